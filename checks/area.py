@@ -1,0 +1,43 @@
+"""Whether features lie where their CRS is used, and where their owner expects them."""
+
+import numpy as np
+
+from checks.arrays import Bounds, Floats, Mask, as_bounds
+from checks.datum import has_modern_ellipsoid
+from checks.extent import Extent
+from checks.frames import Frame, horizontal
+
+# Whole countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
+FAR_M = 1_500_000.0
+# Past this a feature is worth a second look, but only an explanation counts against it.
+ASTRAY_M = 50_000.0
+# A road may run on past a typed extent, by this share of its diagonal.
+OVERHANG = 0.25
+
+
+def area_gaps_m(frame: Frame, bounds: Bounds) -> Floats:
+    """How far each box lies outside the CRS's area of use."""
+    area = frame.area
+    if area and frame.method.startswith("Mercator"):  # equally good all round the globe
+        area = area._replace(west=-180, east=180)
+    if area is None or area.holds_all(bounds):
+        return np.zeros(bounds.shape[1])
+    return area.gaps_m(bounds)
+
+
+def far_m(frame: Frame) -> float:
+    """The gap beyond which nobody would choose this CRS."""
+    if frame.area is None or (frame.is_geographic and has_modern_ellipsoid(horizontal(frame.crs))):
+        return np.inf  # NAD83 serves for Guam and ETRS89 for Réunion, and does no harm
+    return max(FAR_M, 2 * min(frame.area.sides_m))  # continental CRSs take in overseas parts
+
+
+def misses(extent: Extent, bounds: Bounds) -> Mask:
+    """Which boxes lie wholly outside the extent."""
+    return extent.gaps_m(bounds) > 1
+
+
+def overhangs(extent: Extent, bounds: Bounds) -> Mask:
+    """Which boxes reach far out of the extent."""
+    reach = np.fmax(extent.gaps_m(as_bounds(bounds[:2])), extent.gaps_m(as_bounds(bounds[2:])))
+    return np.asarray(reach > OVERHANG * extent.diagonal_m)

@@ -1,0 +1,52 @@
+"""Names for the arrays that the checks exchange."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Geometries: TypeAlias = NDArray[Any]
+Points: TypeAlias = Floats
+"""Shape (2, n): a row of x and a row of y."""
+Bounds: TypeAlias = Floats
+"""Shape (4, n): rows of west, south, east and north. NaN where there is no geometry."""
+
+T = TypeVar("T", bound=np.generic)
+
+
+def spread(values: NDArray[T], most: int) -> NDArray[T]:
+    """At most `most` entries of the last axis, evenly spaced and the same on every call.
+
+    >>> spread(np.arange(10), 4).tolist()
+    [0, 3, 6, 9]
+    """
+    count = values.shape[-1]
+    if count <= most:
+        return values
+    return values[..., np.linspace(0, count - 1, most).astype(np.int64)]
+
+
+def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices:
+    """Several `arange`s, back to back.
+
+    >>> ranges(np.array([10, 20]), np.array([2, 3])).tolist()
+    [10, 11, 20, 21, 22]
+    """
+    before = np.cumsum(counts) - counts
+    steps = np.arange(counts.sum()) * (step if isinstance(step, int) else np.repeat(step, counts))
+    steps += np.repeat(starts - before * step, counts)
+    return steps
+
+
+def as_bounds(points: Points) -> Bounds:
+    return np.concatenate([points, points])
+
+
+def total_bounds(bounds: Bounds) -> Bounds:
+    """One box round all the boxes; NaN if there are none."""
+    low = np.fmin.reduce(bounds[:2], axis=1, initial=np.nan)
+    high = np.fmax.reduce(bounds[2:], axis=1, initial=np.nan)
+    return np.concatenate([low, high])[:, None]

@@ -1,0 +1,82 @@
+"""The CRSs in PROJ's database, and how likely a publisher is to use each."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.database import query_crs_info
+from pyproj.enums import PJType
+from pyproj.exceptions import ProjError
+
+from checks.arrays import Bounds, Points
+from checks.extent import Extent
+from checks.frames import WGS84, proj_string
+
+WEB_MERCATOR = "EPSG:3857"
+
+
+@dataclass(frozen=True)
+class Entry:
+    code: str
+    name: str
+    area: Extent
+    is_geographic: bool
+    fame: float
+    """Roughly the logarithm of how often it is met."""
+
+    @property
+    def datum(self) -> str:
+        return self.name.partition(" / ")[0]
+
+
+@cache
+def catalogue() -> dict[str, Entry]:
+    infos = [
+        *query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS]),
+        *query_crs_info("ESRI", [PJType.PROJECTED_CRS]),
+    ]
+    # A datum on which many projections were defined is one that many people use.
+    uses = Counter(info.name.partition(" / ")[0] for info in infos)
+    entries = {}
+    for info in infos:
+        code, datum = f"{info.auth_name}:{info.code}", info.name.partition(" / ")[0]
+        fame = math.log10(uses[datum]) / 2
+        fame += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
+        fame -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
+        fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
+        if info.area_of_use:
+            geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
+            entries[code] = Entry(code, info.name, Extent(*info.area_of_use.bounds), geographic, fame)
+    return entries
+
+
+@cache
+def _areas() -> Bounds:
+    areas = [entry.area for entry in catalogue().values()]
+    return np.array([(a.west, a.south, a.west + a.width, a.north) for a in areas]).T
+
+
+def used_near(extent: Extent, margin_m: float) -> list[Entry]:
+    near = extent.gaps_m(_areas()) <= margin_m
+    return [entry for entry, is_near in zip(catalogue().values(), near, strict=True) if is_near]
+
+
+@cache
+def _projection(code: str) -> Transformer | None:
+    try:
+        return Transformer.from_pipeline(proj_string(CRS.from_user_input(code)))
+    except ProjError:
+        return None
+
+
+def roughly_place(entry: Entry, points: Points) -> Points:
+    """Place points with no datum shift: good to a kilometre, and a hundred times as quick."""
+    if entry.is_geographic:
+        return points
+    projection = _projection(entry.code)
+    if projection is None or not projection.has_inverse:
+        return np.full_like(points, np.inf)
+    return np.array(projection.transform(*points.tolist(), direction="INVERSE"))

@@ -1,0 +1,75 @@
+"""Which CRS a delivery is read in, given what it declares and what its publisher promised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pyproj import CRS, Transformer
+
+from checks import datum
+from checks.frames import Frame, authority_code, horizontal, is_placeholder, label
+from checks.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class Declaration:
+    frame: Frame | None
+    """None if the numbers cannot be placed on Earth."""
+    verdict: Verdict = Verdict.OK
+    remark: str = ""
+
+
+def read_declaration(declared: str | None, *, assumed: bool, promised: str | None) -> Declaration:
+    """`assumed` means that `declared` is only the format's default, as in GeoJSON."""
+    if declared is None or is_placeholder(declared) or (assumed and promised):
+        if promised is None:
+            what = "no CRS" if declared is None else f'only "{horizontal(declared).name}"'
+            return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
+        declared = promised
+    if datum.lacks_shift(declared):
+        if promised and not datum.lacks_shift(promised) and _same_numbers(declared, promised):
+            return Declaration(Frame(promised))
+        return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
+    if promised and not same_crs(declared, promised):
+        remark = f"It declares {label(declared)}, but {label(promised)} was promised"
+        return Declaration(Frame(declared), Verdict.CRS_CHANGED, remark)
+    return Declaration(Frame(declared))
+
+
+def same_crs(a: str, b: str) -> bool:
+    """Whether two definitions mean the same, whatever their dialect, names or axis order."""
+    if horizontal(a).equals(horizontal(b), ignore_axis_order=True):
+        return True
+    if authority_code(a) and authority_code(b):
+        return authority_code(a) == authority_code(b)
+    if is_placeholder(a) or is_placeholder(b) or not _same_numbers(a, b):
+        return False
+    probe = _probe(a, b)
+    points = Frame(a).unplace(probe)
+    # A definition with its own TOWGS84 differs from EPSG's by a few metres.
+    return bool(np.abs(Frame(b).place(points) - probe).max() < 1e-4)
+
+
+def _probe(a: str, b: str) -> np.ndarray:
+    area = Frame(a).area or Frame(b).area
+    origin = area.centre if area else Frame(a).place(np.zeros((2, 1)))
+    return np.asarray(origin + np.array([[0, 0.1], [0, 0.1]]))
+
+
+def _same_numbers(a: str, b: str) -> bool:
+    """Whether the projections and ellipsoids agree, leaving the datums aside."""
+
+    def project(crs: CRS) -> np.ndarray:
+        forward = Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True)
+        return np.array(forward.transform(*_probe(a, b)))
+
+    return bool(np.allclose(project(horizontal(a)), project(horizontal(b)), rtol=0, atol=0.01))
+
+
+def _unknown_datum(crs: str) -> str:
+    ellipsoid = horizontal(crs).ellipsoid
+    grids = datum.missing_grids(crs)
+    cause = f"needs the grid {', '.join(grids)}" if grids else "has no known shift to WGS 84"
+    return (
+        f"Its datum, on the {ellipsoid.name if ellipsoid else 'unknown'} ellipsoid, {cause}, "
+        "so positions could be wrong by hundreds of metres"
+    )

@@ -1,0 +1,61 @@
+"""Where a version's features lie, in a form that needs no feature ids and no row order."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from checks.arrays import Geometries, Mask, Points
+from checks.extent import Extent
+
+Marks: TypeAlias = NDArray[np.uint64]
+"""One place per row, as latitude and longitude packed into an integer."""
+
+NOWHERE = np.uint64(0)
+STEPS_PER_DEGREE = 1e7  # a centimetre
+_BLOCK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Footprint:
+    firsts: Marks
+    """First vertices. These follow exactly through any change of CRS."""
+    centres: Marks
+    """Centres of bounds. These stay put when an export reorders vertices."""
+    extent: Extent | None
+    sketch: Geometries
+    """A simplified sample of the features, for maps."""
+
+
+def to_marks(placed: Points) -> Marks:
+    """
+    >>> from_marks(to_marks(np.array([[-0.1275], [51.5072]]))).round(7).tolist()
+    [[-0.1275], [51.5072]]
+    """
+    with np.errstate(invalid="ignore"):
+        lon, lat = ((placed + 181) * STEPS_PER_DEGREE + 0.5).astype(np.uint64)
+    marks = (lat << np.uint64(32)) | lon
+    marks[~((np.abs(placed[0]) <= 181) & (np.abs(placed[1]) <= 91))] = NOWHERE
+    return np.asarray(marks)
+
+
+def from_marks(marks: Marks) -> Points:
+    steps = np.stack([marks & np.uint64(0xFFFFFFFF), marks >> np.uint64(32)])
+    return np.where(marks == NOWHERE, np.nan, steps / STEPS_PER_DEGREE - 181)
+
+
+def ordered(marks: Marks) -> Marks:
+    marks = np.sort(marks)
+    return marks[np.searchsorted(marks, NOWHERE, side="right") :]
+
+
+def among(marks: Marks, ordered_marks: Marks) -> Mask:
+    """Like `np.isin`, in blocks, because that takes several copies of both arrays."""
+    found = np.zeros(len(marks), bool)
+    for start in range(0, len(marks) if len(ordered_marks) else 0, _BLOCK):
+        block = marks[start : start + _BLOCK]
+        order = np.argsort(block)
+        nearest = np.searchsorted(ordered_marks, block[order])
+        found[start + order] = ordered_marks.take(nearest, mode="clip") == block[order]
+    return found

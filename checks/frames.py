@@ -1,0 +1,125 @@
+"""A frame is one way to read a delivery's numbers: a CRS, perhaps with a swap or a wrap."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from checks.arrays import Points
+from checks.extent import DEGREE_M, Extent
+
+WGS84 = "EPSG:4326"
+ROUNDING = 1e-5
+"""Degrees (a metre) by which world-wide layers overshoot 180 and 90 after being rounded."""
+
+
+@lru_cache(maxsize=512)
+def horizontal(crs: str) -> CRS:
+    """The CRS without its heights, which are published as they came."""
+    parsed = CRS.from_user_input(crs)
+    return parsed.to_2d() if len(parsed.axis_info) > 2 else parsed
+
+
+@lru_cache(maxsize=512)
+def to_wgs84(crs: str) -> Transformer:
+    return Transformer.from_crs(horizontal(crs), WGS84, always_xy=True)
+
+
+@lru_cache(maxsize=512)
+def authority_code(crs: str) -> str | None:
+    """The code whose parameters match. A CRS's own name or ID can lie."""
+    if horizontal(crs).equals(WGS84, ignore_axis_order=True):
+        return WGS84
+    found = horizontal(crs).to_authority(min_confidence=70)
+    return ":".join(found) if found else None
+
+
+def label(crs: str) -> str:
+    return authority_code(crs) or f"custom ({horizontal(crs).name})"
+
+
+def proj_string(crs: CRS) -> str:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pyproj warns that the datum is left out
+        return (crs.to_proj4() or "").removesuffix(" +type=crs")
+
+
+def is_placeholder(crs: str) -> bool:
+    """Whether this CRS only says "unknown", or is tied to no place on Earth."""
+    parsed = horizontal(crs)
+    if parsed.name.lower().startswith("undefined") or not (
+        parsed.is_geographic or parsed.is_projected
+    ):
+        return True
+    try:
+        to_wgs84(crs)
+    except ProjError:
+        return True
+    return False
+
+
+@dataclass(frozen=True)
+class Frame:
+    crs: str
+    swap_axes: bool = False
+    wrap: bool = False
+
+    @cached_property
+    def is_geographic(self) -> bool:
+        return horizontal(self.crs).is_geographic
+
+    @cached_property
+    def is_wgs84(self) -> bool:
+        return horizontal(self.crs).equals(WGS84, ignore_axis_order=True)
+
+    @cached_property
+    def unit_m(self) -> float:
+        """The length of one unit, at the equator if it is an angle."""
+        factor = horizontal(self.crs).axis_info[0].unit_conversion_factor
+        return math.degrees(factor) * DEGREE_M if self.is_geographic else factor
+
+    @cached_property
+    def area(self) -> Extent | None:
+        """Where the CRS is officially used. A custom one has no such area."""
+        code = authority_code(self.crs)
+        area = horizontal(code).area_of_use if code else None
+        return Extent(*area.bounds) if area else None
+
+    @cached_property
+    def method(self) -> str:
+        parsed = horizontal(self.crs)
+        projection = (parsed.source_crs or parsed if parsed.is_bound else parsed).coordinate_operation
+        return projection.method_name if projection else ""
+
+    def oriented(self, points: Points) -> Points:
+        """The numbers as the CRS wants them: x first, longitudes within 180."""
+        if self.swap_axes:
+            points = points[::-1]
+        if self.wrap and self.is_geographic:
+            x, y = points
+            points = np.stack([np.where((x > 180 + ROUNDING) & (x <= 360 + ROUNDING), x - 360, x), y])
+        return points
+
+    def place(self, points: Points) -> Points:
+        """Longitude and latitude in WGS 84; not finite where PROJ finds none."""
+        placed = np.array(self.oriented(points), order="C")
+        if placed.size and not self.is_wgs84:
+            _transform(to_wgs84(self.crs), placed, "FORWARD")
+        return placed
+
+    def unplace(self, placed: Points) -> Points:
+        """The inverse of `place`, up to `oriented`."""
+        points = np.array(placed, order="C")
+        _transform(to_wgs84(self.crs), points, "INVERSE")
+        return points
+
+
+def _transform(transformer: Transformer, points: Points, direction: str) -> None:
+    if points.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
+        points[:, 0] = transformer.transform(*points[:, 0].tolist(), direction=direction)
+    else:
+        transformer.transform(points[0], points[1], inplace=True, direction=direction)

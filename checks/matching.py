@@ -1,0 +1,125 @@
+"""Whether points land on a baseline's more often than chance would have them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import gammainc
+
+from checks.arrays import Floats, Indices, Mask, Points, spread
+from checks.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
+from checks.footprint import Marks, from_marks
+
+# From the same operation undone, up to one datum shift standing in for another.
+TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)
+# Smaller moves come from re-exporting honestly with another datum shift.
+LEAST_SHIFT_M = 10.0
+# No datum lies further than this from WGS 84.
+GREATEST_SHIFT_M = 1500.0
+# However sparse the baseline, an edited feature may land anywhere this near to where it was.
+EDIT_RADIUS_M = 200.0
+SIGNIFICANCE = 1e-6
+MOST_PAIRS = 400_000
+_COMPASS = np.array([[[1], [0]], [[-1], [0]], [[0], [1]], [[0], [-1]]], float)
+_BLOCK = 1 << 19
+
+
+@dataclass(frozen=True)
+class Match:
+    hits: Mask
+    tolerance_m: float
+    residual_m: float
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The offset on which most pairs of a new and a vanished point agree."""
+
+    offset_m: Points
+    votes: int
+    runner_up: int
+    tolerance_m: float
+
+
+class Targets:
+    """Baseline places that delivered points might be put back on."""
+
+    def __init__(self, marks: Marks) -> None:
+        self.points = from_marks(np.unique(marks))
+        self._tree = KDTree(in_space(self.points), balanced_tree=False, compact_nodes=False)
+
+    def gaps_m(self, points: Points, within_m: float = np.inf) -> Floats:
+        gaps = self._tree.query(in_space(points), distance_upper_bound=within_m)[0]
+        return np.asarray(gaps)
+
+    def match(self, moved: Points, unmoved: Points | None = None) -> Match | None:
+        """Whether `moved` lands on the targets. `unmoved` is where those points were before."""
+        reach = TOLERANCES_M[-1]
+        gaps = self.gaps_m(moved, reach)
+        if not np.isfinite(gaps).any():
+            return None
+        rivals = []
+        if unmoved is not None:
+            # On a grid, or with rounded coordinates, the opposite move lands just as well.
+            with np.errstate(invalid="ignore"):
+                rivals = [self.gaps_m(p, reach) for p in (unmoved, 2 * unmoved - moved)]
+        best = None
+        for tolerance in TOLERANCES_M:
+            hits = gaps <= tolerance
+            if hits.sum() <= (best.hits.sum() * 1.02 if best else 0):
+                continue
+            beside = [self.gaps_m(shifted(moved, 2.5 * tolerance * w), reach) for w in _COMPASS]
+            chance = max(
+                len(gaps) * (tolerance / EDIT_RADIUS_M) ** 2,
+                float(np.mean([(near <= tolerance).sum() for near in beside])),
+                *((rival <= tolerance).sum() for rival in rivals),
+            )
+            if hits.sum() > 3 * chance and gammainc(hits.sum(), chance) < SIGNIFICANCE:
+                best = Match(hits, tolerance, float(np.median(gaps[hits])))
+        return best
+
+    def peak(self, points: Points) -> Peak | None:
+        """The tightest offset, of a datum shift's size, that more points share than chance allows."""
+        offsets, voters = self._pairs(points)
+        for tolerance in (1.0, 4.0, 12.0, 36.0) if len(voters) else ():
+            tree = KDTree(offsets.T)
+            seeds = offsets[:, _crowded(offsets, tolerance)].T
+            votes = np.array([len(set(voters[n])) for n in tree.query_ball_point(seeds, tolerance)])
+            seed, most = seeds[votes.argmax()], int(votes.max())
+            around = tree.query_ball_point(seed, 5 * tolerance, return_length=True) - most
+            chance = max(around / 24, points.shape[1] * (tolerance / GREATEST_SHIFT_M) ** 2)
+            if most >= 3 and gammainc(most - 1, chance) * len(voters) < 0.05:
+                others = votes[np.hypot(*(seeds - seed).T) > 5 * tolerance]
+                centre = np.median(offsets[:, tree.query_ball_point(seed, tolerance)], axis=1)
+                return Peak(centre[:, None], most, int(others.max(initial=1)), tolerance)
+        return None
+
+    def _pairs(self, points: Points) -> tuple[Points, Indices]:
+        """Offsets from points to the targets near them, and the point that each belongs to."""
+        space = in_space(points)
+        crowd = self._tree.query_ball_point(spread(space.T, 16).T, GREATEST_SHIFT_M, return_length=True)
+        space = spread(space.T, max(16, int(MOST_PAIRS / (crowd.mean() + 1)))).T
+        points = spread(points, len(space))
+        pairs = KDTree(space).sparse_distance_matrix(self._tree, GREATEST_SHIFT_M, output_type="ndarray")
+        pairs = pairs[pairs["v"] >= LEAST_SHIFT_M]
+        return offsets_m(points[:, pairs["i"]], self.points[:, pairs["j"]]), pairs["i"]
+
+
+def _crowded(offsets: Points, tolerance: float, most: int = 200) -> Indices:
+    """One offset from each of the fullest cells of a grid."""
+    east, north = np.floor(offsets / tolerance).astype(np.int64)
+    _, members, counts = np.unique(east * (1 << 20) + north, return_index=True, return_counts=True)
+    return np.asarray(members[np.argsort(-counts, kind="stable")[:most]])
+
+
+def nearest_marks(marks: Marks, place: Points, most: int) -> Mask:
+    """About `most` marks round a place, so that a search costs the same on any size of layer."""
+    if len(marks) <= most:
+        return np.ones(len(marks), bool)
+    radius = np.quantile(distances_m(from_marks(spread(marks, 20_000)), place), most / len(marks))
+    near = np.zeros(len(marks), bool)
+    for start in range(0, len(marks), _BLOCK):
+        points = from_marks(marks[start : start + _BLOCK])
+        band = np.flatnonzero(np.abs(points[1] - place[1]) * DEGREE_M <= radius)
+        near[start + band] = distances_m(points[:, band], place) <= radius
+    return near

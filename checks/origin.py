@@ -1,0 +1,50 @@
+"""Rows near 0, 0: placeholders for a missing position, and degrees taken for metres."""
+
+import numpy as np
+
+from checks.arrays import Mask
+from checks.frames import Frame
+from checks.survey import Flag, Survey
+
+# An honest feature at the origin has neighbours within this distance. In degrees the origin is
+# open sea, 570 km from Ghana.
+LONELY_M = {True: 300_000.0, False: 2000.0}
+
+
+def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
+    """How near any other row comes to the origin, and how many lie exactly on an axis."""
+    x, y = survey.firsts[:, survey.located & ~rows]
+    nearest = np.fmin.reduce(np.hypot(x, y), initial=np.inf)
+    return float(nearest), int(np.count_nonzero((x == 0) | (y == 0)))
+
+
+def placeholders(survey: Survey, frame: Frame) -> Mask:
+    """Rows at 0, 0 that have nothing to do with the rest."""
+    rows = survey.flagged(Flag.OVER_ORIGIN)
+    if not rows.any():
+        return rows
+    reach = np.zeros(len(rows))
+    reach[rows] = np.hypot(*survey.firsts[:, rows])
+    points = rows & (reach == 0) & (survey.footprint.firsts == survey.footprint.centres)
+    for suspects in (rows, points):
+        nearest, on_axes = _others(survey, suspects)
+        if nearest == np.inf:
+            return points
+        lonely = nearest > max(5 * reach[suspects].max(initial=0), LONELY_M[frame.is_geographic] / frame.unit_m)
+        # A grid has a point at the origin, and others along the axes.
+        if (lonely or (suspects is points and points.sum() > 1)) and on_axes < 2:
+            return suspects
+    return np.zeros_like(rows)
+
+
+def degrees_in_projection(survey: Survey, frame: Frame) -> Mask:
+    """Rows whose numbers are small enough to be degrees, unless the layer really passes there."""
+    rows = survey.flagged(Flag.LIKE_DEGREES)
+    if not rows.any():
+        return rows
+    nearest, _ = _others(survey, rows)
+    west, south, east, north = survey.bounds[:, 0]
+    surrounded = max(west, south) < -360 and min(east, north) > 360
+    if nearest * frame.unit_m < LONELY_M[False] or (surrounded and rows.sum() == 1):
+        return np.zeros_like(rows)
+    return rows

@@ -1,0 +1,110 @@
+"""What one pass keeps of each row: enough to judge the CRS without reading the delivery again."""
+
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from checks import area, domain
+from checks.arrays import Bounds, Geometries, Indices, Mask, Points, spread
+from checks.extent import Extent
+from checks.footprint import Footprint
+from checks.frames import Frame
+from checks.wkb import Shapes
+
+
+class Flag(IntFlag):
+    NO_GEOMETRY = auto()
+    IMPOSSIBLE = auto()
+    LIKE_DEGREES = auto()
+    OVER_ORIGIN = auto()
+    ASTRAY = auto()
+    FAR = auto()
+    UNEXPECTED = auto()
+    INVALID = auto()
+    MENDED = auto()
+    DENSIFIED = auto()
+    SPLIT = auto()
+
+
+Flags = NDArray[np.uint16]
+
+
+def raise_flag(flags: Flags, flag: Flag, rows: Mask | Indices) -> None:
+    flags[rows] |= np.uint16(flag)
+
+
+def flag_numbers(flags: Flags, frame: Frame, shapes: Shapes, points: Points, box: Bounds) -> None:
+    """Flag what the delivered numbers show. `box` holds them all."""
+    if (box[:2] > 360).any() or (box[2:] < -360).any():
+        return
+    bounds = shapes.feature_bounds(shapes.run_bounds(points))
+    raise_flag(flags, Flag.OVER_ORIGIN, domain.over_origin(bounds))
+    if not frame.is_geographic:
+        raise_flag(flags, Flag.LIKE_DEGREES, domain.like_degrees(bounds))
+
+
+def flag_places(
+    flags: Flags, frame: Frame, shapes: Shapes, run_bounds: Bounds, expected: Extent | None
+) -> None:
+    """Flag what the features' places on Earth show."""
+    gaps = area.area_gaps_m(frame, run_bounds)
+    if gaps.any():
+        raise_flag(flags, Flag.ASTRAY, shapes.features_with(gaps > area.ASTRAY_M))
+        raise_flag(flags, Flag.FAR, shapes.features_with(gaps > area.far_m(frame)))
+    if expected and not expected.holds_all(run_bounds):
+        missed = area.misses(expected, run_bounds)
+        outside = shapes.features_with(missed) & ~shapes.features_with(~missed)
+        overhanging = shapes.features_with(area.overhangs(expected, run_bounds))
+        raise_flag(flags, Flag.UNEXPECTED, outside | overhanging)
+
+
+@dataclass(frozen=True)
+class Survey:
+    frame: Frame | None
+    flags: Flags
+    firsts: Points
+    """Each row's first vertex, as delivered."""
+    footprint: Footprint
+    bounds: Bounds
+    """One box round the delivered numbers."""
+    sample_rows: Indices
+    sample: Geometries
+    """The geometries of `sample_rows`, as delivered."""
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    @cached_property
+    def raised(self) -> Flag:
+        return Flag(int(np.bitwise_or.reduce(self.flags)))
+
+    def flagged(self, flag: Flag) -> Mask:
+        if not self.raised & flag:
+            return np.zeros(len(self), bool)
+        return self.flags & np.uint16(flag) != 0
+
+    def count(self, flag: Flag) -> int:
+        return int(np.count_nonzero(self.flagged(flag))) if self.raised & flag else 0
+
+    @cached_property
+    def located(self) -> Mask:
+        return ~self.flagged(Flag.NO_GEOMETRY)
+
+    def probes(self, rows: Mask, most: int) -> Points:
+        """The distinct first vertices of some of these rows."""
+        points = np.asarray(self.firsts[:, spread(np.flatnonzero(rows), most)])
+        return np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
+
+    def outline(self, rows: Mask, most: int) -> Points:
+        """Some delivered vertices of these rows, their outermost among them."""
+        vertices = shapely.get_coordinates(self.sample[rows[self.sample_rows]]).T
+        points = np.hstack([self.probes(rows, 4 * most), vertices])
+        points = points[:, np.isfinite(points).all(axis=0)]
+        if not points.size:
+            return points
+        outermost = np.concatenate([points.argmin(axis=1), points.argmax(axis=1)])
+        return np.hstack([points[:, outermost], spread(points, most)])

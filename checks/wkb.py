@@ -1,0 +1,225 @@
+"""Read and rewrite the coordinates of a whole WKB column without building geometries."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from numpy.typing import NDArray
+
+from checks.arrays import Bounds, Floats, Geometries, Indices, Mask, Points, ranges
+
+POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
+_POLYGON, _COLLECTION = 3, 7
+_NAMES = "Point LineString Polygon MultiPoint MultiLineString MultiPolygon GeometryCollection"
+_VERTEX_BYTES = np.array([16, 24, 24, 32])  # XY, XYZ, XYM, XYZM
+
+
+class NotPlainError(ValueError):
+    """Some feature is not little-endian ISO WKB of the seven straight-edged types."""
+
+
+def type_name(code: int) -> str:
+    """
+    >>> type_name(1002)
+    'LineString Z'
+    """
+    return _NAMES.split()[code % 1000 - 1] + ("", " Z", " M", " ZM")[code // 1000]
+
+
+def _at_any_byte(data: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
+    """A view whose entry `i` is the value that starts at byte `i`."""
+    count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
+    return np.ndarray((count,), dtype, data.data, strides=(1,))
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """A WKB column, and where its runs of vertices (points, lines and rings) lie in it."""
+
+    data: NDArray[np.uint8]
+    offsets: Indices
+    types: Indices
+    """Each feature's WKB type code; 0 for null."""
+    start: Indices
+    """Each run's first byte. Runs are in order, and none is empty."""
+    size: Indices
+    width: Indices
+    role: Indices
+    owner: Indices
+
+    @classmethod
+    def scan(cls, column: pa.Array) -> Self:
+        column = column.cast(pa.large_binary())
+        _, offset_buffer, data_buffer = column.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64, len(column) + 1, column.offset * 8)
+        data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+        offsets = offsets - offsets[0]
+        present = np.diff(offsets) > 0
+        if column.null_count:
+            present &= column.is_valid().to_numpy(zero_copy_only=False)
+        rows = np.flatnonzero(present)
+        try:
+            runs = _find_runs(data, offsets, rows)
+        except IndexError:
+            raise NotPlainError from None
+        types = np.zeros(len(column), np.int64)
+        types[rows] = _at_any_byte(data, "<u4")[offsets[rows] + 1]
+        return cls(data, offsets, types, *runs)
+
+    @classmethod
+    def of(cls, geometries: Geometries) -> Self:
+        wkb = shapely.to_wkb(geometries, flavor="iso", byte_order=1)
+        return cls.scan(pa.array(wkb, pa.large_binary()))
+
+    def __len__(self) -> int:
+        return len(self.types)
+
+    @cached_property
+    def first(self) -> Indices:
+        """Each run's first vertex."""
+        return np.cumsum(self.size) - self.size
+
+    @cached_property
+    def last(self) -> Indices:
+        return self.first + self.size - 1
+
+    @cached_property
+    def leading(self) -> Indices:
+        """The first run of each feature that has any."""
+        return np.flatnonzero(np.diff(self.owner, prepend=-1))
+
+    @cached_property
+    def _positions(self) -> Indices:
+        if not (self.size > 1).any():
+            return self.start
+        uniform = (self.width == self.width[0]).all()
+        return ranges(self.start, self.size, int(self.width[0]) if uniform else self.width)
+
+    def points(self) -> Points:
+        pairs = _at_any_byte(self.data, "<c16")[self._positions]
+        return np.stack([pairs.real, pairs.imag])
+
+    def run_of(self, vertices: Indices) -> Indices:
+        return np.searchsorted(self.first, vertices, side="right") - 1
+
+    def run_bounds(self, points: Points) -> Bounds:
+        if points.shape[1] == len(self.size):
+            return np.concatenate([points, points])
+        low = np.minimum.reduceat(points, self.first, axis=1)
+        return np.concatenate([low, np.maximum.reduceat(points, self.first, axis=1)])
+
+    def feature_bounds(self, run_bounds: Bounds) -> Bounds:
+        if len(self.leading) == len(self.owner) == len(self):
+            return run_bounds
+        bounds = np.full((4, len(self)), np.nan)
+        located = self.owner[self.leading]
+        bounds[:2, located] = np.minimum.reduceat(run_bounds[:2], self.leading, axis=1)
+        bounds[2:, located] = np.maximum.reduceat(run_bounds[2:], self.leading, axis=1)
+        return bounds
+
+    def first_vertices(self, points: Points) -> Points:
+        firsts = np.full((2, len(self)), np.nan)
+        firsts[:, self.owner[self.leading]] = points.take(self.first[self.leading], axis=1)
+        return firsts
+
+    def features_with(self, runs: Mask | Indices) -> Mask:
+        found = np.zeros(len(self), bool)
+        found[self.owner[runs]] = True
+        return found
+
+    def moved(self, points: Points) -> Self:
+        """The same shapes with new x and y. Z and M are untouched."""
+        pairs = np.empty(points.shape[1], "<c16")
+        pairs.real, pairs.imag = points
+        data = self.data.copy()
+        _at_any_byte(data, "<c16")[self._positions] = pairs
+        return replace(self, data=data)
+
+    def subdivided(self, edges: Indices, fractions: Floats) -> Self:
+        """With a vertex added part-way along each edge, which is named by its first vertex.
+
+        Edges and their fractions ascend. Every ordinate is interpolated, Z and M too.
+        """
+        runs = self.run_of(edges)
+        width = self.width[runs]
+        ordinates = ranges(self._positions[edges], width // 8, 8)
+        share, step = np.repeat(fractions, width // 8), np.repeat(width, width // 8)
+        values = _at_any_byte(self.data, "<f8")
+        # Symmetric in the two ends, so that neighbours get the same vertex on a shared edge.
+        added = values[ordinates] * (1 - share) + values[ordinates + step] * share
+        size = self.size + np.bincount(runs, minlength=len(self.size))
+        data = self.data.copy()
+        _at_any_byte(data, "<u4")[self.start[runs] - 4] = size[runs]
+        data = np.insert(data, np.repeat(self._positions[edges] + width, width), added.view("u1"))
+        growth = np.concatenate([[0], np.cumsum((size - self.size) * self.width)])
+        offsets = self.offsets + growth[np.searchsorted(self.start, self.offsets)]
+        return replace(self, data=data, offsets=offsets, start=self.start + growth[:-1], size=size)
+
+    def column(self) -> pa.Array:
+        valid = pa.py_buffer(np.packbits(self.types > 0, bitorder="little"))
+        buffers = [valid, pa.py_buffer(self.offsets.astype(np.int32)), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.binary(), len(self), buffers)
+
+    def take(self, rows: Indices) -> Self:
+        return self.scan(self.column().take(rows))
+
+    def replaced(self, rows: Indices, others: Self) -> Self:
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return self.scan(pa.concat_arrays([self.column(), others.column()]).take(order))
+
+    def geometries(self, rows: Indices | None = None, on_invalid: str = "ignore") -> Geometries:
+        column = self.column() if rows is None else self.column().take(rows)
+        with np.errstate(invalid="ignore"):
+            parsed = shapely.from_wkb(column.to_numpy(zero_copy_only=False), on_invalid=on_invalid)
+        return np.asarray(parsed)
+
+
+def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Indices:
+    """Walk all features at once, a point, line or ring per turn.
+
+    A collection's members simply follow its header, so the walk needs no stack.
+    """
+    words = _at_any_byte(data, "<u4")
+    at, end = offsets[owner], offsets[owner + 1]
+    rings, width = np.zeros_like(at), np.zeros_like(at)
+    found = [np.empty((5, 0), np.int64)]
+    while len(owner):
+        role = np.full(len(owner), HOLE)
+        new = np.flatnonzero(rings == 0) if rings.any() else slice(None)
+        header = at[new]
+        dimensions, kind = np.divmod(words[header + 1], 1000)
+        if ((data[header] != 1) | (kind < POINT) | (kind > _COLLECTION)).any():
+            raise NotPlainError
+        width[new] = _VERTEX_BYTES[dimensions]
+        rings[new] = np.where(kind == _POLYGON, words[header + 5], kind <= LINE)
+        role[new] = kind
+        at[new] = header + np.where(kind <= LINE, 5, 9)
+
+        has_run = rings > 0
+        counted = has_run & (role != POINT)
+        size = np.where(counted, words[np.where(counted, at, 0)], has_run).astype(np.int64)
+        start = at + 4 * counted
+        at = start + size * width
+        if (at > end).any():
+            raise NotPlainError
+        rings = rings - has_run
+        found.append(np.stack([start, size, width, role, owner]))
+        going = at < end
+        if rings[~going].any():
+            raise NotPlainError
+        owner, at, end, rings, width = (a[going] for a in (owner, at, end, rings, width))
+
+    runs = np.concatenate(found, axis=1)
+    start, size, _, role, _ = runs
+    filled = size > 0
+    points = np.flatnonzero(role == POINT)
+    values = _at_any_byte(data, "<f8")
+    filled[points] = ~(np.isnan(values[start[points]]) & np.isnan(values[start[points] + 8]))
+    if len(found) > 2 or not filled.all():
+        kept = np.flatnonzero(filled)
+        runs = runs.take(kept[np.argsort(start[kept], kind="stable")], axis=1)
+    return runs

@@ -1,0 +1,1 @@
+"""The outside world: deliveries, the store, the ledger, PostGIS and metrics."""

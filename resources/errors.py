@@ -1,0 +1,40 @@
+"""Expected failures. Each carries a sentence for a person, with no password in it."""
+
+import re
+
+_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+# A signed link's query is a password too. HTTP libraries quote it without its host.
+_QUERY = re.compile(r"(?<=\S)\?[\w.%-]+=[^\s'\")]*")
+
+
+def redact(text: str) -> str:
+    """
+    >>> redact("https://ann:secret@example.org/a.zip?token=secret failed")
+    'https://***@example.org/a.zip?*** failed'
+    """
+    return _QUERY.sub("?***", _USERINFO.sub("***@", text))
+
+
+class SpatialAssetsError(Exception):
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class ConfigError(SpatialAssetsError):
+    """`layers.yaml`, or a command's arguments, cannot be used."""
+
+
+class DeliveryError(SpatialAssetsError):
+    """A delivery is missing or cannot be read. The same bytes would fail again."""
+
+
+class StillArrivingError(SpatialAssetsError):
+    """A delivery is being written, and is worth another try later."""
+
+
+class ServiceError(SpatialAssetsError):
+    """A disk, database, server or user's function failed, and may work next time."""
+
+
+class FrozenLayerError(SpatialAssetsError):
+    """A layer was recalled, or lies below one that was."""

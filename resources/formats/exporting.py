@@ -1,0 +1,104 @@
+"""Write features as GeoPackage, FlatGeobuf or PMTiles."""
+
+import json
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from checks.frames import WGS84
+from resources import gdal
+from resources.errors import ServiceError
+from resources.formats import geoparquet
+from resources.formats.features import GEOMETRY, Features, distinct_names, free_name
+
+
+def as_json(values: pa.Array) -> pa.Array:
+    texts = [None if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in values.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def _portable(values: pa.Array) -> pa.Array:
+    """In a type that GDAL stores exactly. Text serves where it has none."""
+    if isinstance(values, pa.ExtensionArray):
+        return _portable(values.storage)
+    if pa.types.is_dictionary(values.type):
+        return _portable(values.dictionary_decode())
+    if pa.types.is_nested(values.type):
+        return as_json(values)
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        return values.cast(pa.timestamp(values.type.unit, "UTC"))
+    if pa.types.is_duration(values.type):
+        return values.cast(pa.int64())
+    exotic = (pa.types.is_uint64, pa.types.is_decimal, pa.types.is_time, pa.types.is_null, pa.types.is_string_view)
+    return values.cast(pa.string()) if any(test(values.type) for test in exotic) else values
+
+
+def _layer_type(types: Collection[str]) -> str:
+    """pyogrio's name for the one type of a layer, or for a mixture with its dimensions."""
+    kinds = {name.split()[0] for name in types}
+    z, m = (any(letter in name.partition(" ")[2] for name in types) for letter in "ZM")
+    kind = kinds.pop() if len(kinds) == 1 else "Unknown"
+    if not m:
+        return f"{kind} Z" if z else kind
+    return "PointM" if kind == "Point" and not z else f"Measured {'3D ' * z}{kind}"
+
+
+def write_layer(
+    features: Features, path: Path, layer: str, types: Collection[str] = (), *, indexed: bool = True
+) -> int:
+    """Add a layer to a `.gpkg`, or write a `.fgb`. Returns how many features it holds."""
+    names = distinct_names(features.attributes.names, [GEOMETRY], fold_case=True)
+    empty = [_portable(pa.array([], field.type)) for field in features.attributes]
+    schema = pa.schema([*zip(names, (values.type for values in empty), strict=True), (GEOMETRY, pa.binary())])
+    options = {"SPATIAL_INDEX": "YES" if indexed else "NO"}
+    if path.suffix == ".gpkg":
+        options |= {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
+    count = 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        for batch in features.batches:
+            count += len(batch)
+            yield pa.RecordBatch.from_arrays([*map(_portable, batch.columns[:-1]), batch.columns[-1]], schema=schema)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of a missing CRS, or M values, both as intended
+            pyogrio.write_arrow(
+                pa.RecordBatchReader.from_batches(schema, batches()),
+                path,
+                layer=layer,
+                geometry_name=GEOMETRY,
+                geometry_type=_layer_type(types),
+                crs=features.crs,
+                layer_options=options,
+            )
+            # GDAL can meet a full disk as it closes the file, and say nothing.
+            written = pyogrio.read_info(path, layer=layer, force_feature_count=True)["features"]
+    except (DataSourceError, DataLayerError, RuntimeError) as error:
+        raise ServiceError(f"{path.name} could not be written: {error}") from None
+    if written != count:
+        raise ServiceError(f"{path.name} holds {written:,} of {count:,} features after writing.")
+    return count
+
+
+def write_tiles(layers: Mapping[str, Path], path: Path, zooms: tuple[int, int]) -> None:
+    """One PMTiles file, with a tile layer for each GeoParquet file."""
+    staged = path.with_suffix(".gpkg")
+    for name, source in layers.items():
+        with geoparquet.read(source) as features:
+            features.crs = WGS84
+            write_layer(features, staged, name, indexed=False)
+    options = [f"MINZOOM={zooms[0]}", f"MAXZOOM={zooms[1]}", f"NAME={path.stem}"]
+    # Web Mercator ends at 85°, and a feature that reaches a pole would not transform.
+    clip = ["-clipsrc", "-180", "-85.0511", "180", "85.0511"]
+    gdal.translate(staged, path, ["-f", "PMTiles", *clip, *(w for o in options for w in ("-dsco", o))])
+    staged.unlink()
+
+
+def tile_layers(path: Path) -> list[str]:
+    return [name for name, _ in pyogrio.list_layers(path)]

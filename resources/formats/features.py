@@ -1,0 +1,76 @@
+"""The stream of features that every reader gives, and every writer takes."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from resources.errors import DeliveryError
+
+GEOMETRY = "geometry"
+GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    layer: str | None = None
+    encoding: str | None = None
+
+
+@dataclass
+class Features:
+    attributes: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    """The attributes, then WKB in a last column."""
+    crs: str | None
+    assumed: bool = False
+    """Whether `crs` is only the format's default."""
+    declared: int | None = None
+    """How many features the file says it holds."""
+    notes: list[str] = field(default_factory=list)
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """A name that differs from the others in more than case, as SQL and GDAL require.
+
+    >>> free_name("fid", ["FID", "fid_1"])
+    'fid_2'
+    """
+    lowered = {other.lower() for other in taken}
+    options = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
+    return next(option for option in options if option.lower() not in lowered)
+
+
+def distinct_names(names: Iterable[str], reserved: Collection[str] = (), *, fold_case: bool) -> list[str]:
+    """The names, with a number after each that repeats an earlier or reserved one."""
+    names, result = list(names), list(reserved)
+    for name in names:
+        repeated = free_name(name, result) != name if fold_case else name in result
+        result.append(free_name(name, [*result, *names]) if repeated else name)
+    return result[len(reserved) :]
+
+
+def undecodable(where: str, encoding: str | None) -> DeliveryError:
+    return DeliveryError(
+        f"{where} holds text that is not {encoding or 'UTF-8'}. Name its encoding with `encoding:` "
+        "in layers.yaml or --encoding, for example cp1252."
+    )
+
+
+def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
+    """The position of the layer to read."""
+    listed = ", ".join(names)
+    if not names:
+        raise DeliveryError(f"{where} holds no layer with geometry.")
+    if wanted is None:
+        if len(names) == 1:
+            return 0
+        raise DeliveryError(
+            f"{where} holds several layers: {listed}. Choose one with `layer:` in layers.yaml or --layer."
+        )
+    matches = [i for i, name in enumerate(names) if name == wanted] or [
+        i for i, name in enumerate(names) if name.lower() == wanted.lower()
+    ]
+    if len(matches) != 1:
+        raise DeliveryError(f'{where} has no single layer "{wanted}". It holds: {listed}.')
+    return matches[0]

@@ -1,0 +1,127 @@
+"""Refuse part of a dataset, which GDAL would often read as if it were the whole."""
+
+import json
+import re
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from resources.errors import DeliveryError
+
+# A service reports on its reply before the features or after them.
+_ENDS_BYTES = 2**16
+_SHAPEFILE_HEADER = 100
+
+
+def ends(path: Path) -> bytes:
+    """The start and the end of a file."""
+    with path.open("rb") as file:
+        head = file.read(_ENDS_BYTES)
+        file.seek(max(path.stat().st_size - _ENDS_BYTES, len(head)))
+        return head + file.read()
+
+
+def _cut_off(path: Path, promised: int) -> DeliveryError:
+    size = path.stat().st_size
+    return DeliveryError(f"{path.name} is cut off: it has {size:,} bytes of at least {promised:,}.")
+
+
+def _header(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        header = file.read(size)
+    if len(header) < size:
+        raise _cut_off(path, size)
+    return header
+
+
+def _require_size(path: Path, promised: int) -> None:
+    if path.stat().st_size < promised:
+        raise _cut_off(path, promised)
+
+
+def shapefile_count(parts: Mapping[str, Path]) -> int:
+    """How many features a Shapefile holds, if its parts are whole and agree."""
+    shp = parts[".shp"]
+    for ending in (".shx", ".dbf"):
+        if ending not in parts:
+            raise DeliveryError(f"{shp.name} came without its {ending} file.")
+    shx, dbf = parts[".shx"], parts[".dbf"]
+    for path in (shp, shx):
+        magic, words = struct.unpack_from(">I20xI", _header(path, _SHAPEFILE_HEADER))
+        if magic != 9994:
+            raise DeliveryError(f"{path.name} is not part of a Shapefile.")
+        _require_size(path, 2 * words)
+    shapes = max(2 * words - _SHAPEFILE_HEADER, 0) // 8
+    index = np.fromfile(shx, ">u4", 2 * shapes, offset=_SHAPEFILE_HEADER).reshape(-1, 2)
+    if 2 * int(index.sum(axis=1).max(initial=0)) + 8 > shp.stat().st_size:
+        raise DeliveryError(f"{shx.name} lists shapes beyond the end of {shp.name}.")
+    records, start, length = struct.unpack_from("<4xIHH", _header(dbf, 32))
+    _require_size(dbf, start + records * length)
+    if records != shapes:
+        raise DeliveryError(f"{dbf.name} has {records:,} records, but {shx.name} lists {shapes:,} shapes.")
+    if _has_further_shape(shp, index):
+        raise DeliveryError(f"{shp.name} has more shapes than the {shapes:,} in its .shx and .dbf.")
+    return int(records - _deleted_records(dbf, start, records, length))
+
+
+def _has_further_shape(shp: Path, index: np.ndarray) -> bool:
+    with shp.open("rb") as file:
+        file.seek(2 * int(index.sum(axis=1).max(initial=_SHAPEFILE_HEADER // 2 - 4)) + 8)
+        return file.read(4) == struct.pack(">I", len(index) + 1)
+
+
+def _deleted_records(dbf: Path, start: int, records: int, length: int) -> int:
+    deleted, step = 0, 2**23 // max(length, 1)
+    with dbf.open("rb") as file:
+        file.seek(start)
+        for done in range(0, records if length else 0, step):
+            deleted += file.read(min(step, records - done) * length)[::length].count(b"*")
+    return deleted
+
+
+def require_whole_database(path: Path, journals: list[Path]) -> None:
+    for journal in journals:
+        raise DeliveryError(
+            f"{path.name} is open in another program: its latest edits are in {journal.name}. "
+            "Close that program, or deliver a fresh export."
+        )
+    header = _header(path, 100)
+    if not header.startswith(b"SQLite format 3"):
+        raise DeliveryError(f"{path.name} is not a GeoPackage or SQLite file.")
+    page_size, changes, pages, valid_for = struct.unpack_from(">16xH6xII60xI", header)
+    if changes == valid_for:
+        _require_size(path, pages * (page_size if page_size > 1 else 2**16))
+
+
+def require_whole_last_line(path: Path) -> None:
+    """For one feature per line, where GDAL passes over a broken one."""
+    with path.open("rb") as file:
+        last = b""
+        for line in file:
+            last = line.strip(b"\x1e\r\n \t") or last
+    try:
+        json.loads(last.decode("utf-8-sig", errors="replace") or "{}")
+    except ValueError:
+        raise DeliveryError(f"{path.name} is cut off in its last line.") from None
+
+
+def reply_count(path: Path, name: str) -> int | None:
+    """How many features a service says it matched. Refuses one page of a longer reply."""
+    text = ends(path)
+
+    def number(*keys: bytes) -> int | None:
+        found = re.search(rb'\b(?:%s)"?\s*[:=]\s*["\']?(\d+)' % b"|".join(keys), text)
+        return int(found[1]) if found else None
+
+    matched, returned = number(b"numberMatched", b"totalFeatures"), number(b"numberReturned")
+    if re.search(rb'"exceededTransferLimit"\s*:\s*true', text):
+        sign = "exceededTransferLimit is true"
+    elif matched is not None and returned is not None and matched > returned:
+        sign = f"numberMatched is {matched:,} and numberReturned is {returned:,}"
+    elif matched is None and re.search(rb'"rel"\s*:\s*"next"|FeatureCollection\b[^>]*\snext="', text):
+        sign = "it links to a next page"
+    else:
+        return matched
+    raise DeliveryError(f"{name} is only part of a service's reply: {sign}. Fetch all its pages.")

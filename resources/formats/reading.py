@@ -1,0 +1,123 @@
+"""Open any delivery as features."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from resources.errors import DeliveryError
+from resources.formats import parts
+from resources.formats.features import (
+    GEOMETRY,
+    Features,
+    ReadOptions,
+    choose_layer,
+    distinct_names,
+    undecodable,
+)
+from resources.formats.unpacking import unpack
+
+
+@contextmanager
+def open_features(path: Path, options: ReadOptions, scratch: Path | None = None) -> Iterator[Features]:
+    """The delivery is only read. Whatever must be written goes below `scratch`."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        found = _datasets(path, Path(folder))
+        names = _names(found)
+        if len(found) > 1 and options.layer and options.layer.partition(":")[0] not in names:
+            # Perhaps a layer inside one of them.
+            holders = [d for d in found if options.layer in layer_names(d)]
+            found, names = holders if len(holders) == 1 else found, names
+        dataset = found[0]
+        if len(found) > 1:
+            outer, _, inner = (options.layer or "").partition(":")
+            dataset = found[choose_layer(names, outer or None, path.name)]
+            options = replace(options, layer=inner or None)
+        with _open(dataset, options, Path(folder)) as features:
+            yield _tidied(features, dataset.name, options.encoding)
+
+
+def layer_names(path: Path) -> list[str]:
+    """The values that `layer:` could take for this delivery."""
+    with tempfile.TemporaryDirectory() as folder:
+        found = _datasets(path, Path(folder))
+        if len(found) > 1:
+            return _names(found)
+        kind = parts.suffix(found[0])
+        if kind in parts.WORKBOOKS:
+            from resources.formats.sheets import workbook_sheets
+
+            return [*workbook_sheets(found[0])]
+        if kind in (*parts.PARQUET, *parts.TEXT_TABLES):
+            return [found[0].stem]
+        from resources.formats import ogr, staging
+
+        dataset = staging.stage(found[0], Path(folder, "staged"), None)
+        single = dataset.has_one_layer or dataset.merges_layers
+        return [found[0].stem] if single else [*ogr.spatial_layers(dataset).values()]
+
+
+def _datasets(path: Path, scratch: Path) -> list[Path]:
+    if not path.exists():
+        raise DeliveryError(f"There is no file {path}.")
+    folder = path
+    if parts.suffix(path) in parts.PACKED and not path.is_dir():
+        unpack(path, folder := scratch / "unpacked")
+    if not folder.is_dir():
+        return [path]
+    sure, perhaps = parts.datasets(folder)
+    if not (sure or perhaps):
+        names = ", ".join(file.name for file in [*parts.files_below(folder)][:8]) or "nothing"
+        raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read. It holds {names}.")
+    return sure or perhaps
+
+
+def _names(datasets: list[Path]) -> list[str]:
+    """The shortest that tell them apart."""
+    for depth in range(max(len(path.parts) for path in datasets)):
+        names = ["/".join(path.parts[-depth:]) if depth else path.stem for path in datasets]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+@contextmanager
+def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    # Each reader is imported on demand: GDAL alone takes a third of a second.
+    kind = parts.suffix(path)
+    if kind in parts.PARQUET:
+        from resources.formats import geoparquet
+
+        with geoparquet.read(path) as features:
+            yield features
+    elif kind in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
+        from resources.formats import table
+
+        yield table.read(path, options, scratch)
+    else:
+        from resources.formats import ogr, staging
+
+        with ogr.read(staging.stage(path, scratch / "staged", options.encoding), options.layer) as features:
+            yield features
+
+
+def _tidied(features: Features, where: str, encoding: str | None) -> Features:
+    """With names that can be published, and text that is known to decode."""
+    names = distinct_names(features.attributes.names, [GEOMETRY], fold_case=False)
+    renames = zip(features.attributes.names, names, strict=True)
+    notes = [f'Column "{old}" is published as "{new}".' for old, new in renames if old != new]
+    fields = [field.with_name(name) for field, name in zip(features.attributes, names, strict=True)]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in features.batches:
+            for name, column in zip(names, batch.columns, strict=False):
+                try:
+                    column.validate(full=True)
+                except pa.ArrowInvalid:
+                    raise undecodable(f'Column "{name}" of {where}', encoding) from None
+            yield batch.rename_columns([*names, GEOMETRY])
+
+    return replace(features, attributes=pa.schema(fields), batches=batches(), notes=features.notes + notes)

@@ -1,0 +1,135 @@
+"""The rows of a CSV file or a workbook, as text, from the header down."""
+
+import csv
+import itertools
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, time
+from pathlib import Path
+
+from resources import limits
+from resources.errors import DeliveryError
+from resources.formats.features import ReadOptions, choose_layer, undecodable
+from resources.formats.parts import WORKBOOKS, suffix
+from resources.formats.unpacking import require_within_limits
+
+# How far down a header may lie, below titles and notes.
+MOST_TITLE_ROWS = 50
+DELIMITERS = ",;\t|"
+_DEGREES = (
+    ("longitude", "lon", "long", "lng", "decimallongitude", "longitud"),
+    ("latitude", "lat", "decimallatitude", "latitud"),
+)
+_GRID = (
+    ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
+    ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy"),
+)
+_WKT = (("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt", "shape"),)
+
+Row = tuple[int, list[str]]
+"""The number that a spreadsheet shows, and the cells."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    position: tuple[int, ...]
+    """The columns of x and y, or the one column of WKT."""
+    in_degrees: bool
+    rows: Iterator[Row]
+    delimiter: str | None = None
+
+
+def _plain(heading: str) -> str:
+    """
+    >>> _plain(" Longitude (WGS84) ")
+    'longitude'
+    """
+    return re.sub(r"[\W_]|wgs_?84|(?<=_)(dd|deg)$", "", re.sub(r"[(\[].*", "", heading.strip().lower()))
+
+
+def _sheet(rows: Iterator[Row], where: str, delimiter: str | None = None) -> Sheet | None:
+    for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
+        plain = [_plain(cell) for cell in cells]
+        # A column called "shape" is often just a word, so it counts only if nothing else does.
+        for axes in ((_WKT[0][:-1],), _DEGREES, _GRID, _WKT):
+            found = [[i for i, name in enumerate(plain) if name in names] for names in axes]
+            if not all(found):
+                continue
+            if len(axes) == 2 and max(map(len, found)) > 1:
+                rivals = ", ".join(f'"{cells[i]}"' for columns in found for i in columns)
+                raise DeliveryError(f"{where} has several columns that could be its coordinates: {rivals}.")
+            header = [cell.strip() for cell in cells]
+            return Sheet(header, tuple(columns[0] for columns in found), axes is _DEGREES, rows, delimiter)
+    return None
+
+
+def open_sheet(path: Path, options: ReadOptions) -> Sheet:
+    if suffix(path) in WORKBOOKS:
+        sheets = workbook_sheets(path)
+        if sheets:
+            return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+    else:
+        for delimiter in DELIMITERS:
+            if sheet := _sheet(_csv_rows(path, delimiter, options.encoding), path.name, delimiter):
+                return sheet
+    if suffix(path) not in WORKBOOKS and "\0" in path.read_text(options.encoding or "utf-8")[:4]:
+        raise undecodable(path.name, options.encoding)
+    raise DeliveryError(
+        f"{path.name} has no header that names coordinates. It needs columns longitude and "
+        "latitude, or x and y, or wkt."
+    )
+
+
+def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.READ_BYTES))  # WKT can be long
+    number = 0
+    with path.open(encoding=encoding or "utf-8", newline="") as file:
+        try:
+            lines = itertools.chain([file.readline().lstrip("\ufeff")], file)
+            for number, cells in enumerate(csv.reader(_closed(lines), delimiter=delimiter, skipinitialspace=True), 1):
+                if cells and cells[-1].endswith(_END):
+                    if cells != [_END] and number > 1:
+                        raise DeliveryError(f"{path.name} has a quote in row {number} that is never closed.")
+                    return
+                yield number, cells
+        except UnicodeError:
+            raise undecodable(path.name, encoding) from None
+        except csv.Error as error:
+            raise DeliveryError(f"{path.name} cannot be read at row {number + 1}: {error}.") from None
+
+
+_END = "\x1a"
+
+
+def _closed(lines: Iterator[str]) -> Iterator[str]:
+    """With a marker after the last line, which an unclosed quote would swallow."""
+    return itertools.chain(lines, [_END])
+
+
+def workbook_sheets(path: Path) -> dict[str, Sheet]:
+    """The sheets that have coordinates."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if suffix(path) != ".xls":
+            require_within_limits(path, limits.PARSED_WHOLE_BYTES)
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = {}
+        for name in book.sheet_names:
+            cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = ((number, [*map(_as_text, row)]) for number, row in enumerate(cells, 1))
+            if sheet := _sheet(rows, path.name):
+                sheets[name] = sheet
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise DeliveryError(f"{path.name} is cut off, or is not a workbook: {error}.") from None
+    return sheets
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return str(int(cell))  # a workbook keeps every number as a float
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

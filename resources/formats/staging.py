@@ -1,0 +1,104 @@
+"""Make a dataset ready for GDAL: whole, under plain names, and with no links to follow."""
+
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from resources import limits
+from resources.errors import DeliveryError
+from resources.formats import integrity
+from resources.formats.features import undecodable
+from resources.formats.ogr import Dataset
+from resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
+
+_XML = (".gml", ".xml", ".kml", ".gpx", ".jml")
+_JSON = (*GEOJSON, ".topojson", *JSON_LINES)
+_LINKS = {
+    ".vrt": rb"",
+    ".tab": rb"(?i)open\s+table|IsSeamless|\bfile\s+\"[^\"]*[/\\]",
+}
+# A schema may import GML's own by URL, which GDAL knows without fetching. It reads an included one.
+_INCLUDE = re.compile(rb"<(?:\w+:)?include\b|schemaLocation\s*=\s*[\"'](?!https?://)")
+_ANSI_LANGUAGE_DRIVER = 0x57
+
+
+def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
+    """Links in `scratch` keep GDAL from writing beside a user's file, or missing a `.Dbf`."""
+    kind, found = suffix(path), parts(path)
+    size = sum(part.stat().st_size for part in found)
+    scratch.mkdir()
+    if path.is_dir():
+        staged = scratch / "delivery.gdb"
+        staged.mkdir()
+        for part in found:
+            (staged / part.name.lower()).symlink_to(part.absolute())
+        return Dataset(staged, path.name, size)
+    if not path.stat().st_size and kind not in JSON_LINES:
+        raise DeliveryError(f"{path.name} is an empty file.")
+    if kind in _LINKS and re.search(_LINKS[kind], integrity.ends(path)):
+        raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
+
+    staged = scratch / f"delivery{kind}"
+    dataset = Dataset(staged, path.name, size)
+    if kind in SQLITE:
+        integrity.require_whole_database(path, found[1:])
+    for part in found:
+        if suffix(part) != ".xsd" or not _INCLUDE.search(part.read_bytes()):
+            staged.with_suffix(suffix(part)).symlink_to(part.absolute())
+    if kind == ".shp":
+        return _shapefile(dataset, {suffix(part): part for part in found}, encoding)
+    if kind not in (*_XML, *_JSON):
+        options = {"IMMUTABLE": "YES"} if kind == ".gpkg" else {}
+        return replace(dataset, options=options, decode_from=encoding)
+    if encoding:
+        _transcode(path, staged, encoding)
+    return _document(dataset, kind)
+
+
+def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -> Dataset:
+    count = integrity.shapefile_count(found)
+    wkt = found[".prj"].read_bytes() if ".prj" in found else b""
+    if wkt.count(b"[") != wkt.count(b"]") or (wkt.strip() and b"[" not in wkt and b"\n" not in wkt.strip()):
+        raise DeliveryError(f"{found['.prj'].name} is cut off, or is not a CRS definition.")
+    with found[".dbf"].open("rb") as dbf:
+        language_driver = dbf.read(30)[29]
+    if encoding is None and ".cpg" not in found and language_driver == _ANSI_LANGUAGE_DRIVER:
+        encoding = "cp1252"  # GDAL takes it for Latin-1, which has no € or curly quotes
+    if encoding is None and ".cpg" not in found and not language_driver:
+        encoding = "UTF-8"
+    return replace(dataset, declared=count, has_one_layer=True, options={"encoding": encoding} if encoding else {})
+
+
+def _document(dataset: Dataset, kind: str) -> Dataset:
+    text = integrity.ends(dataset.path)
+    if b"\0" in text[:4]:
+        raise undecodable(dataset.name, None)
+    parsed_whole = kind in (".kml", ".topojson") or b'"esriGeometry' in text
+    if parsed_whole and dataset.size > limits.PARSED_WHOLE_BYTES:
+        raise DeliveryError(
+            f"{dataset.name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its "
+            "format. Ask for GeoPackage, FlatGeobuf or GeoParquet."
+        )
+    if kind in JSON_LINES:
+        integrity.require_whole_last_line(dataset.path)
+    count = integrity.reply_count(dataset.path, dataset.name)
+    if kind in _XML:
+        return replace(dataset, merges_layers=kind == ".kml")
+    return replace(
+        dataset,
+        declared=count,
+        is_json=True,
+        has_one_layer=b'"Topology"' not in text,
+        crs_is_default=not re.search(rb'"(crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h])', text),
+    )
+
+
+def _transcode(path: Path, staged: Path, encoding: str) -> None:
+    staged.unlink()
+    try:
+        with path.open(encoding=encoding, newline="") as source, staged.open("w", encoding="utf-8", newline="") as sink:
+            sink.write(re.sub(r"""(<\?xml[^>]*?)\sencoding=["'][^"']*["']""", r"\1", source.read(200)))
+            shutil.copyfileobj(source, sink)
+    except UnicodeError:
+        raise undecodable(path.name, encoding) from None

@@ -1,0 +1,96 @@
+"""Open the ledger, and read or write it in transactions."""
+
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from resources.database import database_failures, engine_for
+from resources.errors import ConfigError
+from resources.ledger import locks
+from resources.ledger.books import Books
+from resources.ledger.records import Records
+from resources.store import storage_failures
+
+HEAD = "0001"
+# Not Alembic's default, which Dagster uses, so that the two can share a database.
+REVISION_TABLE = "ledger_revision"
+
+
+class Ledger:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        engine = engine_for(self._url)
+        with database_failures("The ledger"), storage_failures("The ledger"):
+            if engine.dialect.name == "sqlite":
+                Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
+            if _revision(engine) != HEAD:
+                with locks.locked(engine, ".migration"):
+                    _migrate(engine)
+        return engine
+
+    @contextmanager
+    def _transaction(self, *, writing: bool) -> Iterator[Records]:
+        engine = self.engine
+        with database_failures("The ledger"), Session(engine, expire_on_commit=False) as session:
+            if engine.dialect.name == "sqlite":
+                session.execute(sa.text("BEGIN IMMEDIATE" if writing else "BEGIN"))
+            elif writing:
+                session.execute(sa.select(sa.func.pg_advisory_xact_lock(locks.advisory_key(".write"))))
+            else:
+                session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            yield Records(session)
+            session.commit()
+
+    def read(self) -> AbstractContextManager[Records]:
+        """One consistent view."""
+        return self._transaction(writing=False)
+
+    def write(self) -> AbstractContextManager[Records]:
+        """Writers take turns, so what one reads still holds when it commits."""
+        return self._transaction(writing=True)
+
+    def books(self, layers: Collection[str] | None = None) -> Books:
+        with self.read() as records:
+            return records.books(layers)
+
+    def lock(self, layer: str, *, wait: bool = True) -> AbstractContextManager[locks.Confirm]:
+        return locks.locked(self.engine, layer, wait=wait)
+
+    def is_locked(self, layer: str) -> bool:
+        try:
+            with self.lock(layer, wait=False):
+                return False
+        except locks.BusyError:
+            return True
+
+
+def _revision(engine: sa.Engine) -> str | None:
+    with engine.connect() as connection:
+        if not sa.inspect(connection).has_table(REVISION_TABLE):
+            return None
+        return connection.scalar(sa.text(f"SELECT version_num FROM {REVISION_TABLE}"))  # type: ignore[no-any-return]
+
+
+def _migrate(engine: sa.Engine) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config()
+    config.set_main_option("script_location", "resources.ledger:migrations")
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # or each CREATE would commit alone
+        config.attributes["connection"] = connection
+        try:
+            command.upgrade(config, "head")
+        except CommandError:
+            raise ConfigError("The ledger was written by a newer spatial-assets. Upgrade this one.") from None

@@ -1,0 +1,14 @@
+"""Limits on a delivery, far above real use. `docs/inputs.md` states them."""
+
+UNPACKED_BYTES = 64 * 2**30
+ZIP_ENTRIES = 20_000
+VERTICES_PER_FEATURE = 5_000_000
+
+# Geodata packs 5 to 50-fold, and a .dbf of blanks 200-fold. Deflate's own bound is about 1,000.
+PACKING_RATIO = 500
+RATIO_APPLIES_FROM_BYTES = 2**30
+
+# The most that one read may return: a feature at the vertex limit, with Z and M, just fits.
+READ_BYTES = 32 * VERTICES_PER_FEATURE + 2**20
+# KML, spreadsheets, Esri JSON and TopoJSON can only be parsed whole, in ten times their size.
+PARSED_WHOLE_BYTES = 512 * 2**20

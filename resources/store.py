@@ -1,0 +1,147 @@
+"""Where files live: the published ones, the archive behind them, and scratch space.
+
+    <store>/<layer>.parquet                     what consumers read
+    <archive>/versions/<layer>/<version>/       the artifact and its footprint
+    <archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
+    <archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeAlias
+
+from upath import UPath
+
+from resources.errors import ConfigError, ServiceError
+
+Location: TypeAlias = Path | UPath
+_S3_OPTIONS = {
+    "use_listings_cache": False,  # other workers write too
+    "config_kwargs": {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}},
+}
+
+
+def location(address: str, root: Path) -> Location:
+    if "://" not in address:
+        return root / Path(address).expanduser()
+    if not address.startswith("s3://"):
+        raise ConfigError(f"{address} is neither a path nor an s3:// URL.")
+    if find_spec("s3fs") is None:
+        raise ConfigError(f"{address} needs the s3 extra: pip install 'spatial-assets[s3]'")
+    return UPath(address, **_S3_OPTIONS)  # type: ignore[arg-type]
+
+
+@contextmanager
+def storage_failures(what: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp")):
+            reason = getattr(error, "strerror", None) or error
+            raise ServiceError(f"{getattr(error, 'filename', None) or what} could not be used: {reason}.") from None
+        raise
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{target.name}.partial")
+
+
+def _install(source: Location, target: Location, *, move: bool) -> None:
+    """A reader of `target` sees all of the old file or all of the new one."""
+    if not isinstance(target, Path):
+        # An object appears only once it is complete, whether uploaded or copied.
+        if isinstance(source, Path):
+            target.fs.put_file(str(source), target.path)
+        else:
+            target.fs.cp_file(source.path, target.path)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial(target)
+    try:
+        partial.unlink(missing_ok=True)
+        if not isinstance(source, Path):
+            source.fs.get_file(source.path, str(partial))
+        elif move:
+            shutil.move(source, partial)
+        else:
+            shutil.copyfile(source, partial)
+        _flush(partial)
+        partial.replace(target)
+        _flush(target.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Store:
+    published: Location
+    archive: Location
+    work: Path
+
+    @contextmanager
+    def scratch(self, layer: str) -> Iterator[Path]:
+        """An empty folder, for the holder of the layer's lock."""
+        folder = self.work / layer
+        shutil.rmtree(folder, ignore_errors=True)
+        with storage_failures(self.archive):
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def keep(self, folder: Path, key: str) -> None:
+        """Move a scratch folder's files into the archive."""
+        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+            _install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
+
+    def fetch(self, key: str, scratch: Path) -> Path:
+        """An archived file or folder on this machine's disk, to be read only."""
+        source, local = self.archive / key, scratch / "fetched" / key
+        if not source.exists():
+            raise ServiceError(f"{source} is missing from the archive.")
+        if isinstance(source, Path):
+            return source
+        if not local.exists():
+            for remote in source.fs.find(source.path):
+                target = local / remote.removeprefix(source.path).lstrip("/")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.fs.get_file(remote, str(target))
+        return local
+
+    def holds(self, key: str) -> bool:
+        return (self.archive / key).exists()
+
+    def discard(self, key: str) -> None:
+        path = self.archive / key
+        with suppress(FileNotFoundError):
+            if isinstance(path, Path):
+                shutil.rmtree(path)
+            else:
+                path.fs.rm(path.path, recursive=True)
+
+    def publish(self, source: Location, name: str, *, move: bool = False) -> None:
+        _install(source, self.published / name, move=move)
+
+    def withdraw(self, name: str) -> None:
+        path = self.published / name
+        path.unlink(missing_ok=True)
+        if isinstance(path, Path):
+            _partial(path).unlink(missing_ok=True)
+
+    def published_names(self) -> set[str]:
+        with storage_failures(self.published):
+            return {path.name for path in self.published.iterdir()} if self.published.exists() else set()

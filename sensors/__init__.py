@@ -1,0 +1,1 @@
+"""What needs rebuilding, and the Dagster sensors that launch it."""

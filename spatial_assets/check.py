@@ -1,0 +1,91 @@
+"""Judge one file, with no project and no Dagster."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from checks.verdicts import Verdict
+from resources.errors import ConfigError, DeliveryError
+from resources.formats.features import ReadOptions
+from resources.formats.parts import parts
+from resources.formats.reading import layer_names, open_features
+from resources.sources import require_closed, require_inside
+from resources.store import storage_failures
+from spatial_assets.gate.judging import Baseline, Opener, Rules, judge
+from spatial_assets.gate.report import Report
+from spatial_assets.values import parse_crs, parse_encoding, parse_extent
+
+FilePath = str | os.PathLike[str]
+Raw, Parsed = TypeVar("Raw"), TypeVar("Parsed")
+
+
+def check_delivery(
+    path: FilePath,
+    *,
+    crs: str | int | None = None,
+    expect_bbox: str | Iterable[float] | None = None,
+    baseline: FilePath | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    report: FilePath | None = None,
+) -> Report:
+    """Put a file through the same checks as a layer's delivery, and publish nothing.
+
+    Args:
+        path: The delivery.
+        crs: The CRS that was promised. It also serves if the file declares none.
+        expect_bbox: West, south, east and north in degrees.
+        baseline: A good earlier delivery, or a published version, to compare with.
+        layer: Which layer to read, if the file holds several.
+        encoding: That of its text, if not what it declares or UTF-8.
+        report: Where to write an HTML page to send to the publisher.
+
+    Raises:
+        DeliveryError: The file cannot be read whole.
+        ConfigError: An argument cannot be used.
+    """
+    file, crs = Path(path), _parsed("crs", parse_crs, crs)
+    options = ReadOptions(layer, _parsed("encoding", parse_encoding, encoding))
+    extent = _parsed("expect_bbox", parse_extent, expect_bbox)
+    with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
+        folder, opener = Path(scratch, "delivery"), _opener(file, options)
+        last = _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
+        judged = judge(opener, Rules(crs, extent, baseline=last), folder, write=False)
+        if report:
+            from spatial_assets.evidence import write_page
+            from spatial_assets.gate.offenders import with_samples
+            from spatial_assets.gate.scenes import verdict_map
+
+            judged = with_samples(opener, judged, folder)
+            write_page(Path(report), file.name, judged.report, verdict_map(judged, last))
+    return judged.report
+
+
+def _parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise ConfigError(f"{name}: {error}.") from None
+
+
+def _opener(file: Path, options: ReadOptions) -> Opener:
+    if not file.exists():
+        raise DeliveryError(f"There is no file {file}.")
+    require_inside(file.parent, parts(file))
+    require_closed(parts(file))
+    return partial(open_features, file, options)
+
+
+def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -> Baseline:
+    if options.layer and file.exists() and len(layer_names(file)) == 1:
+        options = ReadOptions(None, options.encoding)
+    opener = _opener(file, options)
+    judged = judge(opener, Rules(accepted=True), folder, write=False)
+    if judged.report.verdict is not Verdict.OK and crs:
+        judged = judge(opener, Rules(crs, accepted=True), folder, write=False)
+    if judged.report.verdict is not Verdict.OK:
+        raise DeliveryError(f"{file.name} cannot serve as a baseline. {judged.report.failures[0].message}")
+    return Baseline(judged.report, judged.seen.survey.footprint)

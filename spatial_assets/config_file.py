@@ -1,0 +1,102 @@
+"""Read `layers.yaml`, and say which key is wrong when one is."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from resources.errors import ConfigError
+from spatial_assets import config
+from spatial_assets.config import KINDS, ProjectConfig
+
+_KNOWN_KEYS = sorted(
+    {key for model in vars(config).values() if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel for key in model.model_fields}
+)
+
+
+class _Loader(yaml.CSafeLoader):
+    """Leaves every scalar as text. YAML would read 13:30 as 810, and a layer called no as false."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
+        for start, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> ProjectConfig:
+    try:
+        raw = yaml.load(path.read_bytes(), _Loader)
+    except FileNotFoundError:
+        raise ConfigError(f"There is no {path}. `spatial-assets init` writes one.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path.name}, line {line}: {error.problem}.{_hint(path, line)}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(raw, dict):
+        raise ConfigError(f"{path.name} should have the key `layers`, with the layers below it.")
+    try:
+        return ProjectConfig.model_validate(_expanded(raw, (path.name,)))
+    except ValidationError as error:
+        raise ConfigError("\n".join(f"{path.name}: {_sentence(e, raw)}." for e in error.errors())) from None
+
+
+def _hint(path: Path, line: int) -> str:
+    text = b"".join(path.read_bytes().splitlines()[line - 1 : line])
+    if b"\t" in text:
+        return " Indent with spaces, not tabs."
+    return " Put a value that has ${…}, * or a colon in single quotes." if re.search(rb"\$\{|\*|:.*: |\\", text) else ""
+
+
+def _expanded(value: Any, where: tuple[str, ...]) -> Any:
+    """With `${NAME}` filled in, and without the settings that were left blank."""
+
+    def variable(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise ConfigError(f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}.")
+        return os.environ[found[1]]
+
+    if len(where) > 8:
+        raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
+    if isinstance(value, dict):
+        blank_is_layer = where[1:] == ("layers",)
+        return {
+            key: _expanded(item, (*where, str(key)))
+            for key, item in value.items()
+            if (item is not None or blank_is_layer) and not (len(where) == 1 and str(key).startswith("x-"))
+        }
+    if isinstance(value, list):
+        return [_expanded(item, (*where, str(number))) for number, item in enumerate(value)]
+    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+
+
+def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
+    keys = [str(key) for key in error["loc"] if key != "[key]"]
+    if keys[:1] == ["layers"] and keys[2:3] and keys[2] in KINDS:
+        del keys[2]  # the tag of the union
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(keys[-1].lower(), _KNOWN_KEYS, 1)
+        problem = "this key does not belong here" if close == keys[-1:] else "unknown key"
+        problem += f'; did you mean "{close[0]}"' if close and close != keys[-1:] else ""
+    elif error["type"] == "no_kind" and isinstance(layer := raw["layers"].get(keys[1]), dict):
+        problem += f", but has {', '.join(map(str, layer))}"
+    elif error["type"] == "missing":
+        problem = "this key is required"
+    return ": ".join(filter(None, [".".join(keys), problem]))

@@ -1,0 +1,49 @@
+"""Add vertices where an edge that is straight in its own CRS is a curve in degrees."""
+
+import numpy as np
+
+from checks.arrays import Floats, Indices, Points
+from checks.extent import offsets_m
+from checks.frames import Frame
+from checks.wkb import Shapes
+
+# An edge keeps its two vertices, as in any GIS, unless that misplaces it by more than a datum
+# shift's own error. One that is densified follows its curve twenty times as closely.
+TOLERANCE_M = 2.0
+REFINEMENT = 20
+# An edge of fewer degrees than this (2 km) strays by well under a metre.
+SHORT_EDGE = 0.02
+# A longer edge is always halved: it may bend both ways, and have its midpoint on the chord.
+LONG_EDGE_M = 500_000.0
+MOST_HALVINGS = 14
+
+
+def subdivisions(shapes: Shapes, frame: Frame, points: Points, placed: Points, tolerance_m: float) -> tuple[Indices, Floats]:
+    """The edges to add vertices to, and how far along. Neighbours get the same ones."""
+    step = np.abs(np.diff(placed)).max(axis=0, initial=0)
+    step[shapes.last[:-1]] = 0
+    edges = np.flatnonzero(step > SHORT_EDGE * np.sqrt(tolerance_m / TOLERANCE_M))
+    along, a, b = np.full(len(edges), 0.5), placed[:, edges], placed[:, edges + 1]
+    found = [(edges[:0], along[:0])]
+    for depth in range(MOST_HALVINGS):
+        middle = frame.place(points[:, edges] * (1 - along) + points[:, edges + 1] * along)
+        with np.errstate(invalid="ignore"):
+            split = _strays(a, middle, b, tolerance_m / (REFINEMENT if depth else 1))
+        edges, along, a, middle, b = (v[..., split] for v in (edges, along, a, middle, b))
+        if not len(edges):
+            break
+        found.append((edges, along))
+        half = 0.5 ** (depth + 2)
+        edges, along = np.tile(edges, 2), np.concatenate([along - half, along + half])
+        a, b = np.hstack([a, middle]), np.hstack([middle, b])
+    edges, along = (np.concatenate(values) for values in zip(*found, strict=True))
+    order = np.lexsort([along, edges])
+    return edges[order], along[order]
+
+
+def _strays(a: Points, middle: Points, b: Points, tolerance_m: float) -> np.ndarray:
+    """Whether the true midpoint lies off the straight line in degrees."""
+    to_a, to_b = offsets_m(middle, a), offsets_m(middle, b)
+    length = np.hypot(*(to_b - to_a))
+    aside = np.abs(to_a[0] * to_b[1] - to_a[1] * to_b[0]) > tolerance_m * length
+    return np.asarray((aside | (length > LONG_EDGE_M)) & np.isfinite(middle).all(axis=0))

@@ -1,0 +1,24 @@
+"""A footprint on disk. It is written row by row, and mapped into memory only when needed."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from checks.extent import Extent
+from checks.footprint import Footprint
+
+FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
+
+
+def mapped(path: Path, dtype: str) -> NDArray[Any]:
+    if not path.stat().st_size:
+        return np.empty(0, dtype)
+    return np.asarray(np.memmap(path, dtype, mode="r"))
+
+
+def load(folder: Path, extent: Extent | None) -> Footprint:
+    sketch = shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes()))
+    return Footprint(mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch)

@@ -1,0 +1,77 @@
+"""The offending rows themselves: a file for QGIS, and a few as text."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from checks.frames import is_placeholder
+from resources.formats.features import GEOMETRY, Features, free_name
+from spatial_assets.gate.judging import Judged, Opener
+from spatial_assets.gate.stream import FLAWS, plain_shapes
+
+# The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
+MOST_REJECTED_ROWS = 20_000
+MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
+
+
+def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | None) -> Features:
+    rows = np.flatnonzero(judged.offenders)[:most]
+    reasons = np.full(len(rows), "invalid geometry", object)
+    with (folder / FLAWS).open(newline="") as log:
+        for flaw in csv.DictReader(log):
+            at = np.searchsorted(rows, int(flaw["row"]) - 1)
+            if at < len(rows) and rows[at] == int(flaw["row"]) - 1:
+                reasons[at] = f"{flaw['reason']} at {float(flaw['longitude']):.6f}, {float(flaw['latitude']):.6f}"
+    for finding in judged.diagnosis.findings:
+        reasons[finding.rows[rows]] = f"{finding.verdict}: {finding.cause}"
+    names = features.attributes.names
+    added = [(free_name("row", names), pa.int64()), (free_name("reason", names), pa.string())]
+    attributes = pa.schema([*added, *features.attributes])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        start = 0
+        for batch in features.batches:
+            low, high = np.searchsorted(rows, [start, start + len(batch)])
+            if high > low:
+                taken = batch.take(rows[low:high] - start)
+                wkb = plain_shapes(taken[GEOMETRY])[0].column()
+                columns = [pa.array(rows[low:high] + 1), pa.array(reasons[low:high], pa.string())]
+                yield pa.RecordBatch.from_arrays([*columns, *taken.columns[:-1], wkb], [*attributes.names, GEOMETRY])
+            start += len(batch)
+            if high == len(rows):
+                return
+
+    crs = None if features.crs is None or is_placeholder(features.crs) else features.crs
+    return replace(features, attributes=attributes, batches=batches(), crs=crs)
+
+
+def with_samples(open_features: Opener, judged: Judged, folder: Path, file: Path | None = None) -> Judged:
+    """With its first offending rows in the report, and all of them in `file`, as delivered."""
+    if not judged.offenders.any():
+        return judged
+    samples: list[dict[str, str]] = []
+
+    def sampled(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            head = batch.drop_columns(GEOMETRY).slice(0, MOST_SAMPLES - len(samples))
+            for values in head.select(head.column_names[:MOST_SAMPLE_COLUMNS]).to_pylist():
+                texts = [(k, "" if v is None else str(v)[:MOST_SAMPLE_CHARACTERS].replace("\0", "")) for k, v in values.items()]
+                x, y = judged.seen.survey.firsts[:, int(texts[0][1]) - 1]
+                samples.append(dict([*texts[:2], (free_name("first vertex", values), f"{x:.10g}, {y:.10g}"), *texts[2:]]))
+            yield batch
+
+    most = MOST_SAMPLES if file is None else None if judged.report.tally.set_aside else MOST_REJECTED_ROWS
+    with open_features() as features:
+        offenders = _with_reasons(features, judged, folder, most)
+        offenders.batches = sampled(offenders.batches)
+        if file:
+            from resources.formats.exporting import write_layer
+
+            write_layer(offenders, file, "offending", indexed=False)
+        else:
+            list(offenders.batches)
+    return replace(judged, report=replace(judged.report, samples=samples))

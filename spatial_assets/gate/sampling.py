@@ -1,0 +1,53 @@
+"""A bounded, evenly spaced sample of a stream of geometry, for maps and for naming a CRS."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from checks.arrays import Geometries, Indices
+from checks.wkb import Shapes
+
+MOST_FEATURES = 3000
+MOST_BYTES = 4 * 2**20
+MAP_PIXELS = 1000
+
+
+class Sample:
+    def __init__(self) -> None:
+        self.rows: Indices = np.empty(0, np.int64)
+        self._wkb = pa.array([], pa.binary())
+        self._stride = 1
+
+    def add(self, first_row: int, shapes: Shapes) -> None:
+        taken = np.arange(-first_row % self._stride, len(shapes), self._stride)
+        taken = taken[shapes.types[taken] > 0]
+        if not len(taken):
+            return
+        self.rows = np.concatenate([self.rows, first_row + taken])
+        self._wkb = pa.concat_arrays([self._wkb, shapes.column().take(taken)])
+        while len(self.rows) > MOST_FEATURES or (len(self.rows) > 1 and self._bytes() > MOST_BYTES):
+            self._stride *= 2
+            kept = (self.rows % self._stride == 0) | (np.arange(len(self.rows)) == 0)
+            self.rows, self._wkb = self.rows[kept], self._wkb.filter(kept)
+
+    def _bytes(self) -> int:
+        return int(pc.sum(pc.binary_length(self._wkb)).as_py())
+
+    def geometries(self) -> Geometries:
+        return Shapes.scan(self._wkb).geometries(on_invalid="fix")
+
+
+def sketch(placed: Geometries) -> Geometries:
+    """Flat, and with no more detail than a map of them all can show."""
+    placed = placed[~shapely.is_missing(placed) & ~shapely.is_empty(placed)]
+    if not len(placed):
+        return placed
+    west, south, east, north = shapely.total_bounds(placed)
+    tolerance = min(east - west, north - south) / MAP_PIXELS
+    detailed = shapely.get_num_coordinates(placed) > 16
+    simple = shapely.force_2d(placed)
+    simple[detailed] = shapely.simplify(simple[detailed], tolerance, preserve_topology=False)
+    vanished = shapely.is_empty(simple)
+    simple[vanished] = shapely.envelope(placed[vanished])
+    return np.asarray(simple)

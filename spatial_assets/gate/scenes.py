@@ -1,0 +1,68 @@
+"""What a verdict's map shows: where the features land, where they belong, and where they were."""
+
+import numpy as np
+import shapely
+
+from checks.arrays import Geometries, Mask, Points, as_bounds
+from checks.extent import Extent, distances_m, shifted
+from checks.frames import Frame, label
+from checks.survey import Survey
+from checks.wkb import Shapes
+from spatial_assets.gate.judging import Baseline, Judged
+from spatial_assets.gate.maps import Overlay, View, draw
+from spatial_assets.gate.placing import place
+from spatial_assets.gate.sampling import sketch
+
+BLUE, GREY, RED, GREEN = "#1f6fb2", "#b4bcc4", "#d7301f", "#178a4c"
+WORLD = Extent(-180, -90, 180, 90)
+
+
+def verdict_map(judged: Judged, baseline: Baseline | None) -> bytes:
+    survey, report = judged.seen.survey, judged.report
+    footprint, misplaced = survey.footprint, judged.misplaced
+    if not misplaced.any():
+        shown = len(footprint.sketch)
+        share = f"A sample of {shown:,} features" if shown < report.tally.located else "All features"
+        overlays = [Overlay(share, BLUE, footprint.sketch)]
+        if flaws := [flaw.location for flaw in judged.seen.flaws]:
+            overlays.append(Overlay("Invalid geometry", RED, shapely.points(flaws), 3))
+        return draw([View("In EPSG:4326", footprint.extent or WORLD)], overlays)
+
+    overlays = []
+    if baseline and baseline.footprint:
+        overlays.append(Overlay("The last good version", GREY, baseline.footprint.sketch, 3))
+    if survey.frame and (rest := survey.located & ~misplaced).any():
+        overlays.append(Overlay("Rows that passed", BLUE, _drawn(survey, rest, survey.frame)))
+    landed = _drawn(survey, misplaced, survey.frame)
+    caption = f"Offending rows, read as {report.read_as}" if survey.frame else "Offending rows, as declared"
+    wrong = Overlay(caption if len(landed) else f"{caption}: nowhere on Earth", RED, landed)
+    best = report.candidates[0].frame if report.conclusive and report.candidates[0].frame != survey.frame else None
+    right = [Overlay(f"Where they belong, as {label(best.crs)}{' swapped' * best.swap_axes}", GREEN, _drawn(survey, misplaced, best))] if best else []
+    everything, home = _around([*overlays, wrong, *right]) or WORLD, _around([*overlays, *right])
+    views = [View("Overview", everything)]
+    if home and home.diagonal_m < everything.diagonal_m / 3:
+        views.append(View("Where the layer belongs", home))
+    elif best and survey.frame and len(landed):
+        point = survey.probes(misplaced, 1)
+        moved = float(distances_m(best.place(point), survey.frame.place(point))[0])
+        if moved < everything.diagonal_m / 20:
+            views.append(View("Close up", _near(best.place(point), 5 * moved)))
+    return draw(views, [*overlays, wrong, *right])
+
+
+def _drawn(survey: Survey, rows: Mask, frame: Frame | None) -> Geometries:
+    """The sampled features among these rows, or else a point for each."""
+    sampled = survey.sample[rows[survey.sample_rows]]
+    if len(sampled) < min(rows.sum(), 50):
+        sampled = shapely.points(survey.probes(rows, 1000).T)
+    return sketch(place(Shapes.of(sampled), frame, None, mend=False).shapes.geometries())
+
+
+def _around(overlays: list[Overlay]) -> Extent | None:
+    boxes = [extent.as_bounds() for overlay in overlays if (extent := overlay.extent)]
+    return Extent.around(np.hstack(boxes)) if boxes else None
+
+
+def _near(point: Points, radius_m: float) -> Extent:
+    corners = shifted(np.hstack([point, point]), np.array([[-radius_m, radius_m]] * 2))
+    return Extent.around(as_bounds(corners)) or WORLD

@@ -1,0 +1,71 @@
+"""Load a user's Python file by its path, and notice when it has been edited."""
+
+import ast
+import sys
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+
+from resources.errors import ConfigError
+from resources.sources import digest
+
+
+def module_path(root: Path, module: str) -> Path:
+    """`analysis`, `jobs.analysis` and `jobs/analysis.py` all name a file beside layers.yaml."""
+    if module.endswith(".py"):
+        return root / module
+    path = root / module.replace(".", "/")
+    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
+
+
+@lru_cache(maxsize=256)
+def _imports(source: bytes) -> list[str]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                base = "." * node.level + (node.module or "")
+                names += [base, *(f"{base}.{a.name}" if node.module else base + a.name for a in node.names)]
+    return names
+
+
+def _sources(root: Path, path: Path) -> dict[Path, bytes]:
+    """The file, and those of the project's own files that it imports."""
+    found: dict[Path, bytes] = {}
+    pending = [path]
+    while pending:
+        path = pending.pop()
+        if path not in found and path.is_file():
+            found[path] = path.read_bytes()
+            pending += [
+                module_path(path.parent if name.startswith(".") else root, name.strip("."))
+                for name in _imports(found[path])
+                if name.strip(".")
+            ]
+    return found
+
+
+def code_digest(root: Path, reference: str) -> str:
+    return digest(list(_sources(root, module_path(root, reference.partition(":")[0])).values()))
+
+
+def load_module(root: Path, module: str) -> ModuleType:
+    """Always from its present text: a worker that has run it before must see an edit."""
+    path = module_path(root, module)
+    if not path.is_file():
+        raise ConfigError(f"There is no file {path.name} in {path.parent}.")
+    sources = _sources(root, path)
+    for name, loaded in list(sys.modules.items()):
+        if name != "__main__" and (file := vars(loaded).get("__file__") if isinstance(loaded, ModuleType) else None) and file in map(str, sources):
+            del sys.modules[name]
+    if str(root) not in sys.path:
+        sys.path.append(str(root))  # last, so that a user's resources.py hides nothing of ours
+    result = ModuleType(f"spatial_assets_user_{path.stem}")
+    result.__file__ = str(path)
+    result.__package__ = "" if module.endswith(".py") else module.rpartition(".")[0]
+    sys.modules[result.__name__] = result
+    exec(compile(sources[path], path, "exec"), vars(result))
+    return result

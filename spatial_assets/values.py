@@ -1,0 +1,68 @@
+"""Values that people type, in `layers.yaml` and on the command line alike."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from datetime import timedelta
+
+from pyproj.exceptions import CRSError
+
+from checks.extent import Extent
+from checks.frames import horizontal, is_placeholder
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def parse_crs(value: object) -> str:
+    """
+    >>> parse_crs(27700), parse_crs("epsg: 4326")
+    ('EPSG:27700', 'EPSG:4326')
+    """
+    text = str(value).strip()
+    if code := re.fullmatch(r"(?i)(?:(epsg|esri)\s*:?\s*)?(\d+)", text):
+        text = f"{(code[1] or 'EPSG').upper()}:{code[2]}"
+    # PROJ takes any word for the name of a CRS, and finds the nearest.
+    elif not re.search(r"[:=\[{]", text):
+        text = "EPSG:4326" if re.fullmatch(r"(?i)wgs[ _-]?84", text) else ""
+    try:
+        horizontal(text)
+    except CRSError:
+        raise ValueError(f'"{value}" is not a CRS that PROJ knows. Write it like EPSG:27700') from None
+    if is_placeholder(text):
+        raise ValueError(f'"{value}" gives no horizontal position on Earth')
+    return text
+
+
+def parse_extent(value: str | Iterable[float | str]) -> Extent:
+    """
+    >>> parse_extent("-0.6, 51.2, 0.4, 51.8")
+    Extent(west=-0.6, south=51.2, east=0.4, north=51.8)
+    """
+    try:
+        extent = Extent(*map(float, value.split(",") if isinstance(value, str) else value))
+    except (TypeError, ValueError):
+        raise ValueError("give four numbers, with decimal points: west, south, east, north") from None
+    if not (-180 <= extent.west <= 180 and -180 <= extent.east <= 180 and -90 <= extent.south < extent.north <= 90):
+        raise ValueError("give west, south, east, north in degrees, with south below north")
+    return extent
+
+
+def parse_duration(value: object) -> timedelta:
+    """
+    >>> parse_duration("36h") == parse_duration("1.5 days")
+    True
+    """
+    if isinstance(value, timedelta):
+        return value
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)", str(value).strip())
+    if not found:
+        raise ValueError(f'"{value}" is not a length of time such as 30s, 15m, 6h, 7d or 2w')
+    return timedelta(**{_UNITS[found[2][0]]: float(found[1])})
+
+
+def parse_encoding(value: str) -> str:
+    try:
+        b"".decode(value)
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError(f'"{value}" is not a text encoding. Try cp1252, latin-1 or utf-8') from None
