@@ -36,7 +36,9 @@ def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices
     [10, 11, 20, 21, 22]
     """
     before = np.cumsum(counts) - counts
-    steps = np.arange(counts.sum()) * (step if isinstance(step, int) else np.repeat(step, counts))
+    steps: Indices = np.arange(int(counts.sum())) * (
+        step if isinstance(step, int) else np.repeat(step, counts)
+    )
     steps += np.repeat(starts - before * step, counts)
     return steps
 

@@ -131,7 +131,9 @@ def _rough_trials(suspects: Suspects, reference: Reference) -> Iterator[_Trial]:
     declared = authority_code(suspects.frame.crs) if suspects.frame else None
     kin = catalogue().get(declared or "")
 
-    def trials(frame: Frame, name: str, fame: float, placed: Points, area: Extent | None) -> Iterator[_Trial]:
+    def trials(
+        frame: Frame, name: str, fame: float, placed: Points, area: Extent | None
+    ) -> Iterator[_Trial]:
         for swap, half in enumerate(np.hsplit(placed, 2)):
             if reference.share_inside(half, ROUGH_M) < 0.4:
                 continue
@@ -152,7 +154,9 @@ def _rough_trials(suspects: Suspects, reference: Reference) -> Iterator[_Trial]:
     for entry in used_near(reference.extent, 0 if degrees else NEIGHBOURHOOD_M):
         if entry.is_geographic == degrees:
             fame = entry.fame + bool(kin and not kin.is_geographic and kin.datum == entry.datum)
-            yield from trials(Frame(entry.code), entry.name, fame, roughly_place(entry, both), entry.area)
+            yield from trials(
+                Frame(entry.code), entry.name, fame, roughly_place(entry, both), entry.area
+            )
 
 
 def _folded(trials: list[_Trial], reference: Reference | None) -> list[Candidate]:

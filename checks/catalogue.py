@@ -49,7 +49,9 @@ def catalogue() -> dict[str, Entry]:
         fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
         if info.area_of_use:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
-            entries[code] = Entry(code, info.name, Extent(*info.area_of_use.bounds), geographic, fame)
+            entries[code] = Entry(
+                code, info.name, Extent(*info.area_of_use.bounds), geographic, fame
+            )
     return entries
 
 
@@ -79,4 +81,5 @@ def roughly_place(entry: Entry, points: Points) -> Points:
     projection = _projection(entry.code)
     if projection is None or not projection.has_inverse:
         return np.full_like(points, np.inf)
-    return np.array(projection.transform(*points.tolist(), direction="INVERSE"))
+    x, y = points.tolist()
+    return np.array(projection.transform(x, y, direction="INVERSE"))

@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from pyproj import CRS, Transformer
 from pyproj.aoi import AreaOfInterest
@@ -29,7 +30,7 @@ class Transformation:
 
 @lru_cache(maxsize=64)
 def _operations(crs: str, extent: Extent | None = None) -> TransformerGroup:
-    area = AreaOfInterest(*extent) if extent else None
+    area: Any = AreaOfInterest(*extent) if extent else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a missing grid is recorded instead
         return TransformerGroup(horizontal(crs), WGS84, always_xy=True, area_of_interest=area)

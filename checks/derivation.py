@@ -14,7 +14,12 @@ SIZE_FACTOR = 100
 
 
 def judge_match_rate(
-    rate: float | None, last: float | None, changed: Sequence[str], *, allow_empty: bool, max_drop: float
+    rate: float | None,
+    last: float | None,
+    changed: Sequence[str],
+    *,
+    allow_empty: bool,
+    max_drop: float,
 ) -> Result:
     """`rate` is the share of left rows that found a match; None if an input is empty."""
     if rate is None:

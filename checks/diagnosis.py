@@ -1,6 +1,6 @@
 """The CRS verdict: which rows offend, why, and what their CRS really is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -51,7 +51,8 @@ class Expectation:
 
     extent: Extent | None = None
     baseline: Footprint | None = None
-    neighbours: Extent | None = None
+    neighbours: Callable[[], Extent | None] = lambda: None
+    """Where the project's other layers lie. Only asked as a last resort."""
     familiar: tuple[str, ...] = ()
     accepted: bool = False
     """A person has vouched for the delivery, so only the impossible counts against it."""
@@ -106,7 +107,9 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
     if declaration.verdict is Verdict.CRS_CHANGED and not expectation.accepted:
         changed = Finding(Verdict.CRS_CHANGED, Cause.DECLARATION, survey.located)
         if findings and findings[0].cause is not Cause.UNEXPECTED:  # and the new label is wrong
-            changed = replace(changed, candidates=findings[0].candidates, reference=findings[0].reference)
+            changed = replace(
+                changed, candidates=findings[0].candidates, reference=findings[0].reference
+            )
         else:
             changed = replace(changed, candidates=[_candidate(survey.frame)])
         findings = [changed]
@@ -152,8 +155,12 @@ class _Case:
         if moved := self._displacement(frame, blamed | placeholders):
             cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
             reference = BASELINE if moved.candidates else None
-            yield Finding(Verdict.DISPLACED, cause, moved.rows, moved.candidates, reference, moved.distance_m)
-        yield Finding(Verdict.OUT_OF_AREA, Cause.FAR, self._slipped_from_area(frame, blamed | placeholders))
+            yield Finding(
+                Verdict.DISPLACED, cause, moved.rows, moved.candidates, reference, moved.distance_m
+            )
+        yield Finding(
+            Verdict.OUT_OF_AREA, Cause.FAR, self._slipped_from_area(frame, blamed | placeholders)
+        )
         if placeholders.any():
             yield Finding(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, placeholders & self._new)
         yield Finding(Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, survey.flagged(Flag.UNEXPECTED))
@@ -180,7 +187,7 @@ class _Case:
         return rows
 
     def _slipped_from_area(self, frame: Frame, blamed: Mask) -> Mask:
-        """Rows outside the area of use, if a swap or the CRS's twin in another unit puts them in."""
+        """Rows outside the area of use, if a swap or a twin CRS in another unit puts them in."""
         rows = self._unvouched(self.survey.flagged(Flag.ASTRAY) & ~blamed)
         none = np.zeros_like(rows)
         if frame.area is None or not rows.any():
@@ -188,11 +195,18 @@ class _Case:
         points = self.survey.outline(rows, 64)
         gap = float(np.median(area.area_gaps_m(frame, as_bounds(frame.place(points)))))
         # Near the equator, a swap takes a neighbouring zone's honest numbers into this one.
-        if gap > min(*frame.area.sides_m, area.FAR_M) and frame.area.holds(swapped(frame).place(points)).all():
+        if (
+            gap > min(*frame.area.sides_m, area.FAR_M)
+            and frame.area.holds(swapped(frame).place(points)).all()
+        ):
             return rows
         # A twin is chance too, for the outer part of a layer that merely spills over.
         alone = (rows | blamed)[self.survey.located].all() or gap > min(frame.area.sides_m)
-        if frame.is_geographic or not alone or not frame.area.holds(in_other_unit(frame)(points), 20_000).all():
+        if (
+            frame.is_geographic
+            or not alone
+            or not frame.area.holds(in_other_unit(frame)(points), 20_000).all()
+        ):
             return none
         kin = [candidate.frame for candidate in relatives(Suspects(points, points, frame))]
         return rows if any(k.area == frame.area and k.unit_m != frame.unit_m for k in kin) else none
@@ -214,7 +228,15 @@ class _Case:
                     break
             vanished = before[~among(before, ordered(marks))]
             comparison = Comparison(
-                survey, frame, baseline, baseline.extent, marks, new, vanished, self._familiar, by_centres
+                survey,
+                frame,
+                baseline,
+                baseline.extent,
+                marks,
+                new,
+                vanished,
+                self._familiar,
+                by_centres,
             )
             if found := comparison.find(may_roam=may_roam):
                 return found
@@ -232,7 +254,9 @@ class _Case:
         if finding.cause in (Cause.PLACEHOLDER, Cause.OFFSET):
             return finding
         if finding.cause is Cause.IMPOSSIBLE and self._wraps(frame, finding.rows):
-            return replace(finding, cause=Cause.WRAPPED, candidates=[_candidate(replace(frame, wrap=True))])
+            return replace(
+                finding, cause=Cause.WRAPPED, candidates=[_candidate(replace(frame, wrap=True))]
+            )
         if finding.cause is Cause.UNEXPECTED:
             if not (finding.rows & self._new).any():
                 return finding  # they lie where they always did, so it is the extent that is off
@@ -242,7 +266,9 @@ class _Case:
             return finding
         best = finding.candidates[0]
         if best.swap_axes != frame.swap_axes and same_crs(best.crs, frame.crs):
-            return replace(finding, verdict=Verdict.AXIS_SWAPPED, rows=self._all_swapped(best, finding))
+            return replace(
+                finding, verdict=Verdict.AXIS_SWAPPED, rows=self._all_swapped(best, finding)
+            )
         return finding
 
     def _wraps(self, frame: Frame, rows: Mask) -> bool:
@@ -250,7 +276,9 @@ class _Case:
             return False
         points = self.survey.outline(rows, 64)
         fits = not domain.outside_degrees(replace(frame, wrap=True).oriented(points)).any()
-        return fits and bool(domain.outside_degrees(frame.oriented(points)).any() or self.survey.bounds[2, 0] > 180)
+        return fits and bool(
+            domain.outside_degrees(frame.oriented(points)).any() or self.survey.bounds[2, 0] > 180
+        )
 
     def _slipped_from_extent(self, frame: Frame, finding: Finding) -> Finding:
         """Some CRS puts any numbers into any extent. Only a common mistake is evidence."""
@@ -262,7 +290,9 @@ class _Case:
         for number, slip in enumerate(slips(frame)):
             verdict = Verdict.DISPLACED if number else Verdict.AXIS_SWAPPED
             whole = slip(everything)
-            if reference.share_inside(whole) == 1 and (not number or reference.misfit(whole) < 0.75):
+            if reference.share_inside(whole) == 1 and (
+                not number or reference.misfit(whole) < 0.75
+            ):
                 return replace(finding, verdict=verdict, rows=survey.located)
             part = not finding.rows[survey.located].all() and gap > extent.diagonal_m
             if part and reference.share_inside(slip(outside)) == 1:
@@ -283,7 +313,7 @@ class _Case:
         return self.survey.located if adjoin else finding.rows
 
     def _same_fault(self, first: Finding, other: Finding) -> bool:
-        """Whether the first finding's best candidate also puts the other's rows where they belong."""
+        """Whether the first finding's best candidate also brings the other's rows home."""
         if not first.candidates or other.cause is Cause.PLACEHOLDER:
             return False
         frame, points = first.candidates[0].frame, self.survey.outline(other.rows, 64)
@@ -327,5 +357,5 @@ class _Case:
         places = from_marks(self.survey.footprint.firsts[spread(np.flatnonzero(rest), 2000)])
         if own := Extent.around(as_bounds(places)):
             yield Reference(REST, own, 0.25 + 5000 / (own.diagonal_m + 1))
-        if expectation.neighbours:
-            yield Reference(NEIGHBOURS, expectation.neighbours, 0.5)
+        if neighbours := expectation.neighbours():
+            yield Reference(NEIGHBOURS, neighbours, 0.5)

@@ -70,7 +70,9 @@ class Comparison:
             centre = from_marks(self.marks[rows[[len(rows) // 2]]])
             share = MOST_TARGETS / len(vanished)
             vanished = vanished[nearest_marks(vanished, centre, MOST_TARGETS)]
-            rows = rows[nearest_marks(self.marks[rows], centre, int(len(rows) * share / 4) + PROBES)]
+            rows = rows[
+                nearest_marks(self.marks[rows], centre, int(len(rows) * share / 4) + PROBES)
+            ]
         rows = spread(rows, 4 * PROBES)
         return Targets(vanished), rows[np.unique(self.marks[rows], return_index=True)[1]]
 
@@ -87,7 +89,9 @@ class Comparison:
     def stayed_share(self) -> float:
         stayed = 1 - len(self._new_rows) / self.survey.located.sum()
         nudged = min(len(self._window[1]), PROBES) > len(self._probes)
-        return float(stayed + (1 - stayed) * (1 - len(self._probes) / len(self._window[1])) * nudged)
+        return float(
+            stayed + (1 - stayed) * (1 - len(self._probes) / len(self._window[1])) * nudged
+        )
 
     @cached_property
     def _outlying(self) -> Mask:
@@ -119,7 +123,9 @@ class Comparison:
         too_few_to_vote = whole and len(self._new_rows) < 3
         if slipped or peak or drifted or too_few_to_vote or self._outlying.any():
             rows = self._outlying if self._outlying.any() and not (slipped or peak) else self.new
-            if found := self._explained(points if rows is self.new else self.survey.probes(rows, PROBES), rows):
+            if found := self._explained(
+                points if rows is self.new else self.survey.probes(rows, PROBES), rows
+            ):
                 return found
         lead = np.zeros((2, 1))
         if whole and not peak and np.hypot(*drift)[0] > GREATEST_SHIFT_M / 2:
@@ -131,10 +137,12 @@ class Comparison:
         rival_peaks = peak.votes < 3 * peak.runner_up
         if match is None or match.hits.mean() < (0.8 if rival_peaks else 0):
             return None
-        # A loose fit is a fleet on one heading, unless the offset is so long that its bearing turns.
+        # A loose fit is a fleet on one heading, unless the offset is so long that it turns.
         if match.residual_m > 1 + 0.01 * np.hypot(*offset)[0]:
             return None
-        rows = self._rows_put_back(lambda p: shifted(self.frame.place(p), offset), match.tolerance_m)
+        rows = self._rows_put_back(
+            lambda p: shifted(self.frame.place(p), offset), match.tolerance_m
+        )
         if rows.sum() < max(3, LEAST_OFFSET_SHARE * self.survey.located.sum()):
             return None
         return Displacement(rows, float(np.hypot(*offset)[0]), common_offset=True)
@@ -180,7 +188,9 @@ class Comparison:
         size = max(own.diagonal_m, self.extent.diagonal_m)
         if gap < (max(size, 2000) if count >= 10 else max(3 * size, 10_000)):
             return None
-        return Displacement(self.survey.located, float(distances_m(own.centre, self.extent.centre)[0]))
+        return Displacement(
+            self.survey.located, float(distances_m(own.centre, self.extent.centre)[0])
+        )
 
     def _slipped_out(self) -> Displacement | None:
         """Rows lie far outside the layer, and a common mistake puts them all inside it."""

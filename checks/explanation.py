@@ -20,13 +20,18 @@ def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> R
         return Result(Check.CRS, True, f"The coordinates are consistent with {crs}.")
     first, *others = diagnosis.findings
     sentences = [_seen(first, survey, declaration), _meaning(first, survey)]
-    if first.cause not in (Cause.DECLARATION, Cause.PLACEHOLDER) and first.verdict is not Verdict.OUTSIDE_EXPECTED:
+    if (
+        first.cause not in (Cause.DECLARATION, Cause.PLACEHOLDER)
+        and first.verdict is not Verdict.OUTSIDE_EXPECTED
+    ):
         sentences.append(_persistence(diagnosis, first))
     sentences += [f"Also {counted(int(f.rows.sum()))}: {f.cause}." for f in others]
     if first.verdict is Verdict.DISPLACED and first.cause is not Cause.UNEXPECTED:
         sentences.append("It may be the last good version that is wrong.")
     causes = {finding.cause for finding in diagnosis.findings}
-    hopeless = bool(causes & {Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES}) or survey.frame is None
+    hopeless = (
+        bool(causes & {Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES}) or survey.frame is None
+    )
     return Result(Check.CRS, False, " ".join(filter(None, sentences)), acceptable=not hopeless)
 
 
@@ -37,7 +42,9 @@ def is_conclusive(finding: Finding, survey: Survey) -> bool:
     if finding.reference or finding.verdict is Verdict.AXIS_SWAPPED:
         return True
     frame = survey.frame
-    return finding.cause is Cause.WRAPPED or bool(frame and (not frame.is_geographic or finding.cause is Cause.DECLARATION))
+    return finding.cause is Cause.WRAPPED or bool(
+        frame and (not frame.is_geographic or finding.cause is Cause.DECLARATION)
+    )
 
 
 def _pair(x: float, y: float) -> str:
@@ -57,10 +64,12 @@ def _seen(finding: Finding, survey: Survey, declaration: Declaration) -> str:
     crs, lands = label(survey.frame.crs), _pair(*survey.frame.place(middle)[:, 0])
     moved = metres(finding.distance_m or 0)
     if finding.cause is Cause.IMPOSSIBLE and not np.isfinite(survey.bounds).all():
-        return f"{these} declare{s} {crs} but hold{s} coordinates that are impossible or not finite."
+        return (
+            f"{these} declare{s} {crs} but hold{s} coordinates that are impossible or not finite."
+        )
     return {
         Cause.IMPOSSIBLE: f"{these} declare{s} {crs} but lie{s} near {near}.",
-        Cause.WRAPPED: f"{these} declare{s} {crs} but reach{'es' if s else ''} past longitude 180.",
+        Cause.WRAPPED: f"{these} declare{s} {crs} but lie{s} past longitude 180.",
         Cause.DEGREES: f"{these} declare{s} {crs}, but numbers such as {near} look like degrees.",
         Cause.PLACEHOLDER: f"{these} lie{s} at 0, 0, the usual placeholder for a missing position.",
         Cause.FAR: f"{these} declare{s} {crs} but land{s} near {lands}, far from where it is used.",
@@ -77,7 +86,11 @@ def _meaning(finding: Finding, survey: Survey) -> str:
         return "The longitudes follow the 0..360 convention."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         stale = "No common mistake explains it, so the extent may be out of date."
-        fit = f" {finding.candidates[0]} would fit, but that may be chance." if finding.candidates else ""
+        fit = (
+            f" {finding.candidates[0]} would fit, but that may be chance."
+            if finding.candidates
+            else ""
+        )
         return stale + fit
     if not finding.candidates:
         return "No known CRS explains them."

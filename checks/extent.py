@@ -95,7 +95,7 @@ def wrapped(longitudes: Floats | float) -> Floats:
 def offsets_m(origins: Points, targets: Points) -> Points:
     """Metres east and north from each origin to its target, which is near."""
     east = wrapped(targets[0] - origins[0]) * np.cos(np.radians(origins[1]))
-    return np.stack([east, targets[1] - origins[1]]) * DEGREE_M
+    return np.stack([east * DEGREE_M, (targets[1] - origins[1]) * DEGREE_M])
 
 
 def shifted(points: Points, offset_m: Points) -> Points:

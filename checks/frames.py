@@ -92,7 +92,9 @@ class Frame:
     @cached_property
     def method(self) -> str:
         parsed = horizontal(self.crs)
-        projection = (parsed.source_crs or parsed if parsed.is_bound else parsed).coordinate_operation
+        projection = (
+            parsed.source_crs or parsed if parsed.is_bound else parsed
+        ).coordinate_operation
         return projection.method_name if projection else ""
 
     def oriented(self, points: Points) -> Points:
@@ -101,7 +103,9 @@ class Frame:
             points = points[::-1]
         if self.wrap and self.is_geographic:
             x, y = points
-            points = np.stack([np.where((x > 180 + ROUNDING) & (x <= 360 + ROUNDING), x - 360, x), y])
+            points = np.stack(
+                [np.where((x > 180 + ROUNDING) & (x <= 360 + ROUNDING), x - 360, x), y]
+            )
         return points
 
     def place(self, points: Points) -> Points:
@@ -120,6 +124,7 @@ class Frame:
 
 def _transform(transformer: Transformer, points: Points, direction: str) -> None:
     if points.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
-        points[:, 0] = transformer.transform(*points[:, 0].tolist(), direction=direction)
+        x, y = points[:, 0].tolist()
+        points[:, 0] = transformer.transform(x, y, direction=direction)
     else:
         transformer.transform(points[0], points[1], inplace=True, direction=direction)

@@ -79,7 +79,7 @@ class Targets:
         return best
 
     def peak(self, points: Points) -> Peak | None:
-        """The tightest offset, of a datum shift's size, that more points share than chance allows."""
+        """The tightest offset of a datum shift's size that more points share than by chance."""
         offsets, voters = self._pairs(points)
         for tolerance in (1.0, 4.0, 12.0, 36.0) if len(voters) else ():
             tree = KDTree(offsets.T)
@@ -97,10 +97,14 @@ class Targets:
     def _pairs(self, points: Points) -> tuple[Points, Indices]:
         """Offsets from points to the targets near them, and the point that each belongs to."""
         space = in_space(points)
-        crowd = self._tree.query_ball_point(spread(space.T, 16).T, GREATEST_SHIFT_M, return_length=True)
+        crowd = self._tree.query_ball_point(
+            spread(space.T, 16).T, GREATEST_SHIFT_M, return_length=True
+        )
         space = spread(space.T, max(16, int(MOST_PAIRS / (crowd.mean() + 1)))).T
         points = spread(points, len(space))
-        pairs = KDTree(space).sparse_distance_matrix(self._tree, GREATEST_SHIFT_M, output_type="ndarray")
+        pairs = KDTree(space).sparse_distance_matrix(
+            self._tree, GREATEST_SHIFT_M, output_type="ndarray"
+        )
         pairs = pairs[pairs["v"] >= LEAST_SHIFT_M]
         return offsets_m(points[:, pairs["i"]], self.points[:, pairs["j"]]), pairs["i"]
 

@@ -25,12 +25,14 @@ def placeholders(survey: Survey, frame: Frame) -> Mask:
         return rows
     reach = np.zeros(len(rows))
     reach[rows] = np.hypot(*survey.firsts[:, rows])
-    points = rows & (reach == 0) & (survey.footprint.firsts == survey.footprint.centres)
+    points: Mask = rows & (reach == 0) & (survey.footprint.firsts == survey.footprint.centres)
     for suspects in (rows, points):
         nearest, on_axes = _others(survey, suspects)
         if nearest == np.inf:
             return points
-        lonely = nearest > max(5 * reach[suspects].max(initial=0), LONELY_M[frame.is_geographic] / frame.unit_m)
+        lonely = nearest > max(
+            5 * reach[suspects].max(initial=0), LONELY_M[frame.is_geographic] / frame.unit_m
+        )
         # A grid has a point at the origin, and others along the axes.
         if (lonely or (suspects is points and points.sum() > 1)) and on_axes < 2:
             return suspects

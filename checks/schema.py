@@ -23,7 +23,9 @@ class Column:
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:
-        return cls(field.name, str(field.type), _kind(field.type), row_id=ROW_ID in (field.metadata or {}))
+        return cls(
+            field.name, str(field.type), _kind(field.type), row_id=ROW_ID in (field.metadata or {})
+        )
 
 
 def _kind(type_: pa.DataType) -> str:
@@ -61,9 +63,13 @@ def judge_schema(columns: Sequence[Column], last: Sequence[Column] | None) -> Re
             if not before.row_id:
                 faults.append(f'column "{before.name}" is gone')
         elif not compatible(before, now[before.name]):
-            faults.append(f'column "{before.name}" was {before.type} and is {now[before.name].type}')
+            faults.append(
+                f'column "{before.name}" was {before.type} and is {now[before.name].type}'
+            )
     added = ", ".join(f'"{name}"' for name in now if name not in {column.name for column in last})
     news = f" New: {added}." if added else ""
     if faults:
-        return Result(Check.SCHEMA, False, f"Against the last good version, {'; '.join(faults)}.{news}")
+        return Result(
+            Check.SCHEMA, False, f"Against the last good version, {'; '.join(faults)}.{news}"
+        )
     return Result(Check.SCHEMA, True, f"Every column of the last good version is there.{news}")

@@ -1,4 +1,4 @@
-"""The commonest mistakes as plain arithmetic, so that trying them costs a clean delivery nothing."""
+"""The commonest mistakes as plain arithmetic, which costs a clean delivery nothing to try."""
 
 from collections.abc import Callable
 from dataclasses import replace

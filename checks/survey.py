@@ -85,7 +85,7 @@ class Survey:
     def flagged(self, flag: Flag) -> Mask:
         if not self.raised & flag:
             return np.zeros(len(self), bool)
-        return self.flags & np.uint16(flag) != 0
+        return np.asarray(self.flags & np.uint16(flag) != 0)
 
     def count(self, flag: Flag) -> int:
         return int(np.count_nonzero(self.flagged(flag))) if self.raised & flag else 0

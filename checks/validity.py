@@ -44,7 +44,7 @@ def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
 
 
 def _star_shaped(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
-    """Closed runs that go round their centre once, never turning back. These cannot self-intersect."""
+    """Closed runs that go once round their centre, never turning back, so cannot self-intersect."""
     x, y = points - np.repeat((run_bounds[:2] + run_bounds[2:]) / 2, shapes.size, axis=1)
     first, last = shapes.first, shapes.last
     turn = np.zeros(len(x))
@@ -79,11 +79,16 @@ def flaws(shapes: Shapes) -> list[Flaw]:
 def mended(geometries: Geometries) -> Geometries:
     """Valid geometries of the same dimension; None where nothing of that dimension is left."""
     result = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
-    lost = shapely.is_empty(result) | (shapely.get_dimensions(result) != shapely.get_dimensions(geometries))
-    return np.where(lost | ~shapely.is_valid(result), None, result)  # type: ignore[call-overload,no-any-return]
+    lost = shapely.is_empty(result) | (
+        shapely.get_dimensions(result) != shapely.get_dimensions(geometries)
+    )
+    result[lost | ~shapely.is_valid(result)] = None
+    return np.asarray(result)
 
 
-def judge_validity(*, features: int, failures: int, repaired: int, examples: Sequence[Flaw], mending: bool) -> Result:
+def judge_validity(
+    *, features: int, failures: int, repaired: int, examples: Sequence[Flaw], mending: bool
+) -> Result:
     if not failures:
         after = f", {repaired:,} of them after repair" if repaired else ""
         return Result(Check.VALIDITY, True, f"All geometries are valid{after}.")

@@ -22,7 +22,9 @@ def parse_url(url: str) -> sa.URL:
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError("A database URL looks like postgresql://user:password@host/name.") from None
+        raise ConfigError(
+            "A database URL looks like postgresql://user:password@host/name."
+        ) from None
     if "@" in (parsed.host or ""):
         raise ConfigError("In a database URL, write an @ in the password as %40.")
     plain = parsed.drivername in ("postgres", "postgresql")
@@ -32,8 +34,12 @@ def parse_url(url: str) -> sa.URL:
 def engine_for(url: str) -> sa.Engine:
     """No pool: steps are forked, and a connection must not be shared with a child."""
     parsed = parse_url(url)
-    arguments: dict[str, Any] = {"timeout": _SQLITE_WAIT_S} if parsed.get_backend_name() == "sqlite" else _KEEPALIVE
-    return sa.create_engine(parsed, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True)
+    arguments: dict[str, Any] = (
+        {"timeout": _SQLITE_WAIT_S} if parsed.get_backend_name() == "sqlite" else _KEEPALIVE
+    )
+    return sa.create_engine(
+        parsed, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True
+    )
 
 
 @contextmanager

@@ -99,7 +99,9 @@ def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
         options = _Pointer(_function("GDALVectorTranslateOptionsNew")(argv, None))
         opened = _Pointer(_function("GDALOpenEx")(bytes(source), 4, None, None, None))
         run = _function("GDALVectorTranslate")
-        written = opened and _Pointer(run(bytes(target), None, 1, ctypes.byref(opened), options, None))
+        written = opened and _Pointer(
+            run(bytes(target), None, 1, ctypes.byref(opened), options, None)
+        )
         close = _function("GDALClose", ctypes.c_int)
         failed = not written or close(written)
         reason = _function("CPLGetLastErrorMsg", ctypes.c_char_p)().decode(errors="replace")

@@ -17,12 +17,18 @@ from resources.sources import BLOCK, Sighting, Snapshot, digest, save
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # a sensor's whole tick has a minute
-RETRIES = Retry(total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), respect_retry_after_header=False)
+RETRIES = Retry(
+    total=3,
+    backoff_factor=0.5,
+    status_forcelist=(429, 500, 502, 503, 504),
+    respect_retry_after_header=False,
+)
 _KNOWN = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
 # Servers answer queries from addresses with no file name. The media type then gives the format.
 _MEDIA = {
     "geopackage": ".gpkg", "flatgeobuf": ".fgb", "parquet": ".parquet", "spreadsheetml": ".xlsx",
-    "kmz": ".kmz", "kml": ".kml", "gzip": ".gz", "zip": ".zip", "json": ".json", "csv": ".csv", "xml": ".gml",
+    "kmz": ".kmz", "kml": ".kml", "gzip": ".gz", "zip": ".zip", "json": ".json", "csv": ".csv",
+    "xml": ".gml",
 }  # fmt: skip
 
 
@@ -31,11 +37,15 @@ class HttpSource:
     url: str
 
     @contextmanager
-    def _request(self, method: str, url: str, timeout: float | tuple[int, int]) -> Iterator[requests.Response]:
+    def _request(
+        self, method: str, url: str, timeout: float | tuple[int, int]
+    ) -> Iterator[requests.Response]:
         try:
             with requests.Session() as session:
                 for scheme in ("http://", "https://"):
-                    session.mount(scheme, HTTPAdapter(max_retries=RETRIES if method == "GET" else 1))
+                    session.mount(
+                        scheme, HTTPAdapter(max_retries=RETRIES if method == "GET" else 1)
+                    )
                 with session.request(method, url, timeout=timeout, stream=True) as response:
                     yield response
         except requests.RequestException as error:
@@ -45,7 +55,9 @@ class HttpSource:
         """A bare Shapefile's other parts stand beside it."""
         address, file = urlsplit(self.url), PurePosixPath(name)
         sidecars = parts.SIDECARS[".shp"] if address.path.endswith(".shp") else ()
-        beside = {file.stem + s: address._replace(path=address.path[:-4] + s).geturl() for s in sidecars}
+        beside = {
+            file.stem + s: address._replace(path=address.path[:-4] + s).geturl() for s in sidecars
+        }
         return {name: self.url} | beside
 
     def look(self) -> Sighting:
@@ -62,7 +74,9 @@ class HttpSource:
     def snapshot(self, folder: Path) -> Snapshot:
         with self._request("GET", self.url, TIMEOUT_S) as response:
             if response.status_code in (404, 410):
-                raise DeliveryError(f"source: nothing is at {self.url} (HTTP {response.status_code}).")
+                raise DeliveryError(
+                    f"source: nothing is at {self.url} (HTTP {response.status_code})."
+                )
             name, stamps = _file_name(response), [_stamp(response)]
             hashes = [self._save(response, folder / name)]
         for sidecar, url in [*self._urls(name).items()][1:]:

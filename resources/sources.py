@@ -52,11 +52,10 @@ def source_at(address: str, root: Path, *, layer: str | None = None, settle_s: f
         from resources.http import HttpSource
 
         return HttpSource(address)
-    if address.startswith("postgres"):
-        if "://" in address:
-            from resources.postgis.source import TableSource
+    if re.match(r"postgres(ql)?(\+\w+)?://", address):
+        from resources.postgis.source import TableSource
 
-            return TableSource(address, layer)
+        return TableSource(address, layer)
     return FileSource(address, root, settle_s)
 
 
@@ -74,7 +73,9 @@ def save(blocks: Iterable[bytes], target: Path) -> str:
             sink.write(block)
             hashed.result()
             if sink.tell() > limits.UNPACKED_BYTES:
-                raise DeliveryError(f"{target.name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB.")
+                raise DeliveryError(
+                    f"{target.name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
+                )
     return content.hexdigest()
 
 
@@ -95,7 +96,11 @@ class FileSource:
             return whole.parent, [whole] if whole.exists() else []
         head = self.address[: self.address.rfind("/", 0, wild.start()) + 1]
         folder = location(head or ".", self.root)
-        found = [p for p in folder.glob(self.address[len(head) :]) if not is_clutter(p.name) and p.exists()]
+        found: list[Any] = [
+            p
+            for p in folder.glob(self.address[len(head) :])
+            if not is_clutter(p.name) and p.exists()
+        ]
         sidecars = {str(part) for path in found if not path.is_dir() for part in parts(path)[1:]}
         found = [path for path in found if str(path) not in sidecars]
         return folder, sorted(found, key=lambda p: (_modified(p), p.name), reverse=True)
@@ -108,7 +113,11 @@ class FileSource:
         if isinstance(path, Path):
             require_inside(folder, files)
         stamps = [(file.name, _stamp(file)) for file in files]
-        return path, files, Sighting(path.name, digest(stamps), passed_over=tuple(p.name for p in matches[1:]))
+        return (
+            path,
+            files,
+            Sighting(path.name, digest(stamps), passed_over=tuple(p.name for p in matches[1:])),
+        )
 
     def look(self) -> Sighting:
         with storage_failures(self.address):
@@ -129,7 +138,9 @@ class FileSource:
             if self.look().fingerprint != before.fingerprint:
                 raise StillArrivingError(f"{path.name} is still being written.")
         (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
-        content = next(iter(hashes.values())) if len(hashes) == 1 else digest(sorted(hashes.items()))
+        content = (
+            next(iter(hashes.values())) if len(hashes) == 1 else digest(sorted(hashes.items()))
+        )
         return Snapshot(folder / path.name, content, before)
 
 
@@ -138,8 +149,8 @@ def _blocks(file: "Path | UPath") -> Iterator[bytes]:
         yield from iter(lambda: source.read(BLOCK), b"")
 
 
-def _modified(path: "Path | UPath") -> float:
-    return max(file.stat().st_mtime for file in parts(path) or [path])  # type: ignore[type-var,attr-defined,no-any-return]
+def _modified(path: Any) -> float:
+    return float(max(file.stat().st_mtime for file in parts(path) or [path]))
 
 
 def _stamp(file: "Path | UPath") -> object:

@@ -1,9 +1,9 @@
 """Where files live: the published ones, the archive behind them, and scratch space.
 
-    <store>/<layer>.parquet                     what consumers read
-    <archive>/versions/<layer>/<version>/       the artifact and its footprint
-    <archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
-    <archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
+<store>/<layer>.parquet                     what consumers read
+<archive>/versions/<layer>/<version>/       the artifact and its footprint
+<archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
+<archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
 """
 
 import os
@@ -13,14 +13,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from upath import UPath
 
 from resources.errors import ConfigError, ServiceError
 
 Location: TypeAlias = Path | UPath
-_S3_OPTIONS = {
+_S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # other workers write too
     "config_kwargs": {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}},
 }
@@ -33,7 +33,7 @@ def location(address: str, root: Path) -> Location:
         raise ConfigError(f"{address} is neither a path nor an s3:// URL.")
     if find_spec("s3fs") is None:
         raise ConfigError(f"{address} needs the s3 extra: pip install 'spatial-assets[s3]'")
-    return UPath(address, **_S3_OPTIONS)  # type: ignore[arg-type]
+    return UPath(address, protocol="s3", **_S3_OPTIONS)
 
 
 @contextmanager
@@ -43,7 +43,9 @@ def storage_failures(what: object) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp")):
             reason = getattr(error, "strerror", None) or error
-            raise ServiceError(f"{getattr(error, 'filename', None) or what} could not be used: {reason}.") from None
+            raise ServiceError(
+                f"{getattr(error, 'filename', None) or what} could not be used: {reason}."
+            ) from None
         raise
 
 
@@ -103,10 +105,13 @@ class Store:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def keep(self, folder: Path, key: str) -> None:
+    def keep(self, folder: Path, key: str, scratch: Path) -> None:
         """Move a scratch folder's files into the archive."""
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             _install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
+        if not isinstance(self.archive, Path):  # spare `fetch` the download
+            shutil.rmtree(scratch / "fetched" / key, ignore_errors=True)
+            shutil.move(folder, scratch / "fetched" / key)
 
     def fetch(self, key: str, scratch: Path) -> Path:
         """An archived file or folder on this machine's disk, to be read only."""
@@ -144,4 +149,8 @@ class Store:
 
     def published_names(self) -> set[str]:
         with storage_failures(self.published):
-            return {path.name for path in self.published.iterdir()} if self.published.exists() else set()
+            return (
+                {path.name for path in self.published.iterdir()}
+                if self.published.exists()
+                else set()
+            )

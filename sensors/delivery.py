@@ -12,7 +12,9 @@ from sensors.plan import is_new, sight
 LOOK_BUDGET_S = 30
 
 
-def delivery_sensor(watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int) -> dg.SensorDefinition:
+def delivery_sensor(
+    watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
+) -> dg.SensorDefinition:
     @dg.sensor(
         name="delivery_sensor",
         asset_selection=target,

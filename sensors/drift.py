@@ -16,13 +16,15 @@ _MEANING = {
 }
 
 
-def drift_sensor(watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int) -> dg.SensorDefinition:
+def drift_sensor(
+    watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
+) -> dg.SensorDefinition:
     @dg.sensor(
         name="drift_sensor",
         asset_selection=target,
         minimum_interval_seconds=interval_s,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Rebuilds exactly the layers that an incident, a decision or a new version affects.",
+        description="Rebuilds exactly what an incident, a decision or a new version affects.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
@@ -51,7 +53,10 @@ def observations(standing: Standing, shown: Mapping[str, str]) -> list[dg.AssetO
     for name in standing.lineage.parents:
         state = standing.frozen.get(name)
         if state != shown.get(name):
-            facts = {"state": str(state or "unfrozen"), "frozen": state is not None}
+            facts: dict[str, str | bool] = {
+                "state": str(state or "unfrozen"),
+                "frozen": bool(state),
+            }
             facts["sweep"] = sweeps.get(name, "") if state else ""
             meaning = f"Frozen ({state}). {_MEANING[state]}" if state else "No longer frozen."
             events.append(dg.AssetObservation(graph.key_of(name), meaning, metadata=facts))

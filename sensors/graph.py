@@ -19,7 +19,10 @@ def lineage_of(graph: "AssetGraph", layers: Collection[str]) -> Lineage:
         for child in graph.get(pending.pop()).child_keys - keys:
             keys.add(child)
             pending.append(child)
-    parents = {name_of(key): sorted(map(name_of, graph.get(key).parent_keys & keys)) for key in sorted(keys)}
+    parents = {
+        name_of(key): sorted(map(name_of, graph.get(key).parent_keys & keys))
+        for key in sorted(keys)
+    }
     return Lineage(parents, frozenset(parents).difference(layers))
 
 
@@ -34,15 +37,23 @@ def key_of(name: str) -> dg.AssetKey:
 def unlaunchable(graph: "AssetGraph", lineage: Lineage) -> set[str]:
     """Users' assets that are only declared, or that would need a partition chosen."""
     nodes: dict[str, Any] = {name: graph.get(key_of(name)) for name in lineage.foreign}
-    return {name for name, node in nodes.items() if node.is_partitioned or not node.is_materializable}
+    return {
+        name for name, node in nodes.items() if node.is_partitioned or not node.is_materializable
+    }
 
 
 def selection(graph: "AssetGraph", names: Iterable[str]) -> list[dg.AssetKey]:
     """With the other outputs of any multi-asset that cannot be run in part."""
-    return sorted({key for name in names for key in graph.get(key_of(name)).execution_set_asset_keys})
+    return sorted(
+        {key for name in names for key in graph.get(key_of(name)).execution_set_asset_keys}
+    )
 
 
 def built_at(instance: dg.DagsterInstance, lineage: Lineage) -> dict[str, float]:
     records = instance.get_asset_records([*map(key_of, lineage.foreign)]) if lineage.foreign else ()
     entries = (record.asset_entry for record in records)
-    return {name_of(e.asset_key): e.last_materialization.timestamp for e in entries if e.last_materialization}
+    return {
+        name_of(e.asset_key): e.last_materialization.timestamp
+        for e in entries
+        if e.last_materialization
+    }

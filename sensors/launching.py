@@ -44,18 +44,26 @@ class Tick:
         self.lineage = graph.lineage_of(self.graph, watch.layers)
         # Runs are read before the ledger: one that ends in between must not look undone.
         self.busy = busy_assets(context.instance, watch.ledger, self.lineage, watch.poll)
-        self.standing = Standing(self.lineage, watch.ledger.books(self.lineage.layers), watch.recipe)
+        self.standing = Standing(
+            self.lineage, watch.ledger.books(self.lineage.layers), watch.recipe
+        )
         self.memory: dict[str, Any] = json.loads(context.cursor or "{}")
 
     @cached_property
     def _held(self) -> set[str]:
-        return self.busy | self.lineage.below(self.busy) | graph.unlaunchable(self.graph, self.lineage)
+        return (
+            self.busy | self.lineage.below(self.busy) | graph.unlaunchable(self.graph, self.lineage)
+        )
 
-    def launch(self, cause: str, due: Mapping[str, str], events: list[dg.AssetObservation] | None = None) -> dg.SensorResult:
+    def launch(
+        self, cause: str, due: Mapping[str, str], events: list[dg.AssetObservation] | None = None
+    ) -> dg.SensorResult:
         """`due` has a signature for each asset. Tries are counted afresh when it changes."""
         signatures = {name: digest(signature)[:12] for name, signature in due.items()}
         tries = {n: t for n, t in self.memory.get("tries", {}).items() if t[0] == signatures.get(n)}
-        seeds = {name for name in due if name not in self._held and self._may_try(name, tries.get(name))}
+        seeds = {
+            name for name in due if name not in self._held and self._may_try(name, tries.get(name))
+        }
         plan = rebuild_plan(self.standing, seeds, self._held)
         requests = []
         for incidents, names in [*self._by_incident(plan).items()][:MOST_RUNS]:
@@ -83,19 +91,26 @@ class Tick:
             return bool(time.time() - when >= self.watch.poll.total_seconds() * 3 ** (count - 1))
         if name not in self.lineage.foreign and not self.standing.incident(name, Trouble.FAILURE):
             with self.watch.ledger.write() as records:
-                summary = f"{MOST_TRIES} runs in a row did not finish it. See their logs in Dagster."
+                summary = (
+                    f"{MOST_TRIES} runs in a row did not finish it. See their logs in Dagster."
+                )
                 records.report_trouble(name, Trouble.FAILURE, "crashed", summary)
         return False
 
     def _by_incident(self, plan: list[str]) -> dict[str, set[str]]:
         """One run for each incident's subgraph, and one for all routine work."""
-        books = self.standing.books
-        reach = {
-            i.id: {i.layer} | (self.lineage.below([i.layer]) if i.kind == Trouble.RECALL else set())
-            for i in (books.incidents if plan else ())
-        }
         runs: dict[str, set[str]] = {}
         for component in self.lineage.components(set(plan)):
-            incidents = ",".join(str(number) for number, names in reach.items() if names & component)
-            runs.setdefault(incidents, set()).update(component)
+            runs.setdefault(incidents_of(self.standing, component), set()).update(component)
         return runs
+
+
+def incidents_of(standing: Standing, names: set[str]) -> str:
+    """The open incidents that a run of these assets deals with, as a tag."""
+    incidents = standing.books.incidents
+    above = standing.lineage.above(names) if incidents else set()
+    return ",".join(
+        str(i.id)
+        for i in incidents
+        if i.layer in names or (i.kind == Trouble.RECALL and i.layer in above)
+    )

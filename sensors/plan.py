@@ -7,7 +7,9 @@ from resources.sources import MISSING, Sighting, Source
 from sensors.standing import Standing
 
 
-def rebuild_plan(standing: Standing, seeds: Collection[str], held: Collection[str] = ()) -> list[str]:
+def rebuild_plan(
+    standing: Standing, seeds: Collection[str], held: Collection[str] = ()
+) -> list[str]:
     """The seeds and what lies below them, in dependency order, less whatever cannot be built.
 
     That is anything `held`, and anything with an input that is frozen or was never built and
@@ -18,7 +20,11 @@ def rebuild_plan(standing: Standing, seeds: Collection[str], held: Collection[st
     for name in lineage.order:
         parents = lineage.parents[name]
         wanted = name in seeds or any(parent in planned for parent in parents)
-        if wanted and name not in held and all(p in planned or standing.is_usable(p) for p in parents):
+        if (
+            wanted
+            and name not in held
+            and all(p in planned or standing.is_usable(p) for p in parents)
+        ):
             planned[name] = None
     return list(planned)
 
@@ -29,7 +35,9 @@ def overdue(standing: Standing, built_at: Mapping[str, float]) -> dict[str, str]
     `built_at` is when each of a user's own assets was last materialized.
     """
     lineage, books = standing.lineage, standing.books
-    changed_at = {name: p.published_at.timestamp() for name, p in books.published.items()} | dict(built_at)
+    changed_at = {name: p.published_at.timestamp() for name, p in books.published.items()} | dict(
+        built_at
+    )
     found = {}
     for name, parents in lineage.parents.items():
         # Terms can recur, as after a rollback. Together with these times they cannot.

@@ -22,7 +22,9 @@ _UNFINISHED = [
 ]
 
 
-def busy_assets(instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, poll: timedelta) -> set[str]:
+def busy_assets(
+    instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, poll: timedelta
+) -> set[str]:
     """Those of unfinished runs. A run found dead is marked as failed instead."""
     busy: set[str] = set()
     patience_s = max(STALL_POLLS * poll.total_seconds(), LEAST_STALL_S)
@@ -30,7 +32,10 @@ def busy_assets(instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, 
         snapshot = run.execution_plan_snapshot_id
         keys = run.asset_selection
         if keys is None and snapshot:
-            keys = {dg.AssetKey.from_user_string(k) if isinstance(k, str) else k for k in instance.get_execution_plan_snapshot(snapshot).asset_selection}
+            keys = {
+                dg.AssetKey.from_user_string(k) if isinstance(k, str) else k
+                for k in instance.get_execution_plan_snapshot(snapshot).asset_selection
+            }
         names = {name_of(key) for key in keys or ()} & lineage.parents.keys()
         if names and _is_dead(instance, run, ledger, lineage, patience_s):
             instance.report_run_failed(run, "No process is working on this run any more.")
@@ -41,7 +46,13 @@ def busy_assets(instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, 
     return busy
 
 
-def _is_dead(instance: dg.DagsterInstance, run: dg.DagsterRun, ledger: Ledger, lineage: Lineage, patience_s: float) -> bool:
+def _is_dead(
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    ledger: Ledger,
+    lineage: Lineage,
+    patience_s: float,
+) -> bool:
     """A layer's step holds the layer's lock throughout, and a lock dies with its process."""
     if run.status is dg.DagsterRunStatus.QUEUED:
         return False

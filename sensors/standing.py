@@ -53,7 +53,9 @@ class Standing:
 
     def is_usable(self, name: str) -> bool:
         """Whether something may be built from it as it stands."""
-        return name not in self.frozen and (name in self.books.served or name in self.lineage.foreign)
+        return name not in self.frozen and (
+            name in self.books.served or name in self.lineage.foreign
+        )
 
     @cached_property
     def _troubles(self) -> dict[tuple[str, str], Incident]:
@@ -64,7 +66,9 @@ class Standing:
 
     @cached_property
     def _behind(self) -> set[str]:
-        due = [n for n in self.lineage.layers if self.is_due(n) or self.incident(n, Trouble.FAILURE)]
+        due = [
+            n for n in self.lineage.layers if self.is_due(n) or self.incident(n, Trouble.FAILURE)
+        ]
         return set(due)
 
     def state(self, layer: str) -> State:

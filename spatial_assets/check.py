@@ -19,7 +19,8 @@ from spatial_assets.gate.report import Report
 from spatial_assets.values import parse_crs, parse_encoding, parse_extent
 
 FilePath = str | os.PathLike[str]
-Raw, Parsed = TypeVar("Raw"), TypeVar("Parsed")
+Raw = TypeVar("Raw")
+Parsed = TypeVar("Parsed")
 
 
 def check_delivery(
@@ -52,7 +53,9 @@ def check_delivery(
     extent = _parsed("expect_bbox", parse_extent, expect_bbox)
     with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
         folder, opener = Path(scratch, "delivery"), _opener(file, options)
-        last = _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
+        last = (
+            _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
+        )
         judged = judge(opener, Rules(crs, extent, baseline=last), folder, write=False)
         if report:
             from spatial_assets.evidence import write_page
@@ -87,5 +90,7 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
     if judged.report.verdict is not Verdict.OK and crs:
         judged = judge(opener, Rules(crs, accepted=True), folder, write=False)
     if judged.report.verdict is not Verdict.OK:
-        raise DeliveryError(f"{file.name} cannot serve as a baseline. {judged.report.failures[0].message}")
+        raise DeliveryError(
+            f"{file.name} cannot serve as a baseline. {judged.report.failures[0].message}"
+        )
     return Baseline(judged.report, judged.seen.survey.footprint)

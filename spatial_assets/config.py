@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from checks.extent import Extent
+from resources.errors import redact
 from spatial_assets.values import parse_crs, parse_duration, parse_encoding, parse_extent
 
 KINDS = ("source", "join", "nearest", "measure", "tiles", "python")
@@ -51,7 +52,7 @@ def _clock(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_layer_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-Address = Annotated[str, BeforeValidator(_address), Field(min_length=1, repr=False)]
+Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
@@ -59,6 +60,11 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    def __repr__(self) -> str:
+        return redact(super().__repr__())
+
+    __str__ = __repr__
 
 
 class Override(_Model):
@@ -69,13 +75,13 @@ class Override(_Model):
 
 
 class Alerts(_Model):
-    failures_per_hour: float = Field(20, ge=0)
+    failures_per_hour: float = Field(default=20, ge=0)
     clean_for: Duration = timedelta(days=30)
 
 
 class Layer(_Model):
     description: str | None = None
-    source_group: str | None = Field(None, pattern=r"^[\w][\w .-]{0,62}$")
+    source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -114,7 +120,7 @@ class Join(Pair):
 
 
 class Nearest(Pair):
-    within_m: float | None = Field(None, gt=0)
+    within_m: float | None = Field(default=None, gt=0)
 
 
 class MatchingLayer(FeatureLayer):
@@ -156,8 +162,8 @@ class PythonLayer(FeatureLayer):
 
 class TilesLayer(Layer):
     tiles: Names
-    min_zoom: int = Field(0, ge=0, le=22)
-    max_zoom: int | None = Field(None, ge=0, le=22)
+    min_zoom: int = Field(default=0, ge=0, le=22)
+    max_zoom: int | None = Field(default=None, ge=0, le=22)
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -198,7 +204,7 @@ class ProjectConfig(_Model):
     postgis: Address | None = None
     broker: Address | None = None
     definitions: Address | None = None
-    keep_versions: int = Field(5, ge=1)
+    keep_versions: int = Field(default=5, ge=1)
     schedule: Annotated[time | None, BeforeValidator(_clock)] = time(3)
     timezone: ZoneInfo = ZoneInfo("UTC")
     poll_every: Duration = timedelta(seconds=15)
@@ -210,7 +216,9 @@ class ProjectConfig(_Model):
         for name, layer in self.layers.items():
             where = f"layers.{name}.{kind_of(layer)}"
             if lowered.setdefault(name.lower(), name) != name:
-                raise ValueError(f"layers.{name}: differs from {lowered[name.lower()]} only in case")
+                raise ValueError(
+                    f"layers.{name}: differs from {lowered[name.lower()]} only in case"
+                )
             for parent in layer.parents:
                 if parent not in self.layers:
                     raise ValueError(f'{where}: there is no layer "{parent}"')
@@ -219,7 +227,9 @@ class ProjectConfig(_Model):
             if isinstance(layer, FeatureLayer) and "postgis" in layer.exports and not self.postgis:
                 raise ValueError(f"layers.{name}.exports: postgis needs a top-level `postgis:` URL")
         try:
-            TopologicalSorter({name: layer.parents for name, layer in self.layers.items()}).prepare()
+            TopologicalSorter(
+                {name: layer.parents for name, layer in self.layers.items()}
+            ).prepare()
         except CycleError as cycle:
             raise ValueError(f"layers: {' feeds '.join(cycle.args[1])}, which is a cycle") from None
         return self

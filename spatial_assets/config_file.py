@@ -15,7 +15,12 @@ from spatial_assets import config
 from spatial_assets.config import KINDS, ProjectConfig
 
 _KNOWN_KEYS = sorted(
-    {key for model in vars(config).values() if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel for key in model.model_fields}
+    {
+        key
+        for model in vars(config).values()
+        if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel
+        for key in model.model_fields
+    }
 )
 
 
@@ -31,7 +36,9 @@ class _Loader(yaml.CSafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f'"{key.value}" is given twice', problem_mark=key.start_mark
+                )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -46,7 +53,9 @@ def load_config(path: Path) -> ProjectConfig:
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path.name}, line {line}: {error.problem}.{_hint(path, line)}") from None
+        raise ConfigError(
+            f"{path.name}, line {line}: {error.problem}.{_hint(path, line)}"
+        ) from None
     except yaml.YAMLError:
         raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(raw, dict):
@@ -54,14 +63,20 @@ def load_config(path: Path) -> ProjectConfig:
     try:
         return ProjectConfig.model_validate(_expanded(raw, (path.name,)))
     except ValidationError as error:
-        raise ConfigError("\n".join(f"{path.name}: {_sentence(e, raw)}." for e in error.errors())) from None
+        raise ConfigError(
+            "\n".join(f"{path.name}: {_sentence(e, raw)}." for e in error.errors())
+        ) from None
 
 
 def _hint(path: Path, line: int) -> str:
     text = b"".join(path.read_bytes().splitlines()[line - 1 : line])
     if b"\t" in text:
         return " Indent with spaces, not tabs."
-    return " Put a value that has ${…}, * or a colon in single quotes." if re.search(rb"\$\{|\*|:.*: |\\", text) else ""
+    return (
+        " Put a value that has ${…}, * or a colon in single quotes."
+        if re.search(rb"\$\{|\*|:.*: |\\", text)
+        else ""
+    )
 
 
 def _expanded(value: Any, where: tuple[str, ...]) -> Any:
@@ -69,7 +84,9 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
 
     def variable(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):
-            raise ConfigError(f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}.")
+            raise ConfigError(
+                f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
+            )
         return os.environ[found[1]]
 
     if len(where) > 8:
@@ -79,7 +96,8 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
         return {
             key: _expanded(item, (*where, str(key)))
             for key, item in value.items()
-            if (item is not None or blank_is_layer) and not (len(where) == 1 and str(key).startswith("x-"))
+            if (item is not None or blank_is_layer)
+            and not (len(where) == 1 and str(key).startswith("x-"))
         }
     if isinstance(value, list):
         return [_expanded(item, (*where, str(number))) for number, item in enumerate(value)]

@@ -106,7 +106,11 @@ class Project:
     def shown(self, key: str) -> str:
         """A place in the archive, as a person in the current folder would type it."""
         path = self.store.archive / key
-        return os.path.relpath(path) if isinstance(path, Path) and path.is_relative_to(Path.cwd()) else str(path)
+        return (
+            os.path.relpath(path)
+            if isinstance(path, Path) and path.is_relative_to(Path.cwd())
+            else str(path)
+        )
 
 
 @lru_cache(maxsize=8)

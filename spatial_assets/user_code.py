@@ -28,7 +28,10 @@ def _imports(source: bytes) -> list[str]:
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
                 base = "." * node.level + (node.module or "")
-                names += [base, *(f"{base}.{a.name}" if node.module else base + a.name for a in node.names)]
+                names += [
+                    base,
+                    *(f"{base}.{a.name}" if node.module else base + a.name for a in node.names),
+                ]
     return names
 
 
@@ -59,7 +62,11 @@ def load_module(root: Path, module: str) -> ModuleType:
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
     sources = _sources(root, path)
     for name, loaded in list(sys.modules.items()):
-        if name != "__main__" and (file := vars(loaded).get("__file__") if isinstance(loaded, ModuleType) else None) and file in map(str, sources):
+        if (
+            name != "__main__"
+            and (file := vars(loaded).get("__file__") if isinstance(loaded, ModuleType) else None)
+            and file in map(str, sources)
+        ):
             del sys.modules[name]
     if str(root) not in sys.path:
         sys.path.append(str(root))  # last, so that a user's resources.py hides nothing of ours

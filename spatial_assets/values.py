@@ -27,7 +27,9 @@ def parse_crs(value: object) -> str:
     try:
         horizontal(text)
     except CRSError:
-        raise ValueError(f'"{value}" is not a CRS that PROJ knows. Write it like EPSG:27700') from None
+        raise ValueError(
+            f'"{value}" is not a CRS that PROJ knows. Write it like EPSG:27700'
+        ) from None
     if is_placeholder(text):
         raise ValueError(f'"{value}" gives no horizontal position on Earth')
     return text
@@ -41,8 +43,14 @@ def parse_extent(value: str | Iterable[float | str]) -> Extent:
     try:
         extent = Extent(*map(float, value.split(",") if isinstance(value, str) else value))
     except (TypeError, ValueError):
-        raise ValueError("give four numbers, with decimal points: west, south, east, north") from None
-    if not (-180 <= extent.west <= 180 and -180 <= extent.east <= 180 and -90 <= extent.south < extent.north <= 90):
+        raise ValueError(
+            "give four numbers, with decimal points: west, south, east, north"
+        ) from None
+    if not (
+        -180 <= extent.west <= 180
+        and -180 <= extent.east <= 180
+        and -90 <= extent.south < extent.north <= 90
+    ):
         raise ValueError("give west, south, east, north in degrees, with south below north")
     return extent
 
@@ -54,7 +62,10 @@ def parse_duration(value: object) -> timedelta:
     """
     if isinstance(value, timedelta):
         return value
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)", str(value).strip())
+    found = re.fullmatch(
+        r"(\d+(?:\.\d+)?) ?([smhdw]|(?:sec|second|min|minute|hour|day|week)s?)",
+        str(value).strip(),
+    )
     if not found:
         raise ValueError(f'"{value}" is not a length of time such as 30s, 15m, 6h, 7d or 2w')
     return timedelta(**{_UNITS[found[2][0]]: float(found[1])})
@@ -65,4 +76,6 @@ def parse_encoding(value: str) -> str:
         b"".decode(value)
         return codecs.lookup(value).name
     except LookupError:
-        raise ValueError(f'"{value}" is not a text encoding. Try cp1252, latin-1 or utf-8') from None
+        raise ValueError(
+            f'"{value}" is not a text encoding. Try cp1252, latin-1 or utf-8'
+        ) from None

@@ -17,7 +17,10 @@ from resources.formats.features import GEOMETRY, Features, distinct_names, free_
 
 
 def as_json(values: pa.Array) -> pa.Array:
-    texts = [None if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in values.to_pylist()]
+    texts = [
+        None if v is None else json.dumps(v, default=str, ensure_ascii=False)
+        for v in values.to_pylist()
+    ]
     return pa.array(texts, pa.string())
 
 
@@ -33,18 +36,45 @@ def _portable(values: pa.Array) -> pa.Array:
         return values.cast(pa.timestamp(values.type.unit, "UTC"))
     if pa.types.is_duration(values.type):
         return values.cast(pa.int64())
-    exotic = (pa.types.is_uint64, pa.types.is_decimal, pa.types.is_time, pa.types.is_null, pa.types.is_string_view)
+    exotic = (
+        pa.types.is_uint64,
+        pa.types.is_decimal,
+        pa.types.is_time,
+        pa.types.is_null,
+        pa.types.is_string_view,
+    )
     return values.cast(pa.string()) if any(test(values.type) for test in exotic) else values
 
 
+def dimensions(types: Collection[str]) -> str:
+    """
+    >>> dimensions(["Point", "LineString Z"])
+    'Z'
+    """
+    return "".join(letter for letter in "ZM" if any(letter in t.partition(" ")[2] for t in types))
+
+
 def _layer_type(types: Collection[str]) -> str:
-    """pyogrio's name for the one type of a layer, or for a mixture with its dimensions."""
-    kinds = {name.split()[0] for name in types}
-    z, m = (any(letter in name.partition(" ")[2] for name in types) for letter in "ZM")
-    kind = kinds.pop() if len(kinds) == 1 else "Unknown"
-    if not m:
-        return f"{kind} Z" if z else kind
-    return "PointM" if kind == "Point" and not z else f"Measured {'3D ' * z}{kind}"
+    """pyogrio's name for a layer's one type. GeoPackage lets a mixture keep its Z and M."""
+    if len(types) != 1:
+        return "Unknown"
+    kind, _, extra = next(iter(types)).partition(" ")
+    names = {"": kind, "Z": f"{kind} Z", "M": f"Measured {kind}", "ZM": f"Measured 3D {kind}"}
+    return names[extra].replace("Measured Point", "PointM")
+
+
+def export_file(artifact: Path, path: Path, types: Collection[str], *, has_gaps: bool) -> None:
+    """`has_gaps` is for rows without geometry, which FlatGeobuf's index cannot hold."""
+    indexed = path.suffix == ".gpkg" or not has_gaps
+    # FlatGeobuf keeps Z and M only if the layer's type has them, and pyogrio cannot say "any, Z".
+    indirect = path.suffix == ".fgb" and len(types) > 1 and dimensions(types)
+    first = path.with_suffix(".staged.gpkg") if indirect else path
+    with geoparquet.read(artifact) as features:
+        features.crs = WGS84
+        write_layer(features, first, path.stem, types, indexed=indexed and not indirect)
+    if indirect:
+        index = f"SPATIAL_INDEX={'YES' if indexed else 'NO'}"
+        gdal.translate(first, path, ["-f", "FlatGeobuf", "-dim", f"XY{indirect}", "-lco", index])
 
 
 def write_layer(
@@ -53,7 +83,9 @@ def write_layer(
     """Add a layer to a `.gpkg`, or write a `.fgb`. Returns how many features it holds."""
     names = distinct_names(features.attributes.names, [GEOMETRY], fold_case=True)
     empty = [_portable(pa.array([], field.type)) for field in features.attributes]
-    schema = pa.schema([*zip(names, (values.type for values in empty), strict=True), (GEOMETRY, pa.binary())])
+    schema = pa.schema(
+        [*zip(names, (values.type for values in empty), strict=True), (GEOMETRY, pa.binary())]
+    )
     options = {"SPATIAL_INDEX": "YES" if indexed else "NO"}
     if path.suffix == ".gpkg":
         options |= {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
@@ -63,7 +95,9 @@ def write_layer(
         nonlocal count
         for batch in features.batches:
             count += len(batch)
-            yield pa.RecordBatch.from_arrays([*map(_portable, batch.columns[:-1]), batch.columns[-1]], schema=schema)
+            yield pa.RecordBatch.from_arrays(
+                [*map(_portable, batch.columns[:-1]), batch.columns[-1]], schema=schema
+            )
 
     try:
         with warnings.catch_warnings():
@@ -96,7 +130,9 @@ def write_tiles(layers: Mapping[str, Path], path: Path, zooms: tuple[int, int]) 
     options = [f"MINZOOM={zooms[0]}", f"MAXZOOM={zooms[1]}", f"NAME={path.stem}"]
     # Web Mercator ends at 85°, and a feature that reaches a pole would not transform.
     clip = ["-clipsrc", "-180", "-85.0511", "180", "85.0511"]
-    gdal.translate(staged, path, ["-f", "PMTiles", *clip, *(w for o in options for w in ("-dsco", o))])
+    gdal.translate(
+        staged, path, ["-f", "PMTiles", *clip, *(w for o in options for w in ("-dsco", o))]
+    )
     staged.unlink()
 
 

@@ -41,7 +41,9 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return next(option for option in options if option.lower() not in lowered)
 
 
-def distinct_names(names: Iterable[str], reserved: Collection[str] = (), *, fold_case: bool) -> list[str]:
+def distinct_names(
+    names: Iterable[str], reserved: Collection[str] = (), *, fold_case: bool
+) -> list[str]:
     """The names, with a number after each that repeats an earlier or reserved one."""
     names, result = list(names), list(reserved)
     for name in names:
@@ -66,7 +68,8 @@ def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
         if len(names) == 1:
             return 0
         raise DeliveryError(
-            f"{where} holds several layers: {listed}. Choose one with `layer:` in layers.yaml or --layer."
+            f"{where} holds several layers: {listed}. "
+            "Choose one with `layer:` in layers.yaml or --layer."
         )
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if name.lower() == wanted.lower()

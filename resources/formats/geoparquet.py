@@ -22,7 +22,14 @@ BATCH_BYTES = 8 * 2**20
 ROW_GROUP_BYTES = 24 * 2**20
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
-_NATIVE_DEPTH = {"point": 0, "linestring": 1, "multipoint": 1, "polygon": 2, "multilinestring": 2, "multipolygon": 3}
+_NATIVE_DEPTH = {
+    "point": 0,
+    "linestring": 1,
+    "multipoint": 1,
+    "polygon": 2,
+    "multilinestring": 2,
+    "multipolygon": 3,
+}
 
 
 @contextmanager
@@ -58,14 +65,20 @@ def read(path: Path) -> Iterator[Features]:
         with _failures(path):
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
-                rows = min(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, 65_536)
+                rows = min(
+                    BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, 65_536
+                )
                 for batch in file.iter_batches(rows, [number], [*names, name], use_threads=False):
                     wkb = _as_wkb(batch[name], described["encoding"])
-                    yield pa.RecordBatch.from_arrays([*map(batch.column, names), wkb], [*names, GEOMETRY])
+                    yield pa.RecordBatch.from_arrays(
+                        [*map(batch.column, names), wkb], [*names, GEOMETRY]
+                    )
 
     with file:
         text = json.dumps(crs) if isinstance(crs, dict) else crs
-        yield Features(pa.schema(fields), batches(), text, "crs" not in described, file.metadata.num_rows)
+        yield Features(
+            pa.schema(fields), batches(), text, "crs" not in described, file.metadata.num_rows
+        )
 
 
 def _as_wkb(values: pa.Array, encoding: str) -> pa.Array:
@@ -77,7 +90,9 @@ def _as_wkb(values: pa.Array, encoding: str) -> pa.Array:
     for _ in range(_NATIVE_DEPTH[encoding]):
         offsets.append(nested.offsets.to_numpy() - nested.offsets[0].as_py())
         nested = nested.flatten()
-    coordinates = np.column_stack([axis.to_numpy(zero_copy_only=False) for axis in nested.flatten()])
+    coordinates = np.column_stack(
+        [axis.to_numpy(zero_copy_only=False) for axis in nested.flatten()]
+    )
     geometries = np.full(len(values), None)
     kind = shapely.GeometryType[encoding.upper()]
     geometries[present] = shapely.from_ragged_array(kind, coordinates, tuple(offsets[::-1]) or None)
@@ -89,7 +104,9 @@ def read_bounds(path: Path) -> Iterator[Bounds]:
     with pq.ParquetFile(path) as file:
         column = _description(file)[1]["covering"]["bbox"]["xmin"][0]
         for batch in file.iter_batches(columns=[column]):
-            yield np.stack([side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()])
+            yield np.stack(
+                [side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()]
+            )
 
 
 class Writer:
@@ -102,7 +119,9 @@ class Writer:
         self._file = pq.ParquetWriter(
             path,
             self._schema,
-            use_dictionary=[name for name in flat if pa.types.is_string(attributes.field(name).type)],
+            use_dictionary=[
+                name for name in flat if pa.types.is_string(attributes.field(name).type)
+            ],
             write_statistics=[*flat, *(f"{self._bbox}.{side}" for side in SIDES)],
         )
         self._pending: list[pa.RecordBatch] = []
@@ -137,7 +156,11 @@ class Writer:
         }
         if np.isfinite(self._bounds).all():
             described["bbox"] = self._bounds[:, 0].tolist()
-        geo = {"geo": json.dumps({"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: described}})}
+        geo = {
+            "geo": json.dumps(
+                {"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: described}}
+            )
+        }
         # Arrow readers take metadata from their own copy of the schema, so it goes there too.
         arrow = base64.b64encode(self._schema.with_metadata(geo).serialize().to_pybytes())
         self._file.add_key_value_metadata({**geo, "ARROW:schema": arrow.decode()})

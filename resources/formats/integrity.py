@@ -60,7 +60,9 @@ def shapefile_count(parts: Mapping[str, Path]) -> int:
     records, start, length = struct.unpack_from("<4xIHH", _header(dbf, 32))
     _require_size(dbf, start + records * length)
     if records != shapes:
-        raise DeliveryError(f"{dbf.name} has {records:,} records, but {shx.name} lists {shapes:,} shapes.")
+        raise DeliveryError(
+            f"{dbf.name} has {records:,} records, but {shx.name} lists {shapes:,} shapes."
+        )
     if _has_further_shape(shp, index):
         raise DeliveryError(f"{shp.name} has more shapes than the {shapes:,} in its .shx and .dbf.")
     return int(records - _deleted_records(dbf, start, records, length))
@@ -120,7 +122,9 @@ def reply_count(path: Path, name: str) -> int | None:
         sign = "exceededTransferLimit is true"
     elif matched is not None and returned is not None and matched > returned:
         sign = f"numberMatched is {matched:,} and numberReturned is {returned:,}"
-    elif matched is None and re.search(rb'"rel"\s*:\s*"next"|FeatureCollection\b[^>]*\snext="', text):
+    elif matched is None and re.search(
+        rb'"rel"\s*:\s*"next"|FeatureCollection\b[^>]*\snext="', text
+    ):
         sign = "it links to a next page"
     else:
         return matched

@@ -67,7 +67,9 @@ def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
         if dataset.merges_layers and wanted is None and layers:
             yield _merged(dataset, layers)
             return
-        chosen = 0 if dataset.has_one_layer else choose_layer([*layers.values()], wanted, dataset.name)
+        chosen = (
+            0 if dataset.has_one_layer else choose_layer([*layers.values()], wanted, dataset.name)
+        )
         yield stack.enter_context(_layer(dataset, [*layers][chosen]))
 
 
@@ -75,7 +77,12 @@ def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
 def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
     def stream(**options: Any) -> Any:
         opened = pyogrio.open_arrow(
-            dataset.path, layer=layer, use_pyarrow=True, datetime_as_string=True, **dataset.options, **options
+            dataset.path,
+            layer=layer,
+            use_pyarrow=True,
+            datetime_as_string=True,
+            **dataset.options,
+            **options,
         )
         return stack.enter_context(opened)
 
@@ -84,15 +91,23 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
             info = pyogrio.read_info(dataset.path, layer=layer, **dataset.options)
             if info["geometry_type"] is None:
                 raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
-            as_text = {"DATE_AS_STRING": "YES"} if dataset.is_json and info["driver"] == "GeoJSON" else {}
+            as_text = (
+                {"DATE_AS_STRING": "YES"} if dataset.is_json and info["driver"] == "GeoJSON" else {}
+            )
             kinds = temporal.TYPES if as_text else ("OFTDateTime",)
-            times = {n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds}
+            times = {
+                n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds
+            }
             types = {}
             if times:
-                types = temporal.settle(stream(columns=[*times], read_geometry=False, **as_text)[1], times)
+                types = temporal.settle(
+                    stream(columns=[*times], read_geometry=False, **as_text)[1], times
+                )
             count = info["features"]
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
-            meta, reader = stream(return_fids=True, batch_size=min(max(rows, 1), MOST_BATCH_ROWS), **as_text)
+            meta, reader = stream(
+                return_fids=True, batch_size=min(max(rows, 1), MOST_BATCH_ROWS), **as_text
+            )
             empty = pa.RecordBatch.from_pylist([], schema=reader.schema)
             first = next(iter(reader), empty)
         ids = _id_field(info, first)
@@ -136,7 +151,9 @@ def _id_field(info: dict[str, Any], first: pa.RecordBatch) -> pa.Field | None:
 
 def _decoded(values: pa.Array, encoding: str) -> pa.Array:
     raw = values.view(pa.binary()).to_pylist()
-    return pa.array([None if value is None else value.decode(encoding) for value in raw], pa.string())
+    return pa.array(
+        [None if value is None else value.decode(encoding) for value in raw], pa.string()
+    )
 
 
 def _merged(dataset: Dataset, layers: dict[int, str]) -> Features:
@@ -150,7 +167,12 @@ def _merged(dataset: Dataset, layers: dict[int, str]) -> Features:
     # A folder with no times at all would make another's dates a clash of types.
     filled = {f.name: f.type for t in tables for f in t.schema if t[f.name].null_count < len(t)}
     tables = [
-        pa.table({n: t[n] if t[n].null_count < len(t) else pa.nulls(len(t), filled.get(n, t[n].type)) for n in t.column_names})
+        pa.table(
+            {
+                n: t[n] if t[n].null_count < len(t) else pa.nulls(len(t), filled.get(n, t[n].type))
+                for n in t.column_names
+            }
+        )
         for t in tables
     ]
     with _failures(dataset):

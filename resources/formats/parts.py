@@ -59,10 +59,11 @@ def parts(path: AnyPath) -> list[AnyPath]:
     """The file and its sidecars, in any letter case; or all the files in a folder."""
     if path.is_dir():
         return list(files_below(path))
-    if suffix(path) in SQLITE:
-        journals = [path.with_name(path.name + ending) for ending in JOURNALS]
-        return [path, *(j for j in journals if j.exists() and j.stat().st_size)]
     found = [path]
+    for ending in JOURNALS if suffix(path) in SQLITE else ():
+        journal = path.with_name(path.name + ending)
+        if journal.exists() and journal.stat().st_size:
+            found.append(journal)
     siblings = sorted(path.parent.iterdir(), key=str) if suffix(path) in SIDECARS else []
     for ending in SIDECARS.get(suffix(path), ()):
         matches = [p for p in siblings if _folded(p.name) == _folded(path.stem + ending)]

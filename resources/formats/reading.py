@@ -22,7 +22,9 @@ from resources.formats.unpacking import unpack
 
 
 @contextmanager
-def open_features(path: Path, options: ReadOptions, scratch: Path | None = None) -> Iterator[Features]:
+def open_features(
+    path: Path, options: ReadOptions, scratch: Path | None = None
+) -> Iterator[Features]:
     """The delivery is only read. Whatever must be written goes below `scratch`."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         found = _datasets(path, Path(folder))
@@ -71,7 +73,9 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
     sure, perhaps = parts.datasets(folder)
     if not (sure or perhaps):
         names = ", ".join(file.name for file in [*parts.files_below(folder)][:8]) or "nothing"
-        raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read. It holds {names}.")
+        raise DeliveryError(
+            f"{path.name} holds no .shp or other dataset that can be read. It holds {names}."
+        )
     return sure or perhaps
 
 
@@ -100,7 +104,9 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
     else:
         from resources.formats import ogr, staging
 
-        with ogr.read(staging.stage(path, scratch / "staged", options.encoding), options.layer) as features:
+        with ogr.read(
+            staging.stage(path, scratch / "staged", options.encoding), options.layer
+        ) as features:
             yield features
 
 
@@ -120,4 +126,6 @@ def _tidied(features: Features, where: str, encoding: str | None) -> Features:
                     raise undecodable(f'Column "{name}" of {where}', encoding) from None
             yield batch.rename_columns([*names, GEOMETRY])
 
-    return replace(features, attributes=pa.schema(fields), batches=batches(), notes=features.notes + notes)
+    return replace(
+        features, attributes=pa.schema(fields), batches=batches(), notes=features.notes + notes
+    )

@@ -47,7 +47,9 @@ def _plain(heading: str) -> str:
     >>> _plain(" Longitude (WGS84) ")
     'longitude'
     """
-    return re.sub(r"[\W_]|wgs_?84|(?<=_)(dd|deg)$", "", re.sub(r"[(\[].*", "", heading.strip().lower()))
+    return re.sub(
+        r"[\W_]|wgs_?84|(?<=_)(dd|deg)$", "", re.sub(r"[(\[].*", "", heading.strip().lower())
+    )
 
 
 def _sheet(rows: Iterator[Row], where: str, delimiter: str | None = None) -> Sheet | None:
@@ -60,9 +62,13 @@ def _sheet(rows: Iterator[Row], where: str, delimiter: str | None = None) -> She
                 continue
             if len(axes) == 2 and max(map(len, found)) > 1:
                 rivals = ", ".join(f'"{cells[i]}"' for columns in found for i in columns)
-                raise DeliveryError(f"{where} has several columns that could be its coordinates: {rivals}.")
+                raise DeliveryError(
+                    f"{where} has several columns that could be its coordinates: {rivals}."
+                )
             header = [cell.strip() for cell in cells]
-            return Sheet(header, tuple(columns[0] for columns in found), axes is _DEGREES, rows, delimiter)
+            return Sheet(
+                header, tuple(columns[0] for columns in found), axes is _DEGREES, rows, delimiter
+            )
     return None
 
 
@@ -89,16 +95,22 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
     with path.open(encoding=encoding or "utf-8", newline="") as file:
         try:
             lines = itertools.chain([file.readline().lstrip("\ufeff")], file)
-            for number, cells in enumerate(csv.reader(_closed(lines), delimiter=delimiter, skipinitialspace=True), 1):
+            for number, cells in enumerate(
+                csv.reader(_closed(lines), delimiter=delimiter, skipinitialspace=True), 1
+            ):
                 if cells and cells[-1].endswith(_END):
                     if cells != [_END] and number > 1:
-                        raise DeliveryError(f"{path.name} has a quote in row {number} that is never closed.")
+                        raise DeliveryError(
+                            f"{path.name} has a quote in row {number} that is never closed."
+                        )
                     return
                 yield number, cells
         except UnicodeError:
             raise undecodable(path.name, encoding) from None
         except csv.Error as error:
-            raise DeliveryError(f"{path.name} cannot be read at row {number + 1}: {error}.") from None
+            raise DeliveryError(
+                f"{path.name} cannot be read at row {number + 1}: {error}."
+            ) from None
 
 
 _END = "\x1a"

@@ -59,7 +59,9 @@ def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
 def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -> Dataset:
     count = integrity.shapefile_count(found)
     wkt = found[".prj"].read_bytes() if ".prj" in found else b""
-    if wkt.count(b"[") != wkt.count(b"]") or (wkt.strip() and b"[" not in wkt and b"\n" not in wkt.strip()):
+    if wkt.count(b"[") != wkt.count(b"]") or (
+        wkt.strip() and b"[" not in wkt and b"\n" not in wkt.strip()
+    ):
         raise DeliveryError(f"{found['.prj'].name} is cut off, or is not a CRS definition.")
     with found[".dbf"].open("rb") as dbf:
         language_driver = dbf.read(30)[29]
@@ -67,7 +69,12 @@ def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -
         encoding = "cp1252"  # GDAL takes it for Latin-1, which has no € or curly quotes
     if encoding is None and ".cpg" not in found and not language_driver:
         encoding = "UTF-8"
-    return replace(dataset, declared=count, has_one_layer=True, options={"encoding": encoding} if encoding else {})
+    return replace(
+        dataset,
+        declared=count,
+        has_one_layer=True,
+        options={"encoding": encoding} if encoding else {},
+    )
 
 
 def _document(dataset: Dataset, kind: str) -> Dataset:
@@ -90,15 +97,22 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
         declared=count,
         is_json=True,
         has_one_layer=b'"Topology"' not in text,
-        crs_is_default=not re.search(rb'"(crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h])', text),
+        crs_is_default=not re.search(
+            rb'"(crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h])', text
+        ),
     )
 
 
 def _transcode(path: Path, staged: Path, encoding: str) -> None:
     staged.unlink()
     try:
-        with path.open(encoding=encoding, newline="") as source, staged.open("w", encoding="utf-8", newline="") as sink:
-            sink.write(re.sub(r"""(<\?xml[^>]*?)\sencoding=["'][^"']*["']""", r"\1", source.read(200)))
+        with (
+            path.open(encoding=encoding, newline="") as source,
+            staged.open("w", encoding="utf-8", newline="") as sink,
+        ):
+            sink.write(
+                re.sub(r"""(<\?xml[^>]*?)\sencoding=["'][^"']*["']""", r"\1", source.read(200))
+            )
             shutil.copyfileobj(source, sink)
     except UnicodeError:
         raise undecodable(path.name, encoding) from None

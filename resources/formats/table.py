@@ -44,12 +44,16 @@ class _Kinds:
             "thousands.": r"-?\d+|-?[1-9]\d{0,2}\.\d{3}",
         }
     )
-    types: list[pa.DataType] = field(default_factory=lambda: [pa.int64(), pa.date32(), *temporal.TYPES["OFTDateTime"]])
+    types: list[pa.DataType] = field(
+        default_factory=lambda: [pa.int64(), pa.date32(), *temporal.TYPES["OFTDateTime"]]
+    )
     filled: bool = False
 
     def see(self, text: pa.Array) -> None:
         self.patterns = {kind: p for kind, p in self.patterns.items() if _all_match(text, p)}
-        self.types = temporal.fitting(text, self.types) if {"integer", "moment"} & {*self.patterns} else []
+        self.types = (
+            temporal.fitting(text, self.types) if {"integer", "moment"} & {*self.patterns} else []
+        )
         self.filled |= text.null_count < len(text)
 
     def type(self, decimal_mark: str) -> pa.DataType:
@@ -59,7 +63,9 @@ class _Kinds:
         if self.types:
             return self.types[0]
         for kind, mark in (("point", "."), ("comma", ",")):
-            if kind in self.patterns and (mark == decimal_mark or f"thousands{mark}" not in self.patterns):
+            if kind in self.patterns and (
+                mark == decimal_mark or f"thousands{mark}" not in self.patterns
+            ):
                 return pa.float64()
         return pa.bool_() if "boolean" in self.patterns else pa.string()
 
@@ -77,7 +83,9 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
             for column, kind in zip(trimmed, kinds, strict=True):
                 kind.see(column)
             wkb = _geometry(sheet, trimmed, numbers, path.name)
-            commas |= len(sheet.position) == 2 and not _all_match(trimmed[sheet.position[0]], "[^,]*")
+            commas |= len(sheet.position) == 2 and not _all_match(
+                trimmed[sheet.position[0]], "[^,]*"
+            )
             writer.write_batch(pa.RecordBatch.from_arrays([*columns, wkb], schema=schema))
             count += len(numbers)
 
@@ -87,18 +95,26 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         del types[sheet.position[0]]
     positions = set(sheet.position) & set(types)
     types |= dict.fromkeys(positions, pa.float64())
-    attributes = pa.schema([(sheet.header[i] or f"column_{i + 1}", type_) for i, type_ in types.items()])
+    attributes = pa.schema(
+        [(sheet.header[i] or f"column_{i + 1}", type_) for i, type_ in types.items()]
+    )
 
     def batches() -> Iterator[pa.RecordBatch]:
         with pa.ipc.open_stream(pa.OSFile(str(spool))) as reader:
             for batch in reader:
                 columns = [
-                    _coordinates(_trimmed(batch.column(i))).cast(type_) if i in positions else _typed(batch.column(i), type_)
+                    _coordinates(_trimmed(batch.column(i))).cast(type_)
+                    if i in positions
+                    else _typed(batch.column(i), type_)
                     for i, type_ in types.items()
                 ]
-                yield pa.RecordBatch.from_arrays([*columns, batch[GEOMETRY]], [*attributes.names, GEOMETRY])
+                yield pa.RecordBatch.from_arrays(
+                    [*columns, batch[GEOMETRY]], [*attributes.names, GEOMETRY]
+                )
 
-    return Features(attributes, batches(), WGS84 if sheet.in_degrees else None, sheet.in_degrees, count)
+    return Features(
+        attributes, batches(), WGS84 if sheet.in_degrees else None, sheet.in_degrees, count
+    )
 
 
 def _columns(sheet: Sheet, where: str) -> Iterator[tuple[list[int], list[pa.Array]]]:
@@ -140,7 +156,9 @@ def _typed(text: pa.Array, type_: pa.DataType) -> pa.Array:
     if pa.types.is_string(type_):
         return text
     text = _trimmed(text)
-    return (pc.replace_substring(text, ",", ".") if pa.types.is_floating(type_) else text).cast(type_)
+    return (pc.replace_substring(text, ",", ".") if pa.types.is_floating(type_) else text).cast(
+        type_
+    )
 
 
 def _without_blanks(text: pa.Array) -> pa.Array:
@@ -148,7 +166,9 @@ def _without_blanks(text: pa.Array) -> pa.Array:
 
 
 def _coordinates(text: pa.Array) -> pa.Array:
-    text = pc.replace_substring(pc.replace_substring(_without_blanks(text), ",", "."), "\N{MINUS SIGN}", "-")
+    text = pc.replace_substring(
+        pc.replace_substring(_without_blanks(text), ",", "."), "\N{MINUS SIGN}", "-"
+    )
     return pc.utf8_rtrim(text, "°")
 
 
@@ -156,7 +176,10 @@ def _geometry(sheet: Sheet, columns: list[pa.Array], numbers: list[int], where: 
     def require(sound: np.ndarray, column: int, what: str) -> None:
         for row in itertools.islice(np.flatnonzero(~sound), 1):
             value = (columns[column][row].as_py() or "")[:60]
-            raise DeliveryError(f'Row {numbers[row]} of {where}: {sheet.header[column]} is "{value}", which is not {what}.')
+            raise DeliveryError(
+                f'Row {numbers[row]} of {where}: {sheet.header[column]} is "{value}", '
+                f"which is not {what}."
+            )
 
     def absent(values: pa.Array) -> np.ndarray:
         return np.asarray(values.is_null())
@@ -171,6 +194,8 @@ def _geometry(sheet: Sheet, columns: list[pa.Array], numbers: list[int], where: 
         for values, column in zip((x, y), sheet.position, strict=True):
             numeric = np.asarray(pc.match_substring_regex(values, _COORDINATE).fill_null(False))
             require(numeric | blank, column, "a number")
-        geometries = shapely.points(*(np.asarray(v.cast(pa.float64()).fill_null(0)) for v in (x, y)))
+        geometries = shapely.points(
+            *(np.asarray(v.cast(pa.float64()).fill_null(0)) for v in (x, y))
+        )
         geometries[blank] = None
     return pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())

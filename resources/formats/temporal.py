@@ -14,7 +14,9 @@ TYPES = {
 
 def parse(text: pa.Array, type_: pa.DataType) -> pa.Array:
     if pa.types.is_time(type_):
-        return pc.binary_join_element_wise("1970-01-01T", text, "").cast("timestamp[us]").cast(type_)
+        return (
+            pc.binary_join_element_wise("1970-01-01T", text, "").cast("timestamp[us]").cast(type_)
+        )
     return text.cast(type_)
 
 

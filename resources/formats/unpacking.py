@@ -22,7 +22,13 @@ def unpack(archive: Path, folder: Path) -> None:
             _unzip(archive, folder)
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise DeliveryError(f"{archive.name} is cut off or corrupt: {error}.") from None
-    except (NotImplementedError, RuntimeError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+    except (
+        NotImplementedError,
+        RuntimeError,
+        FileExistsError,
+        NotADirectoryError,
+        IsADirectoryError,
+    ) as error:
         raise DeliveryError(f"{archive.name} cannot be unpacked: {error}.") from None
 
 
@@ -32,7 +38,9 @@ def _most_bytes(archive: Path) -> int:
 
 
 def _too_large(archive: Path, most: int) -> DeliveryError:
-    return DeliveryError(f"{archive.name} unpacks to more than its limit of {most / 2**30:.1f} GiB.")
+    return DeliveryError(
+        f"{archive.name} unpacks to more than its limit of {most / 2**30:.1f} GiB."
+    )
 
 
 def require_within_limits(archive: Path, most_bytes: int | None = None) -> None:
@@ -41,7 +49,9 @@ def require_within_limits(archive: Path, most_bytes: int | None = None) -> None:
         # Listing millions of entries would itself take gigabytes, so read the count first.
         end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
         if end and max(end[4], end[5] // 1024) > limits.ZIP_ENTRIES:
-            raise DeliveryError(f"{archive.name} has more than {limits.ZIP_ENTRIES:,} entries, the limit.")
+            raise DeliveryError(
+                f"{archive.name} has more than {limits.ZIP_ENTRIES:,} entries, the limit."
+            )
     most = most_bytes or _most_bytes(archive)
     with zipfile.ZipFile(archive) as packed:
         if sum(entry.file_size for entry in packed.infolist()) > most:
@@ -55,7 +65,9 @@ def _unzip(archive: Path, folder: Path) -> None:
             name = PurePosixPath(entry.filename.replace("\\", "/"))
             is_link = (entry.external_attr >> 28) == 0xA
             if name.is_absolute() or ".." in name.parts or is_link:
-                raise DeliveryError(f'{archive.name} has an entry that points outside it: "{name}".')
+                raise DeliveryError(
+                    f'{archive.name} has an entry that points outside it: "{name}".'
+                )
             if entry.filename.endswith(("/", "\\")) or any(map(is_clutter, name.parts)):
                 continue
             target = folder / name

@@ -42,7 +42,9 @@ class Ledger:
             if engine.dialect.name == "sqlite":
                 session.execute(sa.text("BEGIN IMMEDIATE" if writing else "BEGIN"))
             elif writing:
-                session.execute(sa.select(sa.func.pg_advisory_xact_lock(locks.advisory_key(".write"))))
+                session.execute(
+                    sa.select(sa.func.pg_advisory_xact_lock(locks.advisory_key(".write")))
+                )
             else:
                 session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
             yield Records(session)
@@ -93,4 +95,6 @@ def _migrate(engine: sa.Engine) -> None:
         try:
             command.upgrade(config, "head")
         except CommandError:
-            raise ConfigError("The ledger was written by a newer spatial-assets. Upgrade this one.") from None
+            raise ConfigError(
+                "The ledger was written by a newer spatial-assets. Upgrade this one."
+            ) from None

@@ -13,7 +13,9 @@ from resources.database import database_failures
 Confirm = Callable[[], object]
 """Raises if the lock has been lost."""
 
-_SERVER_KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+_SERVER_KEEPALIVE = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+)
 
 
 class BusyError(Exception):
@@ -21,7 +23,9 @@ class BusyError(Exception):
 
 
 def advisory_key(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"spatial-assets:{name}".encode()).digest()[:8], signed=True)
+    return int.from_bytes(
+        hashlib.sha256(f"spatial-assets:{name}".encode()).digest()[:8], signed=True
+    )
 
 
 @contextmanager

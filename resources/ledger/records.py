@@ -25,6 +25,7 @@ from resources.ledger.tables import (
 )
 
 GATE = "the gate"
+Condition = sa.ColumnExpressionArgument[bool]
 Row = TypeVar("Row", bound=Table)
 Numbered = TypeVar("Numbered", Arrival, Judgement, Publication, Decision, Incident)
 
@@ -42,35 +43,53 @@ class Records:
         def of_layers(table: Any) -> sa.ColumnElement[bool]:
             return sa.true() if layers is None else table.layer.in_(layers)
 
-        def latest_ids(table: Any, *conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:
-            return sa.select(sa.func.max(table.id)).where(of_layers(table), *conditions).group_by(table.layer)
+        def latest_ids(table: Any, *conditions: Condition) -> sa.Select[Any]:
+            return (
+                sa.select(sa.func.max(table.id))
+                .where(of_layers(table), *conditions)
+                .group_by(table.layer)
+            )
 
-        def latest(table: type[Numbered], *conditions: sa.ColumnElement[bool]) -> dict[str, Numbered]:
+        def latest(table: type[Numbered], *conditions: Condition) -> dict[str, Numbered]:
             query = sa.select(table).where(table.id.in_(latest_ids(table, *conditions)))
             return {row.layer: row for row in self.session.scalars(query)}
 
         same = (Version.layer == Publication.layer) & (Version.version == Publication.version)
-        served = sa.select(Version).join(Publication, same).where(Publication.id.in_(latest_ids(Publication)))
+        served = (
+            sa.select(Version)
+            .join(Publication, same)
+            .where(Publication.id.in_(latest_ids(Publication)))
+        )
         decided = latest_ids(Decision).add_columns(Decision.layer)
-        is_open = of_layers(Incident) & Incident.closed_at.is_(None)
         return Books(
             served={version.layer: version for version in self.session.scalars(served)},
             published=latest(Publication),
             arrived=latest(Arrival),
             judged=latest(Judgement, ~Judgement.audit),
             decided={layer: number for number, layer in self.session.execute(decided)},
-            progress={p.layer: p for p in self.session.scalars(sa.select(Progress).where(of_layers(Progress)))},
+            progress={
+                p.layer: p
+                for p in self.session.scalars(sa.select(Progress).where(of_layers(Progress)))
+            },
             recalled=self.recalled(),
-            incidents=list(self.session.scalars(sa.select(Incident).where(is_open).order_by(Incident.id))),
+            incidents=self.open_incidents(of_layers(Incident)),
         )
 
     def recalled(self) -> frozenset[str]:
         rulings = sa.select(Decision.layer, Decision.subject, Decision.ruling).order_by(Decision.id)
-        rows = self.session.execute(rulings.where(Decision.ruling.in_([Ruling.RECALL, Ruling.REINSTATE])))
+        rows = self.session.execute(
+            rulings.where(Decision.ruling.in_([Ruling.RECALL, Ruling.REINSTATE]))
+        )
         last = {f"{layer}@{version}": ruling for layer, version, ruling in rows}
         return frozenset(key for key, ruling in last.items() if ruling == Ruling.RECALL)
 
-    def history(self, table: type[Numbered], layer: str, *conditions: sa.ColumnElement[bool], most: int | None = None) -> list[Numbered]:
+    def history(
+        self,
+        table: type[Numbered],
+        layer: str,
+        *conditions: Condition,
+        most: int | None = None,
+    ) -> list[Numbered]:
         """A layer's rows, newest first."""
         query = sa.select(table).where(table.layer == layer, *conditions).order_by(table.id.desc())
         return list(self.session.scalars(query.limit(most)))
@@ -80,37 +99,57 @@ class Records:
 
     def judgement(self, judgement_id: int) -> Judgement:
         """With its report."""
-        return self.session.get_one(Judgement, judgement_id, options=[undefer("*")], populate_existing=True)
+        return self.session.get_one(
+            Judgement, judgement_id, options=[undefer("*")], populate_existing=True
+        )
 
     def version(self, layer: str, version: str) -> Version | None:
         """With its report."""
-        return self.session.get(Version, (layer, version), options=[undefer("*")], populate_existing=True)
+        return self.session.get(
+            Version, (layer, version), options=[undefer("*")], populate_existing=True
+        )
 
     def versions(self, layer: str) -> list[Version]:
         """The one that last passed the gate comes first."""
         passed = (Judgement.outcome == Outcome.PASSED) & ~Judgement.audit
         same = (Version.layer == Judgement.layer) & (Version.version == Judgement.version)
         last = sa.select(sa.func.max(Judgement.id)).where(same, passed).scalar_subquery()
-        return list(self.session.scalars(sa.select(Version).where(Version.layer == layer).order_by(last.desc())))
+        return list(
+            self.session.scalars(
+                sa.select(Version).where(Version.layer == layer).order_by(last.desc())
+            )
+        )
 
     def decisions(self, layer: str, ruling: Ruling, subject: str) -> list[Decision]:
         """Oldest first."""
-        return self.history(Decision, layer, Decision.ruling == ruling, Decision.subject == subject)[::-1]
+        return self.history(
+            Decision, layer, Decision.ruling == ruling, Decision.subject == subject
+        )[::-1]
 
     def progress(self, layer: str) -> Progress:
         return self.session.get(Progress, layer) or self.add(Progress(layer=layer))
 
+    def open_incidents(self, *conditions: Condition) -> list[Incident]:
+        query = sa.select(Incident).where(Incident.closed_at.is_(None), *conditions)
+        return list(self.session.scalars(query.order_by(Incident.id)))
+
     def open_incident(self, layer: str, kind: Trouble) -> Incident | None:
-        found = self.history(Incident, layer, Incident.kind == kind, Incident.closed_at.is_(None))
+        found = self.open_incidents(Incident.layer == layer, Incident.kind == kind)
         return found[0] if found else None
 
-    def report_trouble(self, layer: str, kind: Trouble, cause: str, summary: str, who: str = GATE) -> Incident:
+    def report_trouble(
+        self, layer: str, kind: Trouble, cause: str, summary: str, who: str = GATE
+    ) -> Incident:
         """Open an incident, or add to the one of this kind that is open."""
         incident = self.open_incident(layer, kind) or self.add(
             Incident(layer=layer, kind=kind, cause=cause, summary=summary)
         )
         incident.cause, incident.summary = cause, summary
-        if kind is not Trouble.FAILURE or not incident.events or incident.events[-1].what != summary:
+        if (
+            kind is not Trouble.FAILURE
+            or not incident.events
+            or incident.events[-1].what != summary
+        ):
             self.note(incident, summary, who)
         return incident
 

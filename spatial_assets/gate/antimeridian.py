@@ -39,7 +39,10 @@ def split(geometry: Geometry, *, from_degrees: bool) -> tuple[Geometry, bool] | 
     pieces, crossed, sound = [], False, True
     for part in ordinates.simple_parts(geometry):
         is_polygon = part.geom_type == "Polygon"
-        runs = [ordinates.vertices(run, part) for run in (shapely.get_rings(part) if is_polygon else [part])]
+        runs = [
+            ordinates.vertices(run, part)
+            for run in (shapely.get_rings(part) if is_polygon else [part])
+        ]
         turns = [_turns(rows, from_degrees=from_degrees) for rows in runs]
         if not any(turn.any() for turn in turns):
             pieces.append(part)
@@ -95,9 +98,15 @@ def _folded(unwrapped: Geometry) -> Geometry:
     for turn in range(int((west + 180) // 360), int((east + 180) // 360) + 1):
         strip = shapely.box(360 * turn - 180, -90, 360 * turn + 180, 90)
         parts = ordinates.simple_parts(shapely.intersection(whole, strip))
-        shapes = Shapes.of(np.array([part for part in parts if part.geom_type == "Polygon"], object))
+        shapes = Shapes.of(
+            np.array([part for part in parts if part.geom_type == "Polygon"], object)
+        )
         moved = shapes.points() - np.array([[360 * turn], [0]])
         # Rounded alike on every turn, so that a polar cap's two ends meet exactly.
         moved[0] = np.round(moved[0], 11)
-        pieces += list(shapely.make_valid(shapes.moved(moved).geometries(), method="structure", keep_collapsed=False))
+        pieces += list(
+            shapely.make_valid(
+                shapes.moved(moved).geometries(), method="structure", keep_collapsed=False
+            )
+        )
     return shapely.union_all(pieces)

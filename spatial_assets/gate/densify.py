@@ -18,7 +18,9 @@ LONG_EDGE_M = 500_000.0
 MOST_HALVINGS = 14
 
 
-def subdivisions(shapes: Shapes, frame: Frame, points: Points, placed: Points, tolerance_m: float) -> tuple[Indices, Floats]:
+def subdivisions(
+    shapes: Shapes, frame: Frame, points: Points, placed: Points, tolerance_m: float
+) -> tuple[Indices, Floats]:
     """The edges to add vertices to, and how far along. Neighbours get the same ones."""
     step = np.abs(np.diff(placed)).max(axis=0, initial=0)
     step[shapes.last[:-1]] = 0
@@ -29,7 +31,8 @@ def subdivisions(shapes: Shapes, frame: Frame, points: Points, placed: Points, t
         middle = frame.place(points[:, edges] * (1 - along) + points[:, edges + 1] * along)
         with np.errstate(invalid="ignore"):
             split = _strays(a, middle, b, tolerance_m / (REFINEMENT if depth else 1))
-        edges, along, a, middle, b = (v[..., split] for v in (edges, along, a, middle, b))
+        edges, along = edges[split], along[split]
+        a, middle, b = a[:, split], middle[:, split], b[:, split]
         if not len(edges):
             break
         found.append((edges, along))

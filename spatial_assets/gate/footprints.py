@@ -21,4 +21,6 @@ def mapped(path: Path, dtype: str) -> NDArray[Any]:
 
 def load(folder: Path, extent: Extent | None) -> Footprint:
     sketch = shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes()))
-    return Footprint(mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch)
+    return Footprint(
+        mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch
+    )

@@ -61,7 +61,7 @@ class Rules:
     repairs: Sequence[Repair] = ()
     accepted: bool = False
     baseline: Baseline | None = None
-    neighbours: Extent | None = None
+    neighbours: Callable[[], Extent | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,9 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
     judged = Judged(Report([], seen.tally), seen, diagnosis, features.crs, corrections)
     position = explain(diagnosis, seen.survey, declaration)
     if overridden and frame and _override_is_spent(diagnosis, features.crs or "", frame):
-        advice = " The publisher seems to have mended the export: remove `override` from layers.yaml."
+        advice = (
+            " The publisher seems to have mended the export: remove `override` from layers.yaml."
+        )
         position = replace(position, message=position.message + advice)
     validity = judge_validity(
         features=seen.tally.read,
@@ -126,7 +128,10 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
 
     last = baseline.report if baseline and not rules.accepted else None
     completeness = judge_completeness(
-        kept.tally, last and last.tally, allow_empty=rules.allow_empty or rules.accepted, max_loss=rules.max_loss
+        kept.tally,
+        last.tally if last else None,
+        allow_empty=rules.allow_empty or rules.accepted,
+        max_loss=rules.max_loss,
     )
     # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
     schema = judge_schema(kept.columns, last.columns if last and kept.tally.read else None)
@@ -141,7 +146,7 @@ def _reading(features: Features, rules: Rules) -> tuple[Declaration, list[Correc
     overridden = bool(rules.override and features.crs and same_crs(features.crs, rules.override[0]))
     if rules.override and overridden:
         declaration = Declaration(rules.override[1])
-    corrections = []
+    corrections: list[Correction] = []
     for repair in rules.repairs:
         if crs := repair.crs or (declaration.frame and declaration.frame.crs):
             frame = Frame(crs, repair.swap_axes, repair.wrap)
@@ -154,7 +159,9 @@ def _reading(features: Features, rules: Rules) -> tuple[Declaration, list[Correc
 
 def _override_is_spent(diagnosis: Diagnosis, declared: str, frame: Frame) -> bool:
     best = diagnosis.candidates[0] if diagnosis.candidates else None
-    return bool(best and not best.swap_axes and same_crs(best.crs, declared) and frame != Frame(declared))
+    return bool(
+        best and not best.swap_axes and same_crs(best.crs, declared) and frame != Frame(declared)
+    )
 
 
 def _set_aside(result: Result) -> Result:
@@ -174,7 +181,9 @@ def _report(checks: list[Result], judged: Judged, kept: Pass, features: Features
     transformation = None
     if frame and footprint.extent:
         probes = survey.sample_rows[~judged.misplaced[survey.sample_rows]]
-        transformation = datum.transformation(frame, np.asarray(survey.firsts[:, probes]), footprint.extent)
+        transformation = datum.transformation(
+            frame, np.asarray(survey.firsts[:, probes]), footprint.extent
+        )
     west, south, east, north = survey.bounds[:, 0].tolist()
     return Report(
         checks,
@@ -188,7 +197,7 @@ def _report(checks: list[Result], judged: Judged, kept: Pass, features: Features
         offending_rows=_numbered(judged.misplaced) if first else [],
         out_of_domain=survey.count(Flag.IMPOSSIBLE),
         sustained=diagnosis.sustained,
-        cause=first and first.cause,
+        cause=first.cause if first else None,
         candidates=diagnosis.candidates,
         conclusive=bool(first and is_conclusive(first, survey)),
         invalid=survey.count(Flag.INVALID),
@@ -209,16 +218,24 @@ def _notes(judged: Judged, kept: Pass, features: Features) -> list[str]:
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
     if kept.had_curves:
         notes.append("Curves were linearised in the source CRS.")
-    for flag, what in ((Flag.DENSIFIED, "had long edges densified"), (Flag.SPLIT, "had to be split at the antimeridian")):
+    for flag, what in (
+        (Flag.DENSIFIED, "had long edges densified"),
+        (Flag.SPLIT, "had to be split at the antimeridian"),
+    ):
         if count := kept.survey.count(flag):
             notes.append(f"{counted(count)} {what}.")
-    notes += [f"{counted(int(c.rows.sum()), 'row')} repaired as {label(c.frame.crs)}." for c in judged.corrections]
+    notes += [
+        f"{counted(int(c.rows.sum()), 'row')} repaired as {label(c.frame.crs)}."
+        for c in judged.corrections
+    ]
     return notes
 
 
 def _warnings(report: Report, rules: Rules, *, overridden: bool) -> list[str]:
     warnings = []
-    before = rules.baseline.report.declared_crs if rules.baseline and rules.baseline.footprint else None
+    before = (
+        rules.baseline.report.declared_crs if rules.baseline and rules.baseline.footprint else None
+    )
     crs_passed = next(result.passed for result in report.checks if result.check is Check.CRS)
     if crs_passed and before and report.declared_crs and before != report.declared_crs:
         warnings.append(f"The declared CRS changed from {before} to {report.declared_crs}.")

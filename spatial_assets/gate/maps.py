@@ -42,7 +42,9 @@ class View:
         """Pixels per degree of longitude and of latitude."""
         squeeze = max(math.cos(math.radians(self.extent.centre[1, 0])), 0.1)
         across = max(self.extent.width * squeeze, LEAST_SPAN)
-        per_degree = 0.86 * min(WIDTH / across, HEIGHT / max(self.extent.north - self.extent.south, LEAST_SPAN))
+        per_degree = 0.86 * min(
+            WIDTH / across, HEIGHT / max(self.extent.north - self.extent.south, LEAST_SPAN)
+        )
         return np.array([[per_degree * squeeze], [-per_degree]])
 
     def pixels(self, points: Points) -> Points:
@@ -106,7 +108,9 @@ def _graticule(pen: ImageDraw.ImageDraw, view: View) -> list[tuple[tuple[float, 
         centre, scale = view.extent.centre[axis, 0], view.scale[axis, 0]
         reach = length / abs(scale) / 2
         step = _round_step(reach / 2.2)
-        for count in range(math.ceil((centre - reach) / step), math.floor((centre + reach) / step) + 1):
+        for count in range(
+            math.ceil((centre - reach) / step), math.floor((centre + reach) / step) + 1
+        ):
             degrees, at = count * step, (count * step - centre) * scale + length / 2
             if axis == 0:
                 pen.line((at, 0, at, HEIGHT), GRID)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from checks.frames import is_placeholder
+from checks.validity import Flaw
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.gate.judging import Judged, Opener
 from spatial_assets.gate.stream import FLAWS, plain_shapes
@@ -25,7 +26,8 @@ def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | 
         for flaw in csv.DictReader(log):
             at = np.searchsorted(rows, int(flaw["row"]) - 1)
             if at < len(rows) and rows[at] == int(flaw["row"]) - 1:
-                reasons[at] = f"{flaw['reason']} at {float(flaw['longitude']):.6f}, {float(flaw['latitude']):.6f}"
+                location = float(flaw["longitude"]), float(flaw["latitude"])
+                reasons[at] = str(Flaw(int(rows[at]), flaw["reason"], location))
     for finding in judged.diagnosis.findings:
         reasons[finding.rows[rows]] = f"{finding.verdict}: {finding.cause}"
     names = features.attributes.names
@@ -40,7 +42,9 @@ def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | 
                 taken = batch.take(rows[low:high] - start)
                 wkb = plain_shapes(taken[GEOMETRY])[0].column()
                 columns = [pa.array(rows[low:high] + 1), pa.array(reasons[low:high], pa.string())]
-                yield pa.RecordBatch.from_arrays([*columns, *taken.columns[:-1], wkb], [*attributes.names, GEOMETRY])
+                yield pa.RecordBatch.from_arrays(
+                    [*columns, *taken.columns[:-1], wkb], [*attributes.names, GEOMETRY]
+                )
             start += len(batch)
             if high == len(rows):
                 return
@@ -49,7 +53,9 @@ def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | 
     return replace(features, attributes=attributes, batches=batches(), crs=crs)
 
 
-def with_samples(open_features: Opener, judged: Judged, folder: Path, file: Path | None = None) -> Judged:
+def with_samples(
+    open_features: Opener, judged: Judged, folder: Path, file: Path | None = None
+) -> Judged:
     """With its first offending rows in the report, and all of them in `file`, as delivered."""
     if not judged.offenders.any():
         return judged
@@ -59,12 +65,29 @@ def with_samples(open_features: Opener, judged: Judged, folder: Path, file: Path
         for batch in batches:
             head = batch.drop_columns(GEOMETRY).slice(0, MOST_SAMPLES - len(samples))
             for values in head.select(head.column_names[:MOST_SAMPLE_COLUMNS]).to_pylist():
-                texts = [(k, "" if v is None else str(v)[:MOST_SAMPLE_CHARACTERS].replace("\0", "")) for k, v in values.items()]
+                texts = [
+                    (k, "" if v is None else str(v)[:MOST_SAMPLE_CHARACTERS].replace("\0", ""))
+                    for k, v in values.items()
+                ]
                 x, y = judged.seen.survey.firsts[:, int(texts[0][1]) - 1]
-                samples.append(dict([*texts[:2], (free_name("first vertex", values), f"{x:.10g}, {y:.10g}"), *texts[2:]]))
+                samples.append(
+                    dict(
+                        [
+                            *texts[:2],
+                            (free_name("first vertex", values), f"{x:.10g}, {y:.10g}"),
+                            *texts[2:],
+                        ]
+                    )
+                )
             yield batch
 
-    most = MOST_SAMPLES if file is None else None if judged.report.tally.set_aside else MOST_REJECTED_ROWS
+    most = (
+        MOST_SAMPLES
+        if file is None
+        else None
+        if judged.report.tally.set_aside
+        else MOST_REJECTED_ROWS
+    )
     with open_features() as features:
         offenders = _with_reasons(features, judged, folder, most)
         offenders.batches = sampled(offenders.batches)

@@ -19,7 +19,9 @@ def vertices(geometry: Geometry, like: Geometry) -> Floats:
 
 
 def _build(kind: int, body: bytes, like: Geometry) -> Geometry:
-    return shapely.from_wkb(struct.pack("<BI", 1, kind + 1000 * like.has_z + 2000 * like.has_m) + body)
+    return shapely.from_wkb(
+        struct.pack("<BI", 1, kind + 1000 * like.has_z + 2000 * like.has_m) + body
+    )
 
 
 def _run(rows: Floats) -> bytes:
@@ -51,7 +53,11 @@ def collected(parts: Sequence[Geometry], like: Geometry) -> Geometry:
 
 def refilled(geometry: Geometry, original: Geometry) -> Geometry:
     """With each Z or M that GEOS lost in an overlay taken from the original's nearest vertex."""
-    if geometry is None or not (original.has_z or original.has_m) or np.isfinite(vertices(geometry, original)).all():
+    if (
+        geometry is None
+        or not (original.has_z or original.has_m)
+        or np.isfinite(vertices(geometry, original)).all()
+    ):
         return geometry
     from scipy.spatial import KDTree
 

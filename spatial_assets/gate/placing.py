@@ -46,7 +46,10 @@ class Placed:
 
         return Placed(
             self.shapes.replaced(rows, other.shapes),
-            *(put(getattr(self, n), getattr(other, n)) for n in ("bounds", "flags", "firsts", "marks")),
+            put(self.bounds, other.bounds),
+            put(self.flags, other.flags),
+            put(self.firsts, other.firsts),
+            put(self.marks, other.marks),
             delivered=np.hstack([self.delivered, other.delivered]),
             cover=np.hstack([self.cover, other.cover]),
             flaws=self.flaws + [replace(flaw, row=int(rows[flaw.row])) for flaw in other.flaws],
@@ -92,7 +95,9 @@ def place(shapes: Shapes, frame: Frame | None, expected: Extent | None, *, mend:
         flaws = [f for f in flaws if flags[f.row] & (Flag.INVALID | Flag.MENDED)]
         result = result.replaced(rows, outcome)
         run_bounds = result.run_bounds(result.points())
-    return Placed(result, result.feature_bounds(run_bounds), flags, firsts, marks, box, cover, flaws)
+    return Placed(
+        result, result.feature_bounds(run_bounds), flags, firsts, marks, box, cover, flaws
+    )
 
 
 def _redrawn(
@@ -114,7 +119,9 @@ def _redrawn(
         run_bounds = shapes.run_bounds(placed)
     if overshoots or not frame.is_wgs84 or frame.swap_axes or frame.wrap:
         shapes = shapes.moved(placed)
-    if (run_bounds[2] - run_bounds[0]).max() > 180 and len(rows := antimeridian.suspects(shapes, placed)):
+    if (run_bounds[2] - run_bounds[0]).max() > 180 and len(
+        rows := antimeridian.suspects(shapes, placed)
+    ):
         geometries = shapes.geometries(rows)
         for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
             if geometry and (cut := antimeridian.split(geometry, from_degrees=frame.is_geographic)):
@@ -127,7 +134,9 @@ def _redrawn(
     return shapes, placed, run_bounds
 
 
-def _made_valid(sources: Shapes, results: Shapes, frame: Frame, flags: Flags, *, mend: bool) -> tuple[Shapes, Flags]:
+def _made_valid(
+    sources: Shapes, results: Shapes, frame: Frame, flags: Flags, *, mend: bool
+) -> tuple[Shapes, Flags]:
     """Mend what reprojection broke, and with `mend` what came broken too."""
     geometries = results.geometries(on_invalid="fix")
     ours = shapely.is_valid(sources.geometries()) & (not frame.is_wgs84)
@@ -138,7 +147,9 @@ def _made_valid(sources: Shapes, results: Shapes, frame: Frame, flags: Flags, *,
         if len(rows := np.flatnonzero(ours & broken)):
             subset, subflags = sources.take(rows), np.zeros(len(rows), np.uint16)
             points = subset.points()
-            finer = _redrawn(subset, frame, points, frame.place(points), subflags, tolerance_m)[0].geometries()
+            finer = _redrawn(subset, frame, points, frame.place(points), subflags, tolerance_m)[
+                0
+            ].geometries()
             rescued = shapely.is_valid(finer)
             geometries[rows[rescued]], broken[rows[rescued]] = finer[rescued], False
     raise_flag(flags, Flag.DENSIFIED, ~broken)

@@ -73,11 +73,18 @@ class Report:
 
     @property
     def message(self) -> str:
-        counts = [result for result in self.checks if result.check in (Check.COMPLETENESS, Check.CRS)]
+        counts = [
+            result for result in self.checks if result.check in (Check.COMPLETENESS, Check.CRS)
+        ]
         return " ".join(result.message for result in self.failures or counts[::-1])
 
     def to_dict(self) -> dict[str, Any]:
-        head = {"passed": self.passed, "verdict": self.verdict, "features": self.features, "message": self.message}
+        head = {
+            "passed": self.passed,
+            "verdict": self.verdict,
+            "features": self.features,
+            "message": self.message,
+        }
         plain: dict[str, Any] = json.loads(json.dumps(head | asdict(self)))
         return plain
 

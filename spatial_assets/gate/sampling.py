@@ -42,7 +42,7 @@ def sketch(placed: Geometries) -> Geometries:
     """Flat, and with no more detail than a map of them all can show."""
     placed = placed[~shapely.is_missing(placed) & ~shapely.is_empty(placed)]
     if not len(placed):
-        return placed
+        return np.asarray(placed)
     west, south, east, north = shapely.total_bounds(placed)
     tolerance = min(east - west, north - south) / MAP_PIXELS
     detailed = shapely.get_num_coordinates(placed) > 16

@@ -22,7 +22,9 @@ def verdict_map(judged: Judged, baseline: Baseline | None) -> bytes:
     footprint, misplaced = survey.footprint, judged.misplaced
     if not misplaced.any():
         shown = len(footprint.sketch)
-        share = f"A sample of {shown:,} features" if shown < report.tally.located else "All features"
+        share = (
+            f"A sample of {shown:,} features" if shown < report.tally.located else "All features"
+        )
         overlays = [Overlay(share, BLUE, footprint.sketch)]
         if flaws := [flaw.location for flaw in judged.seen.flaws]:
             overlays.append(Overlay("Invalid geometry", RED, shapely.points(flaws), 3))
@@ -34,10 +36,28 @@ def verdict_map(judged: Judged, baseline: Baseline | None) -> bytes:
     if survey.frame and (rest := survey.located & ~misplaced).any():
         overlays.append(Overlay("Rows that passed", BLUE, _drawn(survey, rest, survey.frame)))
     landed = _drawn(survey, misplaced, survey.frame)
-    caption = f"Offending rows, read as {report.read_as}" if survey.frame else "Offending rows, as declared"
+    caption = (
+        f"Offending rows, read as {report.read_as}"
+        if survey.frame
+        else "Offending rows, as declared"
+    )
     wrong = Overlay(caption if len(landed) else f"{caption}: nowhere on Earth", RED, landed)
-    best = report.candidates[0].frame if report.conclusive and report.candidates[0].frame != survey.frame else None
-    right = [Overlay(f"Where they belong, as {label(best.crs)}{' swapped' * best.swap_axes}", GREEN, _drawn(survey, misplaced, best))] if best else []
+    best = (
+        report.candidates[0].frame
+        if report.conclusive and report.candidates[0].frame != survey.frame
+        else None
+    )
+    right = (
+        [
+            Overlay(
+                f"Where they belong, as {label(best.crs)}{' swapped' * best.swap_axes}",
+                GREEN,
+                _drawn(survey, misplaced, best),
+            )
+        ]
+        if best
+        else []
+    )
     everything, home = _around([*overlays, wrong, *right]) or WORLD, _around([*overlays, *right])
     views = [View("Overview", everything)]
     if home and home.diagonal_m < everything.diagonal_m / 3:

@@ -86,7 +86,9 @@ def stream(features: Features, handling: Handling, folder: Path) -> Pass:
         pending: deque[tuple[Future[_Chunk], int]] = deque()
         first_row = 0
         for batch, size in _slices(features.batches):
-            while pending and (pending[0][0].done() or sum(s for _, s in pending) + size > IN_FLIGHT_BYTES):
+            while pending and (
+                pending[0][0].done() or sum(s for _, s in pending) + size > IN_FLIGHT_BYTES
+            ):
                 collector.add(pending.popleft()[0].result())
             pending.append((pool.submit(_process, batch, first_row, handling), size))
             first_row += len(batch)
@@ -117,9 +119,13 @@ def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
 
         plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
     try:
-        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), any(c for _, c in plain)
+        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), any(
+            c for _, c in plain
+        )
     except NotPlainError:
-        raise DeliveryError("A geometry collection holds surfaces of a kind that cannot be published.") from None
+        raise DeliveryError(
+            "A geometry collection holds surfaces of a kind that cannot be published."
+        ) from None
 
 
 def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> _Chunk:
@@ -128,8 +134,8 @@ def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> _Chun
         vertices = np.bincount(shapes.owner, shapes.size)
         if vertices.max() > limits.VERTICES_PER_FEATURE:
             raise DeliveryError(
-                f"Feature {first_row + vertices.argmax() + 1:,} has {int(vertices.max()):,} vertices, "
-                f"past the limit of {limits.VERTICES_PER_FEATURE:,}."
+                f"Feature {first_row + vertices.argmax() + 1:,} has {int(vertices.max()):,} "
+                f"vertices, past the limit of {limits.VERTICES_PER_FEATURE:,}."
             )
     window = slice(first_row, first_row + len(batch))
     if handling.set_aside is not None:
@@ -140,7 +146,9 @@ def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> _Chun
         return place(part, frame, handling.expected, mend=handling.mend)
 
     if not handling.corrections:
-        return _Chunk(first_row, batch.columns[:-1], shapes, placed_in(handling.frame, shapes), had_curves)
+        return _Chunk(
+            first_row, batch.columns[:-1], shapes, placed_in(handling.frame, shapes), had_curves
+        )
     frames = [handling.frame, *(correction.frame for correction in handling.corrections)]
     chosen = np.zeros(len(batch), int)
     for number, correction in enumerate(handling.corrections, 1):
@@ -155,7 +163,9 @@ def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> _Chun
 class _Collector:
     """Takes chunks in order. What it keeps of each row goes to disk, so memory stays flat."""
 
-    def __init__(self, features: Features, handling: Handling, folder: Path, stack: ExitStack) -> None:
+    def __init__(
+        self, features: Features, handling: Handling, folder: Path, stack: ExitStack
+    ) -> None:
         self._features, self._handling, self._folder = features, handling, folder
         self._paths = (
             folder / footprints.FIRSTS,
@@ -188,7 +198,8 @@ class _Collector:
     def add(self, chunk: _Chunk) -> None:
         placed, attributes = chunk.placed, chunk.attributes
         centres = to_marks((placed.bounds[:2] + placed.bounds[2:]) / 2)
-        for spill, values in zip(self._spills, (placed.marks, centres, placed.firsts.T, placed.flags), strict=True):
+        per_row: list[np.ndarray] = [placed.marks, centres, placed.firsts.T, placed.flags]
+        for spill, values in zip(self._spills, per_row, strict=True):
             spill.write(values.tobytes())
         self._delivered = total_bounds(np.hstack([self._delivered, placed.delivered]))
         self._cover = hemispheres(np.hstack([self._cover, placed.cover]))
@@ -199,7 +210,9 @@ class _Collector:
         self._had_curves |= chunk.had_curves
         for flaw in sorted(placed.flaws, key=lambda flaw: flaw.row):
             repaired = bool(placed.flags[flaw.row] & Flag.MENDED)
-            self._flaw_log.writerow([chunk.first_row + flaw.row + 1, repaired, flaw.reason, *flaw.location])
+            self._flaw_log.writerow(
+                [chunk.first_row + flaw.row + 1, repaired, flaw.reason, *flaw.location]
+            )
             if not repaired and len(self._flaws) < MOST_EXAMPLES:
                 self._flaws.append(replace(flaw, row=chunk.first_row + flaw.row))
 
@@ -207,7 +220,11 @@ class _Collector:
         self._read += len(wkb)
         if self._handling.set_aside is not None:
             kept = ~self._handling.set_aside[chunk.first_row : self._read]
-            attributes, wkb, bounds = [a.filter(kept) for a in attributes], wkb.filter(kept), bounds[:, kept]
+            attributes, wkb, bounds = (
+                [a.filter(kept) for a in attributes],
+                wkb.filter(kept),
+                bounds[:, kept],
+            )
         if self._writer:
             self._writer.write(attributes, wkb, bounds)
         self._written += len(wkb)
@@ -232,7 +249,13 @@ class _Collector:
             sample=delivered.geometries(),
         )
         aside = 0 if self._handling.set_aside is None else int(self._handling.set_aside.sum())
-        tally = Tally(self._features.declared, self._read, self._written, aside, survey.count(Flag.NO_GEOMETRY) - aside)
+        tally = Tally(
+            self._features.declared,
+            self._read,
+            self._written,
+            aside,
+            survey.count(Flag.NO_GEOMETRY) - aside,
+        )
         fields = zip(self._features.attributes, self._filled.tolist(), strict=True)
         columns = [replace(Column.of(field), filled=filled) for field, filled in fields]
         return Pass(survey, tally, columns, self._types, self._flaws, self._had_curves)

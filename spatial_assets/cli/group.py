@@ -1,0 +1,97 @@
+"""What all subcommands share: `-c`, exit statuses, and errors as sentences."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from resources.errors import SpatialAssetsError
+from spatial_assets.cli.terminal import say
+
+if TYPE_CHECKING:
+    from spatial_assets.project import Project
+
+
+class Exit(IntEnum):
+    OK = 0
+    REJECTED = 1
+    UNUSABLE = 2
+
+
+def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+    if value:
+        context.meta["config"] = value
+
+
+def _config_option() -> click.Option:
+    """Taken before the subcommand and after it."""
+    return click.Option(
+        ["-c", "--config"],
+        type=click.Path(path_type=Path),
+        callback=_remember,
+        expose_value=False,
+        help="The project's file.  [default: layers.yaml]",
+    )
+
+
+class _Group(click.Group):
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        if cmd.name != "check":
+            cmd.params.append(_config_option())
+        super().add_command(cmd, name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            ctx.exit(super().invoke(ctx) or Exit.OK)
+        except SpatialAssetsError as error:
+            say(str(error), err=True)
+            ctx.exit(Exit.UNUSABLE)
+
+
+@click.group(
+    cls=_Group, params=[_config_option()], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="spatial-assets")
+def cli() -> None:
+    """Check vector geodata, publish it as Dagster assets, and name a wrong CRS.
+
+    Exit status: 0 if all is well, 1 if data was rejected or a layer is frozen, and 2 if the input,
+    the configuration or a service could not be used.
+    """
+
+
+def config_path() -> Path | None:
+    path: Path | None = click.get_current_context().meta.get("config")
+    return path
+
+
+def open_project() -> "Project":
+    from spatial_assets.project import Project
+
+    return Project.open(config_path())
+
+
+def command_line(words: str) -> str:
+    """As the user must type it, with their `-c`."""
+    import shlex
+
+    path = config_path()
+    return (
+        words.replace("spatial-assets ", f"spatial-assets -c {shlex.quote(str(path))} ")
+        if path
+        else words
+    )
+
+
+def parsed_by(parser: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    def callback(_context: click.Context, _parameter: click.Parameter, value: str | None) -> object:
+        from spatial_assets import values
+
+        try:
+            return None if value is None else getattr(values, parser)(value)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return callback

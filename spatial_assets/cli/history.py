@@ -1,0 +1,126 @@
+"""What `history` shows."""
+
+from typing import Any
+
+from resources.ledger.tables import Incident, Judgement
+from spatial_assets.cli.terminal import say, table
+from spatial_assets.facts import facts
+from spatial_assets.gate.report import Report
+from spatial_assets.project import Project
+
+MOST_SHOWN = 20
+
+
+def incident_dict(incident: Incident) -> dict[str, Any]:
+    return {
+        "id": incident.id,
+        "layer": incident.layer,
+        "kind": incident.kind,
+        "cause": incident.cause,
+        "summary": incident.summary,
+        "opened_at": incident.opened_at.isoformat(),
+        "closed_at": incident.closed_at and incident.closed_at.isoformat(),
+        "timeline": [
+            {"at": e.at.isoformat(), "who": e.who, "what": e.what} for e in incident.events
+        ],
+    }
+
+
+def minute(moment: str) -> str:
+    return moment[:16].replace("T", " ")
+
+
+def history_of(project: Project, name: str) -> dict[str, Any]:
+    project.layer(name)
+    with project.ledger.read() as records:
+        books = records.books([name])
+        served = books.served.get(name)
+        versions = [
+            full for v in records.versions(name) if (full := records.version(name, v.version))
+        ]
+        judgements = records.history(Judgement, name)
+        numbers = {
+            j.arrival_id: records.arrival(j.arrival_id).number for j in judgements if j.arrival_id
+        }
+        incidents = records.history(Incident, name)
+    return {
+        "versions": [
+            {
+                "version": v.version,
+                "published": v is served,
+                "recalled": v.key in books.recalled,
+                "contaminated": books.is_tainted(v) and v.key not in books.recalled,
+                "pruned": v.pruned,
+                "created_at": v.created_at.isoformat(),
+                "artifact": None if v.pruned else project.shown(v.artifact),
+                "source_hash": v.source_hash,
+                "source_crs": v.source_crs,
+                "inputs": v.inputs,
+                "features": v.features,
+                "report": v.report,
+            }
+            for v in versions
+        ],
+        "judgements": [
+            {
+                "checked_at": j.checked_at.isoformat(),
+                "of": "published version"
+                if j.audit
+                else f"arrival {numbers[j.arrival_id]}"
+                if j.arrival_id
+                else "build",
+                "outcome": j.outcome,
+                "cause": j.cause,
+                "version": j.version if j.outcome != "rejected" or j.audit else None,
+                "quarantine": j.quarantine and project.shown(j.quarantine),
+            }
+            for j in judgements
+        ],
+        "incidents": [incident_dict(incident) for incident in incidents],
+    }
+
+
+def print_history(name: str, history: dict[str, Any]) -> None:
+    if not history["judgements"]:
+        say(f"{name} has no history yet.")
+    for version in history["versions"][:MOST_SHOWN]:
+        marks = [
+            mark for mark in ("recalled", "contaminated", "published", "pruned") if version[mark]
+        ]
+        say(
+            ", ".join(
+                [f"Version {version['version']}", f"{minute(version['created_at'])} UTC", *marks]
+            ),
+            stress=next(iter(marks), None),
+        )
+        inputs = ", ".join(f"{layer} {used}" for layer, used in version["inputs"].items())
+        own = {
+            "artifact": version["artifact"],
+            "source hash": version["source_hash"],
+            "built from": inputs,
+        }
+        table(
+            [
+                *((k, v) for k, v in own.items() if v),
+                *facts(Report.from_dict(version["report"])).items(),
+            ],
+            indent=2,
+        )
+        say()
+    if history["judgements"]:
+        say("Verdicts")
+        keys = ("of", "outcome", "cause", "version", "quarantine")
+        table(
+            [
+                [minute(j["checked_at"]), *(j[k] or "" for k in keys)]
+                for j in history["judgements"][:MOST_SHOWN]
+            ],
+            indent=2,
+        )
+    for incident in history["incidents"][:MOST_SHOWN]:
+        state = "closed" if incident["closed_at"] else "open"
+        say(f"\nIncident {incident['id']}: {incident['kind']}, {state}")
+        for event in incident["timeline"]:
+            say(f"{minute(event['at'])}  {event['who']}: {event['what']}", indent=2)
+    if max(map(len, history.values())) > MOST_SHOWN:
+        say(f"\nThese are the latest {MOST_SHOWN} of each. --json gives them all.")

@@ -1,0 +1,181 @@
+"""What `status` shows, and the exit status that it shares with `run`."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from resources.ledger.tables import Incident, Outcome, Trouble, now
+from sensors.lineage import Lineage
+from sensors.standing import State
+from spatial_assets.advice import next_steps, still_served
+from spatial_assets.cli.group import Exit, command_line
+from spatial_assets.cli.history import incident_dict
+from spatial_assets.cli.terminal import say, table
+from spatial_assets.config import SourceLayer
+from spatial_assets.gate.report import Report
+from spatial_assets.orchestration.runner import Runner, has_news
+from spatial_assets.project import Project
+
+
+class Status:
+    def __init__(self, project: Project, lineage: Lineage | None = None) -> None:
+        self.project = project
+        self.lineage = lineage or Runner(project).lineage
+        self.standing = project.standing(self.lineage)
+        self.books = self.standing.books
+
+    @cached_property
+    def states(self) -> dict[str, State]:
+        """A delivery waiting on this disk makes a layer stale. Servers are not asked."""
+        layers = self.project.config.layers
+        local = [
+            n
+            for n, layer in layers.items()
+            if isinstance(layer, SourceLayer) and "://" not in layer.source
+        ]
+        waiting = {name for name in local if has_news(self.project, self.standing, name)}
+        states = {name: self.standing.state(name) for name in layers}
+        return states | {name: State.STALE for name in waiting if states[name] is State.OK}
+
+    def is_overdue(self, name: str) -> bool:
+        every, arrival = (
+            getattr(self.project.layer(name), "expected_every", None),
+            self.books.arrived.get(name),
+        )
+        return bool(every and arrival and now() - arrival.seen_at > every)
+
+    def exit_status(self, scope: Collection[str] | None = None) -> Exit:
+        scope = self.lineage.parents if scope is None else scope
+        incidents = [incident for incident in self.books.incidents if incident.layer in scope]
+        if any(i.kind == Trouble.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
+            return Exit.UNUSABLE
+        rejected = any(incident.kind == Trouble.REJECTION for incident in incidents)
+        return (
+            Exit.REJECTED
+            if rejected or any(name in scope for name in self.standing.frozen)
+            else Exit.OK
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        layers = {}
+        for name, state in self.states.items():
+            served, published = self.books.served.get(name), self.books.published.get(name)
+            layers[name] = {
+                "state": state,
+                "frozen": name in self.standing.frozen,
+                "version": served and served.version,
+                "features": served and served.features,
+                "published_at": published and published.published_at.isoformat(),
+                "overdue": self.is_overdue(name),
+            }
+        incidents = [
+            incident_dict(i) | {"blast_radius": self._blast_radius(i)} for i in self.books.incidents
+        ]
+        return {"layers": layers, "incidents": incidents}
+
+    def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
+        if incident.kind != Trouble.RECALL:
+            return {}
+        sweeps = {
+            k: v for event in incident.events for k, v in event.detail.get("sweep", {}).items()
+        }
+        below, frozen = self.lineage.below([incident.layer]), self.standing.frozen
+        return {
+            n: {"state": frozen[n], "sweep": sweeps.get(n, "")}
+            for n in self.lineage.order
+            if n in below and n in frozen
+        }
+
+    def print(self) -> None:
+        rows = [["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]]
+        for name, state in self.states.items():
+            served, published = self.books.served.get(name), self.books.published.get(name)
+            remarks = {
+                "frozen": name in self.standing.frozen,
+                "overdue": self.is_overdue(name),
+                "rolled back": published and published.rollback,
+            }
+            known = (
+                [served.version, f"{served.features:,}", f"{published.published_at:%Y-%m-%d %H:%M}"]
+                if served and published
+                else ["-"] * 3
+            )
+            rows.append(
+                [
+                    name,
+                    state,
+                    *known,
+                    ", ".join(remark for remark, holds in remarks.items() if holds),
+                ]
+            )
+        table(rows)
+        for incident in self.books.incidents:
+            say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
+            self.print_incident(incident)
+        if any(
+            state in (State.STALE, State.NEVER_BUILT)
+            and all(map(self.standing.is_usable, self.lineage.parents[n]))
+            for n, state in self.states.items()
+        ):
+            say(command_line("\nTo bring layers up to date:  spatial-assets run"))
+
+    def print_incident(self, incident: Incident) -> None:
+        name = incident.layer
+        if incident.kind == Trouble.RECALL:
+            self._print_recall(incident)
+            return
+        is_error = incident.kind == Trouble.FAILURE or incident.cause == Outcome.UNREADABLE
+        heading = "error" if is_error else f"rejected ({incident.cause})"
+        say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
+        if incident.kind == Trouble.FAILURE:
+            return
+        say(still_served(self.books.served.get(name), frozen=name in self.standing.frozen))
+        with self.project.ledger.read() as records:
+            judged = records.judgement(self.books.judged[name].id)
+        if judged.quarantine:
+            say(f"It is kept in {self.project.shown(judged.quarantine)}")
+        if self.standing.is_due(name) and name not in self.standing.frozen:
+            say(command_line("Its settings or decisions have changed since:  spatial-assets run"))
+            return
+        report = Report.from_dict(judged.report) if judged.report else None
+        for line in next_steps(name, self.project.layer(name), report):
+            say(command_line(line))
+
+    def _print_recall(self, incident: Incident) -> None:
+        name, radius = incident.layer, self._blast_radius(incident)
+        say(incident.summary)
+        rows = [[name, self.standing.frozen.get(name) or self.standing.state(name), ""]]
+        below, shown = self.lineage.below([name]), set()
+
+        def branch(parent: str, stem: str) -> None:
+            children = [child for child in self.lineage.children[parent] if child in below]
+            for child in children:
+                last, again = child == children[-1], child in shown
+                state = radius[child]["state"] if child in radius else "not frozen"
+                remark = (
+                    "(as above)"
+                    if again
+                    else "your own asset"
+                    if child in self.lineage.foreign
+                    else radius.get(child, {}).get("sweep", "")
+                )
+                rows.append([f"{stem}{'└─' if last else '├─'} {child}", state, remark])
+                shown.add(child)
+                if not again and len(stem) < 300:
+                    branch(child, stem + ("   " if last else "│  "))
+
+        branch(name, "")
+        table(rows, indent=2)
+        if name not in self.standing.frozen or self.standing.is_due(name):
+            say(command_line("To roll back and rebuild:  spatial-assets run"))
+        elif isinstance(self.project.layer(name), SourceLayer):
+            say("There is no good version to go back to, so it stays frozen until a redelivery.")
+            say(
+                command_line(
+                    f"Or repair it here:            spatial-assets repair {name} --crs EPSG:…"
+                )
+            )
+        else:
+            say("It stays frozen until its definition or an input changes.")
+        if name in self.standing.frozen:
+            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))

@@ -1,0 +1,82 @@
+"""Printing for a person. A publisher's text never reaches the terminal as an escape sequence."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from spatial_assets import progress
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+COLOURS = {
+    **dict.fromkeys(("ok", "passed", "published"), "green"),
+    **dict.fromkeys(("rolled back", "stale", "at_risk"), "yellow"),
+    **dict.fromkeys(("rejected", "error", "recalled", "contaminated", "frozen"), "red"),
+}
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("?", text)
+
+
+def say(text: str = "", *, indent: int = 0, stress: str | None = None, err: bool = False) -> None:
+    """Wrapped on a terminal, and left on one line for a log. `stress` is a word to colour."""
+    lines = plain(text).split("\n")
+    if sys.stdout.isatty():
+        width = min(shutil.get_terminal_size().columns, 100) - indent
+        unbroken = [line for line in lines if re.search(r":\s+spatial-assets ", line)]
+        lines = [
+            part
+            for line in lines
+            for part in (
+                [line]
+                if line in unbroken
+                else textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+                or [""]
+            )
+        ]
+    text = "\n".join(" " * indent + line for line in lines)
+    if stress in COLOURS:
+        text = re.sub(
+            rf"(?<=[ ,(]){stress}\b", click.style(stress, COLOURS[stress], bold=True), text, count=1
+        )
+    click.echo(text, file=sys.stderr if err else sys.stdout)
+
+
+def table(rows: Sequence[Sequence[str]], indent: int = 0) -> None:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            click.style(c.ljust(w), COLOURS[c]) if c in COLOURS else c.ljust(w)
+            for c, w in zip(row, widths, strict=True)
+        )
+        click.echo((" " * indent + "  ".join(padded)).rstrip())
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[str], None]]:
+    """Shows the features read so far, on a terminal. Yields a function that retitles it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.completed:,} features"),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(plain(title), total=None)
+        with progress.watched_by(lambda done, total: bar.update(task, completed=done, total=total)):
+            yield lambda new: bar.reset(task, description=plain(new))

@@ -1,0 +1,102 @@
+"""Fenwick, a town that does not exist, in the English Midlands where OSGB36 can mislead."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import shapely
+from geopandas import GeoDataFrame
+
+GRID = "EPSG:27700"
+WEST, SOUTH, SIDE = 452_000, 288_000, 6000
+WARDS = ("Abbey", "Brook", "Castle", "Dale", "Elm", "Ford", "Glebe", "Heath", "Ings")
+
+CONFIG = """\
+# The demo town. Each publisher uses a different format and CRS.
+layers:
+  wards:
+    source: incoming/wards.zip
+    source_group: council
+    exports: [gpkg]
+  streets:
+    source: incoming/streets.gpkg
+    source_group: council
+  stations:
+    source: incoming/stations.geojson
+    source_group: bike_hire
+    extent: [-1.3, 52.45, -1.1, 52.56]
+  clinics:
+    source: incoming/clinics.fgb
+    source_group: health_board
+
+  stations_by_ward: {join: {left: stations, right: wards}}
+  clinics_by_ward: {join: {left: clinics, right: wards}}
+  clinic_access: {nearest: {left: clinics_by_ward, right: streets}}
+  ward_sizes: {measure: wards}
+  map: {tiles: [clinics_by_ward, wards]}
+"""
+
+
+def _scatter(count: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).uniform(0.03, 0.97, (count, 2)) * SIDE + (WEST, SOUTH)
+
+
+def wards() -> GeoDataFrame:
+    limits = shapely.box(WEST, SOUTH, WEST + SIDE, SOUTH + SIDE)
+    cells = shapely.voronoi_polygons(shapely.multipoints(_scatter(len(WARDS), 1)), extend_to=limits)
+    shapes = shapely.segmentize(shapely.intersection(shapely.get_parts(cells), limits), 500)
+    return GeoDataFrame({"ward": WARDS}, geometry=shapes, crs=GRID)
+
+
+def streets() -> GeoDataFrame:
+    edges = shapely.delaunay_triangles(shapely.multipoints(_scatter(40, 2)), only_edges=True)
+    lines = [line for line in shapely.get_parts(edges) if line.length < 1400]
+    return GeoDataFrame(
+        {"street": [f"Street {n + 1}" for n in range(len(lines))]}, geometry=lines, crs=GRID
+    )
+
+
+def stations(count: int = 120) -> GeoDataFrame:
+    columns = {"station": np.arange(1, count + 1), "docks": 10 + np.arange(count) % 20}
+    return GeoDataFrame(columns, geometry=shapely.points(_scatter(count, 3)), crs=GRID)
+
+
+def clinics() -> GeoDataFrame:
+    return GeoDataFrame(
+        {"clinic": np.arange(1, 31)}, geometry=shapely.points(_scatter(30, 4)), crs=GRID
+    )
+
+
+def mislabelled(layer: GeoDataFrame, really: str | int, label: str | int = 4326) -> GeoDataFrame:
+    return layer.to_crs(really).set_crs(label, allow_override=True)
+
+
+def deliver(layer: GeoDataFrame, path: Path) -> Path:
+    """As a careful publisher would: written elsewhere, then moved into place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        folder = Path(scratch, "parts")
+        folder.mkdir()
+        if path.suffix == ".zip":
+            layer.to_file(folder / f"{path.stem}.shp")
+            Path(shutil.make_archive(str(folder), "zip", folder)).replace(path)
+            return path
+        if path.suffix == ".parquet":
+            layer.to_parquet(folder / path.name)
+        else:
+            layer.to_file(folder / path.name)
+        for part in folder.iterdir():
+            part.replace(path.with_name(part.name))
+    return path
+
+
+def found_town(folder: Path) -> Path:
+    """Write the project and its first deliveries. The clinics are 110 m out, unnoticed."""
+    incoming = folder / "incoming"
+    deliver(wards(), incoming / "wards.zip")
+    deliver(streets().to_crs(3857), incoming / "streets.gpkg")
+    deliver(stations().to_crs(4326), incoming / "stations.geojson")
+    deliver(mislabelled(clinics(), really=4277), incoming / "clinics.fgb")
+    (folder / "layers.yaml").write_text(CONFIG)
+    return folder / "layers.yaml"

@@ -1,0 +1,1 @@
+"""The operations that make one layer from others."""

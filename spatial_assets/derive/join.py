@@ -1,0 +1,39 @@
+"""`join`: each left row, with the attributes of each right row that it meets."""
+
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from checks.wkb import Shapes
+from spatial_assets.config import Join
+from spatial_assets.derive.pairing import Pairing, Pairs
+
+# The same question asked of the right side, whose geometries are prepared once for all batches.
+_CONVERSE = {
+    "within": "contains",
+    "contains": "within",
+    "covers": "covered_by",
+    "covered_by": "covers",
+}
+
+
+class SpatialJoin(Pairing):
+    def __init__(self, join: Join, left: Path, right: Path) -> None:
+        super().__init__(join, left, right, keep_unmatched=join.how == "left")
+        self._predicate = join.predicate
+        self._geometries = self.right.geometries()
+        self._tree = shapely.STRtree(self._geometries)
+        shapely.prepare(self._geometries)
+
+    def pairs(self, left: Shapes, first_row: int) -> Pairs:
+        geometries = left.geometries()
+        if left.size.sum() / len(left) > self.right.size.sum() / max(len(self.right), 1):
+            rows, partners = self._tree.query(geometries, self._predicate)
+        else:
+            rows, partners = self._tree.query(geometries)
+            holds = getattr(shapely, _CONVERSE.get(self._predicate, self._predicate))
+            kept = holds(self._geometries[partners], geometries[rows])
+            rows, partners = rows[kept], partners[kept]
+        order = np.lexsort([partners, rows])
+        return Pairs(rows[order], partners[order])

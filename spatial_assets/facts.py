@@ -1,0 +1,69 @@
+"""A report's facts as labelled text, for `history`, the evidence page and the Dagster UI."""
+
+from collections.abc import Sequence
+
+from checks.candidates import Candidate
+from checks.verdicts import metres
+from spatial_assets.gate.report import Report
+
+
+def box(sides: Sequence[float] | None) -> str | None:
+    """
+    >>> box((-0.51, 51.28676, 530000.04, 181000.0))
+    '-0.51, 51.28676 to 530000.04, 181000'
+    """
+    return (
+        sides and "{:.10g}, {:.10g} to {:.10g}, {:.10g}".format(*(round(side, 6) for side in sides))
+    ) or None
+
+
+def _candidate(candidate: Candidate) -> str:
+    residual = candidate.residual_m
+    fit = (
+        ""
+        if residual is None
+        else f", {metres(residual)} {'from the vertices' if candidate.exact else 'off centre'}"
+    )
+    same = (
+        f" (the same here as {', '.join(candidate.equivalents)})" if candidate.equivalents else ""
+    )
+    return f"{candidate}{fit}{same}"
+
+
+def _transformation(report: Report) -> str | None:
+    used = report.transformation
+    if used is None:
+        return None
+    accuracy = "not stated" if used.accuracy_m is None else f"{used.accuracy_m:g} m"
+    grids = f"; missing grid {', '.join(used.missing_grids)}" if used.missing_grids else ""
+    return f"{' | '.join(used.operations)}; accuracy {accuracy}{grids}"
+
+
+def _rows(count: int, rows: list[int], most: int = 20) -> str | None:
+    return (
+        f"{count:,} (rows {', '.join(map(str, rows[:most]))}{', …' * (count > most)})"
+        if count
+        else None
+    )
+
+
+def facts(report: Report) -> dict[str, str]:
+    tally = report.tally
+    found = {
+        "features": f"{tally.read:,}",
+        "set aside": tally.set_aside and f"{tally.set_aside:,}",
+        "without geometry": tally.without_geometry and f"{tally.without_geometry:,}",
+        "declared CRS": report.declared_crs or (report.bounds and "none"),
+        "read as": report.read_as != report.declared_crs and report.read_as,
+        "delivered range": box(report.bounds),
+        "bounds in EPSG:4326": box(report.extent),
+        "transformation": _transformation(report),
+        "heights": report.heights,
+        "misplaced": _rows(report.offending, report.offending_rows),
+        "geometry repaired": _rows(report.repaired, report.repaired_rows),
+        "matched": report.match_rate is not None and f"{report.match_rate:.1%}",
+        **{f"candidate {number}": _candidate(c) for number, c in enumerate(report.candidates, 1)},
+        "notes": " ".join(report.notes),
+        "warnings": " ".join(report.warnings),
+    }
+    return {name: str(value) for name, value in found.items() if value}

@@ -1,0 +1,105 @@
+"""A recall's incident: freeze, sweep what lies below, and close when the last layer is mended."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from checks.domain import outside_degrees
+from checks.verdicts import counted
+from resources.errors import ServiceError
+from resources.ledger.records import GATE
+from resources.ledger.tables import Decision, Ruling, Trouble, Version
+from resources.store import storage_failures
+from spatial_assets.project import Project
+
+
+def recall(
+    project: Project, name: str, versions: Sequence[Version], who: str, why: str
+) -> list[str]:
+    """Recall these versions, and any other made of the same reading. Returns all their ids."""
+    readings = {version.reading for version in versions}
+    with project.ledger.write() as records:
+        already = records.recalled()
+        bad = [
+            v.version
+            for v in records.versions(name)
+            if v.reading in readings and v.key not in already
+        ]
+        if not bad:
+            return []
+        summary = f"Recalled {name} {', '.join(bad)}" + (f": {why}." if why else ".")
+        incident = records.report_trouble(name, Trouble.RECALL, "recalled", summary, who)
+        for version in bad:
+            detail = {"incident": incident.id}
+            records.add(
+                Decision(
+                    layer=name,
+                    ruling=Ruling.RECALL,
+                    subject=version,
+                    detail=detail,
+                    who=who,
+                    why=why,
+                )
+            )
+    _sweep(project, name)
+    settle(project)
+    return bad
+
+
+def _sweep(project: Project, name: str) -> None:
+    standing = project.standing()
+    below = [
+        layer
+        for layer in project.lineage.order
+        if layer in project.lineage.below([name]) & standing.frozen.keys()
+    ]
+    findings = {}
+    for layer in below:
+        with project.ledger.read() as records:
+            clean = next(
+                (v for v in records.versions(layer) if not standing.books.is_tainted(v)), None
+            )
+        served = standing.books.served.get(layer)
+        findings[layer] = _finding(project, served, clean) if served else "never built"
+    with project.ledger.write() as records:
+        if below and (incident := records.open_incident(name, Trouble.RECALL)):
+            listed = ", ".join(f"{layer} ({standing.frozen[layer]})" for layer in below)
+            records.note(incident, f"Froze {listed}.", GATE, sweep=findings)
+
+
+def _finding(project: Project, version: Version, clean: Version | None) -> str:
+    from resources.formats.geoparquet import read_bounds
+
+    rows = counted(version.features, "row")
+    if clean and version.features < clean.features:
+        rows += f", fallen from {clean.features:,}"
+    if not version.artifact.endswith(".parquet"):
+        return rows
+    outside = 0
+    try:
+        with storage_failures(version.artifact), tempfile.TemporaryDirectory() as scratch:
+            for bounds in read_bounds(project.store.fetch(version.artifact, Path(scratch))):
+                located = bounds[:, ~np.isnan(bounds[0])]
+                outside += int((outside_degrees(located[:2]) | outside_degrees(located[2:])).sum())
+    except ServiceError:
+        return f"{rows}; its file could not be read"  # the freeze matters more than the sweep
+    return f"{rows}; {outside or 'none'} out of domain"
+
+
+def settle(project: Project, mended: str | None = None, what: str = "") -> None:
+    """Close each recall with nothing frozen left below it. `mended` has just been unfrozen."""
+    with project.ledger.read() as records:
+        if not any(incident.kind == Trouble.RECALL for incident in records.open_incidents()):
+            return
+    with project.ledger.write() as records:
+        standing = project.standing(books=records.books(project.lineage.layers))
+        for incident in standing.books.incidents:
+            if incident.kind != Trouble.RECALL:
+                continue
+            reach = {incident.layer} | project.lineage.below([incident.layer])
+            if mended in reach:
+                records.note(incident, what)
+            if reach.isdisjoint(standing.frozen):
+                records.close(incident.layer, Trouble.RECALL, "nothing is frozen any more")

@@ -1,0 +1,90 @@
+"""Bring a source layer's ledger up to date with its latest arrival and with people's decisions."""
+
+from resources.errors import DeliveryError
+from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Version
+from resources.sources import digest
+from spatial_assets.config import SourceLayer
+from spatial_assets.lifecycle import incidents
+from spatial_assets.lifecycle.audit import audit_version
+from spatial_assets.lifecycle.recording import Case, record, record_unreadable
+from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.trials import Rulings, try_delivery
+
+
+def update_source(step: Step, layer: SourceLayer) -> None:
+    _serve_newest_good(step)
+    standing = step.standing()
+    books = standing.books
+    arrival = books.arrived.get(step.name)
+    if arrival is None:
+        return
+    rulings = Rulings.on(step, arrival)
+    served = books.served[step.name] if standing.is_usable(step.name) else None
+    last = baseline_for(arrival.source_hash, served)
+    terms = digest(step.project.rules(step.name), [r.id for r in rulings.repairs], rulings.accepted)
+    case = Case(terms, last.version if last else None, arrival)
+    if stands(step, books.judged.get(step.name), case, books.recalled):
+        return
+    try:
+        trial = try_delivery(step, layer, arrival, rulings, last)
+        record(step, case, trial)
+    except DeliveryError as error:
+        record_unreadable(step, case, str(error))
+        return
+    now_served = step.standing().books.served.get(step.name)
+    if (
+        rulings.repairs
+        and served
+        and now_served
+        and served.source_hash == arrival.source_hash
+        and served.reading != now_served.reading
+    ):
+        why = f"its delivery was repaired, as version {now_served.version}"
+        incidents.recall(step.project, step.name, [served], rulings.repairs[-1].who, why)
+
+
+def baseline_for(source_hash: str, served: Version | None) -> Version | None:
+    """The last good version, unless it was made of these same bytes."""
+    return served if served and served.source_hash != source_hash else None
+
+
+def stands(step: Step, judged: Judgement | None, case: Case, recalled: frozenset[str]) -> bool:
+    """Whether judging again could only repeat this judgement."""
+    if judged is None or (judged.terms, judged.arrival_id) != (
+        case.terms,
+        case.arrival and case.arrival.id,
+    ):
+        return False
+    if judged.outcome not in (Outcome.PASSED, Outcome.RECALLED):
+        return judged.baseline == case.baseline
+    with step.ledger.read() as records:
+        version = records.version(step.name, judged.version or "")
+    if judged.outcome == Outcome.RECALLED:
+        return version is not None and version.key in recalled
+    return version is not None and (version.key in recalled or step.store.holds(version.artifact))
+
+
+def _serve_newest_good(step: Step) -> None:
+    """After a recall, roll back; after a recall is undone, come forward again."""
+    books = step.standing().books
+    served = books.served.get(step.name)
+    if served is None or step.name not in books.decided:
+        return
+    with step.ledger.read() as records:
+        versions = records.versions(step.name)
+    for version in versions:
+        if version.key in books.recalled or version.pruned:
+            continue
+        if version.version == served.version:
+            return
+        if not audit_version(step, version).passed:
+            continue
+        step.confirm_lock()
+        with step.ledger.write() as records:
+            if version.key in records.recalled():
+                continue
+            rollback = served.key in books.recalled
+            records.add(Publication(layer=step.name, version=version.version, rollback=rollback))
+            if rollback and (incident := records.open_incident(step.name, Trouble.RECALL)):
+                records.note(incident, f"Rolled {step.name} back to version {version.version}.")
+        return

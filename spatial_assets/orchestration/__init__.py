@@ -1,0 +1,1 @@
+"""Layers as Dagster assets, and the ways to execute them."""

@@ -1,0 +1,79 @@
+"""What the Dagster UI shows of a version or a failed check."""
+
+import base64
+from typing import Any
+
+import dagster as dg
+
+from checks.verdicts import Check, Result
+from spatial_assets.facts import facts
+from spatial_assets.gate.report import Report
+
+Metadata = dict[str, Any]
+
+
+def _map(png: bytes | None) -> Metadata:
+    if png is None:
+        return {}
+    return {
+        "map": dg.MetadataValue.md(
+            f"![map](data:image/png;base64,{base64.b64encode(png).decode()})"
+        )
+    }
+
+
+def _facts(report: Report) -> Metadata:
+    return {name: dg.MetadataValue.text(value) for name, value in facts(report).items()}
+
+
+def _columns(report: Report) -> dg.TableSchema:
+    columns = [dg.TableColumn(column.name, column.type) for column in report.columns]
+    return dg.TableSchema(
+        [*columns, dg.TableColumn("geometry", ", ".join(report.geometry_types) or "geometry")]
+    )
+
+
+def _rows(report: Report) -> Metadata:
+    if not report.samples:
+        return {}
+    schema = dg.TableSchema([dg.TableColumn(name) for name in report.samples[0]])
+    records = [dg.TableRecord(dict(row)) for row in report.samples]
+    return {"offending rows": dg.MetadataValue.table(records, schema)}
+
+
+def of_version(report: Report, uri: str, png: bytes | None) -> Metadata:
+    shape = (
+        {"dagster/column_schema": _columns(report)}
+        if report.transformation or report.columns
+        else {}
+    )
+    return {
+        "dagster/row_count": report.tally.written,
+        "dagster/uri": uri,
+        **shape,
+        **_facts(report),
+        **_rows(report),
+        **_map(png),
+    }
+
+
+def of_check(result: Result, report: Report, png: bytes | None, steps: list[str]) -> Metadata:
+    numbers: dict[Check, Metadata] = {
+        Check.CRS: {"verdict": str(report.verdict), "offending": report.offending},
+        Check.VALIDITY: {"invalid": report.invalid, "repaired": report.repaired},
+        Check.COMPLETENESS: {"read": report.tally.read, "written": report.tally.written},
+        Check.MATCH_RATE: {} if report.match_rate is None else {"match rate": report.match_rate},
+    }
+    own = numbers.get(result.check, {})
+    if result.passed:
+        warned = result.check is Check.CRS and report.warnings
+        return own | ({"warnings": " ".join(report.warnings)} if warned else {})
+    advice = {f"next step {number}": " ".join(step.split()) for number, step in enumerate(steps, 1)}
+    return (
+        advice
+        | _map(png)
+        | _facts(report)
+        | own
+        | _rows(report)
+        | {"columns": dg.MetadataValue.table_schema(_columns(report))}
+    )

@@ -1,0 +1,101 @@
+"""`run`: what the sensors would do, done now and in this process."""
+
+import shutil
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from resources.errors import SpatialAssetsError
+from resources.ledger.locks import BusyError
+from resources.ledger.tables import Trouble
+from resources.store import storage_failures
+from sensors.lineage import Lineage
+from sensors.plan import is_new, overdue, rebuild_plan, sight
+from sensors.standing import Standing
+from spatial_assets.lifecycle.serving import published_files
+from spatial_assets.project import Project
+
+if TYPE_CHECKING:
+    from spatial_assets.orchestration.execution import Execution
+
+
+def has_news(project: Project, standing: Standing, name: str) -> bool:
+    try:
+        sighting = sight(project.sources[name])
+    except SpatialAssetsError:
+        return True  # its step will say what is wrong
+    return not sighting.exact or is_new(standing, name, sighting)
+
+
+@dataclass
+class Runner:
+    """Dagster is imported only if there is something to execute, or assets of the user's own."""
+
+    project: Project
+    executed: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Steps that raised something other than a verdict or an expected error."""
+    _stack: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def _dagster(self) -> "Execution":
+        from spatial_assets.orchestration.execution import execution_of
+
+        return self._stack.enter_context(execution_of(self.project))
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return self._dagster.lineage if self.project.config.definitions else self.project.lineage
+
+    def scope(self, names: Collection[str]) -> set[str]:
+        """The named layers and those they are built from; or, with none named, everything."""
+        for name in names:
+            self.project.layer(name)
+        return {*names, *self.lineage.above(names)} or set(self.lineage.parents)
+
+    def run(self, names: Collection[str] = ()) -> None:
+        with self._stack, storage_failures(self.project.state):
+            scope, standing = self.scope(names), self.project.standing(self.lineage)
+            held = self.lineage.parents.keys() - scope | (
+                self._dagster.unlaunchable if self.lineage.foreign else set()
+            )
+            self._clear_scratch()
+            seeds, tried = self._unsettled(standing, scope), set()
+            # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
+            while True:
+                due = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
+                seeds |= {name for name, signature in due.items() if (name, signature) not in tried}
+                plan = rebuild_plan(standing, seeds, held | self.failures.keys())
+                if not plan:
+                    return
+                started, failures = self._dagster.execute(plan, standing)
+                self.executed |= started
+                self.failures |= failures
+                standing, seeds = self.project.standing(self.lineage), set()
+                after = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
+                tried |= {(name, after.get(name)) for name in started or plan}
+
+    def _unsettled(self, standing: Standing, scope: set[str]) -> set[str]:
+        """What the ledger alone cannot show: new deliveries, lost files, errors worth a retry."""
+        project, present = self.project, self.project.store.published_names()
+        sources = [name for name in project.sources if name in scope]
+        with ThreadPoolExecutor(8) as pool:
+            news = pool.map(partial(has_news, project, standing), sources)
+            fresh = set(compress(sources, news))
+        return fresh | {
+            name
+            for name in scope.intersection(self.lineage.layers)
+            if standing.incident(name, Trouble.FAILURE)
+            or (standing.is_usable(name) and not present.issuperset(published_files(project, name)))
+            or (name in standing.books.progress and standing.books.progress[name].attempts)
+        }
+
+    def _clear_scratch(self) -> None:
+        """Of steps that were killed."""
+        for folder in self.project.store.work.glob("*"):
+            with suppress(BusyError), self.project.ledger.lock(folder.name, wait=False):
+                shutil.rmtree(folder, ignore_errors=True)

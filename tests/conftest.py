@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import postgres as postgres_support
+from tests.support.site import Site
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG"):
+    os.environ.pop(variable, None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI everything is installed, so a skip would hide a broken set-up."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path / "site")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_support.cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_ledger_site(request, tmp_path):
+    """A site with each kind of ledger in turn."""
+    if request.param == "sqlite":
+        return Site(tmp_path / "site")
+    return Site(tmp_path / "site", ledger=request.getfixturevalue("postgres").new_database())
+
+
+@pytest.fixture
+def real_layer(tmp_path):
+    """Gives a copy of one of the public layers that are kept outside the repository."""
+    folder = Path(os.environ.get("SPATIAL_ASSETS_SHARED", ""), "data")
+    if not (folder / "INDEX.tsv").exists():
+        pytest.skip("SPATIAL_ASSETS_SHARED does not name the folder of real layers")
+    return lambda name: Path(shutil.copyfile(folder / name, tmp_path / name))

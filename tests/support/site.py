@@ -1,0 +1,89 @@
+"""A project in a temporary folder, driven as its user would drive it."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import yaml
+from click.testing import CliRunner
+
+from spatial_assets import read_layer
+from spatial_assets.cli import command
+from spatial_assets.demo import town
+from spatial_assets.project import Project
+
+PROGRAM = str(Path(sys.executable).with_name("spatial-assets"))
+
+
+class Site:
+    def __init__(self, root, **settings):
+        self.root = root
+        self.config = root / "layers.yaml"
+        self.settings = {"settle": "0s", **settings}
+        self.layers = {}
+
+    def configure(self, **layers):
+        """Add layers, or add settings to them. None removes a setting."""
+        for name, changes in layers.items():
+            merged = self.layers.get(name, {}) | changes
+            self.layers[name] = {key: value for key, value in merged.items() if value is not None}
+        self.root.mkdir(parents=True, exist_ok=True)
+        staged = self.config.with_suffix(".new")
+        staged.write_text(yaml.safe_dump({**self.settings, "layers": self.layers}, sort_keys=False))
+        staged.replace(self.config)
+
+    def deliver(self, name, frame, suffix=".gpkg", **settings):
+        """Put a delivery in place, and configure a source layer for it."""
+        source = self.layers.get(name, {}).get("source", f"incoming/{name}{suffix}")
+        self.configure(**{name: {"source": source, **settings}})
+        return town.deliver(frame, self.root / source)
+
+    def cli(self, *words, status=0):
+        """Run a command in this process, require its exit status, and return its output."""
+        result = CliRunner().invoke(
+            command(), ["-c", str(self.config), *map(str, words)], catch_exceptions=False
+        )
+        assert status is None or result.exit_code == status, result.output
+        return result.output
+
+    def start(self, *words, **options):
+        """The installed command, in a process of its own."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+        return subprocess.Popen([PROGRAM, *map(str, words)], cwd=self.root, **options)
+
+    @property
+    def project(self):
+        return Project.open(self.config)
+
+    def status(self):
+        return json.loads(self.cli("status", "--json", status=None))
+
+    def states(self):
+        return {name: layer["state"] for name, layer in self.status()["layers"].items()}
+
+    def versions(self):
+        return {name: layer["version"] for name, layer in self.status()["layers"].items()}
+
+    def history(self, name):
+        return json.loads(self.cli("history", name, "--json"))
+
+    def read(self, name):
+        return read_layer(name, self.config)
+
+    def published(self):
+        """The bytes of every file in a local store."""
+        return {path.name: path.read_bytes() for path in (self.root / "published").glob("*")}
+
+    def ledger_rows(self):
+        """How many rows each table of a SQLite ledger has."""
+        with closing(sqlite3.connect(self.root / ".spatial-assets" / "ledger.db")) as ledger:
+            tables = ledger.execute(
+                "SELECT name FROM sqlite_master WHERE type = 'table'"
+            ).fetchall()
+            return {
+                name: ledger.execute(f"SELECT count(*) FROM {name}").fetchone()[0]
+                for (name,) in tables
+            }
