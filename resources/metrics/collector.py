@@ -1,0 +1,178 @@
+"""Turn one consistent view of the ledger into metrics. Nothing is kept between scrapes."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+import sqlalchemy as sa
+from prometheus_client.core import CounterMetricFamily, Metric
+
+from resources.ledger.books import Books
+from resources.ledger.records import Condition, Records
+from resources.ledger.tables import Judgement, Outcome, now
+from resources.metrics import totals
+from resources.metrics.drills import DRILL, drill_in_progress
+from resources.metrics.failures import clean_spell_before, recent_verdicts
+from resources.metrics.gauges import Gauge
+
+EDGES = ("minx", "miny", "maxx", "maxy")
+# Anything else is a name that the publisher made up, and would not be a bounded label.
+_AUTHORITY_CODE = re.compile(r"[A-Z][A-Z0-9_]{1,15}:\w{1,24}", re.ASCII)
+
+Reading = tuple[Gauge, float, *tuple[str, ...]]
+"""A gauge, its value, and its labels after `layer` and `source_group`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expectations:
+    """A source layer's settings."""
+
+    failures_per_hour: float
+    clean_for: timedelta
+    expected_every: timedelta | None
+    has_extent: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched:
+    """What the ledger alone cannot say about a layer."""
+
+    source_group: str
+    answerable: str
+    """The source group to page: its own, unless it is derived and frozen by another's recall."""
+    frozen: bool
+    contaminated: bool
+    blast_radius: int
+    source: Expectations | None
+
+
+class Scrape:
+    """Valid within the transaction of `records`."""
+
+    def __init__(self, records: Records, books: Books, layers: Mapping[str, Watched]) -> None:
+        self.records, self.books, self.layers = records, books, layers
+        self.at = now()
+        self.recent = recent_verdicts(records, self.at)
+
+    def families(self) -> list[Metric]:
+        gauges = {gauge: gauge.family() for gauge in Gauge}
+
+        def enter(name: str, group: str, readings: Iterator[Reading]) -> None:
+            for gauge, value, *more in readings:
+                gauges[gauge].add_metric([name, group, *more][: len(gauge.labels)], value)
+
+        for name, layer in self.layers.items():
+            enter(name, layer.answerable, self._readings(name, layer))
+        if refusal := drill_in_progress(self.records, self.at):
+            enter(DRILL, DRILL, _drift(refusal))
+            enter(DRILL, DRILL, _evidence(refusal))
+        return [*self._counters(), *gauges.values()]
+
+    def _counters(self) -> Iterator[Metric]:
+        groups = {name: layer.source_group for name, layer in self.layers.items()}
+        verdicts = CounterMetricFamily(
+            "crs_validation_total",
+            "Features delivered, once per arrival: offenders by verdict, and the rest as ok.",
+            labels=("layer", "source_group", "verdict"),
+        )
+        drifts = CounterMetricFamily(
+            "gis_spatial_crs_drift_total",
+            "Arrivals that were refused for a change of CRS.",
+            labels=("layer", "source", "expected_srid", "observed_srid"),
+        )
+        for family, count in ((verdicts, totals.features_by_verdict), (drifts, totals.drifts)):
+            for labels, total in count(self.records, groups).items():
+                family.add_metric(labels, total)
+            yield family
+
+    def _readings(self, name: str, layer: Watched) -> Iterator[Reading]:
+        yield from self._standing(name, layer)
+        yield from self._quality(name)
+        yield from _evidence(self._in_question(name, layer))
+        if layer.source:
+            yield from self._deliveries(name, layer.source)
+
+    def _standing(self, name: str, layer: Watched) -> Iterator[Reading]:
+        yield Gauge.FROZEN, layer.frozen
+        yield Gauge.CONTAMINATED, layer.contaminated
+        yield Gauge.BLAST_RADIUS, layer.blast_radius
+        for incident in self.books.incidents:
+            if incident.layer == name:
+                yield Gauge.INCIDENTS, 1, incident.kind, incident.cause
+        progress = self.books.progress.get(name)
+        yield Gauge.ATTEMPTS, progress.attempts if progress else 0
+        if published := self.books.published.get(name):
+            yield Gauge.VERSION_AGE, (self.at - published.published_at).total_seconds()
+
+    def _quality(self, name: str) -> Iterator[Reading]:
+        latest, audit = self._readable.get(name), self._audits.get(name)
+        yield Gauge.OUT_OF_DOMAIN, _out_of_domain(latest)
+        yield Gauge.SUSTAINED, bool(latest and latest.sustained)
+        yield Gauge.INVALID, latest.invalid if latest else 0
+        if latest and latest.match_rate is not None:
+            yield Gauge.MATCH_RATE, latest.match_rate
+        # An audit that passes may still count rows, which were set aside and never published.
+        failed = audit if audit and audit.outcome == Outcome.REJECTED else None
+        yield Gauge.PUBLISHED_OUT_OF_DOMAIN, _out_of_domain(failed)
+
+    def _deliveries(self, name: str, expected: Expectations) -> Iterator[Reading]:
+        recent = self.recent[name]
+        if refusal := recent.drift:
+            yield from _drift(refusal)
+        yield Gauge.OFFENDING, recent.offending(self.at, has_extent=expected.has_extent)
+        yield Gauge.OFFENDING_LIMIT, expected.failures_per_hour
+        spell = recent.failures and clean_spell_before(self.records, recent.failures[0])
+        yield Gauge.CLEAN_SPELL, spell.total_seconds() if spell else 0
+        yield Gauge.CLEAN_FOR, expected.clean_for.total_seconds()
+        if arrival := self.books.arrived.get(name):
+            yield Gauge.DELIVERY_AGE, (self.at - arrival.seen_at).total_seconds()
+        if expected.expected_every:
+            yield Gauge.EXPECTED_EVERY, expected.expected_every.total_seconds()
+
+    def _in_question(self, name: str, layer: Watched) -> Judgement | None:
+        """The verdict that a page about this layer should quote."""
+        recent, recalled = self.recent[name], []
+        if layer.blast_radius:
+            keys = Judgement.layer + "@" + Judgement.version
+            recalled = self.records.history(Judgement, name, keys.in_(self.books.recalled), most=1)
+        suspects = (recent.drift, *recalled, *recent.failures[-1:], self._readable.get(name))
+        return next(filter(None, suspects), None)
+
+    @cached_property
+    def _readable(self) -> dict[str, Judgement]:
+        return self._latest(~Judgement.audit, Judgement.verdict.is_not(None))
+
+    @cached_property
+    def _audits(self) -> dict[str, Judgement]:
+        """Of the versions that are published now."""
+        served = [version.key for version in self.books.served.values()]
+        return self._latest(
+            Judgement.audit, (Judgement.layer + "@" + Judgement.version).in_(served)
+        )
+
+    def _latest(self, *conditions: Condition) -> dict[str, Judgement]:
+        ids = sa.select(sa.func.max(Judgement.id)).where(*conditions).group_by(Judgement.layer)
+        rows = self.records.session.scalars(sa.select(Judgement).where(Judgement.id.in_(ids)))
+        return {row.layer: row for row in rows}
+
+
+def _out_of_domain(row: Judgement | None) -> float:
+    return row.out_of_domain / row.features if row and row.features else 0
+
+
+def _drift(refusal: Judgement) -> Iterator[Reading]:
+    yield Gauge.DRIFT, 1, str(refusal.expected_srid), str(refusal.observed_srid)
+
+
+def _evidence(row: Judgement | None) -> Iterator[Reading]:
+    """Given for every layer, known or not: the pages join on it, and would be lost without."""
+    declared = row.declared_crs if row else None
+    if declared and not _AUTHORITY_CODE.fullmatch(declared):
+        declared = "custom"
+    yield Gauge.DECLARED, 1, declared or "none"
+    for edge in EDGES:
+        bound = getattr(row, f"bounds_{edge}", None)
+        yield Gauge.BOUNDS, math.nan if bound is None else bound, edge
