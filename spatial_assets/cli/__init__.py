@@ -6,7 +6,7 @@ import click
 
 
 def command() -> click.Group:
-    from spatial_assets.cli import deciding, dev, inspecting, working  # noqa: F401
+    from spatial_assets.cli import deciding, dev, inspecting, monitoring, working  # noqa: F401
     from spatial_assets.cli.group import cli
 
     return cli

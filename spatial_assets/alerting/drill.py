@@ -1,0 +1,39 @@
+"""Rehearse a page: a wrong delivery goes through the gate, in a project that is thrown away."""
+
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from resources.errors import ServiceError
+from resources.ledger.tables import Judgement
+from resources.metrics.drills import enter_drill
+from resources.store import storage_failures
+from spatial_assets.config import ProjectConfig
+from spatial_assets.demo import town
+from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.project import Project
+
+_LAYER, _FILE = "drill", "drill.gpkg"
+
+
+def start_drill(project: Project, lasting: timedelta) -> tuple[str, datetime]:
+    """Returns what the gate said, and when the alert resolves."""
+    with storage_failures("The drill's folder"), tempfile.TemporaryDirectory() as folder:
+        refusal = _refusal(Path(folder))
+    with project.ledger.write() as records:
+        return refusal.message, enter_drill(records, refusal, lasting)
+
+
+def _refusal(folder: Path) -> Judgement:
+    """A good delivery, and then the same points in Web Mercator under the old label."""
+    settings = {"settle": "0s", "layers": {_LAYER: {"source": _FILE}}}
+    rehearsal = Project(ProjectConfig.model_validate(settings), folder)
+    for delivery in (town.stations().to_crs(4326), town.mislabelled(town.stations(), really=3857)):
+        town.deliver(delivery, folder / _FILE)
+        outcome = refresh(rehearsal, _LAYER)
+    judged = rehearsal.ledger.books().judged.get(_LAYER)
+    if judged is None or judged.expected_srid is None:
+        raise ServiceError(
+            f"The drill failed: the gate did not see the change of CRS. {outcome.problem}".strip()
+        )
+    return judged

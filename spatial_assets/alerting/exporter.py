@@ -1,0 +1,78 @@
+"""A project's metrics: its ledger, with what the settings and the graph add."""
+
+from collections import defaultdict
+
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from resources.errors import ConfigError
+from resources.metrics.collector import Expectations, Scrape, Watched
+from sensors.standing import Standing, State
+from spatial_assets.config import Layer, SourceLayer
+from spatial_assets.project import Project
+
+
+class Exporter(Collector):
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def collect(self) -> list[Metric]:
+        project = self._current()
+        with project.ledger.read() as records:
+            books = records.books(project.lineage.layers)
+            layers = _watched(project, project.standing(books=books))
+            return Scrape(records, books, layers).families()
+
+    def _current(self) -> Project:
+        try:
+            current = self._project.current()
+        except OSError as error:
+            raise ConfigError(f"The project's file cannot be read: {error.strerror}.") from None
+        # Opening a ledger anew would replace one that has vanished with an empty, healthy one.
+        if current.config != self._project.config:
+            self._project = current
+        return self._project
+
+
+def _watched(project: Project, standing: Standing) -> dict[str, Watched]:
+    radii = _blast_radii(standing)
+    blamed = {name: origin for origin in sorted(radii) for name in radii[origin]}
+    return {
+        name: Watched(
+            source_group=project.group(name),
+            answerable=project.group(name if name in radii else blamed.get(name, name)),
+            frozen=name in standing.frozen,
+            contaminated=standing.frozen.get(name) is State.CONTAMINATED,
+            blast_radius=len(radii.get(name, ())),
+            source=_expectations(layer),
+        )
+        for name, layer in project.config.layers.items()
+    }
+
+
+def _blast_radii(standing: Standing) -> dict[str, set[str]]:
+    """The frozen layers, under each layer whose recall is the first cause.
+
+    That layer need not be frozen itself: it may have rolled back while those below await a rebuild.
+    """
+    books, lineage = standing.books, standing.lineage
+    radii: dict[str, set[str]] = defaultdict(set)
+    for name, version in books.served.items():
+        if not books.is_tainted(version):
+            continue
+        recalled = books.recalled.intersection([version.key, *version.ancestors])
+        causes = {key.partition("@")[0] for key in recalled} & lineage.parents.keys() or {name}
+        for origin in causes - lineage.below(causes):
+            radii[origin] |= {name} | lineage.below([name])
+    return dict(radii)
+
+
+def _expectations(layer: Layer) -> Expectations | None:
+    if not isinstance(layer, SourceLayer):
+        return None
+    return Expectations(
+        failures_per_hour=layer.alerts.failures_per_hour,
+        clean_for=layer.alerts.clean_for,
+        expected_every=layer.expected_every,
+        has_extent=layer.extent is not None,
+    )
