@@ -1,5 +1,6 @@
 """Connections to SQLite and Postgres."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,13 +10,22 @@ import sqlalchemy as sa
 from resources.errors import ConfigError, ServiceError
 
 # A dead peer is noticed within a minute, from either end, and its locks are released.
-_KEEPALIVE = {
+_CLIENT_SETTINGS = {
     "connect_timeout": 10,
     "keepalives_idle": 30,
     "keepalives_interval": 10,
     "keepalives_count": 3,
+    "application_name": "spatial-assets",
 }
+_SERVER_SETTINGS = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+)
 _SQLITE_WAIT_S = 60
+_DRIVERS = ("psycopg2", "sqlite3", "dagster_postgres")
+
+
+def is_postgres(address: str) -> bool:
+    return bool(re.match(r"postgres(ql)?(\+\w+)?://", address))
 
 
 def parse_url(url: str) -> sa.URL:
@@ -25,21 +35,32 @@ def parse_url(url: str) -> sa.URL:
         raise ConfigError(
             "A database URL looks like postgresql://user:password@host/name."
         ) from None
-    if "@" in (parsed.host or ""):
+    if not is_postgres(url):
+        return parsed
+    # The rest of the password would be taken for a host or a database, and quoted in errors.
+    if "@" in f"{parsed.host}{parsed.database}":
         raise ConfigError("In a database URL, write an @ in the password as %40.")
-    plain = parsed.drivername in ("postgres", "postgresql")
-    return parsed.set(drivername="postgresql+psycopg2") if plain else parsed
+    return parsed.set(drivername="postgresql+psycopg2")
 
 
 def engine_for(url: str) -> sa.Engine:
     """No pool: steps are forked, and a connection must not be shared with a child."""
     parsed = parse_url(url)
-    arguments: dict[str, Any] = (
-        {"timeout": _SQLITE_WAIT_S} if parsed.get_backend_name() == "sqlite" else _KEEPALIVE
-    )
-    return sa.create_engine(
+    is_sqlite = parsed.get_backend_name() == "sqlite"
+    defaults = {key: value for key, value in _CLIENT_SETTINGS.items() if key not in parsed.query}
+    arguments = {"timeout": _SQLITE_WAIT_S} if is_sqlite else defaults | {"client_encoding": "utf8"}
+    engine = sa.create_engine(
         parsed, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True
     )
+    if not is_sqlite:
+        sa.event.listen(engine, "connect", _watch_for_dead_client)
+    return engine
+
+
+def _watch_for_dead_client(connection: Any, _record: object) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_SERVER_SETTINGS)
+    connection.commit()
 
 
 @contextmanager
@@ -48,6 +69,8 @@ def database_failures(what: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = getattr(error, "orig", error)
-        if not type(cause).__module__.startswith(("psycopg2", "sqlite3")):
+        if not type(cause).__module__.startswith(_DRIVERS):
             raise
-        raise ServiceError(f"{what} could not be used: {' '.join(str(cause).split())}") from None
+        reason = " ".join(str(cause).split())
+        stop = "" if reason.endswith((".", "?")) else "."
+        raise ServiceError(f"{what} could not be used: {reason}{stop}") from None
