@@ -1,5 +1,6 @@
 """Where deliveries come from: notice a new one cheaply, and take a snapshot of it."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -15,8 +16,9 @@ from typing import Any, Protocol
 from upath import UPath
 
 from resources import limits
+from resources.database import is_postgres
 from resources.errors import DeliveryError, StillArrivingError
-from resources.formats.parts import SQLITE, is_clutter, parts, suffix
+from resources.formats.parts import SIDECARS, SQLITE, is_clutter, parts, suffix
 from resources.store import location, storage_failures
 
 BLOCK = 4 * 2**20
@@ -52,7 +54,7 @@ def source_at(address: str, root: Path, *, layer: str | None = None, settle_s: f
         from resources.http import HttpSource
 
         return HttpSource(address)
-    if re.match(r"postgres(ql)?(\+\w+)?://", address):
+    if is_postgres(address):
         from resources.postgis.source import TableSource
 
         return TableSource(address, layer)
@@ -72,11 +74,13 @@ def save(blocks: Iterable[bytes], target: Path) -> str:
             hashed = pool.submit(content.update, block)
             sink.write(block)
             hashed.result()
-            if sink.tell() > limits.UNPACKED_BYTES:
-                raise DeliveryError(
-                    f"{target.name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
-                )
+            require_within_limit(target.name, sink.tell())
     return content.hexdigest()
+
+
+def require_within_limit(name: str, size: int) -> None:
+    if size > limits.UNPACKED_BYTES:
+        raise DeliveryError(f"{name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB.")
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ class FileSource:
             return whole.parent, [whole] if whole.exists() else []
         head = self.address[: self.address.rfind("/", 0, wild.start()) + 1]
         folder = location(head or ".", self.root)
+        if not isinstance(folder, Path):
+            return folder, _newest_objects(folder, self.address[len(head) :])
         found: list[Any] = [
             p
             for p in folder.glob(self.address[len(head) :])
@@ -144,13 +150,36 @@ class FileSource:
         return Snapshot(folder / path.name, content, before)
 
 
+def _newest_objects(folder: UPath, pattern: str) -> list[UPath]:
+    """From one listing. Asking after each of a year's deliveries would outlast a sensor's tick."""
+    listing = folder.fs.glob(f"{folder.path.rstrip('/')}/{pattern}", detail=True)
+    found = {folder.with_segments(f"s3://{key}"): entry for key, entry in listing.items()}
+    sidecars = {
+        str(path.with_suffix(ending)).lower()
+        for path in found
+        for ending in SIDECARS.get(suffix(path), ())
+    }
+    modified = {
+        path: entry["LastModified"].timestamp() if entry["type"] == "file" else _modified(path)
+        for path, entry in found.items()
+        if not is_clutter(path.name) and str(path).lower() not in sidecars
+    }
+    return sorted(modified, key=lambda path: (modified[path], path.name), reverse=True)
+
+
 def _blocks(file: "Path | UPath") -> Iterator[bytes]:
-    with file.open("rb") as source:
-        yield from iter(lambda: source.read(BLOCK), b"")
+    try:
+        with file.open("rb") as source:
+            yield from iter(lambda: source.read(BLOCK), b"")
+    except OSError as error:
+        if error.errno == errno.EBUSY:  # s3fs's word for an object replaced while it is read
+            raise StillArrivingError(f"{file.name} is still being written.") from None
+        raise
 
 
 def _modified(path: Any) -> float:
-    return float(max(file.stat().st_mtime for file in parts(path) or [path]))
+    files = parts(path) or ([path] if isinstance(path, Path) else [])  # a prefix has no time
+    return float(max((file.stat().st_mtime for file in files), default=0))
 
 
 def _stamp(file: "Path | UPath") -> object:

@@ -31,6 +31,11 @@ def location(address: str, root: Path) -> Location:
         return root / Path(address).expanduser()
     if not address.startswith("s3://"):
         raise ConfigError(f"{address} is neither a path nor an s3:// URL.")
+    if "@" in address.split("/")[2] or ":" in address.split("/")[2]:
+        raise ConfigError(
+            "An s3:// URL names only a bucket and a key. Credentials and the endpoint come from "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
     if find_spec("s3fs") is None:
         raise ConfigError(f"{address} needs the s3 extra: pip install 'spatial-assets[s3]'")
     return UPath(address, protocol="s3", **_S3_OPTIONS)
@@ -42,10 +47,9 @@ def storage_failures(what: object) -> Iterator[None]:
         yield
     except Exception as error:
         if isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp")):
-            reason = getattr(error, "strerror", None) or error
-            raise ServiceError(
-                f"{getattr(error, 'filename', None) or what} could not be used: {reason}."
-            ) from None
+            reason = str(getattr(error, "strerror", None) or error) or type(error).__name__
+            where = getattr(error, "filename", None) or what
+            raise ServiceError(f"{where} could not be used: {reason.rstrip('.')}.") from None
         raise
 
 
@@ -110,8 +114,10 @@ class Store:
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             _install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
         if not isinstance(self.archive, Path):  # spare `fetch` the download
-            shutil.rmtree(scratch / "fetched" / key, ignore_errors=True)
-            shutil.move(folder, scratch / "fetched" / key)
+            local = scratch / "fetched" / key
+            shutil.rmtree(local, ignore_errors=True)
+            local.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder, local)
 
     def fetch(self, key: str, scratch: Path) -> Path:
         """An archived file or folder on this machine's disk, to be read only."""
@@ -120,11 +126,12 @@ class Store:
             raise ServiceError(f"{source} is missing from the archive.")
         if isinstance(source, Path):
             return source
-        if not local.exists():
-            for remote in source.fs.find(source.path):
-                target = local / remote.removeprefix(source.path).lstrip("/")
+        for remote in source.fs.find(source.path):
+            target = local / remote.removeprefix(source.path).lstrip("/")
+            if not remote.endswith("/") and not target.exists():  # some tools mark folders so
                 target.parent.mkdir(parents=True, exist_ok=True)
-                source.fs.get_file(remote, str(target))
+                source.fs.get_file(remote, str(_partial(target)))
+                _partial(target).replace(target)
         return local
 
     def holds(self, key: str) -> bool:
