@@ -1,28 +1,37 @@
 """Deliveries at a URL."""
 
+import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import socket
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from email.message import Message
+from functools import partial
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+import urllib3
+from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 
-from resources.errors import DeliveryError, ServiceError
+from resources.errors import DeliveryError, ServiceError, StillArrivingError
 from resources.formats import parts
 from resources.sources import BLOCK, Sighting, Snapshot, digest, save
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # a sensor's whole tick has a minute
-RETRIES = Retry(
-    total=3,
-    backoff_factor=0.5,
-    status_forcelist=(429, 500, 502, 503, 504),
-    respect_retry_after_header=False,
-)
+PAUSES_S = (0.5, 1, 2)  # before each retry
+# A server that drips bytes never trips a time-out, and would hold the layer's lock for ever.
+SLOWEST_BYTES_PER_S = 1024
+SLOW_START_S = 300
+_WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
+_GONE = (404, 410)
+_NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks
+_NAT64 = ip_network("64:ff9b::/96")
 _KNOWN = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
 # Servers answer queries from addresses with no file name. The media type then gives the format.
 _MEDIA = {
@@ -31,79 +40,268 @@ _MEDIA = {
     "xml": ".gml",
 }  # fmt: skip
 
+Address = IPv4Address | IPv6Address
+Taken = TypeVar("Taken")
+
+
+@dataclass(frozen=True)
+class _Stamp:
+    """What a reply's headers say of its content."""
+
+    etag: str | None = None
+    hints: tuple[str | None, ...] = ()
+
+    @classmethod
+    def of(cls, response: requests.Response) -> "_Stamp":
+        headers = response.headers
+        if etag := headers.get("ETag"):
+            # Servers weaken or mark the tag when they compress, which they do not do for HEAD.
+            return cls(re.sub(r'^W/|"|-gzip(?="?$)', "", etag))
+        return cls(hints=(headers.get("Last-Modified"), headers.get("Content-Length")))
+
 
 @dataclass(frozen=True)
 class HttpSource:
-    url: str
+    url: str = field(repr=False)
 
-    @contextmanager
-    def _request(
-        self, method: str, url: str, timeout: float | tuple[int, int]
-    ) -> Iterator[requests.Response]:
-        try:
-            with requests.Session() as session:
-                for scheme in ("http://", "https://"):
-                    session.mount(
-                        scheme, HTTPAdapter(max_retries=RETRIES if method == "GET" else 1)
-                    )
-                with session.request(method, url, timeout=timeout, stream=True) as response:
-                    yield response
-        except requests.RequestException as error:
-            raise ServiceError(f"{url} could not be fetched ({type(error).__name__}).") from None
-
-    def _urls(self, name: str) -> dict[str, str]:
+    @property
+    def _sidecars(self) -> dict[str, str]:
         """A bare Shapefile's other parts stand beside it."""
-        address, file = urlsplit(self.url), PurePosixPath(name)
-        sidecars = parts.SIDECARS[".shp"] if address.path.endswith(".shp") else ()
-        beside = {
-            file.stem + s: address._replace(path=address.path[:-4] + s).geturl() for s in sidecars
-        }
-        return {name: self.url} | beside
+        address = urlsplit(self.url)
+        stem, ending = address.path[:-4], address.path[-4:]
+        spelt = str.upper if ending.isupper() else str.lower
+        endings = parts.SIDECARS[".shp"] if ending.lower() == ".shp" else ()
+        return {e: address._replace(path=stem + spelt(e)).geturl() for e in endings}
+
+    def _stamps(self) -> list[_Stamp | None]:
+        """Of the file and then each sidecar; None for one that is not there."""
+        try:
+            first = _peek(self.url)
+            if first is None:
+                raise self._missing()
+            return [first, *(_peek(url, _NO_SIDECAR) for url in self._sidecars.values())]
+        except _SlowError:
+            return [_Stamp()]  # it may yet answer within a download's longer time-out
+
+    def _missing(self) -> DeliveryError:
+        return DeliveryError(f"source: nothing is at {_shown(self.url)}.")
+
+    def _sighting(self, stamps: list[_Stamp | None]) -> Sighting:
+        # Last-Modified counts whole seconds, so only an ETag proves that nothing changed.
+        exact = all(stamp.etag for stamp in stamps if stamp)
+        name = PurePosixPath(urlsplit(self.url).path).name
+        return Sighting(name, digest(self.url, stamps), exact)
 
     def look(self) -> Sighting:
-        name, stamps = PurePosixPath(urlsplit(self.url).path).name, []
-        for url in self._urls(name).values():
-            with self._request("HEAD", url, LOOK_TIMEOUT_S) as response:
-                stamps.append(_stamp(response))
-        return self._sighting(name, stamps)
-
-    def _sighting(self, name: str, stamps: list[tuple[str | None, ...]]) -> Sighting:
-        # Last-Modified counts whole seconds, so only an ETag proves that nothing changed.
-        return Sighting(name, digest(self.url, stamps), exact=bool(stamps[0][0]))
+        return self._sighting(self._stamps())
 
     def snapshot(self, folder: Path) -> Snapshot:
-        with self._request("GET", self.url, TIMEOUT_S) as response:
-            if response.status_code in (404, 410):
-                raise DeliveryError(
-                    f"source: nothing is at {self.url} (HTTP {response.status_code})."
-                )
-            name, stamps = _file_name(response), [_stamp(response)]
-            hashes = [self._save(response, folder / name)]
-        for sidecar, url in [*self._urls(name).items()][1:]:
-            with self._request("GET", url, TIMEOUT_S) as response:
-                stamps.append(_stamp(response))
-                if response.status_code != 404:
-                    hashes.append(self._save(response, folder / sidecar))
-        content = hashes[0] if len(hashes) == 1 else digest(hashes)
-        return Snapshot(folder / name, content, self._sighting(name, stamps))
+        stamps = self._stamps()
+        main = _request("GET", self.url, partial(_download, folder))
+        if main is None:
+            raise self._missing()
+        path, content, stamp = main
+        sidecars = {
+            ending: _request(
+                "GET", url, partial(_save, path.with_suffix(ending)), absent=_NO_SIDECAR
+            )
+            for ending, url in self._sidecars.items()
+        }
+        if sidecars:
+            if self._stamps() != stamps:
+                raise StillArrivingError(f"{path.name} is still being written.")
+            content = digest(content, sidecars)
+        # A cache may have answered with an older file than the one that we were told of.
+        if stamp.etag and stamps[0] and stamps[0].etag:
+            stamps[0] = replace(stamps[0], etag=stamp.etag)
+        return Snapshot(path, content, self._sighting(stamps))
 
-    def _save(self, response: requests.Response, target: Path) -> str:
-        if response.status_code != 200:
-            raise ServiceError(f"{self.url} could not be fetched (HTTP {response.status_code}).")
-        return save(response.iter_content(BLOCK), target)
+
+class _SlowError(ServiceError):
+    """The server took the request, and had not answered when a look had to end."""
 
 
-def _stamp(response: requests.Response) -> tuple[str | None, ...]:
-    headers = response.headers if response.ok else {}
-    return headers.get("ETag"), headers.get("Last-Modified")
+class _RefusedError(ServiceError):
+    """An error that a retry would not mend, or any error to HEAD, which GET then retries."""
+
+
+def _peek(url: str, absent: tuple[int, ...] = _GONE) -> _Stamp | None:
+    try:
+        return _request("HEAD", url, _Stamp.of, absent=(), hurried=True)
+    except _RefusedError:  # signed links, and many scripts, answer GET alone
+        return _request("GET", url, _Stamp.of, absent=absent, hurried=True)
+
+
+def _request(
+    method: str,
+    url: str,
+    take: Callable[[requests.Response], Taken],
+    *,
+    absent: tuple[int, ...] = _GONE,
+    hurried: bool = False,
+) -> Taken | None:
+    """What `take` makes of the reply. Unlike urllib3's, these retries cover a cut-off body."""
+    failure: type[ServiceError] = ServiceError
+    for pause in (0, *PAUSES_S):
+        time.sleep(pause)
+        try:
+            with _session() as session:
+                timeout = LOOK_TIMEOUT_S if hurried else TIMEOUT_S
+                with session.request(method, url, timeout=timeout, stream=True) as response:
+                    if response.status_code == 200:
+                        return take(response)
+            if response.status_code in absent:
+                return None
+            reason = f"HTTP {response.status_code}"
+            if response.status_code not in _WORTH_A_RETRY or method == "HEAD":
+                failure = _RefusedError
+                break
+        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
+            reason, passing = _explained(error)
+            if hurried and isinstance(error, requests.ReadTimeout):
+                failure = _SlowError
+            if not passing or (hurried and isinstance(error, requests.Timeout)):
+                break
+    raise failure(f"{_shown(url)} could not be fetched: {reason}.")
+
+
+def _explained(error: Exception) -> tuple[str, bool]:
+    """In our own words, since the libraries' quote the URL; and whether it may pass."""
+    kinds: tuple[tuple[Any, str, bool], ...] = (
+        (requests.exceptions.SSLError, "its TLS certificate or handshake was not accepted", False),
+        (requests.TooManyRedirects, "it redirects without end", False),
+        (ValueError, "it is not an http(s) URL, or redirects to something that is not", False),
+        ((requests.Timeout, urllib3.exceptions.TimeoutError), "it did not answer in time", True),
+        (requests.ConnectionError, "the server could not be reached", True),
+    )
+    known = ((reason, passing) for kind, reason, passing in kinds if isinstance(error, kind))
+    return next(known, ("the download was cut off", True))
+
+
+def _shown(url: str) -> str:
+    """Without the password and the query, which in a signed link is a password too."""
+    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
+
+
+def _download(folder: Path, response: requests.Response) -> tuple[Path, str, _Stamp]:
+    path = folder / _file_name(response)
+    return path, _save(path, response), _Stamp.of(response)
+
+
+def _save(target: Path, response: requests.Response) -> str:
+    def blocks() -> Iterator[bytes]:
+        deadline = time.monotonic() + SLOW_START_S
+        # Object stores label a .gz file itself as gzip-encoded.
+        decode = parts.suffix(target) != ".gz"
+        while block := response.raw.read1(BLOCK, decode_content=decode):
+            deadline += len(block) / SLOWEST_BYTES_PER_S
+            if time.monotonic() > deadline:
+                raise urllib3.exceptions.TimeoutError
+            yield block
+
+    try:
+        return save(blocks(), target)
+    except BaseException:
+        target.unlink(missing_ok=True)  # the next try may be offered another name
+        raise
 
 
 def _file_name(response: requests.Response) -> str:
     header = Message()
     header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
-    for offered in (header.get_filename(), unquote(urlsplit(response.url).path)):
+    paths = (unquote(urlsplit(reply.url).path) for reply in (response, *response.history))
+    for offered in (header.get_filename(), *paths):
         name = PurePosixPath(offered or "")
         if parts.suffix(name) in _KNOWN:
-            return re.sub(r"[^\w.-]", "_", name.name).lstrip(".")[-100:]
+            stem = re.sub(r"[^\w.-]", "_", name.stem)[-50:].lstrip(".")
+            return (stem or "delivery") + name.suffix
     media = response.headers.get("Content-Type", "").lower()
     return "delivery" + next((ending for word, ending in _MEDIA.items() if word in media), "")
+
+
+def _session() -> requests.Session:
+    session, adapter = requests.Session(), _RedirectGuard()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, adapter)
+    return session
+
+
+def is_public(address: Address) -> bool:
+    return address.is_global and not address.is_multicast
+
+
+def may_follow(origin: Address | None, target: Address) -> bool:
+    """Whether a redirect may lead there. None is a host that only a proxy can resolve."""
+    if isinstance(target, IPv6Address):
+        wrapped = IPv4Address(target.packed[-4:]) if target in _NAT64 else None
+        target = target.ipv4_mapped or target.sixtofour or wrapped or target
+    if target.is_link_local:  # where clouds hand out credentials
+        return target == origin
+    return is_public(target) or (origin is not None and not is_public(origin))
+
+
+class _RedirectGuard(HTTPAdapter):
+    """Serves one request and its redirects, and keeps a publisher from steering us inwards.
+
+    It connects to the address that it checked, so a second answer from DNS changes nothing.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_redirect = False
+        self._address: Address | None = None
+        self._pinned = False
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
+        url = urlsplit(request.url or "")
+        addresses = _resolved(url.hostname or "")
+        if self._is_redirect and not all(may_follow(self._address, a) for a in addresses):
+            raise ServiceError(
+                f"The source redirects to {url.hostname}, a private or link-local address. That "
+                "was not followed. If you trust it, name that address as the source."
+            )
+        self._is_redirect = True
+        self._pinned = not select_proxy(request.url or "", options.get("proxies"))
+        if not self._pinned:
+            self._address = max(addresses, key=is_public, default=None)
+            return _without_redirect_body(super().send(request, *args, **options))
+        request.headers["Host"] = url.netloc.rpartition("@")[2]
+        failure = requests.ConnectionError()
+        for address in addresses:
+            self._address = address
+            try:
+                return _without_redirect_body(super().send(request, *args, **options))
+            except requests.ConnectionError as error:
+                failure = error
+        raise failure
+
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **options)
+        if not self._pinned:
+            return host, pool
+        certified = {"server_hostname": host["host"]} if host["scheme"] == "https" else {}
+        return {**host, "host": str(self._address)}, {**pool, **certified}
+
+
+def _resolved(host: str) -> list[Address]:
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        return []
+    return [*dict.fromkeys(ip_address(entry[4][0]) for entry in found)]
+
+
+def _without_redirect_body(response: requests.Response) -> requests.Response:
+    if response.is_redirect:
+        response.raw.close()  # requests would read it all into memory, however long
+    return response
+
+
+def _hide_queries(record: logging.LogRecord) -> bool:
+    record.msg, record.args = re.sub(r"\?\S+", "?***", record.getMessage()), ()
+    return True
+
+
+# urllib3 logs whole URLs, in its debugging lines and when a reply's headers are malformed.
+for _logger in ("urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_logger).addFilter(_hide_queries)
