@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from resources.database import parse_url
 from resources.ledger.tables import Version
 from spatial_assets.config import TilesLayer
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.project import Project
+
+POSTGIS, UNKNOWN = "postgis", "unknown"
 
 
 def published_files(project: Project, name: str) -> list[str]:
@@ -14,9 +15,7 @@ def published_files(project: Project, name: str) -> list[str]:
     if isinstance(layer, TilesLayer):
         return [f"{name}.pmtiles"]
     return [
-        f"{name}.{kind}"
-        for kind in ("parquet", *getattr(layer, "exports", ()))
-        if kind != "postgis"
+        f"{name}.{kind}" for kind in ("parquet", *getattr(layer, "exports", ())) if kind != POSTGIS
     ]
 
 
@@ -27,34 +26,46 @@ def serve(step: Step) -> None:
         return  # the files stay as they are
     project, held = step.project, books.progress[step.name].served
     files = {str(step.store.published / file): file for file in published_files(project, step.name)}
-    targets = list(files)
-    if "postgis" in getattr(project.layer(step.name), "exports", ()):
-        url = parse_url(project.config.postgis or "")
-        targets.append(f"postgis:{url.host}:{url.port}/{url.database}")
-    for target in held.keys() - targets:
-        # An export that is no longer asked for would go on showing this version for ever.
+    url = _postgis_url(project, step.name)
+    for target in held.keys() - files.keys() - {POSTGIS if url else None}:
+        # A file that is no longer asked for would go on showing this version for ever.
+        # A table is left for its users to drop: their views may stand on it.
         if target == str(step.store.published / Path(target).name):
             step.store.withdraw(Path(target).name)
         _mark(step, target, None)
-    for target in targets:
-        if held.get(target) == version.version and (
-            target not in files or (step.store.published / files[target]).exists()
-        ):
-            continue
-        _mark(step, target, "unknown")
-        if target in files:
-            _write_file(step, version, files[target])
-        else:
-            from resources.postgis.export import export_table
+    for target, file in files.items():
+        if held.get(target) != version.version or not (step.store.published / file).exists():
+            _mark(step, target, UNKNOWN)
+            _write_file(step, version, file)
+            _mark(step, target, version.version)
+    if url:
+        _write_table(step, version, url, held.get(POSTGIS))
 
-            step.confirm_lock()
-            export_table(
-                project.config.postgis or "",
-                step.name,
-                step.fetch(version.artifact),
-                version.version,
-            )
-        _mark(step, target, version.version)
+
+def lacks_table(project: Project, version: Version) -> bool:
+    """Whether PostGIS should hold this version and does not, as after a drop or a restore."""
+    if not (url := _postgis_url(project, version.layer)):
+        return False
+    from resources.postgis.export import exported_version
+
+    return exported_version(url, version.layer) != version.version
+
+
+def _postgis_url(project: Project, name: str) -> str | None:
+    exported = POSTGIS in getattr(project.layer(name), "exports", ())
+    return project.config.postgis if exported else None
+
+
+def _write_table(step: Step, version: Version, url: str, held: str | None) -> None:
+    from resources.postgis.export import export_table
+
+    if held == version.version and not lacks_table(step.project, version):
+        return
+    _mark(step, POSTGIS, UNKNOWN)
+    artifact = step.fetch(version.artifact)
+    step.confirm_lock()
+    export_table(url, step.name, artifact, version.version)
+    _mark(step, POSTGIS, version.version)
 
 
 def _mark(step: Step, target: str, version: str | None) -> None:

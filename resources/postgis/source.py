@@ -1,0 +1,168 @@
+"""A PostGIS table or view as a source. Its snapshot is GeoParquet, and meets the same gate."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from psycopg2 import sql
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from resources.errors import DeliveryError
+from resources.formats.features import GEOMETRY, free_name
+from resources.postgis.catalogue import (
+    Attribute,
+    SpatialTable,
+    activity_of,
+    attributes_of,
+    choose_table,
+)
+from resources.postgis.decoding import Selected, select
+from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
+from resources.sources import Sighting, Snapshot, digest, require_within_limit
+from resources.store import storage_failures
+
+# Of COPY's text, for each row group. It bounds memory whatever the size of a row.
+GROUP_BYTES = 16 * 2**20
+_LOCKABLE = ("r", "p", "v")
+
+
+@dataclass(frozen=True)
+class TableSource:
+    url: str = field(repr=False)
+    layer: str | None = None
+
+    def look(self) -> Sighting:
+        with session(self.url) as cursor:
+            return self._find(cursor)[1]
+
+    def _find(self, cursor: Cursor) -> tuple[SpatialTable, Sighting]:
+        database = database_name(self.url)
+        table = choose_table(cursor, self.layer, f"The database {database}")
+        hint = digest(database, table.column, activity_of(cursor, table))
+        return table, Sighting(str(table), hint, exact=False)
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        with session(self.url) as cursor, storage_failures(folder):
+            # The hint is taken first, so that a change made during the read is noticed later.
+            table, sighting = self._find(cursor)
+            cursor.connection.rollback()
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            if table.kind in _LOCKABLE:
+                # Before the first query, or a publisher's TRUNCATE and reload would look empty.
+                execute(cursor, "LOCK {} IN ACCESS SHARE MODE", table.identifier)
+            folder.mkdir(parents=True, exist_ok=True)
+            path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
+            _write(cursor, table, path)
+            with path.open("rb") as file:
+                return Snapshot(path, hashlib.file_digest(file, "sha256").hexdigest(), sighting)
+
+
+def _write(cursor: Cursor, table: SpatialTable, path: Path) -> None:
+    attributes = attributes_of(cursor, table)
+    name = free_name(GEOMETRY, [attribute.name for attribute in attributes])
+    wkb = sql.SQL("encode(ST_AsBinary({}::geometry, 'NDR'), 'hex')")
+    columns = [
+        *(select(cursor, table, attribute) for attribute in attributes),
+        Selected(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
+    ]
+    crs = _crs(cursor, _srid(cursor, table))
+    described: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+    geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
+    schema = pa.schema([column.field for column in columns], {"geo": json.dumps(geo)})
+    query = sql.SQL("COPY (SELECT {} FROM {} ORDER BY {}) TO STDOUT (FORMAT csv)").format(
+        listed([column.expression for column in columns]),
+        table.identifier,
+        listed(_order(attributes, columns)),
+    )
+    with pq.ParquetWriter(path, schema) as writer:
+        sink = _RowSink(columns, writer, path)
+        cursor.copy_expert(query, sink)
+        sink.flush()
+
+
+def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
+    """One that depends on the rows alone, not on where they are stored or on a locale."""
+    as_text = sql.SQL('({})::text COLLATE "C"')
+    keys = [
+        sql.Literal(position) if pa.types.is_integer(c.field.type) else as_text.format(c.expression)
+        for position, c in enumerate(columns, 1)
+    ]
+    primary = sorted(
+        (a.key_position, n) for n, a in enumerate(attributes) if a.key_position is not None
+    )
+    # The rest only break ties, which a key leaves if it includes the geometry or is inherited.
+    return [*(keys[n] for _, n in primary), *keys]
+
+
+def _srid(cursor: Cursor, table: SpatialTable) -> int:
+    counts = execute(
+        cursor,
+        "SELECT ST_SRID({0}::geometry), count(*) FROM {1} WHERE NOT ST_IsEmpty({0}::geometry)"
+        " GROUP BY 1 ORDER BY 2 DESC, 1",
+        sql.Identifier(table.column),
+        table.identifier,
+    ).fetchall()
+    if len(counts) > 1:
+        found = ", ".join(f"{rows:,} in SRID {srid}" for srid, rows in counts)
+        raise DeliveryError(
+            f"The rows of {table} have different SRIDs: {found}. Give them one, or name a view "
+            "that does."
+        )
+    return int(counts[0][0]) if counts else table.declared_srid
+
+
+def _crs(cursor: Cursor, srid: int) -> dict[str, object] | None:
+    """An SRID is only a key into the database's own list, read here in PostGIS's order."""
+    cursor.execute(
+        "SELECT auth_name || ':' || auth_srid, srtext, proj4text FROM spatial_ref_sys"
+        " WHERE srid = %s",
+        [srid],
+    )
+    for definition in filter(None, cursor.fetchone() or ()):
+        with suppress(CRSError):
+            return CRS.from_user_input(definition).to_json_dict()
+    return None
+
+
+class _RowSink:
+    """Takes COPY's output, which comes a whole row at a time."""
+
+    def __init__(self, columns: list[Selected], writer: pq.ParquetWriter, path: Path) -> None:
+        self._columns, self._writer, self._path = columns, writer, path
+        self._rows = bytearray()
+
+    def write(self, row: bytes) -> None:
+        self._rows += row
+        if len(self._rows) >= GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        rows, self._rows = self._rows, bytearray()
+        types = {column.field.name: column.parsed_as for column in self._columns}
+        parsed = pyarrow.csv.read_csv(
+            # Arrow drops a byte-order mark at the very start, so a line to skip goes first.
+            pa.BufferReader(b"-\n" + rows),
+            pyarrow.csv.ReadOptions(column_names=[*types], skip_rows=1, block_size=len(rows) + 3),
+            pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                true_values=["t"],
+                false_values=["f"],
+            ),
+        )
+        pairs = zip(self._columns, parsed.columns, strict=True)
+        arrays = [column.decoded(values.combine_chunks()) for column, values in pairs]
+        self._writer.write_batch(pa.record_batch(arrays, schema=self._writer.schema))
+        require_within_limit(self._path.name, self._path.stat().st_size)

@@ -1,0 +1,139 @@
+"""Load a version into a temporary table, and confirm it there."""
+
+import io
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psycopg2
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from psycopg2 import sql
+
+from resources.errors import ServiceError
+from resources.formats import geoparquet
+from resources.postgis.encoding import GEOM, as_text, column_names, column_type, joined
+from resources.postgis.hexadecimal import to_hex
+from resources.postgis.session import Cursor, execute, listed
+
+SRID = 4326
+STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
+_COPY_BLOCK = 2**20
+# Postgres refuses some values of these types: a year 0, a NaN in JSON. They are staged as text.
+_FUSSY = ("jsonb", "date", "time", "interval")
+# And it would round these without a word.
+_NANOSECONDS = r"\.\d{6}(?!000)\d{3}"
+_DIMENSIONS = ("", "M", "Z", "ZM")  # by ST_Zmflag
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    attribute: str
+    """Its name in the layer."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    columns: list[Column]
+    """The attributes, then the geometry."""
+    rows: int
+
+
+def stage(cursor: Cursor, artifact: Path, layer: str) -> Staged:
+    """The temporary table lasts until the transaction ends."""
+    with geoparquet.read(artifact) as features:
+        fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
+        columns = [Column(name, column_type(field.type), field.name) for name, field in fields]
+        definitions = [
+            definition(c.name, "text" if c.type.startswith(_FUSSY) else c.type) for c in columns
+        ]
+        execute(
+            cursor,
+            "CREATE TABLE {} ({}) ON COMMIT DROP",
+            STAGING,
+            listed([*definitions, definition(GEOM, "geometry")]),
+        )
+        copy = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(STAGING)
+        for batch in features.batches:
+            cursor.copy_expert(copy, _as_csv(batch, layer), _COPY_BLOCK)
+        rows = features.declared or 0
+    geometry = Column(GEOM, _confirmed_geometry_type(cursor, rows, layer), GEOM)
+    exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
+    return Staged([*exact, geometry], rows)
+
+
+def definition(name: str, type_: str) -> sql.Composed:
+    return sql.SQL("{} {}").format(sql.Identifier(name), sql.SQL(type_))
+
+
+def _as_csv(batch: pa.RecordBatch, layer: str) -> io.BytesIO:
+    """Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart."""
+    texts = [as_text(values) for values in batch.columns[:-1]]
+    for name, text in zip(batch.schema.names, texts, strict=False):
+        if b"\0" in bytes(text.buffers()[2] or b"") and (
+            pc.any(pc.match_substring(text, "\0")).as_py()
+        ):
+            raise ServiceError(
+                f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
+                "which Postgres cannot store in text. Ask the publisher to remove it."
+            )
+    geometry = joined(f"SRID={SRID};", to_hex(batch.columns[-1]))
+    rows = io.BytesIO()
+    pyarrow.csv.write_csv(
+        pa.record_batch([*texts, geometry], batch.schema.names),
+        rows,
+        pyarrow.csv.WriteOptions(include_header=False),
+    )
+    rows.seek(0)
+    return rows
+
+
+def _confirmed_geometry_type(cursor: Cursor, rows: int, layer: str) -> str:
+    loaded, foreign, invalid, flags = execute(
+        cursor,
+        "SELECT count(*), count(*) FILTER (WHERE ST_SRID({0}) <> {1}),"
+        " count(*) FILTER (WHERE NOT ST_IsValid({0}, 0)),"
+        " ARRAY[min(ST_Zmflag({0})), max(ST_Zmflag({0}))] FROM {2}",
+        sql.Identifier(GEOM),
+        sql.Literal(SRID),
+        STAGING,
+    ).fetchone()
+    if loaded != rows or foreign or invalid:
+        raise ServiceError(
+            f"{layer} was not exported to PostGIS: of {rows:,} rows it received {loaded:,}, of "
+            f"which {foreign:,} have another SRID and {invalid:,} fail ST_IsValid."
+        )
+    if flags[0] != flags[1]:
+        return "geometry"  # a typed column takes one set of dimensions
+    # Not Polygon, say: the first MultiPolygon would need a change that any view prevents.
+    return f"geometry(Geometry{_DIMENSIONS[flags[0] or 0]},{SRID})"
+
+
+def _is_exact(cursor: Cursor, column: Column) -> bool:
+    if not column.type.startswith(_FUSSY):
+        return True
+    rounded = " AND {0} !~ {2}" if column.type.startswith("time") else ""
+    test = sql.SQL("{0}::{1} IS NOT NULL" + rounded).format(
+        sql.Identifier(column.name), sql.SQL(column.type), sql.Literal(_NANOSECONDS)
+    )
+    return all_values(cursor, column, test)
+
+
+def all_values(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
+    """Whether each staged value that is not null passes. One that cannot be cast does not."""
+    cursor.execute("SAVEPOINT testing")
+    try:
+        (passed,) = execute(
+            cursor,
+            "SELECT bool_and({}) IS NOT FALSE FROM {} WHERE {} IS NOT NULL",
+            test,
+            STAGING,
+            sql.Identifier(column.name),
+        ).fetchone()
+    except psycopg2.DataError:
+        passed = False
+        cursor.execute("ROLLBACK TO testing")
+    cursor.execute("RELEASE testing")
+    return bool(passed)
