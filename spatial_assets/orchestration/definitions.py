@@ -2,18 +2,22 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 
 import dagster as dg
 
+from resources.database import is_postgres
 from resources.errors import ConfigError
 from sensors.delivery import delivery_sensor
 from sensors.drift import drift_sensor
 from sensors.launching import Watch
-from spatial_assets.config import ProjectConfig
+from spatial_assets.config import ProjectConfig, SourceLayer
 from spatial_assets.orchestration.assets import RESOURCE, layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
+
+_REDIS = ("redis://", "rediss://")
 
 
 def build_definitions(
@@ -32,6 +36,7 @@ def build_definitions(
 
 
 def definitions_of(project: Project) -> dg.Definitions:
+    require_shared_state(project)
     config = project.config
 
     def watch() -> Watch:
@@ -80,16 +85,48 @@ def _schedules(project: Project) -> list[dg.ScheduleDefinition]:
     ]
 
 
+def require_shared_state(project: Project) -> None:
+    """Workers share no disk. Each would keep a ledger and a store of its own, and say nothing."""
+    config = project.config
+    if config.broker is None:
+        return
+    needs = {
+        "`broker:` must be a redis:// or rediss:// URL": config.broker.startswith(_REDIS),
+        "`ledger:` must be a postgresql:// URL": is_postgres(config.ledger or ""),
+        "`store:` must be an s3:// URL": config.store.startswith("s3://"),
+        "`archive:` must be an s3:// URL": (config.archive or "s3://").startswith("s3://"),
+    } | {
+        f"the source of {name} must be a URL, or an absolute path that every machine mounts": (
+            "://" in layer.source or Path(layer.source).is_absolute()
+        )
+        for name, layer in config.layers.items()
+        if isinstance(layer, SourceLayer)
+    }
+    if unmet := [need for need, is_met in needs.items() if not is_met]:
+        raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
+
+
 def _celery(broker: str) -> dg.ExecutorDefinition:
     if not (find_spec("dagster_celery") and find_spec("redis")):
         raise ConfigError(
             "broker: workers need the celery extra: pip install 'spatial-assets[celery]'"
         )
-    from dagster_celery import celery_executor
+    from dagster._core.execution.retries import RetryMode
+    from dagster_celery.executor import CeleryExecutor
+    from dagster_postgres import PostgresRunStorage
 
-    return celery_executor.configured(
-        lambda _: {"broker": broker, "backend": broker}, name="celery", config_schema={}
-    )
+    # Not dagster-celery's own definition, whose run config would show the broker's password.
+    @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
+    def workers(context: dg.InitExecutorContext) -> dg.Executor:
+        if not isinstance(context.instance.run_storage, PostgresRunStorage):
+            # Only an error of Dagster's own kind is recorded here as the run's failure.
+            raise dg.DagsterInvariantViolationError(
+                "broker: workers share no disk, so Dagster's own storage must be Postgres. Set "
+                "DAGSTER_HOME to a folder whose dagster.yaml says so, as deploy/dagster.yaml does."
+            )
+        return CeleryExecutor(RetryMode.ENABLED, broker, backend=broker)  # type: ignore[no-untyped-call]
+
+    return workers
 
 
 def whole_definitions(project: Project) -> dg.Definitions:
@@ -110,6 +147,7 @@ def whole_definitions(project: Project) -> dg.Definitions:
 
 def definitions_for(project: Project, layers: list[str]) -> dg.Definitions:
     """Just these layers' assets: all that a run needs, at a cost that ignores the others."""
+    require_shared_state(project)
     return dg.Definitions(
         [layer_asset(n, project.layer(n)) for n in layers], resources=_resources(project)
     )
