@@ -1,0 +1,81 @@
+"""The procedures of docs/deployment.md: moving to shared state, and restoring it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from spatial_assets.demo import town
+from tests.support.deployment import DEPLOY
+from tests.support.postgres import query
+from tests.support.servers import program
+from tests.support.site import Site
+
+
+def move(old, new):
+    command = [sys.executable, DEPLOY / "move_state.py", old.config, new.config]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def history_of(site):
+    return str(site.history("stations")).replace(str(site.project.store.archive), "ARCHIVE")
+
+
+def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postgres, s3, tmp_path):
+    site.deliver("stations", town.stations())
+    site.cli("run")
+    delivery = site.deliver("stations", town.mislabelled(town.stations(125), really=3857))
+    site.cli("run", status=1)
+    site.cli("repair", "stations", "--crs", "EPSG:3857")
+    site.cli("run")
+    bucket, history = s3.new_bucket(), history_of(site)
+    new = Site(tmp_path / "new", ledger=postgres.new_database(), store=f"s3://{bucket}/gis")
+    new.configure(stations={"source": str(delivery)})
+
+    moved = move(site, new)
+    assert moved.returncode == 0, moved.stderr
+    assert "not empty" in move(site, new).stderr
+    shutil.rmtree(site.root / ".spatial-assets")
+    assert history_of(new) == history
+    new.cli("run")
+    assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet"]
+    assert len(new.read("stations")) == 125
+    new.cli("recall", "stations")
+    new.cli("run")
+    assert len(new.read("stations")) == 120
+
+
+def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, tmp_path):
+    def client(name, *words):
+        path = program(name, *Path("/usr/lib/postgresql").glob("*/bin"))
+        subprocess.run([path, *words], check=True)
+
+    lost, store = postgres.new_database(postgis=True), f"s3://{s3.new_bucket()}/gis"
+    site = Site(tmp_path / "site", ledger=lost, postgis=lost, store=store)
+    site.deliver("stations", town.stations(), exports=["postgis"])
+    site.cli("run")
+    client("pg_dump", "--format=custom", "--file", tmp_path / "dump", lost)
+    site.deliver("stations", town.stations(125))
+    site.cli("run")
+
+    restored = postgres.new_database()
+    client("pg_restore", "--no-owner", "--dbname", restored, tmp_path / "dump")
+    site.settings |= {"ledger": restored, "postgis": restored}
+    site.configure()
+    assert query(restored, "SELECT count(*) FROM stations") == [(120,)]
+    site.cli("run")
+    assert query(restored, "SELECT count(*) FROM stations") == [(125,)]
+    assert site.states() == {"stations": "ok"}
+
+
+def test_published_files_and_tables_are_rebuilt_from_the_archive(postgres, s3, tmp_path):
+    bucket, url = s3.new_bucket(), postgres.new_database(postgis=True)
+    site = Site(tmp_path / "site", postgis=url, store=f"s3://{bucket}/gis")
+    site.deliver("stations", town.stations(), exports=["postgis"])
+    site.cli("run")
+    published = s3.get(bucket, "gis/stations.parquet")
+    s3.client.delete_object(Bucket=bucket, Key="gis/stations.parquet")
+    query(url, "DROP TABLE stations")
+    site.cli("run")
+    assert s3.get(bucket, "gis/stations.parquet") == published
+    assert query(url, "SELECT count(*) FROM stations") == [(120,)]
