@@ -43,7 +43,7 @@ def catalogue() -> dict[str, Entry]:
     entries = {}
     for info in infos:
         code, datum = f"{info.auth_name}:{info.code}", info.name.partition(" / ")[0]
-        fame = math.log10(uses[datum]) / 2
+        fame = math.log10(uses[datum]) / 2 - 0.2 * ("(" in datum)  # NAD83 before NAD83(2011)
         fame += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
         fame -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
         fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals

@@ -88,6 +88,13 @@ class Diagnosis:
         return sum(int(finding.rows.sum()) for finding in self.findings)
 
     @property
+    def outside_expected(self) -> int:
+        """Those of the offending rows that only a stale extent may be faulting."""
+        return sum(
+            int(f.rows.sum()) for f in self.findings if f.verdict is Verdict.OUTSIDE_EXPECTED
+        )
+
+    @property
     def sustained(self) -> bool:
         """Whether the export has changed, as opposed to a few records being wrong."""
         if not self.findings or self.findings[0].cause is Cause.PLACEHOLDER:
@@ -321,7 +328,9 @@ class _Case:
         if first.cause is Cause.WRAPPED or domain.impossible(frame, points, placed).any():
             return False
         homes = [r for r in self._references(first.rows | other.rows) if r.name == first.reference]
-        return all(home.share_inside(placed) > 0.9 for home in homes)
+        if not homes:  # a mere guess may take in other faults, but not what a stale extent cut off
+            return other.cause is not Cause.UNEXPECTED
+        return homes[0].share_inside(placed) > 0.9
 
     def named(self, finding: Finding) -> Finding:
         survey, rows = self.survey, finding.rows
@@ -348,7 +357,8 @@ class _Case:
         return replace(reference, targets=Targets(marks[marks != NOWHERE]))
 
     def _references(self, rows: Mask) -> Iterator[Reference]:
-        expectation, rest = self.expectation, self.survey.located & ~rows
+        expectation = self.expectation
+        rest = self.survey.located & ~rows & ~self.survey.flagged(Flag.IMPOSSIBLE | Flag.FAR)
         whole = not rest.any()
         if expectation.baseline and expectation.baseline.extent:
             yield Reference(BASELINE, expectation.baseline.extent, 0.25, whole)

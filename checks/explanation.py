@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from checks.candidates import Candidate
 from checks.declaration import Declaration
 from checks.diagnosis import BASELINE, Cause, Diagnosis, Finding
 from checks.extent import distances_m
@@ -98,7 +97,7 @@ def _meaning(finding: Finding, survey: Survey) -> str:
     if best.exact:
         return f"As {best} they match {BASELINE} within {metres(best.residual_m or 0)}."
     if finding.reference:
-        return f"As {best} they fall within {finding.reference}.{_rivals(finding.candidates, survey, finding)}"
+        return f"As {best} they fall within {finding.reference}.{_rivals(finding, survey)}"
     if finding.verdict is Verdict.CRS_CHANGED:
         return "The coordinates are consistent with the new label."
     placed = best.frame.place(survey.outline(finding.rows, 64))
@@ -111,8 +110,8 @@ def _meaning(finding: Finding, survey: Survey) -> str:
     )
 
 
-def _rivals(candidates: list[Candidate], survey: Survey, finding: Finding) -> str:
-    best, *others = candidates[:3]
+def _rivals(finding: Finding, survey: Survey) -> str:
+    best, *others = finding.candidates[:3]
     if not others or finding.verdict is Verdict.AXIS_SWAPPED:
         return ""
     point = survey.probes(finding.rows, 1)

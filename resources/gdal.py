@@ -12,7 +12,7 @@ from typing import Any
 import pyogrio
 
 from resources import limits
-from resources.errors import DeliveryError, ServiceError
+from resources.errors import ServiceError
 
 # Every other driver follows what a file tells it to: a path, a URL or a command.
 FILE_DRIVERS = {
@@ -27,15 +27,20 @@ _GUARD_OPTIONS = {
     "LIBKML_EXTERNAL_STYLE": "NO",
     "OGR_SQLITE_STATIC_VIRTUAL_OGR": "NO",
     "OGR_ARROW_MEM_LIMIT": str(limits.READ_BYTES),
+    "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",  # the other garbles rows after a null geometry
     "OGR_GPKG_NUM_THREADS": "1",  # each more would hold a batch of its own
 }
-_POLYHEDRAL = (15, 16, 17)
-_Pointer = ctypes.c_void_p
+POLYHEDRAL = (15, 16, 17)
+Pointer = ctypes.c_void_p
 _guard = threading.RLock()
+
+# pyogrio refuses a layer whose type it has no name for: mixed types with Z, and 3D surfaces.
+for _code in (-(2**31), 2**31, *(kind + z for kind in POLYHEDRAL for z in (0, 1000))):
+    pyogrio._geometry.GEOMETRY_TYPES.setdefault(_code, "Unknown")
 
 
 @cache
-def _function(name: str, returns: Any = _Pointer) -> Any:
+def function(name: str, returns: Any = Pointer) -> Any:
     # The loader finds GDAL's symbols through the extension module that links it.
     function = getattr(ctypes.CDLL(pyogrio._ogr.__file__), name)
     function.restype = returns
@@ -43,12 +48,12 @@ def _function(name: str, returns: Any = _Pointer) -> Any:
 
 
 def _refuse_fetch(*_: object) -> int:
-    result: int = _function("CPLCalloc")(ctypes.c_size_t(1), ctypes.c_size_t(256))
+    result: int = function("CPLCalloc")(ctypes.c_size_t(1), ctypes.c_size_t(256))
     ctypes.c_int.from_address(result).value = 1  # CPLHTTPResult.nStatus: failed
     return result
 
 
-_REFUSE_FETCH = ctypes.CFUNCTYPE(_Pointer, *[_Pointer] * 7)(_refuse_fetch)
+_REFUSE_FETCH = ctypes.CFUNCTYPE(Pointer, *[Pointer] * 7)(_refuse_fetch)
 
 
 @contextmanager
@@ -63,49 +68,31 @@ def guarded() -> Iterator[None]:
         options = {**_GUARD_OPTIONS, **({"GDAL_SKIP": skipped} if skipped else {})}
         before = {name: pyogrio.get_gdal_config_option(name) for name in options}
         pyogrio.set_gdal_config_options(options)
-        _function("GDALAllRegister", None)()
-        _function("CPLHTTPPushFetchCallback", ctypes.c_int)(_REFUSE_FETCH, None)
+        function("GDALAllRegister", None)()
+        function("CPLHTTPPushFetchCallback", ctypes.c_int)(_REFUSE_FETCH, None)
         try:
             yield
         finally:
-            _function("CPLHTTPPopFetchCallback", ctypes.c_int)()
+            function("CPLHTTPPopFetchCallback", ctypes.c_int)()
             pyogrio.set_gdal_config_options(before)
-            _function("GDALAllRegister", None)()
-
-
-def straightened(wkb: bytes) -> tuple[bytes, bool]:
-    """Little-endian ISO WKB with straight edges, Z and M kept; and whether it had curves."""
-    parsed = _Pointer()
-    create = _function("OGR_G_CreateFromWkbEx", ctypes.c_int)
-    if create(wkb, None, ctypes.byref(parsed), ctypes.c_size_t(len(wkb))):
-        raise DeliveryError("A geometry is corrupt: its bytes are not WKB.")
-    curved = bool(_function("OGR_G_HasCurveGeometry", ctypes.c_int)(parsed, 1))
-    linear = _Pointer(_function("OGR_G_GetLinearGeometry")(parsed, ctypes.c_double(0), None))
-    kind = _function("OGR_G_GetGeometryType", ctypes.c_int)(linear)
-    if _function("OGR_GT_Flatten", ctypes.c_int)(kind) in _POLYHEDRAL:
-        linear = _Pointer(_function("OGR_G_ForceToMultiPolygon")(linear))
-    result = ctypes.create_string_buffer(_function("OGR_G_WkbSizeEx", ctypes.c_size_t)(linear))
-    _function("OGR_G_ExportToIsoWkb", ctypes.c_int)(linear, 1, result)
-    for geometry in (parsed, linear):
-        _function("OGR_G_DestroyGeometry", None)(geometry)
-    return result.raw, curved
+            function("GDALAllRegister", None)()
 
 
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
     """ogr2ogr, in this process. pyogrio cannot write several layers to one tile set."""
     argv = (ctypes.c_char_p * (len(arguments) + 1))(*(word.encode() for word in arguments), None)
     with _guard:
-        _function("CPLErrorReset", None)()
-        options = _Pointer(_function("GDALVectorTranslateOptionsNew")(argv, None))
-        opened = _Pointer(_function("GDALOpenEx")(bytes(source), 4, None, None, None))
-        run = _function("GDALVectorTranslate")
-        written = opened and _Pointer(
+        function("CPLErrorReset", None)()
+        options = Pointer(function("GDALVectorTranslateOptionsNew")(argv, None))
+        opened = Pointer(function("GDALOpenEx")(bytes(source), 4, None, None, None))
+        run = function("GDALVectorTranslate")
+        written = opened and Pointer(
             run(bytes(target), None, 1, ctypes.byref(opened), options, None)
         )
-        close = _function("GDALClose", ctypes.c_int)
+        close = function("GDALClose", ctypes.c_int)
         failed = not written or close(written)
-        reason = _function("CPLGetLastErrorMsg", ctypes.c_char_p)().decode(errors="replace")
+        reason = function("CPLGetLastErrorMsg", ctypes.c_char_p)().decode(errors="replace")
         close(opened)
-        _function("GDALVectorTranslateOptionsFree", None)(options)
+        function("GDALVectorTranslateOptionsFree", None)(options)
     if failed:
         raise ServiceError(f"GDAL could not write {target.name}: {reason}")

@@ -48,6 +48,8 @@ def next_steps(name: str, layer: Layer, report: Report | None) -> list[str]:
             and report.candidates[0].crs == report.read_as
         ):
             steps.append(("Or, if the change will last", f"`crs: {report.read_as}` in layers.yaml"))
+        elif layer.override and repair_options(report) == f"--crs {report.declared_crs}":
+            steps.append(("Or, if the export is mended", "remove `override` from layers.yaml"))
         elif options := repair_options(report):
             steps.append(("Or repair it here", f"spatial-assets repair {name} {options}"))
         elif crs_failed and report.sustained:

@@ -74,7 +74,11 @@ def export_file(artifact: Path, path: Path, types: Collection[str], *, has_gaps:
         write_layer(features, first, path.stem, types, indexed=indexed and not indirect)
     if indirect:
         index = f"SPATIAL_INDEX={'YES' if indexed else 'NO'}"
-        gdal.translate(first, path, ["-f", "FlatGeobuf", "-dim", f"XY{indirect}", "-lco", index])
+        families = {name.split()[0].removeprefix("Multi") for name in types}
+        single = len(families) == 1 and families != {"GeometryCollection"}
+        kind = ["-nlt", f"Multi{families.pop()}"] if single else []  # more readers take that
+        options = ["-f", "FlatGeobuf", "-dim", f"XY{indirect}", *kind, "-lco", index]
+        gdal.translate(first, path, options)
 
 
 def write_layer(

@@ -109,6 +109,22 @@ def require_whole_last_line(path: Path) -> None:
         raise DeliveryError(f"{path.name} is cut off in its last line.") from None
 
 
+def require_closed_root(path: Path, name: str) -> None:
+    """For XML, where GDAL may give the features up to the cut."""
+    text = re.sub(rb"(?s)<!--.*?-->", b"", ends(path)).rstrip()
+    root = re.search(rb"<([A-Za-z_][^\s/>]*)[^>]*>", text)
+    if (
+        root
+        and not root[0].endswith(b"/>")
+        and not re.search(rb"</%s\s*>$" % re.escape(root[1]), text[-200:])
+    ):
+        raise DeliveryError(f"{name} is cut off: its outermost element is never closed.")
+
+
+def uses_wal(database: Path) -> bool:
+    return _header(database, 100)[18] == 2
+
+
 def reply_count(path: Path, name: str) -> int | None:
     """How many features a service says it matched. Refuses one page of a longer reply."""
     text = ends(path)

@@ -43,14 +43,15 @@ def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
     dataset = Dataset(staged, path.name, size)
     if kind in SQLITE:
         integrity.require_whole_database(path, found[1:])
+        if integrity.uses_wal(path):  # SQLite would write its index beside the link's target
+            shutil.copyfile(found.pop(), staged)
     for part in found:
         if suffix(part) != ".xsd" or not _INCLUDE.search(part.read_bytes()):
             staged.with_suffix(suffix(part)).symlink_to(part.absolute())
     if kind == ".shp":
         return _shapefile(dataset, {suffix(part): part for part in found}, encoding)
     if kind not in (*_XML, *_JSON):
-        options = {"IMMUTABLE": "YES"} if kind == ".gpkg" else {}
-        return replace(dataset, options=options, decode_from=encoding)
+        return replace(dataset, decode_from=encoding)
     if encoding:
         _transcode(path, staged, encoding)
     return _document(dataset, kind)
@@ -91,6 +92,7 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
         integrity.require_whole_last_line(dataset.path)
     count = integrity.reply_count(dataset.path, dataset.name)
     if kind in _XML:
+        integrity.require_closed_root(dataset.path, dataset.name)
         return replace(dataset, merges_layers=kind == ".kml")
     return replace(
         dataset,

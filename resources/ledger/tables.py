@@ -86,6 +86,7 @@ class Judgement(Table):
     features: Mapped[int] = mapped_column(default=0)
     offending: Mapped[int] = mapped_column(default=0)
     out_of_domain: Mapped[int] = mapped_column(default=0)
+    outside_expected: Mapped[int] = mapped_column(default=0)
     invalid: Mapped[int] = mapped_column(default=0)
     sustained: Mapped[bool] = mapped_column(default=False)
     expected_srid: Mapped[str | None]

@@ -33,7 +33,6 @@ class Expectations:
     failures_per_hour: float
     clean_for: timedelta
     expected_every: timedelta | None
-    has_extent: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +121,7 @@ class Scrape:
         recent = self.recent[name]
         if refusal := recent.drift:
             yield from _drift(refusal)
-        yield Gauge.OFFENDING, recent.offending(self.at, has_extent=expected.has_extent)
+        yield Gauge.OFFENDING, recent.offending(self.at)
         yield Gauge.OFFENDING_LIMIT, expected.failures_per_hour
         spell = recent.failures and clean_spell_before(self.records, recent.failures[0])
         yield Gauge.CLEAN_SPELL, spell.total_seconds() if spell else 0

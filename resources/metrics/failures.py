@@ -4,7 +4,6 @@ This is worked out here, and not by `increase()` in Prometheus, because the ledg
 that came before the first scrape, of a history longer than the retention, and of repairs.
 """
 
-import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -73,20 +72,13 @@ class Recent:
             and row.id not in forgiven
         ]
 
-    def offending(self, at: datetime, *, has_extent: bool) -> int:
+    def offending(self, at: datetime) -> int:
         """How many features of the last hour failed."""
         return sum(
-            _gravest_rows(row) if has_extent and not row.sustained else row.offending
+            row.offending - row.outside_expected
             for row in self.failures
             if row.checked_at > at - WINDOW
         )
-
-
-def _gravest_rows(row: Judgement) -> int:
-    """Those that earned the verdict. `offending` also has the rows beyond a stale extent."""
-    if row.offending_rows is None:
-        return row.out_of_domain or row.offending
-    return int.from_bytes(zlib.decompress(row.offending_rows)).bit_count()
 
 
 def recent_verdicts(records: Records, at: datetime) -> dict[str, Recent]:

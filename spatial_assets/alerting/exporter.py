@@ -74,5 +74,4 @@ def _expectations(layer: Layer) -> Expectations | None:
         failures_per_hour=layer.alerts.failures_per_hour,
         clean_for=layer.alerts.clean_for,
         expected_every=layer.expected_every,
-        has_extent=layer.extent is not None,
     )

@@ -11,6 +11,7 @@ from geopandas import GeoDataFrame
 GRID = "EPSG:27700"
 WEST, SOUTH, SIDE = 452_000, 288_000, 6000
 WARDS = ("Abbey", "Brook", "Castle", "Dale", "Elm", "Ford", "Glebe", "Heath", "Ings")
+_DRIVERS = {".kml": "KML", ".sqlite": "SQLite"}  # these suffixes have several
 
 CONFIG = """\
 # The demo town. Each publisher uses a different format and CRS.
@@ -85,7 +86,7 @@ def deliver(layer: GeoDataFrame, path: Path) -> Path:
         if path.suffix == ".parquet":
             layer.to_parquet(folder / path.name)
         else:
-            layer.to_file(folder / path.name)
+            layer.to_file(folder / path.name, driver=_DRIVERS.get(path.suffix))
         for part in folder.iterdir():
             part.replace(path.with_name(part.name))
     return path

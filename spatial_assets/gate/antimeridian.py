@@ -30,7 +30,8 @@ def _turns(rows: Floats, *, from_degrees: bool) -> Floats:
         beside = np.concatenate([[True], seam, [True]])
         side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
         from_side = (seam[:-1] != seam[1:]) & (np.abs(step) < 350)
-        crosses &= ~side_to_side & ~from_side & (np.ptp(y) < WORLD_HEIGHT)
+        on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
+        crosses &= ~(side_to_side | from_side | on_pole) & (np.ptp(y) < WORLD_HEIGHT)
     return np.concatenate([[0], np.cumsum(-np.sign(step) * crosses)])
 
 

@@ -196,6 +196,7 @@ def _report(checks: list[Result], judged: Judged, kept: Pass, features: Features
         offending=diagnosis.offending,
         offending_rows=_numbered(judged.misplaced) if first else [],
         out_of_domain=survey.count(Flag.IMPOSSIBLE),
+        outside_expected=diagnosis.outside_expected,
         sustained=diagnosis.sustained,
         cause=first.cause if first else None,
         candidates=diagnosis.candidates,

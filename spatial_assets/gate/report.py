@@ -32,6 +32,7 @@ class Report:
     offending: int = 0
     offending_rows: list[int] = field(default_factory=list)
     out_of_domain: int = 0
+    outside_expected: int = 0
     sustained: bool = False
     cause: str | None = None
     candidates: list[Candidate] = field(default_factory=list)

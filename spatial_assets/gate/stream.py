@@ -115,7 +115,7 @@ def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
     try:
         return Shapes.scan(wkb), False
     except NotPlainError:
-        from resources.gdal import straightened
+        from resources.formats.curves import straightened
 
         plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
     try:

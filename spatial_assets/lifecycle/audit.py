@@ -36,11 +36,18 @@ def audit_version(step: Step, version: Version) -> Report:
             records.add(
                 entry(step, case, outcome, report.message, replace(trial, version=version.version))
             )
-    stale_extent = report.verdict is Verdict.OUTSIDE_EXPECTED
-    if any(not (stale_extent and result.check is Check.CRS) for result in report.failures):
+    if not (report.passed or _only_unexpected(report, version)):
         why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
         incidents.recall(step.project, step.name, [version], GATE, why)
     return report
+
+
+def _only_unexpected(report: Report, version: Version) -> bool:
+    """Whether all that faults it is `extent`, which is more often stale than right."""
+    faults = report.offending - report.outside_expected + report.invalid
+    by_row = all(result.check in (Check.CRS, Check.VALIDITY) for result in report.failures)
+    unpublished = version.report["tally"]["set_aside"]
+    return by_row and report.verdict is not Verdict.CRS_CHANGED and faults <= unpublished
 
 
 def _delivery_again(step: Step, layer: SourceLayer, version: Version) -> Trial:

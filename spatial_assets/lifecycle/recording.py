@@ -56,7 +56,8 @@ def entry(
         report.sustained,
     )
     row.features, row.offending, row.invalid = report.features, report.offending, report.invalid
-    row.out_of_domain, row.match_rate = report.out_of_domain, report.match_rate
+    row.out_of_domain, row.outside_expected = report.out_of_domain, report.outside_expected
+    row.match_rate = report.match_rate
     row.bounds_minx, row.bounds_miny, row.bounds_maxx, row.bounds_maxy = (
         report.bounds or (None,) * 4
     )

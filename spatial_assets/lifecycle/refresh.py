@@ -11,7 +11,7 @@ from enum import StrEnum
 from resources.errors import FrozenLayerError, SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Judgement, Outcome, Trouble, Version
 from sensors.standing import Standing
-from spatial_assets.config import SourceLayer
+from spatial_assets.config import Layer, SourceLayer
 from spatial_assets.gate.report import Report
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.audit import audit_version
@@ -78,13 +78,8 @@ def _refresh(step: Step) -> Refreshed:
         except SpatialAssetsError as error:
             unreachable = error
 
-    terms = step.standing().terms(step.name)
-    with step.ledger.write() as records:
-        records.progress(step.name).terms = None
     try:
-        update_source(step, layer) if isinstance(layer, SourceLayer) else update_derived(
-            step, layer
-        )
+        terms = _update(step, layer)
     except FrozenLayerError as error:
         sweep(step)
         with step.ledger.write() as records:
@@ -110,6 +105,21 @@ def _refresh(step: Step) -> Refreshed:
     if unreachable:
         raise unreachable
     return refreshed
+
+
+def _update(step: Step, layer: Layer) -> str:
+    """Returns the terms that the layer is now up to date with."""
+    with step.ledger.write() as records:
+        records.progress(step.name).terms = None
+    done = None
+    # They change meanwhile if a person decides something, or if the update itself recalls.
+    while (terms := step.standing().terms(step.name)) != done:
+        if isinstance(layer, SourceLayer):
+            update_source(step, layer)
+        else:
+            update_derived(step, layer)
+        done = terms
+    return terms
 
 
 def _some(names: tuple[str, ...], most: int = 10) -> str:

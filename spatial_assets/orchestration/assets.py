@@ -12,7 +12,7 @@ from checks.asset_checks import check_result, check_specs
 from checks.verdicts import Check
 from sensors.runs import STEP_PREFIX
 from spatial_assets.advice import next_steps
-from spatial_assets.config import Layer, MatchingLayer, SourceLayer, TilesLayer, kind_of
+from spatial_assets.config import Layer, MatchingLayer, TilesLayer, kind_of
 from spatial_assets.lifecycle.refresh import Refreshed, audit, refresh
 from spatial_assets.lifecycle.serving import published_files
 from spatial_assets.orchestration import metadata
@@ -34,24 +34,24 @@ def checks_of(layer: Layer) -> list[Check]:
 
 
 def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
-    is_source = isinstance(layer, SourceLayer)
+    key, kind = dg.AssetKey(name), kind_of(layer)
+    parents = [*dict.fromkeys(layer.parents)]
+    origin = f"`{kind}` of {', '.join(parents)}." if parents else "Checked on arrival."
     spec = dg.AssetSpec(
-        name,
-        deps=[*dict.fromkeys(layer.parents)],
-        description=layer.description
-        or (
-            "Checked on arrival."
-            if is_source
-            else f"`{kind_of(layer)}` of {', '.join(layer.parents)}."
-        ),
+        key,
+        description=layer.description or origin,
         group_name="spatial_layers",
-        kinds={"pmtiles" if isinstance(layer, TilesLayer) else "parquet", kind_of(layer) or ""},
+        kinds={"pmtiles" if isinstance(layer, TilesLayer) else "parquet"},
         skippable=True,
     )
 
+    # Dagster would name inputs and outputs after the layers, and refuses "input" or "type".
     @dg.multi_asset(
         name=STEP_PREFIX + name,
-        specs=[spec],
+        ins={
+            STEP_PREFIX + parent: dg.AssetIn(parent, dagster_type=dg.Nothing) for parent in parents
+        },
+        outs={"version": dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)},
         check_specs=check_specs(name, checks_of(layer)),
         can_subset=True,
         required_resource_keys={RESOURCE},
@@ -61,13 +61,13 @@ def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         project: Project = getattr(context.resources, RESOURCE).current()
-        materializing = spec.key in context.selected_asset_keys
+        materializing = key in context.selected_asset_keys
         announce(name, None)
         outcome = (refresh if materializing else audit)(project, name)
         announce(name, outcome)
         for note in outcome.notes:
             context.log.info(note)
-        selected = {key.name for key in context.selected_asset_check_keys}
+        selected = {check.name for check in context.selected_asset_check_keys}
         results = [
             result for result in _check_results(project, outcome) if result.check_name in selected
         ]
@@ -84,7 +84,7 @@ def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
             uri = str(project.store.published / published_files(project, name)[0])
             # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
             yield dg.MaterializeResult(
-                asset_key=spec.key,
+                asset_key=key,
                 data_version=dg.DataVersion(outcome.version.version),
                 metadata={
                     "outcome": str(outcome.ending),

@@ -112,12 +112,14 @@ def test_page_ends_when_only_the_extent_is_left_to_mend(site):
     assert not any(scraped.nonzero(metric) for metric in (DRIFT_OPEN, OFFENDING, SPELL, RATIO))
 
 
-def test_stale_extent_adds_nothing_to_the_stray_rows_beside_it(site):
+@pytest.mark.parametrize("strays", [in_mercator(400), points(400, strays=2)], ids=["named", "not"])
+def test_stale_extent_adds_nothing_to_the_stray_rows_beside_it(site, strays):
     delivery = points(400)
-    delivery.loc[:1, "geometry"] = in_mercator(400).geometry[:2]
+    delivery.loc[:1, "geometry"] = strays.geometry[:2]
     arrive(site, "stations", delivery, extent=WEST_OF_TOWN)
     assert site.project.ledger.books().judged["stations"].offending > 100
     assert scrape(site).value(OFFENDING) == 2
+    assert not scrape(site).nonzero(DRIFT_OPEN)
 
 
 def test_sound_delivery_makes_good_a_refusal_but_not_a_relapse(site):

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import dagster as dg
 import yaml
 from click.testing import CliRunner
 
@@ -87,3 +88,12 @@ class Site:
                 name: ledger.execute(f"SELECT count(*) FROM {name}").fetchone()[0]
                 for (name,) in tables
             }
+
+    def dagster(self):
+        return dg.DagsterInstance.from_config(str(self.root / ".spatial-assets" / "dagster"))
+
+    def last_run_steps(self):
+        """The layers that the latest Dagster run executed."""
+        with self.dagster() as instance:
+            steps = instance.get_run_step_stats(instance.get_runs(limit=1)[0].run_id)
+        return {step.step_key.removeprefix("layer_") for step in steps if step.start_time}

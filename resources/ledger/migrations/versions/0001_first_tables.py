@@ -90,6 +90,7 @@ def upgrade() -> None:
         sa.Column("features", COUNT, nullable=False),
         sa.Column("offending", COUNT, nullable=False),
         sa.Column("out_of_domain", COUNT, nullable=False),
+        sa.Column("outside_expected", COUNT, nullable=False),
         sa.Column("invalid", COUNT, nullable=False),
         sa.Column("sustained", sa.Boolean(), nullable=False),
         sa.Column("expected_srid", sa.Text()),

@@ -1,0 +1,48 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from resources.errors import ConfigError
+from resources.ledger.ledger import HEAD, REVISION_TABLE
+from resources.ledger.tables import Table, Trouble, now
+
+
+@pytest.fixture
+def ledger(any_ledger_site):
+    any_ledger_site.configure(a={"source": "a.gpkg"})
+    return any_ledger_site.project.ledger
+
+
+def test_migrations_give_exactly_the_tables_that_the_code_expects(ledger):
+    with ledger.engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": REVISION_TABLE})
+        assert context.get_current_revision() == HEAD
+        assert compare_metadata(context, Table.metadata) == []
+
+
+def test_ledger_of_a_newer_release_is_refused(ledger, any_ledger_site):
+    with ledger.engine.begin() as connection:
+        connection.execute(sa.text(f"UPDATE {REVISION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(ConfigError, match="newer spatial-assets"):
+        any_ledger_site.project.ledger.books()
+
+
+def test_failed_transaction_leaves_nothing_and_times_come_back_in_utc(ledger):
+    def report(*, then):
+        with ledger.write() as records:
+            records.report_trouble("a", Trouble.FAILURE, "error", "It broke.")
+            then()
+
+    with pytest.raises(ZeroDivisionError):
+        report(then=lambda: 1 / 0)
+    assert ledger.books().incidents == []
+    before = now()
+    report(then=lambda: None)
+    assert before <= ledger.books().incidents[0].opened_at <= now()
+
+
+def test_lock_admits_one_holder_for_each_layer(ledger):
+    with ledger.lock("a"):
+        assert (ledger.is_locked("a"), ledger.is_locked("b")) == (True, False)
+    assert not ledger.is_locked("a")

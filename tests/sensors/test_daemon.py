@@ -1,0 +1,33 @@
+from sensors.launching import INCIDENT_TAG
+from spatial_assets.demo import town
+from tests.support.dev import dev_server, finished_runs
+
+STATIONS = town.stations().to_crs(4326)
+
+
+def test_redelivery_and_repair_each_rebuild_exactly_their_subgraph_unattended(site):
+    site.settings |= {"poll_every": "1s", "schedule": "off"}
+    site.deliver("stations", STATIONS)
+    site.deliver("wards", town.wards())
+    site.configure(
+        placed={"join": {"left": "stations", "right": "wards"}}, sizes={"measure": "wards"}
+    )
+    for shadow in ("resources.py", "sensors.py", "checks.py"):
+        (site.root / shadow).write_text("raise ImportError('a file of the user, not ours')")
+    site.cli("run")
+
+    with dev_server(site):
+        site.deliver("stations", STATIONS[:100])
+        finished_runs(site, 2)
+        assert (site.last_run_steps(), len(site.read("placed"))) == ({"stations", "placed"}, 100)
+        site.deliver("stations", town.mislabelled(STATIONS, really=4277))
+        finished_runs(site, 3)
+        (incident,) = site.status()["incidents"]
+
+    site.cli("repair", "stations", "--crs", "EPSG:4277")
+    with dev_server(site):
+        runs = finished_runs(site, 4)
+    assert (site.last_run_steps(), len(site.read("placed"))) == ({"stations", "placed"}, 120)
+    assert [run.is_success for run in runs] == [True, True, False, True]
+    assert runs[-1].tags[INCIDENT_TAG] == str(incident["id"])
+    assert (set(site.states().values()), site.status()["incidents"]) == ({"ok"}, [])

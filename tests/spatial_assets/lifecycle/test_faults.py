@@ -1,0 +1,202 @@
+"""Kills, full disks and rival runs lose nothing, and the next run finishes the job."""
+
+import io
+import multiprocessing
+import os
+import random
+import resource
+import signal
+import subprocess
+import threading
+import time
+
+import pyarrow.parquet as pq
+import pyogrio
+import pytest
+
+from spatial_assets.demo import town
+from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.project import Project
+
+KILLS = 60
+FILES = ["sizes.parquet", "stations.fgb", "stations.gpkg", "stations.parquet"]
+
+
+def counts(site):
+    """The rows of each published file, every one read to its end."""
+    files = (path for path in (site.root / "published").iterdir() if not path.name.startswith("."))
+    return {
+        f.name: len(pq.read_table(f) if f.suffix == ".parquet" else pyogrio.read_arrow(f)[1])
+        for f in files
+    }
+
+
+def found(site, count=1000):
+    site.settings["keep_versions"] = 2
+    site.deliver("stations", town.stations(count), exports=["gpkg", "fgb"])
+    site.configure(sizes={"measure": "stations"})
+    site.cli("run")
+
+
+def assert_in_agreement(site, count):
+    assert counts(site) == dict.fromkeys(FILES, count)
+    assert sorted(site.published()) == FILES
+    status = site.status()
+    assert [(layer["state"], layer["features"]) for layer in status["layers"].values()] == [
+        ("ok", count)
+    ] * 2
+    assert status["incidents"] == []
+    state = site.root / ".spatial-assets"
+    for name in ("stations", "sizes"):
+        kept = {
+            version["version"]
+            for version in site.history(name)["versions"]
+            if not version["pruned"]
+        }
+        assert {folder.name for folder in (state / "versions" / name).iterdir()} == kept
+    assert len(list(state.glob("snapshots/stations/*"))) <= 2
+    assert [*state.glob("work/*"), *site.root.rglob("*.partial")] == []
+
+
+def work(config, ready):
+    project = Project.open(config)
+    ready.send(None)
+    for name in ("stations", "sizes"):
+        refresh(project, name)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
+    """Forked from a warm server, so that the moments fall in the work and not in the imports."""
+    found(site)
+    forks, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
+    forks.set_forkserver_preload([__name__, "resources.formats.exporting", "checks.displacement"])
+    count, killed, span = 1000, 0, None
+    while killed < KILLS // 2:
+        count += 1
+        site.deliver("stations", town.stations(count))
+        ours, theirs = forks.Pipe()
+        worker = forks.Process(target=work, args=(site.config, theirs))
+        worker.start()
+        ours.recv()
+        began = time.monotonic()
+        worker.join(span and rng.uniform(0, span))
+        worker.kill()
+        worker.join()
+        if worker.exitcode == -signal.SIGKILL:
+            killed += 1
+        else:
+            span = time.monotonic() - began  # how long the work takes on this machine
+        assert worker.exitcode in (0, -signal.SIGKILL)
+        assert set(counts(site)) == set(FILES)
+        assert set(counts(site).values()) <= {count - 1, count}
+        site.cli("run")
+        assert_in_agreement(site, count)
+
+
+def test_kill_of_the_very_first_run_needs_no_manual_step(site):
+    site.deliver("stations", town.stations(1000), exports=["gpkg", "fgb"])
+    site.configure(sizes={"measure": "stations"})
+    state = site.root / ".spatial-assets"
+    for sign in (
+        "ledger.db",
+        "dagster/history",
+        "dagster/schedules",
+        "dagster/history/runs/index.db",
+        "work/stations",
+        "versions",
+    ):
+        with site.start("run") as run:
+            while not (state / sign).exists() and run.poll() is None:
+                time.sleep(0.001)
+            run.kill()
+    site.cli("run")
+    assert_in_agreement(site, 1000)
+
+
+@pytest.mark.parametrize("most_bytes", [600_000, 1_500_000, 4_000_000])
+def test_write_that_fails_for_want_of_room_leaves_whole_versions(site, most_bytes):
+    """A cap on file size makes the snapshot, the artifact or an export fail part-way."""
+    site.settings["keep_versions"] = 2
+    site.deliver("stations", town.stations(39_000), ".parquet", exports=["gpkg", "fgb"])
+    site.configure(sizes={"measure": "stations"})
+    site.cli("run")
+    site.deliver("stations", town.stations(40_000))
+    with site.start(
+        "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes,) * 2)
+    ) as run:
+        output = run.stdout.read()
+    assert (run.returncode, "Traceback" in output, "stations: error." in output) == (
+        2,
+        False,
+        True,
+    ), output
+    assert set(counts(site).values()) <= {39_000, 40_000}
+    site.cli("run")
+    assert_in_agreement(site, 40_000)
+
+
+def test_full_disk_leaves_the_old_version_until_there_is_room(site):
+    store = site.root / "published"
+    store.mkdir(parents=True)
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", store], capture_output=True
+    ).returncode:
+        pytest.skip("a small file system cannot be mounted here")
+    try:
+        found(site)
+        room = os.statvfs(store)
+        (store / ".ballast").write_bytes(bytes(room.f_bavail * room.f_frsize - 8192))
+        site.deliver("stations", town.stations(1001))
+        assert "No space left on device" in site.cli("run", status=2)
+        assert counts(site) == dict.fromkeys(FILES, 1000)
+        assert site.states()["stations"] == "stale"
+        (store / ".ballast").unlink()
+        site.cli("run")
+        assert_in_agreement(site, 1001)
+    finally:
+        subprocess.run(["umount", store], check=True)
+
+
+def test_two_runs_at_once_give_one_version(any_ledger_site):
+    site = any_ledger_site
+    site.deliver("stations", town.stations(20_000), exports=["gpkg", "fgb"])
+    site.configure(sizes={"measure": "stations"})
+    runs = [site.start("run") for _ in range(2)]
+    outputs = [run.communicate()[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    assert (
+        len(site.history("stations")["judgements"]) == len(site.history("sizes")["judgements"]) == 1
+    )
+    assert_in_agreement(site, 20_000)
+
+
+def test_reader_sees_only_whole_files_and_never_an_older_one(any_ledger_site):
+    site = any_ledger_site
+    found(site)
+    seen, errors, done = [], [], threading.Event()
+
+    def until_done(action):
+        def loop():
+            try:
+                while not done.wait(0.005):
+                    action()
+            except Exception as error:
+                errors.append(error)
+
+        return threading.Thread(target=loop)
+
+    path, project = site.root / "published" / "stations.parquet", site.project
+    threads = [until_done(lambda: seen.append(len(pq.read_table(io.BytesIO(path.read_bytes())))))]
+    threads += [until_done(lambda: refresh(project, "stations")) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for count in range(1001, 1009):
+        town.deliver(town.stations(count), site.root / "incoming" / "stations.gpkg")
+        time.sleep(0.3)
+    done.set()
+    for thread in threads:
+        thread.join()
+    site.cli("run")
+    assert (errors, seen) == ([], sorted(seen))
+    assert_in_agreement(site, 1008)

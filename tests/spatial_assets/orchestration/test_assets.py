@@ -1,0 +1,207 @@
+"""The gate holds for every selection of assets and checks."""
+
+import dagster as dg
+import pytest
+
+from spatial_assets import ProjectConfig, build_definitions
+from spatial_assets.demo import town
+from tests.support.shapes import relabelled, spliced
+
+STATIONS = town.stations().to_crs(4326)
+CHECKS = ["crs_domain", "geometry_validity", "completeness", "schema"]
+LAYER = dg.AssetSelection.assets("stations")
+CHECKS_ONLY = dg.AssetSelection.checks_for_assets("stations")
+
+
+@pytest.fixture
+def execute(site):
+    with dg.DagsterInstance.ephemeral() as instance:
+
+        def execute(selection):
+            job = dg.define_asset_job("chosen", selection)
+            definitions = dg.Definitions.merge(
+                build_definitions(site.config), dg.Definitions(jobs=[job])
+            )
+            return definitions.resolve_job_def("chosen").execute_in_process(
+                instance=instance, raise_on_error=False
+            )
+
+        yield execute
+
+
+def outcomes(result):
+    return {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
+
+
+def materialized(result):
+    return {
+        e.asset_key.to_user_string(): e.materialization
+        for e in result.get_asset_materialization_events()
+    }
+
+
+def test_layer_has_four_blocking_checks_and_its_inputs_as_dependencies(site):
+    site.deliver("stations", STATIONS)
+    site.configure(paired={"nearest": {"left": "stations", "right": "stations"}})
+    graph = build_definitions(site.config).resolve_asset_graph()
+    assert graph.get(dg.AssetKey("paired")).parent_keys == {dg.AssetKey("stations")}
+    for name, checks in (("stations", CHECKS), ("paired", [*CHECKS, "join_match_rate"])):
+        keys = graph.get(dg.AssetKey(name)).check_keys
+        assert {key.name for key in keys} == set(checks)
+        assert all(graph.get_check_spec(key).blocking for key in keys)
+
+
+def test_materialization_carries_its_version_checks_and_map(site, execute):
+    site.deliver("stations", STATIONS)
+    first, again = execute(LAYER), execute(LAYER)
+    assert outcomes(first) == outcomes(again) == dict.fromkeys(CHECKS, True)
+    events = [materialized(result)["stations"] for result in (first, again)]
+    assert {event.tags["dagster/data_version"] for event in events} == {site.versions()["stations"]}
+    shown = events[0].metadata
+    assert (shown["dagster/row_count"].value, shown["declared CRS"].value) == (120, "EPSG:4326")
+    assert [column.name for column in shown["dagster/column_schema"].schema.columns] == [
+        "station",
+        "docks",
+        "geometry",
+    ]
+    assert shown["map"].value.startswith("![map](data:image/png;base64,")
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        LAYER,
+        LAYER.without_checks(),
+        LAYER - dg.AssetSelection.checks(dg.AssetCheckKey(dg.AssetKey("stations"), "crs_domain")),
+        dg.AssetSelection.all().without_checks(),
+    ],
+    ids=["with checks", "without checks", "without the failing check", "with what lies below"],
+)
+def test_no_selection_gets_a_bad_delivery_past_the_gate(site, execute, selection):
+    site.deliver("stations", STATIONS)
+    site.configure(sizes={"measure": "stations"})
+    assert execute(dg.AssetSelection.all()).success
+    before = site.published()
+    site.deliver("stations", town.mislabelled(STATIONS, really=3857))
+    result = execute(selection)
+    assert (result.success, materialized(result), site.published()) == (False, {}, before)
+
+
+def test_failed_check_shows_the_diagnosis_rows_and_map(site, execute):
+    site.deliver(
+        "stations", town.mislabelled(STATIONS, really=3857), extent=[-1.3, 52.4, -1.1, 52.6]
+    )
+    (failed,) = (
+        check for check in execute(LAYER).get_asset_check_evaluations() if not check.passed
+    )
+    assert "As EPSG:3857 (Web Mercator)" in failed.metadata["finding"].value
+    assert failed.metadata["offending rows"].records[0].data["station"] == "1"
+    assert {"map", "columns", "delivered range"} <= failed.metadata.keys()
+
+
+def test_checks_only_run_judges_the_published_version_and_never_a_pending_delivery(site, execute):
+    site.deliver("stations", STATIONS)
+    execute(LAYER)
+    site.deliver("stations", town.mislabelled(STATIONS, really=3857))
+    result = execute(CHECKS_ONLY)
+    assert (outcomes(result), materialized(result)) == (dict.fromkeys(CHECKS, True), {})
+    assert site.ledger_rows()["arrivals"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "recalled"),
+    [
+        ({"extent": [-1.3, 52.45, -1.1, 52.56]}, True),
+        ({"crs": "EPSG:32630"}, True),
+        ({"extent": [30, 10, 31, 11]}, False),
+    ],
+    ids=["an extent that shows the wrong zone", "another CRS promised", "a stale extent"],
+)
+def test_version_that_fails_todays_checks_is_recalled_unless_only_unexpected(
+    site, execute, settings, recalled
+):
+    site.deliver("stations", relabelled(STATIONS.to_crs(32630), 32631))
+    site.configure(sizes={"measure": "stations"})
+    execute(dg.AssetSelection.all())
+    site.configure(stations=settings)
+    assert outcomes(execute(CHECKS_ONLY))["crs_domain"] is False
+    assert (site.states() == {"stations": "recalled", "sizes": "contaminated"}) == recalled
+    if recalled:
+        assert materialized(execute(dg.AssetSelection.assets("sizes"))) == {}
+        site.cli("accept", "stations")
+        assert execute(CHECKS_ONLY).success
+
+
+def test_stale_extent_recalls_nothing_although_rows_were_set_aside(site, execute):
+    stray = spliced(STATIONS, STATIONS.to_crs(3857), [7])
+    site.deliver("stations", stray, quarantine_up_to=0.05)
+    execute(LAYER)
+    site.configure(stations={"extent": [-1.3, 52.45, -1.19, 52.56]})
+    assert outcomes(execute(CHECKS_ONLY))["crs_domain"] is False
+    assert site.status()["incidents"] == []
+
+
+def test_decisions_are_jobs(site, execute):
+    site.deliver("stations", town.mislabelled(STATIONS, really=4277))
+    execute(LAYER)
+
+    def decide(word, **config):
+        job = build_definitions(site.config).resolve_job_def(f"{word}_layer")
+        run_config = {
+            "ops": {f"record_{word}": {"config": {"layer": "stations", "who": "a test", **config}}}
+        }
+        return job.execute_in_process(run_config, raise_on_error=False).success
+
+    assert not decide("accept")
+    assert decide("recall", why="wrong datum")
+    assert site.status()["incidents"][0]["timeline"][0]["who"] == "a test"
+    assert decide("accept")
+    assert not decide("repair", crs="nonsense")
+    assert decide("repair", crs="4277")
+    execute(LAYER)
+    assert site.history("stations")["versions"][0]["source_crs"] == "EPSG:4277"
+
+
+def test_schedule_refreshes_the_sources_at_the_set_time():
+    layers = {"input": {"source": "a.gpkg"}, "type": {"measure": "input"}}
+    for settings, cron in (
+        ({}, ["0 3 * * *"]),
+        ({"schedule": "13:30"}, ["30 13 * * *"]),
+        ({"schedule": "off"}, []),
+    ):
+        definitions = build_definitions(ProjectConfig(layers=layers, **settings))
+        dg.Definitions.validate_loadable(definitions)
+        assert [schedule.cron_schedule for schedule in definitions.schedules] == cron
+
+
+OWN_ASSETS = """
+import dagster as dg
+from pathlib import Path
+from spatial_assets import read_layer
+
+@dg.asset(deps=["stations"], key_prefix="reports")
+def count():
+    here = Path(__file__).parent
+    (here / "count.txt").write_text(str(len(read_layer("stations", here))))
+
+@dg.asset
+def unrelated():
+    raise AssertionError
+
+defs = dg.Definitions([count, unrelated])
+"""
+
+
+def test_users_own_assets_are_in_the_blast_radius_and_rebuilt_with_it(site):
+    site.settings["definitions"] = "mine.py"
+    site.deliver("stations", STATIONS)
+    (site.root / "mine.py").write_text(OWN_ASSETS)
+    assert "reports/count: materialized" in site.cli("run")
+    assert "reports/count" not in site.cli("run")
+    site.deliver("stations", STATIONS[:100])
+    site.cli("run")
+    assert (site.root / "count.txt").read_text() == "100"
+    site.cli("recall", "stations")
+    assert site.status()["incidents"][0]["blast_radius"]["reports/count"]["state"] == "at_risk"
+    site.cli("run")
+    assert (site.root / "count.txt").read_text() == "120"
