@@ -56,7 +56,7 @@ class Extent(NamedTuple):
     def gaps_m(self, bounds: Bounds) -> Floats:
         """About how far each box lies outside this one; 0 if they touch."""
         west, south, east, north = bounds
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             apart = np.abs(wrapped((west + east) / 2 - self.centre[0]))
             across = np.maximum(apart - (east - west + self.width) / 2, 0)
             up = np.maximum(np.maximum(south - self.north, self.south - north), 0)

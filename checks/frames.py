@@ -1,6 +1,7 @@
 """A frame is one way to read a delivery's numbers: a CRS, perhaps with a swap or a wrap."""
 
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -27,6 +28,16 @@ def horizontal(crs: str) -> CRS:
 @lru_cache(maxsize=512)
 def to_wgs84(crs: str) -> Transformer:
     return Transformer.from_crs(horizontal(crs), WGS84, always_xy=True)
+
+
+@lru_cache(maxsize=512)
+def _quickest_to_wgs84(crs: str) -> Transformer:
+    """Has PROJ use its short Transverse Mercator series wherever that is good to 0.1 mm."""
+    transformer = to_wgs84(crs)
+    pipeline, count = re.subn(r"\bproj=(utm|tmerc)\b", r"\g<0> algo=auto", transformer.definition)
+    if not count or "algo=auto" in transformer.definition or not pipeline.endswith("xy_out=deg"):
+        return transformer  # also where PROJ picks among several operations, point by point
+    return Transformer.from_pipeline(pipeline)
 
 
 @lru_cache(maxsize=512)
@@ -112,7 +123,7 @@ class Frame:
         """Longitude and latitude in WGS 84; not finite where PROJ finds none."""
         placed = np.array(self.oriented(points), order="C")
         if placed.size and not self.is_wgs84:
-            _transform(to_wgs84(self.crs), placed, "FORWARD")
+            _transform(_quickest_to_wgs84(self.crs), placed, "FORWARD")
         return placed
 
     def unplace(self, placed: Points) -> Points:

@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from checks import area, domain
-from checks.arrays import Bounds, Geometries, Indices, Mask, Points, spread
+from checks.arrays import Bounds, Geometries, Indices, Mask, Points, as_bounds, spread, total_bounds
 from checks.extent import Extent
 from checks.footprint import Footprint
 from checks.frames import Frame
@@ -51,8 +51,11 @@ def flag_places(
     flags: Flags, frame: Frame, shapes: Shapes, run_bounds: Bounds, expected: Extent | None
 ) -> None:
     """Flag what the features' places on Earth show."""
-    gaps = area.area_gaps_m(frame, run_bounds)
-    if gaps.any():
+    west, south, east, north = total_bounds(run_bounds)[:, 0]
+    corners = np.array([[west, west, east, east], [south, north, south, north]])
+    # Far cheaper than a gap for each row, and no row lies further out than the corners.
+    if east - west > 90 or area.area_gaps_m(frame, as_bounds(corners)).max() > area.ASTRAY_M / 2:
+        gaps = area.area_gaps_m(frame, run_bounds)
         raise_flag(flags, Flag.ASTRAY, shapes.features_with(gaps > area.ASTRAY_M))
         raise_flag(flags, Flag.FAR, shapes.features_with(gaps > area.far_m(frame)))
     if expected and not expected.holds_all(run_bounds):

@@ -28,12 +28,15 @@ def invalid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
     """Which features are invalid. Their coordinates are finite."""
     found = np.zeros(len(shapes), bool)
     doubtful = np.flatnonzero(~plainly_valid(shapes, points, run_bounds))
-    found[doubtful] = ~shapely.is_valid(shapes.geometries(doubtful))
+    if len(doubtful):
+        found[doubtful] = ~shapely.is_valid(shapes.geometries(doubtful))
     return found
 
 
 def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
     """Features that arithmetic proves valid, at a fifth of the cost of asking GEOS."""
+    if (shapes.role == POINT).all():
+        return np.ones(len(shapes), bool)
     west, south, east, north = run_bounds
     proved = (shapes.role == POINT) | ((shapes.role == LINE) & ((west < east) | (south < north)))
     alone = np.bincount(shapes.owner, minlength=len(shapes))[shapes.owner] == 1

@@ -1,5 +1,6 @@
 """Read and rewrite the coordinates of a whole WKB column without building geometries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -62,7 +63,8 @@ class Shapes:
             present &= column.is_valid().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(present)
         try:
-            runs = _find_runs(data, offsets, rows)
+            runs = _lone_runs(data, offsets, rows)
+            runs = _find_runs(data, offsets, rows) if runs is None else runs
         except IndexError:
             raise NotPlainError from None
         types = np.zeros(len(column), np.int64)
@@ -92,6 +94,10 @@ class Shapes:
         return np.flatnonzero(np.diff(self.owner, prepend=-1))
 
     @cached_property
+    def _one_run_each(self) -> bool:
+        return len(self.leading) == len(self.owner) == len(self)
+
+    @cached_property
     def _positions(self) -> Indices:
         if not (self.size > 1).any():
             return self.start
@@ -112,7 +118,7 @@ class Shapes:
         return np.concatenate([low, np.maximum.reduceat(points, self.first, axis=1)])
 
     def feature_bounds(self, run_bounds: Bounds) -> Bounds:
-        if len(self.leading) == len(self.owner) == len(self):
+        if self._one_run_each:
             return run_bounds
         bounds = np.full((4, len(self)), np.nan)
         located = self.owner[self.leading]
@@ -121,6 +127,8 @@ class Shapes:
         return bounds
 
     def first_vertices(self, points: Points) -> Points:
+        if self._one_run_each:
+            return points if points.shape[1] == len(self) else points.take(self.first, axis=1)
         firsts = np.full((2, len(self)), np.nan)
         firsts[:, self.owner[self.leading]] = points.take(self.first[self.leading], axis=1)
         return firsts
@@ -178,7 +186,26 @@ class Shapes:
         return np.asarray(parsed)
 
 
-def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Indices:
+def _lone_runs(
+    data: NDArray[np.uint8], offsets: Indices, owner: Indices
+) -> Sequence[Indices] | None:
+    """With no walk, if all are 2D and all points, all lines or all polygons without holes."""
+    words, at = _at_any_byte(data, "<u4"), offsets[owner]
+    kind = int(words[at[0] + 1]) if len(at) else 0
+    if not POINT <= kind <= SHELL or (words[at] != 1 + (kind << 8)).any() or data[at + 4].any():
+        return None
+    start = at + 1 + 4 * kind
+    size = np.ones_like(at) if kind == POINT else words[start - 4].astype(np.int64)
+    if (start + 16 * size != offsets[owner + 1]).any() or not size.all():
+        return None
+    if kind == POINT and np.isnan(_at_any_byte(data, "<f8")[start]).any():
+        return None
+    if kind == SHELL and (words[at + 5] != 1).any():
+        return None
+    return start, size, np.full_like(at, 16), np.full_like(at, kind), owner
+
+
+def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Sequence[Indices]:
     """Walk all features at once, a point, line or ring per turn.
 
     A collection's members simply follow its header, so the walk needs no stack.
@@ -222,4 +249,4 @@ def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Ind
     if len(found) > 2 or not filled.all():
         kept = np.flatnonzero(filled)
         runs = runs.take(kept[np.argsort(start[kept], kind="stable")], axis=1)
-    return runs
+    return list(runs)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import dagster as dg
 
+from resources.digests import digest
 from sensors.launching import Tick, Watch
 from sensors.plan import is_new, sight
 
@@ -37,7 +38,7 @@ def delivery_sensor(
             if error := look.exception():
                 context.log.warning("%s: %s", name, error)
             elif is_new(tick.standing, name, look.result()):
-                seen[name] = look.result().fingerprint[:16]
+                seen[name] = digest(look.result().fingerprint)[:16]
             else:
                 seen.pop(name, None)
         tick.memory["seen"] = seen = {name: mark for name, mark in seen.items() if name in sources}

@@ -10,15 +10,18 @@ from typing import Any
 
 import dagster as dg
 
+from resources.deliveries.source import Source
+from resources.digests import digest
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Trouble
-from resources.sources import Source, digest
 from sensors import graph
 from sensors.plan import rebuild_plan
 from sensors.runs import busy_assets
 from sensors.standing import Standing
 
+# These few follow each other closely. The hourly ones are for a long outage.
 MOST_TRIES = 4
+HOURLY_TRIES = 24
 # Each request costs a tick some time. What is left over goes out on the next one.
 MOST_RUNS = 10
 INCIDENT_TAG = "spatial-assets/incident"
@@ -87,15 +90,16 @@ class Tick:
         if tried is None:
             return True
         _, count, when = tried
+        waited_s = time.time() - when
         if count < MOST_TRIES:
-            return bool(time.time() - when >= self.watch.poll.total_seconds() * 3 ** (count - 1))
+            return bool(waited_s >= self.watch.poll.total_seconds() * 3 ** (count - 1))
         if name not in self.lineage.foreign and not self.standing.incident(name, Trouble.FAILURE):
             with self.watch.ledger.write() as records:
                 summary = (
                     f"{MOST_TRIES} runs in a row did not finish it. See their logs in Dagster."
                 )
                 records.report_trouble(name, Trouble.FAILURE, "crashed", summary)
-        return False
+        return bool(count < MOST_TRIES + HOURLY_TRIES and waited_s >= 3600)
 
     def _by_incident(self, plan: list[str]) -> dict[str, set[str]]:
         """One run for each incident's subgraph, and one for all routine work."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from resources.deliveries.source import MISSING, Sighting, Source
 from resources.errors import DeliveryError
-from resources.sources import MISSING, Sighting, Source
 from sensors.standing import Standing
 
 

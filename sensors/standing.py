@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from resources.digests import digest
 from resources.ledger.books import Books
 from resources.ledger.tables import Incident, Trouble
-from resources.sources import digest
 from sensors.lineage import Lineage
 
 

@@ -6,10 +6,12 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from resources.database import parse_url
+from resources.deliveries.addresses import source_at
+from resources.deliveries.source import Source
+from resources.digests import digest
 from resources.errors import ConfigError
 from resources.ledger.books import Books
 from resources.ledger.ledger import Ledger
-from resources.sources import Source, digest, source_at
 from resources.store import Store, location
 from sensors.lineage import Lineage
 from sensors.standing import Standing
@@ -58,10 +60,14 @@ class Project:
     @cached_property
     def store(self) -> Store:
         published = location(self.config.store, self.root)
-        archive = self.state if isinstance(published, Path) else published / "_archive"
-        if self.config.archive:
-            archive = location(self.config.archive, self.root)
-        return Store(published, archive, self.state / "work")
+        archive = self.config.archive or str(self.state)
+        if self.config.archive is None and not isinstance(published, Path):
+            # Outside the store, whose readers must not get raw or rejected deliveries.
+            bucket, _, prefix = self.config.store.removeprefix("s3://").strip("/").partition("/")
+            if not prefix:
+                raise ConfigError("archive: this key is required when `store` is a whole bucket.")
+            archive = f"s3://{bucket}/_archive/{prefix}"
+        return Store(published, location(archive, self.root), self.state / "work")
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -73,6 +79,13 @@ class Project:
             known = ", ".join([*self.config.layers][:20])
             raise ConfigError(f'There is no layer "{name}". The layers are: {known}.')
         return self.config.layers[name]
+
+    @property
+    def runs_user_code(self) -> bool:
+        layers = self.config.layers.values()
+        return bool(self.config.definitions) or any(
+            isinstance(each, PythonLayer) for each in layers
+        )
 
     def group(self, name: str) -> str:
         return self.layer(name).source_group or name

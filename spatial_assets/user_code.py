@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from resources.digests import digest
 from resources.errors import ConfigError
-from resources.sources import digest
 
 
 def module_path(root: Path, module: str) -> Path:

@@ -109,6 +109,13 @@ def read_bounds(path: Path) -> Iterator[Bounds]:
             )
 
 
+def _leaves(schema: pa.Schema) -> list[str]:
+    """The paths that Parquet gives to a schema's columns."""
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(schema, sink)
+    return [column.path for column in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
+
+
 class Writer:
     """GeoParquet 1.1 in EPSG:4326, with a bbox covering."""
 
@@ -116,13 +123,17 @@ class Writer:
         self._bbox = free_name("bbox", attributes.names)
         self._schema = pa.schema([*attributes, GEOMETRY_FIELD, (self._bbox, _BBOX)])
         flat = [field.name for field in attributes if not pa.types.is_nested(field.type)]
+        sides = [f"{self._bbox}.{side}" for side in SIDES]
         self._file = pq.ParquetWriter(
             path,
             self._schema,
+            # Bounds are all but random digits.
+            compression=dict.fromkeys(_leaves(self._schema), "snappy")
+            | dict.fromkeys(sides, "none"),
             use_dictionary=[
                 name for name in flat if pa.types.is_string(attributes.field(name).type)
             ],
-            write_statistics=[*flat, *(f"{self._bbox}.{side}" for side in SIDES)],
+            write_statistics=[*flat, *sides],
         )
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0

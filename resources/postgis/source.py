@@ -14,6 +14,8 @@ from psycopg2 import sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from resources.deliveries.source import Sighting, Snapshot, require_within_limit
+from resources.digests import digest
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, free_name
 from resources.postgis.catalogue import (
@@ -25,7 +27,6 @@ from resources.postgis.catalogue import (
 )
 from resources.postgis.decoding import Selected, select
 from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
-from resources.sources import Sighting, Snapshot, digest, require_within_limit
 from resources.store import storage_failures
 
 # Of COPY's text, for each row group. It bounds memory whatever the size of a row.

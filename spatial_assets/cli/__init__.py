@@ -1,8 +1,8 @@
 """The `spatial-assets` command. Each subcommand imports what it needs, to start quickly."""
 
-import os
-
 import click
+
+from spatial_assets.cli.startup import own_process
 
 
 def command() -> click.Group:
@@ -13,6 +13,5 @@ def command() -> click.Group:
 
 
 def main() -> None:
-    # NumPy would start a thread for each core, for linear algebra that nothing here does.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    command()(prog_name="spatial-assets")
+    with own_process():
+        command()(prog_name="spatial-assets")

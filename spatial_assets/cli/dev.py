@@ -2,8 +2,10 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -19,9 +21,11 @@ from spatial_assets.cli.terminal import say
 if TYPE_CHECKING:
     from spatial_assets.project import Project
 
+HOST = "127.0.0.1"  # Dagster's UI has no login
+
 
 @cli.command()
-@click.option("--port", default=3000, show_default=True, help="The Dagster UI's, on 127.0.0.1.")
+@click.option("--port", type=PORT, default=3000, show_default=True, help=f"The UI's, on {HOST}.")
 @click.option(
     "--metrics-port",
     type=PORT,
@@ -29,43 +33,50 @@ if TYPE_CHECKING:
     show_default=True,
     help=f"That of the Prometheus metrics, on {EXPORTER_HOST}.",
 )
-def dev(port: int, metrics_port: int) -> int:
+def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""
+    from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.instance import dagster_home
     from spatial_assets.project import CONFIG_VARIABLE
 
+    # What cannot be used is said once and now, and not by each of Dagster's processes.
     project = open_project()
-    project.ledger.books()  # a ledger that cannot be used is said once, and now
-    environment = {
+    project.ledger.books()
+    whole_definitions(project)
+    if _answers(port):
+        raise ServiceError(f"Port {port} is in use. --port picks another.")
+    environment = os.environ | {
         CONFIG_VARIABLE: str(project.file),
         "DAGSTER_HOME": str(dagster_home(project)),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "PYTHONSAFEPATH": "1",  # keeps a user's resources.py from hiding ours
-        "PYTHONWARNINGS": "ignore",
     }
     project.state.mkdir(exist_ok=True)
-    target = ["-m", "spatial_assets.workspace", "-d", str(project.state)]
-    options = [
-        "-h",
-        "127.0.0.1",
-        "-p",
-        str(port),
-        "--log-level",
-        "warning",
-        "--code-server-log-level",
-        "warning",
-    ]
-    say(
-        f"Starting the Dagster UI at http://127.0.0.1:{port}, with the sensors on. Ctrl-C stops it."
-    )
-    command = [sys.executable, "-m", "dagster", "dev", *target, *options]
+    log = project.state / "dev.log"
+    command = [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
+    command += ["-m", "spatial_assets.workspace", "-d", str(project.state)]
+    say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
         _metrics_if_possible(project, metrics_port),
-        subprocess.Popen(command, cwd=project.root, env=os.environ | environment) as dagster,
+        log.open("w") as output,
+        subprocess.Popen(
+            command, cwd=project.root, env=environment, stdout=output, stderr=output
+        ) as dagster,
     ):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: dagster.send_signal(signal.SIGINT))
-        return Exit.UNUSABLE if dagster.wait() else Exit.OK
+        while dagster.poll() is None and not _answers(port):
+            time.sleep(0.2)
+        if dagster.poll() is None:
+            say(f"The UI is at http://{HOST}:{port}, and the sensors are on. Ctrl-C stops it.")
+        if dagster.wait():
+            raise ServiceError("Dagster stopped:\n" + "\n".join(log.read_text().splitlines()[-5:]))
+    return Exit.OK
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
 
 
 @contextmanager

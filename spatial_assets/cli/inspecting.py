@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from spatial_assets.cli.group import Exit, cli, open_project, parsed_by
+from spatial_assets.cli.startup import do_without_pandas
 from spatial_assets.cli.terminal import progress_bar, say, table
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -38,6 +39,7 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_as_json
 def check(file: Path, as_json: bool, **options: Any) -> Exit:
     """Judge one file, with no project, and name its true CRS if it is wrong."""
+    do_without_pandas()
     from spatial_assets.check import check_delivery
     from spatial_assets.facts import facts
 

@@ -7,6 +7,7 @@ import click
 
 from resources.errors import ConfigError
 from spatial_assets.cli.group import Exit, cli, command_line, config_path, open_project
+from spatial_assets.cli.startup import do_without_pandas
 from spatial_assets.cli.terminal import progress_bar, say, table
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def run(layers: tuple[str, ...]) -> Exit:
     from spatial_assets.orchestration.runner import Runner
 
     project, errors = open_project(), {}
+    if not project.runs_user_code:
+        do_without_pandas()
     runner, changed = Runner(project), set()
     with progress_bar("Starting") as retitle:
 

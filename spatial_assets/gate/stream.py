@@ -33,10 +33,10 @@ from spatial_assets.gate.sampling import Sample, sketch
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 # A chunk's arrays should stay in the processor's cache.
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2 * 2**20
 # More threads than this wait for the one that reads.
 THREADS = min(os.cpu_count() or 1, 8)
-IN_FLIGHT_BYTES = 8 * THREADS * CHUNK_BYTES
+IN_FLIGHT_BYTES = 4 * THREADS * CHUNK_BYTES
 MOST_EXAMPLES = 20
 
 

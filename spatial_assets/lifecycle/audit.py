@@ -6,11 +6,11 @@ from functools import partial
 from checks.derivation import judge_match_rate
 from checks.frames import label
 from checks.verdicts import Check, Result, Verdict
+from resources.digests import digest
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from resources.ledger.records import GATE
 from resources.ledger.tables import Judgement, Outcome, Ruling, Version
-from resources.sources import digest
 from spatial_assets.config import FeatureLayer, MatchingLayer, SourceLayer
 from spatial_assets.gate.report import Report
 from spatial_assets.lifecycle import incidents

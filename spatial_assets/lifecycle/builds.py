@@ -5,9 +5,9 @@ from dataclasses import replace
 from checks.completeness import Tally
 from checks.derivation import judge_match_rate, judge_size
 from checks.verdicts import Check, Result
+from resources.digests import digest
 from resources.errors import FrozenLayerError
 from resources.ledger.tables import Ruling, Version
-from resources.sources import digest
 from sensors.standing import Standing
 from spatial_assets.config import FeatureLayer, Layer, MatchingLayer, PythonLayer, TilesLayer
 from spatial_assets.derive.operations import operation_of

@@ -1,54 +1,55 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
+from resources.deliveries.source import MISSING, Sighting, Snapshot
 from resources.errors import DeliveryError
 from resources.ledger.tables import Arrival, now
-from resources.sources import MISSING, Sighting
-from sensors.plan import is_new
+from spatial_assets.lifecycle.head_start import taken_ahead
 from spatial_assets.lifecycle.step import Step
 
 
 def take_in(step: Step) -> Sighting:
-    source, standing = step.project.sources[step.name], step.standing()
-    latest = standing.books.arrived.get(step.name)
+    source, books = step.project.sources[step.name], step.ledger.books([step.name])
+    latest, known = books.arrived.get(step.name), books.progress[step.name].fingerprint
     try:
         sighting = source.look()
-        if (
-            latest
-            and sighting.exact
-            and not is_new(standing, step.name, sighting)
-            and step.store.holds(latest.folder)
-        ):
-            return sighting
-        snapshot = source.snapshot(step.scratch / "snapshot")
+        if latest and sighting.has_content_of(known) and step.store.holds(latest.folder):
+            arrival = latest
+        else:
+            snapshot = taken_ahead(step.name, sighting) or source.snapshot(
+                step.scratch / "snapshot"
+            )
+            arrival, sighting = _archived(step, snapshot), snapshot.sighting
     except DeliveryError:
         with step.ledger.write() as records:
             records.progress(step.name).fingerprint = MISSING
         raise
 
-    arrival = Arrival(
-        layer=step.name,
-        number=latest.number + 1 if latest else 1,
-        source_hash=snapshot.content_hash,
-        file_name=snapshot.path.name,
-    )
-    with step.ledger.read() as records:
-        same = records.history(
-            Arrival, step.name, Arrival.source_hash == arrival.source_hash, ~Arrival.pruned, most=1
-        )
-    if same and step.store.holds(arrival.folder):
-        arrival.file_name = same[0].file_name
-    else:
-        step.archive(snapshot.path.parent, arrival.folder)
     step.confirm_lock()
     with step.ledger.write() as records:
         progress = records.progress(step.name)
         if latest is None or latest.source_hash != arrival.source_hash:
+            arrival.number = latest.number + 1 if latest else 1
             records.add(arrival)
             progress.terms = None
         else:
             again = records.arrival(latest.id)
             again.file_name = arrival.file_name
-            if progress.fingerprint != snapshot.sighting.fingerprint:
+            if known != sighting.fingerprint:
                 again.seen_at = now()
-        progress.fingerprint = snapshot.sighting.fingerprint
-    return snapshot.sighting
+        progress.fingerprint = sighting.fingerprint
+    return sighting
+
+
+def _archived(step: Step, snapshot: Snapshot) -> Arrival:
+    """Bytes that the archive holds already keep the name that they first had."""
+    arrival = Arrival(
+        layer=step.name, source_hash=snapshot.content_hash, file_name=snapshot.path.name
+    )
+    with step.ledger.read() as records:
+        same = Arrival.source_hash == arrival.source_hash
+        held = records.history(Arrival, step.name, same, ~Arrival.pruned, most=1)
+    if held and step.store.holds(arrival.folder):
+        arrival.file_name = held[0].file_name
+    else:
+        step.archive(snapshot.path.parent, arrival.folder)
+    return arrival

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from checks.frames import label
 from checks.verdicts import Check, Verdict
+from resources.digests import digest
 from resources.errors import FrozenLayerError
 from resources.ledger.records import Records
 from resources.ledger.tables import Arrival, Judgement, Outcome, Publication, Trouble, Version, now
-from resources.sources import digest
 from spatial_assets.gate.offenders import with_samples
 from spatial_assets.gate.scenes import verdict_map
 from spatial_assets.lifecycle.step import Step

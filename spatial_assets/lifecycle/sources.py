@@ -1,8 +1,8 @@
 """Bring a source layer's ledger up to date with its latest arrival and with people's decisions."""
 
+from resources.digests import digest
 from resources.errors import DeliveryError
 from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Version
-from resources.sources import digest
 from spatial_assets.config import SourceLayer
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.audit import audit_version

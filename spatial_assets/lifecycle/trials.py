@@ -12,10 +12,10 @@ import numpy as np
 from checks.arrays import Mask
 from checks.extent import Extent
 from checks.frames import Frame
+from resources.digests import digest
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from resources.ledger.tables import Arrival, Decision, Ruling, Version
-from resources.sources import digest
 from spatial_assets.config import FeatureLayer, SourceLayer
 from spatial_assets.gate import footprints
 from spatial_assets.gate.judging import Baseline, Judged, Opener, Repair, Rules, judge

@@ -12,7 +12,7 @@ import dagster as dg
 import filelock
 
 from resources.database import database_failures
-from resources.errors import redact
+from resources.errors import ConfigError, redact
 from sensors import graph
 from sensors.drift import observations
 from sensors.launching import CAUSE_TAG, INCIDENT_TAG, incidents_of
@@ -102,6 +102,10 @@ def execution_of(project: Project) -> Iterator[Execution]:
 def _open_instance(home: Path) -> dg.DagsterInstance:
     # Two first runs at once would both create its tables.
     with filelock.FileLock(home / ".opening.lock"):
-        instance = dg.DagsterInstance.from_config(str(home))
-        instance.get_runs(limit=1)
+        try:
+            instance = dg.DagsterInstance.from_config(str(home))
+            instance.get_runs(limit=1)
+        except (dg.DagsterError, ImportError) as error:
+            hint = " Begin its URL with postgresql+psycopg2://." * ("psycopg" in str(error))
+            raise ConfigError(f"{home / 'dagster.yaml'} cannot be used: {error}.{hint}") from None
     return instance

@@ -16,7 +16,8 @@ from resources.store import storage_failures
 from sensors.lineage import Lineage
 from sensors.plan import is_new, overdue, rebuild_plan, sight
 from sensors.standing import Standing
-from spatial_assets.lifecycle.serving import published_files
+from spatial_assets.lifecycle.head_start import head_start
+from spatial_assets.lifecycle.serving import lacks_table, published_files
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ class Runner:
                 self._dagster.unlaunchable if self.lineage.foreign else set()
             )
             self._clear_scratch()
-            seeds, tried = self._unsettled(standing, scope), set()
+            fresh = self._with_news(standing, scope)
+            seeds, tried = fresh | self._unfinished(standing, scope), set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
             while True:
                 due = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
@@ -72,27 +74,40 @@ class Runner:
                 plan = rebuild_plan(standing, seeds, held | self.failures.keys())
                 if not plan:
                     return
-                started, failures = self._dagster.execute(plan, standing)
+                with head_start(self.project, [name for name in plan if name in fresh]):
+                    started, failures = self._dagster.execute(plan, standing)
                 self.executed |= started
                 self.failures |= failures
-                standing, seeds = self.project.standing(self.lineage), set()
+                standing, seeds, fresh = self.project.standing(self.lineage), set(), set()
                 after = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
                 tried |= {(name, after.get(name)) for name in started or plan}
 
-    def _unsettled(self, standing: Standing, scope: set[str]) -> set[str]:
-        """What the ledger alone cannot show: new deliveries, lost files, errors worth a retry."""
-        project, present = self.project, self.project.store.published_names()
-        sources = [name for name in project.sources if name in scope]
+    def _with_news(self, standing: Standing, scope: set[str]) -> set[str]:
+        sources = [name for name in self.project.sources if name in scope]
         with ThreadPoolExecutor(8) as pool:
-            news = pool.map(partial(has_news, project, standing), sources)
-            fresh = set(compress(sources, news))
-        return fresh | {
-            name
-            for name in scope.intersection(self.lineage.layers)
-            if standing.incident(name, Trouble.FAILURE)
-            or (standing.is_usable(name) and not present.issuperset(published_files(project, name)))
-            or (name in standing.books.progress and standing.books.progress[name].attempts)
-        }
+            return set(
+                compress(sources, pool.map(partial(has_news, self.project, standing), sources))
+            )
+
+    def _unfinished(self, standing: Standing, scope: set[str]) -> set[str]:
+        """What the terms cannot show: lost files and tables, and errors worth a retry."""
+        present, layers = (
+            self.project.store.published_names(),
+            scope.intersection(self.lineage.layers),
+        )
+        return {name for name in layers if self._is_unfinished(standing, name, present)}
+
+    def _is_unfinished(self, standing: Standing, name: str, present: set[str]) -> bool:
+        progress = standing.books.progress.get(name)
+        if standing.incident(name, Trouble.FAILURE) or (progress and progress.attempts):
+            return True
+        if not standing.is_usable(name):
+            return False
+        try:
+            lost_table = lacks_table(self.project, standing.books.served[name])
+        except SpatialAssetsError:
+            return True
+        return lost_table or not present.issuperset(published_files(self.project, name))
 
     def _clear_scratch(self) -> None:
         """Of steps that were killed."""

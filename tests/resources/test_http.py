@@ -6,9 +6,10 @@ from ipaddress import ip_address
 import pytest
 from werkzeug.serving import make_ssl_devcert
 
-from resources import http
+from resources.deliveries import http
+from resources.deliveries.http import HttpSource
+from resources.deliveries.redirects import may_follow
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
-from resources.http import HttpSource, may_follow
 from spatial_assets.demo import town
 from tests.support.web import publisher
 

@@ -1,13 +1,15 @@
 import io
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import geopandas
 import pytest
 
+from resources.deliveries.addresses import source_at
+from resources.deliveries.files import _blocks
 from resources.errors import ConfigError, StillArrivingError
-from resources.sources import _blocks, source_at
 from resources.store import Store, location
 from spatial_assets.demo import town
 from tests.support.object_store import object_store
@@ -40,12 +42,13 @@ def test_layer_lives_its_whole_life_in_a_bucket(s3, bucket, tmp_path):
         site.deliver("stations", town.stations(count), exports=["gpkg"])
         site.cli("run")
     assert published() == len(site.read("stations")) == 122
-    assert len({key.split("/")[4] for key in s3.keys(bucket, "gis/_archive/versions/")}) == 2
+    assert len({key.split("/")[4] for key in s3.keys(bucket, "_archive/gis/versions/")}) == 2
+    assert sorted(s3.keys(bucket, "gis")) == ["gis/stations.gpkg", "gis/stations.parquet"]
 
     site.deliver("stations", town.mislabelled(town.stations(123), really=3857))
     site.cli("run", status=1)
     assert published() == 122
-    assert any(key.endswith("offending.gpkg") for key in s3.keys(bucket, "gis/_archive/quarantine"))
+    assert any(key.endswith("offending.gpkg") for key in s3.keys(bucket, "_archive/gis/quarantine"))
     site.cli("repair", "stations", "--crs", "EPSG:3857")
     site.cli("run")
     assert published() == 123
@@ -97,7 +100,12 @@ def test_unchanged_object_is_not_downloaded_again(s3, bucket, site, tmp_path):
     assert site.read("wards")["ward"].tolist() == [*town.WARDS]
     downloads = s3.requests(f"GET /{bucket}/in/")
     site.cli("run")
+    time.sleep(1)  # S3 dates an upload to the second
+    s3.put(bucket, "in/wards.dbf", (tmp_path / "made" / "wards.dbf").read_bytes())
+    site.cli("run")
     assert s3.requests(f"GET /{bucket}/in/") == downloads > 0
+    arrival = site.project.ledger.books().arrived["wards"]
+    assert (arrival.seen_at - arrival.arrived_at).total_seconds() >= 1
 
     renamed = town.deliver(town.wards().assign(ward="New"), tmp_path / "made" / "wards.shp")
     s3.put(bucket, "in/wards.dbf", renamed.with_suffix(".dbf").read_bytes())

@@ -65,8 +65,10 @@ def test_mistake_is_named_by_its_key(load, text, message):
 def test_values_mean_what_their_typist_meant(load, monkeypatch):
     monkeypatch.setenv("DROP", "in: coming")
     config = load(
-        "\ufeffschedule: 13:30\r\nlayers:\r\n  no:\r\n    source: ${DROP}\\a.gpkg\r\n    layer: 007\r\n    crs: 27700\r\n"
-        "    extent: 170, -20, -170, -10\r\n    exports: gpkg\r\n    expected_every: 2 weeks\r\n    encoding:\r\n    allow_empty: yes\r\n"
+        "\ufeffschedule: 13:30\r\nlayers:\r\n  no:\r\n"
+        "    source: ${DROP}\\a.gpkg\r\n    layer: 007\r\n    crs: 27700\r\n"
+        "    extent: 170, -20, -170, -10\r\n    exports: gpkg\r\n"
+        "    expected_every: 2 weeks\r\n    encoding:\r\n    allow_empty: yes\r\n"
     )
     layer = config.layers["no"]
     assert (config.schedule, layer.source, layer.layer, layer.crs) == (

@@ -23,4 +23,6 @@ def finished_runs(site, count):
             runs = instance.get_runs(ascending=True)
         return len(runs) >= count and all(run.is_finished for run in runs) and runs
 
-    return wait_for(ended, lambda: f"{count} runs:\n{(site.root / 'dev.log').read_text()}", 300)
+    return wait_for(
+        ended, lambda: f"{count} runs:\n{(site.root / '.spatial-assets/dev.log').read_text()}", 300
+    )

@@ -43,7 +43,8 @@ def server():
 
 @pytest.mark.parametrize("name", ["a.vrt", "a.geojson", "a.gml", "a.dat"])
 def test_vrt_under_any_name_reads_no_other_file(tmp_path, private, name):
-    vrt = f'<OGRVRTDataSource><OGRVRTLayer name="private"><SrcDataSource>{private}</SrcDataSource></OGRVRTLayer></OGRVRTDataSource>'
+    layer = f'<OGRVRTLayer name="private"><SrcDataSource>{private}</SrcDataSource></OGRVRTLayer>'
+    vrt = f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>"
     (path := tmp_path / name).write_text(vrt)
     with pytest.raises(DeliveryError):
         check_delivery(path)

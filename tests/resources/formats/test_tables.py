@@ -14,10 +14,13 @@ from spatial_assets import DeliveryError, check_delivery
 EXPECTED = [["00420", 1.5, 9.1, 48.7], ["81500", None, 9.25, 48.8]]
 SAVED = {
     "plain": "code,width,lon,lat\n00420,1.5,9.1,48.7\n81500,,9.25,48.8\n",
-    "continental": "\ufeffcode;width;Longitude;LATITUDE\r\n00420;1,5;9,10;48,70\r\n81500;;9,25;48,80\r\n",
-    "titled": "Sites, 2026,,,\n,,,\ncode,width,lon,lat\n00420,1.5,9.1,48.7\n,,,\n\n81500,,9.25,48.8\n,,,\n",
+    "continental": "\ufeffcode;width;Longitude;LATITUDE\r\n"
+    "00420;1,5;9,10;48,70\r\n81500;;9,25;48,80\r\n",
+    "titled": "Sites, 2026,,,\n,,,\n"
+    "code,width,lon,lat\n00420,1.5,9.1,48.7\n,,,\n\n81500,,9.25,48.8\n,,,\n",
     "tabs": "code\twidth\tLong (WGS84)\tLat (WGS84)\n00420\t1.5\t9.1\t48.7\n81500\t\t9.25\t48.8",
-    "quoted": 'sep=,\n"code","width","lng","lat",\n"00420","1,5","9,1","48,7",\n"81500","","9,25","48,8",\n',
+    "quoted": 'sep=,\n"code","width","lng","lat",\n'
+    '"00420","1,5","9,1","48,7",\n"81500","","9,25","48,8",\n',
     "spaced": "code, width, lon, lat\n00420, 1.5, 9.1, 48.7 \n81500, , 9.25, 48.8\n",
 }
 

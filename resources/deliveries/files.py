@@ -1,86 +1,21 @@
-"""Where deliveries come from: notice a new one cheaply, and take a snapshot of it."""
+"""Deliveries that are files, on disk or in an object store."""
 
 import errno
-import fcntl
-import hashlib
-import os
 import re
-import signal
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from upath import UPath
 
-from resources import limits
-from resources.database import is_postgres
+from resources.deliveries.custody import require_closed, require_inside
+from resources.deliveries.source import BLOCK, Sighting, Snapshot, save
+from resources.digests import digest
 from resources.errors import DeliveryError, StillArrivingError
-from resources.formats.parts import SIDECARS, SQLITE, is_clutter, parts, suffix
+from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
 from resources.store import location, storage_failures
-
-BLOCK = 4 * 2**20
-MISSING = "missing"
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """What can be known of a delivery without reading it."""
-
-    name: str
-    fingerprint: str
-    exact: bool = True
-    """Whether an equal fingerprint proves that the content is equal too."""
-    passed_over: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    path: Path
-    content_hash: str
-    sighting: Sighting
-
-
-class Source(Protocol):
-    def look(self) -> Sighting: ...
-
-    def snapshot(self, folder: Path) -> Snapshot: ...
-
-
-def source_at(address: str, root: Path, *, layer: str | None = None, settle_s: float = 0) -> Source:
-    if address.startswith(("http://", "https://")):
-        from resources.http import HttpSource
-
-        return HttpSource(address)
-    if is_postgres(address):
-        from resources.postgis.source import TableSource
-
-        return TableSource(address, layer)
-    return FileSource(address, root, settle_s)
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()
-
-
-def save(blocks: Iterable[bytes], target: Path) -> str:
-    """Write a file and hash it at the same time."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    content = hashlib.sha256()
-    with target.open("wb") as sink, ThreadPoolExecutor(1) as pool:
-        for block in blocks:
-            hashed = pool.submit(content.update, block)
-            sink.write(block)
-            hashed.result()
-            require_within_limit(target.name, sink.tell())
-    return content.hexdigest()
-
-
-def require_within_limit(name: str, size: int) -> None:
-    if size > limits.UNPACKED_BYTES:
-        raise DeliveryError(f"{name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB.")
 
 
 @dataclass(frozen=True)
@@ -118,12 +53,10 @@ class FileSource:
         path, files = matches[0], parts(matches[0])
         if isinstance(path, Path):
             require_inside(folder, files)
-        stamps = [(file.name, _stamp(file)) for file in files]
-        return (
-            path,
-            files,
-            Sighting(path.name, digest(stamps), passed_over=tuple(p.name for p in matches[1:])),
-        )
+        stamps = [(file.name, *_stamp(file)) for file in files]
+        fingerprint = f"{digest([stamp[:2] for stamp in stamps])}/{digest(stamps)[:8]}"
+        passed_over = tuple(other.name for other in matches[1:])
+        return path, files, Sighting(path.name, fingerprint, passed_over=passed_over)
 
     def look(self) -> Sighting:
         with storage_failures(self.address):
@@ -182,46 +115,11 @@ def _modified(path: Any) -> float:
     return float(max((file.stat().st_mtime for file in files), default=0))
 
 
-def _stamp(file: "Path | UPath") -> object:
+def _stamp(file: "Path | UPath") -> tuple[object, object]:
+    """What changes with its content, and what changes whenever it is sent."""
     if isinstance(file, Path):
         stat = file.stat()
-        return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns  # copying tools preserve mtime
+        return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), None  # copies can keep mtime
     info = file.fs.info(file.path)
-    return info["size"], info.get("ETag"), str(info.get("LastModified"))
-
-
-def require_inside(folder: Path, files: Iterable[Path]) -> None:
-    """A publisher who can drop a link must not have us publish the file that it points to."""
-    home = folder.resolve()
-    for file in files:
-        if not file.resolve().is_relative_to(home) or not file.is_file():
-            raise DeliveryError(
-                f"{file.name} is a link that leaves its folder, or is no plain file. "
-                "If you mean its target, name that instead."
-            )
-
-
-def require_closed(files: Iterable[Path]) -> None:
-    """Linux grants a read lease only on a file that nobody has open for writing."""
-    for file in files if hasattr(fcntl, "F_SETLEASE") else ():
-        if suffix(file) in SQLITE or file.name.endswith(("-wal", "-journal")):
-            continue  # viewers hold these open, and the header shows whether they are whole
-        descriptor = os.open(file, os.O_RDONLY)
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # the default would end us
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except BlockingIOError:
-            if _is_local_disk(descriptor):
-                raise StillArrivingError(f"{file.name} is still being written.") from None
-        except OSError:
-            pass  # not our file, or no leases here: the settling time has to do
-        finally:
-            os.close(descriptor)
-
-
-def _is_local_disk(descriptor: int) -> bool:
-    """NFS and SMB refuse leases for reasons of their own."""
-    device = os.fstat(descriptor).st_dev
-    mounts = Path("/proc/self/mountinfo").read_text().splitlines()
-    ours = [line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}"]
-    return not any(re.search(r" - (nfs|cifs|smb)", line) for line in ours)
+    sent = str(info.get("LastModified"))
+    return (info["size"], info.get("ETag") or sent), sent

@@ -2,25 +2,23 @@
 
 import logging
 import re
-import socket
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from email.message import Message
 from functools import partial
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
-from requests.utils import select_proxy
 
+from resources.deliveries.redirects import guarded_session
+from resources.deliveries.source import BLOCK, Sighting, Snapshot, save
+from resources.digests import digest
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
 from resources.formats import parts
-from resources.sources import BLOCK, Sighting, Snapshot, digest, save
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # a sensor's whole tick has a minute
@@ -31,7 +29,6 @@ SLOW_START_S = 300
 _WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
 _GONE = (404, 410)
 _NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks
-_NAT64 = ip_network("64:ff9b::/96")
 _KNOWN = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
 # Servers answer queries from addresses with no file name. The media type then gives the format.
 _MEDIA = {
@@ -40,7 +37,6 @@ _MEDIA = {
     "xml": ".gml",
 }  # fmt: skip
 
-Address = IPv4Address | IPv6Address
 Taken = TypeVar("Taken")
 
 
@@ -145,7 +141,7 @@ def _request(
     for pause in (0, *PAUSES_S):
         time.sleep(pause)
         try:
-            with _session() as session:
+            with guarded_session() as session:
                 timeout = LOOK_TIMEOUT_S if hurried else TIMEOUT_S
                 with session.request(method, url, timeout=timeout, stream=True) as response:
                     if response.status_code == 200:
@@ -217,84 +213,6 @@ def _file_name(response: requests.Response) -> str:
             return (stem or "delivery") + name.suffix
     media = response.headers.get("Content-Type", "").lower()
     return "delivery" + next((ending for word, ending in _MEDIA.items() if word in media), "")
-
-
-def _session() -> requests.Session:
-    session, adapter = requests.Session(), _RedirectGuard()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, adapter)
-    return session
-
-
-def is_public(address: Address) -> bool:
-    return address.is_global and not address.is_multicast
-
-
-def may_follow(origin: Address | None, target: Address) -> bool:
-    """Whether a redirect may lead there. None is a host that only a proxy can resolve."""
-    if isinstance(target, IPv6Address):
-        wrapped = IPv4Address(target.packed[-4:]) if target in _NAT64 else None
-        target = target.ipv4_mapped or target.sixtofour or wrapped or target
-    if target.is_link_local:  # where clouds hand out credentials
-        return target == origin
-    return is_public(target) or (origin is not None and not is_public(origin))
-
-
-class _RedirectGuard(HTTPAdapter):
-    """Serves one request and its redirects, and keeps a publisher from steering us inwards.
-
-    It connects to the address that it checked, so a second answer from DNS changes nothing.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._is_redirect = False
-        self._address: Address | None = None
-        self._pinned = False
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
-        url = urlsplit(request.url or "")
-        addresses = _resolved(url.hostname or "")
-        if self._is_redirect and not all(may_follow(self._address, a) for a in addresses):
-            raise ServiceError(
-                f"The source redirects to {url.hostname}, a private or link-local address. That "
-                "was not followed. If you trust it, name that address as the source."
-            )
-        self._is_redirect = True
-        self._pinned = not select_proxy(request.url or "", options.get("proxies"))
-        if not self._pinned:
-            self._address = max(addresses, key=is_public, default=None)
-            return _without_redirect_body(super().send(request, *args, **options))
-        request.headers["Host"] = url.netloc.rpartition("@")[2]
-        failure = requests.ConnectionError()
-        for address in addresses:
-            self._address = address
-            try:
-                return _without_redirect_body(super().send(request, *args, **options))
-            except requests.ConnectionError as error:
-                failure = error
-        raise failure
-
-    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(*args, **options)
-        if not self._pinned:
-            return host, pool
-        certified = {"server_hostname": host["host"]} if host["scheme"] == "https" else {}
-        return {**host, "host": str(self._address)}, {**pool, **certified}
-
-
-def _resolved(host: str) -> list[Address]:
-    try:
-        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except socket.gaierror:
-        return []
-    return [*dict.fromkeys(ip_address(entry[4][0]) for entry in found)]
-
-
-def _without_redirect_body(response: requests.Response) -> requests.Response:
-    if response.is_redirect:
-        response.raw.close()  # requests would read it all into memory, however long
-    return response
 
 
 def _hide_queries(record: logging.LogRecord) -> bool:

@@ -1,0 +1,204 @@
+"""`python -m benchmarks [NAME...]`"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.inputs import geopackage
+from benchmarks.timing import Entrant, race
+
+PROGRAM = Path(sys.executable).with_name("spatial-assets")
+PEER = (sys.executable, "-m", "benchmarks.peers")
+
+
+@dataclass(frozen=True)
+class Bench:
+    inputs: Path
+    work: Path
+    rounds: int
+    scale: float
+
+    def input(self, kind: str, count: int, *, edited: bool = False) -> Path:
+        return geopackage(self.inputs, kind, max(int(count * self.scale), 1), edited=edited)
+
+    def command(self, *words: str) -> list[object]:
+        return [PROGRAM, "-c", self.work / "project" / "layers.yaml", *words]
+
+    def configure(self, layers: Mapping[str, object], *, fresh: bool = True) -> Path:
+        config = self.work / "project" / "layers.yaml"
+        if fresh:
+            shutil.rmtree(config.parent, ignore_errors=True)
+            config.parent.mkdir()
+        config.write_text(json.dumps({"layers": layers}, default=str))
+        return config
+
+    def publish(self, layers: Mapping[str, object]) -> None:
+        self.configure(layers)
+        subprocess.run([*map(str, self.command("run"))], check=True, capture_output=True)
+
+    def first_delivery(self, source: Path) -> Entrant:
+        return Entrant(self.command("run"), partial(self.configure, {"layer": {"source": source}}))
+
+    def next_delivery(self, first: Path, second: Mapping[str, object], status: int = 0) -> Entrant:
+        def prepare() -> None:
+            self.publish({"layer": {"source": first}})
+            self.configure({"layer": second}, fresh=False)
+
+        return Entrant(self.command("run"), prepare, status)
+
+    def peer(self, name: str, *inputs: Path) -> Entrant:
+        target = self.work / "peer.parquet"
+        return Entrant([*PEER, name, *inputs, target], partial(target.unlink, missing_ok=True))
+
+    def conversion(self, kind: str, count: int, *peers: str, **more: Entrant) -> None:
+        source = self.input(kind, count)
+        entrants = {"spatial-assets": self.first_delivery(source), **more}
+        race(source.stem, entrants | {name: self.peer(name, source) for name in peers}, self.rounds)
+
+
+def polygons(bench: Bench) -> None:
+    first, second = (bench.input("polygons", 5_000_000, edited=edited) for edited in (False, True))
+    again = {"spatial-assets, with a baseline": bench.next_delivery(first, {"source": second})}
+    bench.conversion("polygons", 5_000_000, "sedonadb", "duckdb", **again)
+
+
+def slower_peers(bench: Bench) -> None:
+    """On a million, where geopandas still fits in a laptop's memory."""
+    source, more = bench.input("polygons", 1_000_000), {}
+    if ogr2ogr := shutil.which("ogr2ogr"):
+        drivers = subprocess.run([ogr2ogr, "--formats"], capture_output=True, text=True).stdout
+        # Debian's GDAL writes no Parquet. Unindexed FlatGeobuf is its nearest in cost.
+        kind = (
+            ["-f", "Parquet"]
+            if "Parquet" in drivers
+            else ["-f", "FlatGeobuf", "-lco", "SPATIAL_INDEX=NO"]
+        )
+        target = bench.work / ("ogr.parquet" if "Parquet" in kind else "ogr.fgb")
+        query = "SELECT id, name, ST_IsValid(geom) AS valid, geom FROM features"
+        command = [ogr2ogr, *kind, "-t_srs", "EPSG:4326", "-sql", query, target, source]
+        more[f"ogr2ogr, to {kind[1]}"] = Entrant(command, partial(target.unlink, missing_ok=True))
+    bench.conversion("polygons", 1_000_000, "sedonadb", "duckdb", "geopandas", **more)
+
+
+def growth(bench: Bench) -> None:
+    bench.conversion("polygons", 500_000)
+
+
+def horseshoes(bench: Bench) -> None:
+    bench.conversion("horseshoes", 5_000_000, "sedonadb", "duckdb")
+
+
+def points(bench: Bench) -> None:
+    bench.conversion("points", 5_000_000, "sedonadb", "duckdb")
+
+
+def huge(bench: Bench) -> None:
+    bench.conversion("huge", 5000, "sedonadb", "duckdb")
+
+
+def diagnosis(bench: Bench) -> None:
+    """The same file read as the next UTM zone, against its own baseline."""
+    for count in (50_000, 5_000_000):
+        first, second = (bench.input("polygons", count, edited=edited) for edited in (False, True))
+        wrong = {"source": second, "override": {"declared": "EPSG:32633", "actual": "EPSG:32634"}}
+        entrants = {
+            "passed": bench.next_delivery(first, {"source": second}),
+            "rejected and named": bench.next_delivery(first, wrong, status=1),
+        }
+        race(f"diagnosis, {first.stem}", entrants, bench.rounds)
+
+
+def join(bench: Bench) -> None:
+    sources = {
+        "points": {"source": bench.input("points", 2_000_000)},
+        "zones": {"source": bench.input("zones", 10_000)},
+    }
+
+    def prepare() -> None:
+        bench.publish(sources)
+        bench.configure(
+            {**sources, "joined": {"join": {"left": "points", "right": "zones"}}}, fresh=False
+        )
+
+    files = [bench.work / "project" / "published" / f"{name}.parquet" for name in sources]
+    peers = {name: bench.peer(f"{name}_join", *files) for name in ("geopandas", "sedonadb")}
+    race("join", {"spatial-assets": Entrant(bench.command("run"), prepare), **peers}, bench.rounds)
+
+
+def _many_layers(bench: Bench, count: int) -> dict[str, object]:
+    """Families of ten: a source, and a tree of layers below it."""
+    source = {"source": geopackage(bench.inputs, "points", 20)}
+    below = lambda n: {"measure": f"layer_{n - n % 10 + (n % 10 - 1) // 2}"}  # noqa: E731
+    return {f"layer_{n}": below(n) if n % 10 else source for n in range(count)}
+
+
+def idle(bench: Bench) -> None:
+    bench.publish(_many_layers(bench, 200))
+    entrants = {word: Entrant(bench.command(word)) for word in ("run", "status")}
+    race("200 layers, nothing changed", entrants, 3 * bench.rounds)
+
+
+def check(bench: Bench) -> None:
+    source = geopackage(bench.inputs, "polygons", 500)
+    entrants = {
+        "spatial-assets check": Entrant([PROGRAM, "check", source]),
+        "geopandas, only reading": Entrant([*PEER, "geopandas_read", source]),
+    }
+    race(source.stem, entrants, 3 * bench.rounds)
+
+
+def sensors(bench: Bench) -> None:
+    from benchmarks.sensor_tick import time_ticks
+
+    bench.publish(_many_layers(bench, 1000))
+    time_ticks(bench.work / "project" / "layers.yaml", bench.rounds)
+
+
+ALL = (
+    polygons,
+    growth,
+    slower_peers,
+    horseshoes,
+    points,
+    huge,
+    diagnosis,
+    join,
+    idle,
+    check,
+    sensors,
+)
+
+
+def main() -> None:
+    names = {benchmark.__name__: benchmark for benchmark in ALL}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="of the number of features")
+    parser.add_argument(
+        "--inputs", type=Path, default=Path("build", "bench"), help="kept for reuse"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - names.keys():
+        parser.error(f"there is no benchmark {', '.join(unknown)}")
+    from duckdb_extensions import import_extension
+
+    import_extension("spatial")
+    options.inputs.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.inputs) as work:
+        bench = Bench(
+            options.inputs.absolute(), Path(work).absolute(), options.rounds, options.scale
+        )
+        for name in options.names or names:
+            names[name](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Made-up inputs in EPSG:32633, the same on every machine."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+import shapely
+
+CORNERS = np.array([(300_000, 5_000_000), (700_000, 6_000_000)])
+
+
+def _shapes(rng: np.random.Generator, kind: str, count: int) -> np.ndarray:
+    centres = rng.uniform(*CORNERS, (count, 2))
+    if kind == "points":
+        return shapely.points(centres)
+    corners, radius = {"huge": (10_000, 2000), "zones": (48, 4500)}.get(kind, (12, 30))
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    radii = rng.uniform(0.6, 1, (count, corners))
+    if kind == "huge":  # a ragged coast, and not ten thousand spikes
+        radii = 0.8 + 0.15 * np.sin(angles * rng.integers(3, 40, (count, 1))) + radii / 1000
+    if kind == "horseshoes":  # no centre sees their whole outline, so GEOS must judge each
+        half = np.linspace(0, 1.5 * np.pi, corners // 2)
+        angles = np.concatenate([half, half[::-1]])
+        radii = np.repeat([1, 0.5], corners // 2) + radii / 10
+    spokes = radius * radii[..., None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return shapely.polygons(centres[:, None] + spokes)
+
+
+def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> Path:
+    """With two attributes. An `edited` one has a hundredth of the features replaced."""
+    path = folder / f"{kind}-{count}{'-edited' * edited}.gpkg"
+    if path.exists():
+        return path
+    schema = pa.schema([("id", pa.int64()), ("name", pa.string()), ("geom", pa.binary())])
+    rng, edits = np.random.default_rng(count), np.random.default_rng(1)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        step = 100 if kind == "huge" else 100_000
+        for start in range(0, count, step):
+            ids = np.arange(start, min(start + step, count))
+            shapes = _shapes(rng, kind, len(ids))
+            if edited:
+                shapes[::100] = _shapes(edits, kind, len(shapes[::100]))
+            names = np.char.add("parcel ", ids.astype(str))
+            yield pa.record_batch([ids, names, shapely.to_wkb(shapes)], schema=schema)
+
+    partial = path.with_suffix(".partial.gpkg")
+    partial.unlink(missing_ok=True)
+    pyogrio.write_arrow(
+        pa.RecordBatchReader.from_batches(schema, batches()),
+        partial,
+        layer="features",
+        geometry_name="geom",
+        geometry_type="Point" if kind == "points" else "Polygon",
+        crs="EPSG:32633",
+    )
+    return partial.replace(path)

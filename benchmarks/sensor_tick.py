@@ -1,0 +1,33 @@
+"""How long the sensors take over a tick on 1,000 layers."""
+
+import statistics
+import time
+from pathlib import Path
+
+import dagster as dg
+
+from spatial_assets import build_definitions
+from spatial_assets.lifecycle.decisions import recall
+from spatial_assets.project import Project
+
+
+def time_ticks(config: Path, rounds: int) -> None:
+    """On a project that is up to date, and then after a recall of its first source."""
+    project, repository = Project.open(config), build_definitions(config).get_repository_def()
+    print(f"\nA sensor tick on {len(project.config.layers):,} layers")
+
+    def tick(name: str, title: str) -> None:
+        times = []
+        for _ in range(rounds):
+            began = time.perf_counter()
+            with dg.build_sensor_context(instance, repository_def=repository) as context:
+                requests = repository.get_sensor_def(name).evaluate_tick(context).run_requests
+            times.append(time.perf_counter() - began)
+        launched = sum(len(request.asset_selection or ()) for request in requests or ())
+        print(f"  {title:32}{statistics.median(times):7.2f} s, launching {launched} layers")
+
+    with dg.DagsterInstance.local_temp(overrides={"telemetry": {"enabled": False}}) as instance:
+        tick("delivery_sensor", "delivery, idle")
+        tick("drift_sensor", "drift, idle")
+        recall(project, next(iter(project.sources)), since=None, who="the benchmark")
+        tick("drift_sensor", "drift, after a recall")

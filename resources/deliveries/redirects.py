@@ -1,0 +1,94 @@
+"""Follow a publisher's redirects, but never inwards."""
+
+import socket
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
+
+from resources.errors import ServiceError
+
+_NAT64 = ip_network("64:ff9b::/96")
+
+Address = IPv4Address | IPv6Address
+
+
+def guarded_session() -> requests.Session:
+    session, adapter = requests.Session(), _RedirectGuard()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, adapter)
+    return session
+
+
+def is_public(address: Address) -> bool:
+    return address.is_global and not address.is_multicast
+
+
+def may_follow(origin: Address | None, target: Address) -> bool:
+    """Whether a redirect may lead there. None is a host that only a proxy can resolve."""
+    if isinstance(target, IPv6Address):
+        wrapped = IPv4Address(target.packed[-4:]) if target in _NAT64 else None
+        target = target.ipv4_mapped or target.sixtofour or wrapped or target
+    if target.is_link_local:  # where clouds hand out credentials
+        return target == origin
+    return is_public(target) or (origin is not None and not is_public(origin))
+
+
+class _RedirectGuard(HTTPAdapter):
+    """Serves one request and its redirects, and keeps a publisher from steering us inwards.
+
+    It connects to the address that it checked, so a second answer from DNS changes nothing.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_redirect = False
+        self._address: Address | None = None
+        self._pinned = False
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
+        url = urlsplit(request.url or "")
+        addresses = _resolved(url.hostname or "")
+        if self._is_redirect and not all(may_follow(self._address, a) for a in addresses):
+            raise ServiceError(
+                f"The source redirects to {url.hostname}, a private or link-local address. That "
+                "was not followed. If you trust it, name that address as the source."
+            )
+        self._is_redirect = True
+        self._pinned = not select_proxy(request.url or "", options.get("proxies"))
+        if not self._pinned:
+            self._address = max(addresses, key=is_public, default=None)
+            return _without_redirect_body(super().send(request, *args, **options))
+        request.headers["Host"] = url.netloc.rpartition("@")[2]
+        failure = requests.ConnectionError()
+        for address in addresses:
+            self._address = address
+            try:
+                return _without_redirect_body(super().send(request, *args, **options))
+            except requests.ConnectionError as error:
+                failure = error
+        raise failure
+
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **options)
+        if not self._pinned:
+            return host, pool
+        certified = {"server_hostname": host["host"]} if host["scheme"] == "https" else {}
+        return {**host, "host": str(self._address)}, {**pool, **certified}
+
+
+def _resolved(host: str) -> list[Address]:
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        return []
+    return [*dict.fromkeys(ip_address(entry[4][0]) for entry in found)]
+
+
+def _without_redirect_body(response: requests.Response) -> requests.Response:
+    if response.is_redirect:
+        response.raw.close()  # requests would read it all into memory, however long
+    return response

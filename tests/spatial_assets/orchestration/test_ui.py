@@ -1,0 +1,40 @@
+"""The Dagster UI, in a real browser."""
+
+import re
+
+from playwright.sync_api import expect, sync_playwright
+
+from spatial_assets.demo import town
+from tests.support.dev import dev_server, finished_runs
+from tests.support.servers import program
+
+STATIONS = town.stations().to_crs(4326)
+PATIENCE_MS = 120_000
+
+
+def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(site):
+    site.settings |= {"poll_every": "1d", "schedule": "off"}  # so that only the button launches
+    site.deliver("stations", STATIONS)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as driver, dev_server(site) as url:
+        page = driver.chromium.launch(executable_path=program("chromium"), args=quiet).new_page()
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE_MS)
+
+        def materialize(runs):
+            page.goto(f"{url}/assets/stations")
+            page.get_by_role("button", name=re.compile("^.*Materialize$")).first.click()
+            return finished_runs(site, runs)[-1].is_success
+
+        assert materialize(1)
+        page.goto(f"{url}/assets/stations")
+        expect(page.get_by_text("bounds in EPSG:4326").first).to_be_visible(timeout=PATIENCE_MS)
+        published = site.published()
+
+        site.deliver("stations", town.mislabelled(STATIONS, really=3857))
+        assert not materialize(2)
+        page.goto(f"{url}/assets/stations?view=checks&checkDetail=crs_domain")
+        expect(page.get_by_text("As EPSG:3857 (Web Mercator)").first).to_be_visible(
+            timeout=PATIENCE_MS
+        )
+        assert site.published() == published
