@@ -195,6 +195,8 @@ def _lone_runs(
     if not POINT <= kind <= SHELL or (words[at] != 1 + (kind << 8)).any() or data[at + 4].any():
         return None
     start = at + 1 + 4 * kind
+    if (start > offsets[owner + 1]).any():
+        return None
     size = np.ones_like(at) if kind == POINT else words[start - 4].astype(np.int64)
     if (start + 16 * size != offsets[owner + 1]).any() or not size.all():
         return None

@@ -30,6 +30,7 @@ _GUARD_OPTIONS = {
     "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",  # the other garbles rows after a null geometry
     "OGR_GPKG_NUM_THREADS": "1",  # each more would hold a batch of its own
 }
+_WARNING = 2
 POLYHEDRAL = (15, 16, 17)
 Pointer = ctypes.c_void_p
 _guard = threading.RLock()
@@ -76,6 +77,23 @@ def guarded() -> Iterator[None]:
             function("CPLHTTPPopFetchCallback", ctypes.c_int)()
             pyogrio.set_gdal_config_options(before)
             function("GDALAllRegister", None)()
+
+
+@contextmanager
+def complaints() -> Iterator[list[tuple[bool, str]]]:
+    """What GDAL says meanwhile, and whether each is an error. pyogrio drops it as it streams."""
+    said: list[tuple[bool, str]] = []
+
+    def hear(severity: int, _number: int, text: bytes) -> None:
+        if severity >= _WARNING and (len(said) < 1000 or severity > _WARNING):
+            said.append((severity > _WARNING, text.decode(errors="replace")[:200]))
+
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)(hear)
+    function("CPLPushErrorHandler", None)(handler)
+    try:
+        yield said
+    finally:
+        function("CPLPopErrorHandler", None)()
 
 
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:

@@ -70,6 +70,10 @@ def load_config(path: Path) -> ProjectConfig:
 
 def _hint(path: Path, line: int) -> str:
     text = b"".join(path.read_bytes().splitlines()[line - 1 : line])
+    if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+        return " The file has a no-break space where a plain one may be meant."
+    if text.startswith(b"```"):
+        return " Remove the Markdown fence."
     if b"\t" in text:
         return " Indent with spaces, not tabs."
     return (

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from resources import limits
 from resources.errors import DeliveryError
 
 # A service reports on its reply before the features or after them.
 _ENDS_BYTES = 2**16
+_BLOCK = 2**23
 _SHAPEFILE_HEADER = 100
 
 
@@ -75,7 +77,7 @@ def _has_further_shape(shp: Path, index: np.ndarray) -> bool:
 
 
 def _deleted_records(dbf: Path, start: int, records: int, length: int) -> int:
-    deleted, step = 0, 2**23 // max(length, 1)
+    deleted, step = 0, _BLOCK // max(length, 1)
     with dbf.open("rb") as file:
         file.seek(start)
         for done in range(0, records if length else 0, step):
@@ -97,7 +99,7 @@ def require_whole_database(path: Path, journals: list[Path]) -> None:
         _require_size(path, pages * (page_size if page_size > 1 else 2**16))
 
 
-def require_whole_last_line(path: Path) -> None:
+def require_whole_last_line(path: Path, name: str) -> None:
     """For one feature per line, where GDAL passes over a broken one."""
     with path.open("rb") as file:
         last = b""
@@ -106,7 +108,7 @@ def require_whole_last_line(path: Path) -> None:
     try:
         json.loads(last.decode("utf-8-sig", errors="replace") or "{}")
     except ValueError:
-        raise DeliveryError(f"{path.name} is cut off in its last line.") from None
+        raise DeliveryError(f"{name} is cut off, or its last line is not one feature.") from None
 
 
 def require_closed_root(path: Path, name: str) -> None:
@@ -123,6 +125,38 @@ def require_closed_root(path: Path, name: str) -> None:
 
 def uses_wal(database: Path) -> bool:
     return _header(database, 100)[18] == 2
+
+
+def _occurrences(path: Path, pattern: bytes) -> int:
+    count = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            count += len(re.findall(pattern, block))
+    return count
+
+
+def has_blank_geometry(geojson: Path) -> bool:
+    """`{}` is a common way to write null, and GDAL complains of it as of an unknown type."""
+    return bool(_occurrences(geojson, rb'"geometry"\s*:\s*\{\s*\}'))
+
+
+def require_all_features(geojson: Path, name: str, read: int) -> None:
+    """GDAL passes over a member whose type is not exactly "Feature", and says nothing."""
+    suspect = _occurrences(geojson, rb'"geometry"\s*:') > read  # or a property has that name
+    if suspect and geojson.stat().st_size < limits.PARSED_WHOLE_BYTES:
+        # Only the types are kept, so that a feature's coordinates go as soon as it is parsed.
+        kept = ("type", "features")
+        text = geojson.read_text("utf-8-sig", errors="replace")
+        whole = json.loads(
+            text,
+            strict=False,
+            object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k in kept},
+        )
+        for number, member in enumerate(whole.get("features") or (), 1):
+            if not isinstance(member, dict) or member.get("type") != "Feature":
+                raise DeliveryError(
+                    f'Feature {number:,} of {name} does not have "type": "Feature".'
+                )
 
 
 def reply_count(path: Path, name: str) -> int | None:

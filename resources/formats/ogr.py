@@ -1,9 +1,10 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from checks.schema import ROW_ID
 from resources import gdal, limits
 from resources.errors import DeliveryError
-from resources.formats import temporal
+from resources.formats import integrity, temporal
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES = 8 * 2**20
 MOST_BATCH_ROWS = 32_768
+MOST_NOTES = 3
 _NAMELESS_IDS = ("", "fid", "ogc_fid")
 
 
@@ -35,7 +37,6 @@ class Dataset:
     options: dict[str, str] = field(default_factory=dict)
     declared: int | None = None
     crs_is_default: bool = False
-    is_json: bool = False
     has_one_layer: bool = False
     merges_layers: bool = False
     decode_from: str | None = None
@@ -75,65 +76,93 @@ def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
 
 @contextmanager
 def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
-    def stream(**options: Any) -> Any:
-        opened = pyogrio.open_arrow(
-            dataset.path,
-            layer=layer,
-            use_pyarrow=True,
-            datetime_as_string=True,
-            **dataset.options,
-            **options,
-        )
-        return stack.enter_context(opened)
-
     with ExitStack() as stack:
         with _failures(dataset):
             info = pyogrio.read_info(dataset.path, layer=layer, **dataset.options)
             if info["geometry_type"] is None:
                 raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
-            as_text = (
-                {"DATE_AS_STRING": "YES"} if dataset.is_json and info["driver"] == "GeoJSON" else {}
+            is_geojson, count = info["driver"] == "GeoJSON", info["features"]
+            options = dataset.options | ({"DATE_AS_STRING": "YES"} if is_geojson else {})
+            stream = partial(
+                pyogrio.open_arrow,
+                dataset.path,
+                layer,
+                use_pyarrow=True,
+                datetime_as_string=True,
+                **options,
             )
-            kinds = temporal.TYPES if as_text else ("OFTDateTime",)
-            times = {
-                n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds
-            }
-            types = {}
-            if times:
-                types = temporal.settle(
-                    stream(columns=[*times], read_geometry=False, **as_text)[1], times
-                )
-            count = info["features"]
+            types = _temporal_types(stream, info, temporal.TYPES if is_geojson else ["OFTDateTime"])
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
-            meta, reader = stream(
-                return_fids=True, batch_size=min(max(rows, 1), MOST_BATCH_ROWS), **as_text
+            rows = min(max(rows, 1), MOST_BATCH_ROWS)
+            meta, reader = stack.enter_context(stream(return_fids=True, batch_size=rows))
+            if is_geojson:
+                integrity.require_all_features(dataset.path, dataset.name, count)
+            notes: list[str] = []
+            batches = _whole_batches(reader, dataset, notes)
+            first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
+            convert = partial(
+                _converted, len(meta["fields"]), _id_field(info, first), types, dataset.decode_from
             )
-            empty = pa.RecordBatch.from_pylist([], schema=reader.schema)
-            first = next(iter(reader), empty)
-        ids = _id_field(info, first)
+            attributes = pa.schema(list(convert(first.slice(0, 0)).schema)[:-1])
 
-        def converted(batch: pa.RecordBatch) -> pa.RecordBatch:
-            fields, columns = ([ids], [batch.column(0)]) if ids else ([], [])
-            for number in range(1, len(meta["fields"]) + 1):
-                name, values = batch.schema.field(number).name, batch.column(number)
-                if name in types:
-                    values = temporal.parse(values, types[name])
-                elif dataset.decode_from and pa.types.is_string(values.type):
-                    values = _decoded(values, dataset.decode_from)
-                fields.append(pa.field(name, values.type))
-                columns.append(values)
-            wkb = batch.column(len(meta["fields"]) + 1)
-            schema = pa.schema([*fields, pa.field(GEOMETRY, wkb.type)])
-            return pa.RecordBatch.from_arrays([*columns, wkb], schema=schema)
-
-        def batches() -> Iterator[pa.RecordBatch]:
+        def converted() -> Iterator[pa.RecordBatch]:
             with _failures(dataset):
-                yield from map(converted, itertools.chain([first], reader))
+                yield from map(convert, itertools.chain([first], batches))
 
-        with _failures(dataset):
-            attributes = pa.schema(list(converted(empty).schema)[:-1])
         declared = dataset.declared if dataset.declared is not None or count < 0 else count
-        yield Features(attributes, batches(), info["crs"], dataset.crs_is_default, declared)
+        yield Features(
+            attributes, converted(), info["crs"], dataset.crs_is_default, declared, notes
+        )
+
+
+def _temporal_types(
+    stream: Callable[..., Any], info: dict[str, Any], kinds: Collection[str]
+) -> dict[str, pa.DataType]:
+    columns = {n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds}
+    if not columns:
+        return {}
+    with stream(columns=[*columns], read_geometry=False) as (_, reader):
+        return temporal.settle(reader, columns)
+
+
+def _whole_batches(
+    reader: pa.RecordBatchReader, dataset: Dataset, notes: list[str]
+) -> Iterator[pa.RecordBatch]:
+    """GDAL gives a feature that it cannot parse a null geometry, or half of one, and reads on."""
+    while True:
+        with gdal.complaints() as said:
+            batch = next(reader, None)
+        for is_error, text in dict.fromkeys(said):
+            unknown = "Unsupported geometry" in text and not integrity.has_blank_geometry(
+                dataset.path
+            )
+            if is_error or unknown:
+                raise ValueError(f"a feature is corrupt. {text}")
+            if len(notes) < MOST_NOTES and (note := f"GDAL: {text.rstrip('.')}.") not in notes:
+                notes.append(note)
+        if batch is None:
+            return
+        yield batch
+
+
+def _converted(
+    fields: int,
+    ids: pa.Field | None,
+    types: dict[str, pa.DataType],
+    decode_from: str | None,
+    batch: pa.RecordBatch,
+) -> pa.RecordBatch:
+    """GDAL's batch has the ids, then the fields, then the geometries."""
+    columns = [(ids, batch.column(0))] if ids else []
+    for name, values in zip(batch.column_names[1:], batch.columns[1 : fields + 1], strict=False):
+        if name in types:
+            values = temporal.parse(values, types[name])
+        elif decode_from and pa.types.is_string(values.type):
+            values = _decoded(values, decode_from)
+        columns.append((pa.field(name, values.type), values))
+    wkb = batch.column(fields + 1)
+    schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
+    return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
 def _id_field(info: dict[str, Any], first: pa.RecordBatch) -> pa.Field | None:

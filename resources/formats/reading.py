@@ -126,6 +126,5 @@ def _tidied(features: Features, where: str, encoding: str | None) -> Features:
                     raise undecodable(f'Column "{name}" of {where}', encoding) from None
             yield batch.rename_columns([*names, GEOMETRY])
 
-    return replace(
-        features, attributes=pa.schema(fields), batches=batches(), notes=features.notes + notes
-    )
+    features.notes += notes  # the same list, which the reader adds to as it goes
+    return replace(features, attributes=pa.schema(fields), batches=batches())

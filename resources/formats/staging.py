@@ -89,7 +89,7 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
             "format. Ask for GeoPackage, FlatGeobuf or GeoParquet."
         )
     if kind in JSON_LINES:
-        integrity.require_whole_last_line(dataset.path)
+        integrity.require_whole_last_line(dataset.path, dataset.name)
     count = integrity.reply_count(dataset.path, dataset.name)
     if kind in _XML:
         integrity.require_closed_root(dataset.path, dataset.name)
@@ -97,7 +97,6 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
     return replace(
         dataset,
         declared=count,
-        is_json=True,
         has_one_layer=b'"Topology"' not in text,
         crs_is_default=not re.search(
             rb'"(crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h])', text

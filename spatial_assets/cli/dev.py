@@ -55,6 +55,8 @@ def dev(port: int, metrics_port: int) -> Exit:
     log = project.state / "dev.log"
     command = [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
     command += ["-m", "spatial_assets.workspace", "-d", str(project.state)]
+    # A background job starts with SIGINT ignored, and Dagster must not inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
         _metrics_if_possible(project, metrics_port),

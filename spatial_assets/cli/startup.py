@@ -35,4 +35,4 @@ class _Absent:
 def do_without_pandas() -> None:
     """pyogrio and pyarrow import it if they can, which takes longer than checking a small file."""
     if _owned and not sys.modules.keys() & _UNUSED:
-        sys.meta_path.insert(0, _Absent)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _Absent)

@@ -32,7 +32,7 @@ class SpatialJoin(Pairing):
             rows, partners = self._tree.query(geometries, self._predicate)
         else:
             rows, partners = self._tree.query(geometries)
-            # One right geometry at a time keeps its index in the cache, which is four times as quick.
+            # One right geometry at a time keeps its index in the cache, and is far quicker.
             together = np.argsort(partners, kind="stable")
             rows, partners = rows[together], partners[together]
             holds = getattr(shapely, _CONVERSE.get(self._predicate, self._predicate))

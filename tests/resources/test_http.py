@@ -6,7 +6,7 @@ from ipaddress import ip_address
 import pytest
 from werkzeug.serving import make_ssl_devcert
 
-from resources.deliveries import http
+from resources.deliveries import http, redirects
 from resources.deliveries.http import HttpSource
 from resources.deliveries.redirects import may_follow
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
@@ -175,7 +175,7 @@ def test_https_checks_the_certificate_against_the_hosts_name(tmp_path, monkeypat
 
 def test_redirect_from_a_public_host_to_a_private_one_is_not_followed(web, tmp_path, monkeypatch):
     # Both servers are on loopback, so one of them has to be declared public.
-    monkeypatch.setattr(http, "is_public", lambda address: str(address) == "127.0.0.2")
+    monkeypatch.setattr(redirects, "is_public", lambda address: str(address) == "127.0.0.2")
     web.offer("/internal.zip", CONTENT)
     with publisher("127.0.0.2") as public:
         public.redirect("/hop", f"http://localhost:{web.server_port}/internal.zip")
@@ -191,7 +191,7 @@ def test_redirect_from_a_public_host_to_a_private_one_is_not_followed(web, tmp_p
 
 
 def test_proxy_is_used_and_its_redirects_are_guarded_too(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "is_public", lambda address: str(address) == "127.0.0.2")
+    monkeypatch.setattr(redirects, "is_public", lambda address: str(address) == "127.0.0.2")
     with publisher("127.0.0.2") as public:
         monkeypatch.setenv("no_proxy", "")
         monkeypatch.delenv("NO_PROXY", raising=False)

@@ -127,6 +127,42 @@ def test_reply_with_fewer_features_than_it_matched_is_incomplete(tmp_path):
     assert check_delivery(path).message == "It declares 900 features, but 40 could be read."
 
 
+RING = [[1, 2], [2, 3], [3, 1], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"type": "feature"}, "Feature 3 of a.geojson does not have"),
+        ({"geometry": {"type": "Point", "coordinates": ["1", "2"]}}, "invalid 'x' coordinate"),
+        ({"geometry": {"type": "Circle", "coordinates": [1, 2]}}, "Unsupported geometry type"),
+        ({"geometry": {"type": "MultiPolygon", "coordinates": [[RING], RING]}}, "corrupt"),
+    ],
+)
+def test_feature_that_gdal_would_drop_or_blank_is_refused(tmp_path, change, message):
+    collection = json.loads(STATIONS.to_json())
+    collection["features"][2] |= change
+    (path := tmp_path / "a.geojson").write_text(json.dumps(collection))
+    with pytest.raises(DeliveryError, match=message):
+        check_delivery(path)
+
+
+def test_blank_geometry_and_a_property_called_geometry_are_no_fault(tmp_path):
+    collection = json.loads(STATIONS.to_json())
+    collection["features"][2] |= {"geometry": {}, "properties": {"geometry": "point"}}
+    (path := tmp_path / "a.geojson").write_text(json.dumps(collection))
+    assert check_delivery(path).tally.without_geometry == 1
+
+
+def test_corrupt_shape_is_not_published_as_a_row_without_geometry(tmp_path):
+    path = town.deliver(town.wards(), tmp_path / "wards.shp")
+    shapes = bytearray(path.read_bytes())
+    shapes[148:152] = struct.pack("<I", 2**28)  # the first one's number of points
+    path.write_bytes(shapes)
+    with pytest.raises(DeliveryError, match="a feature is corrupt"):
+        check_delivery(path)
+
+
 def test_whole_reply_passes(tmp_path):
     path = tmp_path / "reply.geojson"
     members = {"numberMatched": 40, "numberReturned": 40, "exceededTransferLimit": False}

@@ -75,6 +75,14 @@ def test_workbook_gives_its_one_sheet_of_points(tmp_path):
         (['"1,234"', "12"], ["1,234", "12"]),
         (["01/02/2024", "03/04/2024"], ["01/02/2024", "03/04/2024"]),
         (["NA", "DE"], ["NA", "DE"]),
+        (["NA", "1.5"], [None, 1.5]),
+        (['"1,234.5"', "12"], [1234.5, 12]),
+        (["1.234", "12"], [1.234, 12]),
+        (["14/03/2024", "1/2/2024"], [date(2024, 3, 14), date(2024, 2, 1)]),
+        (["3/14/2024", "1/2/2024"], [date(2024, 3, 14), date(2024, 1, 2)]),
+        (["01.02.2024"], [date(2024, 2, 1)]),
+        (["4 Mar 2024"], [date(2024, 3, 4)]),
+        (["31.02.2024"], ["31.02.2024"]),
     ],
 )
 def test_column_is_typed_only_where_that_loses_nothing(csv, cells, values):
@@ -89,6 +97,20 @@ def test_longitude_and_latitude_mean_wgs84_but_x_and_y_need_a_crs(csv):
         assert check_delivery(csv(text), crs=25832).extent[:2] == pytest.approx(
             (9.1, 48.7), abs=1e-3
         )
+
+
+def test_ambiguous_column_is_named(csv):
+    notes = check_delivery(csv("opened,lon,lat\n01/02/2024,9.1,48.7\n")).notes
+    assert 'Column "opened" stays text: "01/02/2024" can be read in two ways.' in notes
+
+
+@pytest.mark.parametrize(
+    ("last", "features"), [("Total,7,3,5", 2), ("Total,7,,", 2), ("Total,7,1.5,2.5", 3)]
+)
+def test_row_of_totals_is_no_feature_but_a_filling_station_of_that_name_is(csv, last, features):
+    assert (
+        check_delivery(csv(f"name,pumps,lon,lat\na,3,1,2\nb,4,2,3\n{last}\n")).features == features
+    )
 
 
 def test_row_without_coordinates_is_kept_and_counted(csv):

@@ -23,7 +23,8 @@ def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(sit
 
         def materialize(runs):
             page.goto(f"{url}/assets/stations")
-            page.get_by_role("button", name=re.compile("^.*Materialize$")).first.click()
+            page.get_by_text("Checked on arrival.").wait_for()  # the button is dead until then
+            page.get_by_role("button", name=re.compile("Materialize")).first.click()
             return finished_runs(site, runs)[-1].is_success
 
         assert materialize(1)
