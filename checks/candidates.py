@@ -212,7 +212,7 @@ def relatives(suspects: Suspects) -> list[Candidate]:
 
     trials: list[_Trial] = []
     for option in dict.fromkeys(options):
-        if option == frame or option.is_geographic != degrees:
+        if option == frame or option.is_geographic != degrees or is_placeholder(option.crs):
             continue
         placed = option.place(points)
         homes = [area for area in (option.area, kin and kin.area) if area]

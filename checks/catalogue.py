@@ -13,7 +13,7 @@ from pyproj.exceptions import ProjError
 
 from checks.arrays import Bounds, Points
 from checks.extent import Extent
-from checks.frames import WGS84, proj_string
+from checks.frames import WGS84, horizontal, proj_string
 
 WEB_MERCATOR = "EPSG:3857"
 
@@ -47,7 +47,7 @@ def catalogue() -> dict[str, Entry]:
         fame += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
         fame -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
         fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
-        if info.area_of_use:
+        if info.area_of_use and "grid system" not in info.name:  # a family of zones is no CRS
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
             entries[code] = Entry(
                 code, info.name, Extent(*info.area_of_use.bounds), geographic, fame
@@ -77,7 +77,11 @@ def _projection(code: str) -> Transformer | None:
 def roughly_place(entry: Entry, points: Points) -> Points:
     """Place points with no datum shift: good to a kilometre, and a hundred times as quick."""
     if entry.is_geographic:
-        return points
+        crs = horizontal(entry.code)
+        meridian = crs.prime_meridian
+        east = meridian.longitude * float(meridian.unit_conversion_factor) if meridian else 0
+        radians: Points = points * crs.axis_info[0].unit_conversion_factor
+        return np.asarray(np.degrees(radians + np.array([[east], [0]])))
     projection = _projection(entry.code)
     if projection is None or not projection.has_inverse:
         return np.full_like(points, np.inf)

@@ -6,7 +6,7 @@ import numpy as np
 from pyproj import CRS, Transformer
 
 from checks import datum
-from checks.frames import Frame, authority_code, horizontal, is_placeholder, label
+from checks.frames import Frame, authority_code, horizontal, is_placeholder, label, proj_string
 from checks.verdicts import Verdict
 
 
@@ -22,7 +22,11 @@ def read_declaration(declared: str | None, *, assumed: bool, promised: str | Non
     """`assumed` means that `declared` is only the format's default, as in GeoJSON."""
     if declared is None or is_placeholder(declared) or (assumed and promised):
         if promised is None:
-            what = "no CRS" if declared is None else f'only "{horizontal(declared).name}"'
+            what = (
+                "no CRS that can be read"
+                if declared is None
+                else f'only "{horizontal(declared).name}"'
+            )
             return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
         declared = promised
     if datum.lacks_shift(declared):
@@ -59,7 +63,10 @@ def _same_numbers(a: str, b: str) -> bool:
     """Whether the projections and ellipsoids agree, leaving the datums aside."""
 
     def project(crs: CRS) -> np.ndarray:
-        forward = Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True)
+        if crs.is_geographic:
+            return np.array([crs.ellipsoid.semi_minor_metre if crs.ellipsoid else 0])
+        # From degrees east of Greenwich, whatever unit and meridian its own datum has.
+        forward = Transformer.from_pipeline(proj_string(crs))
         return np.array(forward.transform(*_probe(a, b)))
 
     return bool(np.allclose(project(horizontal(a)), project(horizontal(b)), rtol=0, atol=0.01))

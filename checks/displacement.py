@@ -6,18 +6,20 @@ A wrong CRS leaves a single mapping that puts the new places back on the vanishe
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from checks.area import ASTRAY_M, FAR_M
 from checks.arrays import Indices, Mask, Points, as_bounds, spread
 from checks.candidates import Candidate, Reference, Suspects, rank
+from checks.catalogue import WEB_MERCATOR
 from checks.extent import Extent, distances_m, offsets_m, shifted
-from checks.footprint import Footprint, Marks, from_marks
+from checks.footprint import NOWHERE, Footprint, Marks, among, from_marks, ordered
 from checks.frames import Frame
 from checks.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
-from checks.slips import Placement, slips
-from checks.survey import Survey
+from checks.slips import Placement, sign_slips, slips
+from checks.survey import Flag, Survey
 
 PROBES = 600
 MOST_TARGETS = 150_000
@@ -36,6 +38,43 @@ class Displacement:
     common_offset: bool = False
 
 
+def displacement(
+    survey: Survey,
+    frame: Frame,
+    baseline: Footprint,
+    new: Mask,
+    familiar: Sequence[str],
+    *,
+    may_roam: bool,
+) -> Displacement | None:
+    """Among the rows whose first vertex is `new`. A layer that `may_roam` is within its `extent`."""
+    own, extent = survey.footprint, baseline.extent
+    if extent is None:
+        return None
+    compared = partial(Comparison, survey, frame, baseline, extent, familiar)
+    first = compared(own.firsts, new, _vanished(baseline.firsts, own.firsts))
+    found = first.find(may_roam=may_roam)
+    # The centres matter only if the vertices may have been reordered, which a point's cannot be.
+    if (
+        found
+        or not len(first.vanished)
+        or first.stayed_share > 0.5
+        or np.array_equal(own.firsts, own.centres)
+    ):
+        return found
+    new = new & ~among(own.centres, ordered(baseline.centres)) & (own.centres != NOWHERE)
+    if not new.any():
+        return None
+    return compared(
+        own.centres, new, _vanished(baseline.centres, own.centres), by_centres=True
+    ).find(may_roam=may_roam)
+
+
+def _vanished(before: Marks, now: Marks) -> Marks:
+    before = ordered(before)
+    return before[~among(before, ordered(now))]
+
+
 @dataclass(frozen=True)
 class Comparison:
     """A delivery beside its baseline, by one kind of mark."""
@@ -45,10 +84,10 @@ class Comparison:
     baseline: Footprint
     extent: Extent
     """The baseline's."""
+    familiar: Sequence[str]
     marks: Marks
     new: Mask
     vanished: Marks
-    familiar: Sequence[str]
     by_centres: bool = False
 
     def delivered(self, rows: Indices) -> Points:
@@ -104,7 +143,6 @@ class Comparison:
         return outlying
 
     def find(self, *, may_roam: bool) -> Displacement | None:
-        """`may_roam` is for a layer that is still within its `extent`, wherever in it."""
         return (
             (self._mapped() if len(self.vanished) and len(self._probes) else None)
             or (None if may_roam else self._departed())
@@ -181,7 +219,9 @@ class Comparison:
     def _departed(self) -> Displacement | None:
         """The whole layer has left the place where it was."""
         own = self.survey.footprint.extent
-        count = min(self.survey.located.sum(), len(self.vanished))
+        count = min(
+            self.survey.located.sum(), len(self.vanished) if len(self.baseline.firsts) else np.inf
+        )
         if own is None or count < 3:  # a vehicle or two can be anywhere tomorrow
             return None
         gap = float(self.extent.gaps_m(own.as_bounds()).min())
@@ -193,13 +233,38 @@ class Comparison:
         )
 
     def _slipped_out(self) -> Displacement | None:
-        """Rows lie far outside the layer, and a common mistake puts them all inside it."""
+        """Rows lie far outside the layer, and a likely mistake puts them all inside it."""
         points = self.survey.probes(self._outlying, PROBES)
-        for slip in slips(self.frame) if points.size else ():
+        if not points.size:
+            return None
+        as_read, size = self.frame.place(points), self.extent.diagonal_m
+        rest = from_marks(
+            self.marks[spread(np.flatnonzero(self.survey.located & ~self._outlying), 5000)]
+        )
+        body = Extent.around(as_bounds(rest)) or self.extent
+        gap = float(body.gaps_m(as_bounds(as_read)).min())
+        astray = self.survey.flagged(Flag.ASTRAY)[self._outlying].all()
+        # Growth joins on to the layer, and stays where a projection is meant to be used.
+        if gap < size or not (self.frame.is_geographic or astray or gap > FAR_M):
+            return None
+        mistakes = [*slips(self.frame), *sign_slips(self.frame)]
+        if astray and gap > 5 * size:  # from so far, few of the local CRSs hit the layer by chance
+            mistakes += [frame.place for frame in self._local_frames(points)]
+        for slip in mistakes:
             if self._at_home(slip(points)).mean() > 0.9:
-                distance = np.median(distances_m(slip(points), self.frame.place(points)))
-                return Displacement(self._outlying, float(distance))
+                return Displacement(
+                    self._outlying, float(np.median(distances_m(slip(points), as_read)))
+                )
         return None
+
+    def _local_frames(self, points: Points) -> list[Frame]:
+        """The CRSs that are used where the layer lies, and that bring these points there."""
+        found = rank(
+            Suspects(spread(points, 48), points, self.frame), Reference("", self.extent, slack=0.05)
+        )
+        frames = [candidate.frame for candidate in found if not candidate.swap_axes]
+        local = [f for f in frames if f.area and f.area.holds(self.extent.centre, ASTRAY_M).all()]
+        return [f for f in local if f.crs == WEB_MERCATOR or (f.area and f.area.width < 30)]
 
 
 def _middle(points: Points) -> Points:

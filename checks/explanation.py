@@ -3,9 +3,10 @@
 import numpy as np
 
 from checks.declaration import Declaration
-from checks.diagnosis import BASELINE, Cause, Diagnosis, Finding
 from checks.extent import distances_m
+from checks.findings import Cause, Diagnosis, Finding
 from checks.frames import label
+from checks.naming import BASELINE
 from checks.survey import Survey
 from checks.verdicts import Check, Result, Verdict, counted, metres
 
@@ -106,7 +107,7 @@ def _meaning(finding: Finding, survey: Survey) -> str:
         return f"As {best} they would span {box}."
     return (
         f"With nothing to compare against, the CRS cannot be named: many hold such numbers, {best} "
-        "among them. A rough extent (`extent`, or --expect-bbox) would tell them apart."
+        "among them. A rough extent (`extent`, or `check --expect-bbox`) would tell them apart."
     )
 
 

@@ -17,6 +17,10 @@ WGS84 = "EPSG:4326"
 ROUNDING = 1e-5
 """Degrees (a metre) by which world-wide layers overshoot 180 and 90 after being rounded."""
 
+# A vertex on the rim of a world map can be rounded to just beyond it, and Robinson's rim is only
+# known to a kilometre. It is drawn inwards by these shares in turn.
+RIM_NUDGES = (1e-9, 1e-6, 1e-4)
+
 
 @lru_cache(maxsize=512)
 def horizontal(crs: str) -> CRS:
@@ -124,6 +128,13 @@ class Frame:
         placed = np.array(self.oriented(points), order="C")
         if placed.size and not self.is_wgs84:
             _transform(_quickest_to_wgs84(self.crs), placed, "FORWARD")
+            for nudge in () if self.is_geographic else RIM_NUDGES:
+                if np.isfinite(placed[0].sum()):
+                    break
+                lost = ~np.isfinite(placed[0])
+                inwards = np.ascontiguousarray(self.oriented(points)[:, lost] * (1 - nudge))
+                _transform(to_wgs84(self.crs), inwards, "FORWARD")
+                placed[:, lost] = inwards
         return placed
 
     def unplace(self, placed: Points) -> Points:

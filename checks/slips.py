@@ -41,3 +41,12 @@ def slips(frame: Frame) -> list[Placement]:
         found += [in_zone(degrees) for degrees in (-6, 6, -3, 3, -12, 12)]
         found += [in_hemisphere(sign * SOUTHERN_FALSE_NORTHING_M) for sign in (-1, 1)]
     return found
+
+
+def sign_slips(frame: Frame) -> list[Placement]:
+    """Where degrees would land with a lost minus sign restored. No CRS does that."""
+
+    def mirrored(x: int, y: int) -> Placement:
+        return lambda points: frame.place(points * np.array([[x], [y]]))
+
+    return [mirrored(-1, 1), mirrored(1, -1)] if frame.is_geographic else []

@@ -23,6 +23,7 @@ FILE_DRIVERS = {
 }  # fmt: skip
 _GUARD_OPTIONS = {
     "GML_DOWNLOAD_SCHEMA": "NO",
+    "GML_FIELDTYPES": "ALWAYS_STRING",
     "GML_SKIP_RESOLVE_ELEMS": "ALL",
     "LIBKML_EXTERNAL_STYLE": "NO",
     "OGR_SQLITE_STATIC_VIRTUAL_OGR": "NO",
@@ -99,7 +100,7 @@ def complaints() -> Iterator[list[tuple[bool, str]]]:
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
     """ogr2ogr, in this process. pyogrio cannot write several layers to one tile set."""
     argv = (ctypes.c_char_p * (len(arguments) + 1))(*(word.encode() for word in arguments), None)
-    with _guard:
+    with _guard, complaints():
         function("CPLErrorReset", None)()
         options = Pointer(function("GDALVectorTranslateOptionsNew")(argv, None))
         opened = Pointer(function("GDALOpenEx")(bytes(source), 4, None, None, None))

@@ -154,10 +154,18 @@ class Store:
         if isinstance(path, Path):
             _partial(path).unlink(missing_ok=True)
 
-    def published_names(self) -> set[str]:
-        with storage_failures(self.published):
-            return (
-                {path.name for path in self.published.iterdir()}
-                if self.published.exists()
-                else set()
-            )
+    def published_size(self, name: str) -> int | None:
+        with suppress(FileNotFoundError):
+            return (self.published / name).stat().st_size
+        return None
+
+    def published_sizes(self) -> dict[str, int | None]:
+        folder = self.published
+        with storage_failures(folder), suppress(FileNotFoundError):
+            if isinstance(folder, Path):
+                return {path.name: self.published_size(path.name) for path in folder.iterdir()}
+            return {
+                entry["name"].rpartition("/")[2]: entry["size"]
+                for entry in folder.fs.ls(folder.path, detail=True)
+            }
+        return {}

@@ -1,5 +1,6 @@
 """The drift sensor: whatever a decision, a recall or a new version has left behind is rebuilt."""
 
+import time
 from collections.abc import Callable, Mapping
 
 import dagster as dg
@@ -29,7 +30,12 @@ def drift_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
         standing = tick.standing
-        due = overdue(standing, graph.built_at(context.instance, tick.lineage))
+        due = overdue(standing)
+        for name in tick.watch.damaged(standing.books) - due.keys():
+            # With the day, because Dagster honours a run key only once.
+            due[name] = repr(
+                ("damaged", standing.books.progress[name].served, int(time.time() // 86_400))
+            )
         for name in tick.watch.sources:
             progress = standing.books.progress.get(name)
             if progress is None or progress.fingerprint is None:

@@ -12,6 +12,7 @@ import dagster as dg
 
 from resources.deliveries.source import Source
 from resources.digests import digest
+from resources.ledger.books import Books
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Trouble
 from sensors import graph
@@ -36,6 +37,8 @@ class Watch:
     layers: frozenset[str]
     sources: Mapping[str, Source]
     recipe: Callable[[str], str]
+    damaged: Callable[[Books], set[str]]
+    """The layers whose published files are not as they were written."""
     poll: timedelta
 
 
@@ -48,7 +51,10 @@ class Tick:
         # Runs are read before the ledger: one that ends in between must not look undone.
         self.busy = busy_assets(context.instance, watch.ledger, self.lineage, watch.poll)
         self.standing = Standing(
-            self.lineage, watch.ledger.books(self.lineage.layers), watch.recipe
+            self.lineage,
+            watch.ledger.books(self.lineage.layers),
+            watch.recipe,
+            graph.built_at(context.instance, self.lineage),
         )
         self.memory: dict[str, Any] = json.loads(context.cursor or "{}")
 

@@ -1,6 +1,6 @@
 """What to execute. `spatial-assets run` and both sensors ask here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from resources.deliveries.source import MISSING, Sighting, Source
 from resources.errors import DeliveryError
@@ -29,14 +29,11 @@ def rebuild_plan(
     return list(planned)
 
 
-def overdue(standing: Standing, built_at: Mapping[str, float]) -> dict[str, str]:
-    """What is behind its settings, decisions or inputs, each with a signature of why.
-
-    `built_at` is when each of a user's own assets was last materialized.
-    """
+def overdue(standing: Standing) -> dict[str, str]:
+    """What is behind its settings, decisions or inputs, each with a signature of why."""
     lineage, books = standing.lineage, standing.books
     changed_at = {name: p.published_at.timestamp() for name, p in books.published.items()} | dict(
-        built_at
+        standing.built_at
     )
     found = {}
     for name, parents in lineage.parents.items():

@@ -1,7 +1,7 @@
 """Each layer's state, computed from the ledger and the graph and never stored."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -27,6 +27,8 @@ class Standing:
     books: Books
     recipe: Callable[[str], str]
     """A digest of a layer's settings."""
+    built_at: Mapping[str, float] = field(default_factory=dict)
+    """When each of a user's own assets was last materialized, if that was asked."""
 
     @cached_property
     def frozen(self) -> dict[str, State]:
@@ -37,6 +39,14 @@ class Standing:
             for name, version in books.served.items()
             if name in self.lineage.parents and books.is_tainted(version)
         }
+        # A user's asset records no input versions, so it is judged by when it was built.
+        since = {
+            name: books.published[name].published_at.timestamp() for name in bad if self.built_at
+        }
+        for name in self.lineage.order if since else ():
+            inputs = [since[parent] for parent in self.lineage.parents[name] if parent in since]
+            if inputs and self.built_at.get(name, 0) > min(inputs):
+                bad[name], since[name] = State.CONTAMINATED, self.built_at[name]
         return dict.fromkeys(self.lineage.below(bad), State.AT_RISK) | bad
 
     def inputs(self, layer: str) -> dict[str, str | None]:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +15,9 @@ from resources.formats.features import ReadOptions
 from resources.formats.parts import parts
 from resources.formats.reading import layer_names, open_features
 from resources.store import storage_failures
-from spatial_assets.gate.judging import Baseline, Opener, Rules, judge
+from spatial_assets.gate.judging import judge
 from spatial_assets.gate.report import Report
+from spatial_assets.gate.rules import Baseline, Opener, Rules
 from spatial_assets.values import parse_crs, parse_encoding, parse_extent
 
 FilePath = str | os.PathLike[str]
@@ -49,7 +51,7 @@ def check_delivery(
         ConfigError: An argument cannot be used.
     """
     file, crs = Path(path), _parsed("crs", parse_crs, crs)
-    options = ReadOptions(layer, _parsed("encoding", parse_encoding, encoding))
+    options = ReadOptions.of(layer, _parsed("encoding", parse_encoding, encoding), crs)
     extent = _parsed("expect_bbox", parse_extent, expect_bbox)
     with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
         folder, opener = Path(scratch, "delivery"), _opener(file, options)
@@ -84,7 +86,7 @@ def _opener(file: Path, options: ReadOptions) -> Opener:
 
 def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -> Baseline:
     if options.layer and file.exists() and len(layer_names(file)) == 1:
-        options = ReadOptions(None, options.encoding)
+        options = replace(options, layer=None)
     opener = _opener(file, options)
     judged = judge(opener, Rules(accepted=True), folder, write=False)
     if judged.report.verdict is not Verdict.OK and crs:

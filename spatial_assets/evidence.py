@@ -43,7 +43,7 @@ def write_page(
 
 def write_evidence(project: "Project", name: str, path: Path) -> None:
     """Of the latest delivery or build, or of the audit that has faulted it since."""
-    from spatial_assets.lifecycle.recording import MAP
+    from spatial_assets.lifecycle.trials import MAP
 
     project.layer(name)
     with project.ledger.read() as records:

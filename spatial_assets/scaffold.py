@@ -64,7 +64,7 @@ class Found:
 def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
-    sure, perhaps = datasets(folder, packed=True)
+    sure, perhaps = datasets(folder)
     names: list[str] = []
     for path in sorted([*sure, *perhaps]):
         if path.absolute().is_relative_to(root / "published") or {

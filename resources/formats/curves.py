@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from resources.errors import DeliveryError
 from resources.gdal import POLYHEDRAL, Pointer, function
@@ -21,9 +21,20 @@ def straightened(wkb: bytes) -> tuple[bytes, bool]:
         linear = _linear(parsed, owned)
         if curved and function("OGR_G_IsMeasured", ctypes.c_int)(parsed):
             linear = _linear_with_measures(parsed, owned)
-        result = ctypes.create_string_buffer(function("OGR_G_WkbSizeEx", ctypes.c_size_t)(linear))
-        function("OGR_G_ExportToIsoWkb", ctypes.c_int)(linear, 1, result)
-        return result.raw, curved
+        return _to_wkb(linear), curved
+
+
+def wkt_to_wkb(text: str) -> bytes | None:
+    """Curves too. None if it is not WKT."""
+    with ExitStack() as owned, suppress(DeliveryError):
+        return _to_wkb(_from_wkt(text, owned))
+    return None
+
+
+def _to_wkb(geometry: Pointer) -> bytes:
+    result = ctypes.create_string_buffer(function("OGR_G_WkbSizeEx", ctypes.c_size_t)(geometry))
+    function("OGR_G_ExportToIsoWkb", ctypes.c_int)(geometry, 1, result)
+    return result.raw
 
 
 def _own(geometry: Pointer, owned: ExitStack) -> Pointer:

@@ -1,6 +1,7 @@
 """Write features as GeoPackage, FlatGeobuf or PMTiles."""
 
 import json
+import struct
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -138,6 +139,18 @@ def write_tiles(layers: Mapping[str, Path], path: Path, zooms: tuple[int, int]) 
         staged, path, ["-f", "PMTiles", *clip, *(w for o in options for w in ("-dsco", o))]
     )
     staged.unlink()
+
+
+def write_no_tiles(path: Path) -> None:
+    """A PMTiles file with an empty directory, which GDAL declines to write."""
+    header_bytes, directory, metadata = 127, b"\0", b'{"vector_layers":[]}'
+    end = header_bytes + len(directory) + len(metadata)
+    sections = header_bytes, len(directory), end - len(metadata), len(metadata), end, 0, end, 0
+    # No tiles; clustered, uncompressed, vector, zoom 0; the world's bounds; centred on 0, 0.
+    facts = 0, 0, 0, 1, 1, 1, 1, 0, 0, *(int(d * 1e7) for d in (-180, -85, 180, 85)), 0, 0, 0
+    path.write_bytes(
+        struct.pack("<7sB11Q6B4iB2i", b"PMTiles", 3, *sections, *facts) + directory + metadata
+    )
 
 
 def tile_layers(path: Path) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from checks.frames import horizontal
 from resources.errors import DeliveryError
 
 GEOMETRY = "geometry"
@@ -15,6 +16,12 @@ GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
 class ReadOptions:
     layer: str | None = None
     encoding: str | None = None
+    projected: bool = False
+    """Whether a projected CRS was promised, which tells a table's eastings from its longitudes."""
+
+    @classmethod
+    def of(cls, layer: str | None, encoding: str | None, crs: str | None) -> "ReadOptions":
+        return cls(layer, encoding, crs is not None and horizontal(crs).is_projected)
 
 
 @dataclass

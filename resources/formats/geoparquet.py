@@ -76,9 +76,14 @@ def read(path: Path) -> Iterator[Features]:
 
     with file:
         text = json.dumps(crs) if isinstance(crs, dict) else crs
-        yield Features(
-            pa.schema(fields), batches(), text, "crs" not in described, file.metadata.num_rows
-        )
+        others = json.loads((file.metadata.metadata or {}).get(b"geo", b"{}")).get(
+            "columns", {}
+        ).keys() - {name}
+        notes = [
+            f'Column "{other}" is kept as WKB bytes, in its own CRS.' for other in sorted(others)
+        ]
+        assumed = "crs" not in described
+        yield Features(pa.schema(fields), batches(), text, assumed, file.metadata.num_rows, notes)
 
 
 def _as_wkb(values: pa.Array, encoding: str) -> pa.Array:

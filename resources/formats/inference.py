@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from resources.formats import temporal
 
-_NO_VALUE = ["na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
+_FORMULA_ERRORS = ("#div/0!", "#value!", "#ref!")
 # With a leading zero or a plus it is a code or a phone number. A float would round more digits.
 _WHOLE, _SHORT = r"-?(0|[1-9]\d*)", r"-?(0|[1-9]\d{0,14})"
 _EXPONENT = r"-?\d\.\d+[eE][+-]?\d{1,2}|-?\d[eE][+-]\d\d"
@@ -27,6 +28,9 @@ class Form:
         for pattern, replacement in self.rewrites:
             text = pc.replace_substring_regex(text, pattern, replacement)
         return text.cast(self.type)
+
+    def read(self, text: pa.Array) -> pa.Array:
+        return self.parse(values_of(text))
 
     def fits(self, text: pa.Array) -> bool:
         if pc.all(pc.match_substring_regex(text, f"^(?:{self.pattern})$")).as_py() is False:
@@ -71,10 +75,10 @@ FORMS = [
 ]
 
 
-def values_of(text: pa.Array) -> pa.Array:
+def values_of(text: pa.Array, blanks: tuple[str, ...] = NO_VALUE + _FORMULA_ERRORS) -> pa.Array:
     """Trimmed, with null for blanks and for the words that stand for none."""
     text = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(["", *_NO_VALUE])), None, text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(blanks)), None, text)
 
 
 @dataclass

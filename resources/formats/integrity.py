@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -127,12 +127,36 @@ def uses_wal(database: Path) -> bool:
     return _header(database, 100)[18] == 2
 
 
-def _occurrences(path: Path, pattern: bytes) -> int:
-    count = 0
+def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
     with path.open("rb") as file:
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            count += len(re.findall(pattern, block))
-    return count
+            yield re.findall(pattern, block)
+
+
+def _occurrences(path: Path, pattern: bytes) -> int:
+    return sum(map(len, _found(path, pattern)))
+
+
+def matches(path: Path, pattern: bytes) -> list[bytes]:
+    """The distinct matches, for a pattern that has few."""
+    return sorted({match for block in _found(path, pattern) for match in block})
+
+
+def has_whole_number_ids(geojson: Path, count: int) -> bool:
+    """Otherwise GDAL makes some ids up."""
+    blocks = _found(geojson, rb'"id"\s*:\s*(\d{1,18})\s*[,}]')
+    return (
+        len(np.unique(np.concatenate([np.array(b, "S18").astype(np.int64) for b in blocks])))
+        >= count
+    )
+
+
+def require_one_crs(gml: Path, name: str) -> None:
+    """GDAL gives a layer one CRS, whatever each geometry says."""
+    stated = matches(gml, rb"<(?:\w+:)?(?!Envelope|Box)\w+\s[^<>]*?srsName=[\"']([^\"']{1,100})")
+    if len({re.split(rb"\W", crs)[-1] for crs in stated}) > 1:  # one code has several spellings
+        listed = ", ".join(crs.decode(errors="replace") for crs in stated[:3])
+        raise DeliveryError(f"{name} has features in several CRSs: {listed}.")
 
 
 def has_blank_geometry(geojson: Path) -> bool:
@@ -164,8 +188,12 @@ def reply_count(path: Path, name: str) -> int | None:
     text = ends(path)
 
     def number(*keys: bytes) -> int | None:
-        found = re.search(rb'\b(?:%s)"?\s*[:=]\s*["\']?(\d+)' % b"|".join(keys), text)
-        return int(found[1]) if found else None
+        for key in keys:
+            # One that comes again and again is an attribute of the features.
+            found = re.findall(rb'\b%s"?\s*[:=]\s*["\']?(\d+)' % key, text)
+            if len(found) == 1 or (found and text.lstrip().startswith(b"<")):
+                return int(found[0])
+        return None
 
     matched, returned = number(b"numberMatched", b"totalFeatures"), number(b"numberReturned")
     if re.search(rb'"exceededTransferLimit"\s*:\s*true', text):

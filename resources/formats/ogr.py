@@ -1,7 +1,7 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,12 +18,17 @@ from resources import gdal, limits
 from resources.errors import DeliveryError
 from resources.formats import integrity, temporal
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
+from resources.formats.inference import Inference, values_of
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES = 8 * 2**20
 MOST_BATCH_ROWS = 32_768
 MOST_NOTES = 3
+_DEFAULTS = ("EPSG:4326", "EPSG:4979")
 _NAMELESS_IDS = ("", "fid", "ogc_fid")
+
+
+Parser = Callable[[pa.Array], pa.Array]
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Dataset:
     options: dict[str, str] = field(default_factory=dict)
     declared: int | None = None
     crs_is_default: bool = False
+    denies_wgs84: bool = False
+    """It names another CRS. GDAL falls back to WGS 84 if it cannot resolve that one."""
+    untyped: bool = False
+    """GML with no schema, read as text because GDAL's guesses clip and trim numbers."""
     has_one_layer: bool = False
     merges_layers: bool = False
     decode_from: str | None = None
@@ -91,18 +100,23 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
                 datetime_as_string=True,
                 **options,
             )
-            types = _temporal_types(stream, info, temporal.TYPES if is_geojson else ["OFTDateTime"])
+            parsers = _parsers(stream, info, untyped=dataset.untyped)
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
             rows = min(max(rows, 1), MOST_BATCH_ROWS)
             meta, reader = stack.enter_context(stream(return_fids=True, batch_size=rows))
             if is_geojson:
                 integrity.require_all_features(dataset.path, dataset.name, count)
+            crs = None if dataset.denies_wgs84 and info["crs"] in _DEFAULTS else info["crs"]
+            if info["driver"] == "GML":
+                integrity.require_one_crs(dataset.path, dataset.name)
             notes: list[str] = []
             batches = _whole_batches(reader, dataset, notes)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
-            convert = partial(
-                _converted, len(meta["fields"]), _id_field(info, first), types, dataset.decode_from
-            )
+            ids = _id_field(info, first)
+            if ids and is_geojson and not integrity.has_whole_number_ids(dataset.path, count):
+                ids = None
+                notes.append("The features' ids are mixed or repeated, and were left out.")
+            convert = partial(_converted, len(meta["fields"]), ids, parsers, dataset.decode_from)
             attributes = pa.schema(list(convert(first.slice(0, 0)).schema)[:-1])
 
         def converted() -> Iterator[pa.RecordBatch]:
@@ -110,19 +124,35 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
                 yield from map(convert, itertools.chain([first], batches))
 
         declared = dataset.declared if dataset.declared is not None or count < 0 else count
-        yield Features(
-            attributes, converted(), info["crs"], dataset.crs_is_default, declared, notes
-        )
+        yield Features(attributes, converted(), crs, dataset.crs_is_default, declared, notes)
 
 
-def _temporal_types(
-    stream: Callable[..., Any], info: dict[str, Any], kinds: Collection[str]
-) -> dict[str, pa.DataType]:
+def _parsers(
+    stream: Callable[..., Any], info: dict[str, Any], *, untyped: bool
+) -> dict[str, Parser]:
+    """For the columns that are read as text. A first pass over just those finds their types."""
+    kinds = (
+        ["OFTString"]
+        if untyped
+        else temporal.TYPES
+        if info["driver"] == "GeoJSON"
+        else ["OFTDateTime"]
+    )
     columns = {n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds}
     if not columns:
         return {}
     with stream(columns=[*columns], read_geometry=False) as (_, reader):
-        return temporal.settle(reader, columns)
+        if not untyped:
+            return {
+                n: partial(temporal.parse, type_=t)
+                for n, t in temporal.settle(reader, columns).items()
+            }
+        inferences = {name: Inference() for name in columns}
+        for batch in reader:
+            for name, inference in inferences.items():
+                inference.see(values_of(batch[name]))
+    readings = {name: inference.readings(".") for name, inference in inferences.items()}
+    return {name: forms[0].read for name, forms in readings.items() if len(forms) == 1}
 
 
 def _whole_batches(
@@ -148,15 +178,15 @@ def _whole_batches(
 def _converted(
     fields: int,
     ids: pa.Field | None,
-    types: dict[str, pa.DataType],
+    parsers: dict[str, Parser],
     decode_from: str | None,
     batch: pa.RecordBatch,
 ) -> pa.RecordBatch:
     """GDAL's batch has the ids, then the fields, then the geometries."""
     columns = [(ids, batch.column(0))] if ids else []
     for name, values in zip(batch.column_names[1:], batch.columns[1 : fields + 1], strict=False):
-        if name in types:
-            values = temporal.parse(values, types[name])
+        if name in parsers:
+            values = parsers[name](values)
         elif decode_from and pa.types.is_string(values.type):
             values = _decoded(values, decode_from)
         columns.append((pa.field(name, values.type), values))

@@ -71,13 +71,12 @@ def parts(path: AnyPath) -> list[AnyPath]:
     return found
 
 
-def datasets(folder: Path, *, packed: bool = False) -> tuple[list[Path], list[Path]]:
+def datasets(folder: Path) -> tuple[list[Path], list[Path]]:
     """What in a folder is surely a dataset, and what may be one."""
     found: dict[Path, None] = {}
     for path in files_below(folder):
         found[path.parent if suffix(path) == ".gdbtable" else path] = None
-    sure = (*SPATIAL, *PACKED) if packed else SPATIAL
     return (
-        [path for path in found if path.is_dir() or suffix(path) in sure],
+        [path for path in found if path.is_dir() or suffix(path) in (*SPATIAL, *PACKED)],
         [path for path in found if suffix(path) in PERHAPS_SPATIAL],
     )

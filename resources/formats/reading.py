@@ -28,17 +28,13 @@ def open_features(
     """The delivery is only read. Whatever must be written goes below `scratch`."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         found = _datasets(path, Path(folder))
-        names = _names(found)
-        if len(found) > 1 and options.layer and options.layer.partition(":")[0] not in names:
-            # Perhaps a layer inside one of them.
-            holders = [d for d in found if options.layer in layer_names(d)]
-            found, names = holders if len(holders) == 1 else found, names
-        dataset = found[0]
-        if len(found) > 1:
-            outer, _, inner = (options.layer or "").partition(":")
-            dataset = found[choose_layer(names, outer or None, path.name)]
-            options = replace(options, layer=inner or None)
-        with _open(dataset, options, Path(folder)) as features:
+        dataset, inner = _chosen(found, options.layer, path.name)
+        if _is_packed(dataset):  # one more level, and no deeper
+            (within := Path(folder, "inner")).mkdir()
+            dataset, inner = _chosen(_datasets(dataset, within), inner, dataset.name)
+        if _is_packed(dataset):
+            raise DeliveryError(f"{path.name} has archives nested more than two deep.")
+        with _open(dataset, replace(options, layer=inner), Path(folder)) as features:
             yield _tidied(features, dataset.name, options.encoding)
 
 
@@ -52,8 +48,8 @@ def layer_names(path: Path) -> list[str]:
         if kind in parts.WORKBOOKS:
             from resources.formats.sheets import workbook_sheets
 
-            return [*workbook_sheets(found[0])]
-        if kind in (*parts.PARQUET, *parts.TEXT_TABLES):
+            return [*workbook_sheets(found[0], ReadOptions())]
+        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED):
             return [found[0].stem]
         from resources.formats import ogr, staging
 
@@ -62,11 +58,24 @@ def layer_names(path: Path) -> list[str]:
         return [found[0].stem] if single else [*ogr.spatial_layers(dataset).values()]
 
 
+def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
+    """`wanted` is a file, `file:layer`, or a layer that only one of the files has."""
+    if len(found) == 1:
+        return found[0], wanted
+    names = _names(found)
+    outer, _, inner = (wanted or "").partition(":")
+    if wanted and outer not in names:
+        holders = [dataset for dataset in found if wanted in layer_names(dataset)]
+        if len(holders) == 1:
+            return holders[0], wanted
+    return found[choose_layer(names, outer or None, where)], inner or None
+
+
 def _datasets(path: Path, scratch: Path) -> list[Path]:
     if not path.exists():
         raise DeliveryError(f"There is no file {path}.")
     folder = path
-    if parts.suffix(path) in parts.PACKED and not path.is_dir():
+    if _is_packed(path):
         unpack(path, folder := scratch / "unpacked")
     if not folder.is_dir():
         return [path]
@@ -77,6 +86,10 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
             f"{path.name} holds no .shp or other dataset that can be read. It holds {names}."
         )
     return sure or perhaps
+
+
+def _is_packed(path: Path) -> bool:
+    return parts.suffix(path) in parts.PACKED and not path.is_dir()
 
 
 def _names(datasets: list[Path]) -> list[str]:

@@ -5,6 +5,7 @@ import itertools
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time
 from pathlib import Path
@@ -28,6 +29,10 @@ _GRID = (
 )
 _WKT = (("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt", "shape"),)
 
+_OTHER_DATUM = re.compile(
+    r"(?i)[(\[].*\b(nad|osgb|ed ?50|[ag][gd][da]|etrs|dhdn|epsg\W*(?!4326)\d)"
+)
+
 Row = tuple[int, list[str]]
 """The number that a spreadsheet shows, and the cells."""
 
@@ -37,7 +42,7 @@ class Sheet:
     header: list[str]
     position: tuple[int, ...]
     """The columns of x and y, or the one column of WKT."""
-    in_degrees: bool
+    is_wgs84: bool
     rows: Iterator[Row]
     delimiter: str | None = None
 
@@ -52,11 +57,14 @@ def _plain(heading: str) -> str:
     )
 
 
-def _sheet(rows: Iterator[Row], where: str, delimiter: str | None = None) -> Sheet | None:
+def _sheet(
+    rows: Iterator[Row], where: str, options: ReadOptions, delimiter: str | None = None
+) -> Sheet | None:
+    pairs = (_GRID, _DEGREES) if options.projected else (_DEGREES, _GRID)
     for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
         plain = [_plain(cell) for cell in cells]
         # A column called "shape" is often just a word, so it counts only if nothing else does.
-        for axes in ((_WKT[0][:-1],), _DEGREES, _GRID, _WKT):
+        for axes in ((_WKT[0][:-1],), *pairs, _WKT):
             found = [[i for i, name in enumerate(plain) if name in names] for names in axes]
             if not all(found):
                 continue
@@ -65,28 +73,31 @@ def _sheet(rows: Iterator[Row], where: str, delimiter: str | None = None) -> She
                 raise DeliveryError(
                     f"{where} has several columns that could be its coordinates: {rivals}."
                 )
-            header = [cell.strip() for cell in cells]
-            return Sheet(
-                header, tuple(columns[0] for columns in found), axes is _DEGREES, rows, delimiter
-            )
+            position = tuple(columns[0] for columns in found)
+            is_wgs84 = axes is _DEGREES and not any(_OTHER_DATUM.search(cells[i]) for i in position)
+            return Sheet([cell.strip() for cell in cells], position, is_wgs84, rows, delimiter)
     return None
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
-    if suffix(path) in WORKBOOKS:
-        sheets = workbook_sheets(path)
-        if sheets:
-            return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
-    else:
-        for delimiter in DELIMITERS:
-            if sheet := _sheet(_csv_rows(path, delimiter, options.encoding), path.name, delimiter):
-                return sheet
-    if suffix(path) not in WORKBOOKS and "\0" in path.read_text(options.encoding or "utf-8")[:4]:
-        raise undecodable(path.name, options.encoding)
-    raise DeliveryError(
+    problem = DeliveryError(
         f"{path.name} has no header that names coordinates. It needs columns longitude and "
         "latitude, or x and y, or wkt."
     )
+    if suffix(path) in WORKBOOKS:
+        if sheets := workbook_sheets(path, options):
+            return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+        raise problem
+    for delimiter in DELIMITERS:
+        rows = _csv_rows(path, delimiter, options.encoding)
+        with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
+            if sheet := _sheet(rows, path.name, options, delimiter):
+                return sheet
+    raise problem
+
+
+class _QuotingError(DeliveryError):
+    pass
 
 
 def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]:
@@ -94,34 +105,23 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
     number = 0
     with path.open(encoding=encoding or "utf-8", newline="") as file:
         try:
-            lines = itertools.chain([file.readline().lstrip("\ufeff")], file)
-            for number, cells in enumerate(
-                csv.reader(_closed(lines), delimiter=delimiter, skipinitialspace=True), 1
-            ):
-                if cells and cells[-1].endswith(_END):
-                    if cells != [_END] and number > 1:
-                        raise DeliveryError(
-                            f"{path.name} has a quote in row {number} that is never closed."
-                        )
-                    return
+            first = file.readline().lstrip("\ufeff")
+            if "\0" in first[:4]:
+                raise undecodable(path.name, encoding)
+            lines = itertools.chain([first], file)
+            # Strictly, or a stray quote would join rows together without a word.
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+            for number, cells in enumerate(reader, 1):
                 yield number, cells
         except UnicodeError:
             raise undecodable(path.name, encoding) from None
         except csv.Error as error:
-            raise DeliveryError(
-                f"{path.name} cannot be read at row {number + 1}: {error}."
+            raise _QuotingError(
+                f"{path.name} has a stray quote in row {number + 1}: {error}."
             ) from None
 
 
-_END = "\x1a"
-
-
-def _closed(lines: Iterator[str]) -> Iterator[str]:
-    """With a marker after the last line, which an unclosed quote would swallow."""
-    return itertools.chain(lines, [_END])
-
-
-def workbook_sheets(path: Path) -> dict[str, Sheet]:
+def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
     """The sheets that have coordinates."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -134,7 +134,7 @@ def workbook_sheets(path: Path) -> dict[str, Sheet]:
         for name in book.sheet_names:
             cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
             rows = ((number, [*map(_as_text, row)]) for number, row in enumerate(cells, 1))
-            if sheet := _sheet(rows, path.name):
+            if sheet := _sheet(rows, path.name, options):
                 sheets[name] = sheet
     except (CalamineError, zipfile.BadZipFile) as error:
         raise DeliveryError(f"{path.name} is cut off, or is not a workbook: {error}.") from None

@@ -21,6 +21,7 @@ _LINKS = {
 # A schema may import GML's own by URL, which GDAL knows without fetching. It reads an included one.
 _INCLUDE = re.compile(rb"<(?:\w+:)?include\b|schemaLocation\s*=\s*[\"'](?!https?://)")
 _ANSI_LANGUAGE_DRIVER = 0x57
+_ESRI_BEYOND_GDAL = rb'"(curvePaths|curveRings|originPosition)"\s*:'
 
 
 def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
@@ -74,7 +75,8 @@ def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -
         dataset,
         declared=count,
         has_one_layer=True,
-        options={"encoding": encoding} if encoding else {},
+        # Without ADJUST_TYPE, a wide column of whole numbers is read as floats, and rounded.
+        options={"ADJUST_TYPE": "YES"} | ({"encoding": encoding} if encoding else {}),
     )
 
 
@@ -93,14 +95,22 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
     count = integrity.reply_count(dataset.path, dataset.name)
     if kind in _XML:
         integrity.require_closed_root(dataset.path, dataset.name)
-        return replace(dataset, merges_layers=kind == ".kml")
+        untyped = kind in (".gml", ".xml") and not dataset.path.with_suffix(".xsd").exists()
+        return replace(dataset, merges_layers=kind == ".kml", untyped=untyped)
+    if b'"esriGeometry' in text and (beyond := integrity.matches(dataset.path, _ESRI_BEYOND_GDAL)):
+        raise DeliveryError(
+            f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which GDAL cannot read. Ask "
+            "the service for GeoJSON."
+        )
+    stated = re.search(
+        rb'(?s)"(?:crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h]).{0,200}', text
+    )
     return replace(
         dataset,
         declared=count,
         has_one_layer=b'"Topology"' not in text,
-        crs_is_default=not re.search(
-            rb'"(crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h])', text
-        ),
+        crs_is_default=stated is None,
+        denies_wgs84=bool(stated and not re.search(rb"4326|4979|CRS:?84|WGS.?(19)?84", stated[0])),
     )
 
 

@@ -15,7 +15,7 @@ import shapely
 from checks.frames import WGS84
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, Features, ReadOptions
-from resources.formats.inference import Form, Inference, values_of
+from resources.formats.inference import NO_VALUE, Form, Inference, values_of
 from resources.formats.sheets import Row, Sheet, open_sheet
 
 BATCH_CHARACTERS = 2**21
@@ -40,11 +40,12 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
             values = [values_of(column) for column in columns]
             for inference, column in zip(inferences, values, strict=True):
                 inference.see(column)
-            wkb = _geometry(sheet, values, numbers, path.name)
+            wkb = _geometry(sheet, columns, numbers, path.name)
             writer.write_batch(pa.RecordBatch.from_arrays([*columns, wkb], schema=schema))
             filled |= {i for i, column in enumerate(columns) if column.null_count < len(column)}
             count += len(numbers)
 
+    _require_one_reading([inferences[column] for column in sheet.position], path.name)
     mark = next((m for m in ".," if m in (inferences[sheet.position[0]].example or "")), None)
     forms: dict[int, Form | None] = {}
     for number, (name, inference) in enumerate(zip(sheet.header, inferences, strict=True)):
@@ -63,13 +64,27 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     def batches() -> Iterator[pa.RecordBatch]:
         with pa.ipc.open_stream(pa.OSFile(str(spool))) as reader:
             for batch in reader:
-                typed = [f.parse(values_of(batch[i])) if f else batch[i] for i, f in forms.items()]
+                typed = [f.read(batch[i]) if f else batch[i] for i, f in forms.items()]
                 yield pa.RecordBatch.from_arrays(
                     [*typed, batch[GEOMETRY]], [*attributes.names, GEOMETRY]
                 )
 
-    crs = WGS84 if sheet.in_degrees else None
-    return Features(attributes, batches(), crs, sheet.in_degrees, count, notes)
+    crs = WGS84 if sheet.is_wgs84 else None
+    return Features(attributes, batches(), crs, sheet.is_wgs84, count, notes)
+
+
+def _require_one_reading(axes: list[Inference], where: str) -> None:
+    """530,123 may be an easting with its thousands marked. Degrees never reach a thousand."""
+    examples = [axis.example or "" for axis in axes]
+    grouped = all(any(form.type == pa.int64() for form in axis.forms) for axis in axes)
+    marked = [
+        float(text.replace(",", ".")) for text in examples if re.fullmatch(r"-?\d+[.,]\d{3}", text)
+    ]
+    if grouped and max(map(abs, marked), default=0) > 180:
+        raise DeliveryError(
+            f'{where} has coordinates such as "{max(examples, key=len)}", which may be decimals or '
+            "thousands. Save them without thousands separators."
+        )
 
 
 def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
@@ -117,8 +132,10 @@ def _columns(sheet: Sheet, rows: Iterator[Row]) -> Iterator[tuple[list[int], lis
         yield numbers, [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
 
 
-def _geometry(sheet: Sheet, columns: list[pa.Array], numbers: list[int], where: str) -> pa.Array:
-    blank = np.all([np.asarray(columns[column].is_null()) for column in sheet.position], axis=0)
+def _geometry(sheet: Sheet, cells: list[pa.Array], numbers: list[int], where: str) -> pa.Array:
+    # A formula's error is a position that was lost, not one that was never known.
+    columns = {c: values_of(cells[c], blanks=NO_VALUE) for c in sheet.position}
+    blank = np.all([np.asarray(values.is_null()) for values in columns.values()], axis=0)
 
     def require(sound: np.ndarray, column: int, what: str) -> None:
         for row in np.flatnonzero(~(sound | blank))[:1]:
@@ -130,13 +147,24 @@ def _geometry(sheet: Sheet, columns: list[pa.Array], numbers: list[int], where: 
 
     if len(sheet.position) == 1:
         text = columns[sheet.position[0]].to_numpy(zero_copy_only=False)
-        geometries = shapely.from_wkt(text, on_invalid="ignore")
-        require(~shapely.is_missing(geometries), sheet.position[0], "WKT")
-    else:
-        for column in sheet.position:
-            numeric = pc.match_substring_regex(columns[column], f"^{_COORDINATE.pattern}$")
-            require(np.asarray(numeric.fill_null(False)), column, "a number")
-        x, y = (np.asarray(_COORDINATE.parse(columns[c]).fill_null(0)) for c in sheet.position)
-        geometries = shapely.points(x, y)
-        geometries[blank] = None
+        wkb = _from_wkt(text)
+        require(np.asarray(wkb.is_valid()), sheet.position[0], "WKT")
+        return wkb
+    for column in sheet.position:
+        numeric = pc.match_substring_regex(columns[column], f"^{_COORDINATE.pattern}$")
+        require(np.asarray(numeric.fill_null(False)), column, "a number")
+    x, y = (np.asarray(_COORDINATE.parse(columns[c]).fill_null(0)) for c in sheet.position)
+    geometries = shapely.points(x, y)
+    geometries[blank] = None
     return pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())
+
+
+def _from_wkt(text: np.ndarray) -> pa.Array:
+    """Null where it is not WKT."""
+    try:
+        wkb = shapely.to_wkb(shapely.from_wkt(text, on_invalid="ignore"), flavor="iso")
+    except NotImplementedError:  # shapely has no curves
+        from resources.formats.curves import wkt_to_wkb
+
+        wkb = [value and wkt_to_wkb(value) for value in text]
+    return pa.array(wkb, pa.binary())

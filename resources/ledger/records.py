@@ -75,13 +75,19 @@ class Records:
             incidents=self.open_incidents(of_layers(Incident)),
         )
 
-    def recalled(self) -> frozenset[str]:
-        rulings = sa.select(Decision.layer, Decision.subject, Decision.ruling).order_by(Decision.id)
-        rows = self.session.execute(
-            rulings.where(Decision.ruling.in_([Ruling.RECALL, Ruling.REINSTATE]))
+    def standing_recalls(self) -> list[Decision]:
+        """Those of any layer that have not been undone, newest first."""
+        rulings = Decision.ruling.in_([Ruling.RECALL, Ruling.REINSTATE])
+        last = (
+            sa.select(sa.func.max(Decision.id))
+            .where(rulings)
+            .group_by(Decision.layer, Decision.subject)
         )
-        last = {f"{layer}@{version}": ruling for layer, version, ruling in rows}
-        return frozenset(key for key, ruling in last.items() if ruling == Ruling.RECALL)
+        query = sa.select(Decision).where(Decision.id.in_(last), Decision.ruling == Ruling.RECALL)
+        return list(self.session.scalars(query.order_by(Decision.id.desc())))
+
+    def recalled(self) -> frozenset[str]:
+        return frozenset(f"{recall.layer}@{recall.subject}" for recall in self.standing_recalls())
 
     def history(
         self,

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from typing import Literal
 
 import click
 
@@ -25,12 +26,17 @@ def _recorded(outcome: str) -> None:
 
 @cli.command()
 @click.argument("layer")
+@click.option(
+    "--only",
+    type=click.Choice(["delivery", "recall"]),
+    help="Which is meant, where there are both.",
+)
 @_why
-def accept(layer: str, why: str) -> None:
+def accept(layer: str, only: Literal["delivery", "recall"] | None, why: str) -> None:
     """Pass a delivery or build that is right although it differs, or undo a recall."""
     from spatial_assets.lifecycle import decisions
 
-    _recorded(decisions.accept(open_project(), layer, who=_who(), why=why))
+    _recorded(decisions.accept(open_project(), layer, who=_who(), why=why, only=only))
 
 
 @cli.command()
@@ -55,10 +61,10 @@ def repair(
     layer: str, crs: str | None, swap_axes: bool, wrap: bool, dry_run: bool, why: str
 ) -> None:
     """Say how the latest delivery's offending rows are really to be read."""
-    from spatial_assets.lifecycle import decisions
+    from spatial_assets.lifecycle import repairs
 
     with progress_bar(layer):
-        outcome = decisions.repair(
+        outcome = repairs.repair(
             open_project(),
             layer,
             crs=crs,

@@ -18,6 +18,7 @@ class Exit(IntEnum):
     OK = 0
     REJECTED = 1
     UNUSABLE = 2
+    INTERRUPTED = 130
 
 
 def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
@@ -48,6 +49,9 @@ class _Group(click.Group):
         except SpatialAssetsError as error:
             say(str(error), err=True)
             ctx.exit(Exit.UNUSABLE)
+        except KeyboardInterrupt:
+            say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)
+            ctx.exit(Exit.INTERRUPTED)
 
 
 @click.group(

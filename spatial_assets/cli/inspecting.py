@@ -62,8 +62,11 @@ def check(file: Path, as_json: bool, **options: Any) -> Exit:
 def status(as_json: bool) -> Exit:
     """Show each layer's state, the open incidents, and what to do next."""
     from spatial_assets.cli.status import Status
+    from spatial_assets.orchestration.runner import Runner
 
-    found = Status(open_project())
+    runner = Runner(open_project())
+    click.get_current_context().call_on_close(runner.close)
+    found = Status(runner)
     if as_json:
         click.echo(json.dumps(found.to_dict(), indent=2))
     else:

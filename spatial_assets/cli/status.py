@@ -1,11 +1,11 @@
 """What `status` shows, and the exit status that it shares with `run`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
 from resources.ledger.tables import Incident, Outcome, Trouble, now
-from sensors.lineage import Lineage
+from sensors.plan import overdue
 from sensors.standing import State
 from spatial_assets.advice import next_steps, still_served
 from spatial_assets.cli.group import Exit, command_line
@@ -13,20 +13,21 @@ from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.config import SourceLayer
 from spatial_assets.gate.report import Report
+from spatial_assets.lifecycle.serving import damaged
 from spatial_assets.orchestration.runner import Runner, has_news
-from spatial_assets.project import Project
+
+DEEPEST_BRANCH = 100
 
 
 class Status:
-    def __init__(self, project: Project, lineage: Lineage | None = None) -> None:
-        self.project = project
-        self.lineage = lineage or Runner(project).lineage
-        self.standing = project.standing(self.lineage)
+    def __init__(self, runner: Runner) -> None:
+        self.project, self.lineage = runner.project, runner.lineage
+        self.standing = runner.standing()
         self.books = self.standing.books
 
     @cached_property
     def states(self) -> dict[str, State]:
-        """A delivery waiting on this disk makes a layer stale. Servers are not asked."""
+        """A waiting delivery or a lost file makes a layer stale. Servers are not asked."""
         layers = self.project.config.layers
         local = [
             n
@@ -34,6 +35,8 @@ class Status:
             if isinstance(layer, SourceLayer) and "://" not in layer.source
         ]
         waiting = {name for name in local if has_news(self.project, self.standing, name)}
+        if "://" not in self.project.config.store:
+            waiting |= damaged(self.project, self.books)
         states = {name: self.standing.state(name) for name in layers}
         return states | {name: State.STALE for name in waiting if states[name] is State.OK}
 
@@ -109,12 +112,14 @@ class Status:
                 ]
             )
         table(rows)
+        behind = overdue(self.standing).keys() & {*self.lineage.foreign}
+        if behind := behind - self.standing.frozen.keys():
+            say(f"\nYour own assets that are behind their inputs: {', '.join(sorted(behind))}.")
         for incident in self.books.incidents:
             say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)
         if any(
-            state in (State.STALE, State.NEVER_BUILT)
-            and all(map(self.standing.is_usable, self.lineage.parents[n]))
+            state in (State.STALE, State.NEVER_BUILT) and self._is_ready(n)
             for n, state in self.states.items()
         ):
             say(command_line("\nTo bring layers up to date:  spatial-assets run"))
@@ -138,44 +143,51 @@ class Status:
             say(command_line("Its settings or decisions have changed since:  spatial-assets run"))
             return
         report = Report.from_dict(judged.report) if judged.report else None
+        ambiguous = judged.outcome == Outcome.REJECTED and self.standing.incident(
+            name, Trouble.RECALL
+        )
         for line in next_steps(name, self.project.layer(name), report):
-            say(command_line(line))
+            say(command_line(line + " --only delivery" * bool(ambiguous and " accept " in line)))
 
     def _print_recall(self, incident: Incident) -> None:
-        name, radius = incident.layer, self._blast_radius(incident)
+        name, standing = incident.layer, self.standing
+        radius = self._blast_radius(incident)
         say(incident.summary)
-        rows = [[name, self.standing.frozen.get(name) or self.standing.state(name), ""]]
-        below, shown = self.lineage.below([name]), set()
-
-        def branch(parent: str, stem: str) -> None:
-            children = [child for child in self.lineage.children[parent] if child in below]
-            for child in children:
-                last, again = child == children[-1], child in shown
-                state = radius[child]["state"] if child in radius else "not frozen"
-                remark = (
-                    "(as above)"
-                    if again
-                    else "your own asset"
-                    if child in self.lineage.foreign
-                    else radius.get(child, {}).get("sweep", "")
-                )
-                rows.append([f"{stem}{'└─' if last else '├─'} {child}", state, remark])
-                shown.add(child)
-                if not again and len(stem) < 300:
-                    branch(child, stem + ("   " if last else "│  "))
-
-        branch(name, "")
-        table(rows, indent=2)
-        if name not in self.standing.frozen or self.standing.is_due(name):
+        root = [name, standing.frozen.get(name) or standing.state(name), ""]
+        table([root, *self._branches(name, "", radius, set())], indent=2)
+        if standing.is_due(name) or any(
+            self._is_ready(n) and standing.is_due(n)
+            for n in radius
+            if n not in self.lineage.foreign
+        ):
             say(command_line("To roll back and rebuild:  spatial-assets run"))
+        elif name not in standing.frozen:
+            say(f"{name} is mended. What is still frozen waits on another incident.")
         elif isinstance(self.project.layer(name), SourceLayer):
             say("There is no good version to go back to, so it stays frozen until a redelivery.")
-            say(
-                command_line(
-                    f"Or repair it here:            spatial-assets repair {name} --crs EPSG:…"
-                )
-            )
+            say(command_line(f"Or repair it here:  spatial-assets repair {name} --crs EPSG:…"))
         else:
             say("It stays frozen until its definition or an input changes.")
-        if name in self.standing.frozen:
-            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))
+        if name in standing.frozen:
+            only = " --only recall" * bool(standing.incident(name, Trouble.REJECTION))
+            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}{only}"))
+
+    def _is_ready(self, name: str) -> bool:
+        return all(map(self.standing.is_usable, self.lineage.parents[name]))
+
+    def _branches(
+        self, parent: str, stem: str, radius: dict[str, dict[str, str]], shown: set[str]
+    ) -> Iterator[list[str]]:
+        children = self.lineage.children[parent]
+        for child in children:
+            last, found = child == children[-1], radius.get(child, {})
+            remark = "your own asset" if child in self.lineage.foreign else found.get("sweep", "")
+            again = child in shown
+            shown.add(child)
+            yield [
+                f"{stem}{'└─' if last else '├─'} {child}",
+                found.get("state", "not frozen"),
+                "(as above)" if again else remark,
+            ]
+            if not again and len(stem) < 3 * DEEPEST_BRANCH:
+                yield from self._branches(child, stem + ("   " if last else "│  "), radius, shown)

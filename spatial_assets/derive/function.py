@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import geopandas
 import pyarrow as pa
@@ -72,9 +73,20 @@ def _as_table(frame: geopandas.GeoDataFrame) -> pa.Table:
     others = [
         (str(name), column) for name, column in frame.items() if name != frame.active_geometry_name
     ]
-    columns = [column.to_wkt() if column.dtype == "geometry" else column for _, column in others]
+
     names = distinct_names([name for name, _ in others], [GEOMETRY], fold_case=False)
     wkb = pa.array(shapely.to_wkb(frame.geometry.to_numpy(), flavor="iso"), pa.large_binary())
     return pa.Table.from_arrays(
-        [*(pa.array(column) for column in columns), wkb], [*names, GEOMETRY]
+        [*(_as_array(column) for _, column in others), wkb], [*names, GEOMETRY]
     )
+
+
+def _as_array(column: Any) -> pa.Array:
+    if isinstance(column, geopandas.GeoSeries):
+        return pa.array(column.to_wkt())
+    values = pa.array(column)
+    if pa.types.is_dictionary(values.type) and pa.types.is_nested(
+        getattr(values.type.value_type, "storage_type", values.type.value_type)
+    ):
+        return pa.array(column.cat.rename_categories(str))  # the intervals that `cut` gives
+    return values

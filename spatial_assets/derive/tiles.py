@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from resources.formats.exporting import tile_layers, write_tiles
+from resources.formats.exporting import tile_layers, write_no_tiles, write_tiles
 from spatial_assets.config import TilesLayer
 from spatial_assets.gate.report import Report
 
@@ -18,6 +18,9 @@ def build_tiles(
 ) -> list[str]:
     """Returns the names of the layers that the file holds."""
     extents = [report.extent for report in reports.values() if report.extent]
+    if not extents:
+        write_no_tiles(path)
+        return []
     share = max((e.width * (e.north - e.south) / (360 * 170) for e in extents), default=0)
     affordable = int(math.log(MOST_TILES / max(share, 1e-12), 4))
     deepest = (

@@ -11,6 +11,8 @@ from spatial_assets.gate.ordinates import Geometry
 
 # A box this tall that also spans most longitudes is a world mask, not a sliver along 180.
 WORLD_HEIGHT = 100
+# So is a lower one that would otherwise be twenty times as tall as it is wide.
+SLIVER_DEGREES = 5
 
 
 def suspects(shapes: Shapes, placed: Points) -> Indices:
@@ -31,7 +33,9 @@ def _turns(rows: Floats, *, from_degrees: bool) -> Floats:
         side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
         from_side = (seam[:-1] != seam[1:]) & (np.abs(step) < 350)
         on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
-        crosses &= ~(side_to_side | from_side | on_pole) & (np.ptp(y) < WORLD_HEIGHT)
+        is_ring = (rows[0] == rows[-1]).all()
+        sliver = is_ring and np.ptp(y) > max(SLIVER_DEGREES, 20 * np.ptp(x % 360))
+        crosses &= ~(side_to_side | from_side | on_pole | sliver) & (np.ptp(y) < WORLD_HEIGHT)
     return np.concatenate([[0], np.cumsum(-np.sign(step) * crosses)])
 
 

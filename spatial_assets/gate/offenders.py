@@ -11,8 +11,9 @@ import pyarrow as pa
 from checks.frames import is_placeholder
 from checks.validity import Flaw
 from resources.formats.features import GEOMETRY, Features, free_name
-from spatial_assets.gate.judging import Judged, Opener
-from spatial_assets.gate.stream import FLAWS, plain_shapes
+from spatial_assets.gate.collecting import FLAWS
+from spatial_assets.gate.rules import Judged, Opener
+from spatial_assets.gate.stream import plain_shapes
 
 # The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
 MOST_REJECTED_ROWS = 20_000

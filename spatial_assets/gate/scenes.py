@@ -8,9 +8,9 @@ from checks.extent import Extent, distances_m, shifted
 from checks.frames import Frame, label
 from checks.survey import Survey
 from checks.wkb import Shapes
-from spatial_assets.gate.judging import Baseline, Judged
 from spatial_assets.gate.maps import Overlay, View, draw
 from spatial_assets.gate.placing import place
+from spatial_assets.gate.rules import Baseline, Judged
 from spatial_assets.gate.sampling import sketch
 
 BLUE, GREY, RED, GREEN = "#1f6fb2", "#b4bcc4", "#d7301f", "#178a4c"

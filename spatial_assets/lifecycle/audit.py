@@ -14,9 +14,9 @@ from resources.ledger.tables import Judgement, Outcome, Ruling, Version
 from spatial_assets.config import FeatureLayer, MatchingLayer, SourceLayer
 from spatial_assets.gate.report import Report
 from spatial_assets.lifecycle import incidents
-from spatial_assets.lifecycle.recording import Case, entry
+from spatial_assets.lifecycle.recording import entry
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.trials import Rulings, Trial, rules_of, trial_of, try_delivery
+from spatial_assets.lifecycle.trials import Case, Rulings, Trial, rules_of, trial_of, try_delivery
 
 
 def audit_version(step: Step, version: Version) -> Report:

@@ -11,12 +11,12 @@ from resources.ledger.tables import Ruling, Version
 from sensors.standing import Standing
 from spatial_assets.config import FeatureLayer, Layer, MatchingLayer, PythonLayer, TilesLayer
 from spatial_assets.derive.operations import operation_of
-from spatial_assets.gate.judging import Baseline
 from spatial_assets.gate.report import Report
-from spatial_assets.lifecycle.recording import Case, record
+from spatial_assets.gate.rules import Baseline
+from spatial_assets.lifecycle.recording import record
 from spatial_assets.lifecycle.sources import stands
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.trials import Trial, rules_of, trial_of
+from spatial_assets.lifecycle.trials import Case, Trial, rules_of, trial_of
 from spatial_assets.user_code import code_digest
 
 _SHAPING = {"join", "nearest", "measure", "python", "inputs", "tiles", "min_zoom", "max_zoom"}
@@ -118,7 +118,7 @@ def _tiles(step: Step, layer: TilesLayer, inputs: list[Version], reading: str) -
     message = (
         f"No tile holds any feature of {', '.join(missing)}."
         if missing
-        else f"The tiles hold {', '.join(written)}."
+        else f"The tiles hold {', '.join(written) or 'nothing'}."
     )
     count = sum(report.tally.located for report in reports.values())
     result = Result(Check.COMPLETENESS, not missing, message, acceptable=False)

@@ -9,16 +9,25 @@ import numpy as np
 from checks.domain import outside_degrees
 from checks.verdicts import counted
 from resources.errors import ServiceError
-from resources.ledger.records import GATE
-from resources.ledger.tables import Decision, Ruling, Trouble, Version
+from resources.ledger.records import GATE, Records
+from resources.ledger.tables import Decision, Ruling, Trouble, Version, now
 from resources.store import storage_failures
 from spatial_assets.project import Project
 
 
 def recall(
-    project: Project, name: str, versions: Sequence[Version], who: str, why: str
+    project: Project,
+    name: str,
+    versions: Sequence[Version],
+    who: str,
+    why: str,
+    *,
+    superseded: bool = False,
 ) -> list[str]:
-    """Recall these versions, and any other made of the same reading. Returns all their ids."""
+    """Recall these versions, and any other made of the same reading. Returns all their ids.
+
+    `superseded` is for a version that a repair of its own delivery has replaced.
+    """
     readings = {version.reading for version in versions}
     with project.ledger.write() as records:
         already = records.recalled()
@@ -31,8 +40,9 @@ def recall(
             return []
         summary = f"Recalled {name} {', '.join(bad)}" + (f": {why}." if why else ".")
         incident = records.report_trouble(name, Trouble.RECALL, "recalled", summary, who)
+        # The time ties together the versions of one recall, for undoing it.
+        detail = {"incident": incident.id, "at": now().isoformat(), "superseded": superseded}
         for version in bad:
-            detail = {"incident": incident.id}
             records.add(
                 Decision(
                     layer=name,
@@ -46,6 +56,16 @@ def recall(
     _sweep(project, name)
     settle(project)
     return bad
+
+
+def reinstate(records: Records, name: str, version: str, who: str, why: str) -> None:
+    records.add(Decision(layer=name, ruling=Ruling.REINSTATE, subject=version, who=who, why=why))
+
+
+def note_decision(records: Records, name: str, what: str, who: str, why: str) -> None:
+    for kind in (Trouble.REJECTION, Trouble.RECALL):
+        if incident := records.open_incident(name, kind):
+            records.note(incident, what[0].upper() + what[1:] + (f": {why}." if why else "."), who)
 
 
 def _sweep(project: Project, name: str) -> None:

@@ -1,35 +1,16 @@
 """Enter a trial in the ledger: as a new published version, or in quarantine."""
 
-import json
-import os
-import shutil
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-
 from checks.frames import label
 from checks.verdicts import Check, Verdict
-from resources.digests import digest
 from resources.errors import FrozenLayerError
 from resources.ledger.records import Records
-from resources.ledger.tables import Arrival, Judgement, Outcome, Publication, Trouble, Version, now
-from spatial_assets.gate.offenders import with_samples
+from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Version, now
 from spatial_assets.gate.scenes import verdict_map
+from spatial_assets.lifecycle.quarantine import put_in_quarantine, with_offenders
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.trials import Trial, pack_rows
+from spatial_assets.lifecycle.trials import MAP, Case, Trial, pack_rows
 
-MAP, OFFENDING = "map.png", "offending.gpkg"
 _DRIFTS = (Verdict.CRS_CHANGED, Verdict.OUT_OF_DOMAIN, Verdict.OUT_OF_AREA, Verdict.DISPLACED)
-
-
-@dataclass(frozen=True)
-class Case:
-    """What is being judged, and under which terms."""
-
-    terms: str
-    baseline: str | None = None
-    arrival: Arrival | None = None
-    inputs: list[Version] = field(default_factory=list)
-    audit: bool = False
 
 
 def entry(
@@ -86,7 +67,7 @@ def _srid(crs: str | None) -> str:
 
 def record_unreadable(step: Step, case: Case, message: str) -> None:
     row = entry(step, case, Outcome.UNREADABLE, message)
-    row.quarantine = _quarantine(step, case, None)
+    row.quarantine = put_in_quarantine(step, case, None)
     with step.ledger.write() as records:
         records.add(row)
         records.report_trouble(step.name, Trouble.REJECTION, Outcome.UNREADABLE, message)
@@ -98,8 +79,8 @@ def record(step: Step, case: Case, trial: Trial) -> None:
     if trial.judged:
         (trial.folder / MAP).write_bytes(verdict_map(trial.judged, trial.baseline))
     if not trial.report.passed or trial.report.tally.set_aside:
-        trial = _with_offenders(step, trial)
-        quarantine = _quarantine(step, case, trial)
+        trial = with_offenders(step, trial)
+        quarantine = put_in_quarantine(step, case, trial)
     if not trial.report.passed:
         row = entry(step, case, Outcome.REJECTED, trial.report.message, trial)
         row.quarantine = quarantine
@@ -128,19 +109,17 @@ def _publish(
             raise FrozenLayerError(
                 f"Its input {source.layer} was frozen during the build, so nothing was published."
             )
-    if any(
-        v.reading == version.reading and v.key in standing.books.recalled
-        for v in records.versions(step.name)
-    ):
-        message = f"It would give version {version.version} again, which was recalled."
-        seen = case.arrival is None or records.history(
-            Judgement,
-            step.name,
-            Judgement.arrival_id == case.arrival.id,
-            Judgement.outcome == Outcome.PASSED,
-        )
+    served = standing.books.served.get(step.name)
+    if twin := _recalled_twin(step, records, version.reading):
+        former = f" as {twin.layer}" * (twin.layer != step.name)
+        message = f"It would give version {twin.version} again, which was recalled{former}."
+        if case.arrival:  # the very arrival that was recalled is no news
+            passed = Judgement.arrival_id == case.arrival.id, Judgement.outcome == Outcome.PASSED
+            known_bad = bool(records.history(Judgement, step.name, *passed))
+        else:
+            known_bad = served is not None and served.reading == version.reading
         _add(records, entry(step, case, Outcome.RECALLED, message, trial))
-        if seen:
+        if known_bad:
             records.close(step.name, Trouble.REJECTION, "the recall covers it")
         else:
             records.report_trouble(step.name, Trouble.REJECTION, Outcome.RECALLED, message)
@@ -150,10 +129,20 @@ def _publish(
     row = entry(step, case, Outcome.PASSED, trial.report.message, trial)
     row.quarantine = quarantine
     _add(records, row)
-    served = standing.books.served.get(step.name)
     if served is None or served.version != version.version:
         records.add(Publication(layer=step.name, version=version.version))
     records.close(step.name, Trouble.REJECTION, f"version {version.version} passed the gate")
+
+
+def _recalled_twin(step: Step, records: Records, reading: str) -> Version | None:
+    """Of this layer, or of one that is gone and may have been this one under another name."""
+    others = step.project.config.layers.keys() - {step.name}
+    recalled = (
+        records.session.get(Version, (d.layer, d.subject))
+        for d in records.standing_recalls()
+        if d.layer not in others
+    )
+    return next((version for version in recalled if version and version.reading == reading), None)
 
 
 def _add(records: Records, row: Judgement) -> None:
@@ -183,41 +172,3 @@ def _catalog_entry(step: Step, case: Case, trial: Trial) -> Version:
         recipe=trial.recipe,
         created_at=now(),
     )
-
-
-def _held(step: Step) -> Path:
-    (step.scratch / "quarantine").mkdir(exist_ok=True)
-    return step.scratch / "quarantine"
-
-
-def _with_offenders(step: Step, trial: Trial) -> Trial:
-    if trial.judged is None or trial.opener is None:
-        return trial
-    judged = replace(trial.judged, report=trial.report)
-    return replace(
-        trial,
-        report=with_samples(trial.opener, judged, trial.folder, _held(step) / OFFENDING).report,
-    )
-
-
-def _quarantine(step: Step, case: Case, trial: Trial | None) -> str:
-    folder = _held(step)
-    if case.arrival:
-        shutil.copytree(step.fetch(case.arrival.folder), folder / "delivery", copy_function=_link)
-    if trial:
-        (folder / "report.json").write_text(json.dumps(trial.report.to_dict(), indent=2))
-        built = [] if case.arrival or trial.report.passed else trial.folder.glob("data.*")
-        for file in (*trial.folder.glob(MAP), *built):
-            _link(file, folder / file.name)
-    title = f"arrival-{case.arrival.number}" if case.arrival else "build"
-    key = f"quarantine/{step.name}/{title}-{digest(case.terms, case.baseline)[:8]}"
-    step.archive(folder, key)
-    return key
-
-
-def _link(source: str | Path, target: str | Path) -> None:
-    """A second name costs no space. Not every file system offers one."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from resources.errors import FrozenLayerError, SpatialAssetsError, StillArrivingError
+from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Judgement, Outcome, Trouble, Version
 from sensors.standing import Standing
 from spatial_assets.config import Layer, SourceLayer
@@ -18,10 +18,10 @@ from spatial_assets.lifecycle.audit import audit_version
 from spatial_assets.lifecycle.builds import update_derived
 from spatial_assets.lifecycle.intake import take_in
 from spatial_assets.lifecycle.pruning import prune, sweep
-from spatial_assets.lifecycle.recording import MAP
 from spatial_assets.lifecycle.serving import serve
 from spatial_assets.lifecycle.sources import update_source
 from spatial_assets.lifecycle.step import Step, locked_step
+from spatial_assets.lifecycle.trials import MAP
 from spatial_assets.project import Project
 
 
@@ -58,6 +58,10 @@ def refresh(project: Project, name: str) -> Refreshed:
     except SpatialAssetsError as error:
         _record_failure(project, name, error)
         return Refreshed(name, Ending.FAILED, problem=str(error))
+    except Exception as error:
+        # Dagster gets the traceback, and `status` the gist.
+        _record_failure(project, name, ServiceError(f"{type(error).__name__}: {error}".strip()))
+        raise
 
 
 def _refresh(step: Step) -> Refreshed:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from resources.ledger.books import Books
 from resources.ledger.tables import Version
 from spatial_assets.config import TilesLayer
 from spatial_assets.lifecycle.step import Step
@@ -25,21 +26,46 @@ def serve(step: Step) -> None:
     if version is None or books.is_tainted(version):
         return  # the files stay as they are
     project, held = step.project, books.progress[step.name].served
-    files = {str(step.store.published / file): file for file in published_files(project, step.name)}
+    files = {_target(project, file): file for file in published_files(project, step.name)}
     url = _postgis_url(project, step.name)
     for target in held.keys() - files.keys() - {POSTGIS if url else None}:
         # A file that is no longer asked for would go on showing this version for ever.
         # A table is left for its users to drop: their views may stand on it.
-        if target == str(step.store.published / Path(target).name):
+        if target == _target(project, Path(target).name):
             step.store.withdraw(Path(target).name)
         _mark(step, target, None)
     for target, file in files.items():
-        if held.get(target) != version.version or not (step.store.published / file).exists():
+        if held.get(target) != _contents(version, step.store.published_size(file)):
             _mark(step, target, UNKNOWN)
             _write_file(step, version, file)
-            _mark(step, target, version.version)
+            _mark(step, target, _contents(version, step.store.published_size(file)))
     if url:
         _write_table(step, version, url, held.get(POSTGIS))
+
+
+def _target(project: Project, file: str) -> str:
+    return f"{project.config.store}/{file}"
+
+
+def _contents(version: Version, size: int | None) -> str:
+    return f"{version.version}, {size} bytes"
+
+
+def damaged(project: Project, books: Books) -> set[str]:
+    """The layers with a file that has gone, or is not as it was written."""
+    store, sizes = project.store, project.store.published_sizes()
+
+    def is_whole(name: str, version: Version) -> bool:
+        held = books.progress[name].served if name in books.progress else {}
+        files = published_files(project, name)
+        as_written = all(
+            held.get(_target(project, f)) == _contents(version, sizes.get(f)) for f in files
+        )
+        # On S3 that would be a request for each layer, at every tick.
+        return as_written and (not isinstance(store.archive, Path) or store.holds(version.artifact))
+
+    served = {name: v for name, v in books.served.items() if not books.is_tainted(v)}
+    return {name for name, version in served.items() if not is_whole(name, version)}
 
 
 def lacks_table(project: Project, version: Version) -> bool:

@@ -6,9 +6,9 @@ from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Ve
 from spatial_assets.config import SourceLayer
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.audit import audit_version
-from spatial_assets.lifecycle.recording import Case, record, record_unreadable
+from spatial_assets.lifecycle.recording import record, record_unreadable
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.trials import Rulings, try_delivery
+from spatial_assets.lifecycle.trials import Case, Rulings, try_delivery
 
 
 def update_source(step: Step, layer: SourceLayer) -> None:
@@ -40,7 +40,9 @@ def update_source(step: Step, layer: SourceLayer) -> None:
         and served.reading != now_served.reading
     ):
         why = f"its delivery was repaired, as version {now_served.version}"
-        incidents.recall(step.project, step.name, [served], rulings.repairs[-1].who, why)
+        incidents.recall(
+            step.project, step.name, [served], rulings.repairs[-1].who, why, superseded=True
+        )
 
 
 def baseline_for(source_hash: str, served: Version | None) -> Version | None:
@@ -57,11 +59,20 @@ def stands(step: Step, judged: Judgement | None, case: Case, recalled: frozenset
         return False
     if judged.outcome not in (Outcome.PASSED, Outcome.RECALLED):
         return judged.baseline == case.baseline
+    if judged.outcome == Outcome.RECALLED:
+        return any(key.endswith(f"@{judged.version}") for key in recalled)
     with step.ledger.read() as records:
         version = records.version(step.name, judged.version or "")
-    if judged.outcome == Outcome.RECALLED:
-        return version is not None and version.key in recalled
     return version is not None and (version.key in recalled or step.store.holds(version.artifact))
+
+
+def _is_whole(step: Step, version: Version) -> bool:
+    """Whether the archive still has what a rollback needs."""
+    with step.ledger.read() as records:
+        snapshot = records.arrival(version.arrival_id).folder if version.arrival_id else None
+    return not version.pruned and all(
+        map(step.store.holds, filter(None, (version.artifact, snapshot)))
+    )
 
 
 def _serve_newest_good(step: Step) -> None:
@@ -73,10 +84,12 @@ def _serve_newest_good(step: Step) -> None:
     with step.ledger.read() as records:
         versions = records.versions(step.name)
     for version in versions:
-        if version.key in books.recalled or version.pruned:
+        if version.key in books.recalled:
             continue
         if version.version == served.version:
             return
+        if not _is_whole(step, version):
+            continue
         if not audit_version(step, version).passed:
             continue
         step.confirm_lock()

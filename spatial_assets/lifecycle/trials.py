@@ -11,6 +11,7 @@ import numpy as np
 
 from checks.arrays import Mask
 from checks.extent import Extent
+from checks.footprint import Footprint
 from checks.frames import Frame
 from resources.digests import digest
 from resources.formats.features import ReadOptions
@@ -18,12 +19,28 @@ from resources.formats.reading import open_features
 from resources.ledger.tables import Arrival, Decision, Ruling, Version
 from spatial_assets.config import FeatureLayer, SourceLayer
 from spatial_assets.gate import footprints
-from spatial_assets.gate.judging import Baseline, Judged, Opener, Repair, Rules, judge
+from spatial_assets.gate.judging import judge
 from spatial_assets.gate.report import Report
+from spatial_assets.gate.rules import Baseline, Judged, Opener, Repair, Rules
 from spatial_assets.lifecycle.step import Step
 
+MAP = "map.png"
 # What shaped a version, as opposed to what merely judged it.
 SHAPING = {"layer", "encoding", "invalid", "quarantine_up_to", "override", "crs"}
+
+
+_NO_MARKS = np.empty(0, np.uint64)
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is being judged, and under which terms."""
+
+    terms: str
+    baseline: str | None = None
+    arrival: Arrival | None = None
+    inputs: list[Version] = field(default_factory=list)
+    audit: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,7 +116,9 @@ def try_delivery(
     write: bool = True,
 ) -> Trial:
     path = step.fetch(arrival.folder) / arrival.file_name
-    opener = partial(open_features, path, ReadOptions(layer.layer, layer.encoding), step.scratch)
+    opener = partial(
+        open_features, path, ReadOptions.of(layer.layer, layer.encoding, layer.crs), step.scratch
+    )
     override = layer.override
     rules = replace(
         rules_of(layer, accepted=rulings.accepted, baseline=_baseline(step, last)),
@@ -124,7 +143,8 @@ def try_delivery(
         frame.swap_axes,
         frame.wrap,
     )
-    reading = digest(arrival.source_hash, layer.layer, placement, corrections)
+    encoding = None if layer.encoding == "utf-8" else layer.encoding
+    reading = digest(arrival.source_hash, layer.layer, encoding, placement, corrections)
     recipe = layer.model_dump(include=SHAPING, mode="json") | {
         "repairs": [r.id for r in rulings.repairs]
     }
@@ -140,8 +160,14 @@ def _baseline(step: Step, last: Version | None) -> Baseline | None:
     if last is None:
         return None
     report = Report.from_dict(step.version(last.version).report)
-    for name in (footprints.FIRSTS, footprints.CENTRES, footprints.SKETCH):
-        folder = step.fetch(f"{last.folder}/{name}").parent
+    keys = [
+        f"{last.folder}/{name}"
+        for name in (footprints.FIRSTS, footprints.CENTRES, footprints.SKETCH)
+    ]
+    if not all(map(step.store.holds, keys)):
+        # Without its marks, its extent still shows a layer that has left its place.
+        return Baseline(report, Footprint(_NO_MARKS, _NO_MARKS, report.extent, np.empty(0, object)))
+    folder = next(iter({step.fetch(key).parent for key in keys}))
     return Baseline(report, footprints.load(folder, report.extent))
 
 

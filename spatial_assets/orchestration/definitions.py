@@ -1,6 +1,7 @@
 """From a configuration to Dagster definitions."""
 
 import os
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sensors.delivery import delivery_sensor
 from sensors.drift import drift_sensor
 from sensors.launching import Watch
 from spatial_assets.config import ProjectConfig, SourceLayer
+from spatial_assets.lifecycle.serving import damaged
 from spatial_assets.orchestration.assets import RESOURCE, layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.project import Project
@@ -42,7 +44,12 @@ def definitions_of(project: Project) -> dg.Definitions:
     def watch() -> Watch:
         now = project.current()
         return Watch(
-            now.ledger, frozenset(now.config.layers), now.sources, now.recipe, now.config.poll_every
+            now.ledger,
+            frozenset(now.config.layers),
+            now.sources,
+            now.recipe,
+            partial(damaged, now),
+            now.config.poll_every,
         )
 
     target = dg.AssetSelection.assets(*config.layers).downstream()

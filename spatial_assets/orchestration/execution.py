@@ -75,6 +75,8 @@ class Execution:
         for event in result.get_step_failure_events():
             failure = event.step_failure_data
             error = failure.error and (failure.error.cause or failure.error)
+            if error and error.cls_name == "DagsterExecutionInterruptedError":
+                raise KeyboardInterrupt
             for name in (name for name, step in steps.items() if step == event.step_key):
                 if error and (name in foreign or failure.user_failure_data is None):
                     crashes[name] = redact(error.message.strip())

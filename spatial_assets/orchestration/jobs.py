@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from resources.errors import SpatialAssetsError
-from spatial_assets.lifecycle import decisions
+from spatial_assets.lifecycle import decisions, repairs
 from spatial_assets.orchestration.assets import RESOURCE
 from spatial_assets.project import Project
 from spatial_assets.values import parse_crs
@@ -22,6 +22,12 @@ class DecisionConfig(dg.Config):
 
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude={"layer"})
+
+
+class AcceptConfig(DecisionConfig):
+    only: str | None = Field(
+        None, pattern="^(delivery|recall)$", description="delivery or recall, if there are both."
+    )
 
 
 class RecallConfig(DecisionConfig):
@@ -42,7 +48,7 @@ def _decide(context: dg.OpExecutionContext, decide: Callable[[Project], str]) ->
 
 
 @dg.op(required_resource_keys={RESOURCE})
-def record_accept(context: dg.OpExecutionContext, config: DecisionConfig) -> None:
+def record_accept(context: dg.OpExecutionContext, config: AcceptConfig) -> None:
     _decide(context, lambda project: decisions.accept(project, config.layer, **config.options()))
 
 
@@ -56,7 +62,7 @@ def record_repair(context: dg.OpExecutionContext, config: RepairConfig) -> None:
     def repair(project: Project) -> str:
         crs = parse_crs(config.crs) if config.crs else None
         options: dict[str, Any] = config.options() | {"crs": crs}
-        return decisions.repair(project, config.layer, **options)
+        return repairs.repair(project, config.layer, **options)
 
     _decide(context, repair)
 

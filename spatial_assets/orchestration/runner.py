@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from sensors.lineage import Lineage
 from sensors.plan import is_new, overdue, rebuild_plan, sight
 from sensors.standing import Standing
 from spatial_assets.lifecycle.head_start import head_start
-from spatial_assets.lifecycle.serving import lacks_table, published_files
+from spatial_assets.lifecycle.serving import damaged, lacks_table
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
@@ -58,9 +58,12 @@ class Runner:
             self.project.layer(name)
         return {*names, *self.lineage.above(names)} or set(self.lineage.parents)
 
+    def close(self) -> None:
+        self._stack.close()
+
     def run(self, names: Collection[str] = ()) -> None:
-        with self._stack, storage_failures(self.project.state):
-            scope, standing = self.scope(names), self.project.standing(self.lineage)
+        with storage_failures(self.project.state):
+            scope, standing = self.scope(names), self.standing()
             held = self.lineage.parents.keys() - scope | (
                 self._dagster.unlaunchable if self.lineage.foreign else set()
             )
@@ -69,7 +72,7 @@ class Runner:
             seeds, tried = fresh | self._unfinished(standing, scope), set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
             while True:
-                due = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
+                due = overdue(standing)
                 seeds |= {name for name, signature in due.items() if (name, signature) not in tried}
                 plan = rebuild_plan(standing, seeds, held | self.failures.keys())
                 if not plan:
@@ -78,8 +81,8 @@ class Runner:
                     started, failures = self._dagster.execute(plan, standing)
                 self.executed |= started
                 self.failures |= failures
-                standing, seeds, fresh = self.project.standing(self.lineage), set(), set()
-                after = overdue(standing, self._dagster.built_at() if self.lineage.foreign else {})
+                standing, seeds, fresh = self.standing(), set(), set()
+                after = overdue(standing)
                 tried |= {(name, after.get(name)) for name in started or plan}
 
     def _with_news(self, standing: Standing, scope: set[str]) -> set[str]:
@@ -91,23 +94,24 @@ class Runner:
 
     def _unfinished(self, standing: Standing, scope: set[str]) -> set[str]:
         """What the terms cannot show: lost files and tables, and errors worth a retry."""
-        present, layers = (
-            self.project.store.published_names(),
-            scope.intersection(self.lineage.layers),
-        )
-        return {name for name in layers if self._is_unfinished(standing, name, present)}
+        layers = scope.intersection(self.lineage.layers)
+        lost = damaged(self.project, standing.books)
+        return {name for name in layers if name in lost or self._needs_retry(standing, name)}
 
-    def _is_unfinished(self, standing: Standing, name: str, present: set[str]) -> bool:
+    def _needs_retry(self, standing: Standing, name: str) -> bool:
         progress = standing.books.progress.get(name)
         if standing.incident(name, Trouble.FAILURE) or (progress and progress.attempts):
             return True
-        if not standing.is_usable(name):
-            return False
         try:
-            lost_table = lacks_table(self.project, standing.books.served[name])
+            return standing.is_usable(name) and lacks_table(
+                self.project, standing.books.served[name]
+            )
         except SpatialAssetsError:
             return True
-        return lost_table or not present.issuperset(published_files(self.project, name))
+
+    def standing(self) -> Standing:
+        built_at = self._dagster.built_at() if self.lineage.foreign else {}
+        return replace(self.project.standing(self.lineage), built_at=built_at)
 
     def _clear_scratch(self) -> None:
         """Of steps that were killed."""

@@ -269,3 +269,41 @@ def test_publishers_real_mislabel_is_named(real_layer):
 def test_real_file_without_a_crs_is_named_from_a_rough_extent(real_layer):
     report = check_delivery(real_layer("chicago_nocrs.zip"), expect_bbox="-88,41.6,-87.5,42.1")
     assert (report.verdict, report.candidates[0].crs) == ("undeclared", "EPSG:3435")
+
+
+def test_added_rows_in_another_local_crs_are_caught(check):
+    city = (-87.8, 41.7, -87.6, 42.0)
+    layer = scatter(300, city)
+    report = check(
+        spliced(layer.to_crs(3435), layer.to_crs(32616), np.arange(200, 300)), baseline=layer[:200]
+    )
+    assert (report.verdict, report.offending) == ("displaced", 100)
+
+
+def test_lost_minus_sign_is_caught(check):
+    layer = scatter(100, BROOKLYN)
+    report = check(spliced(layer, moved(layer, np.abs), np.arange(20)), baseline=layer)
+    assert (report.verdict, report.offending) == ("displaced", 20)
+
+
+def test_growth_by_a_zones_width_is_no_wrong_zone(check):
+    state = scatter(400, (-84, 34, -76, 36.5))
+    assert check(state.to_crs(26917), baseline=state.cx[:-81.5, :]).passed
+
+
+def test_swap_in_utm_is_named_with_nothing_to_compare(check):
+    report = check(swapped(scatter(30, VIENNA).to_crs(32633)))
+    assert (report.verdict, report.candidates[0].crs) == ("axis_swapped", "EPSG:32633")
+
+
+def test_grads_from_paris_are_named(check):
+    layer = scatter(60, (2, 48, 3, 49))
+    assert (
+        check(relabelled(layer.to_crs(4807), 4326), baseline=layer).candidates[0].crs == "EPSG:4807"
+    )
+
+
+def test_vertex_on_the_rim_of_a_world_map_has_a_place(check):
+    rim = frame(shapely.points([(180, y) for y in range(-85, 86, 5)]))
+    assert check(rim.to_crs("ESRI:54030")).passed
+    assert check(rim.to_crs("ESRI:54009")).passed

@@ -72,7 +72,7 @@ def test_reader_sees_a_whole_file_while_others_are_published(s3, bucket, store, 
             assert s3.get(bucket, "published/a") in contents
         writing.result()
     assert s3.get(bucket, "published/a") == contents[3]
-    assert store.published_names() == {"a"}
+    assert set(store.published_sizes()) == {"a"}
 
 
 def test_folder_is_fetched_whole_after_one_of_its_files(s3, bucket, store, tmp_path):

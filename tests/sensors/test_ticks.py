@@ -107,3 +107,10 @@ def test_run_that_keeps_crashing_is_given_up_with_an_incident(site, daemon):
     assert [(i["layer"], i["cause"]) for i in site.status()["incidents"]] == [("sizes", "crashed")]
     site.cli("run")
     assert site.status()["incidents"] == []
+
+
+def test_lost_file_is_restored(site, daemon):
+    (site.root / "published" / "sizes.parquet").unlink()
+    assert daemon.execute(daemon.tick("drift")) == {"sizes"}
+    assert "sizes.parquet" in site.published()
+    assert daemon.is_idle()

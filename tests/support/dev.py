@@ -24,5 +24,5 @@ def finished_runs(site, count):
         return len(runs) >= count and all(run.is_finished for run in runs) and runs
 
     return wait_for(
-        ended, lambda: f"{count} runs:\n{(site.root / '.spatial-assets/dev.log').read_text()}", 300
+        ended, lambda: f"{count} runs:\n{(site.root / '.spatial-assets/dev.log').read_text()}", 150
     )

@@ -217,3 +217,13 @@ def test_real_layer_keeps_its_accents(site, real_layer):
     site.configure(streets={"source": str(real_layer("koeln_streets.zip"))})
     site.cli("run")
     assert site.read("streets")["NAME"].str.contains("Mülheimer").any()
+
+
+def test_geojson_ids_are_never_made_up(site):
+    assert "id" not in publish_geojson(site, [{"a": 1}] * 3, ids=[5, "x7", 5])
+
+
+def test_nineteen_digits_in_a_shapefile_stay_exact(site):
+    site.deliver("cells", frame([SQUARE], h3=[1234567890123456789]), ".shp")
+    site.cli("run")
+    assert site.read("cells")["h3"][0] == 1234567890123456789

@@ -78,7 +78,7 @@ def test_links_in_gml_and_geojson_are_not_fetched(tmp_path, server):
     (geojson := tmp_path / "a.geojson").write_text(
         json.dumps(linked | json.loads(STATIONS.to_json()))
     )
-    assert check_delivery(geojson).features == 5
+    assert check_delivery(geojson).verdict == "undeclared"
     assert server.asked == []
 
 

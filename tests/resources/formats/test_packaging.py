@@ -242,3 +242,29 @@ def test_rows_after_one_without_geometry_keep_their_own(site, suffix):
         .geometry.to_wkt(rounding_precision=9)
         .equals(layer.geometry.to_wkt(rounding_precision=9))
     )
+
+
+def test_zip_within_a_zip_is_one_of_its_layers(tmp_path):
+    town.deliver(STATIONS, tmp_path / "parts" / "stations.zip")
+    town.deliver(town.wards(), tmp_path / "parts" / "wards.gpkg")
+    path = zipped(tmp_path / "parts", tmp_path / "town.zip")
+    with pytest.raises(DeliveryError, match="several layers: stations, wards"):
+        check_delivery(path)
+    assert check_delivery(path, layer="stations").extent == EXTENT
+
+
+def test_geojson_that_names_an_unknown_crs_is_not_taken_for_wgs84(tmp_path):
+    named = {"crs": {"type": "name", "properties": {"name": "urn:example:our-own-grid"}}}
+    (path := tmp_path / "a.geojson").write_text(
+        json.dumps(named | STATIONS.to_crs(4326).__geo_interface__)
+    )
+    assert check_delivery(path).verdict == "undeclared"
+
+
+def test_gml_in_two_crss_is_refused(tmp_path):
+    path = town.deliver(STATIONS.to_crs(25830), tmp_path / "a.gml")
+    path.with_suffix(".xsd").unlink()
+    head, _, tail = path.read_text().rpartition("::25830")
+    path.write_text(f"{head}::25831{tail}")
+    with pytest.raises(DeliveryError, match="several CRSs"):
+        check_delivery(path, crs=25830)

@@ -129,9 +129,26 @@ def test_row_without_coordinates_is_kept_and_counted(csv):
         ('lon,lat,name\n9,48,"a\n9,48,b\n', "quote in row 2"),
         ("lon,lat,name\n9,48,a\n9,4", "cut off"),
         ("name,lon,longitude,lat\na,1,2,3\n", "several columns"),
+        ('x,y\n"530,123","180,456"\n', "decimals or thousands"),
+        ('name,lon,lat\n"The" Inn,9,48\n', "stray quote in row 2"),
+        ("name,lon,lat\na,#REF!,#REF!\n", "Row 2 .* not a number"),
         ("name,street\na,b\n", "no header that names coordinates"),
     ],
 )
 def test_what_cannot_be_read_surely_is_refused_by_row(csv, text, message):
     with pytest.raises(DeliveryError, match=message):
         check_delivery(csv(text))
+
+
+def test_headings_and_the_promised_crs_choose_among_coordinates(csv):
+    both = csv("easting,northing,lat,long\n530000,180000,51.5,-0.1\n")
+    assert check_delivery(both).bounds[:2] == (-0.1, 51.5)
+    assert check_delivery(both, crs=27700).bounds[:2] == (530000, 180000)
+    assert (
+        check_delivery(csv("Latitude (NAD27),Longitude (NAD27)\n34,-118\n")).verdict == "undeclared"
+    )
+
+
+def test_curves_in_wkt_are_linearised(csv):
+    report = check_delivery(csv('wkt\n"CIRCULARSTRING (7 50, 7.1 50.1, 7.2 50)"\n'), crs=4326)
+    assert (report.passed, report.geometry_types) == (True, ["LineString"])

@@ -1,12 +1,14 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
 from html.parser import HTMLParser
 
 from spatial_assets.demo import town
+from tests.support.servers import wait_for
 from tests.support.shapes import BOWTIE, SQUARE, frame, relabelled
 from tests.support.site import PROGRAM
 
@@ -159,3 +161,18 @@ def test_demo_tells_its_story(tmp_path):
         "layers.yaml dev",
     ):
         assert words in demo.stdout
+
+
+def test_ctrl_c_stops_the_run_at_once(site):
+    site.deliver("stations", STATIONS)
+    site.configure(**{name: {"python": "slow:wait", "inputs": ["stations"]} for name in "ab"})
+    (site.root / "slow.py").write_text(
+        "import os, time\ndef wait(layer):\n    if not os.path.exists('started'):\n"
+        "        os.mkdir('started')\n        time.sleep(120)\n    return layer\n"
+    )
+    with site.start("run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
+        wait_for((site.root / "started").exists, "the first function")
+        run.send_signal(signal.SIGINT)
+        output = run.stdout.read()
+    assert (run.returncode, list(site.published())) == (130, ["stations.parquet"]), output
+    assert "Interrupted" in output

@@ -1,6 +1,7 @@
 """Joins, distances and areas, held against geopandas and pyproj's Geod."""
 
 import json
+import struct
 import sys
 
 import numpy as np
@@ -234,6 +235,7 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
             2,
             "error. python: analysis:catchments failed at analysis.py, line 3: KeyError",
         ),
+        ("return stations.assign(nothing=[{}] * len(stations))", 2, "catchments: error."),
         ("return len(stations)", 2, "gave int, not a GeoDataFrame"),
     ],
 )
@@ -250,3 +252,31 @@ def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis, body,
     )
     analysis(BUFFER.format(300))
     site.cli("run")
+
+
+def test_functions_bins_and_named_index_become_columns(site, analysis):
+    analysis(
+        "return stations.assign(size=pandas.cut(stations.docks, 2)).dissolve('size')",
+        "import pandas",
+    )
+    site.cli("run")
+    assert site.read("catchments")["size"].tolist() == ["(9.981, 19.5]", "(19.5, 29.0]"]
+
+
+def test_empty_layer_gives_empty_results_of_every_kind(site):
+    site.deliver("a", STATIONS[:0], allow_empty=True)
+    site.deliver("b", town.wards())
+    site.configure(
+        joined={"join": {"left": "a", "right": "b"}},
+        near={"nearest": {"left": "b", "right": "a"}},
+        sizes={"measure": "a"},
+        map={"tiles": ["a"]},
+    )
+    site.cli("run")
+    assert [len(site.read(name)) for name in ("joined", "near", "sizes")] == [0, 9, 0]
+    tiles = site.published()["map.pmtiles"]
+    start, length = struct.unpack_from("<QQ", tiles, 24)
+    assert (tiles[:8], json.loads(tiles[start : start + length])) == (
+        b"PMTiles\3",
+        {"vector_layers": []},
+    )

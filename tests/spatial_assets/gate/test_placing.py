@@ -87,7 +87,14 @@ def test_wrapped_polygon_is_split_where_it_crosses():
 
 @pytest.mark.parametrize(
     "box",
-    [(-180, -90, 180, 90), (-180, -90, 180, -60), (-179.9, -85, 179.9, 85), (-180, 0, 20, 10)],
+    [
+        (-180, -90, 180, 90),
+        (-180, -90, 180, -60),
+        (-179.9, -85, 179.9, 85),
+        (-180, 0, 20, 10),
+        (-179.99, -89.9, 179.99, -60),
+        (-180, -60, 179.9999, 30),
+    ],
 )
 def test_box_that_really_spans_the_globe_is_left_whole(box):
     assert placed(shapely.box(*box), 4326)[0].equals(shapely.box(*box))

@@ -1,5 +1,6 @@
 """Recall, rollback, repair and the rebuilding that follows."""
 
+import shutil
 import threading
 
 import geopandas
@@ -284,3 +285,79 @@ def test_override_stands_until_the_publisher_mends_the_export(site, really):
     assert "repair stations" not in output
     site.deliver("stations", STATIONS.to_crs(really))
     assert "remove it from layers.yaml" in site.cli("run")
+
+
+def test_build_that_would_repeat_a_recalled_one_is_not_passed_off_as_up_to_date(site):
+    site.deliver("stations", STATIONS[:100])
+    site.configure(sizes={"measure": "stations"})
+    site.cli("run")
+    redeliver(site, STATIONS)
+    path = site.root / "incoming" / "stations.gpkg"
+    recalled_input = path.read_bytes()
+    site.cli("recall", "sizes")
+    redeliver(site, STATIONS[:90])
+    path.write_bytes(recalled_input)
+    assert "sizes: rejected (recalled)" in site.cli("run", status=1)
+    site.cli("accept", "sizes")
+    site.cli("run")
+    assert len(site.read("sizes")) == 120
+
+
+def test_accept_asks_which_is_meant_when_there_is_a_rejection_and_a_recall(site):
+    redeliver(site, STATIONS)
+    site.deliver("stations", STATIONS[:3])
+    site.cli("run", status=1)
+    site.cli("recall", "stations")
+    assert "accept stations --only recall" in site.cli("status", status=1)
+    assert "Say which" in site.cli("accept", "stations", status=2)
+    site.cli("accept", "stations", "--only", "recall")
+    site.cli("run", status=1)
+    assert len(site.read("stations")) == 120
+
+
+def test_recalls_are_undone_newest_first(site):
+    versions = [redeliver(site, STATIONS[:count]) for count in (100, 110, 120)]
+    for word, expected in (("recall", 1), ("recall", 0), ("accept", 1), ("accept", 2)):
+        site.cli(word, "stations")
+        site.cli("run")
+        assert site.versions()["stations"] == versions[expected]
+
+
+def test_mistaken_repair_is_undone_by_repairing_it_back(site):
+    first = redeliver(site, STATIONS)
+    for crs in ("EPSG:4277", "EPSG:4326"):
+        assert "moves them by 111 m" in site.cli("repair", "stations", "--crs", crs)
+        site.cli("run")
+    assert site.versions()["stations"] == first
+
+
+def test_recall_for_garbled_text_is_mended_by_the_right_encoding(site):
+    site.deliver("stations", STATIONS.assign(name="Köln"), ".geojson", encoding="latin-1")
+    site.cli("run")
+    site.cli("recall", "stations")
+    site.configure(stations={"encoding": "utf-8"})
+    site.cli("run")
+    assert site.read("stations")["name"][0] == "Köln"
+
+
+def test_renaming_a_layer_does_not_shake_off_its_recall(site):
+    redeliver(site, STATIONS)
+    site.cli("recall", "stations")
+    site.configure(docks=site.layers.pop("stations"))
+    assert "recalled as stations" in site.cli("run", status=1)
+    site.cli("accept", "docks")
+    site.cli("run")
+
+
+@pytest.mark.parametrize("lost", ["versions", "snapshots"])
+def test_loss_of_the_archive_leaves_nothing_stuck(site, lost):
+    found(site)
+    redeliver(site, STATIONS[:110])
+    shutil.rmtree(site.root / ".spatial-assets" / lost)
+    site.cli("run")
+    assert len(site.read("access")) == 110
+    shutil.rmtree(site.root / ".spatial-assets" / lost, ignore_errors=True)
+    redeliver(site, STATIONS[:100])
+    site.cli("recall", "stations")
+    redeliver(site, STATIONS[:90])
+    assert len(site.read("access")) == 90

@@ -217,12 +217,15 @@ def test_old_versions_are_pruned_with_their_snapshots(any_ledger_site):
     ] == [2, 2]
 
 
-def test_lost_file_is_restored_and_a_dropped_export_withdrawn(site):
+def test_damaged_file_is_restored_and_a_dropped_export_withdrawn_even_after_a_move(site):
     site.deliver("stations", STATIONS, exports=["gpkg"])
     site.cli("run")
     whole = site.published()["stations.parquet"]
-    (site.root / "published" / "stations.parquet").unlink()
+    (site.root / "published" / "stations.parquet").write_bytes(whole[:100])
+    assert site.states() == {"stations": "stale"}
     site.cli("run")
+    site.root = site.root.rename(site.root.with_name("moved"))
+    site.config = site.root / "layers.yaml"
     site.configure(stations={"exports": None})
     site.cli("run")
     assert site.published() == {"stations.parquet": whole}

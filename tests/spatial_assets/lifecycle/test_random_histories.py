@@ -9,7 +9,7 @@ from resources.errors import ConfigError
 from resources.ledger.tables import Decision, Publication, Ruling
 from sensors.plan import overdue, rebuild_plan
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import decisions
+from spatial_assets.lifecycle import decisions, repairs
 from spatial_assets.lifecycle.refresh import refresh
 from tests.support.site import Site
 
@@ -34,7 +34,7 @@ def catch_up(project, delivered):
     seeds = set(delivered)
     for _ in range(5):
         standing = project.standing()
-        plan = rebuild_plan(standing, seeds | overdue(standing, {}).keys())
+        plan = rebuild_plan(standing, seeds | overdue(standing).keys())
         if not plan:
             return
         failed, seeds = set(), set()
@@ -96,7 +96,7 @@ def test_end_state_equals_a_fresh_build(tmp_path, seed):
                 decisions.recall(project, name, since=None, who="chance")
             elif action == "repair":
                 if project.ledger.books().judged[name].verdict == "out_of_domain":
-                    decisions.repair(
+                    repairs.repair(
                         project, name, crs="EPSG:3857", swap_axes=False, wrap=False, who="chance"
                     )
             elif action == "one step":

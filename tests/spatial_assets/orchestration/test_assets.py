@@ -202,6 +202,6 @@ def test_users_own_assets_are_in_the_blast_radius_and_rebuilt_with_it(site):
     site.cli("run")
     assert (site.root / "count.txt").read_text() == "100"
     site.cli("recall", "stations")
-    assert site.status()["incidents"][0]["blast_radius"]["reports/count"]["state"] == "at_risk"
+    assert site.status()["incidents"][0]["blast_radius"]["reports/count"]["state"] == "contaminated"
     site.cli("run")
     assert (site.root / "count.txt").read_text() == "120"

@@ -25,6 +25,7 @@ def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(sit
             page.goto(f"{url}/assets/stations")
             page.get_by_text("Checked on arrival.").wait_for()  # the button is dead until then
             page.get_by_role("button", name=re.compile("Materialize")).first.click()
+            page.get_by_text("Launched run").wait_for()
             return finished_runs(site, runs)[-1].is_success
 
         assert materialize(1)

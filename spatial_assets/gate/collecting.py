@@ -1,0 +1,169 @@
+"""Gather a pass's chunks, in order, into its files and its survey."""
+
+import csv
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from checks.arrays import Bounds, Mask, total_bounds
+from checks.completeness import Tally
+from checks.extent import Extent, hemispheres
+from checks.footprint import to_marks
+from checks.frames import Frame
+from checks.schema import Column
+from checks.survey import Flag, Survey
+from checks.validity import Flaw
+from checks.wkb import Shapes
+from resources.formats.features import Features
+from spatial_assets import progress
+from spatial_assets.gate import footprints
+from spatial_assets.gate.placing import Placed
+from spatial_assets.gate.sampling import Sample, sketch
+
+ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
+MOST_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A person's word on how some rows are really to be read."""
+
+    frame: Frame
+    rows: Mask
+
+
+@dataclass(frozen=True)
+class Handling:
+    frame: Frame | None
+    corrections: Sequence[Correction] = ()
+    expected: Extent | None = None
+    mend: bool = False
+    set_aside: Mask | None = None
+    write: bool = True
+
+
+@dataclass(frozen=True)
+class Pass:
+    survey: Survey
+    tally: Tally
+    columns: list[Column]
+    types: set[int]
+    flaws: list[Flaw]
+    """The first few that remain. `FLAWS` lists them all, and the mended ones."""
+    had_curves: bool
+
+
+@dataclass(frozen=True)
+class Chunk:
+    first_row: int
+    attributes: list[pa.Array]
+    delivered: Shapes
+    placed: Placed
+    had_curves: bool
+
+
+class Collector:
+    """Takes chunks in order. What it keeps of each row goes to disk, so memory stays flat."""
+
+    def __init__(
+        self, features: Features, handling: Handling, folder: Path, stack: ExitStack
+    ) -> None:
+        self._features, self._handling, self._folder = features, handling, folder
+        self._paths = (
+            folder / footprints.FIRSTS,
+            folder / footprints.CENTRES,
+            folder.with_name(f"{folder.name}.xy"),
+            folder.with_name(f"{folder.name}.flags"),
+        )
+        for path in self._paths:
+            path.unlink(missing_ok=True)  # an earlier pass may still have them mapped
+        self._spills = [stack.enter_context(path.open("wb")) for path in self._paths]
+        # A second pass does not see the rows set aside, so it keeps the first one's log.
+        log = folder / FLAWS if handling.set_aside is None else Path(os.devnull)
+        self._flaw_log = csv.writer(stack.enter_context(log.open("w", newline="")))
+        self._flaw_log.writerow(["row", "repaired", "reason", "longitude", "latitude"])
+        self._writer = None
+        if handling.write:
+            from resources.formats.geoparquet import Writer
+
+            self._writer = Writer(folder / ARTIFACT, features.attributes)
+            stack.callback(self._writer.abandon)
+        self._delivered: Bounds = np.full((4, 1), np.nan)
+        self._cover: Bounds = np.full((4, 1), np.nan)
+        self._samples = Sample(), Sample()
+        self._filled = np.zeros(len(features.attributes), bool)
+        self._types: set[int] = set()
+        self._flaws: list[Flaw] = []
+        self._read = self._written = 0
+        self._had_curves = False
+
+    def add(self, chunk: Chunk) -> None:
+        placed, attributes = chunk.placed, chunk.attributes
+        centres = to_marks((placed.bounds[:2] + placed.bounds[2:]) / 2)
+        per_row: list[np.ndarray] = [placed.marks, centres, placed.firsts.T, placed.flags]
+        for spill, values in zip(self._spills, per_row, strict=True):
+            spill.write(values.tobytes())
+        self._delivered = total_bounds(np.hstack([self._delivered, placed.delivered]))
+        self._cover = hemispheres(np.hstack([self._cover, placed.cover]))
+        for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):
+            sample.add(chunk.first_row, shapes)
+        self._filled |= np.array([column.null_count < len(column) for column in attributes], bool)
+        self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
+        self._had_curves |= chunk.had_curves
+        for flaw in sorted(placed.flaws, key=lambda flaw: flaw.row):
+            repaired = bool(placed.flags[flaw.row] & Flag.MENDED)
+            self._flaw_log.writerow(
+                [chunk.first_row + flaw.row + 1, repaired, flaw.reason, *flaw.location]
+            )
+            if not repaired and len(self._flaws) < MOST_EXAMPLES:
+                self._flaws.append(replace(flaw, row=chunk.first_row + flaw.row))
+
+        wkb, bounds = placed.shapes.column(), placed.bounds
+        self._read += len(wkb)
+        if self._handling.set_aside is not None:
+            kept = ~self._handling.set_aside[chunk.first_row : self._read]
+            attributes, wkb, bounds = (
+                [a.filter(kept) for a in attributes],
+                wkb.filter(kept),
+                bounds[:, kept],
+            )
+        if self._writer:
+            self._writer.write(attributes, wkb, bounds)
+        self._written += len(wkb)
+        progress.advance(self._read, self._features.declared)
+
+    def finish(self) -> None:
+        self._types.discard(0)
+        if self._writer:
+            self._written = self._writer.finish(self._types)
+
+    def result(self) -> Pass:
+        delivered, placed = self._samples
+        outlines = shapely.geometrycollections(sketch(placed.geometries()))
+        (self._folder / footprints.SKETCH).write_bytes(shapely.to_wkb(outlines))
+        survey = Survey(
+            frame=self._handling.frame,
+            flags=footprints.mapped(self._paths[3], "u2"),
+            firsts=footprints.mapped(self._paths[2], "f8").reshape(-1, 2).T,
+            footprint=footprints.load(self._folder, Extent.around(self._cover)),
+            bounds=self._delivered,
+            sample_rows=delivered.rows,
+            sample=delivered.geometries(),
+        )
+        aside = 0 if self._handling.set_aside is None else int(self._handling.set_aside.sum())
+        tally = Tally(
+            self._features.declared,
+            self._read,
+            self._written,
+            aside,
+            survey.count(Flag.NO_GEOMETRY) - aside,
+        )
+        fields = zip(self._features.attributes, self._filled.tolist(), strict=True)
+        columns = [replace(Column.of(field), filled=filled) for field, filled in fields]
+        return Pass(survey, tally, columns, self._types, self._flaws, self._had_curves)
