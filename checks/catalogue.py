@@ -47,7 +47,8 @@ def catalogue() -> dict[str, Entry]:
         fame += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
         fame -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
         fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
-        if info.area_of_use and "grid system" not in info.name:  # a family of zones is no CRS
+        # A family of zones is no CRS, and a sphere has no shift to WGS 84.
+        if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
             entries[code] = Entry(
                 code, info.name, Extent(*info.area_of_use.bounds), geographic, fame
@@ -62,8 +63,9 @@ def _areas() -> Bounds:
 
 
 def used_near(extent: Extent, margin_m: float) -> list[Entry]:
-    near = extent.gaps_m(_areas()) <= margin_m
-    return [entry for entry, is_near in zip(catalogue().values(), near, strict=True) if is_near]
+    """Esri's get no margin: they are rarer, and each takes PROJ forty times as long to load."""
+    gaps = zip(catalogue().values(), extent.gaps_m(_areas()), strict=True)
+    return [entry for entry, gap in gaps if gap <= margin_m * entry.code.startswith("EPSG")]
 
 
 @cache

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
 from checks import datum
 from checks.frames import Frame, authority_code, horizontal, is_placeholder, label, proj_string
@@ -69,7 +70,10 @@ def _same_numbers(a: str, b: str) -> bool:
         forward = Transformer.from_pipeline(proj_string(crs))
         return np.array(forward.transform(*_probe(a, b)))
 
-    return bool(np.allclose(project(horizontal(a)), project(horizontal(b)), rtol=0, atol=0.01))
+    try:
+        return bool(np.allclose(project(horizontal(a)), project(horizontal(b)), rtol=0, atol=0.01))
+    except ProjError:  # a projection that PROJ cannot compute
+        return False
 
 
 def _unknown_datum(crs: str) -> str:

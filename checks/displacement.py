@@ -47,7 +47,7 @@ def displacement(
     *,
     may_roam: bool,
 ) -> Displacement | None:
-    """Among the rows whose first vertex is `new`. A layer that `may_roam` is within its `extent`."""
+    """Among the `new` rows. A layer that is still within its `extent` `may_roam`."""
     own, extent = survey.footprint, baseline.extent
     if extent is None:
         return None

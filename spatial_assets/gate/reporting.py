@@ -26,7 +26,8 @@ def report_on(checks: list[Result], judged: Judged, kept: Pass, features: Featur
     footprint = kept.survey.footprint
     transformation = None
     if frame and footprint.extent:
-        probes = survey.sample_rows[~judged.misplaced[survey.sample_rows]]
+        sound = survey.sample_rows[~judged.misplaced[survey.sample_rows]]
+        probes = sound if len(sound) else survey.sample_rows
         transformation = datum.transformation(
             frame, np.asarray(survey.firsts[:, probes]), footprint.extent
         )
