@@ -100,11 +100,24 @@ class _Trial:
     match: "Match | None" = None
 
 
-def rank(suspects: Suspects, reference: Reference) -> list[Candidate]:
-    """The CRSs that put the coordinates on the reference, likeliest first."""
+def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) -> list[Candidate]:
+    """The CRSs that put the coordinates on the reference, likeliest first.
+
+    `thorough` goes on to Esri's if none of EPSG's will do. They take PROJ forty times as long.
+    """
+    found = _rank(suspects, reference, used_near(reference.extent, NEIGHBOURHOOD_M))
+    if not thorough or (found and (found[0].exact or reference.targets is None)):
+        return found
+    further = _rank(suspects, reference, used_near(reference.extent, 0, "ESRI"))
+    return further if further and (further[0].exact or not found) else found
+
+
+def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> list[Candidate]:
     as_read = suspects.frame.place(suspects.firsts) if suspects.frame else None
     trials: list[_Trial] = []
-    for rough in sorted(_rough_trials(suspects, reference), key=lambda t: -t.score)[:MOST_TRIED]:
+    for rough in sorted(_rough_trials(suspects, reference, entries), key=lambda t: -t.score)[
+        :MOST_TRIED
+    ]:
         frame = rough.frame
         if frame == suspects.frame or is_placeholder(frame.crs):
             continue
@@ -122,7 +135,9 @@ def rank(suspects: Suspects, reference: Reference) -> list[Candidate]:
     return _folded(exact or trials, reference)
 
 
-def _rough_trials(suspects: Suspects, reference: Reference) -> Iterator[_Trial]:
+def _rough_trials(
+    suspects: Suspects, reference: Reference, entries: list[Entry]
+) -> Iterator[_Trial]:
     """Every CRS that comes near, scored without its datum shift."""
     firsts = spread(suspects.firsts, 24)
     points = np.hstack([suspects.outline, firsts])
@@ -151,8 +166,11 @@ def _rough_trials(suspects: Suspects, reference: Reference) -> Iterator[_Trial]:
             fame = 2 + max(entry.fame if entry else 0, 2)
             named = Frame(entry.code) if entry else frame
             yield from trials(named, horizontal(crs).name, fame, frame.place(both), frame.area)
-    for entry in used_near(reference.extent, 0 if degrees else NEIGHBOURHOOD_M):
-        if entry.is_geographic == degrees:
+    for entry in entries:
+        # Unlike a projection, a datum is not borrowed from the neighbours.
+        if entry.is_geographic == degrees and not (
+            degrees and reference.extent.gaps_m(entry.area.as_bounds()).min()
+        ):
             fame = entry.fame + bool(kin and not kin.is_geographic and kin.datum == entry.datum)
             yield from trials(
                 Frame(entry.code), entry.name, fame, roughly_place(entry, both), entry.area

@@ -62,10 +62,9 @@ def _areas() -> Bounds:
     return np.array([(a.west, a.south, a.west + a.width, a.north) for a in areas]).T
 
 
-def used_near(extent: Extent, margin_m: float) -> list[Entry]:
-    """Esri's get no margin: they are rarer, and each takes PROJ forty times as long to load."""
+def used_near(extent: Extent, margin_m: float, authority: str = "EPSG") -> list[Entry]:
     gaps = zip(catalogue().values(), extent.gaps_m(_areas()), strict=True)
-    return [entry for entry, gap in gaps if gap <= margin_m * entry.code.startswith("EPSG")]
+    return [entry for entry, gap in gaps if gap <= margin_m and entry.code.startswith(authority)]
 
 
 @cache

@@ -132,7 +132,7 @@ class Evidence:
         for reference in self._references(rows):
             if reference.name == BASELINE:
                 reference = self._with_targets(reference)
-            if found := rank(suspects, reference):
+            if found := rank(suspects, reference, thorough=True):
                 return replace(finding, candidates=found, reference=reference.name)
         # The kin of a CRS that has a place for the numbers would all have one too.
         placed = finding.cause in (Cause.MOVED, Cause.UNEXPECTED)

@@ -307,3 +307,9 @@ def test_vertex_on_the_rim_of_a_world_map_has_a_place(check):
     rim = frame(shapely.points([(180, y) for y in range(-85, 86, 5)]))
     assert check(rim.to_crs("ESRI:54030")).passed
     assert check(rim.to_crs("ESRI:54009")).passed
+
+
+def test_crs_that_only_esri_lists_is_named(check):
+    layer = plots(80, CHICAGO)
+    report = check(relabelled(layer.to_crs("ESRI:102004"), 4326), baseline=layer)
+    assert (report.candidates[0].crs, report.candidates[0].exact) == ("ESRI:102004", True)
