@@ -15,7 +15,7 @@ from checks.arrays import Indices, Mask, Points, as_bounds, spread
 from checks.candidates import Candidate, Reference, Suspects, rank
 from checks.catalogue import WEB_MERCATOR
 from checks.extent import Extent, distances_m, offsets_m, shifted
-from checks.footprint import NOWHERE, Footprint, Marks, among, from_marks, ordered
+from checks.footprint import NOWHERE, Footprint, Marks, among, from_marks, ordered, vanished
 from checks.frames import Frame
 from checks.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
 from checks.slips import Placement, sign_slips, slips
@@ -52,7 +52,7 @@ def displacement(
     if extent is None:
         return None
     compared = partial(Comparison, survey, frame, baseline, extent, familiar)
-    first = compared(own.firsts, new, _vanished(baseline.firsts, own.firsts))
+    first = compared(own.firsts, new, vanished(baseline.firsts, own.firsts))
     found = first.find(may_roam=may_roam)
     # The centres matter only if the vertices may have been reordered, which a point's cannot be.
     if (
@@ -66,13 +66,8 @@ def displacement(
     if not new.any():
         return None
     return compared(
-        own.centres, new, _vanished(baseline.centres, own.centres), by_centres=True
+        own.centres, new, vanished(baseline.centres, own.centres), by_centres=True
     ).find(may_roam=may_roam)
-
-
-def _vanished(before: Marks, now: Marks) -> Marks:
-    before = ordered(before)
-    return before[~among(before, ordered(now))]
 
 
 @dataclass(frozen=True)
@@ -104,16 +99,16 @@ class Comparison:
     @cached_property
     def _window(self) -> tuple[Targets, Indices]:
         """The vanished places and the new rows to compare: all, or one patch of a large layer."""
-        rows, vanished = self._new_rows, self.vanished
-        if len(vanished) > MOST_TARGETS:
+        rows, gone = self._new_rows, self.vanished
+        if len(gone) > MOST_TARGETS:
             centre = from_marks(self.marks[rows[[len(rows) // 2]]])
-            share = MOST_TARGETS / len(vanished)
-            vanished = vanished[nearest_marks(vanished, centre, MOST_TARGETS)]
+            share = MOST_TARGETS / len(gone)
+            gone = gone[nearest_marks(gone, centre, MOST_TARGETS)]
             rows = rows[
                 nearest_marks(self.marks[rows], centre, int(len(rows) * share / 4) + PROBES)
             ]
         rows = spread(rows, 4 * PROBES)
-        return Targets(vanished), rows[np.unique(self.marks[rows], return_index=True)[1]]
+        return Targets(gone), rows[np.unique(self.marks[rows], return_index=True)[1]]
 
     @cached_property
     def _probes(self) -> Indices:

@@ -59,3 +59,8 @@ def among(marks: Marks, ordered_marks: Marks) -> Mask:
         nearest = np.searchsorted(ordered_marks, block[order])
         found[start + order] = ordered_marks.take(nearest, mode="clip") == block[order]
     return found
+
+
+def vanished(before: Marks, now: Marks) -> Marks:
+    before = ordered(before)
+    return before[~among(before, ordered(now))]

@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from checks.extent import Extent
-from checks.footprint import Footprint
+from checks.footprint import Footprint, vanished
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
 
@@ -24,3 +24,13 @@ def load(folder: Path, extent: Extent | None) -> Footprint:
     return Footprint(
         mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch
     )
+
+
+def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:
+    """Keep the marks of displaced rows that were set aside, or next time they would look new."""
+    for name, before, now in (
+        (FIRSTS, baseline.firsts, kept.firsts),
+        (CENTRES, baseline.centres, kept.centres),
+    ):
+        with (folder / name).open("ab") as file:
+            file.write(vanished(before, now).tobytes())

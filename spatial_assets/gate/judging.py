@@ -14,9 +14,10 @@ from checks.frames import Frame
 from checks.schema import judge_schema
 from checks.survey import Flag
 from checks.validity import judge_validity
-from checks.verdicts import Result
+from checks.verdicts import Result, Verdict
 from resources.errors import DeliveryError
 from resources.formats.features import Features
+from spatial_assets.gate import footprints
 from spatial_assets.gate.collecting import Correction, Handling
 from spatial_assets.gate.report import Report
 from spatial_assets.gate.reporting import report_on, warnings_on
@@ -42,7 +43,7 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
         accepted=rules.accepted,
     )
     diagnosis = diagnose(seen.survey, declaration, expectation)
-    judged = Judged(Report([], seen.tally), seen, diagnosis, features.crs, corrections)
+    judged = Judged(Report([], seen.tally), seen, diagnosis, corrections)
     position = explain(diagnosis, seen.survey, declaration)
     if overridden and frame and _override_is_spent(diagnosis, features.crs or "", frame):
         advice = (
@@ -62,6 +63,12 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
     if not whole and 0 < offenders.sum() <= rules.quarantine_up_to * len(offenders) + 1e-9:
         with open_features() as again:
             kept = stream(again, replace(handling, set_aside=offenders), folder)
+        if (
+            baseline
+            and baseline.footprint
+            and any(f.verdict is Verdict.DISPLACED for f in diagnosis.findings)
+        ):
+            footprints.carry_over(baseline.footprint, kept.survey.footprint, folder)
         position, validity = map(_set_aside, (position, validity))
 
     last = baseline.report if baseline and not rules.accepted else None

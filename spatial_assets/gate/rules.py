@@ -58,7 +58,6 @@ class Judged:
     seen: Pass
     """The pass over every row, before any was set aside."""
     diagnosis: Diagnosis
-    declared: str | None
     corrections: Sequence[Correction] = field(default_factory=list)
 
     @property

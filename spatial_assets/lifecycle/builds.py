@@ -81,8 +81,14 @@ def _features(
         rules = replace(rules, allow_empty=True)
     trial = trial_of(reading, operation.open, rules, step.scratch / "version")
     checks = list(trial.report.checks)
-    if before and own_shape and checks[1].passed:
-        checks[1] = judge_size(trial.report.typical_size_m, before.typical_size_m) or checks[1]
+    if (
+        before
+        and own_shape
+        and (odd := judge_size(trial.report.typical_size_m, before.typical_size_m))
+    ):
+        checks = [
+            odd if result.check is odd.check and result.passed else result for result in checks
+        ]
     rate = operation.match_rate() if all(version.features for version in inputs) else None
     if isinstance(layer, MatchingLayer):
         changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]

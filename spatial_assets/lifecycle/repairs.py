@@ -68,8 +68,7 @@ def repair(
             who=who,
             why=why,
         )
-        served = standing.books.served[name] if standing.is_usable(name) else None
-        last = baseline_for(arrival.source_hash, served)
+        last = baseline_for(step, arrival, standing)
         trial = try_delivery(step, layer, arrival, Rulings([*earlier, decision]), last, write=False)
         same_rows = earlier[-1] if earlier and earlier[-1].rows == rows else None
         change, effect = (

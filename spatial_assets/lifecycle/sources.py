@@ -2,7 +2,8 @@
 
 from resources.digests import digest
 from resources.errors import DeliveryError
-from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Version
+from resources.ledger.tables import Arrival, Judgement, Outcome, Publication, Trouble, Version
+from sensors.standing import Standing
 from spatial_assets.config import SourceLayer
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.audit import audit_version
@@ -20,7 +21,7 @@ def update_source(step: Step, layer: SourceLayer) -> None:
         return
     rulings = Rulings.on(step, arrival)
     served = books.served[step.name] if standing.is_usable(step.name) else None
-    last = baseline_for(arrival.source_hash, served)
+    last = baseline_for(step, arrival, standing)
     terms = digest(step.project.rules(step.name), [r.id for r in rulings.repairs], rulings.accepted)
     case = Case(terms, last.version if last else None, arrival)
     if stands(step, books.judged.get(step.name), case, books.recalled):
@@ -45,9 +46,13 @@ def update_source(step: Step, layer: SourceLayer) -> None:
         )
 
 
-def baseline_for(source_hash: str, served: Version | None) -> Version | None:
-    """The last good version, unless it was made of these same bytes."""
-    return served if served and served.source_hash != source_hash else None
+def baseline_for(step: Step, arrival: Arrival, standing: Standing) -> Version | None:
+    """The last good version. One made of these same bytes serves only to keep rows set aside."""
+    if not standing.is_usable(step.name):
+        return None
+    served = step.version(standing.books.served[step.name].version)
+    is_other = served.source_hash != arrival.source_hash
+    return served if is_other or served.report["tally"]["set_aside"] else None
 
 
 def stands(step: Step, judged: Judgement | None, case: Case, recalled: frozenset[str]) -> bool:

@@ -138,6 +138,22 @@ def test_quarantine_up_to_publishes_the_rest_and_accounts_for_each_row(site):
     )
 
 
+def test_displaced_rows_stay_set_aside_on_later_days_and_under_new_settings(site):
+    site.deliver("stations", STATIONS, quarantine_up_to=0.1)
+    site.cli("run")
+    spoiled = spliced(STATIONS, STATIONS.to_crs(4277), np.arange(8))
+    for day, settings in ((1, {}), (1, {"max_loss": 0.4}), (2, {}), (3, {})):
+        if settings:
+            site.configure(stations=settings)
+        else:
+            site.deliver("stations", spoiled.assign(day=day))
+        site.cli("run")
+        assert site.read("stations")["station"].min() == 9
+    site.cli("repair", "stations", "--crs", "EPSG:4277")
+    site.cli("run")
+    assert len(site.read("stations")) == 120
+
+
 DIFFERENT = {
     "completeness": STATIONS[:50],
     "schema": STATIONS.drop(columns="docks"),
