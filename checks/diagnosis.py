@@ -130,4 +130,6 @@ class _Case(Evidence):
         from checks.displacement import displacement  # brings in SciPy, which a rerun never needs
 
         may_roam = self.expectation.extent is not None and not self.survey.raised & Flag.UNEXPECTED
-        return displacement(self.survey, frame, baseline, new, self.familiar, may_roam=may_roam)
+        return displacement(
+            self.survey, frame, baseline, new, self.changes[1], self.familiar, may_roam=may_roam
+        )

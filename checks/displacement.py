@@ -15,7 +15,7 @@ from checks.arrays import Indices, Mask, Points, as_bounds, spread
 from checks.candidates import Candidate, Reference, Suspects, rank
 from checks.catalogue import WEB_MERCATOR
 from checks.extent import Extent, distances_m, offsets_m, shifted
-from checks.footprint import NOWHERE, Footprint, Marks, among, from_marks, ordered, vanished
+from checks.footprint import NOWHERE, Footprint, Marks, differences, from_marks
 from checks.frames import Frame
 from checks.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
 from checks.slips import Placement, sign_slips, slips
@@ -43,6 +43,7 @@ def displacement(
     frame: Frame,
     baseline: Footprint,
     new: Mask,
+    vanished: Marks,
     familiar: Sequence[str],
     *,
     may_roam: bool,
@@ -52,7 +53,7 @@ def displacement(
     if extent is None:
         return None
     compared = partial(Comparison, survey, frame, baseline, extent, familiar)
-    first = compared(own.firsts, new, vanished(baseline.firsts, own.firsts))
+    first = compared(own.firsts, new, vanished)
     found = first.find(may_roam=may_roam)
     # The centres matter only if the vertices may have been reordered, which a point's cannot be.
     if (
@@ -62,12 +63,11 @@ def displacement(
         or np.array_equal(own.firsts, own.centres)
     ):
         return found
-    new = new & ~among(own.centres, ordered(baseline.centres)) & (own.centres != NOWHERE)
+    moved, vanished = differences(baseline.centres, own.centres)
+    new = new & moved & (own.centres != NOWHERE)
     if not new.any():
         return None
-    return compared(
-        own.centres, new, vanished(baseline.centres, own.centres), by_centres=True
-    ).find(may_roam=may_roam)
+    return compared(own.centres, new, vanished, by_centres=True).find(may_roam=may_roam)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Where a version's features lie, in a form that needs no feature ids and no row order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +16,7 @@ Marks: TypeAlias = NDArray[np.uint64]
 
 NOWHERE = np.uint64(0)
 STEPS_PER_DEGREE = 1e7  # a centimetre
-_BLOCK = 1 << 18
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,30 @@ def from_marks(marks: Marks) -> Points:
     return np.where(marks == NOWHERE, np.nan, steps / STEPS_PER_DEGREE - 181)
 
 
-def ordered(marks: Marks) -> Marks:
+def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:
+    """Which rows of `now` have a mark that `before` lacks; and the marks that have vanished."""
+    with ThreadPoolExecutor(2) as pool:
+        earlier, later = pool.map(_ordered, (before, now))
+        vanished, fresh = pool.map(
+            lambda a, b: a[~_among(a, b)], (earlier, later), (later, earlier)
+        )
+        del earlier, later
+        halves = pool.map(partial(_among, ordered=fresh), np.array_split(now, 2))
+        return np.concatenate(list(halves)) | (now == NOWHERE), vanished
+
+
+def _ordered(marks: Marks) -> Marks:
     marks = np.sort(marks)
     return marks[np.searchsorted(marks, NOWHERE, side="right") :]
 
 
-def among(marks: Marks, ordered_marks: Marks) -> Mask:
+def _among(marks: Marks, ordered: Marks) -> Mask:
     """Like `np.isin`, in blocks, because that takes several copies of both arrays."""
     found = np.zeros(len(marks), bool)
-    for start in range(0, len(marks) if len(ordered_marks) else 0, _BLOCK):
+    for start in range(0, len(marks) if len(ordered) else 0, _BLOCK):
         block = marks[start : start + _BLOCK]
-        order = np.argsort(block)
-        nearest = np.searchsorted(ordered_marks, block[order])
-        found[start + order] = ordered_marks.take(nearest, mode="clip") == block[order]
+        # Searching in order stays in the cache, which repays a sort.
+        order = np.arange(len(block)) if (block[:-1] <= block[1:]).all() else np.argsort(block)
+        block = block[order]
+        found[start + order] = ordered.take(np.searchsorted(ordered, block), mode="clip") == block
     return found
-
-
-def vanished(before: Marks, now: Marks) -> Marks:
-    before = ordered(before)
-    return before[~among(before, ordered(now))]

@@ -12,7 +12,7 @@ from checks.candidates import Candidate, Reference, Suspects, rank, relatives
 from checks.declaration import same_crs
 from checks.extent import Extent
 from checks.findings import Cause, Expectation, Finding
-from checks.footprint import NOWHERE, among, from_marks, ordered
+from checks.footprint import NOWHERE, Marks, differences, from_marks
 from checks.frames import Frame, authority_code, horizontal
 from checks.slips import slips
 from checks.survey import Flag, Survey
@@ -35,12 +35,16 @@ class Evidence:
     expectation: Expectation
 
     @cached_property
-    def new(self) -> Mask:
-        """Rows that the baseline does not have in the same place."""
+    def changes(self) -> tuple[Mask, Marks]:
         baseline = self.expectation.baseline
         if baseline is None:
-            return self.survey.located
-        return self.survey.located & ~among(self.survey.footprint.firsts, ordered(baseline.firsts))
+            return self.survey.located, np.empty(0, np.uint64)
+        return differences(baseline.firsts, self.survey.footprint.firsts)
+
+    @cached_property
+    def new(self) -> Mask:
+        """Rows that the baseline does not have in the same place."""
+        return self.survey.located & self.changes[0]
 
     @property
     def familiar(self) -> tuple[str, ...]:

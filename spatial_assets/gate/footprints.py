@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from checks.extent import Extent
-from checks.footprint import Footprint, vanished
+from checks.footprint import Footprint, differences
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
 
@@ -33,4 +33,4 @@ def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:
         (CENTRES, baseline.centres, kept.centres),
     ):
         with (folder / name).open("ab") as file:
-            file.write(vanished(before, now).tobytes())
+            file.write(differences(before, now)[1].tobytes())
