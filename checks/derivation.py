@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from checks.arrays import Geometries
-from checks.extent import distances_m
+from checks.geometry.arrays import Geometries
+from checks.geometry.extent import distances_m
 from checks.verdicts import Check, Result, metres
 
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
@@ -34,8 +34,8 @@ def judge_match_rate(
     return Result(Check.MATCH_RATE, True, f"{rate:.1%} of the left rows found a match.")
 
 
-def typical_size_m(placed: Geometries) -> float:
-    bounds = shapely.bounds(placed).T
+def typical_size_m(lonlat: Geometries) -> float:
+    bounds = shapely.bounds(lonlat).T
     bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
     return float(np.median(distances_m(bounds[:2], bounds[2:]))) if bounds.size else 0.0
 

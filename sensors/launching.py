@@ -10,11 +10,11 @@ from typing import Any
 
 import dagster as dg
 
-from resources.deliveries.source import Source
 from resources.digests import digest
 from resources.ledger.books import Books
 from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Trouble
+from resources.ledger.tables import IncidentKind
+from resources.sources.base import Source
 from sensors import graph
 from sensors.plan import rebuild_plan
 from sensors.runs import busy_assets
@@ -99,12 +99,14 @@ class Tick:
         waited_s = time.time() - when
         if count < MOST_TRIES:
             return bool(waited_s >= self.watch.poll.total_seconds() * 3 ** (count - 1))
-        if name not in self.lineage.foreign and not self.standing.incident(name, Trouble.FAILURE):
+        if name not in self.lineage.foreign and not self.standing.incident(
+            name, IncidentKind.FAILURE
+        ):
             with self.watch.ledger.write() as records:
                 summary = (
                     f"{MOST_TRIES} runs in a row did not finish it. See their logs in Dagster."
                 )
-                records.report_trouble(name, Trouble.FAILURE, "crashed", summary)
+                records.report_incident(name, IncidentKind.FAILURE, "crashed", summary)
         return bool(count < MOST_TRIES + HOURLY_TRIES and waited_s >= 3600)
 
     def _by_incident(self, plan: list[str]) -> dict[str, set[str]]:
@@ -122,5 +124,5 @@ def incidents_of(standing: Standing, names: set[str]) -> str:
     return ",".join(
         str(i.id)
         for i in incidents
-        if i.layer in names or (i.kind == Trouble.RECALL and i.layer in above)
+        if i.layer in names or (i.kind == IncidentKind.RECALL and i.layer in above)
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from resources.deliveries.source import MISSING, Sighting, Source
 from resources.errors import DeliveryError
+from resources.sources.base import MISSING, Source, SourceStamp
 from sensors.standing import Standing
 
 
@@ -47,13 +47,13 @@ def overdue(standing: Standing) -> dict[str, str]:
     return found
 
 
-def sight(source: Source) -> Sighting:
+def sight(source: Source) -> SourceStamp:
     try:
-        return source.look()
+        return source.stamp()
     except DeliveryError:
-        return Sighting("", MISSING)
+        return SourceStamp("", MISSING)
 
 
-def is_new(standing: Standing, layer: str, sighting: Sighting) -> bool:
+def is_new(standing: Standing, layer: str, sighting: SourceStamp) -> bool:
     progress = standing.books.progress.get(layer)
     return progress is None or progress.fingerprint != sighting.fingerprint

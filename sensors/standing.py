@@ -7,7 +7,7 @@ from functools import cached_property
 
 from resources.digests import digest
 from resources.ledger.books import Books
-from resources.ledger.tables import Incident, Trouble
+from resources.ledger.tables import Incident, IncidentKind
 from sensors.lineage import Lineage
 
 
@@ -71,20 +71,22 @@ class Standing:
     def _troubles(self) -> dict[tuple[str, str], Incident]:
         return {(incident.layer, incident.kind): incident for incident in self.books.incidents}
 
-    def incident(self, layer: str, kind: Trouble) -> Incident | None:
+    def incident(self, layer: str, kind: IncidentKind) -> Incident | None:
         return self._troubles.get((layer, kind))
 
     @cached_property
     def _behind(self) -> set[str]:
         due = [
-            n for n in self.lineage.layers if self.is_due(n) or self.incident(n, Trouble.FAILURE)
+            n
+            for n in self.lineage.layers
+            if self.is_due(n) or self.incident(n, IncidentKind.FAILURE)
         ]
         return set(due)
 
     def state(self, layer: str) -> State:
         if layer in self.frozen:
             return self.frozen[layer]
-        if self.incident(layer, Trouble.REJECTION):
+        if self.incident(layer, IncidentKind.REJECTION):
             return State.REJECTED
         if layer not in self.books.served:
             return State.NEVER_BUILT

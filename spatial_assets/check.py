@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from checks.verdicts import Verdict
-from resources.deliveries.custody import require_closed, require_inside
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import ReadOptions
 from resources.formats.parts import parts
 from resources.formats.reading import layer_names, open_features
+from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
 from spatial_assets.gate.judging import judge
 from spatial_assets.gate.report import Report

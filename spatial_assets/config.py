@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from checks.extent import Extent
+from checks.geometry.extent import Extent
 from resources.errors import redact
 from spatial_assets.values import parse_crs, parse_duration, parse_encoding, parse_extent
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from checks.candidates import Candidate
+from checks.crs.candidates import Candidate
 from checks.verdicts import metres
 from spatial_assets.gate.report import Report
 

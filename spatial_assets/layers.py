@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from checks.frames import WGS84
+from checks.crs.interpretation import WGS84
 from resources.errors import ConfigError, FrozenLayerError
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD

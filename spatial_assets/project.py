@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from resources.database import parse_url
-from resources.deliveries.addresses import source_at
-from resources.deliveries.source import Source
 from resources.digests import digest
 from resources.errors import ConfigError
 from resources.ledger.books import Books
 from resources.ledger.ledger import Ledger
+from resources.sources.addresses import source_at
+from resources.sources.base import Source
 from resources.store import Store, location
 from sensors.lineage import Lineage
 from sensors.standing import Standing

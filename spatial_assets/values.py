@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from pyproj.exceptions import CRSError
 
-from checks.extent import Extent
-from checks.frames import horizontal, is_placeholder
+from checks.crs.interpretation import horizontal, is_placeholder
+from checks.geometry.extent import Extent
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

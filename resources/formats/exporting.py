@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from checks.frames import WGS84
+from checks.crs.interpretation import WGS84
 from resources import gdal
 from resources.errors import ServiceError
 from resources.formats import geoparquet

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from checks.frames import horizontal
+from checks.crs.interpretation import horizontal
 from resources.errors import DeliveryError
 
 GEOMETRY = "geometry"

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from checks.arrays import Bounds, total_bounds
-from checks.frames import WGS84, horizontal
-from checks.wkb import type_name
+from checks.crs.interpretation import WGS84, horizontal
+from checks.geometry.arrays import Bounds, total_bounds
+from checks.geometry.wkb import type_name
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, Features, free_name
 

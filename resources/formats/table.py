@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.frames import WGS84
+from checks.crs.interpretation import WGS84
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, Features, ReadOptions
 from resources.formats.inference import NO_VALUE, Form, Inference, values_of

@@ -11,15 +11,15 @@ from resources.ledger.books import Books
 from resources.ledger.tables import (
     Arrival,
     Decision,
+    DecisionKind,
     Event,
     Incident,
+    IncidentKind,
     Judgement,
     Outcome,
     Progress,
     Publication,
-    Ruling,
     Table,
-    Trouble,
     Version,
     now,
 )
@@ -77,13 +77,15 @@ class Records:
 
     def standing_recalls(self) -> list[Decision]:
         """Those of any layer that have not been undone, newest first."""
-        rulings = Decision.ruling.in_([Ruling.RECALL, Ruling.REINSTATE])
+        rulings = Decision.ruling.in_([DecisionKind.RECALL, DecisionKind.REINSTATE])
         last = (
             sa.select(sa.func.max(Decision.id))
             .where(rulings)
             .group_by(Decision.layer, Decision.subject)
         )
-        query = sa.select(Decision).where(Decision.id.in_(last), Decision.ruling == Ruling.RECALL)
+        query = sa.select(Decision).where(
+            Decision.id.in_(last), Decision.ruling == DecisionKind.RECALL
+        )
         return list(self.session.scalars(query.order_by(Decision.id.desc())))
 
     def recalled(self) -> frozenset[str]:
@@ -126,7 +128,7 @@ class Records:
             )
         )
 
-    def decisions(self, layer: str, ruling: Ruling, subject: str) -> list[Decision]:
+    def decisions(self, layer: str, ruling: DecisionKind, subject: str) -> list[Decision]:
         """Oldest first."""
         return self.history(
             Decision, layer, Decision.ruling == ruling, Decision.subject == subject
@@ -139,12 +141,12 @@ class Records:
         query = sa.select(Incident).where(Incident.closed_at.is_(None), *conditions)
         return list(self.session.scalars(query.order_by(Incident.id)))
 
-    def open_incident(self, layer: str, kind: Trouble) -> Incident | None:
+    def open_incident(self, layer: str, kind: IncidentKind) -> Incident | None:
         found = self.open_incidents(Incident.layer == layer, Incident.kind == kind)
         return found[0] if found else None
 
-    def report_trouble(
-        self, layer: str, kind: Trouble, cause: str, summary: str, who: str = GATE
+    def report_incident(
+        self, layer: str, kind: IncidentKind, cause: str, summary: str, who: str = GATE
     ) -> Incident:
         """Open an incident, or add to the one of this kind that is open."""
         incident = self.open_incident(layer, kind) or self.add(
@@ -152,7 +154,7 @@ class Records:
         )
         incident.cause, incident.summary = cause, summary
         if (
-            kind is not Trouble.FAILURE
+            kind is not IncidentKind.FAILURE
             or not incident.events
             or incident.events[-1].what != summary
         ):
@@ -162,7 +164,7 @@ class Records:
     def note(self, incident: Incident, what: str, who: str = GATE, **detail: object) -> None:
         incident.events.append(Event(who=who, what=what, detail=detail))
 
-    def close(self, layer: str, kind: Trouble, why: str) -> None:
+    def close(self, layer: str, kind: IncidentKind, why: str) -> None:
         if incident := self.open_incident(layer, kind):
             self.note(incident, f"Closed: {why}.")
             incident.closed_at = now()

@@ -146,7 +146,7 @@ class Publication(Table):
     published_at: Mapped[datetime] = mapped_column(default=now)
 
 
-class Ruling(StrEnum):
+class DecisionKind(StrEnum):
     ACCEPT = "accept"
     REPAIR = "repair"
     RECALL = "recall"
@@ -184,7 +184,7 @@ class Progress(Table):
     """Refreshes begun since one last ended, well or badly. More than one means crashes."""
 
 
-class Trouble(StrEnum):
+class IncidentKind(StrEnum):
     REJECTION = "rejection"
     RECALL = "recall"
     FAILURE = "failure"

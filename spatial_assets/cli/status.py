@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
-from resources.ledger.tables import Incident, Outcome, Trouble, now
+from resources.ledger.tables import Incident, IncidentKind, Outcome, now
 from sensors.plan import overdue
 from sensors.standing import State
 from spatial_assets.advice import next_steps, still_served
@@ -50,9 +50,9 @@ class Status:
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         scope = self.lineage.parents if scope is None else scope
         incidents = [incident for incident in self.books.incidents if incident.layer in scope]
-        if any(i.kind == Trouble.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
+        if any(i.kind == IncidentKind.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
             return Exit.UNUSABLE
-        rejected = any(incident.kind == Trouble.REJECTION for incident in incidents)
+        rejected = any(incident.kind == IncidentKind.REJECTION for incident in incidents)
         return (
             Exit.REJECTED
             if rejected or any(name in scope for name in self.standing.frozen)
@@ -77,7 +77,7 @@ class Status:
         return {"layers": layers, "incidents": incidents}
 
     def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
-        if incident.kind != Trouble.RECALL:
+        if incident.kind != IncidentKind.RECALL:
             return {}
         sweeps = {
             k: v for event in incident.events for k, v in event.detail.get("sweep", {}).items()
@@ -126,13 +126,13 @@ class Status:
 
     def print_incident(self, incident: Incident) -> None:
         name = incident.layer
-        if incident.kind == Trouble.RECALL:
+        if incident.kind == IncidentKind.RECALL:
             self._print_recall(incident)
             return
-        is_error = incident.kind == Trouble.FAILURE or incident.cause == Outcome.UNREADABLE
+        is_error = incident.kind == IncidentKind.FAILURE or incident.cause == Outcome.UNREADABLE
         heading = "error" if is_error else f"rejected ({incident.cause})"
         say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
-        if incident.kind == Trouble.FAILURE:
+        if incident.kind == IncidentKind.FAILURE:
             return
         say(still_served(self.books.served.get(name), frozen=name in self.standing.frozen))
         with self.project.ledger.read() as records:
@@ -144,7 +144,7 @@ class Status:
             return
         report = Report.from_dict(judged.report) if judged.report else None
         ambiguous = judged.outcome == Outcome.REJECTED and self.standing.incident(
-            name, Trouble.RECALL
+            name, IncidentKind.RECALL
         )
         for line in next_steps(name, self.project.layer(name), report):
             say(command_line(line + " --only delivery" * bool(ambiguous and " accept " in line)))
@@ -169,7 +169,7 @@ class Status:
         else:
             say("It stays frozen until its definition or an input changes.")
         if name in standing.frozen:
-            only = " --only recall" * bool(standing.incident(name, Trouble.REJECTION))
+            only = " --only recall" * bool(standing.incident(name, IncidentKind.REJECTION))
             say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}{only}"))
 
     def _is_ready(self, name: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from checks.wkb import Shapes
+from checks.geometry.wkb import Shapes
 from spatial_assets.config import Join
 from spatial_assets.derive.pairing import Pairing, Pairs
 

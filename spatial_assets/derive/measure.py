@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from checks.arrays import Floats
-from checks.frames import WGS84
-from checks.wkb import HOLE, SHELL, Shapes
+from checks.crs.interpretation import WGS84
+from checks.geometry.arrays import Floats
+from checks.geometry.wkb import HOLE, SHELL, Shapes
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY, Features
 from spatial_assets.derive.geodesy import GEOD, Edges

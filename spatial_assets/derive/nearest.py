@@ -13,9 +13,9 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from checks.arrays import Floats, Indices
-from checks.extent import EARTH_RADIUS_M
-from checks.wkb import Shapes
+from checks.geometry.arrays import Floats, Indices
+from checks.geometry.extent import EARTH_RADIUS_M
+from checks.geometry.wkb import Shapes
 from spatial_assets.config import Nearest
 from spatial_assets.derive.geodesy import GEOD, Edges, from_space, to_space
 from spatial_assets.derive.pairing import Pairing, Pairs

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from checks.arrays import Indices
-from checks.frames import WGS84
-from checks.wkb import Shapes
+from checks.crs.interpretation import WGS84
+from checks.geometry.arrays import Indices
+from checks.geometry.wkb import Shapes
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.config import Pair

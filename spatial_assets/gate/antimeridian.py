@@ -3,9 +3,9 @@
 import numpy as np
 import shapely
 
-from checks.arrays import Floats, Indices, Points
-from checks.frames import ROUNDING
-from checks.wkb import Shapes
+from checks.crs.interpretation import ROUNDING
+from checks.geometry.arrays import Floats, Indices, Points
+from checks.geometry.wkb import Shapes
 from spatial_assets.gate import ordinates
 from spatial_assets.gate.ordinates import Geometry
 

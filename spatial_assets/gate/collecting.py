@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.arrays import Bounds, Mask, total_bounds
 from checks.completeness import Tally
-from checks.extent import Extent, hemispheres
-from checks.footprint import to_marks
-from checks.frames import Frame
+from checks.crs.footprint import to_marks
+from checks.crs.interpretation import Interpretation
+from checks.crs.survey import Flag, Survey
+from checks.geometry.arrays import Bounds, Mask, total_bounds
+from checks.geometry.extent import Extent, hemispheres
+from checks.geometry.validity import Flaw
+from checks.geometry.wkb import Shapes
 from checks.schema import Column
-from checks.survey import Flag, Survey
-from checks.validity import Flaw
-from checks.wkb import Shapes
 from resources.formats.features import Features
 from spatial_assets import progress
 from spatial_assets.gate import footprints
-from spatial_assets.gate.placing import Placed
+from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import Sample, sketch
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
@@ -34,16 +34,16 @@ MOST_EXAMPLES = 20
 class Correction:
     """A person's word on how some rows are really to be read."""
 
-    frame: Frame
+    interpretation: Interpretation
     rows: Mask
 
 
 @dataclass(frozen=True)
 class Handling:
-    frame: Frame | None
+    interpretation: Interpretation | None
     corrections: Sequence[Correction] = ()
     expected: Extent | None = None
-    mend: bool = False
+    make_valid: bool = False
     set_aside: Mask | None = None
     write: bool = True
 
@@ -55,7 +55,7 @@ class Pass:
     columns: list[Column]
     types: set[int]
     flaws: list[Flaw]
-    """The first few that remain. `FLAWS` lists them all, and the mended ones."""
+    """The first few that remain. `FLAWS` lists them all, and those made valid."""
     had_curves: bool
 
 
@@ -64,7 +64,7 @@ class Chunk:
     first_row: int
     attributes: list[pa.Array]
     delivered: Shapes
-    placed: Placed
+    placed: Reprojected
     had_curves: bool
 
 
@@ -117,7 +117,7 @@ class Collector:
         self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
         self._had_curves |= chunk.had_curves
         for flaw in sorted(placed.flaws, key=lambda flaw: flaw.row):
-            repaired = bool(placed.flags[flaw.row] & Flag.MENDED)
+            repaired = bool(placed.flags[flaw.row] & Flag.MADE_VALID)
             self._flaw_log.writerow(
                 [chunk.first_row + flaw.row + 1, repaired, flaw.reason, *flaw.location]
             )
@@ -148,7 +148,7 @@ class Collector:
         outlines = shapely.geometrycollections(sketch(placed.geometries()))
         (self._folder / footprints.SKETCH).write_bytes(shapely.to_wkb(outlines))
         survey = Survey(
-            frame=self._handling.frame,
+            interpretation=self._handling.interpretation,
             flags=footprints.mapped(self._paths[3], "u2"),
             firsts=footprints.mapped(self._paths[2], "f8").reshape(-1, 2).T,
             footprint=footprints.load(self._folder, Extent.around(self._cover)),

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from checks.arrays import Floats, Indices, Points
-from checks.extent import offsets_m
-from checks.frames import Frame
-from checks.wkb import Shapes
+from checks.crs.interpretation import Interpretation
+from checks.geometry.arrays import Floats, Indices, Points
+from checks.geometry.extent import offsets_m
+from checks.geometry.wkb import Shapes
 
 # An edge keeps its two vertices, as in any GIS, unless that misplaces it by more than a datum
 # shift's own error. One that is densified follows its curve twenty times as closely.
@@ -19,7 +19,11 @@ MOST_HALVINGS = 14
 
 
 def subdivisions(
-    shapes: Shapes, frame: Frame, points: Points, placed: Points, tolerance_m: float
+    shapes: Shapes,
+    interpretation: Interpretation,
+    points: Points,
+    placed: Points,
+    tolerance_m: float,
 ) -> tuple[Indices, Floats]:
     """The edges to add vertices to, and how far along. Neighbours get the same ones."""
     step = np.abs(np.diff(placed)).max(axis=0, initial=0)
@@ -28,7 +32,9 @@ def subdivisions(
     along, a, b = np.full(len(edges), 0.5), placed[:, edges], placed[:, edges + 1]
     found = [(edges[:0], along[:0])]
     for depth in range(MOST_HALVINGS):
-        middle = frame.place(points[:, edges] * (1 - along) + points[:, edges + 1] * along)
+        middle = interpretation.to_lonlat(
+            points[:, edges] * (1 - along) + points[:, edges + 1] * along
+        )
         with np.errstate(invalid="ignore"):
             split = _strays(a, middle, b, tolerance_m / (REFINEMENT if depth else 1))
         edges, along = edges[split], along[split]

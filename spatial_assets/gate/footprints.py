@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks.extent import Extent
-from checks.footprint import Footprint, differences
+from checks.crs.footprint import Footprint, differences
+from checks.geometry.extent import Extent
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from pyproj.exceptions import CRSError
 
 from checks.completeness import judge_completeness
-from checks.declaration import Declaration, read_declaration, same_crs
-from checks.diagnosis import diagnose
-from checks.explanation import explain
-from checks.findings import Cause, Diagnosis, Expectation
-from checks.frames import Frame
+from checks.crs.declaration import Declaration, read_declaration, same_crs
+from checks.crs.diagnosis import diagnose
+from checks.crs.explanation import explain
+from checks.crs.interpretation import Interpretation
+from checks.crs.misplacements import Cause, Diagnosis, Expectation
+from checks.crs.survey import Flag
+from checks.geometry.validity import judge_validity
 from checks.schema import judge_schema
-from checks.survey import Flag
-from checks.validity import judge_validity
 from checks.verdicts import Result, Verdict
 from resources.errors import DeliveryError
 from resources.formats.features import Features
@@ -31,9 +31,11 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
             declaration, corrections, overridden = _reading(features, rules)
         except CRSError as error:
             raise DeliveryError(f"Its CRS cannot be parsed: {error}") from None
-        handling = Handling(declaration.frame, corrections, rules.extent, rules.mend, write=write)
+        handling = Handling(
+            declaration.interpretation, corrections, rules.extent, rules.make_valid, write=write
+        )
         seen = stream(features, handling, folder)
-    baseline, frame = rules.baseline, declaration.frame
+    baseline, interpretation = rules.baseline, declaration.interpretation
     known = (baseline and baseline.report.read_as, rules.crs, overridden and features.crs)
     expectation = Expectation(
         rules.extent,
@@ -45,7 +47,11 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
     diagnosis = diagnose(seen.survey, declaration, expectation)
     judged = Judged(Report([], seen.tally), seen, diagnosis, corrections)
     position = explain(diagnosis, seen.survey, declaration)
-    if overridden and frame and _override_is_spent(diagnosis, features.crs or "", frame):
+    if (
+        overridden
+        and interpretation
+        and _override_is_spent(diagnosis, features.crs or "", interpretation)
+    ):
         advice = (
             " The publisher seems to have mended the export: remove `override` from layers.yaml."
         )
@@ -53,9 +59,9 @@ def judge(open_features: Opener, rules: Rules, folder: Path, *, write: bool = Tr
     validity = judge_validity(
         features=seen.tally.read,
         failures=seen.survey.count(Flag.INVALID),
-        repaired=seen.survey.count(Flag.MENDED),
+        repaired=seen.survey.count(Flag.MADE_VALID),
         examples=seen.flaws,
-        mending=rules.mend,
+        making_valid=rules.make_valid,
     )
 
     kept, offenders = seen, judged.offenders
@@ -93,19 +99,22 @@ def _reading(features: Features, rules: Rules) -> tuple[Declaration, list[Correc
         declaration = Declaration(rules.override[1])
     corrections: list[Correction] = []
     for repair in rules.repairs:
-        if crs := repair.crs or (declaration.frame and declaration.frame.crs):
-            frame = Frame(crs, repair.swap_axes, repair.wrap)
+        if crs := repair.crs or (declaration.interpretation and declaration.interpretation.crs):
+            interpretation = Interpretation(crs, repair.swap_axes, repair.wrap)
             if repair.rows is None:
-                declaration, corrections = Declaration(frame), []
+                declaration, corrections = Declaration(interpretation), []
             else:
-                corrections.append(Correction(frame, repair.rows))
+                corrections.append(Correction(interpretation, repair.rows))
     return declaration, corrections, overridden
 
 
-def _override_is_spent(diagnosis: Diagnosis, declared: str, frame: Frame) -> bool:
+def _override_is_spent(diagnosis: Diagnosis, declared: str, interpretation: Interpretation) -> bool:
     best = diagnosis.candidates[0] if diagnosis.candidates else None
     return bool(
-        best and not best.swap_axes and same_crs(best.crs, declared) and frame != Frame(declared)
+        best
+        and not best.swap_axes
+        and same_crs(best.crs, declared)
+        and interpretation != Interpretation(declared)
     )
 
 

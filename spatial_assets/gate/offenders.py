@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from checks.frames import is_placeholder
-from checks.validity import Flaw
+from checks.crs.interpretation import is_placeholder
+from checks.geometry.validity import Flaw
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.gate.rules import Judged, Opener

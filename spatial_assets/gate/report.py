@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any
 
-from checks.candidates import Candidate
 from checks.completeness import Tally
-from checks.datum import Transformation
-from checks.extent import Extent
+from checks.crs.candidates import Candidate
+from checks.crs.datum import Transformation
+from checks.geometry.extent import Extent
 from checks.schema import Column
 from checks.verdicts import Check, Result, Verdict
 

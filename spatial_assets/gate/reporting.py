@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from checks import datum
-from checks.arrays import Mask
+from checks.crs import datum
+from checks.crs.explanation import is_conclusive
+from checks.crs.interpretation import Interpretation, is_placeholder, label
+from checks.crs.survey import Flag
 from checks.derivation import typical_size_m
-from checks.explanation import is_conclusive
-from checks.frames import Frame, is_placeholder, label
-from checks.survey import Flag
+from checks.geometry.arrays import Mask
+from checks.geometry.wkb import type_name
 from checks.verdicts import Check, Result, counted
-from checks.wkb import type_name
 from resources.formats.features import Features
 from spatial_assets.gate.collecting import Pass
 from spatial_assets.gate.report import MOST_LISTED_ROWS, Report
@@ -22,14 +22,17 @@ def _numbered(rows: Mask) -> list[int]:
 
 def report_on(checks: list[Result], judged: Judged, kept: Pass, features: Features) -> Report:
     survey, diagnosis, declared = judged.seen.survey, judged.diagnosis, features.crs
-    frame, first = survey.frame, diagnosis.findings[0] if diagnosis.findings else None
+    interpretation, first = (
+        survey.interpretation,
+        diagnosis.findings[0] if diagnosis.findings else None,
+    )
     footprint = kept.survey.footprint
     transformation = None
-    if frame and footprint.extent:
+    if interpretation and footprint.extent:
         sound = survey.sample_rows[~judged.misplaced[survey.sample_rows]]
         probes = sound if len(sound) else survey.sample_rows
         transformation = datum.transformation(
-            frame, np.asarray(survey.firsts[:, probes]), footprint.extent
+            interpretation, np.asarray(survey.firsts[:, probes]), footprint.extent
         )
     west, south, east, north = survey.bounds[:, 0].tolist()
     return Report(
@@ -37,7 +40,7 @@ def report_on(checks: list[Result], judged: Judged, kept: Pass, features: Featur
         kept.tally,
         verdict=diagnosis.verdict,
         declared_crs=label(declared) if declared and not is_placeholder(declared) else None,
-        read_as=label(frame.crs) if frame else None,
+        read_as=label(interpretation.crs) if interpretation else None,
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=footprint.extent,
         offending=diagnosis.offending,
@@ -49,8 +52,8 @@ def report_on(checks: list[Result], judged: Judged, kept: Pass, features: Featur
         candidates=diagnosis.candidates,
         conclusive=bool(first and is_conclusive(first, survey)),
         invalid=survey.count(Flag.INVALID),
-        repaired=kept.survey.count(Flag.MENDED),
-        repaired_rows=_numbered(kept.survey.flagged(Flag.MENDED)),
+        repaired=kept.survey.count(Flag.MADE_VALID),
+        repaired_rows=_numbered(kept.survey.flagged(Flag.MADE_VALID)),
         columns=kept.columns,
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
@@ -61,8 +64,8 @@ def report_on(checks: list[Result], judged: Judged, kept: Pass, features: Featur
 
 
 def _notes(judged: Judged, kept: Pass, features: Features) -> list[str]:
-    notes, frame = list(features.notes), kept.survey.frame
-    if frame and features.assumed and frame == Frame(features.crs or ""):
+    notes, interpretation = list(features.notes), kept.survey.interpretation
+    if interpretation and features.assumed and interpretation == Interpretation(features.crs or ""):
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
     if kept.had_curves:
         notes.append("Curves were linearised in the source CRS.")
@@ -73,7 +76,7 @@ def _notes(judged: Judged, kept: Pass, features: Features) -> list[str]:
         if count := kept.survey.count(flag):
             notes.append(f"{counted(count)} {what}.")
     notes += [
-        f"{counted(int(c.rows.sum()), 'row')} repaired as {label(c.frame.crs)}."
+        f"{counted(int(c.rows.sum()), 'row')} repaired as {label(c.interpretation.crs)}."
         for c in judged.corrections
     ]
     return notes

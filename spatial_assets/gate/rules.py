@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from checks.arrays import Mask
-from checks.extent import Extent
-from checks.findings import Diagnosis
-from checks.footprint import Footprint
-from checks.frames import Frame
-from checks.survey import Flag
+from checks.crs.footprint import Footprint
+from checks.crs.interpretation import Interpretation
+from checks.crs.misplacements import Diagnosis
+from checks.crs.survey import Flag
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
 from resources.formats.features import Features
 from spatial_assets.gate.collecting import Correction, Pass
 from spatial_assets.gate.report import Report
@@ -40,11 +40,11 @@ class Repair:
 class Rules:
     crs: str | None = None
     extent: Extent | None = None
-    mend: bool = False
+    make_valid: bool = False
     quarantine_up_to: float = 0
     allow_empty: bool = False
     max_loss: float = 0.5
-    override: tuple[str, Frame] | None = None
+    override: tuple[str, Interpretation] | None = None
     """A label, and what it really stands for."""
     repairs: Sequence[Repair] = ()
     accepted: bool = False

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.arrays import Geometries, Indices
-from checks.wkb import Shapes
+from checks.geometry.arrays import Geometries, Indices
+from checks.geometry.wkb import Shapes
 
 MOST_FEATURES = 3000
 MOST_BYTES = 4 * 2**20

@@ -3,13 +3,13 @@
 import numpy as np
 import shapely
 
-from checks.arrays import Geometries, Mask, Points, as_bounds
-from checks.extent import Extent, distances_m, shifted
-from checks.frames import Frame, label
-from checks.survey import Survey
-from checks.wkb import Shapes
+from checks.crs.interpretation import Interpretation, label
+from checks.crs.survey import Survey
+from checks.geometry.arrays import Geometries, Mask, Points, as_bounds
+from checks.geometry.extent import Extent, distances_m, shifted
+from checks.geometry.wkb import Shapes
 from spatial_assets.gate.maps import Overlay, View, draw
-from spatial_assets.gate.placing import place
+from spatial_assets.gate.reprojection import reproject
 from spatial_assets.gate.rules import Baseline, Judged
 from spatial_assets.gate.sampling import sketch
 
@@ -33,18 +33,20 @@ def verdict_map(judged: Judged, baseline: Baseline | None) -> bytes:
     overlays = []
     if baseline and baseline.footprint:
         overlays.append(Overlay("The last good version", GREY, baseline.footprint.sketch, 3))
-    if survey.frame and (rest := survey.located & ~misplaced).any():
-        overlays.append(Overlay("Rows that passed", BLUE, _drawn(survey, rest, survey.frame)))
-    landed = _drawn(survey, misplaced, survey.frame)
+    if survey.interpretation and (rest := survey.located & ~misplaced).any():
+        overlays.append(
+            Overlay("Rows that passed", BLUE, _drawn(survey, rest, survey.interpretation))
+        )
+    landed = _drawn(survey, misplaced, survey.interpretation)
     caption = (
         f"Offending rows, read as {report.read_as}"
-        if survey.frame
+        if survey.interpretation
         else "Offending rows, as declared"
     )
     wrong = Overlay(caption if len(landed) else f"{caption}: nowhere on Earth", RED, landed)
     best = (
-        report.candidates[0].frame
-        if report.conclusive and report.candidates[0].frame != survey.frame
+        report.candidates[0].interpretation
+        if report.conclusive and report.candidates[0].interpretation != survey.interpretation
         else None
     )
     right = (
@@ -62,20 +64,22 @@ def verdict_map(judged: Judged, baseline: Baseline | None) -> bytes:
     views = [View("Overview", everything)]
     if home and home.diagonal_m < everything.diagonal_m / 3:
         views.append(View("Where the layer belongs", home))
-    elif best and survey.frame and len(landed):
+    elif best and survey.interpretation and len(landed):
         point = survey.probes(misplaced, 1)
-        moved = float(distances_m(best.place(point), survey.frame.place(point))[0])
+        moved = float(distances_m(best.to_lonlat(point), survey.interpretation.to_lonlat(point))[0])
         if moved < everything.diagonal_m / 20:
-            views.append(View("Close up", _near(best.place(point), 5 * moved)))
+            views.append(View("Close up", _near(best.to_lonlat(point), 5 * moved)))
     return draw(views, [*overlays, wrong, *right])
 
 
-def _drawn(survey: Survey, rows: Mask, frame: Frame | None) -> Geometries:
+def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) -> Geometries:
     """The sampled features among these rows, or else a point for each."""
     sampled = survey.sample[rows[survey.sample_rows]]
     if len(sampled) < min(rows.sum(), 50):
         sampled = shapely.points(survey.probes(rows, 1000).T)
-    return sketch(place(Shapes.of(sampled), frame, None, mend=False).shapes.geometries())
+    return sketch(
+        reproject(Shapes.of(sampled), interpretation, None, make_valid=False).shapes.geometries()
+    )
 
 
 def _around(overlays: list[Overlay]) -> Extent | None:

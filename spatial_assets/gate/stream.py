@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.frames import Frame
-from checks.wkb import NotPlainError, Shapes
+from checks.crs.interpretation import Interpretation
+from checks.geometry.wkb import NotPlainError, Shapes
 from resources import limits
 from resources.errors import DeliveryError
 from resources.formats.features import Features
 from spatial_assets.gate.collecting import Chunk, Collector, Handling, Pass
-from spatial_assets.gate.placing import Placed, nulls, place
+from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
 
 # A chunk's arrays should stay in the processor's cache.
 CHUNK_BYTES = 2 * 2**20
@@ -90,19 +90,26 @@ def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> Chunk
         rows = np.flatnonzero(handling.set_aside[window])
         shapes = shapes.replaced(rows, nulls(len(rows)))
 
-    def placed_in(frame: Frame | None, part: Shapes) -> Placed:
-        return place(part, frame, handling.expected, mend=handling.mend)
+    def placed_in(interpretation: Interpretation | None, part: Shapes) -> Reprojected:
+        return reproject(part, interpretation, handling.expected, make_valid=handling.make_valid)
 
     if not handling.corrections:
         return Chunk(
-            first_row, batch.columns[:-1], shapes, placed_in(handling.frame, shapes), had_curves
+            first_row,
+            batch.columns[:-1],
+            shapes,
+            placed_in(handling.interpretation, shapes),
+            had_curves,
         )
-    frames = [handling.frame, *(correction.frame for correction in handling.corrections)]
+    interpretations = [
+        handling.interpretation,
+        *(correction.interpretation for correction in handling.corrections),
+    ]
     chosen = np.zeros(len(batch), int)
     for number, correction in enumerate(handling.corrections, 1):
         chosen[np.flatnonzero(correction.rows[window])] = number
     placed = placed_in(None, nulls(len(batch)))
     for number in np.unique(chosen):
         rows = np.flatnonzero(chosen == number)
-        placed = placed.merged(rows, placed_in(frames[number], shapes.take(rows)))
+        placed = placed.merged(rows, placed_in(interpretations[number], shapes.take(rows)))
     return Chunk(first_row, batch.columns[:-1], shapes, placed, had_curves)

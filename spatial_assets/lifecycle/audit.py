@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
+from checks.crs.interpretation import label
 from checks.derivation import judge_match_rate
-from checks.frames import label
 from checks.verdicts import Check, Result, Verdict
 from resources.digests import digest
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from resources.ledger.records import GATE
-from resources.ledger.tables import Judgement, Outcome, Ruling, Version
+from resources.ledger.tables import DecisionKind, Judgement, Outcome, Version
 from spatial_assets.config import FeatureLayer, MatchingLayer, SourceLayer
 from spatial_assets.gate.report import Report
 from spatial_assets.lifecycle import incidents
@@ -79,7 +79,9 @@ def _delivery_again(step: Step, layer: SourceLayer, version: Version) -> Trial:
 
 def _artifact_again(step: Step, layer: FeatureLayer, version: Version) -> Trial:
     with step.ledger.read() as records:
-        accepted = bool(records.decisions(step.name, Ruling.ACCEPT, f"build {version.reading}"))
+        accepted = bool(
+            records.decisions(step.name, DecisionKind.ACCEPT, f"build {version.reading}")
+        )
     opener = partial(open_features, step.fetch(version.artifact), ReadOptions(), step.scratch)
     # Whether it may be empty depends on its inputs, and was settled when it was built.
     rules = replace(

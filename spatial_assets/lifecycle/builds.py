@@ -7,7 +7,7 @@ from checks.derivation import judge_match_rate, judge_size
 from checks.verdicts import Check, Result
 from resources.digests import digest
 from resources.errors import FrozenLayerError
-from resources.ledger.tables import Ruling, Version
+from resources.ledger.tables import DecisionKind, Version
 from sensors.standing import Standing
 from spatial_assets.config import FeatureLayer, Layer, MatchingLayer, PythonLayer, TilesLayer
 from spatial_assets.derive.operations import operation_of
@@ -29,7 +29,7 @@ def update_derived(step: Step, layer: Layer) -> None:
     keys = [version.key for version in inputs]
     reading = digest(layer.model_dump_json(include=_SHAPING, exclude_defaults=True), code, keys)
     with step.ledger.read() as records:
-        accepted = bool(records.decisions(step.name, Ruling.ACCEPT, f"build {reading}"))
+        accepted = bool(records.decisions(step.name, DecisionKind.ACCEPT, f"build {reading}"))
         clean = next(
             (v for v in records.versions(step.name) if not standing.books.is_tainted(v)), None
         )

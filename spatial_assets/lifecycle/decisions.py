@@ -6,7 +6,7 @@ from checks.verdicts import counted
 from resources.errors import ConfigError
 from resources.ledger.books import Books
 from resources.ledger.records import Records
-from resources.ledger.tables import Decision, Judgement, Outcome, Ruling, Trouble
+from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Judgement, Outcome
 from spatial_assets.gate.report import Report
 from spatial_assets.lifecycle import incidents
 from spatial_assets.project import Project
@@ -52,7 +52,7 @@ def accept(
         refused = (
             judged if judged and judged.outcome in (Outcome.REJECTED, Outcome.UNREADABLE) else None
         )
-        if refused and only is None and records.open_incident(name, Trouble.RECALL):
+        if refused and only is None and records.open_incident(name, IncidentKind.RECALL):
             raise ConfigError(
                 f"{name} has both a rejected delivery and a recall. Say which to accept, with "
                 "`--only delivery` or `--only recall`."
@@ -86,7 +86,7 @@ def _vouch(records: Records, judged: Judgement, who: str, why: str) -> None:
         f"arrival {judged.arrival_id}" if judged.arrival_id else f"build {judged.terms.split()[0]}"
     )
     records.add(
-        Decision(layer=judged.layer, ruling=Ruling.ACCEPT, subject=subject, who=who, why=why)
+        Decision(layer=judged.layer, ruling=DecisionKind.ACCEPT, subject=subject, who=who, why=why)
     )
 
 

@@ -5,9 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
-from resources.deliveries.source import Sighting, Snapshot
 from resources.errors import SpatialAssetsError
 from resources.ledger.locks import BusyError
+from resources.sources.base import Snapshot, SourceStamp
 from spatial_assets.project import Project
 
 # No layer can have this name, so it serves for a lock and a scratch folder.
@@ -29,10 +29,10 @@ def head_start(project: Project, layers: Sequence[str]) -> Iterator[None]:
         yield
 
 
-def taken_ahead(layer: str, sighting: Sighting) -> Snapshot | None:
+def taken_ahead(layer: str, sighting: SourceStamp) -> Snapshot | None:
     """Only if it is of the very delivery that the holder of the layer's lock has just seen."""
     if under_way := (_under_way.get() or {}).pop(layer, None):
         with suppress(SpatialAssetsError):  # the step's own attempt will say what is wrong
             snapshot = under_way.result()
-            return snapshot if snapshot.sighting.fingerprint == sighting.fingerprint else None
+            return snapshot if snapshot.stamp.fingerprint == sighting.fingerprint else None
     return None

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.domain import outside_degrees
+from checks.crs.domain import outside_degrees
 from checks.verdicts import counted
 from resources.errors import ServiceError
 from resources.ledger.records import GATE, Records
-from resources.ledger.tables import Decision, Ruling, Trouble, Version, now
+from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Version, now
 from resources.store import storage_failures
 from spatial_assets.project import Project
 
@@ -39,14 +39,14 @@ def recall(
         if not bad:
             return []
         summary = f"Recalled {name} {', '.join(bad)}" + (f": {why}." if why else ".")
-        incident = records.report_trouble(name, Trouble.RECALL, "recalled", summary, who)
+        incident = records.report_incident(name, IncidentKind.RECALL, "recalled", summary, who)
         # The time ties together the versions of one recall, for undoing it.
         detail = {"incident": incident.id, "at": now().isoformat(), "superseded": superseded}
         for version in bad:
             records.add(
                 Decision(
                     layer=name,
-                    ruling=Ruling.RECALL,
+                    ruling=DecisionKind.RECALL,
                     subject=version,
                     detail=detail,
                     who=who,
@@ -59,11 +59,13 @@ def recall(
 
 
 def reinstate(records: Records, name: str, version: str, who: str, why: str) -> None:
-    records.add(Decision(layer=name, ruling=Ruling.REINSTATE, subject=version, who=who, why=why))
+    records.add(
+        Decision(layer=name, ruling=DecisionKind.REINSTATE, subject=version, who=who, why=why)
+    )
 
 
 def note_decision(records: Records, name: str, what: str, who: str, why: str) -> None:
-    for kind in (Trouble.REJECTION, Trouble.RECALL):
+    for kind in (IncidentKind.REJECTION, IncidentKind.RECALL):
         if incident := records.open_incident(name, kind):
             records.note(incident, what[0].upper() + what[1:] + (f": {why}." if why else "."), who)
 
@@ -84,7 +86,7 @@ def _sweep(project: Project, name: str) -> None:
         served = standing.books.served.get(layer)
         findings[layer] = _finding(project, served, clean) if served else "never built"
     with project.ledger.write() as records:
-        if below and (incident := records.open_incident(name, Trouble.RECALL)):
+        if below and (incident := records.open_incident(name, IncidentKind.RECALL)):
             listed = ", ".join(f"{layer} ({standing.frozen[layer]})" for layer in below)
             records.note(incident, f"Froze {listed}.", GATE, sweep=findings)
 
@@ -111,15 +113,15 @@ def _finding(project: Project, version: Version, clean: Version | None) -> str:
 def settle(project: Project, mended: str | None = None, what: str = "") -> None:
     """Close each recall with nothing frozen left below it. `mended` has just been unfrozen."""
     with project.ledger.read() as records:
-        if not any(incident.kind == Trouble.RECALL for incident in records.open_incidents()):
+        if not any(incident.kind == IncidentKind.RECALL for incident in records.open_incidents()):
             return
     with project.ledger.write() as records:
         standing = project.standing(books=records.books(project.lineage.layers))
         for incident in standing.books.incidents:
-            if incident.kind != Trouble.RECALL:
+            if incident.kind != IncidentKind.RECALL:
                 continue
             reach = {incident.layer} | project.lineage.below([incident.layer])
             if mended in reach:
                 records.note(incident, what)
             if reach.isdisjoint(standing.frozen):
-                records.close(incident.layer, Trouble.RECALL, "nothing is frozen any more")
+                records.close(incident.layer, IncidentKind.RECALL, "nothing is frozen any more")

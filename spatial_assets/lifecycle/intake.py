@@ -1,24 +1,24 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
-from resources.deliveries.source import MISSING, Sighting, Snapshot
 from resources.errors import DeliveryError
 from resources.ledger.tables import Arrival, now
+from resources.sources.base import MISSING, Snapshot, SourceStamp
 from spatial_assets.lifecycle.head_start import taken_ahead
 from spatial_assets.lifecycle.step import Step
 
 
-def take_in(step: Step) -> Sighting:
+def take_in(step: Step) -> SourceStamp:
     source, books = step.project.sources[step.name], step.ledger.books([step.name])
     latest, known = books.arrived.get(step.name), books.progress[step.name].fingerprint
     try:
-        sighting = source.look()
+        sighting = source.stamp()
         if latest and sighting.has_content_of(known) and step.store.holds(latest.folder):
             arrival = latest
         else:
             snapshot = taken_ahead(step.name, sighting) or source.snapshot(
                 step.scratch / "snapshot"
             )
-            arrival, sighting = _archived(step, snapshot), snapshot.sighting
+            arrival, sighting = _archived(step, snapshot), snapshot.stamp
     except DeliveryError:
         with step.ledger.write() as records:
             records.progress(step.name).fingerprint = MISSING

@@ -1,7 +1,7 @@
 """Remove old versions, and whatever a crash left half-written."""
 
 from resources.ledger.records import Records
-from resources.ledger.tables import Arrival, Judgement, Outcome, Trouble
+from resources.ledger.tables import Arrival, IncidentKind, Judgement, Outcome
 from spatial_assets.lifecycle.step import Step
 
 
@@ -11,7 +11,8 @@ def prune(step: Step) -> None:
     with step.ledger.write() as records:
         books = step.standing(records).books
         if any(
-            i.kind == Trouble.RECALL or (i.layer, i.kind) == (step.name, Trouble.REJECTION)
+            i.kind == IncidentKind.RECALL
+            or (i.layer, i.kind) == (step.name, IncidentKind.REJECTION)
             for i in books.incidents
         ):
             return

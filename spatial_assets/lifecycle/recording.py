@@ -1,10 +1,10 @@
 """Enter a trial in the ledger: as a new published version, or in quarantine."""
 
-from checks.frames import label
+from checks.crs.interpretation import label
 from checks.verdicts import Check, Verdict
 from resources.errors import FrozenLayerError
 from resources.ledger.records import Records
-from resources.ledger.tables import Judgement, Outcome, Publication, Trouble, Version, now
+from resources.ledger.tables import IncidentKind, Judgement, Outcome, Publication, Version, now
 from spatial_assets.gate.scenes import verdict_map
 from spatial_assets.lifecycle.quarantine import put_in_quarantine, with_offenders
 from spatial_assets.lifecycle.step import Step
@@ -70,7 +70,7 @@ def record_unreadable(step: Step, case: Case, message: str) -> None:
     row.quarantine = put_in_quarantine(step, case, None)
     with step.ledger.write() as records:
         records.add(row)
-        records.report_trouble(step.name, Trouble.REJECTION, Outcome.UNREADABLE, message)
+        records.report_incident(step.name, IncidentKind.REJECTION, Outcome.UNREADABLE, message)
 
 
 def record(step: Step, case: Case, trial: Trial) -> None:
@@ -86,7 +86,7 @@ def record(step: Step, case: Case, trial: Trial) -> None:
         row.quarantine = quarantine
         with step.ledger.write() as records:
             _add(records, row)
-            records.report_trouble(step.name, Trouble.REJECTION, row.cause or "", row.message)
+            records.report_incident(step.name, IncidentKind.REJECTION, row.cause or "", row.message)
         return
 
     version = _catalog_entry(step, case, trial)
@@ -120,9 +120,9 @@ def _publish(
             known_bad = served is not None and served.reading == version.reading
         _add(records, entry(step, case, Outcome.RECALLED, message, trial))
         if known_bad:
-            records.close(step.name, Trouble.REJECTION, "the recall covers it")
+            records.close(step.name, IncidentKind.REJECTION, "the recall covers it")
         else:
-            records.report_trouble(step.name, Trouble.REJECTION, Outcome.RECALLED, message)
+            records.report_incident(step.name, IncidentKind.REJECTION, Outcome.RECALLED, message)
         return
     known = records.version(step.name, version.version) or records.add(version)
     known.pruned = False
@@ -131,7 +131,7 @@ def _publish(
     _add(records, row)
     if served is None or served.version != version.version:
         records.add(Publication(layer=step.name, version=version.version))
-    records.close(step.name, Trouble.REJECTION, f"version {version.version} passed the gate")
+    records.close(step.name, IncidentKind.REJECTION, f"version {version.version} passed the gate")
 
 
 def _recalled_twin(step: Step, records: Records, reading: str) -> Version | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
-from resources.ledger.tables import Judgement, Outcome, Trouble, Version
+from resources.ledger.tables import IncidentKind, Judgement, Outcome, Version
 from sensors.standing import Standing
 from spatial_assets.config import Layer, SourceLayer
 from spatial_assets.gate.report import Report
@@ -105,7 +105,7 @@ def _refresh(step: Step) -> Refreshed:
         progress = records.progress(step.name)
         progress.terms, progress.attempts = terms, 0
         if unreachable is None:
-            records.close(step.name, Trouble.FAILURE, "a refresh ran to its end")
+            records.close(step.name, IncidentKind.FAILURE, "a refresh ran to its end")
     if unreachable:
         raise unreachable
     return refreshed
@@ -135,13 +135,13 @@ def _record_failure(project: Project, name: str, error: SpatialAssetsError) -> N
     with suppress(SpatialAssetsError), project.ledger.write() as records:
         records.progress(name).attempts = 0
         if not isinstance(error, StillArrivingError):
-            records.report_trouble(name, Trouble.FAILURE, "error", str(error))
+            records.report_incident(name, IncidentKind.FAILURE, "error", str(error))
 
 
 def _summary(step: Step, before: Standing, after: Standing, notes: list[str]) -> Refreshed:
     name, books = step.name, after.books
     served, judged = books.served.get(name), books.judged.get(name)
-    if judged and after.incident(name, Trouble.REJECTION):
+    if judged and after.incident(name, IncidentKind.REJECTION):
         report = _report_of(step, judged) if judged.outcome == Outcome.REJECTED else None
         ending = Ending.FAILED if judged.outcome == Outcome.UNREADABLE else Ending.REJECTED
         return Refreshed(

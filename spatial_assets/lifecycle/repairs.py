@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.extent import distances_m
-from checks.frames import Frame, label
+from checks.crs.interpretation import Interpretation, label
+from checks.geometry.extent import distances_m
 from checks.verdicts import counted, metres
 from resources.errors import ConfigError
-from resources.ledger.tables import Arrival, Decision, Judgement, Outcome, Ruling
+from resources.ledger.tables import Arrival, Decision, DecisionKind, Judgement, Outcome
 from resources.store import storage_failures
 from spatial_assets.config import SourceLayer
 from spatial_assets.gate.report import Report
@@ -61,7 +61,7 @@ def repair(
         detail = {"crs": crs, "swap_axes": swap_axes, "wrap": wrap}
         decision = Decision(
             layer=name,
-            ruling=Ruling.REPAIR,
+            ruling=DecisionKind.REPAIR,
             subject=arrival.source_hash,
             detail=detail,
             rows=rows,
@@ -99,7 +99,7 @@ def repair(
     return f"{name}: {change}.\n{effect}"
 
 
-def _frame(judged: Judgement, earlier: Decision | None) -> Frame | None:
+def _frame(judged: Judgement, earlier: Decision | None) -> Interpretation | None:
     """How the rows have been read until now, if that gave them a place that we can name."""
     report = Report.from_dict(judged.report) if judged.report else None
     if report is None or report.out_of_domain or not report.read_as:
@@ -109,7 +109,7 @@ def _frame(judged: Judgement, earlier: Decision | None) -> Frame | None:
     return (
         None
         if crs.startswith("custom")
-        else Frame(crs, bool(detail.get("swap_axes")), bool(detail.get("wrap")))
+        else Interpretation(crs, bool(detail.get("swap_axes")), bool(detail.get("wrap")))
     )
 
 
@@ -125,14 +125,18 @@ def _change(trial: Trial, decision: Decision, arrival: Arrival) -> str:
     return f"{rows} of {delivery} will be read {', '.join(steps)}"
 
 
-def _effect(trial: Trial, decision: Decision, before: Frame | None) -> str:
+def _effect(trial: Trial, decision: Decision, before: Interpretation | None) -> str:
     assert trial.judged is not None
     report, survey, sentences = trial.report, trial.judged.seen.survey, []
     rows = unpack_rows(decision.rows)[: len(survey)] if decision.rows else survey.located
-    frame = trial.judged.corrections[-1].frame if decision.rows else survey.frame
-    if frame and report.extent and not report.out_of_domain:
+    interpretation = (
+        trial.judged.corrections[-1].interpretation if decision.rows else survey.interpretation
+    )
+    if interpretation and report.extent and not report.out_of_domain:
         if before and (points := survey.probes(rows, 200)).size:
-            moved = float(np.median(distances_m(frame.place(points), before.place(points))))
+            moved = float(
+                np.median(distances_m(interpretation.to_lonlat(points), before.to_lonlat(points)))
+            )
             sentences.append(
                 f"That moves them by {metres(moved)}." if moved else "That moves nothing."
             )

@@ -2,7 +2,7 @@
 
 from resources.digests import digest
 from resources.errors import DeliveryError
-from resources.ledger.tables import Arrival, Judgement, Outcome, Publication, Trouble, Version
+from resources.ledger.tables import Arrival, IncidentKind, Judgement, Outcome, Publication, Version
 from sensors.standing import Standing
 from spatial_assets.config import SourceLayer
 from spatial_assets.lifecycle import incidents
@@ -103,6 +103,6 @@ def _serve_newest_good(step: Step) -> None:
                 continue
             rollback = served.key in books.recalled
             records.add(Publication(layer=step.name, version=version.version, rollback=rollback))
-            if rollback and (incident := records.open_incident(step.name, Trouble.RECALL)):
+            if rollback and (incident := records.open_incident(step.name, IncidentKind.RECALL)):
                 records.note(incident, f"Rolled {step.name} back to version {version.version}.")
         return

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from checks.arrays import Mask
-from checks.extent import Extent
-from checks.footprint import Footprint
-from checks.frames import Frame
+from checks.crs.footprint import Footprint
+from checks.crs.interpretation import Interpretation
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
 from resources.digests import digest
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
-from resources.ledger.tables import Arrival, Decision, Ruling, Version
+from resources.ledger.tables import Arrival, Decision, DecisionKind, Version
 from spatial_assets.config import FeatureLayer, SourceLayer
 from spatial_assets.gate import footprints
 from spatial_assets.gate.judging import judge
@@ -68,8 +68,8 @@ class Rulings:
     @classmethod
     def on(cls, step: Step, arrival: Arrival) -> "Rulings":
         with step.ledger.read() as records:
-            repairs = records.decisions(step.name, Ruling.REPAIR, arrival.source_hash)
-            accepts = records.decisions(step.name, Ruling.ACCEPT, f"arrival {arrival.id}")
+            repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
+            accepts = records.decisions(step.name, DecisionKind.ACCEPT, f"arrival {arrival.id}")
         # What was accepted was the delivery as it then stood, not what a later repair makes of it.
         return cls(
             repairs, bool(accepts) and accepts[-1].id > max((r.id for r in repairs), default=0)
@@ -87,7 +87,7 @@ def unpack_rows(packed: bytes) -> Mask:
 def rules_of(layer: FeatureLayer, *, accepted: bool, baseline: Baseline | None) -> Rules:
     return Rules(
         extent=layer.extent,
-        mend=layer.invalid == "repair",
+        make_valid=layer.invalid == "repair",
         quarantine_up_to=layer.quarantine_up_to,
         allow_empty=layer.allow_empty,
         max_loss=layer.max_loss,
@@ -123,7 +123,10 @@ def try_delivery(
     rules = replace(
         rules_of(layer, accepted=rulings.accepted, baseline=_baseline(step, last)),
         crs=layer.crs,
-        override=(override.declared, Frame(override.actual, override.swap_axes, override.wrap))
+        override=(
+            override.declared,
+            Interpretation(override.actual, override.swap_axes, override.wrap),
+        )
         if override
         else None,
         repairs=[
@@ -135,13 +138,13 @@ def try_delivery(
     trial = trial_of("", opener, rules, step.scratch / "version", write=write)
     assert trial.judged is not None
     # Only what changed the outcome counts: editing `extent` must not launder a recalled version.
-    frame = trial.judged.seen.survey.frame
-    corrections = [(c.frame, pack_rows(c.rows)) for c in trial.judged.corrections]
+    interpretation = trial.judged.seen.survey.interpretation
+    corrections = [(c.interpretation, pack_rows(c.rows)) for c in trial.judged.corrections]
     crs = trial.report.read_as or ""
-    placement = frame and (
-        frame.crs if crs.startswith("custom") else crs,
-        frame.swap_axes,
-        frame.wrap,
+    placement = interpretation and (
+        interpretation.crs if crs.startswith("custom") else crs,
+        interpretation.swap_axes,
+        interpretation.wrap,
     )
     encoding = None if layer.encoding == "utf-8" else layer.encoding
     reading = digest(arrival.source_hash, layer.layer, encoding, placement, corrections)

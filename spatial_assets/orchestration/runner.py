@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from resources.errors import SpatialAssetsError
 from resources.ledger.locks import BusyError
-from resources.ledger.tables import Trouble
+from resources.ledger.tables import IncidentKind
 from resources.store import storage_failures
 from sensors.lineage import Lineage
 from sensors.plan import is_new, overdue, rebuild_plan, sight
@@ -100,7 +100,7 @@ class Runner:
 
     def _needs_retry(self, standing: Standing, name: str) -> bool:
         progress = standing.books.progress.get(name)
-        if standing.incident(name, Trouble.FAILURE) or (progress and progress.attempts):
+        if standing.incident(name, IncidentKind.FAILURE) or (progress and progress.attempts):
             return True
         try:
             return standing.is_usable(name) and lacks_table(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import shapely
 
-from checks.declaration import same_crs
+from checks.crs.declaration import same_crs
 from spatial_assets import check_delivery
 from tests.support.shapes import frame, moved, plots, relabelled, scatter, spliced, swapped
 

@@ -2,8 +2,8 @@ import numpy as np
 import shapely
 from hypothesis import given, settings
 
-from checks import validity
-from checks.wkb import Shapes
+from checks.geometry import validity
+from checks.geometry.wkb import Shapes
 from tests.support.shapes import BOWTIE, any_column
 
 
@@ -41,7 +41,7 @@ def test_a_pentagram_goes_round_its_centre_twice_and_is_invalid():
 def test_mending_keeps_the_dimension_or_gives_up():
     spiked = shapely.Polygon([(0, 0), (1, 0), (1, 1), (2, 2), (1, 1), (0, 1)])
     flat = shapely.Polygon([(0, 0), (1, 1), (2, 2)])
-    bowtie, square, nothing = validity.mended(np.array([BOWTIE, spiked, flat]))
+    bowtie, square, nothing = validity.made_valid(np.array([BOWTIE, spiked, flat]))
     assert bowtie.geom_type == "MultiPolygon"
     assert square.equals(shapely.box(0, 0, 1, 1))
     assert nothing is None

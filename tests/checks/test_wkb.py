@@ -5,7 +5,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checks.wkb import NotPlainError, Shapes
+from checks.geometry.wkb import NotPlainError, Shapes
 from tests.support.shapes import SQUARE, any_column
 
 

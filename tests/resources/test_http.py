@@ -6,10 +6,10 @@ from ipaddress import ip_address
 import pytest
 from werkzeug.serving import make_ssl_devcert
 
-from resources.deliveries import http, redirects
-from resources.deliveries.http import HttpSource
-from resources.deliveries.redirects import may_follow
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
+from resources.sources import http, redirects
+from resources.sources.http import HttpSource
+from resources.sources.redirects import may_follow
 from spatial_assets.demo import town
 from tests.support.web import publisher
 
@@ -61,14 +61,14 @@ def test_link_signed_for_get_alone_still_shows_its_etag(web, tmp_path):
         else request.reply(403)
     )
     source = HttpSource(web.origin + "/a.zip")
-    assert source.look().exact
-    assert source.look() == source.snapshot(tmp_path).sighting
+    assert source.stamp().exact
+    assert source.stamp() == source.snapshot(tmp_path).stamp
 
 
 def test_stale_reply_from_a_cache_is_not_taken_for_the_new_file(web, tmp_path):
     web.replies["/a.zip"] = lambda request: request.reply(200, CONTENT, {"ETag": request.command})
     source = HttpSource(web.origin + "/a.zip")
-    assert source.snapshot(tmp_path).sighting != source.look()
+    assert source.snapshot(tmp_path).stamp != source.stamp()
 
 
 def cut_off(request):
@@ -114,7 +114,7 @@ def test_server_too_slow_for_a_look_can_still_deliver(web, tmp_path, monkeypatch
         request.reply(200, CONTENT) if request.command == "GET" else web.closing.wait()
     )
     snapshot = HttpSource(web.origin + "/a.zip").snapshot(tmp_path)
-    assert (snapshot.path.read_bytes(), snapshot.sighting.exact) == (CONTENT, False)
+    assert (snapshot.path.read_bytes(), snapshot.stamp.exact) == (CONTENT, False)
 
 
 def test_dripping_download_is_given_up_on(web, tmp_path, monkeypatch):
@@ -131,7 +131,7 @@ def test_dripping_download_is_given_up_on(web, tmp_path, monkeypatch):
 
 def test_missing_file_is_a_missing_delivery(web):
     with pytest.raises(DeliveryError, match=r"nothing is at http://.*/a\.zip"):
-        HttpSource(web.origin + "/a.zip").look()
+        HttpSource(web.origin + "/a.zip").stamp()
 
 
 @pytest.mark.parametrize(("name", "kept"), [("a.geojson", bytes), ("a.geojson.gz", gzip.compress)])
@@ -165,12 +165,12 @@ def test_https_checks_the_certificate_against_the_hosts_name(tmp_path, monkeypat
         web.offer("/a.zip", CONTENT)
         by_name = HttpSource(f"https://localhost:{web.server_port}/a.zip")
         with pytest.raises(ServiceError, match="TLS certificate"):
-            by_name.look()
+            by_name.stamp()
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", certificate)
         assert by_name.snapshot(tmp_path).path.read_bytes() == CONTENT
         assert web.requests[-1].headers["Host"] == f"localhost:{web.server_port}"
         with pytest.raises(ServiceError, match="TLS certificate"):
-            HttpSource(f"https://127.0.0.1:{web.server_port}/a.zip").look()
+            HttpSource(f"https://127.0.0.1:{web.server_port}/a.zip").stamp()
 
 
 def test_redirect_from_a_public_host_to_a_private_one_is_not_followed(web, tmp_path, monkeypatch):
@@ -200,7 +200,7 @@ def test_proxy_is_used_and_its_redirects_are_guarded_too(web, tmp_path, monkeypa
         web.redirect(public.origin + "/b.zip", web.origin + "/internal.zip")
         assert HttpSource(public.origin + "/a.zip").snapshot(tmp_path).path.read_bytes() == CONTENT
         with pytest.raises(ServiceError, match="private or link-local"):
-            HttpSource(public.origin + "/b.zip").look()
+            HttpSource(public.origin + "/b.zip").stamp()
     assert public.requests == []
 
 
@@ -226,9 +226,9 @@ def test_rule_for_redirects_by_address_alone(target, from_public, from_private):
 
 def test_redirect_loops_and_other_schemes_end_in_a_sentence(web, tmp_path):
     with pytest.raises(ServiceError, match="redirects without end"):
-        HttpSource(web.redirect("/loop", "/loop")).look()
+        HttpSource(web.redirect("/loop", "/loop")).stamp()
     with pytest.raises(ServiceError, match=r"not an http\(s\) URL"):
-        HttpSource(web.redirect("/file", (tmp_path / "a.zip").as_uri())).look()
+        HttpSource(web.redirect("/file", (tmp_path / "a.zip").as_uri())).stamp()
 
 
 def test_password_and_signature_are_never_shown_or_stored(web, site, stations, caplog):

@@ -5,7 +5,7 @@ from alembic.migration import MigrationContext
 
 from resources.errors import ConfigError
 from resources.ledger.ledger import HEAD, REVISION_TABLE
-from resources.ledger.tables import Table, Trouble, now
+from resources.ledger.tables import IncidentKind, Table, now
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_ledger_of_a_newer_release_is_refused(ledger, any_ledger_site):
 def test_failed_transaction_leaves_nothing_and_times_come_back_in_utc(ledger):
     def report(*, then):
         with ledger.write() as records:
-            records.report_trouble("a", Trouble.FAILURE, "error", "It broke.")
+            records.report_incident("a", IncidentKind.FAILURE, "error", "It broke.")
             then()
 
     with pytest.raises(ZeroDivisionError):

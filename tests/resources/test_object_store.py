@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas
 import pytest
 
-from resources.deliveries.addresses import source_at
-from resources.deliveries.files import _blocks
 from resources.errors import ConfigError, StillArrivingError
+from resources.sources.addresses import source_at
+from resources.sources.files import _blocks
 from resources.store import Store, location
 from spatial_assets.demo import town
 from tests.support.object_store import object_store
@@ -118,7 +118,7 @@ def test_glob_takes_the_newest_object_at_a_cost_that_ignores_their_number(s3, bu
     for days in (range(2), range(2, 30)):
         for day in days:
             s3.put(bucket, f"in/day-{day:02}.gpkg", b"x")
-        before, sighting = s3.requests(bucket), source.look()
+        before, sighting = s3.requests(bucket), source.stamp()
         costs.append(s3.requests(bucket) - before)
     assert (sighting.name, len(sighting.passed_over)) == ("day-29.gpkg", 29)
     assert costs[0] == costs[1]

@@ -11,8 +11,8 @@ from pyproj import CRS
 
 from resources.errors import DeliveryError
 from resources.formats import geoparquet
-from resources.postgis import source
-from resources.postgis.source import TableSource
+from resources.sources import postgis as source
+from resources.sources.postgis import TableSource
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import wait_for
 
@@ -144,11 +144,11 @@ def test_look_notices_an_edit_behind_a_view_and_claims_no_proof(url):
     counted = "SELECT pg_stat_get_tuples_inserted('stops'::regclass)"
     wait_for(lambda: query(url, counted) == [(50,)], "the statistics")
     table = TableSource(url, "shown")
-    before = table.look()
+    before = table.stamp()
     assert not before.exact
-    assert table.look() == before
+    assert table.stamp() == before
     query(url, "UPDATE stops SET id = 0 WHERE id = 1")
-    wait_for(lambda: table.look() != before, "the hint to change")
+    wait_for(lambda: table.stamp() != before, "the hint to change")
     assert PASSWORD not in repr(table)
 
 

@@ -9,7 +9,7 @@ import shapely
 import yaml
 from prometheus_client import generate_latest
 
-from resources.ledger.tables import Trouble
+from resources.ledger.tables import IncidentKind
 from spatial_assets.alerting.exporter import Exporter
 from spatial_assets.demo import town
 from tests.spatial_assets.alerting.scraping import (
@@ -197,7 +197,7 @@ def test_crashing_runs_are_reported_before_and_after_the_sensor_gives_up(site, t
     timeline.watch(1, "SpatialAssetsRunsCrashing")
     with site.project.ledger.write() as records:
         records.progress("stations").attempts = 0
-        records.report_trouble("stations", Trouble.FAILURE, "crashed", "No run finished.")
+        records.report_incident("stations", IncidentKind.FAILURE, "crashed", "No run finished.")
     timeline.watch(6, "SpatialAssetsRunsCrashing")
     timeline.verify()
 

@@ -70,7 +70,9 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
     """Forked from a warm server, so that the moments fall in the work and not in the imports."""
     found(site)
     forks, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
-    forks.set_forkserver_preload([__name__, "resources.formats.exporting", "checks.displacement"])
+    forks.set_forkserver_preload(
+        [__name__, "resources.formats.exporting", "checks.crs.displacement"]
+    )
     count, killed, span = 1000, 0, None
     while killed < KILLS // 2:
         count += 1

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from resources.errors import ConfigError
-from resources.ledger.tables import Decision, Publication, Ruling
+from resources.ledger.tables import Decision, DecisionKind, Publication
 from sensors.plan import overdue, rebuild_plan
 from spatial_assets.demo import town
 from spatial_assets.lifecycle import decisions, repairs
@@ -53,7 +53,7 @@ def assert_nothing_came_from_a_recalled_version(project):
             d
             for name in SOURCES
             for d in records.history(Decision, name)
-            if d.ruling == Ruling.RECALL
+            if d.ruling == DecisionKind.RECALL
         ]
         for name in project.config.layers:
             for publication in records.history(Publication, name):

@@ -11,9 +11,9 @@ from pyproj.database import query_crs_info
 from pyproj.enums import PJType
 from pyproj.exceptions import ProjError
 
-from checks.arrays import Bounds, Points
-from checks.extent import Extent
-from checks.frames import WGS84, horizontal, proj_string
+from checks.crs.interpretation import WGS84, horizontal, proj_string
+from checks.geometry.arrays import Bounds, Points
+from checks.geometry.extent import Extent
 
 WEB_MERCATOR = "EPSG:3857"
 
@@ -24,7 +24,7 @@ class Entry:
     name: str
     area: Extent
     is_geographic: bool
-    fame: float
+    prior: float
     """Roughly the logarithm of how often it is met."""
 
     @property
@@ -43,15 +43,15 @@ def catalogue() -> dict[str, Entry]:
     entries = {}
     for info in infos:
         code, datum = f"{info.auth_name}:{info.code}", info.name.partition(" / ")[0]
-        fame = math.log10(uses[datum]) / 2 - 0.2 * ("(" in datum)  # NAD83 before NAD83(2011)
-        fame += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
-        fame -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
-        fame -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
+        prior = math.log10(uses[datum]) / 2 - 0.2 * ("(" in datum)  # NAD83 before NAD83(2011)
+        prior += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
+        prior -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
+        prior -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
         # A family of zones is no CRS, and a sphere has no shift to WGS 84.
         if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
             entries[code] = Entry(
-                code, info.name, Extent(*info.area_of_use.bounds), geographic, fame
+                code, info.name, Extent(*info.area_of_use.bounds), geographic, prior
             )
     return entries
 

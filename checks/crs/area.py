@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from checks.arrays import Bounds, Floats, Mask, as_bounds
-from checks.datum import has_modern_ellipsoid
-from checks.extent import Extent
-from checks.frames import Frame, horizontal
+from checks.crs.datum import has_modern_ellipsoid
+from checks.crs.interpretation import Interpretation, horizontal
+from checks.geometry.arrays import Bounds, Floats, Mask, as_bounds
+from checks.geometry.extent import Extent
 
 # Whole countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
 FAR_M = 1_500_000.0
@@ -15,21 +15,25 @@ ASTRAY_M = 50_000.0
 OVERHANG = 0.25
 
 
-def area_gaps_m(frame: Frame, bounds: Bounds) -> Floats:
+def area_gaps_m(interpretation: Interpretation, bounds: Bounds) -> Floats:
     """How far each box lies outside the CRS's area of use."""
-    area = frame.area
-    if area and frame.method.startswith("Mercator"):  # equally good all round the globe
+    area = interpretation.area
+    if area and interpretation.method.startswith("Mercator"):  # equally good all round the globe
         area = area._replace(west=-180, east=180)
     if area is None or area.holds_all(bounds):
         return np.zeros(bounds.shape[1])
     return area.gaps_m(bounds)
 
 
-def far_m(frame: Frame) -> float:
+def far_m(interpretation: Interpretation) -> float:
     """The gap beyond which nobody would choose this CRS."""
-    if frame.area is None or (frame.is_geographic and has_modern_ellipsoid(horizontal(frame.crs))):
+    if interpretation.area is None or (
+        interpretation.is_geographic and has_modern_ellipsoid(horizontal(interpretation.crs))
+    ):
         return np.inf  # NAD83 serves for Guam and ETRS89 for Réunion, and does no harm
-    return max(FAR_M, 2 * min(frame.area.sides_m))  # continental CRSs take in overseas parts
+    return max(
+        FAR_M, 2 * min(interpretation.area.sides_m)
+    )  # continental CRSs take in overseas parts
 
 
 def misses(extent: Extent, bounds: Bounds) -> Mask:

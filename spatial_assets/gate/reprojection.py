@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks import domain, validity
-from checks.arrays import Bounds, Indices, Points
-from checks.extent import Extent, hemispheres
-from checks.footprint import Marks, to_marks
-from checks.frames import Frame
-from checks.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
-from checks.validity import Flaw
-from checks.wkb import Shapes
+from checks.crs import domain
+from checks.crs.footprint import Marks, to_marks
+from checks.crs.interpretation import Interpretation
+from checks.crs.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
+from checks.geometry import validity
+from checks.geometry.arrays import Bounds, Indices, Points
+from checks.geometry.extent import Extent, hemispheres
+from checks.geometry.validity import Flaw
+from checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, densify, ordinates
 
 # Tried in turn on a feature that was valid until it was reprojected.
@@ -22,7 +23,7 @@ _GLOBE = np.array([[180.0], [90.0]])
 
 
 @dataclass(frozen=True)
-class Placed:
+class Reprojected:
     shapes: Shapes
     """As they would be published; null where they have no place."""
     bounds: Bounds
@@ -36,7 +37,7 @@ class Placed:
     """Boxes round the places, for `Extent.around`."""
     flaws: list[Flaw] = field(default_factory=list)
 
-    def merged(self, rows: Indices, other: "Placed") -> "Placed":
+    def merged(self, rows: Indices, other: "Reprojected") -> "Reprojected":
         """With `other` in these rows, which were null."""
 
         def put(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -44,7 +45,7 @@ class Placed:
             result[..., rows] = theirs
             return result
 
-        return Placed(
+        return Reprojected(
             self.shapes.replaced(rows, other.shapes),
             put(self.bounds, other.bounds),
             put(self.flags, other.flags),
@@ -60,7 +61,13 @@ def nulls(count: int) -> Shapes:
     return Shapes.scan(pa.nulls(count, pa.binary()))
 
 
-def place(shapes: Shapes, frame: Frame | None, expected: Extent | None, *, mend: bool) -> Placed:
+def reproject(
+    shapes: Shapes,
+    interpretation: Interpretation | None,
+    expected: Extent | None,
+    *,
+    make_valid: bool,
+) -> Reprojected:
     points = shapes.points()
     firsts = shapes.first_vertices(points)
     flags = np.full(len(shapes), Flag.NO_GEOMETRY, np.uint16)
@@ -69,62 +76,77 @@ def place(shapes: Shapes, frame: Frame | None, expected: Extent | None, *, mend:
     if points.size:
         box = np.concatenate([points.min(axis=1), points.max(axis=1)])[:, None]
         box = np.where(np.isnan(box), np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), box)
-    if frame is None or not points.size:
+    if interpretation is None or not points.size:
         nowhere = np.full((4, len(shapes)), np.nan)
         kept = nulls(len(shapes)) if points.size else shapes
-        return Placed(kept, nowhere, flags, firsts, to_marks(nowhere[:2]), box, np.empty((4, 0)))
+        return Reprojected(
+            kept, nowhere, flags, firsts, to_marks(nowhere[:2]), box, np.empty((4, 0))
+        )
 
-    placed = frame.place(points)
-    impossible = domain.impossible(frame, points, placed)
+    placed = interpretation.to_lonlat(points)
+    impossible = domain.impossible(interpretation, points, placed)
     if impossible.any():
         rows = np.unique(shapes.owner[shapes.run_of(np.flatnonzero(impossible))])
-        rest = place(shapes.replaced(rows, nulls(len(rows))), frame, expected, mend=mend)
+        rest = reproject(
+            shapes.replaced(rows, nulls(len(rows))), interpretation, expected, make_valid=make_valid
+        )
         rest.flags[rows] = Flag.IMPOSSIBLE
         return replace(rest, firsts=firsts, delivered=box)
 
-    flag_numbers(flags, frame, shapes, points, box)
+    flag_numbers(flags, interpretation, shapes, points, box)
     marks = to_marks(shapes.first_vertices(placed))
-    result, placed, run_bounds = _redrawn(shapes, frame, points, placed, flags, densify.TOLERANCE_M)
+    result, placed, run_bounds = _redrawn(
+        shapes, interpretation, points, placed, flags, densify.TOLERANCE_M
+    )
     raise_flag(flags, Flag.INVALID, validity.invalid(result, placed, run_bounds))
-    flag_places(flags, frame, result, run_bounds, expected)
+    flag_places(flags, interpretation, result, run_bounds, expected)
     cover, flaws = hemispheres(run_bounds), []
     if len(rows := np.flatnonzero(flags & np.uint16(Flag.INVALID))):
         sources, outcome = shapes.take(rows), result.take(rows)
         flaws = [replace(f, row=int(rows[f.row])) for f in validity.flaws(outcome)]
-        outcome, flags[rows] = _made_valid(sources, outcome, frame, flags[rows], mend=mend)
-        flaws = [f for f in flaws if flags[f.row] & (Flag.INVALID | Flag.MENDED)]
+        outcome, flags[rows] = _made_valid(
+            sources, outcome, interpretation, flags[rows], make_valid=make_valid
+        )
+        flaws = [f for f in flaws if flags[f.row] & (Flag.INVALID | Flag.MADE_VALID)]
         result = result.replaced(rows, outcome)
         run_bounds = result.run_bounds(result.points())
-    return Placed(
+    return Reprojected(
         result, result.feature_bounds(run_bounds), flags, firsts, marks, box, cover, flaws
     )
 
 
 def _redrawn(
-    shapes: Shapes, frame: Frame, points: Points, placed: Points, flags: Flags, tolerance_m: float
+    shapes: Shapes,
+    interpretation: Interpretation,
+    points: Points,
+    placed: Points,
+    flags: Flags,
+    tolerance_m: float,
 ) -> tuple[Shapes, Points, Bounds]:
     """The shapes on their placed vertices, with edges that still follow the same ground."""
     run_bounds = shapes.run_bounds(placed)
     shortest = densify.SHORT_EDGE if tolerance_m == densify.TOLERANCE_M else 0
-    if not frame.is_geographic and (run_bounds[2:] - run_bounds[:2]).max() > shortest:
-        edges, fractions = densify.subdivisions(shapes, frame, points, placed, tolerance_m)
+    if not interpretation.is_geographic and (run_bounds[2:] - run_bounds[:2]).max() > shortest:
+        edges, fractions = densify.subdivisions(shapes, interpretation, points, placed, tolerance_m)
         if len(edges):
             raise_flag(flags, Flag.DENSIFIED, shapes.features_with(shapes.run_of(edges)))
             shapes = shapes.subdivided(edges, fractions)
-            placed = frame.place(shapes.points())
+            placed = interpretation.to_lonlat(shapes.points())
             run_bounds = shapes.run_bounds(placed)
     overshoots = (np.abs(run_bounds).max(axis=1).reshape(2, 2).T > _GLOBE).any()
     if overshoots:
         placed = np.clip(placed, -_GLOBE, _GLOBE)
         run_bounds = shapes.run_bounds(placed)
-    if overshoots or not frame.is_wgs84 or frame.swap_axes or frame.wrap:
+    if overshoots or not interpretation.is_wgs84 or interpretation.swap_axes or interpretation.wrap:
         shapes = shapes.moved(placed)
     if (run_bounds[2] - run_bounds[0]).max() > 180 and len(
         rows := antimeridian.suspects(shapes, placed)
     ):
         geometries = shapes.geometries(rows)
         for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
-            if geometry and (cut := antimeridian.split(geometry, from_degrees=frame.is_geographic)):
+            if geometry and (
+                cut := antimeridian.split(geometry, from_degrees=interpretation.is_geographic)
+            ):
                 geometries[number], sound = cut
                 flags[row] |= np.uint16(Flag.SPLIT if sound else Flag.SPLIT | Flag.INVALID)
         parsed = ~shapely.is_missing(geometries)
@@ -135,30 +157,43 @@ def _redrawn(
 
 
 def _made_valid(
-    sources: Shapes, results: Shapes, frame: Frame, flags: Flags, *, mend: bool
+    sources: Shapes,
+    results: Shapes,
+    interpretation: Interpretation,
+    flags: Flags,
+    *,
+    make_valid: bool,
 ) -> tuple[Shapes, Flags]:
-    """Mend what reprojection broke, and with `mend` what came broken too."""
+    """Mend what reprojection broke, and with `make_valid` what came broken too."""
     geometries = results.geometries(on_invalid="fix")
-    ours = shapely.is_valid(sources.geometries()) & (not frame.is_wgs84)
-    if frame.is_geographic:
+    ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
+    if interpretation.is_geographic:
         ours &= flags & np.uint16(Flag.SPLIT) == 0  # in the plane, those meant something else
     broken = np.ones(len(results), bool)
-    for tolerance_m in () if frame.is_geographic else RESCUE_TOLERANCES_M:
+    for tolerance_m in () if interpretation.is_geographic else RESCUE_TOLERANCES_M:
         if len(rows := np.flatnonzero(ours & broken)):
             subset, subflags = sources.take(rows), np.zeros(len(rows), np.uint16)
             points = subset.points()
-            finer = _redrawn(subset, frame, points, frame.place(points), subflags, tolerance_m)[
-                0
-            ].geometries()
+            finer = _redrawn(
+                subset,
+                interpretation,
+                points,
+                interpretation.to_lonlat(points),
+                subflags,
+                tolerance_m,
+            )[0].geometries()
             rescued = shapely.is_valid(finer)
             geometries[rows[rescued]], broken[rows[rescued]] = finer[rescued], False
     raise_flag(flags, Flag.DENSIFIED, ~broken)
-    rows = np.flatnonzero(broken & (ours | mend))
-    mended = validity.mended(geometries[rows])
-    rows, mended = rows[~shapely.is_missing(mended)], mended[~shapely.is_missing(mended)]
-    for row, geometry in zip(rows, mended, strict=True):
+    rows = np.flatnonzero(broken & (ours | make_valid))
+    made_valid = validity.made_valid(geometries[rows])
+    rows, made_valid = (
+        rows[~shapely.is_missing(made_valid)],
+        made_valid[~shapely.is_missing(made_valid)],
+    )
+    for row, geometry in zip(rows, made_valid, strict=True):
         geometries[row] = ordinates.refilled(geometry, geometries[row])
-    raise_flag(flags, Flag.MENDED, rows)
+    raise_flag(flags, Flag.MADE_VALID, rows)
     broken[rows] = False
     flags[~broken] &= ~np.uint16(Flag.INVALID)
     rows = np.flatnonzero(~broken)

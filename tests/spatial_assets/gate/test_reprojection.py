@@ -6,19 +6,24 @@ import shapely
 from hypothesis import given, settings
 from pyproj import Geod, Transformer
 
-from checks.frames import Frame
-from checks.survey import Flag
-from checks.wkb import Shapes
+from checks.crs.interpretation import Interpretation
+from checks.crs.survey import Flag
+from checks.geometry.wkb import Shapes
 from spatial_assets.gate.densify import REFINEMENT, TOLERANCE_M
-from spatial_assets.gate.placing import place
+from spatial_assets.gate.reprojection import reproject
 from tests.support.shapes import any_column
 
 GEOD = Geod(ellps="WGS84")
 
 
-def placed(geometry, crs, *, mend=False, **frame):
+def placed(geometry, crs, *, make_valid=False, **frame):
     geometry = shapely.from_wkt(geometry) if isinstance(geometry, str) else geometry
-    result = place(Shapes.of(np.array([geometry])), Frame(f"EPSG:{crs}", **frame), None, mend=mend)
+    result = reproject(
+        Shapes.of(np.array([geometry])),
+        Interpretation(f"EPSG:{crs}", **frame),
+        None,
+        make_valid=make_valid,
+    )
     return result.shapes.geometries()[0], Flag(int(result.flags[0]))
 
 
@@ -32,11 +37,11 @@ def area_km2(geometry):
 @settings(max_examples=200)
 @given(any_column(origin=(600_000, 5_300_000), scale=10))
 def test_result_is_that_of_plain_shapely_and_pyproj_on_every_type(geometries):
-    result = place(Shapes.of(geometries), Frame("EPSG:32633"), None, mend=False)
+    result = reproject(Shapes.of(geometries), Interpretation("EPSG:32633"), None, make_valid=False)
     ours = result.shapes.geometries()
     transform = Transformer.from_crs(32633, 4326, always_xy=True).transform
     plain = shapely.transform(geometries, transform, interleaved=False)
-    untouched = result.flags & (Flag.MENDED | Flag.DENSIFIED) == 0
+    untouched = result.flags & (Flag.MADE_VALID | Flag.DENSIFIED) == 0
     np.testing.assert_allclose(
         shapely.get_coordinates(ours[untouched]),
         shapely.get_coordinates(plain[untouched]),
@@ -154,9 +159,9 @@ def test_hole_that_touches_its_shell_is_not_blamed_on_the_publisher():
 
 def test_repair_keeps_measures():
     mended, flags = placed(
-        "POLYGON ZM ((1 1 1 1, 2 2 2 2, 2 1 3 3, 1 2 4 4, 1 1 1 1))", 4326, mend=True
+        "POLYGON ZM ((1 1 1 1, 2 2 2 2, 2 1 3 3, 1 2 4 4, 1 1 1 1))", 4326, make_valid=True
     )
-    assert (flags, mended.is_valid) == (Flag.MENDED, True)
+    assert (flags, mended.is_valid) == (Flag.MADE_VALID, True)
     assert np.isfinite(shapely.get_coordinates(mended, include_z=True, include_m=True)).all()
 
 

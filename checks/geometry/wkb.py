@@ -10,7 +10,7 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from checks.arrays import Bounds, Floats, Geometries, Indices, Mask, Points, ranges
+from checks.geometry.arrays import Bounds, Floats, Geometries, Indices, Mask, Points, ranges
 
 POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
 _POLYGON, _COLLECTION = 3, 7

@@ -1,4 +1,4 @@
-"""Whether geometries are valid, and how to mend those that are not."""
+"""Whether geometries are valid, and how to make valid those that are not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from checks.arrays import Bounds, Geometries, Mask, Points
+from checks.geometry.arrays import Bounds, Geometries, Mask, Points
+from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 from checks.verdicts import Check, Result, counted
-from checks.wkb import LINE, POINT, SHELL, Shapes
 
 # An edge must turn by this much more than rounding could account for, or GEOS decides.
 MARGIN = 1e-9
@@ -79,7 +79,7 @@ def flaws(shapes: Shapes) -> list[Flaw]:
     return found
 
 
-def mended(geometries: Geometries) -> Geometries:
+def made_valid(geometries: Geometries) -> Geometries:
     """Valid geometries of the same dimension; None where nothing of that dimension is left."""
     result = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
     lost = shapely.is_empty(result) | (
@@ -90,7 +90,7 @@ def mended(geometries: Geometries) -> Geometries:
 
 
 def judge_validity(
-    *, features: int, failures: int, repaired: int, examples: Sequence[Flaw], mending: bool
+    *, features: int, failures: int, repaired: int, examples: Sequence[Flaw], making_valid: bool
 ) -> Result:
     if not failures:
         after = f", {repaired:,} of them after repair" if repaired else ""
@@ -99,7 +99,7 @@ def judge_validity(
     more = f"; and {failures - 3:,} more" if failures > 3 else ""
     remedy = (
         "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
-        if mending
+        if making_valid
         else "`invalid: repair` in layers.yaml mends them."
     )
     verb = "is" if failures == 1 else "are"

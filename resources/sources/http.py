@@ -14,11 +14,11 @@ from urllib.parse import unquote, urlsplit
 import requests
 import urllib3
 
-from resources.deliveries.redirects import guarded_session
-from resources.deliveries.source import BLOCK, Sighting, Snapshot, save
 from resources.digests import digest
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
 from resources.formats import parts
+from resources.sources.base import BLOCK, Snapshot, SourceStamp, save
+from resources.sources.redirects import guarded_session
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # a sensor's whole tick has a minute
@@ -82,14 +82,14 @@ class HttpSource:
     def _missing(self) -> DeliveryError:
         return DeliveryError(f"source: nothing is at {_shown(self.url)}.")
 
-    def _sighting(self, stamps: list[_Stamp | None]) -> Sighting:
+    def _source_stamp(self, stamps: list[_Stamp | None]) -> SourceStamp:
         # Last-Modified counts whole seconds, so only an ETag proves that nothing changed.
         exact = all(stamp.etag for stamp in stamps if stamp)
         name = PurePosixPath(urlsplit(self.url).path).name
-        return Sighting(name, digest(self.url, stamps), exact)
+        return SourceStamp(name, digest(self.url, stamps), exact)
 
-    def look(self) -> Sighting:
-        return self._sighting(self._stamps())
+    def stamp(self) -> SourceStamp:
+        return self._source_stamp(self._stamps())
 
     def snapshot(self, folder: Path) -> Snapshot:
         stamps = self._stamps()
@@ -110,7 +110,7 @@ class HttpSource:
         # A cache may have answered with an older file than the one that we were told of.
         if stamp.etag and stamps[0] and stamps[0].etag:
             stamps[0] = replace(stamps[0], etag=stamp.etag)
-        return Snapshot(path, content, self._sighting(stamps))
+        return Snapshot(path, content, self._source_stamp(stamps))
 
 
 class _SlowError(ServiceError):

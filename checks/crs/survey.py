@@ -8,12 +8,21 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks import area, domain
-from checks.arrays import Bounds, Geometries, Indices, Mask, Points, as_bounds, spread, total_bounds
-from checks.extent import Extent
-from checks.footprint import Footprint
-from checks.frames import Frame
-from checks.wkb import Shapes
+from checks.crs import area, domain
+from checks.crs.footprint import Footprint
+from checks.crs.interpretation import Interpretation
+from checks.geometry.arrays import (
+    Bounds,
+    Geometries,
+    Indices,
+    Mask,
+    Points,
+    as_bounds,
+    spread,
+    total_bounds,
+)
+from checks.geometry.extent import Extent
+from checks.geometry.wkb import Shapes
 
 
 class Flag(IntFlag):
@@ -25,7 +34,7 @@ class Flag(IntFlag):
     FAR = auto()
     UNEXPECTED = auto()
     INVALID = auto()
-    MENDED = auto()
+    MADE_VALID = auto()
     DENSIFIED = auto()
     SPLIT = auto()
 
@@ -37,27 +46,36 @@ def raise_flag(flags: Flags, flag: Flag, rows: Mask | Indices) -> None:
     flags[rows] |= np.uint16(flag)
 
 
-def flag_numbers(flags: Flags, frame: Frame, shapes: Shapes, points: Points, box: Bounds) -> None:
+def flag_numbers(
+    flags: Flags, interpretation: Interpretation, shapes: Shapes, points: Points, box: Bounds
+) -> None:
     """Flag what the delivered numbers show. `box` holds them all."""
     if (box[:2] > 360).any() or (box[2:] < -360).any():
         return
     bounds = shapes.feature_bounds(shapes.run_bounds(points))
     raise_flag(flags, Flag.OVER_ORIGIN, domain.over_origin(bounds))
-    if not frame.is_geographic:
+    if not interpretation.is_geographic:
         raise_flag(flags, Flag.LIKE_DEGREES, domain.like_degrees(bounds))
 
 
 def flag_places(
-    flags: Flags, frame: Frame, shapes: Shapes, run_bounds: Bounds, expected: Extent | None
+    flags: Flags,
+    interpretation: Interpretation,
+    shapes: Shapes,
+    run_bounds: Bounds,
+    expected: Extent | None,
 ) -> None:
     """Flag what the features' places on Earth show."""
     west, south, east, north = total_bounds(run_bounds)[:, 0]
     corners = np.array([[west, west, east, east], [south, north, south, north]])
     # Far cheaper than a gap for each row, and no row lies further out than the corners.
-    if east - west > 90 or area.area_gaps_m(frame, as_bounds(corners)).max() > area.ASTRAY_M / 2:
-        gaps = area.area_gaps_m(frame, run_bounds)
+    if (
+        east - west > 90
+        or area.area_gaps_m(interpretation, as_bounds(corners)).max() > area.ASTRAY_M / 2
+    ):
+        gaps = area.area_gaps_m(interpretation, run_bounds)
         raise_flag(flags, Flag.ASTRAY, shapes.features_with(gaps > area.ASTRAY_M))
-        raise_flag(flags, Flag.FAR, shapes.features_with(gaps > area.far_m(frame)))
+        raise_flag(flags, Flag.FAR, shapes.features_with(gaps > area.far_m(interpretation)))
     if expected and not expected.holds_all(run_bounds):
         missed = area.misses(expected, run_bounds)
         outside = shapes.features_with(missed) & ~shapes.features_with(~missed)
@@ -67,7 +85,7 @@ def flag_places(
 
 @dataclass(frozen=True)
 class Survey:
-    frame: Frame | None
+    interpretation: Interpretation | None
     flags: Flags
     firsts: Points
     """Each row's first vertex, as delivered."""

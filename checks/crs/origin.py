@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from checks.arrays import Mask
-from checks.frames import Frame
-from checks.survey import Flag, Survey
+from checks.crs.interpretation import Interpretation
+from checks.crs.survey import Flag, Survey
+from checks.geometry.arrays import Mask
 
 # An honest feature at the origin has neighbours within this distance. In degrees the origin is
 # open sea, 570 km from Ghana.
@@ -18,7 +18,7 @@ def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
     return float(nearest), int(np.count_nonzero((x == 0) | (y == 0)))
 
 
-def placeholders(survey: Survey, frame: Frame) -> Mask:
+def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
     """Rows at 0, 0 that have nothing to do with the rest."""
     rows = survey.flagged(Flag.OVER_ORIGIN)
     if not rows.any():
@@ -31,7 +31,8 @@ def placeholders(survey: Survey, frame: Frame) -> Mask:
         if nearest == np.inf:
             return points
         lonely = nearest > max(
-            5 * reach[suspects].max(initial=0), LONELY_M[frame.is_geographic] / frame.unit_m
+            5 * reach[suspects].max(initial=0),
+            LONELY_M[interpretation.is_geographic] / interpretation.unit_m,
         )
         # A grid has a point at the origin, and others along the axes.
         if (lonely or (suspects is points and points.sum() > 1)) and on_axes < 2:
@@ -39,7 +40,7 @@ def placeholders(survey: Survey, frame: Frame) -> Mask:
     return np.zeros_like(rows)
 
 
-def degrees_in_projection(survey: Survey, frame: Frame) -> Mask:
+def degrees_in_projection(survey: Survey, interpretation: Interpretation) -> Mask:
     """Rows whose numbers are small enough to be degrees, unless the layer really passes there."""
     rows = survey.flagged(Flag.LIKE_DEGREES)
     if not rows.any():
@@ -47,6 +48,6 @@ def degrees_in_projection(survey: Survey, frame: Frame) -> Mask:
     nearest, _ = _others(survey, rows)
     west, south, east, north = survey.bounds[:, 0]
     surrounded = max(west, south) < -360 and min(east, north) > 360
-    if nearest * frame.unit_m < LONELY_M[False] or (surrounded and rows.sum() == 1):
+    if nearest * interpretation.unit_m < LONELY_M[False] or (surrounded and rows.sum() == 1):
         return np.zeros_like(rows)
     return rows

@@ -10,11 +10,11 @@ from typing import Any
 
 from upath import UPath
 
-from resources.deliveries.custody import require_closed, require_inside
-from resources.deliveries.source import BLOCK, Sighting, Snapshot, save
 from resources.digests import digest
 from resources.errors import DeliveryError, StillArrivingError
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
+from resources.sources.base import BLOCK, Snapshot, SourceStamp, save
+from resources.sources.file_guards import require_closed, require_inside
 from resources.store import location, storage_failures
 
 
@@ -46,7 +46,7 @@ class FileSource:
         found = [path for path in found if str(path) not in sidecars]
         return folder, sorted(found, key=lambda p: (_modified(p), p.name), reverse=True)
 
-    def _find(self) -> tuple[Any, list[Any], Sighting]:
+    def _find(self) -> tuple[Any, list[Any], SourceStamp]:
         folder, matches = self._matches()
         if not matches:
             raise DeliveryError(f"source: nothing is at {self.address}.")
@@ -56,9 +56,9 @@ class FileSource:
         stamps = [(file.name, *_stamp(file)) for file in files]
         fingerprint = f"{digest([stamp[:2] for stamp in stamps])}/{digest(stamps)[:8]}"
         passed_over = tuple(other.name for other in matches[1:])
-        return path, files, Sighting(path.name, fingerprint, passed_over=passed_over)
+        return path, files, SourceStamp(path.name, fingerprint, passed_over=passed_over)
 
-    def look(self) -> Sighting:
+    def stamp(self) -> SourceStamp:
         with storage_failures(self.address):
             return self._find()[2]
 
@@ -74,7 +74,7 @@ class FileSource:
                 name = str(file)[len(str(path.parent)) :].lstrip("/")
                 role = name.partition("/")[2] or suffix(file)
                 hashes[role] = save(_blocks(file), folder / name)
-            if self.look().fingerprint != before.fingerprint:
+            if self.stamp().fingerprint != before.fingerprint:
                 raise StillArrivingError(f"{path.name} is still being written.")
         (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
         content = (

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from checks.declaration import Declaration
-from checks.extent import distances_m
-from checks.findings import Cause, Diagnosis, Finding
-from checks.frames import label
-from checks.naming import BASELINE
-from checks.survey import Survey
+from checks.crs.declaration import Declaration
+from checks.crs.interpretation import label
+from checks.crs.misplacements import Cause, Diagnosis, Misplacement
+from checks.crs.naming import BASELINE
+from checks.crs.survey import Survey
+from checks.geometry.extent import distances_m
 from checks.verdicts import Check, Result, Verdict, counted, metres
 
 # Candidates nearer to each other than this differ only in their datum.
@@ -16,7 +16,7 @@ DATUM_VARIANT_M = 1500.0
 
 def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> Result:
     if not diagnosis.findings:
-        crs = label(survey.frame.crs) if survey.frame else "no CRS"
+        crs = label(survey.interpretation.crs) if survey.interpretation else "no CRS"
         return Result(Check.CRS, True, f"The coordinates are consistent with {crs}.")
     first, *others = diagnosis.findings
     sentences = [_seen(first, survey, declaration), _meaning(first, survey)]
@@ -30,20 +30,21 @@ def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> R
         sentences.append("It may be the last good version that is wrong.")
     causes = {finding.cause for finding in diagnosis.findings}
     hopeless = (
-        bool(causes & {Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES}) or survey.frame is None
+        bool(causes & {Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES})
+        or survey.interpretation is None
     )
     return Result(Check.CRS, False, " ".join(filter(None, sentences)), acceptable=not hopeless)
 
 
-def is_conclusive(finding: Finding, survey: Survey) -> bool:
+def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
     """Whether the best candidate is sound enough to put into a repair command."""
     if not finding.candidates or finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return False
     if finding.reference or finding.verdict is Verdict.AXIS_SWAPPED:
         return True
-    frame = survey.frame
+    interpretation = survey.interpretation
     return finding.cause is Cause.WRAPPED or bool(
-        frame and (not frame.is_geographic or finding.cause is Cause.DECLARATION)
+        interpretation and (not interpretation.is_geographic or finding.cause is Cause.DECLARATION)
     )
 
 
@@ -52,16 +53,19 @@ def _pair(x: float, y: float) -> str:
     return ", ".join(f"{v:.{digits}f}" if abs(v) < 1e12 else f"{v:.3g}" for v in (x, y))
 
 
-def _seen(finding: Finding, survey: Survey, declaration: Declaration) -> str:
+def _seen(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
     points = survey.probes(finding.rows, 200)
     middle = points[:, [points.shape[1] // 2]] if points.size else np.full((2, 1), np.nan)
     near = _pair(*middle[:, 0])
-    if finding.cause is Cause.DECLARATION or survey.frame is None:
+    if finding.cause is Cause.DECLARATION or survey.interpretation is None:
         return f"{declaration.remark}; its coordinates lie near {near}."
     count = int(finding.rows.sum())
     s = "s" if count == 1 else ""
     these = f"{count:,} of {counted(len(survey))}"
-    crs, lands = label(survey.frame.crs), _pair(*survey.frame.place(middle)[:, 0])
+    crs, lands = (
+        label(survey.interpretation.crs),
+        _pair(*survey.interpretation.to_lonlat(middle)[:, 0]),
+    )
     moved = metres(finding.distance_m or 0)
     if finding.cause is Cause.IMPOSSIBLE and not np.isfinite(survey.bounds).all():
         return (
@@ -79,7 +83,7 @@ def _seen(finding: Finding, survey: Survey, declaration: Declaration) -> str:
     }[finding.cause]
 
 
-def _meaning(finding: Finding, survey: Survey) -> str:
+def _meaning(finding: Misplacement, survey: Survey) -> str:
     if finding.cause is Cause.PLACEHOLDER:
         return ""
     if finding.cause is Cause.WRAPPED:
@@ -101,8 +105,8 @@ def _meaning(finding: Finding, survey: Survey) -> str:
         return f"As {best} they fall within {finding.reference}.{_rivals(finding, survey)}"
     if finding.verdict is Verdict.CRS_CHANGED:
         return "The coordinates are consistent with the new label."
-    placed = best.frame.place(survey.outline(finding.rows, 64))
-    box = f"{_pair(*placed.min(axis=1))} to {_pair(*placed.max(axis=1))}"
+    lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, 64))
+    box = f"{_pair(*lonlat.min(axis=1))} to {_pair(*lonlat.max(axis=1))}"
     if is_conclusive(finding, survey):
         return f"As {best} they would span {box}."
     return (
@@ -111,18 +115,23 @@ def _meaning(finding: Finding, survey: Survey) -> str:
     )
 
 
-def _rivals(finding: Finding, survey: Survey) -> str:
+def _rivals(finding: Misplacement, survey: Survey) -> str:
     best, *others = finding.candidates[:3]
     if not others or finding.verdict is Verdict.AXIS_SWAPPED:
         return ""
     point = survey.probes(finding.rows, 1)
-    apart = [float(distances_m(best.frame.place(point), c.frame.place(point))[0]) for c in others]
+    apart = [
+        float(
+            distances_m(best.interpretation.to_lonlat(point), c.interpretation.to_lonlat(point))[0]
+        )
+        for c in others
+    ]
     named = " or ".join(f"{c} ({metres(d)} away)" for c, d in zip(others, apart, strict=True))
     kind = "datum" if max(apart) < DATUM_VARIANT_M else "CRS"
     return f" That evidence cannot separate it from {named}, so confirm the {kind}."
 
 
-def _persistence(diagnosis: Diagnosis, finding: Finding) -> str:
+def _persistence(diagnosis: Diagnosis, finding: Misplacement) -> str:
     rows = np.flatnonzero(finding.rows)
     if len(rows) == diagnosis.located:
         return "Every row is affected, so this is a sustained change."

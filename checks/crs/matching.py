@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
-from checks.arrays import Floats, Indices, Mask, Points, spread
-from checks.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
-from checks.footprint import Marks, from_marks
+from checks.crs.footprint import Marks, from_marks
+from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
+from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
 
 # From the same operation undone, up to one datum shift standing in for another.
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)

@@ -10,16 +10,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from checks.area import ASTRAY_M, FAR_M
-from checks.arrays import Indices, Mask, Points, as_bounds, spread
-from checks.candidates import Candidate, Reference, Suspects, rank
-from checks.catalogue import WEB_MERCATOR
-from checks.extent import Extent, distances_m, offsets_m, shifted
-from checks.footprint import NOWHERE, Footprint, Marks, differences, from_marks
-from checks.frames import Frame
-from checks.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
-from checks.slips import Placement, sign_slips, slips
-from checks.survey import Flag, Survey
+from checks.crs.area import ASTRAY_M, FAR_M
+from checks.crs.candidates import Candidate, Reference, Suspects, rank
+from checks.crs.catalogue import WEB_MERCATOR
+from checks.crs.common_mistakes import Placement, common_mistakes, sign_mistakes
+from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
+from checks.crs.interpretation import Interpretation
+from checks.crs.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
+from checks.crs.survey import Flag, Survey
+from checks.geometry.arrays import Indices, Mask, Points, as_bounds, spread
+from checks.geometry.extent import Extent, distances_m, offsets_m, shifted
 
 PROBES = 600
 MOST_TARGETS = 150_000
@@ -40,7 +40,7 @@ class Displacement:
 
 def displacement(
     survey: Survey,
-    frame: Frame,
+    interpretation: Interpretation,
     baseline: Footprint,
     new: Mask,
     vanished: Marks,
@@ -52,7 +52,7 @@ def displacement(
     own, extent = survey.footprint, baseline.extent
     if extent is None:
         return None
-    compared = partial(Comparison, survey, frame, baseline, extent, familiar)
+    compared = partial(Comparison, survey, interpretation, baseline, extent, familiar)
     first = compared(own.firsts, new, vanished)
     found = first.find(may_roam=may_roam)
     # The centres matter only if the vertices may have been reordered, which a point's cannot be.
@@ -75,7 +75,7 @@ class Comparison:
     """A delivery beside its baseline, by one kind of mark."""
 
     survey: Survey
-    frame: Frame
+    interpretation: Interpretation
     baseline: Footprint
     extent: Extent
     """The baseline's."""
@@ -89,8 +89,8 @@ class Comparison:
         """These rows' marks, as the numbers in the file."""
         if not self.by_centres:
             return np.asarray(self.survey.firsts[:, rows])
-        points = self.frame.unplace(from_marks(self.marks[rows]))
-        return points[::-1] if self.frame.swap_axes else points
+        points = self.interpretation.from_lonlat(from_marks(self.marks[rows]))
+        return points[::-1] if self.interpretation.swap_axes else points
 
     @cached_property
     def _new_rows(self) -> Indices:
@@ -141,21 +141,24 @@ class Comparison:
         return (
             (self._mapped() if len(self.vanished) and len(self._probes) else None)
             or (None if may_roam else self._departed())
-            or self._slipped_out()
+            or self._mistaken_outliers()
         )
 
     def _mapped(self) -> Displacement | None:
         """Another CRS, or one offset, puts new rows back on vanished places."""
         targets, points = self._window[0], self.delivered(self._probes)
         as_read = from_marks(self.marks[self._probes])
-        slipped = any(targets.match(slip(points), as_read) for slip in slips(self.frame))
-        peak = None if slipped else targets.peak(as_read)
+        mistaken = any(
+            targets.match(mistake(points), as_read)
+            for mistake in common_mistakes(self.interpretation)
+        )
+        peak = None if mistaken else targets.peak(as_read)
         whole = self.stayed_share < 0.1
         drift = offsets_m(_middle(as_read), _middle(targets.points))
         drifted = whole and np.hypot(*drift)[0] > min(self.extent.diagonal_m / 10, 20_000)
         too_few_to_vote = whole and len(self._new_rows) < 3
-        if slipped or peak or drifted or too_few_to_vote or self._outlying.any():
-            rows = self._outlying if self._outlying.any() and not (slipped or peak) else self.new
+        if mistaken or peak or drifted or too_few_to_vote or self._outlying.any():
+            rows = self._outlying if self._outlying.any() and not (mistaken or peak) else self.new
             if found := self._explained(
                 points if rows is self.new else self.survey.probes(rows, PROBES), rows
             ):
@@ -174,7 +177,7 @@ class Comparison:
         if match.residual_m > 1 + 0.01 * np.hypot(*offset)[0]:
             return None
         rows = self._rows_put_back(
-            lambda p: shifted(self.frame.place(p), offset), match.tolerance_m
+            lambda p: shifted(self.interpretation.to_lonlat(p), offset), match.tolerance_m
         )
         if rows.sum() < max(3, LEAST_OFFSET_SHARE * self.survey.located.sum()):
             return None
@@ -183,10 +186,10 @@ class Comparison:
     def _explained(self, points: Points, rows: Mask) -> Displacement | None:
         targets, outline = self._window[0], self.survey.outline(rows, 48)
         reference = Reference("", self.extent, slack=0.25, targets=targets)
-        found = rank(Suspects(outline, points, self.frame, self.familiar), reference)
+        found = rank(Suspects(outline, points, self.interpretation, self.familiar), reference)
         if not found or not found[0].exact:
             return None
-        place, as_read = found[0].frame.place, self.frame.place(points)
+        place, as_read = found[0].interpretation.to_lonlat, self.interpretation.to_lonlat(points)
         match = targets.match(place(points), as_read)
         distance = float(np.median(distances_m(place(points), as_read)))
         if match is None or distance < LEAST_SHIFT_M:
@@ -208,8 +211,8 @@ class Comparison:
             explained[rows] |= self._outlying[rows] & self._at_home(moved)
         return explained
 
-    def _at_home(self, placed: Points) -> Mask:
-        return self.extent.holds(placed, self.extent.diagonal_m / 4 + GREATEST_SHIFT_M)
+    def _at_home(self, lonlat: Points) -> Mask:
+        return self.extent.holds(lonlat, self.extent.diagonal_m / 4 + GREATEST_SHIFT_M)
 
     def _departed(self) -> Displacement | None:
         """The whole layer has left the place where it was."""
@@ -227,12 +230,12 @@ class Comparison:
             self.survey.located, float(distances_m(own.centre, self.extent.centre)[0])
         )
 
-    def _slipped_out(self) -> Displacement | None:
+    def _mistaken_outliers(self) -> Displacement | None:
         """Rows lie far outside the layer, and a likely mistake puts them all inside it."""
         points = self.survey.probes(self._outlying, PROBES)
         if not points.size:
             return None
-        as_read, size = self.frame.place(points), self.extent.diagonal_m
+        as_read, size = self.interpretation.to_lonlat(points), self.extent.diagonal_m
         rest = from_marks(
             self.marks[spread(np.flatnonzero(self.survey.located & ~self._outlying), 5000)]
         )
@@ -240,25 +243,34 @@ class Comparison:
         gap = float(body.gaps_m(as_bounds(as_read)).min())
         astray = self.survey.flagged(Flag.ASTRAY)[self._outlying].all()
         # Growth joins on to the layer, and stays where a projection is meant to be used.
-        if gap < size or not (self.frame.is_geographic or astray or gap > FAR_M):
+        if gap < size or not (self.interpretation.is_geographic or astray or gap > FAR_M):
             return None
-        mistakes = [*slips(self.frame), *sign_slips(self.frame)]
+        mistakes = [*common_mistakes(self.interpretation), *sign_mistakes(self.interpretation)]
         if astray and gap > 5 * size:  # from so far, few of the local CRSs hit the layer by chance
-            mistakes += [frame.place for frame in self._local_frames(points)]
-        for slip in mistakes:
-            if self._at_home(slip(points)).mean() > 0.9:
+            mistakes += [
+                interpretation.to_lonlat for interpretation in self._local_interpretations(points)
+            ]
+        for mistake in mistakes:
+            if self._at_home(mistake(points)).mean() > 0.9:
                 return Displacement(
-                    self._outlying, float(np.median(distances_m(slip(points), as_read)))
+                    self._outlying, float(np.median(distances_m(mistake(points), as_read)))
                 )
         return None
 
-    def _local_frames(self, points: Points) -> list[Frame]:
+    def _local_interpretations(self, points: Points) -> list[Interpretation]:
         """The CRSs that are used where the layer lies, and that bring these points there."""
         found = rank(
-            Suspects(spread(points, 48), points, self.frame), Reference("", self.extent, slack=0.05)
+            Suspects(spread(points, 48), points, self.interpretation),
+            Reference("", self.extent, slack=0.05),
         )
-        frames = [candidate.frame for candidate in found if not candidate.swap_axes]
-        local = [f for f in frames if f.area and f.area.holds(self.extent.centre, ASTRAY_M).all()]
+        interpretations = [
+            candidate.interpretation for candidate in found if not candidate.swap_axes
+        ]
+        local = [
+            f
+            for f in interpretations
+            if f.area and f.area.holds(self.extent.centre, ASTRAY_M).all()
+        ]
         return [f for f in local if f.crs == WEB_MERCATOR or (f.area and f.area.width < 30)]
 
 

@@ -1,4 +1,4 @@
-"""A frame is one way to read a delivery's numbers: a CRS, perhaps with a swap or a wrap."""
+"""One way to read a delivery's numbers: a CRS, perhaps with a swap or a wrap."""
 
 import math
 import re
@@ -10,8 +10,8 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from checks.arrays import Points
-from checks.extent import DEGREE_M, Extent
+from checks.geometry.arrays import Points
+from checks.geometry.extent import DEGREE_M, Extent
 
 WGS84 = "EPSG:4326"
 ROUNDING = 1e-5
@@ -78,7 +78,7 @@ def is_placeholder(crs: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Interpretation:
     crs: str
     swap_axes: bool = False
     wrap: bool = False
@@ -123,23 +123,23 @@ class Frame:
             )
         return points
 
-    def place(self, points: Points) -> Points:
+    def to_lonlat(self, points: Points) -> Points:
         """Longitude and latitude in WGS 84; not finite where PROJ finds none."""
-        placed = np.array(self.oriented(points), order="C")
-        if placed.size and not self.is_wgs84:
-            _transform(_quickest_to_wgs84(self.crs), placed, "FORWARD")
+        lonlat = np.array(self.oriented(points), order="C")
+        if lonlat.size and not self.is_wgs84:
+            _transform(_quickest_to_wgs84(self.crs), lonlat, "FORWARD")
             for nudge in () if self.is_geographic else RIM_NUDGES:
-                if np.isfinite(placed[0].sum()):
+                if np.isfinite(lonlat[0].sum()):
                     break
-                lost = ~np.isfinite(placed[0])
+                lost = ~np.isfinite(lonlat[0])
                 inwards = np.ascontiguousarray(self.oriented(points)[:, lost] * (1 - nudge))
                 _transform(to_wgs84(self.crs), inwards, "FORWARD")
-                placed[:, lost] = inwards
-        return placed
+                lonlat[:, lost] = inwards
+        return lonlat
 
-    def unplace(self, placed: Points) -> Points:
+    def from_lonlat(self, lonlat: Points) -> Points:
         """The inverse of `place`, up to `oriented`."""
-        points = np.array(placed, order="C")
+        points = np.array(lonlat, order="C")
         _transform(to_wgs84(self.crs), points, "INVERSE")
         return points
 

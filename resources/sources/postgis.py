@@ -14,7 +14,6 @@ from psycopg2 import sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from resources.deliveries.source import Sighting, Snapshot, require_within_limit
 from resources.digests import digest
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, free_name
@@ -27,6 +26,7 @@ from resources.postgis.catalogue import (
 )
 from resources.postgis.decoding import Selected, select
 from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
+from resources.sources.base import Snapshot, SourceStamp, require_within_limit
 from resources.store import storage_failures
 
 # Of COPY's text, for each row group. It bounds memory whatever the size of a row.
@@ -39,20 +39,20 @@ class TableSource:
     url: str = field(repr=False)
     layer: str | None = None
 
-    def look(self) -> Sighting:
+    def stamp(self) -> SourceStamp:
         with session(self.url) as cursor:
             return self._find(cursor)[1]
 
-    def _find(self, cursor: Cursor) -> tuple[SpatialTable, Sighting]:
+    def _find(self, cursor: Cursor) -> tuple[SpatialTable, SourceStamp]:
         database = database_name(self.url)
         table = choose_table(cursor, self.layer, f"The database {database}")
         hint = digest(database, table.column, activity_of(cursor, table))
-        return table, Sighting(str(table), hint, exact=False)
+        return table, SourceStamp(str(table), hint, exact=False)
 
     def snapshot(self, folder: Path) -> Snapshot:
         with session(self.url) as cursor, storage_failures(folder):
             # The hint is taken first, so that a change made during the read is noticed later.
-            table, sighting = self._find(cursor)
+            table, stamp = self._find(cursor)
             cursor.connection.rollback()
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             if table.kind in _LOCKABLE:
@@ -62,7 +62,7 @@ class TableSource:
             path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
             _write(cursor, table, path)
             with path.open("rb") as file:
-                return Snapshot(path, hashlib.file_digest(file, "sha256").hexdigest(), sighting)
+                return Snapshot(path, hashlib.file_digest(file, "sha256").hexdigest(), stamp)
 
 
 def _write(cursor: Cursor, table: SpatialTable, path: Path) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from checks.arrays import Mask
-from checks.candidates import Candidate
-from checks.extent import Extent
-from checks.footprint import Footprint
+from checks.crs.candidates import Candidate
+from checks.crs.footprint import Footprint
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
 from checks.verdicts import Verdict
 
 
@@ -37,7 +37,7 @@ class Expectation:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Misplacement:
     verdict: Verdict
     cause: Cause
     rows: Mask
@@ -49,7 +49,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    findings: list[Finding]
+    findings: list[Misplacement]
     """Gravest first. No row is in two."""
     located: int
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from checks.arrays import Bounds, Mask, Points
-from checks.extent import DEGREE_M
-from checks.frames import ROUNDING, Frame
+from checks.crs.interpretation import ROUNDING, Interpretation
+from checks.geometry.arrays import Bounds, Mask, Points
+from checks.geometry.extent import DEGREE_M
 
 # Beyond its domain a projection wraps or folds, and misses by thousands of kilometres. Within
 # it, two datum shifts that meet at a border can differ by a few hundred metres.
@@ -21,28 +21,30 @@ def outside_degrees(points: Points) -> Mask:
     return np.asarray(~((x <= 180 + ROUNDING) & (y <= 90 + ROUNDING)))
 
 
-def impossible(frame: Frame, points: Points, placed: Points) -> Mask:
+def impossible(interpretation: Interpretation, points: Points, lonlat: Points) -> Mask:
     """Which points are not finite, or are the image of no place on Earth."""
     if not points.size:
         return np.zeros(0, bool)
     # If the outermost points are possible and the rest have a place, all are possible.
     outermost = np.concatenate([points.argmin(axis=1), points.argmax(axis=1)])
-    edge = _impossible(frame, points[:, outermost], placed[:, outermost])
-    if not edge.any() and np.isfinite(placed.sum()):
+    edge = _impossible(interpretation, points[:, outermost], lonlat[:, outermost])
+    if not edge.any() and np.isfinite(lonlat.sum()):
         return np.zeros(points.shape[1], bool)
-    return _impossible(frame, points, placed)
+    return _impossible(interpretation, points, lonlat)
 
 
-def _impossible(frame: Frame, points: Points, placed: Points) -> Mask:
-    points = frame.oriented(points)
-    if frame.is_geographic:
-        return outside_degrees(points * (frame.unit_m / DEGREE_M)) | outside_degrees(placed)
+def _impossible(interpretation: Interpretation, points: Points, lonlat: Points) -> Mask:
+    points = interpretation.oriented(points)
+    if interpretation.is_geographic:
+        return outside_degrees(points * (interpretation.unit_m / DEGREE_M)) | outside_degrees(
+            lonlat
+        )
     with np.errstate(invalid="ignore"):
-        missed = np.hypot(*(frame.unplace(placed) - points)) * frame.unit_m
+        missed = np.hypot(*(interpretation.from_lonlat(lonlat) - points)) * interpretation.unit_m
     # On the antimeridian and at the poles, one place has several images.
-    seam = (np.abs(placed[0]) > 180 - ROUNDING) | (np.abs(placed[1]) > 90 - ROUNDING)
-    seam &= np.abs(points).max(axis=0) * frame.unit_m < 3e8
-    return np.asarray(outside_degrees(placed) | ~((missed < ROUND_TRIP_M) | seam))
+    seam = (np.abs(lonlat[0]) > 180 - ROUNDING) | (np.abs(lonlat[1]) > 90 - ROUNDING)
+    seam &= np.abs(points).max(axis=0) * interpretation.unit_m < 3e8
+    return np.asarray(outside_degrees(lonlat) | ~((missed < ROUND_TRIP_M) | seam))
 
 
 def like_degrees(bounds: Bounds) -> Mask:

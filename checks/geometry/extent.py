@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from checks.arrays import Bounds, Floats, Mask, Points, as_bounds, total_bounds
+from checks.geometry.arrays import Bounds, Floats, Mask, Points, as_bounds, total_bounds
 
 EARTH_RADIUS_M = 6_371_000.0
 DEGREE_M = EARTH_RADIUS_M * math.pi / 180

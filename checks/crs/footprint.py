@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.arrays import Geometries, Mask, Points
-from checks.extent import Extent
+from checks.geometry.arrays import Geometries, Mask, Points
+from checks.geometry.extent import Extent
 
 Marks: TypeAlias = NDArray[np.uint64]
 """One place per row, as latitude and longitude packed into an integer."""
@@ -30,15 +30,15 @@ class Footprint:
     """A simplified sample of the features, for maps."""
 
 
-def to_marks(placed: Points) -> Marks:
+def to_marks(lonlat: Points) -> Marks:
     """
     >>> from_marks(to_marks(np.array([[-0.1275], [51.5072]]))).round(7).tolist()
     [[-0.1275], [51.5072]]
     """
     with np.errstate(invalid="ignore"):
-        lon, lat = ((placed + 181) * STEPS_PER_DEGREE + 0.5).astype(np.uint64)
+        lon, lat = ((lonlat + 181) * STEPS_PER_DEGREE + 0.5).astype(np.uint64)
     marks = (lat << np.uint64(32)) | lon
-    marks[~((np.abs(placed[0]) <= 181) & (np.abs(placed[1]) <= 91))] = NOWHERE
+    marks[~((np.abs(lonlat[0]) <= 181) & (np.abs(lonlat[1]) <= 91))] = NOWHERE
     return np.asarray(marks)
 
 

@@ -16,7 +16,7 @@ MISSING = "missing"
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SourceStamp:
     """What can be known of a delivery without reading it."""
 
     name: str
@@ -37,11 +37,11 @@ class Sighting:
 class Snapshot:
     path: Path
     content_hash: str
-    sighting: Sighting
+    stamp: SourceStamp
 
 
 class Source(Protocol):
-    def look(self) -> Sighting: ...
+    def stamp(self) -> SourceStamp: ...
 
     def snapshot(self, folder: Path) -> Snapshot: ...
 

@@ -11,9 +11,9 @@ from pyproj.aoi import AreaOfInterest
 from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
-from checks.arrays import Points, spread
-from checks.extent import Extent
-from checks.frames import WGS84, Frame, horizontal, to_wgs84
+from checks.crs.interpretation import WGS84, Interpretation, horizontal, to_wgs84
+from checks.geometry.arrays import Points, spread
+from checks.geometry.extent import Extent
 
 # PROJ chooses an operation for each point, and only tells of the last. So several are asked.
 PROBES = 12
@@ -65,13 +65,15 @@ def missing_grids(crs: str, extent: Extent | None = None) -> tuple[str, ...]:
     return tuple(g.short_name for g in group.unavailable_operations[0].grids if not g.available)
 
 
-def transformation(frame: Frame, points: Points, extent: Extent | None) -> Transformation:
+def transformation(
+    interpretation: Interpretation, points: Points, extent: Extent | None
+) -> Transformation:
     """What PROJ used for these points."""
-    if frame.is_wgs84:
+    if interpretation.is_wgs84:
         return Transformation(("none",), 0.0, (), ballpark=False)
-    transformer = to_wgs84(frame.crs)
+    transformer = to_wgs84(interpretation.crs)
     used: dict[str, Transformer] = {}
-    for x, y in frame.oriented(spread(points, PROBES)).T.tolist():
+    for x, y in interpretation.oriented(spread(points, PROBES)).T.tolist():
         transformer.transform(x, y)
         operation = transformer
         with suppress(ProjError):  # raised where there was no choice to make
@@ -82,7 +84,7 @@ def transformation(frame: Frame, points: Points, extent: Extent | None) -> Trans
     return Transformation(
         operations=tuple(used),
         accuracy_m=max(accuracies) if accuracies and min(accuracies) >= 0 else None,
-        missing_grids=missing_grids(frame.crs, extent),
+        missing_grids=missing_grids(interpretation.crs, extent),
         ballpark=any(map(_is_ballpark, used.values())),
     )
 

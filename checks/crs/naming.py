@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from checks import domain
-from checks.arrays import Mask, as_bounds, spread, total_bounds
-from checks.candidates import Candidate, Reference, Suspects, rank, relatives
-from checks.declaration import same_crs
-from checks.extent import Extent
-from checks.findings import Cause, Expectation, Finding
-from checks.footprint import NOWHERE, Marks, differences, from_marks
-from checks.frames import Frame, authority_code, horizontal
-from checks.slips import slips
-from checks.survey import Flag, Survey
+from checks.crs import domain
+from checks.crs.candidates import Candidate, Reference, Suspects, rank, relatives
+from checks.crs.common_mistakes import common_mistakes
+from checks.crs.declaration import same_crs
+from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
+from checks.crs.interpretation import Interpretation, authority_code, horizontal
+from checks.crs.misplacements import Cause, Expectation, Misplacement
+from checks.crs.survey import Flag, Survey
+from checks.geometry.arrays import Mask, as_bounds, spread, total_bounds
+from checks.geometry.extent import Extent
 from checks.verdicts import Verdict
 
 BASELINE = "the last good version"
@@ -24,13 +24,13 @@ REST = "the rest of the layer"
 NEIGHBOURS = "the project's other layers"
 
 
-def candidate_of(frame: Frame) -> Candidate:
-    code = authority_code(frame.crs) or frame.crs
-    return Candidate(code, horizontal(code).name, frame.swap_axes, frame.wrap)
+def candidate_of(interpretation: Interpretation) -> Candidate:
+    code = authority_code(interpretation.crs) or interpretation.crs
+    return Candidate(code, horizontal(code).name, interpretation.swap_axes, interpretation.wrap)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CrsSearch:
     survey: Survey
     expectation: Expectation
 
@@ -48,103 +48,113 @@ class Evidence:
 
     @property
     def familiar(self) -> tuple[str, ...]:
-        frame = self.survey.frame
-        return (*self.expectation.familiar, *([frame.crs] if frame else []))
+        interpretation = self.survey.interpretation
+        return (*self.expectation.familiar, *([interpretation.crs] if interpretation else []))
 
-    def explained(self, frame: Frame, finding: Finding) -> Finding:
+    def explained(self, interpretation: Interpretation, finding: Misplacement) -> Misplacement:
         """With its candidates, and the verdict that the best of them implies."""
         if finding.cause in (Cause.PLACEHOLDER, Cause.OFFSET):
             return finding
-        if finding.cause is Cause.IMPOSSIBLE and self._wraps(frame, finding.rows):
+        if finding.cause is Cause.IMPOSSIBLE and self._wraps(interpretation, finding.rows):
             return replace(
-                finding, cause=Cause.WRAPPED, candidates=[candidate_of(replace(frame, wrap=True))]
+                finding,
+                cause=Cause.WRAPPED,
+                candidates=[candidate_of(replace(interpretation, wrap=True))],
             )
         if finding.cause is Cause.UNEXPECTED:
             if not (finding.rows & self.new).any():
                 return finding  # they lie where they always did, so it is the extent that is off
-            finding = self._slipped_from_extent(frame, finding)
+            finding = self._mistaken_outside_extent(interpretation, finding)
         finding = finding if finding.candidates else self.named(finding)
         if finding.verdict is Verdict.OUTSIDE_EXPECTED or not finding.candidates:
             return finding
         best = finding.candidates[0]
-        if best.swap_axes != frame.swap_axes and same_crs(best.crs, frame.crs):
+        if best.swap_axes != interpretation.swap_axes and same_crs(best.crs, interpretation.crs):
             return replace(
                 finding, verdict=Verdict.AXIS_SWAPPED, rows=self._all_swapped(best, finding)
             )
         return finding
 
-    def _wraps(self, frame: Frame, rows: Mask) -> bool:
-        if not frame.is_geographic or frame.wrap:
+    def _wraps(self, interpretation: Interpretation, rows: Mask) -> bool:
+        if not interpretation.is_geographic or interpretation.wrap:
             return False
         points = self.survey.outline(rows, 64)
-        fits = not domain.outside_degrees(replace(frame, wrap=True).oriented(points)).any()
+        fits = not domain.outside_degrees(replace(interpretation, wrap=True).oriented(points)).any()
         return fits and bool(
-            domain.outside_degrees(frame.oriented(points)).any() or self.survey.bounds[2, 0] > 180
+            domain.outside_degrees(interpretation.oriented(points)).any()
+            or self.survey.bounds[2, 0] > 180
         )
 
-    def _slipped_from_extent(self, frame: Frame, finding: Finding) -> Finding:
+    def _mistaken_outside_extent(
+        self, interpretation: Interpretation, finding: Misplacement
+    ) -> Misplacement:
         """Some CRS puts any numbers into any extent. Only a common mistake is evidence."""
         survey, extent = self.survey, self.expectation.extent
         assert extent is not None
         reference = Reference(EXPECTED, extent, slack=0.02, filled=True)
         everything, outside = (survey.outline(rows, 64) for rows in (survey.located, finding.rows))
-        gap = np.median(extent.gaps_m(as_bounds(frame.place(outside))))
-        for number, slip in enumerate(slips(frame)):
+        gap = np.median(extent.gaps_m(as_bounds(interpretation.to_lonlat(outside))))
+        for number, mistake in enumerate(common_mistakes(interpretation)):
             verdict = Verdict.DISPLACED if number else Verdict.AXIS_SWAPPED
-            whole = slip(everything)
+            whole = mistake(everything)
             if reference.share_inside(whole) == 1 and (
                 not number or reference.misfit(whole) < 0.75
             ):
                 return replace(finding, verdict=verdict, rows=survey.located)
             part = not finding.rows[survey.located].all() and gap > extent.diagonal_m
-            if part and reference.share_inside(slip(outside)) == 1:
+            if part and reference.share_inside(mistake(outside)) == 1:
                 return replace(finding, verdict=verdict)
         return finding
 
-    def _all_swapped(self, best: Candidate, finding: Finding) -> Mask:
+    def _all_swapped(self, best: Candidate, finding: Misplacement) -> Mask:
         """A swap shows only where latitude passes 90. Rows that adjoin those are swapped too."""
         rest = self.survey.located & ~finding.rows
         if finding.reference or not rest.any():
             return finding.rows
         others, shown = (self.survey.outline(rows, 200) for rows in (rest, finding.rows))
-        if domain.impossible(best.frame, others, best.frame.place(others)).any():
+        if domain.impossible(
+            best.interpretation, others, best.interpretation.to_lonlat(others)
+        ).any():
             return finding.rows
         a, b = (total_bounds(as_bounds(points))[:, 0] for points in (others, shown))
         gap = np.maximum(a[:2] - b[2:], b[:2] - a[2:]).max()
         adjoin = gap < max((a[2:] - a[:2]).max(), (b[2:] - b[:2]).max())
         return self.survey.located if adjoin else finding.rows
 
-    def same_fault(self, first: Finding, other: Finding) -> bool:
+    def same_fault(self, first: Misplacement, other: Misplacement) -> bool:
         """Whether the first finding's best candidate also brings the other's rows home."""
         if not first.candidates or other.cause is Cause.PLACEHOLDER:
             return False
-        frame, points = first.candidates[0].frame, self.survey.outline(other.rows, 64)
-        placed = frame.place(points)
-        if first.cause is Cause.WRAPPED or domain.impossible(frame, points, placed).any():
+        interpretation, points = (
+            first.candidates[0].interpretation,
+            self.survey.outline(other.rows, 64),
+        )
+        lonlat = interpretation.to_lonlat(points)
+        if first.cause is Cause.WRAPPED or domain.impossible(interpretation, points, lonlat).any():
             return False
         homes = [r for r in self._references(first.rows | other.rows) if r.name == first.reference]
         if not homes:  # a mere guess may take in other faults, but not what a stale extent cut off
             return other.cause is not Cause.UNEXPECTED
-        return homes[0].share_inside(placed) > 0.9
+        return homes[0].share_inside(lonlat) > 0.9
 
-    def named(self, finding: Finding) -> Finding:
+    def named(self, finding: Misplacement) -> Misplacement:
         survey, rows = self.survey, finding.rows
         outline = survey.outline(rows, 48)
         if not outline.size:
             return finding
-        suspects = Suspects(outline, survey.probes(rows, 400), survey.frame, self.familiar)
+        suspects = Suspects(outline, survey.probes(rows, 400), survey.interpretation, self.familiar)
         for reference in self._references(rows):
             if reference.name == BASELINE:
                 reference = self._with_targets(reference)
             if found := rank(suspects, reference, thorough=True):
                 return replace(finding, candidates=found, reference=reference.name)
         # The kin of a CRS that has a place for the numbers would all have one too.
-        placed = finding.cause in (Cause.MOVED, Cause.UNEXPECTED)
-        return finding if placed else replace(finding, candidates=relatives(suspects))
+        lonlat = finding.cause in (Cause.MOVED, Cause.UNEXPECTED)
+        return finding if lonlat else replace(finding, candidates=relatives(suspects))
 
     def _with_targets(self, reference: Reference) -> Reference:
-        from checks.displacement import MOST_TARGETS
-        from checks.matching import Targets
+        from checks.crs.displacement import MOST_TARGETS
+        from checks.crs.matching import Targets
 
         assert self.expectation.baseline is not None
         # Of a large baseline a share is enough: that share of the probes still lands on it.

@@ -6,14 +6,21 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from checks import datum
-from checks.frames import Frame, authority_code, horizontal, is_placeholder, label, proj_string
+from checks.crs import datum
+from checks.crs.interpretation import (
+    Interpretation,
+    authority_code,
+    horizontal,
+    is_placeholder,
+    label,
+    proj_string,
+)
 from checks.verdicts import Verdict
 
 
 @dataclass(frozen=True)
 class Declaration:
-    frame: Frame | None
+    interpretation: Interpretation | None
     """None if the numbers cannot be placed on Earth."""
     verdict: Verdict = Verdict.OK
     remark: str = ""
@@ -32,12 +39,12 @@ def read_declaration(declared: str | None, *, assumed: bool, promised: str | Non
         declared = promised
     if datum.lacks_shift(declared):
         if promised and not datum.lacks_shift(promised) and _same_numbers(declared, promised):
-            return Declaration(Frame(promised))
+            return Declaration(Interpretation(promised))
         return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
     if promised and not same_crs(declared, promised):
         remark = f"It declares {label(declared)}, but {label(promised)} was promised"
-        return Declaration(Frame(declared), Verdict.CRS_CHANGED, remark)
-    return Declaration(Frame(declared))
+        return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
+    return Declaration(Interpretation(declared))
 
 
 def same_crs(a: str, b: str) -> bool:
@@ -49,14 +56,14 @@ def same_crs(a: str, b: str) -> bool:
     if is_placeholder(a) or is_placeholder(b) or not _same_numbers(a, b):
         return False
     probe = _probe(a, b)
-    points = Frame(a).unplace(probe)
+    points = Interpretation(a).from_lonlat(probe)
     # A definition with its own TOWGS84 differs from EPSG's by a few metres.
-    return bool(np.abs(Frame(b).place(points) - probe).max() < 1e-4)
+    return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < 1e-4)
 
 
 def _probe(a: str, b: str) -> np.ndarray:
-    area = Frame(a).area or Frame(b).area
-    origin = area.centre if area else Frame(a).place(np.zeros((2, 1)))
+    area = Interpretation(a).area or Interpretation(b).area
+    origin = area.centre if area else Interpretation(a).to_lonlat(np.zeros((2, 1)))
     return np.asarray(origin + np.array([[0, 0.1], [0, 0.1]]))
 
 

@@ -1,0 +1,156 @@
+"""The CRS verdict: which rows offend, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from checks.crs import area, origin
+from checks.crs.candidates import Suspects, relatives
+from checks.crs.common_mistakes import in_other_unit, swapped
+from checks.crs.declaration import Declaration
+from checks.crs.footprint import from_marks
+from checks.crs.interpretation import Interpretation
+from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
+from checks.crs.naming import BASELINE, CrsSearch, candidate_of
+from checks.crs.survey import Flag, Survey
+from checks.geometry.arrays import Mask, as_bounds
+from checks.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from checks.crs.displacement import Displacement
+
+# Only an extent this small shows that numbers near 0, 0 are a site's metres and not degrees.
+SITE_M = 100_000.0
+
+
+def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation) -> Diagnosis:
+    diagnoser = _Diagnoser(survey, expectation)
+    located = int(survey.located.sum())
+    if survey.interpretation is None:
+        finding = Misplacement(Verdict.UNDECLARED, Cause.DECLARATION, survey.located)
+        return Diagnosis([diagnoser.named(finding)] if located else [], located)
+    findings = diagnoser.findings(survey.interpretation) if located else []
+    if declaration.verdict is Verdict.CRS_CHANGED and not expectation.accepted:
+        changed = Misplacement(Verdict.CRS_CHANGED, Cause.DECLARATION, survey.located)
+        if findings and findings[0].cause is not Cause.UNEXPECTED:  # and the new label is wrong
+            changed = replace(
+                changed, candidates=findings[0].candidates, reference=findings[0].reference
+            )
+        else:
+            changed = replace(changed, candidates=[candidate_of(survey.interpretation)])
+        findings = [changed]
+    return Diagnosis(findings, located)
+
+
+@dataclass(frozen=True)
+class _Diagnoser(CrsSearch):
+    def findings(self, interpretation: Interpretation) -> list[Misplacement]:
+        findings: list[Misplacement] = []
+        blamed = np.zeros(len(self.survey), bool)
+        for found in self._suspicions(interpretation, blamed):
+            finding = replace(found, rows=found.rows & ~blamed)
+            if not finding.rows.any():
+                continue
+            if findings and self.same_fault(findings[0], finding):
+                findings[0] = replace(findings[0], rows=findings[0].rows | finding.rows)
+            else:
+                findings.append(finding if findings else self.explained(interpretation, finding))
+            blamed |= findings[0].rows | finding.rows
+        return findings
+
+    def _suspicions(self, interpretation: Interpretation, blamed: Mask) -> Iterator[Misplacement]:
+        """In order of gravity. `blamed` grows as they are taken."""
+        survey, expectation = self.survey, self.expectation
+        yield Misplacement(Verdict.OUT_OF_DOMAIN, Cause.IMPOSSIBLE, survey.flagged(Flag.IMPOSSIBLE))
+        placeholders = origin.placeholders(survey, interpretation)
+        degrees = origin.degrees_in_projection(survey, interpretation) & ~placeholders
+        if degrees.any():
+            yield Misplacement(Verdict.OUT_OF_AREA, Cause.DEGREES, self._unvouched(degrees, SITE_M))
+        if expectation.accepted:
+            return
+        far = self._unvouched(survey.flagged(Flag.FAR) & ~placeholders)
+        yield Misplacement(Verdict.OUT_OF_AREA, Cause.FAR, far)
+        if moved := self._displacement(interpretation, blamed | placeholders):
+            cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
+            reference = BASELINE if moved.candidates else None
+            yield Misplacement(
+                Verdict.DISPLACED, cause, moved.rows, moved.candidates, reference, moved.distance_m
+            )
+        yield Misplacement(
+            Verdict.OUT_OF_AREA,
+            Cause.FAR,
+            self._mistaken_outside_area(interpretation, blamed | placeholders),
+        )
+        if placeholders.any():
+            yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, placeholders & self.new)
+        yield Misplacement(
+            Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, survey.flagged(Flag.UNEXPECTED)
+        )
+
+    def _unvouched(self, rows: Mask, largest_m: float = np.inf) -> Mask:
+        """Less the rows that lie where the owner expects them, or where the baseline lay."""
+        if not rows.any():
+            return rows
+        expected, baseline = self.expectation.extent, self.expectation.baseline
+        if expected and expected.diagonal_m <= largest_m:
+            rows = rows & self.survey.flagged(Flag.UNEXPECTED)
+        if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
+            rows, at = rows.copy(), np.flatnonzero(rows)
+            places = from_marks(self.survey.footprint.firsts[at])
+            rows[at] = ~was.holds(places, min(was.diagonal_m / 4, area.ASTRAY_M))
+        return rows
+
+    def _mistaken_outside_area(self, interpretation: Interpretation, blamed: Mask) -> Mask:
+        """Rows outside the area of use, if a swap or a twin CRS in another unit puts them in."""
+        rows = self._unvouched(self.survey.flagged(Flag.ASTRAY) & ~blamed)
+        none = np.zeros_like(rows)
+        if interpretation.area is None or not rows.any():
+            return none
+        points = self.survey.outline(rows, 64)
+        gap = float(
+            np.median(area.area_gaps_m(interpretation, as_bounds(interpretation.to_lonlat(points))))
+        )
+        # Near the equator, a swap takes a neighbouring zone's honest numbers into this one.
+        if (
+            gap > min(*interpretation.area.sides_m, area.FAR_M)
+            and interpretation.area.holds(swapped(interpretation).to_lonlat(points)).all()
+        ):
+            return rows
+        # A twin is chance too, for the outer part of a layer that merely spills over.
+        alone = (rows | blamed)[self.survey.located].all() or gap > min(interpretation.area.sides_m)
+        if (
+            interpretation.is_geographic
+            or not alone
+            or not interpretation.area.holds(in_other_unit(interpretation)(points), 20_000).all()
+        ):
+            return none
+        kin = [
+            candidate.interpretation
+            for candidate in relatives(Suspects(points, points, interpretation))
+        ]
+        return (
+            rows
+            if any(k.area == interpretation.area and k.unit_m != interpretation.unit_m for k in kin)
+            else none
+        )
+
+    def _displacement(self, interpretation: Interpretation, blamed: Mask) -> "Displacement | None":
+        baseline, new = self.expectation.baseline, self.new & ~blamed
+        if baseline is None or not new.any():
+            return None
+        from checks.crs.displacement import (
+            displacement,  # brings in SciPy, which a rerun never needs
+        )
+
+        may_roam = self.expectation.extent is not None and not self.survey.raised & Flag.UNEXPECTED
+        return displacement(
+            self.survey,
+            interpretation,
+            baseline,
+            new,
+            self.changes[1],
+            self.familiar,
+            may_roam=may_roam,
+        )

@@ -1,0 +1,1 @@
+"""Arithmetic on whole arrays of geometry, which the checks and the gate share."""
