@@ -1,1 +1,1 @@
-"""Verdicts on arrays of geometry. Nothing here opens a file or a database."""
+"""The checks, one to a file. Nothing here opens a file or a database."""

@@ -1,60 +1,51 @@
 """Whether a delivery is all there."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from checks.verdicts import Check, Result, counted
-
-
-@dataclass(frozen=True)
-class Tally:
-    declared: int | None
-    """What the file's header says, if it says."""
-    read: int
-    written: int
-    set_aside: int
-    without_geometry: int
-
-    @property
-    def located(self) -> int:
-        return self.written - self.without_geometry
+from checks.core.check import Assessment, Check, Finding
+from checks.core.criteria import Criteria
+from checks.core.scan import Scan, Tally
+from checks.core.wording import counted
 
 
-def judge_completeness(
-    tally: Tally, last: Tally | None, *, allow_empty: bool, max_loss: float
-) -> Result:
-    def failure(message: str, *, acceptable: bool = True) -> Result:
-        return Result(Check.COMPLETENESS, False, message, acceptable)
+class Completeness(Check):
+    name = "completeness"
+    description = "Every feature is there, and the count has not collapsed."
 
-    if tally.declared not in (None, tally.read):
-        message = f"It declares {counted(tally.declared or 0)}, but {tally.read:,} could be read."
-        return failure(message, acceptable=False)
-    if tally.written + tally.set_aside != tally.read:
-        return failure(
-            f"Of {counted(tally.read)} read, {tally.written:,} were written.", acceptable=False
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        tally = scan.tally
+        others = {"without geometry": tally.without_geometry, "set aside": tally.set_aside}
+        details = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+        return Assessment(
+            f"{counted(tally.read)} read{details}.",
+            list(_findings(tally, criteria)),
+            figures={"read": tally.read, "written": tally.written},
         )
-    if not tally.located and not allow_empty:
-        what = (
-            f"None of its {counted(tally.read, 'row')} has a geometry"
-            if tally.read
-            else "It is empty"
-        )
-        return failure(f"{what}. `allow_empty: true` in layers.yaml permits that.")
-    if last and tally.written:
-        for now, before, noun in (
+
+
+def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
+    if tally.declared is not None and tally.declared != tally.read:
+        message = f"It declares {counted(tally.declared)}, but {tally.read:,} could be read."
+        yield Finding("features unread", message, acceptable=False)
+    elif tally.written + tally.set_aside != tally.read:
+        message = f"Of {counted(tally.read)} read, {tally.written:,} were written."
+        yield Finding("features unwritten", message, acceptable=False)
+    elif not tally.located and not criteria.allow_empty:
+        seen = "It is empty"
+        if tally.read:
+            seen = f"None of its {counted(tally.read, 'row')} has a geometry"
+        yield Finding("empty", f"{seen}. `allow_empty: true` in layers.yaml permits that.")
+    elif criteria.baseline and tally.written:
+        last = criteria.baseline.report.tally
+        counts = (
             (tally.written, last.written, ""),
             (tally.located, last.located, " with a geometry"),
-        ):
-            if now < before * (1 - max_loss):
-                return failure(
-                    f"It has {counted(now)}{noun}, where the last good version has {before:,}. "
-                    f"`max_loss` allows a fall of {max_loss:.0%}."
-                )
-    details = [
-        f", {count:,} {what}"
-        for count, what in (
-            (tally.without_geometry, "without geometry"),
-            (tally.set_aside, "set aside"),
         )
-        if count
-    ]
-    return Result(Check.COMPLETENESS, True, f"{counted(tally.read)} read{''.join(details)}.")
+        for now, before, which in counts:
+            if now < before * (1 - criteria.max_loss):
+                yield Finding(
+                    f"fell from {before} to {now}",
+                    f"It has {counted(now)}{which}, where the last good version has {before:,}. "
+                    f"`max_loss` allows a fall of {criteria.max_loss:.0%}.",
+                )
+                return

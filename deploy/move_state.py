@@ -15,16 +15,15 @@ from resources.database import database_failures
 from resources.errors import ConfigError, SpatialAssetsError
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Table
-from resources.store import Store, storage_failures
+from resources.store import ARCHIVE_FOLDERS, Store, storage_failures
 from spatial_assets.project import Project
 
-ARCHIVED = ("versions", "snapshots", "quarantine")
 ROWS_AT_ONCE = 200  # a row can carry a whole report
 
 
 def copy_archive(old: Store, new: Store) -> int:
     into_archive = Store(published=new.archive, archive=new.archive, work=new.work)
-    files = [path for kind in ARCHIVED for path in (old.archive / kind).glob("**/*")]
+    files = [path for kind in ARCHIVE_FOLDERS for path in (old.archive / kind).glob("**/*")]
     keys = [str(path)[len(str(old.archive)) :].lstrip("/") for path in files if path.is_file()]
     for key in keys:
         with tempfile.TemporaryDirectory() as scratch:

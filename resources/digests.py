@@ -1,7 +1,33 @@
-"""A stable name for some values."""
+"""Stable names for data and for files."""
 
 import hashlib
+import json
+from pathlib import Path
 
 
-def digest(*values: object) -> str:
+def digest(data: object) -> str:
+    """Of anything that JSON can hold, whatever the order of its mappings.
+
+    >>> digest({"a": 1, "b": (2, 3)}) == digest({"b": [2, 3], "a": 1})
+    True
+    """
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def literal_digest(*values: object) -> str:
+    """Of values written as Python literals, in an order that the caller fixes.
+
+    Snapshots are filed under it and repairs refer to it, so it is part of the stored format.
+    """
     return hashlib.sha256(repr(values).encode()).hexdigest()
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {file.relative_to(folder).as_posix(): checksum(file) for file in files}

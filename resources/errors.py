@@ -36,5 +36,9 @@ class ServiceError(SpatialAssetsError):
     """A disk, database, server or user's function failed, and may work next time."""
 
 
+class DamagedError(ServiceError):
+    """A file in the archive is gone, or is not as it was written."""
+
+
 class FrozenLayerError(SpatialAssetsError):
     """A layer was recalled, or lies below one that was."""

@@ -1,6 +1,7 @@
 """Where files live: the published ones, the archive behind them, and scratch space.
 
 <store>/<layer>.parquet                     what consumers read
+<store>/.<layer>.receipt                    which ledger entries those files stand for
 <archive>/versions/<layer>/<version>/       the artifact and its footprint
 <archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
 <archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
@@ -8,7 +9,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from upath import UPath
 from resources.errors import ConfigError, ServiceError
 
 Location: TypeAlias = Path | UPath
+ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine")
 _S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # other workers write too
     "config_kwargs": {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}},
@@ -96,6 +98,8 @@ class Store:
     published: Location
     archive: Location
     work: Path
+    address: str = ""
+    """Of `published`, as layers.yaml gives it."""
 
     @contextmanager
     def scratch(self, layer: str) -> Iterator[Path]:
@@ -114,14 +118,18 @@ class Store:
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             _install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
         if not isinstance(self.archive, Path):  # spare `fetch` the download
-            local = scratch / "fetched" / key
-            shutil.rmtree(local, ignore_errors=True)
-            local.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(folder, local)
+            shutil.copytree(
+                folder, self.local(key, scratch), copy_function=shutil.move, dirs_exist_ok=True
+            )
+
+    def local(self, key: str, scratch: Path) -> Path:
+        """Where `fetch` puts it."""
+        path = self.archive / key
+        return path if isinstance(path, Path) else scratch / "fetched" / key
 
     def fetch(self, key: str, scratch: Path) -> Path:
         """An archived file or folder on this machine's disk, to be read only."""
-        source, local = self.archive / key, scratch / "fetched" / key
+        source, local = self.archive / key, self.local(key, scratch)
         if not source.exists():
             raise ServiceError(f"{source} is missing from the archive.")
         if isinstance(source, Path):
@@ -154,18 +162,36 @@ class Store:
         if isinstance(path, Path):
             _partial(path).unlink(missing_ok=True)
 
-    def published_size(self, name: str) -> int | None:
-        with suppress(FileNotFoundError):
-            return (self.published / name).stat().st_size
-        return None
+    def target(self, name: str) -> str:
+        """A published file's name in the ledger, which outlasts a change of `store`."""
+        return f"{self.address}/{name}"
 
-    def published_sizes(self) -> dict[str, int | None]:
-        folder = self.published
-        with storage_failures(folder), suppress(FileNotFoundError):
+    def stamps(self, names: Sequence[str]) -> list[str | None]:
+        """For each published file, what changes whenever it is written; None if it is absent."""
+        folder, found = self.published, {}
+        with storage_failures(folder):
             if isinstance(folder, Path):
-                return {path.name: self.published_size(path.name) for path in folder.iterdir()}
-            return {
-                entry["name"].rpartition("/")[2]: entry["size"]
-                for entry in folder.fs.ls(folder.path, detail=True)
-            }
-        return {}
+                for name in names:
+                    with suppress(FileNotFoundError):
+                        stat = (folder / name).stat()
+                        found[name] = f"{stat.st_size} bytes, {stat.st_mtime_ns}"
+            else:
+                with suppress(FileNotFoundError):
+                    for entry in folder.fs.ls(folder.path, detail=True):
+                        name = entry["name"].rpartition("/")[2]
+                        found[name] = f"{entry['size']} bytes, {entry.get('ETag')}"
+        return [found.get(name) for name in names]
+
+    def shown(self, key: str) -> str:
+        """A place in the archive, as a person in the current folder would type it."""
+        return shown(self.archive / key)
+
+
+def shown(path: Location) -> str:
+    if isinstance(path, Path) and path.is_relative_to(Path.cwd()):
+        return os.path.relpath(path)
+    return str(path)
+
+
+def receipt_of(layer: str) -> str:
+    return f".{layer}.receipt"

@@ -1,1 +1,1 @@
-"""What needs rebuilding, and the Dagster sensors that launch it."""
+"""The planner, and the Dagster sensors that launch what it finds due."""

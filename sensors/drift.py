@@ -1,20 +1,15 @@
 """The drift sensor: whatever a decision, a recall or a new version has left behind is rebuilt."""
 
-import time
 from collections.abc import Callable, Mapping
 
 import dagster as dg
 
+from resources.ledger.ledger import Ledger
+from resources.ledger.tables import IncidentKind
 from sensors import graph
 from sensors.launching import Tick, Watch
-from sensors.plan import overdue
-from sensors.standing import Standing, State
-
-_MEANING = {
-    State.RECALLED: "Its published version was recalled. Do not use it.",
-    State.CONTAMINATED: "It was built from a recalled version. Do not use it.",
-    State.AT_RISK: "Something above it was recalled. It is not rebuilt until that is mended.",
-}
+from sensors.plan import Plan
+from sensors.states import FROZEN_BECAUSE
 
 
 def drift_sensor(
@@ -29,41 +24,45 @@ def drift_sensor(
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
-        standing = tick.standing
-        due = overdue(standing)
-        for name in tick.watch.damaged(standing.books) - due.keys():
-            # With the day, because Dagster honours a run key only once.
-            due[name] = repr(
-                ("damaged", standing.books.progress[name].served, int(time.time() // 86_400))
-            )
-        for name in tick.watch.sources:
-            progress = standing.books.progress.get(name)
-            if progress is None or progress.fingerprint is None:
-                due.pop(name, None)  # a first delivery is the other sensor's, once it has settled
-        events = observations(standing, tick.memory.get("frozen", {}))
-        tick.memory["frozen"] = standing.frozen
-        return tick.launch("drift", due, events)
+        plan = tick.plan()  # with no sources' stamps: deliveries are the other sensor's
+        record_check_failures(tick.watch.ledger, plan)
+        events = freezing_events(tick.watch.ledger, plan, tick.cursor.get("frozen", {}))
+        tick.cursor["frozen"] = plan.frozen
+        return tick.launch("drift", plan, plan.due, events)
 
     return sensor
 
 
-def observations(standing: Standing, shown: Mapping[str, str]) -> list[dg.AssetObservation]:
+def record_check_failures(ledger: Ledger, plan: Plan) -> None:
+    """As incidents, for the alerts and for whoever cannot see the user's definitions."""
+    for layer in plan.lineage.layers:
+        incident = plan.ledger.incident(layer, IncidentKind.CHECK)
+        failure = plan.check_failures.get(layer)
+        pending = incident and any(
+            c in plan.due for c, a in plan.lineage.checks.items() if a == layer
+        )
+        if failure and (incident is None or incident.summary != failure):
+            with ledger.write() as records:
+                records.report_incident(layer, IncidentKind.CHECK, "own_check", failure)
+        elif incident and not failure and not pending:
+            with ledger.write() as records:
+                records.close(layer, IncidentKind.CHECK, "no blocking check of yours fails now")
+
+
+def freezing_events(
+    ledger: Ledger, plan: Plan, shown: Mapping[str, str]
+) -> list[dg.AssetObservation]:
     """Put each freezing and unfreezing since `shown` on its asset in the UI."""
-    sweeps = {
-        name: finding
-        for incident in standing.books.incidents
-        for event in incident.events
-        for name, finding in event.detail.get("sweep", {}).items()
-    }
+    changed = [name for name in plan.lineage.parents if plan.frozen.get(name) != shown.get(name)]
+    if not changed:
+        return []
+    with ledger.read() as records:
+        assessments = records.assessments(plan.ledger.incidents)
     events = []
-    for name in standing.lineage.parents:
-        state = standing.frozen.get(name)
-        if state != shown.get(name):
-            facts: dict[str, str | bool] = {
-                "state": str(state or "unfrozen"),
-                "frozen": bool(state),
-            }
-            facts["sweep"] = sweeps.get(name, "") if state else ""
-            meaning = f"Frozen ({state}). {_MEANING[state]}" if state else "No longer frozen."
-            events.append(dg.AssetObservation(graph.key_of(name), meaning, metadata=facts))
+    for name in changed:
+        meaning, facts = "No longer frozen.", {"state": "unfrozen", "frozen": False, "sweep": ""}
+        if state := plan.frozen.get(name):
+            meaning = f"Frozen ({state}). {FROZEN_BECAUSE[state]} Do not use it."
+            facts = {"state": str(state), "frozen": True, "sweep": assessments.get(name, "")}
+        events.append(dg.AssetObservation(graph.key_of(name), meaning, metadata=facts))  # type: ignore[arg-type]
     return events

@@ -1,32 +1,22 @@
-"""What the planner needs from Dagster: the lineage, and when users' own assets were built."""
+"""Between the planner's plain names and Dagster's asset graph."""
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from sensors.lineage import Lineage
+from sensors.observations import DagsterHistory, Evaluation
 
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 
-
-def lineage_of(graph: "AssetGraph", layers: Collection[str]) -> Lineage:
-    """The layers, and every asset below them that a run can materialize without a partition."""
-    keys = {dg.AssetKey(layer) for layer in layers if graph.has(dg.AssetKey(layer))}
-    pending = list(keys)
-    while pending:
-        for child in graph.get(pending.pop()).child_keys - keys:
-            keys.add(child)
-            pending.append(child)
-    parents = {
-        name_of(key): sorted(map(name_of, graph.get(key).parent_keys & keys))
-        for key in sorted(keys)
-    }
-    return Lineage(parents, frozenset(parents).difference(layers))
+RESOURCE = "spatial_assets_project"
+STEP_PREFIX = "layer_"
 
 
-def name_of(key: dg.AssetKey) -> str:
+def name_of(key: dg.AssetKey | dg.AssetCheckKey) -> str:
     return key.to_user_string()
 
 
@@ -34,26 +24,74 @@ def key_of(name: str) -> dg.AssetKey:
     return dg.AssetKey.from_user_string(name)
 
 
-def unlaunchable(graph: "AssetGraph", lineage: Lineage) -> set[str]:
-    """Users' assets that are only declared, or that would need a partition chosen."""
-    nodes: dict[str, Any] = {name: graph.get(key_of(name)) for name in lineage.foreign}
-    return {
-        name for name, node in nodes.items() if node.is_partitioned or not node.is_materializable
+def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
+    """A job's own graph lacks the checks that were not selected."""
+    graph = context.job_def.asset_layer.asset_graph
+    while graph.source_asset_graph is not graph:
+        graph = graph.source_asset_graph
+    return graph
+
+
+def lineage_in(graph: "AssetGraph", layers: Lineage) -> Lineage:
+    """The layers that Dagster has loaded, with the user's assets below them and their checks."""
+    absent = {name for name in layers.parents if not graph.has(key_of(name))}
+    absent |= layers.below(absent)
+    parents = {name: inputs for name, inputs in layers.parents.items() if name not in absent}
+    own: set[dg.AssetKey] = set()
+    pending = [*map(key_of, parents)]
+    while pending:
+        children = graph.get(pending.pop()).child_keys - own
+        fresh = [key for key in children if not _is_ours(graph, key)]
+        own.update(fresh)
+        pending += fresh
+    known = {*parents, *map(name_of, own)}
+    nodes = {name_of(key): graph.get(key) for key in sorted(own)}
+    for name, node in nodes.items():
+        parents[name] = sorted(known.intersection(map(name_of, node.parent_keys)))
+    unlaunchable = {
+        n for n, node in nodes.items() if node.is_partitioned or not node.is_materializable
     }
+    return with_own_checks(graph, Lineage(parents, layers.sources, {*nodes}, unlaunchable))
 
 
-def selection(graph: "AssetGraph", names: Iterable[str]) -> list[dg.AssetKey]:
-    """With the other outputs of any multi-asset that cannot be run in part."""
-    return sorted(
-        {key for name in names for key in graph.get(key_of(name)).execution_set_asset_keys}
-    )
-
-
-def built_at(instance: dg.DagsterInstance, lineage: Lineage) -> dict[str, float]:
-    records = instance.get_asset_records([*map(key_of, lineage.foreign)]) if lineage.foreign else ()
-    entries = (record.asset_entry for record in records)
-    return {
-        name_of(e.asset_key): e.last_materialization.timestamp
-        for e in entries
-        if e.last_materialization
+def with_own_checks(graph: "AssetGraph", lineage: Lineage) -> Lineage:
+    checks = {
+        name_of(check): name
+        for name in lineage.parents
+        if name not in lineage.unlaunchable and graph.has(key_of(name))
+        for check in sorted(graph.get(key_of(name)).check_keys)
+        if not _is_ours(graph, check) and graph.get_check_spec(check).blocking
     }
+    return replace(lineage, checks=checks)
+
+
+def _is_ours(graph: "AssetGraph", key: dg.AssetKey | dg.AssetCheckKey) -> bool:
+    definition = graph.assets_def_for_key(key)
+    return definition.is_executable and RESOURCE in definition.required_resource_keys
+
+
+def history_of(instance: dg.DagsterInstance, lineage: Lineage) -> DagsterHistory:
+    built_at, evaluations = {}, {}
+    for record in instance.get_asset_records([*map(key_of, lineage.own)]) if lineage.own else ():
+        if built := record.asset_entry.last_materialization:
+            built_at[name_of(record.asset_entry.asset_key)] = built.timestamp
+    keys = [dg.AssetCheckKey.from_user_string(check) for check in lineage.checks]
+    for key, summary in instance.event_log_storage.get_asset_check_summary_records(keys).items():
+        last = summary.last_completed_check_execution_record
+        if last and last.event and (evaluation := last.evaluation):
+            blocks = not evaluation.passed and evaluation.severity is dg.AssetCheckSeverity.ERROR
+            evaluations[name_of(key)] = Evaluation(not blocks, last.event.timestamp)
+    return DagsterHistory(built_at, evaluations)
+
+
+def selection(
+    graph: "AssetGraph", lineage: Lineage, names: Iterable[str]
+) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
+    """With their checks, and the other outputs of any step that cannot be run in part."""
+    keys: set[dg.AssetKey | dg.AssetCheckKey] = set()
+    for name in names:
+        key = dg.AssetCheckKey.from_user_string(name) if name in lineage.checks else key_of(name)
+        keys |= graph.get_execution_set_asset_and_check_keys(key)
+    assets = {key for key in keys if isinstance(key, dg.AssetKey)}
+    checks = {key for key in keys if isinstance(key, dg.AssetCheckKey)}
+    return sorted(assets), sorted(checks | graph.get_check_keys_for_assets(assets))

@@ -1,32 +1,29 @@
-"""Turn what is due into run requests: no duplicates, and a bounded number of tries."""
+"""What both sensors do at a tick: turn due work into run requests, and pace the retries."""
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
-from resources.digests import digest
-from resources.ledger.books import Books
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
 from resources.sources.base import Source
 from sensors import graph
-from sensors.plan import rebuild_plan
+from sensors.lineage import Lineage
+from sensors.observations import Observations
+from sensors.plan import Plan
 from sensors.runs import busy_assets
-from sensors.standing import Standing
+from sensors.selection import runs_for
 
-# These few follow each other closely. The hourly ones are for a long outage.
-MOST_TRIES = 4
-HOURLY_TRIES = 24
+# The first tries are 1, 3 and 9 polls apart. The rest are for a long outage.
+QUICK_TRIES, BACKOFF = 4, 3
+SLOW_RETRY_S = 3600
 # Each request costs a tick some time. What is left over goes out on the next one.
 MOST_RUNS = 10
-INCIDENT_TAG = "spatial-assets/incident"
-CAUSE_TAG = "spatial-assets/cause"
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,16 @@ class Watch:
     """A project as the sensors see it."""
 
     ledger: Ledger
-    layers: frozenset[str]
+    layers: Lineage
     sources: Mapping[str, Source]
-    recipe: Callable[[str], str]
-    damaged: Callable[[Books], set[str]]
-    """The layers whose published files are not as they were written."""
+    plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
+
+
+class _Tries(NamedTuple):
+    signature: str
+    number: int
+    last_at: float
 
 
 class Tick:
@@ -47,82 +48,57 @@ class Tick:
         assert context.repository_def is not None
         self.context, self.watch = context, watch
         self.graph = context.repository_def.asset_graph
-        self.lineage = graph.lineage_of(self.graph, watch.layers)
-        # Runs are read before the ledger: one that ends in between must not look undone.
-        self.busy = busy_assets(context.instance, watch.ledger, self.lineage, watch.poll)
-        self.standing = Standing(
-            self.lineage,
-            watch.ledger.books(self.lineage.layers),
-            watch.recipe,
-            graph.built_at(context.instance, self.lineage),
-        )
-        self.memory: dict[str, Any] = json.loads(context.cursor or "{}")
+        self.lineage = graph.lineage_in(self.graph, watch.layers)
+        self.cursor: dict[str, Any] = json.loads(context.cursor or "{}")
+        self._busy: set[str] = set()
 
-    @cached_property
-    def _held(self) -> set[str]:
-        return (
-            self.busy | self.lineage.below(self.busy) | graph.unlaunchable(self.graph, self.lineage)
-        )
+    def plan(self, **seen: Any) -> Plan:
+        instance = self.context.instance
+        # Runs are read before the ledger: one that ends in between must not look undone.
+        self._busy = busy_assets(instance, self.watch.ledger, self.lineage, self.watch.poll)
+        history = graph.history_of(instance, self.lineage)
+        return self.watch.plan(self.lineage, Observations(dagster=history, **seen))
 
     def launch(
-        self, cause: str, due: Mapping[str, str], events: list[dg.AssetObservation] | None = None
+        self,
+        cause: str,
+        plan: Plan,
+        due: Collection[str],
+        events: Sequence[dg.AssetObservation] = (),
     ) -> dg.SensorResult:
-        """`due` has a signature for each asset. Tries are counted afresh when it changes."""
-        signatures = {name: digest(signature)[:12] for name, signature in due.items()}
-        tries = {n: t for n, t in self.memory.get("tries", {}).items() if t[0] == signatures.get(n)}
-        seeds = {
-            name for name in due if name not in self._held and self._may_try(name, tries.get(name))
+        held = self._busy | self.lineage.below(self._busy & self.lineage.parents.keys())
+        tries = {name: _Tries(*values) for name, values in self.cursor.get("tries", {}).items()}
+        tries = {
+            name: tried
+            for name, tried in tries.items()
+            if name in held or (name in due and tried.signature == plan.signature(name))
         }
-        plan = rebuild_plan(self.standing, seeds, self._held)
-        requests = []
-        for incidents, names in [*self._by_incident(plan).items()][:MOST_RUNS]:
-            # Only these are charged a try. What lies below is skipped when they fail.
-            roots = sorted(n for n in names if names.isdisjoint(self.lineage.parents[n]))
-            for name in roots:
-                tries[name] = [signatures[name], tries.get(name, [0, 0])[1] + 1, time.time()]
-            attempt = digest([(name, *tries[name][:2]) for name in roots])[:16]
+        seeds = {name for name in due if name not in held and self._may_try(plan, name, tries)}
+        requests, now = [], time.time()
+        for run in runs_for(plan, seeds, held)[:MOST_RUNS]:
+            for name in run.roots:
+                number = tries[name].number + 1 if name in tries else 1
+                tries[name] = _Tries(plan.signature(name), number, now)
+            assets, checks = graph.selection(self.graph, self.lineage, run.names)
+            key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key
             requests.append(
                 dg.RunRequest(
-                    run_key=f"{cause}:{roots[0]}:{attempt}",
-                    asset_selection=graph.selection(self.graph, names),
-                    tags={CAUSE_TAG: cause} | ({INCIDENT_TAG: incidents} if incidents else {}),
+                    key, asset_selection=assets, asset_check_keys=checks, tags=run.tags(cause)
                 )
             )
-        cursor = json.dumps(self.memory | {"tries": tries})
+        cursor = json.dumps(self.cursor | {"tries": tries})
         idle = None if requests else "Nothing is due."
-        return dg.SensorResult(requests, idle, cursor, asset_events=[*(events or ())])
+        return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
 
-    def _may_try(self, name: str, tried: list[Any] | None) -> bool:
-        if tried is None:
+    def _may_try(self, plan: Plan, name: str, tries: Mapping[str, _Tries]) -> bool:
+        if name not in tries:
             return True
-        _, count, when = tried
-        waited_s = time.time() - when
-        if count < MOST_TRIES:
-            return bool(waited_s >= self.watch.poll.total_seconds() * 3 ** (count - 1))
-        if name not in self.lineage.foreign and not self.standing.incident(
-            name, IncidentKind.FAILURE
-        ):
+        number, waited_s = tries[name].number, time.time() - tries[name].last_at
+        if number < QUICK_TRIES:
+            return bool(waited_s >= self.watch.poll.total_seconds() * BACKOFF ** (number - 1))
+        if name in plan.settings and not plan.ledger.incident(name, IncidentKind.FAILURE):
             with self.watch.ledger.write() as records:
-                summary = (
-                    f"{MOST_TRIES} runs in a row did not finish it. See their logs in Dagster."
-                )
+                summary = f"{number} runs in a row did not finish it. See their logs in Dagster."
+                records.progress(name)
                 records.report_incident(name, IncidentKind.FAILURE, "crashed", summary)
-        return bool(count < MOST_TRIES + HOURLY_TRIES and waited_s >= 3600)
-
-    def _by_incident(self, plan: list[str]) -> dict[str, set[str]]:
-        """One run for each incident's subgraph, and one for all routine work."""
-        runs: dict[str, set[str]] = {}
-        for component in self.lineage.components(set(plan)):
-            runs.setdefault(incidents_of(self.standing, component), set()).update(component)
-        return runs
-
-
-def incidents_of(standing: Standing, names: set[str]) -> str:
-    """The open incidents that a run of these assets deals with, as a tag."""
-    incidents = standing.books.incidents
-    above = standing.lineage.above(names) if incidents else set()
-    return ",".join(
-        str(i.id)
-        for i in incidents
-        if i.layer in names or (i.kind == IncidentKind.RECALL and i.layer in above)
-    )
+        return waited_s >= SLOW_RETRY_S

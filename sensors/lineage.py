@@ -1,7 +1,7 @@
 """The asset graph at and below the layers, as plain names."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
 
@@ -9,12 +9,17 @@ from graphlib import TopologicalSorter
 @dataclass(frozen=True)
 class Lineage:
     parents: Mapping[str, Sequence[str]]
-    foreign: Collection[str] = frozenset()
+    sources: Collection[str] = frozenset()
+    own: Collection[str] = frozenset()
     """A user's own assets. The rest are layers."""
+    unlaunchable: Collection[str] = frozenset()
+    """Those of them that are only declared, or would need a partition chosen."""
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """A user's own blocking checks, each with the asset that it guards."""
 
     @cached_property
     def layers(self) -> list[str]:
-        return [name for name in self.parents if name not in self.foreign]
+        return [name for name in self.parents if name not in self.own]
 
     @cached_property
     def order(self) -> list[str]:
@@ -38,7 +43,7 @@ class Lineage:
 
     def up_to(self, name: str) -> "Lineage":
         """A layer and its ancestors: all that its state depends on."""
-        return Lineage({n: self.parents[n] for n in (name, *self.above([name]))})
+        return Lineage({n: self.parents[n] for n in (name, *self.above([name]))}, self.sources)
 
     def components(self, names: Collection[str]) -> list[set[str]]:
         """The groups of these names that hang together."""

@@ -1,59 +1,270 @@
-"""What to execute. `spatial-assets run` and both sensors ask here."""
+"""The planner. `run`, `status`, both sensors and each layer's step ask it what is to be done."""
 
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from resources.errors import DeliveryError
-from resources.sources.base import MISSING, Source, SourceStamp
-from sensors.standing import Standing
-
-
-def rebuild_plan(
-    standing: Standing, seeds: Collection[str], held: Collection[str] = ()
-) -> list[str]:
-    """The seeds and what lies below them, in dependency order, less whatever cannot be built.
-
-    That is anything `held`, and anything with an input that is frozen or was never built and
-    that this plan does not deal with first.
-    """
-    lineage = standing.lineage
-    planned: dict[str, None] = {}
-    for name in lineage.order:
-        parents = lineage.parents[name]
-        wanted = name in seeds or any(parent in planned for parent in parents)
-        if (
-            wanted
-            and name not in held
-            and all(p in planned or standing.is_usable(p) for p in parents)
-        ):
-            planned[name] = None
-    return list(planned)
+from resources.digests import digest
+from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import IncidentKind, Outcome, Progress
+from resources.sources.base import MISSING, UNREACHABLE
+from sensors.lineage import Lineage
+from sensors.observations import DagsterHistory, Observations
+from sensors.states import FROZEN_BECAUSE, State, frozen_assets
 
 
-def overdue(standing: Standing) -> dict[str, str]:
-    """What is behind its settings, decisions or inputs, each with a signature of why."""
-    lineage, books = standing.lineage, standing.books
-    changed_at = {name: p.published_at.timestamp() for name, p in books.published.items()} | dict(
-        standing.built_at
-    )
-    found = {}
-    for name, parents in lineage.parents.items():
-        # Terms can recur, as after a rollback. Together with these times they cannot.
-        times = [changed_at.get(n, 0) for n in (name, *parents)]
-        if name in lineage.foreign:
-            if max(times[1:]) > times[0]:
-                found[name] = repr(times)
-        elif standing.is_due(name):
-            found[name] = repr((standing.terms(name), times))
-    return found
+class Action(StrEnum):
+    """In the order in which a step takes them."""
+
+    ROLL_BACK = "roll back"
+    FETCH = "fetch"
+    VALIDATE = "validate"
+    EXPORT = "write exports"
+    FINISH = "finish"
+    """Only what ends every step: closing incidents and clearing up."""
+    EXECUTE = "execute"
+    """For an asset or a check of the user's own."""
 
 
-def sight(source: Source) -> SourceStamp:
-    try:
-        return source.stamp()
-    except DeliveryError:
-        return SourceStamp("", MISSING)
+class Task(NamedTuple):
+    action: Action
+    reason: str
+    makes_stale: bool = True
 
 
-def is_new(standing: Standing, layer: str, sighting: SourceStamp) -> bool:
-    progress = standing.books.progress.get(layer)
-    return progress is None or progress.fingerprint != sighting.fingerprint
+@dataclass(frozen=True)
+class Plan:
+    """A pure function of its four fields, which is worked out only as far as it is asked."""
+
+    settings: Mapping[str, Mapping[str, Any]]
+    ledger: LedgerSnapshot
+    lineage: Lineage
+    seen: Observations
+
+    def state(self, layer: str) -> State:
+        if layer in self.frozen:
+            return self.frozen[layer]
+        if self.ledger.incident(layer, IncidentKind.REJECTION):
+            return State.REJECTED
+        if layer not in self.ledger.served:
+            return State.NEVER_BUILT
+        if layer in self.check_failures:
+            return State.CHECK_FAILED
+        return State.STALE if any(self._why_stale(layer)) else State.OK
+
+    def reason(self, layer: str) -> str:
+        """Why it is not `ok`."""
+        reasons = []
+        if layer in self.frozen:
+            reasons.append(FROZEN_BECAUSE[self.frozen[layer]])
+        if rejection := self.ledger.incident(layer, IncidentKind.REJECTION):
+            what = "delivery" if layer in self.lineage.sources else "build"
+            reasons.append(f"Its latest {what} was rejected ({rejection.cause}).")
+        if layer in self.check_failures:
+            reasons.append(self.check_failures[layer])
+        reasons.append(next(self._why_stale(layer), ""))
+        if not any(reasons) and layer not in self.ledger.served:
+            return "Nothing has been delivered yet."
+        return " ".join(filter(None, reasons))
+
+    def tasks(self, name: str) -> list[Task]:
+        """What can be done now for a layer, or for an asset or check of the user's own."""
+        if name in self.lineage.checks:
+            return list(self._check_tasks(name))
+        tasks = self._own_tasks(name) if name in self.lineage.own else self._layer_tasks(name)
+        building = (Action.VALIDATE, Action.EXECUTE)
+        return [task for task in tasks if not (task.action in building and self.obstacles[name])]
+
+    @cached_property
+    def due(self) -> dict[str, list[Task]]:
+        names = (*self.lineage.order, *self.lineage.checks)
+        return {name: tasks for name in names if (tasks := self.tasks(name))}
+
+    def signature(self, name: str) -> str:
+        """Changes whenever trying again could end differently."""
+        asset = self.lineage.checks.get(name, name)
+        changes = [self._changed_at(each) for each in (asset, *self.lineage.parents[asset])]
+        stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
+        causes = [self.settings.get(name), self.ledger.last_decision_id(name), changes]
+        return digest([*causes, stamp and stamp.fingerprint, progress and progress.exports])[:16]
+
+    @cached_property
+    def frozen(self) -> dict[str, State]:
+        return frozen_assets(self.lineage, self.ledger, self._dagster.built_at)
+
+    @cached_property
+    def obstacles(self) -> dict[str, dict[str, str]]:
+        """For each asset, the inputs and checks that keep it from being built, with the reason."""
+        lineage, holds, found = self.lineage, self._unmet_checks, {}
+        checks_above: dict[str, dict[str, str]] = {}
+        for name in lineage.order:
+            inputs, checks_above[name] = {}, {}
+            for parent in lineage.parents[name]:
+                checks_above[name] |= checks_above[parent] | holds.get(parent, {})
+                if parent in self.frozen:
+                    state = self.frozen[parent].replace("_", " ")
+                    inputs[parent] = f"Its input {parent} is {state}."
+                elif parent not in self.ledger.served and parent not in lineage.own:
+                    inputs[parent] = f"Its input {parent} has no published version yet."
+            found[name] = inputs | checks_above[name]
+        return found
+
+    @cached_property
+    def check_failures(self) -> dict[str, str]:
+        """The assets on which a blocking check of the user's own has failed."""
+        if self.seen.dagster is None:  # the ledger has the word of whoever could see them
+            incidents = self.ledger.incidents
+            return {i.layer: i.summary for i in incidents if i.kind == IncidentKind.CHECK}
+        failed: dict[str, list[str]] = {}
+        for check, asset in self.lineage.checks.items():
+            if self._verdict_of(check) is False:
+                failed.setdefault(asset, []).append(check)
+        return {
+            asset: f"Your blocking check {', '.join(checks)} failed, so nothing below it is built."
+            for asset, checks in failed.items()
+        }
+
+    @property
+    def _dagster(self) -> DagsterHistory:
+        return self.seen.dagster or DagsterHistory()
+
+    def _changed_at(self, name: str) -> float:
+        if published := self.ledger.published.get(name):
+            return published.published_at.timestamp()
+        return self._dagster.built_at.get(name, 0)
+
+    def _verdict_of(self, check: str) -> bool | None:
+        """None if it has yet to see its layer's published version."""
+        asset, evaluation = self.lineage.checks[check], self._dagster.evaluations.get(check)
+        if asset in self.lineage.own:  # its check may report just before it does
+            return evaluation is None or evaluation.passed
+        if evaluation is None or evaluation.at < self._changed_at(asset):
+            return None
+        return evaluation.passed
+
+    @property
+    def _unmet_checks(self) -> dict[str, dict[str, str]]:
+        if self.seen.dagster is None:
+            advice = "To have `run` evaluate it, name its file as `definitions` in layers.yaml."
+            return {
+                layer: {f"{layer}:": f"A blocking check of yours failed on {layer}. {advice}"}
+                for layer in self.check_failures
+            }
+        unmet: dict[str, dict[str, str]] = {}
+        for check, asset in self.lineage.checks.items():
+            if not (verdict := self._verdict_of(check)):
+                why = "has not run on the published version" if verdict is None else "failed"
+                unmet.setdefault(asset, {})[check] = f"Your blocking check {check} {why}."
+        return unmet
+
+    def _why_stale(self, layer: str) -> Iterator[str]:
+        for task in self._layer_tasks(layer):
+            if task.action is Action.VALIDATE:
+                yield from self.obstacles[layer].values()
+            if task.makes_stale:
+                yield task.reason
+        if failure := self.ledger.incident(layer, IncidentKind.FAILURE):
+            yield failure.summary
+
+    def _check_tasks(self, check: str) -> Iterator[Task]:
+        asset, verdict = self.lineage.checks[check], self._verdict_of(check)
+        if asset in self.frozen or not self._changed_at(asset):
+            return
+        if verdict is None:
+            yield Task(Action.EXECUTE, "It has not run on the published version.")
+        elif not verdict and check in self.seen.asked:
+            yield Task(Action.EXECUTE, "It failed last time.")
+
+    def _own_tasks(self, name: str) -> Iterator[Task]:
+        if max(map(self._changed_at, self.lineage.parents[name])) > self._changed_at(name):
+            yield Task(Action.EXECUTE, "It is behind its inputs.")
+
+    def _layer_tasks(self, name: str) -> Iterator[Task]:
+        progress = self.ledger.progress.get(name) or Progress(exports={})
+        if name in self.lineage.sources:
+            yield from self._rollback(name)
+            yield from self._fetching(name, progress)
+        if reason := self._why_validate(name):
+            yield Task(Action.VALIDATE, reason)
+        if reason := self._why_export(name, progress):
+            yield Task(Action.EXPORT, reason)
+        yield from self._finishing(name, progress)
+
+    def _rollback(self, name: str) -> Iterator[Task]:
+        served, good = self.ledger.served.get(name), self.ledger.newest_good.get(name)
+        if served is None or good is None:
+            return
+        if served.key in self.ledger.recalled:
+            yield Task(Action.ROLL_BACK, f"It is to go back to version {good.version}.")
+        elif good.passed_id > served.passed_id:
+            yield Task(Action.ROLL_BACK, f"The recall of version {good.version} was undone.")
+
+    def _fetching(self, name: str, progress: Progress) -> Iterator[Task]:
+        stamp, asked = self.seen.sources.get(name), name in self.seen.asked
+        if stamp and stamp.fingerprint != progress.fingerprint:
+            gone = stamp.fingerprint in (MISSING, UNREACHABLE)
+            news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
+            yield Task(Action.FETCH, news)
+        elif progress.fetch_failed and asked:
+            yield Task(Action.FETCH, "Its source could not be read.")
+        elif stamp and asked and not stamp.exact:
+            yield Task(Action.FETCH, "Only reading its source shows a change.", makes_stale=False)
+
+    def _why_validate(self, name: str) -> str | None:
+        ledger = self.ledger
+        record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
+        if name in self.lineage.sources:
+            if arrival is None:
+                return None
+            if record is None or record.arrival_id != arrival.id:
+                return f"Arrival {arrival.number} has not been checked."
+        if record is None:
+            return "It has not been built."
+        before, now = record.settings, self.settings[name]
+        if before is None:
+            return "Its settings, decisions or inputs have changed."
+        if keys := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
+            return f"Its {', '.join(f'`{key}`' for key in keys)} changed."
+        for parent in self.lineage.parents[name]:
+            served = ledger.served.get(parent)
+            if served is None or served.version != (record.inputs or {}).get(parent):
+                return f"Its input {parent} has another version."
+        # A recall alters only a refusal: by changing its baseline, or by being undone.
+        decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
+        if name in decisions and decisions[name].id > record.decision_id:
+            return f"The {decisions[name].kind} has yet to be carried out."
+        return None
+
+    def _why_export(self, name: str, progress: Progress) -> str | None:
+        served, found = self.ledger.served.get(name), self.seen.outputs.get(name)
+        if served is None or found is None or name in self.frozen:
+            return None
+        if served.damaged or not found.archived:
+            return f"Version {served.version} is lost or damaged in the archive."
+        for target, stamp in found.exports.items():
+            if not progress.holds(target, served.version, stamp):
+                return f"{target} does not hold version {served.version}."
+        if dropped := sorted(progress.exports.keys() - found.exports.keys()):
+            return f"{dropped[0]} is no longer asked for."
+        if found.receipt != progress.receipt:
+            return "Its receipt in the store is not the one that this ledger wrote."
+        return None
+
+    def _finishing(self, name: str, progress: Progress) -> Iterator[Task]:
+        ledger, failure = self.ledger, self.ledger.incident(name, IncidentKind.FAILURE)
+        if progress.attempts:
+            yield Task(Action.FINISH, "Its last run has not finished.")
+        # A source that gives no stamp is tried again when it gives one.
+        elif failure and progress.fingerprint not in (MISSING, UNREACHABLE):
+            yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
+        if ledger.last_decision_id(name) > (progress.decision_id or 0):
+            yield Task(Action.FINISH, "The store has yet to learn of a decision.", False)
+        if ledger.incident(name, IncidentKind.RECALL) and self.is_mended(name):
+            yield Task(Action.FINISH, "Its incident can be closed.", False)
+
+    def is_mended(self, layer: str) -> bool:
+        """Whether no layer is frozen at or below this one."""
+        below = {layer} | self.lineage.below([layer])
+        return not any(name in self.frozen for name in below if name not in self.lineage.own)

@@ -1,44 +1,57 @@
-"""Which assets other runs are already dealing with, and which of those runs are dead."""
+"""Which assets other runs are dealing with, and which of those runs are dead.
 
+Dagster's run monitoring ends a run that never starts, and asks Kubernetes or Docker after its
+workers. It cannot tell that a plain process or a Celery worker has died, so that is done here.
+"""
+
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
+import psutil
 
 from resources.ledger.ledger import Ledger
-from sensors.graph import name_of
+from sensors.graph import STEP_PREFIX, name_of
 from sensors.lineage import Lineage
+from sensors.selection import CAUSE_TAG
 
-STEP_PREFIX = "layer_"
 # A run that was killed stays "started" for ever. It is given this many polls to show life.
 STALL_POLLS = 8
 LEAST_STALL_S = 20
-_UNDER_WAY = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
-# Dagster's own run monitoring covers a run that never starts.
-_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, *_UNDER_WAY]
-_ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+# The system knows a process's age only roughly. One that is younger than the run has its old id.
+CLOCK_SLACK_S = 5
+_Status = dg.DagsterRunStatus
+_UNDER_WAY = [_Status.STARTED, _Status.CANCELING]
+_UNFINISHED = [_Status.QUEUED, _Status.STARTING, *_UNDER_WAY]
+_ENDED = [_Status.SUCCESS, _Status.FAILURE, _Status.CANCELED]
+
+
+def lock_of(run_id: str) -> str:
+    """`spatial-assets run` holds this lock of the ledger's while it executes that run."""
+    return f".run-{run_id}"
 
 
 def busy_assets(
     instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, poll: timedelta
 ) -> set[str]:
-    """Those of unfinished runs. A run found dead is marked as failed instead."""
+    """Those of unfinished runs, and their checks. A run found dead is marked as failed instead."""
     busy: set[str] = set()
     patience = max(STALL_POLLS * poll, timedelta(seconds=LEAST_STALL_S))
     signs = _SignsOfLife(instance, ledger, lineage, datetime.now(UTC) - patience)
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        names = _assets_of(instance, run) & lineage.parents.keys()
-        if names and run.status in _UNDER_WAY and signs.is_dead(run.run_id):
+        names = _selected_by(instance, run) & {*lineage.parents, *lineage.checks}
+        if names and signs.is_dead(run):
             _end(instance, run)
         else:
             busy |= names
     return busy
 
 
-def _assets_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
-    if run.asset_selection is not None:
-        return set(map(name_of, run.asset_selection))
+def _selected_by(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
+    if run.asset_selection or run.asset_check_selection:
+        return set(map(name_of, (*(run.asset_selection or ()), *(run.asset_check_selection or ()))))
     if run.execution_plan_snapshot_id is None:
         return set()
     plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
@@ -50,7 +63,8 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     # already failed, so this comes first. It raises if the coordinator is gone too.
     with suppress(Exception):
         instance.run_launcher.terminate(run.run_id)
-    instance.report_run_failed(run, "No process is working on this run any more.")
+    if (latest := instance.get_run_by_id(run.run_id)) and not latest.is_finished:
+        instance.report_run_failed(latest, "No process is working on this run any more.")
     if instance.event_log_storage.supports_global_concurrency_limits:
         instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
 
@@ -62,14 +76,39 @@ class _SignsOfLife:
     lineage: Lineage
     since: datetime
 
-    def is_dead(self, run_id: str) -> bool:
-        if self._is_working(run_id):
+    def is_dead(self, run: dg.DagsterRun) -> bool:
+        if run.status is _Status.STARTING and not self.instance.run_monitoring_enabled:
+            waited_s = time.time() - self._last_heard(run.run_id).timestamp()
+            return waited_s > self.instance.run_monitoring_start_timeout_seconds > 0
+        if run.status not in _UNDER_WAY:
             return False
-        heard = self._last_heard(run_id)
-        if not self._running_steps(run_id) and self._may_be_queued(heard):
+        if run.tags.get(CAUSE_TAG) == "run" and run.remote_job_origin is None:
+            return not self.ledger.is_locked(lock_of(run.run_id))
+        if self._process_is_gone(run):
+            return True
+        if self._is_working(run.run_id):
+            return False
+        heard = self._last_heard(run.run_id)
+        if not self._running_steps(run.run_id) and self._may_be_queued(heard):
             return False
         # Asked again, for a step that ended while its lock was being looked at.
-        return self._last_heard(run_id) < self.since
+        return self._last_heard(run.run_id) < self.since
+
+    def _process_is_gone(self, run: dg.DagsterRun) -> bool:
+        """Known only under the default launcher, which starts runs where the sensors run."""
+        if not (
+            run.remote_job_origin and isinstance(self.instance.run_launcher, dg.DefaultRunLauncher)
+        ):
+            return False
+        starts = self.instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START)
+        if not starts or (pid := starts[-1].get_dagster_event().pid) is None:
+            return False
+        try:
+            process = psutil.Process(pid)
+            is_another = process.create_time() > starts[-1].timestamp + CLOCK_SLACK_S
+            return bool(is_another or process.status() == psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            return True
 
     def _is_working(self, run_id: str) -> bool:
         """A layer's step holds the layer's lock throughout, and a lock dies with its process."""

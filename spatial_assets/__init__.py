@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from checks.core.report import Report
     from resources.errors import ConfigError, DeliveryError, FrozenLayerError, SpatialAssetsError
     from spatial_assets.check import check_delivery
     from spatial_assets.config import ProjectConfig
-    from spatial_assets.gate.report import Report
     from spatial_assets.layers import read_layer
     from spatial_assets.orchestration.definitions import build_definitions
 

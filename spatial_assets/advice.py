@@ -2,15 +2,15 @@
 
 import shlex
 
-from checks.verdicts import Check, Verdict
+from checks.core.report import Report
+from checks.crs.verdicts import Verdict
 from resources.ledger.tables import Version
-from spatial_assets.config import Layer, SourceLayer
-from spatial_assets.gate.report import Report
+from spatial_assets.kinds.source import SourceLayer
 
 
 def repair_options(report: Report) -> str | None:
     """The options of `repair` that the diagnosis points to, if it points anywhere."""
-    if not report.conclusive or not any(result.check is Check.CRS for result in report.failures):
+    if not report.conclusive or not report.crs_failed:
         return None
     best = report.candidates[0]
     options = (
@@ -30,17 +30,16 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
     )
 
 
-def next_steps(name: str, layer: Layer, report: Report | None) -> list[str]:
-    """For a rejection: lines that end in a command or a setting."""
+def next_steps(name: str, layer: SourceLayer | None, report: Report | None) -> list[str]:
+    """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
     steps: list[tuple[str, str]] = []
-    if isinstance(layer, SourceLayer):
+    if layer:
         steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
-    if report and isinstance(layer, SourceLayer):
-        crs_failed = any(result.check is Check.CRS for result in report.failures)
+    if report and layer:
         if report.verdict is Verdict.UNDECLARED:
             named = report.candidates[0].crs if report.conclusive else "EPSG:…"
             steps.append(("Or declare its CRS", f"`crs: {named}` in layers.yaml"))
-        elif report.verdict is Verdict.OUTSIDE_EXPECTED and crs_failed:
+        elif report.verdict is Verdict.OUTSIDE_EXPECTED and report.crs_failed:
             steps.append(("Or, if the layer has grown", "widen `extent` in layers.yaml"))
         elif (
             report.verdict is Verdict.CRS_CHANGED
@@ -52,13 +51,13 @@ def next_steps(name: str, layer: Layer, report: Report | None) -> list[str]:
             steps.append(("Or, if the export is mended", "remove `override` from layers.yaml"))
         elif options := repair_options(report):
             steps.append(("Or repair it here", f"spatial-assets repair {name} {options}"))
-        elif crs_failed and report.sustained:
+        elif report.crs_failed and report.sustained:
             steps.append(
                 ("Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…")
             )
-        if crs_failed and not report.sustained and report.offending:
+        if report.crs_failed and not report.sustained and report.offending:
             steps.append(("Or set such rows aside", "`quarantine_up_to` in layers.yaml"))
-    if report and all(result.acceptable for result in report.failures):
+    if report and report.failures and all(result.acceptable for result in report.failures):
         steps.append(
             ("Or, if it is right" if steps else "If it is right", f"spatial-assets accept {name}")
         )

@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from checks.verdicts import Verdict
+from checks.core.criteria import Baseline, Criteria
+from checks.core.report import Report
+from checks.crs_domain import OVERRULED
+from checks.registry import standard_checks
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import ReadOptions
 from resources.formats.parts import parts
 from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
-from spatial_assets.gate.judging import judge
-from spatial_assets.gate.report import Report
-from spatial_assets.gate.rules import Baseline, Opener, Rules
+from spatial_assets.gate.validation import Opener, validate
 from spatial_assets.values import parse_crs, parse_encoding, parse_extent
 
 FilePath = str | os.PathLike[str]
@@ -58,15 +59,17 @@ def check_delivery(
         last = (
             _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
         )
-        judged = judge(opener, Rules(crs, extent, baseline=last), folder, write=False)
-        if report:
-            from spatial_assets.evidence import write_page
-            from spatial_assets.gate.offenders import with_samples
-            from spatial_assets.gate.scenes import verdict_map
+        criteria = Criteria(crs=crs, extent=extent, baseline=last)
+        validation = validate(opener, standard_checks(), criteria, folder, write=False)
+        if not report:
+            return validation.report
+        from spatial_assets.evidence import write_page
+        from spatial_assets.gate.offenders import with_samples
+        from spatial_assets.gate.scenes import verdict_map
 
-            judged = with_samples(opener, judged, folder)
-            write_page(Path(report), file.name, judged.report, verdict_map(judged, last))
-    return judged.report
+        sampled = with_samples(validation)
+        write_page(Path(report), file.name, sampled, verdict_map(validation))
+        return sampled
 
 
 def _parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
@@ -88,11 +91,14 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
     if options.layer and file.exists() and len(layer_names(file)) == 1:
         options = replace(options, layer=None)
     opener = _opener(file, options)
-    judged = judge(opener, Rules(accepted=True), folder, write=False)
-    if judged.report.verdict is not Verdict.OK and crs:
-        judged = judge(opener, Rules(crs, accepted=True), folder, write=False)
-    if judged.report.verdict is not Verdict.OK:
-        raise DeliveryError(
-            f"{file.name} cannot serve as a baseline. {judged.report.failures[0].message}"
-        )
-    return Baseline(judged.report, judged.seen.survey.footprint)
+    # Whoever names a baseline vouches for it.
+    vouched = Criteria(waivers=OVERRULED)
+    validation = validate(opener, standard_checks(), vouched, folder, write=False)
+    if validation.report.crs_failed and crs:
+        promised = replace(vouched, crs=crs)
+        validation = validate(opener, standard_checks(), promised, folder, write=False)
+    if validation.report.crs_failed:
+        reason = validation.report.failures[0].message
+        raise DeliveryError(f"{file.name} cannot serve as a baseline. {reason}")
+    assert validation.scan is not None
+    return Baseline(validation.report, validation.scan.survey.footprint)

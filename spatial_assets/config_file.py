@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from resources.errors import ConfigError
-from spatial_assets import config
-from spatial_assets.config import KINDS, ProjectConfig
+from spatial_assets.config import ProjectConfig
+from spatial_assets.fields import Model
+from spatial_assets.kinds.registry import KINDS
 
-_KNOWN_KEYS = sorted(
-    {
-        key
-        for model in vars(config).values()
-        if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel
-        for key in model.model_fields
-    }
-)
+# No setting lies deeper, and an anchor that holds itself would never end.
+MOST_DEPTH = 8
+
+
+def _keys_of(model: type[Model]) -> set[str]:
+    return {*model.model_fields}.union(*map(_keys_of, model.__subclasses__()))
 
 
 class _Loader(yaml.CSafeLoader):
@@ -93,7 +92,7 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
             )
         return os.environ[found[1]]
 
-    if len(where) > 8:
+    if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
     if isinstance(value, dict):
         blank_is_layer = where[1:] == ("layers",)
@@ -114,7 +113,7 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
         del keys[2]  # the tag of the union
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(keys[-1].lower(), _KNOWN_KEYS, 1)
+        close = difflib.get_close_matches(keys[-1].lower(), sorted(_keys_of(Model)), 1)
         problem = "this key does not belong here" if close == keys[-1:] else "unknown key"
         problem += f'; did you mean "{close[0]}"' if close and close != keys[-1:] else ""
     elif error["type"] == "no_kind" and isinstance(layer := raw["layers"].get(keys[1]), dict):

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
+from checks.core.report import Report
 from resources.errors import ConfigError
-from resources.ledger.tables import Arrival, Judgement, now
+from resources.ledger.tables import Arrival, ValidationRecord, Version, now
 from resources.store import storage_failures
 from spatial_assets.facts import box, facts
-from spatial_assets.gate.report import Report
+from spatial_assets.gate.scenes import MAP
 
 if TYPE_CHECKING:
     from spatial_assets.project import Project
@@ -43,25 +44,25 @@ def write_page(
 
 def write_evidence(project: "Project", name: str, path: Path) -> None:
     """Of the latest delivery or build, or of the audit that has faulted it since."""
-    from spatial_assets.lifecycle.trials import MAP
-
     project.layer(name)
     with project.ledger.read() as records:
         rows = records.history(
-            Judgement, name, ~Judgement.audit | (Judgement.outcome != "passed"), most=MOST_HISTORY
+            ValidationRecord,
+            name,
+            ~ValidationRecord.audit | (ValidationRecord.outcome != "passed"),
+            most=MOST_HISTORY,
         )
         if not rows:
             raise ConfigError(
                 f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
             )
-        latest = records.judgement(rows[0].id)
-        version = records.version(name, latest.version or "")
+        latest = records.whole(ValidationRecord, rows[0].id)
+        version = next(records.versions(name, Version.version == latest.version), None)
         history = [
-            _line(row, records.arrival(row.arrival_id) if row.arrival_id else None) for row in rows
+            _line(row, records.whole(Arrival, row.arrival_id) if row.arrival_id else None)
+            for row in rows
         ]
-    with storage_failures(project.store.archive):
-        key = f"{latest.quarantine or (version and version.folder)}/{MAP}"
-        png = (project.store.archive / key).read_bytes() if project.store.holds(key) else None
+    png = stored_map(project, latest.quarantine or (version.folder if version else None))
     title = f"{name} ({history[0]['File']})" if history[0]["File"] else name
     write_page(
         path,
@@ -73,7 +74,13 @@ def write_evidence(project: "Project", name: str, path: Path) -> None:
     )
 
 
-def _line(row: Judgement, arrival: Arrival | None) -> dict[str, str]:
+def stored_map(project: "Project", folder: str | None) -> bytes | None:
+    with storage_failures(project.store.archive):
+        key = f"{folder}/{MAP}"
+        return (project.store.archive / key).read_bytes() if project.store.holds(key) else None
+
+
+def _line(row: ValidationRecord, arrival: Arrival | None) -> dict[str, str]:
     sides = (row.bounds_minx, row.bounds_miny, row.bounds_maxx, row.bounds_maxy)
     return {
         "Checked (UTC)": f"{row.checked_at:%Y-%m-%d %H:%M}",

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from checks.core.report import Report
+from checks.core.wording import metres
 from checks.crs.candidates import Candidate
-from checks.verdicts import metres
-from spatial_assets.gate.report import Report
 
 
 def box(sides: Sequence[float] | None) -> str | None:

@@ -3,14 +3,25 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
-Watcher = Callable[[int, int | None], None]
+
+class Watcher(NamedTuple):
+    begin: Callable[[str], None]
+    advance: Callable[[int, int | None], None]
+
+
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+def begin(title: str) -> None:
+    if watcher := _watcher.get():
+        watcher.begin(title)
 
 
 def advance(done: int, total: int | None) -> None:
     if watcher := _watcher.get():
-        watcher(done, total)
+        watcher.advance(done, total)
 
 
 @contextmanager

@@ -1,27 +1,24 @@
-"""A configuration, with the ledger, store and sources that it names."""
+"""A configuration, and the things that it names."""
 
 import os
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
-from resources.database import parse_url
-from resources.digests import digest
+from checks.core.wording import listed
 from resources.errors import ConfigError
-from resources.ledger.books import Books
+from resources.exports.base import Export
 from resources.ledger.ledger import Ledger
-from resources.sources.addresses import source_at
 from resources.sources.base import Source
-from resources.store import Store, location
+from resources.store import Store
 from sensors.lineage import Lineage
-from sensors.standing import Standing
-from spatial_assets.config import Layer, ProjectConfig, PythonLayer, SourceLayer
+from spatial_assets import connections
+from spatial_assets.config import ProjectConfig
 from spatial_assets.config_file import load_config
-from spatial_assets.user_code import code_digest
+from spatial_assets.kinds.base import Layer
 
 CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
-# These settings bear on where a layer comes from or goes, never on its verdict or content.
-_NOT_JUDGED = {"source", "exports", "description", "source_group", "expected_every", "alerts"}
 
 
 @dataclass(frozen=True)
@@ -46,84 +43,41 @@ class Project:
 
     @property
     def state(self) -> Path:
-        return self.root / ".spatial-assets"
-
-    @cached_property
-    def ledger(self) -> Ledger:
-        address = self.config.ledger or str(self.state / "ledger.db")
-        if "://" in address and parse_url(address).get_backend_name() == "postgresql":
-            return Ledger(address)
-        if "://" in address and not address.startswith("sqlite:///"):
-            raise ConfigError("ledger: give a file's path, or a postgresql:// URL.")
-        return Ledger(f"sqlite:///{self.root / address.removeprefix('sqlite:///')}")
-
-    @cached_property
-    def store(self) -> Store:
-        published = location(self.config.store, self.root)
-        archive = self.config.archive or str(self.state)
-        if self.config.archive is None and not isinstance(published, Path):
-            # Outside the store, whose readers must not get raw or rejected deliveries.
-            bucket, _, prefix = self.config.store.removeprefix("s3://").strip("/").partition("/")
-            if not prefix:
-                raise ConfigError("archive: this key is required when `store` is a whole bucket.")
-            archive = f"s3://{bucket}/_archive/{prefix}"
-        return Store(published, location(archive, self.root), self.state / "work")
-
-    @cached_property
-    def lineage(self) -> Lineage:
-        """The dependencies that the layers' assets are given."""
-        return Lineage({name: layer.parents for name, layer in self.config.layers.items()})
+        return self.root / connections.STATE
 
     def layer(self, name: str) -> Layer:
         if name not in self.config.layers:
-            known = ", ".join([*self.config.layers][:20])
+            known = listed([*self.config.layers])
             raise ConfigError(f'There is no layer "{name}". The layers are: {known}.')
         return self.config.layers[name]
-
-    @property
-    def runs_user_code(self) -> bool:
-        layers = self.config.layers.values()
-        return bool(self.config.definitions) or any(
-            isinstance(each, PythonLayer) for each in layers
-        )
 
     def group(self, name: str) -> str:
         return self.layer(name).source_group or name
 
     @cached_property
+    def lineage(self) -> Lineage:
+        """The dependencies that the layers' assets are given."""
+        parents = {name: layer.parents for name, layer in self.config.layers.items()}
+        return Lineage(parents, frozenset(self.config.sources))
+
+    def settings(self, name: str) -> dict[str, Any]:
+        return self.layer(name).settings(self.root)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return connections.ledger_of(self.config, self.root)
+
+    @cached_property
+    def store(self) -> Store:
+        return connections.store_of(self.config, self.root)
+
+    @cached_property
     def sources(self) -> dict[str, Source]:
-        settle = self.config.settle.total_seconds()
-        return {
-            name: source_at(layer.source, self.root, layer=layer.layer, settle_s=settle)
-            for name, layer in self.config.layers.items()
-            if isinstance(layer, SourceLayer)
-        }
+        return connections.sources_of(self.config, self.root)
 
-    def rules(self, name: str) -> str:
-        """A digest of everything that a layer is built and judged by."""
-        layer = self.layer(name)
-        code = code_digest(self.root, layer.python) if isinstance(layer, PythonLayer) else None
-        return digest(layer.model_dump_json(exclude=_NOT_JUDGED, exclude_defaults=True), code)
-
-    def recipe(self, name: str) -> str:
-        """A digest of everything whose change calls for a refresh."""
-        config, exports = self.config, getattr(self.layer(name), "exports", ())
-        postgis = config.postgis if "postgis" in exports else None
-        database = postgis and parse_url(postgis).set(password="").render_as_string()
-        return digest(self.rules(name), exports, config.store, database, config.keep_versions)
-
-    def standing(self, lineage: Lineage | None = None, books: Books | None = None) -> Standing:
-        lineage = lineage or self.lineage
-        return Standing(lineage, books or self.ledger.books(lineage.layers), self.recipe)
-
-    def shown(self, key: str) -> str:
-        """A place in the archive, as a person in the current folder would type it."""
-        path = self.store.archive / key
-        return (
-            os.path.relpath(path)
-            if isinstance(path, Path) and path.is_relative_to(Path.cwd())
-            else str(path)
-        )
+    @cached_property
+    def exports(self) -> dict[str, list[Export]]:
+        return connections.exports_of(self.config, self.store, self.sources)
 
 
 @lru_cache(maxsize=8)

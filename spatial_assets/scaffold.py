@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from checks.verdicts import Check, Verdict, counted
+from checks.core.report import CRS_DOMAIN, Report
+from checks.core.wording import counted
+from checks.crs.verdicts import Verdict
 from resources.errors import ConfigError, SpatialAssetsError
 from resources.formats.features import free_name
 from resources.formats.parts import datasets
 from resources.formats.reading import layer_names
 from resources.store import storage_failures
 from spatial_assets.check import check_delivery
-from spatial_assets.gate.report import Report
 
 _HEAD = """\
 # Each layer is a Dagster asset. `spatial-assets run` checks its delivery and writes
@@ -106,7 +107,7 @@ def _advice(report: Report) -> list[str]:
             "# crs: EPSG:…  # needed; `spatial-assets check FILE --expect-bbox=W,S,E,N` names it"
         )
     elif report.verdict is not Verdict.OK:
-        lines += [f"# {_one_line(r.message)}" for r in report.failures if r.check is Check.CRS]
+        lines += [f"# {_one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
     elif report.declared_crs and not report.declared_crs.startswith("custom"):
         lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
     if report.invalid:

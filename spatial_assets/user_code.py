@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
-from resources.digests import digest
 from resources.errors import ConfigError
 
 
@@ -51,28 +50,20 @@ def _sources(root: Path, path: Path) -> dict[Path, bytes]:
     return found
 
 
-def code_digest(root: Path, reference: str) -> str:
-    return digest(list(_sources(root, module_path(root, reference.partition(":")[0])).values()))
+def source_files(root: Path, module: str) -> list[bytes]:
+    return list(_sources(root, module_path(root, module)).values())
 
 
 def load_module(root: Path, module: str) -> ModuleType:
-    """Always from its present text: a worker that has run it before must see an edit."""
+    """This changes `sys.path`, so it is only for a process of our own."""
     path = module_path(root, module)
     if not path.is_file():
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
-    sources = _sources(root, path)
-    for name, loaded in list(sys.modules.items()):
-        if (
-            name != "__main__"
-            and (file := vars(loaded).get("__file__") if isinstance(loaded, ModuleType) else None)
-            and file in map(str, sources)
-        ):
-            del sys.modules[name]
     if str(root) not in sys.path:
         sys.path.append(str(root))  # last, so that a user's resources.py hides nothing of ours
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
     result.__package__ = "" if module.endswith(".py") else module.rpartition(".")[0]
     sys.modules[result.__name__] = result
-    exec(compile(sources[path], path, "exec"), vars(result))
+    exec(compile(path.read_bytes(), path, "exec"), vars(result))
     return result

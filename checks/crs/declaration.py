@@ -15,7 +15,7 @@ from checks.crs.interpretation import (
     label,
     proj_string,
 )
-from checks.verdicts import Verdict
+from checks.crs.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -15,33 +15,49 @@ from checks.crs.interpretation import Interpretation
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from checks.crs.naming import BASELINE, CrsSearch, candidate_of
 from checks.crs.survey import Flag, Survey
+from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds
-from checks.verdicts import Verdict
 
 if TYPE_CHECKING:
     from checks.crs.displacement import Displacement
 
 # Only an extent this small shows that numbers near 0, 0 are a site's metres and not degrees.
 SITE_M = 100_000.0
+# A layer may grow by this share of its diagonal and still be where the baseline lay.
+GROWTH = 0.25
+# Vertices enough to tell whether a mistake's cure brings rows into a CRS's area.
+OUTLINE_VERTICES = 64
+# Data in another unit may overhang the area by this much, and still count as inside.
+OVERHANG_M = 20_000
 
 
 def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation) -> Diagnosis:
-    diagnoser = _Diagnoser(survey, expectation)
+    diagnoser, interpretation = _Diagnoser(survey, expectation), survey.interpretation
     located = int(survey.located.sum())
-    if survey.interpretation is None:
+    if not located:
+        return Diagnosis([], located)
+    if interpretation is None:
         finding = Misplacement(Verdict.UNDECLARED, Cause.DECLARATION, survey.located)
-        return Diagnosis([diagnoser.named(finding)] if located else [], located)
-    findings = diagnoser.findings(survey.interpretation) if located else []
-    if declaration.verdict is Verdict.CRS_CHANGED and not expectation.accepted:
+        return Diagnosis([diagnoser.named(finding)], located)
+
+    findings: list[Misplacement] = []
+    accepted: list[Misplacement] = []
+    for finding in diagnoser.findings(interpretation):
+        is_accepted = expectation.is_waived(finding.cause, finding.rows)
+        if accepted and not findings and not is_accepted:  # now the gravest, so worth explaining
+            finding = diagnoser.explained(interpretation, finding)
+            is_accepted = expectation.is_waived(finding.cause, finding.rows)
+        (accepted if is_accepted else findings).append(finding)
+    if declaration.verdict is Verdict.CRS_CHANGED:
         changed = Misplacement(Verdict.CRS_CHANGED, Cause.DECLARATION, survey.located)
-        if findings and findings[0].cause is not Cause.UNEXPECTED:  # and the new label is wrong
-            changed = replace(
-                changed, candidates=findings[0].candidates, reference=findings[0].reference
-            )
+        if expectation.is_waived(changed.cause, changed.rows):
+            accepted.append(changed)
+        elif findings and findings[0].cause is not Cause.UNEXPECTED:  # the new label is wrong too
+            first = findings[0]
+            findings = [replace(changed, candidates=first.candidates, reference=first.reference)]
         else:
-            changed = replace(changed, candidates=[candidate_of(survey.interpretation)])
-        findings = [changed]
-    return Diagnosis(findings, located)
+            findings = [replace(changed, candidates=[candidate_of(interpretation)])]
+    return Diagnosis(findings, located, accepted, diagnoser.tolerated(interpretation, findings))
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class _Diagnoser(CrsSearch):
         blamed = np.zeros(len(self.survey), bool)
         for found in self._suspicions(interpretation, blamed):
             finding = replace(found, rows=found.rows & ~blamed)
-            if not finding.rows.any():
+            if not finding.rows.any() or self._is_tolerated(found):
                 continue
             if findings and self.same_fault(findings[0], finding):
                 findings[0] = replace(findings[0], rows=findings[0].rows | finding.rows)
@@ -60,16 +76,40 @@ class _Diagnoser(CrsSearch):
             blamed |= findings[0].rows | finding.rows
         return findings
 
+    def tolerated(
+        self, interpretation: Interpretation, faults: list[Misplacement]
+    ) -> dict[Cause, Mask | None]:
+        """What the rows without a fault would be suspected of, with no baseline and no waiver."""
+        survey = self.survey
+        suspects = {
+            Cause.DEGREES: origin.degrees_in_projection(survey, interpretation),
+            Cause.FAR: survey.flagged(Flag.FAR | Flag.ASTRAY),
+            Cause.PLACEHOLDER: origin.placeholders(survey, interpretation),
+            Cause.UNEXPECTED: survey.flagged(Flag.UNEXPECTED),
+        }
+        suspects[Cause.DEGREES] = suspects[Cause.DEGREES] & ~suspects[Cause.PLACEHOLDER]
+        sound = survey.located.copy()
+        for fault in faults:
+            sound &= ~fault.rows
+        # The rows outside `extent` are named, because another extent is another question.
+        return {
+            cause: rows if cause is Cause.UNEXPECTED else None
+            for cause, rows in suspects.items()
+            if (rows & sound).any()
+        }
+
+    def _is_tolerated(self, suspicion: Misplacement) -> bool:
+        rows = suspicion.rows if suspicion.cause is Cause.UNEXPECTED else None
+        return self.expectation.is_waived(suspicion.cause, rows)
+
     def _suspicions(self, interpretation: Interpretation, blamed: Mask) -> Iterator[Misplacement]:
         """In order of gravity. `blamed` grows as they are taken."""
-        survey, expectation = self.survey, self.expectation
+        survey = self.survey
         yield Misplacement(Verdict.OUT_OF_DOMAIN, Cause.IMPOSSIBLE, survey.flagged(Flag.IMPOSSIBLE))
         placeholders = origin.placeholders(survey, interpretation)
         degrees = origin.degrees_in_projection(survey, interpretation) & ~placeholders
         if degrees.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.DEGREES, self._unvouched(degrees, SITE_M))
-        if expectation.accepted:
-            return
         far = self._unvouched(survey.flagged(Flag.FAR) & ~placeholders)
         yield Misplacement(Verdict.OUT_OF_AREA, Cause.FAR, far)
         if moved := self._displacement(interpretation, blamed | placeholders):
@@ -99,7 +139,7 @@ class _Diagnoser(CrsSearch):
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)
             places = from_marks(self.survey.footprint.firsts[at])
-            rows[at] = ~was.holds(places, min(was.diagonal_m / 4, area.ASTRAY_M))
+            rows[at] = ~was.holds(places, min(was.diagonal_m * GROWTH, area.ASTRAY_M))
         return rows
 
     def _mistaken_outside_area(self, interpretation: Interpretation, blamed: Mask) -> Mask:
@@ -108,7 +148,7 @@ class _Diagnoser(CrsSearch):
         none = np.zeros_like(rows)
         if interpretation.area is None or not rows.any():
             return none
-        points = self.survey.outline(rows, 64)
+        points = self.survey.outline(rows, OUTLINE_VERTICES)
         gap = float(
             np.median(area.area_gaps_m(interpretation, as_bounds(interpretation.to_lonlat(points))))
         )
@@ -123,7 +163,9 @@ class _Diagnoser(CrsSearch):
         if (
             interpretation.is_geographic
             or not alone
-            or not interpretation.area.holds(in_other_unit(interpretation)(points), 20_000).all()
+            or not interpretation.area.holds(
+                in_other_unit(interpretation)(points), OVERHANG_M
+            ).all()
         ):
             return none
         kin = [

@@ -2,38 +2,34 @@
 
 import numpy as np
 
+from checks.core.wording import counted, metres
 from checks.crs.declaration import Declaration
 from checks.crs.interpretation import label
 from checks.crs.misplacements import Cause, Diagnosis, Misplacement
 from checks.crs.naming import BASELINE
 from checks.crs.survey import Survey
+from checks.crs.verdicts import Verdict
 from checks.geometry.extent import distances_m
-from checks.verdicts import Check, Result, Verdict, counted, metres
 
 # Candidates nearer to each other than this differ only in their datum.
 DATUM_VARIANT_M = 1500.0
+MOST_QUOTED_ROWS = 5
+# Enough vertices to quote a typical one, or a box round them all.
+QUOTED_SAMPLE = 200
 
 
-def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> Result:
-    if not diagnosis.findings:
-        crs = label(survey.interpretation.crs) if survey.interpretation else "no CRS"
-        return Result(Check.CRS, True, f"The coordinates are consistent with {crs}.")
-    first, *others = diagnosis.findings
+def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> str:
+    """Its gravest finding."""
+    first = diagnosis.findings[0]
     sentences = [_seen(first, survey, declaration), _meaning(first, survey)]
     if (
         first.cause not in (Cause.DECLARATION, Cause.PLACEHOLDER)
         and first.verdict is not Verdict.OUTSIDE_EXPECTED
     ):
         sentences.append(_persistence(diagnosis, first))
-    sentences += [f"Also {counted(int(f.rows.sum()))}: {f.cause}." for f in others]
     if first.verdict is Verdict.DISPLACED and first.cause is not Cause.UNEXPECTED:
         sentences.append("It may be the last good version that is wrong.")
-    causes = {finding.cause for finding in diagnosis.findings}
-    hopeless = (
-        bool(causes & {Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES})
-        or survey.interpretation is None
-    )
-    return Result(Check.CRS, False, " ".join(filter(None, sentences)), acceptable=not hopeless)
+    return " ".join(filter(None, sentences))
 
 
 def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
@@ -54,7 +50,7 @@ def _pair(x: float, y: float) -> str:
 
 
 def _seen(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
-    points = survey.probes(finding.rows, 200)
+    points = survey.probes(finding.rows, QUOTED_SAMPLE)
     middle = points[:, [points.shape[1] // 2]] if points.size else np.full((2, 1), np.nan)
     near = _pair(*middle[:, 0])
     if finding.cause is Cause.DECLARATION or survey.interpretation is None:
@@ -105,7 +101,7 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
         return f"As {best} they fall within {finding.reference}.{_rivals(finding, survey)}"
     if finding.verdict is Verdict.CRS_CHANGED:
         return "The coordinates are consistent with the new label."
-    lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, 64))
+    lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE))
     box = f"{_pair(*lonlat.min(axis=1))} to {_pair(*lonlat.max(axis=1))}"
     if is_conclusive(finding, survey):
         return f"As {best} they would span {box}."
@@ -139,7 +135,9 @@ def _persistence(diagnosis: Diagnosis, finding: Misplacement) -> str:
         unbroken = rows[-1] - rows[0] + 1 == len(rows)
         span = f"rows {rows[0] + 1:,} to {rows[-1] + 1:,}" if unbroken else "so many rows"
         return f"With {span} affected, this is a sustained change, not a stray record."
-    listed = ", ".join(str(row + 1) for row in rows[:5]) + (", …" if len(rows) > 5 else "")
+    listed = ", ".join(str(row + 1) for row in rows[:MOST_QUOTED_ROWS]) + (
+        ", …" if len(rows) > MOST_QUOTED_ROWS else ""
+    )
     if len(rows) == 1:
         return f"This is a stray record (row {listed}), not a change of CRS."
     return f"These are stray records (rows {listed}), not a change of CRS."

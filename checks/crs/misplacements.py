@@ -6,9 +6,14 @@ from enum import StrEnum
 
 from checks.crs.candidates import Candidate
 from checks.crs.footprint import Footprint
+from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
-from checks.verdicts import Verdict
+
+# A stray record is a typing error. Faults in this many rows come from the export.
+SUSTAINED_ROWS, SUSTAINED_SHARE = 3, 0.05
+# So many rows that one CRS explains are no accident, however large the layer.
+EXPLAINED_ROWS = 100
 
 
 class Cause(StrEnum):
@@ -32,8 +37,8 @@ class Expectation:
     neighbours: Callable[[], Extent | None] = lambda: None
     """Where the project's other layers lie. Only asked as a last resort."""
     familiar: tuple[str, ...] = ()
-    accepted: bool = False
-    """A person has vouched for the delivery, so only the impossible counts against it."""
+    is_waived: Callable[[Cause, Mask | None], bool] = lambda cause, rows: False
+    """Whether a person has let that fault pass in exactly those rows, or in any."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,9 @@ class Diagnosis:
     findings: list[Misplacement]
     """Gravest first. No row is in two."""
     located: int
+    accepted: list[Misplacement] = field(default_factory=list)
+    tolerated: dict[Cause, Mask | None] = field(default_factory=dict)
+    """What would be a fault if nothing vouched for it: in these rows, or in whichever it is."""
 
     @property
     def verdict(self) -> Verdict:
@@ -78,5 +86,5 @@ class Diagnosis:
         if not self.findings or self.findings[0].cause is Cause.PLACEHOLDER:
             return False
         count = int(self.findings[0].rows.sum())
-        many = count >= 3 and count >= 0.05 * self.located
-        return count == self.located or many or (count >= 100 and bool(self.candidates))
+        many = count >= SUSTAINED_ROWS and count >= SUSTAINED_SHARE * self.located
+        return count == self.located or many or (count >= EXPLAINED_ROWS and bool(self.candidates))

@@ -14,9 +14,9 @@ from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
 from checks.crs.interpretation import Interpretation, authority_code, horizontal
 from checks.crs.misplacements import Cause, Expectation, Misplacement
 from checks.crs.survey import Flag, Survey
+from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds, spread, total_bounds
 from checks.geometry.extent import Extent
-from checks.verdicts import Verdict
 
 BASELINE = "the last good version"
 EXPECTED = "the expected extent"

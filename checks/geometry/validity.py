@@ -1,6 +1,5 @@
 """Whether geometries are valid, and how to make valid those that are not."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import shapely
 
 from checks.geometry.arrays import Bounds, Geometries, Mask, Points
 from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
-from checks.verdicts import Check, Result, counted
 
 # An edge must turn by this much more than rounding could account for, or GEOS decides.
 MARGIN = 1e-9
@@ -87,21 +85,3 @@ def made_valid(geometries: Geometries) -> Geometries:
     )
     result[lost | ~shapely.is_valid(result)] = None
     return np.asarray(result)
-
-
-def judge_validity(
-    *, features: int, failures: int, repaired: int, examples: Sequence[Flaw], making_valid: bool
-) -> Result:
-    if not failures:
-        after = f", {repaired:,} of them after repair" if repaired else ""
-        return Result(Check.VALIDITY, True, f"All geometries are valid{after}.")
-    listed = "; ".join(f"row {flaw.row + 1}: {flaw}" for flaw in examples[:3])
-    more = f"; and {failures - 3:,} more" if failures > 3 else ""
-    remedy = (
-        "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
-        if making_valid
-        else "`invalid: repair` in layers.yaml mends them."
-    )
-    verb = "is" if failures == 1 else "are"
-    message = f"{failures:,} of {counted(features)} {verb} invalid ({listed}{more}). {remedy}"
-    return Result(Check.VALIDITY, False, message, acceptable=False)

@@ -35,6 +35,8 @@ class Features:
     declared: int | None = None
     """How many features the file says it holds."""
     notes: list[str] = field(default_factory=list)
+    measures: dict[str, float] = field(default_factory=dict)
+    """Counted by their maker for a check. Complete, like `notes`, once every batch is read."""
 
 
 def free_name(name: str, taken: Collection[str]) -> str:

@@ -106,7 +106,7 @@ def _as_wkb(values: pa.Array, encoding: str) -> pa.Array:
 
 def read_bounds(path: Path) -> Iterator[Bounds]:
     """Each feature's bounds, from a file that `Writer` wrote."""
-    with pq.ParquetFile(path) as file:
+    with _failures(path), pq.ParquetFile(path) as file:
         column = _description(file)[1]["covering"]["bbox"]["xmin"][0]
         for batch in file.iter_batches(columns=[column]):
             yield np.stack(

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from checks.schema import ROW_ID
+from checks.core.columns import ROW_ID
 from resources import gdal, limits
 from resources.errors import DeliveryError
 from resources.formats import integrity, temporal

@@ -1,9 +1,11 @@
 """Open the ledger, and read or write it in transactions."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -11,18 +13,28 @@ from sqlalchemy.orm import Session
 from resources.database import database_failures, engine_for
 from resources.errors import ConfigError
 from resources.ledger import locks
-from resources.ledger.books import Books
 from resources.ledger.records import Records
+from resources.ledger.snapshot import LedgerSnapshot
 from resources.store import storage_failures
 
-HEAD = "0001"
+HEAD = "0002"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.
 REVISION_TABLE = "ledger_revision"
 
 
+@dataclass(frozen=True)
+class LayerFacts:
+    """What a migration needs of a layer's present settings, to tell whether it is up to date."""
+
+    settings: Mapping[str, Any]
+    inputs: Sequence[str]
+    code: Sequence[bytes]
+
+
 class Ledger:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, layers: Callable[[], Mapping[str, LayerFacts]] = dict) -> None:
+        """`layers` is called only for a migration."""
+        self._url, self._layers = url, layers
 
     @cached_property
     def engine(self) -> sa.Engine:
@@ -32,7 +44,7 @@ class Ledger:
                 Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
             if _revision(engine) != HEAD:
                 with locks.locked(engine, ".migration"):
-                    _migrate(engine)
+                    _migrate(engine, self._layers())
         return engine
 
     @contextmanager
@@ -58,12 +70,20 @@ class Ledger:
         """Writers take turns, so what one reads still holds when it commits."""
         return self._transaction(writing=True)
 
-    def books(self, layers: Collection[str] | None = None) -> Books:
+    def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
         with self.read() as records:
-            return records.books(layers)
+            return records.snapshot(layers)
 
     def lock(self, layer: str, *, wait: bool = True) -> AbstractContextManager[locks.Confirm]:
         return locks.locked(self.engine, layer, wait=wait)
+
+    @contextmanager
+    def lock_once(self, name: str) -> Iterator[None]:
+        """For a name that is never used again, so that its file need not stay."""
+        with self.lock(name):
+            yield
+        if self.engine.dialect.name == "sqlite":
+            locks.file_of(self.engine, name).unlink(missing_ok=True)
 
     def is_locked(self, layer: str) -> bool:
         try:
@@ -80,7 +100,7 @@ def _revision(engine: sa.Engine) -> str | None:
         return connection.scalar(sa.text(f"SELECT version_num FROM {REVISION_TABLE}"))  # type: ignore[no-any-return]
 
 
-def _migrate(engine: sa.Engine) -> None:
+def _migrate(engine: sa.Engine, layers: Mapping[str, LayerFacts]) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
@@ -91,7 +111,7 @@ def _migrate(engine: sa.Engine) -> None:
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")  # or each CREATE would commit alone
-        config.attributes["connection"] = connection
+        config.attributes.update(connection=connection, layers=layers)
         try:
             command.upgrade(config, "head")
         except CommandError:

@@ -38,9 +38,13 @@ def locked(engine: sa.Engine, name: str, *, wait: bool = True) -> AbstractContex
     return (_file_lock if engine.dialect.name == "sqlite" else _advisory_lock)(engine, name, wait)
 
 
+def file_of(engine: sa.Engine, name: str) -> Path:
+    return Path(f"{engine.url.database}.locks", name)
+
+
 @contextmanager
 def _file_lock(engine: sa.Engine, name: str, wait: bool) -> Iterator[Confirm]:
-    lock = filelock.FileLock(Path(f"{engine.url.database}.locks", name), blocking=wait)
+    lock = filelock.FileLock(file_of(engine, name), blocking=wait)
     try:
         lock.acquire()
     except filelock.Timeout:

@@ -1,13 +1,14 @@
 """The questions asked of the ledger and the entries made in it, within one transaction."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, undefer
 
-from resources.ledger.books import Books
+from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import (
     Arrival,
     Decision,
@@ -15,19 +16,19 @@ from resources.ledger.tables import (
     Event,
     Incident,
     IncidentKind,
-    Judgement,
-    Outcome,
     Progress,
     Publication,
     Table,
+    ValidationRecord,
     Version,
     now,
 )
 
 GATE = "the gate"
+KEPT = Version.pruned == sa.false()
 Condition = sa.ColumnExpressionArgument[bool]
 Row = TypeVar("Row", bound=Table)
-Numbered = TypeVar("Numbered", Arrival, Judgement, Publication, Decision, Incident)
+Numbered = TypeVar("Numbered", Arrival, ValidationRecord, Publication, Decision, Incident)
 
 
 @dataclass(frozen=True)
@@ -39,57 +40,57 @@ class Records:
         self.session.flush()
         return row
 
-    def books(self, layers: Collection[str] | None = None) -> Books:
-        def of_layers(table: Any) -> sa.ColumnElement[bool]:
-            return sa.true() if layers is None else table.layer.in_(layers)
+    def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
+        wanted = sa.true() if layers is None else Progress.layer.in_(layers)
+        names = sa.select(Progress.layer).where(wanted)
 
         def latest_ids(table: Any, *conditions: Condition) -> sa.Select[Any]:
-            return (
-                sa.select(sa.func.max(table.id))
-                .where(of_layers(table), *conditions)
-                .group_by(table.layer)
-            )
+            # One look into an index for each layer. A GROUP BY would read its whole history.
+            newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
+            newest = newest.order_by(table.id.desc()).limit(1).correlate(Progress)
+            return sa.select(newest.scalar_subquery()).select_from(Progress).where(wanted)
 
         def latest(table: type[Numbered], *conditions: Condition) -> dict[str, Numbered]:
             query = sa.select(table).where(table.id.in_(latest_ids(table, *conditions)))
             return {row.layer: row for row in self.session.scalars(query)}
 
         same = (Version.layer == Publication.layer) & (Version.version == Publication.version)
-        served = (
-            sa.select(Version)
-            .join(Publication, same)
-            .where(Publication.id.in_(latest_ids(Publication)))
-        )
-        decided = latest_ids(Decision).add_columns(Decision.layer)
-        return Books(
+        served = sa.select(Version).join(Publication, same)
+        served = served.where(Publication.id.in_(latest_ids(Publication)))
+        progress = self.session.scalars(sa.select(Progress).where(wanted)).all()
+        decided, recalls = latest(Decision), self.standing_recalls()
+        amendments = Decision.kind.in_([DecisionKind.ACCEPT, DecisionKind.REPAIR])
+        return LedgerSnapshot(
             served={version.layer: version for version in self.session.scalars(served)},
             published=latest(Publication),
             arrived=latest(Arrival),
-            judged=latest(Judgement, ~Judgement.audit),
-            decided={layer: number for number, layer in self.session.execute(decided)},
-            progress={
-                p.layer: p
-                for p in self.session.scalars(sa.select(Progress).where(of_layers(Progress)))
-            },
-            recalled=self.recalled(),
-            incidents=self.open_incidents(of_layers(Incident)),
+            validated=latest(ValidationRecord, ValidationRecord.audit == sa.false()),
+            decided=decided,
+            amended=latest(Decision, amendments) if decided else {},
+            newest_good=self._newest_good(decided, recalls) if decided else {},
+            progress={row.layer: row for row in progress},
+            recalls=recalls,
+            incidents=self.open_incidents(Incident.layer.in_(names)),
         )
+
+    def _newest_good(self, layers: Collection[str], recalls: list[Decision]) -> dict[str, Version]:
+        had_recall = sa.select(Decision.layer).where(
+            Decision.layer.in_(layers), Decision.kind == DecisionKind.RECALL
+        )
+        kept = sa.select(Version).where(Version.layer.in_(had_recall), KEPT, ~Version.damaged)
+        recalled = {(recall.layer, recall.subject) for recall in recalls}
+        versions = self.session.scalars(kept.order_by(Version.passed_id))
+        return {v.layer: v for v in versions if (v.layer, v.version) not in recalled}
 
     def standing_recalls(self) -> list[Decision]:
         """Those of any layer that have not been undone, newest first."""
-        rulings = Decision.ruling.in_([DecisionKind.RECALL, DecisionKind.REINSTATE])
-        last = (
-            sa.select(sa.func.max(Decision.id))
-            .where(rulings)
-            .group_by(Decision.layer, Decision.subject)
-        )
+        kinds = Decision.kind.in_([DecisionKind.RECALL, DecisionKind.REINSTATE])
+        last = sa.select(sa.func.max(Decision.id)).where(kinds)
+        last = last.group_by(Decision.layer, Decision.subject)
         query = sa.select(Decision).where(
-            Decision.id.in_(last), Decision.ruling == DecisionKind.RECALL
+            Decision.id.in_(last), Decision.kind == DecisionKind.RECALL
         )
         return list(self.session.scalars(query.order_by(Decision.id.desc())))
-
-    def recalled(self) -> frozenset[str]:
-        return frozenset(f"{recall.layer}@{recall.subject}" for recall in self.standing_recalls())
 
     def history(
         self,
@@ -102,37 +103,60 @@ class Records:
         query = sa.select(table).where(table.layer == layer, *conditions).order_by(table.id.desc())
         return list(self.session.scalars(query.limit(most)))
 
-    def arrival(self, arrival_id: int) -> Arrival:
-        return self.session.get_one(Arrival, arrival_id)
+    def latest(self, table: type[Numbered], layer: str, *conditions: Condition) -> Numbered | None:
+        return next(iter(self.history(table, layer, *conditions, most=1)), None)
 
-    def judgement(self, judgement_id: int) -> Judgement:
-        """With its report."""
-        return self.session.get_one(
-            Judgement, judgement_id, options=[undefer("*")], populate_existing=True
-        )
+    def whole(self, table: type[Row], key: object) -> Row:
+        """With the columns that are otherwise left in the database, such as a report."""
+        return self.session.get_one(table, key, options=[undefer("*")], populate_existing=True)
 
-    def version(self, layer: str, version: str) -> Version | None:
-        """With its report."""
-        return self.session.get(
-            Version, (layer, version), options=[undefer("*")], populate_existing=True
-        )
+    def version(self, layer: str, version: str) -> Version:
+        return self.whole(Version, (layer, version))
 
-    def versions(self, layer: str) -> list[Version]:
+    def versions(self, layer: str, *conditions: Condition) -> Iterator[Version]:
         """The one that last passed the gate comes first."""
-        passed = (Judgement.outcome == Outcome.PASSED) & ~Judgement.audit
-        same = (Version.layer == Judgement.layer) & (Version.version == Judgement.version)
-        last = sa.select(sa.func.max(Judgement.id)).where(same, passed).scalar_subquery()
-        return list(
-            self.session.scalars(
-                sa.select(Version).where(Version.layer == layer).order_by(last.desc())
-            )
-        )
+        query = sa.select(Version).where(Version.layer == layer, *conditions)
+        return iter(self.session.scalars(query.order_by(Version.passed_id.desc())))
 
-    def decisions(self, layer: str, ruling: DecisionKind, subject: str) -> list[Decision]:
+    def last_untainted(self, layer: str, ledger: LedgerSnapshot) -> Version | None:
+        """With its report."""
+        query = sa.select(Version).where(Version.layer == layer).order_by(Version.passed_id.desc())
+        with closing(self.session.scalars(query.execution_options(yield_per=8))) as versions:
+            found = next((each for each in versions if not ledger.is_tainted(each)), None)
+        return self.version(layer, found.version) if found else None
+
+    def quarantined(self, layer: str) -> list[ValidationRecord]:
+        """Newest first. They are sorted here, or the database would walk the whole history."""
+        which = ValidationRecord.layer == layer, ValidationRecord.quarantine > ""
+        found = self.session.scalars(sa.select(ValidationRecord).where(*which))
+        return sorted(found, key=lambda record: -record.id)
+
+    def kept_arrivals(self, layer: str) -> list[Arrival]:
+        """Newest first."""
+        which = Arrival.layer == layer, Arrival.pruned == sa.false()
+        return sorted(self.session.scalars(sa.select(Arrival).where(*which)), key=lambda a: -a.id)
+
+    def last_pass(self, version: Version) -> ValidationRecord:
+        """With its report."""
+        return self.whole(ValidationRecord, version.passed_id)
+
+    def last_publication_id(self) -> int:
+        return self.session.scalar(sa.select(sa.func.max(Publication.id))) or 0
+
+    def publications_after(self, publication_id: int) -> list[Publication]:
+        query = sa.select(Publication).where(Publication.id > publication_id)
+        return list(self.session.scalars(query.order_by(Publication.id)))
+
+    def add_validation(self, record: ValidationRecord) -> None:
+        counted = ValidationRecord.arrival_id == record.arrival_id, ValidationRecord.counted
+        if record.arrival_id:
+            record.counted = not self.session.scalar(sa.select(sa.exists().where(*counted)))
+        self.add(record)
+
+    def decisions(self, layer: str, kind: DecisionKind, subject: str) -> list[Decision]:
         """Oldest first."""
-        return self.history(
-            Decision, layer, Decision.ruling == ruling, Decision.subject == subject
-        )[::-1]
+        found = self.history(Decision, layer, Decision.kind == kind, Decision.subject == subject)
+        return [self.whole(Decision, decision.id) for decision in reversed(found)]
 
     def progress(self, layer: str) -> Progress:
         return self.session.get(Progress, layer) or self.add(Progress(layer=layer))
@@ -149,20 +173,27 @@ class Records:
         self, layer: str, kind: IncidentKind, cause: str, summary: str, who: str = GATE
     ) -> Incident:
         """Open an incident, or add to the one of this kind that is open."""
-        incident = self.open_incident(layer, kind) or self.add(
-            Incident(layer=layer, kind=kind, cause=cause, summary=summary)
-        )
+        incident = self.open_incident(layer, kind)
+        retried = kind in (IncidentKind.FAILURE, IncidentKind.CHECK)
+        if incident and retried and incident.summary == summary:
+            return incident
+        incident = incident or Incident(layer=layer, kind=kind)
         incident.cause, incident.summary = cause, summary
-        if (
-            kind is not IncidentKind.FAILURE
-            or not incident.events
-            or incident.events[-1].what != summary
-        ):
-            self.note(incident, summary, who)
+        self.note(self.add(incident), summary, who)
         return incident
 
     def note(self, incident: Incident, what: str, who: str = GATE, **detail: object) -> None:
-        incident.events.append(Event(who=who, what=what, detail=detail))
+        self.add(Event(incident_id=incident.id, who=who, what=what, detail=detail))
+
+    def timeline(self, incident: Incident) -> list[Event]:
+        query = sa.select(Event).where(Event.incident_id == incident.id).order_by(Event.id)
+        return list(self.session.scalars(query))
+
+    def assessments(self, incidents: Iterable[Incident]) -> dict[str, str]:
+        """What these recalls found in each layer that they froze."""
+        recalls = [incident for incident in incidents if incident.kind == IncidentKind.RECALL]
+        events = [event for incident in recalls for event in self.timeline(incident)]
+        return {k: v for event in events for k, v in event.detail.get("sweep", {}).items()}
 
     def close(self, layer: str, kind: IncidentKind, why: str) -> None:
         if incident := self.open_incident(layer, kind):

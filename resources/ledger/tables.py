@@ -5,7 +5,11 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from resources.digests import digest
+
+STORED_FORMAT = 2
 
 
 def now() -> datetime:
@@ -28,7 +32,7 @@ class Table(DeclarativeBase):
         int: sa.BigInteger().with_variant(sa.Integer, "sqlite"),
         float: sa.Double,
         str: sa.Text,
-        dict[str, Any]: sa.JSON,
+        dict[str, Any]: sa.JSON(none_as_null=True),
         list[str]: sa.JSON,
     }
 
@@ -37,11 +41,17 @@ class Arrival(Table):
     """A delivery that differed from the one before it."""
 
     __tablename__ = "arrivals"
+    __table_args__ = (
+        sa.Index("ix_arrivals_latest", "layer", "id"),
+        sa.Index("ix_arrivals_kept", "layer", "pruned"),
+    )
     id: Mapped[int] = mapped_column(primary_key=True)
-    layer: Mapped[str] = mapped_column(index=True)
+    layer: Mapped[str]
     number: Mapped[int]
     source_hash: Mapped[str]
     file_name: Mapped[str]
+    checksums: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """Of each file, if it has several. That of a single file is `source_hash`."""
     arrived_at: Mapped[datetime] = mapped_column(default=now)
     seen_at: Mapped[datetime] = mapped_column(default=now)
     """When these same bytes were last delivered."""
@@ -60,18 +70,26 @@ class Outcome(StrEnum):
     """It passed, but gives a version that has been recalled."""
 
 
-class Judgement(Table):
+class ValidationRecord(Table):
     """One verdict on an arrival, on a derived layer's build, or on a published version."""
 
     __tablename__ = "crs_validation_log"
+    __table_args__ = (
+        sa.Index("ix_crs_validation_log_latest", "layer", "audit", "id"),
+        sa.Index("ix_crs_validation_log_kept", "layer", "quarantine"),
+    )
     id: Mapped[int] = mapped_column(primary_key=True)
-    layer: Mapped[str] = mapped_column(index=True)
+    layer: Mapped[str]
     source_group: Mapped[str]
-    arrival_id: Mapped[int | None] = mapped_column(sa.ForeignKey("arrivals.id"))
+    arrival_id: Mapped[int | None] = mapped_column(sa.ForeignKey("arrivals.id"), index=True)
     audit: Mapped[bool] = mapped_column(default=False)
     """Of a published version, in a checks-only run or before a rollback."""
-    terms: Mapped[str]
-    """A digest of the settings, decisions and inputs under which it was judged."""
+    settings: Mapped[dict[str, Any] | None]
+    """Those that it was built and judged by; None if they are not known."""
+    inputs: Mapped[dict[str, Any] | None]
+    """The version of each."""
+    decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
+    """The layer's latest decision at the time."""
     baseline: Mapped[str | None]
     outcome: Mapped[str]
     version: Mapped[str | None]
@@ -103,16 +121,34 @@ class Judgement(Table):
     offending_rows: Mapped[bytes | None] = mapped_column(deferred=True)
     checked_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
+    @property
+    def subject(self) -> str:
+        """What an `accept` of it holds for."""
+        return f"arrival {self.arrival_id}" if self.arrival_id else f"build {digest(self.inputs)}"
+
 
 class Version(Table):
     """The catalog entry of something that passed the gate."""
 
     __tablename__ = "versions"
+    __table_args__ = (
+        sa.Index("ix_versions_latest", "layer", "passed_id"),
+        sa.Index("ix_versions_kept", "layer", "pruned", "passed_id"),
+    )
     layer: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[str] = mapped_column(primary_key=True)
-    reading: Mapped[str]
-    """Equal for versions that put the same bytes in the same place. A recall covers them all."""
+    stored_format: Mapped[int] = mapped_column(default=STORED_FORMAT, server_default="1")
+    """Ids of another format were hashed otherwise, so the same version would get a new one."""
+    passed_id: Mapped[int] = mapped_column(default=0, server_default="0")
+    """The validation that it last passed, which orders a layer's versions."""
     artifact: Mapped[str]
+    size: Mapped[int | None]
+    checksums: Mapped[dict[str, Any] | None]
+    """Of each file in its folder. Format 1 kept none."""
+    damaged: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
+    """A reader found that its files are not as they were written."""
+    change: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """Once it is recalled: a sample of what it changed, to know a repeat by."""
     arrival_id: Mapped[int | None] = mapped_column(sa.ForeignKey("arrivals.id"))
     source_hash: Mapped[str | None]
     source_crs: Mapped[str | None]
@@ -121,7 +157,7 @@ class Version(Table):
     """Every `layer@version` that it descends from."""
     features: Mapped[int]
     report: Mapped[dict[str, Any]] = mapped_column(deferred=True)
-    recipe: Mapped[dict[str, Any]] = mapped_column(deferred=True, default=dict)
+    recipe: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """The settings and repairs that shaped it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     pruned: Mapped[bool] = mapped_column(default=False)
@@ -134,13 +170,22 @@ class Version(Table):
     def folder(self) -> str:
         return self.artifact.rpartition("/")[0]
 
+    @property
+    def file_name(self) -> str:
+        return self.artifact.rpartition("/")[2]
+
+    @property
+    def checksum(self) -> str | None:
+        return (self.checksums or {}).get(self.file_name)
+
 
 class Publication(Table):
     """A version became the published one. A layer's latest row is what it serves."""
 
     __tablename__ = "publications"
+    __table_args__ = (sa.Index("ix_publications_latest", "layer", "id"),)
     id: Mapped[int] = mapped_column(primary_key=True)
-    layer: Mapped[str] = mapped_column(index=True)
+    layer: Mapped[str]
     version: Mapped[str]
     rollback: Mapped[bool] = mapped_column(default=False)
     published_at: Mapped[datetime] = mapped_column(default=now)
@@ -157,11 +202,12 @@ class Decision(Table):
     __tablename__ = "decisions"
     id: Mapped[int] = mapped_column(primary_key=True)
     layer: Mapped[str] = mapped_column(index=True)
-    ruling: Mapped[str]
+    kind: Mapped[str] = mapped_column("ruling")
     subject: Mapped[str]
     """An arrival or build (accept), a content hash (repair), or a version."""
     detail: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    rows: Mapped[bytes | None]
+    """Its scope: the `findings` that an accept waives, or how a repair reads the rows."""
+    rows: Mapped[bytes | None] = mapped_column(deferred=True)
     """The rows to repair; None for all."""
     who: Mapped[str]
     why: Mapped[str] = mapped_column(default="")
@@ -174,20 +220,34 @@ class Progress(Table):
     __tablename__ = "progress"
     layer: Mapped[str] = mapped_column(primary_key=True)
     fingerprint: Mapped[str | None]
-    terms: Mapped[str | None]
-    """Those of the last refresh, if it ran to its end."""
-    served: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """The version that each published file or table is known to hold."""
+    """The source's, when it was last fetched."""
+    fetch_failed: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
+    decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
+    """The latest that has been carried out."""
+    exports: Mapped[dict[str, Any]] = mapped_column("served", default=dict)
+    """By target: the `version` that was written there, and the `stamp` that it then had."""
+    receipt: Mapped[str | None]
+    """The stamp of the layer's receipt in the store."""
     staging: Mapped[list[str]] = mapped_column(default=list)
     """Archive folders being written, which a crash would orphan."""
     attempts: Mapped[int] = mapped_column(default=0)
     """Refreshes begun since one last ended, well or badly. More than one means crashes."""
+
+    def holds(self, target: str, version: str, stamp: str | None) -> bool:
+        """Whether an export that has this stamp now holds this version."""
+        written = self.exports.get(target)
+        if written is None or stamp is None or written["version"] != version:
+            return False
+        # Format 1 kept only the start of a file's stamp, which is its size.
+        return written["stamp"] in (stamp, stamp.partition(",")[0])
 
 
 class IncidentKind(StrEnum):
     REJECTION = "rejection"
     RECALL = "recall"
     FAILURE = "failure"
+    CHECK = "check"
+    """A blocking check of the user's own has failed on the published version."""
 
 
 class Event(Table):
@@ -209,4 +269,3 @@ class Incident(Table):
     summary: Mapped[str]
     opened_at: Mapped[datetime] = mapped_column(default=now)
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
-    events: Mapped[list[Event]] = relationship(order_by=Event.id, lazy="selectin")

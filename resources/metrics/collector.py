@@ -10,9 +10,9 @@ from functools import cached_property
 import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from resources.ledger.books import Books
 from resources.ledger.records import Condition, Records
-from resources.ledger.tables import Judgement, Outcome, now
+from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import Outcome, ValidationRecord, now
 from resources.metrics import totals
 from resources.metrics.drills import DRILL, drill_in_progress
 from resources.metrics.failures import clean_spell_before, recent_verdicts
@@ -51,8 +51,10 @@ class Watched:
 class Scrape:
     """Valid within the transaction of `records`."""
 
-    def __init__(self, records: Records, books: Books, layers: Mapping[str, Watched]) -> None:
-        self.records, self.books, self.layers = records, books, layers
+    def __init__(
+        self, records: Records, ledger: LedgerSnapshot, layers: Mapping[str, Watched]
+    ) -> None:
+        self.records, self.ledger, self.layers = records, ledger, layers
         self.at = now()
         self.recent = recent_verdicts(records, self.at)
 
@@ -88,22 +90,22 @@ class Scrape:
             yield family
 
     def _readings(self, name: str, layer: Watched) -> Iterator[Reading]:
-        yield from self._standing(name, layer)
+        yield from self._state(name, layer)
         yield from self._quality(name)
         yield from _evidence(self._in_question(name, layer))
         if layer.source:
             yield from self._deliveries(name, layer.source)
 
-    def _standing(self, name: str, layer: Watched) -> Iterator[Reading]:
+    def _state(self, name: str, layer: Watched) -> Iterator[Reading]:
         yield Gauge.FROZEN, layer.frozen
         yield Gauge.CONTAMINATED, layer.contaminated
         yield Gauge.BLAST_RADIUS, layer.blast_radius
-        for incident in self.books.incidents:
+        for incident in self.ledger.incidents:
             if incident.layer == name:
                 yield Gauge.INCIDENTS, 1, incident.kind, incident.cause
-        progress = self.books.progress.get(name)
+        progress = self.ledger.progress.get(name)
         yield Gauge.ATTEMPTS, progress.attempts if progress else 0
-        if published := self.books.published.get(name):
+        if published := self.ledger.published.get(name):
             yield Gauge.VERSION_AGE, (self.at - published.published_at).total_seconds()
 
     def _quality(self, name: str) -> Iterator[Reading]:
@@ -126,47 +128,56 @@ class Scrape:
         spell = recent.failures and clean_spell_before(self.records, recent.failures[0])
         yield Gauge.CLEAN_SPELL, spell.total_seconds() if spell else 0
         yield Gauge.CLEAN_FOR, expected.clean_for.total_seconds()
-        if arrival := self.books.arrived.get(name):
+        if arrival := self.ledger.arrived.get(name):
             yield Gauge.DELIVERY_AGE, (self.at - arrival.seen_at).total_seconds()
         if expected.expected_every:
             yield Gauge.EXPECTED_EVERY, expected.expected_every.total_seconds()
 
-    def _in_question(self, name: str, layer: Watched) -> Judgement | None:
+    def _in_question(self, name: str, layer: Watched) -> ValidationRecord | None:
         """The verdict that a page about this layer should quote."""
         recent, recalled = self.recent[name], []
         if layer.blast_radius:
-            keys = Judgement.layer + "@" + Judgement.version
-            recalled = self.records.history(Judgement, name, keys.in_(self.books.recalled), most=1)
+            keys = ValidationRecord.layer + "@" + ValidationRecord.version
+            recalled = self.records.history(
+                ValidationRecord, name, keys.in_(self.ledger.recalled), most=1
+            )
         suspects = (recent.drift, *recalled, *recent.failures[-1:], self._readable.get(name))
         return next(filter(None, suspects), None)
 
     @cached_property
-    def _readable(self) -> dict[str, Judgement]:
-        return self._latest(~Judgement.audit, Judgement.verdict.is_not(None))
+    def _readable(self) -> dict[str, ValidationRecord]:
+        return self._latest(~ValidationRecord.audit, ValidationRecord.verdict.is_not(None))
 
     @cached_property
-    def _audits(self) -> dict[str, Judgement]:
+    def _audits(self) -> dict[str, ValidationRecord]:
         """Of the versions that are published now."""
-        served = [version.key for version in self.books.served.values()]
+        served = [version.key for version in self.ledger.served.values()]
         return self._latest(
-            Judgement.audit, (Judgement.layer + "@" + Judgement.version).in_(served)
+            ValidationRecord.audit,
+            (ValidationRecord.layer + "@" + ValidationRecord.version).in_(served),
         )
 
-    def _latest(self, *conditions: Condition) -> dict[str, Judgement]:
-        ids = sa.select(sa.func.max(Judgement.id)).where(*conditions).group_by(Judgement.layer)
-        rows = self.records.session.scalars(sa.select(Judgement).where(Judgement.id.in_(ids)))
+    def _latest(self, *conditions: Condition) -> dict[str, ValidationRecord]:
+        ids = (
+            sa.select(sa.func.max(ValidationRecord.id))
+            .where(*conditions)
+            .group_by(ValidationRecord.layer)
+        )
+        rows = self.records.session.scalars(
+            sa.select(ValidationRecord).where(ValidationRecord.id.in_(ids))
+        )
         return {row.layer: row for row in rows}
 
 
-def _out_of_domain(row: Judgement | None) -> float:
+def _out_of_domain(row: ValidationRecord | None) -> float:
     return row.out_of_domain / row.features if row and row.features else 0
 
 
-def _drift(refusal: Judgement) -> Iterator[Reading]:
+def _drift(refusal: ValidationRecord) -> Iterator[Reading]:
     yield Gauge.DRIFT, 1, str(refusal.expected_srid), str(refusal.observed_srid)
 
 
-def _evidence(row: Judgement | None) -> Iterator[Reading]:
+def _evidence(row: ValidationRecord | None) -> Iterator[Reading]:
     """Given for every layer, known or not: the pages join on it, and would be lost without."""
     declared = row.declared_crs if row else None
     if declared and not _AUTHORITY_CODE.fullmatch(declared):

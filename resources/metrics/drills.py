@@ -7,7 +7,7 @@ for open incidents finds it, and it ends even if whoever started it is gone.
 from datetime import datetime, timedelta
 
 from resources.ledger.records import Records
-from resources.ledger.tables import Incident, Judgement, now
+from resources.ledger.tables import Incident, ValidationRecord, now
 
 # No layer's name can start with an underscore.
 DRILL = "_drill"
@@ -22,7 +22,7 @@ _SHOWN_IN_PAGES = (
 )
 
 
-def enter_drill(records: Records, refusal: Judgement, lasting: timedelta) -> datetime:
+def enter_drill(records: Records, refusal: ValidationRecord, lasting: timedelta) -> datetime:
     """It replaces any drill in progress. Returns when it ends."""
     end = now() + lasting
     incident = records.add(
@@ -36,9 +36,9 @@ def enter_drill(records: Records, refusal: Judgement, lasting: timedelta) -> dat
     return end
 
 
-def drill_in_progress(records: Records, at: datetime) -> Judgement | None:
+def drill_in_progress(records: Records, at: datetime) -> ValidationRecord | None:
     """As much of the gate's refusal as a page shows."""
     for incident in records.history(Incident, DRILL, most=1):
         if incident.closed_at and incident.closed_at > at:
-            return Judgement(**incident.events[0].detail)
+            return ValidationRecord(**records.timeline(incident)[0].detail)
     return None

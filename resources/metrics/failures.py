@@ -11,24 +11,24 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from checks.verdicts import Verdict
+from checks.crs.verdicts import Verdict
 from resources.ledger.records import Records
-from resources.ledger.tables import Judgement, Outcome
+from resources.ledger.tables import Outcome, ValidationRecord
 
 # The unit of `failures_per_hour`.
 WINDOW = timedelta(hours=1)
 # A stale extent is the owner's setting at fault and not the publisher's CRS, so it never pages.
 HARMLESS = (Verdict.OK, Verdict.OUTSIDE_EXPECTED)
 
-_OF_ARRIVAL = Judgement.arrival_id.is_not(None)
-_FAILS = Judgement.verdict.not_in(HARMLESS) & Judgement.verdict.is_not(None)
+_OF_ARRIVAL = ValidationRecord.arrival_id.is_not(None)
+_FAILS = ValidationRecord.verdict.not_in(HARMLESS) & ValidationRecord.verdict.is_not(None)
 # The CRS no longer blocks the layer. An empty delivery shows nothing either way.
-_CLEARS = Judgement.outcome.in_([Outcome.PASSED, Outcome.RECALLED]) | (
-    Judgement.verdict.in_(HARMLESS) & (Judgement.features > 0)
+_CLEARS = ValidationRecord.outcome.in_([Outcome.PASSED, Outcome.RECALLED]) | (
+    ValidationRecord.verdict.in_(HARMLESS) & (ValidationRecord.features > 0)
 )
 
 
-def _fails(row: Judgement) -> bool:
+def _fails(row: ValidationRecord) -> bool:
     return row.verdict is not None and row.verdict not in HARMLESS
 
 
@@ -36,7 +36,7 @@ def _fails(row: Judgement) -> bool:
 class Recent:
     """A source's verdicts of the last hour, and any older ones that still block it."""
 
-    rows: list[Judgement]
+    rows: list[ValidationRecord]
     """Oldest first."""
     clearing: list[int]
     """The ids of those after which the CRS did not block the layer."""
@@ -45,13 +45,13 @@ class Recent:
         return max((number for number in self.clearing if number < limit), default=0)
 
     @property
-    def drift(self) -> Judgement | None:
+    def drift(self) -> ValidationRecord | None:
         """The latest refused change of CRS that nothing has made good."""
         cleared = max(self.clearing, default=0)
         return next((r for r in reversed(self.rows) if r.id > cleared and r.expected_srid), None)
 
     @cached_property
-    def failures(self) -> list[Judgement]:
+    def failures(self) -> list[ValidationRecord]:
         """Each failing arrival's first verdict, less those that were made good.
 
         A repair makes its own arrival good. A sound delivery makes good the run of refusals just
@@ -84,17 +84,17 @@ class Recent:
 def recent_verdicts(records: Records, at: datetime) -> dict[str, Recent]:
     """For any layer. One with nothing recent has an empty entry."""
     cleared = (
-        sa.select(Judgement.layer, sa.func.max(Judgement.id).label("id"))
+        sa.select(ValidationRecord.layer, sa.func.max(ValidationRecord.id).label("id"))
         .where(_OF_ARRIVAL, _CLEARS)
-        .group_by(Judgement.layer)
+        .group_by(ValidationRecord.layer)
         .subquery()
     )
-    blocks = Judgement.id > sa.func.coalesce(cleared.c.id, 0)
+    blocks = ValidationRecord.id > sa.func.coalesce(cleared.c.id, 0)
     query = (
-        sa.select(Judgement, _CLEARS)
-        .outerjoin(cleared, cleared.c.layer == Judgement.layer)
-        .where(_OF_ARRIVAL, blocks | (Judgement.checked_at > at - WINDOW))
-        .order_by(Judgement.id)
+        sa.select(ValidationRecord, _CLEARS)
+        .outerjoin(cleared, cleared.c.layer == ValidationRecord.layer)
+        .where(_OF_ARRIVAL, blocks | (ValidationRecord.checked_at > at - WINDOW))
+        .order_by(ValidationRecord.id)
     )
     found: dict[str, Recent] = defaultdict(lambda: Recent([], []))
     for row, clears in records.session.execute(query):
@@ -104,15 +104,15 @@ def recent_verdicts(records: Records, at: datetime) -> dict[str, Recent]:
     return found
 
 
-def clean_spell_before(records: Records, failure: Judgement) -> timedelta:
+def clean_spell_before(records: Records, failure: ValidationRecord) -> timedelta:
     """It starts with a sound delivery, so neither a new source nor a silent bad one has any."""
-    earlier = _OF_ARRIVAL, Judgement.layer == failure.layer, Judgement.id < failure.id
+    earlier = _OF_ARRIVAL, ValidationRecord.layer == failure.layer, ValidationRecord.id < failure.id
     last_failure = records.session.scalar(
-        sa.select(sa.func.max(Judgement.id)).where(*earlier, _FAILS)
+        sa.select(sa.func.max(ValidationRecord.id)).where(*earlier, _FAILS)
     )
     began = records.session.scalar(
-        sa.select(sa.func.min(Judgement.checked_at)).where(
-            *earlier, Judgement.id > (last_failure or 0), _CLEARS
+        sa.select(sa.func.min(ValidationRecord.checked_at)).where(
+            *earlier, ValidationRecord.id > (last_failure or 0), _CLEARS
         )
     )
     return failure.checked_at - began if began else timedelta(0)

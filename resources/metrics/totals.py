@@ -9,19 +9,21 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from checks.verdicts import Verdict
+from checks.crs.verdicts import Verdict
 from resources.ledger.records import Records
-from resources.ledger.tables import Judgement
+from resources.ledger.tables import ValidationRecord
 
 Totals = Mapping[tuple[str, ...], int]
 
 
 def features_by_verdict(records: Records, groups: Mapping[str, str]) -> Totals:
     """By layer, source group and verdict. `groups` has each configured layer's."""
-    labels = Judgement.layer, Judgement.source_group, Judgement.verdict
+    labels = ValidationRecord.layer, ValidationRecord.source_group, ValidationRecord.verdict
     query = (
-        sa.select(*labels, sa.func.sum(Judgement.features), sa.func.sum(Judgement.offending))
-        .where(Judgement.counted, Judgement.layer.in_(groups))
+        sa.select(
+            *labels, sa.func.sum(ValidationRecord.features), sa.func.sum(ValidationRecord.offending)
+        )
+        .where(ValidationRecord.counted, ValidationRecord.layer.in_(groups))
         .group_by(*labels)
     )
     totals: Counter[tuple[str, ...]] = Counter()
@@ -35,19 +37,21 @@ def features_by_verdict(records: Records, groups: Mapping[str, str]) -> Totals:
 def drifts(records: Records, groups: Mapping[str, str]) -> Totals:
     """By layer, source group, expected SRID and observed SRID."""
     first_refusals = (
-        sa.select(sa.func.min(Judgement.id))
-        .where(Judgement.expected_srid.is_not(None), Judgement.arrival_id.is_not(None))
-        .group_by(Judgement.arrival_id)
+        sa.select(sa.func.min(ValidationRecord.id))
+        .where(
+            ValidationRecord.expected_srid.is_not(None), ValidationRecord.arrival_id.is_not(None)
+        )
+        .group_by(ValidationRecord.arrival_id)
     )
     labels = (
-        Judgement.layer,
-        Judgement.source_group,
-        Judgement.expected_srid,
-        Judgement.observed_srid,
+        ValidationRecord.layer,
+        ValidationRecord.source_group,
+        ValidationRecord.expected_srid,
+        ValidationRecord.observed_srid,
     )
     query = (
         sa.select(*labels, sa.func.count())
-        .where(Judgement.id.in_(first_refusals), Judgement.layer.in_(groups))
+        .where(ValidationRecord.id.in_(first_refusals), ValidationRecord.layer.in_(groups))
         .group_by(*labels)
         .order_by(*labels)
     )

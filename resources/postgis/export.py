@@ -45,11 +45,11 @@ def export_table(url: str, table: str, artifact: Path, version: str) -> None:
         cursor.connection.commit()
 
 
-def exported_version(url: str, table: str) -> str | None:
-    """The version that the table holds, by the database's own word."""
+def exported_versions(url: str, tables: list[str]) -> list[str | None]:
+    """The version that each table holds, by the database's own word."""
     with session(url) as cursor:
-        mark = read_mark(cursor, *find_table(cursor, table))
-    return mark.version if mark else None
+        marks = [read_mark(cursor, *find_table(cursor, table)) for table in tables]
+    return [mark.version if mark else None for mark in marks]
 
 
 def _our_mark(cursor: Cursor, place: list[str], oid: int | None) -> Mark:

@@ -1,18 +1,32 @@
-"""What every kind of source offers."""
+"""The interface of a source. `registry.py` lists the kinds."""
 
 import hashlib
 import os
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Self
 
 from resources import limits
-from resources.errors import DeliveryError
+from resources.errors import DeliveryError, SpatialAssetsError
+
+if TYPE_CHECKING:
+    from resources.store import Location
 
 BLOCK = 2**20
-MISSING = "missing"
+# The fingerprints of a source that gives no stamp.
+MISSING, UNREACHABLE = "missing", "unreachable"
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    address: str = field(repr=False)
+    root: Path
+    """What a relative path starts from."""
+    layer: str | None = None
+    settle_s: float = 0
 
 
 @dataclass(frozen=True)
@@ -37,13 +51,40 @@ class SourceStamp:
 class Snapshot:
     path: Path
     content_hash: str
+    """A single file's SHA-256, or a digest of those of its parts."""
     stamp: SourceStamp
 
 
-class Source(Protocol):
-    def stamp(self) -> SourceStamp: ...
+class Source(ABC):
+    @classmethod
+    @abstractmethod
+    def of(cls, settings: SourceSettings) -> Self: ...
 
-    def snapshot(self, folder: Path) -> Snapshot: ...
+    @abstractmethod
+    def stamp(self) -> SourceStamp:
+        """Raises DeliveryError if there is no delivery, and ServiceError if it cannot tell."""
+
+    @abstractmethod
+    def snapshot(self, folder: Path) -> Snapshot:
+        """Copy the delivery into a new folder."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether a stamp costs someone's server a request."""
+        return True
+
+    def would_read(self, folder: "Location", names: Collection[str]) -> list[str]:
+        """Those of these files that would be taken for its delivery, or for part of it."""
+        return []
+
+    def stamp_or_failure(self) -> SourceStamp:
+        """A source that goes missing has changed too, and so has one that comes back."""
+        try:
+            return self.stamp()
+        except DeliveryError:
+            return SourceStamp("", MISSING)
+        except SpatialAssetsError:
+            return SourceStamp("", UNREACHABLE)
 
 
 def save(blocks: Iterable[bytes], target: Path) -> str:

@@ -3,23 +3,24 @@
 import errno
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from fsspec.utils import glob_translate
 from upath import UPath
 
-from resources.digests import digest
+from resources.digests import literal_digest
 from resources.errors import DeliveryError, StillArrivingError
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
-from resources.sources.base import BLOCK, Snapshot, SourceStamp, save
+from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.file_guards import require_closed, require_inside
-from resources.store import location, storage_failures
+from resources.store import Location, location, storage_failures
 
 
 @dataclass(frozen=True)
-class FileSource:
+class FileSource(Source):
     """A file, folder or glob, on disk or in an object store."""
 
     address: str
@@ -27,20 +28,50 @@ class FileSource:
     settle_s: float = 0
     """How long a local file must have been left alone."""
 
-    def _matches(self) -> tuple[Any, list[Any]]:
-        """The folder that the address names, and what matches it there, newest first."""
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings.address, settings.root, settings.settle_s)
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.address
+
+    def would_read(self, folder: Location, names: Collection[str]) -> list[str]:
+        start, pattern = self._split()
+        start_at, folder_at = (f"{_resolved(place)}/" for place in (start, folder))
+        if not (folder_at.startswith(start_at) or start_at.startswith(folder_at)):
+            return []
+        # A match that is a folder is read with all that it holds.
+        glob = re.compile(glob_translate(pattern) if pattern else "")
+
+        def is_read(path: str) -> bool:
+            steps = path.removeprefix(start_at).split("/")
+            if not path.startswith(start_at) or any(map(is_clutter, steps)):
+                return False
+            return any(glob.match("/".join(steps[:n])) for n in range(1, len(steps) + 1))
+
+        return [name for name in names if is_read(f"{folder_at}{name}/")]
+
+    def _split(self) -> tuple[Any, str | None]:
+        """The file or folder that the address names outright, and any pattern below that."""
         whole = location(self.address, self.root)
         wild = re.search(r"[*?\[]", self.address)
-        if not wild or whole.exists():
-            return whole.parent, [whole] if whole.exists() else []
+        if not wild or (isinstance(whole, Path) and whole.exists()):
+            return whole, None
         head = self.address[: self.address.rfind("/", 0, wild.start()) + 1]
-        folder = location(head or ".", self.root)
+        return location(head or ".", self.root), self.address[len(head) :]
+
+    def _matches(self) -> tuple[Any, list[Any]]:
+        """The folder that the address names, and what matches it there, newest first."""
+        whole, (folder, pattern) = location(self.address, self.root), self._split()
+        if whole.exists():
+            return whole.parent, [whole]
+        if pattern is None:
+            return whole.parent, []
         if not isinstance(folder, Path):
-            return folder, _newest_objects(folder, self.address[len(head) :])
+            return folder, _newest_objects(folder, pattern)
         found: list[Any] = [
-            p
-            for p in folder.glob(self.address[len(head) :])
-            if not is_clutter(p.name) and p.exists()
+            p for p in folder.glob(pattern) if not is_clutter(p.name) and p.exists()
         ]
         sidecars = {str(part) for path in found if not path.is_dir() for part in parts(path)[1:]}
         found = [path for path in found if str(path) not in sidecars]
@@ -54,7 +85,9 @@ class FileSource:
         if isinstance(path, Path):
             require_inside(folder, files)
         stamps = [(file.name, *_stamp(file)) for file in files]
-        fingerprint = f"{digest([stamp[:2] for stamp in stamps])}/{digest(stamps)[:8]}"
+        fingerprint = (
+            f"{literal_digest([stamp[:2] for stamp in stamps])}/{literal_digest(stamps)[:8]}"
+        )
         passed_over = tuple(other.name for other in matches[1:])
         return path, files, SourceStamp(path.name, fingerprint, passed_over=passed_over)
 
@@ -78,9 +111,15 @@ class FileSource:
                 raise StillArrivingError(f"{path.name} is still being written.")
         (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
         content = (
-            next(iter(hashes.values())) if len(hashes) == 1 else digest(sorted(hashes.items()))
+            next(iter(hashes.values()))
+            if len(hashes) == 1
+            else literal_digest(sorted(hashes.items()))
         )
         return Snapshot(folder / path.name, content, before)
+
+
+def _resolved(place: Location) -> str:
+    return str(place.resolve() if isinstance(place, Path) else place).rstrip("/")
 
 
 def _newest_objects(folder: UPath, pattern: str) -> list[UPath]:

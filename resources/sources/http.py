@@ -1,6 +1,5 @@
 """Deliveries at a URL."""
 
-import logging
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -8,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from email.message import Message
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
 
-from resources.digests import digest
+from resources.digests import literal_digest
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
 from resources.formats import parts
-from resources.sources.base import BLOCK, Snapshot, SourceStamp, save
+from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.redirects import guarded_session
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
@@ -57,8 +56,12 @@ class _Stamp:
 
 
 @dataclass(frozen=True)
-class HttpSource:
+class HttpSource(Source):
     url: str = field(repr=False)
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings.address)
 
     @property
     def _sidecars(self) -> dict[str, str]:
@@ -86,7 +89,7 @@ class HttpSource:
         # Last-Modified counts whole seconds, so only an ETag proves that nothing changed.
         exact = all(stamp.etag for stamp in stamps if stamp)
         name = PurePosixPath(urlsplit(self.url).path).name
-        return SourceStamp(name, digest(self.url, stamps), exact)
+        return SourceStamp(name, literal_digest(self.url, stamps), exact)
 
     def stamp(self) -> SourceStamp:
         return self._source_stamp(self._stamps())
@@ -106,7 +109,7 @@ class HttpSource:
         if sidecars:
             if self._stamps() != stamps:
                 raise StillArrivingError(f"{path.name} is still being written.")
-            content = digest(content, sidecars)
+            content = literal_digest(content, sidecars)
         # A cache may have answered with an older file than the one that we were told of.
         if stamp.etag and stamps[0] and stamps[0].etag:
             stamps[0] = replace(stamps[0], etag=stamp.etag)
@@ -213,13 +216,3 @@ def _file_name(response: requests.Response) -> str:
             return (stem or "delivery") + name.suffix
     media = response.headers.get("Content-Type", "").lower()
     return "delivery" + next((ending for word, ending in _MEDIA.items() if word in media), "")
-
-
-def _hide_queries(record: logging.LogRecord) -> bool:
-    record.msg, record.args = re.sub(r"\?\S+", "?***", record.getMessage()), ()
-    return True
-
-
-# urllib3 logs whole URLs, in its debugging lines and when a reply's headers are malformed.
-for _logger in ("urllib3.connection", "urllib3.connectionpool"):
-    logging.getLogger(_logger).addFilter(_hide_queries)

@@ -1,11 +1,11 @@
 """A PostGIS table or view as a source. Its snapshot is GeoParquet, and meets the same gate."""
 
-import hashlib
 import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.csv
@@ -14,7 +14,7 @@ from psycopg2 import sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from resources.digests import digest
+from resources.digests import checksum, literal_digest
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, free_name
 from resources.postgis.catalogue import (
@@ -26,7 +26,13 @@ from resources.postgis.catalogue import (
 )
 from resources.postgis.decoding import Selected, select
 from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
-from resources.sources.base import Snapshot, SourceStamp, require_within_limit
+from resources.sources.base import (
+    Snapshot,
+    Source,
+    SourceSettings,
+    SourceStamp,
+    require_within_limit,
+)
 from resources.store import storage_failures
 
 # Of COPY's text, for each row group. It bounds memory whatever the size of a row.
@@ -35,9 +41,13 @@ _LOCKABLE = ("r", "p", "v")
 
 
 @dataclass(frozen=True)
-class TableSource:
+class TableSource(Source):
     url: str = field(repr=False)
     layer: str | None = None
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings.address, settings.layer)
 
     def stamp(self) -> SourceStamp:
         with session(self.url) as cursor:
@@ -46,7 +56,7 @@ class TableSource:
     def _find(self, cursor: Cursor) -> tuple[SpatialTable, SourceStamp]:
         database = database_name(self.url)
         table = choose_table(cursor, self.layer, f"The database {database}")
-        hint = digest(database, table.column, activity_of(cursor, table))
+        hint = literal_digest(database, table.column, activity_of(cursor, table))
         return table, SourceStamp(str(table), hint, exact=False)
 
     def snapshot(self, folder: Path) -> Snapshot:
@@ -61,8 +71,7 @@ class TableSource:
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
             _write(cursor, table, path)
-            with path.open("rb") as file:
-                return Snapshot(path, hashlib.file_digest(file, "sha256").hexdigest(), stamp)
+            return Snapshot(path, checksum(path), stamp)
 
 
 def _write(cursor: Cursor, table: SpatialTable, path: Path) -> None:

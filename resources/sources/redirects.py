@@ -1,6 +1,11 @@
 """Follow a publisher's redirects, but never inwards."""
 
+import logging
+import re
 import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,15 +17,41 @@ from requests.utils import select_proxy
 from resources.errors import ServiceError
 
 _NAT64 = ip_network("64:ff9b::/96")
+_changing_filters = threading.Lock()
 
 Address = IPv4Address | IPv6Address
 
 
-def guarded_session() -> requests.Session:
-    session, adapter = requests.Session(), _RedirectGuard()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, adapter)
-    return session
+@contextmanager
+def guarded_session() -> Iterator[requests.Session]:
+    with requests.Session() as session, _queries_kept_out_of_logs():
+        adapter = _RedirectGuard()
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, adapter)
+        yield session
+
+
+@contextmanager
+def _queries_kept_out_of_logs() -> Iterator[None]:
+    """urllib3 logs whole URLs. Its loggers are shared, so other threads' lines are left alone."""
+    ours = threading.get_ident()
+
+    def hide(record: logging.LogRecord) -> bool:
+        if threading.get_ident() == ours:
+            record.msg, record.args = re.sub(r"\?\S+", "?***", record.getMessage()), ()
+        return True
+
+    loggers = [logging.getLogger(f"urllib3.{name}") for name in ("connection", "connectionpool")]
+    # Each time a new list, because another thread may be going through the old one.
+    with _changing_filters:
+        for logger in loggers:
+            logger.filters = [*logger.filters, hide]
+    try:
+        yield
+    finally:
+        with _changing_filters:
+            for logger in loggers:
+                logger.filters = [other for other in logger.filters if other is not hide]
 
 
 def is_public(address: Address) -> bool:

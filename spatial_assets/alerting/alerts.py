@@ -145,7 +145,8 @@ ALERTS = (
     Alert(
         name="LayerBlocked",
         # Every cause but those with an alert of their own, so that a new one is not missed.
-        condition='spatial_assets_open_incidents{kind="rejection", cause!="outside_expected"}'
+        condition='spatial_assets_open_incidents{kind=~"rejection|check",'
+        ' cause!="outside_expected"}'
         f" unless on ({SAME_LAYER}) spatial_assets_crs_drift_open",
         severity=Severity.TICKET,
         summary="The latest delivery or build of <layer> was rejected (<cause>).",

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from resources.errors import ServiceError
-from resources.ledger.tables import Judgement
+from resources.ledger.tables import ValidationRecord
 from resources.metrics.drills import enter_drill
 from resources.store import storage_failures
 from spatial_assets.config import ProjectConfig
@@ -24,16 +24,14 @@ def start_drill(project: Project, lasting: timedelta) -> tuple[str, datetime]:
         return refusal.message, enter_drill(records, refusal, lasting)
 
 
-def _refusal(folder: Path) -> Judgement:
+def _refusal(folder: Path) -> ValidationRecord:
     """A good delivery, and then the same points in Web Mercator under the old label."""
     settings = {"settle": "0s", "layers": {_LAYER: {"source": _FILE}}}
     rehearsal = Project(ProjectConfig.model_validate(settings), folder)
     for delivery in (town.stations().to_crs(4326), town.mislabelled(town.stations(), really=3857)):
         town.deliver(delivery, folder / _FILE)
-        outcome = refresh(rehearsal, _LAYER)
-    judged = rehearsal.ledger.books().judged.get(_LAYER)
-    if judged is None or judged.expected_srid is None:
-        raise ServiceError(
-            f"The drill failed: the gate did not see the change of CRS. {outcome.problem}".strip()
-        )
-    return judged
+        plan = refresh(rehearsal, _LAYER)
+    record = plan.ledger.validated[_LAYER]
+    if record.expected_srid is None:
+        raise ServiceError(f"The drill failed: the gate saw no change of CRS. {record.message}")
+    return record

@@ -6,9 +6,11 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from resources.errors import ConfigError
+from resources.ledger.snapshot import LedgerSnapshot
 from resources.metrics.collector import Expectations, Scrape, Watched
-from sensors.standing import Standing, State
-from spatial_assets.config import Layer, SourceLayer
+from sensors.lineage import Lineage
+from sensors.states import State, frozen_assets
+from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.project import Project
 
 
@@ -19,9 +21,8 @@ class Exporter(Collector):
     def collect(self) -> list[Metric]:
         project = self._current()
         with project.ledger.read() as records:
-            books = records.books(project.lineage.layers)
-            layers = _watched(project, project.standing(books=books))
-            return Scrape(records, books, layers).families()
+            ledger = records.snapshot(project.lineage.layers)
+            return Scrape(records, ledger, _watched(project, ledger)).families()
 
     def _current(self) -> Project:
         try:
@@ -34,42 +35,40 @@ class Exporter(Collector):
         return self._project
 
 
-def _watched(project: Project, standing: Standing) -> dict[str, Watched]:
-    radii = _blast_radii(standing)
+def _watched(project: Project, ledger: LedgerSnapshot) -> dict[str, Watched]:
+    radii, frozen = _blast_radii(project.lineage, ledger), frozen_assets(project.lineage, ledger)
+    sources = project.config.sources
     blamed = {name: origin for origin in sorted(radii) for name in radii[origin]}
     return {
         name: Watched(
             source_group=project.group(name),
             answerable=project.group(name if name in radii else blamed.get(name, name)),
-            frozen=name in standing.frozen,
-            contaminated=standing.frozen.get(name) is State.CONTAMINATED,
+            frozen=name in frozen,
+            contaminated=frozen.get(name) is State.CONTAMINATED,
             blast_radius=len(radii.get(name, ())),
-            source=_expectations(layer),
+            source=_expectations(sources[name]) if name in sources else None,
         )
-        for name, layer in project.config.layers.items()
+        for name in project.config.layers
     }
 
 
-def _blast_radii(standing: Standing) -> dict[str, set[str]]:
+def _blast_radii(lineage: Lineage, ledger: LedgerSnapshot) -> dict[str, set[str]]:
     """The frozen layers, under each layer whose recall is the first cause.
 
     That layer need not be frozen itself: it may have rolled back while those below await a rebuild.
     """
-    books, lineage = standing.books, standing.lineage
     radii: dict[str, set[str]] = defaultdict(set)
-    for name, version in books.served.items():
-        if not books.is_tainted(version):
+    for name, version in ledger.served.items():
+        if not ledger.is_tainted(version):
             continue
-        recalled = books.recalled.intersection([version.key, *version.ancestors])
+        recalled = ledger.recalled.intersection([version.key, *version.ancestors])
         causes = {key.partition("@")[0] for key in recalled} & lineage.parents.keys() or {name}
         for origin in causes - lineage.below(causes):
             radii[origin] |= {name} | lineage.below([name])
     return dict(radii)
 
 
-def _expectations(layer: Layer) -> Expectations | None:
-    if not isinstance(layer, SourceLayer):
-        return None
+def _expectations(layer: SourceLayer) -> Expectations:
     return Expectations(
         failures_per_hour=layer.alerts.failures_per_hour,
         clean_for=layer.alerts.clean_for,

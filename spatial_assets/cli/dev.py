@@ -35,13 +35,15 @@ HOST = "127.0.0.1"  # Dagster's UI has no login
 )
 def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""
+    from sensors.observations import Observations
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.instance import dagster_home
+    from spatial_assets.planning import plan_of
     from spatial_assets.project import CONFIG_VARIABLE
 
     # What cannot be used is said once and now, and not by each of Dagster's processes.
     project = open_project()
-    project.ledger.books()
+    plan_of(project, project.lineage, Observations())
     whole_definitions(project)
     if _answers(port):
         raise ServiceError(f"Port {port} is in use. --port picks another.")

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from resources.ledger.tables import Incident, Judgement
+from checks.core.report import Report
+from resources.ledger.records import Records
+from resources.ledger.tables import Arrival, Incident, ValidationRecord
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.facts import facts
-from spatial_assets.gate.report import Report
 from spatial_assets.project import Project
 
 MOST_SHOWN = 20
 
 
-def incident_dict(incident: Incident) -> dict[str, Any]:
+def incident_dict(records: Records, incident: Incident) -> dict[str, Any]:
     return {
         "id": incident.id,
         "layer": incident.layer,
@@ -21,7 +22,8 @@ def incident_dict(incident: Incident) -> dict[str, Any]:
         "opened_at": incident.opened_at.isoformat(),
         "closed_at": incident.closed_at and incident.closed_at.isoformat(),
         "timeline": [
-            {"at": e.at.isoformat(), "who": e.who, "what": e.what} for e in incident.events
+            {"at": e.at.isoformat(), "who": e.who, "what": e.what}
+            for e in records.timeline(incident)
         ],
     }
 
@@ -33,26 +35,22 @@ def minute(moment: str) -> str:
 def history_of(project: Project, name: str) -> dict[str, Any]:
     project.layer(name)
     with project.ledger.read() as records:
-        books = records.books([name])
-        served = books.served.get(name)
-        versions = [
-            full for v in records.versions(name) if (full := records.version(name, v.version))
-        ]
-        judgements = records.history(Judgement, name)
-        numbers = {
-            j.arrival_id: records.arrival(j.arrival_id).number for j in judgements if j.arrival_id
-        }
-        incidents = records.history(Incident, name)
+        ledger = records.snapshot([name])
+        served = ledger.served.get(name)
+        versions = [records.version(name, each.version) for each in list(records.versions(name))]
+        validations = records.history(ValidationRecord, name)
+        numbers = {arrival.id: arrival.number for arrival in records.history(Arrival, name)}
+        incidents = [incident_dict(records, each) for each in records.history(Incident, name)]
     return {
         "versions": [
             {
                 "version": v.version,
                 "published": v is served,
-                "recalled": v.key in books.recalled,
-                "contaminated": books.is_tainted(v) and v.key not in books.recalled,
+                "recalled": v.key in ledger.recalled,
+                "contaminated": ledger.is_tainted(v) and v.key not in ledger.recalled,
                 "pruned": v.pruned,
                 "created_at": v.created_at.isoformat(),
-                "artifact": None if v.pruned else project.shown(v.artifact),
+                "artifact": None if v.pruned else project.store.shown(v.artifact),
                 "source_hash": v.source_hash,
                 "source_crs": v.source_crs,
                 "inputs": v.inputs,
@@ -64,20 +62,22 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
         "judgements": [
             {
                 "checked_at": j.checked_at.isoformat(),
-                "of": "published version"
-                if j.audit
-                else f"arrival {numbers[j.arrival_id]}"
-                if j.arrival_id
-                else "build",
+                "of": _subject(j, numbers),
                 "outcome": j.outcome,
                 "cause": j.cause,
                 "version": j.version if j.outcome != "rejected" or j.audit else None,
-                "quarantine": j.quarantine and project.shown(j.quarantine),
+                "quarantine": j.quarantine and project.store.shown(j.quarantine),
             }
-            for j in judgements
+            for j in validations
         ],
-        "incidents": [incident_dict(incident) for incident in incidents],
+        "incidents": incidents,
     }
+
+
+def _subject(record: ValidationRecord, arrival_numbers: dict[int, int]) -> str:
+    if record.audit:
+        return "published version"
+    return f"arrival {arrival_numbers[record.arrival_id]}" if record.arrival_id else "build"
 
 
 def print_history(name: str, history: dict[str, Any]) -> None:

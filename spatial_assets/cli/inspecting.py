@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from spatial_assets.cli.group import Exit, cli, open_project, parsed_by
-from spatial_assets.cli.startup import do_without_pandas
 from spatial_assets.cli.terminal import progress_bar, say, table
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -39,7 +38,6 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_as_json
 def check(file: Path, as_json: bool, **options: Any) -> Exit:
     """Judge one file, with no project, and name its true CRS if it is wrong."""
-    do_without_pandas()
     from spatial_assets.check import check_delivery
     from spatial_assets.facts import facts
 
@@ -61,12 +59,17 @@ def check(file: Path, as_json: bool, **options: Any) -> Exit:
 @_as_json
 def status(as_json: bool) -> Exit:
     """Show each layer's state, the open incidents, and what to do next."""
+    from resources.sources.stamping import stamps_of
     from spatial_assets.cli.status import Status
     from spatial_assets.orchestration.runner import Runner
 
     runner = Runner(open_project())
     click.get_current_context().call_on_close(runner.close)
-    found = Status(runner)
+    # Publishers' servers are not asked: anyone may run this as often as they like.
+    local = {
+        name: source for name, source in runner.project.sources.items() if not source.is_remote
+    }
+    found = Status(runner.project, runner.plan(stamps_of(local)))
     if as_json:
         click.echo(json.dumps(found.to_dict(), indent=2))
     else:

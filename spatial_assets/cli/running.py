@@ -1,19 +1,17 @@
 """`run`."""
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import click
 
-from checks.verdicts import counted
+from checks.core.wording import counted, listed
 from spatial_assets.cli.group import Exit, cli, open_project
-from spatial_assets.cli.startup import do_without_pandas
 from spatial_assets.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
+    from checks.core.report import Report
     from spatial_assets.cli.status import Status
-    from spatial_assets.gate.report import Report
-    from spatial_assets.lifecycle.refresh import Refreshed
+    from spatial_assets.project import Project
 
 
 @cli.command()
@@ -21,71 +19,75 @@ if TYPE_CHECKING:
 def run(layers: tuple[str, ...]) -> Exit:
     """Bring layers up to date, and those that they are built from. Needs no daemon."""
     from spatial_assets.cli.status import Status
-    from spatial_assets.orchestration.listening import heard_by
     from spatial_assets.orchestration.runner import Runner
 
     project = open_project()
-    if not project.runs_user_code:
-        do_without_pandas()
-    runner, account = Runner(project), _Account()
+    runner, account = Runner(project), _Account(project)
     click.get_current_context().call_on_close(runner.close)
-    with progress_bar("Starting") as retitle:
-
-        def listener(name: str, outcome: "Refreshed | None") -> None:
-            retitle(name)
-            if outcome:
-                account.hear(outcome)
-
-        with heard_by(listener):
-            runner.run(layers)
-    own = runner.executed.intersection(runner.lineage.foreign)
-    for name in sorted(own - runner.failures.keys()):
+    scope = runner.scope(layers)
+    with progress_bar("Starting", on_begin=account.tell_publications):
+        runner.run(scope)
+    account.tell_publications()
+    for name, stamp in runner.stamps.items():
+        if name in runner.executed and stamp.passed_over:
+            others = listed(stamp.passed_over)
+            say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
+    for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):
         say(f"{name}: materialized.")
-    account.errors |= runner.failures
-    status, scope = Status(runner), runner.scope(layers)
-    account.close(status, scope)
-    return Exit.UNUSABLE if account.errors else status.exit_status(scope)
+    status = Status(project, runner.plan({}))
+    account.close(status, scope, runner.errors)
+    return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
 
 
-@dataclass
 class _Account:
     """A new version is told at once. Troubles are told at the end, where they are seen."""
 
-    changed: set[str] = field(default_factory=set)
-    errors: dict[str, str] = field(default_factory=dict)
+    def __init__(self, project: "Project") -> None:
+        self._project = project
+        self._changed: set[str] = set()
+        with project.ledger.read() as records:
+            self._told_up_to = records.last_publication_id()
 
-    def hear(self, outcome: "Refreshed") -> None:
-        name, version, report = outcome.layer, outcome.version, outcome.report
-        if outcome.ending == "error":
-            self.errors[name] = outcome.problem
-        if outcome.ending in ("published", "rolled back") and version and report:
-            self.changed.add(name)
-            what = "rolled back to" if outcome.ending == "rolled back" else "published"
-            source = f" from {report.read_as}" if version.source_hash else ""
-            contents = ", ".join([counted(version.features) + source, *_particulars(report)])
-            say(f"{name}: {what} version {version.version}, {contents}.", stress=outcome.ending)
-            for line in (*(f"Warning: {warning}" for warning in report.warnings), *outcome.notes):
-                say(line, indent=2)
-        else:
-            for note in outcome.notes:
-                say(f"{name}: {note}")
+    def tell_publications(self) -> None:
+        from checks.core.report import Report
 
-    def close(self, status: "Status", scope: set[str]) -> None:
-        standing, parents = status.standing, status.lineage.parents
-        incidents = [incident for incident in status.books.incidents if incident.layer in scope]
+        with self._project.ledger.read() as records:
+            for publication in records.publications_after(self._told_up_to):
+                name, self._told_up_to = publication.layer, publication.id
+                self._changed.add(name)
+                version = records.version(name, publication.version)
+                record = records.last_pass(version)
+                report = Report.from_dict(record.report or version.report)
+                verb = "rolled back" if publication.rollback else "published"
+                what = f"{verb}{' to' * publication.rollback} version {version.version}"
+                source = f" from {report.read_as}" if version.source_hash else ""
+                contents = ", ".join([counted(version.features) + source, *_particulars(report)])
+                say(f"{name}: {what}, {contents}.", stress=verb)
+                for warning in report.warnings:
+                    say(f"Warning: {warning}", indent=2)
+                if record.quarantine:
+                    place = self._project.store.shown(record.quarantine)
+                    say(f"The rows set aside are in {place}.", indent=2)
+
+    def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
+        plan = status.plan
+        incidents = [incident for incident in plan.ledger.incidents if incident.layer in scope]
         told = {(incident.layer, incident.summary) for incident in incidents}
-        for name, problem in self.errors.items():
+        for name, problem in errors.items():
             if (name, problem) not in told:
                 say(f"{name}: error. {problem}", stress="error")
         for incident in incidents:
-            if self.changed or incident is not incidents[0]:
+            if self._changed or incident is not incidents[0]:
                 say()
             status.print_incident(incident)
-        layers = [name for name in status.project.config.layers if name in scope]
-        quiet = [n for n in layers if n not in {*self.changed, *self.errors, *standing.frozen}]
-        if waiting := [name for name in quiet if not all(map(standing.is_usable, parents[name]))]:
+        for name in scope.intersection(plan.lineage.own, plan.check_failures):
+            say(f"{name}: {plan.check_failures[name]}")
+        layers = [name for name in self._project.config.layers if name in scope]
+        quiet = [n for n in layers if n not in {*self._changed, *errors, *plan.frozen}]
+        current = [name for name in quiet if plan.state(name) == "ok"]
+        if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
             say(f"\nWaiting for an input: {', '.join(waiting)}.")
-        if current := [name for name in quiet if standing.state(name) == "ok"]:
+        if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
             say("\n" * bool(incidents) + f"{counted(len(current), noun)} up to date.")
 

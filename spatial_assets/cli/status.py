@@ -1,179 +1,161 @@
 """What `status` shows, and the exit status that it shares with `run`."""
 
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from typing import Any
 
-from resources.ledger.tables import Incident, IncidentKind, Outcome, now
-from sensors.plan import overdue
-from sensors.standing import State
+from checks.core.report import Report
+from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
+from sensors.plan import Action, Plan
+from sensors.states import State
 from spatial_assets.advice import next_steps, still_served
 from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
-from spatial_assets.config import SourceLayer
-from spatial_assets.gate.report import Report
-from spatial_assets.lifecycle.serving import damaged
-from spatial_assets.orchestration.runner import Runner, has_news
+from spatial_assets.project import Project
 
 DEEPEST_BRANCH = 100
 
 
 class Status:
-    def __init__(self, runner: Runner) -> None:
-        self.project, self.lineage = runner.project, runner.lineage
-        self.standing = runner.standing()
-        self.books = self.standing.books
-
-    @cached_property
-    def states(self) -> dict[str, State]:
-        """A waiting delivery or a lost file makes a layer stale. Servers are not asked."""
-        layers = self.project.config.layers
-        local = [
-            n
-            for n, layer in layers.items()
-            if isinstance(layer, SourceLayer) and "://" not in layer.source
-        ]
-        waiting = {name for name in local if has_news(self.project, self.standing, name)}
-        if "://" not in self.project.config.store:
-            waiting |= damaged(self.project, self.books)
-        states = {name: self.standing.state(name) for name in layers}
-        return states | {name: State.STALE for name in waiting if states[name] is State.OK}
+    def __init__(self, project: Project, plan: Plan) -> None:
+        self.project, self.plan = project, plan
+        self.ledger, self.lineage = plan.ledger, plan.lineage
 
     def is_overdue(self, name: str) -> bool:
-        every, arrival = (
-            getattr(self.project.layer(name), "expected_every", None),
-            self.books.arrived.get(name),
-        )
-        return bool(every and arrival and now() - arrival.seen_at > every)
+        source, arrival = self.project.config.sources.get(name), self.ledger.arrived.get(name)
+        if source is None or source.expected_every is None or arrival is None:
+            return False
+        return now() - arrival.seen_at > source.expected_every
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         scope = self.lineage.parents if scope is None else scope
-        incidents = [incident for incident in self.books.incidents if incident.layer in scope]
+        incidents = [incident for incident in self.ledger.incidents if incident.layer in scope]
         if any(i.kind == IncidentKind.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
             return Exit.UNUSABLE
-        rejected = any(incident.kind == IncidentKind.REJECTION for incident in incidents)
-        return (
-            Exit.REJECTED
-            if rejected or any(name in scope for name in self.standing.frozen)
-            else Exit.OK
-        )
+        rejected = [i.layer for i in incidents if i.kind == IncidentKind.REJECTION]
+        stopped = {*rejected, *self.plan.frozen, *self.plan.check_failures}
+        return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
 
     def to_dict(self) -> dict[str, Any]:
         layers = {}
-        for name, state in self.states.items():
-            served, published = self.books.served.get(name), self.books.published.get(name)
+        for name in self.project.config.layers:
+            served, published = self.ledger.served.get(name), self.ledger.published.get(name)
             layers[name] = {
-                "state": state,
-                "frozen": name in self.standing.frozen,
+                "state": self.plan.state(name),
+                "reason": self.plan.reason(name) or None,
+                "frozen": name in self.plan.frozen,
                 "version": served and served.version,
                 "features": served and served.features,
                 "published_at": published and published.published_at.isoformat(),
                 "overdue": self.is_overdue(name),
             }
-        incidents = [
-            incident_dict(i) | {"blast_radius": self._blast_radius(i)} for i in self.books.incidents
-        ]
+        with self.project.ledger.read() as records:
+            incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
+        for shown, incident in zip(incidents, self.ledger.incidents, strict=True):
+            shown["blast_radius"] = self._blast_radius(incident)
         return {"layers": layers, "incidents": incidents}
 
     def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
         if incident.kind != IncidentKind.RECALL:
             return {}
-        sweeps = {
-            k: v for event in incident.events for k, v in event.detail.get("sweep", {}).items()
-        }
-        below, frozen = self.lineage.below([incident.layer]), self.standing.frozen
+        with self.project.ledger.read() as records:
+            assessments = records.assessments([incident])
+        below, frozen = self.lineage.below([incident.layer]), self.plan.frozen
         return {
-            n: {"state": frozen[n], "sweep": sweeps.get(n, "")}
-            for n in self.lineage.order
-            if n in below and n in frozen
+            name: {"state": frozen[name], "sweep": assessments.get(name, "")}
+            for name in self.lineage.order
+            if name in below and name in frozen
         }
 
     def print(self) -> None:
-        rows = [["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]]
-        for name, state in self.states.items():
-            served, published = self.books.served.get(name), self.books.published.get(name)
-            remarks = {
-                "frozen": name in self.standing.frozen,
-                "overdue": self.is_overdue(name),
-                "rolled back": published and published.rollback,
-            }
-            known = (
-                [served.version, f"{served.features:,}", f"{published.published_at:%Y-%m-%d %H:%M}"]
-                if served and published
-                else ["-"] * 3
-            )
-            rows.append(
-                [
-                    name,
-                    state,
-                    *known,
-                    ", ".join(remark for remark, holds in remarks.items() if holds),
-                ]
-            )
-        table(rows)
-        behind = overdue(self.standing).keys() & {*self.lineage.foreign}
-        if behind := behind - self.standing.frozen.keys():
-            say(f"\nYour own assets that are behind their inputs: {', '.join(sorted(behind))}.")
-        for incident in self.books.incidents:
+        plan, layers = self.plan, self.project.config.layers
+        heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
+        table([heading, *map(self._row, layers)])
+        if reasons := [f"{name}: {reason}" for name in layers if (reason := plan.reason(name))]:
+            say("\n" + "\n".join(reasons))
+        if behind := sorted(name for name in plan.due if name not in layers):
+            say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
+        for name in sorted(plan.check_failures.keys() - layers.keys()):
+            say(f"\n{name}: {plan.check_failures[name]}")
+        for incident in self.ledger.incidents:
             say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)
         if any(
-            state in (State.STALE, State.NEVER_BUILT) and self._is_ready(n)
-            for n, state in self.states.items()
+            plan.state(name) in (State.STALE, State.NEVER_BUILT)
+            for name in layers
+            if name in plan.due
         ):
             say(command_line("\nTo bring layers up to date:  spatial-assets run"))
+
+    def _row(self, name: str) -> list[str]:
+        served, published = self.ledger.served.get(name), self.ledger.published.get(name)
+        known = ["-"] * 3
+        if served and published:
+            moment = f"{published.published_at:%Y-%m-%d %H:%M}"
+            known = [served.version, f"{served.features:,}", moment]
+        remarks = {
+            "frozen": name in self.plan.frozen,
+            "overdue": self.is_overdue(name),
+            "rolled back": published and published.rollback,
+        }
+        return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
 
     def print_incident(self, incident: Incident) -> None:
         name = incident.layer
         if incident.kind == IncidentKind.RECALL:
             self._print_recall(incident)
-            return
-        is_error = incident.kind == IncidentKind.FAILURE or incident.cause == Outcome.UNREADABLE
-        heading = "error" if is_error else f"rejected ({incident.cause})"
+        elif incident.kind == IncidentKind.REJECTION:
+            self._print_rejection(incident)
+        elif incident.kind == IncidentKind.CHECK:
+            say(f"{name}: {State.CHECK_FAILED}. {incident.summary}", stress=State.CHECK_FAILED)
+        else:
+            say(f"{name}: error. {incident.summary}", stress="error")
+
+    def _print_rejection(self, incident: Incident) -> None:
+        name = incident.layer
+        heading = (
+            "error" if incident.cause == Outcome.UNREADABLE else f"rejected ({incident.cause})"
+        )
         say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
-        if incident.kind == IncidentKind.FAILURE:
-            return
-        say(still_served(self.books.served.get(name), frozen=name in self.standing.frozen))
+        say(still_served(self.ledger.served.get(name), frozen=name in self.plan.frozen))
         with self.project.ledger.read() as records:
-            judged = records.judgement(self.books.judged[name].id)
-        if judged.quarantine:
-            say(f"It is kept in {self.project.shown(judged.quarantine)}")
-        if self.standing.is_due(name) and name not in self.standing.frozen:
-            say(command_line("Its settings or decisions have changed since:  spatial-assets run"))
+            record = records.whole(ValidationRecord, self.ledger.validated[name].id)
+        if record.quarantine:
+            say(f"It is kept in {self.project.store.shown(record.quarantine)}")
+        if self._is_due(name, Action.VALIDATE):
+            say(command_line("It is to be judged again:  spatial-assets run"))
             return
-        report = Report.from_dict(judged.report) if judged.report else None
-        ambiguous = judged.outcome == Outcome.REJECTED and self.standing.incident(
+        source = self.project.config.sources.get(name)
+        report = Report.from_dict(record.report) if record.report else None
+        is_ambiguous = record.outcome == Outcome.REJECTED and self.ledger.incident(
             name, IncidentKind.RECALL
         )
-        for line in next_steps(name, self.project.layer(name), report):
-            say(command_line(line + " --only delivery" * bool(ambiguous and " accept " in line)))
+        for line in next_steps(name, source, report):
+            say(command_line(line + " --only delivery" * bool(is_ambiguous and " accept " in line)))
+        if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
+            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))
 
     def _print_recall(self, incident: Incident) -> None:
-        name, standing = incident.layer, self.standing
-        radius = self._blast_radius(incident)
+        name, radius = incident.layer, self._blast_radius(incident)
         say(incident.summary)
-        root = [name, standing.frozen.get(name) or standing.state(name), ""]
-        table([root, *self._branches(name, "", radius, set())], indent=2)
-        if standing.is_due(name) or any(
-            self._is_ready(n) and standing.is_due(n)
-            for n in radius
-            if n not in self.lineage.foreign
-        ):
+        table(
+            [[name, self.plan.state(name), ""], *self._branches(name, "", radius, set())], indent=2
+        )
+        if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *radius)):
             say(command_line("To roll back and rebuild:  spatial-assets run"))
-        elif name not in standing.frozen:
+        elif name not in self.plan.frozen:
             say(f"{name} is mended. What is still frozen waits on another incident.")
-        elif isinstance(self.project.layer(name), SourceLayer):
+        elif name in self.lineage.sources:
             say("There is no good version to go back to, so it stays frozen until a redelivery.")
             say(command_line(f"Or repair it here:  spatial-assets repair {name} --crs EPSG:…"))
         else:
             say("It stays frozen until its definition or an input changes.")
-        if name in standing.frozen:
-            only = " --only recall" * bool(standing.incident(name, IncidentKind.REJECTION))
+        if name in self.plan.frozen:
+            only = " --only recall" * bool(self.ledger.incident(name, IncidentKind.REJECTION))
             say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}{only}"))
 
-    def _is_ready(self, name: str) -> bool:
-        return all(map(self.standing.is_usable, self.lineage.parents[name]))
+    def _is_due(self, name: str, *actions: Action) -> bool:
+        return any(task.action in actions for task in self.plan.tasks(name))
 
     def _branches(
         self, parent: str, stem: str, radius: dict[str, dict[str, str]], shown: set[str]
@@ -181,7 +163,7 @@ class Status:
         children = self.lineage.children[parent]
         for child in children:
             last, found = child == children[-1], radius.get(child, {})
-            remark = "your own asset" if child in self.lineage.foreign else found.get("sweep", "")
+            remark = "your own asset" if child in self.lineage.own else found.get("sweep", "")
             again = child in shown
             shown.add(child)
             yield [

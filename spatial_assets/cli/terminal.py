@@ -15,7 +15,9 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 COLOURS = {
     **dict.fromkeys(("ok", "passed", "published"), "green"),
     **dict.fromkeys(("rolled back", "stale", "at_risk"), "yellow"),
-    **dict.fromkeys(("rejected", "error", "recalled", "contaminated", "frozen"), "red"),
+    **dict.fromkeys(
+        ("rejected", "check_failed", "error", "recalled", "contaminated", "frozen"), "red"
+    ),
 }
 
 
@@ -59,10 +61,11 @@ def table(rows: Sequence[Sequence[str]], indent: int = 0) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[str], None]]:
-    """Shows the features read so far, on a terminal. Yields a function that retitles it."""
+def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Shows the features read so far, on a terminal. `on_begin` is called between layers."""
     if not sys.stderr.isatty():
-        yield lambda _: None
+        with progress.watched_by(progress.Watcher(lambda _: on_begin(), lambda *_: None)):
+            yield
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -78,5 +81,13 @@ def progress_bar(title: str) -> Iterator[Callable[[str], None]]:
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task(plain(title), total=None)
-        with progress.watched_by(lambda done, total: bar.update(task, completed=done, total=total)):
-            yield lambda new: bar.reset(task, description=plain(new))
+
+        def begin(new_title: str) -> None:
+            on_begin()
+            bar.reset(task, description=plain(new_title))
+
+        def advance(done: int, total: int | None) -> None:
+            bar.update(task, completed=done, total=total)
+
+        with progress.watched_by(progress.Watcher(begin, advance)):
+            yield

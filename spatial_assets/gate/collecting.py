@@ -11,52 +11,23 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.completeness import Tally
+from checks.core.check import Check
+from checks.core.scan import Batch, Scan, Tally
 from checks.crs.footprint import to_marks
-from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Flag, Survey
-from checks.geometry.arrays import Bounds, Mask, total_bounds
+from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
-from checks.schema import Column
 from resources.formats.features import Features
 from spatial_assets import progress
 from spatial_assets.gate import footprints
+from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import Sample, sketch
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 MOST_EXAMPLES = 20
-
-
-@dataclass(frozen=True)
-class Correction:
-    """A person's word on how some rows are really to be read."""
-
-    interpretation: Interpretation
-    rows: Mask
-
-
-@dataclass(frozen=True)
-class Handling:
-    interpretation: Interpretation | None
-    corrections: Sequence[Correction] = ()
-    expected: Extent | None = None
-    make_valid: bool = False
-    set_aside: Mask | None = None
-    write: bool = True
-
-
-@dataclass(frozen=True)
-class Pass:
-    survey: Survey
-    tally: Tally
-    columns: list[Column]
-    types: set[int]
-    flaws: list[Flaw]
-    """The first few that remain. `FLAWS` lists them all, and those made valid."""
-    had_curves: bool
 
 
 @dataclass(frozen=True)
@@ -72,9 +43,15 @@ class Collector:
     """Takes chunks in order. What it keeps of each row goes to disk, so memory stays flat."""
 
     def __init__(
-        self, features: Features, handling: Handling, folder: Path, stack: ExitStack
+        self,
+        features: Features,
+        handling: Handling,
+        folder: Path,
+        checks: Sequence[Check],
+        stack: ExitStack,
     ) -> None:
         self._features, self._handling, self._folder = features, handling, folder
+        self._checks = checks
         self._paths = (
             folder / footprints.FIRSTS,
             folder / footprints.CENTRES,
@@ -97,7 +74,6 @@ class Collector:
         self._delivered: Bounds = np.full((4, 1), np.nan)
         self._cover: Bounds = np.full((4, 1), np.nan)
         self._samples = Sample(), Sample()
-        self._filled = np.zeros(len(features.attributes), bool)
         self._types: set[int] = set()
         self._flaws: list[Flaw] = []
         self._read = self._written = 0
@@ -113,7 +89,9 @@ class Collector:
         self._cover = hemispheres(np.hstack([self._cover, placed.cover]))
         for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):
             sample.add(chunk.first_row, shapes)
-        self._filled |= np.array([column.null_count < len(column) for column in attributes], bool)
+        named = dict(zip(self._features.attributes.names, attributes, strict=True))
+        for check in self._checks:
+            check.see(Batch(chunk.first_row, named, chunk.delivered, placed.shapes))
         self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
         self._had_curves |= chunk.had_curves
         for flaw in sorted(placed.flaws, key=lambda flaw: flaw.row):
@@ -143,7 +121,7 @@ class Collector:
         if self._writer:
             self._written = self._writer.finish(self._types)
 
-    def result(self) -> Pass:
+    def result(self) -> Scan:
         delivered, placed = self._samples
         outlines = shapely.geometrycollections(sketch(placed.geometries()))
         (self._folder / footprints.SKETCH).write_bytes(shapely.to_wkb(outlines))
@@ -164,6 +142,14 @@ class Collector:
             aside,
             survey.count(Flag.NO_GEOMETRY) - aside,
         )
-        fields = zip(self._features.attributes, self._filled.tolist(), strict=True)
-        columns = [replace(Column.of(field), filled=filled) for field, filled in fields]
-        return Pass(survey, tally, columns, self._types, self._flaws, self._had_curves)
+        return Scan(
+            self._handling.declaration,
+            self._handling.overridden,
+            self._features.attributes,
+            survey,
+            tally,
+            self._flaws,
+            self._types,
+            self._had_curves,
+            self._features.measures,
+        )

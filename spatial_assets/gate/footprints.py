@@ -11,6 +11,7 @@ from checks.crs.footprint import Footprint, differences
 from checks.geometry.extent import Extent
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
+FILES = (FIRSTS, CENTRES, SKETCH)
 
 
 def mapped(path: Path, dtype: str) -> NDArray[Any]:
@@ -34,3 +35,10 @@ def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:
     ):
         with (folder / name).open("ab") as file:
             file.write(differences(before, now)[1].tobytes())
+
+
+def is_complete(file: Path, rows: int) -> bool:
+    if file.name == SKETCH:
+        return shapely.from_wkb(file.read_bytes(), on_invalid="ignore") is not None
+    marks, rest = divmod(file.stat().st_size, np.uint64().itemsize)
+    return marks >= rows and not rest

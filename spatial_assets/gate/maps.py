@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from checks.core.wording import metres
 from checks.geometry.arrays import Geometries, Points
 from checks.geometry.extent import DEGREE_M, Extent, wrapped
 from checks.geometry.wkb import POINT, Shapes
-from checks.verdicts import metres
 
 WIDTH, HEIGHT, LINE = 440, 320, 18
 INK, GRID, PAPER = "#33404d", "#dde3e9", "#ffffff"

@@ -8,29 +8,33 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from checks.core.report import Report
 from checks.crs.interpretation import is_placeholder
 from checks.geometry.validity import Flaw
+from checks.geometry_validity import INVALID
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.gate.collecting import FLAWS
-from spatial_assets.gate.rules import Judged, Opener
 from spatial_assets.gate.stream import plain_shapes
+from spatial_assets.gate.validation import Validation
 
 # The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
 MOST_REJECTED_ROWS = 20_000
 MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 
 
-def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | None) -> Features:
-    rows = np.flatnonzero(judged.offenders)[:most]
-    reasons = np.full(len(rows), "invalid geometry", object)
-    with (folder / FLAWS).open(newline="") as log:
+def _with_reasons(features: Features, validation: Validation, most: int | None) -> Features:
+    rows = np.flatnonzero(validation.offenders())[:most]
+    reasons = np.full(len(rows), "", object)
+    for finding in (f for findings in validation.findings.values() for f in findings):
+        if finding.rows is not None:
+            reasons[finding.rows[rows] & (reasons == "")] = finding.reason or finding.cause
+    with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
-            at = np.searchsorted(rows, int(flaw["row"]) - 1)
-            if at < len(rows) and rows[at] == int(flaw["row"]) - 1:
+            row = int(flaw["row"]) - 1
+            at = np.searchsorted(rows, row)
+            if at < len(rows) and rows[at] == row and reasons[at] == INVALID:
                 location = float(flaw["longitude"]), float(flaw["latitude"])
-                reasons[at] = str(Flaw(int(rows[at]), flaw["reason"], location))
-    for finding in judged.diagnosis.findings:
-        reasons[finding.rows[rows]] = f"{finding.verdict}: {finding.cause}"
+                reasons[at] = str(Flaw(row, flaw["reason"], location))
     names = features.attributes.names
     added = [(free_name("row", names), pa.int64()), (free_name("reason", names), pa.string())]
     attributes = pa.schema([*added, *features.attributes])
@@ -54,12 +58,11 @@ def _with_reasons(features: Features, judged: Judged, folder: Path, most: int | 
     return replace(features, attributes=attributes, batches=batches(), crs=crs)
 
 
-def with_samples(
-    open_features: Opener, judged: Judged, folder: Path, file: Path | None = None
-) -> Judged:
-    """With its first offending rows in the report, and all of them in `file`, as delivered."""
-    if not judged.offenders.any():
-        return judged
+def with_samples(validation: Validation, file: Path | None = None) -> Report:
+    """Its report with the first offending rows. All of them go to `file`, as delivered."""
+    report, scan, open_features = validation.report, validation.scan, validation.open_features
+    if scan is None or open_features is None or not validation.offenders().any():
+        return report
     samples: list[dict[str, str]] = []
 
     def sampled(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -70,7 +73,7 @@ def with_samples(
                     (k, "" if v is None else str(v)[:MOST_SAMPLE_CHARACTERS].replace("\0", ""))
                     for k, v in values.items()
                 ]
-                x, y = judged.seen.survey.firsts[:, int(texts[0][1]) - 1]
+                x, y = scan.survey.firsts[:, int(texts[0][1]) - 1]
                 samples.append(
                     dict(
                         [
@@ -82,15 +85,11 @@ def with_samples(
                 )
             yield batch
 
-    most = (
-        MOST_SAMPLES
-        if file is None
-        else None
-        if judged.report.tally.set_aside
-        else MOST_REJECTED_ROWS
-    )
+    most: int | None = MOST_SAMPLES
+    if file:
+        most = None if report.tally.set_aside else MOST_REJECTED_ROWS
     with open_features() as features:
-        offenders = _with_reasons(features, judged, folder, most)
+        offenders = _with_reasons(features, validation, most)
         offenders.batches = sampled(offenders.batches)
         if file:
             from resources.formats.exporting import write_layer
@@ -98,4 +97,4 @@ def with_samples(
             write_layer(offenders, file, "offending", indexed=False)
         else:
             list(offenders.batches)
-    return replace(judged, report=replace(judged.report, samples=samples))
+    return replace(report, samples=samples)

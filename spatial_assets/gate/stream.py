@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from checks.core.check import Check
+from checks.core.scan import Scan
 from checks.crs.interpretation import Interpretation
 from checks.geometry.wkb import NotPlainError, Shapes
 from resources import limits
 from resources.errors import DeliveryError
 from resources.formats.features import Features
-from spatial_assets.gate.collecting import Chunk, Collector, Handling, Pass
+from spatial_assets.gate.collecting import Chunk, Collector
+from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
 
 # A chunk's arrays should stay in the processor's cache.
@@ -26,11 +29,13 @@ THREADS = min(os.cpu_count() or 1, 8)
 IN_FLIGHT_BYTES = 4 * THREADS * CHUNK_BYTES
 
 
-def stream(features: Features, handling: Handling, folder: Path) -> Pass:
+def stream(
+    features: Features, handling: Handling, folder: Path, checks: Sequence[Check] = ()
+) -> Scan:
     """Writes the artifact, its footprint and its flaws to `folder`, and scratch files beside it."""
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack, ThreadPoolExecutor(THREADS) as pool:
-        collector = Collector(features, handling, folder, stack)
+        collector = Collector(features, handling, folder, checks, stack)
         pending: deque[tuple[Future[Chunk], int]] = deque()
         first_row = 0
         for batch, size in _slices(features.batches):

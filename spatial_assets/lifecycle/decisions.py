@@ -2,36 +2,41 @@
 
 from typing import Literal
 
-from checks.verdicts import counted
+from checks.core.report import Report
+from checks.core.wording import counted
 from resources.errors import ConfigError
-from resources.ledger.books import Books
 from resources.ledger.records import Records
-from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Judgement, Outcome
-from spatial_assets.gate.report import Report
+from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
 from spatial_assets.lifecycle import incidents
 from spatial_assets.project import Project
 
 
 def recall(project: Project, name: str, *, since: str | None, who: str, why: str = "") -> str:
     project.layer(name)
-    with project.ledger.read() as records:
-        served, versions = records.books([name]).served.get(name), records.versions(name)
-    if served is None:
-        raise ConfigError(f"{name} has no published version to recall.")
-    chosen = [served]
-    if since is not None:
-        first = [version for version in versions if since and version.version.startswith(since)]
-        if len(first) != 1:
-            raise ConfigError(
-                f'{name} has no single version "{since}". '
-                f"`spatial-assets history {name}` lists them."
-            )
-        newer = versions[: versions.index(first[0]) + 1]
-        chosen = [v for v in versions if v in newer or v.created_at >= first[0].created_at]
-    recalled = incidents.recall(project, name, chosen, who, why)
+    with project.ledger.write() as records:
+        served = records.snapshot([name]).served.get(name)
+        if served is None:
+            raise ConfigError(f"{name} has no published version to recall.")
+        chosen = [served]
+        if since is not None:
+            versions = list(records.versions(name))
+            named = [version for version in versions if since and version.version.startswith(since)]
+            if len(named) != 1:
+                raise ConfigError(
+                    f'{name} has no single version "{since}". '
+                    f"`spatial-assets history {name}` lists them."
+                )
+            first = named[0]
+            chosen = [
+                v
+                for v in versions
+                if v.passed_id >= first.passed_id or v.created_at >= first.created_at
+            ]
+        recalled = incidents.recall(records, chosen, who, why)
     if not recalled:
         return f"{name}: that is already recalled."
-    below = project.standing().frozen.keys() & project.lineage.below([name])
+    below = incidents.assess(project, name)
     effect = f", which freezes {counted(len(below), 'layer')} below it" if below else ""
     return f"{name}: recalled {', '.join(recalled)}{effect}."
 
@@ -47,70 +52,75 @@ def accept(
     """`only` says which is meant, where there is both a rejection and a recall."""
     project.layer(name)
     with project.ledger.write() as records:
-        books = records.books([name])
-        judged = books.judged.get(name)
-        refused = (
-            judged if judged and judged.outcome in (Outcome.REJECTED, Outcome.UNREADABLE) else None
-        )
-        if refused and only is None and records.open_incident(name, IncidentKind.RECALL):
+        ledger = records.snapshot([name])
+        record = ledger.validated.get(name)
+        if record and record.outcome not in (Outcome.REJECTED, Outcome.UNREADABLE):
+            record = None
+        if record and only is None and ledger.incident(name, IncidentKind.RECALL):
             raise ConfigError(
                 f"{name} has both a rejected delivery and a recall. Say which to accept, with "
                 "`--only delivery` or `--only recall`."
             )
-        if refused and only != "recall":
-            outcome = _pass(records, refused, who, why)
-        elif only != "delivery" and (mistaken := _latest_recall(records, books, name)):
+        if record and only != "recall":
+            outcome = _waive(project, records, records.whole(ValidationRecord, record.id), who, why)
+        elif only != "delivery" and (mistaken := _latest_recall(records, ledger, name)):
             outcome = _undo(records, name, mistaken, who, why)
         else:
             raise ConfigError(f"{name} has no such rejection to accept or recall to undo.")
         incidents.note_decision(records, name, outcome, who, why)
-    incidents.settle(project)
+        incidents.close_mended(project, records)
     return f"{name}: {outcome}."
 
 
-def _pass(records: Records, judged: Judgement, who: str, why: str) -> str:
-    stored = records.judgement(judged.id).report
-    failures = Report.from_dict(stored).failures if stored else []
+def _waive(project: Project, records: Records, record: ValidationRecord, who: str, why: str) -> str:
+    failures = Report.from_dict(record.report).failures if record.report else []
     obstacles = [result.message for result in failures if not result.acceptable]
-    if obstacles or not stored:
+    if obstacles or not failures:
         raise ConfigError(
-            f"{judged.layer} cannot be accepted. {' '.join(obstacles) or judged.message}"
+            f"{record.layer} cannot be accepted. {' '.join(obstacles) or record.message}"
         )
-    _vouch(records, judged, who, why)
-    what = "delivery" if judged.arrival_id else "build"
-    return f"accepted the latest {what} despite {judged.cause}"
-
-
-def _vouch(records: Records, judged: Judgement, who: str, why: str) -> None:
-    subject = (
-        f"arrival {judged.arrival_id}" if judged.arrival_id else f"build {judged.terms.split()[0]}"
+    if record.settings is None:
+        raise ConfigError(
+            f"{record.layer} has changed since it was rejected. `spatial-assets run` first."
+        )
+    scope = {
+        "findings": [finding for result in failures for finding in result.findings],
+        "shaping": project.layer(record.layer).shaping(record.settings),
+    }
+    incidents.decide(
+        records, record.layer, DecisionKind.ACCEPT, record.subject, who, why, {**scope}
     )
-    records.add(
-        Decision(layer=judged.layer, ruling=DecisionKind.ACCEPT, subject=subject, who=who, why=why)
-    )
+    causes = dict.fromkeys([str(record.cause), *(result.check for result in failures[1:])])
+    what = "delivery" if record.arrival_id else "build"
+    return f"accepted the latest {what} despite {', '.join(causes)}"
 
 
-def _latest_recall(records: Records, books: Books, name: str) -> list[Decision]:
+def _latest_recall(records: Records, ledger: LedgerSnapshot, name: str) -> list[Decision]:
     """Its versions, of the recalls that still keep something from being published."""
-    served, judged = books.served.get(name), books.judged.get(name)
-    recalls = records.standing_recalls()
-    if judged and judged.outcome == Outcome.RECALLED and books.incidents:
-        relevant = [d for d in recalls if d.subject == judged.version]  # perhaps under an old name
-    else:
-        relevant = []
-    order = [version.version for version in records.versions(name)]
-    newer = order[: order.index(served.version) + 1] if served else []
-    relevant = relevant or [d for d in recalls if d.layer == name and d.subject in newer]
-    return [d for d in recalls if relevant and d.detail == relevant[0].detail]
+    served, record = ledger.served.get(name), ledger.validated.get(name)
+    relevant = []
+    if record and record.outcome == Outcome.RECALLED and ledger.incidents:
+        relevant = [d for d in ledger.recalls if d.subject == record.version]  # perhaps renamed
+    if served and not relevant:
+        newer = {v.version for v in records.versions(name) if v.passed_id >= served.passed_id}
+        relevant = [d for d in ledger.recalls if d.layer == name and d.subject in newer]
+    return [d for d in ledger.recalls if relevant and d.detail == relevant[0].detail]
 
 
 def _undo(records: Records, name: str, recalls: list[Decision], who: str, why: str) -> str:
     for mistake in recalls:
         for layer in {mistake.layer, name}:  # they differ if it was renamed since
-            incidents.reinstate(records, layer, mistake.subject, who, why)
-        verdicts = records.history(Judgement, name, Judgement.version == mistake.subject)
-        if any(j.audit and j.outcome == Outcome.REJECTED for j in verdicts):
-            # Or the next audit would recall it again.
-            passed = next(j for j in verdicts if not j.audit and j.outcome == Outcome.PASSED)
-            _vouch(records, passed, who, why)
+            incidents.decide(records, layer, DecisionKind.REINSTATE, mistake.subject, who, why)
+        of_version = ValidationRecord.audit, ValidationRecord.version == mistake.subject
+        if audit := records.latest(ValidationRecord, mistake.layer, *of_version):
+            # What the audit found is waived, or the next would recall it again.
+            failures = Report.from_dict(
+                records.whole(ValidationRecord, audit.id).report or {}
+            ).failures
+            version = records.version(mistake.layer, mistake.subject)
+            waived = [
+                *version.report["waived"],
+                *(f for result in failures for f in result.findings),
+            ]
+            version.report = version.report | {"waived": waived}
     return f"undid the recall of {', '.join(mistake.subject for mistake in recalls)}"

@@ -1,55 +1,61 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
-from resources.errors import DeliveryError
+from resources.digests import checksums
+from resources.errors import SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Arrival, now
-from resources.sources.base import MISSING, Snapshot, SourceStamp
-from spatial_assets.lifecycle.head_start import taken_ahead
+from resources.sources.base import Snapshot, SourceStamp
+from spatial_assets.lifecycle.integrity import whole_delivery
 from spatial_assets.lifecycle.step import Step
 
 
-def take_in(step: Step) -> SourceStamp:
-    source, books = step.project.sources[step.name], step.ledger.books([step.name])
-    latest, known = books.arrived.get(step.name), books.progress[step.name].fingerprint
-    try:
-        sighting = source.stamp()
-        if latest and sighting.has_content_of(known) and step.store.holds(latest.folder):
-            arrival = latest
-        else:
-            snapshot = taken_ahead(step.name, sighting) or source.snapshot(
-                step.scratch / "snapshot"
-            )
-            arrival, sighting = _archived(step, snapshot), snapshot.stamp
-    except DeliveryError:
-        with step.ledger.write() as records:
-            records.progress(step.name).fingerprint = MISSING
-        raise
+def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
+    """`stamp` spares the download where it shows that the same content was sent again."""
+    latest, progress = step.ledger.arrived.get(step.name), step.ledger.progress[step.name]
+    if (
+        latest
+        and stamp
+        and not progress.fetch_failed
+        and stamp.has_content_of(progress.fingerprint)
+    ):
+        arrival = latest
+    else:
+        try:
+            snapshot = step.project.sources[step.name].snapshot(step.scratch / "snapshot")
+        except SpatialAssetsError as error:
+            if not isinstance(error, StillArrivingError):
+                with step.write() as records:
+                    failed = records.progress(step.name)
+                    failed.fingerprint = stamp.fingerprint if stamp else None
+                    failed.fetch_failed = True
+            raise
+        arrival, stamp = _archived(step, snapshot), snapshot.stamp
 
-    step.confirm_lock()
-    with step.ledger.write() as records:
-        progress = records.progress(step.name)
+    with step.write() as records:
         if latest is None or latest.source_hash != arrival.source_hash:
             arrival.number = latest.number + 1 if latest else 1
             records.add(arrival)
-            progress.terms = None
         else:
-            again = records.arrival(latest.id)
-            again.file_name = arrival.file_name
-            if known != sighting.fingerprint:
+            again = records.whole(Arrival, latest.id)
+            if arrival is not latest:
+                again.file_name, again.checksums = arrival.file_name, arrival.checksums
+            if progress.fingerprint != stamp.fingerprint:
                 again.seen_at = now()
-        progress.fingerprint = sighting.fingerprint
-    return sighting
+        fetched = records.progress(step.name)
+        fetched.fingerprint, fetched.fetch_failed = stamp.fingerprint, False
 
 
 def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     """Bytes that the archive holds already keep the name that they first had."""
+    folder = snapshot.path.parent
     arrival = Arrival(
         layer=step.name, source_hash=snapshot.content_hash, file_name=snapshot.path.name
     )
-    with step.ledger.read() as records:
-        same = Arrival.source_hash == arrival.source_hash
-        held = records.history(Arrival, step.name, same, ~Arrival.pruned, most=1)
-    if held and step.store.holds(arrival.folder):
-        arrival.file_name = held[0].file_name
-    else:
-        step.archive(snapshot.path.parent, arrival.folder)
+    if held := whole_delivery(step, arrival.source_hash):
+        arrival.file_name = held.name
+        folder = held.parent
+    several = sum(path.is_file() for path in folder.rglob("*")) != 1
+    arrival.checksums = checksums(folder) if several else None
+    if not held:
+        step.store.discard(arrival.folder)  # whatever is left of it
+        step.archive(folder, arrival.folder)
     return arrival

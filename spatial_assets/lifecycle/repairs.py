@@ -5,19 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
+from checks.core.criteria import Repair
+from checks.core.report import CRS_DOMAIN, Report
+from checks.core.wording import counted, metres
 from checks.crs.interpretation import Interpretation, label
+from checks.crs.verdicts import Verdict
+from checks.geometry.arrays import Mask
 from checks.geometry.extent import distances_m
-from checks.verdicts import counted, metres
 from resources.errors import ConfigError
-from resources.ledger.tables import Arrival, Decision, DecisionKind, Judgement, Outcome
+from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
 from resources.store import storage_failures
-from spatial_assets.config import SourceLayer
-from spatial_assets.gate.report import Report
+from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle import incidents
-from spatial_assets.lifecycle.sources import baseline_for
+from spatial_assets.lifecycle.deliveries import read_delivery
+from spatial_assets.lifecycle.integrity import whole_delivery
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.trials import Rulings, Trial, try_delivery, unpack_rows
+from spatial_assets.lifecycle.versions import as_repair, version_id
 from spatial_assets.project import Project
+
+# Enough rows to say how far a repair moves them.
+MOST_PROBES = 200
 
 
 def repair(
@@ -31,9 +38,9 @@ def repair(
     why: str = "",
     dry_run: bool = False,
 ) -> str:
-    """Record it for the next refresh, and say what it changes."""
-    layer = project.layer(name)
-    if not isinstance(layer, SourceLayer):
+    """Record it for the next refresh, and say what it changes. One that cannot help is refused."""
+    project.layer(name)
+    if name not in project.sources:
         raise ConfigError(
             f"{name} is derived, and is never patched. Repair the source that it is built from."
         )
@@ -43,100 +50,115 @@ def repair(
         )
     with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
         step = Step(project, name, Path(scratch))
-        standing = step.standing()
-        arrival, judged = standing.books.arrived.get(name), standing.books.judged.get(name)
-        if arrival is None or judged is None or judged.arrival_id != arrival.id:
+        arrival, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
+        path = whole_delivery(step, arrival.source_hash) if arrival else None
+        if not (arrival and record and path and record.arrival_id == arrival.id):
             raise ConfigError(
                 f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
             )
-        if crs is None and judged.verdict == "undeclared":
+        if crs is None and record.verdict == Verdict.UNDECLARED:
             raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")
         with project.ledger.read() as records:
-            judged = records.judgement(judged.id)
-        earlier = Rulings.on(step, arrival).repairs
-        # A recall faults the rows that were published, and not those that were set aside.
-        recalled = f"{name}@{judged.version}" in standing.books.recalled
-        singled_out = judged.offending and (judged.outcome == Outcome.REJECTED or not recalled)
-        rows = judged.offending_rows if singled_out else earlier[-1].rows if earlier else None
-        detail = {"crs": crs, "swap_axes": swap_axes, "wrap": wrap}
+            record = records.whole(ValidationRecord, record.id)
+            earlier = records.decisions(name, DecisionKind.REPAIR, arrival.source_hash)
         decision = Decision(
             layer=name,
-            ruling=DecisionKind.REPAIR,
+            kind=DecisionKind.REPAIR,
             subject=arrival.source_hash,
-            detail=detail,
-            rows=rows,
+            detail={"crs": crs, "swap_axes": swap_axes, "wrap": wrap},
+            rows=_rows_to_repair(step, record, earlier),
             who=who,
             why=why,
         )
-        last = baseline_for(step, arrival, standing)
-        trial = try_delivery(step, layer, arrival, Rulings([*earlier, decision]), last, write=False)
-        same_rows = earlier[-1] if earlier and earlier[-1].rows == rows else None
-        change, effect = (
-            _change(trial, decision, arrival),
-            _effect(trial, decision, _frame(judged, same_rows)),
+        validation = read_delivery(step, path, [*earlier, decision], write=False)
+        same_rows = (
+            as_repair(earlier[-1]) if earlier and earlier[-1].rows == decision.rows else Repair()
         )
+        delivery = f"arrival {arrival.number} ({arrival.source_hash[:12]})"
+        change = _change(validation.report, as_repair(decision), delivery)
+        effect = _effect(validation, _read_until_now(record, same_rows))
+        objection = _objection(step, validation)
 
-    with project.ledger.write() as records:
-        twins = {
-            version.version
-            for version in records.versions(name)
-            if version.reading == trial.reading
-        }
-        recalls = [d for d in records.standing_recalls() if d.layer == name and d.subject in twins]
-        if not dry_run:
+    if objection:
+        outlook = "It would be refused" if dry_run else "Nothing was recorded"
+        raise ConfigError(
+            f"{name}: {change.replace(' will be ', ' would be ')}. {objection} {outlook}."
+        )
+    if not dry_run:
+        with project.ledger.write() as records:
             records.add(decision)
             incidents.note_decision(records, name, f"repair: {change}", who, why)
-            for superseded in (d for d in recalls if d.detail["superseded"]):
-                incidents.reinstate(
-                    records,
-                    name,
-                    superseded.subject,
-                    who,
-                    "the repair that replaced it was withdrawn",
-                )
-    if not all(d.detail["superseded"] for d in recalls):
-        return f"{name}: {change}.\nA recalled version read it so, and it will not be published."
     return f"{name}: {change}.\n{effect}"
 
 
-def _frame(judged: Judgement, earlier: Decision | None) -> Interpretation | None:
-    """How the rows have been read until now, if that gave them a place that we can name."""
-    report = Report.from_dict(judged.report) if judged.report else None
+def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision]) -> bytes | None:
+    # A recall faults the rows that were published, and not those that were set aside.
+    is_recalled = (
+        f"{step.name}@{record.version}" in step.ledger.recalled or record.cause == Outcome.RECALLED
+    )
+    if record.offending and (record.cause == record.verdict or not is_recalled):
+        return record.offending_rows
+    return earlier[-1].rows if earlier else None
+
+
+def _repaired_rows(validation: Validation) -> Mask:
+    assert validation.scan is not None
+    rows, survey = validation.criteria.repairs[-1].rows, validation.scan.survey
+    return survey.located if rows is None else rows[: len(survey)]
+
+
+def _objection(step: Step, validation: Validation) -> str | None:
+    """A rejected delivery may need more than one decision, so there any progress will do."""
+    report, source_hash = validation.report, step.ledger.arrived[step.name].source_hash
+    version = version_id(validation, step.layer.shaping(step.settings), source_hash)
+    recalls = [
+        each for each in step.ledger.recalls if (each.layer, each.subject) == (step.name, version)
+    ]
+    if any(not each.detail["superseded"] for each in recalls):
+        return f"That gives version {version} again, which was recalled."
+    if report.passed:
+        return None
+    rejection = f"It would then be rejected ({report.reason}). {report.message}"
+    if not step.ledger.incident(step.name, IncidentKind.REJECTION):
+        return rejection
+    rows = _repaired_rows(validation)
+    faults = [
+        f for f in validation.findings[CRS_DOMAIN] if f.rows is not None and (f.rows & rows).any()
+    ]
+    is_wrong = any(not fault.acceptable or report.conclusive for fault in faults)
+    return rejection if is_wrong and report.crs_failed else None
+
+
+def _read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation | None:
+    """If that gave the rows a place that we can name."""
+    report = Report.from_dict(record.report) if record.report else None
     if report is None or report.out_of_domain or not report.read_as:
         return None
-    detail = earlier.detail if earlier else {}
-    crs = detail.get("crs") or report.read_as
+    crs = earlier.crs or report.read_as
     return (
-        None
-        if crs.startswith("custom")
-        else Interpretation(crs, bool(detail.get("swap_axes")), bool(detail.get("wrap")))
+        None if crs.startswith("custom") else Interpretation(crs, earlier.swap_axes, earlier.wrap)
     )
 
 
-def _change(trial: Trial, decision: Decision, arrival: Arrival) -> str:
-    detail, total = decision.detail, counted(trial.report.features, "row")
-    rows = f"{unpack_rows(decision.rows).sum():,} of {total}" if decision.rows else f"all {total}"
-    steps = [
-        *["with x and y swapped"] * detail["swap_axes"],
-        *["with longitudes wrapped from 0..360"] * detail["wrap"],
-        *([f"as {label(detail['crs'])}"] if detail["crs"] else []),
-    ]
-    delivery = f"arrival {arrival.number} ({arrival.source_hash[:12]})"
-    return f"{rows} of {delivery} will be read {', '.join(steps)}"
+def _change(report: Report, repair: Repair, delivery: str) -> str:
+    total = counted(report.features, "row")
+    rows = f"all {total}" if repair.rows is None else f"{repair.rows.sum():,} of {total}"
+    steps = {
+        "with x and y swapped": repair.swap_axes,
+        "with longitudes wrapped from 0..360": repair.wrap,
+        f"as {label(repair.crs) if repair.crs else ''}": bool(repair.crs),
+    }
+    return f"{rows} of {delivery} will be read {', '.join(step for step in steps if steps[step])}"
 
 
-def _effect(trial: Trial, decision: Decision, before: Interpretation | None) -> str:
-    assert trial.judged is not None
-    report, survey, sentences = trial.report, trial.judged.seen.survey, []
-    rows = unpack_rows(decision.rows)[: len(survey)] if decision.rows else survey.located
-    interpretation = (
-        trial.judged.corrections[-1].interpretation if decision.rows else survey.interpretation
-    )
-    if interpretation and report.extent and not report.out_of_domain:
-        if before and (points := survey.probes(rows, 200)).size:
-            moved = float(
-                np.median(distances_m(interpretation.to_lonlat(points), before.to_lonlat(points)))
-            )
+def _effect(validation: Validation, before: Interpretation | None) -> str:
+    assert validation.scan is not None
+    report, survey, sentences = validation.report, validation.scan.survey, []
+    is_partial = validation.criteria.repairs[-1].rows is not None
+    after = validation.corrections[-1].interpretation if is_partial else survey.interpretation
+    if after and report.extent and not report.out_of_domain:
+        if before and (points := survey.probes(_repaired_rows(validation), MOST_PROBES)).size:
+            moved = float(np.median(distances_m(after.to_lonlat(points), before.to_lonlat(points))))
             sentences.append(
                 f"That moves them by {metres(moved)}." if moved else "That moves nothing."
             )

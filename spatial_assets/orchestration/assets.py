@@ -9,39 +9,38 @@ from collections.abc import Iterator
 import dagster as dg
 
 from checks.asset_checks import check_result, check_specs
-from checks.verdicts import Check
-from sensors.runs import STEP_PREFIX
+from checks.core.report import Report
+from checks.core.wording import listed
+from resources.errors import SpatialAssetsError
+from resources.ledger.tables import IncidentKind, ValidationRecord, now
+from sensors import graph
+from sensors.graph import RESOURCE, STEP_PREFIX
+from sensors.plan import Plan
+from sensors.states import State
+from spatial_assets import progress
 from spatial_assets.advice import next_steps
-from spatial_assets.config import Layer, MatchingLayer, TilesLayer, kind_of
-from spatial_assets.lifecycle.refresh import Refreshed, audit, refresh
-from spatial_assets.lifecycle.serving import published_files
+from spatial_assets.evidence import stored_map
+from spatial_assets.kinds.base import Layer
+from spatial_assets.lifecycle.audit import audit
+from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
-from spatial_assets.orchestration.listening import announce
 from spatial_assets.project import Project
 
-RESOURCE = "spatial_assets_project"
 POOL = "spatial_assets"
+ERROR = "error"
+"""The key, in a failure's metadata, of a problem that is no verdict."""
 
-
-def checks_of(layer: Layer) -> list[Check]:
-    if isinstance(layer, TilesLayer):
-        return [Check.COMPLETENESS]
-    return [
-        check
-        for check in Check
-        if check is not Check.MATCH_RATE or isinstance(layer, MatchingLayer)
-    ]
+Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 
 def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
-    key, kind = dg.AssetKey(name), kind_of(layer)
-    parents = [*dict.fromkeys(layer.parents)]
-    origin = f"`{kind}` of {', '.join(parents)}." if parents else "Checked on arrival."
+    key, parents = graph.key_of(name), [*dict.fromkeys(layer.parents)]
+    origin = f"`{layer.kind}` of {', '.join(parents)}." if parents else "Checked on arrival."
     spec = dg.AssetSpec(
         key,
         description=layer.description or origin,
         group_name="spatial_layers",
-        kinds={"pmtiles" if isinstance(layer, TilesLayer) else "parquet"},
+        kinds={"parquet" if layer.has_features else "pmtiles"},
         skippable=True,
     )
 
@@ -49,61 +48,92 @@ def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=STEP_PREFIX + name,
         ins={
-            STEP_PREFIX + parent: dg.AssetIn(parent, dagster_type=dg.Nothing) for parent in parents
+            STEP_PREFIX + p: dg.AssetIn(graph.key_of(p), dagster_type=dg.Nothing) for p in parents
         },
         outs={"version": dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)},
-        check_specs=check_specs(name, checks_of(layer)),
+        check_specs=check_specs(key, layer.checks()),
         can_subset=True,
         required_resource_keys={RESOURCE},
         pool=POOL,
+        # Ahead of users' own assets, one of which could take the whole process with it.
+        op_tags={"dagster/priority": 1},
     )
-    def asset(
-        context: dg.AssetExecutionContext,
-    ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
-        project: Project = getattr(context.resources, RESOURCE).current()
-        materializing = key in context.selected_asset_keys
-        announce(name, None)
-        outcome = (refresh if materializing else audit)(project, name)
-        announce(name, outcome)
-        for note in outcome.notes:
-            context.log.info(note)
-        selected = {check.name for check in context.selected_asset_check_keys}
-        results = [
-            result for result in _check_results(project, outcome) if result.check_name in selected
-        ]
-        if not (materializing and outcome.succeeded):
-            yield from results
-        if not outcome.succeeded:
-            reason = f" ({outcome.report.reason})" if outcome.report else ""
-            raise dg.Failure(
-                f"{name}: {outcome.ending}{reason}. {outcome.problem}", allow_retries=False
-            )
-        if materializing:
-            assert outcome.version is not None
-            assert outcome.report is not None
-            uri = str(project.store.published / published_files(project, name)[0])
-            # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
-            yield dg.MaterializeResult(
-                asset_key=key,
-                data_version=dg.DataVersion(outcome.version.version),
-                metadata={
-                    "outcome": str(outcome.ending),
-                    "state": "ok",
-                    "frozen": False,
-                    **metadata.of_version(outcome.report, uri, outcome.map_png),
-                },
-                check_results=results,
-            )
+    def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
+        progress.begin(name)
+        work = _materialize if key in context.selected_asset_keys else _audit
+        try:
+            yield from work(context, getattr(context.resources, RESOURCE).current(), name)
+        except SpatialAssetsError as error:
+            problem = {ERROR: dg.MetadataValue.text(str(error))}
+            raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
 
     return asset
 
 
-def _check_results(project: Project, outcome: Refreshed) -> list[dg.AssetCheckResult]:
-    name, report = outcome.layer, outcome.report
-    if report is None:
-        return []
-    steps = next_steps(name, project.layer(name), report)
+def _materialize(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
+    began = now()
+    lineage = graph.with_own_checks(graph.whole_graph(context), project.lineage.up_to(name))
+    plan = refresh(project, name, lineage.checks, graph.history_of(context.instance, lineage))
+    if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
+        context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
+    if plan.state(name) not in (State.OK, State.CHECK_FAILED):
+        yield from _refusal(context, project, plan, name)
+    record, published = plan.ledger.validated[name], plan.ledger.published[name]
+    with project.ledger.read() as records:
+        version = records.version(name, published.version)
+        is_latest = record.version == version.version
+        stored = records.whole(ValidationRecord, record.id).report if is_latest else None
+    report, png = Report.from_dict(stored or version.report), stored_map(project, version.folder)
+    outcome = "rolled back" if published.rollback else "published"
+    uri = str(project.store.published / str(project.exports[name][0].file))
+    # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
+    yield dg.MaterializeResult(
+        asset_key=graph.key_of(name),
+        data_version=dg.DataVersion(version.version),
+        metadata={
+            "outcome": outcome if published.published_at >= began else "unchanged",
+            "state": "ok",
+            "frozen": False,
+            **metadata.of_version(report, uri, png),
+        },
+        check_results=_check_results(context, project, name, report, png),
+    )
+
+
+def _refusal(
+    context: dg.AssetExecutionContext, project: Project, plan: Plan, name: str
+) -> Iterator[Event]:
+    description = f"{name}: {plan.state(name)}. {plan.reason(name)}"
+    if rejection := plan.ledger.incident(name, IncidentKind.REJECTION):
+        description = f"{name}: rejected ({rejection.cause}). {rejection.summary}"
+        with project.ledger.read() as records:
+            record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
+        if record.report:
+            report, png = Report.from_dict(record.report), stored_map(project, record.quarantine)
+            yield from _check_results(context, project, name, report, png)
+    raise dg.Failure(description, allow_retries=False)
+
+
+def _audit(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
+    version, report = audit(project, name)
+    yield from _check_results(context, project, name, report, stored_map(project, version.folder))
+    if not report.passed:
+        raise dg.Failure(
+            f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False
+        )
+
+
+def _check_results(
+    context: dg.AssetExecutionContext,
+    project: Project,
+    name: str,
+    report: Report,
+    png: bytes | None,
+) -> list[dg.AssetCheckResult]:
+    selected = {check.name for check in context.selected_asset_check_keys}
+    steps = next_steps(name, project.config.sources.get(name), report)
     return [
-        check_result(name, r, metadata.of_check(r, report, outcome.map_png, steps))
-        for r in report.checks
+        check_result(graph.key_of(name), result, metadata.of_check(result, report, png, steps))
+        for result in report.checks
+        if result.check in selected
     ]

@@ -11,11 +11,12 @@ from resources.database import is_postgres
 from resources.errors import ConfigError
 from sensors.delivery import delivery_sensor
 from sensors.drift import drift_sensor
+from sensors.graph import RESOURCE
 from sensors.launching import Watch
-from spatial_assets.config import ProjectConfig, SourceLayer
-from spatial_assets.lifecycle.serving import damaged
-from spatial_assets.orchestration.assets import RESOURCE, layer_asset
+from spatial_assets.config import ProjectConfig
+from spatial_assets.orchestration.assets import layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
 
@@ -44,12 +45,7 @@ def definitions_of(project: Project) -> dg.Definitions:
     def watch() -> Watch:
         now = project.current()
         return Watch(
-            now.ledger,
-            frozenset(now.config.layers),
-            now.sources,
-            now.recipe,
-            partial(damaged, now),
-            now.config.poll_every,
+            now.ledger, now.lineage, now.sources, partial(plan_of, now), now.config.poll_every
         )
 
     target = dg.AssetSelection.assets(*config.layers).downstream()
@@ -106,8 +102,7 @@ def require_shared_state(project: Project) -> None:
         f"the source of {name} must be a URL, or an absolute path that every machine mounts": (
             "://" in layer.source or Path(layer.source).is_absolute()
         )
-        for name, layer in config.layers.items()
-        if isinstance(layer, SourceLayer)
+        for name, layer in config.sources.items()
     }
     if unmet := [need for need, is_met in needs.items() if not is_met]:
         raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")

@@ -1,6 +1,7 @@
-"""Execute a plan as a Dagster run in this process."""
+"""Execute a run in this process, as `spatial-assets run` does."""
 
 import logging
+import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,10 @@ import filelock
 from resources.database import database_failures
 from resources.errors import ConfigError, redact
 from sensors import graph
-from sensors.drift import observations
-from sensors.launching import CAUSE_TAG, INCIDENT_TAG, incidents_of
 from sensors.lineage import Lineage
-from sensors.standing import Standing
+from sensors.runs import lock_of
+from sensors.selection import Run
+from spatial_assets.orchestration.assets import ERROR
 from spatial_assets.orchestration.definitions import definitions_for, whole_definitions
 from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.project import Project
@@ -36,58 +37,54 @@ class Execution:
 
     @cached_property
     def lineage(self) -> Lineage:
-        return graph.lineage_of(self._whole.resolve_asset_graph(), self.project.config.layers)
+        return graph.lineage_in(self._whole.resolve_asset_graph(), self.project.lineage)
 
-    @property
-    def unlaunchable(self) -> set[str]:
-        return graph.unlaunchable(self._whole.resolve_asset_graph(), self.lineage)
-
-    def built_at(self) -> dict[str, float]:
-        return graph.built_at(self.instance, self.lineage)
-
-    def execute(self, plan: list[str], standing: Standing) -> tuple[set[str], dict[str, str]]:
-        """The assets whose steps ran, and why any of them crashed."""
-        foreign = standing.lineage.foreign
+    def execute(self, run: Run, lineage: Lineage) -> tuple[set[str], dict[str, str]]:
+        """Those of its names whose steps began, and the errors that are no verdicts."""
+        project, run_id = self.project, str(uuid.uuid4())
         definitions = (
-            self._whole
-            if any(name in foreign for name in plan)
-            else definitions_for(self.project, plan)
+            self._whole if project.config.definitions else definitions_for(project, run.names)
         )
         job = definitions.resolve_implicit_global_asset_job_def()
-        incidents = incidents_of(standing, set(plan))
-        with database_failures("Dagster's storage"):
+        assets, checks = graph.selection(job.asset_layer.asset_graph, lineage, run.names)
+        job = job.get_subset(asset_selection={*assets}, asset_check_selection={*checks})
+        with database_failures("Dagster's storage"), project.ledger.lock_once(lock_of(run_id)):
             result = job.execute_in_process(
-                run_config=_QUIET if not definitions.loggers else None,
+                run_config=None if definitions.loggers else _QUIET,
                 instance=self.instance,
                 raise_on_error=False,
-                asset_selection=graph.selection(job.asset_layer.asset_graph, plan),
-                tags={CAUSE_TAG: "run"} | ({INCIDENT_TAG: incidents} if incidents else {}),
+                run_id=run_id,
+                tags=run.tags("run"),
             )
-            self.show(self.project.standing(standing.lineage), standing)
-        steps = {
-            name: str(job.asset_layer.get_op_output_handle(graph.key_of(name)).node_handle)
-            for name in plan
-        }
-        started = {
-            e.step_key for e in result.all_events if e.event_type is dg.DagsterEventType.STEP_START
-        }
-        crashes = {}
-        for event in result.get_step_failure_events():
-            failure = event.step_failure_data
-            error = failure.error and (failure.error.cause or failure.error)
-            if error and error.cls_name == "DagsterExecutionInterruptedError":
-                raise KeyboardInterrupt
-            for name in (name for name, step in steps.items() if step == event.step_key):
-                if error and (name in foreign or failure.user_failure_data is None):
-                    crashes[name] = redact(error.message.strip())
-        return {name for name, step in steps.items() if step in started}, crashes
+        names_by_step: dict[str | None, list[str]] = {}
+        keys: list[dg.AssetKey | dg.AssetCheckKey] = [*assets, *checks]
+        for key in keys:
+            if isinstance(key, dg.AssetKey) or graph.name_of(key) in lineage.checks:
+                step = str(job.asset_layer.get_op_output_handle(key).node_handle)
+                names_by_step.setdefault(step, []).append(graph.name_of(key))
+        began: set[str] = set()
+        errors: dict[str, str] = {}
+        for event in result.all_events:
+            names = names_by_step.get(event.step_key, [])
+            if event.is_step_start:
+                began.update(names)
+            elif event.is_step_failure:
+                problem = _problem(event, is_layer=any(n in project.config.layers for n in names))
+                errors |= {name: problem for name in names if problem}
+        return began, errors
 
-    def show(self, now: Standing, before: Standing) -> None:
-        """Mark frozen assets in the UI, as the drift sensor would if it were running."""
-        for event in observations(
-            now, {n: s for n, s in before.frozen.items() if n not in now.frozen}
-        ):
-            self.instance.report_runless_asset_event(event)
+
+def _problem(event: dg.DagsterEvent, *, is_layer: bool) -> str | None:
+    failure = event.step_failure_data
+    error = failure.error and (failure.error.cause or failure.error)
+    if error is None or error.cls_name == "DagsterAssetCheckFailedError":
+        return None
+    if error.cls_name == "DagsterExecutionInterruptedError":
+        raise KeyboardInterrupt
+    if is_layer and failure.user_failure_data:
+        problem = failure.user_failure_data.metadata.get(ERROR)
+        return str(problem.value) if problem else None
+    return redact(error.message.strip())
 
 
 @contextmanager

@@ -7,8 +7,8 @@ import dagster as dg
 from pydantic import Field
 
 from resources.errors import SpatialAssetsError
+from sensors.graph import RESOURCE
 from spatial_assets.lifecycle import decisions, repairs
-from spatial_assets.orchestration.assets import RESOURCE
 from spatial_assets.project import Project
 from spatial_assets.values import parse_crs
 
@@ -41,6 +41,12 @@ class RepairConfig(DecisionConfig):
 
 
 def _decide(context: dg.OpExecutionContext, decide: Callable[[Project], str]) -> None:
+    if context.run.parent_run_id:
+        raise dg.Failure(
+            "Nothing was recorded. A decision is about what was published or rejected at the time, "
+            "so it is never re-executed. To make a new one, launch the job from the Launchpad.",
+            allow_retries=False,
+        )
     try:
         context.log.info(decide(getattr(context.resources, RESOURCE).current()))
     except (SpatialAssetsError, ValueError) as error:

@@ -5,9 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from checks.verdicts import Check, Result
+from checks.core.report import CRS_DOMAIN, Report, Result
 from spatial_assets.facts import facts
-from spatial_assets.gate.report import Report
 
 Metadata = dict[str, Any]
 
@@ -58,22 +57,14 @@ def of_version(report: Report, uri: str, png: bytes | None) -> Metadata:
 
 
 def of_check(result: Result, report: Report, png: bytes | None, steps: list[str]) -> Metadata:
-    numbers: dict[Check, Metadata] = {
-        Check.CRS: {"verdict": str(report.verdict), "offending": report.offending},
-        Check.VALIDITY: {"invalid": report.invalid, "repaired": report.repaired},
-        Check.COMPLETENESS: {"read": report.tally.read, "written": report.tally.written},
-        Check.MATCH_RATE: {} if report.match_rate is None else {"match rate": report.match_rate},
-    }
-    own = numbers.get(result.check, {})
     if result.passed:
-        warned = result.check is Check.CRS and report.warnings
-        return own | ({"warnings": " ".join(report.warnings)} if warned else {})
+        warned = result.check == CRS_DOMAIN and report.warnings
+        return {"warnings": " ".join(report.warnings)} if warned else {}
     advice = {f"next step {number}": " ".join(step.split()) for number, step in enumerate(steps, 1)}
     return (
         advice
         | _map(png)
         | _facts(report)
-        | own
         | _rows(report)
         | {"columns": dg.MetadataValue.table_schema(_columns(report))}
     )

@@ -1,35 +1,25 @@
 """`run`: what the sensors would do, done now and in this process."""
 
 import shutil
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import compress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from resources.errors import SpatialAssetsError
 from resources.ledger.locks import BusyError
-from resources.ledger.tables import IncidentKind
+from resources.sources.base import SourceStamp
+from resources.sources.stamping import stamps_of
 from resources.store import storage_failures
 from sensors.lineage import Lineage
-from sensors.plan import is_new, overdue, rebuild_plan, sight
-from sensors.standing import Standing
-from spatial_assets.lifecycle.head_start import head_start
-from spatial_assets.lifecycle.serving import damaged, lacks_table
+from sensors.observations import Observations
+from sensors.plan import Plan
+from sensors.selection import Run, runs_for
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
     from spatial_assets.orchestration.execution import Execution
-
-
-def has_news(project: Project, standing: Standing, name: str) -> bool:
-    try:
-        sighting = sight(project.sources[name])
-    except SpatialAssetsError:
-        return True  # its step will say what is wrong
-    return not sighting.exact or is_new(standing, name, sighting)
 
 
 @dataclass
@@ -37,9 +27,9 @@ class Runner:
     """Dagster is imported only if there is something to execute, or assets of the user's own."""
 
     project: Project
+    stamps: dict[str, SourceStamp] = field(default_factory=dict)
     executed: set[str] = field(default_factory=set)
-    failures: dict[str, str] = field(default_factory=dict)
-    """Steps that raised something other than a verdict or an expected error."""
+    errors: dict[str, str] = field(default_factory=dict)
     _stack: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
@@ -52,66 +42,66 @@ class Runner:
     def lineage(self) -> Lineage:
         return self._dagster.lineage if self.project.config.definitions else self.project.lineage
 
-    def scope(self, names: Collection[str]) -> set[str]:
-        """The named layers and those they are built from; or, with none named, everything."""
-        for name in names:
-            self.project.layer(name)
-        return {*names, *self.lineage.above(names)} or set(self.lineage.parents)
-
     def close(self) -> None:
         self._stack.close()
 
-    def run(self, names: Collection[str] = ()) -> None:
+    def scope(self, names: Collection[str]) -> set[str]:
+        """The named layers, those they are built from and their checks; or else everything."""
+        for name in names:
+            self.project.layer(name)
+        assets = {*names, *self.lineage.above(names)} or set(self.lineage.parents)
+        return assets | {check for check, asset in self.lineage.checks.items() if asset in assets}
+
+    def plan(self, stamps: Mapping[str, SourceStamp], asked: Collection[str] = ()) -> Plan:
+        history = None
+        if self.project.config.definitions:
+            from sensors.graph import history_of
+
+            history = history_of(self._dagster.instance, self.lineage)
+        seen = Observations(sources=stamps, dagster=history, asked=asked)
+        return plan_of(self.project, self.lineage, seen)
+
+    def run(self, scope: set[str]) -> Plan:
+        """Returns how things stand afterwards."""
         with storage_failures(self.project.state):
-            scope, standing = self.scope(names), self.standing()
-            held = self.lineage.parents.keys() - scope | (
-                self._dagster.unlaunchable if self.lineage.foreign else set()
-            )
             self._clear_scratch()
-            fresh = self._with_news(standing, scope)
-            seeds, tried = fresh | self._unfinished(standing, scope), set()
+            self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
+            first = plan = self.plan(self.stamps, scope)
+            tried: set[tuple[str, str]] = set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
-            while True:
-                due = overdue(standing)
-                seeds |= {name for name, signature in due.items() if (name, signature) not in tried}
-                plan = rebuild_plan(standing, seeds, held | self.failures.keys())
-                if not plan:
-                    return
-                with head_start(self.project, [name for name in plan if name in fresh]):
-                    started, failures = self._dagster.execute(plan, standing)
-                self.executed |= started
-                self.failures |= failures
-                standing, seeds, fresh = self.standing(), set(), set()
-                after = overdue(standing)
-                tried |= {(name, after.get(name)) for name in started or plan}
+            while run := self._next_run(plan, scope, tried):
+                began, errors = self._dagster.execute(run, self.lineage)
+                self.executed |= began or {*run.names}
+                self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
+                waiting = scope - self.executed
+                plan = self.plan({n: s for n, s in self.stamps.items() if n in waiting}, waiting)
+                tried |= {(name, plan.signature(name)) for name in began or run.names}
+            if self.executed or plan.seen.dagster:
+                self._show(plan, first)
+            return plan
 
-    def _with_news(self, standing: Standing, scope: set[str]) -> set[str]:
-        sources = [name for name in self.project.sources if name in scope]
-        with ThreadPoolExecutor(8) as pool:
-            return set(
-                compress(sources, pool.map(partial(has_news, self.project, standing), sources))
-            )
+    def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
+        """A layer whose runs have died goes last, since it may take this process with it."""
+        due = {
+            name for name in plan.due if name in scope and (name, plan.signature(name)) not in tried
+        }
+        deaths = {name: row.attempts for name, row in plan.ledger.progress.items() if name in due}
+        for most in sorted({0, *deaths.values()}):
+            later = {name for name, count in deaths.items() if count > most}
+            held = later | self.lineage.below(later) | (self.lineage.parents.keys() - scope)
+            if runs := runs_for(plan, due, held):
+                return runs[0]
+        return None
 
-    def _unfinished(self, standing: Standing, scope: set[str]) -> set[str]:
-        """What the terms cannot show: lost files and tables, and errors worth a retry."""
-        layers = scope.intersection(self.lineage.layers)
-        lost = damaged(self.project, standing.books)
-        return {name for name in layers if name in lost or self._needs_retry(standing, name)}
+    def _show(self, plan: Plan, first: Plan) -> None:
+        """Keep the UI and the incidents current, as the drift sensor would if it were running."""
+        from sensors.drift import freezing_events, record_check_failures
 
-    def _needs_retry(self, standing: Standing, name: str) -> bool:
-        progress = standing.books.progress.get(name)
-        if standing.incident(name, IncidentKind.FAILURE) or (progress and progress.attempts):
-            return True
-        try:
-            return standing.is_usable(name) and lacks_table(
-                self.project, standing.books.served[name]
-            )
-        except SpatialAssetsError:
-            return True
-
-    def standing(self) -> Standing:
-        built_at = self._dagster.built_at() if self.lineage.foreign else {}
-        return replace(self.project.standing(self.lineage), built_at=built_at)
+        if plan.seen.dagster:
+            record_check_failures(self.project.ledger, plan)
+        thawed = {name: state for name, state in first.frozen.items() if name not in plan.frozen}
+        for event in freezing_events(self.project.ledger, plan, thawed) if self.executed else ():
+            self._dagster.instance.report_runless_asset_event(event)
 
     def _clear_scratch(self) -> None:
         """Of steps that were killed."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from checks.verdicts import Verdict
+from checks.crs.verdicts import Verdict
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import audit
 from tests.spatial_assets.alerting.scraping import (

@@ -1,0 +1,56 @@
+"""The interface of a check. `checks/registry.py` lists those that every layer has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from checks.core.criteria import Criteria
+from checks.core.scan import Batch, Scan
+from checks.geometry.arrays import Mask
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. It blocks the layer unless it is accepted or its rows are set aside."""
+
+    cause: str
+    """Short, and equal whenever the same fault is found again."""
+    message: str
+    rows: Mask | None = None
+    reason: str = ""
+    """What the quarantine says of each of the rows, if not the cause."""
+    acceptable: bool = True
+    """Whether a person may overrule it. Nobody can make an impossible number right."""
+    separable: bool = True
+    """Whether the other rows are sound without these."""
+    doubtful: bool = False
+    """Whether a stale setting is as likely to be at fault. Such a finding recalls nothing."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    summary: str
+    """What to say if nothing was found."""
+    findings: Sequence[Finding] = ()
+    figures: Mapping[str, int | float | str] = field(default_factory=dict)
+    """Shown beside the check in the Dagster UI."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of the `Report` that this check fills."""
+    tolerated: Sequence[str] = ()
+    """Waivers for what passed only on the word of a baseline or an input."""
+
+
+class Check(ABC):
+    """An instance serves one validation, so it may gather what it likes from the batches."""
+
+    name: str
+    description: str
+    by_row = False
+    """Whether it faults single rows. The others judge what is left once rows are set aside."""
+
+    def see(self, batch: Batch) -> None:  # noqa: B027
+        """Called with every batch, in order."""
+
+    @abstractmethod
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment: ...

@@ -1,0 +1,43 @@
+"""A column, as a report describes it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+ROW_ID = b"spatial_assets:row_id"
+"""Field metadata on a column made from a format's feature ids, which come and go with edits."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    kind: str
+    """The family of the type, within which widths and units may change."""
+    filled: bool = False
+    row_id: bool = False
+
+    @classmethod
+    def of(cls, field: pa.Field) -> Self:
+        return cls(
+            field.name, str(field.type), _kind(field.type), row_id=ROW_ID in (field.metadata or {})
+        )
+
+
+def _kind(type_: pa.DataType) -> str:
+    if pa.types.is_dictionary(type_):
+        return _kind(type_.value_type)
+    if pa.types.is_timestamp(type_):
+        return "instant" if type_.tz else "local time"
+    kinds = {
+        "integer": ("int", "uint"),
+        "number": ("halffloat", "float", "double", "decimal"),
+        "text": ("string", "large_string", "extension<arrow.json"),
+        "bytes": ("binary", "large_binary", "fixed_size_binary"),
+        "list": ("list", "large_list", "fixed_size_list"),
+        "date": ("date",),
+        "time": ("time",),
+        "struct": ("struct",),
+    }
+    return next((kind for kind, names in kinds.items() if str(type_).startswith(names)), str(type_))

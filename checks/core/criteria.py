@@ -1,0 +1,76 @@
+"""What a delivery or a build is read and judged by."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from checks.core.report import Report
+from checks.crs.footprint import Footprint
+from checks.crs.interpretation import Interpretation
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The last good version."""
+
+    report: Report
+    footprint: Footprint | None = None
+    """Without one, positions are not compared."""
+
+
+@dataclass(frozen=True)
+class Override:
+    declared: str
+    actual: Interpretation
+
+
+@dataclass(frozen=True)
+class Repair:
+    crs: str | None = None
+    """None keeps the CRS that the rest is read in."""
+    swap_axes: bool = False
+    wrap: bool = False
+    rows: Mask | None = None
+    """None for all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    crs: str | None = None
+    override: Override | None = None
+    repairs: Sequence[Repair] = ()
+    make_valid: bool = False
+    quarantine_up_to: float = 0
+    set_aside: Mask | None = None
+    """To replay a version: the rows that it left out, in place of `quarantine_up_to`."""
+    extent: Extent | None = None
+    allow_empty: bool = False
+    max_loss: float = 0.5
+    baseline: Baseline | None = None
+    neighbours: Callable[[], Extent | None] = lambda: None
+    changed_inputs: Sequence[str] = ()
+    waivers: frozenset[str] = frozenset()
+    """Ids of findings that do not count. The start of an id covers all that begin with it."""
+    inherited: frozenset[str] = frozenset()
+    """The waivers of the versions that this is made from. A check says which carry over."""
+
+    def waives(self, finding: str) -> bool:
+        """
+        >>> criteria = Criteria(waivers=frozenset({"schema/a"}))
+        >>> criteria.waives("schema/a/1f"), criteria.waives("schema/ab")
+        (True, False)
+        """
+        return any(f"{finding}/".startswith(f"{waiver}/") for waiver in self.waivers)
+
+
+def finding_id(check: str, cause: str, rows: Mask | None = None) -> str:
+    """The same fault in other rows is another finding."""
+    return f"{check}/{cause}" if rows is None else f"{check}/{cause}/{rows_digest(rows)[:12]}"
+
+
+def rows_digest(rows: Mask) -> str:
+    return hashlib.sha256(np.packbits(rows).tobytes().rstrip(b"\0")).hexdigest()

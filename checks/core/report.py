@@ -1,0 +1,130 @@
+"""Everything that the gate found, in a form that can be stored and printed."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from checks.core.columns import Column
+from checks.core.scan import Tally
+from checks.crs.candidates import Candidate
+from checks.crs.datum import Transformation
+from checks.crs.verdicts import Verdict
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
+
+CRS_DOMAIN = "crs_domain"
+MOST_LISTED_ROWS = 1000
+# A report that passed is summed up by these checks.
+_HEADLINES = ("completeness", CRS_DOMAIN)
+
+
+def numbered(rows: Mask) -> list[int]:
+    """The first of these rows, counted from 1."""
+    return [int(row) + 1 for row in np.flatnonzero(rows)[:MOST_LISTED_ROWS]]
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    passed: bool
+    message: str
+    acceptable: bool = True
+    """Whether a person may overrule a failure."""
+    findings: list[str] = field(default_factory=list)
+    """The ids of what failed, which is what an `accept` waives."""
+    figures: dict[str, int | float | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdict on one delivery. `docs/cli.md` describes the fields of `to_dict()`."""
+
+    checks: list[Result]
+    tally: Tally
+    verdict: Verdict = Verdict.OK
+    declared_crs: str | None = None
+    read_as: str | None = None
+    """The CRS that the numbers were read in: after `crs`, `override` and any repair."""
+    bounds: tuple[float, float, float, float] | None = None
+    """Of the numbers as delivered."""
+    extent: Extent | None = None
+    """Of the features as placed, in degrees."""
+    offending: int = 0
+    offending_rows: list[int] = field(default_factory=list)
+    out_of_domain: int = 0
+    outside_expected: int = 0
+    sustained: bool = False
+    cause: str | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    conclusive: bool = False
+    """Whether the first candidate is sound enough to propose as a repair."""
+    invalid: int = 0
+    repaired: int = 0
+    repaired_rows: list[int] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    geometry_types: list[str] = field(default_factory=list)
+    transformation: Transformation | None = None
+    heights: str | None = None
+    typical_size_m: float = 0
+    match_rate: float | None = None
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    samples: list[dict[str, str]] = field(default_factory=list)
+    """The first offending rows, as text."""
+    waived: list[str] = field(default_factory=list)
+    """What it was let through with. An audit replays these, and derived layers inherit them."""
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.checks if not result.passed]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def crs_failed(self) -> bool:
+        return any(result.check == CRS_DOMAIN for result in self.failures)
+
+    @property
+    def features(self) -> int:
+        return self.tally.read
+
+    @property
+    def reason(self) -> str | None:
+        """In a word, why it failed."""
+        if self.passed:
+            return None
+        return str(self.verdict) if self.crs_failed else self.failures[0].check
+
+    @property
+    def message(self) -> str:
+        results = self.failures or [
+            r for name in _HEADLINES for r in self.checks if r.check == name
+        ]
+        return " ".join(result.message for result in results)
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {
+            "passed": self.passed,
+            "verdict": self.verdict,
+            "features": self.features,
+            "message": self.message,
+        }
+        plain: dict[str, Any] = json.loads(json.dumps(head | asdict(self)))
+        return plain
+
+    @staticmethod
+    def from_dict(stored: dict[str, Any]) -> "Report":
+        report: Report = _adapter().validate_python(stored)
+        return report
+
+
+@cache
+def _adapter() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Report)

@@ -1,0 +1,32 @@
+"""Counts, distances and lists, as a message gives them."""
+
+from collections.abc import Sequence
+
+MOST_NAMES = 10
+
+
+def counted(count: int, noun: str = "feature") -> str:
+    """
+    >>> counted(1), counted(1200, "row")
+    ('1 feature', '1,200 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def metres(distance: float) -> str:
+    """
+    >>> metres(0.04), metres(125.3), metres(416_000)
+    ('0.1 m', '125 m', '416 km')
+    """
+    if distance < 10:
+        return f"{max(distance, 0.1):.1f} m"
+    return f"{distance:,.0f} m" if distance < 10_000 else f"{distance / 1000:,.0f} km"
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed("abcdefghijkl")
+    'a, b, c, d, e, f, g, h, i, j and 2 more'
+    """
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more

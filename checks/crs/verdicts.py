@@ -1,0 +1,14 @@
+"""The CRS check's answer, in a word."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    UNDECLARED = "undeclared"
+    CRS_CHANGED = "crs_changed"
+    OUT_OF_DOMAIN = "out_of_domain"
+    OUT_OF_AREA = "out_of_area"
+    AXIS_SWAPPED = "axis_swapped"
+    DISPLACED = "displaced"
+    OUTSIDE_EXPECTED = "outside_expected"

@@ -1,0 +1,69 @@
+"""Whether every geometry is valid as it would be published."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import shapely
+
+from checks.core.check import Assessment, Check, Finding
+from checks.core.criteria import Criteria
+from checks.core.scan import Scan
+from checks.core.wording import counted, metres
+from checks.crs.survey import Flag
+from checks.geometry.arrays import Geometries
+from checks.geometry.extent import distances_m
+
+INVALID = "invalid geometry"
+MOST_QUOTED = 3
+# Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
+SIZE_FACTOR = 100
+
+
+class GeometryValidity(Check):
+    name = "geometry_validity"
+    description = "Every geometry is valid as published."
+    by_row = True
+
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        invalid, repaired = (scan.survey.count(flag) for flag in (Flag.INVALID, Flag.MADE_VALID))
+        size_m = typical_size_m(scan.survey.footprint.sketch)
+        after = f", {repaired:,} of them after repair" if repaired else ""
+        return Assessment(
+            f"All geometries are valid{after}.",
+            [*_invalid_rows(scan, criteria), *_odd_size(size_m, criteria)],
+            figures={"invalid": invalid, "repaired": repaired},
+            facts={"invalid": invalid, "typical_size_m": size_m},
+        )
+
+
+def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
+    count = scan.survey.count(Flag.INVALID)
+    if not count:
+        return
+    examples = "; ".join(f"row {flaw.row + 1}: {flaw}" for flaw in scan.flaws[:MOST_QUOTED])
+    if count > MOST_QUOTED:
+        examples += f"; and {count - MOST_QUOTED:,} more"
+    remedy = "`invalid: repair` in layers.yaml mends them."
+    if criteria.make_valid:
+        remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
+    verb = "is" if count == 1 else "are"
+    message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({examples}). {remedy}"
+    yield Finding(INVALID, message, scan.survey.flagged(Flag.INVALID), acceptable=False)
+
+
+def _odd_size(size_m: float, criteria: Criteria) -> Iterator[Finding]:
+    """For a function's output. A delivery's positions are compared instead, which shows more."""
+    baseline = criteria.baseline
+    if baseline is None or baseline.footprint:
+        return
+    last_m = baseline.report.typical_size_m
+    if size_m and last_m and not 1 / SIZE_FACTOR < size_m / last_m < SIZE_FACTOR:
+        seen = f"A typical feature is {metres(size_m)} across, against {metres(last_m)}"
+        advice = "Was a distance applied in the wrong unit?"
+        yield Finding(seen, f"{seen} in the last good version. {advice}")
+
+
+def typical_size_m(lonlat: Geometries) -> float:
+    bounds = shapely.bounds(lonlat).T
+    bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
+    return float(np.median(distances_m(bounds[:2], bounds[2:]))) if bounds.size else 0.0

@@ -1,0 +1,1 @@
+"""The files and tables that a published version is handed over in."""

@@ -1,0 +1,11 @@
+"""The kinds of export, by their names in `exports:`."""
+
+from resources.exports.base import Export
+from resources.exports.files import FlatGeobuf, GeoPackage
+from resources.exports.postgis import PostgisTable
+
+EXPORTS: dict[str, type[Export]] = {
+    "gpkg": GeoPackage,
+    "fgb": FlatGeobuf,
+    "postgis": PostgisTable,
+}

@@ -1,0 +1,42 @@
+"""A whole artifact in memory."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from checks.crs.interpretation import WGS84
+from resources.formats import geoparquet
+from resources.formats.features import GEOMETRY, GEOMETRY_FIELD
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def read_table(artifact: Path) -> pa.Table:
+    with geoparquet.read(artifact) as features:
+        batches = list(features.batches)
+        return (
+            pa.Table.from_batches(batches)
+            if batches
+            else features.attributes.append(GEOMETRY_FIELD).empty_table()
+        )
+
+
+def read_dataframe(artifact: Path) -> "GeoDataFrame":
+    import geopandas
+    import pandas
+    import shapely
+
+    table = read_table(artifact)
+    frame = table.to_pandas(ignore_metadata=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # pandas would turn these into floats or objects, and round the large ones.
+        if column.null_count and (
+            pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+        ):
+            frame[name] = pandas.Series(
+                column, dtype=pandas.ArrowDtype(column.type)
+            ).convert_dtypes()
+    frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=WGS84)
+    return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

@@ -1,0 +1,45 @@
+"""An artifact's rows as keys, for telling what has changed."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from checks.geometry.arrays import Mask
+from checks.geometry.changes import Keys, Rows, cells_of
+from resources.formats import geoparquet
+from resources.formats.features import GEOMETRY
+
+# Few enough that a batch of large geometries stays small.
+BATCH_ROWS = 4096
+_NONE = np.empty(0, np.uint64)
+
+
+def read_rows(artifact: Path) -> Rows:
+    with geoparquet.read(artifact) as features:
+        columns = [*features.attributes.names, GEOMETRY]
+    cells = np.concatenate([_NONE, *map(cells_of, geoparquet.read_bounds(artifact))])
+    return Rows(cells, columns, partial(_hashes, artifact))
+
+
+def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
+    from pandas.util import hash_array
+
+    hashes, start = [_NONE], 0
+    with pq.ParquetFile(artifact) as file:
+        for batch in file.iter_batches(BATCH_ROWS, columns=[column]) if rows.any() else ():
+            values = batch[column].filter(rows[start : start + len(batch)])
+            hashes.append(hash_array(_as_text(values), categorize=False))
+            start += len(batch)
+    return np.concatenate(hashes)
+
+
+def _as_text(values: pa.Array) -> np.ndarray:
+    """So that 10 is 10 in whichever type another format gives it. A null is empty."""
+    try:
+        text = values if pa.types.is_binary(values.type) else values.cast(pa.string())
+    except pa.ArrowException:
+        text = pa.array([str(value) for value in values.to_pylist()], pa.string())
+    return np.asarray(text.cast(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False), object)

@@ -1,0 +1,70 @@
+"""Group the work that is due into Dagster runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from resources.ledger.tables import IncidentKind
+from sensors.plan import Action, Plan
+
+CAUSE_TAG = "spatial-assets/cause"
+INCIDENT_TAG = "spatial-assets/incident"
+_NEW_VERSION = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE, Action.EXECUTE)
+
+
+@dataclass(frozen=True)
+class Run:
+    names: list[str]
+    """Assets in dependency order, which bring their checks; or checks alone."""
+    roots: list[str]
+    """Those that wait for no other. Dagster skips the rest if these fail."""
+    incidents: str = ""
+
+    def tags(self, cause: str) -> dict[str, str]:
+        return {CAUSE_TAG: cause} | ({INCIDENT_TAG: self.incidents} if self.incidents else {})
+
+
+def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> list[Run]:
+    """One for each incident's subgraph, one for routine work, and one for checks on their own."""
+    lineage = plan.lineage
+    held = {*held, *lineage.unlaunchable}
+    selected = _with_descendants(plan, seeds, held)
+    groups: dict[str, set[str]] = {}
+    for component in lineage.components(selected):
+        groups.setdefault(_incidents_of(plan, component), set()).update(component)
+    runs = []
+    for incidents, group in groups.items():
+        names = [name for name in lineage.order if name in group]
+        roots = [name for name in names if group.isdisjoint(lineage.parents[name])]
+        runs.append(Run(names, roots, incidents))
+    busy = held | selected
+    checks = [
+        c for c, asset in lineage.checks.items() if c in seeds and busy.isdisjoint([c, asset])
+    ]
+    return [*runs, Run(checks, checks)] if checks else runs
+
+
+def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:
+    """Whatever lies below a new version joins its run, unless something outside is in its way."""
+    lineage, selected, renewed = plan.lineage, set(), set()
+    for name in (name for name in lineage.order if name not in held):
+        in_the_way = {lineage.checks.get(obstacle, obstacle) for obstacle in plan.obstacles[name]}
+        if name in seeds:
+            selected.add(name)
+            if any(task.action in _NEW_VERSION and task.makes_stale for task in plan.due[name]):
+                renewed.add(name)
+        if renewed.intersection(lineage.parents[name]) and in_the_way <= renewed:
+            selected.add(name)
+            renewed.add(name)
+    return selected
+
+
+def _incidents_of(plan: Plan, names: set[str]) -> str:
+    """The open incidents that a run of these assets deals with."""
+    incidents = plan.ledger.incidents
+    above = plan.lineage.above(names) if incidents else set()
+    return ",".join(
+        str(incident.id)
+        for incident in incidents
+        if incident.layer in names
+        or (incident.kind == IncidentKind.RECALL and incident.layer in above)
+    )

@@ -1,1 +1,0 @@
-"""The operations that make one layer from others."""

@@ -1,0 +1,54 @@
+"""The types of the values in `layers.yaml`."""
+
+import re
+from datetime import time, timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from resources.errors import redact
+from spatial_assets.values import parse_crs, parse_duration
+
+
+def _layer_name(name: str) -> str:
+    # It becomes a file, a table, an asset key and a metrics label.
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
+        raise ValueError("a layer's name is a letter, then up to 62 letters, digits or underscores")
+    return name
+
+
+def as_list(value: object) -> object:
+    return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
+
+
+def _address(value: object) -> str:
+    text = str(value).strip()
+    return text if "://" in text else text.replace("\\", "/")
+
+
+def _share(value: object) -> object:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+def _clock(value: object) -> object:
+    if value is False or str(value).lower() in ("off", "false", "no", "never"):
+        return None
+    return value.zfill(5) if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_layer_name)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
+Clock = Annotated[time | None, BeforeValidator(_clock)]
+Crs = Annotated[str, BeforeValidator(parse_crs)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    def __repr__(self) -> str:
+        return redact(super().__repr__())
+
+    __str__ = __repr__

@@ -1,0 +1,63 @@
+"""How a pass is to read and treat the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyproj.exceptions import CRSError
+
+from checks.core.criteria import Criteria
+from checks.crs.declaration import Declaration, read_declaration, same_crs
+from checks.crs.interpretation import Interpretation
+from checks.geometry.arrays import Mask
+from checks.geometry.extent import Extent
+from resources.errors import DeliveryError
+from resources.formats.features import Features
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A person's word on how some rows are really to be read."""
+
+    interpretation: Interpretation
+    rows: Mask
+
+
+@dataclass(frozen=True)
+class Handling:
+    declaration: Declaration
+    overridden: str | None
+    """The declared CRS, where `override` has put another in its place."""
+    corrections: Sequence[Correction]
+    expected: Extent | None
+    make_valid: bool
+    write: bool
+    set_aside: Mask | None = None
+
+    @property
+    def interpretation(self) -> Interpretation | None:
+        return self.declaration.interpretation
+
+
+def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handling:
+    """The file's label gives way to `override`, and that to each repair in turn."""
+    override, overridden = criteria.override, None
+    try:
+        declaration = read_declaration(
+            features.crs, assumed=features.assumed, promised=criteria.crs
+        )
+        if override and features.crs and same_crs(features.crs, override.declared):
+            declaration, overridden = Declaration(override.actual), features.crs
+    except CRSError as error:
+        raise DeliveryError(f"Its CRS cannot be parsed: {error}") from None
+    corrections: list[Correction] = []
+    for repair in criteria.repairs:
+        so_far = declaration.interpretation
+        if crs := repair.crs or (so_far.crs if so_far else None):
+            interpretation = Interpretation(crs, repair.swap_axes, repair.wrap)
+            if repair.rows is None:
+                declaration, corrections = Declaration(interpretation), []
+            else:
+                corrections.append(Correction(interpretation, repair.rows))
+    return Handling(
+        declaration, overridden, corrections, criteria.extent, criteria.make_valid, write
+    )

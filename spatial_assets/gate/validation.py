@@ -1,0 +1,144 @@
+"""Run the pass, and put every check to what it saw."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from checks.core.check import Assessment, Check, Finding
+from checks.core.criteria import Criteria, finding_id
+from checks.core.report import CRS_DOMAIN, Report, Result
+from checks.core.scan import Scan
+from checks.crs.misplacements import Cause
+from checks.geometry.arrays import Mask
+from resources.formats.features import Features
+from spatial_assets.gate import footprints
+from spatial_assets.gate.handling import Correction, handling_of
+from spatial_assets.gate.reporting import report_on
+from spatial_assets.gate.stream import stream
+
+Opener = Callable[[], AbstractContextManager[Features]]
+"""Gives the same features each time it is called."""
+
+# A share such as 0.29 of 100 rows comes to a hair under 29.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A delivery or a build that has been through the gate, with its files in `folder`."""
+
+    report: Report
+    folder: Path
+    criteria: Criteria
+    scan: Scan | None = None
+    """Of every row, before any was set aside. A tile set has no rows of its own."""
+    open_features: Opener | None = None
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    """By check: what blocks it, and what was set aside."""
+    corrections: Sequence[Correction] = ()
+    set_aside: Mask | None = None
+
+    def offenders(self, *checks: str) -> Mask:
+        """The rows that these checks fault, or that any does."""
+        rows = np.zeros(self.report.tally.read, bool)
+        for check in checks or self.findings:
+            for finding in self.findings[check]:
+                if finding.rows is not None:
+                    rows |= finding.rows
+        return rows
+
+    @property
+    def is_disproved(self) -> bool:
+        """Whether it fails for more than a setting that may be out of date."""
+        return any(
+            not finding.doubtful and not _is_set_aside(finding, self.set_aside)
+            for findings in self.findings.values()
+            for finding in findings
+        )
+
+
+def validate(
+    open_features: Opener,
+    checks: Sequence[Check],
+    criteria: Criteria,
+    folder: Path,
+    *,
+    write: bool = True,
+) -> Validation:
+    with open_features() as features:
+        handling = handling_of(features, criteria, write=write)
+        scan = kept = stream(features, handling, folder, checks)
+    assessments = {check.name: check.assess(scan, criteria) for check in checks if check.by_row}
+    findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
+
+    set_aside = _rows_to_set_aside([f for each in findings.values() for f in each], scan, criteria)
+    if set_aside is not None:
+        with open_features() as again:
+            kept = stream(again, replace(handling, set_aside=set_aside), folder)
+        moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings[CRS_DOMAIN])
+        if moved and criteria.baseline and criteria.baseline.footprint:
+            footprints.carry_over(criteria.baseline.footprint, kept.survey.footprint, folder)
+    for check in (check for check in checks if not check.by_row):
+        assessments[check.name] = check.assess(kept, criteria)
+        findings[check.name] = _unwaived(check.name, assessments[check.name], criteria)
+
+    results = [_result(c.name, assessments[c.name], criteria, set_aside) for c in checks]
+    facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
+    waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
+    report = Report(results, kept.tally, waived=waived, **facts)
+    validation = Validation(
+        report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside
+    )
+    misplaced = validation.offenders(CRS_DOMAIN)
+    report = report_on(report, features, handling, criteria, scan, kept, misplaced)
+    return replace(validation, report=report)
+
+
+def _is_waived(check: str, finding: Finding, criteria: Criteria) -> bool:
+    return finding.acceptable and criteria.waives(finding_id(check, finding.cause, finding.rows))
+
+
+def _unwaived(check: str, assessment: Assessment, criteria: Criteria) -> list[Finding]:
+    return [each for each in assessment.findings if not _is_waived(check, each, criteria)]
+
+
+def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]:
+    accepted = [each for each in assessment.findings if _is_waived(check, each, criteria)]
+    return [*assessment.tolerated, *(finding_id(check, f.cause, f.rows) for f in accepted)]
+
+
+def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:
+    if criteria.set_aside is not None:
+        rows = criteria.set_aside & scan.survey.located
+        return rows if rows.any() else None
+    if not findings or not all(finding.separable for finding in findings):
+        return None
+    rows = np.zeros(scan.tally.read, bool)
+    for finding in findings:
+        if finding.rows is not None:
+            rows |= finding.rows
+    return rows if 0 < rows.sum() <= criteria.quarantine_up_to * len(rows) + _ROUNDING else None
+
+
+def _is_set_aside(finding: Finding, rows: Mask | None) -> bool:
+    return finding.rows is not None and rows is not None and bool(rows[finding.rows].all())
+
+
+def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None) -> Result:
+    def told(findings: Sequence[Finding]) -> str:
+        return " ".join(finding.message for finding in findings)
+
+    standing, figures = _unwaived(check, assessment, criteria), dict(assessment.figures)
+    if blocking := [finding for finding in standing if not _is_set_aside(finding, aside)]:
+        ids = [finding_id(check, finding.cause, finding.rows) for finding in blocking]
+        acceptable = all(finding.acceptable for finding in blocking)
+        return Result(check, False, told(blocking), acceptable, ids, figures)
+    message = assessment.summary
+    if standing:
+        message = f"Set aside under `quarantine_up_to`: {told(standing)}"
+    elif assessment.findings:
+        message = f"Accepted: {told(assessment.findings)}"
+    return Result(check, True, message, figures=figures)

@@ -1,0 +1,133 @@
+"""The interface of a kind of layer. `registry.py` lists the kinds."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from checks.core.check import Check
+from checks.core.criteria import Baseline, Criteria
+from checks.core.report import Report
+from checks.geometry.extent import Extent
+from checks.registry import standard_checks
+from resources.exports.base import Export
+from resources.exports.files import GeoParquet
+from resources.exports.registry import EXPORTS
+from spatial_assets.fields import Model, Share, as_list
+from spatial_assets.gate.validation import Opener, Validation, validate
+from spatial_assets.values import parse_extent
+
+if TYPE_CHECKING:
+    ExportName = str
+else:
+    ExportName = Literal[*EXPORTS]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Materials:
+    """What a layer is made from, on this machine's disk."""
+
+    files: list[Path]
+    """The artifact of each of its `parents`, in order; or its delivery."""
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    """Of its parents."""
+    last: Report | None = None
+    """Of a derived layer's last good version."""
+    root: Path
+    scratch: Path
+
+
+class Layer(Model):
+    description: str | None = None
+    source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
+
+    kind: ClassVar[str]
+    shaping_keys: ClassVar[set[str]]
+    """The settings that make its content what it is. The others only judge it or say where."""
+    unjudged_keys: ClassVar[set[str]] = {"description", "source_group", "exports"}
+    """The settings that bear on neither its content nor its verdict."""
+    has_features: ClassVar[bool] = True
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    @abstractmethod
+    def export_kinds(self) -> list[type[Export]]:
+        """The first is the artifact itself."""
+
+    @abstractmethod
+    def checks(self, last: Report | None = None) -> list[Check]: ...
+
+    @abstractmethod
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        """Make it in `folder`, and judge it."""
+
+    def criteria(self) -> Criteria:
+        """As far as its settings give them."""
+        return Criteria()
+
+    def code(self, root: Path) -> list[bytes]:
+        """The user's files that define it."""
+        return []
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        """All that it is built and judged by. A change calls for a new validation."""
+        values = self.model_dump(mode="json", exclude=self.unjudged_keys, exclude_defaults=True)
+        if code := self.code(root):
+            values["code"] = [sha256(file).hexdigest() for file in code]
+        return values
+
+    def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of its settings, today's or a record's, that makes its content what it is."""
+        return {key: settings[key] for key in (*self.shaping_keys, "code") if key in settings}
+
+
+class FeatureLayer(Layer):
+    """A table of features. A kind gives `features`, and the gate does the rest."""
+
+    extent: Annotated[Extent, BeforeValidator(parse_extent)] | None = None
+    invalid: Literal["block", "repair"] = "block"
+    quarantine_up_to: Annotated[Share, Field(lt=1)] = 0
+    allow_empty: bool = False
+    max_loss: Share = 0.5
+    exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
+
+    follows_inputs: ClassVar[bool] = False
+    """Whether its rows and columns follow from its inputs', where a person has had a say."""
+
+    @abstractmethod
+    def features(self, materials: Materials) -> Opener: ...
+
+    @property
+    def export_kinds(self) -> list[type[Export]]:
+        return [GeoParquet, *(EXPORTS[name] for name in dict.fromkeys(self.exports))]
+
+    def checks(self, last: Report | None = None) -> list[Check]:
+        return standard_checks()
+
+    def criteria(self) -> Criteria:
+        return Criteria(
+            extent=self.extent,
+            make_valid=self.invalid == "repair",
+            quarantine_up_to=self.quarantine_up_to,
+            allow_empty=self.allow_empty,
+            max_loss=self.max_loss,
+        )
+
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        if self.follows_inputs or not all(r.tally.written for r in materials.reports.values()):
+            criteria = replace(criteria, allow_empty=True)
+        if materials.last and not self.follows_inputs:
+            criteria = replace(criteria, baseline=Baseline(materials.last))
+        checks = self.checks(materials.last)
+        return validate(self.features(materials), checks, criteria, folder, write=write)

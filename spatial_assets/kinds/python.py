@@ -1,0 +1,66 @@
+"""`python`: a user's function from GeoDataFrames to a GeoDataFrame."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+from pydantic import Field
+
+from resources.errors import ServiceError
+from resources.formats.features import Features
+from spatial_assets.fields import Names
+from spatial_assets.gate.validation import Opener
+from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.kinds.python_worker import CRS, ERROR, RESULT
+from spatial_assets.user_code import source_files
+
+
+class PythonLayer(FeatureLayer):
+    python: str = Field(pattern=r"^[^:]+:\w+$")
+    inputs: Names
+
+    kind = "python"
+    shaping_keys: ClassVar[set[str]] = {"python", "inputs"}
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.inputs
+
+    def code(self, root: Path) -> list[bytes]:
+        return source_files(root, self.python.partition(":")[0])
+
+    def features(self, materials: Materials) -> Opener:
+        """The function gets a process of its own, so that however it ends, ours goes on."""
+        folder = Path(tempfile.mkdtemp(dir=materials.scratch))
+        # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
+        worker = [sys.executable, "-PBm", "spatial_assets.kinds.python_worker"]
+        arguments = [str(materials.root), self.python, str(folder), *map(str, materials.files)]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        status = subprocess.run([*worker, *arguments], env=environment).returncode
+        if (folder / ERROR).exists():
+            raise ServiceError(f"python: {self.python} {(folder / ERROR).read_text('utf-8')}")
+        if status < 0:
+            cause = f"signal {-status} ({signal.strsignal(-status)})"
+            raise ServiceError(f"python: {self.python} was ended by {cause}. Is memory short?")
+        if not (folder / RESULT).exists():
+            raise ServiceError(
+                f"python: {self.python} ended its process with status {status}, and gave no result."
+            )
+        return partial(_result, folder / RESULT)
+
+
+@contextmanager
+def _result(path: Path) -> Iterator[Features]:
+    with pa.memory_map(str(path)) as file:
+        table = pa.ipc.open_stream(file).read_all()
+        crs = table.schema.metadata[CRS].decode() or None
+        attributes = pa.schema(list(table.schema)[:-1])
+        yield Features(attributes, iter(table.to_batches()), crs, declared=len(table))

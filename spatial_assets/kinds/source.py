@@ -1,0 +1,55 @@
+"""`source`: a layer that a publisher delivers."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from checks.core import criteria
+from checks.core.criteria import Criteria
+from checks.crs.interpretation import Interpretation
+from resources.formats.features import ReadOptions
+from resources.formats.reading import open_features
+from spatial_assets.fields import Address, Crs, Duration, Model
+from spatial_assets.gate.validation import Opener
+from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.values import parse_encoding
+
+
+class Override(Model):
+    declared: Crs
+    actual: Crs
+    swap_axes: bool = False
+    wrap: bool = False
+
+
+class Alerts(Model):
+    failures_per_hour: float = Field(default=20, ge=0)
+    clean_for: Duration = timedelta(days=30)
+
+
+class SourceLayer(FeatureLayer):
+    source: Address
+    layer: str | None = None
+    crs: Crs | None = None
+    encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
+    override: Override | None = None
+    expected_every: Duration | None = None
+    alerts: Alerts = Alerts()
+
+    kind = "source"
+    shaping_keys: ClassVar[set[str]] = {"layer", "crs", "encoding", "override"}
+    unjudged_keys = FeatureLayer.unjudged_keys | {"source", "expected_every", "alerts"}
+
+    def criteria(self) -> Criteria:
+        override = None
+        if given := self.override:
+            actual = Interpretation(given.actual, given.swap_axes, given.wrap)
+            override = criteria.Override(given.declared, actual)
+        return replace(super().criteria(), crs=self.crs, override=override)
+
+    def features(self, materials: Materials) -> Opener:
+        options = ReadOptions.of(self.layer, self.encoding, self.crs)
+        return partial(open_features, materials.files[0], options, materials.scratch)

@@ -1,0 +1,48 @@
+"""Make the published file and every export hold the version that the ledger names."""
+
+from pathlib import PurePosixPath
+
+from checks.core.report import Report
+from resources.exports.base import Content
+from spatial_assets.lifecycle import receipts
+from spatial_assets.lifecycle.replay import restore
+from spatial_assets.lifecycle.step import Step
+
+
+def write_exports(step: Step) -> None:
+    name, exports = step.name, step.project.exports[step.name]
+    progress, version = step.ledger.progress[name], step.whole(step.ledger.served[name])
+    artifact, report = restore(step, version), Report.from_dict(version.report)
+    content = Content(version.version, artifact, report, step.scratch, step.confirm_lock)
+    written = dict(progress.exports)
+    receipt = receipts.write(step)  # first, so that a crash leaves no file unaccounted for
+    try:
+        for target in written.keys() - {export.target for export in exports}:
+            _withdraw(step, target)
+            del written[target]
+        for export in exports:
+            if not progress.holds(export.target, version.version, export.stamp()):
+                export.write(content)
+                written[export.target] = {"version": version.version, "stamp": export.stamp()}
+    finally:
+        with step.write() as records:
+            records.progress(name).exports = written
+            records.progress(name).receipt = receipt
+
+
+def _withdraw(step: Step, target: str) -> None:
+    """A file that is no longer asked for would go on showing this version for ever.
+
+    A table is left for its users to drop, since their views may stand on it. So is a file that
+    someone has replaced, or has made a source.
+    """
+    store, file = step.store, PurePosixPath(target).name
+    progress = step.ledger.progress[step.name]
+    as_written = progress.holds(
+        target, progress.exports[target]["version"], store.stamps([file])[0]
+    )
+    is_read = any(
+        source.would_read(store.published, [file]) for source in step.project.sources.values()
+    )
+    if target == store.target(file) and as_written and not is_read:
+        store.withdraw(file)

@@ -1,0 +1,123 @@
+"""Put a version through the gate again as it was then: to audit it, or to restore its files."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from checks.core.criteria import Criteria
+from checks.core.report import Report
+from checks.crs.footprint import NOWHERE
+from resources.digests import checksum, checksums
+from resources.errors import DeliveryError
+from resources.formats import geoparquet
+from resources.ledger.tables import Decision, Version
+from spatial_assets.gate import footprints
+from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.kinds.base import Materials
+from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.lifecycle.builds import build
+from spatial_assets.lifecycle.integrity import artifact_of, whole_delivery, whole_files
+from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.versions import as_repair
+
+
+def replay(step: Step, version: Version) -> Validation:
+    """By the settings and waivers that it passed with. Only `extent` is today's."""
+    if validation := _from_delivery(step, version, write=False):
+        return validation  # only the delivered numbers can show a wrong CRS
+    artifact, report = artifact_of(step, version), Report.from_dict(version.report)
+    if not step.layer.has_features:
+        return Validation(report, step.scratch, Criteria())
+    waived = frozenset(report.waived)
+    extent = step.layer.criteria().extent
+    criteria = Criteria(extent=extent, allow_empty=True, waivers=waived, inherited=waived)
+    opener = partial(geoparquet.read, artifact)
+    validation = validate(opener, step.layer.checks(), criteria, step.new_folder(), write=False)
+    # A check of how it was made, such as a join's match rate, has only its result of then.
+    then = {result.check: result for result in report.checks}
+    checks = [
+        now if validation.findings[now.check] or now.check not in then else then[now.check]
+        for now in validation.report.checks
+    ]
+    return replace(validation, report=replace(validation.report, checks=checks))
+
+
+def _from_delivery(step: Step, version: Version, *, write: bool) -> Validation | None:
+    path = whole_delivery(step, version.source_hash) if version.source_hash else None
+    if path is None:
+        return None
+    recipe, report = dict(version.recipe), Report.from_dict(version.report)
+    with step.project.ledger.read() as records:
+        repairs = [as_repair(records.whole(Decision, n)) for n in recipe.pop("repairs", ())]
+    layer = SourceLayer(source=path.name, **recipe)
+    criteria = replace(
+        layer.criteria(),
+        extent=step.layer.criteria().extent,
+        allow_empty=True,
+        repairs=repairs,
+        waivers=frozenset(report.waived),
+    )
+    if not report.tally.set_aside:
+        criteria = replace(criteria, quarantine_up_to=0)
+    elif folder := whole_files(step, version, footprints.FILES):
+        marks = footprints.load(folder, None).firsts[: report.tally.read]
+        criteria = replace(criteria, set_aside=marks == NOWHERE)
+    materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
+    try:
+        return layer.validation(materials, criteria, step.new_folder(), write=write)
+    except DeliveryError:
+        return None
+
+
+def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:
+    """Its artifact. That and these other files are made whole again, as far as they can be.
+
+    Raises:
+        DamagedError: The artifact cannot be.
+    """
+    if not whole_files(step, version, [version.file_name, *names]):
+        folder = _published_copy(step, version) or _made_again(step, version)
+        if folder is None:
+            return artifact_of(step, version)
+        for name in (version.file_name, *footprints.FILES):
+            if whole_files(step, version, [name]):
+                (folder / name).unlink(missing_ok=True)
+        remade = checksums(folder)
+        step.archive(folder, version.folder)
+        with step.write() as records:
+            stored = records.version(step.name, version.version)
+            stored.checksums = (stored.checksums or {}) | remade
+            stored.size = step.verified[version.artifact].stat().st_size
+    if version.damaged:
+        with step.write() as records:
+            records.version(step.name, version.version).damaged = False
+    return step.verified[version.artifact]
+
+
+def _published_copy(step: Step, version: Version) -> Path | None:
+    published = step.store.published / str(step.project.exports[step.name][0].file)
+    others = [name for name in version.checksums or () if name != version.file_name]
+    if not (version.checksum and published.exists() and whole_files(step, version, others)):
+        return None
+    copy = step.new_folder() / version.file_name
+    with published.open("rb") as source, copy.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return copy.parent if checksum(copy) == version.checksum else None
+
+
+def _made_again(step: Step, version: Version) -> Path | None:
+    """A version is a function of its recipe, though a newer library may write other bytes."""
+    record = step.ledger.validated[step.name]
+    if version.source_hash:
+        validation = _from_delivery(step, version, write=True)
+    elif (record.version, record.settings) == (version.version, step.settings):
+        with step.project.ledger.read() as records:
+            inputs = [records.version(name, version.inputs[name]) for name in step.layer.parents]
+        validation = build(step, inputs, None, frozenset(version.report["waived"]))
+    else:
+        return None
+    if validation is None or validation.report.tally.written != version.features:
+        return None
+    return validation.folder

@@ -1,0 +1,59 @@
+"""Gather what the planner needs to know of a project."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from resources.errors import SpatialAssetsError
+from resources.exports.base import Export
+from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import Version
+from resources.store import Store, receipt_of
+from sensors.lineage import Lineage
+from sensors.observations import Observations, Outputs
+from sensors.plan import Plan
+from spatial_assets.project import Project
+
+
+def plan_of(project: Project, lineage: Lineage, seen: Observations) -> Plan:
+    """From the ledger and the exports as they are now, and what the caller has `seen`."""
+    ledger = project.ledger.snapshot(lineage.layers)
+    settings = {name: project.settings(name) for name in lineage.layers}
+    outputs = outputs_of(project, ledger, lineage.layers)
+    return Plan(settings, ledger, lineage, replace(seen, outputs=outputs))
+
+
+def outputs_of(
+    project: Project, ledger: LedgerSnapshot, layers: Collection[str]
+) -> dict[str, Outputs]:
+    exports, store = project.exports, project.store
+    served = [name for name in layers if name in ledger.served]
+    by_kind: dict[type[Export], list[Export]] = defaultdict(list)
+    for export in (export for name in served for export in exports[name]):
+        by_kind[type(export)].append(export)
+    stamps: dict[Export, str | None] = {}
+    receipts: dict[str, str | None] = {}
+    # What cannot be reached holds nothing. The step that tries to write it will say why.
+    for kind, alike in by_kind.items():
+        with suppress(SpatialAssetsError):
+            stamps.update(zip(alike, kind.stamps(alike), strict=True))
+    with suppress(SpatialAssetsError):
+        receipts.update(zip(served, store.stamps([*map(receipt_of, served)]), strict=True))
+    return {
+        name: Outputs(
+            {export.target: stamps.get(export) for export in exports[name]},
+            receipts.get(name),
+            _seems_archived(store, ledger.served[name]),
+        )
+        for name in served
+    }
+
+
+def _seems_archived(store: Store, version: Version) -> bool:
+    """Checksums are left to whoever reads it. So is S3, where this is a request for each layer."""
+    path = store.archive / version.artifact
+    if not isinstance(path, Path):
+        return True
+    return path.is_file() and version.size in (None, path.stat().st_size)
