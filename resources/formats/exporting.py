@@ -2,7 +2,6 @@
 
 import json
 import struct
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -15,6 +14,9 @@ from resources import gdal
 from resources.errors import ServiceError
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY, Features, distinct_names, free_name
+
+# GeoPackage's entry for no CRS. Given None, pyogrio warns, and warning filters are the host's.
+_UNDEFINED_CRS = 'LOCAL_CS["Undefined SRS"]'
 
 
 def as_json(values: pa.Array) -> pa.Array:
@@ -92,7 +94,9 @@ def write_layer(
         [*zip(names, (values.type for values in empty), strict=True), (GEOMETRY, pa.binary())]
     )
     options = {"SPATIAL_INDEX": "YES" if indexed else "NO"}
+    crs = features.crs
     if path.suffix == ".gpkg":
+        crs = crs or _UNDEFINED_CRS
         options |= {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
     count = 0
 
@@ -105,20 +109,19 @@ def write_layer(
             )
 
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of a missing CRS, or M values, both as intended
+        with gdal.complaints():  # or they become warnings. What matters is raised, or counted below
             pyogrio.write_arrow(
                 pa.RecordBatchReader.from_batches(schema, batches()),
                 path,
                 layer=layer,
                 geometry_name=GEOMETRY,
                 geometry_type=_layer_type(types),
-                crs=features.crs,
+                crs=crs,
                 layer_options=options,
             )
-            # GDAL can meet a full disk as it closes the file, and say nothing.
-            written = pyogrio.read_info(path, layer=layer, force_feature_count=True)["features"]
-    except (DataSourceError, DataLayerError, RuntimeError) as error:
+        # GDAL can meet a full disk as it closes the file, and say nothing.
+        written = gdal.count_features(path, layer)
+    except (DataSourceError, DataLayerError, OSError, RuntimeError) as error:
         raise ServiceError(f"{path.name} could not be written: {error}") from None
     if written != count:
         raise ServiceError(f"{path.name} holds {written:,} of {count:,} features after writing.")

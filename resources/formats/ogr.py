@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyogrio
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from checks.core.columns import ROW_ID
 from resources import gdal, limits
@@ -23,7 +21,11 @@ from resources.formats.inference import Inference, values_of
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES = 8 * 2**20
 MOST_BATCH_ROWS = 32_768
+# The pass that finds columns' types reads no geometry, so its batches can be longer.
+TYPING_BATCH_ROWS = 65_536
 MOST_NOTES = 3
+# GDAL may quote a whole feature in a complaint.
+MOST_COMPLAINT_CHARACTERS = 200
 _DEFAULTS = ("EPSG:4326", "EPSG:4979")
 _NAMELESS_IDS = ("", "fid", "ogc_fid")
 
@@ -57,57 +59,47 @@ def _failures(dataset: Dataset) -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise undecodable(dataset.name, dataset.decode_from) from None
-    except (DataSourceError, DataLayerError, OSError, ValueError, pa.ArrowException) as error:
-        reason = str(error).replace(str(dataset.path), dataset.name).split("; It might help")[0]
+    except (OSError, ValueError, pa.ArrowException) as error:
+        reason = str(error).replace(str(dataset.path), dataset.name)
         if "Too large feature" in reason or "OGR_GEOJSON_MAX_OBJ_SIZE" in reason:
             reason = f"a feature is past the limit of {limits.VERTICES_PER_FEATURE:,} vertices"
         raise DeliveryError(f"{dataset.name} cannot be read: {reason.rstrip('.')}.") from None
 
 
 def spatial_layers(dataset: Dataset) -> dict[int, str]:
-    with gdal.guarded(), _failures(dataset):
-        listed = enumerate(pyogrio.list_layers(dataset.path))
-        return {number: name for number, (name, kind) in listed if kind is not None}
+    with _failures(dataset):
+        return gdal.spatial_layers(dataset.path)
 
 
 @contextmanager
 def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
-    with gdal.guarded(), ExitStack() as stack:
-        layers = {0: dataset.name} if dataset.has_one_layer else spatial_layers(dataset)
-        if dataset.merges_layers and wanted is None and layers:
-            yield _merged(dataset, layers)
-            return
-        chosen = (
-            0 if dataset.has_one_layer else choose_layer([*layers.values()], wanted, dataset.name)
-        )
-        yield stack.enter_context(_layer(dataset, [*layers][chosen]))
+    layers = {0: dataset.name} if dataset.has_one_layer else spatial_layers(dataset)
+    if dataset.merges_layers and wanted is None and layers:
+        yield _merged(dataset, layers)
+        return
+    chosen = 0 if dataset.has_one_layer else choose_layer([*layers.values()], wanted, dataset.name)
+    with _layer(dataset, [*layers][chosen]) as features:
+        yield features
 
 
 @contextmanager
 def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
     with ExitStack() as stack:
         with _failures(dataset):
-            info = pyogrio.read_info(dataset.path, layer=layer, **dataset.options)
-            if info["geometry_type"] is None:
+            info = gdal.layer_info(dataset.path, layer, dataset.options)
+            if not info.has_geometry:
                 raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
-            is_geojson, count = info["driver"] == "GeoJSON", info["features"]
+            is_geojson, count = info.driver == "GeoJSON", info.count
             options = dataset.options | ({"DATE_AS_STRING": "YES"} if is_geojson else {})
-            stream = partial(
-                pyogrio.open_arrow,
-                dataset.path,
-                layer,
-                use_pyarrow=True,
-                datetime_as_string=True,
-                **options,
-            )
+            stream = partial(gdal.arrow_stream, dataset.path, layer, options)
             parsers = _parsers(stream, info, untyped=dataset.untyped)
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
             rows = min(max(rows, 1), MOST_BATCH_ROWS)
-            meta, reader = stack.enter_context(stream(return_fids=True, batch_size=rows))
+            reader = stack.enter_context(stream(rows=rows))
             if is_geojson:
                 integrity.require_all_features(dataset.path, dataset.name, count)
-            crs = None if dataset.denies_wgs84 and info["crs"] in _DEFAULTS else info["crs"]
-            if info["driver"] == "GML":
+            crs = None if dataset.denies_wgs84 and info.crs in _DEFAULTS else info.crs
+            if info.driver == "GML":
                 integrity.require_one_crs(dataset.path, dataset.name)
             notes: list[str] = []
             batches = _whole_batches(reader, dataset, notes)
@@ -116,7 +108,7 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
             if ids and is_geojson and not integrity.has_whole_number_ids(dataset.path, count):
                 ids = None
                 notes.append("The features' ids are mixed or repeated, and were left out.")
-            convert = partial(_converted, len(meta["fields"]), ids, parsers, dataset.decode_from)
+            convert = partial(_converted, len(info.fields), ids, parsers, dataset.decode_from)
             attributes = pa.schema(list(convert(first.slice(0, 0)).schema)[:-1])
 
         def converted() -> Iterator[pa.RecordBatch]:
@@ -128,20 +120,20 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
 
 
 def _parsers(
-    stream: Callable[..., Any], info: dict[str, Any], *, untyped: bool
+    stream: Callable[..., Any], info: gdal.LayerInfo, *, untyped: bool
 ) -> dict[str, Parser]:
     """For the columns that are read as text. A first pass over just those finds their types."""
     kinds = (
         ["OFTString"]
         if untyped
         else temporal.TYPES
-        if info["driver"] == "GeoJSON"
+        if info.driver == "GeoJSON"
         else ["OFTDateTime"]
     )
-    columns = {n: t for n, t in zip(info["fields"], info["ogr_types"], strict=True) if t in kinds}
+    columns = {n: t for n, t in info.fields if t in kinds}
     if not columns:
         return {}
-    with stream(columns=[*columns], read_geometry=False) as (_, reader):
+    with stream(rows=TYPING_BATCH_ROWS, only=columns) as reader, gdal.guarded():
         if not untyped:
             return {
                 n: partial(temporal.parse, type_=t)
@@ -160,9 +152,11 @@ def _whole_batches(
 ) -> Iterator[pa.RecordBatch]:
     """GDAL gives a feature that it cannot parse a null geometry, or half of one, and reads on."""
     while True:
-        with gdal.complaints() as said:
+        # Guarded batch by batch, as the caller's own code runs on this thread in between.
+        with gdal.guarded() as said:
             batch = next(reader, None)
-        for is_error, text in dict.fromkeys(said):
+        for is_error, complaint in dict.fromkeys(said):
+            text = complaint[:MOST_COMPLAINT_CHARACTERS]
             unknown = "Unsupported geometry" in text and not integrity.has_blank_geometry(
                 dataset.path
             )
@@ -195,12 +189,12 @@ def _converted(
     return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
-def _id_field(info: dict[str, Any], first: pa.RecordBatch) -> pa.Field | None:
+def _id_field(info: gdal.LayerInfo, first: pa.RecordBatch) -> pa.Field | None:
     """A column for the feature ids, if they say more than the row number does."""
-    name = info["fid_column"] or ("id" if "JSON" in info["driver"] else "")
-    if not name or name in info["fields"]:
+    name = info.fid_column or ("id" if "JSON" in info.driver else "")
+    if not name or name in dict(info.fields):
         return None
-    if info["fid_column"].lower() not in _NAMELESS_IDS:
+    if info.fid_column.lower() not in _NAMELESS_IDS:
         return pa.field(name, pa.int64())
     ids = first.column(0).to_numpy()
     if np.array_equal(ids, np.arange(len(ids)) + (name != "id")):

@@ -76,7 +76,7 @@ def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -
         declared=count,
         has_one_layer=True,
         # Without ADJUST_TYPE, a wide column of whole numbers is read as floats, and rounded.
-        options={"ADJUST_TYPE": "YES"} | ({"encoding": encoding} if encoding else {}),
+        options={"ADJUST_TYPE": "YES"} | ({"ENCODING": encoding} if encoding else {}),
     )
 
 

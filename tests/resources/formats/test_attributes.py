@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -47,7 +48,8 @@ def write_parquet(path, columns, wkb=POINTS):
 
 def exported(site, suffix):
     path = site.root / "published" / f"things.{suffix}"
-    with gdal.guarded():
+    # pyogrio has no name for a layer of mixed types with Z.
+    with gdal.guarded(), mock.patch.dict(pyogrio._geometry.GEOMETRY_TYPES, {2**31: "Unknown"}):
         table = pq.read_table(path) if suffix == "parquet" else pyogrio.read_arrow(path)[1]
     return table.sort_by("row") if "row" in table.column_names else table
 
@@ -160,6 +162,7 @@ def test_gml_without_a_schema_keeps_leading_zeros(site):
         ["POINT (9 48)", None, "POLYGON ((9 48, 9.1 48, 9 48.1, 9 48))"],
     ],
 )
+@pytest.mark.filterwarnings("ignore:Measured .M. geometry")  # from reading the exports back
 def test_heights_measures_and_missing_geometry_survive_in_every_format(site, wkts):
     site.configure(things={"source": "things.parquet", "exports": ["gpkg", "fgb"]})
     big_endian = shapely.to_wkb(shapely.from_wkt(wkts), flavor="iso", byte_order=0)

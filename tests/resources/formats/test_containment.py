@@ -2,15 +2,19 @@
 
 import http.server
 import json
+import sqlite3
 import threading
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import pyogrio
 import pytest
 import shapely
 
-from resources import limits
+from resources import gdal, limits
+from resources.formats.features import ReadOptions
+from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
 from tests.support.shapes import frame
@@ -115,3 +119,63 @@ def test_feature_past_the_vertex_limit_is_refused(tmp_path, vertices):
     frame([line]).to_file(path := tmp_path / "a.fgb", SPATIAL_INDEX="NO")
     with pytest.raises(DeliveryError, match="limit of 5,000,000"):
         check_delivery(path)
+
+
+SMALL_READ_BYTES = 40_000
+
+
+@pytest.fixture
+def lines(tmp_path, monkeypatch):
+    """A GeoPackage of four times the read limit, and no one feature near it."""
+    monkeypatch.setattr(limits, "READ_BYTES", SMALL_READ_BYTES)
+    monkeypatch.setitem(gdal._GUARD_OPTIONS, "OGR_ARROW_MEM_LIMIT", str(SMALL_READ_BYTES))
+    layer = frame([shapely.linestrings(np.linspace((9, 48), (10, 49), 100))] * 100)
+    layer["row"] = range(100)
+    layer.to_file(path := tmp_path / "lines.gpkg", SPATIAL_INDEX="NO")
+    return path
+
+
+def alter(path, script):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+
+
+@pytest.mark.parametrize(
+    ("change", "first_row"),
+    [
+        ("", 0),
+        ("DELETE FROM lines WHERE fid = 1", 1),
+        ("UPDATE lines SET fid = 500 WHERE fid = 100", 0),
+        ("DROP TABLE gpkg_ogr_contents", 0),
+        ("ALTER TABLE lines RENAME TO t; CREATE VIEW lines AS SELECT * FROM t", 0),
+        ("ALTER TABLE lines RENAME TO t; CREATE VIEW lines AS SELECT geom, row FROM t", 0),
+    ],
+)
+def test_geopackage_is_read_whole_in_batches_within_the_limit(lines, change, first_row):
+    alter(lines, change)
+    with open_features(lines, ReadOptions(layer="lines")) as features:
+        batches = list(features.batches)
+    assert [row for batch in batches for row in batch["row"].to_pylist()] == [
+        *range(first_row, 100)
+    ]
+    assert max(batch["geometry"].nbytes for batch in batches) <= SMALL_READ_BYTES
+
+
+def test_geopackage_with_a_thousand_text_columns_can_be_measured(lines):
+    columns = ", ".join(f"'x' AS c{number}" for number in range(1001))
+    alter(
+        lines, f"ALTER TABLE lines RENAME TO t; CREATE VIEW lines AS SELECT geom, {columns} FROM t"
+    )
+    with open_features(lines, ReadOptions(layer="lines")) as features:
+        assert sum(map(len, features.batches)) == 100
+
+
+@pytest.mark.parametrize("fid", [100, 500])
+def test_geopackage_value_past_the_read_limit_is_refused(lines, fid):
+    alter(
+        lines,
+        "ALTER TABLE lines ADD scan BLOB;"
+        f"UPDATE lines SET fid = {fid}, scan = zeroblob({SMALL_READ_BYTES + 1}) WHERE fid = 100",
+    )
+    with pytest.raises(DeliveryError, match="a feature is past the limit"):
+        check_delivery(lines)
