@@ -9,10 +9,14 @@ from checks.geometry.extent import Extent
 
 # Whole countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
 FAR_M = 1_500_000.0
+# A continental CRS takes in overseas parts, so its margin is this many of its area's shorter side.
+FAR_SIDES = 2
 # Past this a feature is worth a second look, but only an explanation counts against it.
 ASTRAY_M = 50_000.0
 # A road may run on past a typed extent, by this share of its diagonal.
 OVERHANG = 0.25
+# A feature this near to the extent misses it only by rounding.
+TOUCHING_M = 1
 
 
 def area_gaps_m(interpretation: Interpretation, bounds: Bounds) -> Floats:
@@ -31,14 +35,12 @@ def far_m(interpretation: Interpretation) -> float:
         interpretation.is_geographic and has_modern_ellipsoid(horizontal(interpretation.crs))
     ):
         return np.inf  # NAD83 serves for Guam and ETRS89 for Réunion, and does no harm
-    return max(
-        FAR_M, 2 * min(interpretation.area.sides_m)
-    )  # continental CRSs take in overseas parts
+    return max(FAR_M, FAR_SIDES * min(interpretation.area.sides_m))
 
 
 def misses(extent: Extent, bounds: Bounds) -> Mask:
     """Which boxes lie wholly outside the extent."""
-    return extent.gaps_m(bounds) > 1
+    return extent.gaps_m(bounds) > TOUCHING_M
 
 
 def overhangs(extent: Extent, bounds: Bounds) -> Mask:

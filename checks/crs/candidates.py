@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from checks.crs import datum, domain
-from checks.crs.catalogue import WEB_MERCATOR, Entry, catalogue, roughly_place, used_near
+from checks.crs.catalogue import WEB_MERCATOR, Entry, catalogue, rough_lonlat, used_near
 from checks.crs.interpretation import (
     WGS84,
     Interpretation,
@@ -17,7 +17,7 @@ from checks.crs.interpretation import (
     is_placeholder,
     label,
 )
-from checks.geometry.arrays import Points, as_bounds, spread
+from checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m
 
 if TYPE_CHECKING:
@@ -25,15 +25,47 @@ if TYPE_CHECKING:
 
 # Data is often kept in a neighbouring zone's CRS, or in its capital's.
 NEIGHBOURHOOD_M = 700_000.0
+# With no reference to confirm it, a CRS must put the points much nearer to its area.
+UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10
 # The error of placing points with no datum shift.
-ROUGH_M = 1500.0
+ROUGH_M = datum.GREATEST_SHIFT_M
+# A layer may grow past its last good version, by this share of the diagonal.
+BASELINE_SLACK = 0.25
 # CRSs that agree this well, like WGS 84 and ETRS89 in one UTM zone, are the same answer.
 EQUIVALENT_M = 3.0
 # A datum shift takes PROJ up to 40 ms to set up, so only the most promising CRSs get one.
 MOST_TRIED = 30
+# Enough runners-up for a message.
 MOST_LISTED = 5
-# How many points of fame a misfit as large as the extent itself is worth.
-MISFIT_WEIGHT = 6.0
+# Every CRS of the neighbourhood transforms the outline and these first vertices, so both are few.
+OUTLINE_POINTS = 48
+ROUGH_PROBES = 24
+# Zones of one family, like "NAD83 / UTM zone 10N", share this many words of their names.
+FAMILY_WORDS = 3
+
+# Shares of the points, which leave room for stray records. The rough pass only makes a shortlist.
+MOST_IMPOSSIBLE_SHARE = 0.1
+LEAST_INSIDE_SHARE = 0.8
+LEAST_ROUGHLY_INSIDE_SHARE = 0.4
+# A mapping that brings back more than this share explains the rows.
+EXPLAINED_SHARE = 0.9
+# No CRS can beat one that puts most points this near to the baseline's.
+PERFECT_M = 0.1
+
+# A score is a CRS's `Entry.prior`, adjusted by these.
+MISFIT_WEIGHT = 6.0  # for a misfit as large as the extent itself
+ON_TARGET_BONUS = 20  # landing on the baseline's marks outweighs any prior
+IN_AREA_BONUS = 2  # a CRS is mostly used within its own area
+SAME_DATUM_BONUS = 1  # a wrong zone or unit tends to keep the declared datum
+SWAP_PENALTY = 1.5  # a swap is a second mistake
+FAMILIAR_BONUS = 2  # the layer is known by this CRS
+LEAST_FAMILIAR_PRIOR = 2  # and so it is likely here, however rare elsewhere
+
+# The parts of a misfit.
+PARTIAL_WEIGHT = 0.1  # a part of a layer need not share the centre or size of the whole
+SIZE_WEIGHT = 0.5  # size says less than position
+GREATEST_LOG_RATIO = 3  # beyond this, one wrong size is as bad as another
+OUTSIDE_WEIGHT = 2  # points outside count against a part as much as against the whole
 
 
 @dataclass(frozen=True)
@@ -82,8 +114,9 @@ class Reference:
         size = self.extent.diagonal_m + ROUGH_M
         apart = float(distances_m(box.centre, self.extent.centre)[0]) / size
         ratio = abs(math.log((box.diagonal_m + ROUGH_M) / size))
-        weight = 1 if self.filled else 0.1
-        return weight * (apart + min(ratio, 3) / 2) + 2 * (1 - self.share_inside(lonlat))
+        unlike = apart + SIZE_WEIGHT * min(ratio, GREATEST_LOG_RATIO)
+        weight = 1 if self.filled else PARTIAL_WEIGHT
+        return weight * unlike + OUTSIDE_WEIGHT * (1 - self.share_inside(lonlat))
 
 
 @dataclass(frozen=True)
@@ -120,37 +153,34 @@ def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) ->
 
 
 def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> list[Candidate]:
-    as_read = (
-        suspects.interpretation.to_lonlat(suspects.firsts) if suspects.interpretation else None
-    )
+    declared, targets = suspects.interpretation, reference.targets
+    as_read = declared.to_lonlat(suspects.firsts) if declared else None
+    shortlist = sorted(_rough_fits(suspects, reference, entries), key=lambda fit: -fit.score)
     fits: list[_Fit] = []
-    for rough in sorted(_rough_fits(suspects, reference, entries), key=lambda t: -t.score)[
-        :MOST_TRIED
-    ]:
+    for rough in shortlist[:MOST_TRIED]:
         interpretation = rough.interpretation
-        if interpretation == suspects.interpretation or is_placeholder(interpretation.crs):
+        if interpretation == declared or is_placeholder(interpretation.crs):
             continue
         lonlat = interpretation.to_lonlat(suspects.outline)
-        if domain.impossible(interpretation, suspects.outline, lonlat).mean() > 0.1:
+        impossible = domain.impossible(interpretation, suspects.outline, lonlat)
+        if impossible.mean() > MOST_IMPOSSIBLE_SHARE:
             continue
-        targets = reference.targets
-        match = (
-            targets.match(interpretation.to_lonlat(suspects.firsts), as_read) if targets else None
-        )
-        if (match or reference.share_inside(lonlat) >= 0.8) and not datum.lacks_shift(
-            interpretation.crs
-        ):
+        match = None
+        if targets:
+            match = targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
+        lands = match is not None or reference.share_inside(lonlat) >= LEAST_INSIDE_SHARE
+        if lands and not datum.lacks_shift(interpretation.crs):
             score = rough.prior - MISFIT_WEIGHT * reference.misfit(lonlat)
             fits.append(replace(rough, score=score, lonlat=lonlat, match=match))
-            if match and match.residual_m < 0.1 and match.hits.mean() > 0.5:
-                break  # nothing can do better
+            if match and match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY:
+                break
     exact = [fit for fit in fits if fit.match]
     return _folded(exact or fits, reference)
 
 
 def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) -> Iterator[_Fit]:
     """Every CRS that comes near, scored without its datum shift."""
-    firsts = spread(suspects.firsts, 24)
+    firsts = spread(suspects.firsts, ROUGH_PROBES)
     points = np.hstack([suspects.outline, firsts])
     count = suspects.outline.shape[1]
     both = np.hstack([points, points[::-1]])
@@ -160,21 +190,22 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
     def fits(
         interpretation: Interpretation, name: str, prior: float, lonlat: Points, area: Extent | None
     ) -> Iterator[_Fit]:
-        for swap, half in enumerate(np.hsplit(lonlat, 2)):
-            if reference.share_inside(half, ROUGH_M) < 0.4:
+        for swap, half in zip((False, True), np.hsplit(lonlat, 2), strict=True):
+            if reference.share_inside(half, ROUGH_M) < LEAST_ROUGHLY_INSIDE_SHARE:
                 continue
-            at_home = float(area.holds(half, ROUGH_M).mean()) if area else 1
-            total = prior + 2 * at_home - 1.5 * swap
+            in_area = float(area.holds(half, ROUGH_M).mean()) if area else 1
+            total = prior + IN_AREA_BONUS * in_area - SWAP_PENALTY * swap
             score = total - MISFIT_WEIGHT * reference.misfit(half[:, :count])
             if reference.targets and firsts.size:
-                score += 20 * np.mean(reference.targets.gaps_m(half[:, count:], ROUGH_M) < ROUGH_M)
-            yield _Fit(replace(interpretation, swap_axes=bool(swap)), name, total, score, half)
+                on_target = reference.targets.gaps_m(half[:, count:], ROUGH_M) < ROUGH_M
+                score += ON_TARGET_BONUS * np.mean(on_target)
+            yield _Fit(replace(interpretation, swap_axes=swap), name, total, score, half)
 
-    degrees = bool(domain.like_degrees(as_bounds(points)).mean() > 0.5)
+    degrees = bool(domain.like_degrees(as_bounds(points)).mean() > MAJORITY)
     for crs in dict.fromkeys(suspects.familiar):
         interpretation, entry = Interpretation(crs), catalogue().get(authority_code(crs) or "")
         if interpretation.is_geographic == degrees:
-            prior = 2 + max(entry.prior if entry else 0, 2)
+            prior = FAMILIAR_BONUS + max(entry.prior if entry else 0, LEAST_FAMILIAR_PRIOR)
             named = Interpretation(entry.code) if entry else interpretation
             yield from fits(
                 named,
@@ -188,12 +219,14 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
         if entry.is_geographic == degrees and not (
             degrees and reference.extent.gaps_m(entry.area.as_bounds()).min()
         ):
-            prior = entry.prior + bool(kin and not kin.is_geographic and kin.datum == entry.datum)
+            prior = entry.prior
+            if kin and not kin.is_geographic and kin.datum == entry.datum:
+                prior += SAME_DATUM_BONUS
             yield from fits(
                 Interpretation(entry.code),
                 entry.name,
                 prior,
-                roughly_place(entry, both),
+                rough_lonlat(entry, both),
                 entry.area,
             )
 
@@ -219,9 +252,9 @@ def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
         if residual is None and reference and (box := Extent.around(as_bounds(best.lonlat))):
             residual = float(distances_m(box.centre, reference.extent.centre)[0])
         others = dict.fromkeys(
-            label(t.interpretation.crs)
-            for t in rest
-            if t.interpretation.crs != best.interpretation.crs
+            label(fit.interpretation.crs)
+            for fit in rest
+            if fit.interpretation.crs != best.interpretation.crs
         )
         candidates.append(
             Candidate(
@@ -242,11 +275,8 @@ def relatives(suspects: Suspects) -> list[Candidate]:
     kin = catalogue().get(authority_code(interpretation.crs) or "") if interpretation else None
     options = [Interpretation(crs) for crs in suspects.familiar]
     if interpretation:
-        options.append(
-            Interpretation(
-                kin.code if kin else interpretation.crs, swap_axes=not interpretation.swap_axes
-            )
-        )
+        declared = kin.code if kin else interpretation.crs
+        options.append(Interpretation(declared, swap_axes=not interpretation.swap_axes))
     if kin and not kin.is_geographic:
         family = [entry for entry in used_near(kin.area, ROUGH_M) if _related(entry, kin)]
         family.sort(key=lambda entry: (entry.area != kin.area, -entry.prior))
@@ -266,9 +296,9 @@ def relatives(suspects: Suspects) -> list[Candidate]:
         ):
             continue
         lonlat = option.to_lonlat(points)
-        homes = [area for area in (option.area, kin and kin.area) if area]
-        at_home = all(home.holds(lonlat, NEIGHBOURHOOD_M / 10).all() for home in homes)
-        if at_home and not domain.impossible(option, points, lonlat).any():
+        areas = [area for area in (option.area, kin.area if kin else None) if area]
+        in_area = all(area.holds(lonlat, UNCONFIRMED_NEIGHBOURHOOD_M).all() for area in areas)
+        if in_area and not domain.impossible(option, points, lonlat).any():
             order = -len(fits)
             fits.append(_Fit(option, horizontal(option.crs).name, order, order, lonlat))
     return _folded(fits, None)
@@ -276,4 +306,5 @@ def relatives(suspects: Suspects) -> list[Candidate]:
 
 def _related(a: Entry, b: Entry) -> bool:
     """A twin in another unit, or another zone of the same family."""
-    return not a.is_geographic and a.datum == b.datum and a.name.split()[:3] == b.name.split()[:3]
+    same_family = a.name.split()[:FAMILY_WORDS] == b.name.split()[:FAMILY_WORDS]
+    return not a.is_geographic and a.datum == b.datum and same_family

@@ -17,6 +17,16 @@ from checks.geometry.extent import Extent
 
 WEB_MERCATOR = "EPSG:3857"
 
+# The parts of a prior.
+USES_WEIGHT = 0.5  # a datum on which many projections were defined is one that many people use
+REALISATION_PENALTY = 0.2  # NAD83 before NAD83(2011)
+DEFAULT_BONUS = 3  # WGS 84 and Web Mercator are what most software writes
+UTM_BONUS = 1  # the usual projection where no national one is wanted
+ESRI_PENALTY = 2  # EPSG's code is the better known
+SUPERSEDED_PENALTY = 2  # WGS 72 and WGS 66 gave way to WGS 84
+CODE_PENALTY = 1e-6  # only breaks ties, for the lower code, which tends to be the older
+LONG_CODE, LONG_CODE_PENALTY = 10_000, 0.01  # from here on, a code says nothing of age
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -38,15 +48,17 @@ def catalogue() -> dict[str, Entry]:
         *query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS]),
         *query_crs_info("ESRI", [PJType.PROJECTED_CRS]),
     ]
-    # A datum on which many projections were defined is one that many people use.
     uses = Counter(info.name.partition(" / ")[0] for info in infos)
     entries = {}
     for info in infos:
         code, datum = f"{info.auth_name}:{info.code}", info.name.partition(" / ")[0]
-        prior = math.log10(uses[datum]) / 2 - 0.2 * ("(" in datum)  # NAD83 before NAD83(2011)
-        prior += 3 * (code in (WGS84, WEB_MERCATOR)) + info.name.startswith("WGS 84 / UTM")
-        prior -= 2 * (info.auth_name != "EPSG") + 2 * datum.startswith(("WGS 72", "WGS 66"))
-        prior -= 1e-6 * int(info.code) if int(info.code) < 10_000 else 0.01  # the elder of equals
+        prior = USES_WEIGHT * math.log10(uses[datum])
+        prior -= REALISATION_PENALTY * ("(" in datum)
+        prior += DEFAULT_BONUS * (code in (WGS84, WEB_MERCATOR))
+        prior += UTM_BONUS * info.name.startswith("WGS 84 / UTM")
+        prior -= ESRI_PENALTY * (info.auth_name != "EPSG")
+        prior -= SUPERSEDED_PENALTY * datum.startswith(("WGS 72", "WGS 66"))
+        prior -= CODE_PENALTY * int(info.code) if int(info.code) < LONG_CODE else LONG_CODE_PENALTY
         # A family of zones is no CRS, and a sphere has no shift to WGS 84.
         if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
@@ -75,8 +87,8 @@ def _projection(code: str) -> Transformer | None:
         return None
 
 
-def roughly_place(entry: Entry, points: Points) -> Points:
-    """Place points with no datum shift: good to a kilometre, and a hundred times as quick."""
+def rough_lonlat(entry: Entry, points: Points) -> Points:
+    """`to_lonlat` with no datum shift: good to a kilometre, and a hundred times as quick."""
     if entry.is_geographic:
         crs = horizontal(entry.code)
         meridian = crs.prime_meridian

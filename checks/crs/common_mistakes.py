@@ -2,51 +2,63 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from checks.crs.interpretation import Interpretation
 from checks.geometry.arrays import Points
 
-Placement: TypeAlias = Callable[[Points], Points]
+ToLonLat: TypeAlias = Callable[[Points], Points]
 """Takes delivered numbers to longitude and latitude."""
 
 FOOT_M = 1200 / 3937
+# Every kind of foot is shorter than this, and a metre is longer.
+LONGEST_FOOT_M = 0.5
 SOUTHERN_FALSE_NORTHING_M = 10_000_000
+# Degrees to the next UTM zone, the next Gauss-Krüger zone, and the next UTM zone but one.
+ZONE_STEPS = (-6, 6, -3, 3, -12, 12)
+
+
+class Mistake(NamedTuple):
+    to_lonlat: ToLonLat
+    """With the mistake put right."""
+    is_swap: bool = False
 
 
 def swapped(interpretation: Interpretation) -> Interpretation:
     return replace(interpretation, swap_axes=not interpretation.swap_axes)
 
 
-def in_other_unit(interpretation: Interpretation) -> Placement:
-    scale = 1 / FOOT_M if interpretation.unit_m < 0.5 else FOOT_M
+def in_other_unit(interpretation: Interpretation) -> ToLonLat:
+    scale = 1 / FOOT_M if interpretation.unit_m < LONGEST_FOOT_M else FOOT_M
     return lambda points: interpretation.to_lonlat(points * scale)
 
 
-def common_mistakes(interpretation: Interpretation) -> list[Placement]:
+def common_mistakes(interpretation: Interpretation) -> list[Mistake]:
     """Where points would land with their axes, unit, zone or hemisphere put right."""
 
-    def in_zone(degrees: float) -> Placement:
+    def in_zone(degrees: float) -> ToLonLat:
         return lambda points: interpretation.to_lonlat(points) + np.array([[degrees], [0]])
 
-    def in_hemisphere(northing: float) -> Placement:
+    def in_hemisphere(northing: float) -> ToLonLat:
         return lambda points: interpretation.to_lonlat(points + np.array([[0], [northing]]))
 
-    found: list[Placement] = [swapped(interpretation).to_lonlat]
+    found = [Mistake(swapped(interpretation).to_lonlat, is_swap=True)]
     if not interpretation.is_geographic:
-        found.append(in_other_unit(interpretation))
+        found.append(Mistake(in_other_unit(interpretation)))
     if interpretation.method == "Transverse Mercator":
-        found += [in_zone(degrees) for degrees in (-6, 6, -3, 3, -12, 12)]
-        found += [in_hemisphere(sign * SOUTHERN_FALSE_NORTHING_M) for sign in (-1, 1)]
+        found += [Mistake(in_zone(degrees)) for degrees in ZONE_STEPS]
+        found += [Mistake(in_hemisphere(sign * SOUTHERN_FALSE_NORTHING_M)) for sign in (-1, 1)]
     return found
 
 
-def sign_mistakes(interpretation: Interpretation) -> list[Placement]:
+def sign_mistakes(interpretation: Interpretation) -> list[Mistake]:
     """Where degrees would land with a lost minus sign restored. No CRS does that."""
 
-    def mirrored(x: int, y: int) -> Placement:
+    def mirrored(x: int, y: int) -> ToLonLat:
         return lambda points: interpretation.to_lonlat(points * np.array([[x], [y]]))
 
-    return [mirrored(-1, 1), mirrored(1, -1)] if interpretation.is_geographic else []
+    if not interpretation.is_geographic:
+        return []
+    return [Mistake(mirrored(-1, 1)), Mistake(mirrored(1, -1))]

@@ -17,6 +17,11 @@ from checks.geometry.extent import Extent
 
 # PROJ chooses an operation for each point, and only tells of the last. So several are asked.
 PROBES = 12
+# No datum lies further than this from WGS 84.
+GREATEST_SHIFT_M = 1500.0
+# The ellipsoids of WGS 84 and GRS 80, with tolerances that take in both, and their roundings.
+SEMI_MAJOR_M, SEMI_MAJOR_TOLERANCE_M = 6_378_137, 0.01
+INVERSE_FLATTENING, INVERSE_FLATTENING_TOLERANCE = 298.25722, 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,8 @@ def has_modern_ellipsoid(crs: CRS) -> bool:
     ellipsoid = crs.ellipsoid
     return (
         ellipsoid is not None
-        and abs(ellipsoid.semi_major_metre - 6_378_137) < 0.01
-        and abs(ellipsoid.inverse_flattening - 298.25722) < 1e-3
+        and abs(ellipsoid.semi_major_metre - SEMI_MAJOR_M) < SEMI_MAJOR_TOLERANCE_M
+        and abs(ellipsoid.inverse_flattening - INVERSE_FLATTENING) < INVERSE_FLATTENING_TOLERANCE
     )
 
 

@@ -17,6 +17,13 @@ from checks.crs.interpretation import (
 )
 from checks.crs.verdicts import Verdict
 
+# A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about eleven.
+SAME_PLACE_DEGREES = 1e-4
+# In the CRS's unit. Two dialects of one projection differ only in how they round its parameters.
+SAME_NUMBERS_TOLERANCE = 0.01
+# Different projections can agree at their centre, so a second point lies this far from it.
+PROBE_STEP_DEGREES = 0.1
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -57,14 +64,13 @@ def same_crs(a: str, b: str) -> bool:
         return False
     probe = _probe(a, b)
     points = Interpretation(a).from_lonlat(probe)
-    # A definition with its own TOWGS84 differs from EPSG's by a few metres.
-    return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < 1e-4)
+    return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < SAME_PLACE_DEGREES)
 
 
 def _probe(a: str, b: str) -> np.ndarray:
     area = Interpretation(a).area or Interpretation(b).area
     origin = area.centre if area else Interpretation(a).to_lonlat(np.zeros((2, 1)))
-    return np.asarray(origin + np.array([[0, 0.1], [0, 0.1]]))
+    return np.asarray(origin + np.array([0, PROBE_STEP_DEGREES]))
 
 
 def _same_numbers(a: str, b: str) -> bool:
@@ -78,7 +84,8 @@ def _same_numbers(a: str, b: str) -> bool:
         return np.array(forward.transform(*_probe(a, b)))
 
     try:
-        return bool(np.allclose(project(horizontal(a)), project(horizontal(b)), rtol=0, atol=0.01))
+        in_a, in_b = project(horizontal(a)), project(horizontal(b))
+        return bool(np.allclose(in_a, in_b, rtol=0, atol=SAME_NUMBERS_TOLERANCE))
     except ProjError:  # a projection that PROJ cannot compute
         return False
 

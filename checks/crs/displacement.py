@@ -7,26 +7,75 @@ A wrong CRS leaves a single mapping that puts the new places back on the vanishe
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from checks.crs.area import ASTRAY_M, FAR_M
-from checks.crs.candidates import Candidate, Reference, Suspects, rank
+from checks.crs.candidates import (
+    BASELINE_SLACK,
+    EXPLAINED_SHARE,
+    OUTLINE_POINTS,
+    Candidate,
+    Reference,
+    Suspects,
+    rank,
+)
 from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.common_mistakes import Placement, common_mistakes, sign_mistakes
+from checks.crs.common_mistakes import Mistake, ToLonLat, common_mistakes, sign_mistakes
+from checks.crs.datum import GREATEST_SHIFT_M
 from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
 from checks.crs.interpretation import Interpretation
-from checks.crs.matching import GREATEST_SHIFT_M, LEAST_SHIFT_M, Targets, nearest_marks
+from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
 from checks.crs.survey import Flag, Survey
-from checks.geometry.arrays import Indices, Mask, Points, as_bounds, spread
+from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m, offsets_m, shifted
 
+# Samples of fixed size, so that a search costs the same on any size of layer.
 PROBES = 600
 MOST_TARGETS = 150_000
+BODY_PROBES = 5000
+# More rows are drawn than probed, since duplicates and nudged rows drop out.
+OVERSAMPLING = 4
+# New rows come from a patch this many times smaller than the targets', to keep their old places in.
+PATCH_RATIO = 4
+
+# With a smaller share of rows still in place, the layer has moved as a whole.
+WHOLE_STAYED_SHARE = 0.1
+# With a smaller share than this, even those stayed only by chance.
+CHANCE_STAYED_SHARE = 0.01
+# A drift of the layer's middle is worth a search beyond a tenth of its diagonal, or this distance.
+DRIFT_DIVISOR = 10
+DRIFT_M = 20_000
+# A drift this long may hide an offset beyond the reach of `Targets.peak`, so it is taken off first.
+LONG_DRIFT_M = GREATEST_SHIFT_M / 2
+# The tolerance of a match was found on a sample. Other rows may miss by this many times as much.
+TOLERANCE_MARGIN = 2
+
+# A grid has many peaks. One must lead by this factor, or else put back this share of the probes.
+CLEAR_LEAD = 3
+LEAST_CONTESTED_SHARE = 0.8
+# A looser fit is a fleet on one heading. A long offset turns, so it adds a share of its length.
+OFFSET_RESIDUAL_M = 1
+OFFSET_RESIDUAL_SHARE = 0.01
 # Fewer rows than this, moved together by no known CRS, are an edit: someone dragged a block.
 LEAST_OFFSET_SHARE = 0.05
+
+# A layer has departed once it is its own size away, and further than a small one may wander.
+DEPARTED_M = 2000
+# Fewer rows than this say little of a layer's size, so they must go further.
+FEW_ROWS = 10
+FEW_DEPARTED_SIZES = 3
+FEW_DEPARTED_M = 10_000
+
 # An outlying row must be this far off before landing back in the extent counts as evidence.
 OUTLYING_M = 50_000.0
+# From this many times the layer's size away, few of the local CRSs hit it by chance.
+REMOTE_SIZES = 5
+# So many CRSs are then tried that they get little slack, and must be no wider than a region.
+LOCAL_SLACK = 0.05
+LOCAL_WIDTH_DEGREES = 30
+
 _BLOCK = 1 << 18
 
 
@@ -36,6 +85,11 @@ class Displacement:
     distance_m: float
     candidates: list[Candidate] = field(default_factory=list)
     common_offset: bool = False
+
+
+class _Window(NamedTuple):
+    targets: Targets
+    rows: Indices
 
 
 def displacement(
@@ -59,7 +113,7 @@ def displacement(
     if (
         found
         or not len(first.vanished)
-        or first.stayed_share > 0.5
+        or first.stayed_share > MAJORITY
         or np.array_equal(own.firsts, own.centres)
     ):
         return found
@@ -97,18 +151,18 @@ class Comparison:
         return np.flatnonzero(self.new)
 
     @cached_property
-    def _window(self) -> tuple[Targets, Indices]:
+    def _window(self) -> _Window:
         """The vanished places and the new rows to compare: all, or one patch of a large layer."""
         rows, gone = self._new_rows, self.vanished
         if len(gone) > MOST_TARGETS:
             centre = from_marks(self.marks[rows[[len(rows) // 2]]])
             share = MOST_TARGETS / len(gone)
             gone = gone[nearest_marks(gone, centre, MOST_TARGETS)]
-            rows = rows[
-                nearest_marks(self.marks[rows], centre, int(len(rows) * share / 4) + PROBES)
-            ]
-        rows = spread(rows, 4 * PROBES)
-        return Targets(gone), rows[np.unique(self.marks[rows], return_index=True)[1]]
+            patch = int(len(rows) * share / PATCH_RATIO) + PROBES
+            rows = rows[nearest_marks(self.marks[rows], centre, patch)]
+        rows = spread(rows, OVERSAMPLING * PROBES)
+        _, distinct = np.unique(self.marks[rows], return_index=True)
+        return _Window(Targets(gone), rows[distinct])
 
     @cached_property
     def _probes(self) -> Indices:
@@ -121,11 +175,11 @@ class Comparison:
 
     @cached_property
     def stayed_share(self) -> float:
+        """Of the located rows, counting those that were merely nudged."""
         stayed = 1 - len(self._new_rows) / self.survey.located.sum()
-        nudged = min(len(self._window[1]), PROBES) > len(self._probes)
-        return float(
-            stayed + (1 - stayed) * (1 - len(self._probes) / len(self._window[1])) * nudged
-        )
+        sampled, probed = len(self._window.rows), len(self._probes)
+        nudged = min(sampled, PROBES) > probed
+        return float(stayed + (1 - stayed) * (1 - probed / sampled) * nudged)
 
     @cached_property
     def _outlying(self) -> Mask:
@@ -138,73 +192,79 @@ class Comparison:
         return outlying
 
     def find(self, *, may_roam: bool) -> Displacement | None:
-        return (
-            (self._mapped() if len(self.vanished) and len(self._probes) else None)
-            or (None if may_roam else self._departed())
-            or self._mistaken_outliers()
-        )
+        if len(self.vanished) and len(self._probes) and (found := self._mapped()):
+            return found
+        if not may_roam and (found := self._departed()):
+            return found
+        return self._mistaken_outliers()
 
     def _mapped(self) -> Displacement | None:
         """Another CRS, or one offset, puts new rows back on vanished places."""
-        targets, points = self._window[0], self.delivered(self._probes)
+        targets, points = self._window.targets, self.delivered(self._probes)
         as_read = from_marks(self.marks[self._probes])
         mistaken = any(
-            targets.match(mistake(points), as_read)
+            targets.match(mistake.to_lonlat(points), as_read)
             for mistake in common_mistakes(self.interpretation)
         )
         peak = None if mistaken else targets.peak(as_read)
-        whole = self.stayed_share < 0.1
+        whole = self.stayed_share < WHOLE_STAYED_SHARE
         drift = offsets_m(_middle(as_read), _middle(targets.points))
-        drifted = whole and np.hypot(*drift)[0] > min(self.extent.diagonal_m / 10, 20_000)
-        too_few_to_vote = whole and len(self._new_rows) < 3
-        if mistaken or peak or drifted or too_few_to_vote or self._outlying.any():
-            rows = self._outlying if self._outlying.any() and not (mistaken or peak) else self.new
-            if found := self._explained(
-                points if rows is self.new else self.survey.probes(rows, PROBES), rows
-            ):
-                return found
+        drift_m = np.hypot(*drift)[0]
+        drifted = whole and drift_m > min(self.extent.diagonal_m / DRIFT_DIVISOR, DRIFT_M)
+        too_few_to_vote = whole and len(self._new_rows) < LEAST_ROWS
+        found = None
+        if not (mistaken or peak) and self._outlying.any():
+            found = self._explained(self.survey.probes(self._outlying, PROBES), self._outlying)
+        elif mistaken or peak or drifted or too_few_to_vote:
+            found = self._explained(points, self.new)
+        if found:
+            return found
         lead = np.zeros((2, 1))
-        if whole and not peak and np.hypot(*drift)[0] > GREATEST_SHIFT_M / 2:
+        if whole and not peak and drift_m > LONG_DRIFT_M:
             lead, peak = drift, targets.peak(shifted(as_read, drift))
-        if peak is None or not (peak.votes >= 3 * peak.runner_up or whole):
+        if peak is None:
+            return None
+        contested = peak.votes < CLEAR_LEAD * peak.runner_up
+        if contested and not whole:
             return None
         offset = lead + peak.offset_m
+        length_m = float(np.hypot(*offset)[0])
         match = targets.match(shifted(as_read, offset), as_read)
-        rival_peaks = peak.votes < 3 * peak.runner_up
-        if match is None or match.hits.mean() < (0.8 if rival_peaks else 0):
+        if match is None or (contested and match.hits.mean() < LEAST_CONTESTED_SHARE):
             return None
-        # A loose fit is a fleet on one heading, unless the offset is so long that it turns.
-        if match.residual_m > 1 + 0.01 * np.hypot(*offset)[0]:
+        if match.residual_m > OFFSET_RESIDUAL_M + OFFSET_RESIDUAL_SHARE * length_m:
             return None
         rows = self._rows_put_back(
             lambda p: shifted(self.interpretation.to_lonlat(p), offset), match.tolerance_m
         )
-        if rows.sum() < max(3, LEAST_OFFSET_SHARE * self.survey.located.sum()):
+        if rows.sum() < max(LEAST_ROWS, LEAST_OFFSET_SHARE * self.survey.located.sum()):
             return None
-        return Displacement(rows, float(np.hypot(*offset)[0]), common_offset=True)
+        return Displacement(rows, length_m, common_offset=True)
 
     def _explained(self, points: Points, rows: Mask) -> Displacement | None:
-        targets, outline = self._window[0], self.survey.outline(rows, 48)
-        reference = Reference("", self.extent, slack=0.25, targets=targets)
+        targets, outline = self._window.targets, self.survey.outline(rows, OUTLINE_POINTS)
+        reference = Reference("", self.extent, slack=BASELINE_SLACK, targets=targets)
         found = rank(Suspects(outline, points, self.interpretation, self.familiar), reference)
         if not found or not found[0].exact:
             return None
-        place, as_read = found[0].interpretation.to_lonlat, self.interpretation.to_lonlat(points)
-        match = targets.match(place(points), as_read)
-        distance = float(np.median(distances_m(place(points), as_read)))
+        to_lonlat = found[0].interpretation.to_lonlat
+        corrected, as_read = to_lonlat(points), self.interpretation.to_lonlat(points)
+        match = targets.match(corrected, as_read)
+        distance = float(np.median(distances_m(corrected, as_read)))
         if match is None or distance < LEAST_SHIFT_M:
             return None
-        return Displacement(self._rows_put_back(place, match.tolerance_m), distance, found)
+        return Displacement(self._rows_put_back(to_lonlat, match.tolerance_m), distance, found)
 
-    def _rows_put_back(self, place: Placement, tolerance_m: float) -> Mask:
+    def _rows_put_back(self, to_lonlat: ToLonLat, tolerance_m: float) -> Mask:
         """The new rows that a mapping explains. If none stayed in place, it explains them all."""
-        if self.stayed_share < 0.01:
+        if self.stayed_share < CHANCE_STAYED_SHARE:
             return self.survey.located
-        targets = self._window[0] if len(self.vanished) <= MOST_TARGETS else Targets(self.vanished)
+        windowed = len(self.vanished) > MOST_TARGETS
+        targets = Targets(self.vanished) if windowed else self._window.targets
         explained = np.zeros(len(self.new), bool)
         for start in range(0, len(self._new_rows), _BLOCK):
             rows = self._new_rows[start : start + _BLOCK]
-            moved, reach = place(self.delivered(rows)), 2 * tolerance_m
+            moved, reach = to_lonlat(self.delivered(rows)), TOLERANCE_MARGIN * tolerance_m
             gaps = targets.gaps_m(moved, reach)
             explained[rows] = gaps < targets.gaps_m(from_marks(self.marks[rows]), reach)
             # Rows that the baseline never had, but that come home from afar with the others.
@@ -212,7 +272,7 @@ class Comparison:
         return explained
 
     def _at_home(self, lonlat: Points) -> Mask:
-        return self.extent.holds(lonlat, self.extent.diagonal_m / 4 + GREATEST_SHIFT_M)
+        return self.extent.holds(lonlat, BASELINE_SLACK * self.extent.diagonal_m + GREATEST_SHIFT_M)
 
     def _departed(self) -> Displacement | None:
         """The whole layer has left the place where it was."""
@@ -220,11 +280,15 @@ class Comparison:
         count = min(
             self.survey.located.sum(), len(self.vanished) if len(self.baseline.firsts) else np.inf
         )
-        if own is None or count < 3:  # a vehicle or two can be anywhere tomorrow
+        if own is None or count < LEAST_ROWS:  # a vehicle or two can be anywhere tomorrow
             return None
         gap = float(self.extent.gaps_m(own.as_bounds()).min())
         size = max(own.diagonal_m, self.extent.diagonal_m)
-        if gap < (max(size, 2000) if count >= 10 else max(3 * size, 10_000)):
+        if count < FEW_ROWS:
+            least_gap = max(FEW_DEPARTED_SIZES * size, FEW_DEPARTED_M)
+        else:
+            least_gap = max(size, DEPARTED_M)
+        if gap < least_gap:
             return None
         return Displacement(
             self.survey.located, float(distances_m(own.centre, self.extent.centre)[0])
@@ -236,42 +300,37 @@ class Comparison:
         if not points.size:
             return None
         as_read, size = self.interpretation.to_lonlat(points), self.extent.diagonal_m
-        rest = from_marks(
-            self.marks[spread(np.flatnonzero(self.survey.located & ~self._outlying), 5000)]
-        )
-        body = Extent.around(as_bounds(rest)) or self.extent
+        rest = spread(np.flatnonzero(self.survey.located & ~self._outlying), BODY_PROBES)
+        body = Extent.around(as_bounds(from_marks(self.marks[rest]))) or self.extent
         gap = float(body.gaps_m(as_bounds(as_read)).min())
         astray = self.survey.flagged(Flag.ASTRAY)[self._outlying].all()
         # Growth joins on to the layer, and stays where a projection is meant to be used.
         if gap < size or not (self.interpretation.is_geographic or astray or gap > FAR_M):
             return None
         mistakes = [*common_mistakes(self.interpretation), *sign_mistakes(self.interpretation)]
-        if astray and gap > 5 * size:  # from so far, few of the local CRSs hit the layer by chance
-            mistakes += [
-                interpretation.to_lonlat for interpretation in self._local_interpretations(points)
-            ]
+        if astray and gap > REMOTE_SIZES * size:
+            mistakes += [Mistake(local.to_lonlat) for local in self._local_interpretations(points)]
         for mistake in mistakes:
-            if self._at_home(mistake(points)).mean() > 0.9:
-                return Displacement(
-                    self._outlying, float(np.median(distances_m(mistake(points), as_read)))
-                )
+            corrected = mistake.to_lonlat(points)
+            if self._at_home(corrected).mean() > EXPLAINED_SHARE:
+                distance = float(np.median(distances_m(corrected, as_read)))
+                return Displacement(self._outlying, distance)
         return None
 
     def _local_interpretations(self, points: Points) -> list[Interpretation]:
         """The CRSs that are used where the layer lies, and that bring these points there."""
         found = rank(
-            Suspects(spread(points, 48), points, self.interpretation),
-            Reference("", self.extent, slack=0.05),
+            Suspects(spread(points, OUTLINE_POINTS), points, self.interpretation),
+            Reference("", self.extent, slack=LOCAL_SLACK),
         )
-        interpretations = [
-            candidate.interpretation for candidate in found if not candidate.swap_axes
+        options = [candidate.interpretation for candidate in found if not candidate.swap_axes]
+        return [
+            option
+            for option in options
+            if option.area
+            and option.area.holds(self.extent.centre, ASTRAY_M).all()
+            and (option.crs == WEB_MERCATOR or option.area.width < LOCAL_WIDTH_DEGREES)
         ]
-        local = [
-            f
-            for f in interpretations
-            if f.area and f.area.holds(self.extent.centre, ASTRAY_M).all()
-        ]
-        return [f for f in local if f.crs == WEB_MERCATOR or (f.area and f.area.width < 30)]
 
 
 def _middle(points: Points) -> Points:

@@ -9,6 +9,8 @@ from checks.geometry.extent import DEGREE_M
 # Beyond its domain a projection wraps or folds, and misses by thousands of kilometres. Within
 # it, two datum shifts that meet at a border can differ by a few hundred metres.
 ROUND_TRIP_M = 1000.0
+# Mercator sends the poles to infinity, so absurd numbers land there too. Real ones stay below this.
+GREATEST_COORDINATE_M = 3e8
 
 
 def outside_degrees(points: Points) -> Mask:
@@ -36,14 +38,13 @@ def impossible(interpretation: Interpretation, points: Points, lonlat: Points) -
 def _impossible(interpretation: Interpretation, points: Points, lonlat: Points) -> Mask:
     points = interpretation.oriented(points)
     if interpretation.is_geographic:
-        return outside_degrees(points * (interpretation.unit_m / DEGREE_M)) | outside_degrees(
-            lonlat
-        )
+        degrees = points * (interpretation.unit_m / DEGREE_M)
+        return outside_degrees(degrees) | outside_degrees(lonlat)
     with np.errstate(invalid="ignore"):
         missed = np.hypot(*(interpretation.from_lonlat(lonlat) - points)) * interpretation.unit_m
     # On the antimeridian and at the poles, one place has several images.
     seam = (np.abs(lonlat[0]) > 180 - ROUNDING) | (np.abs(lonlat[1]) > 90 - ROUNDING)
-    seam &= np.abs(points).max(axis=0) * interpretation.unit_m < 3e8
+    seam &= np.abs(points).max(axis=0) * interpretation.unit_m < GREATEST_COORDINATE_M
     return np.asarray(outside_degrees(lonlat) | ~((missed < ROUND_TRIP_M) | seam))
 
 

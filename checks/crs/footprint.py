@@ -16,6 +16,8 @@ Marks: TypeAlias = NDArray[np.uint64]
 
 NOWHERE = np.uint64(0)
 STEPS_PER_DEGREE = 1e7  # a centimetre
+# A degree beyond the globe, so that every place packs as a positive number and none as `NOWHERE`.
+_LON_LIMIT, _LAT_LIMIT = 181, 91
 _BLOCK = 1 << 16
 
 
@@ -36,15 +38,15 @@ def to_marks(lonlat: Points) -> Marks:
     [[-0.1275], [51.5072]]
     """
     with np.errstate(invalid="ignore"):
-        lon, lat = ((lonlat + 181) * STEPS_PER_DEGREE + 0.5).astype(np.uint64)
+        lon, lat = ((lonlat + _LON_LIMIT) * STEPS_PER_DEGREE + 0.5).astype(np.uint64)
     marks = (lat << np.uint64(32)) | lon
-    marks[~((np.abs(lonlat[0]) <= 181) & (np.abs(lonlat[1]) <= 91))] = NOWHERE
+    marks[~((np.abs(lonlat[0]) <= _LON_LIMIT) & (np.abs(lonlat[1]) <= _LAT_LIMIT))] = NOWHERE
     return np.asarray(marks)
 
 
 def from_marks(marks: Marks) -> Points:
     steps = np.stack([marks & np.uint64(0xFFFFFFFF), marks >> np.uint64(32)])
-    return np.where(marks == NOWHERE, np.nan, steps / STEPS_PER_DEGREE - 181)
+    return np.where(marks == NOWHERE, np.nan, steps / STEPS_PER_DEGREE - _LON_LIMIT)
 
 
 def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:

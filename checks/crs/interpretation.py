@@ -20,6 +20,8 @@ ROUNDING = 1e-5
 # A vertex on the rim of a world map can be rounded to just beyond it, and Robinson's rim is only
 # known to a kilometre. It is drawn inwards by these shares in turn.
 RIM_NUDGES = (1e-9, 1e-6, 1e-4)
+# PROJ's confidence, out of 100, in a CRS that is equivalent but differently named.
+EQUIVALENT_CONFIDENCE = 70
 
 
 @lru_cache(maxsize=512)
@@ -49,7 +51,7 @@ def authority_code(crs: str) -> str | None:
     """The code whose parameters match. A CRS's own name or ID can lie."""
     if horizontal(crs).equals(WGS84, ignore_axis_order=True):
         return WGS84
-    found = horizontal(crs).to_authority(min_confidence=70)
+    found = horizontal(crs).to_authority(min_confidence=EQUIVALENT_CONFIDENCE)
     return ":".join(found) if found else None
 
 
@@ -107,9 +109,9 @@ class Interpretation:
     @cached_property
     def method(self) -> str:
         parsed = horizontal(self.crs)
-        projection = (
-            parsed.source_crs or parsed if parsed.is_bound else parsed
-        ).coordinate_operation
+        if parsed.is_bound and parsed.source_crs:
+            parsed = parsed.source_crs
+        projection = parsed.coordinate_operation
         return projection.method_name if projection else ""
 
     def oriented(self, points: Points) -> Points:
@@ -138,7 +140,7 @@ class Interpretation:
         return lonlat
 
     def from_lonlat(self, lonlat: Points) -> Points:
-        """The inverse of `place`, up to `oriented`."""
+        """The inverse of `to_lonlat`, up to `oriented`."""
         points = np.array(lonlat, order="C")
         _transform(to_wgs84(self.crs), points, "INVERSE")
         return points

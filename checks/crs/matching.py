@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
+from checks.crs.datum import GREATEST_SHIFT_M
 from checks.crs.footprint import Marks, from_marks
 from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
 from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
@@ -14,12 +15,33 @@ from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, s
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)
 # Smaller moves come from re-exporting honestly with another datum shift.
 LEAST_SHIFT_M = 10.0
-# No datum lies further than this from WGS 84.
-GREATEST_SHIFT_M = 1500.0
 # However sparse the baseline, an edited feature may land anywhere this near to where it was.
 EDIT_RADIUS_M = 200.0
+# Many CRSs are tried, so hits must be far likelier than chance, and several times as many.
 SIGNIFICANCE = 1e-6
+CHANCE_FACTOR = 3
+# Chance is measured this many tolerances aside, where no true hit can count again.
+ASIDE_TOLERANCES = 2.5
+# A looser tolerance must multiply the hits by more than this, since it also gains a few by chance.
+LEAST_GAIN = 1.02
+
+# One or two rows can agree on anything.
+LEAST_ROWS = 3
+# A datum shift varies across a layer, so one offset fits it more loosely than its CRS does.
+PEAK_TOLERANCES_M = (1.0, 4.0, 12.0, 36.0)
+# Offsets within this many tolerances of a peak are its background. Those beyond are its rivals.
+BACKGROUND_TOLERANCES = 5
+# Lenient, because a peak is only a lead that `Targets.match` must confirm.
+PEAK_SIGNIFICANCE = 0.05
+
+# Samples of fixed size, so that a search costs the same on any size and density of layer.
 MOST_PAIRS = 400_000
+MOST_SEEDS = 200
+DENSITY_PROBES = 16
+RADIUS_PROBES = 20_000
+# However dense the baseline, a peak needs points to vote for it.
+LEAST_VOTERS = 16
+
 _COMPASS = np.array([[[1], [0]], [[-1], [0]], [[0], [1]], [[0], [-1]]], float)
 _BLOCK = 1 << 19
 
@@ -66,30 +88,35 @@ class Targets:
         best = None
         for tolerance in TOLERANCES_M:
             hits = gaps <= tolerance
-            if hits.sum() <= (best.hits.sum() * 1.02 if best else 0):
+            if hits.sum() <= (best.hits.sum() * LEAST_GAIN if best else 0):
                 continue
-            beside = [self.gaps_m(shifted(moved, 2.5 * tolerance * w), reach) for w in _COMPASS]
+            steps = ASIDE_TOLERANCES * tolerance * _COMPASS
+            beside = [self.gaps_m(shifted(moved, step), reach) for step in steps]
             chance = max(
                 len(gaps) * (tolerance / EDIT_RADIUS_M) ** 2,
                 float(np.mean([(near <= tolerance).sum() for near in beside])),
                 *((rival <= tolerance).sum() for rival in rivals),
             )
-            if hits.sum() > 3 * chance and gammainc(hits.sum(), chance) < SIGNIFICANCE:
+            if hits.sum() > CHANCE_FACTOR * chance and gammainc(hits.sum(), chance) < SIGNIFICANCE:
                 best = Match(hits, tolerance, float(np.median(gaps[hits])))
         return best
 
     def peak(self, points: Points) -> Peak | None:
         """The tightest offset of a datum shift's size that more points share than by chance."""
         offsets, voters = self._pairs(points)
-        for tolerance in (1.0, 4.0, 12.0, 36.0) if len(voters) else ():
+        if not len(voters):
+            return None
+        for tolerance in PEAK_TOLERANCES_M:
             tree = KDTree(offsets.T)
             seeds = offsets[:, _crowded(offsets, tolerance)].T
             votes = np.array([len(set(voters[n])) for n in tree.query_ball_point(seeds, tolerance)])
             seed, most = seeds[votes.argmax()], int(votes.max())
-            around = tree.query_ball_point(seed, 5 * tolerance, return_length=True) - most
-            chance = max(around / 24, points.shape[1] * (tolerance / GREATEST_SHIFT_M) ** 2)
-            if most >= 3 and gammainc(most - 1, chance) * len(voters) < 0.05:
-                others = votes[np.hypot(*(seeds - seed).T) > 5 * tolerance]
+            radius = BACKGROUND_TOLERANCES * tolerance
+            around = tree.query_ball_point(seed, radius, return_length=True) - most
+            background = around / (BACKGROUND_TOLERANCES**2 - 1)  # in an area the size of the peak
+            chance = max(background, points.shape[1] * (tolerance / GREATEST_SHIFT_M) ** 2)
+            if most >= LEAST_ROWS and gammainc(most - 1, chance) * len(voters) < PEAK_SIGNIFICANCE:
+                others = votes[np.hypot(*(seeds - seed).T) > radius]
                 centre = np.median(offsets[:, tree.query_ball_point(seed, tolerance)], axis=1)
                 return Peak(centre[:, None], most, int(others.max(initial=1)), tolerance)
         return None
@@ -98,9 +125,9 @@ class Targets:
         """Offsets from points to the targets near them, and the point that each belongs to."""
         space = in_space(points)
         crowd = self._tree.query_ball_point(
-            spread(space.T, 16).T, GREATEST_SHIFT_M, return_length=True
+            spread(space.T, DENSITY_PROBES).T, GREATEST_SHIFT_M, return_length=True
         )
-        space = spread(space.T, max(16, int(MOST_PAIRS / (crowd.mean() + 1)))).T
+        space = spread(space.T, max(LEAST_VOTERS, int(MOST_PAIRS / (crowd.mean() + 1)))).T
         points = spread(points, len(space))
         pairs = KDTree(space).sparse_distance_matrix(
             self._tree, GREATEST_SHIFT_M, output_type="ndarray"
@@ -109,18 +136,19 @@ class Targets:
         return offsets_m(points[:, pairs["i"]], self.points[:, pairs["j"]]), pairs["i"]
 
 
-def _crowded(offsets: Points, tolerance: float, most: int = 200) -> Indices:
+def _crowded(offsets: Points, tolerance: float) -> Indices:
     """One offset from each of the fullest cells of a grid."""
     east, north = np.floor(offsets / tolerance).astype(np.int64)
     _, members, counts = np.unique(east * (1 << 20) + north, return_index=True, return_counts=True)
-    return np.asarray(members[np.argsort(-counts, kind="stable")[:most]])
+    return np.asarray(members[np.argsort(-counts, kind="stable")[:MOST_SEEDS]])
 
 
 def nearest_marks(marks: Marks, place: Points, most: int) -> Mask:
     """About `most` marks round a place, so that a search costs the same on any size of layer."""
     if len(marks) <= most:
         return np.ones(len(marks), bool)
-    radius = np.quantile(distances_m(from_marks(spread(marks, 20_000)), place), most / len(marks))
+    sample = from_marks(spread(marks, RADIUS_PROBES))
+    radius = np.quantile(distances_m(sample, place), most / len(marks))
     near = np.zeros(len(marks), bool)
     for start in range(0, len(marks), _BLOCK):
         points = from_marks(marks[start : start + _BLOCK])

@@ -7,7 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from checks.crs import domain
-from checks.crs.candidates import Candidate, Reference, Suspects, rank, relatives
+from checks.crs.candidates import (
+    BASELINE_SLACK,
+    EXPLAINED_SHARE,
+    OUTLINE_POINTS,
+    Candidate,
+    Reference,
+    Suspects,
+    rank,
+    relatives,
+)
 from checks.crs.common_mistakes import common_mistakes
 from checks.crs.declaration import same_crs
 from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
@@ -22,6 +31,23 @@ BASELINE = "the last good version"
 EXPECTED = "the expected extent"
 REST = "the rest of the layer"
 NEIGHBOURS = "the project's other layers"
+
+# Each reference's `slack`. The less it says of where these rows belong, the more it gets.
+EXPECTED_SLACK = 0.02
+REST_SLACK = 0.25
+NEIGHBOURS_SLACK = 0.5
+# The rest of the layer may be a single point, so it also gets a margin that needs no diagonal.
+REST_MARGIN_M = 5000
+# A wrong unit or zone can fall within a wide extent by chance, so it must roughly fill it too.
+GREATEST_MISFIT = 0.75
+
+# Samples of fixed size, so that a search costs the same on any size of layer.
+TRIAL_POINTS = 64  # to try one explanation
+ADJOINING_POINTS = 200  # to see whether two sets of rows adjoin
+SUSPECT_PROBES = 400  # to match against the baseline's marks
+REST_PROBES = 2000  # to find the extent of the other rows
+# Of a large baseline a share is enough: that share of the probes still lands on it.
+MOST_BASELINE_MARKS = 300_000
 
 
 def candidate_of(interpretation: Interpretation) -> Candidate:
@@ -44,7 +70,8 @@ class CrsSearch:
     @cached_property
     def new(self) -> Mask:
         """Rows that the baseline does not have in the same place."""
-        return self.survey.located & self.changes[0]
+        changed, _ = self.changes
+        return self.survey.located & changed
 
     @property
     def familiar(self) -> tuple[str, ...]:
@@ -78,12 +105,11 @@ class CrsSearch:
     def _wraps(self, interpretation: Interpretation, rows: Mask) -> bool:
         if not interpretation.is_geographic or interpretation.wrap:
             return False
-        points = self.survey.outline(rows, 64)
+        points = self.survey.outline(rows, TRIAL_POINTS)
         fits = not domain.outside_degrees(replace(interpretation, wrap=True).oriented(points)).any()
-        return fits and bool(
-            domain.outside_degrees(interpretation.oriented(points)).any()
-            or self.survey.bounds[2, 0] > 180
-        )
+        _, _, east, _ = self.survey.bounds[:, 0]
+        overflows = domain.outside_degrees(interpretation.oriented(points)).any() or east > 180
+        return fits and bool(overflows)
 
     def _mistaken_outside_extent(
         self, interpretation: Interpretation, finding: Misplacement
@@ -91,18 +117,19 @@ class CrsSearch:
         """Some CRS puts any numbers into any extent. Only a common mistake is evidence."""
         survey, extent = self.survey, self.expectation.extent
         assert extent is not None
-        reference = Reference(EXPECTED, extent, slack=0.02, filled=True)
-        everything, outside = (survey.outline(rows, 64) for rows in (survey.located, finding.rows))
+        reference = Reference(EXPECTED, extent, slack=EXPECTED_SLACK, filled=True)
+        everything = survey.outline(survey.located, TRIAL_POINTS)
+        outside = survey.outline(finding.rows, TRIAL_POINTS)
         gap = np.median(extent.gaps_m(as_bounds(interpretation.to_lonlat(outside))))
-        for number, mistake in enumerate(common_mistakes(interpretation)):
-            verdict = Verdict.DISPLACED if number else Verdict.AXIS_SWAPPED
-            whole = mistake(everything)
+        for mistake in common_mistakes(interpretation):
+            verdict = Verdict.AXIS_SWAPPED if mistake.is_swap else Verdict.DISPLACED
+            whole = mistake.to_lonlat(everything)
             if reference.share_inside(whole) == 1 and (
-                not number or reference.misfit(whole) < 0.75
+                mistake.is_swap or reference.misfit(whole) < GREATEST_MISFIT
             ):
                 return replace(finding, verdict=verdict, rows=survey.located)
             part = not finding.rows[survey.located].all() and gap > extent.diagonal_m
-            if part and reference.share_inside(mistake(outside)) == 1:
+            if part and reference.share_inside(mistake.to_lonlat(outside)) == 1:
                 return replace(finding, verdict=verdict)
         return finding
 
@@ -111,10 +138,10 @@ class CrsSearch:
         rest = self.survey.located & ~finding.rows
         if finding.reference or not rest.any():
             return finding.rows
-        others, shown = (self.survey.outline(rows, 200) for rows in (rest, finding.rows))
-        if domain.impossible(
-            best.interpretation, others, best.interpretation.to_lonlat(others)
-        ).any():
+        others = self.survey.outline(rest, ADJOINING_POINTS)
+        shown = self.survey.outline(finding.rows, ADJOINING_POINTS)
+        swapped = best.interpretation
+        if domain.impossible(swapped, others, swapped.to_lonlat(others)).any():
             return finding.rows
         a, b = (total_bounds(as_bounds(points))[:, 0] for points in (others, shown))
         gap = np.maximum(a[:2] - b[2:], b[:2] - a[2:]).max()
@@ -125,40 +152,38 @@ class CrsSearch:
         """Whether the first finding's best candidate also brings the other's rows home."""
         if not first.candidates or other.cause is Cause.PLACEHOLDER:
             return False
-        interpretation, points = (
-            first.candidates[0].interpretation,
-            self.survey.outline(other.rows, 64),
-        )
+        interpretation = first.candidates[0].interpretation
+        points = self.survey.outline(other.rows, TRIAL_POINTS)
         lonlat = interpretation.to_lonlat(points)
         if first.cause is Cause.WRAPPED or domain.impossible(interpretation, points, lonlat).any():
             return False
         homes = [r for r in self._references(first.rows | other.rows) if r.name == first.reference]
         if not homes:  # a mere guess may take in other faults, but not what a stale extent cut off
             return other.cause is not Cause.UNEXPECTED
-        return homes[0].share_inside(lonlat) > 0.9
+        return homes[0].share_inside(lonlat) > EXPLAINED_SHARE
 
     def named(self, finding: Misplacement) -> Misplacement:
         survey, rows = self.survey, finding.rows
-        outline = survey.outline(rows, 48)
+        outline = survey.outline(rows, OUTLINE_POINTS)
         if not outline.size:
             return finding
-        suspects = Suspects(outline, survey.probes(rows, 400), survey.interpretation, self.familiar)
+        firsts = survey.probes(rows, SUSPECT_PROBES)
+        suspects = Suspects(outline, firsts, survey.interpretation, self.familiar)
         for reference in self._references(rows):
             if reference.name == BASELINE:
                 reference = self._with_targets(reference)
             if found := rank(suspects, reference, thorough=True):
                 return replace(finding, candidates=found, reference=reference.name)
         # The kin of a CRS that has a place for the numbers would all have one too.
-        lonlat = finding.cause in (Cause.MOVED, Cause.UNEXPECTED)
-        return finding if lonlat else replace(finding, candidates=relatives(suspects))
+        if finding.cause in (Cause.MOVED, Cause.UNEXPECTED):
+            return finding
+        return replace(finding, candidates=relatives(suspects))
 
     def _with_targets(self, reference: Reference) -> Reference:
-        from checks.crs.displacement import MOST_TARGETS
-        from checks.crs.matching import Targets
+        from checks.crs.matching import Targets  # brings in SciPy, which a rerun never needs
 
         assert self.expectation.baseline is not None
-        # Of a large baseline a share is enough: that share of the probes still lands on it.
-        marks = spread(self.expectation.baseline.firsts, 2 * MOST_TARGETS)
+        marks = spread(self.expectation.baseline.firsts, MOST_BASELINE_MARKS)
         marks = marks[marks != NOWHERE]
         return replace(reference, targets=Targets(marks)) if len(marks) else reference
 
@@ -167,11 +192,11 @@ class CrsSearch:
         rest = self.survey.located & ~rows & ~self.survey.flagged(Flag.IMPOSSIBLE | Flag.FAR)
         whole = not rest.any()
         if expectation.baseline and expectation.baseline.extent:
-            yield Reference(BASELINE, expectation.baseline.extent, 0.25, whole)
+            yield Reference(BASELINE, expectation.baseline.extent, BASELINE_SLACK, filled=whole)
         if expectation.extent:
-            yield Reference(EXPECTED, expectation.extent, 0.02, whole)
-        places = from_marks(self.survey.footprint.firsts[spread(np.flatnonzero(rest), 2000)])
+            yield Reference(EXPECTED, expectation.extent, EXPECTED_SLACK, filled=whole)
+        places = from_marks(self.survey.footprint.firsts[spread(np.flatnonzero(rest), REST_PROBES)])
         if own := Extent.around(as_bounds(places)):
-            yield Reference(REST, own, 0.25 + 5000 / (own.diagonal_m + 1))
+            yield Reference(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
         if neighbours := expectation.neighbours():
-            yield Reference(NEIGHBOURS, neighbours, 0.5)
+            yield Reference(NEIGHBOURS, neighbours, NEIGHBOURS_SLACK)

@@ -6,9 +6,14 @@ from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import Mask
 
-# An honest feature at the origin has neighbours within this distance. In degrees the origin is
-# open sea, 570 km from Ghana.
-LONELY_M = {True: 300_000.0, False: 2000.0}
+# An honest feature at a projection's origin has neighbours within this distance.
+LONELY_M = 2000.0
+# In degrees the origin is open sea, 570 km from Ghana.
+LONELY_AT_SEA_M = 300_000.0
+# A large feature's neighbours may lie further off, by this many times its own reach.
+LONELY_REACHES = 5
+# A grid has a point at the origin, and at least this many others along the axes.
+GRID_ROWS_ON_AXES = 2
 
 
 def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
@@ -26,16 +31,16 @@ def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
     reach = np.zeros(len(rows))
     reach[rows] = np.hypot(*survey.firsts[:, rows])
     points: Mask = rows & (reach == 0) & (survey.footprint.firsts == survey.footprint.centres)
+    lonely_m = LONELY_AT_SEA_M if interpretation.is_geographic else LONELY_M
     for suspects in (rows, points):
         nearest, on_axes = _others(survey, suspects)
         if nearest == np.inf:
             return points
         lonely = nearest > max(
-            5 * reach[suspects].max(initial=0),
-            LONELY_M[interpretation.is_geographic] / interpretation.unit_m,
+            LONELY_REACHES * reach[suspects].max(initial=0), lonely_m / interpretation.unit_m
         )
-        # A grid has a point at the origin, and others along the axes.
-        if (lonely or (suspects is points and points.sum() > 1)) and on_axes < 2:
+        stacked = suspects is points and points.sum() > 1
+        if (lonely or stacked) and on_axes < GRID_ROWS_ON_AXES:
             return suspects
     return np.zeros_like(rows)
 
@@ -48,6 +53,6 @@ def degrees_in_projection(survey: Survey, interpretation: Interpretation) -> Mas
     nearest, _ = _others(survey, rows)
     west, south, east, north = survey.bounds[:, 0]
     surrounded = max(west, south) < -360 and min(east, north) > 360
-    if nearest * interpretation.unit_m < LONELY_M[False] or (surrounded and rows.sum() == 1):
+    if nearest * interpretation.unit_m < LONELY_M or (surrounded and rows.sum() == 1):
         return np.zeros_like(rows)
     return rows

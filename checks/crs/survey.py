@@ -24,6 +24,13 @@ from checks.geometry.arrays import (
 from checks.geometry.extent import Extent
 from checks.geometry.wkb import Shapes
 
+# A batch's corners show how far out its rows lie, unless it is so wide that longitudes may wrap.
+WIDE_DEGREES = 90
+# Gaps are approximate, so corners clear a batch only if they are well short of astray.
+CLEAR_M = area.ASTRAY_M / 2
+# An outline looks at more rows than it keeps, to come nearer to the outermost.
+OUTLINE_OVERSAMPLING = 4
+
 
 class Flag(IntFlag):
     NO_GEOMETRY = auto()
@@ -70,8 +77,8 @@ def flag_places(
     corners = np.array([[west, west, east, east], [south, north, south, north]])
     # Far cheaper than a gap for each row, and no row lies further out than the corners.
     if (
-        east - west > 90
-        or area.area_gaps_m(interpretation, as_bounds(corners)).max() > area.ASTRAY_M / 2
+        east - west > WIDE_DEGREES
+        or area.area_gaps_m(interpretation, as_bounds(corners)).max() > CLEAR_M
     ):
         gaps = area.area_gaps_m(interpretation, run_bounds)
         raise_flag(flags, Flag.ASTRAY, shapes.features_with(gaps > area.ASTRAY_M))
@@ -123,7 +130,7 @@ class Survey:
     def outline(self, rows: Mask, most: int) -> Points:
         """Some delivered vertices of these rows, their outermost among them."""
         vertices = shapely.get_coordinates(self.sample[rows[self.sample_rows]]).T
-        points = np.hstack([self.probes(rows, 4 * most), vertices])
+        points = np.hstack([self.probes(rows, OUTLINE_OVERSAMPLING * most), vertices])
         points = points[:, np.isfinite(points).all(axis=0)]
         if not points.size:
             return points

@@ -16,6 +16,9 @@ Bounds: TypeAlias = Floats
 
 T = TypeVar("T", bound=np.generic)
 
+# A mask whose mean exceeds this holds for most of its entries.
+MAJORITY = 0.5
+
 
 def spread(values: NDArray[T], most: int) -> NDArray[T]:
     """At most `most` entries of the last axis, evenly spaced and the same on every call.

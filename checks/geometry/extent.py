@@ -9,6 +9,10 @@ from checks.geometry.arrays import Bounds, Floats, Mask, Points, as_bounds, tota
 
 EARTH_RADIUS_M = 6_371_000.0
 DEGREE_M = EARTH_RADIUS_M * math.pi / 180
+# A point on the edge of a box must not fall outside it by floating-point error.
+EDGE_M = 1e-3
+# At a pole a degree of longitude has no length, and nothing can be divided by that.
+LEAST_COSINE = 1e-6
 
 
 class Extent(NamedTuple):
@@ -64,7 +68,7 @@ class Extent(NamedTuple):
             return np.asarray(np.hypot(across * np.cos(np.radians(latitude)), up) * DEGREE_M)
 
     def holds(self, points: Points, margin_m: float = 0) -> Mask:
-        return self.gaps_m(as_bounds(points)) <= margin_m + 1e-3
+        return self.gaps_m(as_bounds(points)) <= margin_m + EDGE_M
 
     def holds_all(self, bounds: Bounds) -> bool:
         west, south, east, north = total_bounds(bounds)[:, 0]
@@ -99,7 +103,7 @@ def offsets_m(origins: Points, targets: Points) -> Points:
 
 
 def shifted(points: Points, offset_m: Points) -> Points:
-    east = offset_m[0] / np.maximum(np.cos(np.radians(points[1])), 1e-6)
+    east = offset_m[0] / np.maximum(np.cos(np.radians(points[1])), LEAST_COSINE)
     return np.stack([points[0] + east / DEGREE_M, points[1] + offset_m[1] / DEGREE_M])
 
 

@@ -64,7 +64,8 @@ class Shapes:
         rows = np.flatnonzero(present)
         try:
             runs = _lone_runs(data, offsets, rows)
-            runs = _find_runs(data, offsets, rows) if runs is None else runs
+            if runs is None:
+                runs = _find_runs(data, offsets, rows)
         except IndexError:
             raise NotPlainError from None
         types = np.zeros(len(column), np.int64)

@@ -11,13 +11,18 @@ from spatial_assets.gate.ordinates import Geometry
 
 # A box this tall that also spans most longitudes is a world mask, not a sliver along 180.
 WORLD_HEIGHT = 100
-# So is a lower one that would otherwise be twenty times as tall as it is wide.
+# So is a lower one, above this height, that would otherwise be this many times as tall as wide.
 SLIVER_DEGREES = 5
+SLIVER_RATIO = 20
+# An edge from 180 itself goes the long way round, unless it ends close to the other side.
+CROSSING_STEP_DEGREES = 350
+# Longitudes are rounded alike on every turn, so that a polar cap's two ends meet exactly.
+DECIMALS = 11
 
 
-def suspects(shapes: Shapes, placed: Points) -> Indices:
+def suspects(shapes: Shapes, lonlat: Points) -> Indices:
     """The features with an edge that spans over half the globe."""
-    step = np.abs(np.diff(placed[0]))
+    step = np.abs(np.diff(lonlat[0]))
     step[shapes.last[:-1]] = 0
     return np.unique(shapes.owner[shapes.run_of(np.flatnonzero(step > 180))])
 
@@ -31,10 +36,10 @@ def _turns(rows: Floats, *, from_degrees: bool) -> Floats:
         seam = np.abs(x) > 180 - ROUNDING
         beside = np.concatenate([[True], seam, [True]])
         side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
-        from_side = (seam[:-1] != seam[1:]) & (np.abs(step) < 350)
+        from_side = (seam[:-1] != seam[1:]) & (np.abs(step) < CROSSING_STEP_DEGREES)
         on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
         is_ring = (rows[0] == rows[-1]).all()
-        sliver = is_ring and np.ptp(y) > max(SLIVER_DEGREES, 20 * np.ptp(x % 360))
+        sliver = is_ring and np.ptp(y) > max(SLIVER_DEGREES, SLIVER_RATIO * np.ptp(x % 360))
         crosses &= ~(side_to_side | from_side | on_pole | sliver) & (np.ptp(y) < WORLD_HEIGHT)
     return np.concatenate([[0], np.cumsum(-np.sign(step) * crosses)])
 
@@ -107,8 +112,7 @@ def _folded(unwrapped: Geometry) -> Geometry:
             np.array([part for part in parts if part.geom_type == "Polygon"], object)
         )
         moved = shapes.points() - np.array([[360 * turn], [0]])
-        # Rounded alike on every turn, so that a polar cap's two ends meet exactly.
-        moved[0] = np.round(moved[0], 11)
+        moved[0] = np.round(moved[0], DECIMALS)
         pieces += list(
             shapely.make_valid(
                 shapes.moved(moved).geometries(), method="structure", keep_collapsed=False

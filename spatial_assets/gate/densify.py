@@ -15,6 +15,7 @@ REFINEMENT = 20
 SHORT_EDGE = 0.02
 # A longer edge is always halved: it may bend both ways, and have its midpoint on the chord.
 LONG_EDGE_M = 500_000.0
+# Bounds the vertices added to an edge that never settles, such as one across a pole.
 MOST_HALVINGS = 14
 
 
@@ -22,14 +23,14 @@ def subdivisions(
     shapes: Shapes,
     interpretation: Interpretation,
     points: Points,
-    placed: Points,
+    lonlat: Points,
     tolerance_m: float,
 ) -> tuple[Indices, Floats]:
     """The edges to add vertices to, and how far along. Neighbours get the same ones."""
-    step = np.abs(np.diff(placed)).max(axis=0, initial=0)
+    step = np.abs(np.diff(lonlat)).max(axis=0, initial=0)
     step[shapes.last[:-1]] = 0
     edges = np.flatnonzero(step > SHORT_EDGE * np.sqrt(tolerance_m / TOLERANCE_M))
-    along, a, b = np.full(len(edges), 0.5), placed[:, edges], placed[:, edges + 1]
+    along, a, b = np.full(len(edges), 0.5), lonlat[:, edges], lonlat[:, edges + 1]
     found = [(edges[:0], along[:0])]
     for depth in range(MOST_HALVINGS):
         middle = interpretation.to_lonlat(

@@ -17,6 +17,21 @@ WIDTH, HEIGHT, LINE = 440, 320, 18
 INK, GRID, PAPER = "#33404d", "#dde3e9", "#ffffff"
 # A lone point still needs some ground round it.
 LEAST_SPAN = 0.002
+# Near a pole, longitudes would otherwise be squeezed to nothing.
+LEAST_SQUEEZE = 0.1
+# The features fill this share of a panel, which leaves a margin for the labels.
+FILL = 0.86
+# Vertices far off the panel are drawn in to here, to keep pixel numbers small.
+FURTHEST_PIXELS = 1e5
+# A smaller shape would hardly show, so it is drawn as a dot.
+LEAST_SHAPE_PIXELS = 3
+# Fewer dots than this have room to be drawn larger.
+FEW_DOTS = 200
+# About how many scale bars span a panel, and grid cells half of one: few, so that labels fit.
+BARS_ACROSS = 5
+CELLS_FROM_CENTRE = 2.2
+# A small palette keeps the PNG small.
+COLOURS = 32
 
 
 @dataclass(frozen=True)
@@ -40,9 +55,9 @@ class View:
     @property
     def scale(self) -> Points:
         """Pixels per degree of longitude and of latitude."""
-        squeeze = max(math.cos(math.radians(self.extent.centre[1, 0])), 0.1)
+        squeeze = max(math.cos(math.radians(self.extent.centre[1, 0])), LEAST_SQUEEZE)
         across = max(self.extent.width * squeeze, LEAST_SPAN)
-        per_degree = 0.86 * min(
+        per_degree = FILL * min(
             WIDTH / across, HEIGHT / max(self.extent.north - self.extent.south, LEAST_SPAN)
         )
         return np.array([[per_degree * squeeze], [-per_degree]])
@@ -65,7 +80,7 @@ def draw(views: Sequence[View], overlays: Sequence[Overlay]) -> bytes:
         pen.rectangle((2, top + 2, 12, top + 12), overlay.colour)
         pen.text((18, top), overlay.label, INK, font)
     png = io.BytesIO()
-    page.quantize(32, Image.Quantize.FASTOCTREE).save(png, "PNG")
+    page.quantize(COLOURS, Image.Quantize.FASTOCTREE).save(png, "PNG")
     return png.getvalue()
 
 
@@ -77,10 +92,11 @@ def _panel(view: View, overlays: Sequence[Overlay]) -> Image.Image:
         shapes = Shapes.of(overlay.geometries)
         if not len(shapes.size):
             continue
-        pixels = np.clip(view.pixels(shapes.points()), -1e5, 1e5)
+        pixels = np.clip(view.pixels(shapes.points()), -FURTHEST_PIXELS, FURTHEST_PIXELS)
         left, top, right, bottom = shapes.run_bounds(pixels)
-        dots = (shapes.role == POINT) | (np.maximum(right - left, bottom - top) < 3)
-        radius = overlay.weight + (dots.sum() < 200)
+        tiny = np.maximum(right - left, bottom - top) < LEAST_SHAPE_PIXELS
+        dots = (shapes.role == POINT) | tiny
+        radius = overlay.weight + (dots.sum() < FEW_DOTS)
         for run in np.flatnonzero((right >= 0) & (left <= WIDTH) & (bottom >= 0) & (top <= HEIGHT)):
             if dots[run]:
                 pen.circle((left[run], top[run]), radius, overlay.colour)
@@ -88,7 +104,7 @@ def _panel(view: View, overlays: Sequence[Overlay]) -> Image.Image:
                 path = pixels[:, shapes.first[run] : shapes.last[run] + 1]
                 pen.line(path.T.ravel().tolist(), overlay.colour, overlay.weight)
     metres_per_pixel = DEGREE_M / -view.scale[1, 0]
-    bar = _round_step(metres_per_pixel * WIDTH / 5)
+    bar = _round_step(metres_per_pixel * WIDTH / BARS_ACROSS)
     pen.line((WIDTH - 10 - bar / metres_per_pixel, 22, WIDTH - 10, 22), INK, 2)
     font = ImageFont.load_default(11)
     for place, text, anchor in [*labels, ((WIDTH - 10, 6), metres(bar), "ra")]:
@@ -107,7 +123,7 @@ def _graticule(pen: ImageDraw.ImageDraw, view: View) -> list[tuple[tuple[float, 
     for axis, length in enumerate((WIDTH, HEIGHT)):
         centre, scale = view.extent.centre[axis, 0], view.scale[axis, 0]
         reach = length / abs(scale) / 2
-        step = _round_step(reach / 2.2)
+        step = _round_step(reach / CELLS_FROM_CENTRE)
         for count in range(
             math.ceil((centre - reach) / step), math.floor((centre + reach) / step) + 1
         ):

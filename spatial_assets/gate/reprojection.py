@@ -83,8 +83,8 @@ def reproject(
             kept, nowhere, flags, firsts, to_marks(nowhere[:2]), box, np.empty((4, 0))
         )
 
-    placed = interpretation.to_lonlat(points)
-    impossible = domain.impossible(interpretation, points, placed)
+    lonlat = interpretation.to_lonlat(points)
+    impossible = domain.impossible(interpretation, points, lonlat)
     if impossible.any():
         rows = np.unique(shapes.owner[shapes.run_of(np.flatnonzero(impossible))])
         rest = reproject(
@@ -94,11 +94,11 @@ def reproject(
         return replace(rest, firsts=firsts, delivered=box)
 
     flag_numbers(flags, interpretation, shapes, points, box)
-    marks = to_marks(shapes.first_vertices(placed))
-    result, placed, run_bounds = _redrawn(
-        shapes, interpretation, points, placed, flags, densify.TOLERANCE_M
+    marks = to_marks(shapes.first_vertices(lonlat))
+    result, lonlat, run_bounds = _redrawn(
+        shapes, interpretation, points, lonlat, flags, densify.TOLERANCE_M
     )
-    raise_flag(flags, Flag.INVALID, validity.invalid(result, placed, run_bounds))
+    raise_flag(flags, Flag.INVALID, validity.invalid(result, lonlat, run_bounds))
     flag_places(flags, interpretation, result, run_bounds, expected)
     cover, flaws = hemispheres(run_bounds), []
     if len(rows := np.flatnonzero(flags & np.uint16(Flag.INVALID))):
@@ -119,28 +119,28 @@ def _redrawn(
     shapes: Shapes,
     interpretation: Interpretation,
     points: Points,
-    placed: Points,
+    lonlat: Points,
     flags: Flags,
     tolerance_m: float,
 ) -> tuple[Shapes, Points, Bounds]:
-    """The shapes on their placed vertices, with edges that still follow the same ground."""
-    run_bounds = shapes.run_bounds(placed)
+    """The shapes in longitude and latitude, with edges that still follow the same ground."""
+    run_bounds = shapes.run_bounds(lonlat)
     shortest = densify.SHORT_EDGE if tolerance_m == densify.TOLERANCE_M else 0
     if not interpretation.is_geographic and (run_bounds[2:] - run_bounds[:2]).max() > shortest:
-        edges, fractions = densify.subdivisions(shapes, interpretation, points, placed, tolerance_m)
+        edges, fractions = densify.subdivisions(shapes, interpretation, points, lonlat, tolerance_m)
         if len(edges):
             raise_flag(flags, Flag.DENSIFIED, shapes.features_with(shapes.run_of(edges)))
             shapes = shapes.subdivided(edges, fractions)
-            placed = interpretation.to_lonlat(shapes.points())
-            run_bounds = shapes.run_bounds(placed)
+            lonlat = interpretation.to_lonlat(shapes.points())
+            run_bounds = shapes.run_bounds(lonlat)
     overshoots = (np.abs(run_bounds).max(axis=1).reshape(2, 2).T > _GLOBE).any()
     if overshoots:
-        placed = np.clip(placed, -_GLOBE, _GLOBE)
-        run_bounds = shapes.run_bounds(placed)
+        lonlat = np.clip(lonlat, -_GLOBE, _GLOBE)
+        run_bounds = shapes.run_bounds(lonlat)
     if overshoots or not interpretation.is_wgs84 or interpretation.swap_axes or interpretation.wrap:
-        shapes = shapes.moved(placed)
+        shapes = shapes.moved(lonlat)
     if (run_bounds[2] - run_bounds[0]).max() > 180 and len(
-        rows := antimeridian.suspects(shapes, placed)
+        rows := antimeridian.suspects(shapes, lonlat)
     ):
         geometries = shapes.geometries(rows)
         for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
@@ -151,9 +151,9 @@ def _redrawn(
                 flags[row] |= np.uint16(Flag.SPLIT if sound else Flag.SPLIT | Flag.INVALID)
         parsed = ~shapely.is_missing(geometries)
         shapes = shapes.replaced(rows[parsed], Shapes.of(geometries[parsed]))
-        placed = shapes.points()
-        run_bounds = shapes.run_bounds(placed)
-    return shapes, placed, run_bounds
+        lonlat = shapes.points()
+        run_bounds = shapes.run_bounds(lonlat)
+    return shapes, lonlat, run_bounds
 
 
 def _made_valid(
@@ -164,7 +164,7 @@ def _made_valid(
     *,
     make_valid: bool,
 ) -> tuple[Shapes, Flags]:
-    """Mend what reprojection broke, and with `make_valid` what came broken too."""
+    """Make valid what reprojection broke, and with `make_valid` what came broken too."""
     geometries = results.geometries(on_invalid="fix")
     ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
     if interpretation.is_geographic:
@@ -174,24 +174,17 @@ def _made_valid(
         if len(rows := np.flatnonzero(ours & broken)):
             subset, subflags = sources.take(rows), np.zeros(len(rows), np.uint16)
             points = subset.points()
-            finer = _redrawn(
-                subset,
-                interpretation,
-                points,
-                interpretation.to_lonlat(points),
-                subflags,
-                tolerance_m,
-            )[0].geometries()
+            lonlat = interpretation.to_lonlat(points)
+            redrawn, _, _ = _redrawn(subset, interpretation, points, lonlat, subflags, tolerance_m)
+            finer = redrawn.geometries()
             rescued = shapely.is_valid(finer)
             geometries[rows[rescued]], broken[rows[rescued]] = finer[rescued], False
     raise_flag(flags, Flag.DENSIFIED, ~broken)
     rows = np.flatnonzero(broken & (ours | make_valid))
-    made_valid = validity.made_valid(geometries[rows])
-    rows, made_valid = (
-        rows[~shapely.is_missing(made_valid)],
-        made_valid[~shapely.is_missing(made_valid)],
-    )
-    for row, geometry in zip(rows, made_valid, strict=True):
+    valid = validity.made_valid(geometries[rows])
+    survived = ~shapely.is_missing(valid)
+    rows = rows[survived]
+    for row, geometry in zip(rows, valid[survived], strict=True):
         geometries[row] = ordinates.refilled(geometry, geometries[row])
     raise_flag(flags, Flag.MADE_VALID, rows)
     broken[rows] = False

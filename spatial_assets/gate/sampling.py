@@ -8,9 +8,13 @@ import shapely
 from checks.geometry.arrays import Geometries, Indices
 from checks.geometry.wkb import Shapes
 
+# Enough for a map, and a bound on memory however large the delivery or its features.
 MOST_FEATURES = 3000
 MOST_BYTES = 4 * 2**20
+# More than a map has across, so that simplifying does not show.
 MAP_PIXELS = 1000
+# A shape with no more vertices than this is not worth simplifying.
+FEW_VERTICES = 16
 
 
 class Sample:
@@ -45,7 +49,7 @@ def sketch(placed: Geometries) -> Geometries:
         return np.asarray(placed)
     west, south, east, north = shapely.total_bounds(placed)
     tolerance = min(east - west, north - south) / MAP_PIXELS
-    detailed = shapely.get_num_coordinates(placed) > 16
+    detailed = shapely.get_num_coordinates(placed) > FEW_VERTICES
     simple = shapely.force_2d(placed)
     simple[detailed] = shapely.simplify(simple[detailed], tolerance, preserve_topology=False)
     vanished = shapely.is_empty(simple)
