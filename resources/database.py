@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -43,8 +44,9 @@ def parse_url(url: str) -> sa.URL:
     return parsed.set(drivername="postgresql+psycopg2")
 
 
+@lru_cache(maxsize=16)
 def engine_for(url: str) -> sa.Engine:
-    """No pool: steps are forked, and a connection must not be shared with a child."""
+    """Kept for its compiled statements. It has no pool, which a forked step could not share."""
     parsed = parse_url(url)
     is_sqlite = parsed.get_backend_name() == "sqlite"
     defaults = {key: value for key, value in _CLIENT_SETTINGS.items() if key not in parsed.query}

@@ -1,30 +1,20 @@
 """The parts of GDAL that pyogrio links but does not offer, and a guard for untrusted files.
 
 Drivers and global options belong to the host process, so all here is per call or per thread.
-Files are opened here because pyogrio cannot limit which drivers may take one.
 """
 
 import ctypes
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyogrio
 
 from resources import limits
 from resources.errors import ServiceError
 
-# Every other driver follows what a file tells it to: a path, a URL or a command.
-FILE_DRIVERS = {
-    "CSV", "DGN", "DXF", "ESRI Shapefile", "ESRIJSON", "FlatGeobuf", "GeoJSON", "GeoJSONSeq",
-    "GeoRSS", "GML", "GPKG", "GPX", "JML", "JSONFG", "KML", "LIBKML", "MapInfo File", "MapML",
-    "MBTiles", "MEM", "MVT", "OGR_GMT", "OpenFileGDB", "OSM", "PMTiles", "S57", "SQLite", "SXF",
-    "TopoJSON",
-}  # fmt: skip
 _GUARD_OPTIONS = {
     "GML_DOWNLOAD_SCHEMA": "NO",
     "GML_FIELDTYPES": "ALWAYS_STRING",
@@ -35,28 +25,11 @@ _GUARD_OPTIONS = {
     "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",  # the other garbles rows after a null geometry
     "OGR_GPKG_NUM_THREADS": "1",  # each more would hold a batch of its own
 }
-_WARNING, _FAILURE = 2, 3
-_OPEN_VECTOR, _EXPLAIN_FAILURE = 0x04, 0x40
-_NO_GEOMETRY = 100
-_UNBOUNDED_TYPES = ("OFTString", "OFTBinary", "OFTDateTime")  # the last is read as text
-# SQLite allows a function 127 arguments, or 1,000 in later versions, and a table 2,000 columns.
-_MOST_SQL_ARGUMENTS = 100
-# An ArrowArrayStream is four callbacks and their data.
-_ArrowStream = ctypes.c_void_p * 5
+_WARNING = 2
+MOST_WARNINGS = 1000
+OPEN_VECTOR = 0x04
 POLYHEDRAL = (15, 16, 17)
 Pointer = ctypes.c_void_p
-
-
-@dataclass(frozen=True)
-class LayerInfo:
-    driver: str
-    fields: list[tuple[str, str]]
-    """Each one's name and type, such as OFTString."""
-    fid_column: str
-    has_geometry: bool
-    crs: str | None
-    count: int
-    """-1 if the whole file would have to be read to know."""
 
 
 @cache
@@ -67,11 +40,7 @@ def function(name: str, returns: Any = Pointer) -> Any:
     return function
 
 
-def _text(name: str, *arguments: object) -> str:
-    return (function(name, ctypes.c_char_p)(*arguments) or b"").decode()
-
-
-def _string_list(words: Iterable[str]) -> "ctypes.Array[ctypes.c_char_p]":
+def string_list(words: Iterable[str]) -> "ctypes.Array[ctypes.c_char_p]":
     encoded = [word.encode() for word in words]
     return (ctypes.c_char_p * (len(encoded) + 1))(*encoded, None)
 
@@ -108,7 +77,7 @@ def complaints() -> Iterator[list[tuple[bool, str]]]:
     said: list[tuple[bool, str]] = []
 
     def hear(severity: int, _number: int, text: bytes) -> None:
-        if severity >= _WARNING and (len(said) < 1000 or severity > _WARNING):
+        if severity >= _WARNING and (len(said) < MOST_WARNINGS or severity > _WARNING):
             said.append((severity > _WARNING, text.decode(errors="replace")))
 
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)(hear)
@@ -119,229 +88,13 @@ def complaints() -> Iterator[list[tuple[bool, str]]]:
         function("CPLPopErrorHandler", None)()
 
 
-@contextmanager
-def _opened(path: Path, options: Mapping[str, str]) -> Iterator[Pointer]:
-    drivers = _string_list(FILE_DRIVERS)
-    pairs = _string_list(f"{name}={value}" for name, value in options.items())
-    with guarded() as said:
-        flags = _OPEN_VECTOR | _EXPLAIN_FAILURE
-        dataset = Pointer(function("GDALOpenEx")(bytes(path), flags, drivers, pairs, None))
-    if not dataset:
-        errors = [text for is_error, text in reversed(said) if is_error]
-        raise _unreadable("; ".join(errors) or "GDAL gives no reason")
-    try:
-        yield dataset
-    finally:
-        with guarded():
-            function("GDALClose", ctypes.c_int)(dataset)
-
-
-def _unreadable(reason: str) -> OSError:
-    return OSError(reason.replace("`", "'").replace("\n", " "))
-
-
-def _layer(dataset: Pointer, number: int) -> Pointer:
-    layer = Pointer(function("GDALDatasetGetLayer")(dataset, number))
-    if not layer:
-        raise _unreadable(f"Layer '{number}' could not be opened")
-    return layer
-
-
-def _driver(dataset: Pointer) -> str:
-    return _text("GDALGetDriverShortName", Pointer(function("GDALGetDatasetDriver")(dataset)))
-
-
-def _has_geometry(layer: Pointer) -> bool:
-    return bool(function("OGR_L_GetGeomType", ctypes.c_int)(layer) != _NO_GEOMETRY)
-
-
-def _fields(layer: Pointer) -> list[tuple[str, str]]:
-    definition = Pointer(function("OGR_L_GetLayerDefn")(layer))
-    fields = []
-    for number in range(function("OGR_FD_GetFieldCount", ctypes.c_int)(definition)):
-        field = Pointer(function("OGR_FD_GetFieldDefn")(definition, number))
-        kind = _text("OGR_GetFieldTypeName", function("OGR_Fld_GetType", ctypes.c_int)(field))
-        fields.append((_text("OGR_Fld_GetNameRef", field), f"OFT{kind}"))
-    return fields
-
-
-def _crs(layer: Pointer) -> str | None:
-    """An EPSG code where there is one, and otherwise WKT."""
-    crs = Pointer(function("OGR_L_GetSpatialRef")(layer))
-    if not crs:
-        if function("CPLGetLastErrorType", ctypes.c_int)() == _FAILURE:
-            raise _unreadable(_text("CPLGetLastErrorMsg"))  # corrupt, rather than absent
-        return None
-    function("OSRAutoIdentifyEPSG", ctypes.c_int)(crs)
-    code = _text("OSRGetAuthorityCode", crs, None)
-    if code and _text("OSRGetAuthorityName", crs, None) == "EPSG":
-        return f"EPSG:{code}"
-    wkt = ctypes.c_char_p()
-    function("OSRExportToWkt", ctypes.c_int)(crs, ctypes.byref(wkt))
-    text = wkt.value or b""
-    function("VSIFree", None)(wkt)
-    return text.decode()
-
-
-def spatial_layers(path: Path) -> dict[int, str]:
-    """The names of the layers that have geometry, by position."""
-    with _opened(path, {}) as dataset, guarded():
-        count = function("GDALDatasetGetLayerCount", ctypes.c_int)(dataset)
-        layers = enumerate(_layer(dataset, number) for number in range(count))
-        return {n: _text("OGR_L_GetName", layer) for n, layer in layers if _has_geometry(layer)}
-
-
-def layer_info(path: Path, number: int, options: Mapping[str, str]) -> LayerInfo:
-    with _opened(path, options) as dataset, guarded():
-        layer = _layer(dataset, number)
-        return LayerInfo(
-            driver=_driver(dataset),
-            fields=_fields(layer),
-            crs=_crs(layer),
-            fid_column=_text("OGR_L_GetFIDColumn", layer),
-            has_geometry=_has_geometry(layer),
-            count=function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 0),
-        )
-
-
-def count_features(path: Path, name: str) -> int:
-    with _opened(path, {}) as dataset, guarded():
-        layer = Pointer(function("GDALDatasetGetLayerByName")(dataset, name.encode()))
-        if not layer:
-            raise _unreadable(f"Layer '{name}' could not be opened")
-        return int(function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1))
-
-
-@contextmanager
-def arrow_stream(
-    path: Path,
-    number: int,
-    options: Mapping[str, str],
-    *,
-    rows: int,
-    only: Collection[str] | None = None,
-) -> Iterator[pa.RecordBatchReader]:
-    """Ids, fields and geometries, or `only` some fields. Take each batch within `guarded`."""
-    with _opened(path, options) as dataset, ExitStack() as streams:
-
-        def start(rows: int, skip: int) -> pa.RecordBatchReader:
-            streams.close()  # a layer has one stream at a time
-            return streams.enter_context(_stream(layer, rows, skip, with_ids=only is None))
-
-        with guarded():
-            layer = _layer(dataset, number)
-            if _driver(dataset) == "OSM":  # it would queue every other layer's features, and stop
-                interest = f"SET interest_layers = {_text('OGR_L_GetName', layer)}"
-                function("GDALDatasetExecuteSQL")(dataset, interest.encode(), None, None)
-            if only is not None:
-                others = [name for name, _ in _fields(layer) if name not in only]
-                ignored = _string_list([*others, "OGR_GEOMETRY"])
-                function("OGR_L_SetIgnoredFields", ctypes.c_int)(layer, ignored)
-            if _driver(dataset) == "GPKG":
-                reader = _within_read_limit(dataset, layer, rows, start)
-            else:
-                reader = start(rows, 0)
-        yield reader
-
-
-def _stream(layer: Pointer, rows: int, skip: int, *, with_ids: bool) -> pa.RecordBatchReader:
-    settings = [
-        f"MAX_FEATURES_IN_BATCH={rows}",
-        f"INCLUDE_FID={'YES' if with_ids else 'NO'}",
-        "DATETIME_AS_STRING=YES",
-        "GEOMETRY_METADATA_ENCODING=GEOARROW",
-    ]
-    stream = _ArrowStream()
-    function("OGR_L_ResetReading", None)(layer)
-    if not function("OGR_L_GetArrowStream", ctypes.c_bool)(layer, stream, _string_list(settings)):
-        raise _unreadable(_text("CPLGetLastErrorMsg"))
-    if skip:
-        function("OGR_L_SetNextByIndex", ctypes.c_int)(layer, ctypes.c_int64(skip))
-    return pa.RecordBatchReader._import_from_c(ctypes.addressof(stream))
-
-
-def _within_read_limit(
-    dataset: Pointer, layer: Pointer, rows: int, start: Callable[[int, int], pa.RecordBatchReader]
-) -> pa.RecordBatchReader:
-    """A GeoPackage's batches, none of them past READ_BYTES.
-
-    If ids have gaps, or once a batch has met the limit, GDAL reads on a thread of its own, which
-    does not see this thread's options. Only then are the rows measured, at the cost of a scan.
-    GDAL's generic reader would stay on this thread, but it drops microseconds.
-    """
-    count = function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1)
-    if not _is_numbered_from_one(dataset, layer, count):
-        return start(_rows_that_fit(dataset, layer, rows), 0)
-    reader = start(rows, 0)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        taken = 0
-        for batch in reader:
-            yield batch
-            taken += len(batch)
-            if len(batch) < rows and taken < count:
-                yield from start(_rows_that_fit(dataset, layer, rows), taken)
-                return
-
-    return pa.RecordBatchReader.from_batches(reader.schema, batches())
-
-
-def _is_numbered_from_one(dataset: Pointer, layer: Pointer, count: int) -> bool:
-    table, fid = _text("OGR_L_GetName", layer), _text("OGR_L_GetFIDColumn", layer)
-    if not fid:
-        return False
-    # Apart, each is one look-up. Together they would be a scan.
-    first, last = (
-        f"(SELECT {end}({_quoted(fid)}) FROM {_quoted(table)})" for end in ("min", "max")
-    )
-    return bool(_select_number(dataset, f"SELECT {first} = 1 AND {last} = {count}"))
-
-
-def _rows_that_fit(dataset: Pointer, layer: Pointer, most: int) -> int:
-    """How many rows stay within READ_BYTES in every column, even if they are the largest."""
-    names = [name for name, kind in _fields(layer) if kind in _UNBOUNDED_TYPES]
-    names.append(_text("OGR_L_GetGeometryColumn", layer))
-    sizes = [f"ifnull(length(CAST({_quoted(name)} AS BLOB)), 0)" for name in names]
-    groups = (sizes[i : i + _MOST_SQL_ARGUMENTS] for i in range(0, len(sizes), _MOST_SQL_ARGUMENTS))
-    widest = _greatest(map(_greatest, groups))
-    table = _quoted(_text("OGR_L_GetName", layer))
-    largest = f"SELECT {widest} AS size FROM {table} ORDER BY 1 DESC LIMIT {most}"
-    running = "sum(size) OVER (ORDER BY size DESC ROWS UNBOUNDED PRECEDING)"
-    fitting = f"SELECT {running} <= {limits.READ_BYTES} AS fits FROM ({largest})"
-    query = f"SELECT CASE WHEN min(fits) = 0 THEN sum(fits) ELSE {most} END FROM ({fitting})"
-    if rows := _select_number(dataset, query):
-        return rows
-    raise _unreadable("Too large feature")  # GDAL's own words for it
-
-
-def _greatest(sizes: Iterable[str]) -> str:
-    return f"max(0, {', '.join(sizes)})"  # with one argument, it would be the aggregate
-
-
-def _select_number(dataset: Pointer, query: str) -> int:
-    result = Pointer(function("GDALDatasetExecuteSQL")(dataset, query.encode(), None, None))
-    if not result:
-        raise _unreadable(_text("CPLGetLastErrorMsg"))
-    with ExitStack() as owned:
-        owned.callback(function("GDALDatasetReleaseResultSet", None), dataset, result)
-        row = Pointer(function("OGR_L_GetNextFeature")(result))
-        if not row:
-            raise _unreadable(_text("CPLGetLastErrorMsg"))
-        owned.callback(function("OGR_F_Destroy", None), row)
-        return int(function("OGR_F_GetFieldAsInteger64", ctypes.c_int64)(row, 0))
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
     """ogr2ogr, in this process. pyogrio cannot write several layers to one tile set."""
-    argv = _string_list(arguments)
+    argv = string_list(arguments)
     with complaints():
         function("CPLErrorReset", None)()
         options = Pointer(function("GDALVectorTranslateOptionsNew")(argv, None))
-        opened = Pointer(function("GDALOpenEx")(bytes(source), _OPEN_VECTOR, None, None, None))
+        opened = Pointer(function("GDALOpenEx")(bytes(source), OPEN_VECTOR, None, None, None))
         run = function("GDALVectorTranslate")
         written = opened and Pointer(
             run(bytes(target), None, 1, ctypes.byref(opened), options, None)

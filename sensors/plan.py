@@ -12,7 +12,7 @@ from resources.ledger.tables import IncidentKind, Outcome, Progress
 from resources.sources.base import MISSING, UNREACHABLE
 from sensors.lineage import Lineage
 from sensors.observations import DagsterHistory, Observations
-from sensors.states import FROZEN_BECAUSE, State, frozen_assets
+from sensors.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
 
 
 class Action(StrEnum):
@@ -261,10 +261,7 @@ class Plan:
             yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
             yield Task(Action.FINISH, "The store has yet to learn of a decision.", False)
-        if ledger.incident(name, IncidentKind.RECALL) and self.is_mended(name):
+        if ledger.incident(name, IncidentKind.RECALL) and is_mended(
+            self.lineage, self.frozen, name
+        ):
             yield Task(Action.FINISH, "Its incident can be closed.", False)
-
-    def is_mended(self, layer: str) -> bool:
-        """Whether no layer is frozen at or below this one."""
-        below = {layer} | self.lineage.below([layer])
-        return not any(name in self.frozen for name in below if name not in self.lineage.own)

@@ -42,3 +42,8 @@ def frozen_assets(
             if inputs and built_at.get(name, 0) > min(inputs):
                 bad[name], bad_since[name] = State.CONTAMINATED, built_at[name]
     return dict.fromkeys(lineage.below(bad), State.AT_RISK) | bad
+
+
+def is_mended(lineage: Lineage, frozen: Mapping[str, State], layer: str) -> bool:
+    """Whether no layer is frozen at or below this one."""
+    return not any(n in frozen for n in (layer, *lineage.below([layer])) if n not in lineage.own)

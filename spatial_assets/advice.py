@@ -21,6 +21,13 @@ def repair_options(report: Report) -> str | None:
     return " ".join(options + ["--swap-axes"] * best.swap_axes + ["--wrap"] * best.wrap)
 
 
+def _crs_before_edit(layer: SourceLayer, report: Report, served: Version) -> str | None:
+    """If that is the CRS which the diagnosis points to."""
+    before = served.recipe.get("crs")
+    is_named = repair_options(report) == f"--crs {before}"
+    return before if before != layer.crs and is_named else None
+
+
 def still_served(version: Version | None, *, frozen: bool = False) -> str:
     if version is None:
         return "Nothing has been published yet."
@@ -30,7 +37,9 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
     )
 
 
-def next_steps(name: str, layer: SourceLayer | None, report: Report | None) -> list[str]:
+def next_steps(
+    name: str, layer: SourceLayer | None, report: Report | None, served: Version | None
+) -> list[str]:
     """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
     steps: list[tuple[str, str]] = []
     if layer:
@@ -49,6 +58,8 @@ def next_steps(name: str, layer: SourceLayer | None, report: Report | None) -> l
             steps.append(("Or, if the change will last", f"`crs: {report.read_as}` in layers.yaml"))
         elif layer.override and repair_options(report) == f"--crs {report.declared_crs}":
             steps.append(("Or, if the export is mended", "remove `override` from layers.yaml"))
+        elif served and (before := _crs_before_edit(layer, report, served)):
+            steps.append(("Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"))
         elif options := repair_options(report):
             steps.append(("Or repair it here", f"spatial-assets repair {name} {options}"))
         elif report.crs_failed and report.sustained:

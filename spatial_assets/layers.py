@@ -5,13 +5,12 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from resources.archive import Archive
 from resources.errors import ConfigError, FrozenLayerError
 from resources.formats.dataframes import read_dataframe
 from resources.store import storage_failures
 from sensors.states import frozen_assets
 from spatial_assets.config import ProjectConfig
-from spatial_assets.lifecycle.integrity import artifact_of
-from spatial_assets.lifecycle.step import Step
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
@@ -36,10 +35,12 @@ def read_layer(
     project = Project.open(config)
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
+    lineage = project.lineage.up_to(name)
+    ledger = project.ledger.snapshot(lineage.layers)
+    if state := frozen_assets(lineage, ledger).get(name):
+        raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
+    if name not in ledger.served:
+        raise ConfigError(f"{name} has not been published yet.")
     with storage_failures(name), tempfile.TemporaryDirectory() as scratch:
-        step = Step(project, name, Path(scratch))
-        if state := frozen_assets(step.lineage, step.ledger).get(name):
-            raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
-        if name not in step.ledger.served:
-            raise ConfigError(f"{name} has not been published yet.")
-        return read_dataframe(artifact_of(step, step.ledger.served[name]))
+        archive = Archive(project.store, project.ledger, Path(scratch))
+        return read_dataframe(archive.artifact(ledger.served[name]))

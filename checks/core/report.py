@@ -86,6 +86,10 @@ class Report:
         return not self.failures
 
     @property
+    def findings(self) -> list[str]:
+        return [finding for result in self.failures for finding in result.findings]
+
+    @property
     def crs_failed(self) -> bool:
         return any(result.check == CRS_DOMAIN for result in self.failures)
 

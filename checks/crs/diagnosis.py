@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from checks.crs import area, origin
-from checks.crs.candidates import Suspects, relatives
+from checks.crs.candidates import BASELINE_SLACK, Suspects, relatives
 from checks.crs.common_mistakes import in_other_unit, swapped
 from checks.crs.declaration import Declaration
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import BASELINE, CrsSearch, candidate_of
+from checks.crs.naming import BASELINE, TRIAL_POINTS, CrsSearch, candidate_of
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
 
 # Only an extent this small shows that numbers near 0, 0 are a site's metres and not degrees.
 SITE_M = 100_000.0
-# A layer may grow by this share of its diagonal and still be where the baseline lay.
-GROWTH = 0.25
-# Vertices enough to tell whether a mistake's cure brings rows into a CRS's area.
-OUTLINE_VERTICES = 64
 # Data in another unit may overhang the area by this much, and still count as inside.
 OVERHANG_M = 20_000
 
@@ -139,7 +135,7 @@ class _Diagnoser(CrsSearch):
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)
             places = from_marks(self.survey.footprint.firsts[at])
-            rows[at] = ~was.holds(places, min(was.diagonal_m * GROWTH, area.ASTRAY_M))
+            rows[at] = ~was.holds(places, min(was.diagonal_m * BASELINE_SLACK, area.ASTRAY_M))
         return rows
 
     def _mistaken_outside_area(self, interpretation: Interpretation, blamed: Mask) -> Mask:
@@ -148,7 +144,7 @@ class _Diagnoser(CrsSearch):
         none = np.zeros_like(rows)
         if interpretation.area is None or not rows.any():
             return none
-        points = self.survey.outline(rows, OUTLINE_VERTICES)
+        points = self.survey.outline(rows, TRIAL_POINTS)
         gap = float(
             np.median(area.area_gaps_m(interpretation, as_bounds(interpretation.to_lonlat(points))))
         )

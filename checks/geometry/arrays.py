@@ -1,5 +1,6 @@
 """Names for the arrays that the checks exchange."""
 
+import zlib
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -55,3 +56,12 @@ def total_bounds(bounds: Bounds) -> Bounds:
     low = np.fmin.reduce(bounds[:2], axis=1, initial=np.nan)
     high = np.fmax.reduce(bounds[2:], axis=1, initial=np.nan)
     return np.concatenate([low, high])[:, None]
+
+
+def pack_rows(rows: Mask) -> bytes:
+    return zlib.compress(np.packbits(rows).tobytes())
+
+
+def unpack_rows(packed: bytes) -> Mask:
+    """It may be up to seven rows longer than what was packed."""
+    return np.unpackbits(np.frombuffer(zlib.decompress(packed), np.uint8)).astype(bool)

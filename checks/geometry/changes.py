@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from checks.core.wording import listed
 from checks.geometry.arrays import Bounds, Mask, spread
 
 Keys = NDArray[np.uint64]
@@ -118,8 +119,8 @@ def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
     return {column: pair for column, pair in change.items() if pair[0].total or pair[1].total}
 
 
-def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -> list[str]:
-    """The columns in which a delivery makes this change again, or else `PLACES`.
+def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -> str | None:
+    """In words, the part of this change that a delivery makes again, if it does.
 
     What the baseline already has of it was let through by a person, and does not count.
     """
@@ -140,11 +141,13 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
             changed += net * lost.rows(held)
             kept += net * (lost.rows(held) - restored)
             if kept and kept >= PLACES_REPEATED * changed:
-                return [PLACES]
+                return "the positions"
             undone += changed - kept
         elif kept and kept >= VALUES_REPEATED * changed:
             again[column] = kept
         elif restored >= VALUES_REPEATED * lost.rows(held):
             undone += restored
     # If more was put right than is repeated, what is repeated was the honest part.
-    return list(again) if sum(again.values()) >= undone else []
+    if not again or sum(again.values()) < undone:
+        return None
+    return "the values of " + listed([f'"{column}"' for column in again])

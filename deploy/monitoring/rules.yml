@@ -128,7 +128,7 @@ groups:
       runbook_url: docs/runbook.md#the-extent-is-out-of-date
   - alert: LayerBlocked
     expr: |-
-      spatial_assets_open_incidents{kind="rejection", cause!="outside_expected"} unless on (job, instance, layer) spatial_assets_crs_drift_open
+      spatial_assets_open_incidents{kind=~"rejection|check", cause!="outside_expected"} unless on (job, instance, layer) spatial_assets_crs_drift_open
       or max without (alertname, alertstate, severity, team) (ALERTS{alertname="LayerBlocked", alertstate="firing"} and on (job, instance) up == 0)
     for: 0m
     labels:

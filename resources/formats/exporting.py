@@ -12,7 +12,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from checks.crs.interpretation import WGS84
 from resources import gdal
 from resources.errors import ServiceError
-from resources.formats import geoparquet
+from resources.formats import gdal_layers, geoparquet
 from resources.formats.features import GEOMETRY, Features, distinct_names, free_name
 
 # GeoPackage's entry for no CRS. Given None, pyogrio warns, and warning filters are the host's.
@@ -120,7 +120,7 @@ def write_layer(
                 layer_options=options,
             )
         # GDAL can meet a full disk as it closes the file, and say nothing.
-        written = gdal.count_features(path, layer)
+        written = gdal_layers.count_features(path, layer)
     except (DataSourceError, DataLayerError, OSError, RuntimeError) as error:
         raise ServiceError(f"{path.name} could not be written: {error}") from None
     if written != count:

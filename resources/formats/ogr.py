@@ -14,7 +14,7 @@ import pyarrow as pa
 from checks.core.columns import ROW_ID
 from resources import gdal, limits
 from resources.errors import DeliveryError
-from resources.formats import integrity, temporal
+from resources.formats import gdal_layers, integrity, temporal
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
 from resources.formats.inference import Inference, values_of
 
@@ -68,7 +68,7 @@ def _failures(dataset: Dataset) -> Iterator[None]:
 
 def spatial_layers(dataset: Dataset) -> dict[int, str]:
     with _failures(dataset):
-        return gdal.spatial_layers(dataset.path)
+        return gdal_layers.spatial_layers(dataset.path)
 
 
 @contextmanager
@@ -86,12 +86,12 @@ def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
 def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
     with ExitStack() as stack:
         with _failures(dataset):
-            info = gdal.layer_info(dataset.path, layer, dataset.options)
+            info = gdal_layers.layer_info(dataset.path, layer, dataset.options)
             if not info.has_geometry:
                 raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
             is_geojson, count = info.driver == "GeoJSON", info.count
             options = dataset.options | ({"DATE_AS_STRING": "YES"} if is_geojson else {})
-            stream = partial(gdal.arrow_stream, dataset.path, layer, options)
+            stream = partial(gdal_layers.arrow_stream, dataset.path, layer, options)
             parsers = _parsers(stream, info, untyped=dataset.untyped)
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
             rows = min(max(rows, 1), MOST_BATCH_ROWS)
@@ -120,7 +120,7 @@ def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
 
 
 def _parsers(
-    stream: Callable[..., Any], info: gdal.LayerInfo, *, untyped: bool
+    stream: Callable[..., Any], info: gdal_layers.LayerInfo, *, untyped: bool
 ) -> dict[str, Parser]:
     """For the columns that are read as text. A first pass over just those finds their types."""
     kinds = (
@@ -189,7 +189,7 @@ def _converted(
     return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
-def _id_field(info: gdal.LayerInfo, first: pa.RecordBatch) -> pa.Field | None:
+def _id_field(info: gdal_layers.LayerInfo, first: pa.RecordBatch) -> pa.Field | None:
     """A column for the feature ids, if they say more than the row number does."""
     name = info.fid_column or ("id" if "JSON" in info.driver else "")
     if not name or name in dict(info.fields):

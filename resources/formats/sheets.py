@@ -1,6 +1,5 @@
 """The rows of a CSV file or a workbook, as text, from the header down."""
 
-import csv
 import itertools
 import re
 import zipfile
@@ -8,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from types import ModuleType
 
 from resources import limits
 from resources.errors import DeliveryError
@@ -100,8 +102,20 @@ class _QuotingError(DeliveryError):
     pass
 
 
+@cache
+def _own_csv_module() -> ModuleType:
+    """WKT can be long, and the limit on a field of the usual `csv` is the whole process's."""
+    spec = find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.READ_BYTES)
+    return module
+
+
 def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.READ_BYTES))  # WKT can be long
+    csv = _own_csv_module()
     number = 0
     with path.open(encoding=encoding or "utf-8", newline="") as file:
         try:

@@ -16,6 +16,7 @@ from resources.ledger.tables import (
     Event,
     Incident,
     IncidentKind,
+    Outcome,
     Progress,
     Publication,
     Table,
@@ -42,7 +43,6 @@ class Records:
 
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
         wanted = sa.true() if layers is None else Progress.layer.in_(layers)
-        names = sa.select(Progress.layer).where(wanted)
 
         def latest_ids(table: Any, *conditions: Condition) -> sa.Select[Any]:
             # One look into an index for each layer. A GROUP BY would read its whole history.
@@ -70,7 +70,9 @@ class Records:
             newest_good=self._newest_good(decided, recalls) if decided else {},
             progress={row.layer: row for row in progress},
             recalls=recalls,
-            incidents=self.open_incidents(Incident.layer.in_(names)),
+            incidents=self.open_incidents(
+                sa.true() if layers is None else Incident.layer.in_(layers)
+            ),
         )
 
     def _newest_good(self, layers: Collection[str], recalls: list[Decision]) -> dict[str, Version]:
@@ -153,6 +155,35 @@ class Records:
             record.counted = not self.session.scalar(sa.select(sa.exists().where(*counted)))
         self.add(record)
 
+    def has_passed(self, arrival_id: int) -> bool:
+        passed = (
+            ValidationRecord.arrival_id == arrival_id,
+            ValidationRecord.outcome == Outcome.PASSED,
+        )
+        return bool(self.session.scalar(sa.select(sa.exists().where(*passed))))
+
+    def keep_version(self, new: Version, passed: ValidationRecord) -> None:
+        """One that has passed before keeps its first entry, and gains any new waivers."""
+        stored = self.session.get(Version, (new.layer, new.version)) or self.add(new)
+        stored.waive(new.report["waived"])
+        stored.recipe, stored.checksums, stored.size = new.recipe, new.checksums, new.size
+        stored.passed_id, stored.pruned, stored.damaged = passed.id, False, False
+
+    def decide(
+        self, layer: str, kind: DecisionKind, subject: str, who: str, why: str, **detail: object
+    ) -> None:
+        self.add(Decision(layer=layer, kind=kind, subject=subject, who=who, why=why, detail=detail))
+
+    def waivers(
+        self, record: ValidationRecord, shaping: dict[str, Any], after: int = 0
+    ) -> frozenset[str]:
+        """What was accepted of this delivery or build, while it was read or made as it is now."""
+        accepts = self.decisions(record.layer, DecisionKind.ACCEPT, record.subject)
+        held = [
+            each for each in accepts if each.id > after and each.detail.get("shaping") == shaping
+        ]
+        return frozenset(finding for accept in held for finding in accept.detail["findings"])
+
     def decisions(self, layer: str, kind: DecisionKind, subject: str) -> list[Decision]:
         """Oldest first."""
         found = self.history(Decision, layer, Decision.kind == kind, Decision.subject == subject)
@@ -184,6 +215,11 @@ class Records:
 
     def note(self, incident: Incident, what: str, who: str = GATE, **detail: object) -> None:
         self.add(Event(incident_id=incident.id, who=who, what=what, detail=detail))
+
+    def note_decision(self, layer: str, what: str, who: str, why: str) -> None:
+        for kind in (IncidentKind.REJECTION, IncidentKind.RECALL):
+            if incident := self.open_incident(layer, kind):
+                self.note(incident, what[0].upper() + what[1:] + (f": {why}." if why else "."), who)
 
     def timeline(self, incident: Incident) -> list[Event]:
         query = sa.select(Event).where(Event.incident_id == incident.id).order_by(Event.id)

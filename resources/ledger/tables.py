@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from checks.core.criteria import Repair
+from checks.geometry.arrays import unpack_rows
 from resources.digests import digest
 
 STORED_FORMAT = 2
@@ -137,7 +139,7 @@ class Version(Table):
     )
     layer: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[str] = mapped_column(primary_key=True)
-    stored_format: Mapped[int] = mapped_column(default=STORED_FORMAT, server_default="1")
+    stored_format: Mapped[int] = mapped_column(server_default="1")
     """Ids of another format were hashed otherwise, so the same version would get a new one."""
     passed_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The validation that it last passed, which orders a layer's versions."""
@@ -178,6 +180,19 @@ class Version(Table):
     def checksum(self) -> str | None:
         return (self.checksums or {}).get(self.file_name)
 
+    def has_reading_of(self, other: "Version") -> bool:
+        """Whether they are one delivery read in one way, whatever rows were set aside."""
+
+        def reading(version: Version) -> list[object]:
+            recipe = {"encoding": "utf-8"} | version.recipe
+            settings = (recipe.get(key) for key in ("layer", "encoding", "override", "repairs"))
+            return [version.source_hash, version.source_crs, *settings]
+
+        return self.source_hash is not None and reading(self) == reading(other)
+
+    def waive(self, findings: list[str]) -> None:
+        self.report = self.report | {"waived": sorted({*self.report["waived"], *findings})}
+
 
 class Publication(Table):
     """A version became the published one. A layer's latest row is what it serves."""
@@ -212,6 +227,9 @@ class Decision(Table):
     who: Mapped[str]
     why: Mapped[str] = mapped_column(default="")
     decided_at: Mapped[datetime] = mapped_column(default=now)
+
+    def as_repair(self) -> Repair:
+        return Repair(**self.detail, rows=unpack_rows(self.rows) if self.rows else None)
 
 
 class Progress(Table):

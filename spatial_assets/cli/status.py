@@ -130,7 +130,7 @@ class Status:
         is_ambiguous = record.outcome == Outcome.REJECTED and self.ledger.incident(
             name, IncidentKind.RECALL
         )
-        for line in next_steps(name, source, report):
+        for line in next_steps(name, source, report, self.ledger.served.get(name)):
             say(command_line(line + " --only delivery" * bool(is_ambiguous and " accept " in line)))
         if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
             say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))

@@ -19,9 +19,9 @@ from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
+from resources.formats import footprints
 from resources.formats.features import Features
 from spatial_assets import progress
-from spatial_assets.gate import footprints
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import Sample, sketch

@@ -13,8 +13,8 @@ from checks.core.report import CRS_DOMAIN, Report, Result
 from checks.core.scan import Scan
 from checks.crs.misplacements import Cause
 from checks.geometry.arrays import Mask
+from resources.formats import footprints
 from resources.formats.features import Features
-from spatial_assets.gate import footprints
 from spatial_assets.gate.handling import Correction, handling_of
 from spatial_assets.gate.reporting import report_on
 from spatial_assets.gate.stream import stream

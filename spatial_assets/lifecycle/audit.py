@@ -2,10 +2,10 @@
 
 from checks.core.report import Report
 from resources.errors import ConfigError
+from resources.ledger import recalls
 from resources.ledger.records import GATE
 from resources.ledger.tables import ValidationRecord, Version
 from spatial_assets.lifecycle import incidents
-from spatial_assets.lifecycle.publishing import new_record
 from spatial_assets.lifecycle.replay import replay, restore
 from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.lifecycle.summaries import summarize
@@ -17,13 +17,13 @@ def audit(project: Project, name: str) -> tuple[Version, Report]:
     with locked_step(project, name) as step:
         if name not in step.ledger.served:
             raise ConfigError("It has no published version to check.")
-        version = step.whole(step.ledger.served[name])
+        version = step.with_report(step.ledger.served[name])
         restore(step, version)
         return version, audit_version(step, version)
 
 
 def audit_version(step: Step, version: Version) -> Report:
-    record, validation = new_record(step, audit=True), replay(step, version)
+    record, validation = step.new_record(audit=True), replay(step, version)
     summarize(record, validation, version.version)
     report, recalled = validation.report, []
     with step.write() as records:
@@ -32,7 +32,7 @@ def audit_version(step: Step, version: Version) -> Report:
             records.add(record)
         if validation.is_disproved:
             why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
-            recalled = incidents.recall(records, [version], GATE, why)
+            recalled = recalls.recall(records, [version], GATE, why)
     if recalled:
         incidents.assess(step.project, step.name)
     return report

@@ -5,9 +5,9 @@ from typing import Literal
 from checks.core.report import Report
 from checks.core.wording import counted
 from resources.errors import ConfigError
+from resources.ledger import recalls
 from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
+from resources.ledger.tables import DecisionKind, IncidentKind, Outcome, ValidationRecord
 from spatial_assets.lifecycle import incidents
 from spatial_assets.project import Project
 
@@ -33,7 +33,7 @@ def recall(project: Project, name: str, *, since: str | None, who: str, why: str
                 for v in versions
                 if v.passed_id >= first.passed_id or v.created_at >= first.created_at
             ]
-        recalled = incidents.recall(records, chosen, who, why)
+        recalled = recalls.recall(records, chosen, who, why)
     if not recalled:
         return f"{name}: that is already recalled."
     below = incidents.assess(project, name)
@@ -63,11 +63,12 @@ def accept(
             )
         if record and only != "recall":
             outcome = _waive(project, records, records.whole(ValidationRecord, record.id), who, why)
-        elif only != "delivery" and (mistaken := _latest_recall(records, ledger, name)):
-            outcome = _undo(records, name, mistaken, who, why)
+        elif only != "delivery" and (mistaken := recalls.latest_recall(records, ledger, name)):
+            recalls.undo(records, name, mistaken, who, why)
+            outcome = f"undid the recall of {', '.join(each.subject for each in mistaken)}"
         else:
             raise ConfigError(f"{name} has no such rejection to accept or recall to undo.")
-        incidents.note_decision(records, name, outcome, who, why)
+        records.note_decision(name, outcome, who, why)
         incidents.close_mended(project, records)
     return f"{name}: {outcome}."
 
@@ -83,44 +84,9 @@ def _waive(project: Project, records: Records, record: ValidationRecord, who: st
         raise ConfigError(
             f"{record.layer} has changed since it was rejected. `spatial-assets run` first."
         )
-    scope = {
-        "findings": [finding for result in failures for finding in result.findings],
-        "shaping": project.layer(record.layer).shaping(record.settings),
-    }
-    incidents.decide(
-        records, record.layer, DecisionKind.ACCEPT, record.subject, who, why, {**scope}
-    )
+    findings = [finding for result in failures for finding in result.findings]
+    scope = {"findings": findings, "shaping": project.layer(record.layer).shaping(record.settings)}
+    records.decide(record.layer, DecisionKind.ACCEPT, record.subject, who, why, **scope)
     causes = dict.fromkeys([str(record.cause), *(result.check for result in failures[1:])])
     what = "delivery" if record.arrival_id else "build"
     return f"accepted the latest {what} despite {', '.join(causes)}"
-
-
-def _latest_recall(records: Records, ledger: LedgerSnapshot, name: str) -> list[Decision]:
-    """Its versions, of the recalls that still keep something from being published."""
-    served, record = ledger.served.get(name), ledger.validated.get(name)
-    relevant = []
-    if record and record.outcome == Outcome.RECALLED and ledger.incidents:
-        relevant = [d for d in ledger.recalls if d.subject == record.version]  # perhaps renamed
-    if served and not relevant:
-        newer = {v.version for v in records.versions(name) if v.passed_id >= served.passed_id}
-        relevant = [d for d in ledger.recalls if d.layer == name and d.subject in newer]
-    return [d for d in ledger.recalls if relevant and d.detail == relevant[0].detail]
-
-
-def _undo(records: Records, name: str, recalls: list[Decision], who: str, why: str) -> str:
-    for mistake in recalls:
-        for layer in {mistake.layer, name}:  # they differ if it was renamed since
-            incidents.decide(records, layer, DecisionKind.REINSTATE, mistake.subject, who, why)
-        of_version = ValidationRecord.audit, ValidationRecord.version == mistake.subject
-        if audit := records.latest(ValidationRecord, mistake.layer, *of_version):
-            # What the audit found is waived, or the next would recall it again.
-            failures = Report.from_dict(
-                records.whole(ValidationRecord, audit.id).report or {}
-            ).failures
-            version = records.version(mistake.layer, mistake.subject)
-            waived = [
-                *version.report["waived"],
-                *(f for result in failures for f in result.findings),
-            ]
-            version.report = version.report | {"waived": waived}
-    return f"undid the recall of {', '.join(mistake.subject for mistake in recalls)}"

@@ -10,21 +10,22 @@ import numpy as np
 
 from checks.core.criteria import Baseline, Criteria
 from checks.core.report import Report
-from checks.crs.footprint import Footprint
 from checks.geometry.extent import Extent
 from resources.errors import DamagedError, DeliveryError
-from resources.ledger.tables import Decision, DecisionKind, Version
-from spatial_assets.gate import footprints
+from resources.formats import footprints
+from resources.ledger.tables import Decision, DecisionKind, Outcome, Version
+from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
-from spatial_assets.lifecycle import publishing
 from spatial_assets.lifecycle.intake import fetch
-from spatial_assets.lifecycle.integrity import whole_delivery, whole_files
+from spatial_assets.lifecycle.publishing import conclude, reject
+from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.repeats import note_changes
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.versions import as_repair, new_version
 
+# With the settings that say how it is read, these are what a replay needs.
+TREATMENTS = ("invalid", "quarantine_up_to")
 # So many of the project's other layers show well enough where it is.
 MOST_NEIGHBOURS = 50
 # A layer this many degrees wide is a backdrop, and says nothing of where the project is.
@@ -35,36 +36,31 @@ def validate_delivery(step: Step) -> None:
     if note_changes(step):
         return  # more was recalled, so a rollback comes first
     arrival = step.ledger.arrived[step.name]
-    path = whole_delivery(step, arrival.source_hash)
+    path = step.archive.delivery(step.name, arrival.source_hash)
     if path is None:
         fetch(step)
         return
-    served = step.ledger.served.get(step.name)
-    if (
-        served
-        and not step.ledger.is_tainted(served)
-        and not whole_files(step, served, footprints.FILES)
-    ):
+    if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
         with suppress(DamagedError):  # a new delivery is the cure for that
-            restore(step, step.whole(served), footprints.FILES)
-    record = publishing.new_record(step, arrival_id=arrival.id)
+            restore(step, step.with_report(step.baseline), footprints.FILES)
+    record, recipe = step.new_record(arrival_id=arrival.id), step.layer.shaping(step.settings)
     with step.project.ledger.read() as records:
         repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
         # What was accepted was the delivery as it then stood, not what a later repair makes of it.
-        waivers = publishing.waivers(step, records, record, after=repairs[-1].id if repairs else 0)
+        waivers = records.waivers(record, recipe, after=repairs[-1].id if repairs else 0)
+    recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
+    if repairs:
+        recipe["repairs"] = [repair.id for repair in repairs]
     try:
         validation = read_delivery(step, path, repairs, waivers)
-        kept = {*step.layer.shaping_keys, "invalid", "quarantine_up_to"}
-        recipe = {key: value for key, value in step.settings.items() if key in kept}
         if not (validation.scan and validation.scan.overridden):
             recipe.pop("override", None)
-        if repairs:
-            recipe["repairs"] = [repair.id for repair in repairs]
-        origin = {"arrival_id": arrival.id, "source_hash": arrival.source_hash}
-        version = new_version(step.name, validation, recipe, **origin)
-        publishing.conclude(step, record, validation, version)
+        conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
-        publishing.record_unreadable(step, record, str(error))
+        record.outcome = record.cause = Outcome.UNREADABLE
+        record.message = str(error)
+        put_in_quarantine(step, record, None)
+        reject(step, record)
 
 
 def read_delivery(
@@ -77,13 +73,14 @@ def read_delivery(
 ) -> Validation:
     criteria = replace(
         step.layer.criteria(),
-        repairs=[as_repair(repair) for repair in repairs],
+        repairs=[repair.as_repair() for repair in repairs],
         waivers=waivers,
         neighbours=partial(_neighbours, step),
     )
-    served = step.ledger.served.get(step.name)
-    if served and not step.ledger.is_tainted(served):
-        criteria = _against(step, step.whole(served), criteria, [repair.id for repair in repairs])
+    if step.baseline:
+        criteria = _against(
+            step, step.with_report(step.baseline), criteria, [repair.id for repair in repairs]
+        )
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
     return step.layer.validation(materials, criteria, step.new_folder(), write=write)
 
@@ -100,11 +97,7 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
             return replace(criteria, inherited=frozenset(report.waived))
         if step.layer.shaping(served.recipe) == step.layer.shaping(step.settings):
             return replace(criteria, waivers=criteria.waivers.union(report.waived))
-    if folder := whole_files(step, served, footprints.FILES):
-        footprint = footprints.load(folder, report.extent)
-    else:  # without its marks, its extent still shows a layer that has left its place
-        no_marks = np.empty(0, np.uint64)
-        footprint = Footprint(no_marks, no_marks, report.extent, np.empty(0, object))
+    footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
     return replace(criteria, baseline=Baseline(report, footprint))
 
 

@@ -4,18 +4,19 @@ from pathlib import PurePosixPath
 
 from checks.core.report import Report
 from resources.exports.base import Content
-from spatial_assets.lifecycle import receipts
+from resources.receipts import write_receipt
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
 
 def write_exports(step: Step) -> None:
     name, exports = step.name, step.project.exports[step.name]
-    progress, version = step.ledger.progress[name], step.whole(step.ledger.served[name])
+    progress, version = step.ledger.progress[name], step.with_report(step.ledger.served[name])
     artifact, report = restore(step, version), Report.from_dict(version.report)
     content = Content(version.version, artifact, report, step.scratch, step.confirm_lock)
     written = dict(progress.exports)
-    receipt = receipts.write(step)  # first, so that a crash leaves no file unaccounted for
+    # First, so that a crash leaves no file unaccounted for.
+    receipt = write_receipt(step.project.store, step.ledger, exports, step.scratch)
     try:
         for target in written.keys() - {export.target for export in exports}:
             _withdraw(step, target)
@@ -36,7 +37,7 @@ def _withdraw(step: Step, target: str) -> None:
     A table is left for its users to drop, since their views may stand on it. So is a file that
     someone has replaced, or has made a source.
     """
-    store, file = step.store, PurePosixPath(target).name
+    store, file = step.project.store, PurePosixPath(target).name
     progress = step.ledger.progress[step.name]
     as_written = progress.holds(
         target, progress.exports[target]["version"], store.stamps([file])[0]

@@ -4,7 +4,6 @@ from resources.digests import checksums
 from resources.errors import SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Arrival, now
 from resources.sources.base import Snapshot, SourceStamp
-from spatial_assets.lifecycle.integrity import whole_delivery
 from spatial_assets.lifecycle.step import Step
 
 
@@ -50,12 +49,12 @@ def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     arrival = Arrival(
         layer=step.name, source_hash=snapshot.content_hash, file_name=snapshot.path.name
     )
-    if held := whole_delivery(step, arrival.source_hash):
+    if held := step.archive.delivery(step.name, arrival.source_hash):
         arrival.file_name = held.name
         folder = held.parent
     several = sum(path.is_file() for path in folder.rglob("*")) != 1
     arrival.checksums = checksums(folder) if several else None
     if not held:
-        step.store.discard(arrival.folder)  # whatever is left of it
-        step.archive(folder, arrival.folder)
+        step.project.store.discard(arrival.folder)  # whatever is left of it
+        step.archive.add(step.name, folder, arrival.folder)
     return arrival

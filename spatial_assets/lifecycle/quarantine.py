@@ -23,7 +23,8 @@ def put_in_quarantine(
     folder, title, report = step.new_folder(), "build", None
     if record.arrival_id:
         arrival = step.ledger.arrived[step.name]
-        shutil.copytree(step.verified[arrival.folder], folder / "delivery", copy_function=_link)
+        snapshot = step.project.store.local(arrival.folder, step.scratch)
+        shutil.copytree(snapshot, folder / "delivery", copy_function=_link)
         title = f"arrival-{arrival.number}"
     if validation:
         report = with_samples(validation, folder / OFFENDING)
@@ -32,7 +33,7 @@ def put_in_quarantine(
         for file in (*validation.folder.glob(MAP), *built):
             _link(file, folder / file.name)
     record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"
-    step.archive(folder, record.quarantine)
+    step.archive.add(step.name, folder, record.quarantine)
     return report
 
 

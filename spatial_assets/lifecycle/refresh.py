@@ -9,16 +9,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
+from resources.ledger.retention import prune
 from resources.ledger.tables import IncidentKind
+from resources.receipts import require_ours, write_receipt
 from sensors.observations import DagsterHistory, Observations
 from sensors.plan import Action, Plan
-from spatial_assets.lifecycle import receipts
+from sensors.states import frozen_assets
 from spatial_assets.lifecycle.builds import validate_build
 from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
-from spatial_assets.lifecycle.pruning import prune
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.planning import outputs_of
@@ -49,8 +50,11 @@ def refresh(
 
 
 def _refresh(step: Step, seen: Observations) -> Plan:
-    receipts.begin(step)
-    was_frozen = step.name in _plan(step, seen).frozen
+    project, name = step.project, step.name
+    with step.write() as records:
+        records.progress(name).attempts += 1
+    require_ours(project.store, project.ledger, project.exports[name], step.lineage.above([name]))
+    was_frozen = name in frozen_assets(step.lineage, step.ledger)
     source, validate = step.project.sources.get(step.name), validate_build
     unfetched = seen
     if source:
@@ -96,13 +100,16 @@ def _plan(step: Step, seen: Observations) -> Plan:
 
 
 def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
-    decision_id, receipt = step.ledger.last_decision_id(step.name), receipts.write(step)
-    with step.write() as records:
-        if any(incident.kind == IncidentKind.RECALL for incident in step.ledger.incidents):
-            close_mended(step.project, records, step.name if was_frozen else None)
-        unused = prune(step, records)
+    project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
+    receipt = write_receipt(project.store, step.ledger, project.exports[name], step.scratch)
+    with project.ledger.write() as records:
+        ledger = records.snapshot(step.lineage.layers)
+        if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
+            close_mended(project, records, name if was_frozen else None)
+        is_frozen = name in frozen_assets(step.lineage, ledger)
+        unused = prune(records, ledger, name, project.config.keep_versions, is_frozen=is_frozen)
     for folder in unused:
-        step.store.discard(folder)
+        project.store.discard(folder)
     with step.write() as records:
         progress = records.progress(step.name)
         progress.staging, progress.attempts = [], 0

@@ -3,28 +3,18 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from checks.core.criteria import Repair
-from checks.core.report import CRS_DOMAIN, Report
-from checks.core.wording import counted, metres
-from checks.crs.interpretation import Interpretation, label
+from checks.core.report import CRS_DOMAIN
 from checks.crs.verdicts import Verdict
-from checks.geometry.arrays import Mask
-from checks.geometry.extent import distances_m
 from resources.errors import ConfigError
 from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
 from resources.store import storage_failures
+from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
-from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.deliveries import read_delivery
-from spatial_assets.lifecycle.integrity import whole_delivery
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.versions import as_repair, version_id
 from spatial_assets.project import Project
-
-# Enough rows to say how far a repair moves them.
-MOST_PROBES = 200
+from spatial_assets.repair_preview import change_of, effect_of, read_until_now, repaired_rows
 
 
 def repair(
@@ -51,7 +41,7 @@ def repair(
     with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
         step = Step(project, name, Path(scratch))
         arrival, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
-        path = whole_delivery(step, arrival.source_hash) if arrival else None
+        path = step.archive.delivery(step.name, arrival.source_hash) if arrival else None
         if not (arrival and record and path and record.arrival_id == arrival.id):
             raise ConfigError(
                 f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
@@ -72,11 +62,10 @@ def repair(
         )
         validation = read_delivery(step, path, [*earlier, decision], write=False)
         same_rows = (
-            as_repair(earlier[-1]) if earlier and earlier[-1].rows == decision.rows else Repair()
+            earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )
-        delivery = f"arrival {arrival.number} ({arrival.source_hash[:12]})"
-        change = _change(validation.report, as_repair(decision), delivery)
-        effect = _effect(validation, _read_until_now(record, same_rows))
+        change = change_of(validation, arrival)
+        effect = effect_of(validation, read_until_now(record, same_rows))
         objection = _objection(step, validation)
 
     if objection:
@@ -87,7 +76,7 @@ def repair(
     if not dry_run:
         with project.ledger.write() as records:
             records.add(decision)
-            incidents.note_decision(records, name, f"repair: {change}", who, why)
+            records.note_decision(name, f"repair: {change}", who, why)
     return f"{name}: {change}.\n{effect}"
 
 
@@ -99,12 +88,6 @@ def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision
     if record.offending and (record.cause == record.verdict or not is_recalled):
         return record.offending_rows
     return earlier[-1].rows if earlier else None
-
-
-def _repaired_rows(validation: Validation) -> Mask:
-    assert validation.scan is not None
-    rows, survey = validation.criteria.repairs[-1].rows, validation.scan.survey
-    return survey.located if rows is None else rows[: len(survey)]
 
 
 def _objection(step: Step, validation: Validation) -> str | None:
@@ -121,50 +104,9 @@ def _objection(step: Step, validation: Validation) -> str | None:
     rejection = f"It would then be rejected ({report.reason}). {report.message}"
     if not step.ledger.incident(step.name, IncidentKind.REJECTION):
         return rejection
-    rows = _repaired_rows(validation)
+    rows = repaired_rows(validation)
     faults = [
         f for f in validation.findings[CRS_DOMAIN] if f.rows is not None and (f.rows & rows).any()
     ]
     is_wrong = any(not fault.acceptable or report.conclusive for fault in faults)
     return rejection if is_wrong and report.crs_failed else None
-
-
-def _read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation | None:
-    """If that gave the rows a place that we can name."""
-    report = Report.from_dict(record.report) if record.report else None
-    if report is None or report.out_of_domain or not report.read_as:
-        return None
-    crs = earlier.crs or report.read_as
-    return (
-        None if crs.startswith("custom") else Interpretation(crs, earlier.swap_axes, earlier.wrap)
-    )
-
-
-def _change(report: Report, repair: Repair, delivery: str) -> str:
-    total = counted(report.features, "row")
-    rows = f"all {total}" if repair.rows is None else f"{repair.rows.sum():,} of {total}"
-    steps = {
-        "with x and y swapped": repair.swap_axes,
-        "with longitudes wrapped from 0..360": repair.wrap,
-        f"as {label(repair.crs) if repair.crs else ''}": bool(repair.crs),
-    }
-    return f"{rows} of {delivery} will be read {', '.join(step for step in steps if steps[step])}"
-
-
-def _effect(validation: Validation, before: Interpretation | None) -> str:
-    assert validation.scan is not None
-    report, survey, sentences = validation.report, validation.scan.survey, []
-    is_partial = validation.criteria.repairs[-1].rows is not None
-    after = validation.corrections[-1].interpretation if is_partial else survey.interpretation
-    if after and report.extent and not report.out_of_domain:
-        if before and (points := survey.probes(_repaired_rows(validation), MOST_PROBES)).size:
-            moved = float(np.median(distances_m(after.to_lonlat(points), before.to_lonlat(points))))
-            sentences.append(
-                f"That moves them by {metres(moved)}." if moved else "That moves nothing."
-            )
-        sentences.append(
-            "The layer will span {:.4f}, {:.4f} to {:.4f}, {:.4f}.".format(*report.extent)
-        )
-    if report.passed:
-        return " ".join([*sentences, "It will pass the gate."])
-    return " ".join([*sentences, f"It will still be rejected ({report.reason}).", report.message])

@@ -11,23 +11,20 @@ from checks.core.report import Report
 from checks.crs.footprint import NOWHERE
 from resources.digests import checksum, checksums
 from resources.errors import DeliveryError
-from resources.formats import geoparquet
+from resources.formats import footprints, geoparquet
 from resources.ledger.tables import Decision, Version
-from spatial_assets.gate import footprints
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.lifecycle.builds import build
-from spatial_assets.lifecycle.integrity import artifact_of, whole_delivery, whole_files
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.lifecycle.versions import as_repair
 
 
 def replay(step: Step, version: Version) -> Validation:
     """By the settings and waivers that it passed with. Only `extent` is today's."""
     if validation := _from_delivery(step, version, write=False):
         return validation  # only the delivered numbers can show a wrong CRS
-    artifact, report = artifact_of(step, version), Report.from_dict(version.report)
+    artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
         return Validation(report, step.scratch, Criteria())
     waived = frozenset(report.waived)
@@ -45,12 +42,12 @@ def replay(step: Step, version: Version) -> Validation:
 
 
 def _from_delivery(step: Step, version: Version, *, write: bool) -> Validation | None:
-    path = whole_delivery(step, version.source_hash) if version.source_hash else None
+    path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
     if path is None:
         return None
     recipe, report = dict(version.recipe), Report.from_dict(version.report)
     with step.project.ledger.read() as records:
-        repairs = [as_repair(records.whole(Decision, n)) for n in recipe.pop("repairs", ())]
+        repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
     layer = SourceLayer(source=path.name, **recipe)
     criteria = replace(
         layer.criteria(),
@@ -61,7 +58,7 @@ def _from_delivery(step: Step, version: Version, *, write: bool) -> Validation |
     )
     if not report.tally.set_aside:
         criteria = replace(criteria, quarantine_up_to=0)
-    elif folder := whole_files(step, version, footprints.FILES):
+    elif folder := step.archive.folder(version, footprints.FILES):
         marks = footprints.load(folder, None).firsts[: report.tally.read]
         criteria = replace(criteria, set_aside=marks == NOWHERE)
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
@@ -77,29 +74,29 @@ def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:
     Raises:
         DamagedError: The artifact cannot be.
     """
-    if not whole_files(step, version, [version.file_name, *names]):
+    if not step.archive.folder(version, [version.file_name, *names]):
         folder = _published_copy(step, version) or _made_again(step, version)
         if folder is None:
-            return artifact_of(step, version)
+            return step.archive.artifact(version)
         for name in (version.file_name, *footprints.FILES):
-            if whole_files(step, version, [name]):
+            if step.archive.folder(version, [name]):
                 (folder / name).unlink(missing_ok=True)
         remade = checksums(folder)
-        step.archive(folder, version.folder)
+        step.archive.add(step.name, folder, version.folder)
         with step.write() as records:
             stored = records.version(step.name, version.version)
             stored.checksums = (stored.checksums or {}) | remade
-            stored.size = step.verified[version.artifact].stat().st_size
+            stored.size = step.archive.artifact(version).stat().st_size
     if version.damaged:
         with step.write() as records:
             records.version(step.name, version.version).damaged = False
-    return step.verified[version.artifact]
+    return step.archive.artifact(version)
 
 
 def _published_copy(step: Step, version: Version) -> Path | None:
-    published = step.store.published / str(step.project.exports[step.name][0].file)
+    published = step.project.store.published / str(step.project.exports[step.name][0].file)
     others = [name for name in version.checksums or () if name != version.file_name]
-    if not (version.checksum and published.exists() and whole_files(step, version, others)):
+    if not (version.checksum and published.exists() and step.archive.folder(version, others)):
         return None
     copy = step.new_folder() / version.file_name
     with published.open("rb") as source, copy.open("wb") as target:

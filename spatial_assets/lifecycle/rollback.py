@@ -16,7 +16,7 @@ def roll_back(step: Step) -> None:
     while (good := step.ledger.newest_good.get(name)) and (
         is_recalled or good.passed_id > served.passed_id
     ):
-        problem = _problem(step, step.whole(good))
+        problem = _problem(step, step.with_report(good))
         with step.write() as records:
             incident = records.open_incident(name, IncidentKind.RECALL)
             if problem and incident:

@@ -3,16 +3,17 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from resources.archive import Archive
 from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
-from resources.store import Store, storage_failures
+from resources.ledger.tables import ValidationRecord, Version
+from resources.store import storage_failures
 from sensors.lineage import Lineage
 from spatial_assets.kinds.base import Layer
 from spatial_assets.project import Project
@@ -24,16 +25,10 @@ class Step:
     name: str
     scratch: Path
     confirm_lock: Confirm = lambda: None
-    verified: dict[str, Path] = field(default_factory=dict)
-    """What is known to be whole in the archive, and where it can be read."""
 
     @property
     def layer(self) -> Layer:
         return self.project.layer(self.name)
-
-    @property
-    def store(self) -> Store:
-        return self.project.store
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -42,6 +37,10 @@ class Step:
     @cached_property
     def lineage(self) -> Lineage:
         return self.project.lineage.up_to(self.name)
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.project.store, self.project.ledger, self.scratch)
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:
@@ -56,23 +55,29 @@ class Step:
             after = records.snapshot(self.lineage.layers)
         self.ledger = after
 
-    def whole(self, version: Version) -> Version:
-        """With its report."""
+    @property
+    def baseline(self) -> Version | None:
+        """The published version, unless it is bad."""
+        served = self.ledger.served.get(self.name)
+        return served if served and not self.ledger.is_tainted(served) else None
+
+    def with_report(self, version: Version) -> Version:
         with self.project.ledger.read() as records:
             return records.version(version.layer, version.version)
 
+    def new_record(self, **columns: Any) -> ValidationRecord:
+        """Begun before the work, so that a decision which comes meanwhile is not taken as seen."""
+        return ValidationRecord(
+            layer=self.name,
+            source_group=self.project.group(self.name),
+            settings=self.settings,
+            decision_id=self.ledger.last_decision_id(self.name),
+            baseline=self.baseline.version if self.baseline else None,
+            **columns,
+        )
+
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
-
-    def archive(self, folder: Path, key: str) -> None:
-        """The intent is recorded first, so that what a crash leaves half-written is found again."""
-        with self.project.ledger.write() as records:
-            progress = records.progress(self.name)
-            progress.staging = [*progress.staging, key]
-        names = [path.relative_to(folder).as_posix() for path in folder.iterdir()]
-        self.store.keep(folder, key, self.scratch)
-        kept = self.store.local(key, self.scratch)
-        self.verified |= {key: kept} | {f"{key}/{name}": kept / name for name in names}
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from checks.core.report import CRS_DOMAIN
 from checks.crs.interpretation import label
 from checks.crs.verdicts import Verdict
+from checks.geometry.arrays import pack_rows
 from resources.ledger.tables import Outcome, ValidationRecord
 from spatial_assets.gate.validation import Validation
-from spatial_assets.lifecycle.versions import pack_rows
 
 _DRIFTS = (Verdict.CRS_CHANGED, Verdict.OUT_OF_DOMAIN, Verdict.OUT_OF_AREA, Verdict.DISPLACED)
 _COPIED = (

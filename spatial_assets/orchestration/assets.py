@@ -131,7 +131,8 @@ def _check_results(
     png: bytes | None,
 ) -> list[dg.AssetCheckResult]:
     selected = {check.name for check in context.selected_asset_check_keys}
-    steps = next_steps(name, project.config.sources.get(name), report)
+    served = None if report.passed else project.ledger.snapshot([name]).served.get(name)
+    steps = next_steps(name, project.config.sources.get(name), report, served)
     return [
         check_result(graph.key_of(name), result, metadata.of_check(result, report, png, steps))
         for result in report.checks

@@ -1,17 +1,26 @@
 """A silent run is ended only when nothing can still be working on it."""
 
 import os
+import subprocess
+import sys
 import time
 from datetime import timedelta
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteJobOrigin,
+    RemoteRepositoryOrigin,
+)
 
 from resources.ledger.ledger import Ledger
 from sensors import runs
 from sensors.lineage import Lineage
+from sensors.selection import CAUSE_TAG
+from spatial_assets.orchestration.instance import dagster_home
 
-LINEAGE = Lineage({"wards": [], "stations": [], "report": ["wards"]}, foreign={"report"})
+LINEAGE = Lineage({"wards": [], "stations": [], "report": ["wards"]}, own={"report"})
 
 
 @pytest.fixture
@@ -32,12 +41,12 @@ def busy(instance, ledger, monkeypatch):
     return lambda: runs.busy_assets(instance, ledger, LINEAGE, timedelta(0))
 
 
-def start(instance, asset, step=None):
+def start(instance, asset, step=None, pid=None, **run):
     """Record a run as far as its start, or its step's start, as a killed process leaves it."""
-    run = instance.add_run(dg.DagsterRun("job", asset_selection={dg.AssetKey(asset)}))
+    run = instance.add_run(dg.DagsterRun("job", asset_selection={dg.AssetKey(asset)}, **run))
     time.sleep(1)  # SQLite keeps a run's creation time in whole seconds
     for kind, key in [("PIPELINE_START", None), *[("STEP_START", step)] * bool(step)]:
-        event = dg.DagsterEvent(kind, "job", step_key=key, pid=os.getpid())
+        event = dg.DagsterEvent(kind, "job", step_key=key, pid=pid or os.getpid())
         instance.report_dagster_event(event, run.run_id)
     return run.run_id
 
@@ -64,3 +73,43 @@ def test_later_runs_do_not_keep_a_lost_one_alive(instance, ledger, busy):
     start(instance, "wards", "layer_wards")
     with ledger.lock("wards"):
         assert busy() == {"wards"}
+
+
+def test_run_killed_in_a_users_own_step_is_ended(instance, busy):
+    place = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "repository")
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        origin = RemoteJobOrigin(place, "job")
+        run_id = start(instance, "report", "report", process.pid, remote_job_origin=origin)
+        assert busy() == {"report"}
+        process.kill()
+    assert busy() == set()
+    assert instance.get_run_by_id(run_id).is_failure
+
+
+def test_run_of_the_command_lives_as_long_as_its_lock(instance, ledger, busy):
+    run_id = start(instance, "report", "report", tags={CAUSE_TAG: "run"})
+    with ledger.lock_once(runs.lock_of(run_id)):
+        assert busy() == {"report"}
+    assert busy() == set()
+
+
+@pytest.mark.parametrize("monitored", [False, True])
+def test_run_that_never_starts_is_ended_here_only_if_dagster_will_not(ledger, monitored):
+    settings = {"run_monitoring": {"enabled": monitored, "start_timeout_seconds": 1}}
+    with dg.instance_for_test(settings) as instance:
+        run = instance.add_run(dg.DagsterRun("job", asset_selection={dg.AssetKey("wards")}))
+        instance.report_dagster_event(dg.DagsterEvent("PIPELINE_STARTING", "job"), run.run_id)
+        time.sleep(1.1)
+        assert bool(runs.busy_assets(instance, ledger, LINEAGE, timedelta(0))) == monitored
+
+
+def test_instance_of_an_existing_project_gets_run_monitoring_and_keeps_its_settings(site):
+    site.configure(wards={"source": "wards.gpkg"})
+    file = site.root / ".spatial-assets" / "dagster" / "dagster.yaml"
+    file.parent.mkdir(parents=True)
+    file.write_text(
+        "telemetry:\n  enabled: false\nnux:\n  enabled: false\nsensors: {num_workers: 3}"
+    )
+    with dg.DagsterInstance.from_config(str(dagster_home(site.project))) as instance:
+        assert instance.run_monitoring_enabled
+        assert instance.get_sensor_settings() == {"num_workers": 3}

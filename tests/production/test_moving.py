@@ -50,8 +50,8 @@ def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, 
         path = program(name, *Path("/usr/lib/postgresql").glob("*/bin"))
         subprocess.run([path, *words], check=True)
 
-    lost, store = postgres.new_database(postgis=True), f"s3://{s3.new_bucket()}/gis"
-    site = Site(tmp_path / "site", ledger=lost, postgis=lost, store=store)
+    lost, bucket = postgres.new_database(postgis=True), s3.new_bucket()
+    site = Site(tmp_path / "site", ledger=lost, postgis=lost, store=f"s3://{bucket}/gis")
     site.deliver("stations", town.stations(), exports=["postgis"])
     site.cli("run")
     client("pg_dump", "--format=custom", "--file", tmp_path / "dump", lost)
@@ -63,6 +63,8 @@ def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, 
     site.settings |= {"ledger": restored, "postgis": restored}
     site.configure()
     assert query(restored, "SELECT count(*) FROM stations") == [(120,)]
+    assert "restore the newest ledger" in site.cli("run", status=1)
+    s3.client.delete_object(Bucket=bucket, Key="gis/stations.parquet")
     site.cli("run")
     assert query(restored, "SELECT count(*) FROM stations") == [(125,)]
     assert site.states() == {"stations": "ok"}

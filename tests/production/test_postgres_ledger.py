@@ -74,10 +74,10 @@ def test_writers_take_turns(url):
             records.progress("stations").attempts += 1
 
     ledger = Ledger(url)
-    ledger.books()
+    ledger.snapshot()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count_one, range(20)))
-    assert ledger.books().progress["stations"].attempts == 20
+    assert ledger.snapshot().progress["stations"].attempts == 20
 
 
 def test_rejection_of_values_that_postgres_cannot_store_is_recorded(url, tmp_path):

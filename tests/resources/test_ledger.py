@@ -25,7 +25,7 @@ def test_ledger_of_a_newer_release_is_refused(ledger, any_ledger_site):
     with ledger.engine.begin() as connection:
         connection.execute(sa.text(f"UPDATE {REVISION_TABLE} SET version_num = '9999'"))
     with pytest.raises(ConfigError, match="newer spatial-assets"):
-        any_ledger_site.project.ledger.books()
+        any_ledger_site.project.ledger.snapshot()
 
 
 def test_failed_transaction_leaves_nothing_and_times_come_back_in_utc(ledger):
@@ -36,10 +36,10 @@ def test_failed_transaction_leaves_nothing_and_times_come_back_in_utc(ledger):
 
     with pytest.raises(ZeroDivisionError):
         report(then=lambda: 1 / 0)
-    assert ledger.books().incidents == []
+    assert ledger.snapshot().incidents == []
     before = now()
     report(then=lambda: None)
-    assert before <= ledger.books().incidents[0].opened_at <= now()
+    assert before <= ledger.snapshot().incidents[0].opened_at <= now()
 
 
 def test_lock_admits_one_holder_for_each_layer(ledger):

@@ -7,8 +7,9 @@ import pytest
 import sqlalchemy as sa
 
 from checks.crs.verdicts import Verdict
+from resources.digests import checksum
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import audit
+from spatial_assets.lifecycle.audit import audit
 from tests.spatial_assets.alerting.scraping import (
     TOWN,
     WEST_OF_TOWN,
@@ -84,7 +85,7 @@ def test_only_a_refused_change_of_crs_is_drift(site, delivery):
 
 
 def test_drift_counts_when_only_a_second_judgement_refuses_the_arrival(site):
-    assert arrive(site, "stations", points()) == "published"
+    assert arrive(site, "stations", points()) == "ok"
     site.configure(stations={"crs": "EPSG:27700"})
     assert update(site, "stations") == "rejected"
     for metric in (DRIFTS, DRIFT_OPEN):
@@ -98,7 +99,7 @@ def test_drift_outlasts_the_hour_and_deliveries_that_show_nothing(any_ledger_sit
     arrive(site, "stations", points()[:0])
     (site.root / "incoming" / "stations.gpkg").write_text("<html>Gone</html>")
     update(site, "stations")
-    let_pass(site.project.ledger, days=3)
+    let_pass(site, days=3)
     assert scrape(site).value(DRIFT_OPEN) == 1
     assert scrape(site).value("spatial_assets_coordinate_bound", edge="miny") > 6e6
 
@@ -117,7 +118,7 @@ def test_stale_extent_adds_nothing_to_the_stray_rows_beside_it(site, strays):
     delivery = points(400)
     delivery.loc[:1, "geometry"] = strays.geometry[:2]
     arrive(site, "stations", delivery, extent=WEST_OF_TOWN)
-    assert site.project.ledger.books().judged["stations"].offending > 100
+    assert site.project.ledger.snapshot().validated["stations"].offending > 100
     assert scrape(site).value(OFFENDING) == 2
     assert not scrape(site).nonzero(DRIFT_OPEN)
 
@@ -137,9 +138,9 @@ def test_new_source_has_no_clean_spell(site):
 
 def test_time_spent_blocked_is_no_clean_spell(site):
     arrive(site, "stations", points(strays=1))
-    let_pass(site.project.ledger, days=40)
+    let_pass(site, days=40)
     arrive(site, "stations", points())
-    let_pass(site.project.ledger, days=5)
+    let_pass(site, days=5)
     arrive(site, "stations", points(strays=2))
     assert days_clean(site) == 5
 
@@ -147,11 +148,11 @@ def test_time_spent_blocked_is_no_clean_spell(site):
 def test_broken_clean_spell_lasts_while_the_layer_is_blocked(any_ledger_site):
     site = any_ledger_site
     arrive(site, "stations", points())
-    let_pass(site.project.ledger, days=400)
+    let_pass(site, days=400)
     assert days_clean(site) == 0
     for strays in (1, 2):
         arrive(site, "stations", points(strays=strays))
-        let_pass(site.project.ledger, days=2)
+        let_pass(site, days=2)
         assert days_clean(site) == 400
 
 
@@ -174,8 +175,11 @@ def test_published_data_is_out_of_domain_only_if_an_audit_fails_on_it(site):
     audit(site.project, "stations")
     assert scrape(site).nonzero(PUBLISHED_RATIO) == {}
 
-    artifact = site.project.ledger.books().served["sizes"].artifact
-    in_mercator().to_parquet(site.project.store.archive / artifact)
+    # As if an earlier release had let it through.
+    with site.project.ledger.write() as records:
+        version = records.snapshot().served["sizes"]
+        in_mercator().to_parquet(artifact := site.project.store.archive / version.artifact)
+        version.checksums = {version.file_name: checksum(artifact)}
     audit(site.project, "sizes")
     assert scrape(site).nonzero(PUBLISHED_RATIO, "layer") == {("sizes",): 1}
 
@@ -204,7 +208,7 @@ def test_publishers_words_never_become_a_label(site):
     arrive(
         site, "wards", town.wards().set_crs(wkt.replace("400000", "400500"), allow_override=True)
     )
-    assert "/a/path" in site.project.ledger.books().judged["wards"].declared_crs
+    assert "/a/path" in site.project.ledger.snapshot().validated["wards"].declared_crs
     assert scrape(site).nonzero("spatial_assets_declared_crs_info", "declared_crs") == {
         ("custom",): 1
     }
@@ -227,10 +231,10 @@ def test_promtool_finds_no_fault_in_the_metrics(site):
 def test_manuals_follow_up_query_gives_recent_failures_with_their_range(any_ledger_site):
     site = any_ledger_site
     arrive(site, "stations", points(strays=1), source_group="bikes")
-    let_pass(site.project.ledger, hours=7)
+    let_pass(site, hours=7)
     arrive(site, "stations", points())
     arrive(site, "stations", in_mercator())
-    let_pass(site.project.ledger, hours=5)
+    let_pass(site, hours=5)
 
     manual = (Path(__file__).parents[2] / "docs" / "alerts.md").read_text()
     query = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1]

@@ -8,8 +8,7 @@ import geopandas
 import pytest
 
 from resources.errors import ConfigError, StillArrivingError
-from resources.sources.addresses import source_at
-from resources.sources.files import _blocks
+from resources.sources.files import FileSource, _blocks
 from resources.store import Store, location
 from spatial_assets.demo import town
 from tests.support.object_store import object_store
@@ -43,7 +42,11 @@ def test_layer_lives_its_whole_life_in_a_bucket(s3, bucket, tmp_path):
         site.cli("run")
     assert published() == len(site.read("stations")) == 122
     assert len({key.split("/")[4] for key in s3.keys(bucket, "_archive/gis/versions/")}) == 2
-    assert sorted(s3.keys(bucket, "gis")) == ["gis/stations.gpkg", "gis/stations.parquet"]
+    assert sorted(s3.keys(bucket, "gis")) == [
+        "gis/.stations.receipt",
+        "gis/stations.gpkg",
+        "gis/stations.parquet",
+    ]
 
     site.deliver("stations", town.mislabelled(town.stations(123), really=3857))
     site.cli("run", status=1)
@@ -72,7 +75,7 @@ def test_reader_sees_a_whole_file_while_others_are_published(s3, bucket, store, 
             assert s3.get(bucket, "published/a") in contents
         writing.result()
     assert s3.get(bucket, "published/a") == contents[3]
-    assert set(store.published_sizes()) == {"a"}
+    assert s3.keys(bucket, "published") == ["published/a"]
 
 
 def test_folder_is_fetched_whole_after_one_of_its_files(s3, bucket, store, tmp_path):
@@ -104,7 +107,7 @@ def test_unchanged_object_is_not_downloaded_again(s3, bucket, site, tmp_path):
     s3.put(bucket, "in/wards.dbf", (tmp_path / "made" / "wards.dbf").read_bytes())
     site.cli("run")
     assert s3.requests(f"GET /{bucket}/in/") == downloads > 0
-    arrival = site.project.ledger.books().arrived["wards"]
+    arrival = site.project.ledger.snapshot().arrived["wards"]
     assert (arrival.seen_at - arrival.arrived_at).total_seconds() >= 1
 
     renamed = town.deliver(town.wards().assign(ward="New"), tmp_path / "made" / "wards.shp")
@@ -114,7 +117,7 @@ def test_unchanged_object_is_not_downloaded_again(s3, bucket, site, tmp_path):
 
 
 def test_glob_takes_the_newest_object_at_a_cost_that_ignores_their_number(s3, bucket, tmp_path):
-    source, costs = source_at(f"s3://{bucket}/in/day-??.gpkg", tmp_path), []
+    source, costs = FileSource(f"s3://{bucket}/in/day-??.gpkg", tmp_path), []
     for days in (range(2), range(2, 30)):
         for day in days:
             s3.put(bucket, f"in/day-{day:02}.gpkg", b"x")

@@ -1,4 +1,4 @@
-from sensors.launching import INCIDENT_TAG
+from sensors.selection import INCIDENT_TAG
 from spatial_assets.demo import town
 from tests.support.dev import dev_server, finished_runs
 

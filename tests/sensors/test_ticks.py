@@ -3,38 +3,13 @@
 import dagster as dg
 import pytest
 
-from sensors.launching import INCIDENT_TAG, MOST_TRIES
-from spatial_assets import build_definitions
+from sensors.launching import QUICK_TRIES
+from sensors.selection import INCIDENT_TAG
 from spatial_assets.demo import town
+from tests.support.daemon import Daemon
+from tests.support.web import publisher
 
 STATIONS = town.stations().to_crs(4326)
-
-
-class Daemon:
-    def __init__(self, site, instance):
-        self.instance, self.cursors, self.events = instance, {}, []
-        self.definitions = build_definitions(site.config)
-
-    def tick(self, name):
-        sensor = self.definitions.resolve_sensor_def(f"{name}_sensor")
-        context = dg.build_sensor_context(
-            self.instance, self.cursors.get(name), definitions=self.definitions
-        )
-        result = sensor.evaluate_tick(context)
-        self.cursors[name] = result.cursor
-        self.events += result.asset_events
-        return result.run_requests
-
-    def execute(self, requests):
-        (request,) = requests
-        job = self.definitions.resolve_implicit_global_asset_job_def()
-        job.execute_in_process(
-            instance=self.instance, asset_selection=request.asset_selection, raise_on_error=False
-        )
-        return {key.to_user_string() for key in request.asset_selection}
-
-    def is_idle(self):
-        return not any(self.tick(name) for name in ("delivery", "delivery", "drift"))
 
 
 @pytest.fixture
@@ -48,7 +23,12 @@ def daemon(site):
     with dg.DagsterInstance.ephemeral() as instance:
         daemon = Daemon(site, instance)
         assert daemon.tick("drift") == daemon.tick("delivery") == []
-        assert daemon.execute(daemon.tick("delivery")) == {"stations", "wards", "placed", "sizes"}
+        assert daemon.take_steps(daemon.tick("delivery")) == {
+            "stations",
+            "wards",
+            "placed",
+            "sizes",
+        }
         assert daemon.is_idle()
         yield daemon
 
@@ -90,7 +70,7 @@ def test_recall_is_shown_on_the_assets_and_its_run_is_tagged(site, daemon):
 def test_no_second_run_is_launched_while_one_is_under_way(site, daemon):
     site.cli("recall", "stations")
     (request,) = daemon.tick("drift")
-    job = daemon.definitions.resolve_implicit_global_asset_job_def()
+    job = daemon.repository.get_implicit_global_asset_job_def()
     run = daemon.instance.create_run_for_job(
         job, asset_selection=set(request.asset_selection), status=dg.DagsterRunStatus.STARTED
     )
@@ -102,10 +82,10 @@ def test_no_second_run_is_launched_while_one_is_under_way(site, daemon):
 
 def test_run_that_keeps_crashing_is_given_up_with_an_incident(site, daemon):
     site.configure(sizes={"exports": ["gpkg"]})
-    keys = [request.run_key for _ in range(MOST_TRIES + 3) for request in daemon.tick("drift")]
-    assert len(keys) == len(set(keys)) == MOST_TRIES
+    keys = [request.run_key for _ in range(QUICK_TRIES + 3) for request in daemon.tick("drift")]
+    assert len(keys) == len(set(keys)) == QUICK_TRIES
     assert [(i["layer"], i["cause"]) for i in site.status()["incidents"]] == [("sizes", "crashed")]
-    site.cli("run")
+    site.settle()
     assert site.status()["incidents"] == []
 
 
@@ -114,3 +94,65 @@ def test_lost_file_is_restored(site, daemon):
     assert daemon.execute(daemon.tick("drift")) == {"sizes"}
     assert "sizes.parquet" in site.published()
     assert daemon.is_idle()
+
+
+@pytest.mark.parametrize("definitions", [None, "mine.py"])
+def test_idle_project_launches_nothing_whatever_the_order_of_its_inputs(site, definitions):
+    site.settings |= {"poll_every": "0s", "definitions": definitions}
+    site.deliver("stations", STATIONS)
+    site.deliver("boroughs", town.wards())
+    site.configure(by_borough={"join": {"left": "stations", "right": "boroughs"}})
+    (site.root / "mine.py").write_text("import dagster\ndefs = dagster.Definitions()")
+    site.cli("run")
+    assert set(site.states().values()) == {"ok"}
+    with site.dagster() as instance:
+        daemon = Daemon(site, instance)
+        assert daemon.come_to_rest() == []
+        site.deliver("stations", STATIONS[:100])
+        assert daemon.come_to_rest(daemon.take_steps) == [{"stations", "by_borough"}]
+    assert site.status()["incidents"] == []
+
+
+def test_inputs_edited_before_a_reload_cause_one_rebuild(site, daemon):
+    site.configure(sizes={"measure": "wards"}, later={"measure": "stations"})
+    site.layers.pop("placed")
+    site.configure()
+    assert daemon.come_to_rest(daemon.take_steps) == [{"sizes"}]
+    assert len(site.read("sizes")) == len(town.WARDS)
+
+
+def test_missing_source_is_reported_once_and_taken_up_when_it_is_back(site, daemon):
+    path = site.root / "incoming" / "stations.gpkg"
+    delivery = path.read_bytes()
+    path.unlink()
+    assert len(daemon.come_to_rest(daemon.take_steps)) == 1
+    assert "nothing is at" in site.status()["layers"]["stations"]["reason"]
+    path.write_bytes(delivery)
+    assert len(daemon.come_to_rest(daemon.take_steps)) == 1
+    assert (site.states()["stations"], site.status()["incidents"]) == ("ok", [])
+
+
+def test_download_that_failed_in_the_scheduled_run_is_tried_again(site):
+    site.settings["poll_every"] = "0s"
+    with publisher() as server, dg.DagsterInstance.ephemeral() as instance:
+
+        def offer(count, status=200):
+            content = STATIONS[:count].to_json().encode()
+
+            def reply(request):  # with no sign of a change, not even a length
+                request.send_response(status if request.command == "GET" else 200)
+                request.end_headers()
+                request.wfile.write(content * (request.command == "GET"))
+
+            server.replies["/stations.geojson"] = reply
+
+        offer(100)
+        site.configure(stations={"source": f"{server.origin}/stations.geojson"})
+        daemon = Daemon(site, instance)
+        assert daemon.come_to_rest(daemon.take_steps) == [{"stations"}]
+        offer(110, status=403)
+        scheduled = daemon.repository.get_job("refresh_sources")
+        assert not scheduled.execute_in_process(instance=instance, raise_on_error=False).success
+        offer(110)
+        assert daemon.come_to_rest(daemon.take_steps) == [{"stations"}]
+    assert (len(site.read("stations")), site.status()["incidents"]) == (110, [])

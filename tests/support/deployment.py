@@ -12,7 +12,9 @@ import dagster as dg
 import psycopg2
 import pytest
 
+from sensors.observations import Observations
 from spatial_assets.demo import town
+from spatial_assets.planning import plan_of
 from tests.support.postgres import query
 from tests.support.servers import free_port, program, running, wait_for
 from tests.support.site import Site
@@ -92,8 +94,8 @@ class Deployment:
         wanted = dict.fromkeys(project.config.layers, "ok") | states
 
         def settled():
-            standing = project.standing()
-            return wanted == {name: standing.state(name) for name in wanted} and all(
+            plan = plan_of(project, project.lineage, Observations())
+            return wanted == {name: plan.state(name) for name in wanted} and all(
                 run.is_finished for run in self.instance.get_runs()
             )
 

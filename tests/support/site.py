@@ -4,19 +4,44 @@ import json
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import dagster as dg
 import yaml
 from click.testing import CliRunner
 
-from spatial_assets import read_layer
+from sensors.observations import Observations
+from spatial_assets import SpatialAssetsError, read_layer
 from spatial_assets.cli import command
 from spatial_assets.demo import town
+from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.orchestration.runner import Runner
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
 PROGRAM = str(Path(sys.executable).with_name("spatial-assets"))
+
+
+class StepRunner(Runner):
+    """Takes a run's steps itself, and like Dagster skips what lies below a failure."""
+
+    _dagster = property(lambda self: self)
+
+    def execute(self, run, lineage):
+        began, failed = set(), set()
+        for name in run.names:
+            state = None
+            if failed.isdisjoint(lineage.parents[name]):
+                began.add(name)
+                with suppress(SpatialAssetsError):
+                    state = refresh(self.project, name).state(name)
+            if state != "ok":
+                failed.add(name)
+        return began, {}
+
+    def _show(self, plan, first):
+        pass
 
 
 class Site:
@@ -50,6 +75,19 @@ class Site:
         assert status is None or result.exit_code == status, result.output
         return result.output
 
+    def step(self, name):
+        """What the layer's asset does. Returns its state."""
+        with suppress(SpatialAssetsError):
+            refresh(self.project, name)
+        return plan_of(self.project, self.project.lineage, Observations()).state(name)
+
+    def settle(self, *layers, status=0):
+        """`run` without the second that Dagster takes. Returns what `status` then prints."""
+        runner = StepRunner(self.project)
+        runner.run(runner.scope(layers))
+        self.stepped = runner.executed
+        return self.cli("status", status=status)
+
     def start(self, *words, **options):
         """The installed command, in a process of its own."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
@@ -75,8 +113,8 @@ class Site:
         return read_layer(name, self.config)
 
     def published(self):
-        """The bytes of every file in a local store."""
-        return {path.name: path.read_bytes() for path in (self.root / "published").glob("*")}
+        """The bytes of every published file in a local store."""
+        return {path.name: path.read_bytes() for path in (self.root / "published").glob("[!.]*")}
 
     def ledger_rows(self):
         """How many rows each table of a SQLite ledger has."""

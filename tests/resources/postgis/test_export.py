@@ -14,7 +14,7 @@ import shapely
 from resources.errors import ServiceError
 from resources.formats import geoparquet
 from resources.postgis import session
-from resources.postgis.export import export_table, exported_version
+from resources.postgis.export import export_table, exported_versions
 from spatial_assets.demo import town
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import free_port, wait_for
@@ -173,7 +173,7 @@ def test_invalid_geometry_stops_in_staging(url, export):
     with pytest.raises(ServiceError, match="1 fail ST_IsValid"):
         export({"id": [2]}, ["POLYGON ((0 0, 1 1, 1 0, 0 1, 0 0))"])
     assert query(url, "SELECT id FROM places") == [(1,)]
-    assert exported_version(url, "places") == "v1"
+    assert exported_versions(url, ["places"]) == ["v1"]
 
 
 def test_what_users_add_survives_and_a_retry_adds_no_rows(url, export):

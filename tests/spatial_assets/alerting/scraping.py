@@ -11,7 +11,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from resources.ledger.tables import Moment, Table
 from spatial_assets.alerting.exporter import Exporter
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
 
 TOWN = [-1.3, 52.45, -1.1, 52.56]
 WEST_OF_TOWN = [-1.3, 52.45, -1.19, 52.56]
@@ -29,8 +28,7 @@ def in_mercator(count=120, *, edition=0):
 
 
 def update(site, name):
-    """What the layer's asset does, without the second that Dagster takes to start."""
-    return refresh(site.project, name).ending
+    return site.step(name)
 
 
 def arrive(site, name, frame, **settings):
@@ -38,10 +36,12 @@ def arrive(site, name, frame, **settings):
     return update(site, name)
 
 
-def let_pass(ledger, **duration):
+def let_pass(site, **duration):
     """Move everything that the ledger knows into the past."""
     earlier = timedelta(**duration)
-    with ledger.write() as records:
+    for receipt in site.root.glob("published/.*.receipt"):  # they name entries by their times
+        receipt.unlink()
+    with site.project.ledger.write() as records:
         for table in Table.metadata.sorted_tables:
             keys = [*table.primary_key]
             for column in (c for c in table.columns if isinstance(c.type, Moment)):

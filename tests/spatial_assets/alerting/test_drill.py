@@ -37,9 +37,9 @@ def test_drill_ends_with_nothing_left_running(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", points())
     site.cli("drill", "--for", "30m")
-    let_pass(site.project.ledger, minutes=20)
+    let_pass(site, minutes=20)
     assert scrape(site).series(DRIFT)
-    let_pass(site.project.ledger, minutes=10)
+    let_pass(site, minutes=10)
     assert [s for s in scrape(site).samples if s.labels["layer"] == "_drill"] == []
 
 

@@ -36,7 +36,7 @@ class Timeline:
         self.series, self.expected = defaultdict(dict), []
 
     def before_prometheus(self, **duration):
-        let_pass(self.site.project.ledger, **duration)
+        let_pass(self.site, **duration)
 
     def watch(self, minutes, *firing, exporter_up=True):
         """For this many minutes, exactly these alerts fire."""
@@ -114,7 +114,7 @@ def test_messy_source_pages_only_on_a_spike(site, timeline):
         arrive(site, "reports", points(1000, strays=2, edition=hour), quarantine_up_to=0.05)
         timeline.watch(60 if hour == 1 else 20)
         timeline.before_prometheus(minutes=0 if hour == 1 else 40)
-    assert arrive(site, "reports", points(1000, strays=40, edition=3)) == "published"
+    assert arrive(site, "reports", points(1000, strays=40, edition=3)) == "ok"
     timeline.watch(15)
     timeline.watch(3, CLIMBING)
     timeline.before_prometheus(minutes=43)

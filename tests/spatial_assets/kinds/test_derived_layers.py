@@ -23,8 +23,8 @@ def derived(site, definition, **sources):
         site.deliver(name, layer, ".parquet")
     site.configure(result=definition)
     for name in (*sources, "result"):
-        outcome = refresh(site.project, name)
-        assert outcome.succeeded, outcome.problem
+        plan = refresh(site.project, name)
+        assert plan.state(name) == "ok", plan.reason(name)
     return site.read("result")
 
 
@@ -164,7 +164,7 @@ def test_tiles_hold_each_input_as_a_layer(site):
     site.deliver("stations", STATIONS)
     site.deliver("wards", town.wards())
     site.configure(map={"tiles": ["stations", "wards"]})
-    site.cli("run")
+    site.settle()
     path = site.root / "published" / "map.pmtiles"
     assert set(pyogrio.read_dataframe(path, layer="wards")["ward"]) == set(town.WARDS)
     assert set(pyogrio.read_dataframe(path, layer="stations")["station"]) == set(
@@ -176,7 +176,7 @@ def test_join_whose_match_rate_collapses_is_blocked_and_names_the_changed_input(
     site.deliver("stations", STATIONS)
     site.deliver("wards", town.wards(), max_loss=1)
     site.configure(placed={"join": {"left": "stations", "right": "wards"}})
-    site.cli("run")
+    site.settle()
     files = site.published()["placed.parquet"]
     site.deliver("wards", town.wards()[:2])
     output = site.cli("run", status=1)
@@ -184,7 +184,7 @@ def test_join_whose_match_rate_collapses_is_blocked_and_names_the_changed_input(
     assert "Changed since the last good version: wards." in output
     assert site.published()["placed.parquet"] == files
     site.cli("accept", "placed")
-    site.cli("run")
+    site.settle()
     assert set(site.read("placed")["ward"]) == set(town.WARDS[:2])
 
 
@@ -194,7 +194,7 @@ def test_empty_join_of_full_inputs_is_blocked_unless_allowed(site):
     site.configure(placed={"join": {"left": "stations", "right": "wards"}})
     assert "No row found a match" in site.cli("run", status=1)
     site.configure(placed={"allow_empty": True})
-    site.cli("run")
+    site.settle()
     assert site.read("placed").columns.tolist() == ["n", "ward", "geometry"]
 
 
@@ -218,7 +218,7 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
     for radius in (400, 500):
         (site.root / "radii.py").write_text(f"WALK = {radius}\n")
         assert site.states()["catchments"] in ("never_built", "stale")
-        site.cli("run")
+        site.settle()
         assert site.read("catchments").to_crs(27700).area.mean() == pytest.approx(
             np.pi * radius**2, rel=0.01
         )
@@ -236,12 +236,14 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
             "error. python: analysis:catchments failed at analysis.py, line 3: KeyError",
         ),
         ("return stations.assign(nothing=[{}] * len(stations))", 2, "catchments: error."),
+        ("import os; os._exit(0)", 2, "ended its process with status 0, and gave no result"),
+        ("import os; os.kill(os.getpid(), 9)", 2, "was ended by signal 9"),
         ("return len(stations)", 2, "gave int, not a GeoDataFrame"),
     ],
 )
 def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis, body, status, message):
     analysis(BUFFER.format(400))
-    site.cli("run")
+    site.settle()
     before = site.published()["catchments.parquet"]
     analysis(body)
     site.deliver("wards", town.wards())
@@ -251,7 +253,7 @@ def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis, body,
         json.loads(site.cli("status", "--json", status=status))["layers"]["wards"]["state"] == "ok"
     )
     analysis(BUFFER.format(300))
-    site.cli("run")
+    site.settle()
 
 
 def test_functions_bins_and_named_index_become_columns(site, analysis):
@@ -259,7 +261,7 @@ def test_functions_bins_and_named_index_become_columns(site, analysis):
         "return stations.assign(size=pandas.cut(stations.docks, 2)).dissolve('size')",
         "import pandas",
     )
-    site.cli("run")
+    site.settle()
     assert site.read("catchments")["size"].tolist() == ["(9.981, 19.5]", "(19.5, 29.0]"]
 
 
@@ -272,7 +274,7 @@ def test_empty_layer_gives_empty_results_of_every_kind(site):
         sizes={"measure": "a"},
         map={"tiles": ["a"]},
     )
-    site.cli("run")
+    site.settle()
     assert [len(site.read(name)) for name in ("joined", "near", "sizes")] == [0, 9, 0]
     tiles = site.published()["map.pmtiles"]
     start, length = struct.unpack_from("<QQ", tiles, 24)

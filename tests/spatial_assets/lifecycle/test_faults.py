@@ -13,12 +13,15 @@ import time
 import pyarrow.parquet as pq
 import pyogrio
 import pytest
+import sqlalchemy as sa
 
+from resources.ledger.tables import Table
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
 
 KILLS = 60
+HISTORY = ("arrivals", "crs_validation_log", "versions", "publications")
 FILES = ["sizes.parquet", "stations.fgb", "stations.gpkg", "stations.parquet"]
 
 
@@ -35,7 +38,7 @@ def found(site, count=1000):
     site.settings["keep_versions"] = 2
     site.deliver("stations", town.stations(count), exports=["gpkg", "fgb"])
     site.configure(sizes={"measure": "stations"})
-    site.cli("run")
+    site.settle()
 
 
 def assert_in_agreement(site, count):
@@ -92,7 +95,7 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
         assert worker.exitcode in (0, -signal.SIGKILL)
         assert set(counts(site)) == set(FILES)
         assert set(counts(site).values()) <= {count - 1, count}
-        site.cli("run")
+        site.settle()
         assert_in_agreement(site, count)
 
 
@@ -202,3 +205,45 @@ def test_reader_sees_only_whole_files_and_never_an_older_one(any_ledger_site):
     site.cli("run")
     assert (errors, seen) == ([], sorted(seen))
     assert_in_agreement(site, 1008)
+
+
+def test_layer_whose_runs_die_is_shown_and_goes_after_the_others(site):
+    site.deliver("a", town.stations())
+    site.deliver("b", town.wards())
+    with site.project.ledger.write() as records:
+        records.progress("a").attempts = 1  # as a step that was killed leaves it
+    output = site.cli("run")
+    assert output.index("b: published") < output.index("a: published")
+    with site.project.ledger.write() as records:
+        records.progress("a").attempts = 1
+    assert "a: Its last run has not finished." in site.cli("status")
+
+
+def test_delivery_reads_no_more_of_the_ledger_after_a_long_history(site):
+    """Counted in SQLite's own instructions, which unlike seconds are the same on every machine."""
+
+    def cost(count):
+        steps = []
+
+        def watch(connection, _):
+            connection.set_progress_handler(lambda: steps.append(None), 10)
+
+        site.deliver("stations", town.stations(count))
+        sa.event.listen(engine, "connect", watch)
+        assert [site.step(name) for name in site.layers] == ["ok", "ok"]
+        sa.event.remove(engine, "connect", watch)
+        return len(steps)
+
+    site.settings["keep_versions"] = 1
+    site.deliver("stations", town.stations(10))
+    site.configure(sizes={"measure": "stations"})
+    engine = site.project.ledger.engine
+    early = [cost(count) for count in (11, 12, 13)][-1]
+    with engine.begin() as connection:
+        for table in (Table.metadata.tables[name] for name in HISTORY):
+            oldest = table.select().order_by(table.c.get("passed_id", table.c.get("id")))
+            for row in connection.execute(oldest.limit(2)).mappings().all():
+                key = "id" if "id" in row else "version"
+                first = -1000 * row.get("id", 1 + len(row["layer"]))
+                connection.execute(table.insert(), [{**row, key: first - n} for n in range(800)])
+    assert cost(14) < 1.1 * early

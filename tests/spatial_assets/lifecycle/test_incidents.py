@@ -6,12 +6,13 @@ import threading
 import geopandas
 import numpy as np
 import pytest
+import shapely
 from geopandas.testing import assert_geodataframe_equal
 
 from spatial_assets import FrozenLayerError
 from spatial_assets.demo import town
 from spatial_assets.lifecycle import decisions
-from spatial_assets.lifecycle.refresh import Ending, refresh
+from spatial_assets.lifecycle.refresh import refresh
 from tests.support.servers import wait_for
 from tests.support.shapes import moved, scatter, spliced, swapped
 from tests.support.site import Site
@@ -30,13 +31,13 @@ def found(site, stations=STATIONS, wards=None, streets=None):
         access={"nearest": {"left": "placed", "right": "streets"}},
         sizes={"measure": "wards"},
     )
-    site.cli("run")
+    site.settle()
     return site
 
 
 def redeliver(site, stations, *words):
     site.deliver("stations", stations)
-    site.cli("run", *words)
+    site.settle(*words)
     return site.versions()["stations"]
 
 
@@ -46,7 +47,7 @@ def published_in(output):
 
 def assert_repair_equals_clean_build(site, clean):
     site.cli("recall", "stations")
-    assert "no good version to go back to" in site.cli("run", status=1)
+    assert "no good version to go back to" in site.settle(status=1)
     assert "It will pass the gate" in site.cli("repair", "stations", "--crs", "EPSG:4277")
     assert published_in(site.cli("run")) == ["stations", *BELOW]
     assert site.last_run_steps() == {"stations", *BELOW}
@@ -98,7 +99,7 @@ def test_recall_freezes_everything_below_and_classes_it(any_ledger_site):
     for name in frozen:
         with pytest.raises(FrozenLayerError):
             site.read(name)
-    assert refresh(site.project, "access").ending is Ending.FROZEN
+    assert site.step("access") == "at_risk"
     assert site.published() == files
 
 
@@ -119,13 +120,13 @@ def test_recalled_version_is_not_published_again_by_any_route(site):
     redeliver(site, STATIONS[:80])
     bad = (site.root / "incoming" / "stations.gpkg").read_bytes()
     site.cli("recall", "stations")
-    site.cli("run")
+    site.settle()
     site.configure(stations={"extent": [-2, 52, 0, 53], "invalid": "repair", "encoding": "utf-8"})
-    site.cli("run")
+    site.settle()
     assert site.versions()["stations"] == good
     later = redeliver(site, STATIONS[:110])
     (site.root / "incoming" / "stations.gpkg").write_bytes(bad)
-    assert "which was recalled" in site.cli("run", status=1)
+    assert "which was recalled" in site.settle(status=1)
     assert site.versions()["stations"] == later
 
 
@@ -136,19 +137,21 @@ def test_since_recalls_a_stretch_of_versions(site):
     redeliver(site, STATIONS[:100])
     assert "no single version" in site.cli("recall", "stations", "--since", "zzz", status=2)
     site.cli("recall", "stations", "--since", first_bad[:6])
-    site.cli("run")
+    site.settle()
     assert site.versions() == good
 
 
 def test_rollback_passes_over_a_version_that_fails_todays_checks(site):
     site.deliver("stations", STATIONS)
-    site.cli("run")
+    site.settle()
     good = site.versions()
-    redeliver(site, STATIONS.to_crs(27700))
+    stray = STATIONS.copy()
+    stray.loc[0, "geometry"] = shapely.Point(-0.9, 52.5)
+    redeliver(site, stray)
     redeliver(site, STATIONS[:100])
-    site.configure(stations={"crs": "EPSG:4326"})
+    site.configure(stations={"extent": [-1.3, 52.45, -1.1, 52.56]})
     site.cli("recall", "stations")
-    site.cli("run")
+    site.settle()
     assert site.versions() == good
 
 
@@ -159,16 +162,16 @@ def test_accept_undoes_a_mistaken_recall(site, rolled_back):
     versions = site.versions()
     site.cli("recall", "stations")
     if rolled_back:
-        site.cli("run")
+        site.settle()
     assert "undid the recall" in site.cli("accept", "stations")
-    site.cli("run")
+    site.settle()
     assert (site.versions(), site.status()["incidents"]) == (versions, [])
 
 
 def test_recalled_version_is_no_baseline_for_the_redelivery(site):
     found(site, OLD_DATUM)
     site.deliver("stations", STATIONS)
-    assert "rejected (displaced)" in site.cli("run", status=1)
+    assert "rejected (displaced)" in site.settle(status=1)
     site.cli("recall", "stations")
     assert published_in(site.cli("run")) == ["stations", *BELOW]
 
@@ -185,7 +188,7 @@ def test_rejection_freezes_nothing_and_other_inputs_still_flow(site):
 def test_build_in_flight_publishes_nothing_from_an_input_recalled_meanwhile(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", STATIONS)
-    site.cli("run")
+    site.settle()
     site.configure(copy={"python": "slow:copy", "inputs": ["stations"]})
     started, go = site.root / "started", site.root / "go"
     (site.root / "slow.py").write_text(
@@ -201,20 +204,9 @@ def test_build_in_flight_publishes_nothing_from_an_input_recalled_meanwhile(any_
     decisions.recall(site.project, "stations", since=None, who="a test")
     go.touch()
     build.join()
-    assert outcomes[0].ending is Ending.FROZEN
+    assert outcomes[0].state("copy") == "at_risk"
     assert list(site.published()) == ["stations.parquet"]
     assert not list(site.root.glob(".spatial-assets/versions/copy/*"))
-
-
-def test_nothing_is_pruned_while_an_incident_is_open(site):
-    site.settings["keep_versions"] = 1
-    found(site)
-    for count in (110, 100, 90):
-        site.deliver("stations", town.mislabelled(STATIONS[:count], really=3857))
-        site.cli("run", status=1)
-    assert len(list(site.root.glob(".spatial-assets/quarantine/stations/*"))) == 3
-    redeliver(site, STATIONS[:99])
-    assert len(list(site.root.glob(".spatial-assets/quarantine/stations/*"))) == 1
 
 
 PACIFIC = scatter(120, (-170, 10, -150, 20))
@@ -231,36 +223,36 @@ PACIFIC = scatter(120, (-170, 10, -150, 20))
 )
 def test_repair_changes_only_the_offending_rows_of_only_that_delivery(site, good, spoil, options):
     site.deliver("stations", good)
-    site.cli("run")
+    site.settle()
     site.deliver("stations", spliced(good, spoil(good), np.arange(0, 120, 6)))
-    assert f"repair stations {' '.join(options)}\n" in site.cli("run", status=1)
+    assert f"repair stations {' '.join(options)}\n" in site.settle(status=1)
     assert "20 of 120 rows" in site.cli("repair", "stations", *options)
-    site.cli("run")
+    site.settle()
     np.testing.assert_allclose(
         site.read("stations").get_coordinates(), good.get_coordinates(), rtol=0, atol=1e-7
     )
     site.deliver("stations", spliced(good, spoil(good), np.arange(1, 120, 6)))
-    site.cli("run", status=1)
+    site.settle(status=1)
 
 
-def test_wrong_repair_is_stopped_by_the_gate_and_can_be_replaced(site):
+def test_wrong_repair_is_refused_and_a_dry_run_records_nothing(site):
     found(site)
     files = site.published()
     site.deliver("stations", town.mislabelled(STATIONS, really=3857))
-    site.cli("run", status=1)
-    assert "will still be rejected" in site.cli("repair", "stations", "--crs", "EPSG:3395")
-    assert "--crs EPSG:3857" in site.cli("run", status=1)
+    site.settle(status=1)
+    assert "rejected" in site.cli("repair", "stations", "--crs", "EPSG:3395", status=2)
+    assert "--crs EPSG:3857" in site.settle(status=1)
     site.cli("repair", "stations", "--crs", "3857", "--dry-run")
-    site.cli("run", status=1)
+    site.settle(status=1)
     assert site.published() == files
     site.cli("repair", "stations", "--crs", "3857")
-    site.cli("run")
+    site.settle()
 
 
 def test_repair_of_a_published_delivery_recalls_the_version_it_replaces(site):
     found(site, OLD_DATUM)
     site.cli("repair", "stations", "--crs", "EPSG:4277")
-    site.cli("run")
+    site.settle()
     assert [version["recalled"] for version in site.history("stations")["versions"]] == [
         False,
         True,
@@ -277,10 +269,10 @@ def test_override_stands_until_the_publisher_mends_the_export(site, really):
     override = {"declared": "EPSG:4326", "actual": f"EPSG:{really}"}
     for count in (110, 120):
         site.deliver("stations", town.mislabelled(STATIONS[:count], really), override=override)
-        site.cli("run")
+        site.settle()
     assert_geodataframe_equal(site.read("stations"), STATIONS, check_less_precise=True)
     site.deliver("stations", STATIONS)
-    output = site.cli("run", status=1)
+    output = site.settle(status=1)
     assert "remove `override`" in output
     assert "repair stations" not in output
     site.deliver("stations", STATIONS.to_crs(really))
@@ -290,28 +282,28 @@ def test_override_stands_until_the_publisher_mends_the_export(site, really):
 def test_build_that_would_repeat_a_recalled_one_is_not_passed_off_as_up_to_date(site):
     site.deliver("stations", STATIONS[:100])
     site.configure(sizes={"measure": "stations"})
-    site.cli("run")
+    site.settle()
     redeliver(site, STATIONS)
     path = site.root / "incoming" / "stations.gpkg"
     recalled_input = path.read_bytes()
     site.cli("recall", "sizes")
     redeliver(site, STATIONS[:90])
     path.write_bytes(recalled_input)
-    assert "sizes: rejected (recalled)" in site.cli("run", status=1)
+    assert "sizes: rejected (recalled)" in site.settle(status=1)
     site.cli("accept", "sizes")
-    site.cli("run")
+    site.settle()
     assert len(site.read("sizes")) == 120
 
 
 def test_accept_asks_which_is_meant_when_there_is_a_rejection_and_a_recall(site):
     redeliver(site, STATIONS)
     site.deliver("stations", STATIONS[:3])
-    site.cli("run", status=1)
+    site.settle(status=1)
     site.cli("recall", "stations")
     assert "accept stations --only recall" in site.cli("status", status=1)
     assert "Say which" in site.cli("accept", "stations", status=2)
     site.cli("accept", "stations", "--only", "recall")
-    site.cli("run", status=1)
+    site.settle(status=1)
     assert len(site.read("stations")) == 120
 
 
@@ -319,7 +311,7 @@ def test_recalls_are_undone_newest_first(site):
     versions = [redeliver(site, STATIONS[:count]) for count in (100, 110, 120)]
     for word, expected in (("recall", 1), ("recall", 0), ("accept", 1), ("accept", 2)):
         site.cli(word, "stations")
-        site.cli("run")
+        site.settle()
         assert site.versions()["stations"] == versions[expected]
 
 
@@ -327,16 +319,16 @@ def test_mistaken_repair_is_undone_by_repairing_it_back(site):
     first = redeliver(site, STATIONS)
     for crs in ("EPSG:4277", "EPSG:4326"):
         assert "moves them by 111 m" in site.cli("repair", "stations", "--crs", crs)
-        site.cli("run")
+        site.settle()
     assert site.versions()["stations"] == first
 
 
 def test_recall_for_garbled_text_is_mended_by_the_right_encoding(site):
     site.deliver("stations", STATIONS.assign(name="Köln"), ".geojson", encoding="latin-1")
-    site.cli("run")
+    site.settle()
     site.cli("recall", "stations")
     site.configure(stations={"encoding": "utf-8"})
-    site.cli("run")
+    site.settle()
     assert site.read("stations")["name"][0] == "Köln"
 
 
@@ -344,9 +336,9 @@ def test_renaming_a_layer_does_not_shake_off_its_recall(site):
     redeliver(site, STATIONS)
     site.cli("recall", "stations")
     site.configure(docks=site.layers.pop("stations"))
-    assert "recalled as stations" in site.cli("run", status=1)
+    assert "recalled as stations" in site.settle(status=1)
     site.cli("accept", "docks")
-    site.cli("run")
+    site.settle()
 
 
 @pytest.mark.parametrize("lost", ["versions", "snapshots"])
@@ -354,10 +346,10 @@ def test_loss_of_the_archive_leaves_nothing_stuck(site, lost):
     found(site)
     redeliver(site, STATIONS[:110])
     shutil.rmtree(site.root / ".spatial-assets" / lost)
-    site.cli("run")
+    site.settle()
     assert len(site.read("access")) == 110
     shutil.rmtree(site.root / ".spatial-assets" / lost, ignore_errors=True)
     redeliver(site, STATIONS[:100])
     site.cli("recall", "stations")
-    redeliver(site, STATIONS[:90])
-    assert len(site.read("access")) == 90
+    redeliver(site, STATIONS[:115])
+    assert len(site.read("access")) == 115

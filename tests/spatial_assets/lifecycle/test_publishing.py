@@ -47,7 +47,7 @@ def test_published_file_is_geoparquet_in_degrees_with_a_bbox_covering(any_ledger
 def test_rejected_delivery_leaves_published_version_untouched(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", STATIONS, ".geojson", exports=["gpkg", "fgb"])
-    site.cli("run")
+    site.settle()
     before = site.published()
     delivery = site.deliver("stations", spliced(STATIONS, IN_MERCATOR, np.arange(100, 120)))
     output = site.cli("run", status=1)
@@ -59,14 +59,14 @@ def test_rejected_delivery_leaves_published_version_untouched(any_ledger_site):
     assert offending["station"].tolist() == offending["row"].tolist() == list(range(101, 121))
 
     site.deliver("stations", STATIONS[1:])
-    site.cli("run")
+    site.settle()
     assert site.status()["incidents"] == []
 
 
 @pytest.mark.parametrize("delivery", [STATIONS, IN_MERCATOR], ids=["good", "bad"])
 def test_unchanged_input_makes_no_new_file_or_ledger_row(site, delivery):
     path = site.deliver("stations", delivery, exports=["gpkg"])
-    site.cli("run", status=None)
+    site.settle(status=None)
 
     def traces():
         kept = [
@@ -77,9 +77,9 @@ def test_unchanged_input_makes_no_new_file_or_ledger_row(site, delivery):
         return site.ledger_rows(), {file: file.stat().st_mtime_ns for file in kept}
 
     before = traces()
-    site.cli("run", status=None)
+    site.settle(status=None)
     os.utime(path)
-    site.cli("run", status=None)
+    site.settle(status=None)
     assert traces() == before
 
 
@@ -87,13 +87,13 @@ def test_after_deliveries_a_b_a_it_is_a_that_is_published(any_ledger_site):
     site = any_ledger_site
     path = site.deliver("stations", STATIONS)
     first = path.read_bytes()
-    site.cli("run")
+    site.settle()
     version, published = site.versions(), site.published()
     site.deliver("stations", STATIONS[5:])
-    site.cli("run")
+    site.settle()
     assert site.versions() != version
     path.write_bytes(first)
-    site.cli("run")
+    site.settle()
     assert (site.versions(), site.published()) == (version, published)
     assert [row["of"] for row in site.history("stations")["judgements"]] == [
         "arrival 3",
@@ -109,7 +109,7 @@ def test_invalid_geometry_blocks_until_it_is_repaired(site):
     assert "`invalid: repair`" in output
     assert "cannot be accepted" in site.cli("accept", "plots", status=2)
     site.configure(plots={"invalid": "repair"})
-    site.cli("run")
+    site.settle()
     assert site.read("plots").geom_type.fillna("none").tolist() == [
         "Polygon",
         "MultiPolygon",
@@ -123,7 +123,7 @@ def test_quarantine_up_to_publishes_the_rest_and_accounts_for_each_row(site):
     spoiled = spliced(STATIONS, IN_MERCATOR, [4])
     spoiled.loc[9, "geometry"] = shapely.affinity.translate(BOWTIE, -11.2, 2.5)
     site.deliver("stations", spoiled, quarantine_up_to=0.01)
-    site.cli("run", status=1)
+    site.settle(status=1)
     site.configure(stations={"quarantine_up_to": "2%"})
     assert "118 features from EPSG:4326, 2 set aside" in site.cli("run")
     folder = site.history("stations")["judgements"][0]["quarantine"]
@@ -140,17 +140,17 @@ def test_quarantine_up_to_publishes_the_rest_and_accounts_for_each_row(site):
 
 def test_displaced_rows_stay_set_aside_on_later_days_and_under_new_settings(site):
     site.deliver("stations", STATIONS, quarantine_up_to=0.1)
-    site.cli("run")
+    site.settle()
     spoiled = spliced(STATIONS, STATIONS.to_crs(4277), np.arange(8))
     for day, settings in ((1, {}), (1, {"max_loss": 0.4}), (2, {}), (3, {})):
         if settings:
             site.configure(stations=settings)
         else:
             site.deliver("stations", spoiled.assign(day=day))
-        site.cli("run")
+        site.settle()
         assert site.read("stations")["station"].min() == 9
     site.cli("repair", "stations", "--crs", "EPSG:4277")
-    site.cli("run")
+    site.settle()
     assert len(site.read("stations")) == 120
 
 
@@ -164,16 +164,16 @@ DIFFERENT = {
 @pytest.mark.parametrize("reason", DIFFERENT)
 def test_accept_passes_one_delivery_that_differs_from_the_last(site, reason):
     site.deliver("stations", STATIONS)
-    site.cli("run")
+    site.settle()
     site.deliver("stations", DIFFERENT[reason])
     output = site.cli("run", status=1)
     assert f"rejected ({reason})" in output
     assert "accept stations" in output
     site.cli("accept", "stations")
-    site.cli("run")
+    site.settle()
     assert site.read("stations").shape == DIFFERENT[reason].shape
     site.deliver("stations", DIFFERENT[reason][:10])
-    site.cli("run", status=1)
+    site.settle(status=1)
 
 
 @pytest.mark.parametrize(
@@ -187,13 +187,13 @@ def test_accept_cannot_pass_impossible_coordinates(site, delivery):
 
 def test_empty_or_shrunken_delivery_passes_only_by_setting(site):
     site.deliver("stations", STATIONS, ".geojson", max_loss=0.9, exports=["gpkg", "fgb"])
-    site.cli("run")
+    site.settle()
     site.deliver("stations", STATIONS[:20])
-    site.cli("run")
+    site.settle()
     site.deliver("stations", STATIONS[:0])
     assert "It is empty" in site.cli("run", status=1)
     site.configure(stations={"allow_empty": True})
-    site.cli("run")
+    site.settle()
     assert site.read("stations").empty
 
 
@@ -210,7 +210,7 @@ def test_empty_or_shrunken_delivery_passes_only_by_setting(site):
 )
 def test_schema_lets_inferred_types_and_new_columns_through(site, before, after, status):
     site.deliver("plots", frame([SQUARE] * 2, size=before), ".geojson")
-    site.cli("run")
+    site.settle()
     site.deliver("plots", frame([SQUARE] * 2, size=after, added=[1, 2]))
     assert ('column "size" was' in site.cli("run", status=status)) == bool(status)
 
@@ -220,7 +220,7 @@ def test_old_versions_are_pruned_with_their_snapshots(any_ledger_site):
     site.settings["keep_versions"] = 2
     for count in (100, 101, 102, 103):
         site.deliver("stations", STATIONS[:count])
-        site.cli("run")
+        site.settle()
     assert [version["pruned"] for version in site.history("stations")["versions"]] == [
         False,
         False,
@@ -235,15 +235,15 @@ def test_old_versions_are_pruned_with_their_snapshots(any_ledger_site):
 
 def test_damaged_file_is_restored_and_a_dropped_export_withdrawn_even_after_a_move(site):
     site.deliver("stations", STATIONS, exports=["gpkg"])
-    site.cli("run")
+    site.settle()
     whole = site.published()["stations.parquet"]
     (site.root / "published" / "stations.parquet").write_bytes(whole[:100])
     assert site.states() == {"stations": "stale"}
-    site.cli("run")
+    site.settle()
     site.root = site.root.rename(site.root.with_name("moved"))
     site.config = site.root / "layers.yaml"
     site.configure(stations={"exports": None})
-    site.cli("run")
+    site.settle()
     assert site.published() == {"stations.parquet": whole}
 
 
@@ -268,12 +268,12 @@ def test_unreadable_layer_is_an_error_and_stops_no_other(site):
     assert list(site.published()) == ["wards.parquet"]
     site.deliver("stations", STATIONS)
     site.deliver("parks", town.wards())
-    site.cli("run")
+    site.settle()
 
 
 def test_first_delivery_is_named_from_the_projects_other_layers(site):
     site.deliver("wards", town.wards())
-    site.cli("run")
+    site.settle()
     site.deliver("stations", relabelled(town.stations(), None), ".parquet")
     output = site.cli("run", status=1)
     assert "fall within the project's other layers" in output
@@ -286,7 +286,7 @@ def test_first_delivery_is_named_from_the_projects_other_layers(site):
 def test_real_layer_agrees_with_ogr2ogr_within_a_centimetre(site, real_layer, name):
     source, reference = real_layer(name), site.root / "reference.gpkg"
     site.configure(layer={"source": str(source)})
-    site.cli("run")
+    site.settle()
     opened = f"/vsizip/{source}" if name.endswith("zip") else source
     subprocess.run(
         [program("ogr2ogr"), "-t_srs", "EPSG:4326", "-lco", "FID=reference_row", reference, opened],
@@ -305,7 +305,7 @@ def test_real_invalid_polygons_block_and_are_all_published_with_repair(site, rea
     site.configure(tracts={"source": str(real_layer("ny8_tracts.gpkg"))})
     assert "5 of 281 features are invalid" in site.cli("run", status=1)
     site.configure(tracts={"invalid": "repair"})
-    site.cli("run")
+    site.settle()
     tracts = site.read("tracts")
     assert (len(tracts), tracts.is_valid.all(), set(shapely.get_dimensions(tracts.geometry))) == (
         281,

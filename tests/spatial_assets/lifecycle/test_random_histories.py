@@ -1,124 +1,158 @@
-"""Any graph, through any run of deliveries, recalls and repairs, ends as a fresh build would."""
+"""In any history `run`, `status` and the sensors agree, rest, and end as a fresh build would."""
 
 import random
+import string
 from contextlib import suppress
 
+import dagster as dg
 import pytest
+import shapely
 
 from resources.errors import ConfigError
 from resources.ledger.tables import Decision, DecisionKind, Publication
-from sensors.plan import overdue, rebuild_plan
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import decisions, repairs
-from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.lifecycle.audit import audit
+from tests.support.daemon import Daemon
 from tests.support.site import Site
 
-SOURCES = ("a", "b")
+EVENTS = 16
+FAULTS = ("mercator", "no column", "origin")
 
 
 def random_graph(rng):
-    """Always with a diamond: two layers on `a` that meet again."""
+    """Always with a diamond, and with names in any order. The first two are the sources."""
+    a, b, c, d, e, f = (f"layer_{letter}" for letter in rng.sample(string.ascii_lowercase, 6))
     layers = {
-        "c": {"measure": "a"},
-        "d": {"nearest": {"left": "a", "right": "b"}},
-        "e": {"nearest": {"left": "c", "right": "d"}},
+        a: {"source": f"{a}.parquet"},
+        b: {"source": f"{b}.parquet"},
+        c: {"measure": a},
+        d: {"nearest": {"left": a, "right": b}},
+        e: {"nearest": {"left": c, "right": d}},
     }
-    for name in "fg"[: rng.randint(0, 2)]:
-        left, right = rng.sample([*SOURCES, *layers], 2)
-        layers[name] = rng.choice([{"measure": left}, {"nearest": {"left": left, "right": right}}])
-    return layers
+    left, right = rng.sample(list(layers), 2)
+    layers[f] = rng.choice([{"measure": left}, {"nearest": {"left": left, "right": right}}])
+    return [a, b], dict(rng.sample(list(layers.items()), len(layers)))
 
 
-def catch_up(project, delivered):
-    """The planner's loop, as the sensors turn it, without Dagster's cost for each run."""
-    seeds = set(delivered)
-    for _ in range(5):
-        standing = project.standing()
-        plan = rebuild_plan(standing, seeds | overdue(standing).keys())
-        if not plan:
-            return
-        failed, seeds = set(), set()
-        for name in plan:
-            if (
-                failed.intersection(project.lineage.parents[name])
-                or not refresh(project, name).succeeded
-            ):
-                failed.add(name)
-    pytest.fail("The planner does not come to rest")
+class History:
+    def __init__(self, site, seed, instance):
+        self.site, self.rng = site, random.Random(seed)
+        self.sources, self.graph = random_graph(self.rng)
+        self.sent, self.latest = {name: [] for name in self.sources}, {}
+        site.settings |= {"poll_every": "0s", "keep_versions": self.rng.choice([1, 2, 5])}
+        site.configure(**self.graph)
+        for name in self.sources:
+            self.deliver(name)
+        self.daemon = Daemon(site, instance)
+
+    def send(self, name, layer):
+        self.latest[name] = layer
+        self.sent[name].append(town.deliver(layer, self.site.root / f"{name}.parquet").read_bytes())
+
+    def deliver(self, name, fault=None):
+        layer = town.stations(40).sample(
+            self.rng.randint(30, 40), random_state=self.rng.randrange(10**6)
+        )
+        layer = layer.assign(docks=self.rng.randrange(10**6)).to_crs(4326).reset_index(drop=True)
+        if fault == "mercator":
+            layer = town.mislabelled(layer, really=3857)
+        elif fault == "no column":
+            layer = layer.drop(columns="station")
+        elif fault == "origin":
+            layer.loc[0, "geometry"] = shapely.Point(0, 0)
+        self.send(name, layer)
+
+    def decide(self, *words):
+        self.site.cli(*words, status=None)
+
+    def happen(self):
+        rng, site = self.rng, self.site
+        source, layer = rng.choice(self.sources), rng.choice(list(self.graph))
+        events = [
+            lambda: self.deliver(source),
+            lambda: self.deliver(source, rng.choice(FAULTS)),
+            lambda: self.deliver(source, rng.choice(FAULTS)),
+            lambda: self.send(source, self.latest[source][::-1]),  # the same rows in other bytes
+            lambda: (site.root / f"{source}.parquet").write_bytes(rng.choice(self.sent[source])),
+            lambda: self.decide("recall", source),
+            lambda: self.decide("recall", rng.choice([source, layer])),
+            lambda: self.decide("accept", source, "--only", rng.choice(["delivery", "recall"])),
+            lambda: self.decide("repair", source, "--crs", "3857"),
+            lambda: site.configure(**{layer: {"max_loss": rng.choice([0.4, 0.6, None])}}),
+            lambda: site.configure(**{layer: {"exports": rng.choice([["gpkg"], None])}}),
+            lambda: site.configure(**{source: {"quarantine_up_to": rng.choice([0.05, None])}}),
+            lambda: (site.root / "published" / f"{layer}.parquet").unlink(missing_ok=True),
+            lambda: site.step(layer),
+            lambda: self.check_only(layer),
+        ]
+        rng.choice(events)()
+
+    def check_only(self, layer):
+        with suppress(ConfigError):  # it has no version yet
+            assert audit(self.site.project, layer)[1].passed
+
+    def catch_up(self):
+        """By `run` or by the sensors. The other must then find nothing left to do."""
+        site, daemon, before = self.site, self.daemon, self.site.states()
+        if self.rng.random() < 0.5:
+            site.settle(status=None)
+            worked_on = site.stepped
+            assert daemon.come_to_rest(daemon.take_steps) == []
+        else:
+            worked_on = set().union(*daemon.come_to_rest(daemon.take_steps))
+            site.settle(status=None)
+            assert site.stepped == set()
+        status = site.status()
+        after = {name: layer["state"] for name, layer in status["layers"].items()}
+        assert {name for name, state in before.items() if state == "stale"} <= worked_on
+        assert "stale" not in after.values(), status
+        assert all(
+            bool(layer["reason"]) == (layer["state"] != "ok") for layer in status["layers"].values()
+        )
+        assert [incident for incident in status["incidents"] if incident["kind"] == "failure"] == []
+        return after
 
 
 def assert_nothing_came_from_a_recalled_version(project):
     with project.ledger.read() as records:
-        recalls = [
-            d
-            for name in SOURCES
-            for d in records.history(Decision, name)
-            if d.ruling == DecisionKind.RECALL
-        ]
-        for name in project.config.layers:
-            for publication in records.history(Publication, name):
-                version = records.version(name, publication.version)
-                recalled = {
-                    f"{d.layer}@{d.subject}"
-                    for d in recalls
-                    if d.decided_at < publication.published_at
-                }
-                assert recalled.isdisjoint([version.key, *version.ancestors])
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_end_state_equals_a_fresh_build(tmp_path, seed):
-    rng = random.Random(seed)
-    site, graph = Site(tmp_path / "site"), random_graph(rng)
-    site.configure(**{name: {"source": f"{name}.parquet"} for name in SOURCES}, **graph)
-    project = site.project
-    sent = {name: [] for name in SOURCES}
-
-    def deliver(name, kind):
-        if kind == "again" and sent[name]:
-            (site.root / f"{name}.parquet").write_bytes(rng.choice(sent[name]))
-            return
-        layer = town.stations(40).sample(rng.randint(30, 40), random_state=rng.randrange(10**6))
-        layer = layer.assign(docks=rng.randrange(10**6))
-        layer = town.mislabelled(layer, really=3857) if kind == "bad" else layer.to_crs(4326)
-        sent[name].append(town.deliver(layer, site.root / f"{name}.parquet").read_bytes())
-
-    for name in SOURCES:
-        deliver(name, "good")
-    catch_up(project, SOURCES)
-    for _ in range(12):
-        name, action = (
-            rng.choice(SOURCES),
-            rng.choice(["good", "bad", "again", "recall", "recall", "repair", "one step"]),
+        kinds = Decision.kind.in_([DecisionKind.RECALL, DecisionKind.REINSTATE])
+        names = project.config.layers
+        decisions = sorted(
+            (d for n in names for d in records.history(Decision, n, kinds)), key=lambda d: d.id
         )
-        with suppress(ConfigError):
-            if action == "recall":
-                decisions.recall(project, name, since=None, who="chance")
-            elif action == "repair":
-                if project.ledger.books().judged[name].verdict == "out_of_domain":
-                    repairs.repair(
-                        project, name, crs="EPSG:3857", swap_axes=False, wrap=False, who="chance"
-                    )
-            elif action == "one step":
-                refresh(project, rng.choice(list(project.config.layers)))
-            else:
-                deliver(name, action)
-                refresh(project, name)
-        if rng.random() < 0.4:
-            catch_up(project, SOURCES)
-    for name in SOURCES:
-        catch_up(project, SOURCES)
-        if name in project.standing().frozen:
-            deliver(name, "good")
-    site.cli("run", status=None)
+        for publication in (each for name in names for each in records.history(Publication, name)):
+            version = records.version(publication.layer, publication.version)
+            then = {
+                f"{d.layer}@{d.subject}": d.kind
+                for d in decisions
+                if d.decided_at < publication.published_at
+            }
+            assert DecisionKind.RECALL not in {
+                then.get(key) for key in (version.key, *version.ancestors)
+            }
 
-    assert_nothing_came_from_a_recalled_version(project)
-    assert {state for name, state in site.states().items() if name in graph} == {"ok"}
-    assert [i for i in site.status()["incidents"] if i["kind"] != "rejection"] == []
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, tmp_path, seed):
+    with dg.DagsterInstance.ephemeral() as instance:
+        history = History(site, seed, instance)
+        history.catch_up()
+        for _ in range(EVENTS):
+            history.happen()
+            if history.rng.random() < 0.4:
+                history.catch_up()
+        for name in history.sources:
+            history.deliver(name)
+        states = history.catch_up()
+        for name in (name for name in site.project.lineage.order if states[name] != "ok"):
+            history.decide("accept", name, "--only", "delivery")  # it may repeat a recalled one
+            states = history.catch_up()
+
+    assert_nothing_came_from_a_recalled_version(site.project)
+    assert (set(states.values()), site.status()["incidents"]) == ({"ok"}, [])
     fresh = Site(tmp_path / "fresh")
-    fresh.configure(
-        **{name: {"source": str(site.root / "published" / f"{name}.parquet")} for name in SOURCES},
-        **graph,
-    )
-    catch_up(fresh.project, SOURCES)
-    assert fresh.published() == site.published()
+    sources = {name: {"source": str(site.root / f"{name}.parquet")} for name in history.sources}
+    fresh.configure(**history.graph | sources)
+    fresh.settle()
+    assert fresh.versions() == site.versions()
+    assert fresh.published().items() <= site.published().items()

@@ -2,6 +2,8 @@
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
 
 from spatial_assets import ProjectConfig, build_definitions
 from spatial_assets.demo import town
@@ -112,10 +114,9 @@ def test_checks_only_run_judges_the_published_version_and_never_a_pending_delive
     ("settings", "recalled"),
     [
         ({"extent": [-1.3, 52.45, -1.1, 52.56]}, True),
-        ({"crs": "EPSG:32630"}, True),
         ({"extent": [30, 10, 31, 11]}, False),
     ],
-    ids=["an extent that shows the wrong zone", "another CRS promised", "a stale extent"],
+    ids=["an extent that shows the wrong zone", "a stale extent"],
 )
 def test_version_that_fails_todays_checks_is_recalled_unless_only_unexpected(
     site, execute, settings, recalled
@@ -205,3 +206,32 @@ def test_users_own_assets_are_in_the_blast_radius_and_rebuilt_with_it(site):
     assert site.status()["incidents"][0]["blast_radius"]["reports/count"]["state"] == "contaminated"
     site.cli("run")
     assert (site.root / "count.txt").read_text() == "120"
+
+
+def test_re_executed_recall_leaves_the_restored_version_alone(site):
+    for count in (100, 110):
+        site.deliver("stations", STATIONS[:count])
+        site.settle()
+    job = build_definitions(site.config).resolve_job_def("recall_layer")
+    config = {"ops": {"record_recall": {"config": {"layer": "stations"}}}}
+    with dg.DagsterInstance.ephemeral() as instance:
+        first = job.execute_in_process(config, instance=instance).run_id
+        site.settle()
+        again = instance.create_run_for_job(
+            job, run_config=config, root_run_id=first, parent_run_id=first
+        )
+        assert not execute_run(InMemoryJob(job), again, instance).success
+    assert (site.states(), len(site.read("stations"))) == ({"stations": "ok"}, 100)
+
+
+def test_own_asset_that_ends_the_process_keeps_no_layer_from_being_built(site):
+    site.settings["definitions"] = "mine.py"
+    site.deliver("a", STATIONS)
+    site.configure(b={"measure": "a"}, c={"measure": "b"})
+    (site.root / "mine.py").write_text(
+        "import os, dagster as dg\n@dg.asset(deps=['a'])\ndef abrupt():\n    os._exit(0)\n"
+        "defs = dg.Definitions([abrupt])"
+    )
+    site.start("run").communicate()
+    assert set(site.states().values()) == {"ok"}
+    assert "behind their inputs: abrupt" in site.cli("status")

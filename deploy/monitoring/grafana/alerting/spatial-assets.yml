@@ -572,8 +572,8 @@ groups:
         datasource:
           type: prometheus
           uid: spatial-assets-prometheus
-        expr: spatial_assets_open_incidents{kind="rejection", cause!="outside_expected"} unless on (job,
-          instance, layer) spatial_assets_crs_drift_open
+        expr: spatial_assets_open_incidents{kind=~"rejection|check", cause!="outside_expected"} unless
+          on (job, instance, layer) spatial_assets_crs_drift_open
         instant: true
         range: false
     - refId: firing

@@ -1,19 +1,18 @@
-"""Remove old versions and old rejections, and whatever a crash left half-written."""
+"""Which versions, deliveries and rejections are kept. What a crash left half-written is not."""
 
 from resources.ledger.records import KEPT, Records
+from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Outcome
-from sensors.states import frozen_assets
-from spatial_assets.lifecycle.step import Step
 
 
-def prune(step: Step, records: Records) -> list[str]:
+def prune(
+    records: Records, ledger: LedgerSnapshot, name: str, keep: int, *, is_frozen: bool
+) -> list[str]:
     """Mark what lies beyond `keep_versions`, and return the folders that are now unused.
 
     Only folders that the ledger has listed are ever deleted, so a lost ledger costs no archive.
     """
-    name, keep = step.name, step.project.config.keep_versions
-    ledger, progress = records.snapshot(step.lineage.layers), records.progress(name)
-    is_frozen = name in frozen_assets(step.lineage, ledger)
+    progress = records.progress(name)
     listed, kept, good = set(progress.staging), [], 0
     for version in records.versions(name, KEPT):
         listed.add(version.folder)

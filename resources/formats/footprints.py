@@ -20,7 +20,12 @@ def mapped(path: Path, dtype: str) -> NDArray[Any]:
     return np.asarray(np.memmap(path, dtype, mode="r"))
 
 
-def load(folder: Path, extent: Extent | None) -> Footprint:
+def load(folder: Path | None, extent: Extent | None) -> Footprint:
+    """Without its files, its extent still shows a layer that has left its place."""
+    if folder is None:
+        return Footprint(
+            np.empty(0, np.uint64), np.empty(0, np.uint64), extent, np.empty(0, object)
+        )
     sketch = shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes()))
     return Footprint(
         mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch
