@@ -63,7 +63,7 @@ def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, 
     site.settings |= {"ledger": restored, "postgis": restored}
     site.configure()
     assert query(restored, "SELECT count(*) FROM stations") == [(120,)]
-    assert "restore the newest ledger" in site.cli("run", status=1)
+    assert "restore the newest ledger" in site.cli("run", status=2)
     s3.client.delete_object(Bucket=bucket, Key="gis/stations.parquet")
     site.cli("run")
     assert query(restored, "SELECT count(*) FROM stations") == [(125,)]

@@ -55,7 +55,7 @@ class Timeline:
                 }
             )
             self.minute += 1
-            let_pass(project.ledger, minutes=1)
+            let_pass(self.site, minutes=1)
 
     def _record(self, name, labels, value):
         labels = labels | {"job": "spatial-assets", "instance": "exporter"}

@@ -6,7 +6,6 @@ import threading
 import geopandas
 import numpy as np
 import pytest
-import shapely
 from geopandas.testing import assert_geodataframe_equal
 
 from spatial_assets import FrozenLayerError
@@ -142,17 +141,17 @@ def test_since_recalls_a_stretch_of_versions(site):
 
 
 def test_rollback_passes_over_a_version_that_fails_todays_checks(site):
+    redeliver(site, swapped(STATIONS))  # nothing shows that of a first delivery
     site.deliver("stations", STATIONS)
+    site.settle(status=1)
+    site.cli("accept", "stations")
     site.settle()
-    good = site.versions()
-    stray = STATIONS.copy()
-    stray.loc[0, "geometry"] = shapely.Point(-0.9, 52.5)
-    redeliver(site, stray)
-    redeliver(site, STATIONS[:100])
+    files = site.published()
     site.configure(stations={"extent": [-1.3, 52.45, -1.1, 52.56]})
     site.cli("recall", "stations")
-    site.settle()
-    assert site.versions() == good
+    assert "no good version to go back to" in site.settle(status=1)
+    assert [each["recalled"] for each in site.history("stations")["versions"]] == [True, True]
+    assert site.published() == files
 
 
 @pytest.mark.parametrize("rolled_back", [False, True])
