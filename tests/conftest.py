@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -18,8 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG"):
+# The tests start hundreds of processes on a few cores. None should compile our modules again, or
+# keep a pool of threads spinning.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk all of Dagster's and pandas' objects
 
 
 @pytest.hookimpl(wrapper=True)
@@ -34,6 +43,12 @@ def pytest_runtest_makereport():
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path / "site")
+
+
+@pytest.fixture
+def busy_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        yield taken.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

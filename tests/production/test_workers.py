@@ -36,7 +36,7 @@ def assert_table_holds(production, table, key, truth):
     assert shapely.distance(found, expected.geometry.array).max() < CENTIMETRE
 
 
-def test_whole_cascade_on_two_workers_ends_with_the_right_rows_in_postgis(production):
+def block_recall_and_repair(production):
     operator = production.operator
     assert_table_holds(production, "stations_by_ward", "station", town.stations())
     production.sql("CREATE VIEW clinic_wards AS SELECT clinic, ward, geom FROM clinics_by_ward")
@@ -74,19 +74,20 @@ def test_whole_cascade_on_two_workers_ends_with_the_right_rows_in_postgis(produc
     assert not [*production.folder.glob("*/project/.spatial-assets/**/*.*")]
 
 
-def test_work_of_a_worker_killed_mid_step_is_finished_by_the_other_unprompted(production):
+def lose_a_worker_mid_step(production):
+    """The other finishes its work, unprompted."""
     waiting = "SELECT 1 FROM pg_locks WHERE relation = 'stations'::regclass AND NOT granted"
     # The lock holds the step where a crash is worst: published, but not yet exported.
     with closing(psycopg2.connect(os.environ["POSTGIS_URL"])) as obstacle:
         obstacle.cursor().execute("LOCK stations IN SHARE MODE")
-        production.deliver(town.stations(130).to_crs(4326), "stations-2.geojson")
+        production.deliver(town.stations(130).to_crs(4326), "stations-3.geojson")
         production.wait_for(lambda: production.sql(waiting), "the export to reach its table")
         (doomed,) = production.instance.get_runs(
             dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])
         )
         victim = production.workers_of(doomed.run_id)["layer_stations"]
         production.kill(victim)
-    assert production.sql("SELECT count(*) FROM stations") == [(120,)]
+    assert production.sql("SELECT count(*) FROM stations") == [(125,)]
 
     production.wait_until_settled()
     assert production.sql("SELECT count(*), count(DISTINCT station) FROM stations") == [(130, 130)]
@@ -102,3 +103,9 @@ def test_work_of_a_worker_killed_mid_step_is_finished_by_the_other_unprompted(pr
         return any("Process for run exited" in event.message for event in events)
 
     production.wait_for(coordinator_has_exited, "the dead run's coordinator to exit")
+
+
+def test_two_workers_keep_postgis_right_through_incidents_and_the_loss_of_one(production):
+    """One test, since setting this up takes as long as either part."""
+    block_recall_and_repair(production)
+    lose_a_worker_mid_step(production)

@@ -1,6 +1,10 @@
+import requests
+
 from sensors.selection import INCIDENT_TAG
 from spatial_assets.demo import town
+from tests.spatial_assets.alerting.scraping import Scraped
 from tests.support.dev import dev_server, finished_runs
+from tests.support.servers import free_port
 
 STATIONS = town.stations().to_crs(4326)
 
@@ -16,7 +20,10 @@ def test_redelivery_and_repair_each_rebuild_exactly_their_subgraph_unattended(si
         (site.root / shadow).write_text("raise ImportError('a file of the user, not ours')")
     site.cli("run")
 
-    with dev_server(site):
+    port = free_port()
+    with dev_server(site, port):
+        metrics = Scraped(requests.get(f"http://127.0.0.1:{port}/metrics", timeout=60).text)
+        assert metrics.value("crs_validation_total", layer="stations", verdict="ok") == 120
         site.deliver("stations", STATIONS[:100])
         finished_runs(site, 2)
         assert (site.last_run_steps(), len(site.read("placed"))) == ({"stations", "placed"}, 100)

@@ -8,9 +8,9 @@ from tests.support.site import PROGRAM
 
 
 @contextmanager
-def dev_server(site):
+def dev_server(site, metrics_port=0):
     port = free_port()
-    command = [PROGRAM, "dev", "--port", port, "--metrics-port", 0]
+    command = [PROGRAM, "dev", "--port", port, "--metrics-port", metrics_port]
     with running(command, site.root / "dev.log", port=port, stop=signal.SIGINT, cwd=site.root):
         yield f"http://127.0.0.1:{port}"
 

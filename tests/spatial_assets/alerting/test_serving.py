@@ -1,19 +1,10 @@
-"""`metrics` and `dev`, as processes."""
+"""`metrics`, as a process."""
 
-import socket
-
-import pytest
 import requests
 
 from tests.spatial_assets.alerting.scraping import Scraped, arrive, points
-from tests.support.servers import free_port, running, wait_for
+from tests.support.servers import free_port, running
 from tests.support.site import PROGRAM
-
-
-@pytest.fixture
-def busy_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        yield taken.getsockname()[1]
 
 
 def get(port):
@@ -59,16 +50,3 @@ def test_unreachable_ledger_is_a_sentence_without_its_password(site):
     output = site.cli("metrics", "--once", status=2)
     assert output.startswith("The ledger could not be used")
     assert "s3cret" not in output
-
-
-@pytest.mark.parametrize("busy", [False, True])
-def test_dev_serves_metrics_or_goes_on_without(site, tmp_path, busy_port, busy):
-    arrive(site, "stations", points())
-    ui, port, log = free_port(), busy_port if busy else free_port(), tmp_path / "log"
-    command = [PROGRAM, "dev", "--port", ui, "--metrics-port", port]
-    with running(command, log, port=ui, cwd=site.root):
-        if busy:
-            assert "Going on without them" in log.read_text()
-        else:
-            text = wait_for(lambda: get(port).text, "the metrics")
-            assert Scraped(text).value("crs_validation_total", verdict="ok") == 120

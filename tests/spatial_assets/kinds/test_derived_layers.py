@@ -224,34 +224,32 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
         )
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "message"),
-    [
-        ("return stations.set_geometry(stations.buffer(400))", 1, "rejected (out_of_domain)"),
-        ("return stations.set_geometry(stations.buffer(4))", 1, "in the wrong unit"),
-        ("return stations.set_crs(None, allow_override=True)", 1, "rejected (undeclared)"),
-        (
-            "return stations['nowhere']",
-            2,
-            "error. python: analysis:catchments failed at analysis.py, line 3: KeyError",
-        ),
-        ("return stations.assign(nothing=[{}] * len(stations))", 2, "catchments: error."),
-        ("import os; os._exit(0)", 2, "ended its process with status 0, and gave no result"),
-        ("import os; os.kill(os.getpid(), 9)", 2, "was ended by signal 9"),
-        ("return len(stations)", 2, "gave int, not a GeoDataFrame"),
-    ],
-)
-def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis, body, status, message):
+FAULTY = [
+    ("return stations.set_geometry(stations.buffer(400))", 1, "rejected (out_of_domain)"),
+    ("return stations.set_geometry(stations.buffer(4))", 1, "in the wrong unit"),
+    ("return stations.set_crs(None, allow_override=True)", 1, "rejected (undeclared)"),
+    (
+        "return stations['nowhere']",
+        2,
+        "error. python: analysis:catchments failed at analysis.py, line 3: KeyError",
+    ),
+    ("return stations.assign(nothing=[{}] * len(stations))", 2, "catchments: error."),
+    ("import os; os._exit(0)", 2, "ended its process with status 0, and gave no result"),
+    ("import os; os.kill(os.getpid(), 9)", 2, "was ended by signal 9"),
+    ("return len(stations)", 2, "gave int, not a GeoDataFrame"),
+]
+
+
+def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis):
     analysis(BUFFER.format(400))
     site.settle()
     before = site.published()["catchments.parquet"]
-    analysis(body)
-    site.deliver("wards", town.wards())
-    assert message in site.cli("run", status=status)
-    assert site.published()["catchments.parquet"] == before
-    assert (
-        json.loads(site.cli("status", "--json", status=status))["layers"]["wards"]["state"] == "ok"
-    )
+    for day, (body, status, message) in enumerate(FAULTY):
+        analysis(body)
+        site.deliver("wards", town.wards().assign(day=day))
+        assert message in site.cli("run", status=status)
+        assert site.published()["catchments.parquet"] == before
+        assert set(site.read("wards")["day"]) == {day}
     analysis(BUFFER.format(300))
     site.settle()
 

@@ -12,11 +12,12 @@ STATIONS = town.stations().to_crs(4326)
 PATIENCE_MS = 120_000
 
 
-def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(site):
+def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(site, busy_port):
     site.settings |= {"poll_every": "1d", "schedule": "off"}  # so that only the button launches
     site.deliver("stations", STATIONS)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as driver, dev_server(site) as url:
+    with sync_playwright() as driver, dev_server(site, busy_port) as url:
+        assert "Going on without them" in (site.root / "dev.log").read_text()  # the metrics
         page = driver.chromium.launch(executable_path=program("chromium"), args=quiet).new_page()
         page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         page.set_default_timeout(PATIENCE_MS)
