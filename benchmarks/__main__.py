@@ -161,6 +161,15 @@ def sensors(bench: Bench) -> None:
     time_ticks(bench.work / "project" / "layers.yaml", bench.rounds)
 
 
+def history(bench: Bench) -> None:
+    from benchmarks.history import time_deliveries
+
+    source = bench.work / "stations.parquet"
+    config = bench.configure({"stations": {"source": source}, "sizes": {"measure": "stations"}})
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"settle": "0s"}))
+    time_deliveries(config, source, 800)
+
+
 ALL = (
     polygons,
     growth,
@@ -173,6 +182,7 @@ ALL = (
     idle,
     check,
     sensors,
+    history,
 )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from spatial_assets.cli.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
 from tests.support.site import Site
 
@@ -29,6 +30,7 @@ for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG", "PYTHONDONTWRITEBYTECO
 
 def pytest_collection_finish():
     gc.freeze()  # or each collection would walk all of Dagster's and pandas' objects
+    gc.set_threshold(COLLECT_AFTER)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, undefer
 
+from resources.ledger.queries import STANDING_RECALLS, snapshot_queries
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import (
     Arrival,
@@ -42,37 +43,26 @@ class Records:
         return row
 
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
-        wanted = sa.true() if layers is None else Progress.layer.in_(layers)
+        queries = snapshot_queries(of_all=layers is None)
 
-        def latest_ids(table: Any, *conditions: Condition) -> sa.Select[Any]:
-            # One look into an index for each layer. A GROUP BY would read its whole history.
-            newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
-            newest = newest.order_by(table.id.desc()).limit(1).correlate(Progress)
-            return sa.select(newest.scalar_subquery()).select_from(Progress).where(wanted)
+        def rows(query: sa.Select[Any]) -> list[Any]:
+            return list(self.session.scalars(query, {"layers": [*(layers or ())]}))
 
-        def latest(table: type[Numbered], *conditions: Condition) -> dict[str, Numbered]:
-            query = sa.select(table).where(table.id.in_(latest_ids(table, *conditions)))
-            return {row.layer: row for row in self.session.scalars(query)}
+        def by_layer(query: sa.Select[Any]) -> dict[str, Any]:
+            return {row.layer: row for row in rows(query)}
 
-        same = (Version.layer == Publication.layer) & (Version.version == Publication.version)
-        served = sa.select(Version).join(Publication, same)
-        served = served.where(Publication.id.in_(latest_ids(Publication)))
-        progress = self.session.scalars(sa.select(Progress).where(wanted)).all()
-        decided, recalls = latest(Decision), self.standing_recalls()
-        amendments = Decision.kind.in_([DecisionKind.ACCEPT, DecisionKind.REPAIR])
+        decided, recalls = by_layer(queries.decided), self.standing_recalls()
         return LedgerSnapshot(
-            served={version.layer: version for version in self.session.scalars(served)},
-            published=latest(Publication),
-            arrived=latest(Arrival),
-            validated=latest(ValidationRecord, ValidationRecord.audit == sa.false()),
+            served=by_layer(queries.served),
+            published=by_layer(queries.published),
+            arrived=by_layer(queries.arrived),
+            validated=by_layer(queries.validated),
             decided=decided,
-            amended=latest(Decision, amendments) if decided else {},
+            amended=by_layer(queries.amended) if decided else {},
             newest_good=self._newest_good(decided, recalls) if decided else {},
-            progress={row.layer: row for row in progress},
+            progress=by_layer(queries.progress),
             recalls=recalls,
-            incidents=self.open_incidents(
-                sa.true() if layers is None else Incident.layer.in_(layers)
-            ),
+            incidents=rows(queries.incidents),
         )
 
     def _newest_good(self, layers: Collection[str], recalls: list[Decision]) -> dict[str, Version]:
@@ -86,13 +76,7 @@ class Records:
 
     def standing_recalls(self) -> list[Decision]:
         """Those of any layer that have not been undone, newest first."""
-        kinds = Decision.kind.in_([DecisionKind.RECALL, DecisionKind.REINSTATE])
-        last = sa.select(sa.func.max(Decision.id)).where(kinds)
-        last = last.group_by(Decision.layer, Decision.subject)
-        query = sa.select(Decision).where(
-            Decision.id.in_(last), Decision.kind == DecisionKind.RECALL
-        )
-        return list(self.session.scalars(query.order_by(Decision.id.desc())))
+        return list(self.session.scalars(STANDING_RECALLS))
 
     def history(
         self,

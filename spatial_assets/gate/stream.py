@@ -43,7 +43,10 @@ def stream(
                 pending[0][0].done() or sum(s for _, s in pending) + size > IN_FLIGHT_BYTES
             ):
                 collector.add(pending.popleft()[0].result())
-            pending.append((pool.submit(_process, batch, first_row, handling), size))
+            if first_row:
+                pending.append((pool.submit(_process, batch, first_row, handling), size))
+            else:  # PROJ takes 40 ms to set up in a new thread, which a small layer is spared
+                collector.add(_process(batch, first_row, handling))
             first_row += len(batch)
         while pending:
             collector.add(pending.popleft()[0].result())

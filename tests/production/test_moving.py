@@ -23,11 +23,11 @@ def history_of(site):
 
 def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postgres, s3, tmp_path):
     site.deliver("stations", town.stations())
-    site.cli("run")
+    site.settle()
     delivery = site.deliver("stations", town.mislabelled(town.stations(125), really=3857))
     site.cli("run", status=1)
     site.cli("repair", "stations", "--crs", "EPSG:3857")
-    site.cli("run")
+    site.settle()
     bucket, history = s3.new_bucket(), history_of(site)
     new = Site(tmp_path / "new", ledger=postgres.new_database(), store=f"s3://{bucket}/gis")
     new.configure(stations={"source": str(delivery)})
@@ -37,11 +37,11 @@ def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postg
     assert "not empty" in move(site, new).stderr
     shutil.rmtree(site.root / ".spatial-assets")
     assert history_of(new) == history
-    new.cli("run")
+    new.settle()
     assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet"]
     assert len(new.read("stations")) == 125
     new.cli("recall", "stations")
-    new.cli("run")
+    new.settle()
     assert len(new.read("stations")) == 120
 
 
@@ -53,10 +53,10 @@ def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, 
     lost, bucket = postgres.new_database(postgis=True), s3.new_bucket()
     site = Site(tmp_path / "site", ledger=lost, postgis=lost, store=f"s3://{bucket}/gis")
     site.deliver("stations", town.stations(), exports=["postgis"])
-    site.cli("run")
+    site.settle()
     client("pg_dump", "--format=custom", "--file", tmp_path / "dump", lost)
     site.deliver("stations", town.stations(125))
-    site.cli("run")
+    site.settle()
 
     restored = postgres.new_database()
     client("pg_restore", "--no-owner", "--dbname", restored, tmp_path / "dump")
@@ -65,7 +65,7 @@ def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, 
     assert query(restored, "SELECT count(*) FROM stations") == [(120,)]
     assert "restore the newest ledger" in site.cli("run", status=2)
     s3.client.delete_object(Bucket=bucket, Key="gis/stations.parquet")
-    site.cli("run")
+    site.settle()
     assert query(restored, "SELECT count(*) FROM stations") == [(125,)]
     assert site.states() == {"stations": "ok"}
 
@@ -74,10 +74,10 @@ def test_published_files_and_tables_are_rebuilt_from_the_archive(postgres, s3, t
     bucket, url = s3.new_bucket(), postgres.new_database(postgis=True)
     site = Site(tmp_path / "site", postgis=url, store=f"s3://{bucket}/gis")
     site.deliver("stations", town.stations(), exports=["postgis"])
-    site.cli("run")
+    site.settle()
     published = s3.get(bucket, "gis/stations.parquet")
     s3.client.delete_object(Bucket=bucket, Key="gis/stations.parquet")
     query(url, "DROP TABLE stations")
-    site.cli("run")
+    site.settle()
     assert s3.get(bucket, "gis/stations.parquet") == published
     assert query(url, "SELECT count(*) FROM stations") == [(120,)]

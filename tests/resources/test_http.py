@@ -37,12 +37,12 @@ def test_unchanged_etag_means_no_download(web, site, stations):
     content = stations(120)
     url = web.offer("/stations.gpkg", content, ETag='"1"', Last_Modified="Mon")
     site.configure(stations={"source": url})
-    site.cli("run")
+    site.settle()
     web.offer("/stations.gpkg", content, ETag='W/"1-gzip"', Last_Modified="Tue")
-    site.cli("run")
+    site.settle()
     assert web.count("GET") == 1
     web.offer("/stations.gpkg", stations(125))
-    site.cli("run")
+    site.settle()
     assert len(site.read("stations")) == 125
 
 
@@ -50,7 +50,7 @@ def test_change_is_found_on_a_server_that_gives_no_sign_of_it(web, site, station
     for count in (120, 121):
         url = web.offer("/wfs", stations(count), Content_Type="application/geopackage+sqlite3")
         site.configure(stations={"source": url + "?request=GetFeature"})
-        site.cli("run")
+        site.settle()
         assert len(site.read("stations")) == count
 
 
@@ -150,7 +150,7 @@ def test_bare_shapefile_comes_with_its_parts_and_only_as_one_set(web, site, tmp_
     for part in town.deliver(town.wards(), tmp_path / "made" / "wards.shp").parent.iterdir():
         web.offer(f"/{part.name}", part.read_bytes())
     site.configure(wards={"source": web.origin + "/wards.shp"})
-    site.cli("run")
+    site.settle()
     assert site.read("wards")["ward"].tolist() == [*town.WARDS]
     web.replies["/wards.dbf"] = lambda request: request.reply(200, b"", {"ETag": web.count("GET")})
     with pytest.raises(StillArrivingError):

@@ -99,20 +99,20 @@ def test_unchanged_object_is_not_downloaded_again(s3, bucket, site, tmp_path):
     for part in town.deliver(town.wards(), tmp_path / "made" / "wards.shp").parent.iterdir():
         s3.put(bucket, f"in/{part.name}", part.read_bytes())
     site.configure(wards={"source": f"s3://{bucket}/in/wards*"})
-    site.cli("run")
+    site.settle()
     assert site.read("wards")["ward"].tolist() == [*town.WARDS]
     downloads = s3.requests(f"GET /{bucket}/in/")
-    site.cli("run")
+    site.settle()
     time.sleep(1)  # S3 dates an upload to the second
     s3.put(bucket, "in/wards.dbf", (tmp_path / "made" / "wards.dbf").read_bytes())
-    site.cli("run")
+    site.settle()
     assert s3.requests(f"GET /{bucket}/in/") == downloads > 0
     arrival = site.project.ledger.snapshot().arrived["wards"]
     assert (arrival.seen_at - arrival.arrived_at).total_seconds() >= 1
 
     renamed = town.deliver(town.wards().assign(ward="New"), tmp_path / "made" / "wards.shp")
     s3.put(bucket, "in/wards.dbf", renamed.with_suffix(".dbf").read_bytes())
-    site.cli("run")
+    site.settle()
     assert set(site.read("wards")["ward"]) == {"New"}
 
 

@@ -19,10 +19,9 @@ def finished_runs(site, count):
     """Oldest first, once there are this many and all have ended."""
 
     def ended():
-        with site.dagster() as instance:
-            runs = instance.get_runs(ascending=True)
+        runs = instance.get_runs(ascending=True)
         return len(runs) >= count and all(run.is_finished for run in runs) and runs
 
-    return wait_for(
-        ended, lambda: f"{count} runs:\n{(site.root / '.spatial-assets/dev.log').read_text()}", 150
-    )
+    log = site.root / ".spatial-assets" / "dev.log"
+    with site.dagster() as instance:
+        return wait_for(ended, lambda: f"{count} runs:\n{log.read_text()}", 150)

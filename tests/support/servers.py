@@ -27,11 +27,12 @@ def program(name, *also_in):
 def wait_for(condition, what, timeout=120):
     """The first true value of `condition`. A refused connection counts as false."""
     deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
+    while (asked := time.monotonic()) < deadline:
         with suppress(OSError):
             if value := condition():
                 return value
-        time.sleep(0.2)
+        # Mostly asleep, since what is waited for needs the cores.
+        time.sleep(min(0.1 + 10 * (time.monotonic() - asked), 2))
     pytest.fail(f"Gave up waiting for {what() if callable(what) else what}")
 
 

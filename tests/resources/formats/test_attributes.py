@@ -66,7 +66,7 @@ def test_awkward_values_and_names_survive_in_every_format(site):
         crs="EPSG:4326",
         layer_options=names,
     )
-    site.cli("run")
+    site.settle()
     assert {name: exported(site, "parquet")[name].to_pylist() for name in VALUES} == VALUES
     assert exported(site, "parquet")["asset_id"].to_pylist() == [1, 2, 3]
     assert site.read("things")["big"][0] == BIG
@@ -98,7 +98,7 @@ def test_types_that_gdal_lacks_are_exact_in_parquet_and_text_in_exports(site):
         "berlin": pa.array([MOMENT, None, None], pa.timestamp("us", "Europe/Berlin")),
     }
     write_parquet(site.root / "things.parquet", columns)
-    site.cli("run")
+    site.settle()
     published = exported(site, "parquet").rename_columns(
         {"geometry": "wkb", "geometry_1": "geometry"}
     )
@@ -120,7 +120,7 @@ def publish_geojson(site, properties, ids=None):
     (site.root / "things.geojson").write_text(
         json.dumps({"type": "FeatureCollection", "features": features})
     )
-    site.cli("run")
+    site.settle()
     return exported(site, "parquet").to_pydict()
 
 
@@ -146,7 +146,7 @@ def test_gml_without_a_schema_keeps_leading_zeros(site):
         "things", frame([SQUARE] * 2, code=["00420", "81500"], lanes=[2, 4], width=[1.5, 2]), ".gml"
     )
     (site.root / "incoming" / "things.xsd").unlink()
-    site.cli("run")
+    site.settle()
     assert site.read("things")[["code", "lanes", "width"]].to_numpy().tolist() == [
         ["00420", 2, 1.5],
         ["81500", 4, 2],
@@ -167,7 +167,7 @@ def test_heights_measures_and_missing_geometry_survive_in_every_format(site, wkt
     site.configure(things={"source": "things.parquet", "exports": ["gpkg", "fgb"]})
     big_endian = shapely.to_wkb(shapely.from_wkt(wkts), flavor="iso", byte_order=0)
     write_parquet(site.root / "things.parquet", {"row": list(range(len(wkts)))}, big_endian)
-    site.cli("run")
+    site.settle()
     for suffix in ("parquet", "gpkg", "fgb"):
         table = exported(site, suffix)
         wkb = table["geometry"] if suffix == "parquet" else table.columns[-1]
@@ -202,7 +202,7 @@ def test_declared_encoding_is_believed_and_the_setting_overrides_it(
 ):
     site.configure(places={"source": "places.shp", "encoding": setting})
     shapefile_in(encoding, site.root, declared=declared)
-    site.cli("run")
+    site.settle()
     assert site.read("places")["place"][0] == "Große Wiese €"
 
 
@@ -218,7 +218,7 @@ def test_text_that_does_not_decode_names_the_setting(tmp_path):
 
 def test_real_layer_keeps_its_accents(site, real_layer):
     site.configure(streets={"source": str(real_layer("koeln_streets.zip"))})
-    site.cli("run")
+    site.settle()
     assert site.read("streets")["NAME"].str.contains("Mülheimer").any()
 
 
@@ -228,5 +228,5 @@ def test_geojson_ids_are_never_made_up(site):
 
 def test_nineteen_digits_in_a_shapefile_stay_exact(site):
     site.deliver("cells", frame([SQUARE], h3=[1234567890123456789]), ".shp")
-    site.cli("run")
+    site.settle()
     assert site.read("cells")["h3"][0] == 1234567890123456789

@@ -188,5 +188,5 @@ def test_file_that_is_still_open_for_writing_is_not_read(site):
         assert "still being written" in site.cli("run", status=2)
         assert (site.published(), site.status()["incidents"]) == ({}, [])
         copy.write("9.2,48.8\n")
-    site.cli("run")
+    site.settle()
     assert len(site.read("sites")) == 2

@@ -112,7 +112,7 @@ def test_kml_folders_are_one_layer(site):
             "doc.kml",
             f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{body}</Document></kml>',
         )
-    site.cli("run")
+    site.settle()
     assert site.read("sites")[["Name", "folder"]].to_numpy().tolist() == [
         ["a", "west"],
         ["b", "east"],
@@ -172,7 +172,7 @@ def test_heights_stay_as_they_came_and_their_unit_is_recorded(site):
     site.deliver(
         "marks", frame([shapely.Point(1_000_000, 200_000, 250)], "EPSG:2263+6360"), crs=2263
     )
-    site.cli("run")
+    site.settle()
     assert site.read("marks").geometry[0].z == 250
     assert "NAVD88 height (ftUS), in US survey foot" in site.cli("history", "marks")
 
@@ -211,7 +211,7 @@ def test_curves_are_linearised_with_their_measures_and_that_is_recorded(site):
         geometry_type="Unknown",
         crs="EPSG:25832",
     )
-    site.cli("run")
+    site.settle()
     arc = site.read("arc")
     assert arc.force_2d().to_crs(25832).length[0] == pytest.approx(314.16, abs=0.1)
     measures = shapely.get_coordinates(arc.geometry[0], include_m=True)[:, 2]
@@ -222,7 +222,7 @@ def test_curves_are_linearised_with_their_measures_and_that_is_recorded(site):
 def test_folder_of_one_shapefile_is_a_delivery(site):
     town.deliver(STATIONS, site.root / "drop" / "export" / "stations.shp")
     site.configure(stations={"source": "drop"})
-    site.cli("run")
+    site.settle()
     shutil.rmtree(site.root / "drop")
     assert len(site.read("stations")) == 20
 
@@ -236,7 +236,7 @@ def test_rows_after_one_without_geometry_keep_their_own(site, suffix):
         layer.to_file(site.root / "stations.fgb", SPATIAL_INDEX="NO")
     else:
         town.deliver(layer, site.root / f"stations{suffix}")
-    site.cli("run")
+    site.settle()
     assert (
         site.read("stations")
         .geometry.to_wkt(rounding_precision=9)

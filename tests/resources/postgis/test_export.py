@@ -321,7 +321,7 @@ def test_outage_is_reported_and_the_next_run_completes_the_export(postgres, url,
     assert "PostGIS at" in site.cli("run", status=2)
     assert site.states() == {"stations": "stale"}
     query(postgres.url(), f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-    site.cli("run")
+    site.settle()
     assert site.states() == {"stations": "ok"}
     assert query(url, "SELECT count(*) FROM stations") == [(120,)]
 
@@ -331,12 +331,12 @@ def test_rollback_and_backfill_reach_postgis(url, tmp_path):
     site.deliver("stations", town.stations(), exports=["postgis"])
     site.configure(sizes={"measure": "stations", "exports": ["postgis"]})
     counts = "SELECT (SELECT count(*) FROM stations), (SELECT count(*) FROM sizes)"
-    site.cli("run")
+    site.settle()
     site.deliver("stations", town.stations(125).assign(added=1))
-    site.cli("run")
+    site.settle()
     assert query(url, counts) == [(125, 125)]
     site.cli("recall", "stations")
-    site.cli("run")
+    site.settle()
     assert query(url, counts) == [(120, 120)]
     assert "added" not in types_of(url, "sizes")
 
@@ -344,8 +344,8 @@ def test_rollback_and_backfill_reach_postgis(url, tmp_path):
 def test_dropped_table_comes_back_with_the_layers_next_refresh(url, tmp_path):
     site = Site(tmp_path / "site", postgis=url)
     delivery = site.deliver("stations", town.stations(), exports=["postgis"])
-    site.cli("run")
+    site.settle()
     query(url, "DROP TABLE stations")
     delivery.touch()
-    site.cli("run")
+    site.settle()
     assert query(url, "SELECT count(*) FROM stations") == [(120,)]

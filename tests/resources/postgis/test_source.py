@@ -166,13 +166,13 @@ def test_reload_under_way_is_read_whole_and_never_as_empty(url, snapshot):
 def test_table_goes_through_the_gate_and_is_not_judged_twice(url, site):
     query(url, STOPS.format(27700))
     site.configure(stops={"source": url})
-    site.cli("run")
+    site.settle()
     published = site.read("stops")
     assert published.to_crs(27700).geometry.x.round().tolist() == [
         452000 + 37 * n for n in range(1, 51)
     ]
     rows = site.ledger_rows()
-    site.cli("run")
+    site.settle()
     assert site.ledger_rows() == rows
 
     query(url, "UPDATE stops SET geom = ST_SetSRID(geom, 4326)")

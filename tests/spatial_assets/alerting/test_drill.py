@@ -14,7 +14,7 @@ def real(scraped):
 
 def test_drill_touches_no_layer_counter_or_command(site):
     site.deliver("drill", points())
-    site.cli("run")
+    site.settle()
 
     def seen():
         return (

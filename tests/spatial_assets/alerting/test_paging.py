@@ -26,7 +26,7 @@ def stack(site):
 
 
 def test_delivery_rejected_before_the_first_scrape_pages_and_resolves_on_repair(site, stack):
-    site.cli("run")
+    site.settle()
     site.deliver("stations", in_mercator())
     site.cli("run", status=1)
     stack.start_all()
@@ -50,7 +50,7 @@ def test_delivery_rejected_before_the_first_scrape_pages_and_resolves_on_repair(
     stack.notified("/platform", source_group="bike hire")
 
     site.cli("repair", "stations", "--crs", "EPSG:3857")
-    site.cli("run")
+    site.settle()
     stack.notified("/page", "resolved")
     assert [notice["status"] for notice in stack.sent("/page")] == ["firing", "resolved"]
     assert stack.sent("/ticket") == []

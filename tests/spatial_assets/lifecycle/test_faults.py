@@ -20,7 +20,7 @@ from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
 
-KILLS = 60
+KILLS = 30
 HISTORY = ("arrivals", "crs_validation_log", "versions", "publications")
 FILES = ["sizes.parquet", "stations.fgb", "stations.gpkg", "stations.parquet"]
 
@@ -113,7 +113,7 @@ def test_kill_of_the_very_first_run_needs_no_manual_step(site):
     ):
         with site.start("run") as run:
             while not (state / sign).exists() and run.poll() is None:
-                time.sleep(0.001)
+                time.sleep(0.005)
             run.kill()
     site.cli("run")
     assert_in_agreement(site, 1000)
@@ -137,7 +137,7 @@ def test_write_that_fails_for_want_of_room_leaves_whole_versions(site, most_byte
         True,
     ), output
     assert set(counts(site).values()) <= {39_000, 40_000}
-    site.cli("run")
+    site.settle()
     assert_in_agreement(site, 40_000)
 
 

@@ -1,0 +1,70 @@
+"""The queries behind a snapshot. They are built once, since that costs more than running them."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from resources.ledger.tables import (
+    Arrival,
+    Decision,
+    DecisionKind,
+    Incident,
+    Progress,
+    Publication,
+    ValidationRecord,
+    Version,
+)
+
+_LAST_WORD_ON_EACH_VERSION = (
+    sa.select(sa.func.max(Decision.id))
+    .where(Decision.kind.in_([DecisionKind.RECALL, DecisionKind.REINSTATE]))
+    .group_by(Decision.layer, Decision.subject)
+)
+STANDING_RECALLS = (
+    sa.select(Decision)
+    .where(Decision.id.in_(_LAST_WORD_ON_EACH_VERSION), Decision.kind == DecisionKind.RECALL)
+    .order_by(Decision.id.desc())
+)
+
+
+class SnapshotQueries(NamedTuple):
+    served: sa.Select[Any]
+    published: sa.Select[Any]
+    arrived: sa.Select[Any]
+    validated: sa.Select[Any]
+    decided: sa.Select[Any]
+    amended: sa.Select[Any]
+    progress: sa.Select[Any]
+    incidents: sa.Select[Any]
+
+
+@cache
+def snapshot_queries(*, of_all: bool) -> SnapshotQueries:
+    """Unless they are of all layers, they take the parameter `layers`."""
+
+    def wanted(table: Any) -> Any:
+        return sa.true() if of_all else table.layer.in_(sa.bindparam("layers", expanding=True))
+
+    def is_latest(table: Any, *conditions: Any) -> Any:
+        # One look into an index for each layer. A GROUP BY would read its whole history.
+        newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
+        newest = newest.order_by(table.id.desc()).limit(1).correlate(Progress)
+        ids = sa.select(newest.scalar_subquery()).select_from(Progress).where(wanted(Progress))
+        return table.id.in_(ids)
+
+    def latest(table: Any, *conditions: Any) -> sa.Select[Any]:
+        return sa.select(table).where(is_latest(table, *conditions))
+
+    same = (Version.layer == Publication.layer) & (Version.version == Publication.version)
+    is_open = Incident.closed_at.is_(None)
+    return SnapshotQueries(
+        served=sa.select(Version).join(Publication, same).where(is_latest(Publication)),
+        published=latest(Publication),
+        arrived=latest(Arrival),
+        validated=latest(ValidationRecord, ValidationRecord.audit == sa.false()),
+        decided=latest(Decision),
+        amended=latest(Decision, Decision.kind.in_([DecisionKind.ACCEPT, DecisionKind.REPAIR])),
+        progress=sa.select(Progress).where(wanted(Progress)),
+        incidents=sa.select(Incident).where(is_open, wanted(Incident)).order_by(Incident.id),
+    )
