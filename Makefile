@@ -1,14 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# One worker more than there are cores, since some tests mostly wait.
+PYTEST := $(BIN)/pytest --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
+QUICK := checks resources spatial_assets tests/checks tests/sensors/test_plan.py \
+	tests/spatial_assets/gate tests/spatial_assets/test_config.py \
+	tests/spatial_assets/lifecycle/test_decisions.py
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: .venv/.product
 	@$(BIN)/python -m spatial_assets.demo
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(PYTEST)
+
+quick: lint
+	$(PYTEST) $(QUICK)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

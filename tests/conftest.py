@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import socket
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 from spatial_assets.cli.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
 from tests.support.site import Site
+
+MEMORY = "/dev/shm"
 
 settings.register_profile(
     "seeded",
@@ -26,6 +29,10 @@ os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
+# Flushing thousands of small files to a disk would take a tenth of the time.
+if Path(MEMORY).is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30:
+    os.environ.setdefault("TMPDIR", MEMORY)
+    tempfile.tempdir = None
 
 
 def pytest_collection_finish():

@@ -179,7 +179,7 @@ def test_join_whose_match_rate_collapses_is_blocked_and_names_the_changed_input(
     site.settle()
     files = site.published()["placed.parquet"]
     site.deliver("wards", town.wards()[:2])
-    output = site.cli("run", status=1)
+    output = site.settle(status=1)
     assert "placed: rejected (join_match_rate). The match rate fell from 100.0%" in output
     assert "Changed since the last good version: wards." in output
     assert site.published()["placed.parquet"] == files
@@ -192,7 +192,7 @@ def test_empty_join_of_full_inputs_is_blocked_unless_allowed(site):
     site.deliver("stations", scatter(20, (10, 50, 11, 51)))
     site.deliver("wards", town.wards())
     site.configure(placed={"join": {"left": "stations", "right": "wards"}})
-    assert "No row found a match" in site.cli("run", status=1)
+    assert "No row found a match" in site.settle(status=1)
     site.configure(placed={"allow_empty": True})
     site.settle()
     assert site.read("placed").columns.tolist() == ["n", "ward", "geometry"]

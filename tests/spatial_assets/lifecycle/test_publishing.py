@@ -104,7 +104,7 @@ def test_after_deliveries_a_b_a_it_is_a_that_is_published(any_ledger_site):
 
 def test_invalid_geometry_blocks_until_it_is_repaired(site):
     site.deliver("plots", frame([SQUARE, BOWTIE, None]))
-    output = site.cli("run", status=1)
+    output = site.settle(status=1)
     assert "row 2: Self-intersection at 10.005000, 50.005000" in output
     assert "`invalid: repair`" in output
     assert "cannot be accepted" in site.cli("accept", "plots", status=2)
@@ -166,7 +166,7 @@ def test_accept_passes_one_delivery_that_differs_from_the_last(site, reason):
     site.deliver("stations", STATIONS)
     site.settle()
     site.deliver("stations", DIFFERENT[reason])
-    output = site.cli("run", status=1)
+    output = site.settle(status=1)
     assert f"rejected ({reason})" in output
     assert "accept stations" in output
     site.cli("accept", "stations")
@@ -181,7 +181,7 @@ def test_accept_passes_one_delivery_that_differs_from_the_last(site, reason):
 )
 def test_accept_cannot_pass_impossible_coordinates(site, delivery):
     site.deliver("stations", delivery, ".parquet")
-    assert "accept stations" not in site.cli("run", status=1)
+    assert "accept stations" not in site.settle(status=1)
     assert "cannot be accepted" in site.cli("accept", "stations", status=2)
 
 
@@ -191,7 +191,7 @@ def test_empty_or_shrunken_delivery_passes_only_by_setting(site):
     site.deliver("stations", STATIONS[:20])
     site.settle()
     site.deliver("stations", STATIONS[:0])
-    assert "It is empty" in site.cli("run", status=1)
+    assert "It is empty" in site.settle(status=1)
     site.configure(stations={"allow_empty": True})
     site.settle()
     assert site.read("stations").empty
@@ -212,7 +212,7 @@ def test_schema_lets_inferred_types_and_new_columns_through(site, before, after,
     site.deliver("plots", frame([SQUARE] * 2, size=before), ".geojson")
     site.settle()
     site.deliver("plots", frame([SQUARE] * 2, size=after, added=[1, 2]))
-    assert ('column "size" was' in site.cli("run", status=status)) == bool(status)
+    assert ('column "size" was' in site.settle(status=status)) == bool(status)
 
 
 def test_old_versions_are_pruned_with_their_snapshots(any_ledger_site):
@@ -275,7 +275,7 @@ def test_first_delivery_is_named_from_the_projects_other_layers(site):
     site.deliver("wards", town.wards())
     site.settle()
     site.deliver("stations", relabelled(town.stations(), None), ".parquet")
-    output = site.cli("run", status=1)
+    output = site.settle(status=1)
     assert "fall within the project's other layers" in output
     assert "`crs: EPSG:27700`" in output
 
@@ -303,7 +303,7 @@ def test_real_layer_agrees_with_ogr2ogr_within_a_centimetre(site, real_layer, na
 
 def test_real_invalid_polygons_block_and_are_all_published_with_repair(site, real_layer):
     site.configure(tracts={"source": str(real_layer("ny8_tracts.gpkg"))})
-    assert "5 of 281 features are invalid" in site.cli("run", status=1)
+    assert "5 of 281 features are invalid" in site.settle(status=1)
     site.configure(tracts={"invalid": "repair"})
     site.settle()
     tracts = site.read("tracts")
