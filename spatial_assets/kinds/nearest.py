@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import shapely
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from checks.geometry.arrays import Floats, Indices
 from checks.geometry.extent import EARTH_RADIUS_M
@@ -35,6 +35,11 @@ SLACK_M = 0.1
 
 class Nearest(Pair):
     within_m: float | None = Field(default=None, gt=0)
+
+    @field_validator("within_m")
+    @classmethod
+    def _infinity_is_no_limit(cls, metres: float | None) -> float | None:
+        return None if metres == np.inf else metres  # which JSON could not hold
 
 
 class NearestLayer(MatchingLayer):

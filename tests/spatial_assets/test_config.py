@@ -95,3 +95,8 @@ def test_password_is_in_no_message(load, rest):
     assert "hunter2" not in repr(
         load("ledger: postgresql://me:hunter2@db/x\nlayers: {a: {source: a}}")
     )
+
+
+def test_infinite_distance_is_the_same_as_none(load):
+    text = "layers: {a: {source: a}, b: {nearest: {left: a, right: a%s}}}"
+    assert load(text % ", within_m: inf") == load(text % "")
