@@ -69,8 +69,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan) -> Finding:
         message = explain(diagnosis, scan.survey, scan.declaration)
         if _override_is_spent(diagnosis, scan):
             message += (
-                " The publisher seems to have mended the export: remove `override` from"
-                " layers.yaml."
+                " So the label seems right, or has been mended: remove `override` from layers.yaml."
             )
     elif any(found is other for other in diagnosis.findings):
         message = f"Also {message}"

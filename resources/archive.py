@@ -9,7 +9,7 @@ from resources.errors import DamagedError
 from resources.formats import footprints
 from resources.formats.completeness import is_complete
 from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Arrival, Version
+from resources.ledger.tables import Arrival, IncidentKind, Version
 from resources.store import Store
 
 
@@ -73,10 +73,14 @@ class Archive:
         """Damage is recorded, which makes the planner send that layer's own step to mend it."""
         if path := self.artifact_if_whole(version):
             return path
+        problem = f"{self.store.shown(version.artifact)} is lost, or is not as it was written."
         with self.ledger.write() as records:
-            records.version(version.layer, version.version).damaged = True
-        where = self.store.shown(version.artifact)
-        raise DamagedError(f"{where} is lost, or is not as it was written.")
+            stored = records.version(version.layer, version.version)
+            incident = records.open_incident(version.layer, IncidentKind.RECALL)
+            if incident and not stored.damaged:
+                records.note(incident, f"Passed over version {version.version}: {problem}")
+            stored.damaged = True
+        raise DamagedError(problem)
 
     def checksum(self, version: Version) -> str | None:
         """Of its artifact, if that is known or can be worked out."""

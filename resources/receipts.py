@@ -4,6 +4,7 @@ A layer's receipt in the store names the ledger entries that its files stand for
 lacks them was lost, is older than the store, or is another project's.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -25,10 +26,17 @@ class Receipt(BaseModel):
     published_at: datetime
     decided_at: datetime | None
     files: list[str]
+    ledger_file: Path | None
+    store: str
+    """These two tell a copy of a project, which has the same entries, from one that has moved."""
 
 
 def write_receipt(
-    store: Store, ledger: LedgerSnapshot, exports: Sequence[Export], scratch: Path
+    store: Store,
+    ledger: LedgerSnapshot,
+    ledger_file: Path | None,
+    exports: Sequence[Export],
+    scratch: Path,
 ) -> str | None:
     """Bring that of the exports' layer up to date, and return its stamp."""
     layer = exports[0].layer
@@ -43,6 +51,8 @@ def write_receipt(
             published_at=published.published_at,
             decided_at=decided.decided_at if decided else None,
             files=[export.file for export in exports if export.file],
+            ledger_file=ledger_file,
+            store=_place_of(store),
         )
         if receipt != _read(store, layer):
             (scratch / file).write_text(receipt.model_dump_json())
@@ -60,29 +70,43 @@ def require_ours(
     with ledger.read() as records:
         known = {name for name, each in receipts.items() if _is_known(records, name, each)}
         snapshot = records.snapshot([layer])
-    for name in (name for name in receipts if name not in known):
-        _refuse(_present(store, receipts[name].files))
-
+    for receipt in receipts.values():
+        if _is_anothers(receipt, store, ledger.file) and _present(store, receipt.files):
+            raise ConfigError(
+                f"{shown(store.published)} is another project's store, whose ledger is "
+                f"{receipt.ledger_file}. Give this one a `store` and an `archive` of its own."
+            )
+    strangers = [
+        file for name in receipts.keys() - known for file in _present(store, receipts[name].files)
+    ]
     progress = snapshot.progress[layer]
-    listed = receipts[layer].files if layer in known else []
+    listed = receipts[layer].files if layer in receipts else []
     unwritten = [e.file for e in exports if e.file and e.target not in progress.exports]
-    strangers = _present(store, [file for file in unwritten if file not in listed])
+    strangers += _present(store, [file for file in unwritten if file not in listed])
     versions = f"versions/{layer}"
     is_new = layer not in snapshot.validated and not progress.staging
     if is_new and store.holds(versions) and any((store.archive / versions).iterdir()):
         strangers.append(store.shown(versions))
-    _refuse(strangers)
-
-
-def _refuse(files: list[str]) -> None:
-    if files:
+    if strangers := sorted(strangers):
         raise ConfigError(
-            f"The ledger has no record of {files[0]} as it is now, so that was left alone. If it "
-            "is your own or another project's, give this project a `store` and an `archive` of its "
-            "own. If the ledger was lost or is an older copy, going on could bring back a recalled "
-            "version: restore the newest ledger, or repeat any recall and delete "
-            f"{', '.join(files)}."
+            f"The ledger has no record of {strangers[0]} as it is now, so that was left alone. If "
+            "it is your own or another project's, give this project a `store` and an `archive` of "
+            "its own. If the ledger was lost or is an older copy, going on could bring back a "
+            "recalled version: restore the newest ledger. Failing that, take any bad delivery out "
+            f"of its source, and move away {', '.join(strangers)}."
         )
+
+
+def _place_of(store: Store) -> str:
+    published = store.published
+    return str(published.resolve() if isinstance(published, Path) else published)
+
+
+def _is_anothers(receipt: Receipt, store: Store, ours: Path | None) -> bool:
+    theirs = receipt.ledger_file
+    if ours is None or theirs is None or receipt.store != _place_of(store):
+        return False
+    return os.path.exists(theirs) and not theirs.samefile(ours)  # noqa: PTH110 - it may be barred
 
 
 def _read(store: Store, layer: str) -> Receipt | None:

@@ -57,7 +57,7 @@ def next_steps(
         ):
             steps.append(("Or, if the change will last", f"`crs: {report.read_as}` in layers.yaml"))
         elif layer.override and repair_options(report) == f"--crs {report.declared_crs}":
-            steps.append(("Or, if the export is mended", "remove `override` from layers.yaml"))
+            steps.append(("Or, if its label is right", "remove `override` from layers.yaml"))
         elif served and (before := _crs_before_edit(layer, report, served)):
             steps.append(("Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"))
         elif options := repair_options(report):

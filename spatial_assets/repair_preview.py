@@ -44,17 +44,23 @@ def change_of(validation: Validation, arrival: Arrival) -> str:
     return f"{rows} of {delivery} will be read {', '.join(step for step in steps if steps[step])}"
 
 
-def effect_of(validation: Validation, before: Interpretation | None) -> str:
+def distance_moved(validation: Validation, before: Interpretation | None) -> float | None:
+    """In metres, if the rows have a place both before and after."""
     assert validation.scan is not None
-    report, survey, sentences = validation.report, validation.scan.survey, []
+    report, survey = validation.report, validation.scan.survey
     is_partial = validation.criteria.repairs[-1].rows is not None
     after = validation.corrections[-1].interpretation if is_partial else survey.interpretation
-    if after and report.extent and not report.out_of_domain:
-        if before and (points := survey.probes(repaired_rows(validation), MOST_PROBES)).size:
-            moved = float(np.median(distances_m(after.to_lonlat(points), before.to_lonlat(points))))
-            sentences.append(
-                f"That moves them by {metres(moved)}." if moved else "That moves nothing."
-            )
+    points = survey.probes(repaired_rows(validation), MOST_PROBES)
+    if not (before and after and points.size) or report.out_of_domain:
+        return None
+    return float(np.median(distances_m(after.to_lonlat(points), before.to_lonlat(points))))
+
+
+def effect_of(report: Report, moved: float | None) -> str:
+    sentences = []
+    if moved is not None:
+        sentences.append(f"That moves them by {metres(moved)}." if moved else "That moves nothing.")
+    if report.extent and not report.out_of_domain:
         sentences.append(
             "The layer will span {:.4f}, {:.4f} to {:.4f}, {:.4f}.".format(*report.extent)
         )

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.core.wording import listed
+from checks.core.wording import counted, listed
 from checks.geometry.arrays import Bounds, Mask, spread
 
 Keys = NDArray[np.uint64]
@@ -99,6 +99,10 @@ class Sample(NamedTuple):
     def found_in(self, rows: Rows, column: str) -> Mask:
         return rows.has(column, np.array(self.cells, np.uint64), np.array(self.values, np.uint64))
 
+    def placed_in(self, rows: Rows) -> Mask:
+        cells = np.array(self.cells, np.uint64)
+        return rows.has(PLACES, cells, np.zeros_like(cells))
+
     def rows(self, which: Mask) -> float:
         """How many of the layer's rows these samples stand for."""
         return self.total * float(which.mean()) if self.total else 0
@@ -132,18 +136,19 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
         held = np.zeros(len(lost.cells), bool)
         if baseline:
             foreign, held = ~gained.found_in(baseline, column), lost.found_in(baseline, column)
-        changed = gained.rows(foreign)
         kept = gained.rows(foreign & gained.found_in(delivery, column))
         restored = lost.rows(held & lost.found_in(delivery, column))
         if column == PLACES:
             # A row that moved is both lost and gained. Only a net loss is a change of its own.
             net = max(1 - gained.total / lost.total, 0) if lost.total else 0
-            changed += net * lost.rows(held)
-            kept += net * (lost.rows(held) - restored)
-            if kept and kept >= PLACES_REPEATED * changed:
-                return "the positions"
-            undone += changed - kept
-        elif kept and kept >= VALUES_REPEATED * changed:
+            still_lost = net * (lost.rows(held) - restored)
+            # A part of the recalled rows is as wrong as all of them, if it is all that came.
+            changed = min(gained.rows(foreign), len(delivery.cells)) + net * lost.rows(held)
+            if (kept or still_lost) and kept + still_lost >= PLACES_REPEATED * changed:
+                what = "the positions" if kept >= still_lost else "the loss"
+                return f"{what} of about {counted(round(max(kept, still_lost)), 'row')}"
+            undone += changed - kept - still_lost
+        elif kept and kept >= VALUES_REPEATED * gained.rows(foreign & gained.placed_in(delivery)):
             again[column] = kept
         elif restored >= VALUES_REPEATED * lost.rows(held):
             undone += restored

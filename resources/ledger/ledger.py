@@ -47,6 +47,12 @@ class Ledger:
                     _migrate(engine, self._layers())
         return engine
 
+    @property
+    def file(self) -> Path | None:
+        """None for Postgres."""
+        url = self.engine.url
+        return Path(url.database or "").resolve() if url.get_backend_name() == "sqlite" else None
+
     @contextmanager
     def _transaction(self, *, writing: bool) -> Iterator[Records]:
         engine = self.engine

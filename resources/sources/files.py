@@ -50,7 +50,8 @@ class FileSource(Source):
                 return False
             return any(glob.match("/".join(steps[:n])) for n in range(1, len(steps) + 1))
 
-        return [name for name in names if is_read(f"{folder_at}{name}/")]
+        paths = {name: f"{folder_at}{name}/" for name in names}
+        return [name for name, path in paths.items() if is_read(path) or start_at.startswith(path)]
 
     def _split(self) -> tuple[Any, str | None]:
         """The file or folder that the address names outright, and any pattern below that."""

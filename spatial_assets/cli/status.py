@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from checks.core.report import Report
+from checks.core.wording import counted
 from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
 from sensors.plan import Action, Plan
 from sensors.states import State
@@ -122,11 +123,13 @@ class Status:
             record = records.whole(ValidationRecord, self.ledger.validated[name].id)
         if record.quarantine:
             say(f"It is kept in {self.project.store.shown(record.quarantine)}")
+        report = Report.from_dict(record.report) if record.report else None
+        if report and (aside := report.tally.set_aside):
+            say(f"`quarantine_up_to` sets aside {counted(aside, 'row')}, even if it is accepted.")
         if self._is_due(name, Action.VALIDATE):
             say(command_line("It is to be judged again:  spatial-assets run"))
             return
         source = self.project.config.sources.get(name)
-        report = Report.from_dict(record.report) if record.report else None
         is_ambiguous = record.outcome == Outcome.REJECTED and self.ledger.incident(
             name, IncidentKind.RECALL
         )
@@ -146,7 +149,7 @@ class Status:
         elif name not in self.plan.frozen:
             say(f"{name} is mended. What is still frozen waits on another incident.")
         elif name in self.lineage.sources:
-            say("There is no good version to go back to, so it stays frozen until a redelivery.")
+            say("There is no good version to go back to, so it is frozen until a delivery passes.")
             say(command_line(f"Or repair it here:  spatial-assets repair {name} --crs EPSG:…"))
         else:
             say("It stays frozen until its definition or an input changes.")

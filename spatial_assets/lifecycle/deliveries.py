@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.core.criteria import Baseline, Criteria
-from checks.core.report import Report
+from checks.core.criteria import Baseline, Criteria, finding_id
+from checks.core.report import CRS_DOMAIN, Report
+from checks.crs.misplacements import Cause
 from checks.geometry.extent import Extent
 from resources.errors import DamagedError, DeliveryError
 from resources.formats import footprints
+from resources.ledger.records import KEPT
 from resources.ledger.tables import Decision, DecisionKind, Outcome, Version
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
@@ -20,7 +22,6 @@ from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.publishing import conclude, reject
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
-from spatial_assets.lifecycle.repeats import note_changes
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
@@ -30,11 +31,10 @@ TREATMENTS = ("invalid", "quarantine_up_to")
 MOST_NEIGHBOURS = 50
 # A layer this many degrees wide is a backdrop, and says nothing of where the project is.
 WORLD_WIDE = 180
+MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
 
 
 def validate_delivery(step: Step) -> None:
-    if note_changes(step):
-        return  # more was recalled, so a rollback comes first
     arrival = step.ledger.arrived[step.name]
     path = step.archive.delivery(step.name, arrival.source_hash)
     if path is None:
@@ -93,11 +93,28 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
         served.source_hash == step.ledger.arrived[step.name].source_hash
         and not report.tally.set_aside
     ):
-        if repairs != served.recipe.get("repairs", []):  # a repair is meant to move it
-            return replace(criteria, inherited=frozenset(report.waived))
+        if repairs != served.recipe.get("repairs", []):
+            return _against_earlier_delivery(step, served, criteria)
         if step.layer.shaping(served.recipe) == step.layer.shaping(step.settings):
             return replace(criteria, waivers=criteria.waivers.union(report.waived))
     footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
+    return replace(criteria, baseline=Baseline(report, footprint))
+
+
+def _against_earlier_delivery(step: Step, served: Version, criteria: Criteria) -> Criteria:
+    """A repair is meant to move its delivery, but not away from the good ones before it."""
+    report = Report.from_dict(served.report)
+    moves = frozenset(w for w in report.waived if w.startswith(MOVES))
+    criteria = replace(
+        criteria, inherited=frozenset(report.waived), waivers=criteria.waivers | moves
+    )
+    with step.project.ledger.read() as records:
+        others = records.versions(step.name, KEPT, Version.source_hash != served.source_hash)
+        good = next((each for each in others if not step.ledger.is_tainted(each)), None)
+    if good is None:
+        return criteria
+    extent = Report.from_dict(step.with_report(good).report).extent
+    footprint = footprints.load(step.archive.folder(good, footprints.FILES), extent)
     return replace(criteria, baseline=Baseline(report, footprint))
 
 

@@ -4,7 +4,6 @@ from pathlib import PurePosixPath
 
 from checks.core.report import Report
 from resources.exports.base import Content
-from resources.receipts import write_receipt
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
@@ -16,7 +15,7 @@ def write_exports(step: Step) -> None:
     content = Content(version.version, artifact, report, step.scratch, step.confirm_lock)
     written = dict(progress.exports)
     # First, so that a crash leaves no file unaccounted for.
-    receipt = write_receipt(step.project.store, step.ledger, exports, step.scratch)
+    receipt = step.write_receipt()
     try:
         for target in written.keys() - {export.target for export in exports}:
             _withdraw(step, target)

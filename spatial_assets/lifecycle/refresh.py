@@ -11,7 +11,7 @@ from dataclasses import replace
 from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
 from resources.ledger.retention import prune
 from resources.ledger.tables import IncidentKind
-from resources.receipts import require_ours, write_receipt
+from resources.receipts import require_ours
 from sensors.observations import DagsterHistory, Observations
 from sensors.plan import Action, Plan
 from sensors.states import frozen_assets
@@ -20,6 +20,7 @@ from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
+from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.planning import outputs_of
@@ -69,6 +70,8 @@ def _refresh(step: Step, seen: Observations) -> Plan:
 
     errors: list[SpatialAssetsError] = []
     for _ in range(MOST_TASKS):
+        if source:
+            note_changes(step)  # first, since it may recall more
         tasks = _plan(step, unfetched).tasks(step.name)
         action = next((task.action for task in tasks if task.action in work), None)
         if action is None:
@@ -101,7 +104,7 @@ def _plan(step: Step, seen: Observations) -> Plan:
 
 def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
     project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
-    receipt = write_receipt(project.store, step.ledger, project.exports[name], step.scratch)
+    receipt = step.write_receipt()
     with project.ledger.write() as records:
         ledger = records.snapshot(step.lineage.layers)
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):

@@ -14,7 +14,13 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.deliveries import read_delivery
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.project import Project
-from spatial_assets.repair_preview import change_of, effect_of, read_until_now, repaired_rows
+from spatial_assets.repair_preview import (
+    change_of,
+    distance_moved,
+    effect_of,
+    read_until_now,
+    repaired_rows,
+)
 
 
 def repair(
@@ -65,8 +71,8 @@ def repair(
             earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )
         change = change_of(validation, arrival)
-        effect = effect_of(validation, read_until_now(record, same_rows))
-        objection = _objection(step, validation)
+        moved = distance_moved(validation, read_until_now(record, same_rows))
+        objection = _objection(step, validation, record, moved)
 
     if objection:
         outlook = "It would be refused" if dry_run else "Nothing was recorded"
@@ -77,20 +83,24 @@ def repair(
         with project.ledger.write() as records:
             records.add(decision)
             records.note_decision(name, f"repair: {change}", who, why)
-    return f"{name}: {change}.\n{effect}"
+    return f"{name}: {change}.\n{effect_of(validation.report, moved)}"
+
+
+def _is_recalled(step: Step, record: ValidationRecord) -> bool:
+    key = f"{step.name}@{record.version}"
+    return key in step.ledger.recalled or record.cause == Outcome.RECALLED
 
 
 def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision]) -> bytes | None:
     # A recall faults the rows that were published, and not those that were set aside.
-    is_recalled = (
-        f"{step.name}@{record.version}" in step.ledger.recalled or record.cause == Outcome.RECALLED
-    )
-    if record.offending and (record.cause == record.verdict or not is_recalled):
+    if record.offending and (record.cause == record.verdict or not _is_recalled(step, record)):
         return record.offending_rows
     return earlier[-1].rows if earlier else None
 
 
-def _objection(step: Step, validation: Validation) -> str | None:
+def _objection(
+    step: Step, validation: Validation, record: ValidationRecord, moved: float | None
+) -> str | None:
     """A rejected delivery may need more than one decision, so there any progress will do."""
     report, source_hash = validation.report, step.ledger.arrived[step.name].source_hash
     version = version_id(validation, step.layer.shaping(step.settings), source_hash)
@@ -99,11 +109,13 @@ def _objection(step: Step, validation: Validation) -> str | None:
     ]
     if any(not each.detail["superseded"] for each in recalls):
         return f"That gives version {version} again, which was recalled."
+    if moved == 0 and _is_recalled(step, record):
+        return "That leaves the features where they were when they were recalled."
     if report.passed:
         return None
     rejection = f"It would then be rejected ({report.reason}). {report.message}"
     if not step.ledger.incident(step.name, IncidentKind.REJECTION):
-        return rejection
+        return f"{rejection} If earlier versions are wrong too, `recall --since` the first of them."
     rows = repaired_rows(validation)
     faults = [
         f for f in validation.findings[CRS_DOMAIN] if f.rows is not None and (f.rows & rows).any()

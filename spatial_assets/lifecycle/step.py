@@ -13,6 +13,7 @@ from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import ValidationRecord, Version
+from resources.receipts import write_receipt
 from resources.store import storage_failures
 from sensors.lineage import Lineage
 from spatial_assets.kinds.base import Layer
@@ -75,6 +76,11 @@ class Step:
             baseline=self.baseline.version if self.baseline else None,
             **columns,
         )
+
+    def write_receipt(self) -> str | None:
+        project = self.project
+        exports = project.exports[self.name]
+        return write_receipt(project.store, self.ledger, project.ledger.file, exports, self.scratch)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

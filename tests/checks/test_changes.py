@@ -39,7 +39,7 @@ def tossed(frame):
 GOOD, FAKES, HONEST = table(1000), table(5, 2000), table(3, 3000)
 SHIFTED = GOOD.assign(x=GOOD.x + 0.0015)
 GARBLED = GOOD.assign(name=GOOD.name + "?")
-POSITIONS, NAMES = "the positions", 'the values of "name"'
+POSITIONS, LOSS, NAMES = "the positions", "the loss", 'the values of "name"'
 
 # The version before, the recalled one, the next delivery, and what that repeats.
 CASES = {
@@ -61,7 +61,9 @@ CASES = {
         POSITIONS,
     ),
     "fakes gone": (GOOD, plus(GOOD, FAKES), plus(GOOD, HONEST), None),
-    "cut off again": (GOOD, GOOD[:700], GOOD[:720], POSITIONS),
+    "cut off again": (GOOD, GOOD[:700], GOOD[:720], LOSS),
+    "only a part of the first delivery": (None, SHIFTED, SHIFTED[:100], POSITIONS),
+    "only a part, garbled again": (GOOD, GARBLED, GARBLED[:600], NAMES),
     "whole again, with its honest rows": (GOOD, plus(GOOD[:700], HONEST), plus(GOOD, HONEST), None),
     "whole again, with its honest edits": (
         GOOD,
@@ -104,7 +106,8 @@ CASES = {
 def test_delivery_repeats_a_recalled_change_only_if_it_has_most_of_it(case):
     good, bad, delivery, expected = CASES[case]
     before = None if good is None else rows(good)
-    assert repeated(change_between(before, rows(bad)), rows(delivery), before) == expected
+    found = repeated(change_between(before, rows(bad)), rows(delivery), before)
+    assert (found and found.partition(" of about")[0]) == expected
 
 
 def test_what_the_baseline_already_has_does_not_count():

@@ -31,7 +31,9 @@ def test_recalled_positions_in_other_bytes_wait_for_a_person(site):
     next_night = OLD_DATUM.sample(frac=1, random_state=1).assign(exported=2)
     as_csv(site, next_night.set_geometry(next_night.set_precision(1e-6)), crs=4326)
     output = site.settle(status=1)
-    assert "rejected (recalled). It repeats the positions that came with version" in output
+    assert (
+        "rejected (recalled). It repeats the positions of about 120 rows that came with" in output
+    )
     assert "accept stations --only delivery" in output
     assert site.states() == {"stations": "recalled"}
     as_csv(site, STATIONS)
@@ -183,3 +185,44 @@ def test_repair_back_to_a_recalled_reading_is_refused(site):
     publish(site, OLD_DATUM)
     site.cli("recall", "stations")
     assert "which was recalled" in site.cli("repair", "stations", "--crs", "4326", status=2)
+
+
+def test_new_reading_of_recalled_bytes_that_mends_nothing_does_not_bring_them_back(site):
+    for docks in (STATIONS["docks"], -1):
+        as_csv(site, STATIONS.assign(name="Café", docks=docks), crs=4326)
+        site.settle()
+    site.cli("recall", "stations")
+    site.settle()
+    assert "where they were" in site.cli("repair", "stations", "--crs", "4258", status=2)
+    site.configure(stations={"encoding": "cp1252"})
+    assert 'It repeats the values of "docks"' in site.settle(status=1)
+    assert site.read("stations")["docks"].min() > 0
+
+
+def test_repair_may_not_move_a_layer_away_from_its_earlier_good_versions(site):
+    for count in (120, 117):
+        publish(site, OLD_DATUM[:count])
+    assert "recall --since" in site.cli("repair", "stations", "--crs", "4277", status=2)
+    site.cli("recall", "stations", "--since", site.history("stations")["versions"][-1]["version"])
+    site.cli("repair", "stations", "--crs", "4277")
+    site.settle()
+
+
+def test_one_rejection_shows_both_a_displacement_and_a_repeat(site):
+    publish(site, STATIONS)
+    publish(site, OLD_DATUM, status=1)
+    for decision in ("accept", "recall"):
+        site.cli(decision, "stations")
+        site.settle()
+    output = publish(site, OLD_DATUM[1:], status=1)
+    assert "rejected (displaced)" in output
+    assert "It repeats the positions" in output
+
+
+def test_recalled_positions_wait_under_a_new_name_too(site):
+    publish(site, OLD_DATUM)
+    site.cli("recall", "stations")
+    site.settle(status=1)
+    site.layers.clear()
+    site.deliver("docks", OLD_DATUM.assign(docks=0))
+    assert "It repeats the positions" in site.settle(status=1)

@@ -322,11 +322,13 @@ def test_mistaken_repair_is_undone_by_repairing_it_back(site):
     assert site.versions()["stations"] == first
 
 
-def test_recall_for_garbled_text_is_mended_by_the_right_encoding(site):
+def test_recall_for_garbled_text_is_mended_by_the_right_encoding_and_an_accept(site):
     site.deliver("stations", STATIONS.assign(name="Köln"), ".geojson", encoding="latin-1")
     site.settle()
     site.cli("recall", "stations")
     site.configure(stations={"encoding": "utf-8"})
+    site.settle(status=1)  # nothing shows that it was not the positions that were recalled
+    site.cli("accept", "stations", "--only", "delivery")
     site.settle()
     assert site.read("stations")["name"][0] == "Köln"
 

@@ -46,6 +46,7 @@ def copy_ledger(source, target):
         ("**/*.parquet", {}),
         ("data", {"store": "data/out"}),
         ("data", {"archive": "data/kept"}),
+        (".spatial-assets/quarantine/roads/arrival-1/delivery/roads.gpkg", {}),
     ],
 )
 def test_source_that_takes_in_what_the_project_writes_is_refused(site, source, settings):
@@ -82,6 +83,30 @@ def test_second_project_cannot_write_over_the_first(site, tmp_path, key):
     assert "another project's" in publish(other, 110, status=2)
     assert {path: path.read_bytes() for path in (tmp_path / "common").rglob("*.*")} == before
     publish(site, 120)
+
+
+@pytest.mark.parametrize("store", ["published", "../common"])
+def test_copy_of_a_project_cannot_write_over_the_original_but_a_moved_one_goes_on(site, store):
+    site.settings["store"] = store
+    publish(site, 100)
+    copy = Site(site.root.with_name("copy"), store=store)
+    shutil.copytree(site.root, copy.root)
+    is_shared = store == "../common"
+    assert ("another project's" in publish(copy, 110, status=2 * is_shared)) == is_shared
+    assert (len(site.read("stations")), site.states()) == (100, {"stations": "ok"})
+    publish(Site(site.root.rename(site.root.with_name("moved")), store=store), 120)
+
+
+@pytest.mark.parametrize("also_lost", [[], ["published", ".spatial-assets/snapshots"]])
+def test_damage_to_a_recalled_version_does_not_let_its_repeat_through(site, also_lost):
+    publish(site, 100)
+    publish(site, 110)
+    site.cli("recall", "stations")
+    cut_off(archived(site, site.versions()["stations"]))
+    for folder in also_lost:
+        shutil.rmtree(site.root / folder)
+    assert "rejected (recalled)" in publish(site, 111, status=1)
+    assert len(site.read("stations")) == 100
 
 
 @pytest.mark.parametrize("damage", [cut_off, flip_a_byte])

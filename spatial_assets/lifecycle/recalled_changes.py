@@ -1,0 +1,48 @@
+"""Keep a sample of what each recalled version changed, for `repeats.py` to look for."""
+
+from contextlib import suppress
+
+from checks.geometry.changes import Rows, change_between
+from resources.errors import DamagedError
+from resources.formats.row_keys import read_rows
+from resources.ledger import recalls
+from resources.ledger.records import GATE, KEPT
+from resources.ledger.tables import Decision, IncidentKind, Version
+from spatial_assets.lifecycle.replay import restore
+from spatial_assets.lifecycle.step import Step
+
+
+def note_changes(step: Step) -> None:
+    for recall in step.ledger.recalls:
+        if recall.layer == step.name:
+            _note_change(step, recall)
+
+
+def _note_change(step: Step, recall: Decision) -> None:
+    with step.project.ledger.read() as records:
+        bad = records.version(step.name, recall.subject)
+        if bad.change is not None:
+            return
+        earlier = list(records.versions(step.name, KEPT, Version.passed_id < bad.passed_id))
+    good = [each for each in earlier if each.key not in step.ledger.recalled]
+    after, change, copies = _rows(step, bad), {}, []
+    for before in (*good, None):
+        if after is None:  # its file is gone
+            break
+        change = change_between(_rows(step, before), after)
+        if change or before is None:
+            break
+        copies.append(before)  # the same features in other bytes
+    with step.write() as records:
+        records.version(step.name, bad.version).change = change
+        if copies and step.ledger.incident(step.name, IncidentKind.RECALL):
+            why = f"it has the same features as {bad.version}"
+            recalls.recall(records, copies, GATE, why, part_of=recall)
+
+
+def _rows(step: Step, version: Version | None) -> Rows | None:
+    if version is None or version.pruned:
+        return None
+    with suppress(DamagedError):
+        return read_rows(restore(step, step.with_report(version)))
+    return None
