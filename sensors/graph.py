@@ -11,6 +11,7 @@ from sensors.observations import DagsterHistory, Evaluation
 
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
+    from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecord
 
 RESOURCE = "spatial_assets_project"
 STEP_PREFIX = "layer_"
@@ -78,10 +79,22 @@ def history_of(instance: dg.DagsterInstance, lineage: Lineage) -> DagsterHistory
     keys = [dg.AssetCheckKey.from_user_string(check) for check in lineage.checks]
     for key, summary in instance.event_log_storage.get_asset_check_summary_records(keys).items():
         last = summary.last_completed_check_execution_record
-        if last and last.event and (evaluation := last.evaluation):
+        if crashed_at := _crashed_at(instance, summary.last_check_execution_record):
+            evaluations[name_of(key)] = Evaluation(False, crashed_at, crashed=True)
+        elif last and last.event and (evaluation := last.evaluation):
             blocks = not evaluation.passed and evaluation.severity is dg.AssetCheckSeverity.ERROR
             evaluations[name_of(key)] = Evaluation(not blocks, last.event.timestamp)
     return DagsterHistory(built_at, evaluations)
+
+
+def _crashed_at(
+    instance: dg.DagsterInstance, record: "AssetCheckExecutionRecord | None"
+) -> float | None:
+    """Dagster leaves a check that raised as planned, like one that was skipped."""
+    if not (record and record.status.value == "PLANNED" and record.event and record.event.step_key):
+        return None
+    steps = instance.get_run_step_stats(record.run_id, [record.event.step_key])
+    return next((s.end_time for s in steps if s.status and s.status.value == "FAILURE"), None)
 
 
 def selection(

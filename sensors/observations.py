@@ -10,6 +10,8 @@ from resources.sources.base import SourceStamp
 class Evaluation:
     passed: bool
     at: float
+    crashed: bool = False
+    """Its step failed and gave no verdict, so another try may pass."""
 
 
 @dataclass(frozen=True)

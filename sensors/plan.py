@@ -52,7 +52,8 @@ class Plan:
             return State.NEVER_BUILT
         if layer in self.check_failures:
             return State.CHECK_FAILED
-        return State.STALE if any(self._why_stale(layer)) else State.OK
+        failure = self.ledger.incident(layer, IncidentKind.FAILURE)
+        return State.STALE if failure or any(self._why_stale(layer)) else State.OK
 
     def reason(self, layer: str) -> str:
         """Why it is not `ok`."""
@@ -64,7 +65,10 @@ class Plan:
             reasons.append(f"Its latest {what} was rejected ({rejection.cause}).")
         if layer in self.check_failures:
             reasons.append(self.check_failures[layer])
-        reasons.append(next(self._why_stale(layer), ""))
+        if failure := self.ledger.incident(layer, IncidentKind.FAILURE):
+            reasons.append(f"Its last run failed: {failure.summary}")
+        else:
+            reasons.append(next(self._why_stale(layer), ""))
         if not any(reasons) and layer not in self.ledger.served:
             return "Nothing has been delivered yet."
         return " ".join(filter(None, reasons))
@@ -120,9 +124,10 @@ class Plan:
         failed: dict[str, list[str]] = {}
         for check, asset in self.lineage.checks.items():
             if self._verdict_of(check) is False:
-                failed.setdefault(asset, []).append(check)
+                how = "raised an error" if self._dagster.evaluations[check].crashed else "failed"
+                failed.setdefault(asset, []).append(f"{check} {how}")
         return {
-            asset: f"Your blocking check {', '.join(checks)} failed, so nothing below it is built."
+            asset: f"Your blocking check {', '.join(checks)}, so no layer below it is built."
             for asset, checks in failed.items()
         }
 
@@ -156,7 +161,7 @@ class Plan:
         for check, asset in self.lineage.checks.items():
             if not (verdict := self._verdict_of(check)):
                 why = "has not run on the published version" if verdict is None else "failed"
-                unmet.setdefault(asset, {})[check] = f"Your blocking check {check} {why}."
+                unmet.setdefault(asset, {})[check] = f"It waits, as your check {check} {why}."
         return unmet
 
     def _why_stale(self, layer: str) -> Iterator[str]:
@@ -165,8 +170,6 @@ class Plan:
                 yield from self.obstacles[layer].values()
             if task.makes_stale:
                 yield task.reason
-        if failure := self.ledger.incident(layer, IncidentKind.FAILURE):
-            yield failure.summary
 
     def _check_tasks(self, check: str) -> Iterator[Task]:
         asset, verdict = self.lineage.checks[check], self._verdict_of(check)
@@ -174,7 +177,7 @@ class Plan:
             return
         if verdict is None:
             yield Task(Action.EXECUTE, "It has not run on the published version.")
-        elif not verdict and check in self.seen.asked:
+        elif not verdict and (check in self.seen.asked or self._dagster.evaluations[check].crashed):
             yield Task(Action.EXECUTE, "It failed last time.")
 
     def _own_tasks(self, name: str) -> Iterator[Task]:

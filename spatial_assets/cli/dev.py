@@ -46,7 +46,10 @@ def dev(port: int, metrics_port: int) -> Exit:
     plan_of(project, project.lineage, Observations())
     whole_definitions(project)
     if _answers(port):
-        raise ServiceError(f"Port {port} is in use. --port picks another.")
+        raise ServiceError(
+            f"Port {port} is in use. If that is this project's Dagster, stop it first. "
+            "Otherwise --port picks another."
+        )
     environment = os.environ | {
         CONFIG_VARIABLE: str(project.file),
         "DAGSTER_HOME": str(dagster_home(project)),

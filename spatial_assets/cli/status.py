@@ -109,6 +109,7 @@ class Status:
             self._print_rejection(incident)
         elif incident.kind == IncidentKind.CHECK:
             say(f"{name}: {State.CHECK_FAILED}. {incident.summary}", stress=State.CHECK_FAILED)
+            say(command_line(f"To evaluate it again:  spatial-assets run {name}"))
         else:
             say(f"{name}: error. {incident.summary}", stress="error")
 

@@ -5,6 +5,7 @@ The checks run inside the asset's own step, before anything is published. A sepa
 """
 
 from collections.abc import Iterator
+from datetime import datetime
 
 import dagster as dg
 
@@ -76,7 +77,7 @@ def _materialize(context: dg.AssetExecutionContext, project: Project, name: str)
     plan = refresh(project, name, lineage.checks, graph.history_of(context.instance, lineage))
     if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
         context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
-    if plan.state(name) not in (State.OK, State.CHECK_FAILED):
+    if not _has_materialized(plan, name, began):
         yield from _refusal(context, project, plan, name)
     record, published = plan.ledger.validated[name], plan.ledger.published[name]
     with project.ledger.read() as records:
@@ -92,12 +93,21 @@ def _materialize(context: dg.AssetExecutionContext, project: Project, name: str)
         data_version=dg.DataVersion(version.version),
         metadata={
             "outcome": outcome if published.published_at >= began else "unchanged",
-            "state": "ok",
+            "state": "rejected" if plan.state(name) is State.REJECTED else "ok",
             "frozen": False,
             **metadata.of_version(report, uri, png),
         },
         check_results=_check_results(context, project, name, report, png),
     )
+
+
+def _has_materialized(plan: Plan, name: str, began: datetime) -> bool:
+    """A rollback counts, even while a rejection from before this step is still open."""
+    if plan.state(name) is not State.REJECTED:
+        return plan.state(name) in (State.OK, State.CHECK_FAILED)
+    rejection = plan.ledger.incident(name, IncidentKind.REJECTION)
+    published = plan.ledger.published.get(name)
+    return bool(rejection and published and rejection.opened_at < began <= published.published_at)
 
 
 def _refusal(

@@ -81,11 +81,13 @@ class Runner:
             return plan
 
     def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
-        """A layer whose runs have died goes last, since it may take this process with it."""
+        """What may take this process with it goes last."""
         due = {
             name for name in plan.due if name in scope and (name, plan.signature(name)) not in tried
         }
         deaths = {name: row.attempts for name, row in plan.ledger.progress.items() if name in due}
+        if self.lineage.checks:  # or Dagster could put an own asset before a check that layers need
+            deaths |= dict.fromkeys(self.lineage.own, 1)
         for most in sorted({0, *deaths.values()}):
             later = {name for name, count in deaths.items() if count > most}
             held = later | self.lineage.below(later) | (self.lineage.parents.keys() - scope)

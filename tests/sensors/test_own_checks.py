@@ -83,3 +83,19 @@ def test_warning_holds_nothing_and_a_check_that_crashes_holds_all(guarded, least
     (guarded.root / "least.txt").write_text(least)
     assert ("stations:enough: error" in guarded.cli("run", status=status)) == bool(status)
     assert features(guarded) == [90, below]
+
+
+def test_check_that_raises_opens_an_incident_and_is_retried(guarded):
+    site = guarded
+    (site.root / "least.txt").write_text("no number")
+    with site.dagster() as instance:
+        daemon = Daemon(site, instance)
+        daemon.tick("delivery")
+        daemon.execute(daemon.tick("delivery"))
+        retry = daemon.tick("drift")
+        assert "stations:enough raised an error" in site.cli("status", status=1)
+        assert [incident["kind"] for incident in site.status()["incidents"]] == ["check"]
+        (site.root / "least.txt").write_text("50")
+        daemon.execute(retry)
+        assert daemon.come_to_rest() == [{"sizes"}]
+    assert (features(site), site.status()["incidents"]) == ([90, 90], [])

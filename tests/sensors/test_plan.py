@@ -327,7 +327,7 @@ def test_next_actions_and_states(case):
         (World().unbuilt("x", "y"), "y", "Its input x has no published version yet."),
         (World().unbuilt("x"), "x", "Nothing has been delivered yet."),
         (World().reject("z"), "z", "Its latest delivery was rejected (schema)."),
-        (World().guard("z", False).edit("d", a=1), "d", "Your blocking check z:mine failed."),
+        (World().guard("z", False).edit("d", a=1), "d", "It waits, as your check z:mine failed."),
     ],
 )
 def test_reason_names_the_cause(world, layer, reason):

@@ -41,6 +41,18 @@ def test_delivery_is_taken_only_once_it_has_stopped_changing(site, daemon):
     assert daemon.is_idle()
 
 
+def test_recall_during_a_rejection_takes_one_run_which_records_the_rollback(site, daemon):
+    good = site.versions()
+    for delivery in (STATIONS[:100], town.mislabelled(STATIONS, really=3857)):
+        site.deliver("stations", delivery)
+        daemon.come_to_rest(daemon.take_steps)
+    site.cli("recall", "stations")
+    assert daemon.come_to_rest() == [{"stations", "placed", "sizes"}]
+    assert (site.versions(), site.states()["stations"]) == (good, "rejected")
+    latest = daemon.instance.get_latest_materialization_event(dg.AssetKey("stations"))
+    assert latest.asset_materialization.metadata["outcome"].value == "rolled back"
+
+
 def test_rejection_is_not_retried_and_the_join_that_it_skipped_is_followed_up(site, daemon):
     site.deliver("stations", town.mislabelled(STATIONS, really=3857))
     site.deliver("wards", town.wards()[1:])

@@ -227,10 +227,13 @@ def test_re_executed_recall_leaves_the_restored_version_alone(site):
 def test_own_asset_that_ends_the_process_keeps_no_layer_from_being_built(site):
     site.settings["definitions"] = "mine.py"
     site.deliver("a", STATIONS)
-    site.configure(b={"measure": "a"}, c={"measure": "b"})
+    site.deliver("z", STATIONS)
+    site.configure(b={"measure": "a"}, c={"measure": "b"}, y={"measure": "z"})
     (site.root / "mine.py").write_text(
-        "import os, dagster as dg\n@dg.asset(deps=['a'])\ndef abrupt():\n    os._exit(0)\n"
-        "defs = dg.Definitions([abrupt])"
+        "import os, dagster as dg\n@dg.asset(deps=['z'])\ndef abrupt():\n    os._exit(0)\n"
+        "@dg.asset_check(asset='a', blocking=True)\ndef sound():\n"
+        "    return dg.AssetCheckResult(passed=True)\n"
+        "defs = dg.Definitions([abrupt], asset_checks=[sound])"
     )
     site.start("run").communicate()
     assert set(site.states().values()) == {"ok"}
