@@ -94,6 +94,7 @@ def transformation(
     )
 
 
+@lru_cache(maxsize=512)
 def heights(crs: str) -> str | None:
     """The datum and unit of Z, which EPSG:4326 has no way to say."""
     parsed = CRS.from_user_input(crs)

@@ -15,6 +15,7 @@ from resources.errors import ConfigError
 from resources.ledger import locks
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import Table
 from resources.store import storage_failures
 
 HEAD = "0002"
@@ -44,7 +45,7 @@ class Ledger:
                 Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
             if _revision(engine) != HEAD:
                 with locks.locked(engine, ".migration"):
-                    _migrate(engine, self._layers())
+                    _bring_up_to_date(engine, self._layers)
         return engine
 
     @property
@@ -106,21 +107,38 @@ def _revision(engine: sa.Engine) -> str | None:
         return connection.scalar(sa.text(f"SELECT version_num FROM {REVISION_TABLE}"))  # type: ignore[no-any-return]
 
 
-def _migrate(engine: sa.Engine, layers: Mapping[str, LayerFacts]) -> None:
+def _bring_up_to_date(engine: sa.Engine, layers: Callable[[], Mapping[str, LayerFacts]]) -> None:
+    is_new = _revision(engine) is None
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # or each CREATE would commit alone
+        if is_new:
+            _create(connection)
+        else:
+            migrate(connection, layers())
+
+
+def _create(connection: sa.Connection) -> None:
+    """What the migrations would give, without the fifth of a second that they take."""
+    Table.metadata.create_all(connection, checkfirst=False)
+    number = sa.Column("version_num", sa.String(32), primary_key=True)
+    revision = sa.Table(REVISION_TABLE, sa.MetaData(), number)
+    revision.create(connection)
+    connection.execute(revision.insert().values(version_num=HEAD))
+
+
+def migrate(connection: sa.Connection, layers: Mapping[str, LayerFacts], to: str = HEAD) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
 
     config = Config()
     config.set_main_option("script_location", "resources.ledger:migrations")
-    with engine.begin() as connection:
-        if engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # or each CREATE would commit alone
-        config.attributes.update(connection=connection, layers=layers)
-        try:
-            command.upgrade(config, "head")
-        except CommandError:
-            raise ConfigError(
-                "The ledger was written by a newer spatial-assets. Upgrade this one."
-            ) from None
+    config.attributes.update(connection=connection, layers=layers)
+    try:
+        command.upgrade(config, to)
+    except CommandError:
+        raise ConfigError(
+            "The ledger was written by a newer spatial-assets. Upgrade this one."
+        ) from None

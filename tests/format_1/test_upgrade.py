@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 import yaml
-from alembic import command
-from alembic.config import Config
 
 from resources.database import engine_for
+from resources.ledger.ledger import migrate
 from spatial_assets import FrozenLayerError
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
@@ -18,11 +17,9 @@ from spatial_assets.lifecycle.audit import audit
 
 def copy_to_postgres(file, url):
     """Into the tables of revision 0001, as that release would have filled them."""
-    config, old, new = Config(), sa.MetaData(), sa.MetaData()
-    config.set_main_option("script_location", "resources.ledger:migrations")
+    old, new = sa.MetaData(), sa.MetaData()
     with engine_for(f"sqlite:///{file}").connect() as source, engine_for(url).begin() as target:
-        config.attributes["connection"] = target
-        command.upgrade(config, "0001")
+        migrate(target, {}, to="0001")
         target.exec_driver_sql("SET TimeZone = 'UTC'")
         old.reflect(source)
         new.reflect(target)

@@ -3,8 +3,9 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from resources.database import engine_for
 from resources.errors import ConfigError
-from resources.ledger.ledger import HEAD, REVISION_TABLE
+from resources.ledger.ledger import HEAD, REVISION_TABLE, migrate
 from resources.ledger.tables import IncidentKind, Table, now
 
 
@@ -14,9 +15,15 @@ def ledger(any_ledger_site):
     return any_ledger_site.project.ledger
 
 
-def test_migrations_give_exactly_the_tables_that_the_code_expects(ledger):
-    with ledger.engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": REVISION_TABLE})
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_migrations_give_exactly_the_tables_of_a_new_ledger(kind, request, tmp_path):
+    url = f"sqlite:///{tmp_path}/ledger.db"
+    if kind == "postgres":
+        url = request.getfixturevalue("postgres").new_database()
+    with engine_for(url).begin() as connection:
+        migrate(connection, {}, to="head")
+        options = {"version_table": REVISION_TABLE, "compare_server_default": True}
+        context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == HEAD
         assert compare_metadata(context, Table.metadata) == []
 

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 import psycopg2
@@ -33,10 +34,16 @@ class Cluster:
 
     def new_database(self, *, postgis=False):
         name = f"test_{uuid.uuid4().hex[:12]}"
-        query(self.url(), f"CREATE DATABASE {name}")
-        if postgis:
-            query(self.url(name), "CREATE EXTENSION postgis")
+        template = self._with_postgis if postgis else "template1"
+        query(self.url(), f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self.url(name)
+
+    @cached_property
+    def _with_postgis(self):
+        """Copying a database is much quicker than installing the extension."""
+        query(self.url(), "CREATE DATABASE with_postgis")
+        query(self.url("with_postgis"), "CREATE EXTENSION postgis")
+        return "with_postgis"
 
     def answers(self):
         with suppress(psycopg2.OperationalError):
@@ -63,7 +70,7 @@ def cluster():
             "-E",
             "UTF8",
             "-A",
-            "scram-sha-256",
+            "md5",  # SCRAM is slow on purpose, and the tests connect thousands of times
             "--pwfile",
             "password",
             "--no-sync",

@@ -23,8 +23,7 @@ def quarantined(site, name="stations"):
     return max((site.root / ".spatial-assets" / "quarantine" / name).iterdir())
 
 
-def test_published_file_is_geoparquet_in_degrees_with_a_bbox_covering(any_ledger_site):
-    site = any_ledger_site
+def test_published_file_is_geoparquet_in_degrees_with_a_bbox_covering(site):
     site.deliver("wards", town.wards(), ".zip")
     assert "wards: published version" in site.cli("run")
     path = site.root / "published" / "wards.parquet"

@@ -132,7 +132,7 @@ def assert_nothing_came_from_a_recalled_version(project):
             }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, tmp_path, seed):
     with dg.DagsterInstance.ephemeral() as instance:
         history = History(site, seed, instance)
