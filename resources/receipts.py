@@ -18,7 +18,7 @@ from resources.ledger.ledger import Ledger
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Decision, Publication
-from resources.store import Store, receipt_of, shown
+from resources.store import Store, receipt_of, resolved, shown
 
 
 class Receipt(BaseModel):
@@ -52,7 +52,7 @@ def write_receipt(
             decided_at=decided.decided_at if decided else None,
             files=[export.file for export in exports if export.file],
             ledger_file=ledger_file,
-            store=_place_of(store),
+            store=resolved(store.published),
         )
         if receipt != _read(store, layer):
             (scratch / file).write_text(receipt.model_dump_json())
@@ -97,14 +97,9 @@ def require_ours(
         )
 
 
-def _place_of(store: Store) -> str:
-    published = store.published
-    return str(published.resolve() if isinstance(published, Path) else published)
-
-
 def _is_anothers(receipt: Receipt, store: Store, ours: Path | None) -> bool:
     theirs = receipt.ledger_file
-    if ours is None or theirs is None or receipt.store != _place_of(store):
+    if ours is None or theirs is None or receipt.store != resolved(store.published):
         return False
     return os.path.exists(theirs) and not theirs.samefile(ours)  # noqa: PTH110 - it may be barred
 

@@ -193,5 +193,10 @@ def shown(path: Location) -> str:
     return str(path)
 
 
+def resolved(place: Location) -> str:
+    """One spelling for each place, whatever links lead to it."""
+    return str(place.resolve() if isinstance(place, Path) else place).rstrip("/")
+
+
 def receipt_of(layer: str) -> str:
     return f".{layer}.receipt"

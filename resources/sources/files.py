@@ -16,7 +16,7 @@ from resources.errors import DeliveryError, StillArrivingError
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
 from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.file_guards import require_closed, require_inside
-from resources.store import Location, location, storage_failures
+from resources.store import Location, location, resolved, storage_failures
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class FileSource(Source):
 
     def would_read(self, folder: Location, names: Collection[str]) -> list[str]:
         start, pattern = self._split()
-        start_at, folder_at = (f"{_resolved(place)}/" for place in (start, folder))
+        start_at, folder_at = (f"{resolved(place)}/" for place in (start, folder))
         if not (folder_at.startswith(start_at) or start_at.startswith(folder_at)):
             return []
         # A match that is a folder is read with all that it holds.
@@ -117,10 +117,6 @@ class FileSource(Source):
             else literal_digest(sorted(hashes.items()))
         )
         return Snapshot(folder / path.name, content, before)
-
-
-def _resolved(place: Location) -> str:
-    return str(place.resolve() if isinstance(place, Path) else place).rstrip("/")
 
 
 def _newest_objects(folder: UPath, pattern: str) -> list[UPath]:

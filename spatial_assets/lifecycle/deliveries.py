@@ -94,16 +94,17 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
         and not report.tally.set_aside
     ):
         if repairs != served.recipe.get("repairs", []):
-            return _against_earlier_delivery(step, served, criteria)
+            return _against_earlier_delivery(step, served, report, criteria)
         if step.layer.shaping(served.recipe) == step.layer.shaping(step.settings):
             return replace(criteria, waivers=criteria.waivers.union(report.waived))
     footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
     return replace(criteria, baseline=Baseline(report, footprint))
 
 
-def _against_earlier_delivery(step: Step, served: Version, criteria: Criteria) -> Criteria:
+def _against_earlier_delivery(
+    step: Step, served: Version, report: Report, criteria: Criteria
+) -> Criteria:
     """A repair is meant to move its delivery, but not away from the good ones before it."""
-    report = Report.from_dict(served.report)
     moves = frozenset(w for w in report.waived if w.startswith(MOVES))
     criteria = replace(
         criteria, inherited=frozenset(report.waived), waivers=criteria.waivers | moves
