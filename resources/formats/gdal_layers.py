@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from resources import limits
+from resources.formats.gdal_crs import definition_of
 from resources.gdal import OPEN_VECTOR, Pointer, function, guarded, string_list
 
 # Every other driver follows what a file tells it to: a path, a URL or a command.
@@ -91,21 +92,10 @@ def _fields(layer: Pointer) -> list[tuple[str, str]]:
 
 
 def _crs(layer: Pointer) -> str | None:
-    """An EPSG code where there is one, and otherwise WKT."""
     crs = Pointer(function("OGR_L_GetSpatialRef")(layer))
-    if not crs:
-        if function("CPLGetLastErrorType", ctypes.c_int)() == _FAILURE:
-            raise _unreadable(_text("CPLGetLastErrorMsg"))  # corrupt, rather than absent
-        return None
-    function("OSRAutoIdentifyEPSG", ctypes.c_int)(crs)
-    code = _text("OSRGetAuthorityCode", crs, None)
-    if code and _text("OSRGetAuthorityName", crs, None) == "EPSG":
-        return f"EPSG:{code}"
-    wkt = ctypes.c_char_p()
-    function("OSRExportToWkt", ctypes.c_int)(crs, ctypes.byref(wkt))
-    text = wkt.value or b""
-    function("VSIFree", None)(wkt)
-    return text.decode()
+    if not crs and function("CPLGetLastErrorType", ctypes.c_int)() == _FAILURE:
+        raise _unreadable(_text("CPLGetLastErrorMsg"))  # corrupt, rather than absent
+    return definition_of(crs) if crs else None
 
 
 def spatial_layers(path: Path) -> dict[int, str]:
