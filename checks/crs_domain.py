@@ -12,7 +12,7 @@ from checks.core.wording import counted
 from checks.crs.declaration import same_crs
 from checks.crs.diagnosis import diagnose
 from checks.crs.explanation import explain, is_conclusive
-from checks.crs.interpretation import Interpretation, label
+from checks.crs.interpretation import Interpretation, is_known, label
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
@@ -58,7 +58,7 @@ def _expectation(scan: Scan, criteria: Criteria) -> Expectation:
         criteria.extent,
         baseline.footprint if baseline else None,
         criteria.neighbours,
-        familiar=tuple(crs for crs in known if crs and not crs.startswith("custom")),
+        familiar=tuple(crs for crs in known if crs and is_known(crs)),
         is_waived=is_waived,
     )
 

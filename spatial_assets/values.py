@@ -9,6 +9,7 @@ from pyproj.exceptions import CRSError
 
 from checks.crs.interpretation import horizontal, is_placeholder
 from checks.geometry.extent import Extent
+from resources.formats.crs_codes import resolved_crs
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -24,6 +25,7 @@ def parse_crs(value: object) -> str:
     # PROJ takes any word for the name of a CRS, and finds the nearest.
     elif not re.search(r"[:=\[{]", text):
         text = "EPSG:4326" if re.fullmatch(r"(?i)wgs[ _-]?84", text) else ""
+    text = resolved_crs(text)
     try:
         horizontal(text)
     except CRSError:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from checks.crs.datum import has_modern_ellipsoid
 from checks.crs.interpretation import Interpretation, horizontal
+from checks.crs.shifts import needs_no_shift
 from checks.geometry.arrays import Bounds, Floats, Mask, as_bounds
 from checks.geometry.extent import Extent
 
@@ -32,7 +32,7 @@ def area_gaps_m(interpretation: Interpretation, bounds: Bounds) -> Floats:
 def far_m(interpretation: Interpretation) -> float:
     """The gap beyond which nobody would choose this CRS."""
     if interpretation.area is None or (
-        interpretation.is_geographic and has_modern_ellipsoid(horizontal(interpretation.crs))
+        interpretation.is_geographic and needs_no_shift(horizontal(interpretation.crs))
     ):
         return np.inf  # NAD83 serves for Guam and ETRS89 for Réunion, and does no harm
     return max(FAR_M, FAR_SIDES * min(interpretation.area.sides_m))

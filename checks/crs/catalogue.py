@@ -59,7 +59,7 @@ def catalogue() -> dict[str, Entry]:
         prior -= ESRI_PENALTY * (info.auth_name != "EPSG")
         prior -= SUPERSEDED_PENALTY * datum.startswith(("WGS 72", "WGS 66"))
         prior -= CODE_PENALTY * int(info.code) if int(info.code) < LONG_CODE else LONG_CODE_PENALTY
-        # A family of zones is no CRS, and a sphere has no shift to WGS 84.
+        # A family of zones is no CRS, and Esri's spheres are for atlases, not for data.
         if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
             entries[code] = Entry(

@@ -4,18 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
+from pyproj.exceptions import CRSError, ProjError
 
 from checks.crs import datum
+from checks.crs.catalogue import WEB_MERCATOR
 from checks.crs.interpretation import (
     Interpretation,
     authority_code,
+    cited_code,
     horizontal,
+    is_known,
     is_placeholder,
     label,
     proj_string,
+    unbound,
 )
 from checks.crs.verdicts import Verdict
+from checks.geometry.arrays import Points
+from checks.geometry.extent import distances_m
 
 # A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about eleven.
 SAME_PLACE_DEGREES = 1e-4
@@ -23,6 +29,8 @@ SAME_PLACE_DEGREES = 1e-4
 SAME_NUMBERS_TOLERANCE = 0.01
 # Different projections can agree at their centre, so a second point lies this far from it.
 PROBE_STEP_DEGREES = 0.1
+# Many programs write out the usual shift of a datum as TOWGS84, rounded to about this much.
+SAME_SHIFT_M = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,12 +62,50 @@ def read_declaration(declared: str | None, *, assumed: bool, promised: str | Non
     return Declaration(Interpretation(declared))
 
 
+def as_defined(definition: str) -> str:
+    """The EPSG code that a definition cites, if it means the same; otherwise the definition."""
+    try:
+        parsed = CRS.from_user_input(definition)
+    except CRSError:
+        return definition  # for the gate to report
+    code = cited_code(parsed)
+    if code is None or not is_known(code):
+        return definition
+    if parsed.equals(code, ignore_axis_order=True) or _is_web_mercator(definition, code):
+        return code
+    if is_placeholder(code) or is_placeholder(definition):
+        return definition
+    is_another = authority_code(unbound(parsed).to_wkt()) not in (None, authority_code(code))
+    if _same_numbers(definition, code) and not is_another:
+        return definition if _has_own_shift(definition, code) else code
+    # Other programs would believe the code.
+    stripped = parsed.to_json_dict()
+    stripped.get("source_crs", stripped).pop("id")
+    return CRS.from_json_dict(stripped).to_wkt()
+
+
+def _is_web_mercator(definition: str, code: str) -> bool:
+    """Old WKT has no name for its method, and spells it as Mercator on the ellipsoid."""
+    return code == WEB_MERCATOR and _same_numbers(definition, "EPSG:3395")
+
+
+def _has_own_shift(definition: str, code: str) -> bool:
+    """Zeros are what some programs write when they know of none."""
+    bound = horizontal(definition)
+    shift = bound.coordinate_operation if bound.is_bound else None
+    if shift is None or not (any(shift.towgs84) or shift.grids):
+        return False
+    probe = _probe(code, code)
+    theirs = Interpretation(definition).to_lonlat(Interpretation(code).from_lonlat(probe))
+    return bool(distances_m(theirs, probe).max() > SAME_SHIFT_M)
+
+
 def same_crs(a: str, b: str) -> bool:
     """Whether two definitions mean the same, whatever their dialect, names or axis order."""
     if horizontal(a).equals(horizontal(b), ignore_axis_order=True):
         return True
-    if authority_code(a) and authority_code(b):
-        return authority_code(a) == authority_code(b)
+    if not (label(a).startswith("custom") or label(b).startswith("custom")):
+        return label(a) == label(b)
     if is_placeholder(a) or is_placeholder(b) or not _same_numbers(a, b):
         return False
     probe = _probe(a, b)
@@ -67,7 +113,7 @@ def same_crs(a: str, b: str) -> bool:
     return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < SAME_PLACE_DEGREES)
 
 
-def _probe(a: str, b: str) -> np.ndarray:
+def _probe(a: str, b: str) -> Points:
     area = Interpretation(a).area or Interpretation(b).area
     origin = area.centre if area else Interpretation(a).to_lonlat(np.zeros((2, 1)))
     return np.asarray(origin + np.array([0, PROBE_STEP_DEGREES]))
@@ -78,14 +124,16 @@ def _same_numbers(a: str, b: str) -> bool:
 
     def project(crs: CRS) -> np.ndarray:
         if crs.is_geographic:
-            return np.array([crs.ellipsoid.semi_minor_metre if crs.ellipsoid else 0])
+            size = crs.ellipsoid.semi_minor_metre if crs.ellipsoid else 0
+            meridian = crs.prime_meridian.longitude if crs.prime_meridian else 0
+            return np.array([size, meridian, 1 / crs.axis_info[0].unit_conversion_factor])
         # From degrees east of Greenwich, whatever unit and meridian its own datum has.
         forward = Transformer.from_pipeline(proj_string(crs))
         return np.array(forward.transform(*_probe(a, b)))
 
     try:
-        in_a, in_b = project(horizontal(a)), project(horizontal(b))
-        return bool(np.allclose(in_a, in_b, rtol=0, atol=SAME_NUMBERS_TOLERANCE))
+        in_a, in_b = project(unbound(horizontal(a))), project(unbound(horizontal(b)))
+        return in_a.shape == in_b.shape and np.allclose(in_a, in_b, 0, SAME_NUMBERS_TOLERANCE)
     except ProjError:  # a projection that PROJ cannot compute
         return False
 

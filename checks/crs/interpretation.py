@@ -8,9 +8,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
+from pyproj.exceptions import CRSError, ProjError
+from pyproj.transformer import TransformerGroup
 
-from checks.geometry.arrays import Points
+from checks.crs.shifts import NearestShift, needs_no_shift, operations_to_wgs84, transform
+from checks.geometry.arrays import Mask, Points
 from checks.geometry.extent import DEGREE_M, Extent
 
 WGS84 = "EPSG:4326"
@@ -46,6 +48,35 @@ def _quickest_to_wgs84(crs: str) -> Transformer:
     return Transformer.from_pipeline(pipeline)
 
 
+@lru_cache(maxsize=64)
+def operations(crs: str, extent: Extent | None = None) -> TransformerGroup:
+    return operations_to_wgs84(horizontal(crs), extent)
+
+
+@lru_cache(maxsize=64)
+def nearest_shift(crs: str) -> NearestShift | None:
+    return None if needs_no_shift(horizontal(crs)) else NearestShift.among(operations(crs))
+
+
+def unbound(crs: CRS) -> CRS:
+    """Without a datum shift of its own, such as WKT's TOWGS84."""
+    return crs.source_crs if crs.is_bound and crs.source_crs else crs
+
+
+def cited_code(crs: CRS) -> str | None:
+    """The EPSG code that a definition claims to be, truly or not."""
+    cited = unbound(crs).to_json_dict().get("id", {})
+    return f"EPSG:{cited['code']}" if cited.get("authority") == "EPSG" else None
+
+
+def is_known(crs: str) -> bool:
+    """Whether PROJ can read it. A label may be custom, or a code that is newer than PROJ."""
+    try:
+        return not crs.startswith("custom") and horizontal(crs) is not None
+    except CRSError:
+        return False
+
+
 @lru_cache(maxsize=512)
 def authority_code(crs: str) -> str | None:
     """The code whose parameters match. A CRS's own name or ID can lie."""
@@ -55,8 +86,15 @@ def authority_code(crs: str) -> str | None:
     return ":".join(found) if found else None
 
 
+@lru_cache(maxsize=512)
 def label(crs: str) -> str:
-    return authority_code(crs) or f"custom ({horizontal(crs).name})"
+    """What people call it. Unlike `authority_code`, this leaves its own datum shift aside."""
+    parsed = horizontal(crs)
+    cited = cited_code(parsed)
+    if cited and (parsed.is_bound or not is_known(cited)):  # `as_defined` has removed a false one
+        return cited
+    code = authority_code(unbound(parsed).to_wkt() if parsed.is_bound else crs)
+    return code or f"custom ({parsed.name})"
 
 
 def proj_string(crs: CRS) -> str:
@@ -101,17 +139,14 @@ class Interpretation:
 
     @cached_property
     def area(self) -> Extent | None:
-        """Where the CRS is officially used. A custom one has no such area."""
-        code = authority_code(self.crs)
-        area = horizontal(code).area_of_use if code else None
+        """Where the CRS is officially used. A custom one may have no such area."""
+        code = label(self.crs)
+        area = unbound(horizontal(code if is_known(code) else self.crs)).area_of_use
         return Extent(*area.bounds) if area else None
 
     @cached_property
     def method(self) -> str:
-        parsed = horizontal(self.crs)
-        if parsed.is_bound and parsed.source_crs:
-            parsed = parsed.source_crs
-        projection = parsed.coordinate_operation
+        projection = unbound(horizontal(self.crs)).coordinate_operation
         return projection.method_name if projection else ""
 
     def oriented(self, points: Points) -> Points:
@@ -127,28 +162,26 @@ class Interpretation:
 
     def to_lonlat(self, points: Points) -> Points:
         """Longitude and latitude in WGS 84; not finite where PROJ finds none."""
-        lonlat = np.array(self.oriented(points), order="C")
-        if lonlat.size and not self.is_wgs84:
-            _transform(_quickest_to_wgs84(self.crs), lonlat, "FORWARD")
-            for nudge in () if self.is_geographic else RIM_NUDGES:
-                if np.isfinite(lonlat[0].sum()):
-                    break
-                lost = ~np.isfinite(lonlat[0])
-                inwards = np.ascontiguousarray(self.oriented(points)[:, lost] * (1 - nudge))
-                _transform(to_wgs84(self.crs), inwards, "FORWARD")
-                lonlat[:, lost] = inwards
-        return lonlat
+        return self.located(points)[0]
+
+    def located(self, points: Points) -> tuple[Points, Mask]:
+        """`to_lonlat`, and which points lay beyond every datum shift and took the nearest."""
+        points, beyond = self.oriented(points), np.zeros(points.shape[1], bool)
+        if not points.size or self.is_wgs84:
+            return np.array(points, order="C"), beyond
+        lonlat = transform(_quickest_to_wgs84(self.crs), points)
+        for nudge in () if self.is_geographic else RIM_NUDGES:
+            if np.isfinite(lonlat[0].sum()):
+                break
+            lost = ~np.isfinite(lonlat[0])
+            lonlat[:, lost] = transform(to_wgs84(self.crs), points[:, lost] * (1 - nudge))
+        if nearest := nearest_shift(self.crs):
+            beyond = nearest.apply(points, lonlat, "FORWARD")
+        return lonlat, beyond
 
     def from_lonlat(self, lonlat: Points) -> Points:
         """The inverse of `to_lonlat`, up to `oriented`."""
-        points = np.array(lonlat, order="C")
-        _transform(to_wgs84(self.crs), points, "INVERSE")
+        points = transform(to_wgs84(self.crs), lonlat, "INVERSE")
+        if nearest := nearest_shift(self.crs):
+            nearest.apply(lonlat, points, "INVERSE")
         return points
-
-
-def _transform(transformer: Transformer, points: Points, direction: str) -> None:
-    if points.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
-        x, y = points[:, 0].tolist()
-        points[:, 0] = transformer.transform(x, y, direction=direction)
-    else:
-        transformer.transform(points[0], points[1], inplace=True, direction=direction)

@@ -44,6 +44,8 @@ class Flag(IntFlag):
     MADE_VALID = auto()
     DENSIFIED = auto()
     SPLIT = auto()
+    AMBIGUOUS_EDGE = auto()
+    NEAREST_SHIFT = auto()
 
 
 Flags = NDArray[np.uint16]

@@ -1,18 +1,26 @@
-"""A CRS as GDAL has read it from a file."""
+"""A CRS as GDAL reads it. Its list of EPSG codes may be newer than pyproj's."""
 
 import ctypes
 
-from resources.gdal import Pointer, function
+from checks.crs.declaration import as_defined
+from resources.gdal import Pointer, complaints, function, string_list
 
 
 def definition_of(crs: Pointer) -> str:
-    """An EPSG code where there is one, and otherwise WKT."""
+    """An EPSG code where that says it all, and otherwise WKT."""
     function("OSRAutoIdentifyEPSG", ctypes.c_int)(crs)
-    code = function("OSRGetAuthorityCode", ctypes.c_char_p)(crs, None)
-    if code and function("OSRGetAuthorityName", ctypes.c_char_p)(crs, None) == b"EPSG":
-        return f"EPSG:{code.decode()}"
-    wkt = ctypes.c_char_p()
-    function("OSRExportToWkt", ctypes.c_int)(crs, ctypes.byref(wkt))
+    wkt, options = ctypes.c_char_p(), string_list(["FORMAT=WKT2_2019"])
+    function("OSRExportToWktEx", ctypes.c_int)(crs, ctypes.byref(wkt), options)
     text = wkt.value or b""
     function("VSIFree", None)(wkt)
-    return text.decode()
+    return as_defined(text.decode())
+
+
+def definition_of_code(code: int) -> str | None:
+    crs = Pointer(function("OSRNewSpatialReference")(None))
+    try:
+        with complaints():
+            failed = function("OSRImportFromEPSG", ctypes.c_int)(crs, code)
+            return None if failed else definition_of(crs)
+    finally:
+        function("OSRRelease", None)(crs)

@@ -9,9 +9,9 @@ from checks.core.report import Report, numbered
 from checks.core.scan import Scan
 from checks.core.wording import counted
 from checks.crs import datum
-from checks.crs.interpretation import Interpretation, is_placeholder, label
+from checks.crs.interpretation import Interpretation, horizontal, is_placeholder, label
 from checks.crs.survey import Flag
-from checks.geometry.arrays import Mask
+from checks.geometry.arrays import Mask, spread
 from checks.geometry.wkb import type_name
 from resources.formats.features import Features
 from spatial_assets.gate.handling import Handling
@@ -31,8 +31,10 @@ def report_on(
     extent, transformation = kept.survey.footprint.extent, None
     if interpretation and extent:
         sound = survey.sample_rows[~misplaced[survey.sample_rows]]
-        probes = survey.firsts[:, sound if len(sound) else survey.sample_rows]
-        transformation = datum.transformation(interpretation, np.asarray(probes), extent)
+        beyond = np.flatnonzero(survey.flagged(Flag.NEAREST_SHIFT) & ~misplaced)
+        usual = sound if len(sound) else survey.sample_rows
+        probes = np.concatenate([spread(rows, datum.PROBES) for rows in (usual, beyond)])
+        transformation = datum.transformation(interpretation, survey.firsts[:, probes], extent)
     west, south, east, north = survey.bounds[:, 0].tolist()
     report = replace(
         report,
@@ -45,20 +47,27 @@ def report_on(
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
         heights=datum.heights(declared) if declared else None,
-        notes=_notes(features, handling, kept),
+        notes=_notes(features, handling, kept, transformation),
     )
     return replace(report, warnings=_warnings(report, handling, criteria))
 
 
-def _notes(features: Features, handling: Handling, kept: Scan) -> list[str]:
+def _notes(
+    features: Features, handling: Handling, kept: Scan, used: datum.Transformation | None
+) -> list[str]:
     notes = list(features.notes)
     if features.assumed and handling.interpretation == Interpretation(features.crs or ""):
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
+    if handling.interpretation and horizontal(handling.interpretation.crs).is_bound:
+        notes.append("Its CRS comes with a datum shift of its own (TOWGS84), which was used.")
+    if used and used.ballpark:
+        notes.append("Where PROJ has no shift for its datum, that was taken to be WGS 84.")
     if kept.had_curves:
         notes.append("Curves were linearised in the source CRS.")
     for flag, what in (
         (Flag.DENSIFIED, "had long edges densified"),
         (Flag.SPLIT, "had to be split at the antimeridian"),
+        (Flag.NEAREST_SHIFT, "lay beyond the area of every datum shift, and took the nearest"),
     ):
         if count := kept.survey.count(flag):
             notes.append(f"{counted(count)} {what}.")
@@ -82,6 +91,4 @@ def _warnings(report: Report, handling: Handling, criteria: Criteria) -> list[st
             f"`override` is for {label(criteria.override.declared)}, which this delivery does not "
             "declare. If the publisher has mended the export, remove it from layers.yaml."
         )
-    if report.transformation and report.transformation.ballpark:
-        warnings.append("PROJ has no datum shift for this place, so none was applied.")
     return warnings

@@ -83,7 +83,7 @@ def reproject(
             kept, nowhere, flags, firsts, to_marks(nowhere[:2]), box, np.empty((4, 0))
         )
 
-    lonlat = interpretation.to_lonlat(points)
+    lonlat, beyond = interpretation.located(points)
     impossible = domain.impossible(interpretation, points, lonlat)
     if impossible.any():
         rows = np.unique(shapes.owner[shapes.run_of(np.flatnonzero(impossible))])
@@ -93,6 +93,7 @@ def reproject(
         rest.flags[rows] = Flag.IMPOSSIBLE
         return replace(rest, firsts=firsts, delivered=box)
 
+    raise_flag(flags, Flag.NEAREST_SHIFT, shapes.owner[shapes.run_of(np.flatnonzero(beyond))])
     flag_numbers(flags, interpretation, shapes, points, box)
     marks = to_marks(shapes.first_vertices(lonlat))
     result, lonlat, run_bounds = _redrawn(

@@ -1,0 +1,118 @@
+"""Datum shifts for places that lie beyond the area of every one that PROJ has."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.aoi import AreaOfInterest
+from pyproj.transformer import TransformerGroup
+
+from checks.geometry.arrays import Indices, Mask, Points, as_bounds
+from checks.geometry.extent import Extent
+
+# The ellipsoids of WGS 84 and GRS 80, with tolerances that take in both, and their roundings.
+SEMI_MAJOR_M, SEMI_MAJOR_TOLERANCE_M = 6_378_137, 0.01
+INVERSE_FLATTENING, INVERSE_FLATTENING_TOLERANCE = 298.25722, 1e-3
+# NSIDC's polar grids use it as others use a sphere.
+HUGHES_SEMI_MAJOR_M = 6_378_273
+# In degrees or in a projection's unit: far below any shift, and above rounding.
+SAME_RESULT = 1e-9
+
+
+def needs_no_shift(crs: CRS) -> bool:
+    """Whether its latitudes are WGS 84's, for want of any better word.
+
+    Datums on WGS 84's or GRS 80's ellipsoid nearly all lie within a metre or two of it. A sphere,
+    as in MODIS and EASE-Grid, is no datum: it only simplifies the projection.
+    """
+    ellipsoid = crs.ellipsoid
+    if ellipsoid is None:
+        return False
+    if ellipsoid.semi_major_metre in (ellipsoid.semi_minor_metre, HUGHES_SEMI_MAJOR_M):
+        return True
+    return (
+        abs(ellipsoid.semi_major_metre - SEMI_MAJOR_M) < SEMI_MAJOR_TOLERANCE_M
+        and abs(ellipsoid.inverse_flattening - INVERSE_FLATTENING) < INVERSE_FLATTENING_TOLERANCE
+    )
+
+
+def operations_to_wgs84(crs: CRS, extent: Extent | None = None) -> TransformerGroup:
+    area: Any = AreaOfInterest(*extent) if extent else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a missing grid is recorded instead
+        return TransformerGroup(crs, "EPSG:4326", always_xy=True, area_of_interest=area)
+
+
+def is_ballpark(description: str) -> bool:
+    """PROJ's word for an operation that ignores the datum."""
+    return "ballpark" in description.lower()
+
+
+def transform(transformer: Transformer, points: Points, direction: str = "FORWARD") -> Points:
+    result = np.array(points, order="C")
+    if result.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
+        x, y = result[:, 0].tolist()
+        result[:, 0] = transformer.transform(x, y, direction=direction)
+    else:
+        transformer.transform(result[0], result[1], inplace=True, direction=direction)
+    return result
+
+
+@dataclass(frozen=True)
+class Shift:
+    description: str
+    accuracy_m: float
+    area: Extent
+    transformer: Transformer
+
+
+@dataclass(frozen=True)
+class NearestShift:
+    """PROJ picks a shift point by point, and applies none to an island that all of them miss."""
+
+    shifts: list[Shift]
+    unshifted: Transformer
+
+    @classmethod
+    def among(cls, group: TransformerGroup) -> Self | None:
+        """None if PROJ has no shift, or never goes without."""
+        shifts, unshifted = [], None
+        for each in group.transformers:
+            transformer = Transformer.from_pipeline(each.definition)  # a group's serve one thread
+            if is_ballpark(each.description):
+                unshifted = transformer
+            elif each.area_of_use:
+                area = Extent(*each.area_of_use.bounds)
+                shifts.append(Shift(each.description, each.accuracy, area, transformer))
+        return cls(shifts, unshifted) if shifts and unshifted else None
+
+    def outside(self, lonlat: Points) -> Indices:
+        """The points that lie in no shift's area."""
+        rest = np.flatnonzero(np.isfinite(lonlat[0]))
+        for shift in self.shifts:
+            if not len(rest) or shift.area.holds_all(as_bounds(lonlat[:, rest])):
+                return rest[:0]
+            rest = rest[~shift.area.holds(lonlat[:, rest])]
+        return rest
+
+    def nearest(self, lonlat: Points) -> Indices:
+        """For each point, the position of its shift in `shifts`."""
+        gaps = [shift.area.gaps_m(as_bounds(lonlat)) for shift in self.shifts]
+        return np.asarray(np.argmin(gaps, axis=0))
+
+    def apply(self, points: Points, result: Points, direction: str) -> Mask:
+        """Redo in `result` the points that PROJ left unshifted. Returns which those were."""
+        lonlat = result if direction == "FORWARD" else points
+        redone = np.zeros(points.shape[1], bool)
+        if len(rows := self.outside(lonlat)):
+            # PROJ draws the areas wider, as boxes in the projection, so it did shift some of these.
+            bare = transform(self.unshifted, points[:, rows], direction)
+            rows = rows[np.abs(bare - result[:, rows]).max(axis=0) <= SAME_RESULT]
+            chosen = self.nearest(lonlat[:, rows])
+            for number in np.unique(chosen):
+                shift, these = self.shifts[number], rows[chosen == number]
+                result[:, these] = transform(shift.transformer, points[:, these], direction)
+            redone[rows] = True
+        return redone
