@@ -1,5 +1,6 @@
 """Read and rewrite the coordinates of a whole WKB column without building geometries."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +16,22 @@ from checks.geometry.arrays import Bounds, Floats, Geometries, Indices, Mask, Po
 POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
 _POLYGON, _COLLECTION = 3, 7
 _NAMES = "Point LineString Polygon MultiPoint MultiLineString MultiPolygon GeometryCollection"
-_VERTEX_BYTES = np.array([16, 24, 24, 32])  # XY, XYZ, XYM, XYZM
+_VERTEX_BYTES = (16, 24, 24, 32)  # XY, XYZ, XYM, XYZM
+_HEADER, _COUNT = struct.Struct("<BII"), struct.Struct("<I")
+
+# Collections within collections, multi-geometries included. Real data has two or three levels.
+# GDAL refuses more than this, and GEOS recurses until the process crashes.
+MOST_NESTING = 32
+# A turn of the walk in NumPy takes 40 µs at least, and a part in plain Python 0.65 µs.
+FEWEST_WALKED_TOGETHER = 64
 
 
 class NotPlainError(ValueError):
     """Some feature is not little-endian ISO WKB of the seven straight-edged types."""
+
+
+class TooDeepError(ValueError):
+    """Some feature has collections nested more than `MOST_NESTING` deep."""
 
 
 def type_name(code: int) -> str:
@@ -66,7 +78,7 @@ class Shapes:
             runs = _lone_runs(data, offsets, rows)
             if runs is None:
                 runs = _find_runs(data, offsets, rows)
-        except IndexError:
+        except (IndexError, struct.error):
             raise NotPlainError from None
         types = np.zeros(len(column), np.int64)
         types[rows] = _at_any_byte(data, "<u4")[offsets[rows] + 1]
@@ -168,20 +180,26 @@ class Shapes:
         return replace(self, data=data, offsets=offsets, start=self.start + growth[:-1], size=size)
 
     def column(self) -> pa.Array:
-        valid = pa.py_buffer(np.packbits(self.types > 0, bitorder="little"))
-        buffers = [valid, pa.py_buffer(self.offsets.astype(np.int32)), pa.py_buffer(self.data)]
-        return pa.Array.from_buffers(pa.binary(), len(self), buffers)
+        """As `binary`, or as `large_binary` past the 2 GiB that that can hold."""
+        column = self._large_column()
+        return column if self.offsets[-1] >= 2**31 - 1 else column.cast(pa.binary())
+
+    def _large_column(self) -> pa.Array:
+        valid = np.packbits(self.types > 0, bitorder="little")
+        buffers = [pa.py_buffer(values) for values in (valid, self.offsets, self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
     def take(self, rows: Indices) -> Self:
-        return self.scan(self.column().take(rows))
+        return self.scan(self._large_column().take(rows))
 
     def replaced(self, rows: Indices, others: Self) -> Self:
         order = np.arange(len(self))
         order[rows] = len(self) + np.arange(len(rows))
-        return self.scan(pa.concat_arrays([self.column(), others.column()]).take(order))
+        both = pa.concat_arrays([self._large_column(), others._large_column()])
+        return self.scan(both.take(order))
 
     def geometries(self, rows: Indices | None = None, on_invalid: str = "ignore") -> Geometries:
-        column = self.column() if rows is None else self.column().take(rows)
+        column = self._large_column() if rows is None else self._large_column().take(rows)
         with np.errstate(invalid="ignore"):
             parsed = shapely.from_wkb(column.to_numpy(zero_copy_only=False), on_invalid=on_invalid)
         return np.asarray(parsed)
@@ -209,22 +227,43 @@ def _lone_runs(
 
 
 def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Sequence[Indices]:
-    """Walk all features at once, a point, line or ring per turn.
+    turns, left_over = _walk_together(data, offsets, owner)
+    runs = np.concatenate([np.empty((5, 0), np.int64), *turns], axis=1)
+    if len(left_over):
+        done = runs.compress(~np.isin(runs[-1], left_over, kind="table"), axis=1)
+        runs = np.concatenate([done, _walk_singly(data, offsets, left_over)], axis=1)
+    start, size, _, role, _ = runs
+    filled = size > 0
+    points = np.flatnonzero(role == POINT)
+    values = _at_any_byte(data, "<f8")
+    filled[points] = ~(np.isnan(values[start[points]]) & np.isnan(values[start[points] + 8]))
+    if len(turns) > 1 or (turns and len(left_over)) or not filled.all():
+        kept = np.flatnonzero(filled)
+        runs = runs.take(kept[np.argsort(start[kept], kind="stable")], axis=1)
+    return list(runs)
 
-    A collection's members simply follow its header, so the walk needs no stack.
+
+def _walk_together(
+    data: NDArray[np.uint8], offsets: Indices, owner: Indices
+) -> tuple[list[Indices], Indices]:
+    """Walk all features at once, a point, line or ring per turn, while that pays.
+
+    A collection's members simply follow its header, so the walk needs no stack. Returns each
+    turn's runs, and the features to walk singly: the longest, and any that may be too deep.
     """
     words = _at_any_byte(data, "<u4")
     at, end = offsets[owner], offsets[owner + 1]
     rings, width = np.zeros_like(at), np.zeros_like(at)
-    found = [np.empty((5, 0), np.int64)]
-    while len(owner):
+    turns, collections = [], np.zeros(len(offsets), np.int64)
+    while len(owner) >= FEWEST_WALKED_TOGETHER:
         role = np.full(len(owner), HOLE)
         new = np.flatnonzero(rings == 0) if rings.any() else slice(None)
         header = at[new]
         dimensions, kind = np.divmod(words[header + 1], 1000)
         if ((data[header] != 1) | (kind < POINT) | (kind > _COLLECTION)).any():
             raise NotPlainError
-        width[new] = _VERTEX_BYTES[dimensions]
+        collections[owner[new][kind > _POLYGON]] += 1
+        width[new] = np.take(_VERTEX_BYTES, dimensions)
         rings[new] = np.where(kind == _POLYGON, words[header + 5], kind <= LINE)
         role[new] = kind
         at[new] = header + np.where(kind <= LINE, 5, 9)
@@ -237,19 +276,49 @@ def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Seq
         if (at > end).any():
             raise NotPlainError
         rings = rings - has_run
-        found.append(np.stack([start, size, width, role, owner]))
+        turns.append(np.stack([start, size, width, role, owner]))
         going = at < end
         if rings[~going].any():
             raise NotPlainError
         owner, at, end, rings, width = (a[going] for a in (owner, at, end, rings, width))
+    return turns, np.union1d(owner, np.flatnonzero(collections > MOST_NESTING))
 
-    runs = np.concatenate(found, axis=1)
-    start, size, _, role, _ = runs
-    filled = size > 0
-    points = np.flatnonzero(role == POINT)
-    values = _at_any_byte(data, "<f8")
-    filled[points] = ~(np.isnan(values[start[points]]) & np.isnan(values[start[points] + 8]))
-    if len(found) > 2 or not filled.all():
-        kept = np.flatnonzero(filled)
-        runs = runs.take(kept[np.argsort(start[kept], kind="stable")], axis=1)
-    return list(runs)
+
+def _walk_singly(data: NDArray[np.uint8], offsets: Indices, owners: Indices) -> Indices:
+    found = [_runs_of(data.data, int(offsets[row]), int(offsets[row + 1])) for row in owners]
+    runs = np.concatenate(found)
+    return np.vstack([runs.T, np.repeat(owners, [len(part) for part in found])])
+
+
+def _runs_of(data: memoryview, at: int, end: int) -> Indices:
+    """The start, size, width and role of each run of one feature."""
+    runs: list[int] = []
+    unread = [1]  # the feature itself, then the members to come of each open collection
+    while at < end:
+        order, code, count = _HEADER.unpack_from(data, at)
+        kind, width = code % 1000, _VERTEX_BYTES[code // 1000]
+        if order != 1 or not POINT <= kind <= _COLLECTION:
+            raise NotPlainError
+        while len(unread) > 1 and not unread[-1]:
+            unread.pop()
+        unread[-1] -= 1
+        if kind == POINT:
+            runs += at + 5, 1, width, POINT
+            at += 5 + width
+        elif kind == LINE:
+            runs += at + 9, count, width, LINE
+            at += 9 + count * width
+        elif kind == _POLYGON:
+            at += 9
+            for ring in range(count):
+                (size,) = _COUNT.unpack_from(data, at)
+                runs += at + 4, size, width, HOLE if ring else SHELL
+                at += 4 + size * width
+        else:
+            if len(unread) > MOST_NESTING:
+                raise TooDeepError
+            unread.append(count)
+            at += 9
+    if at > end:
+        raise NotPlainError
+    return np.fromiter(runs, np.int64, len(runs)).reshape(-1, 4)
