@@ -44,7 +44,7 @@ def store_of(config: ProjectConfig, root: Path) -> Store:
 def sources_of(config: ProjectConfig, root: Path) -> dict[str, Source]:
     settle_s = config.settle.total_seconds()
     return {
-        name: source_of(SourceSettings(layer.source, root, layer.layer, settle_s))
+        name: source_of(SourceSettings(layer.source, root, layer.reading, settle_s, layer.matches))
         for name, layer in config.sources.items()
     }
 

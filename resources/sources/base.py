@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from resources import limits
 from resources.errors import DeliveryError, SpatialAssetsError
+from resources.formats.features import ReadOptions
 
 if TYPE_CHECKING:
     from resources.store import Location
@@ -25,8 +26,10 @@ class SourceSettings:
     address: str = field(repr=False)
     root: Path
     """What a relative path starts from."""
-    layer: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
     settle_s: float = 0
+    matches: str | None = None
+    """Which of a glob's matches to take."""
 
 
 @dataclass(frozen=True)

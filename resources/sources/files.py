@@ -4,19 +4,32 @@ import errno
 import re
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self
 
 from fsspec.utils import glob_translate
 from upath import UPath
 
+from checks.core.wording import listed
 from resources.digests import literal_digest
 from resources.errors import DeliveryError, StillArrivingError
+from resources.formats.features import ReadOptions
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
 from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.file_guards import require_closed, require_inside
+from resources.sources.matches import Match, PossibleParts
 from resources.store import Location, location, resolved, storage_failures
+
+
+class _Found(NamedTuple):
+    folder: Any
+    path: Any
+    """The newest match."""
+    files: list[Any]
+    stamp: SourceStamp
+    doubt: PossibleParts | None
 
 
 @dataclass(frozen=True)
@@ -27,10 +40,14 @@ class FileSource(Source):
     root: Path
     settle_s: float = 0
     """How long a local file must have been left alone."""
+    matches: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address, settings.root, settings.settle_s)
+        return cls(
+            settings.address, settings.root, settings.settle_s, settings.matches, settings.reading
+        )
 
     @property
     def is_remote(self) -> bool:
@@ -62,64 +79,108 @@ class FileSource(Source):
         head = self.address[: self.address.rfind("/", 0, wild.start()) + 1]
         return location(head or ".", self.root), self.address[len(head) :]
 
-    def _matches(self) -> tuple[Any, list[Any]]:
+    def _matches(self) -> tuple[Any, list[Match]]:
         """The folder that the address names, and what matches it there, newest first."""
         whole, (folder, pattern) = location(self.address, self.root), self._split()
         if whole.exists():
-            return whole.parent, [whole]
+            return whole.parent, [Match(whole, whole.name, 0)]
         if pattern is None:
             return whole.parent, []
-        if not isinstance(folder, Path):
-            return folder, _newest_objects(folder, pattern)
-        found: list[Any] = [
-            p for p in folder.glob(pattern) if not is_clutter(p.name) and p.exists()
-        ]
-        sidecars = {str(part) for path in found if not path.is_dir() for part in parts(path)[1:]}
-        found = [path for path in found if str(path) not in sidecars]
-        return folder, sorted(found, key=lambda p: (_modified(p), p.name), reverse=True)
+        modified = _glob_files if isinstance(folder, Path) else _glob_objects
+        found = [Match(p, _below(folder, p), at) for p, at in modified(folder, pattern).items()]
+        return folder, sorted(found, key=lambda match: (match.modified, match.name), reverse=True)
 
-    def _find(self) -> tuple[Any, list[Any], SourceStamp]:
+    def _find(self) -> _Found:
         folder, matches = self._matches()
         if not matches:
             raise DeliveryError(f"source: nothing is at {self.address}.")
-        path, files = matches[0], parts(matches[0])
-        if isinstance(path, Path):
-            require_inside(folder, files)
+        path, files = matches[0].path, _files_of(matches[0].path, folder)
         stamps = [(file.name, *_stamp(file)) for file in files]
-        fingerprint = (
-            f"{literal_digest([stamp[:2] for stamp in stamps])}/{literal_digest(stamps)[:8]}"
-        )
+        content: list[object] = [stamp[:2] for stamp in stamps]
+        doubt = None if self.matches else PossibleParts.among(matches)
+        if doubt:  # so that a new part, or the setting that ends a refusal, is a change
+            content += [(match.name, match.modified) for match in doubt.compared[1:]]
+        fingerprint = f"{literal_digest(content)}/{literal_digest(stamps)[:8]}"
         passed_over = tuple(other.name for other in matches[1:])
-        return path, files, SourceStamp(path.name, fingerprint, passed_over=passed_over)
+        stamp = SourceStamp(matches[0].name, fingerprint, passed_over=passed_over)
+        return _Found(folder, path, files, stamp, doubt)
 
     def stamp(self) -> SourceStamp:
         with storage_failures(self.address):
-            return self._find()[2]
+            return self._find().stamp
 
     def snapshot(self, folder: Path) -> Snapshot:
         with storage_failures(self.address):
-            path, files, before = self._find()
+            found = self._find()
+            path, files = found.path, found.files
             if isinstance(path, Path):
                 newest = max((file.stat().st_mtime for file in files), default=0)
                 time.sleep(min(max(newest + self.settle_s - time.time(), 0), self.settle_s))
                 require_closed(files)
-            hashes = {}
-            for file in files:
-                name = str(file)[len(str(path.parent)) :].lstrip("/")
-                role = name.partition("/")[2] or suffix(file)
-                hashes[role] = save(_blocks(file), folder / name)
-            if self.stamp().fingerprint != before.fingerprint:
+            content = _copy(path, files, folder)
+            if self.stamp().fingerprint != found.stamp.fingerprint:
                 raise StillArrivingError(f"{path.name} is still being written.")
-        (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
-        content = (
-            next(iter(hashes.values()))
-            if len(hashes) == 1
-            else literal_digest(sorted(hashes.items()))
-        )
-        return Snapshot(folder / path.name, content, before)
+            self._require_versions(found, folder / path.name)
+        return Snapshot(folder / path.name, content, found.stamp)
+
+    def _require_versions(self, found: _Found, copy: Path) -> None:
+        if found.doubt is None:
+            return
+        from resources.sources.ground import Ground  # too slow an import for a stamp
+
+        def ground_of(match: Match) -> Ground | None:
+            with TemporaryDirectory(dir=copy.parent.parent) as name:
+                scratch, path = Path(name), copy if match.path == found.path else match.path
+                try:
+                    files = _files_of(match.path, found.folder)
+                except DeliveryError:
+                    return None
+                if not isinstance(path, Path):
+                    _copy(path, files, scratch)
+                    path = scratch / path.name
+                return Ground.of(path, self.reading, scratch)
+
+        if evidence := found.doubt.evidence(ground_of):
+            names = sorted([found.stamp.name, *found.stamp.passed_over])
+            raise DeliveryError(
+                f"source: {self.address} matches {listed(names)}. They seem to be parts of one "
+                f"dataset and not versions of it: {evidence}. If only the newest is wanted, set "
+                "`matches: newest`. Otherwise give each part a layer, or merge the files."
+            )
 
 
-def _newest_objects(folder: UPath, pattern: str) -> list[UPath]:
+def _below(folder: Any, path: Any) -> str:
+    inner = path.relative_to(folder) if isinstance(path, Path) else str(path)[len(str(folder)) :]
+    return str(inner).lstrip("/")
+
+
+def _files_of(path: Any, folder: Any) -> list[Any]:
+    files = parts(path)
+    if isinstance(path, Path):
+        require_inside(folder, files)
+    return files
+
+
+def _copy(path: Any, files: list[Any], folder: Path) -> str:
+    """Returns the hash of the content."""
+    hashes = {}
+    for file in files:
+        name = _below(path.parent, file)
+        hashes[name.partition("/")[2] or suffix(file)] = save(_blocks(file), folder / name)
+    (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
+    if len(hashes) == 1:
+        return next(iter(hashes.values()))
+    return literal_digest(sorted(hashes.items()))
+
+
+def _glob_files(folder: Any, pattern: str) -> dict[Any, float]:
+    """When each match was modified."""
+    found = [path for path in folder.glob(pattern) if not is_clutter(path.name) and path.exists()]
+    sidecars = {str(part) for path in found if not path.is_dir() for part in parts(path)[1:]}
+    return {path: _modified(path) for path in found if str(path) not in sidecars}
+
+
+def _glob_objects(folder: Any, pattern: str) -> dict[Any, float]:
     """From one listing. Asking after each of a year's deliveries would outlast a sensor's tick."""
     listing = folder.fs.glob(f"{folder.path.rstrip('/')}/{pattern}", detail=True)
     found = {folder.with_segments(f"s3://{key}"): entry for key, entry in listing.items()}
@@ -128,12 +189,11 @@ def _newest_objects(folder: UPath, pattern: str) -> list[UPath]:
         for path in found
         for ending in SIDECARS.get(suffix(path), ())
     }
-    modified = {
+    return {
         path: entry["LastModified"].timestamp() if entry["type"] == "file" else _modified(path)
         for path, entry in found.items()
         if not is_clutter(path.name) and str(path).lower() not in sidecars
     }
-    return sorted(modified, key=lambda path: (modified[path], path.name), reverse=True)
 
 
 def _blocks(file: "Path | UPath") -> Iterator[bytes]:

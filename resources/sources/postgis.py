@@ -47,7 +47,7 @@ class TableSource(Source):
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address, settings.layer)
+        return cls(settings.address, settings.reading.layer)
 
     def stamp(self) -> SourceStamp:
         with session(self.url) as cursor:

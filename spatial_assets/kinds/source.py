@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from checks.core import criteria
 from checks.core.criteria import Criteria
@@ -16,6 +16,12 @@ from spatial_assets.fields import Address, Crs, Duration, Model
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.values import parse_encoding
+
+
+def _supported_matches(value: object) -> object:
+    if value == "all":
+        raise ValueError("`all` is not supported. Give each part a layer, or merge the files")
+    return value
 
 
 class Override(Model):
@@ -32,6 +38,7 @@ class Alerts(Model):
 
 class SourceLayer(FeatureLayer):
     source: Address
+    matches: Annotated[Literal["newest"], BeforeValidator(_supported_matches)] | None = None
     layer: str | None = None
     crs: Crs | None = None
     encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
@@ -41,7 +48,11 @@ class SourceLayer(FeatureLayer):
 
     kind = "source"
     shaping_keys: ClassVar[set[str]] = {"layer", "crs", "encoding", "override"}
-    unjudged_keys = FeatureLayer.unjudged_keys | {"source", "expected_every", "alerts"}
+    unjudged_keys = FeatureLayer.unjudged_keys | {"source", "matches", "expected_every", "alerts"}
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions.of(self.layer, self.encoding, self.crs)
 
     def criteria(self) -> Criteria:
         override = None
@@ -51,5 +62,4 @@ class SourceLayer(FeatureLayer):
         return replace(super().criteria(), crs=self.crs, override=override)
 
     def features(self, materials: Materials) -> Opener:
-        options = ReadOptions.of(self.layer, self.encoding, self.crs)
-        return partial(open_features, materials.files[0], options, materials.scratch)
+        return partial(open_features, materials.files[0], self.reading, materials.scratch)

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas
 import pytest
 
-from resources.errors import ConfigError, StillArrivingError
+from resources.errors import ConfigError, DeliveryError, StillArrivingError
 from resources.sources.files import FileSource, _blocks
 from resources.store import Store, location
 from spatial_assets.demo import town
 from tests.support.object_store import object_store
+from tests.support.shapes import moved
 from tests.support.site import Site
 
 
@@ -156,3 +157,16 @@ def test_missing_extra_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     with pytest.raises(ConfigError, match=r"pip install 'spatial-assets\[s3\]'"):
         location("s3://bucket/gis", tmp_path)
+
+
+def test_glob_of_objects_goes_on_for_versions_and_is_refused_for_parts(s3, bucket, tmp_path):
+    def put(name, layer):
+        s3.put(bucket, f"in/{name}", town.deliver(layer, tmp_path / name).read_bytes())
+
+    source = FileSource(f"s3://{bucket}/in/wards_*.gpkg", tmp_path)
+    put("wards_ann.gpkg", town.wards()[:3])
+    put("wards_bob.gpkg", town.wards())
+    assert source.snapshot(tmp_path / "first").path.name == "wards_bob.gpkg"
+    put("wards_east.gpkg", moved(town.wards(), lambda xy: xy + 50_000))
+    with pytest.raises(DeliveryError, match="cover different ground"):
+        source.snapshot(tmp_path / "second")

@@ -1,0 +1,64 @@
+"""The suffix that a file's content calls for. It decides how the file is read and checked."""
+
+import codecs
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+from resources.formats import parts
+
+KNOWN_SUFFIXES = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
+_HEAD_BYTES = 2**20  # enough to see where the first line of JSON lines ends
+
+_SIGNATURES = {
+    rb"SQLite format 3\x00.{52}GP": ".gpkg",
+    rb"SQLite format 3\x00": ".sqlite",
+    rb"fgb.fgb": ".fgb",
+    rb"PAR1": ".parquet",
+    rb"\xd0\xcf\x11\xe0": ".xls",
+    rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet": ".ods",
+    rb"PK\x03\x04": ".zip",
+    rb"7z\xbc\xaf\x27\x1c": ".7z",
+    rb"\x1f\x8b": ".gz",
+    rb".{257}ustar[\x00 ]": ".tar",
+}
+_XML_ROOT = r"(?><\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:[\w.-]+:)?"
+_TEXTS = {
+    r"\x1e|\{.*\}\s*\n\s*\{": ".geojsonl",
+    r'\{\s*"type"\s*:\s*"Topology"': ".topojson",
+    r'(?:\w+\()?\{\s*["}]|\[\s*[{\[\]]': ".json",
+    _XML_ROOT + r"kml\b": ".kml",
+    _XML_ROOT + r"gpx\b": ".gpx",
+    _XML_ROOT + r"JCSDataFile\b": ".jml",
+    _XML_ROOT + r"(?i:html)\b": ".html",
+    _XML_ROOT + r"\w": ".gml",
+    r"(?:999\s*\n[^\n]*\n\s*)*0\s*\nSECTION": ".dxf",
+    r"[^\x00]+\Z": ".csv",
+}
+
+
+def sniffed_suffix(file: Path) -> str:
+    """Two suffixes for gzip, as in .tar.gz, and none if the format is not known."""
+    with file.open("rb") as content:
+        ending = _suffix_of(content.read(_HEAD_BYTES))
+    try:
+        if ending == ".gz":
+            with gzip.open(file) as content:
+                return _suffix_of(content.read(_HEAD_BYTES)) + ending
+        if ending == ".zip":
+            with file.open("rb") as content:
+                content.seek(max(file.stat().st_size - _HEAD_BYTES, 0))  # the list of entries
+                return ".xlsx" if b"xl/workbook.xml" in content.read() else ending
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        pass  # unpacking it will say that it is corrupt
+    return ending
+
+
+def _suffix_of(head: bytes) -> str:
+    for signature, ending in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return ending
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = head.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").lstrip(" \t\r\n")
+    return next((end for start, end in _TEXTS.items() if re.match(start, text, re.DOTALL)), "")

@@ -1,0 +1,131 @@
+"""Whether two datasets hold the same features, or at least cover the same ground."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyproj.exceptions import CRSError
+from scipy.spatial import KDTree
+
+from checks.crs.interpretation import Interpretation, is_placeholder
+from checks.geometry.arrays import MAJORITY, Bounds, Points, total_bounds
+from checks.geometry.wkb import NotPlainError, Shapes
+from resources.errors import DeliveryError
+from resources.formats.curves import straightened
+from resources.formats.features import GEOMETRY, ReadOptions
+from resources.formats.reading import open_features
+
+SAMPLE = 20_000  # features, which bounds the memory
+# A feature has stayed put if it moved by less than this share of the way to its neighbour. Of
+# unrelated points, one in a hundred is that close by chance.
+STAYED = 0.1
+# The boxes round neighbouring counties overlap a little.
+LEAST_OVERLAP = 0.25
+# On the same ground, half of all features have their nearest neighbour in the other dataset. On
+# different ground only those along the border do. Fewer features than this mix by luck alone.
+LEAST_MIXING, FEWEST_TO_MIX = 0.2, 20
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Likeness(Enum):
+    SAME_FEATURES = auto()
+    SAME_GROUND = auto()
+    OTHER_GROUND = auto()
+
+
+@dataclass(frozen=True)
+class Ground:
+    bounds: Bounds
+    """Of a sample of its features, in random order."""
+    crs: str | None
+
+    @classmethod
+    def of(cls, path: Path, options: ReadOptions, scratch: Path) -> Self | None:
+        """None if it has no geometry or cannot be read, which is for the gate to say."""
+        sample = np.empty((4, 0))
+        try:
+            with open_features(path, options, scratch) as features:
+                for batch in features.batches:
+                    sample = _sampled(np.hstack([sample, _bounds(batch[GEOMETRY])]))
+            crs = None if features.crs is None or is_placeholder(features.crs) else features.crs
+        except (DeliveryError, NotPlainError, CRSError):
+            return None
+        return cls(sample, crs) if sample.size else None
+
+    @property
+    def centres(self) -> Points:
+        return (self.bounds[:2] + self.bounds[2:]) / 2
+
+    def in_degrees(self) -> Self:
+        assert self.crs
+        to_lonlat = Interpretation(self.crs).to_lonlat
+        corners = np.stack([to_lonlat(self.bounds[:2]), to_lonlat(self.bounds[2:])])
+        return replace(self, bounds=_finite(np.vstack([corners.min(axis=0), corners.max(axis=0)])))
+
+
+def _bounds(wkb: pa.Array) -> Bounds:
+    try:
+        shapes = Shapes.scan(wkb)
+    except NotPlainError:
+        plain = [straightened(value)[0] for value in wkb.to_pylist() if value]
+        shapes = Shapes.scan(pa.array(plain, pa.binary()))
+    return shapes.feature_bounds(shapes.run_bounds(shapes.points()))
+
+
+def _finite(bounds: Bounds) -> Bounds:
+    return bounds[:, np.isfinite(bounds).all(axis=0)]
+
+
+def _sampled(bounds: Bounds) -> Bounds:
+    """Chosen by a hash of the place, so two files that share features choose the same ones."""
+    bounds = _finite(bounds)
+    hashes: NDArray[np.uint64] = np.zeros(bounds.shape[1], np.uint64)
+    for side in bounds.view(np.uint64):
+        hashes = (hashes ^ side ^ (hashes >> np.uint64(32))) * _SCRAMBLE
+    return bounds[:, np.unique(hashes, return_index=True)[1][:SAMPLE]]
+
+
+def likeness(one: Ground, other: Ground) -> Likeness | None:
+    """None if either lies nowhere on Earth."""
+    if one.crs and other.crs and one.crs != other.crs:
+        one, other = one.in_degrees(), other.in_degrees()
+    fewer, more = sorted((one, other), key=lambda ground: ground.bounds.size)
+    if not fewer.bounds.size:
+        return None
+    if _share_in_place(fewer, more) > MAJORITY:
+        return Likeness.SAME_FEATURES
+    if _boxes_are_apart(fewer, more) or _keep_to_themselves(fewer, more):
+        return Likeness.OTHER_GROUND
+    return Likeness.SAME_GROUND
+
+
+def _distances(points: Points, to: Points, nth: int = 1) -> NDArray[np.float64]:
+    return np.asarray(KDTree(to.T).query(points.T, [nth])[0][:, 0])
+
+
+def _share_in_place(fewer: Ground, more: Ground) -> float:
+    low, high = total_bounds(fewer.bounds).reshape(2, 2)
+    spacing = np.minimum(_distances(fewer.centres, fewer.centres, 2), np.hypot(*(high - low)))
+    return float(np.mean(_distances(fewer.centres, more.centres) <= STAYED * spacing))
+
+
+def _boxes_are_apart(one: Ground, other: Ground) -> bool:
+    """A lone point has no area, and may be one thing that moves."""
+    boxes = np.hstack([total_bounds(one.bounds), total_bounds(other.bounds)])
+    shared = np.maximum(boxes[2:].min(axis=1) - boxes[:2].max(axis=1), 0).prod()
+    return bool(shared < LEAST_OVERLAP * (boxes[2:] - boxes[:2]).prod(axis=0).min())
+
+
+def _keep_to_themselves(fewer: Ground, more: Ground) -> bool:
+    """This tells a town from the county round it, whose box holds the town's."""
+    count = fewer.bounds.shape[1]
+    if count < FEWEST_TO_MIX:
+        return False
+    both = np.hstack([fewer.centres, more.centres[:, :count]]).T
+    neighbours = KDTree(both).query(both, [2])[1][:, 0]
+    is_first = np.arange(len(both)) < count
+    return bool(np.mean(is_first != is_first[neighbours]) < LEAST_MIXING)
