@@ -16,6 +16,7 @@ import urllib3
 from resources.digests import literal_digest
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
 from resources.formats import parts
+from resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
 from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.redirects import guarded_session
 
@@ -28,13 +29,6 @@ SLOW_START_S = 300
 _WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
 _GONE = (404, 410)
 _NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks
-_KNOWN = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
-# Servers answer queries from addresses with no file name. The media type then gives the format.
-_MEDIA = {
-    "geopackage": ".gpkg", "flatgeobuf": ".fgb", "parquet": ".parquet", "spreadsheetml": ".xlsx",
-    "kmz": ".kmz", "kml": ".kml", "gzip": ".gz", "zip": ".zip", "json": ".json", "csv": ".csv",
-    "xml": ".gml",
-}  # fmt: skip
 
 Taken = TypeVar("Taken")
 
@@ -184,14 +178,19 @@ def _shown(url: str) -> str:
 
 def _download(folder: Path, response: requests.Response) -> tuple[Path, str, _Stamp]:
     path = folder / _file_name(response)
-    return path, _save(path, response), _Stamp.of(response)
+    content = _save(path, response)
+    # Services answer from addresses with no file name, and their media types are often wrong.
+    bare = path.with_suffix("") if parts.suffix(path) == ".gz" else path
+    if parts.suffix(bare) not in (*KNOWN_SUFFIXES, ".tar"):
+        path = path.rename(folder / (bare.name + sniffed_suffix(path)))
+    return path, content, _Stamp.of(response)
 
 
 def _save(target: Path, response: requests.Response) -> str:
     def blocks() -> Iterator[bytes]:
         deadline = time.monotonic() + SLOW_START_S
         # Object stores label a .gz file itself as gzip-encoded.
-        decode = parts.suffix(target) != ".gz"
+        decode = parts.suffix(target) not in (".gz", ".tgz")
         while block := response.raw.read1(BLOCK, decode_content=decode):
             deadline += len(block) / SLOWEST_BYTES_PER_S
             if time.monotonic() > deadline:
@@ -211,8 +210,7 @@ def _file_name(response: requests.Response) -> str:
     paths = (unquote(urlsplit(reply.url).path) for reply in (response, *response.history))
     for offered in (header.get_filename(), *paths):
         name = PurePosixPath(offered or "")
-        if parts.suffix(name) in _KNOWN:
+        if parts.suffix(name) in KNOWN_SUFFIXES:
             stem = re.sub(r"[^\w.-]", "_", name.stem)[-50:].lstrip(".")
             return (stem or "delivery") + name.suffix
-    media = response.headers.get("Content-Type", "").lower()
-    return "delivery" + next((ending for word, ending in _MEDIA.items() if word in media), "")
+    return "delivery"
