@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
-from requests.utils import select_proxy
+from requests.utils import get_netrc_auth, select_proxy
 
 from resources.errors import ServiceError
 
@@ -24,7 +24,7 @@ Address = IPv4Address | IPv6Address
 
 @contextmanager
 def guarded_session() -> Iterator[requests.Session]:
-    with requests.Session() as session, _queries_kept_out_of_logs():
+    with _Session() as session, _queries_kept_out_of_logs():
         adapter = _RedirectGuard()
         for scheme in ("http://", "https://"):
             session.mount(scheme, adapter)
@@ -68,6 +68,16 @@ def may_follow(origin: Address | None, target: Address) -> bool:
     return is_public(target) or (origin is not None and not is_public(origin))
 
 
+class _Session(requests.Session):
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """The `default` entry of .netrc is not for whichever host a publisher may name."""
+        super().rebuild_auth(prepared_request, response)
+        url = prepared_request.url
+        is_named = get_netrc_auth(url) != get_netrc_auth("http://unnamed.invalid")
+        if self.should_strip_auth(response.request.url, url) and not is_named:
+            prepared_request.headers.pop("Authorization", None)
+
+
 class _RedirectGuard(HTTPAdapter):
     """Serves one request and its redirects, and keeps a publisher from steering us inwards.
 
@@ -93,6 +103,8 @@ class _RedirectGuard(HTTPAdapter):
         if not self._pinned:
             self._address = max(addresses, key=is_public, default=None)
             return _without_redirect_body(super().send(request, *args, **options))
+        # On a copy, or the next request would inherit this host, and be given its cookies.
+        request = request.copy()
         request.headers["Host"] = url.netloc.rpartition("@")[2]
         failure = requests.ConnectionError()
         for address in addresses:

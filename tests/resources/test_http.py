@@ -1,7 +1,10 @@
 import gzip
+import json
 import logging
+import shutil
 import ssl
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 from werkzeug.serving import make_ssl_devcert
@@ -141,6 +144,46 @@ def test_saved_file_is_what_its_name_says(web, tmp_path, name, kept):
     assert saved[10:] == kept(CONTENT)[10:]  # gzip's header has the time in it
 
 
+@pytest.mark.parametrize("media", ["text/plain", "application/octet-stream", "text/csv"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_one_page_of_a_reply_is_refused_whatever_its_media_type(web, site, media, pack):
+    page = json.loads(town.stations(5).to_json(to_wgs84=True)) | {"exceededTransferLimit": True}
+    url = web.offer("/query", pack(json.dumps(page).encode()), Content_Type=media)
+    site.configure(stations={"source": url})
+    assert "exceededTransferLimit is true" in site.settle(status=2)
+
+
+@pytest.mark.parametrize(
+    "ending", [".gpkg", ".fgb", ".parquet", ".zip", ".kml", ".gml", ".geojsonl", ".csv", ".xlsx"]
+)
+def test_reply_without_a_name_is_named_by_its_content(web, tmp_path, ending):
+    layer, made = town.stations(5).to_crs(4326), tmp_path / f"made{ending}"
+    if ending in (".csv", ".xlsx"):
+        table = layer.get_coordinates()
+        table.to_csv(made) if ending == ".csv" else table.to_excel(made)
+    else:
+        town.deliver(layer, made)
+    url = web.offer("/export.php", made.read_bytes(), Content_Type="application/json")
+    assert HttpSource(url).snapshot(tmp_path / "got").path.name == f"delivery{ending}"
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "name"),
+    [
+        ("/roads.tar.gz", {"Content_Encoding": "gzip"}, "roads.tar.gz"),
+        ("/roads.gz", {}, "roads.tar.gz"),
+        ("/export", {}, "delivery.tar.gz"),
+        ("/export", {"Content_Encoding": "gzip"}, "delivery.tar"),
+    ],
+)
+def test_packed_reply_keeps_both_its_suffixes(web, tmp_path, path, headers, name):
+    folder = town.deliver(town.wards(), tmp_path / "made" / "wards.shp").parent
+    packed = Path(shutil.make_archive(folder, "gztar", folder)).read_bytes()
+    saved = HttpSource(web.offer(path, packed, **headers)).snapshot(tmp_path / "got").path
+    assert saved.name == name
+    assert saved.read_bytes() == (packed if saved.name.endswith("gz") else gzip.decompress(packed))
+
+
 def test_offered_file_name_cannot_leave_the_folder(web, tmp_path):
     url = web.offer("/get", CONTENT, Content_Disposition='attachment; filename="../../b.zip"')
     assert HttpSource(url).snapshot(tmp_path).path == tmp_path / "b.zip"
@@ -188,6 +231,29 @@ def test_redirect_from_a_public_host_to_a_private_one_is_not_followed(web, tmp_p
         assert source.snapshot(tmp_path).path.read_bytes() == CONTENT
         assert "Authorization" in web.requests[-1].headers
         assert "Authorization" not in public.requests[-1].headers
+
+
+def test_cookie_follows_a_redirect_only_to_the_host_that_set_it(web, tmp_path):
+    def redirect_with(cookie, target):
+        return lambda request: request.reply(302, b"", {"Location": target, "Set-Cookie": cookie})
+
+    with publisher("127.0.0.2") as other:
+        web.replies["/login"] = redirect_with("ours=1", other.origin + "/hop")
+        other.replies["/hop"] = redirect_with("theirs=2", web.offer("/a.zip", CONTENT))
+        HttpSource(web.origin + "/login").snapshot(tmp_path)
+    assert {request.headers["Cookie"] for request in other.requests} == {None}
+    assert web.requests[-1].headers["Cookie"] == "ours=1"
+
+
+@pytest.mark.parametrize(("entry", "is_sent"), [("default", False), ("machine 127.0.0.2", True)])
+def test_redirect_gets_a_netrc_password_only_if_it_is_named_there(
+    web, tmp_path, monkeypatch, entry, is_sent
+):
+    (tmp_path / "netrc").write_text(f"{entry} login ann password s3cret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with publisher("127.0.0.2") as other:
+        HttpSource(web.redirect("/a.zip", other.offer("/b.zip", CONTENT))).stamp()
+    assert ("Authorization" in other.requests[-1].headers) == is_sent
 
 
 def test_proxy_is_used_and_its_redirects_are_guarded_too(web, tmp_path, monkeypatch):
