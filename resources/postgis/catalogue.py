@@ -9,7 +9,8 @@ from resources.postgis.session import Cursor
 
 _SPATIAL_COLUMNS = """
 SELECT c.oid, nspname, relname, attname, relkind, relispartition, pg_table_is_visible(c.oid),
-       greatest(postgis_typmod_srid(greatest(atttypmod, t.typtypmod)), 0)
+       greatest(postgis_typmod_srid(greatest(atttypmod, t.typtypmod)), 0),
+       'geography'::regtype IN (t.oid, typbasetype)
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = relnamespace
 JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
@@ -69,6 +70,7 @@ class SpatialTable:
     is_partition: bool
     on_path: bool
     declared_srid: int
+    is_geography: bool
 
     @property
     def identifier(self) -> sql.Identifier:

@@ -1,14 +1,17 @@
 """Make a PostGIS table hold one version of a layer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from psycopg2 import sql
+from psycopg2 import errors, sql
 
 from resources.errors import ServiceError
 from resources.ledger.locks import advisory_key
 from resources.postgis.encoding import GEOM
 from resources.postgis.ownership import CONSTRAINT, Mark, find_table, read_mark, write_mark
 from resources.postgis.reshaping import reshaping
+from resources.postgis.schemas import require_first_schema
 from resources.postgis.session import Cursor, execute, listed, session
 from resources.postgis.staging import SRID, STAGING, Column, definition, stage
 
@@ -19,10 +22,11 @@ def export_table(url: str, table: str, artifact: Path, version: str) -> None:
     Raises:
         ServiceError: The database cannot be used, or the table is not ours to replace.
     """
-    with session(url) as cursor:
+    with session(url) as cursor, _limits_explained(table):
         # Each statement must see what was committed while it waited, and every row of the table.
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET row_security = off")
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [advisory_key(f".export {table}")])
+        require_first_schema(cursor)
         place, oid = find_table(cursor, table)
         if oid is not None:
             _our_mark(cursor, place, oid)  # before the load, which may be long
@@ -48,8 +52,21 @@ def export_table(url: str, table: str, artifact: Path, version: str) -> None:
 def exported_versions(url: str, tables: list[str]) -> list[str | None]:
     """The version that each table holds, by the database's own word."""
     with session(url) as cursor:
+        require_first_schema(cursor)
         marks = [read_mark(cursor, *find_table(cursor, table)) for table in tables]
     return [mark.version if mark else None for mark in marks]
+
+
+@contextmanager
+def _limits_explained(table: str) -> Iterator[None]:
+    try:
+        yield
+    except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
+        raise ServiceError(
+            f"{table} was not exported to PostGIS, which cannot hold it: "
+            f"{error.diag.message_primary}. If it is too wide, export a layer with fewer columns. "
+            "Those of earlier versions count too, until you drop the table."
+        ) from None
 
 
 def _our_mark(cursor: Cursor, place: list[str], oid: int | None) -> Mark:
@@ -85,6 +102,7 @@ def _empty(cursor: Cursor, place: list[str], staged: list[Column]) -> list[Colum
     assert oid is not None
     changes = reshaping(cursor, oid, _our_mark(cursor, place, oid), staged)
     _require_no_cascade(cursor, place, oid)
+    _identify_replicated_rows(cursor, place, oid)
     execute(cursor, "DELETE FROM ONLY {}", target)
     if changes.actions:
         execute(cursor, "ALTER TABLE {} {}", target, listed(changes.actions))
@@ -104,6 +122,18 @@ def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
             f"tables' rows, through foreign key {keys}. Make it ON DELETE NO ACTION DEFERRABLE "
             "INITIALLY DEFERRED, and run again."
         )
+
+
+def _identify_replicated_rows(cursor: Cursor, place: list[str], oid: int) -> None:
+    """Under a publication, Postgres deletes only rows that it can name to the subscribers."""
+    cursor.execute(
+        "SELECT FROM pg_publication_tables, pg_class c"
+        " WHERE schemaname = %s AND tablename = %s AND c.oid = %s"
+        " AND relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL",
+        [*place, oid],
+    )
+    if cursor.rowcount:
+        execute(cursor, "ALTER TABLE {} REPLICA IDENTITY FULL", sql.Identifier(*place))
 
 
 def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]) -> None:

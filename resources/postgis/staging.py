@@ -8,6 +8,7 @@ import psycopg2
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 from psycopg2 import sql
 
 from resources.errors import ServiceError
@@ -19,10 +20,11 @@ from resources.postgis.session import Cursor, execute, listed
 SRID = 4326
 STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
 _COPY_BLOCK = 2**20
-# Postgres refuses some values of these types: a year 0, a NaN in JSON. They are staged as text.
-_FUSSY = ("jsonb", "date", "time", "interval")
-# And it would round these without a word.
-_NANOSECONDS = r"\.\d{6}(?!000)\d{3}"
+# Postgres refuses some values of these types, such as a NaN in JSON. They are staged as text.
+_FUSSY = ("jsonb", "interval")
+# Dates and times are tested beforehand instead: as text, several hundred would not fit in a row.
+# Postgres refuses a year before 1 and Arrow's "<value out of range>", and rounds nanoseconds.
+_BEYOND_POSTGRES = r'(^|")(0000-|-|<)|\.\d{6}([1-9]\d\d|0[1-9]\d|00[1-9])'
 _DIMENSIONS = ("", "M", "Z", "ZM")  # by ST_Zmflag
 
 
@@ -43,9 +45,9 @@ class Staged:
 
 def stage(cursor: Cursor, artifact: Path, layer: str) -> Staged:
     """The temporary table lasts until the transaction ends."""
-    with geoparquet.read(artifact) as features:
+    with geoparquet.read(artifact) as features, pq.ParquetFile(artifact) as file:
         fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
-        columns = [Column(name, column_type(field.type), field.name) for name, field in fields]
+        columns = [Column(name, _type_for(file, field), field.name) for name, field in fields]
         definitions = [
             definition(c.name, "text" if c.type.startswith(_FUSSY) else c.type) for c in columns
         ]
@@ -62,6 +64,16 @@ def stage(cursor: Cursor, artifact: Path, layer: str) -> Staged:
     geometry = Column(GEOM, _confirmed_geometry_type(cursor, rows, layer), GEOM)
     exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
     return Staged([*exact, geometry], rows)
+
+
+def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
+    type_ = column_type(field.type)
+    if type_.startswith(("date", "time")):
+        for batch in file.iter_batches(columns=[field.name]):
+            beyond = pc.match_substring_regex(as_text(batch[field.name]), _BEYOND_POSTGRES)
+            if pc.any(beyond).as_py():
+                return "text"
+    return type_
 
 
 def definition(name: str, type_: str) -> sql.Composed:
@@ -114,10 +126,7 @@ def _confirmed_geometry_type(cursor: Cursor, rows: int, layer: str) -> str:
 def _is_exact(cursor: Cursor, column: Column) -> bool:
     if not column.type.startswith(_FUSSY):
         return True
-    rounded = " AND {0} !~ {2}" if column.type.startswith("time") else ""
-    test = sql.SQL("{0}::{1} IS NOT NULL" + rounded).format(
-        sql.Identifier(column.name), sql.SQL(column.type), sql.Literal(_NANOSECONDS)
-    )
+    test = sql.SQL("{}::{} IS NOT NULL").format(sql.Identifier(column.name), sql.SQL(column.type))
     return all_values(cursor, column, test)
 
 

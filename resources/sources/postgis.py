@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -11,11 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg2 import sql
-from pyproj import CRS
-from pyproj.exceptions import CRSError
 
 from resources.digests import checksum, literal_digest
-from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, free_name
 from resources.postgis.catalogue import (
     Attribute,
@@ -25,7 +21,9 @@ from resources.postgis.catalogue import (
     choose_table,
 )
 from resources.postgis.decoding import Selected, select
+from resources.postgis.schemas import require_first_schema
 from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
+from resources.postgis.srids import crs_of
 from resources.sources.base import (
     Snapshot,
     Source,
@@ -37,6 +35,8 @@ from resources.store import storage_failures
 
 # Of COPY's text, for each row group. It bounds memory whatever the size of a row.
 GROUP_BYTES = 16 * 2**20
+# A query may have 1,664 entries, sort keys included, and a table 1,600 columns.
+MOST_SORT_KEYS = 50
 _LOCKABLE = ("r", "p", "v")
 
 
@@ -56,6 +56,9 @@ class TableSource(Source):
     def _find(self, cursor: Cursor) -> tuple[SpatialTable, SourceStamp]:
         database = database_name(self.url)
         table = choose_table(cursor, self.layer, f"The database {database}")
+        is_qualified = (self.layer or "").lower().startswith(f"{table.schema.lower()}.")
+        if table.on_path and not is_qualified:
+            require_first_schema(cursor)
         hint = literal_digest(database, table.column, activity_of(cursor, table))
         return table, SourceStamp(str(table), hint, exact=False)
 
@@ -82,11 +85,14 @@ def _write(cursor: Cursor, table: SpatialTable, path: Path) -> None:
         *(select(cursor, table, attribute) for attribute in attributes),
         Selected(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
     ]
-    crs = _crs(cursor, _srid(cursor, table))
-    described: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+    crs = crs_of(cursor, table)
+    described: dict[str, object] = {"encoding": "WKB", "geometry_types": []}
+    described["crs"] = crs.to_json_dict() if crs else None
+    if table.is_geography:
+        described["edges"] = "spherical"
     geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
     schema = pa.schema([column.field for column in columns], {"geo": json.dumps(geo)})
-    query = sql.SQL("COPY (SELECT {} FROM {} ORDER BY {}) TO STDOUT (FORMAT csv)").format(
+    query = sql.SQL("COPY (SELECT {} FROM {} source ORDER BY {}) TO STDOUT (FORMAT csv)").format(
         listed([column.expression for column in columns]),
         table.identifier,
         listed(_order(attributes, columns)),
@@ -101,44 +107,19 @@ def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
     """One that depends on the rows alone, not on where they are stored or on a locale."""
     as_text = sql.SQL('({})::text COLLATE "C"')
     keys = [
-        sql.Literal(position) if pa.types.is_integer(c.field.type) else as_text.format(c.expression)
-        for position, c in enumerate(columns, 1)
+        sql.SQL("source.{}").format(c.expression)
+        if pa.types.is_integer(c.field.type)
+        else as_text.format(c.expression)
+        for c in columns
     ]
     primary = sorted(
         (a.key_position, n) for n, a in enumerate(attributes) if a.key_position is not None
     )
     # The rest only break ties, which a key leaves if it includes the geometry or is inherited.
-    return [*(keys[n] for _, n in primary), *keys]
-
-
-def _srid(cursor: Cursor, table: SpatialTable) -> int:
-    counts = execute(
-        cursor,
-        "SELECT ST_SRID({0}::geometry), count(*) FROM {1} WHERE NOT ST_IsEmpty({0}::geometry)"
-        " GROUP BY 1 ORDER BY 2 DESC, 1",
-        sql.Identifier(table.column),
-        table.identifier,
-    ).fetchall()
-    if len(counts) > 1:
-        found = ", ".join(f"{rows:,} in SRID {srid}" for srid, rows in counts)
-        raise DeliveryError(
-            f"The rows of {table} have different SRIDs: {found}. Give them one, or name a view "
-            "that does."
-        )
-    return int(counts[0][0]) if counts else table.declared_srid
-
-
-def _crs(cursor: Cursor, srid: int) -> dict[str, object] | None:
-    """An SRID is only a key into the database's own list, read here in PostGIS's order."""
-    cursor.execute(
-        "SELECT auth_name || ':' || auth_srid, srtext, proj4text FROM spatial_ref_sys"
-        " WHERE srid = %s",
-        [srid],
-    )
-    for definition in filter(None, cursor.fetchone() or ()):
-        with suppress(CRSError):
-            return CRS.from_user_input(definition).to_json_dict()
-    return None
+    keys = [*(keys[n] for _, n in primary), *keys]
+    if rest := keys[MOST_SORT_KEYS:]:
+        return [*keys[:MOST_SORT_KEYS], sql.SQL("ROW({})").format(listed(rest))]
+    return keys
 
 
 class _RowSink:

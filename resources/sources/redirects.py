@@ -71,10 +71,11 @@ def may_follow(origin: Address | None, target: Address) -> bool:
 class _Session(requests.Session):
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """The `default` entry of .netrc is not for whichever host a publisher may name."""
-        super().rebuild_auth(prepared_request, response)
+        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
         url = prepared_request.url
         is_named = get_netrc_auth(url) != get_netrc_auth("http://unnamed.invalid")
-        if self.should_strip_auth(response.request.url, url) and not is_named:
+        is_elsewhere = self.should_strip_auth(response.request.url, url)  # type: ignore[no-untyped-call]
+        if is_elsewhere and not is_named:
             prepared_request.headers.pop("Authorization", None)
 
 

@@ -115,6 +115,14 @@ def test_values_that_postgres_would_round_or_refuse_arrive_as_text(url, export):
     ]
 
 
+@pytest.mark.parametrize("days", [-719_528, -800_000, 2**31 - 1])
+def test_date_that_postgres_does_not_have_arrives_as_text(url, export, days):
+    day = pa.array([days], pa.date32())
+    export({"day": day, "days": pa.ListArray.from_arrays([0, 1], day)})
+    assert query(url, "SELECT day FROM places") == [(day.cast(pa.string())[0].as_py(),)]
+    assert types_of(url)["days"] == "text"
+
+
 def test_text_with_a_nul_is_refused_by_column(export):
     with pytest.raises(ServiceError, match='column "name" holds a NUL'):
         export({"name": ["a\0b"]})
@@ -259,6 +267,48 @@ def test_url_can_choose_the_schema(url, export):
     query(url, "CREATE SCHEMA gis; CREATE TABLE public.places (id int)")
     export({"id": [1]}, to=url + "?options=-csearch_path%3Dgis")
     assert query(url, "SELECT id FROM gis.places") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("path", "schema"), [("gis", "gis"), ("GIS,public", "gis"), ("%22$user%22,%22Gis%22", "Gis")]
+)
+def test_missing_schema_is_refused_by_name(url, export, path, schema):
+    export({"id": [1]})
+    address = f"{url}?options=-csearch_path%3D{path}"
+    with pytest.raises(ServiceError, match=f'schema "{schema}"'):
+        export({"id": [2]}, to=address)
+    with pytest.raises(ServiceError, match=f'schema "{schema}"'):
+        exported_versions(address, ["places"])
+    assert query(url, "SELECT id FROM public.places") == [(1,)]
+
+
+@pytest.mark.parametrize("tables", ["ALL TABLES", "TABLE places"])
+def test_table_under_a_publication_takes_each_version(url, export, tables):
+    export({"id": [1]})
+    query(url, f"CREATE PUBLICATION mirror FOR {tables}")
+    export({"id": [2, 2]})
+    export({"id": [3], "name": ["a"]})
+    assert query(url, "SELECT id, name FROM places") == [(3, "a")]
+
+
+def test_primary_key_stays_the_identity_of_replicated_rows(url, export):
+    export({"id": [1]})
+    query(url, "ALTER TABLE places ADD PRIMARY KEY (id); CREATE PUBLICATION mirror FOR ALL TABLES")
+    export({"id": [2]})
+    assert query(url, "SELECT relreplident FROM pg_class WHERE relname = 'places'") == [("d",)]
+
+
+def test_table_of_900_columns_takes_each_version(url, export):
+    for number in (1, 2):
+        kinds = [number, 0.5, "ab", date(2024, 2, number), INSTANT, time(1, 2, 3, 4)]
+        export({f"c{n}": [value] for n, value in enumerate(kinds * 150)})
+        assert query(url, "SELECT * FROM places")[0][:-1] == tuple(kinds * 150)
+
+
+@pytest.mark.parametrize(("count", "limit"), [(1100, "row is too big"), (1700, "1600 columns")])
+def test_table_too_wide_for_postgres_is_refused_by_name(export, count, limit):
+    with pytest.raises(ServiceError, match=f"places was not exported.*{limit}.*too wide"):
+        export({f"c{n}": [0.5] for n in range(count)})
 
 
 def test_reader_sees_one_whole_version_at_any_moment(url, export):

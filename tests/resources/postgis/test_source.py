@@ -1,4 +1,5 @@
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime, time
@@ -7,9 +8,10 @@ from decimal import Decimal
 import psycopg2
 import pyarrow.parquet as pq
 import pytest
-from pyproj import CRS
+import shapely
+from pyproj import CRS, Transformer
 
-from resources.errors import DeliveryError
+from resources.errors import DeliveryError, ServiceError
 from resources.formats import geoparquet
 from resources.sources import postgis as source
 from resources.sources.postgis import TableSource
@@ -115,6 +117,67 @@ def test_empty_table_and_geography_have_their_declared_crs(url, snapshot):
     query(url, "CREATE TABLE round AS SELECT 'POINT (1 2)'::geography AS g")
     assert (rows_of(snapshot("vacant")), crs_of(snapshot("vacant")).to_epsg()) == ([], 3857)
     assert crs_of(snapshot("round")).to_epsg() == 4326
+
+
+@pytest.mark.parametrize("srid", [27700, 28992, 31467, 3044, 3857, 7405])
+def test_stock_srid_is_its_epsg_code_whatever_shift_its_text_has(url, snapshot, srid):
+    query(url, STOPS.format(srid))
+    assert crs_of(snapshot()) == CRS(srid)
+
+
+@pytest.mark.parametrize(
+    ("stock", "own"),
+    [('"false_easting",400000', '"false_easting",390000'), ("TOWGS84[446.448", "TOWGS84[346.448")],
+)
+def test_edited_definition_of_an_srid_beats_its_code(url, site, stock, own):
+    edit = "UPDATE spatial_ref_sys SET srtext = replace(srtext, %s, %s) WHERE srid = 27700"
+    [(definition,)] = query(url, edit + " RETURNING srtext", [stock, own])
+    query(url, STOPS.format(27700))
+    site.configure(stops={"source": url})
+    site.settle()
+    expected = Transformer.from_crs(definition, 4326, always_xy=True).transform(452037, 288001)
+    assert site.read("stops").geometry[0].coords[0] == pytest.approx(expected, abs=1e-8)
+
+
+def test_geography_has_spherical_edges_and_geometry_has_not(url, snapshot):
+    line = "'SRID=4326;LINESTRING (0 50, 60 50)'"
+    query(url, f"CREATE TABLE ways AS SELECT {line}::geography AS arc, {line}::geometry AS flat")
+    edges = []
+    for layer in ("ways(arc)", "ways(flat)"):
+        geo = json.loads(pq.read_schema(snapshot(layer).path).metadata[b"geo"])
+        edges.append(geo["columns"]["geometry"].get("edges", "planar"))
+    assert edges == ["spherical", "planar"]
+
+
+def test_second_geometry_column_waits_for_a_choice_and_is_then_kept(url, site):
+    query(url, STOPS.format(27700) + "; ALTER TABLE stops ADD sign geometry")
+    query(url, "UPDATE stops SET sign = 'SRID=3857;POINT (1 2)'")
+    site.configure(stops={"source": url, "layer": "stops"})
+    assert "public.stops(geom), public.stops(sign)" in site.settle(status=2)
+    site.configure(stops={"layer": "stops(geom)"})
+    site.settle()
+    sign = shapely.from_wkb(site.read("stops")["sign"][0])
+    assert (sign.wkt, shapely.get_srid(sign)) == ("POINT (1 2)", 3857)
+
+
+def test_widest_table_is_read_in_an_order_of_its_own(url, snapshot):
+    columns = ", ".join(f"true AS c{n}" for n in range(1597))
+    query(
+        url,
+        f"CREATE TABLE wide AS SELECT {columns}, word, n, NULL::geometry AS geom"
+        " FROM unnest(ARRAY['a', 'B']) word, unnest(ARRAY[10, 9]) n",
+    )
+    rows = rows_of(snapshot())
+    assert [(row["word"], row["n"]) for row in rows] == [("B", 9), ("B", 10), ("a", 9), ("a", 10)]
+    assert len(rows[0]) == 1600
+
+
+def test_table_of_a_missing_schema_is_not_taken_from_public(url, tmp_path):
+    query(url, STOPS.format(27700))
+    address = url + "?options=-csearch_path%3Dgis"
+    with pytest.raises(ServiceError, match='schema "gis"'):
+        TableSource(address, "stops").stamp()
+    assert len(rows_of(TableSource(address, "public.stops").snapshot(tmp_path))) == 50
 
 
 def test_mixed_srids_are_counted_and_refused(url, snapshot):
