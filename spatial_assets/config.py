@@ -2,14 +2,26 @@
 
 from datetime import time, timedelta
 from graphlib import CycleError, TopologicalSorter
-from typing import Self
+from typing import Annotated, Self
+from urllib.parse import parse_qs, urlencode
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from spatial_assets.fields import Address, Clock, Duration, Model, Name
 from spatial_assets.kinds.registry import AnyLayer
 from spatial_assets.kinds.source import SourceLayer
+
+
+def _with_certificate_checks(broker: str) -> str:
+    """Unless told, Celery checks no certificate for its queue, and cannot store results at all."""
+    address, _, query = broker.partition("?")
+    if not address.startswith("rediss://"):
+        return broker
+    options = {"ssl_cert_reqs": ["required"]} | parse_qs(query)
+    if options["ssl_cert_reqs"][0].lower().endswith("required"):
+        options.setdefault("ssl_check_hostname", ["true"])  # off by default before redis-py 6
+    return f"{address}?{urlencode(options, doseq=True)}"
 
 
 class ProjectConfig(Model):
@@ -18,7 +30,7 @@ class ProjectConfig(Model):
     archive: Address | None = None
     ledger: Address | None = None
     postgis: Address | None = None
-    broker: Address | None = None
+    broker: Annotated[Address, AfterValidator(_with_certificate_checks)] | None = None
     definitions: Address | None = None
     keep_versions: int = Field(default=5, ge=1)
     schedule: Clock = time(3)
