@@ -103,6 +103,15 @@ services:
     image: prom/alertmanager:v0.25.0
     restart: unless-stopped
     network_mode: service:prometheus
+    environment:
+      WEBHOOK: ${WEBHOOK:?notifications go to /page, /ticket and /platform below this URL}
+    # Alertmanager reads no variables, so this puts the webhook in place of the default.
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        sed "s|http://127.0.0.1:5001|$${WEBHOOK%/}|" /etc/alertmanager/alertmanager.yml > routing.yml
+        exec /bin/alertmanager --config.file=routing.yml --storage.path=.
+    working_dir: /alertmanager
     volumes:
       - ./monitoring:/etc/alertmanager:ro
       - alertmanager:/alertmanager
@@ -116,7 +125,9 @@ services:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     volumes:
-      - ./monitoring/grafana:/etc/grafana/provisioning:ro
+      # Not alerting/: Prometheus evaluates the same rules, and each would fire twice.
+      - ./monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./monitoring/grafana/datasources:/etc/grafana/provisioning/datasources:ro
       - grafana:/var/lib/grafana
 
 volumes:

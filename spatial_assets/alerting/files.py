@@ -33,6 +33,7 @@ def monitoring_files(addresses: Addresses) -> dict[str, str]:
         prometheus.RULES_FILE: prometheus.rules(addresses),
         "alertmanager.yml": alertmanager.configuration(addresses),
         f"grafana/alerting/{JOB}.yml": grafana.rules(addresses),
+        "grafana/alerting/routing.yml": grafana.routing(addresses),
         f"grafana/datasources/{JOB}.yml": grafana.data_sources(addresses),
         f"grafana/dashboards/{JOB}.yml": grafana.dashboard_provider(),
     }

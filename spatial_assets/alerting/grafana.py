@@ -1,4 +1,4 @@
-"""Grafana's provisioning: data sources, the dashboard's provider and the alert rules."""
+"""Grafana's provisioning: data sources, the dashboard's provider, alert rules and their route."""
 
 from typing import Any
 
@@ -15,13 +15,13 @@ _PROVISIONING = "/etc/grafana/provisioning"
 
 def data_sources(addresses: Addresses) -> dict[str, Any]:
     prometheus = {"name": "Spatial assets Prometheus", **PROMETHEUS, "url": addresses.prometheus}
-    # Grafana's alerts take the same routes as Prometheus's.
+    # Only to show its alerts and silences. `routing` sends them.
     alertmanager = {
         "name": "Spatial assets Alertmanager",
         "type": "alertmanager",
         "uid": "spatial-assets-alertmanager",
         "url": addresses.alertmanager,
-        "jsonData": {"implementation": "prometheus", "handleGrafanaManagedAlerts": True},
+        "jsonData": {"implementation": "prometheus"},
     }
     sources = [{**source, "access": "proxy"} for source in (prometheus, alertmanager)]
     return {"apiVersion": 1, "datasources": sources}
@@ -31,6 +31,26 @@ def dashboard_provider() -> dict[str, Any]:
     options = {"path": f"{_PROVISIONING}/dashboards/{JOB}"}
     provider = {"name": JOB, "folder": FOLDER, "type": "file", "options": options}
     return {"apiVersion": 1, "providers": [provider]}
+
+
+def routing(addresses: Addresses) -> dict[str, Any]:
+    """Hands every alert to Alertmanager, so that they take the same routes as Prometheus's."""
+    receiver = {
+        "uid": f"{JOB}-alertmanager",
+        "type": "prometheus-alertmanager",
+        "settings": {"url": addresses.alertmanager},
+    }
+    policy = {
+        "orgId": 1,
+        "receiver": JOB,
+        "group_by": ["alertname"],
+        "group_wait": "5s",
+        # Alertmanager takes an alert for resolved if it is not repeated within a few minutes.
+        "group_interval": "30s",
+        "repeat_interval": "30s",
+    }
+    contact = {"orgId": 1, "name": JOB, "receivers": [receiver]}
+    return {"apiVersion": 1, "contactPoints": [contact], "policies": [policy]}
 
 
 def rules(addresses: Addresses) -> dict[str, Any]:

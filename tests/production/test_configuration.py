@@ -5,12 +5,15 @@ import sys
 
 import dagster as dg
 import pytest
+import requests
 import yaml
 
 from resources.errors import ConfigError
 from spatial_assets import build_definitions
 from tests.support.deployment import DEPLOY
+from tests.support.servers import free_port, program, running, wait_for
 from tests.support.site import Site
+from tests.support.web import publisher
 
 SHARED = {
     "broker": "redis://:s3cret@127.0.0.1:1/0",
@@ -86,3 +89,27 @@ def test_compose_gives_each_variable_and_file_that_the_others_need(services):
             assert not volume.startswith(".") or (DEPLOY / volume.partition(":")[0]).exists()
     port = services["exporter"]["command"].split()[-1]
     assert f"127.0.0.1:{port}" in (DEPLOY / "monitoring" / "prometheus.yml").read_text()
+
+
+def test_compose_loads_one_set_of_rules(services):
+    mounted = [DEPLOY / volume.partition(":")[0] for volume in services["grafana"]["volumes"]]
+    seen = {file.parent.name for folder in mounted for file in folder.rglob("*.yml")}
+    assert seen == {"dashboards", "datasources"}
+
+
+def test_compose_requires_a_webhook_and_pages_it(services, tmp_path):
+    service, port = services["alertmanager"], free_port()
+    assert service["environment"]["WEBHOOK"].startswith("${WEBHOOK:?")
+    # Its start-up script as it is, but for the image's paths, the wait and the ports.
+    shipped = (DEPLOY / "monitoring" / "alertmanager.yml").read_text()
+    (tmp_path / "alertmanager.yml").write_text(shipped.replace("group_wait: 30s", "group_wait: 0s"))
+    script = service["command"][0].replace("$$", "$").replace("/etc/alertmanager", str(tmp_path))
+    script = script.replace("/bin/alertmanager", str(program("prometheus-alertmanager"))).strip()
+    script += f" --web.listen-address=127.0.0.1:{port} --cluster.listen-address="
+    labels = {"alertname": "CRSDriftDetected", "team": "data-stewardship", "severity": "critical"}
+    with publisher() as pager:
+        command = ["env", f"WEBHOOK={pager.origin}/hooks/", *service["entrypoint"], script]
+        with running(command, tmp_path / "log", port=port, cwd=tmp_path):
+            alerts = f"http://127.0.0.1:{port}/api/v2/alerts"
+            requests.post(alerts, json=[{"labels": labels}], timeout=60).raise_for_status()
+            wait_for(lambda: "/hooks/page" in [sent.path for sent in pager.requests], "the page")

@@ -36,7 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             answer(self) if answer else self.reply(404)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def reply(self, status, content=b"", headers=None):
         self.send_response(status)

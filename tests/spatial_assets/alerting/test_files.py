@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from resources.metrics.gauges import Gauge
 from spatial_assets.alerting.addresses import Addresses
 from spatial_assets.alerting.alerts import ALERTS
 from spatial_assets.alerting.files import monitoring_files
+from spatial_assets.values import parse_duration
 from tests.support.servers import program
 
 ROOT = Path(__file__).parents[3]
@@ -104,6 +106,21 @@ def test_dashboard_fits_grafanas_schema():
     assert unknown_to(dashboard.Dashboard, shipped) == set()
     shipped["panels"][0]["targets"][0]["misspelt"] = 1
     assert unknown_to(dashboard.Dashboard, shipped)
+
+
+def test_grafana_passes_every_alert_to_alertmanager_before_it_would_lapse(site):
+    site.cli("alerts", site.root, "--alertmanager", "https://alerts.example.org/am")
+    routing = yaml.safe_load((site.root / "grafana/alerting/routing.yml").read_text())
+    (contact,), (policy,) = routing["contactPoints"], routing["policies"]
+    (receiver,) = contact["receivers"]
+    assert unknown_to(alerting.ContactPoint, receiver) == set()
+    assert unknown_to(alerting.NotificationPolicy, policy) == {(("orgId",), 1)}
+    assert receiver["type"] == "prometheus-alertmanager"
+    assert receiver["settings"] == {"url": "https://alerts.example.org/am"}
+    assert (policy["receiver"], policy.get("routes")) == (contact["name"], None)
+    waits = [parse_duration(policy[key]) for key in ("group_interval", "repeat_interval")]
+    assert sum(waits, timedelta()) < timedelta(minutes=2)
+    assert "handleGrafanaManagedAlerts" not in "".join(contents(site.root).values())
 
 
 def test_grafana_rules_fit_its_schema_and_match_those_of_prometheus():

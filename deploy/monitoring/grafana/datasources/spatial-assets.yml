@@ -12,5 +12,4 @@ datasources:
   url: http://127.0.0.1:9093
   jsonData:
     implementation: prometheus
-    handleGrafanaManagedAlerts: true
   access: proxy
