@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyproj.exceptions import CRSError
 from scipy.spatial import KDTree
 
+from checks.crs.domain import outside_degrees
 from checks.crs.interpretation import Interpretation, is_placeholder
 from checks.geometry.arrays import MAJORITY, Bounds, Points, total_bounds
 from checks.geometry.wkb import NotPlainError, Shapes
@@ -64,7 +65,9 @@ class Ground:
         assert self.crs
         to_lonlat = Interpretation(self.crs).to_lonlat
         corners = np.stack([to_lonlat(self.bounds[:2]), to_lonlat(self.bounds[2:])])
-        return replace(self, bounds=_finite(np.vstack([corners.min(axis=0), corners.max(axis=0)])))
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        on_earth = np.isfinite(low + high).all(axis=0) & ~outside_degrees(low)
+        return replace(self, bounds=np.vstack([low, high])[:, on_earth])
 
 
 def _bounds(wkb: pa.Array) -> Bounds:
@@ -76,13 +79,9 @@ def _bounds(wkb: pa.Array) -> Bounds:
     return shapes.feature_bounds(shapes.run_bounds(shapes.points()))
 
 
-def _finite(bounds: Bounds) -> Bounds:
-    return bounds[:, np.isfinite(bounds).all(axis=0)]
-
-
 def _sampled(bounds: Bounds) -> Bounds:
     """Chosen by a hash of the place, so two files that share features choose the same ones."""
-    bounds = _finite(bounds)
+    bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
     hashes: NDArray[np.uint64] = np.zeros(bounds.shape[1], np.uint64)
     for side in bounds.view(np.uint64):
         hashes = (hashes ^ side ^ (hashes >> np.uint64(32))) * _SCRAMBLE
@@ -90,9 +89,11 @@ def _sampled(bounds: Bounds) -> Bounds:
 
 
 def likeness(one: Ground, other: Ground) -> Likeness | None:
-    """None if either lies nowhere on Earth."""
-    if one.crs and other.crs and one.crs != other.crs:
-        one, other = one.in_degrees(), other.in_degrees()
+    """None if one lies nowhere on Earth: its label is wrong, and the gate can say what is right."""
+    if one.crs and other.crs:
+        placed = one.in_degrees(), other.in_degrees()
+        if any(ground.bounds.size for ground in placed):  # or both await the same `override`
+            one, other = placed
     fewer, more = sorted((one, other), key=lambda ground: ground.bounds.size)
     if not fewer.bounds.size:
         return None

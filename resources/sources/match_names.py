@@ -11,7 +11,10 @@ _YEAR = r"(?:19[5-9]|20[0-4])\d"  # narrow, because sheets and postcodes have fo
 _MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 # After a date, 0001 is more likely the first part than a minute past midnight.
 _TIME = r"(?!000[1-9]\b)(?:[01]\d|2[0-3])[-:.h ]?[0-5]\d(?:[-:. ]?[0-5]\d(?:\.?\d{3,6})?)?"
-_DATE = rf"{_YEAR}[-. ]?{_MONTH}[-. ]?{_DAY}|(?:{_DAY}[-. ]?){{2}}{_YEAR}"
+_DATE = (
+    rf"{_YEAR}[-. ]?{_MONTH}[-. ]?{_DAY}|(?:{_DAY}[-. ]?){{2}}{_YEAR}"
+    rf"|{_YEAR}(?:[-.]\d\d?){{2}}|(?:\d\d?[-.]){{2}}{_YEAR}"
+)
 _MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"

@@ -57,6 +57,7 @@ SAME_NUMBERS = [relabelled(POINTS.to_crs(32632), zone) for zone in (32632, 32633
         (["dop_3_4", "dop_3_5", "dop_4_4"], COUNTIES, DAY),
         (["part-0000", "part-0001"], CHUNKS, DAY),
         (["poi_schools", "poi_clinics"], CHUNKS, 1),
+        (["east", "west"], [town.mislabelled(each, really=3857) for each in COUNTIES[:2]], DAY),
         (["utm_32", "utm_33"], SAME_NUMBERS, 1),
     ],
 )
@@ -79,7 +80,7 @@ def test_parts_may_differ_only_in_their_folders(tmp_path):
         ["export_2024-03-01", "export_2024-03-02"],
         ["export_20240301_0900", "export_20240301_1730"],
         ["export_2024-03-01T09-00-00Z", "export_2024-03-01T17-30-12Z"],
-        ["export 28.02.2024", "export 01.03.2024"],
+        ["export 28.02.2024", "export 1.3.2024"],
         ["export_1709283600", "export_1709370000"],
         ["fires2023", "fires2024"],
         ["fires_2023Q4", "fires_2024Q1"],
@@ -106,6 +107,7 @@ def test_names_that_differ_by_a_date_or_version_are_versions_wherever_they_lie(t
         (["roads_januar", "roads_februar"], GROWING, 1),
         (["from_ann", "from_bob"], [POINTS, POINTS.to_crs(25832)], 1),
         (["sheet_1", "sheet_2"], GROWING, 1),
+        (["dump_0007", "dump_0008"], [POINTS, town.mislabelled(POINTS, really=3857)], 1),
     ],
 )
 def test_other_versions_are_known_by_their_times_or_features(tmp_path, names, layers, apart_s):
