@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from checks.core.check import Assessment, Check, Finding
-from checks.core.criteria import Criteria
+from checks.core.criteria import MAX_LOSS, Criteria
 from checks.core.scan import Scan, Tally
 from checks.core.wording import counted
+
+# A small feed halves by chance, so a fall of no more rows than this shows nothing.
+FEW_ROWS = 10
 
 
 class Completeness(Check):
@@ -34,18 +37,21 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
         seen = "It is empty"
         if tally.read:
             seen = f"None of its {counted(tally.read, 'row')} has a geometry"
-        yield Finding("empty", f"{seen}. `allow_empty: true` in layers.yaml permits that.")
+        setting = "`allow_empty: true`"
+        yield Finding("empty", f"{seen}. {setting} in layers.yaml permits that.", setting=setting)
     elif criteria.baseline and tally.written:
         last = criteria.baseline.report.tally
         counts = (
             (tally.written, last.written, ""),
             (tally.located, last.located, " with a geometry"),
         )
+        few = FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0  # a stricter setting is meant
         for now, before, which in counts:
-            if now < before * (1 - criteria.max_loss):
+            if now < before * (1 - criteria.max_loss) and before - now > few:
                 yield Finding(
-                    f"fell from {before} to {now}",
+                    f"loss/from {before} to {now}",
                     f"It has {counted(now)}{which}, where the last good version has {before:,}. "
                     f"`max_loss` allows a fall of {criteria.max_loss:.0%}.",
+                    setting="`max_loss: 100%`",
                 )
                 return

@@ -1,5 +1,6 @@
 """Whether the coordinates really are in the CRS that they are read in. `crs/` has the search."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ HEREDITARY = (Cause.PLACEHOLDER, Cause.UNEXPECTED)
 _BEYOND_ACCEPTING = (Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES)
 OVERRULED = frozenset(finding_id(CRS_DOMAIN, c) for c in Cause if c not in _BEYOND_ACCEPTING)
 """Waivers for all that a person can overrule."""
+# Beyond this, setting rows aside is no advice to give. The advice leaves room for twice as many.
+MOST_SET_ASIDE_PERCENT = 25
 
 
 class CrsDomain(Check):
@@ -42,6 +45,7 @@ class CrsDomain(Check):
             figures={"verdict": str(diagnosis.verdict), "offending": diagnosis.offending},
             facts=_facts(diagnosis, survey),
             tolerated=[finding_id(CRS_DOMAIN, *each) for each in diagnosis.tolerated.items()],
+            warnings=diagnosis.warnings,
         )
 
 
@@ -81,7 +85,20 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan) -> Finding:
         acceptable=found.cause not in _BEYOND_ACCEPTING and found.verdict is not Verdict.UNDECLARED,
         separable=found.cause is not Cause.DECLARATION,
         doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED,
+        setting=_setting(found, diagnosis, scan.survey),
     )
+
+
+def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str | None:
+    if found.verdict is Verdict.CRS_CHANGED and survey.interpretation:
+        code = label(survey.interpretation.crs)
+        return None if code.startswith("custom") else f"`crs: {code}`"
+    roams = found.cause is Cause.MOVED and found.rows.sum() == diagnosis.located
+    is_proved = any(candidate.exact for candidate in found.candidates)
+    if found.cause in (Cause.UNEXPECTED, Cause.FAR) or (roams and not is_proved):
+        return "an `extent` that holds every place where its features may be"
+    share = math.ceil(100 * found.rows.sum() / len(survey))
+    return None if share > MOST_SET_ASIDE_PERCENT else f"`quarantine_up_to: {2 * share}%`"
 
 
 def _override_is_spent(diagnosis: Diagnosis, scan: Scan) -> bool:
@@ -110,4 +127,5 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
     if diagnosis.findings:
         first = diagnosis.findings[0]
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
+        facts["misconverted"] = first.misconversion is not None
     return facts

@@ -1,6 +1,7 @@
 """Whether every geometry is valid as it would be published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import shapely
@@ -13,7 +14,7 @@ from checks.crs.survey import Flag
 from checks.geometry.arrays import Geometries
 from checks.geometry.extent import distances_m
 
-INVALID = "invalid geometry"
+INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 MOST_QUOTED = 3
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
 SIZE_FACTOR = 100
@@ -30,19 +31,51 @@ class GeometryValidity(Check):
         after = f", {repaired:,} of them after repair" if repaired else ""
         return Assessment(
             f"All geometries are valid{after}.",
-            [*_invalid_rows(scan, criteria), *_odd_size(size_m, criteria)],
+            [
+                *_unreadable_rows(scan),
+                *_invalid_rows(scan, criteria),
+                *_ambiguous_rows(scan),
+                *_odd_size(size_m, criteria),
+            ],
             figures={"invalid": invalid, "repaired": repaired},
             facts={"invalid": invalid, "typical_size_m": size_m},
         )
+
+
+def _examples(texts: Iterable[str], count: int) -> str:
+    more = f"; and {count - MOST_QUOTED:,} more" if count > MOST_QUOTED else ""
+    return "; ".join(islice(texts, MOST_QUOTED)) + more
+
+
+def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
+    if count := len(scan.unreadable):
+        rows = np.zeros(len(scan.survey), bool)
+        rows[[*scan.unreadable]] = True
+        message = (
+            f"The position of {count:,} of {counted(scan.tally.read)} cannot be read "
+            f"({_examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
+            "can set such rows aside."
+        )
+        yield Finding(UNREADABLE, message, rows, acceptable=False)
+
+
+def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
+    if count := scan.survey.count(Flag.AMBIGUOUS_EDGE):
+        rows = scan.survey.flagged(Flag.AMBIGUOUS_EDGE)
+        examples = _examples((f"row {row + 1}" for row in np.flatnonzero(rows)), count)
+        message = (
+            f"In {counted(count)} ({examples}), an edge spans more than 180° of longitude, and may "
+            "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
+            "edges as drawn, and `long_edges: shortest` takes them across."
+        )
+        yield Finding("ambiguous edge", message, rows, acceptable=False)
 
 
 def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     count = scan.survey.count(Flag.INVALID)
     if not count:
         return
-    examples = "; ".join(f"row {flaw.row + 1}: {flaw}" for flaw in scan.flaws[:MOST_QUOTED])
-    if count > MOST_QUOTED:
-        examples += f"; and {count - MOST_QUOTED:,} more"
+    examples = _examples((f"row {flaw.row + 1}: {flaw}" for flaw in scan.flaws), count)
     remedy = "`invalid: repair` in layers.yaml mends them."
     if criteria.make_valid:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."

@@ -8,6 +8,8 @@ from checks.core.scan import Scan
 
 MATCH_RATE = "match_rate"
 """The measure: the share of left rows that found a match. It is absent if an input is empty."""
+GROWTH = "growth"
+"""How many times its inputs' size the result had reached, if it was stopped for that."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class MatchRate(Check):
     description = "Rows still find a match about as often as they did."
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        if growth := scan.measures.get(GROWTH):
+            return Assessment("", [Finding(GROWTH, _exploded(growth), acceptable=False)])
         rate = scan.measures.get(MATCH_RATE)
         if rate is None:
             return Assessment("An input is empty, so there was nothing to match.")
@@ -27,7 +31,12 @@ class MatchRate(Check):
         if fault := self._fault(rate):
             changed = ", ".join(criteria.changed_inputs)
             suspects = f" Changed since the last good version: {changed}." if changed else ""
-            findings.append(Finding(fault, f"{fault}.{suspects}"))
+            cause, setting = (
+                ("drop", "max_match_drop: 100%") if rate else ("none", "allow_empty: true")
+            )
+            findings.append(
+                Finding(f"{cause}/{fault}", f"{fault}.{suspects}", setting=f"`{setting}`")
+            )
         summary = f"{rate:.1%} of the left rows found a match."
         return Assessment(summary, findings, {"match rate": rate}, {"match_rate": rate})
 
@@ -39,3 +48,11 @@ class MatchRate(Check):
         if self.last is not None and rate < self.last * (1 - self.max_drop):
             return f"The match rate fell from {self.last:.1%} to {rate:.1%}"
         return None
+
+
+def _exploded(growth: float) -> str:
+    return (
+        f"It was stopped at {growth:,.0f} times the size of its inputs. Each match repeats the "
+        "left geometry and both rows' values, so put the layer with the smaller shapes on the "
+        "left, or choose a stricter `predicate`. If it is meant, raise `max_growth`."
+    )

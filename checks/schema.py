@@ -1,50 +1,103 @@
 """Whether the columns that consumers rely on are still there."""
 
-from collections.abc import Iterator
+import json
+from collections import Counter
 from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from checks.core.check import Assessment, Check, Finding
 from checks.core.columns import Column
 from checks.core.criteria import Criteria
+from checks.core.report import Report
 from checks.core.scan import Batch, Scan
+from checks.core.wording import counted
+
+# A column is sparse if its values could all go with a few rows: it has no more than this many
+# in under half of the rows, or it has them in no more than this share.
+SPARSE_VALUES = 5
+SPARSE_SHARE = 0.02
+# In fewer rows than this, any value may be missing.
+LEAST_ROWS = 3
 
 
 class Schema(Check):
     name = "schema"
-    description = "Every column of the last version is there, with a compatible type."
+    description = "Every column of the last version is there, with values of a compatible type."
 
     def __init__(self) -> None:
         self._filled: set[str] = set()
+        self._values: Counter[str] = Counter()
 
     def see(self, batch: Batch) -> None:
-        columns = batch.attributes.items()
-        self._filled.update(name for name, values in columns if values.null_count < len(values))
+        for name, values in batch.attributes.items():
+            if count := len(values) - values.null_count:
+                self._filled.add(name)
+                self._values[name] += count - _blanks(values)
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
-        columns = [replace(Column.of(f), filled=f.name in self._filled) for f in scan.attributes]
-        facts = {"columns": columns}
+        columns = {
+            f.name: replace(
+                Column.of(f), filled=f.name in self._filled, values=self._values[f.name]
+            )
+            for f in scan.attributes
+        }
+        facts = {"columns": [*columns.values()]}
         # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
         if criteria.baseline is None or not scan.tally.read:
             return Assessment("There is no earlier schema to keep to.", facts=facts)
-        last = criteria.baseline.report.columns
-        known = {column.name for column in last}
-        added = ", ".join(f'"{column.name}"' for column in columns if column.name not in known)
+        last, faults, warnings = criteria.baseline.report, {}, []
+        for before in last.columns:
+            now = columns.get(before.name)
+            if change := _change(before, now):
+                is_volatile = any(
+                    before.name == pattern or fnmatchcase(before.name, pattern)
+                    for pattern in criteria.volatile_columns
+                )
+                if is_volatile or _is_chance(before, now, last, scan):
+                    warnings.append(f'Column "{before.name}" {change}.')
+                else:
+                    faults[before.name] = f'column "{before.name}" {change}'
+
+        known = {column.name for column in last.columns}
+        added = ", ".join(f'"{name}"' for name in columns if name not in known)
         news = f" New: {added}." if added else ""
         findings = []
-        if faults := "; ".join(_faults(last, columns)):
-            findings.append(Finding(faults, f"Against the last good version, {faults}.{news}"))
-        summary = f"Every column of the last good version is there.{news}"
-        return Assessment(summary, findings, facts=facts)
+        if told := "; ".join(faults.values()):
+            names = json.dumps([*criteria.volatile_columns, *faults], ensure_ascii=False)
+            message = f"Against the last good version, {told}.{news}"
+            findings.append(
+                Finding(f"columns/{told}", message, setting=f"`volatile_columns: {names}`")
+            )
+        summary = " ".join(warnings) or "Every column of the last good version is there."
+        return Assessment(summary + news, findings, facts=facts, warnings=warnings)
 
 
-def _faults(last: list[Column], columns: list[Column]) -> Iterator[str]:
-    by_name = {column.name: column for column in columns}
-    for before in last:
-        now = by_name.get(before.name)
-        if now is None and not before.row_id:
-            yield f'column "{before.name}" is gone'
-        elif now and not compatible(before, now):
-            yield f'column "{before.name}" was {before.type} and is {now.type}'
+def _blanks(values: pa.Array) -> int:
+    if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
+        return 0
+    return int(pc.sum(pc.equal(pc.binary_length(values), 0)).as_py())
+
+
+def _change(before: Column, now: Column | None) -> str | None:
+    if now is None:
+        return None if before.row_id else "is gone"
+    if before.values and not now.values and not before.row_id:
+        return f"is empty, where {counted(before.values, 'row')} had a value"
+    return None if compatible(before, now) else f"was {before.type} and is {now.type}"
+
+
+def _is_chance(before: Column, now: Column | None, last: Report, scan: Scan) -> bool:
+    """Whether the rows that filled it may simply have left."""
+    values = before.values if before.filled else 0
+    if values is None or (now.values if now else scan.declares_columns):
+        return False
+    share, rows = values / max(last.tally.read, 1), min(last.tally.read, scan.tally.read)
+    if now and rows < LEAST_ROWS:
+        return True
+    return share <= SPARSE_SHARE or (share <= 1 / 2 and share * rows <= SPARSE_VALUES)
 
 
 def compatible(before: Column, now: Column) -> bool:

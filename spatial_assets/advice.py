@@ -62,7 +62,7 @@ def next_steps(
             steps.append(("Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"))
         elif options := repair_options(report):
             steps.append(("Or repair it here", f"spatial-assets repair {name} {options}"))
-        elif report.crs_failed and report.sustained:
+        elif report.crs_failed and report.sustained and not report.misconverted:
             steps.append(
                 ("Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…")
             )

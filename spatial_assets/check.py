@@ -19,7 +19,7 @@ from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
 from spatial_assets.gate.validation import Opener, validate
-from spatial_assets.values import parse_crs, parse_encoding, parse_extent
+from spatial_assets.values import parse_crs, parse_encoding, parse_extent, parse_xy
 
 FilePath = str | os.PathLike[str]
 Raw = TypeVar("Raw")
@@ -34,6 +34,7 @@ def check_delivery(
     baseline: FilePath | None = None,
     layer: str | None = None,
     encoding: str | None = None,
+    xy: str | Iterable[str] | None = None,
     report: FilePath | None = None,
 ) -> Report:
     """Put a file through the same checks as a layer's delivery, and publish nothing.
@@ -45,6 +46,7 @@ def check_delivery(
         baseline: A good earlier delivery, or a published version, to compare with.
         layer: Which layer to read, if the file holds several.
         encoding: That of its text, if not what it declares or UTF-8.
+        xy: The headings of a table's x and y, where they are not the usual ones.
         report: Where to write an HTML page to send to the publisher.
 
     Raises:
@@ -52,13 +54,17 @@ def check_delivery(
         ConfigError: An argument cannot be used.
     """
     file, crs = Path(path), _parsed("crs", parse_crs, crs)
-    options = ReadOptions.of(layer, _parsed("encoding", parse_encoding, encoding), crs)
+    options = ReadOptions.of(
+        layer, _parsed("encoding", parse_encoding, encoding), crs, _parsed("xy", parse_xy, xy)
+    )
     extent = _parsed("expect_bbox", parse_extent, expect_bbox)
     with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
         folder, opener = Path(scratch, "delivery"), _opener(file, options)
         last = (
             _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
         )
+        if last:
+            opener = _opener(file, replace(options, text_columns=last.report.text_columns))
         criteria = Criteria(crs=crs, extent=extent, baseline=last)
         validation = validate(opener, standard_checks(), criteria, folder, write=False)
         if not report:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import time, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -42,6 +42,7 @@ Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+LongEdges = Literal["straight", "shortest"] | None
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 

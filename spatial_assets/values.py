@@ -81,3 +81,15 @@ def parse_encoding(value: str) -> str:
         raise ValueError(
             f'"{value}" is not a text encoding. Try cp1252, latin-1 or utf-8'
         ) from None
+
+
+def parse_xy(value: str | Iterable[object]) -> tuple[str, ...]:
+    """
+    >>> parse_xy("Ostwert, Nordwert")
+    ('Ostwert', 'Nordwert')
+    """
+    words = value.split(",") if isinstance(value, str) else value
+    names = tuple(str(word).strip() for word in words) if isinstance(words, Iterable) else ()
+    if len(names) not in (1, 2) or not all(names) or len(set(names)) < len(names):
+        raise ValueError("give the headings of x and of y, or the one heading of a column of WKT")
+    return names

@@ -15,7 +15,7 @@ class Finding:
     """One fault. It blocks the layer unless it is accepted or its rows are set aside."""
 
     cause: str
-    """Short, and equal whenever the same fault is found again."""
+    """Equal whenever the same fault is found again. What follows a slash is only detail."""
     message: str
     rows: Mask | None = None
     reason: str = ""
@@ -26,6 +26,8 @@ class Finding:
     """Whether the other rows are sound without these."""
     doubtful: bool = False
     """Whether a stale setting is as likely to be at fault. Such a finding recalls nothing."""
+    setting: str | None = None
+    """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Assessment:
     """The fields of the `Report` that this check fills."""
     tolerated: Sequence[str] = ()
     """Waivers for what passed only on the word of a baseline or an input."""
+    warnings: Sequence[str] = ()
 
 
 class Check(ABC):

@@ -17,6 +17,8 @@ class Column:
     """The family of the type, within which widths and units may change."""
     filled: bool = False
     row_id: bool = False
+    values: int | None = None
+    """How many rows have one that is not blank. Stored format 1 did not count."""
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:

@@ -12,6 +12,8 @@ from checks.crs.interpretation import Interpretation
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
 
+MAX_LOSS = 0.5
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -49,7 +51,11 @@ class Criteria:
     """To replay a version: the rows that it left out, in place of `quarantine_up_to`."""
     extent: Extent | None = None
     allow_empty: bool = False
-    max_loss: float = 0.5
+    max_loss: float = MAX_LOSS
+    volatile_columns: Sequence[str] = ()
+    long_edges: str | None = None
+    keep_delivered: bool = False
+    """Whether to write the geometry in its own CRS too."""
     baseline: Baseline | None = None
     neighbours: Callable[[], Extent | None] = lambda: None
     changed_inputs: Sequence[str] = ()

@@ -36,6 +36,8 @@ class Result:
     findings: list[str] = field(default_factory=list)
     """The ids of what failed, which is what an `accept` waives."""
     figures: dict[str, int | float | str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    """By check and cause, what in layers.yaml would let such findings pass for good."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Report:
     candidates: list[Candidate] = field(default_factory=list)
     conclusive: bool = False
     """Whether the first candidate is sound enough to propose as a repair."""
+    misconverted: bool = False
+    """Whether the publisher converted it from the wrong CRS, which no repair undoes."""
     invalid: int = 0
     repaired: int = 0
     repaired_rows: list[int] = field(default_factory=list)
@@ -96,6 +100,10 @@ class Report:
     @property
     def features(self) -> int:
         return self.tally.read
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.filled and column.kind == "text"]
 
     @property
     def reason(self) -> str | None:

@@ -1,6 +1,6 @@
 """What one pass over a layer's features saw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -49,3 +49,9 @@ class Scan:
     had_curves: bool
     measures: Mapping[str, float]
     """What the maker of the features counted, such as a join's `match_rate`."""
+    unreadable: Mapping[int, str]
+    """Why each of these rows' geometry could not be read."""
+    declares_columns: bool
+    """Whether a column is there even if no row has a value for it. In GeoJSON it is not."""
+    text_columns: Sequence[str]
+    """Those that were left as text because they had been text before."""

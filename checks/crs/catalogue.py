@@ -100,3 +100,11 @@ def rough_lonlat(entry: Entry, points: Points) -> Points:
         return np.full_like(points, np.inf)
     x, y = points.tolist()
     return np.array(projection.transform(x, y, direction="INVERSE"))
+
+
+def rough_numbers(entry: Entry, lonlat: Points) -> Points:
+    """The inverse of `rough_lonlat`, for a projected CRS."""
+    projection = _projection(entry.code)
+    if projection is None:
+        return np.full_like(lonlat, np.inf)
+    return np.array(projection.transform(*lonlat.tolist()))

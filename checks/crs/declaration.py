@@ -8,7 +8,9 @@ from pyproj.exceptions import CRSError, ProjError
 
 from checks.crs import datum
 from checks.crs.catalogue import WEB_MERCATOR
+from checks.crs.datum_names import crs_named, datum_of
 from checks.crs.interpretation import (
+    WGS84,
     Interpretation,
     authority_code,
     cited_code,
@@ -41,8 +43,18 @@ class Declaration:
     remark: str = ""
 
 
-def read_declaration(declared: str | None, *, assumed: bool, promised: str | None) -> Declaration:
-    """`assumed` means that `declared` is only the format's default, as in GeoJSON."""
+def read_declaration(
+    declared: str | None, *, assumed: bool, promised: str | None, datum_name: str | None = None
+) -> Declaration:
+    """`assumed` means that `declared` is only the format's default, as in GeoJSON.
+
+    `datum_name` is a table's own word for its datum, which is too loose to read the numbers by.
+    """
+    if datum_name and promised and not _agrees(datum_name, promised):
+        remark = f'It says "{datum_name}", but {label(promised)} was promised'
+        return Declaration(Interpretation(promised), Verdict.CRS_CHANGED, remark)
+    if datum_name and not promised and not (declared and _agrees(datum_name, declared)):
+        return Declaration(None, Verdict.UNDECLARED, f'It says "{datum_name}", but declares no CRS')
     if declared is None or is_placeholder(declared) or (assumed and promised):
         if promised is None:
             what = (
@@ -62,6 +74,14 @@ def read_declaration(declared: str | None, *, assumed: bool, promised: str | Non
     return Declaration(Interpretation(declared))
 
 
+def _agrees(datum_name: str, crs: str) -> bool:
+    named = crs_named(datum_name)
+    if named and horizontal(named).is_projected:
+        return same_crs(named, crs)
+    # Of a name that we do not know, we can only tell that it is not WGS 84.
+    return datum_of(named) == datum_of(crs) if named else datum_of(crs) != WGS84
+
+
 def as_defined(definition: str) -> str:
     """The EPSG code that a definition cites, if it means the same; otherwise the definition."""
     try:
@@ -75,13 +95,17 @@ def as_defined(definition: str) -> str:
         return code
     if is_placeholder(code) or is_placeholder(definition):
         return definition
-    is_another = authority_code(unbound(parsed).to_wkt()) not in (None, authority_code(code))
-    if _same_numbers(definition, code) and not is_another:
+    if _same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
         return definition if _has_own_shift(definition, code) else code
     # Other programs would believe the code.
     stripped = parsed.to_json_dict()
     stripped.get("source_crs", stripped).pop("id")
     return CRS.from_json_dict(stripped).to_wkt()
+
+
+def _datum_code(crs: str) -> str | None:
+    geodetic = unbound(horizontal(crs)).geodetic_crs
+    return authority_code(geodetic.to_wkt()) if geodetic else None
 
 
 def _is_web_mercator(definition: str, code: str) -> bool:

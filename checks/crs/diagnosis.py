@@ -12,8 +12,9 @@ from checks.crs.common_mistakes import in_other_unit, swapped
 from checks.crs.declaration import Declaration
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
+from checks.crs.jumps import jumps
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import BASELINE, TRIAL_POINTS, CrsSearch, candidate_of
+from checks.crs.naming import TRIAL_POINTS, CrsSearch, candidate_of
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds
@@ -53,7 +54,8 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
             findings = [replace(changed, candidates=first.candidates, reference=first.reference)]
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
-    return Diagnosis(findings, located, accepted, diagnoser.tolerated(interpretation, findings))
+    tolerated = diagnoser.tolerated(interpretation, findings)
+    return Diagnosis(findings, located, accepted, tolerated, [] if findings else diagnoser.jumps())
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,12 @@ class _Diagnoser(CrsSearch):
             if (rows & sound).any()
         }
 
+    def jumps(self) -> list[str]:
+        baseline = self.expectation.baseline
+        if baseline is None:
+            return []
+        return jumps(baseline.firsts, self.survey.footprint.firsts, self.new, self.changes[1])
+
     def _is_tolerated(self, suspicion: Misplacement) -> bool:
         rows = suspicion.rows if suspicion.cause is Cause.UNEXPECTED else None
         return self.expectation.is_waived(suspicion.cause, rows)
@@ -110,7 +118,7 @@ class _Diagnoser(CrsSearch):
         yield Misplacement(Verdict.OUT_OF_AREA, Cause.FAR, far)
         if moved := self._displacement(interpretation, blamed | placeholders):
             cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
-            reference = BASELINE if moved.candidates else None
+            reference = moved.reference if moved.candidates else None
             yield Misplacement(
                 Verdict.DISPLACED, cause, moved.rows, moved.candidates, reference, moved.distance_m
             )

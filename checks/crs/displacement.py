@@ -22,11 +22,13 @@ from checks.crs.candidates import (
     rank,
 )
 from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.common_mistakes import Mistake, ToLonLat, common_mistakes, sign_mistakes
+from checks.crs.common_mistakes import Mistake, ToLonLat, common_mistakes, sign_mistakes, swapped
 from checks.crs.datum import GREATEST_SHIFT_M
+from checks.crs.domain import outside_degrees
 from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
+from checks.crs.naming import BASELINE, REGION, candidate_of
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m, offsets_m, shifted
@@ -75,6 +77,12 @@ REMOTE_SIZES = 5
 # So many CRSs are then tried that they get little slack, and must be no wider than a region.
 LOCAL_SLACK = 0.05
 LOCAL_WIDTH_DEGREES = 30
+# A mistake that undoes all but this share of a distance is no coincidence.
+NEAR_SHARE = 0.01
+# A layer's core leaves out this share of its rows on each side, which may be strays.
+STRAY_SHARE = 0.1
+# A stray lay this many times as far from the core as a row may lie that belongs.
+STRAY_REACHES = 2
 
 _BLOCK = 1 << 18
 
@@ -85,6 +93,8 @@ class Displacement:
     distance_m: float
     candidates: list[Candidate] = field(default_factory=list)
     common_offset: bool = False
+    reference: str = BASELINE
+    """What the candidates were compared with."""
 
 
 class _Window(NamedTuple):
@@ -253,7 +263,22 @@ class Comparison:
         distance = float(np.median(distances_m(corrected, as_read)))
         if match is None or distance < LEAST_SHIFT_M:
             return None
-        return Displacement(self._rows_put_back(to_lonlat, match.tolerance_m), distance, found)
+        rows = self._rows_put_back(to_lonlat, match.tolerance_m)
+        rows = rows & ~self._corrected(rows, to_lonlat)
+        return Displacement(rows, distance, found) if rows.any() else None
+
+    def _corrected(self, rows: Mask, to_lonlat: ToLonLat) -> Mask:
+        """Those of the rows that were strays in the baseline, and have now joined the rest."""
+        corrected, rest = np.zeros_like(rows), self.survey.located & ~rows
+        if rows.sum() >= rest.sum():
+            return corrected
+        core = _core(from_marks(self.marks[spread(np.flatnonzero(rest), BODY_PROBES)]))
+        if core:
+            at, reach = np.flatnonzero(rows), max(core.diagonal_m, OUTLYING_M)
+            is_in = core.holds(from_marks(self.marks[at]), reach)
+            was_out = ~core.holds(to_lonlat(self.delivered(at)), STRAY_REACHES * reach)
+            corrected[at] = is_in & was_out
+        return corrected
 
     def _rows_put_back(self, to_lonlat: ToLonLat, tolerance_m: float) -> Mask:
         """The new rows that a mapping explains. If none stayed in place, it explains them all."""
@@ -312,10 +337,21 @@ class Comparison:
             mistakes += [Mistake(local.to_lonlat) for local in self._local_interpretations(points)]
         for mistake in mistakes:
             corrected = mistake.to_lonlat(points)
+            distance = float(np.median(distances_m(corrected, as_read)))
             if self._at_home(corrected).mean() > EXPLAINED_SHARE:
-                distance = float(np.median(distances_m(corrected, as_read)))
                 return Displacement(self._outlying, distance)
+            if self._is_tiny_baseline_among(corrected, gap):
+                swap = [candidate_of(swapped(self.interpretation))] if mistake.is_swap else []
+                return Displacement(self._outlying, distance, swap, reference=REGION)
         return None
+
+    def _is_tiny_baseline_among(self, corrected: Points, gap_m: float) -> bool:
+        """A few rows do not show how large their layer is, so the new rows' size counts."""
+        box = Extent.around(as_bounds(corrected))
+        if box is None or outside_degrees(corrected).any() or len(self.baseline.firsts) >= FEW_ROWS:
+            return False
+        reach = max(box.diagonal_m, NEAR_SHARE * gap_m)
+        return gap_m > REMOTE_SIZES * reach and box.gaps_m(self.extent.as_bounds()).min() <= reach
 
     def _local_interpretations(self, points: Points) -> list[Interpretation]:
         """The CRSs that are used where the layer lies, and that bring these points there."""
@@ -335,3 +371,11 @@ class Comparison:
 
 def _middle(points: Points) -> Points:
     return np.median(points, axis=1, keepdims=True)
+
+
+def _core(points: Points) -> Extent | None:
+    points = points[:, np.isfinite(points).all(axis=0)]
+    if not points.size:
+        return None
+    corners = np.quantile(points, [STRAY_SHARE, 1 - STRAY_SHARE], axis=1, method="nearest")
+    return Extent(*corners.ravel().tolist())

@@ -82,6 +82,8 @@ def _seen(finding: Misplacement, survey: Survey, declaration: Declaration) -> st
 def _meaning(finding: Misplacement, survey: Survey) -> str:
     if finding.cause is Cause.PLACEHOLDER:
         return ""
+    if finding.misconversion:
+        return finding.misconversion
     if finding.cause is Cause.WRAPPED:
         return "The longitudes follow the 0..360 convention."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:

@@ -1,6 +1,7 @@
 """Whether points land on a baseline's more often than chance would have them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -63,6 +64,15 @@ class Peak:
     tolerance_m: float
 
 
+class _Landing(NamedTuple):
+    gaps_m: Floats
+    targets: Indices
+
+    def count(self, tolerance_m: float) -> int:
+        """Of the targets that are hit. A cluster of points on one target is one coincidence."""
+        return len(np.unique(self.targets[self.gaps_m <= tolerance_m]))
+
+
 class Targets:
     """Baseline places that delivered points might be put back on."""
 
@@ -76,30 +86,33 @@ class Targets:
 
     def match(self, moved: Points, unmoved: Points | None = None) -> Match | None:
         """Whether `moved` lands on the targets. `unmoved` is where those points were before."""
-        reach = TOLERANCES_M[-1]
-        gaps = self.gaps_m(moved, reach)
-        if not np.isfinite(gaps).any():
+        landing = self._landing(moved)
+        if not landing.count(TOLERANCES_M[-1]):
             return None
         rivals = []
         if unmoved is not None:
             # On a grid, or with rounded coordinates, the opposite move lands just as well.
             with np.errstate(invalid="ignore"):
-                rivals = [self.gaps_m(p, reach) for p in (unmoved, 2 * unmoved - moved)]
-        best = None
+                rivals = [self._landing(points) for points in (unmoved, 2 * unmoved - moved)]
+        best, most = None, 0
         for tolerance in TOLERANCES_M:
-            hits = gaps <= tolerance
-            if hits.sum() <= (best.hits.sum() * LEAST_GAIN if best else 0):
+            count = landing.count(tolerance)
+            if count <= most * LEAST_GAIN:
                 continue
             steps = ASIDE_TOLERANCES * tolerance * _COMPASS
-            beside = [self.gaps_m(shifted(moved, step), reach) for step in steps]
+            beside = [self._landing(shifted(moved, step)).count(tolerance) for step in steps]
             chance = max(
-                len(gaps) * (tolerance / EDIT_RADIUS_M) ** 2,
-                float(np.mean([(near <= tolerance).sum() for near in beside])),
-                *((rival <= tolerance).sum() for rival in rivals),
+                moved.shape[1] * (tolerance / EDIT_RADIUS_M) ** 2,
+                float(np.mean(beside)),
+                *(rival.count(tolerance) for rival in rivals),
             )
-            if hits.sum() > CHANCE_FACTOR * chance and gammainc(hits.sum(), chance) < SIGNIFICANCE:
-                best = Match(hits, tolerance, float(np.median(gaps[hits])))
+            if count > CHANCE_FACTOR * chance and gammainc(count, chance) < SIGNIFICANCE:
+                hits = landing.gaps_m <= tolerance
+                best, most = Match(hits, tolerance, float(np.median(landing.gaps_m[hits]))), count
         return best
+
+    def _landing(self, points: Points) -> _Landing:
+        return _Landing(*self._tree.query(in_space(points), distance_upper_bound=TOLERANCES_M[-1]))
 
     def peak(self, points: Points) -> Peak | None:
         """The tightest offset of a datum shift's size that more points share than by chance."""

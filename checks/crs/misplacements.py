@@ -50,6 +50,8 @@ class Misplacement:
     reference: str | None = None
     """What the candidates were compared with."""
     distance_m: float | None = None
+    misconversion: str | None = None
+    """In words, the wrong conversion that explains them, where no CRS does."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Diagnosis:
     accepted: list[Misplacement] = field(default_factory=list)
     tolerated: dict[Cause, Mask | None] = field(default_factory=dict)
     """What would be a fault if nothing vouched for it: in these rows, or in whichever it is."""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:

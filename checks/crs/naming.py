@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from checks.crs.candidates import (
     BASELINE_SLACK,
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
+    ROUGH_M,
     Candidate,
     Reference,
     Suspects,
@@ -27,7 +29,11 @@ from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds, spread, total_bounds
 from checks.geometry.extent import Extent
 
+if TYPE_CHECKING:
+    from checks.crs.matching import Targets
+
 BASELINE = "the last good version"
+REGION = "the region of the last good version"
 EXPECTED = "the expected extent"
 REST = "the rest of the layer"
 NEIGHBOURS = "the project's other layers"
@@ -48,6 +54,9 @@ SUSPECT_PROBES = 400  # to match against the baseline's marks
 REST_PROBES = 2000  # to find the extent of the other rows
 # Of a large baseline a share is enough: that share of the probes still lands on it.
 MOST_BASELINE_MARKS = 300_000
+
+# A conversion leaves numbers that are sound in their CRS, and only in the wrong place.
+_MOVES = (Cause.FAR, Cause.MOVED, Cause.OFFSET, Cause.UNEXPECTED)
 
 
 def candidate_of(interpretation: Interpretation) -> Candidate:
@@ -80,8 +89,10 @@ class CrsSearch:
 
     def explained(self, interpretation: Interpretation, finding: Misplacement) -> Misplacement:
         """With its candidates, and the verdict that the best of them implies."""
-        if finding.cause in (Cause.PLACEHOLDER, Cause.OFFSET):
+        if finding.cause is Cause.PLACEHOLDER:
             return finding
+        if finding.cause is Cause.OFFSET:
+            return self._misconverted(interpretation, finding) or finding
         if finding.cause is Cause.IMPOSSIBLE and self._wraps(interpretation, finding.rows):
             return replace(
                 finding,
@@ -93,6 +104,8 @@ class CrsSearch:
                 return finding  # they lie where they always did, so it is the extent that is off
             finding = self._mistaken_outside_extent(interpretation, finding)
         finding = finding if finding.candidates else self.named(finding)
+        if misconverted := self._misconverted(interpretation, finding):
+            return misconverted
         if finding.verdict is Verdict.OUTSIDE_EXPECTED or not finding.candidates:
             return finding
         best = finding.candidates[0]
@@ -101,6 +114,28 @@ class CrsSearch:
                 finding, verdict=Verdict.AXIS_SWAPPED, rows=self._all_swapped(best, finding)
             )
         return finding
+
+    def _misconverted(
+        self, interpretation: Interpretation, finding: Misplacement
+    ) -> Misplacement | None:
+        baseline = self.expectation.baseline
+        is_named = finding.candidates and (
+            finding.candidates[0].exact or finding.reference == REGION
+        )
+        is_near = finding.distance_m is not None and finding.distance_m < ROUGH_M
+        if is_named or is_near or finding.cause not in _MOVES or not (baseline and baseline.extent):
+            return None
+        from checks.crs.misconversion import misconversion  # brings in SciPy too
+
+        as_read = interpretation.to_lonlat(self.survey.probes(finding.rows, SUSPECT_PROBES))
+        targets = self._targets
+        found = targets and as_read.size and misconversion(as_read, baseline.extent, targets)
+        if not found:
+            return None
+        verdict = Verdict.DISPLACED if finding.cause is Cause.UNEXPECTED else finding.verdict
+        return replace(
+            finding, verdict=verdict, candidates=[], reference=None, misconversion=str(found)
+        )
 
     def _wraps(self, interpretation: Interpretation, rows: Mask) -> bool:
         if not interpretation.is_geographic or interpretation.wrap:
@@ -171,7 +206,7 @@ class CrsSearch:
         suspects = Suspects(outline, firsts, survey.interpretation, self.familiar)
         for reference in self._references(rows):
             if reference.name == BASELINE:
-                reference = self._with_targets(reference)
+                reference = replace(reference, targets=self._targets)
             if found := rank(suspects, reference, thorough=True):
                 return replace(finding, candidates=found, reference=reference.name)
         # The kin of a CRS that has a place for the numbers would all have one too.
@@ -179,13 +214,14 @@ class CrsSearch:
             return finding
         return replace(finding, candidates=relatives(suspects))
 
-    def _with_targets(self, reference: Reference) -> Reference:
+    @cached_property
+    def _targets(self) -> "Targets | None":
         from checks.crs.matching import Targets  # brings in SciPy, which a rerun never needs
 
         assert self.expectation.baseline is not None
         marks = spread(self.expectation.baseline.firsts, MOST_BASELINE_MARKS)
         marks = marks[marks != NOWHERE]
-        return replace(reference, targets=Targets(marks)) if len(marks) else reference
+        return Targets(marks) if len(marks) else None
 
     def _references(self, rows: Mask) -> Iterator[Reference]:
         expectation = self.expectation

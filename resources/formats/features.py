@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from checks.crs.interpretation import horizontal
+from checks.geometry.wkb import MOST_NESTING
 from resources.errors import DeliveryError
 
 GEOMETRY = "geometry"
@@ -18,10 +19,16 @@ class ReadOptions:
     encoding: str | None = None
     projected: bool = False
     """Whether a projected CRS was promised, which tells a table's eastings from its longitudes."""
+    xy: tuple[str, ...] | None = None
+    """The headings of a table's coordinates."""
+    text_columns: Collection[str] = ()
+    """Where types are inferred, these stay text whatever their values look like."""
 
     @classmethod
-    def of(cls, layer: str | None, encoding: str | None, crs: str | None) -> "ReadOptions":
-        return cls(layer, encoding, crs is not None and horizontal(crs).is_projected)
+    def of(
+        cls, layer: str | None, encoding: str | None, crs: str | None, xy: tuple[str, ...] | None
+    ) -> "ReadOptions":
+        return cls(layer, encoding, crs is not None and horizontal(crs).is_projected, xy)
 
 
 @dataclass
@@ -37,6 +44,15 @@ class Features:
     notes: list[str] = field(default_factory=list)
     measures: dict[str, float] = field(default_factory=dict)
     """Counted by their maker for a check. Complete, like `notes`, once every batch is read."""
+    edges: str | None = None
+    """Unless they are straight in `crs`: "spherical", or "geodesic" on the ellipsoid."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """By position, why a row has no geometry although it tried to give one."""
+    datum_name: str | None = None
+    """What a table's headings or cells say of its datum."""
+    declares_columns: bool = True
+    text_columns: list[str] = field(default_factory=list)
+    """Those of `ReadOptions.text_columns` whose values alone would not have shown it."""
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
@@ -65,6 +81,12 @@ def undecodable(where: str, encoding: str | None) -> DeliveryError:
     return DeliveryError(
         f"{where} holds text that is not {encoding or 'UTF-8'}. Name its encoding with `encoding:` "
         "in layers.yaml or --encoding, for example cp1252."
+    )
+
+
+def too_deep() -> DeliveryError:
+    return DeliveryError(
+        f"A geometry has collections nested past the limit of {MOST_NESTING} deep."
     )
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,26 +10,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import shapely
 
 from checks.crs.interpretation import WGS84, horizontal
 from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.wkb import type_name
 from resources.errors import DeliveryError
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, Features, free_name
+from resources.formats.batches import BATCH_BYTES, joined, row_bytes
+from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, Features, choose_layer, free_name
+from resources.formats.parquet_geometry import GeometryColumn, geometry_columns
 
-BATCH_BYTES = 8 * 2**20
+MOST_BATCH_ROWS = 65_536
+# What a batch may come to if every row has the longest of a column's repeated values.
+WORST_BATCH_BYTES = 8 * BATCH_BYTES
 ROW_GROUP_BYTES = 24 * 2**20
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
-_NATIVE_DEPTH = {
-    "point": 0,
-    "linestring": 1,
-    "multipoint": 1,
-    "polygon": 2,
-    "multilinestring": 2,
-    "multipolygon": 3,
-}
 
 
 @contextmanager
@@ -40,74 +35,88 @@ def _failures(path: Path) -> Iterator[None]:
         raise DeliveryError(f"{path.name} cannot be read as GeoParquet: {error}") from None
 
 
-def _description(file: pq.ParquetFile) -> tuple[str, dict[str, Any]]:
-    """The geometry column's name and metadata."""
-    if geo := json.loads((file.metadata.metadata or {}).get(b"geo", b"{}")):
-        return geo["primary_column"], geo["columns"][geo["primary_column"]]
-    for column in file.schema:
-        logical = json.loads(column.logical_type.to_json())
-        if logical["Type"] in ("Geometry", "Geography"):
-            return column.name, {"encoding": "WKB", "crs": logical.get("crs") or WGS84}
-    raise ValueError("it has no geometry column")
-
-
 @contextmanager
-def read(path: Path) -> Iterator[Features]:
+def read(path: Path, layer: str | None = None) -> Iterator[Features]:
+    """`layer` may name one of several geometry columns."""
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-        name, described = _description(file)
-    covering = described.get("covering", {}).get("bbox", {}).get("xmin", [None])[0]
-    fields = [f for f in file.schema_arrow if f.name not in (name, covering, "__index_level_0__")]
-    crs = described.get("crs", WGS84)
+        columns = geometry_columns(file)
+        geometry = _chosen(columns, layer, path.name)
+    skipped = (geometry.name, geometry.covering, "__index_level_0__")
+    fields = [_without_view(field) for field in file.schema_arrow if field.name not in skipped]
+    names = [field.name for field in fields]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        names = [field.name for field in fields]
         with _failures(path):
             for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                rows = min(
-                    BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, 65_536
-                )
-                for batch in file.iter_batches(rows, [number], [*names, name], use_threads=False):
-                    wkb = _as_wkb(batch[name], described["encoding"])
-                    yield pa.RecordBatch.from_arrays(
-                        [*map(batch.column, names), wkb], [*names, GEOMETRY]
-                    )
+                rows = _batch_rows(path, file, number)
+                for batch in file.iter_batches(
+                    rows, [number], [*names, geometry.name], use_threads=False
+                ):
+                    values = [batch[field.name].cast(field.type) for field in fields]
+                    wkb = geometry.as_wkb(batch[geometry.name])
+                    yield pa.RecordBatch.from_arrays([*values, wkb], [*names, GEOMETRY])
 
     with file:
-        text = json.dumps(crs) if isinstance(crs, dict) else crs
-        others = json.loads((file.metadata.metadata or {}).get(b"geo", b"{}")).get(
-            "columns", {}
-        ).keys() - {name}
-        notes = [
-            f'Column "{other}" is kept as WKB bytes, in its own CRS.' for other in sorted(others)
-        ]
-        assumed = "crs" not in described
-        yield Features(pa.schema(fields), batches(), text, assumed, file.metadata.num_rows, notes)
+        yield Features(
+            pa.schema(fields),
+            joined(batches(), MOST_BATCH_ROWS),
+            geometry.crs,
+            declared=file.metadata.num_rows,
+            notes=[
+                f'Column "{other}" is kept as it came, in its own CRS.'
+                for other in sorted(columns.keys() - {geometry.name})
+            ],
+            edges=geometry.edges,
+        )
 
 
-def _as_wkb(values: pa.Array, encoding: str) -> pa.Array:
-    values = values.storage if isinstance(values, pa.ExtensionArray) else values
-    if encoding == "WKB":
-        return values
-    present = values.is_valid().to_numpy(zero_copy_only=False)
-    nested, offsets = values.drop_null(), []
-    for _ in range(_NATIVE_DEPTH[encoding]):
-        offsets.append(nested.offsets.to_numpy() - nested.offsets[0].as_py())
-        nested = nested.flatten()
-    coordinates = np.column_stack(
-        [axis.to_numpy(zero_copy_only=False) for axis in nested.flatten()]
-    )
-    geometries = np.full(len(values), None)
-    kind = shapely.GeometryType[encoding.upper()]
-    geometries[present] = shapely.from_ragged_array(kind, coordinates, tuple(offsets[::-1]) or None)
-    return pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())
+def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str) -> GeometryColumn:
+    if not columns:
+        raise ValueError("it has no geometry column")
+    if layer and layer in columns:
+        return columns[layer]
+    primary = [column for column in columns.values() if column.is_primary]
+    if len(columns) == 1 or (primary and layer is None):
+        return primary[0] if primary else next(iter(columns.values()))
+    return [*columns.values()][choose_layer([*columns], layer, where)]
+
+
+def _without_view(field: pa.Field) -> pa.Field:
+    """Arrow cannot yet filter or measure its view types."""
+    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    is_view = pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type)
+    return field.with_type(plain[field.type]) if is_view else field
+
+
+def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
+    """A value that repeats is stored once, so a group's size says little of it once read."""
+    group = file.metadata.row_group(number)
+    rows = min(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, MOST_BATCH_ROWS)
+    repeating = [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and column.path_in_schema in file.schema_arrow.names
+        and column.total_uncompressed_size * min(rows, group.num_rows) > WORST_BATCH_BYTES
+    ]
+    if not repeating:
+        return int(rows)
+    # Even one row comes with its column's whole dictionary.
+    with pq.ParquetFile(
+        path, metadata=file.metadata, read_dictionary=repeating, buffer_size=2**20, pre_buffer=False
+    ) as sampled:
+        first = next(sampled.iter_batches(1, [number], repeating, use_threads=False))
+    values = [column.dictionary for column in first.columns if pa.types.is_dictionary(column.type)]
+    longest = sum(int(row_bytes([each], len(each)).max(initial=0)) for each in values)
+    return int(min(rows, WORST_BATCH_BYTES // max(longest, 1) + 1))
 
 
 def read_bounds(path: Path) -> Iterator[Bounds]:
     """Each feature's bounds, from a file that `Writer` wrote."""
     with _failures(path), pq.ParquetFile(path) as file:
-        column = _description(file)[1]["covering"]["bbox"]["xmin"][0]
+        column = geometry_columns(file)[GEOMETRY].covering
         for batch in file.iter_batches(columns=[column]):
             yield np.stack(
                 [side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()]

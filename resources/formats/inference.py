@@ -1,18 +1,21 @@
-"""Give a column of a table's text the one type that fits every value, or leave it as text."""
+"""Give a column of text the one type that loses nothing of it, or leave it as text."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from resources.formats import temporal
 
-NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
-_FORMULA_ERRORS = ("#div/0!", "#value!", "#ref!")
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
 # With a leading zero or a plus it is a code or a phone number. A float would round more digits.
 _WHOLE, _SHORT = r"-?(0|[1-9]\d*)", r"-?(0|[1-9]\d{0,14})"
-_EXPONENT = r"-?\d\.\d+[eE][+-]?\d{1,2}|-?\d[eE][+-]\d\d"
+_PADDED = r"[.,]\d*[1-9]0+$"
+FORMULA_ERROR = r"#[A-Z/0]+[!?]?"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+
+Batches = Callable[[], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
@@ -22,34 +25,37 @@ class Form:
     type: pa.DataType
     pattern: str
     rewrites: tuple[tuple[str, str], ...] = ()
-    decimal_mark: str | None = None
-
-    def parse(self, text: pa.Array) -> pa.Array:
-        for pattern, replacement in self.rewrites:
-            text = pc.replace_substring_regex(text, pattern, replacement)
-        return text.cast(self.type)
 
     def read(self, text: pa.Array) -> pa.Array:
-        return self.parse(values_of(text))
+        return self._parse(values_of(text))
 
-    def fits(self, text: pa.Array) -> bool:
-        if pc.all(pc.match_substring_regex(text, f"^(?:{self.pattern})$")).as_py() is False:
+    def _parse(self, values: pa.Array) -> pa.Array:
+        for pattern, replacement in self.rewrites:
+            values = pc.replace_substring_regex(values, pattern, replacement)
+        return values.cast(self.type)
+
+    def matches(self, values: pa.Array) -> pa.Array:
+        return pc.match_substring_regex(values, f"^(?:{self.pattern})$")
+
+    def fits(self, values: pa.Array) -> bool:
+        if pc.all(self.matches(values)).as_py() is False:
             return False
         try:
-            self.parse(text)
+            self._parse(values)
         except pa.ArrowInvalid:
             return False
         return True
 
 
-def _numbers(mark: str, separator: str) -> list[Form]:
-    grouped = rf"{_SHORT}|-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,2}}"
-    rewrites = ((f"[{separator}]", ""), (",", "."))
-    exponent = f"|{_EXPONENT}" * (mark == ".")
-    return [
-        Form(pa.int64(), grouped, rewrites, mark),
-        Form(pa.float64(), rf"({grouped})([{mark}]\d+)?{exponent}", rewrites, mark),
-    ]
+def _decimals(mark: str, separator: str) -> Form:
+    """Thousands count as marked only before decimals, since 10,200 may be a list."""
+    marks = f"[{separator}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
+    plain, grouped = (
+        rf"{_SHORT}([{mark}]\d+)?",
+        rf"-?[1-9]\d{{0,2}}({marks}\d{{3}}){{1,4}}[{mark}]\d+",
+    )
+    exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
+    return Form(pa.float64(), f"{plain}|{grouped}|{exponent}", ((marks, ""), (",", ".")))
 
 
 def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
@@ -57,11 +63,12 @@ def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
     return Form(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
 
 
-_SPACES = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'"
-FORMS = [
-    Form(pa.int64(), _WHOLE),
-    *_numbers(".", "," + _SPACES),
-    *_numbers(",", "." + _SPACES),
+_INTEGER, _POINT, _COMMA = Form(pa.int64(), _WHOLE), _decimals(".", ","), _decimals(",", ".")
+# In a file with decimal commas, 1.234 is as likely to be a whole number.
+_POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
+# Only to say why such a column stays text.
+_UNCLEAR = Form(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
+_OTHERS = [
     Form(pa.bool_(), "(?i)true|false"),
     _dates(r"\d{4}[-/]\d\d?[-/]\d\d?", r"\1-\2-\3"),
     _dates(r"\d\d?[./-]\d\d?[./-]\d{4}", r"\3-\2-\1"),
@@ -75,37 +82,67 @@ FORMS = [
 ]
 
 
-def values_of(text: pa.Array, blanks: tuple[str, ...] = NO_VALUE + _FORMULA_ERRORS) -> pa.Array:
+def values_of(text: pa.Array) -> pa.Array:
     """Trimmed, with null for blanks and for the words that stand for none."""
     text = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(blanks)), None, text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NO_VALUE)), None, text)
 
 
-@dataclass
-class Inference:
-    """The forms that a column's values have all had so far."""
+@dataclass(frozen=True)
+class Typing:
+    forms: Mapping[str, Form]
+    """Of the columns that are not text."""
+    doubts: Mapping[str, str]
+    """Why each of these columns stays text, although it looks like something else."""
+    blank: Collection[str]
 
-    forms: list[Form] = field(default_factory=lambda: FORMS)
-    example: str | None = None
-    """One with a point or a comma, if there is any."""
 
-    def see(self, values: pa.Array) -> None:
-        self.forms = [form for form in self.forms if form.fits(values)]
-        marked = values.filter(pc.match_substring_regex(values, "[.,]"))
-        if len(marked) or (self.example is None and values.null_count < len(values)):
-            self.example = (marked or values.drop_null())[0].as_py()
+def infer(batches: Batches, names: Collection[str], *, decimal_comma: bool = False) -> Typing:
+    """`batches` is read once, and again if a column has decimals that end in a zero."""
+    decimals = [_COMMA, _POINT_BESIDE_COMMAS] if decimal_comma else [_POINT]
+    fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
+    examples: dict[str, str] = {}
+    padded = set()
+    for batch in batches():
+        for name in (name for name, forms in fitting.items() if forms):
+            values = values_of(batch[name]).drop_null()
+            if len(values):
+                first, fitting[name] = (
+                    fitting[name][0],
+                    [f for f in fitting[name] if f.fits(values)],
+                )
+                examples.setdefault(name, values[0].as_py())
+                if fitting[name][:1] == [_UNCLEAR] and first is not _UNCLEAR:
+                    odd = values.filter(pc.invert(decimals[0].matches(values)))
+                    examples[name] = (odd or values)[0].as_py()
+                if fitting[name] and pc.any(pc.match_substring_regex(values, _PADDED)).as_py():
+                    padded.add(name)
 
-    def readings(self, decimal_mark: str | None) -> list[Form]:
-        """More than one if the column is ambiguous. `decimal_mark` is that of the coordinates."""
-        if self.example is None:
-            return []
-        if self.forms[:1] == FORMS[:1]:
-            return FORMS[:1]
-        numbers = {form.decimal_mark: form for form in self.forms[::-1] if form.decimal_mark}
-        if len(numbers) == 2 and not set(self.example) & set(".,"):
-            return [numbers["."]]
-        if len(numbers) == 2 and decimal_mark:
-            # Coordinates often come from another program, so they settle it only for decimals.
-            agreed = numbers[decimal_mark]
-            return [agreed] if decimal_mark in self.example else [*numbers.values()]
-        return [*numbers.values()] or [f for f in self.forms if f.type == self.forms[0].type]
+    forms = {name: fitting[name][0] for name in examples if fitting[name]}
+    doubts = {
+        name: f'"{examples[name]}" can be read in two ways'
+        for name in forms
+        if sum(form.type == pa.date32() for form in fitting[name]) > 1
+    } | {n: f'"{examples[n]}" is not plainly a number' for n in forms if forms[n] is _UNCLEAR}
+    numbers = {n: form for n, form in forms.items() if n in padded and form.type == pa.float64()}
+    doubts |= _merging(batches, numbers) if numbers else {}
+    typed = {name: form for name, form in forms.items() if name not in doubts}
+    return Typing(typed, doubts, [name for name in names if name not in examples])
+
+
+def _merging(batches: Batches, forms: Mapping[str, Form]) -> dict[str, str]:
+    """The columns in which two values would become one number, as the codes 4001.1 and 4001.10."""
+    spellings: dict[str, list[pa.Array]] = {name: [] for name in forms}
+    for batch in batches():
+        for name, found in spellings.items():
+            values = values_of(batch[name]).drop_null().unique()
+            found.append(values.filter(pc.match_substring_regex(values, r"[.,]\d*[1-9]0*$")))
+    doubts = {}
+    for name, found in spellings.items():
+        texts = pa.concat_arrays(found).unique()
+        counts = pc.value_counts(numbers := forms[name].read(texts))
+        if len(counts) < len(texts):
+            shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0]
+            a, b, *_ = texts.filter(pc.equal(numbers, shared)).to_pylist()
+            doubts[name] = f'"{a}" and "{b}" would be one number'
+    return doubts

@@ -16,7 +16,7 @@ from resources import gdal, limits
 from resources.errors import DeliveryError
 from resources.formats import gdal_layers, integrity, temporal
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
-from resources.formats.inference import Inference, values_of
+from resources.formats.inference import infer
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES = 8 * 2**20
@@ -133,18 +133,15 @@ def _parsers(
     columns = {n: t for n, t in info.fields if t in kinds}
     if not columns:
         return {}
-    with stream(rows=TYPING_BATCH_ROWS, only=columns) as reader, gdal.guarded():
-        if not untyped:
-            return {
-                n: partial(temporal.parse, type_=t)
-                for n, t in temporal.settle(reader, columns).items()
-            }
-        inferences = {name: Inference() for name in columns}
-        for batch in reader:
-            for name, inference in inferences.items():
-                inference.see(values_of(batch[name]))
-    readings = {name: inference.readings(".") for name, inference in inferences.items()}
-    return {name: forms[0].read for name, forms in readings.items() if len(forms) == 1}
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with stream(rows=TYPING_BATCH_ROWS, only=columns) as reader, gdal.guarded():
+            yield from reader
+
+    if untyped:
+        return {name: form.read for name, form in infer(batches, columns).forms.items()}
+    types = temporal.settle(batches(), columns)
+    return {name: partial(temporal.parse, type_=type_) for name, type_ in types.items()}
 
 
 def _whole_batches(

@@ -24,6 +24,10 @@ def read_rows(artifact: Path) -> Rows:
     return Rows(cells, columns, partial(_hashes, artifact))
 
 
+def geometry_hashes(artifact: Path) -> Keys:
+    return _hashes(artifact, GEOMETRY, np.ones(pq.read_metadata(artifact).num_rows, bool))
+
+
 def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
     from pandas.util import hash_array
 

@@ -2,38 +2,26 @@
 
 import itertools
 import re
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
 from functools import cache
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 
 from resources import limits
-from resources.errors import DeliveryError
+from resources.errors import DeliveryError, SpatialAssetsError
 from resources.formats.features import ReadOptions, choose_layer, undecodable
+from resources.formats.headings import Position, find_position
+from resources.formats.inference import FORMULA_ERROR, NO_VALUE
 from resources.formats.parts import WORKBOOKS, suffix
-from resources.formats.unpacking import require_within_limits
+from resources.formats.workbooks import Cells, sheets_of
 
 # How far down a header may lie, below titles and notes.
 MOST_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
-_DEGREES = (
-    ("longitude", "lon", "long", "lng", "decimallongitude", "longitud"),
-    ("latitude", "lat", "decimallatitude", "latitud"),
-)
-_GRID = (
-    ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
-    ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy"),
-)
-_WKT = (("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt", "shape"),)
-
-_OTHER_DATUM = re.compile(
-    r"(?i)[(\[].*\b(nad|osgb|ed ?50|[ag][gd][da]|etrs|dhdn|epsg\W*(?!4326)\d)"
-)
 
 Row = tuple[int, list[str]]
 """The number that a spreadsheet shows, and the cells."""
@@ -42,60 +30,31 @@ Row = tuple[int, list[str]]
 @dataclass(frozen=True)
 class Sheet:
     header: list[str]
-    position: tuple[int, ...]
-    """The columns of x and y, or the one column of WKT."""
-    is_wgs84: bool
+    position: Position
     rows: Iterator[Row]
     delimiter: str | None = None
-
-
-def _plain(heading: str) -> str:
-    """
-    >>> _plain(" Longitude (WGS84) ")
-    'longitude'
-    """
-    return re.sub(
-        r"[\W_]|wgs_?84|(?<=_)(dd|deg)$", "", re.sub(r"[(\[].*", "", heading.strip().lower())
-    )
-
-
-def _sheet(
-    rows: Iterator[Row], where: str, options: ReadOptions, delimiter: str | None = None
-) -> Sheet | None:
-    pairs = (_GRID, _DEGREES) if options.projected else (_DEGREES, _GRID)
-    for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
-        plain = [_plain(cell) for cell in cells]
-        # A column called "shape" is often just a word, so it counts only if nothing else does.
-        for axes in ((_WKT[0][:-1],), *pairs, _WKT):
-            found = [[i for i, name in enumerate(plain) if name in names] for names in axes]
-            if not all(found):
-                continue
-            if len(axes) == 2 and max(map(len, found)) > 1:
-                rivals = ", ".join(f'"{cells[i]}"' for columns in found for i in columns)
-                raise DeliveryError(
-                    f"{where} has several columns that could be its coordinates: {rivals}."
-                )
-            position = tuple(columns[0] for columns in found)
-            is_wgs84 = axes is _DEGREES and not any(_OTHER_DATUM.search(cells[i]) for i in position)
-            return Sheet([cell.strip() for cell in cells], position, is_wgs84, rows, delimiter)
-    return None
+    text_columns: Collection[int] = ()
+    """Those in which a workbook has text cells."""
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
-    problem = DeliveryError(
-        f"{path.name} has no header that names coordinates. It needs columns longitude and "
-        "latitude, or x and y, or wkt."
-    )
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
-        raise problem
-    for delimiter in DELIMITERS:
-        rows = _csv_rows(path, delimiter, options.encoding)
-        with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
-            if sheet := _sheet(rows, path.name, options, delimiter):
-                return sheet
-    raise problem
+    else:
+        for delimiter in DELIMITERS:
+            rows = _csv_rows(path, delimiter, options.encoding)
+            with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
+                for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
+                    if position := find_position(cells, options, path.name):
+                        return Sheet([cell.strip() for cell in cells], position, rows, delimiter)
+    if options.xy:
+        names = " and ".join(f'"{name}"' for name in options.xy)
+        raise DeliveryError(f"{path.name} has no header with {names}, which `xy` names.")
+    raise DeliveryError(
+        f"{path.name} has no header that names coordinates, such as longitude and latitude, x and "
+        "y, or wkt. Name its columns with `xy:` in layers.yaml or --xy."
+    )
 
 
 class _QuotingError(DeliveryError):
@@ -137,25 +96,42 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
 
 def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
     """The sheets that have coordinates."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
-        if suffix(path) != ".xls":
-            require_within_limits(path, limits.PARSED_WHOLE_BYTES)
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        sheets = {}
-        for name in book.sheet_names:
-            cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            rows = ((number, [*map(_as_text, row)]) for number, row in enumerate(cells, 1))
-            if sheet := _sheet(rows, path.name, options):
-                sheets[name] = sheet
-    except (CalamineError, zipfile.BadZipFile) as error:
+        found = {name: _sheet(rows, path.name, options) for name, rows in sheets_of(path)}
+    except (SpatialAssetsError, MemoryError):
+        raise
+    except Exception as error:  # the readers raise whatever their parsing runs into
         raise DeliveryError(f"{path.name} is cut off, or is not a workbook: {error}.") from None
-    return sheets
+    return {name: sheet for name, sheet in found.items() if sheet}
+
+
+def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | None:
+    """With only the columns that hold something, so that a stray cell far away costs nothing."""
+    for _, headings in itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS):
+        if find_position([*map(_as_text, headings.values())], options, where):
+            break
+    else:
+        return None
+    body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
+    columns = sorted({*headings, *(column for _, cells in body for column in cells)})
+    header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
+    position = find_position(header, options, where)
+    assert position is not None
+    texts = {
+        column
+        for _, cells in body
+        for column, value in cells.items()
+        if isinstance(value, str)
+        and value.strip().lower() not in NO_VALUE
+        and not re.fullmatch(FORMULA_ERROR, value)
+    }
+    dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
+    return Sheet(header, position, dense, None, {n for n, c in enumerate(columns) if c in texts})
 
 
 def _as_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
         return str(int(cell))  # a workbook keeps every number as a float
+    if isinstance(cell, datetime) and cell.time() == time():
+        cell = cell.date()
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)

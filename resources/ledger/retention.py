@@ -1,22 +1,35 @@
 """Which versions, deliveries and rejections are kept. What a crash left half-written is not."""
 
+from collections.abc import Collection
+
 from resources.ledger.records import KEPT, Records
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Outcome
 
 
 def prune(
-    records: Records, ledger: LedgerSnapshot, name: str, keep: int, *, is_frozen: bool
+    records: Records,
+    ledger: LedgerSnapshot,
+    name: str,
+    keep: int,
+    below: Collection[str],
+    *,
+    is_frozen: bool,
 ) -> list[str]:
     """Mark what lies beyond `keep_versions`, and return the folders that are now unused.
 
-    Only folders that the ledger has listed are ever deleted, so a lost ledger costs no archive.
+    A version stays while a layer `below` serves one made from it, whose geometry as delivered is
+    found there. Only folders that the ledger has listed are ever deleted,
+    so a lost ledger costs no archive.
     """
     progress = records.progress(name)
     listed, kept, good = set(progress.staging), [], 0
-    for version in records.versions(name, KEPT):
+    versions = list(records.versions(name, KEPT))
+    served_below = records.snapshot(below).served if below and len(versions) > keep else {}
+    in_use = {key for version in served_below.values() for key in version.ancestors}
+    for version in versions:
         listed.add(version.folder)
-        if good < keep or is_frozen or version is ledger.served[name]:
+        if good < keep or is_frozen or version is ledger.served[name] or version.key in in_use:
             kept.append(version)
             good += not ledger.is_tainted(version)
         else:

@@ -185,8 +185,8 @@ class Version(Table):
 
         def reading(version: Version) -> list[object]:
             recipe = {"encoding": "utf-8"} | version.recipe
-            settings = (recipe.get(key) for key in ("layer", "encoding", "override", "repairs"))
-            return [version.source_hash, version.source_crs, *settings]
+            keys = ("layer", "encoding", "xy", "long_edges", "override", "repairs")
+            return [version.source_hash, version.source_crs, *map(recipe.get, keys)]
 
         return self.source_hash is not None and reading(self) == reading(other)
 

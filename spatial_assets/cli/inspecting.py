@@ -33,6 +33,12 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     "--encoding", callback=parsed_by("parse_encoding"), help="That of its text, such as cp1252."
 )
 @click.option(
+    "--xy",
+    metavar="X,Y",
+    callback=parsed_by("parse_xy"),
+    help="The headings of a table's coordinates.",
+)
+@click.option(
     "--report", type=click.Path(path_type=Path), help="Write an HTML page to send to the publisher."
 )
 @_as_json

@@ -1,10 +1,13 @@
 """Cut geometries at longitude 180, and close rings that go round a pole."""
 
+from enum import Enum, auto
+from typing import NamedTuple
+
 import numpy as np
 import shapely
 
 from checks.crs.interpretation import ROUNDING
-from checks.geometry.arrays import Floats, Indices, Points
+from checks.geometry.arrays import Floats, Indices, Mask
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate import ordinates
 from spatial_assets.gate.ordinates import Geometry
@@ -14,51 +17,106 @@ WORLD_HEIGHT = 100
 # So is a lower one, above this height, that would otherwise be this many times as tall as wide.
 SLIVER_DEGREES = 5
 SLIVER_RATIO = 20
-# An edge from 180 itself goes the long way round, unless it ends close to the other side.
-CROSSING_STEP_DEGREES = 350
+# An edge crosses if the short way round is no longer than this, or than this many of its
+# neighbours. But that is never taken for granted beyond the last figure.
+SHORT_WAY_DEGREES = 10
+USUAL_STEPS = 2
+LONG_WAY_DEGREES = 60
 # Longitudes are rounded alike on every turn, so that a polar cap's two ends meet exactly.
 DECIMALS = 11
 
 
-def suspects(shapes: Shapes, lonlat: Points) -> Indices:
-    """The features with an edge that spans over half the globe."""
-    step = np.abs(np.diff(lonlat[0]))
+class Rule(Enum):
+    """Which of the edges that span more than 180° cross."""
+
+    PROJECTED = auto()
+    """All, since they were short in their own CRS."""
+    SHORTEST = auto()
+    """All but those that only frame the map."""
+    EVIDENT = auto()
+    """Those that the shape itself shows to."""
+
+
+class Cut(NamedTuple):
+    geometry: Geometry
+    is_sound: bool
+    """Whether its rings were valid before they were cut."""
+
+
+def long_edges(shapes: Shapes, x: Floats, below: float = np.inf) -> Indices:
+    """Those that span over half the globe, each by its first vertex."""
+    step = np.abs(np.diff(x))
     step[shapes.last[:-1]] = 0
-    return np.unique(shapes.owner[shapes.run_of(np.flatnonzero(step > 180))])
+    return np.flatnonzero((step > 180) & (step < below))
 
 
-def _turns(rows: Floats, *, from_degrees: bool) -> Floats:
-    """How many times the path has crossed 180 eastwards, at each vertex."""
+def _crossings(rows: Floats, rule: Rule) -> Mask:
+    """Which edges take the short way round, across 180."""
     x, y = rows[:, 0], rows[:, 1]
-    step = np.diff(x)
-    crosses = np.abs(step) > 180
-    if from_degrees:  # there, an edge along a parallel can really go the long way round
-        seam = np.abs(x) > 180 - ROUNDING
-        beside = np.concatenate([[True], seam, [True]])
-        side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
-        from_side = (seam[:-1] != seam[1:]) & (np.abs(step) < CROSSING_STEP_DEGREES)
-        on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
+    step = np.abs(np.diff(x))
+    crosses: Mask = step > 180
+    if rule is Rule.PROJECTED:
+        return crosses
+    seam = np.abs(x) > 180 - ROUNDING
+    beside = np.concatenate([[True], seam, [True]])
+    side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
+    on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
+    crosses &= ~(side_to_side | on_pole)
+    if rule is Rule.EVIDENT:
+        from_side = (seam[:-1] != seam[1:]) & (step < 360 - SHORT_WAY_DEGREES)
         is_ring = (rows[0] == rows[-1]).all()
         sliver = is_ring and np.ptp(y) > max(SLIVER_DEGREES, SLIVER_RATIO * np.ptp(x % 360))
-        crosses &= ~(side_to_side | from_side | on_pole | sliver) & (np.ptp(y) < WORLD_HEIGHT)
-    return np.concatenate([[0], np.cumsum(-np.sign(step) * crosses)])
+        crosses &= ~(from_side | sliver) & (np.ptp(y) < WORLD_HEIGHT)
+    return crosses
 
 
-def split(geometry: Geometry, *, from_degrees: bool) -> tuple[Geometry, bool] | None:
-    """The geometry in pieces and whether its rings were valid; None if it does not cross."""
+def _turns(rows: Floats, rule: Rule) -> Floats:
+    """How many times the path has crossed 180 eastwards, at each vertex."""
+    return np.concatenate([[0], np.cumsum(-np.sign(np.diff(rows[:, 0])) * _crossings(rows, rule))])
+
+
+def _runs(part: Geometry) -> list[Floats]:
+    runs = shapely.get_rings(part) if part.geom_type == "Polygon" else [part]
+    return [ordinates.vertices(run, part) for run in runs]
+
+
+def _really_crosses(part: Geometry) -> bool | None:
+    """In degrees, a long edge may also be meant as it is drawn. None if nothing shows which."""
+    rows = next((run for run in _runs(part) if _crossings(run, Rule.EVIDENT).any()), None)
+    if rows is None:
+        return False
+    steps = np.abs(np.diff(rows[:, 0]))
+    short_way = 360 - steps[_crossings(rows, Rule.EVIDENT)].min()
+    usual = min(USUAL_STEPS * steps[steps <= 180].max(initial=0), LONG_WAY_DEGREES)
+    if short_way <= max(SHORT_WAY_DEGREES, usual):
+        return True
+    if part.geom_type != "Polygon":
+        return None
+    as_drawn = ordinates.polygon([rows], part)
+    across = _unwrapped_ring(rows, _turns(rows, Rule.EVIDENT), part)
+    if as_drawn.is_valid != across.is_valid:
+        return bool(across.is_valid)
+    # By RFC 7946 edges are straight and shells counter-clockwise, which this one bears out.
+    return False if short_way > LONG_WAY_DEGREES and as_drawn.exterior.is_ccw else None
+
+
+def is_ambiguous(geometry: Geometry) -> bool:
+    return any(_really_crosses(part) is None for part in ordinates.simple_parts(geometry))
+
+
+def split(geometry: Geometry, rule: Rule) -> Cut | None:
+    """In pieces; None if it does not cross."""
     pieces, crossed, sound = [], False, True
     for part in ordinates.simple_parts(geometry):
-        is_polygon = part.geom_type == "Polygon"
-        runs = [
-            ordinates.vertices(run, part)
-            for run in (shapely.get_rings(part) if is_polygon else [part])
-        ]
-        turns = [_turns(rows, from_degrees=from_degrees) for rows in runs]
-        if not any(turn.any() for turn in turns):
+        runs = _runs(part)
+        turns = [_turns(rows, rule) for rows in runs]
+        if not any(turn.any() for turn in turns) or (
+            rule is Rule.EVIDENT and not _really_crosses(part)
+        ):
             pieces.append(part)
             continue
         crossed = True
-        if not is_polygon:
+        if part.geom_type != "Polygon":
             pieces += _split_line(runs[0], turns[0], part)
             continue
         rings = [_unwrapped_ring(rows, turn, part) for rows, turn in zip(runs, turns, strict=True)]
@@ -66,7 +124,7 @@ def split(geometry: Geometry, *, from_degrees: bool) -> tuple[Geometry, bool] | 
         shell, *holes = map(_folded, rings)
         area = shapely.difference(shell, shapely.union_all(holes)) if holes else shell
         pieces += [ordinates.refilled(p, part) for p in ordinates.simple_parts(area)]
-    return (ordinates.collected(pieces, geometry), sound) if crossed and pieces else None
+    return Cut(ordinates.collected(pieces, geometry), sound) if crossed and pieces else None
 
 
 def _split_line(rows: Floats, turns: Floats, like: Geometry) -> list[Geometry]:

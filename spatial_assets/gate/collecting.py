@@ -20,9 +20,11 @@ from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
 from resources.formats import footprints
+from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.features import Features
 from spatial_assets import progress
 from spatial_assets.gate.handling import Handling
+from spatial_assets.gate.own_crs import in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import Sample, sketch
 
@@ -71,6 +73,11 @@ class Collector:
 
             self._writer = Writer(folder / ARTIFACT, features.attributes)
             stack.callback(self._writer.abandon)
+        self._own_crs = None
+        interpretation = handling.interpretation
+        if handling.keep_delivered and interpretation and not interpretation.is_wgs84:
+            self._own_crs = DeliveredWriter(folder / DELIVERED, interpretation.crs)
+            stack.callback(self._own_crs.close)
         self._delivered: Bounds = np.full((4, 1), np.nan)
         self._cover: Bounds = np.full((4, 1), np.nan)
         self._samples = Sample(), Sample()
@@ -104,6 +111,7 @@ class Collector:
 
         wkb, bounds = placed.shapes.column(), placed.bounds
         self._read += len(wkb)
+        kept = None
         if self._handling.set_aside is not None:
             kept = ~self._handling.set_aside[chunk.first_row : self._read]
             attributes, wkb, bounds = (
@@ -113,6 +121,9 @@ class Collector:
             )
         if self._writer:
             self._writer.write(attributes, wkb, bounds)
+        if self._own_crs:
+            own = in_own_crs(chunk.delivered, placed, self._handling, chunk.first_row).column()
+            self._own_crs.write(own if kept is None else own.filter(kept))
         self._written += len(wkb)
         progress.advance(self._read, self._features.declared)
 
@@ -152,4 +163,7 @@ class Collector:
             self._types,
             self._had_curves,
             self._features.measures,
+            self._features.unreadable,
+            self._features.declares_columns,
+            self._features.text_columns,
         )

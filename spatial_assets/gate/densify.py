@@ -1,10 +1,11 @@
-"""Add vertices where an edge that is straight in its own CRS is a curve in degrees."""
+"""Add vertices where an edge is straight in its own CRS or on the globe, but not in degrees."""
 
 import numpy as np
+from pyproj import Geod
 
 from checks.crs.interpretation import Interpretation
 from checks.geometry.arrays import Floats, Indices, Points
-from checks.geometry.extent import offsets_m
+from checks.geometry.extent import EARTH_RADIUS_M, offsets_m
 from checks.geometry.wkb import Shapes
 
 # An edge keeps its two vertices, as in any GIS, unless that misplaces it by more than a datum
@@ -19,12 +20,39 @@ LONG_EDGE_M = 500_000.0
 MOST_HALVINGS = 14
 
 
+GEODS = {"spherical": Geod(a=EARTH_RADIUS_M, f=0), "geodesic": Geod(ellps="WGS84")}
+
+
+def densified(
+    shapes: Shapes, edges: Indices, fractions: Floats, points: Points, geod: Geod | None
+) -> Shapes:
+    shapes = shapes.subdivided(edges, fractions)
+    if geod is None:
+        return shapes
+    vertices = shapes.points()
+    vertices[:, edges + np.arange(len(edges)) + 1] = _along(points, edges, fractions, geod)
+    return shapes.moved(vertices)
+
+
+def _along(points: Points, edges: Indices, fractions: Floats, geod: Geod | None) -> Points:
+    a, b = points[:, edges], points[:, edges + 1]
+    if geod is None or not len(edges):
+        return np.asarray(a * (1 - fractions) + b * fractions)
+    # Always from the same end, so that neighbours get the same vertex on a shared edge.
+    back = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] > b[1]))
+    a, b, fractions = np.where(back, b, a), np.where(back, a, b), np.abs(back - fractions)
+    lon, lat = a.tolist()
+    bearing, _, length = geod.inv(lon, lat, *b.tolist())
+    return np.array(geod.fwd(lon, lat, bearing, (length * fractions).tolist())[:2])
+
+
 def subdivisions(
     shapes: Shapes,
     interpretation: Interpretation,
     points: Points,
     lonlat: Points,
     tolerance_m: float,
+    geod: Geod | None,
 ) -> tuple[Indices, Floats]:
     """The edges to add vertices to, and how far along. Neighbours get the same ones."""
     step = np.abs(np.diff(lonlat)).max(axis=0, initial=0)
@@ -33,9 +61,7 @@ def subdivisions(
     along, a, b = np.full(len(edges), 0.5), lonlat[:, edges], lonlat[:, edges + 1]
     found = [(edges[:0], along[:0])]
     for depth in range(MOST_HALVINGS):
-        middle = interpretation.to_lonlat(
-            points[:, edges] * (1 - along) + points[:, edges + 1] * along
-        )
+        middle = interpretation.to_lonlat(_along(points, edges, along, geod))
         with np.errstate(invalid="ignore"):
             split = _strays(a, middle, b, tolerance_m / (REFINEMENT if depth else 1))
         edges, along = edges[split], along[split]

@@ -31,6 +31,9 @@ class Handling:
     expected: Extent | None
     make_valid: bool
     write: bool
+    keep_delivered: bool
+    edges: str | None
+    """How an edge runs between two longitudes and latitudes, if the file or a setting says."""
     set_aside: Mask | None = None
 
     @property
@@ -43,7 +46,10 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
     override, overridden = criteria.override, None
     try:
         declaration = read_declaration(
-            features.crs, assumed=features.assumed, promised=criteria.crs
+            features.crs,
+            assumed=features.assumed,
+            promised=criteria.crs,
+            datum_name=features.datum_name,
         )
         if override and features.crs and same_crs(features.crs, override.declared):
             declaration, overridden = Declaration(override.actual), features.crs
@@ -59,5 +65,12 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
             else:
                 corrections.append(Correction(interpretation, repair.rows))
     return Handling(
-        declaration, overridden, corrections, criteria.extent, criteria.make_valid, write
+        declaration,
+        overridden,
+        corrections,
+        criteria.extent,
+        criteria.make_valid,
+        write,
+        criteria.keep_delivered,
+        features.edges or criteria.long_edges,
     )

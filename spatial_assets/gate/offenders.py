@@ -11,7 +11,7 @@ import pyarrow as pa
 from checks.core.report import Report
 from checks.crs.interpretation import is_placeholder
 from checks.geometry.validity import Flaw
-from checks.geometry_validity import INVALID
+from checks.geometry_validity import INVALID, UNREADABLE
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.gate.stream import plain_shapes
@@ -28,6 +28,8 @@ def _with_reasons(features: Features, validation: Validation, most: int | None) 
     for finding in (f for findings in validation.findings.values() for f in findings):
         if finding.rows is not None:
             reasons[finding.rows[rows] & (reasons == "")] = finding.reason or finding.cause
+    for at in np.flatnonzero(reasons == UNREADABLE):
+        reasons[at] = features.unreadable[int(rows[at])]
     with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
             row = int(flaw["row"]) - 1

@@ -79,7 +79,7 @@ def _notes(
 
 
 def _warnings(report: Report, handling: Handling, criteria: Criteria) -> list[str]:
-    warnings, baseline = [], criteria.baseline
+    warnings, baseline = list(report.warnings), criteria.baseline
     if baseline and baseline.footprint:
         before, now = baseline.report.declared_crs, report.declared_crs
         if before and now and before != now and not report.crs_failed:

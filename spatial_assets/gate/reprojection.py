@@ -8,7 +8,7 @@ import shapely
 
 from checks.crs import domain
 from checks.crs.footprint import Marks, to_marks
-from checks.crs.interpretation import Interpretation
+from checks.crs.interpretation import ROUNDING, Interpretation
 from checks.crs.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
 from checks.geometry import validity
 from checks.geometry.arrays import Bounds, Indices, Points
@@ -16,6 +16,7 @@ from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, densify, ordinates
+from spatial_assets.gate.antimeridian import Rule
 
 # Tried in turn on a feature that was valid until it was reprojected.
 RESCUE_TOLERANCES_M = (0.05, 0.001)
@@ -67,7 +68,9 @@ def reproject(
     expected: Extent | None,
     *,
     make_valid: bool,
+    edges: str | None = None,
 ) -> Reprojected:
+    """`edges` says how those in degrees run: straight, shortest, spherical or geodesic."""
     points = shapes.points()
     firsts = shapes.first_vertices(points)
     flags = np.full(len(shapes), Flag.NO_GEOMETRY, np.uint16)
@@ -88,7 +91,11 @@ def reproject(
     if impossible.any():
         rows = np.unique(shapes.owner[shapes.run_of(np.flatnonzero(impossible))])
         rest = reproject(
-            shapes.replaced(rows, nulls(len(rows))), interpretation, expected, make_valid=make_valid
+            shapes.replaced(rows, nulls(len(rows))),
+            interpretation,
+            expected,
+            make_valid=make_valid,
+            edges=edges,
         )
         rest.flags[rows] = Flag.IMPOSSIBLE
         return replace(rest, firsts=firsts, delivered=box)
@@ -97,7 +104,7 @@ def reproject(
     flag_numbers(flags, interpretation, shapes, points, box)
     marks = to_marks(shapes.first_vertices(lonlat))
     result, lonlat, run_bounds = _redrawn(
-        shapes, interpretation, points, lonlat, flags, densify.TOLERANCE_M
+        shapes, interpretation, points, lonlat, flags, densify.TOLERANCE_M, edges
     )
     raise_flag(flags, Flag.INVALID, validity.invalid(result, lonlat, run_bounds))
     flag_places(flags, interpretation, result, run_bounds, expected)
@@ -123,38 +130,66 @@ def _redrawn(
     lonlat: Points,
     flags: Flags,
     tolerance_m: float,
+    edges: str | None = None,
 ) -> tuple[Shapes, Points, Bounds]:
     """The shapes in longitude and latitude, with edges that still follow the same ground."""
     run_bounds = shapes.run_bounds(lonlat)
     shortest = densify.SHORT_EDGE if tolerance_m == densify.TOLERANCE_M else 0
-    if not interpretation.is_geographic and (run_bounds[2:] - run_bounds[:2]).max() > shortest:
-        edges, fractions = densify.subdivisions(shapes, interpretation, points, lonlat, tolerance_m)
-        if len(edges):
-            raise_flag(flags, Flag.DENSIFIED, shapes.features_with(shapes.run_of(edges)))
-            shapes = shapes.subdivided(edges, fractions)
-            lonlat = interpretation.to_lonlat(shapes.points())
-            run_bounds = shapes.run_bounds(lonlat)
+    geod = densify.GEODS.get(edges or "") if interpretation.is_geographic else None
+    added, fractions = np.empty(0, np.int64), np.empty(0)
+    if (geod or not interpretation.is_geographic) and (
+        run_bounds[2:] - run_bounds[:2]
+    ).max() > shortest:
+        added, fractions = densify.subdivisions(
+            shapes, interpretation, points, lonlat, tolerance_m, geod
+        )
+    elif interpretation.wrap and edges != "shortest":  # or a wide box would wrap to a narrow one
+        x = points[int(interpretation.swap_axes)]
+        added = antimeridian.long_edges(shapes, x, below=360 - antimeridian.LONG_WAY_DEGREES)
+        fractions = np.full(len(added), 0.5)
+    if len(added):
+        raise_flag(flags, Flag.DENSIFIED, shapes.features_with(shapes.run_of(added)))
+        shapes = densify.densified(shapes, added, fractions, points, geod)
+        lonlat = interpretation.to_lonlat(shapes.points())
+        run_bounds = shapes.run_bounds(lonlat)
     overshoots = (np.abs(run_bounds).max(axis=1).reshape(2, 2).T > _GLOBE).any()
     if overshoots:
         lonlat = np.clip(lonlat, -_GLOBE, _GLOBE)
         run_bounds = shapes.run_bounds(lonlat)
     if overshoots or not interpretation.is_wgs84 or interpretation.swap_axes or interpretation.wrap:
         shapes = shapes.moved(lonlat)
-    if (run_bounds[2] - run_bounds[0]).max() > 180 and len(
-        rows := antimeridian.suspects(shapes, lonlat)
-    ):
-        geometries = shapes.geometries(rows)
-        for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
-            if geometry and (
-                cut := antimeridian.split(geometry, from_degrees=interpretation.is_geographic)
-            ):
-                geometries[number], sound = cut
-                flags[row] |= np.uint16(Flag.SPLIT if sound else Flag.SPLIT | Flag.INVALID)
-        parsed = ~shapely.is_missing(geometries)
-        shapes = shapes.replaced(rows[parsed], Shapes.of(geometries[parsed]))
+    if (run_bounds[2] - run_bounds[0]).max() > 180:
+        shapes = _without_long_edges(shapes, lonlat, flags, _rule(interpretation, edges))
         lonlat = shapes.points()
         run_bounds = shapes.run_bounds(lonlat)
     return shapes, lonlat, run_bounds
+
+
+def _rule(interpretation: Interpretation, edges: str | None) -> Rule | None:
+    if not interpretation.is_geographic:
+        return Rule.PROJECTED
+    if edges is None and not interpretation.wrap:
+        return Rule.EVIDENT
+    return None if edges == "straight" and not interpretation.wrap else Rule.SHORTEST
+
+
+def _without_long_edges(shapes: Shapes, lonlat: Points, flags: Flags, rule: Rule | None) -> Shapes:
+    """Each is cut at 180 or given a midpoint, so that no reader has to guess which way it runs."""
+    edges = antimeridian.long_edges(shapes, lonlat[0])
+    if rule and len(rows := np.unique(shapes.owner[shapes.run_of(edges)])):
+        geometries = shapes.geometries(rows)
+        for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
+            if geometry and rule is Rule.EVIDENT and antimeridian.is_ambiguous(geometry):
+                flags[row] |= np.uint16(Flag.AMBIGUOUS_EDGE)
+            elif geometry and (cut := antimeridian.split(geometry, rule)):
+                geometries[number] = cut.geometry
+                flags[row] |= np.uint16(Flag.SPLIT if cut.is_sound else Flag.SPLIT | Flag.INVALID)
+        parsed = ~shapely.is_missing(geometries)
+        shapes = shapes.replaced(rows[parsed], Shapes.of(geometries[parsed]))
+    # One from side to side of the map is plain already.
+    edges = antimeridian.long_edges(shapes, shapes.points()[0], below=360 - 2 * ROUNDING)
+    raise_flag(flags, Flag.DENSIFIED, shapes.owner[shapes.run_of(edges)])
+    return shapes.subdivided(edges, np.full(len(edges), 0.5)) if len(edges) else shapes
 
 
 def _made_valid(
@@ -169,7 +204,8 @@ def _made_valid(
     geometries = results.geometries(on_invalid="fix")
     ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
     if interpretation.is_geographic:
-        ours &= flags & np.uint16(Flag.SPLIT) == 0  # in the plane, those meant something else
+        # In the plane, these meant something else.
+        ours &= flags & np.uint16(Flag.SPLIT | Flag.DENSIFIED) == 0
     broken = np.ones(len(results), bool)
     for tolerance_m in () if interpretation.is_geographic else RESCUE_TOLERANCES_M:
         if len(rows := np.flatnonzero(ours & broken)):

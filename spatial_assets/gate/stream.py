@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from checks.core.check import Check
 from checks.core.scan import Scan
 from checks.crs.interpretation import Interpretation
-from checks.geometry.wkb import NotPlainError, Shapes
+from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
 from resources import limits
 from resources.errors import DeliveryError
-from resources.formats.features import Features
+from resources.formats.features import Features, too_deep
 from spatial_assets.gate.collecting import Chunk, Collector
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
@@ -70,6 +70,8 @@ def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
     """With straight edges, and whether any were curved."""
     try:
         return Shapes.scan(wkb), False
+    except TooDeepError:
+        raise too_deep() from None
     except NotPlainError:
         from resources.formats.curves import straightened
 
@@ -99,7 +101,13 @@ def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> Chunk
         shapes = shapes.replaced(rows, nulls(len(rows)))
 
     def placed_in(interpretation: Interpretation | None, part: Shapes) -> Reprojected:
-        return reproject(part, interpretation, handling.expected, make_valid=handling.make_valid)
+        return reproject(
+            part,
+            interpretation,
+            handling.expected,
+            make_valid=handling.make_valid,
+            edges=handling.edges,
+        )
 
     if not handling.corrections:
         return Chunk(

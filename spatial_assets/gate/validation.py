@@ -88,7 +88,8 @@ def validate(
     results = [_result(c.name, assessments[c.name], criteria, set_aside) for c in checks]
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
-    report = Report(results, kept.tally, waived=waived, **facts)
+    warnings = [warning for each in assessments.values() for warning in each.warnings]
+    report = Report(results, kept.tally, waived=waived, warnings=warnings, **facts)
     validation = Validation(
         report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside
     )
@@ -112,7 +113,9 @@ def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]
 
 def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:
     if criteria.set_aside is not None:
-        rows = criteria.set_aside & scan.survey.located
+        gave_geometry = scan.survey.located.copy()
+        gave_geometry[[*scan.unreadable]] = True
+        rows = criteria.set_aside & gave_geometry
         return rows if rows.any() else None
     if not findings or not all(finding.separable for finding in findings):
         return None
@@ -135,7 +138,10 @@ def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask 
     if blocking := [finding for finding in standing if not _is_set_aside(finding, aside)]:
         ids = [finding_id(check, finding.cause, finding.rows) for finding in blocking]
         acceptable = all(finding.acceptable for finding in blocking)
-        return Result(check, False, told(blocking), acceptable, ids, figures)
+        settings = {
+            finding_id(check, f.cause.partition("/")[0]): f.setting for f in blocking if f.setting
+        }
+        return Result(check, False, told(blocking), acceptable, ids, figures, settings)
     message = assessment.summary
     if standing:
         message = f"Set aside under `quarantine_up_to`: {told(standing)}"

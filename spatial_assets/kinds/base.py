@@ -1,7 +1,7 @@
 """The interface of a kind of layer. `registry.py` lists the kinds."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from checks.core.check import Check
-from checks.core.criteria import Baseline, Criteria
+from checks.core.criteria import MAX_LOSS, Baseline, Criteria
 from checks.core.report import Report
 from checks.geometry.extent import Extent
 from checks.registry import standard_checks
 from resources.exports.base import Export
 from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
+from resources.formats.delivered import Delivered
 from spatial_assets.fields import Model, Share, as_list
 from spatial_assets.gate.validation import Opener, Validation, validate
 from spatial_assets.values import parse_extent
@@ -37,6 +38,10 @@ class Materials:
     """Of its parents."""
     last: Report | None = None
     """Of a derived layer's last good version."""
+    text_columns: Collection[str] = ()
+    """Those of a delivery that have been text before."""
+    in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
+    """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
     root: Path
     scratch: Path
 
@@ -97,7 +102,8 @@ class FeatureLayer(Layer):
     invalid: Literal["block", "repair"] = "block"
     quarantine_up_to: Annotated[Share, Field(lt=1)] = 0
     allow_empty: bool = False
-    max_loss: Share = 0.5
+    max_loss: Share = MAX_LOSS
+    volatile_columns: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
 
     follows_inputs: ClassVar[bool] = False
@@ -120,6 +126,7 @@ class FeatureLayer(Layer):
             quarantine_up_to=self.quarantine_up_to,
             allow_empty=self.allow_empty,
             max_loss=self.max_loss,
+            volatile_columns=self.volatile_columns,
         )
 
     def validation(

@@ -14,16 +14,16 @@ from checks.core.report import Report
 from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Indices
 from checks.geometry.wkb import Shapes
-from checks.match_rate import MATCH_RATE, MatchRate
+from checks.match_rate import GROWTH, MATCH_RATE, MatchRate
 from resources.formats import geoparquet
-from resources.formats.dataframes import read_table
+from resources.formats.batches import is_bytes, joined, row_bytes, runs
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.fields import Model, Share
 from spatial_assets.kinds.base import FeatureLayer
 
-BATCH_BYTES = 8 * 2**20
-# About what a row's attributes add to its geometry.
-ROW_BYTES = 64
+MOST_ROWS = 65_536
+# A smaller result does no harm, however many times its inputs it is.
+GROWTH_COUNTS_FROM_BYTES = 2**30
 
 
 class Pair(Model):
@@ -57,14 +57,46 @@ def qualified(fields: pa.Schema, layer: str, taken: Sequence[str]) -> list[pa.Fi
     return result
 
 
+class RightSide:
+    """A layer in memory. Text that repeats is held once, and no column is limited to 2 GiB."""
+
+    def __init__(self, artifact: Path) -> None:
+        wkb, sizes = [pa.array([], pa.large_binary())], [np.empty(0, np.int64)]
+        with geoparquet.read(artifact) as features:
+            self.attributes = features.attributes
+            chunks = [[_packed(pa.array([], field.type))] for field in self.attributes]
+            for batch in features.batches:
+                *columns, geometry = batch.columns
+                wkb.append(geometry.cast(pa.large_binary()))
+                sizes.append(row_bytes(columns, len(batch)))
+                for held, column in zip(chunks, columns, strict=True):
+                    held.append(_packed(column))
+        self._columns = [pa.concat_arrays(chunks.pop(0)) for _ in self.attributes]
+        self.shapes = Shapes.scan(pa.concat_arrays(wkb))
+        self.row_bytes = np.concatenate(sizes)
+
+    def take(self, rows: pa.Array) -> list[pa.Array]:
+        columns = zip(self._columns, self.attributes.types, strict=True)
+        return [column.take(rows).cast(type_) for column, type_ in columns]
+
+
+def _packed(column: pa.Array) -> pa.Array:
+    if not is_bytes(column.type):
+        return column
+    is_text = column.type in (pa.string(), pa.large_string())
+    return column.cast(pa.large_string() if is_text else pa.large_binary()).dictionary_encode()
+
+
 class Pairing(ABC):
     extra_columns: tuple[str, ...] = ()
+    max_growth = np.inf
+    rows_at_once = MOST_ROWS
+    """How many left rows `pairs` is given. It may change this as it learns how many match."""
 
     def __init__(self, pair: Pair, left: Path, right: Path, *, keep_unmatched: bool) -> None:
         self._pair, self._left, self._keep_unmatched = pair, left, keep_unmatched
-        table = read_table(right)
-        self.right = Shapes.scan(table[GEOMETRY].cast(pa.large_binary()).combine_chunks())
-        self._right_attributes = table.drop_columns(GEOMETRY).combine_chunks()
+        self._right_side = RightSide(right)
+        self.right = self._right_side.shapes
 
     @abstractmethod
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
@@ -75,19 +107,29 @@ class Pairing(ABC):
         with geoparquet.read(self._left) as left:
             ours = qualified(left.attributes, self._pair.left, self.extra_columns)
             taken = [*self.extra_columns, *(field.name for field in ours)]
-            theirs = qualified(self._right_attributes.schema, self._pair.right, taken)
+            theirs = qualified(self._right_side.attributes, self._pair.right, taken)
             schema = pa.schema(
                 [*ours, *theirs, *((name, pa.float64()) for name in self.extra_columns)]
             )
             measures: dict[str, float] = {}
             batches = self._batches(left, [*schema.names, GEOMETRY], measures)
-            yield Features(schema, batches, WGS84, measures=measures)
+            yield Features(schema, joined(batches, MOST_ROWS), WGS84, measures=measures)
+
+    def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:
+        for batch in left.batches:
+            while len(batch):
+                piece = batch.slice(0, self.rows_at_once)
+                batch = batch.slice(len(piece))
+                yield piece
 
     def _batches(
         self, left: Features, names: list[str], measures: dict[str, float]
     ) -> Iterator[pa.RecordBatch]:
-        first_row = located = matched = 0
-        for batch in left.batches:
+        # The last entry serves the -1 of a row without a partner.
+        right_bytes = np.append(self._right_side.row_bytes, 0)
+        right_total = right_bytes.sum() + self.right.offsets[-1]
+        first_row = located = matched = left_total = written = 0
+        for batch in self._pieces(left):
             shapes = Shapes.scan(batch[GEOMETRY])
             rows, partners, extra = self.pairs(shapes, first_row)
             lonely = np.flatnonzero(np.bincount(rows, minlength=len(batch)) == 0)
@@ -98,16 +140,20 @@ class Pairing(ABC):
                 at = np.searchsorted(rows, lonely)
                 rows, partners = np.insert(rows, at, lonely), np.insert(partners, at, -1)
                 extra = [np.insert(values, at, np.nan) for values in extra]
+
             # One large polygon can match a million points, and is repeated for each.
-            sizes = np.cumsum(np.diff(shapes.offsets)[rows] + ROW_BYTES) // BATCH_BYTES
-            for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(sizes)) + 1):
-                absent = partners[part] < 0
-                *ours, wkb = batch.take(rows[part]).columns
-                theirs = [
-                    c.take(pa.array(partners[part], mask=absent)).combine_chunks()
-                    for c in self._right_attributes.columns
-                ]
-                added = [pa.array(values[part], mask=absent) for values in extra]
+            left_bytes = row_bytes(batch.columns, len(batch))
+            sizes = left_bytes[rows] + right_bytes[partners]
+            left_total, written = left_total + int(left_bytes.sum()), written + int(sizes.sum())
+            growth = written / (left_total * (left.declared or 0) / first_row + right_total)
+            if written > GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
+                measures[GROWTH] = growth
+                return
+            for run in runs(sizes):
+                absent = partners[run] < 0
+                *ours, wkb = batch.take(rows[run]).columns
+                theirs = self._right_side.take(pa.array(partners[run], mask=absent))
+                added = [pa.array(values[run], mask=absent) for values in extra]
                 yield pa.RecordBatch.from_arrays([*ours, *theirs, *added, wkb], names)
         if located and len(self.right):
             measures[MATCH_RATE] = matched / located

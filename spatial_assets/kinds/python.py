@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -14,9 +15,10 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
+from checks.core.criteria import Criteria
 from resources.errors import ServiceError
 from resources.formats.features import Features
-from spatial_assets.fields import Names
+from spatial_assets.fields import LongEdges, Names
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_worker import CRS, ERROR, RESULT
@@ -26,13 +28,18 @@ from spatial_assets.user_code import source_files
 class PythonLayer(FeatureLayer):
     python: str = Field(pattern=r"^[^:]+:\w+$")
     inputs: Names
+    long_edges: LongEdges = None
 
     kind = "python"
-    shaping_keys: ClassVar[set[str]] = {"python", "inputs"}
+    shaping_keys: ClassVar[set[str]] = {"python", "inputs", "long_edges"}
 
     @property
     def parents(self) -> tuple[str, ...]:
         return self.inputs
+
+    def criteria(self) -> Criteria:
+        # No snapshot holds what a function returned.
+        return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
     def code(self, root: Path) -> list[bytes]:
         return source_files(root, self.python.partition(":")[0])

@@ -12,10 +12,10 @@ from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
-from spatial_assets.fields import Address, Crs, Duration, Model
+from spatial_assets.fields import Address, Crs, Duration, LongEdges, Model
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
-from spatial_assets.values import parse_encoding
+from spatial_assets.values import parse_encoding, parse_xy
 
 
 def _supported_matches(value: object) -> object:
@@ -42,24 +42,29 @@ class SourceLayer(FeatureLayer):
     layer: str | None = None
     crs: Crs | None = None
     encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
+    xy: Annotated[tuple[str, ...], BeforeValidator(parse_xy)] | None = None
+    long_edges: LongEdges = None
     override: Override | None = None
     expected_every: Duration | None = None
     alerts: Alerts = Alerts()
 
     kind = "source"
-    shaping_keys: ClassVar[set[str]] = {"layer", "crs", "encoding", "override"}
+    shaping_keys: ClassVar[set[str]] = {"layer", "crs", "encoding", "xy", "long_edges", "override"}
     unjudged_keys = FeatureLayer.unjudged_keys | {"source", "matches", "expected_every", "alerts"}
 
     @property
     def reading(self) -> ReadOptions:
-        return ReadOptions.of(self.layer, self.encoding, self.crs)
+        return ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
 
     def criteria(self) -> Criteria:
         override = None
         if given := self.override:
             actual = Interpretation(given.actual, given.swap_axes, given.wrap)
             override = criteria.Override(given.declared, actual)
-        return replace(super().criteria(), crs=self.crs, override=override)
+        return replace(
+            super().criteria(), crs=self.crs, override=override, long_edges=self.long_edges
+        )
 
     def features(self, materials: Materials) -> Opener:
-        return partial(open_features, materials.files[0], self.reading, materials.scratch)
+        options = replace(self.reading, text_columns=materials.text_columns)
+        return partial(open_features, materials.files[0], options, materials.scratch)

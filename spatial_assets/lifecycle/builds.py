@@ -1,6 +1,7 @@
 """Build a derived layer from its inputs' published versions."""
 
 from dataclasses import replace
+from functools import partial
 
 from checks.core.report import Report
 from resources.errors import StillArrivingError
@@ -9,6 +10,7 @@ from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import publishing
+from spatial_assets.lifecycle.delivered import in_common_crs
 from spatial_assets.lifecycle.step import Step
 
 
@@ -41,6 +43,7 @@ def build(
         files=[step.archive.artifact(source) for source in inputs],
         reports=reports,
         last=Report.from_dict(last.report) if last else None,
+        in_common_crs=partial(in_common_crs, step, inputs),
         root=step.project.root,
         scratch=step.scratch,
     )

@@ -9,6 +9,7 @@ from resources.ledger import recalls
 from resources.ledger.records import Records
 from resources.ledger.tables import DecisionKind, IncidentKind, Outcome, ValidationRecord
 from spatial_assets.lifecycle import incidents
+from spatial_assets.lifecycle.recurring import lasting_remedy
 from spatial_assets.project import Project
 
 
@@ -89,4 +90,6 @@ def _waive(project: Project, records: Records, record: ValidationRecord, who: st
     records.decide(record.layer, DecisionKind.ACCEPT, record.subject, who, why, **scope)
     causes = dict.fromkeys([str(record.cause), *(result.check for result in failures[1:])])
     what = "delivery" if record.arrival_id else "build"
-    return f"accepted the latest {what} despite {', '.join(causes)}"
+    remedies = filter(None, (lasting_remedy(records, record.layer, each) for each in failures))
+    outcome = f"accepted the latest {what} despite {', '.join(causes)}"
+    return ". ".join([outcome, *(remedy.removesuffix(".") for remedy in remedies)])

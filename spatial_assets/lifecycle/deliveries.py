@@ -55,6 +55,8 @@ def validate_delivery(step: Step) -> None:
         validation = read_delivery(step, path, repairs, waivers)
         if not (validation.scan and validation.scan.overridden):
             recipe.pop("override", None)
+        if validation.scan and validation.scan.text_columns:
+            recipe["text_columns"] = list(validation.scan.text_columns)
         conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
@@ -77,11 +79,14 @@ def read_delivery(
         waivers=waivers,
         neighbours=partial(_neighbours, step),
     )
-    if step.baseline:
-        criteria = _against(
-            step, step.with_report(step.baseline), criteria, [repair.id for repair in repairs]
-        )
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
+    if step.baseline:
+        served = step.with_report(step.baseline)
+        criteria = _against(step, served, criteria, [repair.id for repair in repairs])
+        texts = Report.from_dict(served.report).text_columns
+        materials = replace(
+            materials, text_columns={*texts, *served.recipe.get("text_columns", ())}
+        )
     return step.layer.validation(materials, criteria, step.new_folder(), write=write)
 
 

@@ -11,6 +11,7 @@ from spatial_assets.gate.scenes import MAP, verdict_map
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.incidents import assess
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
+from spatial_assets.lifecycle.recurring import with_remedies
 from spatial_assets.lifecycle.repeats import with_repeats
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.lifecycle.summaries import summarize
@@ -29,6 +30,10 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
     if known := _known_as(step, new):
         new.version, new.artifact = known.version, known.artifact
     validation = with_repeats(step, validation, new)
+    if not validation.report.passed:
+        with step.project.ledger.read() as records:
+            report = with_remedies(records, step.name, validation.report)
+        validation = replace(validation, report=report)
     if validation.scan:
         (validation.folder / MAP).write_bytes(verdict_map(validation))
     if not validation.report.passed or validation.report.tally.set_aside:

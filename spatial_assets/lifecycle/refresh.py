@@ -110,7 +110,8 @@ def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
             close_mended(project, records, name if was_frozen else None)
         is_frozen = name in frozen_assets(step.lineage, ledger)
-        unused = prune(records, ledger, name, project.config.keep_versions, is_frozen=is_frozen)
+        keep, below = project.config.keep_versions, project.lineage.below([name])
+        unused = prune(records, ledger, name, keep, below, is_frozen=is_frozen)
     for folder in unused:
         project.store.discard(folder)
     with step.write() as records:

@@ -8,21 +8,18 @@ from pathlib import Path
 
 from checks.core.criteria import Criteria
 from checks.core.report import Report
-from checks.crs.footprint import NOWHERE
 from resources.digests import checksum, checksums
-from resources.errors import DeliveryError
 from resources.formats import footprints, geoparquet
-from resources.ledger.tables import Decision, Version
+from resources.ledger.tables import Version
 from spatial_assets.gate.validation import Validation, validate
-from spatial_assets.kinds.base import Materials
-from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.lifecycle.builds import build
+from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
 
 
 def replay(step: Step, version: Version) -> Validation:
     """By the settings and waivers that it passed with. Only `extent` is today's."""
-    if validation := _from_delivery(step, version, write=False):
+    if validation := reread(step, version):
         return validation  # only the delivered numbers can show a wrong CRS
     artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
@@ -39,33 +36,6 @@ def replay(step: Step, version: Version) -> Validation:
         for now in validation.report.checks
     ]
     return replace(validation, report=replace(validation.report, checks=checks))
-
-
-def _from_delivery(step: Step, version: Version, *, write: bool) -> Validation | None:
-    path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
-    if path is None:
-        return None
-    recipe, report = dict(version.recipe), Report.from_dict(version.report)
-    with step.project.ledger.read() as records:
-        repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
-    layer = SourceLayer(source=path.name, **recipe)
-    criteria = replace(
-        layer.criteria(),
-        extent=step.layer.criteria().extent,
-        allow_empty=True,
-        repairs=repairs,
-        waivers=frozenset(report.waived),
-    )
-    if not report.tally.set_aside:
-        criteria = replace(criteria, quarantine_up_to=0)
-    elif folder := step.archive.folder(version, footprints.FILES):
-        marks = footprints.load(folder, None).firsts[: report.tally.read]
-        criteria = replace(criteria, set_aside=marks == NOWHERE)
-    materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
-    try:
-        return layer.validation(materials, criteria, step.new_folder(), write=write)
-    except DeliveryError:
-        return None
 
 
 def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:
@@ -108,7 +78,7 @@ def _made_again(step: Step, version: Version) -> Path | None:
     """A version is a function of its recipe, though a newer library may write other bytes."""
     record = step.ledger.validated[step.name]
     if version.source_hash:
-        validation = _from_delivery(step, version, write=True)
+        validation = reread(step, version, write=True)
     elif (record.version, record.settings) == (version.version, step.settings):
         with step.project.ledger.read() as records:
             inputs = [records.version(name, version.inputs[name]) for name in step.layer.parents]

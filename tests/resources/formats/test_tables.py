@@ -2,14 +2,15 @@
 
 from datetime import date
 
-import openpyxl
 import pyarrow as pa
+import pyogrio
 import pytest
 import shapely
 
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
+from spatial_assets.lifecycle.audit import audit
 
 EXPECTED = [["00420", 1.5, 9.1, 48.7], ["81500", None, 9.25, 48.8]]
 SAVED = {
@@ -49,22 +50,6 @@ def test_every_way_of_saving_gives_the_same_rows(csv, style):
     assert shapely.get_coordinates(points).tolist() == [row[2:] for row in EXPECTED]
 
 
-def test_workbook_gives_its_one_sheet_of_points(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me"])
-    sheet = book.create_sheet("Sites")
-    days = [date(2026, 3, 1), None]
-    for row in [
-        ["Sites"],
-        [],
-        ["code", "width", "Lon", "Lat", "opened", "lit"],
-        *([*r, d, True] for r, d in zip(EXPECTED, days, strict=True)),
-    ]:
-        sheet.append(row)
-    book.save(path := tmp_path / "sites.xlsx")
-    assert rows_of(path)[0] == [[*row, day, True] for row, day in zip(EXPECTED, days, strict=True)]
-
-
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
@@ -83,6 +68,11 @@ def test_workbook_gives_its_one_sheet_of_points(tmp_path):
         (["01.02.2024"], [date(2024, 2, 1)]),
         (["4 Mar 2024"], [date(2024, 3, 4)]),
         (["31.02.2024"], ["31.02.2024"]),
+        (["4001.1", "4001.10", "4002"], ["4001.1", "4001.10", "4002"]),
+        (["1.50", "2.25", "0", "0.0"], [1.5, 2.25, 0, 0]),
+        (["7", '"10,20"', '"32,4"'], ["7", "10,20", "32,4"]),
+        (['"101,102,103"', "7"], ["101,102,103", "7"]),
+        (["1.5", "#DIV/0!"], ["1.5", "#DIV/0!"]),
     ],
 )
 def test_column_is_typed_only_where_that_loses_nothing(csv, cells, values):
@@ -121,19 +111,24 @@ def test_row_without_coordinates_is_kept_and_counted(csv):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Title\n\nname,lon,lat\na,9,48\n\nb,9°10'E,48\n", 'Row 6 of sites.csv: lon is "9°10\'E"'),
-        ("name,lon,lat\na,9,\n", 'Row 2 of sites.csv: lat is ""'),
-        ("name;x;y\na;1.234,5;7\n", "Row 2 .* x is"),
-        ("name,wkt\na,POINT (9)\n", "Row 2 .* not WKT"),
+        ("Title\n\nname,lon,lat\n\nb,9°10'N,48\n", 'sites.csv .* row 5: lon is "9°10\'N"'),
+        ("name,lon,lat\na,9,\n", 'row 2: lat is ""'),
+        ("name;x;y\na;1.234,5;7\n", "row 2: x is"),
+        ("name,wkt\na,POINT (9)\n", "row 2.* not WKT"),
+        ("start_lon,start_lat,end_lon,end_lat\n1,2,3,4\n", 'several columns.*"end_lat".*`xy:`'),
+        ("Lon (°W),Lat\n70,41\n-71,41\n", "both signs"),
+        ("geom\nSRID=4326;POINT(9 48)\nSRID=4258;POINT(9 48)\n", "SRIDs: 4258, 4326"),
+        (f"wkt\n{'GEOMETRYCOLLECTION(' * 50_000}POINT(9 48){')' * 50_000}\n", "limit of 32"),
         ("name,lon,lat\na,9,1,48,7\n", "Row 2 of sites.csv has 5 cells"),
         ('lon,lat,name\n9,48,"a\n9,48,b\n', "quote in row 2"),
         ("lon,lat,name\n9,48,a\n9,4", "cut off"),
         ("name,lon,longitude,lat\na,1,2,3\n", "several columns"),
         ('x,y\n"530,123","180,456"\n', "decimals or thousands"),
         ('name,lon,lat\n"The" Inn,9,48\n', "stray quote in row 2"),
-        ("name,lon,lat\na,#REF!,#REF!\n", "Row 2 .* not a number"),
+        ("name,lon,lat\na,#REF!,#REF!\n", "row 2.* not a coordinate"),
         ("name,street\na,b\n", "no header that names coordinates"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_what_cannot_be_read_surely_is_refused_by_row(csv, text, message):
     with pytest.raises(DeliveryError, match=message):
@@ -152,3 +147,103 @@ def test_headings_and_the_promised_crs_choose_among_coordinates(csv):
 def test_curves_in_wkt_are_linearised(csv):
     report = check_delivery(csv('wkt\n"CIRCULARSTRING (7 50, 7.1 50.1, 7.2 50)"\n'), crs=4326)
     assert (report.passed, report.geometry_types) == (True, ["LineString"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "stop_lat,stop_lon\n-33.5,-70.25",
+        "INTPTLAT,INTPTLONG,flat\n-33.5,-70.25,1",
+        "Latitude (°S),Longitude (°W)\n33.5,70.25",
+        "Latitude (°S),Longitude (°W)\n-33.5,-70.25",
+        "lat_s,long_w\n33.5,70.25",
+        "Lat (south is negative),Lon (E/W)\n-33.5,-70.25",
+        "lat,lat_dir,lon,lon_dir\n33.5,S,70.25,W",
+        "lat,lon\n33.5 S,W70.25",
+        "lat;lon\n33°30'00,0\"S;70° 15\N{PRIME} 0\N{DOUBLE PRIME} W",
+        "lat,lon\n-33 30.0,-70:15:00",
+        "lat,lon\nS 33°30',70-15-00W",
+        "geom\nSRID=4326;POINT(-70.25 -33.5)",
+        "the_geom,lon,lat\nPOINT (-70.25 -33.5),-70.25,-33.5",
+        "lat,lon,geodeticDatum\n-33.5,-70.25,WGS84",
+        "lat,lon,datum\n-33.5,-70.25,2026-03-01",
+        "lat,lon,epsg\n-33.5,-70.25,32719",
+    ],
+)
+def test_position_is_read_however_it_is_written(csv, text):
+    report = check_delivery(csv(text))
+    assert (report.passed, report.extent[:2]) == (True, (-70.25, -33.5))
+
+
+def test_coordinates_that_are_spelt_out_keep_their_text(csv):
+    assert rows_of(csv("lon,lat\n9°6'E,48.7\n"))[0] == [["9°6'E", 48.7]]
+
+
+def test_wkt_that_contradicts_the_degrees_beside_it_needs_a_crs(csv):
+    assert check_delivery(csv("wkt,lon,lat\nPOINT (48 9),9,48\n")).verdict == "undeclared"
+
+
+def test_xy_names_other_columns(site, csv):
+    path = csv("Name;Nordwert;Ostwert;lon;lat\na;5394100,5;507350,5;1;2\n")
+    site.configure(sites={"source": str(path), "xy": ["ostwert", "Nordwert"], "crs": 25832})
+    site.settle()
+    assert site.read("sites").total_bounds[:2] == pytest.approx((9.1, 48.7), abs=1e-3)
+    assert "passed" in site.cli("check", path, "--xy", "Ostwert,Nordwert", "--crs", 25832)
+    assert '"Ost" and "Nord"' in site.cli("check", path, "--xy", "Ost,Nord", status=2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lat_nad27,lon_nad27\n37,-120\n",
+        "decimalLatitude,decimalLongitude,geodeticDatum\n37,-120,North American Datum 1927\n",
+        "lat,lon,srid,vertical_datum\n37,-120,4267,WGS84\n",
+    ],
+)
+def test_tables_own_word_on_its_datum_is_heeded(csv, text):
+    verdicts = [check_delivery(csv(text), crs=crs).verdict for crs in (None, 4326, 4267)]
+    assert verdicts == ["undeclared", "crs_changed", "ok"]
+
+
+def test_rows_in_another_datum_than_the_rest_are_bad_rows(csv):
+    rows = "".join(f"37,-120,{datum}\n" for datum in ("WGS84", "NAD83", "NAD27", "unknown", ""))
+    report = check_delivery(csv(f"lat,lon,geodeticDatum\n{rows}"))
+    assert report.reason == "geometry_validity"
+    assert '1 of 5 features cannot be read (row 4: its datum is "NAD27"' in report.message
+
+
+def test_unreadable_coordinate_is_a_bad_row_and_not_a_bad_file(site, csv):
+    rows = [f"r{n},9.{n}1,48.{n}3" for n in range(9)]
+    rows[3], rows[6] = "r3,9.3l,48.33", "r6,,"
+    site.configure(sites={"source": str(csv("\n".join(["ref,lon,lat", *rows])))})
+    assert 'row 5: lon is "9.3l"' in " ".join(site.settle(status=1).split())
+
+    site.configure(sites={"quarantine_up_to": 0.2})
+    site.settle()
+    assert list(site.read("sites").ref) == [f"r{n}" for n in range(9) if n != 3]
+    aside = site.root.glob(".spatial-assets/quarantine/sites/*/offending.gpkg")
+    assert ['"9.3l"' in pyogrio.read_dataframe(file).reason[0] for file in aside] == [True, True]
+    assert audit(site.project, "sites")[1].passed
+
+
+def test_column_that_was_text_stays_text(site, csv):
+    def deliver(*codes):
+        rows = "".join(f"{code},9.{n},48\n" for n, code in enumerate(codes))
+        site.configure(sites={"source": str(csv(f"zip,lon,lat\n{rows}"))})
+
+    deliver("30100", "30101")
+    site.settle()
+    deliver("02134", "30101")
+    assert '"zip" was int64' in " ".join(site.settle(status=1).split())
+    site.cli("accept", "sites")
+    site.settle()
+    for codes in (["30100", "30102"], ["", ""], ["30103", "30104"]):
+        deliver(*codes)
+        site.settle()
+    assert list(site.read("sites").zip) == codes
+
+    published = site.published()
+    for file in (*site.root.glob("published/*.parquet"), *site.root.glob("**/data.parquet")):
+        file.unlink()
+    site.settle()
+    assert site.published() == published  # made again by its recipe, with no baseline

@@ -16,13 +16,14 @@ from tests.support.shapes import any_column
 GEOD = Geod(ellps="WGS84")
 
 
-def placed(geometry, crs, *, make_valid=False, **frame):
+def placed(geometry, crs, *, make_valid=False, edges=None, **frame):
     geometry = shapely.from_wkt(geometry) if isinstance(geometry, str) else geometry
     result = reproject(
         Shapes.of(np.array([geometry])),
         Interpretation(f"EPSG:{crs}", **frame),
         None,
         make_valid=make_valid,
+        edges=edges,
     )
     return result.shapes.geometries()[0], Flag(int(result.flags[0]))
 
@@ -103,6 +104,49 @@ def test_wrapped_polygon_is_split_where_it_crosses():
 )
 def test_box_that_really_spans_the_globe_is_left_whole(box):
     assert placed(shapely.box(*box), 4326)[0].equals(shapely.box(*box))
+
+
+@pytest.mark.parametrize(("east", "frame"), [(150, {}), (250, {"wrap": True})])
+def test_wide_box_does_not_become_its_complement(east, frame):
+    wide, flags = placed(shapely.box(east - 280 + 50 * bool(frame), 20, east, 60), 4326, **frame)
+    assert (wide.area, Flag.AMBIGUOUS_EDGE in flags) == (9200 if frame else 11200, False)
+
+
+def test_track_crosses_by_a_step_like_its_others():
+    track, flags = placed("LINESTRING (150 5, 170 5, -165 5, -150 5)", 4326)
+    assert (track.length, flags) == (60, Flag.SPLIT)
+
+
+@pytest.mark.parametrize(
+    "wkt", ["LINESTRING (140 35, -120 35)", "POLYGON ((140 1, -120 1, -120 10, 140 10, 140 1))"]
+)
+def test_edge_that_may_run_either_way_waits_for_a_setting(wkt):
+    assert Flag.AMBIGUOUS_EDGE in placed(wkt, 4326)[1]
+    for edges, span in (("straight", 260), ("shortest", 100)):
+        result, flags = placed(wkt, 4326, edges=edges)
+        assert (result.area / 9 or result.length, Flag.AMBIGUOUS_EDGE in flags) == (span, False)
+        assert placed(result, 4326) == (result, Flag(0))  # as a layer below will find it
+
+
+@pytest.mark.parametrize(("edges", "geod"), [("spherical", Geod(a=1, f=0)), ("geodesic", GEOD)])
+def test_edge_on_the_globe_follows_its_great_circle(edges, geod):
+    there, _ = placed("LINESTRING Z (-74 40.7 0, 2.35 48.85 100)", 4326, edges=edges)
+    back, _ = placed("LINESTRING (2.35 48.85, -74 40.7)", 4326, edges=edges)
+    on_the_way = shapely.points(geod.npts(-74, 40.7, 2.35, 48.85, 50))
+    assert shapely.distance(on_the_way, there).max() < 1e-5
+    assert there.equals(back)
+    assert (np.diff(shapely.get_coordinates(there, include_z=True)[:, 2]) > 0).all()
+
+
+def test_spherical_polygon_may_cross_the_antimeridian_or_ring_a_pole():
+    for wkt in (
+        "POLYGON ((140 0, -120 0, -120 30, 140 30, 140 0))",
+        "POLYGON ((0 70, 120 70, -120 70, 0 70))",
+    ):
+        result, _ = placed(wkt, 4326, edges="geodesic")
+        true_km2 = abs(GEOD.geometry_area_perimeter(shapely.from_wkt(wkt))[0]) / 1e6
+        assert result.is_valid
+        assert area_km2(result) == pytest.approx(true_km2, rel=1e-5)
 
 
 def test_world_wide_box_in_web_mercator_is_left_whole():

@@ -1,0 +1,65 @@
+"""A datum or a CRS, as a table names it in a heading or a cell."""
+
+import re
+from functools import cache, lru_cache
+
+from checks.crs.catalogue import catalogue
+from checks.crs.interpretation import WGS84, authority_code, horizontal, is_known
+from checks.crs.shifts import needs_no_shift
+
+# Found anywhere in the text, with all but letters and digits taken out.
+_COMMON = {
+    r"wgs(19)?84|worldgeodeticsystem(of)?(19)?84": 4326,
+    r"nad(19)?27|northamerican(datum)?(of)?(19)?27": 4267,
+    r"nad(19)?83|northamerican(datum)?(of)?(19)?83": 4269,
+    r"etrs": 4258,
+    r"gda(19)?94": 4283,
+    r"gda2020": 7844,
+    r"osgb": 4277,
+    r"ed(19)?50|european(datum)?(19)?50": 4230,
+    r"agd(19)?66": 4202,
+    r"agd(19)?84": 4203,
+    r"dhdn|potsdamdatum": 4314,
+    r"nzgd(19)?49": 4272,
+    r"psad(19)?56": 4248,
+    r"sad(19)?69": 4618,
+}
+_UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+@cache
+def _by_name() -> dict[str, str]:
+    return {_bare(e.name): e.code for e in catalogue().values() if e.is_geographic}
+
+
+@lru_cache(maxsize=512)
+def crs_named(text: str, *, whole: bool = True) -> str | None:
+    """Unless it is the `whole` of the text, only a code or a common datum is recognised.
+
+    >>> crs_named("Latitude (NAD 27)"), crs_named("epsg_4230"), crs_named("Tokyo"), crs_named("x")
+    ('EPSG:4267', 'EPSG:4230', 'EPSG:4301', None)
+    """
+    bare = _bare(text)
+    if code := re.search(r"epsg0?(\d{4,5})$", bare):
+        return f"EPSG:{code[1]}" if is_known(f"EPSG:{code[1]}") else None
+    for pattern, number in _COMMON.items():
+        if re.search(pattern, bare):
+            return f"EPSG:{number}"
+    return _by_name().get(bare) if whole and re.match(r"[a-z]{2}", bare) else None
+
+
+def is_unknown(text: str) -> bool:
+    return bool(_UNKNOWN.search(_bare(text)))
+
+
+def datum_of(name: str) -> str:
+    """Equal for names and CRSs whose datums are within a metre or two of each other."""
+    crs = name if re.search(r"[:\[]", name) and is_known(name) else crs_named(name)
+    geodetic = horizontal(crs).geodetic_crs if crs else None
+    if geodetic is None:
+        return _bare(name)
+    return WGS84 if needs_no_shift(geodetic) else authority_code(geodetic.to_wkt()) or geodetic.name

@@ -1,0 +1,48 @@
+"""Keep Arrow batches small, however long or often repeated their values are."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from checks.geometry.arrays import Indices
+
+BATCH_BYTES = 8 * 2**20
+
+
+def is_bytes(type_: pa.DataType) -> bool:
+    """Text or binary, of any length."""
+    return type_ in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
+    """About what each row takes."""
+    sizes = np.zeros(rows, np.int64)
+    for column in columns:
+        if is_bytes(column.type):
+            sizes += np.asarray(pc.binary_length(column).fill_null(0)) + 4
+        else:
+            sizes += column.nbytes // max(rows, 1)
+    return sizes
+
+
+def runs(sizes: Indices) -> list[slice]:
+    """Consecutive rows that make about a batch."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES)) + 1
+    return [slice(a, b) for a, b in pairwise([0, *cuts.tolist(), len(sizes)])]
+
+
+def joined(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
+    """With small ones put together, since each batch has a fixed cost in the gate."""
+    held: list[pa.RecordBatch] = []
+    size = rows = 0
+    for batch in batches:
+        held.append(batch)
+        size, rows = size + batch.nbytes, rows + len(batch)
+        if size >= BATCH_BYTES / 2 or rows >= most_rows / 2:
+            yield held[0] if len(held) == 1 else pa.concat_batches(held)
+            held, size, rows = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)

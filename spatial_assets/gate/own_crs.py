@@ -1,0 +1,42 @@
+"""A chunk's geometry in the CRS that it was delivered in, where neighbours meet exactly."""
+
+import numpy as np
+import shapely
+
+from checks.crs.survey import Flag
+from checks.geometry import validity
+from checks.geometry.wkb import Shapes
+from spatial_assets.gate.handling import Handling
+from spatial_assets.gate.reprojection import Reprojected
+
+
+def in_own_crs(
+    delivered: Shapes, placed: Reprojected, handling: Handling, first_row: int
+) -> Shapes:
+    """The delivered numbers, but for rows that had to be changed to be published."""
+    interpretation = handling.interpretation
+    assert interpretation is not None
+    shapes = delivered
+    if interpretation.swap_axes or interpretation.wrap:
+        shapes = shapes.moved(interpretation.oriented(shapes.points()))
+
+    # In degrees, these were redrawn because their numbers alone do not say where they run.
+    redrawn = Flag.SPLIT | Flag.DENSIFIED if interpretation.is_geographic else Flag(0)
+    from_published = placed.flags & np.uint16(redrawn) != 0
+    for correction in handling.corrections:
+        from_published[np.flatnonzero(correction.rows[first_row:][: len(shapes)])] = True
+    if len(
+        rows := np.flatnonzero((placed.flags & np.uint16(Flag.MADE_VALID) != 0) & ~from_published)
+    ):
+        geometries = shapes.geometries(rows, on_invalid="fix")
+        broken = ~shapely.is_valid(geometries)
+        geometries[broken] = validity.made_valid(geometries[broken])
+        from_published[rows[shapely.is_missing(geometries)]] = True
+        shapes = shapes.replaced(rows, Shapes.of(geometries))
+    if len(rows := np.flatnonzero(from_published)):
+        published = placed.shapes.take(rows)
+        geometries = published.moved(interpretation.from_lonlat(published.points())).geometries()
+        broken = ~shapely.is_valid(geometries)
+        geometries[broken] = validity.made_valid(geometries[broken])
+        shapes = shapes.replaced(rows, Shapes.of(geometries))
+    return shapes

@@ -1,0 +1,81 @@
+"""Reach the geometry of a version as it was delivered, through any layers made from it.
+
+Reprojection rounds each vertex, so one that lay on a neighbour's edge no longer does. Layers that
+were delivered in one CRS are therefore related in that CRS.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from checks.crs.declaration import same_crs
+from checks.crs.interpretation import WGS84
+from resources.errors import DamagedError
+from resources.formats.delivered import DELIVERED, Delivered
+from resources.formats.row_keys import geometry_hashes
+from resources.ledger.tables import Version
+from spatial_assets.lifecycle.rereading import reread
+from spatial_assets.lifecycle.step import Step
+
+
+def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
+    """None if they have none, or if it is the one that they are published in."""
+    origins = [_origin(step, version) for version in versions]
+    labels = {origin.source_crs or WGS84 for origin in origins}
+    if WGS84 in labels or sum(not label.startswith("custom") for label in labels) > 1:
+        return None
+    files = {origin.key: origin for origin in origins}
+    delivered = {key: _as_delivered(step, origin) for key, origin in files.items()}
+    found: list[Delivered] = []
+    for version, origin in zip(versions, origins, strict=True):
+        geometry = delivered[origin.key]
+        if geometry and version is not origin:
+            geometry = _rows_in(step, version, origin, geometry)
+        if geometry is None or (found and not same_crs(found[0].crs, geometry.crs)):
+            return None
+        found.append(geometry)
+    return found
+
+
+def _origin(step: Step, version: Version) -> Version:
+    """The version that its geometry was reprojected in. A derived layer has its first input's."""
+    while version.source_crs == WGS84 and version.inputs:
+        layer = step.project.config.layers.get(version.layer)
+        parent = next(iter(layer.parents), None) if layer else None
+        if parent is None or parent not in version.inputs:
+            break
+        with step.project.ledger.read() as records:
+            version = records.version(parent, version.inputs[parent])
+    return version
+
+
+def _as_delivered(step: Step, version: Version) -> Delivered | None:
+    """None for a version that an earlier release read in another way, or kept no geometry of."""
+    if version.source_hash is None:
+        if DELIVERED not in (version.checksums or ()):
+            return None
+        folder = step.archive.folder(version, [DELIVERED])
+    elif step.archive.delivery(version.layer, version.source_hash):
+        validation = reread(step, version, keep_delivered=True)
+        if validation is None or not (validation.folder / DELIVERED).exists():
+            return None
+        folder = validation.folder
+    else:
+        folder = None
+    if folder is None:
+        raise DamagedError(
+            f"The geometry of {version.layer} as it was delivered is lost from the archive, and "
+            "an exact join needs it. Deliver that layer again."
+        )
+    delivered = Delivered(folder / DELIVERED)
+    return delivered if len(delivered) == version.features else None
+
+
+def _rows_in(step: Step, version: Version, origin: Version, whole: Delivered) -> Delivered | None:
+    """A row is known by its published geometry. None if a function has changed any."""
+    ours, theirs = (geometry_hashes(step.archive.artifact(each)) for each in (version, origin))
+    if not len(theirs):
+        return None
+    order = np.argsort(theirs)
+    rows = order.take(np.searchsorted(theirs, ours, sorter=order), mode="clip")
+    return Delivered(whole.path, rows) if np.array_equal(theirs[rows], ours) else None
