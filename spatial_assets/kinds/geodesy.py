@@ -34,7 +34,7 @@ class Edges:
         return cls(start + a * step, start + b * step, run[edge])
 
     def lengths_m(self) -> Floats:
-        return np.asarray(GEOD.inv(*self.start, *self.end)[2], float).reshape(-1)
+        return geodesics_m(self.start, self.end)
 
     def no_longer_than(self, most_m: float) -> Self:
         rough_m = np.abs(self.end - self.start).sum(axis=0) * 112_000
@@ -58,6 +58,10 @@ def _pieces(counts: Indices) -> tuple[Indices, Floats, Floats]:
     return edge, number / counts[edge], (number + 1) / counts[edge]
 
 
+def geodesics_m(start: Points, end: Points) -> Floats:
+    return np.asarray(GEOD.inv(*start, *end)[2], float).reshape(-1)
+
+
 def to_space(points: Points) -> Floats:
     """Earth-centred coordinates in metres, shape (n, 3)."""
     lon, lat = np.radians(points)
@@ -71,3 +75,12 @@ def to_space(points: Points) -> Floats:
 def from_space(space: Floats) -> Points:
     x, y, z = space.T
     return np.degrees([np.arctan2(y, x), np.arctan2(z, (1 - GEOD.es) * np.hypot(x, y))])
+
+
+def to_ground(space: Floats) -> Floats:
+    """The point of the ellipsoid above or below each."""
+    return to_space(from_space(space))
+
+
+def norms(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
