@@ -1,8 +1,7 @@
-"""Write features as GeoPackage, FlatGeobuf or PMTiles."""
+"""Write features as GeoPackage or FlatGeobuf."""
 
 import json
-import struct
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -126,35 +125,3 @@ def write_layer(
     if written != count:
         raise ServiceError(f"{path.name} holds {written:,} of {count:,} features after writing.")
     return count
-
-
-def write_tiles(layers: Mapping[str, Path], path: Path, zooms: tuple[int, int]) -> None:
-    """One PMTiles file, with a tile layer for each GeoParquet file."""
-    staged = path.with_suffix(".gpkg")
-    for name, source in layers.items():
-        with geoparquet.read(source) as features:
-            features.crs = WGS84
-            write_layer(features, staged, name, indexed=False)
-    options = [f"MINZOOM={zooms[0]}", f"MAXZOOM={zooms[1]}", f"NAME={path.stem}"]
-    # Web Mercator ends at 85°, and a feature that reaches a pole would not transform.
-    clip = ["-clipsrc", "-180", "-85.0511", "180", "85.0511"]
-    gdal.translate(
-        staged, path, ["-f", "PMTiles", *clip, *(w for o in options for w in ("-dsco", o))]
-    )
-    staged.unlink()
-
-
-def write_no_tiles(path: Path) -> None:
-    """A PMTiles file with an empty directory, which GDAL declines to write."""
-    header_bytes, directory, metadata = 127, b"\0", b'{"vector_layers":[]}'
-    end = header_bytes + len(directory) + len(metadata)
-    sections = header_bytes, len(directory), end - len(metadata), len(metadata), end, 0, end, 0
-    # No tiles; clustered, uncompressed, vector, zoom 0; the world's bounds; centred on 0, 0.
-    facts = 0, 0, 0, 1, 1, 1, 1, 0, 0, *(int(d * 1e7) for d in (-180, -85, 180, 85)), 0, 0, 0
-    path.write_bytes(
-        struct.pack("<7sB11Q6B4iB2i", b"PMTiles", 3, *sections, *facts) + directory + metadata
-    )
-
-
-def tile_layers(path: Path) -> list[str]:
-    return [name for name, _ in pyogrio.list_layers(path)]

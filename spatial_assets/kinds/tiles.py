@@ -1,27 +1,28 @@
 """`tiles`: one PMTiles file, with a tile layer for each input."""
 
-import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from checks.completeness import Completeness
 from checks.core.check import Check
 from checks.core.criteria import Criteria
-from checks.core.report import Report, Result
+from checks.core.report import Report, Result, numbered
 from checks.core.scan import Tally
-from checks.geometry.extent import Extent
+from checks.core.wording import MOST_NAMES, counted
+from checks.geometry.arrays import MAJORITY, Mask
 from resources.exports.base import Export
 from resources.exports.files import PMTiles
+from resources.formats import mercator
 from spatial_assets.fields import Names
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Layer, Materials
+from spatial_assets.kinds.zooms import SMALL_SHARE, Layout, deepest_zoom
 
-# Web maps stretch zoom 14 to street level. A wide layer stops sooner, or its tiles run to millions.
-DEEPEST_ZOOM = 14
-MOST_TILES = 20_000
-_WORLD_SQUARE_DEGREES = 360 * 170
+if TYPE_CHECKING:
+    from resources.formats.tiles import Tiling
 
 
 class TilesLayer(Layer):
@@ -53,30 +54,72 @@ class TilesLayer(Layer):
     def validation(
         self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        written = self._write(materials, folder / "data.pmtiles")
-        counts = {name: report.tally.located for name, report in materials.reports.items()}
-        message = f"The tiles hold {', '.join(written) or 'nothing'}."
-        if missing := [name for name, count in counts.items() if count and name not in written]:
-            message = f"No tile holds any feature of {', '.join(missing)}."
-        result = Result(Completeness.name, not missing, message, acceptable=False)
-        total = sum(counts.values())
-        return Validation(Report([result], Tally(None, total, total, 0, 0)), folder, criteria)
+        from resources.formats.tiles import TileInput, write_tiles  # GDAL is slow to import
 
-    def _write(self, materials: Materials, path: Path) -> list[str]:
-        """Returns the names of the layers that the file holds."""
-        from resources.formats.exporting import tile_layers, write_no_tiles, write_tiles
-
-        extents = [report.extent for report in materials.reports.values() if report.extent]
-        if not extents:
-            write_no_tiles(path)
-            return []
         files = dict(zip(self.tiles, materials.files, strict=True))
-        write_tiles(files, path, (self.min_zoom, self._deepest_zoom(extents)))
-        return tile_layers(path)
+        layouts = {name: Layout.of(file) for name, file in files.items()}
+        advised = max(deepest_zoom(layouts.values()), self.min_zoom)
+        zoom = advised if self.max_zoom is None else self.max_zoom
+        inputs = {name: TileInput(file, layouts[name].located) for name, file in files.items()}
+        tiling = write_tiles(inputs, folder / "data.pmtiles", range(self.min_zoom, zoom + 1))
 
-    def _deepest_zoom(self, extents: list[Extent]) -> int:
-        if self.max_zoom is not None:
-            return self.max_zoom
-        share = max(e.width * (e.north - e.south) for e in extents) / _WORLD_SQUARE_DEGREES
-        affordable = int(math.log(MOST_TILES / share, 4)) if share else DEEPEST_ZOOM
-        return max(min(DEEPEST_ZOOM, affordable), self.min_zoom)
+        counts = {name: int(layout.located.sum()) for name, layout in layouts.items()}
+        held = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
+        faults = list(_faults(layouts, tiling, zoom, advised))
+        message = " ".join(faults) or f"Zoom {zoom} holds every feature: {held}."
+        result = Result(
+            Completeness.name, not faults, message, acceptable=False, figures={"max_zoom": zoom}
+        )
+        total = sum(counts.values())
+        tally = Tally(None, total, total, 0, 0)
+        warnings = list(_warnings(layouts, tiling, zoom, advised))
+        return Validation(Report([result], tally, warnings=warnings), folder, criteria)
+
+
+def _faults(
+    layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
+) -> Iterator[str]:
+    deeper = f"Set `max_zoom: {advised}` in layers.yaml, or leave it out."
+    for name, layout in layouts.items():
+        count = layout.located.sum()
+        whole = f"of {counted(count)} in {name}"
+        # Those that the advised zoom would draw as they are.
+        blurred = tiling.stood_in[name] & ~layout.polar & (layout.sizes > mercator.unit(advised))
+        if layout.polar.sum() > MAJORITY * count:
+            yield (
+                f"{layout.polar.sum():,} {whole} lie beyond {mercator.EDGE_DEGREES:.2f}°, where "
+                f"web maps end. Take {name} out of `tiles` in layers.yaml."
+            )
+        elif tiling.lost[name].any():
+            advice = deeper if zoom < advised else f"Set `max_zoom` above {zoom} in layers.yaml."
+            lost = tiling.lost[name]
+            yield f"Zoom {zoom} lacks {lost.sum():,} {whole} ({_rows(lost)}). {advice}"
+        elif zoom < advised and blurred.sum() > max(SMALL_SHARE * count, 1):
+            yield f"{blurred.sum():,} {whole} are too small to draw at zoom {zoom}. {deeper}"
+
+
+def _warnings(
+    layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
+) -> Iterator[str]:
+    for name, layout in layouts.items():
+        changed = tiling.stood_in[name] & ~tiling.lost[name]
+        if (small := changed & ~layout.polar).any():
+            yield (
+                f"Too small or thin for zoom {zoom}, and widened by a tile unit: "
+                f"{counted(small.sum())} of {name} ({_rows(small)})."
+            )
+        if (polar := changed & layout.polar).any():
+            yield (
+                f"Beyond {mercator.EDGE_DEGREES:.2f}°, and drawn at the map's edge: "
+                f"{counted(polar.sum())} of {name} ({_rows(polar)})."
+            )
+    if zoom < advised and tiling.largest_bytes > mercator.TILE_BYTES:
+        yield (
+            f"The largest tile is {tiling.largest_bytes / 1e6:.1f} MB, which is slow to load. "
+            f"`max_zoom: {advised}` would divide it."
+        )
+
+
+def _rows(rows: Mask) -> str:
+    first = numbered(rows)[:MOST_NAMES]
+    return f"row {first[0]}" if rows.sum() == 1 else f"first rows {', '.join(map(str, first))}"

@@ -1,7 +1,5 @@
 """Joins, distances and areas, held against geopandas and pyproj's Geod."""
 
-import json
-import struct
 import sys
 
 import numpy as np
@@ -160,18 +158,6 @@ def test_size_is_the_grounds_across_the_antimeridian_round_a_pole_and_in_mercato
     )
 
 
-def test_tiles_hold_each_input_as_a_layer(site):
-    site.deliver("stations", STATIONS)
-    site.deliver("wards", town.wards())
-    site.configure(map={"tiles": ["stations", "wards"]})
-    site.settle()
-    path = site.root / "published" / "map.pmtiles"
-    assert set(pyogrio.read_dataframe(path, layer="wards")["ward"]) == set(town.WARDS)
-    assert set(pyogrio.read_dataframe(path, layer="stations")["station"]) == set(
-        STATIONS["station"]
-    )
-
-
 def test_join_whose_match_rate_collapses_is_blocked_and_names_the_changed_input(site):
     site.deliver("stations", STATIONS)
     site.deliver("wards", town.wards(), max_loss=1)
@@ -274,9 +260,4 @@ def test_empty_layer_gives_empty_results_of_every_kind(site):
     )
     site.settle()
     assert [len(site.read(name)) for name in ("joined", "near", "sizes")] == [0, 9, 0]
-    tiles = site.published()["map.pmtiles"]
-    start, length = struct.unpack_from("<QQ", tiles, 24)
-    assert (tiles[:8], json.loads(tiles[start : start + length])) == (
-        b"PMTiles\3",
-        {"vector_layers": []},
-    )
+    assert pyogrio.read_dataframe(site.root / "published" / "map.pmtiles", layer="a").empty

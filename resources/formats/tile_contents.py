@@ -1,0 +1,41 @@
+"""Which features vector tiles hold.
+
+GDAL's reader would not do: it skips tiles over 10 MB, and takes a column `mvt_id` for the ids.
+"""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from pmtiles.reader import all_tiles
+
+# Field numbers in vector_tile.proto
+_TILE_LAYERS, _LAYER_NAME, _LAYER_FEATURES, _FEATURE_ID = 3, 1, 2, 1
+
+
+def tiles_at(path: Path, zoom: int) -> Iterator[bytes]:
+    """Of a PMTiles file."""
+    with path.open("rb") as file:
+
+        def read(offset: int, length: int) -> bytes:
+            file.seek(offset)
+            return file.read(length)
+
+        yield from (tile for (level, _, _), tile in all_tiles(read) if level == zoom)
+
+
+def feature_ids(tile: bytes) -> Iterator[tuple[str, list[int]]]:
+    """For each layer of a compressed tile."""
+    for layer in _values(gzip.decompress(tile), _TILE_LAYERS):
+        (name,) = _values(layer, _LAYER_NAME)
+        features = _values(layer, _LAYER_FEATURES)
+        yield name.decode(), [id_ for feature in features for id_ in _values(feature, _FEATURE_ID)]
+
+
+def _values(message: bytes, number: int) -> list[Any]:
+    """Parsed as a message with no schema, all fields are unknown ones."""
+    fields = UnknownFieldSet(Empty.FromString(message))
+    return [field.data for field in fields if field.field_number == number]
