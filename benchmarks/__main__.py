@@ -4,63 +4,14 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from benchmarks.bench import PEER, PROGRAM, Bench
+from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
 from benchmarks.timing import Entrant, race
-
-PROGRAM = Path(sys.executable).with_name("spatial-assets")
-PEER = (sys.executable, "-m", "benchmarks.peers")
-
-
-@dataclass(frozen=True)
-class Bench:
-    inputs: Path
-    work: Path
-    rounds: int
-    scale: float
-
-    def input(self, kind: str, count: int, *, edited: bool = False) -> Path:
-        return geopackage(self.inputs, kind, max(int(count * self.scale), 1), edited=edited)
-
-    def command(self, *words: str) -> list[object]:
-        return [PROGRAM, "-c", self.work / "project" / "layers.yaml", *words]
-
-    def configure(self, layers: Mapping[str, object], *, fresh: bool = True) -> Path:
-        config = self.work / "project" / "layers.yaml"
-        if fresh:
-            shutil.rmtree(config.parent, ignore_errors=True)
-            config.parent.mkdir()
-        config.write_text(json.dumps({"layers": layers}, default=str))
-        return config
-
-    def publish(self, layers: Mapping[str, object]) -> None:
-        self.configure(layers)
-        subprocess.run([*map(str, self.command("run"))], check=True, capture_output=True)
-
-    def first_delivery(self, source: Path) -> Entrant:
-        return Entrant(self.command("run"), partial(self.configure, {"layer": {"source": source}}))
-
-    def next_delivery(self, first: Path, second: Mapping[str, object], status: int = 0) -> Entrant:
-        def prepare() -> None:
-            self.publish({"layer": {"source": first}})
-            self.configure({"layer": second}, fresh=False)
-
-        return Entrant(self.command("run"), prepare, status)
-
-    def peer(self, name: str, *inputs: Path) -> Entrant:
-        target = self.work / "peer.parquet"
-        return Entrant([*PEER, name, *inputs, target], partial(target.unlink, missing_ok=True))
-
-    def conversion(self, kind: str, count: int, *peers: str, **more: Entrant) -> None:
-        source = self.input(kind, count)
-        entrants = {"spatial-assets": self.first_delivery(source), **more}
-        race(source.stem, entrants | {name: self.peer(name, source) for name in peers}, self.rounds)
 
 
 def polygons(bench: Bench) -> None:
@@ -87,7 +38,7 @@ def slower_peers(bench: Bench) -> None:
     bench.conversion("polygons", 1_000_000, "sedonadb", "duckdb", "geopandas", **more)
 
 
-def growth(bench: Bench) -> None:
+def fewer_polygons(bench: Bench) -> None:
     bench.conversion("polygons", 500_000)
 
 
@@ -116,20 +67,11 @@ def diagnosis(bench: Bench) -> None:
 
 
 def join(bench: Bench) -> None:
-    sources = {
-        "points": {"source": bench.input("points", 2_000_000)},
-        "zones": {"source": bench.input("zones", 10_000)},
-    }
-
-    def prepare() -> None:
-        bench.publish(sources)
-        bench.configure(
-            {**sources, "joined": {"join": {"left": "points", "right": "zones"}}}, fresh=False
-        )
-
+    sources = {"points": bench.input("points", 2_000_000), "zones": bench.input("zones", 10_000)}
+    ours = bench.build(sources, {"join": {"left": "points", "right": "zones"}})
     files = [bench.work / "project" / "published" / f"{name}.parquet" for name in sources]
     peers = {name: bench.peer(f"{name}_join", *files) for name in ("geopandas", "sedonadb")}
-    race("join", {"spatial-assets": Entrant(bench.command("run"), prepare), **peers}, bench.rounds)
+    race("join", {"spatial-assets": ours, **peers}, bench.rounds)
 
 
 def _many_layers(bench: Bench, count: int) -> dict[str, object]:
@@ -172,7 +114,7 @@ def history(bench: Bench) -> None:
 
 ALL = (
     polygons,
-    growth,
+    fewer_polygons,
     slower_peers,
     horseshoes,
     points,
@@ -183,6 +125,7 @@ ALL = (
     check,
     sensors,
     history,
+    growth,
 )
 
 
@@ -198,9 +141,6 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - names.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")
-    from duckdb_extensions import import_extension
-
-    import_extension("spatial")
     options.inputs.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.inputs) as work:
         bench = Bench(

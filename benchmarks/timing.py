@@ -24,7 +24,8 @@ class Entrant:
     status: int = 0
 
 
-def _once(entrant: Entrant) -> tuple[float, float]:
+def measure(entrant: Entrant) -> tuple[float, float]:
+    """Seconds, and the peak of memory in MiB."""
     entrant.prepare()
     os.sync()  # so that nobody waits on the writes of the one before
     words = [sys.executable, "-c", _STOPWATCH, *map(str, entrant.command)]
@@ -37,7 +38,7 @@ def _once(entrant: Entrant) -> tuple[float, float]:
 
 def race(title: str, entrants: Mapping[str, Entrant], rounds: int) -> None:
     """Prints the median time, the range of times, and the greatest peak of memory."""
-    results = [[_once(entrant) for entrant in entrants.values()] for _ in range(rounds)]
+    results = [[measure(entrant) for entrant in entrants.values()] for _ in range(rounds)]
     print(f"\n{title}")
     for name, runs in zip(entrants, zip(*results, strict=True), strict=True):
         times, peaks = zip(*runs, strict=True)
