@@ -1,6 +1,5 @@
 """`join`: each left row, with the attributes of each right row that it meets."""
 
-from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,7 +8,6 @@ from pydantic import Field
 
 from checks.geometry.arrays import Geometries, Indices
 from checks.geometry.wkb import HOLE, Shapes
-from resources.formats.delivered import Delivered
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.pairing import MOST_ROWS, MatchingLayer, Pair, Pairing, Pairs
@@ -46,18 +44,14 @@ class JoinLayer(MatchingLayer):
         return self.join.left, self.join.right
 
     def features(self, materials: Materials) -> Opener:
-        left, right = materials.files
-        return SpatialJoin(self, left, right, materials.in_common_crs()).open
+        return SpatialJoin(self, materials).open
 
 
 class SpatialJoin(Pairing):
-    def __init__(
-        self, layer: JoinLayer, left: Path, right: Path, delivered: list[Delivered] | None
-    ) -> None:
-        super().__init__(layer.join, left, right, keep_unmatched=layer.join.how == "left")
+    def __init__(self, layer: JoinLayer, materials: Materials) -> None:
+        super().__init__(layer.join, materials, keep_unmatched=layer.join.how == "left")
         self._predicate, self.max_growth = layer.join.predicate, layer.max_growth
-        self._delivered_left = delivered[0] if delivered else None
-        shapes = delivered[1].shapes(0, len(self.right)) if delivered else self.right
+        shapes = self.exact_right()
         self._geometries, self._vertices = shapes.geometries(), shapes.size.sum()
         shapely.prepare(self._geometries)
         boxes, self._owners = _parts(shapes, self._geometries)
@@ -65,8 +59,7 @@ class SpatialJoin(Pairing):
         self.rows_at_once = MOST_CANDIDATES // max(len(boxes), 1) + 1
 
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
-        if self._delivered_left:
-            left = self._delivered_left.shapes(first_row, first_row + len(left))
+        left = self.exact_left(left, first_row)
         geometries = left.geometries()
         rows, partners = self._candidates(left, geometries)
         # It is the side with the larger shapes that repays being prepared.

@@ -5,7 +5,6 @@ edges that could win, and the closest points of those are measured along the geo
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -46,27 +45,27 @@ class NearestLayer(MatchingLayer):
         return self.nearest.left, self.nearest.right
 
     def features(self, materials: Materials) -> Opener:
-        return NearestJoin(self.nearest, *materials.files).open
+        return NearestJoin(self.nearest, materials).open
 
 
 class NearestJoin(Pairing):
     extra_columns = ("distance_m",)
 
-    def __init__(self, nearest: Nearest, left: Path, right: Path) -> None:
-        super().__init__(nearest, left, right, keep_unmatched=True)
+    def __init__(self, nearest: Nearest, materials: Materials) -> None:
+        super().__init__(nearest, materials, keep_unmatched=True)
         self._within_m = nearest.within_m or np.inf
         self._is_self_join = nearest.left == nearest.right
         can_win = _first_two_copies(self.right)
         chords = Chords.of(self.right)
         chords = chords[can_win[chords.owner]]
         self._balls = BallTree(chords, per_owner=False)
-        self._parts, self._part_rows = _parts(self.right, np.flatnonzero(can_win))
+        self._parts, self._part_rows = _parts(self.exact_right(), np.flatnonzero(can_win))
         self._boxes = shapely.STRtree(self._parts)
 
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
         own = np.arange(len(left)) + first_row if self._is_self_join else np.full(len(left), -1)
         best_m, partner = np.full(len(left), np.inf), np.full(len(left), -1)
-        for rows, partners, distances in self._contenders(left, own, best_m):
+        for rows, partners, distances in self._contenders(left, first_row, own, best_m):
             # Of equals, the first right row wins, so that the result never depends on batching.
             rows, partners = (
                 np.concatenate([rows, held := np.unique(rows)]),
@@ -80,10 +79,10 @@ class NearestJoin(Pairing):
         return Pairs(found, partner[found], [best_m[found]])
 
     def _contenders(
-        self, left: Shapes, own: Indices, best_m: Floats
+        self, left: Shapes, first_row: int, own: Indices, best_m: Floats
     ) -> Iterator[tuple[Indices, Indices, Floats]]:
         """Left rows, right rows and distances. `best_m` falls as they are taken."""
-        for rows, partners in self._intersecting(left, own):
+        for rows, partners in self._intersecting(self.exact_left(left, first_row), own):
             yield rows, partners, np.zeros(len(rows))
         chords = Chords.of(left)
         chords = chords[best_m[chords.owner] > 0]

@@ -19,7 +19,7 @@ from resources.formats import geoparquet
 from resources.formats.batches import is_bytes, joined, row_bytes, runs
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.fields import Model, Share
-from spatial_assets.kinds.base import FeatureLayer
+from spatial_assets.kinds.base import FeatureLayer, Materials
 
 MOST_ROWS = 65_536
 # A smaller result does no harm, however many times its inputs it is.
@@ -93,10 +93,20 @@ class Pairing(ABC):
     rows_at_once = MOST_ROWS
     """How many left rows `pairs` is given. It may change this as it learns how many match."""
 
-    def __init__(self, pair: Pair, left: Path, right: Path, *, keep_unmatched: bool) -> None:
-        self._pair, self._left, self._keep_unmatched = pair, left, keep_unmatched
-        self._right_side = RightSide(right)
+    def __init__(self, pair: Pair, materials: Materials, *, keep_unmatched: bool) -> None:
+        self._left, right = materials.files
+        self._pair, self._keep_unmatched = pair, keep_unmatched
+        self._right_side, self._delivered = RightSide(right), materials.in_common_crs()
         self.right = self._right_side.shapes
+
+    def exact_right(self) -> Shapes:
+        """In the CRS that both sides were delivered in, if they were. For what meets what."""
+        return self._delivered[1].shapes(0, len(self.right)) if self._delivered else self.right
+
+    def exact_left(self, left: Shapes, first_row: int) -> Shapes:
+        if self._delivered is None:
+            return left
+        return self._delivered[0].shapes(first_row, first_row + len(left))
 
     @abstractmethod
     def pairs(self, left: Shapes, first_row: int) -> Pairs:

@@ -39,7 +39,12 @@ def test_each_predicate_gives_what_it_does_in_the_delivered_crs(site):
     predicates = ("within", "intersects", "touches")
     site.configure(**{each: join("blocks", predicate=each) for each in predicates})
     site.configure(holds=join("districts", "blocks", "contains"))
+    site.configure(near={"nearest": {"left": "blocks", "right": "districts"}})
     site.settle()
+    first_met = (
+        geopandas.sjoin(BLOCKS, DISTRICTS).sort_values("index_right").drop_duplicates("block")
+    )
+    assert pairs(site.read("near")) == pairs(first_met)
     for each in predicates:
         assert pairs(site.read(each)) == pairs(geopandas.sjoin(BLOCKS, DISTRICTS, predicate=each))
     assert len(site.read("within")) == len(site.read("holds")) == 288

@@ -6,6 +6,7 @@ import shapely
 
 from checks.geometry.wkb import Shapes
 from spatial_assets.kinds import ball_tree
+from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.chords import Chords
 from spatial_assets.kinds.geodesy import GEOD
 from spatial_assets.kinds.nearest import Nearest, NearestJoin
@@ -39,7 +40,10 @@ def nearest(folder, left, right=None, **settings):
     """Each left row's partner, or -1, and its distance."""
     file, name = folder / "right.parquet", "a" if right is None else "b"
     frame(left if right is None else right).to_parquet(file)
-    join = NearestJoin(Nearest(left="a", right=name, **settings), file, file)
+    join = NearestJoin(
+        Nearest(left="a", right=name, **settings),
+        Materials(files=[file, file], root=file.parent, scratch=file.parent),
+    )
     pairs = join.pairs(Shapes.of(left), 0)
     partners, distances = np.full(len(left), -1), np.full(len(left), np.inf)
     partners[pairs.left], distances[pairs.left] = pairs.right, pairs.extra[0]
