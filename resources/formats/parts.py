@@ -23,7 +23,7 @@ JSON_LINES = (".geojsonl", ".geojsons", ".ndjson", ".jsonl")
 PARQUET = (".parquet", ".geoparquet")
 TEXT_TABLES = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-PACKED = (".zip", ".kmz", ".shz", ".gz")
+PACKED = (".zip", ".kmz", ".shz", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz")
 SPATIAL = (
     *SIDECARS, ".gpkg", ".sqlite", ".geojson", ".topojson", *JSON_LINES[:2], *PARQUET,
     ".fgb", ".gdb", ".kml", ".gpx", ".dxf", ".dgn", ".gmt", ".jml",
