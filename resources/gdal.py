@@ -4,6 +4,7 @@ Drivers and global options belong to the host process, so all here is per call o
 """
 
 import ctypes
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -19,7 +20,6 @@ _GUARD_OPTIONS = {
     "GML_DOWNLOAD_SCHEMA": "NO",
     "GML_FIELDTYPES": "ALWAYS_STRING",
     "GML_SKIP_RESOLVE_ELEMS": "ALL",
-    "LIBKML_EXTERNAL_STYLE": "NO",
     "OGR_SQLITE_STATIC_VIRTUAL_OGR": "NO",
     "OGR_ARROW_MEM_LIMIT": str(limits.READ_BYTES),
     "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",  # the other garbles rows after a null geometry
@@ -30,6 +30,8 @@ MOST_WARNINGS = 1000
 OPEN_VECTOR = 0x04
 POLYHEDRAL = (15, 16, 17)
 Pointer = ctypes.c_void_p
+Complaints = list[tuple[bool, str]]
+"""Whether each is an error, and its text."""
 
 
 @cache
@@ -55,7 +57,7 @@ _REFUSE_FETCH = ctypes.CFUNCTYPE(Pointer, *[Pointer] * 7)(_refuse_fetch)
 
 
 @contextmanager
-def guarded() -> Iterator[list[tuple[bool, str]]]:
+def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
     """Within this, GDAL fetches nothing and follows no link, on this thread only.
 
     Gives GDAL's complaints, which would otherwise become warnings in the host.
@@ -68,17 +70,19 @@ def guarded() -> Iterator[list[tuple[bool, str]]]:
             set_option(name.encode(), value.encode())
         function("CPLHTTPPushFetchCallback", ctypes.c_int)(_REFUSE_FETCH, None)
         undo.callback(function("CPLHTTPPopFetchCallback", ctypes.c_int))
-        yield undo.enter_context(complaints())
+        yield undo.enter_context(complaints(harmless))
 
 
 @contextmanager
-def complaints() -> Iterator[list[tuple[bool, str]]]:
-    """What GDAL says meanwhile, and whether each is an error. pyogrio drops it as it streams."""
-    said: list[tuple[bool, str]] = []
+def complaints(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
+    """What GDAL says meanwhile, but for the `harmless`. pyogrio drops it as it streams."""
+    said: Complaints = []
 
-    def hear(severity: int, _number: int, text: bytes) -> None:
+    def hear(severity: int, _number: int, words: bytes) -> None:
         if severity >= _WARNING and (len(said) < MOST_WARNINGS or severity > _WARNING):
-            said.append((severity > _WARNING, text.decode(errors="replace")))
+            text = words.decode(errors="replace")
+            if not (harmless and harmless.search(text)):
+                said.append((severity > _WARNING, text))
 
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)(hear)
     function("CPLPushErrorHandler", None)(handler)

@@ -1,5 +1,6 @@
 """Refuse part of a dataset, which GDAL would often read as if it were the whole."""
 
+import itertools
 import json
 import re
 import struct
@@ -127,28 +128,31 @@ def uses_wal(database: Path) -> bool:
     return _header(database, 100)[18] == 2
 
 
-def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
+def blocks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            yield re.findall(pattern, block)
+            yield block
 
 
-def _occurrences(path: Path, pattern: bytes) -> int:
+def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
+    return (re.findall(pattern, block) for block in blocks(path))
+
+
+def each_match(path: Path, pattern: bytes) -> Iterator[bytes]:
+    return itertools.chain.from_iterable(_found(path, pattern))
+
+
+def contains(path: Path, pattern: bytes) -> bool:
+    return any(re.search(pattern, block) for block in blocks(path))
+
+
+def occurrences(path: Path, pattern: bytes) -> int:
     return sum(map(len, _found(path, pattern)))
 
 
 def matches(path: Path, pattern: bytes) -> list[bytes]:
     """The distinct matches, for a pattern that has few."""
-    return sorted({match for block in _found(path, pattern) for match in block})
-
-
-def has_whole_number_ids(geojson: Path, count: int) -> bool:
-    """Otherwise GDAL makes some ids up."""
-    blocks = _found(geojson, rb'"id"\s*:\s*(\d{1,18})\s*[,}]')
-    return (
-        len(np.unique(np.concatenate([np.array(b, "S18").astype(np.int64) for b in blocks])))
-        >= count
-    )
+    return sorted(set(each_match(path, pattern)))
 
 
 def require_one_crs(gml: Path, name: str) -> None:
@@ -159,28 +163,12 @@ def require_one_crs(gml: Path, name: str) -> None:
         raise DeliveryError(f"{name} has features in several CRSs: {listed}.")
 
 
-def has_blank_geometry(geojson: Path) -> bool:
-    """`{}` is a common way to write null, and GDAL complains of it as of an unknown type."""
-    return bool(_occurrences(geojson, rb'"geometry"\s*:\s*\{\s*\}'))
-
-
-def require_all_features(geojson: Path, name: str, read: int) -> None:
-    """GDAL passes over a member whose type is not exactly "Feature", and says nothing."""
-    suspect = _occurrences(geojson, rb'"geometry"\s*:') > read  # or a property has that name
-    if suspect and geojson.stat().st_size < limits.PARSED_WHOLE_BYTES:
-        # Only the types are kept, so that a feature's coordinates go as soon as it is parsed.
-        kept = ("type", "features")
-        text = geojson.read_text("utf-8-sig", errors="replace")
-        whole = json.loads(
-            text,
-            strict=False,
-            object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k in kept},
+def require_parsable_whole(name: str, size: int) -> None:
+    if size > limits.PARSED_WHOLE_BYTES:
+        raise DeliveryError(
+            f"{name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its "
+            "format. Ask for GeoPackage, FlatGeobuf or GeoParquet."
         )
-        for number, member in enumerate(whole.get("features") or (), 1):
-            if not isinstance(member, dict) or member.get("type") != "Feature":
-                raise DeliveryError(
-                    f'Feature {number:,} of {name} does not have "type": "Feature".'
-                )
 
 
 def reply_count(path: Path, name: str) -> int | None:

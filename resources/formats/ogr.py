@@ -1,12 +1,13 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,17 @@ import pyarrow as pa
 from checks.core.columns import ROW_ID
 from resources import gdal, limits
 from resources.errors import DeliveryError
-from resources.formats import gdal_layers, integrity, temporal
-from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
+from resources.formats import (
+    gdal_layers,
+    gdal_warnings,
+    geojson,
+    integrity,
+    layer_choice,
+    rings,
+    sqlite_columns,
+    temporal,
+)
+from resources.formats.features import GEOMETRY, Features, undecodable
 from resources.formats.inference import Inference, values_of
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
@@ -23,11 +33,10 @@ BATCH_BYTES = 8 * 2**20
 MOST_BATCH_ROWS = 32_768
 # The pass that finds columns' types reads no geometry, so its batches can be longer.
 TYPING_BATCH_ROWS = 65_536
-MOST_NOTES = 3
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200
 _DEFAULTS = ("EPSG:4326", "EPSG:4979")
-_NAMELESS_IDS = ("", "fid", "ogc_fid")
+_NAMELESS_IDS = ("fid", "ogc_fid")
 
 
 Parser = Callable[[pa.Array], pa.Array]
@@ -49,155 +58,182 @@ class Dataset:
     untyped: bool = False
     """GML with no schema, read as text because GDAL's guesses clip and trim numbers."""
     has_one_layer: bool = False
-    merges_layers: bool = False
     decode_from: str | None = None
+    parsers: dict[int, Parser] = field(default_factory=dict)
+    """For the columns, by position, that were turned to text so that GDAL would not round them."""
+    repeated_geometries: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By layer and column, the GML properties that a feature has more than once."""
+    notes: list[str] = field(default_factory=list)
 
 
 @contextmanager
-def _failures(dataset: Dataset) -> Iterator[None]:
+def failures(dataset: Dataset) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
         raise undecodable(dataset.name, dataset.decode_from) from None
-    except (OSError, ValueError, pa.ArrowException) as error:
+    except (OSError, ValueError, pa.ArrowException, sqlite3.Error, ExpatError) as error:
         reason = str(error).replace(str(dataset.path), dataset.name)
         if "Too large feature" in reason or "OGR_GEOJSON_MAX_OBJ_SIZE" in reason:
             reason = f"a feature is past the limit of {limits.VERTICES_PER_FEATURE:,} vertices"
         raise DeliveryError(f"{dataset.name} cannot be read: {reason.rstrip('.')}.") from None
 
 
-def spatial_layers(dataset: Dataset) -> dict[int, str]:
-    with _failures(dataset):
-        return gdal_layers.spatial_layers(dataset.path)
+def layer_names(dataset: Dataset) -> list[str]:
+    with failures(dataset):
+        return layer_choice.names(dataset.path)
 
 
 @contextmanager
 def read(dataset: Dataset, wanted: str | None) -> Iterator[Features]:
-    layers = {0: dataset.name} if dataset.has_one_layer else spatial_layers(dataset)
-    if dataset.merges_layers and wanted is None and layers:
-        yield _merged(dataset, layers)
-        return
-    chosen = 0 if dataset.has_one_layer else choose_layer([*layers.values()], wanted, dataset.name)
-    with _layer(dataset, [*layers][chosen]) as features:
-        yield features
-
-
-@contextmanager
-def _layer(dataset: Dataset, layer: int) -> Iterator[Features]:
     with ExitStack() as stack:
-        with _failures(dataset):
-            info = gdal_layers.layer_info(dataset.path, layer, dataset.options)
-            if not info.has_geometry:
-                raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
-            is_geojson, count = info.driver == "GeoJSON", info.count
-            options = dataset.options | ({"DATE_AS_STRING": "YES"} if is_geojson else {})
-            stream = partial(gdal_layers.arrow_stream, dataset.path, layer, options)
-            parsers = _parsers(stream, info, untyped=dataset.untyped)
+        with failures(dataset):
+            choice = layer_choice.Choice(0)
+            if not dataset.has_one_layer:
+                choice = layer_choice.choose(dataset.path, wanted, dataset.name)
+            layer = _Layer(dataset, choice)
+            parsers = layer.parsers()
+            count = layer.info.count
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
-            rows = min(max(rows, 1), MOST_BATCH_ROWS)
-            reader = stack.enter_context(stream(rows=rows))
-            if is_geojson:
-                integrity.require_all_features(dataset.path, dataset.name, count)
-            crs = None if dataset.denies_wgs84 and info.crs in _DEFAULTS else info.crs
-            if info.driver == "GML":
-                integrity.require_one_crs(dataset.path, dataset.name)
-            notes: list[str] = []
-            batches = _whole_batches(reader, dataset, notes)
+            reader = stack.enter_context(layer.stream(rows=min(max(rows, 1), MOST_BATCH_ROWS)))
+            batches = layer.whole_batches(reader)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
-            ids = _id_field(info, first)
-            if ids and is_geojson and not integrity.has_whole_number_ids(dataset.path, count):
-                ids = None
-                notes.append("The features' ids are mixed or repeated, and were left out.")
-            convert = partial(_converted, len(info.fields), ids, parsers, dataset.decode_from)
-            attributes = pa.schema(list(convert(first.slice(0, 0)).schema)[:-1])
+            ids = _id_field(layer.info, first)
+            convert = partial(layer.converted, ids, parsers)
+            attributes = pa.schema(list(convert(first.slice(0, 0), 0).schema)[:-1])
 
         def converted() -> Iterator[pa.RecordBatch]:
-            with _failures(dataset):
-                yield from map(convert, itertools.chain([first], batches))
+            start = 0
+            with failures(dataset):
+                for batch in itertools.chain([first], batches):
+                    yield convert(batch, start)
+                    start += len(batch)
 
+        crs = None if dataset.denies_wgs84 and layer.info.crs in _DEFAULTS else layer.info.crs
         declared = dataset.declared if dataset.declared is not None or count < 0 else count
+        notes = [*dataset.notes]
         yield Features(attributes, converted(), crs, dataset.crs_is_default, declared, notes)
 
 
-def _parsers(
-    stream: Callable[..., Any], info: gdal_layers.LayerInfo, *, untyped: bool
-) -> dict[str, Parser]:
-    """For the columns that are read as text. A first pass over just those finds their types."""
-    kinds = (
-        ["OFTString"]
-        if untyped
-        else temporal.TYPES
-        if info.driver == "GeoJSON"
-        else ["OFTDateTime"]
-    )
-    columns = {n: t for n, t in info.fields if t in kinds}
-    if not columns:
-        return {}
-    with stream(rows=TYPING_BATCH_ROWS, only=columns) as reader, gdal.guarded():
-        if not untyped:
-            return {
-                n: partial(temporal.parse, type_=t)
-                for n, t in temporal.settle(reader, columns).items()
-            }
-        inferences = {name: Inference() for name in columns}
-        for batch in reader:
-            for name, inference in inferences.items():
-                inference.see(values_of(batch[name]))
-    readings = {name: inference.readings(".") for name, inference in inferences.items()}
-    return {name: forms[0].read for name, forms in readings.items() if len(forms) == 1}
+class _Layer:
+    def __init__(self, dataset: Dataset, choice: layer_choice.Choice) -> None:
+        self.dataset, self.choice = dataset, choice
+        self.info = info = gdal_layers.layer_info(
+            dataset.path, choice.layer, choice.geometry, dataset.options
+        )
+        if not info.geometries:
+            raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
+        if info.driver == "GML":
+            integrity.require_one_crs(dataset.path, dataset.name)
+        if twice := dataset.repeated_geometries.get((info.name, info.geometries[choice.geometry])):
+            raise ValueError(f'a feature has several geometries in "{twice}", and a row holds one')
+        as_text = {"DATE_AS_STRING": "YES"} if info.driver == "GeoJSON" else {}
+        self.options = dataset.options | as_text
+        self.stream = partial(gdal_layers.arrow_stream, dataset.path, choice.layer, self.options)
+        left_out, complaints = gdal_warnings.columns_left_out(info.complaints)
+        self.restored, self.replaced = self._restore(left_out)
+        self.harmless = gdal_warnings.harmless_beside(self.replaced)
+        self._require_no_loss([said for said in complaints if not self.harmless.search(said[1])])
 
+    def _restore(self, left_out: list[str]) -> tuple[pa.Table, list[str]]:
+        """Columns that GDAL loses, read without it; and the fields of its own that they replace."""
+        path, name, info = self.dataset.path, self.dataset.name, self.info
+        if info.driver in geojson.DRIVERS:
+            return geojson.review(path, name, info.count, dict(info.fields))
+        if info.driver not in sqlite_columns.DRIVERS:
+            return pa.table({}), []
+        restored, geometries = sqlite_columns.restore(path, info, left_out)
+        if geometries and not self.choice.names_geometry:
+            raise layer_choice.unregistered(name, info.name, info.geometries[0], geometries)
+        return restored, restored.column_names
 
-def _whole_batches(
-    reader: pa.RecordBatchReader, dataset: Dataset, notes: list[str]
-) -> Iterator[pa.RecordBatch]:
-    """GDAL gives a feature that it cannot parse a null geometry, or half of one, and reads on."""
-    while True:
-        # Guarded batch by batch, as the caller's own code runs on this thread in between.
-        with gdal.guarded() as said:
-            batch = next(reader, None)
-        for is_error, complaint in dict.fromkeys(said):
-            text = complaint[:MOST_COMPLAINT_CHARACTERS]
-            unknown = "Unsupported geometry" in text and not integrity.has_blank_geometry(
-                dataset.path
-            )
-            if is_error or unknown:
-                raise ValueError(f"a feature is corrupt. {text}")
-            if len(notes) < MOST_NOTES and (note := f"GDAL: {text.rstrip('.')}.") not in notes:
-                notes.append(note)
-        if batch is None:
-            return
-        yield batch
+    def parsers(self) -> dict[str, Parser]:
+        """For the columns that are read as text. A first pass over just those finds their types."""
+        kinds = [*temporal.TYPES] if self.info.driver == "GeoJSON" else ["OFTDateTime"]
+        kinds = ["OFTString"] if self.dataset.untyped else kinds
+        columns = {n: t for n, t in self.info.fields if t in kinds and n not in self.replaced}
+        if not columns:
+            return {}
+        with self.stream(rows=TYPING_BATCH_ROWS, only=columns) as reader:
+            if not self.dataset.untyped:
+                types = temporal.settle(self.whole_batches(reader), columns)
+                return {n: partial(temporal.parse, type_=t) for n, t in types.items()}
+            inferences = {name: Inference() for name in columns}
+            for batch in self.whole_batches(reader):
+                for name, inference in inferences.items():
+                    inference.see(values_of(batch[name]))
+        readings = {name: inference.readings(".") for name, inference in inferences.items()}
+        return {name: forms[0].read for name, forms in readings.items() if len(forms) == 1}
 
+    def whole_batches(self, reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        """GDAL blanks or clips what it cannot parse, and reads on."""
+        while True:
+            # Guarded batch by batch, as the caller's own code runs on this thread in between.
+            with gdal.guarded(self.harmless) as said:
+                batch = next(reader, None)
+            self._require_no_loss(said)
+            if batch is None:
+                return
+            yield batch
 
-def _converted(
-    fields: int,
-    ids: pa.Field | None,
-    parsers: dict[str, Parser],
-    decode_from: str | None,
-    batch: pa.RecordBatch,
-) -> pa.RecordBatch:
-    """GDAL's batch has the ids, then the fields, then the geometries."""
-    columns = [(ids, batch.column(0))] if ids else []
-    for name, values in zip(batch.column_names[1:], batch.columns[1 : fields + 1], strict=False):
-        if name in parsers:
-            values = parsers[name](values)
-        elif decode_from and pa.types.is_string(values.type):
-            values = _decoded(values, decode_from)
-        columns.append((pa.field(name, values.type), values))
-    wkb = batch.column(fields + 1)
-    schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
-    return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
+    def _require_no_loss(self, said: gdal.Complaints) -> None:
+        path = self.dataset.path
+        for is_error, text in sorted(dict.fromkeys(said), key=lambda each: not each[0]):
+            if not is_error and gdal_warnings.OF_BLANK.search(text) and self._has_blank_geometry:
+                continue
+            row = gdal_layers.feature_behind(text, path, self.choice.layer, self.options)
+            # These drivers parse some features ahead of the one that they give.
+            at = "at or soon after" if self.info.driver in ("GeoJSON", "GPX", "GML") else "at"
+            place = f", {at} feature {row:,}" if row else ""
+            what = "a feature is corrupt" if is_error else "part of it would be lost or altered"
+            quote = text[:MOST_COMPLAINT_CHARACTERS].replace(f"field {path.stem}.", "field ")
+            raise ValueError(f"{what}{place}. GDAL says: {quote}")
+
+    @cached_property
+    def _has_blank_geometry(self) -> bool:
+        return geojson.has_blank_geometry(self.dataset.path)
+
+    def converted(
+        self,
+        ids: pa.Field | None,
+        parsers: dict[str, Parser],
+        batch: pa.RecordBatch,
+        start: int,
+    ) -> pa.RecordBatch:
+        """GDAL's batch has the ids, then the fields, then the geometries."""
+        fields, encoding = len(self.info.fields), self.dataset.decode_from
+        columns = [(ids, batch.column(0))] if ids else []
+        restored = {
+            column.name: (column, values.slice(start, len(batch)).combine_chunks())
+            for column, values in zip(self.restored.schema, self.restored.columns, strict=True)
+        }
+        for number, name in enumerate(batch.column_names[1 : fields + 1]):
+            values = batch.column(number + 1)
+            if name in self.replaced:
+                columns += [restored.pop(name)] if name in restored else []
+                continue
+            if parse := self.dataset.parsers.get(number) or parsers.get(name):
+                values = parse(values)
+            elif encoding and pa.types.is_string(values.type):
+                values = _decoded(values, encoding)
+            columns.append((pa.field(name, values.type), values))
+        columns += restored.values()
+        wkb = batch.column(fields + 1 + self.choice.geometry)
+        if self.info.driver == "ESRI Shapefile":
+            wkb = rings.nested(wkb)
+        schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
+        return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
 def _id_field(info: gdal_layers.LayerInfo, first: pa.RecordBatch) -> pa.Field | None:
     """A column for the feature ids, if they say more than the row number does."""
-    name = info.fid_column or ("id" if "JSON" in info.driver else "")
-    if not name or name in dict(info.fields):
+    name = info.fid_column
+    if not name or name in dict(info.fields) or info.driver in geojson.DRIVERS:
         return None
-    if info.fid_column.lower() not in _NAMELESS_IDS:
+    if name.lower() not in _NAMELESS_IDS:
         return pa.field(name, pa.int64())
     ids = first.column(0).to_numpy()
-    if np.array_equal(ids, np.arange(len(ids)) + (name != "id")):
+    if np.array_equal(ids, np.arange(len(ids)) + 1):
         return None
     return pa.field(name, pa.int64(), metadata={ROW_ID: b""})
 
@@ -207,29 +243,3 @@ def _decoded(values: pa.Array, encoding: str) -> pa.Array:
     return pa.array(
         [None if value is None else value.decode(encoding) for value in raw], pa.string()
     )
-
-
-def _merged(dataset: Dataset, layers: dict[int, str]) -> Features:
-    """KML's folders as one layer, with each one's name in a column."""
-    tables = []
-    for number, name in layers.items():
-        with _layer(dataset, number) as features:
-            table = pa.Table.from_batches(list(features.batches))
-        folder = pa.repeat(name, len(table))
-        tables.append(table.append_column(free_name("folder", table.column_names), folder))
-    # A folder with no times at all would make another's dates a clash of types.
-    filled = {f.name: f.type for t in tables for f in t.schema if t[f.name].null_count < len(t)}
-    tables = [
-        pa.table(
-            {
-                n: t[n] if t[n].null_count < len(t) else pa.nulls(len(t), filled.get(n, t[n].type))
-                for n in t.column_names
-            }
-        )
-        for t in tables
-    ]
-    with _failures(dataset):
-        merged = pa.concat_tables(tables, promote_options="permissive")
-    attributes = merged.drop_columns(GEOMETRY)
-    batches = attributes.append_column(GEOMETRY, merged[GEOMETRY]).to_batches(MOST_BATCH_ROWS)
-    return Features(attributes.schema, iter(batches), "EPSG:4326", declared=len(merged))

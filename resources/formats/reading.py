@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from resources.errors import DeliveryError
-from resources.formats import parts
+from resources.formats import kml, parts
 from resources.formats.features import (
     GEOMETRY,
     Features,
@@ -49,13 +49,12 @@ def layer_names(path: Path) -> list[str]:
             from resources.formats.sheets import workbook_sheets
 
             return [*workbook_sheets(found[0], ReadOptions())]
-        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED):
+        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED) or kml.is_kml(found[0]):
             return [found[0].stem]
         from resources.formats import ogr, staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
-        single = dataset.has_one_layer or dataset.merges_layers
-        return [found[0].stem] if single else [*ogr.spatial_layers(dataset).values()]
+        return [found[0].stem] if dataset.has_one_layer else ogr.layer_names(dataset)
 
 
 def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
@@ -85,6 +84,8 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
         raise DeliveryError(
             f"{path.name} holds no .shp or other dataset that can be read. It holds {names}."
         )
+    if parts.suffix(path) == ".kmz":  # one document, whose other files hold styles or links
+        return [p for p in sure if kml.is_kml(p) and kml.has_placemarks(p)] or sure or perhaps
     return sure or perhaps
 
 
@@ -114,6 +115,8 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
         from resources.formats import table
 
         yield table.read(path, options, scratch)
+    elif kml.is_kml(path):
+        yield kml.read(path, options.layer, options.encoding)
     else:
         from resources.formats import ogr, staging
 

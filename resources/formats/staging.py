@@ -5,14 +5,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from resources import limits
 from resources.errors import DeliveryError
-from resources.formats import integrity
+from resources.formats import dbf, gdal_layers, geojson, gml, integrity
 from resources.formats.features import undecodable
-from resources.formats.ogr import Dataset
+from resources.formats.ogr import Dataset, failures
 from resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
 
-_XML = (".gml", ".xml", ".kml", ".gpx", ".jml")
+_XML = (".gml", ".xml", ".gpx", ".jml")
 _JSON = (*GEOJSON, ".topojson", *JSON_LINES)
 _LINKS = {
     ".vrt": rb"",
@@ -21,6 +20,7 @@ _LINKS = {
 # A schema may import GML's own by URL, which GDAL knows without fetching. It reads an included one.
 _INCLUDE = re.compile(rb"<(?:\w+:)?include\b|schemaLocation\s*=\s*[\"'](?!https?://)")
 _ANSI_LANGUAGE_DRIVER = 0x57
+_MOST_GPX_LINKS = 100  # GDAL allows no more
 _ESRI_BEYOND_GDAL = rb'"(curvePaths|curveRings|originPosition)"\s*:'
 
 
@@ -65,43 +65,53 @@ def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -
         wkt.strip() and b"[" not in wkt and b"\n" not in wkt.strip()
     ):
         raise DeliveryError(f"{found['.prj'].name} is cut off, or is not a CRS definition.")
-    with found[".dbf"].open("rb") as dbf:
-        language_driver = dbf.read(30)[29]
-    if encoding is None and ".cpg" not in found and language_driver == _ANSI_LANGUAGE_DRIVER:
-        encoding = "cp1252"  # GDAL takes it for Latin-1, which has no € or curly quotes
-    if encoding is None and ".cpg" not in found and not language_driver:
-        encoding = "UTF-8"
+    declared = encoding or _declared_encoding(dataset, found)
+    encoding = declared or "UTF-8"
+    table = dataset.path.with_suffix(".dbf")
+    review = dbf.review(table, found[".dbf"].name, encoding, is_declared=declared is not None)
     return replace(
         dataset,
         declared=count,
         has_one_layer=True,
         # Without ADJUST_TYPE, a wide column of whole numbers is read as floats, and rounded.
-        options={"ADJUST_TYPE": "YES"} | ({"ENCODING": encoding} if encoding else {}),
+        options={"ADJUST_TYPE": "YES", "ENCODING": encoding.upper()},
+        parsers=review.parsers,
+        notes=review.notes,
     )
+
+
+def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
+    if ".cpg" in found:
+        dataset.path.with_suffix(".cpg").unlink()  # GDAL knows few of its spellings
+        if encoding := dbf.encoding_in(found[".cpg"].read_text("utf-8", errors="replace")):
+            return encoding
+    with found[".dbf"].open("rb") as file:
+        language_driver = file.read(30)[29]
+    if language_driver == _ANSI_LANGUAGE_DRIVER:
+        return "cp1252"  # GDAL takes it for Latin-1, which has no € or curly quotes
+    with failures(dataset):
+        known = gdal_layers.header_encoding(dataset.path) if language_driver else None
+    return known and dbf.encoding_in(known)
 
 
 def _document(dataset: Dataset, kind: str) -> Dataset:
     text = integrity.ends(dataset.path)
     if b"\0" in text[:4]:
         raise undecodable(dataset.name, None)
-    parsed_whole = kind in (".kml", ".topojson") or b'"esriGeometry' in text
-    if parsed_whole and dataset.size > limits.PARSED_WHOLE_BYTES:
-        raise DeliveryError(
-            f"{dataset.name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its "
-            "format. Ask for GeoPackage, FlatGeobuf or GeoParquet."
-        )
+    if kind == ".topojson" or b'"esriGeometry' in text:
+        integrity.require_parsable_whole(dataset.name, dataset.size)
     if kind in JSON_LINES:
         integrity.require_whole_last_line(dataset.path, dataset.name)
     count = integrity.reply_count(dataset.path, dataset.name)
     if kind in _XML:
         integrity.require_closed_root(dataset.path, dataset.name)
-        untyped = kind in (".gml", ".xml") and not dataset.path.with_suffix(".xsd").exists()
-        return replace(dataset, merges_layers=kind == ".kml", untyped=untyped)
+        return _gpx(dataset) if kind == ".gpx" else _gml(dataset)
     if b'"esriGeometry' in text and (beyond := integrity.matches(dataset.path, _ESRI_BEYOND_GDAL)):
         raise DeliveryError(
             f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which GDAL cannot read. Ask "
             "the service for GeoJSON."
         )
+    geojson.unquote_coordinates(dataset.path)
     stated = re.search(
         rb'(?s)"(?:crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h]).{0,200}', text
     )
@@ -112,6 +122,23 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
         crs_is_default=stated is None,
         denies_wgs84=bool(stated and not re.search(rb"4326|4979|CRS:?84|WGS.?(19)?84", stated[0])),
     )
+
+
+def _gpx(dataset: Dataset) -> Dataset:
+    """GDAL drops an element's links past the second, unless it is told how many there may be."""
+    most = run = 0
+    for tag in integrity.each_match(dataset.path, rb"<(link|wpt|rte|trk)"):
+        most = max(most, run := run + 1 if tag == b"link" else 0)
+    return replace(dataset, options={"N_MAX_LINKS": str(min(max(most, 2), _MOST_GPX_LINKS))})
+
+
+def _gml(dataset: Dataset) -> Dataset:
+    untyped = suffix(dataset.path) != ".jml" and not dataset.path.with_suffix(".xsd").exists()
+    with failures(dataset):
+        gdal_layers.spatial_layers(dataset.path)  # leaves a .gfs if it has no schema to go by
+        guessed = dataset.path.with_suffix(".gfs").exists()
+        repeated = gml.expose_geometries(dataset.path) if guessed else {}
+    return replace(dataset, untyped=untyped, repeated_geometries=repeated)
 
 
 def _transcode(path: Path, staged: Path, encoding: str) -> None:

@@ -223,7 +223,12 @@ def test_real_layer_keeps_its_accents(site, real_layer):
 
 
 def test_geojson_ids_are_never_made_up(site):
-    assert "id" not in publish_geojson(site, [{"a": 1}] * 3, ids=[5, "x7", 5])
+    assert publish_geojson(site, [{"a": 1}] * 3, ids=[5, "x7", 5])["id"] == ["5", "x7", "5"]
+
+
+def test_geojson_ids_that_come_and_go_do_not_stop_a_feed(site):
+    assert publish_geojson(site, [{"id": 1}] * 2, ids=["a", "b"])["id_1"] == ["a", "b"]
+    assert "id_1" not in publish_geojson(site, [{"id": 2}] * 2)
 
 
 def test_nineteen_digits_in_a_shapefile_stay_exact(site):

@@ -134,7 +134,7 @@ RING = [[1, 2], [2, 3], [3, 1], [1, 2]]
     ("change", "message"),
     [
         ({"type": "feature"}, "Feature 3 of a.geojson does not have"),
-        ({"geometry": {"type": "Point", "coordinates": ["1", "2"]}}, "invalid 'x' coordinate"),
+        ({"geometry": {"type": "Point", "coordinates": ["east", "2"]}}, "invalid 'x' coordinate"),
         ({"geometry": {"type": "Circle", "coordinates": [1, 2]}}, "Unsupported geometry type"),
         ({"geometry": {"type": "MultiPolygon", "coordinates": [[RING], RING]}}, "corrupt"),
     ],

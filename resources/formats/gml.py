@@ -1,0 +1,94 @@
+"""Show GDAL every geometry property of GML that has no schema. Left alone, it keeps just one."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+_GEOMETRIES = {
+    "Point", "LineString", "Curve", "Polygon", "Surface", "Solid", "Tin", "Triangle", "MultiPoint",
+    "MultiLineString", "MultiCurve", "MultiPolygon", "MultiSurface", "MultiSolid", "MultiGeometry",
+    "CompositeCurve", "CompositeSurface", "CompositeSolid", "OrientableCurve", "OrientableSurface",
+    "PolyhedralSurface", "TriangulatedSurface", "GeometryCollection", "LinearRing",
+}  # fmt: skip
+_ONE_GEOMETRY = ("GeometryName", "GeometryElementPath", "GeometryType")
+
+
+@dataclass
+class _Properties:
+    """Those of one type of feature that hold a geometry, as paths such as `position|point`."""
+
+    paths: dict[str, None] = field(default_factory=dict)
+    together: bool = False
+    repeated: set[str] = field(default_factory=set)
+
+
+def expose_geometries(gml: Path) -> dict[tuple[str, str], str]:
+    """Amends the .gfs in which GDAL has written what it found in the staged file.
+
+    Returns the properties that a feature has twice, by layer and column. GDAL keeps the last.
+    """
+    gfs = gml.with_suffix(".gfs")
+    schema = ElementTree.parse(gfs)
+    layers = {
+        layer.findtext("ElementPath", ""): layer for layer in schema.findall("GMLFeatureClass")
+    }
+    repeated: dict[tuple[str, str], str] = {}
+    for tag, found in _survey(gml, set(layers)).items():
+        layer = layers[tag]
+        name = layer.findtext("Name", "")
+        if not found.together:
+            repeated |= {(name, layer.findtext("GeometryName", "")): p for p in found.repeated}
+            continue
+        for stale in [child for child in layer if child.tag in _ONE_GEOMETRY]:
+            layer.remove(stale)
+        for path in found.paths:
+            column = path.replace("|", ".")
+            definition = ElementTree.SubElement(layer, "GeomPropertyDefn")
+            ElementTree.SubElement(definition, "Name").text = column
+            ElementTree.SubElement(definition, "ElementPath").text = path
+            if path in found.repeated:
+                repeated[name, column] = path
+    schema.write(gfs, encoding="utf-8")
+    newer = gml.stat().st_mtime + 1  # or GDAL would take it for stale
+    os.utime(gfs, (newer, newer))
+    return repeated
+
+
+def _survey(gml: Path, feature_tags: set[str]) -> dict[str, _Properties]:
+    found: dict[str, _Properties] = defaultdict(_Properties)
+    trail: list[str] = []  # from the feature down
+    paths: Counter[str] = Counter()
+    skipped = 0  # how deep within a geometry or a bounding box
+
+    def start(name: str, _attributes: object) -> None:
+        nonlocal skipped
+        tag = name.rpartition(":")[2]
+        if skipped or tag == "boundedBy":
+            skipped += 1
+        elif len(trail) > 1 and tag in _GEOMETRIES:
+            paths["|".join(trail[1:])] += 1
+            skipped = 1
+        elif trail or tag in feature_tags:
+            trail.append(tag)
+
+    def end(_name: str) -> None:
+        nonlocal skipped
+        if skipped:
+            skipped -= 1
+        elif len(trail) == 1:
+            properties = found[trail.pop()]
+            properties.paths |= dict.fromkeys(paths)
+            properties.together |= len(paths) > 1
+            properties.repeated.update(path for path, count in paths.items() if count > 1)
+            paths.clear()
+        elif trail:
+            trail.pop()
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    with gml.open("rb") as file:
+        parser.ParseFile(file)
+    return found

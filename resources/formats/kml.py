@@ -1,0 +1,123 @@
+"""Read KML, all its folders as one layer.
+
+GDAL's two drivers drop rings, vertices and data without a word, and are quadratic in folders.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import pyarrow as pa
+
+from resources.errors import DeliveryError
+from resources.formats import integrity, kml_attributes, kml_geometry
+from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
+from resources.formats.parts import suffix
+
+BATCH_ROWS = 8192
+_BLOCK = 2**20
+_CONTAINERS = ("kml", "Document", "Folder")
+_FEATURES = ("Placemark", "GroundOverlay", "PhotoOverlay")
+_ROOT = re.compile(rb"(?s)\W*?(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:\w+:)?kml[\s>]")
+_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding=["']([\w.-]+)""")
+
+
+def is_kml(path: Path) -> bool:
+    """A service's reply may be KML under any name."""
+    return path.is_file() and (suffix(path) == ".kml" or bool(_ROOT.match(integrity.ends(path))))
+
+
+def has_placemarks(path: Path) -> bool:
+    # The optional zero bytes are those of UTF-16.
+    return integrity.contains(path, b"\0?".join(bytes([c]) for c in b"Placemark"))
+
+
+def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
+    """`wanted` is the name of a folder."""
+    integrity.require_parsable_whole(path.name, path.stat().st_size)
+    root = _parsed(path, encoding)
+    try:
+        found = list(_features_below(root))
+        if wanted is not None:
+            names = [*dict.fromkeys(_name(e) for e in root.iter() if e.tag in _CONTAINERS)]
+            names = [name for name in names if name] or [path.stem]
+            chosen = names[choose_layer(names, wanted, path.name)]
+            found = [(name, f) for name, f in found if (name or path.stem) == chosen]
+        features = [feature for _, feature in found]
+        columns = kml_attributes.table_of(features, root)
+        wkb = [_wkb(feature, number, path.name) for number, feature in enumerate(features, 1)]
+    except RecursionError:
+        raise DeliveryError(f"{path.name} has elements nested hundreds deep.") from None
+    links = sum(1 for _ in root.iter("NetworkLink"))
+    if links and not features:
+        raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
+    columns[free_name("folder", columns)] = pa.array([name for name, _ in found], pa.string())
+    attributes = pa.table(columns)
+    table = attributes.append_column(GEOMETRY, pa.array(wkb, pa.binary()))
+    return Features(
+        attributes.schema,
+        iter(table.to_batches(BATCH_ROWS)),
+        "EPSG:4326",
+        declared=len(table),
+        notes=[f"Network links are not followed, and it has {links:,}."] if links else [],
+    )
+
+
+def _parsed(path: Path, encoding: str | None) -> Element:
+    """Without namespaces, since much real KML uses prefixes that it never declares."""
+    head = integrity.ends(path)
+    if not head:
+        raise DeliveryError(f"{path.name} is an empty file.")
+    if encoding is None and (declared := _DECLARED_ENCODING.match(head)):
+        encoding = declared[1].decode()
+    elif encoding is None and head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        encoding = "UTF-16"
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        with path.open(encoding=encoding or "utf-8") as file:
+            text = file.read(_BLOCK).lstrip("\ufeff \t\n")
+            while text:
+                parser.Parse(text)
+                text = file.read(_BLOCK)
+        parser.Parse("", True)
+    except (UnicodeError, LookupError):
+        raise undecodable(path.name, encoding) from None
+    except expat.ExpatError as error:
+        raise DeliveryError(f"{path.name} is cut off, or is not XML: {error}.") from None
+    root = builder.close()
+    for element in root.iter():
+        element.tag = element.tag.rpartition(":")[2]
+    if root.tag not in (*_CONTAINERS, *_FEATURES):
+        raise DeliveryError(f"{path.name} is not KML: its outermost element is <{root.tag}>.")
+    return root
+
+
+def _name(element: Element) -> str:
+    return element.findtext("name", "").strip()
+
+
+def _features_below(container: Element) -> Iterator[tuple[str, Element]]:
+    """Each with its folder's name. A folder's own come before those of the folders in it."""
+    if container.tag in _FEATURES:
+        yield "", container
+        return
+    name = _name(container)
+    yield from ((name, child) for child in container if child.tag in _FEATURES)
+    for child in container:
+        if child.tag not in _FEATURES:
+            yield from _features_below(child)
+
+
+def _wkb(feature: Element, number: int, where: str) -> bytes | None:
+    try:
+        return kml_geometry.wkb_of(feature)
+    except ValueError as error:
+        called = f' ("{_name(feature)}")' if _name(feature) else ""
+        raise DeliveryError(
+            f"Feature {number:,}{called} of {where} cannot be read: {error}."
+        ) from None
