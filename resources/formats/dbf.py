@@ -20,6 +20,7 @@ from resources.formats.features import undecodable
 
 _BLOCK = 2**23
 _DESCRIPTOR = 32
+_NAME_BYTES = 10
 _TYPE_AT = 11
 # GDAL reads a wider field as floats if any one value is past 64 bits.
 _SAFE_DIGITS = 18
@@ -90,7 +91,7 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
                 is_proved |= has_whole_character
             elif column.type in "NFD" and column not in odd and not _is_plain(column, cells):
                 odd.add(column)
-    patches = {}
+    patches = table.cut_names if is_proved else {}
     for column in sorted(odd, key=lambda column: column.number):
         patches[_DESCRIPTOR * (column.number + 1) + _TYPE_AT] = b"C"
         if column.type == "D":
@@ -117,6 +118,8 @@ class _Table:
     def __init__(self, path: Path, where: str, encoding: str) -> None:
         self.path, self.where, self.encoding = path, where, encoding
         self.fields: list[_Field] = []
+        self.cut_names: dict[int, bytes] = {}
+        """Patches for the names that end in part of a character."""
         with path.open("rb") as file:
             self.count, self.start, self.length = struct.unpack("<4xIHH20x", file.read(_DESCRIPTOR))
             start = 1  # after the mark of a deleted record
@@ -124,7 +127,11 @@ class _Table:
                 name, kind, width, decimals = struct.unpack("<11sc4xBB14x", file.read(_DESCRIPTOR))
                 if name.startswith(b"\r"):
                     break
-                name = name.partition(b"\0")[0].decode(encoding, "replace").strip()
+                raw = name.partition(b"\0")[0]
+                decoder = codecs.getincrementaldecoder(encoding)("replace")
+                name = decoder.decode(raw).strip()
+                if len(raw) >= _NAME_BYTES and (tail := len(decoder.getstate()[0])):
+                    self.cut_names[_DESCRIPTOR * (number + 1) + len(raw) - tail] = bytes(tail)
                 self.fields.append(_Field(number, name, chr(kind[0]), start, width, decimals))
                 start += width
 

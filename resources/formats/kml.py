@@ -6,7 +6,7 @@ GDAL's two drivers drop rings, vertices and data without a word, and are quadrat
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ BATCH_ROWS = 8192
 _BLOCK = 2**20
 _CONTAINERS = ("kml", "Document", "Folder")
 _FEATURES = ("Placemark", "GroundOverlay", "PhotoOverlay")
+# Their placemarks are edits to play back, and not features.
+_UPDATES = ("Tour", "NetworkLinkControl")
 _ROOT = re.compile(rb"(?s)\W*?(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:\w+:)?kml[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding=["']([\w.-]+)""")
 
@@ -92,9 +94,23 @@ def _parsed(path: Path, encoding: str | None) -> Element:
     root = builder.close()
     for element in root.iter():
         element.tag = element.tag.rpartition(":")[2]
+    _modernise(root)
     if root.tag not in (*_CONTAINERS, *_FEATURES):
         raise DeliveryError(f"{path.name} is not KML: its outermost element is <{root.tag}>.")
     return root
+
+
+def _modernise(root: Element) -> None:
+    """In KML 2.0 a Schema names a kind of placemark, whose fields are elements of its own."""
+    kinds = {
+        schema.get("name"): {field.get("name") for field in schema.iter("SimpleField")}
+        for schema in root.iter("Schema")
+        if schema.get("parent") == "Placemark"
+    }
+    for placemark in [element for element in root.iter() if element.tag in kinds]:
+        cells = [child for child in placemark if child.tag in kinds[placemark.tag]]
+        placemark.tag = "Placemark"
+        SubElement(placemark, "ExtendedData").extend(cells)
 
 
 def _name(element: Element) -> str:
@@ -109,7 +125,7 @@ def _features_below(container: Element) -> Iterator[tuple[str, Element]]:
     name = _name(container)
     yield from ((name, child) for child in container if child.tag in _FEATURES)
     for child in container:
-        if child.tag not in _FEATURES:
+        if child.tag not in (*_FEATURES, *_UPDATES):
             yield from _features_below(child)
 
 

@@ -41,7 +41,7 @@ def open_features(
 def layer_names(path: Path) -> list[str]:
     """The values that `layer:` could take for this delivery."""
     with tempfile.TemporaryDirectory() as folder:
-        found = _datasets(path, Path(folder))
+        found = _filled(_datasets(path, Path(folder)), path.name)
         if len(found) > 1:
             return _names(found)
         kind = parts.suffix(found[0])
@@ -59,6 +59,8 @@ def layer_names(path: Path) -> list[str]:
 
 def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
     """`wanted` is a file, `file:layer`, or a layer that only one of the files has."""
+    if wanted is None:
+        found = _filled(found, where)
     if len(found) == 1:
         return found[0], wanted
     names = _names(found)
@@ -68,6 +70,13 @@ def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, st
         if len(holders) == 1:
             return holders[0], wanted
     return found[choose_layer(names, outer or None, where)], inner or None
+
+
+def _filled(found: list[Path], where: str) -> list[Path]:
+    """A KMZ is one document, whose files without placemarks hold only its styles or links."""
+    if not where.lower().endswith(".kmz"):
+        return found
+    return [path for path in found if kml.is_kml(path) and kml.has_placemarks(path)] or found
 
 
 def _datasets(path: Path, scratch: Path) -> list[Path]:
@@ -84,8 +93,6 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
         raise DeliveryError(
             f"{path.name} holds no .shp or other dataset that can be read. It holds {names}."
         )
-    if parts.suffix(path) == ".kmz":  # one document, whose other files hold styles or links
-        return [p for p in sure if kml.is_kml(p) and kml.has_placemarks(p)] or sure or perhaps
     return sure or perhaps
 
 

@@ -135,7 +135,13 @@ def test_kmz_with_one_filled_file_among_links_and_images_is_read(tmp_path):
         kmz.writestr("doc.kml", document(link))
         kmz.writestr("files/a.kml", document(placemark("<name>a</name>")))
         kmz.writestr("files/icon.png", "image")
-    assert columns_of(path)["Name"] == ["a"]
+    assert columns_of(path)["Name"] == columns_of(path, layer="a")["Name"] == ["a"]
+
+
+def test_old_kinds_of_placemark_are_features_and_a_tours_edits_are_not(read):
+    schema = '<Schema name="Well" parent="Placemark"><SimpleField name="m" type="int"/></Schema>'
+    tour = f"<gx:Tour><Update><Change>{placemark()}</Change></Update></gx:Tour>"
+    assert read(f"{schema}<Well><m>12</m>{POINT}</Well>{tour}")["m"] == [12]
 
 
 @pytest.mark.parametrize(

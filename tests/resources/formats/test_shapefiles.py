@@ -91,6 +91,13 @@ def test_character_cut_at_the_fields_width_is_dropped_and_noted(tmp_path, cpg, e
     assert "cut inside a character" in check_delivery(path).notes[0]
 
 
+def test_column_name_cut_inside_a_character_keeps_its_whole_ones(tmp_path):
+    path = with_cells(tmp_path, [b"1"], cpg="UTF-8")
+    table = path.with_suffix(".dbf").read_bytes()
+    path.with_suffix(".dbf").write_bytes(table[:32] + "市区町村".encode()[:10] + table[42:])
+    assert columns_of(path)["市区町"] == [1]
+
+
 @pytest.mark.parametrize(("cell", "cpg"), [(b"Caf\xe9", None), (b"a\x81b", "1252")])
 def test_bytes_of_another_encoding_are_never_dropped(tmp_path, cell, cpg):
     with pytest.raises(DeliveryError, match=r'Column "v" .*`encoding:`'):
