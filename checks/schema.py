@@ -82,9 +82,11 @@ def _blanks(values: pa.Array) -> int:
 
 
 def _change(before: Column, now: Column | None) -> str | None:
+    if before.row_id:
+        return None
     if now is None:
-        return None if before.row_id else "is gone"
-    if before.values and not now.values and not before.row_id:
+        return "is gone"
+    if before.values and not now.values:
         return f"is empty, where {counted(before.values, 'row')} had a value"
     return None if compatible(before, now) else f"was {before.type} and is {now.type}"
 

@@ -14,7 +14,7 @@ from checks.crs_domain import OVERRULED
 from checks.registry import standard_checks
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import ReadOptions
-from resources.formats.parts import parts
+from resources.formats.parts import PARQUET, parts, suffix
 from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
@@ -96,6 +96,8 @@ def _opener(file: Path, options: ReadOptions) -> Opener:
 def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -> Baseline:
     if options.layer and file.exists() and len(layer_names(file)) == 1:
         options = replace(options, layer=None)
+    if suffix(file) in PARQUET:  # as a published version is
+        options = replace(options, xy=None)
     opener = _opener(file, options)
     # Whoever names a baseline vouches for it.
     vouched = Criteria(waivers=OVERRULED)

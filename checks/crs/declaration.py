@@ -65,7 +65,7 @@ def read_declaration(
             return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
         declared = promised
     if datum.lacks_shift(declared):
-        if promised and not datum.lacks_shift(promised) and _same_numbers(declared, promised):
+        if promised and not datum.lacks_shift(promised) and same_numbers(declared, promised):
             return Declaration(Interpretation(promised))
         return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
     if promised and not same_crs(declared, promised):
@@ -95,7 +95,7 @@ def as_defined(definition: str) -> str:
         return code
     if is_placeholder(code) or is_placeholder(definition):
         return definition
-    if _same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
+    if same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
         return definition if _has_own_shift(definition, code) else code
     # Other programs would believe the code.
     stripped = parsed.to_json_dict()
@@ -110,7 +110,7 @@ def _datum_code(crs: str) -> str | None:
 
 def _is_web_mercator(definition: str, code: str) -> bool:
     """Old WKT has no name for its method, and spells it as Mercator on the ellipsoid."""
-    return code == WEB_MERCATOR and _same_numbers(definition, "EPSG:3395")
+    return code == WEB_MERCATOR and same_numbers(definition, "EPSG:3395")
 
 
 def _has_own_shift(definition: str, code: str) -> bool:
@@ -130,7 +130,7 @@ def same_crs(a: str, b: str) -> bool:
         return True
     if not (label(a).startswith("custom") or label(b).startswith("custom")):
         return label(a) == label(b)
-    if is_placeholder(a) or is_placeholder(b) or not _same_numbers(a, b):
+    if is_placeholder(a) or is_placeholder(b) or not same_numbers(a, b):
         return False
     probe = _probe(a, b)
     points = Interpretation(a).from_lonlat(probe)
@@ -143,8 +143,10 @@ def _probe(a: str, b: str) -> Points:
     return np.asarray(origin + np.array([0, PROBE_STEP_DEGREES]))
 
 
-def _same_numbers(a: str, b: str) -> bool:
+def same_numbers(a: str, b: str) -> bool:
     """Whether the projections and ellipsoids agree, leaving the datums aside."""
+    if a == b:
+        return True
 
     def project(crs: CRS) -> np.ndarray:
         if crs.is_geographic:

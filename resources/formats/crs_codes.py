@@ -2,8 +2,8 @@
 
 import re
 
-from checks.crs.declaration import as_defined
-from checks.crs.interpretation import is_known
+from checks.crs.declaration import as_defined, same_numbers
+from checks.crs.interpretation import is_known, is_placeholder
 
 
 def resolved_crs(name: str) -> str:
@@ -18,3 +18,14 @@ def resolved_crs(name: str) -> str:
     from resources.formats.gdal_crs import definition_of_code  # GDAL is slow to load
 
     return definition_of_code(int(code[1])) or name
+
+
+def as_listed(code: str, definition: str | None) -> str:
+    """For a table of CRSs that gives both. The code holds unless the parameters contradict it.
+
+    A TOWGS84 does not count against it, since old programs added one to every definition.
+    """
+    if not (definition and is_known(code) and is_known(definition)) or is_placeholder(definition):
+        return code
+    defined = as_defined(definition)
+    return code if same_numbers(defined, code) else defined

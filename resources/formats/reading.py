@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from resources.errors import DeliveryError
-from resources.formats import parts
+from resources.formats import kml, parts
 from resources.formats.features import (
     GEOMETRY,
     Features,
@@ -41,7 +41,7 @@ def open_features(
 def layer_names(path: Path) -> list[str]:
     """The values that `layer:` could take for this delivery."""
     with tempfile.TemporaryDirectory() as folder:
-        found = _datasets(path, Path(folder))
+        found = _filled(_datasets(path, Path(folder)), path.name)
         if len(found) > 1:
             return _names(found)
         kind = parts.suffix(found[0])
@@ -49,17 +49,18 @@ def layer_names(path: Path) -> list[str]:
             from resources.formats.sheets import workbook_sheets
 
             return [*workbook_sheets(found[0], ReadOptions())]
-        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED):
+        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED) or kml.is_kml(found[0]):
             return [found[0].stem]
         from resources.formats import ogr, staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
-        single = dataset.has_one_layer or dataset.merges_layers
-        return [found[0].stem] if single else [*ogr.spatial_layers(dataset).values()]
+        return [found[0].stem] if dataset.has_one_layer else ogr.layer_names(dataset)
 
 
 def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
     """`wanted` is a file, `file:layer`, or a layer that only one of the files has."""
+    if wanted is None:
+        found = _filled(found, where)
     if len(found) == 1:
         return found[0], wanted
     names = _names(found)
@@ -69,6 +70,13 @@ def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, st
         if len(holders) == 1:
             return holders[0], wanted
     return found[choose_layer(names, outer or None, where)], inner or None
+
+
+def _filled(found: list[Path], where: str) -> list[Path]:
+    """A KMZ is one document, whose files without placemarks hold only its styles or links."""
+    if not where.lower().endswith(".kmz"):
+        return found
+    return [path for path in found if kml.is_kml(path) and kml.has_placemarks(path)] or found
 
 
 def _datasets(path: Path, scratch: Path) -> list[Path]:
@@ -105,20 +113,24 @@ def _names(datasets: list[Path]) -> list[str]:
 def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     # Each reader is imported on demand: GDAL alone takes a third of a second.
     kind = parts.suffix(path)
+    if options.xy and kind not in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
+        raise DeliveryError(f"`xy` is for CSV files and workbooks, and {path.name} is neither.")
     if kind in parts.PARQUET:
         from resources.formats import geoparquet
 
-        with geoparquet.read(path) as features:
+        with geoparquet.read(path, options.layer) as features:
             yield features
     elif kind in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
         from resources.formats import table
 
         yield table.read(path, options, scratch)
+    elif kml.is_kml(path):
+        yield kml.read(path, options.layer, options.encoding)
     else:
         from resources.formats import ogr, staging
 
         with ogr.read(
-            staging.stage(path, scratch / "staged", options.encoding), options.layer
+            staging.stage(path, scratch / "staged", options.encoding), options
         ) as features:
             yield features
 

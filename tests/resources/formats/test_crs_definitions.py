@@ -1,5 +1,8 @@
 """A CRS means what its whole definition says."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 import shapely
@@ -121,3 +124,13 @@ def test_island_beyond_every_datum_shift_takes_the_nearest(tmp_path):
     assert "1 feature lay beyond the area of every datum shift" in report.notes[0]
     back = Interpretation("EPSG:2964").from_lonlat(np.array([right]).T)
     assert back[:, 0] == pytest.approx(project(*island), abs=0.1)
+
+
+def test_geopackage_definition_beats_the_code_beside_it(tmp_path):
+    in_feet = wkt(25832, 'UNIT["metre",1,AUTHORITY["EPSG","9001"]]', 'UNIT["foot",0.3048]')
+    point = frame([shapely.Point(9, 50)]).to_crs(in_feet).set_crs(25832, allow_override=True)
+    path = town.deliver(point, tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database, database:
+        edit = "UPDATE gpkg_spatial_ref_sys SET definition = ? WHERE srs_id = 25832"
+        database.execute(edit, [in_feet])
+    assert miss_m(check_delivery(path), (9, 50)) < 0.01

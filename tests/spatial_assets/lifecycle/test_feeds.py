@@ -143,3 +143,10 @@ def test_lone_row_that_jumps_far_earns_a_warning(after):
         assert report.warnings == ["Row 8 seems to have jumped 334 km since the last good version."]
     assert not after(stations, with_row(stations, 7, (x, y + 0.1))).warnings
     assert not after(stations, with_rows(stations.drop(index=[3, 9]), (8, 49))).warnings
+
+
+def test_property_that_was_text_stays_text_when_all_its_values_look_like_dates(after):
+    report = after(
+        STOPS.assign(since=["unknown"] + ["2026-03-01"] * 59), STOPS.assign(since="2026-03-01")
+    )
+    assert (report.passed, report.text_columns) == (True, ["since"])
