@@ -66,11 +66,14 @@ class Peak:
 
 class _Landing(NamedTuple):
     gaps_m: Floats
-    targets: Indices
+    places: Floats
+    """Of the points, in space."""
 
     def count(self, tolerance_m: float) -> int:
-        """Of the targets that are hit. A cluster of points on one target is one coincidence."""
-        return len(np.unique(self.targets[self.gaps_m <= tolerance_m]))
+        """Of the hits that are apart. Points that could hit one target are one coincidence."""
+        hits = self.places[self.gaps_m <= tolerance_m]
+        pairs = KDTree(hits).query_pairs(2 * tolerance_m, output_type="ndarray")
+        return len(hits) - len(np.unique(pairs[:, 1]))
 
 
 class Targets:
@@ -112,7 +115,7 @@ class Targets:
         return best
 
     def _landing(self, points: Points) -> _Landing:
-        return _Landing(*self._tree.query(in_space(points), distance_upper_bound=TOLERANCES_M[-1]))
+        return _Landing(self.gaps_m(points, TOLERANCES_M[-1]), in_space(points))
 
     def peak(self, points: Points) -> Peak | None:
         """The tightest offset of a datum shift's size that more points share than by chance."""

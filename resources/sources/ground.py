@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from checks.crs.domain import outside_degrees
 from checks.crs.interpretation import Interpretation, is_placeholder
 from checks.geometry.arrays import MAJORITY, Bounds, Points, total_bounds
-from checks.geometry.wkb import NotPlainError, Shapes
+from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
 from resources.errors import DeliveryError
 from resources.formats.curves import straightened
 from resources.formats.features import GEOMETRY, ReadOptions
@@ -53,7 +53,7 @@ class Ground:
                 for batch in features.batches:
                     sample = _sampled(np.hstack([sample, _bounds(batch[GEOMETRY])]))
             crs = None if features.crs is None or is_placeholder(features.crs) else features.crs
-        except (DeliveryError, NotPlainError, CRSError):
+        except (DeliveryError, NotPlainError, TooDeepError, CRSError):
             return None
         return cls(sample, crs) if sample.size else None
 

@@ -94,11 +94,12 @@ def test_finding_that_was_accepted_twice_names_the_setting_that_ends_it(site):
     assert "times" not in site.settle(status=1)  # another cause
 
 
-def test_cluster_beside_one_vanished_row_is_one_coincidence(after):
+def test_cluster_beside_one_vanished_place_is_one_coincidence(after):
     gone = STOPS.geometry[0]
     x, y = Transformer.from_crs(4326, 4267, always_xy=True).transform(gone.x, gone.y)
     cluster = np.add((x, y), np.random.default_rng(0).uniform(3e-6, 6e-6, (5, 2)))
-    assert after(STOPS, with_rows(STOPS[1:], *cluster)).passed
+    twice = with_rows(STOPS, (gone.x + 4e-6, gone.y + 4e-6))
+    assert after(twice, with_rows(STOPS[1:], *cluster)).passed
 
 
 def test_publisher_may_put_a_stray_row_right_but_not_wrong(after):
