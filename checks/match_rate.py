@@ -53,6 +53,6 @@ class MatchRate(Check):
 def _exploded(growth: float) -> str:
     return (
         f"It was stopped at {growth:,.0f} times the size of its inputs. Each match repeats the "
-        "left geometry and both rows' values, so put the layer with the smaller shapes on the "
+        "left geometry, so put the layer with the smaller shapes on the "
         "left, or choose a stricter `predicate`. If it is meant, raise `max_growth`."
     )

@@ -24,6 +24,8 @@ from spatial_assets.kinds.base import FeatureLayer, Materials
 MOST_ROWS = 65_536
 # A smaller result does no harm, however many times its inputs it is.
 GROWTH_COUNTS_FROM_BYTES = 2**30
+# What a row counts for besides its geometry. Values that repeat take little room in Parquet.
+ROW_BYTES = 64
 
 
 class Pair(Model):
@@ -137,7 +139,7 @@ class Pairing(ABC):
     ) -> Iterator[pa.RecordBatch]:
         # The last entry serves the -1 of a row without a partner.
         right_bytes = np.append(self._right_side.row_bytes, 0)
-        right_total = right_bytes.sum() + self.right.offsets[-1]
+        right_total = int(_bulk(self.right).sum())
         first_row = located = matched = left_total = written = 0
         for batch in self._pieces(left):
             shapes = Shapes.scan(batch[GEOMETRY])
@@ -152,14 +154,13 @@ class Pairing(ABC):
                 extra = [np.insert(values, at, np.nan) for values in extra]
 
             # One large polygon can match a million points, and is repeated for each.
-            left_bytes = row_bytes(batch.columns, len(batch))
-            sizes = left_bytes[rows] + right_bytes[partners]
-            left_total, written = left_total + int(left_bytes.sum()), written + int(sizes.sum())
+            bulk = _bulk(shapes)
+            left_total, written = left_total + int(bulk.sum()), written + int(bulk[rows].sum())
             growth = written / (left_total * (left.declared or 0) / first_row + right_total)
             if written > GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
                 measures[GROWTH] = growth
                 return
-            for run in runs(sizes):
+            for run in runs(row_bytes(batch.columns, len(batch))[rows] + right_bytes[partners]):
                 absent = partners[run] < 0
                 *ours, wkb = batch.take(rows[run]).columns
                 theirs = self._right_side.take(pa.array(partners[run], mask=absent))
@@ -167,3 +168,7 @@ class Pairing(ABC):
                 yield pa.RecordBatch.from_arrays([*ours, *theirs, *added, wkb], names)
         if located and len(self.right):
             measures[MATCH_RATE] = matched / located
+
+
+def _bulk(shapes: Shapes) -> Indices:
+    return np.diff(shapes.offsets) + ROW_BYTES
