@@ -11,6 +11,8 @@ from resources.formats import temporal
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
 # With a leading zero or a plus it is a code or a phone number. A float would round more digits.
 _WHOLE, _SHORT = r"-?(0|[1-9]\d*)", r"-?(0|[1-9]\d{0,14})"
+_SPACE = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
+_SPACED = rf"-?[1-9]\d{{0,2}}({_SPACE}\d{{3}}){{1,4}}"
 _PADDED = r"[.,]\d*[1-9]0+$"
 FORMULA_ERROR = r"#[A-Z/0]+[!?]?"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
@@ -48,14 +50,12 @@ class Form:
 
 
 def _decimals(mark: str, separator: str) -> Form:
-    """Thousands count as marked only before decimals, since 10,200 may be a list."""
-    marks = f"[{separator}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
-    plain, grouped = (
-        rf"{_SHORT}([{mark}]\d+)?",
-        rf"-?[1-9]\d{{0,2}}({marks}\d{{3}}){{1,4}}[{mark}]\d+",
-    )
+    """A point or a comma marks thousands only before decimals, since 10,200 may be a list."""
+    plain = rf"({_SHORT}|{_SPACED})([{mark}]\d+)?"
+    grouped = rf"-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,4}}[{mark}]\d+"
     exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
-    return Form(pa.float64(), f"{plain}|{grouped}|{exponent}", ((marks, ""), (",", ".")))
+    rewrites = ((f"[{separator}]|{_SPACE}", ""), (",", "."))
+    return Form(pa.float64(), f"{plain}|{grouped}|{exponent}", rewrites)
 
 
 def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
@@ -63,7 +63,8 @@ def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
     return Form(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
 
 
-_INTEGER, _POINT, _COMMA = Form(pa.int64(), _WHOLE), _decimals(".", ","), _decimals(",", ".")
+_INTEGER = Form(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
+_POINT, _COMMA = _decimals(".", ","), _decimals(",", ".")
 # In a file with decimal commas, 1.234 is as likely to be a whole number.
 _POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
 # Only to say why such a column stays text.

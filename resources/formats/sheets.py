@@ -38,6 +38,8 @@ class Sheet:
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
+    if not path.stat().st_size:
+        raise DeliveryError(f"{path.name} is an empty file.")
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]

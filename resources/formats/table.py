@@ -48,6 +48,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     kept = [i for i, name in enumerate(sheet.header) if (name or i in filled) and axes != (i,)]
     names = {keys[i]: sheet.header[i] or f"column_{i + 1}" for i in kept}
     has_commas = "," in positions.marks or (sheet.delimiter == ";" and not positions.marks)
+    has_commas &= sheet.delimiter is not None  # a workbook's numbers are not spelt
     untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
     typing = infer(spooled, untyped, decimal_comma=has_commas)
     notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
