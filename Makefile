@@ -2,12 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # One worker more than there are cores, since some tests mostly wait.
-PYTEST := $(BIN)/pytest --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
+WORKERS := --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
+PYTEST := $(BIN)/pytest $(WORKERS)
 QUICK := checks resources spatial_assets tests/checks tests/sensors/test_plan.py \
 	tests/spatial_assets/gate tests/spatial_assets/test_config.py \
 	tests/spatial_assets/lifecycle/test_decisions.py
 
-.PHONY: demo test quick lint bench
+# For `oldest` and `newest`, which CI does not run.
+ENDS ?= .ends
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
+TESTS ?= $(WORKERS)
+
+.PHONY: demo test quick lint bench oldest newest
 
 demo: .venv/.product
 	@$(BIN)/python -m spatial_assets.demo
@@ -26,6 +33,21 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+
+# Every direct dependency at its lower bound. pip backtracks through boto3's releases without end.
+oldest:
+	$(OLDEST_PYTHON) -m venv --clear $(ENDS)/$@
+	sed -n '/^dependencies/,/^test/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
+		| sed 's/>=/==/' > $(ENDS)/$@/bounds.txt
+	$(ENDS)/$@/bin/pip install --quiet uv
+	$(ENDS)/$@/bin/python -m uv pip install --quiet --constraint $(ENDS)/$@/bounds.txt --editable '.[test]'
+	$(ENDS)/$@/bin/pytest $(TESTS)
+
+# Everything at its latest release.
+newest:
+	$(NEWEST_PYTHON) -m venv --clear $(ENDS)/$@
+	$(ENDS)/$@/bin/pip install --quiet --editable '.[test]'
+	$(ENDS)/$@/bin/pytest $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,8 +19,6 @@ def _with_certificate_checks(broker: str) -> str:
     if not address.startswith("rediss://"):
         return broker
     options = {"ssl_cert_reqs": ["required"]} | parse_qs(query)
-    if options["ssl_cert_reqs"][0].lower().endswith("required"):
-        options.setdefault("ssl_check_hostname", ["true"])  # off by default before redis-py 6
     return f"{address}?{urlencode(options, doseq=True)}"
 
 
