@@ -8,6 +8,7 @@ from resources.digests import checksum, checksums
 from resources.errors import DamagedError
 from resources.formats import footprints
 from resources.formats.completeness import is_complete
+from resources.formats.row_keys import have_same_rows
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Arrival, IncidentKind, Version
 from resources.store import Store
@@ -81,6 +82,12 @@ class Archive:
                 records.note(incident, f"Passed over version {version.version}: {problem}")
             stored.damaged = True
         raise DamagedError(problem)
+
+    def has_content(self, version: Version, artifact: Path) -> bool:
+        if self.checksum(version) == checksum(artifact):
+            return True
+        kept = None if version.pruned else self.artifact_if_whole(version)
+        return bool(kept and kept.suffix == ".parquet" and have_same_rows(kept, artifact))
 
     def checksum(self, version: Version) -> str | None:
         """Of its artifact, if that is known or can be worked out."""

@@ -18,6 +18,7 @@ from resources.formats.features import (
     distinct_names,
     undecodable,
 )
+from resources.formats.sniffing import sniffed_suffix
 from resources.formats.unpacking import unpack
 
 
@@ -82,6 +83,10 @@ def _filled(found: list[Path], where: str) -> list[Path]:
 def _datasets(path: Path, scratch: Path) -> list[Path]:
     if not path.exists():
         raise DeliveryError(f"There is no file {path}.")
+    if path.is_file() and not path.suffix and (ending := sniffed_suffix(path)):
+        named = scratch / f"{path.name}{ending}"
+        named.symlink_to(path.absolute())
+        path = named
     folder = path
     if _is_packed(path):
         unpack(path, folder := scratch / "unpacked")

@@ -9,11 +9,13 @@ import pyarrow.parquet as pq
 
 from checks.geometry.arrays import Mask
 from checks.geometry.changes import Keys, Rows, cells_of
+from checks.geometry.wkb import Shapes
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY
 
 # Few enough that a batch of large geometries stays small.
 BATCH_ROWS = 4096
+SAME_DEGREES = 1e-9  # a tenth of a millimetre
 _NONE = np.empty(0, np.uint64)
 
 
@@ -22,6 +24,31 @@ def read_rows(artifact: Path) -> Rows:
         columns = [*features.attributes.names, GEOMETRY]
     cells = np.concatenate([_NONE, *map(cells_of, geoparquet.read_bounds(artifact))])
     return Rows(cells, columns, partial(_hashes, artifact))
+
+
+def have_same_rows(a: Path, b: Path) -> bool:
+    """Other releases of Arrow and PROJ give the same rows other bytes, and other last digits."""
+    with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
+        if (ours.attributes, ours.declared) != (theirs.attributes, theirs.declared):
+            return False
+    every = np.ones(ours.declared or 0, bool)
+    return _have_same_geometry(a, b) and all(
+        np.array_equal(_hashes(a, column, every), _hashes(b, column, every))
+        for column in ours.attributes.names
+    )
+
+
+def _have_same_geometry(a: Path, b: Path) -> bool:
+    with pq.ParquetFile(a) as ours, pq.ParquetFile(b) as theirs:
+        batches = (file.iter_batches(BATCH_ROWS, columns=[GEOMETRY]) for file in (ours, theirs))
+        for pair in zip(*batches, strict=False):
+            one, other = (Shapes.scan(batch[GEOMETRY]) for batch in pair)
+            if not (
+                np.array_equal(one.offsets, other.offsets)
+                and np.allclose(one.points(), other.points(), rtol=0, atol=SAME_DEGREES)
+            ):
+                return False
+    return True
 
 
 def geometry_hashes(artifact: Path) -> Keys:

@@ -61,8 +61,7 @@ def _xlsx(path: Path) -> Sheets:
 
     with path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        sheets: list[Any] = book.worksheets
-        for sheet in sheets:
+        for sheet in book.worksheets:
             sheet.reset_dimensions()  # or every row is as long as the one with the last cell
             rows = enumerate(sheet.iter_rows(values_only=True), 1)
             yield sheet.title, ((n, _filled(row)) for n, row in rows if row)
@@ -73,7 +72,7 @@ def _filled(row: Any) -> dict[int, Any]:
 
 
 def _xls(path: Path) -> Sheets:
-    import xlrd  # type: ignore[import-untyped]
+    import xlrd
 
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:

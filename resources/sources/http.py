@@ -181,7 +181,7 @@ def _download(folder: Path, response: requests.Response) -> tuple[Path, str, _St
     content = _save(path, response)
     # Services answer from addresses with no file name, and their media types are often wrong.
     bare = path.with_suffix("") if parts.suffix(path) == ".gz" else path
-    if parts.suffix(bare) not in (*KNOWN_SUFFIXES, ".tar"):
+    if parts.suffix(bare) not in KNOWN_SUFFIXES:
         path = path.rename(folder / (bare.name + sniffed_suffix(path)))
     return path, content, _Stamp.of(response)
 

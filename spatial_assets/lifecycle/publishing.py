@@ -1,6 +1,7 @@
 """Enter a validation in the ledger: as a new published version, or in quarantine."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from resources.errors import FrozenLayerError
 from resources.ledger import recalls
@@ -27,7 +28,7 @@ def reject(step: Step, record: ValidationRecord) -> None:
 
 def conclude(step: Step, record: ValidationRecord, validation: Validation, new: Version) -> None:
     """Publish it if it passed. The ledger's commit is the moment of publication."""
-    if known := _known_as(step, new):
+    if known := _known_as(step, new, validation.folder / new.file_name):
         new.version, new.artifact = known.version, known.artifact
     validation = with_repeats(step, validation, new)
     if not validation.report.passed:
@@ -64,15 +65,13 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         assess(step.project, step.name)
 
 
-def _known_as(step: Step, new: Version) -> Version | None:
+def _known_as(step: Step, new: Version, artifact: Path) -> Version | None:
     """The kept version that this one is. One of an earlier format is known by its content."""
     with step.project.ledger.read() as records:
         alike = list(records.versions(step.name, KEPT, Version.source_hash == new.source_hash))
     for kept in (each for each in alike if each.inputs == new.inputs):
         is_older = kept.stored_format < new.stored_format
-        if kept.version == new.version or (
-            is_older and step.archive.checksum(kept) == new.checksum
-        ):
+        if kept.version == new.version or (is_older and step.archive.has_content(kept, artifact)):
             return kept
     return None
 

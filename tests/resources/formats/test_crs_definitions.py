@@ -9,7 +9,7 @@ import shapely
 from pyproj import CRS, Geod, Transformer
 from pyproj.transformer import TransformerGroup
 
-from checks.crs.interpretation import Interpretation, is_known
+from checks.crs.interpretation import Interpretation
 from resources.formats.gdal_crs import definition_of_code
 from spatial_assets import check_delivery
 from spatial_assets.demo import town
@@ -81,7 +81,7 @@ def test_web_mercator_spelt_as_plain_mercator_is_web_mercator(tmp_path):
 
 
 def test_code_that_is_newer_than_pyproj_is_read(tmp_path):
-    code = next((n for n in (11022, 11114, 11300) if not is_known(f"EPSG:{n}")), 11022)
+    code = 11022  # which pyproj has only from 3.8
     crs = CRS(definition_of_code(code))
     west, south, east, north = crs.area_of_use.bounds
     place = (west + east) / 2, (south + north) / 2

@@ -190,3 +190,10 @@ def test_file_that_is_still_open_for_writing_is_not_read(site):
         copy.write("9.2,48.8\n")
     site.settle()
     assert len(site.read("sites")) == 2
+
+
+def test_partial_page_with_no_extension_is_refused(tmp_path):
+    page = '{"type": "FeatureCollection", "features": [], "exceededTransferLimit": true}'
+    (tmp_path / "query").write_text(page)
+    with pytest.raises(DeliveryError, match="exceededTransferLimit"):
+        check_delivery(tmp_path / "query")

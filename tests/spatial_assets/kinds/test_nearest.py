@@ -56,7 +56,7 @@ def brute_force(left, right=None, within_m=np.inf):
     i, j = np.indices((len(ours), len(theirs))).reshape(2, -1)
     apart = np.full((len(left), len(others)), np.inf)
     np.minimum.at(apart, (ours.owner[i], theirs.owner[j]), ours[i].distances_m(theirs[j]).round(6))
-    apart[shapely.intersects(left[:, None], others)] = 0
+    apart[shapely.intersects(left[:, None].copy(), others)] = 0
     if right is None:
         np.fill_diagonal(apart, np.inf)
     apart[apart > within_m] = np.inf
