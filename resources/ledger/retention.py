@@ -19,8 +19,8 @@ def prune(
     """Mark what lies beyond `keep_versions`, and return the folders that are now unused.
 
     A version stays while a layer `below` serves one made from it, whose geometry as delivered is
-    found there. Only folders that the ledger has listed are ever deleted,
-    so a lost ledger costs no archive.
+    found there. Only folders that the ledger has listed are ever deleted, so a lost ledger costs
+    no archive.
     """
     progress = records.progress(name)
     listed, kept, good = set(progress.staging), [], 0

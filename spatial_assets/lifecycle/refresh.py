@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
-from resources.ledger.retention import prune
 from resources.ledger.tables import IncidentKind
 from resources.receipts import require_ours
 from sensors.observations import DagsterHistory, Observations
@@ -20,6 +19,7 @@ from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
+from spatial_assets.lifecycle.pruning import release_ancestors, unused_folders
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
@@ -44,7 +44,11 @@ def refresh(
     try:
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
-            return _refresh(step, Observations(dagster=history))
+            before = step.ledger.served.get(name)
+            plan = _refresh(step, Observations(dagster=history))
+            if before:
+                release_ancestors(project, before, step.ledger.served[name])
+            return plan
     except Exception as error:
         _record_failure(project, name, error)
         raise
@@ -109,9 +113,7 @@ def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
         ledger = records.snapshot(step.lineage.layers)
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
             close_mended(project, records, name if was_frozen else None)
-        is_frozen = name in frozen_assets(step.lineage, ledger)
-        keep, below = project.config.keep_versions, project.lineage.below([name])
-        unused = prune(records, ledger, name, keep, below, is_frozen=is_frozen)
+        unused = unused_folders(project, records, ledger, name)
     for folder in unused:
         project.store.discard(folder)
     with step.write() as records:

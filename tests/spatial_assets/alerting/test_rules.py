@@ -164,7 +164,8 @@ def test_no_blocked_layer_goes_unnoticed(site, timeline, fault):
         wards.loc[0, "geometry"] = shapely.Polygon([(x, y), (x + 9, y + 9), (x + 9, y), (x, y + 9)])
         arrive(site, "wards", wards)
     elif fault == "incomplete":
-        arrive(site, "wards", town.wards()[:2])
+        arrive(site, "stations", town.stations())
+        arrive(site, "stations", town.stations()[:2])
     elif fault == "unreadable":
         (site.root / "incoming" / "wards.gpkg").write_text("<html>Gone</html>")
         update(site, "wards")
