@@ -92,7 +92,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan) -> Finding:
 def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str | None:
     if found.verdict is Verdict.CRS_CHANGED and survey.interpretation:
         code = label(survey.interpretation.crs)
-        return None if code.startswith("custom") else f"`crs: {code}`"
+        return None if code.startswith("custom") or not found.candidates else f"`crs: {code}`"
     roams = found.cause is Cause.MOVED and found.rows.sum() == diagnosis.located
     is_proved = any(candidate.exact for candidate in found.candidates)
     if found.cause in (Cause.UNEXPECTED, Cause.FAR) or (roams and not is_proved):

@@ -12,7 +12,7 @@ _COMMON = {
     r"wgs(19)?84|worldgeodeticsystem(of)?(19)?84": 4326,
     r"nad(19)?27|northamerican(datum)?(of)?(19)?27": 4267,
     r"nad(19)?83|northamerican(datum)?(of)?(19)?83": 4269,
-    r"etrs": 4258,
+    r"etrs((19)?89)?": 4258,
     r"gda(19)?94": 4283,
     r"gda2020": 7844,
     r"osgb": 4277,
@@ -24,6 +24,8 @@ _COMMON = {
     r"psad(19)?56": 4248,
     r"sad(19)?69": 4618,
 }
+# Of "North American Datum of 1927".
+MOST_WORDS = 5
 _UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
 
 
@@ -33,7 +35,7 @@ def _bare(text: str) -> str:
 
 @cache
 def _by_name() -> dict[str, str]:
-    return {_bare(e.name): e.code for e in catalogue().values() if e.is_geographic}
+    return {_bare(entry.name): entry.code for entry in catalogue().values()}
 
 
 @lru_cache(maxsize=512)
@@ -46,10 +48,40 @@ def crs_named(text: str, *, whole: bool = True) -> str | None:
     bare = _bare(text)
     if code := re.search(r"epsg0?(\d{4,5})$", bare):
         return f"EPSG:{code[1]}" if is_known(f"EPSG:{code[1]}") else None
+    if whole and "/" in text and re.match(r"[a-z]{2}", bare) and bare in _by_name():
+        return _by_name()[bare]  # a projection, whose name begins with its datum's
     for pattern, number in _COMMON.items():
         if re.search(pattern, bare):
             return f"EPSG:{number}"
     return _by_name().get(bare) if whole and re.match(r"[a-z]{2}", bare) else None
+
+
+def mention_in(prose: str) -> str | None:
+    """The words in it that name a code or a common datum. WGS 84 counts before any other.
+
+    >>> mention_in("Updated 50 wells. Positions are in NAD 27.")
+    'NAD 27'
+    """
+    words = re.findall(r"[^\W_]+", prose)
+    phrases = [
+        " ".join(words[start : start + count])
+        for start in range(len(words))
+        for count in range(1, MOST_WORDS + 1)
+    ]
+    for pattern in (r"epsg\d{4,5}", *_COMMON):
+        for phrase in phrases:
+            if re.fullmatch(pattern, _bare(phrase)) and crs_named(phrase, whole=False):
+                return phrase
+    return None
+
+
+def zone_in(text: str) -> int | None:
+    """
+    >>> zone_in("NAD83 UTM 10N"), zone_in("+proj=utm +zone=33"), zone_in("UTM")
+    (10, 33, None)
+    """
+    found = re.search(r"(?i)utm\W*(?:zone)?\W*(\d\d?)(?!\d)", text)
+    return int(found[1]) if found else None
 
 
 def is_unknown(text: str) -> bool:

@@ -8,7 +8,7 @@ from pyproj.exceptions import CRSError, ProjError
 
 from checks.crs import datum
 from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.datum_names import crs_named, datum_of
+from checks.crs.datum_names import crs_named, datum_of, zone_in
 from checks.crs.interpretation import (
     WGS84,
     Interpretation,
@@ -41,6 +41,10 @@ class Declaration:
     """None if the numbers cannot be placed on Earth."""
     verdict: Verdict = Verdict.OK
     remark: str = ""
+    word: str | None = None
+    """What a table says of its CRS, where that is at odds with how it would be read."""
+    stated: str | None = None
+    """The CRS that `word` amounts to, if it names more than the datum of a projection."""
 
 
 def read_declaration(
@@ -50,11 +54,18 @@ def read_declaration(
 
     `datum_name` is a table's own word for its datum, which is too loose to read the numbers by.
     """
-    if datum_name and promised and not _agrees(datum_name, promised):
+    reading = promised or declared
+    if datum_name and not (reading and agrees(datum_name, reading)):
+        stated = crs_named(datum_name)
+        is_degrees = bool(reading and horizontal(reading).is_geographic)
+        if stated and horizontal(stated).is_geographic and not is_degrees:
+            stated = None
+        if promised is None:
+            remark = f'It says "{datum_name}", but declares no CRS'
+            return Declaration(None, Verdict.UNDECLARED, remark, datum_name, stated)
         remark = f'It says "{datum_name}", but {label(promised)} was promised'
-        return Declaration(Interpretation(promised), Verdict.CRS_CHANGED, remark)
-    if datum_name and not promised and not (declared and _agrees(datum_name, declared)):
-        return Declaration(None, Verdict.UNDECLARED, f'It says "{datum_name}", but declares no CRS')
+        interpretation = Interpretation(stated or promised)
+        return Declaration(interpretation, Verdict.CRS_CHANGED, remark, datum_name, stated)
     if declared is None or is_placeholder(declared) or (assumed and promised):
         if promised is None:
             what = (
@@ -74,10 +85,15 @@ def read_declaration(
     return Declaration(Interpretation(declared))
 
 
-def _agrees(datum_name: str, crs: str) -> bool:
-    named = crs_named(datum_name)
+def agrees(word: str, crs: str) -> bool:
+    """Whether a table's word for its CRS can mean this one."""
+    named, zone = crs_named(word), zone_in(word)
+    if zone and zone_in(proj_string(unbound(horizontal(crs)))) not in (None, zone):
+        return False
     if named and horizontal(named).is_projected:
         return same_crs(named, crs)
+    if zone and not named:
+        return True
     # Of a name that we do not know, we can only tell that it is not WGS 84.
     return datum_of(named) == datum_of(crs) if named else datum_of(crs) != WGS84
 
@@ -88,6 +104,8 @@ def as_defined(definition: str) -> str:
         parsed = CRS.from_user_input(definition)
     except CRSError:
         return definition  # for the gate to report
+    if _is_sphere_with_null_shift(parsed):
+        return as_defined(unbound(parsed).to_wkt())
     code = cited_code(parsed)
     if code is None or not is_known(code):
         return definition
@@ -101,6 +119,15 @@ def as_defined(definition: str) -> str:
     stripped = parsed.to_json_dict()
     stripped.get("source_crs", stripped).pop("id")
     return CRS.from_json_dict(stripped).to_wkt()
+
+
+def _is_sphere_with_null_shift(crs: CRS) -> bool:
+    """Taken at its word, that would move latitudes by up to 21 km."""
+    shift, figure = crs.coordinate_operation if crs.is_bound else None, crs.ellipsoid
+    if shift is None or figure is None:
+        return False
+    is_sphere = figure.semi_major_metre == figure.semi_minor_metre
+    return is_sphere and not (any(shift.towgs84) or shift.grids)
 
 
 def _datum_code(crs: str) -> str | None:

@@ -9,12 +9,12 @@ import numpy as np
 from checks.crs import area, origin
 from checks.crs.candidates import BASELINE_SLACK, Suspects, relatives
 from checks.crs.common_mistakes import in_other_unit, swapped
-from checks.crs.declaration import Declaration
+from checks.crs.declaration import Declaration, agrees
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.jumps import jumps
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import TRIAL_POINTS, CrsSearch, candidate_of
+from checks.crs.naming import OWN_WORD, TRIAL_POINTS, CrsSearch, candidate_of
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask, as_bounds
@@ -34,8 +34,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
     if not located:
         return Diagnosis([], located)
     if interpretation is None:
-        finding = Misplacement(Verdict.UNDECLARED, Cause.DECLARATION, survey.located)
-        return Diagnosis([diagnoser.named(finding)], located)
+        return Diagnosis([diagnoser.undeclared(declaration)], located)
 
     findings: list[Misplacement] = []
     accepted: list[Misplacement] = []
@@ -52,6 +51,8 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
         elif findings and findings[0].cause is not Cause.UNEXPECTED:  # the new label is wrong too
             first = findings[0]
             findings = [replace(changed, candidates=first.candidates, reference=first.reference)]
+        elif declaration.word and not declaration.stated:
+            findings = [changed]
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
     tolerated = diagnoser.tolerated(interpretation, findings)
@@ -60,6 +61,15 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
 
 @dataclass(frozen=True)
 class _Diagnoser(CrsSearch):
+    def undeclared(self, declaration: Declaration) -> Misplacement:
+        finding = Misplacement(Verdict.UNDECLARED, Cause.DECLARATION, self.survey.located)
+        if declaration.stated:
+            stated = candidate_of(Interpretation(declaration.stated))
+            return replace(finding, candidates=[stated], reference=OWN_WORD)
+        finding, word = self.named(finding), declaration.word
+        fitting = [each for each in finding.candidates if not word or agrees(word, each.crs)]
+        return replace(finding, candidates=fitting)
+
     def findings(self, interpretation: Interpretation) -> list[Misplacement]:
         findings: list[Misplacement] = []
         blamed = np.zeros(len(self.survey), bool)

@@ -6,7 +6,7 @@ from checks.core.wording import counted, metres
 from checks.crs.declaration import Declaration
 from checks.crs.interpretation import label
 from checks.crs.misplacements import Cause, Diagnosis, Misplacement
-from checks.crs.naming import BASELINE
+from checks.crs.naming import BASELINE, OWN_WORD
 from checks.crs.survey import Survey
 from checks.crs.verdicts import Verdict
 from checks.geometry.extent import distances_m
@@ -94,9 +94,13 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
             else ""
         )
         return stale + fit
+    if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED:
+        return "If that is true, `crs` must be changed to match. An `accept` keeps to `crs`."
     if not finding.candidates:
         return "No known CRS explains them."
     best = finding.candidates[0]
+    if finding.reference == OWN_WORD:
+        return f"That is {best}."
     if best.exact:
         return f"As {best} they match {BASELINE} within {metres(best.residual_m or 0)}."
     if finding.reference:

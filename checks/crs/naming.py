@@ -36,6 +36,7 @@ BASELINE = "the last good version"
 REGION = "the region of the last good version"
 EXPECTED = "the expected extent"
 REST = "the rest of the layer"
+OWN_WORD = "its own word"
 NEIGHBOURS = "the project's other layers"
 
 # Each reference's `slack`. The less it says of where these rows belong, the more it gets.

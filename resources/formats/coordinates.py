@@ -1,6 +1,7 @@
 """The text of a table's cells as coordinates and as geometry."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,8 @@ from resources.formats.features import too_deep
 
 _SIGN = "[+\N{MINUS SIGN}-]"
 _DECIMAL = rf"^{_SIGN}?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?°?$"
+# Thousands can be told from decimals only where a number has both marks.
+_GROUPED = ((r"^-?\d{1,3}(\.\d{3})+,\d+$", "."), (r"^-?\d{1,3}(,\d{3})+\.\d+$", ","))
 _MINUTE = "['\N{PRIME}\N{RIGHT SINGLE QUOTATION MARK}\N{ACUTE ACCENT}]"
 _SECOND = f'["\N{DOUBLE PRIME}\N{RIGHT DOUBLE QUOTATION MARK}]|{_MINUTE}{{2}}'
 _ANGLE = re.compile(
@@ -31,6 +34,9 @@ _OWN_BRACKETS = 3
 
 def decimals(values: pa.Array) -> Floats:
     """NaN where a value is not a plain number."""
+    for grouped, separator in _GROUPED:
+        if pc.any(is_grouped := pc.match_substring_regex(values, grouped)).as_py():
+            values = pc.if_else(is_grouped, pc.replace_substring(values, separator, ""), values)
     values = pc.if_else(pc.match_substring_regex(values, _DECIMAL), values, None)
     for old, new in ((",", "."), ("\N{MINUS SIGN}", "-"), ("°", "")):
         values = pc.replace_substring(values, old, new)
@@ -62,6 +68,19 @@ def angle(text: str, axis: int) -> float:
     if len(numbers) == 1:
         degrees = numbers[0]
     return -degrees if is_negative or letters == backwards else degrees
+
+
+def subdivided(degrees: Floats, parts: Sequence[pa.Array]) -> Floats:
+    """With the minutes and seconds from columns of their own, unless it has decimals already.
+
+    >>> subdivided(np.array([-0.0, 9.0, 9.5]), [pa.array(["30", "75", "30"])]).tolist()
+    [-0.5, nan, 9.5]
+    """
+    seconds = np.abs(degrees) * 3600
+    for text, unit in zip(parts, (60, 1), strict=False):
+        count = np.where(np.asarray(text.is_valid()), decimals(text), 0)
+        seconds += np.where((count >= 0) & (count <= 60), count * unit, np.nan)
+    return np.where(degrees % 1 == 0, np.copysign(seconds / 3600, degrees), degrees)
 
 
 def points(x: Floats, y: Floats, present: Mask) -> pa.Array:

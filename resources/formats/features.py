@@ -80,7 +80,7 @@ def distinct_names(
 def undecodable(where: str, encoding: str | None) -> DeliveryError:
     return DeliveryError(
         f"{where} holds text that is not {encoding or 'UTF-8'}. Name its encoding with `encoding:` "
-        "in layers.yaml or --encoding, for example cp1252."
+        "in layers.yaml or --encoding, for example cp1252, or utf-16 for Excel's Unicode Text."
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -56,16 +56,17 @@ def _shows(path: Path, pattern: re.Pattern[bytes]) -> bool:
 
 
 def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[pa.Table, list[str]]:
-    """The columns of ids, and the fields of GDAL's that they replace. Refuses other losses.
+    """Columns that GDAL alters, and the fields of its own that they replace. Refuses other losses.
 
     GDAL makes up an id where one is repeated or is no whole number, and mixes features' ids into
     a property called id.
     """
+    mixed = {key: _Column() for key in _perhaps_mixed(path, fields)}
     has_long_numbers = integrity.contains(path, rb":\s*-?\d{16}")
     has_long_positions = _shows(path, _FOURTH_ORDINATE)
     # GDAL passes over a member whose type is not exactly "Feature", and says nothing.
     lacks_members = integrity.occurrences(path, rb'"geometry"\s*:') > count
-    is_suspect = has_long_numbers or has_long_positions or lacks_members
+    is_suspect = has_long_numbers or has_long_positions or lacks_members or mixed
     if not (is_suspect or integrity.contains(path, rb'"id"\s*:')):
         return pa.table({}), []
     ids, own, has_own, differ, number = _Column(), _Column(), False, False, 0
@@ -75,6 +76,8 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
         ids.add(identifier := member.get("id"))
         own.add(value := properties.get("id"))
         has_own |= "id" in properties
+        for key, column in mixed.items():
+            column.add(properties.get(key))
         differ |= identifier is not None and _text(identifier) != _text(value)
         if has_long_numbers:
             _require_exact(properties, fields, f"feature {number:,} of {name}")
@@ -83,7 +86,8 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
                 f"Feature {number:,} of {name} has positions of more than three numbers, and "
                 "GeoJSON does not say what the rest mean. Ask for GeoPackage, which has measures."
             )
-    if not ids.kinds and number >= count:
+    mixed = {key: column for key, column in mixed.items() if len(column.kinds) > 1}
+    if not (ids.kinds or mixed) and number >= count:
         return pa.table({}), []
     if number != count:
         raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
@@ -91,7 +95,28 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
     if differ and not _are_row_numbers(values := ids.values()):
         called = free_name("id", fields) if has_own else "id"
         columns.insert(0, (pa.field(called, values.type, metadata={ROW_ID: b""}), values))
-    return pa.table([c for _, c in columns], pa.schema([f for f, _ in columns])), ["id"]
+    columns += [(pa.field(k, (values := c.values()).type), values) for k, c in mixed.items()]
+    table = pa.table([c for _, c in columns], pa.schema([f for f, _ in columns]))
+    return table, ["id", *mixed]
+
+
+def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
+    """GDAL writes 1.1 among text as 1.1000000000000001, and true among numbers as 1."""
+
+    def having(names: Iterable[str], value: bytes) -> set[str]:
+        spelt = {
+            json.dumps(name, ensure_ascii=is_escaped).encode()[1:-1]: name
+            for name in names
+            for is_escaped in (False, True)
+        }
+        keys = b"|".join(map(re.escape, spelt))
+        found = integrity.each_match(path, rb'"(%s)"\s*:\s*%s' % (keys, value)) if spelt else ()
+        return {spelt[key] for key in set(found)}
+
+    texts = [name for name, kind in fields.items() if kind == "OFTString"]
+    numbers = [name for name, kind in fields.items() if kind.startswith(("OFTInteger", "OFTReal"))]
+    with_booleans = having(numbers, rb"[tf]")
+    return (having(texts, rb"-?\d+[.eE]") | having(with_booleans, rb"[-\d]")) - {"id"}
 
 
 def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -25,7 +25,15 @@ _HEMISPHERE_COLUMNS = (
     ),
     re.compile(r"(gps)?(lat|latitude)(dir|direction|hemi?|hemisphere|ref|ns)|ns|hemisphere"),
 )
-_DATUM_COLUMN = re.compile(r".*datum.*|crs|srs|srid|epsg(code)?|coordinate(reference)?system")
+_DATUM_COLUMN = re.compile(
+    r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coordinate(reference)?system"
+)
+_ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")
+# Headings such as lat_error describe a position, and are not one.
+_ABOUT_A_POSITION = re.compile(
+    r"err|accur|uncert|precis|resol|sigma|std|delta|diff|offset|^(sd|acc)\*|\*(sd|acc)$"
+)
+_SUBDIVISIONS = (r"(min|minutes?|mins|m)", r"(sec|seconds?|secs|s)")
 _NOT_OF_THE_COORDINATES = re.compile(r"vert|alt|elev|height|depth|tid(e|al)|verbatim|orig")
 
 Pair = tuple[int, int]
@@ -37,6 +45,8 @@ class Position:
     """Of x and y, or the one of WKT."""
     degrees: Pair | None
     """The columns of longitude and latitude, whether or not they are the ones to use."""
+    subdivisions: Mapping[int, tuple[int, ...]]
+    """For a column of whole degrees, those of its minutes and perhaps its seconds."""
 
 
 def _plain(heading: str) -> str:
@@ -49,7 +59,9 @@ def _plain(heading: str) -> str:
 
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
     """None if these cells are no header."""
-    plain = [_plain(cell) for cell in cells]
+    subdivisions = _subdivisions([_bare(cell) for cell in cells])
+    fractions = {column for columns in subdivisions.values() for column in columns}
+    plain = ["" if i in fractions else _plain(cell) for i, cell in enumerate(cells)]
     degrees = _named(plain, _DEGREES) or _affixed(plain, _DEGREES)
     if options.xy:
         wanted, folded = ([_folded(text) for text in texts] for texts in (options.xy, cells))
@@ -70,10 +82,41 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     if not choices:
         return None
     (columns,) = choices
-    lonlat = columns if columns in (*degrees, *_affixed(plain, _DEGREES)) else None
+    in_degrees = (*degrees, *_affixed(plain, _DEGREES))
+    if len(columns) == 2 and columns[::-1] in in_degrees and columns not in in_degrees:
+        y, x = (cells[column].strip() for column in columns)
+        raise DeliveryError(f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".')
+    lonlat = columns if columns in in_degrees else None
     if lonlat is None and len(degrees) == 1:
         lonlat = degrees[0]
-    return Position(columns, (lonlat[0], lonlat[1]) if lonlat else None)
+    return Position(columns, (lonlat[0], lonlat[1]) if lonlat else None, subdivisions)
+
+
+def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
+    """Both axes must have minutes, or a column such as "min" is something else.
+
+    >>> _subdivisions(["latdeg", "latmin", "latsec", "longitude", "min", "sec"])
+    {3: (4, 5), 0: (1, 2)}
+    """
+    found: list[dict[int, tuple[int, ...]]] = [{}, {}]
+    for axis, words in enumerate(_DEGREES):
+        stem = f"(.*(?:{'|'.join(words)}))(?:d|deg|degs|degrees?)?"
+        for column, name in enumerate(bare):
+            if not (whole := re.fullmatch(stem, name)) or f"{whole[1]}max" in bare:
+                continue
+            parts: list[int] = []
+            for step, unit in enumerate(_SUBDIVISIONS, 1):
+                named = [
+                    i
+                    for i, other in enumerate(bare)
+                    if re.fullmatch(re.escape(whole[1]) + unit, other)
+                    or (i == column + step and re.fullmatch(unit, other))
+                ]
+                if len(parts) == step - 1:
+                    parts += named[:1]
+            if parts:
+                found[axis][column] = tuple(parts)
+    return found[0] | found[1] if all(found) else {}
 
 
 def _folded(text: str) -> str:
@@ -89,7 +132,8 @@ def _affixed(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[
     """Pairs that differ in nothing but the axis, as stop_lon and stop_lat."""
 
     def rests(name: str, words: Sequence[str]) -> set[str]:
-        return {name.replace(word, "*", 1) for word in words if word in name}
+        found = {name.replace(word, "*", 1) for word in words if word in name}
+        return {rest for rest in found if not _ABOUT_A_POSITION.search(rest)}
 
     xs, ys = ([(i, r) for i, name in enumerate(plain) if (r := rests(name, w))] for w in axes)
     return [(x, y) for x, x_rests in xs for y, y_rests in ys if x_rests & y_rests]
@@ -120,6 +164,11 @@ def datum_column(header: Sequence[str], position: Position) -> int | None:
         if _DATUM_COLUMN.fullmatch(name) and not _NOT_OF_THE_COORDINATES.search(name)
     ]
     return min(found, key=lambda i: abs(i - max(position.columns) - 1 / 2), default=None)
+
+
+def zone_column(header: Sequence[str]) -> int | None:
+    """Of UTM zones."""
+    return next((i for i, name in enumerate(header) if _ZONE_COLUMN.fullmatch(_bare(name))), None)
 
 
 def _bare(heading: str) -> str:

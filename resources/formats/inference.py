@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,9 +50,9 @@ class Form:
         return True
 
 
-def _decimals(mark: str, separator: str) -> Form:
+def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
     """A point or a comma marks thousands only before decimals, since 10,200 may be a list."""
-    plain = rf"({_SHORT}|{_SPACED})([{mark}]\d+)?"
+    plain = rf"({_SHORT}|{_SPACED})([{mark}]{digits})?"
     grouped = rf"-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,4}}[{mark}]\d+"
     exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
     rewrites = ((f"[{separator}]|{_SPACE}", ""), (",", "."))
@@ -67,6 +68,11 @@ _INTEGER = Form(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
 _POINT, _COMMA = _decimals(".", ","), _decimals(",", ".")
 # In a file with decimal commas, 1.234 is as likely to be a whole number.
 _POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
+# A program writes every number with no zero at its end, or all to one length. 10,20 beside 3,7
+# was written by neither.
+_EVEN_COMMAS = [
+    _decimals(",", ".", digits) for digits in (r"\d*[1-9]", *(rf"\d{{{n}}}" for n in range(1, 16)))
+]
 # Only to say why such a column stays text.
 _UNCLEAR = Form(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
 _OTHERS = [
@@ -98,9 +104,17 @@ class Typing:
     blank: Collection[str]
 
 
-def infer(batches: Batches, names: Collection[str], *, decimal_comma: bool = False) -> Typing:
+class Mark(Enum):
+    """What marks a table's decimals."""
+
+    POINT = (_POINT,)
+    COMMA = (_COMMA, _POINT_BESIDE_COMMAS)
+    PERHAPS_COMMA = (*_EVEN_COMMAS, _POINT_BESIDE_COMMAS)
+
+
+def infer(batches: Batches, names: Collection[str], mark: Mark = Mark.POINT) -> Typing:
     """`batches` is read once, and again if a column has decimals that end in a zero."""
-    decimals = [_COMMA, _POINT_BESIDE_COMMAS] if decimal_comma else [_POINT]
+    decimals = mark.value
     fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
     examples: dict[str, str] = {}
     padded = set()

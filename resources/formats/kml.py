@@ -4,6 +4,7 @@ GDAL's two drivers drop rings, vertices and data without a word, and are quadrat
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder
@@ -24,6 +25,9 @@ _FEATURES = ("Placemark", "GroundOverlay", "PhotoOverlay")
 _UPDATES = ("Tour", "NetworkLinkControl")
 _ROOT = re.compile(rb"(?s)\W*?(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:\w+:)?kml[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding=["']([\w.-]+)""")
+
+Folder = tuple[str, ...]
+"""Its name, after those of the folders that it lies in."""
 
 
 def is_kml(path: Path) -> bool:
@@ -46,7 +50,7 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
             names = [*dict.fromkeys(_name(e) for e in root.iter() if e.tag in _CONTAINERS)]
             names = [name for name in names if name] or [path.stem]
             chosen = names[choose_layer(names, wanted, path.name)]
-            found = [(name, f) for name, f in found if (name or path.stem) == chosen]
+            found = [(folder, f) for folder, f in found if (folder[-1] or path.stem) == chosen]
         features = [feature for _, feature in found]
         columns = kml_attributes.table_of(features, root)
         wkb = [_wkb(feature, number, path.name) for number, feature in enumerate(features, 1)]
@@ -55,7 +59,8 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
     links = sum(1 for _ in root.iter("NetworkLink"))
     if links and not features:
         raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
-    columns[free_name("folder", columns)] = pa.array([name for name, _ in found], pa.string())
+    folders = _folder_names([folder for folder, _ in found])
+    columns[free_name("folder", columns)] = pa.array(folders, pa.string())
     attributes = pa.table(columns)
     table = attributes.append_column(GEOMETRY, pa.array(wkb, pa.binary()))
     return Features(
@@ -118,16 +123,26 @@ def _name(element: Element) -> str:
     return element.findtext("name", "").strip()
 
 
-def _features_below(container: Element) -> Iterator[tuple[str, Element]]:
-    """Each with its folder's name. A folder's own come before those of the folders in it."""
-    if container.tag in _FEATURES:
-        yield "", container
+def _features_below(parent: Element, path: Folder = ()) -> Iterator[tuple[Folder, Element]]:
+    if parent.tag in _FEATURES:
+        yield path or ("",), parent
         return
-    name = _name(container)
-    yield from ((name, child) for child in container if child.tag in _FEATURES)
-    for child in container:
-        if child.tag not in (*_FEATURES, *_UPDATES):
-            yield from _features_below(child)
+    for child in (child for child in parent if child.tag not in _UPDATES):
+        yield from _features_below(child, (*path, _name(parent)))
+
+
+def _folder_names(paths: list[Folder]) -> list[str]:
+    """Folders of one name are told apart by those that they lie in, as Open/Wells."""
+    namesakes = defaultdict(set)
+    for path in paths:
+        namesakes[path[-1]].add(path)
+    names: dict[Folder, str] = {}
+    for alike in namesakes.values():
+        depth = 1
+        while len({path[-depth:] for path in alike}) < len(alike):
+            depth += 1
+        names |= {path: "/".join(filter(None, path[-depth:])) for path in alike}
+    return [names[path] for path in paths]
 
 
 def _wkb(feature: Element, number: int, where: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """KML features' attributes as a table. KML's own have the names and types that GDAL gives them."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -115,6 +116,13 @@ def _own_values(feature: Element) -> Iterator[tuple[str, str]]:
 def _data(feature: Element) -> Iterator[tuple[str, str | None]]:
     for extended in feature.findall("ExtendedData"):
         yield from _data_below(extended)
+    # A track has a value at each vertex.
+    series: dict[str, list[str | None]] = defaultdict(list)
+    for track in feature.iter("Track"):
+        series["when"] += [when.text for when in track.iter("when")]
+        for array in track.iter("SimpleArrayData"):
+            series[array.get("name") or "data"] += [value.text for value in array]
+    yield from ((name, json.dumps(v, ensure_ascii=False)) for name, v in series.items() if v)
 
 
 def _data_below(parent: Element) -> Iterator[tuple[str, str | None]]:

@@ -1,6 +1,5 @@
-"""The positions of a table's rows, and what the table says of their CRS."""
+"""The positions of a table's rows."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,20 +7,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.crs.datum_names import crs_named, datum_of, is_unknown
-from checks.crs.interpretation import WGS84, horizontal
-from checks.geometry.arrays import MAJORITY, Floats, Mask
+from checks.crs.interpretation import WGS84
+from checks.geometry.arrays import MAJORITY, Floats, Indices, Mask
 from checks.geometry.wkb import NotPlainError, Shapes
 from resources.errors import DeliveryError
 from resources.formats import coordinates, headings
 from resources.formats.crs_codes import resolved_crs
 from resources.formats.inference import values_of
 from resources.formats.sheets import Sheet
+from resources.formats.stated_crs import StatedCrs
 
 MOST_QUOTED_CHARACTERS = 60
 # Longitude and latitude beside a geometry are often its centre, rounded.
 AGREEMENT_DEGREES = 0.01
 _PERHAPS_THOUSANDS = r"^-?\d{1,3}([.,]\d{3})?$"
+
+
+def _has(values: pa.Array, pattern: str) -> Mask:
+    found = pc.match_substring_regex(values, pattern, ignore_case=True)
+    return np.asarray(found.fill_null(False))
 
 
 class Positions:
@@ -31,7 +35,7 @@ class Positions:
         self._header, self._position, self._where = sheet.header, sheet.position, where
         self._columns = sheet.position.columns
         self._is_degrees = self._columns == sheet.position.degrees
-        self._datum_column = headings.datum_column(sheet.header, sheet.position)
+        self._stated = StatedCrs(sheet)
         self.unreadable: dict[int, str] = {}
         self.marks: set[str] = set()
         """The decimal marks that the coordinates have."""
@@ -41,19 +45,21 @@ class Positions:
         self._srids: set[str] = set()
         self._signs: dict[int, set[float]] = {}
         self._perhaps_thousands, self._largest = True, ""
-        self._datums: dict[str, list[np.ndarray]] = {}
+        self._backwards: Counter[int] = Counter()
+        self._unlettered: dict[int, list[Indices]] = {}
 
     def read(self, cells: Sequence[pa.Array], numbers: Sequence[int]) -> pa.Array:
         """WKB, with null where a row has no position or a bad one. `numbers` are the rows' own."""
         values = [values_of(cells[column]) for column in self._columns]
         given = np.any([np.asarray(each.is_valid()) for each in values], axis=0)
+        rows = np.stack([self._rows + np.arange(len(given)), numbers])
         if len(values) == 1:
             wkb, srids = coordinates.from_wkt(values[0])
             self._srids |= srids
             self._compare_with_degrees(wkb, cells)
             sound, what = [np.asarray(wkb.is_valid())], "WKT"
         else:
-            x, y = (self._axis(axis, values[axis], cells) for axis in (0, 1))
+            x, y = (self._axis(axis, values[axis], cells, rows) for axis in (0, 1))
             sound, what = [~np.isnan(x), ~np.isnan(y)], "a coordinate"
             wkb = coordinates.points(x, y, sound[0] & sound[1])
         for column, is_sound in reversed([*zip(self._columns, sound, strict=True)]):
@@ -62,37 +68,42 @@ class Positions:
                 self.unreadable[self._rows + row] = (
                     f'row {numbers[row]}: {self._header[column]} is "{value}", which is not {what}'
                 )
-        if self._datum_column is not None:
-            self._note_datums(
-                values_of(cells[self._datum_column]), np.asarray(wkb.is_valid()), numbers
-            )
+        self._stated.read(cells, rows, np.asarray(wkb.is_valid()))
         self._rows += len(given)
         self._given += int(given.sum())
         return wkb
 
-    def _axis(self, axis: int, values: pa.Array, cells: Sequence[pa.Array]) -> Floats:
+    def _axis(
+        self, axis: int, values: pa.Array, cells: Sequence[pa.Array], rows: Indices
+    ) -> Floats:
         column, numbers = self._columns[axis], coordinates.decimals(values)
         self._note_spelling(values, numbers)
         for row in np.flatnonzero(np.isnan(numbers) & np.asarray(values.is_valid())):
             numbers[row] = coordinates.angle(values[row].as_py(), axis)
             if not np.isnan(numbers[row]):
                 self.spelt_out.add(column)
+        if parts := self._position.subdivisions.get(column):
+            numbers = coordinates.subdivided(numbers, [values_of(cells[part]) for part in parts])
         if headings.counts_backwards(self._header[column], axis):
             self._signs.setdefault(column, set()).update(np.sign(numbers[np.abs(numbers) > 0]))
-            has_letter = np.asarray(
-                pc.match_substring_regex(values, "(?i)^[NE]|[NE]$").fill_null(False)
-            )
-            numbers = np.where(has_letter, numbers, -np.abs(numbers))
-        letters = headings.hemisphere_column(self._header, axis)
-        if letters is not None and self._is_degrees:
-            backwards = f"(?i)^({('w|west', 's|south')[axis]})$"
-            flipped = pc.match_substring_regex(values_of(cells[letters]), backwards)
-            numbers = np.where(np.asarray(flipped.fill_null(False)), -np.abs(numbers), numbers)
+            return np.where(_has(values, "^[NE]|[NE]$"), numbers, -np.abs(numbers))
+        has_letter = np.zeros(len(numbers), bool)
+        if column in self.spelt_out:
+            has_letter = _has(values, "^[NSEW]|[NSEW]$")
+        apart = headings.hemisphere_column(self._header, axis)
+        if apart is not None and self._is_degrees:
+            letters = values_of(cells[apart])
+            flipped = _has(letters, f"^({('w|west', 's|south')[axis]})$")
+            numbers = np.where(flipped, -np.abs(numbers), numbers)
+            has_letter |= np.asarray(letters.is_valid())
+        if has_letter.any():
+            self._backwards[column] += int(np.count_nonzero(has_letter & (numbers < 0)))
+            self._unlettered.setdefault(column, []).append(rows[:, ~has_letter & (numbers > 0)])
         return numbers
 
     def _note_spelling(self, values: pa.Array, numbers: Floats) -> None:
         plain = values.filter(~np.isnan(numbers))
-        self.marks.update(m for m in ".," if pc.any(pc.match_substring(plain, m)).as_py())
+        self.marks.update(m for m in ".," if _has(plain, f"[{m}][^.,]*$").any())
         if self._perhaps_thousands and len(plain):
             self._perhaps_thousands = pc.all(
                 pc.match_substring_regex(plain, _PERHAPS_THOUSANDS)
@@ -115,30 +126,10 @@ class Positions:
         self._compared += int(np.isfinite(gaps).sum())
         self._agreeing += int((gaps <= AGREEMENT_DEGREES).sum())
 
-    def _note_datums(self, words: pa.Array, placed: Mask, numbers: Sequence[int]) -> None:
-        assert self._datum_column is not None
-        if re.search("(?i)epsg|srid|crs|srs", self._header[self._datum_column]):
-            words = pc.replace_substring_regex(words, r"^\d+$", r"EPSG:\0")
-        encoded = words.dictionary_encode()
-        codes, places = (
-            np.asarray(encoded.indices.fill_null(-1)),
-            np.arange(len(words)) + self._rows,
-        )
-        for code, word in enumerate(encoded.dictionary.to_pylist()):
-            if self._is_datum(word) and (rows := (codes == code) & placed).any():
-                self._datums.setdefault(word, []).append(np.stack([places, numbers])[:, rows])
-
-    def _is_datum(self, word: str) -> bool:
-        """In German a "Datum" is a date, so only under a plain heading does any word count."""
-        assert self._datum_column is not None
-        if crs := crs_named(word):
-            return not (self._is_degrees and horizontal(crs).is_projected)
-        heading = self._header[self._datum_column].lower()
-        return heading.startswith(("geodetic", "horiz")) and not is_unknown(word)
-
     def finish(self) -> tuple[str | None, bool, str | None]:
         """The CRS, whether that is only assumed, and the table's own word for its datum."""
         self._require_one_reading()
+        self._refuse_rows_without_hemisphere()
         if len(self._srids) > 1:
             srids = ", ".join(sorted(self._srids))
             raise DeliveryError(f"{self._where} has geometries in several SRIDs: {srids}.")
@@ -146,27 +137,15 @@ class Positions:
             return resolved_crs(f"srid:{self._srids.pop()}"), False, None
         is_degrees = self._is_degrees or self._agreeing > MAJORITY * self._compared
         columns = self._position.degrees if is_degrees else self._columns
-        in_headings = (
-            self._header[c] for c in columns or () if crs_named(self._header[c], whole=False)
-        )
-        return (
-            WGS84 if is_degrees else None,
-            is_degrees,
-            self._usual_datum() or next(in_headings, None),
-        )
+        word = self._stated.finish(columns or (), self.unreadable)
+        return WGS84 if is_degrees else None, is_degrees, word
 
-    def _usual_datum(self) -> str | None:
-        """Rows in another datum than most are bad rows, since a layer is read in one CRS."""
-        rows = {word: np.hstack(found) for word, found in self._datums.items()}
-        counts: Counter[str] = Counter()
-        for word, found in rows.items():
-            counts[datum_of(word)] += found.shape[1]
-        usual = max(rows, key=lambda w: (counts[datum_of(w)], rows[w].shape[1]), default=None)
-        for word, found in rows.items():
-            if usual and datum_of(word) != datum_of(usual):
-                for row, number in found.T.tolist():
-                    self.unreadable[row] = f'row {number}: its datum is "{word}", not "{usual}"'
-        return usual
+    def _refuse_rows_without_hemisphere(self) -> None:
+        """Where most rows say south or west by a letter, one with none may have lost it."""
+        for column, found in self._unlettered.items():
+            if self._backwards[column] > MAJORITY * self._given:
+                for row, number in np.hstack(found).T.tolist():
+                    self.unreadable[row] = f"row {number}: {self._header[column]} has no hemisphere"
 
     def _require_one_reading(self) -> None:
         if len(self.unreadable) > MAJORITY * self._given:

@@ -14,7 +14,7 @@ _HEADER = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
 
 
 def nested(wkb: pa.Array) -> pa.Array:
-    """A feature changes only if it is invalid as wound, and valid as nested."""
+    """A feature changes only if it is invalid as wound, and as nested is valid or gains holes."""
     rows = _with_several_rings(wkb)
     if not len(rows):
         return wkb
@@ -24,11 +24,18 @@ def nested(wkb: pa.Array) -> pa.Array:
     rows, shapes, mended = rows[~plain], shapes[~plain], {}
     for suspect in _suspects(shapes):
         shape = shapes[suspect]
-        if not shape.is_valid and (renested := _renested(shape)).is_valid:
+        if shape.is_valid:
+            continue
+        renested = _renested(shape)
+        if renested.is_valid or _holes(renested) > _holes(shape):
             mended[rows[suspect]] = shapely.to_wkb(renested, flavor="iso", byte_order=1)
     if not mended:
         return wkb
     return pa.array([mended.get(row, old) for row, old in enumerate(wkb.to_pylist())], wkb.type)
+
+
+def _holes(shape: shapely.Geometry) -> int:
+    return int(shapely.get_num_interior_rings(shapely.get_parts(shape)).sum())
 
 
 def _with_several_rings(wkb: pa.Array) -> np.ndarray:
@@ -66,9 +73,11 @@ def _boxed_pairs(rings: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.
 
 def _renested(shape: shapely.Geometry) -> shapely.Geometry:
     rings = shapely.get_rings(shapely.get_parts(shape))
-    shapely.prepare(areas := shapely.polygons(rings))
     outer, inner = _boxed_pairs(rings, np.zeros(len(rings), int))
     try:
+        # A ring may have a flaw of its own, such as a spike.
+        areas = shapely.make_valid(shapely.polygons(rings), method="structure")
+        shapely.prepare(areas)
         within = shapely.covers(areas[outer], areas[inner])
     except shapely.errors.GEOSException:
         return shape

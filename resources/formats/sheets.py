@@ -32,6 +32,8 @@ class Sheet:
     header: list[str]
     position: Position
     rows: Iterator[Row]
+    title: str
+    """Whatever stands above the header."""
     delimiter: str | None = None
     text_columns: Collection[int] = ()
     """Those in which a workbook has text cells."""
@@ -45,11 +47,13 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
     else:
         for delimiter in DELIMITERS:
-            rows = _csv_rows(path, delimiter, options.encoding)
+            rows, title = _csv_rows(path, delimiter, options.encoding), ""
             with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
                 for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
                     if position := find_position(cells, options, path.name):
-                        return Sheet([cell.strip() for cell in cells], position, rows, delimiter)
+                        header = [cell.strip() for cell in cells]
+                        return Sheet(header, position, rows, title, delimiter)
+                    title += " ".join(cells) + "\n"
     if options.xy:
         names = " and ".join(f'"{name}"' for name in options.xy)
         raise DeliveryError(f"{path.name} has no header with {names}, which `xy` names.")
@@ -109,9 +113,11 @@ def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
 
 def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | None:
     """With only the columns that hold something, so that a stray cell far away costs nothing."""
+    title = ""
     for _, headings in itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS):
-        if find_position([*map(_as_text, headings.values())], options, where):
+        if find_position(words := [*map(_as_text, headings.values())], options, where):
             break
+        title += " ".join(words) + "\n"
     else:
         return None
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
@@ -128,7 +134,8 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
         and not re.fullmatch(FORMULA_ERROR, value)
     }
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    return Sheet(header, position, dense, None, {n for n, c in enumerate(columns) if c in texts})
+    text_columns = {n for n, column in enumerate(columns) if column in texts}
+    return Sheet(header, position, dense, title, None, text_columns)
 
 
 def _as_text(cell: object) -> str:

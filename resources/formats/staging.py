@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from resources.errors import DeliveryError
-from resources.formats import dbf, gdal_layers, geojson, gml, integrity
+from resources.formats import dbf, gdal_layers, geojson, gml, gpx, integrity
 from resources.formats.features import undecodable
 from resources.formats.ogr import Dataset, failures
 from resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
@@ -20,7 +20,6 @@ _LINKS = {
 # A schema may import GML's own by URL, which GDAL knows without fetching. It reads an included one.
 _INCLUDE = re.compile(rb"<(?:\w+:)?include\b|schemaLocation\s*=\s*[\"'](?!https?://)")
 _ANSI_LANGUAGE_DRIVER = 0x57
-_MOST_GPX_LINKS = 100  # GDAL allows no more
 _ESRI_BEYOND_GDAL = rb'"(curvePaths|curveRings|originPosition)"\s*:'
 
 
@@ -105,7 +104,7 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
     count = integrity.reply_count(dataset.path, dataset.name)
     if kind in _XML:
         integrity.require_closed_root(dataset.path, dataset.name)
-        return _gpx(dataset) if kind == ".gpx" else _gml(dataset)
+        return gpx.reviewed(dataset) if kind == ".gpx" else _gml(dataset)
     if b'"esriGeometry' in text and (beyond := integrity.matches(dataset.path, _ESRI_BEYOND_GDAL)):
         raise DeliveryError(
             f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which GDAL cannot read. Ask "
@@ -122,14 +121,6 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
         crs_is_default=stated is None,
         denies_wgs84=bool(stated and not re.search(rb"4326|4979|CRS:?84|WGS.?(19)?84", stated[0])),
     )
-
-
-def _gpx(dataset: Dataset) -> Dataset:
-    """GDAL drops an element's links past the second, unless it is told how many there may be."""
-    most = run = 0
-    for tag in integrity.each_match(dataset.path, rb"<(link|wpt|rte|trk)"):
-        most = max(most, run := run + 1 if tag == b"link" else 0)
-    return replace(dataset, options={"N_MAX_LINKS": str(min(max(most, 2), _MOST_GPX_LINKS))})
 
 
 def _gml(dataset: Dataset) -> Dataset:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from resources.errors import DeliveryError
 from resources.formats import coordinates
 from resources.formats.features import GEOMETRY, Features, ReadOptions, distinct_names
-from resources.formats.inference import infer, values_of
+from resources.formats.inference import Mark, infer, values_of
 from resources.formats.positions import Positions
 from resources.formats.sheets import Row, Sheet, open_sheet
 
@@ -47,10 +47,8 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     axes = sheet.position.columns
     kept = [i for i, name in enumerate(sheet.header) if (name or i in filled) and axes != (i,)]
     names = {keys[i]: sheet.header[i] or f"column_{i + 1}" for i in kept}
-    has_commas = "," in positions.marks or (sheet.delimiter == ";" and not positions.marks)
-    has_commas &= sheet.delimiter is not None  # a workbook's numbers are not spelt
     untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
-    typing = infer(spooled, untyped, decimal_comma=has_commas)
+    typing = infer(spooled, untyped, _decimal_mark(sheet, positions.marks))
     notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
     parsers: dict[str, Parser] = {key: form.read for key, form in typing.forms.items()}
     parsers |= {keys[i]: _numbers for i in axes if i in kept and i not in positions.spelt_out}
@@ -77,6 +75,14 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         datum_name=datum_name,
         text_columns=[published[key] for key in as_before],
     )
+
+
+def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> Mark:
+    if sheet.delimiter is None:  # a workbook's numbers are not spelt
+        return Mark.POINT
+    if "," in of_coordinates:
+        return Mark.COMMA
+    return Mark.PERHAPS_COMMA if sheet.delimiter == ";" and not of_coordinates else Mark.POINT
 
 
 def _numbers(text: pa.Array) -> pa.Array:

@@ -22,6 +22,7 @@ _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
 _BLOCK = 2**23
+_STYLES = "xl/styles.xml"
 # ODS can say in a few bytes that a filled cell repeats without end.
 MOST_REPEATS = 100_000
 _TABLE, _OFFICE, _TEXT = (
@@ -41,7 +42,8 @@ def sheets_of(path: Path) -> Sheets:
                 yield from _ods(content)
             return
         _require_calculated(packed, path.name)
-    yield from _xlsx(path)
+        styles = packed.read(_STYLES) if _STYLES in packed.namelist() else b""
+    yield from _xlsx(path, has_padding=b'formatCode="00' in styles)
 
 
 def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
@@ -56,15 +58,29 @@ def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
                     )
 
 
-def _xlsx(path: Path) -> Sheets:
+def _as_shown(value: Any, number_format: str) -> Any:
+    """A format of nothing but zeros makes a code of a number.
+
+    >>> _as_shown(2134, "00000"), _as_shown(2134, "0")
+    ('02134', 2134)
+    """
+    is_whole = type(value) in (int, float) and value >= 0 and value % 1 == 0
+    if is_whole and re.fullmatch("00+", number_format):
+        return str(int(value)).zfill(len(number_format))
+    return value
+
+
+def _xlsx(path: Path, *, has_padding: bool) -> Sheets:
     import openpyxl
 
     with path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # or every row is as long as the one with the last cell
-            rows = enumerate(sheet.iter_rows(values_only=True), 1)
-            yield sheet.title, ((n, _filled(row)) for n, row in rows if row)
+            rows = sheet.iter_rows(values_only=not has_padding)  # bare values are quicker
+            if has_padding:
+                rows = ([_as_shown(c.value, c.number_format) for c in row] for row in rows)
+            yield sheet.title, ((n, _filled(row)) for n, row in enumerate(rows, 1) if row)
 
 
 def _filled(row: Any) -> dict[int, Any]:
@@ -80,9 +96,14 @@ def _xls(path: Path) -> Sheets:
             return moment.time() if cell.value < 1 else moment
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
+        if cell.ctype == xlrd.XL_CELL_NUMBER:
+            number_format = book.format_map[book.xf_list[cell.xf_index].format_key]
+            return _as_shown(cell.value, number_format.format_str)
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
-    book = xlrd.open_workbook(file_contents=path.read_bytes(), ragged_rows=True, logfile=StringIO())
+    book = xlrd.open_workbook(
+        file_contents=path.read_bytes(), formatting_info=True, ragged_rows=True, logfile=StringIO()
+    )
     for sheet in book.sheets():
         rows = enumerate(sheet.get_rows(), 1)
         yield sheet.name, ((n, _filled(map(value, row))) for n, row in rows if row)
@@ -129,6 +150,8 @@ def _ods_value(cell: ElementTree.Element) -> Any:
     kind = cell.get(f"{_OFFICE}value-type")
     if shown.startswith("#") and cell.get(f"{_TABLE}formula"):
         return shown  # Excel gives such a cell the value 0
+    if re.fullmatch(r"0\d+", shown):
+        return shown
     if kind in ("float", "percentage", "currency"):
         return float(cell.get(f"{_OFFICE}value", ""))
     if kind == "date":

@@ -17,6 +17,8 @@ WORLD_HEIGHT = 100
 # So is a lower one, above this height, that would otherwise be this many times as tall as wide.
 SLIVER_DEGREES = 5
 SLIVER_RATIO = 20
+# From this ratio on, a band round the world is as likely as a strip across 180.
+STRIP_RATIO = 4
 # An edge crosses if the short way round is no longer than this, or than this many of its
 # neighbours. But that is never taken for granted beyond the last figure.
 SHORT_WAY_DEGREES = 10
@@ -64,10 +66,15 @@ def _crossings(rows: Floats, rule: Rule) -> Mask:
     crosses &= ~(side_to_side | on_pole)
     if rule is Rule.EVIDENT:
         from_side = (seam[:-1] != seam[1:]) & (step < 360 - SHORT_WAY_DEGREES)
-        is_ring = (rows[0] == rows[-1]).all()
-        sliver = is_ring and np.ptp(y) > max(SLIVER_DEGREES, SLIVER_RATIO * np.ptp(x % 360))
+        sliver = _would_be_narrow(rows, SLIVER_RATIO)
         crosses &= ~(from_side | sliver) & (np.ptp(y) < WORLD_HEIGHT)
     return crosses
+
+
+def _would_be_narrow(rows: Floats, ratio: float) -> bool:
+    """Whether it is a ring that, taken across 180, is this many times as tall as wide."""
+    width, height = np.ptp(rows[:, 0] % 360), np.ptp(rows[:, 1])
+    return bool((rows[0] == rows[-1]).all() and height > max(SLIVER_DEGREES, ratio * width))
 
 
 def _turns(rows: Floats, rule: Rule) -> Floats:
@@ -88,7 +95,7 @@ def _really_crosses(part: Geometry) -> bool | None:
     steps = np.abs(np.diff(rows[:, 0]))
     short_way = 360 - steps[_crossings(rows, Rule.EVIDENT)].min()
     usual = min(USUAL_STEPS * steps[steps <= 180].max(initial=0), LONG_WAY_DEGREES)
-    if short_way <= max(SHORT_WAY_DEGREES, usual):
+    if short_way <= max(SHORT_WAY_DEGREES, usual) and not _would_be_narrow(rows, STRIP_RATIO):
         return True
     if part.geom_type != "Polygon":
         return None

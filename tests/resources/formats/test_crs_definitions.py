@@ -134,3 +134,18 @@ def test_geopackage_definition_beats_the_code_beside_it(tmp_path):
         edit = "UPDATE gpkg_spatial_ref_sys SET definition = ? WHERE srs_id = 25832"
         database.execute(edit, [in_feet])
     assert miss_m(check_delivery(path), (9, 50)) < 0.01
+
+
+def test_shift_of_zeros_on_a_sphere_moves_nothing(tmp_path):
+    sphere = CRS("+proj=lcc +lat_1=33 +lat_2=45 +lat_0=40 +lon_0=-97 +R=6370000").to_wkt(
+        "WKT1_GDAL"
+    )
+    zeros = sphere.replace("6370000,0]", "6370000,0],TOWGS84[0,0,0,0,0,0,0]")
+    assert zeros != sphere
+    report = check_delivery(shapefile(tmp_path, zeros, (-90, 42), made_with=sphere))
+    assert miss_m(report, (-90, 42)) < 0.01
+
+
+def test_box_that_may_be_a_band_or_a_strip_is_refused(tmp_path):
+    tropics = frame([shapely.box(-178, -23.5, 178, 23.5)], 4326)
+    assert "long_edges" in check_delivery(town.deliver(tropics, tmp_path / "a.gpkg")).message

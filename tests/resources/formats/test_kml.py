@@ -156,3 +156,27 @@ def test_old_kinds_of_placemark_are_features_and_a_tours_edits_are_not(read):
 def test_what_cannot_be_read_is_refused_by_name(read, body, message):
     with pytest.raises(DeliveryError, match=message):
         read(body)
+
+
+def test_placemarks_keep_their_order_and_folders_of_one_name_stay_apart(read):
+    def folder(name, body):
+        return f"<Folder><name>{name}</name>{body}</Folder>"
+
+    first, second, third = (placemark(f"<name>{n}</name>") for n in "123")
+    columns = read(
+        folder("Open", folder("Wells", first) + second) + folder("Closed", folder("Wells", third))
+    )
+    assert columns["Name"] == ["1", "2", "3"]
+    assert columns["folder"] == ["Open/Wells", "Open", "Closed/Wells"]
+
+
+def test_track_keeps_the_values_at_its_vertices(read):
+    track = (
+        "<gx:Track><when>2026-01-01</when><when>2026-01-02</when>"
+        "<gx:coord>9 48 0</gx:coord><gx:coord>9 49 0</gx:coord><ExtendedData><SchemaData>"
+        '<gx:SimpleArrayData name="pulse"><gx:value>80</gx:value><gx:value>95</gx:value>'
+        "</gx:SimpleArrayData></SchemaData></ExtendedData></gx:Track>"
+    )
+    columns = read(placemark(geometry=track))
+    assert columns["pulse"] == ['["80", "95"]']
+    assert columns["when"] == ['["2026-01-01", "2026-01-02"]']

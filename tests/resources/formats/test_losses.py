@@ -234,3 +234,22 @@ def test_gml_number_that_breaks_its_schema_is_not_cut(tmp_path, old, new):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(DeliveryError, match=f"{new[:-1]} is not the kind of number"):
         check_delivery(path)
+
+
+@pytest.mark.parametrize("position", ['lat="50,5" lon="8"', 'lat="50 S" lon="8"', 'lat="" lon=""'])
+def test_gpx_position_that_is_no_plain_number_is_refused(tmp_path, position):
+    with pytest.raises(DeliveryError, match=f"not two plain numbers: <wpt {position}"):
+        columns_of(gpx(tmp_path, WAYPOINT.format("") + f"<wpt {position}/>"))
+
+
+@pytest.mark.parametrize(
+    ("values", "read"),
+    [
+        ([True, 2, None], ["true", "2", None]),
+        ([1, "01", 1.1], ["1", "01", "1.1"]),
+        ([True, False], [True, False]),
+    ],
+)
+def test_geojson_values_of_mixed_types_keep_their_spelling(tmp_path, values, read):
+    path = collection(tmp_path, *({"properties": {"größe": v, "n": 1}} for v in values))
+    assert columns_of(path)["größe"] == read

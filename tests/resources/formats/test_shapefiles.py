@@ -146,3 +146,11 @@ def test_holes_and_islands_are_found_whatever_their_winding(tmp_path, rings, are
 def test_hole_that_strays_over_its_shell_stays_a_hole_for_the_validity_check(tmp_path):
     path = with_rings(tmp_path, [clockwise(0, 10), counter(8, 4)])
     assert len(shapely.from_wkt(columns_of(path)["geometry"][0]).interiors) == 1
+
+
+def test_hole_wound_like_its_shell_stays_a_hole_beside_another_flaw(tmp_path):
+    spiked = [(0, 0), (0, 10), (0, 12), (0, 10), (10, 10), (10, 0), (0, 0)]
+    shape = shapely.from_wkt(
+        columns_of(with_rings(tmp_path, [spiked, clockwise(2, 4)]))["geometry"]
+    )
+    assert shapely.area(shapely.make_valid(shape, method="structure")) == 84

@@ -114,7 +114,7 @@ def test_row_without_coordinates_is_kept_and_counted(csv):
     [
         ("Title\n\nname,lon,lat\n\nb,9°10'N,48\n", 'sites.csv .* row 5: lon is "9°10\'N"'),
         ("name,lon,lat\na,9,\n", 'row 2: lat is ""'),
-        ("name;x;y\na;1.234,5;7\n", "row 2: x is"),
+        ("name;x;y\na;1.23,5;7\n", "row 2: x is"),
         ("name,wkt\na,POINT (9)\n", "row 2.* not WKT"),
         ("start_lon,start_lat,end_lon,end_lat\n1,2,3,4\n", 'several columns.*"end_lat".*`xy:`'),
         ("Lon (°W),Lat\n70,41\n-71,41\n", "both signs"),

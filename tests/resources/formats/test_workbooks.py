@@ -12,6 +12,7 @@ import xlwt
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
+from tests.support.reading import columns_of
 
 ERROR = "#DIV/0!"
 ROWS = [
@@ -110,3 +111,19 @@ def test_cut_off_workbook_is_refused(tmp_path, write):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
     with pytest.raises(DeliveryError, match="cut off, or is not a workbook"):
         check_delivery(path)
+
+
+def test_number_shown_with_leading_zeros_is_a_code(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["zip", "lon", "lat"], [2134, 9.1, 48.7]):
+        book.active.append(row)
+    book.active["A2"].number_format = "00000"
+    book.save(tmp_path / "a.xlsx")
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("a")
+    for column, (heading, value) in enumerate([("zip", 2134), ("lon", 9.1), ("lat", 48.7)]):
+        sheet.write(0, column, heading)
+        sheet.write(1, column, value, xlwt.easyxf(num_format_str="00000"))
+    old.save(tmp_path / "a.xls")
+    for name in ("a.xlsx", "a.xls"):
+        assert columns_of(tmp_path / name)["zip"] == ["02134"]

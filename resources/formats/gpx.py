@@ -1,0 +1,33 @@
+"""What GDAL would lose of a GPX file without a word."""
+
+import re
+from dataclasses import replace
+
+from resources.errors import DeliveryError
+from resources.formats import integrity
+from resources.formats.ogr import Dataset
+
+_MOST_LINKS = 100  # GDAL allows no more
+_POINT = rb"<(?:\w+:)?(?:wpt|rtept|trkpt)\b"
+_NUMBER = rb"""\s*=\s*["']\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*["']"""
+# GDAL stops at a comma or a letter, and passes over a point that has no position.
+_UNREADABLE = rb"(%s(?!(?=[^>]*\slat%s)(?=[^>]*\slon%s))[^>]*>)" % (_POINT, _NUMBER, _NUMBER)
+_VERTEX_DATA = rb"<(?:rtept|trkpt)\b[^>]*[^/]>\s*<[^/]"
+
+
+def reviewed(dataset: Dataset) -> Dataset:
+    if tag := next(integrity.each_match(dataset.path, _UNREADABLE), None):
+        shown = re.sub(r"\s+", " ", tag.decode(errors="replace"))[:80]
+        raise DeliveryError(
+            f"{dataset.name} has a position that is not two plain numbers: {shown}."
+        )
+    # It drops an element's links past the second, unless it is told how many there may be.
+    most = run = 0
+    for tag in integrity.each_match(dataset.path, rb"<(link|wpt|rte|trk)"):
+        most = max(most, run := run + 1 if tag == b"link" else 0)
+    notes = []
+    if integrity.contains(dataset.path, _VERTEX_DATA):
+        notes = ["Vertices' heights and times are only in `track_points` and `route_points`."]
+    return replace(
+        dataset, options={"N_MAX_LINKS": str(min(max(most, 2), _MOST_LINKS))}, notes=notes
+    )
