@@ -19,10 +19,12 @@ class Completeness(Check):
         tally = scan.tally
         others = {"without geometry": tally.without_geometry, "set aside": tally.set_aside}
         details = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+        findings, loss = list(_findings(tally, criteria)), _loss(tally, criteria, 0)
         return Assessment(
             f"{counted(tally.read)} read{details}.",
-            list(_findings(tally, criteria)),
+            findings,
             figures={"read": tally.read, "written": tally.written},
+            warnings=[loss[1]] if loss and not findings else [],
         )
 
 
@@ -39,19 +41,21 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
             seen = f"None of its {counted(tally.read, 'row')} has a geometry"
         setting = "`allow_empty: true`"
         yield Finding("empty", f"{seen}. {setting} in layers.yaml permits that.", setting=setting)
-    elif criteria.baseline and tally.written:
-        last = criteria.baseline.report.tally
-        counts = (
-            (tally.written, last.written, ""),
-            (tally.located, last.located, " with a geometry"),
-        )
-        few = FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0  # a stricter setting is meant
-        for now, before, which in counts:
-            if now < before * (1 - criteria.max_loss) and before - now > few:
-                yield Finding(
-                    f"loss/from {before} to {now}",
-                    f"It has {counted(now)}{which}, where the last good version has {before:,}. "
-                    f"`max_loss` allows a fall of {criteria.max_loss:.0%}.",
-                    setting="`max_loss: 100%`",
-                )
-                return
+    # A stricter setting is meant to the row.
+    elif loss := _loss(tally, criteria, FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0):
+        cause, seen = loss
+        message = f"{seen} `max_loss` allows a fall of {criteria.max_loss:.0%}."
+        yield Finding(cause, message, setting="`max_loss: 100%`")
+
+
+def _loss(tally: Tally, criteria: Criteria, few: int) -> tuple[str, str] | None:
+    """A fall past `max_loss` of more than a `few` rows, as a cause and in words."""
+    if criteria.baseline is None or not tally.written:
+        return None
+    last = criteria.baseline.report.tally
+    counts = ((tally.written, last.written, ""), (tally.located, last.located, " with a geometry"))
+    for now, before, which in counts:
+        if now < before * (1 - criteria.max_loss) and before - now > few:
+            seen = f"It has {counted(now)}{which}, where the last good version has {before:,}."
+            return f"loss/from {before} to {now}", seen
+    return None

@@ -1,7 +1,9 @@
 """Whether the columns that consumers rely on are still there."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -66,13 +68,25 @@ class Schema(Check):
         news = f" New: {added}." if added else ""
         findings = []
         if told := "; ".join(faults.values()):
-            names = json.dumps([*criteria.volatile_columns, *faults], ensure_ascii=False)
+            patterns = dict.fromkeys(_pattern(name, columns.keys() - known) for name in faults)
+            names = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)
             message = f"Against the last good version, {told}.{news}"
             findings.append(
                 Finding(f"columns/{told}", message, setting=f"`volatile_columns: {names}`")
             )
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(summary + news, findings, facts=facts, warnings=warnings)
+
+
+def _pattern(name: str, added: Collection[str]) -> str:
+    """A column that came back under another number will do so again.
+
+    >>> _pattern("price_2024", {"price_2025"}), _pattern("zone1", {"area"})
+    ('price_*', 'zone1')
+    """
+    pattern = re.sub(r"[\d\[\]?*]+", "*", name)
+    is_renumbered = pattern.strip("*") and any(fnmatchcase(other, pattern) for other in added)
+    return pattern if is_renumbered else name
 
 
 def _blanks(values: pa.Array) -> int:

@@ -24,6 +24,8 @@ class Mistake(NamedTuple):
     to_lonlat: ToLonLat
     """With the mistake put right."""
     is_swap: bool = False
+    in_words: str | None = None
+    """For one that no CRS stands for."""
 
 
 def swapped(interpretation: Interpretation) -> Interpretation:
@@ -61,4 +63,8 @@ def sign_mistakes(interpretation: Interpretation) -> list[Mistake]:
 
     if not interpretation.is_geographic:
         return []
-    return [Mistake(mirrored(-1, 1)), Mistake(mirrored(1, -1))]
+    words = "The {} has the wrong sign, which only the publisher can put right."
+    return [
+        Mistake(mirrored(-1, 1), in_words=words.format("longitude")),
+        Mistake(mirrored(1, -1), in_words=words.format("latitude")),
+    ]

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 SITE_M = 100_000.0
 # Data in another unit may overhang the area by this much, and still count as inside.
 OVERHANG_M = 20_000
+# A feed's rows without a position vary by chance, up to this factor or by this many.
+PLACEHOLDER_FACTOR, FEW_PLACEHOLDERS = 2, 5
 
 
 def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation) -> Diagnosis:
@@ -130,7 +132,13 @@ class _Diagnoser(CrsSearch):
             cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
             reference = moved.reference if moved.candidates else None
             yield Misplacement(
-                Verdict.DISPLACED, cause, moved.rows, moved.candidates, reference, moved.distance_m
+                Verdict.DISPLACED,
+                cause,
+                moved.rows,
+                moved.candidates,
+                reference,
+                moved.distance_m,
+                moved.in_words,
             )
         yield Misplacement(
             Verdict.OUT_OF_AREA,
@@ -138,10 +146,23 @@ class _Diagnoser(CrsSearch):
             self._mistaken_outside_area(interpretation, blamed | placeholders),
         )
         if placeholders.any():
-            yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, placeholders & self.new)
+            yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, self._unusual(placeholders))
         yield Misplacement(
             Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, survey.flagged(Flag.UNEXPECTED)
         )
+
+    def _unusual(self, placeholders: Mask) -> Mask:
+        """A baseline with placeholders vouches for about as many, and not for any number."""
+        baseline, known = self.expectation.baseline, placeholders & ~self.new
+        if baseline is None or not known.any():
+            return placeholders
+        marks = np.unique(self.survey.footprint.firsts[known])
+        before = np.count_nonzero(np.isin(baseline.firsts, marks))
+        growth = max(len(self.survey) / len(baseline.firsts), 1)
+        is_usual = known.sum() <= max(
+            PLACEHOLDER_FACTOR * growth * before, before + FEW_PLACEHOLDERS
+        )
+        return placeholders & self.new if is_usual else placeholders
 
     def _unvouched(self, rows: Mask, largest_m: float = np.inf) -> Mask:
         """Less the rows that lie where the owner expects them, or where the baseline lay."""

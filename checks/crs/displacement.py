@@ -95,6 +95,8 @@ class Displacement:
     common_offset: bool = False
     reference: str = BASELINE
     """What the candidates were compared with."""
+    in_words: str | None = None
+    """What explains it, where no CRS does."""
 
 
 class _Window(NamedTuple):
@@ -202,11 +204,25 @@ class Comparison:
         return outlying
 
     def find(self, *, may_roam: bool) -> Displacement | None:
-        if len(self.vanished) and len(self._probes) and (found := self._mapped()):
+        has_pairs = len(self.vanished) and len(self._probes)
+        if has_pairs and (found := self._mirrored() or self._mapped()):
             return found
         if not may_roam and (found := self._departed()):
             return found
         return self._mistaken_outliers()
+
+    def _mirrored(self) -> Displacement | None:
+        """Another sign puts new rows back on vanished places."""
+        points, as_read = self.delivered(self._probes), from_marks(self.marks[self._probes])
+        for mistake in sign_mistakes(self.interpretation):
+            corrected = mistake.to_lonlat(points)
+            if match := self._window.targets.match(corrected, as_read):
+                rows = self._rows_put_back(mistake.to_lonlat, match.tolerance_m)
+                rows = rows & ~self._corrected(rows, mistake.to_lonlat)
+                distance = float(np.median(distances_m(corrected, as_read)[match.hits]))
+                if rows.any() and distance > OUTLYING_M:
+                    return Displacement(rows, distance, in_words=mistake.in_words)
+        return None
 
     def _mapped(self) -> Displacement | None:
         """Another CRS, or one offset, puts new rows back on vanished places."""
@@ -301,23 +317,23 @@ class Comparison:
 
     def _departed(self) -> Displacement | None:
         """The whole layer has left the place where it was."""
-        own = self.survey.footprint.extent
+        own, was = self.survey.footprint.extent, self.extent
         count = min(
             self.survey.located.sum(), len(self.vanished) if len(self.baseline.firsts) else np.inf
         )
         if own is None or count < LEAST_ROWS:  # a vehicle or two can be anywhere tomorrow
             return None
-        gap = float(self.extent.gaps_m(own.as_bounds()).min())
-        size = max(own.diagonal_m, self.extent.diagonal_m)
+        if count >= FEW_ROWS and len(self.vanished) and self.stayed_share < WHOLE_STAYED_SHARE:
+            was = _without_strays(from_marks(spread(self.vanished, BODY_PROBES)), was)
+        gap = float(was.gaps_m(own.as_bounds()).min())
+        size = max(own.diagonal_m, was.diagonal_m)
         if count < FEW_ROWS:
             least_gap = max(FEW_DEPARTED_SIZES * size, FEW_DEPARTED_M)
         else:
             least_gap = max(size, DEPARTED_M)
         if gap < least_gap:
             return None
-        return Displacement(
-            self.survey.located, float(distances_m(own.centre, self.extent.centre)[0])
-        )
+        return Displacement(self.survey.located, float(distances_m(own.centre, was.centre)[0]))
 
     def _mistaken_outliers(self) -> Displacement | None:
         """Rows lie far outside the layer, and a likely mistake puts them all inside it."""
@@ -339,7 +355,7 @@ class Comparison:
             corrected = mistake.to_lonlat(points)
             distance = float(np.median(distances_m(corrected, as_read)))
             if self._at_home(corrected).mean() > EXPLAINED_SHARE:
-                return Displacement(self._outlying, distance)
+                return Displacement(self._outlying, distance, in_words=mistake.in_words)
             if self._is_tiny_baseline_among(corrected, gap):
                 swap = [candidate_of(swapped(self.interpretation))] if mistake.is_swap else []
                 return Displacement(self._outlying, distance, swap, reference=REGION)
@@ -371,6 +387,15 @@ class Comparison:
 
 def _middle(points: Points) -> Points:
     return np.median(points, axis=1, keepdims=True)
+
+
+def _without_strays(points: Points, extent: Extent) -> Extent:
+    """One row that was left far astray must not make room for all the others."""
+    core = _core(points)
+    if core is None or core.width > 180:
+        return extent
+    kept = core.holds(points, max(REMOTE_SIZES * core.diagonal_m, FAR_M))
+    return extent if kept.all() else Extent.around(as_bounds(points[:, kept])) or extent
 
 
 def _core(points: Points) -> Extent | None:

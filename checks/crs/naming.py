@@ -90,7 +90,7 @@ class CrsSearch:
 
     def explained(self, interpretation: Interpretation, finding: Misplacement) -> Misplacement:
         """With its candidates, and the verdict that the best of them implies."""
-        if finding.cause is Cause.PLACEHOLDER:
+        if finding.cause is Cause.PLACEHOLDER or finding.misconversion:
             return finding
         if finding.cause is Cause.OFFSET:
             return self._misconverted(interpretation, finding) or finding

@@ -1,17 +1,22 @@
 """A version's geometry in the CRS that it was delivered in, as a file that is read by row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import shapely
 
-from checks.geometry.arrays import Indices
+from checks.geometry.arrays import Bounds, Indices
 from checks.geometry.wkb import Shapes
 
 DELIVERED = "delivered.arrow"
 _CRS = b"crs"
+BATCH_ROWS = 4096
+# In the CRS's unit. A round trip through WGS 84 and an old datum's shift loses millimetres.
+ROUND_TRIP = 0.01
 
 
 class DeliveredWriter:
@@ -47,6 +52,10 @@ class Delivered:
     def __len__(self) -> int:
         return int(self._starts[-1]) if self.rows is None else len(self.rows)
 
+    def batches(self) -> Iterator[Shapes]:
+        starts = range(0, len(self), BATCH_ROWS)
+        return (self.shapes(start, min(start + BATCH_ROWS, len(self))) for start in starts)
+
     def shapes(self, start: int, stop: int) -> Shapes:
         """The file is mapped anew each time, so that what has been read leaves memory."""
         rows = np.arange(start, stop) if self.rows is None else self.rows[start:stop]
@@ -61,3 +70,27 @@ class Delivered:
             ]
         wkb = pa.concat_arrays([pa.array([], pa.large_binary()), *taken])
         return Shapes.scan(wkb if self.rows is None else wkb.take(np.argsort(order)))
+
+
+def without_round_trip(result: Delivered, source: Delivered, path: Path) -> Delivered:
+    """`result`, but with `source`'s own numbers for the shapes that were only projected back."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(np.hstack([np.empty((4, 0)), *map(_boxes, source.batches())]).T)
+    writer = DeliveredWriter(path, result.crs)
+    for shapes in result.batches():
+        gaps, twins = tree.query(_boxes(shapes).T, distance_upper_bound=2 * ROUND_TRIP)
+        if len(rows := np.flatnonzero(np.isfinite(gaps))):
+            places = twins[rows] if source.rows is None else source.rows[twins[rows]]
+            originals = Delivered(source.path, places).shapes(0, len(rows))
+            is_same = shapely.equals_exact(
+                shapes.geometries(rows), originals.geometries(), ROUND_TRIP
+            )
+            shapes = shapes.replaced(rows[is_same], originals.take(np.flatnonzero(is_same)))
+        writer.write(shapes.column())
+    writer.close()
+    return Delivered(path)
+
+
+def _boxes(shapes: Shapes) -> Bounds:
+    return np.nan_to_num(shapes.feature_bounds(shapes.run_bounds(shapes.points())))

@@ -19,7 +19,7 @@ from resources.formats.features import ReadOptions
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
 from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
 from resources.sources.file_guards import require_closed, require_inside
-from resources.sources.matches import Match, PossibleParts
+from resources.sources.matches import Match, PossibleParts, newest_first
 from resources.store import Location, location, resolved, storage_failures
 
 
@@ -88,7 +88,7 @@ class FileSource(Source):
             return whole.parent, []
         modified = _glob_files if isinstance(folder, Path) else _glob_objects
         found = [Match(p, _below(folder, p), at) for p, at in modified(folder, pattern).items()]
-        return folder, sorted(found, key=lambda match: (match.modified, match.name), reverse=True)
+        return folder, newest_first(found)
 
     def _find(self) -> _Found:
         folder, matches = self._matches()

@@ -55,6 +55,26 @@ def series(name: str) -> str:
     return " ".join(re.findall(r"\d+|[^\W\d]+", _VERSION_MARK.sub(" ", spaced)))
 
 
+def date_in(name: str) -> str | None:
+    """Only one that begins with its year, and so can be sorted.
+
+    >>> date_in("roads_2024-03-01.gpkg"), date_in("roads_01.03.2024.gpkg")
+    ('20240301', None)
+    """
+    found = re.search(rf"(?<!\d)({_YEAR})[-._]?({_MONTH})[-._]?({_DAY})(?!\d)", name)
+    return "".join(found.groups()) if found else None
+
+
+def may_be_codes(names: Collection[str]) -> bool:
+    """Whether they differ only in what is taken for a year or a Unix time.
+
+    >>> may_be_codes(["plz_2010", "plz_2011"]), may_be_codes(["a_2024-03", "a_2024-04"])
+    (True, False)
+    """
+    numbers = differing_numbers(names)
+    return bool(numbers) and all([len(n) for n in each] in ([4], [10]) for each in numbers or ())
+
+
 def names_a_part(name: str) -> bool:
     """
     >>> names_a_part("roads part 0001"), names_a_part("roads 2 of 5"), names_a_part("dump 0007")

@@ -3,7 +3,8 @@
 Names and times are cheap, and settle most globs. Only where they do not are the files compared.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 TOGETHER_S = 300
 # With four, one version in the wrong place is outvoted, and left for the gate to explain.
 MOST_COMPARED = 4
+# Of two years that lie apart, one may be mislabelled. So many are more likely postcodes.
+LEAST_CODES = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,28 @@ class Match:
     name: str
     """Its path from where the pattern starts."""
     modified: float
+
+
+def newest_first(matches: Iterable[Match]) -> list[Match]:
+    """Files that came together were copied in any order, so dates in their names count for more."""
+    ordered = sorted(matches, key=lambda match: (match.modified, match.name), reverse=True)
+    batch = _with_the_newest(ordered)
+    if all(match_names.date_in(match.name) for match in batch):
+        batch.sort(key=lambda match: match_names.date_in(match.name) or "", reverse=True)
+    return [*batch, *ordered[len(batch) :]]
+
+
+def _with_the_newest(matches: Sequence[Match]) -> list[Match]:
+    return [match for match in matches if matches[0].modified - match.modified < TOGETHER_S]
+
+
+def _varied(matches: list[Match]) -> list[Match]:
+    """The newest, but with those first whose names have other words, or a crowd could hide one."""
+    by_words: dict[str, Match] = {}
+    for match in matches:
+        by_words.setdefault(re.sub(r"[\d ]", "", match_names.series(match.name)), match)
+    chosen = [*dict.fromkeys([*by_words.values(), *matches])][:MOST_COMPARED]
+    return sorted(chosen, key=matches.index)
 
 
 @dataclass(frozen=True)
@@ -51,8 +76,11 @@ class PossibleParts:
             if suffix(match.path) in data:
                 newest.setdefault(match_names.series(match.name), match)
         if len(newest) == 1:
-            return None
-        compared = [*newest.values()][:MOST_COMPARED]
+            batch = _with_the_newest(matches)[:MOST_COMPARED]
+            if len(batch) < LEAST_CODES or not match_names.may_be_codes([m.name for m in batch]):
+                return None
+            return cls(batch, False, True, is_numbered=True, may_be_sequence=True)
+        compared = _varied([*newest.values()])
         named = match_names.names_a_part(next(iter(newest)))
         together = any(a.modified - b.modified < TOGETHER_S for a, b in pairwise(compared))
         numbers = match_names.differing_numbers(newest)

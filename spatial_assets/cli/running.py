@@ -29,7 +29,7 @@ def run(layers: tuple[str, ...]) -> Exit:
         runner.run(scope)
     account.tell_publications()
     for name, stamp in runner.stamps.items():
-        if name in runner.executed and stamp.passed_over:
+        if name in runner.executed - runner.errors.keys() and stamp.passed_over:
             others = listed(stamp.passed_over)
             say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
     for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):

@@ -13,13 +13,14 @@ from checks.core.report import Report, Result, numbered
 from checks.core.scan import Tally
 from checks.core.wording import MOST_NAMES, counted
 from checks.geometry.arrays import MAJORITY, Mask
+from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.exports.files import PMTiles
 from resources.formats import mercator
 from spatial_assets.fields import Names
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Layer, Materials
-from spatial_assets.kinds.zooms import SMALL_SHARE, Layout, deepest_zoom
+from spatial_assets.kinds.zooms import LIMIT_OF_CUTS, SMALL_SHARE, Layout, deepest_zoom, extra_cuts
 
 if TYPE_CHECKING:
     from resources.formats.tiles import Tiling
@@ -60,6 +61,12 @@ class TilesLayer(Layer):
         layouts = {name: Layout.of(file) for name, file in files.items()}
         advised = max(deepest_zoom(layouts.values()), self.min_zoom)
         zoom = advised if self.max_zoom is None else self.max_zoom
+        if (cuts := extra_cuts(layouts.values(), zoom)) > LIMIT_OF_CUTS:
+            raise ConfigError(
+                f"At zoom {zoom} its features reach about {cuts / 1e6:,.0f} million tiles, past "
+                f"the limit of {LIMIT_OF_CUTS // 10**6} million. Lower `max_zoom` or `min_zoom` "
+                "in layers.yaml, or leave them out."
+            )
         inputs = {name: TileInput(file, layouts[name].located) for name, file in files.items()}
         tiling = write_tiles(inputs, folder / "data.pmtiles", range(self.min_zoom, zoom + 1))
 

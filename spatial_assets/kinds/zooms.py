@@ -20,6 +20,8 @@ DEEPEST_ZOOM = 18
 # Each tile that a feature's box reaches takes GDAL a cut. This bounds those after the first few.
 MOST_CUTS = 100_000
 CUTS_PER_FEATURE = 4
+# A `max_zoom` that asks for more would run for hours, and GDAL cannot be interrupted.
+LIMIT_OF_CUTS = 4_000_000
 # A feature keeps its shape if it spans a pixel, and all but this share of a layer should.
 PIXEL_UNITS = 8
 SMALL_SHARE = 0.1
@@ -68,7 +70,7 @@ def deepest_zoom(layouts: Collection[Layout]) -> int:
     weights = np.concatenate([layout.weights[layout.located] for layout in layouts])
     usual = min(map(_for_extent, layouts))
     wanted = _for_crowds(boxes, weights, max(usual, *map(_for_shapes, layouts)))
-    return next(zoom for zoom in range(wanted, -1, -1) if _is_affordable(boxes, zoom))
+    return next(zoom for zoom in range(wanted, -1, -1) if _extra_cuts(boxes, zoom) <= MOST_CUTS)
 
 
 def _for_extent(layout: Layout) -> int:
@@ -99,6 +101,10 @@ def _for_crowds(boxes: Bounds, weights: Floats, least: int) -> int:
     return next(zoom for zoom in range(least, DEEPEST_ZOOM + 1) if fullest(zoom) <= enough)
 
 
-def _is_affordable(boxes: Bounds, zoom: int) -> bool:
+def extra_cuts(layouts: Collection[Layout], zoom: int) -> float:
+    return sum(_extra_cuts(layout.boxes[:, layout.located], zoom) for layout in layouts)
+
+
+def _extra_cuts(boxes: Bounds, zoom: int) -> float:
     cuts = ((boxes[2:] - boxes[:2]) * 2**zoom + 1).prod(axis=0)
-    return bool(cuts.sum() <= MOST_CUTS + CUTS_PER_FEATURE * len(cuts))
+    return float(cuts.sum() - CUTS_PER_FEATURE * len(cuts))

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from checks.crs.declaration import same_crs
-from checks.crs.interpretation import WGS84
+from checks.crs.interpretation import WGS84, horizontal
 from resources.errors import DamagedError
-from resources.formats.delivered import DELIVERED, Delivered
+from resources.formats.delivered import DELIVERED, Delivered, without_round_trip
 from resources.formats.row_keys import geometry_hashes
 from resources.ledger.tables import Version
 from spatial_assets.lifecycle.rereading import reread
@@ -68,7 +68,17 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
             "an exact join needs it. Deliver that layer again."
         )
     delivered = Delivered(folder / DELIVERED)
-    return delivered if len(delivered) == version.features else None
+    if len(delivered) != version.features:
+        return None
+    # A function is given EPSG:4326, so projecting its inputs back has rounded them.
+    for name, input_version in version.inputs.items():
+        with step.project.ledger.read() as records:
+            given = records.version(name, input_version)
+        found = in_common_crs(step, [given])
+        is_projected = horizontal(delivered.crs).is_projected
+        if found and is_projected and same_crs(found[0].crs, delivered.crs):
+            delivered = without_round_trip(delivered, found[0], step.new_folder() / DELIVERED)
+    return delivered
 
 
 def _rows_in(step: Step, version: Version, origin: Version, whole: Delivered) -> Delivered | None:

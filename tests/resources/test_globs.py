@@ -59,6 +59,9 @@ SAME_NUMBERS = [relabelled(POINTS.to_crs(32632), zone) for zone in (32632, 32633
         (["poi_schools", "poi_clinics"], CHUNKS, 1),
         (["east", "west"], [town.mislabelled(each, really=3857) for each in COUNTIES[:2]], DAY),
         (["utm_32", "utm_33"], SAME_NUMBERS, 1),
+        (["plz_2010", "plz_2011", "plz_2012"], COUNTIES, 1),
+        (["t_1701010100", "t_1701010200", "t_1701010300"], COUNTIES, 1),
+        (["west", *(f"east_{n}" for n in range(4))], [county(5), *[POINTS] * 4], DAY),
     ],
 )
 def test_parts_of_one_dataset_are_refused_by_name(tmp_path, names, layers, apart_s):
@@ -113,6 +116,11 @@ def test_names_that_differ_by_a_date_or_version_are_versions_wherever_they_lie(t
 def test_other_versions_are_known_by_their_times_or_features(tmp_path, names, layers, apart_s):
     drop(tmp_path / "in", names, layers, apart_s)
     assert taken(tmp_path) == names[-1]
+
+
+def test_dates_in_the_names_order_matches_that_were_copied_together(tmp_path):
+    drop(tmp_path / "in", ["r_2024-03-01", "r_2024-02-01", "r_2024-01-01"], GROWING)
+    assert taken(tmp_path) == "r_2024-03-01"
 
 
 def test_older_match_that_cannot_be_read_stops_nothing(tmp_path):

@@ -98,7 +98,6 @@ def test_delivery_is_kept_while_a_layer_below_serves_what_was_made_from_it(site)
     site.step("blocks")
     assert len(list(site.root.glob(".spatial-assets/snapshots/blocks/*"))) == 2
     site.settle()
-    site.step("blocks")
     assert len(list(site.root.glob(".spatial-assets/snapshots/blocks/*"))) == 1
 
 
@@ -123,3 +122,12 @@ def test_join_that_explodes_stops_early_and_says_why(site):
     assert "times the size of its inputs" in said
     assert "smaller shapes on the left" in said
     assert "cannot be accepted" in site.cli("accept", "both", status=2)
+
+
+def test_it_holds_for_a_function_that_projects_its_input_back(site):
+    site.deliver("districts", DISTRICTS)
+    site.deliver("blocks", BLOCKS)
+    (site.root / "mine.py").write_text("def grid(blocks):\n    return blocks[::-1].to_crs(25832)\n")
+    site.configure(grid={"python": "mine:grid", "inputs": ["blocks"]}, within=join("grid"))
+    site.settle()
+    assert len(site.read("within")) == 288

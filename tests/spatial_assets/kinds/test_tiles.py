@@ -9,6 +9,7 @@ import shapely
 from pmtiles.reader import MemorySource, Reader, all_tiles
 
 from checks.core.criteria import Criteria
+from resources.errors import ConfigError
 from resources.formats.mercator import TILE_BYTES
 from spatial_assets.demo import town
 from spatial_assets.kinds.base import Materials
@@ -188,3 +189,8 @@ def test_tiles_of_nothing_are_valid_pmtiles(tmp_path):
     metadata = Reader(MemorySource(path.read_bytes())).metadata()
     assert metadata["vector_layers"] == [{"id": "a", "fields": {}}]
     assert len(pyogrio.read_dataframe(path, layer="a")) == 0
+
+
+def test_zoom_that_would_take_hours_is_refused_at_once(tmp_path):
+    with pytest.raises(ConfigError, match=r"about \d+ million tiles, past the limit"):
+        tiled(tmp_path, {"europe": frame([shapely.box(*EUROPE)])}, max_zoom=14)

@@ -47,7 +47,36 @@ def said(text):
     ("before", "now", "passes"), [(7, 3, True), (12, 2, True), (40, 19, False)]
 )
 def test_fall_of_a_few_rows_is_no_loss(after, before, now, passes):
-    assert after(STOPS[:before], STOPS[:now]).passed is passes
+    report = after(STOPS[:before], STOPS[:now])
+    assert report.passed is passes
+    assert f"last good version has {before}" in (report.warnings[0] if passes else report.message)
+
+
+def mirrored(layer, rows):
+    layer = layer.copy()
+    layer.loc[rows, "geometry"] = layer.geometry[rows].scale(-1, 1, origin=(0, 0))
+    return layer
+
+
+@pytest.mark.parametrize("count", [25, 60])
+def test_one_stray_in_the_baseline_lets_no_more_through(after, count):
+    report = after(mirrored(STOPS, [0]), mirrored(STOPS, [*range(count)]))
+    assert (report.verdict, report.offending >= count - 1) == ("displaced", True)
+    assert "longitude has the wrong sign" in report.message
+
+
+def test_one_stray_in_the_baseline_does_not_hide_a_layer_that_left(after):
+    elsewhere = scatter(60, (76.5, 39.2, 76.7, 39.4), seed=7)
+    assert after(mirrored(STOPS, [0]), elsewhere).verdict == "displaced"
+
+
+def test_stray_whose_sign_is_restored_is_a_correction(after):
+    assert after(mirrored(STOPS, [0]), STOPS).passed
+
+
+@pytest.mark.parametrize(("count", "passes"), [(3, True), (40, False)])
+def test_baseline_vouches_for_about_as_many_placeholders_as_it_has(after, count, passes):
+    assert after(with_rows(STOPS, (0, 0)), with_rows(STOPS, *[(0, 0)] * count)).passed is passes
 
 
 def test_stricter_max_loss_counts_every_row(site):
