@@ -1,14 +1,39 @@
 """Whether a delivery is all there."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from checks.core.check import Assessment, Check, Finding
+from checks.core.complaint import Complaint
 from checks.core.criteria import MAX_LOSS, Criteria
 from checks.core.scan import Scan, Tally
 from checks.core.wording import counted
 
 # A small feed halves by chance, so a fall of no more rows than this shows nothing.
 FEW_ROWS = 10
+_EXPORT_AGAIN = "Please export it again, check that it is complete, and send it."
+
+
+class _Loss(NamedTuple):
+    before: int
+    now: int
+    of_geometry: bool
+
+    def __str__(self) -> str:
+        which = " with a geometry" * self.of_geometry
+        return (
+            f"It has {counted(self.now)}{which}, where the last good version has {self.before:,}."
+        )
+
+    @property
+    def complaint(self) -> Complaint:
+        which = " with a position" * self.of_geometry
+        return Complaint(
+            f"Many {'positions' if self.of_geometry else 'records'} are missing",
+            f"It has {counted(self.now, 'record')}{which}, where your last delivery had "
+            f"{self.before:,}.",
+            "Please confirm that so many are meant to be gone, or send the complete file.",
+        )
 
 
 class Completeness(Check):
@@ -24,14 +49,16 @@ class Completeness(Check):
             f"{counted(tally.read)} read{details}.",
             findings,
             figures={"read": tally.read, "written": tally.written},
-            warnings=[loss[1]] if loss and not findings else [],
+            warnings=[str(loss)] if loss and not findings else [],
         )
 
 
 def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
     if tally.declared is not None and tally.declared != tally.read:
         message = f"It declares {counted(tally.declared)}, but {tally.read:,} could be read."
-        yield Finding("features unread", message, acceptable=False)
+        seen = f"It says that it has {tally.declared:,} records, but we found {tally.read:,}."
+        complaint = Complaint("Part of the file is missing", seen, _EXPORT_AGAIN)
+        yield Finding("features unread", message, acceptable=False, complaint=complaint)
     elif tally.written + tally.set_aside != tally.read:
         message = f"Of {counted(tally.read)} read, {tally.written:,} were written."
         yield Finding("features unwritten", message, acceptable=False)
@@ -40,22 +67,24 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
         if tally.read:
             seen = f"None of its {counted(tally.read, 'row')} has a geometry"
         setting = "`allow_empty: true`"
-        yield Finding("empty", f"{seen}. {setting} in layers.yaml permits that.", setting=setting)
+        complaint = Complaint("The file is empty", "It has no records.", _EXPORT_AGAIN)
+        if tally.read:
+            lack = f"None of its {counted(tally.read, 'record')} has a position."
+            complaint = Complaint("The positions are missing", lack, _EXPORT_AGAIN)
+        message = f"{seen}. {setting} in layers.yaml permits that."
+        yield Finding("empty", message, setting=setting, complaint=complaint)
     # A stricter setting is meant to the row.
     elif loss := _loss(tally, criteria, FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0):
-        cause, seen = loss
-        message = f"{seen} `max_loss` allows a fall of {criteria.max_loss:.0%}."
-        yield Finding(cause, message, setting="`max_loss: 100%`")
+        message = f"{loss} `max_loss` allows a fall of {criteria.max_loss:.0%}."
+        cause = f"loss/from {loss.before} to {loss.now}"
+        yield Finding(cause, message, setting="`max_loss: 100%`", complaint=loss.complaint)
 
 
-def _loss(tally: Tally, criteria: Criteria, few: int) -> tuple[str, str] | None:
-    """A fall past `max_loss` of more than a `few` rows, as a cause and in words."""
+def _loss(tally: Tally, criteria: Criteria, few: int) -> _Loss | None:
+    """A fall past `max_loss`, of more than a `few` rows."""
     if criteria.baseline is None or not tally.written:
         return None
     last = criteria.baseline.report.tally
-    counts = ((tally.written, last.written, ""), (tally.located, last.located, " with a geometry"))
-    for now, before, which in counts:
-        if now < before * (1 - criteria.max_loss) and before - now > few:
-            seen = f"It has {counted(now)}{which}, where the last good version has {before:,}."
-            return f"loss/from {before} to {now}", seen
-    return None
+    falls = _Loss(last.written, tally.written, False), _Loss(last.located, tally.located, True)
+    kept = 1 - criteria.max_loss
+    return next((f for f in falls if f.now < kept * f.before and f.before - f.now > few), None)

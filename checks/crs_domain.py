@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from checks.core.check import Assessment, Check, Finding
-from checks.core.criteria import Criteria, finding_id
+from checks.core.criteria import Baseline, Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, numbered
-from checks.core.scan import Scan
+from checks.core.scan import Batch, Scan
 from checks.core.wording import counted
-from checks.crs.declaration import same_crs
+from checks.crs.candidates import Candidate
+from checks.crs.complaints import complaint_of
+from checks.crs.declaration import same_crs, shortest_spelling
 from checks.crs.diagnosis import diagnose
-from checks.crs.explanation import explain, is_conclusive
+from checks.crs.explanation import explain, is_conclusive, landing_of
 from checks.crs.interpretation import Interpretation, is_known, label
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
+from checks.crs.own_columns import StatedSample
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.geometry.arrays import Mask
@@ -33,11 +36,17 @@ class CrsDomain(Check):
     description = "The coordinates really are in the CRS that the delivery declares."
     by_row = True
 
+    def __init__(self) -> None:
+        self._stated = StatedSample()
+
+    def see(self, batch: Batch) -> None:
+        self._stated.add(batch.first_row, batch.attributes)
+
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         survey = scan.survey
-        diagnosis = diagnose(survey, scan.declaration, _expectation(scan, criteria))
-        findings = [_finding(each, diagnosis, scan) for each in diagnosis.findings]
-        findings += [_finding(each, diagnosis, scan) for each in diagnosis.accepted]
+        diagnosis = diagnose(survey, scan.declaration, _expectation(scan, criteria, self._stated))
+        found = [*diagnosis.findings, *diagnosis.accepted]
+        findings = [_finding(each, diagnosis, scan, criteria) for each in found]
         read_as = label(survey.interpretation.crs) if survey.interpretation else "no CRS"
         return Assessment(
             f"The coordinates are consistent with {read_as}.",
@@ -49,33 +58,51 @@ class CrsDomain(Check):
         )
 
 
-def _expectation(scan: Scan, criteria: Criteria) -> Expectation:
+def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expectation:
     def is_waived(cause: Cause, rows: Mask | None) -> bool:
         any_rows = finding_id(CRS_DOMAIN, cause)
         if cause in HEREDITARY and any(each.startswith(any_rows) for each in criteria.inherited):
             return True
         return criteria.waives(finding_id(CRS_DOMAIN, cause, rows))
 
-    baseline = criteria.baseline
-    known = (baseline.report.read_as if baseline else None, criteria.crs, scan.overridden)
+    baseline, last = criteria.baseline, criteria.baseline.report if criteria.baseline else None
+    known = (last and (last.definition or last.read_as), criteria.crs, scan.overridden)
     return Expectation(
-        criteria.extent,
-        baseline.footprint if baseline else None,
-        criteria.neighbours,
-        familiar=tuple(crs for crs in known if crs and is_known(crs)),
+        extent=criteria.extent,
+        near=criteria.near,
+        baseline=baseline.footprint if baseline else None,
+        repaired_as=_repaired_as(baseline, scan.declaration.interpretation),
+        labelled=scan.labelled.interpretation if scan.labelled else None,
+        is_first=criteria.is_first,
+        stated=stated.pairs if criteria.is_first else tuple,
+        neighbours=criteria.neighbours,
+        familiar=tuple(crs for crs in known if isinstance(crs, str) and is_known(crs)),
         is_waived=is_waived,
     )
 
 
-def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan) -> Finding:
-    message = f"{counted(int(found.rows.sum()))}: {found.cause}."
+def _repaired_as(
+    baseline: Baseline | None, as_read: Interpretation | None
+) -> Interpretation | None:
+    """How the baseline was repaired, if it had the label that this delivery is read by."""
+    repair = baseline.repair if baseline else None
+    if not (baseline and repair and as_read) or baseline.report.declared_crs != label(as_read.crs):
+        return None
+    return Interpretation(repair.crs or as_read.crs, repair.swap_axes, repair.wrap)
+
+
+def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Criteria) -> Finding:
+    message, complaint = f"{counted(int(found.rows.sum()))}: {found.cause}.", None
+    if any(found is each for each in diagnosis.findings):
+        is_sustained = diagnosis.sustained and found is diagnosis.findings[0]
+        complaint = complaint_of(found, scan.survey, is_sustained=is_sustained)
     if diagnosis.findings and found is diagnosis.findings[0]:
-        message = explain(diagnosis, scan.survey, scan.declaration)
+        message = explain(diagnosis, scan.survey, scan.declaration, criteria.near)
         if _override_is_spent(diagnosis, scan):
             message += (
                 " So the label seems right, or has been mended: remove `override` from layers.yaml."
             )
-    elif any(found is other for other in diagnosis.findings):
+    elif complaint:
         message = f"Also {message}"
     return Finding(
         found.cause,
@@ -84,7 +111,8 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan) -> Finding:
         reason=f"{found.verdict}: {found.cause}",
         acceptable=found.cause not in _BEYOND_ACCEPTING and found.verdict is not Verdict.UNDECLARED,
         separable=found.cause is not Cause.DECLARATION,
-        doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED,
+        doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED or found.rests_on_extent,
+        complaint=complaint,
         setting=_setting(found, diagnosis, scan.survey),
     )
 
@@ -127,5 +155,15 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
     if diagnosis.findings:
         first = diagnosis.findings[0]
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
-        facts["misconverted"] = first.misconversion is not None
+        facts["misconverted"] = first.in_words is not None
+        facts["beside"] = first.neighbour.name if first.neighbour else None
+        facts["whereabouts"] = landing_of(first, survey)
+        if first.is_repeat and survey.interpretation:
+            facts["override"] = _override(survey.interpretation, first.candidates[0])
     return facts
+
+
+def _override(as_read: Interpretation, actual: Candidate) -> dict[str, str | bool]:
+    setting = {"declared": shortest_spelling(as_read.crs), "actual": shortest_spelling(actual.crs)}
+    steps = {"swap_axes": actual.swap_axes, "wrap": actual.wrap}
+    return {**setting, **{step: True for step in steps if steps[step]}}

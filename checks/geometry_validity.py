@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from checks.core.check import Assessment, Check, Finding
+from checks.core.complaint import Complaint, invalid_shapes, some_records
 from checks.core.criteria import Criteria
 from checks.core.scan import Scan
 from checks.core.wording import counted, metres
@@ -18,6 +19,16 @@ INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 MOST_QUOTED = 3
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
 SIZE_FACTOR = 100
+_PLAINLY = {
+    "Self-intersection": "an outline that crosses itself",
+    "Ring Self-intersection": "an outline that touches itself",
+    "Hole lies outside shell": "a hole that lies outside its area",
+    "Holes are nested": "a hole within a hole",
+    "Nested shells": "one part that lies on top of another",
+    "Interior is disconnected": "holes that cut an area in two",
+    "Too few points in geometry component": "too few points to make a line or an area",
+    "Unclosed ring or too few points": "an outline that is not closed",
+}
 
 
 class GeometryValidity(Check):
@@ -56,7 +67,13 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             f"({_examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
             "can set such rows aside."
         )
-        yield Finding(UNREADABLE, message, rows, acceptable=False)
+        complaint = Complaint(
+            "Some positions cannot be read",
+            f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a position "
+            f"that we cannot make sense of ({_examples(scan.unreadable.values(), count)}).",
+            "Please correct those positions, or leave them blank, and send the file again.",
+        )
+        yield Finding(UNREADABLE, message, rows, acceptable=False, complaint=complaint)
 
 
 def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
@@ -68,7 +85,13 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
             "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
             "edges as drawn, and `long_edges: shortest` takes them across."
         )
-        yield Finding("ambiguous edge", message, rows, acceptable=False)
+        complaint = Complaint(
+            "Some shapes can be read in two ways",
+            f"In {some_records(count, scan.tally.read).lower()}, a side reaches more than halfway "
+            "round the world. It may be meant to cross the date line, or to go the long way.",
+            "Please tell us which is meant, or cut those shapes in two at longitude 180.",
+        )
+        yield Finding("ambiguous edge", message, rows, acceptable=False, complaint=complaint)
 
 
 def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
@@ -81,7 +104,10 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
     verb = "is" if count == 1 else "are"
     message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({examples}). {remedy}"
-    yield Finding(INVALID, message, scan.survey.flagged(Flag.INVALID), acceptable=False)
+    faults = dict.fromkeys(_PLAINLY[flaw.reason] for flaw in scan.flaws if flaw.reason in _PLAINLY)
+    complaint = invalid_shapes(count, scan.tally.read, ", or ".join(faults))
+    rows = scan.survey.flagged(Flag.INVALID)
+    yield Finding(INVALID, message, rows, acceptable=False, complaint=complaint)
 
 
 def _odd_size(size_m: float, criteria: Criteria) -> Iterator[Finding]:

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from checks.core.check import Assessment, Check, Finding
 from checks.core.columns import Column
+from checks.core.complaint import Complaint
 from checks.core.criteria import Criteria
 from checks.core.report import Report
 from checks.core.scan import Batch, Scan
-from checks.core.wording import counted
+from checks.core.wording import counted, listed
 
 # A column is sparse if its values could all go with a few rows: it has no more than this many
 # in under half of the rows, or it has them in no more than this share.
@@ -23,6 +24,10 @@ SPARSE_VALUES = 5
 SPARSE_SHARE = 0.02
 # In fewer rows than this, any value may be missing.
 LEAST_ROWS = 3
+_CONTENTS = {
+    "integer": "numbers", "number": "numbers", "text": "text", "date": "dates", "list": "lists",
+    "instant": "times with a zone", "local time": "times with no zone", "bool": "yes or no",
+}  # fmt: skip
 
 
 class Schema(Check):
@@ -71,11 +76,37 @@ class Schema(Check):
             patterns = dict.fromkeys(_pattern(name, columns.keys() - known) for name in faults)
             names = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)
             message = f"Against the last good version, {told}.{news}"
+            setting, complaint = f"`volatile_columns: {names}`", _complaint(faults, last, columns)
             findings.append(
-                Finding(f"columns/{told}", message, setting=f"`volatile_columns: {names}`")
+                Finding(f"columns/{told}", message, setting=setting, complaint=complaint)
             )
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(summary + news, findings, facts=facts, warnings=warnings)
+
+
+def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Complaint:
+    def change(before: Column, now: Column | None) -> str:
+        if now is None:
+            return "is missing"
+        if not now.values:
+            return "is empty"
+        was, holds = (_CONTENTS.get(each.kind, "other values") for each in (before, now))
+        return f"holds {holds} where it held {was}"
+
+    seen = (
+        f"the column “{each.name}” {change(each, columns.get(each.name))}"
+        for each in last.columns
+        if each.name in changed
+    )
+    is_gone = columns.keys().isdisjoint(changed)
+    title = ("A column has", "Some columns have")[len(changed) > 1] + (
+        " gone" if is_gone else " changed"
+    )
+    return Complaint(
+        title,
+        f"Compared with your last delivery, {listed([*seen])}.",
+        "Please send the file again with its columns as before, or tell us that this is meant.",
+    )
 
 
 def _pattern(name: str, added: Collection[str]) -> str:

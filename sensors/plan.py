@@ -91,7 +91,12 @@ class Plan:
         asset = self.lineage.checks.get(name, name)
         changes = [self._changed_at(each) for each in (asset, *self.lineage.parents[asset])]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
-        causes = [self.settings.get(name), self.ledger.last_decision_id(name), changes]
+        causes: list[object] = [
+            self.settings.get(name),
+            self.ledger.last_decision_id(name),
+            changes,
+        ]
+        causes += self.ledger.witnesses(name).values()
         return digest([*causes, stamp and stamp.fingerprint, progress and progress.exports])[:16]
 
     @cached_property
@@ -234,6 +239,9 @@ class Plan:
             served = ledger.served.get(parent)
             if served is None or served.version != (record.inputs or {}).get(parent):
                 return f"Its input {parent} has another version."
+        for witness, stage in ledger.witnesses(name).items():
+            if stage != (record.witnesses or {})[witness]:
+                return f"It was judged beside {witness}, which has changed."
         # A recall alters only a refusal: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
         if name in decisions and decisions[name].id > record.decision_id:

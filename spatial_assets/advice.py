@@ -1,6 +1,9 @@
 """What a person should do next about a layer."""
 
+import json
+import re
 import shlex
+from collections.abc import Iterator, Mapping
 
 from checks.core.report import Report
 from checks.crs.verdicts import Verdict
@@ -37,6 +40,50 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
     )
 
 
+def _remedies(
+    name: str, layer: SourceLayer, report: Report, served: Version | None
+) -> Iterator[tuple[str, str]]:
+    """For a failure of the CRS check. Nothing is offered to paste unless the evidence shows it."""
+    options, best = repair_options(report), report.candidates[0].crs if report.conclusive else None
+    if report.override:
+        yield "Or repair it for good", f"`override: {_flow(report.override)}` in layers.yaml"
+    if report.verdict is Verdict.UNDECLARED and best:
+        yield "Or declare its CRS", f"`crs: {_scalar(best)}` in layers.yaml"
+    elif report.verdict is Verdict.OUTSIDE_EXPECTED:
+        setting = "widen `extent`" if layer.extent else "name a larger place as `near`"
+        yield "Or, if the layer has grown", f"{setting} in layers.yaml"
+    elif report.verdict is Verdict.CRS_CHANGED and best and best == report.read_as:
+        yield "Or, if the change will last", f"`crs: {best}` in layers.yaml"
+    elif layer.override and options == f"--crs {report.declared_crs}":
+        yield "Or, if its label is right", "remove `override` from layers.yaml"
+    elif served and (before := _crs_before_edit(layer, report, served)):
+        yield "Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"
+    elif options:
+        title = "Or repair only this one" if report.override else "Or repair it here"
+        yield title, f"spatial-assets repair {name} {options}"
+    elif report.sustained and not (report.misconverted or report.beside):
+        if not (served or report.verdict is Verdict.CRS_CHANGED):
+            closer = "a smaller " * bool(layer.near or layer.extent)
+            yield "Or say where it belongs", f"{closer}`near` or `extent` in layers.yaml"
+        if report.verdict is Verdict.UNDECLARED:
+            yield "Or, once you know the CRS", "`crs` in layers.yaml"
+        else:
+            yield "Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…"
+    if report.beside and report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED):
+        yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
+    if not report.sustained and report.offending:
+        yield "Or set such rows aside", "`quarantine_up_to` in layers.yaml"
+
+
+def _scalar(value: str | bool) -> str:
+    is_plain = isinstance(value, str) and re.fullmatch(r"\w+:\d+", value)
+    return str(value) if is_plain else json.dumps(value)
+
+
+def _flow(setting: Mapping[str, str | bool]) -> str:
+    return "{" + ", ".join(f"{key}: {_scalar(value)}" for key, value in setting.items()) + "}"
+
+
 def next_steps(
     name: str, layer: SourceLayer | None, report: Report | None, served: Version | None
 ) -> list[str]:
@@ -44,30 +91,8 @@ def next_steps(
     steps: list[tuple[str, str]] = []
     if layer:
         steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
-    if report and layer:
-        if report.verdict is Verdict.UNDECLARED:
-            named = report.candidates[0].crs if report.conclusive else "EPSG:…"
-            steps.append(("Or declare its CRS", f"`crs: {named}` in layers.yaml"))
-        elif report.verdict is Verdict.OUTSIDE_EXPECTED and report.crs_failed:
-            steps.append(("Or, if the layer has grown", "widen `extent` in layers.yaml"))
-        elif (
-            report.verdict is Verdict.CRS_CHANGED
-            and report.conclusive
-            and report.candidates[0].crs == report.read_as
-        ):
-            steps.append(("Or, if the change will last", f"`crs: {report.read_as}` in layers.yaml"))
-        elif layer.override and repair_options(report) == f"--crs {report.declared_crs}":
-            steps.append(("Or, if its label is right", "remove `override` from layers.yaml"))
-        elif served and (before := _crs_before_edit(layer, report, served)):
-            steps.append(("Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"))
-        elif options := repair_options(report):
-            steps.append(("Or repair it here", f"spatial-assets repair {name} {options}"))
-        elif report.crs_failed and report.sustained and not report.misconverted:
-            steps.append(
-                ("Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…")
-            )
-        if report.crs_failed and not report.sustained and report.offending:
-            steps.append(("Or set such rows aside", "`quarantine_up_to` in layers.yaml"))
+    if report and layer and report.crs_failed:
+        steps += _remedies(name, layer, report, served)
     if report and report.failures and all(result.acceptable for result in report.failures):
         steps.append(
             ("Or, if it is right" if steps else "If it is right", f"spatial-assets accept {name}")

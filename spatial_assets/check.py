@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import TypeVar
 
 from checks.core.criteria import Baseline, Criteria
 from checks.core.report import Report
+from checks.crs.neighbour import Neighbour
 from checks.crs_domain import OVERRULED
+from checks.geography.place import Place
 from checks.registry import standard_checks
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import ReadOptions
@@ -31,6 +33,8 @@ def check_delivery(
     *,
     crs: str | int | None = None,
     expect_bbox: str | Iterable[float] | None = None,
+    near: str | None = None,
+    beside: FilePath | Iterable[FilePath] = (),
     baseline: FilePath | None = None,
     layer: str | None = None,
     encoding: str | None = None,
@@ -43,11 +47,13 @@ def check_delivery(
         path: The delivery.
         crs: The CRS that was promised. It also serves if the file declares none.
         expect_bbox: West, south, east and north in degrees.
+        near: A town, state or country where it belongs, such as "Denver, US".
+        beside: Sound layers of the same place, with which it may share vertices.
         baseline: A good earlier delivery, or a published version, to compare with.
         layer: Which layer to read, if the file holds several.
         encoding: That of its text, if not what it declares or UTF-8.
         xy: The headings of a table's x and y, where they are not the usual ones.
-        report: Where to write an HTML page to send to the publisher.
+        report: Where to write an HTML page to send to the publisher, even if it is unreadable.
 
     Raises:
         DeliveryError: The file cannot be read whole.
@@ -58,24 +64,46 @@ def check_delivery(
         layer, _parsed("encoding", parse_encoding, encoding), crs, _parsed("xy", parse_xy, xy)
     )
     extent = _parsed("expect_bbox", parse_extent, expect_bbox)
+    others = [
+        Path(each) for each in ([beside] if isinstance(beside, str | os.PathLike) else beside)
+    ]
+    place = _parsed("near", _find_place, near)
     with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
-        folder, opener = Path(scratch, "delivery"), _opener(file, options)
-        last = (
-            _baseline(Path(baseline), options, crs, Path(scratch, "baseline")) if baseline else None
-        )
+        last = _baseline(Path(baseline), options, crs, Path(scratch, "last")) if baseline else None
         if last:
-            opener = _opener(file, replace(options, text_columns=last.report.text_columns))
-        criteria = Criteria(crs=crs, extent=extent, baseline=last)
-        validation = validate(opener, standard_checks(), criteria, folder, write=False)
+            options = replace(options, text_columns=last.report.text_columns)
+        neighbours = [
+            n for i, each in enumerate(others) for n in _beside(each, Path(scratch, str(i)))
+        ]
+        criteria = Criteria(
+            crs=crs,
+            extent=extent,
+            near=place,
+            baseline=last,
+            is_first=last is None,
+            neighbours=lambda: neighbours,
+        )
+        try:
+            opener, folder = _opener(file, options), Path(scratch, "delivery")
+            validation = validate(opener, standard_checks(), criteria, folder, write=False)
+        except DeliveryError as error:
+            if report and file.exists():
+                from spatial_assets.evidence.pages import write_unreadable
+
+                write_unreadable(Path(report), file.name, str(error))
+            raise
+        validation = validation.with_whereabouts()
         if not report:
             return validation.report
-        from spatial_assets.evidence import write_page
-        from spatial_assets.gate.offenders import with_samples
-        from spatial_assets.gate.scenes import verdict_map
+        from spatial_assets.evidence.pages import write_checked
 
-        sampled = with_samples(validation)
-        write_page(Path(report), file.name, sampled, verdict_map(validation))
-        return sampled
+        return write_checked(Path(report), file.name, validation)
+
+
+def _find_place(name: str) -> Place:
+    from checks.geography.gazetteer import find_place
+
+    return find_place(name)
 
 
 def _parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
@@ -98,15 +126,32 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
         options = replace(options, layer=None)
     if suffix(file) in PARQUET:  # as a published version is
         options = replace(options, xy=None)
-    opener = _opener(file, options)
-    # Whoever names a baseline vouches for it.
-    vouched = Criteria(waivers=OVERRULED)
+    return _vouched_for(file, options, crs, folder, "a baseline")
+
+
+def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
+    """Each of its layers."""
+    names = layer_names(file) if file.exists() else []
+    folder.mkdir()
+    for number, layer in enumerate(names if len(names) > 1 else [None]):
+        known = _vouched_for(file, ReadOptions(layer), None, folder / str(number), "a neighbour")
+        report, footprint = known.report, known.footprint
+        if footprint and footprint.extent:
+            name, crs = file.name + f":{layer}" * bool(layer), report.definition or report.read_as
+            yield Neighbour(name, footprint.extent, footprint.vertices, footprint.sketch, crs)
+
+
+def _vouched_for(
+    file: Path, options: ReadOptions, crs: str | None, folder: Path, role: str
+) -> Baseline:
+    """Whoever names a file to compare with vouches for it."""
+    opener, vouched = _opener(file, options), Criteria(waivers=OVERRULED)
     validation = validate(opener, standard_checks(), vouched, folder, write=False)
     if validation.report.crs_failed and crs:
         promised = replace(vouched, crs=crs)
         validation = validate(opener, standard_checks(), promised, folder, write=False)
     if validation.report.crs_failed:
         reason = validation.report.failures[0].message
-        raise DeliveryError(f"{file.name} cannot serve as a baseline. {reason}")
+        raise DeliveryError(f"{file.name} cannot serve as {role}. {reason}")
     assert validation.scan is not None
     return Baseline(validation.report, validation.scan.survey.footprint)

@@ -27,7 +27,8 @@ def _candidate(candidate: Candidate) -> str:
     same = (
         f" (the same here as {', '.join(candidate.equivalents)})" if candidate.equivalents else ""
     )
-    return f"{candidate}{fit}{same}"
+    there = f", {candidate.whereabouts}" if candidate.whereabouts and not candidate.exact else ""
+    return f"{candidate}{there}{fit}{same}"
 
 
 def _transformation(report: Report) -> str | None:
@@ -49,10 +50,14 @@ def _rows(count: int, rows: list[int], most: int = 20) -> str | None:
 
 def facts(report: Report) -> dict[str, str]:
     tally = report.tally
+    # One guess alone would look like an answer.
+    candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []
     found = {
         "features": f"{tally.read:,}",
         "set aside": tally.set_aside and f"{tally.set_aside:,}",
         "without geometry": tally.without_geometry and f"{tally.without_geometry:,}",
+        "where": report.whereabouts,
+        "expected near": report.near and report.near.name,
         "declared CRS": report.declared_crs or (report.bounds and "none"),
         "read as": report.read_as != report.declared_crs and report.read_as,
         "delivered range": box(report.bounds),
@@ -62,7 +67,7 @@ def facts(report: Report) -> dict[str, str]:
         "misplaced": _rows(report.offending, report.offending_rows),
         "geometry repaired": _rows(report.repaired, report.repaired_rows),
         "matched": report.match_rate is not None and f"{report.match_rate:.1%}",
-        **{f"candidate {number}": _candidate(c) for number, c in enumerate(report.candidates, 1)},
+        **{f"candidate {number}": _candidate(c) for number, c in enumerate(candidates, 1)},
         "notes": " ".join(report.notes),
         "warnings": " ".join(report.warnings),
     }

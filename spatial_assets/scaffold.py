@@ -23,7 +23,8 @@ _HEAD = """\
 # published/<layer>.parquet in EPSG:4326. Paths are relative to this file.
 #
 # Worth adding to a layer:
-#   extent: [west, south, east, north]   where it belongs; this guards even a first delivery
+#   near: Leeds, GB                      where it belongs; this guards even a first delivery
+#   extent: [west, south, east, north]   the same, more exactly
 #   exports: [gpkg, fgb]                 other formats beside the GeoParquet
 #   expected_every: 7d                   overdue if nothing arrives for this long
 layers:
@@ -97,15 +98,14 @@ def _layers_in(path: Path, *, certain: bool) -> Iterator[tuple[str, str, list[st
             kinds = " and ".join(report.geometry_types)
             summary = counted(report.features) + f" ({kinds})" * bool(kinds)
             summary += f" in {report.declared_crs or 'no CRS'}"
+            summary += f", {report.whereabouts}" * bool(report.whereabouts)
             yield layer or stem, summary, choice + _advice(report)
 
 
 def _advice(report: Report) -> list[str]:
     lines = []
     if report.verdict is Verdict.UNDECLARED:
-        lines.append(
-            "# crs: EPSG:…  # needed; `spatial-assets check FILE --expect-bbox=W,S,E,N` names it"
-        )
+        lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
     elif report.verdict is not Verdict.OK:
         lines += [f"# {_one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
     elif report.declared_crs and not report.declared_crs.startswith("custom"):

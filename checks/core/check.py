@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from checks.core.complaint import Complaint
 from checks.core.criteria import Criteria
 from checks.core.scan import Batch, Scan
 from checks.geometry.arrays import Mask
@@ -28,6 +29,8 @@ class Finding:
     """Whether a stale setting is as likely to be at fault. Such a finding recalls nothing."""
     setting: str | None = None
     """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
+    complaint: Complaint | None = None
+    """For a fault that a publisher can have made."""
 
 
 @dataclass(frozen=True)

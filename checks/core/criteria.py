@@ -9,6 +9,8 @@ import numpy as np
 from checks.core.report import Report
 from checks.crs.footprint import Footprint
 from checks.crs.interpretation import Interpretation
+from checks.crs.neighbour import Neighbour
+from checks.geography.place import Place
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
 
@@ -22,6 +24,8 @@ class Baseline:
     report: Report
     footprint: Footprint | None = None
     """Without one, positions are not compared."""
+    repair: "Repair | None" = None
+    """The one that all its rows were read by."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Criteria:
     set_aside: Mask | None = None
     """To replay a version: the rows that it left out, in place of `quarantine_up_to`."""
     extent: Extent | None = None
+    near: Place | None = None
     allow_empty: bool = False
     max_loss: float = MAX_LOSS
     volatile_columns: Sequence[str] = ()
@@ -57,7 +62,9 @@ class Criteria:
     keep_delivered: bool = False
     """Whether to write the geometry in its own CRS too."""
     baseline: Baseline | None = None
-    neighbours: Callable[[], Extent | None] = lambda: None
+    is_first: bool = False
+    """Whether it is a delivery with no good version before it, so other evidence must serve."""
+    neighbours: Callable[[], Sequence[Neighbour]] = tuple
     changed_inputs: Sequence[str] = ()
     waivers: frozenset[str] = frozenset()
     """Ids of findings that do not count. The start of an id covers all that begin with it."""

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from checks.core.columns import Column
+from checks.core.complaint import Complaint
 from checks.core.scan import Tally
 from checks.crs.candidates import Candidate
 from checks.crs.datum import Transformation
 from checks.crs.verdicts import Verdict
+from checks.geography.place import Place
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
 
@@ -50,10 +52,15 @@ class Report:
     declared_crs: str | None = None
     read_as: str | None = None
     """The CRS that the numbers were read in: after `crs`, `override` and any repair."""
+    definition: str | None = None
+    """Of `read_as`, if that has no code."""
     bounds: tuple[float, float, float, float] | None = None
     """Of the numbers as delivered."""
     extent: Extent | None = None
     """Of the features as placed, in degrees."""
+    whereabouts: str | None = None
+    """Where they land, in words. It is not worked out for a redelivery that passes."""
+    near: Place | None = None
     offending: int = 0
     offending_rows: list[int] = field(default_factory=list)
     out_of_domain: int = 0
@@ -64,7 +71,11 @@ class Report:
     conclusive: bool = False
     """Whether the first candidate is sound enough to propose as a repair."""
     misconverted: bool = False
-    """Whether the publisher converted it from the wrong CRS, which no repair undoes."""
+    """Whether it has a fault that no repair undoes, such as a conversion from the wrong CRS."""
+    beside: str | None = None
+    """The layer that the first candidate puts it on."""
+    override: dict[str, str | bool] | None = None
+    """The setting that would repair it for good, if the last version had the same fault."""
     invalid: int = 0
     repaired: int = 0
     repaired_rows: list[int] = field(default_factory=list)
@@ -76,6 +87,9 @@ class Report:
     match_rate: float | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    complaints: list[Complaint] = field(default_factory=list)
+    faulty: int = 0
+    """How many rows any check faults."""
     samples: list[dict[str, str]] = field(default_factory=list)
     """The first offending rows, as text."""
     waived: list[str] = field(default_factory=list)

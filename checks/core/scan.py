@@ -40,6 +40,8 @@ class Scan:
     declaration: Declaration
     overridden: str | None
     """The declared CRS, where `override` has put another in its place."""
+    labelled: Declaration | None
+    """The delivery's own, where `override` or a repair of all its rows has taken its place."""
     attributes: pa.Schema
     survey: Survey
     tally: Tally

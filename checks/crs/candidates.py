@@ -1,9 +1,7 @@
 """Rank the CRSs that would explain offending coordinates."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,20 +15,12 @@ from checks.crs.interpretation import (
     is_placeholder,
     label,
 )
+from checks.crs.references import NEIGHBOURHOOD_M, ROUGH_M, Match, Reference, Suspects
 from checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m
 
-if TYPE_CHECKING:
-    from checks.crs.matching import Match, Targets
-
-# Data is often kept in a neighbouring zone's CRS, or in its capital's.
-NEIGHBOURHOOD_M = 700_000.0
 # With no reference to confirm it, a CRS must put the points much nearer to its area.
 UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10
-# The error of placing points with no datum shift.
-ROUGH_M = datum.GREATEST_SHIFT_M
-# A layer may grow past its last good version, by this share of the diagonal.
-BASELINE_SLACK = 0.25
 # CRSs that agree this well, like WGS 84 and ETRS89 in one UTM zone, are the same answer.
 EQUIVALENT_M = 3.0
 # A datum shift takes PROJ up to 40 ms to set up, so only the most promising CRSs get one.
@@ -49,8 +39,6 @@ LEAST_INSIDE_SHARE = 0.8
 LEAST_ROUGHLY_INSIDE_SHARE = 0.4
 # A mapping that brings back more than this share explains the rows.
 EXPLAINED_SHARE = 0.9
-# No CRS can beat one that puts most points this near to the baseline's.
-PERFECT_M = 0.1
 
 # A score is a CRS's `Entry.prior`, adjusted by these.
 MISFIT_WEIGHT = 6.0  # for a misfit as large as the extent itself
@@ -60,12 +48,10 @@ SAME_DATUM_BONUS = 1  # a wrong zone or unit tends to keep the declared datum
 SWAP_PENALTY = 1.5  # a swap is a second mistake
 FAMILIAR_BONUS = 2  # the layer is known by this CRS
 LEAST_FAMILIAR_PRIOR = 2  # and so it is likely here, however rare elsewhere
-
-# The parts of a misfit.
-PARTIAL_WEIGHT = 0.1  # a part of a layer need not share the centre or size of the whole
-SIZE_WEIGHT = 0.5  # size says less than position
-GREATEST_LOG_RATIO = 3  # beyond this, one wrong size is as bad as another
-OUTSIDE_WEIGHT = 2  # points outside count against a part as much as against the whole
+# To be advised, a CRS must lead any that lands elsewhere by this much. Being common earns it no
+# more than `USUAL_PRIOR`, or Web Mercator would win wherever it fits.
+CLEAR_LEAD = 1
+USUAL_PRIOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -79,6 +65,9 @@ class Candidate:
     """From the baseline's vertices if `exact`; otherwise between the centres of the extents."""
     exact: bool = False
     equivalents: tuple[str, ...] = ()
+    contested: bool = False
+    """Whether another fits about as well, and lands further off than a datum would."""
+    whereabouts: str | None = None
 
     @property
     def interpretation(self) -> Interpretation:
@@ -91,53 +80,18 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Reference:
-    """Where the coordinates ought to land."""
-
-    name: str
-    extent: Extent
-    slack: float
-    """The share of its diagonal by which honest features may lie outside the extent."""
-    filled: bool = False
-    """Whether the coordinates should span the extent, not merely fall within it."""
-    targets: "Targets | None" = None
-
-    def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
-        margin_m += self.slack * self.extent.diagonal_m
-        return float(np.mean(self.extent.holds(lonlat, margin_m) & ~domain.outside_degrees(lonlat)))
-
-    def misfit(self, lonlat: Points) -> float:
-        """0 where the points are centred on the extent and as large."""
-        box = Extent.around(as_bounds(lonlat[:, np.isfinite(lonlat).all(axis=0)]))
-        if box is None:
-            return math.inf
-        size = self.extent.diagonal_m + ROUGH_M
-        apart = float(distances_m(box.centre, self.extent.centre)[0]) / size
-        ratio = abs(math.log((box.diagonal_m + ROUGH_M) / size))
-        unlike = apart + SIZE_WEIGHT * min(ratio, GREATEST_LOG_RATIO)
-        weight = 1 if self.filled else PARTIAL_WEIGHT
-        return weight * unlike + OUTSIDE_WEIGHT * (1 - self.share_inside(lonlat))
-
-
-@dataclass(frozen=True)
-class Suspects:
-    """Some of the offending coordinates, as delivered."""
-
-    outline: Points
-    firsts: Points
-    interpretation: Interpretation | None
-    familiar: Sequence[str] = ()
-    """CRSs that this layer is known by. They may be custom ones, which no catalogue has."""
-
-
-@dataclass(frozen=True)
 class _Fit:
     interpretation: Interpretation
     name: str
     prior: float
     score: float
     lonlat: Points
-    match: "Match | None" = None
+    match: Match | None = None
+
+
+def candidate_of(interpretation: Interpretation) -> Candidate:
+    code = authority_code(interpretation.crs) or interpretation.crs
+    return Candidate(code, horizontal(code).name, interpretation.swap_axes, interpretation.wrap)
 
 
 def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) -> list[Candidate]:
@@ -145,16 +99,16 @@ def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) ->
 
     `thorough` goes on to Esri's if none of EPSG's will do. They take PROJ forty times as long.
     """
-    found = _rank(suspects, reference, used_near(reference.extent, NEIGHBOURHOOD_M))
+    found = _rank(suspects, reference, reference.entries("EPSG"))
     if not thorough or (found and (found[0].exact or reference.targets is None)):
         return found
-    further = _rank(suspects, reference, used_near(reference.extent, 0, "ESRI"))
+    further = _rank(suspects, reference, reference.entries("ESRI"))
     return further if further and (further[0].exact or not found) else found
 
 
 def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> list[Candidate]:
-    declared, targets = suspects.interpretation, reference.targets
-    as_read = declared.to_lonlat(suspects.firsts) if declared else None
+    declared = suspects.interpretation
+    as_read = declared.to_lonlat(suspects.outline) if declared else None
     shortlist = sorted(_rough_fits(suspects, reference, entries), key=lambda fit: -fit.score)
     fits: list[_Fit] = []
     for rough in shortlist[:MOST_TRIED]:
@@ -163,19 +117,22 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
             continue
         lonlat = interpretation.to_lonlat(suspects.outline)
         impossible = domain.impossible(interpretation, suspects.outline, lonlat)
-        if impossible.mean() > MOST_IMPOSSIBLE_SHARE:
+        explains_nothing = as_read is not None and distances_m(lonlat, as_read).max() < EQUIVALENT_M
+        if explains_nothing or impossible.mean() > MOST_IMPOSSIBLE_SHARE:
             continue
-        match = None
-        if targets:
-            match = targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
-        lands = match is not None or reference.share_inside(lonlat) >= LEAST_INSIDE_SHARE
+        match = reference.match(interpretation, suspects)
+        is_inside = reference.share_inside(lonlat) >= LEAST_INSIDE_SHARE
+        lands = match is not None or (is_inside and not reference.needs_match)
         if lands and not datum.lacks_shift(interpretation.crs):
             score = rough.prior - MISFIT_WEIGHT * reference.misfit(lonlat)
             fits.append(replace(rough, score=score, lonlat=lonlat, match=match))
-            if match and match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY:
+            if match and reference.is_unbeatable(match):
                 break
-    exact = [fit for fit in fits if fit.match]
-    return _folded(exact or fits, reference)
+    if exact := [fit for fit in fits if fit.match]:
+        return _folded(exact, reference)
+    if reference.targets is None:
+        fits = [replace(fit, score=fit.score + reference.likelihood(fit.lonlat)) for fit in fits]
+    return _folded(fits, reference)
 
 
 def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) -> Iterator[_Fit]:
@@ -209,16 +166,14 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
             named = Interpretation(entry.code) if entry else interpretation
             yield from fits(
                 named,
-                horizontal(crs).name,
+                entry.name if entry else horizontal(crs).name,
                 prior,
                 interpretation.to_lonlat(both),
                 interpretation.area,
             )
     for entry in entries:
         # Unlike a projection, a datum is not borrowed from the neighbours.
-        if entry.is_geographic == degrees and not (
-            degrees and reference.extent.gaps_m(entry.area.as_bounds()).min()
-        ):
+        if entry.is_geographic == degrees and (not degrees or reference.is_in_area(entry)):
             prior = entry.prior
             if kin and not kin.is_geographic and kin.datum == entry.datum:
                 prior += SAME_DATUM_BONUS
@@ -246,8 +201,9 @@ def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
         match = group[0].match
         return (-match.hits.sum() / match.tolerance_m if match else 0, -group[0].score)
 
+    groups.sort(key=order)
     candidates = []
-    for best, *rest in sorted(groups, key=order)[:MOST_LISTED]:
+    for best, *rest in groups[:MOST_LISTED]:
         residual = best.match.residual_m if best.match else None
         if residual is None and reference and (box := Extent.around(as_bounds(best.lonlat))):
             residual = float(distances_m(box.centre, reference.extent.centre)[0])
@@ -264,9 +220,19 @@ def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
                 residual_m=None if residual is None else round(residual, 2),
                 exact=best.match is not None,
                 equivalents=tuple(others)[:MOST_LISTED],
+                contested=bool(reference) and any(_contests(g[0], best) for g in groups),
             )
         )
     return candidates
+
+
+def _contests(rival: _Fit, fit: _Fit) -> bool:
+    def evidence(each: _Fit) -> float:
+        entry = catalogue().get(each.interpretation.crs)
+        return each.score - max(entry.prior - USUAL_PRIOR if entry else 0, 0)
+
+    is_elsewhere = np.median(distances_m(rival.lonlat, fit.lonlat)) > ROUGH_M
+    return bool(not fit.match and is_elsewhere and evidence(rival) > evidence(fit) - CLEAR_LEAD)
 
 
 def relatives(suspects: Suspects) -> list[Candidate]:

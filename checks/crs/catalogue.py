@@ -12,7 +12,7 @@ from pyproj.enums import PJType
 from pyproj.exceptions import ProjError
 
 from checks.crs.interpretation import WGS84, horizontal, proj_string
-from checks.geometry.arrays import Bounds, Points
+from checks.geometry.arrays import Bounds, Floats, Points
 from checks.geometry.extent import Extent
 
 WEB_MERCATOR = "EPSG:3857"
@@ -74,8 +74,13 @@ def _areas() -> Bounds:
     return np.array([(a.west, a.south, a.west + a.width, a.north) for a in areas]).T
 
 
+def gaps_to_areas_m(extent: Extent) -> Floats:
+    """For each entry of the catalogue."""
+    return extent.gaps_m(_areas())
+
+
 def used_near(extent: Extent, margin_m: float, authority: str = "EPSG") -> list[Entry]:
-    gaps = zip(catalogue().values(), extent.gaps_m(_areas()), strict=True)
+    gaps = zip(catalogue().values(), gaps_to_areas_m(extent), strict=True)
     return [entry for entry, gap in gaps if gap <= margin_m and entry.code.startswith(authority)]
 
 

@@ -104,7 +104,7 @@ def as_defined(definition: str) -> str:
         parsed = CRS.from_user_input(definition)
     except CRSError:
         return definition  # for the gate to report
-    if _is_sphere_with_null_shift(parsed):
+    if _has_null_shift(parsed):
         return as_defined(unbound(parsed).to_wkt())
     code = cited_code(parsed)
     if code is None or not is_known(code):
@@ -121,13 +121,10 @@ def as_defined(definition: str) -> str:
     return CRS.from_json_dict(stripped).to_wkt()
 
 
-def _is_sphere_with_null_shift(crs: CRS) -> bool:
-    """Taken at its word, that would move latitudes by up to 21 km."""
-    shift, figure = crs.coordinate_operation if crs.is_bound else None, crs.ellipsoid
-    if shift is None or figure is None:
-        return False
-    is_sphere = figure.semi_major_metre == figure.semi_minor_metre
-    return is_sphere and not (any(shift.towgs84) or shift.grids)
+def _has_null_shift(crs: CRS) -> bool:
+    """Some programs write zeros when they know of none. On a sphere that would be 21 km off."""
+    shift = crs.coordinate_operation if crs.is_bound else None
+    return shift is not None and not (any(shift.towgs84) or shift.grids)
 
 
 def _datum_code(crs: str) -> str | None:
@@ -141,10 +138,7 @@ def _is_web_mercator(definition: str, code: str) -> bool:
 
 
 def _has_own_shift(definition: str, code: str) -> bool:
-    """Zeros are what some programs write when they know of none."""
-    bound = horizontal(definition)
-    shift = bound.coordinate_operation if bound.is_bound else None
-    if shift is None or not (any(shift.towgs84) or shift.grids):
+    if not horizontal(definition).is_bound:
         return False
     probe = _probe(code, code)
     theirs = Interpretation(definition).to_lonlat(Interpretation(code).from_lonlat(probe))
@@ -162,6 +156,14 @@ def same_crs(a: str, b: str) -> bool:
     probe = _probe(a, b)
     points = Interpretation(a).from_lonlat(probe)
     return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < SAME_PLACE_DEGREES)
+
+
+def shortest_spelling(crs: str) -> str:
+    """What a person could type for it: a code, or else a PROJ string, or else the definition."""
+    if not label(crs).startswith("custom"):
+        return label(crs)
+    short = proj_string(horizontal(crs))
+    return short if short and same_crs(short, crs) and not datum.lacks_shift(short) else crs
 
 
 def _probe(a: str, b: str) -> Points:

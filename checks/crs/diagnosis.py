@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from checks.crs import area, origin
-from checks.crs.candidates import BASELINE_SLACK, Suspects, relatives
+from checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
 from checks.crs.common_mistakes import in_other_unit, swapped
 from checks.crs.declaration import Declaration, agrees
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.jumps import jumps
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import OWN_WORD, TRIAL_POINTS, CrsSearch, candidate_of
+from checks.crs.naming import OWN_WORD, TRIAL_POINTS, CrsSearch
+from checks.crs.references import BASELINE_SLACK, Suspects
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
+from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask, as_bounds
+from checks.geometry.extent import distances_m
 
 if TYPE_CHECKING:
     from checks.crs.displacement import Displacement
@@ -36,7 +39,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
     if not located:
         return Diagnosis([], located)
     if interpretation is None:
-        return Diagnosis([diagnoser.undeclared(declaration)], located)
+        return Diagnosis([diagnoser.placed(diagnoser.undeclared(declaration))], located)
 
     findings: list[Misplacement] = []
     accepted: list[Misplacement] = []
@@ -58,7 +61,12 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
     tolerated = diagnoser.tolerated(interpretation, findings)
-    return Diagnosis(findings, located, accepted, tolerated, [] if findings else diagnoser.jumps())
+    if findings:
+        return Diagnosis(
+            [diagnoser.placed(findings[0]), *findings[1:]], located, accepted, tolerated
+        )
+    warnings = [*diagnoser.jumps(), *diagnoser.witnesses.warnings]
+    return Diagnosis([], located, accepted, tolerated, warnings)
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,20 @@ class _Diagnoser(CrsSearch):
         finding, word = self.named(finding), declaration.word
         fitting = [each for each in finding.candidates if not word or agrees(word, each.crs)]
         return replace(finding, candidates=fitting)
+
+    def placed(self, finding: Misplacement) -> Misplacement:
+        """With where its candidates land, and whether the first is the last version's repair."""
+        points = self.survey.outline(finding.rows, TRIAL_POINTS)
+        places = [each.interpretation.to_lonlat(points) for each in finding.candidates]
+        candidates = [
+            replace(each, whereabouts=whereabouts(place))
+            for each, place in zip(finding.candidates, places, strict=True)
+        ]
+        repair, is_repeat = self.expectation.repaired_as, False
+        if repair and places and finding.rows[self.survey.located].all():
+            gaps = distances_m(repair.to_lonlat(points), places[0])
+            is_repeat = bool(np.median(gaps) < EQUIVALENT_M)
+        return replace(finding, candidates=candidates, is_repeat=is_repeat)
 
     def findings(self, interpretation: Interpretation) -> list[Misplacement]:
         findings: list[Misplacement] = []
@@ -95,7 +117,7 @@ class _Diagnoser(CrsSearch):
             Cause.DEGREES: origin.degrees_in_projection(survey, interpretation),
             Cause.FAR: survey.flagged(Flag.FAR | Flag.ASTRAY),
             Cause.PLACEHOLDER: origin.placeholders(survey, interpretation),
-            Cause.UNEXPECTED: survey.flagged(Flag.UNEXPECTED),
+            Cause.UNEXPECTED: self.unexpected,
         }
         suspects[Cause.DEGREES] = suspects[Cause.DEGREES] & ~suspects[Cause.PLACEHOLDER]
         sound = survey.located.copy()
@@ -145,11 +167,12 @@ class _Diagnoser(CrsSearch):
             Cause.FAR,
             self._mistaken_outside_area(interpretation, blamed | placeholders),
         )
+        unblamed = survey.located & ~(blamed | placeholders)
+        if unblamed.any() and (said := self.witnesses.testimony(unblamed)):
+            yield said
         if placeholders.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, self._unusual(placeholders))
-        yield Misplacement(
-            Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, survey.flagged(Flag.UNEXPECTED)
-        )
+        yield Misplacement(Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, self.unexpected)
 
     def _unusual(self, placeholders: Mask) -> Mask:
         """A baseline with placeholders vouches for about as many, and not for any number."""
@@ -168,9 +191,14 @@ class _Diagnoser(CrsSearch):
         """Less the rows that lie where the owner expects them, or where the baseline lay."""
         if not rows.any():
             return rows
-        expected, baseline = self.expectation.extent, self.expectation.baseline
-        if expected and expected.diagonal_m <= largest_m:
-            rows = rows & self.survey.flagged(Flag.UNEXPECTED)
+        extent, near, baseline = (
+            self.expectation.extent,
+            self.expectation.near,
+            self.expectation.baseline,
+        )
+        is_town = near is not None and near.is_town and largest_m > SITE_M
+        if is_town or (extent and extent.diagonal_m <= largest_m):
+            rows = rows & self.unexpected
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)
             places = from_marks(self.survey.footprint.firsts[at])
@@ -221,7 +249,9 @@ class _Diagnoser(CrsSearch):
             displacement,  # brings in SciPy, which a rerun never needs
         )
 
-        may_roam = self.expectation.extent is not None and not self.survey.raised & Flag.UNEXPECTED
+        may_roam = (
+            bool(self.expectation.extent or self.expectation.near) and not self.unexpected.any()
+        )
         return displacement(
             self.survey,
             interpretation,

@@ -12,15 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from checks.crs.area import ASTRAY_M, FAR_M
-from checks.crs.candidates import (
-    BASELINE_SLACK,
-    EXPLAINED_SHARE,
-    OUTLINE_POINTS,
-    Candidate,
-    Reference,
-    Suspects,
-    rank,
-)
+from checks.crs.candidates import EXPLAINED_SHARE, OUTLINE_POINTS, Candidate, candidate_of, rank
 from checks.crs.catalogue import WEB_MERCATOR
 from checks.crs.common_mistakes import Mistake, ToLonLat, common_mistakes, sign_mistakes, swapped
 from checks.crs.datum import GREATEST_SHIFT_M
@@ -28,7 +20,8 @@ from checks.crs.domain import outside_degrees
 from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
-from checks.crs.naming import BASELINE, REGION, candidate_of
+from checks.crs.naming import BASELINE, REGION
+from checks.crs.references import BASELINE_SLACK, Reference, Suspects
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m, offsets_m, shifted

@@ -6,9 +6,12 @@ from checks.core.wording import counted, metres
 from checks.crs.declaration import Declaration
 from checks.crs.interpretation import label
 from checks.crs.misplacements import Cause, Diagnosis, Misplacement
-from checks.crs.naming import BASELINE, OWN_WORD
-from checks.crs.survey import Survey
+from checks.crs.naming import BASELINE, NEIGHBOURS, OWN_WORD, REGION, REST
+from checks.crs.nearness import EXPECTED
+from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
+from checks.geography.place import Place
+from checks.geography.whereabouts import is_settled, whereabouts
 from checks.geometry.extent import distances_m
 
 # Candidates nearer to each other than this differ only in their datum.
@@ -16,32 +19,62 @@ DATUM_VARIANT_M = 1500.0
 MOST_QUOTED_ROWS = 5
 # Enough vertices to quote a typical one, or a box round them all.
 QUOTED_SAMPLE = 200
+# Rows that have moved less are told by the same town.
+SAME_PLACE_M = 10_000
+_EXTENTS = (BASELINE, EXPECTED, NEIGHBOURS, REGION, REST)
+_WHAT_WOULD = "Say where it belongs, with `near` or `extent` (`check --near`, `--expect-bbox`)."
 
 
-def explain(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> str:
+def explain(
+    diagnosis: Diagnosis, survey: Survey, declaration: Declaration, near: Place | None
+) -> str:
     """Its gravest finding."""
     first = diagnosis.findings[0]
-    sentences = [_seen(first, survey, declaration), _meaning(first, survey)]
-    if (
-        first.cause not in (Cause.DECLARATION, Cause.PLACEHOLDER)
-        and first.verdict is not Verdict.OUTSIDE_EXPECTED
-    ):
+    sentences = [_seen(first, survey, declaration, near), _meaning(first, survey)]
+    is_whole = first.rows.sum() == diagnosis.located
+    is_plain = first.cause in (Cause.DECLARATION, Cause.PLACEHOLDER) or first.is_repeat
+    is_by_witness = is_whole and first.cause in (Cause.COLUMNS, Cause.BESIDE, Cause.UNEXPECTED)
+    if not (is_plain or is_by_witness or first.verdict is Verdict.OUTSIDE_EXPECTED):
         sentences.append(_persistence(diagnosis, first))
-    if first.verdict is Verdict.DISPLACED and first.cause is not Cause.UNEXPECTED:
-        sentences.append("It may be the last good version that is wrong.")
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, [*sentences, _doubt(first)]))
+
+
+def _doubt(finding: Misplacement) -> str:
+    """Whatever it was compared with can be wrong too."""
+    if finding.is_repeat:
+        return "The last version came with the same fault, and was repaired."
+    if finding.neighbour and finding.blames_neighbour:
+        return f"That is the less likely place, so {finding.neighbour.name} is probably wrong."
+    if finding.neighbour:
+        return f"It may be {finding.neighbour.name} that is wrong."
+    if finding.cause is Cause.COLUMNS:
+        return "It may be the columns that are wrong."
+    if finding.verdict is Verdict.DISPLACED and finding.cause is not Cause.UNEXPECTED:
+        return "It may be the last good version that is wrong."
+    return ""
 
 
 def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
     """Whether the best candidate is sound enough to put into a repair command."""
     if not finding.candidates or finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return False
-    if finding.reference or finding.verdict is Verdict.AXIS_SWAPPED:
+    if finding.blames_neighbour:
+        return False
+    if finding.verdict is Verdict.AXIS_SWAPPED or finding.is_repeat:
         return True
+    if finding.reference:
+        return not finding.candidates[0].contested
     interpretation = survey.interpretation
     return finding.cause is Cause.WRAPPED or bool(
         interpretation and (not interpretation.is_geographic or finding.cause is Cause.DECLARATION)
     )
+
+
+def landing_of(finding: Misplacement, survey: Survey) -> str | None:
+    """Where its rows land as they are read, if that is anywhere."""
+    if survey.interpretation is None or finding.cause in (Cause.IMPOSSIBLE, Cause.WRAPPED):
+        return None
+    return whereabouts(survey.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE)))
 
 
 def _pair(x: float, y: float) -> str:
@@ -49,88 +82,117 @@ def _pair(x: float, y: float) -> str:
     return ", ".join(f"{v:.{digits}f}" if abs(v) < 1e12 else f"{v:.3g}" for v in (x, y))
 
 
-def _seen(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
+def _seen(
+    finding: Misplacement, survey: Survey, declaration: Declaration, place: Place | None
+) -> str:
     points = survey.probes(finding.rows, QUOTED_SAMPLE)
-    middle = points[:, [points.shape[1] // 2]] if points.size else np.full((2, 1), np.nan)
-    near = _pair(*middle[:, 0])
+    near = _pair(*points[:, points.shape[1] // 2]) if points.size else _pair(np.nan, np.nan)
     if finding.cause is Cause.DECLARATION or survey.interpretation is None:
         return f"{declaration.remark}; its coordinates lie near {near}."
     count = int(finding.rows.sum())
     s = "s" if count == 1 else ""
-    these = f"{count:,} of {counted(len(survey))}"
-    crs, lands = (
-        label(survey.interpretation.crs),
-        _pair(*survey.interpretation.to_lonlat(middle)[:, 0]),
+    these, crs = f"{count:,} of {counted(len(survey))}", label(survey.interpretation.crs)
+    there, moved = (
+        landing_of(finding, survey) or "nowhere on Earth",
+        metres(finding.distance_m or 0),
     )
-    moved = metres(finding.distance_m or 0)
     if finding.cause is Cause.IMPOSSIBLE and not np.isfinite(survey.bounds).all():
         return (
             f"{these} declare{s} {crs} but hold{s} coordinates that are impossible or not finite."
         )
+    is_outside = survey.flagged(Flag.UNEXPECTED)[finding.rows].any()
+    missed = (
+        f"away from {place.name}" if place and not is_outside else "outside the expected extent"
+    )
     return {
         Cause.IMPOSSIBLE: f"{these} declare{s} {crs} but lie{s} near {near}.",
         Cause.WRAPPED: f"{these} declare{s} {crs} but lie{s} past longitude 180.",
-        Cause.DEGREES: f"{these} declare{s} {crs}, but numbers such as {near} look like degrees.",
+        Cause.DEGREES: f"{these} declare{s} {crs}, but numbers such as {near} look like degrees. "
+        f"As declared, that is {there}.",
         Cause.PLACEHOLDER: f"{these} lie{s} at 0, 0, the usual placeholder for a missing position.",
-        Cause.FAR: f"{these} declare{s} {crs} but land{s} near {lands}, far from where it is used.",
-        Cause.MOVED: f"{these} lie{s} {moved} from the last good version.",
-        Cause.OFFSET: f"{these} lie{s} {moved} from the last good version, all in one direction.",
-        Cause.UNEXPECTED: f"{these} land{s} near {lands}, outside the expected extent.",
+        Cause.FAR: f"{these} declare{s} {crs} but land{s} {there}, far from where it is used.",
+        Cause.MOVED: f"{these} lie{s} {moved} from the last good version, {there}.",
+        Cause.OFFSET: f"{these} lie{s} {moved} from the last good version, all in one "
+        f"direction, {there}.",
+        Cause.COLUMNS: f"{these} land{s} {there}, {moved} from the positions in "
+        f"{finding.reference}.",
+        Cause.BESIDE: f"{these} land{s} {there}, and seem{s} to be {moved} out of place.",
+        Cause.UNEXPECTED: f"{these} land{s} {there}, {missed}.",
     }[finding.cause]
 
 
 def _meaning(finding: Misplacement, survey: Survey) -> str:
     if finding.cause is Cause.PLACEHOLDER:
         return ""
-    if finding.misconversion:
-        return finding.misconversion
+    if finding.in_words:
+        return finding.in_words
     if finding.cause is Cause.WRAPPED:
         return "The longitudes follow the 0..360 convention."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
-        stale = "No common mistake explains it, so the extent may be out of date."
-        fit = (
-            f" {finding.candidates[0]} would fit, but that may be chance."
-            if finding.candidates
-            else ""
-        )
-        return stale + fit
+        return _without_explanation(finding)
     if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED:
         return "If that is true, `crs` must be changed to match. An `accept` keeps to `crs`."
+    if not finding.candidates and finding.cause is Cause.DECLARATION:
+        return f"Nothing shows which CRS that is. {_WHAT_WOULD}"
     if not finding.candidates:
         return "No known CRS explains them."
+    if finding.reference:
+        return _by_reference(finding, survey)
+    best = finding.candidates[0]
+    if finding.verdict is Verdict.CRS_CHANGED:
+        return "The coordinates are consistent with the new label."
+    if is_conclusive(finding, survey):
+        return f"As {best} they would lie {best.whereabouts}."
+    lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE))
+    guess = f" As {best} they would lie {best.whereabouts}." if is_settled(lonlat) else ""
+    return (
+        "With nothing to compare against, the CRS cannot be named: many hold such numbers."
+        f"{guess} {_WHAT_WOULD}"
+    )
+
+
+def _without_explanation(finding: Misplacement) -> str:
+    stale = "No common mistake explains it, so `extent` or `near` may be out of date."
+    if not finding.candidates:
+        return stale
+    if finding.candidates[0].contested:
+        return f"{stale} Several CRSs would fit, which only a smaller place could tell apart."
+    return f"{stale} {finding.candidates[0]} would fit, but that may be chance."
+
+
+def _by_reference(finding: Misplacement, survey: Survey) -> str:
     best = finding.candidates[0]
     if finding.reference == OWN_WORD:
         return f"That is {best}."
+    there, within = f"lie {best.whereabouts}", f"within {metres(best.residual_m or 0)}"
+    if finding.neighbour:
+        return f"As {best} they {there}, and share vertices with {finding.reference} to {within}."
+    if best.exact and finding.reference == BASELINE:
+        is_far = finding.distance_m is None or finding.distance_m > SAME_PLACE_M
+        return f"As {best} they match {BASELINE} {within}" + f", and {there}" * is_far + "."
     if best.exact:
-        return f"As {best} they match {BASELINE} within {metres(best.residual_m or 0)}."
-    if finding.reference:
-        return f"As {best} they fall within {finding.reference}.{_rivals(finding, survey)}"
-    if finding.verdict is Verdict.CRS_CHANGED:
-        return "The coordinates are consistent with the new label."
-    lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE))
-    box = f"{_pair(*lonlat.min(axis=1))} to {_pair(*lonlat.max(axis=1))}"
+        rivals = _rivals(finding, survey) if survey.has_shapes else ""
+        return f"As {best} they {there}, and match {finding.reference}.{rivals}"
     if is_conclusive(finding, survey):
-        return f"As {best} they would span {box}."
+        fits = f", within {finding.reference}" * (finding.reference in _EXTENTS)
+        return f"As {best} they {there}{fits}.{_rivals(finding, survey)}"
+    closer = "A rough" if finding.reference == NEIGHBOURS else "A smaller"
     return (
-        f"With nothing to compare against, the CRS cannot be named: many hold such numbers, {best} "
-        "among them. A rough extent (`extent`, or `check --expect-bbox`) would tell them apart."
+        f"Several CRSs would fit {finding.reference}, and nothing separates them. {closer} `near` "
+        "or `extent` (`check --near`, `--expect-bbox`) would."
     )
 
 
 def _rivals(finding: Misplacement, survey: Survey) -> str:
+    """Those that differ only in their datum."""
     best, *others = finding.candidates[:3]
-    if not others or finding.verdict is Verdict.AXIS_SWAPPED:
-        return ""
     point = survey.probes(finding.rows, 1)
-    apart = [
-        float(
-            distances_m(best.interpretation.to_lonlat(point), c.interpretation.to_lonlat(point))[0]
-        )
-        for c in others
-    ]
-    named = " or ".join(f"{c} ({metres(d)} away)" for c, d in zip(others, apart, strict=True))
-    kind = "datum" if max(apart) < DATUM_VARIANT_M else "CRS"
-    return f" That evidence cannot separate it from {named}, so confirm the {kind}."
+    place = best.interpretation.to_lonlat(point)
+    apart = ((c, float(distances_m(place, c.interpretation.to_lonlat(point))[0])) for c in others)
+    named = " or ".join(f"{c} ({metres(d)} away)" for c, d in apart if d < DATUM_VARIANT_M)
+    if not named or finding.verdict is Verdict.AXIS_SWAPPED:
+        return ""
+    return f" That evidence cannot separate it from {named}, so confirm the datum."
 
 
 def _persistence(diagnosis: Diagnosis, finding: Misplacement) -> str:

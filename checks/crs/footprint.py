@@ -30,6 +30,8 @@ class Footprint:
     extent: Extent | None
     sketch: Geometries
     """A simplified sample of the features, for maps."""
+    vertices: Marks
+    """A sample of all its vertices, for other layers to be compared with."""
 
 
 def to_marks(lonlat: Points) -> Marks:

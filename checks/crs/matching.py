@@ -1,6 +1,8 @@
 """Whether points land on a baseline's more often than chance would have them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import gammainc
 
 from checks.crs.datum import GREATEST_SHIFT_M
 from checks.crs.footprint import Marks, from_marks
+from checks.crs.references import Match
 from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
 from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
 
@@ -48,13 +51,6 @@ _BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
-class Match:
-    hits: Mask
-    tolerance_m: float
-    residual_m: float
-
-
-@dataclass(frozen=True)
 class Peak:
     """The offset on which most pairs of a new and a vanished point agree."""
 
@@ -87,29 +83,33 @@ class Targets:
         gaps = self._tree.query(in_space(points), distance_upper_bound=within_m)[0]
         return np.asarray(gaps)
 
-    def match(self, moved: Points, unmoved: Points | None = None) -> Match | None:
-        """Whether `moved` lands on the targets. `unmoved` is where those points were before."""
+    def match(
+        self, moved: Points, unmoved: Points | None = None, controls: Sequence[Points] = ()
+    ) -> Match | None:
+        """Whether `moved` lands on the targets. `unmoved` is where those points were before.
+
+        `controls` are the same points put elsewhere, where they can land only by chance.
+        """
         landing = self._landing(moved)
         if not landing.count(TOLERANCES_M[-1]):
             return None
-        rivals = []
         if unmoved is not None:
             # On a grid, or with rounded coordinates, the opposite move lands just as well.
             with np.errstate(invalid="ignore"):
-                rivals = [self._landing(points) for points in (unmoved, 2 * unmoved - moved)]
+                controls = [unmoved, 2 * unmoved - moved, *controls]
+        rival = cache(lambda number: self._landing(controls[number]))
+
+        def chances(tolerance: float) -> Iterator[float]:
+            """The cheapest first, since one is enough to refute a match."""
+            yield moved.shape[1] * (tolerance / EDIT_RADIUS_M) ** 2
+            yield from (rival(number).count(tolerance) for number in range(len(controls)))
+            steps = ASIDE_TOLERANCES * tolerance * _COMPASS
+            yield float(np.mean([self._landing(shifted(moved, s)).count(tolerance) for s in steps]))
+
         best, most = None, 0
         for tolerance in TOLERANCES_M:
             count = landing.count(tolerance)
-            if count <= most * LEAST_GAIN:
-                continue
-            steps = ASIDE_TOLERANCES * tolerance * _COMPASS
-            beside = [self._landing(shifted(moved, step)).count(tolerance) for step in steps]
-            chance = max(
-                moved.shape[1] * (tolerance / EDIT_RADIUS_M) ** 2,
-                float(np.mean(beside)),
-                *(rival.count(tolerance) for rival in rivals),
-            )
-            if count > CHANCE_FACTOR * chance and gammainc(count, chance) < SIGNIFICANCE:
+            if count > most * LEAST_GAIN and all(_beats(count, c) for c in chances(tolerance)):
                 hits = landing.gaps_m <= tolerance
                 best, most = Match(hits, tolerance, float(np.median(landing.gaps_m[hits]))), count
         return best
@@ -150,6 +150,10 @@ class Targets:
         )
         pairs = pairs[pairs["v"] >= LEAST_SHIFT_M]
         return offsets_m(points[:, pairs["i"]], self.points[:, pairs["j"]]), pairs["i"]
+
+
+def _beats(count: int, chance: float) -> bool:
+    return bool(count > CHANCE_FACTOR * chance and gammainc(count, chance) < SIGNIFICANCE)
 
 
 def _crowded(offsets: Points, tolerance: float) -> Indices:

@@ -10,10 +10,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from checks.core.wording import metres
-from checks.crs.candidates import BASELINE_SLACK, MOST_TRIED, NEIGHBOURHOOD_M, PERFECT_M, ROUGH_M
+from checks.crs.candidates import MOST_TRIED
 from checks.crs.catalogue import Entry, rough_numbers, used_near
 from checks.crs.interpretation import Interpretation
-from checks.crs.matching import Match, Targets
+from checks.crs.matching import Targets
+from checks.crs.references import (
+    BASELINE_SLACK,
+    NEIGHBOURHOOD_M,
+    PERFECT_M,
+    ROUGH_M,
+    Match,
+)
 from checks.geometry.arrays import MAJORITY, Points
 from checks.geometry.extent import Extent
 

@@ -1,12 +1,16 @@
 """What the CRS check is told, and what it finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from checks.crs.candidates import Candidate
 from checks.crs.footprint import Footprint
+from checks.crs.interpretation import Interpretation
+from checks.crs.neighbour import Neighbour
+from checks.crs.own_columns import Stated
 from checks.crs.verdicts import Verdict
+from checks.geography.place import Place
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
 
@@ -25,6 +29,8 @@ class Cause(StrEnum):
     FAR = "far from the CRS's area of use"
     MOVED = "moved against the last good version"
     OFFSET = "moved by one common offset"
+    COLUMNS = "not where its own columns say"
+    BESIDE = "at odds with a layer beside it"
     UNEXPECTED = "outside the expected extent"
 
 
@@ -33,9 +39,15 @@ class Expectation:
     """What is known of a layer besides the delivery itself."""
 
     extent: Extent | None = None
+    near: Place | None = None
     baseline: Footprint | None = None
-    neighbours: Callable[[], Extent | None] = lambda: None
-    """Where the project's other layers lie. Only asked as a last resort."""
+    repaired_as: Interpretation | None = None
+    """How a person had the baseline read, if it bore this delivery's label."""
+    labelled: Interpretation | None = None
+    """The delivery's own label, if a person has put that aside."""
+    is_first: bool = False
+    stated: Callable[[], Iterable[Stated]] = tuple
+    neighbours: Callable[[], Sequence[Neighbour]] = tuple
     familiar: tuple[str, ...] = ()
     is_waived: Callable[[Cause, Mask | None], bool] = lambda cause, rows: False
     """Whether a person has let that fault pass in exactly those rows, or in any."""
@@ -50,8 +62,16 @@ class Misplacement:
     reference: str | None = None
     """What the candidates were compared with."""
     distance_m: float | None = None
-    misconversion: str | None = None
-    """In words, the wrong conversion that explains them, where no CRS does."""
+    in_words: str | None = None
+    """What explains them, where no CRS for all of them does."""
+    neighbour: Neighbour | None = None
+    """The layer that the best candidate puts them on."""
+    blames_neighbour: bool = False
+    """Whether that is the likelier to be wrong."""
+    rests_on_extent: bool = False
+    """Whether a stale `extent` or `near` would explain it as well."""
+    is_repeat: bool = False
+    """Whether the baseline came with the same fault, and was repaired."""
 
 
 @dataclass(frozen=True)

@@ -9,44 +9,47 @@ import numpy as np
 
 from checks.crs import domain
 from checks.crs.candidates import (
-    BASELINE_SLACK,
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
-    ROUGH_M,
     Candidate,
-    Reference,
-    Suspects,
+    candidate_of,
     rank,
     relatives,
 )
 from checks.crs.common_mistakes import common_mistakes
 from checks.crs.declaration import same_crs
 from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
-from checks.crs.interpretation import Interpretation, authority_code, horizontal
+from checks.crs.interpretation import Interpretation
 from checks.crs.misplacements import Cause, Expectation, Misplacement
+from checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
+from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects, box_of
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
+from checks.crs.witnesses import Witnesses
 from checks.geometry.arrays import Mask, as_bounds, spread, total_bounds
-from checks.geometry.extent import Extent
+from checks.geometry.extent import Extent, distances_m
 
 if TYPE_CHECKING:
     from checks.crs.matching import Targets
 
 BASELINE = "the last good version"
 REGION = "the region of the last good version"
-EXPECTED = "the expected extent"
 REST = "the rest of the layer"
 OWN_WORD = "its own word"
 NEIGHBOURS = "the project's other layers"
 
 # Each reference's `slack`. The less it says of where these rows belong, the more it gets.
-EXPECTED_SLACK = 0.02
 REST_SLACK = 0.25
 NEIGHBOURS_SLACK = 0.5
 # The rest of the layer may be a single point, so it also gets a margin that needs no diagonal.
 REST_MARGIN_M = 5000
 # A wrong unit or zone can fall within a wide extent by chance, so it must roughly fill it too.
 GREATEST_MISFIT = 0.75
+# With a smaller share of its rows outside the extent, a layer has rather grown.
+LEAST_OUTSIDE_SHARE = 0.25
+# Some CRS puts any numbers into a project wider than this, and several into one a fifth as wide.
+WIDEST_PROJECT_M = 1_500_000
+TELLING_PROJECT_M = 300_000
 
 # Samples of fixed size, so that a search costs the same on any size of layer.
 TRIAL_POINTS = 64  # to try one explanation
@@ -58,11 +61,6 @@ MOST_BASELINE_MARKS = 300_000
 
 # A conversion leaves numbers that are sound in their CRS, and only in the wrong place.
 _MOVES = (Cause.FAR, Cause.MOVED, Cause.OFFSET, Cause.UNEXPECTED)
-
-
-def candidate_of(interpretation: Interpretation) -> Candidate:
-    code = authority_code(interpretation.crs) or interpretation.crs
-    return Candidate(code, horizontal(code).name, interpretation.swap_axes, interpretation.wrap)
 
 
 @dataclass(frozen=True)
@@ -83,6 +81,25 @@ class CrsSearch:
         changed, _ = self.changes
         return self.survey.located & changed
 
+    @cached_property
+    def unexpected(self) -> Mask:
+        """Rows outside `extent`, or away from `near`."""
+        survey, near = self.survey, self.expectation.near
+        rows = survey.flagged(Flag.UNEXPECTED)
+        if near is None or survey.interpretation is None:
+            return rows
+        if self.expectation.is_first and is_abroad_by_mistake(near, survey, survey.interpretation):
+            return survey.located
+        return rows | away_from(near, survey)
+
+    @cached_property
+    def witnesses(self) -> Witnesses:
+        return Witnesses(self.survey, self.expectation, self.familiar)
+
+    def _expected(self, *, filled: bool) -> Reference | None:
+        extent, near = self.expectation.extent, self.expectation.near
+        return expected_place(extent, near, filled=filled)
+
     @property
     def familiar(self) -> tuple[str, ...]:
         interpretation = self.survey.interpretation
@@ -90,7 +107,7 @@ class CrsSearch:
 
     def explained(self, interpretation: Interpretation, finding: Misplacement) -> Misplacement:
         """With its candidates, and the verdict that the best of them implies."""
-        if finding.cause is Cause.PLACEHOLDER or finding.misconversion:
+        if finding.cause is Cause.PLACEHOLDER or finding.in_words:
             return finding
         if finding.cause is Cause.OFFSET:
             return self._misconverted(interpretation, finding) or finding
@@ -101,9 +118,13 @@ class CrsSearch:
                 candidates=[candidate_of(replace(interpretation, wrap=True))],
             )
         if finding.cause is Cause.UNEXPECTED:
+            misfiled = self._misfiled(interpretation, finding)
             if not (finding.rows & self.new).any():
-                return finding  # they lie where they always did, so it is the extent that is off
+                # They lie where they always did, so unless all are out, the extent is off.
+                return misfiled if misfiled and finding.rows[self.survey.located].all() else finding
             finding = self._mistaken_outside_extent(interpretation, finding)
+            if misfiled and finding.verdict is Verdict.OUTSIDE_EXPECTED:
+                finding = misfiled
         finding = finding if finding.candidates else self.named(finding)
         if misconverted := self._misconverted(interpretation, finding):
             return misconverted
@@ -134,9 +155,7 @@ class CrsSearch:
         if not found:
             return None
         verdict = Verdict.DISPLACED if finding.cause is Cause.UNEXPECTED else finding.verdict
-        return replace(
-            finding, verdict=verdict, candidates=[], reference=None, misconversion=str(found)
-        )
+        return replace(finding, verdict=verdict, candidates=[], reference=None, in_words=str(found))
 
     def _wraps(self, interpretation: Interpretation, rows: Mask) -> bool:
         if not interpretation.is_geographic or interpretation.wrap:
@@ -151,9 +170,9 @@ class CrsSearch:
         self, interpretation: Interpretation, finding: Misplacement
     ) -> Misplacement:
         """Some CRS puts any numbers into any extent. Only a common mistake is evidence."""
-        survey, extent = self.survey, self.expectation.extent
-        assert extent is not None
-        reference = Reference(EXPECTED, extent, slack=EXPECTED_SLACK, filled=True)
+        survey, reference = self.survey, self._expected(filled=True)
+        assert reference is not None
+        extent = reference.extent
         everything = survey.outline(survey.located, TRIAL_POINTS)
         outside = survey.outline(finding.rows, TRIAL_POINTS)
         gap = np.median(extent.gaps_m(as_bounds(interpretation.to_lonlat(outside))))
@@ -168,6 +187,35 @@ class CrsSearch:
             if part and reference.share_inside(mistake.to_lonlat(outside)) == 1:
                 return replace(finding, verdict=verdict)
         return finding
+
+    def _misfiled(
+        self, interpretation: Interpretation, finding: Misplacement
+    ) -> Misplacement | None:
+        """One CRS that is used in the expected place, and no other, puts the whole layer there."""
+        survey, reference = self.survey, self._expected(filled=True)
+        outside_share = finding.rows[survey.located].mean()
+        if reference is None or outside_share < LEAST_OUTSIDE_SHARE:
+            return None
+        outline = survey.outline(survey.located, OUTLINE_POINTS)
+        found = rank(Suspects(outline, outline, interpretation, self.familiar), reference)
+        if not found or found[0].contested:
+            return None
+        best = found[0].interpretation
+        lonlat = best.to_lonlat(outline)
+        box = box_of(lonlat)
+        is_used_there = box and best.area and not best.area.gaps_m(box.as_bounds()).min()
+        has_moved = np.median(distances_m(lonlat, interpretation.to_lonlat(outline))) > ROUGH_M
+        fits = outside_share == 1 or reference.misfit(lonlat) < GREATEST_MISFIT
+        if not (is_used_there and has_moved and fits and reference.share_inside(lonlat) == 1):
+            return None
+        return replace(
+            finding,
+            verdict=Verdict.DISPLACED,
+            rows=survey.located,
+            candidates=found,
+            reference=reference.name,
+            rests_on_extent=True,
+        )
 
     def _all_swapped(self, best: Candidate, finding: Misplacement) -> Mask:
         """A swap shows only where latitude passes 90. Rows that adjoin those are swapped too."""
@@ -203,12 +251,24 @@ class CrsSearch:
         outline = survey.outline(rows, OUTLINE_POINTS)
         if not outline.size:
             return finding
+        # Rows outside an extent have been put to the witnesses already.
+        if finding.cause is not Cause.UNEXPECTED:
+            said = self.witnesses.testimony(rows)
+            if said and said.candidates and not said.blames_neighbour:
+                return replace(
+                    finding,
+                    candidates=said.candidates,
+                    reference=said.reference,
+                    neighbour=said.neighbour,
+                )
         firsts = survey.probes(rows, SUSPECT_PROBES)
         suspects = Suspects(outline, firsts, survey.interpretation, self.familiar)
         for reference in self._references(rows):
             if reference.name == BASELINE:
                 reference = replace(reference, targets=self._targets)
             if found := rank(suspects, reference, thorough=True):
+                if reference.name == NEIGHBOURS and reference.extent.diagonal_m > TELLING_PROJECT_M:
+                    found = [replace(each, contested=True) for each in found]
                 return replace(finding, candidates=found, reference=reference.name)
         # The kin of a CRS that has a place for the numbers would all have one too.
         if finding.cause in (Cause.MOVED, Cause.UNEXPECTED):
@@ -230,10 +290,15 @@ class CrsSearch:
         whole = not rest.any()
         if expectation.baseline and expectation.baseline.extent:
             yield Reference(BASELINE, expectation.baseline.extent, BASELINE_SLACK, filled=whole)
-        if expectation.extent:
-            yield Reference(EXPECTED, expectation.extent, EXPECTED_SLACK, filled=whole)
+        expected = self._expected(filled=whole)
+        if expected and (expectation.extent or whole):
+            yield expected
         places = from_marks(self.survey.footprint.firsts[spread(np.flatnonzero(rest), REST_PROBES)])
         if own := Extent.around(as_bounds(places)):
             yield Reference(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
-        if neighbours := expectation.neighbours():
-            yield Reference(NEIGHBOURS, neighbours, NEIGHBOURS_SLACK)
+        if expected and not (expectation.extent or whole):  # a part may lie far from a named town
+            yield expected
+        boxes = [each.extent.as_bounds() for each in expectation.neighbours() if each.is_local]
+        project = Extent.around(np.hstack(boxes)) if boxes and not expected else None
+        if project and project.diagonal_m < WIDEST_PROJECT_M:
+            yield Reference(NEIGHBOURS, project, NEIGHBOURS_SLACK)

@@ -124,6 +124,11 @@ class Survey:
     def located(self) -> Mask:
         return ~self.flagged(Flag.NO_GEOMETRY)
 
+    @property
+    def has_shapes(self) -> bool:
+        """Whether it has more than points."""
+        return bool(shapely.get_dimensions(self.sample).max(initial=0))
+
     def probes(self, rows: Mask, most: int) -> Points:
         """The distinct first vertices of some of these rows."""
         points = np.asarray(self.firsts[:, spread(np.flatnonzero(rows), most)])

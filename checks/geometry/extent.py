@@ -51,6 +51,18 @@ class Extent(NamedTuple):
     def diagonal_m(self) -> float:
         return math.hypot(*self.sides_m)
 
+    def grown(self, margin_m: float) -> "Extent":
+        """
+        >>> Extent(179, 0, 180, 0).grown(DEGREE_M)
+        Extent(west=178.0, south=-1.0, east=-179.0, north=1.0)
+        """
+        up = margin_m / DEGREE_M
+        across = up / max(math.cos(math.radians(self.centre[1, 0])), LEAST_COSINE)
+        west, east = wrapped(np.array([self.west - across, self.east + across])).tolist()
+        if self.width + 2 * across >= 360:
+            west, east = -180, 180
+        return Extent(west, max(self.south - up, -90), east, min(self.north + up, 90))
+
     def as_bounds(self) -> Bounds:
         """One box, or two if it crosses the antimeridian."""
         if self.west <= self.east:

@@ -7,11 +7,14 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks.crs.footprint import Footprint, differences
+from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, to_marks
+from checks.geometry.arrays import Geometries, spread
 from checks.geometry.extent import Extent
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
 FILES = (FIRSTS, CENTRES, SKETCH)
+VERTICES = "vertices.u64"
+MOST_FIRSTS = 2**16
 
 
 def mapped(path: Path, dtype: str) -> NDArray[Any]:
@@ -22,14 +25,25 @@ def mapped(path: Path, dtype: str) -> NDArray[Any]:
 
 def load(folder: Path | None, extent: Extent | None) -> Footprint:
     """Without its files, its extent still shows a layer that has left its place."""
+    none = np.empty(0, np.uint64)
     if folder is None:
-        return Footprint(
-            np.empty(0, np.uint64), np.empty(0, np.uint64), extent, np.empty(0, object)
-        )
-    sketch = shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes()))
-    return Footprint(
-        mapped(folder / FIRSTS, "<u8"), mapped(folder / CENTRES, "<u8"), extent, sketch
-    )
+        return Footprint(none, none, extent, np.empty(0, object), none)
+    firsts, centres = (mapped(folder / name, "<u8") for name in (FIRSTS, CENTRES))
+    vertices = mapped(folder / VERTICES, "<u8") if (folder / VERTICES).exists() else none
+    return Footprint(firsts, centres, extent, sketch_in(folder), vertices)
+
+
+def sketch_in(folder: Path) -> Geometries:
+    return np.asarray(shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes())))
+
+
+def vertices_in(folder: Path) -> Marks:
+    """Stored format 1 has only the first vertices, and those that its sketch kept."""
+    if (folder / VERTICES).exists():
+        return np.fromfile(folder / VERTICES, "<u8")
+    kept = to_marks(shapely.get_coordinates(sketch_in(folder)).T)
+    marks = np.concatenate([spread(mapped(folder / FIRSTS, "<u8"), MOST_FIRSTS), kept])
+    return np.unique(marks[marks != NOWHERE])
 
 
 def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:

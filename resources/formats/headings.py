@@ -6,19 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from checks.crs.column_names import DEGREES, paired, plain_heading
 from resources.errors import DeliveryError
 from resources.formats.features import ReadOptions
 
-_DEGREES = (
-    ("longitude", "longitud", "long", "lon", "lng"),
-    ("latitude", "latitud", "lat"),
-)
 _GRID = (
     ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
     ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy"),
 )
 _WKT = ("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt")
-_REMARK = re.compile(r"[(\[].*|wgs\W?_?84|(?<=[\W_])(dd|deg\w*|[nsew]|north|south|east|west)$")
 _HEMISPHERE_COLUMNS = (
     re.compile(
         r"(gps)?(lon|long|lng|longitude)(dir|direction|hemi?|hemisphere|ref|ew)|ew|hemisphere"
@@ -29,10 +25,6 @@ _DATUM_COLUMN = re.compile(
     r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coordinate(reference)?system"
 )
 _ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")
-# Headings such as lat_error describe a position, and are not one.
-_ABOUT_A_POSITION = re.compile(
-    r"err|accur|uncert|precis|resol|sigma|std|delta|diff|offset|^(sd|acc)\*|\*(sd|acc)$"
-)
 _SUBDIVISIONS = (r"(min|minutes?|mins|m)", r"(sec|seconds?|secs|s)")
 _NOT_OF_THE_COORDINATES = re.compile(r"vert|alt|elev|height|depth|tid(e|al)|verbatim|orig")
 
@@ -49,27 +41,19 @@ class Position:
     """For a column of whole degrees, those of its minutes and perhaps its seconds."""
 
 
-def _plain(heading: str) -> str:
-    """
-    >>> _plain(" Longitude (WGS84) "), _plain("decimalLatitude"), _plain("LAT_N")
-    ('longitude', 'latitude', 'lat')
-    """
-    return re.sub(r"[\W_]|^decimal", "", _REMARK.sub("", heading.strip().lower()))
-
-
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
     """None if these cells are no header."""
     subdivisions = _subdivisions([_bare(cell) for cell in cells])
     fractions = {column for columns in subdivisions.values() for column in columns}
-    plain = ["" if i in fractions else _plain(cell) for i, cell in enumerate(cells)]
-    degrees = _named(plain, _DEGREES) or _affixed(plain, _DEGREES)
+    plain = ["" if i in fractions else plain_heading(cell) for i, cell in enumerate(cells)]
+    degrees = _named(plain, DEGREES) or paired(plain)
     if options.xy:
         wanted, folded = ([_folded(text) for text in texts] for texts in (options.xy, cells))
         choices = _named(folded, [[name] for name in wanted])
     else:
         grid = _named(plain, _GRID)
         pairs = (
-            (grid or degrees) if options.projected else (_named(plain, _DEGREES) or degrees or grid)
+            (grid or degrees) if options.projected else (_named(plain, DEGREES) or degrees or grid)
         )
         # A column called "shape" is often just a word, so it counts only if nothing else does.
         choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [["shape"]])[:1]
@@ -82,7 +66,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     if not choices:
         return None
     (columns,) = choices
-    in_degrees = (*degrees, *_affixed(plain, _DEGREES))
+    in_degrees = (*degrees, *paired(plain))
     if len(columns) == 2 and columns[::-1] in in_degrees and columns not in in_degrees:
         y, x = (cells[column].strip() for column in columns)
         raise DeliveryError(f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".')
@@ -99,7 +83,7 @@ def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
     {3: (4, 5), 0: (1, 2)}
     """
     found: list[dict[int, tuple[int, ...]]] = [{}, {}]
-    for axis, words in enumerate(_DEGREES):
+    for axis, words in enumerate(DEGREES):
         stem = f"(.*(?:{'|'.join(words)}))(?:d|deg|degs|degrees?)?"
         for column, name in enumerate(bare):
             if not (whole := re.fullmatch(stem, name)) or f"{whole[1]}max" in bare:
@@ -126,17 +110,6 @@ def _folded(text: str) -> str:
 def _named(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
     """Each way to choose a column for each axis."""
     return [*product(*([i for i, name in enumerate(plain) if name in names] for names in axes))]
-
-
-def _affixed(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
-    """Pairs that differ in nothing but the axis, as stop_lon and stop_lat."""
-
-    def rests(name: str, words: Sequence[str]) -> set[str]:
-        found = {name.replace(word, "*", 1) for word in words if word in name}
-        return {rest for rest in found if not _ABOUT_A_POSITION.search(rest)}
-
-    xs, ys = ([(i, r) for i, name in enumerate(plain) if (r := rests(name, w))] for w in axes)
-    return [(x, y) for x, x_rests in xs for y, y_rests in ys if x_rests & y_rests]
 
 
 def counts_backwards(heading: str, axis: int) -> bool:

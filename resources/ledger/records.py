@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -43,6 +43,17 @@ class Records:
         return row
 
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
+        """Of these layers, and of any that a rejection of theirs rests on."""
+        found = self._snapshot(layers)
+        witnesses = {name for layer in found.validated for name in found.witnesses(layer)}
+        if layers is None or witnesses.issubset(layers):
+            return found
+        wider = self._snapshot(witnesses.union(layers))
+        return replace(
+            found, arrived=wider.arrived, decided=wider.decided, published=wider.published
+        )
+
+    def _snapshot(self, layers: Collection[str] | None) -> LedgerSnapshot:
         queries = snapshot_queries(of_all=layers is None)
 
         def rows(query: sa.Select[Any]) -> list[Any]:

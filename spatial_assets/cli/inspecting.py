@@ -25,6 +25,13 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     callback=parsed_by("parse_extent"),
     help="Roughly where it belongs, in degrees.",
 )
+@click.option("--near", metavar="PLACE", help='A town, state or country, such as "Denver, US".')
+@click.option(
+    "--beside",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="A sound layer of the same place. It may be given several times.",
+)
 @click.option(
     "--baseline", type=click.Path(path_type=Path), help="A good earlier delivery to compare with."
 )
@@ -104,7 +111,7 @@ def history(layer: str, as_json: bool) -> None:
 )
 def evidence(layer: str, output: Path | None) -> None:
     """Write a page on the latest delivery, to send to its publisher."""
-    from spatial_assets.evidence import write_evidence
+    from spatial_assets.evidence.deliveries import write_evidence
 
     output = output or Path(f"{layer}-evidence.html")
     write_evidence(open_project(), layer, output)

@@ -63,6 +63,8 @@ class _Account:
                 source = f" from {report.read_as}" if version.source_hash else ""
                 contents = ", ".join([counted(version.features) + source, *_particulars(report)])
                 say(f"{name}: {what}, {contents}.", stress=verb)
+                if report.whereabouts and version.source_hash and not publication.rollback:
+                    say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
                 for warning in report.warnings:
                     say(f"Warning: {warning}", indent=2)
                 if record.quarantine:

@@ -26,7 +26,7 @@ from spatial_assets import progress
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
-from spatial_assets.gate.sampling import Sample, sketch
+from spatial_assets.gate.sampling import MarkSample, Sample, sketch
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 MOST_EXAMPLES = 20
@@ -81,6 +81,7 @@ class Collector:
         self._delivered: Bounds = np.full((4, 1), np.nan)
         self._cover: Bounds = np.full((4, 1), np.nan)
         self._samples = Sample(), Sample()
+        self._firsts = MarkSample()
         self._types: set[int] = set()
         self._flaws: list[Flaw] = []
         self._read = self._written = 0
@@ -96,6 +97,7 @@ class Collector:
         self._cover = hemispheres(np.hstack([self._cover, placed.cover]))
         for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):
             sample.add(chunk.first_row, shapes)
+        self._firsts.add(chunk.first_row, placed.marks)
         named = dict(zip(self._features.attributes.names, attributes, strict=True))
         for check in self._checks:
             check.see(Batch(chunk.first_row, named, chunk.delivered, placed.shapes))
@@ -134,7 +136,11 @@ class Collector:
 
     def result(self) -> Scan:
         delivered, placed = self._samples
-        outlines = shapely.geometrycollections(sketch(placed.geometries()))
+        geometries = placed.geometries()
+        outlines = shapely.geometrycollections(sketch(geometries))
+        (self._folder / footprints.VERTICES).write_bytes(
+            self._firsts.with_vertices(geometries).tobytes()
+        )
         (self._folder / footprints.SKETCH).write_bytes(shapely.to_wkb(outlines))
         survey = Survey(
             interpretation=self._handling.interpretation,
@@ -156,6 +162,7 @@ class Collector:
         return Scan(
             self._handling.declaration,
             self._handling.overridden,
+            self._handling.labelled,
             self._features.attributes,
             survey,
             tally,

@@ -27,6 +27,8 @@ class Handling:
     declaration: Declaration
     overridden: str | None
     """The declared CRS, where `override` has put another in its place."""
+    labelled: Declaration | None
+    """The file's own, where `override` or a repair of all its rows has taken its place."""
     corrections: Sequence[Correction]
     expected: Extent | None
     make_valid: bool
@@ -45,7 +47,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
     """The file's label gives way to `override`, and that to each repair in turn."""
     override, overridden = criteria.override, None
     try:
-        declaration = read_declaration(
+        declaration = labelled = read_declaration(
             features.crs,
             assumed=features.assumed,
             promised=criteria.crs,
@@ -67,6 +69,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
     return Handling(
         declaration,
         overridden,
+        None if declaration.interpretation == labelled.interpretation else labelled,
         corrections,
         criteria.extent,
         criteria.make_valid,

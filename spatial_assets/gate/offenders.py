@@ -99,4 +99,4 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
             write_layer(offenders, file, "offending", indexed=False)
         else:
             list(offenders.batches)
-    return replace(report, samples=samples)
+    return replace(report, samples=samples, faulty=int(validation.offenders().sum()))

@@ -1,14 +1,18 @@
 """Add to the checks' report what the pass itself saw and did."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from checks.core.complaint import CORRECTED, Complaint, invalid_shapes
 from checks.core.criteria import Criteria
 from checks.core.report import Report, numbered
 from checks.core.scan import Scan
 from checks.core.wording import counted
 from checks.crs import datum
+from checks.crs.complaints import relabelling
+from checks.crs.declaration import shortest_spelling
 from checks.crs.interpretation import Interpretation, horizontal, is_placeholder, label
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Mask, spread
@@ -40,6 +44,9 @@ def report_on(
         report,
         declared_crs=label(declared) if declared and not is_placeholder(declared) else None,
         read_as=label(interpretation.crs) if interpretation else None,
+        definition=_definition(interpretation),
+        near=criteria.near,
+        complaints=[*report.complaints, *_mended(handling, kept)],
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
@@ -50,6 +57,23 @@ def report_on(
         notes=_notes(features, handling, kept, transformation),
     )
     return replace(report, warnings=_warnings(report, handling, criteria))
+
+
+def _definition(interpretation: Interpretation | None) -> str | None:
+    is_custom = interpretation and label(interpretation.crs).startswith("custom")
+    return shortest_spelling(interpretation.crs) if interpretation and is_custom else None
+
+
+def _mended(handling: Handling, kept: Scan) -> Iterator[Complaint]:
+    """Faults that a setting or a repair has put right, and that the publisher still has."""
+    total, interpretation = kept.tally.read, handling.interpretation
+    if handling.labelled and interpretation:
+        yield relabelling(handling.labelled.interpretation, interpretation, total, total)
+    for correction in handling.corrections:
+        count = int(correction.rows.sum())
+        yield relabelling(interpretation, correction.interpretation, count, total)
+    if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
+        yield invalid_shapes(count, total, "an outline that crosses itself, or the like", CORRECTED)
 
 
 def _notes(

@@ -5,12 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.geometry.arrays import Geometries, Indices
+from checks.crs.footprint import NOWHERE, Marks, to_marks
+from checks.geometry.arrays import Geometries, Indices, spread
 from checks.geometry.wkb import Shapes
 
 # Enough for a map, and a bound on memory however large the delivery or its features.
 MOST_FEATURES = 3000
 MOST_BYTES = 4 * 2**20
+# Of first vertices, and of others: a megabyte in all.
+MOST_MARKS = 2**16
 # More than a map has across, so that simplifying does not show.
 MAP_PIXELS = 1000
 # A shape with no more vertices than this is not worth simplifying.
@@ -40,6 +43,26 @@ class Sample:
 
     def geometries(self) -> Geometries:
         return Shapes.scan(self._wkb).geometries(on_invalid="fix")
+
+
+class MarkSample:
+    """Of the rows' first vertices. It reaches many more rows than `Sample` does."""
+
+    def __init__(self) -> None:
+        self._marks: Marks = np.empty(0, np.uint64)
+        self._stride = 1
+
+    def add(self, first_row: int, marks: Marks) -> None:
+        self._marks = np.concatenate(
+            [self._marks, marks[-first_row % self._stride :: self._stride]]
+        )
+        while len(self._marks) > MOST_MARKS:
+            self._marks, self._stride = self._marks[::2], 2 * self._stride
+
+    def with_vertices(self, placed: Geometries) -> Marks:
+        vertices = to_marks(spread(shapely.get_coordinates(placed).T, MOST_MARKS))
+        marks = np.unique(np.concatenate([self._marks, vertices]))
+        return np.asarray(marks[marks != NOWHERE])
 
 
 def sketch(placed: Geometries) -> Geometries:

@@ -1,85 +1,126 @@
-"""What a verdict's map shows: where the features land, where they belong, and where they were."""
+"""What a verdict's maps show: where the features land, and where they belong."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
 from checks.core.report import CRS_DOMAIN
-from checks.crs.interpretation import Interpretation, label
+from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Survey
 from checks.geometry.arrays import Geometries, Mask, Points, as_bounds
-from checks.geometry.extent import Extent, distances_m, shifted
+from checks.geometry.extent import Extent, distances_m
 from checks.geometry.wkb import Shapes
-from spatial_assets.gate.maps import Overlay, View, draw
+from spatial_assets.gate.backdrop import Backdrop, backdrop
+from spatial_assets.gate.maps import Overlay, draw
 from spatial_assets.gate.reprojection import reproject
 from spatial_assets.gate.sampling import sketch
 from spatial_assets.gate.validation import Validation
+from spatial_assets.gate.views import View
 
-BLUE, GREY, RED, GREEN = "#1f6fb2", "#b4bcc4", "#d7301f", "#178a4c"
-MAP = "map.png"
-# A second view is added where the first would show the subject this many times too small.
-HOME_VIEW_BELOW, CLOSE_UP_BELOW = 3, 20
+BLUE, GREY, RED, GREEN = "#1f6fb2", "#8d98a3", "#d7301f", "#178a4c"
+# A closer view is added where the first would show its subject this many times too small.
+DETAIL_BELOW, CLOSE_UP_BELOW = 5, 20
 # A close-up reaches this many times as far as the rows have moved.
 CLOSE_UP_REACH = 5
+# Round a wrong place, so much ground is shown.
+SURROUNDINGS_M = 40_000
+# A smaller view may have no coast or border in it, so another shows this far round it.
+LOCATOR_BELOW_M, LOCATOR_REACH_M = 300_000, 350_000
+# The last version's backdrop serves until the layer leaves it, or shrinks this many times.
+STALE_BACKDROP = 4
 # With fewer sampled features than this, the rows are drawn as points.
 LEAST_DRAWN, MOST_POINTS = 50, 1000
-WORLD = Extent(-180, -90, 180, 90)
 
 
-def verdict_map(validation: Validation) -> bytes:
-    scan, report, baseline = validation.scan, validation.report, validation.criteria.baseline
-    assert scan is not None
-    survey, misplaced = scan.survey, validation.offenders(CRS_DOMAIN)
-    footprint = survey.footprint
-    if not misplaced.any():
-        shown = len(footprint.sketch)
-        share = (
-            f"A sample of {shown:,} features" if shown < report.tally.located else "All features"
+@dataclass(frozen=True)
+class Scene:
+    backdrops: list[Backdrop]
+    overlays: list[Overlay]
+
+    def maps(self) -> list[str]:
+        return [draw(each, self.overlays) for each in self.backdrops]
+
+
+def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
+    """It has no maps if nothing has a place. `last` spares a redelivery the geography."""
+    misplaced = validation.offenders(CRS_DOMAIN)
+    if misplaced.any():
+        views, overlays = _misplaced(validation, misplaced)
+        return Scene([*map(backdrop, views)], overlays)
+    assert validation.scan is not None
+    footprint, flaws = validation.scan.survey.footprint, validation.scan.flaws
+    shown, report, extent = len(footprint.sketch), validation.report, footprint.extent
+    label = f"A sample of {shown:,} records" if shown < report.tally.located else "All records"
+    overlays = [Overlay(label, BLUE, footprint.sketch)]
+    if flaws:
+        which = (
+            f"The first {len(flaws)} of {report.invalid:,} faults"
+            if len(flaws) < report.invalid
+            else "Faults"
         )
-        overlays = [Overlay(share, BLUE, footprint.sketch)]
-        if flaws := [flaw.location for flaw in scan.flaws]:
-            overlays.append(Overlay("Invalid geometry", RED, shapely.points(flaws), 3))
-        return draw([View("In EPSG:4326", footprint.extent or WORLD)], overlays)
+        points = shapely.points([flaw.location for flaw in flaws])
+        overlays.append(Overlay(f"{which} in their shapes", RED, points, 2))
+    if extent is None:
+        return Scene([], overlays)
+    view = View("Where the records lie", extent)
+    before = last[0].view if last and last[0].view.title == view.title else None
+    if before and before.holds(extent) and before.unit_m < STALE_BACKDROP * view.unit_m:
+        return Scene([*last], overlays)
+    return Scene([*map(backdrop, [view, *_locator(extent)])], overlays)
 
-    overlays = []
-    if baseline and baseline.footprint:
-        overlays.append(Overlay("The last good version", GREY, baseline.footprint.sketch, 3))
-    if survey.interpretation and (rest := survey.located & ~misplaced).any():
-        overlays.append(
-            Overlay("Rows that passed", BLUE, _drawn(survey, rest, survey.interpretation))
-        )
-    landed = _drawn(survey, misplaced, survey.interpretation)
-    caption = (
-        f"Offending rows, read as {report.read_as}"
-        if survey.interpretation
-        else "Offending rows, as declared"
-    )
-    wrong = Overlay(caption if len(landed) else f"{caption}: nowhere on Earth", RED, landed)
-    best = (
-        report.candidates[0].interpretation
-        if report.conclusive and report.candidates[0].interpretation != survey.interpretation
-        else None
-    )
-    right = (
-        [
-            Overlay(
-                f"Where they belong, as {label(best.crs)}{' swapped' * best.swap_axes}",
-                GREEN,
-                _drawn(survey, misplaced, best),
-            )
-        ]
-        if best
-        else []
-    )
-    everything, home = _around([*overlays, wrong, *right]) or WORLD, _around([*overlays, *right])
-    views = [View("Overview", everything)]
-    if home and home.diagonal_m < everything.diagonal_m / HOME_VIEW_BELOW:
-        views.append(View("Where the layer belongs", home))
-    elif best and survey.interpretation and len(landed):
-        point = survey.probes(misplaced, 1)
-        moved = float(distances_m(best.to_lonlat(point), survey.interpretation.to_lonlat(point))[0])
-        if moved < everything.diagonal_m / CLOSE_UP_BELOW:
-            views.append(View("Close up", _near(best.to_lonlat(point), CLOSE_UP_REACH * moved)))
-    return draw(views, [*overlays, wrong, *right])
+
+def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Overlay]]:
+    assert validation.scan is not None
+    survey, report = validation.scan.survey, validation.report
+    as_read, homes = survey.interpretation, [*_expected(validation)]
+    if as_read and (rest := survey.located & ~rows).any():
+        homes.append(Overlay("Records that are in order", BLUE, _drawn(survey, rest, as_read)))
+    wrong = Overlay("Where the file puts them", RED, _drawn(survey, rows, as_read), 1)
+    best = report.candidates[0].interpretation if report.conclusive else None
+    right = []
+    if best and best != as_read:
+        right = [Overlay("Where they seem to belong", GREEN, _drawn(survey, rows, best))]
+    overlays = [*homes, wrong, *right]
+    everything = _around(overlays)
+    if everything is None:
+        return [], overlays
+
+    def is_small(extent: Extent) -> bool:
+        return extent.diagonal_m < everything.diagonal_m / DETAIL_BELOW
+
+    views = [View("Overview" if wrong.extent else "Where they belong", everything)]
+    if wrong.extent and is_small(wrong.extent):
+        views.append(View("Where they land", wrong.extent.grown(SURROUNDINGS_M)))
+    if (home := _around([*homes, *right])) and is_small(home):
+        views.append(View("Where they belong", home))
+    elif best and as_read and wrong.extent:
+        point = survey.probes(rows, 1)
+        moved_m = float(distances_m(best.to_lonlat(point), as_read.to_lonlat(point))[0])
+        if 0 < moved_m < everything.diagonal_m / CLOSE_UP_BELOW:
+            views = [
+                views[0],
+                View("Close up", _round(best.to_lonlat(point), CLOSE_UP_REACH * moved_m)),
+            ]
+    return [*views, *_locator(everything)], overlays
+
+
+def _expected(validation: Validation) -> Iterator[Overlay]:
+    criteria, beside = validation.criteria, validation.report.beside
+    if criteria.baseline and criteria.baseline.footprint:
+        yield Overlay("The last good delivery", GREY, criteria.baseline.footprint.sketch, 2)
+    for neighbour in criteria.neighbours() if beside else ():
+        if neighbour.name == beside:
+            yield Overlay("Other data that they should line up with", GREY, neighbour.sketch, 2)
+    if extent := criteria.extent or (criteria.near.extent if criteria.near else None):
+        boxes = shapely.segmentize(shapely.box(*extent.as_bounds()), 90)
+        yield Overlay("The area that we expected", GREY, boxes, 1.2, is_dashed=True)
+
+
+def _locator(extent: Extent) -> list[View]:
+    is_small = extent.diagonal_m < LOCATOR_BELOW_M
+    return [View("The region", _round(extent.centre, LOCATOR_REACH_M))] if is_small else []
 
 
 def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) -> Geometries:
@@ -97,6 +138,5 @@ def _around(overlays: list[Overlay]) -> Extent | None:
     return Extent.around(np.hstack(boxes)) if boxes else None
 
 
-def _near(point: Points, radius_m: float) -> Extent:
-    corners = shifted(np.hstack([point, point]), np.array([[-radius_m, radius_m]] * 2))
-    return Extent.around(as_bounds(corners)) or WORLD
+def _round(point: Points, radius_m: float) -> Extent:
+    return Extent(*as_bounds(point)[:, 0].tolist()).grown(radius_m)

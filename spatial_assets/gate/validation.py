@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from checks.core.check import Assessment, Check, Finding
+from checks.core.complaint import SET_ASIDE
 from checks.core.criteria import Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, Report, Result
 from checks.core.scan import Scan
+from checks.crs.footprint import from_marks
 from checks.crs.misplacements import Cause
+from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask
 from resources.formats import footprints
 from resources.formats.features import Features
@@ -49,6 +52,13 @@ class Validation:
                 if finding.rows is not None:
                     rows |= finding.rows
         return rows
+
+    def with_whereabouts(self) -> "Validation":
+        """This loads the geography. A misplacement has said already where its rows land."""
+        if self.scan is None or self.report.crs_failed:
+            return self
+        places = from_marks(self.scan.survey.footprint.vertices)
+        return replace(self, report=replace(self.report, whereabouts=whereabouts(places)))
 
     @property
     def is_disproved(self) -> bool:
@@ -89,7 +99,15 @@ def validate(
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
-    report = Report(results, kept.tally, waived=waived, warnings=warnings, **facts)
+    complaints = [
+        replace(f.complaint, handling=SET_ASIDE) if _is_set_aside(f, set_aside) else f.complaint
+        for each in findings.values()
+        for f in each
+        if f.complaint
+    ]
+    report = Report(
+        results, kept.tally, waived=waived, warnings=warnings, complaints=complaints, **facts
+    )
     validation = Validation(
         report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside
     )

@@ -76,7 +76,7 @@ class Layer(Model):
         """Make it in `folder`, and judge it."""
 
     def criteria(self) -> Criteria:
-        """As far as its settings give them."""
+        """As far as its settings give them. `near` is left to `lifecycle/places.py`."""
         return Criteria()
 
     def code(self, root: Path) -> list[bytes]:
@@ -99,6 +99,7 @@ class FeatureLayer(Layer):
     """A table of features. A kind gives `features`, and the gate does the rest."""
 
     extent: Annotated[Extent, BeforeValidator(parse_extent)] | None = None
+    near: Annotated[str, Field(min_length=1)] | None = None
     invalid: Literal["block", "repair"] = "block"
     quarantine_up_to: Annotated[Share, Field(lt=1)] = 0
     allow_empty: bool = False

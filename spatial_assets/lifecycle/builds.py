@@ -11,6 +11,7 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import publishing
 from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
 
 
@@ -36,6 +37,7 @@ def build(
     criteria = replace(
         step.layer.criteria(),
         changed_inputs=[*dict.fromkeys(changed)],
+        near=place_of(step.project, step.name),
         waivers=waivers,
         inherited=frozenset(waiver for report in reports.values() for waiver in report.waived),
     )

@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from checks.core.criteria import Baseline, Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, Report
 from checks.crs.misplacements import Cause
-from checks.geometry.extent import Extent
 from resources.errors import DamagedError, DeliveryError
 from resources.formats import footprints
 from resources.ledger.records import KEPT
@@ -20,6 +16,9 @@ from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle.intake import fetch
+from spatial_assets.lifecycle.neighbours import Neighbourhood
+from spatial_assets.lifecycle.places import place_of
+from spatial_assets.lifecycle.previews import forget_preview
 from spatial_assets.lifecycle.publishing import conclude, reject
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.replay import restore
@@ -27,10 +26,6 @@ from spatial_assets.lifecycle.step import Step
 
 # With the settings that say how it is read, these are what a replay needs.
 TREATMENTS = ("invalid", "quarantine_up_to")
-# So many of the project's other layers show well enough where it is.
-MOST_NEIGHBOURS = 50
-# A layer this many degrees wide is a backdrop, and says nothing of where the project is.
-WORLD_WIDE = 180
 MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
 
 
@@ -52,7 +47,10 @@ def validate_delivery(step: Step) -> None:
     if repairs:
         recipe["repairs"] = [repair.id for repair in repairs]
     try:
-        validation = read_delivery(step, path, repairs, waivers)
+        neighbourhood = Neighbourhood(step)
+        validation = read_delivery(step, path, repairs, neighbourhood, waivers)
+        if not validation.report.passed and (other := validation.report.beside):
+            record.witnesses = {other: neighbourhood.ledger.stage(other)}
         if not (validation.scan and validation.scan.overridden):
             recipe.pop("override", None)
         if validation.scan and validation.scan.text_columns:
@@ -63,12 +61,15 @@ def validate_delivery(step: Step) -> None:
         record.message = str(error)
         put_in_quarantine(step, record, None)
         reject(step, record)
+    if step.baseline:
+        forget_preview(step.project, step.name)
 
 
 def read_delivery(
     step: Step,
     path: Path,
     repairs: Sequence[Decision],
+    neighbourhood: Neighbourhood,
     waivers: frozenset[str] = frozenset(),
     *,
     write: bool = True,
@@ -77,7 +78,7 @@ def read_delivery(
         step.layer.criteria(),
         repairs=[repair.as_repair() for repair in repairs],
         waivers=waivers,
-        neighbours=partial(_neighbours, step),
+        near=place_of(step.project, step.name),
     )
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
     if step.baseline:
@@ -87,6 +88,8 @@ def read_delivery(
         materials = replace(
             materials, text_columns={*texts, *served.recipe.get("text_columns", ())}
         )
+    else:
+        criteria = replace(criteria, is_first=True, neighbours=neighbourhood.layers)
     return step.layer.validation(materials, criteria, step.new_folder(), write=write)
 
 
@@ -103,7 +106,12 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
         if step.layer.shaping(served.recipe) == step.layer.shaping(step.settings):
             return replace(criteria, waivers=criteria.waivers.union(report.waived))
     footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
-    return replace(criteria, baseline=Baseline(report, footprint))
+    with step.project.ledger.read() as records:
+        last = [
+            records.whole(Decision, n).as_repair() for n in served.recipe.get("repairs", [])[-1:]
+        ]
+    repair = next((each for each in last if each.rows is None), None)
+    return replace(criteria, baseline=Baseline(report, footprint, repair))
 
 
 def _against_earlier_delivery(
@@ -122,19 +130,3 @@ def _against_earlier_delivery(
     extent = Report.from_dict(step.with_report(good).report).extent
     footprint = footprints.load(step.archive.folder(good, footprints.FILES), extent)
     return replace(criteria, baseline=Baseline(report, footprint))
-
-
-def _neighbours(step: Step) -> Extent | None:
-    """Round the project's other sources, as published or as expected."""
-    others = {
-        name: layer for name, layer in step.project.config.sources.items() if name != step.name
-    }
-    extents = [layer.extent for layer in others.values()]
-    with step.project.ledger.read() as records:
-        ledger = records.snapshot(others)
-        for name, served in sorted(ledger.served.items())[:MOST_NEIGHBOURS]:
-            extent = records.version(name, served.version).report["extent"]
-            if extent and not ledger.is_tainted(served):
-                extents.append(Extent(*extent))
-    boxes = [extent.as_bounds() for extent in extents if extent and extent.width < WORLD_WIDE]
-    return Extent.around(np.hstack(boxes)) if boxes else None

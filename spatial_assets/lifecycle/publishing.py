@@ -8,7 +8,8 @@ from resources.ledger import recalls
 from resources.ledger.records import KEPT, Records
 from resources.ledger.tables import IncidentKind, Outcome, Publication, ValidationRecord, Version
 from sensors.states import frozen_assets
-from spatial_assets.gate.scenes import MAP, verdict_map
+from spatial_assets.gate.map_files import stored_backdrops, write_maps
+from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.incidents import assess
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
@@ -35,8 +36,11 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         with step.project.ledger.read() as records:
             report = with_remedies(records, step.name, validation.report)
         validation = replace(validation, report=report)
+    if step.baseline is None:
+        validation = validation.with_whereabouts()
     if validation.scan:
-        (validation.folder / MAP).write_bytes(verdict_map(validation))
+        last = stored_backdrops(step.project.store, step.baseline.folder) if step.baseline else []
+        write_maps(scene_of(validation, last), validation.folder)
     if not validation.report.passed or validation.report.tally.set_aside:
         sampled = put_in_quarantine(step, record, validation)
         validation = replace(validation, report=sampled or validation.report)

@@ -1,4 +1,4 @@
-"""Keep a rejected delivery, with its offending rows, its report and its map."""
+"""Keep a rejected delivery, with its offending rows, its report and its maps."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from checks.core.report import Report
 from resources.ledger.tables import ValidationRecord
+from spatial_assets.gate.map_files import MAPS
 from spatial_assets.gate.offenders import with_samples
-from spatial_assets.gate.scenes import MAP
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.step import Step
 
@@ -30,7 +30,7 @@ def put_in_quarantine(
         report = with_samples(validation, folder / OFFENDING)
         (folder / "report.json").write_text(json.dumps(report.to_dict(), indent=2))
         built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
-        for file in (*validation.folder.glob(MAP), *built):
+        for file in (*validation.folder.glob(MAPS), *built):
             _link(file, folder / file.name)
     record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"
     step.archive.add(step.name, folder, record.quarantine)

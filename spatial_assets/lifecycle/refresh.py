@@ -4,7 +4,7 @@ The step does what the planner asks until it asks nothing more. Each task ends w
 ledger, so a step can be killed anywhere and the next one finishes the job.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -35,6 +35,7 @@ def refresh(
     name: str,
     checks: Mapping[str, str] | None = None,
     history: DagsterHistory | None = None,
+    companions: Collection[str] = (),
 ) -> Plan:
     """Returns how the layer stands afterwards. `checks` are the user's own, as in `Lineage`.
 
@@ -44,6 +45,7 @@ def refresh(
     try:
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
+            step.companions = frozenset(companions)
             before = step.ledger.served.get(name)
             plan = _refresh(step, Observations(dagster=history))
             if before:

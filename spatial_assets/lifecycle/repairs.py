@@ -12,6 +12,7 @@ from resources.store import storage_failures
 from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.deliveries import read_delivery
+from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.project import Project
 from spatial_assets.repair_preview import (
@@ -66,7 +67,9 @@ def repair(
             who=who,
             why=why,
         )
-        validation = read_delivery(step, path, [*earlier, decision], write=False)
+        validation = read_delivery(
+            step, path, [*earlier, decision], Neighbourhood(step), write=False
+        )
         same_rows = (
             earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )

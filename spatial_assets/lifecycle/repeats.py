@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+from checks.core.complaint import Complaint
 from checks.core.criteria import finding_id
 from checks.core.report import Result
 from checks.geometry.changes import Rows, repeated
@@ -47,4 +48,12 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         return validation
     message = f"{next(iter(found.values()))}, which was recalled."
     result = Result(Outcome.RECALLED, False, message, findings=[*found])
-    return replace(validation, report=replace(report, checks=[*report.checks, result]))
+    complaint = Complaint(
+        "It repeats a delivery that we had to withdraw",
+        "It has the same content, or the same changes, as an earlier delivery that we found wrong.",
+        "Please check that the fault in that delivery has been put right, and send the file again.",
+    )
+    report = replace(
+        report, checks=[*report.checks, result], complaints=[*report.complaints, complaint]
+    )
+    return replace(validation, report=report)

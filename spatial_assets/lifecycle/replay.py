@@ -13,20 +13,24 @@ from resources.formats import footprints, geoparquet
 from resources.ledger.tables import Version
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.lifecycle.builds import build
+from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
 
 
 def replay(step: Step, version: Version) -> Validation:
-    """By the settings and waivers that it passed with. Only `extent` is today's."""
-    if validation := reread(step, version):
+    """By the settings and waivers that it passed with. Only `extent` and `near` are today's."""
+    near = place_of(step.project, step.name)
+    if validation := reread(step, version, near=near):
         return validation  # only the delivered numbers can show a wrong CRS
     artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
         return Validation(report, step.scratch, Criteria())
     waived = frozenset(report.waived)
     extent = step.layer.criteria().extent
-    criteria = Criteria(extent=extent, allow_empty=True, waivers=waived, inherited=waived)
+    criteria = Criteria(
+        extent=extent, near=near, allow_empty=True, waivers=waived, inherited=waived
+    )
     opener = partial(geoparquet.read, artifact)
     validation = validate(opener, step.layer.checks(), criteria, step.new_folder(), write=False)
     # A check of how it was made, such as a join's match rate, has only its result of then.

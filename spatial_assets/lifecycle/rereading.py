@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from checks.core.report import Report
 from checks.crs.footprint import NOWHERE
+from checks.geography.place import Place
 from resources.errors import DeliveryError
 from resources.formats import footprints
 from resources.ledger.tables import Decision, Version
@@ -14,7 +15,12 @@ from spatial_assets.lifecycle.step import Step
 
 
 def reread(
-    step: Step, version: Version, *, write: bool = False, keep_delivered: bool = False
+    step: Step,
+    version: Version,
+    *,
+    near: Place | None = None,
+    write: bool = False,
+    keep_delivered: bool = False,
 ) -> Validation | None:
     """None if the delivery is lost, or can no longer be read. Only `extent` is today's."""
     path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
@@ -33,6 +39,7 @@ def reread(
     criteria = replace(
         layer.criteria(),
         extent=step.project.layer(version.layer).criteria().extent,
+        near=near,
         allow_empty=True,
         repairs=repairs,
         waivers=frozenset(report.waived),

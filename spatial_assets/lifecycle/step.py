@@ -26,6 +26,8 @@ class Step:
     name: str
     scratch: Path
     confirm_lock: Confirm = lambda: None
+    companions: frozenset[str] = frozenset()
+    """The layers that are in the same run."""
 
     @property
     def layer(self) -> Layer:
@@ -87,11 +89,11 @@ class Step:
 
 
 @contextmanager
-def locked_step(project: Project, name: str) -> Iterator[Step]:
+def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[Step]:
     project.layer(name)
     with (
         storage_failures(project.store.archive),
-        project.ledger.lock(name) as confirm,
+        project.ledger.lock(name, wait=wait) as confirm,
         project.store.scratch(name) as scratch,
     ):
         yield Step(project, name, scratch, confirm)

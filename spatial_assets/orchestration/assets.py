@@ -20,7 +20,7 @@ from sensors.plan import Plan
 from sensors.states import State
 from spatial_assets import progress
 from spatial_assets.advice import next_steps
-from spatial_assets.evidence import stored_map
+from spatial_assets.gate.map_files import Map, stored_maps
 from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
@@ -74,7 +74,9 @@ def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
 def _materialize(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
     began = now()
     lineage = graph.with_own_checks(graph.whole_graph(context), project.lineage.up_to(name))
-    plan = refresh(project, name, lineage.checks, graph.history_of(context.instance, lineage))
+    companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
+    history = graph.history_of(context.instance, lineage)
+    plan = refresh(project, name, lineage.checks, history, companions)
     if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
         context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
     if not _has_materialized(plan, name, began):
@@ -84,7 +86,10 @@ def _materialize(context: dg.AssetExecutionContext, project: Project, name: str)
         version = records.version(name, published.version)
         is_latest = record.version == version.version
         stored = records.whole(ValidationRecord, record.id).report if is_latest else None
-    report, png = Report.from_dict(stored or version.report), stored_map(project, version.folder)
+    report, maps = (
+        Report.from_dict(stored or version.report),
+        stored_maps(project.store, version.folder),
+    )
     outcome = "rolled back" if published.rollback else "published"
     uri = str(project.store.published / str(project.exports[name][0].file))
     # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
@@ -95,9 +100,9 @@ def _materialize(context: dg.AssetExecutionContext, project: Project, name: str)
             "outcome": outcome if published.published_at >= began else "unchanged",
             "state": "rejected" if plan.state(name) is State.REJECTED else "ok",
             "frozen": False,
-            **metadata.of_version(report, uri, png),
+            **metadata.of_version(report, uri, maps),
         },
-        check_results=_check_results(context, project, name, report, png),
+        check_results=_check_results(context, project, name, report, maps),
     )
 
 
@@ -119,14 +124,19 @@ def _refusal(
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
         if record.report:
-            report, png = Report.from_dict(record.report), stored_map(project, record.quarantine)
-            yield from _check_results(context, project, name, report, png)
+            report, maps = (
+                Report.from_dict(record.report),
+                stored_maps(project.store, record.quarantine),
+            )
+            yield from _check_results(context, project, name, report, maps)
     raise dg.Failure(description, allow_retries=False)
 
 
 def _audit(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
     version, report = audit(project, name)
-    yield from _check_results(context, project, name, report, stored_map(project, version.folder))
+    yield from _check_results(
+        context, project, name, report, stored_maps(project.store, version.folder)
+    )
     if not report.passed:
         raise dg.Failure(
             f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False
@@ -138,13 +148,13 @@ def _check_results(
     project: Project,
     name: str,
     report: Report,
-    png: bytes | None,
+    maps: list[Map],
 ) -> list[dg.AssetCheckResult]:
     selected = {check.name for check in context.selected_asset_check_keys}
     served = None if report.passed else project.ledger.snapshot([name]).served.get(name)
     steps = next_steps(name, project.config.sources.get(name), report, served)
     return [
-        check_result(graph.key_of(name), result, metadata.of_check(result, report, png, steps))
+        check_result(graph.key_of(name), result, metadata.of_check(result, report, maps, steps))
         for result in report.checks
         if result.check in selected
     ]

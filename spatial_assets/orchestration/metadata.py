@@ -1,24 +1,20 @@
 """What the Dagster UI shows of a version or a failed check."""
 
-import base64
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
 from checks.core.report import CRS_DOMAIN, Report, Result
 from spatial_assets.facts import facts
+from spatial_assets.gate.map_files import Map
 
 Metadata = dict[str, Any]
 
 
-def _map(png: bytes | None) -> Metadata:
-    if png is None:
-        return {}
-    return {
-        "map": dg.MetadataValue.md(
-            f"![map](data:image/png;base64,{base64.b64encode(png).decode()})"
-        )
-    }
+def _maps(maps: Sequence[Map]) -> Metadata:
+    images = " ".join(f"![map]({each.uri})" for each in maps)
+    return {"map": dg.MetadataValue.md(images)} if maps else {}
 
 
 def _facts(report: Report) -> Metadata:
@@ -40,7 +36,7 @@ def _rows(report: Report) -> Metadata:
     return {"offending rows": dg.MetadataValue.table(records, schema)}
 
 
-def of_version(report: Report, uri: str, png: bytes | None) -> Metadata:
+def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
     shape = (
         {"dagster/column_schema": _columns(report)}
         if report.transformation or report.columns
@@ -52,18 +48,18 @@ def of_version(report: Report, uri: str, png: bytes | None) -> Metadata:
         **shape,
         **_facts(report),
         **_rows(report),
-        **_map(png),
+        **_maps(maps),
     }
 
 
-def of_check(result: Result, report: Report, png: bytes | None, steps: list[str]) -> Metadata:
+def of_check(result: Result, report: Report, maps: Sequence[Map], steps: list[str]) -> Metadata:
     if result.passed:
         warned = result.check == CRS_DOMAIN and report.warnings
         return {"warnings": " ".join(report.warnings)} if warned else {}
     advice = {f"next step {number}": " ".join(step.split()) for number, step in enumerate(steps, 1)}
     return (
         advice
-        | _map(png)
+        | _maps(maps)
         | _facts(report)
         | _rows(report)
         | {"columns": dg.MetadataValue.table_schema(_columns(report))}

@@ -35,7 +35,7 @@ class StepRunner(Runner):
             if failed.isdisjoint(lineage.parents[name]):
                 began.add(name)
                 with suppress(SpatialAssetsError):
-                    state = refresh(self.project, name).state(name)
+                    state = refresh(self.project, name, companions=run.names).state(name)
             if state != "ok":
                 failed.add(name)
         return began, {}

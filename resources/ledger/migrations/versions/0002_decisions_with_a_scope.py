@@ -60,6 +60,7 @@ def _add_columns() -> None:
         LOG: [
             sa.Column("settings", JSON),
             sa.Column("inputs", JSON),
+            sa.Column("witnesses", JSON),
             required("decision_id", COUNT, "0"),
         ],
         "versions": [

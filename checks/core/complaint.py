@@ -1,0 +1,40 @@
+"""A fault, as it is put to a publisher who has no GIS."""
+
+from dataclasses import dataclass
+
+SET_ASIDE = "We have left these records out, and used the rest."
+CORRECTED = "We have corrected our own copy, but the fault is still in your file."
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """Plain sentences, with no settings, commands or identifiers in them."""
+
+    title: str
+    seen: str
+    request: str
+    handling: str = ""
+    """What was done about it, if the delivery was used all the same."""
+
+
+def some_records(count: int, total: int) -> str:
+    """To begin a sentence with.
+
+    >>> some_records(3, 1200), some_records(9, 9), some_records(1, 1)
+    ('3 of the 1,200 records', 'All 9 records', 'The one record')
+    """
+    if count < total:
+        return f"{count:,} of the {total:,} records"
+    return "The one record" if total == 1 else f"All {total:,} records"
+
+
+def invalid_shapes(count: int, total: int, faults: str = "", handling: str = "") -> Complaint:
+    verb = "has" if count == 1 else "have"
+    return Complaint(
+        "Some shapes are drawn wrongly",
+        f"{some_records(count, total)} {verb} a faulty shape{f': {faults}' * bool(faults)}. "
+        "Areas and overlaps cannot be worked out for such shapes.",
+        "Please redraw those shapes, or run your software's tool for repairing geometry, and send "
+        "the file again.",
+        handling,
+    )

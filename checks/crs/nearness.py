@@ -1,0 +1,110 @@
+"""Whether a layer lies near a named place, which says nothing of how large the layer is."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from checks.crs.common_mistakes import common_mistakes
+from checks.crs.footprint import from_marks
+from checks.crs.interpretation import Interpretation
+from checks.crs.references import Reference, box_of
+from checks.crs.survey import Survey
+from checks.geography.place import Place
+from checks.geography.towns import towns
+from checks.geography.whereabouts import land_share
+from checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
+from checks.geometry.extent import Extent, distances_m
+
+EXPECTED = "the expected extent"
+EXPECTED_SLACK = 0.02
+# A layer may spread out from its place. It ends where the next row is this many times as far
+# away as the last, and this much more.
+LEAP, LEAP_M = 3, 200_000
+PROBES = 5000
+# The towns of a state or country leave out its empty parts.
+REGION_SLACK = 0.05
+# A layer named after a town is mostly about that town, and seldom much larger.
+OFF_CENTRE_WEIGHT, OVERSIZE_WEIGHT = 0.6, 0.1
+BORDER_PROBES = 32
+WITHIN_BORDERS_BONUS = 1.5
+# With no more than this share within the borders a layer is abroad, and with no more outside, home.
+STRAY_SHARE = 0.1
+_BLOCK = 1 << 18
+
+
+def away_from(place: Place, survey: Survey) -> Mask:
+    """The rows that lie beyond a leap; or all, if the rest do not reach the place."""
+    footprint, away = survey.footprint, np.zeros(len(survey), bool)
+    if footprint.extent is None or place.extent.holds_all(footprint.extent.as_bounds()):
+        return away
+    points = from_marks(spread(footprint.vertices, PROBES))
+    gaps = place.extent.gaps_m(as_bounds(points))
+    ordered = np.sort(gaps)
+    limits = LEAP * ordered + LEAP_M
+    limit = limits[np.append(ordered[1:] > limits[:-1], True).argmax()]
+    body = box_of(points[:, gaps <= limit])
+    if body is None or place.extent.gaps_m(body.as_bounds()).min():
+        return survey.located.copy()
+    if not place.extent.grown(limit / 2).holds_all(footprint.extent.as_bounds()):
+        for start in range(0, len(survey), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            away[rows] = place.extent.gaps_m(as_bounds(from_marks(footprint.firsts[rows]))) > limit
+    return away
+
+
+def is_abroad_by_mistake(place: Place, survey: Survey, interpretation: Interpretation) -> bool:
+    """The box round a country takes in parts of its neighbours, where a wrong zone may land."""
+    points = survey.outline(survey.located, BORDER_PROBES)
+    if place.is_town or not points.size:
+        return False
+    as_read = interpretation.to_lonlat(points)
+    if _share_within(place, as_read) > STRAY_SHARE or land_share(as_read) < MAJORITY:
+        return False
+    corrected = (mistake.to_lonlat(points) for mistake in common_mistakes(interpretation))
+    return any(_share_within(place, each) >= 1 - STRAY_SHARE for each in corrected)
+
+
+def _share_within(place: Place, lonlat: Points) -> float:
+    """By the nearest town."""
+    known = towns()
+    nearest = known.nearest(lonlat[:, place.extent.holds(lonlat)])
+    within = sum(
+        known.country(town) == place.country and place.state in (None, known.state(town))
+        for town in nearest
+    )
+    return float(within / lonlat.shape[1])
+
+
+@dataclass(frozen=True)
+class _Town(Reference):
+    def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
+        box = box_of(lonlat)
+        return float(box is not None and self.extent.gaps_m(box.as_bounds()).min() <= margin_m)
+
+    def misfit(self, lonlat: Points) -> float:
+        box = box_of(lonlat)
+        if box is None:
+            return math.inf
+        reach_m = (box.diagonal_m + self.extent.diagonal_m) / 2
+        apart = float(distances_m(box.centre, self.extent.centre)[0]) / reach_m
+        oversize = math.log(max(box.diagonal_m / self.extent.diagonal_m, 1))
+        return OFF_CENTRE_WEIGHT * apart + OVERSIZE_WEIGHT * oversize
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Region(Reference):
+    place: Place
+
+    def likelihood(self, lonlat: Points) -> float:
+        within = _share_within(self.place, spread(np.round(lonlat, 2), BORDER_PROBES // 4))
+        return super().likelihood(lonlat) + WITHIN_BORDERS_BONUS * within
+
+
+def expected_place(extent: Extent | None, near: Place | None, *, filled: bool) -> Reference | None:
+    """Where a layer's settings say that it belongs."""
+    if extent:
+        return Reference(EXPECTED, extent, EXPECTED_SLACK, filled)
+    if near and near.is_town:
+        return _Town(near.name, near.extent, 0)
+    return _Region(near.name, near.extent, REGION_SLACK, place=near) if near else None

@@ -1,0 +1,224 @@
+"""Whether a layer's geometry lies where its own columns of longitude and latitude say."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+from pyproj import Transformer
+
+from checks.crs.column_names import DEGREES, paired, plain_heading
+from checks.crs.domain import outside_degrees
+from checks.crs.footprint import from_marks
+from checks.crs.interpretation import Interpretation, horizontal, unbound
+from checks.crs.references import Match, Reference, Suspects, box_of
+from checks.crs.shifts import transform
+from checks.crs.survey import Survey
+from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
+from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
+
+# These are only tried, so they need not be sure enough to make a geometry of.
+_OTHER_AXES = (("x", "laenge", "länge", "lengte"), ("y", "breite", "breedte"))
+MOST_PAIRS = 4
+# Up to this many rows, each is kept. It takes no fewer than `Survey` has geometries of.
+MOST_ROWS = 250_000
+PROBES = 400
+
+# Smaller differences come of another datum shift, or of a point set by eye.
+LEAST_GAP_M = 10
+# The columns may be centroids, geocodes or old, so a match may be loose; but only within this
+# share of how far it moves the features.
+TOLERANCES_M = (1, 4, 12, 50, 200, 1000, 5000)
+LOOSEST_SHARE = 0.05
+# One CRS must mend this share of the rows that disagree, and they must be a sustained fault.
+MENDED_SHARE = 0.7
+LEAST_ROWS, LEAST_SHARE = 3, 0.05
+# Columns are rounded to the decimals that this share of their values have no more than.
+ROUNDED_SHARE = 0.9
+MOST_DECIMALS = 6
+# A point stands for a feature that may reach this far beyond the points' own extent.
+SLACK = 0.25
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The positions that one pair of columns gives to every `stride`th row. NaN where none."""
+
+    names: tuple[str, str]
+    stride: int
+    lonlat: Points
+
+
+class StatedSample:
+    """Takes the batches in order. Values are only parsed if they are asked for."""
+
+    def __init__(self) -> None:
+        self._pairs: list[tuple[str, str]] | None = None
+        self._chunks: list[tuple[Indices, dict[str, pa.Array]]] = []
+        self._stride = 1
+
+    def add(self, first_row: int, attributes: Mapping[str, pa.Array]) -> None:
+        if self._pairs is None:
+            names = [name for name, values in attributes.items() if _may_be_degrees(values.type)]
+            plain = [*map(plain_heading, names)]
+            found = [*paired(plain, DEGREES), *paired(plain, _OTHER_AXES)]
+            self._pairs = [(names[x], names[y]) for x, y in found if x != y][:MOST_PAIRS]
+        if not self._pairs:
+            return
+        columns = {name: attributes[name] for pair in self._pairs for name in pair}
+        end = first_row + len(columns[self._pairs[0][0]])
+        self._chunks.append(self._thinned(np.arange(first_row, end), columns))
+        while end > MOST_ROWS * self._stride:
+            self._stride *= 2
+            self._chunks = [self._thinned(*chunk) for chunk in self._chunks]
+
+    def _thinned(
+        self, rows: Indices, columns: dict[str, pa.Array]
+    ) -> tuple[Indices, dict[str, pa.Array]]:
+        kept = np.flatnonzero(rows % self._stride == 0)
+        return rows[kept], {name: values.take(kept) for name, values in columns.items()}
+
+    def pairs(self) -> Iterator[Stated]:
+        for pair in self._pairs or ():
+            x, y = (_numbers(pa.concat_arrays([c[name] for _, c in self._chunks])) for name in pair)
+            lonlat = np.stack([x, y])
+            lonlat[:, outside_degrees(lonlat) | (x == 0) | (y == 0)] = np.nan
+            yield Stated(pair, self._stride, lonlat)
+
+
+def _may_be_degrees(type_: pa.DataType) -> bool:
+    is_text = type_ in (pa.string(), pa.large_string())
+    return bool(is_text or pa.types.is_floating(type_) or pa.types.is_decimal(type_))
+
+
+def _numbers(values: pa.Array) -> Floats:
+    if values.type in (pa.string(), pa.large_string()):
+        text = pc.replace_substring(pc.utf8_trim(values, " +"), ",", ".")
+        values = pc.if_else(pc.match_substring_regex(text, r"^-?\d+(\.\d*)?$"), text, None)
+    return np.asarray(values.cast(pa.float64()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnColumns(Reference):
+    """Some features, each with the point that its columns give."""
+
+    stated: Stated
+    points: Points
+    corners: tuple[Points, Points]
+    """Of each feature's box, as delivered."""
+    rounding_m: float
+    as_read: Interpretation | None
+
+    needs_match: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, stated: Stated, survey: Survey, rows: Mask) -> "OwnColumns | None":
+        """For these rows. None if the columns are blank there, or all give one place."""
+        sampled = survey.sample_rows
+        usable = np.flatnonzero(rows[sampled] & (sampled % stated.stride == 0))
+        points = stated.lonlat[:, sampled[usable] // stated.stride]
+        bounds = shapely.bounds(survey.sample[usable]).T
+        is_usable = np.isfinite(np.vstack([points, bounds])).all(axis=0)
+        kept = spread(np.flatnonzero(is_usable & _read_alike(survey, sampled[usable])), PROBES)
+        points, bounds, extent = points[:, kept], bounds[:, kept], box_of(points[:, kept])
+        if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), LEAST_ROWS):
+            return None
+        return cls(
+            "its columns {} and {}".format(*stated.names),
+            extent,
+            SLACK,
+            stated=stated,
+            points=points,
+            corners=(bounds[:2], bounds[2:]),
+            rounding_m=_rounding_m(points),
+            as_read=survey.interpretation,
+        )
+
+    @property
+    def centres(self) -> Points:
+        return (self.corners[0] + self.corners[1]) / 2
+
+    @property
+    def has_doubt(self) -> bool:
+        """Whether enough features are not where the columns say."""
+        return self._is_sustained(int(np.count_nonzero(self._disagrees)))
+
+    def breaks_any(self, interpretation: Interpretation) -> bool:
+        """Whether some features agree as they are, and would not in this CRS."""
+        gaps = self._gaps_m(*map(interpretation.to_lonlat, self.corners))
+        return bool(np.any(~self._disagrees & (gaps > LEAST_GAP_M + self.rounding_m)))
+
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
+        low, high = map(interpretation.to_lonlat, self.corners)
+        gaps, moves = self._gaps_m(low, high), np.full(self.points.shape[1], np.inf)
+        if self.as_read:
+            before = self.as_read.to_lonlat(self.corners[0])
+            moves = np.where(outside_degrees(before), np.inf, distances_m(before, low))
+        # A feature that is larger than the move agrees either way, and shows nothing.
+        telling = self._disagrees & (distances_m(low, high) / 2 + self.rounding_m < moves)
+        for tolerance in TOLERANCES_M:
+            allowed = np.minimum(tolerance, np.maximum(LOOSEST_SHARE * moves, TOLERANCES_M[1]))
+            hits = telling & (gaps <= allowed + self.rounding_m)
+            if self._is_sustained(int(hits.sum())) and hits.sum() >= MENDED_SHARE * telling.sum():
+                return Match(hits, tolerance, float(np.median(gaps[hits])))
+        return None
+
+    def is_unbeatable(self, match: Match) -> bool:
+        return False  # several datums may put each point within its polygon
+
+    def _is_sustained(self, count: int) -> bool:
+        total = self.points.shape[1]
+        return count >= max(min(LEAST_ROWS, total), LEAST_SHARE * total)
+
+    @cached_property
+    def _disagrees(self) -> Mask:
+        if self.as_read is None:
+            return np.ones(self.points.shape[1], bool)
+        gaps = self._gaps_m(*map(self.as_read.to_lonlat, self.corners))
+        # The columns may as well be in the layer's own datum.
+        crs = unbound(horizontal(self.as_read.crs))
+        to_degrees = Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
+        own = (transform(to_degrees, self.as_read.oriented(each)) for each in self.corners)
+        return np.minimum(gaps, self._gaps_m(*own)) > LEAST_GAP_M + self.rounding_m
+
+    def _gaps_m(self, low: Points, high: Points) -> Floats:
+        """From the circle round each feature's box, which no projection's tilt changes."""
+        ends = in_space(low), in_space(high)
+        middle = ends[0] + ends[1]
+        middle *= EARTH_RADIUS_M / np.maximum(np.linalg.norm(middle, axis=1, keepdims=True), 1)
+        radii, gaps = (np.linalg.norm(p - middle, axis=1) for p in (ends[0], in_space(self.points)))
+        is_placed = ~(outside_degrees(low) | outside_degrees(high))
+        return np.where(is_placed, np.maximum(gaps - radii, 0), np.inf)
+
+    def rows_mended_by(self, interpretation: Interpretation, survey: Survey) -> Mask:
+        """Of a layer whose rows all have their columns kept."""
+        assert self.as_read is not None
+        points, stated = np.asarray(survey.firsts), self.stated.lonlat
+        before, after = (
+            distances_m(i.to_lonlat(points), stated) for i in (self.as_read, interpretation)
+        )
+        return np.asarray(survey.located & np.isfinite(stated[0]) & (after < before))
+
+
+def _read_alike(survey: Survey, rows: Indices) -> Mask:
+    """Those that were not repaired apart from the rest."""
+    if survey.interpretation is None:
+        return np.ones(len(rows), bool)
+    placed = from_marks(survey.footprint.firsts[rows])
+    usual = survey.interpretation.to_lonlat(np.asarray(survey.firsts[:, rows]))
+    is_alike = ~outside_degrees(usual) & (distances_m(placed, usual) < LEAST_GAP_M)
+    return np.asarray(np.isnan(placed[0]) | is_alike)
+
+
+def _rounding_m(points: Points) -> float:
+    """How far off a point may be, if its decimals were cut."""
+    for decimals in range(MOST_DECIMALS + 1):
+        # Single precision keeps a longitude to about this.
+        is_round = np.abs(points - np.round(points, decimals)) < 10.0 ** -max(decimals + 2, 5)
+        if is_round.mean() >= ROUNDED_SHARE:
+            break
+    return float(np.hypot(DEGREE_M, DEGREE_M) * 10.0**-decimals)

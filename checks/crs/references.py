@@ -1,0 +1,113 @@
+"""Where offending coordinates ought to land, and how well some reading of them does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from checks.crs import datum, domain
+from checks.crs.catalogue import Entry, used_near
+from checks.crs.interpretation import Interpretation
+from checks.geography.whereabouts import land_share, settledness
+from checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds
+from checks.geometry.extent import Extent, distances_m
+
+if TYPE_CHECKING:
+    from checks.crs.matching import Targets
+
+# Data is often kept in a neighbouring zone's CRS, or in its capital's.
+NEIGHBOURHOOD_M = 700_000.0
+# The error of placing points with no datum shift.
+ROUGH_M = datum.GREATEST_SHIFT_M
+# A layer may grow past its last good version, by this share of the diagonal.
+BASELINE_SLACK = 0.25
+# No CRS can beat one that puts most points this near to the baseline's.
+PERFECT_M = 0.1
+
+# In the units of `Entry.prior`.
+LAND_BONUS, TOWN_BONUS = 1.5, 1.5
+
+# The parts of a misfit.
+PARTIAL_WEIGHT = 0.1  # a part of a layer need not share the centre or size of the whole
+SIZE_WEIGHT = 0.5  # size says less than position
+GREATEST_LOG_RATIO = 3  # beyond this, one wrong size is as bad as another
+OUTSIDE_WEIGHT = 2  # points outside count against a part as much as against the whole
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Some of the offending coordinates, as delivered."""
+
+    outline: Points
+    firsts: Points
+    interpretation: Interpretation | None
+    familiar: Sequence[str] = ()
+    """CRSs that this layer is known by. They may be custom ones, which no catalogue has."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """Points have landed on known ones."""
+
+    hits: Mask
+    tolerance_m: float
+    residual_m: float
+
+
+def box_of(lonlat: Points) -> Extent | None:
+    return Extent.around(as_bounds(lonlat[:, ~domain.outside_degrees(lonlat)]))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An extent, and perhaps the marks within it."""
+
+    name: str
+    extent: Extent
+    slack: float
+    """The share of its diagonal by which honest features may lie outside the extent."""
+    filled: bool = False
+    """Whether the coordinates should span the extent, not merely fall within it."""
+    targets: "Targets | None" = None
+
+    needs_match: ClassVar[bool] = False
+    """Whether it is not enough to land inside."""
+
+    def entries(self, authority: str) -> list[Entry]:
+        return used_near(self.extent, NEIGHBOURHOOD_M if authority == "EPSG" else 0, authority)
+
+    def is_in_area(self, entry: Entry) -> bool:
+        return not self.extent.gaps_m(entry.area.as_bounds()).min()
+
+    def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
+        margin_m += self.slack * self.extent.diagonal_m
+        return float(np.mean(self.extent.holds(lonlat, margin_m) & ~domain.outside_degrees(lonlat)))
+
+    def misfit(self, lonlat: Points) -> float:
+        """0 where the points are centred on the extent and as large."""
+        box = Extent.around(as_bounds(lonlat[:, np.isfinite(lonlat).all(axis=0)]))
+        if box is None:
+            return math.inf
+        size = self.extent.diagonal_m + ROUGH_M
+        apart = float(distances_m(box.centre, self.extent.centre)[0]) / size
+        ratio = abs(math.log((box.diagonal_m + ROUGH_M) / size))
+        unlike = apart + SIZE_WEIGHT * min(ratio, GREATEST_LOG_RATIO)
+        weight = 1 if self.filled else PARTIAL_WEIGHT
+        return weight * unlike + OUTSIDE_WEIGHT * (1 - self.share_inside(lonlat))
+
+    def likelihood(self, lonlat: Points) -> float:
+        """Most layers lie on land, and among people. It is too coarse to prefer one datum."""
+        coarse = np.round(lonlat, 2)
+        return LAND_BONUS * land_share(coarse) + TOWN_BONUS * settledness(coarse)
+
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
+        if self.targets is None:
+            return None
+        declared = suspects.interpretation
+        as_read = declared.to_lonlat(suspects.firsts) if declared else None
+        return self.targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
+
+    def is_unbeatable(self, match: Match) -> bool:
+        return bool(match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY)

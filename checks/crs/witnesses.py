@@ -1,0 +1,161 @@
+"""What can show a wrong CRS with no baseline: the layer's own columns, and the layers beside it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import shapely
+
+from checks.crs.area import ASTRAY_M
+from checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
+from checks.crs.common_mistakes import common_mistakes
+from checks.crs.interpretation import Interpretation, is_known
+from checks.crs.misplacements import Cause, Expectation, Misplacement
+from checks.crs.nearness import expected_place
+from checks.crs.own_columns import LEAST_GAP_M, LEAST_ROWS, LOOSEST_SHARE, OwnColumns
+from checks.crs.references import Suspects
+from checks.crs.survey import Survey
+from checks.crs.verdicts import Verdict
+from checks.geography.whereabouts import is_likelier
+from checks.geometry.arrays import MAJORITY, Mask, Points, spread
+from checks.geometry.extent import distances_m
+
+# A neighbour may share one vertex in a hundred.
+VERTEX_PROBES = 4000
+FIRST_PROBES = 400
+# The loosest that `Targets.match` allows.
+NEIGHBOUR_REACH_M = 12
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    survey: Survey
+    expectation: Expectation
+    familiar: tuple[str, ...]
+    warnings: list[str] = field(default_factory=list)
+    """Of witnesses that disagree, and are likelier to be wrong themselves."""
+
+    def testimony(self, rows: Mask) -> Misplacement | None:
+        """A CRS that puts these rows where a witness says."""
+        outline = self.survey.outline(rows, OUTLINE_POINTS)
+        if not outline.size:
+            return None
+        return next(self._by_columns(rows, outline), None) or self._by_neighbours(rows, outline)
+
+    def _by_columns(self, rows: Mask, outline: Points) -> Iterator[Misplacement]:
+        survey, as_read = self.survey, self.survey.interpretation
+        pairs = [
+            c for stated in self.expectation.stated() if (c := OwnColumns.of(stated, survey, rows))
+        ]
+        # Another pair may be the far end of a trip, or a head office.
+        for columns in pairs if all(each.has_doubt for each in pairs) else ():
+            centres = spread(columns.centres, OUTLINE_POINTS)
+            found = rank(Suspects(centres, centres, as_read, self.familiar), columns)
+            if not found:
+                continue
+            best = found[0].interpretation
+            if columns.points.shape[1] < LEAST_ROWS and not self._is_common(best, centres):
+                continue  # one of so many CRSs will fit a row or two
+            finding = self._finding(Cause.COLUMNS, rows, found, columns.name, centres)
+            if self._is_overruled(best, outline) or self._is_vouched_for(best, outline):
+                self.warnings.append(
+                    f"The positions in {columns.name} fit {found[0]}, and not its geometry."
+                )
+            elif as_read is None or not columns.breaks_any(best):
+                yield finding
+            elif columns.stated.stride == 1:
+                yield replace(finding, rows=rows & columns.rows_mended_by(best, survey))
+            else:  # only some are wrong, and the sample cannot say which
+                yield replace(
+                    finding, candidates=[], in_words=f"Some, but not all, are in {found[0]}."
+                )
+
+    def _by_neighbours(self, rows: Mask, outline: Points) -> Misplacement | None:
+        neighbours, survey = self.expectation.neighbours(), self.survey
+        if not any(len(each.vertices) for each in neighbours):
+            return None
+        from checks.crs.shared_vertices import SharedVertices  # brings in SciPy
+
+        vertices = shapely.get_coordinates(survey.sample[rows[survey.sample_rows]]).T
+        points = np.hstack([survey.probes(rows, FIRST_PROBES), spread(vertices, VERTEX_PROBES)])
+        points = np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
+        as_read = survey.interpretation
+        shared = SharedVertices.of(neighbours, as_read.to_lonlat(points) if as_read else None)
+        if shared is None:
+            return None
+        theirs = (each.crs for each in shared.neighbours if each.crs and is_known(each.crs))
+        found = rank(Suspects(outline, points, as_read, (*self.familiar, *theirs)), shared)
+        if not found:
+            return None
+        best = found[0].interpretation
+        other = shared.landed_on(best.to_lonlat(points), NEIGHBOUR_REACH_M)
+        finding = self._finding(Cause.BESIDE, rows, found, other.name, outline)
+        is_overruled = self._is_overruled(best, outline)
+        if not (is_overruled or self._is_vouched_for(best, outline)):
+            return replace(finding, neighbour=other)
+        # One that is published and wrong needs a person. One that is not will be stopped itself.
+        if other.is_published and not is_overruled:
+            return replace(finding, neighbour=other, blames_neighbour=True)
+        self.warnings.append(
+            f"As {found[0]} it would share vertices with {other.name}, so that may be mislabelled."
+        )
+        return None
+
+    def _finding(
+        self, cause: Cause, rows: Mask, found: list[Candidate], witness: str, points: Points
+    ) -> Misplacement:
+        as_read, distance_m = self.survey.interpretation, None
+        if as_read:
+            moves = distances_m(
+                found[0].interpretation.to_lonlat(points), as_read.to_lonlat(points)
+            )
+            distance_m = float(np.median(moves))
+        return Misplacement(Verdict.DISPLACED, cause, rows, found, witness, distance_m)
+
+    def _is_common(self, other: Interpretation, points: Points) -> bool:
+        """Whether it is a common mistake, or the numbers have no place as they are."""
+        as_read, lonlat = self.survey.interpretation, other.to_lonlat(points)
+        if as_read is None or self.survey.footprint.extent is None:
+            return True
+        moved_m = distances_m(as_read.to_lonlat(points), lonlat).max()
+        return other.is_geographic != as_read.is_geographic or any(
+            distances_m(mistake.to_lonlat(points), lonlat).max() < LOOSEST_SHARE * moved_m
+            for mistake in common_mistakes(as_read)
+        )
+
+    def _is_overruled(self, other: Interpretation, points: Points) -> bool:
+        """Whether it is the file's own label, which a person has put aside."""
+        labelled = self.expectation.labelled
+        if labelled is None:
+            return False
+        gaps = distances_m(labelled.to_lonlat(points), other.to_lonlat(points))
+        return bool(np.median(gaps) < LEAST_GAP_M)
+
+    def _is_vouched_for(self, other: Interpretation, points: Points) -> bool:
+        """Whether the layer is far likelier to lie where it does than where `other` puts it."""
+        as_read, extent, near = (
+            self.survey.interpretation,
+            self.expectation.extent,
+            self.expectation.near,
+        )
+        if as_read is None:
+            return False
+        here, there = as_read.to_lonlat(points), other.to_lonlat(points)
+        if expected := expected_place(extent, near, filled=False):
+            is_here, is_there = (expected.share_inside(each) > MAJORITY for each in (here, there))
+            if is_here != is_there:
+                return is_here
+        # Numbers seldom fall within a projection's area of use by chance.
+        if (
+            not as_read.is_geographic
+            and _is_in_area(as_read, here)
+            and not _is_in_area(other, there)
+        ):
+            return True
+        return is_likelier(here, there)
+
+
+def _is_in_area(interpretation: Interpretation, lonlat: Points) -> bool:
+    return bool(
+        interpretation.area and interpretation.area.holds(lonlat, ASTRAY_M).mean() > MAJORITY
+    )

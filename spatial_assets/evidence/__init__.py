@@ -1,0 +1,1 @@
+"""One self-contained HTML page that shows a publisher what is wrong with a delivery."""

@@ -1,0 +1,61 @@
+"""What a page holds, and how it is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from checks.core.complaint import Complaint
+from checks.core.report import Report
+from resources.ledger.tables import now
+from resources.store import storage_failures
+from spatial_assets.evidence import plain
+from spatial_assets.gate.map_files import Map
+from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, with_samples
+from spatial_assets.gate.scenes import scene_of
+from spatial_assets.gate.validation import Validation
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    title: str
+    complaints: Sequence[Complaint]
+    is_used: bool
+    """Whether the delivery has been published, or could be."""
+    report: Report | None = None
+    maps: Sequence[Map] = ()
+    history: Sequence[Row] = ()
+    has_more_history: bool = False
+
+    def write(self, path: Path) -> None:
+        loader = jinja2.PackageLoader(__name__.rpartition(".")[0], "")
+        template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html.j2")
+        report = self.report
+        html = template.render(
+            page=self,
+            facts=plain.facts(report) if report else {},
+            rows=plain.samples(report) if report else [],
+            faulty=report.faulty if report else 0,
+            has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
+            written=now(),
+        )
+        with storage_failures(path):
+            path.write_text(html, encoding="utf-8")
+
+
+def write_checked(path: Path, title: str, validation: Validation) -> Report:
+    """Returns the report, with the rows that the page shows."""
+    report = with_samples(validation)
+    maps = [Map(svg.encode()) for svg in scene_of(validation).maps()]
+    complaints = plain.complaints(report)
+    Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps).write(
+        path
+    )
+    return report
+
+
+def write_unreadable(path: Path, title: str, problem: str) -> None:
+    Page(title=title, complaints=[plain.unreadable(problem)], is_used=False).write(path)

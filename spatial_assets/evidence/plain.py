@@ -1,0 +1,118 @@
+"""Reports and errors in words for someone who has no GIS, and does not know this program."""
+
+import re
+
+from checks.core.complaint import Complaint
+from checks.core.report import Report
+from checks.crs.interpretation import horizontal, is_known
+from spatial_assets.facts import box
+
+_SEND_AGAIN = "Please export it again, check that it opens, and send it."
+# The first whose pattern is in the reader's message.
+_UNREADABLE = (
+    (
+        "cut off|beyond the end|is not JSON",
+        "The file is cut off or damaged",
+        "Please send it again, and check that the whole file is transferred.",
+    ),
+    ("is an empty file", "The file is empty", _SEND_AGAIN),
+    (
+        "came without its",
+        "Part of the delivery is missing",
+        "A Shapefile is several files of one name. Please send all of them together.",
+    ),
+    (
+        "only part of a service",
+        "Only the first page of the records came",
+        "Please send all the records in one file.",
+    ),
+    (
+        "holds text that is not",
+        "Some text cannot be read",
+        "Please save the file with the text encoding UTF-8, or tell us which one it has.",
+    ),
+    (
+        "no header that names|Most positions",
+        "The positions cannot be found",
+        "Please send each record's position in columns headed longitude and latitude.",
+    ),
+    ("is encrypted", "The file needs a password", "Please send it without one."),
+    (
+        "several (layers|geometry columns|columns)",
+        "It is unclear which part to use",
+        "Please tell us which is meant.",
+    ),
+    ("", "The file cannot be read", _SEND_AGAIN),
+)
+_FOR_OUR_USER = re.compile(r"`|layers\.yaml|\s--\w|GDAL|^(Ask|Deliver|Fetch|Close|Save|Open) ")
+# For reports of stored format 1, which have no complaints.
+_BY_CHECK = {
+    "crs_domain": "The positions are missing, or in the wrong place",
+    "geometry_validity": "Some shapes are drawn wrongly",
+    "completeness": "Records are missing",
+    "schema": "The columns have changed",
+}
+_HEADINGS = ("Record", "What is wrong", "Position as sent")
+_REASONS = {
+    r"^\w+: (declaration|.*CRS.*|moved.*|not where.*|at odds.*|longitudes.*)": "in the wrong place",
+    r"^\w+: placeholder.*": "no position, only 0, 0",
+    r"^\w+: impossible.*": "not a place on Earth",
+    r"^\w+: outside.*": "outside the area that we expected",
+    r"^Self-intersection": "outline crosses itself",
+    r"^Ring Self-intersection": "outline touches itself",
+    r"^ambiguous edge": "a side reaches over halfway round the world",
+}
+
+
+def _without_our_business(message: str) -> str:
+    sentences = re.split(r"(?<=\.) (?=[A-Z`])", message)
+    return " ".join(each for each in sentences if not _FOR_OUR_USER.search(each))
+
+
+def unreadable(problem: str) -> Complaint:
+    title, request = next((t, r) for pattern, t, r in _UNREADABLE if re.search(pattern, problem))
+    return Complaint(
+        title, _without_our_business(problem) or "Our software cannot open it.", request
+    )
+
+
+def complaints(report: Report) -> list[Complaint]:
+    if report.complaints or report.passed:
+        return report.complaints
+    return [
+        Complaint(
+            _BY_CHECK.get(failure.check, "It did not pass our checks"),
+            _without_our_business(failure.message),
+            "Please look into this, and send the file again.",
+        )
+        for failure in report.failures
+    ]
+
+
+def facts(report: Report) -> dict[str, str]:
+    tally, crs = report.tally, report.declared_crs
+    if crs and is_known(crs):
+        crs = f"{horizontal(crs).name} ({crs})"
+    found = {
+        "Records": f"{tally.read:,}",
+        "Records with no position": tally.without_geometry and f"{tally.without_geometry:,}",
+        "Records left out": tally.set_aside and f"{tally.set_aside:,}",
+        "Coordinate system it names": crs or (report.bounds and "none"),
+        "Range of its coordinates": box(report.bounds),
+        "Where that is": report.whereabouts,
+    }
+    return {name: str(value) for name, value in found.items() if value}
+
+
+def samples(report: Report) -> list[dict[str, str]]:
+    """The first three values of each are ours, and the rest are the publisher's."""
+    rows = []
+    for sample in report.samples:
+        number, reason, position, *own = sample.items()
+        words = reason[1]
+        for pattern, replacement in _REASONS.items():
+            words = re.sub(pattern, replacement, words)
+        ours = (number[1], words, "" if "nan" in position[1] else position[1])
+        row = dict(zip(_HEADINGS, ours, strict=True))
+        rows.append(row | {name + " " * (name in row): value for name, value in own})
+    return rows

@@ -1,0 +1,27 @@
+"""What a layer's `near` means. It is looked up once, and kept until it is edited."""
+
+from checks.core.report import Report
+from checks.geography.place import Place
+from resources.errors import ConfigError
+from resources.ledger.tables import ValidationRecord
+from spatial_assets.kinds.base import FeatureLayer
+from spatial_assets.project import Project
+
+
+def place_of(project: Project, name: str) -> Place | None:
+    layer = project.layer(name)
+    if not isinstance(layer, FeatureLayer) or layer.near is None:
+        return None
+    with project.ledger.read() as records:
+        judged = ~ValidationRecord.audit, ValidationRecord.verdict.is_not(None)
+        last = records.latest(ValidationRecord, name, *judged)
+        stored = records.whole(ValidationRecord, last.id).report if last else None
+    known = Report.from_dict(stored).near if stored else None
+    if known and known.asked == layer.near:
+        return known
+    from checks.geography.gazetteer import find_place
+
+    try:
+        return find_place(layer.near)
+    except ValueError as error:
+        raise ConfigError(f"near: {error}.") from None
