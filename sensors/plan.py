@@ -99,6 +99,12 @@ class Plan:
         causes += self.ledger.witnesses(name).values()
         return digest([*causes, stamp and stamp.fingerprint, progress and progress.exports])[:16]
 
+    def changed_witness(self, name: str) -> str | None:
+        """A layer that its rejection rests on, and that is no longer as it was then."""
+        now, record = self.ledger.witnesses(name), self.ledger.validated.get(name)
+        then = (record.witnesses if record else None) or {}
+        return next((witness for witness in now if now[witness] != then[witness]), None)
+
     @cached_property
     def frozen(self) -> dict[str, State]:
         return frozen_assets(self.lineage, self.ledger, self._dagster.built_at)
@@ -239,9 +245,8 @@ class Plan:
             served = ledger.served.get(parent)
             if served is None or served.version != (record.inputs or {}).get(parent):
                 return f"Its input {parent} has another version."
-        for witness, stage in ledger.witnesses(name).items():
-            if stage != (record.witnesses or {})[witness]:
-                return f"It was judged beside {witness}, which has changed."
+        if witness := self.changed_witness(name):
+            return f"It was judged beside {witness}, which has changed."
         # A recall alters only a refusal: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
         if name in decisions and decisions[name].id > record.decision_id:

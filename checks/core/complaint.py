@@ -28,7 +28,7 @@ def some_records(count: int, total: int) -> str:
     return "The one record" if total == 1 else f"All {total:,} records"
 
 
-def invalid_shapes(count: int, total: int, faults: str = "", handling: str = "") -> Complaint:
+def invalid_shapes(count: int, total: int, faults: str, handling: str = "") -> Complaint:
     verb = "has" if count == 1 else "have"
     return Complaint(
         "Some shapes are drawn wrongly",

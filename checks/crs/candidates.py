@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from checks.crs import datum, domain
 from checks.crs.catalogue import WEB_MERCATOR, Entry, catalogue, rough_lonlat, used_near
+from checks.crs.common_mistakes import ToLonLat
 from checks.crs.interpretation import (
     WGS84,
     Interpretation,
@@ -111,7 +113,8 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
     as_read = declared.to_lonlat(suspects.outline) if declared else None
     shortlist = sorted(_rough_fits(suspects, reference, entries), key=lambda fit: -fit.score)
     fits: list[_Fit] = []
-    for rough in shortlist[:MOST_TRIED]:
+    worthwhile = (fit for fit in shortlist if reference.may_match(*_rough(fit), suspects))
+    for rough in islice(worthwhile, MOST_TRIED):
         interpretation = rough.interpretation
         if interpretation == declared or is_placeholder(interpretation.crs):
             continue
@@ -135,6 +138,15 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
     return _folded(fits, reference)
 
 
+def _rough(fit: _Fit) -> tuple[ToLonLat, float]:
+    """A quick way to place points, and how many metres it may be off."""
+    interpretation = fit.interpretation
+    if entry := catalogue().get(interpretation.crs):
+        error_m = EQUIVALENT_M if entry.is_modern else ROUGH_M
+        return lambda points: rough_lonlat(entry, interpretation.oriented(points)), error_m
+    return interpretation.to_lonlat, 0
+
+
 def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) -> Iterator[_Fit]:
     """Every CRS that comes near, scored without its datum shift."""
     firsts = spread(suspects.firsts, ROUGH_PROBES)
@@ -151,6 +163,8 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
             if reference.share_inside(half, ROUGH_M) < LEAST_ROUGHLY_INSIDE_SHARE:
                 continue
             in_area = float(area.holds(half, ROUGH_M).mean()) if area else 1
+            if degrees and reference.needs_match and not in_area:
+                continue
             total = prior + IN_AREA_BONUS * in_area - SWAP_PENALTY * swap
             score = total - MISFIT_WEIGHT * reference.misfit(half[:, :count])
             if reference.targets and firsts.size:
@@ -172,8 +186,17 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
                 interpretation.area,
             )
     for entry in entries:
+        if (
+            entry.is_geographic
+            and entry.is_modern
+            and entry.area.width >= 360
+            and entry.code != WGS84
+        ):
+            continue  # WGS 84 by other names, each of which takes PROJ 0.2 s to set up
         # Unlike a projection, a datum is not borrowed from the neighbours.
-        if entry.is_geographic == degrees and (not degrees or reference.is_in_area(entry)):
+        if entry.is_geographic == degrees and not (
+            degrees and reference.extent.gaps_m(entry.area.as_bounds()).min()
+        ):
             prior = entry.prior
             if kin and not kin.is_geographic and kin.datum == entry.datum:
                 prior += SAME_DATUM_BONUS
@@ -232,7 +255,7 @@ def _contests(rival: _Fit, fit: _Fit) -> bool:
         return each.score - max(entry.prior - USUAL_PRIOR if entry else 0, 0)
 
     is_elsewhere = np.median(distances_m(rival.lonlat, fit.lonlat)) > ROUGH_M
-    return bool(not fit.match and is_elsewhere and evidence(rival) > evidence(fit) - CLEAR_LEAD)
+    return bool(is_elsewhere and evidence(rival) > evidence(fit) - CLEAR_LEAD)
 
 
 def relatives(suspects: Suspects) -> list[Candidate]:

@@ -41,6 +41,13 @@ class Entry:
     def datum(self) -> str:
         return self.name.partition(" / ")[0]
 
+    @property
+    def is_modern(self) -> bool:
+        """Whether it is on one of the common datums that lie within a few metres of WGS 84."""
+        return self.name.startswith(
+            ("WGS 84", "NAD83", "ETRS89", "GDA", "SIRGAS", "ITRF", "IGS", "IGb")
+        )
+
 
 @cache
 def catalogue() -> dict[str, Entry]:

@@ -44,7 +44,7 @@ def complaint_of(finding: Misplacement, survey: Survey, *, is_sustained: bool) -
     if finding.cause is Cause.PLACEHOLDER:
         return Complaint(
             "Some positions are missing",
-            f"{these} give{s} 0, 0 as the position, which usually stands for one that is not known.",
+            f"{these} give{s} 0, 0 as the position, which usually means that it is not known.",
             "Please fill in those positions, or leave them blank, and send the file again.",
         )
     there = landing_of(finding, survey)
@@ -63,7 +63,9 @@ def complaint_of(finding: Misplacement, survey: Survey, *, is_sustained: bool) -
     if best is None:
         return Complaint(title, seen, _CONFIRM if is_sustained else _CORRECT_ROWS)
     why, request = _explained(best, as_read)
-    seen += f" {why} Read that way, they lie {best.whereabouts}."
+    seen += f" {why}" + f" Read that way, they lie {best.whereabouts}." * (
+        best.whereabouts != there
+    )
     return Complaint(title, seen, request if is_sustained else _CORRECT_ROWS)
 
 

@@ -165,14 +165,15 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
     if finding.reference == OWN_WORD:
         return f"That is {best}."
     there, within = f"lie {best.whereabouts}", f"within {metres(best.residual_m or 0)}"
+    also = f"{there}, and " * (best.whereabouts != landing_of(finding, survey))
     if finding.neighbour:
-        return f"As {best} they {there}, and share vertices with {finding.reference} to {within}."
+        return f"As {best} they {also}share vertices with {finding.reference} to {within}."
     if best.exact and finding.reference == BASELINE:
         is_far = finding.distance_m is None or finding.distance_m > SAME_PLACE_M
         return f"As {best} they match {BASELINE} {within}" + f", and {there}" * is_far + "."
-    if best.exact:
+    if best.exact and not best.contested:
         rivals = _rivals(finding, survey) if survey.has_shapes else ""
-        return f"As {best} they {there}, and match {finding.reference}.{rivals}"
+        return f"As {best} they {also}match {finding.reference}.{rivals}"
     if is_conclusive(finding, survey):
         fits = f", within {finding.reference}" * (finding.reference in _EXTENTS)
         return f"As {best} they {there}{fits}.{_rivals(finding, survey)}"

@@ -8,7 +8,7 @@ import numpy as np
 from checks.crs.common_mistakes import common_mistakes
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
-from checks.crs.references import Reference, box_of
+from checks.crs.references import Reference, box_of, meets
 from checks.crs.survey import Survey
 from checks.geography.place import Place
 from checks.geography.towns import towns
@@ -79,8 +79,7 @@ def _share_within(place: Place, lonlat: Points) -> float:
 @dataclass(frozen=True)
 class _Town(Reference):
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
-        box = box_of(lonlat)
-        return float(box is not None and self.extent.gaps_m(box.as_bounds()).min() <= margin_m)
+        return float(meets(lonlat, self.extent.as_bounds(), margin_m))
 
     def misfit(self, lonlat: Points) -> float:
         box = box_of(lonlat)

@@ -12,13 +12,14 @@ import shapely
 from pyproj import Transformer
 
 from checks.crs.column_names import DEGREES, paired, plain_heading
-from checks.crs.domain import outside_degrees
+from checks.crs.common_mistakes import ToLonLat
+from checks.crs.domain import like_degrees, outside_degrees
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation, horizontal, unbound
-from checks.crs.references import Match, Reference, Suspects, box_of
+from checks.crs.references import Match, Reference, Suspects, box_of, meets
 from checks.crs.shifts import transform
 from checks.crs.survey import Survey
-from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
+from checks.geometry.arrays import MAJORITY, Bounds, Floats, Indices, Mask, Points, spread
 from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
 
 # These are only tried, so they need not be sure enough to make a geometry of.
@@ -40,8 +41,7 @@ LEAST_ROWS, LEAST_SHARE = 3, 0.05
 # Columns are rounded to the decimals that this share of their values have no more than.
 ROUNDED_SHARE = 0.9
 MOST_DECIMALS = 6
-# A point stands for a feature that may reach this far beyond the points' own extent.
-SLACK = 0.25
+LONGEST_UNIT_M = 2
 
 
 @dataclass(frozen=True)
@@ -127,20 +127,18 @@ class OwnColumns(Reference):
         points, bounds, extent = points[:, kept], bounds[:, kept], box_of(points[:, kept])
         if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), LEAST_ROWS):
             return None
+        if _is_out_of_scale(points, bounds):
+            return None
         return cls(
             "its columns {} and {}".format(*stated.names),
             extent,
-            SLACK,
+            slack=0,
             stated=stated,
             points=points,
             corners=(bounds[:2], bounds[2:]),
             rounding_m=_rounding_m(points),
             as_read=survey.interpretation,
         )
-
-    @property
-    def centres(self) -> Points:
-        return (self.corners[0] + self.corners[1]) / 2
 
     @property
     def has_doubt(self) -> bool:
@@ -151,6 +149,13 @@ class OwnColumns(Reference):
         """Whether some features agree as they are, and would not in this CRS."""
         gaps = self._gaps_m(*map(interpretation.to_lonlat, self.corners))
         return bool(np.any(~self._disagrees & (gaps > LEAST_GAP_M + self.rounding_m)))
+
+    def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
+        return float(meets(lonlat, self.extent.as_bounds(), margin_m))
+
+    def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
+        reach_m = error_m + TOLERANCES_M[-1] + self.rounding_m
+        return self._is_sustained(int(np.sum(self._gaps_m(*map(rough, self.corners)) < reach_m)))
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
         low, high = map(interpretation.to_lonlat, self.corners)
@@ -168,7 +173,10 @@ class OwnColumns(Reference):
         return None
 
     def is_unbeatable(self, match: Match) -> bool:
-        return False  # several datums may put each point within its polygon
+        """Only for points. Several datums may put each point within its polygon."""
+        return (
+            np.array_equal(*self.corners) and match.tolerance_m == TOLERANCES_M[0] > self.rounding_m
+        )
 
     def _is_sustained(self, count: int) -> bool:
         total = self.points.shape[1]
@@ -212,6 +220,18 @@ def _read_alike(survey: Survey, rows: Indices) -> Mask:
     usual = survey.interpretation.to_lonlat(np.asarray(survey.firsts[:, rows]))
     is_alike = ~outside_degrees(usual) & (distances_m(placed, usual) < LEAST_GAP_M)
     return np.asarray(np.isnan(placed[0]) | is_alike)
+
+
+def _is_out_of_scale(points: Points, bounds: Bounds) -> bool:
+    """Whether they lie too far apart for any CRS's unit. Columns x and y may be kilometres."""
+    if points.shape[1] < LEAST_ROWS or like_degrees(bounds).all():
+        return False
+    others = np.roll(np.arange(points.shape[1]), points.shape[1] // 2)
+    apart_m = distances_m(points, points[:, others]) - 2 * _rounding_m(points) - TOLERANCES_M[-1]
+    spans = np.hypot(
+        *(np.maximum(bounds, bounds[:, others])[2:] - np.minimum(bounds, bounds[:, others])[:2])
+    )
+    return bool(np.mean(apart_m > LONGEST_UNIT_M * spans) > MAJORITY)
 
 
 def _rounding_m(points: Points) -> float:

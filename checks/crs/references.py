@@ -9,9 +9,10 @@ import numpy as np
 
 from checks.crs import datum, domain
 from checks.crs.catalogue import Entry, used_near
+from checks.crs.common_mistakes import ToLonLat
 from checks.crs.interpretation import Interpretation
 from checks.geography.whereabouts import land_share, settledness
-from checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds
+from checks.geometry.arrays import MAJORITY, Bounds, Mask, Points, as_bounds
 from checks.geometry.extent import Extent, distances_m
 
 if TYPE_CHECKING:
@@ -60,6 +61,12 @@ def box_of(lonlat: Points) -> Extent | None:
     return Extent.around(as_bounds(lonlat[:, ~domain.outside_degrees(lonlat)]))
 
 
+def meets(lonlat: Points, boxes: Bounds, margin_m: float) -> bool:
+    """Whether the box round these points comes that near to any of the others."""
+    box = box_of(lonlat)
+    return box is not None and bool(box.gaps_m(boxes).min() <= margin_m)
+
+
 @dataclass(frozen=True)
 class Reference:
     """An extent, and perhaps the marks within it."""
@@ -77,9 +84,6 @@ class Reference:
 
     def entries(self, authority: str) -> list[Entry]:
         return used_near(self.extent, NEIGHBOURHOOD_M if authority == "EPSG" else 0, authority)
-
-    def is_in_area(self, entry: Entry) -> bool:
-        return not self.extent.gaps_m(entry.area.as_bounds()).min()
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
         margin_m += self.slack * self.extent.diagonal_m
@@ -101,6 +105,10 @@ class Reference:
         """Most layers lie on land, and among people. It is too coarse to prefer one datum."""
         coarse = np.round(lonlat, 2)
         return LAND_BONUS * land_share(coarse) + TOWN_BONUS * settledness(coarse)
+
+    def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
+        """Whether a CRS that places points about so is worth a real try."""
+        return True
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
         if self.targets is None:

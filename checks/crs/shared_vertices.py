@@ -1,6 +1,6 @@
 """Neighbouring layers share vertices. Find the CRS in which a delivery's land on theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -8,22 +8,32 @@ from typing import ClassVar
 import numpy as np
 
 from checks.crs.catalogue import Entry, catalogue, gaps_to_areas_m
+from checks.crs.common_mistakes import ToLonLat
 from checks.crs.interpretation import Interpretation
-from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets
-from checks.crs.neighbour import Neighbour
-from checks.crs.references import NEIGHBOURHOOD_M, PERFECT_M, Match, Reference, Suspects, box_of
+from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, TOLERANCES_M, Targets
+from checks.crs.neighbour import WORLD_WIDE, Neighbour
+from checks.crs.references import (
+    NEIGHBOURHOOD_M,
+    PERFECT_M,
+    Match,
+    Reference,
+    Suspects,
+    meets,
+)
 from checks.geometry.arrays import Bounds, Points, spread
 from checks.geometry.extent import Extent, distances_m
 
 # Samples of fixed size, so that the search costs the same for any layers and any project.
 MOST_TARGETS = 250_000
-MOST_ENTRIES = 1000
+MOST_ENTRIES = 800
 # Two grids of round numbers share vertices in any pair of zones. Moved by one of these, in
 # degrees or in a projection's unit, they still do.
 DEGREE_STEPS = (0.003, 0.3, 3)
 GRID_STEPS = (300, 3000, 30_000)
 # So many exact hits are beyond doubt.
 ENOUGH_HITS = 10
+# A match may miss by this share of how far it moves the points.
+LOOSEST_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +43,17 @@ class SharedVertices(Reference):
     needs_match: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, neighbours: Sequence[Neighbour], as_read: Points | None) -> "SharedVertices | None":
-        """With those that the points do not lie on already."""
+    def among(
+        cls, neighbours: Sequence[Neighbour], as_read: Points | None
+    ) -> Iterator["SharedVertices"]:
+        """For the local ones and then the world-wide, less any that the points lie on already."""
         others = [n for n in neighbours if len(n.vertices) and not _is_met(n, as_read)]
-        if not others:
-            return None
-        marks = [spread(each.vertices, MOST_TARGETS // len(others)) for each in others]
-        extent = Extent.around(np.hstack([each.extent.as_bounds() for each in others]))
-        assert extent is not None
-        return cls("", extent, 0, targets=Targets(np.concatenate(marks)), neighbours=others)
+        for is_local in (True, False):
+            if group := [each for each in others if each.is_local == is_local]:
+                marks = [spread(each.vertices, MOST_TARGETS // len(group)) for each in group]
+                extent = Extent.around(np.hstack([each.extent.as_bounds() for each in group]))
+                assert extent is not None
+                yield cls("", extent, 0, targets=Targets(np.concatenate(marks)), neighbours=group)
 
     @cached_property
     def _boxes(self) -> Bounds:
@@ -49,39 +61,44 @@ class SharedVertices(Reference):
 
     def entries(self, authority: str) -> list[Entry]:
         """Those used where the neighbours lie come first, and the commonest among them."""
-        gaps = [
-            gaps_to_areas_m(each.extent)
-            if each.is_local
-            else np.full(len(catalogue()), NEIGHBOURHOOD_M)
-            for each in self.neighbours
-        ]
+        entries = [*catalogue().values()]
+        gaps = np.min([gaps_to_areas_m(each.extent) for each in self.neighbours], axis=0)
+        if not self.neighbours[0].is_local:  # or every CRS would land on it
+            gaps[[entry.area.width < WORLD_WIDE for entry in entries]] = np.inf
         near = [
-            (gap > 0, gap == NEIGHBOURHOOD_M, -entry.prior, entry.code)
-            for entry, gap in zip(catalogue().values(), np.min(gaps, axis=0).tolist(), strict=True)
-            if gap <= NEIGHBOURHOOD_M and entry.code.startswith(authority)
+            n
+            for n in np.flatnonzero(gaps <= NEIGHBOURHOOD_M)
+            if entries[n].code.startswith(authority)
         ]
-        return [catalogue()[code] for *_, code in sorted(near)[:MOST_ENTRIES]]
-
-    def is_in_area(self, entry: Entry) -> bool:
-        return not entry.area.gaps_m(self._boxes).min()
+        near.sort(key=lambda n: (gaps[n] > 0, -entries[n].prior))
+        return [entries[n] for n in near[:MOST_ENTRIES]]
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
         """Layers that only share a border have nothing inside each other."""
-        box = box_of(lonlat)
-        return float(box is not None and box.gaps_m(self._boxes).min() <= margin_m)
+        return float(meets(lonlat, self._boxes, margin_m))
 
     def misfit(self, lonlat: Points) -> float:
         return 0
+
+    def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
+        assert self.targets is not None
+        is_near = np.isfinite(
+            self.targets.gaps_m(rough(suspects.firsts), error_m + TOLERANCES_M[-1])
+        )
+        return bool(is_near.sum() >= min(LEAST_ROWS, len(is_near)))
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
         assert self.targets is not None
         points, declared = suspects.firsts, suspects.interpretation
         moved = interpretation.to_lonlat(points)
         as_read = declared.to_lonlat(points) if declared else None
-        if as_read is not None and np.median(distances_m(moved, as_read)) < LEAST_SHIFT_M:
+        moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
+        if moved_m < LEAST_SHIFT_M:
             return None
         match = self.targets.match(moved, as_read)
         if match is None or match.hits.sum() < min(LEAST_ROWS, points.shape[1]):
+            return None
+        if match.residual_m > LOOSEST_SHARE * moved_m:  # some datum is always about right
             return None
         steps = DEGREE_STEPS if interpretation.is_geographic else GRID_STEPS
         controls = [interpretation.to_lonlat(points + s) for step in steps for s in (step, -step)]
@@ -90,8 +107,9 @@ class SharedVertices(Reference):
     def is_unbeatable(self, match: Match) -> bool:
         return bool(match.residual_m < PERFECT_M and match.hits.sum() >= ENOUGH_HITS)
 
-    def landed_on(self, lonlat: Points, within_m: float) -> Neighbour:
+    def landed_on(self, lonlat: Points) -> Neighbour:
         """The one that most of these points meet. Of equals, one that is published."""
+        within_m = TOLERANCES_M[-1]
 
         def hits(neighbour: Neighbour) -> tuple[int, bool]:
             near = lonlat[:, neighbour.extent.holds(lonlat, within_m)]

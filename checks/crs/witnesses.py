@@ -23,8 +23,8 @@ from checks.geometry.extent import distances_m
 # A neighbour may share one vertex in a hundred.
 VERTEX_PROBES = 4000
 FIRST_PROBES = 400
-# The loosest that `Targets.match` allows.
-NEIGHBOUR_REACH_M = 12
+# Old boundary files were often converted with no datum shift, where that is no more than this.
+LEAST_MOVE_M = 30
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,19 @@ class Witnesses:
         ]
         # Another pair may be the far end of a trip, or a head office.
         for columns in pairs if all(each.has_doubt for each in pairs) else ():
-            centres = spread(columns.centres, OUTLINE_POINTS)
-            found = rank(Suspects(centres, centres, as_read, self.familiar), columns)
+            corners = np.hstack([spread(each, OUTLINE_POINTS) for each in columns.corners])
+            found = rank(Suspects(corners, corners, as_read, self.familiar), columns)
             if not found:
                 continue
             best = found[0].interpretation
-            if columns.points.shape[1] < LEAST_ROWS and not self._is_common(best, centres):
-                continue  # one of so many CRSs will fit a row or two
-            finding = self._finding(Cause.COLUMNS, rows, found, columns.name, centres)
+            is_loose = survey.has_shapes or (found[0].residual_m or 0) > LEAST_GAP_M
+            if (
+                columns.points.shape[1] < LEAST_ROWS
+                and is_loose
+                and not self._is_common(best, corners)
+            ):
+                continue  # one of so many CRSs will roughly fit a row or two
+            finding = self._finding(Cause.COLUMNS, rows, found, columns.name, corners)
             if self._is_overruled(best, outline) or self._is_vouched_for(best, outline):
                 self.warnings.append(
                     f"The positions in {columns.name} fit {found[0]}, and not its geometry."
@@ -80,24 +85,27 @@ class Witnesses:
         points = np.hstack([survey.probes(rows, FIRST_PROBES), spread(vertices, VERTEX_PROBES)])
         points = np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
         as_read = survey.interpretation
-        shared = SharedVertices.of(neighbours, as_read.to_lonlat(points) if as_read else None)
-        if shared is None:
-            return None
-        theirs = (each.crs for each in shared.neighbours if each.crs and is_known(each.crs))
-        found = rank(Suspects(outline, points, as_read, (*self.familiar, *theirs)), shared)
-        if not found:
+        theirs = (each.crs for each in neighbours if each.crs and is_known(each.crs))
+        suspects = Suspects(outline, points, as_read, (*self.familiar, *theirs))
+        for shared in SharedVertices.among(
+            neighbours, as_read.to_lonlat(points) if as_read else None
+        ):
+            if found := rank(suspects, shared):
+                break
+        else:
             return None
         best = found[0].interpretation
-        other = shared.landed_on(best.to_lonlat(points), NEIGHBOUR_REACH_M)
+        other = shared.landed_on(best.to_lonlat(points))
         finding = self._finding(Cause.BESIDE, rows, found, other.name, outline)
         is_overruled = self._is_overruled(best, outline)
-        if not (is_overruled or self._is_vouched_for(best, outline)):
-            return replace(finding, neighbour=other)
-        # One that is published and wrong needs a person. One that is not will be stopped itself.
-        if other.is_published and not is_overruled:
-            return replace(finding, neighbour=other, blames_neighbour=True)
+        if not (is_overruled or (finding.distance_m or np.inf) < LEAST_MOVE_M):
+            blames = self._is_vouched_for(best, outline)
+            # One that is published and wrong needs a person. Any other will be stopped itself.
+            if other.is_published or not blames:
+                return replace(finding, neighbour=other, blames_neighbour=blames)
         self.warnings.append(
-            f"As {found[0]} it would share vertices with {other.name}, so that may be mislabelled."
+            f"As {found[0]} it would share vertices with {other.name}, so one of them may "
+            "be mislabelled."
         )
         return None
 
@@ -113,12 +121,11 @@ class Witnesses:
         return Misplacement(Verdict.DISPLACED, cause, rows, found, witness, distance_m)
 
     def _is_common(self, other: Interpretation, points: Points) -> bool:
-        """Whether it is a common mistake, or the numbers have no place as they are."""
         as_read, lonlat = self.survey.interpretation, other.to_lonlat(points)
-        if as_read is None or self.survey.footprint.extent is None:
-            return True
+        if as_read is None:
+            return False
         moved_m = distances_m(as_read.to_lonlat(points), lonlat).max()
-        return other.is_geographic != as_read.is_geographic or any(
+        return any(
             distances_m(mistake.to_lonlat(points), lonlat).max() < LOOSEST_SHARE * moved_m
             for mistake in common_mistakes(as_read)
         )

@@ -71,7 +71,9 @@ def towns() -> Towns:
     # As a line for each town, Arrow parses it in half the time and memory that `json` takes.
     with gzip.open(str(packed)) as file:
         lines = file.read().replace(b"},{", b"}\n{")
-    table = pyarrow.json.read_json(pa.BufferReader(memoryview(lines)[1:-1])).sort_by([("population", "descending")])
+    table = pyarrow.json.read_json(pa.BufferReader(memoryview(lines)[1:-1])).sort_by(
+        [("population", "descending")]
+    )
     x, y, populations = (
         np.asarray(table[name], float) for name in ("longitude", "latitude", "population")
     )

@@ -52,6 +52,8 @@ _BY_CHECK = {
     "completeness": "Records are missing",
     "schema": "The columns have changed",
 }
+# Where every row has the fault, a few show it.
+MOST_ALIKE = 5
 _HEADINGS = ("Record", "What is wrong", "Position as sent")
 _REASONS = {
     r"^\w+: (declaration|.*CRS.*|moved.*|not where.*|at odds.*|longitudes.*)": "in the wrong place",
@@ -107,7 +109,7 @@ def facts(report: Report) -> dict[str, str]:
 def samples(report: Report) -> list[dict[str, str]]:
     """The first three values of each are ours, and the rest are the publisher's."""
     rows = []
-    for sample in report.samples:
+    for sample in report.samples[: MOST_ALIKE if report.faulty == report.features else None]:
         number, reason, position, *own = sample.items()
         words = reason[1]
         for pattern, replacement in _REASONS.items():

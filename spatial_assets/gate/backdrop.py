@@ -17,7 +17,7 @@ from spatial_assets.gate.views import HEIGHT, WIDTH, View, path
 SEA, LAND, SHORE, BORDER, GRID = "#dcebf5", "#f7f5ef", "#9db8c9", "#9a8f86", "#00000014"
 # Closer in than this, outlines that are good to a kilometre would mislead.
 FINEST_UNIT_M = 40
-# Further out than this, states and lakes are clutter.
+# Further out than this, states are clutter.
 REGIONAL_UNIT_M = 15_000
 # In units: the least outline that is drawn, and the detail that is kept of it.
 LEAST_OUTLINE, DETAIL = 2, 0.3
@@ -27,6 +27,7 @@ TOWN_SPACING = 55
 # About how many scale bars span a map, and grid cells half of one: few, so that labels fit.
 BARS_ACROSS, CELLS_FROM_CENTRE = 5, 1.5
 SMALL_TEXT = 9
+_FRAME = (-2, -2, WIDTH + 2, HEIGHT + 2)
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,17 @@ def _visible(view: View, source: outlines.Outlines, *, as_areas: bool) -> Iterat
         found = source.meeting(west - turn, south, east - turn, north)
         for number in found[sizes[found] > LEAST_OUTLINE]:
             lonlat = source.path(number)
-            # A continent is stored in two halves, and the cut along 180 is no shore.
-            is_cut = (np.abs(lonlat[0]) == 180) | (lonlat[1] == -90)
             units = view.units(lonlat + np.array([[turn], [0]]), wrap=False).T
-            if as_areas:
-                shapes = [shapely.polygons(units)] if len(units) > 3 else []
-            else:
+            if as_areas:  # drawn in to the frame, a ring still fills what it did within it
+                lines = [shapely.linestrings(np.clip(units, _FRAME[:2], _FRAME[2:]))]
+            else:  # a continent is stored in two halves, and the cut along 180 is no shore
+                is_cut = (np.abs(lonlat[0]) == 180) | (lonlat[1] == -90)
                 pieces = np.split(units, np.flatnonzero(is_cut[:-1] & is_cut[1:]) + 1)
-                shapes = [shapely.linestrings(piece) for piece in pieces if len(piece) > 1]
-            clipped = shapely.clip_by_rect(shapes, -2, -2, WIDTH + 2, HEIGHT + 2)
-            for part in shapely.get_parts(
-                shapely.simplify(clipped, DETAIL, preserve_topology=False)
-            ):
-                if not part.is_empty:
-                    yield shapely.get_coordinates(part).T
+                whole = [shapely.linestrings(piece) for piece in pieces if len(piece) > 1]
+                lines = shapely.get_parts(shapely.clip_by_rect(whole, *_FRAME))
+            for line in shapely.simplify(lines, DETAIL, preserve_topology=False):
+                if not line.is_empty:
+                    yield shapely.get_coordinates(line).T
 
 
 def _towns(view: View, labels: Labels) -> str:

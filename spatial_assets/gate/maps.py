@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import Geometries, spread
+from checks.geometry.arrays import Geometries
 from checks.geometry.extent import Extent
 from checks.geometry.wkb import POINT, Shapes
 from spatial_assets.gate.backdrop import Backdrop
@@ -25,9 +25,9 @@ LEAST_SHAPE_UNITS = 2
 FEW_DOTS = 200
 # A whole layer that is smaller than this gets a ring round it.
 RING_UNITS = 9
-# Dagster keeps a map with every materialization, so it gets no more than this many vertices.
+# Dagster keeps a map with every materialization, so past this many vertices it loses detail.
 MOST_VERTICES = 10_000
-DETAIL_UNITS = 0.25
+DETAILS_UNITS = (0.25, 0.5, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,19 @@ def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
     )
 
 
+def _simplified(geometries: Geometries, view: View) -> Shapes:
+    for detail in DETAILS_UNITS:
+        simple = shapely.simplify(
+            geometries, detail / abs(view.scale).max(), preserve_topology=False
+        )
+        if shapely.get_num_coordinates(simple).sum() <= MOST_VERTICES:
+            break
+    return Shapes.of(np.where(shapely.is_empty(simple), shapely.centroid(geometries), simple))
+
+
 def _drawn(view: View, overlay: Overlay) -> str:
     """Empty if none of it is in view."""
-    detail = DETAIL_UNITS / abs(view.scale).max()
-    simple = shapely.simplify(overlay.geometries, detail, preserve_topology=False)
-    shapes = Shapes.of(
-        np.where(shapely.is_empty(simple), shapely.centroid(overlay.geometries), simple)
-    )
+    shapes = _simplified(overlay.geometries, view)
     if not len(shapes.size):
         return ""
     units = np.clip(view.units(shapes.points()), -FURTHEST_UNITS, FURTHEST_UNITS)
@@ -81,7 +87,6 @@ def _drawn(view: View, overlay: Overlay) -> str:
     if not in_view.any():
         return ""
     lines = np.flatnonzero(in_view & ~is_dot)
-    lines = spread(lines, max(len(lines) * MOST_VERTICES // (int(shapes.size[lines].sum()) + 1), 1))
     runs = [units[:, shapes.first[run] : shapes.last[run] + 1] for run in lines]
     dots = np.unique(np.round(units[:, shapes.first[in_view & is_dot]] * 2) / 2, axis=1)
     dot_width = 2 * overlay.weight + (3 if dots.shape[1] < FEW_DOTS else 1)

@@ -9,7 +9,7 @@ from checks.core.complaint import CORRECTED, Complaint, invalid_shapes
 from checks.core.criteria import Criteria
 from checks.core.report import Report, numbered
 from checks.core.scan import Scan
-from checks.core.wording import counted
+from checks.core.wording import MOST_NAMES, counted
 from checks.crs import datum
 from checks.crs.complaints import relabelling
 from checks.crs.declaration import shortest_spelling
@@ -73,7 +73,9 @@ def _mended(handling: Handling, kept: Scan) -> Iterator[Complaint]:
         count = int(correction.rows.sum())
         yield relabelling(interpretation, correction.interpretation, count, total)
     if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
-        yield invalid_shapes(count, total, "an outline that crosses itself, or the like", CORRECTED)
+        first = numbered(kept.survey.flagged(Flag.MADE_VALID))[:MOST_NAMES]
+        records = ", ".join(map(str, first)) + " and others" * (count > MOST_NAMES)
+        yield invalid_shapes(count, total, f"see record{'s' * (count > 1)} {records}", CORRECTED)
 
 
 def _notes(

@@ -34,9 +34,13 @@ class Neighbourhood:
     @cached_property
     def ledger(self) -> LedgerSnapshot:
         """Once the others in this run have arrived, or the first could be compared with none."""
-        for name in self._step.companions.intersection(self._names):
+        ledger = self._step.project.ledger.snapshot(self._names)
+        awaited = [
+            n for n in self._names if n in self._step.companions and _is_unfetched(ledger, n)
+        ]
+        for name in awaited:
             self._await_arrival(name)
-        return self._step.project.ledger.snapshot(self._names)
+        return self._step.project.ledger.snapshot(self._names) if awaited else ledger
 
     def layers(self) -> list[Neighbour]:
         return self._layers

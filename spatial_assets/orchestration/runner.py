@@ -75,7 +75,9 @@ class Runner:
                 self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
                 waiting = scope - self.executed
                 plan = self.plan({n: s for n, s in self.stamps.items() if n in waiting}, waiting)
-                tried |= {(name, plan.signature(name)) for name in began or run.names}
+                # A layer that was judged beside one which came later in the run gets another turn.
+                again = {name for name in began - errors.keys() if plan.changed_witness(name)}
+                tried |= {(name, plan.signature(name)) for name in {*(began or run.names)} - again}
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
             return plan
