@@ -66,6 +66,27 @@ def diagnosis(bench: Bench) -> None:
         race(f"diagnosis, {first.stem}", entrants, bench.rounds)
 
 
+def first_evidence(bench: Bench) -> None:
+    """A first delivery with every kind of evidence, beside a redelivery, which uses none."""
+    neighbour = {"source": bench.input("zones", 10_000)}
+    for count in (5000, 500_000, 5_000_000):
+        source = {"source": bench.input("stated", count)}
+        layers = {"neighbour": neighbour, "layer": source | {"near": "Germany"}}
+
+        def beside(layers: dict[str, object] = layers) -> None:
+            bench.publish({"neighbour": neighbour})
+            bench.configure(layers, fresh=False)
+
+        def again(layers: dict[str, object] = layers, count: int = count) -> None:
+            bench.publish(layers)
+            edited = {"source": bench.input("stated", count, edited=True), "near": "Germany"}
+            bench.configure(layers | {"layer": edited}, fresh=False)
+
+        entrants = {"first": beside, "redelivery": again}
+        runs = {name: Entrant(bench.command("run"), each) for name, each in entrants.items()}
+        race(f"evidence, {count:,} points", runs, bench.rounds)
+
+
 def join(bench: Bench) -> None:
     sources = {"points": bench.input("points", 2_000_000), "zones": bench.input("zones", 10_000)}
     ours = bench.build(sources, {"join": {"left": "points", "right": "zones"}})
@@ -120,6 +141,7 @@ ALL = (
     points,
     huge,
     diagnosis,
+    first_evidence,
     join,
     idle,
     check,

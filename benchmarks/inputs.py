@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyogrio
 import shapely
+from pyproj import Transformer
 
 CORNERS = np.array([(300_000, 5_000_000), (700_000, 6_000_000)])
 
 
 def _shapes(rng: np.random.Generator, kind: str, count: int) -> np.ndarray:
     centres = rng.uniform(*CORNERS, (count, 2))
-    if kind == "points":
+    if kind in ("points", "stated"):
         return shapely.points(centres)
     corners, radius = {"huge": (10_000, 2000), "zones": (48, 4500)}.get(kind, (12, 30))
     angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
@@ -29,11 +30,17 @@ def _shapes(rng: np.random.Generator, kind: str, count: int) -> np.ndarray:
 
 
 def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> Path:
-    """With two attributes. An `edited` one has a hundredth of the features replaced."""
+    """With two attributes. An `edited` one has a hundredth of the features replaced.
+
+    `stated` points have their longitude and latitude too.
+    """
     path = folder / f"{kind}-{count}{'-edited' * edited}.gpkg"
     if path.exists():
         return path
     schema = pa.schema([("id", pa.int64()), ("name", pa.string()), ("geom", pa.binary())])
+    if kind == "stated":
+        schema = schema.append(pa.field("lon", pa.float64())).append(pa.field("lat", pa.float64()))
+    to_degrees = Transformer.from_crs(32633, 4326, always_xy=True).transform
     rng, edits = np.random.default_rng(count), np.random.default_rng(1)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -44,7 +51,8 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
             if edited:
                 shapes[::100] = _shapes(edits, kind, len(shapes[::100]))
             names = np.char.add("parcel ", ids.astype(str))
-            yield pa.record_batch([ids, names, shapely.to_wkb(shapes)], schema=schema)
+            stated = to_degrees(*shapely.get_coordinates(shapes).T) if kind == "stated" else ()
+            yield pa.record_batch([ids, names, shapely.to_wkb(shapes), *stated], schema=schema)
 
     partial = path.with_suffix(".partial.gpkg")
     partial.unlink(missing_ok=True)
@@ -53,7 +61,7 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
         partial,
         layer="features",
         geometry_name="geom",
-        geometry_type="Point" if kind == "points" else "Polygon",
+        geometry_type="Point" if kind in ("points", "stated") else "Polygon",
         crs="EPSG:32633",
     )
     return partial.replace(path)

@@ -27,6 +27,8 @@ UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10
 EQUIVALENT_M = 3.0
 # A datum shift takes PROJ up to 40 ms to set up, so only the most promising CRSs get one.
 MOST_TRIED = 30
+# They are sought among so many, where a reference can rule one out without its shift.
+MOST_SCREENED = 150
 # Enough runners-up for a message.
 MOST_LISTED = 5
 # Every CRS of the neighbourhood transforms the outline and these first vertices, so both are few.
@@ -113,7 +115,9 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
     as_read = declared.to_lonlat(suspects.outline) if declared else None
     shortlist = sorted(_rough_fits(suspects, reference, entries), key=lambda fit: -fit.score)
     fits: list[_Fit] = []
-    worthwhile = (fit for fit in shortlist if reference.may_match(*_rough(fit), suspects))
+    worthwhile = (
+        fit for fit in shortlist[:MOST_SCREENED] if reference.may_match(*_rough(fit), suspects)
+    )
     for rough in islice(worthwhile, MOST_TRIED):
         interpretation = rough.interpretation
         if interpretation == declared or is_placeholder(interpretation.crs):

@@ -196,8 +196,8 @@ class _Diagnoser(CrsSearch):
             self.expectation.near,
             self.expectation.baseline,
         )
-        is_town = near is not None and near.is_town and largest_m > SITE_M
-        if is_town or (extent and extent.diagonal_m <= largest_m):
+        is_small = near is not None and near.is_small and largest_m > SITE_M
+        if is_small or (extent and extent.diagonal_m <= largest_m):
             rows = rows & self.unexpected
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)

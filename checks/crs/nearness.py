@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from checks.crs.common_mistakes import common_mistakes
+from checks.crs.domain import outside_degrees
 from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.references import Reference, box_of, meets
 from checks.crs.survey import Survey
+from checks.geography.outlines import Surface, surfaces
 from checks.geography.place import Place
 from checks.geography.towns import towns
-from checks.geography.whereabouts import land_share
 from checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m
 
@@ -38,13 +39,8 @@ def away_from(place: Place, survey: Survey) -> Mask:
     footprint, away = survey.footprint, np.zeros(len(survey), bool)
     if footprint.extent is None or place.extent.holds_all(footprint.extent.as_bounds()):
         return away
-    points = from_marks(spread(footprint.vertices, PROBES))
-    gaps = place.extent.gaps_m(as_bounds(points))
-    ordered = np.sort(gaps)
-    limits = LEAP * ordered + LEAP_M
-    limit = limits[np.append(ordered[1:] > limits[:-1], True).argmax()]
-    body = box_of(points[:, gaps <= limit])
-    if body is None or place.extent.gaps_m(body.as_bounds()).min():
+    limit = _reach_m(place.extent, from_marks(spread(footprint.vertices, PROBES)))
+    if limit is None:
         return survey.located.copy()
     if not place.extent.grown(limit / 2).holds_all(footprint.extent.as_bounds()):
         for start in range(0, len(survey), _BLOCK):
@@ -53,13 +49,26 @@ def away_from(place: Place, survey: Survey) -> Mask:
     return away
 
 
+def _reach_m(place: Extent, lonlat: Points, margin_m: float = 0) -> float | None:
+    """How far from the place a layer goes on before it leaps. None if it is not there at all."""
+    if not meets(lonlat, place.as_bounds(), margin_m):
+        return None
+    gaps = place.gaps_m(as_bounds(lonlat))
+    ordered = np.sort(gaps[np.isfinite(gaps)])
+    limits = LEAP * ordered + LEAP_M
+    limit = float(limits[np.append(ordered[1:] > limits[:-1], True).argmax()])
+    return limit if meets(lonlat[:, gaps <= limit], place.as_bounds(), margin_m) else None
+
+
 def is_abroad_by_mistake(place: Place, survey: Survey, interpretation: Interpretation) -> bool:
     """The box round a country takes in parts of its neighbours, where a wrong zone may land."""
     points = survey.outline(survey.located, BORDER_PROBES)
-    if place.is_town or not points.size:
+    if place.is_small or not points.size:
         return False
     as_read = interpretation.to_lonlat(points)
-    if _share_within(place, as_read) > STRAY_SHARE or land_share(as_read) < MAJORITY:
+    if outside_degrees(as_read).any() or _share_within(place, as_read) > STRAY_SHARE:
+        return False
+    if np.mean(surfaces(as_read) == Surface.SEA) > MAJORITY:  # where the nearest town says little
         return False
     corrected = (mistake.to_lonlat(points) for mistake in common_mistakes(interpretation))
     return any(_share_within(place, each) >= 1 - STRAY_SHARE for each in corrected)
@@ -79,7 +88,8 @@ def _share_within(place: Place, lonlat: Points) -> float:
 @dataclass(frozen=True)
 class _Town(Reference):
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
-        return float(meets(lonlat, self.extent.as_bounds(), margin_m))
+        limit = _reach_m(self.extent, lonlat, margin_m)
+        return 0 if limit is None else float(self.extent.holds(lonlat, limit).mean())
 
     def misfit(self, lonlat: Points) -> float:
         box = box_of(lonlat)
@@ -104,6 +114,6 @@ def expected_place(extent: Extent | None, near: Place | None, *, filled: bool) -
     """Where a layer's settings say that it belongs."""
     if extent:
         return Reference(EXPECTED, extent, EXPECTED_SLACK, filled)
-    if near and near.is_town:
+    if near and near.is_small:
         return _Town(near.name, near.extent, 0)
     return _Region(near.name, near.extent, REGION_SLACK, place=near) if near else None

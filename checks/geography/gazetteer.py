@@ -84,7 +84,7 @@ def find_place(asked: str) -> Place:
         raise ValueError(
             f'"{asked}" may be {_choices([best, *rivals])}. Write the one that is meant'
         )
-    return Place(asked, best.name, _extent(best), best.country, best.state, best.is_town)
+    return Place(asked, best.name, _extent(best), best.country, best.state)
 
 
 def _key(text: str) -> str:

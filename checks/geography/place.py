@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from checks.geometry.extent import Extent
 
+# With its margin, the largest city is smaller than this, and so is Luxembourg.
+SMALL_M = 260_000
+
 
 @dataclass(frozen=True)
 class Place:
@@ -15,4 +18,8 @@ class Place:
     """With a margin."""
     country: str
     state: str | None = None
-    is_town: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a layer that is named after it may well be larger than it."""
+        return self.extent.diagonal_m < SMALL_M

@@ -11,7 +11,7 @@ _SEND_AGAIN = "Please export it again, check that it opens, and send it."
 # The first whose pattern is in the reader's message.
 _UNREADABLE = (
     (
-        "cut off|beyond the end|is not JSON",
+        "cut off|beyond the end|is not JSON|Unterminated|premature",
         "The file is cut off or damaged",
         "Please send it again, and check that the whole file is transferred.",
     ),
@@ -67,6 +67,7 @@ _REASONS = {
 
 
 def _without_our_business(message: str) -> str:
+    message = re.sub(r"(cannot be read)(:| as).*", r"\1.", message)  # the rest is a library's
     sentences = re.split(r"(?<=\.) (?=[A-Z`])", message)
     return " ".join(each for each in sentences if not _FOR_OUR_USER.search(each))
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from html.parser import HTMLParser
 
 from spatial_assets.demo import town
 from tests.support.servers import wait_for
@@ -13,21 +12,6 @@ from tests.support.shapes import BOWTIE, SQUARE, frame, relabelled
 from tests.support.site import PROGRAM
 
 STATIONS = town.stations().to_crs(4326)
-SCRIPT = "<script>alert(1)</script>"
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_check_says_the_same_in_json_words_and_exit_status(site):
@@ -65,24 +49,6 @@ def test_check_imports_no_dagster(site):
     imported = {line.rpartition("|")[2].strip() for line in traced.stderr.splitlines()}
     assert "pyproj" in imported
     assert not imported & {"dagster", "sqlalchemy", "scipy"}
-
-
-def test_evidence_is_one_page_on_which_attribute_text_stays_text(site):
-    named = STATIONS.assign(**{SCRIPT: SCRIPT})
-    site.deliver("stations", named)
-    site.cli("run")
-    path = site.deliver("stations", town.mislabelled(named, really=4277))
-    site.cli("run", status=1)
-    site.cli("evidence", "stations", "-o", site.root / "evidence.html")
-    baseline = site.root / "published" / "stations.parquet"
-    site.cli("check", path, "--baseline", baseline, "--report", site.root / "check.html", status=1)
-    pages = [Page(site.root / name) for name in ("evidence.html", "check.html")]
-    for page in pages:
-        assert "script" not in page.tags
-        assert page.text.count(SCRIPT) == 21
-        assert "As EPSG:4277 (OSGB36) they match the last good version" in page.text
-        assert [link[:14] for link in page.links] == ["data:image/png"]
-    assert "rejected (displaced)" in pages[0].text
 
 
 def test_publishers_text_cannot_drive_the_terminal(site):

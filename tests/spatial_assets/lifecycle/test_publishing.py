@@ -275,7 +275,7 @@ def test_first_delivery_is_named_from_the_projects_other_layers(site):
     site.settle()
     site.deliver("stations", relabelled(town.stations(), None), ".parquet")
     output = site.settle(status=1)
-    assert "fall within the project's other layers" in output
+    assert "within the project's other layers" in output
     assert "`crs: EPSG:27700`" in output
 
 

@@ -66,7 +66,7 @@ def test_materialization_carries_its_version_checks_and_map(site, execute):
         "docks",
         "geometry",
     ]
-    assert shown["map"].value.startswith("![map](data:image/png;base64,")
+    assert shown["map"].value.startswith("![map](data:image/svg+xml;base64,")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,56 @@
+"""Place names, and where points lie."""
+
+import numpy as np
+import pytest
+
+from checks.geography.gazetteer import find_place
+from checks.geography.whereabouts import whereabouts
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "inside"),
+    [
+        ("Leeds, GB", "Leeds, England, United Kingdom", (-1.55, 53.8)),
+        (" leeds ,uk", "Leeds, England, United Kingdom", (-1.55, 53.8)),
+        ("Paris, TX", "Paris, Texas, United States", (-95.55, 33.66)),
+        ("Munchen", "Munich, Bavaria, Germany", (11.58, 48.14)),
+        ("Saint Johns, Canada", "St. John's, Newfoundland and Labrador, Canada", (-52.7, 47.56)),
+        ("New York", "New York, United States", (-78.88, 42.89)),
+        ("NO", "Norway", (18.96, 69.65)),
+        ("Fiji", "Fiji", (-179.9, -16.8)),
+    ],
+)
+def test_name_means_its_town_state_or_country(asked, name, inside):
+    place = find_place(asked)
+    assert place.name == name
+    assert place.extent.holds(np.array([inside]).T).all()
+
+
+@pytest.mark.parametrize(
+    ("asked", "choice"),
+    [
+        ("Springfield", "Springfield, Illinois, United States"),
+        ("Georgia", "Georgia, United States"),
+        ("Leeds, FR", "Leeds, England, United Kingdom"),
+        ("Manchestr", "Manchester, England, United Kingdom"),
+    ],
+)
+def test_unclear_name_gets_choices_that_can_be_pasted(asked, choice):
+    with pytest.raises(ValueError, match=f'"{choice}"'):
+        find_place(asked)
+    assert find_place(choice).name == choice
+
+
+@pytest.mark.parametrize(
+    ("points", "words"),
+    [
+        ([(6.95, 50.94)], "in Köln, Germany"),
+        ([(-87, 43)], "in a lake, 74 km off Milwaukee, Wisconsin, United States"),
+        ([(-1.2, 52.5)], "16 km south of Leicester, United Kingdom"),
+        ([(22, 61), (25, 62), (27, 64), (26, 67)], "across Finland"),
+        ([(40, -74)], "in Antarctica"),
+        ([(400, 50)], None),
+    ],
+)
+def test_points_are_told_by_what_a_person_would_know(points, words):
+    assert whereabouts(np.array(points, float).T) == words
