@@ -21,7 +21,7 @@ from upath import UPath
 from resources.errors import ConfigError, ServiceError
 
 Location: TypeAlias = Path | UPath
-ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine")
+ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews")
 _S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # other workers write too
     "config_kwargs": {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}},

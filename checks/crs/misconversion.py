@@ -7,7 +7,6 @@ gives the numbers that the baseline has in another.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from checks.core.wording import metres
 from checks.crs.candidates import MOST_TRIED
@@ -65,13 +64,17 @@ def _pairs(as_read: Points, extent: Extent) -> list[tuple[Entry, Entry]]:
     now, before = numbers[usable, :, 0], numbers[usable, :, 1]
     reach = (1 + BASELINE_SLACK) * extent.diagonal_m + ROUGH_M
 
+    entries = [entries[number] for number in usable]
+    priors = np.array([entry.prior for entry in entries])
+    datums = np.unique([entry.datum for entry in entries], return_inverse=True)[1]
+    in_area = np.array([entry.area.holds(extent.centre).all() for entry in entries])
+
     scored = []
-    for a, near in enumerate(KDTree(before).query_ball_point(now, reach)):
-        for b in near:
-            taken_for, really = entries[usable[a]], entries[usable[b]]
-            score = taken_for.prior + really.prior - float(np.hypot(*(now[a] - before[b]))) / reach
-            score += SAME_DATUM_BONUS * (taken_for.datum == really.datum)
-            score += IN_AREA_BONUS * bool(really.area.holds(extent.centre).all())
-            if taken_for != really:
-                scored.append((score, taken_for, really))
+    for a, numbers_now in enumerate(now):
+        misses = np.hypot(*(before - numbers_now).T) / reach
+        scores = priors[a] + priors - misses + SAME_DATUM_BONUS * (datums == datums[a])
+        scores += IN_AREA_BONUS * in_area
+        near = np.flatnonzero((misses <= 1) & (np.arange(len(entries)) != a))
+        best = near[np.argsort(-scores[near], kind="stable")[:MOST_TRIED]]
+        scored += [(scores[b], entries[a], entries[b]) for b in best]
     return [(a, b) for _, a, b in sorted(scored, key=lambda each: -each[0])]

@@ -26,7 +26,7 @@ from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects, 
 from checks.crs.survey import Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.crs.witnesses import Witnesses
-from checks.geometry.arrays import Mask, as_bounds, spread, total_bounds
+from checks.geometry.arrays import Mask, Points, as_bounds, spread, total_bounds
 from checks.geometry.extent import Extent, distances_m
 
 if TYPE_CHECKING:
@@ -266,7 +266,8 @@ class CrsSearch:
         for reference in self._references(rows):
             if reference.name == BASELINE:
                 reference = replace(reference, targets=self._targets)
-            if found := rank(suspects, reference, thorough=True):
+            found = rank(suspects, reference, thorough=True)
+            if found := [each for each in found if self._undoes(each, finding, outline)]:
                 if reference.name == NEIGHBOURS and reference.extent.diagonal_m > TELLING_PROJECT_M:
                     found = [replace(each, contested=True) for each in found]
                 return replace(finding, candidates=found, reference=reference.name)
@@ -274,6 +275,14 @@ class CrsSearch:
         if finding.cause in (Cause.MOVED, Cause.UNEXPECTED):
             return finding
         return replace(finding, candidates=relatives(suspects))
+
+    def _undoes(self, candidate: Candidate, finding: Misplacement, outline: Points) -> bool:
+        """A stray may have stretched the reference so far that a mere datum seems to fit."""
+        as_read = self.survey.interpretation
+        if candidate.exact or finding.distance_m is None or as_read is None:
+            return True
+        moves = distances_m(candidate.interpretation.to_lonlat(outline), as_read.to_lonlat(outline))
+        return bool(np.median(moves) > finding.distance_m / 2)
 
     @cached_property
     def _targets(self) -> "Targets | None":

@@ -18,7 +18,6 @@ from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.places import place_of
-from spatial_assets.lifecycle.previews import forget_preview
 from spatial_assets.lifecycle.publishing import conclude, reject
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.replay import restore
@@ -61,8 +60,6 @@ def validate_delivery(step: Step) -> None:
         record.message = str(error)
         put_in_quarantine(step, record, None)
         reject(step, record)
-    if step.baseline:
-        forget_preview(step.project, step.name)
 
 
 def read_delivery(

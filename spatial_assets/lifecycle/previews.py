@@ -1,15 +1,15 @@
 """The start of a delivery that is not published yet, for other first deliveries to go by.
 
-Each is kept on this machine's disk, or a first run of many layers would read each many times.
+Each is archived until its own layer's next step, or a first run of many layers would read each
+many times.
 """
 
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pyarrow as pa
 import shapely
@@ -25,9 +25,9 @@ from spatial_assets.gate.validation import validate
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
-from spatial_assets.project import Project
 
 MOST_BYTES = 8 * 2**20
+_FILE = "preview.npz"
 
 
 def preview(step: Step, arrival: Arrival) -> Neighbour | None:
@@ -36,24 +36,14 @@ def preview(step: Step, arrival: Arrival) -> Neighbour | None:
     with project.ledger.read() as records:
         repairs = records.decisions(name, DecisionKind.REPAIR, arrival.source_hash)
     key = digest([arrival.source_hash, project.settings(name), [each.id for each in repairs]])
-    with _locked(project, name) as file:
-        if _key_in(file) != key:
-            _save(file, key, None)  # so that a delivery which kills the process does so only once
-            _save(file, key, _read(step, arrival, [each.as_repair() for each in repairs]))
-        with np.load(file) as kept:
-            if "extent" not in kept:
-                return None
-            sketch = shapely.get_parts(shapely.from_wkb(kept["sketch"].tobytes()))
-            extent = Extent(*kept["extent"].tolist())
-            return Neighbour(
-                name, extent, kept["vertices"], sketch, str(kept["crs"]), is_published=False
-            )
-
-
-def forget_preview(project: Project, name: str) -> None:
-    if _file(project, name).exists():
-        with _locked(project, name) as file:
-            file.unlink(missing_ok=True)
+    folder = f"previews/{name}-{key[:12]}"
+    with project.ledger.lock(f"{name}.preview"):
+        with suppress(FileNotFoundError):
+            return _loaded(name, (project.store.archive / folder / _FILE).read_bytes())
+        _keep(step, name, folder, None)  # so that a delivery which kills the process does so once
+        found = _read(step, arrival, [each.as_repair() for each in repairs])
+        _keep(step, name, folder, found)
+        return found
 
 
 def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | None:
@@ -77,12 +67,9 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
     if scan is None or report.extent is None or report.sustained:
         return None
     footprint = scan.survey.footprint
+    crs = report.definition or report.read_as
     return Neighbour(
-        name,
-        report.extent,
-        footprint.vertices,
-        footprint.sketch,
-        report.definition or report.read_as,
+        name, report.extent, footprint.vertices, footprint.sketch, crs, is_published=False
     )
 
 
@@ -94,25 +81,7 @@ def _start(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return
 
 
-def _file(project: Project, name: str) -> Path:
-    return project.state / "previews" / f"{name}.npz"
-
-
-@contextmanager
-def _locked(project: Project, name: str) -> Iterator[Path]:
-    file = _file(project, name)
-    with filelock.FileLock(file.with_suffix(".lock")):
-        yield file
-
-
-def _key_in(file: Path) -> str | None:
-    if not file.exists():
-        return None
-    with np.load(file) as kept:
-        return str(kept["key"])
-
-
-def _save(file: Path, key: str, found: Neighbour | None) -> None:
+def _keep(step: Step, name: str, folder: str, found: Neighbour | None) -> None:
     arrays: dict[str, Any] = {}
     if found:
         sketch = np.frombuffer(shapely.to_wkb(shapely.geometrycollections(found.sketch)), np.uint8)
@@ -122,6 +91,15 @@ def _save(file: Path, key: str, found: Neighbour | None) -> None:
             "sketch": sketch,
             "crs": found.crs,
         }
-    staged = file.with_suffix(".new.npz")
-    np.savez(staged, key=key, **arrays)
-    staged.replace(file)
+    scratch = step.new_folder()
+    np.savez(scratch / _FILE, **arrays)
+    step.archive.add(name, scratch, folder)
+
+
+def _loaded(name: str, content: bytes) -> Neighbour | None:
+    with np.load(io.BytesIO(content)) as kept:
+        if "extent" not in kept:
+            return None
+        sketch = shapely.get_parts(shapely.from_wkb(kept["sketch"].tobytes()))
+        extent, crs = Extent(*kept["extent"].tolist()), str(kept["crs"])
+        return Neighbour(name, extent, kept["vertices"], sketch, crs, is_published=False)

@@ -120,7 +120,8 @@ def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
         project.store.discard(folder)
     with step.write() as records:
         progress = records.progress(step.name)
-        progress.staging, progress.attempts = [], 0
+        progress.staging = [key for key in progress.staging if key not in unused]
+        progress.attempts = 0
         progress.decision_id, progress.receipt = decision_id, receipt
         if not failed:
             records.close(step.name, IncidentKind.FAILURE, "a run finished it")

@@ -67,7 +67,8 @@ def test_one_stray_in_the_baseline_lets_no_more_through(after, count):
 
 def test_one_stray_in_the_baseline_does_not_hide_a_layer_that_left(after):
     elsewhere = scatter(60, (76.5, 39.2, 76.7, 39.4), seed=7)
-    assert after(mirrored(STOPS, [0]), elsewhere).verdict == "displaced"
+    report = after(mirrored(STOPS, [0]), elsewhere)
+    assert (report.verdict, report.conclusive) == ("displaced", False)
 
 
 def test_stray_whose_sign_is_restored_is_a_correction(after):
