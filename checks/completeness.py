@@ -30,8 +30,8 @@ class _Loss(NamedTuple):
         which = " with a position" * self.of_geometry
         return Complaint(
             f"Many {'positions' if self.of_geometry else 'records'} are missing",
-            f"It has {counted(self.now, 'record')}{which}, where your last delivery had "
-            f"{self.before:,}.",
+            f"It has {counted(self.now, 'usable record')}{which}, against {self.before:,} in "
+            "the last delivery that we used.",
             "Please confirm that so many are meant to be gone, or send the complete file.",
         )
 

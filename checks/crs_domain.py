@@ -11,10 +11,10 @@ from checks.core.report import CRS_DOMAIN, numbered
 from checks.core.scan import Batch, Scan
 from checks.core.wording import counted
 from checks.crs.candidates import Candidate
-from checks.crs.complaints import complaint_of
+from checks.crs.complaints import STALE_OVERRIDE, complaint_of
 from checks.crs.declaration import same_crs, shortest_spelling
 from checks.crs.diagnosis import diagnose
-from checks.crs.explanation import explain, is_conclusive, landing_of
+from checks.crs.explanation import explain, is_conclusive
 from checks.crs.interpretation import Interpretation, is_known, label
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from checks.crs.own_columns import StatedSample
@@ -92,17 +92,18 @@ def _repaired_as(
 
 
 def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Criteria) -> Finding:
-    message, complaint = f"{counted(int(found.rows.sum()))}: {found.cause}.", None
-    if any(found is each for each in diagnosis.findings):
-        is_sustained = diagnosis.sustained and found is diagnosis.findings[0]
-        complaint = complaint_of(found, scan.survey, is_sustained=is_sustained)
-    if diagnosis.findings and found is diagnosis.findings[0]:
+    is_first = bool(diagnosis.findings) and found is diagnosis.findings[0]
+    is_sustained = diagnosis.sustained if is_first else found.rows.sum() == diagnosis.located
+    complaint = complaint_of(found, scan, is_sustained=is_sustained)
+    message = f"{counted(int(found.rows.sum()))}: {found.cause}."
+    if is_first:
         message = explain(diagnosis, scan.survey, scan.declaration, criteria.near)
         if _override_is_spent(diagnosis, scan):
             message += (
                 " So the label seems right, or has been mended: remove `override` from layers.yaml."
             )
-    elif complaint:
+            complaint = STALE_OVERRIDE
+    elif any(found is other for other in diagnosis.findings):
         message = f"Also {message}"
     return Finding(
         found.cause,
@@ -157,7 +158,6 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
         facts["misconverted"] = first.in_words is not None
         facts["beside"] = first.neighbour.name if first.neighbour else None
-        facts["whereabouts"] = landing_of(first, survey)
         if first.is_repeat and survey.interpretation:
             facts["override"] = _override(survey.interpretation, first.candidates[0])
     return facts

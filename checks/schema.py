@@ -98,13 +98,15 @@ def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column
         for each in last.columns
         if each.name in changed
     )
+    added = [f"“{name}”" for name in columns if all(name != each.name for each in last.columns)]
     is_gone = columns.keys().isdisjoint(changed)
     title = ("A column has", "Some columns have")[len(changed) > 1] + (
         " gone" if is_gone else " changed"
     )
     return Complaint(
         title,
-        f"Compared with your last delivery, {listed([*seen])}.",
+        f"Compared with the last delivery that we used, {listed([*seen])}."
+        + f" New in this one: {listed(added)}." * bool(added),
         "Please send the file again with its columns as before, or tell us that this is meant.",
     )
 

@@ -6,9 +6,12 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from checks.core.report import Report
+from checks.crs.misplacements import Cause
 from checks.crs.verdicts import Verdict
 from resources.ledger.tables import Version
 from spatial_assets.kinds.source import SourceLayer
+
+WIDEST_TITLE = 38
 
 
 def repair_options(report: Report) -> str | None:
@@ -59,7 +62,13 @@ def _remedies(
     elif served and (before := _crs_before_edit(layer, report, served)):
         yield "Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"
     elif options:
-        title = "Or repair only this one" if report.override else "Or repair it here"
+        title, there = "Or repair it here", report.candidates[0].whereabouts
+        if report.override:
+            title = "Or repair only this one"
+        elif report.cause in (Cause.BESIDE, Cause.COLUMNS) and there != report.whereabouts:
+            title = (
+                f"Or, if it belongs {there}"  # either side may be wrong, and a person knows which
+            )
         yield title, f"spatial-assets repair {name} {options}"
     elif report.sustained and not (report.misconverted or report.beside):
         if not (served or report.verdict is Verdict.CRS_CHANGED):
@@ -71,6 +80,9 @@ def _remedies(
             yield "Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…"
     if report.beside and report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED):
         yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
+    is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
+    if served and is_moved and report.sustained and not (report.override or report.beside):
+        yield "Or, if what is published is wrong", f"spatial-assets recall {name}"
     if not report.sustained and report.offending:
         yield "Or set such rows aside", "`quarantine_up_to` in layers.yaml"
 
@@ -97,5 +109,5 @@ def next_steps(
         steps.append(
             ("Or, if it is right" if steps else "If it is right", f"spatial-assets accept {name}")
         )
-    width = max((len(title) for title, _ in steps), default=0) + 2
-    return [f"{title + ':':{width}} {action}" for title, action in steps]
+    width = min(max((len(title) for title, _ in steps), default=0) + 2, WIDEST_TITLE)
+    return [f"{title + ': ':{width}} {action}" for title, action in steps]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 SET_ASIDE = "We have left these records out, and used the rest."
+ACCEPTED = "We have looked at this, and used the delivery as it is."
 CORRECTED = "We have corrected our own copy, but the fault is still in your file."
 
 

@@ -63,7 +63,7 @@ def sign_mistakes(interpretation: Interpretation) -> list[Mistake]:
 
     if not interpretation.is_geographic:
         return []
-    words = "The {} has the wrong sign, which only the publisher can put right."
+    words = "The {} has the wrong sign."
     return [
         Mistake(mirrored(-1, 1), in_words=words.format("longitude")),
         Mistake(mirrored(1, -1), in_words=words.format("latitude")),

@@ -1,25 +1,41 @@
 """A misplacement in plain words, for the publisher."""
 
 from checks.core.complaint import CORRECTED, Complaint, some_records
+from checks.core.scan import Scan
 from checks.core.wording import metres
 from checks.crs.candidates import Candidate, candidate_of
 from checks.crs.declaration import same_crs
 from checks.crs.explanation import is_conclusive, landing_of
 from checks.crs.interpretation import Interpretation, authority_code, horizontal
 from checks.crs.misplacements import Cause, Misplacement
-from checks.crs.survey import Survey
 from checks.crs.verdicts import Verdict
 
 _WRONG_PLACE = "The positions are in the wrong place"
+_SOME_WRONG = "Some positions are in the wrong place"
 _UNLABELLED = "The file does not say which coordinate system it uses"
 _CONFIRM = (
     "Please check which coordinate system the positions are in, and send the file again "
     "labelled with it."
 )
+_CHECK_EXPORT = "Please check how the positions were exported, and send the file again."
+_OTHER_SIDES = {
+    Cause.MOVED: "the last delivery that we used",
+    Cause.OFFSET: "the last delivery that we used",
+    Cause.COLUMNS: "the file's own columns",
+    Cause.BESIDE: "other data of ours",
+}
 _CORRECT_ROWS = "Please correct the positions of those records, and send the file again."
 
 
-def complaint_of(finding: Misplacement, survey: Survey, *, is_sustained: bool) -> Complaint:
+STALE_OVERRIDE = Complaint(
+    "Your file seems to be right",
+    "We have been correcting the coordinate system of your files, and this one no longer needs it.",
+    "Nothing. It is for us to stop correcting them.",
+)
+
+
+def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Complaint:
+    survey = scan.survey
     count, as_read = int(finding.rows.sum()), survey.interpretation
     these, s = some_records(count, len(survey)), "s" * (count == 1)
     best = finding.candidates[0] if is_conclusive(finding, survey) else None
@@ -37,15 +53,17 @@ def complaint_of(finding: Misplacement, survey: Survey, *, is_sustained: bool) -
         )
     if finding.cause is Cause.DECLARATION:
         return Complaint(
-            "The coordinate system has changed",
-            "The file names another coordinate system than the one that we expected.",
-            "Please confirm that the change is meant, or send the file again as before.",
+            "The coordinate system is not the agreed one",
+            f"{scan.declaration.remark}.",
+            "Please confirm that this is meant, or send the file again in the agreed system.",
         )
+    is_whole = count == survey.located.sum()
     if finding.cause is Cause.PLACEHOLDER:
         return Complaint(
-            "Some positions are missing",
+            f"{'The' if is_whole else 'Some'} positions are missing",
             f"{these} give{s} 0, 0 as the position, which usually means that it is not known.",
-            "Please fill in those positions, or leave them blank, and send the file again.",
+            f"Please fill in those positions{', or leave them blank,' * (not is_whole)} and send "
+            "the file again.",
         )
     there = landing_of(finding, survey)
     seen = (
@@ -57,15 +75,22 @@ def complaint_of(finding: Misplacement, survey: Survey, *, is_sustained: bool) -
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         request = "Please confirm that they are meant to be there, or else correct them."
         return Complaint("The positions are not where we expected", seen, request)
-    title = (
-        _WRONG_PLACE if count == survey.located.sum() else "Some positions are in the wrong place"
-    )
-    if best is None:
-        return Complaint(title, seen, _CONFIRM if is_sustained else _CORRECT_ROWS)
-    why, request = _explained(best, as_read)
-    seen += f" {why}" + f" Read that way, they lie {best.whereabouts}." * (
-        best.whereabouts != there
-    )
+    title, request = _WRONG_PLACE if is_whole else _SOME_WRONG, _CHECK_EXPORT
+    if best:
+        labelled = scan.labelled.interpretation if scan.labelled else None
+        why, request = _explained(best, labelled or as_read)
+        is_elsewhere = best.whereabouts not in (None, there)
+        seen += f" {why}" + f" Read that way, they lie {best.whereabouts}." * is_elsewhere
+    elif finding.in_words and not finding.neighbour:
+        seen += f" {finding.in_words}"
+    elif finding.cause in (Cause.IMPOSSIBLE, Cause.DEGREES, Cause.FAR):
+        request = _CONFIRM
+    other = _OTHER_SIDES.get(finding.cause)
+    if other and (finding.blames_reference or (finding.cause is Cause.COLUMNS and not best)):
+        request = "Please tell us whether the records are where this file puts them."
+        return Complaint(f"The positions disagree with {other}", seen, request)
+    if other and is_sustained and not finding.is_repeat:
+        seen += f" Or else the fault is in {other}."
     return Complaint(title, seen, request if is_sustained else _CORRECT_ROWS)
 
 
@@ -78,12 +103,12 @@ def relabelling(
         return Complaint(_UNLABELLED, seen, _CONFIRM, CORRECTED)
     why, request = _explained(candidate_of(actual), labelled)
     seen = f"{some_records(count, total)} would land in the wrong place. {why}"
-    return Complaint(_WRONG_PLACE, seen, request, CORRECTED)
+    return Complaint(_WRONG_PLACE if count == total else _SOME_WRONG, seen, request, CORRECTED)
 
 
 def _how_we_know(finding: Misplacement) -> str:
-    moved = metres(finding.distance_m or 0)
-    earlier = f", {moved} from where your last delivery had them"
+    moved = metres(finding.distance_m) if finding.distance_m else "away"
+    earlier = f", {moved} from where the last delivery that we used had them"
     return {
         Cause.MOVED: earlier,
         Cause.OFFSET: earlier,
@@ -114,4 +139,4 @@ def _explained(best: Candidate, labelled: Interpretation) -> tuple[str, str]:
 
 def _named(crs: str) -> str:
     code = authority_code(crs)
-    return f"“{horizontal(code).name}” ({code})" if code else "one of its own"
+    return f"“{horizontal(code).name}” ({code})" if code else "one with no standard name"

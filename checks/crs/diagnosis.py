@@ -14,9 +14,9 @@ from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.jumps import jumps
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import OWN_WORD, TRIAL_POINTS, CrsSearch
+from checks.crs.naming import OWN_WORD, CrsSearch
 from checks.crs.references import BASELINE_SLACK, Suspects
-from checks.crs.survey import Flag, Survey
+from checks.crs.survey import TRIAL_POINTS, Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask, as_bounds
@@ -62,9 +62,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
     tolerated = diagnoser.tolerated(interpretation, findings)
     if findings:
-        return Diagnosis(
-            [diagnoser.placed(findings[0]), *findings[1:]], located, accepted, tolerated
-        )
+        return Diagnosis([*map(diagnoser.placed, findings)], located, accepted, tolerated)
     warnings = [*diagnoser.jumps(), *diagnoser.witnesses.warnings]
     return Diagnosis([], located, accepted, tolerated, warnings)
 
@@ -241,9 +239,17 @@ class _Diagnoser(CrsSearch):
             else none
         )
 
+    @property
+    def _is_baseline_refuted(self) -> bool:
+        """Whether it lay wholly outside the expected place, and this delivery lies within."""
+        expected, baseline = self._expected(filled=False), self.expectation.baseline
+        if expected is None or baseline is None or baseline.extent is None or self.unexpected.any():
+            return False
+        return bool(expected.extent.gaps_m(baseline.extent.as_bounds()).min())
+
     def _displacement(self, interpretation: Interpretation, blamed: Mask) -> "Displacement | None":
         baseline, new = self.expectation.baseline, self.new & ~blamed
-        if baseline is None or not new.any():
+        if baseline is None or not new.any() or self._is_baseline_refuted:
             return None
         from checks.crs.displacement import (
             displacement,  # brings in SciPy, which a rerun never needs

@@ -43,10 +43,12 @@ def _doubt(finding: Misplacement) -> str:
     """Whatever it was compared with can be wrong too."""
     if finding.is_repeat:
         return "The last version came with the same fault, and was repaired."
-    if finding.neighbour and finding.blames_neighbour:
-        return f"That is the less likely place, so {finding.neighbour.name} is probably wrong."
+    if finding.neighbour and finding.blames_reference:
+        return f"It is probably {finding.neighbour.name} that is wrong."
     if finding.neighbour:
         return f"It may be {finding.neighbour.name} that is wrong."
+    if finding.blames_reference:
+        return "It is probably the last good version that is wrong."
     if finding.cause is Cause.COLUMNS:
         return "It may be the columns that are wrong."
     if finding.verdict is Verdict.DISPLACED and finding.cause is not Cause.UNEXPECTED:
@@ -58,9 +60,11 @@ def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
     """Whether the best candidate is sound enough to put into a repair command."""
     if not finding.candidates or finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return False
-    if finding.blames_neighbour:
+    if finding.blames_reference:
         return False
-    if finding.verdict is Verdict.AXIS_SWAPPED or finding.is_repeat:
+    if finding.is_repeat or (
+        finding.verdict is Verdict.AXIS_SWAPPED and finding.cause is not Cause.COLUMNS
+    ):
         return True
     if finding.reference:
         return not finding.candidates[0].contested
@@ -116,7 +120,8 @@ def _seen(
         f"direction, {there}.",
         Cause.COLUMNS: f"{these} land{s} {there}, {moved} from the positions in "
         f"{finding.reference}.",
-        Cause.BESIDE: f"{these} land{s} {there}, and seem{s} to be {moved} out of place.",
+        Cause.BESIDE: f"{these} land{s} {there}"
+        + (f", and seem{s} to be {moved} out of place." if finding.candidates else "."),
         Cause.UNEXPECTED: f"{these} land{s} {there}, {missed}.",
     }[finding.cause]
 
@@ -171,7 +176,7 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
     if best.exact and finding.reference == BASELINE:
         is_far = finding.distance_m is None or finding.distance_m > SAME_PLACE_M
         return f"As {best} they match {BASELINE} {within}" + f", and {there}" * is_far + "."
-    if best.exact and not best.contested:
+    if best.exact and (not best.contested or finding.verdict is Verdict.AXIS_SWAPPED):
         rivals = _rivals(finding, survey) if survey.has_shapes else ""
         return f"As {best} they {also}match {finding.reference}.{rivals}"
     if is_conclusive(finding, survey):

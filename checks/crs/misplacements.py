@@ -66,8 +66,8 @@ class Misplacement:
     """What explains them, where no CRS for all of them does."""
     neighbour: Neighbour | None = None
     """The layer that the best candidate puts them on."""
-    blames_neighbour: bool = False
-    """Whether that is the likelier to be wrong."""
+    blames_reference: bool = False
+    """Whether what they were compared with is the likelier to be wrong."""
     rests_on_extent: bool = False
     """Whether a stale `extent` or `near` would explain it as well."""
     is_repeat: bool = False

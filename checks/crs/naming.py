@@ -16,14 +16,14 @@ from checks.crs.candidates import (
     rank,
     relatives,
 )
-from checks.crs.common_mistakes import common_mistakes
 from checks.crs.declaration import same_crs
 from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.misplacements import Cause, Expectation, Misplacement
 from checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
-from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects, box_of
-from checks.crs.survey import Flag, Survey
+from checks.crs.outside import by_common_mistake, by_local_crs
+from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
+from checks.crs.survey import TRIAL_POINTS, Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.crs.witnesses import Witnesses
 from checks.geometry.arrays import Mask, Points, as_bounds, spread, total_bounds
@@ -43,16 +43,11 @@ REST_SLACK = 0.25
 NEIGHBOURS_SLACK = 0.5
 # The rest of the layer may be a single point, so it also gets a margin that needs no diagonal.
 REST_MARGIN_M = 5000
-# A wrong unit or zone can fall within a wide extent by chance, so it must roughly fill it too.
-GREATEST_MISFIT = 0.75
-# With a smaller share of its rows outside the extent, a layer has rather grown.
-LEAST_OUTSIDE_SHARE = 0.25
 # Some CRS puts any numbers into a project wider than this, and several into one a fifth as wide.
 WIDEST_PROJECT_M = 1_500_000
 TELLING_PROJECT_M = 300_000
 
 # Samples of fixed size, so that a search costs the same on any size of layer.
-TRIAL_POINTS = 64  # to try one explanation
 ADJOINING_POINTS = 200  # to see whether two sets of rows adjoin
 SUSPECT_PROBES = 400  # to match against the baseline's marks
 REST_PROBES = 2000  # to find the extent of the other rows
@@ -117,12 +112,12 @@ class CrsSearch:
                 cause=Cause.WRAPPED,
                 candidates=[candidate_of(replace(interpretation, wrap=True))],
             )
-        if finding.cause is Cause.UNEXPECTED:
-            misfiled = self._misfiled(interpretation, finding)
+        if finding.cause is Cause.UNEXPECTED and (expected := self._expected(filled=True)):
+            misfiled = by_local_crs(self.survey, expected, finding, self.familiar)
             if not (finding.rows & self.new).any():
                 # They lie where they always did, so unless all are out, the extent is off.
                 return misfiled if misfiled and finding.rows[self.survey.located].all() else finding
-            finding = self._mistaken_outside_extent(interpretation, finding)
+            finding = by_common_mistake(self.survey, expected, finding)
             if misfiled and finding.verdict is Verdict.OUTSIDE_EXPECTED:
                 finding = misfiled
         finding = finding if finding.candidates else self.named(finding)
@@ -131,6 +126,10 @@ class CrsSearch:
         if finding.verdict is Verdict.OUTSIDE_EXPECTED or not finding.candidates:
             return finding
         best = finding.candidates[0]
+        if finding.cause is Cause.MOVED and finding.rows[self.survey.located].all():
+            points = self.survey.outline(finding.rows, TRIAL_POINTS)
+            is_vouched_for = self.witnesses.is_vouched_for(best.interpretation, points)
+            finding = replace(finding, blames_reference=is_vouched_for)
         if best.swap_axes != interpretation.swap_axes and same_crs(best.crs, interpretation.crs):
             return replace(
                 finding, verdict=Verdict.AXIS_SWAPPED, rows=self._all_swapped(best, finding)
@@ -165,57 +164,6 @@ class CrsSearch:
         _, _, east, _ = self.survey.bounds[:, 0]
         overflows = domain.outside_degrees(interpretation.oriented(points)).any() or east > 180
         return fits and bool(overflows)
-
-    def _mistaken_outside_extent(
-        self, interpretation: Interpretation, finding: Misplacement
-    ) -> Misplacement:
-        """Some CRS puts any numbers into any extent. Only a common mistake is evidence."""
-        survey, reference = self.survey, self._expected(filled=True)
-        assert reference is not None
-        extent = reference.extent
-        everything = survey.outline(survey.located, TRIAL_POINTS)
-        outside = survey.outline(finding.rows, TRIAL_POINTS)
-        gap = np.median(extent.gaps_m(as_bounds(interpretation.to_lonlat(outside))))
-        for mistake in common_mistakes(interpretation):
-            verdict = Verdict.AXIS_SWAPPED if mistake.is_swap else Verdict.DISPLACED
-            whole = mistake.to_lonlat(everything)
-            if reference.share_inside(whole) == 1 and (
-                mistake.is_swap or reference.misfit(whole) < GREATEST_MISFIT
-            ):
-                return replace(finding, verdict=verdict, rows=survey.located)
-            part = not finding.rows[survey.located].all() and gap > extent.diagonal_m
-            if part and reference.share_inside(mistake.to_lonlat(outside)) == 1:
-                return replace(finding, verdict=verdict)
-        return finding
-
-    def _misfiled(
-        self, interpretation: Interpretation, finding: Misplacement
-    ) -> Misplacement | None:
-        """One CRS that is used in the expected place, and no other, puts the whole layer there."""
-        survey, reference = self.survey, self._expected(filled=True)
-        outside_share = finding.rows[survey.located].mean()
-        if reference is None or outside_share < LEAST_OUTSIDE_SHARE:
-            return None
-        outline = survey.outline(survey.located, OUTLINE_POINTS)
-        found = rank(Suspects(outline, outline, interpretation, self.familiar), reference)
-        if not found or found[0].contested:
-            return None
-        best = found[0].interpretation
-        lonlat = best.to_lonlat(outline)
-        box = box_of(lonlat)
-        is_used_there = box and best.area and not best.area.gaps_m(box.as_bounds()).min()
-        has_moved = np.median(distances_m(lonlat, interpretation.to_lonlat(outline))) > ROUGH_M
-        fits = outside_share == 1 or reference.misfit(lonlat) < GREATEST_MISFIT
-        if not (is_used_there and has_moved and fits and reference.share_inside(lonlat) == 1):
-            return None
-        return replace(
-            finding,
-            verdict=Verdict.DISPLACED,
-            rows=survey.located,
-            candidates=found,
-            reference=reference.name,
-            rests_on_extent=True,
-        )
 
     def _all_swapped(self, best: Candidate, finding: Misplacement) -> Mask:
         """A swap shows only where latitude passes 90. Rows that adjoin those are swapped too."""
@@ -254,7 +202,7 @@ class CrsSearch:
         # Rows outside an extent have been put to the witnesses already.
         if finding.cause is not Cause.UNEXPECTED:
             said = self.witnesses.testimony(rows)
-            if said and said.candidates and not said.blames_neighbour:
+            if said and said.candidates and not said.blames_reference:
                 return replace(
                     finding,
                     candidates=said.candidates,

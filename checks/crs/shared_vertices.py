@@ -7,9 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from checks.crs.area import FAR_M
+from checks.crs.candidates import OUTLINE_POINTS
 from checks.crs.catalogue import Entry, catalogue, gaps_to_areas_m
-from checks.crs.common_mistakes import ToLonLat
-from checks.crs.interpretation import Interpretation
+from checks.crs.common_mistakes import ToLonLat, common_mistakes
+from checks.crs.domain import like_degrees
+from checks.crs.footprint import Footprint, from_marks
+from checks.crs.interpretation import Interpretation, is_known
 from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, TOLERANCES_M, Targets
 from checks.crs.neighbour import WORLD_WIDE, Neighbour
 from checks.crs.references import (
@@ -20,16 +24,18 @@ from checks.crs.references import (
     Suspects,
     meets,
 )
-from checks.geometry.arrays import Bounds, Points, spread
+from checks.geometry.arrays import Bounds, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m
 
 # Samples of fixed size, so that the search costs the same for any layers and any project.
 MOST_TARGETS = 250_000
 MOST_ENTRIES = 800
+# A neighbour may share one vertex in a hundred.
+PROBES = 4000
 # Two grids of round numbers share vertices in any pair of zones. Moved by one of these, in
 # degrees or in a projection's unit, they still do.
-DEGREE_STEPS = (0.003, 0.3, 3)
-GRID_STEPS = (300, 3000, 30_000)
+DEGREE_STEPS = (0.003, 0.01, 0.1, 0.5, 3)
+GRID_STEPS = (300, 1000, 3000, 10_000, 50_000)
 # So many exact hits are beyond doubt.
 ENOUGH_HITS = 10
 # A match may miss by this share of how far it moves the points.
@@ -90,19 +96,8 @@ class SharedVertices(Reference):
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
         assert self.targets is not None
         points, declared = suspects.firsts, suspects.interpretation
-        moved = interpretation.to_lonlat(points)
         as_read = declared.to_lonlat(points) if declared else None
-        moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
-        if moved_m < LEAST_SHIFT_M:
-            return None
-        match = self.targets.match(moved, as_read)
-        if match is None or match.hits.sum() < min(LEAST_ROWS, points.shape[1]):
-            return None
-        if match.residual_m > LOOSEST_SHARE * moved_m:  # some datum is always about right
-            return None
-        steps = DEGREE_STEPS if interpretation.is_geographic else GRID_STEPS
-        controls = [interpretation.to_lonlat(points + s) for step in steps for s in (step, -step)]
-        return self.targets.match(moved, as_read, controls)
+        return _landing(self.targets, interpretation.to_lonlat, points, as_read)
 
     def is_unbeatable(self, match: Match) -> bool:
         return bool(match.residual_m < PERFECT_M and match.hits.sum() >= ENOUGH_HITS)
@@ -127,3 +122,39 @@ def _is_met(neighbour: Neighbour, as_read: Points | None) -> bool:
         return False
     match = Targets(spread(neighbour.vertices, MOST_TARGETS // 10)).match(near)
     return match is not None and match.residual_m < LEAST_SHIFT_M
+
+
+def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
+    """Whether a common mistake, put right, lands the neighbour on this layer."""
+    there, here = neighbour.extent, own.extent
+    if here is None or not (neighbour.is_local and neighbour.crs and is_known(neighbour.crs)):
+        return False
+    lonlat = from_marks(spread(neighbour.vertices, PROBES))
+    if not (
+        meets(lonlat[::-1], here.as_bounds(), 0) or there.gaps_m(here.as_bounds()).min() < FAR_M
+    ):
+        return False
+    as_read = Interpretation(neighbour.crs)
+    points = np.round(as_read.from_lonlat(lonlat), 7 if as_read.is_geographic else 2)
+    return any(
+        _landing(Targets(own.vertices), mistake.to_lonlat, points, lonlat)
+        for mistake in common_mistakes(as_read)
+        if meets(
+            mistake.to_lonlat(spread(points, OUTLINE_POINTS)), here.as_bounds(), here.diagonal_m
+        )
+    )
+
+
+def _landing(
+    targets: Targets, to_lonlat: ToLonLat, points: Points, as_read: Points | None
+) -> Match | None:
+    moved = to_lonlat(points)
+    moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
+    match = targets.match(moved, as_read) if moved_m >= LEAST_SHIFT_M else None
+    if match is None or match.hits.sum() < min(LEAST_ROWS, points.shape[1]):
+        return None
+    if match.residual_m > LOOSEST_SHARE * moved_m:  # some datum is always about right
+        return None
+    steps = DEGREE_STEPS if like_degrees(as_bounds(points)).all() else GRID_STEPS
+    controls = [to_lonlat(points + np.array([[s], [0]])) for step in steps for s in (step, -step)]
+    return targets.match(moved, as_read, controls)

@@ -30,6 +30,8 @@ WIDE_DEGREES = 90
 CLEAR_M = area.ASTRAY_M / 2
 # An outline looks at more rows than it keeps, to come nearer to the outermost.
 OUTLINE_OVERSAMPLING = 4
+# An outline of so many points is enough to try one explanation.
+TRIAL_POINTS = 64
 
 
 class Flag(IntFlag):

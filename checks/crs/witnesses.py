@@ -16,15 +16,16 @@ from checks.crs.own_columns import LEAST_GAP_M, LEAST_ROWS, LOOSEST_SHARE, OwnCo
 from checks.crs.references import Suspects
 from checks.crs.survey import Survey
 from checks.crs.verdicts import Verdict
-from checks.geography.whereabouts import is_likelier
+from checks.geography.whereabouts import plausibility
 from checks.geometry.arrays import MAJORITY, Mask, Points, spread
 from checks.geometry.extent import distances_m
 
-# A neighbour may share one vertex in a hundred.
-VERTEX_PROBES = 4000
 FIRST_PROBES = 400
 # Old boundary files were often converted with no datum shift, where that is no more than this.
 LEAST_MOVE_M = 30
+# Headings are swapped as often as geometry is, so the likelier place decides, if it leads by this
+# much. It decides nothing else, since a wrong zone can put a wind farm in a city.
+CLEAR_LEAD = 0.4
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,12 @@ class Witnesses:
                 and not self._is_common(best, corners)
             ):
                 continue  # one of so many CRSs will roughly fit a row or two
+            if self._swap_lead(best, outline) > -CLEAR_LEAD and not self._is_expected(
+                best, outline
+            ):
+                found = [replace(each, contested=True) for each in found]
             finding = self._finding(Cause.COLUMNS, rows, found, columns.name, corners)
-            if self._is_overruled(best, outline) or self._is_vouched_for(best, outline):
+            if self._is_overruled(best, outline) or self.is_vouched_for(best, outline):
                 self.warnings.append(
                     f"The positions in {columns.name} fit {found[0]}, and not its geometry."
                 )
@@ -79,10 +84,10 @@ class Witnesses:
         neighbours, survey = self.expectation.neighbours(), self.survey
         if not any(len(each.vertices) for each in neighbours):
             return None
-        from checks.crs.shared_vertices import SharedVertices  # brings in SciPy
+        from checks.crs.shared_vertices import PROBES, SharedVertices  # brings in SciPy
 
         vertices = shapely.get_coordinates(survey.sample[rows[survey.sample_rows]]).T
-        points = np.hstack([survey.probes(rows, FIRST_PROBES), spread(vertices, VERTEX_PROBES)])
+        points = np.hstack([survey.probes(rows, FIRST_PROBES), spread(vertices, PROBES)])
         points = np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
         as_read = survey.interpretation
         theirs = (each.crs for each in neighbours if each.crs and is_known(each.crs))
@@ -93,20 +98,33 @@ class Witnesses:
             if found := rank(suspects, shared):
                 break
         else:
-            return None
+            return self._misplaced_neighbour(rows)
         best = found[0].interpretation
         other = shared.landed_on(best.to_lonlat(points))
         finding = self._finding(Cause.BESIDE, rows, found, other.name, outline)
         is_overruled = self._is_overruled(best, outline)
         if not (is_overruled or (finding.distance_m or np.inf) < LEAST_MOVE_M):
-            blames = self._is_vouched_for(best, outline)
+            blames = self.is_vouched_for(best, outline)
             # One that is published and wrong needs a person. Any other will be stopped itself.
             if other.is_published or not blames:
-                return replace(finding, neighbour=other, blames_neighbour=blames)
+                return replace(finding, neighbour=other, blames_reference=blames)
         self.warnings.append(
             f"As {found[0]} it would share vertices with {other.name}, so one of them may "
             "be mislabelled."
         )
+        return None
+
+    def _misplaced_neighbour(self, rows: Mask) -> Misplacement | None:
+        """One that was published before there was anything to compare it with."""
+        from checks.crs.shared_vertices import is_misplaced_from
+
+        for other in self.expectation.neighbours() if rows[self.survey.located].all() else ():
+            if other.is_published and is_misplaced_from(other, self.survey.footprint):
+                words = (
+                    f"With another zone, unit or axis order, {other.name} would share its vertices."
+                )
+                finding = Misplacement(Verdict.DISPLACED, Cause.BESIDE, rows, in_words=words)
+                return replace(finding, neighbour=other, blames_reference=True)
         return None
 
     def _finding(
@@ -138,20 +156,18 @@ class Witnesses:
         gaps = distances_m(labelled.to_lonlat(points), other.to_lonlat(points))
         return bool(np.median(gaps) < LEAST_GAP_M)
 
-    def _is_vouched_for(self, other: Interpretation, points: Points) -> bool:
+    def _is_expected(self, reading: Interpretation, points: Points) -> bool:
+        expected = expected_place(self.expectation.extent, self.expectation.near, filled=False)
+        return bool(expected and expected.share_inside(reading.to_lonlat(points)) > MAJORITY)
+
+    def is_vouched_for(self, other: Interpretation, points: Points) -> bool:
         """Whether the layer is far likelier to lie where it does than where `other` puts it."""
-        as_read, extent, near = (
-            self.survey.interpretation,
-            self.expectation.extent,
-            self.expectation.near,
-        )
+        as_read = self.survey.interpretation
         if as_read is None:
             return False
+        if (is_here := self._is_expected(as_read, points)) != self._is_expected(other, points):
+            return is_here
         here, there = as_read.to_lonlat(points), other.to_lonlat(points)
-        if expected := expected_place(extent, near, filled=False):
-            is_here, is_there = (expected.share_inside(each) > MAJORITY for each in (here, there))
-            if is_here != is_there:
-                return is_here
         # Numbers seldom fall within a projection's area of use by chance.
         if (
             not as_read.is_geographic
@@ -159,7 +175,14 @@ class Witnesses:
             and not _is_in_area(other, there)
         ):
             return True
-        return is_likelier(here, there)
+        return self._swap_lead(other, points) > CLEAR_LEAD
+
+    def _swap_lead(self, other: Interpretation, points: Points) -> float:
+        """How much likelier its own place is than the other, if that is a swap. Otherwise NaN."""
+        as_read = self.survey.interpretation
+        if as_read is None or other.swap_axes == as_read.swap_axes:
+            return np.nan
+        return plausibility(as_read.to_lonlat(points)) - plausibility(other.to_lonlat(points))
 
 
 def _is_in_area(interpretation: Interpretation, lonlat: Points) -> bool:

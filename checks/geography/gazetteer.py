@@ -18,6 +18,8 @@ from checks.geometry.extent import Extent
 
 # A name means a place that has this many times the people of any other of that name.
 DOMINANCE = 4
+# Of a state and its city, it means the city if that has this share of the people.
+CITY_SHARE = 1 / 3
 # Round the towns, for the countryside and the coastal waters. A region adds a share of its size.
 MARGIN_M = 25_000
 MARGIN_SHARE = 0.1
@@ -35,7 +37,7 @@ _COUNTRY_ALIASES = {
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})  # noqa: RUF001
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Option:
     towns: Indices
     country: str
@@ -77,14 +79,19 @@ def find_place(asked: str) -> Place:
             f'"{asked}" is not a known town, state or country.{choices} Names are like '
             '"Leeds, GB". A small place goes by the nearest town, or by an `extent`'
         )
-    # A city and the state of its name are one answer, and the larger holds both.
     best = options[0]
+    # A city and the state of its name are one answer.
     rivals = [each for each in options[1:] if not np.isin(each.towns, best.towns).all()]
     if rivals and best.population < DOMINANCE * rivals[0].population:
         raise ValueError(
             f'"{asked}" may be {_choices([best, *rivals])}. Write the one that is meant'
         )
-    return Place(asked, best.name, _extent(best), best.country, best.state)
+    cities = [each for each in options if each.is_town and each.country == best.country]
+    if cities and cities[0] not in rivals and cities[0].population > CITY_SHARE * best.population:
+        best = cities[0]
+    is_namesake = cities and best.state and not best.is_town
+    name = best.name.replace(",", " (the state),", 1) if is_namesake else best.name
+    return Place(asked, name, _extent(best), best.country, best.state)
 
 
 def _key(text: str) -> str:
@@ -171,7 +178,14 @@ def _also_called(name: str) -> Iterator[int]:
 
 
 def _lies_in(option: _Option, word: str) -> bool:
-    is_state = option.state is not None and word == _key(option.state)
+    state = _key(option.state or "")
+    # Outside the United States, a state's code is taken to be its initials or its first letters.
+    codes = (
+        ()
+        if option.country == "US"
+        else (state[:2], state[:3], "".join(w[0] for w in state.split()))
+    )
+    is_state = bool(state) and (word == state or (len(word) > 1 and word in codes))
     is_us_state = option.country == "US" and _us_states().get(word, "") == option.state
     return is_state or is_us_state or _country_codes().get(word) == option.country
 
@@ -179,7 +193,8 @@ def _lies_in(option: _Option, word: str) -> bool:
 def _close_names(name: str) -> list[str]:
     names = [*towns().names[:MOST_SUGGESTED].to_pylist(), *(state for _, state in _states())]
     keys = {*map(_key, names), *_country_codes()}
-    return difflib.get_close_matches(name, sorted(keys), 2, cutoff=0.8)
+    countries_so_called = [each for each in _country_codes() if name in each.split()]
+    return countries_so_called or difflib.get_close_matches(name, sorted(keys), 2, cutoff=0.8)
 
 
 def _choices(options: list[_Option]) -> str:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
-from checks.geometry.arrays import Floats, Indices, Points
+from checks.geometry.arrays import Floats, Indices, Mask, Points
 from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, Extent, in_space
 
 # A town's built-up area grows with its people. This is the radius for a million.
@@ -54,6 +55,10 @@ class Towns:
     def distances_m(self, point: Points) -> Floats:
         cosines = _in_space() @ in_space(point)[0] / EARTH_RADIUS_M**2
         return np.asarray(EARTH_RADIUS_M * np.arccos(np.clip(cosines, -1, 1)))
+
+    def in_state_of(self, town: int) -> Mask:
+        is_same = (pc.equal(names, names[town]) for names in (self.states, self.countries))
+        return np.asarray(pc.and_(*is_same))
 
     def radius_m(self, town: int) -> float:
         return float(MILLION_RADIUS_M * np.sqrt(self.populations[town] / 1e6))

@@ -63,6 +63,8 @@ def whereabouts(lonlat: Points) -> str | None:
     known = towns()
     gaps_m = known.distances_m(middle)
     near = np.flatnonzero(gaps_m <= max(reach_m, DETOUR * gaps_m.min() + DETOUR_M))
+    # A city over the border would put the layer in the wrong state.
+    near = near[known.in_state_of(int(gaps_m.argmin()))[near]]
     claims = known.populations[near] / (gaps_m[near] + reach_m + LEAST_RADIUS_M) ** DISTANCE_POWER
     town = int(near[claims.argmax()])
     title, gap_m = known.title(town), gaps_m[town]
@@ -122,6 +124,6 @@ def is_settled(lonlat: Points) -> bool:
     return land_share(lonlat) > SETTLED and settledness(lonlat) > SETTLED
 
 
-def is_likelier(these: Points, those: Points) -> bool:
-    """Whether `these` lie among people, and `those` at sea or in a waste."""
-    return is_settled(these) and min(land_share(those), settledness(those)) < 1 - SETTLED
+def plausibility(lonlat: Points) -> float:
+    """From 0 on the open sea to 2 in a city."""
+    return land_share(lonlat) + settledness(lonlat)

@@ -83,7 +83,12 @@ def _filled(found: list[Path], where: str) -> list[Path]:
 def _datasets(path: Path, scratch: Path) -> list[Path]:
     if not path.exists():
         raise DeliveryError(f"There is no file {path}.")
-    if path.is_file() and not path.suffix and (ending := sniffed_suffix(path)):
+    ending = sniffed_suffix(path) if path.is_file() else ""
+    if ending == ".html":
+        raise DeliveryError(
+            f"{path.name} is a web page, and not data. It may be a login or an error."
+        )
+    if ending and not path.suffix:
         named = scratch / f"{path.name}{ending}"
         named.symlink_to(path.absolute())
         path = named

@@ -1,95 +1,122 @@
 """The page for a layer's latest delivery, from the ledger."""
 
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from checks.core.complaint import CORRECTED, Complaint
+from checks.core.criteria import Baseline
 from checks.core.report import Report
 from resources.errors import ConfigError
+from resources.formats import footprints
 from resources.ledger.records import GATE, Records
-from resources.ledger.tables import Arrival, Decision, Outcome, ValidationRecord, Version
+from resources.ledger.tables import Arrival, IncidentKind, Outcome, ValidationRecord, Version
+from resources.store import storage_failures
 from spatial_assets.evidence import plain
-from spatial_assets.evidence.pages import Page, Row
-from spatial_assets.gate.map_files import stored_maps
+from spatial_assets.evidence.pages import Page, Row, illustrated
+from spatial_assets.gate.map_files import Map, stored_maps
+from spatial_assets.kinds.base import Materials
+from spatial_assets.lifecycle.step import Step
 from spatial_assets.project import Project
 
 MOST_HISTORY = 10
+# A delivery is judged again after each decision, and is listed once.
+MOST_VERDICTS = 5 * MOST_HISTORY
+_UNFETCHED = Complaint(
+    "We cannot get your latest file",
+    "It is not where we fetch it from, or it does not arrive. The rest of this page is about the "
+    "last one that did.",
+    "Please check that it is there, and that we may fetch it.",
+)
 
 
 def write_evidence(project: Project, name: str, path: Path) -> None:
     """Of the latest delivery or build, or of the audit that has faulted it since."""
     project.layer(name)
+    with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
+        _page(Step(project, name, Path(scratch))).write(path)
+
+
+def _page(step: Step) -> Page:
+    project, name = step.project, step.name
     with project.ledger.read() as records:
         is_news = ~ValidationRecord.audit | (ValidationRecord.outcome != Outcome.PASSED)
-        rows = records.history(ValidationRecord, name, is_news, most=MOST_HISTORY + 1)
+        rows = records.history(ValidationRecord, name, is_news, most=MOST_VERDICTS)
         if not rows:
             raise ConfigError(
                 f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
             )
         latest = records.whole(ValidationRecord, rows[0].id)
-        recalls = {r.subject: r for r in records.standing_recalls() if r.layer == name}
-        history = [_line(records, row, row.version in recalls) for row in rows[:MOST_HISTORY]]
-        shown = _before_its_repair(records, latest) or latest
+        each_once = {row.subject: row for row in reversed(rows)}.values()
+        listed = sorted(each_once, key=lambda row: -row.id)
+        history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
         version = next(records.versions(name, Version.version == latest.version), None)
-    report = Report.from_dict(shown.report) if shown.report else None
+    report = Report.from_dict(latest.report) if latest.report else None
     complaints = plain.complaints(report) if report else [plain.unreadable(latest.message)]
-    if shown is not latest:
-        rest = [
-            c
-            for c in Report.from_dict(latest.report or {}).complaints
-            if c.title != complaints[0].title
-        ]
-        complaints = [replace(complaints[0], handling=CORRECTED), *rest]
-    recall = recalls.get(str(latest.version)) if latest.outcome != Outcome.REJECTED else None
-    if recall or latest.outcome == Outcome.RECALLED:
-        complaints = [_withdrawal(recall), *complaints]
-    Page(
+    maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
+    if report and report.passed and version and any(c.handling == CORRECTED for c in complaints):
+        report, maps = _as_sent(step, version, report) or (report, maps)
+    is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
+        version and latest.outcome == Outcome.PASSED and step.ledger.is_tainted(version)
+    )
+    if is_withdrawn:
+        complaints = [_withdrawal(step, latest), *complaints]
+    if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
+        complaints = [_UNFETCHED, *complaints]
+    return Page(
         title=history[0]["File"] or name,
         complaints=complaints,
-        is_used=latest.outcome == Outcome.PASSED and not recall,
+        is_used=latest.outcome == Outcome.PASSED and not is_withdrawn,
+        is_delivery=name in project.sources,
         report=report,
-        maps=stored_maps(project.store, shown.quarantine or (version.folder if version else None)),
+        maps=maps,
         history=history,
-        has_more_history=len(rows) > MOST_HISTORY,
-    ).write(path)
-
-
-def _before_its_repair(records: Records, latest: ValidationRecord) -> ValidationRecord | None:
-    """The rejection that a repair or `override` has ended, since that shows the fault."""
-    is_mended = latest.report and any(
-        c.handling == CORRECTED for c in Report.from_dict(latest.report).complaints
+        has_more_history=len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS,
     )
-    if not (is_mended and latest.arrival_id):
+
+
+def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
+    """The version shows only our corrections, so the delivery is read again without them."""
+    path = version.source_hash and step.archive.delivery(step.name, version.source_hash)
+    if not path:
         return None
-    same = (
-        ValidationRecord.arrival_id == latest.arrival_id,
-        ValidationRecord.outcome == Outcome.REJECTED,
+    corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
+    bare = replace(step.layer.criteria(), override=None, make_valid=False, quarantine_up_to=0)
+    criteria = replace(bare, baseline=Baseline(passed, corrected), waivers=frozenset(passed.waived))
+    materials = Materials(
+        files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
     )
-    earlier = records.history(
-        ValidationRecord, latest.layer, *same, ValidationRecord.id < latest.id
-    )
-    return records.whole(ValidationRecord, earlier[-1].id) if earlier else None
+    validation = step.layer.validation(materials, criteria, step.new_folder(), write=False)
+    return illustrated(replace(validation, criteria=bare).with_whereabouts())
 
 
-def _withdrawal(recall: Decision | None) -> Complaint:
-    why = recall.why.strip().rstrip(".") if recall and recall.who != GATE else ""
+def _withdrawal(step: Step, latest: ValidationRecord) -> Complaint:
+    recalls = (
+        r for r in step.ledger.recalls if (r.layer, r.subject) == (step.name, latest.version)
+    )
+    why = next((recall.why.strip().rstrip(".") for recall in recalls if recall.who != GATE), "")
+    seen = "We found it to be wrong after we had begun to use it"
+    if step.name not in step.project.sources:
+        seen = "It, or something that it was made from, has been found wrong"
     return Complaint(
-        "We have had to withdraw this delivery",
-        "We found it to be wrong after we had begun to use it" + (f": {why}." if why else "."),
+        "We have had to withdraw it",
+        seen + (f": {why}." if why else "."),
         "Please look into this, and send a corrected file.",
     )
 
 
-def _line(records: Records, row: ValidationRecord, is_recalled: bool) -> Row:
+def _line(step: Step, records: Records, row: ValidationRecord) -> Row:
     arrival = records.whole(Arrival, row.arrival_id) if row.arrival_id else None
+    is_recalled = f"{row.layer}@{row.version}" in step.ledger.recalled
     outcomes = {
         Outcome.PASSED: "withdrawn" if is_recalled else "used",
         Outcome.UNREADABLE: "unreadable",
     }
+    crs = row.declared_crs or ""
     return {
         "Checked (UTC)": f"{row.checked_at:%Y-%m-%d %H:%M}",
         "File": arrival.file_name if arrival else "",
         "Records": f"{row.features:,}" if row.verdict else "",
-        "Coordinate system": row.declared_crs or "",
+        "Coordinate system": "no standard one" if crs.startswith("custom") else crs,
         "Outcome": outcomes.get(Outcome(row.outcome), "not used"),
     }

@@ -25,6 +25,8 @@ class Page:
     complaints: Sequence[Complaint]
     is_used: bool
     """Whether the delivery has been published, or could be."""
+    is_delivery: bool = True
+    """A derived layer is ours, and there is nothing to ask of anyone."""
     report: Report | None = None
     maps: Sequence[Map] = ()
     history: Sequence[Row] = ()
@@ -37,6 +39,7 @@ class Page:
         html = template.render(
             page=self,
             facts=plain.facts(report) if report else {},
+            remarks=plain.remarks(report) if report else [],
             rows=plain.samples(report) if report else [],
             faulty=report.faulty if report else 0,
             has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
@@ -46,14 +49,17 @@ class Page:
             path.write_text(html, encoding="utf-8")
 
 
+def illustrated(validation: Validation) -> tuple[Report, list[Map]]:
+    """Its report with the first offending rows, and its maps."""
+    return with_samples(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
+
+
 def write_checked(path: Path, title: str, validation: Validation) -> Report:
     """Returns the report, with the rows that the page shows."""
-    report = with_samples(validation)
-    maps = [Map(svg.encode()) for svg in scene_of(validation).maps()]
+    report, maps = illustrated(validation)
     complaints = plain.complaints(report)
-    Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps).write(
-        path
-    )
+    page = Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps)
+    page.write(path)
     return report
 
 

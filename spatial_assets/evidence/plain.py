@@ -5,11 +5,17 @@ import re
 from checks.core.complaint import Complaint
 from checks.core.report import Report
 from checks.crs.interpretation import horizontal, is_known
+from checks.crs.misplacements import Cause
 from spatial_assets.facts import box
 
 _SEND_AGAIN = "Please export it again, check that it opens, and send it."
 # The first whose pattern is in the reader's message.
 _UNREADABLE = (
+    (
+        "is a web page",
+        "We received a web page, and not the data",
+        "Please check that the link gives the file itself, with no login.",
+    ),
     (
         "cut off|beyond the end|is not JSON|Unterminated|premature",
         "The file is cut off or damaged",
@@ -32,7 +38,7 @@ _UNREADABLE = (
         "Please save the file with the text encoding UTF-8, or tell us which one it has.",
     ),
     (
-        "no header that names|Most positions",
+        "has no header|Most positions",
         "The positions cannot be found",
         "Please send each record's position in columns headed longitude and latitude.",
     ),
@@ -60,6 +66,7 @@ _REASONS = {
     r"^\w+: placeholder.*": "no position, only 0, 0",
     r"^\w+: impossible.*": "not a place on Earth",
     r"^\w+: outside.*": "outside the area that we expected",
+    r"^row \d+: ": "",
     r"^Self-intersection": "outline crosses itself",
     r"^Ring Self-intersection": "outline touches itself",
     r"^ambiguous edge": "a side reaches over halfway round the world",
@@ -68,15 +75,16 @@ _REASONS = {
 
 def _without_our_business(message: str) -> str:
     message = re.sub(r"(cannot be read)(:| as).*", r"\1.", message)  # the rest is a library's
+    message = message.replace(", which `xy` names", "")
     sentences = re.split(r"(?<=\.) (?=[A-Z`])", message)
     return " ".join(each for each in sentences if not _FOR_OUR_USER.search(each))
 
 
 def unreadable(problem: str) -> Complaint:
     title, request = next((t, r) for pattern, t, r in _UNREADABLE if re.search(pattern, problem))
-    return Complaint(
-        title, _without_our_business(problem) or "Our software cannot open it.", request
-    )
+    seen = _without_our_business(problem)
+    is_bare = not seen or seen.endswith("cannot be read.")
+    return Complaint(title, "Our software cannot open it." if is_bare else seen, request)
 
 
 def complaints(report: Report) -> list[Complaint]:
@@ -92,24 +100,35 @@ def complaints(report: Report) -> list[Complaint]:
     ]
 
 
+def remarks(report: Report) -> list[str]:
+    """The warnings that are about the delivery alone."""
+    own = (each for each in report.warnings if "share vertices" not in each)
+    plainly = (each.replace("last good version", "last delivery that we used") for each in own)
+    return [*filter(None, map(_without_our_business, plainly))]
+
+
 def facts(report: Report) -> dict[str, str]:
     tally, crs = report.tally, report.declared_crs
     if crs and is_known(crs):
         crs = f"{horizontal(crs).name} ({crs})"
+    elif crs and crs.startswith("custom"):
+        crs = "one with no standard name"
     found = {
         "Records": f"{tally.read:,}",
         "Records with no position": tally.without_geometry and f"{tally.without_geometry:,}",
         "Records left out": tally.set_aside and f"{tally.set_aside:,}",
         "Coordinate system it names": crs or (report.bounds and "none"),
         "Range of its coordinates": box(report.bounds),
-        "Where that is": report.whereabouts,
+        "Where most of it lands": report.whereabouts,
     }
     return {name: str(value) for name, value in found.items() if value}
 
 
 def samples(report: Report) -> list[dict[str, str]]:
     """The first three values of each are ours, and the rest are the publisher's."""
-    rows = []
+    rows: list[dict[str, str]] = []
+    if report.cause == Cause.DECLARATION:  # a fault of the file's, and of no row
+        return rows
     for sample in report.samples[: MOST_ALIKE if report.faulty == report.features else None]:
         number, reason, position, *own = sample.items()
         words = reason[1]

@@ -63,6 +63,11 @@ def _ground(view: View) -> str:
     if view.unit_m < REGIONAL_UNIT_M:
         states = _visible(view, outlines.state_borders(), as_areas=False)
         drawn.append(path(states, stroke=BORDER, width=0.35))
+    north, south = view.units(np.array([[0.0, 0.0], [90, -90]]))[1].clip(0, HEIGHT)
+    for top, bottom in ((0, north), (south, HEIGHT)):  # beyond the poles there is nothing
+        drawn.append(
+            f'<rect y="{top:.1f}" width="{WIDTH}" height="{bottom - top:.1f}" fill="#fff"/>'
+        )
     return "".join(drawn)
 
 

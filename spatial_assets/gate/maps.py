@@ -24,7 +24,9 @@ LEAST_SHAPE_UNITS = 2
 # Fewer dots than this have room to be drawn larger.
 FEW_DOTS = 200
 # A whole layer that is smaller than this gets a ring round it.
-RING_UNITS = 9
+RING_UNITS = 8
+# So does each fault, if they are as few as this.
+FEW_FAULTS = 8
 # Dagster keeps a map with every materialization, so past this many vertices it loses detail.
 MOST_VERTICES = 10_000
 DETAILS_UNITS = (0.25, 0.5, 1, 2)
@@ -37,6 +39,7 @@ class Overlay:
     geometries: Geometries
     weight: float = 0.7
     is_dashed: bool = False
+    is_fault: bool = False
 
     @cached_property
     def extent(self) -> Extent | None:
@@ -49,7 +52,7 @@ def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
     shown = [(overlay, drawn) for overlay in overlays if (drawn := _drawn(view, overlay))]
     legend, y = [], LINE + HEIGHT + 6
     for overlay, _ in shown:
-        legend.append(f'<rect x="1" y="{y + 3}" width="10" height="10" fill="{overlay.colour}"/>')
+        legend.append(_mark(overlay, 6, y + 8, 5, f'fill="{overlay.colour}"'))
         for line in textwrap.wrap(overlay.label, int((WIDTH - SWATCH) / (SIZE * LETTER_WIDTH))):
             legend.append(text(SWATCH, (y := y + LINE) - 4, line))
     features = "".join(drawn for _, drawn in shown)
@@ -92,11 +95,19 @@ def _drawn(view: View, overlay: Overlay) -> str:
     dot_width = 2 * overlay.weight + (3 if dots.shape[1] < FEW_DOTS else 1)
     style = 'stroke-dasharray="16 12"' * overlay.is_dashed
     drawn = path(runs, stroke=overlay.colour, width=overlay.weight, style=style)
-    drawn += path(dots.T[:, :, None], stroke=overlay.colour, width=dot_width)
+    corners = 'stroke-linecap="square"' * overlay.is_fault
+    drawn += path(dots.T[:, :, None], stroke=overlay.colour, width=dot_width, style=corners)
+    marked = [*dots.T] if overlay.is_fault and not runs and dots.shape[1] <= FEW_FAULTS else []
     if np.ptp(units, axis=1).max() < RING_UNITS:
-        x, y = units.mean(axis=1)
-        drawn += (
-            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{RING_UNITS}" fill="none" '
-            f'stroke="{overlay.colour}" stroke-width="2"/>'
-        )
-    return drawn
+        marked = [units.mean(axis=1)]
+    outline = f'fill="none" stroke="{overlay.colour}" stroke-width="1.5"'
+    return drawn + "".join(_mark(overlay, x, y, RING_UNITS, outline) for x, y in marked)
+
+
+def _mark(overlay: Overlay, x: float, y: float, radius: float, style: str) -> str:
+    """Faults are square and all else is round, so that they can be told apart without colour."""
+    rounding = 0 if overlay.is_fault else radius
+    return (
+        f'<rect x="{x - radius:.1f}" y="{y - radius:.1f}" width="{2 * radius}" '
+        f'height="{2 * radius}" rx="{rounding}" {style}/>'
+    )

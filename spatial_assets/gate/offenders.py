@@ -60,6 +60,11 @@ def _with_reasons(features: Features, validation: Validation, most: int | None) 
     return replace(features, attributes=attributes, batches=batches(), crs=crs)
 
 
+def _shortened(value: object) -> str:
+    text = "" if value is None else str(value).replace("\0", "")
+    return text if len(text) <= MOST_SAMPLE_CHARACTERS else f"{text[:MOST_SAMPLE_CHARACTERS]}…"
+
+
 def with_samples(validation: Validation, file: Path | None = None) -> Report:
     """Its report with the first offending rows. All of them go to `file`, as delivered."""
     report, scan, open_features = validation.report, validation.scan, validation.open_features
@@ -71,10 +76,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         for batch in batches:
             head = batch.drop_columns(GEOMETRY).slice(0, MOST_SAMPLES - len(samples))
             for values in head.select(head.column_names[:MOST_SAMPLE_COLUMNS]).to_pylist():
-                texts = [
-                    (k, "" if v is None else str(v)[:MOST_SAMPLE_CHARACTERS].replace("\0", ""))
-                    for k, v in values.items()
-                ]
+                texts = [(k, _shortened(v)) for k, v in values.items()]
                 x, y = scan.survey.firsts[:, int(texts[0][1]) - 1]
                 samples.append(
                     dict(

@@ -46,7 +46,7 @@ def report_on(
         read_as=label(interpretation.crs) if interpretation else None,
         definition=_definition(interpretation),
         near=criteria.near,
-        complaints=[*report.complaints, *_mended(handling, kept)],
+        complaints=[*report.complaints, *(() if report.crs_failed else _mended(handling, kept))],
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
@@ -75,7 +75,7 @@ def _mended(handling: Handling, kept: Scan) -> Iterator[Complaint]:
     if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
         first = numbered(kept.survey.flagged(Flag.MADE_VALID))[:MOST_NAMES]
         records = ", ".join(map(str, first)) + " and others" * (count > MOST_NAMES)
-        yield invalid_shapes(count, total, f"see record{'s' * (count > 1)} {records}", CORRECTED)
+        yield invalid_shapes(count, total, f"record{'s' * (count > 1)} {records}", CORRECTED)
 
 
 def _notes(

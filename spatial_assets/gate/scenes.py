@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from checks.completeness import Completeness
 from checks.core.report import CRS_DOMAIN
 from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Survey
+from checks.crs.verdicts import Verdict
+from checks.geography.towns import towns
 from checks.geometry.arrays import Geometries, Mask, Points, as_bounds
 from checks.geometry.extent import Extent, distances_m
 from checks.geometry.wkb import Shapes
@@ -19,7 +22,8 @@ from spatial_assets.gate.sampling import sketch
 from spatial_assets.gate.validation import Validation
 from spatial_assets.gate.views import View
 
-BLUE, GREY, RED, GREEN = "#1f6fb2", "#8d98a3", "#d7301f", "#178a4c"
+# The red is far darker than the green, so that they differ in print without colour.
+BLUE, GREY, RED, GREEN = "#1f6fb2", "#a3adb7", "#a50f15", "#35a85b"
 # A closer view is added where the first would show its subject this many times too small.
 DETAIL_BELOW, CLOSE_UP_BELOW = 5, 20
 # A close-up reaches this many times as far as the rows have moved.
@@ -46,14 +50,22 @@ class Scene:
 def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
     """It has no maps if nothing has a place. `last` spares a redelivery the geography."""
     misplaced = validation.offenders(CRS_DOMAIN)
-    if misplaced.any():
+    report = validation.report
+    is_only_relabelled = report.verdict is Verdict.CRS_CHANGED and all(
+        candidate.crs == report.read_as and not candidate.swap_axes
+        for candidate in report.candidates
+    )
+    if misplaced.any() and not is_only_relabelled:
         views, overlays = _misplaced(validation, misplaced)
         return Scene([*map(backdrop, views)], overlays)
     assert validation.scan is not None
     footprint, flaws = validation.scan.survey.footprint, validation.scan.flaws
-    shown, report, extent = len(footprint.sketch), validation.report, footprint.extent
+    shown, extent = len(footprint.sketch), footprint.extent
     label = f"A sample of {shown:,} records" if shown < report.tally.located else "All records"
     overlays = [Overlay(label, BLUE, footprint.sketch)]
+    if any(result.check == Completeness.name for result in report.failures):
+        overlays[:0] = _expected(validation)  # so that what is missing shows
+        extent = _around(overlays)
     if flaws:
         which = (
             f"The first {len(flaws)} of {report.invalid:,} faults"
@@ -61,7 +73,7 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
             else "Faults"
         )
         points = shapely.points([flaw.location for flaw in flaws])
-        overlays.append(Overlay(f"{which} in their shapes", RED, points, 2))
+        overlays.append(Overlay(f"{which} in their shapes", RED, points, 2, is_fault=True))
     if extent is None:
         return Scene([], overlays)
     view = View("Where the records lie", extent)
@@ -77,11 +89,15 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     as_read, homes = survey.interpretation, [*_expected(validation)]
     if as_read and (rest := survey.located & ~rows).any():
         homes.append(Overlay("Records that are in order", BLUE, _drawn(survey, rest, as_read)))
-    wrong = Overlay("Where the file puts them", RED, _drawn(survey, rows, as_read), 1)
+    landed = _drawn(survey, rows, as_read)
+    is_sampled = len(survey.sample) < survey.located.sum() and len(landed) < rows.sum()
+    some = " (a sample)" if is_sampled else ""
+    wrong = Overlay(f"Where the file puts them{some}", RED, landed, 1, is_fault=True)
     best = report.candidates[0].interpretation if report.conclusive else None
     right = []
-    if best and best != as_read:
-        right = [Overlay("Where they seem to belong", GREEN, _drawn(survey, rows, best))]
+    explained = validation.findings[CRS_DOMAIN][0].rows
+    if best and best != as_read and explained is not None:
+        right = [Overlay("Where they seem to belong", GREEN, _drawn(survey, explained, best))]
     overlays = [*homes, wrong, *right]
     everything = _around(overlays)
     if everything is None:
@@ -92,7 +108,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
 
     views = [View("Overview" if wrong.extent else "Where they belong", everything)]
     if wrong.extent and is_small(wrong.extent):
-        views.append(View("Where they land", wrong.extent.grown(SURROUNDINGS_M)))
+        views.append(View("Where they land", _with_a_town(wrong.extent, SURROUNDINGS_M)))
     if (home := _around([*homes, *right])) and is_small(home):
         views.append(View("Where they belong", home))
     elif best and as_read and wrong.extent:
@@ -109,7 +125,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
 def _expected(validation: Validation) -> Iterator[Overlay]:
     criteria, beside = validation.criteria, validation.report.beside
     if criteria.baseline and criteria.baseline.footprint:
-        yield Overlay("The last good delivery", GREY, criteria.baseline.footprint.sketch, 2)
+        yield Overlay("The last delivery that we used", GREY, criteria.baseline.footprint.sketch, 2)
     for neighbour in criteria.neighbours() if beside else ():
         if neighbour.name == beside:
             yield Overlay("Other data that they should line up with", GREY, neighbour.sketch, 2)
@@ -120,7 +136,16 @@ def _expected(validation: Validation) -> Iterator[Overlay]:
 
 def _locator(extent: Extent) -> list[View]:
     is_small = extent.diagonal_m < LOCATOR_BELOW_M
-    return [View("The region", _round(extent.centre, LOCATOR_REACH_M))] if is_small else []
+    return (
+        [View("The region", _with_a_town(_round(extent.centre, 0), LOCATOR_REACH_M))]
+        if is_small
+        else []
+    )
+
+
+def _with_a_town(extent: Extent, least_m: float) -> Extent:
+    """Grown until it shows something that a person can know, however far out at sea it is."""
+    return extent.grown(max(least_m, float(towns().distances_m(extent.centre).min())))
 
 
 def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) -> Geometries:

@@ -1,6 +1,6 @@
 """Run the pass, and put every check to what it saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from checks.core.check import Assessment, Check, Finding
-from checks.core.complaint import SET_ASIDE
+from checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
 from checks.core.criteria import Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, Report, Result
 from checks.core.scan import Scan
@@ -54,8 +54,8 @@ class Validation:
         return rows
 
     def with_whereabouts(self) -> "Validation":
-        """This loads the geography. A misplacement has said already where its rows land."""
-        if self.scan is None or self.report.crs_failed:
+        """This loads the geography, which a clean redelivery is spared."""
+        if self.scan is None:
             return self
         places = from_marks(self.scan.survey.footprint.vertices)
         return replace(self, report=replace(self.report, whereabouts=whereabouts(places)))
@@ -100,10 +100,9 @@ def validate(
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
     complaints = [
-        replace(f.complaint, handling=SET_ASIDE) if _is_set_aside(f, set_aside) else f.complaint
-        for each in findings.values()
-        for f in each
-        if f.complaint
+        c
+        for name, each in assessments.items()
+        for c in _complaints(name, each, criteria, set_aside)
     ]
     report = Report(
         results, kept.tally, waived=waived, warnings=warnings, complaints=complaints, **facts
@@ -127,6 +126,16 @@ def _unwaived(check: str, assessment: Assessment, criteria: Criteria) -> list[Fi
 def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]:
     accepted = [each for each in assessment.findings if _is_waived(check, each, criteria)]
     return [*assessment.tolerated, *(finding_id(check, f.cause, f.rows) for f in accepted)]
+
+
+def _complaints(
+    check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None
+) -> Iterator[Complaint]:
+    for finding in assessment.findings:
+        handling = SET_ASIDE if _is_set_aside(finding, aside) else ""
+        if finding.complaint:
+            is_waived = _is_waived(check, finding, criteria)
+            yield replace(finding.complaint, handling=ACCEPTED if is_waived else handling)
 
 
 def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:

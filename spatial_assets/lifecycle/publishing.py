@@ -36,7 +36,7 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         with step.project.ledger.read() as records:
             report = with_remedies(records, step.name, validation.report)
         validation = replace(validation, report=report)
-    if step.baseline is None:
+    if step.baseline is None or validation.report.crs_failed or validation.criteria.repairs:
         validation = validation.with_whereabouts()
     if validation.scan:
         last = stored_backdrops(step.project.store, step.baseline.folder) if step.baseline else []

@@ -121,7 +121,7 @@ def test_neighbour_at_sea_is_the_one_that_is_blamed(check):
     truth = plots(100, VIENNA)
     report = check(truth, swapped(roads_to(truth)))
     assert (report.passed, report.conclusive) == (False, False)
-    assert "1.parquet is probably wrong" in report.message
+    assert "probably 1.parquet that is wrong" in report.message
 
 
 def test_layer_may_spread_far_from_its_town_but_not_leap(check):
@@ -170,3 +170,29 @@ def test_real_mislabelled_layer_is_stopped_in_three_ways(real_layer):
     for name, hint in hints.items():
         assert names(check_delivery(wrong, **{name: hint}), 2877)
     assert names(check_delivery(real_layer("chicago_nocrs.zip"), near="Chicago"), 3435)
+
+
+def test_wrong_zone_that_puts_a_wind_farm_in_a_city_is_still_stopped(check):
+    turbines = scatter(60, (3.7, 52.3, 3.9, 52.45))
+    wrong = relabelled(turbines.to_crs(32631), 32632)
+    for report in (check(with_columns(wrong, turbines)), check(wrong, turbines)):
+        assert names(report, 32631)
+
+
+@pytest.mark.parametrize("box", [(32.7, 39.8, 33, 40), (7.2, 60, 7.6, 60.3), (2, 56, 3, 57)])
+def test_swapped_headings_get_no_repair_that_would_misplace_the_layer(check, box):
+    assert not check(with_columns(scatter(50, box), names=("lat", "lon"))).conclusive
+
+
+def test_sound_layer_shows_up_a_neighbour_in_the_wrong_zone(check):
+    truth = plots(100, VIENNA)
+    report = check(truth[:60], relabelled(truth[40:].to_crs(32633), 32634))
+    assert (report.passed, report.conclusive) == (False, False)
+    assert "probably 1.parquet that is wrong" in report.message
+
+
+def test_small_grid_and_its_twin_in_the_next_zone_raise_no_alarm(check):
+    cells = shapely.points(np.mgrid[0:8, 0:8].reshape(2, -1).T * 5000 + (400_000, 4_400_000))
+    here, there = frame(cells, 32613), frame(cells, 32614).to_crs(4326)
+    assert check(here, there).passed
+    assert check(there, here).passed

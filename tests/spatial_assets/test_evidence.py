@@ -83,6 +83,7 @@ def test_it_opens_with_what_is_wrong_and_what_we_ask(site, title):
     [
         ("a.geojson", b'{"type": "FeatureCollection", "features": [{"ty', "cut off or damaged"),
         ("a.csv", "name,lon,lat\nK\xf6ln,7,51".encode("cp1252"), "Some text cannot be read"),
+        ("a.zip", b"<!DOCTYPE html><html>Log in</html>", "We received a web page"),
         ("a.csv", b"name,size\na,1", "The positions cannot be found"),
     ],
 )
@@ -112,8 +113,9 @@ def test_it_still_shows_the_fault_after_a_repair_an_override_or_a_recall(site):
     for page in (*pages, evidence(site)):
         assert re.search("wrong place.*Pseudo-Mercator.*corrected our own copy", page.text)
         assert "passed" not in page.text
+        assert "Where they belong" in page.text
     site.cli("recall", "stations", "--why", "a station is missing")
-    assert re.search("withdraw this delivery.*a station is missing", evidence(site).text)
+    assert re.search("withdraw it.*a station is missing", evidence(site).text)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +131,32 @@ def test_it_still_shows_rows_that_were_set_aside_or_mended(site, setting, handli
     assert re.search(
         f"1 of the 3 records has a faulty shape.*{handling}", evidence(site, "plots").text
     )
+
+
+def test_it_blames_no_publisher_for_our_own_stale_override(site):
+    override = {"declared": 4326, "actual": 27700}
+    site.deliver("stations", relabelled(town.stations(), 4326), override=override)
+    site.settle()
+    site.deliver("stations", STATIONS)
+    site.settle(status=1)
+    text = evidence(site).text
+    assert "Your file seems to be right" in text
+    assert "The file says" not in text
+
+
+def test_it_is_not_green_after_an_accept_or_while_the_file_is_missing(site):
+    path = site.deliver("stations", STATIONS)
+    site.settle()
+    site.deliver("stations", STATIONS[:20])
+    site.settle(status=1)
+    site.cli("accept", "stations")
+    site.settle()
+    text = evidence(site).text
+    assert re.search("Many records are missing.*used the delivery as it is", text)
+    assert text.count("Outcome") == 2
+    path.unlink()
+    site.settle(status=2)
+    assert "We cannot get your latest file" in evidence(site).text
 
 
 CUT_OFF = """() => {

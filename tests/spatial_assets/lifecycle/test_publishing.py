@@ -262,7 +262,7 @@ def test_unreadable_layer_is_an_error_and_stops_no_other(site):
     site.configure(parks={"source": "incoming/parks.gpkg"})
     for _ in range(2):
         output = site.cli("run", status=2)
-        assert "stations: error. stations.gpkg is not a GeoPackage" in output
+        assert "stations: error. stations.gpkg is a web page" in output
         assert "parks: error. source: nothing is at incoming/parks.gpkg" in output
     assert list(site.published()) == ["wards.parquet"]
     site.deliver("stations", STATIONS)
