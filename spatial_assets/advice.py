@@ -69,6 +69,8 @@ def _remedies(
             title = (
                 f"Or, if it belongs {there}"  # either side may be wrong, and a person knows which
             )
+        elif report.cause == Cause.BESIDE:
+            title = f"Or, if {report.beside} is right"
         yield title, f"spatial-assets repair {name} {options}"
     elif report.sustained and not (report.misconverted or report.beside):
         if not (served or report.verdict is Verdict.CRS_CHANGED):

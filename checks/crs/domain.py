@@ -52,7 +52,7 @@ def like_degrees(bounds: Bounds) -> Mask:
     """Which features have only numbers that degrees could have, in either order."""
     west, south, east, north = np.abs(bounds)
     x, y = np.maximum(west, east), np.maximum(south, north)
-    return np.asarray((np.maximum(x, y) <= 360) & (np.minimum(x, y) <= 90))
+    return np.asarray((np.maximum(x, y) <= 360 + ROUNDING) & (np.minimum(x, y) <= 90 + ROUNDING))
 
 
 def over_origin(bounds: Bounds) -> Mask:

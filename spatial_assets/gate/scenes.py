@@ -106,11 +106,12 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     def is_small(extent: Extent) -> bool:
         return extent.diagonal_m < everything.diagonal_m / DETAIL_BELOW
 
-    views = [View("Overview" if wrong.extent else "Where they belong", everything)]
+    home_title = "Where they belong" if right else "Where we expected them"
+    views = [View("Overview" if wrong.extent else home_title, everything)]
     if wrong.extent and is_small(wrong.extent):
         views.append(View("Where they land", _with_a_town(wrong.extent, SURROUNDINGS_M)))
     if (home := _around([*homes, *right])) and is_small(home):
-        views.append(View("Where they belong", home))
+        views.append(View(home_title, home))
     elif best and as_read and wrong.extent:
         point = survey.probes(rows, 1)
         moved_m = float(distances_m(best.to_lonlat(point), as_read.to_lonlat(point))[0])
