@@ -19,6 +19,7 @@ from checks.crs.neighbour import WORLD_WIDE, Neighbour
 from checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
+    ROUGH_M,
     Match,
     Reference,
     Suspects,
@@ -40,6 +41,9 @@ GRID_STEPS = (300, 1000, 3000, 10_000, 50_000)
 ENOUGH_HITS = 10
 # A match may miss by this share of how far it moves the points.
 LOOSEST_SHARE = 0.1
+# Along straight streets, a small move finds vertices within a few metres by chance. So it must
+# come this near, or else meet this share of the points.
+TIGHT_M, LEAST_LOOSE_SHARE = 1, 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +125,7 @@ def _is_met(neighbour: Neighbour, as_read: Points | None) -> bool:
     if not near.size:
         return False
     match = Targets(spread(neighbour.vertices, MOST_TARGETS // 10)).match(near)
-    return match is not None and match.residual_m < LEAST_SHIFT_M
+    return match is not None and match.residual_m < TIGHT_M
 
 
 def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
@@ -154,6 +158,8 @@ def _landing(
     if match is None or match.hits.sum() < min(LEAST_ROWS, points.shape[1]):
         return None
     if match.residual_m > LOOSEST_SHARE * moved_m:  # some datum is always about right
+        return None
+    if moved_m < ROUGH_M and match.residual_m > TIGHT_M and match.hits.mean() < LEAST_LOOSE_SHARE:
         return None
     steps = DEGREE_STEPS if like_degrees(as_bounds(points)).all() else GRID_STEPS
     controls = [to_lonlat(points + np.array([[s], [0]])) for step in steps for s in (step, -step)]

@@ -55,6 +55,7 @@ def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
         legend.append(_mark(overlay, 6, y + 8, 5, f'fill="{overlay.colour}"'))
         for line in textwrap.wrap(overlay.label, int((WIDTH - SWATCH) / (SIZE * LETTER_WIDTH))):
             legend.append(text(SWATCH, (y := y + LINE) - 4, line))
+    y = max(y, LINE + HEIGHT + 6 + LINE * len(overlays))  # so that maps side by side are level
     features = "".join(drawn for _, drawn in shown)
     frame = f'<rect width="{WIDTH}" height="{HEIGHT}" fill="none" stroke="{INK}"/>'
     return (
