@@ -1,6 +1,7 @@
 """Whether the coordinates really are in the CRS that they are read in. `crs/` has the search."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
 
     baseline, last = criteria.baseline, criteria.baseline.report if criteria.baseline else None
     known = (last and (last.definition or last.read_as), criteria.crs, scan.overridden)
+    repaired = [repair.rows for repair in criteria.repairs if repair.rows is not None]
     return Expectation(
         extent=criteria.extent,
         near=criteria.near,
@@ -74,7 +76,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
         repaired_as=_repaired_as(baseline, scan.declaration.interpretation),
         labelled=scan.labelled.interpretation if scan.labelled else None,
         is_first=criteria.is_first,
-        stated=stated.pairs if criteria.is_first else tuple,
+        stated=partial(stated.pairs, repaired) if criteria.is_first else tuple,
         neighbours=criteria.neighbours,
         familiar=tuple(crs for crs in known if isinstance(crs, str) and is_known(crs)),
         is_waived=is_waived,

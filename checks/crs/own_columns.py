@@ -1,6 +1,6 @@
 """Whether a layer's geometry lies where its own columns of longitude and latitude say."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -14,7 +14,6 @@ from pyproj import Transformer
 from checks.crs.column_names import DEGREES, paired, plain_heading
 from checks.crs.common_mistakes import ToLonLat
 from checks.crs.domain import like_degrees, outside_degrees
-from checks.crs.footprint import from_marks
 from checks.crs.interpretation import Interpretation, horizontal, unbound
 from checks.crs.references import Match, Reference, Suspects, box_of, meets
 from checks.crs.shifts import transform
@@ -82,11 +81,14 @@ class StatedSample:
         kept = np.flatnonzero(rows % self._stride == 0)
         return rows[kept], {name: values.take(kept) for name, values in columns.items()}
 
-    def pairs(self) -> Iterator[Stated]:
+    def pairs(self, repaired: Sequence[Mask]) -> Iterator[Stated]:
+        """Less the rows that a repair has read apart from the rest."""
         for pair in self._pairs or ():
             x, y = (_numbers(pa.concat_arrays([c[name] for _, c in self._chunks])) for name in pair)
             lonlat = np.stack([x, y])
             lonlat[:, outside_degrees(lonlat) | (x == 0) | (y == 0)] = np.nan
+            for rows in repaired:
+                lonlat[:, np.flatnonzero(rows[:: self._stride][: len(x)])] = np.nan
             yield Stated(pair, self._stride, lonlat)
 
 
@@ -123,7 +125,7 @@ class OwnColumns(Reference):
         points = stated.lonlat[:, sampled[usable] // stated.stride]
         bounds = shapely.bounds(survey.sample[usable]).T
         is_usable = np.isfinite(np.vstack([points, bounds])).all(axis=0)
-        kept = spread(np.flatnonzero(is_usable & _read_alike(survey, sampled[usable])), PROBES)
+        kept = spread(np.flatnonzero(is_usable), PROBES)
         points, bounds, extent = points[:, kept], bounds[:, kept], box_of(points[:, kept])
         if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), LEAST_ROWS):
             return None
@@ -210,16 +212,6 @@ class OwnColumns(Reference):
             distances_m(i.to_lonlat(points), stated) for i in (self.as_read, interpretation)
         )
         return np.asarray(survey.located & np.isfinite(stated[0]) & (after < before))
-
-
-def _read_alike(survey: Survey, rows: Indices) -> Mask:
-    """Those that were not repaired apart from the rest."""
-    if survey.interpretation is None:
-        return np.ones(len(rows), bool)
-    placed = from_marks(survey.footprint.firsts[rows])
-    usual = survey.interpretation.to_lonlat(np.asarray(survey.firsts[:, rows]))
-    is_alike = ~outside_degrees(usual) & (distances_m(placed, usual) < LEAST_GAP_M)
-    return np.asarray(np.isnan(placed[0]) | is_alike)
 
 
 def _is_out_of_scale(points: Points, bounds: Bounds) -> bool:

@@ -32,6 +32,8 @@ CLEAR_M = area.ASTRAY_M / 2
 OUTLINE_OVERSAMPLING = 4
 # An outline of so many points is enough to try one explanation.
 TRIAL_POINTS = 64
+# Probing all over a longer file brings the whole of it into memory, so the sample serves.
+MANY_ROWS = 100_000
 
 
 class Flag(IntFlag):
@@ -133,7 +135,12 @@ class Survey:
 
     def probes(self, rows: Mask, most: int) -> Points:
         """The distinct first vertices of some of these rows."""
-        points = np.asarray(self.firsts[:, spread(np.flatnonzero(rows), most)])
+        sampled = self.sample[rows[self.sample_rows]]
+        if len(self) > MANY_ROWS and len(sampled) >= most:
+            vertices, owners = shapely.get_coordinates(spread(sampled, most), return_index=True)
+            points = vertices[np.unique(owners, return_index=True)[1]].T
+        else:
+            points = np.asarray(self.firsts[:, spread(np.flatnonzero(rows), most)])
         return np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
 
     def outline(self, rows: Mask, most: int) -> Points:

@@ -18,6 +18,8 @@ from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, Extent, in_space
 
 # A town's built-up area grows with its people. This is the radius for a million.
 MILLION_RADIUS_M = 12_000
+_NUMBERS, _TEXTS = ("longitude", "latitude", "population"), ("city", "state", "country_code")
+_FIELDS = pa.schema(dict.fromkeys(_NUMBERS, pa.float64()) | dict.fromkeys(_TEXTS, pa.string()))
 
 
 @dataclass(frozen=True)
@@ -76,15 +78,14 @@ def towns() -> Towns:
     # As a line for each town, Arrow parses it in half the time and memory that `json` takes.
     with gzip.open(str(packed)) as file:
         lines = file.read().replace(b"},{", b"}\n{")
-    table = pyarrow.json.read_json(pa.BufferReader(memoryview(lines)[1:-1])).sort_by(
-        [("population", "descending")]
-    )
-    x, y, populations = (
-        np.asarray(table[name], float) for name in ("longitude", "latitude", "population")
-    )
-    texts = (
-        table[name].fill_null("").combine_chunks() for name in ("city", "state", "country_code")
-    )
+    table = pyarrow.json.read_json(
+        pa.BufferReader(memoryview(lines)[1:-1]),
+        pyarrow.json.ReadOptions(use_threads=False),
+        pyarrow.json.ParseOptions(_FIELDS, unexpected_field_behavior="ignore"),
+        memory_pool=pa.system_memory_pool(),  # which gives back what the parser used
+    ).sort_by([("population", "descending")])
+    x, y, populations = (np.asarray(table[name]) for name in _NUMBERS)
+    texts = (table[name].fill_null("").combine_chunks() for name in _TEXTS)
     return Towns(np.stack([x, y]), populations, *texts)
 
 

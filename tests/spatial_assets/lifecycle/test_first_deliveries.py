@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from spatial_assets.demo import town
-from tests.support.shapes import plots, relabelled, scatter
+from tests.support.shapes import plots, relabelled, scatter, spliced
 from tests.support.site import PROGRAM
 
 PARCELS = plots(120, (16.2, 48.1, 16.5, 48.3))
@@ -157,3 +157,13 @@ def test_correction_passes_once_near_has_shown_the_published_version_wrong(site)
     assert "recall parcels" in site.settle(status=1)
     site.deliver("parcels", IN_ZONE)
     site.settle()
+
+
+def test_rows_that_their_columns_fault_can_be_repaired_alone(site):
+    truth = town.stations().to_crs(4326)
+    mixed = spliced(truth, truth.to_crs(4277), slice(90, None))
+    site.deliver("stations", mixed.assign(lon=truth.geometry.x, lat=truth.geometry.y))
+    site.settle(status=1)
+    assert "30 of 120 rows" in site.cli("repair", "stations", "--crs", "4277")
+    site.settle()
+    assert site.read("stations").geom_equals_exact(truth, 1e-7).all()
