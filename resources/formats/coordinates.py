@@ -78,7 +78,7 @@ def subdivided(degrees: Floats, parts: Sequence[pa.Array]) -> Floats:
     """
     seconds = np.abs(degrees) * 3600
     for text, unit in zip(parts, (60, 1), strict=False):
-        count = np.where(np.asarray(text.is_valid()), decimals(text), 0)
+        count = decimals(text)
         seconds += np.where((count >= 0) & (count <= 60), count * unit, np.nan)
     return np.where(degrees % 1 == 0, np.copysign(seconds / 3600, degrees), degrees)
 

@@ -64,7 +64,9 @@ class Positions:
             wkb = coordinates.points(x, y, sound[0] & sound[1])
         for column, is_sound in reversed([*zip(self._columns, sound, strict=True)]):
             for row in np.flatnonzero(given & ~is_sound).tolist():
-                value = (cells[column][row].as_py() or "")[:MOST_QUOTED_CHARACTERS]
+                parts = (column, *self._position.subdivisions.get(column, ()))
+                value = " ".join(cells[part][row].as_py() or "" for part in parts)
+                value = value[:MOST_QUOTED_CHARACTERS]
                 self.unreadable[self._rows + row] = (
                     f'row {numbers[row]}: {self._header[column]} is "{value}", which is not {what}'
                 )

@@ -4,6 +4,8 @@ import json
 import tarfile
 from pathlib import Path
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 import yaml
@@ -122,3 +124,23 @@ def test_cut_off_version_is_found_without_a_checksum(old):
 def test_setting_edited_before_the_upgrade_is_not_taken_as_met(old):
     old.configure(station_streets={"nearest": {"left": "stations", "right": "streets"}})
     assert old.states()["station_streets"] == "stale"
+
+
+def test_edit_replaces_a_version_that_was_read_otherwise_then(old):
+    before = old.versions()["streets"]
+    artifact = old.root / ".spatial-assets" / "versions" / "streets" / before / "data.parquet"
+    table = pq.read_table(artifact)
+    pq.write_table(table.set_column(0, "street", pc.utf8_upper(table["street"])), artifact)
+    old.configure(streets={"max_loss": 0.45})
+    old.settle("streets", status=1)
+    assert old.versions()["streets"] != before
+    assert old.read("streets")["street"][0] == "Street 1"
+
+
+def test_old_versions_are_neighbours_and_old_rejections_have_a_page(old):
+    old.deliver("districts", town.mislabelled(town.wards(), really=4277))
+    assert "share vertices with wards" in " ".join(old.settle("districts", status=1).split())
+    old.cli("evidence", "parks", "-o", "page.html")
+    page = Path("page.html").read_text()
+    assert "keeper" in page
+    assert "data:image/png" in page

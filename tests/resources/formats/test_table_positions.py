@@ -26,7 +26,7 @@ def first_point(path, **options):
     ("header", "row"),
     [
         ("lat_deg,lat_min,lat_sec,lon_deg,lon_min,lon_sec", "48,51,36,-0,15,0"),
-        ("Latitude,min,sec,Longitude,min,sec", "48,51,36,-0,15,"),
+        ("Latitude,min,sec,Longitude,min,sec", "48,51,36,-0,15,0"),
         ("lat_d,lat_m,lat_s,lon_d,lon_m,lon_s,lon_dir", "48,51,36,0,15,0,W"),
         ("LatDeg,LonDeg,LatMin,LonMin", "48,-0,51.6,15"),
         ("lat,lon,lat_min,lat_max,lon_min,lon_max", "48.86,-0.25,48,49,-1,0"),
@@ -34,6 +34,11 @@ def first_point(path, **options):
 )
 def test_minutes_and_seconds_in_columns_of_their_own_count(csv, header, row):
     assert first_point(csv(header, row)) == pytest.approx((-0.25, 48.86))
+
+
+def test_row_that_lacks_its_minutes_is_a_bad_row(csv):
+    path = csv("lat_deg,lat_min,lon_deg,lon_min", "48,51,2,17", "45,45,4,50", "43,n/a,5,22")
+    assert 'row 4: lat_deg is "43 n/a"' in check_delivery(path).message
 
 
 def test_columns_about_a_position_are_not_taken_for_it(csv):
