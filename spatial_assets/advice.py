@@ -11,6 +11,7 @@ from checks.crs.verdicts import Verdict
 from resources.ledger.tables import Version
 from spatial_assets.kinds.source import SourceLayer
 
+# Commands line up after titles of up to this length.
 WIDEST_TITLE = 38
 
 
@@ -66,9 +67,8 @@ def _remedies(
         if report.override:
             title = "Or repair only this one"
         elif report.cause in (Cause.BESIDE, Cause.COLUMNS) and there != report.whereabouts:
-            title = (
-                f"Or, if it belongs {there}"  # either side may be wrong, and a person knows which
-            )
+            # Either side may be the wrong one, and a person knows which by the place.
+            title = f"Or, if it belongs {there}"
         elif report.cause == Cause.BESIDE:
             title = f"Or, if {report.beside} is right"
         yield title, f"spatial-assets repair {name} {options}"

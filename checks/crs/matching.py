@@ -84,7 +84,11 @@ class Targets:
         return np.asarray(gaps)
 
     def match(
-        self, moved: Points, unmoved: Points | None = None, controls: Sequence[Points] = ()
+        self,
+        moved: Points,
+        unmoved: Points | None = None,
+        controls: Sequence[Points] = (),
+        within_m: float = np.inf,
     ) -> Match | None:
         """Whether `moved` lands on the targets. `unmoved` is where those points were before.
 
@@ -107,7 +111,7 @@ class Targets:
             yield float(np.mean([self._landing(shifted(moved, s)).count(tolerance) for s in steps]))
 
         best, most = None, 0
-        for tolerance in TOLERANCES_M:
+        for tolerance in (each for each in TOLERANCES_M if each <= within_m):
             count = landing.count(tolerance)
             if count > most * LEAST_GAIN and all(_beats(count, c) for c in chances(tolerance)):
                 hits = landing.gaps_m <= tolerance

@@ -124,8 +124,8 @@ def _is_met(neighbour: Neighbour, as_read: Points | None) -> bool:
     near = as_read[:, neighbour.extent.holds(as_read, LEAST_SHIFT_M)]
     if not near.size:
         return False
-    match = Targets(spread(neighbour.vertices, MOST_TARGETS // 10)).match(near)
-    return match is not None and match.residual_m < TIGHT_M
+    match = Targets(spread(neighbour.vertices, MOST_TARGETS // 10)).match(near, within_m=TIGHT_M)
+    return match is not None
 
 
 def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
@@ -154,13 +154,21 @@ def _landing(
 ) -> Match | None:
     moved = to_lonlat(points)
     moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
-    match = targets.match(moved, as_read) if moved_m >= LEAST_SHIFT_M else None
-    if match is None or match.hits.sum() < min(LEAST_ROWS, points.shape[1]):
+    if moved_m < LEAST_SHIFT_M:
         return None
-    if match.residual_m > LOOSEST_SHARE * moved_m:  # some datum is always about right
-        return None
-    if moved_m < ROUGH_M and match.residual_m > TIGHT_M and match.hits.mean() < LEAST_LOOSE_SHARE:
-        return None
-    steps = DEGREE_STEPS if like_degrees(as_bounds(points)).all() else GRID_STEPS
-    controls = [to_lonlat(points + np.array([[s], [0]])) for step in steps for s in (step, -step)]
-    return targets.match(moved, as_read, controls)
+
+    def is_sound(match: Match) -> bool:
+        is_loose = moved_m < ROUGH_M and match.residual_m > TIGHT_M
+        return bool(
+            match.hits.sum() >= min(LEAST_ROWS, points.shape[1])
+            and match.residual_m <= LOOSEST_SHARE * moved_m  # some datum is always about right
+            and (not is_loose or match.hits.mean() >= LEAST_LOOSE_SHARE)
+        )
+
+    # On a detailed coast, chance hits within metres would drown the exact ones.
+    for within_m in (TIGHT_M, np.inf):
+        if (match := targets.match(moved, as_read, within_m=within_m)) and is_sound(match):
+            steps = DEGREE_STEPS if like_degrees(as_bounds(points)).all() else GRID_STEPS
+            shifts = (np.array([[sign * step], [0]]) for step in steps for sign in (1, -1))
+            return targets.match(moved, as_read, [to_lonlat(points + s) for s in shifts], within_m)
+    return None
