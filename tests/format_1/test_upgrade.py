@@ -1,7 +1,7 @@
 """What release 0.1.0 stored opens whole. `make.py` says how the fixture was made."""
 
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -36,8 +36,7 @@ def copy_to_postgres(file, url):
 
 @pytest.fixture
 def old(site, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("project.tar.xz")) as archive:
-        archive.extractall(site.root, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("project.tar.xz"), site.root)
     site.settings = yaml.safe_load(site.config.read_text())
     site.layers = site.settings.pop("layers")
     site.expected = json.loads((site.root / "expected.json").read_text())
