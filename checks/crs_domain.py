@@ -67,7 +67,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
         return criteria.waives(finding_id(CRS_DOMAIN, cause, rows))
 
     baseline, last = criteria.baseline, criteria.baseline.report if criteria.baseline else None
-    known = (last and (last.definition or last.read_as), criteria.crs, scan.overridden)
+    known = (last and last.crs, criteria.crs, scan.overridden)
     repaired = [repair.rows for repair in criteria.repairs if repair.rows is not None]
     return Expectation(
         extent=criteria.extent,

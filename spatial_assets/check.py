@@ -137,8 +137,10 @@ def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
         known = _vouched_for(file, ReadOptions(layer), None, folder / str(number), "a neighbour")
         report, footprint = known.report, known.footprint
         if footprint and footprint.extent:
-            name, crs = file.name + f":{layer}" * bool(layer), report.definition or report.read_as
-            yield Neighbour(name, footprint.extent, footprint.vertices, footprint.sketch, crs)
+            name = file.name + f":{layer}" * bool(layer)
+            yield Neighbour(
+                name, footprint.extent, footprint.vertices, footprint.sketch, report.crs
+            )
 
 
 def _vouched_for(

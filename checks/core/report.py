@@ -112,6 +112,11 @@ class Report:
         return any(result.check == CRS_DOMAIN for result in self.failures)
 
     @property
+    def crs(self) -> str | None:
+        """`read_as` in a form that PROJ takes, whether or not it has a code."""
+        return self.definition or self.read_as
+
+    @property
     def features(self) -> int:
         return self.tally.read
 

@@ -14,6 +14,11 @@ _ABOUT_A_POSITION = re.compile(
 )
 
 
+def squeezed(text: str) -> str:
+    """Its letters and digits alone, in lower case."""
+    return re.sub(r"[\W_]", "", text.lower())
+
+
 def plain_heading(heading: str) -> str:
     """
     >>> [*map(plain_heading, [" Longitude (WGS84) ", "decimalLatitude", "LAT_N"])]

@@ -4,6 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from checks.crs.catalogue import catalogue
+from checks.crs.column_names import squeezed
 from checks.crs.interpretation import WGS84, authority_code, horizontal, is_known
 from checks.crs.shifts import needs_no_shift
 
@@ -29,13 +30,9 @@ MOST_WORDS = 5
 _UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
 
 
-def _bare(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.lower())
-
-
 @cache
 def _by_name() -> dict[str, str]:
-    return {_bare(entry.name): entry.code for entry in catalogue().values()}
+    return {squeezed(entry.name): entry.code for entry in catalogue().values()}
 
 
 @lru_cache(maxsize=512)
@@ -45,7 +42,7 @@ def crs_named(text: str, *, whole: bool = True) -> str | None:
     >>> crs_named("Latitude (NAD 27)"), crs_named("epsg_4230"), crs_named("Tokyo"), crs_named("x")
     ('EPSG:4267', 'EPSG:4230', 'EPSG:4301', None)
     """
-    bare = _bare(text)
+    bare = squeezed(text)
     if code := re.search(r"epsg0?(\d{4,5})$", bare):
         return f"EPSG:{code[1]}" if is_known(f"EPSG:{code[1]}") else None
     if whole and "/" in text and re.match(r"[a-z]{2}", bare) and bare in _by_name():
@@ -70,7 +67,7 @@ def mention_in(prose: str) -> str | None:
     ]
     for pattern in (r"epsg\d{4,5}", *_COMMON):
         for phrase in phrases:
-            if re.fullmatch(pattern, _bare(phrase)) and crs_named(phrase, whole=False):
+            if re.fullmatch(pattern, squeezed(phrase)) and crs_named(phrase, whole=False):
                 return phrase
     return None
 
@@ -85,7 +82,7 @@ def zone_in(text: str) -> int | None:
 
 
 def is_unknown(text: str) -> bool:
-    return bool(_UNKNOWN.search(_bare(text)))
+    return bool(_UNKNOWN.search(squeezed(text)))
 
 
 def datum_of(name: str) -> str:
@@ -93,5 +90,5 @@ def datum_of(name: str) -> str:
     crs = name if re.search(r"[:\[]", name) and is_known(name) else crs_named(name)
     geodetic = horizontal(crs).geodetic_crs if crs else None
     if geodetic is None:
-        return _bare(name)
+        return squeezed(name)
     return WGS84 if needs_no_shift(geodetic) else authority_code(geodetic.to_wkt()) or geodetic.name

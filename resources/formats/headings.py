@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from checks.crs.column_names import DEGREES, paired, plain_heading
+from checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
 from resources.errors import DeliveryError
 from resources.formats.features import ReadOptions
 
@@ -43,7 +43,7 @@ class Position:
 
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
     """None if these cells are no header."""
-    subdivisions = _subdivisions([_bare(cell) for cell in cells])
+    subdivisions = _subdivisions([squeezed(cell) for cell in cells])
     fractions = {column for columns in subdivisions.values() for column in columns}
     plain = ["" if i in fractions else plain_heading(cell) for i, cell in enumerate(cells)]
     degrees = _named(plain, DEGREES) or paired(plain)
@@ -125,7 +125,9 @@ def counts_backwards(heading: str, axis: int) -> bool:
 
 
 def hemisphere_column(header: Sequence[str], axis: int) -> int | None:
-    found = (i for i, name in enumerate(header) if _HEMISPHERE_COLUMNS[axis].fullmatch(_bare(name)))
+    found = (
+        i for i, name in enumerate(header) if _HEMISPHERE_COLUMNS[axis].fullmatch(squeezed(name))
+    )
     return next(found, None)
 
 
@@ -133,7 +135,7 @@ def datum_column(header: Sequence[str], position: Position) -> int | None:
     """Of several, the one that stands nearest to the coordinates."""
     found = [
         i
-        for i, name in enumerate(map(_bare, header))
+        for i, name in enumerate(map(squeezed, header))
         if _DATUM_COLUMN.fullmatch(name) and not _NOT_OF_THE_COORDINATES.search(name)
     ]
     return min(found, key=lambda i: abs(i - max(position.columns) - 1 / 2), default=None)
@@ -141,8 +143,6 @@ def datum_column(header: Sequence[str], position: Position) -> int | None:
 
 def zone_column(header: Sequence[str]) -> int | None:
     """Of UTM zones."""
-    return next((i for i, name in enumerate(header) if _ZONE_COLUMN.fullmatch(_bare(name))), None)
-
-
-def _bare(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
+    return next(
+        (i for i, name in enumerate(header) if _ZONE_COLUMN.fullmatch(squeezed(name))), None
+    )

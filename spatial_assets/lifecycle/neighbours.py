@@ -74,9 +74,7 @@ class Neighbourhood:
         if folder is None or report.extent is None:
             return None
         vertices, sketch = footprints.vertices_in(folder), footprints.sketch_in(folder)
-        return Neighbour(
-            version.layer, report.extent, vertices, sketch, report.definition or report.read_as
-        )
+        return Neighbour(version.layer, report.extent, vertices, sketch, report.crs)
 
     def _await_arrival(self, name: str) -> None:
         """Fetch it, unless its own step is doing so. That fetches before it waits for any other."""

@@ -67,9 +67,8 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
     if scan is None or report.extent is None or report.sustained:
         return None
     footprint = scan.survey.footprint
-    crs = report.definition or report.read_as
     return Neighbour(
-        name, report.extent, footprint.vertices, footprint.sketch, crs, is_published=False
+        name, report.extent, footprint.vertices, footprint.sketch, report.crs, is_published=False
     )
 
 

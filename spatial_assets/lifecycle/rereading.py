@@ -22,7 +22,7 @@ def reread(
     write: bool = False,
     keep_delivered: bool = False,
 ) -> Validation | None:
-    """None if the delivery is lost, or can no longer be read. Only `extent` is today's."""
+    """None if the delivery is lost, or can no longer be read. `extent` and `near` are today's."""
     path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
     if not path:
         return None

@@ -18,13 +18,7 @@ CHICAGO = (-91.0, 41.0, -88.0, 42.0)
 
 
 @pytest.fixture
-def check(tmp_path):
-    numbers = itertools.count()
-
-    def saved(layer):
-        layer.to_parquet(path := tmp_path / f"{next(numbers)}.parquet")
-        return path
-
+def check(saved):
     def check(layer, baseline=None, **options):
         return check_delivery(
             saved(layer), baseline=None if baseline is None else saved(baseline), **options

@@ -1,7 +1,5 @@
 """With no baseline, a wrong CRS is shown by a layer's columns, its neighbours or a place name."""
 
-import itertools
-
 import numpy as np
 import pytest
 import shapely
@@ -22,13 +20,7 @@ FAULTS = {
 
 
 @pytest.fixture
-def check(tmp_path):
-    numbers = itertools.count()
-
-    def saved(layer):
-        layer.to_parquet(path := tmp_path / f"{next(numbers)}.parquet")
-        return path
-
+def check(saved):
     def check(layer, *beside, **options):
         return check_delivery(saved(layer), beside=[*map(saved, beside)], **options)
 
