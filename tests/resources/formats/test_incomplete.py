@@ -10,6 +10,7 @@ import pytest
 from resources.errors import StillArrivingError
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
+from spatial_assets.lifecycle.refresh import refresh
 
 STATIONS = town.stations(40).to_crs(4326)
 
@@ -190,6 +191,18 @@ def test_file_that_is_still_open_for_writing_is_not_read(site):
         copy.write("9.2,48.8\n")
     site.settle()
     assert len(site.read("sites")) == 2
+
+
+def test_delivery_replaced_while_it_is_taken_is_left_for_the_next_try(site, monkeypatch):
+    site.deliver("stations", town.stations(100))
+    # The wait for a file to settle lies between the first look at it and the copy.
+    with monkeypatch.context() as patch:
+        patch.setattr("time.sleep", lambda _: site.deliver("stations", town.stations(101)))
+        with pytest.raises(StillArrivingError):
+            refresh(site.project, "stations")
+    assert (site.published(), site.status()["incidents"]) == ({}, [])
+    site.settle()
+    assert len(site.read("stations")) == 101
 
 
 def test_partial_page_with_no_extension_is_refused(tmp_path):

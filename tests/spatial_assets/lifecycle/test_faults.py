@@ -9,12 +9,14 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import sqlalchemy as sa
 
+from resources.errors import StillArrivingError
 from resources.ledger.tables import Table
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
@@ -191,9 +193,13 @@ def test_reader_sees_only_whole_files_and_never_an_older_one(any_ledger_site):
 
         return threading.Thread(target=loop)
 
+    def refresh_or_wait():
+        with suppress(StillArrivingError):  # the right answer if a delivery lands during the copy
+            refresh(project, "stations")
+
     path, project = site.root / "published" / "stations.parquet", site.project
     threads = [until_done(lambda: seen.append(len(pq.read_table(io.BytesIO(path.read_bytes())))))]
-    threads += [until_done(lambda: refresh(project, "stations")) for _ in range(2)]
+    threads += [until_done(refresh_or_wait) for _ in range(2)]
     for thread in threads:
         thread.start()
     for count in range(1001, 1009):
