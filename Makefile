@@ -19,7 +19,7 @@ TESTS ?= $(WORKERS)
 demo: .venv/.product
 	@$(BIN)/python -m spatial_assets.demo
 
-test: lint
+test: lint .venv/.pygeoapi
 	$(PYTEST)
 
 quick: lint
@@ -59,3 +59,9 @@ $(BIN)/python:
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[$*]'
 	@touch $@ .venv/.product
+
+# A real server to test against. It has an environment of its own, since its pins are not ours.
+.venv/.pygeoapi: | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv/pygeoapi
+	.venv/pygeoapi/bin/python -m pip install --quiet pygeoapi==0.21.0
+	@touch $@
