@@ -12,3 +12,8 @@ RATIO_APPLIES_FROM_BYTES = 2**30
 READ_BYTES = 32 * VERTICES_PER_FEATURE + 2**20
 # KML, spreadsheets, Esri JSON and TopoJSON can only be parsed whole, in ten times their size.
 PARSED_WHOLE_BYTES = 512 * 2**20
+
+# A service's reply is parsed whole too. A page past this is asked for again in halves.
+REPLY_BYTES = 256 * 2**20
+# Five million features, from a server that gives a hundred at a time.
+PAGES = 50_000

@@ -1,5 +1,6 @@
 """The delivery sensor: a delivery that has stopped changing is materialized, with all below it."""
 
+import time
 from collections.abc import Callable
 
 import dagster as dg
@@ -8,9 +9,12 @@ from resources.digests import digest
 from resources.sources.stamping import stamps_of
 from sensors.launching import Tick, Watch
 from sensors.plan import Action
+from sensors.polling import Look, Rota
 
 # Dagster gives a tick 60 s. A source that has not answered by now is asked again next time.
 STAMP_BUDGET_S = 30
+# A little more than one look may take.
+PUBLISHERS_BUDGET_S = 6
 
 
 def delivery_sensor(
@@ -26,7 +30,10 @@ def delivery_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
         sources = {n: s for n, s in tick.watch.sources.items() if n in tick.lineage.parents}
-        stamps = stamps_of(sources, STAMP_BUDGET_S)
+        looks = {name: Look(*look) for name, look in tick.cursor.get("looks", {}).items()}
+        rota, now = Rota(tick.watch.polling, looks), time.time()
+        asked = {name: sources[name] for name in rota.due(sources, now)}
+        stamps = stamps_of(asked, STAMP_BUDGET_S, PUBLISHERS_BUDGET_S)
         plan = tick.plan(sources=stamps)
         waiting = {
             name: digest(stamp.fingerprint)[:16]
@@ -35,8 +42,11 @@ def delivery_sensor(
         }
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
-        tick.cursor["seen"] = silent | waiting
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
+        # A change is confirmed at the next tick, and forgotten once a run is asked for.
+        tick.cursor["looks"] = rota.after(stamps, waiting.keys() - before.keys(), now)
+        done = settled.intersection(tick.watch.polling)
+        tick.cursor["seen"] = {n: seen for n, seen in (silent | waiting).items() if n not in done}
         return tick.launch("delivery", plan, settled)
 
     return sensor

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from sensors import graph
 from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
+from sensors.polling import Polling
 from sensors.runs import busy_assets
 from sensors.selection import runs_for
 
@@ -35,6 +36,7 @@ class Watch:
     sources: Mapping[str, Source]
     plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
+    polling: Mapping[str, Polling] = field(default_factory=dict)
 
 
 class _Tries(NamedTuple):
@@ -90,12 +92,17 @@ class Tick:
         idle = None if requests else "Nothing is due."
         return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
 
+    def _first_wait_s(self, name: str) -> float:
+        """For a source with an interval of its own, the last of the quick tries waits that long."""
+        own_s = self.watch.polling[name].every_s if name in self.watch.polling else 0
+        return float(max(self.watch.poll.total_seconds(), own_s / BACKOFF ** (QUICK_TRIES - 2)))
+
     def _may_try(self, plan: Plan, name: str, tries: Mapping[str, _Tries]) -> bool:
         if name not in tries:
             return True
         number, waited_s = tries[name].number, time.time() - tries[name].last_at
         if number < QUICK_TRIES:
-            return bool(waited_s >= self.watch.poll.total_seconds() * BACKOFF ** (number - 1))
+            return bool(waited_s >= self._first_wait_s(name) * BACKOFF ** (number - 1))
         if name in plan.settings and not plan.ledger.incident(name, IncidentKind.FAILURE):
             with self.watch.ledger.write() as records:
                 summary = f"{number} runs in a row did not finish it. See their logs in Dagster."

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from resources.digests import digest
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import IncidentKind, Outcome, Progress
-from resources.sources.base import MISSING, UNREACHABLE
+from resources.sources.base import MISSING, NO_ANSWER, UNREACHABLE
 from sensors.lineage import Lineage
 from sensors.observations import DagsterHistory, Observations
 from sensors.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
@@ -217,7 +217,10 @@ class Plan:
 
     def _fetching(self, name: str, progress: Progress) -> Iterator[Task]:
         stamp, asked = self.seen.sources.get(name), name in self.seen.asked
-        if stamp and stamp.fingerprint != progress.fingerprint:
+        # A server that had no time for a look is not one to start a download from.
+        has_answered_before = progress.fingerprint not in (None, MISSING, UNREACHABLE)
+        is_telling = stamp and not (stamp.fingerprint == NO_ANSWER and has_answered_before)
+        if stamp and is_telling and stamp.fingerprint != progress.fingerprint:
             gone = stamp.fingerprint in (MISSING, UNREACHABLE)
             news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
             yield Task(Action.FETCH, news)

@@ -7,8 +7,7 @@ from resources.database import parse_url
 from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.ledger.ledger import LayerFacts, Ledger
-from resources.sources.base import Source, SourceSettings
-from resources.sources.registry import source_of
+from resources.sources.base import Source
 from resources.store import ARCHIVE_FOLDERS, Store, location, shown
 from spatial_assets.config import ProjectConfig
 
@@ -43,10 +42,7 @@ def store_of(config: ProjectConfig, root: Path) -> Store:
 
 def sources_of(config: ProjectConfig, root: Path) -> dict[str, Source]:
     settle_s = config.settle.total_seconds()
-    return {
-        name: source_of(SourceSettings(layer.source, root, layer.reading, settle_s, layer.matches))
-        for name, layer in config.sources.items()
-    }
+    return {name: layer.open_source(root, settle_s) for name, layer in config.sources.items()}
 
 
 def exports_of(

@@ -4,7 +4,7 @@ import re
 from datetime import time, timedelta
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from resources.errors import redact
 from spatial_assets.values import parse_crs, parse_duration
@@ -26,6 +26,20 @@ def _address(value: object) -> str:
     return text if "://" in text else text.replace("\\", "/")
 
 
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError("this is not the name of an HTTP header")
+    return name
+
+
+def _header_value(value: SecretStr) -> SecretStr:
+    """A token that was read from a file often ends in a line break."""
+    text = value.get_secret_value().strip()
+    if not re.fullmatch(r"[ -~]+", text):
+        raise ValueError("a header's value is one line of ASCII text")
+    return SecretStr(text)
+
+
 def _share(value: object) -> object:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
@@ -42,6 +56,10 @@ Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Headers = dict[
+    Annotated[str, AfterValidator(_header_name)],
+    Annotated[SecretStr, AfterValidator(_header_value)],
+]
 LongEdges = Literal["straight", "shortest"] | None
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 

@@ -71,6 +71,17 @@ def parts(path: AnyPath) -> list[AnyPath]:
     return found
 
 
+def shapefile_sidecars(address: str) -> dict[str, str]:
+    """Where a Shapefile's other parts would stand, on a server whose folders cannot be listed.
+
+    >>> shapefile_sidecars("/a/ROADS.SHP")[".dbf"], shapefile_sidecars("/a/roads.zip")
+    ('/a/ROADS.DBF', {})
+    """
+    stem, ending = address[:-4], address[-4:]
+    spelt = str.upper if ending.isupper() else str.lower
+    return {e: stem + spelt(e) for e in (SIDECARS[".shp"] if ending.lower() == ".shp" else ())}
+
+
 def datasets(folder: Path) -> tuple[list[Path], list[Path]]:
     """What in a folder is surely a dataset, and what may be one."""
     found: dict[Path, None] = {}

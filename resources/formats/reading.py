@@ -18,6 +18,7 @@ from resources.formats.features import (
     distinct_names,
     undecodable,
 )
+from resources.formats.pages.manifest import is_download
 from resources.formats.sniffing import sniffed_suffix
 from resources.formats.unpacking import unpack
 
@@ -28,7 +29,7 @@ def open_features(
 ) -> Iterator[Features]:
     """The delivery is only read. Whatever must be written goes below `scratch`."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        found = _datasets(path, Path(folder))
+        found = [path] if is_download(path) else _datasets(path, Path(folder))
         dataset, inner = _chosen(found, options.layer, path.name)
         if _is_packed(dataset):  # one more level, and no deeper
             (within := Path(folder, "inner")).mkdir()
@@ -41,6 +42,8 @@ def open_features(
 
 def layer_names(path: Path) -> list[str]:
     """The values that `layer:` could take for this delivery."""
+    if is_download(path):
+        return [path.stem]
     with tempfile.TemporaryDirectory() as folder:
         found = _filled(_datasets(path, Path(folder)), path.name)
         if len(found) > 1:
@@ -123,9 +126,14 @@ def _names(datasets: list[Path]) -> list[str]:
 def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     # Each reader is imported on demand: GDAL alone takes a third of a second.
     kind = parts.suffix(path)
-    if options.xy and kind not in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
+    if is_download(path):
+        from resources.formats.pages import reading
+
+        with reading.read(path, options, scratch) as features:
+            yield features
+    elif options.xy and kind not in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
         raise DeliveryError(f"`xy` is for CSV files and workbooks, and {path.name} is neither.")
-    if kind in parts.PARQUET:
+    elif kind in parts.PARQUET:
         from resources.formats import geoparquet
 
         with geoparquet.read(path, options.layer) as features:

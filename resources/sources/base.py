@@ -3,13 +3,14 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from resources import limits
+from resources import limits, progress
+from resources.digests import literal_digest
 from resources.errors import DeliveryError, SpatialAssetsError
 from resources.formats.features import ReadOptions
 
@@ -17,8 +18,14 @@ if TYPE_CHECKING:
     from resources.store import Location
 
 BLOCK = 2**20
+ALL = "all"
+"""The value of `matches` that makes them parts of one delivery."""
+PARTS = "parts"
+"""The folder that such a delivery is."""
 # The fingerprints of a source that gives no stamp.
 MISSING, UNREACHABLE = "missing", "unreachable"
+NO_ANSWER = "no answer"
+"""Of a server that is too slow or too busy for a look, which says nothing of its content."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,9 @@ class SourceSettings:
     settle_s: float = 0
     matches: str | None = None
     """Which of a glob's matches to take."""
+    service: str | None = None
+    """The protocol, where the address does not show it."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class SourceStamp:
 class Snapshot:
     path: Path
     content_hash: str
-    """A single file's SHA-256, or a digest of those of its parts."""
+    """A single file's SHA-256, or a digest of those of its parts or of a service's features."""
     stamp: SourceStamp
 
 
@@ -75,6 +85,15 @@ class Source(ABC):
     def is_remote(self) -> bool:
         """Whether a stamp costs someone's server a request."""
         return True
+
+    @property
+    def publisher_host(self) -> str | None:
+        """If the server is someone else's, and must be asked sparingly."""
+        return None
+
+    def layer_names(self) -> list[str]:
+        """The values that `layer:` could take, if they are known without a download."""
+        return []
 
     def would_read(self, folder: "Location", names: Collection[str]) -> list[str]:
         """Those of these files that would be taken for its delivery, or for part of it."""
@@ -103,6 +122,22 @@ def save(blocks: Iterable[bytes], target: Path) -> str:
         sink.flush()
         os.fsync(sink)
     return content.hexdigest()
+
+
+def content_hash(hashes: Mapping[str, str]) -> str:
+    """Of a dataset, from those of its files."""
+    if len(hashes) == 1:
+        return next(iter(hashes.values()))
+    return literal_digest(sorted(hashes.items()))
+
+
+def with_progress(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for block in blocks:
+        size += len(block)
+        progress.remark(f"downloaded {size / 2**20:,.1f} MiB")
+        yield block
+    progress.remark("")
 
 
 def require_within_limit(name: str, size: int) -> None:

@@ -12,12 +12,22 @@ from typing import Any, NamedTuple, Self
 from fsspec.utils import glob_translate
 from upath import UPath
 
-from checks.core.wording import listed
+from checks.core.wording import counted, listed
 from resources.digests import literal_digest
 from resources.errors import DeliveryError, StillArrivingError
 from resources.formats.features import ReadOptions
 from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
-from resources.sources.base import BLOCK, Snapshot, Source, SourceSettings, SourceStamp, save
+from resources.sources.base import (
+    ALL,
+    BLOCK,
+    PARTS,
+    Snapshot,
+    Source,
+    SourceSettings,
+    SourceStamp,
+    content_hash,
+    save,
+)
 from resources.sources.file_guards import require_closed, require_inside
 from resources.sources.matches import Match, PossibleParts, newest_first
 from resources.store import Location, location, resolved, storage_failures
@@ -26,7 +36,7 @@ from resources.store import Location, location, resolved, storage_failures
 class _Found(NamedTuple):
     folder: Any
     path: Any
-    """The newest match."""
+    """The newest match. None if all are read."""
     files: list[Any]
     stamp: SourceStamp
     doubt: PossibleParts | None
@@ -94,16 +104,26 @@ class FileSource(Source):
         folder, matches = self._matches()
         if not matches:
             raise DeliveryError(f"source: nothing is at {self.address}.")
+        if self.matches == ALL and self._split()[1]:
+            return self._all(folder, matches)
         path, files = matches[0].path, _files_of(matches[0].path, folder)
         stamps = [(file.name, *_stamp(file)) for file in files]
         content: list[object] = [stamp[:2] for stamp in stamps]
         doubt = None if self.matches else PossibleParts.among(matches)
         if doubt:  # so that a new part, or the setting that ends a refusal, is a change
             content += [(match.name, match.modified) for match in doubt.compared[1:]]
-        fingerprint = f"{literal_digest(content)}/{literal_digest(stamps)[:8]}"
         passed_over = tuple(other.name for other in matches[1:])
-        stamp = SourceStamp(matches[0].name, fingerprint, passed_over=passed_over)
+        stamp = SourceStamp(matches[0].name, _fingerprint(content, stamps), passed_over=passed_over)
         return _Found(folder, path, files, stamp, doubt)
+
+    def _all(self, folder: Any, matches: list[Match]) -> _Found:
+        found = {_below(folder, file): file for m in matches for file in _files_of(m.path, folder)}
+        files = [found[name] for name in sorted(found)]
+        stamps = [(name, *_stamp(found[name])) for name in sorted(found)]
+        stamp = SourceStamp(
+            counted(len(matches), "part"), _fingerprint([s[:2] for s in stamps], stamps)
+        )
+        return _Found(folder, None, files, stamp, None)
 
     def stamp(self) -> SourceStamp:
         with storage_failures(self.address):
@@ -113,15 +133,21 @@ class FileSource(Source):
         with storage_failures(self.address):
             found = self._find()
             path, files = found.path, found.files
-            if isinstance(path, Path):
+            if isinstance(found.folder, Path):
                 newest = max((file.stat().st_mtime for file in files), default=0)
                 time.sleep(min(max(newest + self.settle_s - time.time(), 0), self.settle_s))
                 require_closed(files)
-            content = _copy(path, files, folder)
+            copy = folder / (PARTS if path is None else path.name)
+            if path is None:
+                content = _copy_parts(found.folder, files, copy)
+            else:
+                content = _copy(path, files, folder)
             if self.stamp().fingerprint != found.stamp.fingerprint:
-                raise StillArrivingError(f"{path.name} is still being written.")
-            self._require_versions(found, folder / path.name)
-        return Snapshot(folder / path.name, content, found.stamp)
+                raise StillArrivingError(
+                    f"{self.address if path is None else path.name} is still being written."
+                )
+            self._require_versions(found, copy)
+        return Snapshot(copy, content, found.stamp)
 
     def _require_versions(self, found: _Found, copy: Path) -> None:
         if found.doubt is None:
@@ -144,9 +170,13 @@ class FileSource(Source):
             names = sorted([found.stamp.name, *found.stamp.passed_over])
             raise DeliveryError(
                 f"source: {self.address} matches {listed(names)}. They seem to be parts of one "
-                f"dataset and not versions of it: {evidence}. If only the newest is wanted, set "
-                "`matches: newest`. Otherwise give each part a layer, or merge the files."
+                f"dataset and not versions of it: {evidence}. To read them as one, set "
+                "`matches: all`. If only the newest is wanted, set `matches: newest`."
             )
+
+
+def _fingerprint(content: object, sending: object) -> str:
+    return f"{literal_digest(content)}/{literal_digest(sending)[:8]}"
 
 
 def _below(folder: Any, path: Any) -> str:
@@ -168,9 +198,14 @@ def _copy(path: Any, files: list[Any], folder: Path) -> str:
         name = _below(path.parent, file)
         hashes[name.partition("/")[2] or suffix(file)] = save(_blocks(file), folder / name)
     (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
-    if len(hashes) == 1:
-        return next(iter(hashes.values()))
-    return literal_digest(sorted(hashes.items()))
+    return content_hash(hashes)
+
+
+def _copy_parts(start: Any, files: list[Any], folder: Path) -> str:
+    """Their names are part of the content, since a part that goes missing is known by its name."""
+    names = [_below(start, file) for file in files]
+    hashes = [save(_blocks(file), folder / name) for file, name in zip(files, names, strict=True)]
+    return literal_digest([*zip(names, hashes, strict=True)])
 
 
 def _glob_files(folder: Any, pattern: str) -> dict[Any, float]:

@@ -14,10 +14,9 @@ from scipy.spatial import KDTree
 from checks.crs.domain import outside_degrees
 from checks.crs.interpretation import Interpretation, is_placeholder
 from checks.geometry.arrays import MAJORITY, Bounds, Points, total_bounds
-from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
 from resources.errors import DeliveryError
-from resources.formats.curves import straightened
 from resources.formats.features import GEOMETRY, ReadOptions
+from resources.formats.plain_shapes import plain_shapes
 from resources.formats.reading import open_features
 
 SAMPLE = 20_000  # features, which bounds the memory
@@ -53,7 +52,7 @@ class Ground:
                 for batch in features.batches:
                     sample = _sampled(np.hstack([sample, _bounds(batch[GEOMETRY])]))
             crs = None if features.crs is None or is_placeholder(features.crs) else features.crs
-        except (DeliveryError, NotPlainError, TooDeepError, CRSError):
+        except (DeliveryError, CRSError):
             return None
         return cls(sample, crs) if sample.size else None
 
@@ -71,11 +70,7 @@ class Ground:
 
 
 def _bounds(wkb: pa.Array) -> Bounds:
-    try:
-        shapes = Shapes.scan(wkb)
-    except NotPlainError:
-        plain = [straightened(value)[0] for value in wkb.to_pylist() if value]
-        shapes = Shapes.scan(pa.array(plain, pa.binary()))
+    shapes, _ = plain_shapes(wkb)
     return shapes.feature_bounds(shapes.run_bounds(shapes.points()))
 
 

@@ -5,15 +5,45 @@ from pkgutil import resolve_name
 
 from resources.sources.base import Source, SourceSettings
 
-# The first whose pattern starts the address. Each is imported only if a layer uses it.
-SOURCES = {
-    r"https?://": "resources.sources.http:HttpSource",
-    r"postgres(ql)?(\+\w+)?://": "resources.sources.postgis:TableSource",
-    r"": "resources.sources.files:FileSource",
+_PATH = r"https?://[^/?#]+[^?#]*?"
+_END = r"/?([?#]|$)"
+_SOCRATA_ID = r"[a-z0-9]{4}-[a-z0-9]{4}"
+
+# By the name that `service` gives it: what its addresses look like, and its class. The first
+# pattern that starts the address wins. Each class is imported only if a layer uses it.
+WEB_SOURCES = {
+    "wfs": (
+        rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?\??$",
+        "resources.sources.services.wfs:WfsSource",
+    ),
+    "arcgis": (
+        rf"{_PATH}/(Feature|Map)Server(/\d+(/query)?|/layers)?{_END}",
+        "resources.sources.services.arcgis:ArcGisSource",
+    ),
+    "ogcapi": (
+        rf"{_PATH}/collections(/[^/?#.]+|/[^/?#]+/items)?(\.html|(?<=items)\.(geo)?json)?{_END}",
+        "resources.sources.services.ogcapi:OgcApiSource",
+    ),
+    "socrata": (
+        rf"https?://[^/?#]+/((resource|api/id)/{_SOCRATA_ID}(\.\w+)?"
+        rf"|api/v3/views/{_SOCRATA_ID}/query\.\w+"
+        rf"|(d|[^/?#]+/[^/?#]+)/{_SOCRATA_ID}(/(about_data|data|data_preview|explore.*))?){_END}",
+        "resources.sources.services.socrata:SocrataSource",
+    ),
+    "download": (r"https?://", "resources.sources.http:HttpSource"),
 }
+SOURCES = (
+    *WEB_SOURCES.values(),
+    (r"ftp://", "resources.sources.ftp:FtpSource"),
+    (r"postgres(ql)?(\+\w+)?://", "resources.sources.postgis:TableSource"),
+    (r"", "resources.sources.files:FileSource"),
+)
 
 
 def source_of(settings: SourceSettings) -> Source:
-    name = next(name for pattern, name in SOURCES.items() if re.match(pattern, settings.address))
+    if settings.service:
+        name = WEB_SOURCES[settings.service][1]
+    else:
+        name = next(name for pattern, name in SOURCES if re.match(pattern, settings.address, re.I))
     kind: type[Source] = resolve_name(name)
     return kind.of(settings)

@@ -1,19 +1,40 @@
-"""Ask many sources for their stamps at once."""
+"""Ask many sources for their stamps at once, but a publisher's server for one at a time."""
 
+import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from resources.sources.base import Source, SourceStamp
 
 THREADS = 8
+# These mostly wait, and a silent host must not keep another from being asked.
+MOST_HOSTS = 64
 
 
 def stamps_of(
-    sources: Mapping[str, Source], budget_s: float | None = None
+    sources: Mapping[str, Source],
+    budget_s: float | None = None,
+    publishers_budget_s: float | None = None,
 ) -> dict[str, SourceStamp]:
-    """Of those that answer within the budget."""
-    pool = ThreadPoolExecutor(THREADS)
-    asked = {name: pool.submit(source.stamp_or_failure) for name, source in sources.items()}
-    answered, _ = wait(asked.values(), budget_s)
-    pool.shutdown(wait=False, cancel_futures=True)
-    return {name: stamp.result() for name, stamp in asked.items() if stamp in answered}
+    """Of those that answer within the budget. A host's are asked in the order given."""
+    stamps: dict[str, SourceStamp] = {}
+    is_over = threading.Event()
+
+    def ask(names: list[str]) -> None:
+        for name in names:
+            if not is_over.is_set():
+                stamps[name] = sources[name].stamp_or_failure()
+
+    by_host: dict[str | None, list[str]] = {}
+    for name, source in sources.items():
+        by_host.setdefault(source.publisher_host, []).append(name)
+    pools = ThreadPoolExecutor(THREADS), ThreadPoolExecutor(MOST_HOSTS)
+    ours = [pools[0].submit(ask, [name]) for name in by_host.pop(None, ())]
+    theirs = [pools[1].submit(ask, names) for names in by_host.values()]
+    done = wait(theirs, publishers_budget_s).done | wait(ours, budget_s).done
+    is_over.set()
+    for pool in pools:
+        pool.shutdown(wait=False, cancel_futures=True)
+    for asked in done:
+        asked.result()
+    return {name: stamps[name] for name in sources if name in stamps}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from spatial_assets import progress
+from resources import progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 COLOURS = {
@@ -60,11 +60,15 @@ def table(rows: Sequence[Sequence[str]], indent: int = 0) -> None:
         click.echo((" " * indent + "  ".join(padded)).rstrip())
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
 @contextmanager
 def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Shows the features read so far, on a terminal. `on_begin` is called between layers."""
     if not sys.stderr.isatty():
-        with progress.watched_by(progress.Watcher(lambda _: on_begin(), lambda *_: None)):
+        with progress.watched_by(progress.Watcher(lambda _: on_begin(), _ignore, _ignore)):
             yield
         return
     from rich.console import Console
@@ -76,18 +80,22 @@ def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Ite
         BarColumn(),
         TextColumn("{task.completed:,} features"),
         TimeElapsedColumn(),
+        TextColumn("{task.fields[remark]}", markup=False),
     )
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task(plain(title), total=None)
+        task = bar.add_task(plain(title), total=None, remark="")
 
         def begin(new_title: str) -> None:
             on_begin()
-            bar.reset(task, description=plain(new_title))
+            bar.reset(task, description=plain(new_title), remark="")
 
         def advance(done: int, total: int | None) -> None:
             bar.update(task, completed=done, total=total)
 
-        with progress.watched_by(progress.Watcher(begin, advance)):
+        def remark(text: str) -> None:
+            bar.update(task, remark=text)
+
+        with progress.watched_by(progress.Watcher(begin, advance, remark)):
             yield

@@ -19,10 +19,10 @@ from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
+from resources import progress
 from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.features import Features
-from spatial_assets import progress
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs
 from spatial_assets.gate.reprojection import Reprojected

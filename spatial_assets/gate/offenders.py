@@ -13,8 +13,8 @@ from checks.crs.interpretation import is_placeholder
 from checks.geometry.validity import Flaw
 from checks.geometry_validity import INVALID, UNREADABLE
 from resources.formats.features import GEOMETRY, Features, free_name
+from resources.formats.plain_shapes import plain_shapes
 from spatial_assets.gate.collecting import FLAWS
-from spatial_assets.gate.stream import plain_shapes
 from spatial_assets.gate.validation import Validation
 
 # The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.

@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 from checks.core.check import Check
 from checks.core.scan import Scan
 from checks.crs.interpretation import Interpretation
-from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
+from checks.geometry.wkb import Shapes
 from resources import limits
 from resources.errors import DeliveryError
-from resources.formats.features import Features, too_deep
+from resources.formats.features import Features
+from resources.formats.plain_shapes import plain_shapes
 from spatial_assets.gate.collecting import Chunk, Collector
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
@@ -64,26 +65,6 @@ def _slices(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch,
             piece = batch.slice(start, stop - start)
             yield piece, piece.nbytes
             start = stop
-
-
-def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
-    """With straight edges, and whether any were curved."""
-    try:
-        return Shapes.scan(wkb), False
-    except TooDeepError:
-        raise too_deep() from None
-    except NotPlainError:
-        from resources.formats.curves import straightened
-
-        plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
-    try:
-        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), any(
-            c for _, c in plain
-        )
-    except NotPlainError:
-        raise DeliveryError(
-            "A geometry collection holds surfaces of a kind that cannot be published."
-        ) from None
 
 
 def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> Chunk:

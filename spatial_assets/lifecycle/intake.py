@@ -52,7 +52,7 @@ def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     if held := step.archive.delivery(step.name, arrival.source_hash):
         arrival.file_name = held.name
         folder = held.parent
-    several = sum(path.is_file() for path in folder.rglob("*")) != 1
+    several = snapshot.path.is_dir() or sum(path.is_file() for path in folder.rglob("*")) != 1
     arrival.checksums = checksums(folder) if several else None
     if not held:
         step.project.store.discard(arrival.folder)  # whatever is left of it

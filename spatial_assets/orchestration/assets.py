@@ -12,13 +12,13 @@ import dagster as dg
 from checks.asset_checks import check_result, check_specs
 from checks.core.report import Report
 from checks.core.wording import listed
+from resources import progress
 from resources.errors import SpatialAssetsError
 from resources.ledger.tables import IncidentKind, ValidationRecord, now
 from sensors import graph
 from sensors.graph import RESOURCE, STEP_PREFIX
 from sensors.plan import Plan
 from sensors.states import State
-from spatial_assets import progress
 from spatial_assets.advice import next_steps
 from spatial_assets.gate.map_files import Map, stored_maps
 from spatial_assets.kinds.base import Layer

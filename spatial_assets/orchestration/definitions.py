@@ -1,6 +1,7 @@
 """From a configuration to Dagster definitions."""
 
 import os
+from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 import dagster as dg
 
 from resources.database import is_postgres
+from resources.digests import digest
 from resources.errors import ConfigError
 from sensors.delivery import delivery_sensor
 from sensors.drift import drift_sensor
 from sensors.graph import RESOURCE
 from sensors.launching import Watch
+from sensors.polling import Polling
 from spatial_assets.config import ProjectConfig
 from spatial_assets.orchestration.assets import layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
@@ -20,6 +23,8 @@ from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
 
+# How often someone else's server is asked whether a layer has changed.
+PUBLISHER_POLL = timedelta(minutes=15)
 _REDIS = ("redis://", "rediss://")
 
 
@@ -44,9 +49,8 @@ def definitions_of(project: Project) -> dg.Definitions:
 
     def watch() -> Watch:
         now = project.current()
-        return Watch(
-            now.ledger, now.lineage, now.sources, partial(plan_of, now), now.config.poll_every
-        )
+        plan, poll = partial(plan_of, now), now.config.poll_every
+        return Watch(now.ledger, now.lineage, now.sources, plan, poll, _polling(now))
 
     target = dg.AssetSelection.assets(*config.layers).downstream()
     interval_s = max(int(config.poll_every.total_seconds()), 1)
@@ -61,6 +65,16 @@ def definitions_of(project: Project) -> dg.Definitions:
         resources=_resources(project),
         executor=_celery(config.broker) if config.broker else None,
     )
+
+
+def _polling(project: Project) -> dict[str, Polling]:
+    found = {}
+    for name, layer in project.config.sources.items():
+        default = PUBLISHER_POLL if project.sources[name].publisher_host else None
+        if every := default if layer.poll_every is None else layer.poll_every:
+            address = digest([layer.source, layer.layer, layer.service, layer.plain_headers])
+            found[name] = Polling(every.total_seconds(), address[:8])
+    return found
 
 
 def _resources(project: Project) -> dict[str, dg.ResourceDefinition]:

@@ -10,9 +10,9 @@ import pytest
 from werkzeug.serving import make_ssl_devcert
 
 from resources.errors import DeliveryError, ServiceError, StillArrivingError
-from resources.sources import http, redirects
 from resources.sources.http import HttpSource
-from resources.sources.redirects import may_follow
+from resources.sources.web import client, redirects
+from resources.sources.web.redirects import may_follow
 from spatial_assets.demo import town
 from tests.support.web import publisher
 
@@ -22,7 +22,7 @@ CONTENT = b"0123456789" * 10_000
 @pytest.fixture(autouse=True)
 def _direct_and_without_pauses(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(http, "PAUSES_S", (0,) * len(http.PAUSES_S))
+    monkeypatch.setattr(client, "PAUSES_S", (0,) * len(client.PAUSES_S))
 
 
 @pytest.fixture
@@ -104,15 +104,15 @@ def test_faults_are_retried_a_bounded_number_of_times(web, tmp_path, fault, reas
 
 
 def test_silent_server_is_given_up_on(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "TIMEOUT_S", (10, 0.1))
-    monkeypatch.setattr(http, "LOOK_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(client, "TIMEOUT_S", (10, 0.1))
+    monkeypatch.setattr(client, "LOOK_TIMEOUT_S", 0.5)
     web.replies["/a.zip"] = lambda _: web.closing.wait()
     with pytest.raises(ServiceError, match="did not answer in time"):
         HttpSource(web.origin + "/a.zip").snapshot(tmp_path)
 
 
 def test_server_too_slow_for_a_look_can_still_deliver(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "LOOK_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(client, "LOOK_TIMEOUT_S", 0.5)
     web.replies["/a.zip"] = lambda request: (
         request.reply(200, CONTENT) if request.command == "GET" else web.closing.wait()
     )
@@ -126,7 +126,7 @@ def test_dripping_download_is_given_up_on(web, tmp_path, monkeypatch):
         while not web.closing.wait(0.02):
             request.wfile.write(b"x")
 
-    monkeypatch.setattr(http, "SLOW_START_S", 0.1)
+    monkeypatch.setattr(client, "SLOW_START_S", 0.1)
     web.replies["/a.zip"] = drip
     with pytest.raises(ServiceError, match="did not answer in time"):
         HttpSource(web.origin + "/a.zip").snapshot(tmp_path)
@@ -222,7 +222,7 @@ def test_redirect_from_a_public_host_to_a_private_one_is_not_followed(web, tmp_p
     web.offer("/internal.zip", CONTENT)
     with publisher("127.0.0.2") as public:
         public.redirect("/hop", f"http://localhost:{web.server_port}/internal.zip")
-        with pytest.raises(ServiceError, match="redirects to localhost, a private"):
+        with pytest.raises(ServiceError, match="links to localhost, a private"):
             HttpSource(public.redirect("/a.zip", "/hop")).snapshot(tmp_path)
         assert web.requests == []
 

@@ -124,7 +124,7 @@ class Content:
                 top = self.frame[name].fillna(0).max()
                 rows[name] = pd.Series(top + serials).astype(rows[name].dtype)
         nudge = 1e-6 if self.crs and self.crs.is_geographic else 0.125
-        return rows.set_geometry(rows.translate(nudge * serials[0]).rename(rows.geometry.name))
+        return rows.set_geometry(rows.translate(nudge).rename(rows.geometry.name))
 
 
 def _swap_axes(coordinates):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class Watcher(NamedTuple):
     begin: Callable[[str], None]
     advance: Callable[[int, int | None], None]
+    remark: Callable[[str], None]
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
@@ -22,6 +23,12 @@ def begin(title: str) -> None:
 def advance(done: int, total: int | None) -> None:
     if watcher := _watcher.get():
         watcher.advance(done, total)
+
+
+def remark(text: str) -> None:
+    """What the work is at, such as a download."""
+    if watcher := _watcher.get():
+        watcher.remark(text)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
-"""Follow a publisher's redirects, but never inwards."""
+"""Follow a publisher's redirects and links, but never inwards, and never with its tokens."""
 
 import logging
 import re
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +16,7 @@ from requests.adapters import HTTPAdapter
 from requests.utils import get_netrc_auth, select_proxy
 
 from resources.errors import ServiceError
+from resources.sources.web.addresses import is_same_origin
 
 _NAT64 = ip_network("64:ff9b::/96")
 _changing_filters = threading.Lock()
@@ -23,16 +25,7 @@ Address = IPv4Address | IPv6Address
 
 
 @contextmanager
-def guarded_session() -> Iterator[requests.Session]:
-    with _Session() as session, _queries_kept_out_of_logs():
-        adapter = _RedirectGuard()
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, adapter)
-        yield session
-
-
-@contextmanager
-def _queries_kept_out_of_logs() -> Iterator[None]:
+def queries_kept_out_of_logs() -> Iterator[None]:
     """urllib3 logs whole URLs. Its loggers are shared, so other threads' lines are left alone."""
     ours = threading.get_ident()
 
@@ -68,7 +61,17 @@ def may_follow(origin: Address | None, target: Address) -> bool:
     return is_public(target) or (origin is not None and not is_public(origin))
 
 
-class _Session(requests.Session):
+class GuardedSession(requests.Session):
+    def __init__(self, origin: str, headers: Mapping[str, str]) -> None:
+        super().__init__()
+        self._guard = _RedirectGuard(origin, headers)
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, self._guard)
+
+    def begin(self, *, is_link: bool) -> None:
+        """Before each request. A link is judged as a redirect from the source's own address."""
+        self._guard.begin(is_link=is_link)
+
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """The `default` entry of .netrc is not for whichever host a publisher may name."""
         super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
@@ -80,32 +83,45 @@ class _Session(requests.Session):
 
 
 class _RedirectGuard(HTTPAdapter):
-    """Serves one request and its redirects, and keeps a publisher from steering us inwards.
+    """Serves one request and its redirects at a time.
 
     It connects to the address that it checked, so a second answer from DNS changes nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, origin: str, headers: Mapping[str, str]) -> None:
         super().__init__()
+        self._origin, self._headers = origin, headers
         self._is_redirect = False
         self._address: Address | None = None
         self._pinned = False
+
+    @cached_property
+    def _origin_addresses(self) -> list[Address]:
+        return _resolved(urlsplit(self._origin).hostname or "")
+
+    def begin(self, *, is_link: bool) -> None:
+        self._is_redirect = is_link
+        self._address = (
+            max(self._origin_addresses, key=is_public, default=None) if is_link else None
+        )
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
         url = urlsplit(request.url or "")
         addresses = _resolved(url.hostname or "")
         if self._is_redirect and not all(may_follow(self._address, a) for a in addresses):
             raise ServiceError(
-                f"The source redirects to {url.hostname}, a private or link-local address. That "
-                "was not followed. If you trust it, name that address as the source."
+                f"The source redirects or links to {url.hostname}, a private or link-local "
+                "address. That was not followed. If you trust it, name that address as the source."
             )
         self._is_redirect = True
+        # On a copy, or the next request would inherit these headers, and this host's cookies.
+        request = request.copy()
+        if is_same_origin(self._origin, request.url or ""):
+            request.headers.update(self._headers)
         self._pinned = not select_proxy(request.url or "", options.get("proxies"))
         if not self._pinned:
             self._address = max(addresses, key=is_public, default=None)
             return _without_redirect_body(super().send(request, *args, **options))
-        # On a copy, or the next request would inherit this host, and be given its cookies.
-        request = request.copy()
         request.headers["Host"] = url.netloc.rpartition("@")[2]
         failure = requests.ConnectionError()
         for address in addresses:

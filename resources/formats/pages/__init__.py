@@ -1,0 +1,1 @@
+"""The pages of a web service's reply, read as one delivery."""

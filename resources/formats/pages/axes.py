@@ -1,0 +1,59 @@
+"""A CRS as the OGC's services name it, and which of its axes they give first."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_known
+from resources.formats.crs_codes import resolved_crs
+
+CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
+_SHORT = re.compile(r"(?i)(?:EPSG:|.*/epsg\.xml#)(\d+)")
+_LONG = re.compile(r"(?i)(?:urn:.*:crs:|.*/def/crs/)(\w+)[:/](?:[\d.]*[:/])?(\w+)")
+# Boxes are rounded, and go out of date as a layer grows.
+BOX_MARGIN = 1.0
+
+
+def as_urn(label: str) -> str:
+    """
+    >>> as_urn("EPSG:4258")
+    'urn:ogc:def:crs:EPSG::4258'
+    """
+    short = _SHORT.fullmatch(label)
+    return f"urn:ogc:def:crs:EPSG::{short[1]}" if short else label
+
+
+def crs_at(label: str) -> str:
+    """
+    >>> crs_at("urn:x-ogc:def:crs:EPSG:6.9:25832"), crs_at(CRS84), crs_at("EPSG:3857")
+    ('EPSG:25832', 'EPSG:4326', 'EPSG:3857')
+    """
+    if re.search(r"(?i)CRS:?84h?$", label):
+        return WGS84
+    named = _LONG.fullmatch(as_urn(label))
+    return resolved_crs(f"{named[1].upper()}:{named[2]}") if named else label
+
+
+def is_north_first(label: str) -> bool:
+    """A URN or a URL means the order of the CRS's own definition. A short label means x first.
+
+    >>> [is_north_first(as_urn(f"EPSG:{code}")) for code in (4326, 31467, 25832, 3413, 2053)]
+    [True, True, False, False, False]
+    >>> is_north_first("EPSG:4326"), is_north_first(CRS84)
+    (False, False)
+    """
+    crs = crs_at(label)
+    if _SHORT.fullmatch(label) or "CRS84" in label.upper().replace(":", "") or not is_known(crs):
+        return False
+    first, second = horizontal(crs).axis_info[:2]
+    if first.direction == second.direction:  # at a pole, both run north or south
+        return bool(first.name.lower().startswith("northing"))
+    return (first.direction, second.direction) == ("north", "east")
+
+
+def lies_within(box: Sequence[float], position: Sequence[float], crs: str) -> bool:
+    """`box` is west, south, east and north in degrees."""
+    lonlat = Interpretation(crs).to_lonlat(np.array(position, float).reshape(2, 1))[:, 0]
+    low, high = np.reshape(box, (2, 2))
+    return bool(((low - BOX_MARGIN <= lonlat) & (lonlat <= high + BOX_MARGIN)).all())

@@ -1,0 +1,128 @@
+"""Pages of GML. GDAL reads them as one document, for its knowledge of GML's many geometries."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from lxml import etree
+
+from resources.formats.features import Features, ReadOptions
+from resources.formats.pages.columns import TextPage
+from resources.formats.pages.manifest import Manifest
+from resources.formats.pages.stored import StoredPages
+
+FORMAT = "gml"
+ID_COLUMN = "gml_id"
+_PROLOGUE = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(<\?xml.*?\?>)?")
+_POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.]+)[\s,]+([-\d.]+)")
+
+
+def parsed(body: bytes) -> Any:
+    """None if it is not XML. Nothing that it refers to is fetched or expanded."""
+    parser = etree.XMLParser(
+        resolve_entities=False, huge_tree=True, remove_comments=True, remove_pis=True
+    )
+    try:
+        root = etree.fromstring(body.lstrip(), parser)
+    except etree.XMLSyntaxError:
+        return None
+    return None if root.getroottree().docinfo.doctype else root
+
+
+def features_in(collection: Any) -> list[Any]:
+    members = collection.iterchildren("{*}member", "{*}featureMember", "{*}featureMembers")
+    return [feature for member in members for feature in member]
+
+
+def id_of(feature: Any) -> str:
+    return next((value for name, value in feature.items() if name.endswith(("}id", "fid"))), "")
+
+
+def first_position(body: bytes) -> list[float] | None:
+    found = _POSITION.search(body)
+    return [float(found[1]), float(found[2])] if found else None
+
+
+@contextmanager
+def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    """With every column as text, if the features are as plain as their schema says."""
+    from resources.formats import ogr, staging
+
+    manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
+    _join(pages, path)
+    # The download has settled the order of the axes.
+    settings = {"SWAP_COORDINATES": "NO", "EXPOSE_GML_ID": "YES" if manifest.has_ids else "NO"}
+    if manifest.geometry:
+        path.with_suffix(".gfs").write_bytes(_description(manifest))
+        dataset = ogr.Dataset(path, pages.folder.stem, path.stat().st_size, has_one_layer=True)
+    else:
+        dataset = staging.stage(path, scratch / "staged", None)
+        texts = [name for name, kind in manifest.kinds.items() if kind == "text"]
+        _, _, column = (options.layer or "").rpartition(":")
+        is_column = (options.layer or "").count(":") > 1
+        options = ReadOptions(
+            column if is_column else None, text_columns={*options.text_columns, *texts}
+        )
+    with ogr.read(replace(dataset, options=settings), options) as features:
+        yield replace(features, batches=_without_overlap(features.batches, manifest))
+
+
+def text_pages(features: Features) -> Iterator[TextPage]:
+    for batch in features.batches:
+        *columns, wkb = batch.columns
+        yield TextPage(dict(zip(features.attributes.names, columns, strict=True)), {}, wkb)
+
+
+def _join(pages: StoredPages, path: Path) -> None:
+    with path.open("wb") as file:
+        for number, body in enumerate(pages.bodies()):
+            prologue = _PROLOGUE.match(body)
+            assert prologue
+            if not number:
+                file.write(
+                    (prologue[1] or b"") + b'<FeatureCollection xmlns="http://www.opengis.net/gml">'
+                )
+            file.write(memoryview(body)[prologue.end() :])
+        file.write(b"</FeatureCollection>")
+
+
+def _description(manifest: Manifest) -> bytes:
+    """A .gfs file, which spares GDAL a pass to find the columns."""
+
+    def element(tag: str, *children: Any, **texts: str) -> Any:
+        made = etree.Element(tag)
+        for name, text in texts.items():
+            etree.SubElement(made, name).text = text
+        made.extend(children)
+        return made
+
+    paths = {
+        n: f"{n}|timePosition" if kind == "instant" else n for n, kind in manifest.kinds.items()
+    }
+    properties = (
+        element("PropertyDefn", Name=n, ElementPath=p, Type="String") for n, p in paths.items()
+    )
+    feature = element(
+        "GMLFeatureClass",
+        *properties,
+        Name=manifest.element,
+        ElementPath=manifest.element,
+        GeometryElementPath=str(manifest.geometry),
+    )
+    return bytes(etree.tostring(element("GMLFeatureClassList", feature), encoding="utf-8"))
+
+
+def _without_overlap(
+    batches: Iterator[pa.RecordBatch], manifest: Manifest
+) -> Iterator[pa.RecordBatch]:
+    starts = np.cumsum([0, *(page.rows for page in manifest.pages)])
+    repeats = [start for start, page in zip(starts, manifest.pages, strict=False) if page.overlap]
+    first_row = 0
+    for batch in batches:
+        yield batch.filter(~np.isin(np.arange(len(batch)) + first_row, repeats))
+        first_row += len(batch)

@@ -1,0 +1,95 @@
+"""Open a download of pages as features."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from checks.core.columns import ROW_ID
+from resources.errors import DeliveryError
+from resources.formats.features import Features, ReadOptions, free_name
+from resources.formats.pages import esri_json, geojson, gml, soda_json
+from resources.formats.pages.columns import TextPage, typed
+from resources.formats.pages.manifest import Manifest
+from resources.formats.pages.stored import StoredPages
+from resources.formats.plain_shapes import plain_shapes
+
+
+@contextmanager
+def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    try:
+        pages = StoredPages(folder, Manifest.read(folder))
+    except ValueError:
+        raise DeliveryError(f"{folder.name} is not a download of a service's pages.") from None
+    with _opened(pages, options, scratch) as features:
+        if pages.manifest.north_first:
+            features = replace(features, batches=map(_swapped, features.batches))
+        yield replace(features, declared=pages.manifest.count)
+
+
+@contextmanager
+def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    manifest = pages.manifest
+
+    def features_of(texts: Iterable[TextPage], kinds: Mapping[str, str]) -> Features:
+        found = typed(texts, kinds, options.text_columns, scratch / "pages.arrows")
+        return Features(
+            _with_row_ids(found.attributes, manifest),
+            found.batches,
+            manifest.crs,
+            manifest.is_crs_assumed,
+            notes=found.notes,
+            declares_columns=bool(kinds),
+            text_columns=found.text_columns,
+        )
+
+    if manifest.format == soda_json.FORMAT:
+        geometry = None if options.xy else soda_json.geometry_column(pages, options.layer)
+        others = {name: kind for name, kind in manifest.kinds.items() if name != geometry}
+        kinds = {name: "text" if kind == soda_json.SHAPE else kind for name, kind in others.items()}
+        if geometry:
+            yield features_of(soda_json.text_pages(pages, geometry), kinds)
+        else:
+            yield _as_table(pages, kinds, options, scratch)
+    elif options.xy:
+        raise DeliveryError(f"`xy` is for tables, and {pages.folder.stem} has geometry of its own.")
+    elif manifest.format == esri_json.FORMAT:
+        yield features_of(esri_json.text_pages(pages), manifest.kinds)
+    elif manifest.format == geojson.FORMAT or not manifest.pages:
+        yield features_of(geojson.text_pages(pages), manifest.kinds)
+    else:
+        with gml.read(pages, options, scratch) as features:
+            if manifest.geometry:
+                kinds = {gml.ID_COLUMN: "text"} if manifest.has_ids else {}
+                yield features_of(gml.text_pages(features), {**kinds, **manifest.kinds})
+            else:
+                yield replace(features, crs=manifest.crs)
+
+
+def _as_table(
+    pages: StoredPages, kinds: Mapping[str, str], options: ReadOptions, scratch: Path
+) -> Features:
+    from resources.formats import table
+
+    soda_json.write_table(pages, path := scratch / f"{pages.folder.stem}.csv")
+    texts = {*options.text_columns, *(name for name, kind in kinds.items() if kind == "text")}
+    return table.read(path, replace(options, encoding=None, text_columns=texts), scratch)
+
+
+def _with_row_ids(attributes: pa.Schema, manifest: Manifest) -> pa.Schema:
+    fields = []
+    for field in attributes:
+        if field.name in (manifest.row_id, geojson.FEATURE_ID):
+            field = field.with_metadata({ROW_ID: b""})
+        if field.name == geojson.FEATURE_ID:
+            field = field.with_name(free_name("id", attributes.names))
+        fields.append(field)
+    return pa.schema(fields)
+
+
+def _swapped(batch: pa.RecordBatch) -> pa.RecordBatch:
+    shapes, _ = plain_shapes(batch.columns[-1])
+    wkb = shapes.moved(shapes.points()[::-1]).column()
+    return pa.record_batch([*batch.columns[:-1], wkb], batch.schema.names)

@@ -1,0 +1,76 @@
+"""Pages of rows from Socrata's API, which writes numbers as text and leaves nulls out."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from resources.errors import DeliveryError
+from resources.formats.features import choose_layer
+from resources.formats.pages.columns import TextPage
+from resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
+from resources.formats.pages.stored import StoredPages
+
+FORMAT = "soda_json"
+SHAPE = "geometry"
+_KINDS = {
+    **dict.fromkeys(("number", "money", "percent"), "integer"),
+    "double": "number",
+    "checkbox": "boolean",
+    **dict.fromkeys(
+        ("calendar_date", "floating_timestamp", "fixed_timestamp", "date"), "timestamp"
+    ),
+    **dict.fromkeys(
+        ("point", "line", "polygon", "multipoint", "multiline", "multipolygon", "location"), SHAPE
+    ),
+}
+
+
+def kinds_of(columns: list[dict[str, Any]]) -> dict[str, str]:
+    """Without Socrata's own, which begin with a colon."""
+    kinds = {
+        str(c.get("fieldName")): _KINDS.get(c.get("dataTypeName", ""), "text") for c in columns
+    }
+    return {name: kind for name, kind in kinds.items() if not name.startswith(":")}
+
+
+def geometry_column(pages: StoredPages, wanted: str | None) -> str | None:
+    names = [name for name, kind in pages.manifest.kinds.items() if kind == SHAPE]
+    if len(names) > 1 and wanted is None:
+        raise DeliveryError(
+            f"{pages.folder.stem} has several geometry columns: {', '.join(names)}. "
+            "Choose one with `layer:` in layers.yaml or --layer."
+        )
+    if len(names) > 1:
+        return names[choose_layer(names, wanted, pages.folder.stem)]
+    return names[0] if names else None
+
+
+def text_pages(pages: StoredPages, geometry: str | None) -> Iterator[TextPage]:
+    """Any other geometry stays, as JSON."""
+    for _, rows, first_row in pages.json(None):
+        shapes = [row.pop(geometry, None) for row in rows]
+        page = TextPage.of(rows, column_of(shapes, _wkb, first_row))
+        own = {name: text for name, text in page.columns.items() if not name.startswith(":")}
+        yield page._replace(columns=own)
+
+
+def _wkb(value: Any) -> bytes | None:
+    if not value or "type" in value:
+        return geojson_wkb(value)
+    if value.get("longitude") is None:  # an address that could not be placed
+        return None
+    return wkb_of(POINT, [float(value["longitude"]), float(value["latitude"])])
+
+
+def write_table(pages: StoredPages, path: Path) -> None:
+    """For a dataset whose positions are in ordinary columns, as a CSV file's are."""
+    names = [*pages.manifest.kinds]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(names)
+        for page in text_pages(pages, None):
+            columns = (page.columns.get(name) or pa.nulls(len(page.wkb)) for name in names)
+            writer.writerows(zip(*(column.to_pylist() for column in columns), strict=True))

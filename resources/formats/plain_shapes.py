@@ -1,0 +1,27 @@
+"""A column of WKB as shapes with straight edges."""
+
+import pyarrow as pa
+
+from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
+from resources.errors import DeliveryError
+from resources.formats.features import too_deep
+
+
+def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
+    """With straight edges, and whether any were curved."""
+    try:
+        return Shapes.scan(wkb), False
+    except TooDeepError:
+        raise too_deep() from None
+    except NotPlainError:
+        from resources.formats.curves import straightened
+
+        plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
+    try:
+        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), any(
+            c for _, c in plain
+        )
+    except NotPlainError:
+        raise DeliveryError(
+            "A geometry collection holds surfaces of a kind that cannot be published."
+        ) from None

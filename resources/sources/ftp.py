@@ -1,0 +1,189 @@
+"""Deliveries on an FTP server."""
+
+import calendar
+import ftplib
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Self, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from resources.digests import literal_digest
+from resources.errors import ConfigError, DeliveryError, ServiceError, StillArrivingError
+from resources.formats import parts
+from resources.sources.base import (
+    ALL,
+    BLOCK,
+    NO_ANSWER,
+    PARTS,
+    Snapshot,
+    Source,
+    SourceSettings,
+    SourceStamp,
+    content_hash,
+    save,
+    with_progress,
+)
+from resources.sources.matches import Match, newest_first
+from resources.sources.web import client
+from resources.sources.web.addresses import shown
+
+Result = TypeVar("Result")
+
+
+class _File(NamedTuple):
+    name: str
+    size: int | None
+    modified: str | None
+
+
+class _SlowError(ServiceError):
+    pass
+
+
+@dataclass(frozen=True)
+class FtpSource(Source):
+    """A file, or a pattern in the name of one."""
+
+    url: str = field(repr=False)
+    matches: str | None = None
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings.address, settings.matches)
+
+    @property
+    def publisher_host(self) -> str | None:
+        return urlsplit(self.url).hostname
+
+    @property
+    def _path(self) -> PurePosixPath:
+        return PurePosixPath(unquote(urlsplit(self.url.replace("?", "%3F")).path).lstrip("/"))
+
+    def stamp(self) -> SourceStamp:
+        try:
+            return self._stamp(self._session(self._datasets, client.LOOK_TIMEOUT_S, pauses=()))
+        except _SlowError:
+            return SourceStamp(self._path.name, NO_ANSWER, exact=False)
+
+    def _stamp(self, datasets: list[list[_File]]) -> SourceStamp:
+        # Its times count whole seconds, so they do not prove that nothing changed.
+        return SourceStamp(datasets[0][0].name, literal_digest(self.url, datasets), exact=False)
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        hashes: dict[_File, str] = {}  # so that another try goes on from the file that failed
+        home = folder / PARTS if self.matches == ALL else folder
+
+        def download(ftp: ftplib.FTP) -> list[list[_File]]:
+            datasets = self._datasets(ftp)
+            for file in (file for dataset in datasets for file in dataset if file not in hashes):
+                hashes[file] = save(with_progress(_blocks(ftp, file)), home / file.name)
+            if self._datasets(ftp) != datasets:
+                raise StillArrivingError(f"{self._path.name} is still being written.")
+            return datasets
+
+        datasets = self._session(download, client.TIMEOUT_S[1], client.PAUSES_S)
+        files, stamp = [file for dataset in datasets for file in dataset], self._stamp(datasets)
+        for stale in {file.name for file in hashes} - {file.name for file in files}:
+            (home / stale).unlink()
+        if self.matches == ALL:
+            return Snapshot(home, literal_digest(sorted((f.name, hashes[f]) for f in files)), stamp)
+        by_ending = {parts.suffix(PurePosixPath(file.name)): hashes[file] for file in files}
+        return Snapshot(home / files[0].name, content_hash(by_ending), stamp)
+
+    def _session(
+        self, work: Callable[[ftplib.FTP], Result], timeout_s: float, pauses: tuple[float, ...]
+    ) -> Result:
+        address = urlsplit(self.url)
+        password = unquote(address.password or "")
+        for pause in (0, *pauses):
+            time.sleep(pause)
+            try:
+                with closing(ftplib.FTP(timeout=timeout_s)) as ftp:
+                    ftp.connect(address.hostname or "", address.port or ftplib.FTP_PORT)
+                    ftp.login(unquote(address.username or ""), password)
+                    self._enter_folder(ftp)
+                    return work(ftp)
+            except (ftplib.Error, OSError, EOFError, ValueError) as error:
+                failure = error
+                if isinstance(error, ftplib.error_perm | ValueError):
+                    break
+        start = f"{shown(self.url)} could not be fetched"
+        if isinstance(failure, TimeoutError):
+            raise _SlowError(f"{start}: it did not answer in time.")
+        if isinstance(failure, ftplib.Error):
+            words = str(failure).replace(password, "***") if password else str(failure)
+            raise ServiceError(f'{start}. The server says: "{" ".join(words.split())[:400]}"')
+        raise ServiceError(f"{start}: {getattr(failure, 'strerror', None) or 'it was cut off'}.")
+
+    def _missing(self) -> DeliveryError:
+        return DeliveryError(f"source: nothing is at {shown(self.url)}.")
+
+    def _enter_folder(self, ftp: ftplib.FTP) -> None:
+        ftp.voidcmd("TYPE I")
+        try:
+            ftp.cwd(str(self._path.parent))
+        except ftplib.error_perm:
+            raise self._missing() from None
+
+    def _datasets(self, ftp: ftplib.FTP) -> list[list[_File]]:
+        """The files of each that is to be read."""
+        describe = partial(_described, ftp)
+        found = [*filter(None, map(describe, self._names(ftp)))]
+        if not found:
+            raise self._missing()
+        if self.matches != ALL:
+            dated = (Match(file, file.name, _seconds(file.modified)) for file in found)
+            found = [newest_first(dated)[0].path]
+        sidecars = (parts.shapefile_sidecars(file.name).values() for file in found)
+        return [[f, *filter(None, map(describe, s))] for f, s in zip(found, sidecars, strict=True)]
+
+    def _names(self, ftp: ftplib.FTP) -> list[str]:
+        pattern = self._path.name
+        if not re.search(r"[*?\[]", pattern):
+            return [pattern]
+        if self.matches is None:
+            raise ConfigError(
+                f"source: {shown(self.url)} is a pattern. Say whether its matches are versions or "
+                "parts, with `matches: newest` or `matches: all`."
+            )
+        names = sorted(PurePosixPath(name).name for name in ftp.nlst())
+        ftp.voidcmd("TYPE I")  # a listing leaves it in text mode
+        return [n for n in names if fnmatchcase(n, pattern) and not parts.is_clutter(n)]
+
+
+def _described(ftp: ftplib.FTP, name: str) -> _File | None:
+    """None if it is not there. SIZE and MDTM are extensions, which a server may lack."""
+    answers: list[str | None] = []
+    for command in ("SIZE", "MDTM"):
+        try:
+            answers.append(ftp.sendcmd(f"{command} {name}")[4:].strip())
+        except ftplib.error_perm as error:
+            if str(error).startswith("550") and command == "SIZE":
+                return None
+            answers.append(None)
+    size, modified = answers
+    return _File(name, int(size) if size else None, modified)
+
+
+def _seconds(modified: str | None) -> float:
+    return calendar.timegm(time.strptime(modified[:14], "%Y%m%d%H%M%S")) if modified else 0
+
+
+def _blocks(ftp: ftplib.FTP, file: _File) -> Iterator[bytes]:
+    size = 0
+    with ftp.transfercmd(f"RETR {file.name}") as connection:
+        deadline = time.monotonic() + client.SLOW_START_S
+        while block := connection.recv(BLOCK):
+            size += len(block)
+            if time.monotonic() > deadline + size / client.SLOWEST_BYTES_PER_S:
+                raise TimeoutError
+            yield block
+    ftp.voidresp()
+    if file.size is not None and size < file.size:
+        raise EOFError

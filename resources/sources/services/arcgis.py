@@ -1,0 +1,258 @@
+"""A layer of an ArcGIS FeatureServer or MapServer.
+
+Its ids are listed first, and each page must hold exactly those that it was asked for.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from functools import cached_property, partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import to_json
+from requests import Response
+
+from resources.errors import DeliveryError
+from resources.formats.pages import esri_json
+from resources.formats.pages.manifest import Manifest
+from resources.sources.services.base import Service, ServiceSource, Sign
+from resources.sources.services.download import Download, NotWholeError, Page, hashes, may_be_limit
+from resources.sources.services.paging import (
+    OffsetIgnoredError,
+    Pager,
+    page_by_offset,
+    require_whole_without_paging,
+)
+from resources.sources.web.addresses import (
+    Query,
+    credentials_in,
+    query_of,
+    shown,
+    with_path,
+    with_query,
+    without,
+)
+from resources.sources.web.client import parse_json, unexpected
+from resources.sources.web.setbacks import FetchError, Setback
+
+Ids = NDArray[np.int64]
+
+_ADDRESS = re.compile(r"(?i)(.*?)(?:/layers|/(\d+)(?:/query)?)?/?$")
+# Those of a pasted query that say which features are wanted. The rest only say how.
+_FILTERS = (
+    "where", "objectids", "time", "geometry", "geometrytype", "insr", "spatialrel", "distance",
+    "units", "gdbversion", "historicmoment",
+)  # fmt: skip
+# So few ids fit in an address. Servers that cannot filter by a range of them still take a list.
+MOST_LISTED_IDS = 100
+_DENIED = (401, 403, 498, 499)
+
+
+class ArcGis(Service):
+    @cached_property
+    def _address(self) -> re.Match[str]:
+        found = _ADDRESS.match(urlsplit(self.url).path)
+        assert found
+        return found
+
+    @cached_property
+    def _pasted(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in query_of(self.url).items()}
+
+    def _link(self, path: str, query: Query) -> str:
+        credentials = credentials_in(query_of(self.url))
+        return with_query(with_path(self.url, path), {**query, **credentials, "f": "json"})
+
+    def _query_link(self, query: Query) -> str:
+        filters = {
+            name: value for name, value in query_of(self.url).items() if name.lower() in _FILTERS
+        }
+        replaced = [name.lower() for name in query]
+        return self._link(f"{self._layer_path}/query", {**without(filters, replaced), **query})
+
+    def _where(self, condition: str | None = None) -> str:
+        pasted = self._pasted.get("where", "1=1")
+        if condition is None or pasted == "1=1":
+            return condition or pasted
+        return f"({pasted}) AND {condition}"
+
+    def layers(self) -> dict[str, str]:
+        if self._address[2]:
+            return {}
+        service = self.client.json(self._link(self._address[1], {}))
+        if not isinstance(service.get("layers"), list):
+            raise self.not_this_service("an ArcGIS service")
+        return {
+            str(layer["id"]): str(layer.get("name", ""))
+            for layer in service["layers"]
+            if not layer.get("subLayerIds")
+            and layer.get("type", "Feature Layer") == "Feature Layer"
+        }
+
+    @cached_property
+    def _layer_path(self) -> str:
+        return f"{self._address[1]}/{self._address[2] or self.choose(self.layers())}"
+
+    def sign(self) -> Sign:
+        self._info = info = self.client.json(self._link(self._layer_path, {}))
+        self._require_features(info)
+        edits = info.get("editingInfo") or {}
+        edited = edits.get("dataLastEditDate") or edits.get("lastEditDate")
+        counted = self._query({"where": self._where(), "returnCountOnly": "true"}) or {}
+        facts = [edited, self._native_crs, esri_json.kinds_of(info.get("fields"))]
+        count = counted["count"] if isinstance(counted.get("count"), int) else None
+        return Sign(str(info.get("name", "")), count, facts, exact=bool(edited))
+
+    def _require_features(self, info: dict[str, Any]) -> None:
+        where, kind = shown(self.url), info.get("type")
+        if members := info.get("subLayers"):
+            each = ", ".join(f"{layer.get('id')} ({layer.get('name')})" for layer in members)
+            raise DeliveryError(f"{where} is a group of layers. Name one of them: {each}.")
+        if not (kind or info.get("fields")):
+            raise self.not_this_service("an ArcGIS layer")
+        if kind in ("Table", "Raster Layer"):
+            raise DeliveryError(f"{where} is a {kind.lower()}, and has no features with geometry.")
+        if info.get("geometryType") == "esriGeometryMultiPatch":
+            raise DeliveryError(f"{where} holds multipatches, which cannot be published.")
+
+    @property
+    def _native_crs(self) -> Any:
+        """A MapServer answers in its map's CRS unless it is asked for the layer's own."""
+        extent = self._info.get("extent") or {}
+        return self._info.get("sourceSpatialReference") or extent.get("spatialReference")
+
+    def _query(self, query: Query) -> dict[str, Any] | None:
+        """None if the server cannot answer such a question."""
+        try:
+            return self.client.json(self._query_link(query))
+        except FetchError as error:
+            if error.setback is not Setback.REFUSED or error.status in (None, *_DENIED):
+                raise
+            return None
+
+    def download(self, download: Download) -> Manifest:
+        self._fields = self._info.get("fields")
+        listed = self._ids(download.count)
+        largest = self._info.get("maxRecordCount")
+        if listed is None:
+            with Pager(self.client, self._by_offset, largest) as pager:
+                try:
+                    page_by_offset(pager, download)
+                except OffsetIgnoredError:
+                    require_whole_without_paging(download, largest)
+        else:
+            self._download_ids(download, *listed, largest)
+        return Manifest(
+            esri_json.FORMAT,
+            download.crs or esri_json.crs_of(self._native_crs),
+            esri_json.kinds_of(self._fields, has_zone=not self._info.get("datesInUnknownTimezone")),
+            row_id=listed[0] if listed else None,
+        )
+
+    def _download_ids(self, download: Download, field: str, ids: Ids, largest: int | None) -> None:
+        if download.count is None and (len(ids) == largest or may_be_limit(len(ids))):
+            ids = self._more_ids(field, ids, None)
+        with Pager(self.client, partial(self._by_ids, field, ids), largest) as pager:
+            while download.rows < len(ids):
+                download.add(pager.page(download.rows, end=len(ids)))
+            if len(download.pages) < 2:
+                return
+            download.require_same_start(pager.page(0))
+        again = self._ids(len(ids))
+        if again is None or not np.array_equal(again[1], ids):
+            raise NotWholeError("features came or went during the download")
+
+    def _ids(self, count: int | None) -> tuple[str, Ids] | None:
+        """Their field, and all of them in order. None if the server does not list them."""
+        reply = self._query({"where": self._where(), "returnIdsOnly": "true"})
+        if not reply or "objectIds" not in reply or not reply.get("objectIdFieldName"):
+            return None
+        field, ids = str(reply["objectIdFieldName"]), _sorted_ids(reply)
+        return field, self._more_ids(field, ids, count) if count else ids
+
+    def _more_ids(self, field: str, ids: Ids, count: int | None) -> Ids:
+        """A list of ids has a limit too."""
+        while len(ids) and (count is None or len(ids) < count):
+            where = self._where(f"{field} > {ids[-1]}")
+            more = _sorted_ids(self._query({"where": where, "returnIdsOnly": "true"}) or {})
+            if not len(more) or more[0] <= ids[-1]:
+                break
+            ids = np.concatenate([ids, more])
+        return ids
+
+    def _by_ids(
+        self, field: str, ids: Ids, start: int, size: int, no_retry: Collection[Setback]
+    ) -> Page:
+        wanted = ids[start : start + size]
+        query = {"where": self._where(f"{field} >= {wanted[0]} AND {field} <= {wanted[-1]}")}
+        if self.client.has_had_trouble and len(wanted) <= MOST_LISTED_IDS:
+            query = {"where": self._where(), "objectIds": ",".join(map(str, wanted))}
+        page, features = self._page(query, no_retry, field)
+        name = next(
+            (n for f in features[:1] for n in f["attributes"] if n.lower() == field.lower()), field
+        )
+        given = [feature["attributes"].get(name) for feature in features]
+        # A server whose limit is lower than it says gives the first of them.
+        if (
+            not given
+            or set(given) != set(wanted[: len(given)].tolist())
+            or len(given) > len(wanted)
+        ):
+            if missing := sorted(set(wanted.tolist()).difference(given)):
+                raise NotWholeError(
+                    f"it lists {field} {missing[0]}, but does not give that feature"
+                )
+            raise NotWholeError("it gives features that it had not listed, or gives one twice")
+        return page
+
+    def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+        abilities = self._info.get("advancedQueryCapabilities") or {}
+        query: dict[str, object] = {"where": self._where()}
+        if abilities.get("supportsPagination"):
+            ids = [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
+            query |= {"resultOffset": start, "resultRecordCount": size}
+            query["orderByFields"] = ids[0] if ids and abilities.get("supportsOrderBy") else None
+        return self._page(query, no_retry)[0]
+
+    def _page(
+        self, query: Query, no_retry: Collection[Setback], field: str | None = None
+    ) -> tuple[Page, list[dict[str, Any]]]:
+        columns = self._pasted.get("outfields", "*")
+        if field and columns != "*" and field.lower() not in re.split(r"\s*,\s*", columns.lower()):
+            columns += f",{field}"
+        crs = self._info.get("sourceSpatialReference")
+        flags = {
+            "returnZ": "hasZ",
+            "returnM": "hasM",
+            "timeReferenceUnknownClient": "datesInUnknownTimezone",
+        }
+        link = self._query_link(
+            {
+                **query,
+                "outFields": columns,
+                "returnGeometry": "true",
+                "outSR": crs and (crs.get("wkid") or json.dumps({"wkt": crs.get("wkt")})),
+                **{flag: "true" for flag, reason in flags.items() if self._info.get(reason)},
+            }
+        )
+        return self.client.request(link, self._parsed, no_retry=no_retry)
+
+    def _parsed(self, response: Response) -> tuple[Page, list[dict[str, Any]]]:
+        reply = parse_json(body := self.client.body(response), dict)
+        features = reply.get("features")
+        if not isinstance(features, list) or not all("attributes" in each for each in features):
+            raise unexpected(body, "Esri JSON")
+        self._fields = reply.get("fields") or self._fields
+        contents = hashes(map(to_json, features))
+        return Page(body, contents, crs=esri_json.crs_of(reply.get("spatialReference"))), features
+
+
+def _sorted_ids(reply: dict[str, Any]) -> Ids:
+    return np.unique(np.array(reply.get("objectIds") or (), np.int64))
+
+
+class ArcGisSource(ServiceSource):
+    protocol = ArcGis

@@ -1,0 +1,154 @@
+"""What the services share. A protocol says how to look at a layer, and how to page through it."""
+
+import re
+import shutil
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+from urllib.parse import urlsplit
+
+from checks.core.wording import listed
+from resources import progress
+from resources.digests import digest
+from resources.errors import DeliveryError, ServiceError
+from resources.formats.pages.manifest import SUFFIX, Manifest
+from resources.sources.base import NO_ANSWER, Snapshot, Source, SourceSettings, SourceStamp
+from resources.sources.services.download import Download, NotWholeError
+from resources.sources.web.addresses import shown
+from resources.sources.web.client import Client
+from resources.sources.web.setbacks import FetchError
+from resources.store import storage_failures
+
+# A layer that was edited during a download has often come to rest by the next.
+ATTEMPTS = 3
+MOST_LISTED_LAYERS = 50
+
+
+@dataclass(frozen=True)
+class Sign:
+    """A service's cheap sign of what a layer holds."""
+
+    name: str
+    count: int | None
+    facts: object = None
+    """Whatever else changes with the layer, as JSON."""
+    exact: bool = False
+    """Whether every edit changes it."""
+
+
+class Service:
+    """One look at a layer, or one download of it."""
+
+    def __init__(self, client: Client, layer: str | None) -> None:
+        self.client, self.url, self.layer = client, client.url, layer
+
+    @abstractmethod
+    def layers(self) -> Mapping[str, str]:
+        """The title of each, by its name. Empty if the address names one."""
+
+    @abstractmethod
+    def sign(self) -> Sign:
+        """Asked anew each time."""
+
+    @abstractmethod
+    def download(self, download: Download) -> Manifest:
+        """Add every page.
+
+        Raises:
+            NotWholeError: The pages do not fit together.
+        """
+
+    def choose(self, layers: Mapping[str, str]) -> str:
+        """The name of the layer that `layer:` means, by its name or its title."""
+        wanted = (self.layer or "").casefold()
+        if self.layer is None and len(layers) == 1:
+            return next(iter(layers))
+        if self.layer is not None and self.layer in layers:
+            return self.layer
+        found = [
+            name
+            for name, title in layers.items()
+            if wanted and wanted in map(str.casefold, (name, name.rpartition(":")[2], title))
+        ]
+        if len(found) == 1:
+            return found[0]
+        where = shown(self.url)
+        if not layers:
+            raise DeliveryError(f"{where} offers no layer of features.")
+        each = [n if title in ("", n) else f"{n} ({title})" for n, title in layers.items()]
+        choices = listed(each, MOST_LISTED_LAYERS)
+        if self.layer is None:
+            raise DeliveryError(
+                f"{where} offers several layers: {choices}. "
+                "Choose one with `layer:` in layers.yaml or --layer."
+            )
+        raise DeliveryError(f'{where} has no single layer "{self.layer}". It offers: {choices}.')
+
+    def not_this_service(self, protocol: str) -> DeliveryError:
+        return DeliveryError(
+            f"{shown(self.url)} does not answer as {protocol} does. If it is a file, set "
+            "`service: download`."
+        )
+
+
+@dataclass(frozen=True)
+class ServiceSource(Source):
+    settings: SourceSettings
+    protocol: ClassVar[type[Service]]
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings)
+
+    @property
+    def publisher_host(self) -> str | None:
+        return urlsplit(self.settings.address).hostname
+
+    def _client(self, *, hurried: bool = False) -> Client:
+        return Client(self.settings.address, self.settings.headers, hurried=hurried)
+
+    def layer_names(self) -> list[str]:
+        with self._client() as client:
+            layers = self.protocol(client, None).layers()
+        titles = [*layers.values()]
+        return [t if n.isdigit() and titles.count(t) == 1 else n for n, t in layers.items()]
+
+    def stamp(self) -> SourceStamp:
+        try:
+            with self._client(hurried=True) as client:
+                return self._stamp(self.protocol(client, self.settings.reading.layer).sign())
+        except FetchError as error:
+            if not error.is_no_answer:
+                raise
+            return SourceStamp("", NO_ANSWER, exact=False)
+
+    def _stamp(self, sign: Sign) -> SourceStamp:
+        what = [self.settings.address, self.settings.reading.layer, sign.count, sign.facts]
+        return SourceStamp(sign.name, digest(what), sign.exact)
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        with self._client() as client, storage_failures(folder):
+            for _ in range(ATTEMPTS):
+                try:
+                    return self._download(
+                        self.protocol(client, self.settings.reading.layer), folder
+                    )
+                except NotWholeError as error:
+                    fault = error
+                    shutil.rmtree(folder, ignore_errors=True)
+                finally:
+                    progress.remark("")
+        where = shown(self.settings.address)
+        raise ServiceError(f"{where} could not be fetched whole in {ATTEMPTS} tries: {fault}.")
+
+    def _download(self, service: Service, folder: Path) -> Snapshot:
+        before = service.sign()
+        name = re.sub(r"[^\w-]", "_", before.name)[:50] or "layer"
+        download = Download(folder / (name + SUFFIX), before.count, service.client.secrets)
+        manifest = service.download(download)
+        # One reply shows one moment, so a feed that never rests can still be had.
+        if len(download.pages) > 1 and service.sign() != before:
+            raise NotWholeError("it was edited during the download")
+        return Snapshot(download.folder, download.finish(manifest), self._stamp(before))

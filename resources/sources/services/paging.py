@@ -1,0 +1,162 @@
+"""Ask for pages of a size that the server can bear, and join them by their offsets."""
+
+import sys
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple, Self
+
+from resources.sources.services.download import Download, NotWholeError, Page, may_be_limit
+from resources.sources.web.client import Client
+from resources.sources.web.setbacks import FetchError, Setback
+
+FIRST_SIZE, LARGEST_SIZE = 1000, 10_000
+# A page grows only while it stays well within these.
+PAGE_BYTES, PAGE_S = 8 * 2**20, 10
+# A small layer gains nothing from a second request at a time.
+EARLY_FROM_PAGES = 5
+# How often a page that does not fit is asked for, before the whole download starts again.
+TRIES = 3
+_STRAIN = (Setback.FAILED, Setback.SLOW)
+# Some servers refuse a page past their limit, and do not say what that is.
+_TOO_LARGE = (400, 413)
+
+Ask = Callable[[int, int, Collection[Setback]], Page]
+"""From a start, a size, and the setbacks that the client is not to retry."""
+
+
+class OffsetIgnoredError(NotWholeError):
+    """The server gives its first page, and no other."""
+
+
+class _Early(NamedTuple):
+    start: int
+    size: int
+    page: Future[Page]
+
+
+class Pager:
+    def __init__(self, client: Client, ask: Ask, largest: int | None = None) -> None:
+        self._client, self._ask = client, ask
+        self._largest = min(largest or LARGEST_SIZE, LARGEST_SIZE)
+        self.size = min(FIRST_SIZE, self._largest)
+        self._served = self._calm = 0
+        self._calm_to_grow = 1
+        self._pool = ThreadPoolExecutor(2)
+        self._early: _Early | None = None
+        self._cap: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def page(
+        self,
+        start: int,
+        require_fit: Callable[[Page], None] = lambda _: None,
+        *,
+        overlap: int = 0,
+        end: int | None = None,
+    ) -> Page:
+        """`end` is where the layer is known to reach, up to which the next is asked for early."""
+        misfits = 0
+        while True:
+            began = time.monotonic()
+            try:
+                size, page = self._next(start, overlap, end)
+                require_fit(page)
+            except FetchError as error:
+                is_strain = error.setback in _STRAIN or error.status in _TOO_LARGE
+                if not is_strain or self.size == 1:
+                    raise
+            except NotWholeError:
+                if (misfits := misfits + 1) == TRIES:
+                    raise
+            else:
+                self._adapt(size, page, time.monotonic() - began)
+                return page
+            self.size = max(min(self.size, self._cap or self.size) // 2, 1)
+            self._calm, self._calm_to_grow = 0, 2 * self._calm_to_grow
+
+    def _next(self, start: int, overlap: int, end: int | None) -> tuple[int, Page]:
+        """With the size that it was asked for in."""
+        early, self._early = self._early, None
+        if early and early.start != start:
+            wait([early.page])  # so that no more than two are ever under way
+            early = None
+        size = early.size if early else max(self.size, overlap + 1)
+        following = start + min(size, self._cap or size) - overlap
+        is_calm = self._served >= EARLY_FROM_PAGES and not self._client.has_had_trouble
+        if is_calm and end and following < end:
+            page = self._pool.submit(self._ask, following, self.size, _STRAIN)
+            self._early = _Early(following, self.size, page)
+        if early:
+            return size, early.page.result()
+        return size, self._ask(start, size, _STRAIN if self.size > 1 else ())
+
+    def _adapt(self, size: int, page: Page, seconds: float) -> None:
+        self._served, self._calm = self._served + 1, self._calm + 1
+        self._cap = len(page) if 1 < len(page) < size else None
+        if len(page.body) > PAGE_BYTES:
+            self.size = max(len(page) * PAGE_BYTES // len(page.body), 2)
+        is_easy = 2 * len(page.body) < PAGE_BYTES and 2 * seconds < PAGE_S
+        if is_easy and len(page) == size == self.size and self._calm >= self._calm_to_grow:
+            self.size, self._calm = min(2 * size, self._largest), 0
+
+
+def page_by_offset(pager: Pager, download: Download) -> None:
+    """Go on from what the download has, until the server has no more, whatever it has counted.
+
+    Each page starts with the last feature of the one before. That shows an offset that is ignored,
+    a feature that was left out, and any edit that shifts the rest.
+    """
+    while _add_next(pager, download):
+        pass
+    if len(download.pages) > 1:
+        download.require_same_start(pager.page(0))
+
+
+def _add_next(pager: Pager, download: Download) -> bool:
+    # A server that can give only one feature at a time leaves no room for that.
+    overlap = int(download.last is not None and len(download.last) > 1 and pager.size > 1)
+    page = _continuation(pager, download, overlap)
+    is_counted = download.rows == download.count and download.has_sure_count
+    if len(page) <= overlap and not is_counted:
+        page, overlap = _continuation(pager, download, 0), 0
+    if len(page) <= overlap:
+        return False
+    download.add(page, overlap)
+    return True
+
+
+def _continuation(pager: Pager, download: Download, overlap: int) -> Page:
+    number = len(download.pages) + 1
+
+    def require_fit(page: Page) -> None:
+        if overlap and download.joins_on(page):
+            return
+        first = download.first
+        if first and len(page) and page.contents[0] == first.contents[0]:
+            raise OffsetIgnoredError("it gives its first page again when asked for a later one")
+        if overlap:
+            raise NotWholeError(
+                f"page {number:,} does not begin where the one before it ended, so the layer was "
+                "edited, or has no steady order, or a feature was left out"
+            )
+
+    end = download.count if download.has_sure_count else sys.maxsize
+    return pager.page(download.rows - overlap, require_fit, overlap=overlap, end=end)
+
+
+def require_whole_without_paging(download: Download, cap: int | None) -> None:
+    """For a server that gave one reply, and cannot be asked whether there is more."""
+    if download.count is not None and download.rows < download.count:
+        raise NotWholeError(
+            f"it gives {download.rows:,} of its {download.count:,} features, and no later page"
+        )
+    if download.rows == cap or (cap is None and may_be_limit(download.rows)):
+        raise NotWholeError(
+            f"it gives {download.rows:,} features, which may be only its limit, and no later page"
+        )

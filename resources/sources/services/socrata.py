@@ -1,0 +1,122 @@
+"""A Socrata dataset, through version 2.1 of its API, which needs no token."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from pydantic_core import to_json
+from requests import Response
+
+from checks.crs.interpretation import WGS84
+from resources.errors import ConfigError, DeliveryError
+from resources.formats.pages import soda_json
+from resources.formats.pages.manifest import Manifest
+from resources.sources.services.base import Service, ServiceSource, Sign
+from resources.sources.services.download import Download, Page, hashes
+from resources.sources.services.paging import Pager, page_by_offset
+from resources.sources.web.addresses import (
+    Query,
+    credentials_in,
+    query_of,
+    shown,
+    with_path,
+    with_query,
+    without,
+)
+from resources.sources.web.client import parse_json, unexpected
+from resources.sources.web.setbacks import Setback
+
+_ID = re.compile(r".*/([a-z0-9]{4}-[a-z0-9]{4})(?:[./]|$)")
+_PAGING = ("$limit", "$offset", "$order", "pagenumber", "pagesize")
+_RESHAPING = ("$select", "$group", "$having", "$query", "query")
+
+
+class Socrata(Service):
+    def _link(self, path: str, query: Query) -> str:
+        return with_query(
+            with_path(self.url, path), {**credentials_in(query_of(self.url)), **query}
+        )
+
+    @cached_property
+    def _filters(self) -> dict[str, str]:
+        path = urlsplit(self.url).path
+        if "/explore/query/" in path:
+            raise self._reshaped("a query")
+        if not path.startswith(("/resource/", "/api/")):
+            return {}
+        query = without(query_of(self.url), _PAGING)
+        for name in _RESHAPING:
+            if query.pop(name, "*").strip().upper() not in ("*", "SELECT *"):
+                raise self._reshaped(f"`{name}`")
+        return query
+
+    def _reshaped(self, what: str) -> ConfigError:
+        return ConfigError(
+            f"{shown(self.url)} has {what} in its address, and such a result cannot be shown to be "
+            "whole. Name the dataset itself, and use `columns` and `where`."
+        )
+
+    def _view(self) -> dict[str, Any]:
+        if not (found := _ID.match(urlsplit(self.url).path)):
+            raise DeliveryError(f"{shown(self.url)} has no dataset's id, such as abcd-1234.")
+        view = {"id": found[1]} | self.client.json(self._link(f"/api/views/{found[1]}.json", {}))
+        # A map has no rows of its own.
+        if maps := view.get("childViews"):
+            child = quote(self.choose(dict.fromkeys(maps, "")) if len(maps) > 1 else maps[0])
+            return {"id": child} | self.client.json(self._link(f"/api/views/{child}.json", {}))
+        return view
+
+    def layers(self) -> dict[str, str]:
+        return {}
+
+    def _rows(self, query: Query) -> str:
+        return self._link(
+            f"/resource/{quote(self._described['id'])}.json", {**self._filters, **query}
+        )
+
+    def sign(self) -> Sign:
+        self._described = view = self._view()
+        if not isinstance(view.get("columns"), list):
+            raise self.not_this_service("a Socrata dataset")
+        if not view["columns"]:
+            raise DeliveryError(
+                f"{shown(self.url)} is a map, a file or a link, and has no rows of its own. Name "
+                "the dataset that it is based on, or the address of its download."
+            )
+        count = self.client.request(self._rows({"$select": "count(*)"}), self._count)
+        updated = view.get("rowsUpdatedAt")
+        facts = [updated, view.get("viewLastModified"), soda_json.kinds_of(view["columns"])]
+        return Sign(str(view.get("name", view["id"])), count, facts, exact=bool(updated))
+
+    def _count(self, response: Response) -> int:
+        """Its column is called count, count_1 or COUNT."""
+        body = self.client.body(response)
+        match parse_json(body, list):
+            case [dict(row)] if len(row) == 1 and str(count := row.popitem()[1]).isdigit():
+                return int(count)
+        raise unexpected(body, "a count")
+
+    def download(self, download: Download) -> Manifest:
+        with Pager(self.client, self._page) as pager:
+            page_by_offset(pager, download)
+        return Manifest(soda_json.FORMAT, WGS84, soda_json.kinds_of(self._described["columns"]))
+
+    def _page(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+        link = self._rows({"$select": ":id,*", "$order": ":id", "$limit": size, "$offset": start})
+        return self.client.request(link, self._parsed, no_retry=no_retry)
+
+    def _parsed(self, response: Response) -> Page:
+        rows = parse_json(body := self.client.body(response), list)
+        if not all(isinstance(row, dict) for row in rows):
+            raise unexpected(body, "rows")
+        # Socrata's own columns begin with a colon. Ids are new each time the rows are replaced.
+        own = ({name: value for name, value in row.items() if name[:1] != ":"} for row in rows)
+        return Page(
+            body, hashes(map(to_json, own)), hashes(to_json(row.get(":id")) for row in rows)
+        )
+
+
+class SocrataSource(ServiceSource):
+    protocol = Socrata

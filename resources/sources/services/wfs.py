@@ -1,0 +1,239 @@
+"""A feature type of a WFS, of version 2.0 or 1.1."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from lxml import etree
+from requests import Response
+
+from resources.errors import DeliveryError
+from resources.formats.pages import gml, gml_schema
+from resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
+from resources.formats.pages.manifest import Manifest
+from resources.sources.services.base import Service, ServiceSource, Sign
+from resources.sources.services.download import Download, NotWholeError, Page, hashes
+from resources.sources.services.paging import (
+    OffsetIgnoredError,
+    Pager,
+    page_by_offset,
+    require_whole_without_paging,
+)
+from resources.sources.web.addresses import Query, query_of, shown, with_query, without
+from resources.sources.web.client import unexpected
+from resources.sources.web.setbacks import FetchError, Setback
+
+# Those of a pasted address that say how features are wanted. The rest say which, or who asks.
+_OURS = (
+    "service", "request", "version", "acceptversions", "typename", "typenames", "count",
+    "maxfeatures", "startindex", "sortby", "srsname", "outputformat", "resulttype",
+)  # fmt: skip
+_FILTERS = ("bbox", "filter", "cql_filter", "featureid", "resourceid", "propertyname")
+_KEY = re.compile(r"(?i)(ogc_|object|g|f|o)?_?f?id")
+# Without a key, rows are sorted by this many columns, which leaves few ties.
+MOST_SORT_COLUMNS = 5
+# Servers make up the ids of geometries anew for each reply.
+_INNER_ID = re.compile(rb' (?:\w+:id|fid)="[^"]*"')
+_SRS_NAME = re.compile(rb'srsName="([^"]+)"')
+
+
+class Wfs(Service):
+    def _link(self, request: str, query: Query) -> str:
+        pasted = without(query_of(self.url), _OURS + _FILTERS * (request != "GetFeature"))
+        return with_query(self.url, {**pasted, "service": "WFS", "request": request, **query})
+
+    def _xml(self, response: Response, *roots: str) -> tuple[Any, bytes]:
+        body = self.client.body(response)
+        root = gml.parsed(body)
+        if root is None or etree.QName(root).localname not in roots:
+            raise unexpected(body, f"a WFS's {roots[0]}")
+        return root, body
+
+    @cached_property
+    def _capabilities(self) -> Any:
+        link = self._link("GetCapabilities", {"acceptVersions": "2.0.0,1.1.0"})
+        root, _ = self.client.request(link, lambda reply: self._xml(reply, "WFS_Capabilities"))
+        if not root.get("version", "").startswith(("2.", "1.1")):
+            raise DeliveryError(
+                f"{shown(self.url)} speaks only WFS {root.get('version')}, in which a download "
+                "cannot be shown to be whole."
+            )
+        return root
+
+    @property
+    def _is_version_2(self) -> bool:
+        return bool(self._capabilities.get("version").startswith("2."))
+
+    @cached_property
+    def _types(self) -> dict[str, Any]:
+        types = self._capabilities.iterfind("{*}FeatureTypeList/{*}FeatureType")
+        return {each.findtext("{*}Name", "").strip(): each for each in types}
+
+    @property
+    def _pasted_type(self) -> str | None:
+        pasted = {name.lower(): value for name, value in query_of(self.url).items()}
+        return pasted.get("typenames") or pasted.get("typename")
+
+    def layers(self) -> dict[str, str]:
+        return {} if self._pasted_type else self._titles
+
+    @property
+    def _titles(self) -> dict[str, str]:
+        return {name: each.findtext("{*}Title", "").strip() for name, each in self._types.items()}
+
+    @cached_property
+    def _name(self) -> str:
+        self.layer = self.layer or self._pasted_type
+        # As in a file, `layer:column` picks one of several geometry columns.
+        if self.layer and self.layer.rpartition(":")[0] in self._types:
+            return self.layer.rpartition(":")[0]
+        return self.choose(self._titles)
+
+    def _about(self, request: str, query: Query) -> str:
+        version, names = self._capabilities.get("version"), {"typeName": self._name}
+        if self._is_version_2:  # servers differ on which of the two DescribeFeatureType takes
+            names = {"typeNames": self._name} | (names if request != "GetFeature" else {})
+        return self._link(request, {"version": version, **names, **query})
+
+    def sign(self) -> Sign:
+        try:
+            count = self._get_feature({"resultType": "hits"}).matched
+        except FetchError as error:
+            if error.status != 400:
+                raise
+            count = None
+        return Sign(self._name.rpartition(":")[2], count, self._label)
+
+    @property
+    def _label(self) -> str | None:
+        described = self._types[self._name]
+        label = described.findtext("{*}DefaultCRS") or described.findtext("{*}DefaultSRS")
+        return as_urn(label.strip()) if label else None
+
+    @property
+    def _cap(self) -> int | None:
+        for constraint in self._capabilities.iterfind(".//{*}Constraint"):
+            value = "".join(constraint.itertext()).strip()
+            if constraint.get("name") in ("CountDefault", "DefaultMaxFeatures") and value.isdigit():
+                return int(value) or None
+        return None
+
+    def download(self, download: Download) -> Manifest:
+        self._tag, self._properties = "", set[str]()
+        schema = self._schema()
+        self._order = self._sort_order(schema)
+        with Pager(self.client, self._by_offset, self._cap) as pager:
+            try:
+                page_by_offset(pager, download)
+            except (OffsetIgnoredError, FetchError) as error:
+                is_refusal = not isinstance(error, FetchError) or error.status == 400
+                if len(download.pages) != 1 or not is_refusal:
+                    raise
+                self._without_paging(download)
+        label, is_flat = download.crs or self._label, schema.describes(self._properties)
+        return Manifest(
+            gml.FORMAT,
+            label and crs_at(label),
+            schema.kinds,
+            north_first=bool(label) and self._is_north_first(str(label), download),
+            has_ids=download.first is not None and download.first.ids is not None,
+            element=self._tag,
+            geometry=schema.geometries[0] if is_flat else None,
+        )
+
+    def _schema(self) -> gml_schema.Schema:
+        link = self._about("DescribeFeatureType", {})
+        try:
+            root, _ = self.client.request(link, lambda reply: self._xml(reply, "schema"))
+        except FetchError as error:
+            if error.setback is not Setback.REFUSED:
+                raise
+            return gml_schema.Schema()
+        return gml_schema.read(root, self._name.rpartition(":")[2])
+
+    def _sort_order(self, schema: gml_schema.Schema) -> list[str]:
+        """Without one, a database may give each page in another order."""
+        keys = [name for name in schema.kinds if _KEY.fullmatch(name)]
+        order = keys[:1] or [*schema.kinds][:MOST_SORT_COLUMNS]
+        try:
+            if order:
+                self._features({"sortBy": ",".join(order)}, 1)
+        except FetchError as error:
+            if error.setback not in (Setback.REFUSED, Setback.FAILED):
+                raise
+            return []
+        return order
+
+    def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+        query = {"startIndex": start or None, "sortBy": ",".join(self._order) or None}
+        return self._features(query, size, no_retry)
+
+    def _without_paging(self, download: Download) -> None:
+        """Paging is optional in 2.0, and no part of 1.1. Then one reply has to hold it all."""
+        download.clear()
+        download.add(whole := self._features({"sortBy": ",".join(self._order) or None}, None))
+        if self._order and len(whole) == download.count:
+            backwards = " DESC" if self._is_version_2 else " D"
+            last = self._features({"sortBy": ",".join(n + backwards for n in self._order)}, 1)
+            if len(last) and last.contents[0] not in whole.contents:
+                raise NotWholeError(
+                    f"it gives its first {len(whole):,} features, and no later page"
+                )
+            if len(last) and last.contents[0] != whole.contents[0]:
+                return  # it did sort backwards, and the very last is among those that we have
+        require_whole_without_paging(download, self._cap)
+
+    def _features(self, query: Query, size: int | None, no_retry: Collection[Setback] = ()) -> Page:
+        count = "count" if self._is_version_2 else "maxFeatures"
+        page = self._get_feature({**query, "srsName": self._label, count: size}, no_retry)
+        # In 1.1 that attribute counts the page, where for hits it counts the layer.
+        return page if self._is_version_2 else replace(page, matched=None)
+
+    def _get_feature(self, query: Query, no_retry: Collection[Setback] = ()) -> Page:
+        take = partial(self._parsed, "resultType" in query)
+        return self.client.request(self._about("GetFeature", query), take, no_retry=no_retry)
+
+    def _parsed(self, is_count: bool, response: Response) -> Page:
+        root, body = self._xml(response, "FeatureCollection")
+        matched = root.get("numberMatched") or root.get("numberOfFeatures") or ""
+        features = [] if is_count else gml.features_in(root)
+        returned = root.get("numberReturned", "")
+        if not is_count and returned.isdigit() and int(returned) > len(features):
+            raise NotWholeError(f"a page holds {len(features):,} of its {int(returned):,} features")
+        if features:
+            self._tag = etree.QName(features[0]).localname
+            self._properties.update({child.tag for child in chain.from_iterable(features)})
+        ids = [gml.id_of(feature) for feature in features]
+        texts = [_INNER_ID.sub(b"", etree.tostring(each, with_tail=False)) for each in features]
+        # Each starts with the reply's namespaces, which are no part of its content.
+        contents = [text[text.index(b">") :] for text in texts]
+        label = next(filter(None, map(_SRS_NAME.search, contents)), None)
+        return Page(
+            body,
+            hashes(contents),
+            hashes(each.encode() for each in ids) if any(ids) else None,
+            label[1].decode() if label else None,
+            int(matched) if matched.isdigit() else None,
+        )
+
+    def _is_north_first(self, label: str, download: Download) -> bool:
+        """Servers differ on what a short label such as EPSG:4326 means. Its own box tells."""
+        if label == as_urn(label) or not is_north_first(as_urn(label)):
+            return is_north_first(label)
+        corners = self._types[self._name].findall("{*}WGS84BoundingBox/*")
+        box = [float(number) for corner in corners[:2] for number in (corner.text or "").split()]
+        position = gml.first_position(download.first.body) if download.first else None
+        if position and len(box) == 4:
+            as_given, swapped = (
+                lies_within(box, p, crs_at(label)) for p in (position, position[::-1])
+            )
+            if as_given != swapped:
+                return swapped
+        return label.upper().startswith("EPSG:")  # which is what was asked for
+
+
+class WfsSource(ServiceSource):
+    protocol = Wfs

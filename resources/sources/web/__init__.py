@@ -1,0 +1,1 @@
+"""Ask a publisher's web server for something, politely and without giving secrets away."""

@@ -1,0 +1,196 @@
+"""Requests to one publisher, with retries that cover a cut-off body, as urllib3's do not."""
+
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from importlib.metadata import version
+from typing import Any, Self, TypeVar
+
+import requests
+import urllib3
+from pydantic_core import from_json
+from requests.utils import get_auth_from_url
+
+from resources import limits, progress
+from resources.sources.base import BLOCK
+from resources.sources.web.addresses import Secrets, shown
+from resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
+from resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
+from resources.sources.web.setbacks import LIBRARY_ERRORS, BadReplyError, FetchError, Setback
+
+TIMEOUT_S = (10, 60)  # to connect, and between bytes
+LOOK_TIMEOUT_S = 5  # for all the requests of one stamp
+PAUSES_S = (0.5, 1, 2)  # before each retry
+# For a server that asks us to come back. ArcGIS Hub takes minutes to build a file.
+MOST_WAIT_S, LONGEST_PAUSE_S = 900, 60
+# Enough to outlast a quota that is counted by the minute.
+MOST_TIMES_THROTTLED = 8
+# A server that drips bytes never trips a time-out, and would hold the layer's lock for ever.
+SLOWEST_BYTES_PER_S = 1024
+SLOW_START_S = 300
+MOST_QUOTED_CHARACTERS = 400
+
+Taken = TypeVar("Taken")
+
+
+class _Patience:
+    """With one request."""
+
+    def __init__(self) -> None:
+        self._pauses, self._waited_s, self._throttled = iter(PAUSES_S), 0.0, 0
+
+    def pause_after(self, bad: BadReplyError) -> float | None:
+        """None once it has run out."""
+        if bad.setback is not Setback.BUSY:
+            return None if bad.setback is Setback.REFUSED else next(self._pauses, None)
+        backoff_s = min(max(self._waited_s, PAUSES_S[0]), LONGEST_PAUSE_S)
+        pause_s = backoff_s if bad.wait_s is None else max(bad.wait_s, PAUSES_S[0])
+        self._waited_s += max(pause_s, 1)
+        self._throttled += bad.status != 202
+        is_spent = self._waited_s > MOST_WAIT_S or self._throttled > MOST_TIMES_THROTTLED
+        return None if is_spent else pause_s
+
+
+class Client:
+    """`headers` go to the origin of `url` alone. A `hurried` one tries once, and not for long."""
+
+    def __init__(self, url: str, headers: Mapping[str, str], *, hurried: bool = False) -> None:
+        self.url, self._headers = url, {**_login_in(url), **headers}
+        self.secrets = Secrets.of(url, self._headers)
+        self._deadline = time.monotonic() + LOOK_TIMEOUT_S if hurried else None
+        self._not_before = 0.0
+        self._closing = threading.Event()
+        self._sessions: dict[int, GuardedSession] = {}
+        self.has_had_trouble = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        for session in [*self._sessions.values()]:
+            session.close()
+
+    def request(
+        self,
+        url: str,
+        take: Callable[[requests.Response], Taken],
+        *,
+        method: str = "GET",
+        accept: str = "*/*",
+        is_link: bool = False,
+        no_retry: Collection[Setback] = (),
+    ) -> Taken:
+        """What `take` makes of the reply. `is_link` is for an address that the server gave.
+
+        Raises:
+            FetchError: The server's answer, or the lack of one, is final.
+        """
+        patience = _Patience()
+        while not self._closing.wait(max(self._not_before - time.monotonic(), 0)):
+            try:
+                return self._try(method, url, accept, is_link, take)
+            except LIBRARY_ERRORS as error:
+                bad = BadReplyError.of_exception(error)
+            except BadReplyError as error:
+                bad = error
+            self.has_had_trouble = True
+            if self._deadline or (pause_s := patience.pause_after(bad)) is None:
+                raise self._failure(bad)
+            self._not_before = max(self._not_before, time.monotonic() + pause_s)  # for all threads
+            if bad.setback in no_retry:
+                raise self._failure(bad)
+            if bad.setback is Setback.BUSY:
+                progress.remark(f"waiting {pause_s:.0f} s, as the server asks")
+        raise self._failure(BadReplyError("it was no longer needed", Setback.REFUSED))
+
+    def _failure(self, bad: BadReplyError) -> FetchError:
+        words = " ".join(self.secrets.hidden_in_text(bad.words).split())[:MOST_QUOTED_CHARACTERS]
+        wait = f", and it asks us to wait {bad.wait_s:,.0f} s" if bad.wait_s else ""
+        quoted = f' The server says: "{words}"' if words else ""
+        message = f"{shown(self.url)} could not be fetched: {bad.reason}{wait}.{quoted}"
+        return FetchError(message, bad.setback, bad.status)
+
+    def _try(
+        self,
+        method: str,
+        url: str,
+        accept: str,
+        is_link: bool,
+        take: Callable[[requests.Response], Taken],
+    ) -> Taken:
+        timeout = max(self._deadline - time.monotonic(), 0.01) if self._deadline else TIMEOUT_S
+        headers = {"Accept": accept, "User-Agent": f"spatial-assets/{version('spatial-assets')}"}
+        with ExitStack() as stack:
+            stack.enter_context(queries_kept_out_of_logs())
+            session = self._session()
+            session.begin(is_link=is_link)
+            response = stack.enter_context(
+                session.request(method, url, headers=headers, timeout=timeout, stream=True)
+            )
+            if (status := response.status_code) == 200:
+                return take(response)
+            words = words_in(response.raw.read1(LONGEST_BYTES, decode_content=True) or b"")
+            retry_after = response.headers.get("Retry-After")
+            raise BadReplyError.of_status(f"HTTP {status}", status, words, retry_after)
+
+    def _session(self) -> GuardedSession:
+        """One for each thread, which keeps its connection open."""
+        thread = threading.get_ident()
+        if thread not in self._sessions:
+            self._sessions[thread] = GuardedSession(self.url, self._headers)
+        return self._sessions[thread]
+
+    def blocks(self, response: requests.Response, *, decode: bool = True) -> Iterator[bytes]:
+        deadline = time.monotonic() + SLOW_START_S
+        while block := response.raw.read1(BLOCK, decode_content=decode):
+            deadline += len(block) / SLOWEST_BYTES_PER_S
+            if time.monotonic() > (self._deadline or deadline) or self._closing.is_set():
+                raise urllib3.exceptions.TimeoutError
+            yield block
+
+    def body(self, response: requests.Response) -> bytes:
+        """Of a service's reply, which is held whole."""
+        blocks, size = [], 0
+        for block in self.blocks(response):
+            blocks.append(block)
+            if (size := size + len(block)) > limits.REPLY_BYTES:
+                raise BadReplyError(f"a reply is past the limit of {limits.REPLY_BYTES >> 20} MiB")
+        require_no_error(body := b"".join(blocks))
+        return body
+
+    def json(self, url: str) -> dict[str, Any]:
+        return self.request(
+            url, lambda reply: parse_json(self.body(reply), dict), accept="application/json"
+        )
+
+
+def require_no_error(body: bytes) -> None:
+    if error := error_in(body):
+        reason = f"it answered with error {error.status}" if error.status else "it gave an error"
+        raise BadReplyError.of_status(reason, error.status or 500, error.words)
+
+
+def parse_json(body: bytes, kind: type[Taken]) -> Taken:
+    try:
+        found = from_json(body.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError:
+        raise unexpected(body, "JSON") from None
+    if not isinstance(found, kind):
+        raise unexpected(body, "the JSON of its protocol")
+    return found
+
+
+def unexpected(body: bytes, wanted: str) -> BadReplyError:
+    if b"<html" in body[:1024].lower():
+        return BadReplyError("it answered with a web page", words=words_in(body))
+    return BadReplyError(f"its reply is cut off, or is not {wanted}")
+
+
+def _login_in(url: str) -> dict[str, str]:
+    """As a header, because the links that a server gives do not repeat it."""
+    user, password = get_auth_from_url(url)
+    login = b64encode(f"{user}:{password}".encode()).decode()
+    return {"Authorization": f"Basic {login}"} if user or password else {}

@@ -1,0 +1,111 @@
+"""What can go wrong with a request, and what may help."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+import requests
+import urllib3
+
+from resources.errors import ServiceError
+
+
+class Setback(Enum):
+    REFUSED = auto()
+    """Asking again would not help."""
+    UNREACHABLE = auto()
+    FAILED = auto()
+    """It may pass, and asking for less may help."""
+    SLOW = auto()
+    """Likewise."""
+    BUSY = auto()
+    """The server asks us to come back later."""
+
+
+_BY_STATUS = {
+    202: Setback.BUSY,
+    429: Setback.BUSY,
+    408: Setback.SLOW,
+    504: Setback.SLOW,
+    500: Setback.FAILED,
+    502: Setback.FAILED,
+    503: Setback.UNREACHABLE,
+}
+_BY_EXCEPTION: tuple[tuple[Any, str, Setback], ...] = (
+    (
+        requests.exceptions.SSLError,
+        "its TLS certificate or handshake was not accepted",
+        Setback.REFUSED,
+    ),
+    (requests.TooManyRedirects, "it redirects without end", Setback.REFUSED),
+    (ValueError, "it is not an http(s) URL, or leads to something that is not", Setback.REFUSED),
+    (requests.ConnectTimeout, "it did not answer in time", Setback.UNREACHABLE),
+    (
+        (requests.Timeout, urllib3.exceptions.TimeoutError),
+        "it did not answer in time",
+        Setback.SLOW,
+    ),
+    (requests.ConnectionError, "the server could not be reached", Setback.UNREACHABLE),
+    (Exception, "the download was cut off", Setback.FAILED),
+)
+LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, ValueError)
+
+
+class BadReplyError(Exception):
+    """Of one try. `words` are the server's, and may still hold a secret."""
+
+    def __init__(
+        self,
+        reason: str,
+        setback: Setback = Setback.FAILED,
+        *,
+        words: str = "",
+        status: int | None = None,
+        wait_s: float | None = None,
+    ) -> None:
+        self.reason, self.setback, self.words = reason, setback, words
+        self.status, self.wait_s = status, wait_s
+
+    @classmethod
+    def of_status(
+        cls, reason: str, status: int, words: str, retry_after: str | None = None
+    ) -> "BadReplyError":
+        wait_s = _seconds_in(retry_after) if retry_after else None
+        setback = _BY_STATUS.get(status, Setback.REFUSED)
+        if wait_s is not None and setback is not Setback.REFUSED:
+            setback = Setback.BUSY
+        return cls(reason, setback, words=words, status=status, wait_s=wait_s)
+
+    @classmethod
+    def of_exception(cls, error: Exception) -> "BadReplyError":
+        """In our own words, since the libraries' quote the URL."""
+        return next(
+            cls(why, setback) for kind, why, setback in _BY_EXCEPTION if isinstance(error, kind)
+        )
+
+
+class FetchError(ServiceError):
+    """A request has failed for good."""
+
+    def __init__(self, message: str, setback: Setback, status: int | None) -> None:
+        super().__init__(message)
+        self.setback, self.status = setback, status
+
+    @property
+    def is_no_answer(self) -> bool:
+        """Whether a more patient request may yet get one."""
+        return self.setback in (Setback.SLOW, Setback.BUSY)
+
+
+def _seconds_in(retry_after: str) -> float | None:
+    """
+    >>> _seconds_in("120"), _seconds_in("Fri, 31 Dec 1999 23:59:59 GMT"), _seconds_in("soon")
+    (120.0, 0.0, None)
+    """
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
+    return None
