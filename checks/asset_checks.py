@@ -8,6 +8,8 @@ import dagster as dg
 from checks.core.check import Check
 from checks.core.report import Result
 
+CURRENCY = "parts_current"
+
 
 def check_specs(layer: dg.AssetKey, checks: Iterable[Check]) -> list[dg.AssetCheckSpec]:
     return [
@@ -25,4 +27,19 @@ def check_result(
         check_name=result.check,
         passed=result.passed,
         metadata={"finding": dg.MetadataValue.text(result.message), **metadata, **result.figures},
+    )
+
+
+def currency_spec(union: dg.AssetKey) -> dg.AssetCheckSpec:
+    """It stops nothing, and the drift sensor keeps it up to date between builds."""
+    return dg.AssetCheckSpec(CURRENCY, asset=union, description="Every part is up to date.")
+
+
+def currency_result(union: dg.AssetKey, finding: str, *, passed: bool) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=union,
+        check_name=CURRENCY,
+        passed=passed,
+        severity=dg.AssetCheckSeverity.WARN,
+        metadata={"finding": dg.MetadataValue.text(finding)},
     )

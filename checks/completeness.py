@@ -1,13 +1,14 @@
 """Whether a delivery is all there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from checks.core.check import Assessment, Check, Finding
 from checks.core.complaint import Complaint
 from checks.core.criteria import MAX_LOSS, Criteria
+from checks.core.parts import Part, doubled, gone
 from checks.core.scan import Scan, Tally
-from checks.core.wording import counted
+from checks.core.wording import counted, listed
 
 # A small feed halves by chance, so a fall of no more rows than this shows nothing.
 FEW_ROWS = 10
@@ -42,21 +43,66 @@ class Completeness(Check):
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         tally = scan.tally
-        others = {"without geometry": tally.without_geometry, "set aside": tally.set_aside}
+        before = criteria.baseline.report.parts if criteria.baseline and scan.parts else ()
+        others = {
+            "without geometry": tally.without_geometry,
+            "set aside": tally.set_aside,
+            "more left out by `where`": tally.filtered,
+        }
         details = "".join(f", {count:,} {what}" for what, count in others.items() if count)
-        findings, loss = list(_findings(tally, criteria)), _loss(tally, criteria, 0)
+        findings, loss = (
+            [
+                *_missing_parts(before, scan.parts),
+                *_doubled_parts(before, scan.parts),
+                *_findings(tally, criteria),
+            ],
+            _loss(tally, criteria, 0),
+        )
         return Assessment(
             f"{counted(tally.read)} read{details}.",
             findings,
-            figures={"read": tally.read, "written": tally.written},
+            figures={"read": tally.read, "written": tally.written}
+            | ({"filtered": tally.filtered} if tally.filtered else {}),
             warnings=[str(loss)] if loss and not findings else [],
         )
 
 
+def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
+    if not (names := doubled(before, now)):
+        return
+    complaint = Complaint(
+        "Some files seem to have come twice",
+        f"By their names, {listed(names)} are older and newer versions of the same files.",
+        "Please remove the older ones, or confirm that all are meant.",
+    )
+    message = (
+        f"By their names, {listed(names)} are versions of the same parts, so rows would double."
+    )
+    yield Finding(f"versions/{', '.join(names)}", message, complaint=complaint)
+
+
+def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
+    """A small part can go without the count falling far."""
+    if not (missing := gone(before, now)):
+        return
+    names, is_one = listed(missing), len(missing) == 1
+    complaint = Complaint(
+        "Part of the delivery is missing",
+        f"{names} {'was' if is_one else 'were'} in the last delivery that we used, and "
+        f"{'is' if is_one else 'are'} now missing or empty.",
+        "Please send all the files, or confirm that this is meant.",
+    )
+    message = (
+        f"Of the {counted(len(before), 'part')} of the last good version, {names} "
+        f"{'is' if is_one else 'are'} missing or empty."
+    )
+    yield Finding(f"parts/{', '.join(missing)}", message, complaint=complaint)
+
+
 def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
-    if tally.declared is not None and tally.declared != tally.read:
-        message = f"It declares {counted(tally.declared)}, but {tally.read:,} could be read."
-        seen = f"It says that it has {tally.declared:,} records, but we found {tally.read:,}."
+    if tally.declared is not None and tally.declared != tally.delivered:
+        message = f"It declares {counted(tally.declared)}, but {tally.delivered:,} could be read."
+        seen = f"It says that it has {tally.declared:,} records, but we found {tally.delivered:,}."
         complaint = Complaint("Part of the file is missing", seen, _EXPORT_AGAIN)
         yield Finding("features unread", message, acceptable=False, complaint=complaint)
     elif tally.written + tally.set_aside != tally.read:
@@ -71,6 +117,10 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
         if tally.read:
             lack = f"None of its {counted(tally.read, 'record')} has a position."
             complaint = Complaint("The positions are missing", lack, _EXPORT_AGAIN)
+        elif tally.filtered:
+            seen = f"`where` leaves out all of its {counted(tally.filtered, 'row')}"
+            lack = f"None of its {counted(tally.filtered, 'record')} is of the kind that we use."
+            complaint = Complaint("The records that we use are missing", lack, _EXPORT_AGAIN)
         message = f"{seen}. {setting} in layers.yaml permits that."
         yield Finding("empty", message, setting=setting, complaint=complaint)
     # A stricter setting is meant to the row.
@@ -85,6 +135,8 @@ def _loss(tally: Tally, criteria: Criteria, few: int) -> _Loss | None:
     if criteria.baseline is None or not tally.written:
         return None
     last = criteria.baseline.report.tally
-    falls = _Loss(last.written, tally.written, False), _Loss(last.located, tally.located, True)
+    falls = [_Loss(last.written, tally.written, False), _Loss(last.located, tally.located, True)]
+    if not criteria.baseline.has_same_filter:
+        falls = [_Loss(last.delivered, tally.delivered, False)]
     kept = 1 - criteria.max_loss
     return next((f for f in falls if f.now < kept * f.before and f.before - f.now > few), None)

@@ -41,7 +41,7 @@ class CrsDomain(Check):
         self._stated = StatedSample()
 
     def see(self, batch: Batch) -> None:
-        self._stated.add(batch.first_row, batch.attributes)
+        self._stated.add(batch.first_row, batch.delivered_attributes)
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         survey = scan.survey
@@ -149,7 +149,7 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "verdict": diagnosis.verdict,
         "offending": diagnosis.offending,
-        "offending_rows": numbered(misplaced),
+        "offending_rows": numbered(misplaced, survey.numbering),
         "out_of_domain": survey.count(Flag.IMPOSSIBLE),
         "outside_expected": diagnosis.outside_expected,
         "sustained": diagnosis.sustained,

@@ -9,6 +9,7 @@ import shapely
 from checks.core.check import Assessment, Check, Finding
 from checks.core.complaint import Complaint, invalid_shapes, some_records
 from checks.core.criteria import Criteria
+from checks.core.report import numbered
 from checks.core.scan import Scan
 from checks.core.wording import counted, metres
 from checks.crs.survey import Flag
@@ -73,13 +74,20 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             f"that we cannot make sense of ({_examples(scan.unreadable.values(), count)}).",
             "Please correct those positions, or leave them blank, and send the file again.",
         )
-        yield Finding(UNREADABLE, message, rows, acceptable=False, complaint=complaint)
+        yield Finding(
+            UNREADABLE,
+            message,
+            rows,
+            reasons=scan.unreadable,
+            acceptable=False,
+            complaint=complaint,
+        )
 
 
 def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
     if count := scan.survey.count(Flag.AMBIGUOUS_EDGE):
         rows = scan.survey.flagged(Flag.AMBIGUOUS_EDGE)
-        examples = _examples((f"row {row + 1}" for row in np.flatnonzero(rows)), count)
+        examples = _examples((f"row {n}" for n in numbered(rows, scan.survey.numbering)), count)
         message = (
             f"In {counted(count)} ({examples}), an edge spans more than 180° of longitude, and may "
             "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
@@ -98,7 +106,10 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     count = scan.survey.count(Flag.INVALID)
     if not count:
         return
-    examples = _examples((f"row {flaw.row + 1}: {flaw}" for flaw in scan.flaws), count)
+    numbers = scan.survey.numbering.of(flaw.row for flaw in scan.flaws)
+    examples = _examples(
+        (f"row {n}: {flaw}" for n, flaw in zip(numbers, scan.flaws, strict=True)), count
+    )
     remedy = "`invalid: repair` in layers.yaml mends them."
     if criteria.make_valid:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."

@@ -17,6 +17,7 @@ from checks.core.criteria import Criteria
 from checks.core.report import Report
 from checks.core.scan import Batch, Scan
 from checks.core.wording import counted, listed
+from checks.declared_columns import bad_values, disagreeing_parts, missing_columns
 
 # A column is sparse if its values could all go with a few rows: it has no more than this many
 # in under half of the rows, or it has them in no more than this share.
@@ -33,6 +34,7 @@ _CONTENTS = {
 class Schema(Check):
     name = "schema"
     description = "Every column of the last version is there, with values of a compatible type."
+    by_row = True
 
     def __init__(self) -> None:
         self._filled: set[str] = set()
@@ -51,27 +53,38 @@ class Schema(Check):
             )
             for f in scan.attributes
         }
+        for each in scan.selected:
+            columns[each.name] = replace(
+                columns[each.name], source=each.source, is_typed=each.is_typed
+            )
         facts = {"columns": [*columns.values()]}
+
+        def is_volatile(name: str) -> bool:
+            return any(
+                name == each or fnmatchcase(name, each) for each in criteria.volatile_columns
+            )
+
+        findings = [
+            *missing_columns(scan, is_volatile),
+            *bad_values(scan),
+            *disagreeing_parts(scan, is_volatile),
+        ]
         # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
         if criteria.baseline is None or not scan.tally.read:
-            return Assessment("There is no earlier schema to keep to.", facts=facts)
+            return Assessment("There is no earlier schema to keep to.", findings, facts=facts)
         last, faults, warnings = criteria.baseline.report, {}, []
+        missing = {each.name for each in scan.selected if each.is_missing}
         for before in last.columns:
             now = columns.get(before.name)
             if change := _change(before, now):
-                is_volatile = any(
-                    before.name == pattern or fnmatchcase(before.name, pattern)
-                    for pattern in criteria.volatile_columns
-                )
-                if is_volatile or _is_chance(before, now, last, scan):
+                if is_volatile(before.name) or _is_chance(before, now, last, scan):
                     warnings.append(f'Column "{before.name}" {change}.')
-                else:
+                elif before.name not in missing:
                     faults[before.name] = f'column "{before.name}" {change}'
 
         known = {column.name for column in last.columns}
         added = ", ".join(f'"{name}"' for name in columns if name not in known)
         news = f" New: {added}." if added else ""
-        findings = []
         if told := "; ".join(faults.values()):
             patterns = dict.fromkeys(_pattern(name, columns.keys() - known) for name in faults)
             names = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)

@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 
 import dagster as dg
 
+from checks.asset_checks import CURRENCY, currency_result
+from resources.digests import digest
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
 from sensors import graph
+from sensors.currency import Currency
 from sensors.launching import Tick, Watch
 from sensors.plan import Plan
 from sensors.states import FROZEN_BECAUSE
@@ -28,7 +31,12 @@ def drift_sensor(
         record_check_failures(tick.watch.ledger, plan)
         events = freezing_events(tick.watch.ledger, plan, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
-        return tick.launch("drift", plan, plan.due, events)
+        currency, shown = tick.watch.currency(plan), tick.cursor.get("currency", {})
+        # With its version, since each build reports too.
+        told = {n: digest([str(each), plan.ledger.stage(n)])[:16] for n, each in currency.items()}
+        tick.cursor["currency"] = told
+        news = {name: currency[name] for name in told if told[name] != shown.get(name)}
+        return tick.launch("drift", plan, plan.due, [*events, *currency_events(news)])
 
     return sensor
 
@@ -47,6 +55,17 @@ def record_check_failures(ledger: Ledger, plan: Plan) -> None:
         elif incident and not failure and not pending:
             with ledger.write() as records:
                 records.close(layer, IncidentKind.CHECK, "no blocking check of yours fails now")
+
+
+def currency_events(currency: Mapping[str, Currency]) -> list[dg.AssetCheckEvaluation]:
+    results = (
+        (graph.key_of(name), currency_result(graph.key_of(name), str(each), passed=not each.behind))
+        for name, each in currency.items()
+    )
+    return [
+        dg.AssetCheckEvaluation(key, CURRENCY, r.passed, r.metadata, severity=r.severity)
+        for key, r in results
+    ]
 
 
 def freezing_events(

@@ -52,7 +52,8 @@ def lineage_in(graph: "AssetGraph", layers: Lineage) -> Lineage:
     unlaunchable = {
         n for n, node in nodes.items() if node.is_partitioned or not node.is_materializable
     }
-    return with_own_checks(graph, Lineage(parents, layers.sources, {*nodes}, unlaunchable))
+    lineage = replace(layers, parents=parents, own={*nodes}, unlaunchable=unlaunchable)
+    return with_own_checks(graph, lineage)
 
 
 def with_own_checks(graph: "AssetGraph", lineage: Lineage) -> Lineage:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
 from resources.sources.base import Source
 from sensors import graph
+from sensors.currency import Currency
 from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
@@ -36,7 +37,8 @@ class Watch:
     sources: Mapping[str, Source]
     plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
-    polling: Mapping[str, Polling] = field(default_factory=dict)
+    polling: Mapping[str, Polling]
+    currency: Callable[[Plan], Mapping[str, Currency]]
 
 
 class _Tries(NamedTuple):
@@ -66,7 +68,7 @@ class Tick:
         cause: str,
         plan: Plan,
         due: Collection[str],
-        events: Sequence[dg.AssetObservation] = (),
+        events: Sequence[dg.AssetObservation | dg.AssetCheckEvaluation] = (),
     ) -> dg.SensorResult:
         held = self._busy | self.lineage.below(self._busy & self.lineage.parents.keys())
         tries = {name: _Tries(*values) for name, values in self.cursor.get("tries", {}).items()}

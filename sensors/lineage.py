@@ -16,6 +16,8 @@ class Lineage:
     """Those of them that are only declared, or would need a partition chosen."""
     checks: Mapping[str, str] = field(default_factory=dict)
     """A user's own blocking checks, each with the asset that it guards."""
+    partial: Collection[str] = frozenset()
+    """The layers that are built from as many of their parents as have been published."""
 
     @cached_property
     def layers(self) -> list[str]:
@@ -43,7 +45,8 @@ class Lineage:
 
     def up_to(self, name: str) -> "Lineage":
         """A layer and its ancestors: all that its state depends on."""
-        return Lineage({n: self.parents[n] for n in (name, *self.above([name]))}, self.sources)
+        parents = {n: self.parents[n] for n in (name, *self.above([name]))}
+        return Lineage(parents, self.sources, partial=self.partial)
 
     def components(self, names: Collection[str]) -> list[set[str]]:
         """The groups of these names that hang together."""

@@ -1,6 +1,6 @@
 """The planner. `run`, `status`, both sensors and each layer's step ask it what is to be done."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -116,7 +116,7 @@ class Plan:
         checks_above: dict[str, dict[str, str]] = {}
         for name in lineage.order:
             inputs, checks_above[name] = {}, {}
-            for parent in lineage.parents[name]:
+            for parent in self._needed_by(name):
                 checks_above[name] |= checks_above[parent] | holds.get(parent, {})
                 if parent in self.frozen:
                     state = self.frozen[parent].replace("_", " ")
@@ -145,6 +145,12 @@ class Plan:
     @property
     def _dagster(self) -> DagsterHistory:
         return self.seen.dagster or DagsterHistory()
+
+    def _needed_by(self, name: str) -> Sequence[str]:
+        parents = self.lineage.parents[name]
+        if name not in self.lineage.partial:
+            return parents
+        return [parent for parent in parents if parent in self.ledger.served] or parents
 
     def _changed_at(self, name: str) -> float:
         if published := self.ledger.published.get(name):
@@ -244,7 +250,7 @@ class Plan:
             return "Its settings, decisions or inputs have changed."
         if keys := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
             return f"Its {', '.join(f'`{key}`' for key in keys)} changed."
-        for parent in self.lineage.parents[name]:
+        for parent in self._needed_by(name):
             served = ledger.served.get(parent)
             if served is None or served.version != (record.inputs or {}).get(parent):
                 return f"Its input {parent} has another version."

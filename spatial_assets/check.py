@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
 from spatial_assets.gate.validation import Opener, validate
-from spatial_assets.values import parse_crs, parse_encoding, parse_extent, parse_xy
+from spatial_assets.values import is_address, parse_crs, parse_encoding, parse_extent, parse_xy
 
 FilePath = str | os.PathLike[str]
 Raw = TypeVar("Raw")
@@ -39,12 +39,14 @@ def check_delivery(
     layer: str | None = None,
     encoding: str | None = None,
     xy: str | Iterable[str] | None = None,
+    service: str | None = None,
+    headers: Mapping[str, str] | None = None,
     report: FilePath | None = None,
 ) -> Report:
     """Put a file through the same checks as a layer's delivery, and publish nothing.
 
     Args:
-        path: The delivery.
+        path: The delivery: a file, or any address that a `source` could have.
         crs: The CRS that was promised. It also serves if the file declares none.
         expect_bbox: West, south, east and north in degrees.
         near: A town, state or country where it belongs, such as "Denver, US".
@@ -53,13 +55,16 @@ def check_delivery(
         layer: Which layer to read, if the file holds several.
         encoding: That of its text, if not what it declares or UTF-8.
         xy: The headings of a table's x and y, where they are not the usual ones.
+        service: The protocol of an address that does not show it, as in layers.yaml.
+        headers: To send to that address, such as a token.
         report: Where to write an HTML page to send to the publisher, even if it is unreadable.
 
     Raises:
         DeliveryError: The file cannot be read whole.
+        ServiceError: It could not be fetched.
         ConfigError: An argument cannot be used.
     """
-    file, crs = Path(path), _parsed("crs", parse_crs, crs)
+    crs = _parsed("crs", parse_crs, crs)
     options = ReadOptions.of(
         layer, _parsed("encoding", parse_encoding, encoding), crs, _parsed("xy", parse_xy, xy)
     )
@@ -68,7 +73,12 @@ def check_delivery(
         Path(each) for each in ([beside] if isinstance(beside, str | os.PathLike) else beside)
     ]
     place = _parsed("near", _find_place, near)
-    with storage_failures(file), tempfile.TemporaryDirectory() as scratch:
+    with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
+        file = Path(path)
+        if is_address(path):
+            from spatial_assets.addresses import source_at
+
+            file = source_at(str(path), layer, service, headers).snapshot(Path(scratch, "got")).path
         last = _baseline(Path(baseline), options, crs, Path(scratch, "last")) if baseline else None
         if last:
             options = replace(options, text_columns=last.report.text_columns)

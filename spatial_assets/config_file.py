@@ -20,7 +20,8 @@ MOST_DEPTH = 8
 
 
 def _keys_of(model: type[Model]) -> set[str]:
-    return {*model.model_fields}.union(*map(_keys_of, model.__subclasses__()))
+    keys = {field.alias or name for name, field in model.model_fields.items()}
+    return keys.union(*map(_keys_of, model.__subclasses__()))
 
 
 class _Loader(yaml.CSafeLoader):
@@ -95,11 +96,11 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
     if isinstance(value, dict):
-        blank_is_layer = where[1:] == ("layers",)
+        blank_counts = where[1:] == ("layers",) or where[3:] == ("columns",)
         return {
             key: _expanded(item, (*where, str(key)))
             for key, item in value.items()
-            if (item is not None or blank_is_layer)
+            if (item is not None or blank_counts)
             and not (len(where) == 1 and str(key).startswith("x-"))
         }
     if isinstance(value, list):
@@ -111,6 +112,9 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
     keys = [str(key) for key in error["loc"] if key != "[key]"]
     if keys[:1] == ["layers"] and keys[2:3] and keys[2] in KINDS:
         del keys[2]  # the tag of the union
+    if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
+        given = raw["layers"][keys[1]].get("columns")
+        keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(keys[-1].lower(), sorted(_keys_of(Model)), 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from checks.core.report import Report
-from checks.core.wording import metres
+from checks.core.wording import listed, metres
 from checks.crs.candidates import Candidate
 
 
@@ -54,6 +54,8 @@ def facts(report: Report) -> dict[str, str]:
     candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []
     found = {
         "features": f"{tally.read:,}",
+        "filtered out": tally.filtered and f"{tally.filtered:,}",
+        "parts": listed([part.name for part in report.parts]),
         "set aside": tally.set_aside and f"{tally.set_aside:,}",
         "without geometry": tally.without_geometry and f"{tally.without_geometry:,}",
         "where": report.whereabouts,

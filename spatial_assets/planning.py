@@ -9,8 +9,9 @@ from pathlib import Path
 from resources.errors import SpatialAssetsError
 from resources.exports.base import Export
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
+from resources.ledger.tables import Version, now
 from resources.store import Store, receipt_of
+from sensors.currency import Currency
 from sensors.lineage import Lineage
 from sensors.observations import Observations, Outputs
 from sensors.plan import Plan
@@ -23,6 +24,23 @@ def plan_of(project: Project, lineage: Lineage, seen: Observations) -> Plan:
     settings = {name: project.settings(name) for name in lineage.layers}
     outputs = outputs_of(project, ledger, lineage.layers)
     return Plan(settings, ledger, lineage, replace(seen, outputs=outputs))
+
+
+def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
+    return {
+        name
+        for name, source in project.config.sources.items()
+        if source.expected_every is not None
+        and name in ledger.arrived
+        and now() - ledger.arrived[name].seen_at > source.expected_every
+    }
+
+
+def currency_of(project: Project, plan: Plan) -> dict[str, Currency]:
+    """For each union in the plan."""
+    overdue = overdue_sources(project, plan.ledger)
+    unions = (name for name in plan.lineage.layers if project.layer(name).is_made_of_parts)
+    return {name: Currency.of(name, plan, overdue) for name in unions}
 
 
 def outputs_of(

@@ -58,7 +58,8 @@ class Project:
     def lineage(self) -> Lineage:
         """The dependencies that the layers' assets are given."""
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
-        return Lineage(parents, frozenset(self.config.sources))
+        partial = {name for name, layer in self.config.layers.items() if layer.can_lack_inputs}
+        return Lineage(parents, frozenset(self.config.sources), partial=partial)
 
     def settings(self, name: str) -> dict[str, Any]:
         return self.layer(name).settings(self.root)

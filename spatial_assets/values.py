@@ -93,3 +93,18 @@ def parse_xy(value: str | Iterable[object]) -> tuple[str, ...]:
     if len(names) not in (1, 2) or not all(names) or len(set(names)) < len(names):
         raise ValueError("give the headings of x and of y, or the one heading of a column of WKT")
     return names
+
+
+def is_address(place: object) -> bool:
+    return isinstance(place, str) and "://" in place
+
+
+def parse_headers(lines: Iterable[str]) -> dict[str, str]:
+    """
+    >>> parse_headers(["Authorization: Bearer a:b"])
+    {'Authorization': 'Bearer a:b'}
+    """
+    pairs = [line.partition(":") for line in lines]
+    if not all(colon for _, colon, _ in pairs):
+        raise ValueError('write a header like "Authorization: Bearer TOKEN"')
+    return {name.strip(): value.strip() for name, _, value in pairs}

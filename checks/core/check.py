@@ -21,6 +21,8 @@ class Finding:
     rows: Mask | None = None
     reason: str = ""
     """What the quarantine says of each of the rows, if not the cause."""
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    """Or of single rows, by position."""
     acceptable: bool = True
     """Whether a person may overrule it. Nobody can make an impossible number right."""
     separable: bool = True

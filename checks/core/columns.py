@@ -19,6 +19,10 @@ class Column:
     row_id: bool = False
     values: int | None = None
     """How many rows have one that is not blank. Stored format 1 did not count."""
+    source: str | None = None
+    """Its name in the delivery, if `columns` chose it."""
+    is_typed: bool = False
+    """Whether `columns` declared its type."""
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:

@@ -26,6 +26,7 @@ class Baseline:
     """Without one, positions are not compared."""
     repair: "Repair | None" = None
     """The one that all its rows were read by."""
+    has_same_filter: bool = True
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Repair:
     wrap: bool = False
     rows: Mask | None = None
     """None for all."""
+    where: str | None = None
+    """The filter that `rows` were counted after."""
 
 
 @dataclass(frozen=True, kw_only=True)

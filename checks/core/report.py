@@ -9,6 +9,8 @@ import numpy as np
 
 from checks.core.columns import Column
 from checks.core.complaint import Complaint
+from checks.core.numbering import Numbering
+from checks.core.parts import Part
 from checks.core.scan import Tally
 from checks.crs.candidates import Candidate
 from checks.crs.datum import Transformation
@@ -23,9 +25,9 @@ MOST_LISTED_ROWS = 1000
 _HEADLINES = ("completeness", CRS_DOMAIN)
 
 
-def numbered(rows: Mask) -> list[int]:
+def numbered(rows: Mask, numbering: Numbering | None = None) -> list[int]:
     """The first of these rows, counted from 1."""
-    return [int(row) + 1 for row in np.flatnonzero(rows)[:MOST_LISTED_ROWS]]
+    return (numbering or Numbering()).of(np.flatnonzero(rows)[:MOST_LISTED_ROWS])
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Report:
     repaired: int = 0
     repaired_rows: list[int] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
     geometry_types: list[str] = field(default_factory=list)
     transformation: Transformation | None = None
     heights: str | None = None
@@ -122,7 +125,9 @@ class Report:
 
     @property
     def text_columns(self) -> list[str]:
-        return [column.name for column in self.columns if column.filled and column.kind == "text"]
+        """By their delivered names, those that were text without being declared so."""
+        texts = (c for c in self.columns if c.filled and c.kind == "text" and not c.is_typed)
+        return [column.source or column.name for column in texts]
 
     @property
     def reason(self) -> str | None:

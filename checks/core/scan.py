@@ -1,20 +1,28 @@
 """What one pass over a layer's features saw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
+from checks.core.parts import Part
 from checks.crs.declaration import Declaration
 from checks.crs.survey import Survey
+from checks.geometry.arrays import Indices
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
+
+# As many as a rejection's file of offending rows holds.
+MOST_REASONS = 20_000
 
 
 @dataclass(frozen=True)
 class Batch:
     first_row: int
     attributes: Mapping[str, pa.Array]
+    delivered_attributes: Mapping[str, pa.Array]
+    """All of them, under the publisher's names."""
     delivered: Shapes
     """In the delivery's own CRS."""
     published: Shapes
@@ -29,10 +37,44 @@ class Tally:
     written: int
     set_aside: int
     without_geometry: int
+    filtered: int = 0
+    """Left out by `where`. They are not among those that were read."""
+
+    @property
+    def delivered(self) -> int:
+        return self.read + self.filtered
 
     @property
     def located(self) -> int:
         return self.written - self.without_geometry
+
+
+@dataclass(frozen=True)
+class Selected:
+    """A column that `columns` and its companions publish."""
+
+    name: str
+    source: str
+    is_missing: bool
+    is_typed: bool
+
+
+class BadValues:
+    """The rows in which a value does not have the type that `columns` declares."""
+
+    def __init__(self) -> None:
+        self.reasons: dict[int, str] = {}
+        """Of the first of them."""
+        self._rows: list[Indices] = [np.empty(0, np.int64)]
+
+    def add(self, rows: Indices, reasons: Iterable[str]) -> None:
+        self._rows.append(rows)
+        for row, reason in zip(rows[: MOST_REASONS - len(self.reasons)], reasons, strict=False):
+            self.reasons.setdefault(int(row), reason)
+
+    @property
+    def rows(self) -> Indices:
+        return np.concatenate(self._rows)
 
 
 @dataclass(frozen=True)
@@ -57,3 +99,10 @@ class Scan:
     """Whether a column is there even if no row has a value for it. In GeoJSON it is not."""
     text_columns: Sequence[str]
     """Those that were left as text because they had been text before."""
+    delivered_names: Sequence[str]
+    selected: Sequence[Selected]
+    """Empty if its columns are published as they come."""
+    bad_values: BadValues
+    parts: Sequence[Part]
+    disagreements: Mapping[str, str]
+    """By column, how its parts differ."""

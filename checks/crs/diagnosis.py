@@ -132,7 +132,8 @@ class _Diagnoser(CrsSearch):
         baseline = self.expectation.baseline
         if baseline is None:
             return []
-        return jumps(baseline.firsts, self.survey.footprint.firsts, self.new, self.changes[1])
+        now, numbering = self.survey.footprint.firsts, self.survey.numbering
+        return jumps(baseline.firsts, now, self.new, self.changes[1], numbering)
 
     def _is_tolerated(self, suspicion: Misplacement) -> bool:
         rows = suspicion.rows if suspicion.cause is Cause.UNEXPECTED else None

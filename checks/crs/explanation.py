@@ -35,7 +35,7 @@ def explain(
     is_plain = first.cause in (Cause.DECLARATION, Cause.PLACEHOLDER) or first.is_repeat
     is_by_witness = is_whole and first.cause in (Cause.COLUMNS, Cause.BESIDE, Cause.UNEXPECTED)
     if not (is_plain or is_by_witness or first.verdict is Verdict.OUTSIDE_EXPECTED):
-        sentences.append(_persistence(diagnosis, first))
+        sentences.append(_persistence(diagnosis, first, survey))
     return " ".join(filter(None, [*sentences, _doubt(first)]))
 
 
@@ -201,15 +201,16 @@ def _rivals(finding: Misplacement, survey: Survey) -> str:
     return f" That evidence cannot separate it from {named}, so confirm the datum."
 
 
-def _persistence(diagnosis: Diagnosis, finding: Misplacement) -> str:
+def _persistence(diagnosis: Diagnosis, finding: Misplacement, survey: Survey) -> str:
     rows = np.flatnonzero(finding.rows)
     if len(rows) == diagnosis.located:
         return "Every row is affected, so this is a sustained change."
     if diagnosis.sustained:
         unbroken = rows[-1] - rows[0] + 1 == len(rows)
-        span = f"rows {rows[0] + 1:,} to {rows[-1] + 1:,}" if unbroken else "so many rows"
+        first, last = survey.numbering.of(rows[[0, -1]])
+        span = f"rows {first:,} to {last:,}" if unbroken else "so many rows"
         return f"With {span} affected, this is a sustained change, not a stray record."
-    listed = ", ".join(str(row + 1) for row in rows[:MOST_QUOTED_ROWS]) + (
+    listed = ", ".join(map(str, survey.numbering.of(rows[:MOST_QUOTED_ROWS]))) + (
         ", …" if len(rows) > MOST_QUOTED_ROWS else ""
     )
     if len(rows) == 1:

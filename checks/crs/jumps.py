@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from checks.core.numbering import Numbering
 from checks.core.wording import metres
 from checks.crs.footprint import NOWHERE, Marks, from_marks
 from checks.geometry.arrays import Mask
@@ -15,7 +16,7 @@ MOST_JUMPS = 3
 MOST_NEW_SHARE = 0.25
 
 
-def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks) -> list[str]:
+def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numbering) -> list[str]:
     """With no ids, a row is known by its neighbours in the file, or as the only one to move."""
     rows = np.flatnonzero(new)
     if not (len(vanished) and 0 < len(rows) <= MOST_NEW_SHARE * len(now)):
@@ -31,8 +32,8 @@ def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks) -> list[str]:
     if len(far) > MOST_JUMPS:
         return []
     return [
-        f"Row {rows[n] + 1:,} seems to have jumped {metres(apart[n])} since the last good version."
-        for n in far
+        f"Row {number:,} seems to have jumped {metres(apart[n])} since the last good version."
+        for n, number in zip(far, numbering.of(rows[far]), strict=True)
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from checks.core.numbering import Numbering
 from checks.crs import area, domain
 from checks.crs.footprint import Footprint
 from checks.crs.interpretation import Interpretation
@@ -108,6 +109,7 @@ class Survey:
     sample_rows: Indices
     sample: Geometries
     """The geometries of `sample_rows`, as delivered."""
+    numbering: Numbering
 
     def __len__(self) -> int:
         return len(self.flags)

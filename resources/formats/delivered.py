@@ -1,6 +1,6 @@
 """A version's geometry in the CRS that it was delivered in, as a file that is read by row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +70,17 @@ class Delivered:
             ]
         wkb = pa.concat_arrays([pa.array([], pa.large_binary()), *taken])
         return Shapes.scan(wkb if self.rows is None else wkb.take(np.argsort(order)))
+
+
+def concatenated(parts: Sequence[Delivered], folder: Path) -> Delivered:
+    """They are in one CRS."""
+    if len(parts) == 1:
+        return parts[0]
+    writer = DeliveredWriter(folder / DELIVERED, parts[0].crs)
+    for shapes in (shapes for part in parts for shapes in part.batches()):
+        writer.write(shapes.column())
+    writer.close()
+    return Delivered(folder / DELIVERED)
 
 
 def without_round_trip(result: Delivered, source: Delivered, path: Path) -> Delivered:

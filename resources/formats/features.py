@@ -1,13 +1,20 @@
 """The stream of features that every reader gives, and every writer takes."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from checks.core.numbering import Numbering
+from checks.core.parts import Part
 from checks.crs.interpretation import horizontal
 from checks.geometry.wkb import MOST_NESTING
 from resources.errors import DeliveryError
+
+if TYPE_CHECKING:
+    from resources.shaping.selection import Selection
 
 GEOMETRY = "geometry"
 GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
@@ -23,6 +30,8 @@ class ReadOptions:
     """The headings of a table's coordinates."""
     text_columns: Collection[str] = ()
     """Where types are inferred, these stay text whatever their values look like."""
+    all_parts: bool = False
+    """Whether all the datasets in a folder or an archive are parts of one."""
 
     @classmethod
     def of(
@@ -53,6 +62,35 @@ class Features:
     declares_columns: bool = True
     text_columns: list[str] = field(default_factory=list)
     """Those of `ReadOptions.text_columns` whose values alone would not have shown it."""
+    decimal_comma: bool = False
+    """Whether a table's numbers seem to be written so."""
+    parts: list[Part] = field(default_factory=list)
+    """Complete once every batch is read."""
+    disagreements: dict[str, str] = field(default_factory=dict)
+    """By column, how the parts differ in it."""
+    numbering: Numbering = field(default_factory=Numbering)
+    selection: "Selection | None" = None
+    """Applied in the gate, whose evidence may lie in a column that is not published."""
+
+    @property
+    def published(self) -> pa.Schema:
+        return self.selection.schema if self.selection else self.attributes
+
+
+def folded(name: str) -> str:
+    """Publishers change the case of a column's name when they change their format."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+class AnyCase(frozenset[str]):
+    """Names, which match in any case.
+
+    >>> "ZIP" in AnyCase(["Zip"])
+    True
+    """
+
+    def __contains__(self, name: object) -> bool:
+        return any(folded(str(name)) == folded(each) for each in self)
 
 
 def free_name(name: str, taken: Collection[str]) -> str:

@@ -1,9 +1,12 @@
 """Open any delivery as features."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,6 +25,8 @@ from resources.formats.pages.manifest import is_download
 from resources.formats.sniffing import sniffed_suffix
 from resources.formats.unpacking import unpack
 
+MOST_DEPTH = 2
+
 
 @contextmanager
 def open_features(
@@ -29,6 +34,9 @@ def open_features(
 ) -> Iterator[Features]:
     """The delivery is only read. Whatever must be written goes below `scratch`."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        if options.all_parts and not is_download(path):
+            yield _all_parts(path, replace(options, all_parts=False), Path(folder))
+            return
         found = [path] if is_download(path) else _datasets(path, Path(folder))
         dataset, inner = _chosen(found, options.layer, path.name)
         if _is_packed(dataset):  # one more level, and no deeper
@@ -38,6 +46,47 @@ def open_features(
             raise DeliveryError(f"{path.name} has archives nested more than two deep.")
         with _open(dataset, replace(options, layer=inner), Path(folder)) as features:
             yield _tidied(features, dataset.name, options.encoding)
+
+
+def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
+    """`layer` is a pattern for the parts' names, or else the layer within each."""
+    from resources.formats import many_parts
+
+    found = dict(_parts_in(path, scratch))
+    pattern = (options.layer or "").lower()
+    if named := {
+        name: each for name, each in found.items() if fnmatchcase(each.stem.lower(), pattern)
+    }:
+        found, options = named, replace(options, layer=None)
+    elif options.layer:
+        for name, each in found.items():  # a file of one layer would otherwise be read as it is
+            if parts.suffix(each) == ".shp":
+                raise DeliveryError(f'No part is called "{options.layer}". One is {name}.')
+    return many_parts.read(found, options, partial(open_features, scratch=scratch))
+
+
+def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, Path]]:
+    """With their paths from the top, which pass through archives."""
+    if not (_is_packed(path) or path.is_dir()) or parts.suffix(path) in (".kmz", ".gdb"):
+        yield "" if depth else path.name, path
+        return
+    if depth > MOST_DEPTH:
+        raise DeliveryError(f"{path.name} has archives nested more than two deep.")
+    folder = path
+    if _is_packed(path):
+        unpack(path, folder := Path(tempfile.mkdtemp(dir=scratch), "unpacked"))
+    sure, perhaps = parts.datasets(folder)
+    plain = [file for file in parts.files_below(folder) if parts.suffix(file) in (".txt", "")]
+    if not (members := sorted([*sure, *perhaps] or plain, key=_in_natural_order)):
+        raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read.")
+    for member in members:
+        for inner, dataset in _parts_in(member, scratch, depth + 1):
+            yield member.relative_to(folder).joinpath(inner).as_posix(), dataset
+
+
+def _in_natural_order(path: Path) -> list[str]:
+    """sheet_2 before sheet_10."""
+    return [word.zfill(20) if word.isdigit() else word for word in re.split(r"(\d+)", str(path))]
 
 
 def layer_names(path: Path) -> list[str]:

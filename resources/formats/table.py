@@ -48,7 +48,8 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     kept = [i for i, name in enumerate(sheet.header) if (name or i in filled) and axes != (i,)]
     names = {keys[i]: sheet.header[i] or f"column_{i + 1}" for i in kept}
     untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
-    typing = infer(spooled, untyped, _decimal_mark(sheet, positions.marks))
+    mark = _decimal_mark(sheet, positions.marks)
+    typing = infer(spooled, untyped, mark)
     notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
     parsers: dict[str, Parser] = {key: form.read for key, form in typing.forms.items()}
     parsers |= {keys[i]: _numbers for i in axes if i in kept and i not in positions.spelt_out}
@@ -74,6 +75,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         unreadable=dict(sorted(positions.unreadable.items())),
         datum_name=datum_name,
         text_columns=[published[key] for key in as_before],
+        decimal_comma=mark is not Mark.POINT,
     )
 
 

@@ -183,11 +183,11 @@ class Version(Table):
         return (self.checksums or {}).get(self.file_name)
 
     def has_reading_of(self, other: "Version") -> bool:
-        """Whether they are one delivery read in one way, whatever rows were set aside."""
+        """Whether they are one delivery read in one way, whatever rows and columns were kept."""
 
         def reading(version: Version) -> list[object]:
             recipe = {"encoding": "utf-8"} | version.recipe
-            keys = ("layer", "encoding", "xy", "long_edges", "override", "repairs")
+            keys = ("layer", "encoding", "xy", "long_edges", "override", "matches", "repairs")
             return [version.source_hash, version.source_crs, *map(recipe.get, keys)]
 
         return self.source_hash is not None and reading(self) == reading(other)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -12,6 +12,9 @@ from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
     from spatial_assets.project import Project
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Exit(IntEnum):
@@ -87,6 +90,24 @@ def command_line(words: str) -> str:
         if path
         else words
     )
+
+
+def web_options(command: Command) -> Command:
+    service = click.option(
+        "--service",
+        metavar="NAME",
+        help="arcgis, wfs, ogcapi, socrata or download, if the address does not show it.",
+    )
+    header = click.option(
+        "-H",
+        "--header",
+        "headers",
+        metavar='"NAME: VALUE"',
+        multiple=True,
+        callback=parsed_by("parse_headers"),
+        help="To send to that address, such as a token.",
+    )
+    return service(header(command))
 
 
 def parsed_by(parser: str) -> Callable[[click.Context, click.Parameter, str | None], object]:

@@ -6,14 +6,15 @@ from typing import Any
 
 import click
 
-from spatial_assets.cli.group import Exit, cli, open_project, parsed_by
+from resources.sources.web.addresses import shown
+from spatial_assets.cli.group import Exit, cli, open_project, parsed_by, web_options
 from spatial_assets.cli.terminal import progress_bar, say, table
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @cli.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", metavar="FILE|URL")
 @click.option(
     "--crs",
     callback=parsed_by("parse_crs"),
@@ -35,7 +36,7 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
     "--baseline", type=click.Path(path_type=Path), help="A good earlier delivery to compare with."
 )
-@click.option("--layer", help="Which layer, if the file holds several.")
+@click.option("--layer", help="Which layer, if the file or the service holds several.")
 @click.option(
     "--encoding", callback=parsed_by("parse_encoding"), help="That of its text, such as cp1252."
 )
@@ -45,23 +46,25 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     callback=parsed_by("parse_xy"),
     help="The headings of a table's coordinates.",
 )
+@web_options
 @click.option(
     "--report", type=click.Path(path_type=Path), help="Write an HTML page to send to the publisher."
 )
 @_as_json
-def check(file: Path, as_json: bool, **options: Any) -> Exit:
-    """Judge one file, with no project, and name its true CRS if it is wrong."""
+def check(file: str, as_json: bool, **options: Any) -> Exit:
+    """Judge one file or address, with no project, and name its true CRS if it is wrong."""
     from spatial_assets.check import check_delivery
     from spatial_assets.facts import facts
 
-    with progress_bar(file.name):
+    name = shown(file) if "://" in file else Path(file).name
+    with progress_bar(name):
         report = check_delivery(file, **options)
     if as_json:
         click.echo(json.dumps(report.to_dict(), indent=2))
     else:
         ending = "passed" if report.passed else "rejected"
         say(
-            f"{file.name}: {ending}{f' ({report.reason})' * (not report.passed)}. {report.message}",
+            f"{name}: {ending}{f' ({report.reason})' * (not report.passed)}. {report.message}",
             stress=ending,
         )
         table([*facts(report).items()], indent=2)

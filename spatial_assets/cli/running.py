@@ -89,6 +89,9 @@ class _Account:
         current = [name for name in quiet if plan.state(name) == "ok"]
         if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
             say(f"\nWaiting for an input: {', '.join(waiting)}.")
+        for name in (name for name in layers if name in status.currency):
+            if status.currency[name].behind and name in plan.ledger.served:
+                say(f"\n{name}: {status.currency[name]}")
         if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
             say("\n" * bool(incidents) + f"{counted(len(current), noun)} up to date.")
@@ -97,9 +100,11 @@ class _Account:
 def _particulars(report: "Report") -> list[str]:
     tally = report.tally
     counts = {
+        "filtered out": tally.filtered,
         "repaired": report.repaired,
         "set aside": tally.set_aside,
         "without geometry": tally.without_geometry,
     }
     matched = [] if report.match_rate is None else [f"{report.match_rate:.1%} matched"]
-    return matched + [f"{count:,} {what}" for what, count in counts.items() if count]
+    parts = [f"in {counted(len(report.parts), 'part')}"] if report.parts else []
+    return parts + matched + [f"{count:,} {what}" for what, count in counts.items() if count]

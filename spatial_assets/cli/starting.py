@@ -5,26 +5,35 @@ from pathlib import Path
 import click
 
 from resources.errors import ConfigError
-from spatial_assets.cli.group import cli, command_line, config_path
+from spatial_assets.cli.group import cli, command_line, config_path, web_options
 from spatial_assets.cli.terminal import progress_bar, say, table
 
 
 @cli.command()
-@click.argument("folder", type=click.Path(path_type=Path), default=".")
-def init(folder: Path) -> None:
-    """Write a layers.yaml, and the Dagster files, for the data in FOLDER."""
-    from spatial_assets.scaffold import survey_folder, write_project
+@click.argument("place", metavar="[FOLDER|URL]", default=".")
+@click.option("--layer", help="Only this one of a service's layers.")
+@web_options
+def init(place: str, layer: str | None, service: str | None, headers: dict[str, str]) -> None:
+    """Write a layers.yaml, and the Dagster files, for the data in FOLDER or at URL."""
+    from spatial_assets.scaffold import write_project
+    from spatial_assets.surveying import survey_address, survey_folder
+    from spatial_assets.values import is_address
 
     config = (config_path() or Path("layers.yaml")).absolute()
     if config.exists():
         raise ConfigError(f"{config.name} exists already, and is left as it is.")
     with progress_bar("Reading"):
-        layers = list(survey_folder(folder, config.parent))
+        if is_address(place):
+            layers = list(survey_address(place, layer, service, headers))
+        else:
+            layers = list(survey_folder(Path(place), config.parent))
     if not layers:
         raise ConfigError(
-            f"There is no spatial data in {folder.absolute()}. Put a delivery there first."
+            f"There is no spatial data in {Path(place).absolute()}. Put a delivery there first."
         )
-    table([[layer.name, layer.summary] for layer in layers])
+    table([[each.name, each.summary] for each in layers])
     written = write_project(config, layers)
     say(f"\nWrote {', '.join(path.name for path in written)}.")
+    if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
+        say(f"It holds no secret. Set {', '.join(variables)} in the environment.")
     say(command_line(f"Read through {config.name}, then:  spatial-assets run"))

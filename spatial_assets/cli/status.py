@@ -5,13 +5,14 @@ from typing import Any
 
 from checks.core.report import Report
 from checks.core.wording import counted
-from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
+from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord
 from sensors.plan import Action, Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps, still_served
 from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
+from spatial_assets.planning import currency_of, overdue_sources
 from spatial_assets.project import Project
 
 DEEPEST_BRANCH = 100
@@ -21,12 +22,8 @@ class Status:
     def __init__(self, project: Project, plan: Plan) -> None:
         self.project, self.plan = project, plan
         self.ledger, self.lineage = plan.ledger, plan.lineage
-
-    def is_overdue(self, name: str) -> bool:
-        source, arrival = self.project.config.sources.get(name), self.ledger.arrived.get(name)
-        if source is None or source.expected_every is None or arrival is None:
-            return False
-        return now() - arrival.seen_at > source.expected_every
+        self.overdue = overdue_sources(project, plan.ledger)
+        self.currency = currency_of(project, plan)
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         scope = self.lineage.parents if scope is None else scope
@@ -38,7 +35,7 @@ class Status:
         return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
 
     def to_dict(self) -> dict[str, Any]:
-        layers = {}
+        layers: dict[str, dict[str, Any]] = {}
         for name in self.project.config.layers:
             served, published = self.ledger.served.get(name), self.ledger.published.get(name)
             layers[name] = {
@@ -48,8 +45,10 @@ class Status:
                 "version": served and served.version,
                 "features": served and served.features,
                 "published_at": published and published.published_at.isoformat(),
-                "overdue": self.is_overdue(name),
+                "overdue": name in self.overdue,
             }
+            if currency := self.currency.get(name):
+                layers[name]["parts"] = {"total": currency.parts, "not_current": currency.behind}
         with self.project.ledger.read() as records:
             incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
         for shown, incident in zip(incidents, self.ledger.incidents, strict=True):
@@ -74,6 +73,8 @@ class Status:
         table([heading, *map(self._row, layers)])
         if reasons := [f"{name}: {reason}" for name in layers if (reason := plan.reason(name))]:
             say("\n" + "\n".join(reasons))
+        if lagging := [f"{name}: {each}" for name, each in self.currency.items() if each.behind]:
+            say("\n" + "\n".join(lagging))
         if behind := sorted(name for name in plan.due if name not in layers):
             say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
@@ -96,9 +97,11 @@ class Status:
             known = [served.version, f"{served.features:,}", moment]
         remarks = {
             "frozen": name in self.plan.frozen,
-            "overdue": self.is_overdue(name),
+            "overdue": name in self.overdue,
             "rolled back": published and published.rollback,
         }
+        if name in self.currency:
+            remarks[self.currency[name].count] = True
         return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
 
     def print_incident(self, incident: Incident) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import shapely
 
 from checks.core.check import Check
-from checks.core.scan import Batch, Scan, Tally
+from checks.core.scan import BadValues, Batch, Scan, Tally
 from checks.crs.footprint import to_marks
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import Bounds, total_bounds
@@ -71,7 +71,7 @@ class Collector:
         if handling.write:
             from resources.formats.geoparquet import Writer
 
-            self._writer = Writer(folder / ARTIFACT, features.attributes)
+            self._writer = Writer(folder / ARTIFACT, features.published)
             stack.callback(self._writer.abandon)
         self._own_crs = None
         interpretation = handling.interpretation
@@ -98,16 +98,19 @@ class Collector:
         for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):
             sample.add(chunk.first_row, shapes)
         self._firsts.add(chunk.first_row, placed.marks)
-        named = dict(zip(self._features.attributes.names, attributes, strict=True))
+        given = dict(zip(self._features.attributes.names, attributes, strict=True))
+        if selection := self._features.selection:
+            attributes = selection.apply(attributes, len(chunk.delivered), chunk.first_row)
+        named = dict(zip(self._features.published.names, attributes, strict=True))
         for check in self._checks:
-            check.see(Batch(chunk.first_row, named, chunk.delivered, placed.shapes))
+            check.see(Batch(chunk.first_row, named, given, chunk.delivered, placed.shapes))
         self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
         self._had_curves |= chunk.had_curves
-        for flaw in sorted(placed.flaws, key=lambda flaw: flaw.row):
+        flaws = sorted(placed.flaws, key=lambda flaw: flaw.row)
+        numbers = self._features.numbering.of(chunk.first_row + flaw.row for flaw in flaws)
+        for number, flaw in zip(numbers, flaws, strict=True):
             repaired = bool(placed.flags[flaw.row] & Flag.MADE_VALID)
-            self._flaw_log.writerow(
-                [chunk.first_row + flaw.row + 1, repaired, flaw.reason, *flaw.location]
-            )
+            self._flaw_log.writerow([number, repaired, flaw.reason, *flaw.location])
             if not repaired and len(self._flaws) < MOST_EXAMPLES:
                 self._flaws.append(replace(flaw, row=chunk.first_row + flaw.row))
 
@@ -127,7 +130,7 @@ class Collector:
             own = in_own_crs(chunk.delivered, placed, self._handling, chunk.first_row).column()
             self._own_crs.write(own if kept is None else own.filter(kept))
         self._written += len(wkb)
-        progress.advance(self._read, self._features.declared)
+        progress.advance(self._read + self._features.numbering.filtered, self._features.declared)
 
     def finish(self) -> None:
         self._types.discard(0)
@@ -150,6 +153,7 @@ class Collector:
             bounds=self._delivered,
             sample_rows=delivered.rows,
             sample=delivered.geometries(),
+            numbering=self._features.numbering,
         )
         aside = 0 if self._handling.set_aside is None else int(self._handling.set_aside.sum())
         tally = Tally(
@@ -158,12 +162,14 @@ class Collector:
             self._written,
             aside,
             survey.count(Flag.NO_GEOMETRY) - aside,
+            self._features.numbering.filtered,
         )
+        selection = self._features.selection
         return Scan(
             self._handling.declaration,
             self._handling.overridden,
             self._handling.labelled,
-            self._features.attributes,
+            self._features.published,
             survey,
             tally,
             self._flaws,
@@ -173,4 +179,9 @@ class Collector:
             self._features.unreadable,
             self._features.declares_columns,
             self._features.text_columns,
+            self._features.attributes.names,
+            selection.selected if selection else (),
+            selection.bad_values if selection else BadValues(),
+            self._features.parts,
+            self._features.disagreements,
         )

@@ -1,17 +1,22 @@
 """The offending rows themselves: a file for QGIS, and a few as text."""
 
 import csv
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from checks.core.parts import parts_with
 from checks.core.report import Report
+from checks.core.scan import Scan
 from checks.crs.interpretation import is_placeholder
+from checks.geometry.arrays import Indices
 from checks.geometry.validity import Flaw
-from checks.geometry_validity import INVALID, UNREADABLE
+from checks.geometry_validity import INVALID
 from resources.formats.features import GEOMETRY, Features, free_name
 from resources.formats.plain_shapes import plain_shapes
 from spatial_assets.gate.collecting import FLAWS
@@ -22,24 +27,39 @@ MOST_REJECTED_ROWS = 20_000
 MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 
 
-def _with_reasons(features: Features, validation: Validation, most: int | None) -> Features:
-    rows = np.flatnonzero(validation.offenders())[:most]
+def _reasons(validation: Validation, rows: Indices, numbers: list[int]) -> NDArray[np.object_]:
     reasons = np.full(len(rows), "", object)
     for finding in (f for findings in validation.findings.values() for f in findings):
         if finding.rows is not None:
-            reasons[finding.rows[rows] & (reasons == "")] = finding.reason or finding.cause
-    for at in np.flatnonzero(reasons == UNREADABLE):
-        reasons[at] = features.unreadable[int(rows[at])]
+            for at in np.flatnonzero(finding.rows[rows] & (reasons == "")).tolist():
+                reasons[at] = finding.reasons.get(int(rows[at]), finding.reason or finding.cause)
     with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
-            row = int(flaw["row"]) - 1
-            at = np.searchsorted(rows, row)
-            if at < len(rows) and rows[at] == row and reasons[at] == INVALID:
+            at = bisect_left(numbers, number := int(flaw["row"]))
+            if numbers[at : at + 1] == [number] and reasons[at] == INVALID:
                 location = float(flaw["longitude"]), float(flaw["latitude"])
-                reasons[at] = str(Flaw(row, flaw["reason"], location))
-    names = features.attributes.names
-    added = [(free_name("row", names), pa.int64()), (free_name("reason", names), pa.string())]
-    attributes = pa.schema([*added, *features.attributes])
+                reasons[at] = str(Flaw(rows[at], flaw["reason"], location))
+    return reasons
+
+
+def _with_reasons(
+    features: Features, validation: Validation, scan: Scan, rows: Indices
+) -> Features:
+    """With the columns that are published, as they were delivered."""
+    numbers = scan.survey.numbering.of(rows)
+    own = {
+        "row": pa.array(numbers, pa.int64()),
+        "reason": pa.array(_reasons(validation, rows, numbers), pa.string()),
+    }
+    if scan.parts:
+        own["part"] = pa.array(
+            [f"{name}, row {n}" for name, n in parts_with(numbers, scan.parts)], pa.string()
+        )
+    sources = {each.source for each in scan.selected}
+    shown = [field for field in features.attributes if not scan.selected or field.name in sources]
+    names = [field.name for field in shown]
+    added = [(free_name(name, names), values.type) for name, values in own.items()]
+    attributes = pa.schema([*added, *shown])
 
     def batches() -> Iterator[pa.RecordBatch]:
         start = 0
@@ -48,16 +68,16 @@ def _with_reasons(features: Features, validation: Validation, most: int | None) 
             if high > low:
                 taken = batch.take(rows[low:high] - start)
                 wkb = plain_shapes(taken[GEOMETRY])[0].column()
-                columns = [pa.array(rows[low:high] + 1), pa.array(reasons[low:high], pa.string())]
+                columns = [values[low:high] for values in own.values()]
                 yield pa.RecordBatch.from_arrays(
-                    [*columns, *taken.columns[:-1], wkb], [*attributes.names, GEOMETRY]
+                    [*columns, *taken.select(names).columns, wkb], [*attributes.names, GEOMETRY]
                 )
             start += len(batch)
             if high == len(rows):
                 return
 
     crs = None if features.crs is None or is_placeholder(features.crs) else features.crs
-    return replace(features, attributes=attributes, batches=batches(), crs=crs)
+    return replace(features, attributes=attributes, batches=batches(), crs=crs, selection=None)
 
 
 def _shortened(value: object) -> str:
@@ -77,7 +97,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
             head = batch.drop_columns(GEOMETRY).slice(0, MOST_SAMPLES - len(samples))
             for values in head.select(head.column_names[:MOST_SAMPLE_COLUMNS]).to_pylist():
                 texts = [(k, _shortened(v)) for k, v in values.items()]
-                x, y = scan.survey.firsts[:, int(texts[0][1]) - 1]
+                x, y = scan.survey.firsts[:, rows[len(samples)]]
                 samples.append(
                     dict(
                         [
@@ -92,8 +112,9 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
     most: int | None = MOST_SAMPLES
     if file:
         most = None if report.tally.set_aside else MOST_REJECTED_ROWS
+    rows = np.flatnonzero(validation.offenders())[:most]
     with open_features() as features:
-        offenders = _with_reasons(features, validation, most)
+        offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
         if file:
             from resources.formats.exporting import write_layer

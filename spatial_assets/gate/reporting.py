@@ -50,7 +50,8 @@ def report_on(
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
-        repaired_rows=numbered(kept.survey.flagged(Flag.MADE_VALID)),
+        repaired_rows=numbered(kept.survey.flagged(Flag.MADE_VALID), survey.numbering),
+        parts=[*scan.parts],
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
         heights=datum.heights(declared) if declared else None,
@@ -73,7 +74,7 @@ def _mended(handling: Handling, kept: Scan) -> Iterator[Complaint]:
         count = int(correction.rows.sum())
         yield relabelling(interpretation, correction.interpretation, count, total)
     if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
-        first = numbered(kept.survey.flagged(Flag.MADE_VALID))[:MOST_NAMES]
+        first = numbered(kept.survey.flagged(Flag.MADE_VALID), kept.survey.numbering)[:MOST_NAMES]
         records = ", ".join(map(str, first)) + " and others" * (count > MOST_NAMES)
         yield invalid_shapes(count, total, f"record{'s' * (count > 1)} {records}", CORRECTED)
 

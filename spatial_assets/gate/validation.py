@@ -10,8 +10,10 @@ import numpy as np
 from checks.core.check import Assessment, Check, Finding
 from checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
 from checks.core.criteria import Criteria, finding_id
+from checks.core.parts import parts_with
 from checks.core.report import CRS_DOMAIN, Report, Result
 from checks.core.scan import Scan
+from checks.core.wording import listed
 from checks.crs.footprint import from_marks
 from checks.crs.misplacements import Cause
 from checks.geography.whereabouts import whereabouts
@@ -81,7 +83,7 @@ def validate(
     with open_features() as features:
         handling = handling_of(features, criteria, write=write)
         scan = kept = stream(features, handling, folder, checks)
-    assessments = {check.name: check.assess(scan, criteria) for check in checks if check.by_row}
+    assessments = {c.name: _by_part(c.assess(scan, criteria), scan) for c in checks if c.by_row}
     findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
 
     set_aside = _rows_to_set_aside([f for each in findings.values() for f in each], scan, criteria)
@@ -115,6 +117,28 @@ def validate(
     return replace(validation, report=report)
 
 
+def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
+    """With the parts in which each finding's rows lie."""
+
+    def located(finding: Finding) -> Finding:
+        if finding.rows is None or finding.rows.all() or len(scan.parts) < 2:
+            return finding
+        numbers = scan.survey.numbering.of(np.flatnonzero(finding.rows))
+        places = parts_with(numbers, scan.parts)
+        names = listed([*dict.fromkeys(name for name, _ in places)])
+        where = (
+            f"It is row {places[0][1]:,} of {names}."
+            if len(places) == 1
+            else f"They are in {names}."
+        )
+        complaint = finding.complaint and replace(
+            finding.complaint, seen=f"{finding.complaint.seen} {where}"
+        )
+        return replace(finding, message=f"{finding.message} {where}", complaint=complaint)
+
+    return replace(assessment, findings=[*map(located, assessment.findings)])
+
+
 def _is_waived(check: str, finding: Finding, criteria: Criteria) -> bool:
     return finding.acceptable and criteria.waives(finding_id(check, finding.cause, finding.rows))
 
@@ -141,7 +165,7 @@ def _complaints(
 def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:
     if criteria.set_aside is not None:
         gave_geometry = scan.survey.located.copy()
-        gave_geometry[[*scan.unreadable]] = True
+        gave_geometry[[*scan.unreadable]] = gave_geometry[scan.bad_values.rows] = True
         rows = criteria.set_aside & gave_geometry
         return rows if rows.any() else None
     if not findings or not all(finding.separable for finding in findings):

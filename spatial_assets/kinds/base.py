@@ -33,7 +33,7 @@ class Materials:
     """What a layer is made from, on this machine's disk."""
 
     files: list[Path]
-    """The artifact of each of its `parents`, in order; or its delivery."""
+    """The artifact of each of its published `parents`, in order; or its delivery."""
     reports: Mapping[str, Report] = field(default_factory=dict)
     """Of its parents."""
     last: Report | None = None
@@ -56,10 +56,17 @@ class Layer(Model):
     unjudged_keys: ClassVar[set[str]] = {"description", "source_group", "exports"}
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
+    is_made_of_parts: ClassVar[bool] = False
+    """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
 
     @property
     def parents(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def can_lack_inputs(self) -> bool:
+        """Whether it is built without those of its parents that have never been published."""
+        return False
 
     @property
     @abstractmethod

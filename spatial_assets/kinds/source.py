@@ -1,30 +1,39 @@
 """`source`: a layer that a publisher delivers."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from checks.core import criteria
 from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation
-from resources.formats.features import ReadOptions
+from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.reading import open_features
-from resources.sources.base import Source, SourceSettings
+from resources.shaping.conditions import require_one_condition
+from resources.shaping.filtering import filtered
+from resources.shaping.selection import Selection
+from resources.sources.base import ALL, Source, SourceSettings
 from resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.fields import Address, Crs, Duration, Headers, LongEdges, Model
-from spatial_assets.gate.validation import Opener
+from spatial_assets.gate.validation import Opener, Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.kinds.source_columns import Columns
 from spatial_assets.values import parse_encoding, parse_xy
 
 if TYPE_CHECKING:
     ServiceName = str
 else:
     ServiceName = Literal[*WEB_SOURCES]
+
+
+COLUMN_KEYS = ("columns", "other_columns", "column_names")
 
 
 class Override(Model):
@@ -50,12 +59,26 @@ class SourceLayer(FeatureLayer):
     encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
     xy: Annotated[tuple[str, ...], BeforeValidator(parse_xy)] | None = None
     long_edges: LongEdges = None
+    where: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)] | None = None
+    columns: Columns | None = None
+    other_columns: Literal["drop", "keep"] = "drop"
+    column_names: Literal["as_delivered", "snake_case"] = "as_delivered"
     override: Override | None = None
     expected_every: Duration | None = None
     alerts: Alerts = Alerts()
 
     kind = "source"
-    shaping_keys: ClassVar[set[str]] = {"layer", "crs", "encoding", "xy", "long_edges", "override"}
+    shaping_keys: ClassVar[set[str]] = {
+        "layer",
+        "crs",
+        "encoding",
+        "xy",
+        "long_edges",
+        "override",
+        "matches",
+        "where",
+        *COLUMN_KEYS,
+    }
     unjudged_keys = FeatureLayer.unjudged_keys | {
         "source", "service", "headers", "poll_every", "matches", "expected_every", "alerts",
     }  # fmt: skip
@@ -86,7 +109,12 @@ class SourceLayer(FeatureLayer):
 
     @property
     def reading(self) -> ReadOptions:
-        return ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
+        options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
+        return replace(options, all_parts=self.matches == ALL)
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        """Only `matches: all` bears on how a delivery is read."""
+        return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
 
     def criteria(self) -> Criteria:
         override = None
@@ -97,6 +125,34 @@ class SourceLayer(FeatureLayer):
             super().criteria(), crs=self.crs, override=override, long_edges=self.long_edges
         )
 
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        # Under another filter, the positions of a repair's rows would mean other rows.
+        repairs = [
+            each for each in criteria.repairs if each.rows is None or each.where == self.where
+        ]
+        return super().validation(
+            materials, replace(criteria, repairs=repairs), folder, write=write
+        )
+
     def features(self, materials: Materials) -> Opener:
-        options = replace(self.reading, text_columns=materials.text_columns)
-        return partial(open_features, materials.files[0], options, materials.scratch)
+        return partial(self._shaped, materials)
+
+    @contextmanager
+    def _shaped(self, materials: Materials) -> Iterator[Features]:
+        choices = [column.choice for column in self.columns or ()]
+        as_text = AnyCase(choice.source for choice in choices if choice.needs_text)
+        options = replace(self.reading, text_columns=AnyCase([*materials.text_columns, *as_text]))
+        with open_features(materials.files[0], options, materials.scratch) as features:
+            features.text_columns = [name for name in features.text_columns if name not in as_text]
+            if self.columns is not None or self.column_names == "snake_case":
+                features.selection = Selection(
+                    features.attributes,
+                    choices,
+                    keeps_others=self.columns is None or self.other_columns == "keep",
+                    in_snake_case=self.column_names == "snake_case",
+                    decimal_comma=features.decimal_comma,
+                )
+            with filtered(features, self.where) as kept:
+                yield kept

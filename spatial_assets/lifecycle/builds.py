@@ -16,11 +16,12 @@ from spatial_assets.lifecycle.step import Step
 
 
 def validate_build(step: Step) -> None:
-    used = {name: step.ledger.served[name].version for name in step.layer.parents}
+    served = step.ledger.served
+    used = {name: served[name].version for name in step.layer.parents if name in served}
     record = step.new_record(inputs=used)
     recipe = step.layer.shaping(step.settings)
     with step.project.ledger.read() as records:
-        inputs = [records.version(name, used[name]) for name in step.layer.parents]
+        inputs = [records.version(name, used[name]) for name in step.layer.parents if name in used]
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
     validation = build(step, inputs, last, waivers)

@@ -11,7 +11,7 @@ import numpy as np
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import WGS84, horizontal
 from resources.errors import DamagedError
-from resources.formats.delivered import DELIVERED, Delivered, without_round_trip
+from resources.formats.delivered import DELIVERED, Delivered, concatenated, without_round_trip
 from resources.formats.row_keys import geometry_hashes
 from resources.ledger.tables import Version
 from spatial_assets.lifecycle.rereading import reread
@@ -20,33 +20,35 @@ from spatial_assets.lifecycle.step import Step
 
 def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
     """None if they have none, or if it is the one that they are published in."""
-    origins = [_origin(step, version) for version in versions]
-    labels = {origin.source_crs or WGS84 for origin in origins}
+    origins = [_origins(step, version) for version in versions]
+    files = {origin.key: origin for each in origins for origin in each}
+    labels = {origin.source_crs or WGS84 for origin in files.values()}
     if WGS84 in labels or sum(not label.startswith("custom") for label in labels) > 1:
         return None
-    files = {origin.key: origin for origin in origins}
-    delivered = {key: _as_delivered(step, origin) for key, origin in files.items()}
-    found: list[Delivered] = []
-    for version, origin in zip(versions, origins, strict=True):
-        geometry = delivered[origin.key]
-        if geometry and version is not origin:
-            geometry = _rows_in(step, version, origin, geometry)
-        if geometry is None or (found and not same_crs(found[0].crs, geometry.crs)):
+    delivered: dict[str, Delivered] = {}
+    for key, origin in files.items():
+        geometry = _as_delivered(step, origin)
+        if geometry is None or any(not same_crs(d.crs, geometry.crs) for d in delivered.values()):
+            return None
+        delivered[key] = geometry
+    found = []
+    for version, own in zip(versions, origins, strict=True):
+        geometry = concatenated([delivered[origin.key] for origin in own], step.new_folder())
+        if own != [version] and (geometry := _rows_in(step, version, own, geometry)) is None:
             return None
         found.append(geometry)
     return found
 
 
-def _origin(step: Step, version: Version) -> Version:
-    """The version that its geometry was reprojected in. A derived layer has its first input's."""
-    while version.source_crs == WGS84 and version.inputs:
-        layer = step.project.config.layers.get(version.layer)
-        parent = next(iter(layer.parents), None) if layer else None
-        if parent is None or parent not in version.inputs:
-            break
-        with step.project.ledger.read() as records:
-            version = records.version(parent, version.inputs[parent])
-    return version
+def _origins(step: Step, version: Version) -> list[Version]:
+    """The versions that its geometry was reprojected in."""
+    layer = step.project.config.layers.get(version.layer)
+    if layer is None or version.source_crs != WGS84:
+        return [version]
+    parents = layer.parents if layer.is_made_of_parts else layer.parents[:1]
+    with step.project.ledger.read() as records:
+        inputs = [records.version(n, version.inputs[n]) for n in parents if n in version.inputs]
+    return [origin for each in inputs for origin in _origins(step, each)] or [version]
 
 
 def _as_delivered(step: Step, version: Version) -> Delivered | None:
@@ -81,9 +83,12 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
     return delivered
 
 
-def _rows_in(step: Step, version: Version, origin: Version, whole: Delivered) -> Delivered | None:
+def _rows_in(
+    step: Step, version: Version, origins: Sequence[Version], whole: Delivered
+) -> Delivered | None:
     """A row is known by its published geometry. None if a function has changed any."""
-    ours, theirs = (geometry_hashes(step.archive.artifact(each)) for each in (version, origin))
+    ours, *parts = (geometry_hashes(step.archive.artifact(each)) for each in (version, *origins))
+    theirs = np.concatenate(parts)
     if not len(theirs):
         return None
     order = np.argsort(theirs)

@@ -15,6 +15,7 @@ from resources.ledger.tables import Decision, DecisionKind, Outcome, Version
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
+from spatial_assets.kinds.source import COLUMN_KEYS
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.places import place_of
@@ -93,6 +94,8 @@ def read_delivery(
 def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]) -> Criteria:
     """The published version is the baseline, unless it was made of this very delivery."""
     report = Report.from_dict(served.report)
+    before, now = map(step.layer.shaping, (served.recipe, step.settings))
+    edited = {key for key in {*before, *now} if before.get(key) != now.get(key)}
     # Rows that were set aside as displaced stay so only beside the baseline.
     if (
         served.source_hash == step.ledger.arrived[step.name].source_hash
@@ -100,15 +103,18 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
     ):
         if repairs != served.recipe.get("repairs", []):
             return _against_earlier_delivery(step, served, report, criteria)
-        if step.layer.shaping(served.recipe) == step.layer.shaping(step.settings):
-            return replace(criteria, waivers=criteria.waivers.union(report.waived))
+        if edited <= {"where", *COLUMN_KEYS}:
+            waivers = criteria.waivers.union(report.waived)
+            return replace(criteria, waivers=waivers, is_first="where" in edited)
+    if edited.intersection(COLUMN_KEYS):  # the user has changed them, and not the publisher
+        report = replace(report, columns=[])
     footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
     with step.project.ledger.read() as records:
         last = [
             records.whole(Decision, n).as_repair() for n in served.recipe.get("repairs", [])[-1:]
         ]
     repair = next((each for each in last if each.rows is None), None)
-    return replace(criteria, baseline=Baseline(report, footprint, repair))
+    return replace(criteria, baseline=Baseline(report, footprint, repair, "where" not in edited))
 
 
 def _against_earlier_delivery(

@@ -67,6 +67,8 @@ def repair(
             who=who,
             why=why,
         )
+        if where := (record.settings or {}).get("where"):
+            decision.detail["where"] = where
         validation = read_delivery(
             step, path, [*earlier, decision], Neighbourhood(step), write=False
         )

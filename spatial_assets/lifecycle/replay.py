@@ -85,7 +85,8 @@ def _made_again(step: Step, version: Version) -> Path | None:
         validation = reread(step, version, write=True)
     elif (record.version, record.settings) == (version.version, step.settings):
         with step.project.ledger.read() as records:
-            inputs = [records.version(name, version.inputs[name]) for name in step.layer.parents]
+            used = [name for name in step.layer.parents if name in version.inputs]
+            inputs = [records.version(name, version.inputs[name]) for name in used]
         validation = build(step, inputs, None, frozenset(version.report["waived"]))
     else:
         return None

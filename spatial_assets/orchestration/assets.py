@@ -9,7 +9,7 @@ from datetime import datetime
 
 import dagster as dg
 
-from checks.asset_checks import check_result, check_specs
+from checks.asset_checks import CURRENCY, check_result, check_specs, currency_result, currency_spec
 from checks.core.report import Report
 from checks.core.wording import listed
 from resources import progress
@@ -17,6 +17,7 @@ from resources.errors import SpatialAssetsError
 from resources.ledger.tables import IncidentKind, ValidationRecord, now
 from sensors import graph
 from sensors.graph import RESOURCE, STEP_PREFIX
+from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps
@@ -25,6 +26,7 @@ from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
+from spatial_assets.planning import currency_of, plan_of
 from spatial_assets.project import Project
 
 POOL = "spatial_assets"
@@ -52,7 +54,10 @@ def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
             STEP_PREFIX + p: dg.AssetIn(graph.key_of(p), dagster_type=dg.Nothing) for p in parents
         },
         outs={"version": dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)},
-        check_specs=check_specs(key, layer.checks()),
+        check_specs=[
+            *check_specs(key, layer.checks()),
+            *[currency_spec(key)] * layer.is_made_of_parts,
+        ],
         can_subset=True,
         required_resource_keys={RESOURCE},
         pool=POOL,
@@ -153,8 +158,13 @@ def _check_results(
     selected = {check.name for check in context.selected_asset_check_keys}
     served = None if report.passed else project.ledger.snapshot([name]).served.get(name)
     steps = next_steps(name, project.config.sources.get(name), report, served)
-    return [
+    results = [
         check_result(graph.key_of(name), result, metadata.of_check(result, report, maps, steps))
         for result in report.checks
         if result.check in selected
     ]
+    if CURRENCY in selected:
+        plan = plan_of(project, project.lineage.up_to(name), Observations())
+        found = currency_of(project, plan)[name]
+        results.append(currency_result(graph.key_of(name), str(found), passed=not found.behind))
+    return results

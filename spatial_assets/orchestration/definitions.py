@@ -19,7 +19,7 @@ from sensors.polling import Polling
 from spatial_assets.config import ProjectConfig
 from spatial_assets.orchestration.assets import layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
-from spatial_assets.planning import plan_of
+from spatial_assets.planning import currency_of, plan_of
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
 
@@ -50,7 +50,15 @@ def definitions_of(project: Project) -> dg.Definitions:
     def watch() -> Watch:
         now = project.current()
         plan, poll = partial(plan_of, now), now.config.poll_every
-        return Watch(now.ledger, now.lineage, now.sources, plan, poll, _polling(now))
+        return Watch(
+            now.ledger,
+            now.lineage,
+            now.sources,
+            plan,
+            poll,
+            _polling(now),
+            partial(currency_of, now),
+        )
 
     target = dg.AssetSelection.assets(*config.layers).downstream()
     interval_s = max(int(config.poll_every.total_seconds()), 1)

@@ -15,7 +15,7 @@ from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
-from spatial_assets.planning import plan_of
+from spatial_assets.planning import currency_of, plan_of
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
@@ -99,13 +99,18 @@ class Runner:
 
     def _show(self, plan: Plan, first: Plan) -> None:
         """Keep the UI and the incidents current, as the drift sensor would if it were running."""
-        from sensors.drift import freezing_events, record_check_failures
+        from sensors.drift import currency_events, freezing_events, record_check_failures
 
         if plan.seen.dagster:
             record_check_failures(self.project.ledger, plan)
         thawed = {name: state for name, state in first.frozen.items() if name not in plan.frozen}
-        for event in freezing_events(self.project.ledger, plan, thawed) if self.executed else ():
-            self._dagster.instance.report_runless_asset_event(event)
+        if not self.executed:
+            return
+        report = self._dagster.instance.report_runless_asset_event
+        for event in freezing_events(self.project.ledger, plan, thawed):
+            report(event)
+        for evaluation in currency_events(currency_of(self.project, plan)):
+            report(evaluation)
 
     def _clear_scratch(self) -> None:
         """Of steps that were killed."""

@@ -147,8 +147,3 @@ def test_refusal_leaves_the_version_served_and_the_setting_alone_ends_it(site):
     assert site.project.sources["tracts"].stamp() != refused  # which is what a sensor looks for
     site.settle()
     assert (site.states(), site.published()) == ({"tracts": "ok"}, published)
-
-
-def test_taking_all_matches_is_not_supported(site):
-    site.configure(tracts={"source": "in/*.gpkg", "matches": "all"})
-    assert "layers.tracts.matches: `all` is not supported" in site.cli("status", status=2)

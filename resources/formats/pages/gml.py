@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
-from resources.formats.features import Features, ReadOptions
+from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.pages.columns import TextPage
 from resources.formats.pages.manifest import Manifest
 from resources.formats.pages.stored import StoredPages
@@ -19,6 +19,7 @@ from resources.formats.pages.stored import StoredPages
 FORMAT = "gml"
 ID_COLUMN = "gml_id"
 _PROLOGUE = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(<\?xml.*?\?>)?")
+_PAGING = re.compile(rb"""\s(?:number\w+|next|previous)=(?:"[^"]*"|'[^']*')""")
 _POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.]+)[\s,]+([-\d.]+)")
 
 
@@ -66,7 +67,7 @@ def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Fe
         _, _, column = (options.layer or "").rpartition(":")
         is_column = (options.layer or "").count(":") > 1
         options = ReadOptions(
-            column if is_column else None, text_columns={*options.text_columns, *texts}
+            column if is_column else None, text_columns=AnyCase([*options.text_columns, *texts])
         )
     with ogr.read(replace(dataset, options=settings), options) as features:
         yield replace(features, batches=_without_overlap(features.batches, manifest))
@@ -87,7 +88,10 @@ def _join(pages: StoredPages, path: Path) -> None:
                 file.write(
                     (prologue[1] or b"") + b'<FeatureCollection xmlns="http://www.opengis.net/gml">'
                 )
-            file.write(memoryview(body)[prologue.end() :])
+            # A page's own counts and link would show the whole as only a part.
+            root_end = body.index(b">", body.index(b"FeatureCollection"))
+            file.write(_PAGING.sub(b"", body[prologue.end() : root_end]))
+            file.write(memoryview(body)[root_end:])
         file.write(b"</FeatureCollection>")
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from checks.core.columns import ROW_ID
 from resources.errors import DeliveryError
-from resources.formats.features import Features, ReadOptions, free_name
+from resources.formats.features import AnyCase, Features, ReadOptions, free_name
 from resources.formats.pages import esri_json, geojson, gml, soda_json
 from resources.formats.pages.columns import TextPage, typed
 from resources.formats.pages.manifest import Manifest
@@ -74,7 +74,9 @@ def _as_table(
     from resources.formats import table
 
     soda_json.write_table(pages, path := scratch / f"{pages.folder.stem}.csv")
-    texts = {*options.text_columns, *(name for name, kind in kinds.items() if kind == "text")}
+    texts = AnyCase(
+        [*options.text_columns, *(name for name, kind in kinds.items() if kind == "text")]
+    )
     return table.read(path, replace(options, encoding=None, text_columns=texts), scratch)
 
 

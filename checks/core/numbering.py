@@ -1,0 +1,44 @@
+"""A row is told by its number in the delivery, even if `where` has left out rows before it."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+import numpy as np
+
+from checks.geometry.arrays import Mask
+
+
+class Numbering:
+    """
+    >>> numbering = Numbering()
+    >>> numbering.add(np.array([False, True, False]))
+    >>> numbering.add(np.array([True, True]))
+    >>> numbering.of([0, 2]), numbering.filtered, Numbering().of([0, 2])
+    ([2, 5], 2, [1, 3])
+    """
+
+    def __init__(self) -> None:
+        self._masks: list[Mask] = []
+        self._kept_before, self._delivered_before = [0], [0]
+
+    def add(self, kept: Mask) -> None:
+        """For the next rows of the delivery."""
+        self._masks.append(kept)
+        self._kept_before.append(self._kept_before[-1] + int(kept.sum()))
+        self._delivered_before.append(self._delivered_before[-1] + len(kept))
+
+    @property
+    def filtered(self) -> int:
+        return self._delivered_before[-1] - self._kept_before[-1]
+
+    def of(self, rows: Iterable[int]) -> list[int]:
+        """From positions among the rows that were kept, to numbers that count from 1."""
+        if not self._masks:
+            return [int(row) + 1 for row in rows]
+        numbers, current, positions = [], -1, np.empty(0, int)
+        for row in rows:
+            if (batch := bisect_right(self._kept_before, row) - 1) != current:
+                current, positions = batch, np.flatnonzero(self._masks[batch])
+            position = positions[row - self._kept_before[batch]]
+            numbers.append(self._delivered_before[batch] + int(position) + 1)
+        return numbers

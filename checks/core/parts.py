@@ -1,0 +1,54 @@
+"""The parts of a delivery that comes as many files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    series: str
+    """Its name without dates and versions, which change from one delivery to the next."""
+    rows: int
+
+
+def parts_with(numbers: Sequence[int], parts: Sequence[Part]) -> list[tuple[str, int]]:
+    """For rows numbered through the whole delivery: each one's part, and its number there.
+
+    >>> parts_with([2, 3], [Part("a", "a", 2), Part("b", "b", 0), Part("c", "c", 5)])
+    [('a', 2), ('c', 1)]
+    """
+    before = np.cumsum([0, *(part.rows for part in parts)])
+    found = np.searchsorted(before, numbers) - 1
+    return [(parts[n].name, int(row - before[n])) for n, row in zip(found, numbers, strict=True)]
+
+
+def gone(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
+    """Those that had rows, and have neither rows now nor a successor of their series.
+
+    >>> gone([Part("n_1.gpkg", "n", 5), Part("s_1.gpkg", "s", 1)], [Part("n_2.gpkg", "n", 5)])
+    ['s_1.gpkg']
+    """
+    known, filled = {part.name for part in before}, [part for part in now if part.rows]
+    present = {part.name for part in filled}
+    successors = Counter(part.series for part in filled if part.name not in known)
+    missing = []
+    for part in (part for part in before if part.rows and part.name not in present):
+        successors[part.series] -= 1
+        if successors[part.series] < 0:
+            missing.append(part.name)
+    return missing
+
+
+def doubled(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
+    """Those that seem to be two versions of one part. Parts of a single series are periods.
+
+    >>> doubled([], [Part("n_v1", "n", 5), Part("n_v2", "n", 5), Part("s_v1", "s", 1)])
+    ['n_v1', 'n_v2']
+    """
+    had, has = (Counter(part.series for part in parts) for parts in (before, now))
+    twice = {series for series in has if len(has) > 1 and has[series] > 1 >= had[series]}
+    return [part.name for part in now if part.series in twice]

@@ -1,0 +1,81 @@
+"""The schema check's findings on `columns`, and on the parts of one delivery."""
+
+import difflib
+import json
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from checks.core.check import Finding
+from checks.core.complaint import Complaint, some_records
+from checks.core.scan import Scan
+from checks.core.wording import counted, listed
+
+MOST_QUOTED = 3
+MOST_LISTED_COLUMNS = 40
+
+
+def missing_columns(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[Finding]:
+    names = [c.source for c in scan.selected if c.is_missing and not is_volatile(c.name)]
+    # An empty GeoJSON file has no columns at all.
+    if not names or not (scan.tally.read or scan.declares_columns):
+        return
+    quoted = listed([f'"{name}"' for name in dict.fromkeys(names)])
+    unused = [name for name in scan.delivered_names if all(name != c.source for c in scan.selected)]
+    close = difflib.get_close_matches(names[0], unused, 1)
+    message = f"`columns` names {quoted}, which the delivery lacks."
+    message += f' Is "{close[0]}" meant?' if close else ""
+    message += f" It has: {listed(scan.delivered_names, MOST_LISTED_COLUMNS) or 'no columns'}."
+    complaint = Complaint(
+        "A column is missing" if len(names) == 1 else "Some columns are missing",
+        f"We need {listed([f'“{name}”' for name in names])}, which this delivery does not have.",
+        "Please send the file again with its columns as before, or tell us what has replaced them.",
+    )
+    yield Finding(f"missing/{quoted}", message, acceptable=False, complaint=complaint)
+
+
+def bad_values(scan: Scan) -> Iterator[Finding]:
+    if not (reasons := scan.bad_values.reasons):
+        return
+    rows = np.zeros(scan.tally.read, bool)
+    rows[scan.bad_values.rows] = True
+    count, first = int(rows.sum()), [*islice(sorted(reasons), MOST_QUOTED)]
+    numbered = zip(scan.survey.numbering.of(first), first, strict=True)
+    examples = "; ".join(f"row {number:,}: {reasons[row]}" for number, row in numbered)
+    examples += f"; and {count - MOST_QUOTED:,} more" * (count > MOST_QUOTED)
+    message = (
+        f"In {count:,} of {counted(scan.tally.read, 'row')}, a value does not have the type that "
+        f"`columns` declares ({examples}). A column's `format` says how its dates or numbers are "
+        "written, and `quarantine_up_to` can set such rows aside."
+    )
+    complaint = Complaint(
+        "Some values cannot be read",
+        f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a value that "
+        f"does not suit its column ({examples}).",
+        "Please correct those values, or leave them blank, and send the file again.",
+    )
+    yield Finding(
+        "bad value", message, rows, reasons=reasons, acceptable=False, complaint=complaint
+    )
+
+
+def disagreeing_parts(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[Finding]:
+    """Only the columns that are published count."""
+    published = {c.source: c.name for c in scan.selected} or {n: n for n in scan.delivered_names}
+    faults = {
+        published[name]: f'column "{name}" {fault}'
+        for name, fault in scan.disagreements.items()
+        if name in published and not is_volatile(published[name])
+    }
+    if not faults:
+        return
+    told = "; ".join(faults.values())
+    complaint = Complaint(
+        "The files do not have the same columns",
+        f"Among the files of this delivery, {told}.",
+        "Please send them again with the same columns in each, or tell us that this is meant.",
+    )
+    setting = f"`volatile_columns: {json.dumps([*faults], ensure_ascii=False)}`"
+    message = f"Its parts disagree: {told}."
+    yield Finding(f"parts/{told}", message, setting=setting, complaint=complaint)

@@ -1,0 +1,201 @@
+"""`matches: all`: read every dataset in a folder or an archive as one delivery."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+from pyproj.exceptions import CRSError
+
+from checks.core.columns import ROW_ID
+from checks.core.parts import Part
+from checks.core.wording import listed
+from checks.crs.declaration import same_crs
+from checks.crs.interpretation import label
+from resources.errors import DeliveryError
+from resources.formats import combining, parts
+from resources.formats.batches import joined
+from resources.formats.features import AnyCase, Features, ReadOptions
+from resources.sources.match_names import series
+
+MOST_BATCH_ROWS = 65_536
+Open = Callable[[Path, ReadOptions], AbstractContextManager[Features]]
+
+
+@dataclass
+class _Parts:
+    """Each is opened to see its columns and again to be read, so only one is ever open."""
+
+    paths: dict[str, Path]
+    options: ReadOptions
+    open: Open
+
+    @contextmanager
+    def opened(self, name: str) -> Iterator[Features]:
+        try:
+            with self.open(self.paths[name], self.options) as features:
+                yield features
+        except DeliveryError as error:
+            raise DeliveryError(str(error) if name in str(error) else f"{name}: {error}") from None
+
+    def head(self, name: str) -> Features:
+        """With no rows to read."""
+        with self.opened(name) as features:
+            return replace(features, batches=iter(()))
+
+    def filled(self, name: str, columns: Collection[str]) -> set[str]:
+        with self.opened(name) as features:
+            return {c for b in features.batches for c in columns if b[c].null_count < len(b)}
+
+
+def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Features:
+    """`paths` are by the names that the publisher knows."""
+    found, notes = _Parts(dict(paths), options, open_one), list[str]()
+    heads = _heads(found, notes)
+    columns, clashes = _columns(found, heads)
+    if clashes:  # in a table, a column may be text only because of another part's values
+        texts = {field.name for name in clashes for field in columns[name].values()}
+        found.options = replace(options, text_columns=AnyCase([*options.text_columns, *texts]))
+        heads = {name: found.head(name) for name in heads}
+        columns, clashes = _columns(found, heads)
+    fields = [_field(name, each) for name, each in columns.items()]
+    filled = {name: head for name, head in heads.items() if head.declared != 0} or heads
+    _require_one_crs(filled)
+    features = replace(
+        next(iter(filled.values())),
+        attributes=pa.schema(fields),
+        assumed=all(head.assumed for head in filled.values()),
+        declared=_total(heads.values()),
+        notes=notes,
+        unreadable={},
+        declares_columns=all(head.declares_columns for head in heads.values()),
+        text_columns=sorted(
+            {n for h in heads.values() for n in h.text_columns if n in options.text_columns}
+        ),
+        parts=[],
+        disagreements=_disagreements(heads, filled, clashes),
+    )
+    spellings = combining.aligned({name: head.attributes for name, head in heads.items()})
+    return replace(
+        features, batches=joined(_batches(found, heads, spellings, features), MOST_BATCH_ROWS)
+    )
+
+
+def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
+    """A table that is no spatial data is documentation, unless others of its format are."""
+    heads, errors = {}, {}
+    for name in found.paths:
+        try:
+            heads[name] = found.head(name)
+        except DeliveryError as error:
+            errors[name] = error
+    formats = {parts.suffix(found.paths[name]) for name in heads}
+    for name, failure in errors.items():
+        kind = parts.suffix(found.paths[name])
+        if not heads or kind in formats or kind in parts.SPATIAL or "encoding" in str(failure):
+            raise failure
+    if errors:
+        notes.append(f"Passed over as no spatial data: {listed([*errors])}.")
+    return heads
+
+
+def _columns(
+    found: _Parts, heads: Mapping[str, Features]
+) -> tuple[dict[str, dict[str, pa.Field]], dict[str, str]]:
+    """The fields that decide each column's type; and those columns whose types clash."""
+    columns = combining.aligned({name: head.attributes for name, head in heads.items()})
+    doubtful = [
+        name for name, each in columns.items() if combining.common_type(each.values()) is None
+    ]
+    for part in heads if doubtful else ():
+        own = {columns[name][part].name: name for name in doubtful if part in columns[name]}
+        for blank in own.keys() - found.filled(part, own):  # whose type says nothing
+            del columns[own[blank]][part]
+    clashing = (name for name in doubtful if combining.common_type(columns[name].values()) is None)
+    return columns, {name: combining.by_type(columns[name]) for name in clashing}
+
+
+def _field(name: str, fields: Mapping[str, pa.Field]) -> pa.Field:
+    metadata = next((field.metadata for field in fields.values()), None)
+    return pa.field(name, combining.common_type(fields.values()) or pa.string(), metadata=metadata)
+
+
+def _total(heads: Collection[Features]) -> int | None:
+    counts = [head.declared for head in heads if head.declared is not None]
+    return sum(counts) if len(counts) == len(heads) else None
+
+
+def _disagreements(
+    heads: Mapping[str, Features], filled: Collection[str], clashes: Mapping[str, str]
+) -> dict[str, str]:
+    found = {name: f"is {types}" for name, types in clashes.items()}
+    for name, fields in combining.aligned({n: heads[n].attributes for n in filled}).items():
+        lacking = [part for part in filled if part not in fields]
+        if not lacking or any(ROW_ID in (field.metadata or {}) for field in fields.values()):
+            continue
+        is_odd = len(fields) < len(lacking)
+        found[name] = (
+            f"is only in {listed([*fields])}" if is_odd else f"is not in {listed(lacking)}"
+        )
+    return found
+
+
+def _require_one_crs(heads: Mapping[str, Features]) -> None:
+    """Those that differ from the most are named."""
+    known: list[Features] = []
+    groups = {}
+    for name, head in heads.items():
+        if (group := next((n for n, k in enumerate(known) if _is_alike(k, head)), None)) is None:
+            group = len(known)
+            known.append(head)
+        groups[name] = group
+    if len(known) == 1:
+        return
+
+    def told(group: int) -> str:
+        head, names = known[group], [name for name in groups if groups[name] == group]
+        crs = head.datum_name or (label(head.crs) if head.crs else "no CRS")
+        return f"{listed(names)} {'has' if len(names) == 1 else 'have'} {crs}"
+
+    *odd, usual = (told(group) for group, _ in reversed(Counter(groups.values()).most_common()))
+    raise DeliveryError(
+        f"Its parts disagree on the CRS: {'; '.join(odd)}, but {usual}. If that is meant, give "
+        "each CRS a layer of its own, and put them together with `union`."
+    )
+
+
+def _is_alike(one: Features, other: Features) -> bool:
+    if (one.datum_name, one.edges) != (other.datum_name, other.edges):
+        return False
+    try:
+        return one.crs == other.crs or bool(one.crs and other.crs and same_crs(one.crs, other.crs))
+    except CRSError:
+        return False
+
+
+def _batches(
+    found: _Parts,
+    heads: Collection[str],
+    columns: Mapping[str, Mapping[str, pa.Field]],
+    whole: Features,
+) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for name in heads:
+        own = [each[name].name if name in each else None for each in columns.values()]
+        with found.opened(name) as part:
+            whole.unreadable.update(
+                {start + n: f"{name}, {why}" for n, why in part.unreadable.items()}
+            )
+            rows = 0
+            for batch in part.batches:
+                rows += len(batch)
+                yield combining.conformed(batch, own, whole.attributes, name)
+            if part.declared not in (None, rows):
+                raise DeliveryError(
+                    f"{name} declares {part.declared:,} features, but {rows:,} could be read."
+                )
+        whole.notes += [note for note in part.notes if note not in whole.notes]
+        whole.parts.append(Part(name, series(name), rows))
+        start += rows

@@ -1,0 +1,95 @@
+"""A SQL condition on each row, evaluated by SedonaDB a batch at a time."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from checks.core.wording import listed
+from resources.errors import ConfigError, DeliveryError
+from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
+from resources.formats.plain_shapes import plain_shapes
+from resources.shaping.engine import Engine, QueryError
+
+_TOKENS = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)"|(\w+)|([();])""", re.S)
+# A version must come out the same whenever its delivery is read again.
+_UNSTEADY = re.compile(r"now|today|random|rand|uuid|current_(date|time|timestamp)")
+_WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
+_NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
+
+
+def require_one_condition(condition: str) -> str:
+    """That is as far as it can be checked without a delivery.
+
+    >>> require_one_condition("use = 'select;' and now > 3")
+    "use = 'select;' and now > 3"
+    """
+    depth = 0
+    for token in _TOKENS.finditer(condition):
+        word, mark = (token[2] or "").lower(), token[3]
+        depth += {"(": 1, ")": -1}.get(mark, 0)
+        if depth < 0 or mark == ";" or word == "select":
+            raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
+        is_call = word.startswith("current_") or condition[token.end() :].lstrip()[:1] == "("
+        if _UNSTEADY.fullmatch(word) and is_call:
+            raise ValueError(f"{word} would give other rows each time that a delivery is read")
+    return condition
+
+
+class Condition:
+    """Names may be in any case. The geometry is as delivered, and has no SRID.
+
+    Raises:
+        DeliveryError: It names a column that the delivery lacks, or fails on a value.
+        ConfigError: It is no condition.
+    """
+
+    def __init__(self, engine: Engine, setting: str, text: str, attributes: pa.Schema) -> None:
+        self._engine = engine
+        self._setting, self._names = setting, attributes.names
+        spelt = (
+            token[2] or (token[1] or "").replace('""', '"') for token in _TOKENS.finditer(text)
+        )
+        self._columns = {word: name for word in spelt if (name := self._column_called(word))}
+        self.uses_geometry = GEOMETRY in self._columns.values()
+        self._row = free_name("row", self._columns)
+        self._query = f'SELECT "{self._row}", ({text}\n) AS "{self._row}_holds" FROM delivery'
+        empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
+        # Only in this form does the engine refuse what looks beyond one row, such as max().
+        self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n)", empty, ConfigError)
+
+    def _column_called(self, word: str) -> str | None:
+        names = [*self._names, GEOMETRY]
+        alike = [name for name in names if name.lower() == word.lower()]
+        return word if word in names else alike[0] if len(alike) == 1 else None
+
+    def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
+        """With just the columns that the condition names, spelt as it spells them."""
+        fields, columns = [pa.field(self._row, pa.int64())], [pa.array(np.arange(len(batch)))]
+        for word, name in self._columns.items():
+            values = plain_shapes(batch[name])[0].column() if name == GEOMETRY else batch[name]
+            fields.append(pa.field(word, values.type, metadata=_WKB if name == GEOMETRY else None))
+            columns.append(values)
+        return pa.table(columns, schema=pa.schema(fields))
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        """For each row true, false or null."""
+        result = self._ask(self._query, batch, DeliveryError)
+        return result.sort_by(self._row).column(1).combine_chunks().cast(pa.bool_())
+
+    def _ask(
+        self, query: str, batch: pa.RecordBatch, kind: type[ConfigError | DeliveryError]
+    ) -> pa.Table:
+        try:
+            return self._engine.query(query, delivery=self._table_of(batch))
+        except QueryError as error:
+            if missing := _NO_FIELD.search(str(error)):
+                raise DeliveryError(
+                    f'`{self._setting}` names the column "{missing[1]}", which the delivery lacks. '
+                    f"It has: {listed(self._names, 40)}. Text goes in single quotes."
+                ) from None
+            cause = str(error).strip().split("caused by\n")[-1].splitlines()[0]
+            cause = re.sub(
+                r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
+            )
+            raise kind(f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}.") from None

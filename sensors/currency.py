@@ -1,0 +1,35 @@
+"""How many of a union's parts are up to date."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from checks.core.wording import listed
+from sensors.plan import Plan
+from sensors.states import State
+
+MOST_NAMED = 50
+
+
+@dataclass(frozen=True)
+class Currency:
+    parts: int
+    behind: Mapping[str, str]
+    """Each of the others, with its state."""
+
+    @classmethod
+    def of(cls, union: str, plan: Plan, overdue: Collection[str]) -> "Currency":
+        parts, behind = plan.lineage.parents[union], {}
+        for part in parts:
+            if (state := plan.state(part)) is not State.OK:
+                behind[part] = state.replace("_", " ")
+            elif not {part, *plan.lineage.above([part])}.isdisjoint(overdue):
+                behind[part] = "overdue"
+        return cls(len(parts), behind)
+
+    @property
+    def count(self) -> str:
+        return f"{self.parts - len(self.behind)} of {self.parts} current"
+
+    def __str__(self) -> str:
+        others = listed([f"{part} ({state})" for part, state in self.behind.items()], MOST_NAMED)
+        return f"{self.count}." + f" Not current: {others}." * bool(others)

@@ -1,0 +1,162 @@
+"""`init`: look at a folder or an address, and describe each layer there."""
+
+import json
+import os
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from checks.core.report import CRS_DOMAIN, Report
+from checks.core.wording import counted, listed
+from checks.crs.verdicts import Verdict
+from resources.errors import ConfigError, SpatialAssetsError
+from resources.formats.features import free_name
+from resources.formats.pages.manifest import is_download
+from resources.formats.parts import datasets
+from resources.formats.reading import layer_names
+from resources.sources.web.addresses import credentials_in, query_of, shown
+from spatial_assets.addresses import source_at
+from spatial_assets.check import check_delivery
+
+# Of a service with more, the user is to choose: each is downloaded whole.
+MOST_SERVICE_LAYERS = 10
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    summary: str
+    settings: list[str]
+    variables: Sequence[str] = ()
+    """Those of the environment that its settings read."""
+
+
+def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    sure, perhaps = datasets(folder)
+    names: list[str] = []
+    for path in sorted([*sure, *perhaps]):
+        if path.absolute().is_relative_to(root / "published") or {
+            "site-packages",
+            "node_modules",
+        } & {*path.parts}:
+            continue
+        for stem, summary, settings in _layers_in(path, certain=path in sure):
+            names.append(free_name(layer_name(stem), names))
+            yield Found(
+                names[-1], summary, [f"source: {_scalar(os.path.relpath(path, root))}", *settings]
+            )
+
+
+def survey_address(
+    address: str, layer: str | None, service: str | None, headers: Mapping[str, str]
+) -> Iterator[Found]:
+    offered = [] if layer else source_at(address, None, service, headers).layer_names()
+    if len(offered) > MOST_SERVICE_LAYERS:
+        raise ConfigError(
+            f"{shown(address)} offers {len(offered):,} layers: {listed(offered, 50)}. Start with "
+            "one of them, with --layer, and add others in layers.yaml."
+        )
+    settings, variables = _address_settings(address, service, headers)
+    names: list[str] = []
+    wanted: Sequence[str | None] = [*offered] if offered else [layer]
+    for chosen in wanted:
+        choice = [f"layer: {_scalar(chosen)}"] if chosen else []
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                path = (
+                    source_at(address, chosen, service, headers).snapshot(Path(scratch, "got")).path
+                )
+                found = [*_layers_in(path, certain=True, only=None if is_download(path) else layer)]
+            except SpatialAssetsError as error:
+                if len(offered) < 2:
+                    raise
+                found = [(str(chosen), f"cannot be fetched yet: {error}", [])]
+        for stem, summary, more in found:
+            names.append(free_name(layer_name(stem), names))
+            yield Found(
+                names[-1], summary, [*dict.fromkeys([*settings, *choice, *more])], variables
+            )
+
+
+def _address_settings(
+    address: str, service: str | None, headers: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """With a variable in place of each secret, since layers.yaml is to be committed."""
+    variables = []
+
+    def variable(name: str) -> str:
+        variables.append(layer_name(name).upper())
+        return f"${{{variables[-1]}}}"
+
+    if password := urlsplit(address).password:
+        address = address.replace(f":{password}@", f":{variable('source password')}@", 1)
+    for name in credentials_in(query_of(address)):
+        pattern = rf"(?<=[?&])({re.escape(name)}=)[^&#]*"
+        address = re.sub(pattern, rf"\1{variable(f'source {name}')}", address)
+    settings = [f"source: {_scalar(address)}", *[f"service: {service}"] * bool(service)]
+    if headers:
+        settings.append(f"headers: {json.dumps({name: variable(name) for name in headers})}")
+    return settings, variables
+
+
+def _layers_in(
+    path: Path, *, certain: bool, only: str | None = None
+) -> Iterator[tuple[str, str, list[str]]]:
+    try:
+        inner = layer_names(path)
+    except SpatialAssetsError:
+        inner = []
+    stem = path.name.partition(".")[0]
+    for layer in inner if len(inner) > 1 and not only else [only]:
+        choice = [f"layer: {_scalar(layer)}"] if layer else []
+        try:
+            report = check_delivery(path, layer=layer)
+        except SpatialAssetsError as error:
+            if certain or "encoding" in str(error):  # any other table is no spatial data
+                yield layer or stem, f"cannot be read yet: {error}", choice
+        else:
+            kinds = " and ".join(report.geometry_types)
+            summary = counted(report.features) + f" ({kinds})" * bool(kinds)
+            summary += f" in {report.declared_crs or 'no CRS'}"
+            summary += f", {report.whereabouts}" * bool(report.whereabouts)
+            yield layer or stem, summary, choice + _advice(report)
+
+
+def _advice(report: Report) -> list[str]:
+    lines = []
+    if report.verdict is Verdict.UNDECLARED:
+        lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
+    elif report.verdict is not Verdict.OK:
+        lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
+    elif report.declared_crs and not report.declared_crs.startswith("custom"):
+        lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
+    if report.invalid:
+        lines.append(
+            f"invalid: repair  # {report.invalid:,} are invalid, and would block the layer"
+        )
+    return lines
+
+
+def layer_name(stem: str) -> str:
+    """
+    >>> layer_name("2024 Straßen (Köln)")
+    'layer_2024_strassen_koln'
+    """
+    plain = unicodedata.normalize("NFKD", stem.casefold()).encode("ascii", "ignore").decode()
+    name = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")
+    return (name if name[:1].isalpha() and name != "null" else f"layer_{name}")[:56].rstrip("_")
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[\w./][\w./-]*", text) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
