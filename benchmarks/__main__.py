@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.bench import PEER, PROGRAM, Bench
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
+from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
 from benchmarks.timing import Entrant, race
 
 
@@ -148,6 +149,10 @@ ALL = (
     sensors,
     history,
     growth,
+    arcgis,
+    ogcapi,
+    wfs,
+    real_wfs,
 )
 
 

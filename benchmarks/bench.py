@@ -41,7 +41,7 @@ class Bench:
         self.configure(layers)
         subprocess.run([*map(str, self.command("run"))], check=True, capture_output=True)
 
-    def first_delivery(self, source: Path) -> Entrant:
+    def first_delivery(self, source: Path | str) -> Entrant:
         return Entrant(self.command("run"), partial(self.configure, {"layer": {"source": source}}))
 
     def next_delivery(self, first: Path, second: Mapping[str, object], status: int = 0) -> Entrant:

@@ -1,6 +1,7 @@
 """Pages of GML. GDAL reads them as one document, for its knowledge of GML's many geometries."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +19,8 @@ from resources.formats.pages.stored import StoredPages
 
 FORMAT = "gml"
 ID_COLUMN = "gml_id"
+_NAMESPACES = ("http://www.opengis.net/gml/3.2", "http://www.opengis.net/gml")
+_IDS = [f"{{{gml}}}id" for gml in _NAMESPACES]
 _PROLOGUE = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(<\?xml.*?\?>)?")
 _PAGING = re.compile(rb"""\s(?:number\w+|next|previous)=(?:"[^"]*"|'[^']*')""")
 _POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.]+)[\s,]+([-\d.]+)")
@@ -26,7 +29,12 @@ _POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.
 def parsed(body: bytes) -> Any:
     """None if it is not XML. Nothing that it refers to is fetched or expanded."""
     parser = etree.XMLParser(
-        resolve_entities=False, huge_tree=True, remove_comments=True, remove_pis=True
+        resolve_entities=False,
+        huge_tree=True,
+        remove_blank_text=True,
+        collect_ids=False,
+        remove_comments=True,
+        remove_pis=True,
     )
     try:
         root = etree.fromstring(body.lstrip(), parser)
@@ -41,7 +49,25 @@ def features_in(collection: Any) -> list[Any]:
 
 
 def id_of(feature: Any) -> str:
-    return next((value for name, value in feature.items() if name.endswith(("}id", "fid"))), "")
+    return str(feature.get(_IDS[0]) or feature.get(_IDS[1]) or feature.get("fid", ""))
+
+
+def contents_of(collection: Any, features: list[Any]) -> list[bytes]:
+    """Each one's properties. This takes out of the tree what servers make anew for each reply."""
+    etree.strip_attributes(collection, "fid", *_IDS)
+    etree.strip_elements(collection, *(f"{{{gml}}}boundedBy" for gml in _NAMESPACES))
+    # Writing the tree once and cutting it up is far quicker than writing each feature.
+    mark = secrets.token_hex(8)
+    for feature in features:
+        feature.text = feature.tail = mark
+    return list(etree.tostring(collection, encoding="utf-8").split(mark.encode())[1::2])
+
+
+def properties_beyond(collection: Any, features: list[Any], known: list[str]) -> set[str]:
+    """The tags of the features' other properties. This takes the known ones out of the tree."""
+    # One that has its feature's own tag would take the feature with it.
+    etree.strip_elements(collection, *{*known} - {feature.tag for feature in features[:1]})
+    return {child.tag for feature in features for child in feature}
 
 
 def first_position(body: bytes) -> list[float] | None:

@@ -3,7 +3,8 @@
 import re
 import shutil
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -106,8 +107,17 @@ class ServiceSource(Source):
     def publisher_host(self) -> str | None:
         return urlsplit(self.settings.address).hostname
 
-    def _client(self, *, hurried: bool = False) -> Client:
-        return Client(self.settings.address, self.settings.headers, hurried=hurried)
+    @contextmanager
+    def _client(self, *, hurried: bool = False) -> Iterator[Client]:
+        try:
+            with Client(self.settings.address, self.settings.headers, hurried=hurried) as client:
+                yield client
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            # One publisher's odd reply must not end the look at all the others.
+            raise ServiceError(
+                f"{shown(self.settings.address)} could not be fetched: a reply does not have the "
+                f"form of its protocol ({type(error).__name__}: {error})."
+            ) from error
 
     def layer_names(self) -> list[str]:
         with self._client() as client:

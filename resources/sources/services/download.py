@@ -48,6 +48,13 @@ class Page:
     def __len__(self) -> int:
         return len(self.contents)
 
+    @property
+    def keyed(self) -> Hashes:
+        """Of each feature with its id. A sum would not show two rows that swapped their ids."""
+        if self.ids is None:
+            return self.contents
+        return self.contents + self.ids * (self.contents | np.uint64(1))
+
 
 class Download:
     """What it keeps in memory is 16 bytes a feature."""
@@ -64,8 +71,7 @@ class Download:
         self.first: Page | None = None
         self.last: Page | None = None
         self.has_stable_ids = True
-        self._contents: list[Hashes] = []
-        self._ids: list[Hashes] = []
+        self._contents, self._keyed = bytearray(), bytearray()
         self._seen: set[bytes] = set()
         self._bytes = 0
 
@@ -110,8 +116,8 @@ class Download:
         page_file(self.folder, len(self.pages)).write_bytes(self._secrets.hidden_in_data(page.body))
         self.pages.append(PageEntry(len(page), overlap))
         self._seen.add(_name_of(page))
-        self._contents.append(page.contents[overlap:])
-        self._ids.append((np.zeros_like(page.contents) if page.ids is None else page.ids)[overlap:])
+        self._contents += page.contents[overlap:].tobytes()
+        self._keyed += page.keyed[overlap:].tobytes()
         self.first, self.last = self.first or page, page
         self.rows += len(page) - overlap
         if page.matched is not None:
@@ -132,23 +138,21 @@ class Download:
         """Returns a hash of the content, whatever the order of its rows and their paging."""
         if self.count and self.rows < self.count:
             raise NotWholeError(f"it counts {self.count:,} features, but gives {self.rows:,}")
-        contents = np.concatenate([np.empty(0, np.uint64), *self._contents])
-        keyed = contents
-        if self.has_stable_ids:
-            ids = np.concatenate([np.empty(0, np.uint64), *self._ids])
-            # Multiplied, or two rows that swapped their ids could hash as before.
-            keyed = contents + ids * (contents | np.uint64(1))
-        self._require_each_once(keyed)
+        contents, keyed = (np.frombuffer(each, "<u8") for each in (self._contents, self._keyed))
+        self._require_each_once(keyed if self.has_stable_ids else contents)
         manifest = replace(manifest, has_ids=manifest.has_ids and self.has_stable_ids)
-        rows = np.sort(keyed if manifest.has_ids else contents).astype("<u8")
+        (rows := keyed if manifest.has_ids else contents).sort()
         replace(manifest, pages=self.pages).write(self.folder)
         return digest([manifest.to_dict(), hashlib.sha256(rows.data).hexdigest()])
 
     def _require_each_once(self, keys: Hashes) -> None:
         """Equal rows within a page are the publisher's. Across pages they stand for a lost one."""
+        ordered = np.sort(keys)
+        if (ordered[1:] != ordered[:-1]).all():
+            return
         ends = np.cumsum([page.rows - page.overlap for page in self.pages])
         order = np.argsort(keys, kind="stable")
-        same = np.flatnonzero(keys[order][1:] == keys[order][:-1])
+        same = np.flatnonzero(ordered[1:] == ordered[:-1])
         earlier, later = (np.searchsorted(ends, order[same + n], "right") for n in (0, 1))
         # Rows with no ids that are sorted by their values lie side by side, if they are equal.
         repeats = np.flatnonzero((earlier != later) & (order[same + 1] - order[same] > 1))
@@ -158,5 +162,4 @@ class Download:
 
 
 def _name_of(page: Page) -> bytes:
-    ids = b"" if page.ids is None else page.ids.tobytes()
-    return hashlib.blake2b(page.contents.tobytes() + ids, digest_size=16).digest()
+    return hashlib.blake2b(page.keyed.tobytes(), digest_size=16).digest()

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from typing import Any
 
 from lxml import etree
@@ -23,7 +23,7 @@ from resources.sources.services.paging import (
     require_whole_without_paging,
 )
 from resources.sources.web.addresses import Query, query_of, shown, with_query, without
-from resources.sources.web.client import unexpected
+from resources.sources.web.client import Client, unexpected
 from resources.sources.web.setbacks import FetchError, Setback
 
 # Those of a pasted address that say how features are wanted. The rest say which, or who asks.
@@ -35,27 +35,30 @@ _FILTERS = ("bbox", "filter", "cql_filter", "featureid", "resourceid", "property
 _KEY = re.compile(r"(?i)(ogc_|object|g|f|o)?_?f?id")
 # Without a key, rows are sorted by this many columns, which leaves few ties.
 MOST_SORT_COLUMNS = 5
-# Servers make up the ids of geometries anew for each reply.
-_INNER_ID = re.compile(rb' (?:\w+:id|fid)="[^"]*"')
 _SRS_NAME = re.compile(rb'srsName="([^"]+)"')
 
 
 class Wfs(Service):
+    def __init__(self, client: Client, layer: str | None) -> None:
+        super().__init__(client, layer)
+        # A thread keeps the memory of its largest tree. With one, a run peaks 70 MB lower.
+        self._parser = ThreadPoolExecutor(1)
+        self._order: list[str] = []
+        # What the pages have shown: the tag of a feature, and those of its properties.
+        self._tag = ""
+        self._properties: set[str] = set()
+
     def _link(self, request: str, query: Query) -> str:
         pasted = without(query_of(self.url), _OURS + _FILTERS * (request != "GetFeature"))
         return with_query(self.url, {**pasted, "service": "WFS", "request": request, **query})
 
-    def _xml(self, response: Response, *roots: str) -> tuple[Any, bytes]:
-        body = self.client.body(response)
-        root = gml.parsed(body)
-        if root is None or etree.QName(root).localname not in roots:
-            raise unexpected(body, f"a WFS's {roots[0]}")
-        return root, body
+    def _document(self, link: str, tag: str) -> Any:
+        return self.client.request(link, lambda reply: _root_of(self.client.body(reply), tag))
 
     @cached_property
     def _capabilities(self) -> Any:
         link = self._link("GetCapabilities", {"acceptVersions": "2.0.0,1.1.0"})
-        root, _ = self.client.request(link, lambda reply: self._xml(reply, "WFS_Capabilities"))
+        root = self._document(link, "WFS_Capabilities")
         if not root.get("version", "").startswith(("2.", "1.1")):
             raise DeliveryError(
                 f"{shown(self.url)} speaks only WFS {root.get('version')}, in which a download "
@@ -122,7 +125,6 @@ class Wfs(Service):
         return None
 
     def download(self, download: Download) -> Manifest:
-        self._tag, self._properties = "", set[str]()
         schema = self._schema()
         self._order = self._sort_order(schema)
         with Pager(self.client, self._by_offset, self._cap) as pager:
@@ -147,7 +149,7 @@ class Wfs(Service):
     def _schema(self) -> gml_schema.Schema:
         link = self._about("DescribeFeatureType", {})
         try:
-            root, _ = self.client.request(link, lambda reply: self._xml(reply, "schema"))
+            root = self._document(link, "schema")
         except FetchError as error:
             if error.setback is not Setback.REFUSED:
                 raise
@@ -193,11 +195,14 @@ class Wfs(Service):
         return page if self._is_version_2 else replace(page, matched=None)
 
     def _get_feature(self, query: Query, no_retry: Collection[Setback] = ()) -> Page:
-        take = partial(self._parsed, "resultType" in query)
+        def take(response: Response) -> Page:
+            body = self.client.body(response)
+            return self._parser.submit(self._parsed, body, "resultType" in query).result()
+
         return self.client.request(self._about("GetFeature", query), take, no_retry=no_retry)
 
-    def _parsed(self, is_count: bool, response: Response) -> Page:
-        root, body = self._xml(response, "FeatureCollection")
+    def _parsed(self, body: bytes, is_count: bool) -> Page:
+        root = _root_of(body, "FeatureCollection")
         matched = root.get("numberMatched") or root.get("numberOfFeatures") or ""
         features = [] if is_count else gml.features_in(root)
         returned = root.get("numberReturned", "")
@@ -205,11 +210,9 @@ class Wfs(Service):
             raise NotWholeError(f"a page holds {len(features):,} of its {int(returned):,} features")
         if features:
             self._tag = etree.QName(features[0]).localname
-            self._properties.update({child.tag for child in chain.from_iterable(features)})
         ids = [gml.id_of(feature) for feature in features]
-        texts = [_INNER_ID.sub(b"", etree.tostring(each, with_tail=False)) for each in features]
-        # Each starts with the reply's namespaces, which are no part of its content.
-        contents = [text[text.index(b">") :] for text in texts]
+        contents = gml.contents_of(root, features)
+        self._properties.update(gml.properties_beyond(root, features, [*self._properties]))
         label = next(filter(None, map(_SRS_NAME.search, contents)), None)
         return Page(
             body,
@@ -233,6 +236,13 @@ class Wfs(Service):
             if as_given != swapped:
                 return swapped
         return label.upper().startswith("EPSG:")  # which is what was asked for
+
+
+def _root_of(body: bytes, tag: str) -> Any:
+    root = gml.parsed(body)
+    if root is None or etree.QName(root).localname != tag:
+        raise unexpected(body, f"a WFS's {tag}")
+    return root
 
 
 class WfsSource(ServiceSource):
