@@ -17,7 +17,7 @@ _HOMES = {
     "DeliveryError": "resources.errors",
     "FrozenLayerError": "resources.errors",
     "ProjectConfig": "spatial_assets.config",
-    "Report": "spatial_assets.gate.report",
+    "Report": "checks.core.report",
     "SpatialAssetsError": "resources.errors",
     "build_definitions": "spatial_assets.orchestration.definitions",
     "check_delivery": "spatial_assets.check",

@@ -2,6 +2,7 @@ from datetime import time, timedelta
 
 import pytest
 
+import spatial_assets
 from spatial_assets import ConfigError
 from spatial_assets.config_file import load_config
 
@@ -100,3 +101,8 @@ def test_password_is_in_no_message(load, rest):
 def test_infinite_distance_is_the_same_as_none(load):
     text = "layers: {a: {source: a}, b: {nearest: {left: a, right: a%s}}}"
     assert load(text % ", within_m: inf") == load(text % "")
+
+
+@pytest.mark.parametrize("name", spatial_assets.__all__)
+def test_every_public_name_can_be_imported(name):
+    assert getattr(spatial_assets, name).__name__ == name
