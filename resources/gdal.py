@@ -58,17 +58,26 @@ _REFUSE_FETCH = ctypes.CFUNCTYPE(Pointer, *[Pointer] * 7)(_refuse_fetch)
 
 
 @contextmanager
+def option(name: str, value: str) -> Iterator[None]:
+    """For this thread only."""
+    before = function("CPLGetThreadLocalConfigOption", ctypes.c_char_p)(name.encode(), None)
+    set_option = function("CPLSetThreadLocalConfigOption", None)
+    set_option(name.encode(), value.encode())
+    try:
+        yield
+    finally:
+        set_option(name.encode(), before)
+
+
+@contextmanager
 def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
     """Within this, GDAL fetches nothing and follows no link, on this thread only.
 
     Gives GDAL's complaints, which would otherwise become warnings in the host.
     """
-    get_option = function("CPLGetThreadLocalConfigOption", ctypes.c_char_p)
-    set_option = function("CPLSetThreadLocalConfigOption", None)
     with ExitStack() as undo:
         for name, value in _GUARD_OPTIONS.items():
-            undo.callback(set_option, name.encode(), get_option(name.encode(), None))
-            set_option(name.encode(), value.encode())
+            undo.enter_context(option(name, value))
         function("CPLHTTPPushFetchCallback", ctypes.c_int)(_REFUSE_FETCH, None)
         undo.callback(function("CPLHTTPPopFetchCallback", ctypes.c_int))
         yield undo.enter_context(complaints(harmless))

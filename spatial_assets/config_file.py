@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 from pydantic import ValidationError
@@ -91,7 +92,11 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
             raise ConfigError(
                 f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
             )
-        return os.environ[found[1]]
+        # A password stands in an address, and may hold any character.
+        is_login = re.search(r"://[^/@]*$", found.string[: found.start()]) and re.match(
+            r"[^/]*@", found.string[found.end() :]
+        )
+        return quote(os.environ[found[1]], safe="%:") if is_login else os.environ[found[1]]
 
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")

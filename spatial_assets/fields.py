@@ -23,6 +23,8 @@ def as_list(value: object) -> object:
 
 def _address(value: object) -> str:
     text = str(value).strip()
+    if re.match(r"[\w+]+://[^/#?@]*:(?!\d*(/|$))[^/#?]*[/#][^?]*@", text):
+        raise ValueError("in a password, write / as %2F, # as %23 and @ as %40")
     return text if "://" in text else text.replace("\\", "/")
 
 

@@ -198,4 +198,7 @@ def reply_count(path: Path, name: str) -> int | None:
         sign = "it links to a next page"
     else:
         return matched
-    raise DeliveryError(f"{name} is only part of a service's reply: {sign}. Fetch all its pages.")
+    raise DeliveryError(
+        f"{name} is only part of a service's reply: {sign}. Fetch all its pages, "
+        "by naming the service as the source, with `service` if need be."
+    )

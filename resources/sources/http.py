@@ -31,6 +31,12 @@ from resources.sources.web.setbacks import FetchError, Setback
 
 _GONE = (404, 410)
 _NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks
+_DESCRIPTIONS = {
+    "wfs": re.compile(rb"(?s)\s*(<[?!][^>]*>\s*)*<(\w+:)?WFS_Capabilities\b"),
+    "ogcapi": re.compile(
+        rb'(?s)\s*\{(?!.*"(features|geometry)"\s*:).*"rel"\s*:\s*"(items|data|conformance)"'
+    ),
+}
 
 Taken = TypeVar("Taken")
 
@@ -138,6 +144,14 @@ class HttpSource(Source):
             )
         path = folder / _file_name(response)
         content = _save(client, path, response)
+        with path.open("rb") as file:
+            start = file.read(LONGEST_BYTES)
+        for service, sign in _DESCRIPTIONS.items():
+            if sign.match(start):
+                raise DeliveryError(
+                    f"{shown(self.url)} describes a service, and holds no features. Set "
+                    f"`service: {service}` in layers.yaml, or --service."
+                )
         # Services answer from addresses with no file name, and their media types are often wrong.
         bare = path.with_suffix("") if parts.suffix(path) == ".gz" else path
         if parts.suffix(bare) not in KNOWN_SUFFIXES:

@@ -3,17 +3,20 @@
 import re
 from pkgutil import resolve_name
 
+from resources.formats.sniffing import KNOWN_SUFFIXES
 from resources.sources.base import Source, SourceSettings
 
 _PATH = r"https?://[^/?#]+[^?#]*?"
 _END = r"/?([?#]|$)"
+_FILES = "|".join(map(re.escape, KNOWN_SUFFIXES))
 _SOCRATA_ID = r"[a-z0-9]{4}-[a-z0-9]{4}"
 
 # By the name that `service` gives it: what its addresses look like, and its class. The first
 # pattern that starts the address wins. Each class is imported only if a layer uses it.
 WEB_SOURCES = {
     "wfs": (
-        rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?\??$",
+        rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?"
+        r"(\??$|\?(.*&)?(request=getcapabilities|typenames?=))",
         "resources.sources.services.wfs:WfsSource",
     ),
     "arcgis": (
@@ -21,7 +24,7 @@ WEB_SOURCES = {
         "resources.sources.services.arcgis:ArcGisSource",
     ),
     "ogcapi": (
-        rf"{_PATH}/collections(/[^/?#.]+|/[^/?#]+/items)?(\.html|(?<=items)\.(geo)?json)?{_END}",
+        rf"{_PATH}/collections(/(?![^/?#]*({_FILES}){_END})[^/?#]+|/[^/?#]+/items(\.\w+)?|\.html)?{_END}",
         "resources.sources.services.ogcapi:OgcApiSource",
     ),
     "socrata": (

@@ -35,5 +35,5 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
     written = write_project(config, layers)
     say(f"\nWrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
-        say(f"It holds no secret. Set {', '.join(variables)} in the environment.")
+        say(f"Set {', '.join(variables)} in the environment, to what you gave here.")
     say(command_line(f"Read through {config.name}, then:  spatial-assets run"))

@@ -12,6 +12,8 @@ import click
 from resources import progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# So that the bar fits in 80 columns.
+LONGEST_TITLE, BAR_WIDTH = 18, 16
 COLOURS = {
     **dict.fromkeys(("ok", "passed", "published"), "green"),
     **dict.fromkeys(("rolled back", "stale", "at_risk"), "yellow"),
@@ -77,7 +79,7 @@ def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Ite
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
-        BarColumn(),
+        BarColumn(BAR_WIDTH),
         TextColumn("{task.completed:,} features"),
         TimeElapsedColumn(),
         TextColumn("{task.fields[remark]}", markup=False),
@@ -85,11 +87,11 @@ def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Ite
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task(plain(title), total=None, remark="")
+        task = bar.add_task(plain(title)[-LONGEST_TITLE:], total=None, remark="")
 
         def begin(new_title: str) -> None:
             on_begin()
-            bar.reset(task, description=plain(new_title), remark="")
+            bar.reset(task, description=plain(new_title)[-LONGEST_TITLE:], remark="")
 
         def advance(done: int, total: int | None) -> None:
             bar.update(task, completed=done, total=total)

@@ -15,6 +15,7 @@ from resources.ledger.locks import BusyError
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Version
 from resources.receipts import require_ours
+from resources.sources.base import NO_ANSWER, UNREACHABLE
 from resources.store import storage_failures
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.previews import preview
@@ -76,6 +77,13 @@ class Neighbourhood:
         vertices, sketch = footprints.vertices_in(folder), footprints.sketch_in(folder)
         return Neighbour(version.layer, report.extent, vertices, sketch, report.crs)
 
+    def _answers(self, name: str) -> bool:
+        """A publisher that is down or busy must not keep this layer waiting."""
+        source = self._step.project.sources[name]
+        if source.publisher_host is None:
+            return True
+        return source.stamp_or_failure().fingerprint not in (NO_ANSWER, UNREACHABLE)
+
     def _await_arrival(self, name: str) -> None:
         """Fetch it, unless its own step is doing so. That fetches before it waits for any other."""
         project = self._step.project
@@ -84,7 +92,7 @@ class Neighbourhood:
                 with suppress(SpatialAssetsError), locked_step(project, name, wait=False) as other:
                     with other.write() as records:
                         has_died = records.progress(name).attempts
-                    if not has_died and _is_unfetched(other.ledger, name):
+                    if not has_died and _is_unfetched(other.ledger, name) and self._answers(name):
                         require_ours(project.store, project.ledger, project.exports[name], ())
                         fetch(other)
                 return

@@ -7,9 +7,10 @@ ledger, so a step can be killed anywhere and the next one finishes the job.
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
-from resources.ledger.tables import IncidentKind
+from resources.ledger.tables import IncidentKind, now
 from resources.receipts import require_ours
 from sensors.observations import DagsterHistory, Observations
 from sensors.plan import Action, Plan
@@ -28,6 +29,7 @@ from spatial_assets.project import Project
 
 # A step takes four tasks, and a few again if a person decides something meanwhile.
 MOST_TASKS = 20
+FRESH_FOR = timedelta(hours=1)
 
 
 def refresh(
@@ -66,7 +68,9 @@ def _refresh(step: Step, seen: Observations) -> Plan:
     unfetched = seen
     if source:
         stamp, validate = source.stamp_or_failure(), validate_delivery
-        unfetched = replace(seen, sources={step.name: stamp}, asked={step.name})
+        unfetched = replace(
+            seen, sources={step.name: stamp}, asked=() if _was_just_fetched(step) else {name}
+        )
     work = {
         Action.ROLL_BACK: roll_back,
         Action.FETCH: lambda step: fetch(step, stamp),
@@ -100,6 +104,20 @@ def _refresh(step: Step, seen: Observations) -> Plan:
     if source and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
         seen = replace(seen, sources={step.name: stamp})
     return _plan(step, seen)
+
+
+def _was_just_fetched(step: Step) -> bool:
+    """By the step of another first delivery, which wanted it as a neighbour."""
+    ledger, name = step.ledger, step.name
+    arrival, progress = ledger.arrived.get(name), ledger.progress[name]
+    if (
+        arrival is None
+        or name in ledger.validated
+        or progress.attempts > 1
+        or progress.fetch_failed
+    ):
+        return False
+    return now() - arrival.seen_at < FRESH_FOR
 
 
 def _plan(step: Step, seen: Observations) -> Plan:

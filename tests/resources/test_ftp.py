@@ -53,3 +53,14 @@ def test_line_break_in_a_name_is_no_second_command(served):
     with ftp_server(served) as origin, pytest.raises(ServiceError):
         fetch(origin + "/a%0D%0ADELE%20wards.shp")
     assert not any("DELE" in command for command in origin.commands)
+
+
+def test_password_may_hold_any_character(site, served, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "p@ss/w#rd")
+    with ftp_server(served, "ann", "p@ss/w#rd") as origin:
+        site.configure(a={"source": origin.replace("://", "://ann:${PASSWORD}@") + "/part_a.gpkg"})
+        site.settle()
+        site.configure(a={"source": origin.replace("://", "://ann:p@ss/w#rd@") + "/part_a.gpkg"})
+        told = site.cli("run", status=2)
+    assert "write / as %2F" in told
+    assert "w#rd" not in told

@@ -22,12 +22,15 @@ ID_COLUMN = "gml_id"
 _NAMESPACES = ("http://www.opengis.net/gml/3.2", "http://www.opengis.net/gml")
 _IDS = [f"{{{gml}}}id" for gml in _NAMESPACES]
 _PROLOGUE = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(<\?xml.*?\?>)?")
-_PAGING = re.compile(rb"""\s(?:number\w+|next|previous)=(?:"[^"]*"|'[^']*')""")
+_QUOTED = rb"""\s*=\s*(?:"[^"]*"|'[^']*')"""
+_ROOT = re.compile(rb"<(?:[\w.-]+:)?FeatureCollection(?:\s+[^\s=>]+" + _QUOTED + rb")*")
+_LINKS = re.compile(rb"\s(?:next|previous|\w+:schemaLocation)" + _QUOTED)
+_COUNTS = re.compile(rb"\snumber\w+" + _QUOTED)
 _POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.]+)[\s,]+([-\d.]+)")
 
 
 def parsed(body: bytes) -> Any:
-    """None if it is not XML. Nothing that it refers to is fetched or expanded."""
+    """Nothing that it refers to is fetched or expanded."""
     parser = etree.XMLParser(
         resolve_entities=False,
         huge_tree=True,
@@ -36,11 +39,18 @@ def parsed(body: bytes) -> Any:
         remove_comments=True,
         remove_pis=True,
     )
-    try:
-        root = etree.fromstring(body.lstrip(), parser)
-    except etree.XMLSyntaxError:
-        return None
-    return None if root.getroottree().docinfo.doctype else root
+    return etree.fromstring(body.lstrip(), parser)
+
+
+def without_links(body: bytes) -> bytes:
+    """Those of its root repeat the request."""
+    return _with_root(body, _LINKS)
+
+
+def _with_root(body: bytes, without: re.Pattern[bytes]) -> bytes:
+    root = _ROOT.search(body)
+    assert root
+    return without.sub(b"", body[: root.end()]) + body[root.end() :]
 
 
 def features_in(collection: Any) -> list[Any]:
@@ -78,6 +88,7 @@ def first_position(body: bytes) -> list[float] | None:
 @contextmanager
 def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     """With every column as text, if the features are as plain as their schema says."""
+    from resources import gdal
     from resources.formats import ogr, staging
 
     manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
@@ -88,7 +99,9 @@ def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Fe
         path.with_suffix(".gfs").write_bytes(_description(manifest))
         dataset = ogr.Dataset(path, pages.folder.stem, path.stat().st_size, has_one_layer=True)
     else:
-        dataset = staging.stage(path, scratch / "staged", None)
+        # Links to other features, units and the reasons for nulls are XML attributes.
+        with gdal.option("GML_ATTRIBUTES_TO_OGR_FIELDS", "YES"):
+            dataset = staging.stage(path, scratch / "staged", None)
         texts = [name for name, kind in manifest.kinds.items() if kind == "text"]
         _, _, column = (options.layer or "").rpartition(":")
         is_column = (options.layer or "").count(":") > 1
@@ -114,10 +127,8 @@ def _join(pages: StoredPages, path: Path) -> None:
                 file.write(
                     (prologue[1] or b"") + b'<FeatureCollection xmlns="http://www.opengis.net/gml">'
                 )
-            # A page's own counts and link would show the whole as only a part.
-            root_end = body.index(b">", body.index(b"FeatureCollection"))
-            file.write(_PAGING.sub(b"", body[prologue.end() : root_end]))
-            file.write(memoryview(body)[root_end:])
+            # A page's own counts would show the whole as only a part.
+            file.write(_with_root(body, _COUNTS)[prologue.end() :])
         file.write(b"</FeatureCollection>")
 
 

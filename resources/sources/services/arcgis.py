@@ -35,7 +35,7 @@ from resources.sources.web.addresses import (
     with_query,
     without,
 )
-from resources.sources.web.client import parse_json, unexpected
+from resources.sources.web.client import Client, parse_json, unexpected
 from resources.sources.web.setbacks import FetchError, Setback
 
 Ids = NDArray[np.int64]
@@ -52,6 +52,14 @@ _DENIED = (401, 403, 498, 499)
 
 
 class ArcGis(Service):
+    def __init__(self, client: Client, layer: str | None) -> None:
+        super().__init__(client, layer)
+        self._info: dict[str, Any] = {}
+        self._fields: Any = None
+        self._has_repeats = False
+        self._covered: dict[int, int] = {}
+        """How many ids the latest page from each start held."""
+
     @cached_property
     def _address(self) -> re.Match[str]:
         found = _ADDRESS.match(urlsplit(self.url).path)
@@ -124,12 +132,12 @@ class ArcGis(Service):
         extent = self._info.get("extent") or {}
         return self._info.get("sourceSpatialReference") or extent.get("spatialReference")
 
-    def _query(self, query: Query) -> dict[str, Any] | None:
+    def _query(self, query: Query, *also: Setback) -> dict[str, Any] | None:
         """None if the server cannot answer such a question."""
         try:
             return self.client.json(self._query_link(query))
         except FetchError as error:
-            if error.setback is not Setback.REFUSED or error.status in (None, *_DENIED):
+            if error.setback not in (Setback.REFUSED, *also) or error.status in (None, *_DENIED):
                 raise
             return None
 
@@ -155,19 +163,27 @@ class ArcGis(Service):
     def _download_ids(self, download: Download, field: str, ids: Ids, largest: int | None) -> None:
         if download.count is None and (len(ids) == largest or may_be_limit(len(ids))):
             ids = self._more_ids(field, ids, None)
+        # A join of one to many gives an id several rows.
+        self._has_repeats = (download.count or 0) > len(ids)
         with Pager(self.client, partial(self._by_ids, field, ids), largest) as pager:
-            while download.rows < len(ids):
-                download.add(pager.page(download.rows, end=len(ids)))
+            start = 0
+            while start < len(ids):
+                download.add(pager.page(start, end=len(ids)))
+                start += self._covered[start]
+            if self._has_repeats and download.rows != download.count:
+                raise NotWholeError(
+                    f"it counts {download.count:,} features, but gives {download.rows:,}"
+                )
             if len(download.pages) < 2:
                 return
             download.require_same_start(pager.page(0))
-        again = self._ids(len(ids))
+        again = self._ids(download.count or len(ids) + 1)
         if again is None or not np.array_equal(again[1], ids):
             raise NotWholeError("features came or went during the download")
 
     def _ids(self, count: int | None) -> tuple[str, Ids] | None:
         """Their field, and all of them in order. None if the server does not list them."""
-        reply = self._query({"where": self._where(), "returnIdsOnly": "true"})
+        reply = self._query({"where": self._where(), "returnIdsOnly": "true"}, Setback.FAILED)
         if not reply or "objectIds" not in reply or not reply.get("objectIdFieldName"):
             return None
         field, ids = str(reply["objectIdFieldName"]), _sorted_ids(reply)
@@ -191,22 +207,28 @@ class ArcGis(Service):
         if self.client.has_had_trouble and len(wanted) <= MOST_LISTED_IDS:
             query = {"where": self._where(), "objectIds": ",".join(map(str, wanted))}
         page, features = self._page(query, no_retry, field)
-        name = next(
-            (n for f in features[:1] for n in f["attributes"] if n.lower() == field.lower()), field
-        )
+        name = self._id_attribute(field, features[0]["attributes"]) if features else field
         given = [feature["attributes"].get(name) for feature in features]
-        # A server whose limit is lower than it says gives the first of them.
-        if (
-            not given
-            or set(given) != set(wanted[: len(given)].tolist())
-            or len(given) > len(wanted)
-        ):
-            if missing := sorted(set(wanted.tolist()).difference(given)):
-                raise NotWholeError(
-                    f"it lists {field} {missing[0]}, but does not give that feature"
-                )
+        distinct, asked = set(given), wanted.tolist()
+        # A server whose limit is lower than it says may give the first of them.
+        is_start = given and distinct == {*asked[: len(distinct)]} and not self._has_repeats
+        if (missing := [each for each in asked if each not in distinct]) and not is_start:
+            raise NotWholeError(
+                f"it lists {field} {missing[0]}, but does not give that feature",
+                len(page) if page.is_cut else None,
+            )
+        if not distinct <= {*asked} or (len(distinct) < len(given) and not self._has_repeats):
             raise NotWholeError("it gives features that it had not listed, or gives one twice")
+        if self._has_repeats and page.is_cut:
+            raise NotWholeError(f"the rows of {field} {asked[-1]} do not fit on a page")
+        self._covered[start] = len(distinct)
         return page
+
+    def _id_attribute(self, field: str, attributes: Collection[str]) -> str:
+        """In a join, attributes have their table's name in front."""
+        typed = [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
+        alike = (n for n in attributes if f".{n}".lower().endswith(f".{field}".lower()))
+        return next((n for n in (field, *typed, *alike) if n in attributes), field)
 
     def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
         abilities = self._info.get("advancedQueryCapabilities") or {}
@@ -247,7 +269,11 @@ class ArcGis(Service):
             raise unexpected(body, "Esri JSON")
         self._fields = reply.get("fields") or self._fields
         contents = hashes(map(to_json, features))
-        return Page(body, contents, crs=esri_json.crs_of(reply.get("spatialReference"))), features
+        crs, is_cut = (
+            esri_json.crs_of(reply.get("spatialReference")),
+            reply.get("exceededTransferLimit"),
+        )
+        return Page(body, contents, crs=crs, is_cut=bool(is_cut)), features
 
 
 def _sorted_ids(reply: dict[str, Any]) -> Ids:

@@ -156,7 +156,7 @@ class ServiceSource(Source):
     def _download(self, service: Service, folder: Path) -> Snapshot:
         before = service.sign()
         name = re.sub(r"[^\w-]", "_", before.name)[:50] or "layer"
-        download = Download(folder / (name + SUFFIX), before.count, service.client.secrets)
+        download = Download(folder / (name + SUFFIX), before.count)
         manifest = service.download(download)
         # One reply shows one moment, so a feed that never rests can still be had.
         if len(download.pages) > 1 and service.sign() != before:

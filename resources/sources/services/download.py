@@ -14,7 +14,6 @@ from resources.digests import digest
 from resources.errors import ServiceError
 from resources.formats.pages.manifest import Manifest, PageEntry, page_file
 from resources.sources.base import require_within_limit
-from resources.sources.web.addresses import Secrets
 
 Hashes = NDArray[np.uint64]
 # Limits on a count are round numbers, so such a count may be only the limit.
@@ -23,6 +22,11 @@ ROUND = 50
 
 class NotWholeError(Exception):
     """The pages do not add up to one state of the layer. Starting again may help."""
+
+    def __init__(self, why: str, most_rows: int | None = None) -> None:
+        super().__init__(why)
+        self.most_rows = most_rows
+        """The size of page that the server seems to be limited to."""
 
 
 def hashes(values: Iterable[bytes]) -> Hashes:
@@ -37,6 +41,7 @@ def may_be_limit(count: int) -> bool:
 @dataclass(frozen=True)
 class Page:
     body: bytes
+    """To keep, so without any link that could repeat a secret."""
     contents: Hashes
     """Of each feature, without its id."""
     ids: Hashes | None = None
@@ -44,6 +49,8 @@ class Page:
     """As the reply itself says."""
     matched: int | None = None
     next_link: str | None = None
+    is_cut: bool = False
+    """Whether it says that more would match."""
 
     def __len__(self) -> int:
         return len(self.contents)
@@ -59,8 +66,8 @@ class Page:
 class Download:
     """What it keeps in memory is 16 bytes a feature."""
 
-    def __init__(self, folder: Path, count: int | None, secrets: Secrets) -> None:
-        self.folder, self.count, self._secrets = folder, count, secrets
+    def __init__(self, folder: Path, count: int | None) -> None:
+        self.folder, self.count = folder, count
         self.clear()
 
     def clear(self) -> None:
@@ -113,7 +120,7 @@ class Download:
             raise ServiceError(f"Its pages have not ended at the limit of {limits.PAGES:,}.")
         self._bytes += len(page.body)
         require_within_limit(self.folder.stem, self._bytes)
-        page_file(self.folder, len(self.pages)).write_bytes(self._secrets.hidden_in_data(page.body))
+        page_file(self.folder, len(self.pages)).write_bytes(page.body)
         self.pages.append(PageEntry(len(page), overlap))
         self._seen.add(_name_of(page))
         self._contents += page.contents[overlap:].tobytes()

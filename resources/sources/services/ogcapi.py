@@ -49,8 +49,12 @@ class OgcApi(Service):
 
     def _describe(self, path: str) -> dict[str, Any]:
         query = without(query_of(self.url), _OURS)
-        query = credentials_in(query) if self._address[3] else query
-        return self.client.json(with_query(with_path(self.url, path), query))
+        try:
+            return self.client.json(with_query(with_path(self.url, path), query))
+        except FetchError as error:  # a strict server takes a filter only for the items
+            if error.status != 400 or query == credentials_in(query):
+                raise
+            return self.client.json(with_query(with_path(self.url, path), credentials_in(query)))
 
     def layers(self) -> dict[str, str]:
         if self._address[2]:
@@ -169,6 +173,10 @@ class OgcApi(Service):
         links.sort(key=lambda each: "json" not in each.get("type", "json"))
         following = links[0].get("href") if links else response.links.get("next", {}).get("url")
         matched = reply.get("numberMatched")
+        if self.client.may_have_secrets:
+            for each in (reply, *features):
+                each.pop("links", None)
+            body = to_json(reply)
         return Page(
             body,
             hashes(to_json([each.get("geometry"), each.get("properties")]) for each in features),

@@ -71,13 +71,15 @@ class Pager:
                 is_strain = error.setback in _STRAIN or error.status in _TOO_LARGE
                 if not is_strain or self.size == 1:
                     raise
-            except NotWholeError:
+            except NotWholeError as error:
                 if (misfits := misfits + 1) == TRIES:
                     raise
+                if error.most_rows:
+                    self._largest = error.most_rows
             else:
                 self._adapt(size, page, time.monotonic() - began)
                 return page
-            self.size = max(min(self.size, self._cap or self.size) // 2, 1)
+            self.size = max(min(min(self.size, self._cap or self.size) // 2, self._largest), 1)
             self._calm, self._calm_to_grow = 0, 2 * self._calm_to_grow
 
     def _next(self, start: int, overlap: int, end: int | None) -> tuple[int, Page]:
@@ -156,6 +158,8 @@ def require_whole_without_paging(download: Download, cap: int | None) -> None:
         raise NotWholeError(
             f"it gives {download.rows:,} of its {download.count:,} features, and no later page"
         )
+    if download.last and download.last.is_cut:
+        raise NotWholeError(f"it has more than the {download.rows:,} features that it will give")
     if download.rows == cap or (cap is None and may_be_limit(download.rows)):
         raise NotWholeError(
             f"it gives {download.rows:,} features, which may be only its limit, and no later page"

@@ -44,9 +44,9 @@ class Socrata(Service):
         path = urlsplit(self.url).path
         if "/explore/query/" in path:
             raise self._reshaped("a query")
-        if not path.startswith(("/resource/", "/api/")):
-            return {}
         query = without(query_of(self.url), _PAGING)
+        if not path.startswith(("/resource/", "/api/")):  # a page's others are for the browser
+            query = {name: value for name, value in query.items() if name.startswith("$")}
         for name in _RESHAPING:
             if query.pop(name, "*").strip().upper() not in ("*", "SELECT *"):
                 raise self._reshaped(f"`{name}`")
@@ -104,7 +104,7 @@ class Socrata(Service):
         return Manifest(soda_json.FORMAT, WGS84, soda_json.kinds_of(self._described["columns"]))
 
     def _page(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
-        link = self._rows({"$select": ":id,*", "$order": ":id", "$limit": size, "$offset": start})
+        link = self._rows({"$select": ":*,*", "$order": ":id", "$limit": size, "$offset": start})
         return self.client.request(link, self._parsed, no_retry=no_retry)
 
     def _parsed(self, response: Response) -> Page:

@@ -10,7 +10,7 @@ from typing import Any
 from lxml import etree
 from requests import Response
 
-from resources.errors import DeliveryError
+from resources.errors import ConfigError, DeliveryError
 from resources.formats.pages import gml, gml_schema
 from resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
 from resources.formats.pages.manifest import Manifest
@@ -32,8 +32,9 @@ _OURS = (
     "maxfeatures", "startindex", "sortby", "srsname", "outputformat", "resulttype",
 )  # fmt: skip
 _FILTERS = ("bbox", "filter", "cql_filter", "featureid", "resourceid", "propertyname")
+_SPATIAL = re.compile(r"(?i)\b(bbox|point|linestring|polygon|envelope)\s*\(")
 _KEY = re.compile(r"(?i)(ogc_|object|g|f|o)?_?f?id")
-# Without a key, rows are sorted by this many columns, which leaves few ties.
+# Sorting by this many leaves few ties.
 MOST_SORT_COLUMNS = 5
 _SRS_NAME = re.compile(rb'srsName="([^"]+)"')
 
@@ -56,8 +57,26 @@ class Wfs(Service):
         return self.client.request(link, lambda reply: _root_of(self.client.body(reply), tag))
 
     @cached_property
+    def _pasted(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in query_of(self.url).items()}
+
+    @property
+    def _versions(self) -> str:
+        """A pasted filter means what its own version says: each has its own axes and grammar."""
+        version, pasted = self._pasted.get("version", ""), self._pasted
+        has_places = _SPATIAL.search(pasted.get("cql_filter", ""))
+        if not (version.startswith("1.") and (has_places or pasted.keys() & {"bbox", "filter"})):
+            return "2.0.0,1.1.0"
+        if version.startswith("1.0"):
+            raise ConfigError(
+                f"{shown(self.url)} has a filter for WFS 1.0, whose axes later versions may read "
+                "the other way round. Write it for version 2.0.0, or use `where`."
+            )
+        return "1.1.0"
+
+    @cached_property
     def _capabilities(self) -> Any:
-        link = self._link("GetCapabilities", {"acceptVersions": "2.0.0,1.1.0"})
+        link = self._link("GetCapabilities", {"acceptVersions": self._versions})
         root = self._document(link, "WFS_Capabilities")
         if not root.get("version", "").startswith(("2.", "1.1")):
             raise DeliveryError(
@@ -77,8 +96,7 @@ class Wfs(Service):
 
     @property
     def _pasted_type(self) -> str | None:
-        pasted = {name.lower(): value for name, value in query_of(self.url).items()}
-        return pasted.get("typenames") or pasted.get("typename")
+        return self._pasted.get("typenames") or self._pasted.get("typename")
 
     def layers(self) -> dict[str, str]:
         return {} if self._pasted_type else self._titles
@@ -158,16 +176,17 @@ class Wfs(Service):
 
     def _sort_order(self, schema: gml_schema.Schema) -> list[str]:
         """Without one, a database may give each page in another order."""
-        keys = [name for name in schema.kinds if _KEY.fullmatch(name)]
-        order = keys[:1] or [*schema.kinds][:MOST_SORT_COLUMNS]
-        try:
-            if order:
+        # What is called an id need not be unique, so other columns break its ties.
+        columns = sorted(schema.kinds, key=lambda name: not _KEY.fullmatch(name))
+        for order in dict.fromkeys(tuple(columns[:n]) for n in (MOST_SORT_COLUMNS, 1) if columns):
+            try:
                 self._features({"sortBy": ",".join(order)}, 1)
-        except FetchError as error:
-            if error.setback not in (Setback.REFUSED, Setback.FAILED):
-                raise
-            return []
-        return order
+            except FetchError as error:
+                if error.setback not in (Setback.REFUSED, Setback.FAILED):
+                    raise
+            else:
+                return [*order]
+        return []
 
     def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
         query = {"startIndex": start or None, "sortBy": ",".join(self._order) or None}
@@ -215,7 +234,7 @@ class Wfs(Service):
         self._properties.update(gml.properties_beyond(root, features, [*self._properties]))
         label = next(filter(None, map(_SRS_NAME.search, contents)), None)
         return Page(
-            body,
+            gml.without_links(body),
             hashes(contents),
             hashes(each.encode() for each in ids) if any(ids) else None,
             label[1].decode() if label else None,
@@ -239,8 +258,11 @@ class Wfs(Service):
 
 
 def _root_of(body: bytes, tag: str) -> Any:
-    root = gml.parsed(body)
-    if root is None or etree.QName(root).localname != tag:
+    try:
+        root = gml.parsed(body)
+    except etree.XMLSyntaxError as error:
+        raise unexpected(body, "XML", error.msg) from None
+    if root.getroottree().docinfo.doctype or etree.QName(root).localname != tag:
         raise unexpected(body, f"a WFS's {tag}")
     return root
 

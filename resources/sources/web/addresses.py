@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Self
-from urllib.parse import parse_qsl, quote, quote_plus, urlencode, urlsplit
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 Query = Mapping[str, object]
 
-_SECRET_NAME = re.compile(r"(?i)auth|token|key|secret|cookie|passw|sig|session|credential")
-# Anything shorter, or without a digit, may be an ordinary word.
-_TOKEN = re.compile(r"(?=.*\d)[\w.=+/~-]{16,}")
+_SECRET_NAME = re.compile(
+    r"(?i)token|secret|passw|credential|signature|session|(key|^sig|^auth|^pwd|^authorization)$"
+)
+_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w=+/-]{24,}")
 SHORTEST_SECRET = 6
-HIDDEN = "***"
+_BETWEEN_REPEATS = "\0"
 
 
 def shown(url: str) -> str:
@@ -21,13 +20,15 @@ def shown(url: str) -> str:
 
 
 def query_of(url: str) -> dict[str, str]:
-    return dict(parse_qsl(urlsplit(url).query))
+    """A parameter that is repeated has one value here, which `with_query` spreads out again."""
+    values = parse_qs(urlsplit(url).query)
+    return {name: _BETWEEN_REPEATS.join(each) for name, each in values.items()}
 
 
 def with_query(url: str, query: Query) -> str:
     """In place of its own. None leaves a parameter out."""
-    pairs = {name: value for name, value in query.items() if value is not None}
-    encoded = urlencode(pairs, quote_via=quote, safe=":,*$")
+    pairs = {n: str(v).split(_BETWEEN_REPEATS) for n, v in query.items() if v is not None}
+    encoded = urlencode(pairs, doseq=True, quote_via=quote, safe=":,*$")
     return urlsplit(url)._replace(query=encoded, fragment="").geturl()
 
 
@@ -41,7 +42,11 @@ def without(query: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
 
 
 def credentials_in(query: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in query.items() if _SECRET_NAME.search(name)}
+    return {
+        name: value
+        for name, value in query.items()
+        if _SECRET_NAME.search(name) or _KEY.fullmatch(value)
+    }
 
 
 def is_same_origin(origin: str, url: str) -> bool:
@@ -61,38 +66,12 @@ def is_same_origin(origin: str, url: str) -> bool:
     return ours == theirs or (ours[1:] == ("http", 80) and theirs == (ours[0], "https", 443))
 
 
-@dataclass(frozen=True, repr=False)
-class Secrets:
-    """Servers quote requests in their errors and links, which we show and keep."""
-
-    values: tuple[str, ...]
-    echoes: dict[bytes, bytes]
-    """How each would stand in a reply, and what replaces it."""
-
-    @classmethod
-    def of(cls, url: str, headers: Mapping[str, str]) -> Self:
-        # Each with what must stand before it in a reply, so that no data is taken for it.
-        found = [(f"{name}=", value) for name, value in credentials_in(query_of(url)).items()]
-        for name, header in headers.items():
-            if _SECRET_NAME.search(name) or _TOKEN.fullmatch(header):
-                bare = re.sub(r"(?i)^(bearer|basic|token|apikey) +", "", header)
-                for value in (bare, *re.findall(r"=([^;=\s]+)", header)):  # as in a cookie
-                    found.append(("" if _TOKEN.fullmatch(value) else "=", value))
-        spelt = [
-            (before, spelling)
-            for before, value in sorted(found, key=lambda each: -len(each[1]))
-            for spelling in (value, quote(value, safe=""), quote_plus(value))
-            if len(value) >= SHORTEST_SECRET
-        ]
-        echoes = {(b + value).encode(): (b + HIDDEN).encode() for b, value in spelt}
-        return cls(tuple(value for _, value in spelt), echoes)
-
-    def hidden_in_text(self, text: str) -> str:
-        for value in self.values:
-            text = text.replace(value, HIDDEN)
-        return text
-
-    def hidden_in_data(self, data: bytes) -> bytes:
-        for echo, hidden in self.echoes.items():
-            data = data.replace(echo, hidden)
-        return data
+def without_secrets(text: str, url: str, headers: Mapping[str, str]) -> str:
+    """Servers quote requests in their errors."""
+    secrets = [*credentials_in(query_of(url)).values()]
+    for header in headers.values():
+        secrets += [header.rpartition(" ")[2], *re.findall(r"=([^;=\s]+)", header)]  # as a cookie
+    for secret in sorted((s for s in secrets if len(s) >= SHORTEST_SECRET), key=len, reverse=True):
+        spellings = (f"(?:{re.escape(c)}|%{ord(c):02x})" for c in secret)
+        text = re.sub("".join(spellings), "***", text, flags=re.IGNORECASE)
+    return text

@@ -15,7 +15,7 @@ from requests.utils import get_auth_from_url
 
 from resources import limits, progress
 from resources.sources.base import BLOCK
-from resources.sources.web.addresses import Secrets, shown
+from resources.sources.web.addresses import query_of, shown, without_secrets
 from resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
 from resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
 from resources.sources.web.setbacks import LIBRARY_ERRORS, BadReplyError, FetchError, Setback
@@ -58,12 +58,15 @@ class Client:
 
     def __init__(self, url: str, headers: Mapping[str, str], *, hurried: bool = False) -> None:
         self.url, self._headers = url, {**_login_in(url), **headers}
-        self.secrets = Secrets.of(url, self._headers)
         self._deadline = time.monotonic() + LOOK_TIMEOUT_S if hurried else None
         self._not_before = 0.0
         self._closing = threading.Event()
         self._sessions: dict[int, GuardedSession] = {}
         self.has_had_trouble = False
+
+    @property
+    def may_have_secrets(self) -> bool:
+        return bool(self._headers or query_of(self.url).keys() - {"f"})
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +110,8 @@ class Client:
         raise self._failure(BadReplyError("it was no longer needed", Setback.REFUSED))
 
     def _failure(self, bad: BadReplyError) -> FetchError:
-        words = " ".join(self.secrets.hidden_in_text(bad.words).split())[:MOST_QUOTED_CHARACTERS]
+        words = without_secrets(bad.words, self.url, self._headers)
+        words = " ".join(words.split())[:MOST_QUOTED_CHARACTERS]
         wait = f", and it asks us to wait {bad.wait_s:,.0f} s" if bad.wait_s else ""
         quoted = f' The server says: "{words}"' if words else ""
         message = f"{shown(self.url)} could not be fetched: {bad.reason}{wait}.{quoted}"
@@ -176,17 +180,17 @@ def require_no_error(body: bytes) -> None:
 def parse_json(body: bytes, kind: type[Taken]) -> Taken:
     try:
         found = from_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError:
-        raise unexpected(body, "JSON") from None
+    except ValueError as error:
+        raise unexpected(body, "JSON", str(error)) from None
     if not isinstance(found, kind):
         raise unexpected(body, "the JSON of its protocol")
     return found
 
 
-def unexpected(body: bytes, wanted: str) -> BadReplyError:
+def unexpected(body: bytes, wanted: str, fault: str = "") -> BadReplyError:
     if b"<html" in body[:1024].lower():
         return BadReplyError("it answered with a web page", words=words_in(body))
-    return BadReplyError(f"its reply is cut off, or is not {wanted}")
+    return BadReplyError(f"its reply is cut off, or is not {wanted}" + f" ({fault})" * bool(fault))
 
 
 def _login_in(url: str) -> dict[str, str]:

@@ -10,10 +10,11 @@ import pytest
 import shapely
 from pyproj import CRS
 
-from resources.errors import DeliveryError, ServiceError
+from resources.errors import ConfigError, DeliveryError, ServiceError
 from resources.formats.pages import esri_json
 from resources.formats.pages.columns import TextPage, typed
 from tests.support.fetching import fetch
+from tests.support.services import gml
 from tests.support.services.arcgis import ArcGis
 from tests.support.services.ogcapi import OgcApi
 from tests.support.services.socrata import Socrata
@@ -214,3 +215,27 @@ def test_missing_token_is_told_in_the_servers_words(kind):
             fetch(service.url)
         assert len(service.requests) == 1
         assert len(fetch(service.url, headers={"Authorization": "Bearer s3cret"}).frame) == 25
+
+
+def test_repeated_parameter_reaches_the_server_as_it_was_given():
+    with OgcApi(stations(), cap=7) as service:
+        fetch(service.url + "/items?tag=a&tag=b")
+    assert "tag=a&tag=b" in service.requests[0].query_string
+
+
+def test_box_for_wfs_1_0_is_not_sent_as_another_versions():
+    with Wfs(stations()) as service, pytest.raises(ConfigError, match=r"filter for WFS 1\.0"):
+        fetch(service.url + "&version=1.0.0&bbox=5,45,15,55")
+
+
+def test_service_that_was_taken_for_a_file_asks_for_its_protocol():
+    with OgcApi(stations()) as service, pytest.raises(DeliveryError, match="`service: ogcapi`"):
+        fetch(service.origin + "/ogc")
+
+
+def test_link_from_a_wfs_feature_to_another_is_kept(monkeypatch):
+    properties = gml.properties
+    link = '<town:street xlink:href="#street.7"/>'
+    monkeypatch.setattr(gml, "properties", lambda *given: [p + link for p in properties(*given)])
+    with Wfs(stations(), cap=7) as service:
+        assert set(fetch(service.url).frame["street_href"]) == {"#street.7"}

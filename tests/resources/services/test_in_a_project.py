@@ -99,6 +99,27 @@ def test_token_is_never_shown_or_stored_even_if_the_server_repeats_it(site, monk
     assert [path for path in stored if b"s3cret" in path.read_bytes()] == []
 
 
+def test_value_that_equals_a_header_is_published_as_it_came():
+    with OgcApi(STATIONS.assign(tenant=TOKEN, link="?key=s3cret")) as service:
+        read = fetch(service.url + "?key=s3cret", headers={"X-Tenant": TOKEN}).frame
+    assert (read["tenant"][0], read["link"][0]) == (TOKEN, "?key=s3cret")
+
+
+def test_key_in_a_wfs_address_is_not_archived(site):
+    with Wfs(STATIONS, cap=50) as service:
+        site.configure(stations={"source": service.url + "&code=s3cret"})
+        site.settle()
+    assert not any(b"s3cret" in page.read_bytes() for page in site.root.rglob("page-*"))
+    assert all(request.query["code"] == "s3cret" for request in service.requests)
+
+
+def test_first_run_downloads_each_layer_once(site):
+    with ArcGis(STATIONS, signs_changes=False, others=["b", "c"]) as service:
+        site.configure(**{f"layer{n}": {"source": f"{service.url[:-1]}{n}"} for n in range(3)})
+        site.settle()
+    assert service.pages == 3
+
+
 def test_headers_go_to_the_origin_alone_through_redirects_and_links(tmp_path):
     headers = {"X-Api-Key": TOKEN}
     with publisher() as web, publisher() as other:

@@ -10,7 +10,7 @@ from resources import limits
 from resources.errors import ServiceError
 from tests.support.fetching import fetch, rows_of
 from tests.support.services.arcgis import ArcGis
-from tests.support.services.base import TRAPS, Trap
+from tests.support.services.base import TRAPS, Refusal, Trap
 from tests.support.services.ogcapi import OgcApi
 from tests.support.services.socrata import Socrata
 from tests.support.services.wfs import Wfs
@@ -187,3 +187,43 @@ def test_endless_paging_meets_a_limit(monkeypatch, cursor):
 def test_wfs_without_paging_is_taken_only_if_one_reply_holds_it(options, rows, is_taken):
     with Wfs(trees(rows), version="1.1.0", ignores_offset=True, **options) as service:
         assert outcome(service) == is_taken
+
+
+def test_arcgis_reply_that_says_it_is_cut_is_never_the_layer():
+    class Bare(ArcGis):
+        def _layer(self, number):
+            return super()._layer(number) | {"maxRecordCount": 1000}
+
+        def _query(self, query):
+            if "returnCountOnly" in query:
+                raise Refusal(400, "Unable to complete operation.")
+            return super()._query(query)
+
+    with Bare(trees(), cap=37, gives_ids=False, can_page=False) as service:
+        assert not outcome(service)
+
+
+def test_arcgis_with_a_lower_limit_than_it_says_and_no_order_is_taken():
+    class Unordered(ArcGis):
+        def _layer(self, number):
+            return super()._layer(number) | {"maxRecordCount": 1000}
+
+        def cut(self, matched, start, size):
+            return super().cut(matched[::-1], start, size)
+
+    with Unordered(trees(600), cap=37) as service:
+        assert outcome(service)
+
+
+def test_arcgis_join_that_repeats_its_ids_is_taken():
+    with ArcGis(trees(), cap=CAP) as service:
+        service.content.ids[:] = [n // 3 for n in range(ROWS)]
+        assert outcome(service)
+        service.always = 50, Trap.lost_row
+        assert not outcome(service)
+
+
+def test_wfs_column_called_id_need_not_be_unique():
+    with Wfs(trees().assign(Id=0), cap=CAP) as service:
+        assert outcome(service)
+    assert service.requests[-2].query["sortBy"] == "Id,name,number"
