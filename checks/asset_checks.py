@@ -32,7 +32,9 @@ def check_result(
 
 def currency_spec(union: dg.AssetKey) -> dg.AssetCheckSpec:
     """It stops nothing, and the drift sensor keeps it up to date between builds."""
-    return dg.AssetCheckSpec(CURRENCY, asset=union, description="Every part is up to date.")
+    return dg.AssetCheckSpec(
+        CURRENCY, asset=union, description="Passes while every part is up to date."
+    )
 
 
 def currency_result(union: dg.AssetKey, finding: str, *, passed: bool) -> dg.AssetCheckResult:

@@ -72,12 +72,10 @@ def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
         return
     complaint = Complaint(
         "Some files seem to have come twice",
-        f"By their names, {listed(names)} are older and newer versions of the same files.",
+        f"{listed(names)} seem to be copies, or older and newer versions, of the same files.",
         "Please remove the older ones, or confirm that all are meant.",
     )
-    message = (
-        f"By their names, {listed(names)} are versions of the same parts, so rows would double."
-    )
+    message = f"{listed(names)} are versions or copies of the same parts, so rows would double."
     yield Finding(f"versions/{', '.join(names)}", message, complaint=complaint)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -73,6 +73,8 @@ class Schema(Check):
         if criteria.baseline is None or not scan.tally.read:
             return Assessment("There is no earlier schema to keep to.", findings, facts=facts)
         last, faults, warnings = criteria.baseline.report, {}, []
+        if not criteria.baseline.has_same_selection:
+            last = replace(last, columns=[*_as_now_selected(last.columns, columns, scan)])
         missing = {each.name for each in scan.selected if each.is_missing}
         for before in last.columns:
             now = columns.get(before.name)
@@ -95,6 +97,19 @@ class Schema(Check):
             )
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(summary + news, findings, facts=facts, warnings=warnings)
+
+
+def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -> Iterator[Column]:
+    """The last version's columns, less whatever the user's own edit of `columns` has changed."""
+    by_source = {column.source or column.name: column for column in now.values()}
+    keeps_all = by_source.keys() >= {*scan.delivered_names}
+    for column in before:
+        source = column.source or column.name
+        if same := by_source.get(source):
+            is_retyped = same.is_typed or column.is_typed
+            yield replace(column, name=same.name, kind=same.kind if is_retyped else column.kind)
+        elif keeps_all and source not in scan.delivered_names and column.name not in now:
+            yield column
 
 
 def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Complaint:

@@ -24,6 +24,8 @@ class Currency:
                 behind[part] = state.replace("_", " ")
             elif not {part, *plan.lineage.above([part])}.isdisjoint(overdue):
                 behind[part] = "overdue"
+            elif plan.ledger.published[part].rollback:
+                behind[part] = "rolled back"
         return cls(len(parts), behind)
 
     @property

@@ -27,6 +27,8 @@ class Baseline:
     repair: "Repair | None" = None
     """The one that all its rows were read by."""
     has_same_filter: bool = True
+    has_same_selection: bool = True
+    """Whether the settings that choose, name and type its columns are as they were."""
 
 
 @dataclass(frozen=True)

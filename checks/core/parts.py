@@ -13,6 +13,8 @@ class Part:
     series: str
     """Its name without dates and versions, which change from one delivery to the next."""
     rows: int
+    start: str = ""
+    """A digest of its first rows."""
 
 
 def parts_with(numbers: Sequence[int], parts: Sequence[Part]) -> list[tuple[str, int]]:
@@ -29,26 +31,26 @@ def parts_with(numbers: Sequence[int], parts: Sequence[Part]) -> list[tuple[str,
 def gone(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
     """Those that had rows, and have neither rows now nor a successor of their series.
 
+    Where several of one series stood side by side, their dates tell parts apart, and not versions.
+
     >>> gone([Part("n_1.gpkg", "n", 5), Part("s_1.gpkg", "s", 1)], [Part("n_2.gpkg", "n", 5)])
     ['s_1.gpkg']
     """
-    known, filled = {part.name for part in before}, [part for part in now if part.rows]
+    filled, had = [part for part in now if part.rows], Counter(part.series for part in before)
     present = {part.name for part in filled}
-    successors = Counter(part.series for part in filled if part.name not in known)
-    missing = []
-    for part in (part for part in before if part.rows and part.name not in present):
-        successors[part.series] -= 1
-        if successors[part.series] < 0:
-            missing.append(part.name)
-    return missing
+    succeeded = {part.series for part in filled if had[part.series] == 1}
+    return [
+        p.name for p in before if p.rows and p.name not in present and p.series not in succeeded
+    ]
 
 
 def doubled(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
-    """Those that seem to be two versions of one part. Parts of a single series are periods.
+    """Those that seem to be copies or versions of one part. Those of a lone series are periods.
 
     >>> doubled([], [Part("n_v1", "n", 5), Part("n_v2", "n", 5), Part("s_v1", "s", 1)])
     ['n_v1', 'n_v2']
     """
     had, has = (Counter(part.series for part in parts) for parts in (before, now))
     twice = {series for series in has if len(has) > 1 and has[series] > 1 >= had[series]}
-    return [part.name for part in now if part.series in twice]
+    contents = Counter((part.rows, part.start) for part in now if part.rows and part.start)
+    return [p.name for p in now if p.series in twice or contents[p.rows, p.start] > 1]

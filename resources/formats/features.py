@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -40,6 +41,15 @@ class ReadOptions:
         return cls(layer, encoding, crs is not None and horizontal(crs).is_projected, xy)
 
 
+class Marks(Enum):
+    """How the decimals of a number are marked, in a column that was left as text."""
+
+    POINT = auto()
+    COMMA = auto()
+    CELLS = auto()
+    """A workbook's numbers have a point, and its text cells whatever was typed."""
+
+
 @dataclass
 class Features:
     attributes: pa.Schema
@@ -62,8 +72,7 @@ class Features:
     declares_columns: bool = True
     text_columns: list[str] = field(default_factory=list)
     """Those of `ReadOptions.text_columns` whose values alone would not have shown it."""
-    decimal_comma: bool = False
-    """Whether a table's numbers seem to be written so."""
+    marks: Marks = Marks.POINT
     parts: list[Part] = field(default_factory=list)
     """Complete once every batch is read."""
     disagreements: dict[str, str] = field(default_factory=dict)

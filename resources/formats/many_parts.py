@@ -14,6 +14,7 @@ from checks.core.parts import Part
 from checks.core.wording import listed
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import label
+from resources.digests import literal_digest
 from resources.errors import DeliveryError
 from resources.formats import combining, parts
 from resources.formats.batches import joined
@@ -21,6 +22,8 @@ from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.sources.match_names import series
 
 MOST_BATCH_ROWS = 65_536
+# Two parts of one length that agree in so many rows are taken for copies.
+COMPARED_ROWS = 20
 Open = Callable[[Path, ReadOptions], AbstractContextManager[Features]]
 
 
@@ -188,14 +191,15 @@ def _batches(
             whole.unreadable.update(
                 {start + n: f"{name}, {why}" for n, why in part.unreadable.items()}
             )
-            rows = 0
+            rows, head = 0, list[object]()
             for batch in part.batches:
                 rows += len(batch)
+                head += batch.slice(0, COMPARED_ROWS - len(head)).to_pylist()
                 yield combining.conformed(batch, own, whole.attributes, name)
             if part.declared not in (None, rows):
                 raise DeliveryError(
                     f"{name} declares {part.declared:,} features, but {rows:,} could be read."
                 )
         whole.notes += [note for note in part.notes if note not in whole.notes]
-        whole.parts.append(Part(name, series(name), rows))
+        whole.parts.append(Part(name, series(name), rows, literal_digest(head)[:16]))
         start += rows

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from resources.errors import DeliveryError
 from resources.formats import coordinates
-from resources.formats.features import GEOMETRY, Features, ReadOptions, distinct_names
+from resources.formats.features import GEOMETRY, Features, Marks, ReadOptions, distinct_names
 from resources.formats.inference import Mark, infer, values_of
 from resources.formats.positions import Positions
 from resources.formats.sheets import Row, Sheet, open_sheet
@@ -75,7 +75,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         unreadable=dict(sorted(positions.unreadable.items())),
         datum_name=datum_name,
         text_columns=[published[key] for key in as_before],
-        decimal_comma=mark is not Mark.POINT,
+        marks=_marks(sheet, mark),
     )
 
 
@@ -85,6 +85,12 @@ def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> Mark:
     if "," in of_coordinates:
         return Mark.COMMA
     return Mark.PERHAPS_COMMA if sheet.delimiter == ";" and not of_coordinates else Mark.POINT
+
+
+def _marks(sheet: Sheet, mark: Mark) -> Marks:
+    if sheet.delimiter is None:
+        return Marks.CELLS
+    return Marks.POINT if mark is Mark.POINT else Marks.COMMA
 
 
 def _numbers(text: pa.Array) -> pa.Array:

@@ -1,13 +1,16 @@
 """A SQL condition on each row, evaluated by SedonaDB a batch at a time."""
 
 import re
+import unicodedata
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from checks.core.wording import listed
 from resources.errors import ConfigError, DeliveryError
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
+from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, folded, free_name
 from resources.formats.plain_shapes import plain_shapes
 from resources.shaping.engine import Engine, QueryError
 
@@ -15,6 +18,23 @@ _TOKENS = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)"|(\w+
 # A version must come out the same whenever its delivery is read again.
 _UNSTEADY = re.compile(r"now|today|random|rand|uuid|current_(date|time|timestamp)")
 _WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
+_COMPARED = (
+    r"""(?i)(?<!\w){column}"?\s*([<>]=?|(not\s+)?between)\s*{value}"""
+    r"""|{value}\s*[<>]=?\s*"?{column}(?!\w)"""
+)
+
+
+class _Ordering(NamedTuple):
+    """Against such a value, the engine orders text by the alphabet, or casts it as it likes."""
+
+    noun: str
+    value: str
+    misleading: str
+
+
+_DATES = _Ordering("a date", r"'\d{4}-\d\d[^']*'", r"^(\d{0,3}\D|\d{4}[^-])")
+_NUMBERS = _Ordering("a number", r"-?[\d.]+", r"\d\.\d{3}$")
+_REMEDY = "Give it a `type` in `columns`."
 _NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
 
 
@@ -44,14 +64,23 @@ class Condition:
         ConfigError: It is no condition.
     """
 
-    def __init__(self, engine: Engine, setting: str, text: str, attributes: pa.Schema) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: Engine, setting: str, text: str, attributes: pa.Schema, *, decimal_comma: bool
+    ) -> None:
+        self._engine, text = engine, unicodedata.normalize("NFC", text)
         self._setting, self._names = setting, attributes.names
         spelt = (
             token[2] or (token[1] or "").replace('""', '"') for token in _TOKENS.finditer(text)
         )
         self._columns = {word: name for word in spelt if (name := self._column_called(word))}
-        self.uses_geometry = GEOMETRY in self._columns.values()
+        self.columns = set(self._columns.values())
+        """The delivered names of those that it uses."""
+        self._orderings = [
+            (word, ordering)
+            for word in self._columns
+            for ordering in (_DATES, *[_NUMBERS] * decimal_comma)
+            if re.search(_COMPARED.format(column=re.escape(word), value=ordering.value), text)
+        ]
         self._row = free_name("row", self._columns)
         self._query = f'SELECT "{self._row}", ({text}\n) AS "{self._row}_holds" FROM delivery'
         empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
@@ -60,7 +89,7 @@ class Condition:
 
     def _column_called(self, word: str) -> str | None:
         names = [*self._names, GEOMETRY]
-        alike = [name for name in names if name.lower() == word.lower()]
+        alike = [name for name in names if folded(name) == folded(word)]
         return word if word in names else alike[0] if len(alike) == 1 else None
 
     def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
@@ -68,9 +97,20 @@ class Condition:
         fields, columns = [pa.field(self._row, pa.int64())], [pa.array(np.arange(len(batch)))]
         for word, name in self._columns.items():
             values = plain_shapes(batch[name])[0].column() if name == GEOMETRY else batch[name]
+            if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+                values = pc.utf8_normalize(values, "NFC")
+                self._require_order(word, values)
             fields.append(pa.field(word, values.type, metadata=_WKB if name == GEOMETRY else None))
             columns.append(values)
         return pa.table(columns, schema=pa.schema(fields))
+
+    def _require_order(self, word: str, text: pa.Array) -> None:
+        for ordering in (ordering for each, ordering in self._orderings if each == word):
+            if len(odd := text.filter(pc.match_substring_regex(text, ordering.misleading))):
+                raise DeliveryError(
+                    f'`{self._setting}` compares "{self._columns[word]}" with {ordering.noun}, but '
+                    f'that column is text, such as "{odd[0].as_py()[:40]}". {_REMEDY}'
+                )
 
     def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
         """For each row true, false or null."""
@@ -92,4 +132,9 @@ class Condition:
             cause = re.sub(
                 r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
             )
-            raise kind(f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}.") from None
+            hint = f" A column has been read as text. {_REMEDY}" * (
+                kind is DeliveryError and "cast string" in cause
+            )
+            raise kind(
+                f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}.{hint}"
+            ) from None

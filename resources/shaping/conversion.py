@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from resources.formats.features import Marks
 from resources.formats.inference import values_of
 
 POINT, COMMA = "1,234.5", "1.234,5"
@@ -31,8 +32,8 @@ TYPES = {
 }
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
-_MIDNIGHT = r"[T ]00:00(:00(\.0*)?)?Z?$"
-_FLOAT_HOLDS = 2**53
+_MIDNIGHT = r"[T ]00:00(:00(\.0*)?)?(Z|[+-]\d\d:?\d\d)?$"
+_INTEGER_HOLDS = 1e18
 
 
 def result_type(given: pa.DataType, declared: str) -> pa.DataType:
@@ -42,7 +43,7 @@ def result_type(given: pa.DataType, declared: str) -> pa.DataType:
 
 
 def converted(
-    values: pa.Array, declared: str, format_: str | None, *, decimal_comma: bool
+    values: pa.Array, declared: str, format_: str | None, marks: Marks
 ) -> tuple[pa.Array, pa.Array]:
     """With null for what does not convert; and the text of just those values."""
     type_ = result_type(values.type, declared)
@@ -56,8 +57,12 @@ def converted(
         return text, pa.nulls(len(values), pa.string())
     text = values_of(text)
     if declared in ("integer", "number"):
-        mark = (format_ or (COMMA if decimal_comma else POINT)) if is_spelt else POINT
+        mark = (format_ or (COMMA if marks is Marks.COMMA else POINT)) if is_spelt else POINT
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
+        if marks is Marks.CELLS and mark == COMMA:  # among text cells, the numbers have a point
+            cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
+            differ = pc.not_equal(result, cells).fill_null(False)
+            result = pc.if_else(differ, None, pc.coalesce(result, cells))
     elif declared == "boolean":
         words = pc.utf8_lower(text)
         result = pc.if_else(
@@ -78,7 +83,8 @@ def as_text(values: pa.Array) -> pa.Array:
     """
     if pa.types.is_floating(values.type):
         is_whole = pc.and_(
-            pc.equal(pc.trunc(values), values), pc.less(pc.abs(values), _FLOAT_HOLDS)
+            pc.equal(pc.trunc(values), values),
+            pc.less(pc.abs(values.cast(pa.float64())), _INTEGER_HOLDS),
         )
         whole = pc.if_else(is_whole, values, None).cast(pa.int64()).cast(pa.string())
         return pc.if_else(pc.is_nan(values), None, pc.coalesce(whole, values.cast(pa.string())))

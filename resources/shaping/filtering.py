@@ -1,6 +1,6 @@
 """`where`: leave rows out before they are judged, and count them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from checks.core.numbering import Numbering
 from checks.core.wording import counted
+from checks.geometry.arrays import Mask
 from resources.formats.batches import joined
-from resources.formats.features import Features
+from resources.formats.features import GEOMETRY, Features, Marks
 from resources.shaping.conditions import Condition
 from resources.shaping.engine import running_engine
 
@@ -23,7 +24,23 @@ def filtered(features: Features, where: str | None) -> Iterator[Features]:
         yield features
         return
     with running_engine() as engine:
-        yield _kept(features, Condition(engine, "where", where, features.attributes))
+        empty = pa.RecordBatch.from_pylist([], features.attributes)
+        declared, _ = _as_declared(features, empty, empty.schema.names)
+        has_commas = features.marks is Marks.COMMA
+        condition = Condition(engine, "where", where, declared.schema, decimal_comma=has_commas)
+        yield _kept(features, condition)
+
+
+def _as_declared(
+    features: Features, batch: pa.RecordBatch, names: Collection[str]
+) -> tuple[pa.RecordBatch, Mask]:
+    """With these columns in the types that `columns` gives them; and the rows where that fails."""
+    is_bad = np.zeros(len(batch), bool)
+    for position, name in enumerate(batch.schema.names):
+        if features.selection and name in names:
+            values, fails = features.selection.as_declared(name, batch[name])
+            batch, is_bad = batch.set_column(position, name, values), is_bad | fails
+    return batch, is_bad
 
 
 def _kept(features: Features, condition: Condition) -> Features:
@@ -33,11 +50,15 @@ def _kept(features: Features, condition: Condition) -> Features:
     def batches() -> Iterator[pa.RecordBatch]:
         delivered = passed = undecided = 0
         for batch in features.batches:
-            holds = condition.evaluate(batch)
-            kept = np.array(holds.fill_null(False))
+            declared, is_bad = _as_declared(features, batch, condition.columns)
+            holds = condition.evaluate(declared)
+            # A row that only a bad value leaves undecided goes on to the gate, which names it.
+            kept = np.asarray(holds.fill_null(False)) | (is_bad & np.asarray(holds.is_null()))
             faulty = np.fromiter(features.unreadable, int)
             here = faulty[(faulty >= delivered) & (faulty < delivered + len(batch))] - delivered
-            if condition.uses_geometry:  # it cannot speak for a position that could not be read
+            if (
+                GEOMETRY in condition.columns
+            ):  # it cannot speak for a position that could not be read
                 kept[here] = True
             positions = passed + np.cumsum(kept) - 1
             for row in here[kept[here]]:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.core.scan import BadValues, Selected
-from resources.formats.features import GEOMETRY, distinct_names, folded
+from checks.geometry.arrays import Mask
+from resources.formats.features import GEOMETRY, Marks, distinct_names, folded
 from resources.shaping.conversion import TYPES, converted, result_type
 
 MOST_QUOTED_CHARACTERS = 60
@@ -52,9 +53,9 @@ class Selection:
         *,
         keeps_others: bool,
         in_snake_case: bool,
-        decimal_comma: bool,
+        marks: Marks,
     ) -> None:
-        self._decimal_comma, self._delivered = decimal_comma, delivered
+        self._marks, self._delivered = marks, delivered
         positions = [self._position_of(choice.source) for choice in choices]
         others = [n for n in range(len(delivered)) if keeps_others and n not in positions]
         names = [delivered[n].name for n in others]
@@ -91,14 +92,20 @@ class Selection:
             for choice, n in self._columns
         ]
 
+    def as_declared(self, name: str, values: pa.Array) -> tuple[pa.Array, Mask]:
+        """A delivered column in the type that is first declared for it, and where that fails."""
+        for choice, position in self._columns:
+            if choice.type and position is not None and self._delivered[position].name == name:
+                typed, refused = converted(values, choice.type, choice.format, self._marks)
+                return typed, np.asarray(refused.is_valid())
+        return values, np.zeros(len(values), bool)
+
     def apply(self, columns: Sequence[pa.Array], rows: int, first_row: int) -> list[pa.Array]:
         result = []
         for (choice, position), field in zip(self._columns, self.schema, strict=True):
             values = pa.nulls(rows, field.type) if position is None else columns[position]
             if choice.type:
-                values, refused = converted(
-                    values, choice.type, choice.format, decimal_comma=self._decimal_comma
-                )
+                values, refused = converted(values, choice.type, choice.format, self._marks)
                 self._note(choice, refused, first_row)
             result.append(values)
         return result

@@ -114,7 +114,8 @@ def facts(report: Report) -> dict[str, str]:
     elif crs and crs.startswith("custom"):
         crs = "one with no standard name"
     found = {
-        "Records": f"{tally.read:,}",
+        "Records": f"{tally.delivered:,}",
+        "Records of the kind that we use": tally.filtered and f"{tally.read:,}",
         "Records with no position": tally.without_geometry and f"{tally.without_geometry:,}",
         "Records left out": tally.set_aside and f"{tally.set_aside:,}",
         "Coordinate system it names": crs or (report.bounds and "none"),

@@ -152,7 +152,7 @@ class SourceLayer(FeatureLayer):
                     choices,
                     keeps_others=self.columns is None or self.other_columns == "keep",
                     in_snake_case=self.column_names == "snake_case",
-                    decimal_comma=features.decimal_comma,
+                    marks=features.marks,
                 )
             with filtered(features, self.where) as kept:
                 yield kept

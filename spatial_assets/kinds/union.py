@@ -12,7 +12,7 @@ from checks.core.wording import listed
 from checks.crs.interpretation import WGS84
 from resources.errors import ConfigError
 from resources.formats import combining, geoparquet
-from resources.formats.features import Features, free_name
+from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.fields import Names
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
@@ -53,8 +53,18 @@ class UnionLayer(FeatureLayer):
             with geoparquet.read(file) as features:
                 schemas[part] = features.attributes
         columns = combining.aligned(schemas)
-        shared = pa.schema([_field(name, fields, materials) for name, fields in columns.items()])
-        origin = pa.field(free_name(self.origin, [*shared.names, "geometry"]), pa.string())
+        origin = pa.field(free_name(self.origin, [GEOMETRY]), pa.string())
+        names = {name: name for name in columns} | {
+            name: free_name(name, [*columns])
+            for name in columns
+            if name.lower() == origin.name.lower()
+        }
+        shared = pa.schema(
+            [
+                _field(name, fields, materials).with_name(names[name])
+                for name, fields in columns.items()
+            ]
+        )
 
         def batches() -> Iterator[pa.RecordBatch]:
             for part, file in files.items():
@@ -68,6 +78,9 @@ class UnionLayer(FeatureLayer):
             f'Column "{name}" is null for {listed(lacking)}.'
             for name, fields in columns.items()
             if (lacking := [part for part in files if part not in fields])
+        ]
+        notes += [
+            f'Column "{old}" is published as "{new}".' for old, new in names.items() if old != new
         ]
         if absent := [part for part in self.union if part not in files]:
             notes.insert(0, f"It lacks {listed(absent)}, of which nothing has been published.")

@@ -106,15 +106,18 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
         if edited <= {"where", *COLUMN_KEYS}:
             waivers = criteria.waivers.union(report.waived)
             return replace(criteria, waivers=waivers, is_first="where" in edited)
-    if edited.intersection(COLUMN_KEYS):  # the user has changed them, and not the publisher
-        report = replace(report, columns=[])
     footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
     with step.project.ledger.read() as records:
         last = [
             records.whole(Decision, n).as_repair() for n in served.recipe.get("repairs", [])[-1:]
         ]
     repair = next((each for each in last if each.rows is None), None)
-    return replace(criteria, baseline=Baseline(report, footprint, repair, "where" not in edited))
+    return replace(
+        criteria,
+        baseline=Baseline(
+            report, footprint, repair, "where" not in edited, edited.isdisjoint(COLUMN_KEYS)
+        ),
+    )
 
 
 def _against_earlier_delivery(

@@ -16,7 +16,6 @@ from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Version
 from resources.receipts import require_ours
 from resources.sources.base import NO_ANSWER, UNREACHABLE
-from resources.store import storage_failures
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.previews import preview
 from spatial_assets.lifecycle.step import Step, locked_step
@@ -56,7 +55,7 @@ class Neighbourhood:
         for name in self._names:
             served, arrival, found = ledger.served.get(name), ledger.arrived.get(name), None
             # Whatever is wrong with another layer is for its own step to report.
-            with suppress(SpatialAssetsError), storage_failures(step.project.store.archive):
+            with suppress(Exception):
                 if served and not ledger.is_tainted(served):
                     found = self._published(served)
                 elif arrival and not (served and served.source_hash == arrival.source_hash):

@@ -71,6 +71,23 @@ def test_two_versions_of_one_part_are_not_added_up(site):
     assert "sheet_2_2024-03-01.gpkg, sheet_2_2024-04-01.gpkg are versions" in site.settle(status=1)
 
 
+def test_archive_beside_its_own_contents_is_not_added_up(site):
+    site.configure(sheets={"source": "incoming", "matches": "all"})
+    packed = town.deliver(STATIONS, site.root / "incoming" / "all.zip")
+    shutil.unpack_archive(packed, packed.parent)
+    assert "rows would double" in site.settle(status=1)
+
+
+def test_month_that_goes_missing_is_not_replaced_by_the_next(site):
+    site.configure(permits={"source": "permits_*.gpkg", "matches": "all"})
+    for month in range(1, 5):
+        town.deliver(STATIONS[month::4], site.root / f"permits_2024-0{month}.gpkg")
+        if month == 3:
+            site.settle()
+    (site.root / "permits_2024-02.gpkg").unlink()
+    assert "permits_2024-02.gpkg is missing" in site.settle(status=1)
+
+
 def test_part_in_another_crs_is_named(site):
     sheets(site, sheet_2=SHEETS[2].to_crs(4326))
     assert "sheet_2.gpkg has EPSG:4326, but sheet_1.gpkg, sheet_10.gpkg have" in site.settle(

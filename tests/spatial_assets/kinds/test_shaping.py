@@ -9,6 +9,7 @@ import pytest
 import shapely
 import yaml
 
+from resources.formats.features import Marks
 from resources.shaping.conversion import converted
 from spatial_assets.demo import town
 
@@ -111,6 +112,8 @@ def test_value_that_will_not_convert_is_a_bad_row_by_its_delivered_number(site):
         (["1.234", "3,5"], "number", "1.234,5", [1234, 3.5]),
         (["1,234"], "integer", "1,234.5", [1234]),
         ([2.0, float("nan")], "integer", None, [2, None]),
+        (pa.array([0.1, 3], pa.float32()), "number", None, [0.1, 3]),
+        ([1e16], "text", None, ["10000000000000000"]),
         ([2.5], "integer", None, "bad"),
         ([1000010010.0, 0.1], "text", None, ["1000010010", "0.1"]),
         ([[1, 2]], "text", None, ["[1, 2]"]),
@@ -127,7 +130,7 @@ def test_value_that_will_not_convert_is_a_bad_row_by_its_delivered_number(site):
     ],
 )
 def test_value_converts_exactly_or_not_at_all(values, type_, format_, expected):
-    result, refused = converted(pa.array(values), type_, format_, decimal_comma=False)
+    result, refused = converted(pa.array(values), type_, format_, Marks.POINT)
     assert result.to_pylist() == ([None] * len(values) if expected == "bad" else expected)
     assert refused.null_count == (0 if expected == "bad" else len(values))
 
@@ -155,6 +158,54 @@ def test_where_keeps_the_rows_for_which_it_is_true_and_counts_the_rest(site, whe
     parcels(site, where=where, columns=["PIN"])
     assert f"{5 - len(pins)} filtered out" in site.cli("run")
     assert published(site)["PIN"].to_pylist() == pins
+
+
+def test_where_sees_a_column_in_its_declared_type(site):
+    columns = {"PIN": None, "Built": {"type": "date", "format": "%d/%m/%Y"}}
+    parcels(site, columns=columns, where="built < '1992-01-01'")
+    site.settle()
+    assert published(site)["PIN"].to_pylist() == [1, 2]
+
+
+def test_text_that_is_no_date_is_not_ordered_against_one(site):
+    parcels(site, TABLE.replace("31/01", "05/01"), where="Built < '1992-01-01'")
+    assert 'that column is text, such as "05/01/1990"' in site.settle(status=2)
+
+
+def test_unclear_number_is_not_ordered_against_one(site):
+    parcels(site, "p;lon;lat\n1.250;9,1;48,7\n900;9,2;48,8\n", where="p < 999.5")
+    assert 'that column is text, such as "1.250"' in site.settle(status=2)
+
+
+def test_value_that_leaves_the_filter_undecided_is_a_bad_row(site):
+    text = TABLE.replace("5.75", "tbc").replace("2.00", "?")
+    parcels(site, text, columns={"Area": {"type": "number"}}, where="Area > 3 and PIN <> 2")
+    assert (
+        'In 1 of 3 rows, a value does not have the type that `columns` declares (row 5: "tbc"'
+        in site.settle(status=1)
+    )
+
+
+def test_where_matches_text_in_either_unicode_form(site):
+    parcels(site, TABLE.replace("road", "Mu\u0308ller"), where="LANDUSE = 'M\u00fcller'")
+    site.settle()
+    assert published(site)["PIN"].to_pylist() == [2]
+
+
+def test_workbooks_numbers_are_not_read_by_the_format_of_its_text_cells():
+    cells = pa.array(["1.5", "1.234,5", "1.234", "7"])
+    result, _ = converted(cells, "number", "1.234,5", Marks.CELLS)
+    assert result.to_pylist() == [1.5, 1234.5, None, 7]
+
+
+def test_renaming_a_column_does_not_let_a_rejected_delivery_through(site):
+    stations = town.stations()
+    site.deliver("stations", stations, columns={"name": "station"})
+    site.settle()
+    site.deliver("stations", stations.assign(station=None))
+    site.settle(status=1)
+    site.configure(stations={"columns": {"title": "station"}})
+    assert 'column "title" is empty' in site.settle(status=1)
 
 
 def test_filtered_rows_are_not_judged_and_the_rest_keep_their_numbers(site):

@@ -39,6 +39,14 @@ def test_columns_are_aligned_by_name_and_each_row_has_its_origin(site):
     assert both.to_crs(27700).distance(STATIONS[:60]).max() < 0.01
 
 
+def test_origin_is_the_unions_own_in_a_union_of_unions(site):
+    publishers(site)
+    site.configure(pair={"union": ["south", "north"]}, all={"union": ["pair", "east"]})
+    site.settle()
+    assert origins(site) == {"pair": 60, "east": 30}
+    assert site.read("all")["origin_1"][0] == "south"
+
+
 def test_column_of_two_kinds_is_refused_by_name(site):
     publishers(site)
     site.deliver("east", PARTS["east"].assign(n="x"))

@@ -92,6 +92,8 @@ class Socrata(Service):
         types = SYSTEM_FIELDS | _types(self.content)
         wildcards = {"*": _types(self.content), ":*": SYSTEM_FIELDS}
         terms = [term.strip(" `") for term in selection.split(",")]
+        if terms != sorted(terms, key=lambda term: {":*": 0, "*": 1}.get(term, 2)):
+            raise Refusal(400, "Star selections must come at the start of the select-list")
         fields = [field for term in terms for field in wildcards.get(term, [term])]
         if unknown := sorted(set(fields) - types.keys()):
             raise Refusal(400, f"No such column: {unknown[0]}")
