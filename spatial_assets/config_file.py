@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
 import yaml
@@ -18,11 +18,41 @@ from spatial_assets.kinds.registry import KINDS
 
 # No setting lies deeper, and an anchor that holds itself would never end.
 MOST_DEPTH = 8
+# Two swapped letters in a key of four are this alike. Unrelated keys reach 0.6, difflib's default.
+LEAST_LIKENESS = 0.75
 
 
 def _keys_of(model: type[Model]) -> set[str]:
-    keys = {field.alias or name for name, field in model.model_fields.items()}
-    return keys.union(*map(_keys_of, model.__subclasses__()))
+    return {field.alias or name for name, field in model.model_fields.items()}
+
+
+def _all_keys(model: type[Model]) -> set[str]:
+    return _keys_of(model).union(*map(_all_keys, model.__subclasses__()))
+
+
+def _model_in(annotation: object) -> type[Model] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _model_at(place: tuple[int | str, ...]) -> type[Model]:
+    model: type[Model] = ProjectConfig
+    if place[:1] == ("layers",):
+        model, place = KINDS[str(place[2])], place[3:]
+    for key in place:  # with positions in lists and tags of unions, which are no fields
+        if field := model.model_fields.get(str(key)):
+            model = _model_in(field.annotation) or model
+    return model
+
+
+def _unknown_key(place: tuple[int | str, ...]) -> str:
+    key = str(place[-1])
+    if key in _all_keys(Model):
+        return "this key does not belong here"
+    fitting = sorted(_keys_of(_model_at(place[:-1])))
+    close = difflib.get_close_matches(key.lower(), fitting, 1, LEAST_LIKENESS)
+    return f'unknown key; did you mean "{close[0]}"' if close else "unknown key"
 
 
 class _Loader(yaml.CSafeLoader):
@@ -122,9 +152,7 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
         keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(keys[-1].lower(), sorted(_keys_of(Model)), 1)
-        problem = "this key does not belong here" if close == keys[-1:] else "unknown key"
-        problem += f'; did you mean "{close[0]}"' if close and close != keys[-1:] else ""
+        problem = _unknown_key(error["loc"])
     elif error["type"] == "no_kind" and isinstance(layer := raw["layers"].get(keys[1]), dict):
         problem += f", but has {', '.join(map(str, layer))}"
     elif error["type"] == "missing":

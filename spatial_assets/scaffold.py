@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from resources.store import storage_failures
+from spatial_assets.config_schema import schema_text
 from spatial_assets.surveying import Found, one_line
 
-_HEAD = """\
+SCHEMA = "layers.schema.json"
+_HEAD = f"""\
+# yaml-language-server: $schema=./{SCHEMA}
 # Each layer is a Dagster asset. `spatial-assets run` checks its delivery and writes
 # published/<layer>.parquet in EPSG:4326. Paths are relative to this file.
 #
@@ -54,6 +57,7 @@ def write_project(config: Path, layers: list[Found]) -> list[Path]:
         config: _HEAD
         + "\n".join(blocks)
         + _TAIL.format(left=layers[-1].name, right=layers[0].name),
+        config.with_name(SCHEMA): schema_text(),
         config.with_name("definitions.py"): _DEFINITIONS.format(config=config.name),
         config.with_name("workspace.yaml"): _WORKSPACE,
         config.parent / ".spatial-assets" / ".gitignore": "*\n",
