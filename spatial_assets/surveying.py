@@ -38,19 +38,42 @@ class Found:
 def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
-    sure, perhaps = datasets(folder)
     names: list[str] = []
-    for path in sorted([*sure, *perhaps]):
-        if path.absolute().is_relative_to(root / "published") or {
-            "site-packages",
-            "node_modules",
-        } & {*path.parts}:
-            continue
-        for stem, summary, settings in _layers_in(path, certain=path in sure):
+    for path, certain in datasets_in(folder, root).items():
+        for stem, summary, settings in _layers_in(path, certain=certain):
             names.append(free_name(layer_name(stem), names))
             yield Found(
                 names[-1], summary, [f"source: {_scalar(os.path.relpath(path, root))}", *settings]
             )
+
+
+def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
+    """Each with whether it surely is one. What a project at `root` published is left out."""
+    sure, perhaps = datasets(folder)
+    found = {}
+    for path in sorted([*sure, *perhaps]):
+        is_installed = {"site-packages", "node_modules"} & {*path.relative_to(folder).parts}
+        if is_installed or path.absolute().is_relative_to(root / "published"):
+            continue
+        if is_download(path.parent):
+            found[path.parent] = True
+        else:
+            found[path] = path in sure
+    return found
+
+
+def layers_to_choose(path: Path) -> Sequence[str | None]:
+    """None alone, if there is no choice to make."""
+    try:
+        inner = layer_names(path)
+    except SpatialAssetsError:
+        inner = []
+    return inner if len(inner) > 1 else [None]
+
+
+def may_be_spatial(error: SpatialAssetsError) -> bool:
+    """Of a table that cannot be read. Any other such table is no spatial data."""
+    return "encoding" in str(error)
 
 
 def survey_address(
@@ -108,17 +131,13 @@ def _address_settings(
 def _layers_in(
     path: Path, *, certain: bool, only: str | None = None
 ) -> Iterator[tuple[str, str, list[str]]]:
-    try:
-        inner = layer_names(path)
-    except SpatialAssetsError:
-        inner = []
     stem = path.name.partition(".")[0]
-    for layer in inner if len(inner) > 1 and not only else [only]:
+    for layer in [only] if only else layers_to_choose(path):
         choice = [f"layer: {_scalar(layer)}"] if layer else []
         try:
             report = check_delivery(path, layer=layer)
         except SpatialAssetsError as error:
-            if certain or "encoding" in str(error):  # any other table is no spatial data
+            if certain or may_be_spatial(error):
                 yield layer or stem, f"cannot be read yet: {error}", choice
         else:
             kinds = " and ".join(report.geometry_types)

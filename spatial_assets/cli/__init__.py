@@ -6,7 +6,15 @@ from spatial_assets.cli.startup import own_process
 
 
 def command() -> click.Group:
-    from spatial_assets.cli import deciding, dev, inspecting, monitoring, running, starting  # noqa: F401
+    from spatial_assets.cli import (  # noqa: F401
+        checking,
+        deciding,
+        dev,
+        inspecting,
+        monitoring,
+        running,
+        starting,
+    )
     from spatial_assets.cli.group import cli
 
     return cli

@@ -42,7 +42,7 @@ def _config_option() -> click.Option:
 
 class _Group(click.Group):
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        if cmd.name != "check":
+        if cmd.name != "schema":
             cmd.params.append(_config_option())
         super().add_command(cmd, name)
 

@@ -1,74 +1,14 @@
-"""`check`, `status`, `history` and `evidence`: commands that change nothing."""
+"""`status`, `history` and `evidence`: commands that change nothing."""
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
-from resources.sources.web.addresses import shown
-from spatial_assets.cli.group import Exit, cli, open_project, parsed_by, web_options
-from spatial_assets.cli.terminal import progress_bar, say, table
+from spatial_assets.cli.group import Exit, cli, open_project
+from spatial_assets.cli.terminal import say
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-@cli.command()
-@click.argument("file", metavar="FILE|URL")
-@click.option(
-    "--crs",
-    callback=parsed_by("parse_crs"),
-    help="The promised CRS; also used if the file declares none.",
-)
-@click.option(
-    "--expect-bbox",
-    metavar="W,S,E,N",
-    callback=parsed_by("parse_extent"),
-    help="Roughly where it belongs, in degrees.",
-)
-@click.option("--near", metavar="PLACE", help='A town, state or country, such as "Denver, US".')
-@click.option(
-    "--beside",
-    type=click.Path(path_type=Path),
-    multiple=True,
-    help="A sound layer of the same place. It may be given several times.",
-)
-@click.option(
-    "--baseline", type=click.Path(path_type=Path), help="A good earlier delivery to compare with."
-)
-@click.option("--layer", help="Which layer, if the file or the service holds several.")
-@click.option(
-    "--encoding", callback=parsed_by("parse_encoding"), help="That of its text, such as cp1252."
-)
-@click.option(
-    "--xy",
-    metavar="X,Y",
-    callback=parsed_by("parse_xy"),
-    help="The headings of a table's coordinates.",
-)
-@web_options
-@click.option(
-    "--report", type=click.Path(path_type=Path), help="Write an HTML page to send to the publisher."
-)
-@_as_json
-def check(file: str, as_json: bool, **options: Any) -> Exit:
-    """Judge one file or address, with no project, and name its true CRS if it is wrong."""
-    from spatial_assets.check import check_delivery
-    from spatial_assets.facts import facts
-
-    name = shown(file) if "://" in file else Path(file).name
-    with progress_bar(name):
-        report = check_delivery(file, **options)
-    if as_json:
-        click.echo(json.dumps(report.to_dict(), indent=2))
-    else:
-        ending = "passed" if report.passed else "rejected"
-        say(
-            f"{name}: {ending}{f' ({report.reason})' * (not report.passed)}. {report.message}",
-            stress=ending,
-        )
-        table([*facts(report).items()], indent=2)
-    return Exit.OK if report.passed else Exit.REJECTED
 
 
 @cli.command()

@@ -1,0 +1,67 @@
+"""Copy a ledger into a SQLite file, without creating, migrating or locking the original."""
+
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from resources.database import database_failures, engine_for, parse_url
+from resources.errors import ConfigError, ServiceError
+from resources.ledger.ledger import HEAD, Ledger, _revision
+from resources.ledger.tables import Table
+from resources.store import storage_failures
+
+# A run writes in bursts, with the work on a layer between them.
+MOST_TRIES, PAUSE_S = 100, 0.1
+BATCH_ROWS = 500
+
+
+def copy_of(ledger: Ledger, file: Path) -> Ledger:
+    """It is empty if there is no ledger yet."""
+    url, copy = parse_url(ledger._url), Ledger(f"sqlite:///{file}", ledger._layers)
+    with database_failures("The ledger"), storage_failures("The ledger"):
+        if url.get_backend_name() == "sqlite":
+            _copy_files(Path(url.database or "").resolve(), file)
+        else:
+            _copy_rows(engine_for(ledger._url), copy.engine)
+    return copy
+
+
+def _copy_files(original: Path, copy: Path) -> None:
+    """Even a read-only connection would make files beside a database that has a write-ahead log."""
+    copies = {Path(f"{original}{end}"): Path(f"{copy}{end}") for end in ("", "-wal")}
+
+    def stamps() -> dict[Path, tuple[int, int]]:
+        found = {path: path.stat() for path in copies if path.exists()}
+        return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in found.items()}
+
+    for _ in range(MOST_TRIES):
+        for target in copies.values():
+            target.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # the log goes with its last connection
+            before = stamps()
+            for path in before:
+                shutil.copyfile(path, copies[path])
+            if stamps() == before:
+                return
+        time.sleep(PAUSE_S)
+    raise ServiceError("The ledger kept changing while it was read. Try again after the run.")
+
+
+def _copy_rows(original: sa.Engine, copy: sa.Engine) -> None:
+    revision = _revision(original)
+    if revision is None:
+        return
+    if revision != HEAD:
+        raise ConfigError(
+            "The ledger was written by another release of spatial-assets, and is left as it is. "
+            "If that was an older one, `spatial-assets status` brings the ledger up to date."
+        )
+    one_view = original.execution_options(isolation_level="REPEATABLE READ")
+    with one_view.connect() as source, copy.begin() as target:
+        for table in Table.metadata.sorted_tables:
+            rows = source.execute(table.select().execution_options(yield_per=BATCH_ROWS))
+            for batch in rows.mappings().partitions(BATCH_ROWS):
+                target.execute(table.insert(), [dict(row) for row in batch])

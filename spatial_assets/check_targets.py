@@ -1,0 +1,85 @@
+"""From the arguments of `check` to the datasets that it judges, and the page for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from resources.errors import ConfigError, SpatialAssetsError
+from resources.formats.features import ReadOptions, free_name
+from resources.formats.pages.manifest import is_download
+from resources.formats.parts import datasets, suffix
+from resources.formats.reading import open_features
+from resources.sources.web.addresses import shown
+from resources.store import storage_failures
+from spatial_assets.surveying import datasets_in, layer_name, layers_to_choose, may_be_spatial
+from spatial_assets.values import is_address
+
+
+@dataclass(frozen=True)
+class Target:
+    place: str
+    layer: str | None
+
+    @property
+    def file(self) -> str:
+        """Without any password."""
+        return shown(self.place) if is_address(self.place) else self.place
+
+    @property
+    def name(self) -> str:
+        return self.file if is_address(self.place) else Path(self.place).name
+
+    @property
+    def title(self) -> str:
+        """Tells it from the others."""
+        return f"{self.file}:{self.layer}" if self.layer else self.file
+
+
+def targets_in(place: str, reading: ReadOptions) -> tuple[list[Target], list[str]]:
+    """And the tables of a folder that were passed over, each with the reason."""
+    folder, whole = Path(place), [Target(place, reading.layer)]
+    if reading.layer or is_address(place) or not folder.is_dir() or is_download(folder):
+        return whole, []
+    try:
+        with storage_failures(folder):
+            found, (sure, perhaps) = datasets_in(folder, folder.absolute()), datasets(folder)
+    except SpatialAssetsError:  # judging it says why
+        return whole, []
+    if folder in found or suffix(folder) == ".gdb":
+        return whole, []
+    targets, passed_over = [], []
+    for path, certain in found.items():
+        for layer in layers_to_choose(path):
+            if not certain and (reason := _why_not_spatial(path, replace(reading, layer=layer))):
+                passed_over.append(f"{path}: {reason}")
+            else:
+                targets.append(Target(str(path), layer))
+    is_one_dataset = len(targets) == 1 and len(sure or perhaps) == 1
+    if is_one_dataset or not targets:
+        return whole, []
+    return targets, passed_over
+
+
+def _why_not_spatial(path: Path, reading: ReadOptions) -> str | None:
+    try:
+        with storage_failures(path), open_features(path, reading):
+            return None
+    except SpatialAssetsError as error:
+        return None if may_be_spatial(error) else str(error)
+
+
+def pages_for(targets: Sequence[Target], report: Path | None) -> Sequence[Path | None]:
+    """`report` is the page of one target, or a folder for those of any number."""
+    if report is None or (len(targets) == 1 and not report.is_dir()):
+        return [report] * len(targets)
+    if suffix(report) in (".html", ".htm"):
+        raise ConfigError(
+            f"--report: there are {len(targets):,} datasets, and each gets a page of its own. "
+            "Name a folder for them, such as reports."
+        )
+    with storage_failures(report):
+        report.mkdir(parents=True, exist_ok=True)
+    names: list[str] = []
+    for target in targets:
+        names.append(free_name(layer_name(f"{Path(target.file).stem} {target.layer or ''}"), names))
+    return [report / f"{name}.html" for name in names]
