@@ -7,7 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from spatial_assets.project import Project
 
 HOST = "127.0.0.1"  # Dagster's UI has no login
+POLL_S = 0.1
+# If the supervisor has not finished by then, Dagster's storage is not answering.
+MOST_STOPPING_S = 30
 
 
 @cli.command()
@@ -36,7 +40,9 @@ HOST = "127.0.0.1"  # Dagster's UI has no login
 def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""
     from sensors.observations import Observations
+    from spatial_assets.cli import supervisor
     from spatial_assets.orchestration.definitions import whole_definitions
+    from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
     from spatial_assets.planning import plan_of
     from spatial_assets.project import CONFIG_VARIABLE
@@ -50,35 +56,82 @@ def dev(port: int, metrics_port: int) -> Exit:
             f"Port {port} is in use. If that is this project's Dagster, stop it first. "
             "Otherwise --port picks another."
         )
+    with execution_of(project):  # makes Dagster's tables, which a stop must not leave half made
+        pass
+    # Dagster drops the first entry of its path, taking it for a script's folder.
+    folders = filter(None, [str(project.state), os.environ.get("PYTHONPATH")])
     environment = os.environ | {
         CONFIG_VARIABLE: str(project.file),
         "DAGSTER_HOME": str(dagster_home(project)),
         "DAGSTER_DISABLE_TELEMETRY": "1",
+        "PYTHONPATH": os.pathsep.join(folders),
         "PYTHONSAFEPATH": "1",  # keeps a user's resources.py from hiding ours
     }
     project.state.mkdir(exist_ok=True)
     log = project.state / "dev.log"
-    command = [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
-    command += ["-m", "spatial_assets.workspace", "-d", str(project.state)]
-    # A background job starts with SIGINT ignored, and Dagster must not inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    command = [sys.executable, "-m", supervisor.__name__]
+    command += [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
+    command += ["-m", supervisor.WORKSPACE, "-d", str(project.state)]
+    signals = _stop_signals()
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
         _metrics_if_possible(project, metrics_port),
         log.open("w") as output,
         subprocess.Popen(
-            command, cwd=project.root, env=environment, stdout=output, stderr=output
+            command,
+            bufsize=0,
+            cwd=project.root,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
         ) as dagster,
     ):
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: dagster.send_signal(signal.SIGINT))
-        while dagster.poll() is None and not _answers(port):
-            time.sleep(0.2)
-        if dagster.poll() is None:
-            say(f"The UI is at http://{HOST}:{port}, and the sensors are on. Ctrl-C stops it.")
-        if dagster.wait():
-            raise ServiceError("Dagster stopped:\n" + "\n".join(log.read_text().splitlines()[-5:]))
+        _serve(dagster, port, signals)
+        if signals:
+            _stop(dagster, signals)
+        with suppress(ProcessLookupError, PermissionError):  # in case the supervisor was killed
+            os.killpg(dagster.pid, signal.SIGKILL)
+    if not signals:
+        raise ServiceError(f"Dagster stopped:\n{_end_of(log)}")
     return Exit.OK
+
+
+def _stop_signals() -> list[int]:
+    """A list that grows as they come."""
+    received: list[int] = []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, lambda number, _: received.append(number))
+    return received
+
+
+def _serve(dagster: subprocess.Popen[bytes], port: int, signals: list[int]) -> None:
+    is_up = False
+    while dagster.poll() is None and not signals:
+        if not is_up and (is_up := _answers(port)):
+            say(f"The UI is at http://{HOST}:{port}, and the sensors are on. Ctrl-C stops it.")
+        time.sleep(POLL_S)
+
+
+def _stop(dagster: subprocess.Popen[bytes], signals: list[int]) -> None:
+    assert dagster.stdin is not None
+    with suppress(OSError):  # the terminal may be gone
+        say("Stopping, and cancelling any runs. The next `dev` or `run` finishes their work.")
+    passed_on, deadline = 0, time.monotonic() + MOST_STOPPING_S
+    while dagster.poll() is None and time.monotonic() < deadline:
+        if passed_on < len(signals):
+            passed_on += 1
+            with suppress(BrokenPipeError):
+                dagster.stdin.write(b".")
+        time.sleep(POLL_S)
+
+
+def _end_of(log: Path) -> str:
+    return "\n".join(click.unstyle(log.read_text(errors="replace")).splitlines()[-5:])
 
 
 def _answers(port: int) -> bool:

@@ -1,0 +1,101 @@
+"""The process between `dev` and Dagster, which ends Dagster and its runs however `dev` ends.
+
+It leads the process group that they are all in. A byte on its input, or the end of that input,
+tells it to stop them, and a further byte to hurry.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import psutil
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance, DagsterRun
+
+WORKSPACE = "spatial_assets.workspace"
+# For a user's own assets to clear up. A layer's step can be killed anywhere.
+GRACE_S = 8
+POLL_S = 0.1
+CANCELLED = "Cancelled, because `spatial-assets dev` was stopped."
+
+
+def supervise(command: list[str]) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # Dagster would inherit SIG_IGN
+    dagster = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    try:
+        from dagster import DagsterInstance
+
+        with DagsterInstance.get() as instance:
+            while dagster.poll() is None and _request() is None:
+                pass
+            _stop(instance)
+    finally:
+        _kill_the_rest()
+
+
+def _stop(instance: "DagsterInstance") -> None:
+    from dagster import DefaultRunLauncher
+
+    # Said first, or Dagster would record the interruption as a failure.
+    for run in _unfinished_runs(instance):
+        if isinstance(instance.run_launcher, DefaultRunLauncher):
+            instance.report_run_canceling(run, CANCELLED)
+        else:  # its process is not in this group
+            instance.run_coordinator.cancel_run(run.run_id)
+    os.killpg(0, signal.SIGINT)
+    deadline = time.monotonic() + GRACE_S
+    while any(_others()) and time.monotonic() < deadline:
+        if request := _request():
+            break
+        if request is not None:  # a closed input never makes `select` wait
+            time.sleep(POLL_S)
+    _kill_the_rest()
+    for run in _unfinished_runs(instance):
+        instance.report_run_canceled(run, CANCELLED)
+        if instance.event_log_storage.supports_global_concurrency_limits:
+            instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+
+
+def _request() -> bytes | None:
+    """Empty if `dev` is gone, and None if it has said nothing for a moment."""
+    return os.read(0, 1) if select.select([0], [], [], POLL_S)[0] else None
+
+
+def _unfinished_runs(instance: "DagsterInstance") -> Iterator["DagsterRun"]:
+    """Not those of `spatial-assets run`, or of other code that shares the instance."""
+    from dagster import DagsterRunStatus as Status
+    from dagster import RunsFilter
+
+    statuses = [Status.NOT_STARTED, Status.QUEUED, Status.STARTING, Status.STARTED]
+    for run in instance.get_runs(RunsFilter(statuses=[*statuses, Status.CANCELING])):
+        if run.remote_job_origin and run.remote_job_origin.location_name == WORKSPACE:
+            yield run
+
+
+def _others() -> Iterator[psutil.Process]:
+    """The living members of this process group, which include those whose parents have ended."""
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if pid != os.getpid() and os.getpgid(pid) == os.getpid():
+                process = psutil.Process(pid)
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    yield process
+
+
+def _kill_the_rest() -> None:
+    while others := [*_others()]:
+        for process in others:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        time.sleep(POLL_S)
+
+
+if __name__ == "__main__":
+    supervise(sys.argv[1:])
