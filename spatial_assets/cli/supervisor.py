@@ -23,6 +23,7 @@ WORKSPACE = "spatial_assets.workspace"
 # For a user's own assets to clear up. A layer's step can be killed anywhere.
 GRACE_S = 8
 POLL_S = 0.1
+STOPPING = "Ending what is left of Dagster."
 CANCELLED = "Cancelled, because `spatial-assets dev` was stopped."
 
 
@@ -35,6 +36,7 @@ def supervise(command: list[str]) -> None:
         with DagsterInstance.get() as instance:
             while dagster.poll() is None and _request() is None:
                 pass
+            os.write(1, f"{STOPPING}\n".encode())
             _stop(instance)
     finally:
         _kill_the_rest()
