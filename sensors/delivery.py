@@ -1,4 +1,4 @@
-"""The delivery sensor: a delivery that has stopped changing is materialized, with all below it."""
+"""The delivery sensor: a delivery that has stopped changing is materialized."""
 
 import time
 from collections.abc import Callable
@@ -18,14 +18,14 @@ PUBLISHERS_BUDGET_S = 6
 
 
 def delivery_sensor(
-    watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
+    name: str, watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
 ) -> dg.SensorDefinition:
     @dg.sensor(
-        name="delivery_sensor",
+        name=name,
         asset_selection=target,
         minimum_interval_seconds=interval_s,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Materializes a new or changed delivery, and what lies below it.",
+        description="Materializes a new or changed delivery.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
@@ -43,9 +43,10 @@ def delivery_sensor(
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
+        # A feed that never rests must leave gaps, in which what lies below it is built.
+        done = settled.intersection(tick.watch.polling) | tick.busy
         # A change is confirmed at the next tick, and forgotten once a run is asked for.
-        tick.cursor["looks"] = rota.after(stamps, waiting.keys() - before.keys(), now)
-        done = settled.intersection(tick.watch.polling)
+        tick.cursor["looks"] = rota.after(stamps, waiting.keys() - before.keys() - tick.busy, now)
         tick.cursor["seen"] = {n: seen for n, seen in (silent | waiting).items() if n not in done}
         return tick.launch("delivery", plan, settled)
 

@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping
 
 import dagster as dg
 
-from checks.asset_checks import CURRENCY, currency_result
-from resources.digests import digest
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
-from sensors import graph
-from sensors.currency import Currency
+from sensors.graph import ProjectGraph
 from sensors.launching import Tick, Watch
 from sensors.plan import Plan
-from sensors.states import FROZEN_BECAUSE
+from sensors.states import State
+
+# Each costs a tick some time. The rest go out on the next.
+MOST_SHOWN = 100
 
 
 def drift_sensor(
-    watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
+    name: str, watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
 ) -> dg.SensorDefinition:
     @dg.sensor(
-        name="drift_sensor",
+        name=name,
         asset_selection=target,
         minimum_interval_seconds=interval_s,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -29,14 +29,9 @@ def drift_sensor(
         tick = Tick(context, watch())
         plan = tick.plan()  # with no sources' stamps: deliveries are the other sensor's
         record_check_failures(tick.watch.ledger, plan)
-        events = freezing_events(tick.watch.ledger, plan, tick.cursor.get("frozen", {}))
+        events = freezing_events(tick.watch.ledger, plan, tick.graph, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
-        currency, shown = tick.watch.currency(plan), tick.cursor.get("currency", {})
-        # With its version, since each build reports too.
-        told = {n: digest([str(each), plan.ledger.stage(n)])[:16] for n, each in currency.items()}
-        tick.cursor["currency"] = told
-        news = {name: currency[name] for name in told if told[name] != shown.get(name)}
-        return tick.launch("drift", plan, plan.due, [*events, *currency_events(news)])
+        return tick.launch("drift", plan, plan.due, [*events, *_standing_events(tick, plan)])
 
     return sensor
 
@@ -57,19 +52,21 @@ def record_check_failures(ledger: Ledger, plan: Plan) -> None:
                 records.close(layer, IncidentKind.CHECK, "no blocking check of yours fails now")
 
 
-def currency_events(currency: Mapping[str, Currency]) -> list[dg.AssetCheckEvaluation]:
-    results = (
-        (graph.key_of(name), currency_result(graph.key_of(name), str(each), passed=not each.behind))
-        for name, each in currency.items()
+def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
+    """For the layers whose standing has changed, or that a run may have left without a word."""
+    standings, shown = tick.watch.standings(plan), tick.cursor.get("shown", {})
+    signs = {name: standings.sign(name) for name in plan.lineage.layers if name not in tick.busy}
+    changed = sorted(
+        (name for name in signs if signs[name] != shown.get(name)),
+        key=lambda name: (name not in plan.frozen, plan.state(name) is State.OK),
     )
-    return [
-        dg.AssetCheckEvaluation(key, CURRENCY, r.passed, r.metadata, severity=r.severity)
-        for key, r in results
-    ]
+    later = set(changed[MOST_SHOWN:])
+    tick.cursor["shown"] = {name: sign for name, sign in signs.items() if name not in later}
+    return standings.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
 
 
 def freezing_events(
-    ledger: Ledger, plan: Plan, shown: Mapping[str, str]
+    ledger: Ledger, plan: Plan, graph: ProjectGraph, shown: Mapping[str, str]
 ) -> list[dg.AssetObservation]:
     """Put each freezing and unfreezing since `shown` on its asset in the UI."""
     changed = [name for name in plan.lineage.parents if plan.frozen.get(name) != shown.get(name)]
@@ -81,7 +78,7 @@ def freezing_events(
     for name in changed:
         meaning, facts = "No longer frozen.", {"state": "unfrozen", "frozen": False, "sweep": ""}
         if state := plan.frozen.get(name):
-            meaning = f"Frozen ({state}). {FROZEN_BECAUSE[state]} Do not use it."
+            meaning = f"Frozen ({state}). {plan.why_frozen(name)} Do not use it."
             facts = {"state": str(state), "frozen": True, "sweep": assessments.get(name, "")}
         events.append(dg.AssetObservation(graph.key_of(name), meaning, metadata=facts))  # type: ignore[arg-type]
     return events

@@ -1,28 +1,25 @@
 """Between the planner's plain names and Dagster's asset graph."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from sensors.lineage import Lineage
-from sensors.observations import DagsterHistory, Evaluation
 
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
-    from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecord
 
-RESOURCE = "spatial_assets_project"
-STEP_PREFIX = "layer_"
+# On a layer's op. They tell a layer whatever a user has made of its key.
+PROJECT_TAG, LAYER_TAG = "spatial-assets/project", "spatial-assets/layer"
 
-
-def name_of(key: dg.AssetKey | dg.AssetCheckKey) -> str:
-    return key.to_user_string()
+Key = dg.AssetKey | dg.AssetCheckKey
 
 
-def key_of(name: str) -> dg.AssetKey:
-    return dg.AssetKey.from_user_string(name)
+def project_tag(prefix: Iterable[str]) -> str:
+    return "/" + "/".join(prefix)
 
 
 def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
@@ -33,79 +30,109 @@ def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
     return graph
 
 
-def lineage_in(graph: "AssetGraph", layers: Lineage) -> Lineage:
-    """The layers that Dagster has loaded, with the user's assets below them and their checks."""
-    absent = {name for name in layers.parents if not graph.has(key_of(name))}
-    absent |= layers.below(absent)
-    parents = {name: inputs for name, inputs in layers.parents.items() if name not in absent}
-    own: set[dg.AssetKey] = set()
-    pending = [*map(key_of, parents)]
-    while pending:
-        children = graph.get(pending.pop()).child_keys - own
-        fresh = [key for key in children if not _is_ours(graph, key)]
-        own.update(fresh)
-        pending += fresh
-    known = {*parents, *map(name_of, own)}
-    nodes = {name_of(key): graph.get(key) for key in sorted(own)}
-    for name, node in nodes.items():
-        parents[name] = sorted(known.intersection(map(name_of, node.parent_keys)))
-    unlaunchable = {
-        n for n, node in nodes.items() if node.is_partitioned or not node.is_materializable
-    }
-    lineage = replace(layers, parents=parents, own={*nodes}, unlaunchable=unlaunchable)
-    return with_own_checks(graph, lineage)
+@dataclass(frozen=True)
+class ProjectGraph:
+    """A layer goes by its name, and any other asset by its key. Another project's are others."""
 
+    assets: "AssetGraph"
+    prefix: tuple[str, ...]
 
-def with_own_checks(graph: "AssetGraph", lineage: Lineage) -> Lineage:
-    checks = {
-        name_of(check): name
-        for name in lineage.parents
-        if name not in lineage.unlaunchable and graph.has(key_of(name))
-        for check in sorted(graph.get(key_of(name)).check_keys)
-        if not _is_ours(graph, check) and graph.get_check_spec(check).blocking
-    }
-    return replace(lineage, checks=checks)
+    @cached_property
+    def _layers(self) -> dict[str, dg.AssetsDefinition]:
+        nodes = (each for each in self.assets.assets_defs if each.is_executable)
+        return {
+            each.node_def.tags[LAYER_TAG]: each
+            for each in nodes
+            if each.node_def.tags.get(PROJECT_TAG) == project_tag(self.prefix) and each.keys
+        }
 
+    @cached_property
+    def keys(self) -> dict[str, dg.AssetKey]:
+        """Of the layers that Dagster has loaded."""
+        return {name: definition.key for name, definition in self._layers.items()}
 
-def _is_ours(graph: "AssetGraph", key: dg.AssetKey | dg.AssetCheckKey) -> bool:
-    definition = graph.assets_def_for_key(key)
-    return definition.is_executable and RESOURCE in definition.required_resource_keys
+    @cached_property
+    def _names(self) -> dict[dg.AssetKey, str]:
+        return {key: name for name, key in self.keys.items()}
 
+    @cached_property
+    def steps(self) -> dict[str, str]:
+        """Each layer by the key of its step."""
+        return {definition.node_def.name: name for name, definition in self._layers.items()}
 
-def history_of(instance: dg.DagsterInstance, lineage: Lineage) -> DagsterHistory:
-    built_at, evaluations = {}, {}
-    for record in instance.get_asset_records([*map(key_of, lineage.own)]) if lineage.own else ():
-        if built := record.asset_entry.last_materialization:
-            built_at[name_of(record.asset_entry.asset_key)] = built.timestamp
-    keys = [dg.AssetCheckKey.from_user_string(check) for check in lineage.checks]
-    for key, summary in instance.event_log_storage.get_asset_check_summary_records(keys).items():
-        last = summary.last_completed_check_execution_record
-        if crashed_at := _crashed_at(instance, summary.last_check_execution_record):
-            evaluations[name_of(key)] = Evaluation(False, crashed_at, crashed=True)
-        elif last and last.event and (evaluation := last.evaluation):
-            blocks = not evaluation.passed and evaluation.severity is dg.AssetCheckSeverity.ERROR
-            evaluations[name_of(key)] = Evaluation(not blocks, last.event.timestamp)
-    return DagsterHistory(built_at, evaluations)
+    def name_of(self, key: Key) -> str:
+        if isinstance(key, dg.AssetCheckKey):
+            return f"{self.name_of(key.asset_key)}:{key.name}"
+        if key in self._names:
+            return self._names[key]
+        # Beside the layer geo/stations, a user may have an asset called stations.
+        return "/" * (key.to_user_string() in self.keys) + key.to_user_string()
 
+    def key_of(self, name: str) -> dg.AssetKey:
+        return self.keys.get(name) or dg.AssetKey.from_user_string(name.removeprefix("/"))
 
-def _crashed_at(
-    instance: dg.DagsterInstance, record: "AssetCheckExecutionRecord | None"
-) -> float | None:
-    """Dagster leaves a check that raised as planned, like one that was skipped."""
-    if not (record and record.status.value == "PLANNED" and record.event and record.event.step_key):
-        return None
-    steps = instance.get_run_step_stats(record.run_id, [record.event.step_key])
-    return next((s.end_time for s in steps if s.status and s.status.value == "FAILURE"), None)
+    def check_key_of(self, name: str) -> dg.AssetCheckKey:
+        asset, _, check = name.rpartition(":")
+        return dg.AssetCheckKey(self.key_of(asset), check)
 
+    def lineage(self, layers: Lineage) -> Lineage:
+        """With the user's assets below the layers and above their `deps`, and with their checks."""
+        absent = layers.parents.keys() - self.keys.keys()
+        absent |= layers.below(absent)
+        parents = {name: inputs for name, inputs in layers.parents.items() if name not in absent}
+        keys = [self.keys[name] for name in parents]
+        below = self._others(keys, lambda key: self.assets.get(key).child_keys)
+        above = self._others(keys, lambda key: self.assets.get(key).parent_keys) - below
+        nodes = {self.name_of(key): self.assets.get(key) for key in sorted(below | above)}
+        known = {*parents, *nodes}
 
-def selection(
-    graph: "AssetGraph", lineage: Lineage, names: Iterable[str]
-) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
-    """With their checks, and the other outputs of any step that cannot be run in part."""
-    keys: set[dg.AssetKey | dg.AssetCheckKey] = set()
-    for name in names:
-        key = dg.AssetCheckKey.from_user_string(name) if name in lineage.checks else key_of(name)
-        keys |= graph.get_execution_set_asset_and_check_keys(key)
-    assets = {key for key in keys if isinstance(key, dg.AssetKey)}
-    checks = {key for key in keys if isinstance(key, dg.AssetCheckKey)}
-    return sorted(assets), sorted(checks | graph.get_check_keys_for_assets(assets))
+        def parents_of(name: str) -> set[str]:
+            return known.intersection(
+                map(self.name_of, self.assets.get(self.key_of(name)).parent_keys)
+            )
+
+        lineage = replace(
+            layers,
+            parents=parents | {name: sorted(parents_of(name)) for name in nodes},
+            deps={name: sorted(parents_of(name) - {*parents[name]}) for name in parents},
+            own={*nodes},
+            upstream={*map(self.name_of, above)},
+            unlaunchable={
+                n for n, node in nodes.items() if node.is_partitioned or not node.is_materializable
+            },
+        )
+        return self.with_own_checks(lineage)
+
+    def _others(
+        self, starts: Iterable[dg.AssetKey], links: Callable[[dg.AssetKey], Collection[dg.AssetKey]]
+    ) -> set[dg.AssetKey]:
+        found: set[dg.AssetKey] = set()
+        pending = [*starts]
+        while pending:
+            fresh = [k for k in links(pending.pop()) if k not in found and k not in self._names]
+            found.update(fresh)
+            pending += fresh
+        return found
+
+    def with_own_checks(self, lineage: Lineage) -> Lineage:
+        checks = {
+            self.name_of(check): name
+            for name in lineage.parents
+            if name not in lineage.unlaunchable and (name in self.keys or name in lineage.own)
+            for check in sorted(self.assets.get(self.key_of(name)).check_keys)
+            if LAYER_TAG not in self.assets.assets_def_for_key(check).node_def.tags
+            and self.assets.get_check_spec(check).blocking
+        }
+        return replace(lineage, checks=checks)
+
+    def selection(
+        self, lineage: Lineage, names: Iterable[str]
+    ) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
+        """With their checks, and the other outputs of any step that cannot be run in part."""
+        keys: set[Key] = set()
+        for name in names:
+            key = self.check_key_of(name) if name in lineage.checks else self.key_of(name)
+            keys |= self.assets.get_execution_set_asset_and_check_keys(key)
+        assets = {key for key in keys if isinstance(key, dg.AssetKey)}
+        checks = {key for key in keys if isinstance(key, dg.AssetCheckKey)}
+        return sorted(assets), sorted(checks | self.assets.get_check_keys_for_assets(assets))

@@ -2,18 +2,18 @@
 
 import json
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import dagster as dg
 
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
 from resources.sources.base import Source
-from sensors import graph
-from sensors.currency import Currency
+from sensors.graph import ProjectGraph
+from sensors.history import history_of
 from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
@@ -28,6 +28,16 @@ SLOW_RETRY_S = 3600
 MOST_RUNS = 10
 
 
+class Standings(Protocol):
+    """What the UI is to show of each layer between runs."""
+
+    def sign(self, name: str) -> str: ...
+
+    def evaluations(
+        self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
+    ) -> list[dg.AssetCheckEvaluation]: ...
+
+
 @dataclass(frozen=True)
 class Watch:
     """A project as the sensors see it."""
@@ -38,7 +48,8 @@ class Watch:
     plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
     polling: Mapping[str, Polling]
-    currency: Callable[[Plan], Mapping[str, Currency]]
+    standings: Callable[[Plan], Standings]
+    prefix: tuple[str, ...]
 
 
 class _Tries(NamedTuple):
@@ -51,16 +62,18 @@ class Tick:
     def __init__(self, context: dg.SensorEvaluationContext, watch: Watch) -> None:
         assert context.repository_def is not None
         self.context, self.watch = context, watch
-        self.graph = context.repository_def.asset_graph
-        self.lineage = graph.lineage_in(self.graph, watch.layers)
+        self.graph = ProjectGraph(context.repository_def.asset_graph, watch.prefix)
+        self.lineage = self.graph.lineage(watch.layers)
         self.cursor: dict[str, Any] = json.loads(context.cursor or "{}")
-        self._busy: set[str] = set()
+        self.busy: set[str] = set()
 
     def plan(self, **seen: Any) -> Plan:
         instance = self.context.instance
         # Runs are read before the ledger: one that ends in between must not look undone.
-        self._busy = busy_assets(instance, self.watch.ledger, self.lineage, self.watch.poll)
-        history = graph.history_of(instance, self.lineage)
+        self.busy = busy_assets(
+            instance, self.watch.ledger, self.graph, self.lineage, self.watch.poll
+        )
+        history = history_of(instance, self.graph, self.lineage)
         return self.watch.plan(self.lineage, Observations(dagster=history, **seen))
 
     def launch(
@@ -70,7 +83,7 @@ class Tick:
         due: Collection[str],
         events: Sequence[dg.AssetObservation | dg.AssetCheckEvaluation] = (),
     ) -> dg.SensorResult:
-        held = self._busy | self.lineage.below(self._busy & self.lineage.parents.keys())
+        held = self.busy | self.lineage.later(self.busy)
         tries = {name: _Tries(*values) for name, values in self.cursor.get("tries", {}).items()}
         tries = {
             name: tried
@@ -83,7 +96,7 @@ class Tick:
             for name in run.roots:
                 number = tries[name].number + 1 if name in tries else 1
                 tries[name] = _Tries(plan.signature(name), number, now)
-            assets, checks = graph.selection(self.graph, self.lineage, run.names)
+            assets, checks = self.graph.selection(self.lineage, run.names)
             key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key
             requests.append(
                 dg.RunRequest(

@@ -18,6 +18,10 @@ class Lineage:
     """A user's own blocking checks, each with the asset that it guards."""
     partial: Collection[str] = frozenset()
     """The layers that are built from as many of their parents as have been published."""
+    deps: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What a layer only comes after. Unlike a parent, its recall does not freeze the layer."""
+    upstream: Collection[str] = frozenset()
+    """The user's own assets that lie below no layer, but above one's `deps`."""
 
     @cached_property
     def layers(self) -> list[str]:
@@ -25,8 +29,22 @@ class Lineage:
 
     @cached_property
     def order(self) -> list[str]:
-        """Parents before children."""
-        return list(TopologicalSorter(self.parents).static_order())
+        return list(TopologicalSorter(self.before).static_order())
+
+    @cached_property
+    def before(self) -> dict[str, list[str]]:
+        """What each comes directly after."""
+        return {name: [*each, *self.deps.get(name, ())] for name, each in self.parents.items()}
+
+    def earlier(self, names: Iterable[str]) -> set[str]:
+        return _reached(names, self.before)
+
+    def later(self, names: Collection[str]) -> set[str]:
+        found: set[str] = set()
+        for name in self.order if names else ():
+            if any(each in names or each in found for each in self.before[name]):
+                found.add(name)
+        return found
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
@@ -50,7 +68,10 @@ class Lineage:
 
     def components(self, names: Collection[str]) -> list[set[str]]:
         """The groups of these names that hang together."""
-        links = {n: [m for m in (*self.parents[n], *self.children[n]) if m in names] for n in names}
+        links = {n: [m for m in self.before[n] if m in names] for n in names}
+        for name, earlier in [(name, [*each]) for name, each in links.items()]:
+            for each in earlier:
+                links[each].append(name)
         found: list[set[str]] = []
         left = set(names)
         for name in self.order:

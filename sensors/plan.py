@@ -59,7 +59,7 @@ class Plan:
         """Why it is not `ok`."""
         reasons = []
         if layer in self.frozen:
-            reasons.append(FROZEN_BECAUSE[self.frozen[layer]])
+            reasons.append(self.why_frozen(layer))
         if rejection := self.ledger.incident(layer, IncidentKind.REJECTION):
             what = "delivery" if layer in self.lineage.sources else "build"
             reasons.append(f"Its latest {what} was rejected ({rejection.cause}).")
@@ -70,15 +70,33 @@ class Plan:
         else:
             reasons.append(next(self._why_stale(layer), ""))
         if not any(reasons) and layer not in self.ledger.served:
-            return "Nothing has been delivered yet."
+            return next(iter(self.obstacles[layer].values()), "Nothing has been delivered yet.")
         return " ".join(filter(None, reasons))
+
+    def _recalls_behind(self, name: str) -> list[str]:
+        served = (self.ledger.served.get(n) for n in (name, *self.lineage.above([name])))
+        keys = {key for version in served if version for key in (version.key, *version.ancestors)}
+        told = (
+            f"{each.layer} was recalled by {each.who} in incident {each.detail['incident']}"
+            + (f": {each.why.rstrip('.')}." if each.why else ".")
+            for each in self.ledger.recalls
+            if f"{each.layer}@{each.subject}" in keys
+        )
+        return [*dict.fromkeys(told)]
+
+    def why_frozen(self, name: str) -> str:
+        """For one of the user's own assets too."""
+        return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self._recalls_behind(name)])
+
+    def has_been_built(self, name: str) -> bool:
+        return bool(self._changed_at(name))
 
     def tasks(self, name: str) -> list[Task]:
         """What can be done now for a layer, or for an asset or check of the user's own."""
         if name in self.lineage.checks:
             return list(self._check_tasks(name))
         tasks = self._own_tasks(name) if name in self.lineage.own else self._layer_tasks(name)
-        building = (Action.VALIDATE, Action.EXECUTE)
+        building = (Action.FETCH, Action.VALIDATE, Action.EXECUTE)
         return [task for task in tasks if not (task.action in building and self.obstacles[name])]
 
     @cached_property
@@ -89,7 +107,7 @@ class Plan:
     def signature(self, name: str) -> str:
         """Changes whenever trying again could end differently."""
         asset = self.lineage.checks.get(name, name)
-        changes = [self._changed_at(each) for each in (asset, *self.lineage.parents[asset])]
+        changes = [self._changed_at(each) for each in (asset, *self.lineage.before[asset])]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
         causes: list[object] = [
             self.settings.get(name),
@@ -123,6 +141,8 @@ class Plan:
                     inputs[parent] = f"Its input {parent} is {state}."
                 elif parent not in self.ledger.served and parent not in lineage.own:
                     inputs[parent] = f"Its input {parent} has no published version yet."
+            for dep in lineage.deps.get(name, ()):
+                inputs |= holds.get(dep, {}) | self._awaited(dep)
             found[name] = inputs | checks_above[name]
         return found
 
@@ -146,6 +166,13 @@ class Plan:
     def _dagster(self) -> DagsterHistory:
         return self.seen.dagster or DagsterHistory()
 
+    def _awaited(self, dep: str) -> dict[str, str]:
+        if dep in self.frozen:
+            return {dep: f"It comes after {dep}, which is frozen."}
+        if dep in self.lineage.unlaunchable or self.has_been_built(dep):
+            return {}
+        return {dep: f"It comes after {dep}, which has never been materialized."}
+
     def _needed_by(self, name: str) -> Sequence[str]:
         parents = self.lineage.parents[name]
         if name not in self.lineage.partial:
@@ -156,6 +183,9 @@ class Plan:
         if published := self.ledger.published.get(name):
             return published.published_at.timestamp()
         return self._dagster.built_at.get(name, 0)
+
+    def _latest_of(self, names: Sequence[str]) -> float:
+        return max(map(self._changed_at, names), default=0)
 
     def _verdict_of(self, check: str) -> bool | None:
         """None if it has yet to see its layer's published version."""
@@ -183,14 +213,14 @@ class Plan:
 
     def _why_stale(self, layer: str) -> Iterator[str]:
         for task in self._layer_tasks(layer):
-            if task.action is Action.VALIDATE:
+            if task.action in (Action.FETCH, Action.VALIDATE):
                 yield from self.obstacles[layer].values()
             if task.makes_stale:
                 yield task.reason
 
     def _check_tasks(self, check: str) -> Iterator[Task]:
         asset, verdict = self.lineage.checks[check], self._verdict_of(check)
-        if asset in self.frozen or not self._changed_at(asset):
+        if asset in self.frozen or not self.has_been_built(asset):
             return
         if verdict is None:
             yield Task(Action.EXECUTE, "It has not run on the published version.")
@@ -198,7 +228,10 @@ class Plan:
             yield Task(Action.EXECUTE, "It failed last time.")
 
     def _own_tasks(self, name: str) -> Iterator[Task]:
-        if max(map(self._changed_at, self.lineage.parents[name])) > self._changed_at(name):
+        if name in self.lineage.upstream:  # when to run these again is for their owner to say
+            if name in self.seen.asked and not self.has_been_built(name):
+                yield Task(Action.EXECUTE, "A layer comes after it.")
+        elif self._latest_of(self.lineage.parents[name]) > self._changed_at(name):
             yield Task(Action.EXECUTE, "It is behind its inputs.")
 
     def _layer_tasks(self, name: str) -> Iterator[Task]:
@@ -223,6 +256,7 @@ class Plan:
 
     def _fetching(self, name: str, progress: Progress) -> Iterator[Task]:
         stamp, asked = self.seen.sources.get(name), name in self.seen.asked
+        began = progress.began_at.timestamp() if progress.began_at else 0
         # A server that had no time for a look is not one to start a download from.
         has_answered_before = progress.fingerprint not in (None, MISSING, UNREACHABLE)
         is_telling = stamp and not (stamp.fingerprint == NO_ANSWER and has_answered_before)
@@ -230,6 +264,8 @@ class Plan:
             gone = stamp.fingerprint in (MISSING, UNREACHABLE)
             news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
             yield Task(Action.FETCH, news)
+        elif self._latest_of(self.lineage.deps.get(name, ())) > began:
+            yield Task(Action.FETCH, "What it comes after has been materialized since.")
         elif progress.fetch_failed and asked:
             yield Task(Action.FETCH, "Its source could not be read.")
         elif stamp and asked and not stamp.exact:

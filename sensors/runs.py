@@ -13,7 +13,7 @@ import dagster as dg
 import psutil
 
 from resources.ledger.ledger import Ledger
-from sensors.graph import STEP_PREFIX, name_of
+from sensors.graph import PROJECT_TAG, Key, ProjectGraph, project_tag
 from sensors.lineage import Lineage
 from sensors.selection import CAUSE_TAG
 
@@ -34,14 +34,21 @@ def lock_of(run_id: str) -> str:
 
 
 def busy_assets(
-    instance: dg.DagsterInstance, ledger: Ledger, lineage: Lineage, poll: timedelta
+    instance: dg.DagsterInstance,
+    ledger: Ledger,
+    graph: ProjectGraph,
+    lineage: Lineage,
+    poll: timedelta,
 ) -> set[str]:
     """Those of unfinished runs, and their checks. A run found dead is marked as failed instead."""
     busy: set[str] = set()
     patience = max(STALL_POLLS * poll, timedelta(seconds=LEAST_STALL_S))
-    signs = _SignsOfLife(instance, ledger, lineage, datetime.now(UTC) - patience)
+    signs = _SignsOfLife(instance, ledger, graph, datetime.now(UTC) - patience)
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        names = _selected_by(instance, run) & {*lineage.parents, *lineage.checks}
+        names = {*map(graph.name_of, _selected_by(instance, run))} & {
+            *lineage.parents,
+            *lineage.checks,
+        }
         if names and signs.is_dead(run):
             _end(instance, run)
         else:
@@ -49,13 +56,16 @@ def busy_assets(
     return busy
 
 
-def _selected_by(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
+def _selected_by(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[Key]:
     if run.asset_selection or run.asset_check_selection:
-        return set(map(name_of, (*(run.asset_selection or ()), *(run.asset_check_selection or ()))))
+        return {*(run.asset_selection or ()), *(run.asset_check_selection or ())}
     if run.execution_plan_snapshot_id is None:
         return set()
     plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
-    return {key if isinstance(key, str) else name_of(key) for key in plan.asset_selection}
+    return {
+        dg.AssetKey.from_user_string(key) if isinstance(key, str) else key
+        for key in plan.asset_selection
+    }
 
 
 def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
@@ -73,7 +83,7 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 class _SignsOfLife:
     instance: dg.DagsterInstance
     ledger: Ledger
-    lineage: Lineage
+    graph: ProjectGraph
     since: datetime
 
     def is_dead(self, run: dg.DagsterRun) -> bool:
@@ -83,7 +93,8 @@ class _SignsOfLife:
         if run.status not in _UNDER_WAY:
             return False
         if run.tags.get(CAUSE_TAG) == "run" and run.remote_job_origin is None:
-            return not self.ledger.is_locked(lock_of(run.run_id))
+            is_ours = run.tags.get(PROJECT_TAG, project_tag(())) == project_tag(self.graph.prefix)
+            return is_ours and not self.ledger.is_locked(lock_of(run.run_id))
         if self._process_is_gone(run):
             return True
         if self._is_working(run.run_id):
@@ -114,7 +125,7 @@ class _SignsOfLife:
         """A layer's step holds the layer's lock throughout, and a lock dies with its process."""
         if self._last_heard(run_id) >= self.since:
             return True
-        layers = {STEP_PREFIX + layer: layer for layer in self.lineage.layers}
+        layers = self.graph.steps
         # A user's own step may be silent for as long as it likes.
         return any(
             step not in layers or self.ledger.is_locked(layers[step])

@@ -34,7 +34,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     runs = []
     for incidents, group in groups.items():
         names = [name for name in lineage.order if name in group]
-        roots = [name for name in names if group.isdisjoint(lineage.parents[name])]
+        roots = [name for name in names if group.isdisjoint(lineage.before[name])]
         runs.append(Run(names, roots, incidents))
     busy = held | selected
     checks = [
@@ -44,18 +44,38 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
 
 
 def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:
-    """Whatever lies below a new version joins its run, unless something outside is in its way."""
-    lineage, selected, renewed = plan.lineage, set(), set()
+    """What lies below a new version joins its run, unless it is sound.
+
+    Dagster shows all that a failed run did not get to as failed, so that waits for a later run.
+    """
+    lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
     for name in (name for name in lineage.order if name not in held):
+        before = lineage.before[name]
+        if awaited.intersection(before) or (
+            selected.intersection(before) and _is_sound(plan, name, selected)
+        ):
+            awaited.add(name)
+            continue
         in_the_way = {lineage.checks.get(obstacle, obstacle) for obstacle in plan.obstacles[name]}
         if name in seeds:
             selected.add(name)
             if any(task.action in _NEW_VERSION and task.makes_stale for task in plan.due[name]):
                 renewed.add(name)
-        if renewed.intersection(lineage.parents[name]) and in_the_way <= renewed:
+        if renewed.intersection(before) and in_the_way <= renewed:
             selected.add(name)
             renewed.add(name)
     return selected
+
+
+def _is_sound(plan: Plan, name: str, selected: set[str]) -> bool:
+    lineage = plan.lineage
+    if name in plan.frozen:
+        return False
+    if name not in lineage.own:
+        return name in plan.ledger.served
+    # One of the user's assets may hand another its value in memory.
+    in_run = selected.intersection(lineage.before[name])
+    return plan.has_been_built(name) and in_run.isdisjoint(lineage.own)
 
 
 def _incidents_of(plan: Plan, names: set[str]) -> str:

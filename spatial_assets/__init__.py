@@ -3,22 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from spatial_assets.namesakes import make_room
+
 if TYPE_CHECKING:
     from checks.core.report import Report
     from resources.errors import ConfigError, DeliveryError, FrozenLayerError, SpatialAssetsError
     from spatial_assets.check import check_delivery
+    from spatial_assets.components import SpatialAssetsComponent
     from spatial_assets.config import ProjectConfig
     from spatial_assets.layers import read_layer
     from spatial_assets.orchestration.definitions import build_definitions
 
+make_room()
+
 # Loaded on first use, so that checking one file never imports Dagster.
 _HOMES = {
-    "ConfigError": "resources.errors",
-    "DeliveryError": "resources.errors",
-    "FrozenLayerError": "resources.errors",
+    "ConfigError": "spatial_assets.results",
+    "DeliveryError": "spatial_assets.results",
+    "FrozenLayerError": "spatial_assets.results",
     "ProjectConfig": "spatial_assets.config",
-    "Report": "checks.core.report",
-    "SpatialAssetsError": "resources.errors",
+    "Report": "spatial_assets.results",
+    "SpatialAssetsComponent": "spatial_assets.components",
+    "SpatialAssetsError": "spatial_assets.results",
     "build_definitions": "spatial_assets.orchestration.definitions",
     "check_delivery": "spatial_assets.check",
     "read_layer": "spatial_assets.layers",
@@ -29,6 +35,7 @@ __all__ = [
     "FrozenLayerError",
     "ProjectConfig",
     "Report",
+    "SpatialAssetsComponent",
     "SpatialAssetsError",
     "build_definitions",
     "check_delivery",
@@ -40,3 +47,8 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    """`dg` finds the component by this."""
+    return sorted({*globals(), *__all__})

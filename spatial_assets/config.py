@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
-from spatial_assets.fields import Address, Clock, Duration, Model, Name
+from spatial_assets.fields import Address, Clock, Duration, KeyPrefix, Model, Name
 from spatial_assets.kinds.registry import AnyLayer
 from spatial_assets.kinds.source import SourceLayer
 
@@ -24,6 +24,7 @@ def _with_certificate_checks(broker: str) -> str:
 
 class ProjectConfig(Model):
     layers: dict[Name, AnyLayer] = Field(min_length=1)
+    key_prefix: KeyPrefix = ()
     store: Address = "published"
     archive: Address | None = None
     ledger: Address | None = None
@@ -60,7 +61,7 @@ class ProjectConfig(Model):
                     raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")
         try:
             TopologicalSorter(
-                {name: layer.parents for name, layer in self.layers.items()}
+                {name: (*layer.parents, *layer.deps) for name, layer in self.layers.items()}
             ).prepare()
         except CycleError as cycle:
             raise ValueError(f"layers: {' feeds '.join(cycle.args[1])}, which is a cycle") from None

@@ -9,6 +9,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from resources.errors import redact
 from spatial_assets.values import parse_crs, parse_duration
 
+FUNCTION = r"^[^:]+:\w+$"
+PYTHON = "python://"
+"""Stands before the name of a source's function."""
+
 
 def _layer_name(name: str) -> str:
     # It becomes a file, a table, an asset key and a metrics label.
@@ -22,10 +26,29 @@ def as_list(value: object) -> object:
 
 
 def _address(value: object) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError("give one path or address")
     text = str(value).strip()
     if re.match(r"[\w+]+://[^/#?@]*:(?!\d*(/|$))[^/#?]*[/#][^?]*@", text):
         raise ValueError("in a password, write / as %2F, # as %23 and @ as %40")
     return text if "://" in text else text.replace("\\", "/")
+
+
+def _source(value: object) -> object:
+    if isinstance(value, list):
+        raise ValueError(
+            "give one source. For many files, use a glob with `matches: all`; for several "
+            "publishers, a layer for each and a `union`"
+        )
+    if not isinstance(value, dict):
+        return value
+    if [*value] != ["python"] or not re.fullmatch(FUNCTION, str(value["python"])):
+        raise ValueError('a function is written {python: "module:function"}')
+    return PYTHON + value["python"]
+
+
+def _key_parts(value: object) -> object:
+    return [part for part in value.split("/") if part] if isinstance(value, str) else value
 
 
 def _header_name(name: str) -> str:
@@ -55,6 +78,10 @@ def _clock(value: object) -> object:
 Name = Annotated[str, AfterValidator(_layer_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
+SourceAddress = Annotated[Address, BeforeValidator(_source)]
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
+KeyPrefix = Annotated[tuple[Word, ...], BeforeValidator(_key_parts)]
+Words = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

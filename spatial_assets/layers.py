@@ -32,7 +32,10 @@ def read_layer(
         ConfigError: There is no such layer, or it has not been published.
         SpatialAssetsError: Its file in the archive is damaged. The next run mends it.
     """
-    project = Project.open(config)
+    return read_published(Project.open(config), name)
+
+
+def read_published(project: Project, name: str) -> "GeoDataFrame":
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
     lineage = project.lineage.up_to(name)

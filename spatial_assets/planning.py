@@ -18,11 +18,17 @@ from sensors.plan import Plan
 from spatial_assets.project import Project
 
 
-def plan_of(project: Project, lineage: Lineage, seen: Observations) -> Plan:
-    """From the ledger and the exports as they are now, and what the caller has `seen`."""
+def plan_of(
+    project: Project, lineage: Lineage, seen: Observations, only: Collection[str] | None = None
+) -> Plan:
+    """From the ledger and the exports as they are now, and what the caller has `seen`.
+
+    With `only`, it can be asked about just those layers.
+    """
+    names = lineage.layers if only is None else only
     ledger = project.ledger.snapshot(lineage.layers)
-    settings = {name: project.settings(name) for name in lineage.layers}
-    outputs = outputs_of(project, ledger, lineage.layers)
+    settings = {name: project.settings(name) for name in names}
+    outputs = outputs_of(project, ledger, names)
     return Plan(settings, ledger, lineage, replace(seen, outputs=outputs))
 
 
@@ -39,7 +45,12 @@ def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
 def currency_of(project: Project, plan: Plan) -> dict[str, Currency]:
     """For each union in the plan."""
     overdue = overdue_sources(project, plan.ledger)
-    unions = (name for name in plan.lineage.layers if project.layer(name).is_made_of_parts)
+    unions = (
+        name
+        for name in plan.settings
+        if project.layer(name).is_made_of_parts
+        and plan.settings.keys() >= {*plan.lineage.parents[name]}
+    )
     return {name: Currency.of(name, plan, overdue) for name in unions}
 
 

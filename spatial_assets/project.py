@@ -59,7 +59,8 @@ class Project:
         """The dependencies that the layers' assets are given."""
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
         partial = {name for name, layer in self.config.layers.items() if layer.can_lack_inputs}
-        return Lineage(parents, frozenset(self.config.sources), partial=partial)
+        deps = {n: [d for d in each.deps if d in parents] for n, each in self.config.layers.items()}
+        return Lineage(parents, frozenset(self.config.sources), partial=partial, deps=deps)
 
     def settings(self, name: str) -> dict[str, Any]:
         return self.layer(name).settings(self.root)

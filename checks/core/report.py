@@ -93,6 +93,7 @@ class Report:
     complaints: list[Complaint] = field(default_factory=list)
     faulty: int = 0
     """How many rows any check faults."""
+    faulty_rows: list[int] = field(default_factory=list)
     samples: list[dict[str, str]] = field(default_factory=list)
     """The first offending rows, as text."""
     waived: list[str] = field(default_factory=list)

@@ -41,9 +41,11 @@ class GeometryColumn:
         for _ in range(_NATIVE_DEPTH[self.encoding]):
             offsets.append(nested.offsets.to_numpy() - nested.offsets[0].as_py())
             nested = nested.flatten()
-        vertices = np.column_stack(
-            [axis.to_numpy(zero_copy_only=False) for axis in nested.flatten()]
-        )
+        if pa.types.is_fixed_size_list(nested.type):  # GeoArrow's interleaved form
+            vertices = nested.flatten().to_numpy().reshape(-1, nested.type.list_size)
+        else:
+            axes = (axis.to_numpy(zero_copy_only=False) for axis in nested.flatten())
+            vertices = np.column_stack([*axes])
         geometries = np.full(len(values), None)
         kind = shapely.GeometryType[self.encoding.upper()]
         geometries[present] = shapely.from_ragged_array(

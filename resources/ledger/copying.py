@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from resources.database import database_failures, engine_for, parse_url
 from resources.errors import ConfigError, ServiceError
-from resources.ledger.ledger import HEAD, Ledger, _revision
+from resources.ledger.ledger import HEAD, Ledger, revision_in
 from resources.ledger.tables import Table
 from resources.store import storage_failures
 
@@ -20,12 +20,12 @@ BATCH_ROWS = 500
 
 def copy_of(ledger: Ledger, file: Path) -> Ledger:
     """It is empty if there is no ledger yet."""
-    url, copy = parse_url(ledger._url), Ledger(f"sqlite:///{file}", ledger._layers)
+    url, copy = parse_url(ledger.url), Ledger(f"sqlite:///{file}", ledger.layer_facts)
     with database_failures("The ledger"), storage_failures("The ledger"):
         if url.get_backend_name() == "sqlite":
             _copy_files(Path(url.database or "").resolve(), file)
         else:
-            _copy_rows(engine_for(ledger._url), copy.engine)
+            _copy_rows(engine_for(ledger.url), copy.engine)
     return copy
 
 
@@ -51,7 +51,7 @@ def _copy_files(original: Path, copy: Path) -> None:
 
 
 def _copy_rows(original: sa.Engine, copy: sa.Engine) -> None:
-    revision = _revision(original)
+    revision = revision_in(original)
     if revision is None:
         return
     if revision != HEAD:

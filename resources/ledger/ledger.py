@@ -35,17 +35,17 @@ class LayerFacts:
 class Ledger:
     def __init__(self, url: str, layers: Callable[[], Mapping[str, LayerFacts]] = dict) -> None:
         """`layers` is called only for a migration."""
-        self._url, self._layers = url, layers
+        self.url, self.layer_facts = url, layers
 
     @cached_property
     def engine(self) -> sa.Engine:
-        engine = engine_for(self._url)
+        engine = engine_for(self.url)
         with database_failures("The ledger"), storage_failures("The ledger"):
             if engine.dialect.name == "sqlite":
                 Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
-            if _revision(engine) != HEAD:
+            if revision_in(engine) != HEAD:
                 with locks.locked(engine, ".migration"):
-                    _bring_up_to_date(engine, self._layers)
+                    _bring_up_to_date(engine, self.layer_facts)
         return engine
 
     @property
@@ -100,7 +100,7 @@ class Ledger:
             return True
 
 
-def _revision(engine: sa.Engine) -> str | None:
+def revision_in(engine: sa.Engine) -> str | None:
     with engine.connect() as connection:
         if not sa.inspect(connection).has_table(REVISION_TABLE):
             return None
@@ -108,7 +108,7 @@ def _revision(engine: sa.Engine) -> str | None:
 
 
 def _bring_up_to_date(engine: sa.Engine, layers: Callable[[], Mapping[str, LayerFacts]]) -> None:
-    is_new = _revision(engine) is None
+    is_new = revision_in(engine) is None
     with engine.begin() as connection:
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
@@ -134,8 +134,8 @@ def migrate(connection: sa.Connection, layers: Mapping[str, LayerFacts], to: str
     from alembic.util import CommandError
 
     config = Config()
-    config.set_main_option("script_location", "resources.ledger:migrations")
-    config.attributes.update(connection=connection, layers=layers)
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    config.attributes.update(connection=connection, layers=layers, version_table=REVISION_TABLE)
     try:
         command.upgrade(config, to)
     except CommandError:

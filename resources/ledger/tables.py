@@ -248,6 +248,8 @@ class Progress(Table):
     """By target: the `version` that was written there, and the `stamp` that it then had."""
     receipt: Mapped[str | None]
     """The stamp of the layer's receipt in the store."""
+    began_at: Mapped[datetime | None]
+    """When its latest step did."""
     staging: Mapped[list[str]] = mapped_column(default=list)
     """Archive folders being written, which a crash would orphan."""
     attempts: Mapped[int] = mapped_column(default=0)

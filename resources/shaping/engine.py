@@ -4,9 +4,7 @@ It runs in a process of its own. Its library needs static thread-local storage, 
 that has loaded Dagster and GDAL may have too little left.
 """
 
-import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import Pipe
@@ -15,6 +13,7 @@ from multiprocessing.connection import Connection
 import pyarrow as pa
 
 from resources.errors import ServiceError
+from resources.workers import worker
 
 
 class QueryError(Exception):
@@ -39,9 +38,7 @@ class Engine:
 @contextmanager
 def running_engine() -> Iterator[Engine]:
     ours, theirs = Pipe()
-    # -P keeps the user's files from hiding ours.
-    command = [sys.executable, "-Pm", f"{__name__}_worker", str(theirs.fileno())]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command, environment = worker("resources.shaping.engine_worker", theirs.fileno())
     with ours, subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()]) as process:
         theirs.close()
         try:

@@ -17,29 +17,29 @@ WEB_SOURCES = {
     "wfs": (
         rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?"
         r"(\??$|\?(.*&)?(request=getcapabilities|typenames?=))",
-        "resources.sources.services.wfs:WfsSource",
+        "services.wfs:WfsSource",
     ),
     "arcgis": (
         rf"{_PATH}/(Feature|Map)Server(/\d+(/query)?|/layers)?{_END}",
-        "resources.sources.services.arcgis:ArcGisSource",
+        "services.arcgis:ArcGisSource",
     ),
     "ogcapi": (
         rf"{_PATH}/collections(/(?![^/?#]*({_FILES}){_END})[^/?#]+|/[^/?#]+/items(\.\w+)?|\.html)?{_END}",
-        "resources.sources.services.ogcapi:OgcApiSource",
+        "services.ogcapi:OgcApiSource",
     ),
     "socrata": (
         rf"https?://[^/?#]+/((resource|api/id)/{_SOCRATA_ID}(\.\w+)?"
         rf"|api/v3/views/{_SOCRATA_ID}/query\.\w+"
         rf"|(d|[^/?#]+/[^/?#]+)/{_SOCRATA_ID}(/(about_data|data|data_preview|explore.*))?){_END}",
-        "resources.sources.services.socrata:SocrataSource",
+        "services.socrata:SocrataSource",
     ),
-    "download": (r"https?://", "resources.sources.http:HttpSource"),
+    "download": (r"https?://", "http:HttpSource"),
 }
 SOURCES = (
     *WEB_SOURCES.values(),
-    (r"ftp://", "resources.sources.ftp:FtpSource"),
-    (r"postgres(ql)?(\+\w+)?://", "resources.sources.postgis:TableSource"),
-    (r"", "resources.sources.files:FileSource"),
+    (r"ftp://", "ftp:FtpSource"),
+    (r"postgres(ql)?(\+\w+)?://", "postgis:TableSource"),
+    (r"", "files:FileSource"),
 )
 
 
@@ -48,5 +48,5 @@ def source_of(settings: SourceSettings) -> Source:
         name = WEB_SOURCES[settings.service][1]
     else:
         name = next(name for pattern, name in SOURCES if re.match(pattern, settings.address, re.I))
-    kind: type[Source] = resolve_name(name)
+    kind: type[Source] = resolve_name(f"{__package__}.{name}")
     return kind.of(settings)

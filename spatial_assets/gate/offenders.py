@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from checks.core.parts import parts_with
-from checks.core.report import Report
+from checks.core.report import Report, numbered
 from checks.core.scan import Scan
 from checks.crs.interpretation import is_placeholder
 from checks.geometry.arrays import Indices
@@ -122,4 +122,6 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
             write_layer(offenders, file, "offending", indexed=False)
         else:
             list(offenders.batches)
-    return replace(report, samples=samples, faulty=int(validation.offenders().sum()))
+    faulty = validation.offenders()
+    numbers = numbered(faulty, scan.survey.numbering)
+    return replace(report, samples=samples, faulty=int(faulty.sum()), faulty_rows=numbers)

@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, Field
 from checks.core.check import Check
 from checks.core.criteria import MAX_LOSS, Baseline, Criteria
 from checks.core.report import Report
+from checks.core.wording import listed
 from checks.geometry.extent import Extent
 from checks.registry import standard_checks
 from resources.exports.base import Export
 from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
 from resources.formats.delivered import Delivered
-from spatial_assets.fields import Model, Share, as_list
+from spatial_assets.fields import Model, Share, Word, Words, as_list
 from spatial_assets.gate.validation import Opener, Validation, validate
 from spatial_assets.values import parse_extent
 
@@ -49,11 +50,17 @@ class Materials:
 class Layer(Model):
     description: str | None = None
     source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
+    group: Word | None = None
+    owners: Words = ()
+    tags: dict[str, str] = Field(default_factory=dict)
+    deps: Words = ()
 
     kind: ClassVar[str]
     shaping_keys: ClassVar[set[str]]
     """The settings that make its content what it is. The others only judge it or say where."""
-    unjudged_keys: ClassVar[set[str]] = {"description", "source_group", "exports"}
+    unjudged_keys: ClassVar[set[str]] = {
+        "description", "source_group", "group", "owners", "tags", "deps", "exports",
+    }  # fmt: skip
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
     is_made_of_parts: ClassVar[bool] = False
@@ -62,6 +69,11 @@ class Layer(Model):
     @property
     def parents(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def summary(self) -> str:
+        """What it is, for a layer with no `description`."""
+        return f"{self.kind.capitalize()} of {listed(self.parents)}."
 
     @property
     def can_lack_inputs(self) -> bool:

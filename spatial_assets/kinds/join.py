@@ -43,6 +43,11 @@ class JoinLayer(MatchingLayer):
     def parents(self) -> tuple[str, ...]:
         return self.join.left, self.join.right
 
+    @property
+    def summary(self) -> str:
+        join = self.join
+        return f"{join.left} joined to {join.right}, by {join.predicate}."
+
     def features(self, materials: Materials) -> Opener:
         return SpatialJoin(self, materials).open
 

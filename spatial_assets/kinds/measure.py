@@ -70,6 +70,10 @@ class MeasureLayer(FeatureLayer):
     def parents(self) -> tuple[str, ...]:
         return (self.measure,)
 
+    @property
+    def summary(self) -> str:
+        return f"{self.measure}, with each feature's area and length."
+
     def features(self, materials: Materials) -> Opener:
         return partial(_measured, self.measure, materials.files[0])
 

@@ -44,6 +44,10 @@ class NearestLayer(MatchingLayer):
     def parents(self) -> tuple[str, ...]:
         return self.nearest.left, self.nearest.right
 
+    @property
+    def summary(self) -> str:
+        return f"Each row of {self.nearest.left}, with the nearest of {self.nearest.right}."
+
     def features(self, materials: Materials) -> Opener:
         return NearestJoin(self.nearest, materials).open
 

@@ -1,11 +1,9 @@
 """`python`: a user's function from GeoDataFrames to a GeoDataFrame."""
 
-import os
 import signal
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,17 +14,19 @@ import pyarrow as pa
 from pydantic import Field
 
 from checks.core.criteria import Criteria
+from checks.core.wording import listed
 from resources.errors import ServiceError
 from resources.formats.features import Features
-from spatial_assets.fields import LongEdges, Names
+from resources.workers import worker
+from spatial_assets.fields import FUNCTION, LongEdges, Names
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
-from spatial_assets.kinds.python_worker import CRS, ERROR, RESULT
+from spatial_assets.kinds.python_worker import CRS, DELIVERY, ERROR, RESULT
 from spatial_assets.user_code import source_files
 
 
 class PythonLayer(FeatureLayer):
-    python: str = Field(pattern=r"^[^:]+:\w+$")
+    python: str = Field(pattern=FUNCTION)
     inputs: Names
     long_edges: LongEdges = None
 
@@ -44,24 +44,34 @@ class PythonLayer(FeatureLayer):
     def code(self, root: Path) -> list[bytes]:
         return source_files(root, self.python.partition(":")[0])
 
+    @property
+    def summary(self) -> str:
+        return f"What {self.python} makes of {listed(self.inputs)}."
+
     def features(self, materials: Materials) -> Opener:
-        """The function gets a process of its own, so that however it ends, ours goes on."""
         folder = Path(tempfile.mkdtemp(dir=materials.scratch))
-        # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
-        worker = [sys.executable, "-PBm", "spatial_assets.kinds.python_worker"]
-        arguments = [str(materials.root), self.python, str(folder), *map(str, materials.files)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        status = subprocess.run([*worker, *arguments], env=environment).returncode
-        if (folder / ERROR).exists():
-            raise ServiceError(f"python: {self.python} {(folder / ERROR).read_text('utf-8')}")
-        if status < 0:
-            cause = f"signal {-status} ({signal.strsignal(-status)})"
-            raise ServiceError(f"python: {self.python} was ended by {cause}. Is memory short?")
-        if not (folder / RESULT).exists():
-            raise ServiceError(
-                f"python: {self.python} ended its process with status {status}, and gave no result."
-            )
-        return partial(_result, folder / RESULT)
+        return partial(_result, call(materials.root, self.python, folder, materials.files))
+
+
+def call(
+    root: Path, reference: str, folder: Path, inputs: Sequence[Path] = (), *, delivers: bool = False
+) -> Path:
+    """The function gets a process of its own, so that however it ends, ours goes on."""
+    role = DELIVERY if delivers else "build"
+    command, environment = worker(
+        "spatial_assets.kinds.python_worker", role, root, reference, folder, *inputs
+    )
+    status = subprocess.run(command, env=environment).returncode
+    if (folder / ERROR).exists():
+        raise ServiceError(f"python: {reference} {(folder / ERROR).read_text('utf-8')}")
+    if status < 0:
+        cause = f"signal {-status} ({signal.strsignal(-status)})"
+        raise ServiceError(f"python: {reference} was ended by {cause}. Is memory short?")
+    if not (folder / RESULT).exists():
+        raise ServiceError(
+            f"python: {reference} ended its process with status {status}, and gave no result."
+        )
+    return folder / RESULT
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The process in which a `python` layer's function runs. It leaves a result or an error."""
+"""The process in which a layer's or a source's function runs. It leaves a result or an error."""
 
 import os
 import signal
@@ -6,6 +6,8 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 RESULT, ERROR, CRS = "result.arrows", "error.txt", b"crs"
+DELIVERY = "delivery"
 BATCH_ROWS = 32_768
 ORPHAN_CHECK_S = 1
 
@@ -28,17 +31,48 @@ class _FunctionError(Exception):
     """Its text follows the function's name in a sentence."""
 
 
-def main(root: Path, reference: str, folder: Path, inputs: list[Path]) -> None:
+def main(role: str, root: Path, reference: str, folder: Path, inputs: list[Path]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     try:
-        table = _result(root, reference, inputs)
+        result = _result(root, reference, inputs)
+        if role == DELIVERY:
+            _deliver(result, root, folder / "partial")
+        else:
+            table = _table_of(result, "a GeoDataFrame")
+            with pa.ipc.new_stream(folder / "partial", table.schema) as writer:
+                writer.write_table(table, BATCH_ROWS)
     except _FunctionError as error:
         (folder / ERROR).write_text(str(error), "utf-8", "replace")
         return
-    with pa.ipc.new_stream(folder / "partial", table.schema) as writer:
-        writer.write_table(table, BATCH_ROWS)
     (folder / "partial").rename(folder / RESULT)
+
+
+def _deliver(result: Any, root: Path, path: Path) -> None:
+    import pandas
+
+    from spatial_assets.kinds.python_delivery import write_delivery
+
+    crs = None
+    if isinstance(result, pandas.DataFrame | pandas.Series) or not hasattr(
+        result, "__arrow_c_stream__"
+    ):
+        result = _table_of(result, "a GeoDataFrame or an Arrow stream")
+        crs = result.schema.metadata[CRS].decode()
+    with _as_failure(root):  # a stream runs the function's code as it is read
+        write_delivery(pa.RecordBatchReader.from_stream(result), path, crs)
+
+
+@contextmanager
+def _as_failure(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        # Arrow adds the traceback of whatever made a stream fail.
+        told = str(error).partition(". Detail: Python exception")[0]
+        raise _FunctionError(
+            f"failed{_where(error, root)}: {type(error).__name__}: {told}"
+        ) from None
 
 
 def _end_with(parent: int) -> None:
@@ -47,21 +81,20 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _result(root: Path, reference: str, inputs: list[Path]) -> pa.Table:
-    import geopandas
-
+def _result(root: Path, reference: str, inputs: list[Path]) -> Any:
     module, _, name = reference.partition(":")
     frames = [read_dataframe(artifact) for artifact in inputs]
-    try:
-        result = getattr(load_module(root, module), name)(*frames)
-    except (Exception, SystemExit) as error:
-        raise _FunctionError(
-            f"failed{_where(error, root)}: {type(error).__name__}: {error}"
-        ) from None
+    with _as_failure(root):
+        return getattr(load_module(root, module), name)(*frames)
+
+
+def _table_of(result: Any, wanted: str) -> pa.Table:
+    import geopandas
+
     if isinstance(result, geopandas.GeoSeries):
         result = result.to_frame(GEOMETRY)
     if not isinstance(result, geopandas.GeoDataFrame) or result.active_geometry_name not in result:
-        raise _FunctionError(f"gave {type(result).__name__}, not a GeoDataFrame.")
+        raise _FunctionError(f"gave {type(result).__name__}, not {wanted}.")
     try:
         table = _as_table(result)
     except (pa.ArrowException, ValueError) as error:
@@ -105,5 +138,5 @@ def _as_array(column: Any) -> pa.Array:
 
 
 if __name__ == "__main__":
-    root, reference, folder, *inputs = sys.argv[1:]
-    main(Path(root), reference, Path(folder), [Path(artifact) for artifact in inputs])
+    role, root, reference, folder, *inputs = sys.argv[1:]
+    main(role, Path(root), reference, Path(folder), [Path(artifact) for artifact in inputs])

@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -21,9 +22,10 @@ from resources.shaping.filtering import filtered
 from resources.shaping.selection import Selection
 from resources.sources.base import ALL, Source, SourceSettings
 from resources.sources.registry import WEB_SOURCES, source_of
-from spatial_assets.fields import Address, Crs, Duration, Headers, LongEdges, Model
+from spatial_assets.fields import PYTHON, Crs, Duration, Headers, LongEdges, Model, SourceAddress
 from spatial_assets.gate.validation import Opener, Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.kinds.python_source import PythonSource
 from spatial_assets.kinds.source_columns import Columns
 from spatial_assets.values import parse_encoding, parse_xy
 
@@ -49,7 +51,7 @@ class Alerts(Model):
 
 
 class SourceLayer(FeatureLayer):
-    source: Address
+    source: SourceAddress
     service: ServiceName | None = None
     headers: Headers = Field(default_factory=dict)
     poll_every: Duration | None = None
@@ -95,7 +97,8 @@ class SourceLayer(FeatureLayer):
         return {name: value.get_secret_value() for name, value in self.headers.items()}
 
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
-        return source_of(
+        make = PythonSource.of if self.source.startswith(PYTHON) else source_of
+        return make(
             SourceSettings(
                 self.source,
                 root,
@@ -135,6 +138,14 @@ class SourceLayer(FeatureLayer):
         return super().validation(
             materials, replace(criteria, repairs=repairs), folder, write=write
         )
+
+    @property
+    def summary(self) -> str:
+        if self.source.startswith(PYTHON):
+            return f"Delivered by {self.source.removeprefix(PYTHON)}."
+        # The rest of an address may come from the environment, and be a secret.
+        place = urlsplit(self.source).hostname if "://" in self.source else self.source
+        return f"Delivered {'from' if '://' in self.source else 'as'} {place or 'a database'}."
 
     def features(self, materials: Materials) -> Opener:
         return partial(self._shaped, materials)

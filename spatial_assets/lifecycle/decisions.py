@@ -3,7 +3,7 @@
 from typing import Literal
 
 from checks.core.report import Report
-from checks.core.wording import counted
+from checks.core.wording import counted, listed
 from resources.errors import ConfigError
 from resources.ledger import recalls
 from resources.ledger.records import Records
@@ -38,7 +38,11 @@ def recall(project: Project, name: str, *, since: str | None, who: str, why: str
     if not recalled:
         return f"{name}: that is already recalled."
     below = incidents.assess(project, name)
-    effect = f", which freezes {counted(len(below), 'layer')} below it" if below else ""
+    effect = (
+        f", which freezes {counted(len(below), 'layer')} below it: {listed(below, 100)}"
+        if below
+        else ""
+    )
     return f"{name}: recalled {', '.join(recalled)}{effect}."
 
 

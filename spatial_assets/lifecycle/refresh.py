@@ -61,7 +61,8 @@ def refresh(
 def _refresh(step: Step, seen: Observations) -> Plan:
     project, name = step.project, step.name
     with step.write() as records:
-        records.progress(name).attempts += 1
+        progress = records.progress(name)
+        progress.attempts, progress.began_at = progress.attempts + 1, now()
     require_ours(project.store, project.ledger, project.exports[name], step.lineage.above([name]))
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
     source, validate = step.project.sources.get(step.name), validate_build

@@ -4,167 +4,212 @@ The checks run inside the asset's own step, before anything is published. A sepa
 `@asset_check` would run after the materialization, and only when it was selected.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
 import dagster as dg
 
-from checks.asset_checks import CURRENCY, check_result, check_specs, currency_result, currency_spec
+from checks.asset_checks import check_specs
 from checks.core.report import Report
 from checks.core.wording import listed
 from resources import progress
 from resources.errors import SpatialAssetsError
-from resources.ledger.tables import IncidentKind, ValidationRecord, now
-from sensors import graph
-from sensors.graph import RESOURCE, STEP_PREFIX
+from resources.ledger.tables import IncidentKind, Version, now
+from sensors.graph import LAYER_TAG, PROJECT_TAG, ProjectGraph, project_tag, whole_graph
+from sensors.history import history_of
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps
-from spatial_assets.gate.map_files import Map, stored_maps
-from spatial_assets.kinds.base import Layer
+from spatial_assets.gate.map_files import stored_maps
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
-from spatial_assets.planning import currency_of, plan_of
+from spatial_assets.orchestration.loading import io_manager_key
+from spatial_assets.orchestration.rejections import Rejection
+from spatial_assets.orchestration.specs import named
+from spatial_assets.orchestration.standing import ERROR, WARN, Standings, standing_specs
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
 POOL = "spatial_assets"
-ERROR = "error"
+PROBLEM = "error"
 """The key, in a failure's metadata, of a problem that is no verdict."""
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 
-def layer_asset(name: str, layer: Layer) -> dg.AssetsDefinition:
-    key, parents = graph.key_of(name), [*dict.fromkeys(layer.parents)]
-    origin = f"`{layer.kind}` of {', '.join(parents)}." if parents else "Checked on arrival."
-    spec = dg.AssetSpec(
-        key,
-        description=layer.description or origin,
-        group_name="spatial_layers",
-        kinds={"parquet" if layer.has_features else "pmtiles"},
-        skippable=True,
+def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+    layer = project.layer(name)
+    own = (
+        spec.replace_attributes(deps=[])
+        .merge_attributes(metadata={LAYER_TAG: name})
+        .with_io_manager_key(io_manager_key(project))
     )
 
     # Dagster would name inputs and outputs after the layers, and refuses "input" or "type".
     @dg.multi_asset(
-        name=STEP_PREFIX + name,
+        name=named(project, f"layer_{name}"),
         ins={
-            STEP_PREFIX + p: dg.AssetIn(graph.key_of(p), dagster_type=dg.Nothing) for p in parents
+            f"input_{n}": dg.AssetIn(
+                dep.asset_key, dagster_type=dg.Nothing, partition_mapping=dep.partition_mapping
+            )
+            for n, dep in enumerate(spec.deps)
         },
-        outs={"version": dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)},
-        check_specs=[
-            *check_specs(key, layer.checks()),
-            *[currency_spec(key)] * layer.is_made_of_parts,
-        ],
+        outs={"version": dg.AssetOut.from_spec(own, is_required=False)},
+        check_specs=[*check_specs(spec.key, layer.checks()), *standing_specs(spec.key, layer)],
         can_subset=True,
-        required_resource_keys={RESOURCE},
         pool=POOL,
-        # Ahead of users' own assets, one of which could take the whole process with it.
-        op_tags={"dagster/priority": 1},
+        op_tags={
+            PROJECT_TAG: project_tag(project.config.key_prefix),
+            LAYER_TAG: name,
+            # Ahead of users' own assets, one of which could take the whole process with it.
+            "dagster/priority": 1,
+        },
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         progress.begin(name)
-        work = _materialize if key in context.selected_asset_keys else _audit
         try:
-            yield from work(context, getattr(context.resources, RESOURCE).current(), name)
+            step = _Step(context, project.current(), name)
+            yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
-            problem = {ERROR: dg.MetadataValue.text(str(error))}
+            problem = {PROBLEM: dg.MetadataValue.text(str(error))}
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
 
     return asset
 
 
-def _materialize(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
-    began = now()
-    lineage = graph.with_own_checks(graph.whole_graph(context), project.lineage.up_to(name))
-    companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
-    history = graph.history_of(context.instance, lineage)
-    plan = refresh(project, name, lineage.checks, history, companions)
-    if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
-        context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
-    if not _has_materialized(plan, name, began):
-        yield from _refusal(context, project, plan, name)
-    record, published = plan.ledger.validated[name], plan.ledger.published[name]
-    with project.ledger.read() as records:
-        version = records.version(name, published.version)
-        is_latest = record.version == version.version
-        stored = records.whole(ValidationRecord, record.id).report if is_latest else None
-    report, maps = (
-        Report.from_dict(stored or version.report),
-        stored_maps(project.store, version.folder),
-    )
-    outcome = "rolled back" if published.rollback else "published"
-    uri = str(project.store.published / str(project.exports[name][0].file))
-    # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
-    yield dg.MaterializeResult(
-        asset_key=graph.key_of(name),
-        data_version=dg.DataVersion(version.version),
-        metadata={
-            "outcome": outcome if published.published_at >= began else "unchanged",
-            "state": "rejected" if plan.state(name) is State.REJECTED else "ok",
-            "frozen": False,
-            **metadata.of_version(report, uri, maps),
-        },
-        check_results=_check_results(context, project, name, report, maps),
-    )
+@dataclass(frozen=True)
+class _Step:
+    context: dg.AssetExecutionContext
+    project: Project
+    name: str
+
+    @property
+    def _key(self) -> dg.AssetKey:
+        """As it is now, which `map_asset_specs` may have changed."""
+        checks = (check.asset_key for check in self.context.selected_asset_check_keys)
+        keys: list[dg.AssetKey] = [*self.context.selected_asset_keys, *checks]
+        return keys[0]
+
+    def _selected(self, results: Iterable[dg.AssetCheckResult]) -> list[dg.AssetCheckResult]:
+        names = {check.name for check in self.context.selected_asset_check_keys}
+        return [result for result in results if result.check_name in names]
+
+    def _standing(self) -> list[dg.AssetCheckResult]:
+        plan = plan_of(
+            self.project, self.project.lineage.up_to(self.name), Observations(), self._planned
+        )
+        return self._selected(Standings(self.project, plan).results(self.name, self._key))
+
+    @property
+    def _planned(self) -> list[str]:
+        """A union's standing is also that of its parts."""
+        layer = self.project.layer(self.name)
+        return [self.name, *(layer.parents if layer.is_made_of_parts else ())]
+
+    def materialize(self) -> Iterator[Event]:
+        context, project, name, began = self.context, self.project, self.name, now()
+        graph = ProjectGraph(whole_graph(context), project.config.key_prefix)
+        lineage = graph.with_own_checks(project.lineage.up_to(name))
+        companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
+        history = history_of(context.instance, graph, lineage)
+        try:
+            plan = refresh(project, name, lineage.checks, history, companions)
+        except SpatialAssetsError:
+            yield from self._after_error()
+            raise
+        if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
+            context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
+        if _has_materialized(plan, name, began):
+            yield self._materialization(plan, began)
+            return
+        yield from self._standing()
+        description = f"{name}: {plan.state(name)}. {plan.reason(name)}"
+        if rejection := Rejection.of(project, plan, name):
+            description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
+            is_known = rejection.record.checked_at < began and name in plan.ledger.served
+            yield from self._selected(rejection.results(self._key, WARN if is_known else ERROR))
+        elif served := plan.ledger.served.get(name):
+            yield from self._as_published(served)
+        raise dg.Failure(description, allow_retries=False)
+
+    def _after_error(self) -> Iterator[Event]:
+        """Checks that are not reported are shown in red, with no reason."""
+        try:
+            plan = plan_of(
+                self.project, self.project.lineage.up_to(self.name), Observations(), [self.name]
+            )
+            yield from self._standing()
+            if rejection := Rejection.of(self.project, plan, self.name):
+                yield from self._selected(rejection.results(self._key, WARN))
+            elif served := plan.ledger.served.get(self.name):
+                yield from self._as_published(served)
+        except SpatialAssetsError:
+            return  # it may be the ledger that failed
+
+    def _report_of(self, version: Version) -> Report:
+        with self.project.ledger.read() as records:
+            stored = records.version(self.name, version.version)
+            return Report.from_dict(records.last_pass(stored).report or stored.report)
+
+    def _as_published(self, version: Version) -> list[dg.AssetCheckResult]:
+        report, note = (
+            self._report_of(version),
+            f"This is of version {version.version}, as published.",
+        )
+        return self._selected(metadata.of_pass(self._key, r, report, note) for r in report.checks)
+
+    def _materialization(self, plan: Plan, began: datetime) -> Event:
+        project, published = self.project, plan.ledger.published[self.name]
+        version = plan.ledger.served[self.name]
+        report, maps = self._report_of(version), stored_maps(project.store, version.folder)
+        outcome = "rolled back" if published.rollback else "published"
+        uri = str(project.store.published / str(project.exports[self.name][0].file))
+        passes = (metadata.of_pass(self._key, result, report) for result in report.checks)
+        # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
+        return dg.MaterializeResult(
+            asset_key=self._key,
+            data_version=dg.DataVersion(version.version),
+            metadata={
+                "outcome": outcome if published.published_at >= began else "unchanged",
+                **metadata.of_version(report, uri, maps),
+            },
+            check_results=[*self._selected(passes), *self._standing()],
+        )
+
+    def audit(self) -> Iterator[Event]:
+        project, name, key = self.project, self.name, self._key
+        version, report = audit(project, name)
+        note = f"This judged the published version, {version.version}."
+        if project.ledger.snapshot([name]).incident(name, IncidentKind.REJECTION):
+            note += " A later one was rejected and still waits: see the check status."
+        steps = next_steps(name, project.config.sources.get(name), report, version)
+        facts = metadata.of_advice(steps)
+        facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
+        yield from self._standing()
+        yield from self._selected(
+            metadata.of_pass(key, result, report, note)
+            if result.passed
+            else metadata.check_result(
+                key,
+                result.check,
+                f"{result.message} {note}",
+                facts | {**result.figures},
+                passed=False,
+            )
+            for result in report.checks
+        )
+        if not report.passed:
+            raise dg.Failure(
+                f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False
+            )
 
 
 def _has_materialized(plan: Plan, name: str, began: datetime) -> bool:
-    """A rollback counts, even while a rejection from before this step is still open."""
+    """A rollback counts, even while a rejection is open."""
     if plan.state(name) is not State.REJECTED:
         return plan.state(name) in (State.OK, State.CHECK_FAILED)
-    rejection = plan.ledger.incident(name, IncidentKind.REJECTION)
     published = plan.ledger.published.get(name)
-    return bool(rejection and published and rejection.opened_at < began <= published.published_at)
-
-
-def _refusal(
-    context: dg.AssetExecutionContext, project: Project, plan: Plan, name: str
-) -> Iterator[Event]:
-    description = f"{name}: {plan.state(name)}. {plan.reason(name)}"
-    if rejection := plan.ledger.incident(name, IncidentKind.REJECTION):
-        description = f"{name}: rejected ({rejection.cause}). {rejection.summary}"
-        with project.ledger.read() as records:
-            record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
-        if record.report:
-            report, maps = (
-                Report.from_dict(record.report),
-                stored_maps(project.store, record.quarantine),
-            )
-            yield from _check_results(context, project, name, report, maps)
-    raise dg.Failure(description, allow_retries=False)
-
-
-def _audit(context: dg.AssetExecutionContext, project: Project, name: str) -> Iterator[Event]:
-    version, report = audit(project, name)
-    yield from _check_results(
-        context, project, name, report, stored_maps(project.store, version.folder)
-    )
-    if not report.passed:
-        raise dg.Failure(
-            f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False
-        )
-
-
-def _check_results(
-    context: dg.AssetExecutionContext,
-    project: Project,
-    name: str,
-    report: Report,
-    maps: list[Map],
-) -> list[dg.AssetCheckResult]:
-    selected = {check.name for check in context.selected_asset_check_keys}
-    served = None if report.passed else project.ledger.snapshot([name]).served.get(name)
-    steps = next_steps(name, project.config.sources.get(name), report, served)
-    results = [
-        check_result(graph.key_of(name), result, metadata.of_check(result, report, maps, steps))
-        for result in report.checks
-        if result.check in selected
-    ]
-    if CURRENCY in selected:
-        plan = plan_of(project, project.lineage.up_to(name), Observations())
-        found = currency_of(project, plan)[name]
-        results.append(currency_result(graph.key_of(name), str(found), passed=not found.behind))
-    return results
+    return bool(published and began <= published.published_at)

@@ -2,7 +2,7 @@
 
 import os
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,13 +13,15 @@ from resources.digests import digest
 from resources.errors import ConfigError
 from sensors.delivery import delivery_sensor
 from sensors.drift import drift_sensor
-from sensors.graph import RESOURCE
 from sensors.launching import Watch
 from sensors.polling import Polling
 from spatial_assets.config import ProjectConfig
 from spatial_assets.orchestration.assets import layer_asset
 from spatial_assets.orchestration.jobs import decision_jobs
-from spatial_assets.planning import currency_of, plan_of
+from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
+from spatial_assets.orchestration.specs import Specs, Translate, named
+from spatial_assets.orchestration.standing import Standings
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
 
@@ -30,20 +32,23 @@ _REDIS = ("redis://", "rediss://")
 
 def build_definitions(
     config: "str | os.PathLike[str] | ProjectConfig | None" = None,
+    *,
+    translate: Translate | None = None,
 ) -> dg.Definitions:
     """Assets, checks, sensors, a schedule and jobs for a project, to merge into your own.
 
     Args:
         config: The path of a `layers.yaml`, or its model, whose paths are then relative to the
             current folder.
+        translate: From a layer's `AssetSpec` and its name, to the spec that it is to have.
 
     Raises:
         ConfigError: The configuration cannot be used.
     """
-    return definitions_of(Project.open(config))
+    return definitions_of(Project.open(config), translate)
 
 
-def definitions_of(project: Project) -> dg.Definitions:
+def definitions_of(project: Project, translate: Translate | None = None) -> dg.Definitions:
     require_shared_state(project)
     config = project.config
 
@@ -57,19 +62,21 @@ def definitions_of(project: Project) -> dg.Definitions:
             plan,
             poll,
             _polling(now),
-            partial(currency_of, now),
+            partial(Standings, now),
+            config.key_prefix,
         )
 
-    target = dg.AssetSelection.assets(*config.layers).downstream()
+    specs = Specs.of(project, config.layers, translate).by_layer
+    target = dg.AssetSelection.assets(*(spec.key for spec in specs.values())).downstream()
     interval_s = max(int(config.poll_every.total_seconds()), 1)
     return dg.Definitions(
-        assets=[layer_asset(name, layer) for name, layer in config.layers.items()],
-        jobs=decision_jobs(),
+        assets=[layer_asset(project, name, spec) for name, spec in specs.items()],
+        jobs=decision_jobs(project),
         sensors=[
-            delivery_sensor(watch, target, interval_s),
-            drift_sensor(watch, target, interval_s),
+            delivery_sensor(named(project, "delivery_sensor"), watch, target, interval_s),
+            drift_sensor(named(project, "drift_sensor"), watch, target, interval_s),
         ],
-        schedules=_schedules(project),
+        schedules=_schedules(project, [specs[name].key for name in config.sources]),
         resources=_resources(project),
         executor=_celery(config.broker) if config.broker else None,
     )
@@ -85,23 +92,18 @@ def _polling(project: Project) -> dict[str, Polling]:
     return found
 
 
-def _resources(project: Project) -> dict[str, dg.ResourceDefinition]:
-    # Not a ConfigurableResource: the UI would show its URLs, passwords and all.
-    return {
-        RESOURCE: dg.ResourceDefinition.hardcoded_resource(
-            project, "The ledger, store and sources."
-        )
-    }
+def _resources(project: Project) -> dict[str, dg.IOManager]:
+    return {io_manager_key(project): LayerLoader(project)}
 
 
-def _schedules(project: Project) -> list[dg.ScheduleDefinition]:
+def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.ScheduleDefinition]:
     if (clock := project.config.schedule) is None:
         return []
     # The drift sensor then rebuilds what lies below those that changed, and nothing else.
-    job = dg.define_asset_job("refresh_sources", dg.AssetSelection.assets(*project.sources))
+    job = dg.define_asset_job(named(project, "refresh_sources"), dg.AssetSelection.assets(*sources))
     return [
         dg.ScheduleDefinition(
-            name="daily_refresh",
+            name=named(project, "daily_refresh"),
             job=job,
             cron_schedule=f"{clock.minute} {clock.hour} * * *",
             execution_timezone=project.config.timezone.key,
@@ -130,6 +132,7 @@ def require_shared_state(project: Project) -> None:
         raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
 
 
+@cache  # two projects can be merged only if they have the very same executor
 def _celery(broker: str) -> dg.ExecutorDefinition:
     if not (find_spec("dagster_celery") and find_spec("redis")):
         raise ConfigError(
@@ -165,13 +168,13 @@ def whole_definitions(project: Project) -> dg.Definitions:
     theirs = getattr(module, "defs", None)
     if not isinstance(theirs, dg.Definitions):
         raise ConfigError(f"{where} should set `defs` to a dagster.Definitions.")
-    merged_already = RESOURCE in (theirs.resources or {})
+    merged_already = io_manager_key(project) in (theirs.resources or {})
     return theirs if merged_already else dg.Definitions.merge(definitions_of(project), theirs)
 
 
 def definitions_for(project: Project, layers: list[str]) -> dg.Definitions:
     """Just these layers' assets: all that a run needs, at a cost that ignores the others."""
     require_shared_state(project)
-    return dg.Definitions(
-        [layer_asset(n, project.layer(n)) for n in layers], resources=_resources(project)
-    )
+    specs = Specs.of(project, layers).by_layer
+    assets = [layer_asset(project, name, spec) for name, spec in specs.items()]
+    return dg.Definitions(assets, resources=_resources(project))

@@ -14,11 +14,11 @@ import filelock
 
 from resources.database import database_failures
 from resources.errors import ConfigError, redact
-from sensors import graph
+from sensors.graph import PROJECT_TAG, ProjectGraph, project_tag
 from sensors.lineage import Lineage
 from sensors.runs import lock_of
 from sensors.selection import Run
-from spatial_assets.orchestration.assets import ERROR
+from spatial_assets.orchestration.assets import PROBLEM
 from spatial_assets.orchestration.definitions import definitions_for, whole_definitions
 from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.project import Project
@@ -36,8 +36,19 @@ class Execution:
         return whole_definitions(self.project)
 
     @cached_property
+    def graph(self) -> ProjectGraph:
+        return ProjectGraph(self._whole.resolve_asset_graph(), self.project.config.key_prefix)
+
+    @cached_property
     def lineage(self) -> Lineage:
-        return graph.lineage_in(self._whole.resolve_asset_graph(), self.project.lineage)
+        return self.graph.lineage(self.project.lineage)
+
+    def graph_of(self, layers: list[str]) -> ProjectGraph:
+        """One that has at least these."""
+        if self.project.config.definitions:
+            return self.graph
+        assets = definitions_for(self.project, layers).resolve_asset_graph()
+        return ProjectGraph(assets, self.project.config.key_prefix)
 
     def execute(self, run: Run, lineage: Lineage) -> tuple[set[str], dict[str, str]]:
         """Those of its names whose steps began, and the errors that are no verdicts."""
@@ -46,7 +57,8 @@ class Execution:
             self._whole if project.config.definitions else definitions_for(project, run.names)
         )
         job = definitions.resolve_implicit_global_asset_job_def()
-        assets, checks = graph.selection(job.asset_layer.asset_graph, lineage, run.names)
+        graph = ProjectGraph(job.asset_layer.asset_graph, project.config.key_prefix)
+        assets, checks = graph.selection(lineage, run.names)
         job = job.get_subset(asset_selection={*assets}, asset_check_selection={*checks})
         with database_failures("Dagster's storage"), project.ledger.lock_once(lock_of(run_id)):
             result = job.execute_in_process(
@@ -54,7 +66,7 @@ class Execution:
                 instance=self.instance,
                 raise_on_error=False,
                 run_id=run_id,
-                tags=run.tags("run"),
+                tags=run.tags("run") | {PROJECT_TAG: project_tag(graph.prefix)},
             )
         names_by_step: dict[str | None, list[str]] = {}
         keys: list[dg.AssetKey | dg.AssetCheckKey] = [*assets, *checks]
@@ -82,7 +94,7 @@ def _problem(event: dg.DagsterEvent, *, is_layer: bool) -> str | None:
     if error.cls_name == "DagsterExecutionInterruptedError":
         raise KeyboardInterrupt
     if is_layer and failure.user_failure_data:
-        problem = failure.user_failure_data.metadata.get(ERROR)
+        problem = failure.user_failure_data.metadata.get(PROBLEM)
         return str(problem.value) if problem else None
     return redact(error.message.strip())
 

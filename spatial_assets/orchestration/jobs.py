@@ -1,97 +1,117 @@
 """A person's three decisions, as jobs to launch from the Dagster UI."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
 
-from resources.errors import SpatialAssetsError
-from sensors.graph import RESOURCE
+from resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.lifecycle import decisions, repairs
+from spatial_assets.orchestration.specs import named
 from spatial_assets.project import Project
 from spatial_assets.values import parse_crs
 
+ANYONE = "someone in the Dagster UI"
 
-class DecisionConfig(dg.Config):
-    layer: str
-    who: str = Field(
-        "someone in the Dagster UI", description="Your name, for the incident's timeline."
+
+def _text(description: str) -> dg.Field:
+    """Blank by default, so that the Launchpad starts with it. YAML makes a number of 3857."""
+    return dg.Field(dg.Any, default_value="", description=description)
+
+
+def _flag(description: str) -> dg.Field:
+    return dg.Field(bool, default_value=False, description=description)
+
+
+def _accept(project: Project, layer: str, *, only: str | None, **options: Any) -> str:
+    if only not in (None, "delivery", "recall"):
+        raise ConfigError("only: give delivery or recall.")
+    return decisions.accept(project, layer, only=only, **options)  # type: ignore[arg-type]
+
+
+def _repair(project: Project, layer: str, *, crs: str | None, **options: Any) -> str:
+    return repairs.repair(project, layer, crs=crs and parse_crs(crs), **options)
+
+
+@dataclass(frozen=True)
+class _Decision:
+    word: str
+    decide: Callable[..., str]
+    description: str
+    fields: Mapping[str, dg.Field]
+
+
+_DECISIONS = (
+    _Decision(
+        "accept",
+        _accept,
+        "Pass a delivery or build that is right although it differs, or undo a recall.",
+        {"only": _text("delivery or recall, if there are both.")},
+    ),
+    _Decision(
+        "recall",
+        decisions.recall,
+        "Declare a published version bad, and freeze what lies below it.",
+        {"since": _text("Also recall every version from this one on. Put it in quotes.")},
+    ),
+    _Decision(
+        "repair",
+        _repair,
+        "Say what CRS the latest delivery is really in.",
+        {
+            "crs": _text("What the coordinates really are, such as 3857 or EPSG:3857."),
+            "swap_axes": _flag("x and y are swapped."),
+            "wrap": _flag("Longitudes run from 0 to 360."),
+            "dry_run": _flag("Only show what it would do, in the run's log."),
+        },
+    ),
+)
+
+
+def decision_jobs(project: Project) -> list[dg.JobDefinition]:
+    return [_job(project, decision) for decision in _DECISIONS]
+
+
+def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
+    fields = {
+        "layer": _text("The layer's name in layers.yaml."),
+        **decision.fields,
+        "who": _text("Your name, for the incident's timeline."),
+        "why": _text("For the incident's timeline."),
+    }
+
+    @dg.op(name=named(project, f"record_{decision.word}"), config_schema=fields)
+    def record(context: dg.OpExecutionContext) -> None:
+        if context.run.parent_run_id:
+            raise dg.Failure(
+                "Nothing was recorded. A decision is about what was published or rejected at the "
+                "time, so it is never re-executed. To make a new one, use the Launchpad.",
+                allow_retries=False,
+            )
+        try:
+            context.log.info(_decide(project.current(), decision, context.op_config))
+        except (SpatialAssetsError, ValueError) as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+
+    @dg.job(
+        name=named(project, f"{decision.word}_layer"),
+        description=decision.description,
+        executor_def=dg.in_process_executor,
     )
-    why: str = ""
-
-    def options(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"layer"})
-
-
-class AcceptConfig(DecisionConfig):
-    only: str | None = Field(
-        None, pattern="^(delivery|recall)$", description="delivery or recall, if there are both."
-    )
-
-
-class RecallConfig(DecisionConfig):
-    since: str | None = Field(None, description="Also recall every version from this one on.")
-
-
-class RepairConfig(DecisionConfig):
-    crs: str | None = Field(None, description="What the coordinates really are, such as EPSG:3857.")
-    swap_axes: bool = False
-    wrap: bool = Field(False, description="Longitudes run from 0 to 360.")
-
-
-def _decide(context: dg.OpExecutionContext, decide: Callable[[Project], str]) -> None:
-    if context.run.parent_run_id:
-        raise dg.Failure(
-            "Nothing was recorded. A decision is about what was published or rejected at the time, "
-            "so it is never re-executed. To make a new one, launch the job from the Launchpad.",
-            allow_retries=False,
-        )
-    try:
-        context.log.info(decide(getattr(context.resources, RESOURCE).current()))
-    except (SpatialAssetsError, ValueError) as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
-
-
-@dg.op(required_resource_keys={RESOURCE})
-def record_accept(context: dg.OpExecutionContext, config: AcceptConfig) -> None:
-    _decide(context, lambda project: decisions.accept(project, config.layer, **config.options()))
-
-
-@dg.op(required_resource_keys={RESOURCE})
-def record_recall(context: dg.OpExecutionContext, config: RecallConfig) -> None:
-    _decide(context, lambda project: decisions.recall(project, config.layer, **config.options()))
-
-
-@dg.op(required_resource_keys={RESOURCE})
-def record_repair(context: dg.OpExecutionContext, config: RepairConfig) -> None:
-    def repair(project: Project) -> str:
-        crs = parse_crs(config.crs) if config.crs else None
-        options: dict[str, Any] = config.options() | {"crs": crs}
-        return repairs.repair(project, config.layer, **options)
-
-    _decide(context, repair)
-
-
-def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
-    @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
     def job() -> None:
-        op()
+        record()
 
     return job
 
 
-def decision_jobs() -> list[dg.JobDefinition]:
-    return [
-        _job(
-            "accept_layer",
-            record_accept,
-            "Pass a delivery or build that is right although it differs, or undo a recall.",
-        ),
-        _job(
-            "recall_layer",
-            record_recall,
-            "Declare a published version bad, and freeze what lies below it.",
-        ),
-        _job("repair_layer", record_repair, "Say what CRS the latest delivery is really in."),
-    ]
+def _decide(project: Project, decision: _Decision, config: Mapping[str, Any]) -> str:
+    flags = {name for name, field in decision.fields.items() if field.default_value is False}
+    options = {
+        name: value if name in flags else ("" if value is None else str(value)).strip() or None
+        for name, value in config.items()
+    }
+    layer = (options.pop("layer") or "").removeprefix("/".join([*project.config.key_prefix, ""]))
+    options |= {"who": options["who"] or ANYONE, "why": options["why"] or ""}
+    told = decision.decide(project, layer, **options)
+    return told + "\nThis was a dry run, and nothing was recorded." * bool(options.get("dry_run"))

@@ -1,5 +1,6 @@
 """What the Dagster UI shows of a version or a failed check."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,13 @@ def _rows(report: Report) -> Metadata:
         return {}
     schema = dg.TableSchema([dg.TableColumn(name) for name in report.samples[0]])
     records = [dg.TableRecord(dict(row)) for row in report.samples]
-    return {"offending rows": dg.MetadataValue.table(records, schema)}
+    found: Metadata = {"offending rows": dg.MetadataValue.table(records, schema)}
+    if report.faulty > len(records):
+        more = ", …" * (report.faulty > len(report.faulty_rows))
+        numbers = ", ".join(map(str, report.faulty_rows)) + more
+        told = f"The table shows the first {len(records)} of {report.faulty:,}: {numbers}"
+        found["offending rows, by number"] = dg.MetadataValue.md(told)
+    return found
 
 
 def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
@@ -52,15 +59,52 @@ def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
     }
 
 
-def of_check(result: Result, report: Report, maps: Sequence[Map], steps: list[str]) -> Metadata:
-    if result.passed:
-        warned = result.check == CRS_DOMAIN and report.warnings
-        return {"warnings": " ".join(report.warnings)} if warned else {}
-    advice = {f"next step {number}": " ".join(step.split()) for number, step in enumerate(steps, 1)}
-    return (
-        advice
-        | _maps(maps)
-        | _facts(report)
-        | _rows(report)
-        | {"columns": dg.MetadataValue.table_schema(_columns(report))}
+def of_advice(steps: Sequence[str]) -> Metadata:
+    return {f"next step {n}": " ".join(step.split()) for n, step in enumerate(steps, 1)}
+
+
+def of_failure(report: Report, maps: Sequence[Map]) -> Metadata:
+    columns = {"columns": dg.MetadataValue.table_schema(_columns(report))}
+    return _maps(maps) | _facts(report) | _rows(report) | columns
+
+
+def as_markdown(text: str) -> str:
+    """A message quotes a publisher's names and values, which must stay text.
+
+    >>> print(as_markdown("![a](b) at 9.5, c_d"))
+    \\!\\[a\\](b) at 9.5, c_d
+    """
+    return re.sub(
+        r"[\\`*\[\]<>!|~#&$]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.|@",
+        r"\\\g<0>",
+        " ".join(text.split()),
     )
+
+
+def check_result(
+    key: dg.AssetKey,
+    check: str,
+    finding: str,
+    facts: Metadata,
+    *,
+    passed: bool,
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+) -> dg.AssetCheckResult:
+    """The UI shows a description first, and wraps it."""
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=check,
+        passed=passed,
+        severity=severity,
+        description=as_markdown(finding),
+        metadata={"finding": dg.MetadataValue.text(finding), **facts},
+    )
+
+
+def of_pass(
+    key: dg.AssetKey, result: Result, report: Report, note: str = ""
+) -> dg.AssetCheckResult:
+    facts: Metadata = {**result.figures}
+    if result.check == CRS_DOMAIN and report.warnings:
+        facts["warnings"] = " ".join(report.warnings)
+    return check_result(key, result.check, f"{result.message} {note}".strip(), facts, passed=True)

@@ -15,7 +15,7 @@ from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
-from spatial_assets.planning import currency_of, plan_of
+from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
@@ -49,15 +49,15 @@ class Runner:
         """The named layers, those they are built from and their checks; or else everything."""
         for name in names:
             self.project.layer(name)
-        assets = {*names, *self.lineage.above(names)} or set(self.lineage.parents)
+        assets = {*names, *self.lineage.earlier(names)} or set(self.lineage.parents)
         return assets | {check for check, asset in self.lineage.checks.items() if asset in assets}
 
     def plan(self, stamps: Mapping[str, SourceStamp], asked: Collection[str] = ()) -> Plan:
         history = None
         if self.project.config.definitions:
-            from sensors.graph import history_of
+            from sensors.history import history_of
 
-            history = history_of(self._dagster.instance, self.lineage)
+            history = history_of(self._dagster.instance, self._dagster.graph, self.lineage)
         seen = Observations(sources=stamps, dagster=history, asked=asked)
         return plan_of(self.project, self.lineage, seen)
 
@@ -88,29 +88,42 @@ class Runner:
             name for name in plan.due if name in scope and (name, plan.signature(name)) not in tried
         }
         deaths = {name: row.attempts for name, row in plan.ledger.progress.items() if name in due}
-        if self.lineage.checks:  # or Dagster could put an own asset before a check that layers need
-            deaths |= dict.fromkeys(self.lineage.own, 1)
+        deaths |= dict.fromkeys(self.lineage.own, 1)
         for most in sorted({0, *deaths.values()}):
             later = {name for name, count in deaths.items() if count > most}
-            held = later | self.lineage.below(later) | (self.lineage.parents.keys() - scope)
+            held = later | self.lineage.later(later & due) | (self.lineage.parents.keys() - scope)
             if runs := runs_for(plan, due, held):
                 return runs[0]
         return None
 
     def _show(self, plan: Plan, first: Plan) -> None:
         """Keep the UI and the incidents current, as the drift sensor would if it were running."""
-        from sensors.drift import currency_events, freezing_events, record_check_failures
+        from sensors.drift import freezing_events, record_check_failures
+        from spatial_assets.orchestration.standing import Standings
 
         if plan.seen.dagster:
             record_check_failures(self.project.ledger, plan)
         thawed = {name: state for name, state in first.frozen.items() if name not in plan.frozen}
         if not self.executed:
             return
-        report = self._dagster.instance.report_runless_asset_event
-        for event in freezing_events(self.project.ledger, plan, thawed):
-            report(event)
-        for evaluation in currency_events(currency_of(self.project, plan)):
-            report(evaluation)
+        project, instance = self.project, self._dagster.instance
+        before, now = Standings(project, first), Standings(project, plan)
+        # A step reports on its own layer, if it succeeds.
+        changed = [
+            name
+            for name in plan.lineage.layers
+            if (name in self.executed and plan.state(name) != "ok")
+            or (name not in self.executed and now.sign(name) != before.sign(name))
+            or (name in self.executed and project.layer(name).is_made_of_parts)
+        ]
+        shown = {*changed, *thawed, *plan.frozen}.intersection(plan.lineage.layers)
+        if not (shown or thawed or plan.frozen):
+            return
+        graph = self._dagster.graph_of(sorted(shown))
+        for event in freezing_events(project.ledger, plan, graph, thawed):
+            instance.report_runless_asset_event(event)
+        for evaluation in now.evaluations(sorted(shown), graph, instance):
+            instance.report_runless_asset_event(evaluation)
 
     def _clear_scratch(self) -> None:
         """Of steps that were killed."""

@@ -25,16 +25,18 @@ def test_redelivery_and_repair_each_rebuild_exactly_their_subgraph_unattended(si
         metrics = Scraped(requests.get(f"http://127.0.0.1:{port}/metrics", timeout=60).text)
         assert metrics.value("crs_validation_total", layer="stations", verdict="ok") == 120
         site.deliver("stations", STATIONS[:100])
-        finished_runs(site, 2)
-        assert (site.last_run_steps(), len(site.read("placed"))) == ({"stations", "placed"}, 100)
-        site.deliver("stations", town.mislabelled(STATIONS, really=4277))
         finished_runs(site, 3)
+        assert (site.last_run_steps(), len(site.read("placed"))) == ({"placed"}, 100)
+        site.deliver("stations", town.mislabelled(STATIONS, really=4277))
+        finished_runs(site, 4)
         (incident,) = site.status()["incidents"]
 
     site.cli("repair", "stations", "--crs", "EPSG:4277")
     with dev_server(site):
-        runs = finished_runs(site, 4)
-    assert (site.last_run_steps(), len(site.read("placed"))) == ({"stations", "placed"}, 120)
-    assert [run.is_success for run in runs] == [True, True, False, True]
-    assert runs[-1].tags[INCIDENT_TAG] == str(incident["id"])
+        runs = finished_runs(site, 6)
+    selected = ["".join(key.to_user_string() for key in run.asset_selection) for run in runs[1:]]
+    assert selected == ["stations", "placed", "stations", "stations", "placed"]
+    assert len(site.read("placed")) == 120
+    assert [run.is_success for run in runs] == [True, True, True, False, True, True]
+    assert runs[-2].tags[INCIDENT_TAG] == str(incident["id"])
     assert (set(site.states().values()), site.status()["incidents"]) == ({"ok"}, [])

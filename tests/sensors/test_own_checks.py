@@ -74,7 +74,7 @@ def test_neither_the_sensors_nor_a_selection_get_round_it(guarded):
         below = daemon.job(keys[1:]).execute_in_process(instance=instance, raise_on_error=False)
         assert (below.success, features(site)) == (False, [90, 120])
         site.deliver("stations", STATIONS[:110])
-        assert daemon.come_to_rest() == [{"stations", "sizes"}]
+        assert daemon.come_to_rest() == [{"stations"}, {"sizes"}]
     assert (features(site), site.status()["incidents"]) == ([110, 110], [])
 
 

@@ -82,7 +82,10 @@ class World:
         return self
 
     def recall(self, name, version=None, good=None):
-        self.recalls.append(Decision(layer=name, subject=version or self.served[name].version))
+        subject, detail = version or self.served[name].version, {"incident": 3}
+        self.recalls.append(
+            Decision(layer=name, subject=subject, who="ops", why="datum", detail=detail)
+        )
         return self.decide(name, "recall").incident(name, "recall").keep(name, good)
 
     def keep(self, name, good):
@@ -325,6 +328,11 @@ def test_next_actions_and_states(case):
         (World().edit("z", extent=[1], crs="x"), "z", "Its `crs`, `extent` changed."),
         (World().publish("x", "2"), "c", "Its input x has another version."),
         (World().unbuilt("x", "y"), "y", "Its input x has no published version yet."),
+        (
+            World().recall("x"),
+            "y",
+            "It was built from a recalled version. x was recalled by ops in incident 3: datum.",
+        ),
         (World().unbuilt("x"), "x", "Nothing has been delivered yet."),
         (World().reject("z"), "z", "Its latest delivery was rejected (schema)."),
         (World().guard("z", False).edit("d", a=1), "d", "It waits, as your check z:mine failed."),
@@ -348,21 +356,23 @@ def test_rollback_comes_before_a_delivery_and_exports_come_last():
 @pytest.mark.parametrize(
     ("world", "held", "runs"),
     [
-        (World().stamp("z", "new"), (), ["bcdz"]),
-        (World().stamp("z", "new").stamp("x", "new"), (), ["bcdxyz"]),
-        (World().stamp("x", "new"), "cd", ["xy"]),
-        (World().stamp("x", "new").recall("z").note("z", decision_id=7), (), ["xy"]),
-        (World().stamp("z", "new").unbuilt("x", "y", "c", "d"), (), ["bz"]),
+        (World().stamp("z", "new"), (), ["z"]),
+        (World().stamp("z", "new").stamp("x", "new"), (), ["xz"]),
+        (World().publish("x", "2"), (), ["cy"]),
+        (World().publish("x", "2"), "cd", ["y"]),
+        (World().stamp("x", "new").edit("d", a=1), (), ["x"]),
+        (World().publish("x", "2").recall("z").note("z", decision_id=7), (), ["y"]),
+        (World().stamp("z", "new").unbuilt("x", "y", "b", "c", "d"), (), ["bz"]),
         (World().recall("z", good="0").edit("y", a=1), (), ["bcdz", "y"]),
         (World().find("z", archived=False), (), ["z"]),
         (World().stamp("z", "seen", exact=False).ask("z"), (), ["z"]),
-        (World().guard("z", False).stamp("z", "new"), (), ["bcdz"]),
-        (World().guard("z", False).stamp("x", "new"), (), ["xy"]),
+        (World().guard("z", False).stamp("z", "new").unbuilt("b", "d"), (), ["bz"]),
+        (World().guard("z", False).publish("x", "2"), (), ["y"]),
         (World().incident("z", "check").stamp("z", "new"), (), ["z"]),
-        (World().own("y", 0, launchable=False).stamp("x", "new"), (), ["cdxy"]),
+        (World().own("y", 0, launchable=False).edit("y", a=1), (), ["y"]),
     ],
 )
-def test_run_takes_what_a_new_version_would_affect_and_nothing_else(world, held, runs):
+def test_run_takes_what_is_due_and_nothing_sound_that_its_failure_would_skip(world, held, runs):
     plan = world.plan()
     found = runs_for(plan, plan.due, held)
     assert sorted("".join(sorted(run.names)) for run in found) == runs

@@ -37,8 +37,8 @@ def test_delivery_is_taken_only_once_it_has_stopped_changing(site, daemon):
     for count in (100, 101, 102):
         site.deliver("stations", STATIONS[:count])
         assert daemon.tick("delivery") == []
-    assert daemon.execute(daemon.tick("delivery")) == {"stations", "placed", "sizes"}
-    assert daemon.is_idle()
+    assert daemon.execute(daemon.tick("delivery")) == {"stations"}
+    assert daemon.come_to_rest() == [{"placed"}, {"sizes"}]
 
 
 def test_recall_during_a_rejection_takes_one_run_which_records_the_rollback(site, daemon):
@@ -53,13 +53,12 @@ def test_recall_during_a_rejection_takes_one_run_which_records_the_rollback(site
     assert latest.asset_materialization.metadata["outcome"].value == "rolled back"
 
 
-def test_rejection_is_not_retried_and_the_join_that_it_skipped_is_followed_up(site, daemon):
+def test_rejection_is_not_retried_and_holds_up_no_join_whose_other_input_changed(site, daemon):
     site.deliver("stations", town.mislabelled(STATIONS, really=3857))
     site.deliver("wards", town.wards()[1:])
     daemon.tick("delivery")
     daemon.execute(daemon.tick("delivery"))
-    assert daemon.execute(daemon.tick("drift")) == {"placed", "sizes"}
-    assert daemon.is_idle()
+    assert daemon.come_to_rest() == [{"placed"}, {"sizes"}]
     assert site.states() == {"stations": "rejected", "wards": "ok", "placed": "ok", "sizes": "ok"}
 
 
@@ -121,7 +120,7 @@ def test_idle_project_launches_nothing_whatever_the_order_of_its_inputs(site, de
         daemon = Daemon(site, instance)
         assert daemon.come_to_rest() == []
         site.deliver("stations", STATIONS[:100])
-        assert daemon.come_to_rest(daemon.take_steps) == [{"stations", "by_borough"}]
+        assert daemon.come_to_rest(daemon.take_steps) == [{"stations"}, {"by_borough"}]
     assert site.status()["incidents"] == []
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from sensors.selection import Run
 from spatial_assets.orchestration.definitions import whole_definitions
+from spatial_assets.orchestration.specs import named
 from tests.support.site import StepRunner
 
 SENSORS = ("delivery", "delivery", "drift")  # a delivery must look the same twice
@@ -12,17 +13,20 @@ MOST_ROUNDS = 10
 
 
 class Daemon:
-    def __init__(self, site, instance):
+    def __init__(self, site, instance, definitions=None):
         self.site, self.instance, self.cursors, self.events = site, instance, {}, []
-        self.repository = whole_definitions(site.project).get_repository_def()
+        self.checks = []
+        self.repository = (definitions or whole_definitions(site.project)).get_repository_def()
 
     def tick(self, name):
         context = dg.build_sensor_context(
             self.instance, self.cursors.get(name), repository_def=self.repository
         )
-        result = self.repository.get_sensor_def(f"{name}_sensor").evaluate_tick(context)
+        sensor = self.repository.get_sensor_def(named(self.site.project, f"{name}_sensor"))
+        result = sensor.evaluate_tick(context)
         self.cursors[name] = result.cursor
-        self.events += result.asset_events
+        for event in result.asset_events:
+            (self.events if isinstance(event, dg.AssetObservation) else self.checks).append(event)
         return result.run_requests
 
     def job(self, assets=(), checks=()):

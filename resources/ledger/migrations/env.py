@@ -1,8 +1,11 @@
-"""Alembic's entry point. The ledger runs it on its own connection whenever it is behind."""
+"""Alembic's entry point. The ledger runs it on its own connection whenever it is behind.
+
+Alembic loads this and the revisions by their paths, where `resources` may be a package of the
+host's, so they import none of ours.
+"""
 
 from alembic import context
 
-from resources.ledger.ledger import REVISION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=REVISION_TABLE)
+given = context.config.attributes
+context.configure(connection=given["connection"], version_table=given["version_table"])
 context.run_migrations()

@@ -103,7 +103,7 @@ def test_recalling_a_part_contaminates_the_union(site, allow_missing):
 
 def test_sensors_come_to_rest_without_a_part_and_keep_the_check_current(site):
     def finding():
-        last = [e for e in daemon.events if isinstance(e, dg.AssetCheckEvaluation)][-1]
+        last = [check for check in daemon.checks if check.check_name == "parts_current"][-1]
         return last.passed, last.metadata["finding"].value
 
     site.settings["poll_every"] = "0s"
@@ -114,7 +114,7 @@ def test_sensors_come_to_rest_without_a_part_and_keep_the_check_current(site):
         assert origins(site) == {"south": 30, "east": 30}
         assert finding() == (False, "2 of 3 current. Not current: north (never built).")
         site.deliver("north", PARTS["north"])
-        assert daemon.come_to_rest() == [{"north", "all", "sizes"}]
+        assert daemon.come_to_rest() == [{"north"}, {"all"}, {"sizes"}]
         assert finding() == (True, "3 of 3 current.")
         site.deliver("east", town.mislabelled(PARTS["east"], really=3857))
         daemon.come_to_rest(daemon.take_steps)

@@ -1,7 +1,11 @@
 """The gate holds for every selection of assets and checks."""
 
+import re
+
 import dagster as dg
+import geopandas as gpd
 import pytest
+import shapely
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run
 
@@ -49,14 +53,14 @@ def test_layer_has_four_blocking_checks_and_its_inputs_as_dependencies(site):
     assert graph.get(dg.AssetKey("paired")).parent_keys == {dg.AssetKey("stations")}
     for name, checks in (("stations", CHECKS), ("paired", [*CHECKS, "join_match_rate"])):
         keys = graph.get(dg.AssetKey(name)).check_keys
-        assert {key.name for key in keys} == set(checks)
-        assert all(graph.get_check_spec(key).blocking for key in keys)
+        assert {key.name for key in keys} == {*checks, "status"}
+        assert {key.name for key in keys if graph.get_check_spec(key).blocking} == {*checks}
 
 
 def test_materialization_carries_its_version_checks_and_map(site, execute):
     site.deliver("stations", STATIONS)
     first, again = execute(LAYER), execute(LAYER)
-    assert outcomes(first) == outcomes(again) == dict.fromkeys(CHECKS, True)
+    assert outcomes(first) == outcomes(again) == dict.fromkeys([*CHECKS, "status"], True)
     events = [materialized(result)["stations"] for result in (first, again)]
     assert {event.tags["dagster/data_version"] for event in events} == {site.versions()["stations"]}
     shown = events[0].metadata
@@ -66,6 +70,7 @@ def test_materialization_carries_its_version_checks_and_map(site, execute):
         "docks",
         "geometry",
     ]
+    assert shown.keys().isdisjoint(["state", "frozen"])
     assert shown["map"].value.startswith("![map](data:image/svg+xml;base64,")
 
 
@@ -93,12 +98,68 @@ def test_failed_check_shows_the_diagnosis_rows_and_map(site, execute):
     site.deliver(
         "stations", town.mislabelled(STATIONS, really=3857), extent=[-1.3, 52.4, -1.1, 52.6]
     )
-    (failed,) = (
-        check for check in execute(LAYER).get_asset_check_evaluations() if not check.passed
-    )
+    checks = {c.check_name: c for c in execute(LAYER).get_asset_check_evaluations() if not c.passed}
+    assert checks.keys() == {"crs_domain", "status"}
+    failed = checks["crs_domain"]
+    assert failed.severity is dg.AssetCheckSeverity.ERROR
     assert "As EPSG:3857 (Web Mercator)" in failed.metadata["finding"].value
     assert failed.metadata["offending rows"].records[0].data["station"] == "1"
     assert {"map", "columns", "delivered range"} <= failed.metadata.keys()
+
+
+def findings(result):
+    return {c.check_name: c.metadata["finding"].value for c in result.get_asset_check_evaluations()}
+
+
+def test_rejection_lists_all_its_rows_and_says_what_is_still_served(site, execute):
+    site.deliver("stations", STATIONS)
+    execute(LAYER)
+    bowtie = shapely.Polygon([(-1.2, 52.5), (-1.1, 52.6), (-1.1, 52.5), (-1.2, 52.6)])
+    site.deliver("stations", STATIONS.set_geometry([*STATIONS.geometry[:75], *[bowtie] * 45]))
+    checks = {c.check_name: c for c in execute(LAYER).get_asset_check_evaluations()}
+    failed = checks["geometry_validity"]
+    assert re.search(
+        r"delivery 2, stations.gpkg. The version of .* still published", failed.description
+    )
+    assert failed.metadata["offending rows, by number"].value.endswith("118, 119, 120")
+    assert len(gpd.read_file(failed.metadata["offending rows, in full"].value)) == 45
+
+
+def test_unreadable_delivery_gives_its_reason_on_every_check(site, execute):
+    site.deliver("stations", STATIONS).write_text("<html>Log in</html>")
+    told = findings(execute(LAYER))
+    assert told.keys() == {*CHECKS, "status"}
+    assert all("stations.gpkg is a web page" in finding for finding in told.values())
+
+
+def test_source_that_is_gone_leaves_the_checks_of_what_is_published_green(site, execute):
+    path = site.deliver("stations", STATIONS)
+    execute(LAYER)
+    path.unlink()
+    result = execute(LAYER)
+    assert outcomes(result) == dict.fromkeys(CHECKS, True) | {"status": False}
+    assert "nothing is at incoming/stations.gpkg" in findings(result)["status"]
+
+
+def test_executing_the_checks_of_a_rejected_layer_keeps_the_diagnosis(site, execute):
+    for delivery in (STATIONS, town.mislabelled(STATIONS, really=3857)):
+        site.deliver("stations", delivery)
+        execute(LAYER)
+    result = execute(CHECKS_ONLY)
+    assert outcomes(result) == dict.fromkeys(CHECKS, True) | {"status": False}
+    assert re.search("judged the published version.*still waits", findings(result)["crs_domain"])
+    assert "As EPSG:3857" in findings(result)["status"]
+
+
+def test_rollback_is_a_materialization_even_if_the_same_step_rejects_a_delivery(site, execute):
+    for count in (120, 100):
+        site.deliver("stations", STATIONS[:count])
+        execute(LAYER)
+    site.cli("recall", "stations")
+    site.deliver("stations", town.mislabelled(STATIONS, really=3857))
+    result = execute(LAYER)
+    assert materialized(result)["stations"].metadata["outcome"].value == "rolled back"
+    assert (outcomes(result)["status"], site.states()) == (False, {"stations": "rejected"})
 
 
 def test_checks_only_run_judges_the_published_version_and_never_a_pending_delivery(site, execute):
@@ -106,7 +167,10 @@ def test_checks_only_run_judges_the_published_version_and_never_a_pending_delive
     execute(LAYER)
     site.deliver("stations", town.mislabelled(STATIONS, really=3857))
     result = execute(CHECKS_ONLY)
-    assert (outcomes(result), materialized(result)) == (dict.fromkeys(CHECKS, True), {})
+    assert (outcomes(result), materialized(result)) == (
+        dict.fromkeys([*CHECKS, "status"], True),
+        {},
+    )
     assert site.ledger_rows()["arrivals"] == 1
 
 
@@ -158,7 +222,10 @@ def test_decisions_are_jobs(site, execute):
     assert site.status()["incidents"][0]["timeline"][0]["who"] == "a test"
     assert decide("accept")
     assert not decide("repair", crs="nonsense")
-    assert decide("repair", crs="4277")
+    decisions = site.ledger_rows()["decisions"]
+    assert decide("repair", crs=4277, dry_run=True)
+    assert site.ledger_rows()["decisions"] == decisions
+    assert decide("repair", crs=4277)
     execute(LAYER)
     assert site.history("stations")["versions"][0]["source_crs"] == "EPSG:4277"
 

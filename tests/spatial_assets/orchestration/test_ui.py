@@ -2,29 +2,26 @@
 
 import re
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from spatial_assets.demo import town
+from tests.support.browser import PATIENCE_MS, browser_page
 from tests.support.dev import dev_server, finished_runs
-from tests.support.servers import program
 
 STATIONS = town.stations().to_crs(4326)
-PATIENCE_MS = 120_000
 
 
 def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(site, busy_port):
     site.settings |= {"poll_every": "1d", "schedule": "off"}  # so that only the button launches
     site.deliver("stations", STATIONS)
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as driver, dev_server(site, busy_port) as url:
+    with dev_server(site, busy_port) as url, browser_page(url) as page:
         assert "Going on without them" in (site.root / "dev.log").read_text()  # the metrics
-        page = driver.chromium.launch(executable_path=program("chromium"), args=quiet).new_page()
-        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
-        page.set_default_timeout(PATIENCE_MS)
 
         def materialize(runs):
             page.goto(f"{url}/assets/stations")
-            page.get_by_text("Checked on arrival.").wait_for()  # the button is dead until then
+            page.get_by_text(
+                "Delivered as incoming/stations.gpkg."
+            ).wait_for()  # the button is dead until then
             page.get_by_role("button", name=re.compile("Materialize")).first.click()
             page.get_by_text("Launched run").wait_for()
             return finished_runs(site, runs)[-1].is_success

@@ -5,15 +5,16 @@ written in its place, so that an upgrade rebuilds nothing.
 """
 
 import hashlib
+import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from alembic import context, op
 from pydantic_core import to_json
 
-from resources.digests import digest
-from resources.ledger.ledger import LayerFacts
+if TYPE_CHECKING:
+    from resources.ledger.ledger import LayerFacts
 
 revision = "0002"
 down_revision = "0001"
@@ -75,6 +76,7 @@ def _add_columns() -> None:
             required("fetch_failed", sa.Boolean, sa.false()),
             required("decision_id", COUNT, "0"),
             sa.Column("receipt", sa.Text),
+            sa.Column("began_at", sa.DateTime(timezone=True)),
         ],
     }
     for table, columns in added.items():
@@ -90,6 +92,12 @@ def _add_columns() -> None:
     op.create_index("ix_publications_latest", "publications", ["layer", "id"])
     op.create_index("ix_versions_latest", "versions", ["layer", "passed_id"])
     op.create_index("ix_versions_kept", "versions", ["layer", "pruned", "passed_id"])
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(
+        json.dumps(data, sort_keys=True, separators=(",", ":")).encode()
+    ).hexdigest()
 
 
 def _old_digest(*values: object) -> str:
@@ -200,7 +208,7 @@ class _Rows:
                 decision_id=decisions[0].id if decisions else 0,
             )
 
-    def adopt_settings(self, layer: str, facts: LayerFacts) -> None:
+    def adopt_settings(self, layer: str, facts: "LayerFacts") -> None:
         log = self.log.c
         found = self.select(self.log, log.layer == layer, ~log.audit, most=1)
         if not found:
@@ -219,7 +227,7 @@ class _Rows:
             reading = _old_digest(_old_json(facts.settings, SHAPING), code, keys)
             terms = f"{reading} {_old_digest(rules, bool(accepts))}"
             if subject == f"build {reading}":
-                subject = f"build {digest(inputs)}"
+                subject = f"build {_digest(inputs)}"
         shaping = ("layer", "crs", "encoding", "override", "code", *SHAPING)
         scope = {"shaping": {key: facts.settings[key] for key in shaping if key in facts.settings}}
         for accept in accepts:

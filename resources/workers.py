@@ -1,0 +1,13 @@
+"""Start one of our own modules in a process of its own."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def worker(module: str, *arguments: object) -> tuple[list[str], dict[str, str]]:
+    """Its command and environment, in which it finds what we do, and our packages first."""
+    # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
+    command = [sys.executable, "-PBm", module, *map(str, arguments)]
+    folders = [str(Path(__file__).parents[1]), *sys.path]
+    return command, os.environ | {"PYTHONPATH": os.pathsep.join(folders)}

@@ -1,0 +1,41 @@
+"""`source: {python: …}`: a delivery that a user's function makes."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+from resources.digests import checksum, digest
+from resources.sources.base import Snapshot, Source, SourceSettings, SourceStamp
+from resources.store import storage_failures
+from spatial_assets.fields import PYTHON
+from spatial_assets.kinds.python import call
+from spatial_assets.user_code import source_files
+
+
+@dataclass(frozen=True)
+class PythonSource(Source):
+    reference: str
+    root: Path
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> Self:
+        return cls(settings.address.removeprefix(PYTHON), settings.root)
+
+    @property
+    def is_remote(self) -> bool:
+        return False
+
+    def stamp(self) -> SourceStamp:
+        """Only calling it shows what it would give, so this sees just an edit of its code."""
+        code = source_files(self.root, self.reference.partition(":")[0])
+        fingerprint = digest([self.reference, *(sha256(file).hexdigest() for file in code)])
+        return SourceStamp(self.reference, fingerprint, exact=False)
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        stamp = self.stamp()
+        with storage_failures(folder):
+            folder.mkdir(parents=True)
+            result = call(self.root, self.reference, folder, delivers=True)
+            path = result.rename(folder / f"{self.reference.partition(':')[2]}.parquet")
+            return Snapshot(path, checksum(path), stamp)

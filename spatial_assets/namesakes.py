@@ -1,0 +1,64 @@
+"""Live beside a host's own `resources`, `sensors` or `checks`.
+
+Dagster projects often have modules of these names, and a process has room for one of each. Where
+it has or could import such a namesake, our three packages are loaded under private names, and the
+imports within our own modules are pointed there. The host's imports are not touched.
+"""
+
+import builtins
+import sys
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+PACKAGES = ("resources", "sensors", "checks")
+HOME = Path(__file__).parents[1]
+_PRIVATE = "_spatial_assets_"
+
+
+def _is_foreign(origin: str | None) -> bool:
+    """A folder that is no package has no origin, and hides nothing."""
+    return origin is not None and Path(origin).resolve().parent.parent != HOME.resolve()
+
+
+def _has_namesake(name: str) -> bool:
+    if name in sys.modules:
+        return _is_foreign(getattr(sys.modules[name], "__file__", None) or "a namespace package")
+    # Dagster adds the working directory only after it has loaded its plugins.
+    specs = (PathFinder.find_spec(name, [folder]) for folder in ("", *sys.path))
+    return any(spec and _is_foreign(spec.origin) for spec in specs)
+
+
+def _import(
+    name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0
+) -> Any:
+    is_ours = not level and name.partition(".")[0] in PACKAGES
+    return builtins.__import__(_PRIVATE * is_ours + name, scope, local, names, level)
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import}
+        super().exec_module(module)
+
+
+class _Finder(MetaPathFinder):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith((_PRIVATE, f"{__package__}.")):
+            return None
+        found = PathFinder.find_spec(name.removeprefix(_PRIVATE), path or [str(HOME)])
+        if found is None or found.origin is None:
+            return None
+        spec = ModuleSpec(name, _Loader(name, found.origin), origin=found.origin)
+        spec.submodule_search_locations, spec.has_location = found.submodule_search_locations, True
+        return spec
+
+
+def make_room() -> None:
+    if any(map(_has_namesake, PACKAGES)):
+        sys.meta_path.insert(0, _Finder())

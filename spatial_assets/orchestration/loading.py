@@ -1,0 +1,32 @@
+"""Give a layer to a user's asset that takes it as an argument."""
+
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from sensors.graph import LAYER_TAG
+from spatial_assets.layers import read_published
+from spatial_assets.orchestration.specs import named
+from spatial_assets.project import Project
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def io_manager_key(project: Project) -> str:
+    return named(project, "spatial_layers")
+
+
+class LayerLoader(dg.IOManager):
+    """Not a ConfigurableIOManager: the UI would show the project's URLs, passwords and all."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        """The step has published it already."""
+
+    def load_input(self, context: dg.InputContext) -> "GeoDataFrame":
+        assert context.upstream_output
+        name = context.upstream_output.definition_metadata[LAYER_TAG]
+        return read_published(self._project.current(), name)

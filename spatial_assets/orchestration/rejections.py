@@ -1,0 +1,86 @@
+"""An open rejection, as the Dagster UI shows it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import dagster as dg
+
+from checks.core.report import Report
+from resources.ledger.tables import Arrival, Incident, IncidentKind, ValidationRecord
+from sensors.plan import Plan
+from spatial_assets.advice import next_steps, still_served
+from spatial_assets.gate.map_files import stored_maps
+from spatial_assets.lifecycle.quarantine import OFFENDING
+from spatial_assets.orchestration import metadata
+from spatial_assets.orchestration.metadata import Metadata, check_result
+from spatial_assets.project import Project
+
+
+@dataclass(frozen=True)
+class Rejection:
+    project: Project
+    plan: Plan
+    incident: Incident
+    record: ValidationRecord
+    arrival: Arrival | None
+
+    @classmethod
+    def of(cls, project: Project, plan: Plan, name: str) -> Self | None:
+        if not (incident := plan.ledger.incident(name, IncidentKind.REJECTION)):
+            return None
+        with project.ledger.read() as records:
+            record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
+            arrival = records.whole(Arrival, record.arrival_id) if record.arrival_id else None
+        return cls(project, plan, incident, record, arrival)
+
+    @cached_property
+    def _report(self) -> Report | None:
+        return Report.from_dict(self.record.report) if self.record.report else None
+
+    @property
+    def _consequence(self) -> str:
+        name = self.incident.layer
+        served = still_served(self.plan.ledger.served.get(name), frozen=name in self.plan.frozen)
+        if self.arrival is None:
+            return served
+        return f"This is delivery {self.arrival.number}, {self.arrival.file_name}. {served}"
+
+    @property
+    def finding(self) -> str:
+        return f"{self.incident.summary} {self._consequence}"
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        name, report, quarantine = self.incident.layer, self._report, self.record.quarantine
+        source, served = self.project.config.sources.get(name), self.plan.ledger.served.get(name)
+        found: Metadata = {"incident": self.incident.id}
+        if quarantine:
+            found["kept in"] = dg.MetadataValue.path(folder := self.project.store.shown(quarantine))
+            if report and report.faulty:
+                found["offending rows, in full"] = dg.MetadataValue.path(f"{folder}/{OFFENDING}")
+        found |= metadata.of_advice(next_steps(name, source, report, served))
+        if report:
+            found |= metadata.of_failure(report, stored_maps(self.project.store, quarantine))
+        return found
+
+    def results(
+        self, key: dg.AssetKey, severity: dg.AssetCheckSeverity
+    ) -> list[dg.AssetCheckResult]:
+        """Of the gate's checks."""
+
+        def failed(check: str, finding: str, figures: Metadata) -> dg.AssetCheckResult:
+            told, facts = f"{finding} {self._consequence}", self.metadata | figures
+            return check_result(key, check, told, facts, passed=False, severity=severity)
+
+        names = [check.name for check in self.project.layer(self.incident.layer).checks()]
+        if self._report is None:
+            why = f"Nothing could be judged. {self.incident.summary}"
+            return [failed(check, why, {}) for check in names]
+        return [
+            metadata.of_pass(key, result, self._report)
+            if result.passed
+            else failed(result.check, result.message, {**result.figures})
+            for result in self._report.checks
+            if result.check in names
+        ]

@@ -1,0 +1,111 @@
+"""The checks that say how a layer stands. They stop nothing, and are kept up to date.
+
+On the graph a red check means "do not use this", and a yellow one that something waits.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData as Target,
+)
+
+from resources.digests import digest
+from resources.ledger.tables import IncidentKind
+from sensors.currency import Currency
+from sensors.graph import ProjectGraph
+from sensors.plan import Plan
+from spatial_assets.kinds.base import Layer
+from spatial_assets.orchestration.metadata import Metadata, check_result
+from spatial_assets.orchestration.rejections import Rejection
+from spatial_assets.planning import currency_of
+from spatial_assets.project import Project
+
+STATUS, CURRENCY = "status", "parts_current"
+WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
+
+
+def standing_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+    descriptions = {
+        STATUS: "Its state, as `spatial-assets status` gives it. Red: it is frozen, and must not "
+        "be used. Yellow: something waits, and what is published may be used."
+    }
+    if layer.is_made_of_parts:
+        descriptions[CURRENCY] = "Passes while every part is up to date."
+    return [dg.AssetCheckSpec(n, asset=key, description=text) for n, text in descriptions.items()]
+
+
+@dataclass(frozen=True)
+class Standings:
+    project: Project
+    plan: Plan
+
+    @cached_property
+    def _currency(self) -> dict[str, Currency]:
+        return currency_of(self.project, self.plan)
+
+    def sign(self, name: str) -> str:
+        """Changes whenever its checks would."""
+        plan, record = self.plan, self.plan.ledger.validated.get(name)
+        told = [plan.state(name), plan.reason(name), str(self._currency.get(name))]
+        return digest([*told, record and record.id, plan.ledger.stage(name)])[:12]
+
+    def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
+        plan, facts = self.plan, Metadata()
+        state, is_frozen = plan.state(name), name in plan.frozen
+        finding = f"{state}{', frozen: do not use it' * is_frozen}. {plan.reason(name)}".strip()
+        if rejection := Rejection.of(self.project, plan, name):
+            finding, facts = f"{finding} {rejection.finding}", rejection.metadata
+        elif name in plan.ledger.served and state != "ok" and not is_frozen:
+            finding += " What is published may be used."
+        severity = ERROR if is_frozen else WARN
+        yield check_result(key, STATUS, finding, facts, passed=state == "ok", severity=severity)
+        if currency := self._currency.get(name):
+            passed = not currency.behind
+            yield check_result(key, CURRENCY, str(currency), {}, passed=passed, severity=WARN)
+
+    def evaluations(
+        self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
+    ) -> list[dg.AssetCheckEvaluation]:
+        """To report between runs. A rejection that harms nobody is shown in yellow from then on."""
+        keys = {name: graph.key_of(name) for name in names}
+        targets = _targets(instance, [*keys.values()])
+        results: list[dg.AssetCheckResult] = []
+        for name, key in keys.items():
+            results += self.results(name, key)
+            if self._is_harmless_rejection(name) and (
+                it := Rejection.of(self.project, self.plan, name)
+            ):
+                results += [each for each in it.results(key, WARN) if not each.passed]
+        return [
+            dg.AssetCheckEvaluation(
+                asset_key=each.asset_key,
+                check_name=str(each.check_name),
+                passed=each.passed,
+                metadata=each.metadata,
+                target_materialization_data=targets.get(each.asset_key),
+                severity=each.severity,
+                description=each.description,
+            )
+            for each in results
+            if each.asset_key
+        ]
+
+    def _is_harmless_rejection(self, name: str) -> bool:
+        ledger = self.plan.ledger
+        is_usable = name in ledger.served and name not in self.plan.frozen
+        return is_usable and ledger.incident(name, IncidentKind.REJECTION) is not None
+
+
+def _targets(instance: dg.DagsterInstance, keys: list[dg.AssetKey]) -> dict[dg.AssetKey, Target]:
+    """The graph shows only checks that are of an asset's latest materialization."""
+    entries = (record.asset_entry for record in (instance.get_asset_records(keys) if keys else ()))
+    return {
+        entry.asset_key: Target(
+            storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp
+        )
+        for entry in entries
+        if (last := entry.last_materialization_record)
+    }
