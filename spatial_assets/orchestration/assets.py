@@ -42,11 +42,8 @@ Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     layer = project.layer(name)
-    own = (
-        spec.replace_attributes(deps=[])
-        .merge_attributes(metadata={LAYER_TAG: name})
-        .with_io_manager_key(io_manager_key(project))
-    )
+    own = spec.replace_attributes(deps=[]).merge_attributes(metadata={LAYER_TAG: name})
+    out = dg.AssetOut.from_spec(own, is_required=False, io_manager_key=io_manager_key(project))
 
     # Dagster would name inputs and outputs after the layers, and refuses "input" or "type".
     @dg.multi_asset(
@@ -57,7 +54,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             )
             for n, dep in enumerate(spec.deps)
         },
-        outs={"version": dg.AssetOut.from_spec(own, is_required=False)},
+        outs={"version": out},
         check_specs=[*check_specs(spec.key, layer.checks()), *standing_specs(spec.key, layer)],
         can_subset=True,
         pool=POOL,

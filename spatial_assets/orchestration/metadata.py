@@ -30,17 +30,17 @@ def _columns(report: Report) -> dg.TableSchema:
 
 
 def _rows(report: Report) -> Metadata:
+    """In Markdown, which opens in a dialog. Dagster's own table makes the page too wide to read."""
     if not report.samples:
         return {}
-    schema = dg.TableSchema([dg.TableColumn(name) for name in report.samples[0]])
-    records = [dg.TableRecord(dict(row)) for row in report.samples]
-    found: Metadata = {"offending rows": dg.MetadataValue.table(records, schema)}
-    if report.faulty > len(records):
+    names = [*report.samples[0]]
+    rows = [names, ["---"] * len(names), *(row.values() for row in report.samples)]
+    lines = ["|".join(["", *(as_markdown(str(cell)) for cell in row), ""]) for row in rows]
+    if report.faulty > (shown := len(report.samples)):
         more = ", …" * (report.faulty > len(report.faulty_rows))
         numbers = ", ".join(map(str, report.faulty_rows)) + more
-        told = f"The table shows the first {len(records)} of {report.faulty:,}: {numbers}"
-        found["offending rows, by number"] = dg.MetadataValue.md(told)
-    return found
+        lines += ["", f"These are the first {shown} of {report.faulty:,}: {numbers}"]
+    return {"offending rows": dg.MetadataValue.md("\n".join(lines))}
 
 
 def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:

@@ -103,7 +103,8 @@ def test_failed_check_shows_the_diagnosis_rows_and_map(site, execute):
     failed = checks["crs_domain"]
     assert failed.severity is dg.AssetCheckSeverity.ERROR
     assert "As EPSG:3857 (Web Mercator)" in failed.metadata["finding"].value
-    assert failed.metadata["offending rows"].records[0].data["station"] == "1"
+    header, _, first = failed.metadata["offending rows"].value.splitlines()[:3]
+    assert dict(zip(header.split("|"), first.split("|"), strict=True))["station"] == "1"
     assert {"map", "columns", "delivered range"} <= failed.metadata.keys()
 
 
@@ -121,7 +122,7 @@ def test_rejection_lists_all_its_rows_and_says_what_is_still_served(site, execut
     assert re.search(
         r"delivery 2, stations.gpkg. The version of .* still published", failed.description
     )
-    assert failed.metadata["offending rows, by number"].value.endswith("118, 119, 120")
+    assert failed.metadata["offending rows"].value.endswith("118, 119, 120")
     assert len(gpd.read_file(failed.metadata["offending rows, in full"].value)) == 45
 
 

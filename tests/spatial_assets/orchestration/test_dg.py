@@ -57,17 +57,8 @@ def environment_with_the_wheel(folder):
     packages = next(home.glob("lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     wheel = next(source.glob("dist/*.whl"))
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        packages,
-        wheel,
-    )
+    install = ["-m", "pip", "install", "--no-deps", "--no-index", "--target"]
+    run(sys.executable, *install, packages, wheel)
     return home, packages
 
 
@@ -88,8 +79,8 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     (tmp_path / ".config" / "dg.toml").write_text("[cli.telemetry]\nenabled = false")
     run(program("create-dagster", programs), "project", project, "--no-uv-sync", env=environment)
     (packages / "agency.pth").write_text(str(project / "src"))
-    (project / "src" / "resources.py").write_text('NOUN = "stations"')
-    (project / "sensors.py").write_text("")
+    (project / "resources.py").write_text('NOUN = "stations"')
+    (project / "src" / "sensors.py").write_text("")
 
     def dg(*words):
         command = [home / "bin" / "python", program("dg", programs), *words]
@@ -106,9 +97,7 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     listed = {
         each["asset_key"]: each for each in json.loads(dg("list", "defs", "--json"))["assets"]
     }
-    assert (listed["geo/stations"]["deps"], listed["geo/stations"]["group_name"]) == (
-        ["download"],
-        "geo_stations",
-    )
+    stations = listed["geo/stations"]
+    assert (stations["dependency_keys"], stations["group_name"]) == (["download"], "geo_stations")
     dg("launch", "--assets", "*")
     assert (defs / "report.txt").read_text() == "120 stations"

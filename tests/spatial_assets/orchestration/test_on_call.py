@@ -48,7 +48,7 @@ class OnCall:
             told += f". {layer['reason'] or ''}".rstrip()
             self.shows(f"/assets/geo/{name}?view=checks&checkDetail=status", told)
             self.photograph(f"{step}-{name}")
-        self.shows("/asset-groups", "by_borough")
+        self.shows("/assets/geo/by_borough?view=lineage&lineageScope=upstream", "stations")
         self.photograph(f"{step}-graph")
 
     def shows(self, path, text):
@@ -71,7 +71,8 @@ class OnCall:
           assetsLatestInfo(assetKeys: $keys) {
             assetKey { path } latestRun { id status } latestMaterialization { runId } }
           assetNodes(assetKeys: $keys) { assetKey { path } assetChecksOrError { ... on AssetChecks {
-            checks { executionForLatestMaterialization { status evaluation { severity } } } } } } }"""
+            checks { executionForLatestMaterialization { status evaluation { severity } } }
+          } } } }"""
         variables = {"keys": [{"path": ["geo", name]} for name in LAYERS]}
         reply = self.page.request.post(
             f"{self.url}/graphql", data={"query": query, "variables": variables}
@@ -123,7 +124,7 @@ def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its
             page.get_by_text(
                 re.compile(r"stations\.gpkg\. The version of .* is still published")
             ).first
-        ).to_be_in_viewport()
+        ).to_be_in_viewport(ratio=1)
         person.photograph("rejection-finding")
 
         person.launch("geo_repair_layer", layer="stations", crs=3857)
