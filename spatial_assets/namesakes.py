@@ -2,7 +2,7 @@
 
 Dagster projects often have modules of these names, and a process has room for one of each. Where
 it has or could import such a namesake, our three packages are loaded under private names, and the
-imports within our own modules are pointed there. The host's imports are not touched.
+imports within our own modules are pointed there. The plain names are left to the host.
 """
 
 import builtins
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,12 +25,15 @@ def _is_foreign(origin: str | None) -> bool:
     return origin is not None and Path(origin).resolve().parent.parent != HOME.resolve()
 
 
-def _has_namesake(name: str) -> bool:
-    if name in sys.modules:
-        return _is_foreign(getattr(sys.modules[name], "__file__", None) or "a namespace package")
+def _namesake(name: str) -> ModuleSpec | None:
     # Dagster adds the working directory only after it has loaded its plugins.
     specs = (PathFinder.find_spec(name, [folder]) for folder in ("", *sys.path))
-    return any(spec and _is_foreign(spec.origin) for spec in specs)
+    return next((spec for spec in specs if spec and _is_foreign(spec.origin)), None)
+
+
+def _is_taken(name: str) -> bool:
+    module = sys.modules.get(name)
+    return bool(module and _is_foreign(getattr(module, "__file__", None) or "a namespace package"))
 
 
 def _import(
@@ -60,5 +64,12 @@ class _Finder(MetaPathFinder):
 
 
 def make_room() -> None:
-    if any(map(_has_namesake, PACKAGES)):
+    if any(_is_taken(name) or _namesake(name) for name in PACKAGES):
         sys.meta_path.insert(0, _Finder())
+
+
+def give_way(name: str) -> None:
+    """A host in an editable install comes after us on the path, so its import finds us first."""
+    if name in PACKAGES and (spec := _namesake(name)) and spec.loader:
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])

@@ -79,8 +79,8 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     (tmp_path / ".config" / "dg.toml").write_text("[cli.telemetry]\nenabled = false")
     run(program("create-dagster", programs), "project", project, "--no-uv-sync", env=environment)
     (packages / "agency.pth").write_text(str(project / "src"))
-    (project / "resources.py").write_text('NOUN = "stations"')
-    (project / "src" / "sensors.py").write_text("")
+    (project / "src" / "resources.py").write_text('NOUN = "stations"')
+    (project / "sensors.py").write_text("")
 
     def dg(*words):
         command = [home / "bin" / "python", program("dg", programs), *words]

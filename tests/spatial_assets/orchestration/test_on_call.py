@@ -49,6 +49,8 @@ class OnCall:
             self.shows(f"/assets/geo/{name}?view=checks&checkDetail=status", told)
             self.photograph(f"{step}-{name}")
         self.shows("/assets/geo/by_borough?view=lineage&lineageScope=upstream", "stations")
+        checked = self.page.get_by_text(re.compile(r"^\d / \d Passed$"))
+        expect(checked).to_have_count(len(LAYERS), timeout=PATIENCE_MS)
         self.photograph(f"{step}-graph")
 
     def shows(self, path, text):
