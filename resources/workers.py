@@ -1,13 +1,15 @@
-"""Start one of our own modules in a process of its own."""
+"""Call the `main` of one of our own modules in a process of its own."""
 
 import os
 import sys
 from pathlib import Path
 
+_START = "import sys, spatial_assets.namesakes as start; start.work(*sys.argv[1:])"
+
 
 def worker(module: str, *arguments: object) -> tuple[list[str], dict[str, str]]:
     """Its command and environment, in which it finds what we do, and our packages first."""
     # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
-    command = [sys.executable, "-PBm", module, *map(str, arguments)]
+    command = [sys.executable, "-PBc", _START, module, *map(str, arguments)]
     folders = [str(Path(__file__).parents[1]), *sys.path]
     return command, os.environ | {"PYTHONPATH": os.pathsep.join(folders)}

@@ -1,14 +1,18 @@
 """The drift sensor: whatever a decision, a recall or a new version has left behind is rebuilt."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
 
 import dagster as dg
 
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import IncidentKind
 from sensors.graph import ProjectGraph
+from sensors.history import unreported_checks
 from sensors.launching import Tick, Watch
 from sensors.plan import Plan
+from sensors.runs import CLOCK_SLACK_S, failed_assets
 from sensors.states import State
 
 # Each costs a tick some time. The rest go out on the next.
@@ -56,13 +60,23 @@ def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     """For the layers whose standing has changed, or that a run may have left without a word."""
     standings, shown = tick.watch.standings(plan), tick.cursor.get("shown", {})
     signs = {name: standings.sign(name) for name in plan.lineage.layers if name not in tick.busy}
+    skipped = _skipped(tick, signs)
     changed = sorted(
-        (name for name in signs if signs[name] != shown.get(name)),
+        (name for name in signs if signs[name] != shown.get(name) or name in skipped),
         key=lambda name: (name not in plan.frozen, plan.state(name) is State.OK),
     )
     later = set(changed[MOST_SHOWN:])
     tick.cursor["shown"] = {name: sign for name, sign in signs.items() if name not in later}
     return standings.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
+
+
+def _skipped(tick: Tick, layers: Collection[str]) -> set[str]:
+    """By a run that failed above them, which may have come and gone between two ticks."""
+    now, instance, graph = time.time(), tick.context.instance, tick.graph
+    since = datetime.fromtimestamp(tick.cursor.get("at", now) - CLOCK_SLACK_S, UTC)
+    tick.cursor["at"] = now
+    failed = failed_assets(instance, graph, since).intersection(layers)
+    return {graph.name_of(key.asset_key) for key in unreported_checks(instance, graph, failed)}
 
 
 def freezing_events(

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # On a layer's op. They tell a layer whatever a user has made of its key.
 PROJECT_TAG, LAYER_TAG = "spatial-assets/project", "spatial-assets/layer"
+# Dagster makes up an asset for a dependency that nothing defines.
+_MADE_UP = "dagster/auto_created_stub_asset"
 
 Key = dg.AssetKey | dg.AssetCheckKey
 
@@ -71,6 +73,10 @@ class ProjectGraph:
     def key_of(self, name: str) -> dg.AssetKey:
         return self.keys.get(name) or dg.AssetKey.from_user_string(name.removeprefix("/"))
 
+    def checks_of(self, layer: str) -> Collection[dg.AssetCheckKey]:
+        """Without the user's own."""
+        return self._layers[layer].check_keys
+
     def check_key_of(self, name: str) -> dg.AssetCheckKey:
         asset, _, check = name.rpartition(":")
         return dg.AssetCheckKey(self.key_of(asset), check)
@@ -96,6 +102,7 @@ class ProjectGraph:
             parents=parents | {name: sorted(parents_of(name)) for name in nodes},
             deps={name: sorted(parents_of(name) - {*parents[name]}) for name in parents},
             own={*nodes},
+            undefined={n for n, node in nodes.items() if node.metadata.get(_MADE_UP)},
             upstream={*map(self.name_of, above)},
             unlaunchable={
                 n for n, node in nodes.items() if node.is_partitioned or not node.is_materializable

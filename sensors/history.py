@@ -1,5 +1,6 @@
 """What Dagster has recorded of the user's own assets and checks."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -30,6 +31,15 @@ def history_of(
             blocks = not evaluation.passed and evaluation.severity is dg.AssetCheckSeverity.ERROR
             evaluations[graph.name_of(key)] = Evaluation(not blocks, last.event.timestamp)
     return DagsterHistory(built_at, evaluations)
+
+
+def unreported_checks(
+    instance: dg.DagsterInstance, graph: ProjectGraph, layers: Iterable[str]
+) -> set[dg.AssetCheckKey]:
+    """Ours, that a run planned and did not get to. If it failed, the UI shows them in red."""
+    keys = [check for name in layers for check in graph.checks_of(name)]
+    latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    return {key for key, record in latest.items() if record.status.value == "PLANNED"}
 
 
 def _crashed_at(

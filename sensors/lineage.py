@@ -20,6 +20,8 @@ class Lineage:
     """The layers that are built from as many of their parents as have been published."""
     deps: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What a layer only comes after. Unlike a parent, its recall does not freeze the layer."""
+    undefined: Collection[str] = frozenset()
+    """Keys that only `deps` names: another code location's assets, or slips of the pen."""
     upstream: Collection[str] = frozenset()
     """The user's own assets that lie below no layer, but above one's `deps`."""
 

@@ -169,7 +169,11 @@ class Plan:
     def _awaited(self, dep: str) -> dict[str, str]:
         if dep in self.frozen:
             return {dep: f"It comes after {dep}, which is frozen."}
-        if dep in self.lineage.unlaunchable or self.has_been_built(dep):
+        if self.has_been_built(dep):
+            return {}
+        if dep in self.lineage.undefined:
+            return {dep: f"It comes after {dep}, which nothing here defines or has materialized."}
+        if dep in self.lineage.unlaunchable:
             return {}
         return {dep: f"It comes after {dep}, which has never been materialized."}
 

@@ -56,6 +56,13 @@ def busy_assets(
     return busy
 
 
+def failed_assets(instance: dg.DagsterInstance, graph: ProjectGraph, since: datetime) -> set[str]:
+    """Those of the runs that have failed or been cancelled since then."""
+    ended = dg.RunsFilter(statuses=[_Status.FAILURE, _Status.CANCELED], updated_after=since)
+    keys = (key for run in instance.get_runs(ended) for key in _selected_by(instance, run))
+    return {graph.name_of(getattr(key, "asset_key", key)) for key in keys}
+
+
 def _selected_by(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[Key]:
     if run.asset_selection or run.asset_check_selection:
         return {*(run.asset_selection or ()), *(run.asset_check_selection or ())}

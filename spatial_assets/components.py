@@ -1,6 +1,7 @@
 """A project as a Dagster Component, for `dg`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import dagster as dg
@@ -8,6 +9,7 @@ from dagster.components.utils.translation import TranslationFn, TranslationFnRes
 
 from spatial_assets.orchestration.definitions import definitions_of
 from spatial_assets.project import Project
+from spatial_assets.user_code import package_around
 
 CONFIG = "layers.yaml"
 _EXAMPLE = """\
@@ -18,11 +20,19 @@ layers:
 """
 
 
+def _starting_config(folder: Path) -> str:
+    package = package_around(folder)
+    if package is None or not (package / "definitions.py").exists():
+        return _EXAMPLE
+    why = "so that `spatial-assets run` and `status` see your assets and keys"
+    return f"definitions: {package.name}.definitions  # {why}\n{_EXAMPLE}"
+
+
 class _Scaffolder(dg.Scaffolder[Any]):
     def scaffold(self, request: dg.ScaffoldRequest[Any]) -> None:
         dg.scaffold_component(request, {"config": CONFIG})
         if not (config := request.target_path / CONFIG).exists():
-            config.write_text(_EXAMPLE)
+            config.write_text(_starting_config(request.target_path))
         (request.target_path / ".gitignore").write_text(".spatial-assets/\npublished/\n")
 
 

@@ -47,6 +47,12 @@ def _source(value: object) -> object:
     return PYTHON + value["python"]
 
 
+def _word(text: str) -> str:
+    if not re.fullmatch(r"\w+", text, re.ASCII):
+        raise ValueError("Dagster allows only the letters A to Z, digits and _ here")
+    return text
+
+
 def _key_parts(value: object) -> object:
     return [part for part in value.split("/") if part] if isinstance(value, str) else value
 
@@ -79,7 +85,7 @@ Name = Annotated[str, AfterValidator(_layer_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 Address = Annotated[str, BeforeValidator(_address), Field(min_length=1)]
 SourceAddress = Annotated[Address, BeforeValidator(_source)]
-Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
+Word = Annotated[str, AfterValidator(_word)]
 KeyPrefix = Annotated[tuple[Word, ...], BeforeValidator(_key_parts)]
 Words = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]

@@ -8,6 +8,7 @@ imports within our own modules are pointed there. The plain names are left to th
 import builtins
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec
@@ -73,3 +74,10 @@ def give_way(name: str) -> None:
     if name in PACKAGES and (spec := _namesake(name)) and spec.loader:
         sys.modules[name] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
+
+
+def work(module: str, *arguments: str) -> None:
+    """Call a worker's `main`. Under `python -m`, its imports would find the host's modules."""
+    is_private = any(isinstance(finder, _Finder) for finder in sys.meta_path)
+    prefix = _PRIVATE * (is_private and module.partition(".")[0] in PACKAGES)
+    import_module(prefix + module).main(*arguments)

@@ -10,12 +10,27 @@ from types import ModuleType
 from resources.errors import ConfigError
 
 
+def package_around(folder: Path) -> Path | None:
+    """The outermost, as `src/agency` is in a project made by `dg`."""
+    folders = (*reversed(folder.parents), folder)
+    return next((each for each in folders if (each / "__init__.py").exists()), None)
+
+
+def _import_roots(root: Path) -> list[Path]:
+    package = package_around(root)
+    return [root, package.parent] if package else [root]
+
+
 def module_path(root: Path, module: str) -> Path:
-    """`analysis`, `jobs.analysis` and `jobs/analysis.py` all name a file beside layers.yaml."""
+    """`analysis`, `jobs.analysis` and `jobs/analysis.py` all name a file beside layers.yaml.
+
+    Failing that, a dotted name is looked for in the package that layers.yaml lies in.
+    """
     if module.endswith(".py"):
         return root / module
-    path = root / module.replace(".", "/")
-    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
+    stems = (each / module.replace(".", "/") for each in _import_roots(root))
+    paths = [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py"))]
+    return next(filter(Path.exists, paths), paths[1])
 
 
 @lru_cache(maxsize=256)
@@ -59,8 +74,8 @@ def load_module(root: Path, module: str) -> ModuleType:
     path = module_path(root, module)
     if not path.is_file():
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # last, so that a user's resources.py hides nothing of ours
+    # Last, so that a user's resources.py hides nothing of ours.
+    sys.path += [str(each) for each in _import_roots(root) if str(each) not in sys.path]
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
     result.__package__ = "" if module.endswith(".py") else module.rpartition(".")[0]

@@ -1,6 +1,5 @@
 """The process in which SedonaDB runs. It answers `engine.py` until that closes the pipe."""
 
-import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -31,6 +30,6 @@ def serve(pipe: Connection) -> None:
             pipe.send(str(error))
 
 
-if __name__ == "__main__":
+def main(descriptor: str) -> None:
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        serve(Connection(int(sys.argv[1])))
+        serve(Connection(int(descriptor)))

@@ -59,7 +59,7 @@ def call(
     """The function gets a process of its own, so that however it ends, ours goes on."""
     role = DELIVERY if delivers else "build"
     command, environment = worker(
-        "spatial_assets.kinds.python_worker", role, root, reference, folder, *inputs
+        "spatial_assets.kinds.python_worker", role, reference, root, folder, *inputs
     )
     status = subprocess.run(command, env=environment).returncode
     if (folder / ERROR).exists():

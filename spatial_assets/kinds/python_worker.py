@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -31,7 +30,8 @@ class _FunctionError(Exception):
     """Its text follows the function's name in a sentence."""
 
 
-def main(role: str, root: Path, reference: str, folder: Path, inputs: list[Path]) -> None:
+def main(role: str, reference: str, *paths: str) -> None:
+    root, folder, *inputs = map(Path, paths)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     try:
@@ -135,8 +135,3 @@ def _as_array(column: Any) -> pa.Array:
     ):
         return pa.array(column.cat.rename_categories(str))  # the intervals that `cut` gives
     return values
-
-
-if __name__ == "__main__":
-    role, root, reference, folder, *inputs = sys.argv[1:]
-    main(role, Path(root), reference, Path(folder), [Path(artifact) for artifact in inputs])

@@ -5,17 +5,17 @@ The checks run inside the asset's own step, before anything is published. A sepa
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 import dagster as dg
 
 from checks.asset_checks import check_specs
-from checks.core.report import Report
 from checks.core.wording import listed
 from resources import progress
 from resources.errors import SpatialAssetsError
-from resources.ledger.tables import IncidentKind, Version, now
+from resources.ledger.tables import IncidentKind, now
 from sensors.graph import LAYER_TAG, PROJECT_TAG, ProjectGraph, project_tag, whole_graph
 from sensors.history import history_of
 from sensors.observations import Observations
@@ -29,7 +29,7 @@ from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.orchestration.specs import named
-from spatial_assets.orchestration.standing import ERROR, WARN, Standings, standing_specs
+from spatial_assets.orchestration.standing import ERROR, WARN, Standings, report_of, standing_specs
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
@@ -94,17 +94,15 @@ class _Step:
         names = {check.name for check in self.context.selected_asset_check_keys}
         return [result for result in results if result.check_name in names]
 
-    def _standing(self) -> list[dg.AssetCheckResult]:
-        plan = plan_of(
-            self.project, self.project.lineage.up_to(self.name), Observations(), self._planned
-        )
-        return self._selected(Standings(self.project, plan).results(self.name, self._key))
+    def _standings(self) -> Standings:
+        project, layer = self.project, self.project.layer(self.name)
+        # A union's standing is also that of its parts.
+        names = [self.name, *(layer.parents if layer.is_made_of_parts else ())]
+        plan = plan_of(project, project.lineage.up_to(self.name), Observations(), names)
+        return Standings(project, plan)
 
-    @property
-    def _planned(self) -> list[str]:
-        """A union's standing is also that of its parts."""
-        layer = self.project.layer(self.name)
-        return [self.name, *(layer.parents if layer.is_made_of_parts else ())]
+    def _standing(self) -> list[dg.AssetCheckResult]:
+        return self._selected(self._standings().results(self.name, self._key))
 
     def materialize(self) -> Iterator[Event]:
         context, project, name, began = self.context, self.project, self.name, now()
@@ -123,45 +121,24 @@ class _Step:
             yield self._materialization(plan, began)
             return
         yield from self._standing()
-        description = f"{name}: {plan.state(name)}. {plan.reason(name)}"
+        description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
         if rejection := Rejection.of(project, plan, name):
             description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
-            is_known = rejection.record.checked_at < began and name in plan.ledger.served
-            yield from self._selected(rejection.results(self._key, WARN if is_known else ERROR))
-        elif served := plan.ledger.served.get(name):
-            yield from self._as_published(served)
+            if rejection.record.checked_at < began and name in plan.ledger.served:
+                severity = WARN
+        yield from self._selected(Standings(project, plan).verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
 
     def _after_error(self) -> Iterator[Event]:
         """Checks that are not reported are shown in red, with no reason."""
-        try:
-            plan = plan_of(
-                self.project, self.project.lineage.up_to(self.name), Observations(), [self.name]
-            )
+        with suppress(SpatialAssetsError):  # it may be the ledger that failed
             yield from self._standing()
-            if rejection := Rejection.of(self.project, plan, self.name):
-                yield from self._selected(rejection.results(self._key, WARN))
-            elif served := plan.ledger.served.get(self.name):
-                yield from self._as_published(served)
-        except SpatialAssetsError:
-            return  # it may be the ledger that failed
-
-    def _report_of(self, version: Version) -> Report:
-        with self.project.ledger.read() as records:
-            stored = records.version(self.name, version.version)
-            return Report.from_dict(records.last_pass(stored).report or stored.report)
-
-    def _as_published(self, version: Version) -> list[dg.AssetCheckResult]:
-        report, note = (
-            self._report_of(version),
-            f"This is of version {version.version}, as published.",
-        )
-        return self._selected(metadata.of_pass(self._key, r, report, note) for r in report.checks)
+            yield from self._selected(self._standings().verdicts(self.name, self._key, WARN))
 
     def _materialization(self, plan: Plan, began: datetime) -> Event:
         project, published = self.project, plan.ledger.published[self.name]
         version = plan.ledger.served[self.name]
-        report, maps = self._report_of(version), stored_maps(project.store, version.folder)
+        report, maps = report_of(project, version), stored_maps(project.store, version.folder)
         outcome = "rolled back" if published.rollback else "published"
         uri = str(project.store.published / str(project.exports[self.name][0].file))
         passes = (metadata.of_pass(self._key, result, report) for result in report.checks)

@@ -78,7 +78,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
         ],
         schedules=_schedules(project, [specs[name].key for name in config.sources]),
         resources=_resources(project),
-        executor=_celery(config.broker) if config.broker else None,
+        executor=_executor(config.broker) if config.broker else None,
     )
 
 
@@ -132,12 +132,16 @@ def require_shared_state(project: Project) -> None:
         raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
 
 
-@cache  # two projects can be merged only if they have the very same executor
-def _celery(broker: str) -> dg.ExecutorDefinition:
+def _executor(broker: str) -> dg.ExecutorDefinition:
     if not (find_spec("dagster_celery") and find_spec("redis")):
         raise ConfigError(
             "broker: workers need the celery extra: pip install 'spatial-assets[celery]'"
         )
+    return _celery(broker)
+
+
+@cache  # two projects can be merged only if they have the very same executor
+def _celery(broker: str) -> dg.ExecutorDefinition:
     from dagster._core.execution.retries import RetryMode
     from dagster_celery.executor import CeleryExecutor
     from dagster_postgres import PostgresRunStorage
@@ -162,10 +166,10 @@ def whole_definitions(project: Project) -> dg.Definitions:
         return definitions_of(project)
     where = f"definitions: {project.config.definitions}"
     try:
-        module = load_module(project.root, project.config.definitions)
+        theirs = getattr(load_module(project.root, project.config.definitions), "defs", None)
+        theirs = theirs() if callable(theirs) else theirs  # as `@dagster.definitions` makes it
     except Exception as error:
         raise ConfigError(f"{where} failed to load: {type(error).__name__}: {error}") from error
-    theirs = getattr(module, "defs", None)
     if not isinstance(theirs, dg.Definitions):
         raise ConfigError(f"{where} should set `defs` to a dagster.Definitions.")
     merged_already = io_manager_key(project) in (theirs.resources or {})

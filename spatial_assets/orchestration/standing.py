@@ -12,13 +12,15 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData as Target,
 )
 
+from checks.core.report import Report
 from resources.digests import digest
-from resources.ledger.tables import IncidentKind
+from resources.ledger.tables import IncidentKind, Version
 from sensors.currency import Currency
 from sensors.graph import ProjectGraph
+from sensors.history import unreported_checks
 from sensors.plan import Plan
 from spatial_assets.kinds.base import Layer
-from spatial_assets.orchestration.metadata import Metadata, check_result
+from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass
 from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.planning import currency_of
 from spatial_assets.project import Project
@@ -35,6 +37,12 @@ def standing_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
     if layer.is_made_of_parts:
         descriptions[CURRENCY] = "Passes while every part is up to date."
     return [dg.AssetCheckSpec(n, asset=key, description=text) for n, text in descriptions.items()]
+
+
+def report_of(project: Project, version: Version) -> Report:
+    with project.ledger.read() as records:
+        stored = records.version(version.layer, version.version)
+        return Report.from_dict(records.last_pass(stored).report or stored.report)
 
 
 @dataclass(frozen=True)
@@ -66,19 +74,37 @@ class Standings:
             passed = not currency.behind
             yield check_result(key, CURRENCY, str(currency), {}, passed=passed, severity=WARN)
 
+    def verdicts(
+        self, name: str, key: dg.AssetKey, severity: dg.AssetCheckSeverity
+    ) -> list[dg.AssetCheckResult]:
+        """The gate's last word: on a rejection that is open, or else on what is published."""
+        if rejection := Rejection.of(self.project, self.plan, name):
+            return rejection.results(key, severity)
+        if not (version := self.plan.ledger.served.get(name)):
+            return []
+        report = report_of(self.project, version)
+        note = f"This is of version {version.version}, as published."
+        return [of_pass(key, result, report, note) for result in report.checks]
+
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
     ) -> list[dg.AssetCheckEvaluation]:
         """To report between runs. A rejection that harms nobody is shown in yellow from then on."""
         keys = {name: graph.key_of(name) for name in names}
         targets = _targets(instance, [*keys.values()])
+        unreported = unreported_checks(instance, graph, keys)
+        skipped = {check.asset_key for check in unreported}
         results: list[dg.AssetCheckResult] = []
         for name, key in keys.items():
             results += self.results(name, key)
-            if self._is_harmless_rejection(name) and (
-                it := Rejection.of(self.project, self.plan, name)
-            ):
-                results += [each for each in it.results(key, WARN) if not each.passed]
+            is_harmless = self._is_harmless_rejection(name)
+            if is_harmless or key in skipped:
+                results += [
+                    each
+                    for each in self.verdicts(name, key, WARN if is_harmless else ERROR)
+                    if dg.AssetCheckKey(key, str(each.check_name)) in unreported
+                    or (is_harmless and not each.passed)
+                ]
         return [
             dg.AssetCheckEvaluation(
                 asset_key=each.asset_key,

@@ -16,8 +16,10 @@ from dagster._core.remote_origin import (
 
 from resources.ledger.ledger import Ledger
 from sensors import runs
+from sensors.graph import ProjectGraph
 from sensors.lineage import Lineage
 from sensors.selection import CAUSE_TAG
+from spatial_assets import build_definitions
 from spatial_assets.orchestration.instance import dagster_home
 
 LINEAGE = Lineage({"wards": [], "stations": [], "report": ["wards"]}, own={"report"})
@@ -35,10 +37,16 @@ def ledger(tmp_path):
 
 
 @pytest.fixture
-def busy(instance, ledger, monkeypatch):
+def graph(site):
+    site.configure(wards={"source": "wards.gpkg"}, stations={"source": "stations.gpkg"})
+    return ProjectGraph(build_definitions(site.config).resolve_asset_graph(), ())
+
+
+@pytest.fixture
+def busy(instance, ledger, graph, monkeypatch):
     """What the sensors take to be busy, when any silence is too long."""
     monkeypatch.setattr(runs, "LEAST_STALL_S", 0)
-    return lambda: runs.busy_assets(instance, ledger, LINEAGE, timedelta(0))
+    return lambda: runs.busy_assets(instance, ledger, graph, LINEAGE, timedelta(0))
 
 
 def start(instance, asset, step=None, pid=None, **run):
@@ -94,13 +102,13 @@ def test_run_of_the_command_lives_as_long_as_its_lock(instance, ledger, busy):
 
 
 @pytest.mark.parametrize("monitored", [False, True])
-def test_run_that_never_starts_is_ended_here_only_if_dagster_will_not(ledger, monitored):
+def test_run_that_never_starts_is_ended_here_only_if_dagster_will_not(ledger, graph, monitored):
     settings = {"run_monitoring": {"enabled": monitored, "start_timeout_seconds": 1}}
     with dg.instance_for_test(settings) as instance:
         run = instance.add_run(dg.DagsterRun("job", asset_selection={dg.AssetKey("wards")}))
         instance.report_dagster_event(dg.DagsterEvent("PIPELINE_STARTING", "job"), run.run_id)
         time.sleep(1.1)
-        assert bool(runs.busy_assets(instance, ledger, LINEAGE, timedelta(0))) == monitored
+        assert bool(runs.busy_assets(instance, ledger, graph, LINEAGE, timedelta(0))) == monitored
 
 
 def test_instance_of_an_existing_project_gets_run_monitoring_and_keeps_its_settings(site):

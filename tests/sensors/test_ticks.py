@@ -167,3 +167,17 @@ def test_download_that_failed_in_the_scheduled_run_is_tried_again(site):
         offer(110)
         assert daemon.come_to_rest(daemon.take_steps) == [{"stations"}]
     assert (len(site.read("stations")), site.status()["incidents"]) == (110, [])
+
+
+def test_sound_layer_that_a_failed_run_skipped_gets_its_checks_back(site, daemon):
+    site.deliver("stations", town.mislabelled(STATIONS, really=3857))
+    daemon.come_to_rest()
+    daemon.tick("drift")
+    daemon.checks.clear()
+    placed = daemon.repository.asset_graph.get(dg.AssetKey("placed")).check_keys
+    job = daemon.job([dg.AssetKey("stations"), dg.AssetKey("placed")], placed)
+    assert not job.execute_in_process(instance=daemon.instance, raise_on_error=False).success
+    assert daemon.tick("drift") == []
+    assert {each.asset_check_key: each.passed for each in daemon.checks} == dict.fromkeys(
+        placed, True
+    )

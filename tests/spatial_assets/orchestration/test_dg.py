@@ -9,8 +9,11 @@ import sysconfig
 import venv
 from pathlib import Path
 
+from dagster import DagsterInstance
+
 from spatial_assets.demo import town
 from tests.support.servers import program
+from tests.support.site import PROGRAM
 
 REPOSITORY = Path(__file__).parents[3]
 OURS = ("spatial_assets", "sensors", "resources", "checks")
@@ -32,10 +35,15 @@ def download():
 def report(layer):
     (HERE / "report.txt").write_text(f"{len(layer)} {resources.NOUN}")
 """
+LAYERS = """
+layers:
+  stations: {source: stations.gpkg, deps: [download]}
+  wards: {source: {python: "agency.pulls:wards"}}
+"""
 TRANSLATION = """\
 type: spatial_assets.SpatialAssetsComponent
 attributes:
-  translation: {group_name: "geo_{{ layer }}"}
+  translation: {key: "geo/{{ layer }}", group_name: "geo_{{ layer }}"}
 """
 
 
@@ -89,8 +97,9 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     dg("scaffold", "defs", "spatial_assets.SpatialAssetsComponent", "geo")
     defs = project / "src" / "agency" / "defs"
     dg("check", "defs")
-    layers = "{stations: {source: stations.gpkg, deps: [download]}}"
-    (defs / "geo" / "layers.yaml").write_text(f"key_prefix: geo\nlayers: {layers}")
+    config = defs / "geo" / "layers.yaml"
+    config.write_text(config.read_text().partition("layers:")[0] + LAYERS)
+    (defs.parent / "pulls.py").write_text("from spatial_assets.demo.town import wards")
     (defs / "geo" / "defs.yaml").write_text(TRANSLATION)
     (defs / "assets.py").write_text(ASSETS)
     town.deliver(town.stations(), defs / "geo" / "waiting.gpkg")
@@ -101,3 +110,10 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     assert (stations["dependency_keys"], stations["group_name"]) == (["download"], "geo_stations")
     dg("launch", "--assets", "*")
     assert (defs / "report.txt").read_text() == "120 stations"
+
+    town.deliver(town.stations(130), defs / "geo" / "stations.gpkg")
+    run(home / "bin" / "python", PROGRAM, "-c", config, "run", cwd=project, env=environment)
+    assert (defs / "report.txt").read_text() == "130 stations"
+    with DagsterInstance.from_config(str(tmp_path)) as instance:
+        keys = {key.to_user_string() for key in instance.get_asset_keys()}
+    assert keys == {"download", "geo/stations", "geo/wards", "report"}

@@ -145,6 +145,17 @@ def test_sensors_wait_for_what_a_layer_comes_after_and_then_follow_it(pulled):
             assert len(pulled.read("sizes")) == count
 
 
+def test_layer_waits_for_a_key_that_nothing_defines_until_it_is_materialized_elsewhere(site):
+    site.settings["poll_every"] = "0s"
+    site.deliver("stations", STATIONS, deps=["raw/tokn"])
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(site, instance)
+        assert daemon.come_to_rest() + daemon.come_to_rest() == []
+        assert "raw/tokn, which nothing here defines" in daemon.checks[0].description
+        instance.report_runless_asset_event(dg.AssetMaterialization(["raw", "tokn"]))
+        assert daemon.come_to_rest() + daemon.come_to_rest() == [{"stations"}]
+
+
 def test_layer_can_come_after_another_without_being_built_from_it(site):
     site.deliver("a", STATIONS, deps=["z"])
     site.deliver("z", town.wards())
