@@ -35,6 +35,11 @@ if Path(MEMORY).is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30:
     tempfile.tempdir = None
 
 
+def pytest_collection_modifyitems(items):
+    """Or the run would end with one worker on a long test, and the others idle."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each collection would walk all of Dagster's and pandas' objects
     gc.set_threshold(COLLECT_AFTER)

@@ -1,3 +1,4 @@
+import pytest
 import requests
 
 from sensors.selection import INCIDENT_TAG
@@ -9,6 +10,7 @@ from tests.support.servers import free_port
 STATIONS = town.stations().to_crs(4326)
 
 
+@pytest.mark.long
 def test_redelivery_and_repair_each_rebuild_exactly_their_subgraph_unattended(site):
     site.settings |= {"poll_every": "1s", "schedule": "off"}
     site.deliver("stations", STATIONS)

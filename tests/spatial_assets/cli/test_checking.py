@@ -157,3 +157,8 @@ def test_recalled_delivery_fails_until_there_is_a_good_version_to_serve(site):
 def test_project_check_refuses_what_it_would_ignore(site, words, message):
     site.deliver("stations", STATIONS)
     assert message in site.cli("check", "--project", *words, status=2)
+
+
+def test_project_check_refuses_what_dagster_would_not_load(site):
+    site.deliver("stations", STATIONS, owners=["gis"])
+    assert "layers.stations: Invalid owner" in site.cli("check", "--project", status=2)

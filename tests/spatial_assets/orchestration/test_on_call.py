@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import geopandas as gpd
+import pytest
 from playwright.sync_api import TimeoutError, expect
 
 from spatial_assets.demo import town
@@ -102,6 +103,7 @@ class OnCall:
         wait_for(lambda: self.red_layers() == (failed, errors), lambda: str(self.red_layers()))
 
 
+@pytest.mark.long
 def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its_release(
     site, real_layer
 ):
