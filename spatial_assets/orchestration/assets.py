@@ -132,8 +132,9 @@ class _Step:
     def _after_error(self) -> Iterator[Event]:
         """Checks that are not reported are shown in red, with no reason."""
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
-            yield from self._standing()
-            yield from self._selected(self._standings().verdicts(self.name, self._key, WARN))
+            standings = self._standings()
+            yield from self._selected(standings.results(self.name, self._key))
+            yield from self._selected(standings.verdicts(self.name, self._key, WARN))
 
     def _materialization(self, plan: Plan, began: datetime) -> Event:
         project, published = self.project, plan.ledger.published[self.name]

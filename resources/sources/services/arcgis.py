@@ -224,17 +224,20 @@ class ArcGis(Service):
         self._covered[start] = len(distinct)
         return page
 
+    @property
+    def _id_fields(self) -> list[str]:
+        return [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
+
     def _id_attribute(self, field: str, attributes: Collection[str]) -> str:
         """In a join, attributes have their table's name in front."""
-        typed = [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
         alike = (n for n in attributes if f".{n}".lower().endswith(f".{field}".lower()))
-        return next((n for n in (field, *typed, *alike) if n in attributes), field)
+        return next((n for n in (field, *self._id_fields, *alike) if n in attributes), field)
 
     def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
         abilities = self._info.get("advancedQueryCapabilities") or {}
         query: dict[str, object] = {"where": self._where()}
         if abilities.get("supportsPagination"):
-            ids = [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
+            ids = self._id_fields
             query |= {"resultOffset": start, "resultRecordCount": size}
             query["orderByFields"] = ids[0] if ids and abilities.get("supportsOrderBy") else None
         return self._page(query, no_retry)[0]
