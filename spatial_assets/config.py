@@ -8,7 +8,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
-from spatial_assets.fields import Address, Clock, Duration, KeyPrefix, Model, Name
+from checks.crs.interpretation import WGS84
+from resources.exports.base import Export, ExportSettings
+from spatial_assets.fields import Address, Clock, Duration, ExportCrs, KeyPrefix, Model, Name
+from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.kinds.registry import AnyLayer
 from spatial_assets.kinds.source import SourceLayer
 
@@ -31,7 +34,9 @@ class ProjectConfig(Model):
     postgis: Address | None = None
     broker: Annotated[Address, AfterValidator(_with_certificate_checks)] | None = None
     definitions: Address | None = None
+    export_crs: ExportCrs = WGS84
     keep_versions: int = Field(default=5, ge=1)
+    keep_for: Duration | None = None
     schedule: Clock = time(3)
     timezone: ZoneInfo = ZoneInfo("UTC")
     poll_every: Duration = timedelta(seconds=15)
@@ -41,6 +46,23 @@ class ProjectConfig(Model):
     def sources(self) -> dict[str, SourceLayer]:
         """The layers that are delivered, and not derived."""
         return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}
+
+    def export_settings(self, name: str, kind: type[Export]) -> ExportSettings:
+        layer, url = self.layers[name], getattr(self, kind.url_key) if kind.url_key else None
+        if not isinstance(layer, FeatureLayer):
+            return ExportSettings(url)
+        crs = layer.export_crs or self.export_crs
+        return ExportSettings(url, crs, layer.export_table, layer.export_schema)
+
+    @model_validator(mode="after")
+    def _each_table_has_one_layer(self) -> Self:
+        tables: dict[tuple[str | None, str], str] = {}
+        for name, layer in self.layers.items():
+            if isinstance(layer, FeatureLayer) and "postgis" in layer.exports:
+                table = layer.export_table or name
+                if (other := tables.setdefault((layer.export_schema, table), name)) != name:
+                    raise ValueError(f'layers.{name}: {other} is exported to table "{table}" too')
+        return self
 
     @model_validator(mode="after")
     def _layers_fit_together(self) -> Self:

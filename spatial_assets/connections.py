@@ -50,10 +50,7 @@ def exports_of(
 ) -> dict[str, list[Export]]:
     """Refuses a source that would read, and so could lose, a file that this project writes."""
     exports = {
-        name: [
-            kind(name, store, getattr(config, kind.url_key) if kind.url_key else None)
-            for kind in layer.export_kinds
-        ]
+        name: [kind(name, store, config.export_settings(name, kind)) for kind in layer.export_kinds]
         for name, layer in config.layers.items()
     }
     files = [export.file for each in exports.values() for export in each if export.file]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from resources.errors import redact
-from spatial_assets.values import parse_crs, parse_duration
+from spatial_assets.values import parse_crs, parse_duration, parse_export_crs
 
 FUNCTION = r"^[^:]+:\w+$"
 PYTHON = "python://"
@@ -18,6 +18,14 @@ def _layer_name(name: str) -> str:
     # It becomes a file, a table, an asset key and a metrics label.
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
         raise ValueError("a layer's name is a letter, then up to 62 letters, digits or underscores")
+    return name
+
+
+def _sql_name(name: str) -> str:
+    if not 0 < len(name.encode()) <= 63 or not name.isprintable():
+        raise ValueError("a name in Postgres is one line of up to 63 bytes")
+    if "." in name:
+        raise ValueError("give the schema as `export_schema`, and the table as `export_table`")
     return name
 
 
@@ -90,6 +98,8 @@ KeyPrefix = Annotated[tuple[Word, ...], BeforeValidator(_key_parts)]
 Words = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
+ExportCrs = Annotated[str, BeforeValidator(parse_export_crs)]
+SqlName = Annotated[str, AfterValidator(_sql_name)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Headers = dict[
     Annotated[str, AfterValidator(_header_name)],

@@ -7,7 +7,8 @@ from datetime import timedelta
 
 from pyproj.exceptions import CRSError
 
-from checks.crs.interpretation import horizontal, is_placeholder
+from checks.crs.datum import heights
+from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_placeholder, label
 from checks.geometry.extent import Extent
 from resources.formats.crs_codes import resolved_crs
 
@@ -35,6 +36,20 @@ def parse_crs(value: object) -> str:
     if is_placeholder(text):
         raise ValueError(f'"{value}" gives no horizontal position on Earth')
     return text
+
+
+def parse_export_crs(value: object) -> str:
+    """
+    >>> parse_export_crs("OGC:CRS84")
+    'EPSG:4326'
+    """
+    crs = parse_crs(value)
+    if heights(crs):
+        raise ValueError(
+            f'"{value}" has heights, which are passed through and not transformed. '
+            f"Give its horizontal part, {label(crs)}"
+        )
+    return WGS84 if Interpretation(crs).is_wgs84 else crs
 
 
 def parse_extent(value: str | Iterable[float | str]) -> Extent:

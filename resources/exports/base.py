@@ -2,39 +2,63 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
-from checks.core.report import Report
+from checks.crs.interpretation import WGS84
+from resources.formats.extract import Adjustments, Extract
 from resources.store import Store
+
+Describe = Callable[[str], str]
+"""Gives one line on a version of the layer, which says too whether it may be used."""
 
 
 @dataclass(frozen=True)
 class Content:
-    """A version, on this machine's disk."""
+    """A version on this machine's disk, in the export's CRS."""
 
     version: str
-    artifact: Path
-    report: Report
+    extract: Extract
+    describe: Describe
     scratch: Path
     confirm_lock: Callable[[], object]
     """To be called just before anything that readers can see is changed."""
 
 
 @dataclass(frozen=True)
+class Written:
+    adjustments: Adjustments = field(default_factory=Adjustments)
+    checksum: str | None = None
+    """Of a file that is not the artifact itself."""
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    url: str | None = None
+    crs: str = WGS84
+    table: str | None = None
+    schema: str | None = None
+
+
+@dataclass(frozen=True)
 class Export(ABC):
     layer: str
     store: Store
-    url: str | None = None
+    settings: ExportSettings
 
     url_key: ClassVar[str | None] = None
-    """The top-level key of layers.yaml that gives `url`, if this kind needs one."""
+    """The top-level key of layers.yaml that gives its `url`, if this kind needs one."""
+    is_always_wgs84: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def target(self) -> str:
         """Its name in the ledger, among the layer's exports."""
+
+    @property
+    def crs(self) -> str:
+        return WGS84 if self.is_always_wgs84 else self.settings.crs
 
     @property
     def file(self) -> str | None:
@@ -53,5 +77,8 @@ class Export(ABC):
         return self.stamps([self])[0]
 
     @abstractmethod
-    def write(self, content: Content) -> None:
+    def write(self, content: Content) -> Written:
         """A reader sees all of the old version or all of the new one."""
+
+    def announce(self, describe: Describe) -> None:  # noqa: B027 - a file has the catalog for this
+        """Tell its readers how the version that it holds stands now."""

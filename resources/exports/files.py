@@ -1,14 +1,19 @@
-"""Exports that are files in the store."""
+"""Exports that are files in the store. Their writers are imported late: GDAL is slow to load."""
 
+import shutil
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
-from resources.exports.base import Content, Export
+from resources.digests import checksum
+from resources.exports.base import Content, Export, Written
+from resources.formats.extract import Adjustments, Extract
 
 
 class FileExport(Export):
     suffix: ClassVar[str]
+    media_type: ClassVar[str]
 
     @property
     def file(self) -> str:
@@ -22,42 +27,63 @@ class FileExport(Export):
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         return exports[0].store.stamps([export.file for export in exports])
 
-    def write(self, content: Content) -> None:
-        path = self.prepare(content)
+    def write(self, content: Content) -> Written:
+        path = content.scratch / self.file
+        written = Written(self.save(content.extract, path, self.layer), checksum(path))
         content.confirm_lock()
-        self.store.publish(path, self.file, move=path != content.artifact)
+        self.store.publish(path, self.file, move=True)
+        return written
 
-    def prepare(self, content: Content) -> Path:
-        """The file to publish: the artifact itself, or one made from it in `content.scratch`."""
-        return content.artifact
+    @staticmethod
+    @abstractmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        """To a new file, in a folder where it may leave others."""
 
 
-class GeoParquet(FileExport):
+class Artifact(FileExport):
+    """The version's own file, as it is."""
+
+    is_always_wgs84 = True
+
+    def write(self, content: Content) -> Written:
+        content.confirm_lock()
+        self.store.publish(content.extract.artifact, self.file)
+        return Written()
+
+
+class GeoParquet(Artifact):
     suffix = ".parquet"
+    media_type = "application/vnd.apache.parquet"
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.writers.geoparquet import write_geoparquet
+
+        return write_geoparquet(extract, path)
 
 
-class PMTiles(FileExport):
+class PMTiles(Artifact):
     suffix = ".pmtiles"
+    media_type = "application/vnd.pmtiles"
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        shutil.copyfile(extract.artifact, path)
+        return Adjustments()
 
 
 class GeoPackage(FileExport):
     suffix = ".gpkg"
+    media_type = "application/geopackage+sqlite3"
 
-    def prepare(self, content: Content) -> Path:
-        return _written_by_gdal(content, self.file)
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.exporting import export_file
+
+        export_file(extract.artifact, path, extract.shapes.types, has_gaps=extract.shapes.has_gaps)
+        return Adjustments()
 
 
-class FlatGeobuf(FileExport):
+class FlatGeobuf(GeoPackage):
     suffix = ".fgb"
-
-    def prepare(self, content: Content) -> Path:
-        return _written_by_gdal(content, self.file)
-
-
-def _written_by_gdal(content: Content, file: str) -> Path:
-    from resources.formats.exporting import export_file  # GDAL takes a third of a second to load
-
-    path, report = content.scratch / file, content.report
-    has_gaps = bool(report.tally.without_geometry)
-    export_file(content.artifact, path, report.geometry_types, has_gaps=has_gaps)
-    return path
+    media_type = "application/vnd.flatgeobuf"

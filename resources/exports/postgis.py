@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from resources.exports.base import Content, Export
+from resources.exports.base import Content, Export, Written
 
 
 class PostgisTable(Export):
@@ -17,10 +17,12 @@ class PostgisTable(Export):
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         from resources.postgis.export import exported_versions
 
-        return exported_versions(str(exports[0].url), [export.layer for export in exports])
+        url = str(exports[0].settings.url)
+        return exported_versions(url, [export.layer for export in exports])
 
-    def write(self, content: Content) -> None:
+    def write(self, content: Content) -> Written:
         from resources.postgis.export import export_table
 
         content.confirm_lock()
-        export_table(str(self.url), self.layer, content.artifact, content.version)
+        export_table(str(self.settings.url), self.layer, content.extract.artifact, content.version)
+        return Written()

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,14 +36,18 @@ def _failures(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def read(path: Path, layer: str | None = None) -> Iterator[Features]:
-    """`layer` may name one of several geometry columns."""
+def read(
+    path: Path, layer: str | None = None, *, columns: Sequence[str] | None = None
+) -> Iterator[Features]:
+    """`layer` may name one of several geometry columns, and `columns` the attributes to read."""
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-        columns = geometry_columns(file)
-        geometry = _chosen(columns, layer, path.name)
+        geometries = geometry_columns(file)
+        geometry = _chosen(geometries, layer, path.name)
     skipped = (geometry.name, geometry.covering, "__index_level_0__")
     fields = [_without_view(field) for field in file.schema_arrow if field.name not in skipped]
+    if columns is not None:
+        fields = [pa.schema(fields).field(name) for name in columns]
     names = [field.name for field in fields]
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -65,7 +69,7 @@ def read(path: Path, layer: str | None = None) -> Iterator[Features]:
             declared=file.metadata.num_rows,
             notes=[
                 f'Column "{other}" is kept as it came, in its own CRS.'
-                for other in sorted(columns.keys() - {geometry.name})
+                for other in sorted(geometries.keys() - {geometry.name})
             ],
             edges=geometry.edges,
         )
@@ -131,9 +135,10 @@ def _leaves(schema: pa.Schema) -> list[str]:
 
 
 class Writer:
-    """GeoParquet 1.1 in EPSG:4326, with a bbox covering."""
+    """GeoParquet 1.1 with a bbox covering."""
 
-    def __init__(self, path: Path, attributes: pa.Schema) -> None:
+    def __init__(self, path: Path, attributes: pa.Schema, crs: str = WGS84) -> None:
+        self._crs = crs
         self._bbox = free_name("bbox", attributes.names)
         self._schema = pa.schema([*attributes, GEOMETRY_FIELD, (self._bbox, _BBOX)])
         flat = [field.name for field in attributes if not pa.types.is_nested(field.type)]
@@ -176,7 +181,7 @@ class Writer:
             "encoding": "WKB",
             # GeoParquet 1.1 has no names for measured types; an empty list means "any".
             "geometry_types": sorted(map(type_name, types)) if max(types, default=0) < 2000 else [],
-            "crs": horizontal(WGS84).to_json_dict(),
+            "crs": horizontal(self._crs).to_json_dict(),
             "covering": {"bbox": {side: [self._bbox, side] for side in SIDES}},
         }
         if np.isfinite(self._bounds).all():

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from checks.core.check import Check
 from checks.core.criteria import MAX_LOSS, Baseline, Criteria
@@ -19,7 +19,7 @@ from resources.exports.base import Export
 from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
 from resources.formats.delivered import Delivered
-from spatial_assets.fields import Model, Share, Word, Words, as_list
+from spatial_assets.fields import ExportCrs, Model, Share, SqlName, Word, Words, as_list
 from spatial_assets.gate.validation import Opener, Validation, validate
 from spatial_assets.values import parse_extent
 
@@ -59,7 +59,8 @@ class Layer(Model):
     shaping_keys: ClassVar[set[str]]
     """The settings that make its content what it is. The others only judge it or say where."""
     unjudged_keys: ClassVar[set[str]] = {
-        "description", "source_group", "group", "owners", "tags", "deps", "exports",
+        "description", "source_group", "group", "owners", "tags", "deps",
+        "exports", "export_crs", "export_table", "export_schema",
     }  # fmt: skip
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
@@ -125,9 +126,18 @@ class FeatureLayer(Layer):
     max_loss: Share = MAX_LOSS
     volatile_columns: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
+    export_crs: ExportCrs | None = None
+    export_table: SqlName | None = None
+    export_schema: SqlName | None = None
 
     follows_inputs: ClassVar[bool] = False
     """Whether its rows and columns follow from its inputs', where a person has had a say."""
+
+    @model_validator(mode="after")
+    def _names_a_table_only_to_export_it(self) -> Self:
+        if (self.export_table or self.export_schema) and "postgis" not in self.exports:
+            raise ValueError("`export_table` and `export_schema` need `postgis` among `exports`")
+        return self
 
     @abstractmethod
     def features(self, materials: Materials) -> Opener: ...

@@ -4,6 +4,7 @@ from pathlib import PurePosixPath
 
 from checks.core.report import Report
 from resources.exports.base import Content
+from resources.formats.extract import Extract, GeometrySummary
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
@@ -12,7 +13,9 @@ def write_exports(step: Step) -> None:
     name, exports = step.name, step.project.exports[step.name]
     progress, version = step.ledger.progress[name], step.with_report(step.ledger.served[name])
     artifact, report = restore(step, version), Report.from_dict(version.report)
-    content = Content(version.version, artifact, report, step.scratch, step.confirm_lock)
+    summary = GeometrySummary(report.geometry_types, bool(report.tally.without_geometry))
+    extract = Extract(artifact, summary=summary)
+    content = Content(version.version, extract, str, step.scratch, step.confirm_lock)
     written = dict(progress.exports)
     # First, so that a crash leaves no file unaccounted for.
     receipt = step.write_receipt()

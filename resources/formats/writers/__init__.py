@@ -1,0 +1,1 @@
+"""Write an extract in each format that colleagues ask for."""
