@@ -78,12 +78,51 @@ class GeoPackage(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from resources.formats.exporting import export_file
+        from resources.formats.writers.geopackage import write_geopackage
 
-        export_file(extract.artifact, path, extract.shapes.types, has_gaps=extract.shapes.has_gaps)
-        return Adjustments()
+        return write_geopackage(extract, path, layer)
 
 
-class FlatGeobuf(GeoPackage):
+class FlatGeobuf(FileExport):
     suffix = ".fgb"
     media_type = "application/vnd.flatgeobuf"
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.writers.flatgeobuf import write_flatgeobuf
+
+        return write_flatgeobuf(extract, path, layer)
+
+
+class Shapefile(FileExport):
+    suffix = ".shp.zip"
+    media_type = "application/zip"
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.writers.shapefile import write_shapefile
+
+        return write_shapefile(extract, path, layer)
+
+
+class GeoJSON(FileExport):
+    suffix = ".geojson"
+    media_type = "application/geo+json"
+    is_always_wgs84 = True
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.writers.geojson import write_geojson
+
+        return write_geojson(extract, path, layer)
+
+
+class CSV(FileExport):
+    suffix = ".csv"
+    media_type = "text/csv"
+
+    @staticmethod
+    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        from resources.formats.writers.csv import write_csv
+
+        return write_csv(extract, path, layer)

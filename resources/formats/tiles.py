@@ -23,11 +23,11 @@ from checks.geometry.wkb import Shapes
 from resources import gdal
 from resources.errors import ServiceError
 from resources.formats import geoparquet
-from resources.formats.exporting import write_layer
 from resources.formats.features import GEOMETRY
 from resources.formats.mercator import EDGE_DEGREES, TILE_BYTES
 from resources.formats.stand_ins import stand_ins
 from resources.formats.tile_contents import feature_ids, tiles_at
+from resources.formats.writers.ogr import write_layer
 
 _NO_LIMIT = 2**31 - 1
 

@@ -117,7 +117,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
         if file:
-            from resources.formats.exporting import write_layer
+            from resources.formats.writers.ogr import write_layer
 
             write_layer(offenders, file, "offending", indexed=False)
         else:

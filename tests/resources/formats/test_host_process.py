@@ -9,9 +9,9 @@ import pyogrio
 import pytest
 import shapely
 
-from resources.formats.exporting import write_layer
 from resources.formats.features import Features, ReadOptions
 from resources.formats.reading import open_features
+from resources.formats.writers.ogr import write_layer
 from spatial_assets.demo import town
 
 STATIONS = town.stations(5).to_crs(4326)

@@ -76,7 +76,7 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
     found(site)
     forks, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
     forks.set_forkserver_preload(
-        [__name__, "resources.formats.exporting", "checks.crs.displacement"]
+        [__name__, "resources.formats.writers.ogr", "checks.crs.displacement"]
     )
     count, killed, span = 1000, 0, None
     while killed < KILLS // 2:

@@ -1,0 +1,38 @@
+"""Write an extract as GeoPackage."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from resources.errors import ConfigError, ServiceError
+from resources.formats.extract import Adjustments, Extract
+from resources.formats.writers.disk import write_failures
+from resources.formats.writers.ogr import gdal_crs, write_layer
+
+# SQLite's 2,000, less the id and the geometry.
+MOST_COLUMNS = 1998
+_RESERVED_PREFIXES = ("gpkg", "sqlite_")
+
+
+def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
+    table = f"layer_{layer}" if layer.lower().startswith(_RESERVED_PREFIXES) else layer
+    with extract.read() as features:
+        if len(features.attributes) > MOST_COLUMNS:
+            raise ConfigError(
+                f"A GeoPackage holds {MOST_COLUMNS:,} columns, and {layer} has "
+                f"{len(features.attributes):,}. Publish fewer with `columns:`, or export fgb."
+            )
+        features.crs = gdal_crs(extract.crs)
+        adjustments = write_layer(features, path, table, extract.shapes.types)
+    _confirm_index(path)
+    if table != layer:
+        adjustments.notes.append(f'The table is "{table}", since GeoPackage reserves the name.')
+    return adjustments
+
+
+def _confirm_index(path: Path) -> None:
+    """GDAL adds it as it closes the file, and goes without if the disk is full."""
+    query = "SELECT 1 FROM gpkg_extensions WHERE extension_name = 'gpkg_rtree_index'"
+    with write_failures(path, sqlite3.Error), closing(sqlite3.connect(path)) as database:
+        if not database.execute(query).fetchall():
+            raise ServiceError(f"{path.name} lacks its spatial index. Is the disk full?")
