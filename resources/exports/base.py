@@ -82,3 +82,9 @@ class Export(ABC):
 
     def announce(self, describe: Describe) -> None:  # noqa: B027 - a file has the catalog for this
         """Tell its readers how the version that it holds stands now."""
+
+    def abandon(self, target: str) -> None:  # noqa: B027 - a file is withdrawn instead
+        """Tell the readers of a target that this layer wrote earlier that it is no longer updated.
+
+        A target of another kind is ignored.
+        """

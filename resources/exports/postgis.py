@@ -3,26 +3,40 @@
 from collections.abc import Sequence
 from typing import Self
 
-from resources.exports.base import Content, Export, Written
+from resources.exports.base import Content, Describe, Export, Written
+from resources.postgis.destination import Destination
 
 
 class PostgisTable(Export):
     url_key = "postgis"
 
     @property
+    def _destination(self) -> Destination:
+        return Destination(self.layer, self.settings.schema, self.settings.table)
+
+    @property
     def target(self) -> str:
-        return "postgis"
+        return self._destination.target
 
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         from resources.postgis.export import exported_versions
 
         url = str(exports[0].settings.url)
-        return exported_versions(url, [export.layer for export in exports])
+        return exported_versions(url, [export._destination for export in exports])
 
     def write(self, content: Content) -> Written:
         from resources.postgis.export import export_table
 
-        content.confirm_lock()
-        export_table(str(self.settings.url), self.layer, content.extract.artifact, content.version)
-        return Written()
+        return Written(export_table(str(self.settings.url), self._destination, content))
+
+    def announce(self, describe: Describe) -> None:
+        from resources.postgis.comments import announce
+
+        announce(str(self.settings.url), self._destination, describe)
+
+    def abandon(self, target: str) -> None:
+        if destination := Destination.from_target(self.layer, target):
+            from resources.postgis.comments import abandon
+
+            abandon(str(self.settings.url), destination)

@@ -2,112 +2,152 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+import psycopg2
 from psycopg2 import errors, sql
 
 from resources.errors import ServiceError
-from resources.ledger.locks import advisory_key
+from resources.exports.base import Content
+from resources.formats.extract import Adjustments
+from resources.postgis.comments import write_line
+from resources.postgis.destination import Destination
 from resources.postgis.encoding import GEOM
-from resources.postgis.ownership import CONSTRAINT, Mark, find_table, read_mark, write_mark
-from resources.postgis.reshaping import reshaping
-from resources.postgis.schemas import require_first_schema
-from resources.postgis.session import Cursor, execute, listed, session
-from resources.postgis.staging import SRID, STAGING, Column, definition, stage
+from resources.postgis.geometry_column import GeometryColumn, column_for, present_column
+from resources.postgis.ownership import (
+    Mark,
+    find_table,
+    own_mark,
+    place_of,
+    replaceable_mark,
+    take_turn,
+    write_mark,
+)
+from resources.postgis.reshaping import Reshaping, reshaping
+from resources.postgis.retyping import Retyping
+from resources.postgis.schemas import require_create
+from resources.postgis.session import Cursor, execute, listed, session, writing
+from resources.postgis.srids import srid_for
+from resources.postgis.staging import STAGING, Column, Staged, definition, stage
+from resources.postgis.views import dependent_views
+
+# A change that the rows do not need is not worth a queue of readers. This is also under Postgres's
+# default deadlock_timeout, so it is we who give way.
+_OPTIONAL_LOCK_WAIT = "500ms"
 
 
-def export_table(url: str, table: str, artifact: Path, version: str) -> None:
-    """Replace the table's rows with the artifact's in one transaction, or change nothing.
+def export_table(url: str, destination: Destination, content: Content) -> Adjustments:
+    """Replace the table's rows with the extract's in one transaction, or change nothing.
 
     Raises:
         ServiceError: The database cannot be used, or the table is not ours to replace.
     """
-    with session(url) as cursor, _limits_explained(table):
-        # Each statement must see what was committed while it waited, and every row of the table.
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET row_security = off")
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [advisory_key(f".export {table}")])
-        require_first_schema(cursor)
-        place, oid = find_table(cursor, table)
-        if oid is not None:
-            _our_mark(cursor, place, oid)  # before the load, which may be long
-        staged = stage(cursor, artifact, table)
-        target, columns = sql.Identifier(*place), staged.columns
-        if oid is None:
-            _create(cursor, target, columns)
+    layer = destination.layer
+    with writing(url) as cursor, _limits_explained(layer):
+        place = place_of(cursor, destination)
+        take_turn(cursor, place)
+        # These refusals come before the load, which may be long.
+        if is_new := find_table(cursor, place) is None:
+            require_create(cursor, place[0])
         else:
-            columns = _empty(cursor, place, columns)
-        _fill(cursor, target, columns, staged.columns)
-        (rows,) = execute(cursor, "SELECT count(*) FROM {}", target).fetchone()
-        if rows != staged.rows:
-            raise ServiceError(
-                f"{table} was not exported to PostGIS: a trigger or rule on its table would "
-                f"leave {rows:,} rows in place of {staged.rows:,}."
-            )
+            replaceable_mark(cursor, place, destination)
+        srid = srid_for(cursor, content.extract.crs)
+        staged = stage(cursor, content.extract, srid, layer)
+        target, notes = sql.Identifier(*place), staged.notes
+        if is_new:
+            _create(cursor, target, staged, srid)
+        else:
+            notes = notes + _replace(cursor, place, destination, staged, srid)
         _index(cursor, target)
-        write_mark(cursor, Mark(place, version, [column.name for column in columns]))
+        names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
+        mark = Mark(place, content.version, names, layer, destination.target, has_schema)
+        write_mark(cursor, mark)
         execute(cursor, "ANALYZE {}", target)
-        cursor.connection.commit()
+        write_line(cursor, place, content.describe(content.version))
+        content.confirm_lock()
+    renamed = {c.attribute: c.name for c in staged.columns if c.name != c.attribute}
+    return Adjustments(renamed, notes)
 
 
-def exported_versions(url: str, tables: list[str]) -> list[str | None]:
-    """The version that each table holds, by the database's own word."""
+def exported_versions(url: str, destinations: list[Destination]) -> list[str | None]:
+    """The version of its layer that each table holds, by the database's own word."""
     with session(url) as cursor:
-        require_first_schema(cursor)
-        marks = [read_mark(cursor, *find_table(cursor, table)) for table in tables]
+        marks = [own_mark(cursor, destination) for destination in destinations]
     return [mark.version if mark else None for mark in marks]
 
 
 @contextmanager
-def _limits_explained(table: str) -> Iterator[None]:
+def _limits_explained(layer: str) -> Iterator[None]:
     try:
         yield
     except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
         raise ServiceError(
-            f"{table} was not exported to PostGIS, which cannot hold it: "
+            f"{layer} was not exported to PostGIS, which cannot hold it: "
             f"{error.diag.message_primary}. If it is too wide, export a layer with fewer columns. "
             "Those of earlier versions count too, until you drop the table."
         ) from None
 
 
-def _our_mark(cursor: Cursor, place: list[str], oid: int | None) -> Mark:
-    if mark := read_mark(cursor, place, oid):
-        return mark
-    raise ServiceError(
-        f"{'.'.join(place)} exists in PostGIS and was not created by spatial-assets, so it is left "
-        "as it is. Rename it or the layer, or export to another schema."
-    )
+def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -> None:
+    geometry = GeometryColumn.holding(staged.geometry_types, srid)
+    columns = [definition(column.name, column.type) for column in staged.columns[:-1]]
+    parts = [*columns, definition(GEOM, geometry.type), *geometry.constraints]
+    execute(cursor, "CREATE TABLE {} ({})", target, listed(parts))
+    _explain_names(cursor, target, staged.columns)
+    _fill(cursor, target, staged.columns, geometry, staged)
 
 
-def _create(cursor: Cursor, target: sql.Identifier, columns: list[Column]) -> None:
-    execute(
-        cursor,
-        "CREATE TABLE {} ({}, CONSTRAINT {} CHECK (ST_SRID({}) = {}))",
-        target,
-        listed([definition(column.name, column.type) for column in columns]),
-        sql.Identifier(CONSTRAINT),
-        sql.Identifier(GEOM),
-        sql.Literal(SRID),
-    )
-    _explain_names(cursor, target, columns)
+def _replace(
+    cursor: Cursor, place: list[str], destination: Destination, staged: Staged, srid: int
+) -> list[str]:
+    """Returns a note if the geometry column had to keep a wider type than the layer's."""
+    target = sql.Identifier(*place)
+    execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
+    oid = find_table(cursor, place)  # again, now that nobody can swap it
+    assert oid is not None
+    mark = replaceable_mark(cursor, place, destination)
+    changes = reshaping(cursor, oid, mark, staged.columns)
+    _require_no_cascade(cursor, place, oid)
+    _identify_replicated_rows(cursor, place, oid)
+    present, views = present_column(cursor, oid), dependent_views(cursor, oid, GEOM)
+    wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
+
+    def refill(geometry: GeometryColumn) -> None:
+        if geometry == present:
+            _empty(cursor, target, changes)
+            _fill(cursor, target, changes.columns, geometry, staged)
+            return
+        retyping = Retyping(cursor, oid, mark, present, geometry)
+        with retyping.around_deletion():
+            _empty(cursor, target, changes)
+        _fill(cursor, target, changes.columns, geometry, staged)
+        retyping.refresh_views()
+
+    if present is None or present == wanted or not present.takes(wanted):
+        refill(wanted)
+        return []
+    # The rows fit the column as it is, so nothing that goes wrong with the change need stop them.
+    cursor.execute("SAVEPOINT tightening; SET LOCAL lock_timeout = %s", [_OPTIONAL_LOCK_WAIT])
+    try:
+        refill(wanted)
+    except (psycopg2.Error, ServiceError):
+        if cursor.connection.closed:
+            raise
+        # A trigger's cached plan would go on casting to the type that was tried.
+        cursor.execute("ROLLBACK TO tightening; DISCARD PLANS")
+        refill(present)
+        return [f"Column {GEOM} stays {present}: it was in use, and could not become {wanted}."]
+    return []
 
 
-def _empty(cursor: Cursor, place: list[str], staged: list[Column]) -> list[Column]:
-    """Delete the rows and adapt the columns, which are returned.
+def _empty(cursor: Cursor, target: sql.Identifier, changes: Reshaping) -> None:
+    """Delete the rows and adapt the attributes' columns.
 
     A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
     """
-    target = sql.Identifier(*place)
-    execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
-    _, oid = find_table(cursor, place[1])  # again, now that nobody can swap it
-    assert oid is not None
-    changes = reshaping(cursor, oid, _our_mark(cursor, place, oid), staged)
-    _require_no_cascade(cursor, place, oid)
-    _identify_replicated_rows(cursor, place, oid)
     execute(cursor, "DELETE FROM ONLY {}", target)
     if changes.actions:
         execute(cursor, "ALTER TABLE {} {}", target, listed(changes.actions))
         _explain_names(cursor, target, changes.added)
-    return changes.columns
 
 
 def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
@@ -145,7 +185,11 @@ def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]
 
 
 def _fill(
-    cursor: Cursor, target: sql.Identifier, columns: list[Column], staged: list[Column]
+    cursor: Cursor,
+    target: sql.Identifier,
+    columns: list[Column],
+    geometry: GeometryColumn,
+    staged: Staged,
 ) -> None:
     names = [sql.Identifier(column.name) for column in columns]
     values = [
@@ -153,16 +197,23 @@ def _fill(
         sql.SQL("{}::{}" if column.type == loaded.type else "{}::text::{}").format(
             name, sql.SQL(column.type)
         )
-        for name, column, loaded in zip(names, columns, staged, strict=True)
+        for name, column, loaded in zip(names, columns, staged.columns, strict=True)
+        if column.name != GEOM
     ]
     execute(
         cursor,
         "INSERT INTO {} ({}) SELECT {} FROM {}",
         target,
         listed(names),
-        listed(values),
+        listed([*values, geometry.value]),
         STAGING,
     )
+    (rows,) = execute(cursor, "SELECT count(*) FROM {}", target).fetchone()
+    if rows != staged.rows:
+        raise ServiceError(
+            f"Nothing was exported to {'.'.join(target.strings)} in PostGIS: a trigger or rule on "
+            f"it would leave {rows:,} rows in place of {staged.rows:,}."
+        )
 
 
 def _index(cursor: Cursor, target: sql.Identifier) -> None:

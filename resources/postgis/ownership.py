@@ -1,7 +1,7 @@
 """The mark by which an exported table is known as ours, kept in the database with the table.
 
 It is the comment on the table's SRID constraint. That survives a dump and goes when the table is
-dropped, and it leaves the table's own comment to its users.
+dropped, and users who write the table's own comment cannot lose it.
 """
 
 import json
@@ -9,6 +9,10 @@ from dataclasses import asdict, dataclass
 
 from psycopg2 import sql
 
+from resources.errors import ServiceError
+from resources.ledger.locks import advisory_key
+from resources.postgis.destination import DEFAULT_TARGET, Destination
+from resources.postgis.schemas import usable_schema
 from resources.postgis.session import Cursor, execute
 
 CONSTRAINT = "spatial_assets_srid"
@@ -21,28 +25,80 @@ class Mark:
     version: str
     columns: list[str]
     """Any others were added by users."""
+    layer: str
+    target: str = DEFAULT_TARGET
+    names_schema: bool = False
+    """Whether the layer gave the schema itself, and did not leave it to the search path."""
+    is_abandoned: bool = False
 
 
-def find_table(cursor: Cursor, name: str) -> tuple[list[str], int | None]:
-    """Where a layer's table belongs, and the oid of whatever stands there."""
-    cursor.execute(
-        "SELECT current_schema(), to_regclass(format('%%I.%%I', current_schema(), %s))::oid", [name]
-    )
-    schema, oid = cursor.fetchone()
-    return [schema, name], oid
+def place_of(cursor: Cursor, destination: Destination) -> list[str]:
+    """Schema and name."""
+    return [usable_schema(cursor, destination.schema), destination.table or destination.layer]
 
 
-def read_mark(cursor: Cursor, table: list[str], oid: int | None) -> Mark | None:
+def take_turn(cursor: Cursor, place: list[str]) -> None:
+    """Keep our other writers from the table, which need not exist, until the transaction ends.
+
+    Call it in a READ COMMITTED transaction, to see what they committed meanwhile.
+    """
+    key = advisory_key(f".export {json.dumps(place)}")
+    cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])
+
+
+def find_table(cursor: Cursor, place: list[str]) -> int | None:
+    """The oid of whatever stands there."""
+    cursor.execute("SELECT to_regclass(format('%%I.%%I', %s, %s))::oid", place)
+    oid: int | None = cursor.fetchone()[0]
+    return oid
+
+
+def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
     cursor.execute(
         "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint"
         " WHERE conrelid = %s AND conname = %s",
-        [oid, CONSTRAINT],
+        [find_table(cursor, place), CONSTRAINT],
     )
     try:
-        mark = Mark(**json.loads(cursor.fetchone()[0]))
+        # Earlier releases recorded no layer, and always named the table for it.
+        mark = Mark(**{"layer": place[1]} | json.loads(cursor.fetchone()[0]))
     except (TypeError, ValueError):  # no constraint, no comment, or someone else's
         return None
-    return mark if mark.table == table else None
+    return mark if mark.table == place else None
+
+
+def own_mark(cursor: Cursor, destination: Destination, *, to_write: bool = False) -> Mark | None:
+    """None unless the table is there, and this layer keeps it up to date."""
+    try:
+        place = place_of(cursor, destination)
+    except ServiceError:  # the export says what is wrong with the schema
+        return None
+    if to_write:
+        take_turn(cursor, place)
+    mark = read_mark(cursor, place)
+    return mark if mark and mark.layer == destination.layer and not mark.is_abandoned else None
+
+
+def replaceable_mark(cursor: Cursor, place: list[str], destination: Destination) -> Mark:
+    """The mark of an existing table, if this layer may replace its rows."""
+    mark = read_mark(cursor, place)
+    if mark is None:
+        raise ServiceError(
+            f"{'.'.join(place)} exists in PostGIS and was not created by spatial-assets, so it is "
+            "left as it is. Rename it, or give the layer another `export_table` or `export_schema`."
+        )
+    # layers.yaml refuses two layers that spell a table alike, so then the other one has gone.
+    is_spelt_alike = mark.names_schema == bool(destination.schema)
+    if mark.layer == destination.layer or mark.is_abandoned or is_spelt_alike:
+        return mark
+    setting = (
+        f"with `export_schema: {place[0]}`" if mark.names_schema else "with no `export_schema`"
+    )
+    raise ServiceError(
+        f"{destination.layer} was not exported to PostGIS: {'.'.join(place)} holds layer "
+        f"{mark.layer}. Give one of them another `export_table`. If {mark.layer} was renamed or "
+        f"removed, export {destination.layer} once {setting} to take its table over."
+    )
 
 
 def write_mark(cursor: Cursor, mark: Mark) -> None:

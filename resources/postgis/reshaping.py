@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from psycopg2 import sql
 
 from resources.errors import ServiceError
+from resources.postgis.encoding import GEOM
 from resources.postgis.ownership import Mark
 from resources.postgis.session import Cursor
 from resources.postgis.staging import Column, all_values, definition
@@ -62,7 +63,7 @@ def _fits(cursor: Cursor, column: Column, present: str | None) -> bool:
     """Whether the table's column can stay as it is. One with no values fits any type."""
     if present is None:
         return False
-    if present == column.type or (present == "geometry" and column.type.startswith(present)):
+    if present == column.type or column.name == GEOM:  # `retyping.py` changes that one
         return True
     test = sql.SQL(_FITS.get((present, column.type), "false"))
     return all_values(cursor, column, test.format(sql.Identifier(column.name)))

@@ -1,4 +1,4 @@
-"""The schema that a table's bare name means."""
+"""The schema that a table is in: the one named, or the one that its bare name means."""
 
 import re
 
@@ -8,7 +8,34 @@ from resources.postgis.session import Cursor
 _OPTIONAL = "$user"  # it heads the default path, and few users have such a schema
 
 
-def require_first_schema(cursor: Cursor) -> None:
+def usable_schema(cursor: Cursor, named: str | None) -> str:
+    if not named:
+        return require_first_schema(cursor)
+    cursor.execute(
+        "SELECT current_user,"
+        " (SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = %s)",
+        [named],
+    )
+    user, is_usable = cursor.fetchone()
+    if not is_usable:
+        raise ServiceError(
+            f'`export_schema` names schema "{named}", which does not exist in PostGIS or which '
+            f"{user} may not use. Create it and grant USAGE and CREATE on it, or correct the name."
+        )
+    return named
+
+
+def require_create(cursor: Cursor, schema: str) -> None:
+    cursor.execute("SELECT current_user, has_schema_privilege(%s, 'CREATE')", [schema])
+    user, may_create = cursor.fetchone()
+    if not may_create:
+        raise ServiceError(
+            f'{user} may not create a table in schema "{schema}" of PostGIS. Grant CREATE on it, '
+            "or give the layer another `export_schema`."
+        )
+
+
+def require_first_schema(cursor: Cursor) -> str:
     """Postgres passes over a schema that is missing or forbidden, and would use `public`."""
     cursor.execute(
         "SELECT reset_val, current_schema(), current_user FROM pg_settings"
@@ -23,6 +50,7 @@ def require_first_schema(cursor: Cursor) -> None:
             f'The search_path for PostGIS names schema "{names[0]}", which does not exist or which '
             f"{user} may not use. Create it and grant USAGE on it, or correct the search_path."
         )
+    return str(used)
 
 
 def _names_in(path: str) -> list[str]:

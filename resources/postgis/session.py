@@ -54,6 +54,16 @@ def session(url: str) -> Iterator[Cursor]:
             ) from None
 
 
+@contextmanager
+def writing(url: str) -> Iterator[Cursor]:
+    """One transaction, which is committed unless something is raised."""
+    with session(url) as cursor:
+        # Each statement must see what was committed while it waited, and every row of a table.
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET row_security = off")
+        yield cursor
+        cursor.connection.commit()
+
+
 def execute(cursor: Cursor, template: str, *parts: Sql) -> Cursor:
     """Fill each {} with a quoted name, a literal or other composed SQL."""
     cursor.execute(sql.SQL(template).format(*parts))

@@ -1,11 +1,13 @@
-"""The CRS of a table's rows. An SRID is only a key into the database's own list."""
+"""From SRID to CRS and back. An SRID is only a key into the database's own list."""
 
-from psycopg2 import sql
+from psycopg2 import errors, sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from checks.crs.declaration import as_defined, same_crs
-from resources.errors import DeliveryError
+from checks.crs.interpretation import EQUIVALENT_CONFIDENCE, authority_code, label, proj_string
+from resources.errors import DeliveryError, ServiceError
+from resources.ledger.locks import advisory_key
 from resources.postgis.catalogue import SpatialTable
 from resources.postgis.session import Cursor, execute
 
@@ -15,6 +17,12 @@ _DEFINITIONS = """
 SELECT auth_name || ':' || auth_srid, srtext, proj4text, s.xmin = t.xmin
 FROM spatial_ref_sys s JOIN pg_type t ON t.typrelid = s.tableoid WHERE srid = %s
 """
+_ADDED = """
+SELECT srid, srtext, proj4text FROM spatial_ref_sys s JOIN pg_type t ON t.typrelid = s.tableoid
+WHERE NOT s.xmin = t.xmin ORDER BY srid
+"""
+_LAST_STOCK_SRID = 900913
+_SRTEXT_LENGTH = 2048
 
 
 def crs_of(cursor: Cursor, table: SpatialTable) -> CRS | None:
@@ -54,3 +62,81 @@ def _srid(cursor: Cursor, table: SpatialTable) -> int:
             "that does."
         )
     return int(counts[0][0]) if counts else table.declared_srid
+
+
+def srid_for(cursor: Cursor, crs: str) -> int:
+    """If the database lacks the CRS, it is added in the caller's transaction."""
+    if srid := _listed_srid(cursor, crs):
+        return srid
+    cursor.execute("SELECT pg_advisory_xact_lock(%s)", [advisory_key(".spatial_ref_sys")])
+    return _listed_srid(cursor, crs) or _add(cursor, crs)  # another export may just have added it
+
+
+def _codes(crs: str) -> list[str]:
+    """The codes that mean it, best first. One with heights is not its horizontal part's."""
+    parsed = CRS(crs)
+    if len(parsed.axis_info) > 2:
+        own, equivalent = parsed.to_authority(min_confidence=EQUIVALENT_CONFIDENCE), None
+    else:
+        own, equivalent = parsed.to_authority(min_confidence=100), authority_code(crs)
+    return [code for code in (own and ":".join(own), equivalent) if code]
+
+
+def _listed_srid(cursor: Cursor, crs: str) -> int | None:
+    for code in _codes(crs):
+        cursor.execute(
+            "SELECT srid FROM spatial_ref_sys WHERE upper(auth_name) || ':' || auth_srid = %s"
+            " ORDER BY srid <> auth_srid, srid",
+            [code.upper()],
+        )
+        if cursor.rowcount:
+            return int(cursor.fetchone()[0])
+    ours = _definitions(crs)
+    cursor.execute(_ADDED)
+    for srid, wkt, proj in cursor.fetchall():
+        if (wkt, proj) == ours or _is_equal(wkt or proj, crs):
+            return int(srid)
+    return None
+
+
+def _is_equal(definition: str | None, crs: str) -> bool:
+    if not definition or not _is_readable(definition):
+        return False
+    theirs, ours = CRS(definition), CRS(crs)
+    if theirs.equals(ours, ignore_axis_order=True):
+        return True
+    # `same_crs` alone lets datum shifts differ by metres.
+    return proj_string(theirs) == proj_string(ours) and same_crs(definition, crs)
+
+
+def _definitions(crs: str) -> tuple[str | None, str | None]:
+    """For srtext and proj4text."""
+    parsed = CRS(crs)
+    try:
+        wkt = parsed.to_wkt("WKT1_GDAL")
+    except CRSError:  # a newer method or kind of CRS than WKT 1 has
+        wkt = parsed.to_wkt()
+    try:
+        proj = proj_string(parsed)
+    except CRSError:
+        proj = None
+    return wkt if len(wkt) <= _SRTEXT_LENGTH or not proj else None, proj
+
+
+def _add(cursor: Cursor, crs: str) -> int:
+    """Under the next free number, as ogr2ogr does."""
+    authority, _, number = next(iter(_codes(crs)), "").partition(":")
+    code = (authority, int(number)) if number.isdigit() else (None, None)
+    try:
+        cursor.execute(
+            "INSERT INTO spatial_ref_sys (srid, auth_name, auth_srid, srtext, proj4text)"
+            " SELECT greatest(max(srid), %s) + 1, %s, %s, %s, %s FROM spatial_ref_sys"
+            " RETURNING srid",
+            [_LAST_STOCK_SRID, *code, *_definitions(crs)],
+        )
+    except errors.InsufficientPrivilege:
+        raise ServiceError(
+            f"PostGIS does not have the CRS {label(crs)}, and this role may not add it. Grant it "
+            "INSERT on spatial_ref_sys, have the CRS added there, or choose another `export_crs`."
+        ) from None
+    return int(cursor.fetchone()[0])

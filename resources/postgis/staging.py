@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import psycopg2
 import pyarrow as pa
@@ -12,12 +11,11 @@ import pyarrow.parquet as pq
 from psycopg2 import sql
 
 from resources.errors import ServiceError
-from resources.formats import geoparquet
+from resources.formats.extract import Extract
 from resources.postgis.encoding import GEOM, as_text, column_names, column_type, joined
 from resources.postgis.hexadecimal import to_hex
 from resources.postgis.session import Cursor, execute, listed
 
-SRID = 4326
 STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
 _COPY_BLOCK = 2**20
 # Postgres refuses some values of these types, such as a NaN in JSON. They are staged as text.
@@ -25,7 +23,7 @@ _FUSSY = ("jsonb", "interval")
 # Dates and times are tested beforehand instead: as text, several hundred would not fit in a row.
 # Postgres refuses a year before 1 and Arrow's "<value out of range>", and rounds nanoseconds.
 _BEYOND_POSTGRES = r'(^|")(0000-|-|<)|\.\d{6}([1-9]\d\d|0[1-9]\d|00[1-9])'
-_DIMENSIONS = ("", "M", "Z", "ZM")  # by ST_Zmflag
+_DIMENSIONS = ("", " M", " Z", " ZM")  # by ST_Zmflag
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,14 @@ class Staged:
     columns: list[Column]
     """The attributes, then the geometry."""
     rows: int
+    geometry_types: list[str]
+    """As `type_name` spells them. Those of empty geometries count, since a column checks them."""
+    notes: list[str]
 
 
-def stage(cursor: Cursor, artifact: Path, layer: str) -> Staged:
+def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
     """The temporary table lasts until the transaction ends."""
-    with geoparquet.read(artifact) as features, pq.ParquetFile(artifact) as file:
+    with extract.read() as features, pq.ParquetFile(extract.artifact) as file:
         fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
         columns = [Column(name, _type_for(file, field), field.name) for name, field in fields]
         definitions = [
@@ -58,12 +59,20 @@ def stage(cursor: Cursor, artifact: Path, layer: str) -> Staged:
             listed([*definitions, definition(GEOM, "geometry")]),
         )
         copy = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(STAGING)
+        sent = 0
         for batch in features.batches:
-            cursor.copy_expert(copy, _as_csv(batch, layer), _COPY_BLOCK)
-        rows = features.declared or 0
-    geometry = Column(GEOM, _confirmed_geometry_type(cursor, rows, layer), GEOM)
+            cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
+            sent += len(batch)
+    rows = features.declared or sent
+    types = _confirmed_geometry_types(cursor, rows, srid, layer)
     exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
-    return Staged([*exact, geometry], rows)
+    notes = [
+        f'Column "{field.name}" is text, since Postgres would round or refuse some of its values '
+        f"as {column_type(field.type)}."
+        for column, field in zip(exact, features.attributes, strict=True)
+        if column.type != column_type(field.type)
+    ]
+    return Staged([*exact, Column(GEOM, "geometry", GEOM)], rows, types, notes)
 
 
 def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
@@ -80,7 +89,7 @@ def definition(name: str, type_: str) -> sql.Composed:
     return sql.SQL("{} {}").format(sql.Identifier(name), sql.SQL(type_))
 
 
-def _as_csv(batch: pa.RecordBatch, layer: str) -> io.BytesIO:
+def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
     """Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart."""
     texts = [as_text(values) for values in batch.columns[:-1]]
     for name, text in zip(batch.schema.names, texts, strict=False):
@@ -91,7 +100,7 @@ def _as_csv(batch: pa.RecordBatch, layer: str) -> io.BytesIO:
                 f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
                 "which Postgres cannot store in text. Ask the publisher to remove it."
             )
-    geometry = joined(f"SRID={SRID};", to_hex(batch.columns[-1]))
+    geometry = joined(f"SRID={srid};", to_hex(batch.columns[-1]))
     rows = io.BytesIO()
     pyarrow.csv.write_csv(
         pa.record_batch([*texts, geometry], batch.schema.names),
@@ -102,25 +111,23 @@ def _as_csv(batch: pa.RecordBatch, layer: str) -> io.BytesIO:
     return rows
 
 
-def _confirmed_geometry_type(cursor: Cursor, rows: int, layer: str) -> str:
-    loaded, foreign, invalid, flags = execute(
+def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) -> list[str]:
+    groups = execute(
         cursor,
-        "SELECT count(*), count(*) FILTER (WHERE ST_SRID({0}) <> {1}),"
-        " count(*) FILTER (WHERE NOT ST_IsValid({0}, 0)),"
-        " ARRAY[min(ST_Zmflag({0})), max(ST_Zmflag({0}))] FROM {2}",
+        "SELECT ST_GeometryType({0}), ST_Zmflag({0}), count(*),"
+        " count(*) FILTER (WHERE ST_SRID({0}) <> {1}),"
+        " count(*) FILTER (WHERE NOT ST_IsValid({0}, 0)) FROM {2} GROUP BY 1, 2",
         sql.Identifier(GEOM),
-        sql.Literal(SRID),
+        sql.Literal(srid),
         STAGING,
-    ).fetchone()
+    ).fetchall()
+    loaded, foreign, invalid = map(sum, zip((0, 0, 0), *(c for _, _, *c in groups), strict=True))
     if loaded != rows or foreign or invalid:
         raise ServiceError(
             f"{layer} was not exported to PostGIS: of {rows:,} rows it received {loaded:,}, of "
             f"which {foreign:,} have another SRID and {invalid:,} fail ST_IsValid."
         )
-    if flags[0] != flags[1]:
-        return "geometry"  # a typed column takes one set of dimensions
-    # Not Polygon, say: the first MultiPolygon would need a change that any view prevents.
-    return f"geometry(Geometry{_DIMENSIONS[flags[0] or 0]},{SRID})"
+    return [kind.removeprefix("ST_") + _DIMENSIONS[flag] for kind, flag, *_ in groups if kind]
 
 
 def _is_exact(cursor: Cursor, column: Column) -> bool:

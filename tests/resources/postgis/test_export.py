@@ -1,4 +1,3 @@
-import itertools
 import math
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -13,39 +12,13 @@ import shapely
 
 from resources.errors import ServiceError
 from resources.formats import geoparquet
+from resources.formats.extract import Adjustments
 from resources.postgis import session
-from resources.postgis.export import export_table, exported_versions
 from spatial_assets.demo import town
+from tests.resources.postgis.tables import postgis_table, types_of
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import free_port, wait_for
 from tests.support.site import Site
-
-
-@pytest.fixture
-def export(url, tmp_path):
-    """Write an artifact as the gate does, and export it."""
-    numbers = itertools.count(1)
-
-    def export(columns, shapes=None, table="places", to=url):
-        attributes, version = pa.table(columns), f"v{next(numbers)}"
-        geometries = shapely.from_wkt(shapes or ["POINT (1 2)"] * len(attributes))
-        writer = geoparquet.Writer(tmp_path / version, attributes.schema)
-        writer.write(
-            [column.combine_chunks() for column in attributes.columns],
-            pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary()),
-            shapely.bounds(geometries).T.copy(),
-        )
-        writer.finish([1])
-        export_table(to, table, tmp_path / version, version)
-
-    return export
-
-
-def types_of(url, table="places"):
-    columns = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
-    mine = "WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
-    return dict(query(url, f"{columns} {mine}", [table]))
-
 
 TEXTS = ["", "NULL", "\\N", "\\.", 'a,"b"\r\n\\.\n', " Ørsted 東京 🚲 ", "'); DROP TABLE x; --"]
 INSTANT = datetime(2024, 3, 31, 0, 59, 59, 999999, UTC)
@@ -81,7 +54,7 @@ def test_every_kind_of_value_arrives_exactly(url, export):
     for key, values in padded.items():
         assert [row[0] for row in query(url, f'SELECT "{key}" FROM places')] == values, key
     wanted = {key: sql_type for key, (_, _, sql_type) in VALUES.items()}
-    assert types_of(url) == wanted | {"geom": "geometry(Geometry,4326)"}
+    assert types_of(url) == wanted | {"geom": "geometry(Point,4326)"}
 
 
 def test_bytes_json_and_uuids_keep_their_types(url, export):
@@ -103,7 +76,7 @@ def test_bytes_json_and_uuids_keep_their_types(url, export):
 
 
 def test_values_that_postgres_would_round_or_refuse_arrive_as_text(url, export):
-    export(
+    written = export(
         {
             "moment": pa.array([1], pa.timestamp("ns", "UTC")),
             "tags": pa.array(["not json"], pa.json_()),
@@ -113,6 +86,8 @@ def test_values_that_postgres_would_round_or_refuse_arrive_as_text(url, export):
     assert query(url, "SELECT moment, tags, wait FROM places") == [
         ("1970-01-01 00:00:00.000000001Z", "not json", "1001 nanoseconds")
     ]
+    noted = [note.partition(" is text, since")[0] for note in written.adjustments.notes]
+    assert noted == ['Column "moment"', 'Column "tags"', 'Column "wait"']
 
 
 @pytest.mark.parametrize("days", [-719_528, -800_000, 2**31 - 1])
@@ -133,12 +108,14 @@ def test_awkward_names_each_get_a_column(url, export):
     kept = ["fid", "bbox", "Name", "name", 'a"b', "100%s {0}", "select", "x; DROP TABLE y", "a.b"]
     names = [*kept, "geom", "geom_1", "xmin", long + "a", long + "b"]
     for _ in range(2):
-        export({name: [number] for number, name in enumerate(names)}, table="Order")
+        written = export({name: [number] for number, name in enumerate(names)}, layer="Order")
     *columns, last = types_of(url, '"Order"')
     assert [*columns[:-2], last] == [*kept, "geom_2", "geom_1", "xmin_1", "geom"]
     assert query(url, 'SELECT * FROM "Order"')[0][:-1] == tuple(range(len(names)))
     explained = query(url, """SELECT col_description('"Order"'::regclass, %s)""", [len(names)])
     assert long + "b" in explained[0][0]
+    renamed = {name: column for name, column in zip(names, columns, strict=True) if name != column}
+    assert written.adjustments == Adjustments(renamed)
 
 
 @pytest.mark.parametrize(
@@ -146,10 +123,10 @@ def test_awkward_names_each_get_a_column(url, export):
     [
         (["POINT (0.1 0.2)", None, "POINT EMPTY", "POLYGON EMPTY"], "geometry(Geometry,4326)"),
         (["POINT Z (1 2 3)", "LINESTRING Z (0 0 1, 1 1 2)"], "geometry(GeometryZ,4326)"),
-        (["LINESTRING M (0 0 5, 1 1 6)", None], "geometry(GeometryM,4326)"),
-        (["POINT ZM (1 2 3 4)"], "geometry(GeometryZM,4326)"),
+        (["LINESTRING M (0 0 5, 1 1 6)", None], "geometry(LineStringM,4326)"),
+        (["POINT ZM (1 2 3 4)"], "geometry(PointZM,4326)"),
         (["POINT (1 2)", "POINT Z (1 2 3)", "POINT M (1 2 4)"], "geometry"),
-        ([None], "geometry(Geometry,4326)"),
+        ([None], "geometry(Point,4326)"),
     ],
 )
 def test_geometry_arrives_with_its_own_dimensions(url, export, shapes, column_type):
@@ -163,8 +140,8 @@ def test_geometry_arrives_with_its_own_dimensions(url, export, shapes, column_ty
 
 
 def test_layers_without_rows_or_attributes_are_exported(url, export):
-    export({}, ["POINT (1 2)", None], table="bare")
-    export({"id": pa.array([], pa.int64())}, table="vacant")
+    export({}, ["POINT (1 2)", None], layer="bare")
+    export({"id": pa.array([], pa.int64())}, layer="vacant")
     assert query(url, "SELECT count(*), count(geom) FROM bare") == [(2, 1)]
     assert query(url, "SELECT count(id) FROM vacant") == [(0,)]
 
@@ -181,7 +158,7 @@ def test_invalid_geometry_stops_in_staging(url, export):
     with pytest.raises(ServiceError, match="1 fail ST_IsValid"):
         export({"id": [2]}, ["POLYGON ((0 0, 1 1, 1 0, 0 1, 0 0))"])
     assert query(url, "SELECT id FROM places") == [(1,)]
-    assert exported_versions(url, ["places"]) == ["v1"]
+    assert postgis_table(url).stamp() == "v1"
 
 
 def test_what_users_add_survives_and_a_retry_adds_no_rows(url, export):
@@ -196,7 +173,9 @@ def test_what_users_add_survives_and_a_retry_adds_no_rows(url, export):
     assert query(url, "SELECT id FROM mine") == [(2,), (3,)]
     assert query(url, "SELECT new, key > 0 FROM places") == [("a", True), ("b", True)]
     assert query(url, "SELECT has_table_privilege('pg_monitor', 'places', 'SELECT')") == [(True,)]
-    assert query(url, "SELECT obj_description('places'::regclass)") == [("Ours",)]
+    assert query(url, "SELECT obj_description('places'::regclass)") == [
+        ("spatial-assets: v3\nOurs",)
+    ]
     assert query(url, "SELECT count(*) FROM pg_indexes WHERE indexdef ~ 'gist .geom'") == [(1,)]
 
 
@@ -237,7 +216,7 @@ def test_types_that_were_only_inferred_differently_do_not_trouble_a_view(url, ex
     ],
 )
 def test_table_that_we_did_not_create_is_never_overwritten(url, export, theirs):
-    export({"id": [1]}, table="ours")
+    export({"id": [1]}, layer="ours")
     query(url, theirs)
     with pytest.raises(ServiceError, match=r"public\.places exists .* not created by"):
         export({"id": [1]})
@@ -277,8 +256,7 @@ def test_missing_schema_is_refused_by_name(url, export, path, schema):
     address = f"{url}?options=-csearch_path%3D{path}"
     with pytest.raises(ServiceError, match=f'schema "{schema}"'):
         export({"id": [2]}, to=address)
-    with pytest.raises(ServiceError, match=f'schema "{schema}"'):
-        exported_versions(address, ["places"])
+    assert postgis_table(address).stamp() is None
     assert query(url, "SELECT id FROM public.places") == [(1,)]
 
 

@@ -1,0 +1,37 @@
+"""The table that a layer asks to be exported to, and the ledger's name for it."""
+
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import unquote
+
+DEFAULT_TARGET = "postgis"
+
+
+@dataclass(frozen=True)
+class Destination:
+    layer: str
+    schema: str | None = None
+    """If None, the first of the search path."""
+    table: str | None = None
+    """If None, the layer's name."""
+
+    @property
+    def target(self) -> str:
+        """
+        >>> Destination("roads").target, Destination("roads", "Open data").target
+        ('postgis', 'postgis:Open data.roads')
+        """
+        if not (self.schema or self.table):
+            return DEFAULT_TARGET
+        names = filter(None, [self.schema, self.table or self.layer])
+        escaped = (name.replace("%", "%25").replace(".", "%2E") for name in names)
+        return f"{DEFAULT_TARGET}:{'.'.join(escaped)}"
+
+    @classmethod
+    def from_target(cls, layer: str, target: str) -> Self | None:
+        """None for a target of another kind."""
+        kind, _, place = target.partition(":")
+        if kind != DEFAULT_TARGET:
+            return None
+        schema, _, table = place.rpartition(".")
+        return cls(layer, unquote(schema) or None, unquote(table) or None)

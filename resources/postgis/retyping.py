@@ -1,0 +1,117 @@
+"""Change the type or SRID of a table's geometry column, under whatever users have built on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import psycopg2
+from psycopg2 import errors, sql
+
+from resources.errors import ServiceError
+from resources.postgis.encoding import GEOM
+from resources.postgis.geometry_column import GeometryColumn
+from resources.postgis.ownership import Mark
+from resources.postgis.session import Cursor, Sql, execute, listed
+from resources.postgis.triggers import triggers_of
+from resources.postgis.views import View, saved_views
+
+
+@dataclass
+class Retyping:
+    """Postgres rebuilds indexes and constraints itself. Views and triggers are made again here.
+
+    It refuses for anything else that uses the column, such as a generated column or a policy.
+    """
+
+    cursor: Cursor
+    oid: int
+    mark: Mark
+    present: GeometryColumn | None
+    wanted: GeometryColumn
+    _views: list[View] = field(default_factory=list, init=False)
+
+    @contextmanager
+    def around_deletion(self) -> Iterator[None]:
+        """The caller deletes the old rows inside this."""
+        self.cursor.execute(
+            "SELECT bool_or(tginitdeferred), bool_or(NOT tgisinternal) FROM pg_trigger"
+            " WHERE tgrelid = %s",
+            [self.oid],
+        )
+        defers_checks, has_triggers = self.cursor.fetchone()
+        if defers_checks:
+            # Postgres alters no table while a foreign key waits to check its deleted rows. So
+            # alter it first, and give those rows a geometry that the new column takes.
+            is_needed = self.present is None or not self.present.takes(self.wanted)
+            self._save_views()
+            self._retype(self.wanted.empty if is_needed else self.wanted.value, has_triggers)
+            yield
+        elif self.present and self.present.type == self.wanted.type:
+            yield
+            self._alter(self.wanted.constraint_actions)
+        else:
+            self._save_views()
+            yield
+            self._retype(sql.NULL, has_triggers)
+
+    def refresh_views(self) -> None:
+        for view in self._views:
+            with self._obstacles_explained(view):
+                view.refresh(self.cursor)
+
+    def _save_views(self) -> None:
+        with self._obstacles_explained():
+            self._views = saved_views(self.cursor, self.oid, GEOM)
+
+    def _retype(self, using: Sql, has_triggers: bool) -> None:
+        retype = sql.SQL("ALTER {} TYPE {} USING {}").format(
+            sql.Identifier(GEOM), sql.SQL(self.wanted.type), using
+        )
+        triggers = triggers_of(self.cursor, self.oid, using_column=GEOM)
+        with self._obstacles_explained():
+            self._run(
+                *(trigger.drop for trigger in triggers),
+                *(drop for view in self._views for drop in view.drop_rules),
+                *(view.drop for view in reversed(self._views)),
+            )
+            self._alter([retype, *self.wanted.constraint_actions])
+            self._run("DISCARD PLANS")  # a trigger that the deletion ran remembers the old type
+            self._run(*(trigger.create for trigger in triggers))
+        for view in self._views:
+            with self._obstacles_explained(view):
+                self._run(view.create)
+        for view in self._views:
+            with self._obstacles_explained(view):
+                view.restore(self.cursor)
+        if has_triggers:  # one may read a materialized view, or refresh it CONCURRENTLY
+            self.refresh_views()
+
+    def _alter(self, actions: list[sql.Composed]) -> None:
+        execute(self.cursor, "ALTER TABLE {} {}", sql.Identifier(*self.mark.table), listed(actions))
+
+    def _run(self, *statements: str) -> None:
+        for statement in statements:
+            self.cursor.execute(statement)
+
+    @contextmanager
+    def _obstacles_explained(self, view: View | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (errors.LockNotAvailable, errors.DeadlockDetected):
+            raise
+        except psycopg2.Error as error:
+            if self.cursor.connection.closed:
+                raise
+            where = f"in view {view.name}" if view else None
+            said = filter(None, [where, error.diag.message_primary, error.diag.message_detail])
+            raise self._refusal(" ".join(": ".join(said).split()).rstrip(".")) from None
+        except ServiceError as error:
+            raise self._refusal(str(error)) from None
+
+    def _refusal(self, obstacle: str) -> ServiceError:
+        return ServiceError(
+            f"Table {'.'.join(self.mark.table)} in PostGIS still holds version "
+            f'{self.mark.version}. The export would have to change column "{GEOM}" to '
+            f"{self.wanted}, and create its views again, but: {obstacle}. Put that right, or drop "
+            "what is in the way, run again, and then create it again."
+        )
