@@ -1,12 +1,15 @@
 """Where files live: the published ones, the archive behind them, and scratch space.
 
 <store>/<layer>.parquet                     what consumers read
+<store>/catalog.json, <layer>.stac.json     the STAC catalog, and its item for each layer
 <store>/.<layer>.receipt                    which ledger entries those files stand for
 <archive>/versions/<layer>/<version>/       the artifact and its footprint
 <archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
 <archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
+<archive>/grids/<hash>/                     a datum grid
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -21,7 +24,8 @@ from upath import UPath
 from resources.errors import ConfigError, ServiceError
 
 Location: TypeAlias = Path | UPath
-ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews")
+ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids")
+CATALOG = "catalog.json"
 _S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # other workers write too
     "config_kwargs": {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}},
@@ -67,7 +71,7 @@ def _partial(target: Path) -> Path:
     return target.with_name(f".{target.name}.partial")
 
 
-def _install(source: Location, target: Location, *, move: bool) -> None:
+def install(source: Location, target: Location, *, move: bool) -> None:
     """A reader of `target` sees all of the old file or all of the new one."""
     if not isinstance(target, Path):
         # An object appears only once it is complete, whether uploaded or copied.
@@ -116,7 +120,7 @@ class Store:
     def keep(self, folder: Path, key: str, scratch: Path) -> None:
         """Move a scratch folder's files into the archive."""
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-            _install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
+            install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
         if not isinstance(self.archive, Path):  # spare `fetch` the download
             shutil.copytree(
                 folder, self.local(key, scratch), copy_function=shutil.move, dirs_exist_ok=True
@@ -154,7 +158,7 @@ class Store:
                 path.fs.rm(path.path, recursive=True)
 
     def publish(self, source: Location, name: str, *, move: bool = False) -> None:
-        _install(source, self.published / name, move=move)
+        install(source, self.published / name, move=move)
 
     def withdraw(self, name: str) -> None:
         path = self.published / name
@@ -182,6 +186,12 @@ class Store:
                         found[name] = f"{entry['size']} bytes, {entry.get('ETag')}"
         return [found.get(name) for name in names]
 
+    def checksum(self, name: str) -> str:
+        """Of a published file."""
+        content: Any
+        with (self.published / name).open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+
     def shown(self, key: str) -> str:
         """A place in the archive, as a person in the current folder would type it."""
         return shown(self.archive / key)
@@ -196,6 +206,10 @@ def shown(path: Location) -> str:
 def resolved(place: Location) -> str:
     """One spelling for each place, whatever links lead to it."""
     return str(place.resolve() if isinstance(place, Path) else place).rstrip("/")
+
+
+def item_of(layer: str) -> str:
+    return f"{layer}.stac.json"
 
 
 def receipt_of(layer: str) -> str:

@@ -31,6 +31,9 @@ class Outputs:
     receipt: str | None = None
     archived: bool = True
     """Whether the archive seems to have the published version."""
+    forms: Mapping[str, str] = field(default_factory=dict)
+    """For each export that is not in EPSG:4326, a digest of its CRS and the pinned grids."""
+    catalogued: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,6 +115,8 @@ class Plan:
             changes,
         ]
         causes += self.ledger.witnesses(name).values()
+        if outputs := self.seen.outputs.get(name):
+            causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]
         return digest([*causes, stamp and stamp.fingerprint, progress and progress.exports])[:16]
 
     def changed_witness(self, name: str) -> str | None:
@@ -311,6 +313,8 @@ class Plan:
         for target, stamp in found.exports.items():
             if not progress.holds(target, served.version, stamp):
                 return f"{target} does not hold version {served.version}."
+            if progress.exports[target].get("form") != found.forms.get(target):
+                return f"{target} was written in another CRS, or with other grids."
         if dropped := sorted(progress.exports.keys() - found.exports.keys()):
             return f"{dropped[0]} is no longer asked for."
         if found.receipt != progress.receipt:
@@ -326,6 +330,8 @@ class Plan:
             yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
             yield Task(Action.FINISH, "The store has yet to learn of a decision.", False)
+        if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
+            yield Task(Action.FINISH, "The catalog lacks it.", False)
         if ledger.incident(name, IncidentKind.RECALL) and is_mended(
             self.lineage, self.frozen, name
         ):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from resources.ledger.snapshot import LedgerSnapshot
+from resources.ledger.tables import Version
 from sensors.lineage import Lineage
 
 
@@ -25,14 +26,20 @@ FROZEN_BECAUSE = {
 }
 
 
+def taint_of(version: Version, ledger: LedgerSnapshot) -> State | None:
+    if version.key in ledger.recalled:
+        return State.RECALLED
+    return State.CONTAMINATED if ledger.is_tainted(version) else None
+
+
 def frozen_assets(
     lineage: Lineage, ledger: LedgerSnapshot, built_at: Mapping[str, float] | None = None
 ) -> dict[str, State]:
     """The blast radius of every recall together."""
     bad = {
-        name: State.RECALLED if version.key in ledger.recalled else State.CONTAMINATED
+        name: state
         for name, version in ledger.served.items()
-        if name in lineage.parents and ledger.is_tainted(version)
+        if name in lineage.parents and (state := taint_of(version, ledger))
     }
     # A user's asset records no input versions, so it is judged by when it was built.
     if bad and built_at:

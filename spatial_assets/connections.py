@@ -8,7 +8,7 @@ from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.ledger.ledger import LayerFacts, Ledger
 from resources.sources.base import Source
-from resources.store import ARCHIVE_FOLDERS, Store, location, shown
+from resources.store import ARCHIVE_FOLDERS, CATALOG, Store, item_of, location, shown
 from spatial_assets.config import ProjectConfig
 
 STATE = ".spatial-assets"
@@ -54,6 +54,7 @@ def exports_of(
         for name, layer in config.layers.items()
     }
     files = [export.file for each in exports.values() for export in each if export.file]
+    files += [CATALOG, *map(item_of, exports)]
     written = (("store", store.published, files), ("archive", store.archive, ARCHIVE_FOLDERS))
     for name, source in sources.items():
         for key, folder, names in written:

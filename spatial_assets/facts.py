@@ -37,7 +37,8 @@ def _transformation(report: Report) -> str | None:
         return None
     accuracy = "not stated" if used.accuracy_m is None else f"{used.accuracy_m:g} m"
     grids = f"; missing grid {', '.join(used.missing_grids)}" if used.missing_grids else ""
-    return f"{' | '.join(used.operations)}; accuracy {accuracy}{grids}"
+    pinned = f"; with grid {', '.join(report.grids)}" if report.grids else ""
+    return f"{' | '.join(used.operations)}; accuracy {accuracy}{pinned or grids}"
 
 
 def _rows(count: int, rows: list[int], most: int = 20) -> str | None:

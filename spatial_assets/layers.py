@@ -1,49 +1,77 @@
 """Read a published layer."""
 
 import os
-import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable, Iterable
+from datetime import date
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from resources.archive import Archive
-from resources.errors import ConfigError, FrozenLayerError
+from checks.crs.interpretation import WGS84
+from resources.errors import ConfigError
 from resources.formats.dataframes import read_dataframe
-from resources.store import storage_failures
-from sensors.states import frozen_assets
+from spatial_assets import values
 from spatial_assets.config import ProjectConfig
+from spatial_assets.past import Request, answered
 from spatial_assets.project import Project
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+    from pyproj import CRS
+
+Parsed = TypeVar("Parsed")
 
 
 def read_layer(
-    name: str, config: "str | os.PathLike[str] | ProjectConfig | None" = None
+    name: str,
+    config: "str | os.PathLike[str] | ProjectConfig | None" = None,
+    *,
+    version: str | None = None,
+    as_of: date | str | None = None,
+    crs: "str | int | CRS | None" = None,
+    bbox: Iterable[float] | None = None,
+    columns: Iterable[str] | None = None,
 ) -> "GeoDataFrame":
-    """A layer's published version, in EPSG:4326.
+    """A layer's published version, or an earlier one that is still kept.
 
     Args:
         name: The layer.
         config: A `layers.yaml` or its model. By default `$SPATIAL_ASSETS_CONFIG`, or else the
             file in the current folder.
+        version: A version's id, or its start. One that was recalled is given, with a warning.
+        as_of: The version that was published at this time, or at the end of this day. With no
+            zone it is in the project's `timezone`.
+        crs: By default EPSG:4326. Any other is reached from the geometry as delivered.
+        bbox: Only the rows that meet this box: west, south, east and north, in `crs`.
+        columns: Only these attributes, in this order.
 
     Raises:
-        FrozenLayerError: The layer, or one that it is built from, has been recalled.
-        ConfigError: There is no such layer, or it has not been published.
+        FrozenLayerError: The layer, or one that it is built from, has been recalled; or the
+            version that `as_of` finds has been.
+        ConfigError: There is no such layer, version or column, or `crs` cannot hold the layer.
         SpatialAssetsError: Its file in the archive is damaged. The next run mends it.
     """
-    return read_published(Project.open(config), name)
+    project = Project.open(config)
+    request = Request(
+        version=version,
+        as_of=_parsed("as_of", as_of, lambda v: values.parse_moment(v, project.config.timezone)),
+        crs=_parsed("crs", crs, values.parse_export_crs) or WGS84,
+        box=_parsed("bbox", bbox, values.parse_box),
+        columns=_parsed("columns", columns, lambda v: [v] if isinstance(v, str) else [*v]),
+    )
+    return read_published(project, name, request)
 
 
-def read_published(project: Project, name: str) -> "GeoDataFrame":
+def _parsed(argument: str, value: object, parse: Callable[[Any], Parsed]) -> Parsed | None:
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise ConfigError(f"{argument}: {error}.") from None
+
+
+def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
-    lineage = project.lineage.up_to(name)
-    ledger = project.ledger.snapshot(lineage.layers)
-    if state := frozen_assets(lineage, ledger).get(name):
-        raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
-    if name not in ledger.served:
-        raise ConfigError(f"{name} has not been published yet.")
-    with storage_failures(name), tempfile.TemporaryDirectory() as scratch:
-        archive = Archive(project.store, project.ledger, Path(scratch))
-        return read_dataframe(archive.artifact(ledger.served[name]))
+    with answered(project, name, request or Request()) as answer:
+        if answer.warning:
+            warnings.warn(answer.warning, stacklevel=3)
+        return read_dataframe(answer.extract)

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from checks.crs.interpretation import WGS84
+from resources.digests import digest
 from resources.errors import SpatialAssetsError
 from resources.exports.base import Export
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Version, now
-from resources.store import Store, receipt_of
+from resources.store import CATALOG, Store, item_of, receipt_of
 from sensors.currency import Currency
 from sensors.lineage import Lineage
 from sensors.observations import Observations, Outputs
@@ -63,20 +65,31 @@ def outputs_of(
     for export in (export for name in served for export in exports[name]):
         by_kind[type(export)].append(export)
     stamps: dict[Export, str | None] = {}
-    receipts: dict[str, str | None] = {}
+    beside: dict[str, str | None] = {}
     # What cannot be reached holds nothing. The step that tries to write it will say why.
     for kind, alike in by_kind.items():
         with suppress(SpatialAssetsError):
             stamps.update(zip(alike, kind.stamps(alike), strict=True))
     with suppress(SpatialAssetsError):
-        receipts.update(zip(served, store.stamps([*map(receipt_of, served)]), strict=True))
+        files = [CATALOG, *map(receipt_of, served), *map(item_of, served)] if served else []
+        beside.update(zip(files, store.stamps(files), strict=True))
     return {
         name: Outputs(
             {export.target: stamps.get(export) for export in exports[name]},
-            receipts.get(name),
+            beside.get(receipt_of(name)),
             _seems_archived(store, ledger.served[name]),
+            forms_of(project, name),
+            catalogued=bool(beside.get(CATALOG) and beside.get(item_of(name))),
         )
         for name in served
+    }
+
+
+def forms_of(project: Project, name: str) -> dict[str, str]:
+    return {
+        export.target: digest([export.crs, project.pins])[:16]
+        for export in project.exports[name]
+        if export.crs != WGS84
     }
 
 

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from checks.core.wording import listed
+from checks.crs.grids import Pins
 from resources.errors import ConfigError
 from resources.exports.base import Export
+from resources.grids.lock_file import LOCK_FILE, read_pins
 from resources.ledger.ledger import Ledger
 from resources.sources.base import Source
 from resources.store import Store
@@ -63,7 +65,13 @@ class Project:
         return Lineage(parents, frozenset(self.config.sources), partial=partial, deps=deps)
 
     def settings(self, name: str) -> dict[str, Any]:
-        return self.layer(name).settings(self.root)
+        layer = self.layer(name)
+        is_pinned = layer.reprojects and self.pins is not None
+        return layer.settings(self.root) | ({"grids": self.pins} if is_pinned else {})
+
+    @cached_property
+    def pins(self) -> Pins | None:
+        return read_pins(self.root / LOCK_FILE)
 
     @cached_property
     def ledger(self) -> Ledger:

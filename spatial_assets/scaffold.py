@@ -15,7 +15,8 @@ _HEAD = f"""\
 # Worth adding to a layer:
 #   near: Leeds, GB                      where it belongs; this guards even a first delivery
 #   extent: [west, south, east, north]   the same, more exactly
-#   exports: [gpkg, fgb]                 other formats beside the GeoParquet
+#   exports: [gpkg, shp]                 beside the GeoParquet; or fgb, geojson, csv, postgis
+#   export_crs: EPSG:27700               the CRS of those
 #   expected_every: 7d                   overdue if nothing arrives for this long
 layers:
 """

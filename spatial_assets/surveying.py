@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from checks.core.report import CRS_DOMAIN, Report
 from checks.core.wording import counted, listed
+from checks.crs.grid_needs import needs
+from checks.crs.interpretation import WGS84, is_known
 from checks.crs.verdicts import Verdict
 from resources.errors import ConfigError, SpatialAssetsError
 from resources.formats.features import free_name
@@ -24,6 +26,7 @@ from spatial_assets.check import check_delivery
 
 # Of a service with more, the user is to choose: each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
+_GRID_COMMAND = " `spatial-assets grids` fetches it."
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Found:
     settings: list[str]
     variables: Sequence[str] = ()
     """Those of the environment that its settings read."""
+
+    @property
+    def grid_advice(self) -> list[str]:
+        return [line.removeprefix("# ") for line in self.settings if line.endswith(_GRID_COMMAND)]
 
 
 def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
@@ -155,6 +162,9 @@ def _advice(report: Report) -> list[str]:
         lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
     elif report.declared_crs and not report.declared_crs.startswith("custom"):
         lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
+    if report.extent and report.crs and is_known(report.crs) and not report.crs_failed:
+        wanted = needs(report.crs, WGS84, report.extent, held=None)
+        lines += [f"# {need}{_GRID_COMMAND}" for need in wanted]
     if report.invalid:
         lines.append(
             f"invalid: repair  # {report.invalid:,} are invalid, and would block the layer"

@@ -1,9 +1,10 @@
 """Values that people type, in `layers.yaml` and on the command line alike."""
 
 import codecs
+import math
 import re
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from pyproj.exceptions import CRSError
 
@@ -52,17 +53,22 @@ def parse_export_crs(value: object) -> str:
     return WGS84 if Interpretation(crs).is_wgs84 else crs
 
 
+def _sides(value: str | Iterable[float | str]) -> tuple[float, float, float, float]:
+    try:
+        west, south, east, north = map(float, value.split(",") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "give four numbers, with decimal points: west, south, east, north"
+        ) from None
+    return west, south, east, north
+
+
 def parse_extent(value: str | Iterable[float | str]) -> Extent:
     """
     >>> parse_extent("-0.6, 51.2, 0.4, 51.8")
     Extent(west=-0.6, south=51.2, east=0.4, north=51.8)
     """
-    try:
-        extent = Extent(*map(float, value.split(",") if isinstance(value, str) else value))
-    except (TypeError, ValueError):
-        raise ValueError(
-            "give four numbers, with decimal points: west, south, east, north"
-        ) from None
+    extent = Extent(*_sides(value))
     if not (
         -180 <= extent.west <= 180
         and -180 <= extent.east <= 180
@@ -70,6 +76,36 @@ def parse_extent(value: str | Iterable[float | str]) -> Extent:
     ):
         raise ValueError("give west, south, east, north in degrees, with south below north")
     return extent
+
+
+def parse_box(value: str | Iterable[float | str]) -> tuple[float, float, float, float]:
+    """In any CRS.
+
+    >>> parse_box("530000, 180000, 531000, 181000")
+    (530000.0, 180000.0, 531000.0, 181000.0)
+    """
+    west, south, east, north = _sides(value)
+    if not (south <= north and math.isfinite(west + south + east + north)):
+        raise ValueError("give west, south, east, north, with south below north")
+    return west, south, east, north
+
+
+def parse_moment(value: date | str, zone: tzinfo) -> datetime:
+    """In UTC. A day means its end, and a time with no zone is in this one.
+
+    >>> str(parse_moment("2024-03-01", UTC)), str(parse_moment("2024-03-01 09:30+01:00", UTC))
+    ('2024-03-01 23:59:59.999999+00:00', '2024-03-01 08:30:00+00:00')
+    """
+    text = (value.isoformat() if isinstance(value, date) else str(value)).strip()
+    try:
+        moment = datetime.fromisoformat(re.sub(r"\s*UTC$", "Z", text))
+        if not re.search(r"[T ]", text):
+            moment = datetime.combine(moment, time.max)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f'"{value}" is not a time such as 2024-03-01, 2024-03-01T14:30 or 2024-03-01T14:30Z'
+        ) from None
 
 
 def parse_duration(value: object) -> timedelta:

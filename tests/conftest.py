@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from spatial_assets.cli.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
 from tests.support.site import Site
+from tests.support.web import publisher
 
 MEMORY = "/dev/shm"
 
@@ -77,6 +78,20 @@ def any_ledger_site(request, tmp_path):
     if request.param == "sqlite":
         return Site(tmp_path / "site")
     return Site(tmp_path / "site", ledger=request.getfixturevalue("postgres").new_database())
+
+
+@pytest.fixture
+def grid_server(monkeypatch, tmp_path):
+    """Stands in for PROJ's own, with two real grids that are kept outside the repository."""
+    grids = [*Path(os.environ.get("SPATIAL_ASSETS_SHARED", ""), "grids").glob("*.tif")]
+    if not grids:
+        pytest.skip("SPATIAL_ASSETS_SHARED does not name the folder of real grids")
+    with publisher() as server:
+        server.folder = shutil.copytree(grids[0].parent, tmp_path / "grids")
+        for grid in grids:
+            server.offer(f"/{grid.name}", grid.read_bytes())
+        monkeypatch.setenv("PROJ_NETWORK_ENDPOINT", server.origin)
+        yield server
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import numpy as np
 
 from checks.core.report import Report
 from checks.crs.footprint import Footprint
+from checks.crs.grids import Grids
 from checks.crs.interpretation import Interpretation
 from checks.crs.neighbour import Neighbour
 from checks.geography.place import Place
@@ -64,6 +65,8 @@ class Criteria:
     max_loss: float = MAX_LOSS
     volatile_columns: Sequence[str] = ()
     long_edges: str | None = None
+    grids: Grids | None = None
+    """None leaves it to the machine's own."""
     keep_delivered: bool = False
     """Whether to write the geometry in its own CRS too."""
     baseline: Baseline | None = None

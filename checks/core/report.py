@@ -85,6 +85,8 @@ class Report:
     parts: list[Part] = field(default_factory=list)
     geometry_types: list[str] = field(default_factory=list)
     transformation: Transformation | None = None
+    grids: dict[str, str] = field(default_factory=dict)
+    """The hashes of those pinned grids that apply to it."""
     heights: str | None = None
     typical_size_m: float = 0
     match_rate: float | None = None

@@ -1,13 +1,11 @@
 """How well PROJ can take a CRS's datum to WGS 84."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from pyproj import CRS
-from pyproj.exceptions import ProjError
 
+from checks.crs.grids import grids_in_use
 from checks.crs.interpretation import (
     Interpretation,
     horizontal,
@@ -15,7 +13,14 @@ from checks.crs.interpretation import (
     operations,
     to_wgs84,
 )
-from checks.crs.shifts import is_ballpark, needs_no_shift
+from checks.crs.shifts import (
+    GridShift,
+    gridded,
+    grids_in,
+    is_ballpark,
+    needs_no_shift,
+    operation_at,
+)
 from checks.geometry.arrays import Points
 from checks.geometry.extent import Extent
 
@@ -23,7 +28,6 @@ from checks.geometry.extent import Extent
 PROBES = 12
 # No datum lies further than this from WGS 84.
 GREATEST_SHIFT_M = 1500.0
-_AXIS_SWAP = re.compile(r"( \+ )?axis order change \([^)]*\)| \(with axis order [^)]*\)")
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,26 @@ def lacks_shift(crs: str) -> bool:
     """Whether PROJ could only ignore the datum, which costs up to hundreds of metres."""
     if needs_no_shift(horizontal(crs)):
         return False
-    return all(is_ballpark(each.description) for each in operations(crs).transformers)
+    group = operations(crs)
+    gridless = (each for each in group.transformers if not grids_in(each.definition))
+    has_grid = any(not _lacking(each) for each in gridded(group))
+    return not has_grid and all(is_ballpark(each.description) for each in gridless)
+
+
+def _lacking(shift: GridShift) -> tuple[str, ...]:
+    if grids := grids_in_use():
+        return tuple(name for name in shift.grids if name not in grids.pins)
+    return () if shift.is_available else shift.grids
 
 
 def missing_grids(crs: str, extent: Extent | None = None) -> tuple[str, ...]:
-    """The grids that the best operation needs and this machine lacks."""
+    """The grids that the best operation needs, and that are not at hand."""
     group = operations(crs, extent)
     if group.best_available or not group.unavailable_operations:
         return ()
-    return tuple(g.short_name for g in group.unavailable_operations[0].grids if not g.available)
+    pins = grids.pins if (grids := grids_in_use()) else {}
+    best = group.unavailable_operations[0].grids
+    return tuple(g.short_name for g in best if not g.available and g.short_name not in pins)
 
 
 def transformation(
@@ -59,7 +74,7 @@ def transformation(
     used = dict(_operation(interpretation, point[:, None]) for point in points.T)
     accuracies = used.values()
     return Transformation(
-        operations=tuple(dict.fromkeys(_AXIS_SWAP.sub("", each).strip(" +") for each in used)),
+        operations=tuple(used),
         accuracy_m=max(accuracies) if accuracies and min(accuracies) >= 0 else None,
         missing_grids=missing_grids(interpretation.crs, extent),
         ballpark=any(map(is_ballpark, used)),
@@ -72,12 +87,8 @@ def _operation(interpretation: Interpretation, point: Points) -> tuple[str, floa
     if beyond.any() and (nearest := nearest_shift(interpretation.crs)):
         shift = nearest.shifts[nearest.nearest(lonlat)[0]]
         return shift.description, shift.accuracy_m
-    operation = to_wgs84(interpretation.crs)
     x, y = interpretation.oriented(point)[:, 0].tolist()
-    operation.transform(x, y)
-    with suppress(ProjError):  # raised where there was no choice to make
-        operation = operation.get_last_used_operation()
-    return operation.description, operation.accuracy
+    return operation_at(to_wgs84(interpretation.crs), x, y)
 
 
 @lru_cache(maxsize=512)

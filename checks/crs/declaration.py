@@ -9,6 +9,7 @@ from pyproj.exceptions import CRSError, ProjError
 from checks.crs import datum
 from checks.crs.catalogue import WEB_MERCATOR
 from checks.crs.datum_names import crs_named, datum_of, zone_in
+from checks.crs.grids import without_pinned_grids
 from checks.crs.interpretation import (
     WGS84,
     Interpretation,
@@ -137,6 +138,7 @@ def _is_web_mercator(definition: str, code: str) -> bool:
     return code == WEB_MERCATOR and same_numbers(definition, "EPSG:3395")
 
 
+@without_pinned_grids()  # or the usual shift would seem its own, and keep the grid from it
 def _has_own_shift(definition: str, code: str) -> bool:
     if not horizontal(definition).is_bound:
         return False
@@ -145,6 +147,7 @@ def _has_own_shift(definition: str, code: str) -> bool:
     return bool(distances_m(theirs, probe).max() > SAME_SHIFT_M)
 
 
+@without_pinned_grids()
 def same_crs(a: str, b: str) -> bool:
     """Whether two definitions mean the same, whatever their dialect, names or axis order."""
     if horizontal(a).equals(horizontal(b), ignore_axis_order=True):

@@ -11,7 +11,16 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 from pyproj.transformer import TransformerGroup
 
-from checks.crs.shifts import NearestShift, needs_no_shift, operations_to_wgs84, transform
+from checks.crs.grids import grids_in_use
+from checks.crs.pinned_transformer import PinnedTransformer
+from checks.crs.shifts import (
+    AnyTransformer,
+    NearestShift,
+    grids_in,
+    needs_no_shift,
+    operations_between,
+    transform,
+)
 from checks.geometry.arrays import Mask, Points
 from checks.geometry.extent import DEGREE_M, Extent
 
@@ -33,24 +42,43 @@ def horizontal(crs: str) -> CRS:
     return parsed.to_2d() if len(parsed.axis_info) > 2 else parsed
 
 
-@lru_cache(maxsize=512)
-def to_wgs84(crs: str) -> Transformer:
-    return Transformer.from_crs(horizontal(crs), WGS84, always_xy=True)
+def transformer(source: str, target: str) -> AnyTransformer:
+    """With the grids in use. It takes x first, and chooses an operation for each point."""
+    if (grids := grids_in_use()) is None:
+        return _with_any_grids(source, target)
+    if (source, target) not in grids.transformers:
+        made = PinnedTransformer(horizontal(source), horizontal(target), grids.folder)
+        grids.transformers[source, target] = made
+    return grids.transformers[source, target]
 
 
 @lru_cache(maxsize=512)
-def _quickest_to_wgs84(crs: str) -> Transformer:
+def _with_any_grids(source: str, target: str) -> Transformer:
+    return Transformer.from_crs(horizontal(source), horizontal(target), always_xy=True)
+
+
+def to_wgs84(crs: str) -> AnyTransformer:
+    return transformer(crs, WGS84)
+
+
+def _quickest_to_wgs84(crs: str) -> AnyTransformer:
+    usual = to_wgs84(crs)
+    return _with_short_series(usual.definition) or usual
+
+
+@lru_cache(maxsize=512)
+def _with_short_series(definition: str) -> Transformer | None:
     """Has PROJ use its short Transverse Mercator series wherever that is good to 0.1 mm."""
-    transformer = to_wgs84(crs)
-    pipeline, count = re.subn(r"\bproj=(utm|tmerc)\b", r"\g<0> algo=auto", transformer.definition)
-    if not count or "algo=auto" in transformer.definition or not pipeline.endswith("xy_out=deg"):
-        return transformer  # also where PROJ picks among several operations, point by point
-    return Transformer.from_pipeline(pipeline)
+    pipeline, count = re.subn(r"\bproj=(utm|tmerc)\b", r"\g<0> algo=auto", definition)
+    if not count or "algo=auto" in definition or not pipeline.endswith("xy_out=deg"):
+        return None  # also where PROJ picks among several operations, point by point
+    return None if grids_in(pipeline) else Transformer.from_pipeline(pipeline)
 
 
 @lru_cache(maxsize=64)
-def operations(crs: str, extent: Extent | None = None) -> TransformerGroup:
-    return operations_to_wgs84(horizontal(crs), extent)
+def operations(crs: str, extent: Extent | None = None, target: str = WGS84) -> TransformerGroup:
+    """With those whose grids are missing."""
+    return operations_between(horizontal(crs), horizontal(target), extent)
 
 
 @lru_cache(maxsize=64)

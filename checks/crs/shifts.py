@@ -1,14 +1,18 @@
-"""Datum shifts for places that lie beyond the area of every one that PROJ has."""
+"""PROJ's datum shifts, and one for places that lie beyond the area of them all."""
 
+import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.aoi import AreaOfInterest
+from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
+from checks.crs.pinned_transformer import PinnedTransformer
 from checks.geometry.arrays import Indices, Mask, Points, as_bounds
 from checks.geometry.extent import Extent
 
@@ -19,6 +23,9 @@ INVERSE_FLATTENING, INVERSE_FLATTENING_TOLERANCE = 298.25722, 1e-3
 HUGHES_SEMI_MAJOR_M = 6_378_273
 # In degrees or in a projection's unit: far below any shift, and above rounding.
 SAME_RESULT = 1e-9
+_AXIS_SWAP = re.compile(r"( \+ )?axis order change \([^)]*\)| \(with axis order [^)]*\)")
+
+AnyTransformer: TypeAlias = Transformer | PinnedTransformer
 
 
 def needs_no_shift(crs: CRS) -> bool:
@@ -38,11 +45,63 @@ def needs_no_shift(crs: CRS) -> bool:
     )
 
 
-def operations_to_wgs84(crs: CRS, extent: Extent | None = None) -> TransformerGroup:
+def operations_between(source: CRS, target: CRS, extent: Extent | None) -> TransformerGroup:
     area: Any = AreaOfInterest(*extent) if extent else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a missing grid is recorded instead
-        return TransformerGroup(crs, "EPSG:4326", always_xy=True, area_of_interest=area)
+        return TransformerGroup(source, target, always_xy=True, area_of_interest=area)
+
+
+@dataclass(frozen=True)
+class GridShift:
+    grids: tuple[str, ...]
+    accuracy_m: float
+    area: Extent
+    is_available: bool
+    """On this machine's own search path."""
+    is_published: bool
+    """Whether PROJ distributes its grids."""
+
+
+def gridded(group: TransformerGroup) -> list[GridShift]:
+    """The operations that use a grid."""
+    available = [
+        GridShift(grids, each.accuracy, Extent(*each.area_of_use.bounds), True, True)
+        for each in group.transformers
+        if each.area_of_use and (grids := grids_in(each.definition))
+    ]
+    return available + [
+        GridShift(
+            tuple(grid.short_name for grid in each.grids),
+            each.accuracy,
+            Extent(*each.area_of_use.bounds),
+            is_available=False,
+            is_published=all(grid.url and grid.open_license for grid in each.grids),
+        )
+        for each in group.unavailable_operations
+        if each.area_of_use and each.grids
+    ]
+
+
+def grids_in(pipeline: str) -> tuple[str, ...]:
+    """
+    >>> grids_in("proj=pipeline step inv proj=hgridshift grids=a.tif step proj=tinshift file=b")
+    ('a.tif', 'b')
+    """
+    return tuple(re.findall(r"(?:grids|file)=(\S+)", pipeline))
+
+
+def operation_at(transformer: AnyTransformer, x: float, y: float) -> tuple[str, float]:
+    """The description and accuracy of the one that PROJ chooses for this point."""
+    transformer.transform(x, y, direction="FORWARD")
+    used: Any = transformer
+    with suppress(ProjError):  # raised where there was no choice to make
+        used = transformer.get_last_used_operation()
+    return plain_name(used.description), used.accuracy
+
+
+def plain_name(description: str) -> str:
+    return _AXIS_SWAP.sub("", description).strip(" +")
 
 
 def is_ballpark(description: str) -> bool:
@@ -50,7 +109,7 @@ def is_ballpark(description: str) -> bool:
     return "ballpark" in description.lower()
 
 
-def transform(transformer: Transformer, points: Points, direction: str = "FORWARD") -> Points:
+def transform(transformer: AnyTransformer, points: Points, direction: str = "FORWARD") -> Points:
     result = np.array(points, order="C")
     if result.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
         x, y = result[:, 0].tolist()
@@ -79,13 +138,14 @@ class NearestShift:
     def among(cls, group: TransformerGroup) -> Self | None:
         """None if PROJ has no shift, or never goes without."""
         shifts, unshifted = [], None
-        for each in group.transformers:
+        # A grid is of no use beyond its own area.
+        for each in (each for each in group.transformers if not grids_in(each.definition)):
             transformer = Transformer.from_pipeline(each.definition)  # a group's serve one thread
             if is_ballpark(each.description):
                 unshifted = transformer
             elif each.area_of_use:
                 area = Extent(*each.area_of_use.bounds)
-                shifts.append(Shift(each.description, each.accuracy, area, transformer))
+                shifts.append(Shift(plain_name(each.description), each.accuracy, area, transformer))
         return cls(shifts, unshifted) if shifts and unshifted else None
 
     def outside(self, lonlat: Points) -> Indices:

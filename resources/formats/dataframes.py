@@ -1,20 +1,18 @@
-"""A whole artifact in memory."""
+"""A whole extract in memory."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from checks.crs.interpretation import WGS84
-from resources.formats import geoparquet
+from resources.formats.extract import Extract
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 
-def read_table(artifact: Path) -> pa.Table:
-    with geoparquet.read(artifact) as features:
+def _table(extract: Extract) -> pa.Table:
+    with extract.read() as features:
         batches = list(features.batches)
         return (
             pa.Table.from_batches(batches)
@@ -23,12 +21,12 @@ def read_table(artifact: Path) -> pa.Table:
         )
 
 
-def read_dataframe(artifact: Path) -> "GeoDataFrame":
+def read_dataframe(extract: Extract) -> "GeoDataFrame":
     import geopandas
     import pandas
     import shapely
 
-    table = read_table(artifact)
+    table = _table(extract)
     frame = table.to_pandas(ignore_metadata=True)
     for name, column in zip(table.column_names, table.columns, strict=True):
         # pandas would turn these into floats or objects, and round the large ones.
@@ -38,5 +36,7 @@ def read_dataframe(artifact: Path) -> "GeoDataFrame":
             frame[name] = pandas.Series(
                 column, dtype=pandas.ArrowDtype(column.type)
             ).convert_dtypes()
-    frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=WGS84)
+    frame[GEOMETRY] = geopandas.GeoSeries(
+        shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=extract.crs
+    )
     return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

@@ -57,8 +57,11 @@ class Delivered:
         return (self.shapes(start, min(start + BATCH_ROWS, len(self))) for start in starts)
 
     def shapes(self, start: int, stop: int) -> Shapes:
+        return self.take(np.arange(start, stop))
+
+    def take(self, rows: Indices) -> Shapes:
         """The file is mapped anew each time, so that what has been read leaves memory."""
-        rows = np.arange(start, stop) if self.rows is None else self.rows[start:stop]
+        rows = rows if self.rows is None else self.rows[rows]
         order = np.argsort(rows, kind="stable")
         groups = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
         with pa.memory_map(str(self.path)) as file:
@@ -69,7 +72,8 @@ class Delivered:
                 if len(group)
             ]
         wkb = pa.concat_arrays([pa.array([], pa.large_binary()), *taken])
-        return Shapes.scan(wkb if self.rows is None else wkb.take(np.argsort(order)))
+        is_ordered = (rows[:-1] <= rows[1:]).all()
+        return Shapes.scan(wkb if is_ordered else wkb.take(np.argsort(order)))
 
 
 def concatenated(parts: Sequence[Delivered], folder: Path) -> Delivered:
@@ -92,8 +96,7 @@ def without_round_trip(result: Delivered, source: Delivered, path: Path) -> Deli
     for shapes in result.batches():
         gaps, twins = tree.query(_boxes(shapes).T, distance_upper_bound=2 * ROUND_TRIP)
         if len(rows := np.flatnonzero(np.isfinite(gaps))):
-            places = twins[rows] if source.rows is None else source.rows[twins[rows]]
-            originals = Delivered(source.path, places).shapes(0, len(rows))
+            originals = source.take(twins[rows])
             is_same = shapely.equals_exact(
                 shapes.geometries(rows), originals.geometries(), ROUND_TRIP
             )

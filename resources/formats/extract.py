@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from checks.core.wording import listed
 from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Mask
 from checks.geometry.wkb import Shapes, type_name
@@ -36,6 +37,11 @@ class Adjustments:
     renamed: dict[str, str] = field(default_factory=dict)
     """By a column's name in the layer, its name in the export."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def sentences(self) -> list[str]:
+        pairs = [f'"{ours}" is "{theirs}"' for ours, theirs in self.renamed.items()]
+        return [f"Of its columns, {listed(pairs)}."] * bool(pairs) + self.notes
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,10 @@ class Extract:
                 codes.update(np.unique(shapes.types).tolist())
                 has_gaps |= len(shapes.leading) < len(shapes)
         return GeometrySummary(sorted(map(type_name, codes - {0})), has_gaps)
+
+    def count(self) -> int:
+        with replace(self, columns=()).read() as features:
+            return features.declared or sum(map(len, features.batches))
 
     def _batches(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         start = 0

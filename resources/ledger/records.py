@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, undefer
 
+from resources.errors import ConfigError
 from resources.ledger.queries import STANDING_RECALLS, snapshot_queries
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import (
@@ -115,6 +117,17 @@ class Records:
         query = sa.select(Version).where(Version.layer == layer, *conditions)
         return iter(self.session.scalars(query.order_by(Version.passed_id.desc())))
 
+    def version_named(self, layer: str, start: str) -> Version:
+        """By its id, or by enough of that to tell it from the others."""
+        typed = start.strip().lower()
+        named = [each for each in self.versions(layer) if typed and each.version.startswith(typed)]
+        if len(named) != 1:
+            raise ConfigError(
+                f'{layer} has no single version "{start}". '
+                f"`spatial-assets history {layer}` lists them."
+            )
+        return named[0]
+
     def last_untainted(self, layer: str, ledger: LedgerSnapshot) -> Version | None:
         """With its report."""
         query = sa.select(Version).where(Version.layer == layer).order_by(Version.passed_id.desc())
@@ -136,6 +149,23 @@ class Records:
     def last_pass(self, version: Version) -> ValidationRecord:
         """With its report."""
         return self.whole(ValidationRecord, version.passed_id)
+
+    def published_since(self, layer: str, moment: datetime) -> set[str]:
+        """The versions that it has served at any time since then."""
+        query = sa.select(Publication.version, Publication.published_at)
+        query = query.where(Publication.layer == layer).order_by(Publication.id.desc())
+        found = set()
+        with closing(self.session.execute(query.execution_options(yield_per=64))) as newest_first:
+            for version, published_at in newest_first:
+                found.add(version)
+                if published_at <= moment:
+                    break
+        return found
+
+    def kept_ancestors(self, layers: Collection[str]) -> set[str]:
+        """Every `layer@version` that a kept version of these layers descends from."""
+        query = sa.select(Version.ancestors).where(Version.layer.in_(layers), KEPT)
+        return {key for ancestors in self.session.scalars(query) for key in ancestors}
 
     def last_publication_id(self) -> int:
         return self.session.scalar(sa.select(sa.func.max(Publication.id))) or 0
@@ -186,6 +216,12 @@ class Records:
 
     def progress(self, layer: str) -> Progress:
         return self.session.get(Progress, layer) or self.add(Progress(layer=layer))
+
+    def exports(self, without: Collection[str] = ()) -> dict[str, dict[str, Any]]:
+        """`Progress.exports`, for every layer that the ledger has known but these."""
+        others = set(self.session.scalars(sa.select(Progress.layer))).difference(without)
+        rows = self.session.scalars(sa.select(Progress).where(Progress.layer.in_(others)))
+        return {row.layer: row.exports for row in rows}
 
     def open_incidents(self, *conditions: Condition) -> list[Incident]:
         query = sa.select(Incident).where(Incident.closed_at.is_(None), *conditions)

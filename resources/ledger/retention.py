@@ -1,10 +1,14 @@
 """Which versions, deliveries and rejections are kept. What a crash left half-written is not."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 from resources.ledger.records import KEPT, Records
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Outcome
+from resources.ledger.tables import Outcome, now
+
+# Dates begin with the year 1.
+LONGEST = timedelta(days=365_000)
 
 
 def prune(
@@ -12,21 +16,24 @@ def prune(
     ledger: LedgerSnapshot,
     name: str,
     keep: int,
+    keep_for: timedelta | None,
     below: Collection[str],
     *,
     is_frozen: bool,
 ) -> list[str]:
-    """Mark what lies beyond `keep_versions`, and return the folders that are now unused.
+    """Mark what lies beyond `keep_versions` and `keep_for`, and return the folders now unused.
 
-    A version stays while a layer `below` serves one made from it, whose geometry as delivered is
+    A version stays while a layer `below` keeps one made from it, whose geometry as delivered is
     found there. Only folders that the ledger has listed are ever deleted, so a lost ledger costs
     no archive.
     """
     progress = records.progress(name)
     listed, kept, good = set(progress.staging), [], 0
     versions = list(records.versions(name, KEPT))
-    served_below = records.snapshot(below).served if below and len(versions) > keep else {}
-    in_use = {key for version in served_below.values() for key in version.ancestors}
+    in_use = records.kept_ancestors(below) if below and len(versions) > keep else set()
+    if keep_for is not None and len(versions) > keep:
+        since = now() - min(keep_for, LONGEST)
+        in_use |= {f"{name}@{version}" for version in records.published_since(name, since)}
     for version in versions:
         listed.add(version.folder)
         if good < keep or is_frozen or version is ledger.served[name] or version.key in in_use:

@@ -182,6 +182,11 @@ class Version(Table):
     def checksum(self) -> str | None:
         return (self.checksums or {}).get(self.file_name)
 
+    @property
+    def pins(self) -> dict[str, str] | None:
+        """The project's grids when it was made; None if it had no lock file."""
+        return self.recipe.get("grids")
+
     def has_reading_of(self, other: "Version") -> bool:
         """Whether they are one delivery read in one way, whatever rows and columns were kept."""
 
@@ -245,7 +250,10 @@ class Progress(Table):
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The latest that has been carried out."""
     exports: Mapped[dict[str, Any]] = mapped_column("served", default=dict)
-    """By target: the `version` that was written there, and the `stamp` that it then had."""
+    """By target: the `version` that was written there, and the `stamp` that it then had.
+
+    Then its `form`, and for the catalog its `crs`, `checksum`, `renamed` and `notes`.
+    """
     receipt: Mapped[str | None]
     """The stamp of the layer's receipt in the store."""
     began_at: Mapped[datetime | None]

@@ -10,6 +10,7 @@ def command() -> click.Group:
         checking,
         deciding,
         dev,
+        handing_over,
         inspecting,
         monitoring,
         running,

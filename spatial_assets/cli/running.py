@@ -28,6 +28,7 @@ def run(layers: tuple[str, ...]) -> Exit:
     with progress_bar("Starting", on_begin=account.tell_publications):
         runner.run(scope)
     account.tell_publications()
+    account.tell_exports()
     for name, stamp in runner.stamps.items():
         if name in runner.executed - runner.errors.keys() and stamp.passed_over:
             others = listed(stamp.passed_over)
@@ -36,6 +37,7 @@ def run(layers: tuple[str, ...]) -> Exit:
         say(f"{name}: materialized.")
     status = Status(project, runner.plan({}))
     account.close(status, scope, runner.errors)
+    status.print_grid_advice(account.changed)
     return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
 
 
@@ -44,9 +46,10 @@ class _Account:
 
     def __init__(self, project: "Project") -> None:
         self._project = project
-        self._changed: set[str] = set()
+        self.changed: set[str] = set()
         with project.ledger.read() as records:
             self._told_up_to = records.last_publication_id()
+            self._exports = records.exports()
 
     def tell_publications(self) -> None:
         from checks.core.report import Report
@@ -54,7 +57,7 @@ class _Account:
         with self._project.ledger.read() as records:
             for publication in records.publications_after(self._told_up_to):
                 name, self._told_up_to = publication.layer, publication.id
-                self._changed.add(name)
+                self.changed.add(name)
                 version = records.version(name, publication.version)
                 record = records.last_pass(version)
                 report = Report.from_dict(record.report or version.report)
@@ -71,6 +74,33 @@ class _Account:
                     place = self._project.store.shown(record.quarantine)
                     say(f"The rows set aside are in {place}.", indent=2)
 
+    def tell_exports(self) -> None:
+        """Those in another CRS, those that had to adjust something, and those that came alone."""
+        from checks.crs.interpretation import WGS84, label
+        from resources.formats.extract import Adjustments
+
+        with self._project.ledger.read() as records:
+            now = records.exports()
+        for name, exports in self._project.exports.items():
+            before, after = self._exports.get(name, {}), now.get(name, {})
+            fresh = [
+                e for e in exports[1:] if after.get(e.target) not in (None, before.get(e.target))
+            ]
+            remarks: dict[str, list[str]] = {}
+            places: dict[str, list[str]] = {}
+            for export in fresh:
+                entry, place = after[export.target], export.file or export.target
+                places.setdefault(label(entry["crs"]), []).append(place)
+                for sentence in Adjustments(entry["renamed"], entry["notes"]).sentences:
+                    remarks.setdefault(sentence, []).append(place)
+            if remarks or places.keys() - {WGS84} or (fresh and name not in self.changed):
+                self.changed.add(name)
+                told = (f"{', '.join(shown)} in {crs}" for crs, shown in places.items())
+                say(f"{name}: wrote {'; '.join(told)}.", stress="wrote")
+            for sentence, shown in remarks.items():
+                is_common = len(shown) > 1 and shown in places.values()
+                say(sentence if is_common else f"{', '.join(shown)}: {sentence}", indent=2)
+
     def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
         plan = status.plan
         incidents = [incident for incident in plan.ledger.incidents if incident.layer in scope]
@@ -79,13 +109,13 @@ class _Account:
             if (name, problem) not in told:
                 say(f"{name}: error. {problem}", stress="error")
         for incident in incidents:
-            if self._changed or incident is not incidents[0]:
+            if self.changed or incident is not incidents[0]:
                 say()
             status.print_incident(incident)
         for name in scope.intersection(plan.lineage.own, plan.check_failures):
             say(f"{name}: {plan.check_failures[name]}")
         layers = [name for name in self._project.config.layers if name in scope]
-        quiet = [n for n in layers if n not in {*self._changed, *errors, *plan.frozen}]
+        quiet = [n for n in layers if n not in {*self.changed, *errors, *plan.frozen}]
         current = [name for name in quiet if plan.state(name) == "ok"]
         if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
             say(f"\nWaiting for an input: {', '.join(waiting)}.")

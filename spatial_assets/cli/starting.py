@@ -32,6 +32,8 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
             f"There is no spatial data in {Path(place).absolute()}. Put a delivery there first."
         )
     table([[each.name, each.summary] for each in layers])
+    if advice := [f"{each.name}: {line}" for each in layers for line in each.grid_advice]:
+        say(command_line("\n" + "\n".join(advice)))
     written = write_project(config, layers)
     say(f"\nWrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from checks.core.report import Report
-from checks.core.wording import counted
+from checks.core.wording import counted, listed
 from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord
 from sensors.plan import Action, Plan
 from sensors.states import State
@@ -12,6 +12,7 @@ from spatial_assets.advice import next_steps, still_served
 from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
+from spatial_assets.grids import grid_advice
 from spatial_assets.planning import currency_of, overdue_sources
 from spatial_assets.project import Project
 
@@ -36,6 +37,7 @@ class Status:
 
     def to_dict(self) -> dict[str, Any]:
         layers: dict[str, dict[str, Any]] = {}
+        grids = grid_advice(self.project, self.ledger, self.project.config.layers)
         for name in self.project.config.layers:
             served, published = self.ledger.served.get(name), self.ledger.published.get(name)
             layers[name] = {
@@ -47,6 +49,8 @@ class Status:
                 "published_at": published and published.published_at.isoformat(),
                 "overdue": name in self.overdue,
             }
+            if name in grids:
+                layers[name]["grid_advice"] = grids[name]
             if currency := self.currency.get(name):
                 layers[name]["parts"] = {"total": currency.parts, "not_current": currency.behind}
         with self.project.ledger.read() as records:
@@ -79,6 +83,7 @@ class Status:
             say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
             say(f"\n{name}: {plan.check_failures[name]}")
+        self.print_grid_advice(layers)
         for incident in self.ledger.incidents:
             say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)
@@ -88,6 +93,14 @@ class Status:
             if name in plan.due
         ):
             say(command_line("\nTo bring layers up to date:  spatial-assets run"))
+
+    def print_grid_advice(self, names: Collection[str]) -> None:
+        alike: dict[str, list[str]] = {}
+        for name, advice in grid_advice(self.project, self.ledger, names).items():
+            alike.setdefault(advice, []).append(name)
+        if alike:
+            say("".join(f"\n{listed(layers)}: {advice}" for advice, layers in alike.items()))
+            say(command_line("To fetch and pin the grids:  spatial-assets grids"))
 
     def _row(self, name: str) -> list[str]:
         served, published = self.ledger.served.get(name), self.ledger.published.get(name)

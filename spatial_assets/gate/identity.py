@@ -11,7 +11,7 @@ from resources.ledger.tables import STORED_FORMAT, Arrival, Version
 from spatial_assets.gate.validation import Validation
 
 ID_LENGTH = 12
-_COUNTED_BY_EFFECT = ("crs", "override", "repairs", "invalid", "quarantine_up_to")
+_COUNTED_BY_EFFECT = ("crs", "override", "repairs", "invalid", "quarantine_up_to", "grids")
 
 
 def version_id(validation: Validation, recipe: Mapping[str, Any], origin: object) -> str:
@@ -28,6 +28,8 @@ def version_id(validation: Validation, recipe: Mapping[str, Any], origin: object
         "made valid": validation.report.repaired,
         "set aside": None if aside is None else rows_digest(aside),
     }
+    if grids := validation.report.grids:
+        shaped_by["grids"] = grids
     return digest(shaped_by)[:ID_LENGTH]
 
 

@@ -13,9 +13,11 @@ from checks.core.wording import MOST_NAMES, counted
 from checks.crs import datum
 from checks.crs.complaints import relabelling
 from checks.crs.declaration import shortest_spelling
-from checks.crs.interpretation import Interpretation, horizontal, is_placeholder, label
+from checks.crs.grid_needs import applicable
+from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_placeholder, label
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Mask, spread
+from checks.geometry.extent import Extent
 from checks.geometry.wkb import type_name
 from resources.formats.features import Features
 from spatial_assets.gate.handling import Handling
@@ -54,10 +56,20 @@ def report_on(
         parts=[*scan.parts],
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
+        grids=_grids(handling, criteria, extent),
         heights=datum.heights(declared) if declared else None,
         notes=_notes(features, handling, kept, transformation),
     )
     return replace(report, warnings=_warnings(report, handling, criteria))
+
+
+def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dict[str, str]:
+    pins = criteria.grids.pins if criteria.grids and extent else {}
+    found: dict[str, str] = {}
+    for each in (handling.interpretation, *(c.interpretation for c in handling.corrections)):
+        if each:
+            found |= applicable(each.crs, WGS84, extent, pins)
+    return found
 
 
 def _definition(interpretation: Interpretation | None) -> str | None:

@@ -2,10 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,45 +32,57 @@ CHUNK_BYTES = 2 * 2**20
 THREADS = min(os.cpu_count() or 1, 8)
 IN_FLIGHT_BYTES = 4 * THREADS * CHUNK_BYTES
 
+Result = TypeVar("Result")
+
 
 def stream(
     features: Features, handling: Handling, folder: Path, checks: Sequence[Check] = ()
 ) -> Scan:
     """Writes the artifact, its footprint and its flaws to `folder`, and scratch files beside it."""
     folder.mkdir(exist_ok=True)
-    with ExitStack() as stack, ThreadPoolExecutor(THREADS) as pool:
+    with ExitStack() as stack:
         collector = Collector(features, handling, folder, checks, stack)
-        pending: deque[tuple[Future[Chunk], int]] = deque()
-        first_row = 0
-        for batch, size in _slices(features.batches):
-            while pending and (
-                pending[0][0].done() or sum(s for _, s in pending) + size > IN_FLIGHT_BYTES
-            ):
-                collector.add(pending.popleft()[0].result())
-            if first_row:
-                pending.append((pool.submit(_process, batch, first_row, handling), size))
-            else:  # PROJ takes 40 ms to set up in a new thread, which a small layer is spared
-                collector.add(_process(batch, first_row, handling))
-            first_row += len(batch)
-        while pending:
-            collector.add(pending.popleft()[0].result())
+        chunks = in_order(partial(_process, handling), slices(features.batches))
+        for chunk in stack.enter_context(closing(chunks)):
+            collector.add(chunk)
         collector.finish()
     return collector.result()
 
 
-def _slices(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch, int]]:
+def in_order(
+    work: Callable[[pa.RecordBatch, int], Result], batches: Iterator[pa.RecordBatch]
+) -> Generator[Result, None, None]:
+    """What a pool makes of each batch and the position of its first row, in bounded memory."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[tuple[Future[Result], int]] = deque()
+        first_row = 0
+        for batch in batches:
+            size = batch.nbytes
+            while pending and (
+                pending[0][0].done() or sum(s for _, s in pending) + size > IN_FLIGHT_BYTES
+            ):
+                yield pending.popleft()[0].result()
+            if first_row:
+                pending.append((pool.submit(copy_context().run, work, batch, first_row), size))
+            else:  # PROJ takes 40 ms to set up in a new thread, which a small layer is spared
+                yield work(batch, first_row)
+            first_row += len(batch)
+        while pending:
+            yield pending.popleft()[0].result()
+
+
+def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in filter(len, batches):
         ends = np.cumsum(np.asarray(pc.binary_length(batch.columns[-1]).fill_null(0)))
         pieces = max(round(ends[-1] / CHUNK_BYTES), 1)
         cuts = np.searchsorted(ends, np.arange(1, pieces) * ends[-1] / pieces) + 1
         start = 0
         for stop in np.unique([*cuts, len(batch)]).tolist():
-            piece = batch.slice(start, stop - start)
-            yield piece, piece.nbytes
+            yield batch.slice(start, stop - start)
             start = stop
 
 
-def _process(batch: pa.RecordBatch, first_row: int, handling: Handling) -> Chunk:
+def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk:
     shapes, had_curves = plain_shapes(batch.columns[-1])
     if shapes.size.sum() > limits.VERTICES_PER_FEATURE:
         vertices = np.bincount(shapes.owner, shapes.size)

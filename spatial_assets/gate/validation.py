@@ -15,6 +15,7 @@ from checks.core.report import CRS_DOMAIN, Report, Result
 from checks.core.scan import Scan
 from checks.core.wording import listed
 from checks.crs.footprint import from_marks
+from checks.crs.grids import using
 from checks.crs.misplacements import Cause
 from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask
@@ -79,6 +80,13 @@ def validate(
     folder: Path,
     *,
     write: bool = True,
+) -> Validation:
+    with using(criteria.grids):
+        return _validate(open_features, checks, criteria, folder, write=write)
+
+
+def _validate(
+    open_features: Opener, checks: Sequence[Check], criteria: Criteria, folder: Path, *, write: bool
 ) -> Validation:
     with open_features() as features:
         handling = handling_of(features, criteria, write=write)

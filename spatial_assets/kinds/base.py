@@ -13,6 +13,7 @@ from checks.core.check import Check
 from checks.core.criteria import MAX_LOSS, Baseline, Criteria
 from checks.core.report import Report
 from checks.core.wording import listed
+from checks.crs.grids import Grids
 from checks.geometry.extent import Extent
 from checks.registry import standard_checks
 from resources.exports.base import Export
@@ -43,6 +44,7 @@ class Materials:
     """Those of a delivery that have been text before."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
+    grids: Grids | None = None
     root: Path
     scratch: Path
 
@@ -64,12 +66,18 @@ class Layer(Model):
     }  # fmt: skip
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
+    reprojects: ClassVar[bool] = False
+    """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
     is_made_of_parts: ClassVar[bool] = False
     """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
 
     @property
     def parents(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def geometry_parents(self) -> tuple[str, ...]:
+        return self.parents if self.is_made_of_parts else self.parents[:1]
 
     @property
     def summary(self) -> str:

@@ -15,6 +15,7 @@ from pydantic import Field
 
 from checks.core.criteria import Criteria
 from checks.core.wording import listed
+from checks.crs.grids import Grids
 from resources.errors import ServiceError
 from resources.formats.features import Features
 from resources.workers import worker
@@ -31,6 +32,7 @@ class PythonLayer(FeatureLayer):
     long_edges: LongEdges = None
 
     kind = "python"
+    reprojects = True
     shaping_keys: ClassVar[set[str]] = {"python", "inputs", "long_edges"}
 
     @property
@@ -50,17 +52,26 @@ class PythonLayer(FeatureLayer):
 
     def features(self, materials: Materials) -> Opener:
         folder = Path(tempfile.mkdtemp(dir=materials.scratch))
-        return partial(_result, call(materials.root, self.python, folder, materials.files))
+        result = call(materials.root, self.python, folder, materials.files, grids=materials.grids)
+        return partial(_result, result)
 
 
 def call(
-    root: Path, reference: str, folder: Path, inputs: Sequence[Path] = (), *, delivers: bool = False
+    root: Path,
+    reference: str,
+    folder: Path,
+    inputs: Sequence[Path] = (),
+    *,
+    delivers: bool = False,
+    grids: Grids | None = None,
 ) -> Path:
     """The function gets a process of its own, so that however it ends, ours goes on."""
     role = DELIVERY if delivers else "build"
     command, environment = worker(
         "spatial_assets.kinds.python_worker", role, reference, root, folder, *inputs
     )
+    if grids:  # or projecting its inputs back would miss their delivered places by metres
+        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
     status = subprocess.run(command, env=environment).returncode
     if (folder / ERROR).exists():
         raise ServiceError(f"python: {reference} {(folder / ERROR).read_text('utf-8')}")

@@ -14,6 +14,7 @@ import pyarrow as pa
 import shapely
 
 from resources.formats.dataframes import read_dataframe
+from resources.formats.extract import Extract
 from resources.formats.features import GEOMETRY, distinct_names
 from spatial_assets.user_code import load_module
 
@@ -83,7 +84,7 @@ def _end_with(parent: int) -> None:
 
 def _result(root: Path, reference: str, inputs: list[Path]) -> Any:
     module, _, name = reference.partition(":")
-    frames = [read_dataframe(artifact) for artifact in inputs]
+    frames = [read_dataframe(Extract(artifact)) for artifact in inputs]
     with _as_failure(root):
         return getattr(load_module(root, module), name)(*frames)
 

@@ -70,6 +70,7 @@ class SourceLayer(FeatureLayer):
     alerts: Alerts = Alerts()
 
     kind = "source"
+    reprojects = True
     shaping_keys: ClassVar[set[str]] = {
         "layer",
         "crs",

@@ -34,5 +34,6 @@ def audit_version(step: Step, version: Version) -> Report:
             why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
             recalled = recalls.recall(records, [version], GATE, why)
     if recalled:
+        incidents.tell_readers(step.project, step.name)
         incidents.assess(step.project, step.name)
     return report

@@ -25,6 +25,7 @@ def validate_build(step: Step) -> None:
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
     validation = build(step, inputs, last, waivers)
+    recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")
     publishing.conclude(step, record, validation, version_of(step.name, validation, recipe, inputs))
@@ -35,8 +36,10 @@ def build(
 ) -> Validation:
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
+    grids = step.grids(step.settings.get("grids"))
     criteria = replace(
         step.layer.criteria(),
+        grids=grids,
         changed_inputs=[*dict.fromkeys(changed)],
         near=place_of(step.project, step.name),
         waivers=waivers,
@@ -47,6 +50,7 @@ def build(
         reports=reports,
         last=Report.from_dict(last.report) if last else None,
         in_common_crs=partial(in_common_crs, step, inputs),
+        grids=grids,
         root=step.project.root,
         scratch=step.scratch,
     )

@@ -21,29 +21,22 @@ def recall(project: Project, name: str, *, since: str | None, who: str, why: str
             raise ConfigError(f"{name} has no published version to recall.")
         chosen = [served]
         if since is not None:
-            versions = list(records.versions(name))
-            named = [version for version in versions if since and version.version.startswith(since)]
-            if len(named) != 1:
-                raise ConfigError(
-                    f'{name} has no single version "{since}". '
-                    f"`spatial-assets history {name}` lists them."
-                )
-            first = named[0]
+            first = records.version_named(name, since)
             chosen = [
                 v
-                for v in versions
+                for v in records.versions(name)
                 if v.passed_id >= first.passed_id or v.created_at >= first.created_at
             ]
         recalled = recalls.recall(records, chosen, who, why)
     if not recalled:
         return f"{name}: that is already recalled."
-    below = incidents.assess(project, name)
+    untold, below = incidents.tell_readers(project, name), incidents.assess(project, name)
     effect = (
         f", which freezes {counted(len(below), 'layer')} below it: {listed(below, 100)}"
         if below
         else ""
     )
-    return f"{name}: recalled {', '.join(recalled)}{effect}."
+    return f"{name}: recalled {', '.join(recalled)}{effect}.{untold}"
 
 
 def accept(
@@ -66,7 +59,8 @@ def accept(
                 f"{name} has both a rejected delivery and a recall. Say which to accept, with "
                 "`--only delivery` or `--only recall`."
             )
-        if record and only != "recall":
+        is_undone = not record or only == "recall"
+        if record and not is_undone:
             outcome = _waive(project, records, records.whole(ValidationRecord, record.id), who, why)
         elif only != "delivery" and (mistaken := recalls.latest_recall(records, ledger, name)):
             recalls.undo(records, name, mistaken, who, why)
@@ -75,7 +69,7 @@ def accept(
             raise ConfigError(f"{name} has no such rejection to accept or recall to undo.")
         records.note_decision(name, outcome, who, why)
         incidents.close_mended(project, records)
-    return f"{name}: {outcome}."
+    return f"{name}: {outcome}." + (incidents.tell_readers(project, name) if is_undone else "")
 
 
 def _waive(project: Project, records: Records, record: ValidationRecord, who: str, why: str) -> str:

@@ -5,17 +5,28 @@ were delivered in one CRS are therefore related in that CRS.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from checks.crs.declaration import same_crs
+from checks.crs.footprint import from_marks
 from checks.crs.interpretation import WGS84, horizontal
+from checks.geometry.arrays import Indices, Mask
+from checks.geometry.changes import Keys
+from checks.geometry.extent import distances_m
+from checks.geometry.wkb import Shapes
 from resources.errors import DamagedError
+from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, Delivered, concatenated, without_round_trip
 from resources.formats.row_keys import geometry_hashes
-from resources.ledger.tables import Version
+from resources.ledger.tables import STORED_FORMAT, Version
+from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
+
+# Releases agree on where a row lies to far less than this.
+SAME_ROW_M = 0.1
 
 
 def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
@@ -40,12 +51,67 @@ def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | 
     return found
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Those of a version's rows that came with one delivery."""
+
+    delivered: Delivered
+    """With an entry for every row of the version."""
+    only: Indices | None = None
+    """Ascending; None for all."""
+
+    @property
+    def crs(self) -> str:
+        return self.delivered.crs
+
+    def __len__(self) -> int:
+        return len(self.delivered if self.only is None else self.only)
+
+    def rows_between(self, start: int, stop: int) -> Indices:
+        if self.only is None:
+            return np.arange(start, stop)
+        first, last = np.searchsorted(self.only, [start, stop])
+        return self.only[first:last]
+
+    def sample(self, most: int) -> Shapes:
+        spaced = np.linspace(0, len(self) - 1, min(most, len(self))).astype(np.int64)
+        return self.delivered.take(spaced if self.only is None else self.only[spaced])
+
+
+def origins_by_row(step: Step, version: Version) -> list[Origin]:
+    """The rest were delivered in EPSG:4326, or were changed there by a function."""
+    versions = {each.key: each for each in _origins(step, version)}
+    projected = [each for each in versions.values() if each.source_crs not in (None, WGS84)]
+    if not (projected and version.features):
+        return []
+    if projected == [version]:
+        return [Origin(_required(step, version))]
+    ours, found = geometry_hashes(step.archive.artifact(version)), []
+    left, places = np.ones(len(ours), bool), np.zeros(len(ours), np.int64)
+    for origin in projected:
+        rows, is_there = _positions(ours, geometry_hashes(step.archive.artifact(origin)))
+        if len(only := np.flatnonzero(is_there & left)):
+            left[only], places[only] = False, rows[only]
+            found.append(Origin(Delivered(_required(step, origin).path, places), only))
+    return found
+
+
+def _required(step: Step, version: Version) -> Delivered:
+    if (delivered := _as_delivered(step, version)) is None:
+        raise DamagedError(
+            f"Version {version.version} of {version.layer} was made by an earlier release, in a "
+            "way that leaves its geometry as delivered out of reach. Until its next version, it "
+            "can be had only in EPSG:4326."
+        )
+    return delivered
+
+
 def _origins(step: Step, version: Version) -> list[Version]:
     """The versions that its geometry was reprojected in."""
     layer = step.project.config.layers.get(version.layer)
     if layer is None or version.source_crs != WGS84:
         return [version]
-    parents = layer.parents if layer.is_made_of_parts else layer.parents[:1]
+    parents = layer.geometry_parents
     with step.project.ledger.read() as records:
         inputs = [records.version(n, version.inputs[n]) for n in parents if n in version.inputs]
     return [origin for each in inputs for origin in _origins(step, each)] or [version]
@@ -58,8 +124,10 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
             return None
         folder = step.archive.folder(version, [DELIVERED])
     elif step.archive.delivery(version.layer, version.source_hash):
-        validation = reread(step, version, keep_delivered=True)
+        validation = reread(step, version, version.pins, keep_delivered=True)
         if validation is None or not (validation.folder / DELIVERED).exists():
+            return None
+        if version.stored_format < STORED_FORMAT and not _has_same_order(step, version, validation):
             return None
         folder = validation.folder
     else:
@@ -67,7 +135,7 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
     if folder is None:
         raise DamagedError(
             f"The geometry of {version.layer} as it was delivered is lost from the archive, and "
-            "an exact join needs it. Deliver that layer again."
+            "an exact join or another CRS needs it. Deliver that layer again."
         )
     delivered = Delivered(folder / DELIVERED)
     if len(delivered) != version.features:
@@ -88,9 +156,23 @@ def _rows_in(
 ) -> Delivered | None:
     """A row is known by its published geometry. None if a function has changed any."""
     ours, *parts = (geometry_hashes(step.archive.artifact(each)) for each in (version, *origins))
-    theirs = np.concatenate(parts)
+    rows, is_there = _positions(ours, np.concatenate(parts))
+    return Delivered(whole.path, rows) if len(whole) and is_there.all() else None
+
+
+def _positions(ours: Keys, theirs: Keys) -> tuple[Indices, Mask]:
+    """Where each of ours lies among theirs, and whether it does."""
     if not len(theirs):
-        return None
+        return np.zeros(len(ours), np.int64), np.zeros(len(ours), bool)
     order = np.argsort(theirs)
     rows = order.take(np.searchsorted(theirs, ours, sorter=order), mode="clip")
-    return Delivered(whole.path, rows) if np.array_equal(theirs[rows], ours) else None
+    return rows, theirs[rows] == ours
+
+
+def _has_same_order(step: Step, version: Version, again: Validation) -> bool:
+    """An earlier release may have read the same rows in another, as it did from KML."""
+    then = footprints.load(step.archive.folder(version, footprints.FILES), None).firsts
+    now = footprints.load(again.folder, None).firsts
+    if len(then) < len(now):
+        return False
+    return not (distances_m(from_marks(then[: len(now)]), from_marks(now)) > SAME_ROW_M).any()

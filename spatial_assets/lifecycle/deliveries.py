@@ -21,11 +21,12 @@ from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.publishing import conclude, reject
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
+from spatial_assets.lifecycle.regridding import footprint_today
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
 # With the settings that say how it is read, these are what a replay needs.
-TREATMENTS = ("invalid", "quarantine_up_to")
+TREATMENTS = ("invalid", "quarantine_up_to", "grids")
 MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
 
 
@@ -76,6 +77,7 @@ def read_delivery(
         step.layer.criteria(),
         repairs=[repair.as_repair() for repair in repairs],
         waivers=waivers,
+        grids=step.grids(step.project.pins),
         near=place_of(step.project, step.name),
     )
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
@@ -106,7 +108,7 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
         if edited <= {"where", *COLUMN_KEYS}:
             waivers = criteria.waivers.union(report.waived)
             return replace(criteria, waivers=waivers, is_first="where" in edited)
-    footprint = footprints.load(step.archive.folder(served, footprints.FILES), report.extent)
+    footprint = footprint_today(step, served)
     with step.project.ledger.read() as records:
         last = [
             records.whole(Decision, n).as_repair() for n in served.recipe.get("repairs", [])[-1:]
@@ -133,6 +135,5 @@ def _against_earlier_delivery(
         good = next((each for each in others if not step.ledger.is_tainted(each)), None)
     if good is None:
         return criteria
-    extent = Report.from_dict(step.with_report(good).report).extent
-    footprint = footprints.load(step.archive.folder(good, footprints.FILES), extent)
+    footprint = footprint_today(step, step.with_report(good))
     return replace(criteria, baseline=Baseline(report, footprint))

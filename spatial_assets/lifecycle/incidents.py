@@ -11,9 +11,24 @@ from resources.errors import SpatialAssetsError
 from resources.formats.geoparquet import read_bounds
 from resources.ledger.records import GATE, Records
 from resources.ledger.tables import IncidentKind, Version
+from resources.receipts import require_ours
 from resources.store import storage_failures
 from sensors.states import frozen_assets, is_mended
+from spatial_assets.lifecycle.announcing import announce
 from spatial_assets.project import Project
+
+
+def tell_readers(project: Project, name: str) -> str:
+    """At once, of a recall or its undoing. Returns a sentence if not all could be told.
+
+    The layer's next step does the same, and fails until it has.
+    """
+    try:
+        require_ours(project.store, project.ledger, project.exports[name], ())
+        announce(project, name, below=True)
+    except SpatialAssetsError as error:
+        return f" The catalog or a table's comment does not say so yet. {error}"
+    return ""
 
 
 def assess(project: Project, name: str) -> list[str]:

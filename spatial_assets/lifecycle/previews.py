@@ -60,7 +60,12 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
 
     near = place_of(project, name)
     criteria = replace(
-        layer.criteria(), repairs=repairs, near=near, is_first=True, quarantine_up_to=0
+        layer.criteria(),
+        repairs=repairs,
+        near=near,
+        is_first=True,
+        quarantine_up_to=0,
+        grids=step.grids(project.pins),
     )
     validation = validate(open_start, [CrsDomain()], criteria, step.new_folder(), write=False)
     report, scan = validation.report, validation.scan

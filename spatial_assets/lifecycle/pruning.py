@@ -1,4 +1,4 @@
-"""Apply `keep_versions` to a layer, and to those above it that a rebuild no longer needs."""
+"""Apply `keep_versions` and `keep_for` to a layer, and to those above it."""
 
 from contextlib import suppress
 
@@ -6,7 +6,6 @@ from resources.ledger.locks import BusyError
 from resources.ledger.records import Records
 from resources.ledger.retention import prune
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
 from sensors.states import frozen_assets
 from spatial_assets.project import Project
 
@@ -16,14 +15,24 @@ def unused_folders(
 ) -> list[str]:
     """They are marked as pruned, for the caller to delete. `ledger` has the layers above too."""
     is_frozen = name in frozen_assets(project.lineage.up_to(name), ledger)
-    keep, below = project.config.keep_versions, project.lineage.below([name])
-    return prune(records, ledger, name, keep, below, is_frozen=is_frozen)
+    config, below = project.config, project.lineage.below([name])
+    return prune(
+        records, ledger, name, config.keep_versions, config.keep_for, below, is_frozen=is_frozen
+    )
 
 
-def release_ancestors(project: Project, before: Version, now: Version) -> None:
-    """The versions that `before` was made from were kept for as long as it was served."""
-    released = {key.partition("@")[0] for key in {*before.ancestors} - {*now.ancestors}}
-    for name in sorted(released & project.lineage.above([now.layer])):
+def kept_ancestors(project: Project, name: str) -> set[str]:
+    if not project.layer(name).parents:
+        return set()
+    with project.ledger.read() as records:
+        return records.kept_ancestors([name])
+
+
+def release_ancestors(project: Project, layer: str, before: set[str]) -> None:
+    """Those of its `kept_ancestors` that stayed only for a version which has now been pruned."""
+    released = {key.partition("@")[0] for key in before - kept_ancestors(project, layer)}
+    # Lowest first, since each may release more.
+    for name in (name for name in reversed(project.lineage.order) if name in released):
         # A layer that is busy prunes itself when its step ends.
         with suppress(BusyError), project.ledger.lock(name, wait=False):
             with project.ledger.write() as records:

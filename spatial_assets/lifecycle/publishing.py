@@ -11,7 +11,7 @@ from sensors.states import frozen_assets
 from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
-from spatial_assets.lifecycle.incidents import assess
+from spatial_assets.lifecycle.incidents import assess, tell_readers
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.recurring import with_remedies
 from spatial_assets.lifecycle.repeats import with_repeats
@@ -66,6 +66,7 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
     if frozen:
         raise FrozenLayerError(f"Its input {frozen} was frozen during the build.")
     if has_recalled:
+        tell_readers(step.project, step.name)
         assess(step.project, step.name)
 
 

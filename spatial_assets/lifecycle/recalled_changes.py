@@ -8,6 +8,7 @@ from resources.formats.row_keys import read_rows
 from resources.ledger import recalls
 from resources.ledger.records import GATE, KEPT
 from resources.ledger.tables import Decision, IncidentKind, Version
+from spatial_assets.lifecycle.regridding import artifact_with_grids_of
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
 
@@ -25,11 +26,11 @@ def _note_change(step: Step, recall: Decision) -> None:
             return
         earlier = list(records.versions(step.name, KEPT, Version.passed_id < bad.passed_id))
     good = [each for each in earlier if each.key not in step.ledger.recalled]
-    after, change, copies = _rows(step, bad), {}, []
+    after, change, copies = _rows(step, bad, bad), {}, []
     for before in (*good, None):
         if after is None:  # its file is gone
             break
-        change = change_between(_rows(step, before), after)
+        change = change_between(_rows(step, before, bad), after)
         if change or before is None:
             break
         copies.append(before)  # the same features in other bytes
@@ -40,9 +41,10 @@ def _note_change(step: Step, recall: Decision) -> None:
             recalls.recall(records, copies, GATE, why, part_of=recall)
 
 
-def _rows(step: Step, version: Version | None) -> Rows | None:
+def _rows(step: Step, version: Version | None, bad: Version) -> Rows | None:
     if version is None or version.pruned:
         return None
     with suppress(DamagedError):
-        return read_rows(restore(step, step.with_report(version)))
+        version = step.with_report(version)
+        return read_rows(artifact_with_grids_of(step, version, bad) or restore(step, version))
     return None

@@ -15,12 +15,13 @@ from resources.receipts import require_ours
 from sensors.observations import DagsterHistory, Observations
 from sensors.plan import Action, Plan
 from sensors.states import frozen_assets
+from spatial_assets.lifecycle.announcing import abandon_removed_layers, announce
 from spatial_assets.lifecycle.builds import validate_build
 from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
-from spatial_assets.lifecycle.pruning import release_ancestors, unused_folders
+from spatial_assets.lifecycle.pruning import kept_ancestors, release_ancestors, unused_folders
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
@@ -48,10 +49,9 @@ def refresh(
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
-            before = step.ledger.served.get(name)
+            ancestors = kept_ancestors(project, name)
             plan = _refresh(step, Observations(dagster=history))
-            if before:
-                release_ancestors(project, before, step.ledger.served[name])
+            release_ancestors(project, name, ancestors)
             return plan
     except Exception as error:
         _record_failure(project, name, error)
@@ -64,6 +64,8 @@ def _refresh(step: Step, seen: Observations) -> Plan:
         progress = records.progress(name)
         progress.attempts, progress.began_at = progress.attempts + 1, now()
     require_ours(project.store, project.ledger, project.exports[name], step.lineage.above([name]))
+    if project.config.postgis:
+        abandon_removed_layers(project)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
     source, validate = step.project.sources.get(step.name), validate_build
     unfetched = seen
@@ -99,7 +101,7 @@ def _refresh(step: Step, seen: Observations) -> Plan:
             unfetched = seen
     else:
         raise ServiceError(f"It did not come to rest. {tasks[0].reason}")
-    _finish(step, was_frozen=was_frozen, failed=bool(errors))
+    _finish(step, errors, was_frozen=was_frozen)
     if errors:
         raise errors[0]
     if source and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
@@ -127,9 +129,22 @@ def _plan(step: Step, seen: Observations) -> Plan:
     return Plan({step.name: step.settings}, step.ledger, step.lineage, seen)
 
 
-def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
+def _is_routine(step: Step) -> bool:
+    """Whether it cannot have frozen or freed a layer below, or follow a step that may have."""
+    ledger, progress = step.ledger, step.ledger.progress[step.name]
+    is_decided = progress.decision_id != ledger.last_decision_id(step.name)
+    kinds = {incident.kind for incident in ledger.incidents}
+    has_incident = not kinds.isdisjoint([IncidentKind.RECALL, IncidentKind.FAILURE])
+    return not (is_decided or has_incident or progress.attempts > 1)
+
+
+def _finish(step: Step, errors: list[SpatialAssetsError], *, was_frozen: bool) -> None:
     project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
     receipt = step.write_receipt()
+    try:
+        announce(project, name, below=was_frozen or not _is_routine(step))
+    except SpatialAssetsError as error:
+        errors.append(error)
     with project.ledger.write() as records:
         ledger = records.snapshot(step.lineage.layers)
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
@@ -142,7 +157,7 @@ def _finish(step: Step, *, was_frozen: bool, failed: bool) -> None:
         progress.staging = [key for key in progress.staging if key not in unused]
         progress.attempts = 0
         progress.decision_id, progress.receipt = decision_id, receipt
-        if not failed:
+        if not errors:
             records.close(step.name, IncidentKind.FAILURE, "a run finished it")
 
 

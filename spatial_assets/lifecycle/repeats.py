@@ -10,6 +10,7 @@ from checks.geometry.changes import Rows, repeated
 from resources.formats.row_keys import read_rows
 from resources.ledger.tables import Outcome, Version
 from spatial_assets.gate.validation import Validation
+from spatial_assets.lifecycle.regridding import artifact_with_grids_of, delivery_with_grids_of
 from spatial_assets.lifecycle.step import Step
 
 
@@ -30,6 +31,12 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         last = step.archive.artifact_if_whole(baseline) if baseline else None
         return read_rows(validation.folder / new.file_name), read_rows(last) if last else None
 
+    def rows_beside(bad: Version) -> tuple[Rows, Rows | None]:
+        """What a recalled version changed is known by places, which another grid would move."""
+        again = delivery_with_grids_of(step, validation, bad)
+        last = baseline and artifact_with_grids_of(step, step.with_report(baseline), bad)
+        return read_rows(again) if again else rows()[0], read_rows(last) if last else rows()[1]
+
     found = {}
     for bad in recalled:
         finding = finding_id(Outcome.RECALLED, bad.version)
@@ -40,7 +47,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         is_unsettled = baseline is None or baseline.passed_id < bad.passed_id
         if step.archive.checksum(bad) == new.checksum:
             found[finding] = f"It has the same features as version {bad.version}"
-        elif is_related and bad.change and (what := repeated(bad.change, *rows())):
+        elif is_related and bad.change and (what := repeated(bad.change, *rows_beside(bad))):
             found[finding] = f"It repeats {what} that came with version {bad.version}"
         elif bad.layer == step.name and bad.damaged and not bad.change and is_unsettled:
             found[finding] = f"It cannot be compared with the lost version {bad.version}"

@@ -21,7 +21,7 @@ from spatial_assets.lifecycle.step import Step
 def replay(step: Step, version: Version) -> Validation:
     """By the settings and waivers that it passed with. Only `extent` and `near` are today's."""
     near = place_of(step.project, step.name)
-    if validation := reread(step, version, near=near):
+    if validation := reread(step, version, version.pins, near=near):
         return validation  # only the delivered numbers can show a wrong CRS
     artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
@@ -82,7 +82,7 @@ def _made_again(step: Step, version: Version) -> Path | None:
     """A version is a function of its recipe, though a newer library may write other bytes."""
     record = step.ledger.validated[step.name]
     if version.source_hash:
-        validation = reread(step, version, write=True)
+        validation = reread(step, version, version.pins, write=True)
     elif (record.version, record.settings) == (version.version, step.settings):
         with step.project.ledger.read() as records:
             used = [name for name in step.layer.parents if name in version.inputs]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from checks.core.report import Report
 from checks.crs.footprint import NOWHERE
+from checks.crs.grids import Pins
 from checks.geography.place import Place
 from resources.errors import DeliveryError
 from resources.formats import footprints
@@ -17,6 +18,7 @@ from spatial_assets.lifecycle.step import Step
 def reread(
     step: Step,
     version: Version,
+    pins: Pins | None,
     *,
     near: Place | None = None,
     write: bool = False,
@@ -27,6 +29,7 @@ def reread(
     if not path:
         return None
     recipe, report = dict(version.recipe), Report.from_dict(version.report)
+    recipe.pop("grids", None)
     with step.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
     materials = Materials(
@@ -43,6 +46,7 @@ def reread(
         allow_empty=True,
         repairs=repairs,
         waivers=frozenset(report.waived),
+        grids=step.grids(pins),
         keep_delivered=keep_delivered,
     )
     if not report.tally.set_aside:

@@ -3,12 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from checks.crs.grids import Grids, Pins
 from resources.archive import Archive
+from resources.digests import digest
+from resources.grids.keeping import gathered
 from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
@@ -28,6 +31,7 @@ class Step:
     confirm_lock: Confirm = lambda: None
     companions: frozenset[str] = frozenset()
     """The layers that are in the same run."""
+    _grids: dict[str, Grids] = field(default_factory=dict)
 
     @property
     def layer(self) -> Layer:
@@ -44,6 +48,14 @@ class Step:
     @cached_property
     def archive(self) -> Archive:
         return Archive(self.project.store, self.project.ledger, self.scratch)
+
+    def grids(self, pins: Pins | None) -> Grids | None:
+        """These, each shown to be as it was pinned."""
+        if pins is None:
+            return None
+        if (key := digest(pins)) not in self._grids:
+            self._grids[key] = gathered(pins, self.project.store, self.scratch)
+        return self._grids[key]
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:

@@ -12,9 +12,10 @@ import yaml
 
 from resources.database import engine_for
 from resources.ledger.ledger import migrate
-from spatial_assets import FrozenLayerError
+from spatial_assets import FrozenLayerError, read_layer
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
+from tests.support.catalog import assert_catalog_is_true
 
 
 def copy_to_postgres(file, url):
@@ -56,13 +57,14 @@ def old_on_any_ledger(request, old):
 def as_released(value):
     """Without the fields that have been added since."""
     if isinstance(value, dict):
-        return {k: as_released(v) for k, v in value.items() if k not in ("reason", "waived")}
+        added = ("reason", "waived", "grid_advice")
+        return {k: as_released(v) for k, v in value.items() if k not in added}
     return [*map(as_released, value)] if isinstance(value, list) else value
 
 
 def written_at(site):
     files = (*site.root.glob("published/[!.]*"), *site.root.glob(".spatial-assets/versions/*/*/*"))
-    return {file: file.stat().st_mtime_ns for file in files}
+    return {file: file.stat().st_mtime_ns for file in files if file.suffix != ".json"}
 
 
 def test_store_opens_whole_rebuilds_nothing_and_rolls_back(old_on_any_ledger):
@@ -78,6 +80,9 @@ def test_store_opens_whole_rebuilds_nothing_and_rolls_back(old_on_any_ledger):
     assert written_at(site) == before
     with pytest.raises(FrozenLayerError):
         site.read("clinics_by_ward")
+    frozen = {name for name, layer in site.status()["layers"].items() if layer["frozen"]}
+    assert site.deprecated() == frozen != set()
+    assert_catalog_is_true(site)
 
     site.cli("recall", "wards")
     site.settle("ward_sizes", status=1)
@@ -108,6 +113,12 @@ def test_open_rejection_can_be_accepted_and_frozen_layer_waits_for_a_real_correc
     old.cli("repair", "clinics", "--crs", "4277")
     old.settle()
     assert old.status()["incidents"] == []
+
+
+def test_old_versions_are_handed_over_with_their_delivered_numbers(old):
+    first = old.expected["history"]["ward_sizes"]["versions"][-1]["version"]
+    sizes = read_layer("ward_sizes", old.config, version=first, crs=town.GRID)
+    assert sizes.normalize().to_wkb().tolist() == town.wards().normalize().to_wkb().tolist()
 
 
 def test_cut_off_version_is_found_without_a_checksum(old):

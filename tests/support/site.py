@@ -4,10 +4,12 @@ import json
 import sqlite3
 import subprocess
 import sys
+import warnings
 from contextlib import closing, suppress
 from pathlib import Path
 
 import dagster as dg
+import pystac
 import yaml
 from click.testing import CliRunner
 
@@ -113,8 +115,18 @@ class Site:
         return read_layer(name, self.config)
 
     def published(self):
-        """The bytes of every published file in a local store."""
-        return {path.name: path.read_bytes() for path in (self.root / "published").glob("[!.]*")}
+        """The bytes of every published file in a local store, but for the catalog."""
+        files = (self.root / "published").glob("[!.]*")
+        return {path.name: path.read_bytes() for path in files if path.suffix != ".json"}
+
+    def catalog(self):
+        """Its items by layer, as a reader of the store finds them."""
+        catalog = pystac.Catalog.from_file(self.root / "published" / "catalog.json")
+        with warnings.catch_warnings(action="ignore", category=pystac.DeprecatedWarning):
+            return {item.id: item for item in catalog.get_items()}
+
+    def deprecated(self):
+        return {name for name, item in self.catalog().items() if item.properties["deprecated"]}
 
     def ledger_rows(self):
         """How many rows each table of a SQLite ledger has."""

@@ -12,6 +12,7 @@ from resources.errors import ConfigError
 from resources.ledger.tables import Decision, DecisionKind, Publication
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
+from tests.support.catalog import assert_catalog_is_true
 from tests.support.daemon import Daemon
 from tests.support.site import Site
 
@@ -80,6 +81,7 @@ class History:
             lambda: self.decide("repair", source, "--crs", "3857"),
             lambda: site.configure(**{layer: {"max_loss": rng.choice([0.4, 0.6, None])}}),
             lambda: site.configure(**{layer: {"exports": rng.choice([["gpkg"], None])}}),
+            lambda: site.configure(**{layer: {"export_crs": rng.choice([27700, 3857, None])}}),
             lambda: site.configure(**{source: {"quarantine_up_to": rng.choice([0.05, None])}}),
             lambda: (site.root / "published" / f"{layer}.parquet").unlink(missing_ok=True),
             lambda: site.step(layer),
@@ -110,6 +112,7 @@ class History:
             bool(layer["reason"]) == (layer["state"] != "ok") for layer in status["layers"].values()
         )
         assert [incident for incident in status["incidents"] if incident["kind"] == "failure"] == []
+        assert_catalog_is_true(site)
         return after
 
 

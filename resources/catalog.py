@@ -1,0 +1,176 @@
+"""The store's static STAC catalog: `catalog.json`, and an item for each published layer."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from checks.core.columns import Column
+from checks.crs.interpretation import WGS84, horizontal, label
+from checks.geometry.extent import Extent
+from resources.errors import ConfigError
+from resources.store import CATALOG, Store, item_of, shown, storage_failures
+
+Json = dict[str, Any]
+
+OURS = "spatial_assets"
+_MAKER = {"stac_version": "1.1.0", f"{OURS}:generated": True}
+_EXTENSION = "https://stac-extensions.github.io/{}/schema.json"
+_SHA256_MULTIHASH = "1220"
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A version, and how it stands."""
+
+    layer: str
+    version: str
+    created_at: datetime
+    features: int
+    extent: Extent | None
+    columns: Sequence[Column] | None
+    """None for a tile set."""
+    geometry_types: Sequence[str]
+    delivered_crs: str | None
+    inputs: Mapping[str, str]
+    warning: str | None
+    """Why it must not be used."""
+
+    def line(self, crs: str) -> str:
+        """The same as its item says, for a table's comment."""
+        standing = f"DO NOT USE. {self.warning} " if self.warning else ""
+        extent = [round(side, 6) for side in self.extent] if self.extent else None
+        return (
+            f"{standing}layer: {self.layer}; version: {self.version}; "
+            f"deprecated: {json.dumps(bool(self.warning))}; "
+            f"made: {self.created_at:%Y-%m-%dT%H:%MZ}; "
+            f"crs: {label(crs)}; features: {self.features}; extent in degrees: {json.dumps(extent)}"
+        )
+
+
+@dataclass(frozen=True)
+class Asset:
+    file: str
+    media_type: str
+    edition: Edition
+    """Not the item's own, if the file has yet to be rewritten."""
+    crs: str
+    checksum: str
+    size: int
+    renamed: Mapping[str, str]
+    notes: Sequence[str]
+
+
+def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> Json:
+    extensions = ["version/v1.2.0", "projection/v2.0.0", "file/v2.1.0"]
+    properties = {
+        "datetime": f"{edition.created_at:%Y-%m-%dT%H:%M:%SZ}",
+        "title": edition.layer,
+        "description": description,
+        **_standing(edition),
+        f"{OURS}:delivered_crs": edition.delivered_crs,
+        f"{OURS}:inputs": edition.inputs,
+    }
+    if edition.columns is not None:
+        extensions.append("table/v1.2.0")
+        geometry = {"name": "geometry", "type": ", ".join(edition.geometry_types) or "geometry"}
+        columns = [{"name": column.name, "type": column.type} for column in edition.columns]
+        properties |= {
+            **_projection(WGS84),
+            "table:columns": [*columns, geometry],
+            "table:primary_geometry": "geometry",
+            "table:row_count": edition.features,
+        }
+    return {
+        "type": "Feature",
+        **_MAKER,
+        "stac_extensions": [*map(_EXTENSION.format, extensions)],
+        "id": edition.layer,
+        **_footprint(edition.extent),
+        "properties": _filled(properties),
+        "assets": {each.file.partition(".")[2]: _asset(each) for each in assets},
+        "links": [_link(relation, CATALOG, "application/json") for relation in ("root", "parent")],
+    }
+
+
+def _filled(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, "", {})}
+
+
+def _standing(edition: Edition) -> Json:
+    return {
+        "version": edition.version,
+        "deprecated": bool(edition.warning),
+        f"{OURS}:warning": edition.warning,
+    }
+
+
+def _projection(crs: str) -> Json:
+    if label(crs).startswith("custom"):
+        return {"proj:wkt2": horizontal(crs).to_wkt()}
+    return {"proj:code": label(crs)}
+
+
+def _footprint(extent: Extent | None) -> Json:
+    if extent is None:
+        return {"geometry": None}
+    boxes = shapely.box(*extent.as_bounds())
+    outline = boxes[0] if len(boxes) == 1 else shapely.multipolygons(boxes)
+    return {"geometry": json.loads(shapely.to_geojson(outline)), "bbox": [*extent]}
+
+
+def _asset(asset: Asset) -> Json:
+    fields = {
+        "href": f"./{asset.file}",
+        "type": asset.media_type,
+        "roles": ["data"],
+        "description": " ".join(asset.notes),
+        **_standing(asset.edition),
+        **_projection(asset.crs),
+        "file:checksum": _SHA256_MULTIHASH + asset.checksum,
+        "file:size": asset.size,
+        f"{OURS}:renamed_columns": asset.renamed,
+    }
+    return _filled(fields)
+
+
+def _link(relation: str, file: str, media_type: str) -> Json:
+    return {"rel": relation, "href": f"./{file}", "type": media_type}
+
+
+def write_catalog(store: Store, items: Mapping[str, Json], layers: Sequence[str]) -> None:
+    """These items, and then the list of all those `layers` that have one."""
+    with storage_failures(store.published), tempfile.TemporaryDirectory() as scratch:
+        for layer, content in items.items():
+            _write(store, item_of(layer), content, Path(scratch))
+        files = [*map(item_of, layers)]
+        present = [file for file, stamp in zip(files, store.stamps(files), strict=True) if stamp]
+        catalog = {
+            "type": "Catalog",
+            **_MAKER,
+            "id": "spatial-assets",
+            "description": "The published layers. One that is deprecated must not be used.",
+            "links": [
+                _link("root", CATALOG, "application/json"),
+                *(_link("item", file, "application/geo+json") for file in sorted(present)),
+            ],
+        }
+        _write(store, CATALOG, catalog, Path(scratch))
+
+
+def _write(store: Store, file: str, content: Json, scratch: Path) -> None:
+    place, text = store.published / file, json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    before = place.read_bytes() if place.exists() else b""
+    if before and f'"{OURS}:generated"'.encode() not in before:
+        raise ConfigError(
+            f"{shown(place)} was not written by spatial-assets, so it is left alone, and readers "
+            "of the store cannot be told of a recall. Move it away."
+        )
+    if before != text.encode():
+        (scratch / file).write_text(text, "utf-8")
+        store.publish(scratch / file, file, move=True)

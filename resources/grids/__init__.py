@@ -1,0 +1,1 @@
+"""Datum grids: the lock file that pins them, fetching them, and keeping them."""

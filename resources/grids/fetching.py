@@ -1,0 +1,60 @@
+"""Download a grid from PROJ's own source, or from the one that the environment names."""
+
+import os
+from pathlib import Path
+
+import requests
+from pyproj import Transformer
+from pyproj.exceptions import ProjError
+
+from resources import progress
+from resources.errors import ConfigError, ServiceError
+from resources.sources.web.addresses import shown
+from resources.sources.web.client import Client
+from resources.sources.web.setbacks import FetchError
+
+ENDPOINT = "https://cdn.proj.org"
+ENDPOINT_VARIABLE = "PROJ_NETWORK_ENDPOINT"
+# PROJ's largest grids are a fraction of this.
+MOST_BYTES = 2**30
+_NOT_THERE = (403, 404, 410)  # a bucket answers 403 for a file that it lacks
+
+
+def endpoint() -> str:
+    address = os.environ.get(ENDPOINT_VARIABLE, "").strip() or ENDPOINT
+    if not address.lower().startswith(("http://", "https://")):
+        raise ConfigError(f"{ENDPOINT_VARIABLE} must be an http(s) address.")
+    return address.rstrip("/")
+
+
+def download(name: str, folder: Path) -> Path | None:
+    """None if the endpoint does not have it."""
+    url, path = f"{endpoint()}/{name}", folder / name
+
+    def save(response: requests.Response) -> None:
+        with path.open("wb") as file:
+            for block in client.blocks(response):
+                if file.write(block) and file.tell() > MOST_BYTES:
+                    raise ServiceError(f"{shown(url)} is past the limit of {MOST_BYTES >> 30} GiB.")
+
+    progress.begin(name)
+    try:
+        with Client(url, {}) as client:
+            client.request(url, save)
+    except FetchError as error:
+        if error.status in _NOT_THERE:
+            return None
+        raise
+    if not _is_grid(path):
+        raise ServiceError(f"{shown(url)} gave something that is not a grid, so it was not kept.")
+    return path
+
+
+def _is_grid(path: Path) -> bool:
+    """PROJ passes over a grid that it cannot open, without a word."""
+    method = "tinshift +file" if path.suffix == ".json" else "gridshift +grids"
+    try:
+        Transformer.from_pipeline(f'+proj={method}="{path}"')
+    except ProjError:
+        return False
+    return True

@@ -1,0 +1,74 @@
+"""`export`: one version of a layer, in a file of the user's own."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from checks.crs.interpretation import WGS84
+from resources.errors import ConfigError
+from resources.exports.files import FileExport, GeoParquet, PMTiles
+from resources.exports.registry import EXPORTS
+from resources.store import install, resolved, storage_failures
+from spatial_assets.past import Request, answered
+from spatial_assets.project import Project
+
+
+@dataclass(frozen=True)
+class Saved:
+    version: str
+    rows: int | None
+    """None for a tile set."""
+    notes: list[str]
+    warning: str | None
+
+
+def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
+    kinds: list[type[FileExport]] = [PMTiles]
+    if project.layer(name).has_features:
+        kinds = [*(kind for kind in EXPORTS.values() if issubclass(kind, FileExport)), GeoParquet]
+    for kind in kinds:
+        if path.name.lower().endswith(kind.suffix):
+            return kind
+    endings = " or ".join(kind.suffix for kind in kinds)
+    raise ConfigError(f"{path.name}: for {name}, give a name that ends in {endings}.")
+
+
+def crs_for(project: Project, name: str, kind: type[FileExport], asked: str | None) -> str:
+    if not kind.is_always_wgs84:
+        return asked or project.config.export_settings(name, kind).crs
+    if asked not in (None, WGS84) and kind is not GeoParquet:
+        raise ConfigError(f"A {kind.suffix} file has no choice of CRS. Leave --crs out.")
+    return asked or WGS84
+
+
+def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
+    store, folder = project.store, path.resolve().parent
+    if str(folder) == resolved(store.published) or folder.is_relative_to(resolved(store.archive)):
+        raise ConfigError(f"{path} lies among the project's own files. Write it elsewhere.")
+    for name, source in project.sources.items():
+        if source.would_read(folder, [path.name]):
+            raise ConfigError(
+                f"{path} would be taken for a delivery of {name}. Write it elsewhere."
+            )
+    if path.exists() and not may_exist:
+        raise ConfigError(f"{path} exists, and is left as it is. To replace it, add --force.")
+
+
+def save(
+    project: Project, name: str, request: Request, kind: type[FileExport], path: Path
+) -> Saved:
+    has_features = project.layer(name).has_features
+    if not has_features and (request.box or request.columns is not None):
+        raise ConfigError(f"{name} is a tile set, which is given only whole.")
+    with (
+        answered(project, name, request) as answer,
+        storage_failures(path),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        extract, staged, rows = answer.extract, Path(scratch, name + kind.suffix), None
+        adjustments = kind.save(extract, staged, name)
+        install(staged, path.absolute(), move=True)
+        if has_features:
+            rows = extract.count()
+    notes = [*extract.notes, *adjustments.sentences]
+    return Saved(answer.version.version, rows, notes, answer.warning)
