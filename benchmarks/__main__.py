@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import PEER, PROGRAM, Bench
+from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
 from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
@@ -144,6 +145,8 @@ ALL = (
     diagnosis,
     first_evidence,
     join,
+    exports,
+    larger_exports,
     idle,
     check,
     sensors,

@@ -14,7 +14,7 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[s3,
 
 COPY deploy/dagster.yaml deploy/workspace.yaml deploy/dagster_celery_config.py /opt/dagster/
 # Your own Python files go beside it. Scratch space is /project/.spatial-assets.
-COPY deploy/layers.yaml /project/
+COPY deploy/layers.yaml deploy/grids.loc[k] /project/
 
 ENV DAGSTER_HOME=/opt/dagster \
     PYTHONPATH=/opt/dagster \

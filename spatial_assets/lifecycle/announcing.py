@@ -19,7 +19,7 @@ from checks.crs.catalogue import WEB_MERCATOR
 from checks.crs.interpretation import WGS84
 from checks.geometry.extent import Extent
 from resources.catalog import Asset, Edition, item, write_catalog
-from resources.errors import ServiceError, SpatialAssetsError
+from resources.errors import SpatialAssetsError
 from resources.exports.base import ExportSettings
 from resources.exports.files import FileExport
 from resources.exports.registry import EXPORTS
@@ -80,10 +80,8 @@ class Editions:
     def line(self, layer: str, version: str, crs: str) -> str:
         try:
             return self.of(layer, version).line(crs)
-        except NoResultFound:
-            raise ServiceError(
-                f"The table of {layer} holds version {version}, of which the ledger has no record."
-            ) from None
+        except NoResultFound:  # the ledger was restored from a backup
+            return f"DO NOT USE. It is not in the ledger. version: {version}; deprecated: true"
 
     def of(self, layer: str, version_id: str) -> Edition:
         with self.project.ledger.read() as records:

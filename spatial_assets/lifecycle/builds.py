@@ -36,7 +36,7 @@ def build(
 ) -> Validation:
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
-    grids = step.grids(step.settings.get("grids"))
+    grids = step.todays_grids if step.layer.reprojects else None
     criteria = replace(
         step.layer.criteria(),
         grids=grids,

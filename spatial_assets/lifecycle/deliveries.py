@@ -77,7 +77,7 @@ def read_delivery(
         step.layer.criteria(),
         repairs=[repair.as_repair() for repair in repairs],
         waivers=waivers,
-        grids=step.grids(step.project.pins),
+        grids=step.todays_grids,
         near=place_of(step.project, step.name),
     )
     materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)

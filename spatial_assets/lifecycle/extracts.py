@@ -44,7 +44,7 @@ def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extrac
     if crs == WGS84:
         return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
     origins, path = origins_by_row(step, version), step.new_folder() / DELIVERED
-    with using(step.grids(step.project.pins)), closing(DeliveredWriter(path, crs)) as writer:
+    with using(step.todays_grids), closing(DeliveredWriter(path, crs)) as writer:
         routes, account = _routes(origins, crs), _Account(version, crs)
         _require_within_reach(account, artifact, routes)
         with geoparquet.read(artifact, columns=()) as features:

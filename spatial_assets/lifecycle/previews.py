@@ -65,7 +65,7 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
         near=near,
         is_first=True,
         quarantine_up_to=0,
-        grids=step.grids(project.pins),
+        grids=step.todays_grids,
     )
     validation = validate(open_start, [CrsDomain()], criteria, step.new_folder(), write=False)
     report, scan = validation.report, validation.scan

@@ -11,7 +11,9 @@ from typing import Any
 from checks.crs.grids import Grids, Pins
 from resources.archive import Archive
 from resources.digests import digest
+from resources.errors import ConfigError
 from resources.grids.keeping import gathered
+from resources.grids.lock_file import LOCK_FILE
 from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
@@ -48,6 +50,17 @@ class Step:
     @cached_property
     def archive(self) -> Archive:
         return Archive(self.project.store, self.project.ledger, self.scratch)
+
+    @property
+    def todays_grids(self) -> Grids | None:
+        records = self.ledger.validated.values()
+        if self.project.pins is None and any((r.settings or {}).get("grids") for r in records):
+            raise ConfigError(
+                f"This project pins datum grids, but there is no {LOCK_FILE} beside its "
+                "configuration here, so nothing was transformed. Restore that file. To do without "
+                "grids, leave it empty."
+            )
+        return self.grids(self.project.pins)
 
     def grids(self, pins: Pins | None) -> Grids | None:
         """These, each shown to be as it was pinned."""

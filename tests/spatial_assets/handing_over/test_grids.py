@@ -138,7 +138,7 @@ def test_move_is_not_blamed_on_a_delivery_that_comes_with_it(site, grid_server, 
     if has_baseline_grid:
         site.cli("grids")
     site.settle()
-    (site.root / "grids.lock").unlink() if has_baseline_grid else site.cli("grids")
+    (site.root / "grids.lock").write_text("") if has_baseline_grid else site.cli("grids")
     site.deliver("wells", layer.set_crs(4326, allow_override=True))
     assert "As EPSG:4267 (NAD27) they match the last good version within 0.1 m" in site.settle(
         status=1
@@ -203,6 +203,15 @@ def test_run_stops_without_the_pinned_grid_until_it_is_fetched_again(published, 
     published.cli("grids")
     published.settle()
     assert published.published() != before
+
+
+def test_worker_that_lacks_the_lock_file_stops_and_does_not_publish_without_grids(published):
+    published.cli("grids")
+    published.settle()
+    before = published.published()
+    (published.root / "grids.lock").unlink()
+    assert "there is no grids.lock" in published.settle(status=2)
+    assert published.published() == before
 
 
 def test_download_that_is_not_the_pinned_grid_is_not_kept(published, grid_server):
