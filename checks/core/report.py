@@ -90,6 +90,8 @@ class Report:
     heights: str | None = None
     typical_size_m: float = 0
     match_rate: float | None = None
+    changes: dict[str, int] | None = None
+    """Against its baseline: how many rows were added, removed, moved, edited and unchanged."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     complaints: list[Complaint] = field(default_factory=list)

@@ -20,6 +20,7 @@ from resources.exports.base import Export
 from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
 from resources.formats.delivered import Delivered
+from resources.formats.extract import Extract
 from spatial_assets.fields import ExportCrs, Model, Share, SqlName, Word, Words, as_list
 from spatial_assets.gate.validation import Opener, Validation, validate
 from spatial_assets.values import parse_extent
@@ -44,6 +45,8 @@ class Materials:
     """Those of a delivery that have been text before."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
+    in_crs: Callable[[str, str], Extract] | None = None
+    """A parent by its name, in any CRS, from its geometry as delivered."""
     grids: Grids | None = None
     root: Path
     scratch: Path
@@ -133,6 +136,7 @@ class FeatureLayer(Layer):
     allow_empty: bool = False
     max_loss: Share = MAX_LOSS
     volatile_columns: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    key: Words = ()
     exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
     export_crs: ExportCrs | None = None
     export_table: SqlName | None = None

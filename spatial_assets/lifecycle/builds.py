@@ -5,12 +5,14 @@ from functools import partial
 
 from checks.core.report import Report
 from resources.errors import StillArrivingError
+from resources.formats.extract import Extract
 from resources.ledger.tables import Version
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import publishing
 from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
 
@@ -50,8 +52,13 @@ def build(
         reports=reports,
         last=Report.from_dict(last.report) if last else None,
         in_common_crs=partial(in_common_crs, step, inputs),
+        in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
         grids=grids,
         root=step.project.root,
         scratch=step.scratch,
     )
     return step.layer.validation(materials, criteria, step.new_folder())
+
+
+def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:
+    return extract_of(step, inputs[name], step.archive.artifact(inputs[name]), crs)
