@@ -10,10 +10,14 @@ from spatial_assets.kinds.measure import MeasureLayer
 from spatial_assets.kinds.nearest import NearestLayer
 from spatial_assets.kinds.python import PythonLayer
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.kinds.sql import SqlLayer
 from spatial_assets.kinds.tiles import TilesLayer
 from spatial_assets.kinds.union import UnionLayer
 
-_MODELS = (SourceLayer, JoinLayer, NearestLayer, MeasureLayer, TilesLayer, PythonLayer, UnionLayer)
+_MODELS = (
+    SourceLayer, JoinLayer, NearestLayer, MeasureLayer, TilesLayer, PythonLayer, UnionLayer,
+    SqlLayer,
+)  # fmt: skip
 KINDS: dict[str, type[Layer]] = {model.kind: model for model in _MODELS}
 
 

@@ -79,7 +79,7 @@ class Origin:
 
 
 def origins_by_row(step: Step, version: Version) -> list[Origin]:
-    """The rest were delivered in EPSG:4326, or were changed there by a function."""
+    """The rest were delivered in EPSG:4326, or were changed there by a function or query."""
     versions = {each.key: each for each in _origins(step, version)}
     projected = [each for each in versions.values() if each.source_crs not in (None, WGS84)]
     if not (projected and version.features):
@@ -140,6 +140,8 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
     delivered = Delivered(folder / DELIVERED)
     if len(delivered) != version.features:
         return None
+    if "python" not in version.recipe:
+        return delivered
     # A function is given EPSG:4326, so projecting its inputs back has rounded them.
     for name, input_version in version.inputs.items():
         with step.project.ledger.read() as records:

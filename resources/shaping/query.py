@@ -1,0 +1,93 @@
+"""Run a layer's query, from files to a file, in a process of its own as in `engine.py`."""
+
+import json
+import pickle
+import signal
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from checks.crs.grids import Grids
+from resources.errors import ServiceError
+from resources.formats.batches import joined
+from resources.formats.extract import Extract
+from resources.formats.features import GEOMETRY, Features, folded
+from resources.formats.geoparquet import MOST_BATCH_ROWS
+from resources.shaping.engine import QueryError
+from resources.workers import worker
+
+TASK, ROWS, OUTCOME = "task.json", "rows.arrows", "outcome.pickle"
+# Past this, sorts, groups and spatial joins spill to disk. It is the same on every machine,
+# because the order in which floats are added depends on where a group spills.
+MEMORY_BYTES = 2**30
+
+
+class DegreesError(QueryError):
+    """Its text is the name of the function that would measure in them."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """Calling it opens its rows."""
+
+    path: Path
+    crs: str
+    count: int
+    measures: list[tuple[str, str]]
+    """Each function that measured, with the CRS that it did so in."""
+
+    @contextmanager
+    def __call__(self) -> Iterator[Features]:
+        with pa.OSFile(str(self.path)) as file, pa.ipc.open_stream(file) as reader:
+            attributes = pa.schema(list(reader.schema)[:-1])
+            batches = joined(reader, MOST_BATCH_ROWS)
+            yield Features(attributes, batches, self.crs, declared=self.count)
+
+
+def run_query(
+    sql: str, inputs: Mapping[str, Extract], crs: str, folder: Path, grids: Grids | None
+) -> Result:
+    """The inputs are in `crs`.
+
+    Raises:
+        QueryError: The query is at fault.
+    """
+    tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
+    task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
+    (folder / TASK).write_text(json.dumps(task))
+    command, environment = worker("resources.shaping.query_worker", folder)
+    if grids:  # for ST_Transform
+        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
+    # It ends when its standard input closes, as that does however we end.
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
+        status = process.wait()
+    if status:
+        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        raise ServiceError(f"sql: The engine ended without an answer ({cause}). Is memory short?")
+    outcome: Result | Exception = pickle.loads((folder / OUTCOME).read_bytes())
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _stage(extract: Extract, path: Path) -> dict[str, str]:
+    """Gives each column's published name, by its name in the file.
+
+    Names are folded so that a query may use any case, unless two would then be the same.
+    """
+    with extract.read() as features:
+        fields = [*features.attributes, pa.field(GEOMETRY, pa.large_binary())]
+        alike = Counter(folded(field.name) for field in fields)
+        names = {folded(f.name) if alike[folded(f.name)] == 1 else f.name: f.name for f in fields}
+        schema = pa.schema(zip(names, (field.type for field in fields), strict=True))
+        # Plain WKB: from GeoParquet, SedonaDB 0.5 loses the geometry's type within a SELECT list.
+        with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False) as writer:
+            for batch in features.batches:
+                writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=schema))
+    return names
