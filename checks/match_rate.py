@@ -15,11 +15,12 @@ GROWTH = "growth"
 @dataclass(frozen=True)
 class MatchRate(Check):
     max_drop: float
+    floor: float
     allow_none: bool
     last: float | None = None
 
     name = "join_match_rate"
-    description = "Rows still find a match about as often as they did."
+    description = "Rows still find a match about as often as they did, and must."
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         if growth := scan.measures.get(GROWTH):
@@ -36,6 +37,15 @@ class MatchRate(Check):
             )
             findings.append(
                 Finding(f"{cause}/{fault}", f"{fault}.{suspects}", setting=f"`{setting}`")
+            )
+        if rate < self.floor:
+            fault = f"Only {rate * 100:.6g}% of the left rows found a match"
+            findings.append(
+                Finding(
+                    f"floor/{fault}",
+                    f"{fault}, and `min_match_rate` is {self.floor * 100:g}%.",
+                    setting="a lower `min_match_rate`",
+                )
             )
         summary = f"{rate:.1%} of the left rows found a match."
         return Assessment(summary, findings, {"match rate": rate}, {"match_rate": rate})

@@ -107,7 +107,8 @@ class Plan:
     def signature(self, name: str) -> str:
         """Changes whenever trying again could end differently."""
         asset = self.lineage.checks.get(name, name)
-        changes = [self._changed_at(each) for each in (asset, *self.lineage.before[asset])]
+        earlier = *self.lineage.before[asset], *self.lineage.judges_of(asset)
+        changes = [self._changed_at(each) for each in (asset, *earlier)]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
         causes: list[object] = [
             self.settings.get(name),
@@ -145,6 +146,10 @@ class Plan:
                     inputs[parent] = f"Its input {parent} has no published version yet."
             for dep in lineage.deps.get(name, ()):
                 inputs |= holds.get(dep, {}) | self._awaited(dep)
+            for judge in (each for each in lineage.judges_of(name) if lineage.judges[name][each]):
+                if judge in self.frozen or judge not in self.ledger.served:
+                    why = "is frozen" if judge in self.frozen else "has no published version yet"
+                    inputs[f"{judge}:judge"] = f"A rule compares it with {judge}, which {why}."
             found[name] = inputs | checks_above[name]
         return found
 

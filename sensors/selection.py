@@ -51,8 +51,12 @@ def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set
     lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
     for name in (name for name in lineage.order if name not in held):
         before = lineage.before[name]
-        if awaited.intersection(before) or (
-            selected.intersection(before) and _is_sound(plan, name, selected)
+        # Dagster knows nothing of judges, so one that is about to change takes an earlier run.
+        waits_for_judge = not renewed.isdisjoint(lineage.judges_of(name))
+        if (
+            waits_for_judge
+            or awaited.intersection(before)
+            or (selected.intersection(before) and _is_sound(plan, name, selected))
         ):
             awaited.add(name)
             continue

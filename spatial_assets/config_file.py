@@ -15,6 +15,7 @@ from resources.errors import ConfigError
 from spatial_assets.config import ProjectConfig
 from spatial_assets.fields import Model
 from spatial_assets.kinds.registry import KINDS
+from spatial_assets.rules.registry import RULE_KINDS
 
 # No setting lies deeper, and an anchor that holds itself would never end.
 MOST_DEPTH = 8
@@ -40,6 +41,8 @@ def _model_at(place: tuple[int | str, ...]) -> type[Model]:
     model: type[Model] = ProjectConfig
     if place[:1] == ("layers",):
         model, place = KINDS[str(place[2])], place[3:]
+    if place[:1] == ("rules",) and len(place) > 2:
+        model, place = RULE_KINDS[str(place[2])], place[3:]
     for key in place:  # with positions in lists and tags of unions, which are no fields
         if field := model.model_fields.get(str(key)):
             model = _model_in(field.annotation) or model
@@ -131,7 +134,7 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
     if isinstance(value, dict):
-        blank_counts = where[1:] == ("layers",) or where[3:] == ("columns",)
+        blank_counts = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
         return {
             key: _expanded(item, (*where, str(key)))
             for key, item in value.items()
@@ -147,6 +150,8 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
     keys = [str(key) for key in error["loc"] if key != "[key]"]
     if keys[:1] == ["layers"] and keys[2:3] and keys[2] in KINDS:
         del keys[2]  # the tag of the union
+    if keys[2:3] == ["rules"] and keys[4:5] and keys[4] in RULE_KINDS:
+        del keys[4]  # likewise
     if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
         given = raw["layers"][keys[1]].get("columns")
         keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]

@@ -62,7 +62,9 @@ class Project:
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
         partial = {name for name, layer in self.config.layers.items() if layer.can_lack_inputs}
         deps = {n: [d for d in each.deps if d in parents] for n, each in self.config.layers.items()}
-        return Lineage(parents, frozenset(self.config.sources), partial=partial, deps=deps)
+        judges = {name: layer.judges for name, layer in self.config.layers.items()}
+        sources = frozenset(self.config.sources)
+        return Lineage(parents, sources, partial=partial, deps=deps, judges=judges)
 
     def settings(self, name: str) -> dict[str, Any]:
         layer = self.layer(name)

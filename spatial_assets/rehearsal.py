@@ -38,8 +38,11 @@ class _StandIn(Project):
 
     @cached_property
     def lineage(self) -> Lineage:
-        """Nothing is built here, so a source that waited for its `deps` would never be judged."""
-        return replace(self.real.lineage, deps={})
+        """Nothing is built here, so a source that waited for another would never be judged."""
+        judges = {
+            name: dict.fromkeys(each, False) for name, each in self.real.lineage.judges.items()
+        }
+        return replace(self.real.lineage, deps={}, judges=judges)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -63,7 +66,7 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
     """What `run` would say of each source, or of those that these layers are or are built from."""
     for name in layers:
         project.layer(name)
-    wanted = {*layers, *project.lineage.above(layers)} if layers else project.config.layers
+    wanted = {*layers, *project.lineage.earlier(layers)} if layers else project.config.layers
     names = [name for name in project.config.sources if name in wanted]
     _ = project.exports  # refuses a source that would read the project's own files
     Specs.of(project, project.config.layers)  # and owners or tags that Dagster would not load
@@ -71,7 +74,8 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
         stand_in = _StandIn(project.config, project.root, real=project, folder=Path(folder))
         stand_in.ledger.snapshot([])  # a ledger that cannot be used is no fault of each source
         errors: dict[str, str] = {}
-        due = names
+        # Those that others are compared with go first.
+        due = [name for name in stand_in.lineage.order if name in names]
         # As in a run, a rejection is judged again once a layer that it rests on has changed.
         for attempt in range(len(names) + 1):
             for name in due:

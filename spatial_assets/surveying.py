@@ -23,6 +23,7 @@ from resources.formats.reading import layer_names
 from resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.addresses import source_at
 from spatial_assets.check import check_delivery
+from spatial_assets.rules.proposals import proposals
 
 # Of a service with more, the user is to choose: each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
@@ -151,7 +152,17 @@ def _layers_in(
             summary = counted(report.features) + f" ({kinds})" * bool(kinds)
             summary += f" in {report.declared_crs or 'no CRS'}"
             summary += f", {report.whereabouts}" * bool(report.whereabouts)
-            yield layer or stem, summary, choice + _advice(report)
+            yield (
+                layer or stem,
+                summary,
+                [*choice, *_advice(report), *_proposed(path, layer, report)],
+            )
+
+
+def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
+    for setting, value in proposals(path, layer, report):
+        text = _scalar(value) if isinstance(value, str) else json.dumps(value).replace('"', "")
+        yield f"# {setting}: {text}  # the data meets this today"
 
 
 def _advice(report: Report) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from resources.errors import ConfigError
 
@@ -82,3 +83,8 @@ def load_module(root: Path, module: str) -> ModuleType:
     sys.modules[result.__name__] = result
     exec(compile(path.read_bytes(), path, "exec"), vars(result))
     return result
+
+
+def load_function(root: Path, reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(load_module(root, module), name)

@@ -10,6 +10,20 @@ from checks.core.criteria import Criteria
 from checks.core.scan import Batch, Scan
 from checks.geometry.arrays import Mask
 
+BROKEN = "broken"
+"""The cause of a finding of one of the user's rules."""
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The faults themselves, as shapes: an overlap, a gap, or what sticks out."""
+
+    crs: str
+    geometries: Sequence[Any]
+    reasons: Sequence[str]
+    rows: Sequence[Sequence[int]]
+    """For each, the positions of the rows that make it."""
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -33,6 +47,7 @@ class Finding:
     """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
     complaint: Complaint | None = None
     """For a fault that a publisher can have made."""
+    faults: Faults | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,10 @@ class Assessment:
     tolerated: Sequence[str] = ()
     """Waivers for what passed only on the word of a baseline or an input."""
     warnings: Sequence[str] = ()
+    is_warning: bool = False
+    """Whether `summary` tells of something that is wrong, and stops nothing."""
+    error: Exception | None = None
+    """Why it could not judge. It is raised unless another check fails, which may be the cause."""
 
 
 class Check(ABC):

@@ -59,6 +59,7 @@ class Criteria:
     quarantine_up_to: float = 0
     set_aside: Mask | None = None
     """To replay a version: the rows that it left out, in place of `quarantine_up_to`."""
+    set_aside_without_geometry: Sequence[int] = ()
     extent: Extent | None = None
     near: Place | None = None
     allow_empty: bool = False

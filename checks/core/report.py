@@ -42,6 +42,8 @@ class Result:
     figures: dict[str, int | float | str] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     """By check and cause, what in layers.yaml would let such findings pass for good."""
+    is_warning: bool = False
+    """It has `passed`, but with something to say."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class Report:
     faulty: int = 0
     """How many rows any check faults."""
     faulty_rows: list[int] = field(default_factory=list)
+    set_aside_without_geometry: list[int] = field(default_factory=list)
+    """By position. A replay knows the other rows that were set aside by their lack of a mark."""
     samples: list[dict[str, str]] = field(default_factory=list)
     """The first offending rows, as text."""
     waived: list[str] = field(default_factory=list)

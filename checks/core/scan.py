@@ -1,6 +1,6 @@
 """What one pass over a layer's features saw."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,9 @@ class Batch:
     """In the delivery's own CRS."""
     published: Shapes
     """In EPSG:4326; null where a row has no place on Earth."""
+    crs: str
+    sound: Callable[[], Shapes]
+    """In `crs`, with any repairs; null where a row is invalid or has no place."""
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,14 @@ def _table(extract: Extract) -> pa.Table:
 
 
 def read_dataframe(extract: Extract) -> "GeoDataFrame":
+    return as_dataframe(_table(extract), extract.crs)
+
+
+def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
     import geopandas
     import pandas
     import shapely
 
-    table = _table(extract)
     frame = table.to_pandas(ignore_metadata=True)
     for name, column in zip(table.column_names, table.columns, strict=True):
         # pandas would turn these into floats or objects, and round the large ones.
@@ -36,7 +39,5 @@ def read_dataframe(extract: Extract) -> "GeoDataFrame":
             frame[name] = pandas.Series(
                 column, dtype=pandas.ArrowDtype(column.type)
             ).convert_dtypes()
-    frame[GEOMETRY] = geopandas.GeoSeries(
-        shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=extract.crs
-    )
+    frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=crs)
     return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

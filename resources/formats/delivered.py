@@ -23,12 +23,15 @@ class DeliveredWriter:
     def __init__(self, path: Path, crs: str) -> None:
         self._schema = pa.schema([("geometry", pa.large_binary())], {_CRS: crs})
         self._file = pa.ipc.new_file(str(path), self._schema)
+        self._is_closed = False
 
     def write(self, wkb: pa.Array) -> None:
         self._file.write_batch(pa.record_batch([wkb.cast(pa.large_binary())], schema=self._schema))
 
     def close(self) -> None:
-        self._file.close()
+        if not self._is_closed:
+            self._is_closed = True
+            self._file.close()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """An artifact's rows as keys, for telling what has changed."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.geometry.arrays import Mask
+from checks.geometry.arrays import Indices, Mask
 from checks.geometry.changes import Keys, Rows, cells_of
 from checks.geometry.wkb import Shapes
 from resources.formats import geoparquet
@@ -55,16 +57,43 @@ def geometry_hashes(artifact: Path) -> Keys:
     return _hashes(artifact, GEOMETRY, np.ones(pq.read_metadata(artifact).num_rows, bool))
 
 
-def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
-    from pandas.util import hash_array
+class RowFinder:
+    """Finds rows by their published geometry."""
 
+    def __init__(self, hashes: Keys) -> None:
+        self._order = np.argsort(hashes)
+        self._ordered = hashes[self._order]
+
+    @classmethod
+    def of(cls, artifacts: Sequence[Path]) -> Self:
+        """Their rows are counted through, in turn."""
+        return cls(np.concatenate([*map(geometry_hashes, artifacts)]))
+
+    def find(self, wkb: pa.Array) -> tuple[Indices, Mask]:
+        return self.positions(value_hashes(wkb))
+
+    def positions(self, hashes: Keys) -> tuple[Indices, Mask]:
+        """Where each lies, and whether it is there at all."""
+        if not len(self._ordered):
+            return np.zeros(len(hashes), np.int64), np.zeros(len(hashes), bool)
+        at = np.searchsorted(self._ordered, hashes).clip(max=len(self._ordered) - 1)
+        return self._order[at], self._ordered[at] == hashes
+
+
+def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
     hashes, start = [_NONE], 0
     with pq.ParquetFile(artifact) as file:
         for batch in file.iter_batches(BATCH_ROWS, columns=[column]) if rows.any() else ():
             values = batch[column].filter(rows[start : start + len(batch)])
-            hashes.append(hash_array(_as_text(values), categorize=False))
+            hashes.append(value_hashes(values))
             start += len(batch)
     return np.concatenate(hashes)
+
+
+def value_hashes(values: pa.Array) -> Keys:
+    from pandas.util import hash_array
+
+    return np.asarray(hash_array(_as_text(values), categorize=False))
 
 
 def _as_text(values: pa.Array) -> np.ndarray:

@@ -15,6 +15,7 @@ from spatial_assets.cli.terminal import say, table
 from spatial_assets.grids import grid_advice
 from spatial_assets.planning import currency_of, overdue_sources
 from spatial_assets.project import Project
+from spatial_assets.rules.standing import RuleStanding, rule_standing
 
 DEEPEST_BRANCH = 100
 
@@ -49,6 +50,8 @@ class Status:
                 "published_at": published and published.published_at.isoformat(),
                 "overdue": name in self.overdue,
             }
+            if self.project.layer(name).named_rules:
+                layers[name]["rules"] = self._rules(name)._asdict()
             if name in grids:
                 layers[name]["grid_advice"] = grids[name]
             if currency := self.currency.get(name):
@@ -79,6 +82,8 @@ class Status:
             say("\n" + "\n".join(reasons))
         if lagging := [f"{name}: {each}" for name, each in self.currency.items() if each.behind]:
             say("\n" + "\n".join(lagging))
+        if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
+            say("\n" + "\n".join(remarks))
         if behind := sorted(name for name in plan.due if name not in layers):
             say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
@@ -93,6 +98,9 @@ class Status:
             if name in plan.due
         ):
             say(command_line("\nTo bring layers up to date:  spatial-assets run"))
+
+    def _rules(self, name: str) -> RuleStanding:
+        return rule_standing(self.project, self.ledger.served.get(name))
 
     def print_grid_advice(self, names: Collection[str]) -> None:
         alike: dict[str, list[str]] = {}

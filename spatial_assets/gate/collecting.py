@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import shapely
 from checks.core.check import Check
 from checks.core.scan import BadValues, Batch, Scan, Tally
 from checks.crs.footprint import to_marks
+from checks.crs.interpretation import WGS84
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.extent import Extent, hemispheres
@@ -24,7 +26,7 @@ from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.features import Features
 from spatial_assets.gate.handling import Handling
-from spatial_assets.gate.own_crs import in_own_crs
+from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import MarkSample, Sample, sketch
 
@@ -102,8 +104,18 @@ class Collector:
         if selection := self._features.selection:
             attributes = selection.apply(attributes, len(chunk.delivered), chunk.first_row)
         named = dict(zip(self._features.published.names, attributes, strict=True))
+        interpretation = self._handling.interpretation
+        batch = Batch(
+            chunk.first_row,
+            named,
+            given,
+            chunk.delivered,
+            placed.shapes,
+            interpretation.crs if interpretation else WGS84,
+            partial(sound_in_own_crs, chunk.delivered, placed, self._handling, chunk.first_row),
+        )
         for check in self._checks:
-            check.see(Batch(chunk.first_row, named, given, chunk.delivered, placed.shapes))
+            check.see(batch)
         self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
         self._had_curves |= chunk.had_curves
         flaws = sorted(placed.flaws, key=lambda flaw: flaw.row)

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from checks.core.check import BROKEN, Faults
 from checks.core.parts import parts_with
 from checks.core.report import Report, numbered
 from checks.core.scan import Scan
 from checks.crs.interpretation import is_placeholder
 from checks.geometry.arrays import Indices
 from checks.geometry.validity import Flaw
+from checks.geometry.wkb import Shapes
 from checks.geometry_validity import INVALID
 from resources.formats.features import GEOMETRY, Features, free_name
 from resources.formats.plain_shapes import plain_shapes
@@ -31,8 +33,10 @@ def _reasons(validation: Validation, rows: Indices, numbers: list[int]) -> NDArr
     reasons = np.full(len(rows), "", object)
     for finding in (f for findings in validation.findings.values() for f in findings):
         if finding.rows is not None:
-            for at in np.flatnonzero(finding.rows[rows] & (reasons == "")).tolist():
-                reasons[at] = finding.reasons.get(int(rows[at]), finding.reason or finding.cause)
+            is_rule = finding.cause.startswith(BROKEN)  # a row may break several
+            for at in np.flatnonzero(finding.rows[rows] & (is_rule | (reasons == ""))).tolist():
+                reason = finding.reasons.get(int(rows[at]), finding.reason or finding.cause)
+                reasons[at] = f"{reasons[at]}; {reason}" if reasons[at] else reason
     with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
             at = bisect_left(numbers, number := int(flaw["row"]))
@@ -80,6 +84,13 @@ def _with_reasons(
     return replace(features, attributes=attributes, batches=batches(), crs=crs, selection=None)
 
 
+def _drawn(faults: Faults, scan: Scan) -> Features:
+    numbers = [", ".join(map(str, scan.survey.numbering.of(rows))) for rows in faults.rows]
+    attributes = pa.record_batch({"rows": numbers, "reason": faults.reasons})
+    wkb = Shapes.of(np.array(faults.geometries, object)).column()
+    return Features(attributes.schema, iter([attributes.append_column(GEOMETRY, wkb)]), faults.crs)
+
+
 def _shortened(value: object) -> str:
     text = "" if value is None else str(value).replace("\0", "")
     return text if len(text) <= MOST_SAMPLE_CHARACTERS else f"{text[:MOST_SAMPLE_CHARACTERS]}…"
@@ -120,6 +131,8 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
             from resources.formats.writers.ogr import write_layer
 
             write_layer(offenders, file, "offending", indexed=False)
+            for check, faults in validation.faults.items():
+                write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
         else:
             list(offenders.batches)
     faulty = validation.offenders()

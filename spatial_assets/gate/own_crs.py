@@ -7,7 +7,20 @@ from checks.crs.survey import Flag
 from checks.geometry import validity
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate.handling import Handling
-from spatial_assets.gate.reprojection import Reprojected
+from spatial_assets.gate.reprojection import Reprojected, nulls
+
+
+def sound_in_own_crs(
+    delivered: Shapes, placed: Reprojected, handling: Handling, first_row: int
+) -> Shapes:
+    """Null where a row is invalid or has no place."""
+    if handling.interpretation is None or handling.interpretation.is_wgs84:
+        shapes = placed.shapes
+    else:
+        shapes = in_own_crs(delivered, placed, handling, first_row)
+    is_unsound = (placed.shapes.types == 0) | (placed.flags & np.uint16(Flag.INVALID) != 0)
+    rows = np.flatnonzero(is_unsound & (shapes.types > 0))
+    return shapes.replaced(rows, nulls(len(rows))) if len(rows) else shapes
 
 
 def in_own_crs(

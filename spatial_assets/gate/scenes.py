@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from checks.completeness import Completeness
+from checks.core.check import BROKEN
 from checks.core.report import CRS_DOMAIN
 from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Survey
@@ -24,6 +25,9 @@ from spatial_assets.gate.views import View
 
 # The red is far darker than the green, so that they differ in print without colour.
 BLUE, GREY, RED, GREEN = "#1f6fb2", "#a3adb7", "#a50f15", "#35a85b"
+AMBER = "#e08a00"
+# Round a fault in a rule, at least so much ground is shown.
+CLOSE_UP_M = 100
 # A closer view is added where the first would show its subject this many times too small.
 DETAIL_BELOW, CLOSE_UP_BELOW = 5, 20
 # A close-up reaches this many times as far as the rows have moved.
@@ -74,13 +78,42 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
         )
         points = shapely.points([flaw.location for flaw in flaws])
         overlays.append(Overlay(f"{which} in their shapes", RED, points, 2, is_fault=True))
+    broken, close_ups = _broken_rules(validation)
+    overlays += broken
     if extent is None:
         return Scene([], overlays)
     view = View("Where the records lie", extent)
+    if close_ups:
+        return Scene([*map(backdrop, [view, *close_ups])], overlays)
     before = last[0].view if last and last[0].view.title == view.title else None
     if before and before.holds(extent) and before.unit_m < STALE_BACKDROP * view.unit_m:
         return Scene([*last], overlays)
     return Scene([*map(backdrop, [view, *_locator(extent)])], overlays)
+
+
+def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
+    """The rows that break a rule, and the faults themselves, with a close view of the first."""
+    assert validation.scan is not None
+    survey, overlays, views = validation.scan.survey, [], list[View]()
+    findings = (f for each in validation.findings.values() for f in each)
+    rows = np.zeros(len(survey), bool)
+    for finding in (f for f in findings if f.cause.startswith(BROKEN) and f.rows is not None):
+        rows |= finding.rows
+    if (rows := rows & survey.located).any():
+        colour = AMBER if validation.faults else RED
+        drawn = _drawn(survey, rows, survey.interpretation)
+        overlays.append(
+            Overlay("Records that break a rule", colour, drawn, 1.2, is_fault=not validation.faults)
+        )
+    for check, faults in validation.faults.items():
+        shapes = Shapes.of(np.array(faults.geometries[:MOST_POINTS], object))
+        placed = reproject(
+            shapes, Interpretation(faults.crs), None, make_valid=False
+        ).shapes.geometries()
+        overlays.append(Overlay(f"The faults themselves ({check})", RED, placed, 2, is_fault=True))
+        if not views and (first := Overlay("", RED, placed[:1]).extent):
+            views.append(View("Close up", first.grown(max(first.diagonal_m, CLOSE_UP_M))))
+    return overlays, views
 
 
 def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Overlay]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.core.check import Assessment, Check, Finding
+from checks.core.check import Assessment, Check, Faults, Finding
 from checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
 from checks.core.criteria import Criteria, finding_id
 from checks.core.parts import parts_with
@@ -55,6 +55,12 @@ class Validation:
                 if finding.rows is not None:
                     rows |= finding.rows
         return rows
+
+    @property
+    def faults(self) -> dict[str, Faults]:
+        """By check."""
+        found = ((check, f.faults) for check, findings in self.findings.items() for f in findings)
+        return {check: faults for check, faults in found if faults and faults.geometries}
 
     def with_whereabouts(self) -> "Validation":
         """This loads the geography, which a clean redelivery is spared."""
@@ -106,6 +112,9 @@ def _validate(
         findings[check.name] = _unwaived(check.name, assessments[check.name], criteria)
 
     results = [_result(c.name, assessments[c.name], criteria, set_aside) for c in checks]
+    errors = [each.error for each in assessments.values() if each.error]
+    if errors and all(result.passed for result in results):
+        raise errors[0]
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
@@ -114,6 +123,10 @@ def _validate(
         for name, each in assessments.items()
         for c in _complaints(name, each, criteria, set_aside)
     ]
+    if set_aside is not None:
+        facts["set_aside_without_geometry"] = np.flatnonzero(
+            set_aside & ~_gave_geometry(scan)
+        ).tolist()
     report = Report(
         results, kept.tally, waived=waived, warnings=warnings, complaints=complaints, **facts
     )
@@ -170,11 +183,16 @@ def _complaints(
             yield replace(finding.complaint, handling=ACCEPTED if is_waived else handling)
 
 
+def _gave_geometry(scan: Scan) -> Mask:
+    rows = scan.survey.located.copy()
+    rows[[*scan.unreadable]] = rows[scan.bad_values.rows] = True
+    return rows
+
+
 def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:
     if criteria.set_aside is not None:
-        gave_geometry = scan.survey.located.copy()
-        gave_geometry[[*scan.unreadable]] = gave_geometry[scan.bad_values.rows] = True
-        rows = criteria.set_aside & gave_geometry
+        rows = criteria.set_aside & _gave_geometry(scan)
+        rows[[*criteria.set_aside_without_geometry]] = True
         return rows if rows.any() else None
     if not findings or not all(finding.separable for finding in findings):
         return None
@@ -206,4 +224,4 @@ def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask 
         message = f"Set aside under `quarantine_up_to`: {told(standing)}"
     elif assessment.findings:
         message = f"Accepted: {told(assessment.findings)}"
-    return Result(check, True, message, figures=figures)
+    return Result(check, True, message, figures=figures, is_warning=assessment.is_warning)

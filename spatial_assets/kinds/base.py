@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -23,6 +24,10 @@ from resources.formats.delivered import Delivered
 from resources.formats.extract import Extract
 from spatial_assets.fields import ExportCrs, Model, Share, SqlName, Word, Words, as_list
 from spatial_assets.gate.validation import Opener, Validation, validate
+from spatial_assets.rules.base import KEY, Rule
+from spatial_assets.rules.context import RuleContext, Surroundings
+from spatial_assets.rules.registry import AnyRule, RuleName
+from spatial_assets.rules.unique import KeyRule
 from spatial_assets.values import parse_extent
 
 if TYPE_CHECKING:
@@ -47,6 +52,8 @@ class Materials:
     """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
     in_crs: Callable[[str, str], Extract] | None = None
     """A parent by its name, in any CRS, from its geometry as delivered."""
+    surroundings: Surroundings | None = None
+    """For its rules. Without them, no rule is applied."""
     grids: Grids | None = None
     root: Path
     scratch: Path
@@ -86,6 +93,16 @@ class Layer(Model):
     def summary(self) -> str:
         """What it is, for a layer with no `description`."""
         return f"{self.kind.capitalize()} of {listed(self.parents)}."
+
+    @property
+    def named_rules(self) -> dict[str, Rule]:
+        return {}
+
+    @property
+    def judges(self) -> dict[str, bool]:
+        """The layers that its rules name, each with whether it cannot pass without that."""
+        rules = sorted(self.named_rules.values(), key=lambda rule: rule.severity == "block")
+        return {name: rule.severity == "block" for rule in rules for name in rule.judges}
 
     @property
     def can_lack_inputs(self) -> bool:
@@ -137,6 +154,7 @@ class FeatureLayer(Layer):
     max_loss: Share = MAX_LOSS
     volatile_columns: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     key: Words = ()
+    rules: dict[RuleName, AnyRule] = Field(default_factory=dict)
     exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
     export_crs: ExportCrs | None = None
     export_table: SqlName | None = None
@@ -157,6 +175,21 @@ class FeatureLayer(Layer):
     @property
     def export_kinds(self) -> list[type[Export]]:
         return [GeoParquet, *(EXPORTS[name] for name in dict.fromkeys(self.exports))]
+
+    @property
+    def named_rules(self) -> dict[str, Rule]:
+        key: dict[str, Rule] = {KEY: KeyRule(unique=self.key)} if self.key else {}
+        return key | self.rules
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        settings = super().settings(root)
+        for name, rule in self.rules.items():
+            # Its wording for people judges nothing.
+            own = rule.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
+            if code := rule.code(root):
+                own["code"] = [sha256(file).hexdigest() for file in code]
+            settings["rules"][name] = own
+        return settings
 
     def checks(self, last: Report | None = None) -> list[Check]:
         return standard_checks()
@@ -179,4 +212,10 @@ class FeatureLayer(Layer):
         if materials.last and not self.follows_inputs:
             criteria = replace(criteria, baseline=Baseline(materials.last))
         checks = self.checks(materials.last)
-        return validate(self.features(materials), checks, criteria, folder, write=write)
+        with ExitStack() as stack:
+            if given := materials.surroundings:
+                context = RuleContext(
+                    given, materials.root, materials.scratch, criteria.grids, stack
+                )
+                checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
+            return validate(self.features(materials), checks, criteria, folder, write=write)

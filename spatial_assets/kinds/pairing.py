@@ -35,12 +35,16 @@ class Pair(Model):
 
 class MatchingLayer(FeatureLayer):
     max_match_drop: Share = 0.5
+    min_match_rate: Share = 0
 
     follows_inputs = True
 
     def checks(self, last: Report | None = None) -> list[Check]:
         before = last.match_rate if last else None
-        return [*super().checks(), MatchRate(self.max_match_drop, self.allow_empty, before)]
+        return [
+            *super().checks(),
+            MatchRate(self.max_match_drop, self.min_match_rate, self.allow_empty, before),
+        ]
 
 
 class Pairs(NamedTuple):

@@ -1,9 +1,7 @@
 """`python`: a user's function from GeoDataFrames to a GeoDataFrame."""
 
-import signal
-import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,14 +13,12 @@ from pydantic import Field
 
 from checks.core.criteria import Criteria
 from checks.core.wording import listed
-from checks.crs.grids import Grids
-from resources.errors import ServiceError
 from resources.formats.features import Features
-from resources.workers import worker
 from spatial_assets.fields import FUNCTION, LongEdges, Names
 from spatial_assets.gate.validation import Opener
+from spatial_assets.kinds import python_worker
 from spatial_assets.kinds.base import FeatureLayer, Materials
-from spatial_assets.kinds.python_worker import CRS, DELIVERY, ERROR, RESULT
+from spatial_assets.kinds.python_calls import call
 from spatial_assets.user_code import source_files
 
 
@@ -52,43 +48,21 @@ class PythonLayer(FeatureLayer):
 
     def features(self, materials: Materials) -> Opener:
         folder = Path(tempfile.mkdtemp(dir=materials.scratch))
-        result = call(materials.root, self.python, folder, materials.files, grids=materials.grids)
-        return partial(_result, result)
-
-
-def call(
-    root: Path,
-    reference: str,
-    folder: Path,
-    inputs: Sequence[Path] = (),
-    *,
-    delivers: bool = False,
-    grids: Grids | None = None,
-) -> Path:
-    """The function gets a process of its own, so that however it ends, ours goes on."""
-    role = DELIVERY if delivers else "build"
-    command, environment = worker(
-        "spatial_assets.kinds.python_worker", role, reference, root, folder, *inputs
-    )
-    if grids:  # or projecting its inputs back would miss their delivered places by metres
-        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
-    status = subprocess.run(command, env=environment).returncode
-    if (folder / ERROR).exists():
-        raise ServiceError(f"python: {reference} {(folder / ERROR).read_text('utf-8')}")
-    if status < 0:
-        cause = f"signal {-status} ({signal.strsignal(-status)})"
-        raise ServiceError(f"python: {reference} was ended by {cause}. Is memory short?")
-    if not (folder / RESULT).exists():
-        raise ServiceError(
-            f"python: {reference} ended its process with status {status}, and gave no result."
+        result = call(
+            python_worker.__name__,
+            materials.root,
+            self.python,
+            folder,
+            materials.files,
+            materials.grids,
         )
-    return folder / RESULT
+        return partial(_result, result)
 
 
 @contextmanager
 def _result(path: Path) -> Iterator[Features]:
     with pa.memory_map(str(path)) as file:
         table = pa.ipc.open_stream(file).read_all()
-        crs = table.schema.metadata[CRS].decode() or None
+        crs = table.schema.metadata[python_worker.CRS].decode() or None
         attributes = pa.schema(list(table.schema)[:-1])
         yield Features(attributes, iter(table.to_batches()), crs, declared=len(table))

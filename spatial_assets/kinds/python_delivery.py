@@ -9,6 +9,10 @@ import pyarrow.parquet as pq
 from pyproj import CRS
 
 from resources.formats.batches import joined
+from spatial_assets.kinds.python_calls import as_failure, serve
+from spatial_assets.kinds.python_worker import CRS as CRS_KEY
+from spatial_assets.kinds.python_worker import table_of
+from spatial_assets.user_code import load_function
 
 _USUAL_NAMES = ("geometry", "geom", "wkb", "wkb_geometry")
 _NAME, _ABOUT = b"ARROW:extension:name", b"ARROW:extension:metadata"
@@ -64,3 +68,21 @@ def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
         **({"edges": described["edges"]} if "edges" in described else {}),
     }
     return {"version": "1.1.0", "primary_column": found[0].name, "columns": {found[0].name: column}}
+
+
+def main(*arguments: str) -> None:
+    """In the function's own process."""
+    serve(_deliver, *arguments)
+
+
+def _deliver(root: Path, reference: str, _inputs: list[Path], path: Path) -> None:
+    import pandas
+
+    with as_failure(root):
+        result = load_function(root, reference)()
+    crs, is_frame = None, isinstance(result, pandas.DataFrame | pandas.Series)
+    if is_frame or not hasattr(result, "__arrow_c_stream__"):
+        result = table_of(result, "a GeoDataFrame or an Arrow stream")
+        crs = result.schema.metadata[CRS_KEY].decode()
+    with as_failure(root):  # a stream runs the function's code as it is read
+        write_delivery(pa.RecordBatchReader.from_stream(result), path, crs)

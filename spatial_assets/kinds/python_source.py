@@ -9,7 +9,7 @@ from resources.digests import checksum, digest
 from resources.sources.base import Snapshot, Source, SourceSettings, SourceStamp
 from resources.store import storage_failures
 from spatial_assets.fields import PYTHON
-from spatial_assets.kinds.python import call
+from spatial_assets.kinds.python_calls import call
 from spatial_assets.user_code import source_files
 
 
@@ -36,6 +36,6 @@ class PythonSource(Source):
         stamp = self.stamp()
         with storage_failures(folder):
             folder.mkdir(parents=True)
-            result = call(self.root, self.reference, folder, delivers=True)
+            result = call("spatial_assets.kinds.python_delivery", self.root, self.reference, folder)
             path = result.rename(folder / f"{self.reference.partition(':')[2]}.parquet")
             return Snapshot(path, checksum(path), stamp)

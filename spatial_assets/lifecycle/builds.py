@@ -10,7 +10,7 @@ from resources.ledger.tables import Version
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
-from spatial_assets.lifecycle import publishing
+from spatial_assets.lifecycle import judges, publishing
 from spatial_assets.lifecycle.delivered import in_common_crs
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.places import place_of
@@ -26,7 +26,9 @@ def validate_build(step: Step) -> None:
         inputs = [records.version(name, used[name]) for name in step.layer.parents if name in used]
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
+    stages = judges.stages(step)
     validation = build(step, inputs, last, waivers)
+    record.witnesses = judges.witnesses(step, validation.report, stages) or None
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")
@@ -53,6 +55,7 @@ def build(
         last=Report.from_dict(last.report) if last else None,
         in_common_crs=partial(in_common_crs, step, inputs),
         in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
+        surroundings=judges.surroundings(step, inputs),
         grids=grids,
         root=step.project.root,
         scratch=step.scratch,

@@ -16,6 +16,7 @@ from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.source import COLUMN_KEYS
+from spatial_assets.lifecycle import judges
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.places import place_of
@@ -48,10 +49,12 @@ def validate_delivery(step: Step) -> None:
     if repairs:
         recipe["repairs"] = [repair.id for repair in repairs]
     try:
-        neighbourhood = Neighbourhood(step)
+        neighbourhood, stages = Neighbourhood(step), judges.stages(step)
         validation = read_delivery(step, path, repairs, neighbourhood, waivers)
+        witnesses = judges.witnesses(step, validation.report, stages)
         if not validation.report.passed and (other := validation.report.beside):
-            record.witnesses = {other: neighbourhood.ledger.stage(other)}
+            witnesses[other] = neighbourhood.ledger.stage(other)
+        record.witnesses = witnesses or None
         if not (validation.scan and validation.scan.overridden):
             recipe.pop("override", None)
         if validation.scan and validation.scan.text_columns:
@@ -80,7 +83,12 @@ def read_delivery(
         grids=step.todays_grids,
         near=place_of(step.project, step.name),
     )
-    materials = Materials(files=[path], root=step.project.root, scratch=step.scratch)
+    materials = Materials(
+        files=[path],
+        surroundings=judges.surroundings(step),
+        root=step.project.root,
+        scratch=step.scratch,
+    )
     if step.baseline:
         served = step.with_report(step.baseline)
         criteria = _against(step, served, criteria, [repair.id for repair in repairs])

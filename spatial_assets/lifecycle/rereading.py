@@ -53,7 +53,11 @@ def reread(
         criteria = replace(criteria, quarantine_up_to=0)
     elif folder := step.archive.folder(version, footprints.FILES):
         marks = footprints.load(folder, None).firsts[: report.tally.read]
-        criteria = replace(criteria, set_aside=marks == NOWHERE)
+        criteria = replace(
+            criteria,
+            set_aside=marks == NOWHERE,
+            set_aside_without_geometry=report.set_aside_without_geometry,
+        )
     try:
         return layer.validation(materials, criteria, step.new_folder(), write=write)
     except DeliveryError:

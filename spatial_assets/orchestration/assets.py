@@ -23,13 +23,21 @@ from sensors.plan import Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps
 from spatial_assets.gate.map_files import stored_maps
+from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.orchestration.specs import named
-from spatial_assets.orchestration.standing import ERROR, WARN, Standings, report_of, standing_specs
+from spatial_assets.orchestration.standing import (
+    ERROR,
+    WARN,
+    Standings,
+    published_results,
+    report_of,
+    standing_specs,
+)
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
@@ -55,7 +63,11 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             for n, dep in enumerate(spec.deps)
         },
         outs={"version": out},
-        check_specs=[*check_specs(spec.key, layer.checks()), *standing_specs(spec.key, layer)],
+        check_specs=[
+            *check_specs(spec.key, layer.checks()),
+            *_rule_specs(spec.key, layer),
+            *standing_specs(spec.key, layer),
+        ],
         can_subset=True,
         pool=POOL,
         op_tags={
@@ -75,6 +87,14 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
 
     return asset
+
+
+def _rule_specs(key: dg.AssetKey, layer: Layer) -> Iterator[dg.AssetCheckSpec]:
+    for name, rule in layer.named_rules.items():
+        description = metadata.as_markdown(f"Your rule: {rule.summary}.")
+        yield dg.AssetCheckSpec(
+            name, asset=key, blocking=rule.severity == "block", description=description
+        )
 
 
 @dataclass(frozen=True)
@@ -142,7 +162,7 @@ class _Step:
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
         outcome = "rolled back" if published.rollback else "published"
         uri = str(project.store.published / str(project.exports[self.name][0].file))
-        passes = (metadata.of_pass(self._key, result, report) for result in report.checks)
+        passes = published_results(project, version, self._key)
         # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
         return dg.MaterializeResult(
             asset_key=self._key,
@@ -176,6 +196,10 @@ class _Step:
             )
             for result in report.checks
         )
+        # Rules judge deliveries. To apply a new one here would recall what it never saw.
+        rules = project.layer(name).named_rules
+        results = published_results(project, version, key, "This is as it was when it passed.")
+        yield from self._selected(each for each in results if each.check_name in rules)
         if not report.passed:
             raise dg.Failure(
                 f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False

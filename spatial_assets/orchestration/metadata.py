@@ -105,6 +105,11 @@ def of_pass(
     key: dg.AssetKey, result: Result, report: Report, note: str = ""
 ) -> dg.AssetCheckResult:
     facts: Metadata = {**result.figures}
-    if result.check == CRS_DOMAIN and report.warnings:
-        facts["warnings"] = " ".join(report.warnings)
-    return check_result(key, result.check, f"{result.message} {note}".strip(), facts, passed=True)
+    of_rules = {each.message for each in report.checks if each.is_warning}
+    if result.check == CRS_DOMAIN and (others := [w for w in report.warnings if w not in of_rules]):
+        facts["warnings"] = " ".join(others)
+    finding = f"{result.message} {note}".strip()
+    if result.is_warning:
+        warn = dg.AssetCheckSeverity.WARN
+        return check_result(key, result.check, finding, facts, passed=False, severity=warn)
+    return check_result(key, result.check, finding, facts, passed=True)

@@ -73,7 +73,8 @@ class Rejection:
             told, facts = f"{finding} {self._consequence}", self.metadata | figures
             return check_result(key, check, told, facts, passed=False, severity=severity)
 
-        names = [check.name for check in self.project.layer(self.incident.layer).checks()]
+        layer = self.project.layer(self.incident.layer)
+        names = [*(check.name for check in layer.checks()), *layer.named_rules]
         if self._report is None:
             why = f"Nothing could be judged. {self.incident.summary}"
             return [failed(check, why, {}) for check in names]

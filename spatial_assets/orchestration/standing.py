@@ -24,6 +24,7 @@ from spatial_assets.orchestration.metadata import Metadata, check_result, of_pas
 from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.planning import currency_of
 from spatial_assets.project import Project
+from spatial_assets.rules.standing import rule_standing
 
 STATUS, CURRENCY = "status", "parts_current"
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
@@ -43,6 +44,22 @@ def report_of(project: Project, version: Version) -> Report:
     with project.ledger.read() as records:
         stored = records.version(version.layer, version.version)
         return Report.from_dict(records.last_pass(stored).report or stored.report)
+
+
+def published_results(
+    project: Project, version: Version, key: dg.AssetKey, note: str = ""
+) -> list[dg.AssetCheckResult]:
+    """What it passed with, and a warning for each rule that it has yet to meet."""
+    report, unmet = report_of(project, version), rule_standing(project, version).unmet
+    finding = f"Version {version.version} has not met this rule yet."
+    return [
+        *(
+            of_pass(key, result, report, note)
+            for result in report.checks
+            if result.check not in unmet
+        ),
+        *(check_result(key, name, finding, {}, passed=False, severity=WARN) for name in unmet),
+    ]
 
 
 @dataclass(frozen=True)
@@ -82,9 +99,8 @@ class Standings:
             return rejection.results(key, severity)
         if not (version := self.plan.ledger.served.get(name)):
             return []
-        report = report_of(self.project, version)
         note = f"This is of version {version.version}, as published."
-        return [of_pass(key, result, report, note) for result in report.checks]
+        return published_results(self.project, version, key, note)
 
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance

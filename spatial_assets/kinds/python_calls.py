@@ -1,0 +1,89 @@
+"""Call a user's function in a process of its own, so that however it ends, ours goes on."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from checks.crs.grids import Grids
+from resources.errors import ServiceError
+from resources.workers import worker
+
+_RESULT, _ERROR = "result.arrows", "error.txt"
+ORPHAN_CHECK_S = 1
+
+Work = Callable[[Path, str, list[Path], Path], None]
+"""Given the project's folder, the function's name, its inputs' files and one to write."""
+
+
+class FunctionError(Exception):
+    """Its text follows the function's name in a sentence."""
+
+
+def call(
+    module: str,
+    root: Path,
+    reference: str,
+    folder: Path,
+    inputs: Sequence[Path] = (),
+    grids: Grids | None = None,
+) -> Path:
+    """The `main` of our `module` is to `serve` it. Returns the file that it wrote."""
+    command, environment = worker(module, reference, root, folder, *inputs)
+    if grids:  # or projecting its inputs back would miss their delivered places by metres
+        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
+    status = subprocess.run(command, env=environment).returncode
+    if (folder / _ERROR).exists():
+        raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")
+    if status < 0:
+        cause = f"signal {-status} ({signal.strsignal(-status)})"
+        raise ServiceError(f"python: {reference} was ended by {cause}. Is memory short?")
+    if not (folder / _RESULT).exists():
+        raise ServiceError(
+            f"python: {reference} ended its process with status {status}, and gave no result."
+        )
+    return folder / _RESULT
+
+
+def serve(work: Work, reference: str, *paths: str) -> None:
+    """In that process. It leaves a result or an error."""
+    root, folder, *inputs = map(Path, paths)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    try:
+        work(root, reference, inputs, folder / "partial")
+    except FunctionError as error:
+        (folder / _ERROR).write_text(str(error), "utf-8", "replace")
+        return
+    (folder / "partial").rename(folder / _RESULT)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(ORPHAN_CHECK_S)
+    os._exit(1)
+
+
+@contextmanager
+def as_failure(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        # Arrow adds the traceback of whatever made a stream fail.
+        told = str(error).partition(". Detail: Python exception")[0]
+        raise FunctionError(
+            f"failed{_where(error, root)}: {type(error).__name__}: {told}"
+        ) from None
+
+
+def _where(error: BaseException, root: Path) -> str:
+    """The last line of the user's own that it passed through."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)[1:]):
+        if Path(frame.filename).is_relative_to(root) and "site-packages" not in frame.filename:
+            return f" at {Path(frame.filename).name}, line {frame.lineno}"
+    return ""

@@ -1,0 +1,52 @@
+"""What a layer's rules know of other layers. One that a rule names is a judge, and no ancestor."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from checks.core.report import Report
+from resources.errors import FrozenLayerError
+from resources.formats.delivered import Delivered, concatenated
+from resources.formats.row_keys import RowFinder
+from resources.ledger.tables import Version
+from sensors.states import frozen_assets
+from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.step import Step
+from spatial_assets.rules.context import Inherited, Judge, Surroundings
+
+
+def surroundings(step: Step, inputs: Sequence[Version] = ()) -> Surroundings:
+    return Surroundings(partial(_judge, step), partial(_inherited, step, inputs))
+
+
+def _judge(step: Step, name: str) -> Judge:
+    if name not in step.ledger.served or name in frozen_assets(step.lineage, step.ledger):
+        raise FrozenLayerError(f"{name} has no published version that may be used.")
+    version = step.with_report(step.ledger.served[name])
+
+    def delivered() -> Delivered | None:
+        return next(iter(in_common_crs(step, [version]) or ()), None)
+
+    return Judge(step.archive.artifact(version), delivered)
+
+
+def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
+    """A function's or a query's result is judged as it was returned."""
+    givers = [each for each in inputs if each.layer in step.layer.geometry_parents]
+    givers = [*{each.key: each for each in givers}.values()]
+    parts = in_common_crs(step, givers) if givers and not step.layer.reprojects else None
+    if parts is None:
+        return None
+    finder = RowFinder.of([step.archive.artifact(each) for each in givers])
+    return Inherited(concatenated(parts, step.new_folder()), finder)
+
+
+def stages(step: Step) -> dict[str, str]:
+    """Taken before a validation, so that a change during it is not taken as seen."""
+    return {name: step.ledger.stage(name) for name in step.layer.judges}
+
+
+def witnesses(step: Step, report: Report, before: dict[str, str]) -> dict[str, str]:
+    """The judges that a rejection rests on. When one changes, it is judged again."""
+    rules = step.layer.named_rules
+    failed = (rules[result.check] for result in report.failures if result.check in rules)
+    return {name: before[name] for rule in failed for name in rule.judges}

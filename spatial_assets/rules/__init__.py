@@ -1,0 +1,1 @@
+"""The user's rules on a layer's content. `base.py` is their interface."""

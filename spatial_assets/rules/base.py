@@ -1,0 +1,169 @@
+"""The interface of a kind of rule. `registry.py` lists the kinds."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import ClassVar, Generic, Literal, TypeVar
+
+import pyarrow as pa
+
+from checks.core.check import BROKEN, Assessment, Check, Faults, Finding
+from checks.core.complaint import Complaint, some_records
+from checks.core.criteria import Criteria
+from checks.core.scan import Batch, Scan
+from checks.core.wording import counted, listed
+from checks.geometry.arrays import Mask
+from resources.digests import digest
+from resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
+from resources.formats.features import folded
+from spatial_assets.fields import Model
+from spatial_assets.rules.context import RuleContext
+
+KEY = "key"
+"""The name of the rule that a layer's `key` amounts to."""
+MOST_QUOTED, MOST_QUOTED_CHARACTERS = 3, 40
+
+
+class Rule(Model):
+    severity: Literal["block", "warn"] = "block"
+    description: str | None = None
+
+    kind: ClassVar[str]
+    """The key that marks it in layers.yaml."""
+
+    @property
+    @abstractmethod
+    def demand(self) -> str:
+        """What it asks, as a clause."""
+
+    @property
+    def summary(self) -> str:
+        return (self.description or self.demand).strip().removesuffix(".")
+
+    @property
+    def judges(self) -> tuple[str, ...]:
+        """The layers that it compares with."""
+        return ()
+
+    def code(self, root: Path) -> list[bytes]:
+        """The user's files that define it."""
+        return []
+
+    @abstractmethod
+    def check(self, name: str, context: RuleContext) -> Check: ...
+
+
+@dataclass(frozen=True)
+class Breach:
+    rows: Mask
+    reasons: Mapping[int, str]
+    """Of the first rows, by position."""
+    title: str
+    request: str
+    """These two are for the publisher."""
+    remark: str = ""
+    """A sentence for the layer's owner."""
+    separable: bool = True
+    """Whether the other rows are sound without these."""
+    faults: Faults | None = None
+
+
+OwnRule = TypeVar("OwnRule", bound=Rule)
+
+
+@dataclass
+class RuleCheck(Check, Generic[OwnRule]):
+    """A kind gives `inspect` and `breach`. This words the verdict, and applies the severity."""
+
+    name: str
+    rule: OwnRule
+    context: RuleContext
+    _error: SpatialAssetsError | None = field(default=None, init=False)
+
+    by_row = True
+
+    @abstractmethod
+    def inspect(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def breach(self, count: int) -> Breach:
+        """Once all of the `count` rows have been inspected. It may have no rows."""
+
+    def see(self, batch: Batch) -> None:
+        try:
+            if self._error is None:
+                self.inspect(batch)
+        except SpatialAssetsError as error:
+            self._error = error
+
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        count = scan.tally.read
+        try:
+            if self._error:
+                raise self._error
+            breach = self.breach(count) if count else None
+        except SpatialAssetsError as error:
+            told = f"Rule {self.name} could not be applied. {error}"
+            is_excused = isinstance(error, FrozenLayerError) and self.rule.severity == "warn"
+            return Assessment(
+                told, is_warning=True, error=None if is_excused else ConfigError(told)
+            )
+        if breach is None or not breach.rows.any():
+            return Assessment(f"Every row meets it: {self.rule.summary}.", figures={"offending": 0})
+        finding, figures = self._finding(breach, scan), {"offending": int(breach.rows.sum())}
+        if self.rule.severity == "warn":
+            message = finding.message
+            return Assessment(message, figures=figures, warnings=[message], is_warning=True)
+        return Assessment("", [finding], figures)
+
+    def _finding(self, breach: Breach, scan: Scan) -> Finding:
+        count, total, summary = int(breach.rows.sum()), scan.tally.read, self.rule.summary
+        first = sorted(breach.reasons)[:MOST_QUOTED]
+        numbered = zip(scan.survey.numbering.of(first), first, strict=True)
+        examples = "; ".join(f"row {number:,}: {breach.reasons[row]}" for number, row in numbered)
+        examples += f"; and {count - len(first):,} more" * (count > len(first))
+        verb = "breaks" if count == 1 else "break"
+        message = f"{count:,} of {counted(total)} {verb} the rule {self.name} ({summary}). "
+        seen = f"{some_records(count, total)} {verb} this rule of ours: {summary}."
+        return Finding(
+            # What was accepted under another wording of the rule does not hold for this one.
+            f"{BROKEN}/{digest(self.rule.demand)[:8]}",
+            f"{message}{examples[0].upper()}{examples[1:]}. {breach.remark}".strip(),
+            breach.rows,
+            reason=f"{self.name}: {summary}",
+            reasons={row: f"{self.name}: {reason}" for row, reason in breach.reasons.items()},
+            separable=breach.separable,
+            setting=None if self.name == KEY else "`severity: warn` for that rule",
+            complaint=Complaint(breach.title, seen, breach.request),
+            faults=breach.faults,
+        )
+
+
+def column_named(name: str, batch: Batch) -> pa.Array:
+    alike = [each for each in batch.attributes if folded(each) == folded(name)]
+    if name not in batch.attributes and len(alike) != 1:
+        present = listed([*batch.attributes], 40) or "none"
+        raise ConfigError(f'The layer has no column "{name}". It has: {present}.')
+    return batch.attributes[name if name in batch.attributes else alike[0]]
+
+
+def quoted_values(names: Sequence[str], columns: Iterable[pa.Array], most: int) -> Iterator[str]:
+    """For each of the first rows.
+
+    >>> [*quoted_values(["use", "floors"], [pa.array(["shop", None]), pa.array([2, 3])], 5)]
+    ['use is "shop", floors is 2', 'use is null, floors is 3']
+    """
+
+    def quoted(value: object) -> str:
+        if isinstance(value, bytes):
+            return "the same"
+        text = "null" if value is None else " ".join(str(value).splitlines())
+        text = text[:MOST_QUOTED_CHARACTERS] + "…" * (len(text) > MOST_QUOTED_CHARACTERS)
+        return f'"{text}"' if isinstance(value, str) else text
+
+    for row in islice(zip(*(column[:most].to_pylist() for column in columns), strict=True), most):
+        yield ", ".join(
+            f"{name} is {quoted(value)}" for name, value in zip(names, row, strict=True)
+        )

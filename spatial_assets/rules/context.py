@@ -1,0 +1,86 @@
+"""What rules can use while a layer passes through the gate."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from checks.core.scan import Batch
+from checks.crs.grids import Grids
+from checks.crs.interpretation import WGS84, label
+from checks.geometry.wkb import Shapes
+from resources.errors import ConfigError
+from resources.formats.delivered import Delivered
+from resources.formats.row_keys import RowFinder
+from resources.shaping.engine import Engine, running_engine
+from spatial_assets.gate.crs_change import CrsChange
+
+
+class Judge(NamedTuple):
+    """The published version of a layer that a rule names."""
+
+    artifact: Path
+    delivered: Callable[[], Delivered | None]
+
+
+class Inherited(NamedTuple):
+    """The geometry of a derived layer's inputs, as it was delivered."""
+
+    delivered: Delivered
+    finder: RowFinder
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    judge: Callable[[str], Judge]
+    """Raises `FrozenLayerError` if it has no version that may be used."""
+    inherited: Callable[[], Inherited | None] = lambda: None
+
+
+class Geometry(NamedTuple):
+    shapes: Shapes
+    """Null where a row is invalid or has no place, which other checks fault."""
+    crs: str
+
+
+@dataclass
+class RuleContext:
+    surroundings: Surroundings
+    root: Path
+    scratch: Path
+    grids: Grids | None
+    stack: ExitStack
+    _latest: tuple[Batch, Geometry] | None = field(default=None, init=False)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.stack.enter_context(running_engine())
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    @cached_property
+    def _inherited(self) -> Inherited | None:
+        return self.surroundings.inherited()
+
+    def geometry(self, batch: Batch, crs: str | None = None) -> Geometry:
+        """As it was delivered, or in `crs`."""
+        if self._latest is None or self._latest[0] is not batch:
+            self._latest = batch, self._as_delivered(batch)
+        own = self._latest[1]
+        if crs is None or crs == own.crs:
+            return own
+        changed = CrsChange(own.crs, crs).apply(own.shapes)
+        if changed.lost.any():
+            raise ConfigError(f"Its `crs`, {label(crs)}, has no place for some of the features.")
+        return Geometry(changed.shapes, crs)
+
+    def _as_delivered(self, batch: Batch) -> Geometry:
+        if batch.crs == WGS84 and (inherited := self._inherited):
+            rows, is_there = inherited.finder.find(batch.delivered.column())
+            assert is_there.all()  # such a layer changes no geometry
+            return Geometry(inherited.delivered.take(rows), inherited.delivered.crs)
+        return Geometry(batch.sound(), batch.crs)

@@ -1,0 +1,144 @@
+"""`coverage`: polygons that fit together, with no overlaps and no narrow gaps."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from checks.core.check import Faults
+from checks.core.scan import MOST_REASONS, Batch
+from checks.core.wording import counted
+from checks.crs.interpretation import Interpretation
+from checks.geometry import coverage
+from checks.geometry.arrays import Bounds, Indices, total_bounds
+from checks.geometry.wkb import SHELL
+from resources.errors import ConfigError
+from resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
+from spatial_assets.fields import Model
+from spatial_assets.gate.stream import THREADS
+from spatial_assets.rules.base import Breach, Rule, RuleCheck
+from spatial_assets.rules.context import RuleContext
+
+# Drawing a fault takes far longer than finding it.
+MOST_DRAWN = 2000
+
+
+class Coverage(Model):
+    gap_m: float = Field(default=0, ge=0, le=10_000)
+
+
+class CoverageRule(Rule):
+    coverage: Annotated[
+        Coverage, BeforeValidator(lambda value: {} if value in ("true", "yes", True) else value)
+    ]
+
+    kind = "coverage"
+
+    @property
+    def demand(self) -> str:
+        gaps = f", and leave no gap under {self.coverage.gap_m:g} m wide" * (
+            self.coverage.gap_m > 0
+        )
+        return f"areas do not overlap, share their borders point for point{gaps}"
+
+    def check(self, name: str, context: RuleContext) -> "CoverageCheck":
+        return CoverageCheck(name, self, context)
+
+
+@dataclass
+class CoverageCheck(RuleCheck[CoverageRule]):
+    """The shapes wait on disk, and are then judged a patch at a time."""
+
+    _writer: DeliveredWriter | None = None
+    _bounds: list[Bounds] = field(default_factory=list)
+    _sizes: list[Indices] = field(default_factory=list)
+    _has_others: bool = False
+
+    @cached_property
+    def _file(self) -> Path:
+        return self.context.new_folder() / DELIVERED
+
+    def inspect(self, batch: Batch) -> None:
+        shapes, crs = self.context.geometry(batch)
+        if self._writer is None:
+            self._writer = DeliveredWriter(self._file, crs)
+            self.context.stack.callback(self._writer.close)
+        self._writer.write(shapes.column())
+        bounds = np.full((4, len(shapes)), np.nan)
+        if (is_area := shapes.features_with(shapes.role == SHELL)).any():
+            bounds[:, is_area] = shapes.feature_bounds(shapes.run_bounds(shapes.points()))[
+                :, is_area
+            ]
+        self._bounds.append(bounds)
+        self._sizes.append(np.diff(shapes.offsets))
+        self._has_others |= len(shapes.leading) > is_area.sum()
+
+    def breach(self, count: int) -> Breach:
+        assert self._writer
+        self._writer.close()
+        stored, bounds = Delivered(self._file), np.hstack(self._bounds)
+        if self._has_others and np.isnan(bounds[0]).all():
+            raise ConfigError("A coverage is made of polygons, and the layer has none.")
+        patches = coverage.patches(bounds, np.concatenate(self._sizes))
+        ground = [
+            coverage.Ground.of(Interpretation(stored.crs), bounds[:, each]) for each in patches
+        ]
+        rows = np.zeros(count, bool)
+        with ThreadPoolExecutor(THREADS) as pool:
+            for found in pool.map(partial(self._misfits, stored, bounds), patches, ground):
+                rows[found] = True
+        faults: list[coverage.Fault] = []
+        for patch, scale in zip(patches, ground, strict=True):
+            if len(faults) < MOST_DRAWN and rows[patch].any():
+                faulty = patch[rows[patch]][:MOST_DRAWN]
+                near = self._around(bounds, faulty, scale)
+                faults += coverage.faults(
+                    stored.take(near).geometries(), near, faulty, rows, scale, self._gap_m
+                )
+        return _breach(rows, faults, stored.crs)
+
+    @property
+    def _gap_m(self) -> float:
+        return self.rule.coverage.gap_m
+
+    def _around(self, bounds: Bounds, rows: Indices, ground: coverage.Ground) -> Indices:
+        """These rows, and all that may lie within a gap of them."""
+        west, south, east, north = total_bounds(bounds[:, rows])[:, 0]
+        across, up = ground.in_units(self._gap_m)
+        is_near = (bounds[0] <= east + across) & (bounds[2] >= west - across)
+        return np.flatnonzero(is_near & (bounds[1] <= north + up) & (bounds[3] >= south - up))
+
+    def _misfits(
+        self, stored: Delivered, bounds: Bounds, patch: Indices, ground: coverage.Ground
+    ) -> Indices:
+        near = self._around(bounds, patch, ground)
+        found = near[coverage.misfits(stored.take(near).geometries(), ground, self._gap_m)]
+        return np.intersect1d(found, patch)  # the others have neighbours that are not here
+
+
+def _breach(rows: np.ndarray, faults: list[coverage.Fault], crs: str) -> Breach:
+    reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), coverage.MISMATCH)
+    for fault in sorted(faults, key=lambda fault: (fault.kind == coverage.OVERLAP, fault.area_m2)):
+        reasons |= {row: str(fault) for row in fault.rows if rows[row]}
+    kinds = [fault.kind for fault in faults]
+    found = [
+        counted(kinds.count(k), k)
+        for k in (coverage.OVERLAP, coverage.GAP, coverage.EDGE)
+        if k in kinds
+    ]
+    some = "Among the first are" if len(faults) >= MOST_DRAWN else "That is"
+    return Breach(
+        rows,
+        reasons,
+        "Some areas do not fit together",
+        "Please make neighbouring areas share the same border points, and send the file again.",
+        f"{some} {' and '.join(found)}." if found else "",
+        separable=False,
+        faults=Faults(
+            crs, [f.geometry for f in faults], [*map(str, faults)], [f.rows for f in faults]
+        ),
+    )

@@ -1,0 +1,60 @@
+"""The kinds of rule, by the key that marks each in `layers.yaml`."""
+
+from typing import TYPE_CHECKING, Annotated, Union
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+
+from checks.crs.verdicts import Verdict
+from checks.match_rate import MatchRate
+from checks.registry import standard_checks
+from resources.ledger.tables import Outcome
+from spatial_assets.fields import Word
+from spatial_assets.rules.base import KEY, Rule
+from spatial_assets.rules.condition import SqlRule
+from spatial_assets.rules.coverage import CoverageRule
+from spatial_assets.rules.python import PythonRule
+from spatial_assets.rules.unique import UniqueRule
+from spatial_assets.rules.within import WithinRule
+
+_MODELS = (SqlRule, UniqueRule, CoverageRule, WithinRule, PythonRule)
+RULE_KINDS: dict[str, type[Rule]] = {model.kind: model for model in _MODELS}
+
+
+# Dagster's checks and the causes of incidents share their names with rules.
+_TAKEN = {
+    *(check.name for check in standard_checks()), MatchRate.name, KEY, *Verdict, *Outcome,
+    "status", "parts_current", "error", "crashed", "own_check",
+}  # fmt: skip
+
+
+def _free(name: str) -> str:
+    if name in _TAKEN:
+        raise ValueError(f'"{name}" has a meaning already, so give the rule another name')
+    return name
+
+
+RuleName = Annotated[Word, Field(max_length=63), AfterValidator(_free)]
+
+
+def _spelt_out(rule: object) -> object:
+    return {"sql": rule} if isinstance(rule, str) else rule
+
+
+def _kind_of(rule: object) -> str | None:
+    if isinstance(rule, dict):
+        return next((kind for kind in RULE_KINDS if kind in rule), None)
+    return rule.kind if isinstance(rule, Rule) else None
+
+
+if TYPE_CHECKING:
+    AnyRule = Rule
+else:
+    AnyRule = Annotated[
+        Union[*(Annotated[model, Tag(kind)] for kind, model in RULE_KINDS.items())],
+        Discriminator(
+            _kind_of,
+            custom_error_type="no_rule",
+            custom_error_message=f"a rule is SQL, or has one of the keys {', '.join(RULE_KINDS)}",
+        ),
+        BeforeValidator(_spelt_out),
+    ]

@@ -1,0 +1,40 @@
+"""How a published version stands to the rules that its layer has now."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from checks.core.report import Report
+from checks.core.wording import listed
+from resources.ledger.tables import Version
+from spatial_assets.project import Project
+from spatial_assets.rules.base import KEY
+
+
+class RuleStanding(NamedTuple):
+    unmet: list[str]
+    """Those that were added or edited since it last passed."""
+    warnings: dict[str, str]
+
+    @property
+    def sentences(self) -> list[str]:
+        rules = f"the rule{'s' * (len(self.unmet) > 1)} {listed(self.unmet)}"
+        unmet = [f"The published version has not met {rules} yet."] if self.unmet else []
+        return unmet + [f"Warning: {each}" for each in self.warnings.values()]
+
+
+def rule_standing(project: Project, version: Version | None) -> RuleStanding:
+    if version is None or not project.layer(version.layer).named_rules:
+        return RuleStanding([], {})
+    with project.ledger.read() as records:
+        record = records.last_pass(version)
+    then, now = _by_name(record.settings or {}), _by_name(project.settings(version.layer))
+    results = Report.from_dict(record.report).checks if record.report else []
+    met = {name for name in now if now[name] == then.get(name)}
+    warnings = {
+        each.check: each.message for each in results if each.is_warning and each.check in met
+    }
+    return RuleStanding([name for name in now if name not in met], warnings)
+
+
+def _by_name(settings: Mapping[str, Any]) -> dict[str, object]:
+    return {**({KEY: settings[KEY]} if KEY in settings else {}), **settings.get("rules", {})}

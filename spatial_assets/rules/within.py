@@ -1,0 +1,154 @@
+"""`within`: every feature lies on the areas of another layer."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import shapely
+from pydantic import Field
+
+from checks.core.check import Faults
+from checks.core.scan import BadValues, Batch
+from checks.crs.declaration import same_crs
+from checks.crs.interpretation import WGS84, Interpretation
+from checks.geometry.arrays import Geometries, Indices
+from checks.geometry.coverage import Ground
+from checks.geometry.wkb import Shapes
+from resources.errors import ConfigError
+from resources.formats import geoparquet
+from resources.formats.features import GEOMETRY
+from spatial_assets.gate import densify
+from spatial_assets.rules.base import Breach, Rule, RuleCheck
+from spatial_assets.rules.context import RuleContext
+
+# Between two CRSs, a border that is shared on the ground is not shared in the numbers.
+REPROJECTED_M = densify.TOLERANCE_M
+# An overlay rounds the points where edges cross.
+ROUNDING_M = 1e-6
+MOST_DRAWN = 2000
+
+
+class WithinRule(Rule):
+    within: str
+    tolerance_m: float | None = Field(default=None, ge=0, le=100_000)
+
+    kind = "within"
+
+    @property
+    def demand(self) -> str:
+        margin = f"{self.tolerance_m:g} m of " if self.tolerance_m else ""
+        return f"each feature lies within {margin}{self.within}"
+
+    @property
+    def judges(self) -> tuple[str, ...]:
+        return (self.within,)
+
+    def check(self, name: str, context: RuleContext) -> "WithinCheck":
+        return WithinCheck(name, self, context)
+
+
+@dataclass(frozen=True)
+class _Areas:
+    tree: Any
+    crs: str
+    tolerance_m: float
+
+    def outside(self, geometries: Geometries) -> tuple[Indices, list[Any]]:
+        """The rows that are not within them all together, and the part of each that sticks out."""
+        areas, left = (
+            self.tree.geometries,
+            ~shapely.is_missing(geometries) & ~shapely.is_empty(geometries),
+        )
+        ours, theirs = self.tree.query(geometries)
+        order = np.argsort(theirs, kind="stable")  # one prepared area at a time stays in the cache
+        left[ours[order][shapely.covers(areas[theirs[order]], geometries[ours[order]])]] = False
+        rows = np.flatnonzero(left)
+        if not len(rows):
+            return rows, []
+        ground = Ground.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
+        margin = max(ground.in_units(self.tolerance_m))
+        # Most that lie outside are near nothing, and need no overlay.
+        near = self.tree.query(geometries[rows], predicate="dwithin", distance=2 * margin)[0]
+        parts = geometries[rows]
+        for at in np.unique(near):
+            parts[at] = self._beyond(parts[at])
+        is_out = ~shapely.is_empty(parts)
+        return rows[is_out], [*parts[is_out]]
+
+    def _beyond(self, geometry: Any) -> Any:
+        ground = Ground.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
+        margin = max(ground.in_units(self.tolerance_m))
+        near = self.tree.geometries[self.tree.query(geometry, "dwithin", distance=margin)]
+        rest = geometry.difference(shapely.union_all(near))
+        if rest.is_empty or not len(near):
+            return rest
+        # Only the ground beside what sticks out is grown, since a border may be very long.
+        beside = shapely.intersection(near, rest.envelope.buffer(4 * margin, join_style="mitre"))
+        grown = shapely.union_all(
+            shapely.buffer(ground.square(beside), self.tolerance_m / ground.y_m)
+        )
+        return shapely.Point() if grown.covers(ground.square(np.array([rest]))[0]) else rest
+
+
+@dataclass
+class WithinCheck(RuleCheck[WithinRule]):
+    """The other layer is held in memory, like the right side of a join."""
+
+    _areas: _Areas | None = None
+    _bad: BadValues = field(default_factory=BadValues)
+    _drawn: dict[int, Any] = field(default_factory=dict)
+
+    def inspect(self, batch: Batch) -> None:
+        shapes, crs = self.context.geometry(batch)
+        if self._areas is None:
+            self._areas = self._load(crs)
+        geometries = shapes.geometries()
+        if not same_crs(self._areas.crs, crs):
+            geometries = batch.published.geometries()
+            geometries[shapes.types == 0] = None
+        rows, parts = self._areas.outside(geometries)
+        is_whole = shapely.equals_exact(geometries[rows], parts) if len(rows) else []
+        reasons = (f"{'it' if whole else 'a part of it'} lies outside" for whole in is_whole)
+        self._bad.add(batch.first_row + rows, reasons)
+        room = MOST_DRAWN - len(self._drawn)
+        self._drawn |= zip((batch.first_row + rows).tolist(), parts[:room], strict=False)
+
+    def _load(self, crs: str) -> _Areas:
+        """In the CRS that both were delivered in, if they were."""
+        judge, is_wgs84 = (
+            self.context.surroundings.judge(self.rule.within),
+            Interpretation(crs).is_wgs84,
+        )
+        delivered = judge.delivered()
+        if delivered and same_crs(delivered.crs, crs):
+            batches, is_exact = [*delivered.batches()], True
+        else:
+            with geoparquet.read(judge.artifact, columns=()) as features:
+                batches = [Shapes.scan(each[GEOMETRY]) for each in features.batches]
+            crs, is_exact = WGS84, is_wgs84 and delivered is None
+        geometries = np.concatenate([np.empty(0, object), *(each.geometries() for each in batches)])
+        areas = geometries[shapely.area(geometries) > 0]
+        if len(geometries) and not len(areas):
+            raise ConfigError(f"{self.rule.within} has no polygons to lie within.")
+        shapely.prepare(areas)
+        default_m = 0 if is_exact else REPROJECTED_M
+        tolerance_m = default_m if self.rule.tolerance_m is None else self.rule.tolerance_m
+        return _Areas(shapely.STRtree(areas), crs, max(tolerance_m, ROUNDING_M))
+
+    def breach(self, count: int) -> Breach:
+        assert self._areas
+        rows = np.zeros(count, bool)
+        rows[self._bad.rows] = True
+        where = f"outside {self.rule.within}"
+        return Breach(
+            rows,
+            self._bad.reasons,
+            "Some records lie outside the area that they belong in",
+            "Please check their positions, and send the file again.",
+            faults=Faults(
+                self._areas.crs,
+                [*self._drawn.values()],
+                [where] * len(self._drawn),
+                [(row,) for row in self._drawn],
+            ),
+        )

@@ -1,0 +1,266 @@
+"""Keys and rules on a layer's rows, and what follows when one is broken."""
+
+import dagster as dg
+import numpy as np
+import pytest
+import shapely
+
+from spatial_assets import build_definitions, read_layer
+from spatial_assets.demo import town
+from spatial_assets.gate import stream
+from spatial_assets.lifecycle.audit import audit
+from spatial_assets.rules import condition, unique
+
+STATIONS = town.stations().assign(use="bike", zip=lambda d: (d.station % 7).astype(str))
+
+
+def with_values(column, values, layer=STATIONS):
+    layer = layer.copy()
+    layer[column] = layer[column].astype(object if None in values.values() else layer[column].dtype)
+    for row, value in values.items():
+        layer.loc[row, column] = value
+    return layer
+
+
+def checks_of(site, name, selection=None):
+    definitions = build_definitions(site.config)
+    result = dg.materialize(
+        definitions.assets,
+        selection=selection or [name],
+        resources=definitions.resources,
+        raise_on_error=False,
+    )
+    return {each.check_name: each for each in result.get_asset_check_evaluations()}
+
+
+def test_broken_rules_reject_with_each_rows_reasons(site, quarantined, monkeypatch):
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 256)
+    monkeypatch.setattr(condition, "ROWS_AT_ONCE", 30)
+    rules = {"known_use": "USE in ('bike', 'car')", "roomy": "docks > 0"}
+    site.deliver("stations", STATIONS, key="Station", rules=rules, where="station <> 1")
+    site.settle()
+    before = site.published()
+    bad = with_values("use", {4: "boat", 110: None}, with_values("station", {70: 5}))
+    site.deliver("stations", bad)
+    told = site.settle(status=1)
+    assert "rejected (key). 2 of 119 features break the rule key" in told
+    assert 'Row 5: use is "boat"; row 111: use is null. For 1 row it is null' in told
+    assert "roomy" not in told
+    assert dict(quarantined("stations")[["row", "reason"]].values) == {
+        5: 'key: Station is 5 in 2 rows; known_use: use is "boat"',
+        71: "key: Station is 5 in 2 rows",
+        111: "known_use: use is null",
+    }
+    assert site.published() == before
+    site.cli("evidence", "stations", "-o", site.root / "page.html")
+    page = (site.root / "page.html").read_text()
+    assert "Some records are there more than once" in page
+    assert (
+        "Records that break a rule"
+        in b"".join(
+            f.read_bytes() for f in site.root.glob(".spatial-assets/quarantine/*/*/*.svg")
+        ).decode()
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "values", "rows"),
+    [
+        ({"key": "zip"}, {0: "a", 1: None, 2: " ", 3: "A"}, [2, 3]),
+        ({"key": ["zip", "docks"]}, {0: "a", 1: "a", 2: "b", 3: "b"}, [3, 4]),
+        ({"rules": {"once": {"unique": "zip"}}}, {0: None, 1: None, 2: "", 3: ""}, [3, 4]),
+        ({"rules": {"once": {"unique": "geometry"}}}, {}, [1, 4]),
+    ],
+)
+def test_key_needs_a_value_and_unique_compares_no_nulls(site, quarantined, settings, values, rows):
+    layer = with_values("zip", values, STATIONS[:4]).assign(docks=[1, 2, 3, 3])
+    site.deliver("few", layer.set_geometry(layer.geometry[[0, 1, 2, 0]].to_numpy()), **settings)
+    site.settle(status=1)
+    assert quarantined("few")["row"].tolist() == rows
+
+
+def test_values_that_only_share_a_hash_are_not_duplicates(site, quarantined, monkeypatch):
+    monkeypatch.setattr(unique, "_hashes", lambda values: np.zeros(len(values), np.uint64))
+    site.deliver(
+        "stations", with_values("station", {9: 2**62, 19: 2**62 + 1, 29: 2**62}), key="station"
+    )
+    site.settle(status=1)
+    assert quarantined("stations")["row"].tolist() == [10, 30]
+
+
+def test_accept_waives_those_rows_of_that_delivery_under_that_wording(site):
+    site.deliver("stations", with_values("use", {4: "boat"}), rules={"known": "use = 'bike'"})
+    site.settle(status=1)
+    site.cli("accept", "stations")
+    site.settle()
+    assert audit(site.project, "stations")[1].passed
+    site.configure(stations={"rules": {"known": "use like 'bi%'"}})
+    site.settle(status=1)
+    site.configure(stations={"rules": {"known": "use = 'bike'"}})
+    site.settle()
+    site.deliver("stations", with_values("use", {4: "barge"}))
+    site.settle(status=1)
+
+
+def test_rows_are_set_aside_even_without_geometry_and_the_version_can_be_made_again(site):
+    layer = with_values("geometry", {4: None, 8: None}, with_values("use", {4: "boat", 6: "boat"}))
+    layer = layer.set_geometry("geometry", crs=town.GRID)
+    site.deliver("stations", layer, rules={"known": "use = 'bike'"}, quarantine_up_to="2%")
+    site.settle()
+    kept = read_layer("stations", site.config, crs=town.GRID)
+    assert kept.to_wkb().equals(
+        layer.drop([4, 6])
+        .reset_index(drop=True)[kept.columns]
+        .to_wkb()
+        .astype(kept.to_wkb().dtypes)
+    )
+    site.deliver("stations", with_values("use", {1: "a", 2: "b", 3: "c"}))
+    site.settle(status=1)
+
+
+def test_warning_publishes_and_shows_in_yellow(site):
+    rules = {"roomy": {"sql": "docks > 10", "severity": "warn"}, "sane": "docks < 99"}
+    site.deliver("stations", STATIONS, rules=rules, key="station")
+    results = checks_of(site, "stations")
+    assert (results["roomy"].passed, results["roomy"].severity) == (
+        False,
+        dg.AssetCheckSeverity.WARN,
+    )
+    assert [results[name].passed for name in ("sane", "key", "crs_domain")] == [True] * 3
+    assert "stations: Warning: 6 of 120 features break the rule roomy" in site.cli("status")
+    site.deliver("stations", with_values("docks", {0: 100}))
+    results = checks_of(site, "stations")
+    assert (results["sane"].passed, results["sane"].severity) == (
+        False,
+        dg.AssetCheckSeverity.ERROR,
+    )
+
+
+def test_new_rule_recalls_nothing_and_is_shown_as_not_met_yet(site):
+    site.deliver("stations", STATIONS)
+    site.configure(sizes={"measure": "stations"})
+    site.settle()
+    versions = site.versions()
+    site.configure(stations={"rules": {"roomy": "docks > 10", "sane": "docks < 99"}})
+    assert "has not met the rules roomy, sane yet" in site.cli("status")
+    assert "has not met the rules roomy, sane yet" in site.settle(status=1)
+    results = checks_of(site, "stations", dg.AssetSelection.checks_for_assets("stations"))
+    assert "has not met this rule yet" in results["roomy"].description
+    assert (site.states(), site.versions()) == ({"stations": "rejected", "sizes": "ok"}, versions)
+    site.configure(stations={"rules": {"sane": "docks < 99"}})
+    assert "has not met" not in site.settle()
+    assert (site.versions(), site.stepped) == (versions, {"stations"})
+
+
+@pytest.mark.parametrize(
+    ("rule", "sentence"),
+    [
+        ("dokcs > 1", 'names the column "dokcs"'),
+        ("docks >", "cannot be evaluated"),
+        ("docks", "cannot be evaluated"),
+        ({"unique": "dokcs"}, 'no column "dokcs". It has: station'),
+        ({"coverage": True}, "the layer has none"),
+        ({"python": "nowhere:f"}, "no file nowhere.py"),
+        (
+            "ST_Length(geometry) < 5",
+            "where ST_Length works in degrees. Give the rule a projected `crs`",
+        ),
+    ],
+)
+def test_mistake_in_a_rule_is_an_error_that_names_it_and_blames_no_publisher(site, rule, sentence):
+    site.deliver("stations", STATIONS.to_crs(4326), rules={"mine": rule})
+    told = site.settle(status=2)
+    assert "Rule mine could not be applied." in told
+    assert sentence in told
+    assert (site.published(), site.history("stations")["judgements"]) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("rules", "sentence"),
+    [
+        ({"mine": {"uniqe": "a"}}, "rules.mine: a rule is SQL, or has one of the keys"),
+        ({"mine": None}, "rules.mine: a rule is SQL"),
+        ({"mine": {"coverage": {"gap": 1}}}, "rules.mine.coverage.gap: unknown key"),
+        ({"mine": {"sql": "a", "severity": "warning"}}, "rules.mine.severity"),
+        ({"mine": {"within": "ward"}}, 'rules.mine: there is no layer of features "ward"'),
+        ({"mine": {"within": "sizes"}}, "which is a cycle"),
+        ({"mine": "random() < 2"}, "rules.mine.sql: random would give other rows"),
+        ({"mine": {"sql": "ST_Area(geometry) > 1", "crs": 4258}}, "would work in degrees"),
+        ({"schema": "a > 1"}, '"schema" has a meaning already'),
+    ],
+)
+def test_rule_that_cannot_be_meant_is_refused_on_loading(site, rules, sentence):
+    site.configure(stations={"source": "a.gpkg", "rules": rules}, sizes={"measure": "stations"})
+    assert sentence in site.cli("status", status=2)
+
+
+def test_publishers_fault_is_told_before_the_rule_that_it_breaks(site):
+    site.deliver("wards", town.wards(), rules={"large": "ST_Area(geometry) > 1e5 and ward <> ''"})
+    site.settle()
+    site.deliver("wards", town.wards().set_crs(4326, allow_override=True))
+    assert "rejected (out_of_domain)" in site.settle(status=1)
+    site.deliver("wards", town.wards().rename(columns={"ward": "name"}))
+    assert "rejected (schema)" in site.settle(status=1)
+
+
+def test_measures_are_in_the_delivered_metres_or_the_rules_own_crs(site, quarantined):
+    wards = town.wards()
+    least = np.sort(wards.area)[1]
+    small, rule = [int(wards.area.argmin()) + 1], f"ST_Area(geometry) >= {least - 1e-3}"
+    site.deliver("wards", wards)
+    site.deliver(
+        "degrees", wards.to_crs(4326), rules={"large": {"sql": f"{rule} - 9", "crs": 27700}}
+    )
+    site.deliver("mercator", wards.to_crs(3857), rules={"large": rule})
+    site.configure(sizes={"measure": "wards", "rules": {"large": rule}})
+    assert "units that grow with latitude" in site.settle(status=2)
+    assert [quarantined(name)["row"].tolist() for name in ("degrees", "sizes")] == [small, small]
+
+
+def test_invalid_shape_is_left_to_its_own_check(site):
+    wards = town.wards()
+    wards.loc[0, "geometry"] = shapely.Polygon(
+        np.array([(0, 0), (9, 9), (9, 0), (0, 9)]) + wards.total_bounds[:2]
+    )
+    site.deliver("wards", wards, rules={"large": "ST_Area(ST_Buffer(geometry, -1)) > 1e5"})
+    told = site.settle(status=1)
+    assert ("geometry_validity" in told, "large" in told) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("return layer[layer.docks == 29].assign(reason='full')[::-1]", "Row 20: full; row 40"),
+        ("return (layer.docks == 29).to_numpy()", "6 of 120 features break the rule mine"),
+        ("return layer.geometry.x < 452_300", "break the rule mine"),
+        ("return layer[layer.docks == 29].reset_index()", "Keep the index as it is"),
+        ("return True", "gave bool, not some of the rows"),
+        ("return layer[layer.to_crs(4326).buffer(1).is_empty]", "measures in degrees"),
+        ("return 1 / 0", "failed at mine.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_function_returns_the_offending_rows(site, body, outcome):
+    site.deliver("stations", STATIONS, rules={"mine": {"python": "mine:faulty"}})
+    (site.root / "mine.py").write_text(f"def faulty(layer):\n    {body}\n")
+    assert outcome in site.settle(status=None)
+    assert site.published() == {}
+
+
+def test_edit_of_a_rules_function_judges_again_and_makes_no_version(site):
+    site.deliver("stations", STATIONS, rules={"mine": {"python": "mine:faulty"}})
+    (site.root / "mine.py").write_text("def faulty(layer):\n    return layer[:0]\n")
+    site.settle()
+    versions = site.versions()
+    (site.root / "mine.py").write_text("def faulty(layer):\n    return layer.docks < 0\n")
+    assert site.states() == {"stations": "stale"}
+    site.settle()
+    assert site.versions() == versions
+
+
+def test_join_has_a_floor_for_its_match_rate(site):
+    site.deliver("stations", STATIONS)
+    site.deliver("wards", town.wards()[1:])
+    site.configure(placed={"join": {"left": "stations", "right": "wards"}, "min_match_rate": "99%"})
+    assert "found a match, and `min_match_rate` is 99%" in site.settle(status=1)
+    site.configure(placed={"min_match_rate": 0.5})
+    site.settle()

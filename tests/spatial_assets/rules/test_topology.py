@@ -1,0 +1,161 @@
+"""`coverage` and `within`."""
+
+import re
+
+import dagster as dg
+import geopandas
+import numpy as np
+import pytest
+import shapely
+from geopandas import GeoDataFrame
+
+from checks.geometry import coverage
+from spatial_assets.demo import town
+from tests.support.daemon import Daemon
+
+CORNER = np.array([town.WEST, town.SOUTH])
+FITS = {"fits": {"coverage": {"gap_m": 0.5}}}
+IN_TOWN = {"in_town": {"within": "wards"}}
+
+
+def parcels(side=6, overlap=0.0, gap=0.0):
+    """Squares of 50 m. One reaches east over its neighbour, and one falls short of the next."""
+    west, south = np.mgrid[0:side, 0:side].reshape(2, -1) * 50.0 + CORNER[:, None]
+    east = west + 50
+    east[7] += overlap
+    east[22] -= gap
+    shapes = shapely.box(west, south, east, south + 50)
+    return GeoDataFrame({"pin": range(side**2)}, geometry=shapes, crs=town.GRID)
+
+
+@pytest.mark.parametrize("crs", [town.GRID, 4326, 3857])
+def test_planted_overlap_and_gap_are_found_and_drawn(site, quarantined, monkeypatch, crs):
+    monkeypatch.setattr(coverage, "PATCH_BYTES", 800)
+    site.deliver("parcels", parcels().to_crs(crs), rules=FITS, quarantine_up_to=0.9)
+    site.settle()
+    site.deliver("parcels", parcels(overlap=0.3, gap=0.3).to_crs(crs))
+    assert "rejected (fits)" in site.settle(status=1)
+    faults = quarantined("parcels", "faults_fits").to_crs(town.GRID)
+    large = faults[faults.area > 1].set_index("reason")
+    assert sorted(large.index) == ["a gap of 15 m²", "an overlap of 15 m²"]
+    planted = {
+        "an overlap of 15 m²": shapely.box(*np.add(np.tile(CORNER, 2), (100, 50, 100.3, 100))),
+        "a gap of 15 m²": shapely.box(*np.add(np.tile(CORNER, 2), (199.7, 200, 200, 250))),
+    }
+    for reason, shape in planted.items():
+        assert large.geometry[reason].symmetric_difference(shape).area < 0.2
+    assert large["rows"]["an overlap of 15 m²"] == "8, 14"
+    maps = [file.read_text() for file in site.root.glob(".spatial-assets/quarantine/*/*/*.svg")]
+    assert any("Close up" in each and "The faults themselves" in each for each in maps)
+
+
+@pytest.mark.parametrize("crs", [town.GRID, 4326, 3857])
+@pytest.mark.parametrize(("gap_m", "status"), [(0.25, 0), (0.35, 1)])
+def test_gap_is_measured_on_the_ground(site, crs, gap_m, status):
+    boxes = shapely.box(*(np.array([[0, 0, 50, 50], [50.3, 0, 99, 50]]) + np.tile(CORNER, 2)).T)
+    layer = GeoDataFrame(geometry=boxes, crs=town.GRID).to_crs(crs)
+    site.deliver("parcels", layer, rules={"fits": {"coverage": {"gap_m": gap_m}}})
+    site.settle(status=status)
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["london_boroughs.zip", "nc_counties.zip", "virginia_counties.zip", "denver_blocks.zip",
+     "tokyo_municipalities.zip", "tasmania_units.gpkg", "koeln_districts.zip", "ny8_tracts.gpkg"],
+)  # fmt: skip
+def test_coverage_agrees_with_shapely_on_real_layers(
+    site, real_layer, quarantined, monkeypatch, file
+):
+    monkeypatch.setattr(coverage, "PATCH_BYTES", 2**16)
+    layer = geopandas.read_file(real_layer(file))
+    layer = layer[layer.is_valid][["geometry"]]
+    gap_m = 0 if layer.crs.is_geographic else 0.5
+    edges = shapely.coverage_invalid_edges(
+        layer.geometry.to_numpy(), gap_m / layer.crs.axis_info[0].unit_conversion_factor
+    )
+    wanted = (np.flatnonzero(~shapely.is_empty(edges)) + 1).tolist()
+    site.deliver("areas", layer, ".parquet", rules={"fits": {"coverage": {"gap_m": gap_m}}})
+    site.settle(status=int(bool(wanted)))
+    assert (quarantined("areas")["row"].tolist() if wanted else []) == wanted
+
+
+def test_within_is_exact_in_a_shared_crs_even_through_derived_layers(site, quarantined):
+    """Each plot has corners on the block's long edge, which no reprojection keeps there."""
+    block = GeoDataFrame(geometry=[shapely.box(*CORNER, *CORNER + 1500)], crs=town.GRID)
+    site.deliver("plots", parcels(30), rules={"inside": {"within": "sized"}})
+    site.deliver("block", block)
+    site.configure(sized={"measure": "block"})
+    site.configure(areas={"measure": "plots", "rules": {"inside": {"within": "block"}, **FITS}})
+    site.settle()
+    assert not site.read("plots").within(site.read("block").geometry[0]).all()
+    site.deliver("plots", parcels(30).set_geometry(parcels(30).translate(0.001)))
+    assert "30 of 900 features break the rule inside" in site.settle(status=1)
+    assert quarantined("plots", "faults_inside").area.sum() == pytest.approx(1.5, rel=1e-3)
+
+
+def test_feature_may_span_several_areas_or_lie_on_their_edge_in_another_crs(site):
+    site.deliver("wards", town.wards().to_crs(25830))
+    site.deliver("streets", town.streets(), rules=IN_TOWN)
+    site.deliver("copy", town.wards().to_crs(4326), rules=IN_TOWN)
+    site.settle()
+    site.deliver("wider", town.wards().buffer(5).to_frame("geometry"), rules=IN_TOWN)
+    assert "a part of it lies outside" in site.settle(status=1)
+    site.configure(wider={"rules": {"in_town": {"within": "wards", "tolerance_m": 7}}})
+    site.settle()
+
+
+def test_layer_that_a_rule_names_only_judges(site):
+    site.deliver("a_stations", town.stations(), rules=IN_TOWN)
+    site.deliver("wards", town.wards()[1:])
+    assert "a_stations: rejected (in_town)" in site.cli("run", "a_stations", status=1)
+    site.deliver("wards", town.wards())
+    site.settle()
+    version = site.history("a_stations")["versions"][0]
+    assert version["inputs"] == {}
+    site.deliver("wards", town.wards()[:-1])
+    site.settle()
+    assert site.stepped == {"wards"}
+    site.cli("recall", "wards")
+    assert site.states() == {"a_stations": "ok", "wards": "recalled"}
+    site.deliver("a_stations", town.stations(121))
+    assert "compares it with wards, which is frozen" in site.cli("status", status=1)
+    site.settle()
+    assert len(site.read("a_stations")) == 121
+
+
+def test_sensors_put_the_judge_first_judge_again_and_come_to_rest(site):
+    site.deliver("a_stations", town.stations())
+    site.deliver("wards", town.wards()[1:])
+    site.configure(a_sizes={"measure": "a_stations", "rules": IN_TOWN})
+    site.deliver("a_clinics", town.clinics(), rules=IN_TOWN)
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(site, instance)
+        daemon.come_to_rest(daemon.take_steps)
+        assert [n for n, state in site.states().items() if state != "ok"] == [
+            "a_sizes",
+            "a_clinics",
+        ]
+        site.deliver("wards", town.wards())
+        daemon.come_to_rest(daemon.take_steps)
+        assert set(site.states().values()) == {"ok"}
+
+
+def test_check_of_the_project_applies_rules_with_the_judge_first(site):
+    site.deliver("a_stations", town.stations(), rules=IN_TOWN)
+    site.deliver("wards", town.wards()[1:])
+    assert "break the rule in_town" in site.cli("check", "--project", "a_stations", status=1)
+
+
+def test_init_proposes_only_what_the_data_meets(site):
+    incoming = site.root / "incoming"
+    town.deliver(parcels().assign(OBJECTID=range(36), use="a"), incoming / "sound.zip")
+    apart = parcels().set_geometry(parcels().buffer(-0.1)).assign(pin=1, size=range(36))
+    town.deliver(apart, incoming / "gappy.zip")
+    town.deliver(parcels(overlap=0.3).rename(columns={"pin": "OBJECTID"}), incoming / "wrong.zip")
+    site.cli("init", incoming)
+    site.config.write_text(re.sub(r"# (key|rules):", r"\1:", site.config.read_text()))
+    layers = site.project.config.layers
+    assert {name: layer.key for name, layer in layers.items() if layer.key} == {"sound": ("pin",)}
+    gaps = {name: each.rules["fits"].coverage.gap_m for name, each in layers.items() if each.rules}
+    assert gaps == {"sound": 0.5, "gappy": 0}
+    site.settle()
