@@ -1,0 +1,1 @@
+"""What changed between two artifacts. `diff.py` is the way in."""

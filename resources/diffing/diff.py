@@ -1,0 +1,99 @@
+"""Which rows were added, removed, moved and edited between two artifacts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from checks.core.wording import listed
+from checks.geometry.arrays import Floats, Indices, Mask
+from checks.geometry.changes import Keys
+from resources.diffing.artifact import Artifact
+from resources.diffing.by_content import ByContent
+from resources.diffing.columns import Columns
+from resources.diffing.digests import Digests, digests_of
+from resources.diffing.pairing import Pairs, equals, left_over
+from resources.diffing.sides import Sides, gaps_m
+
+
+@dataclass(frozen=True)
+class Diff:
+    """`partners` and its masks have an entry for each row of the new side."""
+
+    sides: Sides
+    partners: Indices
+    """The old row that it is; -1 if it was added."""
+    moved: Mask
+    edited: Mask
+    """Whether its attributes changed, even if it moved too."""
+    shifts_m: Floats | None
+    """If rows were paired by key: how far the centre of each moved one's bounds went."""
+    why_not_by_key: str | None
+
+    @property
+    def is_by_key(self) -> bool:
+        return self.shifts_m is not None
+
+    @property
+    def removed(self) -> Indices:
+        """Rows of the old side."""
+        return left_over(len(self.sides.old), self.partners)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        paired, moved = int((self.partners >= 0).sum()), int(self.moved.sum())
+        edited = int((self.edited & ~self.moved).sum())
+        return {
+            "added": len(self.sides.new) - paired,
+            "removed": len(self.sides.old) - paired,
+            "moved": moved,
+            "edited": edited,
+            "unchanged": paired - moved - edited,
+        }
+
+
+def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
+    sides = Sides(old, new, Columns.of(old, new, key))
+    before, after = digests_of(sides)
+    shifts_m = excuse = None
+    if before.key is not None and after.key is not None:
+        partners = equals(before.key, after.key)
+        before, after = replace(before, key=None), replace(after, key=None)  # for memory
+        moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
+    else:
+        found = ByContent(sides, before, after)
+        partners, moved = found.partners, found.moved
+        excuse = _excuse(sides, key, before) if key else None
+    edited = np.zeros(len(new), bool)
+    olds, news = _differing(before.attributes, after.attributes, partners)
+    edited[news] = sides.are_edited(olds, news)
+    return Diff(sides, partners, moved, edited, shifts_m, excuse)
+
+
+def _differing(old: Keys, new: Keys, partners: Indices) -> Pairs:
+    differs = partners >= 0
+    if len(old):
+        differs &= old[partners] != new
+    return partners[differs], np.flatnonzero(differs)
+
+
+def _moves(sides: Sides, pairs: Pairs) -> tuple[Mask, Floats]:
+    """Most moves show in the bounds, and then no geometry is read."""
+    olds, news = pairs
+    before, after = sides.old.boxes(olds), sides.new.boxes(news)
+    every = np.arange(len(olds))
+    shifts_m = gaps_m(before, every, after, every)
+    same = sides.may_be_same(shifts_m, before[2])
+    shifts_m[np.isnan(before[0] + after[0])] = np.nan
+    del before, after, every
+    same[same] = sides.have_same_geometry(olds[same], news[same])
+    moved = np.zeros(len(sides.new), bool)
+    moved[news] = ~same
+    return moved, shifts_m[~same]
+
+
+def _excuse(sides: Sides, key: Sequence[str], before: Digests) -> str:
+    fault = "is not on both sides"
+    if sides.columns.key:
+        fault = f"repeats or is empty in the {'old' if before.key is None else 'new'} rows"
+    return f"The key ({listed(key)}) {fault}, so rows were matched by their content."
