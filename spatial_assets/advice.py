@@ -108,8 +108,10 @@ def next_steps(
     if report and layer and report.crs_failed:
         steps += _remedies(name, layer, report, served)
     if report and report.failures and all(result.acceptable for result in report.failures):
-        steps.append(
-            ("Or, if it is right" if steps else "If it is right", f"spatial-assets accept {name}")
-        )
+        title = "Or, if it is right" if steps else "If it is right"
+        is_tile_set = layer is None and report.read_as is None
+        if served and not is_tile_set:
+            steps.append(("See what it changes", f"spatial-assets diff {name} --pending"))
+        steps.append((title, f"spatial-assets accept {name}"))
     width = min(max((len(title) for title, _ in steps), default=0) + 2, WIDEST_TITLE)
     return [f"{title + ': ':{width}} {action}" for title, action in steps]

@@ -14,12 +14,15 @@ from checks.crs.neighbour import Neighbour
 from checks.crs_domain import OVERRULED
 from checks.geography.place import Place
 from checks.registry import standard_checks
+from resources.diffing.artifact import Artifact
+from resources.diffing.diff import compare
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import ReadOptions
 from resources.formats.parts import PARQUET, parts, suffix
 from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
+from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Opener, validate
 from spatial_assets.values import is_address, parse_crs, parse_encoding, parse_extent, parse_xy
 
@@ -51,7 +54,8 @@ def check_delivery(
         expect_bbox: West, south, east and north in degrees.
         near: A town, state or country where it belongs, such as "Denver, US".
         beside: Sound layers of the same place, with which it may share vertices.
-        baseline: A good earlier delivery, or a published version, to compare with.
+        baseline: A good earlier delivery, or a published version, to compare with. The report
+            then counts the rows that changed.
         layer: Which layer to read, if the file holds several.
         encoding: That of its text, if not what it declares or UTF-8.
         xy: The headings of a table's x and y, where they are not the usual ones.
@@ -95,13 +99,17 @@ def check_delivery(
         )
         try:
             opener, folder = _opener(file, options), Path(scratch, "delivery")
-            validation = validate(opener, standard_checks(), criteria, folder, write=False)
+            validation = validate(opener, standard_checks(), criteria, folder, write=bool(last))
         except DeliveryError as error:
             if report and file.exists():
                 from spatial_assets.evidence.pages import write_unreadable
 
                 write_unreadable(Path(report), file.name, str(error))
             raise
+        if last:
+            old = Artifact(Path(scratch, "last", ARTIFACT), last.report)
+            counts = compare(old, Artifact(folder / ARTIFACT, validation.report)).counts
+            validation = replace(validation, report=replace(validation.report, changes=counts))
         validation = validation.with_whereabouts()
         if not report:
             return validation.report
@@ -136,7 +144,7 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
         options = replace(options, layer=None)
     if suffix(file) in PARQUET:  # as a published version is
         options = replace(options, xy=None)
-    return _vouched_for(file, options, crs, folder, "a baseline")
+    return _vouched_for(file, options, crs, folder, "a baseline", write=True)
 
 
 def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
@@ -154,14 +162,20 @@ def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
 
 
 def _vouched_for(
-    file: Path, options: ReadOptions, crs: str | None, folder: Path, role: str
+    file: Path,
+    options: ReadOptions,
+    crs: str | None,
+    folder: Path,
+    role: str,
+    *,
+    write: bool = False,
 ) -> Baseline:
     """Whoever names a file to compare with vouches for it."""
     opener, vouched = _opener(file, options), Criteria(waivers=OVERRULED)
-    validation = validate(opener, standard_checks(), vouched, folder, write=False)
+    validation = validate(opener, standard_checks(), vouched, folder, write=write)
     if validation.report.crs_failed and crs:
         promised = replace(vouched, crs=crs)
-        validation = validate(opener, standard_checks(), promised, folder, write=False)
+        validation = validate(opener, standard_checks(), promised, folder, write=write)
     if validation.report.crs_failed:
         reason = validation.report.failures[0].message
         raise DeliveryError(f"{file.name} cannot serve as {role}. {reason}")

@@ -1,6 +1,6 @@
 """A report's facts as labelled text, for `history`, the evidence page and the Dagster UI."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from checks.core.report import Report
 from checks.core.wording import listed, metres
@@ -15,6 +15,14 @@ def box(sides: Sequence[float] | None) -> str | None:
     return (
         sides and "{:.10g}, {:.10g} to {:.10g}, {:.10g}".format(*(round(side, 6) for side in sides))
     ) or None
+
+
+def changes(counts: Mapping[str, int]) -> str:
+    """
+    >>> changes({"added": 5, "removed": 0, "moved": 1200, "edited": 0, "unchanged": 7})
+    '5 added, 0 removed, 1,200 moved, 0 edited, 7 unchanged'
+    """
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
 
 
 def _candidate(candidate: Candidate) -> str:
@@ -55,6 +63,7 @@ def facts(report: Report) -> dict[str, str]:
     candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []
     found = {
         "features": f"{tally.read:,}",
+        "changes": report.changes and changes(report.changes),
         "filtered out": tally.filtered and f"{tally.filtered:,}",
         "parts": listed([part.name for part in report.parts]),
         "set aside": tally.set_aside and f"{tally.set_aside:,}",

@@ -1,13 +1,16 @@
-"""`export`: one version of a layer, in a file of the user's own."""
+"""`export` and `diff -o`: a version of a layer, or its changes, in a file of the user's own."""
 
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from checks.crs.interpretation import WGS84
+from resources.diffing.change_layer import write_changes
+from resources.diffing.diff import Diff
 from resources.errors import ConfigError
 from resources.exports.files import FileExport, GeoParquet, PMTiles
 from resources.exports.registry import EXPORTS
+from resources.formats.extract import Extract
 from resources.store import install, resolved, storage_failures
 from spatial_assets.past import Request, answered
 from spatial_assets.project import Project
@@ -72,3 +75,13 @@ def save(
             rows = extract.count()
     notes = [*extract.notes, *adjustments.sentences]
     return Saved(answer.version.version, rows, notes, answer.warning)
+
+
+def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> list[str]:
+    """Returns what the format had to adjust."""
+    with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
+        changes, staged = Path(scratch, "changes"), Path(scratch, f"{name}_changes{kind.suffix}")
+        write_changes(diff, changes)
+        adjustments = kind.save(Extract(changes), staged, f"{name}_changes")
+        install(staged, path.absolute(), move=True)
+    return adjustments.sentences

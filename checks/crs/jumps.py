@@ -1,11 +1,13 @@
 """Single rows that have moved very far. No CRS need explain them, so they only earn a warning."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from checks.core.numbering import Numbering
-from checks.core.wording import metres
+from checks.core.wording import counted, metres
 from checks.crs.footprint import NOWHERE, Marks, from_marks
-from checks.geometry.arrays import Mask
+from checks.geometry.arrays import Floats, Mask
 from checks.geometry.extent import distances_m
 
 # Further than any correction of a position, and than most typing errors in its decimals.
@@ -14,6 +16,7 @@ JUMP_M = 100_000.0
 MOST_JUMPS = 3
 # With more new rows than this, the layer has changed too much to tell which row was which.
 MOST_NEW_SHARE = 0.25
+_GUESS = "seems to have jumped"
 
 
 def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numbering) -> list[str]:
@@ -32,9 +35,27 @@ def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numb
     if len(far) > MOST_JUMPS:
         return []
     return [
-        f"Row {number:,} seems to have jumped {metres(apart[n])} since the last good version."
+        f"Row {number:,} {_GUESS} {metres(apart[n])} since the last good version."
         for n, number in zip(far, numbering.of(rows[far]), strict=True)
     ]
+
+
+def is_guess(warning: str) -> bool:
+    """Whether it came from `jumps`, which a key makes needless."""
+    return warning.startswith("Row ") and _GUESS in warning
+
+
+def named_jumps(key: Sequence[str], values: Sequence[str], apart_m: Floats, more: int) -> list[str]:
+    """For the rows that went furthest, and the `more` that went far too."""
+    found = [
+        f"The row with {', '.join(key)} = {value} has jumped {metres(distance)} since the last "
+        "good version."
+        for value, distance in zip(values, apart_m, strict=True)
+        if distance > JUMP_M
+    ]
+    if found and more:
+        found.append(f"{counted(more, 'more row')} jumped over {metres(JUMP_M)}.")
+    return found
 
 
 def _neighbours(marks: Marks, rows: np.ndarray) -> list[tuple[int, int]]:

@@ -10,6 +10,7 @@ def command() -> click.Group:
         checking,
         deciding,
         dev,
+        diffing,
         handing_over,
         inspecting,
         monitoring,

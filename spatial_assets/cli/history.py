@@ -55,6 +55,7 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
                 "source_crs": v.source_crs,
                 "inputs": v.inputs,
                 "features": v.features,
+                "changes": v.report.get("changes"),
                 "report": v.report,
             }
             for v in versions

@@ -53,6 +53,7 @@ class _Account:
 
     def tell_publications(self) -> None:
         from checks.core.report import Report
+        from spatial_assets.facts import changes
 
         with self._project.ledger.read() as records:
             for publication in records.publications_after(self._told_up_to):
@@ -65,6 +66,8 @@ class _Account:
                 what = f"{verb}{' to' * publication.rollback} version {version.version}"
                 source = f" from {report.read_as}" if version.source_hash else ""
                 contents = ", ".join([counted(version.features) + source, *_particulars(report)])
+                if report.changes and not publication.rollback:
+                    contents += f" ({changes(report.changes)})"
                 say(f"{name}: {what}, {contents}.", stress=verb)
                 if report.whereabouts and version.source_hash and not publication.rollback:
                     say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)

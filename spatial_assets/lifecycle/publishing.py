@@ -11,6 +11,8 @@ from sensors.states import frozen_assets
 from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
+from spatial_assets.kinds.base import FeatureLayer
+from spatial_assets.lifecycle.changes import with_changes
 from spatial_assets.lifecycle.incidents import assess, tell_readers
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.recurring import with_remedies
@@ -32,6 +34,8 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
     if known := _known_as(step, new, validation.folder / new.file_name):
         new.version, new.artifact = known.version, known.artifact
     validation = with_repeats(step, validation, new)
+    if isinstance(step.layer, FeatureLayer) and step.layer.key:
+        validation = with_changes(step, validation, new, step.layer.key)
     if not validation.report.passed:
         with step.project.ledger.read() as records:
             report = with_remedies(records, step.name, validation.report)

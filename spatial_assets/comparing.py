@@ -1,0 +1,144 @@
+"""`diff`: choose two things of a layer to compare. It takes no lock, and records nothing."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from checks.core.report import Report
+from checks.core.wording import counted
+from checks.crs.neighbour import Neighbour
+from resources.diffing.artifact import Artifact
+from resources.diffing.diff import Diff, compare
+from resources.errors import ConfigError, DamagedError, DeliveryError
+from resources.ledger.tables import DecisionKind, Outcome, Publication, ValidationRecord, Version
+from resources.store import storage_failures
+from sensors.states import taint_of
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.kinds.base import FeatureLayer
+from spatial_assets.lifecycle.changes import placed_like
+from spatial_assets.lifecycle.deliveries import read_delivery
+from spatial_assets.lifecycle.neighbours import Neighbourhood
+from spatial_assets.lifecycle.regridding import artifact_with_grids_of
+from spatial_assets.lifecycle.step import Step
+from spatial_assets.project import Project
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: str
+    new: str | None
+    """None for what was rejected."""
+    diff: Diff
+    notes: list[str]
+
+
+@contextmanager
+def compared(
+    project: Project, name: str, old: str | None, new: str | None, *, pending: bool
+) -> Iterator[Comparison]:
+    """Its files last as long as the context does."""
+    layer = project.layer(name)
+    if not isinstance(layer, FeatureLayer):
+        raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
+    with storage_failures(name), tempfile.TemporaryDirectory() as scratch:
+        step = Step(project, name, Path(scratch))
+        if pending:
+            before, after = _kept(step, old), None
+            theirs, notes = _rejected(step, before)
+            ours = _artifact(step, before)
+        else:
+            after = _kept(step, new)
+            before = _kept(step, _published_before(step, after) if old is None else old)
+            ours, theirs, notes = _artifact(step, before), _artifact(step, after), []
+            if again := artifact_with_grids_of(step, before, after):
+                ours = Artifact(again, replace(ours.report, grids=theirs.report.grids))
+        for version in filter(None, (before, after)):
+            if state := taint_of(version, step.ledger):
+                notes.append(f"Version {version.version} is {state}.")
+        diff = compare(ours, theirs, layer.key)
+        yield Comparison(before.version, after.version if after else None, diff, notes)
+
+
+def _kept(step: Step, typed: str | None) -> Version:
+    """With its report. None is the published one."""
+    name = step.name
+    if name not in step.ledger.served:
+        raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
+    with step.project.ledger.read() as records:
+        version = step.ledger.served[name] if typed is None else records.version_named(name, typed)
+    if version.pruned:
+        raise ConfigError(
+            f"Version {version.version} of {name} is no longer kept. `keep_versions` and "
+            "`keep_for` in layers.yaml say which are."
+        )
+    return step.with_report(version)
+
+
+def _published_before(step: Step, served: Version) -> str:
+    with step.project.ledger.read() as records:
+        if earlier := records.latest(Publication, step.name, Publication.version != served.version):
+            return earlier.version
+    is_rejected = step.ledger.validated[step.name].outcome == Outcome.REJECTED
+    raise ConfigError(
+        f"{step.name} has published only one version, so there is nothing to compare."
+        + " To see what was rejected, add --pending." * is_rejected
+    )
+
+
+def _artifact(step: Step, version: Version) -> Artifact:
+    if path := step.archive.artifact_if_whole(version):
+        return Artifact(path, Report.from_dict(version.report))
+    place = step.project.store.shown(version.artifact)
+    raise DamagedError(f"{place} is lost, or is not as it was written.")
+
+
+def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
+    name = step.name
+    with step.project.ledger.read() as records:
+        record = records.whole(ValidationRecord, step.ledger.validated[name].id)
+    if record.outcome == Outcome.PASSED:
+        raise ConfigError(f"{name} has no rejected delivery or build. Leave --pending out.")
+    if record.outcome == Outcome.UNREADABLE:
+        raise DeliveryError(f"{name}: what came last is unreadable. {record.message}")
+    artifact = _delivery(step, record, published) if record.arrival_id else _build(step, record)
+    report, notes = artifact.report, []
+    if report.tally.set_aside:
+        aside = counted(report.tally.set_aside, "row")
+        notes.append(f"`quarantine_up_to` leaves {aside} out of it, even if it is accepted.")
+    if report.crs_failed:
+        notes.append(
+            f"It failed the CRS check ({report.verdict}). Rows that have no place on Earth are "
+            "compared as having no geometry."
+        )
+    return artifact, notes
+
+
+class _NoNeighbours(Neighbourhood):
+    """They would only judge it, and looking at them stores their previews."""
+
+    def layers(self) -> list[Neighbour]:
+        return []
+
+
+def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artifact:
+    arrival = step.ledger.arrived[step.name]
+    path = step.archive.delivery(step.name, arrival.source_hash)
+    if arrival.id != record.arrival_id or path is None:
+        raise ConfigError(
+            f"{step.name} has changed since it was rejected. `spatial-assets run` first."
+        )
+    with step.project.ledger.read() as records:
+        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
+        recipe = step.layer.shaping(step.settings)
+        waivers = records.waivers(record, recipe, after=repairs[-1].id if repairs else 0)
+    validation = read_delivery(step, path, repairs, _NoNeighbours(step), waivers)
+    return placed_like(step, validation, published)
+
+
+def _build(step: Step, record: ValidationRecord) -> Artifact:
+    store, file = step.project.store, f"{record.quarantine}/{ARTIFACT}"
+    if not (record.quarantine and record.report and store.holds(file)):
+        raise ConfigError(f"The rejected build of {step.name} was not kept. {record.message}")
+    return Artifact(store.fetch(file, step.scratch), Report.from_dict(record.report))

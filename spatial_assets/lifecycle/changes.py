@@ -1,0 +1,65 @@
+"""Count what a keyed layer's delivery or build changes, and name the rows that jumped."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from checks.core.report import Report
+from checks.crs.jumps import JUMP_M, MOST_JUMPS, is_guess, named_jumps
+from resources.diffing.artifact import Artifact
+from resources.diffing.change_layer import key_text
+from resources.diffing.diff import Diff, compare
+from resources.ledger.tables import Version
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.gate.validation import Validation
+from spatial_assets.lifecycle.regridding import delivery_with_grids_of
+from spatial_assets.lifecycle.step import Step
+
+
+def with_changes(
+    step: Step, validation: Validation, new: Version, key: Sequence[str]
+) -> Validation:
+    report = validation.report
+    # Such counts would only say again that it is misplaced or incomplete.
+    is_hopeless = report.crs_failed or not all(result.acceptable for result in report.failures)
+    if step.baseline is None or is_hopeless:
+        return validation
+    baseline = step.with_report(step.baseline)
+    if baseline.version == new.version:
+        # It is judged again, and what it changed when it came still stands.
+        with step.project.ledger.read() as records:
+            earlier = records.last_pass(baseline).report or baseline.report
+        return replace(validation, report=replace(report, changes=earlier.get("changes")))
+    path = step.archive.artifact_if_whole(baseline)
+    if path is None:
+        return validation
+    old = Artifact(path, Report.from_dict(baseline.report))
+    diff = compare(old, placed_like(step, validation, baseline), key)
+    report = replace(report, changes=diff.counts)
+    if diff.why_not_by_key:
+        report = replace(report, notes=[*report.notes, diff.why_not_by_key])
+    else:
+        others = [warning for warning in report.warnings if not is_guess(warning)]
+        report = replace(report, warnings=[*_jumps(diff), *others])
+    return replace(validation, report=report)
+
+
+def placed_like(step: Step, validation: Validation, version: Version) -> Artifact:
+    """With that version's grids, since a change of those is not the publisher's."""
+    if again := delivery_with_grids_of(step, validation, version):
+        return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
+    return Artifact(validation.folder / ARTIFACT, validation.report)
+
+
+def _jumps(diff: Diff) -> list[str]:
+    assert diff.shifts_m is not None
+    far = np.flatnonzero(diff.shifts_m > JUMP_M)
+    farthest = far[np.argsort(-diff.shifts_m[far])[:MOST_JUMPS]]
+    rows, sides = np.flatnonzero(diff.moved)[farthest], diff.sides
+    names = [pair.new.name for pair in sides.columns.key]
+    pieces = sides.new.pieces(rows, names, MOST_JUMPS)
+    keys = [key for piece in pieces for key in key_text(diff, piece).to_pylist()]
+    # A shape that crosses the antimeridian has the centre of its bounds far from itself.
+    distances_m = sides.distances_m(diff.partners[rows], rows)
+    return named_jumps(names, keys, distances_m, len(far) - len(rows))
