@@ -1,6 +1,7 @@
 """The text of a layer's query: what it may say, and what the engine is given in its place."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
@@ -31,7 +32,7 @@ _CONSTRUCTORS = {
 
 class Statement:
     def __init__(self, sql: str) -> None:
-        self._tokens = tokens_of(sql)
+        self._tokens = tokens_of(unicodedata.normalize("NFC", sql))
         while self._tokens and self._tokens[-1].key == ";":
             self._tokens.pop()
 

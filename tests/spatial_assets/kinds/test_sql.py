@@ -230,7 +230,7 @@ def test_names_work_in_any_case_and_order_by_is_kept(run):
     assert (rows["A"][0].as_py(), rows["a"][0].as_py()) == (2, 1)
 
 
-def test_rows_are_the_same_when_the_engine_spills(run, monkeypatch):
+def test_groups_come_in_the_same_order_when_the_engine_spills(run, monkeypatch):
     random = np.random.default_rng(1)
     frame = gpd.GeoDataFrame(
         {"k": random.permutation(400_000) // 2, "v": random.random(400_000)},
