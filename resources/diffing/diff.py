@@ -1,7 +1,7 @@
 """Which rows were added, removed, moved and edited between two artifacts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from checks.geometry.changes import Keys
 from resources.diffing.artifact import Artifact
 from resources.diffing.by_content import ByContent
 from resources.diffing.columns import Columns
-from resources.diffing.digests import Digests, digests_of
-from resources.diffing.pairing import Pairs, equals, left_over
+from resources.diffing.digests import digests_of, keys_of
+from resources.diffing.pairing import Pairs, blocks, equals, left_over
 from resources.diffing.sides import Sides, gaps_m
 
 
@@ -54,26 +54,36 @@ class Diff:
 
 def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
     sides = Sides(old, new, Columns.of(old, new, key))
+    partners, fault = _by_key(sides)
     before, after = digests_of(sides)
     shifts_m = excuse = None
-    if before.key is not None and after.key is not None:
-        partners = equals(before.key, after.key)
-        before, after = replace(before, key=None), replace(after, key=None)  # for memory
-        moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
-    else:
+    if partners is None:
         found = ByContent(sides, before, after)
         partners, moved = found.partners, found.moved
-        excuse = _excuse(sides, key, before) if key else None
+        if key:
+            excuse = f"The key ({listed(key)}) {fault}, so rows were matched by their content."
+    else:
+        moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
     edited = np.zeros(len(new), bool)
     olds, news = _differing(before.attributes, after.attributes, partners)
     edited[news] = sides.are_edited(olds, news)
     return Diff(sides, partners, moved, edited, shifts_m, excuse)
 
 
+def _by_key(sides: Sides) -> tuple[Indices | None, str]:
+    """The partners, or else what is wrong with the key."""
+    if not sides.columns.key:
+        return None, "is not on both sides"
+    old, new = keys_of(sides)
+    if old is None or new is None:
+        return None, f"repeats or is empty in the {'old' if old is None else 'new'} rows"
+    return equals(old, new), ""
+
+
 def _differing(old: Keys, new: Keys, partners: Indices) -> Pairs:
     differs = partners >= 0
-    if len(old):
-        differs &= old[partners] != new
+    for block in blocks(len(new) if len(old) else 0):
+        differs[block] &= old[partners[block]] != new[block]
     return partners[differs], np.flatnonzero(differs)
 
 
@@ -90,10 +100,3 @@ def _moves(sides: Sides, pairs: Pairs) -> tuple[Mask, Floats]:
     moved = np.zeros(len(sides.new), bool)
     moved[news] = ~same
     return moved, shifts_m[~same]
-
-
-def _excuse(sides: Sides, key: Sequence[str], before: Digests) -> str:
-    fault = "is not on both sides"
-    if sides.columns.key:
-        fault = f"repeats or is empty in the {'old' if before.key is None else 'new'} rows"
-    return f"The key ({listed(key)}) {fault}, so rows were matched by their content."

@@ -1,17 +1,22 @@
-"""All that is held of each row: three hashes."""
+"""All that is held of each row: a hash of its key, and then two of its content."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from checks.geometry.changes import Keys
 from resources.diffing import hashing, values
 from resources.diffing.artifact import Artifact
-from resources.diffing.columns import Pair
 from resources.diffing.sides import Sides
 from resources.formats.features import GEOMETRY
+
+T = TypeVar("T")
+Fields = Sequence[tuple[pa.Field, pa.Field]]
+"""Each of an artifact's own, with the one that it is compared with."""
 
 
 @dataclass(frozen=True)
@@ -20,32 +25,42 @@ class Digests:
     """Of its bytes, so the same shape may have several."""
     attributes: Keys
     """0 where they are all null or empty."""
-    key: Keys | None
-    """None unless it is unique and never null."""
 
 
 def digests_of(sides: Sides) -> tuple[Digests, Digests]:
-    compared, key = sides.columns.compared, sides.columns.key
+    return _of_both(_digests, sides, sides.columns.compared)
+
+
+def keys_of(sides: Sides) -> tuple[Keys | None, Keys | None]:
+    """None for a side on which the key repeats, or is null or empty."""
+    return _of_both(_keys, sides, sides.columns.key)
+
+
+def _of_both(read: Callable[[Artifact, Fields], T], sides: Sides, pairs: Fields) -> tuple[T, T]:
     with ThreadPoolExecutor(1) as pool:
-        old = pool.submit(_digests, sides.old, compared, key, is_old=True)
-        new = _digests(sides.new, compared, key, is_old=False)
+        old = pool.submit(read, sides.old, pairs)
+        new = read(sides.new, [(b, a) for a, b in pairs])
         return old.result(), new
 
 
-def _digests(
-    artifact: Artifact, compared: Sequence[Pair], key: Sequence[Pair], *, is_old: bool
-) -> Digests:
-    fields = [(pair.old, pair.new) if is_old else (pair.new, pair.old) for pair in compared]
-    in_key = [compared.index(pair) for pair in key]
-    geometry, attributes, keys = (np.empty(len(artifact), np.uint64) for _ in range(3))
-    is_keyed = bool(key)
+def _hashes(batch: pa.RecordBatch, fields: Fields) -> Iterator[Keys]:
+    return (values.hashes(batch[ours.name], theirs.type) for ours, theirs in fields)
+
+
+def _digests(artifact: Artifact, fields: Fields) -> Digests:
+    geometry, attributes = np.empty((2, len(artifact)), np.uint64)
     for rows, batch in artifact.batches([*(ours.name for ours, _ in fields), GEOMETRY]):
-        columns = [values.hashes(batch[ours.name], theirs.type) for ours, theirs in fields]
         geometry[rows] = hashing.of_bytes(batch[GEOMETRY])
-        attributes[rows] = hashing.combined(columns, len(batch))
-        if is_keyed := is_keyed and all(columns[number].all() for number in in_key):
-            keys[rows] = hashing.combined([columns[number] for number in in_key], len(batch))
-    if is_keyed:
-        ascending = np.sort(keys)
-        is_keyed = not (ascending[1:] == ascending[:-1]).any()
-    return Digests(geometry, attributes, keys if is_keyed else None)
+        attributes[rows] = hashing.combined(_hashes(batch, fields), len(batch))
+    return Digests(geometry, attributes)
+
+
+def _keys(artifact: Artifact, fields: Fields) -> Keys | None:
+    keys = np.empty(len(artifact), np.uint64)
+    for rows, batch in artifact.batches([ours.name for ours, _ in fields]):
+        columns = [*_hashes(batch, fields)]
+        if not all(column.all() for column in columns):
+            return None
+        keys[rows] = hashing.combined(columns, len(batch))
+    ascending = np.sort(keys)
+    return None if (ascending[1:] == ascending[:-1]).any() else keys

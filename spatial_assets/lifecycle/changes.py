@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from checks.core.report import Report
 from checks.crs.jumps import JUMP_M, MOST_JUMPS, is_guess, named_jumps
@@ -34,6 +35,7 @@ def with_changes(
     path = step.archive.artifact_if_whole(baseline)
     if path is None:
         return validation
+    pa.default_memory_pool().release_unused()  # of the pass, or the two peaks would add up
     old = Artifact(path, Report.from_dict(baseline.report))
     diff = compare(old, placed_like(step, validation, baseline), key)
     report = replace(report, changes=diff.counts)
