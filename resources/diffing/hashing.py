@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from checks.geometry.changes import Keys
 
 _ODD = 0x9E3779B97F4A7C15
-_PADDING = pa.array([bytes(8 - extra) for extra in range(8)], pa.large_binary())
+_PADDINGS = [bytes(8 - extra) for extra in range(8)]
 
 
 def mixed(words: Keys) -> Keys:
@@ -46,7 +46,8 @@ def of_bytes(values: pa.Array) -> Keys:
         values = values.fill_null(b"")
     lengths = pc.binary_length(values).to_numpy()
     nothing = pa.scalar(b"", pa.large_binary())
-    padded = pc.binary_join_element_wise(values, _PADDING.take(lengths & 7), nothing)
+    padding = pa.array(_PADDINGS, pa.large_binary()).take(lengths & 7)
+    padded = pc.binary_join_element_wise(values, padding, nothing)
     counts = (lengths >> 3) + 1
     starts, total = np.cumsum(counts) - counts, int(counts.sum())
     words = np.frombuffer(padded.buffers()[2], np.uint64, total)
