@@ -29,6 +29,15 @@ def _shapes(rng: np.random.Generator, kind: str, count: int) -> np.ndarray:
     return shapely.polygons(centres[:, None] + spokes)
 
 
+def _parcels(ids: np.ndarray) -> np.ndarray:
+    """Cells of a wavy lattice, a thousand wide. Each shares its 12 vertices with neighbours."""
+    ring = [(x, 0) for x in range(3)] + [(3, y) for y in range(3)]
+    ring += [(3 - x, 3 - y) for x, y in ring]
+    nodes = 3 * np.column_stack(np.divmod(ids, 1000))[:, None] + np.array(ring)
+    wobble = np.sin(nodes @ np.array([[12.9898, 39.346], [78.233, 11.135]]))
+    return shapely.polygons(CORNERS[0] + 10 * nodes + 2 * wobble)
+
+
 def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> Path:
     """With two attributes. An `edited` one has a hundredth of the features replaced.
 
@@ -47,7 +56,7 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
         step = 100 if kind == "huge" else 100_000
         for start in range(0, count, step):
             ids = np.arange(start, min(start + step, count))
-            shapes = _shapes(rng, kind, len(ids))
+            shapes = _parcels(ids) if kind == "parcels" else _shapes(rng, kind, len(ids))
             if edited:
                 shapes[::100] = _shapes(edits, kind, len(shapes[::100]))
             names = np.char.add("parcel ", ids.astype(str))
