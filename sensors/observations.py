@@ -32,7 +32,7 @@ class Outputs:
     archived: bool = True
     """Whether the archive seems to have the published version."""
     forms: Mapping[str, str] = field(default_factory=dict)
-    """For each export that is not in EPSG:4326, a digest of its CRS and the pinned grids."""
+    """For each export that has settings of its own, a digest of those and the pinned grids."""
     catalogued: bool = True
 
 

@@ -314,7 +314,7 @@ class Plan:
             if not progress.holds(target, served.version, stamp):
                 return f"{target} does not hold version {served.version}."
             if progress.exports[target].get("form") != found.forms.get(target):
-                return f"{target} was written in another CRS, or with other grids."
+                return f"{target} was written with other settings or grids."
         if dropped := sorted(progress.exports.keys() - found.exports.keys()):
             return f"{dropped[0]} is no longer asked for."
         if found.receipt != progress.receipt:

@@ -27,6 +27,11 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     """One for each incident's subgraph, one for routine work, and one for checks on their own."""
     lineage = plan.lineage
     held = {*held, *lineage.unlaunchable}
+    # Dagster would skip, or keep waiting, all that lies below an export which fails again.
+    retries = (name for name in seeds if _only_retries_an_export(plan, name))
+    seeds = set(seeds).difference(
+        n for n in retries if lineage.later([n]).intersection(seeds) - held
+    )
     selected = _with_descendants(plan, seeds, held)
     groups: dict[str, set[str]] = {}
     for component in lineage.components(selected):
@@ -41,6 +46,12 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
         c for c, asset in lineage.checks.items() if c in seeds and busy.isdisjoint([c, asset])
     ]
     return [*runs, Run(checks, checks)] if checks else runs
+
+
+def _only_retries_an_export(plan: Plan, name: str) -> bool:
+    has_failed = plan.ledger.incident(name, IncidentKind.FAILURE) is not None
+    actions = {task.action for task in plan.due.get(name, ())}
+    return has_failed and actions - {Action.FINISH} == {Action.EXPORT}
 
 
 def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from checks.core.report import Report
 from checks.core.wording import listed, metres
-from checks.crs.grid_needs import applicable, could_need_grids, greatest_move_m, needs
+from checks.crs.grid_needs import applicable, could_need_grids, greatest_move_m, is_met, needs
 from checks.crs.grids import Grids
 from checks.crs.interpretation import WGS84, Interpretation, is_known, label
 from checks.crs.verdicts import Verdict
 from checks.geometry.extent import Extent
 from resources.digests import checksum
+from resources.errors import ServiceError
 from resources.grids import fetching, keeping
-from resources.grids.lock_file import LOCK_FILE, write_pins
+from resources.grids.lock_file import LOCK_FILE, LOCK_IS_MISSING, write_pins
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.sources.web.addresses import shown
 from resources.store import storage_failures
@@ -32,11 +33,23 @@ class Way(NamedTuple):
     extent: Extent
 
 
+def grid_trouble(project: Project, ledger: LedgerSnapshot) -> str | None:
+    """What would stop the next delivery. An archive in a bucket is left to that."""
+    if project.pins is None:
+        return LOCK_IS_MISSING if ledger.pins else None
+    if isinstance(project.store.archive, Path):
+        for name, sha256 in project.pins.items():
+            if not keeping.kept(name, sha256, project.store, project.store.work):
+                return keeping.missing(name, project.store)
+    return None
+
+
 def grid_advice(project: Project, ledger: LedgerSnapshot, names: Collection[str]) -> dict[str, str]:
     """For those of these layers that a grid would help. Nothing is fetched."""
     found: dict[str, str] = {}
+    held = (ledger.pins or None) if project.pins is None else project.pins
     for way in _ways(project, ledger, names, {}):
-        if way.layer not in found and (wanted := needs(*way[1:], held=project.pins)):
+        if way.layer not in found and (wanted := needs(*way[1:], held=held)):
             found[way.layer] = " ".join(map(str, wanted))
     return found
 
@@ -110,11 +123,16 @@ class Outcome:
 def fetch_grids(project: Project) -> Outcome:
     """A pin is never dropped or changed, since that would move what is published."""
     with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
-        fetcher = _Fetcher(project, Path(scratch), dict(project.pins or {}))
+        ledger = project.ledger.snapshot(project.config.layers)
+        before = (ledger.pins or None) if project.pins is None else project.pins
+        fetcher = _Fetcher(project, Path(scratch), dict(before or {}))
         fetcher.restore_pinned()
         if fetcher.outcome.problems:
             return fetcher.outcome
-        ledger = project.ledger.snapshot(project.config.layers)
+        if before and project.pins is None:
+            write_pins(project.root / LOCK_FILE, before, fetcher.scratch)
+            fetcher.outcome.lines.append(f"Wrote {LOCK_FILE} again, as the ledger last knew it.")
+            fetcher.project = project = project.current()
         ways = _ways(project, ledger, project.config.layers, fetcher.unpublished(ledger))
         for way in ways:
             fetcher.serve(way)
@@ -169,7 +187,12 @@ class _Fetcher:
     def serve(self, way: Way) -> None:
         """With the next best operation, where the endpoint lacks a grid of the best."""
         while wanted := needs(*way[1:], held=self.pins, unobtainable=self.unobtainable):
-            all(map(self._fetch, wanted[0].grids))
+            need = wanted[0]
+            if all(map(self._fetch, need.grids)) and not is_met(need, self._gathered(self.pins)):
+                raise ServiceError(
+                    f"What {shown(fetching.endpoint())} gave as {' and '.join(need.grids)} does "
+                    "not cover that grid's area. Nothing new was pinned."
+                )
         for need in needs(*way[1:], held=self.pins):
             missing = " or ".join(need.grids)
             self.outcome.problems.append(

@@ -87,9 +87,9 @@ def outputs_of(
 
 def forms_of(project: Project, name: str) -> dict[str, str]:
     return {
-        export.target: digest([export.crs, project.pins])[:16]
+        export.target: digest([*export.form, export.crs != WGS84 and project.pins])[:16]
         for export in project.exports[name]
-        if export.crs != WGS84
+        if export.form
     }
 
 

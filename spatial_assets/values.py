@@ -9,7 +9,14 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pyproj.exceptions import CRSError
 
 from checks.crs.datum import heights
-from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_placeholder, label
+from checks.crs.interpretation import (
+    WGS84,
+    Interpretation,
+    horizontal,
+    is_known,
+    is_placeholder,
+    label,
+)
 from checks.geometry.extent import Extent
 from resources.formats.crs_codes import resolved_crs
 
@@ -49,6 +56,15 @@ def parse_export_crs(value: object) -> str:
         raise ValueError(
             f'"{value}" has heights, which are passed through and not transformed. '
             f"Give its horizontal part, {label(crs)}"
+        )
+    own, named = horizontal(crs), label(crs)
+    # PROJ would ignore the datum, and an export would be labelled by a guess at it.
+    is_guess = is_known(named) and not own.equals(named, ignore_axis_order=True)
+    is_unknown = not own.is_bound and own.datum and own.datum.name.lower().startswith("unknown")
+    if is_unknown or (is_guess and not Interpretation(crs).is_wgs84):
+        raise ValueError(
+            f'"{value}" does not say for certain which datum it is on. Give its code, such as '
+            "EPSG:25832, or a definition that names the datum"
         )
     return WGS84 if Interpretation(crs).is_wgs84 else crs
 

@@ -1,9 +1,11 @@
 """Which datum grids would take a place from one CRS to another more accurately."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from pyproj.exceptions import ProjError
 
 from checks.crs.grids import Grids, Pins, using
 from checks.crs.interpretation import (
@@ -14,7 +16,7 @@ from checks.crs.interpretation import (
     operations,
     transformer,
 )
-from checks.crs.shifts import gridded, needs_no_shift, operation_at, transform
+from checks.crs.shifts import gridded, grids_in, needs_no_shift, operation_at, transform
 from checks.geometry.arrays import Points
 from checks.geometry.extent import Extent, distances_m, wrapped
 
@@ -27,6 +29,7 @@ class GridNeed:
     source: str
     target: str
     grids: tuple[str, ...]
+    area: Extent
     accuracy_m: float
     """With them, as EPSG states it."""
     present_m: float | None
@@ -75,7 +78,9 @@ def needs(
             stated = present[within & np.isfinite(present)]
             lacking = tuple(name for name in option.grids if name not in (held or ()))
             present_m = float(stated.max()) if len(stated) else None
-            found.append(GridNeed(source, target, lacking, option.accuracy_m, present_m))
+            found.append(
+                GridNeed(source, target, lacking, option.area, option.accuracy_m, present_m)
+            )
             unserved &= ~within
     return found
 
@@ -85,6 +90,20 @@ def applicable(source: str, target: str, extent: Extent | None, pins: Pins) -> d
     options = gridded(operations(source, extent, target)) if pins and source != target else []
     usable = (option for option in options if pins.keys() >= set(option.grids))
     return {name: pins[name] for option in usable for name in option.grids}
+
+
+def is_met(need: GridNeed, grids: Grids) -> bool:
+    """Whether PROJ, given these grids, does use them somewhere in their area."""
+    with using(grids):
+        between = transformer(need.source, need.target)
+        points = Interpretation(need.source).from_lonlat(lattice(need.area, FINE_LATTICE))
+        for x, y in points.T.tolist():
+            with suppress(ProjError):
+                is_placed = np.isfinite(between.transform(x, y, direction="FORWARD")).all()
+                used = grids_in(between.get_last_used_operation().definition)
+                if is_placed and not set(used).isdisjoint(need.grids):
+                    return True
+    return False
 
 
 def greatest_move_m(

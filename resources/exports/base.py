@@ -39,6 +39,7 @@ class ExportSettings:
     crs: str = WGS84
     table: str | None = None
     schema: str | None = None
+    is_multi: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Export(ABC):
         return WGS84 if self.is_always_wgs84 else self.settings.crs
 
     @property
+    def form(self) -> list[object]:
+        """Those of its settings that are not the default. If they change, it is written again."""
+        return [] if self.crs == WGS84 else [self.crs]
+
+    @property
     def file(self) -> str | None:
         """Its name in the store, if it is a file."""
         return None
@@ -80,8 +86,11 @@ class Export(ABC):
     def write(self, content: Content) -> Written:
         """A reader sees all of the old version or all of the new one."""
 
-    def announce(self, describe: Describe) -> None:  # noqa: B027 - a file has the catalog for this
-        """Tell its readers how the version that it holds stands now."""
+    def announce(self, describe: Describe, target: str | None = None) -> None:  # noqa: B027
+        """Tell its readers how the version that it holds stands now. A file has the catalog.
+
+        `target` may be one that this layer wrote earlier. One of another kind is ignored.
+        """
 
     def abandon(self, target: str) -> None:  # noqa: B027 - a file is withdrawn instead
         """Tell the readers of a target that this layer wrote earlier that it is no longer updated.

@@ -12,7 +12,9 @@ class PostgisTable(Export):
 
     @property
     def _destination(self) -> Destination:
-        return Destination(self.layer, self.settings.schema, self.settings.table)
+        return Destination(
+            self.layer, self.settings.schema, self.settings.table, self.settings.is_multi
+        )
 
     @property
     def target(self) -> str:
@@ -30,10 +32,15 @@ class PostgisTable(Export):
 
         return Written(export_table(str(self.settings.url), self._destination, content))
 
-    def announce(self, describe: Describe) -> None:
-        from resources.postgis.comments import announce
+    @property
+    def form(self) -> list[object]:
+        return super().form + ["multi"] * self.settings.is_multi
 
-        announce(str(self.settings.url), self._destination, describe)
+    def announce(self, describe: Describe, target: str | None = None) -> None:
+        if destination := Destination.from_target(self.layer, target or self.target):
+            from resources.postgis.comments import announce
+
+            announce(str(self.settings.url), destination, describe)
 
     def abandon(self, target: str) -> None:
         if destination := Destination.from_target(self.layer, target):

@@ -7,16 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import shapely
 
-from checks.geometry.arrays import Bounds, Indices
+from checks.geometry.arrays import Indices
 from checks.geometry.wkb import Shapes
 
 DELIVERED = "delivered.arrow"
 _CRS = b"crs"
 BATCH_ROWS = 4096
-# In the CRS's unit. A round trip through WGS 84 and an old datum's shift loses millimetres.
-ROUND_TRIP = 0.01
 
 
 class DeliveredWriter:
@@ -85,26 +82,3 @@ def concatenated(parts: Sequence[Delivered], folder: Path) -> Delivered:
         writer.write(shapes.column())
     writer.close()
     return Delivered(folder / DELIVERED)
-
-
-def without_round_trip(result: Delivered, source: Delivered, path: Path) -> Delivered:
-    """`result`, but with `source`'s own numbers for the shapes that were only projected back."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(np.hstack([np.empty((4, 0)), *map(_boxes, source.batches())]).T)
-    writer = DeliveredWriter(path, result.crs)
-    for shapes in result.batches():
-        gaps, twins = tree.query(_boxes(shapes).T, distance_upper_bound=2 * ROUND_TRIP)
-        if len(rows := np.flatnonzero(np.isfinite(gaps))):
-            originals = source.take(twins[rows])
-            is_same = shapely.equals_exact(
-                shapes.geometries(rows), originals.geometries(), ROUND_TRIP
-            )
-            shapes = shapes.replaced(rows[is_same], originals.take(np.flatnonzero(is_same)))
-        writer.write(shapes.column())
-    writer.close()
-    return Delivered(path)
-
-
-def _boxes(shapes: Shapes) -> Bounds:
-    return np.nan_to_num(shapes.feature_bounds(shapes.run_bounds(shapes.points())))

@@ -1,11 +1,11 @@
 """Download a grid from PROJ's own source, or from the one that the environment names."""
 
+import json
 import os
+import struct
 from pathlib import Path
 
 import requests
-from pyproj import Transformer
-from pyproj.exceptions import ProjError
 
 from resources import progress
 from resources.errors import ConfigError, ServiceError
@@ -45,16 +45,24 @@ def download(name: str, folder: Path) -> Path | None:
         if error.status in _NOT_THERE:
             return None
         raise
-    if not _is_grid(path):
-        raise ServiceError(f"{shown(url)} gave something that is not a grid, so it was not kept.")
+    if not _is_whole(path):
+        raise ServiceError(
+            f"{shown(url)} gave something that is not a grid, or is cut off, so it was not kept."
+        )
     return path
 
 
-def _is_grid(path: Path) -> bool:
-    """PROJ passes over a grid that it cannot open, without a word."""
-    method = "tinshift +file" if path.suffix == ".json" else "gridshift +grids"
+def _is_whole(path: Path) -> bool:
+    """PROJ passes over a grid, or the part of one, that it cannot read, and uses a formula."""
+    import tifffile
+
     try:
-        Transformer.from_pipeline(f'+proj={method}="{path}"')
-    except ProjError:
+        if path.suffix == ".json":
+            return isinstance(json.loads(path.read_bytes()), dict)
+        with tifffile.TiffFile(path) as tiff:
+            blocks = [zip(p.dataoffsets, p.databytecounts, strict=True) for p in tiff.pages]
+            return (
+                max(start + size for each in blocks for start, size in each) <= path.stat().st_size
+            )
+    except (ValueError, struct.error):
         return False
-    return True

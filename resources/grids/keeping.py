@@ -30,14 +30,17 @@ def kept(name: str, sha256: str, store: Store, scratch: Path) -> Path | None:
     return None
 
 
+def missing(name: str, store: Store) -> str:
+    return (
+        f"The grid {name} is missing from {store.shown('grids')}, or is not the one that "
+        f"{LOCK_FILE} pins. Without it positions would differ by metres, so nothing is transformed."
+    )
+
+
 def gathered(pins: Pins, store: Store, scratch: Path) -> Grids:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     for name, sha256 in pins.items():
         if (path := kept(name, sha256, store, scratch)) is None:
-            raise ConfigError(
-                f"The grid {name} is missing from {store.shown('grids')}, or is not the one that "
-                f"{LOCK_FILE} pins. Without it positions would differ by metres, so nothing was "
-                "transformed. Fetch it:  spatial-assets grids"
-            )
+            raise ConfigError(f"{missing(name, store)} Fetch it:  spatial-assets grids")
         (folder / name).symlink_to(path.absolute())
     return Grids(pins, str(folder))

@@ -8,6 +8,10 @@ from resources.errors import ConfigError
 from resources.store import install, storage_failures
 
 LOCK_FILE = "grids.lock"
+LOCK_IS_MISSING = (
+    f"This project pins datum grids, but there is no {LOCK_FILE} beside its configuration here, so "
+    "nothing is transformed. Restore that file. To do without grids, leave it empty."
+)
 _HEAD = (
     "# The datum grids that this project uses. Commit it. `spatial-assets grids` fetches them.\n"
 )

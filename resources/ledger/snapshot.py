@@ -41,6 +41,12 @@ class LedgerSnapshot:
         """Every recalled `layer@version`."""
         return frozenset(f"{recall.layer}@{recall.subject}" for recall in self.recalls)
 
+    @property
+    def pins(self) -> dict[str, str]:
+        """The grids that these layers were last judged with."""
+        judged = sorted(self.validated.values(), key=lambda record: record.id)
+        return {k: v for each in judged for k, v in (each.settings or {}).get("grids", {}).items()}
+
     def is_tainted(self, version: Version) -> bool:
         """Whether it was recalled, or descends from a version that was."""
         return version.key in self.recalled or not self.recalled.isdisjoint(version.ancestors)

@@ -14,6 +14,8 @@ class Destination:
     """If None, the first of the search path."""
     table: str | None = None
     """If None, the layer's name."""
+    is_multi: bool = False
+    """Whether singles are promoted even while there are no multis."""
 
     @property
     def target(self) -> str:

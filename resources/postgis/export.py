@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import psycopg2
 from psycopg2 import errors, sql
 
+from checks.core.wording import counted
 from resources.errors import ServiceError
 from resources.exports.base import Content
 from resources.formats.extract import Adjustments
@@ -52,6 +54,8 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
             replaceable_mark(cursor, place, destination)
         srid = srid_for(cursor, content.extract.crs)
         staged = stage(cursor, content.extract, srid, layer)
+        if destination.is_multi:
+            staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
         target, notes = sql.Identifier(*place), staged.notes
         if is_new:
             _create(cursor, target, staged, srid)
@@ -87,6 +91,10 @@ def _limits_explained(layer: str) -> Iterator[None]:
         ) from None
 
 
+def _as_multi(type_: str) -> str:
+    return type_ if type_.startswith(("Multi", "Geometry")) else f"Multi{type_}"
+
+
 def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -> None:
     geometry = GeometryColumn.holding(staged.geometry_types, srid)
     columns = [definition(column.name, column.type) for column in staged.columns[:-1]]
@@ -99,7 +107,7 @@ def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -
 def _replace(
     cursor: Cursor, place: list[str], destination: Destination, staged: Staged, srid: int
 ) -> list[str]:
-    """Returns a note if the geometry column had to keep a wider type than the layer's."""
+    """Returns a note on what became of the geometry column, if its users should know."""
     target = sql.Identifier(*place)
     execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
     oid = find_table(cursor, place)  # again, now that nobody can swap it
@@ -124,6 +132,11 @@ def _replace(
 
     if present is None or present == wanted or not present.takes(wanted):
         refill(wanted)
+        if views and present and present.srid != srid:
+            return [
+                f"{counted(len(views), 'view')} on it had to be created again. Any that has SRID "
+                f"{present.srid} written into it will fail until you change that to {srid}."
+            ]
         return []
     # The rows fit the column as it is, so nothing that goes wrong with the change need stop them.
     cursor.execute("SAVEPOINT tightening; SET LOCAL lock_timeout = %s", [_OPTIONAL_LOCK_WAIT])

@@ -64,6 +64,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
             cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
             sent += len(batch)
     rows = features.declared or sent
+    _match_empty_geometries(cursor)
     types = _confirmed_geometry_types(cursor, rows, srid, layer)
     exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
     notes = [
@@ -109,6 +110,19 @@ def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
     )
     rows.seek(0)
     return rows
+
+
+def _match_empty_geometries(cursor: Cursor) -> None:
+    """They often come without the Z or M of the rest, and a typed column would refuse them."""
+    execute(
+        cursor,
+        "UPDATE {1} SET {0} = CASE rest.flag WHEN 0 THEN ST_Force2D({0}) WHEN 1 THEN ST_Force3DM({0})"
+        " WHEN 2 THEN ST_Force3DZ({0}) ELSE ST_Force4D({0}) END"
+        " FROM (SELECT ST_Zmflag({0}) FROM {1} WHERE NOT ST_IsEmpty({0}) LIMIT 1) rest(flag)"
+        " WHERE ST_IsEmpty({0}) AND ST_Zmflag({0}) <> rest.flag",
+        sql.Identifier(GEOM),
+        STAGING,
+    )
 
 
 def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) -> list[str]:

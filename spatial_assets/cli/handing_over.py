@@ -71,6 +71,8 @@ def export(
         saved = save(project, layer, request, kind, output)
     contents = "" if saved.rows is None else f", {counted(saved.rows)} in {label(request.crs)}"
     say(f"Wrote {output}: version {saved.version} of {layer}{contents}.")
+    if box and not saved.rows:
+        say(f"--bbox is read in the file's CRS, {label(request.crs)}.", indent=2)
     for note in saved.notes:
         say(note, indent=2)
     if saved.warning:

@@ -12,9 +12,9 @@ import shapely
 
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import Interpretation, horizontal, transformer, unbound
-from checks.crs.shifts import SAME_RESULT, is_ballpark, needs_no_shift, operation_at, transform
+from checks.crs.shifts import is_ballpark, needs_no_shift, operation_at, transform
 from checks.geometry import validity
-from checks.geometry.arrays import Mask, Points
+from checks.geometry.arrays import Mask, Points, spread
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, ordinates
 from spatial_assets.gate.reprojection import nulls
@@ -24,6 +24,10 @@ GREATEST_COORDINATE_M = 1e8
 # An edge that a map's seam has torn runs from side to side: at least this far, with its true
 # middle at least this share of that length from where it is drawn.
 TORN_M, TORN_SHARE = 1e7, 0.4
+# Ten centimetres. Some projections are undone only to millimetres.
+UNSHIFTED_DEGREES = 1e-6
+# Every vertex of a batch is tried for that only if one of this many, or an outermost one, is.
+UNSHIFTED_PROBES = 2000
 
 
 class Changed(NamedTuple):
@@ -32,7 +36,9 @@ class Changed(NamedTuple):
     """The rows that the CRS has no place for, or would tear apart. They are null."""
     mended: Mask
     unshifted: Mask
-    """The rows that lie beyond the area of every datum shift, so that PROJ applied none."""
+    """The rows that reach beyond the area of every datum shift, where PROJ applied none."""
+    shifted: Mask
+    """Those that took one, or needed none, at least in part."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,14 @@ class CrsChange:
 
     def apply(self, shapes: Shapes) -> Changed:
         lost, unshifted = np.zeros((2, len(shapes)), bool)
-        points = shapes.points()
+        points, shifted = shapes.points(), shapes.features_with(shapes.leading)
         if points.size and not self.keeps_numbers:
             result = self._moved(points)
             lost = self._without_place(shapes, result)
-            unshifted = self.unshifted(shapes.first_vertices(points))
+            outermost = points[:, [*points.argmin(axis=1), *points.argmax(axis=1)]]
+            if self.unshifted(np.hstack([outermost, spread(points, UNSHIFTED_PROBES)])).any():
+                bare = self.unshifted(points)
+                unshifted, shifted = (_rows_with(shapes, each) for each in (bare, ~bare))
             torn = self._torn(shapes, points, result) & ~lost
             shapes = shapes.moved(result)
             if not self._to.is_geographic:
@@ -64,14 +73,14 @@ class CrsChange:
             if len(rows := np.flatnonzero(lost)):
                 shapes = shapes.replaced(rows, nulls(len(rows)))
         shapes, mended, collapsed = _made_valid(shapes)
-        return Changed(shapes, lost | collapsed, mended, unshifted)
+        return Changed(shapes, lost | collapsed, mended, unshifted, shifted)
 
     def _moved(self, points: Points) -> Points:
         return transform(transformer(self.source, self.target), points)
 
     def _without_place(self, shapes: Shapes, result: Points) -> Mask:
         is_placed = (np.abs(result) * self._to.unit_m < GREATEST_COORDINATE_M).all(axis=0)
-        return shapes.features_with(shapes.run_of(np.flatnonzero(~is_placed)))
+        return _rows_with(shapes, ~np.asarray(is_placed))
 
     def _torn(self, shapes: Shapes, points: Points, result: Points) -> Mask:
         with np.errstate(invalid="ignore"):
@@ -90,7 +99,7 @@ class CrsChange:
             return found
         before, after = map(_on_own_datum, ends, (points, self._moved(points)))
         with np.errstate(invalid="ignore"):
-            same = np.flatnonzero(np.abs(after - before).max(axis=0, initial=0) < SAME_RESULT)
+            same = np.flatnonzero(np.abs(after - before).max(axis=0, initial=0) < UNSHIFTED_DEGREES)
         if len(same):  # which is right, where both have one datum
             description, _ = operation_at(transformer(*ends), *points[:, same[0]].tolist())
             found[same] = is_ballpark(description)
@@ -101,6 +110,10 @@ class CrsChange:
         between = transformer(self.source, self.target)
         worst = max((operation_at(between, *point)[1] for point in points.T.tolist()), default=-1)
         return worst if worst >= 0 else None
+
+
+def _rows_with(shapes: Shapes, vertices: Mask) -> Mask:
+    return shapes.features_with(shapes.run_of(np.flatnonzero(vertices)))
 
 
 def _on_own_datum(crs: str, points: Points) -> Points:

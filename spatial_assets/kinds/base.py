@@ -1,7 +1,7 @@
 """The interface of a kind of layer. `registry.py` lists the kinds."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -44,6 +44,8 @@ class Materials:
     """Those of a delivery that have been text before."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
+    as_delivered: Sequence[Callable[[], Delivered | None]] = ()
+    """The same for each parent by itself."""
     grids: Grids | None = None
     root: Path
     scratch: Path
@@ -62,7 +64,7 @@ class Layer(Model):
     """The settings that make its content what it is. The others only judge it or say where."""
     unjudged_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps",
-        "exports", "export_crs", "export_table", "export_schema",
+        "exports", "export_crs", "export_table", "export_schema", "export_multi",
     }  # fmt: skip
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
@@ -137,14 +139,16 @@ class FeatureLayer(Layer):
     export_crs: ExportCrs | None = None
     export_table: SqlName | None = None
     export_schema: SqlName | None = None
+    export_multi: bool = False
 
     follows_inputs: ClassVar[bool] = False
     """Whether its rows and columns follow from its inputs', where a person has had a say."""
 
     @model_validator(mode="after")
     def _names_a_table_only_to_export_it(self) -> Self:
-        if (self.export_table or self.export_schema) and "postgis" not in self.exports:
-            raise ValueError("`export_table` and `export_schema` need `postgis` among `exports`")
+        for key in ("export_table", "export_schema", "export_multi"):
+            if getattr(self, key) and "postgis" not in self.exports:
+                raise ValueError(f"`{key}` needs `postgis` among `exports`")
         return self
 
     @abstractmethod

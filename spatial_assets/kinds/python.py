@@ -16,13 +16,15 @@ from pydantic import Field
 from checks.core.criteria import Criteria
 from checks.core.wording import listed
 from checks.crs.grids import Grids
+from checks.crs.interpretation import Interpretation, is_placeholder
 from resources.errors import ServiceError
-from resources.formats.features import Features
+from resources.formats.features import GEOMETRY, Features
 from resources.workers import worker
 from spatial_assets.fields import FUNCTION, LongEdges, Names
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_worker import CRS, DELIVERY, ERROR, RESULT
+from spatial_assets.kinds.round_trip import without_round_trip
 from spatial_assets.user_code import source_files
 
 
@@ -53,7 +55,7 @@ class PythonLayer(FeatureLayer):
     def features(self, materials: Materials) -> Opener:
         folder = Path(tempfile.mkdtemp(dir=materials.scratch))
         result = call(materials.root, self.python, folder, materials.files, grids=materials.grids)
-        return partial(_result, result)
+        return partial(_result, result, materials)
 
 
 def call(
@@ -86,9 +88,14 @@ def call(
 
 
 @contextmanager
-def _result(path: Path) -> Iterator[Features]:
+def _result(path: Path, materials: Materials) -> Iterator[Features]:
     with pa.memory_map(str(path)) as file:
         table = pa.ipc.open_stream(file).read_all()
         crs = table.schema.metadata[CRS].decode() or None
+        if crs and len(table) and not (is_placeholder(crs) or Interpretation(crs).is_wgs84):
+            wkb = table[GEOMETRY].combine_chunks()
+            for given, delivered in zip(materials.files, materials.as_delivered, strict=True):
+                wkb = without_round_trip(wkb, crs, given, delivered)
+            table = table.set_column(table.num_columns - 1, GEOMETRY, wkb)
         attributes = pa.schema(list(table.schema)[:-1])
         yield Features(attributes, iter(table.to_batches()), crs, declared=len(table))

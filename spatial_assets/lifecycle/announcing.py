@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import product
 from pathlib import PurePosixPath
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sqlalchemy.exc import NoResultFound
@@ -20,7 +21,7 @@ from checks.crs.interpretation import WGS84
 from checks.geometry.extent import Extent
 from resources.catalog import Asset, Edition, item, write_catalog
 from resources.errors import SpatialAssetsError
-from resources.exports.base import ExportSettings
+from resources.exports.base import Export, ExportSettings
 from resources.exports.files import FileExport
 from resources.exports.registry import EXPORTS
 from resources.ledger.snapshot import LedgerSnapshot
@@ -34,22 +35,23 @@ from spatial_assets.project import Project
 def announce(project: Project, name: str, *, below: bool) -> None:
     """For this layer, and with `below` for all that a recall of it reaches."""
     names = {name, *(project.lineage.below([name]) if below else ())}
-    errors = []
-    # The files come first and have their own lock, so that no database holds them up.
-    for lock, tell in ((".catalog", _in_catalog), (".tables", _in_tables)):
-        try:
-            tell(project, names, lock)
-        except SpatialAssetsError as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
+    try:
+        update_catalog(project, names)
+    finally:  # under another lock, so that no database holds the catalog up
+        _update_tables(project, names)
+
+
+def _services(project: Project, name: str) -> Iterator[Export]:
+    """One of each kind that is no file, through which any of its targets can be reached."""
+    for kind in EXPORTS.values():
+        if kind.url_key and (url := getattr(project.config, kind.url_key)):
+            yield kind(name, project.store, ExportSettings(url))
 
 
 def abandon(project: Project, name: str, target: str) -> None:
     """Say in a table that a layer once wrote that no recall will reach it any more."""
-    for kind in EXPORTS.values():
-        if kind.url_key and (url := getattr(project.config, kind.url_key)):
-            kind(name, project.store, ExportSettings(url)).abandon(target)
+    for service in _services(project, name):
+        service.abandon(target)
 
 
 def abandon_removed_layers(project: Project) -> None:
@@ -79,9 +81,11 @@ class Editions:
 
     def line(self, layer: str, version: str, crs: str) -> str:
         try:
-            return self.of(layer, version).line(crs)
+            line = self.of(layer, version).line(crs)
         except NoResultFound:  # the ledger was restored from a backup
             return f"DO NOT USE. It is not in the ledger. version: {version}; deprecated: true"
+        served = self.ledger.served[layer].version
+        return line if served == version else f"{line}; not yet exported: version {served}"
 
     def of(self, layer: str, version_id: str) -> Edition:
         with self.project.ledger.read() as records:
@@ -108,8 +112,8 @@ def _around(versions: list[Version]) -> Extent | None:
     return Extent.around(np.hstack([np.empty((4, 0)), *(each.as_bounds() for each in extents)]))
 
 
-def _in_catalog(project: Project, names: set[str], lock: str) -> None:
-    with project.ledger.lock(lock), storage_failures(project.store.published):
+def update_catalog(project: Project, names: set[str]) -> None:
+    with project.ledger.lock(".catalog"), storage_failures(project.store.published):
         editions, items = Editions.now(project, names), {}
         for name in names & editions.ledger.served.keys():
             assets = [*_assets(editions, name)]
@@ -125,11 +129,14 @@ def _in_catalog(project: Project, names: set[str], lock: str) -> None:
 def _assets(editions: Editions, name: str) -> Iterator[Asset]:
     """The files that are as they were written."""
     project, progress = editions.project, editions.ledger.progress[name]
-    files = [export for export in project.exports[name] if isinstance(export, FileExport)]
+    kinds = [project.layer(name).export_kinds[0], *EXPORTS.values()]
+    # By the ledger, since one that is no longer asked for stays until the layer's next step.
+    possible = (kind(name, project.store, ExportSettings()) for kind in kinds)
+    files = [e for e in possible if isinstance(e, FileExport) and e.target in progress.exports]
     edition_of = cache(partial(editions.of, name))
-    for export, stamp in zip(files, FileExport.stamps(files), strict=True):
-        written: dict[str, Any] | None = progress.exports.get(export.target)
-        if written and progress.holds(export.target, written["version"], stamp):
+    for export, stamp in zip(files, FileExport.stamps(files) if files else (), strict=True):
+        written = progress.exports[export.target]
+        if progress.holds(export.target, written["version"], stamp):
             path, edition = project.store.published / export.file, edition_of(written["version"])
             # Earlier releases recorded only the version and the stamp.
             yield Asset(
@@ -144,19 +151,21 @@ def _assets(editions: Editions, name: str) -> Iterator[Asset]:
             )
 
 
-def _in_tables(project: Project, names: set[str], lock: str) -> None:
-    tables = [each for name in sorted(names) for each in project.exports[name] if not each.file]
-    if not tables:
+def _update_tables(project: Project, names: set[str]) -> None:
+    """Also those that layers.yaml has stopped asking for since their layer's last step."""
+    if not project.config.postgis:
         return
     errors = []
-    with project.ledger.lock(lock):
+    with project.ledger.lock(".tables"):
         editions = Editions.now(project, names)
-        for table in (each for each in tables if each.layer in editions.ledger.served):
-            written = editions.ledger.progress[table.layer].exports.get(table.target)
-            crs = written.get("crs", WGS84) if written else table.crs
-            try:
-                table.announce(partial(editions.line, table.layer, crs=crs))
-            except SpatialAssetsError as error:
-                errors.append(error)
+        for name in sorted(names & editions.ledger.served.keys()):
+            crs = {each.target: each.crs for each in project.exports[name]}
+            written = editions.ledger.progress[name].exports
+            crs |= {target: entry.get("crs", WGS84) for target, entry in written.items()}
+            for service, target in product(_services(project, name), crs):
+                try:
+                    service.announce(partial(editions.line, name, crs=crs[target]), target)
+                except SpatialAssetsError as error:
+                    errors.append(error)
     if errors:
         raise errors[0]

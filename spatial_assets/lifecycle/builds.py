@@ -10,7 +10,7 @@ from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import publishing
-from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
 
@@ -50,6 +50,7 @@ def build(
         reports=reports,
         last=Report.from_dict(last.report) if last else None,
         in_common_crs=partial(in_common_crs, step, inputs),
+        as_delivered=[partial(as_delivered, step, source) for source in inputs],
         grids=grids,
         root=step.project.root,
         scratch=step.scratch,

@@ -11,14 +11,14 @@ import numpy as np
 
 from checks.crs.declaration import same_crs
 from checks.crs.footprint import from_marks
-from checks.crs.interpretation import WGS84, horizontal
+from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Indices, Mask
 from checks.geometry.changes import Keys
 from checks.geometry.extent import distances_m
 from checks.geometry.wkb import Shapes
 from resources.errors import DamagedError
 from resources.formats import footprints
-from resources.formats.delivered import DELIVERED, Delivered, concatenated, without_round_trip
+from resources.formats.delivered import DELIVERED, Delivered, concatenated
 from resources.formats.row_keys import geometry_hashes
 from resources.ledger.tables import STORED_FORMAT, Version
 from spatial_assets.gate.validation import Validation
@@ -38,7 +38,7 @@ def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | 
         return None
     delivered: dict[str, Delivered] = {}
     for key, origin in files.items():
-        geometry = _as_delivered(step, origin)
+        geometry = _own_geometry(step, origin)
         if geometry is None or any(not same_crs(d.crs, geometry.crs) for d in delivered.values()):
             return None
         delivered[key] = geometry
@@ -49,6 +49,11 @@ def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | 
             return None
         found.append(geometry)
     return found
+
+
+def as_delivered(step: Step, version: Version) -> Delivered | None:
+    """None if it was in several CRSs, or in EPSG:4326."""
+    return next(iter(in_common_crs(step, [version]) or ()), None)
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def origins_by_row(step: Step, version: Version) -> list[Origin]:
 
 
 def _required(step: Step, version: Version) -> Delivered:
-    if (delivered := _as_delivered(step, version)) is None:
+    if (delivered := _own_geometry(step, version)) is None:
         raise DamagedError(
             f"Version {version.version} of {version.layer} was made by an earlier release, in a "
             "way that leaves its geometry as delivered out of reach. Until its next version, it "
@@ -117,7 +122,7 @@ def _origins(step: Step, version: Version) -> list[Version]:
     return [origin for each in inputs for origin in _origins(step, each)] or [version]
 
 
-def _as_delivered(step: Step, version: Version) -> Delivered | None:
+def _own_geometry(step: Step, version: Version) -> Delivered | None:
     """None for a version that an earlier release read in another way, or kept no geometry of."""
     if version.source_hash is None:
         if DELIVERED not in (version.checksums or ()):
@@ -138,17 +143,7 @@ def _as_delivered(step: Step, version: Version) -> Delivered | None:
             "an exact join or another CRS needs it. Deliver that layer again."
         )
     delivered = Delivered(folder / DELIVERED)
-    if len(delivered) != version.features:
-        return None
-    # A function is given EPSG:4326, so projecting its inputs back has rounded them.
-    for name, input_version in version.inputs.items():
-        with step.project.ledger.read() as records:
-            given = records.version(name, input_version)
-        found = in_common_crs(step, [given])
-        is_projected = horizontal(delivered.crs).is_projected
-        if found and is_projected and same_crs(found[0].crs, delivered.crs):
-            delivered = without_round_trip(delivered, found[0], step.new_folder() / DELIVERED)
-    return delivered
+    return delivered if len(delivered) == version.features else None
 
 
 def _rows_in(

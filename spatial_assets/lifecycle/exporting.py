@@ -10,7 +10,7 @@ from resources.exports.base import Content, Export
 from resources.formats.extract import Extract
 from resources.ledger.tables import Version
 from resources.store import storage_failures
-from spatial_assets.lifecycle.announcing import Editions, abandon
+from spatial_assets.lifecycle.announcing import Editions, abandon, update_catalog
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.replay import restore
 from spatial_assets.lifecycle.step import Step
@@ -39,12 +39,19 @@ def write_exports(step: Step) -> None:
                     continue
                 if extract := _extract(step, version, artifact, export.crs, extracts):
                     written[export.target] = _write(step, version, export, extract) | {"form": form}
+                    if export is not exports[-1]:  # the next may take minutes
+                        _record(step, written, receipt)
+                        update_catalog(step.project, {name})
     finally:
-        with step.write() as records:
-            records.progress(name).exports = written
-            records.progress(name).receipt = receipt
+        _record(step, written, receipt)
     if problems:
         raise ServiceError(" ".join(dict.fromkeys(problems)))
+
+
+def _record(step: Step, written: dict[str, Any], receipt: str | None) -> None:
+    with step.write() as records:
+        progress = records.progress(step.name)
+        progress.exports, progress.receipt = dict(written), receipt
 
 
 @contextmanager

@@ -113,7 +113,7 @@ class _Account:
         self.types.update(np.unique(changed.shapes.types).tolist())
         self.counts.update(
             rows=len(changed.shapes),
-            located=len(changed.shapes.leading),
+            shifted=int(changed.shifted.sum()),
             mended=int(changed.mended.sum()),
             unshifted=int(changed.unshifted.sum()),
         )
@@ -123,7 +123,7 @@ class _Account:
             raise self._refusal(f"row {first_row + int(rows.argmax()) + 1:,} {fault}")
 
     def require_shifted(self) -> None:
-        if 0 < self.counts["unshifted"] == self.counts["located"]:
+        if self.counts["unshifted"] and not self.counts["shifted"]:
             raise self._refusal(
                 "PROJ knows no shift to its datum there, so positions could be wrong by hundreds "
                 "of metres"
@@ -138,7 +138,7 @@ class _Account:
             yield f"{counted(count)} had to be made valid in {label(self.crs)}."
         if count := self.counts["unshifted"]:
             yield (
-                f"{counted(count)} lay beyond the area of every datum shift and took none, so "
+                f"{counted(count)} reached beyond the area of every datum shift, and there "
                 "may be hundreds of metres off."
             )
 

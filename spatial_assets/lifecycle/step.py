@@ -13,7 +13,7 @@ from resources.archive import Archive
 from resources.digests import digest
 from resources.errors import ConfigError
 from resources.grids.keeping import gathered
-from resources.grids.lock_file import LOCK_FILE
+from resources.grids.lock_file import LOCK_IS_MISSING
 from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
@@ -53,13 +53,8 @@ class Step:
 
     @property
     def todays_grids(self) -> Grids | None:
-        records = self.ledger.validated.values()
-        if self.project.pins is None and any((r.settings or {}).get("grids") for r in records):
-            raise ConfigError(
-                f"This project pins datum grids, but there is no {LOCK_FILE} beside its "
-                "configuration here, so nothing was transformed. Restore that file. To do without "
-                "grids, leave it empty."
-            )
+        if self.project.pins is None and self.ledger.pins:
+            raise ConfigError(LOCK_IS_MISSING)
         return self.grids(self.project.pins)
 
     def grids(self, pins: Pins | None) -> Grids | None:

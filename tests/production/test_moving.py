@@ -38,7 +38,7 @@ def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postg
     shutil.rmtree(site.root / ".spatial-assets")
     assert history_of(new) == history
     new.settle()
-    assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet"]
+    assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet", "gis/stations.stac.json"]
     assert len(new.read("stations")) == 125
     new.cli("recall", "stations")
     new.settle()

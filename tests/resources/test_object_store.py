@@ -45,8 +45,10 @@ def test_layer_lives_its_whole_life_in_a_bucket(s3, bucket, tmp_path):
     assert len({key.split("/")[4] for key in s3.keys(bucket, "_archive/gis/versions/")}) == 2
     assert sorted(s3.keys(bucket, "gis")) == [
         "gis/.stations.receipt",
+        "gis/catalog.json",
         "gis/stations.gpkg",
         "gis/stations.parquet",
+        "gis/stations.stac.json",
     ]
 
     site.deliver("stations", town.mislabelled(town.stations(123), really=3857))
@@ -61,7 +63,7 @@ def test_layer_lives_its_whole_life_in_a_bucket(s3, bucket, tmp_path):
     site.configure(stations={"exports": None})
     site.cli("run")
     assert published() == 122
-    assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet"]
+    assert s3.keys(bucket, "gis/stations") == ["gis/stations.parquet", "gis/stations.stac.json"]
     assert not (site.root / "published").exists()
 
 

@@ -18,7 +18,7 @@ from resources.formats.writers.geometry_text import as_wkt
 from resources.formats.writers.notes import Note, Notes
 from resources.formats.writers.row_numbers import with_a_column
 from resources.formats.writers.text import as_bytes, as_text, concat, float_text, is_number
-from resources.formats.writers.values import has_any, plain
+from resources.formats.writers.values import has_any, plain, without_nul
 
 # Where a spreadsheet may start a cell: in some locales it splits at semicolons, within quotes too.
 _CELL_START = r"(?:\A|(?<=[;\t\r\n]))"
@@ -66,6 +66,7 @@ def _cells(values: pa.Array, note: Note) -> pa.Array:
         return pc.replace_substring(texts, "-inf", "'-inf")
     if is_number(values.type) or pa.types.is_boolean(values.type):
         return texts
+    texts = without_nul(texts, note)
     is_suspect = pc.match_substring_regex(texts, _PERHAPS_FORMULA).fill_null(False)
     suspects = texts.filter(is_suspect).to_pylist()
     if (defused := list(map(_defused, suspects))) != suspects:

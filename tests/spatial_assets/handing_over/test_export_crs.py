@@ -1,5 +1,6 @@
 """Exports in another CRS than the published one."""
 
+import dagster as dg
 import geopandas
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from geopandas import GeoDataFrame
 from spatial_assets import ConfigError, read_layer
 from spatial_assets.demo import town
 from spatial_assets.gate import stream
+from tests.support.daemon import Daemon
 
 WARDS, STATIONS = town.wards(), town.stations()
 
@@ -66,6 +68,32 @@ def test_layer_delivered_in_it_keeps_its_numbers_through_every_kind_of_layer(age
     assert agency.read("wards").crs == 4326
 
 
+def test_function_that_projects_back_gets_the_delivered_numbers_and_keeps_its_edits(site):
+    """At 174° east, PROJ's way from NAD27 is not the reverse of its way there."""
+    places = shapely.points([(-150, 61), (-149, 62), (177.5, 52), (-170.3, 57.1)])
+    wells = GeoDataFrame({"n": range(4)}, geometry=places, crs=4267).to_crs(2964)
+    site.deliver("wells", wells)
+    (site.root / "edits.py").write_text(
+        "def back(layer):\n"
+        "    layer = layer.to_crs(2964)\n"
+        "    layer.loc[0, 'geometry'] = layer.geometry.set_precision(0.01)[0]\n"
+        "    return layer\n"
+    )
+    site.configure(back={"python": "edits:back", "inputs": ["wells"]})
+    site.settle()
+    assert gap(site.read("wells").to_crs(2964), wells) > 100
+    result = read_layer("back", site.config, crs=2964)
+    assert numbers(result[1:]) == numbers(wells[1:])
+    assert numbers(result[:1]) == numbers(result[:1].set_precision(0.01)) != numbers(wells[:1])
+    assert numbers(site.read("back")[1:]) == numbers(site.read("wells")[1:])
+
+
+def test_feature_that_only_reaches_beyond_the_datum_shifts_is_counted_and_not_refused(site):
+    cable = frame(shapely.LineString([(-170.3, 57.1), (-150, 61)]), crs=4326)
+    site.deliver("cable", cable, exports=["gpkg"], export_crs=2964)
+    assert "1 feature reached beyond the area of every datum shift" in site.cli("run")
+
+
 def test_rows_keep_their_attributes_past_filtered_and_set_aside_ones(agency, monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_BYTES", 256)
     stations = STATIONS.copy()
@@ -117,7 +145,7 @@ def test_shape_across_the_antimeridian_is_cut_and_not_torn(site, crs):
     [
         (WARDS, 2264, "row 1 lies over 1,500 km from where it is used"),
         (frame(shapely.Point(9, 9), shapely.Point(9, -90), crs=4326), 3857, "row 2 has no place"),
-        (WARDS, 31466, "no shift to its datum there"),
+        (WARDS, 3026, "no shift to its datum there"),
         (frame(shapely.box(-35, 60, -25, 65), crs=4326), 3832, "row 1 .* across its edge"),
     ],
 )
@@ -132,6 +160,15 @@ def test_crs_that_cannot_hold_the_layer_is_refused_and_holds_up_no_other_file(
     site.configure(zone={"export_crs": None})
     site.settle()
     assert exported(site, "zone").crs == 4326
+
+
+def test_export_that_keeps_failing_does_not_keep_the_sensors_from_the_layers_below(site):
+    site.deliver("wards", WARDS, exports=["gpkg"], export_crs=2264)
+    site.configure(sizes={"measure": "wards"})
+    site.step("wards")
+    with dg.DagsterInstance.ephemeral() as instance:
+        (request,) = Daemon(site, instance).tick("drift")
+    assert request.asset_selection == [dg.AssetKey("sizes")]
 
 
 def test_changing_it_rewrites_the_exports_and_rebuilds_nothing(site):
@@ -166,8 +203,10 @@ def test_lost_delivery_stops_the_export_and_is_not_passed_off_by_way_of_wgs84(si
     ("settings", "sentence"),
     [
         ({"export_crs": "EPSG:7405"}, "Give its horizontal part, EPSG:27700"),
+        ({"export_crs": "+proj=utm +zone=17 +ellps=GRS80"}, "which datum it is on"),
+        ({"export_crs": "+proj=utm +zone=17 +ellps=GRS80 +towgs84=0,0,0"}, "which datum it is on"),
         ({"export_crs": "national"}, "not a CRS"),
-        ({"export_table": "wards"}, "need `postgis` among `exports`"),
+        ({"export_table": "wards"}, "needs `postgis` among `exports`"),
         ({"exports": ["postgis"], "export_table": "gis.wards"}, "as `export_schema`"),
         ({"exports": ["postgis"], "export_table": "other"}, 'exported to table "other" too'),
     ],

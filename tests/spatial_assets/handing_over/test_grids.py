@@ -198,7 +198,8 @@ def test_run_stops_without_the_pinned_grid_until_it_is_fetched_again(published, 
     published.cli("grids")
     before = published.published()
     damage(next(published.root.glob(f".spatial-assets/grids/*/{CONUS}")))
-    assert f"The grid {CONUS} is missing" in published.settle(status=2)
+    assert f"The grid {CONUS} is missing" in published.cli("status")
+    assert f"The grid {CONUS} is missing" in published.cli("run", status=2)
     assert published.published() == before
     published.cli("grids")
     published.settle()
@@ -209,9 +210,13 @@ def test_worker_that_lacks_the_lock_file_stops_and_does_not_publish_without_grid
     published.cli("grids")
     published.settle()
     before = published.published()
+    lock = (published.root / "grids.lock").read_text()
     (published.root / "grids.lock").unlink()
-    assert "there is no grids.lock" in published.settle(status=2)
-    assert published.published() == before
+    assert "there is no grids.lock" in published.cli("status")
+    assert "there is no grids.lock" in published.cli("run", status=2)
+    assert "positions move" not in published.cli("grids")
+    published.settle()
+    assert ((published.root / "grids.lock").read_text(), published.published()) == (lock, before)
 
 
 def test_download_that_is_not_the_pinned_grid_is_not_kept(published, grid_server):
@@ -224,10 +229,17 @@ def test_download_that_is_not_the_pinned_grid_is_not_kept(published, grid_server
     published.settle(status=2)
 
 
-def test_web_page_in_place_of_a_grid_is_not_pinned(published, grid_server):
-    grid_server.offer(f"/{CONUS}", b"<html>Please log in</html>")
-    assert "not a grid" in published.cli("grids", status=2)
-    assert not (published.root / "grids.lock").exists()
+def test_what_is_not_the_whole_grid_is_not_pinned(published, grid_server):
+    conus, beta = ((grid_server.folder / name).read_bytes() for name in (CONUS, BETA))
+    for content, sentence in [
+        (b"<html>Please log in</html>", "not a grid"),
+        (conus[:5], "not a grid"),
+        (conus[:-1000], "is cut off"),
+        (beta, "does not cover that grid's area"),
+    ]:
+        grid_server.offer(f"/{CONUS}", content)
+        assert sentence in published.cli("grids", status=2)
+        assert not (published.root / "grids.lock").exists()
 
 
 @pytest.mark.parametrize("line", ["<<<<<<< HEAD", f"{'0' * 64}  ../escape.tif"])

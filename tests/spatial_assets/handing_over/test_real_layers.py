@@ -115,3 +115,32 @@ def test_table_below_a_recall_says_so_until_it_is_mended_or_no_longer_kept_up(si
     site.configure(sizes={"measure": "wards", "exports": ["postgis"], **named})
     site.settle()
     assert "no longer updated" not in comment(url, table) + comment(url, "wards_2")
+
+
+def test_recall_reaches_exports_that_have_just_been_taken_off_the_list(site, url):
+    site.deliver("wards", town.wards(), exports=["postgis", "csv"])
+    site.settle()
+    site.configure(wards={"exports": None})
+    site.cli("recall", "wards")
+    assert "DO NOT USE" in comment(url, "wards")
+    assert site.catalog()["wards"].assets["csv"].extra_fields["deprecated"]
+
+
+def test_table_can_be_multi_from_the_start_and_says_when_it_is_behind(site, url):
+    site.deliver("wards", town.wards(), exports=["postgis"])
+    site.settle()
+    site.configure(wards={"export_multi": True})
+    site.settle()
+    assert query(url, "SELECT type FROM geometry_columns") == [("MULTIPOLYGON",)]
+    site.configure(wards={"source": "new.parquet"})
+    town.deliver(town.wards().assign(note="a\0b"), site.root / "new.parquet")
+    site.settle(status=2)
+    assert f"not yet exported: version {site.versions()['wards']}" in comment(url, "wards")
+
+
+def test_empty_geometry_does_not_cost_a_table_its_heights(site, url):
+    lines = town.streets()[:3].force_3d(5).to_frame("geometry")
+    lines.loc[2, "geometry"] = shapely.LineString()
+    site.deliver("lines", lines, ".parquet", exports=["postgis"])
+    site.settle()
+    assert query(url, "SELECT type, coord_dimension FROM geometry_columns") == [("LINESTRING", 3)]
