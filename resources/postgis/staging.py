@@ -116,7 +116,8 @@ def _match_empty_geometries(cursor: Cursor) -> None:
     """They often come without the Z or M of the rest, and a typed column would refuse them."""
     execute(
         cursor,
-        "UPDATE {1} SET {0} = CASE rest.flag WHEN 0 THEN ST_Force2D({0}) WHEN 1 THEN ST_Force3DM({0})"
+        "UPDATE {1} SET {0} = CASE rest.flag"
+        " WHEN 0 THEN ST_Force2D({0}) WHEN 1 THEN ST_Force3DM({0})"
         " WHEN 2 THEN ST_Force3DZ({0}) ELSE ST_Force4D({0}) END"
         " FROM (SELECT ST_Zmflag({0}) FROM {1} WHERE NOT ST_IsEmpty({0}) LIMIT 1) rest(flag)"
         " WHERE ST_IsEmpty({0}) AND ST_Zmflag({0}) <> rest.flag",
