@@ -9,9 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import PEER, PROGRAM, Bench
+from benchmarks.diffs import diffs
 from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
+from benchmarks.rules import coverage, rules
 from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
 from benchmarks.timing import Entrant, race
 
@@ -147,6 +149,9 @@ ALL = (
     join,
     exports,
     larger_exports,
+    rules,
+    coverage,
+    diffs,
     idle,
     check,
     sensors,

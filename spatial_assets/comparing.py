@@ -22,6 +22,7 @@ from spatial_assets.lifecycle.deliveries import read_delivery
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.past import require_kept
 from spatial_assets.project import Project
 
 
@@ -68,11 +69,7 @@ def _kept(step: Step, typed: str | None) -> Version:
         raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
     with step.project.ledger.read() as records:
         version = step.ledger.served[name] if typed is None else records.version_named(name, typed)
-    if version.pruned:
-        raise ConfigError(
-            f"Version {version.version} of {name} is no longer kept. `keep_versions` and "
-            "`keep_for` in layers.yaml say which are."
-        )
+    require_kept(version)
     return step.with_report(version)
 
 

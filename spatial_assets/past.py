@@ -72,17 +72,21 @@ def _chosen(step: Step, request: Request) -> Version:
             version = _served_at(records, name, request.as_of)
         else:
             version = records.version_named(name, str(request.version))
-    if version.pruned:
-        raise ConfigError(
-            f"Version {version.version} of {name} is no longer kept. `keep_versions` and "
-            "`keep_for` in layers.yaml say which are."
-        )
+    require_kept(version)
     if request.as_of and (state := taint_of(version, ledger)):
         raise FrozenLayerError(
             f"At that time {name} served version {version.version}, which is {state}. To have it "
             "all the same, ask for that version."
         )
     return version
+
+
+def require_kept(version: Version) -> None:
+    if version.pruned:
+        raise ConfigError(
+            f"Version {version.version} of {version.layer} is no longer kept. `keep_versions` and "
+            "`keep_for` in layers.yaml say which are."
+        )
 
 
 def _served_at(records: Records, name: str, moment: datetime) -> Version:

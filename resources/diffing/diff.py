@@ -1,19 +1,22 @@
 """Which rows were added, removed, moved and edited between two artifacts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from checks.core.wording import listed
-from checks.geometry.arrays import Floats, Indices, Mask
+from checks.geometry.arrays import Floats, Indices, Mask, spread
 from checks.geometry.changes import Keys
 from resources.diffing.artifact import Artifact
 from resources.diffing.by_content import ByContent
 from resources.diffing.columns import Columns
 from resources.diffing.digests import digests_of, keys_of
-from resources.diffing.pairing import Pairs, blocks, equals, left_over
+from resources.diffing.pairing import Pairs, among, blocks, equals, left_over
 from resources.diffing.sides import Sides, gaps_m
+
+# Rounding would have changed more shapes than this leaves.
+VERBATIM_SHARE, VERBATIM_PROBES = 0.9, 2000
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
     sides = Sides(old, new, Columns.of(old, new, key))
     partners, fault = _by_key(sides)
     before, after = digests_of(sides)
+    sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))
     shifts_m = excuse = None
     if partners is None:
         found = ByContent(sides, before, after)
@@ -68,6 +72,12 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
     olds, news = _differing(before.attributes, after.attributes, partners)
     edited[news] = sides.are_edited(olds, news)
     return Diff(sides, partners, moved, edited, shifts_m, excuse)
+
+
+def _is_verbatim(old: Keys, new: Keys) -> bool:
+    sample = spread(new, VERBATIM_PROBES)
+    sample = sample[sample != 0]
+    return bool(len(sample) and among(sample, old[among(old, sample)]).mean() >= VERBATIM_SHARE)
 
 
 def _by_key(sides: Sides) -> tuple[Indices | None, str]:

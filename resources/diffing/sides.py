@@ -19,6 +19,7 @@ from resources.formats.features import GEOMETRY
 
 # Rounding degrees to six decimals moves a vertex by up to 8 cm.
 TOLERANCE_M = 0.1
+VERBATIM_M = 0.001
 # For a datum shift that states no accuracy. Most of those that do are within this.
 UNSTATED_ACCURACY_M = 5.0
 
@@ -30,9 +31,13 @@ class Sides:
     old: Artifact
     new: Artifact
     columns: Columns
+    is_verbatim: bool = False
+    """Whether nearly all geometry is the same to the bit, so that nothing has been rounded."""
 
     @cached_property
     def tolerance_m(self) -> float:
+        if self.is_verbatim:
+            return VERBATIM_M
         before, now = self.old.report, self.new.report
         a, b = before.crs or "custom", now.crs or "custom"
         if before.grids == now.grids and (

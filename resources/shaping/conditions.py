@@ -13,10 +13,8 @@ from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, folded, free_name
 from resources.formats.plain_shapes import plain_shapes
 from resources.shaping.engine import Engine, QueryError
+from resources.shaping.tokens import tokens_of, unsteady
 
-_TOKENS = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)"|(\w+)|([();])""", re.S)
-# A version must come out the same whenever its delivery is read again.
-_UNSTEADY = re.compile(r"now|today|random|rand|uuid|current_(date|time|timestamp)")
 _WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
 _COMPARED = (
     r"""(?i)(?<!\w){column}"?\s*([<>]=?|(not\s+)?between)\s*{value}"""
@@ -44,15 +42,11 @@ def require_one_condition(condition: str) -> str:
     >>> require_one_condition("use = 'select;' and now > 3")
     "use = 'select;' and now > 3"
     """
-    depth = 0
-    for token in _TOKENS.finditer(condition):
-        word, mark = (token[2] or "").lower(), token[3]
-        depth += {"(": 1, ")": -1}.get(mark, 0)
-        if depth < 0 or mark == ";" or word == "select":
-            raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
-        is_call = word.startswith("current_") or condition[token.end() :].lstrip()[:1] == "("
-        if _UNSTEADY.fullmatch(word) and is_call:
-            raise ValueError(f"{word} would give other rows each time that a delivery is read")
+    tokens = tokens_of(condition)
+    if any(token.depth < 0 or token.key in (";", "select") for token in tokens):
+        raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
+    if function := unsteady(tokens):
+        raise ValueError(f"{function} would give other rows each time that a delivery is read")
     return condition
 
 
@@ -69,9 +63,7 @@ class Condition:
     ) -> None:
         self._engine, text = engine, unicodedata.normalize("NFC", text)
         self._setting, self._names = setting, attributes.names
-        spelt = (
-            token[2] or (token[1] or "").replace('""', '"') for token in _TOKENS.finditer(text)
-        )
+        spelt = (token.spelling for token in tokens_of(text) if token.name)
         self._columns = {word: name for word in spelt if (name := self._column_called(word))}
         self.columns = set(self._columns.values())
         """The delivered names of those that it uses."""

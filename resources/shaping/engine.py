@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 
 import pyarrow as pa
 
+from checks.crs.grids import grids_in_use
 from resources.errors import ServiceError
 from resources.workers import worker
 
@@ -38,7 +39,9 @@ class Engine:
 @contextmanager
 def running_engine() -> Iterator[Engine]:
     ours, theirs = Pipe()
-    command, environment = worker("resources.shaping.engine_worker", theirs.fileno())
+    command, environment = worker(
+        "resources.shaping.engine_worker", theirs.fileno(), grids=grids_in_use()
+    )
     with ours, subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()]) as process:
         theirs.close()
         try:

@@ -61,9 +61,7 @@ def run_query(
     tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
     task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
     (folder / TASK).write_text(json.dumps(task))
-    command, environment = worker("resources.shaping.query_worker", folder)
-    if grids:  # for ST_Transform
-        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
+    command, environment = worker("resources.shaping.query_worker", folder, grids=grids)
     # It ends when its standard input closes, as that does however we end.
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
         status = process.wait()

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyproj import _transformer, datadir
 from sedonadb.udf import arrow_udf
 
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import WGS84, horizontal
 from resources.formats.features import folded
 from resources.shaping.engine import QueryError
+from resources.shaping.engine_worker import find_grids
 from resources.shaping.query import OUTCOME, ROWS, TASK, DegreesError, Result
 from resources.shaping.query_faults import explained, reorders, require_steady
 from resources.shaping.query_result import Columns, geometry_metadata
@@ -123,17 +123,6 @@ def _plan(engine: Any, sql: str) -> str:
     return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
 
 
-def _find_grids() -> None:
-    """SedonaDB looks in one folder, and not where pyproj finds the pinned or the user's grids."""
-    folder = Path(datadir.get_user_data_dir())  # type: ignore[attr-defined]
-    if "PROJ_USER_WRITABLE_DIRECTORY" in os.environ or any(folder.glob("*.tif")):
-        sedonadb.configure_proj(
-            shared_library=_transformer.__file__,  # which is linked to pyproj's PROJ
-            database_path=str(Path(datadir.get_data_dir(), "proj.db")),
-            search_path=str(folder) if folder.exists() else None,
-        )
-
-
 def _end_with_parent() -> None:
     os.read(0, 1)
     os._exit(1)
@@ -142,7 +131,7 @@ def _end_with_parent() -> None:
 def main(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _find_grids()
+    find_grids()
     task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
     outcome: Result | Exception
     try:

@@ -8,9 +8,17 @@ from itertools import pairwise
 from checks.core.wording import listed
 from checks.crs.declaration import same_crs
 from resources.formats.features import folded
-from resources.shaping.conditions import _UNSTEADY
 from resources.shaping.engine import QueryError
-from resources.shaping.tokens import Call, Token, calls_in, closing, literal, quoted, tokens_of
+from resources.shaping.tokens import (
+    Call,
+    Token,
+    calls_in,
+    closing,
+    literal,
+    quoted,
+    tokens_of,
+    unsteady,
+)
 from resources.shaping.units import named_crs
 
 Tables = Mapping[str, Mapping[str, str]]
@@ -51,10 +59,9 @@ class Statement:
         if first not in ("select", "with") or {";", "into"} & {*keys}:
             raise QueryError("give one SELECT statement, which may begin with WITH")
         calls = list(calls_in(self._tokens))
-        bare = [key for key in keys if key.startswith("current_")]
-        for name in [*(call.name for call in calls), *bare]:
-            if _UNSTEADY.fullmatch(name) or name == "version":
-                raise QueryError(f"{name} would give another result each time that it is built")
+        if function := unsteady(self._tokens):
+            raise QueryError(f"{function} would give another result each time that it is built")
+        for name in (call.name for call in calls):
             if name.startswith("rs_"):
                 raise QueryError(f"{name} works on rasters, which are not among `inputs`")
         known = {*map(folded, inputs), *self._subquery_names()}

@@ -34,9 +34,7 @@ def call(
     grids: Grids | None = None,
 ) -> Path:
     """The `main` of our `module` is to `serve` it. Returns the file that it wrote."""
-    command, environment = worker(module, reference, root, folder, *inputs)
-    if grids:  # or projecting its inputs back would miss their delivered places by metres
-        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
+    command, environment = worker(module, reference, root, folder, *inputs, grids=grids)
     status = subprocess.run(command, env=environment).returncode
     if (folder / _ERROR).exists():
         raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")

@@ -11,7 +11,7 @@ from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import judges, publishing
-from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
@@ -56,6 +56,7 @@ def build(
         in_common_crs=partial(in_common_crs, step, inputs),
         in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
         surroundings=judges.surroundings(step, inputs),
+        as_delivered=[partial(as_delivered, step, source) for source in inputs],
         grids=grids,
         root=step.project.root,
         scratch=step.scratch,

@@ -5,11 +5,11 @@ from functools import partial
 
 from checks.core.report import Report
 from resources.errors import FrozenLayerError
-from resources.formats.delivered import Delivered, concatenated
+from resources.formats.delivered import concatenated
 from resources.formats.row_keys import RowFinder
 from resources.ledger.tables import Version
 from sensors.states import frozen_assets
-from spatial_assets.lifecycle.delivered import in_common_crs
+from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.rules.context import Inherited, Judge, Surroundings
 
@@ -22,11 +22,7 @@ def _judge(step: Step, name: str) -> Judge:
     if name not in step.ledger.served or name in frozen_assets(step.lineage, step.ledger):
         raise FrozenLayerError(f"{name} has no published version that may be used.")
     version = step.with_report(step.ledger.served[name])
-
-    def delivered() -> Delivered | None:
-        return next(iter(in_common_crs(step, [version]) or ()), None)
-
-    return Judge(step.archive.artifact(version), delivered)
+    return Judge(step.archive.artifact(version), partial(as_delivered, step, version))
 
 
 def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 from checks.crs.verdicts import Verdict
 from checks.match_rate import MatchRate
 from checks.registry import standard_checks
-from resources.ledger.tables import Outcome
 from spatial_assets.fields import Word
 from spatial_assets.rules.base import KEY, Rule
 from spatial_assets.rules.condition import SqlRule
@@ -22,8 +21,8 @@ RULE_KINDS: dict[str, type[Rule]] = {model.kind: model for model in _MODELS}
 
 # Dagster's checks and the causes of incidents share their names with rules.
 _TAKEN = {
-    *(check.name for check in standard_checks()), MatchRate.name, KEY, *Verdict, *Outcome,
-    "status", "parts_current", "error", "crashed", "own_check",
+    *(check.name for check in standard_checks()), MatchRate.name, KEY, *Verdict,
+    "unreadable", "recalled", "status", "parts_current", "error", "crashed", "own_check",
 }  # fmt: skip
 
 

@@ -191,7 +191,7 @@ def test_new_datum_grid_moves_nothing(site, grid_server):
     latest, _ = site.history("stations")["versions"]
     assert latest["changes"]["unchanged"] == 20
     found = json.loads(site.cli("diff", "stations", "--json"))
-    assert (found["unchanged"], found["tolerance_m"]) == (20, 0.1)
+    assert (found["unchanged"], found["tolerance_m"]) == (20, 0.001)
 
 
 def test_check_counts_against_its_baseline(site, tmp_path):
@@ -200,3 +200,13 @@ def test_check_counts_against_its_baseline(site, tmp_path):
     assert "0 added, 2 removed, 1 moved" in site.cli("check", new, "--baseline", old)
     found = json.loads(site.cli("check", new, "--baseline", old, "--json"))
     assert found["changes"]["unchanged"] == 117
+
+
+def test_surveyors_correction_of_two_centimetres_shows_where_nothing_else_differs(site):
+    stations = town.stations()
+    site.deliver("stations", stations)
+    site.settle()
+    stations.loc[7, "geometry"] = stations.translate(0.02)[7]
+    site.deliver("stations", stations)
+    site.settle()
+    assert "0 removed, 1 moved, 0 edited" in site.cli("diff", "stations")
