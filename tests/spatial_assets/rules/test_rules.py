@@ -80,7 +80,7 @@ def test_key_needs_a_value_and_unique_compares_no_nulls(site, quarantined, setti
 
 
 def test_values_that_only_share_a_hash_are_not_duplicates(site, quarantined, monkeypatch):
-    monkeypatch.setattr(unique, "_hashes", lambda values: np.zeros(len(values), np.uint64))
+    monkeypatch.setattr(unique.values, "hashes", lambda column, _: np.ones(len(column), np.uint64))
     site.deliver(
         "stations", with_values("station", {9: 2**62, 19: 2**62 + 1, 29: 2**62}), key="station"
     )
