@@ -50,6 +50,8 @@ class Watch:
     polling: Mapping[str, Polling]
     standings: Callable[[Plan], Standings]
     prefix: tuple[str, ...]
+    checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
+    """A layer's own, as configured now."""
 
 
 class _Tries(NamedTuple):
@@ -97,6 +99,7 @@ class Tick:
                 number = tries[name].number + 1 if name in tries else 1
                 tries[name] = _Tries(plan.signature(name), number, now)
             assets, checks = self.graph.selection(self.lineage, run.names)
+            checks = sorted({*checks} - self._removed_checks(run.names))
             key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key
             requests.append(
                 dg.RunRequest(
@@ -106,6 +109,15 @@ class Tick:
         cursor = json.dumps(self.cursor | {"tries": tries})
         idle = None if requests else "Nothing is due."
         return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
+
+    def _removed_checks(self, names: Iterable[str]) -> set[dg.AssetCheckKey]:
+        """A run loads the definitions anew, and fails if asked for a check that has gone since."""
+        keys = self.graph.keys
+        return {
+            check
+            for name in keys.keys() & names
+            for check in {*self.graph.checks_of(name)} - self.watch.checks(name, keys[name])
+        }
 
     def _first_wait_s(self, name: str) -> float:
         """For a source with an interval of its own, the last of the quick tries waits that long."""

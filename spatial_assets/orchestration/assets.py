@@ -63,11 +63,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             for n, dep in enumerate(spec.deps)
         },
         outs={"version": out},
-        check_specs=[
-            *check_specs(spec.key, layer.checks()),
-            *_rule_specs(spec.key, layer),
-            *standing_specs(spec.key, layer),
-        ],
+        check_specs=own_check_specs(spec.key, layer),
         can_subset=True,
         pool=POOL,
         op_tags={
@@ -87,6 +83,14 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
 
     return asset
+
+
+def own_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+    return [
+        *check_specs(key, layer.checks()),
+        *_rule_specs(key, layer),
+        *standing_specs(key, layer),
+    ]
 
 
 def _rule_specs(key: dg.AssetKey, layer: Layer) -> Iterator[dg.AssetCheckSpec]:

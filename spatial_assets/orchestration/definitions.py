@@ -16,7 +16,7 @@ from sensors.drift import drift_sensor
 from sensors.launching import Watch
 from sensors.polling import Polling
 from spatial_assets.config import ProjectConfig
-from spatial_assets.orchestration.assets import layer_asset
+from spatial_assets.orchestration.assets import layer_asset, own_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
 from spatial_assets.orchestration.specs import Specs, Translate, named
@@ -64,6 +64,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             _polling(now),
             partial(Standings, now),
             config.key_prefix,
+            lambda name, key: {spec.key for spec in own_check_specs(key, now.layer(name))},
         )
 
     specs = Specs.of(project, config.layers, translate).by_layer

@@ -132,6 +132,18 @@ def test_inputs_edited_before_a_reload_cause_one_rebuild(site, daemon):
     assert len(site.read("sizes")) == len(town.WARDS)
 
 
+def test_rule_removed_before_a_reload_is_not_asked_of_the_run(site):
+    site.deliver("wards", town.wards(), rules={"kept": "true", "gone": "true"})
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(site, instance)
+        site.configure(wards={"rules": {"kept": "true"}})
+        (request,) = daemon.tick("delivery") + daemon.tick("delivery")
+        assert {"kept", "gone"} & {key.name for key in request.asset_check_keys} == {"kept"}
+        # As a run's own process does, this loads the definitions anew.
+        assert Daemon(site, instance).execute([request]) == {"wards"}
+    assert site.states() == {"wards": "ok"}
+
+
 def test_missing_source_is_reported_once_and_taken_up_when_it_is_back(site, daemon):
     path = site.root / "incoming" / "stations.gpkg"
     delivery = path.read_bytes()
