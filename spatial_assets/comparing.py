@@ -130,7 +130,11 @@ def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artif
         repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
         recipe = step.layer.shaping(step.settings)
         waivers = records.waivers(record, recipe, after=repairs[-1].id if repairs else 0)
-    validation = read_delivery(step, path, repairs, _NoNeighbours(step), waivers)
+    # Rules change its rows only by setting some aside, and may need a layer that is frozen now.
+    has_aside = bool(record.report and record.report["tally"]["set_aside"])
+    validation = read_delivery(
+        step, path, repairs, _NoNeighbours(step), waivers, with_rules=has_aside
+    )
     return placed_like(step, validation, published)
 
 

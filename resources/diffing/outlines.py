@@ -103,14 +103,17 @@ class Outlines:
         return np.stack([np.bincount(shapes.owner, step, len(shapes)) for step in steps])
 
     def corners(self) -> Mask:
-        """All vertices but those along a long straight edge, which bends in any other CRS."""
+        """All vertices but those along a straight edge, which bends in any other CRS."""
         found = np.ones(len(self.owner), bool)
-        at = np.flatnonzero(np.minimum(self.edges_m, np.roll(self.edges_m, 1)) > LONG_EDGE_M)
+        shorter_m = np.minimum(self.edges_m, np.roll(self.edges_m, 1))
+        at = np.flatnonzero(shorter_m > 0)
         if len(at) and self.crs and is_known(self.crs):
             to_own = Interpretation(self.crs).from_lonlat
             a, b, c = ([1, 1j] @ to_own(self.points[:, at + step]) for step in (-1, 0, 1))
+            # Between short edges it must turn less, or many small turns could hide a curve.
+            least = STRAIGHT * np.minimum(shorter_m[at] / LONG_EDGE_M, 1)
             with np.errstate(invalid="ignore"):
-                found[at] = ~(np.abs(np.angle((c - b) * np.conj(b - a))) < STRAIGHT)
+                found[at] = ~(np.abs(np.angle((c - b) * np.conj(b - a))) < least)
         return found
 
     def bends(self) -> Mask:

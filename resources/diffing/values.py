@@ -18,8 +18,9 @@ _UTC = pa.timestamp("us", "UTC")
 _TRAILING_ZEROS = (r"^(-?\d+\.\d*?)0+$", r"\1"), (r"^(-?\d+)\.$", r"\1")
 _TRUTHS = (r"(?i)^(true|t)$", "1"), (r"(?i)^(false|f)$", "0")
 _ISO_SPELLINGS = (
+    (r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3"),  # as GDAL writes a time in a Shapefile
     (r"^(\d{4}-\d\d-\d\d)T", r"\1 "),
-    (r"(Z|\+00:?00)$", ""),
+    (r"(Z|\+00(:?00)?)$", ""),
     (r"(\.\d*?)0+$", r"\1"),
     (r"\.$", ""),
     (r" 00:00(:00)?$", ""),

@@ -91,7 +91,7 @@ class ValidationRecord(Table):
     inputs: Mapped[dict[str, Any] | None]
     """The version of each."""
     witnesses: Mapped[dict[str, Any] | None]
-    """The layers that a rejection rests on, each with its `LedgerSnapshot.stage` at the time."""
+    """The layers that its faults rest on, each with its `LedgerSnapshot.stage` at the time."""
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The layer's latest decision at the time."""
     baseline: Mapped[str | None]

@@ -28,7 +28,7 @@ def validate_build(step: Step) -> None:
         waivers = records.waivers(record, recipe)
     stages = judges.stages(step)
     validation = build(step, inputs, last, waivers)
-    record.witnesses = judges.witnesses(step, validation.report, stages) or None
+    record.witnesses = judges.witnesses(step, validation, stages) or None
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")

@@ -28,6 +28,11 @@ def with_changes(
     if step.baseline is None or is_hopeless:
         return validation
     baseline = step.with_report(step.baseline)
+    if baseline.version == new.version and not report.passed:
+        same = dict.fromkeys(("added", "removed", "moved", "edited"), 0)
+        return replace(
+            validation, report=replace(report, changes=same | {"unchanged": new.features})
+        )
     if baseline.version == new.version:
         # It is judged again, and what it changed when it came still stands.
         with step.project.ledger.read() as records:

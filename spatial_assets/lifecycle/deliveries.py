@@ -51,7 +51,7 @@ def validate_delivery(step: Step) -> None:
     try:
         neighbourhood, stages = Neighbourhood(step), judges.stages(step)
         validation = read_delivery(step, path, repairs, neighbourhood, waivers)
-        witnesses = judges.witnesses(step, validation.report, stages)
+        witnesses = judges.witnesses(step, validation, stages)
         if not validation.report.passed and (other := validation.report.beside):
             witnesses[other] = neighbourhood.ledger.stage(other)
         record.witnesses = witnesses or None
@@ -75,6 +75,7 @@ def read_delivery(
     waivers: frozenset[str] = frozenset(),
     *,
     write: bool = True,
+    with_rules: bool = True,
 ) -> Validation:
     criteria = replace(
         step.layer.criteria(),
@@ -85,7 +86,7 @@ def read_delivery(
     )
     materials = Materials(
         files=[path],
-        surroundings=judges.surroundings(step),
+        surroundings=judges.surroundings(step) if with_rules else None,
         root=step.project.root,
         scratch=step.scratch,
     )

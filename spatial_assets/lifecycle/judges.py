@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-from checks.core.report import Report
 from resources.errors import FrozenLayerError
 from resources.formats.delivered import concatenated
 from resources.formats.row_keys import RowFinder
 from resources.ledger.tables import Version
 from sensors.states import frozen_assets
+from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.rules.context import Inherited, Judge, Surroundings
@@ -41,8 +41,8 @@ def stages(step: Step) -> dict[str, str]:
     return {name: step.ledger.stage(name) for name in step.layer.judges}
 
 
-def witnesses(step: Step, report: Report, before: dict[str, str]) -> dict[str, str]:
-    """The judges that a rejection rests on. When one changes, it is judged again."""
-    rules = step.layer.named_rules
-    failed = (rules[result.check] for result in report.failures if result.check in rules)
-    return {name: before[name] for rule in failed for name in rule.judges}
+def witnesses(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
+    """The judges behind a rejection, a warning or rows set aside. A change has it judged again."""
+    rules, checks = step.layer.named_rules, validation.report.checks
+    troubled = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
+    return {name: before[name] for rule in troubled if rule in rules for name in rules[rule].judges}

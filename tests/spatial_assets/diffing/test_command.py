@@ -210,3 +210,22 @@ def test_surveyors_correction_of_two_centimetres_shows_where_nothing_else_differ
     site.deliver("stations", stations)
     site.settle()
     assert "0 removed, 1 moved, 0 edited" in site.cli("diff", "stations")
+
+
+def test_vertices_along_a_long_edge_and_gdals_spelling_of_a_time_are_no_change(site, tmp_path):
+    wards = town.wards().assign(seen=np.datetime64("2020-01-02T03:04:05"))
+    old = town.deliver(wards.set_geometry(wards.simplify(0.001)), tmp_path / "old.gpkg")
+    dense = wards.set_geometry(wards.segmentize(10)).assign(seen="2020/01/02 03:04:05")
+    new = town.deliver(dense, tmp_path / "new.gpkg")
+    assert "0 moved, 0 edited, 9 unchanged" in site.cli(
+        "check", new, "--baseline", old, status=None
+    )
+
+
+def test_delivery_that_only_a_new_rule_rejects_changes_nothing(site):
+    site.deliver("stations", town.stations(), key="station")
+    site.settle()
+    site.deliver("stations", town.stations().assign(docks=1))
+    site.settle()
+    site.configure(stations={"rules": {"roomy": "docks > 1"}})
+    assert "0 edited, 120 unchanged" in site.cli("check", "--project", status=1)
