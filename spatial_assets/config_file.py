@@ -52,7 +52,8 @@ def _model_at(place: tuple[int | str, ...]) -> type[Model]:
 def _unknown_key(place: tuple[int | str, ...]) -> str:
     key = str(place[-1])
     if key in _all_keys(Model):
-        return "this key does not belong here"
+        is_layers = place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])])
+        return "this key does not belong here" + ", but among the layer's own" * is_layers
     fitting = sorted(_keys_of(_model_at(place[:-1])))
     close = difflib.get_close_matches(key.lower(), fitting, 1, LEAST_LIKENESS)
     return f'unknown key; did you mean "{close[0]}"' if close else "unknown key"

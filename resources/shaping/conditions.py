@@ -12,6 +12,7 @@ from checks.core.wording import listed
 from resources.errors import ConfigError, DeliveryError
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, folded, free_name
 from resources.formats.plain_shapes import plain_shapes
+from resources.shaping.dialect import in_dialect, unsupported
 from resources.shaping.engine import Engine, QueryError
 from resources.shaping.tokens import tokens_of, unsteady
 
@@ -36,6 +37,12 @@ _REMEDY = "Give it a `type` in `columns`."
 _NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
 
 
+class MissingColumnError(DeliveryError):
+    def __init__(self, column: str, message: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 def require_one_condition(condition: str) -> str:
     """That is as far as it can be checked without a delivery.
 
@@ -47,6 +54,8 @@ def require_one_condition(condition: str) -> str:
         raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
     if function := unsteady(tokens):
         raise ValueError(f"{function} would give other rows each time that a delivery is read")
+    if fault := unsupported(tokens):
+        raise ValueError(fault)
     return condition
 
 
@@ -61,7 +70,7 @@ class Condition:
     def __init__(
         self, engine: Engine, setting: str, text: str, attributes: pa.Schema, *, decimal_comma: bool
     ) -> None:
-        self._engine, text = engine, unicodedata.normalize("NFC", text)
+        self._engine, text = engine, in_dialect(unicodedata.normalize("NFC", text))
         self._setting, self._names = setting, attributes.names
         spelt = (token.spelling for token in tokens_of(text) if token.name)
         self._columns = {word: name for word in spelt if (name := self._column_called(word))}
@@ -116,9 +125,10 @@ class Condition:
             return self._engine.query(query, delivery=self._table_of(batch))
         except QueryError as error:
             if missing := _NO_FIELD.search(str(error)):
-                raise DeliveryError(
+                raise MissingColumnError(
+                    missing[1],
                     f'`{self._setting}` names the column "{missing[1]}", which the delivery lacks. '
-                    f"It has: {listed(self._names, 40)}. Text goes in single quotes."
+                    f"It has: {listed(self._names, 40)}. Text goes in single quotes.",
                 ) from None
             cause = str(error).strip().split("caused by\n")[-1].splitlines()[0]
             cause = re.sub(

@@ -8,6 +8,7 @@ from itertools import pairwise
 from checks.core.wording import listed
 from checks.crs.declaration import same_crs
 from resources.formats.features import folded
+from resources.shaping.dialect import in_dialect, unsupported
 from resources.shaping.engine import QueryError
 from resources.shaping.tokens import (
     Call,
@@ -59,6 +60,8 @@ class Statement:
         if first not in ("select", "with") or {";", "into"} & {*keys}:
             raise QueryError("give one SELECT statement, which may begin with WITH")
         calls = list(calls_in(self._tokens))
+        if fault := unsupported(self._tokens):
+            raise QueryError(fault)
         if function := unsteady(self._tokens):
             raise QueryError(f"{function} would give another result each time that it is built")
         for name in (call.name for call in calls):
@@ -146,7 +149,7 @@ class Statement:
             start = "," if ("order", "by") in pairwise(outer) else " order by"
             words[end - 1] += f"{start} {', '.join(str(n + 1) for n in sorted_by)} "
         gaps = ["\n" * token.gap.count("\n") or " " * bool(token.gap) for token in tokens]
-        return "".join(gap + word for gap, word in zip(gaps, words, strict=True))
+        return in_dialect("".join(gap + word for gap, word in zip(gaps, words, strict=True)))
 
     def _begins_a_count(self, position: int) -> bool:
         """A column may be called `offset` too."""

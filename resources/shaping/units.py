@@ -75,15 +75,15 @@ def named_crs(call: Call) -> str | None:
 def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
     """What to tell someone whose layer measures in degrees."""
     if horizontal(crs).is_geographic:
-        cure = f"Give the layer a projected CRS to work in, such as {_suggestion(extent)}"
+        cure = f"Give the layer a projected CRS to work in, such as {suggested_crs(extent)}"
     else:
         cure = f"Measure in {label(crs)}, before any change of CRS"
     return f"{function} would measure in degrees, which are no length. {cure}"
 
 
-def _suggestion(extent: Extent | None) -> str:
+def suggested_crs(extent: Extent | None) -> str:
     """
-    >>> _suggestion(Extent(6.8, 50.8, 7.1, 51.1))
+    >>> suggested_crs(Extent(6.8, 50.8, 7.1, 51.1))
     '`crs: EPSG:32632`'
     """
     if extent is None:
@@ -108,5 +108,5 @@ def distortion(function: str, crs: str, extent: Extent) -> str | None:
         return None
     return (
         f"In {label(crs)}, {what} here come to as much as {worst:.2f} times those on the ground. "
-        f"Work in another CRS, such as {_suggestion(extent)}."
+        f"Work in another CRS, such as {suggested_crs(extent)}."
     )

@@ -1,7 +1,9 @@
 """Savings at start-up, which only a program that owns its process may take."""
 
 import gc
+import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +15,8 @@ COLLECT_AFTER = 200_000
 def own_process() -> Iterator[None]:
     # NumPy would start a thread for each core, for linear algebra that nothing here does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a place's name must not end a run under cron
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(COLLECT_AFTER)
     try:
         yield

@@ -14,12 +14,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from checks.core import criteria
 from checks.core.criteria import Criteria
-from checks.crs.interpretation import Interpretation
+from checks.crs.interpretation import Interpretation, is_known
+from resources.errors import ConfigError
 from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.reading import open_features
 from resources.shaping.conditions import require_one_condition
 from resources.shaping.filtering import filtered
 from resources.shaping.selection import Selection
+from resources.shaping.units import measure_in_degrees
 from resources.sources.base import ALL, Source, SourceSettings
 from resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.fields import PYTHON, Crs, Duration, Headers, LongEdges, Model, SourceAddress
@@ -151,6 +153,16 @@ class SourceLayer(FeatureLayer):
     def features(self, materials: Materials) -> Opener:
         return partial(self._shaped, materials)
 
+    def _require_no_degrees(self, declared: str | None) -> None:
+        crs = self.override.actual if self.override else self.crs or declared
+        if not (self.where and crs and is_known(crs)):
+            return
+        if function := measure_in_degrees(self.where, crs):
+            raise ConfigError(
+                f"In `where`, {function} would work in degrees. Give it each geometry in a "
+                "projected CRS, with ST_Transform(geometry, 'EPSG:4326', 'EPSG:…')."
+            )
+
     @contextmanager
     def _shaped(self, materials: Materials) -> Iterator[Features]:
         choices = [column.choice for column in self.columns or ()]
@@ -166,5 +178,6 @@ class SourceLayer(FeatureLayer):
                     in_snake_case=self.column_names == "snake_case",
                     marks=features.marks,
                 )
+            self._require_no_degrees(features.crs)
             with filtered(features, self.where) as kept:
                 yield kept

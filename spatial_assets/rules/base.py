@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
@@ -18,6 +19,7 @@ from checks.geometry.arrays import Mask
 from resources.digests import digest
 from resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
 from resources.formats.features import folded
+from resources.shaping.conditions import MissingColumnError
 from spatial_assets.fields import Model
 from spatial_assets.rules.context import RuleContext
 
@@ -80,6 +82,7 @@ class RuleCheck(Check, Generic[OwnRule]):
     name: str
     rule: OwnRule
     context: RuleContext
+    warnings: list[str] = field(default_factory=list, init=False)
     _error: SpatialAssetsError | None = field(default=None, init=False)
 
     by_row = True
@@ -106,17 +109,23 @@ class RuleCheck(Check, Generic[OwnRule]):
             breach = self.breach(count) if count else None
         except SpatialAssetsError as error:
             told = f"Rule {self.name} could not be applied. {error}"
-            is_excused = isinstance(error, FrozenLayerError) and self.rule.severity == "warn"
+            is_excused = self.rule.severity == "warn" and _is_no_mistake(error, criteria)
             return Assessment(
                 told, is_warning=True, error=None if is_excused else ConfigError(told)
             )
         if breach is None or not breach.rows.any():
-            return Assessment(f"Every row meets it: {self.rule.summary}.", figures={"offending": 0})
+            return Assessment(
+                f"Every row meets it: {self.rule.summary}.",
+                figures={"offending": 0},
+                warnings=self.warnings,
+            )
         finding, figures = self._finding(breach, scan), {"offending": int(breach.rows.sum())}
         if self.rule.severity == "warn":
             message = finding.message
-            return Assessment(message, figures=figures, warnings=[message], is_warning=True)
-        return Assessment("", [finding], figures)
+            return Assessment(
+                message, figures=figures, warnings=[message, *self.warnings], is_warning=True
+            )
+        return Assessment("", [finding], figures, warnings=self.warnings)
 
     def _finding(self, breach: Breach, scan: Scan) -> Finding:
         count, total, summary = int(breach.rows.sum()), scan.tally.read, self.rule.summary
@@ -141,11 +150,17 @@ class RuleCheck(Check, Generic[OwnRule]):
         )
 
 
+def _is_no_mistake(error: SpatialAssetsError, criteria: Criteria) -> bool:
+    if isinstance(error, MissingColumnError):
+        return any(fnmatchcase(folded(error.column), folded(p)) for p in criteria.volatile_columns)
+    return isinstance(error, FrozenLayerError)
+
+
 def column_named(name: str, batch: Batch) -> pa.Array:
     alike = [each for each in batch.attributes if folded(each) == folded(name)]
     if name not in batch.attributes and len(alike) != 1:
         present = listed([*batch.attributes], 40) or "none"
-        raise ConfigError(f'The layer has no column "{name}". It has: {present}.')
+        raise MissingColumnError(name, f'The layer has no column "{name}". It has: {present}.')
     return batch.attributes[name if name in batch.attributes else alike[0]]
 
 

@@ -5,22 +5,24 @@ from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import AfterValidator, Field, model_validator
 
 from checks.core.scan import MOST_REASONS, BadValues, Batch
 from checks.core.wording import counted
-from checks.crs.interpretation import Interpretation, label
+from checks.crs.catalogue import WEB_MERCATOR
+from checks.crs.interpretation import WGS84, Interpretation, label
+from checks.geometry.extent import Extent
 from resources.errors import ConfigError
 from resources.formats.features import GEOMETRY
 from resources.shaping.conditions import Condition, require_one_condition
-from resources.shaping.units import measure_in_degrees
+from resources.shaping.units import distortion, measure_in_degrees, suggested_crs
 from spatial_assets.fields import ExportCrs
 from spatial_assets.rules.base import Breach, Rule, RuleCheck, quoted_values
 from spatial_assets.rules.context import RuleContext
 
 # Each question to the engine takes some milliseconds, however few its rows.
 ROWS_AT_ONCE, BYTES_AT_ONCE = 2**17, 2**24
-_CURE = "Give the rule a projected `crs` to work in, as in {sql: …, crs: EPSG:25832}"
 
 
 class SqlRule(Rule):
@@ -31,8 +33,9 @@ class SqlRule(Rule):
 
     @model_validator(mode="after")
     def _measures_no_degrees(self) -> Self:
-        if self.crs and (function := measure_in_degrees(self.sql, self.crs)):
-            raise ValueError(f"{function} would work in degrees. {_CURE}")
+        # With no `crs`, that is known so far only where the condition itself transforms to them.
+        if function := measure_in_degrees(self.sql, self.crs or WEB_MERCATOR):
+            raise ValueError(f"{function} would work in degrees. Measure in a projected CRS")
         return self
 
     @property
@@ -51,18 +54,19 @@ class ConditionCheck(RuleCheck[SqlRule]):
     _bad: BadValues = field(default_factory=BadValues)
     _done: int = 0
     _nulls: int = 0
+    _has_checked_units: bool = False
 
     def inspect(self, batch: Batch) -> None:
         if self._condition is None:
-            schema = pa.schema((name, values.type) for name, values in batch.attributes.items())
+            schema = pa.schema((n, _as_meant(v[:0]).type) for n, v in batch.attributes.items())
             engine, text = self.context.engine, self.rule.sql
             self._condition = Condition(engine, "sql", text, schema, decimal_comma=False)
         used = sorted(self._condition.columns - {GEOMETRY})
-        columns = {name: batch.attributes[name] for name in used}
+        columns = {name: _as_meant(batch.attributes[name]) for name in used}
         excused = np.zeros(len(batch.delivered), bool)
         if GEOMETRY in self._condition.columns:
             shapes, crs = self.context.geometry(batch, self.rule.crs)
-            self._require_metres(crs)
+            self._require_metres(crs, batch)
             columns[GEOMETRY] = shapes.column()
             excused = (shapes.types == 0) & (batch.delivered.types > 0)
         self._waiting.append(pa.record_batch(columns or {"": pa.nulls(len(excused))}))
@@ -71,26 +75,23 @@ class ConditionCheck(RuleCheck[SqlRule]):
         if rows >= ROWS_AT_ONCE or size >= BYTES_AT_ONCE:
             self._evaluate()
 
-    def _require_metres(self, crs: str) -> None:
+    def _require_metres(self, crs: str, batch: Batch) -> None:
         """Unless the rule names its CRS, a publisher's change of units would change its meaning."""
-        function, own = measure_in_degrees(self.rule.sql, "EPSG:4326"), Interpretation(crs)
-        if function is None or self.rule.crs:
+        function, published = measure_in_degrees(self.rule.sql, WGS84), batch.published
+        if self._has_checked_units or function is None or not len(published.owner):
             return
-        if own.is_geographic:
-            fault = "degrees"
-        elif (
-            "Mercator" in own.method
-            and "Transverse" not in own.method
-            and "Oblique" not in own.method
-        ):
-            fault = "units that grow with latitude"
-        elif own.unit_m != 1:
-            fault = "units that are not metres"
-        else:
-            return
-        raise ConfigError(
-            f"The layer is in {label(crs)}, where {function} works in {fault}. {_CURE}."
-        )
+        self._has_checked_units = True
+        own, extent = Interpretation(crs), Extent.around(published.run_bounds(published.points()))
+        assert extent
+        distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
+        if self.rule.crs:
+            self.warnings += [f"Rule {self.name}: {distorted}"] * bool(distorted)
+        elif own.is_geographic or own.unit_m != 1 or distorted:
+            unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
+            raise ConfigError(
+                f"The layer is in {label(crs)}, where {function} works in {unit}. Give the rule "
+                f"a projected `crs` to work in, such as {suggested_crs(extent)}."
+            )
 
     def _evaluate(self) -> None:
         if not (self._waiting and self._condition):
@@ -124,3 +125,12 @@ class ConditionCheck(RuleCheck[SqlRule]):
             "Please correct those records and send the file again, or tell us that they are right.",
             remark if self._nulls else "",
         )
+
+
+def _as_meant(values: pa.Array) -> pa.Array:
+    """The engine takes NaN for the greatest number, and a 32-bit 0.1 for more than 0.1."""
+    if not pa.types.is_floating(values.type):
+        return values
+    if values.type != pa.float64():
+        values = values.cast(pa.float32()).cast(pa.string()).cast(pa.float64())
+    return pc.if_else(pc.is_nan(values), None, values)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from checks.core.scan import Batch
+from checks.crs import area
 from checks.crs.grids import Grids
-from checks.crs.interpretation import WGS84, label
+from checks.crs.interpretation import WGS84, Interpretation, label
 from checks.geometry.wkb import Shapes
 from resources.errors import ConfigError
 from resources.formats.delivered import Delivered
@@ -74,8 +75,10 @@ class RuleContext:
         if crs is None or crs == own.crs:
             return own
         changed = CrsChange(own.crs, crs).apply(own.shapes)
-        if changed.lost.any():
-            raise ConfigError(f"Its `crs`, {label(crs)}, has no place for some of the features.")
+        to, published = Interpretation(crs), batch.published
+        gaps_m = area.area_gaps_m(to, published.run_bounds(published.points()))
+        if changed.lost.any() or (gaps_m > area.far_m(to)).any():
+            raise ConfigError(f"Its `crs`, {label(crs)}, is not for where some features lie.")
         return Geometry(changed.shapes, crs)
 
     def _as_delivered(self, batch: Batch) -> Geometry:

@@ -119,6 +119,8 @@ def _offenders(answer: Any, labels: np.ndarray, *, reads_reason: bool) -> pa.Tab
         )
     if isinstance(answer, pandas.Series) and pandas.api.types.is_bool_dtype(answer):
         answer = answer[answer.fillna(True)]
+    elif isinstance(answer, pandas.Series) and answer.dtype.name != "geometry":
+        raise FunctionError(f"gave values of type {answer.dtype}, not {_WANTED}.")
     answer = answer[~answer.index.duplicated()].sort_index()
     reasons = pa.nulls(len(answer), pa.string())
     if reads_reason and isinstance(answer, pandas.DataFrame) and _REASON in answer:

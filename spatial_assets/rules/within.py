@@ -1,6 +1,8 @@
 """`within`: every feature lies on the areas of another layer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,9 @@ from resources.errors import ConfigError
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY
 from spatial_assets.gate import densify
+from spatial_assets.gate.crs_change import CrsChange
 from spatial_assets.rules.base import Breach, Rule, RuleCheck
-from spatial_assets.rules.context import RuleContext
+from spatial_assets.rules.context import Judge, RuleContext
 
 # Between two CRSs, a border that is shared on the ground is not shared in the numbers.
 REPROJECTED_M = densify.TOLERANCE_M
@@ -51,9 +54,8 @@ class WithinRule(Rule):
 class _Areas:
     tree: Any
     crs: str
-    tolerance_m: float
 
-    def outside(self, geometries: Geometries) -> tuple[Indices, list[Any]]:
+    def outside(self, geometries: Geometries, tolerance_m: float) -> tuple[Indices, Geometries]:
         """The rows that are not within them all together, and the part of each that sticks out."""
         areas, left = (
             self.tree.geometries,
@@ -64,29 +66,27 @@ class _Areas:
         left[ours[order][shapely.covers(areas[theirs[order]], geometries[ours[order]])]] = False
         rows = np.flatnonzero(left)
         if not len(rows):
-            return rows, []
+            return rows, geometries[rows]
         ground = Ground.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
-        margin = max(ground.in_units(self.tolerance_m))
+        margin = max(ground.in_units(tolerance_m))
         # Most that lie outside are near nothing, and need no overlay.
         near = self.tree.query(geometries[rows], predicate="dwithin", distance=2 * margin)[0]
         parts = geometries[rows]
         for at in np.unique(near):
-            parts[at] = self._beyond(parts[at])
+            parts[at] = self._beyond(parts[at], tolerance_m)
         is_out = ~shapely.is_empty(parts)
-        return rows[is_out], [*parts[is_out]]
+        return rows[is_out], parts[is_out]
 
-    def _beyond(self, geometry: Any) -> Any:
+    def _beyond(self, geometry: Any, tolerance_m: float) -> Any:
         ground = Ground.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
-        margin = max(ground.in_units(self.tolerance_m))
+        margin = max(ground.in_units(tolerance_m))
         near = self.tree.geometries[self.tree.query(geometry, "dwithin", distance=margin)]
         rest = geometry.difference(shapely.union_all(near))
         if rest.is_empty or not len(near):
             return rest
         # Only the ground beside what sticks out is grown, since a border may be very long.
         beside = shapely.intersection(near, rest.envelope.buffer(4 * margin, join_style="mitre"))
-        grown = shapely.union_all(
-            shapely.buffer(ground.square(beside), self.tolerance_m / ground.y_m)
-        )
+        grown = shapely.union_all(shapely.buffer(ground.square(beside), tolerance_m / ground.y_m))
         return shapely.Point() if grown.covers(ground.square(np.array([rest]))[0]) else rest
 
 
@@ -94,49 +94,56 @@ class _Areas:
 class WithinCheck(RuleCheck[WithinRule]):
     """The other layer is held in memory, like the right side of a join."""
 
-    _areas: _Areas | None = None
     _bad: BadValues = field(default_factory=BadValues)
     _drawn: dict[int, Any] = field(default_factory=dict)
+    _crs: str = WGS84
+    """Of those that are drawn."""
 
-    def inspect(self, batch: Batch) -> None:
-        shapes, crs = self.context.geometry(batch)
-        if self._areas is None:
-            self._areas = self._load(crs)
-        geometries = shapes.geometries()
-        if not same_crs(self._areas.crs, crs):
-            geometries = batch.published.geometries()
-            geometries[shapes.types == 0] = None
-        rows, parts = self._areas.outside(geometries)
-        is_whole = shapely.equals_exact(geometries[rows], parts) if len(rows) else []
-        reasons = (f"{'it' if whole else 'a part of it'} lies outside" for whole in is_whole)
-        self._bad.add(batch.first_row + rows, reasons)
-        room = MOST_DRAWN - len(self._drawn)
-        self._drawn |= zip((batch.first_row + rows).tolist(), parts[:room], strict=False)
+    @cached_property
+    def _judge(self) -> Judge:
+        return self.context.surroundings.judge(self.rule.within)
 
-    def _load(self, crs: str) -> _Areas:
-        """In the CRS that both were delivered in, if they were."""
-        judge, is_wgs84 = (
-            self.context.surroundings.judge(self.rule.within),
-            Interpretation(crs).is_wgs84,
-        )
-        delivered = judge.delivered()
-        if delivered and same_crs(delivered.crs, crs):
-            batches, is_exact = [*delivered.batches()], True
-        else:
-            with geoparquet.read(judge.artifact, columns=()) as features:
-                batches = [Shapes.scan(each[GEOMETRY]) for each in features.batches]
-            crs, is_exact = WGS84, is_wgs84 and delivered is None
+    @cached_property
+    def _as_published(self) -> _Areas:
+        with geoparquet.read(self._judge.artifact, columns=()) as features:
+            return self._areas((Shapes.scan(each[GEOMETRY]) for each in features.batches), WGS84)
+
+    @cached_property
+    def _as_delivered(self) -> _Areas:
+        delivered = self._judge.delivered()
+        return self._areas(delivered.batches(), delivered.crs) if delivered else self._as_published
+
+    def _areas(self, batches: Iterable[Shapes], crs: str) -> _Areas:
         geometries = np.concatenate([np.empty(0, object), *(each.geometries() for each in batches)])
         areas = geometries[shapely.area(geometries) > 0]
         if len(geometries) and not len(areas):
             raise ConfigError(f"{self.rule.within} has no polygons to lie within.")
         shapely.prepare(areas)
-        default_m = 0 if is_exact else REPROJECTED_M
-        tolerance_m = default_m if self.rule.tolerance_m is None else self.rule.tolerance_m
-        return _Areas(shapely.STRtree(areas), crs, max(tolerance_m, ROUNDING_M))
+        return _Areas(shapely.STRtree(areas), crs)
+
+    def inspect(self, batch: Batch) -> None:
+        shapes, crs = self.context.geometry(batch)
+        theirs, given_m = self._as_delivered, self.rule.tolerance_m
+        if same_crs(theirs.crs, crs):
+            geometries, self._crs = shapes.geometries(), crs
+            rows, parts = theirs.outside(geometries, max(given_m or 0, ROUNDING_M))
+        else:
+            tolerance_m = max(REPROJECTED_M if given_m is None else given_m, ROUNDING_M)
+            geometries = batch.published.geometries()
+            geometries[shapes.types == 0] = None
+            rows, parts = self._as_published.outside(geometries, tolerance_m)
+            # A publisher who reprojects moves only the vertices, and a long border bows.
+            by_vertices = CrsChange(crs, theirs.crs).apply(shapes.take(rows))
+            is_out = by_vertices.lost.copy()
+            is_out[theirs.outside(by_vertices.shapes.geometries(), tolerance_m)[0]] = True
+            rows, parts = rows[is_out], parts[is_out]
+        is_whole = shapely.equals_exact(geometries[rows], parts)
+        reasons = (f"{'it' if whole else 'a part of it'} lies outside" for whole in is_whole)
+        self._bad.add(batch.first_row + rows, reasons)
+        room = MOST_DRAWN - len(self._drawn)
+        self._drawn |= zip((batch.first_row + rows).tolist(), parts[:room], strict=False)
 
     def breach(self, count: int) -> Breach:
-        assert self._areas
         rows = np.zeros(count, bool)
         rows[self._bad.rows] = True
         where = f"outside {self.rule.within}"
@@ -146,7 +153,7 @@ class WithinCheck(RuleCheck[WithinRule]):
             "Some records lie outside the area that they belong in",
             "Please check their positions, and send the file again.",
             faults=Faults(
-                self._areas.crs,
+                self._crs,
                 [*self._drawn.values()],
                 [where] * len(self._drawn),
                 [(row,) for row in self._drawn],

@@ -149,7 +149,8 @@ def test_number_in_a_file_of_decimal_commas_is_read_so(site):
         ("\"Area\" between 2 and 4 and ZIP like '%0%'", [2, 4]),
         ("Built > '1992-01-01'", [3, 4, 5]),
         (
-            "ST_DWithin(geometry, ST_GeomFromText('POINT(9.1 48.7)'), 0.02)",
+            "ST_DWithin(ST_Transform(geometry, 4326, 25832),"
+            " ST_Transform(ST_Point(9.1, 48.7), 4326, 25832), 2000)",
             [1, 2],
         ),
     ],

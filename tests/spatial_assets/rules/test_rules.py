@@ -2,6 +2,8 @@
 
 import dagster as dg
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import shapely
 
@@ -159,6 +161,7 @@ def test_new_rule_recalls_nothing_and_is_shown_as_not_met_yet(site):
         ("docks >", "cannot be evaluated"),
         ("docks", "cannot be evaluated"),
         ({"unique": "dokcs"}, 'no column "dokcs". It has: station'),
+        ({"sql": "ST_Length(geometry) < 5", "crs": 32618}, "not for where some features lie"),
         ({"coverage": True}, "the layer has none"),
         ({"python": "nowhere:f"}, "no file nowhere.py"),
         (
@@ -186,6 +189,8 @@ def test_mistake_in_a_rule_is_an_error_that_names_it_and_blames_no_publisher(sit
         ({"mine": {"within": "sizes"}}, "which is a cycle"),
         ({"mine": "random() < 2"}, "rules.mine.sql: random would give other rows"),
         ({"mine": {"sql": "ST_Area(geometry) > 1", "crs": 4258}}, "would work in degrees"),
+        ({"mine": "ST_Area(ST_Transform(geometry, 27700, 4326)) < 9"}, "would work in degrees"),
+        ({"mine": "use similar to '%'"}, "gets SIMILAR TO wrong"),
         ({"schema": "a > 1"}, '"schema" has a meaning already'),
     ],
 )
@@ -213,7 +218,7 @@ def test_measures_are_in_the_delivered_metres_or_the_rules_own_crs(site, quarant
     )
     site.deliver("mercator", wards.to_crs(3857), rules={"large": rule})
     site.configure(sizes={"measure": "wards", "rules": {"large": rule}})
-    assert "units that grow with latitude" in site.settle(status=2)
+    assert "not metres on the ground" in site.settle(status=2)
     assert [quarantined(name)["row"].tolist() for name in ("degrees", "sizes")] == [small, small]
 
 
@@ -234,6 +239,7 @@ def test_invalid_shape_is_left_to_its_own_check(site):
         ("return (layer.docks == 29).to_numpy()", "6 of 120 features break the rule mine"),
         ("return layer.geometry.x < 452_300", "break the rule mine"),
         ("return layer[layer.docks == 29].reset_index()", "Keep the index as it is"),
+        ("return (layer.docks == 29).astype(int)", "gave values of type int64"),
         ("return True", "gave bool, not some of the rows"),
         ("return layer[layer.to_crs(4326).buffer(1).is_empty]", "measures in degrees"),
         ("return 1 / 0", "failed at mine.py, line 2: ZeroDivisionError"),
@@ -264,3 +270,39 @@ def test_join_has_a_floor_for_its_match_rate(site):
     assert "found a match, and `min_match_rate` is 99%" in site.settle(status=1)
     site.configure(placed={"min_match_rate": 0.5})
     site.settle()
+
+
+def test_condition_means_what_it_says_of_floats_text_and_dates(site, quarantined):
+    layer = STATIONS[:4].assign(
+        depth=np.array([0.1, 0.1, 0.1, 0.2], "f4"), built=np.datetime64("2020-05-01", "s")
+    )
+    table = pa.table(layer.to_arrow()).append_column("ratio", pa.array([1, np.nan, 1, 1.0]))
+    rules = {
+        "shallow": "depth <= 0.1",
+        "positive": "ratio > 0",
+        "recent": "extract(year from built) = 2020 and substr(use, 1, 2) = 'bi'",
+    }
+    site.configure(few={"source": "few.parquet", "rules": rules})
+    geo = pq.read_metadata(town.deliver(layer, site.root / "few.parquet")).metadata[b"geo"]
+    pq.write_table(table.replace_schema_metadata({"geo": geo}), site.root / "few.parquet")
+    site.settle(status=1)
+    assert quarantined("few")["reason"].tolist() == [
+        "positive: ratio is null",
+        "shallow: depth is 0.2",
+    ]
+
+
+def test_warning_on_a_volatile_column_that_has_gone_stops_nothing(site):
+    rules = {"has_zip": {"sql": "zip is not null", "severity": "warn"}}
+    site.deliver("stations", STATIONS.drop(columns="zip"), rules=rules, volatile_columns="z*")
+    assert "Warning: Rule has_zip could not be applied" in site.settle()
+
+
+def test_where_measures_no_degrees_either(site):
+    site.deliver("wards", town.wards().to_crs(4326), where="ST_Area(geometry) > 100")
+    assert "ST_Area would work in degrees" in site.settle(status=2)
+    site.configure(
+        wards={"where": "ST_Area(ST_Transform(geometry, 'EPSG:4326', 'EPSG:25830')) > 100"}
+    )
+    site.settle()
+    assert len(site.read("wards")) == 9

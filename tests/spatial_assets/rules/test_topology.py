@@ -159,3 +159,30 @@ def test_init_proposes_only_what_the_data_meets(site):
     gaps = {name: each.rules["fits"].coverage.gap_m for name, each in layers.items() if each.rules}
     assert gaps == {"sound": 0.5, "gappy": 0}
     site.settle()
+
+
+def test_polygon_inside_another_is_an_overlap_of_both(site, quarantined):
+    layer = parcels()
+    layer.loc[35, "geometry"] = layer.geometry[0].buffer(-20)
+    site.deliver("parcels", layer, rules=FITS)
+    site.settle(status=1)
+    faults = quarantined("parcels", "faults_fits")
+    assert faults[["rows", "reason"]].values.tolist() == [["1, 36", "an overlap of 100 m²"]]
+
+
+def test_copy_with_long_borders_lies_within_its_original_in_either_crs(site):
+    county = GeoDataFrame(geometry=[shapely.box(*CORNER, *CORNER + 60_000)], crs=town.GRID)
+    site.deliver("wards", county)
+    site.deliver("copy", county.to_crs(4326), rules=IN_TOWN)
+    site.deliver("again", county, rules={"inside": {"within": "copy"}})
+    site.settle()
+
+
+def test_rows_that_a_judge_had_set_aside_come_back_when_it_changes(site):
+    site.deliver("wards", town.wards()[1:])
+    site.deliver("stations", town.stations(), rules=IN_TOWN, quarantine_up_to=0.5)
+    site.settle()
+    assert len(site.read("stations")) < 120
+    site.deliver("wards", town.wards())
+    site.settle()
+    assert len(site.read("stations")) == 120
