@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.arrays import Mask
+from checks.geometry.arrays import Floats, Mask
 from checks.geometry.changes import Keys
 from resources.diffing import hashing
 from resources.formats.writers.text import as_text
 from resources.formats.writers.values import is_text, plain
 
 # Text formats keep 15 digits of a fraction, and a Shapefile 15 decimals.
-RELATIVE_ROUNDING, ROUNDING = 1e-14, 1e-15
+RELATIVE_ROUNDING, DECIMALS = 1e-14, 15
 _UTC = pa.timestamp("us", "UTC")
 _TRAILING_ZEROS = (r"^(-?\d+\.\d*?)0+$", r"\1"), (r"^(-?\d+)\.$", r"\1")
 _TRUTHS = (r"(?i)^(true|t)$", "1"), (r"(?i)^(false|f)$", "0")
@@ -42,8 +42,14 @@ def differ(old: pa.Array, new: pa.Array) -> Mask:
     if may_be_rounded(old.type, new.type):
         a, b = (v.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for v in (old, new))
         has_fraction = (a != np.floor(a)) | (b != np.floor(b))
-        found &= ~(has_fraction & np.isclose(a, b, RELATIVE_ROUNDING, ROUNDING))
+        slack = np.where(_fits_decimals(a) | _fits_decimals(b), 10.0**-DECIMALS, 0)
+        found &= ~(has_fraction & np.isclose(a, b, RELATIVE_ROUNDING, slack))
     return found
+
+
+def _fits_decimals(numbers: Floats) -> Mask:
+    small = np.clip(numbers, -1, 1)  # larger ones are within the relative rounding
+    return np.asarray(small.round(DECIMALS) == small)
 
 
 def may_be_rounded(*types: pa.DataType) -> bool:

@@ -81,6 +81,8 @@ def shape(wkt):
         ([100], ["1"], True),
         ([0], pa.array([None], pa.int64()), True),
         ([0.1], [0.1000001], True),
+        ([1e-20], [2e-20], True),
+        ([1 / 3e9], [round(1 / 3e9, 15)], False),
         ([dt.date(2024, 3, 1)], [dt.datetime(2024, 3, 1, 0, 0, 1)], True),
         ([[1, 2]], [[2, 1]], True),
     ],
