@@ -1,6 +1,7 @@
 """Kills, full disks and rival runs lose nothing, and the next run finishes the job."""
 
 import io
+import json
 import multiprocessing
 import os
 import random
@@ -21,6 +22,7 @@ from resources.ledger.tables import Table
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
+from tests.support.catalog import assert_catalog_is_true
 
 KILLS = 30
 HISTORY = ("arrivals", "crs_validation_log", "versions", "publications")
@@ -29,10 +31,12 @@ FILES = ["sizes.parquet", "stations.fgb", "stations.gpkg", "stations.parquet"]
 
 def counts(site):
     """The rows of each published file, every one read to its end."""
-    files = (path for path in (site.root / "published").iterdir() if not path.name.startswith("."))
+    files = [path for path in (site.root / "published").iterdir() if not path.name.startswith(".")]
+    assert all(json.loads(f.read_bytes())["stac_version"] for f in files if f.suffix == ".json")
     return {
         f.name: len(pq.read_table(f) if f.suffix == ".parquet" else pyogrio.read_arrow(f)[1])
         for f in files
+        if f.suffix != ".json"
     }
 
 
@@ -43,7 +47,7 @@ def found(site, count=1000):
     site.settle()
 
 
-def assert_in_agreement(site, count):
+def assert_in_agreement(site, count, snapshots=2):
     assert counts(site) == dict.fromkeys(FILES, count)
     assert sorted(site.published()) == FILES
     status = site.status()
@@ -51,6 +55,7 @@ def assert_in_agreement(site, count):
         ("ok", count)
     ] * 2
     assert status["incidents"] == []
+    assert_catalog_is_true(site)
     state = site.root / ".spatial-assets"
     for name in ("stations", "sizes"):
         kept = {
@@ -59,7 +64,7 @@ def assert_in_agreement(site, count):
             if not version["pruned"]
         }
         assert {folder.name for folder in (state / "versions" / name).iterdir()} == kept
-    assert len(list(state.glob("snapshots/stations/*"))) <= 2
+    assert len(list(state.glob("snapshots/stations/*"))) <= snapshots
     assert [*state.glob("work/*"), *site.root.rglob("*.partial")] == []
 
 
@@ -210,7 +215,8 @@ def test_reader_sees_only_whole_files_and_never_an_older_one(any_ledger_site):
         thread.join()
     site.cli("run")
     assert (errors, seen) == ([], sorted(seen))
-    assert_in_agreement(site, 1008)
+    # The first stays too: sizes was built only twice, and keeps what it made of that.
+    assert_in_agreement(site, 1008, snapshots=3)
 
 
 def test_layer_whose_runs_die_is_shown_and_goes_after_the_others(site):
