@@ -1,8 +1,6 @@
 """The kinds of layer, by the key that marks each in `layers.yaml`."""
 
-from typing import TYPE_CHECKING, Annotated, Union
-
-from pydantic import Discriminator, Tag
+from typing import TYPE_CHECKING
 
 from spatial_assets.kinds.base import Layer
 from spatial_assets.kinds.join import JoinLayer
@@ -13,6 +11,7 @@ from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.kinds.sql import SqlLayer
 from spatial_assets.kinds.tiles import TilesLayer
 from spatial_assets.kinds.union import UnionLayer
+from spatial_assets.marked_union import marked_union
 
 _MODELS = (
     SourceLayer, JoinLayer, NearestLayer, MeasureLayer, TilesLayer, PythonLayer, UnionLayer,
@@ -21,20 +20,9 @@ _MODELS = (
 KINDS: dict[str, type[Layer]] = {model.kind: model for model in _MODELS}
 
 
-def _kind_of(layer: object) -> str | None:
-    if isinstance(layer, dict):
-        return next((kind for kind in KINDS if kind in layer), None)
-    return layer.kind if isinstance(layer, Layer) else None
-
-
 if TYPE_CHECKING:
     AnyLayer = Layer
 else:
-    AnyLayer = Annotated[
-        Union[*(Annotated[model, Tag(kind)] for kind, model in KINDS.items())],
-        Discriminator(
-            _kind_of,
-            custom_error_type="no_kind",
-            custom_error_message=f"a layer needs one of the keys {', '.join(KINDS)}",
-        ),
-    ]
+    AnyLayer = marked_union(
+        KINDS, Layer, "no_kind", f"a layer needs one of the keys {', '.join(KINDS)}"
+    )

@@ -1,13 +1,14 @@
 """The kinds of rule, by the key that marks each in `layers.yaml`."""
 
-from typing import TYPE_CHECKING, Annotated, Union
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from checks.crs.verdicts import Verdict
 from checks.match_rate import MatchRate
 from checks.registry import standard_checks
 from spatial_assets.fields import Word
+from spatial_assets.marked_union import marked_union
 from spatial_assets.rules.base import KEY, Rule
 from spatial_assets.rules.condition import SqlRule
 from spatial_assets.rules.coverage import CoverageRule
@@ -39,21 +40,15 @@ def _spelt_out(rule: object) -> object:
     return {"sql": rule} if isinstance(rule, str) else rule
 
 
-def _kind_of(rule: object) -> str | None:
-    if isinstance(rule, dict):
-        return next((kind for kind in RULE_KINDS if kind in rule), None)
-    return rule.kind if isinstance(rule, Rule) else None
-
-
 if TYPE_CHECKING:
     AnyRule = Rule
 else:
     AnyRule = Annotated[
-        Union[*(Annotated[model, Tag(kind)] for kind, model in RULE_KINDS.items())],
-        Discriminator(
-            _kind_of,
-            custom_error_type="no_rule",
-            custom_error_message=f"a rule is SQL, or has one of the keys {', '.join(RULE_KINDS)}",
+        marked_union(
+            RULE_KINDS,
+            Rule,
+            "no_rule",
+            f"a rule is SQL, or has one of the keys {', '.join(RULE_KINDS)}",
         ),
         BeforeValidator(_spelt_out),
     ]
