@@ -77,10 +77,12 @@ class ConditionCheck(RuleCheck[SqlRule]):
 
     def _require_metres(self, crs: str, batch: Batch) -> None:
         """Unless the rule names its CRS, a publisher's change of units would change its meaning."""
-        function, published = measure_in_degrees(self.rule.sql, WGS84), batch.published
-        if self._has_checked_units or function is None or not len(published.owner):
+        published = batch.published
+        if self._has_checked_units or not len(published.owner):
             return
         self._has_checked_units = True
+        if (function := measure_in_degrees(self.rule.sql, WGS84)) is None:
+            return
         own, extent = Interpretation(crs), Extent.around(published.run_bounds(published.points()))
         assert extent
         distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
