@@ -33,6 +33,11 @@ class Way(NamedTuple):
     extent: Extent
 
 
+def _pins(project: Project, ledger: LedgerSnapshot) -> Mapping[str, str] | None:
+    """Where the lock file is lost, as the ledger last knew them."""
+    return (ledger.pins or None) if project.pins is None else project.pins
+
+
 def grid_trouble(project: Project, ledger: LedgerSnapshot) -> str | None:
     """What would stop the next delivery. An archive in a bucket is left to that."""
     if project.pins is None:
@@ -47,7 +52,7 @@ def grid_trouble(project: Project, ledger: LedgerSnapshot) -> str | None:
 def grid_advice(project: Project, ledger: LedgerSnapshot, names: Collection[str]) -> dict[str, str]:
     """For those of these layers that a grid would help. Nothing is fetched."""
     found: dict[str, str] = {}
-    held = (ledger.pins or None) if project.pins is None else project.pins
+    held = _pins(project, ledger)
     for way in _ways(project, ledger, names, {}):
         if way.layer not in found and (wanted := needs(*way[1:], held=held)):
             found[way.layer] = " ".join(map(str, wanted))
@@ -124,7 +129,7 @@ def fetch_grids(project: Project) -> Outcome:
     """A pin is never dropped or changed, since that would move what is published."""
     with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
         ledger = project.ledger.snapshot(project.config.layers)
-        before = (ledger.pins or None) if project.pins is None else project.pins
+        before = _pins(project, ledger)
         fetcher = _Fetcher(project, Path(scratch), dict(before or {}))
         fetcher.restore_pinned()
         if fetcher.outcome.problems:

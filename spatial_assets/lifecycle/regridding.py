@@ -46,7 +46,7 @@ def footprint_today(step: Step, version: Version) -> Footprint:
 
 def artifact_with_grids_of(step: Step, version: Version, other: Version) -> Path | None:
     """None if its own artifact serves, or must. Both have their reports."""
-    if version.pins == other.pins or version.report.get("grids", {}) == _applied(other):
+    if version.pins == other.pins or _applied(version) == _applied(other):
         return None
     again = reread(step, version, other.pins, write=True)
     return again.folder / ARTIFACT if again else None
