@@ -130,6 +130,10 @@ class Shapes:
         low = np.minimum.reduceat(points, self.first, axis=1)
         return np.concatenate([low, np.maximum.reduceat(points, self.first, axis=1)])
 
+    def bounds(self) -> Bounds:
+        """Of each feature."""
+        return self.feature_bounds(self.run_bounds(self.points()))
+
     def feature_bounds(self, run_bounds: Bounds) -> Bounds:
         if self._one_run_each:
             return run_bounds

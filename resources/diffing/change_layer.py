@@ -1,6 +1,6 @@
 """A diff as a layer, with a row for each change."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Indices
-from checks.geometry.wkb import Shapes
 from resources.diffing import outlines, values
 from resources.diffing.artifact import side_by_side
 from resources.diffing.diff import Diff
 from resources.diffing.outlines import Outlines
 from resources.formats.features import GEOMETRY
-from resources.formats.geoparquet import Writer
+from resources.formats.writers.geoparquet import write_columns
 
 _OWN_COLUMNS = [
     ("change", pa.string()),
@@ -40,17 +40,14 @@ def write_changes(diff: Diff, path: Path) -> None:
         for field in side.attributes
     ]
     old_names, new_names = ([*side.attributes.names, GEOMETRY] for side in (old, new))
-    with ExitStack() as stack:
-        writer, types = Writer(path, pa.schema([*_OWN_COLUMNS, *fields])), set()
-        stack.callback(writer.abandon)
+
+    def batches() -> Iterator[list[pa.Array]]:
         for piece, before, after in side_by_side(old, olds, old_names, new, news, new_names):
             own = _described(diff, olds[piece], before, news[piece], after)
             wkb = pc.if_else(news[piece] < 0, before[GEOMETRY], after[GEOMETRY])
-            shapes = Shapes.scan(wkb)
-            types.update(np.unique(shapes.types).tolist())
-            bounds = shapes.feature_bounds(shapes.run_bounds(shapes.points()))
-            writer.write([*own, *before.columns[:-1], *after.columns[:-1]], wkb, bounds)
-        writer.finish(types - {0})
+            yield [*own, *before.columns[:-1], *after.columns[:-1], wkb]
+
+    write_columns(path, pa.schema([*_OWN_COLUMNS, *fields]), batches(), WGS84)
 
 
 def _described(

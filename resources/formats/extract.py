@@ -101,7 +101,7 @@ def _meeting(shapes: Shapes, box: Box) -> Mask:
         return _meeting(shapes, halves[0]) | _meeting(shapes, halves[1])
     found = np.zeros(len(shapes), bool)
     if len(shapes.owner):
-        left, bottom, right, top = shapes.feature_bounds(shapes.run_bounds(shapes.points()))
+        left, bottom, right, top = shapes.bounds()
         near = np.flatnonzero((left <= east) & (right >= west) & (bottom <= north) & (top >= south))
         found[near] = shapely.intersects(shapes.geometries(near), shapely.box(*box))
     return found

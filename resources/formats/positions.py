@@ -123,7 +123,7 @@ class Positions:
             shapes = Shapes.scan(wkb)
         except NotPlainError:
             return
-        bounds = shapes.feature_bounds(shapes.run_bounds(shapes.points()))
+        bounds = shapes.bounds()
         gaps = np.maximum(bounds[:2] - lonlat, lonlat - bounds[2:]).max(axis=0)
         self._compared += int(np.isfinite(gaps).sum())
         self._agreeing += int((gaps <= AGREEMENT_DEGREES).sum())

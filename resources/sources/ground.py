@@ -71,7 +71,7 @@ class Ground:
 
 def _bounds(wkb: pa.Array) -> Bounds:
     shapes, _ = plain_shapes(wkb)
-    return shapes.feature_bounds(shapes.run_bounds(shapes.points()))
+    return shapes.bounds()
 
 
 def _sampled(bounds: Bounds) -> Bounds:

@@ -69,5 +69,5 @@ def _boxes(shapes: Shapes) -> Bounds:
     """Rows that have none get each its own, far from all others."""
     bounds = np.full((4, len(shapes)), np.nan)
     if len(shapes.owner):
-        bounds = shapes.feature_bounds(shapes.run_bounds(shapes.points()))
+        bounds = shapes.bounds()
     return np.where(np.isfinite(bounds), bounds, 1e12 + np.arange(len(shapes)))

@@ -47,7 +47,7 @@ class Layout:
         with geoparquet.read(file) as features:
             for batch in features.batches:
                 shapes = Shapes.scan(batch[GEOMETRY])
-                bounds.append(shapes.feature_bounds(shapes.run_bounds(shapes.points())))
+                bounds.append(shapes.bounds())
                 vertices = np.bincount(shapes.owner, shapes.size, len(shapes))
                 attributes = batch.drop_columns(GEOMETRY).nbytes / len(batch)
                 weights.append(FEATURE_BYTES + VERTEX_BYTES * vertices + attributes)

@@ -70,9 +70,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         self._writer.write(shapes.column())
         bounds = np.full((4, len(shapes)), np.nan)
         if (is_area := shapes.features_with(shapes.role == SHELL)).any():
-            bounds[:, is_area] = shapes.feature_bounds(shapes.run_bounds(shapes.points()))[
-                :, is_area
-            ]
+            bounds[:, is_area] = shapes.bounds()[:, is_area]
         self._bounds.append(bounds)
         self._sizes.append(np.diff(shapes.offsets))
         self._has_others |= len(shapes.leading) > is_area.sum()
