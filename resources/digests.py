@@ -2,7 +2,12 @@
 
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from resources.store import Location
 
 
 def digest(data: object) -> str:
@@ -23,11 +28,14 @@ def literal_digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
-def checksum(file: Path) -> str:
+def checksum(file: "Location") -> str:
+    content: Any
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def checksums(folder: Path) -> dict[str, str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {file.relative_to(folder).as_posix(): checksum(file) for file in files}
+    names = (file.relative_to(folder).as_posix() for file in files)
+    with ThreadPoolExecutor(2) as pool:  # the largest file takes longer than all the others
+        return dict(zip(names, pool.map(checksum, files), strict=True))

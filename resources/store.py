@@ -9,7 +9,6 @@
 <archive>/grids/<hash>/                     a datum grid
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -22,6 +21,7 @@ from typing import Any, TypeAlias
 from upath import UPath
 
 from resources.errors import ConfigError, ServiceError
+from resources.growing_files import flush, flushed_meanwhile
 
 Location: TypeAlias = Path | UPath
 ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids")
@@ -59,14 +59,6 @@ def storage_failures(what: object) -> Iterator[None]:
         raise
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _partial(target: Path) -> Path:
     return target.with_name(f".{target.name}.partial")
 
@@ -89,10 +81,11 @@ def install(source: Location, target: Location, *, move: bool) -> None:
         elif move:
             shutil.move(source, partial)
         else:
-            shutil.copyfile(source, partial)
-        _flush(partial)
+            with flushed_meanwhile(partial):
+                shutil.copyfile(source, partial)
+        flush(partial)
         partial.replace(target)
-        _flush(target.parent)
+        flush(target.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -185,12 +178,6 @@ class Store:
                         name = entry["name"].rpartition("/")[2]
                         found[name] = f"{entry['size']} bytes, {entry.get('ETag')}"
         return [found.get(name) for name in names]
-
-    def checksum(self, name: str) -> str:
-        """Of a published file."""
-        content: Any
-        with (self.published / name).open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
 
     def shown(self, key: str) -> str:
         """A place in the archive, as a person in the current folder would type it."""

@@ -3,7 +3,7 @@
 import errno
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,6 +27,7 @@ from resources.sources.base import (
     SourceStamp,
     content_hash,
     save,
+    save_local,
 )
 from resources.sources.file_guards import require_closed, require_inside
 from resources.sources.matches import Match, PossibleParts, newest_first
@@ -196,7 +197,7 @@ def _copy(path: Any, files: list[Any], folder: Path) -> str:
     hashes = {}
     for file in files:
         name = _below(path.parent, file)
-        hashes[name.partition("/")[2] or suffix(file)] = save(_blocks(file), folder / name)
+        hashes[name.partition("/")[2] or suffix(file)] = _save(file, folder / name)
     (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
     return content_hash(hashes)
 
@@ -204,7 +205,7 @@ def _copy(path: Any, files: list[Any], folder: Path) -> str:
 def _copy_parts(start: Any, files: list[Any], folder: Path) -> str:
     """Their names are part of the content, since a part that goes missing is known by its name."""
     names = [_below(start, file) for file in files]
-    hashes = [save(_blocks(file), folder / name) for file, name in zip(files, names, strict=True)]
+    hashes = [_save(file, folder / name) for file, name in zip(files, names, strict=True)]
     return literal_digest([*zip(names, hashes, strict=True)])
 
 
@@ -231,10 +232,12 @@ def _glob_objects(folder: Any, pattern: str) -> dict[Any, float]:
     }
 
 
-def _blocks(file: "Path | UPath") -> Iterator[bytes]:
+def _save(file: "Path | UPath", target: Path) -> str:
+    if isinstance(file, Path):
+        return save_local(file, target)
     try:
         with file.open("rb") as source:
-            yield from iter(lambda: source.read(BLOCK), b"")
+            return save(iter(lambda: source.read(BLOCK), b""), target)
     except OSError as error:
         if error.errno == errno.EBUSY:  # s3fs's word for an object replaced while it is read
             raise StillArrivingError(f"{file.name} is still being written.") from None

@@ -20,6 +20,7 @@ from checks.crs.catalogue import WEB_MERCATOR
 from checks.crs.interpretation import WGS84
 from checks.geometry.extent import Extent
 from resources.catalog import Asset, Edition, item, write_catalog
+from resources.digests import checksum
 from resources.errors import SpatialAssetsError
 from resources.exports.base import Export, ExportSettings
 from resources.exports.files import FileExport
@@ -144,7 +145,7 @@ def _assets(editions: Editions, name: str) -> Iterator[Asset]:
                 export.media_type,
                 edition,
                 WEB_MERCATOR if edition.columns is None else written.get("crs", WGS84),
-                written.get("checksum") or project.store.checksum(export.file),
+                written.get("checksum") or checksum(project.store.published / export.file),
                 path.stat().st_size,
                 written.get("renamed", {}),
                 written.get("notes", []),

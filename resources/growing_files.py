@@ -1,0 +1,58 @@
+"""Flush or hash a file while it is still being written, so that little is left to wait for."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+# Each flush commits the disk's journal, so those come less often.
+FLUSH_EVERY_S, HASH_EVERY_S = 0.1, 0.02
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def flushed_meanwhile(file: Path) -> Iterator[None]:
+    """What is written last still needs a `flush`."""
+    file.touch()
+    with _repeated(partial(flush, file), FLUSH_EVERY_S):
+        yield
+
+
+@contextmanager
+def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
+    """For a new file that is only appended to. What it gives has the checksum after the block."""
+    content = hashlib.sha256()
+    file.write_bytes(b"")
+    with file.open("rb", buffering=0) as written:
+        catch_up = partial(hashlib.file_digest, written, lambda: content)
+        with _repeated(catch_up, HASH_EVERY_S):
+            yield content.hexdigest
+        catch_up()
+
+
+@contextmanager
+def _repeated(work: Callable[[], object], every_s: float) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(every_s):
+            work()
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+        repeating.result()  # Linux tells of a failed write only once
