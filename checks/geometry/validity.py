@@ -10,6 +10,8 @@ from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 
 # An edge must turn by this much more than rounding could account for, or GEOS decides.
 MARGIN = 1e-9
+# Plots and buildings with no more are often star-shaped. On long outlines the test is wasted.
+FEW_VERTICES = 64
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
     proved = (shapes.role == POINT) | ((shapes.role == LINE) & ((west < east) | (south < north)))
     alone = np.bincount(shapes.owner, minlength=len(shapes))[shapes.owner] == 1
     lone_shells = (shapes.role == SHELL) & alone & (shapes.size >= 4)
-    if lone_shells.mean() > 0.25 if len(lone_shells) else False:
+    if shapes.size[lone_shells & (shapes.size <= FEW_VERTICES)].sum() > points.shape[1] / 4:
         proved |= lone_shells & _star_shaped(shapes, points, run_bounds)
     return ~shapes.features_with(~proved)
 

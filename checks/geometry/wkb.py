@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +19,7 @@ _POLYGON, _COLLECTION = 3, 7
 _NAMES = "Point LineString Polygon MultiPoint MultiLineString MultiPolygon GeometryCollection"
 _VERTEX_BYTES = (16, 24, 24, 32)  # XY, XYZ, XYM, XYZM
 _HEADER, _COUNT = struct.Struct("<BII"), struct.Struct("<I")
+_FLAT_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 # Collections within collections, multi-geometries included. Real data has two or three levels.
 # GDAL refuses more than this, and GEOS recurses until the process crashes.
@@ -75,6 +77,9 @@ class Shapes:
             present &= column.is_valid().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(present)
         try:
+            if len(rows) == len(column) and _are_flat_points(data, offsets):
+                ones = np.ones(len(rows), np.int64)
+                return cls(data, offsets, ones, offsets[:-1] + 5, ones, 16 * ones, ones, rows)
             runs = _lone_runs(data, offsets, rows)
             if runs is None:
                 runs = _find_runs(data, offsets, rows)
@@ -108,7 +113,15 @@ class Shapes:
 
     @cached_property
     def _one_run_each(self) -> bool:
-        return len(self.leading) == len(self.owner) == len(self)
+        return len(self.owner) == len(self) and bool((self.owner[1:] > self.owner[:-1]).all())
+
+    @cached_property
+    def _coordinates(self) -> Indices | slice:
+        """`_positions`, as a slice where that will do, which is five times as fast to use."""
+        step = _FLAT_POINT.itemsize
+        if len(self.data) == step * len(self.role) and (self.role == POINT).all():
+            return slice(5, None, step)
+        return self._positions
 
     @cached_property
     def _positions(self) -> Indices:
@@ -118,11 +131,11 @@ class Shapes:
         return ranges(self.start, self.size, int(self.width[0]) if uniform else self.width)
 
     def points(self) -> Points:
-        pairs = _at_any_byte(self.data, "<c16")[self._positions]
+        pairs = _at_any_byte(self.data, "<c16")[self._coordinates]
         return np.stack([pairs.real, pairs.imag])
 
     def run_of(self, vertices: Indices) -> Indices:
-        return np.searchsorted(self.first, vertices, side="right") - 1
+        return np.searchsorted(self.first, vertices, "right") - 1 if len(vertices) else vertices
 
     def run_bounds(self, points: Points) -> Bounds:
         if points.shape[1] == len(self.size):
@@ -160,8 +173,10 @@ class Shapes:
         pairs = np.empty(points.shape[1], "<c16")
         pairs.real, pairs.imag = points
         data = self.data.copy()
-        _at_any_byte(data, "<c16")[self._positions] = pairs
-        return replace(self, data=data)
+        _at_any_byte(data, "<c16")[self._coordinates] = pairs
+        moved = copy(self)  # with the positions that it has worked out
+        object.__setattr__(moved, "data", data)
+        return moved
 
     def subdivided(self, edges: Indices, fractions: Floats) -> Self:
         """With a vertex added part-way along each edge, which is named by its first vertex.
@@ -193,8 +208,11 @@ class Shapes:
         buffers = [pa.py_buffer(values) for values in (valid, self.offsets, self.data)]
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
+    def wkb_of(self, rows: Indices) -> pa.Array:
+        return self._large_column().take(rows)
+
     def take(self, rows: Indices) -> Self:
-        return self.scan(self._large_column().take(rows))
+        return self.scan(self.wkb_of(rows))
 
     def replaced(self, rows: Indices, others: Self) -> Self:
         order = np.arange(len(self))
@@ -203,27 +221,33 @@ class Shapes:
         return self.scan(both.take(order))
 
     def geometries(self, rows: Indices | None = None, on_invalid: str = "ignore") -> Geometries:
-        column = self._large_column() if rows is None else self._large_column().take(rows)
+        column = self._large_column() if rows is None else self.wkb_of(rows)
         with np.errstate(invalid="ignore"):
             parsed = shapely.from_wkb(column.to_numpy(zero_copy_only=False), on_invalid=on_invalid)
         return np.asarray(parsed)
 
 
+def _are_flat_points(data: NDArray[np.uint8], offsets: Indices) -> bool:
+    if not len(data) or (np.diff(offsets) != _FLAT_POINT.itemsize).any():
+        return False
+    points = data.view(_FLAT_POINT)
+    is_point = (points["order"] == 1) & (points["type"] == POINT)
+    return bool(is_point.all() and not np.isnan(points["x"]).any())
+
+
 def _lone_runs(
     data: NDArray[np.uint8], offsets: Indices, owner: Indices
 ) -> Sequence[Indices] | None:
-    """With no walk, if all are 2D and all points, all lines or all polygons without holes."""
+    """With no walk, if all are 2D and all lines or all polygons without holes."""
     words, at = _at_any_byte(data, "<u4"), offsets[owner]
     kind = int(words[at[0] + 1]) if len(at) else 0
-    if not POINT <= kind <= SHELL or (words[at] != 1 + (kind << 8)).any() or data[at + 4].any():
+    if kind not in (LINE, SHELL) or (words[at] != 1 + (kind << 8)).any() or data[at + 4].any():
         return None
     start = at + 1 + 4 * kind
     if (start > offsets[owner + 1]).any():
         return None
-    size = np.ones_like(at) if kind == POINT else words[start - 4].astype(np.int64)
+    size = words[start - 4].astype(np.int64)
     if (start + 16 * size != offsets[owner + 1]).any() or not size.all():
-        return None
-    if kind == POINT and np.isnan(_at_any_byte(data, "<f8")[start]).any():
         return None
     if kind == SHELL and (words[at + 5] != 1).any():
         return None

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -135,7 +136,7 @@ def _leaves(schema: pa.Schema) -> list[str]:
 
 
 class Writer:
-    """GeoParquet 1.1 with a bbox covering."""
+    """GeoParquet 1.1 with a bbox covering. A row group is written while the next one fills."""
 
     def __init__(self, path: Path, attributes: pa.Schema, crs: str = WGS84) -> None:
         self._crs = crs
@@ -154,6 +155,8 @@ class Writer:
             ],
             write_statistics=[*flat, *sides],
         )
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._bounds = np.full((4, 1), np.nan)
@@ -170,13 +173,20 @@ class Writer:
             self._flush()
 
     def _flush(self) -> None:
+        self._wait()
         if self._pending:
-            self._file.write_table(pa.Table.from_batches(self._pending))
+            group = pa.Table.from_batches(self._pending)
+            self._writing = self._thread.submit(self._file.write_table, group)
         self._pending, self._pending_bytes = [], 0
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def finish(self, types: Collection[int]) -> int:
         """Returns the number of rows, as the file itself gives it."""
         self._flush()
+        self._wait()
         described: dict[str, Any] = {
             "encoding": "WKB",
             # GeoParquet 1.1 has no names for measured types; an empty list means "any".
@@ -194,8 +204,10 @@ class Writer:
         # Arrow readers take metadata from their own copy of the schema, so it goes there too.
         arrow = base64.b64encode(self._schema.with_metadata(geo).serialize().to_pybytes())
         self._file.add_key_value_metadata({**geo, "ARROW:schema": arrow.decode()})
-        self._file.close()
+        self.close()
         return int(pq.read_metadata(self._file.where).num_rows)
 
-    def abandon(self) -> None:
+    def close(self) -> None:
+        """Without `finish`, the file is of no use."""
+        self._thread.shutdown()
         self._file.close()

@@ -32,7 +32,7 @@ from resources.formats.inference import infer
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES = 8 * 2**20
-MOST_BATCH_ROWS = 32_768
+MOST_BATCH_ROWS = 65_536
 # The pass that finds columns' types reads no geometry, so its batches can be longer.
 TYPING_BATCH_ROWS = 65_536
 # GDAL may quote a whole feature in a complaint.

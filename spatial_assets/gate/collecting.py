@@ -25,6 +25,7 @@ from resources import progress
 from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.features import Features
+from resources.growing_files import flushed_meanwhile
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
@@ -74,7 +75,8 @@ class Collector:
             from resources.formats.geoparquet import Writer
 
             self._writer = Writer(folder / ARTIFACT, features.published)
-            stack.callback(self._writer.abandon)
+            stack.callback(self._writer.close)
+            stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
         self._own_crs = None
         interpretation = handling.interpretation
         if handling.keep_delivered and interpretation and not interpretation.is_wgs84:
@@ -91,10 +93,11 @@ class Collector:
 
     def add(self, chunk: Chunk) -> None:
         placed, attributes = chunk.placed, chunk.attributes
-        centres = to_marks((placed.bounds[:2] + placed.bounds[2:]) / 2)
-        per_row: list[np.ndarray] = [placed.marks, centres, placed.firsts.T, placed.flags]
+        low, high = placed.bounds[:2], placed.bounds[2:]
+        centres = placed.marks if np.array_equal(low, high) else to_marks((low + high) / 2)
+        per_row = [placed.marks, centres, np.column_stack([*placed.firsts]), placed.flags]
         for spill, values in zip(self._spills, per_row, strict=True):
-            spill.write(values.tobytes())
+            spill.write(values.data)
         self._delivered = total_bounds(np.hstack([self._delivered, placed.delivered]))
         self._cover = hemispheres(np.hstack([self._cover, placed.cover]))
         for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):

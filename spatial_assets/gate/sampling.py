@@ -23,7 +23,7 @@ FEW_VERTICES = 16
 class Sample:
     def __init__(self) -> None:
         self.rows: Indices = np.empty(0, np.int64)
-        self._wkb = pa.array([], pa.binary())
+        self._wkb = pa.array([], pa.large_binary())
         self._stride = 1
 
     def add(self, first_row: int, shapes: Shapes) -> None:
@@ -32,7 +32,7 @@ class Sample:
         if not len(taken):
             return
         self.rows = np.concatenate([self.rows, first_row + taken])
-        self._wkb = pa.concat_arrays([self._wkb, shapes.column().take(taken)])
+        self._wkb = pa.concat_arrays([self._wkb, shapes.wkb_of(taken)])
         while len(self.rows) > MOST_FEATURES or (len(self.rows) > 1 and self._bytes() > MOST_BYTES):
             self._stride *= 2
             kept = (self.rows % self._stride == 0) | (np.arange(len(self.rows)) == 0)

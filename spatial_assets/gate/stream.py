@@ -73,6 +73,9 @@ def in_order(
 
 def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in filter(len, batches):
+        if batch.columns[-1].nbytes <= CHUNK_BYTES:
+            yield batch
+            continue
         ends = np.cumsum(np.asarray(pc.binary_length(batch.columns[-1]).fill_null(0)))
         pieces = max(round(ends[-1] / CHUNK_BYTES), 1)
         cuts = np.searchsorted(ends, np.arange(1, pieces) * ends[-1] / pieces) + 1

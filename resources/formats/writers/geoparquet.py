@@ -24,7 +24,7 @@ def write_columns(
     """Each batch has the attributes of `schema`, and then WKB."""
     with ExitStack() as stack:
         writer, types = Writer(path, schema, crs), set()
-        stack.callback(writer.abandon)
+        stack.callback(writer.close)
         for *attributes, wkb in batches:
             shapes = Shapes.scan(wkb)
             types.update(np.unique(shapes.types).tolist())
