@@ -1,5 +1,6 @@
 """`join`: each left row, with the attributes of each right row that it meets."""
 
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -7,9 +8,10 @@ import shapely
 from pydantic import Field
 
 from checks.geometry.arrays import Geometries, Indices
-from checks.geometry.wkb import HOLE, Shapes
+from checks.geometry.wkb import HOLE, POINT, Shapes
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import Materials
+from spatial_assets.kinds.box_grid import BoxGrid
 from spatial_assets.kinds.pairing import MOST_ROWS, MatchingLayer, Pair, Pairing, Pairs
 
 # Pairs of boxes held at once, at about 100 bytes each. The left rows taken at once are fitted to
@@ -22,6 +24,12 @@ _CONVERSE = {
     "contains": "within",
     "covers": "covered_by",
     "covered_by": "covers",
+}
+# For a point, these need only its coordinates.
+_OF_COORDINATES = {
+    "intersects": shapely.intersects_xy,
+    "covered_by": shapely.intersects_xy,
+    "within": shapely.contains_xy,
 }
 
 
@@ -56,46 +64,64 @@ class SpatialJoin(Pairing):
     def __init__(self, layer: JoinLayer, materials: Materials) -> None:
         super().__init__(layer.join, materials, keep_unmatched=layer.join.how == "left")
         self._predicate, self.max_growth = layer.join.predicate, layer.max_growth
-        shapes = self.exact_right()
-        self._geometries, self._vertices = shapes.geometries(), shapes.size.sum()
+        self._shapes = self.exact_right()
+        self._geometries = self._shapes.geometries()
         shapely.prepare(self._geometries)
-        boxes, self._owners = _parts(shapes, self._geometries)
-        self._tree = shapely.STRtree(boxes)
-        self.rows_at_once = MOST_CANDIDATES // max(len(boxes), 1) + 1
+        self._parts = np.flatnonzero(self._shapes.role != HOLE)
+        self._owners = self._shapes.owner[self._parts]
+        self.rows_at_once = MOST_CANDIDATES // max(len(self._parts), 1) + 1
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(_boxed(self._shapes, self._geometries, self._parts))
+
+    @cached_property
+    def _grid(self) -> BoxGrid | None:
+        return BoxGrid.of(self._shapes.run_bounds(self._shapes.points())[:, self._parts])
 
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
         left = self.exact_left(left, first_row)
-        geometries = left.geometries()
-        rows, partners = self._candidates(left, geometries)
+        are_points = (left.types % 1000 <= POINT).all()
+        if are_points and self._predicate in _OF_COORDINATES and self._grid:
+            rows, partners = self._of_points(left, self._grid)
+        else:
+            rows, partners = self._of_geometries(left)
+        return Pairs(*_sorted(rows, partners, len(self.right)))
+
+    def _of_points(self, left: Shapes, grid: BoxGrid) -> tuple[Indices, Indices]:
+        points = left.points()
+        ours, theirs = grid.holding(points)
+        self.rows_at_once = min(MOST_CANDIDATES // grid.crowd, MOST_ROWS)
+        # One right geometry at a time keeps its index in the cache, and is far quicker.
+        partners, ours = _sorted(self._owners[theirs], ours, len(left))
+        kept = _OF_COORDINATES[self._predicate](self._geometries[partners], *points.take(ours, 1))
+        return left.owner[ours[kept]], partners[kept]
+
+    def _of_geometries(self, left: Shapes) -> tuple[Indices, Indices]:
+        geometries, parts = left.geometries(), np.flatnonzero(left.role != HOLE)
+        ours, theirs = self._tree.query(_boxed(left, geometries, parts))
+        affordable = len(left) * MOST_CANDIDATES // (len(ours) + 1)
+        self.rows_at_once = max(min(affordable, GROWTH * self.rows_at_once, MOST_ROWS), 1)
+        rows, partners = left.owner[parts[ours]], self._owners[theirs]
         # It is the side with the larger shapes that repays being prepared.
-        if left.size.sum() / len(left) > self._vertices / max(len(self.right), 1):
+        if left.size.sum() / len(left) > self._shapes.size.sum() / max(len(self.right), 1):
             shapely.prepare(geometries)
             rows, partners = _sorted(rows, partners, len(self.right))
             kept = getattr(shapely, self._predicate)(geometries[rows], self._geometries[partners])
         else:
-            # One right geometry at a time keeps its index in the cache, and is far quicker.
             partners, rows = _sorted(partners, rows, len(left))
             holds = getattr(shapely, _CONVERSE.get(self._predicate, self._predicate))
             kept = holds(self._geometries[partners], geometries[rows])
-        return Pairs(*_sorted(rows[kept], partners[kept], len(self.right)))
-
-    def _candidates(self, left: Shapes, geometries: Geometries) -> tuple[Indices, Indices]:
-        """Pairs of rows with parts whose boxes meet, which every predicate needs."""
-        boxes, owners = _parts(left, geometries)
-        ours, theirs = self._tree.query(boxes)
-        affordable = len(left) * MOST_CANDIDATES // (len(ours) + 1)
-        self.rows_at_once = max(min(affordable, GROWTH * self.rows_at_once, MOST_ROWS), 1)
-        return owners[ours], self._owners[theirs]
+        return rows[kept], partners[kept]
 
 
-def _parts(shapes: Shapes, geometries: Geometries) -> tuple[Geometries, Indices]:
-    """Something with the box of each part, and its row. A scattered shape's own box holds all."""
-    parts = np.flatnonzero(shapes.role != HOLE)
+def _boxed(shapes: Shapes, geometries: Geometries, parts: Indices) -> Geometries:
+    """Something with the box of each of these runs. A scattered shape's own box holds all."""
     owners = shapes.owner[parts]
     boxes = geometries[owners]
     if (several := np.bincount(owners, minlength=len(shapes))[owners] > 1).any():
         boxes[several] = shapely.box(*shapes.run_bounds(shapes.points())[:, parts[several]])
-    return boxes, owners
+    return boxes
 
 
 def _sorted(first: Indices, second: Indices, limit: int) -> tuple[Indices, Indices]:
