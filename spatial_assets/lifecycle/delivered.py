@@ -6,6 +6,7 @@ were delivered in one CRS are therefore related in that CRS.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from resources.formats.delivered import DELIVERED, Delivered, concatenated
 from resources.formats.row_keys import RowFinder, geometry_hashes
 from resources.ledger.tables import STORED_FORMAT, Version
 from spatial_assets.gate.validation import Validation
-from spatial_assets.lifecycle.rereading import reread
+from spatial_assets.lifecycle.rereading import copy_geometry, reread
 from spatial_assets.lifecycle.step import Step
 
 # Releases agree on where a row lies to far less than this.
@@ -128,12 +129,9 @@ def _own_geometry(step: Step, version: Version) -> Delivered | None:
             return None
         folder = step.archive.folder(version, [DELIVERED])
     elif step.archive.delivery(version.layer, version.source_hash):
-        validation = reread(step, version, version.pins, keep_delivered=True)
-        if validation is None or not (validation.folder / DELIVERED).exists():
+        folder = copy_geometry(step, version) or _through_gate(step, version)
+        if folder is None:
             return None
-        if version.stored_format < STORED_FORMAT and not _has_same_order(step, version, validation):
-            return None
-        folder = validation.folder
     else:
         folder = None
     if folder is None:
@@ -143,6 +141,15 @@ def _own_geometry(step: Step, version: Version) -> Delivered | None:
         )
     delivered = Delivered(folder / DELIVERED)
     return delivered if len(delivered) == version.features else None
+
+
+def _through_gate(step: Step, version: Version) -> Path | None:
+    validation = reread(step, version, version.pins, keep_delivered=True)
+    if validation is None or not (validation.folder / DELIVERED).exists():
+        return None
+    if version.stored_format < STORED_FORMAT and not _has_same_order(step, version, validation):
+        return None
+    return validation.folder
 
 
 def _rows_in(

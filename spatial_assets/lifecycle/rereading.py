@@ -1,14 +1,22 @@
 """Read a version's delivery again, by the recipe and the waivers that it passed with."""
 
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
+from checks.core.criteria import Criteria
 from checks.core.report import Report
 from checks.crs.footprint import NOWHERE
 from checks.crs.grids import Pins
 from checks.geography.place import Place
 from resources.errors import DeliveryError
 from resources.formats import footprints
-from resources.ledger.tables import Decision, Version
+from resources.formats.delivered import DELIVERED, DeliveredWriter
+from resources.formats.plain_shapes import plain_shapes
+from resources.ledger.tables import STORED_FORMAT, Decision, Version
+from spatial_assets.gate.handling import handling_of
+from spatial_assets.gate.stream import slices
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.source import SourceLayer
@@ -25,6 +33,42 @@ def reread(
     keep_delivered: bool = False,
 ) -> Validation | None:
     """None if the delivery is lost, or can no longer be read. `extent` and `near` are today's."""
+    if (reading := _reading_of(step, version)) is None:
+        return None
+    layer, materials, criteria = reading
+    criteria = replace(criteria, near=near, grids=step.grids(pins), keep_delivered=keep_delivered)
+    try:
+        return layer.validation(materials, criteria, step.new_folder(), write=write)
+    except DeliveryError:
+        return None
+
+
+def copy_geometry(step: Step, version: Version) -> Path | None:
+    """A folder with its geometry as delivered. None if it takes the gate to tell what that is."""
+    report = Report.from_dict(version.report)
+    was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
+    if was_changed or version.stored_format < STORED_FORMAT:
+        return None
+    if (reading := _reading_of(step, version)) is None:
+        return None
+    with suppress(DeliveryError), reading.layer.features(reading.materials)() as features:
+        read_as = handling_of(features, reading.criteria, write=False).interpretation
+        if read_as and not (read_as.is_geographic or read_as.swap_axes):
+            folder = step.new_folder()
+            with closing(DeliveredWriter(folder / DELIVERED, read_as.crs)) as writer:
+                for batch in slices(features.batches):
+                    writer.write(plain_shapes(batch.columns[-1])[0].column())
+            return folder
+    return None
+
+
+class _Reading(NamedTuple):
+    layer: SourceLayer
+    materials: Materials
+    criteria: Criteria
+
+
+def _reading_of(step: Step, version: Version) -> _Reading | None:
     path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
     if not path:
         return None
@@ -42,12 +86,9 @@ def reread(
     criteria = replace(
         layer.criteria(),
         extent=step.project.layer(version.layer).criteria().extent,
-        near=near,
         allow_empty=True,
         repairs=repairs,
         waivers=frozenset(report.waived),
-        grids=step.grids(pins),
-        keep_delivered=keep_delivered,
     )
     if not report.tally.set_aside:
         criteria = replace(criteria, quarantine_up_to=0)
@@ -58,7 +99,4 @@ def reread(
             set_aside=marks == NOWHERE,
             set_aside_without_geometry=report.set_aside_without_geometry,
         )
-    try:
-        return layer.validation(materials, criteria, step.new_folder(), write=write)
-    except DeliveryError:
-        return None
+    return _Reading(layer, materials, criteria)
