@@ -78,6 +78,8 @@ class Features:
     disagreements: dict[str, str] = field(default_factory=dict)
     """By column, how the parts differ in it."""
     numbering: Numbering = field(default_factory=Numbering)
+    are_valid: bool = False
+    """Whether its geometries are, to the byte, those of published versions."""
     selection: "Selection | None" = None
     """Applied in the gate, whose evidence may lie in a column that is not published."""
 

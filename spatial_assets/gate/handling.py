@@ -36,6 +36,7 @@ class Handling:
     keep_delivered: bool
     edges: str | None
     """How an edge runs between two longitudes and latitudes, if the file or a setting says."""
+    are_valid: bool
     set_aside: Mask | None = None
 
     @property
@@ -76,4 +77,5 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
         write,
         criteria.keep_delivered,
         features.edges or criteria.long_edges,
+        features.are_valid,
     )

@@ -69,8 +69,12 @@ def reproject(
     *,
     make_valid: bool,
     edges: str | None = None,
+    are_valid: bool = False,
 ) -> Reprojected:
-    """`edges` says how those in degrees run: straight, shortest, spherical or geodesic."""
+    """`edges` says how those in degrees run: straight, shortest, spherical or geodesic.
+
+    Shapes that `are_valid` are not judged again, unless they have to be changed.
+    """
     points = shapes.points()
     firsts = shapes.first_vertices(points)
     flags = np.full(len(shapes), Flag.NO_GEOMETRY, np.uint16)
@@ -106,7 +110,8 @@ def reproject(
     result, lonlat, run_bounds = _redrawn(
         shapes, interpretation, points, lonlat, flags, densify.TOLERANCE_M, edges
     )
-    raise_flag(flags, Flag.INVALID, validity.invalid(result, lonlat, run_bounds))
+    if not (are_valid and result is shapes):
+        raise_flag(flags, Flag.INVALID, validity.invalid(result, lonlat, run_bounds))
     flag_places(flags, interpretation, result, run_bounds, expected)
     cover, flaws = hemispheres(run_bounds), []
     if len(rows := np.flatnonzero(flags & np.uint16(Flag.INVALID))):

@@ -106,6 +106,7 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
             handling.expected,
             make_valid=handling.make_valid,
             edges=handling.edges,
+            are_valid=handling.are_valid,
         )
 
     if not handling.corrections:

@@ -94,4 +94,5 @@ def _measured(layer: str, artifact: Path) -> Iterator[Features]:
             ]
             return pa.RecordBatch.from_arrays([*attributes, *sizes, wkb], [*schema.names, GEOMETRY])
 
-        yield Features(schema, map(measured, source.batches), WGS84, declared=source.declared)
+        rows = map(measured, source.batches)
+        yield Features(schema, rows, WGS84, declared=source.declared, are_valid=True)

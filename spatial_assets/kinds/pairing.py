@@ -129,7 +129,8 @@ class Pairing(ABC):
             )
             measures: dict[str, float] = {}
             batches = self._batches(left, [*schema.names, GEOMETRY], measures)
-            yield Features(schema, joined(batches, MOST_ROWS), WGS84, measures=measures)
+            rows = joined(batches, MOST_ROWS)
+            yield Features(schema, rows, WGS84, measures=measures, are_valid=True)
 
     def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:
         for batch in left.batches:

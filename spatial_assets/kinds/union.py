@@ -85,7 +85,8 @@ class UnionLayer(FeatureLayer):
         if absent := [part for part in self.union if part not in files]:
             notes.insert(0, f"It lacks {listed(absent)}, of which nothing has been published.")
         count = sum(report.tally.written for report in materials.reports.values())
-        yield Features(shared.append(origin), batches(), WGS84, declared=count, notes=notes)
+        schema = shared.append(origin)
+        yield Features(schema, batches(), WGS84, declared=count, notes=notes, are_valid=True)
 
 
 def _field(name: str, fields: dict[str, pa.Field], materials: Materials) -> pa.Field:
