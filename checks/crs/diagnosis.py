@@ -10,7 +10,7 @@ from checks.crs import area, origin
 from checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
 from checks.crs.common_mistakes import in_other_unit, swapped
 from checks.crs.declaration import Declaration, agrees
-from checks.crs.footprint import from_marks
+from checks.crs.footprint import among, from_marks
 from checks.crs.interpretation import Interpretation
 from checks.crs.jumps import jumps
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
@@ -21,6 +21,7 @@ from checks.crs.verdicts import Verdict
 from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask, as_bounds
 from checks.geometry.extent import distances_m
+from checks.geometry.mapped import picked
 
 if TYPE_CHECKING:
     from checks.crs.displacement import Displacement
@@ -178,8 +179,8 @@ class _Diagnoser(CrsSearch):
         baseline, known = self.expectation.baseline, placeholders & ~self.new
         if baseline is None or not known.any():
             return placeholders
-        marks = np.unique(self.survey.footprint.firsts[known])
-        before = np.count_nonzero(np.isin(baseline.firsts, marks))
+        marks = np.unique(picked(self.survey.footprint.firsts, np.flatnonzero(known)))
+        before = np.count_nonzero(among(baseline.firsts, marks))
         growth = max(len(self.survey) / len(baseline.firsts), 1)
         is_usual = known.sum() <= max(
             PLACEHOLDER_FACTOR * growth * before, before + FEW_PLACEHOLDERS
@@ -200,7 +201,7 @@ class _Diagnoser(CrsSearch):
             rows = rows & self.unexpected
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)
-            places = from_marks(self.survey.footprint.firsts[at])
+            places = from_marks(picked(self.survey.footprint.firsts, at))
             rows[at] = ~was.holds(places, min(was.diagonal_m * BASELINE_SLACK, area.ASTRAY_M))
         return rows
 

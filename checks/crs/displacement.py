@@ -23,8 +23,9 @@ from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_mark
 from checks.crs.naming import BASELINE, REGION
 from checks.crs.references import BASELINE_SLACK, Reference, Suspects
 from checks.crs.survey import Flag, Survey
-from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread
+from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread, spread_rows
 from checks.geometry.extent import Extent, distances_m, offsets_m, shifted
+from checks.geometry.mapped import blocks, picked
 
 # Samples of fixed size, so that a search costs the same on any size of layer.
 PROBES = 600
@@ -77,8 +78,6 @@ STRAY_SHARE = 0.1
 # A stray lay this many times as far from the core as a row may lie that belongs.
 STRAY_REACHES = 2
 
-_BLOCK = 1 << 18
-
 
 @dataclass(frozen=True)
 class Displacement:
@@ -119,7 +118,7 @@ def displacement(
         found
         or not len(first.vanished)
         or first.stayed_share > MAJORITY
-        or np.array_equal(own.firsts, own.centres)
+        or all(map(np.array_equal, blocks(own.firsts), blocks(own.centres)))
     ):
         return found
     moved, vanished = differences(baseline.centres, own.centres)
@@ -144,11 +143,14 @@ class Comparison:
     vanished: Marks
     by_centres: bool = False
 
+    def places(self, rows: Indices) -> Points:
+        return from_marks(picked(self.marks, rows))
+
     def delivered(self, rows: Indices) -> Points:
         """These rows' marks, as the numbers in the file."""
         if not self.by_centres:
-            return np.asarray(self.survey.firsts[:, rows])
-        points = self.interpretation.from_lonlat(from_marks(self.marks[rows]))
+            return picked(self.survey.firsts, rows)
+        points = self.interpretation.from_lonlat(self.places(rows))
         return points[::-1] if self.interpretation.swap_axes else points
 
     @cached_property
@@ -164,16 +166,16 @@ class Comparison:
             share = MOST_TARGETS / len(gone)
             gone = gone[nearest_marks(gone, centre, MOST_TARGETS)]
             patch = int(len(rows) * share / PATCH_RATIO) + PROBES
-            rows = rows[nearest_marks(self.marks[rows], centre, patch)]
+            rows = rows[nearest_marks(picked(self.marks, rows), centre, patch)]
         rows = spread(rows, OVERSAMPLING * PROBES)
-        _, distinct = np.unique(self.marks[rows], return_index=True)
+        _, distinct = np.unique(picked(self.marks, rows), return_index=True)
         return _Window(Targets(gone), rows[distinct])
 
     @cached_property
     def _probes(self) -> Indices:
         """New rows, less those that a re-export merely nudged."""
         targets, rows = self._window
-        nudged = targets.match(from_marks(self.marks[rows]))
+        nudged = targets.match(self.places(rows))
         if nudged and nudged.residual_m < LEAST_SHIFT_M:
             rows = rows[~nudged.hits]
         return spread(rows, PROBES)
@@ -191,9 +193,8 @@ class Comparison:
         outlying = np.zeros(len(self.new), bool)
         own, limit = self.survey.footprint.extent, max(self.extent.diagonal_m, OUTLYING_M)
         if own and not self.extent.holds_all(own.as_bounds()):
-            for start in range(0, len(self._new_rows), _BLOCK):
-                rows = self._new_rows[start : start + _BLOCK]
-                outlying[rows] = self.extent.gaps_m(as_bounds(from_marks(self.marks[rows]))) > limit
+            for rows in blocks(self._new_rows):
+                outlying[rows] = self.extent.gaps_m(as_bounds(self.places(rows))) > limit
         return outlying
 
     def find(self, *, may_roam: bool) -> Displacement | None:
@@ -206,7 +207,7 @@ class Comparison:
 
     def _mirrored(self) -> Displacement | None:
         """Another sign puts new rows back on vanished places."""
-        points, as_read = self.delivered(self._probes), from_marks(self.marks[self._probes])
+        points, as_read = self.delivered(self._probes), self.places(self._probes)
         for mistake in sign_mistakes(self.interpretation):
             corrected = mistake.to_lonlat(points)
             if match := self._window.targets.match(corrected, as_read):
@@ -220,7 +221,7 @@ class Comparison:
     def _mapped(self) -> Displacement | None:
         """Another CRS, or one offset, puts new rows back on vanished places."""
         targets, points = self._window.targets, self.delivered(self._probes)
-        as_read = from_marks(self.marks[self._probes])
+        as_read = self.places(self._probes)
         mistaken = any(
             targets.match(mistake.to_lonlat(points), as_read)
             for mistake in common_mistakes(self.interpretation)
@@ -281,10 +282,10 @@ class Comparison:
         corrected, rest = np.zeros_like(rows), self.survey.located & ~rows
         if rows.sum() >= rest.sum():
             return corrected
-        core = _core(from_marks(self.marks[spread(np.flatnonzero(rest), BODY_PROBES)]))
+        core = _core(self.places(spread_rows(rest, BODY_PROBES)))
         if core:
             at, reach = np.flatnonzero(rows), max(core.diagonal_m, OUTLYING_M)
-            is_in = core.holds(from_marks(self.marks[at]), reach)
+            is_in = core.holds(self.places(at), reach)
             was_out = ~core.holds(to_lonlat(self.delivered(at)), STRAY_REACHES * reach)
             corrected[at] = is_in & was_out
         return corrected
@@ -296,11 +297,10 @@ class Comparison:
         windowed = len(self.vanished) > MOST_TARGETS
         targets = Targets(self.vanished) if windowed else self._window.targets
         explained = np.zeros(len(self.new), bool)
-        for start in range(0, len(self._new_rows), _BLOCK):
-            rows = self._new_rows[start : start + _BLOCK]
+        for rows in blocks(self._new_rows):
             moved, reach = to_lonlat(self.delivered(rows)), TOLERANCE_MARGIN * tolerance_m
             gaps = targets.gaps_m(moved, reach)
-            explained[rows] = gaps < targets.gaps_m(from_marks(self.marks[rows]), reach)
+            explained[rows] = gaps < targets.gaps_m(self.places(rows), reach)
             # Rows that the baseline never had, but that come home from afar with the others.
             explained[rows] |= self._outlying[rows] & self._at_home(moved)
         return explained
@@ -334,8 +334,8 @@ class Comparison:
         if not points.size:
             return None
         as_read, size = self.interpretation.to_lonlat(points), self.extent.diagonal_m
-        rest = spread(np.flatnonzero(self.survey.located & ~self._outlying), BODY_PROBES)
-        body = Extent.around(as_bounds(from_marks(self.marks[rest]))) or self.extent
+        rest = spread_rows(self.survey.located & ~self._outlying, BODY_PROBES)
+        body = Extent.around(as_bounds(self.places(rest))) or self.extent
         gap = float(body.gaps_m(as_bounds(as_read)).min())
         astray = self.survey.flagged(Flag.ASTRAY)[self._outlying].all()
         # Growth joins on to the layer, and stays where a projection is meant to be used.

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Geometries, Mask, Points
+from checks.geometry.arrays import Geometries, Indices, Mask, Points
 from checks.geometry.extent import Extent
+from checks.geometry.mapped import blocks
 
 Marks: TypeAlias = NDArray[np.uint64]
 """One place per row, as latitude and longitude packed into an integer."""
@@ -18,7 +19,11 @@ NOWHERE = np.uint64(0)
 STEPS_PER_DEGREE = 1e7  # a centimetre
 # A degree beyond the globe, so that every place packs as a positive number and none as `NOWHERE`.
 _LON_LIMIT, _LAT_LIMIT = 181, 91
-_BLOCK = 1 << 16
+# More marks than this are compared a share at a time. Each share takes a reading of them all.
+MOST_SORTED, MOST_SHARE_BITS = 2**21, 3
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+"""A product with this has high bits that depend on all of a mark's."""
+_FILTER_BITS = 22
 
 
 @dataclass(frozen=True)
@@ -53,28 +58,50 @@ def from_marks(marks: Marks) -> Points:
 
 def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:
     """Which rows of `now` have a mark that `before` lacks; and the marks that have vanished."""
+    bits = min((max(len(before), len(now)) // MOST_SORTED).bit_length(), MOST_SHARE_BITS)
+    vanished, fresh = [], []
     with ThreadPoolExecutor(2) as pool:
-        earlier, later = pool.map(_ordered, (before, now))
-        vanished, fresh = pool.map(
-            lambda a, b: a[~_among(a, b)], (earlier, later), (later, earlier)
-        )
-        del earlier, later
-        halves = pool.map(partial(_among, ordered=fresh), np.array_split(now, 2))
-        return np.concatenate(list(halves)) | (now == NOWHERE), vanished
+        for share in range(2**bits):
+            earlier, later = pool.map(partial(_ordered, share=share, bits=bits), (before, now))
+            gone, come = pool.map(_lacking, (earlier, later), (later, earlier))
+            vanished.append(gone)
+            fresh.append(come)
+    new = among(now, np.sort(np.concatenate([np.array([NOWHERE]), *fresh])))
+    return new, np.sort(np.concatenate(vanished))
 
 
-def _ordered(marks: Marks) -> Marks:
-    marks = np.sort(marks)
+def among(marks: Marks, ordered: Marks) -> Mask:
+    """Like `np.isin`, which takes ten times as long and several copies of both arrays."""
+    might_be = np.zeros(2**_FILTER_BITS, bool)
+    for block in blocks(ordered):
+        might_be[_hashed(block, _FILTER_BITS)] = True
+
+    def found_in(block: Marks) -> Mask:
+        found = might_be.take(_hashed(block, _FILTER_BITS))
+        rows = np.flatnonzero(found)
+        rows = rows[np.argsort(block[rows])]  # searching in order stays in the cache
+        found[rows] = _is_in(block[rows], ordered)
+        return found
+
+    return np.concatenate([*map(found_in, blocks(marks))])
+
+
+def _hashed(marks: Marks, bits: int) -> Indices:
+    return np.asarray((marks * SCRAMBLE >> np.uint64(64 - bits)).view(np.int64))
+
+
+def _ordered(marks: Marks, share: int, bits: int) -> Marks:
+    """Those of one share, in order."""
+    marks = np.concatenate([b.compress(_hashed(b, bits) == share) for b in blocks(marks)])
+    marks.sort()
     return marks[np.searchsorted(marks, NOWHERE, side="right") :]
 
 
-def _among(marks: Marks, ordered: Marks) -> Mask:
-    """Like `np.isin`, in blocks, because that takes several copies of both arrays."""
-    found = np.zeros(len(marks), bool)
-    for start in range(0, len(marks) if len(ordered) else 0, _BLOCK):
-        block = marks[start : start + _BLOCK]
-        # Searching in order stays in the cache, which repays a sort.
-        order = np.arange(len(block)) if (block[:-1] <= block[1:]).all() else np.argsort(block)
-        block = block[order]
-        found[start + order] = ordered.take(np.searchsorted(ordered, block), mode="clip") == block
-    return found
+def _lacking(ours: Marks, theirs: Marks) -> Marks:
+    return np.concatenate([block[~_is_in(block, theirs)] for block in blocks(ours)])
+
+
+def _is_in(marks: Marks, ordered: Marks) -> Mask:
+    if not len(ordered):
+        return np.zeros(len(marks), bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, marks), mode="clip") == marks)

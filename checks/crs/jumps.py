@@ -1,14 +1,15 @@
 """Single rows that have moved very far. No CRS need explain them, so they only earn a warning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from checks.core.numbering import Numbering
 from checks.core.wording import counted, metres
-from checks.crs.footprint import NOWHERE, Marks, from_marks
-from checks.geometry.arrays import Floats, Mask
+from checks.crs.footprint import NOWHERE, SCRAMBLE, Marks, among, from_marks
+from checks.geometry.arrays import Floats, Indices, Mask
 from checks.geometry.extent import distances_m
+from checks.geometry.mapped import blocks, picked
 
 # Further than any correction of a position, and than most typing errors in its decimals.
 JUMP_M = 100_000.0
@@ -24,20 +25,23 @@ def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numb
     rows = np.flatnonzero(new)
     if not (len(vanished) and 0 < len(rows) <= MOST_NEW_SHARE * len(now)):
         return []
-    if len(rows) == len(vanished) == 1:
-        was = vanished
-    else:
-        gone = np.flatnonzero(np.isin(before, vanished))
-        slots = dict(zip(_neighbours(before, gone), before[gone], strict=True))
-        was = np.array([slots.get(slot, NOWHERE) for slot in _neighbours(now, rows)], np.uint64)
-    apart = distances_m(from_marks(was), from_marks(now[rows]))
-    far = np.flatnonzero((apart > JUMP_M) & (was != NOWHERE) & (now[rows] != NOWHERE))
-    if len(far) > MOST_JUMPS:
-        return []
-    return [
-        f"Row {number:,} {_GUESS} {metres(apart[n])} since the last good version."
-        for n, number in zip(far, numbering.of(rows[far]), strict=True)
-    ]
+    pairs = (
+        [(rows, vanished)]
+        if len(rows) == len(vanished) == 1
+        else _in_slots(before, now, rows, vanished)
+    )
+    found: list[str] = []
+    for moved, was in pairs:
+        places = picked(now, moved)
+        apart = distances_m(from_marks(was), from_marks(places))
+        far = np.flatnonzero((apart > JUMP_M) & (places != NOWHERE))
+        if len(found) + len(far) > MOST_JUMPS:
+            return []
+        found += [
+            f"Row {number:,} {_GUESS} {metres(distance)} since the last good version."
+            for number, distance in zip(numbering.of(moved[far]), apart[far], strict=True)
+        ]
+    return found
 
 
 def is_guess(warning: str) -> bool:
@@ -58,8 +62,22 @@ def named_jumps(key: Sequence[str], values: Sequence[str], apart_m: Floats, more
     return found
 
 
-def _neighbours(marks: Marks, rows: np.ndarray) -> list[tuple[int, int]]:
-    """The marks before and after each of these rows."""
-    previous = np.where(rows > 0, marks[rows - 1], NOWHERE)
-    following = np.where(rows < len(marks) - 1, marks.take(rows + 1, mode="clip"), NOWHERE)
-    return list(zip(previous.tolist(), following.tolist(), strict=True))
+def _in_slots(
+    before: Marks, now: Marks, rows: Indices, vanished: Marks
+) -> Iterator[tuple[Indices, Marks]]:
+    """Those of the rows that stand between the same two as a vanished mark did, and that mark."""
+    gone = np.flatnonzero(among(before, vanished))[::-1]
+    slots, first = np.unique(_slots(before, gone), return_index=True)
+    for block in blocks(rows):
+        ours = _slots(now, block)
+        at = np.searchsorted(slots, ours) % len(slots)
+        is_same = slots[at] == ours
+        yield block[is_same], picked(before, gone[first[at[is_same]]])
+
+
+def _slots(marks: Marks, rows: Indices) -> Marks:
+    """One number for the marks before and after each of these rows."""
+    last = len(marks) - 1
+    previous = np.where(rows > 0, picked(marks, np.maximum(rows - 1, 0)), NOWHERE)
+    following = np.where(rows < last, picked(marks, np.minimum(rows + 1, last)), NOWHERE)
+    return np.asarray(previous * SCRAMBLE + following)

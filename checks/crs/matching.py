@@ -14,6 +14,7 @@ from checks.crs.footprint import Marks, from_marks
 from checks.crs.references import Match
 from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
 from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
+from checks.geometry.mapped import blocks
 
 # From the same operation undone, up to one datum shift standing in for another.
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)
@@ -47,7 +48,6 @@ RADIUS_PROBES = 20_000
 LEAST_VOTERS = 16
 
 _COMPASS = np.array([[[1], [0]], [[-1], [0]], [[0], [1]], [[0], [-1]]], float)
-_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -174,8 +174,8 @@ def nearest_marks(marks: Marks, place: Points, most: int) -> Mask:
     sample = from_marks(spread(marks, RADIUS_PROBES))
     radius = np.quantile(distances_m(sample, place), most / len(marks))
     near = np.zeros(len(marks), bool)
-    for start in range(0, len(marks), _BLOCK):
-        points = from_marks(marks[start : start + _BLOCK])
+    for block, is_near in zip(blocks(marks), blocks(near), strict=True):
+        points = from_marks(block)
         band = np.flatnonzero(np.abs(points[1] - place[1]) * DEGREE_M <= radius)
-        near[start + band] = distances_m(points[:, band], place) <= radius
+        is_near[band] = distances_m(points[:, band], place) <= radius
     return near

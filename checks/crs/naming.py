@@ -26,8 +26,9 @@ from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
 from checks.crs.survey import TRIAL_POINTS, Flag, Survey
 from checks.crs.verdicts import Verdict
 from checks.crs.witnesses import Witnesses
-from checks.geometry.arrays import Mask, Points, as_bounds, spread, total_bounds
+from checks.geometry.arrays import Mask, Points, as_bounds, spread, spread_rows, total_bounds
 from checks.geometry.extent import Extent, distances_m
+from checks.geometry.mapped import picked
 
 if TYPE_CHECKING:
     from checks.crs.matching import Targets
@@ -250,7 +251,7 @@ class CrsSearch:
         expected = self._expected(filled=whole)
         if expected and (expectation.extent or whole):
             yield expected
-        places = from_marks(self.survey.footprint.firsts[spread(np.flatnonzero(rest), REST_PROBES)])
+        places = from_marks(picked(self.survey.footprint.firsts, spread_rows(rest, REST_PROBES)))
         if own := Extent.around(as_bounds(places)):
             yield Reference(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
         if expected and not (expectation.extent or whole):  # a part may lie far from a named town

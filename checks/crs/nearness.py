@@ -16,6 +16,7 @@ from checks.geography.place import Place
 from checks.geography.towns import towns
 from checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
 from checks.geometry.extent import Extent, distances_m
+from checks.geometry.mapped import blocks
 
 EXPECTED = "the expected extent"
 EXPECTED_SLACK = 0.02
@@ -31,7 +32,6 @@ BORDER_PROBES = 32
 WITHIN_BORDERS_BONUS = 1.5
 # With no more than this share within the borders a layer is abroad, and with no more outside, home.
 STRAY_SHARE = 0.1
-_BLOCK = 1 << 18
 
 
 def away_from(place: Place, survey: Survey) -> Mask:
@@ -43,9 +43,8 @@ def away_from(place: Place, survey: Survey) -> Mask:
     if limit is None:
         return survey.located.copy()
     if not place.extent.grown(limit / 2).holds_all(footprint.extent.as_bounds()):
-        for start in range(0, len(survey), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            away[rows] = place.extent.gaps_m(as_bounds(from_marks(footprint.firsts[rows]))) > limit
+        for marks, rows in zip(blocks(footprint.firsts), blocks(away), strict=True):
+            rows[:] = place.extent.gaps_m(as_bounds(from_marks(marks))) > limit
     return away
 
 

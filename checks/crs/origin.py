@@ -5,6 +5,7 @@ import numpy as np
 from checks.crs.interpretation import Interpretation
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import Mask
+from checks.geometry.mapped import blocks, picked
 
 # An honest feature at a projection's origin has neighbours within this distance.
 LONELY_M = 2000.0
@@ -18,9 +19,12 @@ GRID_ROWS_ON_AXES = 2
 
 def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
     """How near any other row comes to the origin, and how many lie exactly on an axis."""
-    x, y = survey.firsts[:, survey.located & ~rows]
-    nearest = np.fmin.reduce(np.hypot(x, y), initial=np.inf)
-    return float(nearest), int(np.count_nonzero((x == 0) | (y == 0)))
+    nearest, on_axes = np.inf, 0
+    for points, others in zip(blocks(survey.firsts), blocks(survey.located & ~rows), strict=True):
+        x, y = points[:, others]
+        nearest = np.fmin.reduce(np.hypot(x, y), initial=nearest)
+        on_axes += int(np.count_nonzero((x == 0) | (y == 0)))
+    return float(nearest), on_axes
 
 
 def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
@@ -28,16 +32,16 @@ def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
     rows = survey.flagged(Flag.OVER_ORIGIN)
     if not rows.any():
         return rows
-    reach = np.zeros(len(rows))
-    reach[rows] = np.hypot(*survey.firsts[:, rows])
-    points: Mask = rows & (reach == 0) & (survey.footprint.firsts == survey.footprint.centres)
+    at, footprint, points = np.flatnonzero(rows), survey.footprint, np.zeros_like(rows)
+    reach = np.hypot(*picked(survey.firsts, at))
+    points[at] = (reach == 0) & (picked(footprint.firsts, at) == picked(footprint.centres, at))
     lonely_m = LONELY_AT_SEA_M if interpretation.is_geographic else LONELY_M
     for suspects in (rows, points):
         nearest, on_axes = _others(survey, suspects)
         if nearest == np.inf:
             return points
         lonely = nearest > max(
-            LONELY_REACHES * reach[suspects].max(initial=0), lonely_m / interpretation.unit_m
+            LONELY_REACHES * reach[suspects[at]].max(initial=0), lonely_m / interpretation.unit_m
         )
         stacked = suspects is points and points.sum() > 1
         if (lonely or stacked) and on_axes < GRID_ROWS_ON_AXES:

@@ -20,9 +20,11 @@ from checks.geometry.arrays import (
     Points,
     as_bounds,
     spread,
+    spread_rows,
     total_bounds,
 )
 from checks.geometry.extent import Extent
+from checks.geometry.mapped import picked
 from checks.geometry.wkb import Shapes
 
 # A batch's corners show how far out its rows lie, unless it is so wide that longitudes may wrap.
@@ -142,7 +144,7 @@ class Survey:
             vertices, owners = shapely.get_coordinates(spread(sampled, most), return_index=True)
             points = vertices[np.unique(owners, return_index=True)[1]].T
         else:
-            points = np.asarray(self.firsts[:, spread(np.flatnonzero(rows), most)])
+            points = picked(self.firsts, spread_rows(rows, most))
         return np.unique(points[:, np.isfinite(points).all(axis=0)], axis=1)
 
     def outline(self, rows: Mask, most: int) -> Points:

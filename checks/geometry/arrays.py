@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from checks.geometry.mapped import blocks, picked
+
 Mask: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -30,7 +32,24 @@ def spread(values: NDArray[T], most: int) -> NDArray[T]:
     count = values.shape[-1]
     if count <= most:
         return values
-    return values[..., np.linspace(0, count - 1, most).astype(np.int64)]
+    return picked(values, np.linspace(0, count - 1, most).astype(np.int64))
+
+
+def spread_rows(rows: Mask, most: int) -> Indices:
+    """`spread` of their positions, all of which would take eight times the mask's memory.
+
+    >>> spread_rows(np.arange(20) % 2 == 1, 4).tolist()
+    [1, 7, 13, 19]
+    """
+    count = np.count_nonzero(rows)
+    if count <= most:
+        return np.flatnonzero(rows)
+    wanted, found, start = np.linspace(0, count - 1, most).astype(np.int64), [], 0
+    for block in blocks(rows):
+        at = np.flatnonzero(block)
+        found.append(start + at[wanted[(wanted >= 0) & (wanted < len(at))]])
+        wanted, start = wanted - len(at), start + len(block)
+    return np.concatenate(found)
 
 
 def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices:

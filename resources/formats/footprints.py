@@ -1,6 +1,5 @@
 """A footprint on disk. It is written row by row, and mapped into memory only when needed."""
 
-import mmap
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +21,6 @@ def mapped(path: Path, dtype: str) -> NDArray[Any]:
     if not path.stat().st_size:
         return np.empty(0, dtype)
     return np.asarray(np.memmap(path, dtype, mode="r"))
-
-
-def release(*arrays: NDArray[Any]) -> None:
-    """Give back the memory of those that are `mapped`. They can still be read."""
-    for array in arrays:
-        base: Any = array
-        while isinstance(base, np.ndarray):
-            base = base.base
-        if isinstance(base, mmap.mmap):
-            base.madvise(mmap.MADV_DONTNEED)
 
 
 def load(folder: Path | None, extent: Extent | None) -> Footprint:

@@ -18,6 +18,7 @@ from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_plac
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Mask, spread
 from checks.geometry.extent import Extent
+from checks.geometry.mapped import picked
 from checks.geometry.wkb import type_name
 from resources.formats.features import Features
 from spatial_assets.gate.handling import Handling
@@ -40,7 +41,7 @@ def report_on(
         beyond = np.flatnonzero(survey.flagged(Flag.NEAREST_SHIFT) & ~misplaced)
         usual = sound if len(sound) else survey.sample_rows
         probes = np.concatenate([spread(rows, datum.PROBES) for rows in (usual, beyond)])
-        transformation = datum.transformation(interpretation, survey.firsts[:, probes], extent)
+        transformation = datum.transformation(interpretation, picked(survey.firsts, probes), extent)
     west, south, east, north = survey.bounds[:, 0].tolist()
     report = replace(
         report,

@@ -11,7 +11,6 @@ from checks.crs.jumps import JUMP_M, MOST_JUMPS, is_guess, named_jumps
 from resources.diffing.artifact import Artifact
 from resources.diffing.change_layer import key_text
 from resources.diffing.diff import Diff, compare
-from resources.formats import footprints
 from resources.ledger.tables import Version
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Validation
@@ -41,7 +40,7 @@ def with_changes(
     path = step.archive.artifact_if_whole(baseline)
     if path is None:
         return validation
-    _release_memory(validation)
+    pa.default_memory_pool().release_unused()  # or the pass's peak and this one would add up
     old = Artifact(path, Report.from_dict(baseline.report))
     diff = compare(old, placed_like(step, validation, baseline), key)
     report = replace(report, changes=diff.counts)
@@ -51,17 +50,6 @@ def with_changes(
         others = [warning for warning in report.warnings if not is_guess(warning)]
         report = replace(report, warnings=[*_jumps(diff), *others])
     return replace(validation, report=report)
-
-
-def _release_memory(validation: Validation) -> None:
-    """Or the peaks of the pass and of the comparison would add up."""
-    pa.default_memory_pool().release_unused()
-    scan, baseline = validation.scan, validation.criteria.baseline
-    if scan:
-        survey = scan.survey
-        footprints.release(survey.firsts, survey.footprint.firsts, survey.footprint.centres)
-    if baseline and baseline.footprint:
-        footprints.release(baseline.footprint.firsts, baseline.footprint.centres)
 
 
 def placed_like(step: Step, validation: Validation, version: Version) -> Artifact:
