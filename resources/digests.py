@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +34,9 @@ def checksum(file: "Location") -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def checksums(folder: Path) -> dict[str, str]:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    names = (file.relative_to(folder).as_posix() for file in files)
-    with ThreadPoolExecutor(2) as pool:  # the largest file takes longer than all the others
-        return dict(zip(names, pool.map(checksum, files), strict=True))
+def checksums(folder: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    files = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
+    known = known or {}
+    return {
+        name: known.get(name) or checksum(path) for name, path in files.items() if path.is_file()
+    }

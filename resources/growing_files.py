@@ -1,6 +1,7 @@
 """Flush or hash a file while it is still being written, so that little is left to wait for."""
 
 import hashlib
+import mmap
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ from pathlib import Path
 
 # Each flush commits the disk's journal, so those come less often.
 FLUSH_EVERY_S, HASH_EVERY_S = 0.1, 0.02
+# Each piece costs a wait for the interpreter, which may be busy with imports.
+HASH_BYTES = 2**24
 
 
 def flush(path: Path) -> None:
@@ -32,10 +35,23 @@ def flushed_meanwhile(file: Path) -> Iterator[None]:
 @contextmanager
 def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
     """For a new file that is only appended to. What it gives has the checksum after the block."""
-    content = hashlib.sha256()
+    content, hashed = hashlib.sha256(), 0
+
+    def catch_up() -> None:
+        nonlocal hashed
+        while size := min(file.stat().st_size - hashed, HASH_BYTES):
+            lead = hashed % mmap.ALLOCATIONGRANULARITY
+            with (
+                mmap.mmap(
+                    written.fileno(), lead + size, access=mmap.ACCESS_READ, offset=hashed - lead
+                ) as piece,
+                memoryview(piece) as view,
+            ):
+                content.update(view[lead:])
+            hashed += size
+
     file.write_bytes(b"")
-    with file.open("rb", buffering=0) as written:
-        catch_up = partial(hashlib.file_digest, written, lambda: content)
+    with file.open("rb") as written:
         with _repeated(catch_up, HASH_EVERY_S):
             yield content.hexdigest
         catch_up()

@@ -5,6 +5,7 @@ becomes 1, and it leaves out a column whose type GeoPackage lacks, such as VARCH
 """
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -51,10 +52,11 @@ def restore(path: Path, info: LayerInfo, left_out: list[str]) -> tuple[pa.Table,
     """Those that are attributes, typed by their values; and the names of any that hold geometry."""
     columns, geometries, declared = {}, [], dict(info.fields)
     with _opened(path) as database:
-        tables = "SELECT 1 FROM sqlite_master WHERE rootpage AND name = ? COLLATE NOCASE"
-        is_table = bool(database.execute(tables, [info.name]).fetchone())
+        tables = "SELECT sql FROM sqlite_master WHERE rootpage AND name = ? COLLATE NOCASE"
+        table = database.execute(tables, [info.name]).fetchone()
         rows = f"{quoted(info.name)} NOT INDEXED"  # in GDAL's order
-        for name in [*left_out, *(_misread(database, rows, declared) if is_table else ())]:
+        misread = _misread(path, rows, _halves(database, rows, *table), declared) if table else []
+        for name in [*left_out, *misread]:
             cell, is_dated = quoted(name), declared.get(name) == "OFTDate"
             value = f"nullif({cell}, '')" if name in declared else cell
             date = f"WHEN {_IS_DATE.format(value)} THEN 'date'" if is_dated else ""
@@ -65,19 +67,34 @@ def restore(path: Path, info: LayerInfo, left_out: list[str]) -> tuple[pa.Table,
             }
             if "shape" in kinds:
                 geometries.append(name)
-            elif is_table:
+            elif table:
                 columns[name] = _column(database, rows, value, kinds)
             elif kinds:  # a view's rows have no fixed order by which to match them with GDAL's
                 raise ValueError(f'column "{name}" of the view has a type that GeoPackage lacks')
     return pa.table(columns), geometries
 
 
-def _misread(database: sqlite3.Connection, rows: str, declared: dict[str, str]) -> list[str]:
+def _halves(database: sqlite3.Connection, rows: str, definition: str) -> list[str]:
+    """Conditions that part a table between two threads, if it has SQLite's own row ids."""
+    if "rowid" in definition.lower():  # WITHOUT ROWID, or a column that hides them
+        return ["1"]
+    (last,) = database.execute(f"SELECT ifnull(max(rowid), 0) FROM {rows}").fetchone()
+    return [f"rowid <= {last // 2}", f"rowid > {last // 2}"]
+
+
+def _misread(path: Path, rows: str, halves: list[str], declared: dict[str, str]) -> list[str]:
     tests = {n: _MISFITS[t].format(quoted(n)) for n, t in declared.items() if t in _MISFITS}
+
+    def has_row(condition: str) -> bool:
+        with _opened(path) as database:
+            return bool(
+                database.execute(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1").fetchone()
+            )
 
     def fails(names: list[str]) -> bool:
         either = " OR ".join(f"({tests[name]})" for name in names)
-        return bool(database.execute(f"SELECT 1 FROM {rows} WHERE {either} LIMIT 1").fetchone())
+        with ThreadPoolExecutor(len(halves)) as pool:
+            return any(pool.map(has_row, [f"{half} AND ({either})" for half in halves]))
 
     groups = ([*tests][n : n + _COLUMNS_PER_SCAN] for n in range(0, len(tests), _COLUMNS_PER_SCAN))
     return [name for group in groups if fails(group) for name in group if fails([name])]

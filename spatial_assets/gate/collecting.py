@@ -2,8 +2,8 @@
 
 import csv
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from resources import progress
 from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.features import Features
-from resources.growing_files import flushed_meanwhile
+from resources.growing_files import flushed_meanwhile, hashed_meanwhile
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
@@ -71,12 +71,15 @@ class Collector:
         self._flaw_log = csv.writer(stack.enter_context(log.open("w", newline="")))
         self._flaw_log.writerow(["row", "repaired", "reason", "longitude", "latitude"])
         self._writer = None
+        self._hashes: dict[str, Callable[[], str]] = {}
         if handling.write:
             from resources.formats.geoparquet import Writer
 
-            self._writer = Writer(folder / ARTIFACT, features.published)
-            stack.callback(self._writer.close)
+            self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
+            self._writer = stack.enter_context(
+                closing(Writer(folder / ARTIFACT, features.published))
+            )
         self._own_crs = None
         interpretation = handling.interpretation
         if handling.keep_delivered and interpretation and not interpretation.is_wgs84:
@@ -151,6 +154,10 @@ class Collector:
         self._types.discard(0)
         if self._writer:
             self._written = self._writer.finish(self._types)
+
+    def checksums(self) -> dict[str, str]:
+        """Of the files that were hashed as they were written."""
+        return {name: checksum() for name, checksum in self._hashes.items()}
 
     def result(self) -> Scan:
         delivered, placed = self._samples

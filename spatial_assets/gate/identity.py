@@ -54,7 +54,7 @@ def version_of(
         stored_format=STORED_FORMAT,
         artifact=f"versions/{layer}/{version}/{artifact.name}",
         size=artifact.stat().st_size,
-        checksums=checksums(validation.folder),
+        checksums=checksums(validation.folder, validation.checksums),
         arrival_id=arrival.id if arrival else None,
         source_hash=arrival.source_hash if arrival else None,
         source_crs=report.read_as,

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -35,9 +35,14 @@ IN_FLIGHT_BYTES = 4 * THREADS * CHUNK_BYTES
 Result = TypeVar("Result")
 
 
+class Pass(NamedTuple):
+    scan: Scan
+    checksums: dict[str, str]
+
+
 def stream(
     features: Features, handling: Handling, folder: Path, checks: Sequence[Check] = ()
-) -> Scan:
+) -> Pass:
     """Writes the artifact, its footprint and its flaws to `folder`, and scratch files beside it."""
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
@@ -46,7 +51,7 @@ def stream(
         for chunk in stack.enter_context(closing(chunks)):
             collector.add(chunk)
         collector.finish()
-    return collector.result()
+    return Pass(collector.result(), collector.checksums())
 
 
 def in_order(

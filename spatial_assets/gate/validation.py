@@ -46,6 +46,8 @@ class Validation:
     """By check: what blocks it, and what was set aside."""
     corrections: Sequence[Correction] = ()
     set_aside: Mask | None = None
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of those of its files that need not be read for it."""
 
     def offenders(self, *checks: str) -> Mask:
         """The rows that these checks fault, or that any does."""
@@ -96,14 +98,15 @@ def _validate(
 ) -> Validation:
     with open_features() as features:
         handling = handling_of(features, criteria, write=write)
-        scan = kept = stream(features, handling, folder, checks)
+        scan, checksums = stream(features, handling, folder, checks)
     assessments = {c.name: _by_part(c.assess(scan, criteria), scan) for c in checks if c.by_row}
     findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
 
+    kept = scan
     set_aside = _rows_to_set_aside([f for each in findings.values() for f in each], scan, criteria)
     if set_aside is not None:
         with open_features() as again:
-            kept = stream(again, replace(handling, set_aside=set_aside), folder)
+            kept, checksums = stream(again, replace(handling, set_aside=set_aside), folder)
         moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings[CRS_DOMAIN])
         if moved and criteria.baseline and criteria.baseline.footprint:
             footprints.carry_over(criteria.baseline.footprint, kept.survey.footprint, folder)
@@ -135,7 +138,7 @@ def _validate(
     )
     misplaced = validation.offenders(CRS_DOMAIN)
     report = report_on(report, features, handling, criteria, scan, kept, misplaced)
-    return replace(validation, report=report)
+    return replace(validation, report=report, checksums=checksums)
 
 
 def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
