@@ -4,6 +4,7 @@ from resources.digests import checksums
 from resources.errors import SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Arrival, now
 from resources.sources.base import Snapshot, SourceStamp
+from spatial_assets.lifecycle.head_start import early_snapshot
 from spatial_assets.lifecycle.step import Step
 
 
@@ -19,7 +20,8 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
         arrival = latest
     else:
         try:
-            snapshot = step.project.sources[step.name].snapshot(step.scratch / "snapshot")
+            source, folder = step.project.sources[step.name], step.scratch / "snapshot"
+            snapshot = early_snapshot(step.project, step.name) or source.snapshot(folder)
         except SpatialAssetsError as error:
             if not isinstance(error, StillArrivingError):
                 with step.write() as records:

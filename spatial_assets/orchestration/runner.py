@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING
 
 from resources.ledger.locks import BusyError
 from resources.sources.base import SourceStamp
+from resources.sources.files import FileSource
 from resources.sources.stamping import stamps_of
 from resources.store import storage_failures
 from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
+from spatial_assets.lifecycle.head_start import snapshot_taken_early
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
@@ -70,7 +73,7 @@ class Runner:
             tried: set[tuple[str, str]] = set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
             while run := self._next_run(plan, scope, tried):
-                began, errors = self._dagster.execute(run, self.lineage)
+                began, errors = self._execute(run, plan)
                 self.executed |= began or {*run.names}
                 self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
                 waiting = scope - self.executed
@@ -81,6 +84,24 @@ class Runner:
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
             return plan
+
+    def _execute(self, run: Run, plan: Plan) -> tuple[set[str], dict[str, str]]:
+        changed = (name for name in run.names if self._has_new_file(name, plan))
+        first = next(changed, None)
+        with ExitStack() as stack:
+            if first and not (self.executed or self.project.config.definitions):
+                with ThreadPoolExecutor(1) as pool:  # Dagster takes a second to start
+                    starting = pool.submit(lambda: self._dagster)
+                    stack.enter_context(snapshot_taken_early(self.project, first))
+                    starting.result()
+            return self._dagster.execute(run, self.lineage)
+
+    def _has_new_file(self, name: str, plan: Plan) -> bool:
+        source = self.project.sources.get(name)
+        if not isinstance(source, FileSource) or source.is_remote:
+            return False
+        progress = plan.ledger.progress.get(name)
+        return not self.stamps[name].has_content_of(progress.fingerprint if progress else None)
 
     def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
         """What may take this process with it goes last."""
