@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import Bounds, Geometries, Mask, Points
+from checks.geometry.arrays import MAJORITY, Bounds, Geometries, Mask, Points
+from checks.geometry.polygon_proofs import MOST_RINGS, MOST_VERTICES, doubtful_features, star_shaped
+from checks.geometry.rings import Rings
 from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 
-# An edge must turn by this much more than rounding could account for, or GEOS decides.
-MARGIN = 1e-9
 # Plots and buildings with no more are often star-shaped. On long outlines the test is wasted.
-FEW_VERTICES = 64
+FEW_VERTICES = 20
 
 
 @dataclass(frozen=True)
@@ -34,36 +34,26 @@ def invalid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
 
 
 def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
-    """Features that arithmetic proves valid, at a fifth of the cost of asking GEOS."""
+    """Features that arithmetic proves valid, at a fraction of the cost of asking GEOS."""
     if (shapes.role == POINT).all():
         return np.ones(len(shapes), bool)
     west, south, east, north = run_bounds
     proved = (shapes.role == POINT) | ((shapes.role == LINE) & ((west < east) | (south < north)))
-    alone = np.bincount(shapes.owner, minlength=len(shapes))[shapes.owner] == 1
-    lone_shells = (shapes.role == SHELL) & alone & (shapes.size >= 4)
-    if shapes.size[lone_shells & (shapes.size <= FEW_VERTICES)].sum() > points.shape[1] / 4:
-        proved |= lone_shells & _star_shaped(shapes, points, run_bounds)
-    return ~shapes.features_with(~proved)
+    rings = Rings(points, shapes.size, run_bounds, shapes.owner, shapes.role == SHELL)
+    is_closed = (points.take(shapes.first, 1) == points.take(shapes.last, 1)).all(axis=0)
+    is_ring = (shapes.role >= SHELL) & is_closed & (shapes.size >= 4)
+    siblings = np.bincount(shapes.owner)[shapes.owner]
 
-
-def _star_shaped(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
-    """Closed runs that go once round their centre, never turning back, so cannot self-intersect."""
-    x, y = points - np.repeat((run_bounds[:2] + run_bounds[2:]) / 2, shapes.size, axis=1)
-    first, last = shapes.first, shapes.last
-    turn = np.zeros(len(x))
-    np.multiply(x[:-1], y[1:], out=turn[:-1])
-    turn[:-1] -= y[:-1] * x[1:]
-    turn[last] = turn[first]  # the step to the next run is no edge
-    below = y < 0
-    rises = np.zeros(len(x), bool)
-    np.greater(below[:-1], below[1:], out=rises[:-1])
-    rises[last] = False
-    margin = MARGIN * (run_bounds[2:] - run_bounds[:2]).prod(axis=0) + 1e-300
-    turn *= np.repeat(np.sign(turn[first]), shapes.size)
-    one_way = np.minimum.reduceat(turn, first) > margin
-    once = np.add.reduceat(rises, first, dtype=np.int32) == 1
-    closed = (points.take(first, axis=1) == points.take(last, axis=1)).all(axis=0)
-    return np.asarray(one_way & once & closed)
+    lone = is_ring & rings.is_shell & (siblings == 1)
+    if shapes.size[lone & (shapes.size <= FEW_VERTICES)].sum() > MAJORITY * points.shape[1]:
+        proved |= lone & star_shaped(rings)
+    vertices = np.bincount(shapes.owner, shapes.size)[shapes.owner]
+    is_affordable = (siblings <= MOST_RINGS) & (vertices <= MOST_VERTICES)
+    rest = ~shapes.features_with(~is_ring)[shapes.owner] & ~proved & is_affordable
+    plain = ~shapes.features_with(~(proved | rest))
+    if rest.any():
+        plain[doubtful_features(rings.only(rest))] = False
+    return plain
 
 
 def flaws(shapes: Shapes) -> list[Flaw]:

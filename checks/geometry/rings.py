@@ -1,0 +1,68 @@
+"""The closed rings of some polygons, as arrays, and which way an edge turns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from checks.geometry.arrays import Bounds, Indices, Mask, Points
+
+# A turn must exceed what rounding could account for by far, or it proves nothing.
+MARGIN, TINY = 1e-9, 1e-300
+
+
+@dataclass(frozen=True)
+class Rings:
+    """An edge has the number of its first vertex. A feature's rings follow each other."""
+
+    points: Points
+    size: Indices
+    bounds: Bounds
+    owner: Indices
+    is_shell: Mask
+
+    @cached_property
+    def first(self) -> Indices:
+        return np.cumsum(self.size) - self.size
+
+    @cached_property
+    def last(self) -> Indices:
+        return self.first + self.size - 1
+
+    @cached_property
+    def leading(self) -> Indices:
+        """Each feature's first ring."""
+        return np.flatnonzero(np.diff(self.owner, prepend=-1))
+
+    def holding(self, vertices: Indices) -> Indices:
+        return np.searchsorted(self.first, vertices, side="right") - 1
+
+    def only(self, wanted: Mask) -> Self:
+        if wanted.all():
+            return self
+        points = self.points.compress(np.repeat(wanted, self.size), axis=1)
+        size, bounds = self.size[wanted], self.bounds[:, wanted]
+        return type(self)(points, size, bounds, self.owner[wanted], self.is_shell[wanted])
+
+    def without_repeats(self) -> Self:
+        """A vertex may be given twice in a row."""
+        x, y = self.points
+        is_repeat = np.append(False, (x[1:] == x[:-1]) & (y[1:] == y[:-1]))
+        is_repeat[self.first] = False
+        if not len(repeats := np.flatnonzero(is_repeat)):
+            return self
+        size = self.size - np.bincount(self.holding(repeats), minlength=len(self.size))
+        return replace(self, points=self.points.compress(~is_repeat, axis=1), size=size)
+
+
+def turns(u: Points, v: Points) -> NDArray[np.int8]:
+    """From each `u` to its `v`: 1 for left, -1 for right, and 0 where it is too slight to tell.
+
+    >>> turns(np.array([[1.0, 1, 1], [0, 0, 0]]), np.array([[0.0, 0, 2], [1, -1, 0]])).tolist()
+    [1, -1, 0]
+    """
+    left, right = u[0] * v[1], u[1] * v[0]
+    doubt = MARGIN * (np.abs(left) + np.abs(right)) + TINY
+    return np.asarray((left - right > doubt).view(np.int8) - (right - left > doubt).view(np.int8))
