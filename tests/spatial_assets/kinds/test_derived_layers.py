@@ -53,6 +53,23 @@ def test_join_pairs_the_rows_that_geopandas_pairs(site, predicate):
     )
 
 
+@pytest.mark.parametrize("predicate", ["intersects", "within", "covered_by", "touches"])
+@pytest.mark.parametrize("piled", [0, 300])
+def test_points_on_edges_and_corners_pair_as_in_geopandas(site, predicate, piled):
+    points = shapely.points(np.random.default_rng(1).integers(16, 48, (900, 2)) / 2)
+    left = frame([*points, None, shapely.Point(), shapely.Point(12, 12, 5)])
+    ring = shapely.box(9, 9, 22, 22).difference(shapely.box(10, 10, 20, 20))
+    scattered = shapely.MultiPolygon([shapely.box(8, 8, 9, 9), shapely.box(22, 22, 23, 23)])
+    line = shapely.LineString([(10, 10), (20, 20)])
+    pile = [shapely.box(14, 14, 15, 15)] * piled
+    right = frame([*boxes(25, 4), ring, None, scattered, line, *points[:9], *pile])
+    result = derived(
+        site, {"join": {"left": "a", "right": "b", "predicate": predicate}}, a=left, b=right
+    )
+    expected = left.sjoin(right, predicate=predicate)[["n_left", "n_right"]].to_numpy().tolist()
+    assert result[["n", "b_n"]].to_numpy().tolist() == sorted(expected)
+
+
 def test_left_join_keeps_unmatched_rows_and_exact_integers(site):
     right = frame([shapely.box(10, 10, 11, 11)], id=[2**53 + 1])
     left = frame([shapely.Point(20, 20), shapely.Point(10.5, 10.5), None], id=[1, 2, 3])
