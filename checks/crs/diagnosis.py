@@ -32,6 +32,7 @@ SITE_M = 100_000.0
 OVERHANG_M = 20_000
 # A feed's rows without a position vary by chance, up to this factor or by this many.
 PLACEHOLDER_FACTOR, FEW_PLACEHOLDERS = 2, 5
+_SUSPICIOUS = Flag.LIKE_DEGREES | Flag.FAR | Flag.ASTRAY | Flag.OVER_ORIGIN
 
 
 def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation) -> Diagnosis:
@@ -68,6 +69,13 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
     return Diagnosis([], located, accepted, tolerated, warnings)
 
 
+def _without(rows: Mask, *others: Mask) -> Mask:
+    """It makes no copy in the usual case, where the others have no rows."""
+    for other in filter(np.any, others):
+        rows = rows & ~other
+    return rows
+
+
 @dataclass(frozen=True)
 class _Diagnoser(CrsSearch):
     def undeclared(self, declaration: Declaration) -> Misplacement:
@@ -97,6 +105,8 @@ class _Diagnoser(CrsSearch):
         findings: list[Misplacement] = []
         blamed = np.zeros(len(self.survey), bool)
         for found in self._suspicions(interpretation, blamed):
+            if not found.rows.any():
+                continue
             finding = replace(found, rows=found.rows & ~blamed)
             if not finding.rows.any() or self._is_tolerated(found):
                 continue
@@ -112,6 +122,8 @@ class _Diagnoser(CrsSearch):
     ) -> dict[Cause, Mask | None]:
         """What the rows without a fault would be suspected of, with no baseline and no waiver."""
         survey = self.survey
+        if not (survey.raised & _SUSPICIOUS or self.unexpected.any()):
+            return {}
         suspects = {
             Cause.DEGREES: origin.degrees_in_projection(survey, interpretation),
             Cause.FAR: survey.flagged(Flag.FAR | Flag.ASTRAY),
@@ -145,12 +157,12 @@ class _Diagnoser(CrsSearch):
         survey = self.survey
         yield Misplacement(Verdict.OUT_OF_DOMAIN, Cause.IMPOSSIBLE, survey.flagged(Flag.IMPOSSIBLE))
         placeholders = origin.placeholders(survey, interpretation)
-        degrees = origin.degrees_in_projection(survey, interpretation) & ~placeholders
+        degrees = _without(origin.degrees_in_projection(survey, interpretation), placeholders)
         if degrees.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.DEGREES, self._unvouched(degrees, SITE_M))
-        far = self._unvouched(survey.flagged(Flag.FAR) & ~placeholders)
+        far = self._unvouched(_without(survey.flagged(Flag.FAR), placeholders))
         yield Misplacement(Verdict.OUT_OF_AREA, Cause.FAR, far)
-        if moved := self._displacement(interpretation, blamed | placeholders):
+        if moved := self._displacement(interpretation, blamed, placeholders):
             cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
             reference = moved.reference if moved.candidates else None
             yield Misplacement(
@@ -165,9 +177,9 @@ class _Diagnoser(CrsSearch):
         yield Misplacement(
             Verdict.OUT_OF_AREA,
             Cause.FAR,
-            self._mistaken_outside_area(interpretation, blamed | placeholders),
+            self._mistaken_outside_area(interpretation, blamed, placeholders),
         )
-        unblamed = survey.located & ~(blamed | placeholders)
+        unblamed = _without(survey.located, blamed, placeholders)
         if unblamed.any() and (said := self.witnesses.testimony(unblamed)):
             yield said
         if placeholders.any():
@@ -205,10 +217,10 @@ class _Diagnoser(CrsSearch):
             rows[at] = ~was.holds(places, min(was.diagonal_m * BASELINE_SLACK, area.ASTRAY_M))
         return rows
 
-    def _mistaken_outside_area(self, interpretation: Interpretation, blamed: Mask) -> Mask:
+    def _mistaken_outside_area(self, interpretation: Interpretation, *blamed: Mask) -> Mask:
         """Rows outside the area of use, if a swap or a twin CRS in another unit puts them in."""
-        rows = self._unvouched(self.survey.flagged(Flag.ASTRAY) & ~blamed)
-        none = np.zeros_like(rows)
+        rows = self._unvouched(_without(self.survey.flagged(Flag.ASTRAY), *blamed))
+        none = np.zeros(len(rows), bool)
         if interpretation.area is None or not rows.any():
             return none
         points = self.survey.outline(rows, TRIAL_POINTS)
@@ -222,7 +234,9 @@ class _Diagnoser(CrsSearch):
         ):
             return rows
         # A twin is chance too, for the outer part of a layer that merely spills over.
-        alone = (rows | blamed)[self.survey.located].all() or gap > min(interpretation.area.sides_m)
+        alone = not _without(self.survey.located, rows, *blamed).any() or gap > min(
+            interpretation.area.sides_m
+        )
         if (
             interpretation.is_geographic
             or not alone
@@ -249,8 +263,8 @@ class _Diagnoser(CrsSearch):
             return False
         return bool(expected.extent.gaps_m(baseline.extent.as_bounds()).min())
 
-    def _displacement(self, interpretation: Interpretation, blamed: Mask) -> "Displacement | None":
-        baseline, new = self.expectation.baseline, self.new & ~blamed
+    def _displacement(self, interpretation: Interpretation, *blamed: Mask) -> "Displacement | None":
+        baseline, new = self.expectation.baseline, _without(self.new, *blamed)
         if baseline is None or not new.any() or self._is_baseline_refuted:
             return None
         from checks.crs.displacement import (

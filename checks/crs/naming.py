@@ -74,6 +74,8 @@ class CrsSearch:
     @cached_property
     def new(self) -> Mask:
         """Rows that the baseline does not have in the same place."""
+        if self.expectation.baseline is None:
+            return self.survey.located
         changed, _ = self.changes
         return self.survey.located & changed
 

@@ -24,7 +24,7 @@ from checks.geometry.arrays import (
     total_bounds,
 )
 from checks.geometry.extent import Extent
-from checks.geometry.mapped import picked
+from checks.geometry.mapped import blocks, picked
 from checks.geometry.wkb import Shapes
 
 # A batch's corners show how far out its rows lie, unless it is so wide that longitudes may wrap.
@@ -118,12 +118,12 @@ class Survey:
 
     @cached_property
     def raised(self) -> Flag:
-        return Flag(int(np.bitwise_or.reduce(self.flags)))
+        return Flag(int(np.bitwise_or.reduce([*map(np.bitwise_or.reduce, blocks(self.flags))])))
 
     def flagged(self, flag: Flag) -> Mask:
         if not self.raised & flag:
             return np.zeros(len(self), bool)
-        return np.asarray(self.flags & np.uint16(flag) != 0)
+        return np.concatenate([block & np.uint16(flag) != 0 for block in blocks(self.flags)])
 
     def count(self, flag: Flag) -> int:
         return int(np.count_nonzero(self.flagged(flag))) if self.raised & flag else 0

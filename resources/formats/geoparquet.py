@@ -23,7 +23,7 @@ from resources.formats.parquet_geometry import GeometryColumn, geometry_columns
 MOST_BATCH_ROWS = 65_536
 # What a batch may come to if every row has the longest of a column's repeated values.
 WORST_BATCH_BYTES = 4 * BATCH_BYTES
-ROW_GROUP_BYTES = 24 * 2**20
+ROW_GROUP_BYTES = 16 * 2**20
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
 

@@ -55,9 +55,10 @@ def subdivisions(
     geod: Geod | None,
 ) -> tuple[Indices, Floats]:
     """The edges to add vertices to, and how far along. Neighbours get the same ones."""
-    step = np.abs(np.diff(lonlat)).max(axis=0, initial=0)
-    step[shapes.last[:-1]] = 0
-    edges = np.flatnonzero(step > SHORT_EDGE * np.sqrt(tolerance_m / TOLERANCE_M))
+    shortest = SHORT_EDGE * np.sqrt(tolerance_m / TOLERANCE_M)
+    is_long = (np.abs(np.diff(lonlat[0])) > shortest) | (np.abs(np.diff(lonlat[1])) > shortest)
+    is_long[shapes.last[:-1]] = False
+    edges = np.flatnonzero(is_long)
     along, a, b = np.full(len(edges), 0.5), lonlat[:, edges], lonlat[:, edges + 1]
     found = [(edges[:0], along[:0])]
     for depth in range(MOST_HALVINGS):

@@ -26,11 +26,11 @@ from spatial_assets.gate.collecting import Chunk, Collector
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
 
-# A chunk's arrays should stay in the processor's cache.
-CHUNK_BYTES = 2 * 2**20
+# Smaller chunks have the threads wait for the interpreter more often, and larger ones take memory.
+CHUNK_BYTES = 4 * 2**20
 # More threads than this wait for the one that reads.
 THREADS = min(os.cpu_count() or 1, 8)
-IN_FLIGHT_BYTES = 4 * THREADS * CHUNK_BYTES
+IN_FLIGHT_BYTES = 3 * THREADS * CHUNK_BYTES
 
 Result = TypeVar("Result")
 
@@ -51,6 +51,7 @@ def stream(
         for chunk in stack.enter_context(closing(chunks)):
             collector.add(chunk)
         collector.finish()
+    pa.default_memory_pool().release_unused()  # or what follows would add to the peak
     return Pass(collector.result(), collector.checksums())
 
 

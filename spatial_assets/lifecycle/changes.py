@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from checks.core.report import Report
 from checks.crs.jumps import JUMP_M, MOST_JUMPS, is_guess, named_jumps
@@ -40,7 +39,6 @@ def with_changes(
     path = step.archive.artifact_if_whole(baseline)
     if path is None:
         return validation
-    pa.default_memory_pool().release_unused()  # or the pass's peak and this one would add up
     old = Artifact(path, Report.from_dict(baseline.report))
     diff = compare(old, placed_like(step, validation, baseline), key)
     report = replace(report, changes=diff.counts)

@@ -1,12 +1,15 @@
-"""Copy one local delivery while `run` waits for Dagster, and hand the copy to its step."""
+"""Work that `run` does for its first steps while it waits for Dagster to start."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
+from checks.geography.towns import towns
 from resources.errors import SpatialAssetsError
 from resources.ledger.locks import BusyError
 from resources.sources.base import Snapshot
+from resources.sources.files import FileSource
+from sensors.plan import Plan
 from spatial_assets.project import Project
 
 # Of its scratch folder and its lock. No layer can have this name.
@@ -15,14 +18,25 @@ _TAKEN: ContextVar[tuple[str, Snapshot] | None] = ContextVar("taken", default=No
 
 
 @contextmanager
-def snapshot_taken_early(project: Project, name: str) -> Iterator[None]:
+def head_start(project: Project, plan: Plan, names: Sequence[str]) -> Iterator[None]:
+    """The steps of these layers are to run within it."""
     with ExitStack() as stack:
-        with suppress(BusyError, SpatialAssetsError):  # its step tries again, and reports
-            stack.enter_context(project.ledger.lock(_NAME, wait=False))
-            folder = stack.enter_context(project.store.scratch(_NAME))
-            snapshot = project.sources[name].snapshot(folder / "snapshot")
-            stack.callback(_TAKEN.reset, _TAKEN.set((name, snapshot)))
+        if name := next((each for each in names if _has_new_file(project, plan, each)), None):
+            with suppress(BusyError, SpatialAssetsError):  # its step tries again, and reports
+                stack.enter_context(project.ledger.lock(_NAME, wait=False))
+                folder = stack.enter_context(project.store.scratch(_NAME))
+                snapshot = project.sources[name].snapshot(folder / "snapshot")
+                stack.callback(_TAKEN.reset, _TAKEN.set((name, snapshot)))
+        if any(name not in plan.ledger.served for name in names):
+            towns()  # for the first maps of a layer
         yield
+
+
+def _has_new_file(project: Project, plan: Plan, name: str) -> bool:
+    source, progress = project.sources.get(name), plan.ledger.progress.get(name)
+    if not isinstance(source, FileSource) or source.is_remote:
+        return False
+    return not plan.seen.sources[name].has_content_of(progress.fingerprint if progress else None)
 
 
 def early_snapshot(project: Project, name: str) -> Snapshot | None:

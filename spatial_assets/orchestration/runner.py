@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 
 from resources.ledger.locks import BusyError
 from resources.sources.base import SourceStamp
-from resources.sources.files import FileSource
 from resources.sources.stamping import stamps_of
 from resources.store import storage_failures
 from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
-from spatial_assets.lifecycle.head_start import snapshot_taken_early
+from spatial_assets.lifecycle.head_start import head_start
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
@@ -86,22 +85,13 @@ class Runner:
             return plan
 
     def _execute(self, run: Run, plan: Plan) -> tuple[set[str], dict[str, str]]:
-        changed = (name for name in run.names if self._has_new_file(name, plan))
-        first = next(changed, None)
         with ExitStack() as stack:
-            if first and not (self.executed or self.project.config.definitions):
+            if not (self.executed or self.project.config.definitions):
                 with ThreadPoolExecutor(1) as pool:  # Dagster takes a second to start
                     starting = pool.submit(lambda: self._dagster)
-                    stack.enter_context(snapshot_taken_early(self.project, first))
+                    stack.enter_context(head_start(self.project, plan, run.names))
                     starting.result()
             return self._dagster.execute(run, self.lineage)
-
-    def _has_new_file(self, name: str, plan: Plan) -> bool:
-        source = self.project.sources.get(name)
-        if not isinstance(source, FileSource) or source.is_remote:
-            return False
-        progress = plan.ledger.progress.get(name)
-        return not self.stamps[name].has_content_of(progress.fingerprint if progress else None)
 
     def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
         """What may take this process with it goes last."""
