@@ -111,6 +111,11 @@ class Shapes:
         """The first run of each feature that has any."""
         return np.flatnonzero(np.diff(self.owner, prepend=-1))
 
+    @property
+    def located(self) -> int:
+        """How many features have a vertex."""
+        return len(self) if self._one_run_each else len(self.leading)
+
     @cached_property
     def _one_run_each(self) -> bool:
         return len(self.owner) == len(self) and bool((self.owner[1:] > self.owner[:-1]).all())

@@ -1,7 +1,9 @@
 """Keep Arrow batches small, however long or often repeated their values are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,8 @@ import pyarrow.compute as pc
 from checks.geometry.arrays import Indices
 
 BATCH_BYTES = 8 * 2**20
+
+T = TypeVar("T")
 
 
 def is_bytes(type_: pa.DataType) -> bool:
@@ -32,6 +36,15 @@ def runs(sizes: Indices) -> list[slice]:
     """Consecutive rows that make about a batch."""
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES)) + 1
     return [slice(a, b) for a, b in pairwise([0, *cuts.tolist(), len(sizes)])]
+
+
+def read_ahead(batches: Iterator[T]) -> Generator[T, None, None]:
+    """Another thread makes the next while one is used. Close this before their file."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def joined(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:

@@ -68,7 +68,9 @@ class BoxGrid:
         counts = np.bincount(cells, minlength=side**2)
         if counts.max() > MOST_CROWD:
             return None
-        entries = np.repeat(np.arange(len(west)), widths * heights)[np.argsort(cells)]
+        entries = np.repeat(np.arange(len(west)), widths * heights)[
+            np.argsort(cells, kind="stable")
+        ]
         return cls(boxes, side, x, y, entries, np.cumsum(counts) - counts, counts)
 
     @cached_property
@@ -77,7 +79,7 @@ class BoxGrid:
         return int(self.counts.max())
 
     def holding(self, points: Points) -> tuple[Indices, Indices]:
-        """Each pair of a point and a box that holds it, by their positions."""
+        """Each pair of a point and a box that holds it, by their positions, in order."""
         cells = self.y.lines(points[1]) * self.side + self.x.lines(points[0])
         counts = self.counts.take(cells)
         near = np.flatnonzero(counts)

@@ -81,7 +81,7 @@ class SpatialJoin(Pairing):
 
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
         left = self.exact_left(left, first_row)
-        are_points = (left.types % 1000 <= POINT).all()
+        are_points = (np.flatnonzero(np.bincount(left.types)) % 1000 <= POINT).all()
         if are_points and self._predicate in _OF_COORDINATES and self._grid:
             rows, partners = self._of_points(left, self._grid)
         else:
@@ -92,10 +92,12 @@ class SpatialJoin(Pairing):
         points = left.points()
         ours, theirs = grid.holding(points)
         self.rows_at_once = min(MOST_CANDIDATES // grid.crowd, MOST_ROWS)
-        # One right geometry at a time keeps its index in the cache, and is far quicker.
-        partners, ours = _sorted(self._owners[theirs], ours, len(left))
-        kept = _OF_COORDINATES[self._predicate](self._geometries[partners], *points.take(ours, 1))
-        return left.owner[ours[kept]], partners[kept]
+        partners, kept = self._owners.take(theirs), np.zeros(len(ours), bool)
+        # One right geometry at a time keeps its index in the cache. 16 bits sort fastest.
+        order = np.argsort(partners.astype(np.uint16), kind="stable")
+        x, y = points.take(ours.take(order), axis=1)
+        kept[order] = _OF_COORDINATES[self._predicate](self._geometries[partners[order]], x, y)
+        return left.owner.take(ours.compress(kept)), partners.compress(kept)
 
     def _of_geometries(self, left: Shapes) -> tuple[Indices, Indices]:
         geometries, parts = left.geometries(), np.flatnonzero(left.role != HOLE)
@@ -126,5 +128,5 @@ def _boxed(shapes: Shapes, geometries: Geometries, parts: Indices) -> Geometries
 
 def _sorted(first: Indices, second: Indices, limit: int) -> tuple[Indices, Indices]:
     """The distinct pairs, in order. Every `second` is below `limit`."""
-    keys = np.sort(first * limit + second)
+    keys = np.sort(first * limit + second, kind="stable")  # most are in order already
     return np.divmod(keys[np.diff(keys, prepend=-1) > 0], max(limit, 1))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from checks.geometry.arrays import Indices
 from checks.geometry.wkb import Shapes
 from checks.match_rate import GROWTH, MATCH_RATE, MatchRate
 from resources.formats import geoparquet
-from resources.formats.batches import is_bytes, joined, row_bytes, runs
+from resources.formats.batches import is_bytes, joined, read_ahead, row_bytes, runs
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.fields import Model, Share
 from spatial_assets.kinds.base import FeatureLayer, Materials
@@ -120,7 +120,8 @@ class Pairing(ABC):
 
     @contextmanager
     def open(self) -> Iterator[Features]:
-        with geoparquet.read(self._left) as left:
+        with geoparquet.read(self._left) as left, closing(read_ahead(left.batches)) as ahead:
+            left.batches = ahead
             ours = qualified(left.attributes, self._pair.left, self.extra_columns)
             taken = [*self.extra_columns, *(field.name for field in ours)]
             theirs = qualified(self._right_side.attributes, self._pair.right, taken)
@@ -149,11 +150,13 @@ class Pairing(ABC):
         for batch in self._pieces(left):
             shapes = Shapes.scan(batch[GEOMETRY])
             rows, partners, extra = self.pairs(shapes, first_row)
-            lonely = np.flatnonzero(np.bincount(rows, minlength=len(batch)) == 0)
+            is_matched = np.zeros(len(batch), bool)
+            is_matched[rows] = True
             first_row += len(batch)
-            located += len(shapes.leading)
-            matched += len(batch) - len(lonely)
+            located += shapes.located
+            matched += int(np.count_nonzero(is_matched))
             if self._keep_unmatched:
+                lonely = np.flatnonzero(~is_matched)
                 at = np.searchsorted(rows, lonely)
                 rows, partners = np.insert(rows, at, lonely), np.insert(partners, at, -1)
                 extra = [np.insert(values, at, np.nan) for values in extra]
