@@ -6,8 +6,8 @@ from checks.geometry.arrays import Indices, Mask, ranges
 from checks.geometry.near_edges import near_edges
 from checks.geometry.rings import MARGIN, TINY, Rings, turns
 
-# Each ring of a feature is compared with each other, and each vertex takes hundreds of bytes.
-MOST_RINGS, MOST_VERTICES = 8, 2**18
+# Each ring of a feature is compared with each other, so GEOS is quicker where there are more.
+MOST_RINGS = 8
 
 
 def star_shaped(rings: Rings) -> Mask:

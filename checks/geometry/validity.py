@@ -6,7 +6,8 @@ import numpy as np
 import shapely
 
 from checks.geometry.arrays import MAJORITY, Bounds, Geometries, Mask, Points
-from checks.geometry.polygon_proofs import MOST_RINGS, MOST_VERTICES, doubtful_features, star_shaped
+from checks.geometry.near_edges import MOST_VERTICES
+from checks.geometry.polygon_proofs import MOST_RINGS, doubtful_features, star_shaped
 from checks.geometry.rings import Rings
 from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 
