@@ -103,7 +103,7 @@ def complaints(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
 
 
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
-    """ogr2ogr, in this process. pyogrio cannot write several layers to one tile set."""
+    """ogr2ogr, in this process."""
     argv = string_list(arguments)
     with complaints():
         function("CPLErrorReset", None)()

@@ -16,15 +16,15 @@ from pmtiles.reader import all_tiles
 _TILE_LAYERS, _LAYER_NAME, _LAYER_FEATURES, _FEATURE_ID = 3, 1, 2, 1
 
 
-def tiles_at(path: Path, zoom: int) -> Iterator[bytes]:
-    """Of a PMTiles file."""
+def tiles_in(path: Path) -> Iterator[tuple[tuple[int, int, int], bytes]]:
+    """Those of a PMTiles file in its order, each with its zoom, column and row."""
     with path.open("rb") as file:
 
         def read(offset: int, length: int) -> bytes:
             file.seek(offset)
             return file.read(length)
 
-        yield from (tile for (level, _, _), tile in all_tiles(read) if level == zoom)
+        yield from all_tiles(read)
 
 
 def feature_ids(tile: bytes) -> Iterator[tuple[str, list[int]]]:

@@ -1,35 +1,35 @@
 """Write PMTiles whose deepest zoom holds every feature, and read them back to prove it.
 
-GDAL thins any tile past a limit that holds for all zooms. So the deepest zoom is cut with no limit
-and the others with the usual one, and the two meet in MBTiles, which is SQLite. It also drops
-what rounds to nothing, so those features are cut again as stand-ins.
+The tiler takes one layer, with one limit on a tile's size. So each input is cut twice, at the
+deepest zoom with no limit and at the others with one, and the results are merged. It drops what
+rounds to nothing, so those features are cut again as stand-ins.
 """
 
-import gzip
-import json
-import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pyarrow as pa
+import tylertoo
 
 from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Mask
 from checks.geometry.wkb import Shapes
-from resources import gdal
 from resources.errors import ServiceError
 from resources.formats import geoparquet
-from resources.formats.features import GEOMETRY
-from resources.formats.mercator import EDGE_DEGREES, TILE_BYTES
+from resources.formats.features import free_name
+from resources.formats.mercator import TILE_BYTES, TILE_UNITS
 from resources.formats.stand_ins import stand_ins
-from resources.formats.tile_contents import feature_ids, tiles_at
-from resources.formats.writers.ogr import write_layer
+from resources.formats.tile_contents import feature_ids, tiles_in
+from resources.formats.tile_merging import merge
+from resources.formats.writers.geoparquet import write_columns
+from resources.formats.writers.text import as_text
+from resources.formats.writers.values import plain
 
-_NO_LIMIT = 2**31 - 1
+# The tiler measures a tile before it is compressed, which takes off at least this much.
+_RAW_TILE_BYTES = 1.6 * TILE_BYTES
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class TileInput:
     """GeoParquet."""
     located: Mask
     """Which of its rows have a geometry."""
+    undrawable: Mask
+    """Those that are known to need a stand-in."""
 
 
 @dataclass(frozen=True)
@@ -51,115 +53,114 @@ class Tiling:
 
 def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Tiling:
     """One tile layer for each input. A feature's id is its row number, from 1."""
-    zoom = zooms[-1]
+    stood_in = {name: layer.undrawable.copy() for name, layer in inputs.items()}
+    filled = {name: layer for name, layer in inputs.items() if layer.located.any()}
+    total, cuts = sum(layer.file.stat().st_size for layer in filled.values()), []
     with TemporaryDirectory(dir=path.parent) as folder:
-        staged, tiles = Path(folder, "staged.gpkg"), Path(folder, f"{path.stem}.mbtiles")
-        _stage(inputs, {}, zoom, staged)
-        _cut(staged, tiles, zooms[-1:], thin=False)
-        with _opened(tiles) as database:
-            rows = database.execute("SELECT tile_data FROM tiles")
-            stood_in = _lacking(inputs, (tile for (tile,) in rows))
-        if any(map(np.any, stood_in.values())):
-            _stage(inputs, stood_in, zoom, staged)
-            _cut(staged, tiles, zooms[-1:], thin=False)
-        if not (largest := _largest_bytes(tiles)):
-            _write_blank(tiles, inputs, zooms[0])
-        elif zooms[:-1]:
-            shallow = Path(folder, "shallow.zooms.mbtiles")
-            _cut(staged, shallow, zooms[:-1], thin=True)
-            _merge(shallow, tiles, zooms[0])
-        gdal.translate(tiles, path, ["-f", "PMTiles"])  # which copies the tiles as they are
-    return Tiling(stood_in, _lacking(inputs, tiles_at(path, zoom)), largest)
+        for name, layer in filled.items():
+            staged = _Staged.of(name, layer, stood_in[name], zooms[-1], Path(folder))
+            deepest = staged.cut(zooms[-1:])
+            if (lacking := _lacking({name: layer}, deepest, zooms[-1])[name]).any():
+                stood_in[name] |= lacking
+                staged = _Staged.of(name, layer, stood_in[name], zooms[-1], Path(folder))
+                deepest = staged.cut(zooms[-1:])
+            cuts.append(deepest)
+            if zooms[:-1]:
+                # The layers share a tile by their sizes, and a small one is not squeezed out.
+                share = max(layer.file.stat().st_size / total, 0.5 / len(filled))
+                cuts.append(staged.cut(zooms[:-1], most_bytes=int(share * _RAW_TILE_BYTES)))
+        merge(cuts, path, [*inputs], zooms)
+    largest = max((len(tile) for (z, _, _), tile in tiles_in(path) if z == zooms[-1]), default=0)
+    return Tiling(stood_in, _lacking(inputs, path, zooms[-1]), largest)
 
 
-def _stage(
-    inputs: Mapping[str, TileInput], replaced: Mapping[str, Mask], zoom: int, path: Path
-) -> None:
-    path.unlink(missing_ok=True)
-    for name, layer in inputs.items():
+@dataclass(frozen=True)
+class _Staged:
+    """An input's rows that have a geometry, as the tiler takes them."""
+
+    name: str
+    file: Path
+    id_column: str
+
+    @classmethod
+    def of(cls, name: str, layer: TileInput, replaced: Mask, zoom: int, folder: Path) -> "_Staged":
         with geoparquet.read(layer.file) as features:
-            features.crs = WGS84
-            if name in replaced:
-                features.batches = _with_stand_ins(features.batches, replaced[name], zoom)
-            write_layer(features, path, name, indexed=False)
+            id_column = free_name("row_number", features.attributes.names)
+            fields = [(f.name, _for_tiles(pa.nulls(0, f.type)).type) for f in features.attributes]
+            schema = pa.schema([*fields, (id_column, pa.int64())])
+            file = Path(mkdtemp(dir=folder), "staged.parquet")
+            write_columns(file, schema, _rows(features.batches, layer, replaced, zoom), WGS84)
+        return cls(name, file, id_column)
+
+    def cut(self, zooms: range, most_bytes: int | None = None) -> Path:
+        folder = Path(mkdtemp(dir=self.file.parent))
+        levels, tiles = folder / "levels.parquet", folder / "tiles.pmtiles"
+        try:
+            # Until a tile is full, it loses only what a tile unit cannot show.
+            tylertoo.overview(
+                str(self.file),
+                str(levels),
+                min_zoom=zooms[0],
+                max_zoom=zooms[-1],
+                gsd_base=TILE_UNITS,
+                point_thinning=1,
+                line_visibility=1,
+                polygon_visibility=1,
+                collapse_square=True,  # or a layer of small shapes would vanish from afar
+                density_drop=False,
+                coalesce_lines=False,
+                no_auto_rank=True,
+                profile="bounded",
+                spill_dir=folder,
+            )
+            tylertoo.export_pmtiles(
+                str(levels),
+                str(tiles),
+                layer_name=self.name,
+                extent=TILE_UNITS,
+                tile_size_limit=most_bytes,
+                simple_clip_fastpath=False,  # with it, the same input gives other bytes
+                feature_id=self.id_column,
+                spill_dir=folder,
+            )
+        except (ValueError, RuntimeError, MemoryError) as error:
+            raise ServiceError(f"The tiles of {self.name} could not be cut: {error}") from None
+        levels.unlink()
+        return tiles
 
 
-def _with_stand_ins(
-    batches: Iterator[pa.RecordBatch], replaced: Mask, zoom: int
-) -> Iterator[pa.RecordBatch]:
+def _rows(
+    batches: Iterator[pa.RecordBatch], layer: TileInput, replaced: Mask, zoom: int
+) -> Iterator[list[pa.Array]]:
+    start = 0
     for batch in batches:
-        rows, replaced = np.flatnonzero(replaced[: len(batch)]), replaced[len(batch) :]
-        if len(rows):
-            shapes = Shapes.scan(batch[GEOMETRY])
+        *attributes, wkb = batch.columns
+        window = slice(start, start + len(batch))
+        if len(rows := np.flatnonzero(replaced[window])):
+            shapes = Shapes.scan(wkb)
             wkb = shapes.replaced(rows, stand_ins(shapes.take(rows), zoom)).column()
-            batch = batch.set_column(batch.num_columns - 1, GEOMETRY, wkb)
-        yield batch
+        numbers = pa.array(np.arange(window.start, window.stop) + 1)
+        columns = [*map(_for_tiles, attributes), numbers, wkb]
+        yield [column.filter(layer.located[window]) for column in columns]
+        start = window.stop
 
 
-def _cut(staged: Path, tiles: Path, zooms: range, *, thin: bool) -> None:
-    tiles.unlink(missing_ok=True)
-    options = [f"MINZOOM={zooms[0]}", f"MAXZOOM={zooms[-1]}"]
-    if thin:
-        options += [f"MAX_SIZE={TILE_BYTES}"]
-    else:
-        options += [f"MAX_SIZE={_NO_LIMIT}", f"MAX_FEATURES={_NO_LIMIT}"]
-    # A feature that reaches a pole would not transform.
-    clip = ["-clipsrc", "-180", f"{-EDGE_DEGREES}", "180", f"{EDGE_DEGREES}"]
-    creation = [word for option in options for word in ("-dsco", option)]
-    gdal.translate(staged, tiles, ["-f", "MBTiles", "-preserve_fid", *clip, *creation])
+def _for_tiles(values: pa.Array) -> pa.Array:
+    """A tile holds numbers, yes or no, and text."""
+    values = plain(values, _ignore)
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
+    is_held = any(test(values.type) for test in tests) and values.type != pa.uint64()
+    return values if is_held else as_text(values, _ignore)
 
 
-def _lacking(inputs: Mapping[str, TileInput], tiles: Iterable[bytes]) -> dict[str, Mask]:
-    """The rows with a geometry that are in none of the tiles."""
+def _ignore(_note: str) -> None:
+    """The manual says how tiles spell such values."""
+
+
+def _lacking(inputs: Mapping[str, TileInput], tiles: Path, zoom: int) -> dict[str, Mask]:
+    """The rows with a geometry that are in no tile of this zoom."""
     lacking = {name: layer.located.copy() for name, layer in inputs.items()}
-    for tile in tiles:
+    for tile in (tile for (z, _, _), tile in tiles_in(tiles) if z == zoom):
         for name, ids in feature_ids(tile):
             lacking[name][np.array(ids, np.int64) - 1] = False
     return lacking
-
-
-@contextmanager
-def _opened(tiles: Path) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(tiles)) as database, database:
-            yield database
-    except sqlite3.Error as error:
-        raise ServiceError(f"The tiles could not be written: {error}") from None
-
-
-def _largest_bytes(tiles: Path) -> int:
-    with _opened(tiles) as database:
-        (largest,) = database.execute("SELECT max(length(tile_data)) FROM tiles").fetchone()
-    return int(largest or 0)
-
-
-def _merge(shallow: Path, deepest: Path, min_zoom: int) -> None:
-    with _opened(deepest) as database:
-        database.execute("ATTACH ? AS shallow", [str(shallow)])
-        database.execute("INSERT INTO tiles SELECT * FROM shallow.tiles")
-        (text,) = database.execute("SELECT value FROM metadata WHERE name = 'json'").fetchone()
-        described = json.loads(text)
-        for layer in described["vector_layers"]:
-            layer["minzoom"] = min_zoom
-        changes = [(min_zoom, "minzoom"), (json.dumps(described), "json")]
-        database.executemany("UPDATE metadata SET value = ? WHERE name = ?", changes)
-
-
-def _write_blank(tiles: Path, layers: Collection[str], zoom: int) -> None:
-    """One tile with nothing in it, since PMTiles allows no empty directory."""
-    metadata = {
-        "name": tiles.stem,
-        "format": "pbf",
-        "minzoom": zoom,
-        "maxzoom": zoom,
-        "bounds": f"-180,{-EDGE_DEGREES},180,{EDGE_DEGREES}",
-        "center": f"0,0,{zoom}",
-        "json": json.dumps({"vector_layers": [{"id": name, "fields": {}} for name in layers]}),
-    }
-    tiles.unlink()
-    with _opened(tiles) as database:
-        database.execute("CREATE TABLE metadata (name TEXT, value TEXT)")
-        database.executemany("INSERT INTO metadata VALUES (?, ?)", metadata.items())
-        database.execute("CREATE TABLE tiles (zoom_level, tile_column, tile_row, tile_data)")
-        blank = gzip.compress(b"", mtime=0)
-        database.execute("INSERT INTO tiles VALUES (?, 0, 0, ?)", [zoom, blank])

@@ -55,7 +55,7 @@ class TilesLayer(Layer):
     def validation(
         self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        from resources.formats.tiles import TileInput, write_tiles  # GDAL is slow to import
+        from resources.formats.tiles import TileInput, write_tiles  # slow to import
 
         files = dict(zip(self.tiles, materials.files, strict=True))
         layouts = {name: Layout.of(file) for name, file in files.items()}
@@ -67,7 +67,10 @@ class TilesLayer(Layer):
                 f"the limit of {LIMIT_OF_CUTS // 10**6} million. Lower `max_zoom` or `min_zoom` "
                 "in layers.yaml, or leave them out."
             )
-        inputs = {name: TileInput(file, layouts[name].located) for name, file in files.items()}
+        inputs = {
+            name: TileInput(files[name], each.located, each.undrawable(zoom))
+            for name, each in layouts.items()
+        }
         tiling = write_tiles(inputs, folder / "data.pmtiles", range(self.min_zoom, zoom + 1))
 
         counts = {name: int(layout.located.sum()) for name, layout in layouts.items()}

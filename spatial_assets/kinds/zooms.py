@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from checks.geometry.arrays import Bounds, Floats, Mask, total_bounds
-from checks.geometry.wkb import Shapes
+from checks.geometry.wkb import LINE, Shapes
 from resources.formats import geoparquet, mercator
 from resources.formats.features import GEOMETRY
 
@@ -17,10 +17,10 @@ STREET_ZOOM = 14
 USUAL_TILES = 20_000
 # and small or crowded features go on, at most to where a tile unit is 4 cm.
 DEEPEST_ZOOM = 18
-# Each tile that a feature's box reaches takes GDAL a cut. This bounds those after the first few.
+# Each tile that a feature's box reaches takes a cut. This bounds those after the first few.
 MOST_CUTS = 100_000
 CUTS_PER_FEATURE = 4
-# A `max_zoom` that asks for more would run for hours, and GDAL cannot be interrupted.
+# A `max_zoom` that asks for more would take gigabytes, and the tiler cannot be interrupted.
 LIMIT_OF_CUTS = 4_000_000
 # A feature keeps its shape if it spans a pixel, and all but this share of a layer should.
 PIXEL_UNITS = 8
@@ -36,6 +36,7 @@ class Layout:
     located: Mask
     polar: Mask
     """Wholly beyond the map's edge."""
+    lines: Mask
     boxes: Bounds
     """In Mercator's square."""
     weights: Floats
@@ -43,11 +44,12 @@ class Layout:
 
     @classmethod
     def of(cls, file: Path) -> Self:
-        bounds, weights = [np.empty((4, 0))], [np.empty(0)]
+        bounds, weights, lines = [np.empty((4, 0))], [np.empty(0)], [np.empty(0, bool)]
         with geoparquet.read(file) as features:
             for batch in features.batches:
                 shapes = Shapes.scan(batch[GEOMETRY])
                 bounds.append(shapes.bounds())
+                lines.append(~shapes.features_with(shapes.role != LINE))
                 vertices = np.bincount(shapes.owner, shapes.size, len(shapes))
                 attributes = batch.drop_columns(GEOMETRY).nbytes / len(batch)
                 weights.append(FEATURE_BYTES + VERTEX_BYTES * vertices + attributes)
@@ -55,11 +57,15 @@ class Layout:
         _, south, _, north = degrees
         polar = (south > mercator.EDGE_DEGREES) | (north < -mercator.EDGE_DEGREES)
         boxes = np.vstack([mercator.to_square(degrees[:2]), mercator.to_square(degrees[2:])])
-        return cls(~np.isnan(south), polar, boxes, np.concatenate(weights))
+        return cls(~np.isnan(south), polar, np.concatenate(lines), boxes, np.concatenate(weights))
 
     @property
     def sizes(self) -> Floats:
         return np.asarray((self.boxes[2:] - self.boxes[:2]).max(axis=0))
+
+    def undrawable(self, zoom: int) -> Mask:
+        """The tiler would keep a line that rounds to a point, and no map would show it."""
+        return self.polar | (self.lines & (self.sizes < mercator.unit(zoom)))
 
 
 def deepest_zoom(layouts: Collection[Layout]) -> int:

@@ -119,8 +119,8 @@ def assert_at_rest(site, edition):
         kept = {each["version"] for each in site.history(name)["versions"] if not each["pruned"]}
         assert {folder.name for folder in (state / "versions" / name).iterdir()} == kept
     assert [*state.glob("work/*"), *site.root.rglob("*.partial")] == []
-    ours = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'spatial_ref_sys'"
-    assert sorted(query(site.settings["postgis"], ours)) == [("sizes",), ("stations",)]
+    tables = query(site.settings["postgis"], "SELECT relname FROM pg_stat_user_tables")
+    assert {name for (name,) in tables} == {*LAYERS, "spatial_ref_sys"}
 
 
 @pytest.mark.long

@@ -1,6 +1,8 @@
 """Tiles, read back with GDAL and with the reference reader of PMTiles."""
 
 import gzip
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pyogrio
@@ -87,8 +89,7 @@ def test_dense_points_are_all_at_the_deepest_zoom_and_every_tile_is_light(tmp_pa
     report, path = tiled(tmp_path, {"a": points}, min_zoom=12)
     assert report.passed
     assert held(path, "a") == list(range(1500))
-    # GDAL thins a tile by an estimate of its size.
-    assert max(map(len, tiles_of(path).values())) < 1.1 * TILE_BYTES
+    assert max(map(len, tiles_of(path).values())) < TILE_BYTES
 
 
 def test_duplicates_at_one_spot_are_all_kept_and_ask_for_no_deeper_zoom(tmp_path):
@@ -154,6 +155,32 @@ def test_columns_named_like_gdals_own_are_kept_and_confuse_no_count(tmp_path):
     assert set(described["fields"]) == {"n", "fid", "mvt_id", "id"}
 
 
+def test_values_of_every_type_are_kept_as_numbers_or_as_text(tmp_path):
+    values = {
+        "large": (2**40 + 1, 2**40 + 1),
+        "share": (0.1, 0.1),
+        "open": (True, True),
+        "day": (date(2020, 1, 2), "2020-01-02"),
+        "price": (Decimal("1.10"), "1.10"),
+        "photo": (b"\x00\xff", "00ff"),
+        "tags": (["a", "b"], '["a", "b"]'),
+        "level": ("ground", "ground"),
+        "row_number": (0, 0),
+    }
+    layer = scatter(1, BLOCK).assign(**{name: [given] for name, (given, _) in values.items()})
+    _, path = tiled(tmp_path, {"a": layer}, min_zoom=14)
+    row = deepest(path, "a").iloc[0]
+    assert {name: row[name] for name in values} == {
+        name: kept for name, (_, kept) in values.items()
+    }
+
+
+def test_same_inputs_give_the_same_bytes(tmp_path):
+    layers = {"wards": town.wards().to_crs(4326), "streets": town.streets().to_crs(4326)}
+    first, second = (tiled(tmp_path, layers)[1].read_bytes() for _ in range(2))
+    assert first == second
+
+
 def test_features_at_a_pole_or_on_the_antimeridian_are_held_at_the_maps_edge(tmp_path):
     polar = [shapely.Point(20, -90), shapely.box(0, 86, 10, 90)]
     others = [shapely.Point(180, 0), shapely.Point(-180, 0), shapely.box(0, -90, 10, -80)]
@@ -187,7 +214,7 @@ def test_tiles_of_nothing_are_valid_pmtiles(tmp_path):
     assert (place, gzip.decompress(tile)) == ((0, 0, 0), b"")
     assert header(path)["addressed_tiles_count"] == 1
     metadata = Reader(MemorySource(path.read_bytes())).metadata()
-    assert metadata["vector_layers"] == [{"id": "a", "fields": {}}]
+    assert metadata["vector_layers"] == [{"id": "a", "fields": {}, "minzoom": 0, "maxzoom": 0}]
     assert len(pyogrio.read_dataframe(path, layer="a")) == 0
 
 
