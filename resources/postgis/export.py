@@ -30,6 +30,7 @@ from resources.postgis.schemas import require_create
 from resources.postgis.session import Cursor, execute, listed, session, writing
 from resources.postgis.srids import srid_for
 from resources.postgis.staging import STAGING, Column, Staged, definition, stage
+from resources.postgis.triggers import defers_checks
 from resources.postgis.views import dependent_views
 
 # A change that the rows do not need is not worth a queue of readers. This is also under Postgres's
@@ -121,12 +122,12 @@ def _replace(
 
     def refill(geometry: GeometryColumn) -> None:
         if geometry == present:
-            _empty(cursor, target, changes)
+            _empty(cursor, target, oid, changes)
             _fill(cursor, target, changes.columns, geometry, staged)
             return
         retyping = Retyping(cursor, oid, mark, present, geometry)
         with retyping.around_deletion():
-            _empty(cursor, target, changes)
+            _empty(cursor, target, oid, changes)
         _fill(cursor, target, changes.columns, geometry, staged)
         retyping.refresh_views()
 
@@ -152,12 +153,20 @@ def _replace(
     return []
 
 
-def _empty(cursor: Cursor, target: sql.Identifier, changes: Reshaping) -> None:
+def _empty(cursor: Cursor, target: sql.Identifier, oid: int, changes: Reshaping) -> None:
     """Delete the rows and adapt the attributes' columns.
 
     A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
     """
-    execute(cursor, "DELETE FROM ONLY {}", target)
+    if defers_checks(cursor, oid):
+        _reshape(cursor, target, changes)
+        execute(cursor, "DELETE FROM ONLY {}", target)
+    else:  # readers wait from the ALTER on, and old rows would be rewritten by it
+        execute(cursor, "DELETE FROM ONLY {}", target)
+        _reshape(cursor, target, changes)
+
+
+def _reshape(cursor: Cursor, target: sql.Identifier, changes: Reshaping) -> None:
     if changes.actions:
         execute(cursor, "ALTER TABLE {} {}", target, listed(changes.actions))
         _explain_names(cursor, target, changes.added)
@@ -238,4 +247,5 @@ def _index(cursor: Cursor, target: sql.Identifier) -> None:
         [target.as_string(cursor), GEOM],
     )
     if not cursor.rowcount:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # a check that waits would block it
         execute(cursor, "CREATE INDEX ON {} USING gist ({})", target, sql.Identifier(GEOM))

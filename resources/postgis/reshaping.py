@@ -28,7 +28,7 @@ class Reshaping:
 
     @property
     def actions(self) -> list[sql.Composed]:
-        """For ALTER TABLE, once the old rows are deleted."""
+        """For ALTER TABLE. They keep no values, since the old rows are deleted."""
         retype = sql.SQL("ALTER {} TYPE {} USING NULL")
         return [
             *(sql.SQL("DROP {}").format(sql.Identifier(name)) for name in self.dropped),

@@ -12,7 +12,7 @@ from resources.postgis.encoding import GEOM
 from resources.postgis.geometry_column import GeometryColumn
 from resources.postgis.ownership import Mark
 from resources.postgis.session import Cursor, Sql, execute, listed
-from resources.postgis.triggers import triggers_of
+from resources.postgis.triggers import defers_checks, triggers_of
 from resources.postgis.views import View, saved_views
 
 
@@ -33,18 +33,11 @@ class Retyping:
     @contextmanager
     def around_deletion(self) -> Iterator[None]:
         """The caller deletes the old rows inside this."""
-        self.cursor.execute(
-            "SELECT bool_or(tginitdeferred), bool_or(NOT tgisinternal) FROM pg_trigger"
-            " WHERE tgrelid = %s",
-            [self.oid],
-        )
-        defers_checks, has_triggers = self.cursor.fetchone()
-        if defers_checks:
-            # Postgres alters no table while a foreign key waits to check its deleted rows. So
-            # alter it first, and give those rows a geometry that the new column takes.
+        if defers_checks(self.cursor, self.oid):
+            # It must be altered first, so the old rows get a geometry that the new column takes.
             is_needed = self.present is None or not self.present.takes(self.wanted)
             self._save_views()
-            self._retype(self.wanted.empty if is_needed else self.wanted.value, has_triggers)
+            self._retype(self.wanted.empty if is_needed else self.wanted.value)
             yield
         elif self.present and self.present.type == self.wanted.type:
             yield
@@ -52,7 +45,7 @@ class Retyping:
         else:
             self._save_views()
             yield
-            self._retype(sql.NULL, has_triggers)
+            self._retype(sql.NULL)
 
     def refresh_views(self) -> None:
         for view in self._views:
@@ -63,7 +56,7 @@ class Retyping:
         with self._obstacles_explained():
             self._views = saved_views(self.cursor, self.oid, GEOM)
 
-    def _retype(self, using: Sql, has_triggers: bool) -> None:
+    def _retype(self, using: Sql) -> None:
         retype = sql.SQL("ALTER {} TYPE {} USING {}").format(
             sql.Identifier(GEOM), sql.SQL(self.wanted.type), using
         )
@@ -83,7 +76,8 @@ class Retyping:
         for view in self._views:
             with self._obstacles_explained(view):
                 view.restore(self.cursor)
-        if has_triggers:  # one may read a materialized view, or refresh it CONCURRENTLY
+        # A trigger may read a materialized view, or refresh it CONCURRENTLY.
+        if triggers_of(self.cursor, self.oid):
             self.refresh_views()
 
     def _alter(self, actions: list[sql.Composed]) -> None:

@@ -1,4 +1,4 @@
-"""The SQL that drops a table's or a view's triggers, and makes them again as they were."""
+"""A table's or a view's triggers, with the SQL that drops each and makes it again as it was."""
 
 from typing import NamedTuple
 
@@ -28,3 +28,9 @@ class Trigger(NamedTuple):
 def triggers_of(cursor: Cursor, oid: int, *, using_column: str | None = None) -> list[Trigger]:
     cursor.execute(_TRIGGERS, {"oid": oid, "column": using_column})
     return [Trigger(*row) for row in cursor]
+
+
+def defers_checks(cursor: Cursor, oid: int) -> bool:
+    """Postgres alters no table while a check of its rows is waiting, as a foreign key's may."""
+    cursor.execute("SELECT FROM pg_trigger WHERE tgrelid = %s AND tginitdeferred", [oid])
+    return bool(cursor.rowcount)

@@ -242,6 +242,41 @@ def test_export_never_cascades_into_a_users_table(url, export):
     assert query(url, "SELECT id FROM notes JOIN places USING (id)") == [(1,)]
 
 
+@pytest.mark.parametrize("shape", ["POINT (1 2)", "LINESTRING (1 2, 3 4)"])
+@pytest.mark.parametrize(
+    ("columns", "types"),
+    [
+        ({"use": [7], "name": ["a"]}, {"use": "bigint", "name": "text"}),
+        ({"use": ["shop"]}, {"use": "text"}),
+        ({}, {}),
+    ],
+    ids=["added", "retyped", "dropped"],
+)
+def test_columns_change_under_a_deferred_key(url, export, columns, types, shape):
+    export({"id": [1], "use": [7]})
+    query(
+        url,
+        "ALTER TABLE places ADD UNIQUE (id);"
+        "CREATE TABLE notes (id bigint REFERENCES places (id) DEFERRABLE INITIALLY DEFERRED);"
+        "INSERT INTO notes VALUES (1)",
+    )
+    export({"id": [1], **columns}, [shape])
+    kept = ("id", "geom")
+    assert {name: kind for name, kind in types_of(url).items() if name not in kept} == types
+    assert query(url, "SELECT id FROM notes JOIN places USING (id)") == [(1,)]
+
+
+def test_lost_index_is_made_again_under_a_deferred_key(url, export):
+    export({"id": [1]})
+    query(
+        url,
+        "ALTER TABLE places ADD UNIQUE (id); DROP INDEX places_geom_idx;"
+        "CREATE TABLE notes (id bigint REFERENCES places (id) DEFERRABLE INITIALLY DEFERRED)",
+    )
+    export({"id": [2]})
+    assert query(url, "SELECT count(*) FROM pg_indexes WHERE indexdef ~ 'places.*gist'") == [(1,)]
+
+
 def test_url_can_choose_the_schema(url, export):
     query(url, "CREATE SCHEMA gis; CREATE TABLE public.places (id int)")
     export({"id": [1]}, to=url + "?options=-csearch_path%3Dgis")
