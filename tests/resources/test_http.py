@@ -297,6 +297,12 @@ def test_redirect_loops_and_other_schemes_end_in_a_sentence(web, tmp_path):
         HttpSource(web.redirect("/file", (tmp_path / "a.zip").as_uri())).stamp()
 
 
+def test_at_sign_in_a_query_does_not_expose_the_rest_of_it(web):
+    with pytest.raises(DeliveryError) as failure:
+        HttpSource(web.origin + "?user=ann@example.org&key=s3cret").stamp()
+    assert str(failure.value) == f"source: nothing is at {web.origin}."
+
+
 def test_password_and_signature_are_never_shown_or_stored(web, site, stations, caplog):
     caplog.set_level(logging.DEBUG, "urllib3")
     url = web.offer("/stations.gpkg", stations(120)).replace("://", "://ann:s3cret@")

@@ -16,7 +16,8 @@ _BETWEEN_REPEATS = "\0"
 
 def shown(url: str) -> str:
     """Without the password and the query, which in a signed link is a password too."""
-    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
+    bare = re.sub(r"\?[^@]*=.*", "", url)  # first, or an @ in it would seem to end a password
+    return re.sub(r"(?<=://)[^/]*@", "", bare).partition("?")[0]
 
 
 def query_of(url: str) -> dict[str, str]:
