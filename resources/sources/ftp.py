@@ -138,8 +138,7 @@ class FtpSource(Source):
         if not found:
             raise self._missing()
         if self.matches != ALL:
-            dated = (Match(file, file.name, _seconds(file.modified)) for file in found)
-            found = [newest_first(dated)[0].path]
+            found = [_newest(found)]
         sidecars = (parts.shapefile_sidecars(file.name).values() for file in found)
         return [[f, *filter(None, map(describe, s))] for f, s in zip(found, sidecars, strict=True)]
 
@@ -169,6 +168,14 @@ def _described(ftp: ftplib.FTP, name: str) -> _File | None:
             answers.append(None)
     size, modified = answers
     return _File(name, int(size) if size else None, modified)
+
+
+def _newest(files: list[_File]) -> _File:
+    """A pattern may match a Shapefile's sidecars too, and they are no deliveries."""
+    sidecars = {name for file in files for name in parts.shapefile_sidecars(file.name).values()}
+    dated = (Match(f, f.name, _seconds(f.modified)) for f in files if f.name not in sidecars)
+    newest: _File = newest_first(dated)[0].path
+    return newest
 
 
 def _seconds(modified: str | None) -> float:

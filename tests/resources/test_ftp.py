@@ -35,6 +35,11 @@ def test_pattern_gives_the_newest_match_or_all(served):
             fetch(f"{origin}/open data/part_*.gpkg")
 
 
+def test_newest_match_is_never_a_sidecar(served):
+    with ftp_server(served) as origin:
+        assert len(fetch(f"{origin}/wards*", matches="newest").frame) == len(town.WARDS)
+
+
 def test_login_is_used_and_never_shown(served):
     with ftp_server(served, "ann", "s3cret/1") as origin:
         assert len(fetch(origin.replace("://", "://ann:s3cret%2F1@") + "/part_a.gpkg").frame) == 5
