@@ -65,6 +65,10 @@ class FtpSource(Source):
     def _path(self) -> PurePosixPath:
         return PurePosixPath(unquote(urlsplit(self.url.replace("?", "%3F")).path).lstrip("/"))
 
+    @property
+    def _password(self) -> str:
+        return unquote(urlsplit(self.url).password or "")
+
     def stamp(self) -> SourceStamp:
         try:
             return self._stamp(self._session(self._datasets, client.LOOK_TIMEOUT_S, pauses=()))
@@ -87,7 +91,7 @@ class FtpSource(Source):
                 raise StillArrivingError(f"{self._path.name} is still being written.")
             return datasets
 
-        datasets = self._session(download, client.TIMEOUT_S[1], client.PAUSES_S)
+        datasets = self._session(download, max(client.TIMEOUT_S), client.PAUSES_S)
         files, stamp = [file for dataset in datasets for file in dataset], self._stamp(datasets)
         for stale in {file.name for file in hashes} - {file.name for file in files}:
             (home / stale).unlink()
@@ -99,27 +103,30 @@ class FtpSource(Source):
     def _session(
         self, work: Callable[[ftplib.FTP], Result], timeout_s: float, pauses: tuple[float, ...]
     ) -> Result:
+        """What `work` gives. After a failure that may pass, it is tried again after each pause."""
         address = urlsplit(self.url)
-        password = unquote(address.password or "")
         for pause in (0, *pauses):
             time.sleep(pause)
             try:
                 with closing(ftplib.FTP(timeout=timeout_s)) as ftp:
                     ftp.connect(address.hostname or "", address.port or ftplib.FTP_PORT)
-                    ftp.login(unquote(address.username or ""), password)
+                    ftp.login(unquote(address.username or ""), self._password)
                     self._enter_folder(ftp)
                     return work(ftp)
             except (ftplib.Error, OSError, EOFError, ValueError) as error:
                 failure = error
                 if isinstance(error, ftplib.error_perm | ValueError):
                     break
+        raise self._explained(failure)
+
+    def _explained(self, failure: Exception) -> ServiceError:
         start = f"{shown(self.url)} could not be fetched"
         if isinstance(failure, TimeoutError):
-            raise _SlowError(f"{start}: it did not answer in time.")
+            return _SlowError(f"{start}: it did not answer in time.")
         if isinstance(failure, ftplib.Error):
-            words = str(failure).replace(password, "***") if password else str(failure)
-            raise ServiceError(f'{start}. The server says: "{" ".join(words.split())[:400]}"')
-        raise ServiceError(f"{start}: {getattr(failure, 'strerror', None) or 'it was cut off'}.")
+            words = str(failure).replace(self._password, "***") if self._password else str(failure)
+            return ServiceError(f"{start}. {client.server_says(words)}")
+        return ServiceError(f"{start}: {getattr(failure, 'strerror', None) or 'it was cut off'}.")
 
     def _missing(self) -> DeliveryError:
         return DeliveryError(f"source: nothing is at {shown(self.url)}.")
@@ -183,12 +190,11 @@ def _seconds(modified: str | None) -> float:
 
 
 def _blocks(ftp: ftplib.FTP, file: _File) -> Iterator[bytes]:
-    size = 0
     with ftp.transfercmd(f"RETR {file.name}") as connection:
-        deadline = time.monotonic() + client.SLOW_START_S
+        began, size = time.monotonic(), 0
         while block := connection.recv(BLOCK):
             size += len(block)
-            if time.monotonic() > deadline + size / client.SLOWEST_BYTES_PER_S:
+            if time.monotonic() > client.due_by(began, size):
                 raise TimeoutError
             yield block
     ftp.voidresp()

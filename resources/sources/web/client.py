@@ -111,9 +111,8 @@ class Client:
 
     def _failure(self, bad: BadReplyError) -> FetchError:
         words = without_secrets(bad.words, self.url, self._headers)
-        words = " ".join(words.split())[:MOST_QUOTED_CHARACTERS]
         wait = f", and it asks us to wait {bad.wait_s:,.0f} s" if bad.wait_s else ""
-        quoted = f' The server says: "{words}"' if words else ""
+        quoted = f" {server_says(words)}" if words.strip() else ""
         message = f"{shown(self.url)} could not be fetched: {bad.reason}{wait}.{quoted}"
         return FetchError(message, bad.setback, bad.status)
 
@@ -148,10 +147,10 @@ class Client:
         return self._sessions[thread]
 
     def blocks(self, response: requests.Response, *, decode: bool = True) -> Iterator[bytes]:
-        deadline = time.monotonic() + SLOW_START_S
+        began, size = time.monotonic(), 0
         while block := response.raw.read1(BLOCK, decode_content=decode):
-            deadline += len(block) / SLOWEST_BYTES_PER_S
-            if time.monotonic() > (self._deadline or deadline) or self._closing.is_set():
+            size += len(block)
+            if time.monotonic() > (self._deadline or due_by(began, size)) or self._closing.is_set():
                 raise urllib3.exceptions.TimeoutError
             yield block
 
@@ -169,6 +168,15 @@ class Client:
         return self.request(
             url, lambda reply: parse_json(self.body(reply), dict), accept="application/json"
         )
+
+
+def due_by(began: float, size: int) -> float:
+    """When, by `time.monotonic`, a download must have reached this many bytes."""
+    return began + SLOW_START_S + size / SLOWEST_BYTES_PER_S
+
+
+def server_says(words: str) -> str:
+    return f'The server says: "{" ".join(words.split())[:MOST_QUOTED_CHARACTERS]}"'
 
 
 def require_no_error(body: bytes) -> None:
