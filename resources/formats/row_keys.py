@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import shapely
 
-from checks.geometry.arrays import Indices, Mask
+from checks.geometry.arrays import Floats, Indices, Mask
 from checks.geometry.changes import Keys, Rows, cells_of
 from checks.geometry.wkb import Shapes
 from resources.formats import geoparquet
@@ -18,6 +19,8 @@ from resources.formats.features import GEOMETRY
 # Few enough that a batch of large geometries stays small.
 BATCH_ROWS = 4096
 SAME_DEGREES = 1e-9  # a tenth of a millimetre
+# Z and M are in any unit. They are never transformed, but are interpolated along long edges.
+SAME_SHARE = 1e-9
 _NONE = np.empty(0, np.uint64)
 
 
@@ -47,10 +50,17 @@ def _have_same_geometry(a: Path, b: Path) -> bool:
             one, other = (Shapes.scan(batch[GEOMETRY]) for batch in pair)
             if not (
                 np.array_equal(one.offsets, other.offsets)
+                and np.array_equal(one.types, other.types)
                 and np.allclose(one.points(), other.points(), rtol=0, atol=SAME_DEGREES)
+                and np.allclose(_z_and_m(one), _z_and_m(other), rtol=SAME_SHARE, equal_nan=True)
             ):
                 return False
     return True
+
+
+def _z_and_m(shapes: Shapes) -> Floats:
+    geometries = shapes.geometries(np.flatnonzero(shapes.types > 1000))
+    return np.asarray(shapely.get_coordinates(geometries, include_z=True, include_m=True)[:, 2:])
 
 
 def geometry_hashes(artifact: Path) -> Keys:
@@ -91,6 +101,7 @@ def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
 
 
 def value_hashes(values: pa.Array) -> Keys:
+    """The ledger keeps these for recalled versions, so `diffing.hashing` cannot replace them."""
     from pandas.util import hash_array
 
     return np.asarray(hash_array(_as_text(values), categorize=False))
