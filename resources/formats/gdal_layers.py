@@ -197,14 +197,6 @@ def feature_behind(
     return None
 
 
-def count_features(path: Path, name: str) -> int:
-    with _opened(path, {}) as dataset, guarded():
-        layer = Pointer(function("GDALDatasetGetLayerByName")(dataset, name.encode()))
-        if not layer:
-            raise _unreadable(f"Layer '{name}' could not be opened")
-        return int(function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1))
-
-
 @contextmanager
 def arrow_stream(
     path: Path,

@@ -1,14 +1,13 @@
 """What a table's header says of its coordinates: their columns, hemispheres and datum."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 from checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
 from resources.errors import DeliveryError
-from resources.formats.features import ReadOptions
+from resources.formats.features import ReadOptions, folded
 
 _GRID = (
     ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
@@ -48,13 +47,10 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     plain = ["" if i in fractions else plain_heading(cell) for i, cell in enumerate(cells)]
     degrees = _named(plain, DEGREES) or paired(plain)
     if options.xy:
-        wanted, folded = ([_folded(text) for text in texts] for texts in (options.xy, cells))
-        choices = _named(folded, [[name] for name in wanted])
+        choices = _named([*map(folded, cells)], [[folded(name)] for name in options.xy])
     else:
         grid = _named(plain, _GRID)
-        pairs = (
-            (grid or degrees) if options.projected else (_named(plain, DEGREES) or degrees or grid)
-        )
+        pairs = (grid or degrees) if options.projected else (degrees or grid)
         # A column called "shape" is often just a word, so it counts only if nothing else does.
         choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [["shape"]])[:1]
     if len(choices) > 1:
@@ -101,10 +97,6 @@ def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
             if parts:
                 found[axis][column] = tuple(parts)
     return found[0] | found[1] if all(found) else {}
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip().casefold()
 
 
 def _named(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:

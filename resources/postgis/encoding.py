@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from resources.formats.features import distinct_names
+from resources.formats.writers.text import concat
+from resources.formats.writers.values import is_binary
 from resources.postgis.hexadecimal import to_hex
 
 GEOM = "geom"
@@ -26,10 +28,7 @@ _TYPES = (
     (pa.types.is_date, "date"),
     (pa.types.is_time, "time without time zone"),
     (pa.types.is_duration, "interval"),
-    (pa.types.is_binary, "bytea"),
-    (pa.types.is_large_binary, "bytea"),
-    (pa.types.is_binary_view, "bytea"),
-    (pa.types.is_fixed_size_binary, "bytea"),
+    (is_binary, "bytea"),
     (pa.types.is_nested, "jsonb"),
 )
 _EXTENSIONS = {"arrow.json": "jsonb", "arrow.uuid": "uuid"}
@@ -96,25 +95,21 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_nested(type_):
         return pa.array(map(_json_text, values.to_pylist()), pa.string())
     if column_type(type_) == "bytea":
-        return joined("\\x", to_hex(values))
+        return concat("\\x", to_hex(values))
     if pa.types.is_duration(type_):
         return _interval_text(values)
     if pa.types.is_timestamp(type_) and type_.tz:
-        return joined(values.cast(pa.timestamp(type_.unit)).cast(pa.string()), "Z")
+        return concat(values.cast(pa.timestamp(type_.unit)).cast(pa.string()), "Z")
     return values.cast(pa.string())
-
-
-def joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
 
 
 def _array_text(values: pa.Array) -> pa.Array:
     items = pc.replace_substring_regex(as_text(values.flatten()), r'["\\]', r"\\\0")
     lengths = pc.list_value_length(values).fill_null(0).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
-    quoted = joined('"', items, '"').fill_null("NULL")
+    quoted = concat('"', items, '"').fill_null("NULL")
     lists = pa.ListArray.from_arrays(offsets, quoted, mask=values.is_null())
-    return joined("{", pc.binary_join(lists, ","), "}")
+    return concat("{", pc.binary_join(lists, ","), "}")
 
 
 def _json_text(value: object) -> str | None:
@@ -127,10 +122,10 @@ def _json_text(value: object) -> str | None:
 def _interval_text(values: pa.Array) -> pa.Array:
     counts = values.cast(pa.int64())
     if values.type.unit in _DURATION_UNITS:
-        return joined(counts.cast(pa.string()), _DURATION_UNITS[values.type.unit])
+        return concat(counts.cast(pa.string()), _DURATION_UNITS[values.type.unit])
     micro = pc.divide(counts, 1000)
     return pc.if_else(
         pc.equal(pc.multiply(micro, 1000), counts),
-        joined(micro.cast(pa.string()), " microseconds"),
-        joined(counts.cast(pa.string()), " nanoseconds"),
+        concat(micro.cast(pa.string()), " microseconds"),
+        concat(counts.cast(pa.string()), " nanoseconds"),
     )

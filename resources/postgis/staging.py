@@ -12,7 +12,9 @@ from psycopg2 import sql
 
 from resources.errors import ServiceError
 from resources.formats.extract import Extract
-from resources.postgis.encoding import GEOM, as_text, column_names, column_type, joined
+from resources.formats.writers.text import concat
+from resources.formats.writers.values import has_any, has_nul
+from resources.postgis.encoding import GEOM, as_text, column_names, column_type
 from resources.postgis.hexadecimal import to_hex
 from resources.postgis.session import Cursor, execute, listed
 
@@ -80,8 +82,7 @@ def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
     type_ = column_type(field.type)
     if type_.startswith(("date", "time")):
         for batch in file.iter_batches(columns=[field.name]):
-            beyond = pc.match_substring_regex(as_text(batch[field.name]), _BEYOND_POSTGRES)
-            if pc.any(beyond).as_py():
+            if has_any(pc.match_substring_regex(as_text(batch[field.name]), _BEYOND_POSTGRES)):
                 return "text"
     return type_
 
@@ -94,14 +95,12 @@ def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
     """Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart."""
     texts = [as_text(values) for values in batch.columns[:-1]]
     for name, text in zip(batch.schema.names, texts, strict=False):
-        if b"\0" in bytes(text.buffers()[2] or b"") and (
-            pc.any(pc.match_substring(text, "\0")).as_py()
-        ):
+        if has_nul(text):
             raise ServiceError(
                 f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
                 "which Postgres cannot store in text. Ask the publisher to remove it."
             )
-    geometry = joined(f"SRID={srid};", to_hex(batch.columns[-1]))
+    geometry = concat(f"SRID={srid};", to_hex(batch.columns[-1]))
     rows = io.BytesIO()
     pyarrow.csv.write_csv(
         pa.record_batch([*texts, geometry], batch.schema.names),

@@ -53,13 +53,18 @@ def only_finite(numbers: pa.Array, note: Note) -> pa.Array:
     return pc.if_else(is_finite, numbers, None)
 
 
-def without_nul(texts: pa.Array, note: Note) -> pa.Array:
-    """A reader written in C would take the character for the end of the text."""
+def has_nul(texts: pa.Array) -> bool:
     # The buffer is searched many times faster than the values, but may hold more than they do.
     if np.frombuffer(texts.buffers()[2] or b"", np.uint8).all():
+        return False
+    return has_any(pc.match_substring(texts, "\0"))
+
+
+def without_nul(texts: pa.Array, note: Note) -> pa.Array:
+    """A reader written in C would take the character for the end of the text."""
+    if not has_nul(texts):
         return texts
-    if has_any(pc.match_substring(texts, "\0")):
-        note("NUL characters are U+FFFD")
+    note("NUL characters are U+FFFD")
     return pc.replace_substring(texts, "\0", "\ufffd")
 
 

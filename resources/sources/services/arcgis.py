@@ -66,10 +66,6 @@ class ArcGis(Service):
         assert found
         return found
 
-    @cached_property
-    def _pasted(self) -> dict[str, str]:
-        return {name.lower(): value for name, value in query_of(self.url).items()}
-
     def _link(self, path: str, query: Query) -> str:
         credentials = credentials_in(query_of(self.url))
         return with_query(with_path(self.url, path), {**query, **credentials, "f": "json"})
@@ -82,7 +78,7 @@ class ArcGis(Service):
         return self._link(f"{self._layer_path}/query", {**without(filters, replaced), **query})
 
     def _where(self, condition: str | None = None) -> str:
-        pasted = self._pasted.get("where", "1=1")
+        pasted = self.pasted.get("where", "1=1")
         if condition is None or pasted == "1=1":
             return condition or pasted
         return f"({pasted}) AND {condition}"
@@ -245,7 +241,7 @@ class ArcGis(Service):
     def _page(
         self, query: Query, no_retry: Collection[Setback], field: str | None = None
     ) -> tuple[Page, list[dict[str, Any]]]:
-        columns = self._pasted.get("outfields", "*")
+        columns = self.pasted.get("outfields", "*")
         if field and columns != "*" and field.lower() not in re.split(r"\s*,\s*", columns.lower()):
             columns += f",{field}"
         crs = self._info.get("sourceSpatialReference")

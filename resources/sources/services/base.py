@@ -17,7 +17,7 @@ from resources.errors import DeliveryError, ServiceError
 from resources.formats.pages.manifest import SUFFIX, Manifest
 from resources.sources.base import NO_ANSWER, Snapshot, Source, SourceSettings, SourceStamp
 from resources.sources.services.download import Download, NotWholeError
-from resources.sources.web.addresses import shown
+from resources.sources.web.addresses import query_of, shown
 from resources.sources.web.client import Client
 from resources.sources.web.setbacks import FetchError
 from resources.store import storage_failures
@@ -44,6 +44,8 @@ class Service:
 
     def __init__(self, client: Client, layer: str | None) -> None:
         self.client, self.url, self.layer = client, client.url, layer
+        self.pasted = {name.lower(): value for name, value in query_of(self.url).items()}
+        """The parameters in the address as the user gave it, by their names in lower case."""
 
     @abstractmethod
     def layers(self) -> Mapping[str, str]:

@@ -56,14 +56,10 @@ class Wfs(Service):
     def _document(self, link: str, tag: str) -> Any:
         return self.client.request(link, lambda reply: _root_of(self.client.body(reply), tag))
 
-    @cached_property
-    def _pasted(self) -> dict[str, str]:
-        return {name.lower(): value for name, value in query_of(self.url).items()}
-
     @property
     def _versions(self) -> str:
         """A pasted filter means what its own version says: each has its own axes and grammar."""
-        version, pasted = self._pasted.get("version", ""), self._pasted
+        version, pasted = self.pasted.get("version", ""), self.pasted
         has_places = _SPATIAL.search(pasted.get("cql_filter", ""))
         if not (version.startswith("1.") and (has_places or pasted.keys() & {"bbox", "filter"})):
             return "2.0.0,1.1.0"
@@ -96,7 +92,7 @@ class Wfs(Service):
 
     @property
     def _pasted_type(self) -> str | None:
-        return self._pasted.get("typenames") or self._pasted.get("typename")
+        return self.pasted.get("typenames") or self.pasted.get("typename")
 
     def layers(self) -> dict[str, str]:
         return {} if self._pasted_type else self._titles
