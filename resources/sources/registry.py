@@ -2,6 +2,7 @@
 
 import re
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from resources.formats.sniffing import KNOWN_SUFFIXES
 from resources.sources.base import Source, SourceSettings
@@ -11,42 +12,49 @@ _END = r"/?([?#]|$)"
 _FILES = "|".join(map(re.escape, KNOWN_SUFFIXES))
 _SOCRATA_ID = r"[a-z0-9]{4}-[a-z0-9]{4}"
 
-# By the name that `service` gives it: what its addresses look like, and its class. The first
-# pattern that starts the address wins. Each class is imported only if a layer uses it.
+
+class Kind(NamedTuple):
+    pattern: str
+    """How its addresses start. The first kind that matches is taken."""
+    class_path: str
+    """Imported only if a layer uses it."""
+
+
+# By the name that `service` gives it.
 WEB_SOURCES = {
-    "wfs": (
+    "wfs": Kind(
         rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?"
         r"(\??$|\?(.*&)?(request=getcapabilities|typenames?=))",
         "services.wfs:WfsSource",
     ),
-    "arcgis": (
+    "arcgis": Kind(
         rf"{_PATH}/(Feature|Map)Server(/\d+(/query)?|/layers)?{_END}",
         "services.arcgis:ArcGisSource",
     ),
-    "ogcapi": (
+    "ogcapi": Kind(
         rf"{_PATH}/collections(/(?![^/?#]*({_FILES}){_END})[^/?#]+|/[^/?#]+/items(\.\w+)?|\.html)?{_END}",
         "services.ogcapi:OgcApiSource",
     ),
-    "socrata": (
+    "socrata": Kind(
         rf"https?://[^/?#]+/((resource|api/id)/{_SOCRATA_ID}(\.\w+)?"
         rf"|api/v3/views/{_SOCRATA_ID}/query\.\w+"
         rf"|(d|[^/?#]+/[^/?#]+)/{_SOCRATA_ID}(/(about_data|data|data_preview|explore.*))?){_END}",
         "services.socrata:SocrataSource",
     ),
-    "download": (r"https?://", "http:HttpSource"),
+    "download": Kind(r"https?://", "http:HttpSource"),
 }
 SOURCES = (
     *WEB_SOURCES.values(),
-    (r"ftp://", "ftp:FtpSource"),
-    (r"postgres(ql)?(\+\w+)?://", "postgis:TableSource"),
-    (r"", "files:FileSource"),
+    Kind(r"ftp://", "ftp:FtpSource"),
+    Kind(r"postgres(ql)?(\+\w+)?://", "postgis:TableSource"),
+    Kind(r"", "files:FileSource"),
 )
 
 
 def source_of(settings: SourceSettings) -> Source:
     if settings.service:
-        name = WEB_SOURCES[settings.service][1]
+        kind = WEB_SOURCES[settings.service]
     else:
-        name = next(name for pattern, name in SOURCES if re.match(pattern, settings.address, re.I))
-    kind: type[Source] = resolve_name(f"{__package__}.{name}")
-    return kind.of(settings)
+        kind = next(each for each in SOURCES if re.match(each.pattern, settings.address, re.I))
+    source: type[Source] = resolve_name(f"{__package__}.{kind.class_path}")
+    return source.of(settings)

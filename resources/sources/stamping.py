@@ -28,12 +28,12 @@ def stamps_of(
     by_host: dict[str | None, list[str]] = {}
     for name, source in sources.items():
         by_host.setdefault(source.publisher_host, []).append(name)
-    pools = ThreadPoolExecutor(THREADS), ThreadPoolExecutor(MOST_HOSTS)
-    ours = [pools[0].submit(ask, [name]) for name in by_host.pop(None, ())]
-    theirs = [pools[1].submit(ask, names) for names in by_host.values()]
+    our_pool, their_pool = ThreadPoolExecutor(THREADS), ThreadPoolExecutor(MOST_HOSTS)
+    ours = [our_pool.submit(ask, [name]) for name in by_host.pop(None, ())]
+    theirs = [their_pool.submit(ask, names) for names in by_host.values()]
     done = wait(theirs, publishers_budget_s).done | wait(ours, budget_s).done
     is_over.set()
-    for pool in pools:
+    for pool in (our_pool, their_pool):
         pool.shutdown(wait=False, cancel_futures=True)
     for asked in done:
         asked.result()

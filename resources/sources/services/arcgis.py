@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Collection
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -40,7 +40,7 @@ from resources.sources.web.setbacks import FetchError, Setback
 
 Ids = NDArray[np.int64]
 
-_ADDRESS = re.compile(r"(?i)(.*?)(?:/layers|/(\d+)(?:/query)?)?/?$")
+_ADDRESS = re.compile(r"(?i)(?P<service>.*?)(?:/layers|/(?P<layer>\d+)(?:/query)?)?/?$")
 # Those of a pasted query that say which features are wanted. The rest only say how.
 _FILTERS = (
     "where", "objectids", "time", "geometry", "geometrytype", "insr", "spatialrel", "distance",
@@ -49,6 +49,12 @@ _FILTERS = (
 # So few ids fit in an address. Servers that cannot filter by a range of them still take a list.
 MOST_LISTED_IDS = 100
 _DENIED = (401, 403, 498, 499)
+
+
+class _Listing(NamedTuple):
+    field: str
+    ids: Ids
+    """All of them, in order."""
 
 
 class ArcGis(Service):
@@ -84,9 +90,9 @@ class ArcGis(Service):
         return f"({pasted}) AND {condition}"
 
     def layers(self) -> dict[str, str]:
-        if self._address[2]:
+        if self._address["layer"]:
             return {}
-        service = self.client.json(self._link(self._address[1], {}))
+        service = self.client.json(self._link(self._address["service"], {}))
         if not isinstance(service.get("layers"), list):
             raise self.not_this_service("an ArcGIS service")
         return {
@@ -98,7 +104,8 @@ class ArcGis(Service):
 
     @cached_property
     def _layer_path(self) -> str:
-        return f"{self._address[1]}/{self._address[2] or self.choose(self.layers())}"
+        service, layer = self._address.group("service", "layer")
+        return f"{service}/{layer or self.choose(self.layers())}"
 
     def sign(self) -> Sign:
         self._info = info = self.client.json(self._link(self._layer_path, {}))
@@ -153,7 +160,7 @@ class ArcGis(Service):
             esri_json.FORMAT,
             download.crs or esri_json.crs_of(self._native_crs),
             esri_json.kinds_of(self._fields, has_zone=not self._info.get("datesInUnknownTimezone")),
-            row_id=listed[0] if listed else None,
+            row_id=listed.field if listed else None,
         )
 
     def _download_ids(self, download: Download, field: str, ids: Ids, largest: int | None) -> None:
@@ -174,16 +181,16 @@ class ArcGis(Service):
                 return
             download.require_same_start(pager.page(0))
         again = self._ids(download.count or len(ids) + 1)
-        if again is None or not np.array_equal(again[1], ids):
+        if again is None or not np.array_equal(again.ids, ids):
             raise NotWholeError("features came or went during the download")
 
-    def _ids(self, count: int | None) -> tuple[str, Ids] | None:
-        """Their field, and all of them in order. None if the server does not list them."""
+    def _ids(self, count: int | None) -> _Listing | None:
+        """None if the server does not list them."""
         reply = self._query({"where": self._where(), "returnIdsOnly": "true"}, Setback.FAILED)
         if not reply or "objectIds" not in reply or not reply.get("objectIdFieldName"):
             return None
         field, ids = str(reply["objectIdFieldName"]), _sorted_ids(reply)
-        return field, self._more_ids(field, ids, count) if count else ids
+        return _Listing(field, self._more_ids(field, ids, count) if count else ids)
 
     def _more_ids(self, field: str, ids: Ids, count: int | None) -> Ids:
         """A list of ids has a limit too."""
@@ -207,7 +214,7 @@ class ArcGis(Service):
         given = [feature["attributes"].get(name) for feature in features]
         distinct, asked = set(given), wanted.tolist()
         # A server whose limit is lower than it says may give the first of them.
-        is_start = given and distinct == {*asked[: len(distinct)]} and not self._has_repeats
+        is_start = bool(given) and distinct == {*asked[: len(distinct)]} and not self._has_repeats
         if (missing := [each for each in asked if each not in distinct]) and not is_start:
             raise NotWholeError(
                 f"it lists {field} {missing[0]}, but does not give that feature",
@@ -244,7 +251,9 @@ class ArcGis(Service):
         columns = self.pasted.get("outfields", "*")
         if field and columns != "*" and field.lower() not in re.split(r"\s*,\s*", columns.lower()):
             columns += f",{field}"
-        crs = self._info.get("sourceSpatialReference")
+        out_sr = None
+        if crs := self._info.get("sourceSpatialReference"):
+            out_sr = crs.get("wkid") or json.dumps({"wkt": crs.get("wkt")})
         flags = {
             "returnZ": "hasZ",
             "returnM": "hasM",
@@ -255,7 +264,7 @@ class ArcGis(Service):
                 **query,
                 "outFields": columns,
                 "returnGeometry": "true",
-                "outSR": crs and (crs.get("wkid") or json.dumps({"wkt": crs.get("wkt")})),
+                "outSR": out_sr,
                 **{flag: "true" for flag, reason in flags.items() if self._info.get(reason)},
             }
         )
@@ -268,11 +277,9 @@ class ArcGis(Service):
             raise unexpected(body, "Esri JSON")
         self._fields = reply.get("fields") or self._fields
         contents = hashes(map(to_json, features))
-        crs, is_cut = (
-            esri_json.crs_of(reply.get("spatialReference")),
-            reply.get("exceededTransferLimit"),
-        )
-        return Page(body, contents, crs=crs, is_cut=bool(is_cut)), features
+        crs = esri_json.crs_of(reply.get("spatialReference"))
+        is_cut = bool(reply.get("exceededTransferLimit"))
+        return Page(body, contents, crs=crs, is_cut=is_cut), features
 
 
 def _sorted_ids(reply: dict[str, Any]) -> Ids:

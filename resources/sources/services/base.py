@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Sign:
     """Whether every edit changes it."""
 
 
-class Service:
+class Service(ABC):
     """One look at a layer, or one download of it."""
 
     def __init__(self, client: Client, layer: str | None) -> None:

@@ -32,7 +32,9 @@ from resources.sources.web.addresses import (
 from resources.sources.web.client import parse_json, unexpected
 from resources.sources.web.setbacks import FetchError, Setback
 
-_ADDRESS = re.compile(r"(.*?)(?:/collections(?:/([^/]+?)(/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$")
+_ADDRESS = re.compile(
+    r"(?P<root>.*?)(?:/collections(?:/(?P<name>[^/]+?)(?:/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$"
+)
 _OFFSETS = ("offset", "startindex")
 # Those of a pasted address that say how features are wanted. The rest say which, or who asks.
 _OURS = ("f", "limit", "crs", *_OFFSETS)
@@ -57,9 +59,9 @@ class OgcApi(Service):
             return self.client.json(with_query(with_path(self.url, path), credentials_in(query)))
 
     def layers(self) -> dict[str, str]:
-        if self._address[2]:
+        if self._address["name"]:
             return {}
-        collections = self._describe(f"{self._address[1]}/collections").get("collections")
+        collections = self._describe(f"{self._address['root']}/collections").get("collections")
         if not isinstance(collections, list):
             raise self.not_this_service("OGC API Features")
         return {
@@ -70,11 +72,11 @@ class OgcApi(Service):
 
     @cached_property
     def _name(self) -> str:
-        return unquote(self._address[2] or "") or self.choose(self.layers())
+        return unquote(self._address["name"] or "") or self.choose(self.layers())
 
     @property
     def _path(self) -> str:
-        return f"{self._address[1]}/collections/{quote(self._name, safe=':')}"
+        return f"{self._address['root']}/collections/{quote(self._name, safe=':')}"
 
     def _items(self, query: Query) -> str:
         pasted = without(query_of(self.url), _OURS)
@@ -84,20 +86,20 @@ class OgcApi(Service):
         return Sign(self._name, self._page(self._items({"limit": 1})).matched)
 
     def download(self, download: Download) -> Manifest:
-        self._crs = _native_crs(self._describe(self._path))
-        self._offsets = self._items({"crs": self._crs}), "offset"
+        native = _native_crs(self._describe(self._path))
+        self._page_link, self._offset_name = self._items({"crs": native}), "offset"
         with Pager(self.client, self._by_offset) as pager:
             if len(first := pager.page(0)):
                 download.add(first)
             if not first.next_link:
                 self._ask_past_the_end(pager, download)
             elif name := self._offset_in(first.next_link, len(first)):
-                self._offsets = first.next_link, name
+                self._page_link, self._offset_name = first.next_link, name
                 page_by_offset(pager, download)
             else:
                 self._follow_links(download, first.next_link)
                 download.require_same_start(pager.page(0))
-        label = download.crs or self._crs or CRS84
+        label = download.crs or native or CRS84
         crs = crs_at(label)
         return Manifest(
             geojson.FORMAT,
@@ -109,7 +111,7 @@ class OgcApi(Service):
 
     def _offset_in(self, link: str, rows: int) -> str | None:
         """The parameter of its offset, if nothing else in it says where the next page is."""
-        query, ours = query_of(link), query_of(self._offsets[0])
+        query, ours = query_of(link), query_of(self._page_link)
         others = without(query, [*_OURS, "lang", *map(str.lower, ours)])
         for name, value in query.items():
             is_offset = name == "offset" or (name.lower() in _OFFSETS and value == str(rows))
@@ -129,9 +131,8 @@ class OgcApi(Service):
                 require_whole_without_paging(download, None)
 
     def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
-        link, name = self._offsets
-        link = with_query(link, {**query_of(link), "limit": size, name: start or None})
-        return self._page(link, no_retry, is_link=True)
+        query = {**query_of(self._page_link), "limit": size, self._offset_name: start or None}
+        return self._page(with_query(self._page_link, query), no_retry, is_link=True)
 
     def _follow_links(self, download: Download, link: str | None) -> None:
         def ask(_start: int, size: int, no_retry: Collection[Setback]) -> Page:
@@ -172,6 +173,7 @@ class OgcApi(Service):
         links = [each for each in reply.get("links") or () if each.get("rel") == "next"]
         links.sort(key=lambda each: "json" not in each.get("type", "json"))
         following = links[0].get("href") if links else response.links.get("next", {}).get("url")
+        next_link = self._completed(urljoin(response.url, following), link) if following else None
         matched = reply.get("numberMatched")
         if self.client.may_have_secrets:
             for each in (reply, *features):
@@ -180,10 +182,10 @@ class OgcApi(Service):
         return Page(
             body,
             hashes(to_json([each.get("geometry"), each.get("properties")]) for each in features),
-            hashes(to_json(each.get("id")) for each in features),
-            response.headers.get("Content-Crs", "").strip("<> ") or geojson.crs_label(reply),
-            matched if isinstance(matched, int) and matched >= 0 else None,
-            following and self._completed(urljoin(response.url, following), link),
+            ids=hashes(to_json(each.get("id")) for each in features),
+            crs=response.headers.get("Content-Crs", "").strip("<> ") or geojson.crs_label(reply),
+            matched=matched if isinstance(matched, int) and matched >= 0 else None,
+            next_link=next_link,
         )
 
     def _completed(self, link: str, asked: str) -> str:
@@ -191,7 +193,8 @@ class OgcApi(Service):
         ours, theirs = urlsplit(self.url), urlsplit(link)
         query = query_of(link)
         if theirs.netloc.lower() == ours.netloc.rpartition("@")[2].lower():
-            link = theirs._replace(scheme=max(ours.scheme, theirs.scheme)).geturl()
+            if ours.scheme == "https":
+                link = theirs._replace(scheme="https").geturl()
             query = credentials_in(query_of(self.url)) | query
         if crs := query_of(asked).get("crs"):
             query = {"crs": crs} | query

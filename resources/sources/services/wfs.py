@@ -50,7 +50,8 @@ class Wfs(Service):
         self._properties: set[str] = set()
 
     def _link(self, request: str, query: Query) -> str:
-        pasted = without(query_of(self.url), _OURS + _FILTERS * (request != "GetFeature"))
+        left_out = _OURS if request == "GetFeature" else _OURS + _FILTERS
+        pasted = without(query_of(self.url), left_out)
         return with_query(self.url, {**pasted, "service": "WFS", "request": request, **query})
 
     def _document(self, link: str, tag: str) -> Any:
@@ -152,9 +153,9 @@ class Wfs(Service):
         label, is_flat = download.crs or self._label, schema.describes(self._properties)
         return Manifest(
             gml.FORMAT,
-            label and crs_at(label),
+            crs_at(label) if label else None,
             schema.kinds,
-            north_first=bool(label) and self._is_north_first(str(label), download),
+            north_first=self._is_north_first(label, download) if label else False,
             has_ids=download.first is not None and download.first.ids is not None,
             element=self._tag,
             geometry=schema.geometries[0] if is_flat else None,
@@ -174,14 +175,17 @@ class Wfs(Service):
         """Without one, a database may give each page in another order."""
         # What is called an id need not be unique, so other columns break its ties.
         columns = sorted(schema.kinds, key=lambda name: not _KEY.fullmatch(name))
-        for order in dict.fromkeys(tuple(columns[:n]) for n in (MOST_SORT_COLUMNS, 1) if columns):
+        orders = [columns[:MOST_SORT_COLUMNS]] if columns else []
+        if len(columns) > 1:
+            orders.append(columns[:1])
+        for order in orders:
             try:
                 self._features({"sortBy": ",".join(order)}, 1)
             except FetchError as error:
                 if error.setback not in (Setback.REFUSED, Setback.FAILED):
                     raise
             else:
-                return [*order]
+                return order
         return []
 
     def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
@@ -232,9 +236,9 @@ class Wfs(Service):
         return Page(
             gml.without_links(body),
             hashes(contents),
-            hashes(each.encode() for each in ids) if any(ids) else None,
-            label[1].decode() if label else None,
-            int(matched) if matched.isdigit() else None,
+            ids=hashes(each.encode() for each in ids) if any(ids) else None,
+            crs=label[1].decode() if label else None,
+            matched=int(matched) if matched.isdigit() else None,
         )
 
     def _is_north_first(self, label: str, download: Download) -> bool:
