@@ -13,7 +13,7 @@ import pyarrow as pa
 from checks.core.columns import ROW_ID
 from resources import limits
 from resources.errors import DeliveryError
-from resources.formats import integrity
+from resources.formats import searching
 from resources.formats.features import free_name
 
 DRIVERS = ("GeoJSON", "GeoJSONSeq", "JSONFG")
@@ -48,11 +48,11 @@ def has_blank_geometry(path: Path) -> bool:
     """`{}` and `"coordinates": []` are common ways to write null, of which GDAL complains."""
     blank = rb'"geometry"\s*:\s*\{\s*\}|"coordinates"\s*:\s*\[\s*\]'
     blank_vertex = rb"\d\s*\]\s*,\s*\[\s*\]|\[\s*\]\s*,\s*\[\s*-?\d"
-    return integrity.contains(path, blank) and not integrity.contains(path, blank_vertex)
+    return searching.contains(path, blank) and not searching.contains(path, blank_vertex)
 
 
 def _shows(path: Path, pattern: re.Pattern[bytes]) -> bool:
-    return any(pattern.search(block.translate(None, _NUMERALS)) for block in integrity.blocks(path))
+    return any(pattern.search(block.translate(None, _NUMERALS)) for block in searching.blocks(path))
 
 
 def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[pa.Table, list[str]]:
@@ -62,12 +62,12 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
     a property called id.
     """
     mixed = {key: _Column() for key in _perhaps_mixed(path, fields)}
-    has_long_numbers = integrity.contains(path, rb":\s*-?\d{16}")
+    has_long_numbers = searching.contains(path, rb":\s*-?\d{16}")
     has_long_positions = _shows(path, _FOURTH_ORDINATE)
     # GDAL passes over a member whose type is not exactly "Feature", and says nothing.
-    lacks_members = integrity.occurrences(path, rb'"geometry"\s*:') > count
+    lacks_members = searching.occurrences(path, rb'"geometry"\s*:') > count
     is_suspect = has_long_numbers or has_long_positions or lacks_members or mixed
-    if not (is_suspect or integrity.contains(path, rb'"id"\s*:')):
+    if not (is_suspect or searching.contains(path, rb'"id"\s*:')):
         return pa.table({}), []
     ids, own, has_own, differ, number = _Column(), _Column(), False, False, 0
     for number, member in enumerate(_members(path, name), 1):
@@ -110,7 +110,7 @@ def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
             for is_escaped in (False, True)
         }
         keys = b"|".join(map(re.escape, spelt))
-        found = integrity.each_match(path, rb'"(%s)"\s*:\s*%s' % (keys, value)) if spelt else ()
+        found = searching.each_match(path, rb'"(%s)"\s*:\s*%s' % (keys, value)) if spelt else ()
         return {spelt[key] for key in set(found)}
 
     texts = [name for name, kind in fields.items() if kind == "OFTString"]

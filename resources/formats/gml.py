@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from resources.formats import integrity
+from resources.formats import searching
 
 _GEOMETRIES = {
     "Point", "LineString", "Curve", "Polygon", "Surface", "Solid", "Tin", "Triangle", "MultiPoint",
@@ -37,7 +37,7 @@ def require_declared_numbers(gml: Path, fields: list[tuple[str, str]]) -> None:
     for types, number in _NUMBERS.items():
         if names := [re.escape(name.encode()) for name, kind in fields if kind in types]:
             element = rb"<(?:\w+:)?(?:%s)(?:\s[^<>]*)?(?<!/)>" % b"|".join(names)
-            for found in integrity.each_match(
+            for found in searching.each_match(
                 gml, element + rb"(?!\s*(?:%s)?\s*<)[^<]{1,60}" % number
             ):
                 text = found.decode(errors="replace")

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from resources.errors import DeliveryError
-from resources.formats import integrity
+from resources.formats import searching
 from resources.formats.ogr import Dataset
 
 _MOST_LINKS = 100  # GDAL allows no more
@@ -16,17 +16,17 @@ _VERTEX_DATA = rb"<(?:rtept|trkpt)\b[^>]*[^/]>\s*<[^/]"
 
 
 def reviewed(dataset: Dataset) -> Dataset:
-    if tag := next(integrity.each_match(dataset.path, _UNREADABLE), None):
+    if tag := next(searching.each_match(dataset.path, _UNREADABLE), None):
         shown = re.sub(r"\s+", " ", tag.decode(errors="replace"))[:80]
         raise DeliveryError(
             f"{dataset.name} has a position that is not two plain numbers: {shown}."
         )
     # It drops an element's links past the second, unless it is told how many there may be.
     most = run = 0
-    for tag in integrity.each_match(dataset.path, rb"<(link|wpt|rte|trk)"):
+    for tag in searching.each_match(dataset.path, rb"<(link|wpt|rte|trk)"):
         most = max(most, run := run + 1 if tag == b"link" else 0)
     notes = []
-    if integrity.contains(dataset.path, _VERTEX_DATA):
+    if searching.contains(dataset.path, _VERTEX_DATA):
         notes = ["Vertices' heights and times are only in `track_points` and `route_points`."]
     return replace(
         dataset, options={"N_MAX_LINKS": str(min(max(most, 2), _MOST_LINKS))}, notes=notes

@@ -1,29 +1,19 @@
 """Refuse part of a dataset, which GDAL would often read as if it were the whole."""
 
-import itertools
 import json
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from resources import limits
 from resources.errors import DeliveryError
+from resources.formats.searching import ends, matches
 
-# A service reports on its reply before the features or after them.
-_ENDS_BYTES = 2**16
 _BLOCK = 2**23
 _SHAPEFILE_HEADER = 100
-
-
-def ends(path: Path) -> bytes:
-    """The start and the end of a file."""
-    with path.open("rb") as file:
-        head = file.read(_ENDS_BYTES)
-        file.seek(max(path.stat().st_size - _ENDS_BYTES, len(head)))
-        return head + file.read()
 
 
 def _cut_off(path: Path, promised: int) -> DeliveryError:
@@ -87,9 +77,9 @@ def _deleted_records(dbf: Path, start: int, records: int, length: int) -> int:
 
 
 def require_whole_database(path: Path, journals: list[Path]) -> None:
-    for journal in journals:
+    if journals:
         raise DeliveryError(
-            f"{path.name} is open in another program: its latest edits are in {journal.name}. "
+            f"{path.name} is open in another program: its latest edits are in {journals[0].name}. "
             "Close that program, or deliver a fresh export."
         )
     header = _header(path, 100)
@@ -128,36 +118,10 @@ def uses_wal(database: Path) -> bool:
     return _header(database, 100)[18] == 2
 
 
-def blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            yield block
-
-
-def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
-    return (re.findall(pattern, block) for block in blocks(path))
-
-
-def each_match(path: Path, pattern: bytes) -> Iterator[bytes]:
-    return itertools.chain.from_iterable(_found(path, pattern))
-
-
-def contains(path: Path, pattern: bytes) -> bool:
-    return any(re.search(pattern, block) for block in blocks(path))
-
-
-def occurrences(path: Path, pattern: bytes) -> int:
-    return sum(map(len, _found(path, pattern)))
-
-
-def matches(path: Path, pattern: bytes) -> list[bytes]:
-    """The distinct matches, for a pattern that has few."""
-    return sorted(set(each_match(path, pattern)))
-
-
 def require_one_crs(gml: Path, name: str) -> None:
     """GDAL gives a layer one CRS, whatever each geometry says."""
-    if len(matches(gml, rb"srsName=[\"']([^\"']{1,100})[\"']")) < 2:  # which is five times as quick
+    # This first look counts boxes too, but is five times as quick as the next.
+    if len(matches(gml, rb"srsName=[\"']([^\"']{1,100})[\"']")) < 2:
         return
     stated = matches(
         gml, rb"<(?:\w+:)?(?!Envelope|Box)\w+\s[^<>]*?srsName=[\"']([^\"']{1,100})[\"']"

@@ -13,7 +13,7 @@ from xml.parsers import expat
 import pyarrow as pa
 
 from resources.errors import DeliveryError
-from resources.formats import integrity, kml_attributes, kml_geometry
+from resources.formats import integrity, kml_attributes, kml_geometry, searching
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
 from resources.formats.parts import suffix
 
@@ -32,12 +32,12 @@ Folder = tuple[str, ...]
 
 def is_kml(path: Path) -> bool:
     """A service's reply may be KML under any name."""
-    return path.is_file() and (suffix(path) == ".kml" or bool(_ROOT.match(integrity.ends(path))))
+    return path.is_file() and (suffix(path) == ".kml" or bool(_ROOT.match(searching.ends(path))))
 
 
 def has_placemarks(path: Path) -> bool:
     # The optional zero bytes are those of UTF-16.
-    return integrity.contains(path, b"\0?".join(bytes([c]) for c in b"Placemark"))
+    return searching.contains(path, b"\0?".join(bytes([c]) for c in b"Placemark"))
 
 
 def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
@@ -75,7 +75,7 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
 
 def _parsed(path: Path, encoding: str | None) -> Element:
     """Without namespaces, since much real KML uses prefixes that it never declares."""
-    head = integrity.ends(path)
+    head = searching.ends(path)
     if not head:
         raise DeliveryError(f"{path.name} is an empty file.")
     if encoding is None and (declared := _DECLARED_ENCODING.match(head)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from resources.errors import DeliveryError
-from resources.formats import dbf, gdal_layers, geojson, gml, gpx, integrity
+from resources.formats import dbf, gdal_layers, geojson, gml, gpx, integrity, searching
 from resources.formats.features import undecodable
 from resources.formats.ogr import Dataset, failures
 from resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
@@ -36,7 +36,7 @@ def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
         return Dataset(staged, path.name, size)
     if not path.stat().st_size and kind not in JSON_LINES:
         raise DeliveryError(f"{path.name} is an empty file.")
-    if kind in _LINKS and re.search(_LINKS[kind], integrity.ends(path)):
+    if kind in _LINKS and re.search(_LINKS[kind], searching.ends(path)):
         raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
 
     staged = scratch / f"delivery{kind}"
@@ -94,7 +94,7 @@ def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
 
 
 def _document(dataset: Dataset, kind: str) -> Dataset:
-    text = integrity.ends(dataset.path)
+    text = searching.ends(dataset.path)
     if b"\0" in text[:4]:
         raise undecodable(dataset.name, None)
     if kind == ".topojson" or b'"esriGeometry' in text:
@@ -105,7 +105,7 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
     if kind in _XML:
         integrity.require_closed_root(dataset.path, dataset.name)
         return gpx.reviewed(dataset) if kind == ".gpx" else _gml(dataset)
-    if b'"esriGeometry' in text and (beyond := integrity.matches(dataset.path, _ESRI_BEYOND_GDAL)):
+    if b'"esriGeometry' in text and (beyond := searching.matches(dataset.path, _ESRI_BEYOND_GDAL)):
         raise DeliveryError(
             f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which GDAL cannot read. Ask "
             "the service for GeoJSON."

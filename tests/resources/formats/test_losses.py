@@ -9,7 +9,7 @@ import pytest
 import shapely
 
 from resources import gdal
-from resources.formats import geojson, integrity
+from resources.formats import geojson, integrity, searching
 from resources.formats.reading import layer_names
 from spatial_assets import DeliveryError, check_delivery
 from tests.support.reading import columns_of
@@ -258,7 +258,7 @@ def test_geojson_values_of_mixed_types_keep_their_spelling(tmp_path, values, rea
 def test_gml_on_one_line_has_one_crs_wherever_its_blocks_end(tmp_path, monkeypatch):
     path = tmp_path / "one_line.gml"
     path.write_bytes(b'<gml:Point srsName="urn:ogc:def:crs:EPSG::25832"/>' * 40)
-    monkeypatch.setattr(integrity, "_BLOCK", 67)
+    monkeypatch.setattr(searching, "_BLOCK", 67)
     integrity.require_one_crs(path, path.name)
     path.write_bytes(path.read_bytes() + b'<gml:Point srsName="EPSG:4326"/>' * 3)
     with pytest.raises(DeliveryError, match="several CRSs"):

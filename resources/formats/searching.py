@@ -1,0 +1,46 @@
+"""Search a file's bytes without holding all of it."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+# A service reports on its reply before the features or after them.
+_ENDS_BYTES = 2**16
+_BLOCK = 2**23
+
+
+def ends(path: Path) -> bytes:
+    """The start and the end of a file."""
+    with path.open("rb") as file:
+        head = file.read(_ENDS_BYTES)
+        file.seek(max(path.stat().st_size - _ENDS_BYTES, len(head)))
+        return head + file.read()
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    """Each runs on to the end of its last line, unless that is as long again."""
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            yield block
+
+
+def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
+    return (re.findall(pattern, block) for block in blocks(path))
+
+
+def each_match(path: Path, pattern: bytes) -> Iterator[bytes]:
+    return itertools.chain.from_iterable(_found(path, pattern))
+
+
+def contains(path: Path, pattern: bytes) -> bool:
+    return any(re.search(pattern, block) for block in blocks(path))
+
+
+def occurrences(path: Path, pattern: bytes) -> int:
+    return sum(map(len, _found(path, pattern)))
+
+
+def matches(path: Path, pattern: bytes) -> list[bytes]:
+    """The distinct matches, for a pattern that has few."""
+    return sorted(set(each_match(path, pattern)))
