@@ -34,7 +34,7 @@ class PostgisTable(Export):
 
     @property
     def form(self) -> list[object]:
-        return super().form + ["multi"] * self.settings.is_multi
+        return [*super().form, "multi"] if self.settings.is_multi else super().form
 
     def announce(self, describe: Describe, target: str | None = None) -> None:
         if destination := Destination.from_target(self.layer, target or self.target):

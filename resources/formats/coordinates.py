@@ -105,5 +105,5 @@ def from_wkt(values: pa.Array) -> tuple[pa.Array, set[str]]:
     except NotImplementedError:  # shapely has no curves
         from resources.formats.curves import wkt_to_wkb
 
-        wkb = [text and wkt_to_wkb(text) for text in texts]
+        wkb = [wkt_to_wkb(text) if text else None for text in texts]
     return pa.array(wkb, pa.binary()), set(srids.to_pylist()) - {"0"}

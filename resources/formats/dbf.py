@@ -24,6 +24,8 @@ _NAME_BYTES = 10
 _TYPE_AT = 11
 # GDAL reads a wider field as floats if any one value is past 64 bits.
 _SAFE_DIGITS = 18
+_IN_INTEGERS = b"0123456789 \0-"
+_IN_DECIMALS = _IN_INTEGERS + b".eE+"
 # Asterisks from end to end are how GDAL and ArcGIS write null.
 _BLANK = r"(?i)^(\**|[-.,]|null|n/?a)$"
 _WHOLE = r"^[-+]?\d+([.,]0*)?$"
@@ -187,7 +189,7 @@ def _is_plain(column: _Field, cells: np.ndarray) -> bool:
             pa.binary(cells.shape[1]), len(cells), [None, pa.py_buffer(packed)]
         ).unique()
         return all(map(_is_date, distinct.to_pylist()))
-    others = packed.translate(None, b"0123456789 \0-" + b".eE+" * bool(column.decimals))
+    others = packed.translate(None, _IN_DECIMALS if column.decimals else _IN_INTEGERS)
     if others and len(others) != column.width * _is_null(cells).sum():
         return False
     if column.decimals or column.width <= _SAFE_DIGITS:

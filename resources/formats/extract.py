@@ -41,7 +41,7 @@ class Adjustments:
     @property
     def sentences(self) -> list[str]:
         pairs = [f'"{ours}" is "{theirs}"' for ours, theirs in self.renamed.items()]
-        return [f"Of its columns, {listed(pairs)}."] * bool(pairs) + self.notes
+        return [f"Of its columns, {listed(pairs)}.", *self.notes] if pairs else [*self.notes]
 
 
 @dataclass(frozen=True)

@@ -152,14 +152,14 @@ def _rings(polygon: Element) -> tuple[Vertices, ...]:
 
 
 def _wkb(shape: _Shape, with_z: bool) -> Iterator[bytes]:
-    yield struct.pack("<BI", 1, shape.kind + _WITH_Z * with_z)
+    yield struct.pack("<BI", 1, shape.kind + _WITH_Z if with_z else shape.kind)
     if shape.kind > LINE:
         yield struct.pack("<I", len(shape.paths or shape.members))
     for path in shape.paths:
         if shape.kind != POINT:
             yield struct.pack("<I", len(path))
         elif not len(path):
-            yield np.full(2 + with_z, np.nan, "<f8").tobytes()
+            yield np.full(3 if with_z else 2, np.nan, "<f8").tobytes()
         flat = with_z and path.shape[1] == 2
         yield (np.pad(path, ((0, 0), (0, 1))) if flat else path).astype("<f8").tobytes()
     for member in shape.members:

@@ -36,7 +36,7 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
         # Elsewhere a table that emptied could be replaced by its neighbour, unnoticed.
         whole = {n: layer for n, layer in layers.items() if layer[0] not in _GPX_VERTICES}
         layers = _with_features(path, whole)
-    folded = wanted and wanted.lower()
+    folded = None if wanted is None else wanted.lower()
     if folded and all(name.lower() != folded for name, _ in layers.values()):
         picked = [
             Choice(number, position, names_geometry=True)

@@ -90,7 +90,7 @@ def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
         return "cp1252"  # GDAL takes it for Latin-1, which has no € or curly quotes
     with failures(dataset):
         known = gdal_layers.header_encoding(dataset.path) if language_driver else None
-    return known and dbf.encoding_in(known)
+    return dbf.encoding_in(known) if known else None
 
 
 def _document(dataset: Dataset, kind: str) -> Dataset:

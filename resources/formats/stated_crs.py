@@ -91,4 +91,6 @@ class StatedCrs:
         if (mention := mention_in(self._title)) and self._may_apply(str(crs_named(mention))):
             words.append(mention)
         datum, zone = next(filter(None, words), None), self._zones.usual(bad_rows)
-        return ", ".join(filter(None, [zone and f"UTM zone {zone}", datum])) or None
+        if not zone:
+            return datum
+        return f"UTM zone {zone}, {datum}" if datum else f"UTM zone {zone}"

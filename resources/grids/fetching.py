@@ -34,7 +34,8 @@ def download(name: str, folder: Path) -> Path | None:
     def save(response: requests.Response) -> None:
         with path.open("wb") as file:
             for block in client.blocks(response):
-                if file.write(block) and file.tell() > MOST_BYTES:
+                file.write(block)
+                if file.tell() > MOST_BYTES:
                     raise ServiceError(f"{shown(url)} is past the limit of {MOST_BYTES >> 30} GiB.")
 
     progress.begin(name)

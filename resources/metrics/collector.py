@@ -125,8 +125,10 @@ class Scrape:
             yield from _drift(refusal)
         yield Gauge.OFFENDING, recent.offending(self.at)
         yield Gauge.OFFENDING_LIMIT, expected.failures_per_hour
-        spell = recent.failures and clean_spell_before(self.records, recent.failures[0])
-        yield Gauge.CLEAN_SPELL, spell.total_seconds() if spell else 0
+        spell = timedelta(0)
+        if recent.failures:
+            spell = clean_spell_before(self.records, recent.failures[0])
+        yield Gauge.CLEAN_SPELL, spell.total_seconds()
         yield Gauge.CLEAN_FOR, expected.clean_for.total_seconds()
         if arrival := self.ledger.arrived.get(name):
             yield Gauge.DELIVERY_AGE, (self.at - arrival.seen_at).total_seconds()

@@ -45,7 +45,7 @@ class Selected:
         if type_ == pa.binary():
             return from_hex(parsed)
         if pa.types.is_list(type_):
-            lists = [text and json.loads(text) for text in parsed.to_pylist()]
+            lists = [json.loads(text) if text else None for text in parsed.to_pylist()]
             return pa.array(lists, pa.list_(pa.string())).cast(type_)
         return parsed.cast(type_)
 

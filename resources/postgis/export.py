@@ -161,7 +161,7 @@ def _empty(cursor: Cursor, target: sql.Identifier, oid: int, changes: Reshaping)
     if defers_checks(cursor, oid):
         _reshape(cursor, target, changes)
         execute(cursor, "DELETE FROM ONLY {}", target)
-    else:  # readers wait from the ALTER on, and old rows would be rewritten by it
+    else:  # altering last keeps readers waiting least, and leaves no old rows to rewrite
         execute(cursor, "DELETE FROM ONLY {}", target)
         _reshape(cursor, target, changes)
 

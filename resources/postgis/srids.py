@@ -79,7 +79,8 @@ def _codes(crs: str) -> list[str]:
         own, equivalent = parsed.to_authority(min_confidence=EQUIVALENT_CONFIDENCE), None
     else:
         own, equivalent = parsed.to_authority(min_confidence=100), authority_code(crs)
-    return [code for code in (own and ":".join(own), equivalent) if code]
+    codes = [":".join(own)] if own else []
+    return [*codes, equivalent] if equivalent else codes
 
 
 def _listed_srid(cursor: Cursor, crs: str) -> int | None:

@@ -135,7 +135,9 @@ def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) 
         sql.Literal(srid),
         STAGING,
     ).fetchall()
-    loaded, foreign, invalid = map(sum, zip((0, 0, 0), *(c for _, _, *c in groups), strict=True))
+    loaded = sum(count for _, _, count, _, _ in groups)
+    foreign = sum(count for _, _, _, count, _ in groups)
+    invalid = sum(count for _, _, _, _, count in groups)
     if loaded != rows or foreign or invalid:
         raise ServiceError(
             f"{layer} was not exported to PostGIS: of {rows:,} rows it received {loaded:,}, of "

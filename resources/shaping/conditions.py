@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from checks.core.wording import listed
 from resources.errors import ConfigError, DeliveryError
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, folded, free_name
+from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
 from resources.formats.plain_shapes import plain_shapes
 from resources.shaping.dialect import in_dialect, unsupported
 from resources.shaping.engine import Engine, QueryError
+from resources.shaping.selection import column_called
 from resources.shaping.tokens import tokens_of, unsteady
 
 _WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
@@ -73,13 +74,14 @@ class Condition:
         self._engine, text = engine, in_dialect(unicodedata.normalize("NFC", text))
         self._setting, self._names = setting, attributes.names
         spelt = (token.spelling for token in tokens_of(text) if token.name)
-        self._columns = {word: name for word in spelt if (name := self._column_called(word))}
+        known = [*self._names, GEOMETRY]
+        self._columns = {word: name for word in spelt if (name := column_called(word, known))}
         self.columns = set(self._columns.values())
         """The delivered names of those that it uses."""
         self._orderings = [
             (word, ordering)
             for word in self._columns
-            for ordering in (_DATES, *[_NUMBERS] * decimal_comma)
+            for ordering in ([_DATES, _NUMBERS] if decimal_comma else [_DATES])
             if re.search(_COMPARED.format(column=re.escape(word), value=ordering.value), text)
         ]
         self._row = free_name("row", self._columns)
@@ -87,11 +89,6 @@ class Condition:
         empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
         # Only in this form does the engine refuse what looks beyond one row, such as max().
         self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n)", empty, ConfigError)
-
-    def _column_called(self, word: str) -> str | None:
-        names = [*self._names, GEOMETRY]
-        alike = [name for name in names if folded(name) == folded(word)]
-        return word if word in names else alike[0] if len(alike) == 1 else None
 
     def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
         """With just the columns that the condition names, spelt as it spells them."""
@@ -134,9 +131,7 @@ class Condition:
             cause = re.sub(
                 r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
             )
-            hint = f" A column has been read as text. {_REMEDY}" * (
-                kind is DeliveryError and "cast string" in cause
-            )
-            raise kind(
-                f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}.{hint}"
-            ) from None
+            message = f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}."
+            if kind is DeliveryError and "cast string" in cause:
+                message += f" A column has been read as text. {_REMEDY}"
+            raise kind(message) from None

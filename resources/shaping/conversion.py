@@ -57,7 +57,9 @@ def converted(
         return text, pa.nulls(len(values), pa.string())
     text = values_of(text)
     if declared in ("integer", "number"):
-        mark = (format_ or (COMMA if marks is Marks.COMMA else POINT)) if is_spelt else POINT
+        mark = POINT
+        if is_spelt:
+            mark = format_ or (COMMA if marks is Marks.COMMA else POINT)
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
         if marks is Marks.CELLS and mark == COMMA:  # among text cells, the numbers have a point
             cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
@@ -110,7 +112,7 @@ def _plain(text: pa.Array, format_: str, *, is_sure: bool) -> pa.Array:
     decimals = rf"({mark}\d*)"
     bare = rf"(\d+{decimals}?|{mark}\d+)([eE][+-]?\d+)?"
     spaced = rf"\d{{1,3}}({_SPACES}\d{{3}})+{decimals}?"
-    grouped = rf"\d{{1,3}}({thousands}\d{{3}})+{decimals}{'?' * is_sure}"
+    grouped = rf"\d{{1,3}}({thousands}\d{{3}})+{decimals}{'?' if is_sure else ''}"
     text = _matching(text, rf"[+-]?({bare}|{spaced}|{grouped}|\d{{1,3}}({thousands}\d{{3}}){{2,}})")
     text = pc.replace_substring_regex(text, rf"^\+|{thousands}|{_SPACES}", "")
     return pc.replace_substring(text, ",", ".")

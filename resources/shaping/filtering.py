@@ -56,9 +56,8 @@ def _kept(features: Features, condition: Condition) -> Features:
             kept = np.asarray(holds.fill_null(False)) | (is_bad & np.asarray(holds.is_null()))
             faulty = np.fromiter(features.unreadable, int)
             here = faulty[(faulty >= delivered) & (faulty < delivered + len(batch))] - delivered
-            if (
-                GEOMETRY in condition.columns
-            ):  # it cannot speak for a position that could not be read
+            # It cannot judge a position that could not be read, so that goes on to the gate too.
+            if GEOMETRY in condition.columns:
                 kept[here] = True
             positions = passed + np.cumsum(kept) - 1
             for row in here[kept[here]]:

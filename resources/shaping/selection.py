@@ -30,6 +30,14 @@ class Choice:
         return self.type == "text" or self.format is not None
 
 
+def column_called(word: str, names: Sequence[str]) -> str | None:
+    """The one that is spelt so, or else the only one that is in another case."""
+    if word in names:
+        return word
+    alike = [name for name in names if folded(name) == folded(word)]
+    return alike[0] if len(alike) == 1 else None
+
+
 def snake_case(name: str) -> str:
     """
     >>> [snake_case(n) for n in ("LandUse", "SHAPE.STArea()", "Größe (m²)", "zipID2", "2020 %")]
@@ -71,9 +79,8 @@ class Selection:
         self.bad_values = BadValues()
 
     def _position_of(self, source: str) -> int | None:
-        names = self._delivered.names
-        alike = [n for n, name in enumerate(names) if folded(name) == folded(source)]
-        return names.index(source) if source in names else alike[0] if len(alike) == 1 else None
+        name = column_called(source, self._delivered.names)
+        return None if name is None else self._delivered.names.index(name)
 
     def _field(self, choice: Choice, position: int | None) -> pa.Field:
         field = pa.field("", pa.string()) if position is None else self._delivered[position]

@@ -51,7 +51,8 @@ class Statement:
         >>> Statement("SELECT *  -- all\\nFROM a;").canonical
         'SELECT * FROM a'
         """
-        return "".join(" " * bool(token.gap) + token.text for token in self._tokens).strip()
+        words = (f" {token.text}" if token.gap else token.text for token in self._tokens)
+        return "".join(words).strip()
 
     def require_sound(self, inputs: Collection[str], crs: str) -> None:
         """Before the engine sees it, which opens any file or URL that it names."""
@@ -148,7 +149,7 @@ class Statement:
             end = next((n for n in cuts if self._begins_a_count(n)), len(tokens))
             start = "," if ("order", "by") in pairwise(outer) else " order by"
             words[end - 1] += f"{start} {', '.join(str(n + 1) for n in sorted_by)} "
-        gaps = ["\n" * token.gap.count("\n") or " " * bool(token.gap) for token in tokens]
+        gaps = [_white_space(token.gap) for token in tokens]
         return in_dialect("".join(gap + word for gap, word in zip(gaps, words, strict=True)))
 
     def _begins_a_count(self, position: int) -> bool:
@@ -171,6 +172,13 @@ def unfolded(tables: Tables) -> set[str]:
         for name in table
         if sum(folded(other) == folded(name) for other in table) > 1
     }
+
+
+def _white_space(gap: str) -> str:
+    """Without comments, but with as many lines."""
+    if "\n" in gap:
+        return "\n" * gap.count("\n")
+    return " " if gap else ""
 
 
 def _folded(token: Token, exact: Collection[str]) -> str:

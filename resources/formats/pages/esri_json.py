@@ -54,7 +54,7 @@ def text_pages(pages: StoredPages) -> Iterator[TextPage]:
 
 
 def _beyond_xy(said: dict[str, Any]) -> str:
-    return "z" * bool(said.get("hasZ")) + "m" * bool(said.get("hasM"))
+    return ("z" if said.get("hasZ") else "") + ("m" if said.get("hasM") else "")
 
 
 def _wkb(beyond_xy: str, geometry: Any) -> bytes | None:

@@ -52,7 +52,7 @@ def as_geojson(shapes: Shapes, note: Note) -> pa.Array:
 def _geojson_ordinates(shapes: Shapes, note: Note) -> Indices:
     """How many of each vertex's ordinates JSON can hold."""
     has_z = (shapes.types[shapes.owner] // 1000 % 2 == 1) & (shapes.width > 16)
-    counts = np.repeat(2 + has_z, shapes.size)
+    counts = np.repeat(np.where(has_z, 3, 2), shapes.size)
     if has_z.any():
         raised = np.flatnonzero(counts == 3)
         unknown = raised[~np.isfinite(_doubles(shapes, _positions(shapes)[raised] + 16))]

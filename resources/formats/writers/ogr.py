@@ -142,20 +142,25 @@ def write_batches(
 
 
 def confirm_whole(path: Path, name: str, count: int) -> None:
-    """GDAL can meet a full disk as it closes a file, and say nothing.
+    """GDAL can meet a full disk as it closes a file, and say nothing."""
+    if not _is_whole(path, name, count):
+        raise ServiceError(f"{path.name} lacks some of its {count:,} features. Is the disk full?")
 
-    A header may still give the right count, so the last feature is read too.
-    """
+
+def _is_whole(path: Path, name: str, count: int) -> bool:
+    """A header may still give the right count, so the last feature is read too."""
     with gdal.guarded(), ExitStack() as undo:
         file = Pointer(function("GDALOpenEx")(bytes(path), gdal.OPEN_VECTOR, None, None, None))
+        if not file:
+            return False
         undo.callback(function("GDALClose", ctypes.c_int), file)
-        layer = file and Pointer(function("GDALDatasetGetLayerByName")(file, name.encode()))
-        is_whole = layer and function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1) == count
-        if is_whole and count:
-            last_id = ctypes.c_int64(count if path.suffix == ".gpkg" else count - 1)
-            said = undo.enter_context(gdal.complaints())
-            last = Pointer(function("OGR_L_GetFeature")(layer, last_id))
-            undo.callback(function("OGR_F_Destroy", None), last)
-            is_whole = last and not any(is_error for is_error, _ in said)
-    if not is_whole:
-        raise ServiceError(f"{path.name} lacks some of its {count:,} features. Is the disk full?")
+        layer = Pointer(function("GDALDatasetGetLayerByName")(file, name.encode()))
+        if not layer or function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1) != count:
+            return False
+        if not count:
+            return True
+        last_id = ctypes.c_int64(count if path.suffix == ".gpkg" else count - 1)
+        said = undo.enter_context(gdal.complaints())
+        last = Pointer(function("OGR_L_GetFeature")(layer, last_id))
+        undo.callback(function("OGR_F_Destroy", None), last)
+        return bool(last) and not any(is_error for is_error, _ in said)

@@ -34,7 +34,8 @@ def plain(values: pa.Array, note: Note) -> pa.Array:
     if pa.types.is_timestamp(type_):
         if type_.tz and type_.tz not in _UTC:
             note("Times are in UTC")
-        return _within_calendar(values.cast(pa.timestamp(type_.unit, type_.tz and "UTC")), note)
+        zone = "UTC" if type_.tz else None
+        return _within_calendar(values.cast(pa.timestamp(type_.unit, zone)), note)
     if pa.types.is_duration(type_):
         note(f"Durations are counts of {type_.unit}")
         return values.cast(pa.int64())

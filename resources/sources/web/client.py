@@ -198,7 +198,8 @@ def parse_json(body: bytes, kind: type[Taken]) -> Taken:
 def unexpected(body: bytes, wanted: str, fault: str = "") -> BadReplyError:
     if b"<html" in body[:1024].lower():
         return BadReplyError("it answered with a web page", words=words_in(body))
-    return BadReplyError(f"its reply is cut off, or is not {wanted}" + f" ({fault})" * bool(fault))
+    reason = f"its reply is cut off, or is not {wanted}"
+    return BadReplyError(f"{reason} ({fault})" if fault else reason)
 
 
 def _login_in(url: str) -> dict[str, str]:
