@@ -26,7 +26,7 @@ _SHA256_MULTIHASH = "1220"
 
 @dataclass(frozen=True)
 class Edition:
-    """A version, and how it stands."""
+    """A version as the catalog describes it, with whether it may be used."""
 
     layer: str
     version: str
@@ -43,10 +43,10 @@ class Edition:
 
     def line(self, crs: str) -> str:
         """The same as its item says, for a table's comment."""
-        standing = f"DO NOT USE. {self.warning} " if self.warning else ""
+        caution = f"DO NOT USE. {self.warning} " if self.warning else ""
         extent = [round(side, 6) for side in self.extent] if self.extent else None
         return (
-            f"{standing}layer: {self.layer}; version: {self.version}; "
+            f"{caution}layer: {self.layer}; version: {self.version}; "
             f"deprecated: {json.dumps(bool(self.warning))}; "
             f"made: {self.created_at:%Y-%m-%dT%H:%MZ}; "
             f"crs: {label(crs)}; features: {self.features}; extent in degrees: {json.dumps(extent)}"
@@ -72,7 +72,7 @@ def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> 
         "datetime": f"{edition.created_at:%Y-%m-%dT%H:%M:%SZ}",
         "title": edition.layer,
         "description": description,
-        **_standing(edition),
+        **_version_fields(edition),
         f"{OURS}:delivered_crs": edition.delivered_crs,
         f"{OURS}:inputs": edition.inputs,
     }
@@ -102,7 +102,7 @@ def _filled(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value not in (None, "", {})}
 
 
-def _standing(edition: Edition) -> Json:
+def _version_fields(edition: Edition) -> Json:
     return {
         "version": edition.version,
         "deprecated": bool(edition.warning),
@@ -130,7 +130,7 @@ def _asset(asset: Asset) -> Json:
         "type": asset.media_type,
         "roles": ["data"],
         "description": " ".join(asset.notes),
-        **_standing(asset.edition),
+        **_version_fields(asset.edition),
         **_projection(asset.crs),
         "file:checksum": _SHA256_MULTIHASH + asset.checksum,
         "file:size": asset.size,

@@ -38,14 +38,11 @@ def write_receipt(
     exports: Sequence[Export],
     scratch: Path,
 ) -> str | None:
-    """Bring that of the exports' layer up to date, and return its stamp."""
+    """Bring the receipt of the exports' layer up to date, and return its stamp."""
     layer = exports[0].layer
-    published, decided, file = (
-        ledger.published.get(layer),
-        ledger.decided.get(layer),
-        receipt_of(layer),
-    )
-    if published:
+    file = receipt_of(layer)
+    if published := ledger.published.get(layer):
+        decided = ledger.decided.get(layer)
         receipt = Receipt(
             version=published.version,
             published_at=published.published_at,

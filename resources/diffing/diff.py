@@ -60,18 +60,18 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
     partners, fault = _by_key(sides)
     before, after = digests_of(sides)
     sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))
-    shifts_m = excuse = None
+    shifts_m = why_not = None
     if partners is None:
         found = ByContent(sides, before, after)
         partners, moved = found.partners, found.moved
         if key:
-            excuse = f"The key ({listed(key)}) {fault}, so rows were matched by their content."
+            why_not = f"The key ({listed(key)}) {fault}, so rows were matched by their content."
     else:
         moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
     edited = np.zeros(len(new), bool)
     olds, news = _differing(before.attributes, after.attributes, partners)
     edited[news] = sides.are_edited(olds, news)
-    return Diff(sides, partners, moved, edited, shifts_m, excuse)
+    return Diff(sides, partners, moved, edited, shifts_m, why_not)
 
 
 def _is_verbatim(old: Keys, new: Keys) -> bool:

@@ -191,9 +191,8 @@ def _farthest_m(ours: Outlines, theirs: Outlines) -> Floats:
     corners, lines = ours.corners(), _lines(theirs, ours.centres)
     shapely.prepare(lines[theirs.counts > 100])
     rows, flat = ours.owner[corners], _flat(ours, ours.centres)[:, corners]
-    nearest = shapely.get_coordinates(shapely.shortest_line(lines[rows], shapely.points(*flat)))[
-        ::2
-    ]
+    links = shapely.shortest_line(lines[rows], shapely.points(*flat))
+    nearest = shapely.get_coordinates(links)[::2]  # each starts on the line
     lon, lat = nearest[:, 0] / _cosines(ours.centres)[rows], np.clip(nearest[:, 1], -90, 90)
     gaps = np.zeros(len(corners))
     x, y = ours.points[:, corners].tolist()

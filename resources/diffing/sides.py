@@ -40,9 +40,8 @@ class Sides:
             return VERBATIM_M
         before, now = self.old.report, self.new.report
         a, b = before.crs or "custom", now.crs or "custom"
-        if before.grids == now.grids and (
-            a == b or (is_known(a) and is_known(b) and same_crs(a, b))
-        ):
+        has_same_crs = a == b or (is_known(a) and is_known(b) and same_crs(a, b))
+        if has_same_crs and before.grids == now.grids:
             return TOLERANCE_M
         stated = [each.transformation.accuracy_m for each in (before, now) if each.transformation]
         return TOLERANCE_M + sum(UNSTATED_ACCURACY_M if m is None else m for m in stated)

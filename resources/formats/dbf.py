@@ -57,7 +57,7 @@ def encoding_in(cpg: str) -> str | None:
     try:
         name = codecs.lookup(name).name
     except (LookupError, ValueError):
-        return "utf-8"  # which text in any other encoding fails, and then the message asks for it
+        return "utf-8"  # text in any other encoding then fails, with a message that asks for it
     return _SUPERSETS.get(name, name).replace("_", "-").removesuffix("-sig")
 
 

@@ -91,12 +91,12 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
         return pa.table({}), []
     if number != count:
         raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
-    columns = [(pa.field("id", (values := own.values()).type), values)] if has_own else []
+    restored = {"id": own, **mixed} if has_own else mixed
+    table = pa.table({key: column.values() for key, column in restored.items()})
     if differ and not _are_row_numbers(values := ids.values()):
         called = free_name("id", fields) if has_own else "id"
-        columns.insert(0, (pa.field(called, values.type, metadata={ROW_ID: b""}), values))
-    columns += [(pa.field(k, (values := c.values()).type), values) for k, c in mixed.items()]
-    table = pa.table([c for _, c in columns], pa.schema([f for f, _ in columns]))
+        id_field = pa.field(called, values.type, metadata={ROW_ID: b""})
+        table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
     return table, ["id", *mixed]
 
 

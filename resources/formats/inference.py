@@ -104,7 +104,7 @@ class Typing:
     blank: Collection[str]
 
 
-class Mark(Enum):
+class DecimalMark(Enum):
     """What marks a table's decimals."""
 
     POINT = (_POINT,)
@@ -112,7 +112,9 @@ class Mark(Enum):
     PERHAPS_COMMA = (*_EVEN_COMMAS, _POINT_BESIDE_COMMAS)
 
 
-def infer(batches: Batches, names: Collection[str], mark: Mark = Mark.POINT) -> Typing:
+def infer(
+    batches: Batches, names: Collection[str], mark: DecimalMark = DecimalMark.POINT
+) -> Typing:
     """`batches` is read once, and again if a column has decimals that end in a zero."""
     decimals = mark.value
     fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
@@ -122,10 +124,8 @@ def infer(batches: Batches, names: Collection[str], mark: Mark = Mark.POINT) -> 
         for name in (name for name, forms in fitting.items() if forms):
             values = values_of(batch[name]).drop_null()
             if len(values):
-                first, fitting[name] = (
-                    fitting[name][0],
-                    [f for f in fitting[name] if f.fits(values)],
-                )
+                first = fitting[name][0]
+                fitting[name] = [form for form in fitting[name] if form.fits(values)]
                 examples.setdefault(name, values[0].as_py())
                 if fitting[name][:1] == [_UNCLEAR] and first is not _UNCLEAR:
                     odd = values.filter(pc.invert(decimals[0].matches(values)))

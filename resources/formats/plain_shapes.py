@@ -17,10 +17,9 @@ def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
         from resources.formats.curves import straightened
 
         plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
+    had_curves = any(was_curved for _, was_curved in plain)
     try:
-        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), any(
-            c for _, c in plain
-        )
+        return Shapes.scan(pa.array([value for value, _ in plain], pa.binary())), had_curves
     except NotPlainError:
         raise DeliveryError(
             "A geometry collection holds surfaces of a kind that cannot be published."

@@ -21,6 +21,7 @@ MOST_QUOTED_CHARACTERS = 60
 # Longitude and latitude beside a geometry are often its centre, rounded.
 AGREEMENT_DEGREES = 0.01
 _PERHAPS_THOUSANDS = r"^-?\d{1,3}([.,]\d{3})?$"
+_WEST_OR_SOUTH = ("^(w|west)$", "^(s|south)$")  # by axis
 
 
 def _has(values: pa.Array, pattern: str) -> Mask:
@@ -44,7 +45,7 @@ class Positions:
         self._rows = self._given = self._compared = self._agreeing = 0
         self._srids: set[str] = set()
         self._signs: dict[int, set[float]] = {}
-        self._perhaps_thousands, self._largest = True, ""
+        self._perhaps_thousands, self._beyond_degrees = True, ""
         self._backwards: Counter[int] = Counter()
         self._unlettered: dict[int, list[Indices]] = {}
 
@@ -95,7 +96,7 @@ class Positions:
         apart = headings.hemisphere_column(self._header, axis)
         if apart is not None and self._is_degrees:
             letters = values_of(cells[apart])
-            flipped = _has(letters, f"^({('w|west', 's|south')[axis]})$")
+            flipped = _has(letters, _WEST_OR_SOUTH[axis])
             numbers = np.where(flipped, -np.abs(numbers), numbers)
             has_letter |= np.asarray(letters.is_valid())
         if has_letter.any():
@@ -110,8 +111,8 @@ class Positions:
             self._perhaps_thousands = pc.all(
                 pc.match_substring_regex(plain, _PERHAPS_THOUSANDS)
             ).as_py()
-            beyond_degrees = values.filter((np.abs(numbers) > 180) & (numbers % 1 != 0))
-            self._largest = beyond_degrees[0].as_py() if len(beyond_degrees) else self._largest
+            if len(large := values.filter((np.abs(numbers) > 180) & (numbers % 1 != 0))):
+                self._beyond_degrees = large[0].as_py()
 
     def _compare_with_degrees(self, wkb: pa.Array, cells: Sequence[pa.Array]) -> None:
         if self._position.degrees is None:
@@ -153,10 +154,10 @@ class Positions:
         if len(self.unreadable) > MAJORITY * self._given:
             first = self.unreadable[min(self.unreadable)]
             raise DeliveryError(f"Most positions in {self._where} cannot be read, as in {first}.")
-        if self._perhaps_thousands and self._largest:
+        if self._perhaps_thousands and self._beyond_degrees:
             raise DeliveryError(
-                f'{self._where} has coordinates such as "{self._largest}", which may be decimals '
-                "or thousands. Save them without thousands separators."
+                f'{self._where} has coordinates such as "{self._beyond_degrees}", which may be '
+                "decimals or thousands. Save them without thousands separators."
             )
         for column, signs in self._signs.items():
             if len(signs) > 1 and column not in self.spelt_out:

@@ -46,7 +46,7 @@ def _with_several_rings(wkb: pa.Array) -> np.ndarray:
 
 
 def _suspects(shapes: np.ndarray) -> np.ndarray:
-    """Those with a hole that starts within an even number of their other rings, or a shell odd."""
+    """A hole should start within an odd number of its shape's other rings, and a shell even."""
     parts, shape_of = shapely.get_parts(shapes, return_index=True)
     rings, part_of = shapely.get_rings(parts, return_index=True)
     owners, is_hole = shape_of[part_of], np.diff(part_of, prepend=-1) == 0
@@ -83,7 +83,8 @@ def _renested(shape: shapely.Geometry) -> shapely.Geometry:
         return shape
     outer, inner = outer[within], inner[within]
     depths = np.bincount(inner, minlength=len(rings))
-    holes: dict[int, list[shapely.LinearRing]] = {int(n): [] for n in np.flatnonzero(~depths & 1)}
+    shells = np.flatnonzero(depths % 2 == 0).tolist()
+    holes: dict[int, list[shapely.LinearRing]] = {shell: [] for shell in shells}
     for shell, hole in zip(outer, inner, strict=True):
         if shell in holes and depths[hole] == depths[shell] + 1:
             holes[shell].append(rings[hole])

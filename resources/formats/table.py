@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from resources.errors import DeliveryError
 from resources.formats import coordinates
 from resources.formats.features import GEOMETRY, Features, Marks, ReadOptions, distinct_names
-from resources.formats.inference import Mark, infer, values_of
+from resources.formats.inference import DecimalMark, infer, values_of
 from resources.formats.positions import Positions
 from resources.formats.sheets import Row, Sheet, open_sheet
 
@@ -79,18 +79,20 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     )
 
 
-def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> Mark:
+def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> DecimalMark:
     if sheet.delimiter is None:  # a workbook's numbers are not spelt
-        return Mark.POINT
+        return DecimalMark.POINT
     if "," in of_coordinates:
-        return Mark.COMMA
-    return Mark.PERHAPS_COMMA if sheet.delimiter == ";" and not of_coordinates else Mark.POINT
+        return DecimalMark.COMMA
+    if sheet.delimiter == ";" and not of_coordinates:
+        return DecimalMark.PERHAPS_COMMA
+    return DecimalMark.POINT
 
 
-def _marks(sheet: Sheet, mark: Mark) -> Marks:
+def _marks(sheet: Sheet, mark: DecimalMark) -> Marks:
     if sheet.delimiter is None:
         return Marks.CELLS
-    return Marks.POINT if mark is Mark.POINT else Marks.COMMA
+    return Marks.POINT if mark is DecimalMark.POINT else Marks.COMMA
 
 
 def _numbers(text: pa.Array) -> pa.Array:

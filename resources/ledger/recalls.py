@@ -60,7 +60,7 @@ def _is_same(a: Version, b: Version) -> bool:
 def recalled_twin(records: Records, version: Version, unrelated: set[str]) -> Version | None:
     """The recalled version that this one would bring back, whatever its layer was then called."""
     for each in records.standing_recalls():
-        # One that only gave way to another reading comes back when a person reads it so again.
+        # A superseded version may return, if a person chooses its reading again.
         if each.layer not in unrelated and not each.detail["superseded"]:
             twin = records.version(each.layer, each.subject)
             if twin.version == version.version or twin.has_reading_of(version):
@@ -77,7 +77,7 @@ def lift_supersession(records: Records, version: Version) -> None:
 
 
 def latest_recall(records: Records, ledger: LedgerSnapshot, layer: str) -> list[Decision]:
-    """Its versions, of the recalls that still keep something from being published."""
+    """The decisions, one for each version, of the latest recall that still holds a layer back."""
     served, record = ledger.served.get(layer), ledger.validated.get(layer)
     relevant = []
     if record and record.outcome == Outcome.RECALLED and ledger.incidents:

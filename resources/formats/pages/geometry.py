@@ -12,7 +12,8 @@ from checks.geometry.wkb import MOST_NESTING
 from resources.errors import DeliveryError
 from resources.formats.features import too_deep
 
-POINT, LINE, POLYGON, MULTI, COLLECTION = 1, 2, 3, 3, 7
+POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
+MULTI = 3  # what it adds to a type's number
 TYPES = {
     "Point": POINT,
     "LineString": LINE,

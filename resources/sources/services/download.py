@@ -94,7 +94,7 @@ class Download:
         return self.first is None or self.count != len(self.first)
 
     def is_repeat(self, page: Page) -> bool:
-        return _name_of(page) in self._seen
+        return _page_hash(page) in self._seen
 
     def joins_on(self, page: Page) -> bool:
         """Whether its first feature is the last that we have, as it was asked to be."""
@@ -122,7 +122,7 @@ class Download:
         require_within_limit(self.folder.stem, self._bytes)
         page_file(self.folder, len(self.pages)).write_bytes(page.body)
         self.pages.append(PageEntry(len(page), overlap))
-        self._seen.add(_name_of(page))
+        self._seen.add(_page_hash(page))
         self._contents += page.contents[overlap:].tobytes()
         self._keyed += page.keyed[overlap:].tobytes()
         self.first, self.last = self.first or page, page
@@ -168,5 +168,5 @@ class Download:
             raise NotWholeError(f"page {second:,} repeats a feature of page {first:,}")
 
 
-def _name_of(page: Page) -> bytes:
+def _page_hash(page: Page) -> bytes:
     return hashlib.blake2b(page.keyed.tobytes(), digest_size=16).digest()

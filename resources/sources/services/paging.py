@@ -30,6 +30,8 @@ class OffsetIgnoredError(NotWholeError):
 
 
 class _Early(NamedTuple):
+    """A page that was asked for while the one before it was still on its way."""
+
     start: int
     size: int
     page: Future[Page]
@@ -40,11 +42,13 @@ class Pager:
         self._client, self._ask = client, ask
         self._largest = min(largest or LARGEST_SIZE, LARGEST_SIZE)
         self.size = min(FIRST_SIZE, self._largest)
-        self._served = self._calm = 0
-        self._calm_to_grow = 1
+        self._served = 0
+        # Pages since the size last changed, and how many it takes to grow. Trouble doubles that.
+        self._calm, self._calm_to_grow = 0, 1
         self._pool = ThreadPoolExecutor(2)
         self._early: _Early | None = None
         self._cap: int | None = None
+        """The length of the latest page, if it was shorter than was asked for."""
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +83,8 @@ class Pager:
             else:
                 self._adapt(size, page, time.monotonic() - began)
                 return page
-            self.size = max(min(min(self.size, self._cap or self.size) // 2, self._largest), 1)
+            halved = min(self.size, self._cap or self.size) // 2
+            self.size = max(min(halved, self._largest), 1)
             self._calm, self._calm_to_grow = 0, 2 * self._calm_to_grow
 
     def _next(self, start: int, overlap: int, end: int | None) -> tuple[int, Page]:
