@@ -37,9 +37,9 @@ def require_declared_numbers(gml: Path, fields: list[tuple[str, str]]) -> None:
     for types, number in _NUMBERS.items():
         if names := [re.escape(name.encode()) for name, kind in fields if kind in types]:
             element = rb"<(?:\w+:)?(?:%s)(?:\s[^<>]*)?(?<!/)>" % b"|".join(names)
-            for found in searching.each_match(
-                gml, element + rb"(?!\s*(?:%s)?\s*<)[^<]{1,60}" % number
-            ):
+            # A value with no tag after it was cut by the end of a block, and cannot be judged.
+            other_value = rb"(?!\s*(?:%s)?\s*<)(?=[^<]*<)[^<]{1,60}" % number
+            if found := next(searching.each_match(gml, element + other_value), None):
                 text = found.decode(errors="replace")
                 raise ValueError(f"{text} is not the kind of number that its schema declares")
 

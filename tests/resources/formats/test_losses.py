@@ -10,6 +10,7 @@ import shapely
 
 from resources import gdal
 from resources.formats import geojson, integrity, searching
+from resources.formats.gml import require_declared_numbers
 from resources.formats.reading import layer_names
 from spatial_assets import DeliveryError, check_delivery
 from tests.support.reading import columns_of
@@ -263,3 +264,10 @@ def test_gml_on_one_line_has_one_crs_wherever_its_blocks_end(tmp_path, monkeypat
     path.write_bytes(path.read_bytes() + b'<gml:Point srsName="EPSG:4326"/>' * 3)
     with pytest.raises(DeliveryError, match="several CRSs"):
         integrity.require_one_crs(path, path.name)
+
+
+def test_gml_on_one_line_has_sound_numbers_wherever_its_blocks_end(tmp_path, monkeypatch):
+    path = tmp_path / "one_line.gml"
+    path.write_bytes(b"<ogr:lanes>12</ogr:lanes>" * 80)
+    monkeypatch.setattr(searching, "_BLOCK", 67)
+    require_declared_numbers(path, [("lanes", "OFTInteger")])
