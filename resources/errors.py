@@ -5,14 +5,18 @@ import re
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 # A signed link's query is a password too. HTTP libraries quote it without its host.
 _QUERY = re.compile(r"(?<=\S)\?[\w.%-]+=[^\s'\")]*")
+# If an @ in a query was taken for the end of a password, the rest of that query follows it.
+_REST_OF_QUERY = re.compile(r"(\*\*\*@[^\s/?&]*)&")
 
 
 def redact(text: str) -> str:
     """
     >>> redact("https://ann:secret@example.org/a.zip?token=secret failed")
     'https://***@example.org/a.zip?*** failed'
+    >>> redact("https://example.org?user=ann@example.org&key=secret failed")
+    'https://***@example.org?*** failed'
     """
-    return _QUERY.sub("?***", _USERINFO.sub("***@", text))
+    return _QUERY.sub("?***", _REST_OF_QUERY.sub(r"\1?", _USERINFO.sub("***@", text)))
 
 
 class SpatialAssetsError(Exception):
@@ -26,6 +30,10 @@ class ConfigError(SpatialAssetsError):
 
 class DeliveryError(SpatialAssetsError):
     """A delivery is missing or cannot be read. The same bytes would fail again."""
+
+
+class EncodingError(DeliveryError):
+    """Its text is not in the encoding that it was read in."""
 
 
 class StillArrivingError(SpatialAssetsError):

@@ -109,10 +109,9 @@ def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
         function("CPLErrorReset", None)()
         options = Pointer(function("GDALVectorTranslateOptionsNew")(argv, None))
         opened = Pointer(function("GDALOpenEx")(bytes(source), OPEN_VECTOR, None, None, None))
-        run = function("GDALVectorTranslate")
-        written = opened and Pointer(
-            run(bytes(target), None, 1, ctypes.byref(opened), options, None)
-        )
+        written, run = Pointer(), function("GDALVectorTranslate")
+        if opened:
+            written = Pointer(run(bytes(target), None, 1, ctypes.byref(opened), options, None))
         close = function("GDALClose", ctypes.c_int)
         failed = not written or close(written)
         reason = function("CPLGetLastErrorMsg", ctypes.c_char_p)().decode(errors="replace")

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from checks.geometry.arrays import Indices
 
-BATCH_BYTES = 8 * 2**20
+# Large enough to amortise a batch's overhead, and small enough that several fit in memory.
+BATCH_BYTES, MOST_BATCH_ROWS = 8 * 2**20, 65_536
 
 T = TypeVar("T")
 
@@ -19,6 +20,17 @@ T = TypeVar("T")
 def is_bytes(type_: pa.DataType) -> bool:
     """Text or binary, of any length."""
     return type_ in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def without_views(type_: pa.DataType) -> pa.DataType:
+    """Arrow cannot yet filter or measure its view types."""
+    if pa.types.is_list(type_):
+        return pa.list_(type_.value_field.with_type(without_views(type_.value_type)))
+    if pa.types.is_struct(type_):
+        return pa.struct([field.with_type(without_views(field.type)) for field in type_])
+    if pa.types.is_string_view(type_):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(type_) else type_
 
 
 def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
@@ -47,7 +59,9 @@ def read_ahead(batches: Iterator[T]) -> Generator[T, None, None]:
             yield batch
 
 
-def joined(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
+def joined(
+    batches: Iterable[pa.RecordBatch], most_rows: int = MOST_BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
     """With small ones put together, since each batch has a fixed cost in the gate."""
     held: list[pa.RecordBatch] = []
     size = rows = 0

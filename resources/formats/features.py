@@ -12,7 +12,7 @@ from checks.core.numbering import Numbering
 from checks.core.parts import Part
 from checks.crs.interpretation import horizontal
 from checks.geometry.wkb import MOST_NESTING
-from resources.errors import DeliveryError
+from resources.errors import DeliveryError, EncodingError
 
 if TYPE_CHECKING:
     from resources.shaping.selection import Selection
@@ -126,8 +126,8 @@ def distinct_names(
     return result[len(reserved) :]
 
 
-def undecodable(where: str, encoding: str | None) -> DeliveryError:
-    return DeliveryError(
+def undecodable(where: str, encoding: str | None) -> EncodingError:
+    return EncodingError(
         f"{where} holds text that is not {encoding or 'UTF-8'}. Name its encoding with `encoding:` "
         "in layers.yaml or --encoding, for example cp1252, or utf-16 for Excel's Unicode Text."
     )

@@ -16,11 +16,10 @@ from checks.crs.interpretation import WGS84, horizontal
 from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.wkb import type_name
 from resources.errors import DeliveryError
-from resources.formats.batches import BATCH_BYTES, joined, row_bytes
+from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS, joined, row_bytes, without_views
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, Features, choose_layer, free_name
 from resources.formats.parquet_geometry import GeometryColumn, geometry_columns
 
-MOST_BATCH_ROWS = 65_536
 # What a batch may come to if every row has the longest of a column's repeated values.
 WORST_BATCH_BYTES = 4 * BATCH_BYTES
 ROW_GROUP_BYTES = 16 * 2**20
@@ -46,7 +45,9 @@ def read(
         geometries = geometry_columns(file)
         geometry = _chosen(geometries, layer, path.name)
     skipped = (geometry.name, geometry.covering, "__index_level_0__")
-    fields = [_without_view(field) for field in file.schema_arrow if field.name not in skipped]
+    fields = [
+        f.with_type(without_views(f.type)) for f in file.schema_arrow if f.name not in skipped
+    ]
     if columns is not None:
         fields = [pa.schema(fields).field(name) for name in columns]
     names = [field.name for field in fields]
@@ -85,13 +86,6 @@ def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str
     if len(columns) == 1 or (primary and layer is None):
         return primary[0] if primary else next(iter(columns.values()))
     return [*columns.values()][choose_layer([*columns], layer, where)]
-
-
-def _without_view(field: pa.Field) -> pa.Field:
-    """Arrow cannot yet filter or measure its view types."""
-    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
-    is_view = pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type)
-    return field.with_type(plain[field.type]) if is_view else field
 
 
 def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:

@@ -15,13 +15,12 @@ from checks.core.wording import listed
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import label
 from resources.digests import literal_digest
-from resources.errors import DeliveryError
+from resources.errors import DeliveryError, EncodingError
 from resources.formats import combining, parts
 from resources.formats.batches import joined
 from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.sources.match_names import series
 
-MOST_BATCH_ROWS = 65_536
 # Two parts of one length that agree in so many rows are taken for copies.
 COMPARED_ROWS = 20
 Open = Callable[[Path, ReadOptions], AbstractContextManager[Features]]
@@ -41,7 +40,7 @@ class _Parts:
             with self.open(self.paths[name], self.options) as features:
                 yield features
         except DeliveryError as error:
-            raise DeliveryError(str(error) if name in str(error) else f"{name}: {error}") from None
+            raise type(error)(str(error) if name in str(error) else f"{name}: {error}") from None
 
     def head(self, name: str) -> Features:
         """With no rows to read."""
@@ -81,9 +80,7 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
         disagreements=_disagreements(heads, filled, clashes),
     )
     spellings = combining.aligned({name: head.attributes for name, head in heads.items()})
-    return replace(
-        features, batches=joined(_batches(found, heads, spellings, features), MOST_BATCH_ROWS)
-    )
+    return replace(features, batches=joined(_batches(found, heads, spellings, features)))
 
 
 def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
@@ -97,7 +94,10 @@ def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
     formats = {parts.suffix(found.paths[name]) for name in heads}
     for name, failure in errors.items():
         kind = parts.suffix(found.paths[name])
-        if not heads or kind in formats or kind in parts.SPATIAL or "encoding" in str(failure):
+        may_be_spatial = (
+            kind in formats or kind in parts.SPATIAL or isinstance(failure, EncodingError)
+        )
+        if may_be_spatial or not heads:
             raise failure
     if errors:
         notes.append(f"Passed over as no spatial data: {listed([*errors])}.")

@@ -26,15 +26,11 @@ from resources.formats import (
     sqlite_columns,
     temporal,
 )
+from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS
 from resources.formats.crs_codes import as_listed
 from resources.formats.features import GEOMETRY, Features, ReadOptions, undecodable
 from resources.formats.inference import infer
 
-# Large enough to amortise a batch's overhead, and small enough that several fit in memory.
-BATCH_BYTES = 8 * 2**20
-MOST_BATCH_ROWS = 65_536
-# The pass that finds columns' types reads no geometry, so its batches can be longer.
-TYPING_BATCH_ROWS = 65_536
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200
 _DEFAULTS = ("EPSG:4326", "EPSG:4979")
@@ -177,7 +173,7 @@ class _Layer:
             return {}
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with self.stream(rows=TYPING_BATCH_ROWS, only=columns) as reader:
+            with self.stream(rows=MOST_BATCH_ROWS, only=columns) as reader:
                 yield from self.whole_batches(reader)
 
         if self.dataset.untyped:

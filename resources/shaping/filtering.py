@@ -15,8 +15,6 @@ from resources.formats.features import GEOMETRY, Features, Marks
 from resources.shaping.conditions import Condition
 from resources.shaping.engine import running_engine
 
-MOST_BATCH_ROWS = 65_536
-
 
 @contextmanager
 def filtered(features: Features, where: str | None) -> Iterator[Features]:
@@ -74,7 +72,7 @@ def _kept(features: Features, condition: Condition) -> Features:
 
     return replace(
         features,
-        batches=joined(batches(), MOST_BATCH_ROWS),
+        batches=joined(batches()),
         numbering=numbering,
         unreadable=unreadable,
     )

@@ -18,7 +18,6 @@ from resources.errors import ServiceError
 from resources.formats.batches import joined
 from resources.formats.extract import Extract
 from resources.formats.features import GEOMETRY, Features, folded
-from resources.formats.geoparquet import MOST_BATCH_ROWS
 from resources.shaping.engine import QueryError
 from resources.workers import worker
 
@@ -46,7 +45,7 @@ class Result:
     def __call__(self) -> Iterator[Features]:
         with pa.OSFile(str(self.path)) as file, pa.ipc.open_stream(file) as reader:
             attributes = pa.schema(list(reader.schema)[:-1])
-            batches = joined(reader, MOST_BATCH_ROWS)
+            batches = joined(reader)
             yield Features(attributes, batches, self.crs, declared=self.count)
 
 

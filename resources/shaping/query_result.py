@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.core.wording import listed
+from resources.formats.batches import without_views
 from resources.formats.features import GEOMETRY
 from resources.shaping.engine import QueryError
 from resources.shaping.query_faults import RETYPE
@@ -47,7 +48,7 @@ class Columns:
         for n in positions:
             if (name := statement.spelling(result.names[n], tables)) is None:
                 raise QueryError(f"column {n + 1} of the result has no name. Give it one with AS")
-            fields.append(_storable(pa.field(name, _without_views(result.types[n]))))
+            fields.append(_storable(pa.field(name, without_views(result.types[n]))))
         schema = pa.schema([*fields, (GEOMETRY, pa.large_binary())])
         if twice := sorted({name for name in schema.names if schema.names.count(name) > 1}):
             raise QueryError(
@@ -58,15 +59,6 @@ class Columns:
 
     def arranged(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays(batch.select(self.positions).columns, schema=self.schema)
-
-
-def _without_views(type_: pa.DataType) -> pa.DataType:
-    """Arrow cannot yet filter or measure its view types."""
-    if pa.types.is_list(type_):
-        return pa.list_(_without_views(type_.value_type))
-    if pa.types.is_struct(type_):
-        return pa.struct([(field.name, _without_views(field.type)) for field in type_])
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(type_, type_)
 
 
 def _storable(field: pa.Field) -> pa.Field:

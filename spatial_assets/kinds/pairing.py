@@ -130,7 +130,7 @@ class Pairing(ABC):
             )
             measures: dict[str, float] = {}
             batches = self._batches(left, [*schema.names, GEOMETRY], measures)
-            rows = joined(batches, MOST_ROWS)
+            rows = joined(batches)
             yield Features(schema, rows, WGS84, measures=measures, are_valid=True)
 
     def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:

@@ -43,6 +43,15 @@ def test_every_dataset_in_a_zip_is_read_and_layer_narrows_them(site):
     assert len(site.read("first")) == 202
 
 
+def test_table_stops_the_parts_only_if_its_encoding_hides_what_it_is(site):
+    sheets(site, ".shp")
+    site.configure(sheets={"source": "incoming"})
+    (site.root / "incoming" / "encoding.csv").write_text("name,meaning\nn,a number\n")
+    site.settle()
+    (site.root / "incoming" / "more.csv").write_bytes("Straße,x,y\nA,1,2\n".encode("cp1252"))
+    assert "Name its encoding" in " ".join(site.settle(status=1).split())
+
+
 @pytest.mark.parametrize("rest", [None, STATIONS[:0]])
 def test_small_part_that_goes_missing_is_a_rejection_until_accepted(site, rest):
     sheets(site)

@@ -19,7 +19,6 @@ from resources.formats.batches import joined
 from resources.formats.features import GEOMETRY
 
 Parser = Callable[[pa.Array], pa.Array]
-MOST_BATCH_ROWS = 65_536
 
 
 def _number(text: pa.Array) -> pa.Array:
@@ -147,9 +146,7 @@ def typed(
         if PARSERS[kind] and not fitting[name]
     ]
     kept = [name for name in fitting if fitting[name] and name in as_text]
-    return Typed(
-        pa.schema(list(empty.schema)[:-1]), joined(batches(), MOST_BATCH_ROWS), notes, kept
-    )
+    return Typed(pa.schema(list(empty.schema)[:-1]), joined(batches()), notes, kept)
 
 
 def _fits(parse: Parser, text: pa.Array) -> bool:
