@@ -13,6 +13,7 @@ from benchmarks.diffs import diffs
 from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
+from benchmarks.real import real, real_join, tiles
 from benchmarks.rules import coverage, rules
 from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
 from benchmarks.timing import Entrant, race
@@ -51,7 +52,13 @@ def horseshoes(bench: Bench) -> None:
 
 
 def points(bench: Bench) -> None:
-    bench.conversion("points", 5_000_000, "sedonadb", "duckdb")
+    first, second = (bench.input("points", 20_000_000, edited=edited) for edited in (False, True))
+    again = {"spatial-assets, with a baseline": bench.next_delivery(first, {"source": second})}
+    bench.conversion("points", 20_000_000, "sedonadb", "duckdb", **again)
+
+
+def fewer_points(bench: Bench) -> None:
+    bench.conversion("points", 2_000_000, "sedonadb", "duckdb")
 
 
 def huge(bench: Bench) -> None:
@@ -93,10 +100,7 @@ def first_evidence(bench: Bench) -> None:
 
 def join(bench: Bench) -> None:
     sources = {"points": bench.input("points", 2_000_000), "zones": bench.input("zones", 10_000)}
-    ours = bench.build(sources, {"join": {"left": "points", "right": "zones"}})
-    files = [bench.work / "project" / "published" / f"{name}.parquet" for name in sources]
-    peers = {name: bench.peer(f"{name}_join", *files) for name in ("geopandas", "sedonadb")}
-    race("join", {"spatial-assets": ours, **peers}, bench.rounds)
+    bench.join(sources, "geopandas", "sedonadb")
 
 
 def _many_layers(bench: Bench, count: int) -> dict[str, object]:
@@ -138,15 +142,19 @@ def history(bench: Bench) -> None:
 
 
 ALL = (
+    real,
     polygons,
     fewer_polygons,
     slower_peers,
     horseshoes,
     points,
+    fewer_points,
     huge,
     diagnosis,
     first_evidence,
     join,
+    real_join,
+    tiles,
     exports,
     larger_exports,
     rules,

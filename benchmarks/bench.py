@@ -70,6 +70,15 @@ class Bench:
         return Entrant([*PEER, name, *inputs, target], partial(target.unlink, missing_ok=True))
 
     def conversion(self, kind: str, count: int, *peers: str, **more: Entrant) -> None:
-        source = self.input(kind, count)
+        self.convert(self.input(kind, count), *peers, **more)
+
+    def join(self, sources: Mapping[str, Path], *peers: str) -> None:
+        """Of `points` to `zones`. The peers read what was published."""
+        ours = self.build(sources, {"join": {"left": "points", "right": "zones"}})
+        files = [self.work / "project" / "published" / f"{name}.parquet" for name in sources]
+        theirs = {name: self.peer(f"{name}_join", *files) for name in peers}
+        race(f"join, {sources['points'].stem}", {"spatial-assets": ours, **theirs}, self.rounds)
+
+    def convert(self, source: Path, *peers: str, **more: Entrant) -> None:
         entrants = {"spatial-assets": self.first_delivery(source), **more}
         race(source.stem, entrants | {name: self.peer(name, source) for name in peers}, self.rounds)

@@ -1,6 +1,7 @@
 """Made-up inputs in EPSG:32633, the same on every machine."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,6 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
     `stated` points have their longitude and latitude too.
     """
     path = folder / f"{kind}-{count}{'-edited' * edited}.gpkg"
-    if path.exists():
-        return path
     schema = pa.schema([("id", pa.int64()), ("name", pa.string()), ("geom", pa.binary())])
     if kind == "stated":
         schema = schema.append(pa.field("lon", pa.float64())).append(pa.field("lat", pa.float64()))
@@ -63,14 +62,22 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
             stated = to_degrees(*shapely.get_coordinates(shapes).T) if kind == "stated" else ()
             yield pa.record_batch([ids, names, shapely.to_wkb(shapes), *stated], schema=schema)
 
-    partial = path.with_suffix(".partial.gpkg")
+    return saved(path, batches(), "Point" if kind in ("points", "stated") else "Polygon")
+
+
+def saved(path: Path, batches: Iterator[pa.RecordBatch], kind: str, code: int = 32633) -> Path:
+    """A GeoPackage, unless it is there from an earlier run."""
+    if path.exists():
+        return path
+    partial, first = path.with_suffix(".partial.gpkg"), next(batches)
     partial.unlink(missing_ok=True)
     pyogrio.write_arrow(
-        pa.RecordBatchReader.from_batches(schema, batches()),
+        pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)),
         partial,
         layer="features",
         geometry_name="geom",
-        geometry_type="Point" if kind in ("points", "stated") else "Polygon",
-        crs="EPSG:32633",
+        geometry_type=kind,
+        crs=f"EPSG:{code}",
+        layer_options={"SPATIAL_INDEX": "NO"},
     )
     return partial.replace(path)
