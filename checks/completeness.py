@@ -21,14 +21,14 @@ class _Loss(NamedTuple):
     of_geometry: bool
 
     def __str__(self) -> str:
-        which = " with a geometry" * self.of_geometry
+        which = " with a geometry" if self.of_geometry else ""
         return (
             f"It has {counted(self.now)}{which}, where the last good version has {self.before:,}."
         )
 
     @property
     def complaint(self) -> Complaint:
-        which = " with a position" * self.of_geometry
+        which = " with a position" if self.of_geometry else ""
         return Complaint(
             f"Many {'positions' if self.of_geometry else 'records'} are missing",
             f"It has {counted(self.now, 'usable record')}{which}, against {self.before:,} in "
@@ -50,14 +50,12 @@ class Completeness(Check):
             "more left out by `where`": tally.filtered,
         }
         details = "".join(f", {count:,} {what}" for what, count in others.items() if count)
-        findings, loss = (
-            [
-                *_missing_parts(before, scan.parts),
-                *_doubled_parts(before, scan.parts),
-                *_findings(tally, criteria),
-            ],
-            _loss(tally, criteria, 0),
-        )
+        findings = [
+            *_missing_parts(before, scan.parts),
+            *_doubled_parts(before, scan.parts),
+            *_findings(tally, criteria),
+        ]
+        loss = _loss(tally, criteria, 0)
         return Assessment(
             f"{counted(tally.read)} read{details}.",
             findings,

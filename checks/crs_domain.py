@@ -16,7 +16,7 @@ from checks.crs.complaints import STALE_OVERRIDE, complaint_of
 from checks.crs.declaration import same_crs, shortest_spelling
 from checks.crs.diagnosis import diagnose
 from checks.crs.explanation import explain, is_conclusive
-from checks.crs.interpretation import Interpretation, is_known, label
+from checks.crs.interpretation import Interpretation, is_custom, is_known, label
 from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from checks.crs.own_columns import StatedSample
 from checks.crs.survey import Flag, Survey
@@ -123,7 +123,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
 def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str | None:
     if found.verdict is Verdict.CRS_CHANGED and survey.interpretation:
         code = label(survey.interpretation.crs)
-        return None if code.startswith("custom") or not found.candidates else f"`crs: {code}`"
+        return None if is_custom(code) or not found.candidates else f"`crs: {code}`"
     roams = found.cause is Cause.MOVED and found.rows.sum() == diagnosis.located
     is_proved = any(candidate.exact for candidate in found.candidates)
     if found.cause in (Cause.UNEXPECTED, Cause.FAR) or (roams and not is_proved):

@@ -3,16 +3,14 @@
 import difflib
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import numpy as np
 
 from checks.core.check import Finding
 from checks.core.complaint import Complaint, some_records
 from checks.core.scan import Scan
-from checks.core.wording import counted, listed
+from checks.core.wording import MOST_EXAMPLES, counted, examples, listed
 
-MOST_QUOTED = 3
 MOST_LISTED_COLUMNS = 40
 
 
@@ -40,19 +38,18 @@ def bad_values(scan: Scan) -> Iterator[Finding]:
         return
     rows = np.zeros(scan.tally.read, bool)
     rows[scan.bad_values.rows] = True
-    count, first = int(rows.sum()), [*islice(sorted(reasons), MOST_QUOTED)]
+    count, first = int(rows.sum()), sorted(reasons)[:MOST_EXAMPLES]
     numbered = zip(scan.survey.numbering.of(first), first, strict=True)
-    examples = "; ".join(f"row {number:,}: {reasons[row]}" for number, row in numbered)
-    examples += f"; and {count - MOST_QUOTED:,} more" * (count > MOST_QUOTED)
+    some = examples((f"row {number:,}: {reasons[row]}" for number, row in numbered), count)
     message = (
         f"In {count:,} of {counted(scan.tally.read, 'row')}, a value does not have the type that "
-        f"`columns` declares ({examples}). A column's `format` says how its dates or numbers are "
+        f"`columns` declares ({some}). A column's `format` says how its dates or numbers are "
         "written, and `quarantine_up_to` can set such rows aside."
     )
     complaint = Complaint(
         "Some values cannot be read",
         f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a value that "
-        f"does not suit its column ({examples}).",
+        f"does not suit its column ({some}).",
         "Please correct those values, or leave them blank, and send the file again.",
     )
     yield Finding(

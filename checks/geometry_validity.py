@@ -1,7 +1,6 @@
 """Whether every geometry is valid as it would be published."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 
 import numpy as np
 import shapely
@@ -11,13 +10,12 @@ from checks.core.complaint import Complaint, invalid_shapes, some_records
 from checks.core.criteria import Criteria
 from checks.core.report import numbered
 from checks.core.scan import Scan
-from checks.core.wording import counted, metres
+from checks.core.wording import counted, examples, metres
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Geometries
 from checks.geometry.extent import distances_m
 
 INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
-MOST_QUOTED = 3
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
 SIZE_FACTOR = 100
 _PLAINLY = {
@@ -54,24 +52,19 @@ class GeometryValidity(Check):
         )
 
 
-def _examples(texts: Iterable[str], count: int) -> str:
-    more = f"; and {count - MOST_QUOTED:,} more" if count > MOST_QUOTED else ""
-    return "; ".join(islice(texts, MOST_QUOTED)) + more
-
-
 def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
     if count := len(scan.unreadable):
         rows = np.zeros(len(scan.survey), bool)
         rows[[*scan.unreadable]] = True
         message = (
             f"The position of {count:,} of {counted(scan.tally.read)} cannot be read "
-            f"({_examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
+            f"({examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
             "can set such rows aside."
         )
         complaint = Complaint(
             "Some positions cannot be read",
             f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a position "
-            f"that we cannot make sense of ({_examples(scan.unreadable.values(), count)}).",
+            f"that we cannot make sense of ({examples(scan.unreadable.values(), count)}).",
             "Please correct those positions, or leave them blank, and send the file again.",
         )
         yield Finding(
@@ -87,9 +80,9 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
 def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
     if count := scan.survey.count(Flag.AMBIGUOUS_EDGE):
         rows = scan.survey.flagged(Flag.AMBIGUOUS_EDGE)
-        examples = _examples((f"row {n}" for n in numbered(rows, scan.survey.numbering)), count)
+        some = examples((f"row {n}" for n in numbered(rows, scan.survey.numbering)), count)
         message = (
-            f"In {counted(count)} ({examples}), an edge spans more than 180° of longitude, and may "
+            f"In {counted(count)} ({some}), an edge spans more than 180° of longitude, and may "
             "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
             "edges as drawn, and `long_edges: shortest` takes them across."
         )
@@ -107,14 +100,14 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     if not count:
         return
     numbers = scan.survey.numbering.of(flaw.row for flaw in scan.flaws)
-    examples = _examples(
+    some = examples(
         (f"row {n}: {flaw}" for n, flaw in zip(numbers, scan.flaws, strict=True)), count
     )
     remedy = "`invalid: repair` in layers.yaml mends them."
     if criteria.make_valid:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
     verb = "is" if count == 1 else "are"
-    message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({examples}). {remedy}"
+    message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({some}). {remedy}"
     faults = dict.fromkeys(_PLAINLY[flaw.reason] for flaw in scan.flaws if flaw.reason in _PLAINLY)
     complaint = invalid_shapes(count, scan.tally.read, ", or ".join(faults))
     rows = scan.survey.flagged(Flag.INVALID)

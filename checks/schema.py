@@ -128,13 +128,11 @@ def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column
     )
     added = [f"“{name}”" for name in columns if all(name != each.name for each in last.columns)]
     is_gone = columns.keys().isdisjoint(changed)
-    title = ("A column has", "Some columns have")[len(changed) > 1] + (
-        " gone" if is_gone else " changed"
-    )
+    subject = "Some columns have" if len(changed) > 1 else "A column has"
+    news = f" New in this one: {listed(added)}." if added else ""
     return Complaint(
-        title,
-        f"Compared with the last delivery that we used, {listed([*seen])}."
-        + f" New in this one: {listed(added)}." * bool(added),
+        f"{subject} {'gone' if is_gone else 'changed'}",
+        f"Compared with the last delivery that we used, {listed([*seen])}.{news}",
         "Please send the file again with its columns as before, or tell us that this is meant.",
     )
 

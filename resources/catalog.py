@@ -11,7 +11,7 @@ from typing import Any
 import shapely
 
 from checks.core.columns import Column
-from checks.crs.interpretation import WGS84, horizontal, label
+from checks.crs.interpretation import WGS84, horizontal, is_custom, label
 from checks.geometry.extent import Extent
 from resources.errors import ConfigError
 from resources.store import CATALOG, Store, item_of, shown, storage_failures
@@ -111,7 +111,7 @@ def _version_fields(edition: Edition) -> Json:
 
 
 def _projection(crs: str) -> Json:
-    if label(crs).startswith("custom"):
+    if is_custom(label(crs)):
         return {"proj:wkt2": horizontal(crs).to_wkt()}
     return {"proj:code": label(crs)}
 

@@ -33,7 +33,7 @@ def invalid_shapes(count: int, total: int, faults: str, handling: str = "") -> C
     verb = "has" if count == 1 else "have"
     return Complaint(
         "Some shapes are drawn wrongly",
-        f"{some_records(count, total)} {verb} a faulty shape{f': {faults}' * bool(faults)}. "
+        f"{some_records(count, total)} {verb} a faulty shape{f': {faults}' if faults else ''}. "
         "Areas and overlaps cannot be worked out for such shapes.",
         "Please redraw those shapes, or run your software's tool for repairing geometry, and send "
         "the file again.",

@@ -1,8 +1,9 @@
 """Counts, distances and lists, as a message gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
-MOST_NAMES = 10
+MOST_NAMES, MOST_EXAMPLES = 10, 3
 
 
 def counted(count: int, noun: str = "feature") -> str:
@@ -21,6 +22,16 @@ def metres(distance: float) -> str:
     if distance < 10:
         return f"{max(distance, 0.1):.1f} m"
     return f"{distance:,.0f} m" if distance < 10_000 else f"{distance / 1000:,.0f} km"
+
+
+def examples(texts: Iterable[str], count: int) -> str:
+    """The first few of `count`.
+
+    >>> examples("abcde", 1200)
+    'a; b; c; and 1,197 more'
+    """
+    more = f"; and {count - MOST_EXAMPLES:,} more" if count > MOST_EXAMPLES else ""
+    return "; ".join(islice(texts, MOST_EXAMPLES)) + more
 
 
 def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:

@@ -80,7 +80,9 @@ class Candidate:
     def __str__(self) -> str:
         code = authority_code(self.crs)
         title = f"{code} ({self.name})" if code else label(self.crs)
-        return title + " with x and y swapped" * self.swap_axes + " from 0..360" * self.wrap
+        if self.swap_axes:
+            title += " with x and y swapped"
+        return f"{title} from 0..360" if self.wrap else title
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ STALE_OVERRIDE = Complaint(
 def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Complaint:
     survey = scan.survey
     count, as_read = int(finding.rows.sum()), survey.interpretation
-    these, s = some_records(count, len(survey)), "s" * (count == 1)
+    these, s = some_records(count, len(survey)), "s" if count == 1 else ""
     best = finding.candidates[0] if is_conclusive(finding, survey) else None
     if as_read is None:
         guess = (
@@ -62,8 +62,8 @@ def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Co
         return Complaint(
             f"{'The' if is_whole else 'Some'} positions are missing",
             f"{these} give{s} 0, 0 as the position, which usually means that it is not known.",
-            f"Please fill in those positions{', or leave them blank,' * (not is_whole)} and send "
-            "the file again.",
+            f"Please fill in those positions{'' if is_whole else ', or leave them blank,'} and "
+            "send the file again.",
         )
     there = landing_of(finding, survey)
     seen = (
@@ -79,8 +79,9 @@ def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Co
     if best:
         labelled = scan.labelled.interpretation if scan.labelled else None
         why, request = _explained(best, labelled or as_read)
-        is_elsewhere = best.whereabouts not in (None, there)
-        seen += f" {why}" + f" Read that way, they lie {best.whereabouts}." * is_elsewhere
+        seen += f" {why}"
+        if best.whereabouts not in (None, there):
+            seen += f" Read that way, they lie {best.whereabouts}."
     elif finding.in_words and not finding.neighbour:
         seen += f" {finding.in_words}"
     elif finding.cause in (Cause.IMPOSSIBLE, Cause.DEGREES, Cause.FAR):
@@ -129,7 +130,7 @@ def _explained(best: Candidate, labelled: Interpretation) -> tuple[str, str]:
             f"The {pair} seem to be swapped.",
             f"Please send the file again with {pair} in that order.",
         )
-    swapped = ", with the two numbers swapped" * best.swap_axes
+    swapped = ", with the two numbers swapped" if best.swap_axes else ""
     why = (
         f"The file says that its coordinate system is {_named(labelled.crs)}, but the numbers "
         f"seem to be in {_named(best.crs)}{swapped}."

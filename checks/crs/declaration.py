@@ -16,6 +16,7 @@ from checks.crs.interpretation import (
     authority_code,
     cited_code,
     horizontal,
+    is_custom,
     is_known,
     is_placeholder,
     label,
@@ -152,7 +153,7 @@ def same_crs(a: str, b: str) -> bool:
     """Whether two definitions mean the same, whatever their dialect, names or axis order."""
     if horizontal(a).equals(horizontal(b), ignore_axis_order=True):
         return True
-    if not (label(a).startswith("custom") or label(b).startswith("custom")):
+    if not (is_custom(label(a)) or is_custom(label(b))):
         return label(a) == label(b)
     if is_placeholder(a) or is_placeholder(b) or not same_numbers(a, b):
         return False
@@ -163,7 +164,7 @@ def same_crs(a: str, b: str) -> bool:
 
 def shortest_spelling(crs: str) -> str:
     """What a person could type for it: a code, or else a PROJ string, or else the definition."""
-    if not label(crs).startswith("custom"):
+    if not is_custom(label(crs)):
         return label(crs)
     short = proj_string(horizontal(crs))
     return short if short and same_crs(short, crs) and not datum.lacks_shift(short) else crs

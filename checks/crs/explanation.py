@@ -96,10 +96,8 @@ def _seen(
     count = int(finding.rows.sum())
     s = "s" if count == 1 else ""
     these, crs = f"{count:,} of {counted(len(survey))}", label(survey.interpretation.crs)
-    there, moved = (
-        landing_of(finding, survey) or "nowhere on Earth",
-        metres(finding.distance_m or 0),
-    )
+    there = landing_of(finding, survey) or "nowhere on Earth"
+    moved = metres(finding.distance_m or 0)
     if finding.cause is Cause.IMPOSSIBLE and not np.isfinite(survey.bounds).all():
         return (
             f"{these} declare{s} {crs} but hold{s} coordinates that are impossible or not finite."
@@ -170,17 +168,17 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
     if finding.reference == OWN_WORD:
         return f"That is {best}."
     there, within = f"lie {best.whereabouts}", f"within {metres(best.residual_m or 0)}"
-    also = f"{there}, and " * (best.whereabouts != landing_of(finding, survey))
+    also = "" if best.whereabouts == landing_of(finding, survey) else f"{there}, and "
     if finding.neighbour:
         return f"As {best} they {also}share vertices with {finding.reference} to {within}."
     if best.exact and finding.reference == BASELINE:
         is_far = finding.distance_m is None or finding.distance_m > SAME_PLACE_M
-        return f"As {best} they match {BASELINE} {within}" + f", and {there}" * is_far + "."
+        return f"As {best} they match {BASELINE} {within}{f', and {there}' if is_far else ''}."
     if best.exact and (not best.contested or finding.verdict is Verdict.AXIS_SWAPPED):
         rivals = _rivals(finding, survey) if survey.has_shapes else ""
         return f"As {best} they {also}match {finding.reference}.{rivals}"
     if is_conclusive(finding, survey):
-        fits = f", within {finding.reference}" * (finding.reference in _EXTENTS)
+        fits = f", within {finding.reference}" if finding.reference in _EXTENTS else ""
         return f"As {best} they {there}{fits}.{_rivals(finding, survey)}"
     closer = "A rough" if finding.reference == NEIGHBOURS else "A smaller"
     return (

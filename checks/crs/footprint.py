@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Geometries, Indices, Mask, Points
+from checks.geometry.arrays import SCRAMBLE, Geometries, Indices, Mask, Points, is_in
 from checks.geometry.extent import Extent
 from checks.geometry.mapped import blocks
 
@@ -21,8 +21,6 @@ STEPS_PER_DEGREE = 1e7  # a centimetre
 _LON_LIMIT, _LAT_LIMIT = 181, 91
 # More marks than this are compared a share at a time. Each share takes a reading of them all.
 MOST_SORTED, MOST_SHARE_BITS = 2**21, 3
-SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-"""A product with this has high bits that depend on all of a mark's."""
 _FILTER_BITS = 22
 
 
@@ -80,7 +78,7 @@ def among(marks: Marks, ordered: Marks) -> Mask:
         found = might_be.take(_hashed(block, _FILTER_BITS))
         rows = np.flatnonzero(found)
         rows = rows[np.argsort(block[rows])]  # searching in order stays in the cache
-        found[rows] = _is_in(block[rows], ordered)
+        found[rows] = is_in(block[rows], ordered)
         return found
 
     return np.concatenate([*map(found_in, blocks(marks))])
@@ -98,10 +96,4 @@ def _ordered(marks: Marks, share: int, bits: int) -> Marks:
 
 
 def _lacking(ours: Marks, theirs: Marks) -> Marks:
-    return np.concatenate([block[~_is_in(block, theirs)] for block in blocks(ours)])
-
-
-def _is_in(marks: Marks, ordered: Marks) -> Mask:
-    if not len(ordered):
-        return np.zeros(len(marks), bool)
-    return np.asarray(ordered.take(np.searchsorted(ordered, marks), mode="clip") == marks)
+    return np.concatenate([block[~is_in(block, theirs)] for block in blocks(ours)])

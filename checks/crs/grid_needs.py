@@ -12,6 +12,7 @@ from checks.crs.interpretation import (
     WGS84,
     Interpretation,
     horizontal,
+    is_custom,
     label,
     operations,
     transformer,
@@ -37,7 +38,7 @@ class GridNeed:
 
     def __str__(self) -> str:
         now = "ignores the datum" if self.present_m is None else f"is good to {self.present_m:g} m"
-        source = "its own CRS" if label(self.source).startswith("custom") else label(self.source)
+        source = "its own CRS" if is_custom(label(self.source)) else label(self.source)
         return (
             f"The shift from {source} to {label(self.target)} {now}. With the grid "
             f"{' and '.join(self.grids)} it is good to {self.accuracy_m:g} m."

@@ -42,5 +42,5 @@ def using(grids: Grids | None) -> Iterator[None]:
 
 @contextmanager
 def without_pinned_grids() -> Iterator[None]:
-    with using(grids_in_use() and _NONE):
+    with using(_NONE if grids_in_use() else None):
         yield

@@ -97,10 +97,15 @@ def cited_code(crs: CRS) -> str | None:
     return f"EPSG:{cited['code']}" if cited.get("authority") == "EPSG" else None
 
 
+def is_custom(name: str) -> bool:
+    """Whether this `label` is of a CRS that has no code."""
+    return name.startswith("custom")
+
+
 def is_known(crs: str) -> bool:
     """Whether PROJ can read it. A label may be custom, or a code that is newer than PROJ."""
     try:
-        return not crs.startswith("custom") and horizontal(crs) is not None
+        return not is_custom(crs) and horizontal(crs) is not None
     except CRSError:
         return False
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from checks.core.numbering import Numbering
 from checks.core.wording import counted, metres
-from checks.crs.footprint import NOWHERE, SCRAMBLE, Marks, among, from_marks
-from checks.geometry.arrays import Floats, Indices, Mask
+from checks.crs.footprint import NOWHERE, Marks, among, from_marks
+from checks.geometry.arrays import SCRAMBLE, Floats, Indices, Mask
 from checks.geometry.extent import distances_m
 from checks.geometry.mapped import blocks, picked
 

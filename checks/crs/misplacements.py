@@ -9,13 +9,11 @@ from checks.crs.footprint import Footprint
 from checks.crs.interpretation import Interpretation
 from checks.crs.neighbour import Neighbour
 from checks.crs.own_columns import Stated
-from checks.crs.verdicts import Verdict
+from checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
 from checks.geography.place import Place
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import Extent
 
-# A stray record is a typing error. Faults in this many rows come from the export.
-SUSTAINED_ROWS, SUSTAINED_SHARE = 3, 0.05
 # So many rows that one CRS explains are no accident, however large the layer.
 EXPLAINED_ROWS = 100
 

@@ -18,6 +18,7 @@ from checks.crs.interpretation import Interpretation, horizontal, unbound
 from checks.crs.references import Match, Reference, Suspects, box_of, meets
 from checks.crs.shifts import transform
 from checks.crs.survey import Survey
+from checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
 from checks.geometry.arrays import MAJORITY, Bounds, Floats, Indices, Mask, Points, spread
 from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
 
@@ -36,7 +37,6 @@ TOLERANCES_M = (1, 4, 12, 50, 200, 1000, 5000)
 LOOSEST_SHARE = 0.05
 # One CRS must mend this share of the rows that disagree, and they must be a sustained fault.
 MENDED_SHARE = 0.7
-LEAST_ROWS, LEAST_SHARE = 3, 0.05
 # Columns are rounded to the decimals that this share of their values have no more than.
 ROUNDED_SHARE = 0.9
 MOST_DECIMALS = 6
@@ -127,7 +127,7 @@ class OwnColumns(Reference):
         is_usable = np.isfinite(np.vstack([points, bounds])).all(axis=0)
         kept = spread(np.flatnonzero(is_usable), PROBES)
         points, bounds, extent = points[:, kept], bounds[:, kept], box_of(points[:, kept])
-        if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), LEAST_ROWS):
+        if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), SUSTAINED_ROWS):
             return None
         if _is_out_of_scale(points, bounds):
             return None
@@ -182,7 +182,7 @@ class OwnColumns(Reference):
 
     def _is_sustained(self, count: int) -> bool:
         total = self.points.shape[1]
-        return count >= max(min(LEAST_ROWS, total), LEAST_SHARE * total)
+        return count >= max(min(SUSTAINED_ROWS, total), SUSTAINED_SHARE * total)
 
     @cached_property
     def _disagrees(self) -> Mask:
@@ -216,7 +216,7 @@ class OwnColumns(Reference):
 
 def _is_out_of_scale(points: Points, bounds: Bounds) -> bool:
     """Whether they lie too far apart for any CRS's unit. Columns x and y may be kilometres."""
-    if points.shape[1] < LEAST_ROWS or like_degrees(bounds).all():
+    if points.shape[1] < SUSTAINED_ROWS or like_degrees(bounds).all():
         return False
     others = np.roll(np.arange(points.shape[1]), points.shape[1] // 2)
     apart_m = distances_m(points, points[:, others]) - 2 * _rounding_m(points) - TOLERANCES_M[-1]

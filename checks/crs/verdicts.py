@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+# A stray record is a typing error. Faults in this many rows come from the export.
+SUSTAINED_ROWS, SUSTAINED_SHARE = 3, 0.05
+
 
 class Verdict(StrEnum):
     OK = "ok"

@@ -12,10 +12,10 @@ from checks.crs.common_mistakes import common_mistakes
 from checks.crs.interpretation import Interpretation, is_known
 from checks.crs.misplacements import Cause, Expectation, Misplacement
 from checks.crs.nearness import expected_place
-from checks.crs.own_columns import LEAST_GAP_M, LEAST_ROWS, LOOSEST_SHARE, OwnColumns
+from checks.crs.own_columns import LEAST_GAP_M, LOOSEST_SHARE, OwnColumns
 from checks.crs.references import Suspects
 from checks.crs.survey import Survey
-from checks.crs.verdicts import Verdict
+from checks.crs.verdicts import SUSTAINED_ROWS, Verdict
 from checks.geography.whereabouts import plausibility
 from checks.geometry.arrays import MAJORITY, Mask, Points, spread
 from checks.geometry.extent import distances_m
@@ -57,7 +57,7 @@ class Witnesses:
             best = found[0].interpretation
             is_loose = survey.has_shapes or (found[0].residual_m or 0) > LEAST_GAP_M
             if (
-                columns.points.shape[1] < LEAST_ROWS
+                columns.points.shape[1] < SUSTAINED_ROWS
                 and is_loose
                 and not self._is_common(best, corners)
             ):

@@ -21,6 +21,8 @@ T = TypeVar("T", bound=np.generic)
 
 # A mask whose mean exceeds this holds for most of its entries.
 MAJORITY = 0.5
+# The high bits of a product with this depend on all bits of the other factor. Stored keys use it.
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def spread(values: NDArray[T], most: int) -> NDArray[T]:
@@ -64,6 +66,12 @@ def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices
     )
     steps += np.repeat(starts - before * step, counts)
     return steps
+
+
+def is_in(values: NDArray[T], ordered: NDArray[T]) -> Mask:
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def as_bounds(points: Points) -> Bounds:

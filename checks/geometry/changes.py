@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from checks.core.wording import counted, listed
-from checks.geometry.arrays import Bounds, Mask, spread
+from checks.geometry.arrays import SCRAMBLE, Bounds, Mask, is_in, spread
 
 Keys = NDArray[np.uint64]
 
@@ -30,7 +30,6 @@ VALUES_REPEATED = 0.8
 PLACES = ""
 """Stands beside the columns' names, for the rows' places."""
 _NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def cells_of(bounds: Bounds) -> Keys:
@@ -59,7 +58,7 @@ class Rows:
         return self._ranks[rows] if column == PLACES else self.hashes(column, rows)
 
     def near(self, cells: Keys) -> Mask:
-        return _among(self.cells, np.uint64(0), cells * _SCRAMBLE)
+        return _among(self.cells, np.uint64(0), cells * SCRAMBLE)
 
     def has(self, column: str, cells: Keys, values: Keys) -> Mask:
         if column != PLACES and column not in self.columns:
@@ -67,16 +66,16 @@ class Rows:
         rows = np.ones(len(self.cells), bool)
         if len(cells) <= MOST_SAMPLES:  # so few are near that the rest are not worth hashing
             rows = np.isin(self.cells, np.add.outer(cells, _NEIGHBOURS))
-        return _among(cells, values, self.cells[rows] * _SCRAMBLE + self.values(column, rows))
+        return _among(cells, values, self.cells[rows] * SCRAMBLE + self.values(column, rows))
 
 
 def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
     ordered, found = np.sort(keys), np.zeros(len(cells), bool)
     values = np.broadcast_to(values, cells.shape)
-    for step in _NEIGHBOURS if len(ordered) else ():
+    for step in _NEIGHBOURS:
         rows = np.flatnonzero(~found)
-        wanted = (cells[rows] + step) * _SCRAMBLE + values[rows]
-        found[rows] = ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted
+        wanted = (cells[rows] + step) * SCRAMBLE + values[rows]
+        found[rows] = is_in(wanted, ordered)
     return found
 
 

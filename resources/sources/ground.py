@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from checks.crs.domain import outside_degrees
 from checks.crs.interpretation import Interpretation, is_placeholder
-from checks.geometry.arrays import MAJORITY, Bounds, Points, total_bounds
+from checks.geometry.arrays import MAJORITY, SCRAMBLE, Bounds, Points, total_bounds
 from resources.errors import DeliveryError
 from resources.formats.features import GEOMETRY, ReadOptions
 from resources.formats.plain_shapes import plain_shapes
@@ -28,7 +28,6 @@ LEAST_OVERLAP = 0.25
 # On the same ground, half of all features have their nearest neighbour in the other dataset. On
 # different ground only those along the border do. Fewer features than this mix by luck alone.
 LEAST_MIXING, FEWEST_TO_MIX = 0.2, 20
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Likeness(Enum):
@@ -79,7 +78,7 @@ def _sampled(bounds: Bounds) -> Bounds:
     bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
     hashes: NDArray[np.uint64] = np.zeros(bounds.shape[1], np.uint64)
     for side in bounds.view(np.uint64):
-        hashes = (hashes ^ side ^ (hashes >> np.uint64(32))) * _SCRAMBLE
+        hashes = (hashes ^ side ^ (hashes >> np.uint64(32))) * SCRAMBLE
     return bounds[:, np.unique(hashes, return_index=True)[1][:SAMPLE]]
 
 

@@ -117,6 +117,6 @@ def _open_instance(home: Path) -> dg.DagsterInstance:
             instance = dg.DagsterInstance.from_config(str(home))
             instance.get_runs(limit=1)
         except (dg.DagsterError, ImportError) as error:
-            hint = " Begin its URL with postgresql+psycopg2://." * ("psycopg" in str(error))
+            hint = " Begin its URL with postgresql+psycopg2://." if "psycopg" in str(error) else ""
             raise ConfigError(f"{home / 'dagster.yaml'} cannot be used: {error}.{hint}") from None
     return instance

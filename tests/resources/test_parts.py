@@ -49,7 +49,7 @@ def test_table_stops_the_parts_only_if_its_encoding_hides_what_it_is(site):
     (site.root / "incoming" / "encoding.csv").write_text("name,meaning\nn,a number\n")
     site.settle()
     (site.root / "incoming" / "more.csv").write_bytes("Straße,x,y\nA,1,2\n".encode("cp1252"))
-    assert "Name its encoding" in " ".join(site.settle(status=1).split())
+    assert "Name its encoding" in site.settle(status=2)
 
 
 @pytest.mark.parametrize("rest", [None, STATIONS[:0]])
