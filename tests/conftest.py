@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from spatial_assets.cli.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
 from tests.support.site import Site
+from tests.support.skips import pytest_runtest_makereport, real_data  # noqa: F401 (a hook)
 from tests.support.web import publisher
 
 MEMORY = "/dev/shm"
@@ -46,15 +47,6 @@ def pytest_collection_finish():
     gc.set_threshold(COLLECT_AFTER)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """In CI everything is installed, so a skip would hide a broken set-up."""
-    report = yield
-    if report.skipped and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
-    return report
-
-
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path / "site")
@@ -83,9 +75,7 @@ def any_ledger_site(request, tmp_path):
 @pytest.fixture
 def grid_server(monkeypatch, tmp_path):
     """Stands in for PROJ's own, with two real grids that are kept outside the repository."""
-    grids = [*Path(os.environ.get("SPATIAL_ASSETS_SHARED", ""), "grids").glob("*.tif")]
-    if not grids:
-        pytest.skip("SPATIAL_ASSETS_SHARED does not name the folder of real grids")
+    grids = real_data("grids/*.tif")
     with publisher() as server:
         server.folder = shutil.copytree(grids[0].parent, tmp_path / "grids")
         for grid in grids:
@@ -97,7 +87,5 @@ def grid_server(monkeypatch, tmp_path):
 @pytest.fixture
 def real_layer(tmp_path):
     """Gives a copy of one of the public layers that are kept outside the repository."""
-    folder = Path(os.environ.get("SPATIAL_ASSETS_SHARED", ""), "data")
-    if not (folder / "INDEX.tsv").exists():
-        pytest.skip("SPATIAL_ASSETS_SHARED does not name the folder of real layers")
+    folder = real_data("data/INDEX.tsv")[0].parent
     return lambda name: Path(shutil.copyfile(folder / name, tmp_path / name))
