@@ -1,21 +1,25 @@
-"""`make demo`: publish a town, block a bad delivery, recall and repair one that got through."""
+"""`make demo`: publish a town, block two bad deliveries, and recall one that got through."""
 
 import contextlib
 import shlex
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import click
 
 from spatial_assets.cli import command
+from spatial_assets.cli.startup import own_process
 from spatial_assets.cli.terminal import say
 from spatial_assets.demo import town
+
+WIDTH = 80
 
 
 def tell(text: str) -> None:
     click.echo()
-    click.secho(text, bold=True)
+    click.secho(textwrap.fill(text, WIDTH, subsequent_indent="   "), bold=True)
 
 
 def show(words: str, expected_status: int = 0) -> None:
@@ -29,21 +33,37 @@ def story() -> None:
     tell("1. Four publishers deliver a town, in four formats and three declared CRSs.")
     show("run")
 
-    tell("2. The bike hire firm exports Web Mercator, still labelled as degrees. It is blocked.")
+    tell(
+        "2. A new layer, schools, is in UTM zone 30 but labelled as zone 31. It has no earlier "
+        "version and no settings. Its own columns of longitude and latitude give it away."
+    )
+    schools = town.mislabelled(town.schools(), really=32630, label=32631)
+    town.deliver(schools, Path("incoming/schools.gpkg"))
+    Path("layers.yaml").write_text(town.CONFIG + town.NEW_LAYER)
+    show("run", expected_status=1)
+
+    tell("3. A person confirms the diagnosis, and the schools are published.")
+    show("repair schools --crs EPSG:32630")
+    show("run")
+
+    tell("4. The stations come again, in Web Mercator but labelled as degrees.")
     town.deliver(
         town.mislabelled(town.stations(125), really=3857), Path("incoming/stations.geojson")
     )
     show("run", expected_status=1)
 
-    tell("3. A person confirms the diagnosis. Only the stations and their join are rebuilt.")
+    tell("5. That is repaired too. Only the stations and their join are rebuilt.")
     show("repair stations --crs EPSG:3857")
     show("run")
 
-    tell("4. The clinics turn out to be in OSGB36, which a first delivery cannot show.")
+    tell(
+        "6. The clinics of step 1 turn out to be in the old British datum, 111 m off. They had no "
+        "such columns and shared no vertices, so they got through. A recall freezes what they fed."
+    )
     show("recall clinics --why 'OSGB36 labelled as WGS 84'")
     show("status", expected_status=1)
 
-    tell("5. The source is corrected, and what was built from it is rebuilt and unfrozen in order.")
+    tell("7. The clinics are repaired, and the layers below them are rebuilt and unfrozen.")
     show("repair clinics --crs EPSG:4277")
     show("run")
     show("status")
@@ -51,7 +71,7 @@ def story() -> None:
 
 def main(folder: Path) -> None:
     config = folder / "layers.yaml"
-    if config.exists() and config.read_text() == town.CONFIG:
+    if config.exists() and config.read_text().removesuffix(town.NEW_LAYER) == town.CONFIG:
         for made in ("published", ".spatial-assets"):
             shutil.rmtree(folder / made, ignore_errors=True)
     elif folder.exists() and any(folder.iterdir()):
@@ -67,4 +87,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo-town"))
+    with own_process():
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo-town"))

@@ -37,6 +37,7 @@ layers:
   ward_sizes: {measure: wards}
   map: {tiles: [clinics_by_ward, wards]}
 """
+NEW_LAYER = "  schools: {source: incoming/schools.gpkg}\n"
 
 
 def _scatter(count: int, seed: int) -> np.ndarray:
@@ -67,6 +68,15 @@ def clinics() -> GeoDataFrame:
     return GeoDataFrame(
         {"clinic": np.arange(1, 31)}, geometry=shapely.points(_scatter(30, 4)), crs=GRID
     )
+
+
+def schools() -> GeoDataFrame:
+    """With longitude and latitude as attributes too, as registers often have."""
+    layer = GeoDataFrame(
+        {"school": np.arange(1, 25)}, geometry=shapely.points(_scatter(24, 5)), crs=GRID
+    )
+    degrees = layer.geometry.to_crs(4326)
+    return layer.assign(longitude=degrees.x.round(6), latitude=degrees.y.round(6))
 
 
 def mislabelled(layer: GeoDataFrame, really: str | int, label: str | int = 4326) -> GeoDataFrame:

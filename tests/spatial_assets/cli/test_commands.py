@@ -121,6 +121,9 @@ def test_demo_tells_its_story(tmp_path):
     )
     assert (demo.returncode, demo.stderr) == (0, "")
     for words in (
+        "schools: rejected (displaced)",
+        "As EPSG:32630 (WGS 84 / UTM zone 30N)",
+        "24 features from EPSG:32630",
         "rejected (out_of_domain)",
         "└─ clinics_by_ward",
         "from EPSG:4277",
