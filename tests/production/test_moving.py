@@ -1,4 +1,4 @@
-"""The procedures of docs/deployment.md: moving to shared state, and restoring it."""
+"""The procedures of docs/backup.md: moving to shared state, and restoring it."""
 
 import shutil
 import subprocess

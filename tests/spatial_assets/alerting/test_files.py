@@ -21,7 +21,7 @@ from tests.support.servers import program
 
 ROOT = Path(__file__).parents[3]
 SHIPPED = ROOT / "deploy" / "monitoring"
-MANUAL = ROOT / "docs" / "alerts.md"
+MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("alerts.md", "metrics.md"))
 
 
 def contents(folder):
@@ -81,7 +81,7 @@ def test_queries_name_only_metrics_that_are_exported():
 
 def test_manual_lists_every_metric_and_alert():
     names = [gauge.metric for gauge in Gauge] + [alert.name for alert in ALERTS]
-    assert [name for name in names if f"`{name}`" not in MANUAL.read_text()] == []
+    assert [name for name in names if f"`{name}`" not in MANUAL] == []
 
 
 def through(model, document):
