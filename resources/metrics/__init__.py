@@ -1,1 +1,1 @@
-"""Prometheus metrics, read from the ledger at each scrape. `docs/alerts.md` lists them."""
+"""Prometheus metrics, read from the ledger at each scrape. `docs/metrics.md` lists them."""
