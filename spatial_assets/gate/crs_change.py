@@ -11,7 +11,13 @@ import numpy as np
 import shapely
 
 from checks.crs.declaration import same_crs
-from checks.crs.interpretation import Interpretation, horizontal, transformer, unbound
+from checks.crs.interpretation import (
+    Interpretation,
+    horizontal,
+    nearest_shift,
+    transformer,
+    unbound,
+)
 from checks.crs.shifts import is_ballpark, needs_no_shift, operation_at, transform
 from checks.geometry import validity
 from checks.geometry.arrays import Mask, Points, spread
@@ -36,7 +42,9 @@ class Changed(NamedTuple):
     """The rows that the CRS has no place for, or would tear apart. They are null."""
     mended: Mask
     unshifted: Mask
-    """The rows that reach beyond the area of every datum shift, where PROJ applied none."""
+    """The rows that reach beyond the area of every datum shift, and could take none."""
+    nearest: Mask
+    """Those that reach beyond them all, and took the nearest."""
     shifted: Mask
     """Those that took one, or needed none, at least in part."""
 
@@ -54,16 +62,26 @@ class CrsChange:
     def _to(self) -> Interpretation:
         return Interpretation(self.target)
 
+    @cached_property
+    def _has_nearest_shifts(self) -> bool:
+        ends = self.source, self.target
+        return all(needs_no_shift(horizontal(crs)) or nearest_shift(crs) for crs in ends)
+
     def apply(self, shapes: Shapes) -> Changed:
-        lost, unshifted = np.zeros((2, len(shapes)), bool)
+        lost, unshifted, nearest = np.zeros((3, len(shapes)), bool)
         points, shifted = shapes.points(), shapes.features_with(shapes.leading)
         if points.size and not self.keeps_numbers:
             result = self._moved(points)
-            lost = self._without_place(shapes, result)
             outermost = points[:, [*points.argmin(axis=1), *points.argmax(axis=1)]]
             if self.unshifted(np.hstack([outermost, spread(points, UNSHIFTED_PROBES)])).any():
                 bare = self.unshifted(points)
-                unshifted, shifted = (_rows_with(shapes, each) for each in (bare, ~bare))
+                beyond, shifted = (_rows_with(shapes, each) for each in (bare, ~bare))
+                if self._has_nearest_shifts:  # which `Interpretation` takes, as for a delivery
+                    lonlat = Interpretation(self.source).to_lonlat(points[:, bare])
+                    result[:, bare], nearest = self._to.from_lonlat(lonlat), beyond
+                else:
+                    unshifted = beyond
+            lost = self._without_place(shapes, result)
             torn = self._torn(shapes, points, result) & ~lost
             shapes = shapes.moved(result)
             if not self._to.is_geographic:
@@ -73,7 +91,7 @@ class CrsChange:
             if len(rows := np.flatnonzero(lost)):
                 shapes = shapes.replaced(rows, nulls(len(rows)))
         shapes, mended, collapsed = _made_valid(shapes)
-        return Changed(shapes, lost | collapsed, mended, unshifted, shifted)
+        return Changed(shapes, lost | collapsed, mended, unshifted, nearest, shifted)
 
     def _moved(self, points: Points) -> Points:
         return transform(transformer(self.source, self.target), points)

@@ -116,6 +116,7 @@ class _Account:
             shifted=int(changed.shifted.sum()),
             mended=int(changed.mended.sum()),
             unshifted=int(changed.unshifted.sum()),
+            nearest=int(changed.nearest.sum()),
         )
 
     def refuse(self, rows: Mask, first_row: int, fault: str) -> None:
@@ -123,7 +124,7 @@ class _Account:
             raise self._refusal(f"row {first_row + int(rows.argmax()) + 1:,} {fault}")
 
     def require_shifted(self) -> None:
-        if self.counts["unshifted"] and not self.counts["shifted"]:
+        if (self.counts["unshifted"] or self.counts["nearest"]) and not self.counts["shifted"]:
             raise self._refusal(
                 "PROJ knows no shift to its datum there, so positions could be wrong by hundreds "
                 "of metres"
@@ -136,6 +137,11 @@ class _Account:
     def notes(self) -> Iterator[str]:
         if count := self.counts["mended"]:
             yield f"{counted(count)} had to be made valid in {label(self.crs)}."
+        if count := self.counts["nearest"]:
+            yield (
+                f"{counted(count)} reached beyond the area of every datum shift, and took the "
+                "nearest."
+            )
         if count := self.counts["unshifted"]:
             yield (
                 f"{counted(count)} reached beyond the area of every datum shift, and there "

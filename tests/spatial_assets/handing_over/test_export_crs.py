@@ -88,10 +88,14 @@ def test_function_that_projects_back_gets_the_delivered_numbers_and_keeps_its_ed
     assert numbers(site.read("back")[1:]) == numbers(site.read("wells")[1:])
 
 
-def test_feature_that_only_reaches_beyond_the_datum_shifts_is_counted_and_not_refused(site):
+def test_feature_that_only_reaches_beyond_the_datum_shifts_takes_the_nearest(site):
     cable = frame(shapely.LineString([(-170.3, 57.1), (-150, 61)]), crs=4326)
     site.deliver("cable", cable, exports=["gpkg"], export_crs=2964)
     assert "1 feature reached beyond the area of every datum shift" in site.cli("run")
+    site.configure(again={"source": str(site.root / "copy.gpkg")})
+    exported(site, "cable").to_file(site.root / "copy.gpkg")
+    site.settle()
+    assert gap(site.read("again").boundary.to_crs(3338), cable.boundary.to_crs(3338)) < 0.01
 
 
 def test_rows_keep_their_attributes_past_filtered_and_set_aside_ones(agency, monkeypatch):

@@ -75,6 +75,12 @@ def test_every_export_has_the_right_numbers_and_follows_a_recall(
     site.settle()
     sound, first = layer.is_valid.to_numpy(), exports(site, url, "theirs")
     wanted = (by_ogr2ogr(original, crs) if tolerance else layer).geometry.to_numpy()
+    # Beyond every datum shift ogr2ogr takes none, and we keep to where the layer is published.
+    published = site.read("theirs").to_crs(crs).geometry.to_numpy()
+    is_beyond = sound & (shapely.hausdorff_distance(wanted, published) > 100) & bool(tolerance)
+    assert is_beyond.sum() == (9 if crs == 3338 else 0)
+    assert (shapely.hausdorff_distance(first["gpkg"], published)[is_beyond] < 2).all()
+    sound = sound & ~is_beyond
     for name, geometries in first.items():
         assert shapely.is_valid(geometries).all(), name
         if name == "geojson":
