@@ -14,7 +14,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 TESTS ?= $(WORKERS)
 
-.PHONY: demo test quick lint bench oldest newest
+.PHONY: demo test quick lint kills bench oldest newest
 
 demo: .venv/.product
 	@$(BIN)/python -m spatial_assets.demo
@@ -30,6 +30,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+kills: .venv/.dev
+	KILLS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/production/test_kills.py
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
