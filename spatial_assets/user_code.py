@@ -50,6 +50,18 @@ def _imports(source: bytes) -> list[str]:
     return names
 
 
+def _imported_file(root: Path, importer: Path, name: str) -> Path:
+    module = name.lstrip(".")
+    if module == name:
+        return module_path(root, module)
+    package = importer
+    for _dot in name.removesuffix(module):
+        package = package.parent
+    path = module_path(package, module)
+    # `from . import LIMIT` may name no module, but something that the package itself defines.
+    return path if path.exists() or "." in module else package / "__init__.py"
+
+
 def _sources(root: Path, path: Path) -> dict[Path, bytes]:
     """The file, and those of the project's own files that it imports."""
     found: dict[Path, bytes] = {}
@@ -58,11 +70,8 @@ def _sources(root: Path, path: Path) -> dict[Path, bytes]:
         path = pending.pop()
         if path not in found and path.is_file():
             found[path] = path.read_bytes()
-            pending += [
-                module_path(path.parent if name.startswith(".") else root, name.strip("."))
-                for name in _imports(found[path])
-                if name.strip(".")
-            ]
+            names = (name for name in _imports(found[path]) if name.strip("."))
+            pending += [_imported_file(root, path, name) for name in names]
     return found
 
 
@@ -79,7 +88,10 @@ def load_module(root: Path, module: str) -> ModuleType:
     sys.path += [str(each) for each in _import_roots(root) if str(each) not in sys.path]
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
-    result.__package__ = "" if module.endswith(".py") else module.rpartition(".")[0]
+    if module.endswith(".py"):
+        result.__package__ = ""
+    else:
+        result.__package__ = module if path.name == "__init__.py" else module.rpartition(".")[0]
     sys.modules[result.__name__] = result
     exec(compile(path.read_bytes(), path, "exec"), vars(result))
     return result

@@ -227,6 +227,27 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
         )
 
 
+@pytest.mark.parametrize(
+    ("module", "file", "line", "imported"),
+    [
+        ("jobs.roads.build", "jobs/roads/build.py", "from ..radii import WALK", "jobs/radii.py"),
+        ("jobs.build", "jobs/build.py", "from . import WALK", "jobs/__init__.py"),
+        ("jobs", "jobs/__init__.py", "from .radii import WALK", "jobs/radii.py"),
+    ],
+)
+def test_edit_of_a_relative_import_makes_it_stale(site, module, file, line, imported):
+    site.deliver("stations", STATIONS)
+    site.configure(catchments={"python": f"{module}:catchments", "inputs": ["stations"]})
+    (site.root / file).parent.mkdir(parents=True)
+    (site.root / file).write_text(
+        f"{line}\ndef catchments(stations):\n    return stations.assign(walk=WALK)\n"
+    )
+    for radius in (400, 1500):
+        (site.root / imported).write_text(f"WALK = {radius}\n")
+        site.settle()
+        assert set(site.read("catchments")["walk"]) == {radius}
+
+
 FAULTY = [
     ("return stations.set_geometry(stations.buffer(400))", 1, "rejected (out_of_domain)"),
     ("return stations.set_geometry(stations.buffer(4))", 1, "in the wrong unit"),
