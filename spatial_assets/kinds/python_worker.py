@@ -64,7 +64,7 @@ def _as_table(frame: "GeoDataFrame") -> pa.Table:
 
 def _as_array(column: Any) -> pa.Array:
     if column.dtype.name == "geometry":
-        return pa.array(column.to_wkt())
+        return pa.array(column.to_wkt(rounding_precision=-1))
     values = pa.array(column)
     if pa.types.is_dictionary(values.type) and pa.types.is_nested(
         getattr(values.type.value_type, "storage_type", values.type.value_type)

@@ -287,6 +287,14 @@ def test_functions_bins_and_named_index_become_columns(site, analysis):
     assert site.read("catchments")["size"].tolist() == ["(9.981, 19.5]", "(19.5, 29.0]"]
 
 
+def test_functions_second_geometry_becomes_text_with_all_its_digits(site, analysis):
+    analysis("return stations.assign(centre=stations.geometry)")
+    site.settle()
+    result = site.read("catchments")
+    centres = shapely.from_wkt(result["centre"].to_numpy())
+    assert shapely.equals_exact(centres, result.geometry.to_numpy(), 1e-13).all()
+
+
 def test_empty_layer_gives_empty_results_of_every_kind(site):
     site.deliver("a", STATIONS[:0], allow_empty=True)
     site.deliver("b", town.wards())
