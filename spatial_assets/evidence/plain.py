@@ -6,6 +6,7 @@ from checks.core.complaint import Complaint
 from checks.core.report import Report
 from checks.crs.interpretation import horizontal, is_known
 from checks.crs.misplacements import Cause
+from checks.crs.verdicts import Verdict
 from spatial_assets.facts import box
 
 _SEND_AGAIN = "Please export it again, check that it opens, and send it."
@@ -61,11 +62,13 @@ _BY_CHECK = {
 # Where every row has the fault, a few show it.
 MOST_ALIKE = 5
 _HEADINGS = ("Record", "What is wrong", "Position as sent")
-_REASONS = {
-    r"^\w+: (declaration|.*CRS.*|moved.*|not where.*|at odds.*|longitudes.*)": "in the wrong place",
-    r"^\w+: placeholder.*": "no position, only 0, 0",
-    r"^\w+: impossible.*": "not a place on Earth",
-    r"^\w+: outside.*": "outside the area that we expected",
+# Every other cause of the CRS check's is that a row is in the wrong place.
+_BY_CAUSE = {
+    Cause.PLACEHOLDER: "no position, only 0, 0",
+    Cause.IMPOSSIBLE: "not a place on Earth",
+    Cause.UNEXPECTED: "outside the area that we expected",
+}
+_JARGON = {
     r"^row \d+: ": "",
     r"^Self-intersection": "outline crosses itself",
     r"^Ring Self-intersection": "outline touches itself",
@@ -125,17 +128,26 @@ def facts(report: Report) -> dict[str, str]:
     return {name: str(value) for name, value in found.items() if value}
 
 
+def _plain_reason(reason: str) -> str:
+    """The CRS check's reasons begin with its verdict, which no rule may be named after."""
+    verdict, _, cause = reason.partition(": ")
+    if verdict in set(Verdict):
+        known = (words for each, words in _BY_CAUSE.items() if cause.startswith(each))
+        return next(known, "in the wrong place")
+    for pattern, words in _JARGON.items():
+        reason = re.sub(pattern, words, reason)
+    return reason
+
+
 def samples(report: Report) -> list[dict[str, str]]:
     """The first three values of each are ours, and the rest are the publisher's."""
     rows: list[dict[str, str]] = []
     if report.cause == Cause.DECLARATION:  # a fault of the file's, and of no row
         return rows
     for sample in report.samples[: MOST_ALIKE if report.faulty == report.features else None]:
-        number, reason, position, *own = sample.items()
-        words = reason[1]
-        for pattern, replacement in _REASONS.items():
-            words = re.sub(pattern, replacement, words)
-        ours = (number[1], words, "" if "nan" in position[1] else position[1])
+        (_, number), (_, reason), (_, position), *theirs = sample.items()
+        ours = (number, _plain_reason(reason), "" if "nan" in position else position)
         row = dict(zip(_HEADINGS, ours, strict=True))
-        rows.append(row | {name + " " * (name in row): value for name, value in own})
+        # A space keeps a column from replacing one of our headings.
+        rows.append(row | {f"{name} " if name in row else name: value for name, value in theirs})
     return rows

@@ -133,6 +133,13 @@ def test_it_still_shows_rows_that_were_set_aside_or_mended(site, setting, handli
     )
 
 
+@pytest.mark.parametrize("column", ["moved", "outside", "CRS"])
+def test_row_that_breaks_a_rule_is_not_said_to_be_misplaced(site, column):
+    site.deliver("stations", STATIONS.assign(**{column: 1}), rules={"mine": f"{column} = 0"})
+    site.settle(status=1)
+    assert f"What is wrong mine: {column} is 1 " in evidence(site).text
+
+
 def test_it_blames_no_publisher_for_our_own_stale_override(site):
     override = {"declared": 4326, "actual": 27700}
     site.deliver("stations", relabelled(town.stations(), 4326), override=override)
