@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import shapely
 from pydantic import BeforeValidator, Field
 
 from checks.core.check import Faults
@@ -14,7 +15,7 @@ from checks.core.scan import MOST_REASONS, Batch
 from checks.core.wording import counted
 from checks.crs.interpretation import Interpretation
 from checks.geometry import coverage
-from checks.geometry.arrays import Bounds, Indices, total_bounds
+from checks.geometry.arrays import Bounds, Geometries, Indices, total_bounds
 from checks.geometry.wkb import SHELL
 from resources.errors import ConfigError
 from resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
@@ -114,8 +115,20 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         self, stored: Delivered, bounds: Bounds, patch: Indices, ground: coverage.Ground
     ) -> Indices:
         near = self._around(bounds, patch, ground)
-        found = near[coverage.misfits(stored.take(near).geometries(), ground, self._gap_m)]
-        return np.intersect1d(found, patch)  # the others have neighbours that are not here
+        geometries = stored.take(near).geometries()
+        is_misfit = coverage.misfits(geometries, ground, self._gap_m)
+        is_misfit[_enclosing(geometries, np.flatnonzero(is_misfit))] = True
+        # Rows beyond the patch have neighbours that are not here.
+        return np.intersect1d(near[is_misfit], patch)
+
+
+def _enclosing(geometries: Geometries, inner: Indices) -> Indices:
+    """The rows that hold a whole part of one of these. shapely faults only the inner of the two."""
+    if not len(inner):
+        return inner
+    parts, owners = shapely.get_parts(geometries[inner], return_index=True)
+    held, outer = shapely.STRtree(geometries).query(parts, predicate="within")
+    return np.asarray(outer[outer != inner[owners[held]]])
 
 
 def _breach(rows: np.ndarray, faults: list[coverage.Fault], crs: str) -> Breach:

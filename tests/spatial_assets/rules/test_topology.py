@@ -161,13 +161,20 @@ def test_init_proposes_only_what_the_data_meets(site):
     site.settle()
 
 
-def test_polygon_inside_another_is_an_overlap_of_both(site, quarantined):
+@pytest.mark.parametrize("is_a_part", [False, True])
+@pytest.mark.parametrize("patch_bytes", [800, coverage.PATCH_BYTES])
+def test_polygon_inside_another_is_an_overlap_of_both(
+    site, quarantined, monkeypatch, is_a_part, patch_bytes
+):
+    monkeypatch.setattr(coverage, "PATCH_BYTES", patch_bytes)
     layer = parcels()
-    layer.loc[35, "geometry"] = layer.geometry[0].buffer(-20)
+    inner = layer.geometry[0].buffer(-20)
+    layer.loc[35, "geometry"] = inner.union(layer.geometry[35]) if is_a_part else inner
     site.deliver("parcels", layer, rules=FITS)
     site.settle(status=1)
     faults = quarantined("parcels", "faults_fits")
     assert faults[["rows", "reason"]].values.tolist() == [["1, 36", "an overlap of 100 m²"]]
+    assert quarantined("parcels")["row"].tolist() == [1, 36]
 
 
 def test_copy_with_long_borders_lies_within_its_original_in_either_crs(site):
