@@ -54,7 +54,10 @@ class RuleContext:
     scratch: Path
     grids: Grids | None
     stack: ExitStack
-    _latest: tuple[Batch, Geometry] | None = field(default=None, init=False)
+    _batch: Batch | None = field(default=None, init=False)
+    _geometries: dict[str | None, Geometry] = field(default_factory=dict, init=False)
+    """Of that batch, by the CRS that was asked for."""
+    _changes: dict[tuple[str, str], CrsChange] = field(default_factory=dict, init=False)
 
     @cached_property
     def engine(self) -> Engine:
@@ -67,14 +70,22 @@ class RuleContext:
     def _inherited(self) -> Inherited | None:
         return self.surroundings.inherited()
 
+    def crs_change(self, source: str, target: str) -> CrsChange:
+        if (source, target) not in self._changes:
+            self._changes[source, target] = CrsChange(source, target)
+        return self._changes[source, target]
+
     def geometry(self, batch: Batch, crs: str | None = None) -> Geometry:
-        """As it was delivered, or in `crs`."""
-        if self._latest is None or self._latest[0] is not batch:
-            self._latest = batch, self._as_delivered(batch)
-        own = self._latest[1]
-        if crs is None or crs == own.crs:
-            return own
-        changed = CrsChange(own.crs, crs).apply(own.shapes)
+        """As it was delivered, or in `crs`. Each is worked out once for all rules."""
+        if batch is not self._batch:
+            own = self._as_delivered(batch)
+            self._batch, self._geometries = batch, {None: own, own.crs: own}
+        if crs is not None and crs not in self._geometries:
+            self._geometries[crs] = self._transformed(batch, self._geometries[None], crs)
+        return self._geometries[crs]
+
+    def _transformed(self, batch: Batch, own: Geometry, crs: str) -> Geometry:
+        changed = self.crs_change(own.crs, crs).apply(own.shapes)
         to, published = Interpretation(crs), batch.published
         gaps_m = area.area_gaps_m(to, published.run_bounds(published.points()))
         if changed.lost.any() or (gaps_m > area.far_m(to)).any():

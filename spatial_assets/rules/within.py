@@ -11,7 +11,6 @@ from pydantic import Field
 
 from checks.core.check import Faults
 from checks.core.scan import BadValues, Batch
-from checks.crs.declaration import same_crs
 from checks.crs.interpretation import WGS84, Interpretation
 from checks.geometry.arrays import Geometries, Indices
 from checks.geometry.coverage import Ground
@@ -20,7 +19,6 @@ from resources.errors import ConfigError
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY
 from spatial_assets.gate import densify
-from spatial_assets.gate.crs_change import CrsChange
 from spatial_assets.rules.base import Breach, Rule, RuleCheck
 from spatial_assets.rules.context import Judge, RuleContext
 
@@ -124,7 +122,8 @@ class WithinCheck(RuleCheck[WithinRule]):
     def inspect(self, batch: Batch) -> None:
         shapes, crs = self.context.geometry(batch)
         theirs, given_m = self._as_delivered, self.rule.tolerance_m
-        if same_crs(theirs.crs, crs):
+        change = self.context.crs_change(crs, theirs.crs)
+        if change.keeps_numbers:
             geometries, self._crs = shapes.geometries(), crs
             rows, parts = theirs.outside(geometries, max(given_m or 0, ROUNDING_M))
         else:
@@ -133,7 +132,7 @@ class WithinCheck(RuleCheck[WithinRule]):
             geometries[shapes.types == 0] = None
             rows, parts = self._as_published.outside(geometries, tolerance_m)
             # A publisher who reprojects moves only the vertices, and a long border bows.
-            by_vertices = CrsChange(crs, theirs.crs).apply(shapes.take(rows))
+            by_vertices = change.apply(shapes.take(rows))
             is_out = by_vertices.lost.copy()
             is_out[theirs.outside(by_vertices.shapes.geometries(), tolerance_m)[0]] = True
             rows, parts = rows[is_out], parts[is_out]
