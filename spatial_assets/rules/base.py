@@ -26,6 +26,8 @@ from spatial_assets.rules.context import RuleContext
 KEY = "key"
 """The name of the rule that a layer's `key` amounts to."""
 MOST_QUOTED, MOST_QUOTED_CHARACTERS = 3, 40
+# Drawing a fault takes far longer than finding it.
+MOST_DRAWN = 2000
 
 
 class Rule(Model):
@@ -38,7 +40,7 @@ class Rule(Model):
     @property
     @abstractmethod
     def demand(self) -> str:
-        """What it asks, as a clause."""
+        """What it asks, as a clause. An accept holds only under the same wording."""
 
     @property
     def summary(self) -> str:
@@ -62,8 +64,10 @@ class Breach:
     rows: Mask
     reasons: Mapping[int, str]
     """Of the first rows, by position."""
-    title: str
-    request: str
+    title: str = "Some records are not as we need them"
+    request: str = (
+        "Please correct those records and send the file again, or tell us that they are right."
+    )
     """These two are for the publisher."""
     remark: str = ""
     """A sentence for the layer's owner."""
@@ -109,7 +113,7 @@ class RuleCheck(Check, Generic[OwnRule]):
             breach = self.breach(count) if count else None
         except SpatialAssetsError as error:
             told = f"Rule {self.name} could not be applied. {error}"
-            is_excused = self.rule.severity == "warn" and _is_no_mistake(error, criteria)
+            is_excused = self.rule.severity == "warn" and _is_expected(error, criteria)
             return Assessment(
                 told, is_warning=True, error=None if is_excused else ConfigError(told)
             )
@@ -132,7 +136,8 @@ class RuleCheck(Check, Generic[OwnRule]):
         first = sorted(breach.reasons)[:MOST_QUOTED]
         numbered = zip(scan.survey.numbering.of(first), first, strict=True)
         examples = "; ".join(f"row {number:,}: {breach.reasons[row]}" for number, row in numbered)
-        examples += f"; and {count - len(first):,} more" * (count > len(first))
+        if count > len(first):
+            examples += f"; and {count - len(first):,} more"
         verb = "breaks" if count == 1 else "break"
         message = f"{count:,} of {counted(total)} {verb} the rule {self.name} ({summary}). "
         seen = f"{some_records(count, total)} {verb} this rule of ours: {summary}."
@@ -150,7 +155,8 @@ class RuleCheck(Check, Generic[OwnRule]):
         )
 
 
-def _is_no_mistake(error: SpatialAssetsError, criteria: Criteria) -> bool:
+def _is_expected(error: SpatialAssetsError, criteria: Criteria) -> bool:
+    """A volatile column that has gone, or a frozen layer, is no mistake in the rule."""
     if isinstance(error, MissingColumnError):
         return any(fnmatchcase(folded(error.column), folded(p)) for p in criteria.volatile_columns)
     return isinstance(error, FrozenLayerError)
@@ -164,7 +170,18 @@ def column_named(name: str, batch: Batch) -> pa.Array:
     return batch.attributes[name if name in batch.attributes else alike[0]]
 
 
-def quoted_values(names: Sequence[str], columns: Iterable[pa.Array], most: int) -> Iterator[str]:
+def in_prose(items: Sequence[str], conjunction: str = "and") -> str:
+    """
+    >>> in_prose(["a"]), in_prose(["a", "b", "c"], "or")
+    ('a', 'a, b or c')
+    """
+    *others, last = items
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def quoted_values(
+    names: Sequence[str], columns: Iterable[pa.Array], most: int, *, for_bytes: str = "binary data"
+) -> Iterator[str]:
     """For each of the first rows.
 
     >>> [*quoted_values(["use", "floors"], [pa.array(["shop", None]), pa.array([2, 3])], 5)]
@@ -173,9 +190,10 @@ def quoted_values(names: Sequence[str], columns: Iterable[pa.Array], most: int) 
 
     def quoted(value: object) -> str:
         if isinstance(value, bytes):
-            return "the same"
+            return for_bytes
         text = "null" if value is None else " ".join(str(value).splitlines())
-        text = text[:MOST_QUOTED_CHARACTERS] + "…" * (len(text) > MOST_QUOTED_CHARACTERS)
+        if len(text) > MOST_QUOTED_CHARACTERS:
+            text = f"{text[:MOST_QUOTED_CHARACTERS]}…"
         return f'"{text}"' if isinstance(value, str) else text
 
     for row in islice(zip(*(column[:most].to_pylist() for column in columns), strict=True), most):

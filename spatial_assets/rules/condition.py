@@ -87,7 +87,8 @@ class ConditionCheck(RuleCheck[SqlRule]):
         assert extent
         distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
         if self.rule.crs:
-            self.warnings += [f"Rule {self.name}: {distorted}"] * bool(distorted)
+            if distorted:
+                self.warnings.append(f"Rule {self.name}: {distorted}")
         elif own.is_geographic or own.unit_m != 1 or distorted:
             unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
             raise ConfigError(
@@ -108,7 +109,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
         room = max(MOST_REASONS - len(self._bad.reasons), 0)
         values = quoted_values(names, (rows[name].take(failed[:room]) for name in names), room)
         self._bad.add(
-            self._done + failed, values if names else ["it does not hold for its geometry"] * room
+            self._done + failed, values if names else ["its geometry fails the condition"] * room
         )
         self._done, self._waiting, self._excused = self._done + len(rows), [], []
 
@@ -120,13 +121,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
             f"For {counted(self._nulls, 'row')} it is null, which counts as broken. To allow that, "
             "add `or COLUMN is null`."
         )
-        return Breach(
-            rows,
-            self._bad.reasons,
-            "Some records are not as we need them",
-            "Please correct those records and send the file again, or tell us that they are right.",
-            remark if self._nulls else "",
-        )
+        return Breach(rows, self._bad.reasons, remark=remark if self._nulls else "")
 
 
 def _as_meant(values: pa.Array) -> pa.Array:

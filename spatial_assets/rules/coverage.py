@@ -21,11 +21,8 @@ from resources.errors import ConfigError
 from resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
 from spatial_assets.fields import Model
 from spatial_assets.gate.stream import THREADS
-from spatial_assets.rules.base import Breach, Rule, RuleCheck
+from spatial_assets.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck, in_prose
 from spatial_assets.rules.context import RuleContext
-
-# Drawing a fault takes far longer than finding it.
-MOST_DRAWN = 2000
 
 
 class Coverage(Model):
@@ -41,9 +38,8 @@ class CoverageRule(Rule):
 
     @property
     def demand(self) -> str:
-        gaps = f", and leave no gap under {self.coverage.gap_m:g} m wide" * (
-            self.coverage.gap_m > 0
-        )
+        gap_m = self.coverage.gap_m
+        gaps = f", and leave no gap under {gap_m:g} m wide" if gap_m else ""
         return f"areas do not overlap, share their borders point for point{gaps}"
 
     def check(self, name: str, context: RuleContext) -> "CoverageCheck":
@@ -141,13 +137,13 @@ def _breach(rows: np.ndarray, faults: list[coverage.Fault], crs: str) -> Breach:
         for k in (coverage.OVERLAP, coverage.GAP, coverage.EDGE)
         if k in kinds
     ]
-    some = "Among the first are" if len(faults) >= MOST_DRAWN else "That is"
+    some = "Among the first are" if len(faults) >= MOST_DRAWN else "That makes"
     return Breach(
         rows,
         reasons,
         "Some areas do not fit together",
         "Please make neighbouring areas share the same border points, and send the file again.",
-        f"{some} {' and '.join(found)}." if found else "",
+        f"{some} {in_prose(found)}." if found else "",
         separable=False,
         faults=Faults(
             crs, [f.geometry for f in faults], [*map(str, faults)], [f.rows for f in faults]

@@ -68,15 +68,8 @@ class FunctionCheck(RuleCheck[PythonRule]):
             found = pa.ipc.open_stream(file).read_all()
             rows, first = np.zeros(count, bool), found[:MOST_REASONS].to_pydict()
             rows[np.asarray(found["row"])] = True
-        return Breach(
-            rows,
-            {
-                row: text or "it is faulted"
-                for row, text in zip(first["row"], first[_REASON], strict=True)
-            },
-            "Some records are not as we need them",
-            "Please correct those records and send the file again, or tell us that they are right.",
-        )
+        reasons = (text or "the function flagged it" for text in first[_REASON])
+        return Breach(rows, dict(zip(first["row"], reasons, strict=True)))
 
 
 def main(*arguments: str) -> None:

@@ -16,7 +16,7 @@ from resources.diffing.pairing import are_single
 from resources.errors import ConfigError
 from resources.formats.features import GEOMETRY
 from spatial_assets.fields import Names
-from spatial_assets.rules.base import Breach, Rule, RuleCheck, column_named, quoted_values
+from spatial_assets.rules.base import Breach, Rule, RuleCheck, column_named, in_prose, quoted_values
 from spatial_assets.rules.context import RuleContext
 
 
@@ -29,7 +29,7 @@ class UniqueRule(Rule):
 
     @property
     def demand(self) -> str:
-        return f"no two rows have the same {' and '.join(self.unique)}"
+        return f"no two rows have the same {in_prose(self.unique)}"
 
     def check(self, name: str, context: RuleContext) -> "UniqueCheck":
         return UniqueCheck(name, self, context)
@@ -40,7 +40,7 @@ class KeyRule(UniqueRule):
 
     @property
     def demand(self) -> str:
-        return f"each row has its own {' and '.join(self.unique)}"
+        return f"each row has its own {in_prose(self.unique)}"
 
 
 @dataclass
@@ -85,7 +85,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             hashes, lacking = (table[name].to_numpy() for name in ("hash", "lacking"))
             suspects = np.flatnonzero(~lacking)[~are_single(hashes[~lacking])]
             rows = lacking & self.rule.needs_values
-            missing = f"it has no {' or no '.join(self.rule.unique)}"
+            missing = f"it lacks a value for {in_prose(self.rule.unique, 'or')}"
             reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), missing)
             twins, told = self._twins(table.drop_columns(["hash", "lacking"]), suspects)
         rows[twins] = True
@@ -107,7 +107,8 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         sizes = np.bincount(groups)[groups]
         at = np.flatnonzero(sizes > 1)
         first = at[:MOST_REASONS]
-        texts = quoted_values(self.rule.unique, (each.take(first) for each in columns), len(first))
+        shown = (each.take(first) for each in columns)
+        texts = quoted_values(self.rule.unique, shown, len(first), for_bytes="the same")
         told = (f"{text} in {size:,} rows" for text, size in zip(texts, sizes[first], strict=True))
         return suspects[at], dict(zip(suspects[first].tolist(), told, strict=True))
 

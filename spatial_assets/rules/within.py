@@ -19,14 +19,13 @@ from resources.errors import ConfigError
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY
 from spatial_assets.gate import densify
-from spatial_assets.rules.base import Breach, Rule, RuleCheck
+from spatial_assets.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck
 from spatial_assets.rules.context import Judge, RuleContext
 
 # Between two CRSs, a border that is shared on the ground is not shared in the numbers.
 REPROJECTED_M = densify.TOLERANCE_M
 # An overlay rounds the points where edges cross.
 ROUNDING_M = 1e-6
-MOST_DRAWN = 2000
 
 
 class WithinRule(Rule):
@@ -55,10 +54,8 @@ class _Areas:
 
     def outside(self, geometries: Geometries, tolerance_m: float) -> tuple[Indices, Geometries]:
         """The rows that are not within them all together, and the part of each that sticks out."""
-        areas, left = (
-            self.tree.geometries,
-            ~shapely.is_missing(geometries) & ~shapely.is_empty(geometries),
-        )
+        areas = self.tree.geometries
+        left = ~shapely.is_missing(geometries) & ~shapely.is_empty(geometries)
         ours, theirs = self.tree.query(geometries)
         order = np.argsort(theirs, kind="stable")  # one prepared area at a time stays in the cache
         left[ours[order][shapely.covers(areas[theirs[order]], geometries[ours[order]])]] = False

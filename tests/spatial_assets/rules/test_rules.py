@@ -306,3 +306,12 @@ def test_where_measures_no_degrees_either(site):
     )
     site.settle()
     assert len(site.read("wards")) == 9
+
+
+def test_messages_list_columns_in_prose_and_quote_no_binary_data(site):
+    layer = with_values("zip", {0: None}, STATIONS[:2]).assign(photo=[b"a", b"b"])
+    rules = {"no_photo": "photo is null"}
+    site.deliver("few", layer, ".parquet", key=["use", "zip", "docks"], rules=rules)
+    told = site.settle(status=1)
+    assert "its own use, zip and docks). Row 1: it lacks a value for use, zip or docks." in told
+    assert "Row 1: photo is binary data" in told
