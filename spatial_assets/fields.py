@@ -1,6 +1,7 @@
 """The types of the values in `layers.yaml`."""
 
 import re
+from collections.abc import Iterable, Mapping
 from datetime import time, timedelta
 from typing import Annotated, Literal
 
@@ -12,6 +13,9 @@ from spatial_assets.values import parse_crs, parse_duration, parse_export_crs
 FUNCTION = r"^[^:]+:\w+$"
 PYTHON = "python://"
 """Stands before the name of a source's function."""
+_OWNER = re.compile(r"team:.+|\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
+_TAG_KEY = re.compile(r"([\w.-]{1,63}/|dagster/kind/)?[\w.-]{1,63}", re.ASCII)
+_TAG_VALUE = re.compile(r"[\w.-]{0,63}", re.ASCII)
 
 
 def _layer_name(name: str) -> str:
@@ -59,6 +63,19 @@ def _word(text: str) -> str:
     if not re.fullmatch(r"\w+", text, re.ASCII):
         raise ValueError("Dagster allows only the letters A to Z, digits and _ here")
     return text
+
+
+def require_loadable(owners: Iterable[str], tags: Mapping[str, str]) -> None:
+    """By Dagster's own rules, for the commands that never import it."""
+    for owner in owners:
+        if not _OWNER.fullmatch(owner):
+            raise ValueError(f'Invalid owner "{owner}". Give an email address, or team:NAME')
+    for key, value in tags.items():
+        if not (_TAG_KEY.fullmatch(key) and _TAG_VALUE.fullmatch(value)):
+            raise ValueError(
+                f'Invalid tag "{key}: {value}". Dagster allows up to 63 of the letters A to Z, '
+                "digits, _, - and . on each side, and a namespace/ before the key"
+            )
 
 
 def _key_parts(value: object) -> object:

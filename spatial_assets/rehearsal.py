@@ -25,7 +25,6 @@ from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import locked_step
-from spatial_assets.orchestration.specs import Specs
 from spatial_assets.project import Project
 
 
@@ -69,7 +68,6 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
     wanted = {*layers, *project.lineage.earlier(layers)} if layers else project.config.layers
     names = [name for name in project.config.sources if name in wanted]
     _ = project.exports  # refuses a source that would read the project's own files
-    Specs.of(project, project.config.layers)  # and owners or tags that Dagster would not load
     with tempfile.TemporaryDirectory() as folder:
         stand_in = _StandIn(project.config, project.root, real=project, folder=Path(folder))
         stand_in.ledger.snapshot([])  # a ledger that cannot be used is no fault of each source

@@ -22,7 +22,16 @@ from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
 from resources.formats.delivered import Delivered
 from resources.formats.extract import Extract
-from spatial_assets.fields import ExportCrs, Model, Share, SqlName, Word, Words, as_list
+from spatial_assets.fields import (
+    ExportCrs,
+    Model,
+    Share,
+    SqlName,
+    Word,
+    Words,
+    as_list,
+    require_loadable,
+)
 from spatial_assets.gate.validation import Opener, Validation, validate
 from spatial_assets.rules.base import KEY, Rule
 from spatial_assets.rules.context import RuleContext, Surroundings
@@ -82,6 +91,11 @@ class Layer(Model):
     """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
     is_made_of_parts: ClassVar[bool] = False
     """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
+
+    @model_validator(mode="after")
+    def _dagster_would_load_it(self) -> Self:
+        require_loadable(self.owners, self.tags)
+        return self
 
     @property
     def parents(self) -> tuple[str, ...]:

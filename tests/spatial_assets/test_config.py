@@ -1,5 +1,7 @@
+import json
 from datetime import time, timedelta
 
+import dagster as dg
 import pytest
 
 import spatial_assets
@@ -60,6 +62,26 @@ def load(tmp_path):
 )
 def test_mistake_is_named_by_its_key(load, text, message):
     with pytest.raises(ConfigError, match=message):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"owners": [each]} for each in ("gis", "team:", "team:a b", "a.b+c@example.org")),
+        *({"owners": [each]} for each in (".a@example.org", "ä@example.org", "a@b.engineering")),
+        *({"tags": {each: "a"}} for each in ("a b", "a/b", "a/b/c", "dagster/kind/c", "k" * 64)),
+        *({"tags": {"a": each}} for each in ("", "1.0-b_c", "a b", "a/b", "ä", "v" * 64)),
+    ],
+)
+def test_owners_and_tags_are_refused_on_loading_just_where_dagster_would(load, settings):
+    text = json.dumps({"layers": {"a": {"source": "a", **settings}}})
+    try:
+        dg.AssetSpec("a", **settings)
+    except dg.DagsterInvalidDefinitionError:
+        with pytest.raises(ConfigError, match=r"layers\.a: Invalid (owner|tag)"):
+            load(text)
+    else:
         load(text)
 
 
