@@ -28,7 +28,6 @@ from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
-from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.orchestration.specs import named
 from spatial_assets.orchestration.standing import (
     ERROR,
@@ -76,7 +75,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         progress.begin(name)
         try:
-            step = _Step(context, project.current(), name)
+            step = _AssetRun(context, project.current(), name)
             yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
             problem = {PROBLEM: dg.MetadataValue.text(str(error))}
@@ -102,7 +101,9 @@ def _rule_specs(key: dg.AssetKey, layer: Layer) -> Iterator[dg.AssetCheckSpec]:
 
 
 @dataclass(frozen=True)
-class _Step:
+class _AssetRun:
+    """One execution of a layer's asset, as Dagster's events."""
+
     context: dg.AssetExecutionContext
     project: Project
     name: str
@@ -118,15 +119,17 @@ class _Step:
         names = {check.name for check in self.context.selected_asset_check_keys}
         return [result for result in results if result.check_name in names]
 
-    def _standings(self) -> Standings:
+    def _standings(self, plan: Plan | None = None) -> Standings:
+        """The step's own last plan serves, but for a union, which also reports on its parts."""
         project, layer = self.project, self.project.layer(self.name)
-        # A union's standing is also that of its parts.
-        names = [self.name, *(layer.parents if layer.is_made_of_parts else ())]
-        plan = plan_of(project, project.lineage.up_to(self.name), Observations(), names)
+        parts = layer.parents if layer.is_made_of_parts else ()
+        if plan is None or parts:
+            lineage = project.lineage.up_to(self.name)
+            plan = plan_of(project, lineage, Observations(), [self.name, *parts])
         return Standings(project, plan)
 
-    def _standing(self) -> list[dg.AssetCheckResult]:
-        return self._selected(self._standings().results(self.name, self._key))
+    def _status(self, standings: Standings) -> list[dg.AssetCheckResult]:
+        return self._selected(standings.results(self.name, self._key))
 
     def materialize(self) -> Iterator[Event]:
         context, project, name, began = self.context, self.project, self.name, now()
@@ -144,20 +147,21 @@ class _Step:
         if _has_materialized(plan, name, began):
             yield self._materialization(plan, began)
             return
-        yield from self._standing()
+        standings = self._standings(plan)
+        yield from self._status(standings)
         description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
-        if rejection := Rejection.of(project, plan, name):
+        if rejection := standings.rejection(name):
             description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
             if rejection.record.checked_at < began and name in plan.ledger.served:
                 severity = WARN
-        yield from self._selected(Standings(project, plan).verdicts(name, self._key, severity))
+        yield from self._selected(standings.verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
 
     def _after_error(self) -> Iterator[Event]:
         """Checks that are not reported are shown in red, with no reason."""
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
             standings = self._standings()
-            yield from self._selected(standings.results(self.name, self._key))
+            yield from self._status(standings)
             yield from self._selected(standings.verdicts(self.name, self._key, WARN))
 
     def _materialization(self, plan: Plan, began: datetime) -> Event:
@@ -166,7 +170,7 @@ class _Step:
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
         outcome = "rolled back" if published.rollback else "published"
         uri = str(project.store.published / str(project.exports[self.name][0].file))
-        passes = published_results(project, version, self._key)
+        passes = published_results(project, version, report, self._key)
         # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
         return dg.MaterializeResult(
             asset_key=self._key,
@@ -175,7 +179,7 @@ class _Step:
                 "outcome": outcome if published.published_at >= began else "unchanged",
                 **metadata.of_version(report, uri, maps),
             },
-            check_results=[*self._selected(passes), *self._standing()],
+            check_results=[*self._selected(passes), *self._status(self._standings(plan))],
         )
 
     def audit(self) -> Iterator[Event]:
@@ -187,7 +191,7 @@ class _Step:
         steps = next_steps(name, project.config.sources.get(name), report, version)
         facts = metadata.of_advice(steps)
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
-        yield from self._standing()
+        yield from self._status(self._standings())
         yield from self._selected(
             metadata.of_pass(key, result, report, note)
             if result.passed
@@ -202,7 +206,8 @@ class _Step:
         )
         # Rules judge deliveries. To apply a new one here would recall what it never saw.
         rules = project.layer(name).named_rules
-        results = published_results(project, version, key, "This is as it was when it passed.")
+        then, note = report_of(project, version), "This is as it was when it passed."
+        results = published_results(project, version, then, key, note)
         yield from self._selected(each for each in results if each.check_name in rules)
         if not report.passed:
             raise dg.Failure(

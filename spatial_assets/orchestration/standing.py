@@ -4,7 +4,7 @@ On the graph a red check means "do not use this", and a yellow one that somethin
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import dagster as dg
@@ -19,6 +19,7 @@ from sensors.currency import Currency
 from sensors.graph import ProjectGraph
 from sensors.history import unreported_checks
 from sensors.plan import Plan
+from sensors.states import State
 from spatial_assets.kinds.base import Layer
 from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass
 from spatial_assets.orchestration.rejections import Rejection
@@ -41,16 +42,17 @@ def standing_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
 
 
 def report_of(project: Project, version: Version) -> Report:
+    """As of the last time that it passed."""
     with project.ledger.read() as records:
         stored = records.version(version.layer, version.version)
         return Report.from_dict(records.last_pass(stored).report or stored.report)
 
 
 def published_results(
-    project: Project, version: Version, key: dg.AssetKey, note: str = ""
+    project: Project, version: Version, report: Report, key: dg.AssetKey, note: str = ""
 ) -> list[dg.AssetCheckResult]:
     """What it passed with, and a warning for each rule that it has yet to meet."""
-    report, unmet = report_of(project, version), rule_standing(project, version).unmet
+    unmet = rule_standing(project, version).unmet
     finding = f"Version {version.version} has not met this rule yet."
     return [
         *(
@@ -66,6 +68,13 @@ def published_results(
 class Standings:
     project: Project
     plan: Plan
+    _rejections: dict[str, Rejection | None] = field(default_factory=dict, init=False)
+
+    def rejection(self, name: str) -> Rejection | None:
+        """Its report and maps are read once."""
+        if name not in self._rejections:
+            self._rejections[name] = Rejection.of(self.project, self.plan, name)
+        return self._rejections[name]
 
     @cached_property
     def _currency(self) -> dict[str, Currency]:
@@ -80,13 +89,14 @@ class Standings:
     def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
         plan, facts = self.plan, Metadata()
         state, is_frozen = plan.state(name), name in plan.frozen
-        finding = f"{state}{', frozen: do not use it' * is_frozen}. {plan.reason(name)}".strip()
-        if rejection := Rejection.of(self.project, plan, name):
+        heading = f"{state}, frozen: do not use it" if is_frozen else state
+        finding = f"{heading}. {plan.reason(name)}".strip()
+        if rejection := self.rejection(name):
             finding, facts = f"{finding} {rejection.finding}", rejection.metadata
-        elif name in plan.ledger.served and state != "ok" and not is_frozen:
+        elif name in plan.ledger.served and state is not State.OK and not is_frozen:
             finding += " What is published may be used."
-        severity = ERROR if is_frozen else WARN
-        yield check_result(key, STATUS, finding, facts, passed=state == "ok", severity=severity)
+        is_ok, severity = state is State.OK, ERROR if is_frozen else WARN
+        yield check_result(key, STATUS, finding, facts, passed=is_ok, severity=severity)
         if currency := self._currency.get(name):
             passed = not currency.behind
             yield check_result(key, CURRENCY, str(currency), {}, passed=passed, severity=WARN)
@@ -95,12 +105,12 @@ class Standings:
         self, name: str, key: dg.AssetKey, severity: dg.AssetCheckSeverity
     ) -> list[dg.AssetCheckResult]:
         """The gate's last word: on a rejection that is open, or else on what is published."""
-        if rejection := Rejection.of(self.project, self.plan, name):
+        if rejection := self.rejection(name):
             return rejection.results(key, severity)
         if not (version := self.plan.ledger.served.get(name)):
             return []
         note = f"This is of version {version.version}, as published."
-        return published_results(self.project, version, key, note)
+        return published_results(self.project, version, report_of(self.project, version), key, note)
 
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
