@@ -99,7 +99,12 @@ def _flow(setting: Mapping[str, str | bool]) -> str:
 
 
 def next_steps(
-    name: str, layer: SourceLayer | None, report: Report | None, served: Version | None
+    name: str,
+    layer: SourceLayer | None,
+    report: Report | None,
+    served: Version | None,
+    *,
+    has_recall: bool = False,
 ) -> list[str]:
     """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
     steps: list[tuple[str, str]] = []
@@ -112,6 +117,7 @@ def next_steps(
         is_tile_set = layer is None and report.read_as is None
         if served and not is_tile_set:
             steps.append(("See what it changes", f"spatial-assets diff {name} --pending"))
-        steps.append((title, f"spatial-assets accept {name}"))
+        only = " --only delivery" if has_recall else ""  # or it could mean to undo that
+        steps.append((title, f"spatial-assets accept {name}{only}"))
     width = min(max((len(title) for title, _ in steps), default=0) + 2, WIDEST_TITLE)
     return [f"{title + ': ':{width}} {action}" for title, action in steps]

@@ -6,7 +6,7 @@ import re
 import tempfile
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,20 +27,17 @@ from spatial_assets.rules.proposals import proposals
 
 # Of a service with more, the user is to choose: each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
-_GRID_COMMAND = " `spatial-assets grids` fetches it."
 
 
 @dataclass(frozen=True)
 class Found:
     name: str
     summary: str
-    settings: list[str]
+    settings: Sequence[str]
+    """Lines for layers.yaml."""
+    grid_advice: Sequence[str] = ()
     variables: Sequence[str] = ()
     """Those of the environment that its settings read."""
-
-    @property
-    def grid_advice(self) -> list[str]:
-        return [line.removeprefix("# ") for line in self.settings if line.endswith(_GRID_COMMAND)]
 
 
 def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
@@ -48,11 +45,10 @@ def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
         raise ConfigError(f"{folder} is not a folder.")
     names: list[str] = []
     for path, certain in datasets_in(folder, root).items():
-        for stem, summary, settings in _layers_in(path, certain=certain):
-            names.append(free_name(layer_name(stem), names))
-            yield Found(
-                names[-1], summary, [f"source: {_scalar(os.path.relpath(path, root))}", *settings]
-            )
+        source = f"source: {_scalar(os.path.relpath(path, root))}"
+        for found in _layers_in(path, certain=certain):
+            names.append(free_name(layer_name(found.name), names))
+            yield replace(found, name=names[-1], settings=[source, *found.settings])
 
 
 def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
@@ -100,19 +96,17 @@ def survey_address(
         choice = [f"layer: {_scalar(chosen)}"] if chosen else []
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                path = (
-                    source_at(address, chosen, service, headers).snapshot(Path(scratch, "got")).path
-                )
+                source = source_at(address, chosen, service, headers)
+                path = source.snapshot(Path(scratch, "got")).path
                 found = [*_layers_in(path, certain=True, only=None if is_download(path) else layer)]
             except SpatialAssetsError as error:
                 if len(offered) < 2:
                     raise
-                found = [(str(chosen), f"cannot be fetched yet: {error}", [])]
-        for stem, summary, more in found:
-            names.append(free_name(layer_name(stem), names))
-            yield Found(
-                names[-1], summary, [*dict.fromkeys([*settings, *choice, *more])], variables
-            )
+                found = [Found(str(chosen), f"cannot be fetched yet: {error}", [])]
+        for each in found:
+            names.append(free_name(layer_name(each.name), names))
+            lines = [*dict.fromkeys([*settings, *choice, *each.settings])]
+            yield replace(each, name=names[-1], settings=lines, variables=variables)
 
 
 def _address_settings(
@@ -130,33 +124,41 @@ def _address_settings(
     for name in credentials_in(query_of(address)):
         pattern = rf"(?<=[?&])({re.escape(name)}=)[^&#]*"
         address = re.sub(pattern, rf"\1{variable(f'source {name}')}", address)
-    settings = [f"source: {_scalar(address)}", *[f"service: {service}"] * bool(service)]
+    settings = [f"source: {_scalar(address)}"]
+    if service:
+        settings.append(f"service: {service}")
     if headers:
         settings.append(f"headers: {json.dumps({name: variable(name) for name in headers})}")
     return settings, variables
 
 
-def _layers_in(
-    path: Path, *, certain: bool, only: str | None = None
-) -> Iterator[tuple[str, str, list[str]]]:
-    stem = path.name.partition(".")[0]
+def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[Found]:
+    """Under the publisher's names, and with no `source` yet."""
     for layer in [only] if only else layers_to_choose(path):
+        name = layer or path.name.partition(".")[0]
         choice = [f"layer: {_scalar(layer)}"] if layer else []
         try:
             report = check_delivery(path, layer=layer)
         except SpatialAssetsError as error:
             if certain or may_be_spatial(error):
-                yield layer or stem, f"cannot be read yet: {error}", choice
+                yield Found(name, f"cannot be read yet: {error}", choice)
         else:
-            kinds = " and ".join(report.geometry_types)
-            summary = counted(report.features) + f" ({kinds})" * bool(kinds)
-            summary += f" in {report.declared_crs or 'no CRS'}"
-            summary += f", {report.whereabouts}" * bool(report.whereabouts)
-            yield (
-                layer or stem,
-                summary,
-                [*choice, *_advice(report), *_proposed(path, layer, report)],
-            )
+            grid_advice = _grid_advice(report)
+            settings = [*choice, *_advice(report, grid_advice), *_proposed(path, layer, report)]
+            yield Found(name, _summary(report), settings, grid_advice)
+
+
+def _summary(report: Report) -> str:
+    kinds = f" ({' and '.join(report.geometry_types)})" if report.geometry_types else ""
+    where = f", {report.whereabouts}" if report.whereabouts else ""
+    return f"{counted(report.features)}{kinds} in {report.declared_crs or 'no CRS'}{where}"
+
+
+def _grid_advice(report: Report) -> list[str]:
+    if report.crs_failed or not (report.extent and report.crs and is_known(report.crs)):
+        return []
+    wanted = needs(report.crs, WGS84, report.extent, held=None)
+    return [f"{need} `spatial-assets grids` fetches it." for need in wanted]
 
 
 def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
@@ -165,7 +167,7 @@ def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
         yield f"# {setting}: {text}  # the data meets this today"
 
 
-def _advice(report: Report) -> list[str]:
+def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
     lines = []
     if report.verdict is Verdict.UNDECLARED:
         lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
@@ -173,9 +175,7 @@ def _advice(report: Report) -> list[str]:
         lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
     elif report.declared_crs and not report.declared_crs.startswith("custom"):
         lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
-    if report.extent and report.crs and is_known(report.crs) and not report.crs_failed:
-        wanted = needs(report.crs, WGS84, report.extent, held=None)
-        lines += [f"# {need}{_GRID_COMMAND}" for need in wanted]
+    lines += [f"# {each}" for each in grid_advice]
     if report.invalid:
         lines.append(
             f"invalid: repair  # {report.invalid:,} are invalid, and would block the layer"

@@ -156,12 +156,10 @@ class Status:
         if self._is_due(name, Action.VALIDATE):
             say(command_line("It is to be judged again:  spatial-assets run"))
             return
-        source = self.project.config.sources.get(name)
-        is_ambiguous = record.outcome == Outcome.REJECTED and self.ledger.incident(
-            name, IncidentKind.RECALL
-        )
-        for line in next_steps(name, source, report, self.ledger.served.get(name)):
-            say(command_line(line + " --only delivery" * bool(is_ambiguous and " accept " in line)))
+        source, served = self.project.config.sources.get(name), self.ledger.served.get(name)
+        has_recall = self.ledger.incident(name, IncidentKind.RECALL) is not None
+        for line in next_steps(name, source, report, served, has_recall=has_recall):
+            say(command_line(line))
         if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
             say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))
 
