@@ -82,7 +82,7 @@ def export(
 @cli.command()
 def grids() -> Exit:
     """Fetch the datum grids that the layers need, and pin them in grids.lock."""
-    from spatial_assets.grids import fetch_grids
+    from spatial_assets.grid_fetching import fetch_grids
 
     with progress_bar("Looking"):
         outcome = fetch_grids(open_project())

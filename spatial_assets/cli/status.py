@@ -12,7 +12,7 @@ from spatial_assets.advice import next_steps, still_served
 from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
-from spatial_assets.grids import grid_advice, grid_trouble
+from spatial_assets.grids import grid_advice, grid_problem
 from spatial_assets.planning import currency_of, overdue_sources
 from spatial_assets.project import Project
 from spatial_assets.rules.standing import RuleStanding, rule_standing
@@ -88,8 +88,8 @@ class Status:
             say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
             say(f"\n{name}: {plan.check_failures[name]}")
-        if trouble := grid_trouble(self.project, self.ledger):
-            say(command_line(f"\n{trouble}\nTo mend that:  spatial-assets grids"))
+        if problem := grid_problem(self.project, self.ledger):
+            say(command_line(f"\n{problem}\nTo mend that:  spatial-assets grids"))
         self.print_grid_advice(layers)
         for incident in self.ledger.incidents:
             say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
