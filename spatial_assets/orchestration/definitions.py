@@ -2,13 +2,10 @@
 
 import os
 from datetime import timedelta
-from functools import cache, partial
-from importlib.util import find_spec
-from pathlib import Path
+from functools import partial
 
 import dagster as dg
 
-from resources.database import is_postgres
 from resources.digests import digest
 from resources.errors import ConfigError
 from sensors.delivery import delivery_sensor
@@ -19,15 +16,15 @@ from spatial_assets.config import ProjectConfig
 from spatial_assets.orchestration.assets import layer_asset, own_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
-from spatial_assets.orchestration.specs import Specs, Translate, named
+from spatial_assets.orchestration.specs import Translate, named, specs_of
 from spatial_assets.orchestration.standing import Standings
+from spatial_assets.orchestration.workers import celery_executor, require_shared_state
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 from spatial_assets.user_code import load_module
 
 # How often someone else's server is asked whether a layer has changed.
 PUBLISHER_POLL = timedelta(minutes=15)
-_REDIS = ("redis://", "rediss://")
 
 
 def build_definitions(
@@ -54,20 +51,19 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
 
     def watch() -> Watch:
         now = project.current()
-        plan, poll = partial(plan_of, now), now.config.poll_every
         return Watch(
-            now.ledger,
-            now.lineage,
-            now.sources,
-            plan,
-            poll,
-            _polling(now),
-            partial(Standings, now),
-            config.key_prefix,
-            lambda name, key: {spec.key for spec in own_check_specs(key, now.layer(name))},
+            ledger=now.ledger,
+            layers=now.lineage,
+            sources=now.sources,
+            plan=partial(plan_of, now),
+            poll=now.config.poll_every,
+            polling=_polling(now),
+            standings=partial(Standings, now),
+            prefix=config.key_prefix,
+            checks=lambda name, key: {spec.key for spec in own_check_specs(key, now.layer(name))},
         )
 
-    specs = Specs.of(project, config.layers, translate).by_layer
+    specs = specs_of(project, config.layers, translate)
     target = dg.AssetSelection.assets(*(spec.key for spec in specs.values())).downstream()
     interval_s = max(int(config.poll_every.total_seconds()), 1)
     return dg.Definitions(
@@ -79,7 +75,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
         ],
         schedules=_schedules(project, [specs[name].key for name in config.sources]),
         resources=_resources(project),
-        executor=_executor(config.broker) if config.broker else None,
+        executor=celery_executor(config.broker) if config.broker else None,
     )
 
 
@@ -113,54 +109,6 @@ def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.Schedule
     ]
 
 
-def require_shared_state(project: Project) -> None:
-    """Workers share no disk. Each would keep a ledger and a store of its own, and say nothing."""
-    config = project.config
-    if config.broker is None:
-        return
-    needs = {
-        "`broker:` must be a redis:// or rediss:// URL": config.broker.startswith(_REDIS),
-        "`ledger:` must be a postgresql:// URL": is_postgres(config.ledger or ""),
-        "`store:` must be an s3:// URL": config.store.startswith("s3://"),
-        "`archive:` must be an s3:// URL": (config.archive or "s3://").startswith("s3://"),
-    } | {
-        f"the source of {name} must be a URL, or an absolute path that every machine mounts": (
-            "://" in layer.source or Path(layer.source).is_absolute()
-        )
-        for name, layer in config.sources.items()
-    }
-    if unmet := [need for need, is_met in needs.items() if not is_met]:
-        raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
-
-
-def _executor(broker: str) -> dg.ExecutorDefinition:
-    if not (find_spec("dagster_celery") and find_spec("redis")):
-        raise ConfigError(
-            "broker: workers need the celery extra: pip install 'spatial-assets[celery]'"
-        )
-    return _celery(broker)
-
-
-@cache  # two projects can be merged only if they have the very same executor
-def _celery(broker: str) -> dg.ExecutorDefinition:
-    from dagster._core.execution.retries import RetryMode
-    from dagster_celery.executor import CeleryExecutor
-    from dagster_postgres import PostgresRunStorage
-
-    # Not dagster-celery's own definition, whose run config would show the broker's password.
-    @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
-    def workers(context: dg.InitExecutorContext) -> dg.Executor:
-        if not isinstance(context.instance.run_storage, PostgresRunStorage):
-            # Only an error of Dagster's own kind is recorded here as the run's failure.
-            raise dg.DagsterInvariantViolationError(
-                "broker: workers share no disk, so Dagster's own storage must be Postgres. Set "
-                "DAGSTER_HOME to a folder whose dagster.yaml says so, as deploy/dagster.yaml does."
-            )
-        return CeleryExecutor(RetryMode.ENABLED, broker, backend=broker)  # type: ignore[no-untyped-call]
-
-    return workers
-
-
 def whole_definitions(project: Project) -> dg.Definitions:
     """With the user's own assets, if `definitions:` names their file."""
     if project.config.definitions is None:
@@ -180,6 +128,6 @@ def whole_definitions(project: Project) -> dg.Definitions:
 def definitions_for(project: Project, layers: list[str]) -> dg.Definitions:
     """Just these layers' assets: all that a run needs, at a cost that ignores the others."""
     require_shared_state(project)
-    specs = Specs.of(project, layers).by_layer
+    specs = specs_of(project, layers)
     assets = [layer_asset(project, name, spec) for name, spec in specs.items()]
     return dg.Definitions(assets, resources=_resources(project))

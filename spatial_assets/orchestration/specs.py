@@ -1,8 +1,7 @@
 """How each layer appears in Dagster."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
 import dagster as dg
 
@@ -20,32 +19,21 @@ def named(project: Project, name: str) -> str:
     return "_".join([*project.config.key_prefix, name])
 
 
-@dataclass(frozen=True)
-class Specs:
-    """Each layer's, once the hook has had its say. A key that it changes is changed everywhere."""
+def specs_of(
+    project: Project, names: Iterable[str], translate: Translate | None = None
+) -> dict[str, dg.AssetSpec]:
+    """By layer. A key that `translate` changes is changed in the others' `deps` too."""
+    specs = {name: _spec(project, name) for name in names}
+    if translate is None:
+        return specs
+    translated = {name: translate(spec, name) for name, spec in specs.items()}
+    keys = {specs[name].key: spec.key for name, spec in translated.items()}
 
-    by_layer: Mapping[str, dg.AssetSpec]
+    def relinked(spec: dg.AssetSpec) -> dg.AssetSpec:
+        deps = [dg.AssetDep(keys[d.asset_key]) if d.asset_key in keys else d for d in spec.deps]
+        return spec.replace_attributes(deps=deps)
 
-    @classmethod
-    def of(
-        cls, project: Project, names: Iterable[str], translate: Translate | None = None
-    ) -> "Specs":
-        specs = {name: _spec(project, name) for name in names}
-        if translate is None:
-            return cls(specs)
-        translated = {name: translate(spec, name) for name, spec in specs.items()}
-        keys = {specs[name].key: spec.key for name, spec in translated.items()}
-        return cls(
-            {
-                name: spec.replace_attributes(
-                    deps=[
-                        dg.AssetDep(keys[d.asset_key]) if d.asset_key in keys else d
-                        for d in spec.deps
-                    ]
-                )
-                for name, spec in translated.items()
-            }
-        )
+    return {name: relinked(spec) for name, spec in translated.items()}
 
 
 def _key(project: Project, name: str) -> dg.AssetKey:
@@ -54,16 +42,23 @@ def _key(project: Project, name: str) -> dg.AssetKey:
     return dg.AssetKey.from_user_string(name)
 
 
+def _group(project: Project, name: str) -> str:
+    layer = project.layer(name)
+    if layer.group:
+        return layer.group
+    if layer.source_group:
+        return re.sub(r"\W", "_", layer.source_group, flags=re.ASCII)
+    return "spatial_sources" if name in project.config.sources else "spatial_products"
+
+
 def _spec(project: Project, name: str) -> dg.AssetSpec:
     layer = project.layer(name)
-    group = "spatial_sources" if name in project.config.sources else "spatial_products"
-    by_publisher = layer.source_group and re.sub(r"\W", "_", layer.source_group, flags=re.ASCII)
     try:
         return dg.AssetSpec(
             _key(project, name),
             deps=[*dict.fromkeys(_key(project, each) for each in (*layer.parents, *layer.deps))],
             description=layer.description or as_markdown(layer.summary),
-            group_name=layer.group or by_publisher or group,
+            group_name=_group(project, name),
             owners=layer.owners,
             tags=layer.tags,
             kinds={"parquet" if layer.has_features else "pmtiles"},

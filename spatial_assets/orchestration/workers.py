@@ -1,0 +1,61 @@
+"""With a `broker`, steps run on Celery workers, which may be on other machines."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import dagster as dg
+
+from resources.database import is_postgres
+from resources.errors import ConfigError
+from spatial_assets.project import Project
+
+_REDIS = ("redis://", "rediss://")
+
+
+def require_shared_state(project: Project) -> None:
+    """Workers share no disk. Each would keep a ledger and a store of its own, and say nothing."""
+    config = project.config
+    if config.broker is None:
+        return
+    needs = {
+        "`broker:` must be a redis:// or rediss:// URL": config.broker.startswith(_REDIS),
+        "`ledger:` must be a postgresql:// URL": is_postgres(config.ledger or ""),
+        "`store:` must be an s3:// URL": config.store.startswith("s3://"),
+        "`archive:` must be an s3:// URL": (config.archive or "s3://").startswith("s3://"),
+    } | {
+        f"the source of {name} must be a URL, or an absolute path that every machine mounts": (
+            "://" in layer.source or Path(layer.source).is_absolute()
+        )
+        for name, layer in config.sources.items()
+    }
+    if unmet := [need for need, is_met in needs.items() if not is_met]:
+        raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
+
+
+def celery_executor(broker: str) -> dg.ExecutorDefinition:
+    if not (find_spec("dagster_celery") and find_spec("redis")):
+        raise ConfigError(
+            "broker: workers need the celery extra: pip install 'spatial-assets[celery]'"
+        )
+    return _celery(broker)
+
+
+@cache  # two projects can be merged only if they have the very same executor
+def _celery(broker: str) -> dg.ExecutorDefinition:
+    from dagster._core.execution.retries import RetryMode
+    from dagster_celery.executor import CeleryExecutor
+    from dagster_postgres import PostgresRunStorage
+
+    # Not dagster-celery's own definition, whose run config would show the broker's password.
+    @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
+    def workers(context: dg.InitExecutorContext) -> dg.Executor:
+        if not isinstance(context.instance.run_storage, PostgresRunStorage):
+            # Only an error of Dagster's own kind is recorded here as the run's failure.
+            raise dg.DagsterInvariantViolationError(
+                "broker: workers share no disk, so Dagster's own storage must be Postgres. Set "
+                "DAGSTER_HOME to a folder whose dagster.yaml says so, as deploy/dagster.yaml does."
+            )
+        return CeleryExecutor(RetryMode.ENABLED, broker, backend=broker)  # type: ignore[no-untyped-call]
+
+    return workers
