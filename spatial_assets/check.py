@@ -2,11 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from checks.core.criteria import Baseline, Criteria
 from checks.core.report import Report
@@ -16,7 +15,7 @@ from checks.geography.place import Place
 from checks.registry import standard_checks
 from resources.diffing.artifact import Artifact
 from resources.diffing.diff import compare
-from resources.errors import ConfigError, DeliveryError
+from resources.errors import DeliveryError
 from resources.formats.features import ReadOptions
 from resources.formats.parts import PARQUET, parts, suffix
 from resources.formats.reading import layer_names, open_features
@@ -24,11 +23,16 @@ from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Opener, validate
-from spatial_assets.values import is_address, parse_crs, parse_encoding, parse_extent, parse_xy
+from spatial_assets.values import (
+    is_address,
+    parse_crs,
+    parse_encoding,
+    parse_extent,
+    parse_xy,
+    parsed,
+)
 
 FilePath = str | os.PathLike[str]
-Raw = TypeVar("Raw")
-Parsed = TypeVar("Parsed")
 
 
 def check_delivery(
@@ -68,15 +72,15 @@ def check_delivery(
         ServiceError: It could not be fetched.
         ConfigError: An argument cannot be used.
     """
-    crs = _parsed("crs", parse_crs, crs)
+    crs = parsed("crs", parse_crs, crs)
     options = ReadOptions.of(
-        layer, _parsed("encoding", parse_encoding, encoding), crs, _parsed("xy", parse_xy, xy)
+        layer, parsed("encoding", parse_encoding, encoding), crs, parsed("xy", parse_xy, xy)
     )
-    extent = _parsed("expect_bbox", parse_extent, expect_bbox)
+    extent = parsed("expect_bbox", parse_extent, expect_bbox)
     others = [
         Path(each) for each in ([beside] if isinstance(beside, str | os.PathLike) else beside)
     ]
-    place = _parsed("near", _find_place, near)
+    place = parsed("near", _find_place, near)
     with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
         file = Path(path)
         if is_address(path):
@@ -122,13 +126,6 @@ def _find_place(name: str) -> Place:
     from checks.geography.gazetteer import find_place
 
     return find_place(name)
-
-
-def _parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
-    try:
-        return None if value is None else parse(value)
-    except ValueError as error:
-        raise ConfigError(f"{name}: {error}.") from None
 
 
 def _opener(file: Path, options: ReadOptions) -> Opener:

@@ -1,10 +1,8 @@
 """`diff`: choose two things of a layer to compare. It takes no lock, and records nothing."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from checks.core.report import Report
 from checks.core.wording import counted
@@ -12,16 +10,16 @@ from checks.crs.neighbour import Neighbour
 from resources.diffing.artifact import Artifact
 from resources.diffing.diff import Diff, compare
 from resources.errors import ConfigError, DamagedError, DeliveryError
-from resources.ledger.tables import DecisionKind, Outcome, Publication, ValidationRecord, Version
+from resources.ledger.tables import Outcome, Publication, ValidationRecord, Version
 from resources.store import storage_failures
 from sensors.states import taint_of
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.lifecycle.changes import placed_like
-from spatial_assets.lifecycle.deliveries import read_delivery
+from spatial_assets.lifecycle.deliveries import read_delivery, repairs_and_waivers
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
-from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.past import require_kept
 from spatial_assets.project import Project
 
@@ -43,8 +41,7 @@ def compared(
     layer = project.layer(name)
     if not isinstance(layer, FeatureLayer):
         raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
-    with storage_failures(name), tempfile.TemporaryDirectory() as scratch:
-        step = Step(project, name, Path(scratch))
+    with storage_failures(name), unlocked_step(project, name) as step:
         if pending:
             before, after = _kept(step, old), None
             theirs, notes = _rejected(step, before)
@@ -126,10 +123,7 @@ def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artif
         raise ConfigError(
             f"{step.name} has changed since it was rejected. `spatial-assets run` first."
         )
-    with step.project.ledger.read() as records:
-        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
-        recipe = step.layer.shaping(step.settings)
-        waivers = records.waivers(record, recipe, after=repairs[-1].id if repairs else 0)
+    repairs, waivers = repairs_and_waivers(step, arrival, record)
     # Rules change its rows only by setting some aside, and may need a layer that is frozen now.
     has_aside = bool(record.report and record.report["tally"]["set_aside"])
     validation = read_delivery(

@@ -2,23 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING
 
 from checks.crs.interpretation import WGS84
 from resources.errors import ConfigError
 from resources.formats.dataframes import read_dataframe
-from spatial_assets import values
 from spatial_assets.config import ProjectConfig
 from spatial_assets.past import Request, answered
 from spatial_assets.project import Project
+from spatial_assets.values import parse_box, parse_export_crs, parse_moment, parsed
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pyproj import CRS
-
-Parsed = TypeVar("Parsed")
 
 
 def read_layer(
@@ -53,19 +52,16 @@ def read_layer(
     project = Project.open(config)
     request = Request(
         version=version,
-        as_of=_parsed("as_of", as_of, lambda v: values.parse_moment(v, project.config.timezone)),
-        crs=_parsed("crs", crs, values.parse_export_crs) or WGS84,
-        box=_parsed("bbox", bbox, values.parse_box),
-        columns=_parsed("columns", columns, lambda v: [v] if isinstance(v, str) else [*v]),
+        as_of=parsed("as_of", partial(parse_moment, zone=project.config.timezone), as_of),
+        crs=parsed("crs", parse_export_crs, crs) or WGS84,
+        box=parsed("bbox", parse_box, bbox),
+        columns=parsed("columns", _names, columns),
     )
     return read_published(project, name, request)
 
 
-def _parsed(argument: str, value: object, parse: Callable[[Any], Parsed]) -> Parsed | None:
-    try:
-        return None if value is None else parse(value)
-    except ValueError as error:
-        raise ConfigError(f"{argument}: {error}.") from None
+def _names(columns: Iterable[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else [*columns]
 
 
 def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":

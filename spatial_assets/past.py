@@ -1,6 +1,5 @@
 """Choose one of a layer's kept versions, and read it as a caller asks."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from resources.ledger.tables import Publication, Version
 from resources.store import storage_failures
 from sensors.states import frozen_assets, taint_of
 from spatial_assets.lifecycle.extracts import extract_of
-from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
 
 
@@ -45,8 +44,7 @@ def answered(project: Project, name: str, request: Request) -> Iterator[Answer]:
     project.layer(name)
     if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
         raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
-    with storage_failures(name), tempfile.TemporaryDirectory() as scratch:
-        step = Step(project, name, Path(scratch))
+    with storage_failures(name), unlocked_step(project, name) as step:
         version = step.with_report(_chosen(step, request))
         artifact = step.archive.artifact(version)
         columns = None if request.columns is None else _known(request.columns, artifact, name)

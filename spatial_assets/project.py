@@ -56,6 +56,10 @@ class Project:
     def group(self, name: str) -> str:
         return self.layer(name).source_group or name
 
+    def main_file(self, name: str) -> str:
+        """In the store: the layer's GeoParquet or PMTiles, beside which its exports lie."""
+        return str(self.exports[name][0].file)
+
     @cached_property
     def lineage(self) -> Lineage:
         """The dependencies that the layers' assets are given."""

@@ -4,6 +4,7 @@ import ast
 import sys
 from contextlib import suppress
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -75,8 +76,13 @@ def _sources(root: Path, path: Path) -> dict[Path, bytes]:
     return found
 
 
-def source_files(root: Path, module: str) -> list[bytes]:
-    return list(_sources(root, module_path(root, module)).values())
+def source_files(root: Path, reference: str) -> list[bytes]:
+    """Those behind a `module:function`."""
+    return list(_sources(root, module_path(root, reference.partition(":")[0])).values())
+
+
+def hashes_of(files: list[bytes]) -> list[str]:
+    return [sha256(file).hexdigest() for file in files]
 
 
 def load_module(root: Path, module: str) -> ModuleType:

@@ -3,8 +3,9 @@
 import codecs
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import TypeVar
 
 from pyproj.exceptions import CRSError
 
@@ -18,9 +19,21 @@ from checks.crs.interpretation import (
     label,
 )
 from checks.geometry.extent import Extent
+from resources.errors import ConfigError
 from resources.formats.crs_codes import resolved_crs
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+Raw = TypeVar("Raw")
+Parsed = TypeVar("Parsed")
+
+
+def parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
+    """An optional argument or setting. A mistake in it is a `ConfigError` under its name."""
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise ConfigError(f"{name}: {error}.") from None
 
 
 def parse_crs(value: object) -> str:

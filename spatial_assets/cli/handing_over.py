@@ -1,12 +1,12 @@
 """`export` and `grids`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from checks.core.wording import counted
-from resources.errors import ConfigError
 from spatial_assets.cli.group import Exit, cli, command_line, open_project, parsed_by
 from spatial_assets.cli.terminal import progress_bar, say
 
@@ -51,13 +51,10 @@ def export(
     from checks.crs.interpretation import label
     from spatial_assets.past import Request
     from spatial_assets.saving import crs_for, format_of, require_free, save
-    from spatial_assets.values import parse_moment
+    from spatial_assets.values import parse_moment, parsed
 
     project = open_project()
-    try:
-        moment = None if as_of is None else parse_moment(as_of, project.config.timezone)
-    except ValueError as error:
-        raise ConfigError(f"--as-of: {error}.") from None
+    moment = parsed("--as-of", partial(parse_moment, zone=project.config.timezone), as_of)
     kind = format_of(project, layer, output)
     require_free(project, output, may_exist=force)
     request = Request(

@@ -1,6 +1,5 @@
 """The page for a layer's latest delivery, from the ledger."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from spatial_assets.evidence import plain
 from spatial_assets.evidence.pages import Page, Row, illustrated
 from spatial_assets.gate.map_files import Map, stored_maps
 from spatial_assets.kinds.base import Materials
-from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
 
 MOST_HISTORY = 10
@@ -32,9 +31,8 @@ _UNFETCHED = Complaint(
 
 def write_evidence(project: Project, name: str, path: Path) -> None:
     """Of the latest delivery or build, or of the audit that has faulted it since."""
-    project.layer(name)
-    with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
-        _page(Step(project, name, Path(scratch))).write(path)
+    with storage_failures(project.store.archive), unlocked_step(project, name) as step:
+        _page(step).write(path)
 
 
 def _page(step: Step) -> Page:

@@ -5,6 +5,7 @@ import shapely
 
 from checks.crs.survey import Flag
 from checks.geometry import validity
+from checks.geometry.arrays import Geometries
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls
@@ -38,18 +39,19 @@ def in_own_crs(
     from_published = placed.flags & np.uint16(redrawn) != 0
     for correction in handling.corrections:
         from_published[np.flatnonzero(correction.rows[first_row:][: len(shapes)])] = True
-    if len(
-        rows := np.flatnonzero((placed.flags & np.uint16(Flag.MADE_VALID) != 0) & ~from_published)
-    ):
-        geometries = shapes.geometries(rows, on_invalid="fix")
-        broken = ~shapely.is_valid(geometries)
-        geometries[broken] = validity.made_valid(geometries[broken])
+    was_made_valid = placed.flags & np.uint16(Flag.MADE_VALID) != 0
+    if len(rows := np.flatnonzero(was_made_valid & ~from_published)):
+        geometries = _valid(shapes.geometries(rows, on_invalid="fix"))
         from_published[rows[shapely.is_missing(geometries)]] = True
         shapes = shapes.replaced(rows, Shapes.of(geometries))
     if len(rows := np.flatnonzero(from_published)):
         published = placed.shapes.take(rows)
         geometries = published.moved(interpretation.from_lonlat(published.points())).geometries()
-        broken = ~shapely.is_valid(geometries)
-        geometries[broken] = validity.made_valid(geometries[broken])
-        shapes = shapes.replaced(rows, Shapes.of(geometries))
+        shapes = shapes.replaced(rows, Shapes.of(_valid(geometries)))
     return shapes
+
+
+def _valid(geometries: Geometries) -> Geometries:
+    broken = ~shapely.is_valid(geometries)
+    geometries[broken] = validity.made_valid(geometries[broken])
+    return geometries

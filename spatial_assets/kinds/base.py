@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -37,6 +36,7 @@ from spatial_assets.rules.base import KEY, Rule
 from spatial_assets.rules.context import RuleContext, Surroundings
 from spatial_assets.rules.registry import AnyRule, RuleName
 from spatial_assets.rules.unique import KeyRule
+from spatial_assets.user_code import hashes_of
 from spatial_assets.values import parse_extent
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ class Layer(Model):
         """All that it is built and judged by. A change calls for a new validation."""
         values = self.model_dump(mode="json", exclude=self.unjudged_keys, exclude_defaults=True)
         if code := self.code(root):
-            values["code"] = [sha256(file).hexdigest() for file in code]
+            values["code"] = hashes_of(code)
         return values
 
     def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,7 +205,7 @@ class FeatureLayer(Layer):
             # Its wording for people judges nothing.
             own = rule.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
             if code := rule.code(root):
-                own["code"] = [sha256(file).hexdigest() for file in code]
+                own["code"] = hashes_of(code)
             settings["rules"][name] = own
         return settings
 

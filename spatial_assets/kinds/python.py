@@ -42,7 +42,7 @@ class PythonLayer(FeatureLayer):
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
     def code(self, root: Path) -> list[bytes]:
-        return source_files(root, self.python.partition(":")[0])
+        return source_files(root, self.python)
 
     @property
     def summary(self) -> str:

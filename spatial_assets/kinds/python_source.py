@@ -1,7 +1,6 @@
 """`source: {python: …}`: a delivery that a user's function makes."""
 
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +9,7 @@ from resources.sources.base import Snapshot, Source, SourceSettings, SourceStamp
 from resources.store import storage_failures
 from spatial_assets.fields import PYTHON
 from spatial_assets.kinds.python_calls import call
-from spatial_assets.user_code import source_files
+from spatial_assets.user_code import hashes_of, source_files
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class PythonSource(Source):
 
     def stamp(self) -> SourceStamp:
         """Only calling it shows what it would give, so this sees just an edit of its code."""
-        code = source_files(self.root, self.reference.partition(":")[0])
-        fingerprint = digest([self.reference, *(sha256(file).hexdigest() for file in code)])
+        code = source_files(self.root, self.reference)
+        fingerprint = digest([self.reference, *hashes_of(code)])
         return SourceStamp(self.reference, fingerprint, exact=False)
 
     def snapshot(self, folder: Path) -> Snapshot:

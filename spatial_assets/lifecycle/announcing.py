@@ -119,7 +119,7 @@ def update_catalog(project: Project, names: set[str]) -> None:
         for name in names & editions.ledger.served.keys():
             assets = [*_assets(editions, name)]
             # Until a rollback has reached the files, they are what the item stands for.
-            main = [each for each in assets if each.file == project.exports[name][0].file]
+            main = [each for each in assets if each.file == project.main_file(name)]
             served = editions.ledger.served[name].version
             edition = main[0].edition if main else editions.of(name, served)
             items[name] = item(edition, project.layer(name).description, assets)

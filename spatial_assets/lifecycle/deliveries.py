@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from checks.core.criteria import Baseline, Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, Report
@@ -11,7 +12,14 @@ from checks.crs.misplacements import Cause
 from resources.errors import DamagedError, DeliveryError
 from resources.formats import footprints
 from resources.ledger.records import KEPT
-from resources.ledger.tables import Decision, DecisionKind, Outcome, Version
+from resources.ledger.tables import (
+    Arrival,
+    Decision,
+    DecisionKind,
+    Outcome,
+    ValidationRecord,
+    Version,
+)
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
@@ -40,14 +48,8 @@ def validate_delivery(step: Step) -> None:
     if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
         with suppress(DamagedError):  # a new delivery is the cure for that
             restore(step, step.with_report(step.baseline), footprints.FILES)
-    record, recipe = step.new_record(arrival_id=arrival.id), step.layer.shaping(step.settings)
-    with step.project.ledger.read() as records:
-        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
-        # What was accepted was the delivery as it then stood, not what a later repair makes of it.
-        waivers = records.waivers(record, recipe, after=repairs[-1].id if repairs else 0)
-    recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
-    if repairs:
-        recipe["repairs"] = [repair.id for repair in repairs]
+    record = step.new_record(arrival_id=arrival.id)
+    repairs, waivers = repairs_and_waivers(step, arrival, record)
     try:
         neighbourhood, stages = Neighbourhood(step), judges.stages(step)
         validation = read_delivery(step, path, repairs, neighbourhood, waivers)
@@ -55,16 +57,36 @@ def validate_delivery(step: Step) -> None:
         if not validation.report.passed and (other := validation.report.beside):
             witnesses[other] = neighbourhood.ledger.stage(other)
         record.witnesses = witnesses or None
-        if not (validation.scan and validation.scan.overridden):
-            recipe.pop("override", None)
-        if validation.scan and validation.scan.text_columns:
-            recipe["text_columns"] = list(validation.scan.text_columns)
+        recipe = _recipe(step, validation, repairs)
         conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
         record.message = str(error)
         put_in_quarantine(step, record, None)
         reject(step, record)
+
+
+def repairs_and_waivers(
+    step: Step, arrival: Arrival, record: ValidationRecord
+) -> tuple[list[Decision], frozenset[str]]:
+    """What people have decided of this delivery."""
+    with step.project.ledger.read() as records:
+        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
+        # What was accepted was the delivery as it then stood, not what a later repair makes of it.
+        after = repairs[-1].id if repairs else 0
+        return repairs, records.waivers(record, step.layer.shaping(step.settings), after=after)
+
+
+def _recipe(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
+    recipe = step.layer.shaping(step.settings)
+    recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
+    if repairs:
+        recipe["repairs"] = [repair.id for repair in repairs]
+    if not (validation.scan and validation.scan.overridden):
+        recipe.pop("override", None)
+    if validation.scan and validation.scan.text_columns:
+        recipe["text_columns"] = list(validation.scan.text_columns)
+    return recipe
 
 
 def read_delivery(
@@ -123,12 +145,14 @@ def _against(step: Step, served: Version, criteria: Criteria, repairs: list[int]
             records.whole(Decision, n).as_repair() for n in served.recipe.get("repairs", [])[-1:]
         ]
     repair = next((each for each in last if each.rows is None), None)
-    return replace(
-        criteria,
-        baseline=Baseline(
-            report, footprint, repair, "where" not in edited, edited.isdisjoint(COLUMN_KEYS)
-        ),
+    baseline = Baseline(
+        report,
+        footprint,
+        repair,
+        has_same_filter="where" not in edited,
+        has_same_selection=edited.isdisjoint(COLUMN_KEYS),
     )
+    return replace(criteria, baseline=baseline)
 
 
 def _against_earlier_delivery(

@@ -2,10 +2,10 @@
 
 from checks.core.report import Report
 from checks.geography.place import Place
-from resources.errors import ConfigError
 from resources.ledger.tables import ValidationRecord
 from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.project import Project
+from spatial_assets.values import parsed
 
 
 def place_of(project: Project, name: str) -> Place | None:
@@ -21,7 +21,4 @@ def place_of(project: Project, name: str) -> Place | None:
         return known
     from checks.geography.gazetteer import find_place
 
-    try:
-        return find_place(layer.near)
-    except ValueError as error:
-        raise ConfigError(f"near: {error}.") from None
+    return parsed("near", find_place, layer.near)

@@ -1,8 +1,5 @@
 """`repair`: a person's word on how one delivery is really to be read."""
 
-import tempfile
-from pathlib import Path
-
 from checks.core.criteria import Repair
 from checks.core.report import CRS_DOMAIN
 from checks.crs.verdicts import Verdict
@@ -13,7 +10,7 @@ from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.deliveries import read_delivery
 from spatial_assets.lifecycle.neighbours import Neighbourhood
-from spatial_assets.lifecycle.step import Step
+from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
 from spatial_assets.repair_preview import (
     change_of,
@@ -45,8 +42,7 @@ def repair(
         raise ConfigError(
             "Say how to repair it: with a CRS, by swapping the axes, or by wrapping longitudes."
         )
-    with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
-        step = Step(project, name, Path(scratch))
+    with storage_failures(project.store.archive), unlocked_step(project, name) as step:
         arrival, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
         path = step.archive.delivery(step.name, arrival.source_hash) if arrival else None
         if not (arrival and record and path and record.arrival_id == arrival.id):

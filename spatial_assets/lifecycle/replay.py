@@ -68,7 +68,7 @@ def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:
 
 
 def _published_copy(step: Step, version: Version) -> Path | None:
-    published = step.project.store.published / str(step.project.exports[step.name][0].file)
+    published = step.project.store.published / step.project.main_file(step.name)
     others = [name for name in version.checksums or () if name != version.file_name]
     if not (version.checksum and published.exists() and step.archive.folder(version, others)):
         return None

@@ -117,3 +117,11 @@ def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[S
         project.store.scratch(name) as scratch,
     ):
         yield Step(project, name, scratch, confirm)
+
+
+@contextmanager
+def unlocked_step(project: Project, name: str) -> Iterator[Step]:
+    """For reading, which a step at work on the layer need not hold up."""
+    project.layer(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Step(project, name, Path(scratch))

@@ -169,7 +169,7 @@ class _AssetRun:
         version = plan.ledger.served[self.name]
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
         outcome = "rolled back" if published.rollback else "published"
-        uri = str(project.store.published / str(project.exports[self.name][0].file))
+        uri = str(project.store.published / project.main_file(self.name))
         passes = published_results(project, version, report, self._key)
         # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
         return dg.MaterializeResult(

@@ -34,7 +34,7 @@ class PythonRule(Rule):
         return f"{self.python} finds no fault"
 
     def code(self, root: Path) -> list[bytes]:
-        return source_files(root, self.python.partition(":")[0])
+        return source_files(root, self.python)
 
     def check(self, name: str, context: RuleContext) -> "FunctionCheck":
         return FunctionCheck(name, self, context)
