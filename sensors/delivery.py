@@ -9,7 +9,7 @@ from resources.digests import digest
 from resources.sources.stamping import stamps_of
 from sensors.launching import Tick, Watch
 from sensors.plan import Action
-from sensors.polling import Look, Rota
+from sensors.polling import LastPoll, PollSchedule
 
 # Dagster gives a tick 60 s. A source that has not answered by now is asked again next time.
 STAMP_BUDGET_S = 30
@@ -30,9 +30,9 @@ def delivery_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
         sources = {n: s for n, s in tick.watch.sources.items() if n in tick.lineage.parents}
-        looks = {name: Look(*look) for name, look in tick.cursor.get("looks", {}).items()}
-        rota, now = Rota(tick.watch.polling, looks), time.time()
-        asked = {name: sources[name] for name in rota.due(sources, now)}
+        looks = {name: LastPoll(*look) for name, look in tick.cursor.get("looks", {}).items()}
+        schedule, now = PollSchedule(tick.watch.polling, looks), time.time()
+        asked = {name: sources[name] for name in schedule.due(sources, now)}
         stamps = stamps_of(asked, STAMP_BUDGET_S, PUBLISHERS_BUDGET_S)
         plan = tick.plan(sources=stamps)
         waiting = {
@@ -46,7 +46,9 @@ def delivery_sensor(
         # A feed that never rests must leave gaps, in which what lies below it is built.
         done = settled.intersection(tick.watch.polling) | tick.busy
         # A change is confirmed at the next tick, and forgotten once a run is asked for.
-        tick.cursor["looks"] = rota.after(stamps, waiting.keys() - before.keys() - tick.busy, now)
+        tick.cursor["looks"] = schedule.after(
+            stamps, waiting.keys() - before.keys() - tick.busy, now
+        )
         tick.cursor["seen"] = {n: seen for n, seen in (silent | waiting).items() if n not in done}
         return tick.launch("delivery", plan, settled)
 

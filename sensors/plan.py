@@ -161,7 +161,7 @@ class Plan:
             return {i.layer: i.summary for i in incidents if i.kind == IncidentKind.CHECK}
         failed: dict[str, list[str]] = {}
         for check, asset in self.lineage.checks.items():
-            if self._verdict_of(check) is False:
+            if self._has_passed(check) is False:
                 how = "raised an error" if self._dagster.evaluations[check].crashed else "failed"
                 failed.setdefault(asset, []).append(f"{check} {how}")
         return {
@@ -198,7 +198,7 @@ class Plan:
     def _latest_of(self, names: Sequence[str]) -> float:
         return max(map(self._changed_at, names), default=0)
 
-    def _verdict_of(self, check: str) -> bool | None:
+    def _has_passed(self, check: str) -> bool | None:
         """None if it has yet to see its layer's published version."""
         asset, evaluation = self.lineage.checks[check], self._dagster.evaluations.get(check)
         if asset in self.lineage.own:  # its check may report just before it does
@@ -217,8 +217,8 @@ class Plan:
             }
         unmet: dict[str, dict[str, str]] = {}
         for check, asset in self.lineage.checks.items():
-            if not (verdict := self._verdict_of(check)):
-                why = "has not run on the published version" if verdict is None else "failed"
+            if not (passed := self._has_passed(check)):
+                why = "has not run on the published version" if passed is None else "failed"
                 unmet.setdefault(asset, {})[check] = f"It waits, as your check {check} {why}."
         return unmet
 
@@ -230,12 +230,12 @@ class Plan:
                 yield task.reason
 
     def _check_tasks(self, check: str) -> Iterator[Task]:
-        asset, verdict = self.lineage.checks[check], self._verdict_of(check)
+        asset, passed = self.lineage.checks[check], self._has_passed(check)
         if asset in self.frozen or not self.has_been_built(asset):
             return
-        if verdict is None:
+        if passed is None:
             yield Task(Action.EXECUTE, "It has not run on the published version.")
-        elif not verdict and (check in self.seen.asked or self._dagster.evaluations[check].crashed):
+        elif not passed and (check in self.seen.asked or self._dagster.evaluations[check].crashed):
             yield Task(Action.EXECUTE, "It failed last time.")
 
     def _own_tasks(self, name: str) -> Iterator[Task]:

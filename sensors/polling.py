@@ -11,16 +11,16 @@ class Polling(NamedTuple):
     """A digest. A source that was edited is looked at without delay."""
 
 
-class Look(NamedTuple):
+class LastPoll(NamedTuple):
     at: float
     address: str
 
 
 @dataclass(frozen=True)
-class Rota:
+class PollSchedule:
     polling: Mapping[str, Polling]
     """For the sources that are not asked at every tick."""
-    looks: Mapping[str, Look]
+    looks: Mapping[str, LastPoll]
 
     def due(self, names: Collection[str], now: float) -> list[str]:
         """Those that have waited longest come first, since a tick may not get through all."""
@@ -38,10 +38,12 @@ class Rota:
 
     def after(
         self, answered: Collection[str], again: Collection[str], now: float
-    ) -> dict[str, Look]:
+    ) -> dict[str, LastPoll]:
         """`again` are to be asked at the next tick too."""
         looks = {
-            name: Look(now, each.address) for name, each in self.polling.items() if name in answered
+            name: LastPoll(now, each.address)
+            for name, each in self.polling.items()
+            if name in answered
         }
         kept = {**self.looks, **looks}
         return {name: kept[name] for name in self.polling if name in kept and name not in again}

@@ -11,23 +11,23 @@ from resources.formats.parts import datasets, suffix
 from resources.formats.reading import open_features
 from resources.sources.web.addresses import shown
 from resources.store import storage_failures
-from spatial_assets.surveying import datasets_in, layer_name, layers_to_choose, may_be_spatial
+from spatial_assets.discovery import datasets_in, layer_name, layers_to_choose, may_be_spatial
 from spatial_assets.values import is_address
 
 
 @dataclass(frozen=True)
 class Target:
-    place: str
+    path_or_url: str
     layer: str | None
 
     @property
     def file(self) -> str:
         """Without any password."""
-        return shown(self.place) if is_address(self.place) else self.place
+        return shown(self.path_or_url) if is_address(self.path_or_url) else self.path_or_url
 
     @property
     def name(self) -> str:
-        return self.file if is_address(self.place) else Path(self.place).name
+        return self.file if is_address(self.path_or_url) else Path(self.path_or_url).name
 
     @property
     def title(self) -> str:
@@ -35,10 +35,10 @@ class Target:
         return f"{self.file}:{self.layer}" if self.layer else self.file
 
 
-def targets_in(place: str, reading: ReadOptions) -> tuple[list[Target], list[str]]:
+def targets_in(path_or_url: str, read_options: ReadOptions) -> tuple[list[Target], list[str]]:
     """And the tables of a folder that were passed over, each with the reason."""
-    folder, whole = Path(place), [Target(place, reading.layer)]
-    if reading.layer or is_address(place) or not folder.is_dir() or is_download(folder):
+    folder, whole = Path(path_or_url), [Target(path_or_url, read_options.layer)]
+    if read_options.layer or is_address(path_or_url) or not folder.is_dir() or is_download(folder):
         return whole, []
     try:
         with storage_failures(folder):
@@ -50,7 +50,9 @@ def targets_in(place: str, reading: ReadOptions) -> tuple[list[Target], list[str
     targets, passed_over = [], []
     for path, certain in found.items():
         for layer in layers_to_choose(path):
-            if not certain and (reason := _why_not_spatial(path, replace(reading, layer=layer))):
+            if not certain and (
+                reason := _why_not_spatial(path, replace(read_options, layer=layer))
+            ):
                 passed_over.append(f"{path}: {reason}")
             else:
                 targets.append(Target(str(path), layer))
@@ -60,9 +62,9 @@ def targets_in(place: str, reading: ReadOptions) -> tuple[list[Target], list[str
     return targets, passed_over
 
 
-def _why_not_spatial(path: Path, reading: ReadOptions) -> str | None:
+def _why_not_spatial(path: Path, read_options: ReadOptions) -> str | None:
     try:
-        with storage_failures(path), open_features(path, reading):
+        with storage_failures(path), open_features(path, read_options):
             return None
     except SpatialAssetsError as error:
         return None if may_be_spatial(error) else str(error)

@@ -20,8 +20,8 @@ from spatial_assets.lifecycle.deliveries import read_delivery, repairs_and_waive
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
 from spatial_assets.lifecycle.step import Step, unlocked_step
-from spatial_assets.past import require_kept
 from spatial_assets.project import Project
+from spatial_assets.retrieval import require_kept
 
 
 @dataclass(frozen=True)

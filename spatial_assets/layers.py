@@ -11,8 +11,8 @@ from checks.crs.interpretation import WGS84
 from resources.errors import ConfigError
 from resources.formats.dataframes import read_dataframe
 from spatial_assets.config import ProjectConfig
-from spatial_assets.past import Request, answered
 from spatial_assets.project import Project
+from spatial_assets.retrieval import Request, retrieved
 from spatial_assets.values import parse_box, parse_export_crs, parse_moment, parsed
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _names(columns: Iterable[str]) -> list[str]:
 def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
-    with answered(project, name, request or Request()) as answer:
-        if answer.warning:
-            warnings.warn(answer.warning, stacklevel=3)
-        return read_dataframe(answer.extract)
+    with retrieved(project, name, request or Request()) as found:
+        if found.warning:
+            warnings.warn(found.warning, stacklevel=3)
+        return read_dataframe(found.extract)

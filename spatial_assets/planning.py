@@ -13,10 +13,10 @@ from resources.exports.base import Export
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Version, now
 from resources.store import CATALOG, Store, item_of, receipt_of
-from sensors.currency import Currency
 from sensors.lineage import Lineage
 from sensors.observations import Observations, Outputs
 from sensors.plan import Plan
+from sensors.union_parts import UnionParts
 from spatial_assets.project import Project
 
 
@@ -44,7 +44,7 @@ def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
     }
 
 
-def currency_of(project: Project, plan: Plan) -> dict[str, Currency]:
+def union_parts_of(project: Project, plan: Plan) -> dict[str, UnionParts]:
     """For each union in the plan."""
     overdue = overdue_sources(project, plan.ledger)
     unions = (
@@ -53,7 +53,7 @@ def currency_of(project: Project, plan: Plan) -> dict[str, Currency]:
         if project.layer(name).is_made_of_parts
         and plan.settings.keys() >= {*plan.lineage.parents[name]}
     )
-    return {name: Currency.of(name, plan, overdue) for name in unions}
+    return {name: UnionParts.of(name, plan, overdue) for name in unions}
 
 
 def outputs_of(

@@ -12,8 +12,8 @@ from resources.exports.files import FileExport, GeoParquet, PMTiles
 from resources.exports.registry import EXPORTS
 from resources.formats.extract import Extract
 from resources.store import install, resolved, storage_failures
-from spatial_assets.past import Request, answered
 from spatial_assets.project import Project
+from spatial_assets.retrieval import Request, retrieved
 
 
 @dataclass(frozen=True)
@@ -64,17 +64,17 @@ def save(
     if not has_features and (request.box or request.columns is not None):
         raise ConfigError(f"{name} is a tile set, which is given only whole.")
     with (
-        answered(project, name, request) as answer,
+        retrieved(project, name, request) as found,
         storage_failures(path),
         tempfile.TemporaryDirectory() as scratch,
     ):
-        extract, staged, rows = answer.extract, Path(scratch, name + kind.suffix), None
+        extract, staged, rows = found.extract, Path(scratch, name + kind.suffix), None
         adjustments = kind.save(extract, staged, name)
         install(staged, path.absolute(), move=True)
         if has_features:
             rows = extract.count()
     notes = [*extract.notes, *adjustments.sentences]
-    return Saved(answer.version.version, rows, notes, answer.warning)
+    return Saved(found.version.version, rows, notes, found.warning)
 
 
 def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> list[str]:

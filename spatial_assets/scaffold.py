@@ -4,7 +4,7 @@ from pathlib import Path
 
 from resources.store import storage_failures
 from spatial_assets.config_schema import schema_text
-from spatial_assets.surveying import Found, one_line
+from spatial_assets.discovery import FoundLayer, one_line
 
 SCHEMA = "layers.schema.json"
 _HEAD = f"""\
@@ -47,7 +47,7 @@ load_from:
 """
 
 
-def write_project(config: Path, layers: list[Found]) -> list[Path]:
+def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
     """Returns the files written. None that exists is touched."""
     blocks = [
         f"  {layer.name}:  # {one_line(layer.summary)}\n"

@@ -100,10 +100,12 @@ def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
     from resources.formats.features import ReadOptions
     from spatial_assets.check_targets import targets_in
 
-    reading = ReadOptions.of(options["layer"], options["encoding"], options["crs"], options["xy"])
+    read_options = ReadOptions.of(
+        options["layer"], options["encoding"], options["crs"], options["xy"]
+    )
     targets = []
     for place in dict.fromkeys(places):
-        found, passed_over = targets_in(place, reading)
+        found, passed_over = targets_in(place, read_options)
         targets += found
         for reason in passed_over:
             say(f"Passed over {reason}", err=True)
@@ -121,9 +123,9 @@ def _of_files(targets: Sequence["Target"], options: dict[str, Any]) -> Iterator[
         own: dict[str, Any] = {"layer": target.layer, "report": page}
         try:
             with progress_bar(name):
-                report = check_delivery(target.place, **options | own)
+                report = check_delivery(target.path_or_url, **options | own)
         except SpatialAssetsError as error:
-            if isinstance(error, ConfigError) and not is_address(target.place):
+            if isinstance(error, ConfigError) and not is_address(target.path_or_url):
                 raise  # an option is at fault, and would be for every file
             yield CheckResult(name, target.file, target.layer, message=str(error))
         else:

@@ -49,7 +49,7 @@ def export(
 ) -> None:
     """Write the published version of a layer, or any that is kept, to a file."""
     from checks.crs.interpretation import label
-    from spatial_assets.past import Request
+    from spatial_assets.retrieval import Request
     from spatial_assets.saving import crs_for, format_of, require_free, save
     from spatial_assets.values import parse_moment, parsed
 

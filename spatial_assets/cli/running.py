@@ -22,13 +22,13 @@ def run(layers: tuple[str, ...]) -> Exit:
     from spatial_assets.orchestration.runner import Runner
 
     project = open_project()
-    runner, account = Runner(project), _Account(project)
+    runner, summary = Runner(project), _RunSummary(project)
     click.get_current_context().call_on_close(runner.close)
     scope = runner.scope(layers)
-    with progress_bar("Starting", on_begin=account.tell_publications):
+    with progress_bar("Starting", on_begin=summary.tell_publications):
         runner.run(scope)
-    account.tell_publications()
-    account.tell_exports()
+    summary.tell_publications()
+    summary.tell_exports()
     for name, stamp in runner.stamps.items():
         if name in runner.executed - runner.errors.keys() and stamp.passed_over:
             others = listed(stamp.passed_over)
@@ -36,12 +36,12 @@ def run(layers: tuple[str, ...]) -> Exit:
     for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):
         say(f"{name}: materialized.")
     status = Status(project, runner.plan({}))
-    account.close(status, scope, runner.errors)
-    status.print_grid_advice(account.changed)
+    summary.close(status, scope, runner.errors)
+    status.print_grid_advice(summary.changed)
     return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
 
 
-class _Account:
+class _RunSummary:
     """A new version is told at once. Troubles are told at the end, where they are seen."""
 
     def __init__(self, project: "Project") -> None:
@@ -122,9 +122,9 @@ class _Account:
         current = [name for name in quiet if plan.state(name) == "ok"]
         if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
             say(f"\nWaiting for an input: {', '.join(waiting)}.")
-        for name in (name for name in layers if name in status.currency):
-            if status.currency[name].behind and name in plan.ledger.served:
-                say(f"\n{name}: {status.currency[name]}")
+        for name in (name for name in layers if name in status.unions):
+            if status.unions[name].not_current and name in plan.ledger.served:
+                say(f"\n{name}: {status.unions[name]}")
         if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
             say("\n" * bool(incidents) + f"{counted(len(current), noun)} up to date.")

@@ -15,8 +15,8 @@ from spatial_assets.cli.terminal import progress_bar, say, table
 @web_options
 def init(place: str, layer: str | None, service: str | None, headers: dict[str, str]) -> None:
     """Write a layers.yaml, and the Dagster files, for the data in FOLDER or at URL."""
+    from spatial_assets.discovery import discover_at_address, discover_in_folder
     from spatial_assets.scaffold import write_project
-    from spatial_assets.surveying import survey_address, survey_folder
     from spatial_assets.values import is_address
 
     config = (config_path() or Path("layers.yaml")).absolute()
@@ -24,9 +24,9 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
         raise ConfigError(f"{config.name} exists already, and is left as it is.")
     with progress_bar("Reading"):
         if is_address(place):
-            layers = list(survey_address(place, layer, service, headers))
+            layers = list(discover_at_address(place, layer, service, headers))
         else:
-            layers = list(survey_folder(Path(place), config.parent))
+            layers = list(discover_in_folder(Path(place), config.parent))
     if not layers:
         raise ConfigError(
             f"There is no spatial data in {Path(place).absolute()}. Put a delivery there first."

@@ -13,9 +13,9 @@ from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.grids import grid_advice, grid_problem
-from spatial_assets.planning import currency_of, overdue_sources
+from spatial_assets.planning import overdue_sources, union_parts_of
 from spatial_assets.project import Project
-from spatial_assets.rules.standing import RuleStanding, rule_standing
+from spatial_assets.rules.status import RuleStatus, rule_status
 
 DEEPEST_BRANCH = 100
 
@@ -25,7 +25,7 @@ class Status:
         self.project, self.plan = project, plan
         self.ledger, self.lineage = plan.ledger, plan.lineage
         self.overdue = overdue_sources(project, plan.ledger)
-        self.currency = currency_of(project, plan)
+        self.unions = union_parts_of(project, plan)
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         scope = self.lineage.parents if scope is None else scope
@@ -54,8 +54,8 @@ class Status:
                 layers[name]["rules"] = self._rules(name)._asdict()
             if name in grids:
                 layers[name]["grid_advice"] = grids[name]
-            if currency := self.currency.get(name):
-                layers[name]["parts"] = {"total": currency.parts, "not_current": currency.behind}
+            if parts := self.unions.get(name):
+                layers[name]["parts"] = {"total": parts.total, "not_current": parts.not_current}
         with self.project.ledger.read() as records:
             incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
         for shown, incident in zip(incidents, self.ledger.incidents, strict=True):
@@ -80,7 +80,7 @@ class Status:
         table([heading, *map(self._row, layers)])
         if reasons := [f"{name}: {reason}" for name in layers if (reason := plan.reason(name))]:
             say("\n" + "\n".join(reasons))
-        if lagging := [f"{name}: {each}" for name, each in self.currency.items() if each.behind]:
+        if lagging := [f"{name}: {each}" for name, each in self.unions.items() if each.not_current]:
             say("\n" + "\n".join(lagging))
         if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
             say("\n" + "\n".join(remarks))
@@ -101,8 +101,8 @@ class Status:
         ):
             say(command_line("\nTo bring layers up to date:  spatial-assets run"))
 
-    def _rules(self, name: str) -> RuleStanding:
-        return rule_standing(self.project, self.ledger.served.get(name))
+    def _rules(self, name: str) -> RuleStatus:
+        return rule_status(self.project, self.ledger.served.get(name))
 
     def print_grid_advice(self, names: Collection[str]) -> None:
         alike: dict[str, list[str]] = {}
@@ -123,8 +123,8 @@ class Status:
             "overdue": name in self.overdue,
             "rolled back": published and published.rollback,
         }
-        if name in self.currency:
-            remarks[self.currency[name].count] = True
+        if name in self.unions:
+            remarks[self.unions[name].count] = True
         return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
 
     def print_incident(self, incident: Incident) -> None:

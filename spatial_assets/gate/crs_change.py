@@ -40,7 +40,7 @@ class Changed(NamedTuple):
     shapes: Shapes
     lost: Mask
     """The rows that the CRS has no place for, or would tear apart. They are null."""
-    mended: Mask
+    made_valid: Mask
     unshifted: Mask
     """The rows that reach beyond the area of every datum shift, and could take none."""
     nearest: Mask
@@ -90,8 +90,8 @@ class CrsChange:
                 shapes = shapes.replaced(rows, _cut(shapes.take(rows)))
             if len(rows := np.flatnonzero(lost)):
                 shapes = shapes.replaced(rows, nulls(len(rows)))
-        shapes, mended, collapsed = _made_valid(shapes)
-        return Changed(shapes, lost | collapsed, mended, unshifted, nearest, shifted)
+        shapes, made_valid, collapsed = _made_valid(shapes)
+        return Changed(shapes, lost | collapsed, made_valid, unshifted, nearest, shifted)
 
     def _moved(self, points: Points) -> Points:
         return transform(transformer(self.source, self.target), points)

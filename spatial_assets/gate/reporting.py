@@ -49,7 +49,7 @@ def report_on(
         read_as=label(interpretation.crs) if interpretation else None,
         definition=_definition(interpretation),
         near=criteria.near,
-        complaints=[*report.complaints, *(() if report.crs_failed else _mended(handling, kept))],
+        complaints=[*report.complaints, *(() if report.crs_failed else _corrected(handling, kept))],
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
@@ -78,7 +78,7 @@ def _definition(interpretation: Interpretation | None) -> str | None:
     return shortest_spelling(interpretation.crs) if interpretation and is_custom else None
 
 
-def _mended(handling: Handling, kept: Scan) -> Iterator[Complaint]:
+def _corrected(handling: Handling, kept: Scan) -> Iterator[Complaint]:
     """Faults that a setting or a repair has put right, and that the publisher still has."""
     total, interpretation = kept.tally.read, handling.interpretation
     if handling.labelled and interpretation:

@@ -114,7 +114,7 @@ class _Account:
         self.counts.update(
             rows=len(changed.shapes),
             shifted=int(changed.shifted.sum()),
-            mended=int(changed.mended.sum()),
+            made_valid=int(changed.made_valid.sum()),
             unshifted=int(changed.unshifted.sum()),
             nearest=int(changed.nearest.sum()),
         )
@@ -135,7 +135,7 @@ class _Account:
         return ConfigError(f"{label(self.crs)} cannot hold {name}: {fault}. Choose another CRS.")
 
     def notes(self) -> Iterator[str]:
-        if count := self.counts["mended"]:
+        if count := self.counts["made_valid"]:
             yield f"{counted(count)} had to be made valid in {label(self.crs)}."
         if count := self.counts["nearest"]:
             yield (

@@ -44,5 +44,5 @@ def stages(step: Step) -> dict[str, str]:
 def witnesses(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
     """The judges behind a rejection, a warning or rows set aside. A change has it judged again."""
     rules, checks = step.layer.named_rules, validation.report.checks
-    troubled = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
-    return {name: before[name] for rule in troubled if rule in rules for name in rules[rule].judges}
+    failing = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
+    return {name: before[name] for rule in failing if rule in rules for name in rules[rule].judges}

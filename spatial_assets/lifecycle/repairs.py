@@ -10,15 +10,15 @@ from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.deliveries import read_delivery
 from spatial_assets.lifecycle.neighbours import Neighbourhood
-from spatial_assets.lifecycle.step import Step, unlocked_step
-from spatial_assets.project import Project
-from spatial_assets.repair_preview import (
+from spatial_assets.lifecycle.repair_preview import (
     change_of,
     distance_moved,
     effect_of,
     read_until_now,
     repaired_rows,
 )
+from spatial_assets.lifecycle.step import Step, unlocked_step
+from spatial_assets.project import Project
 
 
 def repair(

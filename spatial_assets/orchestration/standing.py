@@ -15,19 +15,19 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 from checks.core.report import Report
 from resources.digests import digest
 from resources.ledger.tables import IncidentKind, Version
-from sensors.currency import Currency
 from sensors.graph import ProjectGraph
 from sensors.history import unreported_checks
 from sensors.plan import Plan
 from sensors.states import State
+from sensors.union_parts import UnionParts
 from spatial_assets.kinds.base import Layer
 from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass
 from spatial_assets.orchestration.rejections import Rejection
-from spatial_assets.planning import currency_of
+from spatial_assets.planning import union_parts_of
 from spatial_assets.project import Project
-from spatial_assets.rules.standing import rule_standing
+from spatial_assets.rules.status import rule_status
 
-STATUS, CURRENCY = "status", "parts_current"
+STATUS, PARTS_CURRENT = "status", "parts_current"
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 
 
@@ -37,7 +37,7 @@ def standing_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
         "be used. Yellow: something waits, and what is published may be used."
     }
     if layer.is_made_of_parts:
-        descriptions[CURRENCY] = "Passes while every part is up to date."
+        descriptions[PARTS_CURRENT] = "Passes while every part is up to date."
     return [dg.AssetCheckSpec(n, asset=key, description=text) for n, text in descriptions.items()]
 
 
@@ -52,7 +52,7 @@ def published_results(
     project: Project, version: Version, report: Report, key: dg.AssetKey, note: str = ""
 ) -> list[dg.AssetCheckResult]:
     """What it passed with, and a warning for each rule that it has yet to meet."""
-    unmet = rule_standing(project, version).unmet
+    unmet = rule_status(project, version).unmet
     finding = f"Version {version.version} has not met this rule yet."
     return [
         *(
@@ -77,13 +77,13 @@ class Standings:
         return self._rejections[name]
 
     @cached_property
-    def _currency(self) -> dict[str, Currency]:
-        return currency_of(self.project, self.plan)
+    def _unions(self) -> dict[str, UnionParts]:
+        return union_parts_of(self.project, self.plan)
 
     def sign(self, name: str) -> str:
         """Changes whenever its checks would."""
         plan, record = self.plan, self.plan.ledger.validated.get(name)
-        told = [plan.state(name), plan.reason(name), str(self._currency.get(name))]
+        told = [plan.state(name), plan.reason(name), str(self._unions.get(name))]
         return digest([*told, record and record.id, plan.ledger.stage(name)])[:12]
 
     def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
@@ -97,9 +97,9 @@ class Standings:
             finding += " What is published may be used."
         is_ok, severity = state is State.OK, ERROR if is_frozen else WARN
         yield check_result(key, STATUS, finding, facts, passed=is_ok, severity=severity)
-        if currency := self._currency.get(name):
-            passed = not currency.behind
-            yield check_result(key, CURRENCY, str(currency), {}, passed=passed, severity=WARN)
+        if parts := self._unions.get(name):
+            passed = not parts.not_current
+            yield check_result(key, PARTS_CURRENT, str(parts), {}, passed=passed, severity=WARN)
 
     def verdicts(
         self, name: str, key: dg.AssetKey, severity: dg.AssetCheckSeverity

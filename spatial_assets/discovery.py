@@ -30,7 +30,7 @@ MOST_SERVICE_LAYERS = 10
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundLayer:
     name: str
     summary: str
     settings: Sequence[str]
@@ -40,7 +40,7 @@ class Found:
     """Those of the environment that its settings read."""
 
 
-def survey_folder(folder: Path, root: Path) -> Iterator[Found]:
+def discover_in_folder(folder: Path, root: Path) -> Iterator[FoundLayer]:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
     names: list[str] = []
@@ -80,9 +80,9 @@ def may_be_spatial(error: SpatialAssetsError) -> bool:
     return "encoding" in str(error)
 
 
-def survey_address(
+def discover_at_address(
     address: str, layer: str | None, service: str | None, headers: Mapping[str, str]
-) -> Iterator[Found]:
+) -> Iterator[FoundLayer]:
     offered = [] if layer else source_at(address, None, service, headers).layer_names()
     if len(offered) > MOST_SERVICE_LAYERS:
         raise ConfigError(
@@ -102,7 +102,7 @@ def survey_address(
             except SpatialAssetsError as error:
                 if len(offered) < 2:
                     raise
-                found = [Found(str(chosen), f"cannot be fetched yet: {error}", [])]
+                found = [FoundLayer(str(chosen), f"cannot be fetched yet: {error}", [])]
         for each in found:
             names.append(free_name(layer_name(each.name), names))
             lines = [*dict.fromkeys([*settings, *choice, *each.settings])]
@@ -132,7 +132,7 @@ def _address_settings(
     return settings, variables
 
 
-def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[Found]:
+def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[FoundLayer]:
     """Under the publisher's names, and with no `source` yet."""
     for layer in [only] if only else layers_to_choose(path):
         name = layer or path.name.partition(".")[0]
@@ -141,11 +141,11 @@ def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterato
             report = check_delivery(path, layer=layer)
         except SpatialAssetsError as error:
             if certain or may_be_spatial(error):
-                yield Found(name, f"cannot be read yet: {error}", choice)
+                yield FoundLayer(name, f"cannot be read yet: {error}", choice)
         else:
             grid_advice = _grid_advice(report)
             settings = [*choice, *_advice(report, grid_advice), *_proposed(path, layer, report)]
-            yield Found(name, _summary(report), settings, grid_advice)
+            yield FoundLayer(name, _summary(report), settings, grid_advice)
 
 
 def _summary(report: Report) -> str:

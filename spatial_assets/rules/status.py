@@ -10,7 +10,7 @@ from spatial_assets.project import Project
 from spatial_assets.rules.base import KEY
 
 
-class RuleStanding(NamedTuple):
+class RuleStatus(NamedTuple):
     unmet: list[str]
     """Those that were added or edited since it last passed."""
     warnings: dict[str, str]
@@ -22,9 +22,9 @@ class RuleStanding(NamedTuple):
         return unmet + [f"Warning: {each}" for each in self.warnings.values()]
 
 
-def rule_standing(project: Project, version: Version | None) -> RuleStanding:
+def rule_status(project: Project, version: Version | None) -> RuleStatus:
     if version is None or not project.layer(version.layer).named_rules:
-        return RuleStanding([], {})
+        return RuleStatus([], {})
     with project.ledger.read() as records:
         record = records.last_pass(version)
     then, now = _by_name(record.settings or {}), _by_name(project.settings(version.layer))
@@ -33,7 +33,7 @@ def rule_standing(project: Project, version: Version | None) -> RuleStanding:
     warnings = {
         each.check: each.message for each in results if each.is_warning and each.check in met
     }
-    return RuleStanding([name for name in now if name not in met], warnings)
+    return RuleStatus([name for name in now if name not in met], warnings)
 
 
 def _by_name(settings: Mapping[str, Any]) -> dict[str, object]:

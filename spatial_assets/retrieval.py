@@ -31,7 +31,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Retrieval:
     version: Version
     extract: Extract
     warning: str | None
@@ -39,7 +39,7 @@ class Answer:
 
 
 @contextmanager
-def answered(project: Project, name: str, request: Request) -> Iterator[Answer]:
+def retrieved(project: Project, name: str, request: Request) -> Iterator[Retrieval]:
     """It takes no lock. Its files last as long as the context does."""
     project.layer(name)
     if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
@@ -52,7 +52,7 @@ def answered(project: Project, name: str, request: Request) -> Iterator[Answer]:
         state, warning = taint_of(version, step.ledger), None
         if state:
             warning = f"Version {version.version} of {name} is {state}. Do not rely on it."
-        yield Answer(version, replace(extract, columns=columns, box=request.box), warning)
+        yield Retrieval(version, replace(extract, columns=columns, box=request.box), warning)
 
 
 def _chosen(step: Step, request: Request) -> Version:

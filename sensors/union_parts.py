@@ -11,13 +11,13 @@ MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
-class Currency:
-    parts: int
-    behind: Mapping[str, str]
-    """Each of the others, with its state."""
+class UnionParts:
+    total: int
+    not_current: Mapping[str, str]
+    """Each with its state."""
 
     @classmethod
-    def of(cls, union: str, plan: Plan, overdue: Collection[str]) -> "Currency":
+    def of(cls, union: str, plan: Plan, overdue: Collection[str]) -> "UnionParts":
         parts, behind = plan.lineage.parents[union], {}
         for part in parts:
             if (state := plan.state(part)) is not State.OK:
@@ -30,8 +30,10 @@ class Currency:
 
     @property
     def count(self) -> str:
-        return f"{self.parts - len(self.behind)} of {self.parts} current"
+        return f"{self.total - len(self.not_current)} of {self.total} current"
 
     def __str__(self) -> str:
-        others = listed([f"{part} ({state})" for part, state in self.behind.items()], MOST_NAMED)
-        return f"{self.count}." + f" Not current: {others}." * bool(others)
+        if not self.not_current:
+            return f"{self.count}."
+        others = [f"{part} ({state})" for part, state in self.not_current.items()]
+        return f"{self.count}. Not current: {listed(others, MOST_NAMED)}."
