@@ -13,7 +13,7 @@ from sensors.polling import LastPoll, PollSchedule
 
 # Dagster gives a tick 60 s. A source that has not answered by now is asked again next time.
 STAMP_BUDGET_S = 30
-# A little more than one look may take.
+# For all remote publishers together: a little more than one request may take.
 PUBLISHERS_BUDGET_S = 6
 
 
@@ -43,7 +43,7 @@ def delivery_sensor(
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
-        # A feed that never rests must leave gaps, in which what lies below it is built.
+        # Forgetting these pauses a feed that always changes, so that what is below it gets built.
         done = settled.intersection(tick.watch.polling) | tick.busy
         # A change is confirmed at the next tick, and forgotten once a run is asked for.
         tick.cursor["looks"] = schedule.after(

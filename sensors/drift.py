@@ -45,19 +45,20 @@ def record_check_failures(ledger: Ledger, plan: Plan) -> None:
     for layer in plan.lineage.layers:
         incident = plan.ledger.incident(layer, IncidentKind.CHECK)
         failure = plan.check_failures.get(layer)
-        pending = incident and any(
-            c in plan.due for c, a in plan.lineage.checks.items() if a == layer
-        )
         if failure and (incident is None or incident.summary != failure):
             with ledger.write() as records:
                 records.report_incident(layer, IncidentKind.CHECK, "own_check", failure)
-        elif incident and not failure and not pending:
+        elif incident and not failure and not _has_due_check(plan, layer):
             with ledger.write() as records:
                 records.close(layer, IncidentKind.CHECK, "no blocking check of yours fails now")
 
 
+def _has_due_check(plan: Plan, layer: str) -> bool:
+    return any(check in plan.due for check, asset in plan.lineage.checks.items() if asset == layer)
+
+
 def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
-    """For the layers whose standing has changed, or that a run may have left without a word."""
+    """For the layers whose state has changed, or whose checks a failed run never reported."""
     standings, shown = tick.watch.standings(plan), tick.cursor.get("shown", {})
     signs = {name: standings.sign(name) for name in plan.lineage.layers if name not in tick.busy}
     skipped = _skipped(tick, signs)
@@ -71,7 +72,7 @@ def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
 
 
 def _skipped(tick: Tick, layers: Collection[str]) -> set[str]:
-    """By a run that failed above them, which may have come and gone between two ticks."""
+    """The layers that a run skipped after a failure, even one that ended between two ticks."""
     now, instance, graph = time.time(), tick.context.instance, tick.graph
     since = datetime.fromtimestamp(tick.cursor.get("at", now) - CLOCK_SLACK_S, UTC)
     tick.cursor["at"] = now

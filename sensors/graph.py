@@ -12,7 +12,7 @@ from sensors.lineage import Lineage
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 
-# On a layer's op. They tell a layer whatever a user has made of its key.
+# On a layer's op, to identify it even if a user has changed its asset key.
 PROJECT_TAG, LAYER_TAG = "spatial-assets/project", "spatial-assets/layer"
 # Dagster makes up an asset for a dependency that nothing defines.
 _MADE_UP = "dagster/auto_created_stub_asset"
@@ -34,7 +34,7 @@ def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
 
 @dataclass(frozen=True)
 class ProjectGraph:
-    """A layer goes by its name, and any other asset by its key. Another project's are others."""
+    """This project's layers go by their names, and all other assets by their keys."""
 
     assets: "AssetGraph"
     prefix: tuple[str, ...]
@@ -68,7 +68,8 @@ class ProjectGraph:
         if key in self._names:
             return self._names[key]
         # Beside the layer geo/stations, a user may have an asset called stations.
-        return "/" * (key.to_user_string() in self.keys) + key.to_user_string()
+        name = key.to_user_string()
+        return f"/{name}" if name in self.keys else name
 
     def key_of(self, name: str) -> dg.AssetKey:
         return self.keys.get(name) or dg.AssetKey.from_user_string(name.removeprefix("/"))

@@ -24,7 +24,7 @@ class Lineage:
     """The layers that its rules name, each with whether it cannot pass without that. They go
     first, but are no part of Dagster's graph, and nothing follows from their change."""
     undefined: Collection[str] = frozenset()
-    """Keys that only `deps` names: another code location's assets, or slips of the pen."""
+    """Keys that only `deps` names: another code location's assets, or typos."""
     upstream: Collection[str] = frozenset()
     """The user's own assets that lie below no layer, but above one's `deps`."""
 

@@ -118,7 +118,8 @@ class Plan:
         causes += self.ledger.witnesses(name).values()
         if outputs := self.seen.outputs.get(name):
             causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]
-        return digest([*causes, stamp and stamp.fingerprint, progress and progress.exports])[:16]
+        causes += [stamp.fingerprint if stamp else None, progress.exports if progress else None]
+        return digest(causes)[:16]
 
     def changed_witness(self, name: str) -> str | None:
         """A layer that its rejection rests on, and that is no longer as it was then."""
@@ -156,7 +157,7 @@ class Plan:
     @cached_property
     def check_failures(self) -> dict[str, str]:
         """The assets on which a blocking check of the user's own has failed."""
-        if self.seen.dagster is None:  # the ledger has the word of whoever could see them
+        if self.seen.dagster is None:  # they are out of sight, so go by the recorded incidents
             incidents = self.ledger.incidents
             return {i.layer: i.summary for i in incidents if i.kind == IncidentKind.CHECK}
         failed: dict[str, list[str]] = {}
@@ -201,7 +202,7 @@ class Plan:
     def _has_passed(self, check: str) -> bool | None:
         """None if it has yet to see its layer's published version."""
         asset, evaluation = self.lineage.checks[check], self._dagster.evaluations.get(check)
-        if asset in self.lineage.own:  # its check may report just before it does
+        if asset in self.lineage.own:  # its check may be recorded before its materialization
             return evaluation is None or evaluation.passed
         if evaluation is None or evaluation.at < self._changed_at(asset):
             return None
@@ -268,10 +269,10 @@ class Plan:
     def _fetching(self, name: str, progress: Progress) -> Iterator[Task]:
         stamp, asked = self.seen.sources.get(name), name in self.seen.asked
         began = progress.began_at.timestamp() if progress.began_at else 0
-        # A server that had no time for a look is not one to start a download from.
+        # A server that was too busy to give a stamp is not asked for a download.
         has_answered_before = progress.fingerprint not in (None, MISSING, UNREACHABLE)
-        is_telling = stamp and not (stamp.fingerprint == NO_ANSWER and has_answered_before)
-        if stamp and is_telling and stamp.fingerprint != progress.fingerprint:
+        is_busy = stamp is not None and stamp.fingerprint == NO_ANSWER and has_answered_before
+        if stamp and not is_busy and stamp.fingerprint != progress.fingerprint:
             gone = stamp.fingerprint in (MISSING, UNREACHABLE)
             news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
             yield Task(Action.FETCH, news)
@@ -334,10 +335,12 @@ class Plan:
         elif failure and progress.fingerprint not in (MISSING, UNREACHABLE):
             yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
-            yield Task(Action.FINISH, "The store has yet to learn of a decision.", False)
+            yield Task(
+                Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False
+            )
         if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
-            yield Task(Action.FINISH, "The catalog lacks it.", False)
+            yield Task(Action.FINISH, "The catalog lacks it.", makes_stale=False)
         if ledger.incident(name, IncidentKind.RECALL) and is_mended(
             self.lineage, self.frozen, name
         ):
-            yield Task(Action.FINISH, "Its incident can be closed.", False)
+            yield Task(Action.FINISH, "Its incident can be closed.", makes_stale=False)

@@ -55,9 +55,9 @@ def _only_retries_an_export(plan: Plan, name: str) -> bool:
 
 
 def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:
-    """What lies below a new version joins its run, unless it is sound.
+    """What lies below a new version joins its run, unless it has a usable version now.
 
-    Dagster shows all that a failed run did not get to as failed, so that waits for a later run.
+    Dagster shows all that a failed run did not get to as failed, so those wait for a later run.
     """
     lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
     for name in (name for name in lineage.order if name not in held):

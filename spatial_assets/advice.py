@@ -20,16 +20,14 @@ def repair_options(report: Report) -> str | None:
     if not report.conclusive or not report.crs_failed:
         return None
     best = report.candidates[0]
-    options = (
-        ["--crs", shlex.quote(best.crs)]
-        if best.crs != report.read_as or not (best.swap_axes or best.wrap)
-        else []
-    )
-    return " ".join(options + ["--swap-axes"] * best.swap_axes + ["--wrap"] * best.wrap)
+    options = [flag for flag, on in (("--swap-axes", best.swap_axes), ("--wrap", best.wrap)) if on]
+    if best.crs != report.read_as or not options:
+        options.insert(0, f"--crs {shlex.quote(best.crs)}")
+    return " ".join(options)
 
 
 def _crs_before_edit(layer: SourceLayer, report: Report, served: Version) -> str | None:
-    """If that is the CRS which the diagnosis points to."""
+    """The `crs` that the published version was read in, if the diagnosis points back to it."""
     before = served.recipe.get("crs")
     is_named = repair_options(report) == f"--crs {before}"
     return before if before != layer.crs and is_named else None
@@ -39,9 +37,8 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
     if version is None:
         return "Nothing has been published yet."
     day = f"{version.created_at.day} {version.created_at:%B}"
-    return f"The version of {day} is " + (
-        "frozen: do not use it." if frozen else "still published."
-    )
+    state = "frozen: do not use it" if frozen else "still published"
+    return f"The version of {day} is {state}."
 
 
 def _remedies(
@@ -74,15 +71,15 @@ def _remedies(
         yield title, f"spatial-assets repair {name} {options}"
     elif report.sustained and not (report.misconverted or report.beside):
         if not (served or report.verdict is Verdict.CRS_CHANGED):
-            closer = "a smaller " * bool(layer.near or layer.extent)
+            closer = "a smaller " if layer.near or layer.extent else ""
             yield "Or say where it belongs", f"{closer}`near` or `extent` in layers.yaml"
         if report.verdict is Verdict.UNDECLARED:
             yield "Or, once you know the CRS", "`crs` in layers.yaml"
         else:
             yield "Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…"
-    if report.beside and report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED):
-        yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
     is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
+    if report.beside and is_moved:
+        yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
     if served and is_moved and report.sustained and not (report.override or report.beside):
         yield "Or, if what is published is wrong", f"spatial-assets recall {name}"
     if not report.sustained and report.offending:

@@ -152,7 +152,7 @@ def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
         known = _vouched_for(file, ReadOptions(layer), None, folder / str(number), "a neighbour")
         report, footprint = known.report, known.footprint
         if footprint and footprint.extent:
-            name = file.name + f":{layer}" * bool(layer)
+            name = f"{file.name}:{layer}" if layer else file.name
             yield Neighbour(
                 name, footprint.extent, footprint.vertices, footprint.sketch, report.crs
             )

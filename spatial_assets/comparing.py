@@ -74,11 +74,10 @@ def _published_before(step: Step, served: Version) -> str:
     with step.project.ledger.read() as records:
         if earlier := records.latest(Publication, step.name, Publication.version != served.version):
             return earlier.version
-    is_rejected = step.ledger.validated[step.name].outcome == Outcome.REJECTED
-    raise ConfigError(
-        f"{step.name} has published only one version, so there is nothing to compare."
-        + " To see what was rejected, add --pending." * is_rejected
-    )
+    problem = f"{step.name} has published only one version, so there is nothing to compare."
+    if step.ledger.validated[step.name].outcome == Outcome.REJECTED:
+        problem += " To see what was rejected, add --pending."
+    raise ConfigError(problem)
 
 
 def _artifact(step: Step, version: Version) -> Artifact:

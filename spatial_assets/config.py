@@ -78,23 +78,17 @@ class ProjectConfig(Model):
                     raise ValueError(f'{where}: there is no layer "{parent}"')
                 if not self.layers[parent].has_features:
                     raise ValueError(f'{where}: "{parent}" is a tile set, which cannot be an input')
-            for rule, judge in (
-                (r, j) for r, each in layer.named_rules.items() for j in each.judges
-            ):
-                if judge not in self.layers or not self.layers[judge].has_features:
-                    raise ValueError(
-                        f'layers.{name}.rules.{rule}: there is no layer of features "{judge}"'
-                    )
+            for rule_name, rule in layer.named_rules.items():
+                where = f"layers.{name}.rules.{rule_name}"
+                for judge in rule.judges:
+                    if judge not in self.layers or not self.layers[judge].has_features:
+                        raise ValueError(f'{where}: there is no layer of features "{judge}"')
             for key in filter(None, (export.url_key for export in layer.export_kinds)):
                 if not getattr(self, key):
                     raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")
+        before = {n: (*each.parents, *each.deps, *each.judges) for n, each in self.layers.items()}
         try:
-            TopologicalSorter(
-                {
-                    name: (*layer.parents, *layer.deps, *layer.judges)
-                    for name, layer in self.layers.items()
-                }
-            ).prepare()
+            TopologicalSorter(before).prepare()
         except CycleError as cycle:
             raise ValueError(f"layers: {' feeds '.join(cycle.args[1])}, which is a cycle") from None
         return self

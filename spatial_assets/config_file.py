@@ -52,8 +52,9 @@ def _model_at(place: tuple[int | str, ...]) -> type[Model]:
 def _unknown_key(place: tuple[int | str, ...]) -> str:
     key = str(place[-1])
     if key in _all_keys(Model):
-        is_layers = place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])])
-        return "this key does not belong here" + ", but among the layer's own" * is_layers
+        if place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])]):
+            return "this key does not belong here, but among the layer's own"
+        return "this key does not belong here"
     fitting = sorted(_keys_of(_model_at(place[:-1])))
     close = difflib.get_close_matches(key.lower(), fitting, 1, LEAST_LIKENESS)
     return f'unknown key; did you mean "{close[0]}"' if close else "unknown key"
@@ -104,18 +105,17 @@ def load_config(path: Path) -> ProjectConfig:
 
 
 def _hint(path: Path, line: int) -> str:
-    text = b"".join(path.read_bytes().splitlines()[line - 1 : line])
-    if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+    content = path.read_bytes()
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if "\N{NO-BREAK SPACE}".encode() in content:
         return " The file has a no-break space where a plain one may be meant."
     if text.startswith(b"```"):
         return " Remove the Markdown fence."
     if b"\t" in text:
         return " Indent with spaces, not tabs."
-    return (
-        " Put a value that has ${…}, * or a colon in single quotes."
-        if re.search(rb"\$\{|\*|:.*: |\\", text)
-        else ""
-    )
+    if re.search(rb"\$\{|\*|:.*: |\\", text):
+        return " Put a value that has ${…}, * or a colon in single quotes."
+    return ""
 
 
 def _expanded(value: Any, where: tuple[str, ...]) -> Any:
@@ -127,19 +127,20 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
                 f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
             )
         # A password stands in an address, and may hold any character.
-        is_login = re.search(r"://[^/@]*$", found.string[: found.start()]) and re.match(
-            r"[^/]*@", found.string[found.end() :]
-        )
-        return quote(os.environ[found[1]], safe="%:") if is_login else os.environ[found[1]]
+        before, after = found.string[: found.start()], found.string[found.end() :]
+        if re.search(r"://[^/@]*$", before) and re.match(r"[^/]*@", after):
+            return quote(os.environ[found[1]], safe="%:")
+        return os.environ[found[1]]
 
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
     if isinstance(value, dict):
-        blank_counts = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
+        # A blank layer or rule is a mistake to report, and a blank column keeps its name.
+        keeps_blanks = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
         return {
             key: _expanded(item, (*where, str(key)))
             for key, item in value.items()
-            if (item is not None or blank_counts)
+            if (item is not None or keeps_blanks)
             and not (len(where) == 1 and str(key).startswith("x-"))
         }
     if isinstance(value, list):

@@ -12,9 +12,20 @@ def box(sides: Sequence[float] | None) -> str | None:
     >>> box((-0.51, 51.28676, 530000.04, 181000.0))
     '-0.51, 51.28676 to 530000.04, 181000'
     """
-    return (
-        sides and "{:.10g}, {:.10g} to {:.10g}, {:.10g}".format(*(round(side, 6) for side in sides))
-    ) or None
+    if not sides:
+        return None
+    return "{:.10g}, {:.10g} to {:.10g}, {:.10g}".format(*(round(side, 6) for side in sides))
+
+
+def nonzero(count: int) -> str | None:
+    return f"{count:,}" if count else None
+
+
+def declared_crs(report: Report) -> str | None:
+    """A layer with no coordinates has no CRS to lack."""
+    if report.declared_crs:
+        return report.declared_crs
+    return "none" if report.bounds else None
 
 
 def changes(counts: Mapping[str, int]) -> str:
@@ -26,17 +37,15 @@ def changes(counts: Mapping[str, int]) -> str:
 
 
 def _candidate(candidate: Candidate) -> str:
-    residual = candidate.residual_m
-    fit = (
-        ""
-        if residual is None
-        else f", {metres(residual)} {'from the vertices' if candidate.exact else 'off centre'}"
-    )
-    same = (
-        f" (the same here as {', '.join(candidate.equivalents)})" if candidate.equivalents else ""
-    )
-    there = f", {candidate.whereabouts}" if candidate.whereabouts and not candidate.exact else ""
-    return f"{candidate}{there}{fit}{same}"
+    text = str(candidate)
+    if candidate.whereabouts and not candidate.exact:
+        text += f", {candidate.whereabouts}"
+    if candidate.residual_m is not None:
+        fit = "from the vertices" if candidate.exact else "off centre"
+        text += f", {metres(candidate.residual_m)} {fit}"
+    if candidate.equivalents:
+        text += f" (the same here as {', '.join(candidate.equivalents)})"
+    return text
 
 
 def _transformation(report: Report) -> str | None:
@@ -50,11 +59,10 @@ def _transformation(report: Report) -> str | None:
 
 
 def _rows(count: int, rows: list[int], most: int = 20) -> str | None:
-    return (
-        f"{count:,} (rows {', '.join(map(str, rows[:most]))}{', …' * (count > most)})"
-        if count
-        else None
-    )
+    if not count:
+        return None
+    more = ", …" if count > most else ""
+    return f"{count:,} (rows {', '.join(map(str, rows[:most]))}{more})"
 
 
 def facts(report: Report) -> dict[str, str]:
@@ -63,24 +71,24 @@ def facts(report: Report) -> dict[str, str]:
     candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []
     found = {
         "features": f"{tally.read:,}",
-        "changes": report.changes and changes(report.changes),
-        "filtered out": tally.filtered and f"{tally.filtered:,}",
+        "changes": changes(report.changes) if report.changes else None,
+        "filtered out": nonzero(tally.filtered),
         "parts": listed([part.name for part in report.parts]),
-        "set aside": tally.set_aside and f"{tally.set_aside:,}",
-        "without geometry": tally.without_geometry and f"{tally.without_geometry:,}",
+        "set aside": nonzero(tally.set_aside),
+        "without geometry": nonzero(tally.without_geometry),
         "where": report.whereabouts,
-        "expected near": report.near and report.near.name,
-        "declared CRS": report.declared_crs or (report.bounds and "none"),
-        "read as": report.read_as != report.declared_crs and report.read_as,
+        "expected near": report.near.name if report.near else None,
+        "declared CRS": declared_crs(report),
+        "read as": report.read_as if report.read_as != report.declared_crs else None,
         "delivered range": box(report.bounds),
         "bounds in EPSG:4326": box(report.extent),
         "transformation": _transformation(report),
         "heights": report.heights,
         "misplaced": _rows(report.offending, report.offending_rows),
         "geometry repaired": _rows(report.repaired, report.repaired_rows),
-        "matched": report.match_rate is not None and f"{report.match_rate:.1%}",
+        "matched": None if report.match_rate is None else f"{report.match_rate:.1%}",
         **{f"candidate {number}": _candidate(c) for number, c in enumerate(candidates, 1)},
         "notes": " ".join(report.notes),
         "warnings": " ".join(report.warnings),
     }
-    return {name: str(value) for name, value in found.items() if value}
+    return {name: value for name, value in found.items() if value}

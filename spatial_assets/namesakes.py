@@ -41,7 +41,7 @@ def _import(
     name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0
 ) -> Any:
     is_ours = not level and name.partition(".")[0] in PACKAGES
-    return builtins.__import__(_PRIVATE * is_ours + name, scope, local, names, level)
+    return builtins.__import__(_PRIVATE + name if is_ours else name, scope, local, names, level)
 
 
 class _Loader(SourceFileLoader):
@@ -79,5 +79,5 @@ def give_way(name: str) -> None:
 def work(module: str, *arguments: str) -> None:
     """Call a worker's `main`. Under `python -m`, its imports would find the host's modules."""
     is_private = any(isinstance(finder, _Finder) for finder in sys.meta_path)
-    prefix = _PRIVATE * (is_private and module.partition(".")[0] in PACKAGES)
+    prefix = _PRIVATE if is_private and module.partition(".")[0] in PACKAGES else ""
     import_module(prefix + module).main(*arguments)

@@ -87,7 +87,7 @@ def outputs_of(
 
 def forms_of(project: Project, name: str) -> dict[str, str]:
     return {
-        export.target: digest([*export.form, export.crs != WGS84 and project.pins])[:16]
+        export.target: digest([*export.form, False if export.crs == WGS84 else project.pins])[:16]
         for export in project.exports[name]
         if export.form
     }

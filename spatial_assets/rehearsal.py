@@ -37,7 +37,7 @@ class _StandIn(Project):
 
     @cached_property
     def lineage(self) -> Lineage:
-        """Nothing is built here, so a source that waited for another would never be judged."""
+        """With nothing to wait for: no derived layer is built here, so the wait would not end."""
         judges = {
             name: dict.fromkeys(each, False) for name, each in self.real.lineage.judges.items()
         }

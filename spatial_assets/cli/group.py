@@ -1,5 +1,6 @@
 """What all subcommands share: `-c`, exit statuses, and errors as sentences."""
 
+import shlex
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
@@ -82,14 +83,9 @@ def open_project() -> "Project":
 
 def command_line(words: str) -> str:
     """As the user must type it, with their `-c`."""
-    import shlex
-
-    path = config_path()
-    return (
-        words.replace("spatial-assets ", f"spatial-assets -c {shlex.quote(str(path))} ")
-        if path
-        else words
-    )
+    if (path := config_path()) is None:
+        return words
+    return words.replace("spatial-assets ", f"spatial-assets -c {shlex.quote(str(path))} ")
 
 
 def web_options(command: Command) -> Command:

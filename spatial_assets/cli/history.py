@@ -20,7 +20,7 @@ def incident_dict(records: Records, incident: Incident) -> dict[str, Any]:
         "cause": incident.cause,
         "summary": incident.summary,
         "opened_at": incident.opened_at.isoformat(),
-        "closed_at": incident.closed_at and incident.closed_at.isoformat(),
+        "closed_at": incident.closed_at.isoformat() if incident.closed_at else None,
         "timeline": [
             {"at": e.at.isoformat(), "who": e.who, "what": e.what}
             for e in records.timeline(incident)
@@ -67,7 +67,7 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
                 "outcome": j.outcome,
                 "cause": j.cause,
                 "version": j.version if j.outcome != "rejected" or j.audit else None,
-                "quarantine": j.quarantine and project.store.shown(j.quarantine),
+                "quarantine": project.store.shown(j.quarantine) if j.quarantine else None,
             }
             for j in validations
         ],

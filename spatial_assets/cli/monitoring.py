@@ -17,7 +17,7 @@ from spatial_assets.cli.group import cli, open_project, parsed_by
 from spatial_assets.cli.terminal import say
 
 PORT = click.IntRange(0, 65535)
-# A slip of the unit must not leave a page open for days.
+# A mistyped unit must not leave a page open for days.
 LONGEST_DRILL = timedelta(hours=1)
 # No user, query or fragment, where secrets hide, and no $ or brace, which the tools would expand.
 _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[\w./~%+=,:-]*)?", re.ASCII)

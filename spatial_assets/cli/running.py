@@ -42,7 +42,7 @@ def run(layers: tuple[str, ...]) -> Exit:
 
 
 class _RunSummary:
-    """A new version is told at once. Troubles are told at the end, where they are seen."""
+    """New versions are printed as they come, and incidents last, where they will be seen."""
 
     def __init__(self, project: "Project") -> None:
         self._project = project
@@ -63,12 +63,12 @@ class _RunSummary:
                 record = records.last_pass(version)
                 report = Report.from_dict(record.report or version.report)
                 verb = "rolled back" if publication.rollback else "published"
-                what = f"{verb}{' to' * publication.rollback} version {version.version}"
+                to = " to" if publication.rollback else ""
                 source = f" from {report.read_as}" if version.source_hash else ""
                 contents = ", ".join([counted(version.features) + source, *_particulars(report)])
                 if report.changes and not publication.rollback:
                     contents += f" ({changes(report.changes)})"
-                say(f"{name}: {what}, {contents}.", stress=verb)
+                say(f"{name}: {verb}{to} version {version.version}, {contents}.", stress=verb)
                 if report.whereabouts and version.source_hash and not publication.rollback:
                     say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
                 for warning in report.warnings:
@@ -127,7 +127,9 @@ class _RunSummary:
                 say(f"\n{name}: {status.unions[name]}")
         if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
-            say("\n" * bool(incidents) + f"{counted(len(current), noun)} up to date.")
+            if incidents:
+                say()
+            say(f"{counted(len(current), noun)} up to date.")
 
 
 def _particulars(report: "Report") -> list[str]:

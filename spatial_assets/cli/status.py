@@ -45,9 +45,9 @@ class Status:
                 "state": self.plan.state(name),
                 "reason": self.plan.reason(name) or None,
                 "frozen": name in self.plan.frozen,
-                "version": served and served.version,
-                "features": served and served.features,
-                "published_at": published and published.published_at.isoformat(),
+                "version": served.version if served else None,
+                "features": served.features if served else None,
+                "published_at": published.published_at.isoformat() if published else None,
                 "overdue": name in self.overdue,
             }
             if self.project.layer(name).named_rules:
@@ -179,7 +179,7 @@ class Status:
         else:
             say("It stays frozen until its definition or an input changes.")
         if name in self.plan.frozen:
-            only = " --only recall" * bool(self.ledger.incident(name, IncidentKind.REJECTION))
+            only = " --only recall" if self.ledger.incident(name, IncidentKind.REJECTION) else ""
             say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}{only}"))
 
     def _is_due(self, name: str, *actions: Action) -> bool:

@@ -27,22 +27,19 @@ def plain(text: str) -> str:
     return _CONTROL.sub("?", text)
 
 
+def _wrapped(line: str, width: int) -> list[str]:
+    """One with a command stays whole, so that it can be pasted."""
+    if re.search(r":\s+spatial-assets ", line):
+        return [line]
+    return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
+
+
 def say(text: str = "", *, indent: int = 0, stress: str | None = None, err: bool = False) -> None:
     """Wrapped on a terminal, and left on one line for a log. `stress` is a word to colour."""
     lines = plain(text).split("\n")
     if sys.stdout.isatty():
         width = min(shutil.get_terminal_size().columns, 100) - indent
-        unbroken = [line for line in lines if re.search(r":\s+spatial-assets ", line)]
-        lines = [
-            part
-            for line in lines
-            for part in (
-                [line]
-                if line in unbroken
-                else textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
-                or [""]
-            )
-        ]
+        lines = [part for line in lines for part in _wrapped(line, width)]
     text = "\n".join(" " * indent + line for line in lines)
     if stress in COLOURS:
         text = re.sub(

@@ -75,8 +75,8 @@ def _page(step: Step) -> Page:
 
 def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
     """The version shows only our corrections, so the delivery is read again without them."""
-    path = version.source_hash and step.archive.delivery(step.name, version.source_hash)
-    if not path:
+    path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
+    if path is None:
         return None
     corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
     bare = replace(step.layer.criteria(), override=None, make_valid=False, quarantine_up_to=0)

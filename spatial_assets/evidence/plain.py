@@ -7,7 +7,7 @@ from checks.core.report import Report
 from checks.crs.interpretation import horizontal, is_known
 from checks.crs.misplacements import Cause
 from checks.crs.verdicts import Verdict
-from spatial_assets.facts import box
+from spatial_assets.facts import box, declared_crs, nonzero
 
 _SEND_AGAIN = "Please export it again, check that it opens, and send it."
 # The first whose pattern is in the reader's message.
@@ -76,7 +76,8 @@ _JARGON = {
 }
 
 
-def _without_our_business(message: str) -> str:
+def _for_the_publisher(message: str) -> str:
+    """Without the sentences that tell our own user what to do."""
     message = re.sub(r"(cannot be read)(:| as).*", r"\1.", message)  # the rest is a library's
     message = message.replace(", which `xy` names", "")
     sentences = re.split(r"(?<=\.) (?=[A-Z`])", message)
@@ -85,7 +86,7 @@ def _without_our_business(message: str) -> str:
 
 def unreadable(problem: str) -> Complaint:
     title, request = next((t, r) for pattern, t, r in _UNREADABLE if re.search(pattern, problem))
-    seen = _without_our_business(problem)
+    seen = _for_the_publisher(problem)
     is_bare = not seen or seen.endswith("cannot be read.")
     return Complaint(title, "Our software cannot open it." if is_bare else seen, request)
 
@@ -96,7 +97,7 @@ def complaints(report: Report) -> list[Complaint]:
     return [
         Complaint(
             _BY_CHECK.get(failure.check, "It did not pass our checks"),
-            _without_our_business(failure.message),
+            _for_the_publisher(failure.message),
             "Please look into this, and send the file again.",
         )
         for failure in report.failures
@@ -107,25 +108,25 @@ def remarks(report: Report) -> list[str]:
     """The warnings that are about the delivery alone."""
     own = (each for each in report.warnings if "share vertices" not in each)
     plainly = (each.replace("last good version", "last delivery that we used") for each in own)
-    return [*filter(None, map(_without_our_business, plainly))]
+    return [*filter(None, map(_for_the_publisher, plainly))]
 
 
 def facts(report: Report) -> dict[str, str]:
-    tally, crs = report.tally, report.declared_crs
-    if crs and is_known(crs):
+    tally, crs = report.tally, declared_crs(report)
+    if crs and report.declared_crs and is_known(crs):
         crs = f"{horizontal(crs).name} ({crs})"
     elif crs and crs.startswith("custom"):
         crs = "one with no standard name"
     found = {
         "Records": f"{tally.delivered:,}",
-        "Records of the kind that we use": tally.filtered and f"{tally.read:,}",
-        "Records with no position": tally.without_geometry and f"{tally.without_geometry:,}",
-        "Records left out": tally.set_aside and f"{tally.set_aside:,}",
-        "Coordinate system it names": crs or (report.bounds and "none"),
+        "Records of the kind that we use": f"{tally.read:,}" if tally.filtered else None,
+        "Records with no position": nonzero(tally.without_geometry),
+        "Records left out": nonzero(tally.set_aside),
+        "Coordinate system it names": crs,
         "Range of its coordinates": box(report.bounds),
         "Where most of it lands": report.whereabouts,
     }
-    return {name: str(value) for name, value in found.items() if value}
+    return {name: value for name, value in found.items() if value}
 
 
 def _plain_reason(reason: str) -> str:

@@ -94,9 +94,9 @@ def _drawn(view: View, overlay: Overlay) -> str:
     runs = [units[:, shapes.first[run] : shapes.last[run] + 1] for run in lines]
     dots = np.unique(np.round(units[:, shapes.first[in_view & is_dot]] * 2) / 2, axis=1)
     dot_width = 2 * overlay.weight + (3 if dots.shape[1] < FEW_DOTS else 1)
-    style = 'stroke-dasharray="16 12"' * overlay.is_dashed
+    style = 'stroke-dasharray="16 12"' if overlay.is_dashed else ""
     drawn = path(runs, stroke=overlay.colour, width=overlay.weight, style=style)
-    corners = 'stroke-linecap="square"' * overlay.is_fault
+    corners = 'stroke-linecap="square"' if overlay.is_fault else ""
     drawn += path(dots.T[:, :, None], stroke=overlay.colour, width=dot_width, style=corners)
     marked = [*dots.T] if overlay.is_fault and not runs and dots.shape[1] <= FEW_FAULTS else []
     if np.ptp(units, axis=1).max() < RING_UNITS:

@@ -99,7 +99,8 @@ def _shortened(value: object) -> str:
 def with_samples(validation: Validation, file: Path | None = None) -> Report:
     """Its report with the first offending rows. All of them go to `file`, as delivered."""
     report, scan, open_features = validation.report, validation.scan, validation.open_features
-    if scan is None or open_features is None or not validation.offenders().any():
+    faulty = validation.offenders()
+    if scan is None or open_features is None or not faulty.any():
         return report
     samples: list[dict[str, str]] = []
 
@@ -107,23 +108,16 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         for batch in batches:
             head = batch.drop_columns(GEOMETRY).slice(0, MOST_SAMPLES - len(samples))
             for values in head.select(head.column_names[:MOST_SAMPLE_COLUMNS]).to_pylist():
-                texts = [(k, _shortened(v)) for k, v in values.items()]
+                number, reason, *others = ((k, _shortened(v)) for k, v in values.items())
                 x, y = scan.survey.firsts[:, rows[len(samples)]]
-                samples.append(
-                    dict(
-                        [
-                            *texts[:2],
-                            (free_name("first vertex", values), f"{x:.10g}, {y:.10g}"),
-                            *texts[2:],
-                        ]
-                    )
-                )
+                vertex = free_name("first vertex", values), f"{x:.10g}, {y:.10g}"
+                samples.append(dict([number, reason, vertex, *others]))
             yield batch
 
     most: int | None = MOST_SAMPLES
     if file:
         most = None if report.tally.set_aside else MOST_REJECTED_ROWS
-    rows = np.flatnonzero(validation.offenders())[:most]
+    rows = np.flatnonzero(faulty)[:most]
     with open_features() as features:
         offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
@@ -135,6 +129,5 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
                 write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
         else:
             list(offenders.batches)
-    faulty = validation.offenders()
     numbers = numbered(faulty, scan.survey.numbering)
     return replace(report, samples=samples, faulty=int(faulty.sum()), faulty_rows=numbers)

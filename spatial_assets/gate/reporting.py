@@ -74,8 +74,9 @@ def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dic
 
 
 def _definition(interpretation: Interpretation | None) -> str | None:
-    is_custom = interpretation and label(interpretation.crs).startswith("custom")
-    return shortest_spelling(interpretation.crs) if interpretation and is_custom else None
+    if interpretation and label(interpretation.crs).startswith("custom"):
+        return shortest_spelling(interpretation.crs)
+    return None
 
 
 def _corrected(handling: Handling, kept: Scan) -> Iterator[Complaint]:
@@ -88,8 +89,9 @@ def _corrected(handling: Handling, kept: Scan) -> Iterator[Complaint]:
         yield relabelling(interpretation, correction.interpretation, count, total)
     if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
         first = numbered(kept.survey.flagged(Flag.MADE_VALID), kept.survey.numbering)[:MOST_NAMES]
-        records = ", ".join(map(str, first)) + " and others" * (count > MOST_NAMES)
-        yield invalid_shapes(count, total, f"record{'s' * (count > 1)} {records}", CORRECTED)
+        noun = "record" if count == 1 else "records"
+        more = " and others" if count > MOST_NAMES else ""
+        yield invalid_shapes(count, total, f"{noun} {', '.join(map(str, first))}{more}", CORRECTED)
 
 
 def _notes(

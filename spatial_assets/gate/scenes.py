@@ -151,7 +151,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
         if 0 < moved_m < everything.diagonal_m / CLOSE_UP_BELOW:
             views = [
                 views[0],
-                View("Close up", _round(best.to_lonlat(point), CLOSE_UP_REACH * moved_m)),
+                View("Close up", _around_point(best.to_lonlat(point), CLOSE_UP_REACH * moved_m)),
             ]
     return [*views, *_locator(everything)], overlays
 
@@ -169,12 +169,9 @@ def _expected(validation: Validation) -> Iterator[Overlay]:
 
 
 def _locator(extent: Extent) -> list[View]:
-    is_small = extent.diagonal_m < LOCATOR_BELOW_M
-    return (
-        [View("The region", _with_a_town(_round(extent.centre, 0), LOCATOR_REACH_M))]
-        if is_small
-        else []
-    )
+    if extent.diagonal_m >= LOCATOR_BELOW_M:
+        return []
+    return [View("The region", _with_a_town(_around_point(extent.centre, 0), LOCATOR_REACH_M))]
 
 
 def _with_a_town(extent: Extent, least_m: float) -> Extent:
@@ -197,5 +194,5 @@ def _around(overlays: list[Overlay]) -> Extent | None:
     return Extent.around(np.hstack(boxes)) if boxes else None
 
 
-def _round(point: Points, radius_m: float) -> Extent:
+def _around_point(point: Points, radius_m: float) -> Extent:
     return Extent(*as_bounds(point)[:, 0].tolist()).grown(radius_m)

@@ -83,8 +83,9 @@ def path(
     width: float = 1,
     style: str = "",
 ) -> str:
-    data = path_data(runs)
-    return data and (
+    if not (data := path_data(runs)):
+        return ""
+    return (
         f'<path transform="scale({1 / STEPS})" fill="{fill}" stroke="{stroke}" '
         f'stroke-width="{width * STEPS:g}" {style} d="{data}"/>'
     )

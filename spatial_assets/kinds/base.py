@@ -117,8 +117,9 @@ class Layer(Model):
     @property
     def judges(self) -> dict[str, bool]:
         """The layers that its rules name, each with whether it cannot pass without that."""
-        rules = sorted(self.named_rules.values(), key=lambda rule: rule.severity == "block")
-        return {name: rule.severity == "block" for rule in rules for name in rule.judges}
+        rules = self.named_rules.values()
+        needed = {name for rule in rules if rule.severity == "block" for name in rule.judges}
+        return {name: name in needed for rule in rules for name in rule.judges}
 
     @property
     def can_lack_inputs(self) -> bool:
@@ -178,7 +179,7 @@ class FeatureLayer(Layer):
     export_multi: bool = False
 
     follows_inputs: ClassVar[bool] = False
-    """Whether its rows and columns follow from its inputs', where a person has had a say."""
+    """Whether its rows and columns follow from its inputs', so their loss is judged only there."""
 
     @model_validator(mode="after")
     def _names_a_table_only_to_export_it(self) -> Self:
@@ -202,7 +203,7 @@ class FeatureLayer(Layer):
     def settings(self, root: Path) -> dict[str, Any]:
         settings = super().settings(root)
         for name, rule in self.rules.items():
-            # Its wording for people judges nothing.
+            # A description is only for people, so editing it calls for no validation.
             own = rule.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
             if code := rule.code(root):
                 own["code"] = hashes_of(code)

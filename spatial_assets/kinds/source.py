@@ -100,18 +100,16 @@ class SourceLayer(FeatureLayer):
         return {name: value.get_secret_value() for name, value in self.headers.items()}
 
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
-        make = PythonSource.of if self.source.startswith(PYTHON) else source_of
-        return make(
-            SourceSettings(
-                self.source,
-                root,
-                self.reading,
-                settle_s,
-                self.matches,
-                self.service,
-                self.plain_headers,
-            )
+        settings = SourceSettings(
+            self.source,
+            root,
+            self.reading,
+            settle_s,
+            self.matches,
+            self.service,
+            self.plain_headers,
         )
+        return PythonSource.of(settings) if self.source.startswith(PYTHON) else source_of(settings)
 
     @property
     def reading(self) -> ReadOptions:
@@ -146,9 +144,10 @@ class SourceLayer(FeatureLayer):
     def summary(self) -> str:
         if self.source.startswith(PYTHON):
             return f"Delivered by {self.source.removeprefix(PYTHON)}."
+        if "://" not in self.source:
+            return f"Delivered as {self.source}."
         # The rest of an address may come from the environment, and be a secret.
-        place = urlsplit(self.source).hostname if "://" in self.source else self.source
-        return f"Delivered {'from' if '://' in self.source else 'as'} {place or 'a database'}."
+        return f"Delivered from {urlsplit(self.source).hostname or 'a database'}."
 
     def features(self, materials: Materials) -> Opener:
         return partial(self._shaped, materials)

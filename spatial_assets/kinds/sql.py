@@ -65,8 +65,8 @@ class SqlLayer(FeatureLayer):
                 f"sql: {self.sql} cannot be read in {root}: {error.strerror}."
             ) from None
         except UnicodeError:
-            query = "\0"
-        if "\0" in query:  # as in UTF-16 with no BOM
+            query = None
+        if query is None or "\0" in query:  # UTF-16 with no BOM decodes, but has these
             raise ConfigError(f"sql: {self.sql} is not UTF-8. Save it in that encoding.")
         return query
 
@@ -99,7 +99,8 @@ class SqlLayer(FeatureLayer):
         except DegreesError as error:
             raise ConfigError(f"{where}: {refusal(str(error), self.crs, extent)}.") from None
         except QueryError as error:
-            raise ConfigError(f"{where}: {error}{'.' * (str(error)[-1] != '?')}") from None
+            stop = "" if str(error).endswith("?") else "."
+            raise ConfigError(f"{where}: {error}{stop}") from None
         return result
 
     def validation(
@@ -109,7 +110,7 @@ class SqlLayer(FeatureLayer):
         result, report = validation.open_features, validation.report
         assert isinstance(result, Result)
         extent = _extent(materials)
-        warnings = [distortion(*each, extent) for each in result.measures if extent]
+        warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]
         notes = [
             f"Its lengths and areas are in the unit of {label(crs)}, the {unit}."
             for _, crs in result.measures

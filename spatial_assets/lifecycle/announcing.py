@@ -56,7 +56,7 @@ def abandon(project: Project, name: str, target: str) -> None:
 
 
 def abandon_removed_layers(project: Project) -> None:
-    """Their tables. Their files have left the catalog, and are for their owner to delete."""
+    """Mark their tables. Their files have left the catalog, and are their owner's to delete."""
     with project.ledger.read() as records:
         removed = records.exports(without=project.config.layers)
     for name, written in removed.items():

@@ -30,7 +30,7 @@ SAME_ROW_M = 0.1
 
 
 def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
-    """None if they have none, or if it is the one that they are published in."""
+    """Each one's geometry as delivered. None unless all came in one CRS, other than EPSG:4326."""
     origins = [_origins(step, version) for version in versions]
     files = {origin.key: origin for each in origins for origin in each}
     labels = {origin.source_crs or WGS84 for origin in files.values()}
@@ -162,7 +162,7 @@ def _rows_in(
 
 
 def _has_same_order(step: Step, version: Version, again: Validation) -> bool:
-    """An earlier release may have read the same rows in another, as it did from KML."""
+    """An earlier release may have read the same rows in another order, as it did from KML."""
     then = footprints.load(step.archive.folder(version, footprints.FILES), None).firsts
     now = footprints.load(again.folder, None).firsts
     if len(then) < len(now):

@@ -46,7 +46,7 @@ def validate_delivery(step: Step) -> None:
         fetch(step)
         return
     if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
-        with suppress(DamagedError):  # a new delivery is the cure for that
+        with suppress(DamagedError):  # a new delivery must be able to replace a damaged version
             restore(step, step.with_report(step.baseline), footprints.FILES)
     record = step.new_record(arrival_id=arrival.id)
     repairs, waivers = repairs_and_waivers(step, arrival, record)

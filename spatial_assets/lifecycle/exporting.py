@@ -93,7 +93,7 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
 
 
 def _withdraw(step: Step, target: str) -> None:
-    """A file that is no longer asked for would go on showing this version for ever.
+    """Remove a file that is no longer asked for, or it would show this version for ever.
 
     A table is only marked, and left for its users to drop, since their views may stand on it. A
     file that someone has replaced, or has made a source, is left too.

@@ -26,7 +26,7 @@ def _judge(step: Step, name: str) -> Judge:
 
 
 def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
-    """A function's or a query's result is judged as it was returned."""
+    """None for a function's or a query's result, which is judged as it was returned."""
     givers = [each for each in inputs if each.layer in step.layer.geometry_parents]
     givers = [*{each.key: each for each in givers}.values()]
     parts = in_common_crs(step, givers) if givers and not step.layer.reprojects else None

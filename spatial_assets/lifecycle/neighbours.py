@@ -34,7 +34,7 @@ class Neighbourhood:
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:
-        """Once the others in this run have arrived, or the first could be compared with none."""
+        """This waits for the run's other sources, or its first would have no neighbours."""
         ledger = self._step.project.ledger.snapshot(self._names)
         awaited = [
             n for n in self._names if n in self._step.companions and _is_unfetched(ledger, n)

@@ -29,7 +29,7 @@ def kept_ancestors(project: Project, name: str) -> set[str]:
 
 
 def release_ancestors(project: Project, layer: str, before: set[str]) -> None:
-    """Those of its `kept_ancestors` that stayed only for a version which has now been pruned."""
+    """Prune the versions above that were kept only for one of its own, which is now pruned."""
     released = {key.partition("@")[0] for key in before - kept_ancestors(project, layer)}
     # Lowest first, since each may release more.
     for name in (name for name in reversed(project.lineage.order) if name in released):

@@ -67,17 +67,16 @@ def _refresh(step: Step, seen: Observations) -> Plan:
     if project.config.postgis:
         abandon_removed_layers(project)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
-    source, validate = step.project.sources.get(step.name), validate_build
+    source = project.sources.get(name)
+    stamp = source.stamp_or_failure() if source else None
     unfetched = seen
-    if source:
-        stamp, validate = source.stamp_or_failure(), validate_delivery
-        unfetched = replace(
-            seen, sources={step.name: stamp}, asked=() if _was_just_fetched(step) else {name}
-        )
+    if stamp:
+        asked = () if _was_just_fetched(step) else {name}
+        unfetched = replace(seen, sources={name: stamp}, asked=asked)
     work = {
         Action.ROLL_BACK: roll_back,
         Action.FETCH: lambda step: fetch(step, stamp),
-        Action.VALIDATE: validate,
+        Action.VALIDATE: validate_delivery if source else validate_build,
         Action.EXPORT: write_exports,
     }
 
@@ -104,7 +103,7 @@ def _refresh(step: Step, seen: Observations) -> Plan:
     _finish(step, errors, was_frozen=was_frozen)
     if errors:
         raise errors[0]
-    if source and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
+    if stamp and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
         seen = replace(seen, sources={step.name: stamp})
     return _plan(step, seen)
 

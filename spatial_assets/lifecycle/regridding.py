@@ -21,9 +21,9 @@ def footprint_today(step: Step, version: Version) -> Footprint:
     """Where its rows lie by the grids that the project has now. `version` has its report."""
     report, pins = Report.from_dict(version.report), step.project.pins
     stored = footprints.load(step.archive.folder(version, footprints.FILES), report.extent)
-    if version.pins == pins or not len(stored.firsts) or not is_known(report.crs or "custom"):
+    if version.pins == pins or not (len(stored.firsts) and report.crs and is_known(report.crs)):
         return stored
-    interpretation = Interpretation(str(report.crs))
+    interpretation = Interpretation(report.crs)
 
     def moved(marks: Marks) -> Marks:
         """To a centimetre, since that is all that a mark holds."""
@@ -45,7 +45,7 @@ def footprint_today(step: Step, version: Version) -> Footprint:
 
 
 def artifact_with_grids_of(step: Step, version: Version, other: Version) -> Path | None:
-    """None if its own artifact serves, or must. Both have their reports."""
+    """None if the grids are the same, or it cannot be read again. Both have their reports."""
     if version.pins == other.pins or _applied(version) == _applied(other):
         return None
     again = reread(step, version, other.pins, write=True)

@@ -27,15 +27,19 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         recalled = [records.version(recall.layer, recall.subject) for recall in in_force]
 
     @cache
-    def rows() -> tuple[Rows, Rows | None]:
+    def new_rows() -> Rows:
+        return read_rows(validation.folder / new.file_name)
+
+    @cache
+    def last_rows() -> Rows | None:
         last = step.archive.artifact_if_whole(baseline) if baseline else None
-        return read_rows(validation.folder / new.file_name), read_rows(last) if last else None
+        return read_rows(last) if last else None
 
     def rows_beside(bad: Version) -> tuple[Rows, Rows | None]:
         """What a recalled version changed is known by places, which another grid would move."""
         again = delivery_with_grids_of(step, validation, bad)
-        last = baseline and artifact_with_grids_of(step, step.with_report(baseline), bad)
-        return read_rows(again) if again else rows()[0], read_rows(last) if last else rows()[1]
+        last = artifact_with_grids_of(step, step.with_report(baseline), bad) if baseline else None
+        return read_rows(again) if again else new_rows(), read_rows(last) if last else last_rows()
 
     found = {}
     for bad in recalled:

@@ -82,8 +82,10 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
 def _polling(project: Project) -> dict[str, Polling]:
     found = {}
     for name, layer in project.config.sources.items():
-        default = PUBLISHER_POLL if project.sources[name].publisher_host else None
-        if every := default if layer.poll_every is None else layer.poll_every:
+        every = layer.poll_every
+        if every is None and project.sources[name].publisher_host:
+            every = PUBLISHER_POLL
+        if every:
             address = digest([layer.source, layer.layer, layer.service, layer.plain_headers])
             found[name] = Polling(every.total_seconds(), address[:8])
     return found

@@ -31,7 +31,7 @@ def _accept(project: Project, layer: str, *, only: str | None, **options: Any) -
 
 
 def _repair(project: Project, layer: str, *, crs: str | None, **options: Any) -> str:
-    return repairs.repair(project, layer, crs=crs and parse_crs(crs), **options)
+    return repairs.repair(project, layer, crs=parse_crs(crs) if crs else None, **options)
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,16 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
 
 def _decide(project: Project, decision: _Decision, config: Mapping[str, Any]) -> str:
     flags = {name for name, field in decision.fields.items() if field.default_value is False}
-    options = {
-        name: value if name in flags else ("" if value is None else str(value)).strip() or None
-        for name, value in config.items()
-    }
+    options = {name: value if name in flags else _typed(value) for name, value in config.items()}
     layer = (options.pop("layer") or "").removeprefix("/".join([*project.config.key_prefix, ""]))
     options |= {"who": options["who"] or ANYONE, "why": options["why"] or ""}
     told = decision.decide(project, layer, **options)
-    return told + "\nThis was a dry run, and nothing was recorded." * bool(options.get("dry_run"))
+    if options.get("dry_run"):
+        return f"{told}\nThis was a dry run, and nothing was recorded."
+    return told
+
+
+def _typed(value: object) -> Any:
+    """As text, or None if it was left blank."""
+    text = "" if value is None else str(value).strip()
+    return text or None

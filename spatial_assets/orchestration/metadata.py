@@ -37,7 +37,7 @@ def _rows(report: Report) -> Metadata:
     rows = [names, ["---"] * len(names), *(row.values() for row in report.samples)]
     lines = ["|".join(["", *(as_markdown(str(cell)) for cell in row), ""]) for row in rows]
     if report.faulty > (shown := len(report.samples)):
-        more = ", …" * (report.faulty > len(report.faulty_rows))
+        more = ", …" if report.faulty > len(report.faulty_rows) else ""
         numbers = ", ".join(map(str, report.faulty_rows)) + more
         lines += ["", f"These are the first {shown} of {report.faulty:,}: {numbers}"]
     return {"offending rows": dg.MetadataValue.md("\n".join(lines))}

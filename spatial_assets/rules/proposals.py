@@ -24,7 +24,7 @@ MOST_BYTES = 2**27
 LEAST_ROWS = 5
 GAP_M = 0.5
 _LIKE_AN_ID = re.compile(r"(?i)(id|code|key|pin|ref|nr|no|num|number|nummer|fips)$|^(id|code)")
-# A format's own, which is dealt out anew with each export.
+# A format's own row numbers, which change with each export.
 _ROW_NUMBERS = re.compile(r"(?i)(ogc_)?fid(_\d+)?|objectid(_\d+)?|gid|oid|rowid|gml_id")
 
 
@@ -35,12 +35,12 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
     if key := _key(table, report.columns):
         yield "key", key
     is_areas = common_type(report.geometry_types) in ("Polygon", "MultiPolygon")
-    if is_areas and report.passed and is_known(report.crs or "custom"):
+    if is_areas and report.passed and report.crs and is_known(report.crs):
         shapes = np.concatenate(
             [plain_shapes(each)[0].geometries() for each in table[GEOMETRY].chunks]
         )
         shapes = shapes[shapely.area(shapes) > 0]
-        ground = coverage.Ground.of(Interpretation(str(report.crs)), shapely.bounds(shapes).T)
+        ground = coverage.Ground.of(Interpretation(report.crs), shapely.bounds(shapes).T)
         for gap_m in (GAP_M, 0):
             if not coverage.misfits(shapes, ground, gap_m).any():
                 yield "rules", {"fits": {"coverage": {"gap_m": gap_m}}}
@@ -68,4 +68,5 @@ def _key(table: pa.Table, columns: list[Column]) -> str | None:
         and len(pc.unique(table[each.name])) == len(table)
     ]
     named = [each for each in fitting if _LIKE_AN_ID.search(each.name)]
-    return next((each.name for each in named or fitting if named or each.kind == "text"), None)
+    texts = [each for each in fitting if each.kind == "text"]
+    return next((each.name for each in (*named, *texts)), None)

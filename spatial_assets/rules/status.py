@@ -1,4 +1,4 @@
-"""How a published version stands to the rules that its layer has now."""
+"""Which of its layer's present rules a published version has met."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,9 +17,14 @@ class RuleStatus(NamedTuple):
 
     @property
     def sentences(self) -> list[str]:
-        rules = f"the rule{'s' * (len(self.unmet) > 1)} {listed(self.unmet)}"
-        unmet = [f"The published version has not met {rules} yet."] if self.unmet else []
-        return unmet + [f"Warning: {each}" for each in self.warnings.values()]
+        warnings = [f"Warning: {each}" for each in self.warnings.values()]
+        if not self.unmet:
+            return warnings
+        noun = "rule" if len(self.unmet) == 1 else "rules"
+        return [
+            f"The published version has not met the {noun} {listed(self.unmet)} yet.",
+            *warnings,
+        ]
 
 
 def rule_status(project: Project, version: Version | None) -> RuleStatus:
