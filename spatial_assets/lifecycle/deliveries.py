@@ -57,7 +57,7 @@ def validate_delivery(step: Step) -> None:
         if not validation.report.passed and (other := validation.report.beside):
             witnesses[other] = neighbourhood.ledger.stage(other)
         record.witnesses = witnesses or None
-        recipe = _recipe(step, validation, repairs)
+        recipe = recipe_of(step, validation, repairs)
         conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
@@ -77,7 +77,7 @@ def repairs_and_waivers(
         return repairs, records.waivers(record, step.layer.shaping(step.settings), after=after)
 
 
-def _recipe(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
+def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
     recipe = step.layer.shaping(step.settings)
     recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
     if repairs:

@@ -8,7 +8,7 @@ from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcom
 from resources.store import storage_failures
 from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
-from spatial_assets.lifecycle.deliveries import read_delivery
+from spatial_assets.lifecycle.deliveries import read_delivery, recipe_of
 from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.repair_preview import (
     change_of,
@@ -104,7 +104,8 @@ def _objection(
 ) -> str | None:
     """A rejected delivery may need more than one decision, so there any progress will do."""
     report, source_hash = validation.report, step.ledger.arrived[step.name].source_hash
-    version = version_id(validation, step.layer.shaping(step.settings), source_hash)
+    # Repairs count in an id by their effect, and not as part of the recipe.
+    version = version_id(validation, recipe_of(step, validation, ()), source_hash)
     recalls = [
         each for each in step.ledger.recalls if (each.layer, each.subject) == (step.name, version)
     ]

@@ -226,3 +226,22 @@ def test_recalled_positions_wait_under_a_new_name_too(site):
     site.layers.clear()
     site.deliver("docks", OLD_DATUM.assign(docks=0))
     assert "It repeats the positions" in site.settle(status=1)
+
+
+def test_repair_knows_a_recalled_version_in_which_a_column_stayed_text(site):
+    def deliver(layer, code):
+        table = layer.get_coordinates().set_axis(["lon", "lat"], axis=1).assign(code=code)
+        table.to_csv(site.root / "stations.csv", index=False)
+
+    site.configure(stations={"source": "stations.csv"})
+    deliver(STATIONS, "A1")
+    site.settle()
+    deliver(OLD_DATUM, "1")
+    site.settle(status=1)
+    site.cli("repair", "stations", "--crs", 4277)
+    site.settle()
+    recalled = site.versions()["stations"]
+    site.cli("recall", "stations")
+    site.settle(status=None)
+    told = site.cli("repair", "stations", "--crs", 4277, status=2)
+    assert f"That gives version {recalled} again" in told
