@@ -94,7 +94,8 @@ class CoverageCheck(RuleCheck[CoverageRule]):
                 faults += coverage.faults(
                     stored.take(near).geometries(), near, faulty, rows, scale, self._gap_m
                 )
-        return _breach(rows, faults, stored.crs)
+        is_complete = len(faults) < MOST_DRAWN
+        return _breach(rows, _without_explained_edges(faults), stored.crs, is_complete=is_complete)
 
     @property
     def _gap_m(self) -> float:
@@ -127,7 +128,15 @@ def _enclosing(geometries: Geometries, inner: Indices) -> Indices:
     return np.asarray(outer[outer != inner[owners[held]]])
 
 
-def _breach(rows: np.ndarray, faults: list[coverage.Fault], crs: str) -> Breach:
+def _without_explained_edges(faults: list[coverage.Fault]) -> list[coverage.Fault]:
+    """An overlap across two patches is drawn in one, and the other sees only an unmatched edge."""
+    explained = {row for fault in faults if fault.kind != coverage.EDGE for row in fault.rows}
+    return [f for f in faults if f.kind != coverage.EDGE or explained.isdisjoint(f.rows)]
+
+
+def _breach(
+    rows: np.ndarray, faults: list[coverage.Fault], crs: str, *, is_complete: bool
+) -> Breach:
     reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), coverage.MISMATCH)
     for fault in sorted(faults, key=lambda fault: (fault.kind == coverage.OVERLAP, fault.area_m2)):
         reasons |= {row: str(fault) for row in fault.rows if rows[row]}
@@ -137,7 +146,7 @@ def _breach(rows: np.ndarray, faults: list[coverage.Fault], crs: str) -> Breach:
         for k in (coverage.OVERLAP, coverage.GAP, coverage.EDGE)
         if k in kinds
     ]
-    some = "Among the first are" if len(faults) >= MOST_DRAWN else "That makes"
+    some = "That makes" if is_complete else "Among the first are"
     return Breach(
         rows,
         reasons,

@@ -73,7 +73,10 @@ def test_coverage_agrees_with_shapely_on_real_layers(
     edges = shapely.coverage_invalid_edges(
         layer.geometry.to_numpy(), gap_m / layer.crs.axis_info[0].unit_conversion_factor
     )
-    wanted = (np.flatnonzero(~shapely.is_empty(edges)) + 1).tolist()
+    # Of a polygon and one that holds it whole, shapely names only the first.
+    parts = layer.geometry.reset_index(drop=True).explode()
+    holds = [parts.drop(row).within(shape).any() for row, shape in enumerate(layer.geometry)]
+    wanted = (np.flatnonzero(~shapely.is_empty(edges) | holds) + 1).tolist()
     site.deliver("areas", layer, ".parquet", rules={"fits": {"coverage": {"gap_m": gap_m}}})
     site.settle(status=int(bool(wanted)))
     assert (quarantined("areas")["row"].tolist() if wanted else []) == wanted
