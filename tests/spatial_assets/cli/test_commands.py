@@ -145,3 +145,12 @@ def test_ctrl_c_stops_the_run_at_once(site):
         output = run.stdout.read()
     assert (run.returncode, list(site.published())) == (130, ["stations.parquet"]), output
     assert "Interrupted" in output
+
+
+def test_init_keeps_an_unreadable_table_only_if_its_encoding_hides_what_it_is(site):
+    incoming = site.root / "incoming"
+    incoming.mkdir(parents=True)
+    (incoming / "encoding.csv").write_text("name,meaning\nn,a number\n")
+    (incoming / "streets.csv").write_bytes("Straße,x,y\nA,1,2\n".encode("cp1252"))
+    site.cli("init", incoming)
+    assert [*site.project.config.layers] == ["streets"]
