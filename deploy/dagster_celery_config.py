@@ -6,7 +6,7 @@ celery --app dagster_celery.app worker --concurrency 2
 import sys
 
 from resources.errors import SpatialAssetsError
-from spatial_assets.orchestration.definitions import require_shared_state
+from spatial_assets.orchestration.workers import require_shared_state
 from spatial_assets.project import Project
 
 try:

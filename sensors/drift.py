@@ -35,7 +35,7 @@ def drift_sensor(
         record_check_failures(tick.watch.ledger, plan)
         events = freezing_events(tick.watch.ledger, plan, tick.graph, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
-        return tick.launch("drift", plan, plan.due, [*events, *_standing_events(tick, plan)])
+        return tick.launch("drift", plan, plan.due, [*events, *_status_events(tick, plan)])
 
     return sensor
 
@@ -57,10 +57,12 @@ def _has_due_check(plan: Plan, layer: str) -> bool:
     return any(check in plan.due for check, asset in plan.lineage.checks.items() if asset == layer)
 
 
-def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
+def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     """For the layers whose state has changed, or whose checks a failed run never reported."""
-    standings, shown = tick.watch.standings(plan), tick.cursor.get("shown", {})
-    signs = {name: standings.sign(name) for name in plan.lineage.layers if name not in tick.busy}
+    status_checks, shown = tick.watch.status_checks(plan), tick.cursor.get("shown", {})
+    signs = {
+        name: status_checks.sign(name) for name in plan.lineage.layers if name not in tick.busy
+    }
     skipped = _skipped(tick, signs)
     changed = sorted(
         (name for name in signs if signs[name] != shown.get(name) or name in skipped),
@@ -68,7 +70,7 @@ def _standing_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     )
     later = set(changed[MOST_SHOWN:])
     tick.cursor["shown"] = {name: sign for name, sign in signs.items() if name not in later}
-    return standings.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
+    return status_checks.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
 
 
 def _skipped(tick: Tick, layers: Collection[str]) -> set[str]:

@@ -28,7 +28,7 @@ SLOW_RETRY_S = 3600
 MOST_RUNS = 10
 
 
-class Standings(Protocol):
+class StatusChecks(Protocol):
     """What the UI is to show of each layer between runs."""
 
     def sign(self, name: str) -> str: ...
@@ -48,7 +48,7 @@ class Watch:
     plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
     polling: Mapping[str, Polling]
-    standings: Callable[[Plan], Standings]
+    status_checks: Callable[[Plan], StatusChecks]
     prefix: tuple[str, ...]
     checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
     """A layer's own, as configured now."""

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from checks.core.report import CRS_DOMAIN, Report
 from checks.core.wording import counted, listed
 from checks.crs.grid_needs import needs
-from checks.crs.interpretation import WGS84, is_known
+from checks.crs.interpretation import WGS84, is_custom, is_known
 from checks.crs.verdicts import Verdict
 from resources.errors import ConfigError, EncodingError, SpatialAssetsError
 from resources.formats.features import free_name
@@ -173,7 +173,7 @@ def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
         lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
     elif report.verdict is not Verdict.OK:
         lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
-    elif report.declared_crs and not report.declared_crs.startswith("custom"):
+    elif report.declared_crs and not is_custom(report.declared_crs):
         lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
     lines += [f"# {each}" for each in grid_advice]
     if report.invalid:

@@ -43,6 +43,8 @@ def _address(value: object) -> str:
     text = str(value).strip()
     if re.match(r"[\w+]+://[^/#?@]*:(?!\d*(/|$))[^/#?]*[/#][^?]*@", text):
         raise ValueError("in a password, write / as %2F, # as %23 and @ as %40")
+    if re.match(r"(?i)(https?|ftp)://[^/#?@]*:(?!\d+\?)[^/#?@]*\?[^/]*@", text):
+        raise ValueError("in a password, write ? as %3F")
     return text if "://" in text else text.replace("\\", "/")
 
 

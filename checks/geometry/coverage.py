@@ -112,7 +112,7 @@ def faults(
         found.append(Fault(kind, drawn, tuple(sorted(rows[places].tolist())), area_m2))
 
     left, right = tree.query(geometries[ours], predicate="dwithin", distance=width)
-    # Each pair once, even if it lies across two patches. Of one within another, only it is faulty.
+    # Each pair once, even if it lies across two patches.
     pairs = np.stack([ours[left], right])[:, (ours[left] < right) | ~is_faulty[rows[right]]]
     for pair, common in zip(pairs.T, shapely.intersection(*geometries[pairs]), strict=True):
         if common.area:

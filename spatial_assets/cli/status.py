@@ -175,7 +175,7 @@ class Status:
             say(f"{name} is mended. What is still frozen waits on another incident.")
         elif name in self.lineage.sources:
             say("There is no good version to go back to, so it is frozen until a delivery passes.")
-            say(command_line(f"Or repair it here:  spatial-assets repair {name} --crs EPSG:…"))
+            say(command_line(f"To repair it here:  spatial-assets repair {name} --crs EPSG:…"))
         else:
             say("It stays frozen until its definition or an input changes.")
         if name in self.plan.frozen:

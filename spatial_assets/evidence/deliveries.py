@@ -6,6 +6,7 @@ from pathlib import Path
 from checks.core.complaint import CORRECTED, Complaint
 from checks.core.criteria import Baseline
 from checks.core.report import Report
+from checks.crs.interpretation import is_custom
 from resources.errors import ConfigError
 from resources.formats import footprints
 from resources.ledger.records import GATE, Records
@@ -115,6 +116,6 @@ def _line(step: Step, records: Records, row: ValidationRecord) -> Row:
         "Checked (UTC)": f"{row.checked_at:%Y-%m-%d %H:%M}",
         "File": arrival.file_name if arrival else "",
         "Records": f"{row.features:,}" if row.verdict else "",
-        "Coordinate system": "no standard one" if crs.startswith("custom") else crs,
+        "Coordinate system": "no standard one" if is_custom(crs) else crs,
         "Outcome": outcomes.get(Outcome(row.outcome), "not used"),
     }

@@ -4,7 +4,7 @@ import re
 
 from checks.core.complaint import Complaint
 from checks.core.report import Report
-from checks.crs.interpretation import horizontal, is_known
+from checks.crs.interpretation import horizontal, is_custom, is_known
 from checks.crs.misplacements import Cause
 from checks.crs.verdicts import Verdict
 from spatial_assets.facts import box, declared_crs, nonzero
@@ -115,7 +115,7 @@ def facts(report: Report) -> dict[str, str]:
     tally, crs = report.tally, declared_crs(report)
     if crs and report.declared_crs and is_known(crs):
         crs = f"{horizontal(crs).name} ({crs})"
-    elif crs and crs.startswith("custom"):
+    elif crs and is_custom(crs):
         crs = "one with no standard name"
     found = {
         "Records": f"{tally.delivered:,}",

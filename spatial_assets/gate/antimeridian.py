@@ -28,7 +28,7 @@ LONG_WAY_DEGREES = 60
 DECIMALS = 11
 
 
-class Rule(Enum):
+class Crossing(Enum):
     """Which of the edges that span more than 180° cross."""
 
     PROJECTED = auto()
@@ -52,19 +52,19 @@ def long_edges(shapes: Shapes, x: Floats, below: float = np.inf) -> Indices:
     return np.flatnonzero((step > 180) & (step < below))
 
 
-def _crossings(rows: Floats, rule: Rule) -> Mask:
+def _crossings(rows: Floats, crossing: Crossing) -> Mask:
     """Which edges take the short way round, across 180."""
     x, y = rows[:, 0], rows[:, 1]
     step = np.abs(np.diff(x))
     crosses: Mask = step > 180
-    if rule is Rule.PROJECTED:
+    if crossing is Crossing.PROJECTED:
         return crosses
     seam = np.abs(x) > 180 - ROUNDING
     beside = np.concatenate([[True], seam, [True]])
     side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
     on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
     crosses &= ~(side_to_side | on_pole)
-    if rule is Rule.EVIDENT:
+    if crossing is Crossing.EVIDENT:
         from_side = (seam[:-1] != seam[1:]) & (step < 360 - SHORT_WAY_DEGREES)
         sliver = _would_be_narrow(rows, SLIVER_RATIO)
         crosses &= ~(from_side | sliver) & (np.ptp(y) < WORLD_HEIGHT)
@@ -77,9 +77,11 @@ def _would_be_narrow(rows: Floats, ratio: float) -> bool:
     return bool((rows[0] == rows[-1]).all() and height > max(SLIVER_DEGREES, ratio * width))
 
 
-def _turns(rows: Floats, rule: Rule) -> Floats:
+def _turns(rows: Floats, crossing: Crossing) -> Floats:
     """How many times the path has crossed 180 eastwards, at each vertex."""
-    return np.concatenate([[0], np.cumsum(-np.sign(np.diff(rows[:, 0])) * _crossings(rows, rule))])
+    return np.concatenate(
+        [[0], np.cumsum(-np.sign(np.diff(rows[:, 0])) * _crossings(rows, crossing))]
+    )
 
 
 def _runs(part: Geometry) -> list[Floats]:
@@ -89,18 +91,18 @@ def _runs(part: Geometry) -> list[Floats]:
 
 def _really_crosses(part: Geometry) -> bool | None:
     """In degrees, a long edge may also be meant as it is drawn. None if nothing shows which."""
-    rows = next((run for run in _runs(part) if _crossings(run, Rule.EVIDENT).any()), None)
+    rows = next((run for run in _runs(part) if _crossings(run, Crossing.EVIDENT).any()), None)
     if rows is None:
         return False
     steps = np.abs(np.diff(rows[:, 0]))
-    short_way = 360 - steps[_crossings(rows, Rule.EVIDENT)].min()
+    short_way = 360 - steps[_crossings(rows, Crossing.EVIDENT)].min()
     usual = min(USUAL_STEPS * steps[steps <= 180].max(initial=0), LONG_WAY_DEGREES)
     if short_way <= max(SHORT_WAY_DEGREES, usual) and not _would_be_narrow(rows, STRIP_RATIO):
         return True
     if part.geom_type != "Polygon":
         return None
     as_drawn = ordinates.polygon([rows], part)
-    across = _unwrapped_ring(rows, _turns(rows, Rule.EVIDENT), part)
+    across = _unwrapped_ring(rows, _turns(rows, Crossing.EVIDENT), part)
     if as_drawn.is_valid != across.is_valid:
         return bool(across.is_valid)
     # By RFC 7946 edges are straight and shells counter-clockwise, which this one bears out.
@@ -111,14 +113,14 @@ def is_ambiguous(geometry: Geometry) -> bool:
     return any(_really_crosses(part) is None for part in ordinates.simple_parts(geometry))
 
 
-def split(geometry: Geometry, rule: Rule) -> Cut | None:
+def split(geometry: Geometry, crossing: Crossing) -> Cut | None:
     """In pieces; None if it does not cross."""
     pieces, crossed, sound = [], False, True
     for part in ordinates.simple_parts(geometry):
         runs = _runs(part)
-        turns = [_turns(rows, rule) for rows in runs]
+        turns = [_turns(rows, crossing) for rows in runs]
         if not any(turn.any() for turn in turns) or (
-            rule is Rule.EVIDENT and not _really_crosses(part)
+            crossing is Crossing.EVIDENT and not _really_crosses(part)
         ):
             pieces.append(part)
             continue

@@ -143,7 +143,7 @@ def _on_own_datum(crs: str, points: Points) -> Points:
 def _cut(shapes: Shapes) -> Shapes:
     geometries = shapes.geometries()
     for row, geometry in enumerate(geometries):
-        if cut := antimeridian.split(geometry, antimeridian.Rule.PROJECTED):
+        if cut := antimeridian.split(geometry, antimeridian.Crossing.PROJECTED):
             geometries[row] = cut.geometry
     return Shapes.of(geometries)
 

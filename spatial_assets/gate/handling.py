@@ -68,14 +68,14 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
             else:
                 corrections.append(Correction(interpretation, repair.rows))
     return Handling(
-        declaration,
-        overridden,
-        None if declaration.interpretation == labelled.interpretation else labelled,
-        corrections,
-        criteria.extent,
-        criteria.make_valid,
-        write,
-        criteria.keep_delivered,
-        features.edges or criteria.long_edges,
-        features.are_valid,
+        declaration=declaration,
+        overridden=overridden,
+        labelled=None if declaration.interpretation == labelled.interpretation else labelled,
+        corrections=corrections,
+        expected=criteria.extent,
+        make_valid=criteria.make_valid,
+        write=write,
+        keep_delivered=criteria.keep_delivered,
+        edges=features.edges or criteria.long_edges,
+        are_valid=features.are_valid,
     )

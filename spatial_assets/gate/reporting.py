@@ -14,7 +14,14 @@ from checks.crs import datum
 from checks.crs.complaints import relabelling
 from checks.crs.declaration import shortest_spelling
 from checks.crs.grid_needs import applicable
-from checks.crs.interpretation import WGS84, Interpretation, horizontal, is_placeholder, label
+from checks.crs.interpretation import (
+    WGS84,
+    Interpretation,
+    horizontal,
+    is_custom,
+    is_placeholder,
+    label,
+)
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Mask, spread
 from checks.geometry.extent import Extent
@@ -74,7 +81,7 @@ def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dic
 
 
 def _definition(interpretation: Interpretation | None) -> str | None:
-    if interpretation and label(interpretation.crs).startswith("custom"):
+    if interpretation and is_custom(label(interpretation.crs)):
         return shortest_spelling(interpretation.crs)
     return None
 

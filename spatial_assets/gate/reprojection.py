@@ -16,7 +16,7 @@ from checks.geometry.extent import Extent, hemispheres
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, densify, ordinates
-from spatial_assets.gate.antimeridian import Rule
+from spatial_assets.gate.antimeridian import Crossing
 
 # Tried in turn on a feature that was valid until it was reprojected.
 RESCUE_TOLERANCES_M = (0.05, 0.001)
@@ -164,29 +164,31 @@ def _redrawn(
     if overshoots or not interpretation.is_wgs84 or interpretation.swap_axes or interpretation.wrap:
         shapes = shapes.moved(lonlat)
     if (run_bounds[2] - run_bounds[0]).max() > 180:
-        shapes = _without_long_edges(shapes, lonlat, flags, _rule(interpretation, edges))
+        shapes = _without_long_edges(shapes, lonlat, flags, _crossing(interpretation, edges))
         lonlat = shapes.points()
         run_bounds = shapes.run_bounds(lonlat)
     return shapes, lonlat, run_bounds
 
 
-def _rule(interpretation: Interpretation, edges: str | None) -> Rule | None:
+def _crossing(interpretation: Interpretation, edges: str | None) -> Crossing | None:
     if not interpretation.is_geographic:
-        return Rule.PROJECTED
+        return Crossing.PROJECTED
     if edges is None and not interpretation.wrap:
-        return Rule.EVIDENT
-    return None if edges == "straight" and not interpretation.wrap else Rule.SHORTEST
+        return Crossing.EVIDENT
+    return None if edges == "straight" and not interpretation.wrap else Crossing.SHORTEST
 
 
-def _without_long_edges(shapes: Shapes, lonlat: Points, flags: Flags, rule: Rule | None) -> Shapes:
+def _without_long_edges(
+    shapes: Shapes, lonlat: Points, flags: Flags, crossing: Crossing | None
+) -> Shapes:
     """Each is cut at 180 or given a midpoint, so that no reader has to guess which way it runs."""
     edges = antimeridian.long_edges(shapes, lonlat[0])
-    if rule and len(rows := np.unique(shapes.owner[shapes.run_of(edges)])):
+    if crossing and len(rows := np.unique(shapes.owner[shapes.run_of(edges)])):
         geometries = shapes.geometries(rows)
         for number, (row, geometry) in enumerate(zip(rows, geometries, strict=True)):
-            if geometry and rule is Rule.EVIDENT and antimeridian.is_ambiguous(geometry):
+            if geometry and crossing is Crossing.EVIDENT and antimeridian.is_ambiguous(geometry):
                 flags[row] |= np.uint16(Flag.AMBIGUOUS_EDGE)
-            elif geometry and (cut := antimeridian.split(geometry, rule)):
+            elif geometry and (cut := antimeridian.split(geometry, crossing)):
                 geometries[number] = cut.geometry
                 flags[row] |= np.uint16(Flag.SPLIT if cut.is_sound else Flag.SPLIT | Flag.INVALID)
         parsed = ~shapely.is_missing(geometries)

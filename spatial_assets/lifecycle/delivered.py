@@ -12,7 +12,7 @@ import numpy as np
 
 from checks.crs.declaration import same_crs
 from checks.crs.footprint import from_marks
-from checks.crs.interpretation import WGS84
+from checks.crs.interpretation import WGS84, is_custom
 from checks.geometry.arrays import Indices
 from checks.geometry.extent import distances_m
 from checks.geometry.wkb import Shapes
@@ -34,7 +34,7 @@ def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | 
     origins = [_origins(step, version) for version in versions]
     files = {origin.key: origin for each in origins for origin in each}
     labels = {origin.source_crs or WGS84 for origin in files.values()}
-    if WGS84 in labels or sum(not label.startswith("custom") for label in labels) > 1:
+    if WGS84 in labels or sum(not is_custom(label) for label in labels) > 1:
         return None
     delivered: dict[str, Delivered] = {}
     for key, origin in files.items():

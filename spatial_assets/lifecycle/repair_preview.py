@@ -5,7 +5,7 @@ import numpy as np
 from checks.core.criteria import Repair
 from checks.core.report import Report
 from checks.core.wording import counted, metres
-from checks.crs.interpretation import Interpretation, label
+from checks.crs.interpretation import Interpretation, is_custom, label
 from checks.geometry.arrays import Mask
 from checks.geometry.extent import distances_m
 from resources.ledger.tables import Arrival, ValidationRecord
@@ -27,9 +27,7 @@ def read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation 
     if report is None or report.out_of_domain or not report.read_as:
         return None
     crs = earlier.crs or report.read_as
-    return (
-        None if crs.startswith("custom") else Interpretation(crs, earlier.swap_axes, earlier.wrap)
-    )
+    return None if is_custom(crs) else Interpretation(crs, earlier.swap_axes, earlier.wrap)
 
 
 def change_of(validation: Validation, arrival: Arrival) -> str:

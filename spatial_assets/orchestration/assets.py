@@ -29,13 +29,13 @@ from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.specs import named
-from spatial_assets.orchestration.standing import (
+from spatial_assets.orchestration.status_checks import (
     ERROR,
     WARN,
-    Standings,
+    StatusChecks,
     published_results,
     report_of,
-    standing_specs,
+    status_specs,
 )
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
@@ -88,7 +88,7 @@ def own_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
     return [
         *check_specs(key, layer.checks()),
         *_rule_specs(key, layer),
-        *standing_specs(key, layer),
+        *status_specs(key, layer),
     ]
 
 
@@ -119,17 +119,17 @@ class _AssetRun:
         names = {check.name for check in self.context.selected_asset_check_keys}
         return [result for result in results if result.check_name in names]
 
-    def _standings(self, plan: Plan | None = None) -> Standings:
+    def _status_checks(self, plan: Plan | None = None) -> StatusChecks:
         """The step's own last plan serves, but for a union, which also reports on its parts."""
         project, layer = self.project, self.project.layer(self.name)
         parts = layer.parents if layer.is_made_of_parts else ()
         if plan is None or parts:
             lineage = project.lineage.up_to(self.name)
             plan = plan_of(project, lineage, Observations(), [self.name, *parts])
-        return Standings(project, plan)
+        return StatusChecks(project, plan)
 
-    def _status(self, standings: Standings) -> list[dg.AssetCheckResult]:
-        return self._selected(standings.results(self.name, self._key))
+    def _status(self, status_checks: StatusChecks) -> list[dg.AssetCheckResult]:
+        return self._selected(status_checks.results(self.name, self._key))
 
     def materialize(self) -> Iterator[Event]:
         context, project, name, began = self.context, self.project, self.name, now()
@@ -147,22 +147,22 @@ class _AssetRun:
         if _has_materialized(plan, name, began):
             yield self._materialization(plan, began)
             return
-        standings = self._standings(plan)
-        yield from self._status(standings)
+        status_checks = self._status_checks(plan)
+        yield from self._status(status_checks)
         description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
-        if rejection := standings.rejection(name):
+        if rejection := status_checks.rejection(name):
             description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
             if rejection.record.checked_at < began and name in plan.ledger.served:
                 severity = WARN
-        yield from self._selected(standings.verdicts(name, self._key, severity))
+        yield from self._selected(status_checks.verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
 
     def _after_error(self) -> Iterator[Event]:
         """Checks that are not reported are shown in red, with no reason."""
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
-            standings = self._standings()
-            yield from self._status(standings)
-            yield from self._selected(standings.verdicts(self.name, self._key, WARN))
+            status_checks = self._status_checks()
+            yield from self._status(status_checks)
+            yield from self._selected(status_checks.verdicts(self.name, self._key, WARN))
 
     def _materialization(self, plan: Plan, began: datetime) -> Event:
         project, published = self.project, plan.ledger.published[self.name]
@@ -179,7 +179,7 @@ class _AssetRun:
                 "outcome": outcome if published.published_at >= began else "unchanged",
                 **metadata.of_version(report, uri, maps),
             },
-            check_results=[*self._selected(passes), *self._status(self._standings(plan))],
+            check_results=[*self._selected(passes), *self._status(self._status_checks(plan))],
         )
 
     def audit(self) -> Iterator[Event]:
@@ -191,7 +191,7 @@ class _AssetRun:
         steps = next_steps(name, project.config.sources.get(name), report, version)
         facts = metadata.of_advice(steps)
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
-        yield from self._status(self._standings())
+        yield from self._status(self._status_checks())
         yield from self._selected(
             metadata.of_pass(key, result, report, note)
             if result.passed

@@ -17,7 +17,7 @@ from spatial_assets.orchestration.assets import layer_asset, own_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
 from spatial_assets.orchestration.specs import Translate, named, specs_of
-from spatial_assets.orchestration.standing import Standings
+from spatial_assets.orchestration.status_checks import StatusChecks
 from spatial_assets.orchestration.workers import celery_executor, require_shared_state
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
@@ -58,7 +58,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             plan=partial(plan_of, now),
             poll=now.config.poll_every,
             polling=_polling(now),
-            standings=partial(Standings, now),
+            status_checks=partial(StatusChecks, now),
             prefix=config.key_prefix,
             checks=lambda name, key: {spec.key for spec in own_check_specs(key, now.layer(name))},
         )

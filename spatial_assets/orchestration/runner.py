@@ -16,6 +16,7 @@ from sensors.lineage import Lineage
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
+from sensors.states import State
 from spatial_assets.lifecycle.head_start import head_start
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
@@ -110,7 +111,7 @@ class Runner:
     def _show(self, plan: Plan, first: Plan) -> None:
         """Keep the UI and the incidents current, as the drift sensor would if it were running."""
         from sensors.drift import freezing_events, record_check_failures
-        from spatial_assets.orchestration.standing import Standings
+        from spatial_assets.orchestration.status_checks import StatusChecks
 
         if plan.seen.dagster:
             record_check_failures(self.project.ledger, plan)
@@ -118,12 +119,12 @@ class Runner:
         if not self.executed:
             return
         project, instance = self.project, self._dagster.instance
-        before, now = Standings(project, first), Standings(project, plan)
+        before, now = StatusChecks(project, first), StatusChecks(project, plan)
         # A step reports on its own layer, if it succeeds.
         changed = [
             name
             for name in plan.lineage.layers
-            if (name in self.executed and plan.state(name) != "ok")
+            if (name in self.executed and plan.state(name) is not State.OK)
             or (name not in self.executed and now.sign(name) != before.sign(name))
             or (name in self.executed and project.layer(name).is_made_of_parts)
         ]

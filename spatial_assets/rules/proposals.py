@@ -24,7 +24,8 @@ MOST_BYTES = 2**27
 LEAST_ROWS = 5
 GAP_M = 0.5
 _LIKE_AN_ID = re.compile(r"(?i)(id|code|key|pin|ref|nr|no|num|number|nummer|fips)$|^(id|code)")
-# A format's own row numbers, which change with each export.
+# A format's own row numbers, which change with each export. `diff` ignores fewer, since a wrong
+# guess would hide edits there, and here it only withholds a suggestion.
 _ROW_NUMBERS = re.compile(r"(?i)(ogc_)?fid(_\d+)?|objectid(_\d+)?|gid|oid|rowid|gml_id")
 
 

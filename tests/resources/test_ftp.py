@@ -69,3 +69,6 @@ def test_password_may_hold_any_character(site, served, monkeypatch):
         told = site.cli("run", status=2)
     assert "write / as %2F" in told
     assert "w#rd" not in told
+    site.configure(a={"source": origin.replace("://", "://ann:s3cret?a=1@") + "/part_a.gpkg"})
+    told = site.cli("run", status=2)
+    assert ("write ? as %3F" in told, "s3cret" in told) == (True, False)

@@ -31,7 +31,7 @@ STATUS, PARTS_CURRENT = "status", "parts_current"
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 
 
-def standing_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+def status_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
     descriptions = {
         STATUS: "Its state, as `spatial-assets status` gives it. Red: it is frozen, and must not "
         "be used. Yellow: something waits, and what is published may be used."
@@ -65,7 +65,7 @@ def published_results(
 
 
 @dataclass(frozen=True)
-class Standings:
+class StatusChecks:
     project: Project
     plan: Plan
     _rejections: dict[str, Rejection | None] = field(default_factory=dict, init=False)
