@@ -6,7 +6,7 @@ rounds to nothing, so those features are cut again as stand-ins.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -19,6 +19,7 @@ from checks.geometry.arrays import Mask
 from checks.geometry.wkb import Shapes
 from resources.errors import ServiceError
 from resources.formats import geoparquet
+from resources.formats.batches import MOST_BATCH_ROWS
 from resources.formats.features import free_name
 from resources.formats.mercator import TILE_BYTES, TILE_UNITS
 from resources.formats.stand_ins import stand_ins
@@ -30,6 +31,8 @@ from resources.formats.writers.values import plain
 
 # The tiler measures a tile before it is compressed, which takes off at least this much.
 _RAW_TILE_BYTES = 1.6 * TILE_BYTES
+# How much of a file is shuffled in memory at a time.
+_SHUFFLED_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,16 @@ def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Ti
     with TemporaryDirectory(dir=path.parent) as folder:
         for name, layer in filled.items():
             staged = _Staged.of(name, layer, stood_in[name], zooms[-1], Path(folder))
-            deepest = staged.cut(zooms[-1:])
+            deepest = staged.whole(zooms[-1])
             if (lacking := _lacking({name: layer}, deepest, zooms[-1])[name]).any():
                 stood_in[name] |= lacking
                 staged = _Staged.of(name, layer, stood_in[name], zooms[-1], Path(folder))
-                deepest = staged.cut(zooms[-1:])
+                deepest = staged.whole(zooms[-1])
             cuts.append(deepest)
             if zooms[:-1]:
                 # The layers share a tile by their sizes, and a small one is not squeezed out.
                 share = max(layer.file.stat().st_size / total, 0.5 / len(filled))
-                cuts.append(staged.cut(zooms[:-1], most_bytes=int(share * _RAW_TILE_BYTES)))
+                cuts.append(staged.thinned(zooms[:-1], int(share * _RAW_TILE_BYTES)))
         merge(cuts, path, [*inputs], zooms)
     largest = max((len(tile) for (z, _, _), tile in tiles_in(path) if z == zooms[-1]), default=0)
     return Tiling(stood_in, _lacking(inputs, path, zooms[-1]), largest)
@@ -92,7 +95,23 @@ class _Staged:
             write_columns(file, schema, _rows(features.batches, layer, replaced, zoom), WGS84)
         return cls(name, file, id_column)
 
-    def cut(self, zooms: range, most_bytes: int | None = None) -> Path:
+    def whole(self, zoom: int) -> Path:
+        return self._cut(range(zoom, zoom + 1), None)[0]
+
+    def thinned(self, zooms: range, most_bytes: int) -> Path:
+        """Rows are drawn in their order, unless a tile is full.
+
+        Of features alike, a full tile keeps the first, and those are often all in one corner.
+        """
+        tiles, is_any_full = self._cut(zooms, most_bytes)
+        if not is_any_full:
+            return tiles
+        file = self.file.with_name("shuffled.parquet")
+        with geoparquet.read(self.file) as features:
+            write_columns(file, features.attributes, _shuffled_rows(self.file), WGS84)
+        return replace(self, file=file)._cut(zooms, most_bytes)[0]
+
+    def _cut(self, zooms: range, most_bytes: int | None) -> tuple[Path, bool]:
         folder = Path(mkdtemp(dir=self.file.parent))
         levels, tiles = folder / "levels.parquet", folder / "tiles.pmtiles"
         try:
@@ -113,7 +132,7 @@ class _Staged:
                 profile="bounded",
                 spill_dir=folder,
             )
-            tylertoo.export_pmtiles(
+            report = tylertoo.export_pmtiles(
                 str(levels),
                 str(tiles),
                 layer_name=self.name,
@@ -126,7 +145,7 @@ class _Staged:
         except (ValueError, RuntimeError, MemoryError) as error:
             raise ServiceError(f"The tiles of {self.name} could not be cut: {error}") from None
         levels.unlink()
-        return tiles
+        return tiles, report["oversized_tiles"] > 0
 
 
 def _rows(
@@ -143,6 +162,19 @@ def _rows(
         columns = [*map(_for_tiles, attributes), numbers, wkb]
         yield [column.filter(layer.located[window]) for column in columns]
         start = window.stop
+
+
+def _shuffled_rows(file: Path) -> Iterator[list[pa.Array]]:
+    passes, order = file.stat().st_size // _SHUFFLED_BYTES + 1, np.random.default_rng(0)
+    for number in range(passes):
+        lots = np.random.default_rng(1)  # each pass draws the same
+        with geoparquet.read(file) as features:
+            drawn = [
+                b.filter(lots.integers(passes, size=len(b)) == number) for b in features.batches
+            ]
+        rows = pa.Table.from_batches(drawn)
+        for batch in rows.take(order.permutation(len(rows))).to_batches(MOST_BATCH_ROWS):
+            yield batch.columns
 
 
 def _for_tiles(values: pa.Array) -> pa.Array:

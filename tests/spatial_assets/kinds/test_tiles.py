@@ -13,6 +13,7 @@ from pmtiles.reader import MemorySource, Reader, all_tiles
 from checks.core.criteria import Criteria
 from resources.errors import ConfigError
 from resources.formats.mercator import TILE_BYTES
+from resources.formats.tile_contents import feature_ids
 from spatial_assets.demo import town
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.tiles import TilesLayer
@@ -90,6 +91,18 @@ def test_dense_points_are_all_at_the_deepest_zoom_and_every_tile_is_light(tmp_pa
     assert report.passed
     assert held(path, "a") == list(range(1500))
     assert max(map(len, tiles_of(path).values())) < TILE_BYTES
+
+
+@pytest.mark.parametrize("shuffled_bytes", [2**24, 2**20])
+def test_full_tile_is_thinned_evenly(tmp_path, monkeypatch, shuffled_bytes):
+    monkeypatch.setattr("resources.formats.tiles._SHUFFLED_BYTES", shuffled_bytes)
+    y, x = np.divmod(np.arange(3600), 60) * np.array(3e-4) + [[50.02], [10.03]]
+    houses = with_text(frame(shapely.box(x, y, x + 2e-4, y + 2e-4)), 1000)
+    _, path = tiled(tmp_path, {"a": houses}, min_zoom=10, max_zoom=14)
+    (tile,) = (tile for (zoom, _, _), tile in tiles_of(path).items() if zoom == 10)
+    ((_, ids),) = feature_ids(tile)
+    assert 100 < len(ids) < 1800
+    assert np.histogram(ids, 4, (1, 3600))[0].min() > len(ids) / 6
 
 
 def test_duplicates_at_one_spot_are_all_kept_and_ask_for_no_deeper_zoom(tmp_path):
