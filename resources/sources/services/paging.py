@@ -43,8 +43,10 @@ class Pager:
         self._largest = min(largest or LARGEST_SIZE, LARGEST_SIZE)
         self.size = min(FIRST_SIZE, self._largest)
         self._served = 0
-        # Pages since the size last changed, and how many it takes to grow. Trouble doubles that.
+        # Pages since the size last changed, and how many it takes to grow.
         self._calm, self._calm_to_grow = 0, 1
+        # Trouble after growth doubles that, once however often the size must then be halved.
+        self._calm_after_trouble = 2
         self._pool = ThreadPoolExecutor(2)
         self._early: _Early | None = None
         self._cap: int | None = None
@@ -85,7 +87,7 @@ class Pager:
                 return page
             halved = min(self.size, self._cap or self.size) // 2
             self.size = max(min(halved, self._largest), 1)
-            self._calm, self._calm_to_grow = 0, 2 * self._calm_to_grow
+            self._calm, self._calm_to_grow = 0, self._calm_after_trouble
 
     def _next(self, start: int, overlap: int, end: int | None) -> tuple[int, Page]:
         """With the size that it was asked for in."""
@@ -111,6 +113,7 @@ class Pager:
         is_easy = 2 * len(page.body) < PAGE_BYTES and 2 * seconds < PAGE_S
         if is_easy and len(page) == size == self.size and self._calm >= self._calm_to_grow:
             self.size, self._calm = min(2 * size, self._largest), 0
+            self._calm_after_trouble = 2 * self._calm_to_grow
 
 
 def page_by_offset(pager: Pager, download: Download) -> None:

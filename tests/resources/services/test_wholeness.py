@@ -119,6 +119,13 @@ def test_pages_shrink_until_the_server_can_bear_them(server):
     assert service.pages < 45
 
 
+def test_pages_grow_again_soon_after_an_outage():
+    outage = dict.fromkeys(range(3, 13), Trap.http_500)
+    with serve("wfs", trees(3000), cap=1000, traps=outage) as service:
+        assert outcome(service)
+    assert service.pages < 60
+
+
 @pytest.mark.parametrize("server", ["arcgis", "wfs", "ogcapi", "socrata"])
 def test_error_is_given_in_the_servers_words(server):
     with (
