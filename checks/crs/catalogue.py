@@ -24,6 +24,7 @@ DEFAULT_BONUS = 3  # WGS 84 and Web Mercator are what most software writes
 UTM_BONUS = 1  # the usual projection where no national one is wanted
 ESRI_PENALTY = 2  # EPSG's code is the better known
 SUPERSEDED_PENALTY = 2  # WGS 72 and WGS 66 gave way to WGS 84
+OTHER_ORDER_PENALTY = 0.1  # a copy with its axes the other way round is the less known
 CODE_PENALTY = 1e-6  # only breaks ties, for the lower code, which tends to be the older
 LONG_CODE, LONG_CODE_PENALTY = 10_000, 0.01  # from here on, a code says nothing of age
 
@@ -65,6 +66,7 @@ def catalogue() -> dict[str, Entry]:
         prior += UTM_BONUS * info.name.startswith("WGS 84 / UTM")
         prior -= ESRI_PENALTY * (info.auth_name != "EPSG")
         prior -= SUPERSEDED_PENALTY * datum.startswith(("WGS 72", "WGS 66"))
+        prior -= OTHER_ORDER_PENALTY * info.name.endswith(("(E-N)", "(N-E)"))
         prior -= CODE_PENALTY * int(info.code) if int(info.code) < LONG_CODE else LONG_CODE_PENALTY
         # A family of zones is no CRS, and Esri's spheres are for atlases, not for data.
         if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:

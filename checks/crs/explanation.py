@@ -43,6 +43,8 @@ def _doubt(finding: Misplacement) -> str:
     """Whatever it was compared with can be wrong too."""
     if finding.is_repeat:
         return "The last version came with the same fault, and was repaired."
+    if finding.clears_reference:
+        return ""
     if finding.neighbour and finding.blames_reference:
         return f"It is probably {finding.neighbour.name} that is wrong."
     if finding.neighbour:

@@ -66,6 +66,8 @@ class Misplacement:
     """The layer that the best candidate puts them on."""
     blames_reference: bool = False
     """Whether what they were compared with is the likelier to be wrong."""
+    clears_reference: bool = False
+    """Whether `extent` or `near` sides with what they were compared with."""
     rests_on_extent: bool = False
     """Whether a stale `extent` or `near` would explain it as well."""
     is_repeat: bool = False

@@ -107,7 +107,12 @@ class Witnesses:
             blames = self.is_vouched_for(best, outline)
             # One that is published and wrong needs a person. Any other will be stopped itself.
             if other.is_published or not blames:
-                return replace(finding, neighbour=other, blames_reference=blames)
+                clears = self._is_expected(best, outline) and not (
+                    as_read and self._is_expected(as_read, outline)
+                )
+                return replace(
+                    finding, neighbour=other, blames_reference=blames, clears_reference=clears
+                )
         self.warnings.append(
             f"As {found[0]} it would share vertices with {other.name}, so one of them may "
             "be mislabelled."

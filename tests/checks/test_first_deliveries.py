@@ -188,3 +188,18 @@ def test_small_grid_and_its_twin_in_the_next_zone_raise_no_alarm(check):
     here, there = frame(cells, 32613), frame(cells, 32614).to_crs(4326)
     assert check(here, there).passed
     assert check(there, here).passed
+
+
+def test_neighbour_is_not_doubted_where_the_named_place_sides_with_it(check):
+    layer = plots(200, VIENNA)
+    wrong = relabelled(layer.to_crs(32633), 32634)
+    assert "that is wrong" in check(wrong, layer).message
+    report = check(wrong, layer, near="Wien")
+    assert names(report, 32633)
+    assert "that is wrong" not in report.message
+
+
+def test_gauss_krueger_is_named_by_its_better_known_code(check):
+    layer = plots(200, (6.9, 50.9, 7.0, 51.0))
+    report = check(relabelled(layer.to_crs(31466), 25832), layer)
+    assert report.candidates[0].crs == "EPSG:31466"
