@@ -1,4 +1,4 @@
-"""The parts of a delivery that comes as many files."""
+"""The parts of a delivery that comes as many files, or of a union."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +10,11 @@ import numpy as np
 @dataclass(frozen=True)
 class Part:
     name: str
-    series: str
-    """Its name without dates and versions, which change from one delivery to the next."""
+    series: str | None
+    """Its name without dates and versions, which change from one delivery to the next.
+
+    A layer of a union has none. It is not delivered, so no delivery can lose it.
+    """
     rows: int
     start: str = ""
     """A digest of its first rows."""

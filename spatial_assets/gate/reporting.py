@@ -61,7 +61,7 @@ def report_on(
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
         repaired_rows=numbered(kept.survey.flagged(Flag.MADE_VALID), survey.numbering),
-        parts=[*scan.parts],
+        parts=[part for part in scan.parts if part.series is not None],
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
         grids=_grids(handling, criteria, extent),

@@ -8,6 +8,7 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from checks.core.parts import Part
 from checks.core.wording import listed
 from checks.crs.interpretation import WGS84
 from resources.errors import ConfigError
@@ -84,9 +85,16 @@ class UnionLayer(FeatureLayer):
         ]
         if absent := [part for part in self.union if part not in files]:
             notes.insert(0, f"It lacks {listed(absent)}, of which nothing has been published.")
-        count = sum(report.tally.written for report in materials.reports.values())
-        schema = shared.append(origin)
-        yield Features(schema, batches(), WGS84, declared=count, notes=notes, are_valid=True)
+        parts = [Part(name, None, each.tally.written) for name, each in materials.reports.items()]
+        yield Features(
+            shared.append(origin),
+            batches(),
+            WGS84,
+            declared=sum(part.rows for part in parts),
+            notes=notes,
+            parts=parts,
+            are_valid=True,
+        )
 
 
 def _field(name: str, fields: dict[str, pa.Field], materials: Materials) -> pa.Field:

@@ -133,3 +133,14 @@ def test_parts_delivered_in_one_crs_meet_other_layers_exactly(site):
     site.configure(blocks={"union": ["east", "west"]}, inside={"join": join})
     site.settle()
     assert len(site.read("inside")) == 36
+
+
+def test_repeated_key_is_traced_to_its_layers_and_a_part_can_then_be_dropped(site):
+    publishers(site, key="n")
+    site.settle()
+    site.deliver("east", PARTS["east"].assign(n=[3, *range(61, 90)]))
+    output = " ".join(site.cli("run", status=1).split())
+    assert "They are in south, east." in output
+    site.configure(all={"union": ["south", "north"]})
+    site.settle()
+    assert origins(site) == {"south": 30, "north": 30}
