@@ -8,7 +8,7 @@ import geopandas
 import pytest
 
 from resources.errors import ConfigError, DeliveryError, StillArrivingError
-from resources.sources.files import FileSource, _blocks
+from resources.sources.files import FileSource, _save
 from resources.store import Store, location
 from spatial_assets.demo import town
 from tests.support.object_store import object_store
@@ -130,13 +130,16 @@ def test_glob_takes_the_newest_object_at_a_cost_that_ignores_their_number(s3, bu
     assert costs[0] == costs[1]
 
 
-def test_object_replaced_while_it_is_read_is_still_arriving(s3, bucket, tmp_path):
-    s3.put(bucket, "a.zip", os.urandom(60 * 2**20))  # more than s3fs reads ahead
-    blocks = _blocks(location(f"s3://{bucket}/a.zip", tmp_path))
-    next(blocks)
-    s3.put(bucket, "a.zip", bytes(60 * 2**20))
-    with pytest.raises(StillArrivingError):
+def test_object_replaced_while_it_is_read_is_still_arriving(s3, bucket, tmp_path, monkeypatch):
+    def interrupted(blocks, target):
+        next(blocks)
+        s3.put(bucket, "a.zip", bytes(60 * 2**20))
         list(blocks)
+
+    s3.put(bucket, "a.zip", os.urandom(60 * 2**20))  # more than s3fs reads ahead
+    monkeypatch.setattr("resources.sources.files.save", interrupted)
+    with pytest.raises(StillArrivingError):
+        _save(location(f"s3://{bucket}/a.zip", tmp_path), tmp_path / "a.zip")
 
 
 def test_missing_bucket_and_object_end_in_a_sentence(s3, bucket, tmp_path):
