@@ -14,6 +14,7 @@ from checks.core.wording import counted, examples, metres
 from checks.crs.survey import Flag
 from checks.geometry.arrays import Geometries
 from checks.geometry.extent import distances_m
+from checks.geometry.validity import STRAY_HOLE
 
 INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
@@ -21,7 +22,7 @@ SIZE_FACTOR = 100
 _PLAINLY = {
     "Self-intersection": "an outline that crosses itself",
     "Ring Self-intersection": "an outline that touches itself",
-    "Hole lies outside shell": "a hole that lies outside its area",
+    STRAY_HOLE: "a hole that lies outside its area",
     "Holes are nested": "a hole within a hole",
     "Nested shells": "one part that lies on top of another",
     "Interior is disconnected": "holes that cut an area in two",
@@ -49,6 +50,16 @@ class GeometryValidity(Check):
             ],
             figures={"invalid": invalid, "repaired": repaired},
             facts={"invalid": invalid, "typical_size_m": size_m},
+            warnings=[*_added_ground(scan)],
+        )
+
+
+def _added_ground(scan: Scan) -> Iterator[str]:
+    if count := len(scan.stray_holes):
+        some = examples((f"row {n}" for n in scan.survey.numbering.of(scan.stray_holes)), count)
+        yield (
+            f"In {counted(count)} ({some}), a hole lay outside its outline. The repair took it "
+            "for another part of the shape."
         )
 
 

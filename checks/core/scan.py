@@ -92,6 +92,8 @@ class Scan:
     tally: Tally
     flaws: list[Flaw]
     """The first few invalid geometries."""
+    stray_holes: list[int]
+    """The repaired rows that had a hole outside their outline."""
     types: set[int]
     had_curves: bool
     measures: Mapping[str, float]

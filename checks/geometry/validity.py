@@ -13,6 +13,7 @@ from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 
 # Plots and buildings with no more are often star-shaped. On long outlines the test is wasted.
 FEW_VERTICES = 20
+STRAY_HOLE = "Hole lies outside shell"  # as GEOS says it
 
 
 @dataclass(frozen=True)

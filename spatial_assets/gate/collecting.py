@@ -19,7 +19,7 @@ from checks.crs.interpretation import WGS84
 from checks.crs.survey import Flag, Survey
 from checks.geometry.arrays import Bounds, total_bounds
 from checks.geometry.extent import Extent, hemispheres
-from checks.geometry.validity import Flaw
+from checks.geometry.validity import STRAY_HOLE, Flaw
 from checks.geometry.wkb import Shapes
 from resources import progress
 from resources.formats import footprints
@@ -91,6 +91,7 @@ class Collector:
         self._firsts = MarkSample()
         self._types: set[int] = set()
         self._flaws: list[Flaw] = []
+        self._stray_holes: list[int] = []
         self._read = self._written = 0
         self._had_curves = False
 
@@ -129,6 +130,8 @@ class Collector:
         for number, flaw in zip(numbers, flaws, strict=True):
             repaired = bool(placed.flags[flaw.row] & Flag.MADE_VALID)
             self._flaw_log.writerow([number, repaired, flaw.reason, *flaw.location])
+            if repaired and flaw.reason == STRAY_HOLE:
+                self._stray_holes.append(chunk.first_row + flaw.row)
             if not repaired and len(self._flaws) < MOST_EXAMPLES:
                 self._flaws.append(replace(flaw, row=chunk.first_row + flaw.row))
 
@@ -195,6 +198,7 @@ class Collector:
             survey=survey,
             tally=tally,
             flaws=self._flaws,
+            stray_holes=self._stray_holes,
             types=self._types,
             had_curves=self._had_curves,
             measures=self._features.measures,
