@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyproj import CRS
 
-from resources.formats.batches import joined
+from resources.formats.batches import MOST_BATCH_ROWS, joined
 from spatial_assets.kinds.python_calls import as_failure, serve
 from spatial_assets.kinds.python_worker import CRS as CRS_KEY
 from spatial_assets.kinds.python_worker import table_of
@@ -16,7 +16,6 @@ from spatial_assets.user_code import load_function
 
 _USUAL_NAMES = ("geometry", "geom", "wkb", "wkb_geometry")
 _NAME, _ABOUT = b"ARROW:extension:name", b"ARROW:extension:metadata"
-MOST_BATCH_ROWS = 65_536
 
 
 def write_delivery(stream: pa.RecordBatchReader, path: Path, crs: str | None = None) -> None:
