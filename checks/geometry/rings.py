@@ -1,40 +1,27 @@
 """The closed rings of some polygons, as arrays, and which way an edge turns."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from checks.geometry.arrays import Bounds, Indices, Mask, Points
+from checks.geometry.runs import Runs
 
 # A turn must exceed what rounding could account for by far, or it proves nothing.
 MARGIN, TINY = 1e-9, 1e-300
 
 
 @dataclass(frozen=True)
-class Rings:
-    """An edge has the number of its first vertex. A feature's rings follow each other."""
+class Rings(Runs):
+    """An edge has the number of its first vertex."""
 
     points: Points
     size: Indices
     bounds: Bounds
     owner: Indices
     is_shell: Mask
-
-    @cached_property
-    def first(self) -> Indices:
-        return np.cumsum(self.size) - self.size
-
-    @cached_property
-    def last(self) -> Indices:
-        return self.first + self.size - 1
-
-    @cached_property
-    def leading(self) -> Indices:
-        """Each feature's first ring."""
-        return np.flatnonzero(np.diff(self.owner, prepend=-1))
 
     def holding(self, vertices: Indices) -> Indices:
         return np.searchsorted(self.first, vertices, side="right") - 1

@@ -13,6 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from checks.geometry.arrays import Bounds, Floats, Geometries, Indices, Mask, Points, ranges
+from checks.geometry.runs import Runs
 
 POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
 _POLYGON, _COLLECTION = 3, 7
@@ -51,7 +52,7 @@ def _at_any_byte(data: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class Shapes:
+class Shapes(Runs):
     """A WKB column, and where its runs of vertices (points, lines and rings) lie in it."""
 
     data: NDArray[np.uint8]
@@ -96,20 +97,6 @@ class Shapes:
 
     def __len__(self) -> int:
         return len(self.types)
-
-    @cached_property
-    def first(self) -> Indices:
-        """Each run's first vertex."""
-        return np.cumsum(self.size) - self.size
-
-    @cached_property
-    def last(self) -> Indices:
-        return self.first + self.size - 1
-
-    @cached_property
-    def leading(self) -> Indices:
-        """The first run of each feature that has any."""
-        return np.flatnonzero(np.diff(self.owner, prepend=-1))
 
     @property
     def located(self) -> int:
