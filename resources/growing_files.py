@@ -12,6 +12,8 @@ from pathlib import Path
 
 # Each flush commits the disk's journal, so those come less often.
 FLUSH_EVERY_S, HASH_EVERY_S = 0.1, 0.02
+# A copy is as quick as the disk, so the disk must never stand idle.
+FLUSH_COPY_EVERY_S = 0.005
 # Each piece costs a wait for the interpreter, which may be busy with imports.
 HASH_BYTES = 2**24
 
@@ -25,10 +27,10 @@ def flush(path: Path) -> None:
 
 
 @contextmanager
-def flushed_meanwhile(file: Path) -> Iterator[None]:
+def flushed_meanwhile(file: Path, every_s: float = FLUSH_EVERY_S) -> Iterator[None]:
     """What is written last still needs a `flush`."""
     file.touch()
-    with _repeated(partial(flush, file), FLUSH_EVERY_S):
+    with _repeated(partial(flush, file), every_s):
         yield
 
 

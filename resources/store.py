@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 from upath import UPath
 
 from resources.errors import ConfigError, ServiceError
-from resources.growing_files import flush, flushed_meanwhile
+from resources.growing_files import FLUSH_COPY_EVERY_S, flush, flushed_meanwhile
 
 Location: TypeAlias = Path | UPath
 ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids")
@@ -81,7 +81,7 @@ def install(source: Location, target: Location, *, move: bool) -> None:
         elif move:
             shutil.move(source, partial)
         else:
-            with flushed_meanwhile(partial):
+            with flushed_meanwhile(partial, FLUSH_COPY_EVERY_S):
                 shutil.copyfile(source, partial)
         flush(partial)
         partial.replace(target)
