@@ -61,8 +61,11 @@ def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices
     [10, 11, 20, 21, 22]
     """
     before = np.cumsum(counts) - counts
-    steps: Indices = np.arange(int(counts.sum())) * (
-        step if isinstance(step, int) else np.repeat(step, counts)
+    total = int(counts.sum())
+    steps: Indices = (
+        np.arange(0, total * step, step)
+        if isinstance(step, int)
+        else np.arange(total) * np.repeat(step, counts)
     )
     steps += np.repeat(starts - before * step, counts)
     return steps

@@ -9,7 +9,7 @@ from checks.geometry.arrays import Floats, Indices, ranges
 from checks.geometry.rings import TINY, Rings
 
 # Whole arrays are compared until a smaller share of the edges than this reaches any further.
-SPARSE_SHARE, MOST_PASSES = 0.15, 16
+SPARSE_SHARE, MOST_PASSES = 0.08, 32
 # If more pairs than this remain for each edge, as in a comb, the rings with most are given up.
 MOST_PARTNERS = 8
 MOST_VERTICES = 2**15

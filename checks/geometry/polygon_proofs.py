@@ -29,9 +29,9 @@ def star_shaped(rings: Rings) -> Mask:
     return np.asarray(one_way & once)
 
 
-def doubtful_features(rings: Rings) -> Indices:
+def doubtful_features(rings: Rings, judged: Mask) -> Indices:
     """In all the others, edges meet only end to end, and only a hole lies in a ring: its shell."""
-    rings = rings.without_repeats()
+    rings = rings.distilled(judged)
     i, j, crowded = near_edges(rings)
     doubtful = np.flatnonzero(rings.size < 4), crowded, _spiked(rings), _meeting(rings, i, j)
     return rings.owner.take(np.concatenate([*doubtful, _misplaced(rings)]))

@@ -1,6 +1,6 @@
 """The closed rings of some polygons, as arrays, and which way an edge turns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -26,22 +26,19 @@ class Rings(Runs):
     def holding(self, vertices: Indices) -> Indices:
         return np.searchsorted(self.first, vertices, side="right") - 1
 
-    def only(self, wanted: Mask) -> Self:
-        if wanted.all():
-            return self
-        points = self.points.compress(np.repeat(wanted, self.size), axis=1)
-        size, bounds = self.size[wanted], self.bounds[:, wanted]
-        return type(self)(points, size, bounds, self.owner[wanted], self.is_shell[wanted])
-
-    def without_repeats(self) -> Self:
-        """A vertex may be given twice in a row."""
+    def distilled(self, wanted: Mask) -> Self:
+        """Only these rings, less any vertex that is given twice in a row."""
         x, y = self.points
         is_repeat = np.append(False, (x[1:] == x[:-1]) & (y[1:] == y[:-1]))
         is_repeat[self.first] = False
-        if not len(repeats := np.flatnonzero(is_repeat)):
+        repeats = np.flatnonzero(is_repeat)
+        if wanted.all() and not len(repeats):
             return self
         size = self.size - np.bincount(self.holding(repeats), minlength=len(self.size))
-        return replace(self, points=self.points.compress(~is_repeat, axis=1), size=size)
+        # A mask of the array's own shape copies whole stretches, and not number by number.
+        kept = np.tile(np.repeat(wanted, self.size) & ~is_repeat, (2, 1))
+        points, bounds = self.points[kept].reshape(2, -1), self.bounds[:, wanted]
+        return type(self)(points, size[wanted], bounds, self.owner[wanted], self.is_shell[wanted])
 
 
 def turns(u: Points, v: Points) -> NDArray[np.int8]:

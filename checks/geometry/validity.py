@@ -54,7 +54,7 @@ def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
     rest = ~shapes.features_with(~is_ring)[shapes.owner] & ~proved & is_affordable
     plain = ~shapes.features_with(~(proved | rest))
     if rest.any():
-        plain[doubtful_features(rings.only(rest))] = False
+        plain[doubtful_features(rings, rest)] = False
     return plain
 
 
