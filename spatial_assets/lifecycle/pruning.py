@@ -1,5 +1,6 @@
 """Apply `keep_versions` and `keep_for` to a layer, and to those above it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from resources.ledger.locks import BusyError
@@ -28,9 +29,8 @@ def kept_ancestors(project: Project, name: str) -> set[str]:
         return records.kept_ancestors([name])
 
 
-def release_ancestors(project: Project, layer: str, before: set[str]) -> None:
-    """Prune the versions above that were kept only for one of its own, which is now pruned."""
-    released = {key.partition("@")[0] for key in before - kept_ancestors(project, layer)}
+def prune_layers(project: Project, released: Collection[str]) -> None:
+    """Those with versions that were kept only for a version below, which is now pruned."""
     # Lowest first, since each may release more.
     for name in (name for name in reversed(project.lineage.order) if name in released):
         # A layer that is busy prunes itself when its step ends.

@@ -21,7 +21,7 @@ from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
-from spatial_assets.lifecycle.pruning import kept_ancestors, release_ancestors, unused_folders
+from spatial_assets.lifecycle.pruning import kept_ancestors, prune_layers, unused_folders
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
@@ -49,10 +49,7 @@ def refresh(
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
-            ancestors = kept_ancestors(project, name)
-            plan = _refresh(step, Observations(dagster=history))
-            release_ancestors(project, name, ancestors)
-            return plan
+            return _refresh(step, Observations(dagster=history))
     except Exception as error:
         _record_failure(project, name, error)
         raise
@@ -67,6 +64,7 @@ def _refresh(step: Step, seen: Observations) -> Plan:
     if project.config.postgis:
         abandon_removed_layers(project)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
+    ancestors = kept_ancestors(project, name)
     source = project.sources.get(name)
     stamp = source.stamp_or_failure() if source else None
     unfetched = seen
@@ -100,7 +98,7 @@ def _refresh(step: Step, seen: Observations) -> Plan:
             unfetched = seen
     else:
         raise ServiceError(f"It did not come to rest. {tasks[0].reason}")
-    _finish(step, errors, was_frozen=was_frozen)
+    _finish(step, errors, ancestors, was_frozen=was_frozen)
     if errors:
         raise errors[0]
     if stamp and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
@@ -137,7 +135,9 @@ def _is_routine(step: Step) -> bool:
     return not (is_decided or has_incident or progress.attempts > 1)
 
 
-def _finish(step: Step, errors: list[SpatialAssetsError], *, was_frozen: bool) -> None:
+def _finish(
+    step: Step, errors: list[SpatialAssetsError], ancestors: set[str], *, was_frozen: bool
+) -> None:
     project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
     receipt = step.write_receipt()
     try:
@@ -151,6 +151,10 @@ def _finish(step: Step, errors: list[SpatialAssetsError], *, was_frozen: bool) -
         unused = unused_folders(project, records, ledger, name)
     for folder in unused:
         project.store.discard(folder)
+    # A step that was killed may have released any of them.
+    follows_a_kill = step.ledger.progress[name].attempts > 1
+    released = {key.partition("@")[0] for key in ancestors - kept_ancestors(project, name)}
+    prune_layers(project, project.lineage.above([name]) if follows_a_kill else released)
     with step.write() as records:
         progress = records.progress(step.name)
         progress.staging = [key for key in progress.staging if key not in unused]

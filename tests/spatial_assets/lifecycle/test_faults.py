@@ -106,6 +106,23 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
         assert_in_agreement(site, count)
 
 
+def test_step_that_dies_before_it_prunes_the_layer_above_is_made_good(site, monkeypatch):
+    def die(*_):
+        raise SystemExit
+
+    found(site)
+    site.deliver("stations", town.stations(1001))
+    site.settle()
+    site.deliver("stations", town.stations(1002))
+    refresh(site.project, "stations")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr("spatial_assets.lifecycle.refresh.prune_layers", die)
+        refresh(site.project, "sizes")
+    assert len([*site.root.glob(".spatial-assets/versions/stations/*")]) == 3
+    site.settle()
+    assert_in_agreement(site, 1002)
+
+
 def test_kill_of_the_very_first_run_needs_no_manual_step(site):
     site.deliver("stations", town.stations(1000), exports=["gpkg", "fgb"])
     site.configure(sizes={"measure": "stations"})
