@@ -45,7 +45,7 @@ def near_edges(rings: Rings) -> NearEdges:
     partners = np.searchsorted(west, east[wide], side="right") - wide - gap - 1
     crowded = wide[:0]
     if partners.sum() > MOST_PARTNERS * len(order):
-        crowded = rings.holding(order[wide[partners > MOST_PARTNERS]])
+        crowded = rings.run_of(order[wide[partners > MOST_PARTNERS]])
         partners[partners > MOST_PARTNERS] = 0
     i, j = np.repeat(wide, partners), ranges(wide + gap + 1, partners)
     near = np.flatnonzero((south.take(j) <= north.take(i)) & (north.take(j) >= south.take(i)))

@@ -46,13 +46,13 @@ def _spiked(rings: Rings) -> Indices:
     is_sharp = np.append(dx[:-1] * dx[1:] + dy[:-1] * dy[1:] <= 0, False)
     is_sharp[rings.last] = False
     sharp = np.flatnonzero(is_sharp)
-    return rings.holding(sharp[turns(steps.take(sharp, 1), steps.take(sharp + 1, 1)) == 0])
+    return rings.run_of(sharp[turns(steps.take(sharp, 1), steps.take(sharp + 1, 1)) == 0])
 
 
 def _meeting(rings: Rings, i: Indices, j: Indices) -> Indices:
     """The rings of those pairs of edges that may meet, although they are not neighbours."""
     i, j = np.minimum(i, j), np.maximum(i, j)
-    ring = rings.holding(i)
+    ring = rings.run_of(i)
     are_neighbours = (j == i + 1) | ((i == rings.first[ring]) & (j == rings.last[ring] - 1))
     i, j, ring = (each[~are_neighbours] for each in (i, j, ring))
     a, b, c, d = (rings.points.take(vertices, 1) for vertices in (i, i + 1, j, j + 1))

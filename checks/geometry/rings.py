@@ -23,9 +23,6 @@ class Rings(Runs):
     owner: Indices
     is_shell: Mask
 
-    def holding(self, vertices: Indices) -> Indices:
-        return np.searchsorted(self.first, vertices, side="right") - 1
-
     def distilled(self, wanted: Mask) -> Self:
         """Only these rings, less any vertex that is given twice in a row."""
         x, y = self.points
@@ -34,7 +31,7 @@ class Rings(Runs):
         repeats = np.flatnonzero(is_repeat)
         if wanted.all() and not len(repeats):
             return self
-        size = self.size - np.bincount(self.holding(repeats), minlength=len(self.size))
+        size = self.size - np.bincount(self.run_of(repeats), minlength=len(self.size))
         # A mask of the array's own shape copies whole stretches, and not number by number.
         kept = np.tile(np.repeat(wanted, self.size) & ~is_repeat, (2, 1))
         points, bounds = self.points[kept].reshape(2, -1), self.bounds[:, wanted]

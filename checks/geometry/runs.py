@@ -26,3 +26,6 @@ class Runs:
     def leading(self) -> Indices:
         """The first run of each feature that has any."""
         return np.flatnonzero(np.diff(self.owner, prepend=-1))
+
+    def run_of(self, vertices: Indices) -> Indices:
+        return np.searchsorted(self.first, vertices, "right") - 1 if len(vertices) else vertices

@@ -126,9 +126,6 @@ class Shapes(Runs):
         pairs = _at_any_byte(self.data, "<c16")[self._coordinates]
         return np.stack([pairs.real, pairs.imag])
 
-    def run_of(self, vertices: Indices) -> Indices:
-        return np.searchsorted(self.first, vertices, "right") - 1 if len(vertices) else vertices
-
     def run_bounds(self, points: Points) -> Bounds:
         if points.shape[1] == len(self.size):
             return np.concatenate([points, points])
