@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Indices, Mask
+from checks.geometry.arrays import Floats, Indices, Mask, is_in
 from checks.geometry.changes import Keys
 from checks.geometry.extent import EARTH_RADIUS_M, in_space
 from resources.diffing.artifact import Boxes
@@ -78,10 +78,7 @@ def are_single(values: Keys) -> Mask:
 
 def among(values: Keys, others: Keys) -> Mask:
     """`np.isin`, without sorting the two together."""
-    if not len(others):
-        return np.zeros(len(values), bool)
-    others = np.sort(others)
-    return np.asarray(others.take(np.searchsorted(others, values), mode="clip") == values)
+    return is_in(values, np.sort(others))
 
 
 def near_pairs(old_labels: Keys, old: Boxes, new_labels: Keys, new: Boxes) -> Pairs:
