@@ -59,16 +59,14 @@ def read_ahead(batches: Iterator[T]) -> Generator[T, None, None]:
             yield batch
 
 
-def joined(
-    batches: Iterable[pa.RecordBatch], most_rows: int = MOST_BATCH_ROWS
-) -> Iterator[pa.RecordBatch]:
+def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """With small ones put together, since each batch has a fixed cost in the gate."""
     held: list[pa.RecordBatch] = []
     size = rows = 0
     for batch in batches:
         held.append(batch)
         size, rows = size + batch.nbytes, rows + len(batch)
-        if size >= BATCH_BYTES / 2 or rows >= most_rows / 2:
+        if size >= BATCH_BYTES / 2 or rows >= MOST_BATCH_ROWS / 2:
             yield held[0] if len(held) == 1 else pa.concat_batches(held)
             held, size, rows = [], 0, 0
     if held:

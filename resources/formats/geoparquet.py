@@ -66,7 +66,7 @@ def read(
     with file:
         yield Features(
             pa.schema(fields),
-            joined(batches(), MOST_BATCH_ROWS),
+            joined(batches()),
             geometry.crs,
             declared=file.metadata.num_rows,
             notes=[

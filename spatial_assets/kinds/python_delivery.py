@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyproj import CRS
 
-from resources.formats.batches import MOST_BATCH_ROWS, joined
+from resources.formats.batches import joined
 from spatial_assets.kinds.python_calls import as_failure, serve
 from spatial_assets.kinds.python_worker import CRS as CRS_KEY
 from spatial_assets.kinds.python_worker import table_of
@@ -28,7 +28,7 @@ def write_delivery(stream: pa.RecordBatchReader, path: Path, crs: str | None = N
         return pa.record_batch(columns, schema=schema)
 
     with pq.ParquetWriter(path, schema) as writer:
-        for batch in joined(map(plain, stream), MOST_BATCH_ROWS):
+        for batch in joined(map(plain, stream)):
             writer.write_batch(batch)
 
 
