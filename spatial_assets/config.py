@@ -52,7 +52,8 @@ class ProjectConfig(Model):
         if not isinstance(layer, FeatureLayer):
             return ExportSettings(url)
         crs = layer.export_crs or self.export_crs
-        return ExportSettings(url, crs, layer.export_table, layer.export_schema, layer.export_multi)
+        table, schema = layer.export_table, layer.export_schema
+        return ExportSettings(url, crs, table, schema, layer.export_multi, layer.key)
 
     @model_validator(mode="after")
     def _each_table_has_one_layer(self) -> Self:

@@ -40,6 +40,7 @@ class ExportSettings:
     table: str | None = None
     schema: str | None = None
     is_multi: bool = False
+    key: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ class PostgisTable(Export):
 
     @property
     def _destination(self) -> Destination:
-        return Destination(
-            self.layer, self.settings.schema, self.settings.table, self.settings.is_multi
-        )
+        given = self.settings
+        return Destination(self.layer, given.schema, given.table, given.is_multi, given.key)
 
     @property
     def target(self) -> str:
@@ -34,7 +33,12 @@ class PostgisTable(Export):
 
     @property
     def form(self) -> list[object]:
-        return [*super().form, "multi"] if self.settings.is_multi else super().form
+        form = super().form
+        if self.settings.is_multi:
+            form.append("multi")
+        if self.settings.key:
+            form.append(self.settings.key)
+        return form
 
     def announce(self, describe: Describe, target: str | None = None) -> None:
         if destination := Destination.from_target(self.layer, target or self.target):

@@ -16,6 +16,7 @@ class Destination:
     """If None, the layer's name."""
     is_multi: bool = False
     """Whether singles are promoted even while there are no multis."""
+    key: tuple[str, ...] = ()
 
     @property
     def target(self) -> str:

@@ -24,6 +24,7 @@ from resources.postgis.ownership import (
     take_turn,
     write_mark,
 )
+from resources.postgis.primary_key import add_key, drop_outdated_key, key_columns
 from resources.postgis.reshaping import Reshaping, reshaping
 from resources.postgis.retyping import Retyping
 from resources.postgis.schemas import require_create
@@ -57,14 +58,27 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
         staged = stage(cursor, content.extract, srid, layer)
         if destination.is_multi:
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
-        target, notes = sql.Identifier(*place), staged.notes
+        target, notes, our_key = sql.Identifier(*place), [*staged.notes], []
+        key = key_columns(cursor, staged, destination.key)
+        if destination.key and not key:
+            notes.append("The layer's `key` cannot be the primary key of this version's rows.")
         if is_new:
             _create(cursor, target, staged, srid)
         else:
-            notes = notes + _replace(cursor, place, destination, staged, srid)
+            execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
+            old = replaceable_mark(cursor, place, destination)  # again, now that nobody can swap it
+            drop_outdated_key(cursor, old, key)
+            notes, our_key = notes + _replace(cursor, old, staged, srid), old.key
         _index(cursor, target)
-        names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
-        mark = Mark(place, content.version, names, layer, destination.target, has_schema)
+        mark = Mark(
+            place,
+            content.version,
+            [column.name for column in staged.columns],
+            layer,
+            destination.target,
+            names_schema=bool(destination.schema),
+            key=add_key(cursor, target, key, our_key),
+        )
         write_mark(cursor, mark)
         execute(cursor, "ANALYZE {}", target)
         write_line(cursor, place, content.describe(content.version))
@@ -105,15 +119,11 @@ def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -
     _fill(cursor, target, staged.columns, geometry, staged)
 
 
-def _replace(
-    cursor: Cursor, place: list[str], destination: Destination, staged: Staged, srid: int
-) -> list[str]:
+def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]:
     """Returns a note on what became of the geometry column, if its users should know."""
-    target = sql.Identifier(*place)
-    execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
-    oid = find_table(cursor, place)  # again, now that nobody can swap it
+    place, target = mark.table, sql.Identifier(*mark.table)
+    oid = find_table(cursor, place)
     assert oid is not None
-    mark = replaceable_mark(cursor, place, destination)
     changes = reshaping(cursor, oid, mark, staged.columns)
     _require_no_cascade(cursor, place, oid)
     _identify_replicated_rows(cursor, place, oid)
@@ -121,14 +131,20 @@ def _replace(
     wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
 
     def refill(geometry: GeometryColumn) -> None:
-        if geometry == present:
-            _empty(cursor, target, oid, changes)
-            _fill(cursor, target, changes.columns, geometry, staged)
-            return
         retyping = Retyping(cursor, oid, mark, present, geometry)
-        with retyping.around_deletion():
-            _empty(cursor, target, oid, changes)
+        # A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
+        delete = sql.SQL("DELETE FROM ONLY {}").format(target)
+        if defers_checks(cursor, oid):
+            retyping.apply(has_rows=True)
+            _reshape(cursor, target, changes)
+            cursor.execute(delete)
+        else:  # altering last keeps readers waiting least, and leaves no old rows to rewrite
+            cursor.execute(delete)
+            _reshape(cursor, target, changes)
+            retyping.apply(has_rows=False)
         _fill(cursor, target, changes.columns, geometry, staged)
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # checks that wait would block the rest
+        _alter(cursor, target, changes.closing_actions)
         retyping.refresh_views()
 
     if present is None or present == wanted or not present.takes(wanted):
@@ -153,23 +169,14 @@ def _replace(
     return []
 
 
-def _empty(cursor: Cursor, target: sql.Identifier, oid: int, changes: Reshaping) -> None:
-    """Delete the rows and adapt the attributes' columns.
-
-    A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
-    """
-    if defers_checks(cursor, oid):
-        _reshape(cursor, target, changes)
-        execute(cursor, "DELETE FROM ONLY {}", target)
-    else:  # altering last keeps readers waiting least, and leaves no old rows to rewrite
-        execute(cursor, "DELETE FROM ONLY {}", target)
-        _reshape(cursor, target, changes)
-
-
 def _reshape(cursor: Cursor, target: sql.Identifier, changes: Reshaping) -> None:
-    if changes.actions:
-        execute(cursor, "ALTER TABLE {} {}", target, listed(changes.actions))
-        _explain_names(cursor, target, changes.added)
+    _alter(cursor, target, changes.actions)
+    _explain_names(cursor, target, changes.added)
+
+
+def _alter(cursor: Cursor, target: sql.Identifier, actions: list[sql.Composed]) -> None:
+    if actions:
+        execute(cursor, "ALTER TABLE {} {}", target, listed(actions))
 
 
 def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
@@ -247,5 +254,4 @@ def _index(cursor: Cursor, target: sql.Identifier) -> None:
         [target.as_string(cursor), GEOM],
     )
     if not cursor.rowcount:
-        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # a check that waits would block it
         execute(cursor, "CREATE INDEX ON {} USING gist ({})", target, sql.Identifier(GEOM))

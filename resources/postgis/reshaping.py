@@ -25,6 +25,8 @@ class Reshaping:
     added: list[Column]
     retyped: list[Column]
     dropped: list[str]
+    required: list[str]
+    """Those that are retyped and NOT NULL, which they cannot be while they hold old rows."""
 
     @property
     def actions(self) -> list[sql.Composed]:
@@ -32,27 +34,41 @@ class Reshaping:
         retype = sql.SQL("ALTER {} TYPE {} USING NULL")
         return [
             *(sql.SQL("DROP {}").format(sql.Identifier(name)) for name in self.dropped),
+            *self._for_required("ALTER {} DROP NOT NULL"),
             *(retype.format(sql.Identifier(c.name), sql.SQL(c.type)) for c in self.retyped),
             *(sql.SQL("ADD {}").format(definition(c.name, c.type)) for c in self.added),
         ]
 
+    @property
+    def closing_actions(self) -> list[sql.Composed]:
+        """For ALTER TABLE, once the new rows are in."""
+        return self._for_required("ALTER {} SET NOT NULL")
+
+    def _for_required(self, action: str) -> list[sql.Composed]:
+        return [sql.SQL(action).format(sql.Identifier(name)) for name in self.required]
+
 
 def reshaping(cursor: Cursor, oid: int, mark: Mark, staged: list[Column]) -> Reshaping:
     cursor.execute(
-        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
-        " WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped",
+        "SELECT attname, format_type(atttypid, atttypmod), attnotnull AND NOT EXISTS ("
+        "  SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)"
+        ") FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped",
         [oid],
     )
-    present: dict[str, str] = dict(cursor.fetchall())
+    rows = cursor.fetchall()
+    present: dict[str, str] = {name: type_ for name, type_, _ in rows}
+    not_null = {name for name, _, is_required in rows if is_required}
     columns = [
         replace(c, type=present[c.name]) if _fits(cursor, c, present.get(c.name)) else c
         for c in staged
     ]
     wanted = {column.name for column in columns}
+    retyped = [c for c in columns if present.get(c.name, c.type) != c.type]
     changes = Reshaping(
         columns,
         added=[c for c in columns if c.name not in present],
-        retyped=[c for c in columns if present.get(c.name, c.type) != c.type],
+        retyped=retyped,
+        required=[c.name for c in retyped if c.name in not_null],
         dropped=[name for name in mark.columns if name in present and name not in wanted],
     )
     _require_no_views(cursor, oid, mark, changes)

@@ -12,7 +12,7 @@ from resources.postgis.encoding import GEOM
 from resources.postgis.geometry_column import GeometryColumn
 from resources.postgis.ownership import Mark
 from resources.postgis.session import Cursor, Sql, execute, listed
-from resources.postgis.triggers import defers_checks, triggers_of
+from resources.postgis.triggers import triggers_of
 from resources.postgis.views import View, saved_views
 
 
@@ -30,21 +30,16 @@ class Retyping:
     wanted: GeometryColumn
     _views: list[View] = field(default_factory=list, init=False)
 
-    @contextmanager
-    def around_deletion(self) -> Iterator[None]:
-        """The caller deletes the old rows inside this."""
-        if defers_checks(self.cursor, self.oid):
-            # It must be altered first, so the old rows get a geometry that the new column takes.
-            is_needed = self.present is None or not self.present.takes(self.wanted)
-            self._save_views()
-            self._retype(self.wanted.empty if is_needed else self.wanted.value)
-            yield
-        elif self.present and self.present.type == self.wanted.type:
-            yield
-            self._alter(self.wanted.constraint_actions)
+    def apply(self, *, has_rows: bool) -> None:
+        """Old rows that are still there get a geometry that the new column takes."""
+        present, wanted = self.present, self.wanted
+        if present == wanted:
+            return
+        if has_rows:
+            self._retype(wanted.value if present and present.takes(wanted) else wanted.empty)
+        elif present and present.type == wanted.type:
+            self._alter(wanted.constraint_actions)
         else:
-            self._save_views()
-            yield
             self._retype(sql.NULL)
 
     def refresh_views(self) -> None:
@@ -52,16 +47,13 @@ class Retyping:
             with self._obstacles_explained(view):
                 view.refresh(self.cursor)
 
-    def _save_views(self) -> None:
-        with self._obstacles_explained():
-            self._views = saved_views(self.cursor, self.oid, GEOM)
-
     def _retype(self, using: Sql) -> None:
         retype = sql.SQL("ALTER {} TYPE {} USING {}").format(
             sql.Identifier(GEOM), sql.SQL(self.wanted.type), using
         )
         triggers = triggers_of(self.cursor, self.oid, using_column=GEOM)
         with self._obstacles_explained():
+            self._views = saved_views(self.cursor, self.oid, GEOM)
             self._run(
                 *(trigger.drop for trigger in triggers),
                 *(drop for view in self._views for drop in view.drop_rules),

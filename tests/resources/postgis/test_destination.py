@@ -2,8 +2,10 @@ import pytest
 
 from resources.errors import ServiceError
 from resources.exports.postgis import PostgisTable
+from spatial_assets.demo import town
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import query
+from tests.support.site import Site
 
 
 def test_layer_names_its_table_and_schema_whatever_the_search_path(url, export):
@@ -61,3 +63,16 @@ def test_renamed_layer_takes_over_its_old_table(url, export):
         (2, "spatial-assets: v2")
     ]
     assert postgis_table(url, "sites", table="places").stamp() == "v2"
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, "public"), ("public", None)])
+def test_layer_is_renamed_and_its_schema_respelt_in_one_run(url, tmp_path, before, after):
+    site = Site(tmp_path / "site", postgis=url)
+    site.deliver("stops", town.stations(), exports=["postgis"], export_schema=before)
+    site.settle()
+    query(url, "CREATE VIEW seen AS TABLE stops")
+    del site.layers["stops"]
+    settings = {"exports": ["postgis"], "export_table": "stops", "export_schema": after}
+    site.deliver("stations", town.stations(125), **settings)
+    site.settle()
+    assert query(url, "SELECT count(*) FROM seen") == [(125,)]

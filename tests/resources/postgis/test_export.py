@@ -266,6 +266,19 @@ def test_columns_change_under_a_deferred_key(url, export, columns, types, shape)
     assert query(url, "SELECT id FROM notes JOIN places USING (id)") == [(1,)]
 
 
+def test_required_column_is_retyped_under_a_deferred_key_and_stays_required(url, export):
+    export({"id": [1], "use": [7]})
+    query(
+        url,
+        "ALTER TABLE places ADD UNIQUE (id), ALTER use SET NOT NULL;"
+        "CREATE TABLE notes (id bigint REFERENCES places (id) DEFERRABLE INITIALLY DEFERRED)",
+    )
+    with pytest.raises(ServiceError, match=r'"use".*contains null'):
+        export({"id": [1, 2], "use": ["shop", None]})
+    export({"id": [1], "use": ["shop"]})
+    assert query(url, "SELECT use FROM places") == [("shop",)]
+
+
 def test_lost_index_is_made_again_under_a_deferred_key(url, export):
     export({"id": [1]})
     query(
