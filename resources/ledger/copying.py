@@ -1,4 +1,4 @@
-"""Copy a ledger into a SQLite file, without creating, migrating or locking the original."""
+"""Copy a ledger, without creating, migrating or locking the original."""
 
 import shutil
 import time
@@ -15,17 +15,17 @@ from resources.store import storage_failures
 
 # A run writes in bursts, with the work on a layer between them.
 MOST_TRIES, PAUSE_S = 100, 0.1
-BATCH_ROWS = 500
+BATCH_ROWS = 200  # a row can carry a whole report
 
 
 def copy_of(ledger: Ledger, file: Path) -> Ledger:
-    """It is empty if there is no ledger yet."""
+    """In a SQLite file. It is empty if there is no ledger yet."""
     url, copy = parse_url(ledger.url), Ledger(f"sqlite:///{file}", ledger.layer_facts)
     with database_failures("The ledger"), storage_failures("The ledger"):
         if url.get_backend_name() == "sqlite":
             _copy_files(Path(url.database or "").resolve(), file)
         else:
-            _copy_rows(engine_for(ledger.url), copy.engine)
+            copy_rows(ledger, copy)
     return copy
 
 
@@ -50,18 +50,24 @@ def _copy_files(original: Path, copy: Path) -> None:
     raise ServiceError("The ledger kept changing while it was read. Try again after the run.")
 
 
-def _copy_rows(original: sa.Engine, copy: sa.Engine) -> None:
-    revision = revision_in(original)
+def copy_rows(original: Ledger, copy: Ledger) -> int:
+    """Returns how many there were."""
+    revision = revision_in(engine_for(original.url))
     if revision is None:
-        return
+        return 0
     if revision != HEAD:
         raise ConfigError(
             "The ledger was written by another release of spatial-assets, and is left as it is. "
             "If that was an older one, `spatial-assets status` brings the ledger up to date."
         )
-    one_view = original.execution_options(isolation_level="REPEATABLE READ")
-    with one_view.connect() as source, copy.begin() as target:
+    count = 0
+    with original.read() as source, copy.write() as target:
         for table in Table.metadata.sorted_tables:
-            rows = source.execute(table.select().execution_options(yield_per=BATCH_ROWS))
+            rows = source.session.execute(table.select().execution_options(yield_per=BATCH_ROWS))
             for batch in rows.mappings().partitions(BATCH_ROWS):
-                target.execute(table.insert(), [dict(row) for row in batch])
+                target.session.execute(table.insert(), [dict(row) for row in batch])
+                count += len(batch)
+            if "id" in table.c and copy.engine.dialect.name == "postgresql":
+                sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                target.session.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+    return count

@@ -14,6 +14,7 @@ def command() -> click.Group:
         handing_over,
         inspecting,
         monitoring,
+        moving,
         running,
         starting,
     )

@@ -1,13 +1,10 @@
 """Examples that need Postgres or S3, on the tests' own servers."""
 
-import subprocess
-import sys
-
 import geopandas
 import pytest
 
 from spatial_assets.demo import town
-from tests.support.manual import ROOT, assert_shows, commands, configure, example, run_command
+from tests.support.manual import assert_shows, commands, configure, example, run_command
 from tests.support.object_store import object_store
 from tests.support.postgres import query
 from tests.support.site import Site
@@ -82,9 +79,8 @@ def test_project_moves_to_the_shared_state_shown(
         + f"layers: {{stations: {{source: '{source}', exports: [postgis]}}}}"
     )
 
-    (python, script, *files), run = commands(example("backup.md", "move_state.py"))
-    assert python == "python"
-    subprocess.run([sys.executable, ROOT / script, *files], cwd=site.root, check=True)
+    move, run = commands(example("backup.md", "spatial-assets move"))
+    run_command(site.root, move)
     assert any(site.versions()["stations"] in key for key in s3.keys("bucket", "archive/versions"))
     run_command(site.root, run)
     assert "published/stations.parquet" in s3.keys("bucket")

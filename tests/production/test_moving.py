@@ -2,19 +2,12 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from spatial_assets.demo import town
-from tests.support.deployment import DEPLOY
 from tests.support.postgres import query
 from tests.support.servers import program
 from tests.support.site import Site
-
-
-def move(old, new):
-    command = [sys.executable, DEPLOY / "move_state.py", old.config, new.config]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 def history_of(site):
@@ -32,9 +25,9 @@ def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postg
     new = Site(tmp_path / "new", ledger=postgres.new_database(), store=f"s3://{bucket}/gis")
     new.configure(stations={"source": str(delivery)})
 
-    moved = move(site, new)
-    assert moved.returncode == 0, moved.stderr
-    assert "not empty" in move(site, new).stderr
+    assert "nothing to copy" in site.cli("move", site.config, status=2)
+    site.cli("move", new.config)
+    assert "not empty" in site.cli("move", new.config, status=2)
     shutil.rmtree(site.root / ".spatial-assets")
     assert history_of(new) == history
     new.settle()

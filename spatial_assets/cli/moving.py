@@ -1,0 +1,25 @@
+"""`move`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from checks.core.wording import counted
+from spatial_assets.cli.group import cli, open_project
+from spatial_assets.cli.terminal import say
+
+
+@cli.command()
+@click.argument("new_config", metavar="NEW.yaml", type=click.Path(path_type=Path))
+def move(new_config: Path) -> None:
+    """Copy the ledger and the archive to where another layers.yaml keeps them.
+
+    Stop `dev` and any scheduled `run` first. The old ones are only read.
+    """
+    from spatial_assets import moving
+    from spatial_assets.project import Project
+
+    copied = moving.move(open_project(), Project.open(new_config))
+    say(f"Copied {counted(copied.files, 'file')} and {counted(copied.rows, 'row')}.")
+    say(f"To publish from there:  spatial-assets -c {shlex.quote(str(new_config))} run")
