@@ -39,6 +39,15 @@ class SnapshotQueries(NamedTuple):
     incidents: sa.Select[Any]
 
 
+def newest_id(table: Any, *conditions: Any) -> sa.ScalarSelect[int]:
+    """For each layer of a select from `Progress`, by one look into an index.
+
+    A GROUP BY would read its whole history.
+    """
+    newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
+    return newest.order_by(table.id.desc()).limit(1).correlate(Progress).scalar_subquery()
+
+
 @cache
 def snapshot_queries(*, of_all: bool) -> SnapshotQueries:
     """Unless they are of all layers, they take the parameter `layers`."""
@@ -47,11 +56,8 @@ def snapshot_queries(*, of_all: bool) -> SnapshotQueries:
         return sa.true() if of_all else table.layer.in_(sa.bindparam("layers", expanding=True))
 
     def is_latest(table: Any, *conditions: Any) -> Any:
-        # One look into an index for each layer. A GROUP BY would read its whole history.
-        newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
-        newest = newest.order_by(table.id.desc()).limit(1).correlate(Progress)
-        ids = sa.select(newest.scalar_subquery()).select_from(Progress).where(wanted(Progress))
-        return table.id.in_(ids)
+        ids = sa.select(newest_id(table, *conditions)).select_from(Progress)
+        return table.id.in_(ids.where(wanted(Progress)))
 
     def latest(table: Any, *conditions: Any) -> sa.Select[Any]:
         return sa.select(table).where(is_latest(table, *conditions))

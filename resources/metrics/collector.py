@@ -1,4 +1,4 @@
-"""Turn one consistent view of the ledger into metrics. Nothing is kept between scrapes."""
+"""Turn one consistent view of the ledger into metrics."""
 
 import math
 import re
@@ -10,13 +10,14 @@ from functools import cached_property
 import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, Metric
 
+from resources.ledger.queries import newest_id
 from resources.ledger.records import Condition, Records
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Outcome, ValidationRecord, now
-from resources.metrics import totals
+from resources.ledger.tables import Outcome, Progress, ValidationRecord, now
 from resources.metrics.drills import DRILL, drill_in_progress
 from resources.metrics.failures import clean_spell_before, recent_verdicts
 from resources.metrics.gauges import Gauge
+from resources.metrics.totals import Totals
 
 EDGES = ("minx", "miny", "maxx", "maxy")
 # Anything else is a name that the publisher made up, and would not be a bounded label.
@@ -52,11 +53,15 @@ class Scrape:
     """Valid within the transaction of `records`."""
 
     def __init__(
-        self, records: Records, ledger: LedgerSnapshot, layers: Mapping[str, Watched]
+        self,
+        records: Records,
+        ledger: LedgerSnapshot,
+        layers: Mapping[str, Watched],
+        totals: Totals,
     ) -> None:
-        self.records, self.ledger, self.layers = records, ledger, layers
+        self.records, self.ledger, self.layers, self.totals = records, ledger, layers, totals
         self.at = now()
-        self.recent = recent_verdicts(records, self.at)
+        self.recent = recent_verdicts(records, [n for n in layers if layers[n].source], self.at)
 
     def families(self) -> list[Metric]:
         gauges = {gauge: gauge.family() for gauge in Gauge}
@@ -84,8 +89,9 @@ class Scrape:
             "Arrivals that were refused for a change of CRS.",
             labels=("layer", "source", "expected_srid", "observed_srid"),
         )
+        totals = self.totals
         for family, count in ((verdicts, totals.features_by_verdict), (drifts, totals.drifts)):
-            for labels, total in count(self.records, groups).items():
+            for labels, total in count(groups).items():
                 family.add_metric(labels, total)
             yield family
 
@@ -148,23 +154,21 @@ class Scrape:
 
     @cached_property
     def _readable(self) -> dict[str, ValidationRecord]:
-        return self._latest(~ValidationRecord.audit, ValidationRecord.verdict.is_not(None))
+        return self._latest(
+            ValidationRecord.audit == sa.false(), ValidationRecord.verdict.is_not(None)
+        )
 
     @cached_property
     def _audits(self) -> dict[str, ValidationRecord]:
         """Of the versions that are published now."""
         served = [version.key for version in self.ledger.served.values()]
         return self._latest(
-            ValidationRecord.audit,
+            ValidationRecord.audit == sa.true(),
             (ValidationRecord.layer + "@" + ValidationRecord.version).in_(served),
         )
 
     def _latest(self, *conditions: Condition) -> dict[str, ValidationRecord]:
-        ids = (
-            sa.select(sa.func.max(ValidationRecord.id))
-            .where(*conditions)
-            .group_by(ValidationRecord.layer)
-        )
+        ids = sa.select(newest_id(ValidationRecord, *conditions)).select_from(Progress)
         rows = self.records.session.scalars(
             sa.select(ValidationRecord).where(ValidationRecord.id.in_(ids))
         )

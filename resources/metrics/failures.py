@@ -5,6 +5,7 @@ that came before the first scrape, of a history longer than the retention, and o
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -12,15 +13,17 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from checks.crs.verdicts import Verdict
+from resources.ledger.queries import newest_id
 from resources.ledger.records import Records
-from resources.ledger.tables import Outcome, ValidationRecord
+from resources.ledger.tables import Outcome, Progress, ValidationRecord
 
 # The unit of `failures_per_hour`.
 WINDOW = timedelta(hours=1)
 # A stale extent is the owner's setting at fault and not the publisher's CRS, so it never pages.
 HARMLESS = (Verdict.OK, Verdict.OUTSIDE_EXPECTED)
 
-_OF_ARRIVAL = ValidationRecord.arrival_id.is_not(None)
+# No audit is of an arrival. Saying so lets the index of the latest rows serve.
+_OF_ARRIVAL = ValidationRecord.arrival_id.is_not(None) & (ValidationRecord.audit == sa.false())
 _FAILS = ValidationRecord.verdict.not_in(HARMLESS) & ValidationRecord.verdict.is_not(None)
 # The CRS no longer blocks the layer. An empty delivery shows nothing either way.
 _CLEARS = ValidationRecord.outcome.in_([Outcome.PASSED, Outcome.RECALLED]) | (
@@ -81,23 +84,18 @@ class Recent:
         )
 
 
-def recent_verdicts(records: Records, at: datetime) -> dict[str, Recent]:
-    """For any layer. One with nothing recent has an empty entry."""
-    cleared = (
-        sa.select(ValidationRecord.layer, sa.func.max(ValidationRecord.id).label("id"))
-        .where(_OF_ARRIVAL, _CLEARS)
-        .group_by(ValidationRecord.layer)
-        .subquery()
-    )
-    blocks = ValidationRecord.id > sa.func.coalesce(cleared.c.id, 0)
-    query = (
-        sa.select(ValidationRecord, _CLEARS)
-        .outerjoin(cleared, cleared.c.layer == ValidationRecord.layer)
-        .where(_OF_ARRIVAL, blocks | (ValidationRecord.checked_at > at - WINDOW))
-        .order_by(ValidationRecord.id)
-    )
+def recent_verdicts(records: Records, sources: Collection[str], at: datetime) -> dict[str, Recent]:
+    """Any other layer, and one with nothing recent, has an empty entry."""
+    cleared_id = sa.func.coalesce(newest_id(ValidationRecord, _OF_ARRIVAL, _CLEARS), 0)
+    cleared = sa.select(Progress.layer, cleared_id, newest_id(ValidationRecord, _OF_ARRIVAL))
+    wanted = [ValidationRecord.checked_at > at - WINDOW]
+    for name, number, newest in records.session.execute(cleared.where(Progress.layer.in_(sources))):
+        if newest and newest > number:
+            wanted.append((ValidationRecord.layer == name) & (ValidationRecord.id > number))
+    query = sa.select(ValidationRecord, _CLEARS).where(_OF_ARRIVAL)
+    rows = {row for each in wanted for row in records.session.execute(query.where(each))}
     found: dict[str, Recent] = defaultdict(lambda: Recent([], []))
-    for row, clears in records.session.execute(query):
+    for row, clears in sorted(rows, key=lambda each: each[0].id):
         found[row.layer].rows.append(row)
         if clears:
             found[row.layer].clearing.append(row.id)

@@ -1,4 +1,4 @@
-"""The counters: sums over a log that only grows.
+"""The counters: sums over a log that only grows, so each scrape adds only the new rows.
 
 Each row counts under the source group that it was recorded with. So when a layer moves to another
 group, its old series stand still and its new ones start from zero.
@@ -6,53 +6,79 @@ group, its old series stand still and its new ones start from zero.
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
 
 import sqlalchemy as sa
+from sqlalchemy.orm import aliased
 
 from checks.crs.verdicts import Verdict
-from resources.ledger.records import Records
+from resources.ledger.records import Condition, Records
 from resources.ledger.tables import ValidationRecord
 
-Totals = Mapping[tuple[str, ...], int]
+Labels = tuple[str, ...]
 
 
-def features_by_verdict(records: Records, groups: Mapping[str, str]) -> Totals:
-    """By layer, source group and verdict. `groups` has each configured layer's."""
+@dataclass(frozen=True)
+class Totals:
+    last_id: int = 0
+    last_checked_at: datetime | None = None
+    """With its id, this shows that the log is still the one that was summed."""
+    features: Counter[Labels] = field(default_factory=Counter)
+    refusals: Counter[Labels] = field(default_factory=Counter)
+
+    def brought_up_to_date(self, records: Records) -> Self:
+        summed = records.session.get(ValidationRecord, self.last_id)
+        if self.last_checked_at != (summed.checked_at if summed else None):
+            return type(self)().brought_up_to_date(records)  # a backup has been restored
+        newest = sa.select(ValidationRecord).order_by(ValidationRecord.id.desc()).limit(1)
+        if (last := records.session.scalar(newest)) is None:
+            return self
+        is_new = ValidationRecord.id.between(self.last_id + 1, last.id)
+        features = self.features + _features(records, is_new)
+        refusals = self.refusals + _refusals(records, is_new)
+        return type(self)(last.id, last.checked_at, features, refusals)
+
+    def features_by_verdict(self, groups: Mapping[str, str]) -> dict[Labels, int]:
+        """By layer, source group and verdict. `groups` has each configured layer's."""
+        sources = {*groups.items(), *(key[:2] for key in self.features if key[0] in groups)}
+        labels = ((*source, verdict) for source in sorted(sources) for verdict in Verdict)
+        return {each: self.features[each] for each in labels}
+
+    def drifts(self, groups: Mapping[str, str]) -> dict[Labels, int]:
+        """By layer, source group, expected SRID and observed SRID."""
+        return {key: count for key, count in sorted(self.refusals.items()) if key[0] in groups}
+
+
+def _features(records: Records, is_new: Condition) -> Counter[Labels]:
     labels = ValidationRecord.layer, ValidationRecord.source_group, ValidationRecord.verdict
-    query = (
-        sa.select(
-            *labels, sa.func.sum(ValidationRecord.features), sa.func.sum(ValidationRecord.offending)
-        )
-        .where(ValidationRecord.counted, ValidationRecord.layer.in_(groups))
-        .group_by(*labels)
-    )
-    totals: Counter[tuple[str, ...]] = Counter()
+    sums = sa.func.sum(ValidationRecord.features), sa.func.sum(ValidationRecord.offending)
+    query = sa.select(*labels, *sums).where(is_new, ValidationRecord.counted).group_by(*labels)
+    totals: Counter[Labels] = Counter()
     for layer, group, verdict, features, offending in records.session.execute(query):
         totals[layer, group, str(verdict)] += int(offending)
         totals[layer, group, Verdict.OK] += int(features - offending)
-    sources = sorted({*groups.items(), *(key[:2] for key in totals)})
-    return {(*source, v): totals[*source, v] for source in sources for v in Verdict}
+    return totals
 
 
-def drifts(records: Records, groups: Mapping[str, str]) -> Totals:
-    """By layer, source group, expected SRID and observed SRID."""
-    first_refusals = (
-        sa.select(sa.func.min(ValidationRecord.id))
-        .where(
-            ValidationRecord.expected_srid.is_not(None), ValidationRecord.arrival_id.is_not(None)
-        )
-        .group_by(ValidationRecord.arrival_id)
+def _refusals(records: Records, is_new: Condition) -> Counter[Labels]:
+    """An arrival counts once, however often it is judged."""
+    earlier = aliased(ValidationRecord)
+    was_refused = sa.exists().where(
+        earlier.arrival_id == ValidationRecord.arrival_id,
+        earlier.id < ValidationRecord.id,
+        earlier.expected_srid.is_not(None),
     )
-    labels = (
+    query = sa.select(
         ValidationRecord.layer,
         ValidationRecord.source_group,
         ValidationRecord.expected_srid,
         ValidationRecord.observed_srid,
+    ).where(
+        is_new,
+        ValidationRecord.expected_srid.is_not(None),
+        ValidationRecord.arrival_id.is_not(None),
+        ~was_refused,
     )
-    query = (
-        sa.select(*labels, sa.func.count())
-        .where(ValidationRecord.id.in_(first_refusals), ValidationRecord.layer.in_(groups))
-        .group_by(*labels)
-        .order_by(*labels)
-    )
-    return {tuple(map(str, row[:-1])): row[-1] for row in records.session.execute(query)}
+    return Counter(tuple(map(str, row)) for row in records.session.execute(query))

@@ -1,5 +1,6 @@
 """A project's metrics: its ledger, with what the settings and the graph add."""
 
+import threading
 from collections import defaultdict
 
 from prometheus_client.core import Metric
@@ -8,6 +9,7 @@ from prometheus_client.registry import Collector
 from resources.errors import ConfigError
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.metrics.collector import Expectations, Scrape, Watched
+from resources.metrics.totals import Totals
 from sensors.lineage import Lineage
 from sensors.states import State, frozen_assets
 from spatial_assets.kinds.source import SourceLayer
@@ -16,13 +18,15 @@ from spatial_assets.project import Project
 
 class Exporter(Collector):
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._project, self._totals = project, Totals()
+        self._one_at_a_time = threading.Lock()
 
     def collect(self) -> list[Metric]:
         project = self._current()
-        with project.ledger.read() as records:
+        with self._one_at_a_time, project.ledger.read() as records:
+            self._totals = self._totals.brought_up_to_date(records)
             ledger = records.snapshot(project.lineage.layers)
-            return Scrape(records, ledger, _watched(project, ledger)).families()
+            return Scrape(records, ledger, _watched(project, ledger), self._totals).families()
 
     def _current(self) -> Project:
         try:

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from prometheus_client import generate_latest
 
 from checks.crs.verdicts import Verdict
 from resources.digests import checksum
+from spatial_assets.alerting.exporter import Exporter
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
 from tests.spatial_assets.alerting.scraping import (
     TOWN,
     WEST_OF_TOWN,
+    Scraped,
     arrive,
     in_mercator,
     let_pass,
@@ -31,6 +34,30 @@ PUBLISHED_RATIO = "spatial_assets_published_out_of_domain_ratio"
 
 def days_clean(site):
     return timedelta(seconds=scrape(site).value(SPELL)).days
+
+
+def test_running_exporter_counts_as_a_new_one_does_even_after_a_restore(any_ledger_site):
+    site = any_ledger_site
+    arrive(site, "stations", points())
+    exporter = Exporter(site.project)
+
+    def counters():
+        running, new = Scraped(generate_latest(exporter).decode()), scrape(site)
+        assert all(running.series(name) == new.series(name) for name in (VERDICTS, DRIFTS))
+        return running.nonzero(VERDICTS, "verdict"), [*running.nonzero(DRIFTS).values()]
+
+    assert counters() == ({("ok",): 120}, [])
+    arrive(site, "stations", in_mercator())
+    assert counters() == ({("ok",): 120, ("out_of_domain",): 120}, [1])
+    site.configure(stations={"max_loss": 0.4})  # so that it is judged again
+    update(site, "stations")
+    assert counters() == ({("ok",): 120, ("out_of_domain",): 120}, [1])
+    with site.project.ledger.write() as records:
+        records.session.execute(sa.text("DELETE FROM crs_validation_log WHERE id > 1"))
+    arrive(site, "stations", points(125))
+    site.configure(stations={"max_loss": 0.3})
+    update(site, "stations")
+    assert counters() == ({("ok",): 245}, [])
 
 
 def test_counters_start_at_zero_for_every_layer_and_verdict(site):
