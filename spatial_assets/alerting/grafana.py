@@ -59,7 +59,7 @@ def rules(addresses: Addresses) -> dict[str, Any]:
 
 
 def _rule(alert: Alert, addresses: Addresses) -> dict[str, Any]:
-    queries = {"query": alert.query}
+    queries = {"query": _empty_only_in_outages(alert)}
     if alert.pages:
         # Grafana's templates cannot query. They see those results whose labels the alert has too.
         queries |= {
@@ -82,13 +82,20 @@ def _rule(alert: Alert, addresses: Addresses) -> dict[str, Any]:
             ),
             _step("firing", _EXPRESSION, above_zero),
         ],
-        "noDataState": "OK",  # a query is empty while all is well
+        "noDataState": "KeepLast" if alert.reads_exporter else "OK",
         # Not Alerting or Error, which would page the stewards whenever Prometheus is down.
         "execErrState": "KeepLast" if alert.reads_exporter else "Alerting",
         "for": f"{alert.minutes}m",
         "labels": alert.labels,
         "annotations": alert.annotations(addresses.runbook, _bound),
     }
+
+
+def _empty_only_in_outages(alert: Alert) -> str:
+    """Grafana keeps the last state while there is no data, so a restart pages nobody twice."""
+    if not alert.reads_exporter:
+        return alert.query
+    return f'{alert.query} or on (job, instance) 0 * (up{{job="{JOB}"}} == 1)'
 
 
 def _step(name: str, source: dict[str, str], model: dict[str, Any]) -> dict[str, Any]:

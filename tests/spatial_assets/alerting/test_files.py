@@ -141,9 +141,10 @@ def test_grafana_rules_fit_its_schema_and_match_those_of_prometheus():
         assert re.fullmatch(r"[\w-]{1,40}", rule["uid"])
         assert rule["condition"] == threshold["refId"]
         assert threshold["model"]["expression"] == queries[0]["refId"]
-        assert rule["noDataState"] == "OK"
+        assert rule["noDataState"] == ("OK" if "ExporterDown" in rule["title"] else "KeepLast")
         assert "$" not in json.dumps(rule["labels"])
-        assert (rule["title"], rule["for"], rule["labels"], queries[0]["model"]["expr"]) == (
+        condition = queries[0]["model"]["expr"].partition(" or on (job, instance) 0")[0]
+        assert (rule["title"], rule["for"], rule["labels"], condition) == (
             twin["alert"],
             twin["for"],
             twin["labels"],

@@ -90,9 +90,9 @@ def test_every_grafana_query_runs_against_prometheus(site, stack):
     for rule in group["rules"]:
         found, *ranges = (stack.query(step["model"]["expr"]) for step in rule["data"][:-1])
         assert all(ranges), "Grafana takes one empty query for no data, and would not fire"
-        for series in found:
+        assert found or rule["noDataState"] == "OK", "Grafana would keep its last state"
+        for series in (each for each in found if float(each["value"][1]) > 0):
             holding.add(rule["title"])
-            assert float(series["value"][1]) > 0
             labels = series["metric"].items()
             assert all(sum(r["metric"].items() <= labels for r in edge) == 1 for edge in ranges)
     assert holding == {

@@ -203,6 +203,27 @@ def test_crashing_runs_are_reported_before_and_after_the_sensor_gives_up(site, t
     timeline.verify()
 
 
+def test_grafanas_query_has_no_data_only_while_the_exporter_is_down(site, timeline):
+    (group,) = yaml.safe_load((RULES.parent / "grafana/alerting/spatial-assets.yml").read_text())[
+        "groups"
+    ]
+    (rule,) = (rule for rule in group["rules"] if rule["title"] == DRIFT)
+    arrive(site, "stations", points())
+    timeline.watch(1)
+    arrive(site, "stations", in_mercator())
+    timeline.watch(1, DRIFT)
+    timeline.watch(1, DRIFT, exporter_up=False)
+    timeline.expected += [
+        {
+            "expr": f"sum({rule['data'][0]['model']['expr']})",
+            "eval_time": f"{minute}m",
+            "exp_samples": [{"labels": "{}", "value": value} for value in values],
+        }
+        for minute, values in enumerate([[0], [1], []])
+    ]
+    timeline.verify()
+
+
 def test_exporter_outage_is_reported_and_does_not_resolve_a_page(site, timeline):
     arrive(site, "stations", points())
     arrive(site, "stations", in_mercator())

@@ -21,7 +21,7 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: (spatial_assets_crs_drift_open > 0) * on (job, instance, layer) group_left (declared_crs)
-          spatial_assets_declared_crs_info
+          spatial_assets_declared_crs_info or on (job, instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: minx
@@ -93,7 +93,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 0m
     labels:
@@ -123,7 +123,7 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: (spatial_assets_blast_radius_layers > 0) * on (job, instance, layer) group_left (declared_crs)
-          spatial_assets_declared_crs_info
+          spatial_assets_declared_crs_info or on (job, instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: minx
@@ -195,7 +195,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 0m
     labels:
@@ -226,7 +226,8 @@ groups:
           uid: spatial-assets-prometheus
         expr: (spatial_assets_published_out_of_domain_ratio > 0 or spatial_assets_failure_sustained *
           on (job, instance, layer) group_left () gis_spatial_coordinate_out_of_domain_ratio > 0) * on
-          (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info
+          (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info or on (job,
+          instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: minx
@@ -298,7 +299,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 5m
     labels:
@@ -327,7 +328,8 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: ((spatial_assets_broken_clean_spell_seconds > 0) >= spatial_assets_clean_for_seconds) *
-          on (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info
+          on (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info or on (job,
+          instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: minx
@@ -399,7 +401,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 10m
     labels:
@@ -428,7 +430,8 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: (spatial_assets_recent_offending_features > spatial_assets_recent_offending_features_limit)
-          * on (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info
+          * on (job, instance, layer) group_left (declared_crs) spatial_assets_declared_crs_info or on
+          (job, instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: minx
@@ -500,7 +503,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 15m
     labels:
@@ -528,7 +531,8 @@ groups:
         datasource:
           type: prometheus
           uid: spatial-assets-prometheus
-        expr: spatial_assets_open_incidents{cause="outside_expected"}
+        expr: spatial_assets_open_incidents{cause="outside_expected"} or on (job, instance) 0 * (up{job="spatial-assets"}
+          == 1)
         instant: true
         range: false
     - refId: firing
@@ -548,7 +552,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 0m
     labels:
@@ -573,7 +577,8 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: spatial_assets_open_incidents{kind=~"rejection|check", cause!="outside_expected"} unless
-          on (job, instance, layer) spatial_assets_crs_drift_open
+          on (job, instance, layer) spatial_assets_crs_drift_open or on (job, instance) 0 * (up{job="spatial-assets"}
+          == 1)
         instant: true
         range: false
     - refId: firing
@@ -593,7 +598,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 0m
     labels:
@@ -617,7 +622,8 @@ groups:
         datasource:
           type: prometheus
           uid: spatial-assets-prometheus
-        expr: spatial_assets_open_incidents{kind="failure", cause!="crashed"}
+        expr: spatial_assets_open_incidents{kind="failure", cause!="crashed"} or on (job, instance) 0
+          * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: firing
@@ -637,7 +643,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 5m
     labels:
@@ -661,7 +667,8 @@ groups:
         datasource:
           type: prometheus
           uid: spatial-assets-prometheus
-        expr: spatial_assets_delivery_age_seconds > spatial_assets_expected_every_seconds
+        expr: spatial_assets_delivery_age_seconds > spatial_assets_expected_every_seconds or on (job,
+          instance) 0 * (up{job="spatial-assets"} == 1)
         instant: true
         range: false
     - refId: firing
@@ -681,7 +688,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 0m
     labels:
@@ -706,7 +713,8 @@ groups:
           type: prometheus
           uid: spatial-assets-prometheus
         expr: max by (job, instance, layer, source_group) (spatial_assets_unfinished_refreshes > 1 or
-          spatial_assets_open_incidents{cause="crashed"})
+          spatial_assets_open_incidents{cause="crashed"}) or on (job, instance) 0 * (up{job="spatial-assets"}
+          == 1)
         instant: true
         range: false
     - refId: firing
@@ -726,7 +734,7 @@ groups:
             type: gt
             params:
             - 0
-    noDataState: OK
+    noDataState: KeepLast
     execErrState: KeepLast
     for: 5m
     labels:
