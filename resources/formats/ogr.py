@@ -28,13 +28,12 @@ from resources.formats import (
 )
 from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS
 from resources.formats.crs_codes import as_listed
-from resources.formats.features import GEOMETRY, Features, ReadOptions, undecodable
+from resources.formats.features import GEOMETRY, NAMELESS_IDS, Features, ReadOptions, undecodable
 from resources.formats.inference import infer
 
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200
 _DEFAULTS = ("EPSG:4326", "EPSG:4979")
-_NAMELESS_IDS = ("fid", "ogc_fid")
 _WITHOUT_SCHEMA = (*geojson.DRIVERS, "TopoJSON", "GPX")
 
 
@@ -101,7 +100,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             reader = stack.enter_context(layer.stream(rows=min(max(rows, 1), MOST_BATCH_ROWS)))
             batches = layer.whole_batches(reader)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
-            ids = _id_field(layer.info, first)
+            ids = _id_field(layer.info, first, options)
             convert = partial(layer.converted, ids, parsers)
             attributes = pa.schema(list(convert(first.slice(0, 0), 0).schema)[:-1])
 
@@ -241,15 +240,17 @@ class _Layer:
         return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
-def _id_field(info: gdal_layers.LayerInfo, first: pa.RecordBatch) -> pa.Field | None:
-    """A column for the feature ids, if they say more than the row number does."""
+def _id_field(
+    info: gdal_layers.LayerInfo, first: pa.RecordBatch, options: ReadOptions
+) -> pa.Field | None:
+    """A column for the feature ids, if they are asked for or say more than the row number does."""
     name = info.fid_column
     if not name or name in dict(info.fields) or info.driver in geojson.DRIVERS:
         return None
-    if name.lower() not in _NAMELESS_IDS:
+    if name.lower() not in NAMELESS_IDS:
         return pa.field(name, pa.int64())
     ids = first.column(0).to_numpy()
-    if np.array_equal(ids, np.arange(len(ids)) + 1):
+    if not options.with_ids and np.array_equal(ids, np.arange(len(ids)) + 1):
         return None
     return pa.field(name, pa.int64(), metadata={ROW_ID: b""})
 

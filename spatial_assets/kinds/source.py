@@ -1,7 +1,7 @@
 """`source`: a layer that a publisher delivers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -16,7 +16,7 @@ from checks.core import criteria
 from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation, is_known
 from resources.errors import ConfigError
-from resources.formats.features import AnyCase, Features, ReadOptions
+from resources.formats.features import NAMELESS_IDS, AnyCase, Features, ReadOptions, folded
 from resources.formats.reading import open_features
 from resources.shaping.conditions import require_one_condition
 from resources.shaping.filtering import filtered
@@ -38,6 +38,10 @@ else:
 
 
 COLUMN_KEYS = ("columns", "other_columns", "column_names")
+
+
+def _has_ids(names: Iterable[str]) -> bool:
+    return any(folded(name) in NAMELESS_IDS for name in names)
 
 
 class Override(Model):
@@ -114,11 +118,17 @@ class SourceLayer(FeatureLayer):
     @property
     def reading(self) -> ReadOptions:
         options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
-        return replace(options, all_parts=self.matches == ALL)
+        named = [*self.key, *(column.choice.source for column in self.columns or ())]
+        return replace(options, all_parts=self.matches == ALL, with_ids=_has_ids(named))
 
     def settings(self, root: Path) -> dict[str, Any]:
         """Only `matches: all` bears on how a delivery is read."""
         return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
+
+    def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A `key` only judges, unless it makes a column of the feature ids."""
+        key = settings.get("key", ())
+        return super().shaping(settings) | ({"key": key} if _has_ids(key) else {})
 
     def criteria(self) -> Criteria:
         override = None

@@ -35,6 +35,27 @@ def checks_of(site, name, selection=None):
     return {each.check_name: each for each in result.get_asset_check_evaluations()}
 
 
+def test_geopackages_own_ids_can_be_the_key_through_an_audit_and_a_rollback(site):
+    site.deliver("stations", STATIONS)
+    site.settle()
+    assert "fid" not in site.read("stations")
+    site.configure(stations={"key": "FID", "exports": ["gpkg"], "export_crs": "EPSG:27700"})
+    site.settle()
+    assert site.read("stations")["fid"].tolist() == [*range(1, 121)]
+    site.deliver("stations", with_values("docks", {3: 99}))
+    assert "1 edited" in site.cli("run")
+    site.cli("recall", "stations")
+    site.settle()
+    assert audit(site.project, "stations")[1].passed
+    assert site.read("stations")["fid"].tolist() == [*range(1, 121)]
+
+
+def test_columns_can_name_a_geopackages_own_ids(site):
+    site.deliver("stations", STATIONS, columns={"ref": "fid"}, key="ref")
+    site.settle()
+    assert site.read("stations")["ref"].tolist() == [*range(1, 121)]
+
+
 def test_broken_rules_reject_with_each_rows_reasons(site, quarantined, monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_BYTES", 256)
     monkeypatch.setattr(condition, "ROWS_AT_ONCE", 30)
