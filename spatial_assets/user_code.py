@@ -1,6 +1,7 @@
 """Load a user's Python file by its path, and notice when it has been edited."""
 
 import ast
+import builtins
 import sys
 from contextlib import suppress
 from functools import lru_cache
@@ -18,7 +19,7 @@ def package_around(folder: Path) -> Path | None:
     return next((each for each in folders if (each / "__init__.py").exists()), None)
 
 
-def _import_roots(root: Path) -> list[Path]:
+def import_roots(root: Path) -> list[Path]:
     package = package_around(root)
     return [root, package.parent] if package else [root]
 
@@ -30,7 +31,7 @@ def module_path(root: Path, module: str) -> Path:
     """
     if module.endswith(".py"):
         return root / module
-    stems = (each / module.replace(".", "/") for each in _import_roots(root))
+    stems = (each / module.replace(".", "/") for each in import_roots(root))
     paths = [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py"))]
     return next(filter(Path.exists, paths), paths[1])
 
@@ -91,9 +92,10 @@ def load_module(root: Path, module: str) -> ModuleType:
     if not path.is_file():
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
     # Last, so that a user's resources.py hides nothing of ours.
-    sys.path += [str(each) for each in _import_roots(root) if str(each) not in sys.path]
+    sys.path += [str(each) for each in import_roots(root) if str(each) not in sys.path]
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
+    vars(result)["__builtins__"] = builtins  # or it would inherit the imports of `namesakes.py`
     if module.endswith(".py"):
         result.__package__ = ""
     else:

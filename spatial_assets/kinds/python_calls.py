@@ -13,6 +13,7 @@ from pathlib import Path
 from checks.crs.grids import Grids
 from resources.errors import ServiceError
 from resources.workers import worker
+from spatial_assets.user_code import import_roots
 
 _RESULT, _ERROR = "result.arrows", "error.txt"
 ORPHAN_CHECK_S = 1
@@ -34,7 +35,10 @@ def call(
     grids: Grids | None = None,
 ) -> Path:
     """The `main` of our `module` is to `serve` it. Returns the file that it wrote."""
-    command, environment = worker(module, reference, root, folder, *inputs, grids=grids)
+    # With the user's folders on its path from the start, it makes room for their namesakes.
+    command, environment = worker(
+        module, reference, root, folder, *inputs, grids=grids, also=import_roots(root)
+    )
     status = subprocess.run(command, env=environment).returncode
     if (folder / _ERROR).exists():
         raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")

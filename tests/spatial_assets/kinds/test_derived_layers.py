@@ -278,6 +278,13 @@ def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis):
     site.settle()
 
 
+def test_function_imports_the_users_own_resources_from_any_folder(site, analysis):
+    analysis("return stations.assign(owner=OWNER)", "from resources import OWNER")
+    (site.root / "resources.py").write_text("OWNER = 'the GIS team'")
+    site.settle()
+    assert set(site.read("catchments")["owner"]) == {"the GIS team"}
+
+
 def test_functions_bins_and_named_index_become_columns(site, analysis):
     analysis(
         "return stations.assign(size=pandas.cut(stations.docks, 2)).dissolve('size')",

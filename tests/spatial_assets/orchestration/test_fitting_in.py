@@ -218,6 +218,14 @@ except spatial_assets.ConfigError:
 """
 
 
+def test_definitions_import_the_users_own_resources(site):
+    site.settings["definitions"] = "definitions.py"
+    site.deliver("stations", STATIONS)
+    (site.root / "resources.py").write_text("import dagster\nTHEIRS = dagster.Definitions()")
+    (site.root / "definitions.py").write_text("from resources import THEIRS as defs")
+    assert "never_built" in site.start("status").communicate()[0]
+
+
 @pytest.mark.parametrize("first", ["", "from spatial_assets import SpatialAssetsComponent"])
 def test_hosts_own_resources_and_sensors_stay_its_own(site, first):
     site.deliver("stations", STATIONS, where="docks >= 0")
