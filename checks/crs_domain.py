@@ -160,6 +160,7 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
         facts["misconverted"] = first.in_words is not None
         facts["beside"] = first.neighbour.name if first.neighbour else None
+        facts["beside_is_right"] = first.clears_reference
         if first.is_repeat and survey.interpretation:
             facts["override"] = _override(survey.interpretation, first.candidates[0])
     return facts

@@ -78,7 +78,7 @@ def _remedies(
         else:
             yield "Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…"
     is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
-    if report.beside and is_moved:
+    if report.beside and is_moved and not report.beside_is_right:
         yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
     if served and is_moved and report.sustained and not (report.override or report.beside):
         yield "Or, if what is published is wrong", f"spatial-assets recall {name}"

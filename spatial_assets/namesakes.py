@@ -16,6 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from spatial_assets.startup import own_process
+
 PACKAGES = ("resources", "sensors", "checks")
 HOME = Path(__file__).parents[1]
 _PRIVATE = "_spatial_assets_"
@@ -80,4 +82,5 @@ def work(module: str, *arguments: str) -> None:
     """Call a worker's `main`. Under `python -m`, its imports would find the host's modules."""
     is_private = any(isinstance(finder, _Finder) for finder in sys.meta_path)
     prefix = _PRIVATE if is_private and module.partition(".")[0] in PACKAGES else ""
-    import_module(prefix + module).main(*arguments)
+    with own_process():
+        import_module(prefix + module).main(*arguments)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from spatial_assets.cli.startup import COLLECT_AFTER
+from spatial_assets.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
+from tests.support.servers import STARTUP
 from tests.support.site import Site
 from tests.support.skips import pytest_runtest_makereport, real_data  # noqa: F401 (a hook)
 from tests.support.web import publisher
@@ -26,9 +27,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-# The tests start hundreds of processes on a few cores. None should compile our modules again, or
-# keep a pool of threads spinning.
+# The tests start hundreds of processes on a few cores. None should compile our modules again,
+# keep a pool of threads spinning, or collect garbage as it starts.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, os.getenv("PYTHONPATH")]))
 for variable in ("DAGSTER_HOME", "SPATIAL_ASSETS_CONFIG", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
 # Flushing thousands of small files to a disk would take a tenth of the time.

@@ -78,6 +78,8 @@ class Report:
     """Whether it has a fault that no repair undoes, such as a conversion from the wrong CRS."""
     beside: str | None = None
     """The layer that the first candidate puts it on."""
+    beside_is_right: bool = False
+    """Whether its own `extent` or `near` shows that it belongs there."""
     override: dict[str, str | bool] | None = None
     """The setting that would repair it for good, if the last version had the same fault."""
     invalid: int = 0

@@ -20,6 +20,7 @@ from checks.crs.interpretation import (
     is_known,
     is_placeholder,
     label,
+    parse,
     proj_string,
     unbound,
 )
@@ -103,7 +104,7 @@ def agrees(word: str, crs: str) -> bool:
 def as_defined(definition: str) -> str:
     """The EPSG code that a definition cites, if it means the same; otherwise the definition."""
     try:
-        parsed = CRS.from_user_input(definition)
+        parsed = parse(definition)
     except CRSError:
         return definition  # for the gate to report
     if _has_null_shift(parsed):

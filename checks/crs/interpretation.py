@@ -36,9 +36,14 @@ EQUIVALENT_CONFIDENCE = 70
 
 
 @lru_cache(maxsize=512)
+def parse(crs: str) -> CRS:
+    return CRS.from_user_input(crs)
+
+
+@lru_cache(maxsize=512)
 def horizontal(crs: str) -> CRS:
     """The CRS without its heights, which are published as they came."""
-    parsed = CRS.from_user_input(crs)
+    parsed = parse(crs)
     return parsed.to_2d() if len(parsed.axis_info) > 2 else parsed
 
 

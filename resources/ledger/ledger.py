@@ -1,5 +1,6 @@
 """Open the ledger, and read or write it in transactions."""
 
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from resources.store import storage_failures
 HEAD = "0002"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.
 REVISION_TABLE = "ledger_revision"
+_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,31 @@ class Ledger:
         return Path(url.database or "").resolve() if url.get_backend_name() == "sqlite" else None
 
     @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """For many transactions on this thread.
+
+        SQLite reads its schema for each connection, and flushes its log as the last one closes.
+        """
+        if self.engine.dialect.name != "sqlite" or self._idle_connection():
+            yield
+            return
+        with database_failures("The ledger"):
+            connection = self.engine.connect()
+        outer, _this_thread.connection = getattr(_this_thread, "connection", None), connection
+        try:
+            yield
+        finally:
+            _this_thread.connection = outer
+            connection.close()
+
+    def _idle_connection(self) -> sa.Connection | None:
+        kept: sa.Connection | None = getattr(_this_thread, "connection", None)
+        return kept if kept and kept.engine is self.engine and not kept.in_transaction() else None
+
+    @contextmanager
     def _transaction(self, *, writing: bool) -> Iterator[Records]:
-        engine = self.engine
-        with database_failures("The ledger"), Session(engine, expire_on_commit=False) as session:
+        engine, bind = self.engine, self._idle_connection() or self.engine
+        with database_failures("The ledger"), Session(bind, expire_on_commit=False) as session:
             if engine.dialect.name == "sqlite":
                 session.execute(sa.text("BEGIN IMMEDIATE" if writing else "BEGIN"))
             elif writing:

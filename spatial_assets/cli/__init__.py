@@ -2,7 +2,7 @@
 
 import click
 
-from spatial_assets.cli.startup import own_process
+from spatial_assets.startup import own_process
 
 
 def command() -> click.Group:

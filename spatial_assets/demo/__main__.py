@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from spatial_assets.cli import command
-from spatial_assets.cli.startup import own_process
 from spatial_assets.cli.terminal import say
 from spatial_assets.demo import town
+from spatial_assets.startup import own_process
 
 WIDTH = 80
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import shapely
@@ -39,6 +40,7 @@ class Backdrop:
     above: str
 
 
+@lru_cache(maxsize=32)  # a project's layers often cover the same ground
 def backdrop(view: View) -> Backdrop:
     labels = Labels()
     bar, grid = _scale_bar(view, labels), _graticule(view, labels)

@@ -176,7 +176,8 @@ def _locator(extent: Extent) -> list[View]:
 
 def _with_a_town(extent: Extent, least_m: float) -> Extent:
     """Grown until it shows something that a person can know, however far out at sea it is."""
-    return extent.grown(max(least_m, float(towns().distances_m(extent.centre).min())))
+    town = towns().lonlat[:, towns().nearest(extent.centre)]
+    return extent.grown(max(least_m, float(distances_m(town, extent.centre)[0])))
 
 
 def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) -> Geometries:

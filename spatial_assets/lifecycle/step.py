@@ -114,6 +114,7 @@ def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[S
     with (
         storage_failures(project.store.archive),
         project.ledger.lock(name, wait=wait) as confirm,
+        project.ledger.kept_open(),
         project.store.scratch(name) as scratch,
     ):
         yield Step(project, name, scratch, confirm)

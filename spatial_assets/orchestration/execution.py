@@ -11,6 +11,7 @@ from pathlib import Path
 
 import dagster as dg
 import filelock
+from dagster._core.instance import InstanceRef
 
 from resources.database import database_failures
 from resources.errors import ConfigError, redact
@@ -24,6 +25,14 @@ from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.project import Project
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# What steps print goes straight to the terminal. To capture it, Dagster would pass it through a
+# file and four more processes, which answer Ctrl-C with tracebacks.
+_NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,8 @@ def _open_instance(home: Path) -> dg.DagsterInstance:
     # Two first runs at once would both create its tables.
     with filelock.FileLock(home / ".opening.lock"):
         try:
-            instance = dg.DagsterInstance.from_config(str(home))
+            settings = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
+            instance = dg.DagsterInstance.from_ref(settings)
             instance.get_runs(limit=1)
         except (dg.DagsterError, ImportError) as error:
             hint = " Begin its URL with postgresql+psycopg2://." if "psycopg" in str(error) else ""

@@ -66,7 +66,7 @@ class Runner:
 
     def run(self, scope: set[str]) -> Plan:
         """Returns how things stand afterwards."""
-        with storage_failures(self.project.state):
+        with storage_failures(self.project.state), self.project.ledger.kept_open():
             self._clear_scratch()
             self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
             first = plan = self.plan(self.stamps, scope)

@@ -16,7 +16,7 @@ from sensors.observations import Observations
 from spatial_assets.demo import town
 from spatial_assets.planning import plan_of
 from tests.support.postgres import query
-from tests.support.servers import free_port, program, running, wait_for
+from tests.support.servers import STARTUP, free_port, program, running, wait_for
 from tests.support.site import Site
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -51,7 +51,7 @@ class Deployment:
         machine = self.machine(name)
         environment = os.environ | {
             "DAGSTER_HOME": str(machine / "dagster"),
-            "PYTHONPATH": str(machine / "dagster"),
+            "PYTHONPATH": os.pathsep.join([str(machine / "dagster"), STARTUP]),
             "SPATIAL_ASSETS_CONFIG": str(machine / "project" / "layers.yaml"),
         }
         first, *words = command.split()

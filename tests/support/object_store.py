@@ -4,6 +4,7 @@ import os
 import sys
 import uuid
 from contextlib import contextmanager
+from functools import cached_property
 
 import boto3
 import pytest
@@ -25,7 +26,7 @@ class ObjectStore:
             "no_proxy": "*",
         }
 
-    @property
+    @cached_property
     def client(self):
         return boto3.Session().client("s3")
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+STARTUP = str(Path(__file__).with_name("startup"))
+
 
 def free_port():
     with socket.socket() as probe:

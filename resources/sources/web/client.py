@@ -5,6 +5,7 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
 
@@ -125,7 +126,7 @@ class Client:
         take: Callable[[requests.Response], Taken],
     ) -> Taken:
         timeout = max(self._deadline - time.monotonic(), 0.01) if self._deadline else TIMEOUT_S
-        headers = {"Accept": accept, "User-Agent": f"spatial-assets/{version('spatial-assets')}"}
+        headers = {"Accept": accept, "User-Agent": _user_agent()}
         with ExitStack() as stack:
             stack.enter_context(queries_kept_out_of_logs())
             session = self._session()
@@ -207,3 +208,8 @@ def _login_in(url: str) -> dict[str, str]:
     user, password = get_auth_from_url(url)
     login = b64encode(f"{user}:{password}".encode()).decode()
     return {"Authorization": f"Basic {login}"} if user or password else {}
+
+
+@cache
+def _user_agent() -> str:
+    return f"spatial-assets/{version('spatial-assets')}"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 from spatial_assets.demo import town
 from tests.support.servers import wait_for
@@ -139,12 +140,14 @@ def test_ctrl_c_stops_the_run_at_once(site):
         "import os, time\ndef wait(layer):\n    if not os.path.exists('started'):\n"
         "        os.mkdir('started')\n        time.sleep(120)\n    return layer\n"
     )
-    with site.start("run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with site.start("run", preexec_fn=listen, start_new_session=True) as run:
         wait_for((site.root / "started").exists, "the first function")
-        run.send_signal(signal.SIGINT)
+        os.killpg(run.pid, signal.SIGINT)  # as a terminal does
         output = run.stdout.read()
     assert (run.returncode, list(site.published())) == (130, ["stations.parquet"]), output
-    assert "Interrupted" in output
+    assert output.splitlines()[-1].startswith("Interrupted")
+    assert "Traceback" not in output
 
 
 def test_init_keeps_an_unreadable_table_only_if_its_encoding_hides_what_it_is(site):

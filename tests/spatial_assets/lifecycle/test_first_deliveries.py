@@ -35,6 +35,15 @@ def test_wrong_layer_is_stopped_whichever_comes_first_in_one_run(site, wrong):
     assert sorted(site.published()) == ["m.parquet"]
 
 
+def test_neighbour_that_near_bears_out_is_not_offered_as_the_wrong_one(site):
+    site.deliver("parcels", IN_ZONE)
+    site.settle()
+    site.deliver("houses", relabelled(IN_ZONE[:60], 32634), near="Vienna")
+    output = said(site.settle(status=1))
+    assert "repair houses --crs EPSG:32633" in output
+    assert "parcels is wrong" not in output
+
+
 def test_two_that_contradict_each_other_both_wait_and_one_repair_frees_both(site):
     site.deliver("parcels", IN_ZONE)
     site.deliver("houses", relabelled(IN_ZONE[:60], 32634))

@@ -12,7 +12,7 @@ from pathlib import Path
 from dagster import DagsterInstance
 
 from spatial_assets.demo import town
-from tests.support.servers import program
+from tests.support.servers import STARTUP, program
 from tests.support.site import PROGRAM
 
 REPOSITORY = Path(__file__).parents[3]
@@ -74,7 +74,7 @@ def test_component_is_scaffolded_checked_listed_and_launched_between_a_users_ass
     programs = Path(sys.executable).parent
     home, packages = environment_with_the_wheel(tmp_path)
     project = tmp_path / "agency"
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = os.environ | {"PYTHONPATH": STARTUP}
     environment |= {
         "PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "VIRTUAL_ENV": str(home),

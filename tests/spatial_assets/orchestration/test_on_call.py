@@ -116,7 +116,7 @@ def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its
     )
     site.cli("run")
     well = dict.fromkeys(LAYERS, "ok")
-    with dev_server(site) as url, browser_page(url) as page:
+    with dev_server(site) as url, browser_page() as page:
         person = OnCall(site, page, url)
 
         site.deliver("stations", town.mislabelled(stations[:700], really=3857))

@@ -14,7 +14,7 @@ STATIONS = town.stations().to_crs(4326)
 def test_materialize_button_publishes_a_good_delivery_and_explains_a_bad_one(site, busy_port):
     site.settings |= {"poll_every": "1d", "schedule": "off"}  # so that only the button launches
     site.deliver("stations", STATIONS)
-    with dev_server(site, busy_port) as url, browser_page(url) as page:
+    with dev_server(site, busy_port) as url, browser_page() as page:
         assert "Going on without them" in (site.root / "dev.log").read_text()  # the metrics
 
         def materialize(runs):
