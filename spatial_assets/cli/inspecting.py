@@ -15,17 +15,12 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_as_json
 def status(as_json: bool) -> Exit:
     """Show each layer's state, the open incidents, and what to do next."""
-    from resources.sources.stamping import stamps_of
     from spatial_assets.cli.status import Status
     from spatial_assets.orchestration.runner import Runner
 
     runner = Runner(open_project())
     click.get_current_context().call_on_close(runner.close)
-    # Publishers' servers are not asked: anyone may run this as often as they like.
-    local = {
-        name: source for name, source in runner.project.sources.items() if not source.is_remote
-    }
-    found = Status(runner.project, runner.plan(stamps_of(local)))
+    found = Status(runner.project, runner.plan(runner.local_stamps(runner.project.sources)))
     if as_json:
         click.echo(json.dumps(found.to_dict(), indent=2))
     else:

@@ -37,6 +37,10 @@ def run(layers: tuple[str, ...]) -> Exit:
         say(f"{name}: materialized.")
     status = Status(project, runner.plan({}))
     summary.close(status, scope, runner.errors)
+    for name, stamp in runner.local_stamps(runner.executed - runner.errors.keys()).items():
+        fetched = status.plan.ledger.progress.get(name)
+        if fetched and fetched.fingerprint and stamp.fingerprint != fetched.fingerprint:
+            say(f"{name}: Its source changed during this run. The next one takes that in.")
     status.print_grid_advice(summary.changed)
     return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
 

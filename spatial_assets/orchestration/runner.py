@@ -64,6 +64,13 @@ class Runner:
         seen = Observations(sources=stamps, dagster=history, asked=asked)
         return plan_of(self.project, self.lineage, seen)
 
+    def local_stamps(self, names: Collection[str]) -> dict[str, SourceStamp]:
+        """Publishers' servers are not asked, so this may be done as often as anyone likes."""
+        sources = self.project.sources
+        return stamps_of(
+            {n: sources[n] for n in sources if n in names and not sources[n].is_remote}
+        )
+
     def run(self, scope: set[str]) -> Plan:
         """Returns how things stand afterwards."""
         with storage_failures(self.project.state), self.project.ledger.kept_open():

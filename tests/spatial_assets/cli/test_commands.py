@@ -133,6 +133,21 @@ def test_demo_tells_its_story(tmp_path):
         assert words in demo.stdout
 
 
+def test_run_says_that_a_file_was_replaced_meanwhile(site):
+    site.deliver("stations", STATIONS)
+    site.configure(below={"python": "publisher:resend", "inputs": ["stations"]})
+    (site.root / "publisher.py").write_text(
+        "from pathlib import Path\ndef resend(layer):\n"
+        "    layer[:100].to_file(Path(__file__).with_name('incoming') / 'stations.gpkg')\n"
+        "    return layer\n"
+    )
+    assert "stations: Its source changed during this run" in site.cli("run")
+    site.layers.pop("below")
+    site.configure()
+    output = site.cli("run")
+    assert ("100 features" in output, "changed during" in output) == (True, False)
+
+
 def test_ctrl_c_stops_the_run_at_once(site):
     site.deliver("stations", STATIONS)
     site.configure(**{name: {"python": "slow:wait", "inputs": ["stations"]} for name in "ab"})
