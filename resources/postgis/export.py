@@ -46,7 +46,7 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
         ServiceError: The database cannot be used, or the table is not ours to replace.
     """
     layer = destination.layer
-    with writing(url) as cursor, _limits_explained(layer):
+    with writing(url) as cursor, _refusals_explained(layer):
         place = place_of(cursor, destination)
         take_turn(cursor, place)
         # These refusals come before the load, which may be long.
@@ -58,27 +58,23 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
         staged = stage(cursor, content.extract, srid, layer)
         if destination.is_multi:
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
-        target, notes, our_key = sql.Identifier(*place), [*staged.notes], []
+        target, notes = sql.Identifier(*place), [*staged.notes]
         key = key_columns(cursor, staged, destination.key)
-        if destination.key and not key:
-            notes.append("The layer's `key` cannot be the primary key of this version's rows.")
         if is_new:
             _create(cursor, target, staged, srid)
         else:
             execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
             old = replaceable_mark(cursor, place, destination)  # again, now that nobody can swap it
             drop_outdated_key(cursor, old, key)
-            notes, our_key = notes + _replace(cursor, old, staged, srid), old.key
+            notes += _replace(cursor, old, staged, srid)
         _index(cursor, target)
-        mark = Mark(
-            place,
-            content.version,
-            [column.name for column in staged.columns],
-            layer,
-            destination.target,
-            names_schema=bool(destination.schema),
-            key=add_key(cursor, target, key, our_key),
-        )
+        if not add_key(cursor, target, key) and destination.key:
+            notes.append(
+                "The table goes without a primary key: in this version, the layer's `key` is "
+                "repeated, missing or too long."
+            )
+        names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
+        mark = Mark(place, content.version, names, layer, destination.target, has_schema)
         write_mark(cursor, mark)
         execute(cursor, "ANALYZE {}", target)
         write_line(cursor, place, content.describe(content.version))
@@ -95,7 +91,7 @@ def exported_versions(url: str, destinations: list[Destination]) -> list[str | N
 
 
 @contextmanager
-def _limits_explained(layer: str) -> Iterator[None]:
+def _refusals_explained(layer: str) -> Iterator[None]:
     try:
         yield
     except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
@@ -103,6 +99,17 @@ def _limits_explained(layer: str) -> Iterator[None]:
             f"{layer} was not exported to PostGIS, which cannot hold it: "
             f"{error.diag.message_primary}. If it is too wide, export a layer with fewer columns. "
             "Those of earlier versions count too, until you drop the table."
+        ) from None
+    except (
+        psycopg2.IntegrityError,
+        errors.DatatypeMismatch,
+        errors.InvalidColumnReference,
+    ) as error:
+        said = filter(None, [error.diag.message_primary, error.diag.message_detail])
+        raise ServiceError(
+            f"{layer} was not exported to PostGIS, and its table is as it was. This version breaks "
+            f"a constraint or a publication there: {'. '.join(said).rstrip('.')}. Change that, or "
+            "the rows that depend on it, and run again."
         ) from None
 
 

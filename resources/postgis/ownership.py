@@ -5,7 +5,7 @@ dropped, and users who write the table's own comment cannot lose it.
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
 from psycopg2 import sql
 
@@ -30,8 +30,6 @@ class Mark:
     names_schema: bool = False
     """Whether the layer gave the schema itself, and did not leave it to the search path."""
     is_abandoned: bool = False
-    key: list[str] = field(default_factory=list)
-    """The columns of its primary key, if an export made that."""
 
 
 def place_of(cursor: Cursor, destination: Destination) -> list[str]:

@@ -13,11 +13,14 @@ from resources.postgis.staging import STAGING, Staged
 
 # A B-tree entry holds 2,704 bytes.
 MOST_KEY_BYTES = 2000
+# The comment by which the constraint is known as ours.
+_OURS = "spatial-assets: the layer's key"
 
 _PRESENT = """
 SELECT conname, array(
   SELECT attname::text FROM unnest(conkey) WITH ORDINALITY AS key(number, place)
-  JOIN pg_attribute ON attrelid = conrelid AND attnum = number ORDER BY place)
+  JOIN pg_attribute ON attrelid = conrelid AND attnum = number ORDER BY place),
+  obj_description(oid, 'pg_constraint')
 FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'
 """
 
@@ -25,6 +28,7 @@ FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'
 class _Present(NamedTuple):
     constraint: str
     columns: list[str]
+    comment: str | None
 
 
 def _present(cursor: Cursor, table: sql.Identifier) -> _Present | None:
@@ -55,7 +59,7 @@ def key_columns(cursor: Cursor, staged: Staged, key: Sequence[str]) -> list[str]
 def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
     table = sql.Identifier(*mark.table)
     present = _present(cursor, table)
-    if present is None or present.columns != mark.key or present.columns == wanted:
+    if present is None or present.comment != _OURS or present.columns == wanted:
         return
     actions = [
         sql.SQL("DROP CONSTRAINT {}").format(sql.Identifier(present.constraint)),
@@ -66,17 +70,22 @@ def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
     except errors.DependentObjectsStillExist as error:
         raise ServiceError(
             f"Table {'.'.join(mark.table)} in PostGIS still holds version {mark.version}. The "
-            f"export would have to drop its primary key ({', '.join(mark.key)}), since the layer's "
-            f"`key` is no longer that, or this version does not meet it. But "
+            f"export would have to drop its primary key ({', '.join(present.columns)}), since the "
+            f"layer's `key` is no longer that, or this version does not meet it. But "
             f"{'; and '.join(error.diag.message_detail.splitlines())}. Drop that, and run again."
         ) from None
 
 
-def add_key(cursor: Cursor, table: sql.Identifier, wanted: list[str], ours: list[str]) -> list[str]:
-    """Returns the columns of the table's primary key, if that is `ours` or was added now."""
-    if present := _present(cursor, table):
-        return present.columns if present.columns == ours else []
-    if wanted:
-        names = listed([*map(sql.Identifier, wanted)])
-        execute(cursor, "ALTER TABLE {} ADD PRIMARY KEY ({})", table, names)
-    return wanted
+def add_key(cursor: Cursor, table: sql.Identifier, wanted: list[str]) -> bool:
+    """Returns whether the table now has a primary key, ours or a user's."""
+    if _present(cursor, table):
+        return True
+    if not wanted:
+        return False
+    names = listed([*map(sql.Identifier, wanted)])
+    execute(cursor, "ALTER TABLE {} ADD PRIMARY KEY ({})", table, names)
+    added = _present(cursor, table)
+    assert added is not None
+    name, comment = sql.Identifier(added.constraint), sql.Literal(_OURS)
+    execute(cursor, "COMMENT ON CONSTRAINT {} ON {} IS {}", name, table, comment)
+    return True

@@ -35,7 +35,7 @@ def test_primary_key_follows_the_layers_key(url, export):
 def test_version_that_cannot_have_the_key_is_exported_without(url, export, rows):
     export({"id": ["a"]}, key=("id",))
     (note,) = export(rows, key=("id",)).adjustments.notes
-    assert "cannot be the primary key" in note
+    assert "without a primary key" in note
     assert (key_of(url), query(url, "SELECT count(*) FROM places")) == (None, [(2,)])
     export({"id": ["a"]}, key=("id",))
     assert key_of(url) == "(id)"
@@ -47,12 +47,15 @@ def test_foreign_key_outlives_each_version_and_keeps_the_key_from_going(url, exp
     export({"id": [2, 1], "use": ["a", "b"]}, key=("id",))
     with pytest.raises(ServiceError, match=r"primary key \(id\).*notes_id_fkey on table notes"):
         export({"id": [1, 1]}, key=("id",))
+    with pytest.raises(ServiceError, match=r"as it was.*Key \(id\)=\(1\) is still referenced"):
+        export({"id": [2]}, key=("id",))
     assert query(url, "SELECT use FROM notes JOIN places USING (id)") == [("b",)]
 
 
 @pytest.mark.parametrize("column", ["id", "objectid"])
 def test_users_own_primary_key_stays(url, export, column):
-    export({"id": [1]})
+    export({"id": [1]}, key=("id",))
+    query(url, "ALTER TABLE places DROP CONSTRAINT places_pkey")
     query(url, f"ALTER TABLE places ADD objectid serial, ADD PRIMARY KEY ({column})")
     export({"id": [2]}, key=("id",))
     export({"id": [3]})
@@ -75,5 +78,5 @@ def test_new_key_reaches_the_table_and_a_rollback_past_it_still_does(url, tmp_pa
     site.settle()
     assert key_of(url, "stations") == "(ref)"
     site.cli("recall", "stations")
-    assert "cannot be the primary key" in site.cli("run")
+    assert "without a primary key" in site.cli("run")
     assert query(url, "SELECT DISTINCT ref FROM stations") == [(7,)]
