@@ -89,7 +89,8 @@ def require_ours(
             f"The ledger has no record of {strangers[0]} as it is now, so that was left alone. If "
             "it is your own or another project's, give this project a `store` and an `archive` of "
             "its own. If the ledger was lost or is an older copy, going on could bring back a "
-            "recalled version: restore the newest ledger. Failing that, take any bad delivery out "
+            "recalled version: restore the newest ledger, or after a change of `ledger`, copy it "
+            "with `spatial-assets move`. Failing that, take any bad delivery out "
             f"of its source, and move away {', '.join(strangers)}."
         )
 

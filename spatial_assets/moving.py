@@ -10,9 +10,12 @@ from resources.database import database_failures
 from resources.errors import ConfigError
 from resources.ledger.copying import copy_rows
 from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Table
-from resources.store import ARCHIVE_FOLDERS, Store, storage_failures
+from resources.ledger.tables import Arrival, Decision, ValidationRecord
+from resources.receipts import require_ours, write_receipt
+from resources.store import ARCHIVE_FOLDERS, Store, resolved, shown, storage_failures
 from spatial_assets.project import Project
+
+_HISTORY = (Arrival.id, ValidationRecord.id, Decision.id)
 
 
 class Copied(NamedTuple):
@@ -21,23 +24,55 @@ class Copied(NamedTuple):
 
 
 def move(old: Project, new: Project) -> Copied:
-    """The old state is only read."""
+    """The old ledger and archive are only read."""
     with storage_failures("The archive"), database_failures("The ledger"):
         ledger_moves = old.ledger.engine.url != new.ledger.engine.url
         archive_moves = old.store.archive != new.store.archive
         if not (ledger_moves or archive_moves):
             raise ConfigError("Both name the same ledger and archive, so there is nothing to copy.")
-        if ledger_moves and not _is_empty(new.ledger):
-            raise ConfigError("The new ledger is not empty, so nothing was copied.")
+        if not _is_in_use(old.ledger):
+            raise ConfigError(f"The ledger {_name(old.ledger)} has nothing to copy.")
+        if ledger_moves and _is_in_use(new.ledger):
+            raise ConfigError(
+                f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. Name a new "
+                "file or database as `ledger`."
+            )
+        _require_whole(old)
         # The archive goes first, so that a new ledger never names files that are not there.
         files = _copy_archive(old.store, new.store) if archive_moves else 0
-        return Copied(files, copy_rows(old.ledger, new.ledger) if ledger_moves else 0)
+        rows = copy_rows(old.ledger, new.ledger) if ledger_moves else 0
+        if ledger_moves and resolved(old.store.published) == resolved(new.store.published):
+            _hand_over_store(new)
+        return Copied(files, rows)
 
 
-def _is_empty(ledger: Ledger) -> bool:
+def _name(ledger: Ledger) -> str:
+    return shown(ledger.file) if ledger.file else str(ledger.engine.url.database)
+
+
+def _is_in_use(ledger: Ledger) -> bool:
+    """A run that was refused leaves only its failure."""
     with ledger.read() as records:
-        tables = Table.metadata.sorted_tables
-        return not any(records.session.scalar(sa.select(sa.exists(each))) for each in tables)
+        return any(records.session.scalar(sa.select(sa.exists(t))) for t in _HISTORY)
+
+
+def _require_whole(project: Project) -> None:
+    store = project.store
+    for name, version in project.ledger.snapshot(project.config.layers).served.items():
+        require_ours(store, project.ledger, project.exports[name], ())
+        if not (version.damaged or store.holds(version.artifact)):
+            raise ConfigError(
+                f"{store.shown(version.artifact)} is missing, so nothing was copied. Mount the "
+                "archive, or if that file is lost, have `spatial-assets run` make it again."
+            )
+
+
+def _hand_over_store(new: Project) -> None:
+    """Its receipts name the old ledger, which would keep the new one out."""
+    ledger = new.ledger.snapshot(new.config.layers)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in ledger.served:
+            write_receipt(new.store, ledger, new.ledger.file, new.exports[name], Path(scratch))
 
 
 def _copy_archive(old: Store, new: Store) -> int:

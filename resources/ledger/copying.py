@@ -51,7 +51,7 @@ def _copy_files(original: Path, copy: Path) -> None:
 
 
 def copy_rows(original: Ledger, copy: Ledger) -> int:
-    """Returns how many there were."""
+    """In place of any that `copy` has. Returns how many there were."""
     revision = revision_in(engine_for(original.url))
     if revision is None:
         return 0
@@ -62,6 +62,8 @@ def copy_rows(original: Ledger, copy: Ledger) -> int:
         )
     count = 0
     with original.read() as source, copy.write() as target:
+        for table in reversed(Table.metadata.sorted_tables):
+            target.session.execute(table.delete())
         for table in Table.metadata.sorted_tables:
             rows = source.session.execute(table.select().execution_options(yield_per=BATCH_ROWS))
             for batch in rows.mappings().partitions(BATCH_ROWS):

@@ -38,6 +38,33 @@ def test_history_and_decisions_move_from_one_disk_to_postgres_and_s3(site, postg
     assert len(new.read("stations")) == 120
 
 
+def test_store_is_handed_over_to_another_file_even_after_a_run_that_came_too_soon(site):
+    site.deliver("stations", town.stations())
+    site.settle()
+    old = shutil.copy(site.config, site.root / "old.yaml")
+    site.settings |= {"ledger": "state/ledger.db", "archive": "state/archive"}
+    site.deliver("stations", town.stations(125))
+    site.settle(status=2)
+    assert "Copied" in site.cli("move", site.config, "-c", old)
+    site.settle()
+    assert (len(site.read("stations")), site.status()["incidents"]) == (125, [])
+    assert "another project's store" in site.cli("run", "-c", old, status=2)
+
+
+def test_nothing_moves_without_a_history_or_while_the_archive_is_away(site, tmp_path):
+    site.settings["archive"] = "disk"
+    delivery = site.deliver("stations", town.stations())
+    new = Site(tmp_path / "new")
+    new.configure(stations={"source": str(delivery)})
+    assert "has nothing to copy" in site.cli("move", new.config, status=2)
+    site.settle()
+    away = (site.root / "disk").rename(tmp_path / "away")
+    assert "data.parquet is missing" in site.cli("move", new.config, status=2)
+    away.rename(site.root / "disk")
+    site.cli("move", new.config)
+    assert new.versions() == site.versions()
+
+
 def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, tmp_path):
     def client(name, *words):
         path = program(name, *Path("/usr/lib/postgresql").glob("*/bin"))
