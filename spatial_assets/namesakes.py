@@ -6,6 +6,7 @@ imports within our own modules are pointed there. The plain names are left to th
 """
 
 import builtins
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,6 +20,7 @@ from typing import Any
 from spatial_assets.startup import own_process
 
 PACKAGES = ("resources", "sensors", "checks")
+CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
 HOME = Path(__file__).parents[1]
 _PRIVATE = "_spatial_assets_"
 
@@ -28,9 +30,9 @@ def _is_foreign(origin: str | None) -> bool:
     return origin is not None and Path(origin).resolve().parent.parent != HOME.resolve()
 
 
-def _namesake(name: str) -> ModuleSpec | None:
+def _namesake(name: str, *also_in: str) -> ModuleSpec | None:
     # Dagster adds the working directory only after it has loaded its plugins.
-    specs = (PathFinder.find_spec(name, [folder]) for folder in ("", *sys.path))
+    specs = (PathFinder.find_spec(name, [folder]) for folder in ("", *sys.path, *also_in))
     return next((spec for spec in specs if spec and _is_foreign(spec.origin)), None)
 
 
@@ -66,8 +68,15 @@ class _Finder(MetaPathFinder):
         return spec
 
 
-def make_room() -> None:
-    if any(_is_taken(name) or _namesake(name) for name in PACKAGES):
+def _has_made_room() -> bool:
+    return any(isinstance(finder, _Finder) for finder in sys.meta_path)
+
+
+def make_room(config: str | None = None) -> None:
+    """Before any of the three is imported. The user's `definitions` may lie beside `config`."""
+    given = Path(config or os.environ.get(CONFIG_VARIABLE) or ".")
+    root = str(given if given.is_dir() else given.parent)
+    if not _has_made_room() and any(_is_taken(n) or _namesake(n, root) for n in PACKAGES):
         sys.meta_path.insert(0, _Finder())
 
 
@@ -80,7 +89,6 @@ def give_way(name: str) -> None:
 
 def work(module: str, *arguments: str) -> None:
     """Call a worker's `main`. Under `python -m`, its imports would find the host's modules."""
-    is_private = any(isinstance(finder, _Finder) for finder in sys.meta_path)
-    prefix = _PRIVATE if is_private and module.partition(".")[0] in PACKAGES else ""
+    prefix = _PRIVATE if _has_made_room() and module.partition(".")[0] in PACKAGES else ""
     with own_process():
         import_module(prefix + module).main(*arguments)

@@ -19,8 +19,7 @@ from spatial_assets import connections
 from spatial_assets.config import ProjectConfig
 from spatial_assets.config_file import load_config
 from spatial_assets.kinds.base import Layer
-
-CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
+from spatial_assets.namesakes import CONFIG_VARIABLE
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """The `spatial-assets` command. Each subcommand imports what it needs, to start quickly."""
 
+import argparse
+
 import click
 
+from spatial_assets.namesakes import make_room
 from spatial_assets.startup import own_process
 
 
@@ -23,6 +26,15 @@ def command() -> click.Group:
     return cli
 
 
+def _config_given() -> str | None:
+    """Read ahead of click, since the subcommands import `resources`."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", nargs="?")
+    config: str | None = parser.parse_known_args()[0].config
+    return config
+
+
 def main() -> None:
+    make_room(_config_given())
     with own_process():
         command()(prog_name="spatial-assets")

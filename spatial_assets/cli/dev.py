@@ -41,11 +41,11 @@ def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""
     from sensors.observations import Observations
     from spatial_assets.cli import supervisor
+    from spatial_assets.namesakes import CONFIG_VARIABLE
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
     from spatial_assets.planning import plan_of
-    from spatial_assets.project import CONFIG_VARIABLE
 
     # What cannot be used is said once and now, and not by each of Dagster's processes.
     project = open_project()

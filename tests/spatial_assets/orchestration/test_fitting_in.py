@@ -10,7 +10,7 @@ import pytest
 from spatial_assets import ConfigError, FrozenLayerError, build_definitions
 from spatial_assets.demo import town
 from tests.support.daemon import Daemon
-from tests.support.site import Site
+from tests.support.site import PROGRAM, Site
 
 STATIONS = town.stations()
 
@@ -218,12 +218,13 @@ except spatial_assets.ConfigError:
 """
 
 
-def test_definitions_import_the_users_own_resources(site):
+def test_definitions_import_the_users_own_resources_from_any_folder(site):
     site.settings["definitions"] = "definitions.py"
     site.deliver("stations", STATIONS)
     (site.root / "resources.py").write_text("import dagster\nTHEIRS = dagster.Definitions()")
     (site.root / "definitions.py").write_text("from resources import THEIRS as defs")
-    assert "never_built" in site.start("status").communicate()[0]
+    command = [PROGRAM, "status", "-c", site.config]
+    assert "never_built" in subprocess.check_output(command, cwd=site.root.parent, text=True)
 
 
 @pytest.mark.parametrize("first", ["", "from spatial_assets import SpatialAssetsComponent"])
