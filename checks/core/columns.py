@@ -6,7 +6,9 @@ from typing import Self
 import pyarrow as pa
 
 ROW_ID = b"spatial_assets:row_id"
-"""Field metadata on a column made from a format's feature ids, which come and go with edits."""
+"""Field metadata on a column made from a format's feature ids."""
+ASKED_FOR = b"asked for"
+"""Its value where they only number the rows, and would otherwise have been left out."""
 
 
 @dataclass(frozen=True)

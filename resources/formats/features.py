@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 GEOMETRY = "geometry"
 GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
-# What GDAL calls the feature ids of a table whose maker did not name them.
-NAMELESS_IDS = ("fid", "ogc_fid")
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class ReadOptions:
     """Where types are inferred, these stay text whatever their values look like."""
     all_parts: bool = False
     """Whether all the datasets in a folder or an archive are parts of one."""
-    with_ids: bool = False
-    """Whether `NAMELESS_IDS` are a column even where they only number the rows."""
+    id_columns: Collection[str] = ()
+    """Feature ids of these names are a column, even where they only number the rows."""
 
     @classmethod
     def of(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from checks.core.columns import ROW_ID
+from checks.core.columns import ASKED_FOR, ROW_ID
 from resources import limits
 from resources.errors import DeliveryError
 from resources.formats import searching
@@ -55,7 +55,9 @@ def _shows(path: Path, pattern: re.Pattern[bytes]) -> bool:
     return any(pattern.search(block.translate(None, _NUMERALS)) for block in searching.blocks(path))
 
 
-def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[pa.Table, list[str]]:
+def review(
+    path: Path, name: str, count: int, fields: dict[str, str], id_columns: Collection[str]
+) -> tuple[pa.Table, list[str]]:
     """Columns that GDAL alters, and the fields of its own that they replace. Refuses other losses.
 
     GDAL makes up an id where one is repeated or is no whole number, and mixes features' ids into
@@ -93,9 +95,11 @@ def review(path: Path, name: str, count: int, fields: dict[str, str]) -> tuple[p
         raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
     restored = {"id": own, **mixed} if has_own else mixed
     table = pa.table({key: column.values() for key, column in restored.items()})
-    if differ and not _are_row_numbers(values := ids.values()):
-        called = free_name("id", fields) if has_own else "id"
-        id_field = pa.field(called, values.type, metadata={ROW_ID: b""})
+    called = free_name("id", fields) if has_own else "id"
+    say_more = differ and not _are_row_numbers(ids.values())
+    if say_more or (differ and called in id_columns):
+        values = ids.values()
+        id_field = pa.field(called, values.type, metadata={ROW_ID: b"" if say_more else ASKED_FOR})
         table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
     return table, ["id", *mixed]
 

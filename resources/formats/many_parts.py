@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyproj.exceptions import CRSError
 
-from checks.core.columns import ROW_ID
+from checks.core.columns import ASKED_FOR, ROW_ID
 from checks.core.parts import Part
 from checks.core.wording import listed
 from checks.crs.declaration import same_crs
@@ -121,7 +121,9 @@ def _columns(
 
 
 def _field(name: str, fields: Mapping[str, pa.Field]) -> pa.Field:
-    metadata = next((field.metadata for field in fields.values()), None)
+    given = [field.metadata for field in fields.values()]
+    asked_for = (each for each in given if each and each.get(ROW_ID) == ASKED_FOR)
+    metadata = next(asked_for, given[0] if given else None)
     return pa.field(name, combining.common_type(fields.values()) or pa.string(), metadata=metadata)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -12,7 +12,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 import pyarrow as pa
 
-from checks.core.columns import ROW_ID
+from checks.core.columns import ASKED_FOR, ROW_ID
 from resources import gdal, limits
 from resources.errors import DeliveryError
 from resources.formats import (
@@ -28,12 +28,13 @@ from resources.formats import (
 )
 from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS
 from resources.formats.crs_codes import as_listed
-from resources.formats.features import GEOMETRY, NAMELESS_IDS, Features, ReadOptions, undecodable
+from resources.formats.features import GEOMETRY, Features, ReadOptions, undecodable
 from resources.formats.inference import infer
 
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200
 _DEFAULTS = ("EPSG:4326", "EPSG:4979")
+_NAMELESS_IDS = ("fid", "ogc_fid")
 _WITHOUT_SCHEMA = (*geojson.DRIVERS, "TopoJSON", "GPX")
 
 
@@ -89,7 +90,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             choice = layer_choice.Choice(0)
             if not dataset.has_one_layer:
                 choice = layer_choice.choose(dataset.path, options.layer, dataset.name)
-            layer = _Layer(dataset, choice)
+            layer = _Layer(dataset, choice, options.id_columns)
             crs = layer.crs()
             parsers, as_before = layer.parsers(), []
             if dataset.untyped or layer.info.driver in geojson.DRIVERS:
@@ -125,8 +126,10 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
 
 
 class _Layer:
-    def __init__(self, dataset: Dataset, choice: layer_choice.Choice) -> None:
-        self.dataset, self.choice = dataset, choice
+    def __init__(
+        self, dataset: Dataset, choice: layer_choice.Choice, id_columns: Collection[str]
+    ) -> None:
+        self.dataset, self.choice, self.id_columns = dataset, choice, id_columns
         self.info = info = gdal_layers.layer_info(
             dataset.path, choice.layer, choice.geometry, dataset.options
         )
@@ -149,7 +152,7 @@ class _Layer:
         """Columns that GDAL loses, read without it; and the fields of its own that they replace."""
         path, name, info = self.dataset.path, self.dataset.name, self.info
         if info.driver in geojson.DRIVERS:
-            return geojson.review(path, name, info.count, dict(info.fields))
+            return geojson.review(path, name, info.count, dict(info.fields), self.id_columns)
         if info.driver not in sqlite_columns.DRIVERS:
             return pa.table({}), []
         restored, geometries = sqlite_columns.restore(path, info, left_out)
@@ -247,12 +250,13 @@ def _id_field(
     name = info.fid_column
     if not name or name in dict(info.fields) or info.driver in geojson.DRIVERS:
         return None
-    if name.lower() not in NAMELESS_IDS:
+    if name.lower() not in _NAMELESS_IDS:
         return pa.field(name, pa.int64())
     ids = first.column(0).to_numpy()
-    if not options.with_ids and np.array_equal(ids, np.arange(len(ids)) + 1):
-        return None
-    return pa.field(name, pa.int64(), metadata={ROW_ID: b""})
+    if not np.array_equal(ids, np.arange(len(ids)) + 1):
+        return pa.field(name, pa.int64(), metadata={ROW_ID: b""})
+    is_wanted = name in options.id_columns
+    return pa.field(name, pa.int64(), metadata={ROW_ID: ASKED_FOR}) if is_wanted else None
 
 
 def _decoded(values: pa.Array, encoding: str) -> pa.Array:

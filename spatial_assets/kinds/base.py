@@ -57,6 +57,8 @@ class Materials:
     """Of a derived layer's last good version."""
     text_columns: Collection[str] = ()
     """Those of a delivery that have been text before."""
+    id_columns: Collection[str] = ()
+    """Those that have been made from its feature ids before."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
     as_delivered: Sequence[Callable[[], Delivered | None]] = ()

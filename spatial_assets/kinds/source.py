@@ -1,7 +1,7 @@
 """`source`: a layer that a publisher delivers."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -16,7 +16,7 @@ from checks.core import criteria
 from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation, is_known
 from resources.errors import ConfigError
-from resources.formats.features import NAMELESS_IDS, AnyCase, Features, ReadOptions, folded
+from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.reading import open_features
 from resources.shaping.conditions import require_one_condition
 from resources.shaping.filtering import filtered
@@ -38,10 +38,6 @@ else:
 
 
 COLUMN_KEYS = ("columns", "other_columns", "column_names")
-
-
-def _has_ids(names: Iterable[str]) -> bool:
-    return any(folded(name) in NAMELESS_IDS for name in names)
 
 
 class Override(Model):
@@ -118,17 +114,11 @@ class SourceLayer(FeatureLayer):
     @property
     def reading(self) -> ReadOptions:
         options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
-        named = [*self.key, *(column.choice.source for column in self.columns or ())]
-        return replace(options, all_parts=self.matches == ALL, with_ids=_has_ids(named))
+        return replace(options, all_parts=self.matches == ALL)
 
     def settings(self, root: Path) -> dict[str, Any]:
         """Only `matches: all` bears on how a delivery is read."""
         return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
-
-    def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """A `key` only judges, unless it makes a column of the feature ids."""
-        key = settings.get("key", ())
-        return super().shaping(settings) | ({"key": key} if _has_ids(key) else {})
 
     def criteria(self) -> Criteria:
         override = None
@@ -176,7 +166,11 @@ class SourceLayer(FeatureLayer):
     def _shaped(self, materials: Materials) -> Iterator[Features]:
         choices = [column.choice for column in self.columns or ()]
         as_text = AnyCase(choice.source for choice in choices if choice.needs_text)
-        options = replace(self.reading, text_columns=AnyCase([*materials.text_columns, *as_text]))
+        options = replace(
+            self.reading,
+            text_columns=AnyCase([*materials.text_columns, *as_text]),
+            id_columns=AnyCase([*materials.id_columns, *self.key, *(c.source for c in choices)]),
+        )
         with open_features(materials.files[0], options, materials.scratch) as features:
             features.text_columns = [name for name in features.text_columns if name not in as_text]
             if self.columns is not None or self.column_names == "snake_case":

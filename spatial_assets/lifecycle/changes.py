@@ -46,7 +46,7 @@ def with_changes(
         report = replace(report, notes=[*report.notes, diff.why_not_by_key])
     else:
         others = [warning for warning in report.warnings if not is_guess(warning)]
-        report = replace(report, warnings=[*_jumps(diff), *others])
+        report = replace(report, warnings=[*_renumbering(diff, report), *_jumps(diff), *others])
     return replace(validation, report=report)
 
 
@@ -55,6 +55,17 @@ def placed_like(step: Step, validation: Validation, version: Version) -> Artifac
     if again := delivery_with_grids_of(step, validation, version):
         return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
     return Artifact(validation.folder / ARTIFACT, validation.report)
+
+
+def _renumbering(diff: Diff, report: Report) -> list[str]:
+    ids, counts = {column.name for column in report.columns if column.row_id}, diff.counts
+    names = [pair.new.name for pair in diff.sides.columns.key if pair.new.name in ids]
+    if not names or counts["moved"] <= counts["edited"] + counts["unchanged"]:
+        return []
+    return [
+        f"Most rows have moved, by their {names[0]}. If each export numbers its features afresh, "
+        "`key` needs another column."
+    ]
 
 
 def _jumps(diff: Diff) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from checks.core.columns import ASKED_FOR, ROW_ID
 from checks.core.criteria import Baseline, Criteria, finding_id
 from checks.core.report import CRS_DOMAIN, Report
 from checks.crs.misplacements import Cause
@@ -86,6 +87,9 @@ def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -
         recipe.pop("override", None)
     if validation.scan and validation.scan.text_columns:
         recipe["text_columns"] = list(validation.scan.text_columns)
+    fields = validation.scan.attributes if validation.scan else ()
+    if ids := [each.name for each in fields if (each.metadata or {}).get(ROW_ID) == ASKED_FOR]:
+        recipe["id_columns"] = ids
     return recipe
 
 
@@ -115,9 +119,11 @@ def read_delivery(
     if step.baseline:
         served = step.with_report(step.baseline)
         criteria = _against(step, served, criteria, [repair.id for repair in repairs])
-        texts = Report.from_dict(served.report).text_columns
+        last = Report.from_dict(served.report)
         materials = replace(
-            materials, text_columns={*texts, *served.recipe.get("text_columns", ())}
+            materials,
+            text_columns={*last.text_columns, *served.recipe.get("text_columns", ())},
+            id_columns=[column.name for column in last.columns if column.row_id],
         )
     else:
         criteria = replace(criteria, is_first=True, neighbours=neighbourhood.layers)

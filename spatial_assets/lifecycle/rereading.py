@@ -79,6 +79,7 @@ def _reading_of(step: Step, version: Version) -> _Reading | None:
     materials = Materials(
         files=[path],
         text_columns=recipe.pop("text_columns", ()),
+        id_columns=recipe.pop("id_columns", ()),
         root=step.project.root,
         scratch=step.scratch,
     )

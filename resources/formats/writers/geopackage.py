@@ -6,6 +6,7 @@ from pathlib import Path
 
 from resources.errors import ConfigError, ServiceError
 from resources.formats.extract import Adjustments, Extract
+from resources.formats.features import free_name
 from resources.formats.writers.disk import write_failures
 from resources.formats.writers.ogr import gdal_crs, write_layer
 
@@ -24,7 +25,12 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
             )
         features.crs = gdal_crs(extract.crs)
         adjustments = write_layer(features, path, table, extract.shapes.types)
+        ids = free_name("fid", features.attributes.names)
     _confirm_index(path)
+    if ids != "fid":
+        adjustments.notes.append(
+            f'"fid" is a plain column. The feature ids, "{ids}", count the rows.'
+        )
     if table != layer:
         adjustments.notes.append(f'The table is "{table}", since GeoPackage reserves the name.')
     return adjustments

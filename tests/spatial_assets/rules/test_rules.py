@@ -50,6 +50,33 @@ def test_geopackages_own_ids_can_be_the_key_through_an_audit_and_a_rollback(site
     assert site.read("stations")["fid"].tolist() == [*range(1, 121)]
 
 
+def test_key_of_ids_that_were_numbered_afresh_is_warned_of(site):
+    site.deliver("stations", STATIONS, key="fid", exports=["gpkg"])
+    assert 'The feature ids, "fid_1", count the rows' in site.cli("run")
+    site.deliver("stations", STATIONS[1:])
+    assert "Most rows have moved, by their fid" in site.cli("run")
+
+
+@pytest.mark.parametrize(("suffix", "name"), [(".gpkg", "fid"), (".geojson", "id")])
+def test_published_ids_stay_when_they_come_to_number_the_rows(site, suffix, name):
+    def deliver(ids):
+        options = {"ID_FIELD": "id"} if name == "id" else {}
+        path.unlink()
+        STATIONS.to_crs(4326).assign(**{name: ids}).to_file(path, **options)
+        site.settle()
+        return site.versions()["stations"]
+
+    path, numbers = site.deliver("stations", STATIONS, suffix), np.arange(1, 121)
+    deliver(numbers * 3)
+    version = deliver(numbers)
+    assert site.read("stations")[name].tolist() == numbers.tolist()
+    for file in (*site.root.glob("published/*.parquet"), *site.root.rglob(f"{version}/data.*")):
+        file.unlink()  # so that it is made again from its recipe
+    site.configure(stations={"max_loss": 0.4})
+    site.settle()
+    assert (site.versions()["stations"], name in site.read("stations")) == (version, True)
+
+
 def test_columns_can_name_a_geopackages_own_ids(site):
     site.deliver("stations", STATIONS, columns={"ref": "fid"}, key="ref")
     site.settle()
