@@ -21,7 +21,7 @@ class Archive:
     store: Store
     ledger: Ledger
     scratch: Path
-    _verified: set[str] = field(default_factory=set)
+    verified: set[str] = field(default_factory=set)
 
     def add(self, layer: str, folder: Path, key: str) -> None:
         """The intent is recorded first, so that what a crash leaves half-written is found again."""
@@ -30,7 +30,7 @@ class Archive:
             progress.staging = [*progress.staging, key]
         files = [f"{key}/{path.name}" for path in folder.iterdir()]
         self.store.keep(folder, key, self.scratch)
-        self._verified.update([key, *files])
+        self.verified.update([key, *files])
 
     def delivery(self, layer: str, source_hash: str) -> Path | None:
         """On this machine's disk, if it is whole."""
@@ -41,7 +41,7 @@ class Archive:
             if not same:
                 return None
             arrival = records.whole(Arrival, same[0].id)
-        if arrival.folder not in self._verified:
+        if arrival.folder not in self.verified:
             if not self.store.holds(arrival.folder):
                 return None
             found = checksums(self.store.fetch(arrival.folder, self.scratch))
@@ -51,19 +51,19 @@ class Archive:
                 is_whole = found == arrival.checksums
             if not is_whole:
                 return None
-            self._verified.add(arrival.folder)
+            self.verified.add(arrival.folder)
         return self.store.local(arrival.folder, self.scratch) / arrival.file_name
 
     def folder(self, version: Version, names: Sequence[str]) -> Path | None:
         """On this machine's disk, if these files in it are whole."""
         for name in names:
             key = f"{version.folder}/{name}"
-            if key not in self._verified:
+            if key not in self.verified:
                 if not self.store.holds(key):
                     return None
                 if not _is_whole(self.store.fetch(key, self.scratch), version):
                     return None
-                self._verified.add(key)
+                self.verified.add(key)
         return self.store.local(version.folder, self.scratch)
 
     def artifact_if_whole(self, version: Version) -> Path | None:

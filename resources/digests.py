@@ -4,7 +4,9 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from resources.growing_files import HASH_BYTES
 
 if TYPE_CHECKING:
     from resources.store import Location
@@ -29,9 +31,11 @@ def literal_digest(*values: object) -> str:
 
 
 def checksum(file: "Location") -> str:
-    content: Any
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    content = hashlib.sha256()
+    with file.open("rb") as source:
+        while piece := source.read(HASH_BYTES):
+            content.update(piece)
+    return content.hexdigest()
 
 
 def checksums(folder: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:

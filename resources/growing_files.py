@@ -1,4 +1,4 @@
-"""Flush or hash a file while it is still being written, so that little is left to wait for."""
+"""Flush, hash or copy a file while it is being written, so that little is left to wait for."""
 
 import hashlib
 import mmap
@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -35,9 +35,13 @@ def flushed_meanwhile(file: Path, every_s: float = FLUSH_EVERY_S) -> Iterator[No
 
 
 @contextmanager
-def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
-    """For a new file that is only appended to. What it gives has the checksum after the block."""
+def hashed_meanwhile(file: Path, copy: Path | None = None) -> Iterator[Callable[[], str]]:
+    """For a new file that is only appended to. What it gives has the checksum after the block.
+
+    `copy` gets the very bytes that are hashed.
+    """
     content, hashed = hashlib.sha256(), 0
+    takers: list[Callable[[memoryview], object]] = [content.update]
 
     def catch_up() -> None:
         nonlocal hashed
@@ -49,11 +53,15 @@ def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
                 ) as piece,
                 memoryview(piece) as view,
             ):
-                content.update(view[lead:])
+                for take in takers:
+                    take(view[lead:])
             hashed += size
 
     file.write_bytes(b"")
-    with file.open("rb") as written:
+    with file.open("rb") as written, ExitStack() as stack:
+        if copy:
+            stack.enter_context(flushed_meanwhile(copy))
+            takers.append(stack.enter_context(copy.open("wb")).write)
         with _repeated(catch_up, HASH_EVERY_S):
             yield content.hexdigest
         catch_up()

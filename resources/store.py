@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from stat import S_ISGID
 from typing import Any, TypeAlias
 
 from upath import UPath
@@ -63,6 +64,18 @@ def _partial(target: Path) -> Path:
     return target.with_name(f".{target.name}.partial")
 
 
+def _is_rename_enough(source: Path, target: Path) -> bool:
+    """Between these folders. A renamed file would lack the group or the ACL that `target` gives."""
+
+    def inherited(folder: Path) -> tuple[object, ...]:
+        status, acl = folder.stat(), None
+        with suppress(OSError, AttributeError):  # none, or no such thing here
+            acl = os.getxattr(folder, "system.posix_acl_default")
+        return status.st_dev, status.st_mode & S_ISGID and status.st_gid, acl
+
+    return inherited(source) == inherited(target)
+
+
 def install(source: Location, target: Location, *, move: bool) -> None:
     """A reader of `target` sees all of the old file or all of the new one."""
     if not isinstance(target, Path):
@@ -78,7 +91,7 @@ def install(source: Location, target: Location, *, move: bool) -> None:
         partial.unlink(missing_ok=True)
         if not isinstance(source, Path):
             source.fs.get_file(source.path, str(partial))
-        elif move:
+        elif move and _is_rename_enough(source.parent, target.parent):
             shutil.move(source, partial)
         else:
             with flushed_meanwhile(partial, FLUSH_COPY_EVERY_S):
@@ -86,6 +99,8 @@ def install(source: Location, target: Location, *, move: bool) -> None:
         flush(partial)
         partial.replace(target)
         flush(target.parent)
+        if move:
+            source.unlink(missing_ok=True)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -149,6 +164,14 @@ class Store:
                 shutil.rmtree(path)
             else:
                 path.fs.rm(path.path, recursive=True)
+
+    @property
+    def publishes_by_renaming(self) -> bool:
+        """Whether a scratch file can be moved into the store, with no copying."""
+        if not isinstance(self.published, Path):
+            return False
+        folder = next(each for each in (self.published, *self.published.parents) if each.exists())
+        return self.work.exists() and _is_rename_enough(self.work, folder)
 
     def publish(self, source: Location, name: str, *, move: bool = False) -> None:
         install(source, self.published / name, move=move)

@@ -24,6 +24,8 @@ class Content:
     scratch: Path
     confirm_lock: Callable[[], object]
     """To be called just before anything that readers can see is changed."""
+    spare: Path | None = None
+    """A scratch copy of the artifact, which may be moved."""
 
 
 @dataclass(frozen=True)

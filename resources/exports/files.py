@@ -47,7 +47,8 @@ class Artifact(FileExport):
 
     def write(self, content: Content) -> Written:
         content.confirm_lock()
-        self.store.publish(content.extract.artifact, self.file)
+        source = content.spare or content.extract.artifact
+        self.store.publish(source, self.file, move=source is content.spare)
         return Written()
 
 

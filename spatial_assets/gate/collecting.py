@@ -35,6 +35,10 @@ ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 MOST_EXAMPLES = 20
 
 
+def spare_beside(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.spare")
+
+
 @dataclass(frozen=True)
 class Chunk:
     first_row: int
@@ -75,7 +79,8 @@ class Collector:
         if handling.write:
             from resources.formats.geoparquet import Writer
 
-            self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
+            spare = spare_beside(folder) if handling.keep_spare else None
+            self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT, spare))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
             self._writer = stack.enter_context(
                 closing(Writer(folder / ARTIFACT, features.published))

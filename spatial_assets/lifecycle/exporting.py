@@ -80,7 +80,8 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
         return Editions.now(step.project, [step.name]).line(step.name, version_id, export.crs)
 
     with storage_failures(export.target):
-        content = Content(version.version, extract, describe, step.new_folder(), step.confirm_lock)
+        folder, spare = step.new_folder(), step.spares.pop(version.checksum or "", None)
+        content = Content(version.version, extract, describe, folder, step.confirm_lock, spare)
         result = export.write(content)
     return {
         "version": version.version,

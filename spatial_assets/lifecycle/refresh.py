@@ -19,6 +19,7 @@ from spatial_assets.lifecycle.announcing import abandon_removed_layers, announce
 from spatial_assets.lifecycle.builds import validate_build
 from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
+from spatial_assets.lifecycle.head_start import early_verified
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.pruning import kept_ancestors, prune_layers, unused_folders
@@ -49,6 +50,7 @@ def refresh(
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
+            step.verified |= early_verified(name)
             return _refresh(step, Observations(dagster=history))
     except Exception as error:
         _record_failure(project, name, error)

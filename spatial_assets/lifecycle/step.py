@@ -33,6 +33,10 @@ class Step:
     confirm_lock: Confirm = lambda: None
     companions: frozenset[str] = frozenset()
     """The layers that are in the same run."""
+    spares: dict[str, Path] = field(default_factory=dict)
+    """By checksum, scratch copies of the artifacts that it has made."""
+    verified: set[str] = field(default_factory=set)
+    """The files in the archive that have been shown to be whole."""
     _grids: dict[str, Grids] = field(default_factory=dict)
 
     @property
@@ -49,7 +53,7 @@ class Step:
 
     @cached_property
     def archive(self) -> Archive:
-        return Archive(self.project.store, self.project.ledger, self.scratch)
+        return Archive(self.project.store, self.project.ledger, self.scratch, self.verified)
 
     @property
     def todays_grids(self) -> Grids | None:

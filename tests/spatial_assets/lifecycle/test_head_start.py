@@ -1,7 +1,7 @@
 from resources.sources.stamping import stamps_of
 from sensors.observations import Observations
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.head_start import head_start
+from spatial_assets.lifecycle.head_start import early_verified, head_start
 from spatial_assets.planning import plan_of
 
 
@@ -30,3 +30,17 @@ def test_delivery_that_comes_meanwhile_is_published_and_not_the_copy(site):
         site.deliver("stations", town.stations().head(100))
         assert site.step("stations") == "ok"
     assert (len(site.read("stations")), copies(site)) == (100, [])
+
+
+def test_damaged_input_is_not_passed_as_verified(site):
+    site.deliver("stations", town.stations())
+    site.settle()
+    site.configure(sizes={"measure": "stations"})
+    project = site.project
+    plan = plan_of(project, project.lineage, Observations())
+    with head_start(project, plan, ["sizes"]):
+        assert (len(early_verified("sizes")), early_verified("stations")) == (1, set())
+    (archived,) = site.root.glob(".spatial-assets/versions/stations/*/data.parquet")
+    archived.write_bytes(archived.read_bytes()[::-1])
+    with head_start(project, plan, ["sizes"]):
+        assert early_verified("sizes") == set()
