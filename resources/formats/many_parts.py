@@ -56,10 +56,19 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
     """`paths` are by the names that the publisher knows."""
     found, notes = _Parts(dict(paths), options, open_one), list[str]()
     heads = _heads(found, notes)
+    ids = {
+        f.name for head in heads.values() for f in head.attributes if ROW_ID in (f.metadata or {})
+    }
+    if lacking := [name for name in heads if not ids.issubset(heads[name].attributes.names)]:
+        # Their ids may only number their rows, and would be null beside those of the others.
+        found.options = replace(options, id_columns=AnyCase([*options.id_columns, *ids]))
+        heads |= {name: found.head(name) for name in lacking}
     columns, clashes = _columns(found, heads)
     if clashes:  # in a table, a column may be text only because of another part's values
         texts = {field.name for name in clashes for field in columns[name].values()}
-        found.options = replace(options, text_columns=AnyCase([*options.text_columns, *texts]))
+        found.options = replace(
+            found.options, text_columns=AnyCase([*options.text_columns, *texts])
+        )
         heads = {name: found.head(name) for name in heads}
         columns, clashes = _columns(found, heads)
     fields = [_field(name, each) for name, each in columns.items()]

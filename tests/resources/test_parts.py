@@ -145,3 +145,16 @@ def test_part_that_cannot_be_read_is_named(site):
     (site.root / "incoming" / "sheet_2.zip").write_bytes(b"PK\x03\x04 and no more")
     assert "sheet_2.zip" in site.settle(status=2)
     assert site.published() == {}
+
+
+def test_ids_of_one_part_are_published_with_those_of_the_others(site):
+    stations = town.stations(40)
+    town.deliver(stations[:20].assign(fid=range(3, 63, 3)), site.root / "in" / "east.gpkg")
+    town.deliver(stations[20:], site.root / "in" / "west.gpkg")
+    site.configure(stations={"source": "in/*.gpkg", "matches": "all"})
+    site.settle()
+    assert site.read("stations")["fid"].tolist() == [*range(3, 63, 3), *range(1, 21)]
+    version = site.versions()
+    site.configure(stations={"max_loss": 0.4})  # so that it is read again, beside a baseline
+    site.settle()
+    assert site.versions() == version
