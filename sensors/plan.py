@@ -116,6 +116,7 @@ class Plan:
             changes,
         ]
         causes += self.ledger.witnesses(name).values()
+        causes += [n for n in earlier if n in self.ledger.served and self.ledger.served[n].damaged]
         if outputs := self.seen.outputs.get(name):
             causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]
         causes += [stamp.fingerprint if stamp else None, progress.exports if progress else None]

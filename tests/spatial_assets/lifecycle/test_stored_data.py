@@ -151,6 +151,14 @@ def test_damaged_input_is_never_read_and_is_mended_unprompted(site):
     assert site.read("sizes").geometry.equals(STATIONS.geometry[:100])
 
 
+def test_run_that_finds_a_damaged_input_mends_it_and_builds_all_the_same(site):
+    publish(site, 100)
+    flip_a_byte(archived(site, site.versions()["stations"]))
+    site.configure(sizes={"measure": "stations"})
+    assert "sizes: published" in site.cli("run")
+    assert site.status()["incidents"] == []
+
+
 def test_damaged_marks_are_made_again_so_that_a_datum_shift_is_still_caught(site):
     publish(site, 120)
     cut_off(archived(site, site.versions()["stations"], "firsts.u64"))
