@@ -71,7 +71,9 @@ def require_ours(
         if _is_anothers(receipt, store, ledger.file) and _present(store, receipt.files):
             raise ConfigError(
                 f"{shown(store.published)} is another project's store, whose ledger is "
-                f"{receipt.ledger_file}. Give this one a `store` and an `archive` of its own."
+                f"{receipt.ledger_file}. Give this one a `store` and an `archive` of its own. If "
+                "it is the same project with another `ledger`, `spatial-assets move` hands the "
+                "store over, and only the new ledger is used from then on."
             )
     strangers = [
         file for name in receipts.keys() - known for file in _present(store, receipts[name].files)

@@ -21,6 +21,8 @@ _HISTORY = (Arrival.id, ValidationRecord.id, Decision.id)
 class Copied(NamedTuple):
     files: int
     rows: int
+    unlisted: list[str]
+    """The published layers that the new file does not have."""
 
 
 def move(old: Project, new: Project) -> Copied:
@@ -34,8 +36,8 @@ def move(old: Project, new: Project) -> Copied:
             raise ConfigError(f"The ledger {_name(old.ledger)} has nothing to copy.")
         if ledger_moves and _is_in_use(new.ledger):
             raise ConfigError(
-                f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. Name a new "
-                "file or database as `ledger`."
+                f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. If a move "
+                "filled it, go on with `run`. Otherwise name a new file or database as `ledger`."
             )
         _require_whole(old)
         # The archive goes first, so that a new ledger never names files that are not there.
@@ -43,11 +45,12 @@ def move(old: Project, new: Project) -> Copied:
         rows = copy_rows(old.ledger, new.ledger) if ledger_moves else 0
         if ledger_moves and resolved(old.store.published) == resolved(new.store.published):
             _hand_over_store(new)
-        return Copied(files, rows)
+        served = old.ledger.snapshot(old.config.layers).served
+        return Copied(files, rows, [name for name in served if name not in new.config.layers])
 
 
 def _name(ledger: Ledger) -> str:
-    return shown(ledger.file) if ledger.file else str(ledger.engine.url.database)
+    return shown(ledger.file) if ledger.file else f'in the database "{ledger.engine.url.database}"'
 
 
 def _is_in_use(ledger: Ledger) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from checks.core.wording import counted
+from checks.core.wording import counted, listed
 from spatial_assets.cli.group import cli, open_project
 from spatial_assets.cli.terminal import say
 
@@ -22,4 +22,6 @@ def move(new_config: Path) -> None:
 
     copied = moving.move(open_project(), Project.open(new_config))
     say(f"Copied {counted(copied.files, 'file')} and {counted(copied.rows, 'row')}.")
+    if copied.unlisted:
+        say(f"Warning: {new_config} lacks {listed(copied.unlisted)}. History goes by name.")
     say(f"To publish from there:  spatial-assets -c {shlex.quote(str(new_config))} run")

@@ -61,8 +61,10 @@ def test_nothing_moves_without_a_history_or_while_the_archive_is_away(site, tmp_
     away = (site.root / "disk").rename(tmp_path / "away")
     assert "data.parquet is missing" in site.cli("move", new.config, status=2)
     away.rename(site.root / "disk")
-    site.cli("move", new.config)
-    assert new.versions() == site.versions()
+    site.configure(sizes={"measure": "stations"})
+    site.settle()
+    assert "lacks sizes" in site.cli("move", new.config)
+    assert new.versions()["stations"] == site.versions()["stations"]
 
 
 def test_restored_dump_is_caught_up_and_its_tables_are_still_ours(postgres, s3, tmp_path):
