@@ -22,6 +22,7 @@ class Archive:
     ledger: Ledger
     scratch: Path
     verified: set[str] = field(default_factory=set)
+    """The keys of what has been shown to be whole."""
 
     def add(self, layer: str, folder: Path, key: str) -> None:
         """The intent is recorded first, so that what a crash leaves half-written is found again."""

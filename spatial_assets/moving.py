@@ -1,6 +1,7 @@
 """Copy a project's archive and ledger to where another layers.yaml keeps them."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from resources.database import database_failures
 from resources.errors import ConfigError
 from resources.ledger.copying import copy_rows
 from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Arrival, Decision, ValidationRecord
+from resources.ledger.tables import Arrival, Decision, ValidationRecord, Version
 from resources.receipts import require_ours, write_receipt
 from resources.store import ARCHIVE_FOLDERS, Store, resolved, shown, storage_failures
 from spatial_assets.project import Project
@@ -39,13 +40,13 @@ def move(old: Project, new: Project) -> Copied:
                 f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. If a move "
                 "filled it, go on with `run`. Otherwise name a new file or database as `ledger`."
             )
-        _require_whole(old)
+        served = old.ledger.snapshot(old.config.layers).served
+        _require_whole(old, served)
         # The archive goes first, so that a new ledger never names files that are not there.
         files = _copy_archive(old.store, new.store) if archive_moves else 0
         rows = copy_rows(old.ledger, new.ledger) if ledger_moves else 0
         if ledger_moves and resolved(old.store.published) == resolved(new.store.published):
             _hand_over_store(new)
-        served = old.ledger.snapshot(old.config.layers).served
         return Copied(files, rows, [name for name in served if name not in new.config.layers])
 
 
@@ -59,9 +60,9 @@ def _is_in_use(ledger: Ledger) -> bool:
         return any(records.session.scalar(sa.select(sa.exists(t))) for t in _HISTORY)
 
 
-def _require_whole(project: Project) -> None:
+def _require_whole(project: Project, served: Mapping[str, Version]) -> None:
     store = project.store
-    for name, version in project.ledger.snapshot(project.config.layers).served.items():
+    for name, version in served.items():
         require_ours(store, project.ledger, project.exports[name], ())
         if not (version.damaged or store.holds(version.artifact)):
             raise ConfigError(

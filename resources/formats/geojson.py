@@ -95,12 +95,12 @@ def review(
         raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
     restored = {"id": own, **mixed} if has_own else mixed
     table = pa.table({key: column.values() for key, column in restored.items()})
-    called = free_name("id", fields) if has_own else "id"
-    say_more = differ and not _are_row_numbers(ids.values())
-    if say_more or (differ and called in id_columns):
-        values = ids.values()
-        id_field = pa.field(called, values.type, metadata={ROW_ID: b"" if say_more else ASKED_FOR})
-        table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
+    if differ:
+        called, values = free_name("id", fields) if has_own else "id", ids.values()
+        mark = ASKED_FOR if _are_row_numbers(values) else b""
+        if mark != ASKED_FOR or called in id_columns:
+            id_field = pa.field(called, values.type, metadata={ROW_ID: mark})
+            table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
     return table, ["id", *mixed]
 
 

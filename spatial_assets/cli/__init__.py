@@ -35,6 +35,7 @@ def _config_given() -> str | None:
 
 
 def main() -> None:
-    make_room(_config_given())
+    if config := _config_given():  # importing this package has looked everywhere else
+        make_room(config)
     with own_process():
         command()(prog_name="spatial-assets")

@@ -50,7 +50,7 @@ def refresh(
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
-            step.verified |= early_verified(name)
+            step.archive.verified.update(early_verified(name))
             return _refresh(step, Observations(dagster=history))
     except Exception as error:
         _record_failure(project, name, error)

@@ -35,8 +35,6 @@ class Step:
     """The layers that are in the same run."""
     spares: dict[str, Path] = field(default_factory=dict)
     """By checksum, scratch copies of the artifacts that it has made."""
-    verified: set[str] = field(default_factory=set)
-    """The files in the archive that have been shown to be whole."""
     _grids: dict[str, Grids] = field(default_factory=dict)
 
     @property
@@ -53,7 +51,7 @@ class Step:
 
     @cached_property
     def archive(self) -> Archive:
-        return Archive(self.project.store, self.project.ledger, self.scratch, self.verified)
+        return Archive(self.project.store, self.project.ledger, self.scratch)
 
     @property
     def todays_grids(self) -> Grids | None:
