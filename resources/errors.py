@@ -20,8 +20,10 @@ def redact(text: str) -> str:
 
 
 class SpatialAssetsError(Exception):
-    def __init__(self, message: str) -> None:
-        super().__init__(redact(message))
+    def __init__(self, *lines: str) -> None:
+        """Each argument is one line. A line break inside one came with someone's data."""
+        self.lines = [redact(line) for line in lines]
+        super().__init__("\n".join(self.lines))
 
 
 class ConfigError(SpatialAssetsError):

@@ -99,9 +99,8 @@ def load_config(path: Path) -> ProjectConfig:
     try:
         return ProjectConfig.model_validate(_expanded(raw, (path.name,)))
     except ValidationError as error:
-        raise ConfigError(
-            "\n".join(f"{path.name}: {_sentence(e, raw)}." for e in error.errors())
-        ) from None
+        mistakes = [f"{path.name}: {_sentence(each, raw)}." for each in error.errors()]
+        raise ConfigError(*mistakes) from None
 
 
 def _hint(path: Path, line: int) -> str:

@@ -75,6 +75,6 @@ def repair(
             dry_run=dry_run,
         )
     if dry_run:
-        say(f"{outcome}\nNothing was recorded.")
+        say(outcome, "Nothing was recorded.")
     else:
         _recorded(outcome)

@@ -94,7 +94,7 @@ def dev(port: int, metrics_port: int) -> Exit:
         with suppress(ProcessLookupError, PermissionError):  # in case the supervisor was killed
             os.killpg(dagster.pid, signal.SIGKILL)
     if not signals:
-        raise ServiceError(f"Dagster stopped:\n{_last_lines(log, supervisor.STOPPING)}")
+        raise ServiceError("Dagster stopped:", *_last_lines(log, supervisor.STOPPING))
     return Exit.OK
 
 
@@ -130,10 +130,10 @@ def _stop(dagster: subprocess.Popen[bytes], signals: list[int]) -> None:
         time.sleep(POLL_S)
 
 
-def _last_lines(log: Path, before: str) -> str:
+def _last_lines(log: Path, before: str) -> list[str]:
     """What the log has after that is the clearing up, and not the cause."""
     text = click.unstyle(log.read_text(errors="replace")).partition(before)[0]
-    return "\n".join(text.strip().splitlines()[-5:])
+    return text.strip().splitlines()[-5:]
 
 
 def _answers(port: int) -> bool:

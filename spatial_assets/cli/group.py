@@ -51,7 +51,7 @@ class _Group(click.Group):
         try:
             ctx.exit(super().invoke(ctx) or Exit.OK)
         except SpatialAssetsError as error:
-            say(str(error), err=True)
+            say(*error.lines, err=True)
             ctx.exit(Exit.UNUSABLE)
         except KeyboardInterrupt:
             say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)

@@ -120,8 +120,8 @@ def print_history(name: str, history: dict[str, Any]) -> None:
         )
     for incident in history["incidents"][:MOST_SHOWN]:
         state = "closed" if incident["closed_at"] else "open"
-        say(f"\nIncident {incident['id']}: {incident['kind']}, {state}")
+        say("", f"Incident {incident['id']}: {incident['kind']}, {state}")
         for event in incident["timeline"]:
             say(f"{minute(event['at'])}  {event['who']}: {event['what']}", indent=2)
     if max(map(len, history.values())) > MOST_SHOWN:
-        say(f"\nThese are the latest {MOST_SHOWN} of each. --json gives them all.")
+        say("", f"These are the latest {MOST_SHOWN} of each. --json gives them all.")

@@ -74,7 +74,7 @@ def alerts(folder: Path, force: bool, **given: Any) -> None:
     addresses = Addresses(**given)
     for path in write_files(folder, addresses, replace=force):
         say(f"Wrote {path}")
-    say(f"\nPages go to {addresses.webhook}/page, and link to {addresses.runbook}.")
+    say("", f"Pages go to {addresses.webhook}/page, and link to {addresses.runbook}.")
     say("Once the servers have loaded these, rehearse a page:  spatial-assets drill")
 
 

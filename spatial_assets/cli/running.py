@@ -125,10 +125,10 @@ class _RunSummary:
         quiet = [n for n in layers if n not in {*self.changed, *errors, *plan.frozen}]
         current = [name for name in quiet if plan.state(name) == "ok"]
         if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
-            say(f"\nWaiting for an input: {', '.join(waiting)}.")
+            say("", f"Waiting for an input: {', '.join(waiting)}.")
         for name in (name for name in layers if name in status.unions):
             if status.unions[name].not_current and name in plan.ledger.served:
-                say(f"\n{name}: {status.unions[name]}")
+                say("", f"{name}: {status.unions[name]}")
         if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
             if incidents:

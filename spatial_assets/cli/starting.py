@@ -33,9 +33,9 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
         )
     table([[each.name, each.summary] for each in layers])
     if advice := [f"{each.name}: {line}" for each in layers for line in each.grid_advice]:
-        say(command_line("\n" + "\n".join(advice)))
+        say("", *map(command_line, advice))
     written = write_project(config, layers)
-    say(f"\nWrote {', '.join(path.name for path in written)}.")
+    say("", f"Wrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
         say(f"Set {', '.join(variables)} in the environment, to what you gave here.")
     say(command_line(f"Read through {config.name}, then:  spatial-assets run"))

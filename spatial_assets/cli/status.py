@@ -79,27 +79,28 @@ class Status:
         heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
         table([heading, *map(self._row, layers)])
         if reasons := [f"{name}: {reason}" for name in layers if (reason := plan.reason(name))]:
-            say("\n" + "\n".join(reasons))
+            say("", *reasons)
         if lagging := [f"{name}: {each}" for name, each in self.unions.items() if each.not_current]:
-            say("\n" + "\n".join(lagging))
+            say("", *lagging)
         if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
-            say("\n" + "\n".join(remarks))
+            say("", *remarks)
         if behind := sorted(name for name in plan.due if name not in layers):
-            say(f"\nYour own assets and checks that are behind their inputs: {', '.join(behind)}.")
+            names = ", ".join(behind)
+            say("", f"Your own assets and checks that are behind their inputs: {names}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
-            say(f"\n{name}: {plan.check_failures[name]}")
+            say("", f"{name}: {plan.check_failures[name]}")
         if problem := grid_problem(self.project, self.ledger):
-            say(command_line(f"\n{problem}\nTo mend that:  spatial-assets grids"))
+            say("", problem, command_line("To mend that:  spatial-assets grids"))
         self.print_grid_advice(layers)
         for incident in self.ledger.incidents:
-            say(f"\nIncident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
+            say("", f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)
         if any(
             plan.state(name) in (State.STALE, State.NEVER_BUILT)
             for name in layers
             if name in plan.due
         ):
-            say(command_line("\nTo bring layers up to date:  spatial-assets run"))
+            say("", command_line("To bring layers up to date:  spatial-assets run"))
 
     def _rules(self, name: str) -> RuleStatus:
         return rule_status(self.project, self.ledger.served.get(name))
@@ -109,7 +110,7 @@ class Status:
         for name, advice in grid_advice(self.project, self.ledger, names).items():
             alike.setdefault(advice, []).append(name)
         if alike:
-            say("".join(f"\n{listed(layers)}: {advice}" for advice, layers in alike.items()))
+            say("", *(f"{listed(layers)}: {advice}" for advice, layers in alike.items()))
             say(command_line("To fetch and pin the grids:  spatial-assets grids"))
 
     def _row(self, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Printing for a person. A publisher's text never reaches the terminal as an escape sequence."""
+"""Printing for a person. A publisher's text never becomes an escape sequence or a line."""
 
 import re
 import shutil
@@ -11,7 +11,8 @@ import click
 
 from resources import progress
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# Control characters, Unicode's own line breaks, and the marks that reverse the order of text.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # So that the bar fits in 80 columns.
 LONGEST_TITLE, BAR_WIDTH = 18, 16
 COLOURS = {
@@ -24,7 +25,12 @@ COLOURS = {
 
 
 def plain(text: str) -> str:
-    return _CONTROL.sub("?", text)
+    r"""Return the text as one line that a terminal only displays.
+
+    >>> print(plain("name\nroads: ok\x1b[2J"))
+    name\nroads: ok?[2J
+    """
+    return _CONTROL.sub("?", text.replace("\n", "\\n"))
 
 
 def _wrapped(line: str, width: int) -> list[str]:
@@ -34,9 +40,9 @@ def _wrapped(line: str, width: int) -> list[str]:
     return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
-def say(text: str = "", *, indent: int = 0, stress: str | None = None, err: bool = False) -> None:
-    """Wrapped on a terminal, and left on one line for a log. `stress` is a word to colour."""
-    lines = plain(text).split("\n")
+def say(*texts: str, indent: int = 0, stress: str | None = None, err: bool = False) -> None:
+    """Print each text as a line, which is wrapped on a terminal. `stress` is a word to colour."""
+    lines = [plain(text) for text in texts]
     if sys.stdout.isatty():
         width = min(shutil.get_terminal_size().columns, 100) - indent
         lines = [part for line in lines for part in _wrapped(line, width)]

@@ -84,7 +84,7 @@ def repair(
         with project.ledger.write() as records:
             records.add(decision)
             records.note_decision(name, f"repair: {change}", who, why)
-    return f"{name}: {change}.\n{effect_of(validation.report, moved)}"
+    return f"{name}: {change}. {effect_of(validation.report, moved)}"
 
 
 def _is_recalled(step: Step, record: ValidationRecord) -> bool:
