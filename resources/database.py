@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 import sqlalchemy as sa
 
+from resources import limits
 from resources.errors import ConfigError, ServiceError
 
 # A dead peer is noticed within a minute, from either end, and its locks are released.
@@ -21,8 +23,8 @@ _CLIENT_SETTINGS = {
 _SERVER_SETTINGS = (
     "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 )
-_SQLITE_WAIT_S = 60
 _DRIVERS = ("psycopg2", "sqlite3", "dagster_postgres")
+_postgres_connections: WeakSet[Any] = WeakSet()
 
 
 def is_postgres(address: str) -> bool:
@@ -50,16 +52,26 @@ def engine_for(url: str) -> sa.Engine:
     parsed = parse_url(url)
     is_sqlite = parsed.get_backend_name() == "sqlite"
     defaults = {key: value for key, value in _CLIENT_SETTINGS.items() if key not in parsed.query}
-    arguments = {"timeout": _SQLITE_WAIT_S} if is_sqlite else defaults | {"client_encoding": "utf8"}
+    arguments = defaults | {"client_encoding": "utf8"}
+    if is_sqlite:
+        arguments = {"timeout": limits.LEDGER_WAIT_S}
     engine = sa.create_engine(
         parsed, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True
     )
     if not is_sqlite:
-        sa.event.listen(engine, "connect", _watch_for_dead_client)
+        sa.event.listen(engine, "connect", _prepare)
     return engine
 
 
-def _watch_for_dead_client(connection: Any, _record: object) -> None:
+def cancel_queries() -> None:
+    """Ask Postgres to stop whatever this process is waiting for. Any thread may call this."""
+    for connection in list(_postgres_connections):
+        with suppress(connection.Error):  # it is closed, or its server has gone
+            connection.cancel()
+
+
+def _prepare(connection: Any, _record: object) -> None:
+    _postgres_connections.add(connection)
     with connection.cursor() as cursor:
         cursor.execute(_SERVER_SETTINGS)
     connection.commit()

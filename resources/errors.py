@@ -46,6 +46,10 @@ class ServiceError(SpatialAssetsError):
     """A disk, database, server or user's function failed, and may work next time."""
 
 
+class LockError(ServiceError):
+    """This process could not get a lock, or has lost it, and so must change nothing."""
+
+
 class DamagedError(ServiceError):
     """A file in the archive is gone, or is not as it was written."""
 

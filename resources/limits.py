@@ -1,4 +1,4 @@
-"""Limits on a delivery, far above real use. `docs/inputs.md` states them."""
+"""Limits on sizes and waits, far above real use. The manual states them."""
 
 UNPACKED_BYTES = 64 * 2**30
 ZIP_ENTRIES = 20_000
@@ -17,3 +17,8 @@ PARSED_WHOLE_BYTES = 512 * 2**20
 REPLY_BYTES = 256 * 2**20
 # Five million features, from a server that gives a hundred at a time.
 PAGES = 50_000
+
+# For another process to finish with a layer.
+LOCK_WAIT_S = 3600
+# For another process to commit to the ledger, which takes milliseconds.
+LEDGER_WAIT_S = 60

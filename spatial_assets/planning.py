@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from checks.crs.interpretation import WGS84
@@ -41,6 +42,15 @@ def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
         if source.expected_every is not None
         and name in ledger.arrived
         and now() - ledger.arrived[name].seen_at > source.expected_every
+    }
+
+
+def layers_at_work(project: Project, ledger: LedgerSnapshot) -> dict[str, datetime]:
+    """Return the layers that a living process is working on, each with when its step began."""
+    return {
+        name: progress.began_at
+        for name, progress in ledger.progress.items()
+        if progress.attempts and progress.began_at and project.ledger.is_locked(name)
     }
 
 

@@ -1,4 +1,4 @@
-"""Counts, distances and lists, as a message gives them."""
+"""Counts, distances, times and lists, as a message gives them."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -22,6 +22,20 @@ def metres(distance: float) -> str:
     if distance < 10:
         return f"{max(distance, 0.1):.1f} m"
     return f"{distance:,.0f} m" if distance < 10_000 else f"{distance / 1000:,.0f} km"
+
+
+def duration(seconds: float) -> str:
+    """Return a length of time, as exactly as a person wants it.
+
+    >>> duration(0.5), duration(42.4), duration(90), duration(3600), duration(7500)
+    ('0.5 s', '42 s', '1 min 30 s', '1 h', '2 h 5 min')
+    """
+    if seconds < 1:
+        return f"{seconds:.2g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = {"h": hours, "min": minutes, "s": 0 if hours else rest}
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
 
 
 def examples(texts: Iterable[str], count: int) -> str:

@@ -38,9 +38,8 @@ def download(name: str, folder: Path) -> Path | None:
                 if file.tell() > MOST_BYTES:
                     raise ServiceError(f"{shown(url)} is past the limit of {MOST_BYTES >> 30} GiB.")
 
-    progress.begin(name)
     try:
-        with Client(url, {}) as client:
+        with progress.working_on(name), Client(url, {}) as client:
             client.request(url, save)
     except FetchError as error:
         if error.status in _NOT_THERE:

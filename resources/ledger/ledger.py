@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from resources import limits, progress
 from resources.database import database_failures, engine_for
 from resources.errors import ConfigError
 from resources.ledger import locks
@@ -23,6 +24,10 @@ HEAD = "0002"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.
 REVISION_TABLE = "ledger_revision"
 _this_thread = threading.local()
+_WAITING_TO_WRITE = (
+    "Waiting for another process to finish writing to the ledger, "
+    f"for up to {limits.LEDGER_WAIT_S} s."
+)
 
 
 @dataclass(frozen=True)
@@ -82,14 +87,11 @@ class Ledger:
     def _transaction(self, *, writing: bool) -> Iterator[Records]:
         engine, bind = self.engine, self._idle_connection() or self.engine
         with database_failures("The ledger"), Session(bind, expire_on_commit=False) as session:
-            if engine.dialect.name == "sqlite":
-                session.execute(sa.text("BEGIN IMMEDIATE" if writing else "BEGIN"))
-            elif writing:
-                session.execute(
-                    sa.select(sa.func.pg_advisory_xact_lock(locks.advisory_key(".write")))
-                )
-            else:
-                session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            with progress.waiting_if_slow(_WAITING_TO_WRITE) if writing else nullcontext():
+                if engine.dialect.name == "sqlite":
+                    session.execute(sa.text("BEGIN IMMEDIATE" if writing else "BEGIN"))
+                else:
+                    _begin_in_postgres(session, writing=writing)
             yield Records(session)
             session.commit()
 
@@ -122,6 +124,16 @@ class Ledger:
                 return False
         except locks.BusyError:
             return True
+
+
+def _begin_in_postgres(session: Session, *, writing: bool) -> None:
+    """Begin a transaction whose waits have a limit. A writer first waits for its turn."""
+    isolation = "READ COMMITTED" if writing else "REPEATABLE READ"
+    connection = session.connection(execution_options={"isolation_level": isolation})
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{limits.LEDGER_WAIT_S}s'")
+    if writing:
+        key = locks.advisory_key(".write")
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
 
 
 def revision_in(engine: sa.Engine) -> str | None:

@@ -7,7 +7,7 @@ from psycopg2 import sql
 
 from resources.postgis.destination import Destination
 from resources.postgis.ownership import find_table, own_mark, write_mark
-from resources.postgis.session import Cursor, execute, writing
+from resources.postgis.session import Cursor, execute, waiting_for, writing
 
 _PREFIX = "spatial-assets: "
 
@@ -37,7 +37,8 @@ def write_line(cursor: Cursor, place: list[str], text: str) -> None:
     if _lines(cursor, place)[:1] == [ours]:
         return
     # The lock that COMMENT takes. It waits for a user's own COMMENT, and for no reader.
-    execute(cursor, "LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE", table)
+    with waiting_for(place):
+        execute(cursor, "LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE", table)
     theirs = [line for line in _lines(cursor, place) if not line.startswith(_PREFIX)]
     execute(cursor, "COMMENT ON TABLE {} IS {}", table, sql.Literal("\n".join([ours, *theirs])))
 

@@ -28,7 +28,7 @@ from resources.postgis.primary_key import add_key, drop_outdated_key, key_column
 from resources.postgis.reshaping import Reshaping, reshaping
 from resources.postgis.retyping import Retyping
 from resources.postgis.schemas import require_create
-from resources.postgis.session import Cursor, execute, listed, session, writing
+from resources.postgis.session import Cursor, execute, listed, lock_table, session, writing
 from resources.postgis.srids import srid_for
 from resources.postgis.staging import STAGING, Column, Staged, definition, stage
 from resources.postgis.triggers import defers_checks
@@ -63,7 +63,7 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
         if is_new:
             _create(cursor, target, staged, srid)
         else:
-            execute(cursor, "LOCK {} IN SHARE ROW EXCLUSIVE MODE", target)
+            lock_table(cursor, target, "SHARE ROW EXCLUSIVE")
             old = replaceable_mark(cursor, place, destination)  # again, now that nobody can swap it
             drop_outdated_key(cursor, old, key)
             notes += _replace(cursor, old, staged, srid)

@@ -13,7 +13,7 @@ from resources.errors import ServiceError
 from resources.ledger.locks import advisory_key
 from resources.postgis.destination import DEFAULT_TARGET, Destination
 from resources.postgis.schemas import usable_schema
-from resources.postgis.session import Cursor, execute
+from resources.postgis.session import Cursor, execute, waiting_for
 
 CONSTRAINT = "spatial_assets_srid"
 
@@ -43,7 +43,8 @@ def take_turn(cursor: Cursor, place: list[str]) -> None:
     Call it in a READ COMMITTED transaction, to see what they committed meanwhile.
     """
     key = advisory_key(f".export {json.dumps(place)}")
-    cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])
+    with waiting_for(place):
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])
 
 
 def find_table(cursor: Cursor, place: list[str]) -> int | None:

@@ -1,9 +1,7 @@
 """The schema that a table is in: the one named, or the one that its bare name means."""
 
-import re
-
 from resources.errors import ServiceError
-from resources.postgis.session import Cursor
+from resources.postgis.session import Cursor, names_in
 
 _OPTIONAL = "$user"  # it heads the default path, and few users have such a schema
 
@@ -42,7 +40,7 @@ def require_first_schema(cursor: Cursor) -> str:
         " WHERE name = 'search_path'"
     )
     path, used, user = cursor.fetchone()
-    names = _names_in(path)
+    names = names_in(path)
     if names[:1] == [_OPTIONAL]:
         names = [user] if used == user or len(names) == 1 else names[1:]
     if names and names[0] != used:
@@ -51,12 +49,3 @@ def require_first_schema(cursor: Cursor) -> str:
             f"{user} may not use. Create it and grant USAGE on it, or correct the search_path."
         )
     return str(used)
-
-
-def _names_in(path: str) -> list[str]:
-    """
-    >>> _names_in('"$user", GIS,"Open, Data"')
-    ['$user', 'gis', 'Open, Data']
-    """
-    found = re.findall(r'"((?:[^"]|"")*)"|([^,\s]+)', path)
-    return [quoted.replace('""', '"') or bare.lower() for quoted, bare in found]

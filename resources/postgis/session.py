@@ -1,11 +1,13 @@
 """A connection to PostGIS whose text formats and waits do not depend on the server's settings."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, TypeAlias
 
 from psycopg2 import errors, sql
 
+from resources import progress
 from resources.database import database_failures, engine_for, parse_url
 from resources.errors import ConfigError, ServiceError
 
@@ -27,24 +29,19 @@ def database_name(url: str) -> str:
 
 @contextmanager
 def session(url: str) -> Iterator[Cursor]:
-    """Whatever the caller has not committed is rolled back."""
+    """Give a cursor in a transaction. Whatever the caller has not committed is rolled back."""
     where = f"PostGIS at {database_name(url)}"
     with database_failures(where), closing(engine_for(url).raw_connection()) as connection:
         cursor: Cursor = connection.cursor()
-        cursor.execute(
-            "SET lock_timeout = %s; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD';"
-            "SET IntervalStyle = 'iso_8601'; SET extra_float_digits = 3",
-            [f"{LOCK_WAIT_S}s"],
-        )
         # Last on the path, so that a URL which names its own schema still finds the functions.
         cursor.execute(
             "SELECT set_config('search_path', concat_ws(',',"
-            " nullif(current_setting('search_path'), ''), extnamespace::regnamespace), false)"
+            " nullif(current_setting('search_path'), ''), extnamespace::regnamespace), true)"
             " FROM pg_extension WHERE extname = 'postgis'"
         )
         if not cursor.rowcount:
             raise ServiceError(f"{where} lacks the extension. Run there: CREATE EXTENSION postgis")
-        connection.commit()
+        begin(cursor, "READ COMMITTED")
         try:
             yield cursor
         except errors.LockNotAvailable:
@@ -54,14 +51,58 @@ def session(url: str) -> Iterator[Cursor]:
             ) from None
 
 
+def begin(cursor: Cursor, mode: str) -> None:
+    """Drop the present transaction, and begin one with this isolation level and our settings.
+
+    The settings end with the transaction, since a pooler then lends the session to someone else.
+    No query is made, so the new transaction has yet to take its snapshot.
+    """
+    cursor.execute("SHOW search_path")
+    schemas = names_in(cursor.fetchone()[0])
+    cursor.connection.rollback()
+    execute(
+        cursor,
+        "SET TRANSACTION ISOLATION LEVEL {}; SET LOCAL search_path = {};"
+        " SET LOCAL lock_timeout = {}; SET LOCAL TimeZone = 'UTC';"
+        " SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'iso_8601';"
+        " SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'",
+        sql.SQL(mode),
+        listed([sql.Literal(schema) for schema in schemas]),
+        sql.Literal(f"{LOCK_WAIT_S}s"),
+    )
+
+
 @contextmanager
 def writing(url: str) -> Iterator[Cursor]:
-    """One transaction, which is committed unless something is raised."""
+    """Give one transaction, which is committed unless something is raised."""
     with session(url) as cursor:
-        # Each statement must see what was committed while it waited, and every row of a table.
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET row_security = off")
+        cursor.execute("SET LOCAL row_security = off")  # an export must see every row
         yield cursor
         cursor.connection.commit()
+
+
+def lock_table(cursor: Cursor, table: sql.Identifier, mode: str) -> None:
+    """Lock a table until the transaction ends, and say so if that means waiting."""
+    with waiting_for(table.strings):
+        execute(cursor, "LOCK {} IN {} MODE", table, sql.SQL(mode))
+
+
+def waiting_for(place: Sequence[str]) -> AbstractContextManager[None]:
+    """Say which table a statement in the block is waiting for, if it has to wait."""
+    return progress.waiting_if_slow(
+        f"Waiting for the table {'.'.join(place)} in PostGIS, which another session has locked, "
+        f"for up to {LOCK_WAIT_S} s."
+    )
+
+
+def names_in(path: str) -> list[str]:
+    """Return the schemas that a search path names.
+
+    >>> names_in('"$user", GIS,"Open, Data"')
+    ['$user', 'gis', 'Open, Data']
+    """
+    found = re.findall(r'"((?:[^"]|"")*)"|([^,\s]+)', path)
+    return [quoted.replace('""', '"') or bare.lower() for quoted, bare in found]
 
 
 def execute(cursor: Cursor, template: str, *parts: Sql) -> Cursor:

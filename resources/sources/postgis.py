@@ -22,7 +22,7 @@ from resources.postgis.catalogue import (
 )
 from resources.postgis.decoding import Selected, select
 from resources.postgis.schemas import require_first_schema
-from resources.postgis.session import Cursor, Sql, database_name, execute, listed, session
+from resources.postgis.session import Cursor, Sql, begin, database_name, listed, lock_table, session
 from resources.postgis.srids import crs_of
 from resources.sources.base import (
     Snapshot,
@@ -66,11 +66,10 @@ class TableSource(Source):
         with session(self.url) as cursor, storage_failures(folder):
             # The hint is taken first, so that a change made during the read is noticed later.
             table, stamp = self._find(cursor)
-            cursor.connection.rollback()
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            begin(cursor, "REPEATABLE READ, READ ONLY")
             if table.kind in _LOCKABLE:
                 # Before the first query, or a publisher's TRUNCATE and reload would look empty.
-                execute(cursor, "LOCK {} IN ACCESS SHARE MODE", table.identifier)
+                lock_table(cursor, table.identifier, "ACCESS SHARE")
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
             _write(cursor, table, path)

@@ -4,6 +4,7 @@ import argparse
 
 import click
 
+from spatial_assets.cli.interrupts import raise_on_stop_signals
 from spatial_assets.namesakes import make_room
 from spatial_assets.startup import own_process
 
@@ -37,5 +38,6 @@ def _config_given() -> str | None:
 def main() -> None:
     if config := _config_given():  # importing this package has looked everywhere else
         make_room(config)
+    raise_on_stop_signals()
     with own_process():
         command()(prog_name="spatial-assets")

@@ -9,7 +9,8 @@ import click
 
 from resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.cli.group import Exit, cli, open_project, parsed_by, web_options
-from spatial_assets.cli.terminal import progress_bar, say, table
+from spatial_assets.cli.progress_display import progress_bar
+from spatial_assets.cli.terminal import say, table
 
 if TYPE_CHECKING:
     from spatial_assets.check_result import CheckResult

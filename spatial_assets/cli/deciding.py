@@ -7,7 +7,8 @@ from typing import Literal
 import click
 
 from spatial_assets.cli.group import cli, command_line, open_project, parsed_by
-from spatial_assets.cli.terminal import progress_bar, say
+from spatial_assets.cli.progress_display import progress_bar
+from spatial_assets.cli.terminal import say
 
 _why = click.option("--why", default="", help="A reason, for the incident's timeline.")
 

@@ -16,6 +16,7 @@ import click
 from resources.errors import ServiceError
 from spatial_assets.alerting import EXPORTER_HOST, EXPORTER_PORT
 from spatial_assets.cli.group import Exit, cli, open_project
+from spatial_assets.cli.interrupts import stop_signals
 from spatial_assets.cli.monitoring import PORT
 from spatial_assets.cli.terminal import say
 
@@ -101,10 +102,7 @@ def dev(port: int, metrics_port: int) -> Exit:
 def _stop_signals() -> list[int]:
     """A list that grows as they come."""
     received: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        numbers.append(signal.SIGHUP)
-    for number in numbers:
+    for number in stop_signals():
         signal.signal(number, lambda number, _: received.append(number))
     return received
 

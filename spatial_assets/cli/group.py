@@ -1,7 +1,9 @@
 """What all subcommands share: `-c`, exit statuses, and errors as sentences."""
 
 import shlex
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from resources.errors import SpatialAssetsError
+from spatial_assets.cli import interrupts
 from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -22,7 +25,6 @@ class Exit(IntEnum):
     OK = 0
     REJECTED = 1
     UNUSABLE = 2
-    INTERRUPTED = 130
 
 
 def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
@@ -49,13 +51,25 @@ class _Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            ctx.exit(super().invoke(ctx) or Exit.OK)
-        except SpatialAssetsError as error:
-            say(*error.lines, err=True)
-            ctx.exit(Exit.UNUSABLE)
+            status = super().invoke(ctx) or Exit.OK
         except KeyboardInterrupt:
-            say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)
-            ctx.exit(Exit.INTERRUPTED)
+            status = _interrupted()
+        except Exception as error:
+            if interrupts.received:  # a library may pass the interrupt on as an error of its own
+                status = _interrupted()
+            elif isinstance(error, SpatialAssetsError):
+                say(*error.lines, err=True)
+                status = Exit.UNUSABLE
+            else:
+                raise
+        ctx.exit(status)
+
+
+def _interrupted() -> int:
+    """Say so, and return the status that a shell gives to a command which that signal ended."""
+    with suppress(OSError):  # the terminal may be gone
+        say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)
+    return 128 + next(iter(interrupts.received), signal.SIGINT)
 
 
 @click.group(

@@ -8,7 +8,8 @@ import click
 
 from checks.core.wording import counted
 from spatial_assets.cli.group import Exit, cli, command_line, open_project, parsed_by
-from spatial_assets.cli.terminal import progress_bar, say
+from spatial_assets.cli.progress_display import progress_bar
+from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
     from resources.formats.extract import Box

@@ -1,7 +1,6 @@
 """`metrics`, `alerts` and `drill`."""
 
 import re
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,7 +38,6 @@ def metrics(port: int, host: str, once: bool) -> None:
     if once:
         click.echo(text, nl=False)
         return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(exporter, host, port) as url:
         say(f"Serving metrics at {url}. Ctrl-C stops it.")
         threading.Event().wait()

@@ -6,7 +6,8 @@ import click
 
 from checks.core.wording import counted, listed
 from spatial_assets.cli.group import Exit, cli, open_project
-from spatial_assets.cli.terminal import progress_bar, say
+from spatial_assets.cli.progress_display import progress_bar
+from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
     from checks.core.report import Report

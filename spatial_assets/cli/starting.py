@@ -6,7 +6,8 @@ import click
 
 from resources.errors import ConfigError
 from spatial_assets.cli.group import cli, command_line, config_path, web_options
-from spatial_assets.cli.terminal import progress_bar, say, table
+from spatial_assets.cli.progress_display import progress_bar
+from spatial_assets.cli.terminal import say, table
 
 
 @cli.command()

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from checks.core.report import Report
-from checks.core.wording import counted, listed
-from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord
+from checks.core.wording import counted, duration, listed
+from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
 from sensors.plan import Action, Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps, still_served
@@ -13,7 +13,7 @@ from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.grids import grid_advice, grid_problem
-from spatial_assets.planning import overdue_sources, union_parts_of
+from spatial_assets.planning import layers_at_work, overdue_sources, union_parts_of
 from spatial_assets.project import Project
 from spatial_assets.rules.status import RuleStatus, rule_status
 
@@ -26,6 +26,7 @@ class Status:
         self.ledger, self.lineage = plan.ledger, plan.lineage
         self.overdue = overdue_sources(project, plan.ledger)
         self.unions = union_parts_of(project, plan)
+        self.at_work = layers_at_work(project, plan.ledger)
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         scope = self.lineage.parents if scope is None else scope
@@ -43,13 +44,15 @@ class Status:
             served, published = self.ledger.served.get(name), self.ledger.published.get(name)
             layers[name] = {
                 "state": self.plan.state(name),
-                "reason": self.plan.reason(name) or None,
+                "reason": self._reason(name) or None,
                 "frozen": name in self.plan.frozen,
                 "version": served.version if served else None,
                 "features": served.features if served else None,
                 "published_at": published.published_at.isoformat() if published else None,
                 "overdue": name in self.overdue,
             }
+            if name in self.at_work:
+                layers[name]["working_since"] = self.at_work[name].isoformat()
             if self.project.layer(name).named_rules:
                 layers[name]["rules"] = self._rules(name)._asdict()
             if name in grids:
@@ -78,7 +81,7 @@ class Status:
         plan, layers = self.plan, self.project.config.layers
         heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
         table([heading, *map(self._row, layers)])
-        if reasons := [f"{name}: {reason}" for name in layers if (reason := plan.reason(name))]:
+        if reasons := [f"{name}: {reason}" for name in layers if (reason := self._reason(name))]:
             say("", *reasons)
         if lagging := [f"{name}: {each}" for name, each in self.unions.items() if each.not_current]:
             say("", *lagging)
@@ -98,9 +101,16 @@ class Status:
         if any(
             plan.state(name) in (State.STALE, State.NEVER_BUILT)
             for name in layers
-            if name in plan.due
+            if name in plan.due and name not in self.at_work
         ):
             say("", command_line("To bring layers up to date:  spatial-assets run"))
+
+    def _reason(self, name: str) -> str:
+        if name not in self.at_work:
+            return self.plan.reason(name)
+        so_far = duration((now() - self.at_work[name]).total_seconds())
+        work = f"A run has been working on it for {so_far}."
+        return f"{self.plan.why_frozen(name)} {work}" if name in self.plan.frozen else work
 
     def _rules(self, name: str) -> RuleStatus:
         return rule_status(self.project, self.ledger.served.get(name))
@@ -121,6 +131,7 @@ class Status:
             known = [served.version, f"{served.features:,}", moment]
         remarks = {
             "frozen": name in self.plan.frozen,
+            "being worked on": name in self.at_work,
             "overdue": name in self.overdue,
             "rolled back": published and published.rollback,
         }

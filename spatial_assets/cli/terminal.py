@@ -4,17 +4,12 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import click
 
-from resources import progress
-
 # Control characters, Unicode's own line breaks, and the marks that reverse the order of text.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-# So that the bar fits in 80 columns.
-LONGEST_TITLE, BAR_WIDTH = 18, 16
 COLOURS = {
     **dict.fromkeys(("ok", "passed", "published"), "green"),
     **dict.fromkeys(("rolled back", "stale", "at_risk"), "yellow"),
@@ -63,44 +58,3 @@ def table(rows: Sequence[Sequence[str]], indent: int = 0) -> None:
             for c, w in zip(row, widths, strict=True)
         )
         click.echo((" " * indent + "  ".join(padded)).rstrip())
-
-
-def _ignore(*_: object) -> None:
-    pass
-
-
-@contextmanager
-def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Shows the features read so far, on a terminal. `on_begin` is called between layers."""
-    if not sys.stderr.isatty():
-        with progress.watched_by(progress.Watcher(lambda _: on_begin(), _ignore, _ignore)):
-            yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(BAR_WIDTH),
-        TextColumn("{task.completed:,} features"),
-        TimeElapsedColumn(),
-        TextColumn("{task.fields[remark]}", markup=False),
-    )
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        task = bar.add_task(plain(title)[-LONGEST_TITLE:], total=None, remark="")
-
-        def begin(new_title: str) -> None:
-            on_begin()
-            bar.reset(task, description=plain(new_title)[-LONGEST_TITLE:], remark="")
-
-        def advance(done: int, total: int | None) -> None:
-            bar.update(task, completed=done, total=total)
-
-        def remark(text: str) -> None:
-            bar.update(task, remark=text)
-
-        with progress.watched_by(progress.Watcher(begin, advance, remark)):
-            yield

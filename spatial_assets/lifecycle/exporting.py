@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from resources import progress as progress_report
 from resources.errors import ServiceError, SpatialAssetsError
 from resources.exports.base import Content, Export
 from resources.formats.extract import Extract
@@ -37,6 +38,7 @@ def write_exports(step: Step) -> None:
                 is_held = progress.holds(export.target, version.version, export.stamp())
                 if is_held and written[export.target].get("form") == form:
                     continue
+                progress_report.remark(f"writing {export.file or export.target}")
                 if extract := _extract(step, version, artifact, export.crs, extracts):
                     written[export.target] = _write(step, version, export, extract) | {"form": form}
                     if export is not exports[-1]:  # the next may take minutes

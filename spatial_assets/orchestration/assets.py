@@ -5,7 +5,7 @@ The checks run inside the asset's own step, before anything is published. A sepa
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -73,7 +73,6 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
         },
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
-        progress.begin(name)
         try:
             step = _AssetRun(context, project.current(), name)
             yield from step.materialize() if context.selected_asset_keys else step.audit()
@@ -131,6 +130,12 @@ class _AssetRun:
     def _status(self, status_checks: StatusChecks) -> list[dg.AssetCheckResult]:
         return self._selected(status_checks.results(self.name, self._key))
 
+    @contextmanager
+    def _reporting_progress(self) -> Iterator[None]:
+        run_log = progress.Watcher(waiting=self.context.log.info)
+        with progress.working_on(self.name), progress.watched_by(run_log):
+            yield
+
     def materialize(self) -> Iterator[Event]:
         context, project, name, began = self.context, self.project, self.name, now()
         graph = ProjectGraph(whole_graph(context), project.config.key_prefix)
@@ -138,7 +143,8 @@ class _AssetRun:
         companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
         history = history_of(context.instance, graph, lineage)
         try:
-            plan = refresh(project, name, lineage.checks, history, companions)
+            with self._reporting_progress():
+                plan = refresh(project, name, lineage.checks, history, companions)
         except SpatialAssetsError:
             yield from self._after_error()
             raise
@@ -184,7 +190,8 @@ class _AssetRun:
 
     def audit(self) -> Iterator[Event]:
         project, name, key = self.project, self.name, self._key
-        version, report = audit(project, name)
+        with self._reporting_progress():
+            version, report = audit(project, name)
         note = f"This judged the published version, {version.version}."
         if project.ledger.snapshot([name]).incident(name, IncidentKind.REJECTION):
             note += " A later one was rejected and still waits: see the check status."

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 import dagster as dg
-import filelock
 from dagster._core.instance import InstanceRef
 
 from resources.database import database_failures
 from resources.errors import ConfigError, redact
+from resources.ledger.locks import file_lock
 from sensors.graph import PROJECT_TAG, ProjectGraph, project_tag
 from sensors.lineage import Lineage
 from sensors.runs import lock_of
@@ -121,7 +121,7 @@ def execution_of(project: Project) -> Iterator[Execution]:
 
 def _open_instance(home: Path) -> dg.DagsterInstance:
     # Two first runs at once would both create its tables.
-    with filelock.FileLock(home / ".opening.lock"):
+    with file_lock(home / ".opening.lock"):
         try:
             settings = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
             instance = dg.DagsterInstance.from_ref(settings)

@@ -1,0 +1,44 @@
+"""Make Ctrl-C, SIGTERM and a closed terminal stop any command at once, and let it clear up."""
+
+import os
+import signal
+import sys
+import threading
+from functools import partial
+
+received: list[int] = []
+"""The signals that have asked this process to stop."""
+
+
+def stop_signals() -> list[int]:
+    """Return the signals that ask a command to stop. Under nohup, SIGHUP is not one of them."""
+    numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
+
+
+def raise_on_stop_signals() -> None:
+    """Turn each of them into a `KeyboardInterrupt`, so that scratch files are removed."""
+    numbers = stop_signals()
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+
+    # Python runs a handler only once a query has returned, but writes to this pipe at once.
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))
+    threading.Thread(target=_cancel_queries_on, args=[numbers, reader], daemon=True).start()
+
+
+def _cancel_queries_on(numbers: list[int], pipe: int) -> None:
+    while True:
+        (number,) = os.read(pipe, 1)
+        if number in numbers:
+            received.append(number)
+            # A command that has not imported the module has no query to cancel.
+            if "sqlalchemy" in sys.modules:
+                from resources.database import cancel_queries
+
+                cancel_queries()
