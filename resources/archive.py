@@ -11,7 +11,7 @@ from resources.formats.completeness import is_complete
 from resources.formats.row_keys import have_same_rows
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Arrival, IncidentKind, Version
-from resources.store import Store
+from resources.store import Confirm, Store
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,18 @@ class Archive:
     store: Store
     ledger: Ledger
     scratch: Path
+    confirm_lock: Confirm = lambda: None
     verified: set[str] = field(default_factory=set)
     """The keys of what has been shown to be whole."""
 
     def add(self, layer: str, folder: Path, key: str) -> None:
         """The intent is recorded first, so that what a crash leaves half-written is found again."""
         with self.ledger.write() as records:
+            self.confirm_lock()
             progress = records.progress(layer)
             progress.staging = [*progress.staging, key]
         files = [f"{key}/{path.name}" for path in folder.iterdir()]
-        self.store.keep(folder, key, self.scratch)
+        self.store.keep(folder, key, self.scratch, self.confirm_lock)
         self.verified.update([key, *files])
 
     def delivery(self, layer: str, source_hash: str) -> Path | None:

@@ -1,11 +1,10 @@
 """The store's static STAC catalog: `catalog.json`, and an item for each published layer."""
 
 import json
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import shapely
@@ -14,7 +13,7 @@ from checks.core.columns import Column
 from checks.crs.interpretation import WGS84, horizontal, is_custom, label
 from checks.geometry.extent import Extent
 from resources.errors import ConfigError
-from resources.store import CATALOG, Store, item_of, shown, storage_failures
+from resources.store import CATALOG, Confirm, Store, item_of, shown, storage_failures
 
 Json = dict[str, Any]
 
@@ -143,12 +142,23 @@ def _link(relation: str, file: str, media_type: str) -> Json:
     return {"rel": relation, "href": f"./{file}", "type": media_type}
 
 
-def write_catalog(store: Store, items: Mapping[str, Json], layers: Sequence[str]) -> None:
-    """These items, and then the list of all those `layers` that have one."""
-    with storage_failures(store.published), tempfile.TemporaryDirectory() as scratch:
+def write_catalog(
+    store: Store,
+    items: Mapping[str, Json],
+    layers: Sequence[str],
+    known: Collection[str],
+    confirm: Confirm,
+) -> None:
+    """Write these items, and then the list of all those `layers` that have one.
+
+    An item of a layer that is not `known` to the ledger is another project's, and stays listed.
+    """
+    with storage_failures(store.published):
         for layer, content in items.items():
-            _write(store, item_of(layer), content, Path(scratch))
-        files = [*map(item_of, layers)]
+            _write(store, item_of(layer), content, confirm)
+
+        others = _listed_items(store).difference(map(item_of, known))
+        files = sorted(others.union(map(item_of, layers)))
         present = [file for file, stamp in zip(files, store.stamps(files), strict=True) if stamp]
         catalog = {
             "type": "Catalog",
@@ -157,13 +167,20 @@ def write_catalog(store: Store, items: Mapping[str, Json], layers: Sequence[str]
             "description": "The published layers. One that is deprecated must not be used.",
             "links": [
                 _link("root", CATALOG, "application/json"),
-                *(_link("item", file, "application/geo+json") for file in sorted(present)),
+                *(_link("item", file, "application/geo+json") for file in present),
             ],
         }
-        _write(store, CATALOG, catalog, Path(scratch))
+        _write(store, CATALOG, catalog, confirm)
 
 
-def _write(store: Store, file: str, content: Json, scratch: Path) -> None:
+def _listed_items(store: Store) -> set[str]:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):  # it is absent or not ours
+        links = json.loads((store.published / CATALOG).read_bytes())["links"]
+        return {link["href"].removeprefix("./") for link in links if link["rel"] == "item"}
+    return set()
+
+
+def _write(store: Store, file: str, content: Json, confirm: Confirm) -> None:
     place, text = store.published / file, json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     before = place.read_bytes() if place.exists() else b""
     if before and f'"{OURS}:generated"'.encode() not in before:
@@ -172,5 +189,4 @@ def _write(store: Store, file: str, content: Json, scratch: Path) -> None:
             "of the store cannot be told of a recall. Move it away."
         )
     if before != text.encode():
-        (scratch / file).write_text(text, "utf-8")
-        store.publish(scratch / file, file, move=True)
+        store.publish_text(text, file, confirm)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from resources.growing_files import HASH_BYTES
+from resources.sqlite_files import HEADER_BYTES, is_geopackage
 
 if TYPE_CHECKING:
     from resources.store import Location
@@ -30,12 +31,19 @@ def literal_digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
-def checksum(file: "Location") -> str:
+def checksum(file: "Location", *, skipped_bytes: int = 0) -> str:
+    """Return a file's SHA-256."""
     content = hashlib.sha256()
     with file.open("rb") as source:
+        source.seek(skipped_bytes)
         while piece := source.read(HASH_BYTES):
             content.update(piece)
     return content.hexdigest()
+
+
+def content_checksum(file: "Location") -> str:
+    """Return a checksum that stays the same when a program only opens the file."""
+    return checksum(file, skipped_bytes=HEADER_BYTES if is_geopackage(file) else 0)
 
 
 def checksums(folder: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -22,3 +22,6 @@ PAGES = 50_000
 LOCK_WAIT_S = 3600
 # For another process to commit to the ledger, which takes milliseconds.
 LEDGER_WAIT_S = 60
+
+# Of one layer's published files that someone has altered. Past this, such a file is not replaced.
+KEPT_FILES = 50

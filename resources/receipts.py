@@ -1,46 +1,50 @@
 """Keep a ledger from writing over files that it did not write.
 
-A layer's receipt in the store names the ledger entries that its files stand for. A ledger that
-lacks them was lost, is older than the store, or is another project's.
+A layer's receipt in the store names its owner, and the ledger entries that its files stand for. A
+ledger that lacks those entries was lost, is older than the store, or is another project's. One that
+has them but is not the owner is a copy. The store may be public, so a receipt holds no path.
 """
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from resources.digests import digest
 from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.ledger.ledger import Ledger
+from resources.ledger.owners import Owner
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import Decision, Publication
-from resources.store import Store, receipt_of, resolved, shown
+from resources.store import Confirm, Store, receipt_of, resolved, shown
 
 
 class Receipt(BaseModel):
+    """The content of `.<layer>.receipt`."""
+
     version: str
     published_at: datetime
     decided_at: datetime | None
     files: list[str]
-    ledger_file: Path | None
+    owner: str | None = None
+    """The id of the ledger that wrote it. Stored format 2 had none."""
+    predecessors: list[str] = Field(default_factory=list)
+    """The ids of the ledgers that `move` has made the owner from."""
     store: str
-    """These two tell a copy of a project, which has the same entries, from one that has moved."""
+    """A digest of where the store lay, which shows when a store was copied with its project."""
+    ledger_file: Path | None = Field(default=None, exclude=True)
+    """Only in stored format 2, where `store` was a path too."""
 
 
 def write_receipt(
-    store: Store,
-    ledger: LedgerSnapshot,
-    ledger_file: Path | None,
-    exports: Sequence[Export],
-    scratch: Path,
+    store: Store, owner: Owner, ledger: LedgerSnapshot, exports: Sequence[Export], confirm: Confirm
 ) -> str | None:
     """Bring the receipt of the exports' layer up to date, and return its stamp."""
     layer = exports[0].layer
-    file = receipt_of(layer)
     if published := ledger.published.get(layer):
         decided = ledger.decided.get(layer)
         receipt = Receipt(
@@ -48,33 +52,60 @@ def write_receipt(
             published_at=published.published_at,
             decided_at=decided.decided_at if decided else None,
             files=[export.file for export in exports if export.file],
-            ledger_file=ledger_file,
-            store=resolved(store.published),
+            owner=owner.id,
+            predecessors=owner.home.inherited,
+            store=_place_digest(store, owner.id),
         )
         if receipt != _read(store, layer):
-            (scratch / file).write_text(receipt.model_dump_json())
-            store.publish(scratch / file, file, move=True)
-    return store.stamps([file])[0]
+            store.publish_text(receipt.model_dump_json(), receipt_of(layer), confirm)
+    return store.stamp(receipt_of(layer))
+
+
+def sign_receipt(
+    store: Store, ledger: Ledger, layer: str, confirm: Confirm, *, take_over: bool = False
+) -> bool:
+    """Put the ledger's present id on a receipt, and return whether that changed its owner.
+
+    The ledger must have the entries that the receipt names. Another owner's receipt is signed
+    only to `take_over`.
+    """
+    receipt, owner = _read(store, layer), ledger.owner
+    if receipt is None or receipt.owner == owner.id:
+        return False
+    with ledger.read() as records:
+        is_known = _is_known(records, layer, receipt)
+    is_anothers = _is_anothers(receipt, store, owner)
+    if not is_known or (is_anothers and not take_over):
+        return False
+
+    receipt.owner, receipt.predecessors = owner.id, owner.home.inherited
+    receipt.store = _place_digest(store, owner.id)
+    store.publish_text(receipt.model_dump_json(), receipt_of(layer), confirm)
+    return is_anothers
+
+
+def ledger_named_by(store: Store, layers: Iterable[str]) -> Path | None:
+    """Return the SQLite ledger that these layers' receipts name, if they are of stored format 2."""
+    receipts = (_read(store, layer) for layer in layers)
+    return next((each.ledger_file for each in receipts if each and each.ledger_file), None)
 
 
 def require_ours(
     store: Store, ledger: Ledger, exports: Sequence[Export], inputs: Iterable[str]
 ) -> None:
-    """Stop if the store knows more than the ledger does of the exports' layer or its inputs."""
-    layer = exports[0].layer
+    """Stop if the files of the exports' layer, or of its inputs, are not this ledger's."""
+    layer, owner = exports[0].layer, ledger.owner
     # Read before the ledger, or another step's publication would look unknown.
     receipts = {name: found for name in (*inputs, layer) if (found := _read(store, name))}
     with ledger.read() as records:
         known = {name for name, each in receipts.items() if _is_known(records, name, each)}
         snapshot = records.snapshot([layer])
-    for receipt in receipts.values():
-        if _is_anothers(receipt, store, ledger.file) and _present(store, receipt.files):
-            raise ConfigError(
-                f"{shown(store.published)} is another project's store, whose ledger is "
-                f"{receipt.ledger_file}. Give this one a `store` and an `archive` of its own. If "
-                "it is the same project with another `ledger`, `spatial-assets move` hands the "
-                "store over, and only the new ledger is used from then on."
-            )
+
+    for name, receipt in receipts.items():
+        is_related = name in known or owner.home.copy_of or owner.id in receipt.predecessors
+        if is_related and _is_anothers(receipt, store, owner) and _present(store, receipt.files):
+            raise _another_projects_store(store, owner)
+
     strangers = [
         file for name in receipts.keys() - known for file in _present(store, receipts[name].files)
     ]
@@ -97,11 +128,23 @@ def require_ours(
         )
 
 
-def _is_anothers(receipt: Receipt, store: Store, ours: Path | None) -> bool:
-    theirs = receipt.ledger_file
-    if ours is None or theirs is None or receipt.store != resolved(store.published):
-        return False
-    return os.path.exists(theirs) and not theirs.samefile(ours)  # noqa: PTH110 - it may be barred
+def _another_projects_store(store: Store, owner: Owner) -> ConfigError:
+    origin = f"This ledger is a copy of {owner.home.copy_of}. " if owner.home.copy_of else ""
+    return ConfigError(
+        f"{shown(store.published)} is another project's store, so it was left alone. {origin}"
+        "Give this project a `store` and an `archive` of its own. After `spatial-assets move`, "
+        "use only the new ledger. If this project replaces the other for good, "
+        "`spatial-assets take-over` makes it the owner."
+    )
+
+
+def _place_digest(store: Store, owner_id: str) -> str:
+    return digest([owner_id, resolved(store.published)])
+
+
+def _is_anothers(receipt: Receipt, store: Store, owner: Owner) -> bool:
+    here = _place_digest(store, receipt.owner) if receipt.owner else resolved(store.published)
+    return receipt.store == here and not owner.has_signed(receipt.owner)
 
 
 def _read(store: Store, layer: str) -> Receipt | None:

@@ -7,11 +7,13 @@
 <archive>/snapshots/<layer>/<hash>/         a delivery, byte for byte
 <archive>/quarantine/<layer>/<name>/        a rejected delivery and its offending rows
 <archive>/grids/<hash>/                     a datum grid
+<archive>/altered/<layer>/<time>/           a published file or table that someone had altered
 """
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -21,11 +23,16 @@ from typing import Any, TypeAlias
 
 from upath import UPath
 
+from resources import objects
 from resources.errors import ConfigError, ServiceError
 from resources.growing_files import FLUSH_COPY_EVERY_S, flush, flushed_meanwhile
+from resources.sqlite_files import logged_bytes
 
 Location: TypeAlias = Path | UPath
-ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids")
+Confirm = Callable[[], object]
+"""Is called last before something is changed, and raises if the lock for that has been lost."""
+ALTERED = "altered"
+ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids", ALTERED)
 CATALOG = "catalog.json"
 _S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # other workers write too
@@ -76,27 +83,32 @@ def _is_rename_enough(source: Path, target: Path) -> bool:
     return inherited(source) == inherited(target)
 
 
-def install(source: Location, target: Location, *, move: bool) -> None:
-    """A reader of `target` sees all of the old file or all of the new one."""
+def install(
+    source: Path,
+    target: Location,
+    *,
+    move: bool,
+    confirm: Confirm = lambda: None,
+    abortable: bool = False,
+) -> None:
+    """Put a file in place, so that a reader sees all of the old file or all of the new one.
+
+    An `abortable` upload to S3 takes more requests, and another process can stop it.
+    """
     if not isinstance(target, Path):
-        # An object appears only once it is complete, whether uploaded or copied.
-        if isinstance(source, Path):
-            target.fs.put_file(str(source), target.path)
-        else:
-            target.fs.cp_file(source.path, target.path)
+        objects.upload(source, target, confirm, in_parts=abortable)
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial(target)
     try:
         partial.unlink(missing_ok=True)
-        if not isinstance(source, Path):
-            source.fs.get_file(source.path, str(partial))
-        elif move and _is_rename_enough(source.parent, target.parent):
+        if move and _is_rename_enough(source.parent, target.parent):
             shutil.move(source, partial)
         else:
             with flushed_meanwhile(partial, FLUSH_COPY_EVERY_S):
                 shutil.copyfile(source, partial)
         flush(partial)
+        confirm()
         partial.replace(target)
         flush(target.parent)
         if move:
@@ -125,10 +137,11 @@ class Store:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def keep(self, folder: Path, key: str, scratch: Path) -> None:
+    def keep(self, folder: Path, key: str, scratch: Path, confirm: Confirm) -> None:
         """Move a scratch folder's files into the archive."""
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-            install(file, self.archive / key / file.relative_to(folder).as_posix(), move=True)
+            target = self.archive / key / file.relative_to(folder).as_posix()
+            install(file, target, move=True, confirm=confirm)
         if not isinstance(self.archive, Path):  # spare `fetch` the download
             shutil.copytree(
                 folder, self.local(key, scratch), copy_function=shutil.move, dirs_exist_ok=True
@@ -173,18 +186,38 @@ class Store:
         folder = next(each for each in (self.published, *self.published.parents) if each.exists())
         return self.work.exists() and _is_rename_enough(self.work, folder)
 
-    def publish(self, source: Location, name: str, *, move: bool = False) -> None:
-        install(source, self.published / name, move=move)
+    def publish(self, source: Path, name: str, confirm: Confirm, *, move: bool = False) -> None:
+        """Replace one of a layer's files in the store."""
+        install(source, self.published / name, move=move, confirm=confirm, abortable=True)
 
-    def withdraw(self, name: str) -> None:
+    def publish_text(self, text: str, name: str, confirm: Confirm) -> None:
+        """Replace a receipt, or a file of the catalog."""
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch, name)).write_text(text, "utf-8")
+            install(file, self.published / name, move=False, confirm=confirm)
+
+    def abort_uploads(self, name: str) -> None:
+        """Keep an earlier holder of the layer's lock from finishing an upload of this file."""
+        if not isinstance(path := self.published / name, Path):
+            objects.abort_uploads(path)
+
+    def withdraw(self, name: str, confirm: Confirm) -> None:
+        """Remove one of a layer's files from the store."""
         path = self.published / name
+        if not isinstance(path, Path):
+            objects.delete(path, confirm)
+            return
+        confirm()
         path.unlink(missing_ok=True)
-        if isinstance(path, Path):
-            _partial(path).unlink(missing_ok=True)
+        _partial(path).unlink(missing_ok=True)
 
     def target(self, name: str) -> str:
         """A published file's name in the ledger, which outlasts a change of `store`."""
         return f"{self.address}/{name}"
+
+    def stamp(self, name: str) -> str | None:
+        """Return the stamp of one published file."""
+        return self.stamps([name])[0]
 
     def stamps(self, names: Sequence[str]) -> list[str | None]:
         """For each published file, what changes whenever it is written; None if it is absent."""
@@ -195,6 +228,8 @@ class Store:
                     with suppress(FileNotFoundError):
                         stat = (folder / name).stat()
                         found[name] = f"{stat.st_size} bytes, {stat.st_mtime_ns}"
+                        if logged := logged_bytes(folder / name):
+                            found[name] = f"{logged} logged bytes, {found[name]}"
             else:
                 with suppress(FileNotFoundError):
                     for entry in folder.fs.ls(folder.path, detail=True):

@@ -339,6 +339,9 @@ class Plan:
             yield Task(
                 Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False
             )
+        # After a failure it is upgraded with the next try, which is paced.
+        if progress.needs_upgrade and not failure:
+            yield Task(Action.FINISH, "An earlier release wrote its files.", makes_stale=False)
         if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
             yield Task(Action.FINISH, "The catalog lacks it.", makes_stale=False)
         if ledger.incident(name, IncidentKind.RECALL) and is_mended(

@@ -33,7 +33,8 @@ class _Scaffolder(dg.Scaffolder[Any]):
         dg.scaffold_component(request, {"config": CONFIG})
         if not (config := request.target_path / CONFIG).exists():
             config.write_text(_starting_config(request.target_path))
-        (request.target_path / ".gitignore").write_text(".spatial-assets/\npublished/\n")
+        if not (ignored := request.target_path / ".gitignore").exists():
+            ignored.write_text(".spatial-assets/\npublished/\n")
 
 
 @dg.scaffold_with(_Scaffolder)

@@ -7,8 +7,17 @@ from resources.database import parse_url
 from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.ledger.ledger import LayerFacts, Ledger
+from resources.receipts import ledger_named_by
 from resources.sources.base import Source
-from resources.store import ARCHIVE_FOLDERS, CATALOG, Store, item_of, location, shown
+from resources.store import (
+    ARCHIVE_FOLDERS,
+    CATALOG,
+    Store,
+    item_of,
+    location,
+    shown,
+    storage_failures,
+)
 from spatial_assets.config import ProjectConfig
 
 STATE = ".spatial-assets"
@@ -21,12 +30,16 @@ def ledger_of(config: ProjectConfig, root: Path) -> Ledger:
             for name, layer in config.layers.items()
         }
 
+    def named_by_store() -> Path | None:
+        with storage_failures(config.store):
+            return ledger_named_by(store_of(config, root), config.layers)
+
     address = config.ledger or f"{STATE}/ledger.db"
     if "://" in address and parse_url(address).get_backend_name() == "postgresql":
         return Ledger(address, layers)
     if "://" in address and not address.startswith("sqlite:///"):
         raise ConfigError("ledger: give a file's path, or a postgresql:// URL.")
-    return Ledger(f"sqlite:///{root / address.removeprefix('sqlite:///')}", layers)
+    return Ledger(f"sqlite:///{root / address.removeprefix('sqlite:///')}", layers, named_by_store)
 
 
 def store_of(config: ProjectConfig, root: Path) -> Store:
@@ -46,11 +59,14 @@ def sources_of(config: ProjectConfig, root: Path) -> dict[str, Source]:
 
 
 def exports_of(
-    config: ProjectConfig, store: Store, sources: Mapping[str, Source]
+    config: ProjectConfig, store: Store, ledger: Ledger, sources: Mapping[str, Source]
 ) -> dict[str, list[Export]]:
     """Refuses a source that would read, and so could lose, a file that this project writes."""
     exports = {
-        name: [kind(name, store, config.export_settings(name, kind)) for kind in layer.export_kinds]
+        name: [
+            kind(name, store, config.export_settings(name, kind), ledger)
+            for kind in layer.export_kinds
+        ]
         for name, layer in config.layers.items()
     }
     files = [export.file for each in exports.values() for export in each if export.file]

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from resources.database import database_failures
-from resources.errors import ConfigError
+from resources.errors import ConfigError, ServiceError
 from resources.ledger.copying import copy_rows
 from resources.ledger.ledger import Ledger
 from resources.ledger.tables import Arrival, Decision, ValidationRecord, Version
-from resources.receipts import require_ours, write_receipt
-from resources.store import ARCHIVE_FOLDERS, Store, resolved, shown, storage_failures
+from resources.receipts import require_ours, sign_receipt
+from resources.store import ARCHIVE_FOLDERS, Store, install, shown, storage_failures
+from spatial_assets.lifecycle.announcing import update_tables
 from spatial_assets.project import Project
 
 _HISTORY = (Arrival.id, ValidationRecord.id, Decision.id)
@@ -44,9 +45,9 @@ def move(old: Project, new: Project) -> Copied:
         _require_whole(old, served)
         # The archive goes first, so that a new ledger never names files that are not there.
         files = _copy_archive(old.store, new.store) if archive_moves else 0
-        rows = copy_rows(old.ledger, new.ledger) if ledger_moves else 0
-        if ledger_moves and resolved(old.store.published) == resolved(new.store.published):
-            _hand_over_store(new)
+        rows = copy_rows(old.ledger, new.ledger, old.ledger.owner) if ledger_moves else 0
+        if ledger_moves:
+            _hand_over(new, served.keys() & new.config.layers.keys())
         return Copied(files, rows, [name for name in served if name not in new.config.layers])
 
 
@@ -71,19 +72,24 @@ def _require_whole(project: Project, served: Mapping[str, Version]) -> None:
             )
 
 
-def _hand_over_store(new: Project) -> None:
-    """Its receipts name the old ledger, which would keep the new one out."""
-    ledger = new.ledger.snapshot(new.config.layers)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in ledger.served:
-            write_receipt(new.store, ledger, new.ledger.file, new.exports[name], Path(scratch))
+def _hand_over(new: Project, layers: set[str]) -> None:
+    """Sign the receipts and tables with the new ledger's id, which keeps the old ledger out."""
+    for name in layers:
+        with new.ledger.lock(name) as confirm:
+            sign_receipt(new.store, new.ledger, name, confirm)
+    try:
+        update_tables(new, layers)
+    except ServiceError as error:
+        raise ServiceError(
+            f"Everything was copied, but the tables were not handed over. {error} Each is handed "
+            "over with the new ledger's next step for its layer."
+        ) from None
 
 
 def _copy_archive(old: Store, new: Store) -> int:
-    into_archive = Store(published=new.archive, archive=new.archive, work=new.work)
     files = [path for kind in ARCHIVE_FOLDERS for path in (old.archive / kind).glob("**/*")]
     keys = [str(path)[len(str(old.archive)) :].lstrip("/") for path in files if path.is_file()]
     for key in keys:
         with tempfile.TemporaryDirectory() as scratch:
-            into_archive.publish(old.fetch(key, Path(scratch)), key)
+            install(old.fetch(key, Path(scratch)), new.archive / key, move=False)
     return len(keys)

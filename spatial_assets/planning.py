@@ -70,6 +70,7 @@ def outputs_of(
     project: Project, ledger: LedgerSnapshot, layers: Collection[str]
 ) -> dict[str, Outputs]:
     exports, store = project.exports, project.store
+    _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
     served = [name for name in layers if name in ledger.served]
     by_kind: dict[type[Export], list[Export]] = defaultdict(list)
     for export in (export for name in served for export in exports[name]):

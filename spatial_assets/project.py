@@ -92,7 +92,7 @@ class Project:
 
     @cached_property
     def exports(self) -> dict[str, list[Export]]:
-        return connections.exports_of(self.config, self.store, self.sources)
+        return connections.exports_of(self.config, self.store, self.ledger, self.sources)
 
 
 @lru_cache(maxsize=8)

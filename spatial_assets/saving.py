@@ -11,6 +11,7 @@ from resources.errors import ConfigError
 from resources.exports.files import FileExport, GeoParquet, PMTiles
 from resources.exports.registry import EXPORTS
 from resources.formats.extract import Extract
+from resources.sqlite_files import sidecars
 from resources.store import install, resolved, storage_failures
 from spatial_assets.project import Project
 from spatial_assets.retrieval import Request, retrieved
@@ -55,6 +56,12 @@ def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
             )
     if path.exists() and not may_exist:
         raise ConfigError(f"{path} exists, and is left as it is. To replace it, add --force.")
+    if in_use := sidecars(path):
+        raise ConfigError(
+            f"{path} is open in another program, or was when that program crashed. "
+            f"{in_use[0].name} lies beside it, and would corrupt a new file. Close the file, or "
+            "choose another name."
+        )
 
 
 def save(

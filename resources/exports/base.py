@@ -8,7 +8,8 @@ from typing import ClassVar, Self
 
 from checks.crs.interpretation import WGS84
 from resources.formats.extract import Adjustments, Extract
-from resources.store import Store
+from resources.ledger.ledger import Ledger
+from resources.store import Confirm, Store
 
 Describe = Callable[[str], str]
 """Gives one line on a version of the layer, which says too whether it may be used."""
@@ -22,8 +23,12 @@ class Content:
     extract: Extract
     describe: Describe
     scratch: Path
-    confirm_lock: Callable[[], object]
-    """To be called just before anything that readers can see is changed."""
+    confirm_lock: Confirm
+    """To be called just before a table's transaction is committed."""
+    make_way: Callable[[str | None], None]
+    """To be called just before a file is replaced, with the new file's content checksum."""
+    keep_edited_rows: Callable[[Path], None]
+    """Takes a file of a table's rows, which someone had edited and which are being replaced."""
     spare: Path | None = None
     """A scratch copy of the artifact, which may be moved."""
 
@@ -33,6 +38,7 @@ class Written:
     adjustments: Adjustments = field(default_factory=Adjustments)
     checksum: str | None = None
     """Of a file that is not the artifact itself."""
+    content_checksum: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Export(ABC):
     layer: str
     store: Store
     settings: ExportSettings
+    ledger: Ledger
 
     url_key: ClassVar[str | None] = None
     """The top-level key of layers.yaml that gives its `url`, if this kind needs one."""
@@ -59,6 +66,11 @@ class Export(ABC):
     @abstractmethod
     def target(self) -> str:
         """Its name in the ledger, among the layer's exports."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What a message calls it."""
 
     @property
     def crs(self) -> str:
@@ -100,3 +112,10 @@ class Export(ABC):
 
         A target of another kind is ignored.
         """
+
+    def take_over(self) -> bool:
+        """Make it this ledger's if it is another's, and return whether it was.
+
+        A file changes hands with its layer's receipt instead.
+        """
+        return False

@@ -3,12 +3,14 @@
 import shutil
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
-from resources.digests import checksum
+from resources.digests import checksum, content_checksum
 from resources.exports.base import Content, Export, Written
 from resources.formats.extract import Adjustments, Extract
+from resources.sqlite_files import is_geopackage
 
 
 class FileExport(Export):
@@ -23,16 +25,21 @@ class FileExport(Export):
     def target(self) -> str:
         return self.store.target(self.file)
 
+    @property
+    def title(self) -> str:
+        return self.file
+
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         return exports[0].store.stamps([export.file for export in exports])
 
     def write(self, content: Content) -> Written:
         path = content.scratch / self.file
-        written = Written(self.save(content.extract, path, self.layer), checksum(path))
-        content.confirm_lock()
-        self.store.publish(path, self.file, move=True)
-        return written
+        adjustments = self.save(content.extract, path, self.layer)
+        whole = checksum(path)
+        of_content = content_checksum(path) if is_geopackage(path) else whole
+        self.store.publish(path, self.file, partial(content.make_way, of_content), move=True)
+        return Written(adjustments, whole, of_content)
 
     @staticmethod
     @abstractmethod
@@ -46,9 +53,11 @@ class Artifact(FileExport):
     is_always_wgs84 = True
 
     def write(self, content: Content) -> Written:
-        content.confirm_lock()
-        source = content.spare or content.extract.artifact
-        self.store.publish(source, self.file, move=source is content.spare)
+        source, make_way = (
+            content.spare or content.extract.artifact,
+            partial(content.make_way, None),
+        )
+        self.store.publish(source, self.file, make_way, move=source is content.spare)
         return Written()
 
 

@@ -19,17 +19,25 @@ class PostgisTable(Export):
     def target(self) -> str:
         return self._destination.target
 
+    @property
+    def title(self) -> str:
+        given = self.settings
+        return f"PostGIS table {'.'.join(filter(None, [given.schema, given.table or self.layer]))}"
+
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         from resources.postgis.export import exported_versions
 
         url = str(exports[0].settings.url)
-        return exported_versions(url, [export._destination for export in exports])
+        return exported_versions(
+            url, [each._destination for each in exports], exports[0].ledger.owner
+        )
 
     def write(self, content: Content) -> Written:
         from resources.postgis.export import export_table
 
-        return Written(export_table(str(self.settings.url), self._destination, content))
+        url = str(self.settings.url)
+        return Written(export_table(url, self._destination, self.ledger.owner, content))
 
     @property
     def form(self) -> list[object]:
@@ -44,10 +52,15 @@ class PostgisTable(Export):
         if destination := Destination.from_target(self.layer, target or self.target):
             from resources.postgis.comments import announce
 
-            announce(str(self.settings.url), destination, describe)
+            announce(str(self.settings.url), destination, self.ledger.owner, describe)
 
     def abandon(self, target: str) -> None:
         if destination := Destination.from_target(self.layer, target):
             from resources.postgis.comments import abandon
 
-            abandon(str(self.settings.url), destination)
+            abandon(str(self.settings.url), destination, self.ledger.owner)
+
+    def take_over(self) -> bool:
+        from resources.postgis.ownership import take_over
+
+        return take_over(str(self.settings.url), self._destination, self.ledger.owner)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from resources.database import database_failures, engine_for, parse_url
 from resources.errors import ConfigError, ServiceError
 from resources.ledger.ledger import HEAD, Ledger, revision_in
+from resources.ledger.owners import Owner, succeed
 from resources.ledger.tables import Table
 from resources.store import storage_failures
 
@@ -50,8 +51,11 @@ def _copy_files(original: Path, copy: Path) -> None:
     raise ServiceError("The ledger kept changing while it was read. Try again after the run.")
 
 
-def copy_rows(original: Ledger, copy: Ledger) -> int:
-    """In place of any that `copy` has. Returns how many there were."""
+def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None) -> int:
+    """Replace the copy's rows with the original's, and return how many there were.
+
+    As the `successor_of` the original's owner, the copy may write what the original wrote.
+    """
     revision = revision_in(engine_for(original.url))
     if revision is None:
         return 0
@@ -72,4 +76,6 @@ def copy_rows(original: Ledger, copy: Ledger) -> int:
             if "id" in table.c and copy.engine.dialect.name == "postgresql":
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                 target.session.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+        if successor_of:
+            succeed(target, copy.file, successor_of)
     return count

@@ -14,13 +14,13 @@ from sqlalchemy.orm import Session
 from resources import limits, progress
 from resources.database import database_failures, engine_for
 from resources.errors import ConfigError
-from resources.ledger import locks
+from resources.ledger import locks, owners
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Table
-from resources.store import storage_failures
+from resources.ledger.tables import Publication, Table
+from resources.store import Confirm, storage_failures
 
-HEAD = "0002"
+HEAD = "0003"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.
 REVISION_TABLE = "ledger_revision"
 _this_thread = threading.local()
@@ -40,9 +40,14 @@ class LayerFacts:
 
 
 class Ledger:
-    def __init__(self, url: str, layers: Callable[[], Mapping[str, LayerFacts]] = dict) -> None:
-        """`layers` is called only for a migration."""
-        self.url, self.layer_facts = url, layers
+    def __init__(
+        self,
+        url: str,
+        layers: Callable[[], Mapping[str, LayerFacts]] = dict,
+        named_by_store: Callable[[], Path | None] = lambda: None,
+    ) -> None:
+        """The two functions serve only an upgrade. See `LayerFacts` and `owners.add_home`."""
+        self.url, self.layer_facts, self._named_by_store = url, layers, named_by_store
 
     @cached_property
     def engine(self) -> sa.Engine:
@@ -60,6 +65,25 @@ class Ledger:
         """None for Postgres."""
         url = self.engine.url
         return Path(url.database or "").resolve() if url.get_backend_name() == "sqlite" else None
+
+    @cached_property
+    def owner(self) -> owners.Owner:
+        """This ledger, as the owner of the receipts and tables that it writes."""
+        with self.read() as records:
+            home = owners.find_home(records, self.file)
+        if home is None:
+            named = self._named_by_store() if self.file else None
+            with self.write() as records:
+                home = owners.find_home(records, self.file)  # another process may have been first
+                home = home or owners.add_home(records, self.file, named)
+        return owners.Owner(home, self._published_before_upgrade)
+
+    def _published_before_upgrade(self, layer: str, version: str) -> bool:
+        if (upgraded_at := self.owner.home.upgraded_at) is None:
+            return False
+        earlier = Publication.version == version, Publication.published_at <= upgraded_at
+        with self.read() as records:
+            return records.latest(Publication, layer, *earlier) is not None
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
@@ -107,7 +131,7 @@ class Ledger:
         with self.read() as records:
             return records.snapshot(layers)
 
-    def lock(self, layer: str, *, wait: bool = True) -> AbstractContextManager[locks.Confirm]:
+    def lock(self, layer: str, *, wait: bool = True) -> AbstractContextManager[Confirm]:
         return locks.locked(self.engine, layer, wait=wait)
 
     @contextmanager

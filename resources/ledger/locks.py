@@ -13,9 +13,7 @@ from checks.core.wording import duration
 from resources import limits, progress
 from resources.database import database_failures
 from resources.errors import LockError
-
-Confirm = Callable[[], object]
-"""Raises `LockError` if the lock has been lost."""
+from resources.store import Confirm
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.005, 0.25
 

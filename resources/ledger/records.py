@@ -13,6 +13,7 @@ from resources.errors import ConfigError
 from resources.ledger.queries import STANDING_RECALLS, snapshot_queries
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import (
+    Alteration,
     Arrival,
     Decision,
     DecisionKind,
@@ -32,7 +33,9 @@ GATE = "the gate"
 KEPT = Version.pruned == sa.false()
 Condition = sa.ColumnExpressionArgument[bool]
 Row = TypeVar("Row", bound=Table)
-Numbered = TypeVar("Numbered", Arrival, ValidationRecord, Publication, Decision, Incident)
+Numbered = TypeVar(
+    "Numbered", Arrival, ValidationRecord, Publication, Decision, Incident, Alteration
+)
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,15 @@ class Records:
         query = sa.select(Publication).where(Publication.id > publication_id)
         return list(self.session.scalars(query.order_by(Publication.id)))
 
+    def alterations_since(self, moment: datetime, *conditions: Condition) -> list[Alteration]:
+        """Return those that were found since then, oldest first."""
+        query = sa.select(Alteration).where(Alteration.found_at >= moment, *conditions)
+        return list(self.session.scalars(query.order_by(Alteration.id)))
+
+    def layers_to_upgrade(self) -> set[str]:
+        """Return the layers whose files are still as an earlier release left them."""
+        return set(self.session.scalars(sa.select(Progress.layer).where(Progress.needs_upgrade)))
+
     def add_validation(self, record: ValidationRecord) -> None:
         counted = ValidationRecord.arrival_id == record.arrival_id, ValidationRecord.counted
         if record.arrival_id:
@@ -217,9 +229,13 @@ class Records:
     def progress(self, layer: str) -> Progress:
         return self.session.get(Progress, layer) or self.add(Progress(layer=layer))
 
+    def layers(self) -> set[str]:
+        """Return every layer that the ledger has known."""
+        return set(self.session.scalars(sa.select(Progress.layer)))
+
     def exports(self, without: Collection[str] = ()) -> dict[str, dict[str, Any]]:
         """`Progress.exports`, for every layer that the ledger has known but these."""
-        others = set(self.session.scalars(sa.select(Progress.layer))).difference(without)
+        others = self.layers().difference(without)
         rows = self.session.scalars(sa.select(Progress).where(Progress.layer.in_(others)))
         return {row.layer: row.exports for row in rows}
 

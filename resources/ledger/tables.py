@@ -254,8 +254,11 @@ class Progress(Table):
     exports: Mapped[dict[str, Any]] = mapped_column("served", default=dict)
     """By target: the `version` that was written there, and the `stamp` that it then had.
 
-    Then its `form`, and for the catalog its `crs`, `checksum`, `renamed` and `notes`.
+    Then its `form`, the checksum of its `content`, and for the catalog its `crs`, `checksum`,
+    `renamed` and `notes`.
     """
+    publishing: Mapped[list[str] | None]
+    """The content checksums of files that may be in the store, but are not in `exports` yet."""
     receipt: Mapped[str | None]
     """The stamp of the layer's receipt in the store."""
     began_at: Mapped[datetime | None]
@@ -264,6 +267,8 @@ class Progress(Table):
     """Archive folders being written, which a crash would orphan."""
     attempts: Mapped[int] = mapped_column(default=0)
     """Refreshes begun since one last ended, well or badly. More than one means crashes."""
+    needs_upgrade: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
+    """Whether its receipt, tables and quarantine are still as an earlier release left them."""
 
     def holds(self, target: str, version: str, stamp: str | None) -> bool:
         """Whether an export that has this stamp now holds this version."""
@@ -272,6 +277,46 @@ class Progress(Table):
             return False
         # Format 1 kept only the start of a file's stamp, which is its size.
         return written["stamp"] in (stamp, stamp.partition(",")[0])
+
+
+class Home(Table):
+    """A path that this ledger has been opened at, and the id that it signs with there."""
+
+    __tablename__ = "homes"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    file: Mapped[str | None]
+    """None for Postgres."""
+    owner: Mapped[str]
+    inherited: Mapped[list[str]]
+    """The ids of the ledgers that `move` has made this one from."""
+    copy_of: Mapped[str | None]
+    """The path of the original, if this ledger is a copy."""
+    upgraded_at: Mapped[datetime | None]
+    """When it first had an id, if it had published without one before."""
+
+
+class AlterationKind(StrEnum):
+    MISSING = "missing"
+    OTHER_VERSION = "other_version"
+    CHANGED = "changed"
+    OPEN = "open"
+    UNVERIFIED = "unverified"
+    EDITED_ROWS = "edited_rows"
+    LEFT = "left"
+
+
+class Alteration(Table):
+    """A published file or table was found not to be as this ledger had left it."""
+
+    __tablename__ = "alterations"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    layer: Mapped[str] = mapped_column(index=True)
+    export: Mapped[str]
+    """The file or table, as a message names it."""
+    kind: Mapped[str]
+    kept: Mapped[str | None]
+    """The key of the copy that was kept of it."""
+    found_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class IncidentKind(StrEnum):

@@ -5,30 +5,39 @@ from dataclasses import replace
 
 from psycopg2 import sql
 
+from resources.ledger.owners import Owner
 from resources.postgis.destination import Destination
+from resources.postgis.edits import with_fingerprint
 from resources.postgis.ownership import find_table, own_mark, write_mark
 from resources.postgis.session import Cursor, execute, waiting_for, writing
 
 _PREFIX = "spatial-assets: "
 
 
-def announce(url: str, destination: Destination, describe: Callable[[str], str]) -> None:
+def announce(
+    url: str, destination: Destination, owner: Owner, describe: Callable[[str], str]
+) -> None:
     """It waits for an export that is under way, and so has the last word."""
     with writing(url) as cursor:
-        if mark := own_mark(cursor, destination, to_write=True):
-            write_line(cursor, mark.table, describe(mark.version))
+        mark = own_mark(cursor, destination, owner, to_write=True)
+        if mark is None:
+            return
+        write_line(cursor, mark.table, describe(mark.version))
+        if mark.owner != owner.id:  # an earlier release wrote it, or the ledger before a `move`
+            signed = replace(mark, owner=owner.id)
+            write_mark(cursor, signed if mark.fingerprint else with_fingerprint(cursor, signed))
 
 
-def abandon(url: str, destination: Destination) -> None:
+def abandon(url: str, destination: Destination, owner: Owner) -> None:
     with writing(url) as cursor:
-        mark = own_mark(cursor, destination, to_write=True)
+        mark = own_mark(cursor, destination, owner, to_write=True)
         # The layer may still write this table, under another spelling of its name.
         if mark and mark.target == destination.target:
             ours = (line for line in _lines(cursor, mark.table) if line.startswith(_PREFIX))
             last = next(ours, f"version {mark.version}").removeprefix(_PREFIX)
             warning = "This table is no longer updated, and recalls do not reach it."
             write_line(cursor, mark.table, f"{warning} When it last was: {last}")
-            write_mark(cursor, replace(mark, is_abandoned=True))
+            write_mark(cursor, replace(mark, is_abandoned=True, owner=owner.id))
 
 
 def write_line(cursor: Cursor, place: list[str], text: str) -> None:

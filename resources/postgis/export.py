@@ -11,8 +11,10 @@ from checks.core.wording import counted
 from resources.errors import ServiceError
 from resources.exports.base import Content
 from resources.formats.extract import Adjustments
+from resources.ledger.owners import Owner
 from resources.postgis.comments import write_line
 from resources.postgis.destination import Destination
+from resources.postgis.edits import save_if_edited, with_fingerprint
 from resources.postgis.encoding import GEOM
 from resources.postgis.geometry_column import GeometryColumn, column_for, present_column
 from resources.postgis.ownership import (
@@ -39,7 +41,7 @@ from resources.postgis.views import dependent_views
 _OPTIONAL_LOCK_WAIT = "500ms"
 
 
-def export_table(url: str, destination: Destination, content: Content) -> Adjustments:
+def export_table(url: str, destination: Destination, owner: Owner, content: Content) -> Adjustments:
     """Replace the table's rows with the extract's in one transaction, or change nothing.
 
     Raises:
@@ -53,18 +55,21 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
         if is_new := find_table(cursor, place) is None:
             require_create(cursor, place[0])
         else:
-            replaceable_mark(cursor, place, destination)
+            replaceable_mark(cursor, place, destination, owner)
         srid = srid_for(cursor, content.extract.crs)
         staged = stage(cursor, content.extract, srid, layer)
         if destination.is_multi:
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
         target, notes = sql.Identifier(*place), [*staged.notes]
         key = key_columns(cursor, staged, destination.key)
+        was_edited, edited_rows = False, content.scratch / "edited.parquet"
         if is_new:
             _create(cursor, target, staged, srid)
         else:
             lock_table(cursor, target, "SHARE ROW EXCLUSIVE")
-            old = replaceable_mark(cursor, place, destination)  # again, now that nobody can swap it
+            # Again, now that nobody can swap the table.
+            old = replaceable_mark(cursor, place, destination, owner)
+            was_edited = save_if_edited(cursor, old, edited_rows)
             drop_outdated_key(cursor, old, key)
             notes += _replace(cursor, old, staged, srid)
         _index(cursor, target)
@@ -74,19 +79,23 @@ def export_table(url: str, destination: Destination, content: Content) -> Adjust
                 "repeated, missing or too long."
             )
         names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
-        mark = Mark(place, content.version, names, layer, destination.target, has_schema)
-        write_mark(cursor, mark)
+        mark = Mark(
+            place, content.version, names, layer, destination.target, has_schema, owner=owner.id
+        )
+        write_mark(cursor, with_fingerprint(cursor, mark))
         execute(cursor, "ANALYZE {}", target)
         write_line(cursor, place, content.describe(content.version))
+        if was_edited:
+            content.keep_edited_rows(edited_rows)
         content.confirm_lock()
     renamed = {c.attribute: c.name for c in staged.columns if c.name != c.attribute}
     return Adjustments(renamed, notes)
 
 
-def exported_versions(url: str, destinations: list[Destination]) -> list[str | None]:
+def exported_versions(url: str, destinations: list[Destination], owner: Owner) -> list[str | None]:
     """The version of its layer that each table holds, by the database's own word."""
     with session(url) as cursor:
-        marks = [own_mark(cursor, destination) for destination in destinations]
+        marks = [own_mark(cursor, destination, owner) for destination in destinations]
     return [mark.version if mark else None for mark in marks]
 
 

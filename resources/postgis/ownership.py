@@ -5,15 +5,16 @@ dropped, and users who write the table's own comment cannot lose it.
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 from psycopg2 import sql
 
 from resources.errors import ServiceError
 from resources.ledger.locks import advisory_key
+from resources.ledger.owners import Owner
 from resources.postgis.destination import DEFAULT_TARGET, Destination
 from resources.postgis.schemas import usable_schema
-from resources.postgis.session import Cursor, execute, waiting_for
+from resources.postgis.session import Cursor, execute, waiting_for, writing
 
 CONSTRAINT = "spatial_assets_srid"
 
@@ -30,6 +31,15 @@ class Mark:
     names_schema: bool = False
     """Whether the layer gave the schema itself, and did not leave it to the search path."""
     is_abandoned: bool = False
+    owner: str | None = None
+    """The id of the ledger that wrote it. Earlier releases recorded none, and no fingerprint."""
+    fingerprint: str | None = None
+    """Of the rows as they were written, in the columns that are `fingerprinted`."""
+    fingerprinted: list[str] = field(default_factory=list)
+
+    def is_of(self, owner: Owner) -> bool:
+        """Whether that ledger wrote the table."""
+        return owner.has_written(self.owner, self.layer, self.version)
 
 
 def place_of(cursor: Cursor, destination: Destination) -> list[str]:
@@ -68,8 +78,10 @@ def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
     return mark if mark.table == place else None
 
 
-def own_mark(cursor: Cursor, destination: Destination, *, to_write: bool = False) -> Mark | None:
-    """None unless the table is there, and this layer keeps it up to date."""
+def own_mark(
+    cursor: Cursor, destination: Destination, owner: Owner, *, to_write: bool = False
+) -> Mark | None:
+    """None unless the table is there, and this layer of this ledger keeps it up to date."""
     try:
         place = place_of(cursor, destination)
     except ServiceError:  # the export says what is wrong with the schema
@@ -77,16 +89,28 @@ def own_mark(cursor: Cursor, destination: Destination, *, to_write: bool = False
     if to_write:
         take_turn(cursor, place)
     mark = read_mark(cursor, place)
-    return mark if mark and mark.layer == destination.layer and not mark.is_abandoned else None
+    if mark is None or mark.layer != destination.layer or mark.is_abandoned:
+        return None
+    return mark if mark.is_of(owner) else None
 
 
-def replaceable_mark(cursor: Cursor, place: list[str], destination: Destination) -> Mark:
+def replaceable_mark(
+    cursor: Cursor, place: list[str], destination: Destination, owner: Owner
+) -> Mark:
     """The mark of an existing table, if this layer may replace its rows."""
     mark = read_mark(cursor, place)
     if mark is None:
         raise ServiceError(
             f"{'.'.join(place)} exists in PostGIS and was not created by spatial-assets, so it is "
             "left as it is. Rename it, or give the layer another `export_table` or `export_schema`."
+        )
+    if not mark.is_of(owner):
+        origin = f"This ledger is a copy of {owner.home.copy_of}. " if owner.home.copy_of else ""
+        raise ServiceError(
+            f"{'.'.join(place)} in PostGIS is another project's table, so it is left as it is. "
+            f"{origin}Give this project a `postgis` or an `export_schema` of its own. If this "
+            "project replaces the other for good, as it does after a lost ledger, "
+            f"`spatial-assets take-over {destination.layer}` makes it the owner."
         )
     # layers.yaml refuses two layers that spell a table alike, so then the other one has gone.
     is_spelt_alike = mark.names_schema == bool(destination.schema)
@@ -100,6 +124,18 @@ def replaceable_mark(cursor: Cursor, place: list[str], destination: Destination)
         f"{mark.layer}. Give one of them another `export_table`. If {mark.layer} was renamed or "
         f"removed, export {destination.layer} once {setting} to take its table over."
     )
+
+
+def take_over(url: str, destination: Destination, owner: Owner) -> bool:
+    """Sign a table that another ledger exported, and return whether there was such a table."""
+    with writing(url) as cursor:
+        place = place_of(cursor, destination)
+        take_turn(cursor, place)
+        mark = read_mark(cursor, place)
+        if mark is None or mark.is_of(owner):
+            return False
+        write_mark(cursor, replace(mark, owner=owner.id))
+        return True
 
 
 def write_mark(cursor: Cursor, mark: Mark) -> None:

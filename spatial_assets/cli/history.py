@@ -4,9 +4,10 @@ from typing import Any
 
 from checks.core.report import Report
 from resources.ledger.records import Records
-from resources.ledger.tables import Arrival, Incident, ValidationRecord
+from resources.ledger.tables import Alteration, Arrival, Incident, ValidationRecord
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.facts import facts
+from spatial_assets.lifecycle.alterations import describe
 from spatial_assets.project import Project
 
 MOST_SHOWN = 20
@@ -41,6 +42,7 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
         validations = records.history(ValidationRecord, name)
         numbers = {arrival.id: arrival.number for arrival in records.history(Arrival, name)}
         incidents = [incident_dict(records, each) for each in records.history(Incident, name)]
+        alterations = records.history(Alteration, name)
     return {
         "versions": [
             {
@@ -72,6 +74,14 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
             for j in validations
         ],
         "incidents": incidents,
+        "alterations": [
+            {
+                "found_at": each.found_at.isoformat(),
+                "kind": each.kind,
+                "message": describe(each, project.store),
+            }
+            for each in alterations
+        ],
     }
 
 
@@ -123,5 +133,9 @@ def print_history(name: str, history: dict[str, Any]) -> None:
         say("", f"Incident {incident['id']}: {incident['kind']}, {state}")
         for event in incident["timeline"]:
             say(f"{minute(event['at'])}  {event['who']}: {event['what']}", indent=2)
+    if history["alterations"]:
+        say("", "Files and tables that were not as they had been left")
+    for alteration in history["alterations"][:MOST_SHOWN]:
+        say(f"{minute(alteration['found_at'])}  {alteration['message']}", indent=2)
     if max(map(len, history.values())) > MOST_SHOWN:
         say("", f"These are the latest {MOST_SHOWN} of each. --json gives them all.")

@@ -1,4 +1,4 @@
-"""`move`."""
+"""`move` and `take-over`."""
 
 import shlex
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from checks.core.wording import counted, listed
-from spatial_assets.cli.group import cli, open_project
+from spatial_assets.cli.group import cli, command_line, open_project
 from spatial_assets.cli.terminal import say
 
 
@@ -25,3 +25,23 @@ def move(new_config: Path) -> None:
     if copied.unlisted:
         say(f"Warning: {new_config} lacks {listed(copied.unlisted)}. History goes by name.")
     say(f"To publish from there:  spatial-assets -c {shlex.quote(str(new_config))} run")
+
+
+@cli.command("take-over")
+@click.argument("layers", nargs=-1, metavar="[LAYER]...")
+def take_over(layers: tuple[str, ...]) -> None:
+    """Become the owner of tables and published files that another ledger wrote.
+
+    The next run replaces them, and the other project is refused from then on. Use this only where
+    this project replaces the other for good, as it does after a lost ledger.
+    """
+    from spatial_assets import taking_over
+
+    has_taken = False
+    for name, place in taking_over.take_over(open_project(), layers):
+        say(f"{name}: took over {place}.")
+        has_taken = True
+    if has_taken:
+        say(command_line("To publish there:  spatial-assets run"))
+    else:
+        say("There is nothing of another project's that can be taken over.")

@@ -1,6 +1,6 @@
 """`run`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -30,6 +30,7 @@ def run(layers: tuple[str, ...]) -> Exit:
         runner.run(scope)
     summary.tell_publications()
     summary.tell_exports()
+    summary.tell_alterations()
     for name, stamp in runner.stamps.items():
         if name in runner.executed - runner.errors.keys() and stamp.passed_over:
             others = listed(stamp.passed_over)
@@ -50,7 +51,9 @@ class _RunSummary:
     """New versions are printed as they come, and incidents last, where they will be seen."""
 
     def __init__(self, project: "Project") -> None:
-        self._project = project
+        from resources.ledger.tables import now
+
+        self._project, self._began = project, now()
         self.changed: set[str] = set()
         with project.ledger.read() as records:
             self._told_up_to = records.last_publication_id()
@@ -92,7 +95,10 @@ class _RunSummary:
         for name, exports in self._project.exports.items():
             before, after = self._exports.get(name, {}), now.get(name, {})
             fresh = [
-                e for e in exports[1:] if after.get(e.target) not in (None, before.get(e.target))
+                export
+                for export in exports[1:]
+                if _edition(after.get(export.target))
+                not in (None, _edition(before.get(export.target)))
             ]
             remarks: dict[str, list[str]] = {}
             places: dict[str, list[str]] = {}
@@ -108,6 +114,16 @@ class _RunSummary:
             for sentence, shown in remarks.items():
                 is_common = len(shown) > 1 and shown in places.values()
                 say(sentence if is_common else f"{', '.join(shown)}: {sentence}", indent=2)
+
+    def tell_alterations(self) -> None:
+        """Say which files and tables were not as they had been left, and where copies are kept."""
+        from spatial_assets.lifecycle.alterations import describe
+
+        with self._project.ledger.read() as records:
+            alterations = records.alterations_since(self._began)
+        for alteration in alterations:
+            self.changed.add(alteration.layer)
+            say(f"{alteration.layer}: {describe(alteration, self._project.store)}")
 
     def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
         plan = status.plan
@@ -135,6 +151,11 @@ class _RunSummary:
             if incidents:
                 say()
             say(f"{counted(len(current), noun)} up to date.")
+
+
+def _edition(entry: dict[str, Any] | None) -> tuple[str, str | None] | None:
+    """Return the version and the settings that an export's entry in the ledger stands for."""
+    return (entry["version"], entry.get("form")) if entry else None
 
 
 def _particulars(report: "Report") -> list[str]:

@@ -1,11 +1,15 @@
 """What `status` shows, and the exit status that it shares with `run`."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from checks.core.report import Report
 from checks.core.wording import counted, duration, listed
+from resources.errors import ServiceError
+from resources.kept_copies import kept_copies
 from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
+from resources.store import Location, shown, storage_failures
 from sensors.plan import Action, Plan
 from sensors.states import State
 from spatial_assets.advice import next_steps, still_served
@@ -18,6 +22,7 @@ from spatial_assets.project import Project
 from spatial_assets.rules.status import RuleStatus, rule_status
 
 DEEPEST_BRANCH = 100
+MOST_KEPT_SHOWN = 10
 
 
 class Status:
@@ -61,9 +66,23 @@ class Status:
                 layers[name]["parts"] = {"total": parts.total, "not_current": parts.not_current}
         with self.project.ledger.read() as records:
             incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
-        for shown, incident in zip(incidents, self.ledger.incidents, strict=True):
-            shown["blast_radius"] = self._blast_radius(incident)
-        return {"layers": layers, "incidents": incidents}
+        for entry, incident in zip(incidents, self.ledger.incidents, strict=True):
+            entry["blast_radius"] = self._blast_radius(incident)
+        kept = [shown(copy) for copy in self._kept_copies()]
+        return {"layers": layers, "incidents": incidents} | ({"kept": kept} if kept else {})
+
+    def _kept_copies(self) -> list[Location]:
+        with suppress(ServiceError), storage_failures("The archive"):  # the layers' states say why
+            return kept_copies(self.project.store)
+        return []
+
+    def _print_kept_copies(self) -> None:
+        if not (copies := self._kept_copies()):
+            return
+        say("", "These are kept because someone had changed them. Delete what nobody needs.")
+        say(*map(shown, copies[-MOST_KEPT_SHOWN:]), indent=2)
+        if len(copies) > MOST_KEPT_SHOWN:
+            say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older ones, which --json lists", indent=2)
 
     def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
         if incident.kind != IncidentKind.RECALL:
@@ -95,6 +114,7 @@ class Status:
         if problem := grid_problem(self.project, self.ledger):
             say("", problem, command_line("To mend that:  spatial-assets grids"))
         self.print_grid_advice(layers)
+        self._print_kept_copies()
         for incident in self.ledger.incidents:
             say("", f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)

@@ -8,6 +8,7 @@ import jinja2
 
 from checks.core.complaint import Complaint
 from checks.core.report import Report
+from resources.errors import ConfigError
 from resources.ledger.tables import now
 from resources.store import storage_failures
 from spatial_assets.evidence import plain
@@ -17,6 +18,7 @@ from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
 
 Row = dict[str, str]
+_DOCTYPE = b"<!doctype html>"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,18 @@ class Page:
             written=now(),
         )
         with storage_failures(path):
+            _require_replaceable(path)
             path.write_text(html, encoding="utf-8")
+
+
+def _require_replaceable(path: Path) -> None:
+    """Refuse to write over anything but an empty file or a web page, such as an earlier one."""
+    if not path.is_file() or path.suffix.lower() in (".html", ".htm"):
+        return
+    with path.open("rb") as file:
+        start = file.read(len(_DOCTYPE))
+    if start not in (b"", _DOCTYPE):
+        raise ConfigError(f"{path} is not a web page, and is left as it is. Choose another name.")
 
 
 def illustrated(validation: Validation) -> tuple[Report, list[Map]]:

@@ -39,14 +39,14 @@ def announce(project: Project, name: str, *, below: bool) -> None:
     try:
         update_catalog(project, names)
     finally:  # under another lock, so that no database holds the catalog up
-        _update_tables(project, names)
+        update_tables(project, names)
 
 
 def _services(project: Project, name: str) -> Iterator[Export]:
     """One of each kind that is no file, through which any of its targets can be reached."""
     for kind in EXPORTS.values():
         if kind.url_key and (url := getattr(project.config, kind.url_key)):
-            yield kind(name, project.store, ExportSettings(url))
+            yield kind(name, project.store, ExportSettings(url), project.ledger)
 
 
 def abandon(project: Project, name: str, target: str) -> None:
@@ -114,7 +114,7 @@ def _around(versions: list[Version]) -> Extent | None:
 
 
 def update_catalog(project: Project, names: set[str]) -> None:
-    with project.ledger.lock(".catalog"), storage_failures(project.store.published):
+    with project.ledger.lock(".catalog") as confirm, storage_failures(project.store.published):
         editions, items = Editions.now(project, names), {}
         for name in names & editions.ledger.served.keys():
             assets = [*_assets(editions, name)]
@@ -124,7 +124,9 @@ def update_catalog(project: Project, names: set[str]) -> None:
             edition = main[0].edition if main else editions.of(name, served)
             items[name] = item(edition, project.layer(name).description, assets)
         if items:
-            write_catalog(project.store, items, [*project.config.layers])
+            with project.ledger.read() as records:
+                known = records.layers()
+            write_catalog(project.store, items, [*project.config.layers], known, confirm)
 
 
 def _assets(editions: Editions, name: str) -> Iterator[Asset]:
@@ -132,7 +134,7 @@ def _assets(editions: Editions, name: str) -> Iterator[Asset]:
     project, progress = editions.project, editions.ledger.progress[name]
     kinds = [project.layer(name).export_kinds[0], *EXPORTS.values()]
     # By the ledger, since one that is no longer asked for stays until the layer's next step.
-    possible = (kind(name, project.store, ExportSettings()) for kind in kinds)
+    possible = (kind(name, project.store, ExportSettings(), project.ledger) for kind in kinds)
     files = [e for e in possible if isinstance(e, FileExport) and e.target in progress.exports]
     edition_of = cache(partial(editions.of, name))
     for export, stamp in zip(files, FileExport.stamps(files) if files else (), strict=True):
@@ -152,8 +154,11 @@ def _assets(editions: Editions, name: str) -> Iterator[Asset]:
             )
 
 
-def _update_tables(project: Project, names: set[str]) -> None:
-    """Also those that layers.yaml has stopped asking for since their layer's last step."""
+def update_tables(project: Project, names: set[str]) -> None:
+    """Bring the comments and owners of these layers' tables up to date.
+
+    That includes a table which layers.yaml has stopped asking for since its layer's last step.
+    """
     if not project.config.postgis:
         return
     errors = []

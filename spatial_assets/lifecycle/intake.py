@@ -57,6 +57,6 @@ def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     several = snapshot.path.is_dir() or sum(path.is_file() for path in folder.rglob("*")) != 1
     arrival.checksums = checksums(folder) if several else None
     if not held:
-        step.project.store.discard(arrival.folder)  # whatever is left of it
+        step.discard(arrival.folder)  # whatever is left of it
         step.archive.add(step.name, folder, arrival.folder)
     return arrival

@@ -34,9 +34,11 @@ def prune_layers(project: Project, released: Collection[str]) -> None:
     # Lowest first, since each may release more.
     for name in (name for name in reversed(project.lineage.order) if name in released):
         # A layer that is busy prunes itself when its step ends.
-        with suppress(BusyError), project.ledger.lock(name, wait=False):
+        with suppress(BusyError), project.ledger.lock(name, wait=False) as confirm:
             with project.ledger.write() as records:
+                confirm()
                 ledger = records.snapshot(project.lineage.up_to(name).layers)
                 unused = unused_folders(project, records, ledger, name)
             for folder in unused:
+                confirm()
                 project.store.discard(folder)

@@ -9,7 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from resources.errors import FrozenLayerError, ServiceError, SpatialAssetsError, StillArrivingError
+from resources.errors import (
+    FrozenLayerError,
+    LockError,
+    ServiceError,
+    SpatialAssetsError,
+    StillArrivingError,
+)
 from resources.ledger.tables import IncidentKind, now
 from resources.receipts import require_ours
 from sensors.observations import DagsterHistory, Observations
@@ -26,6 +32,7 @@ from spatial_assets.lifecycle.pruning import kept_ancestors, prune_layers, unuse
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import Step, locked_step
+from spatial_assets.lifecycle.upgrading import upgrade_files, upgrade_removed_layers
 from spatial_assets.planning import outputs_of
 from spatial_assets.project import Project
 
@@ -51,7 +58,13 @@ def refresh(
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
             step.archive.verified.update(early_verified(name))
-            return _refresh(step, Observations(dagster=history))
+            try:
+                return _refresh(step, Observations(dagster=history))
+            except Exception:
+                step.confirm_lock()  # the loss of the lock may be what caused the error
+                raise
+    except LockError:
+        raise  # the layer is another process's now, and so is its record
     except Exception as error:
         _record_failure(project, name, error)
         raise
@@ -63,6 +76,13 @@ def _refresh(step: Step, seen: Observations) -> Plan:
         progress = records.progress(name)
         progress.attempts, progress.began_at = progress.attempts + 1, now()
     require_ours(project.store, project.ledger, project.exports[name], step.lineage.above([name]))
+    if step.ledger.progress[name].attempts > 1:
+        # The step before this one may not be dead, but only cut off in the middle of an upload.
+        for file in filter(None, (export.file for export in project.exports[name])):
+            project.store.abort_uploads(file)
+    if step.ledger.progress[name].needs_upgrade:
+        upgrade_files(project, name, step.confirm_lock)
+        upgrade_removed_layers(project)
     if project.config.postgis:
         abandon_removed_layers(project)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
@@ -92,6 +112,8 @@ def _refresh(step: Step, seen: Observations) -> Plan:
             work[action](step)
         except FrozenLayerError:
             pass  # an input was recalled during the build, which the next plan shows
+        except LockError:
+            raise
         except SpatialAssetsError as error:
             # The rest goes on: a source that is down must not hold up a rollback or a repair.
             errors.append(error)
@@ -147,12 +169,13 @@ def _finish(
     except SpatialAssetsError as error:
         errors.append(error)
     with project.ledger.write() as records:
+        step.confirm_lock()
         ledger = records.snapshot(step.lineage.layers)
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
             close_mended(project, records, name if was_frozen else None)
         unused = unused_folders(project, records, ledger, name)
     for folder in unused:
-        project.store.discard(folder)
+        step.discard(folder)
     # A step that was killed may have released any of them.
     follows_a_kill = step.ledger.progress[name].attempts > 1
     released = {key.partition("@")[0] for key in ancestors - kept_ancestors(project, name)}
@@ -163,6 +186,7 @@ def _finish(
         progress.attempts = 0
         progress.decision_id, progress.receipt = decision_id, receipt
         if not errors:
+            progress.needs_upgrade = False
             records.close(step.name, IncidentKind.FAILURE, "a run finished it")
 
 

@@ -14,12 +14,11 @@ from resources.digests import digest
 from resources.errors import ConfigError
 from resources.grids.keeping import gathered
 from resources.grids.lock_file import LOCK_IS_MISSING
-from resources.ledger.locks import Confirm
 from resources.ledger.records import Records
 from resources.ledger.snapshot import LedgerSnapshot
 from resources.ledger.tables import ValidationRecord, Version
 from resources.receipts import write_receipt
-from resources.store import storage_failures
+from resources.store import Confirm, storage_failures
 from sensors.lineage import Lineage
 from spatial_assets.kinds.base import Layer
 from spatial_assets.project import Project
@@ -51,7 +50,7 @@ class Step:
 
     @cached_property
     def archive(self) -> Archive:
-        return Archive(self.project.store, self.project.ledger, self.scratch)
+        return Archive(self.project.store, self.project.ledger, self.scratch, self.confirm_lock)
 
     @property
     def todays_grids(self) -> Grids | None:
@@ -74,8 +73,9 @@ class Step:
 
     @contextmanager
     def write(self) -> Iterator[Records]:
-        self.confirm_lock()
         with self.project.ledger.write() as records:
+            # Confirmed within the transaction, since the lock's next holder must wait for that.
+            self.confirm_lock()
             yield records
             after = records.snapshot(self.lineage.layers)
         self.ledger = after
@@ -102,9 +102,14 @@ class Step:
         )
 
     def write_receipt(self) -> str | None:
-        project = self.project
-        exports = project.exports[self.name]
-        return write_receipt(project.store, self.ledger, project.ledger.file, exports, self.scratch)
+        store, exports = self.project.store, self.project.exports[self.name]
+        owner = self.project.ledger.owner
+        return write_receipt(store, owner, self.ledger, exports, self.confirm_lock)
+
+    def discard(self, folder: str) -> None:
+        """Delete one of this layer's folders from the archive."""
+        self.confirm_lock()
+        self.project.store.discard(folder)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -15,7 +15,7 @@ from checks.asset_checks import check_specs
 from checks.core.wording import listed
 from resources import progress
 from resources.errors import SpatialAssetsError
-from resources.ledger.tables import IncidentKind, now
+from resources.ledger.tables import Alteration, IncidentKind, now
 from sensors.graph import LAYER_TAG, PROJECT_TAG, ProjectGraph, project_tag, whole_graph
 from sensors.history import history_of
 from sensors.observations import Observations
@@ -24,6 +24,7 @@ from sensors.states import State
 from spatial_assets.advice import next_steps
 from spatial_assets.gate.map_files import stored_maps
 from spatial_assets.kinds.base import Layer
+from spatial_assets.lifecycle.alterations import describe
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration import metadata
@@ -148,10 +149,13 @@ class _AssetRun:
         except SpatialAssetsError:
             yield from self._after_error()
             raise
+        alterations = self._alterations_since(began)
+        for sentence in alterations:
+            context.log.warning(sentence)
         if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
             context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
         if _has_materialized(plan, name, began):
-            yield self._materialization(plan, began)
+            yield self._materialization(plan, began, alterations)
             return
         status_checks = self._status_checks(plan)
         yield from self._status(status_checks)
@@ -163,6 +167,11 @@ class _AssetRun:
         yield from self._selected(status_checks.verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
 
+    def _alterations_since(self, began: datetime) -> list[str]:
+        with self.project.ledger.read() as records:
+            found = records.alterations_since(began, Alteration.layer == self.name)
+        return [describe(alteration, self.project.store) for alteration in found]
+
     def _after_error(self) -> Iterator[Event]:
         """Checks that are not reported are shown in red, with no reason."""
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
@@ -170,7 +179,7 @@ class _AssetRun:
             yield from self._status(status_checks)
             yield from self._selected(status_checks.verdicts(self.name, self._key, WARN))
 
-    def _materialization(self, plan: Plan, began: datetime) -> Event:
+    def _materialization(self, plan: Plan, began: datetime, alterations: list[str]) -> Event:
         project, published = self.project, plan.ledger.published[self.name]
         version = plan.ledger.served[self.name]
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
@@ -183,6 +192,7 @@ class _AssetRun:
             data_version=dg.DataVersion(version.version),
             metadata={
                 "outcome": outcome if published.published_at >= began else "unchanged",
+                **({"altered": "\n".join(alterations)} if alterations else {}),
                 **metadata.of_version(report, uri, maps),
             },
             check_results=[*self._selected(passes), *self._status(self._status_checks(plan))],

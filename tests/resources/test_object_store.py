@@ -70,10 +70,10 @@ def test_layer_lives_its_whole_life_in_a_bucket(s3, bucket, tmp_path):
 def test_reader_sees_a_whole_file_while_others_are_published(s3, bucket, store, tmp_path):
     contents = [bytes([n]) * (2**20 + n) for n in range(4)]
     for number, content in enumerate(contents):
-        s3.put(bucket, f"archive/{number}", content)
-    store.publish(store.archive / "0", "a")
+        (tmp_path / str(number)).write_bytes(content)
+    store.publish(tmp_path / "0", "a", confirm=str)
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(lambda: [store.publish(store.archive / n, "a") for n in "123123"])
+        writing = pool.submit(lambda: [store.publish(tmp_path / n, "a", str) for n in "123123"])
         while not writing.done():
             assert s3.get(bucket, "published/a") in contents
         writing.result()

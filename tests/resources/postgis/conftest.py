@@ -56,7 +56,9 @@ def export(url, tmp_path):
             shapely.bounds(geometries).T.copy(),
         )
         writer.finish([1])
-        content = Content(version, extract, describe, tmp_path, lock)
+        content = Content(
+            version, extract, describe, tmp_path, lock, make_way=str, keep_edited_rows=str
+        )
         return postgis_table(to, layer, **settings).write(content)
 
     return export

@@ -1,12 +1,28 @@
 """Exported tables, as the tests name them and look at them."""
 
+import tempfile
+from functools import cache
+
 from resources.exports.base import ExportSettings
 from resources.exports.postgis import PostgisTable
+from resources.ledger.ledger import Ledger
+from resources.ledger.tables import Publication
 from tests.support.postgres import query
+
+_FOLDER = tempfile.TemporaryDirectory()
+
+
+@cache
+def _ledger():
+    """The owner of all these tables. An earlier release published version v0 of places from it."""
+    ledger = Ledger(f"sqlite:///{_FOLDER.name}/ledger.db")
+    with ledger.write() as records:
+        records.add(Publication(layer="places", version="v0"))
+    return ledger
 
 
 def postgis_table(url, layer="places", **settings):
-    return PostgisTable(layer, None, ExportSettings(url, **settings))
+    return PostgisTable(layer, None, ExportSettings(url, **settings), _ledger())
 
 
 def types_of(url, table="places"):

@@ -1,0 +1,104 @@
+"""The id with which a ledger signs the receipts and tables that it writes.
+
+The id is kept in the ledger, so it survives a restore. The ledger also keeps the paths that it has
+been opened at. Opened at a new path, it has moved and keeps its id, unless it is still at an
+earlier path too. Then it is a copy, and takes a new id.
+"""
+
+import os
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from resources.digests import digest
+from resources.ledger.records import Records
+from resources.ledger.tables import Home, Publication, now
+
+ID_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Owner:
+    """A ledger, as the owner of files and tables."""
+
+    home: Home
+    published_before_upgrade: Callable[[str, str], bool]
+    """Whether an earlier release published this version of this layer from this ledger."""
+
+    @property
+    def id(self) -> str:
+        return self.home.owner
+
+    def has_signed(self, signature: str | None) -> bool:
+        """Whether the id is ours. An upgraded ledger also claims the None of earlier releases."""
+        if signature is None:
+            return self.home.upgraded_at is not None
+        return signature == self.id or signature in self.home.inherited
+
+    def has_written(self, signature: str | None, layer: str, version: str) -> bool:
+        """Whether a table with this signature, which holds this version of a layer, is ours."""
+        if signature is None:
+            return self.published_before_upgrade(layer, version)
+        return self.has_signed(signature)
+
+
+def find_home(records: Records, file: Path | None) -> Home | None:
+    """Return the ledger's entry for this path, if it has been opened there before."""
+    path = str(file) if file else None
+    return records.session.scalar(sa.select(Home).where(Home.file == path))
+
+
+def add_home(records: Records, file: Path | None, named_by_store: Path | None) -> Home:
+    """Enter a path at which the ledger is opened for the first time. Postgres has no path.
+
+    `named_by_store` is the ledger's path according to the receipts of an earlier release.
+    """
+    path = str(file) if file else None
+    homes = list(records.session.scalars(sa.select(Home).order_by(Home.id.desc())))
+    earlier_files = [
+        Path(each.file) for each in homes if each.file and each.owner == homes[0].owner
+    ]
+    first = records.session.scalar(sa.select(Publication).order_by(Publication.id).limit(1))
+    is_upgraded = not homes and first is not None
+    if is_upgraded and named_by_store:
+        earlier_files = [named_by_store]
+
+    home = Home(file=path, owner=_new_id(), inherited=[])
+    if original := _another_ledger_among(earlier_files, file):
+        home.copy_of = str(original)
+    elif homes:
+        home.owner, home.inherited = homes[0].owner, homes[0].inherited
+        home.copy_of, home.upgraded_at = homes[0].copy_of, homes[0].upgraded_at
+    elif first:
+        # Not random, so that a backup from before the upgrade gets the same id when it is restored.
+        home.owner = digest([first.published_at.isoformat(), path])[: 2 * ID_BYTES]
+        home.upgraded_at = now()
+    return records.add(home)
+
+
+def succeed(records: Records, file: Path | None, predecessor: Owner) -> None:
+    """Give a ledger that `move` has filled an id of its own, and all that the old ledger owned."""
+    records.session.execute(sa.delete(Home))
+    records.add(
+        Home(
+            file=str(file) if file else None,
+            owner=_new_id(),
+            inherited=[*predecessor.home.inherited, predecessor.id],
+            upgraded_at=predecessor.home.upgraded_at,
+        )
+    )
+
+
+def _new_id() -> str:
+    return secrets.token_hex(ID_BYTES)
+
+
+def _another_ledger_among(paths: Sequence[Path], ours: Path | None) -> Path | None:
+    for path in paths:
+        # Path.exists raises in a folder that this user may not enter.
+        if os.path.exists(path) and not (ours and path.samefile(ours)):  # noqa: PTH110
+            return path
+    return None

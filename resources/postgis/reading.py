@@ -1,0 +1,110 @@
+"""Read a table or a view into GeoParquet, a row group at a time."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from psycopg2 import sql
+
+from resources.formats.features import GEOMETRY, free_name
+from resources.postgis.catalogue import (
+    Attribute,
+    SpatialTable,
+    attributes_of,
+)
+from resources.postgis.decoding import Selected, select
+from resources.postgis.session import Cursor, Sql, listed
+from resources.postgis.srids import crs_of
+from resources.sources.base import (
+    require_within_limit,
+)
+
+# Of COPY's text, for each row group. It bounds memory whatever the size of a row.
+GROUP_BYTES = 16 * 2**20
+# A query may have 1,664 entries, sort keys included, and a table 1,600 columns.
+MOST_SORT_KEYS = 50
+
+
+def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
+    """Write the table's rows to a file, in an order that depends on nothing but the rows."""
+    attributes = attributes_of(cursor, table)
+    name = free_name(GEOMETRY, [attribute.name for attribute in attributes])
+    wkb = sql.SQL("encode(ST_AsBinary({}::geometry, 'NDR'), 'hex')")
+    columns = [
+        *(select(cursor, table, attribute) for attribute in attributes),
+        Selected(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
+    ]
+    crs = crs_of(cursor, table)
+    described: dict[str, object] = {"encoding": "WKB", "geometry_types": []}
+    described["crs"] = crs.to_json_dict() if crs else None
+    if table.is_geography:
+        described["edges"] = "spherical"
+    geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
+    schema = pa.schema([column.field for column in columns], {"geo": json.dumps(geo)})
+    query = sql.SQL("COPY (SELECT {} FROM {} source ORDER BY {}) TO STDOUT (FORMAT csv)").format(
+        listed([column.expression for column in columns]),
+        table.identifier,
+        listed(_order(attributes, columns)),
+    )
+    with pq.ParquetWriter(path, schema) as writer:
+        sink = _RowSink(columns, writer, path)
+        cursor.copy_expert(query, sink)
+        sink.flush()
+
+
+def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
+    """One that depends on the rows alone, not on where they are stored or on a locale."""
+    as_text = sql.SQL('({})::text COLLATE "C"')
+    keys = [
+        sql.SQL("source.{}").format(c.expression)
+        if pa.types.is_integer(c.field.type)
+        else as_text.format(c.expression)
+        for c in columns
+    ]
+    primary = sorted(
+        (a.key_position, n) for n, a in enumerate(attributes) if a.key_position is not None
+    )
+    # The rest only break ties, which a key leaves if it includes the geometry or is inherited.
+    keys = [*(keys[n] for _, n in primary), *keys]
+    if rest := keys[MOST_SORT_KEYS:]:
+        return [*keys[:MOST_SORT_KEYS], sql.SQL("ROW({})").format(listed(rest))]
+    return keys
+
+
+class _RowSink:
+    """Takes COPY's output, which comes a whole row at a time."""
+
+    def __init__(self, columns: list[Selected], writer: pq.ParquetWriter, path: Path) -> None:
+        self._columns, self._writer, self._path = columns, writer, path
+        self._rows = bytearray()
+
+    def write(self, row: bytes) -> None:
+        self._rows += row
+        if len(self._rows) >= GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        rows, self._rows = self._rows, bytearray()
+        types = {column.field.name: column.parsed_as for column in self._columns}
+        parsed = pyarrow.csv.read_csv(
+            # Arrow drops a byte-order mark at the very start, so a line to skip goes first.
+            pa.BufferReader(b"-\n" + rows),
+            pyarrow.csv.ReadOptions(column_names=[*types], skip_rows=1, block_size=len(rows) + 3),
+            pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                true_values=["t"],
+                false_values=["f"],
+            ),
+        )
+        pairs = zip(self._columns, parsed.columns, strict=True)
+        arrays = [column.decoded(values.combine_chunks()) for column, values in pairs]
+        self._writer.write_batch(pa.record_batch(arrays, schema=self._writer.schema))
+        require_within_limit(self._path.name, self._path.stat().st_size)
