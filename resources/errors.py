@@ -1,6 +1,9 @@
 """Expected failures. Each carries a sentence for a person, with no password in it."""
 
 import re
+from datetime import timedelta
+
+from checks.core.wording import duration
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 # A signed link's query is a password too. HTTP libraries quote it without its host.
@@ -44,6 +47,16 @@ class StillArrivingError(SpatialAssetsError):
 
 class ServiceError(SpatialAssetsError):
     """A disk, database, server or user's function failed, and may work next time."""
+
+
+class TimeLimitError(ServiceError):
+    """A user's query, function or condition ran past its `timeout`."""
+
+    def __init__(self, subject: str, timeout: timedelta) -> None:
+        super().__init__(
+            f"{subject} did not finish within {duration(timeout.total_seconds())}, and was "
+            "stopped. If it needs longer, raise `timeout` in layers.yaml."
+        )
 
 
 class LockError(ServiceError):

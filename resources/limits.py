@@ -1,5 +1,7 @@
 """Limits on sizes and waits, far above real use. The manual states them."""
 
+from datetime import timedelta
+
 UNPACKED_BYTES = 64 * 2**30
 ZIP_ENTRIES = 20_000
 VERTICES_PER_FEATURE = 5_000_000
@@ -18,6 +20,15 @@ REPLY_BYTES = 256 * 2**20
 # Five million features, from a server that gives a hundred at a time.
 PAGES = 50_000
 
+# The default `max_growth`: how many times its inputs' size a join or a query may give.
+GROWTH = 100
+# A smaller result does no harm, however many times its inputs it is.
+GROWTH_COUNTS_FROM_BYTES = 2**30
+# What a row counts for besides its geometry. Values that repeat take little room in Parquet.
+ROW_BYTES = 64
+
+# The default `timeout`. The slowest query of the benchmarks takes about half a minute.
+TIMEOUT = timedelta(hours=1)
 # For another process to finish with a layer.
 LOCK_WAIT_S = 3600
 # For another process to commit to the ledger, which takes milliseconds.

@@ -1,12 +1,19 @@
-"""Call the `main` of one of our own modules in a process of its own."""
+"""Call the `main` of one of our own modules in a process of its own, for a limited time."""
 
 import os
+import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from checks.crs.grids import Grids
+from resources.errors import TimeLimitError
+from resources.orphans import PARENT_VARIABLE
 
+WATCH_EVERY_S = 0.2
 _START = "import sys, spatial_assets.namesakes as start; start.work(*sys.argv[1:])"
 
 
@@ -17,7 +24,47 @@ def worker(
     # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
     command = [sys.executable, "-PBc", _START, module, *map(str, arguments)]
     folders = [str(Path(__file__).parents[1]), *sys.path, *map(str, also)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(folders),
+        PARENT_VARIABLE: str(os.getpid()),
+    }
     if grids:  # or what it transforms would lie metres from what we do
         environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
     return command, environment
+
+
+def wait_for(
+    process: subprocess.Popen[bytes],
+    timeout: timedelta,
+    subject: str,
+    watch: Callable[[], object] = lambda: None,
+) -> int:
+    """Return a worker's exit status. `watch` is called meanwhile, and may stop it by raising.
+
+    Raises:
+        TimeLimitError: It did not end in time. `subject` is what the message calls it.
+    """
+    deadline = time.monotonic() + timeout.total_seconds()
+    try:
+        while time.monotonic() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(WATCH_EVERY_S)
+            watch()
+        raise TimeLimitError(subject, timeout)
+    except BaseException:
+        _kill_with_children(process)
+        raise
+
+
+def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    """Kill a worker, and any program that the user's function is waiting for."""
+    import psutil
+
+    children = []
+    with suppress(psutil.Error):
+        children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    for child in children:
+        with suppress(psutil.Error):
+            child.kill()
+    process.wait()

@@ -1,7 +1,7 @@
 """The planner. `run`, `status`, both sensors and each layer's step ask it what is to be done."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,12 +36,14 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """A pure function of its four fields, which is worked out only as far as it is asked."""
+    """A pure function of its fields, which is worked out only as far as it is asked."""
 
     settings: Mapping[str, Mapping[str, Any]]
     ledger: LedgerSnapshot
     lineage: Lineage
     seen: Observations
+    timeouts_s: Mapping[str, list[float]] = field(default_factory=dict)
+    """By layer. An edit of one calls for no validation, but a failed layer is tried again."""
 
     def state(self, layer: str) -> State:
         if layer in self.frozen:
@@ -116,6 +118,7 @@ class Plan:
             changes,
         ]
         causes += self.ledger.witnesses(name).values()
+        causes += self.timeouts_s.get(name, ())
         causes += [n for n in earlier if n in self.ledger.served and self.ledger.served[n].damaged]
         if outputs := self.seen.outputs.get(name):
             causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]

@@ -13,6 +13,8 @@ from spatial_assets.values import parse_crs, parse_duration, parse_export_crs
 FUNCTION = r"^[^:]+:\w+$"
 PYTHON = "python://"
 """Stands before the name of a source's function."""
+# Postgres and poll() take a limit in milliseconds, as a 32-bit number.
+LONGEST_TIMEOUT = timedelta(days=24)
 _OWNER = re.compile(r"team:.+|\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
 _TAG_KEY = re.compile(r"([\w.-]{1,63}/|dagster/kind/)?[\w.-]{1,63}", re.ASCII)
 _TAG_VALUE = re.compile(r"[\w.-]{0,63}", re.ASCII)
@@ -102,6 +104,12 @@ def _share(value: object) -> object:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
 
+def _timeout(limit: timedelta) -> timedelta:
+    if not timedelta(0) < limit <= LONGEST_TIMEOUT:
+        raise ValueError(f"give a time above 0s, and of {LONGEST_TIMEOUT.days}d at most")
+    return limit
+
+
 def _clock(value: object) -> object:
     if value is False or str(value).lower() in ("off", "false", "no", "never"):
         return None
@@ -120,10 +128,12 @@ Crs = Annotated[str, BeforeValidator(parse_crs)]
 ExportCrs = Annotated[str, BeforeValidator(parse_export_crs)]
 SqlName = Annotated[str, AfterValidator(_sql_name)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Timeout = Annotated[Duration, AfterValidator(_timeout)]
 Headers = dict[
     Annotated[str, AfterValidator(_header_name)],
     Annotated[SecretStr, AfterValidator(_header_value)],
 ]
+Growth = Annotated[float, Field(ge=1, allow_inf_nan=False)]
 LongEdges = Literal["straight", "shortest"] | None
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 

@@ -32,7 +32,8 @@ def plan_of(
     ledger = project.ledger.snapshot(lineage.layers)
     settings = {name: project.settings(name) for name in names}
     outputs = outputs_of(project, ledger, names)
-    return Plan(settings, ledger, lineage, replace(seen, outputs=outputs))
+    timeouts_s = {n: [each.total_seconds() for each in project.layer(n).timeouts] for n in names}
+    return Plan(settings, ledger, lineage, replace(seen, outputs=outputs), timeouts_s)
 
 
 def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:

@@ -150,7 +150,10 @@ def parse_duration(value: object) -> timedelta:
     )
     if not found:
         raise ValueError(f'"{value}" is not a length of time such as 30s, 15m, 6h, 7d or 2w')
-    return timedelta(**{_UNITS[found[2][0]]: float(found[1])})
+    try:
+        return timedelta(**{_UNITS[found[2][0]]: float(found[1])})
+    except OverflowError:
+        raise ValueError(f'"{value}" is too long a time') from None
 
 
 def parse_encoding(value: str) -> str:

@@ -1,7 +1,9 @@
 """A SQL condition on each row, evaluated by SedonaDB a batch at a time."""
 
 import re
+import time
 import unicodedata
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.core.wording import listed
-from resources.errors import ConfigError, DeliveryError
+from resources.errors import ConfigError, DeliveryError, TimeLimitError
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
 from resources.formats.plain_shapes import plain_shapes
 from resources.shaping.dialect import in_dialect, unsupported
@@ -66,13 +68,22 @@ class Condition:
     Raises:
         DeliveryError: It names a column that the delivery lacks, or fails on a value.
         ConfigError: It is no condition.
+        TimeLimitError: The batches so far have together taken longer than `timeout`.
     """
 
     def __init__(
-        self, engine: Engine, setting: str, text: str, attributes: pa.Schema, *, decimal_comma: bool
+        self,
+        engine: Engine,
+        setting: str,
+        text: str,
+        attributes: pa.Schema,
+        timeout: timedelta,
+        *,
+        decimal_comma: bool,
     ) -> None:
         self._engine, text = engine, in_dialect(unicodedata.normalize("NFC", text))
         self._setting, self._names = setting, attributes.names
+        self._timeout, self._spent_s = timeout, 0.0
         spelt = (token.spelling for token in tokens_of(text) if token.name)
         known = [*self._names, GEOMETRY]
         self._columns = {word: name for word in spelt if (name := column_called(word, known))}
@@ -118,8 +129,12 @@ class Condition:
     def _ask(
         self, query: str, batch: pa.RecordBatch, kind: type[ConfigError | DeliveryError]
     ) -> pa.Table:
+        table, began = self._table_of(batch), time.monotonic()
         try:
-            return self._engine.query(query, delivery=self._table_of(batch))
+            left_s = max(self._timeout.total_seconds() - self._spent_s, 0)
+            return self._engine.query(query, left_s, delivery=table)
+        except TimeoutError:
+            raise TimeLimitError(f"`{self._setting}`", self._timeout) from None
         except QueryError as error:
             if missing := _NO_FIELD.search(str(error)):
                 raise MissingColumnError(
@@ -135,3 +150,5 @@ class Condition:
             if kind is DeliveryError and "cast string" in cause:
                 message += f" A column has been read as text. {_REMEDY}"
             raise kind(message) from None
+        finally:
+            self._spent_s += time.monotonic() - began

@@ -6,7 +6,7 @@ that has loaded Dagster and GDAL may have too little left.
 
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
@@ -22,32 +22,57 @@ class QueryError(Exception):
 
 
 class Engine:
-    def __init__(self, pipe: Connection) -> None:
-        self._pipe = pipe
+    """The engine's process, which starts with the first query."""
 
-    def query(self, sql: str, **tables: pa.Table) -> pa.Table:
+    def __init__(self) -> None:
+        self._pipe: Connection | None = None
+        self._cleanup = ExitStack()
+
+    def query(self, sql: str, wait_s: float | None = None, **tables: pa.Table) -> pa.Table:
+        """Return the result of a query on these tables.
+
+        Raises:
+            TimeoutError: There was no answer within `wait_s`. The next query gets a new process.
+        """
         try:
-            self._pipe.send((sql, {name: to_bytes(table) for name, table in tables.items()}))
-            answer = self._pipe.recv()
+            pipe = self._pipe or self._start()
+            pipe.send((sql, {name: to_bytes(table) for name, table in tables.items()}))
+            if not pipe.poll(wait_s):
+                self.stop()
+                raise TimeoutError
+            answer = pipe.recv()
         except (EOFError, ConnectionError):
             raise ServiceError("The SQL engine ended without an answer. Is memory short?") from None
         if isinstance(answer, str):
             raise QueryError(answer)
         return from_bytes(answer)
 
+    def stop(self) -> None:
+        """End the process, whatever it is doing."""
+        self._pipe = None
+        self._cleanup.close()
+
+    def _start(self) -> Connection:
+        ours, theirs = Pipe()
+        self._pipe = self._cleanup.enter_context(ours)
+        command, environment = worker(
+            "resources.shaping.engine_worker", theirs.fileno(), grids=grids_in_use()
+        )
+        with theirs:
+            process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return ours
+
 
 @contextmanager
 def running_engine() -> Iterator[Engine]:
-    ours, theirs = Pipe()
-    command, environment = worker(
-        "resources.shaping.engine_worker", theirs.fileno(), grids=grids_in_use()
-    )
-    with ours, subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()]) as process:
-        theirs.close()
-        try:
-            yield Engine(ours)
-        finally:
-            process.kill()
+    """Give an engine, and end its process with the block."""
+    engine = Engine()
+    try:
+        yield engine
+    finally:
+        engine.stop()
 
 
 def to_bytes(table: pa.Table) -> bytes:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from resources.orphans import end_with_parent
+
 SETTINGS = (
     "datafusion.sql_parser.enable_ident_normalization = false",  # so that NAME needs no quotes
     "datafusion.execution.target_partitions = 1",  # a batch is too small to share out
@@ -48,5 +50,6 @@ def serve(pipe: Connection) -> None:
 
 
 def main(descriptor: str) -> None:
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+    end_with_parent()
+    with suppress(EOFError, ConnectionError):
         serve(Connection(int(descriptor)))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from resources.shaping.engine import running_engine
 
 
 @contextmanager
-def filtered(features: Features, where: str | None) -> Iterator[Features]:
+def filtered(features: Features, where: str | None, timeout: timedelta) -> Iterator[Features]:
     if where is None or features.declared == 0:  # an empty GeoJSON file has no columns to name
         yield features
         return
@@ -25,7 +26,9 @@ def filtered(features: Features, where: str | None) -> Iterator[Features]:
         empty = pa.RecordBatch.from_pylist([], features.attributes)
         declared, _ = _as_declared(features, empty, empty.schema.names)
         has_commas = features.marks is Marks.COMMA
-        condition = Condition(engine, "where", where, declared.schema, decimal_comma=has_commas)
+        condition = Condition(
+            engine, "where", where, declared.schema, timeout, decimal_comma=has_commas
+        )
         yield _kept(features, condition)
 
 

@@ -6,22 +6,25 @@ import signal
 import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.crs.grids import Grids
+from resources import limits
 from resources.errors import ServiceError
 from resources.formats.batches import joined
 from resources.formats.extract import Extract
 from resources.formats.features import GEOMETRY, Features, folded
 from resources.shaping.engine import QueryError
-from resources.workers import worker
+from resources.workers import wait_for, worker
 
-TASK, ROWS, OUTCOME = "task.json", "rows.arrows", "outcome.pickle"
+TASK, ROWS, SPILLS, OUTCOME = "task.json", "rows.arrows", "spills", "outcome.pickle"
 # Past this, sorts, groups and spatial joins spill to disk. It is the same on every machine,
 # because the order in which floats are added depends on where a group spills.
 MEMORY_BYTES = 2**30
@@ -50,20 +53,30 @@ class Result:
 
 
 def run_query(
-    sql: str, inputs: Mapping[str, Extract], crs: str, folder: Path, grids: Grids | None
+    sql: str,
+    inputs: Mapping[str, Extract],
+    crs: str,
+    folder: Path,
+    grids: Grids | None,
+    *,
+    timeout: timedelta = limits.TIMEOUT,
+    max_growth: float = limits.GROWTH,
 ) -> Result:
     """The inputs are in `crs`.
 
     Raises:
-        QueryError: The query is at fault.
+        QueryError: The query is at fault, or has grown to over `max_growth` times its inputs.
+        TimeLimitError: It took longer than `timeout`.
     """
     tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
+    input_bytes = sum(_bulk(folder / f"{name}.parquet") for name in inputs)
+    (folder / SPILLS).mkdir()
     task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
     (folder / TASK).write_text(json.dumps(task))
     command, environment = worker("resources.shaping.query_worker", folder, grids=grids)
-    # It ends when its standard input closes, as that does however we end.
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
-        status = process.wait()
+    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
+        watch = partial(_require_bounded, folder, input_bytes, max_growth)
+        status = wait_for(process, timeout, "sql: The query", watch)
     if status:
         cause = signal.strsignal(-status) if status < 0 else f"status {status}"
         raise ServiceError(f"sql: The engine ended without an answer ({cause}). Is memory short?")
@@ -71,6 +84,26 @@ def run_query(
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def _bulk(staged: Path) -> int:
+    """Return the size of an input, in which even the narrowest row counts for something."""
+    return int(staged.stat().st_size + limits.ROW_BYTES * pq.read_metadata(staged).num_rows)
+
+
+def _require_bounded(folder: Path, input_bytes: int, max_growth: float) -> None:
+    """Stop a query that has grown too far. A sort spills its rows before it gives the first."""
+    written = 0
+    with suppress(FileNotFoundError):  # the result is not begun, or a spill has just been read
+        written = sum(file.stat().st_size for file in (folder / SPILLS).rglob("*"))
+        written = max(written, (folder / ROWS).stat().st_size)
+    growth = written / max(input_bytes, 1)
+    if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > max_growth:
+        raise QueryError(
+            f"the query was stopped at {written / 2**30:,.1f} GiB, which is {growth:,.0f} times "
+            "the size of its inputs. Does a join lack its condition? If the size is meant, raise "
+            "`max_growth`"
+        )
 
 
 def _stage(extract: Extract, path: Path) -> dict[str, str]:

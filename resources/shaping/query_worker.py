@@ -4,10 +4,7 @@ import sedonadb  # first, while there is room for it
 
 # isort: split
 import json
-import os
 import pickle
-import signal
-import threading
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,9 +16,10 @@ from sedonadb.udf import arrow_udf
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import WGS84, horizontal
 from resources.formats.features import folded
+from resources.orphans import end_with_parent
 from resources.shaping.engine import QueryError
 from resources.shaping.engine_worker import find_grids
-from resources.shaping.query import OUTCOME, ROWS, TASK, DegreesError, Result
+from resources.shaping.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
 from resources.shaping.query_faults import explained, reorders, require_steady
 from resources.shaping.query_result import Columns, geometry_metadata
 from resources.shaping.statement import Statement, Tables
@@ -78,7 +76,7 @@ class _Task:
     def _engine(self) -> Any:
         engine = sedonadb.connect()
         engine.options.memory_limit = self.memory_bytes
-        engine.options.temp_dir = str(self.folder)
+        engine.options.temp_dir = str(self.folder / SPILLS)
         for setting in SETTINGS:
             engine.sql(f"SET {setting}").execute()
         geometry = f"st_setcrs(st_geomfromwkb(geometry), {literal(self._engine_crs)}) AS geometry"
@@ -123,14 +121,8 @@ def _plan(engine: Any, sql: str) -> str:
     return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
 def main(folder: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     find_grids()
     task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
     outcome: Result | Exception

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -40,6 +41,8 @@ class SourceSettings:
     service: str | None = None
     """The protocol, where the address does not show it."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    timeout: timedelta = limits.TIMEOUT
+    """For a function, or for the query on a table or view."""
 
 
 @dataclass(frozen=True)

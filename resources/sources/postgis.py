@@ -1,11 +1,18 @@
 """A PostGIS table or view as a source. Its snapshot is GeoParquet, and meets the same gate."""
 
+import math
 import re
+import time
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
+from psycopg2 import errors
+
+from resources import limits
 from resources.digests import checksum, literal_digest
+from resources.errors import TimeLimitError
 from resources.postgis.catalogue import (
     SpatialTable,
     activity_of,
@@ -22,6 +29,10 @@ from resources.sources.base import (
 )
 from resources.store import storage_failures
 
+_LIMIT_TIME = (
+    "SELECT set_config(name, least(nullif(setting::int, 0), %(ms)s)::text, true)"
+    " FROM pg_settings WHERE name = 'statement_timeout'"
+)
 _LOCKABLE = ("r", "p", "v")
 
 
@@ -29,10 +40,11 @@ _LOCKABLE = ("r", "p", "v")
 class TableSource(Source):
     url: str = field(repr=False)
     layer: str | None = None
+    timeout: timedelta = limits.TIMEOUT
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address, settings.reading.layer)
+        return cls(settings.address, settings.reading.layer, settings.timeout)
 
     def stamp(self) -> SourceStamp:
         with session(self.url) as cursor:
@@ -57,5 +69,13 @@ class TableSource(Source):
                 lock_table(cursor, table.identifier, "ACCESS SHARE")
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
-            write_geoparquet(cursor, table, path)
+            # A stricter limit of the server's is its owner's wish, and stays.
+            cursor.execute(_LIMIT_TIME, {"ms": math.ceil(self.timeout.total_seconds() * 1000)})
+            began = time.monotonic()
+            try:
+                write_geoparquet(cursor, table, path)
+            except errors.QueryCanceled:
+                if time.monotonic() - began < self.timeout.total_seconds():
+                    raise
+                raise TimeLimitError(f"Reading {table}", self.timeout) from None
             return Snapshot(path, checksum(path), stamp)

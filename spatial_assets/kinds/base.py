@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -16,6 +17,7 @@ from checks.core.wording import listed
 from checks.crs.grids import Grids
 from checks.geometry.extent import Extent
 from checks.registry import standard_checks
+from resources import limits
 from resources.exports.base import Export
 from resources.exports.files import GeoParquet
 from resources.exports.registry import EXPORTS
@@ -26,13 +28,14 @@ from spatial_assets.fields import (
     Model,
     Share,
     SqlName,
+    Timeout,
     Word,
     Words,
     as_list,
     require_loadable,
 )
 from spatial_assets.gate.validation import Opener, Validation, validate
-from spatial_assets.rules.base import KEY, Rule
+from spatial_assets.rules.base import KEY, Rule, TimedRule
 from spatial_assets.rules.context import RuleContext, Surroundings
 from spatial_assets.rules.registry import AnyRule, RuleName
 from spatial_assets.rules.unique import KeyRule
@@ -85,7 +88,7 @@ class Layer(Model):
     """The settings that make its content what it is. The others only judge it or say where."""
     unjudged_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps",
-        "exports", "export_crs", "export_table", "export_schema", "export_multi",
+        "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
     }  # fmt: skip
     """The settings that bear on neither its content nor its verdict."""
     has_features: ClassVar[bool] = True
@@ -146,6 +149,11 @@ class Layer(Model):
         """As far as its settings give them. `near` is left to `lifecycle/places.py`."""
         return Criteria()
 
+    @property
+    def timeouts(self) -> list[timedelta]:
+        """The limits on the user's own queries and functions that it runs, if it runs any."""
+        return []
+
     def code(self, root: Path) -> list[bytes]:
         """The user's files that define it."""
         return []
@@ -179,6 +187,7 @@ class FeatureLayer(Layer):
     export_table: SqlName | None = None
     export_schema: SqlName | None = None
     export_multi: bool = False
+    timeout: Timeout = limits.TIMEOUT
 
     follows_inputs: ClassVar[bool] = False
     """Whether its rows and columns follow from its inputs', so their loss is judged only there."""
@@ -202,11 +211,23 @@ class FeatureLayer(Layer):
         key: dict[str, Rule] = {KEY: KeyRule(unique=self.key)} if self.key else {}
         return key | self.rules
 
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether a query or a function of the user's makes its features."""
+        return False
+
+    @property
+    def timeouts(self) -> list[timedelta]:
+        rules = [rule for rule in self.rules.values() if isinstance(rule, TimedRule)]
+        of_rules = [rule.timeout or self.timeout for rule in rules]
+        return [self.timeout, *of_rules] if self.runs_user_code else of_rules
+
     def settings(self, root: Path) -> dict[str, Any]:
         settings = super().settings(root)
         for name, rule in self.rules.items():
-            # A description is only for people, so editing it calls for no validation.
-            own = rule.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
+            # These have no bearing on a verdict, so editing them calls for no validation.
+            unjudged = {"description", "timeout"}
+            own = rule.model_dump(mode="json", exclude=unjudged, exclude_defaults=True)
             if code := rule.code(root):
                 own["code"] = hashes_of(code)
             settings["rules"][name] = own
@@ -236,7 +257,7 @@ class FeatureLayer(Layer):
         with ExitStack() as stack:
             if given := materials.surroundings:
                 context = RuleContext(
-                    given, materials.root, materials.scratch, criteria.grids, stack
+                    given, materials.root, materials.scratch, criteria.grids, stack, self.timeout
                 )
                 checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
             return validate(self.features(materials), checks, criteria, folder, write=write)

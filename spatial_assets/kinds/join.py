@@ -5,10 +5,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import shapely
-from pydantic import Field
 
 from checks.geometry.arrays import Geometries, Indices
 from checks.geometry.wkb import HOLE, POINT, Shapes
+from resources import limits
+from spatial_assets.fields import Growth
 from spatial_assets.gate.validation import Opener
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.box_grid import BoxGrid
@@ -42,7 +43,7 @@ class Join(Pair):
 
 class JoinLayer(MatchingLayer):
     join: Join
-    max_growth: float = Field(default=100, ge=1, allow_inf_nan=False)
+    max_growth: Growth = limits.GROWTH
 
     kind = "join"
     shaping_keys: ClassVar[set[str]] = {"join"}

@@ -15,6 +15,7 @@ from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import Indices
 from checks.geometry.wkb import Shapes
 from checks.match_rate import GROWTH, MATCH_RATE, MatchRate
+from resources import limits
 from resources.formats import geoparquet
 from resources.formats.batches import is_bytes, joined, read_ahead, row_bytes, runs
 from resources.formats.features import GEOMETRY, Features, free_name
@@ -22,10 +23,6 @@ from spatial_assets.fields import Model, Share
 from spatial_assets.kinds.base import FeatureLayer, Materials
 
 MOST_ROWS = 65_536
-# A smaller result does no harm, however many times its inputs it is.
-GROWTH_COUNTS_FROM_BYTES = 2**30
-# What a row counts for besides its geometry. Values that repeat take little room in Parquet.
-ROW_BYTES = 64
 
 
 class Pair(Model):
@@ -165,7 +162,7 @@ class Pairing(ABC):
             bulk = _bulk(shapes)
             left_total, written = left_total + int(bulk.sum()), written + int(bulk[rows].sum())
             growth = written / (left_total * (left.declared or 0) / first_row + right_total)
-            if written > GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
+            if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
                 measures[GROWTH] = growth
                 return
             for run in runs(row_bytes(batch.columns, len(batch))[rows] + right_bytes[partners]):
@@ -179,4 +176,4 @@ class Pairing(ABC):
 
 
 def _bulk(shapes: Shapes) -> Indices:
-    return np.diff(shapes.offsets) + ROW_BYTES
+    return np.diff(shapes.offsets) + limits.ROW_BYTES

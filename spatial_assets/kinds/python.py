@@ -37,6 +37,10 @@ class PythonLayer(FeatureLayer):
     def parents(self) -> tuple[str, ...]:
         return self.inputs
 
+    @property
+    def runs_user_code(self) -> bool:
+        return True
+
     def criteria(self) -> Criteria:
         # No snapshot holds what a function returned.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
@@ -55,6 +59,7 @@ class PythonLayer(FeatureLayer):
             materials.root,
             self.python,
             folder,
+            self.timeout,
             materials.files,
             materials.grids,
         )

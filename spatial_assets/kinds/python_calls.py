@@ -1,22 +1,21 @@
 """Call a user's function in a process of its own, so that however it ends, ours goes on."""
 
-import os
 import signal
 import subprocess
-import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 from checks.crs.grids import Grids
 from resources.errors import ServiceError
-from resources.workers import worker
+from resources.orphans import end_with_parent
+from resources.sources.base import require_within_limit
+from resources.workers import wait_for, worker
 from spatial_assets.user_code import import_roots
 
-_RESULT, _ERROR = "result.arrows", "error.txt"
-ORPHAN_CHECK_S = 1
+_PARTIAL, _RESULT, _ERROR = "partial", "result.arrows", "error.txt"
 
 Work = Callable[[Path, str, list[Path], Path], None]
 """Given the project's folder, the function's name, its inputs' files and one to write."""
@@ -31,6 +30,7 @@ def call(
     root: Path,
     reference: str,
     folder: Path,
+    timeout: timedelta,
     inputs: Sequence[Path] = (),
     grids: Grids | None = None,
 ) -> Path:
@@ -39,7 +39,13 @@ def call(
     command, environment = worker(
         module, reference, root, folder, *inputs, grids=grids, also=import_roots(root)
     )
-    status = subprocess.run(command, env=environment).returncode
+
+    def watch_size() -> None:  # a source's function may give a stream that never ends
+        with suppress(FileNotFoundError):
+            require_within_limit(f"What {reference} gives", (folder / _PARTIAL).stat().st_size)
+
+    with subprocess.Popen(command, env=environment) as process:
+        status = wait_for(process, timeout, f"python: {reference}", watch_size)
     if (folder / _ERROR).exists():
         raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")
     if status < 0:
@@ -55,20 +61,13 @@ def call(
 def serve(work: Work, reference: str, *paths: str) -> None:
     """In that process. It leaves a result or an error."""
     root, folder, *inputs = map(Path, paths)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
-    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    end_with_parent()
     try:
-        work(root, reference, inputs, folder / "partial")
+        work(root, reference, inputs, folder / _PARTIAL)
     except FunctionError as error:
         (folder / _ERROR).write_text(str(error), "utf-8", "replace")
         return
-    (folder / "partial").rename(folder / _RESULT)
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(ORPHAN_CHECK_S)
-    os._exit(1)
+    (folder / _PARTIAL).rename(folder / _RESULT)
 
 
 @contextmanager

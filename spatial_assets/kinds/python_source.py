@@ -1,6 +1,7 @@
 """`source: {python: …}`: a delivery that a user's function makes."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -16,10 +17,11 @@ from spatial_assets.user_code import hashes_of, source_files
 class PythonSource(Source):
     reference: str
     root: Path
+    timeout: timedelta
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address.removeprefix(PYTHON), settings.root)
+        return cls(settings.address.removeprefix(PYTHON), settings.root, settings.timeout)
 
     @property
     def is_remote(self) -> bool:
@@ -35,6 +37,7 @@ class PythonSource(Source):
         stamp = self.stamp()
         with storage_failures(folder):
             folder.mkdir(parents=True)
-            result = call("spatial_assets.kinds.python_delivery", self.root, self.reference, folder)
+            module = "spatial_assets.kinds.python_delivery"
+            result = call(module, self.root, self.reference, folder, self.timeout)
             path = result.rename(folder / f"{self.reference.partition(':')[2]}.parquet")
             return Snapshot(path, checksum(path), stamp)

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from checks.core import criteria
 from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation, is_known
+from resources.database import is_postgres
 from resources.errors import ConfigError
 from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.reading import open_features
@@ -99,6 +100,10 @@ class SourceLayer(FeatureLayer):
     def plain_headers(self) -> dict[str, str]:
         return {name: value.get_secret_value() for name, value in self.headers.items()}
 
+    @property
+    def runs_user_code(self) -> bool:
+        return bool(self.where) or self.source.startswith(PYTHON) or is_postgres(self.source)
+
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
         settings = SourceSettings(
             self.source,
@@ -108,6 +113,7 @@ class SourceLayer(FeatureLayer):
             self.matches,
             self.service,
             self.plain_headers,
+            self.timeout,
         )
         return PythonSource.of(settings) if self.source.startswith(PYTHON) else source_of(settings)
 
@@ -182,5 +188,5 @@ class SourceLayer(FeatureLayer):
                     marks=features.marks,
                 )
             self._require_no_degrees(features.crs)
-            with filtered(features, self.where) as kept:
+            with filtered(features, self.where, self.timeout) as kept:
                 yield kept

@@ -14,12 +14,13 @@ from checks.core.criteria import Criteria
 from checks.core.wording import listed
 from checks.crs.interpretation import WGS84, horizontal, label
 from checks.geometry.extent import Extent
+from resources import limits
 from resources.errors import ConfigError
 from resources.shaping.engine import QueryError
 from resources.shaping.query import DegreesError, Result, run_query
 from resources.shaping.statement import Statement
 from resources.shaping.units import distortion, measure_in_degrees, refusal
-from spatial_assets.fields import ExportCrs, LongEdges, Names
+from spatial_assets.fields import ExportCrs, Growth, LongEdges, Names
 from spatial_assets.gate.validation import Opener, Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
 
@@ -29,6 +30,7 @@ class SqlLayer(FeatureLayer):
     inputs: Names
     crs: ExportCrs = WGS84
     long_edges: LongEdges = None
+    max_growth: Growth = limits.GROWTH
 
     kind = "sql"
     reprojects = True
@@ -78,6 +80,10 @@ class SqlLayer(FeatureLayer):
     def summary(self) -> str:
         return f"What {self.sql if self._is_file else 'a query'} makes of {listed(self.inputs)}."
 
+    @property
+    def runs_user_code(self) -> bool:
+        return True
+
     def criteria(self) -> Criteria:
         # No snapshot holds what a query gave.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
@@ -95,7 +101,15 @@ class SqlLayer(FeatureLayer):
             self._require_sound(query)
             inputs = {name: materials.in_crs(name, self.crs) for name in self.inputs}
             folder = Path(tempfile.mkdtemp(dir=materials.scratch))
-            result = run_query(query, inputs, self.crs, folder, materials.grids)
+            result = run_query(
+                query,
+                inputs,
+                self.crs,
+                folder,
+                materials.grids,
+                timeout=self.timeout,
+                max_growth=self.max_growth,
+            )
         except DegreesError as error:
             raise ConfigError(f"{where}: {refusal(str(error), self.crs, extent)}.") from None
         except QueryError as error:

@@ -69,8 +69,9 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
         op_tags={
             PROJECT_TAG: project_tag(project.config.key_prefix),
             LAYER_TAG: name,
-            # Ahead of users' own assets, one of which could take the whole process with it.
-            "dagster/priority": 1,
+            # Users' own assets go last, since one could take the whole process with it. Before
+            # them go the layers with a query or a function, which could hang until its timeout.
+            "dagster/priority": 1 if layer.timeouts else 2,
         },
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from resources.ledger.locks import BusyError
+from resources.ledger.tables import IncidentKind
 from resources.sources.base import SourceStamp
 from resources.sources.stamping import stamps_of
 from resources.store import storage_failures
@@ -102,11 +103,18 @@ class Runner:
             return self._dagster.execute(run, self.lineage)
 
     def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
-        """What may take this process with it goes last."""
+        """Return the next run, if any is due.
+
+        A crash or a hang must not hold up the rest, so users' assets run last, with the layers that
+        have crashed before or whose query or function has failed before.
+        """
         due = {
             name for name in plan.due if name in scope and (name, plan.signature(name)) not in tried
         }
         deaths = {name: row.attempts for name, row in plan.ledger.progress.items() if name in due}
+        for name, crashes in deaths.items():
+            if plan.timeouts_s.get(name) and plan.ledger.incident(name, IncidentKind.FAILURE):
+                deaths[name] = max(crashes, 1)
         deaths |= dict.fromkeys(self.lineage.own, 1)
         for most in sorted({0, *deaths.values()}):
             later = {name for name, count in deaths.items() if count > most}

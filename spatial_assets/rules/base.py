@@ -20,7 +20,7 @@ from resources.digests import digest
 from resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
 from resources.formats.features import folded
 from resources.shaping.conditions import MissingColumnError
-from spatial_assets.fields import Model
+from spatial_assets.fields import Model, Timeout
 from spatial_assets.rules.context import RuleContext
 
 KEY = "key"
@@ -57,6 +57,13 @@ class Rule(Model):
 
     @abstractmethod
     def check(self, name: str, context: RuleContext) -> Check: ...
+
+
+class TimedRule(Rule):
+    """A rule that runs the user's own condition or function, which may never end."""
+
+    timeout: Timeout | None = None
+    """By default the layer's."""
 
 
 @dataclass(frozen=True)

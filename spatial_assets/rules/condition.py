@@ -18,14 +18,14 @@ from resources.formats.features import GEOMETRY
 from resources.shaping.conditions import Condition, require_one_condition
 from resources.shaping.units import distortion, measure_in_degrees, suggested_crs
 from spatial_assets.fields import ExportCrs
-from spatial_assets.rules.base import Breach, Rule, RuleCheck, quoted_values
+from spatial_assets.rules.base import Breach, RuleCheck, TimedRule, quoted_values
 from spatial_assets.rules.context import RuleContext
 
 # Each question to the engine takes some milliseconds, however few its rows.
 ROWS_AT_ONCE, BYTES_AT_ONCE = 2**17, 2**24
 
 
-class SqlRule(Rule):
+class SqlRule(TimedRule):
     sql: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)]
     crs: ExportCrs | None = None
 
@@ -60,7 +60,8 @@ class ConditionCheck(RuleCheck[SqlRule]):
         if self._condition is None:
             schema = pa.schema((n, _as_meant(v[:0]).type) for n, v in batch.attributes.items())
             engine, text = self.context.engine, self.rule.sql
-            self._condition = Condition(engine, "sql", text, schema, decimal_comma=False)
+            timeout = self.rule.timeout or self.context.timeout
+            self._condition = Condition(engine, "sql", text, schema, timeout, decimal_comma=False)
         used = sorted(self._condition.columns - {GEOMETRY})
         columns = {name: _as_meant(batch.attributes[name]) for name in used}
         excused = np.zeros(len(batch.delivered), bool)

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -54,6 +55,8 @@ class RuleContext:
     scratch: Path
     grids: Grids | None
     stack: ExitStack
+    timeout: timedelta
+    """The layer's."""
     _batch: Batch | None = field(default=None, init=False)
     _geometries: dict[str | None, Geometry] = field(default_factory=dict, init=False)
     """Of that batch, by the CRS that was asked for."""

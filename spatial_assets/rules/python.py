@@ -15,7 +15,7 @@ from resources.formats.dataframes import as_dataframe
 from resources.formats.features import GEOMETRY
 from spatial_assets.fields import FUNCTION, ExportCrs
 from spatial_assets.kinds.python_calls import FunctionError, as_failure, call, serve
-from spatial_assets.rules.base import Breach, Rule, RuleCheck
+from spatial_assets.rules.base import Breach, RuleCheck, TimedRule
 from spatial_assets.rules.context import RuleContext
 from spatial_assets.user_code import load_function, source_files
 
@@ -23,7 +23,7 @@ _CRS, _REASON = b"crs", "reason"
 _WANTED = "some of the rows that it was given, or a true or false for each"
 
 
-class PythonRule(Rule):
+class PythonRule(TimedRule):
     python: str = Field(pattern=FUNCTION)
     crs: ExportCrs | None = None
 
@@ -63,7 +63,10 @@ class FunctionCheck(RuleCheck[PythonRule]):
         assert self._writer
         self._writer.close()
         context, folder = self.context, self._file.parent
-        result = call(__name__, context.root, self.rule.python, folder, [self._file], context.grids)
+        timeout = self.rule.timeout or context.timeout
+        result = call(
+            __name__, context.root, self.rule.python, folder, timeout, [self._file], context.grids
+        )
         with pa.memory_map(str(result)) as file:
             found = pa.ipc.open_stream(file).read_all()
             rows, first = np.zeros(count, bool), found[:MOST_REASONS].to_pydict()

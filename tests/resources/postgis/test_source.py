@@ -13,7 +13,6 @@ from pyproj import CRS, Transformer
 
 from resources.errors import DeliveryError, ServiceError
 from resources.formats import geoparquet
-from resources.sources import postgis as source
 from resources.sources.postgis import TableSource
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import wait_for
