@@ -4,12 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from checks.core.report import Report
 from checks.crs.misplacements import Cause
 from checks.crs.verdicts import Verdict
 from resources.ledger.tables import Version
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.lifecycle.subjects import Subject
 
 # Commands line up after titles of up to this length.
 WIDEST_TITLE = 38
@@ -42,10 +44,11 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
 
 
 def _remedies(
-    name: str, layer: SourceLayer, report: Report, served: Version | None
+    name: str, layer: SourceLayer, report: Report, served: Version | None, arrival: int | None
 ) -> Iterator[tuple[str, str]]:
     """For a failure of the CRS check. Nothing is offered to paste unless the evidence shows it."""
     options, best = repair_options(report), report.candidates[0].crs if report.conclusive else None
+    repair = partial(Subject(arrival=arrival).command, "repair", name)
     if report.override:
         yield "Or repair it for good", f"`override: {_flow(report.override)}` in layers.yaml"
     if report.verdict is Verdict.UNDECLARED and best:
@@ -68,7 +71,7 @@ def _remedies(
             title = f"Or, if it belongs {there}"
         elif report.cause == Cause.BESIDE:
             title = f"Or, if {report.beside} is right"
-        yield title, f"spatial-assets repair {name} {options}"
+        yield title, repair(options)
     elif report.sustained and not (report.misconverted or report.beside):
         if not (served or report.verdict is Verdict.CRS_CHANGED):
             closer = "a smaller " if layer.near or layer.extent else ""
@@ -76,12 +79,13 @@ def _remedies(
         if report.verdict is Verdict.UNDECLARED:
             yield "Or, once you know the CRS", "`crs` in layers.yaml"
         else:
-            yield "Or, once you know the CRS", f"spatial-assets repair {name} --crs EPSG:…"
+            yield "Or, once you know the CRS", repair("--crs EPSG:…")
     is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
     if report.beside and is_moved and not report.beside_is_right:
         yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
     if served and is_moved and report.sustained and not (report.override or report.beside):
-        yield "Or, if what is published is wrong", f"spatial-assets recall {name}"
+        recall = Subject(version=served.version).command("recall", name)
+        yield "Or, if what is published is wrong", recall
     if not report.sustained and report.offending:
         yield "Or set such rows aside", "`quarantine_up_to` in layers.yaml"
 
@@ -100,21 +104,42 @@ def next_steps(
     layer: SourceLayer | None,
     report: Report | None,
     served: Version | None,
-    *,
-    has_recall: bool = False,
+    subject: Subject,
 ) -> list[str]:
     """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
     steps: list[tuple[str, str]] = []
     if layer:
         steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
     if report and layer and report.crs_failed:
-        steps += _remedies(name, layer, report, served)
-    if report and report.failures and all(result.acceptable for result in report.failures):
+        steps += _remedies(name, layer, report, served, subject.arrival)
+    if report and report.is_acceptable:
         title = "Or, if it is right" if steps else "If it is right"
         is_tile_set = layer is None and report.read_as is None
         if served and not is_tile_set:
             steps.append(("See what it changes", f"spatial-assets diff {name} --pending"))
-        only = " --only delivery" if has_recall else ""  # or it could mean to undo that
-        steps.append((title, f"spatial-assets accept {name}{only}"))
+        steps.append((title, subject.command("accept", name)))
+    return _aligned(steps)
+
+
+def steps_after_audit(
+    name: str, layer: SourceLayer | None, report: Report, arrival: int | None, undo: Subject | None
+) -> list[str]:
+    """For a published version that has failed a checks-only run.
+
+    Args:
+        arrival: The number of its delivery, if that is still the latest and so can be repaired.
+        undo: Names its recall, if the run has recalled it.
+    """
+    steps: list[tuple[str, str]] = []
+    if layer:
+        steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
+    if layer and report.crs_failed and arrival:
+        steps += _remedies(name, layer, report, None, arrival)
+    if undo:
+        steps.append(("If the version is right", undo.command("accept", name)))
+    return _aligned(steps)
+
+
+def _aligned(steps: list[tuple[str, str]]) -> list[str]:
     width = min(max((len(title) for title, _ in steps), default=0) + 2, WIDEST_TITLE)
     return [f"{title + ': ':{width}} {action}" for title, action in steps]

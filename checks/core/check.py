@@ -66,6 +66,8 @@ class Assessment:
     """Whether `summary` tells of something that is wrong, and stops nothing."""
     error: Exception | None = None
     """Why it could not judge. It is raised unless another check fails, which may be the cause."""
+    lacks_column: bool = False
+    """Whether the `error` is that a column which it needs is not there."""
 
 
 class Check(ABC):

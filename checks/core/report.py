@@ -118,6 +118,11 @@ class Report:
         return not self.failures
 
     @property
+    def is_acceptable(self) -> bool:
+        """Whether it failed, and only in ways that a person may overrule."""
+        return not self.passed and all(result.acceptable for result in self.failures)
+
+    @property
     def findings(self) -> list[str]:
         return [finding for result in self.failures for finding in result.findings]
 

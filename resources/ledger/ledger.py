@@ -108,7 +108,7 @@ class Ledger:
         return kept if kept and kept.engine is self.engine and not kept.in_transaction() else None
 
     @contextmanager
-    def _transaction(self, *, writing: bool) -> Iterator[Records]:
+    def _transaction(self, *, writing: bool, dry_run: bool = False) -> Iterator[Records]:
         engine, bind = self.engine, self._idle_connection() or self.engine
         with database_failures("The ledger"), Session(bind, expire_on_commit=False) as session:
             with progress.waiting_if_slow(_WAITING_TO_WRITE) if writing else nullcontext():
@@ -117,15 +117,19 @@ class Ledger:
                 else:
                     _begin_in_postgres(session, writing=writing)
             yield Records(session)
-            session.commit()
+            if not dry_run:
+                session.commit()
 
     def read(self) -> AbstractContextManager[Records]:
         """One consistent view."""
         return self._transaction(writing=False)
 
-    def write(self) -> AbstractContextManager[Records]:
-        """Writers take turns, so what one reads still holds when it commits."""
-        return self._transaction(writing=True)
+    def write(self, *, dry_run: bool = False) -> AbstractContextManager[Records]:
+        """Writers take turns, so what one reads still holds when it commits.
+
+        A `dry_run` sees its own entries, and is rolled back at the end.
+        """
+        return self._transaction(writing=True, dry_run=dry_run)
 
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
         with self.read() as records:

@@ -131,6 +131,14 @@ class Records:
             )
         return named[0]
 
+    def arrival(self, layer: str, number: int) -> Arrival:
+        """Return the delivery that has this number, which a person has typed."""
+        if found := self.latest(Arrival, layer, Arrival.number == number):
+            return found
+        raise ConfigError(
+            f"{layer} has no arrival {number}. `spatial-assets history {layer}` lists what it has."
+        )
+
     def last_untainted(self, layer: str, ledger: LedgerSnapshot) -> Version | None:
         """With its report."""
         query = sa.select(Version).where(Version.layer == layer).order_by(Version.passed_id.desc())

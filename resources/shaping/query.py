@@ -70,7 +70,7 @@ def run_query(
     """
     tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
     input_bytes = sum(_bulk(folder / f"{name}.parquet") for name in inputs)
-    (folder / SPILLS).mkdir()
+    (folder / SPILLS).mkdir(exist_ok=True)
     task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
     (folder / TASK).write_text(json.dumps(task))
     command, environment = worker("resources.shaping.query_worker", folder, grids=grids)

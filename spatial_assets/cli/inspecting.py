@@ -52,5 +52,7 @@ def evidence(layer: str, output: Path | None) -> None:
     from spatial_assets.evidence.deliveries import write_evidence
 
     output = output or Path(f"{layer}-evidence.html")
-    write_evidence(open_project(), layer, output)
+    error = write_evidence(open_project(), layer, output)
     say(f"Wrote {output}. It needs no other file and no network.")
+    if error:
+        say(f"The page says only that the latest delivery has not been checked yet. {error}")

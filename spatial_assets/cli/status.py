@@ -17,6 +17,7 @@ from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.grids import grid_advice, grid_problem
+from spatial_assets.lifecycle.subjects import Subject, subject_of, subject_of_recall
 from spatial_assets.planning import layers_at_work, overdue_sources, union_parts_of
 from spatial_assets.project import Project
 from spatial_assets.rules.status import RuleStatus, rule_status
@@ -68,6 +69,10 @@ class Status:
             incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
         for entry, incident in zip(incidents, self.ledger.incidents, strict=True):
             entry["blast_radius"] = self._blast_radius(incident)
+            if incident.kind == IncidentKind.REJECTION:
+                with self.project.ledger.read() as records:
+                    record = self.ledger.validated[incident.layer]
+                    entry["subject"] = subject_of(records, self.ledger, record).to_dict()
         kept = [shown(copy) for copy in self._kept_copies()]
         return {"layers": layers, "incidents": incidents} | ({"kept": kept} if kept else {})
 
@@ -180,6 +185,7 @@ class Status:
         say(still_served(self.ledger.served.get(name), frozen=name in self.plan.frozen))
         with self.project.ledger.read() as records:
             record = records.whole(ValidationRecord, self.ledger.validated[name].id)
+            subject = subject_of(records, self.ledger, record)
         if record.quarantine:
             say(f"It is kept in {self.project.store.shown(record.quarantine)}")
         report = Report.from_dict(record.report) if record.report else None
@@ -189,11 +195,14 @@ class Status:
             say(command_line("It is to be judged again:  spatial-assets run"))
             return
         source, served = self.project.config.sources.get(name), self.ledger.served.get(name)
-        has_recall = self.ledger.incident(name, IncidentKind.RECALL) is not None
-        for line in next_steps(name, source, report, served, has_recall=has_recall):
+        for line in next_steps(name, source, report, served, subject):
             say(command_line(line))
         if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
-            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}"))
+            self._print_undoing(name, str(record.version))
+
+    def _print_undoing(self, name: str, version: str) -> None:
+        command = subject_of_recall(self.ledger, name, version).command("accept", name)
+        say(command_line(f"If the recall was a mistake:  {command}"))
 
     def _print_recall(self, incident: Incident) -> None:
         name, radius = incident.layer, self._blast_radius(incident)
@@ -207,12 +216,13 @@ class Status:
             say(f"{name} is mended. What is still frozen waits on another incident.")
         elif name in self.lineage.sources:
             say("There is no good version to go back to, so it is frozen until a delivery passes.")
-            say(command_line(f"To repair it here:  spatial-assets repair {name} --crs EPSG:…"))
+            latest = Subject(arrival=self.ledger.arrived[name].number)
+            repair = latest.command("repair", name, "--crs EPSG:…")
+            say(command_line(f"To repair it here:  {repair}"))
         else:
             say("It stays frozen until its definition or an input changes.")
-        if name in self.plan.frozen:
-            only = " --only recall" if self.ledger.incident(name, IncidentKind.REJECTION) else ""
-            say(command_line(f"If the recall was a mistake:  spatial-assets accept {name}{only}"))
+        if (served := self.ledger.served.get(name)) and served.key in self.ledger.recalled:
+            self._print_undoing(name, served.version)
 
     def _is_due(self, name: str, *actions: Action) -> bool:
         return any(task.action in actions for task in self.plan.tasks(name))

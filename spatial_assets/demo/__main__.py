@@ -43,7 +43,7 @@ def story() -> None:
     show("run", expected_status=1)
 
     tell("3. A person confirms the diagnosis, and the schools are published.")
-    show("repair schools --crs EPSG:32630")
+    show("repair schools --crs EPSG:32630 --arrival 1")
     show("run")
 
     tell("4. The stations come again, in Web Mercator but labelled as degrees.")
@@ -53,7 +53,7 @@ def story() -> None:
     show("run", expected_status=1)
 
     tell("5. That is repaired too. Only the stations and their join are rebuilt.")
-    show("repair stations --crs EPSG:3857")
+    show("repair stations --crs EPSG:3857 --arrival 2")
     show("run")
 
     tell(
@@ -64,7 +64,7 @@ def story() -> None:
     show("status", expected_status=1)
 
     tell("7. The clinics are repaired, and the layers below them are rebuilt and unfrozen.")
-    show("repair clinics --crs EPSG:4277")
+    show("repair clinics --crs EPSG:4277 --arrival 1")
     show("run")
     show("status")
 

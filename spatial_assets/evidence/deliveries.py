@@ -28,12 +28,46 @@ _UNFETCHED = Complaint(
     "last one that did.",
     "Please check that it is there, and that we may fetch it.",
 )
+_UNCHECKED = Complaint(
+    "We have not been able to check it yet",
+    "It has reached us, but our checks have not come to an end. The cause may lie with us.",
+    "Nothing for now. If its columns or its format have changed, please tell us how.",
+)
 
 
-def write_evidence(project: Project, name: str, path: Path) -> None:
-    """Of the latest delivery or build, or of the audit that has faulted it since."""
+def write_evidence(project: Project, name: str, path: Path) -> str | None:
+    """Write the page on the latest delivery or build, or on the audit that has faulted it since.
+
+    Returns the error that has kept it from being judged, if any. That is not for the publisher.
+    """
     with storage_failures(project.store.archive), unlocked_step(project, name) as step:
         _page(step).write(path)
+        failure = step.ledger.incident(name, IncidentKind.FAILURE)
+        return failure.summary if failure and _awaits_verdict(step) else None
+
+
+def _awaits_verdict(step: Step) -> bool:
+    """Whether the latest verdict is on something older than the latest delivery or inputs."""
+    ledger, name = step.ledger, step.name
+    record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
+    if arrival:
+        return record is None or record.arrival_id != arrival.id
+    inputs = {n: ledger.served[n].version for n in step.layer.parents if n in ledger.served}
+    has_failed = ledger.incident(name, IncidentKind.FAILURE) is not None
+    return has_failed and record is not None and (record.inputs or {}) != inputs
+
+
+def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -> Page:
+    arrival = step.ledger.arrived.get(step.name)
+    line = {"File": arrival.file_name if arrival else "", "Outcome": "not checked yet"}
+    return Page(
+        title=line["File"] or step.name,
+        complaints=[_UNCHECKED],
+        is_used=False,
+        is_delivery=arrival is not None,
+        history=[line, *history],
+        has_more_history=has_more_history,
+    )
 
 
 def _page(step: Step) -> Page:
@@ -41,14 +75,17 @@ def _page(step: Step) -> Page:
     with project.ledger.read() as records:
         is_news = ~ValidationRecord.audit | (ValidationRecord.outcome != Outcome.PASSED)
         rows = records.history(ValidationRecord, name, is_news, most=MOST_VERDICTS)
+        each_once = {row.subject: row for row in reversed(rows)}.values()
+        listed = sorted(each_once, key=lambda row: -row.id)
+        history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
+        has_more_history = len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS
+        if _awaits_verdict(step):
+            return _unchecked_page(step, history, has_more_history=has_more_history)
         if not rows:
             raise ConfigError(
                 f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
             )
         latest = records.whole(ValidationRecord, rows[0].id)
-        each_once = {row.subject: row for row in reversed(rows)}.values()
-        listed = sorted(each_once, key=lambda row: -row.id)
-        history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
         version = next(records.versions(name, Version.version == latest.version), None)
     report = Report.from_dict(latest.report) if latest.report else None
     complaints = plain.complaints(report) if report else [plain.unreadable(latest.message)]
@@ -70,7 +107,7 @@ def _page(step: Step) -> Page:
         report=report,
         maps=maps,
         history=history,
-        has_more_history=len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS,
+        has_more_history=has_more_history,
     )
 
 

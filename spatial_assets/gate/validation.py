@@ -19,6 +19,7 @@ from checks.crs.grids import using
 from checks.crs.misplacements import Cause
 from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask
+from checks.schema import Schema
 from resources.formats import footprints
 from resources.formats.features import Features
 from spatial_assets.gate.handling import Correction, handling_of
@@ -118,6 +119,7 @@ def _validate(
     errors = [each.error for each in assessments.values() if each.error]
     if errors and all(result.passed for result in results):
         raise errors[0]
+    results = _with_unusable_rules_failed(results, assessments)
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
@@ -139,6 +141,26 @@ def _validate(
     misplaced = validation.offenders(CRS_DOMAIN)
     report = report_on(report, features, handling, criteria, scan, kept, misplaced)
     return replace(validation, report=report, checksums=checksums)
+
+
+def _with_unusable_rules_failed(
+    results: list[Result], assessments: dict[str, Assessment]
+) -> list[Result]:
+    """Fail each rule that lacks a column, or that broke down when the columns changed.
+
+    An accept would bring no column back, so it must not be offered: every run after it would fail.
+    """
+    have_columns_changed = any(each.check == Schema.name and not each.passed for each in results)
+
+    def is_unusable(assessment: Assessment) -> bool:
+        return assessment.lacks_column or (have_columns_changed and assessment.error is not None)
+
+    return [
+        replace(result, passed=False, acceptable=False, is_warning=False)
+        if is_unusable(assessments[result.check])
+        else result
+        for result in results
+    ]
 
 
 def _by_part(assessment: Assessment, scan: Scan) -> Assessment:

@@ -15,7 +15,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from checks.core import criteria
 from checks.core.criteria import Criteria
 from checks.crs.interpretation import Interpretation, is_known
-from resources.database import is_postgres
 from resources.errors import ConfigError
 from resources.formats.features import AnyCase, Features, ReadOptions
 from resources.formats.reading import open_features
@@ -102,7 +101,9 @@ class SourceLayer(FeatureLayer):
 
     @property
     def runs_user_code(self) -> bool:
-        return bool(self.where) or self.source.startswith(PYTHON) or is_postgres(self.source)
+        # Reading a table may mean running the query of a view.
+        is_table = self.source.startswith("postgres") and "://" in self.source
+        return bool(self.where) or self.source.startswith(PYTHON) or is_table
 
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
         settings = SourceSettings(

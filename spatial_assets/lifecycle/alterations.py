@@ -1,13 +1,14 @@
 """Before an export is replaced, find out whether someone has altered it, and keep their work."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from resources import kept_copies
 from resources.digests import checksum, content_checksum
 from resources.ledger.tables import Alteration, AlterationKind
-from resources.sqlite_files import logged_bytes, sidecars
+from resources.sqlite_files import is_geopackage, logged_bytes, sidecars
 from resources.store import Location, Store, shown
 from spatial_assets.lifecycle.step import Step
 
@@ -111,13 +112,10 @@ class PublishedFile:
             return AlterationKind.MISSING if entry else None
 
         has_our_stamp = entry is not None and entry["stamp"] == stamp
-        if has_our_stamp or content_checksum(self._path) in self._our_checksums():
+        if has_our_stamp or self._has_recorded_content() or self._has_unrecorded_content():
             return AlterationKind.OPEN if sidecars(self._path) else None
         if entry and not entry.get("checksum") and stamp.startswith(entry["stamp"]):
             return AlterationKind.UNVERIFIED  # stored format 1 recorded only a file's size
-        # Stored format 2 recorded only the checksum of a whole GeoPackage.
-        if entry and entry.get("checksum") == checksum(self._path):
-            return AlterationKind.OPEN if sidecars(self._path) else None
         return AlterationKind.CHANGED
 
     def restamped(self) -> dict[str, Any] | None:
@@ -125,16 +123,29 @@ class PublishedFile:
         entry, stamp = self._entry, self.step.project.store.stamp(self.name)
         if entry is None or stamp is None or logged_bytes(self._path):
             return None
-        if content_checksum(self._path) != entry.get("content", entry.get("checksum")):
+        if not self._has_recorded_content():
             return None
-        return entry | {"stamp": stamp, "checksum": checksum(self._path)}
+        return entry | {"stamp": stamp, "checksum": self._checksum, "content": self._content}
 
-    def _our_checksums(self) -> set[str | None]:
-        """Return the content checksums of all that this ledger can have left under this name."""
-        step, entry = self.step, self._entry or {}
-        found = {entry.get("content"), *(step.ledger.progress[step.name].publishing or ())}
-        if self.name == step.project.main_file(step.name):
-            with step.project.ledger.read() as records:
-                versions = list(records.versions(step.name))
-            found.update(step.archive.checksum(version) for version in versions)
-        return found
+    @cached_property
+    def _checksum(self) -> str:
+        return checksum(self._path)
+
+    @cached_property
+    def _content(self) -> str:
+        return content_checksum(self._path) if is_geopackage(self._path) else self._checksum
+
+    def _has_recorded_content(self) -> bool:
+        entry = self._entry or {}
+        if "content" in entry:
+            return bool(entry["content"] == self._content)
+        return entry.get("checksum") == self._checksum  # all that stored format 2 recorded
+
+    def _has_unrecorded_content(self) -> bool:
+        """Whether a step of ours published the file, and crashed before it could record that."""
+        step = self.step
+        if self.name != step.project.main_file(step.name):
+            return self._content in (step.ledger.progress[step.name].publishing or ())
+        with step.project.ledger.read() as records:
+            versions = list(records.versions(step.name))
+        return any(step.archive.checksum(version) == self._checksum for version in versions)

@@ -18,6 +18,7 @@ from spatial_assets.lifecycle.repair_preview import (
     repaired_rows,
 )
 from spatial_assets.lifecycle.step import Step, unlocked_step
+from spatial_assets.lifecycle.subjects import Decided, recent_rejection, title_of
 from spatial_assets.project import Project
 
 
@@ -25,13 +26,14 @@ def repair(
     project: Project,
     name: str,
     *,
+    arrival: int | None = None,
     crs: str | None,
     swap_axes: bool,
     wrap: bool,
     who: str,
     why: str = "",
     dry_run: bool = False,
-) -> str:
+) -> Decided:
     """Record it for the next refresh, and say what it changes. One that cannot help is refused."""
     project.layer(name)
     if name not in project.sources:
@@ -43,21 +45,22 @@ def repair(
             "Say how to repair it: with a CRS, by swapping the axes, or by wrapping longitudes."
         )
     with storage_failures(project.store.archive), unlocked_step(project, name) as step:
-        arrival, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
-        path = step.archive.delivery(step.name, arrival.source_hash) if arrival else None
-        if not (arrival and record and path and record.arrival_id == arrival.id):
+        latest, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
+        path = step.archive.delivery(step.name, latest.source_hash) if latest else None
+        if not (latest and record and path and record.arrival_id == latest.id):
             raise ConfigError(
                 f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
             )
+        _require_latest_is_meant(step, arrival, who)
         if crs is None and record.verdict == Verdict.UNDECLARED:
             raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, record.id)
-            earlier = records.decisions(name, DecisionKind.REPAIR, arrival.source_hash)
+            earlier = records.decisions(name, DecisionKind.REPAIR, latest.source_hash)
         decision = Decision(
             layer=name,
             kind=DecisionKind.REPAIR,
-            subject=arrival.source_hash,
+            subject=latest.source_hash,
             detail={"crs": crs, "swap_axes": swap_axes, "wrap": wrap},
             rows=_rows_to_repair(step, record, earlier),
             who=who,
@@ -71,7 +74,7 @@ def repair(
         same_rows = (
             earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )
-        change = change_of(validation, arrival)
+        change = change_of(validation, latest)
         moved = distance_moved(validation, read_until_now(record, same_rows))
         objection = _objection(step, validation, record, moved)
 
@@ -80,11 +83,42 @@ def repair(
         raise ConfigError(
             f"{name}: {change.replace(' will be ', ' would be ')}. {objection} {outlook}."
         )
+    if earlier and (earlier[-1].detail, earlier[-1].rows) == (decision.detail, decision.rows):
+        return Decided([f"{name}: arrival {latest.number} already has this repair."], False)
     if not dry_run:
         with project.ledger.write() as records:
             records.add(decision)
             records.note_decision(name, f"repair: {change}", who, why)
-    return f"{name}: {change}. {effect_of(validation.report, moved)}"
+    return Decided([f"{name}: {change}.", effect_of(validation.report, moved)])
+
+
+def _require_latest_is_meant(step: Step, number: int | None, who: str) -> None:
+    """Refuse if the person names an earlier delivery, or names none and may have one in mind."""
+    name, ledger = step.name, step.ledger
+    latest, record = ledger.arrived[name], ledger.validated[name]
+
+    def was_misplaced(earlier: ValidationRecord) -> bool:
+        return earlier.arrival_id != latest.id and earlier.verdict != Verdict.OK
+
+    with step.project.ledger.read() as records:
+        if number is not None:
+            if records.arrival(name, number).id == latest.id:
+                return
+            doubt = f"Arrival {number} has been replaced by arrival {latest.number}."
+        elif other := recent_rejection(records, ledger, name, who, was_misplaced):
+            doubt = (
+                f"You may mean {title_of(records, other)}, which was rejected ({other.cause}). "
+                f"It has been replaced by arrival {latest.number}."
+            )
+        else:
+            return
+
+    outcome = "passed" if record.outcome == Outcome.PASSED else f"is rejected ({record.cause})"
+    raise ConfigError(
+        f"{name}: Nothing was recorded. {doubt}",
+        f"Arrival {latest.number} {outcome}. {record.message}",
+        f"If that needs the same repair, give `--arrival {latest.number}`.",
+    )
 
 
 def _is_recalled(step: Step, record: ValidationRecord) -> bool:

@@ -21,12 +21,13 @@ from sensors.history import history_of
 from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.states import State
-from spatial_assets.advice import next_steps
+from spatial_assets.advice import steps_after_audit
 from spatial_assets.gate.map_files import stored_maps
 from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.alterations import describe
 from spatial_assets.lifecycle.audit import audit
 from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.lifecycle.subjects import subject_of_recall
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.specs import named
@@ -204,9 +205,14 @@ class _AssetRun:
         with self._reporting_progress():
             version, report = audit(project, name)
         note = f"This judged the published version, {version.version}."
-        if project.ledger.snapshot([name]).incident(name, IncidentKind.REJECTION):
+        ledger = project.ledger.snapshot([name])
+        if ledger.incident(name, IncidentKind.REJECTION):
             note += " A later one was rejected and still waits: see the check status."
-        steps = next_steps(name, project.config.sources.get(name), report, version)
+        latest, undo = ledger.arrived.get(name), None
+        arrival = latest.number if latest and latest.source_hash == version.source_hash else None
+        if version.key in ledger.recalled:
+            undo = subject_of_recall(ledger, name, version.version)
+        steps = steps_after_audit(name, project.config.sources.get(name), report, arrival, undo)
         facts = metadata.of_advice(steps)
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
         yield from self._status(self._status_checks())

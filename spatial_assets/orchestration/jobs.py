@@ -1,5 +1,6 @@
 """A person's three decisions, as jobs to launch from the Dagster UI."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,11 @@ from typing import Any
 import dagster as dg
 
 from resources.errors import ConfigError, SpatialAssetsError
-from spatial_assets.lifecycle import decisions, repairs
+from spatial_assets.lifecycle import accepting, recalling, repairs
+from spatial_assets.lifecycle.subjects import ANYONE, Decided
 from spatial_assets.orchestration.specs import named
 from spatial_assets.project import Project
 from spatial_assets.values import parse_crs
-
-ANYONE = "someone in the Dagster UI"
 
 
 def _text(description: str) -> dg.Field:
@@ -24,46 +24,57 @@ def _flag(description: str) -> dg.Field:
     return dg.Field(bool, default_value=False, description=description)
 
 
-def _accept(project: Project, layer: str, *, only: str | None, **options: Any) -> str:
+def _accept(project: Project, layer: str, *, only: str | None, **options: Any) -> Decided:
     if only not in (None, "delivery", "recall"):
         raise ConfigError("only: give delivery or recall.")
-    return decisions.accept(project, layer, only=only, **options)  # type: ignore[arg-type]
+    return accepting.accept(project, layer, only=only, **options)  # type: ignore[arg-type]
 
 
-def _repair(project: Project, layer: str, *, crs: str | None, **options: Any) -> str:
+def _repair(project: Project, layer: str, *, crs: str | None, **options: Any) -> Decided:
     return repairs.repair(project, layer, crs=parse_crs(crs) if crs else None, **options)
 
 
 @dataclass(frozen=True)
 class _Decision:
     word: str
-    decide: Callable[..., str]
+    decide: Callable[..., Decided]
     description: str
     fields: Mapping[str, dg.Field]
 
 
+_ARRIVAL = _text("The number of the delivery that you mean.")
 _DECISIONS = (
     _Decision(
         "accept",
         _accept,
         "Pass a delivery or build that is right although it differs, or undo a recall.",
-        {"only": _text("delivery or recall, if there are both.")},
+        {
+            "arrival": _ARRIVAL,
+            "version": _text(
+                "The rejected build, or the version that was recalled. Put it in quotes."
+            ),
+            "findings": _text("Which rejection you mean, if there were several. Put it in quotes."),
+            "only": _text("delivery or recall, if there are both."),
+        },
     ),
     _Decision(
         "recall",
-        decisions.recall,
+        recalling.recall,
         "Declare a published version bad, and freeze what lies below it.",
-        {"since": _text("Also recall every version from this one on. Put it in quotes.")},
+        {
+            "version": _text("The bad version. Put it in quotes."),
+            "since": _text("Also recall the versions from this one on. Put it in quotes."),
+        },
     ),
     _Decision(
         "repair",
         _repair,
         "Say what CRS the latest delivery is really in.",
         {
+            "arrival": _ARRIVAL,
             "crs": _text("What the coordinates really are, such as 3857 or EPSG:3857."),
             "swap_axes": _flag("x and y are swapped."),
             "wrap": _flag("Longitudes run from 0 to 360."),
-            "dry_run": _flag("Only show what it would do, in the run's log."),
         },
     ),
 )
@@ -77,6 +88,7 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
     fields = {
         "layer": _text("The layer's name in layers.yaml."),
         **decision.fields,
+        "dry_run": _flag("Only show what it would do, in the run's log."),
         "who": _text("Your name, for the incident's timeline."),
         "why": _text("For the incident's timeline."),
     }
@@ -107,13 +119,19 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
 
 def _decide(project: Project, decision: _Decision, config: Mapping[str, Any]) -> str:
     flags = {name for name, field in decision.fields.items() if field.default_value is False}
+    flags.add("dry_run")
     options = {name: value if name in flags else _typed(value) for name, value in config.items()}
     layer = (options.pop("layer") or "").removeprefix("/".join([*project.config.key_prefix, ""]))
     options |= {"who": options["who"] or ANYONE, "why": options["why"] or ""}
-    told = decision.decide(project, layer, **options)
-    if options.get("dry_run"):
-        return f"{told}\nThis was a dry run, and nothing was recorded."
-    return told
+    if arrival := options.get("arrival"):
+        if not re.fullmatch(r"[0-9]{1,9}", arrival):
+            raise ConfigError("arrival: give a delivery's number, such as 3.")
+        options["arrival"] = int(arrival)
+
+    lines = decision.decide(project, layer, **options).lines
+    if options["dry_run"]:
+        lines.append("This was a dry run, and nothing was recorded.")
+    return "\n".join(lines)
 
 
 def _typed(value: object) -> Any:

@@ -12,6 +12,7 @@ from sensors.plan import Plan
 from spatial_assets.advice import next_steps, still_served
 from spatial_assets.gate.map_files import stored_maps
 from spatial_assets.lifecycle.quarantine import OFFENDING
+from spatial_assets.lifecycle.subjects import Subject, subject_of
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.metadata import Metadata, check_result
 from spatial_assets.project import Project
@@ -24,6 +25,7 @@ class Rejection:
     incident: Incident
     record: ValidationRecord
     arrival: Arrival | None
+    subject: Subject
 
     @classmethod
     def of(cls, project: Project, plan: Plan, name: str) -> Self | None:
@@ -32,7 +34,8 @@ class Rejection:
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
             arrival = records.whole(Arrival, record.arrival_id) if record.arrival_id else None
-        return cls(project, plan, incident, record, arrival)
+            subject = subject_of(records, plan.ledger, record)
+        return cls(project, plan, incident, record, arrival, subject)
 
     @cached_property
     def _report(self) -> Report | None:
@@ -59,7 +62,7 @@ class Rejection:
             found["kept in"] = dg.MetadataValue.path(folder := self.project.store.shown(quarantine))
             if report and report.faulty:
                 found["offending rows, in full"] = dg.MetadataValue.path(f"{folder}/{OFFENDING}")
-        found |= metadata.of_advice(next_steps(name, source, report, served))
+        found |= metadata.of_advice(next_steps(name, source, report, served, self.subject))
         if report:
             found |= metadata.of_failure(report, stored_maps(self.project.store, quarantine))
         return found

@@ -120,9 +120,14 @@ class RuleCheck(Check, Generic[OwnRule]):
             breach = self.breach(count) if count else None
         except SpatialAssetsError as error:
             told = f"Rule {self.name} could not be applied. {error}"
-            is_excused = self.rule.severity == "warn" and _is_expected(error, criteria)
+            if self.rule.severity == "warn" and _is_expected(error, criteria):
+                return Assessment(told, is_warning=True)
+            lacks_column = isinstance(error, MissingColumnError)
+            if lacks_column:
+                setting = "`key`" if self.name == KEY else f"`rules.{self.name}`"
+                told += f" If the column has gone for good, edit {setting} in layers.yaml."
             return Assessment(
-                told, is_warning=True, error=None if is_excused else ConfigError(told)
+                told, is_warning=True, error=ConfigError(told), lacks_column=lacks_column
             )
         if breach is None or not breach.rows.any():
             return Assessment(

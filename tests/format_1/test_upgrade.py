@@ -57,7 +57,7 @@ def old_on_any_ledger(request, old):
 def as_released(value):
     """Without the fields that have been added since."""
     if isinstance(value, dict):
-        added = ("reason", "waived", "grid_advice", "changes", "alterations")
+        added = ("reason", "waived", "grid_advice", "changes", "alterations", "subject")
         return {k: as_released(v) for k, v in value.items() if k not in added}
     return [*map(as_released, value)] if isinstance(value, list) else value
 

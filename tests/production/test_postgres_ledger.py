@@ -9,7 +9,7 @@ from resources.database import parse_url
 from resources.errors import ConfigError, ServiceError
 from resources.ledger.ledger import Ledger
 from spatial_assets.demo import town
-from tests.support.postgres import PASSWORD, query
+from tests.support.postgres import PASSWORD, cut_off_clients, query
 from tests.support.servers import free_port, wait_for
 from tests.support.site import Site
 
@@ -40,18 +40,15 @@ def test_lock_excludes_other_processes_and_dies_with_its_holder(url):
 def test_lost_lock_is_never_confirmed_again(url):
     with Ledger(url).lock("stations") as confirm:
         confirm()
-        query(
-            url,
-            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
-            " WHERE datname = current_database() AND application_name = 'spatial-assets'",
-        )
+        cut_off_clients(url)
         for _ in range(2):
             with pytest.raises(ServiceError, match="lock on stations was lost"):
                 confirm()
 
 
-def test_lock_outlasts_the_servers_limit_on_idle_sessions(url):
-    query(url, f"ALTER DATABASE {parse_url(url).database} SET idle_session_timeout = '2s'")
+@pytest.mark.parametrize("limit", ["idle_session_timeout", "idle_in_transaction_session_timeout"])
+def test_lock_outlasts_the_servers_limit_on_idle_sessions(url, limit):
+    query(url, f"ALTER DATABASE {parse_url(url).database} SET {limit} = '2s'")
     with Ledger(url).lock("stations") as confirm:
         query(url, "SELECT pg_sleep(2.5)")
         assert Ledger(url).is_locked("stations")

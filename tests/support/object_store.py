@@ -2,9 +2,12 @@
 
 import os
 import sys
+import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import pytest
@@ -14,7 +17,7 @@ from tests.support.servers import free_port, running
 
 class ObjectStore:
     def __init__(self, port, log):
-        self.log = log
+        self.port, self.log = port, log
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
             "AWS_ACCESS_KEY_ID": "testing",
@@ -67,3 +70,39 @@ def object_store(folder):
         with running(command, server.log, port=port):
             yield server
         s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def relay(server, intercept):
+    """A proxy before the server, and the environment that leads a process through it.
+
+    `intercept` sees each request first. It may hold the request up, or return an error code.
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def pass_on(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if code := intercept(self):
+                status, content = 501, f"<Error><Code>{code}</Code></Error>".encode()
+                headers = [("Content-Length", len(content))]
+            else:
+                with closing(HTTPConnection("127.0.0.1", server.port)) as upstream:
+                    sent = {k: v for k, v in self.headers.items() if k.lower() != "expect"}
+                    upstream.request(self.command, self.path, body, sent)
+                    reply = upstream.getresponse()
+                    status, headers, content = reply.status, reply.getheaders(), reply.read()
+            self.send_response_only(status)
+            for name, value in headers:
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+        protocol_version = "HTTP/1.1"  # for Expect: 100-continue
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = pass_on
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.server_port}"}
+        finally:
+            proxy.shutdown()

@@ -82,3 +82,30 @@ def cluster():
         ):
             wait_for(server.answers, "Postgres")
             yield server
+
+
+@contextmanager
+def pooler(server):
+    """pgbouncer in transaction mode. Gives a function from a database's URL to its pooled URL."""
+    pgbouncer, port = program("pgbouncer", "/usr/sbin"), free_port()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "users").write_text(f'"postgres" "{PASSWORD}"\n')
+        (folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = md5\nauth_file = users\npool_mode = transaction\n"
+        )
+        owner = {"user": "postgres"} if os.geteuid() == 0 else {}  # it refuses to run as root
+        with running([pgbouncer, "ini"], folder / "log", port=port, cwd=folder, **owner):
+            yield lambda url: url.replace(f":{server.port}/", f":{port}/")
+
+
+def cut_off_clients(url):
+    """End every connection that spatial-assets has to this database."""
+    query(
+        url,
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND application_name = 'spatial-assets'",
+    )

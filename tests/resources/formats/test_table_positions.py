@@ -6,6 +6,7 @@ import shapely
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.advice import next_steps
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.lifecycle.subjects import Subject
 from tests.support.reading import columns_of
 
 
@@ -97,7 +98,7 @@ def test_tables_own_word_on_its_zone_is_heeded(csv, heading, usual, other):
 )
 def test_advice_follows_the_tables_own_word(csv, lines, promised, advised):
     report = check_delivery(path := csv(*lines), crs=promised)
-    steps = next_steps("sites", SourceLayer(source="a.csv", crs=promised), report, None)
+    steps = next_steps("sites", SourceLayer(source="a.csv", crs=promised), report, None, Subject(1))
     assert f"`crs: {advised}`" in "".join(steps)
     assert check_delivery(path, crs=advised).passed
 

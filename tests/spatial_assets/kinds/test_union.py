@@ -96,7 +96,7 @@ def test_recalling_a_part_contaminates_the_union(site, allow_missing):
     assert [site.states()[name] for name in ("all", "sizes")] == ["contaminated"] * 2
     site.settle()
     assert origins(site)["east"] == 30
-    site.cli("recall", "east")
+    site.cli("recall", "east", "--version", site.versions()["east"])
     site.settle(status=1)
     assert site.states()["all"] == "contaminated"
 

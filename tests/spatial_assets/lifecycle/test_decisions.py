@@ -34,7 +34,7 @@ def test_recalled_positions_in_other_bytes_wait_for_a_person(site):
     assert (
         "rejected (recalled). It repeats the positions of about 120 rows that came with" in output
     )
-    assert "accept stations --only delivery" in output
+    assert "accept stations --arrival 2" in output
     assert site.states() == {"stations": "recalled"}
     as_csv(site, STATIONS)
     site.settle()

@@ -10,7 +10,7 @@ from geopandas.testing import assert_geodataframe_equal
 
 from spatial_assets import FrozenLayerError
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import decisions
+from spatial_assets.lifecycle import recalling
 from spatial_assets.lifecycle.refresh import refresh
 from tests.support.servers import wait_for
 from tests.support.shapes import moved, scatter, spliced, swapped
@@ -200,7 +200,7 @@ def test_build_in_flight_publishes_nothing_from_an_input_recalled_meanwhile(any_
     )
     build.start()
     wait_for(started.exists, "the build to start")
-    decisions.recall(site.project, "stations", since=None, who="a test")
+    recalling.recall(site.project, "stations", since=None, who="a test")
     go.touch()
     build.join()
     assert outcomes[0].state("copy") == "at_risk"
@@ -299,17 +299,19 @@ def test_accept_asks_which_is_meant_when_there_is_a_rejection_and_a_recall(site)
     site.deliver("stations", STATIONS[:3])
     site.settle(status=1)
     site.cli("recall", "stations")
-    assert "accept stations --only recall" in site.cli("status", status=1)
-    assert "Say which" in site.cli("accept", "stations", status=2)
+    choices = "accept stations --arrival 2", f"--version {site.versions()['stations']}"
+    for output in (site.cli("status", status=1), site.cli("accept", "stations", status=2)):
+        assert all(choice in output for choice in choices)
     site.cli("accept", "stations", "--only", "recall")
     site.settle(status=1)
     assert len(site.read("stations")) == 120
 
 
-def test_recalls_are_undone_newest_first(site):
+def test_recalls_are_undone_one_at_a_time(site):
     versions = [redeliver(site, STATIONS[:count]) for count in (100, 110, 120)]
-    for word, expected in (("recall", 1), ("recall", 0), ("accept", 1), ("accept", 2)):
-        site.cli(word, "stations")
+    steps = (("recall", 2, 1), ("recall", 1, 0), ("accept", 1, 1), ("accept", 2, 2))
+    for word, named, expected in steps:
+        site.cli(word, "stations", "--version", versions[named])
         site.settle()
         assert site.versions()["stations"] == versions[expected]
 

@@ -225,7 +225,7 @@ def test_rejection_that_lasts_keeps_only_the_latest_deliveries(site):
         for kind in ("quarantine", "snapshots", "versions")
     ]
     assert kept == [2, 2, 1]
-    site.cli("accept", "stations")
+    site.cli("accept", "stations", "--arrival", 6)
     site.settle()
     assert len(site.read("stations")) == 14
 
