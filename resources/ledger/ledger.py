@@ -105,7 +105,10 @@ class Ledger:
 
     def _idle_connection(self) -> sa.Connection | None:
         kept: sa.Connection | None = getattr(_this_thread, "connection", None)
-        return kept if kept and kept.engine is self.engine and not kept.in_transaction() else None
+        if kept is None or kept.engine is not self.engine or kept.in_transaction():
+            return None
+        kept.rollback()  # a commit that failed, as on a full disk, leaves its transaction behind
+        return kept
 
     @contextmanager
     def _transaction(self, *, writing: bool, dry_run: bool = False) -> Iterator[Records]:

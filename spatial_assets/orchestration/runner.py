@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from resources.database import database_failures
 from resources.ledger.locks import BusyError
 from resources.ledger.tables import IncidentKind
 from resources.sources.base import SourceStamp
@@ -74,7 +75,11 @@ class Runner:
 
     def run(self, scope: set[str]) -> Plan:
         """Returns how things stand afterwards."""
-        with storage_failures(self.project.state), self.project.ledger.kept_open():
+        with (
+            storage_failures(self.project.state),
+            database_failures("Dagster's storage"),  # the ledger explains its own failures
+            self.project.ledger.kept_open(),
+        ):
             self._clear_scratch()
             self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
             first = plan = self.plan(self.stamps, scope)

@@ -10,15 +10,15 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import sqlalchemy as sa
 
-from resources.errors import StillArrivingError
-from resources.ledger.tables import Table
+from resources.errors import ServiceError, StillArrivingError
+from resources.ledger.tables import IncidentKind, Table
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
@@ -165,17 +165,29 @@ def test_write_that_fails_for_want_of_room_leaves_whole_versions(site, most_byte
     assert_in_agreement(site, 40_000)
 
 
-def test_full_disk_leaves_the_old_version_until_there_is_room(site):
-    store = site.root / "published"
-    store.mkdir(parents=True)
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", store], capture_output=True
-    ).returncode:
+@contextmanager
+def small_disk(folder, size):
+    """Gives a function that fills it, up to so many free bytes."""
+
+    def fill(free_bytes):
+        room = os.statvfs(folder)
+        (folder / ".ballast").write_bytes(bytes(room.f_bavail * room.f_frsize - free_bytes))
+
+    folder.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("a small file system cannot be mounted here")
     try:
+        yield fill
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_full_disk_leaves_the_old_version_until_there_is_room(site):
+    store = site.root / "published"
+    with small_disk(store, "2m") as fill:
         found(site)
-        room = os.statvfs(store)
-        (store / ".ballast").write_bytes(bytes(room.f_bavail * room.f_frsize - 8192))
+        fill(8192)
         site.deliver("stations", town.stations(1001))
         assert "No space left on device" in site.cli("run", status=2)
         assert counts(site) == dict.fromkeys(FILES, 1000)
@@ -183,8 +195,43 @@ def test_full_disk_leaves_the_old_version_until_there_is_room(site):
         (store / ".ballast").unlink()
         site.cli("run")
         assert_in_agreement(site, 1001)
-    finally:
-        subprocess.run(["umount", store], check=True)
+
+
+@pytest.mark.parametrize("free_bytes", [400_000, 4_000_000])
+def test_disk_that_fills_under_the_ledger_and_dagster_too_ends_in_a_sentence(site, free_bytes):
+    with small_disk(site.root, "60m") as fill:
+        exports = ["gpkg", "fgb", "csv", "geojson"]
+        site.deliver("stations", town.stations(20_000), ".parquet", exports=exports)
+        site.configure(sizes={"measure": "stations"})
+        site.cli("run")
+        site.deliver("stations", town.stations(20_001))
+        fill(free_bytes)
+        with site.start("run") as run:
+            output = run.stdout.read()
+        assert (run.returncode, "Traceback" in output) == (2, False), output
+
+        (site.root / ".ballast").unlink()
+        site.settle()
+        assert set(counts(site).values()) == {20_001}
+        assert "kept" not in site.status()
+
+
+def test_ledger_that_was_full_can_be_read_and_then_written_by_the_same_run(site):
+    def report():
+        with ledger.write() as records:
+            records.report_incident("stations", IncidentKind.FAILURE, "error", "x" * 100_000)
+
+    with small_disk(site.root, "2m") as fill:
+        site.configure(stations={"source": "stations.gpkg"})
+        ledger = site.project.ledger
+        with ledger.kept_open():
+            ledger.snapshot()
+            fill(0)
+            with pytest.raises(ServiceError, match="disk is full"):
+                report()
+            assert ledger.snapshot().incidents == []
+            (site.root / ".ballast").unlink()
+            report()
 
 
 def test_two_runs_at_once_give_one_version(any_ledger_site):
