@@ -163,7 +163,7 @@ def test_everything_about_the_views_survives_a_change_of_type_and_crs(url, expor
         ("unfilled",)
     ]
     export({"id": [3]}, ["POINT (1 2)"])
-    export({"id": [4]}, [SQUARE])
+    export({"id": [1]}, [SQUARE])
     assert [line.replace("v4", "v1") for line in schema_dump(url)] == before
 
 

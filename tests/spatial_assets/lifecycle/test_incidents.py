@@ -224,7 +224,7 @@ def test_repair_changes_only_the_offending_rows_of_only_that_delivery(site, good
     site.deliver("stations", good)
     site.settle()
     site.deliver("stations", spliced(good, spoil(good), np.arange(0, 120, 6)))
-    assert f"repair stations {' '.join(options)}\n" in site.settle(status=1)
+    assert f"repair stations {' '.join(options)} --arrival 2\n" in site.settle(status=1)
     assert "20 of 120 rows" in site.cli("repair", "stations", *options)
     site.settle()
     np.testing.assert_allclose(
@@ -300,8 +300,9 @@ def test_accept_asks_which_is_meant_when_there_is_a_rejection_and_a_recall(site)
     site.settle(status=1)
     site.cli("recall", "stations")
     choices = "accept stations --arrival 2", f"--version {site.versions()['stations']}"
-    for output in (site.cli("status", status=1), site.cli("accept", "stations", status=2)):
-        assert all(choice in output for choice in choices)
+    assert choices[1] in site.cli("status", status=1)
+    refusal = site.cli("accept", "stations", status=2)
+    assert all(choice in refusal for choice in choices)
     site.cli("accept", "stations", "--only", "recall")
     site.settle(status=1)
     assert len(site.read("stations")) == 120

@@ -1,6 +1,12 @@
-"""In any history `run`, `status` and the sensors agree, rest, and end as a fresh build would."""
+"""In any history `run`, `status` and the sensors agree, rest, and end as a fresh build would.
+
+People decide late and twice, and a second project tries to write the same table and store.
+"""
 
 import random
+import re
+import shlex
+import shutil
 import string
 from contextlib import suppress
 
@@ -8,15 +14,17 @@ import dagster as dg
 import pytest
 import shapely
 
+from checks.core.report import Report
 from resources.errors import ConfigError
-from resources.ledger.tables import Decision, DecisionKind, Publication
+from resources.ledger.tables import Decision, DecisionKind, Publication, ValidationRecord
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.daemon import Daemon
+from tests.support.postgres import query
 from tests.support.site import Site
 
-EVENTS = 16
+EVENTS = 20
 FAULTS = ("mercator", "no column", "origin")
 
 
@@ -42,6 +50,10 @@ class History:
         self.sent, self.latest = {name: [] for name in self.sources}, {}
         site.settings |= {"poll_every": "0s", "keep_versions": self.rng.choice([1, 2, 5])}
         site.configure(**self.graph)
+        self.exported = self.sources[0]
+        site.configure(**{self.exported: {"exports": ["postgis"]}})
+        self.seen = []
+        """Each command that `status` has offered, with what it had just said of that layer."""
         for name in self.sources:
             self.deliver(name)
         self.daemon = Daemon(site, instance)
@@ -66,9 +78,54 @@ class History:
     def decide(self, *words):
         self.site.cli(*words, status=None)
 
+    def read_status(self):
+        """A person notes the decisions on offer, and the published versions."""
+        ledger = self.site.project.ledger.snapshot()
+        offered = r"spatial-assets -c \S+ ((?:accept|repair|recall) [^…\n]*)$"
+        commands = re.findall(offered, self.site.cli("status", status=None), re.MULTILINE)
+        if ledger.served:
+            version = self.rng.choice(sorted(ledger.served.values(), key=lambda each: each.layer))
+            commands.append(f"recall {version.layer} --version {version.version}")
+        self.seen += [(shlex.split(command), ledger) for command in commands]
+
+    def decide_late(self):
+        """Any command that was ever offered is given, maybe twice, and touches nothing newer."""
+        words, then = self.rng.choice(self.seen)
+        name, before = words[1], self.site.project.ledger.snapshot().last_decision_id(words[1])
+        for _ in range(self.rng.choice([1, 2])):
+            self.decide(*words)
+        with self.site.project.ledger.read() as records:
+            made = records.history(Decision, name, Decision.id > before)
+            assert len({(each.kind, each.subject) for each in made}) == len(made)
+            for decision in made:
+                assert_is_about_what_was_seen(records, decision, then, words)
+
+    def intrude(self):
+        """A colleague's clone or copy runs, with the same PostGIS and maybe the same store."""
+        site, root = self.site, self.site.root.with_name("second")
+        shutil.rmtree(root, ignore_errors=True)
+        left_out = self.rng.choice([(), (".spatial-assets", "published")])
+        shutil.copytree(site.root, root, ignore=shutil.ignore_patterns(*left_out))
+        second = Site(root, **site.settings)
+        second.layers = {self.exported: site.layers[self.exported] | {"exports": ["postgis"]}}
+        if self.rng.random() < 0.5 and f"{self.exported}.parquet" in site.published():
+            second.settings["store"] = str(site.root / "published")
+        second.deliver(self.exported, town.stations(45).assign(docks=-1).to_crs(4326))
+
+        before = site.published(), self.table()
+        second.settle(status=None)
+        second.cli("recall", self.exported, status=None)
+        second.settle(status=None)
+        assert (site.published(), self.table()) == before
+
+    def table(self):
+        comment = f"obj_description('{self.exported}'::regclass)"
+        return query(self.site.settings["postgis"], f"SELECT *, {comment} FROM {self.exported}")
+
     def happen(self):
         rng, site = self.rng, self.site
         source, layer = rng.choice(self.sources), rng.choice(list(self.graph))
+        kept = ["postgis"] if layer == self.exported else []
         events = [
             lambda: self.deliver(source),
             lambda: self.deliver(source, rng.choice(FAULTS)),
@@ -80,7 +137,11 @@ class History:
             lambda: self.decide("accept", source, "--only", rng.choice(["delivery", "recall"])),
             lambda: self.decide("repair", source, "--crs", "3857"),
             lambda: site.configure(**{layer: {"max_loss": rng.choice([0.4, 0.6, None])}}),
-            lambda: site.configure(**{layer: {"exports": rng.choice([["gpkg"], None])}}),
+            self.decide_late,
+            self.decide_late,
+            self.decide_late,
+            self.intrude,
+            lambda: site.configure(**{layer: {"exports": rng.choice([[*kept, "gpkg"], kept])}}),
             lambda: site.configure(**{layer: {"export_crs": rng.choice([27700, 3857, None])}}),
             lambda: site.configure(**{source: {"quarantine_up_to": rng.choice([0.05, None])}}),
             lambda: (site.root / "published" / f"{layer}.parquet").unlink(missing_ok=True),
@@ -113,7 +174,24 @@ class History:
         )
         assert [incident for incident in status["incidents"] if incident["kind"] == "failure"] == []
         assert_catalog_is_true(site)
+        self.read_status()
         return after
+
+
+def assert_is_about_what_was_seen(records, decision, then, words):
+    name = decision.layer
+    if decision.kind == DecisionKind.ACCEPT:
+        rejection = records.whole(ValidationRecord, then.validated[name].id)
+        shown = Report.from_dict(rejection.report).findings
+        assert decision.subject == rejection.subject
+        assert set(decision.detail["findings"]) <= set(shown)
+    elif decision.kind == DecisionKind.REPAIR:
+        assert decision.subject == then.arrived[name].source_hash
+    elif decision.kind == DecisionKind.RECALL:
+        named, recalled = (records.version(name, each) for each in (words[-1], decision.subject))
+        assert recalled.checksum == named.checksum or recalled.has_reading_of(named)
+    else:
+        assert any(recall.subject == words[3] for recall in then.recalls)
 
 
 def assert_nothing_came_from_a_recalled_version(project):
@@ -136,7 +214,8 @@ def assert_nothing_came_from_a_recalled_version(project):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, tmp_path, seed):
+def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, postgres, tmp_path, seed):
+    site.settings["postgis"] = postgres.new_database(postgis=True)
     with dg.DagsterInstance.ephemeral() as instance:
         history = History(site, seed, instance)
         history.catch_up()
@@ -148,7 +227,10 @@ def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, tmp_path, see
             history.deliver(name)
         states = history.catch_up()
         for name in (name for name in site.project.lineage.order if states[name] != "ok"):
-            history.decide("accept", name, "--only", "delivery")  # it may repeat a recalled one
+            for incident in site.status()["incidents"]:  # it may repeat a recalled version
+                if incident["layer"] == name and "subject" in incident:
+                    options = [f"--{key}={value}" for key, value in incident["subject"].items()]
+                    history.decide("accept", name, *options)
             states = history.catch_up()
 
     assert_nothing_came_from_a_recalled_version(site.project)
@@ -157,5 +239,6 @@ def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, tmp_path, see
     sources = {name: {"source": str(site.root / f"{name}.parquet")} for name in history.sources}
     fresh.configure(**history.graph | sources)
     fresh.settle()
+    assert len(history.table()) == len(site.read(history.exported))
     assert fresh.versions() == site.versions()
     assert fresh.published().items() <= site.published().items()
