@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pytest
 from resources import limits
 from spatial_assets.demo import town
 from tests.support.catalog import assert_catalog_is_true
+from tests.support.disks import small_disk
 from tests.support.site import Site
 
 STATIONS = town.stations().to_crs(4326)
@@ -135,10 +135,8 @@ def test_log_whose_file_was_deleted_does_not_reach_the_new_file(site, gpkg):
 
 
 def test_file_is_kept_in_the_store_if_the_archive_is_on_another_disk(tmp_path):
-    with tempfile.TemporaryDirectory(dir=Path(__file__).parent, prefix=".") as archive:
-        if Path(archive).stat().st_dev == tmp_path.stat().st_dev:
-            pytest.skip("the tests have only one file system")
-        site = Site(tmp_path / "site", archive=archive)
+    with small_disk(tmp_path / "archive", "5m"):
+        site = Site(tmp_path / "site", archive=str(tmp_path / "archive"))
         publish(site, 100)
         with editing(site.root / "published" / "stations.gpkg") as editor:
             publish(site, 110)

@@ -3,14 +3,12 @@
 import io
 import json
 import multiprocessing
-import os
 import random
 import resource
 import signal
-import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pyarrow.parquet as pq
 import pyogrio
@@ -23,6 +21,7 @@ from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
 from tests.support.catalog import assert_catalog_is_true
+from tests.support.disks import small_disk
 
 KILLS = 30
 HISTORY = ("arrivals", "crs_validation_log", "versions", "publications")
@@ -163,24 +162,6 @@ def test_write_that_fails_for_want_of_room_leaves_whole_versions(site, most_byte
     assert set(counts(site).values()) <= {39_000, 40_000}
     site.settle()
     assert_in_agreement(site, 40_000)
-
-
-@contextmanager
-def small_disk(folder, size):
-    """Gives a function that fills it, up to so many free bytes."""
-
-    def fill(free_bytes):
-        room = os.statvfs(folder)
-        (folder / ".ballast").write_bytes(bytes(room.f_bavail * room.f_frsize - free_bytes))
-
-    folder.mkdir(parents=True)
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("a small file system cannot be mounted here")
-    try:
-        yield fill
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_full_disk_leaves_the_old_version_until_there_is_room(site):
