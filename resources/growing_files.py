@@ -1,4 +1,4 @@
-"""Flush, hash or copy a file while it is being written, so that little is left to wait for."""
+"""Flush or hash a file while it is being written, so that little is left to wait for."""
 
 import hashlib
 import mmap
@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -35,13 +35,9 @@ def flushed_meanwhile(file: Path, every_s: float = FLUSH_EVERY_S) -> Iterator[No
 
 
 @contextmanager
-def hashed_meanwhile(file: Path, copy: Path | None = None) -> Iterator[Callable[[], str]]:
-    """For a new file that is only appended to. What it gives has the checksum after the block.
-
-    `copy` gets the very bytes that are hashed.
-    """
+def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
+    """For a new file that is only appended to. What it gives has the checksum after the block."""
     content, hashed = hashlib.sha256(), 0
-    takers: list[Callable[[memoryview], object]] = [content.update]
 
     def catch_up() -> None:
         nonlocal hashed
@@ -53,15 +49,11 @@ def hashed_meanwhile(file: Path, copy: Path | None = None) -> Iterator[Callable[
                 ) as piece,
                 memoryview(piece) as view,
             ):
-                for take in takers:
-                    take(view[lead:])
+                content.update(view[lead:])
             hashed += size
 
     file.write_bytes(b"")
-    with file.open("rb") as written, ExitStack() as stack:
-        if copy:
-            stack.enter_context(flushed_meanwhile(copy))
-            takers.append(stack.enter_context(copy.open("wb")).write)
+    with file.open("rb") as written:
         with _repeated(catch_up, HASH_EVERY_S):
             yield content.hexdigest
         catch_up()

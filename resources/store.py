@@ -178,14 +178,6 @@ class Store:
             else:
                 path.fs.rm(path.path, recursive=True)
 
-    @property
-    def publishes_by_renaming(self) -> bool:
-        """Whether a scratch file can be moved into the store, with no copying."""
-        if not isinstance(self.published, Path):
-            return False
-        folder = next(each for each in (self.published, *self.published.parents) if each.exists())
-        return self.work.exists() and _is_rename_enough(self.work, folder)
-
     def publish(self, source: Path, name: str, confirm: Confirm, *, move: bool = False) -> None:
         """Replace one of a layer's files in the store."""
         install(source, self.published / name, move=move, confirm=confirm, abortable=True)

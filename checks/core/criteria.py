@@ -70,8 +70,6 @@ class Criteria:
     """None leaves it to the machine's own."""
     keep_delivered: bool = False
     """Whether to write the geometry in its own CRS too."""
-    keep_spare: bool = False
-    """Whether to write the artifact twice, so that publishing need not wait for a copy."""
     baseline: Baseline | None = None
     is_first: bool = False
     """Whether it is a delivery with no good version before it, so other evidence must serve."""

@@ -29,8 +29,6 @@ class Content:
     """To be called just before a file is replaced, with the new file's content checksum."""
     keep_edited_rows: Callable[[Path], None]
     """Takes a file of a table's rows, which someone had edited and which are being replaced."""
-    spare: Path | None = None
-    """A scratch copy of the artifact, which may be moved."""
 
 
 @dataclass(frozen=True)

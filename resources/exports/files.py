@@ -53,11 +53,7 @@ class Artifact(FileExport):
     is_always_wgs84 = True
 
     def write(self, content: Content) -> Written:
-        source, make_way = (
-            content.spare or content.extract.artifact,
-            partial(content.make_way, None),
-        )
-        self.store.publish(source, self.file, make_way, move=source is content.spare)
+        self.store.publish(content.extract.artifact, self.file, partial(content.make_way, None))
         return Written()
 
 

@@ -35,10 +35,6 @@ ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 MOST_EXAMPLES = 20
 
 
-def spare_beside(folder: Path) -> Path:
-    return folder.with_name(f"{folder.name}.spare")
-
-
 @dataclass(frozen=True)
 class Chunk:
     first_row: int
@@ -79,8 +75,7 @@ class Collector:
         if handling.write:
             from resources.formats.geoparquet import Writer
 
-            spare = spare_beside(folder) if handling.keep_spare else None
-            self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT, spare))
+            self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
             self._writer = stack.enter_context(
                 closing(Writer(folder / ARTIFACT, features.published))

@@ -34,7 +34,6 @@ class Handling:
     make_valid: bool
     write: bool
     keep_delivered: bool
-    keep_spare: bool
     edges: str | None
     """How an edge runs between two longitudes and latitudes, if the file or a setting says."""
     are_valid: bool
@@ -77,7 +76,6 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
         make_valid=criteria.make_valid,
         write=write,
         keep_delivered=criteria.keep_delivered,
-        keep_spare=criteria.keep_spare,
         edges=features.edges or criteria.long_edges,
         are_valid=features.are_valid,
     )

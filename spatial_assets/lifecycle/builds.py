@@ -44,7 +44,6 @@ def build(
     criteria = replace(
         step.layer.criteria(),
         grids=grids,
-        keep_spare=step.project.store.publishes_by_renaming,
         changed_inputs=[*dict.fromkeys(changed)],
         near=place_of(step.project, step.name),
         waivers=waivers,

@@ -108,7 +108,6 @@ def read_delivery(
         repairs=[repair.as_repair() for repair in repairs],
         waivers=waivers,
         grids=step.todays_grids,
-        keep_spare=step.project.store.publishes_by_renaming,
         near=place_of(step.project, step.name),
     )
     materials = Materials(

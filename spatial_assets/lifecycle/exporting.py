@@ -118,7 +118,6 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
             confirm_lock=step.confirm_lock,
             make_way=PublishedFile(step, export.file or "").make_way,
             keep_edited_rows=partial(keep_edited_rows, step, export.title),
-            spare=step.spares.pop(version.checksum or "", None),
         )
         result = export.write(content)
 

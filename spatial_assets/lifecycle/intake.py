@@ -4,7 +4,6 @@ from resources.digests import checksums
 from resources.errors import SpatialAssetsError, StillArrivingError
 from resources.ledger.tables import Arrival, now
 from resources.sources.base import Snapshot, SourceStamp
-from spatial_assets.lifecycle.head_start import early_snapshot
 from spatial_assets.lifecycle.step import Step
 
 
@@ -20,8 +19,7 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
         arrival = latest
     else:
         try:
-            source, folder = step.project.sources[step.name], step.scratch / "snapshot"
-            snapshot = early_snapshot(step.project, step.name) or source.snapshot(folder)
+            snapshot = step.project.sources[step.name].snapshot(step.scratch / "snapshot")
         except SpatialAssetsError as error:
             if not isinstance(error, StillArrivingError):
                 with step.write() as records:

@@ -8,7 +8,6 @@ from resources.ledger import recalls
 from resources.ledger.records import KEPT, Records
 from resources.ledger.tables import IncidentKind, Outcome, Publication, ValidationRecord, Version
 from sensors.states import frozen_assets
-from spatial_assets.gate.collecting import spare_beside
 from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
@@ -55,8 +54,6 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         return
 
     new.report = validation.report.to_dict()
-    if new.checksum and (spare := spare_beside(validation.folder)).exists():
-        step.spares[new.checksum] = spare
     if known and step.archive.folder(known, [known.file_name, *(known.checksums or ())]):
         new.checksums, new.size = known.checksums, known.size
     else:

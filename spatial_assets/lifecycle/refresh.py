@@ -25,7 +25,6 @@ from spatial_assets.lifecycle.announcing import abandon_removed_layers, announce
 from spatial_assets.lifecycle.builds import validate_build
 from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.exporting import write_exports
-from spatial_assets.lifecycle.head_start import early_verified
 from spatial_assets.lifecycle.incidents import close_mended
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.pruning import kept_ancestors, prune_layers, unused_folders
@@ -57,7 +56,6 @@ def refresh(
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
             step.companions = frozenset(companions)
-            step.archive.verified.update(early_verified(name))
             try:
                 return _refresh(step, Observations(dagster=history))
             except Exception:

@@ -63,7 +63,6 @@ def delivery_with_grids_of(step: Step, validation: Validation, other: Version) -
         set_aside=validation.set_aside,
         baseline=None,
         is_first=False,
-        keep_spare=False,
     )
     return validate(opener, step.layer.checks(), criteria, step.new_folder()).folder / ARTIFACT
 

@@ -32,8 +32,6 @@ class Step:
     confirm_lock: Confirm = lambda: None
     companions: frozenset[str] = frozenset()
     """The layers that are in the same run."""
-    spares: dict[str, Path] = field(default_factory=dict)
-    """By checksum, scratch copies of the artifacts that it has made."""
     _grids: dict[str, Grids] = field(default_factory=dict)
 
     @property

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +18,6 @@ from sensors.observations import Observations
 from sensors.plan import Plan
 from sensors.selection import Run, runs_for
 from sensors.states import State
-from spatial_assets.lifecycle.head_start import head_start
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
 
@@ -86,7 +84,7 @@ class Runner:
             tried: set[tuple[str, str]] = set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
             while run := self._next_run(plan, scope, tried):
-                began, errors = self._execute(run, plan)
+                began, errors = self._dagster.execute(run, self.lineage)
                 self.executed |= began or {*run.names}
                 self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
                 waiting = scope - self.executed
@@ -97,15 +95,6 @@ class Runner:
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
             return plan
-
-    def _execute(self, run: Run, plan: Plan) -> tuple[set[str], dict[str, str]]:
-        with ExitStack() as stack:
-            if not (self.executed or self.project.config.definitions):
-                with ThreadPoolExecutor(1) as pool:  # Dagster takes a second to start
-                    starting = pool.submit(lambda: self._dagster)
-                    stack.enter_context(head_start(self.project, plan, run.names))
-                    starting.result()
-            return self._dagster.execute(run, self.lineage)
 
     def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
         """Return the next run, if any is due.

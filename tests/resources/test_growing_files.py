@@ -11,9 +11,8 @@ from resources.growing_files import HASH_BYTES, HASH_EVERY_S, flushed_meanwhile,
 def test_hash_is_of_all_that_was_written_whenever_it_came(tmp_path, sizes):
     file, rng = tmp_path / "data", np.random.default_rng(0)
     file.write_bytes(b"left from an earlier pass")
-    copy = tmp_path / "copy"
     with (
-        hashed_meanwhile(file, copy) as checksum,
+        hashed_meanwhile(file) as checksum,
         flushed_meanwhile(file),
         file.open("wb", 0) as sink,
     ):
@@ -21,5 +20,4 @@ def test_hash_is_of_all_that_was_written_whenever_it_came(tmp_path, sizes):
             time.sleep(2 * HASH_EVERY_S)
             sink.write(rng.bytes(size))
     assert file.stat().st_size == sum(sizes)
-    assert copy.read_bytes() == file.read_bytes()
     assert checksum() == hashlib.sha256(file.read_bytes()).hexdigest()
