@@ -306,6 +306,9 @@ class Plan:
             served = ledger.served.get(parent)
             if served is None or served.version != (record.inputs or {}).get(parent):
                 return f"Its input {parent} has another version."
+        served = ledger.served.get(name)
+        if served and served.damaged and not arrival and record.id == served.passed_id:
+            return f"Version {served.version} is lost or damaged in the archive."
         if witness := self.changed_witness(name):
             return f"It was judged beside {witness}, which has changed."
         # A recall alters only a refusal: by changing its baseline, or by being undone.

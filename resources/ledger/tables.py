@@ -199,6 +199,10 @@ class Version(Table):
 
         return self.source_hash is not None and reading(self) == reading(other)
 
+    def take_id(self, version: str) -> None:
+        """Give a version that is not in the ledger yet another id, and the folder for that."""
+        self.version, self.artifact = version, f"versions/{self.layer}/{version}/{self.file_name}"
+
     def waive(self, findings: list[str]) -> None:
         self.report = self.report | {"waived": sorted({*self.report["waived"], *findings})}
 

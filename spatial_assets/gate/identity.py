@@ -33,6 +33,11 @@ def version_id(validation: Validation, recipe: Mapping[str, Any], origin: object
     return digest(shaped_by)[:ID_LENGTH]
 
 
+def id_by_content(recipe_id: str, checksum: str | None) -> str:
+    """Return the id of a version whose recipe alone does not tell what it holds."""
+    return digest({"recipe": recipe_id, "content": checksum})[:ID_LENGTH]
+
+
 def _canonical(interpretation: Interpretation | None) -> dict[str, Any] | None:
     if interpretation is None:
         return None

@@ -94,6 +94,8 @@ class Layer(Model):
     has_features: ClassVar[bool] = True
     reprojects: ClassVar[bool] = False
     """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
+    is_reproducible: ClassVar[bool] = True
+    """Whether the same settings and inputs always give the same features."""
     is_made_of_parts: ClassVar[bool] = False
     """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
 

@@ -31,6 +31,7 @@ class PythonLayer(FeatureLayer):
 
     kind = "python"
     reprojects = True
+    is_reproducible = False  # a function may read a file, a database or the clock
     shaping_keys: ClassVar[set[str]] = {"python", "inputs", "long_edges"}
 
     @property

@@ -18,6 +18,7 @@ from spatial_assets.lifecycle.step import Step
 
 
 def validate_build(step: Step) -> None:
+    """Build the layer from its inputs' published versions, and publish it if it passes."""
     served = step.ledger.served
     used = {name: served[name].version for name in step.layer.parents if name in served}
     record = step.new_record(inputs=used)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from resources import progress
-from resources.errors import LockError, ServiceError, SpatialAssetsError
+from resources.errors import DamagedError, LockError, ServiceError, SpatialAssetsError
 from resources.exports.base import Content, Export
 from resources.formats.extract import Extract
 from resources.ledger.tables import AlterationKind, Version
@@ -25,7 +25,15 @@ def write_exports(step: Step) -> None:
     """One that fails holds up no other: a rollback must reach all that it can."""
     name, exports = step.name, step.project.exports[step.name]
     version = step.with_report(step.ledger.served[name])
-    artifact, forms = restore(step, version), forms_of(step.project, name)
+    try:
+        artifact = restore(step, version)
+    except DamagedError:
+        if version.damaged or name in step.project.sources:
+            raise
+        step.reload()  # the damage is on record now, so the planner asks for a new build
+        return
+
+    forms = forms_of(step.project, name)
     written, problems = dict(step.ledger.progress[name].exports), list[str]()
     # First, so that a crash leaves no file unaccounted for.
     receipt = step.write_receipt()

@@ -8,6 +8,7 @@ from resources.ledger import recalls
 from resources.ledger.records import KEPT, Records
 from resources.ledger.tables import IncidentKind, Outcome, Publication, ValidationRecord, Version
 from sensors.states import frozen_assets
+from spatial_assets.gate.identity import id_by_content
 from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
@@ -31,8 +32,7 @@ def reject(step: Step, record: ValidationRecord) -> None:
 
 def conclude(step: Step, record: ValidationRecord, validation: Validation, new: Version) -> None:
     """Publish it if it passed. The ledger's commit is the moment of publication."""
-    if known := _known_as(step, new, validation.folder / new.file_name):
-        new.version, new.artifact = known.version, known.artifact
+    known = _identify(step, new, validation.folder / new.file_name)
     validation = with_repeats(step, validation, new)
     if isinstance(step.layer, FeatureLayer) and step.layer.key:
         validation = with_changes(step, validation, new, step.layer.key)
@@ -54,7 +54,11 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         return
 
     new.report = validation.report.to_dict()
-    if known and step.archive.folder(known, [known.file_name, *(known.checksums or ())]):
+    if (
+        known
+        and not known.pruned
+        and step.archive.folder(known, [known.file_name, *(known.checksums or ())])
+    ):
         new.checksums, new.size = known.checksums, known.size
     else:
         step.archive.add(step.name, validation.folder, new.folder)
@@ -74,15 +78,35 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         assess(step.project, step.name)
 
 
-def _known_as(step: Step, new: Version, artifact: Path) -> Version | None:
-    """The kept version that this one is. One of an earlier format is known by its content."""
+def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
+    """Settle the id of what has just been made, and return the ledger's version if it has one.
+
+    `new` comes with the id of its recipe. An id must never stand for two contents, or the bytes
+    that are published would not be those that were checked. So the content counts in the id of a
+    function's result, and wherever a new release makes other rows from the same recipe.
+    """
+    recipe_id = new.version
     with step.project.ledger.read() as records:
-        alike = list(records.versions(step.name, KEPT, Version.source_hash == new.source_hash))
-    for kept in (each for each in alike if each.inputs == new.inputs):
-        is_older = kept.stored_format < new.stored_format
-        if kept.version == new.version or (is_older and step.archive.has_content(kept, artifact)):
-            return kept
-    return None
+        same_origin = Version.source_hash == new.source_hash, KEPT | (Version.version == recipe_id)
+        alike = [
+            each for each in records.versions(step.name, *same_origin) if each.inputs == new.inputs
+        ]
+
+    for known in alike:
+        # Stored format 1 hashed its recipes in another way.
+        ids = recipe_id, id_by_content(recipe_id, known.checksum)
+        may_have_recipe = known.version in ids or known.stored_format < new.stored_format
+        if may_have_recipe and step.archive.has_content(known, artifact):
+            new.take_id(known.version)
+            return known
+
+    # A version whose file is pruned or lost cannot be compared, so its recipe must speak for it.
+    namesake = next((each for each in alike if each.version == recipe_id), None)
+    has_other_rows = namesake and not namesake.pruned and step.archive.artifact_if_whole(namesake)
+    if has_other_rows or not step.layer.is_reproducible:
+        new.take_id(id_by_content(recipe_id, new.checksum))
+        return None
+    return namesake
 
 
 def _frozen_input(step: Step, records: Records, new: Version) -> str | None:

@@ -12,7 +12,6 @@ from resources.digests import checksum, checksums
 from resources.formats import footprints, geoparquet
 from resources.ledger.tables import Version
 from spatial_assets.gate.validation import Validation, validate
-from spatial_assets.lifecycle.builds import build
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
@@ -79,17 +78,13 @@ def _published_copy(step: Step, version: Version) -> Path | None:
 
 
 def _made_again(step: Step, version: Version) -> Path | None:
-    """A version is a function of its recipe, though a newer library may write other bytes."""
-    record = step.ledger.validated[step.name]
-    if version.source_hash:
-        validation = reread(step, version, version.pins, write=True)
-    elif (record.version, record.settings) == (version.version, step.settings):
-        with step.project.ledger.read() as records:
-            used = [name for name in step.layer.parents if name in version.inputs]
-            inputs = [records.version(name, version.inputs[name]) for name in used]
-        validation = build(step, inputs, None, frozenset(version.report["waived"]))
-    else:
+    """Read a source's delivery again by the version's recipe, and return the new files.
+
+    A derived layer is not made again here. The planner has it built anew, through the gate.
+    """
+    if not version.source_hash:
         return None
-    if validation is None or validation.report.tally.written != version.features:
+    validation = reread(step, version, version.pins, write=True)
+    if validation is None or validation.is_disproved:
         return None
-    return validation.folder
+    return validation.folder if validation.report.tally.written == version.features else None

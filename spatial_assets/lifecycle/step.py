@@ -69,6 +69,10 @@ class Step:
         """Of this layer and those above it, as of the step's latest write."""
         return self.project.ledger.snapshot(self.lineage.layers)
 
+    def reload(self) -> None:
+        """Take a new snapshot, after a write to the ledger that did not go through this step."""
+        self.ledger = self.project.ledger.snapshot(self.lineage.layers)
+
     @contextmanager
     def write(self) -> Iterator[Records]:
         with self.project.ledger.write() as records:

@@ -154,3 +154,10 @@ def test_old_versions_are_neighbours_and_old_rejections_have_a_page(old):
     page = Path("page.html").read_text()
     assert "keeper" in page
     assert "data:image/png" in page
+
+
+def test_function_that_gives_the_same_result_keeps_its_old_id(old):
+    before = old.versions()["catchments"]
+    old.configure(catchments={"max_loss": 0.45})
+    old.settle("catchments", status=1)
+    assert (old.versions()["catchments"], old.states()["catchments"]) == (before, "ok")
