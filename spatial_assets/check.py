@@ -22,7 +22,8 @@ from resources.formats.reading import layer_names, open_features
 from resources.sources.file_guards import require_closed, require_inside
 from resources.store import storage_failures
 from spatial_assets.gate.collecting import ARTIFACT
-from spatial_assets.gate.validation import Opener, validate
+from spatial_assets.gate.request import GateRequest, Opener
+from spatial_assets.gate.validation import validate
 from spatial_assets.values import (
     is_address,
     parse_crs,
@@ -103,7 +104,9 @@ def check_delivery(
         )
         try:
             opener, folder = _opener(file, options), Path(scratch, "delivery")
-            validation = validate(opener, standard_checks(), criteria, folder, write=bool(last))
+            validation = validate(
+                GateRequest(opener, standard_checks(), criteria, folder, bool(last))
+            )
         except DeliveryError as error:
             if report and file.exists():
                 from spatial_assets.evidence.pages import write_unreadable
@@ -169,10 +172,10 @@ def _vouched_for(
 ) -> Baseline:
     """Whoever names a file to compare with vouches for it."""
     opener, vouched = _opener(file, options), Criteria(waivers=OVERRULED)
-    validation = validate(opener, standard_checks(), vouched, folder, write=write)
+    validation = validate(GateRequest(opener, standard_checks(), vouched, folder, write))
     if validation.report.crs_failed and crs:
         promised = replace(vouched, crs=crs)
-        validation = validate(opener, standard_checks(), promised, folder, write=write)
+        validation = validate(GateRequest(opener, standard_checks(), promised, folder, write))
     if validation.report.crs_failed:
         reason = validation.report.failures[0].message
         raise DeliveryError(f"{file.name} cannot serve as {role}. {reason}")

@@ -4,11 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from checks.core.complaint import CORRECTED, Complaint
-from checks.core.criteria import Baseline
 from checks.core.report import Report
 from checks.crs.interpretation import is_custom
 from resources.errors import ConfigError
-from resources.formats import footprints
 from resources.ledger.records import GATE, Records
 from resources.ledger.tables import Arrival, IncidentKind, Outcome, ValidationRecord, Version
 from resources.store import storage_failures
@@ -16,6 +14,7 @@ from spatial_assets.evidence import plain
 from spatial_assets.evidence.pages import Page, Row, illustrated
 from spatial_assets.gate.map_files import Map, stored_maps
 from spatial_assets.kinds.base import Materials
+from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
 
@@ -116,14 +115,14 @@ def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list
     path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
     if path is None:
         return None
-    corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
-    bare = replace(step.layer.criteria(), override=None, make_valid=False, quarantine_up_to=0)
-    criteria = replace(bare, baseline=Baseline(passed, corrected), waivers=frozenset(passed.waived))
+    as_sent = criteria.without_corrections(step, version, passed)
     materials = Materials(
         files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
     )
-    validation = step.layer.validation(materials, criteria, step.new_folder(), write=False)
-    return illustrated(replace(validation, criteria=bare).with_whereabouts())
+    validation = step.layer.validation(materials, as_sent, step.new_folder(), write=False)
+    # The corrected version is no earlier delivery, so the maps do not show it as one.
+    shown = replace(validation, criteria=replace(as_sent, baseline=None))
+    return illustrated(shown.with_whereabouts())
 
 
 def _withdrawal(step: Step, latest: ValidationRecord) -> Complaint:

@@ -6,7 +6,7 @@ from typing import Any
 
 from checks.core.criteria import rows_digest
 from checks.crs.interpretation import Interpretation, authority_code
-from resources.digests import checksums, digest
+from resources.digests import digest
 from resources.ledger.tables import STORED_FORMAT, Arrival, Version
 from spatial_assets.gate.validation import Validation
 
@@ -59,7 +59,7 @@ def version_of(
         stored_format=STORED_FORMAT,
         artifact=f"versions/{layer}/{version}/{artifact.name}",
         size=artifact.stat().st_size,
-        checksums=checksums(validation.folder, validation.checksums),
+        checksums=validation.checksums,
         arrival_id=arrival.id if arrival else None,
         source_hash=arrival.source_hash if arrival else None,
         source_crs=report.read_as,

@@ -1,13 +1,12 @@
 """Run the pass, and put every check to what it saw."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from checks.core.check import Assessment, Check, Faults, Finding
+from checks.core.check import Assessment, Faults, Finding
 from checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
 from checks.core.criteria import Criteria, finding_id
 from checks.core.parts import parts_with
@@ -20,14 +19,12 @@ from checks.crs.misplacements import Cause
 from checks.geography.whereabouts import whereabouts
 from checks.geometry.arrays import Mask
 from checks.schema import Schema
+from resources.digests import checksums
 from resources.formats import footprints
-from resources.formats.features import Features
 from spatial_assets.gate.handling import Correction, handling_of
 from spatial_assets.gate.reporting import report_on
+from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.stream import stream
-
-Opener = Callable[[], AbstractContextManager[Features]]
-"""Gives the same features each time it is called."""
 
 # A share such as 0.29 of 100 rows comes to a hair under 29.
 _ROUNDING = 1e-9
@@ -48,7 +45,7 @@ class Validation:
     corrections: Sequence[Correction] = ()
     set_aside: Mask | None = None
     checksums: dict[str, str] = field(default_factory=dict)
-    """Of those of its files that need not be read for it."""
+    """Of each file in its folder, if the features were written."""
 
     def offenders(self, *checks: str) -> Mask:
         """The rows that these checks fault, or that any does."""
@@ -82,24 +79,18 @@ class Validation:
         )
 
 
-def validate(
-    open_features: Opener,
-    checks: Sequence[Check],
-    criteria: Criteria,
-    folder: Path,
-    *,
-    write: bool = True,
-) -> Validation:
-    with using(criteria.grids):
-        return _validate(open_features, checks, criteria, folder, write=write)
+def validate(request: GateRequest) -> Validation:
+    """Read the features in one pass, and return every check's verdict with the files made."""
+    with using(request.criteria.grids):
+        return _validate(request)
 
 
-def _validate(
-    open_features: Opener, checks: Sequence[Check], criteria: Criteria, folder: Path, *, write: bool
-) -> Validation:
+def _validate(request: GateRequest) -> Validation:
+    open_features, checks = request.open_features, request.checks
+    criteria, folder = request.criteria, request.folder
     with open_features() as features:
-        handling = handling_of(features, criteria, write=write)
-        scan, checksums = stream(features, handling, folder, checks)
+        handling = handling_of(features, criteria, write=request.write)
+        scan, hashed = stream(features, handling, folder, checks)
     assessments = {c.name: _by_part(c.assess(scan, criteria), scan) for c in checks if c.by_row}
     findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
 
@@ -107,7 +98,7 @@ def _validate(
     set_aside = _rows_to_set_aside([f for each in findings.values() for f in each], scan, criteria)
     if set_aside is not None:
         with open_features() as again:
-            kept, checksums = stream(again, replace(handling, set_aside=set_aside), folder)
+            kept, hashed = stream(again, replace(handling, set_aside=set_aside), folder)
         moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings[CRS_DOMAIN])
         if moved and criteria.baseline and criteria.baseline.footprint:
             footprints.carry_over(criteria.baseline.footprint, kept.survey.footprint, folder)
@@ -140,7 +131,8 @@ def _validate(
     )
     misplaced = validation.offenders(CRS_DOMAIN)
     report = report_on(report, features, handling, criteria, scan, kept, misplaced)
-    return replace(validation, report=report, checksums=checksums)
+    of_files = checksums(folder, hashed) if request.write else {}
+    return replace(validation, report=report, checksums=of_files)
 
 
 def _with_unusable_rules_failed(

@@ -34,7 +34,8 @@ from spatial_assets.fields import (
     as_list,
     require_loadable,
 )
-from spatial_assets.gate.validation import Opener, Validation, validate
+from spatial_assets.gate.request import GateRequest, Opener
+from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.rules.base import KEY, Rule, TimedRule
 from spatial_assets.rules.context import RuleContext, Surroundings
 from spatial_assets.rules.registry import AnyRule, RuleName
@@ -148,7 +149,7 @@ class Layer(Model):
         """Make it in `folder`, and judge it."""
 
     def criteria(self) -> Criteria:
-        """As far as its settings give them. `near` is left to `lifecycle/places.py`."""
+        """As far as its settings give them. `lifecycle/criteria.py` adds the rest."""
         return Criteria()
 
     @property
@@ -262,4 +263,4 @@ class FeatureLayer(Layer):
                     given, materials.root, materials.scratch, criteria.grids, stack, self.timeout
                 )
                 checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
-            return validate(self.features(materials), checks, criteria, folder, write=write)
+            return validate(GateRequest(self.features(materials), checks, criteria, folder, write))

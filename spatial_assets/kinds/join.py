@@ -10,7 +10,7 @@ from checks.geometry.arrays import Geometries, Indices
 from checks.geometry.wkb import HOLE, POINT, Shapes
 from resources import limits
 from spatial_assets.fields import Growth
-from spatial_assets.gate.validation import Opener
+from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.box_grid import BoxGrid
 from spatial_assets.kinds.pairing import MOST_ROWS, MatchingLayer, Pair, Pairing, Pairs

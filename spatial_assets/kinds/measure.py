@@ -14,7 +14,7 @@ from checks.geometry.arrays import Floats
 from checks.geometry.wkb import HOLE, SHELL, Shapes
 from resources.formats import geoparquet
 from resources.formats.features import GEOMETRY, Features
-from spatial_assets.gate.validation import Opener
+from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.geodesy import GEOD, Edges
 from spatial_assets.kinds.pairing import qualified

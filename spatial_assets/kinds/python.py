@@ -16,7 +16,7 @@ from checks.core.wording import listed
 from checks.crs.interpretation import Interpretation, is_placeholder
 from resources.formats.features import GEOMETRY, Features
 from spatial_assets.fields import FUNCTION, LongEdges, Names
-from spatial_assets.gate.validation import Opener
+from spatial_assets.gate.request import Opener
 from spatial_assets.kinds import python_worker
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_calls import call

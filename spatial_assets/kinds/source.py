@@ -25,7 +25,8 @@ from resources.shaping.units import measure_in_degrees
 from resources.sources.base import ALL, Source, SourceSettings
 from resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.fields import PYTHON, Crs, Duration, Headers, LongEdges, Model, SourceAddress
-from spatial_assets.gate.validation import Opener, Validation
+from spatial_assets.gate.request import Opener
+from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_source import PythonSource
 from spatial_assets.kinds.source_columns import Columns

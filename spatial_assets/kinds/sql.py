@@ -21,7 +21,8 @@ from resources.shaping.query import DegreesError, Result, run_query
 from resources.shaping.statement import Statement
 from resources.shaping.units import distortion, measure_in_degrees, refusal
 from spatial_assets.fields import ExportCrs, Growth, LongEdges, Names
-from spatial_assets.gate.validation import Opener, Validation
+from spatial_assets.gate.request import Opener
+from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
 
 

@@ -13,6 +13,7 @@ from checks.core.report import Report, Result, numbered
 from checks.core.scan import Tally
 from checks.core.wording import MOST_NAMES, counted
 from checks.geometry.arrays import MAJORITY, Mask
+from resources.digests import checksums
 from resources.errors import ConfigError
 from resources.exports.base import Export
 from resources.exports.files import PMTiles
@@ -83,7 +84,8 @@ class TilesLayer(Layer):
         total = sum(counts.values())
         tally = Tally(None, total, total, 0, 0)
         warnings = list(_warnings(layouts, tiling, zoom, advised))
-        return Validation(Report([result], tally, warnings=warnings), folder, criteria)
+        report = Report([result], tally, warnings=warnings)
+        return Validation(report, folder, criteria, checksums=checksums(folder))
 
 
 def _faults(

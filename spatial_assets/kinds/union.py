@@ -15,7 +15,7 @@ from resources.errors import ConfigError
 from resources.formats import combining, geoparquet
 from resources.formats.features import GEOMETRY, Features, free_name
 from spatial_assets.fields import Names
-from spatial_assets.gate.validation import Opener
+from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 
 

@@ -1,12 +1,20 @@
 """Judge a published version again, and recall it if it proves wrong."""
 
+from dataclasses import replace
+from functools import partial
+
 from checks.core.report import Report
 from resources.errors import ConfigError
+from resources.formats import geoparquet
 from resources.ledger import recalls
 from resources.ledger.records import GATE
 from resources.ledger.tables import ValidationRecord, Version
-from spatial_assets.lifecycle import incidents
-from spatial_assets.lifecycle.replay import replay, restore
+from spatial_assets.gate.request import GateRequest
+from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.lifecycle import criteria, incidents
+from spatial_assets.lifecycle.places import place_of
+from spatial_assets.lifecycle.rereading import reread
+from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.lifecycle.summaries import summarize
 from spatial_assets.project import Project
@@ -23,7 +31,7 @@ def audit(project: Project, name: str) -> tuple[Version, Report]:
 
 
 def audit_version(step: Step, version: Version) -> Report:
-    record, validation = step.new_record(audit=True), replay(step, version)
+    record, validation = step.new_record(audit=True), _judge_again(step, version)
     summarize(record, validation, version.version)
     report, recalled = validation.report, []
     with step.write() as records:
@@ -37,3 +45,24 @@ def audit_version(step: Step, version: Version) -> Report:
         incidents.tell_readers(step.project, step.name)
         incidents.assess(step.project, step.name)
     return report
+
+
+def _judge_again(step: Step, version: Version) -> Validation:
+    """Use the settings and waivers that it passed with. `extent` and `near` are today's."""
+    near = place_of(step.project, step.name)
+    if validation := reread(step, version, version.pins, near=near):
+        return validation  # only the delivered numbers can show a wrong CRS
+    artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
+    if not step.layer.has_features:
+        return Validation(report, step.scratch, step.layer.criteria())
+    opener, judged_by = partial(geoparquet.read, artifact), criteria.for_audit(step, version)
+    request = GateRequest(opener, step.layer.checks(), judged_by, step.new_folder(), write=False)
+    validation = validate(request)
+
+    # A check of how it was made, such as a join's match rate, has only its result of then.
+    then = {result.check: result for result in report.checks}
+    checks = [
+        now if validation.findings[now.check] or now.check not in then else then[now.check]
+        for now in validation.report.checks
+    ]
+    return replace(validation, report=replace(validation.report, checks=checks))

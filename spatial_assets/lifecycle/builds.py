@@ -1,6 +1,5 @@
 """Build a derived layer from its inputs' published versions."""
 
-from dataclasses import replace
 from functools import partial
 
 from checks.core.report import Report
@@ -10,10 +9,9 @@ from resources.ledger.tables import Version
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
-from spatial_assets.lifecycle import judges, publishing
+from spatial_assets.lifecycle import criteria, judges, publishing
 from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.extracts import extract_of
-from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
 
 
@@ -28,7 +26,7 @@ def validate_build(step: Step) -> None:
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
     stages = judges.stages(step)
-    validation = build(step, inputs, last, waivers)
+    validation = _build(step, inputs, last, waivers)
     record.witnesses = judges.witnesses(step, validation, stages) or None
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
@@ -36,20 +34,12 @@ def validate_build(step: Step) -> None:
     publishing.conclude(step, record, validation, version_of(step.name, validation, recipe, inputs))
 
 
-def build(
+def _build(
     step: Step, inputs: list[Version], last: Version | None, waivers: frozenset[str]
 ) -> Validation:
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
-    grids = step.todays_grids if step.layer.reprojects else None
-    criteria = replace(
-        step.layer.criteria(),
-        grids=grids,
-        changed_inputs=[*dict.fromkeys(changed)],
-        near=place_of(step.project, step.name),
-        waivers=waivers,
-        inherited=frozenset(waiver for report in reports.values() for waiver in report.waived),
-    )
+    judged_by = criteria.for_build(step, reports, [*dict.fromkeys(changed)], waivers)
     materials = Materials(
         files=[step.archive.artifact(source) for source in inputs],
         reports=reports,
@@ -58,11 +48,11 @@ def build(
         in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
         surroundings=judges.surroundings(step, inputs),
         as_delivered=[partial(as_delivered, step, source) for source in inputs],
-        grids=grids,
+        grids=judged_by.grids,
         root=step.project.root,
         scratch=step.scratch,
     )
-    return step.layer.validation(materials, criteria, step.new_folder())
+    return step.layer.validation(materials, judged_by, step.new_folder())
 
 
 def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:

@@ -16,7 +16,7 @@ from resources.store import storage_failures
 from spatial_assets.lifecycle.alterations import PublishedFile, keep_edited_rows, record_alteration
 from spatial_assets.lifecycle.announcing import Editions, abandon, update_catalog
 from spatial_assets.lifecycle.extracts import extract_of
-from spatial_assets.lifecycle.replay import restore
+from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.planning import forms_of
 

@@ -21,9 +21,10 @@ from checks.geometry.extent import Extent
 from resources.digests import digest
 from resources.formats.features import Features
 from resources.ledger.tables import Arrival, DecisionKind
+from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 from spatial_assets.kinds.base import Materials
-from spatial_assets.lifecycle.places import place_of
+from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step
 
 MOST_BYTES = 8 * 2**20
@@ -58,16 +59,9 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
         with opener() as features:
             yield replace(features, batches=_start(features.batches), declared=None)
 
-    near = place_of(project, name)
-    criteria = replace(
-        layer.criteria(),
-        repairs=repairs,
-        near=near,
-        is_first=True,
-        quarantine_up_to=0,
-        grids=step.todays_grids,
-    )
-    validation = validate(open_start, [CrsDomain()], criteria, step.new_folder(), write=False)
+    judged_by = criteria.for_preview(step, name, repairs)
+    request = GateRequest(open_start, [CrsDomain()], judged_by, step.new_folder(), write=False)
+    validation = validate(request)
     report, scan = validation.report, validation.scan
     if scan is None or report.extent is None or report.sustained:
         return None

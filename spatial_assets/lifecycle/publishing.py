@@ -13,6 +13,7 @@ from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import FeatureLayer
+from spatial_assets.lifecycle.archiving import archive_version
 from spatial_assets.lifecycle.changes import with_changes
 from spatial_assets.lifecycle.incidents import assess, tell_readers
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
@@ -61,7 +62,7 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
     ):
         new.checksums, new.size = known.checksums, known.size
     else:
-        step.archive.add(step.name, validation.folder, new.folder)
+        archive_version(step, validation, new)
     unrelated, has_recalled = step.project.config.layers.keys() - {step.name}, False
     with step.write() as records:
         # Both are asked inside the transaction, for a recall that came during the work.

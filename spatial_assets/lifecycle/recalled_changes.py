@@ -9,7 +9,7 @@ from resources.ledger import recalls
 from resources.ledger.records import GATE, KEPT
 from resources.ledger.tables import Decision, IncidentKind, Version
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
-from spatial_assets.lifecycle.replay import restore
+from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
 
 

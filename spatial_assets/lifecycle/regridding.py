@@ -12,7 +12,9 @@ from checks.crs.interpretation import Interpretation, is_known
 from resources.formats import footprints
 from resources.ledger.tables import Version
 from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
 
@@ -57,14 +59,9 @@ def delivery_with_grids_of(step: Step, validation: Validation, other: Version) -
     opener, is_same = validation.open_features, validation.report.grids == _applied(other)
     if opener is None or is_same or step.project.pins == other.pins:
         return None
-    criteria = replace(
-        validation.criteria,
-        grids=step.grids(other.pins),
-        set_aside=validation.set_aside,
-        baseline=None,
-        is_first=False,
-    )
-    return validate(opener, step.layer.checks(), criteria, step.new_folder()).folder / ARTIFACT
+    regridded = criteria.with_grids(step, validation, other.pins)
+    request = GateRequest(opener, step.layer.checks(), regridded, step.new_folder())
+    return validate(request).folder / ARTIFACT
 
 
 def _applied(version: Version) -> object:

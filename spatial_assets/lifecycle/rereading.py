@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from checks.core.criteria import Criteria
 from checks.core.report import Report
-from checks.crs.footprint import NOWHERE
 from checks.crs.grids import Pins
 from checks.geography.place import Place
 from resources.errors import DeliveryError
-from resources.formats import footprints
 from resources.formats.delivered import DELIVERED, DeliveredWriter
 from resources.formats.plain_shapes import plain_shapes
 from resources.ledger.tables import STORED_FORMAT, Decision, Version
@@ -20,6 +18,7 @@ from spatial_assets.gate.stream import slices
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step
 
 
@@ -33,12 +32,13 @@ def reread(
     keep_delivered: bool = False,
 ) -> Validation | None:
     """None if the delivery is lost, or can no longer be read. `extent` and `near` are today's."""
-    if (reading := _reading_of(step, version)) is None:
+    if (reading := _reading_of(step, version, pins)) is None:
         return None
-    layer, materials, criteria = reading
-    criteria = replace(criteria, near=near, grids=step.grids(pins), keep_delivered=keep_delivered)
+    judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
     try:
-        return layer.validation(materials, criteria, step.new_folder(), write=write)
+        return reading.layer.validation(
+            reading.materials, judged_by, step.new_folder(), write=write
+        )
     except DeliveryError:
         return None
 
@@ -49,7 +49,7 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
     was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
     if was_changed or version.stored_format < STORED_FORMAT:
         return None
-    if (reading := _reading_of(step, version)) is None:
+    if (reading := _reading_of(step, version, pins=None)) is None:
         return None
     with suppress(DeliveryError), reading.layer.features(reading.materials)() as features:
         read_as = handling_of(features, reading.criteria, write=False).interpretation
@@ -68,11 +68,11 @@ class _Reading(NamedTuple):
     criteria: Criteria
 
 
-def _reading_of(step: Step, version: Version) -> _Reading | None:
+def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | None:
     path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
     if not path:
         return None
-    recipe, report = dict(version.recipe), Report.from_dict(version.report)
+    recipe = dict(version.recipe)
     recipe.pop("grids", None)
     with step.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
@@ -84,20 +84,4 @@ def _reading_of(step: Step, version: Version) -> _Reading | None:
         scratch=step.scratch,
     )
     layer = SourceLayer(source=path.name, **recipe)
-    criteria = replace(
-        layer.criteria(),
-        extent=step.project.layer(version.layer).criteria().extent,
-        allow_empty=True,
-        repairs=repairs,
-        waivers=frozenset(report.waived),
-    )
-    if not report.tally.set_aside:
-        criteria = replace(criteria, quarantine_up_to=0)
-    elif folder := step.archive.folder(version, footprints.FILES):
-        marks = footprints.load(folder, None).firsts[: report.tally.read]
-        criteria = replace(
-            criteria,
-            set_aside=marks == NOWHERE,
-            set_aside_without_geometry=report.set_aside_without_geometry,
-        )
-    return _Reading(layer, materials, criteria)
+    return _Reading(layer, materials, criteria.for_rereading(step, version, layer, repairs, pins))

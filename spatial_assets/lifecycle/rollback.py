@@ -5,7 +5,7 @@ from contextlib import suppress
 from resources.errors import DamagedError
 from resources.ledger.tables import IncidentKind, Publication
 from spatial_assets.lifecycle.audit import audit_version
-from spatial_assets.lifecycle.replay import restore
+from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
 
 

@@ -21,6 +21,7 @@ from resources.diffing.diff import compare
 from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from spatial_assets.demo import town
+from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 
 X, Y = town.WEST, town.SOUTH
@@ -33,7 +34,7 @@ def diff(tmp_path):
     def published(frame, suffix):
         folder = tmp_path / str(next(numbers))
         opener = partial(open_features, town.deliver(frame, folder / f"a{suffix}"), ReadOptions())
-        report = validate(opener, standard_checks(), Criteria(), folder / "out").report
+        report = validate(GateRequest(opener, standard_checks(), Criteria(), folder / "out")).report
         return Artifact(folder / "out" / "data.parquet", report)
 
     def compared(old, new, key=(), suffix=".parquet"):

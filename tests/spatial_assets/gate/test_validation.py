@@ -13,6 +13,7 @@ from resources.formats.features import ReadOptions
 from resources.formats.reading import open_features
 from spatial_assets.demo import town
 from spatial_assets.gate.offenders import with_samples
+from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 
 
@@ -37,7 +38,7 @@ def judge(tmp_path):
     def judge(layer, **criteria):
         opener = partial(open_features, town.deliver(layer, tmp_path / "a.gpkg"), ReadOptions())
         checks = [*standard_checks(), FewDocks()]
-        return validate(opener, checks, Criteria(**criteria), tmp_path / "version")
+        return validate(GateRequest(opener, checks, Criteria(**criteria), tmp_path / "version"))
 
     return judge
 

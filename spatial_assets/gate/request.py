@@ -1,0 +1,26 @@
+"""What the gate is asked to do."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from checks.core.check import Check
+from checks.core.criteria import Criteria
+from resources.formats.features import Features
+
+Opener = Callable[[], AbstractContextManager[Features]]
+"""Gives the same features each time that it is called."""
+
+
+@dataclass(frozen=True)
+class GateRequest:
+    """Features to put through the gate, with the checks and the criteria to judge them by."""
+
+    open_features: Opener
+    checks: Sequence[Check]
+    criteria: Criteria
+    folder: Path
+    """Where the gate leaves its files."""
+    write: bool = True
+    """Whether the features are written as GeoParquet too. Otherwise they are only judged."""
