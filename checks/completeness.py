@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from checks.core.caution import Caution
 from checks.core.check import Assessment, Check, Finding
 from checks.core.complaint import Complaint
 from checks.core.criteria import MAX_LOSS, Criteria
@@ -61,7 +62,7 @@ class Completeness(Check):
             findings,
             figures={"read": tally.read, "written": tally.written}
             | ({"filtered": tally.filtered} if tally.filtered else {}),
-            warnings=[str(loss)] if loss and not findings else [],
+            warnings=[Caution(str(loss), loss.complaint.seen)] if loss and not findings else [],
         )
 
 

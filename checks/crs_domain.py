@@ -25,6 +25,11 @@ from checks.geometry.arrays import Mask
 
 # These faults are in the places themselves, so whatever is built from a layer has them too.
 HEREDITARY = (Cause.PLACEHOLDER, Cause.UNEXPECTED)
+_PLAIN_REASONS = {
+    Cause.PLACEHOLDER: "no position, only 0, 0",
+    Cause.IMPOSSIBLE: "not a place on Earth",
+    Cause.UNEXPECTED: "outside the area that we expected",
+}
 _BEYOND_ACCEPTING = (Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES)
 OVERRULED = frozenset(finding_id(CRS_DOMAIN, c) for c in Cause if c not in _BEYOND_ACCEPTING)
 """Waivers for all that a person can overrule."""
@@ -112,6 +117,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
         message,
         found.rows,
         reason=f"{found.verdict}: {found.cause}",
+        plain_reason=_PLAIN_REASONS.get(found.cause, "in the wrong place"),
         acceptable=found.cause not in _BEYOND_ACCEPTING and found.verdict is not Verdict.UNDECLARED,
         separable=found.cause is not Cause.DECLARATION,
         doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED or found.rests_on_extent,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
+from checks.core.caution import Caution, for_everyone
 from checks.core.check import Assessment, Check, Finding
 from checks.core.complaint import Complaint, invalid_shapes, some_records
 from checks.core.criteria import Criteria
@@ -19,7 +20,7 @@ from checks.geometry.validity import STRAY_HOLE
 INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.
 SIZE_FACTOR = 100
-_PLAINLY = {
+PLAIN_FLAWS = {
     "Self-intersection": "an outline that crosses itself",
     "Ring Self-intersection": "an outline that touches itself",
     STRAY_HOLE: "a hole that lies outside its area",
@@ -54,10 +55,10 @@ class GeometryValidity(Check):
         )
 
 
-def _added_ground(scan: Scan) -> Iterator[str]:
+def _added_ground(scan: Scan) -> Iterator[Caution]:
     if count := len(scan.stray_holes):
         some = examples((f"row {n}" for n in scan.survey.numbering.of(scan.stray_holes)), count)
-        yield (
+        yield for_everyone(
             f"In {counted(count)} ({some}), a hole lay outside its outline. The repair took it "
             "for another part of the shape."
         )
@@ -83,6 +84,7 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             message,
             rows,
             reasons=scan.unreadable,
+            plain_reason="its position cannot be read",
             acceptable=False,
             complaint=complaint,
         )
@@ -103,7 +105,14 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
             "round the world. It may be meant to cross the date line, or to go the long way.",
             "Please tell us which is meant, or cut those shapes in two at longitude 180.",
         )
-        yield Finding("ambiguous edge", message, rows, acceptable=False, complaint=complaint)
+        yield Finding(
+            "ambiguous edge",
+            message,
+            rows,
+            plain_reason="a side reaches over halfway round the world",
+            acceptable=False,
+            complaint=complaint,
+        )
 
 
 def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
@@ -119,7 +128,9 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
     verb = "is" if count == 1 else "are"
     message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({some}). {remedy}"
-    faults = dict.fromkeys(_PLAINLY[flaw.reason] for flaw in scan.flaws if flaw.reason in _PLAINLY)
+    faults = dict.fromkeys(
+        PLAIN_FLAWS[flaw.reason] for flaw in scan.flaws if flaw.reason in PLAIN_FLAWS
+    )
     complaint = invalid_shapes(count, scan.tally.read, ", or ".join(faults))
     rows = scan.survey.flagged(Flag.INVALID)
     yield Finding(INVALID, message, rows, acceptable=False, complaint=complaint)

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from checks.core.caution import for_everyone
 from checks.core.check import Assessment, Check, Finding
 from checks.core.columns import Column
 from checks.core.complaint import Complaint
@@ -96,7 +97,9 @@ class Schema(Check):
                 Finding(f"columns/{told}", message, setting=setting, complaint=complaint)
             )
         summary = " ".join(warnings) or "Every column of the last good version is there."
-        return Assessment(summary + news, findings, facts=facts, warnings=warnings)
+        return Assessment(
+            summary + news, findings, facts=facts, warnings=[*map(for_everyone, warnings)]
+        )
 
 
 def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -> Iterator[Column]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from enum import StrEnum
 
 from checks.core.wording import duration
 
@@ -33,12 +34,50 @@ class ConfigError(SpatialAssetsError):
     """`layers.yaml`, or a command's arguments, cannot be used."""
 
 
+class Defect(StrEnum):
+    """Why a delivery cannot be read. The ledger stores these values."""
+
+    OTHER = "other"
+    WEB_PAGE = "web_page"
+    CUT_OFF = "cut_off"
+    EMPTY = "empty"
+    MISSING_FILE = "missing_file"
+    ONE_PAGE = "one_page"
+    ENCODING = "encoding"
+    NO_POSITIONS = "no_positions"
+    ENCRYPTED = "encrypted"
+    AMBIGUOUS = "ambiguous"
+    SETTING = "setting"
+    """One of our user's settings does not suit it, which is nothing to tell its publisher."""
+
+
 class DeliveryError(SpatialAssetsError):
-    """A delivery is missing or cannot be read. The same bytes would fail again."""
+    """A delivery is missing or cannot be read. The same bytes would fail again.
 
+    Args:
+        fact: What is wrong, in whole sentences that the publisher can be shown.
+        defect: The kind of fault.
+        detail: A library's own words on it, which follow the fact after a colon.
+        advice: What our user can do about it, such as a setting to change.
 
-class EncodingError(DeliveryError):
-    """Its text is not in the encoding that it was read in."""
+    >>> print(DeliveryError("a.zip is cut off.", detail="bad CRC", advice="Ask for it again."))
+    a.zip is cut off: bad CRC. Ask for it again.
+    """
+
+    def __init__(
+        self, fact: str, defect: Defect = Defect.OTHER, *, detail: object = "", advice: str = ""
+    ) -> None:
+        self.fact, self.defect = redact(fact), defect
+        self.detail, self.advice = str(detail).rstrip("."), advice
+        message = f"{fact.removesuffix('.')}: {self.detail}." if self.detail else fact
+        super().__init__(f"{message} {advice}" if advice else message)
+
+    def in_part(self, part: str) -> "DeliveryError":
+        """Return the same error, as one of this part of a delivery that has several."""
+        if part in self.fact:
+            return self
+        fact = f"{part}: {self.fact}"
+        return DeliveryError(fact, self.defect, detail=self.detail, advice=self.advice)
 
 
 class StillArrivingError(SpatialAssetsError):

@@ -111,7 +111,7 @@ def check_delivery(
             if report and file.exists():
                 from spatial_assets.evidence.pages import write_unreadable
 
-                write_unreadable(Path(report), file.name, str(error))
+                write_unreadable(Path(report), file.name, error)
             raise
         if last:
             old = Artifact(Path(scratch, "last", ARTIFACT), last.report)

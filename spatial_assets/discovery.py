@@ -15,7 +15,7 @@ from checks.core.wording import counted, listed
 from checks.crs.grid_needs import needs
 from checks.crs.interpretation import WGS84, is_custom, is_known
 from checks.crs.verdicts import Verdict
-from resources.errors import ConfigError, EncodingError, SpatialAssetsError
+from resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
 from resources.formats.features import free_name
 from resources.formats.pages.manifest import is_download
 from resources.formats.parts import datasets
@@ -77,7 +77,7 @@ def layers_to_choose(path: Path) -> Sequence[str | None]:
 
 def may_be_spatial(error: SpatialAssetsError) -> bool:
     """Of a table that cannot be read. Any other such table is no spatial data."""
-    return isinstance(error, EncodingError)
+    return isinstance(error, DeliveryError) and error.defect is Defect.ENCODING
 
 
 def discover_at_address(

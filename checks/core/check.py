@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from checks.core.caution import Caution
 from checks.core.complaint import Complaint
 from checks.core.criteria import Criteria
 from checks.core.scan import Batch, Scan
@@ -37,6 +38,8 @@ class Finding:
     """What the quarantine says of each of the rows, if not the cause."""
     reasons: Mapping[int, str] = field(default_factory=dict)
     """Or of single rows, by position."""
+    plain_reason: str = ""
+    """What the publisher is told of each of the rows, if not the same as the quarantine says."""
     acceptable: bool = True
     """Whether a person may overrule it. Nobody can make an impossible number right."""
     separable: bool = True
@@ -61,7 +64,7 @@ class Assessment:
     """The fields of the `Report` that this check fills."""
     tolerated: Sequence[str] = ()
     """Waivers for what passed only on the word of a baseline or an input."""
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caution] = ()
     is_warning: bool = False
     """Whether `summary` tells of something that is wrong, and stops nothing."""
     error: Exception | None = None

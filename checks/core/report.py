@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from checks.core.caution import Caution
 from checks.core.columns import Column
 from checks.core.complaint import Complaint
 from checks.core.numbering import Numbering
@@ -97,7 +98,7 @@ class Report:
     changes: dict[str, int] | None = None
     """Against its baseline: how many rows were added, removed, moved, edited and unchanged."""
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
     complaints: list[Complaint] = field(default_factory=list)
     faulty: int = 0
     """How many rows any check faults."""
@@ -106,8 +107,15 @@ class Report:
     """By position. A replay knows the other rows that were set aside by their lack of a mark."""
     samples: list[dict[str, str]] = field(default_factory=list)
     """The first offending rows, as text."""
+    plain_reasons: list[str] = field(default_factory=list)
+    """What is wrong with each of the `samples`, in words for the publisher."""
     waived: list[str] = field(default_factory=list)
     """What it was let through with. An audit replays these, and derived layers inherit them."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is worth a look, in words for the layer's owner."""
+        return [caution.message for caution in self.cautions]
 
     @property
     def failures(self) -> list[Result]:
@@ -165,12 +173,15 @@ class Report:
             "verdict": self.verdict,
             "features": self.features,
             "message": self.message,
+            "warnings": self.warnings,
         }
         plain: dict[str, Any] = json.loads(json.dumps(head | asdict(self)))
         return plain
 
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "Report":
+        if "cautions" not in stored:  # earlier releases stored only their messages
+            stored = stored | {"cautions": [{"message": m} for m in stored.get("warnings", ())]}
         report: Report = _adapter().validate_python(stored)
         return report
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from checks.core.caution import Caution
 from checks.crs import area, origin
 from checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
 from checks.crs.common_mistakes import in_other_unit, swapped
@@ -141,7 +142,7 @@ class _Diagnoser(CrsSearch):
             if (rows & sound).any()
         }
 
-    def jumps(self) -> list[str]:
+    def jumps(self) -> list[Caution]:
         baseline = self.expectation.baseline
         if baseline is None:
             return []

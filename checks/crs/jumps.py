@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from checks.core.caution import Caution, for_everyone, since_last_version
 from checks.core.numbering import Numbering
 from checks.core.wording import counted, metres
 from checks.crs.footprint import NOWHERE, Marks, among, from_marks
@@ -17,10 +18,11 @@ JUMP_M = 100_000.0
 MOST_JUMPS = 3
 # With more new rows than this, the layer has changed too much to tell which row was which.
 MOST_NEW_SHARE = 0.25
-_GUESS = "seems to have jumped"
 
 
-def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numbering) -> list[str]:
+def jumps(
+    before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numbering
+) -> list[Caution]:
     """With no ids, a row is known by its neighbours in the file, or as the only one to move."""
     rows = np.flatnonzero(new)
     if not (len(vanished) and 0 < len(rows) <= MOST_NEW_SHARE * len(now)):
@@ -30,7 +32,7 @@ def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numb
         if len(rows) == len(vanished) == 1
         else _in_slots(before, now, rows, vanished)
     )
-    found: list[str] = []
+    found: list[Caution] = []
     for moved, was in pairs:
         places = picked(now, moved)
         apart = distances_m(from_marks(was), from_marks(places))
@@ -38,27 +40,25 @@ def jumps(before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numb
         if len(found) + len(far) > MOST_JUMPS:
             return []
         found += [
-            f"Row {number:,} {_GUESS} {metres(distance)} since the last good version."
+            since_last_version(
+                f"Row {number:,} seems to have jumped {metres(distance)}", guesses_at_row=True
+            )
             for number, distance in zip(numbering.of(moved[far]), apart[far], strict=True)
         ]
     return found
 
 
-def is_guess(warning: str) -> bool:
-    """Whether it came from `jumps`, which a key makes needless."""
-    return warning.startswith("Row ") and _GUESS in warning
-
-
-def named_jumps(key: Sequence[str], values: Sequence[str], apart_m: Floats, more: int) -> list[str]:
+def named_jumps(
+    key: Sequence[str], values: Sequence[str], apart_m: Floats, more: int
+) -> list[Caution]:
     """For the rows that went furthest, and the `more` that went far too."""
     found = [
-        f"The row with {', '.join(key)} = {value} has jumped {metres(distance)} since the last "
-        "good version."
+        since_last_version(f"The row with {', '.join(key)} = {value} has jumped {metres(distance)}")
         for value, distance in zip(values, apart_m, strict=True)
         if distance > JUMP_M
     ]
     if found and more:
-        found.append(f"{counted(more, 'more row')} jumped over {metres(JUMP_M)}.")
+        found.append(for_everyone(f"{counted(more, 'more row')} jumped over {metres(JUMP_M)}."))
     return found
 
 

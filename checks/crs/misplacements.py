@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from checks.core.caution import Caution
 from checks.crs.candidates import Candidate
 from checks.crs.footprint import Footprint
 from checks.crs.interpretation import Interpretation
@@ -82,7 +83,7 @@ class Diagnosis:
     accepted: list[Misplacement] = field(default_factory=list)
     tolerated: dict[Cause, Mask | None] = field(default_factory=dict)
     """What would be a fault if nothing vouched for it: in these rows, or in whichever it is."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caution] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import shapely
 
+from checks.core.caution import Caution, for_everyone
 from checks.crs.area import ASTRAY_M
 from checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
 from checks.crs.common_mistakes import common_mistakes
@@ -33,7 +34,7 @@ class Witnesses:
     survey: Survey
     expectation: Expectation
     familiar: tuple[str, ...]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caution] = field(default_factory=list)
     """Of witnesses that disagree, and are likelier to be wrong themselves."""
 
     def testimony(self, rows: Mask) -> Misplacement | None:
@@ -69,7 +70,9 @@ class Witnesses:
             finding = self._finding(Cause.COLUMNS, rows, found, columns.name, corners)
             if self._is_overruled(best, outline) or self.is_vouched_for(best, outline):
                 self.warnings.append(
-                    f"The positions in {columns.name} fit {found[0]}, and not its geometry."
+                    for_everyone(
+                        f"The positions in {columns.name} fit {found[0]}, and not its geometry."
+                    )
                 )
             elif as_read is None or not columns.breaks_any(best):
                 yield finding
@@ -113,10 +116,8 @@ class Witnesses:
                 return replace(
                     finding, neighbour=other, blames_reference=blames, clears_reference=clears
                 )
-        self.warnings.append(
-            f"As {found[0]} it would share vertices with {other.name}, so one of them may "
-            "be mislabelled."
-        )
+        doubt = f"As {found[0]} it would share vertices with {other.name}"
+        self.warnings.append(Caution(f"{doubt}, so one of them may be mislabelled."))
         return None
 
     def _misplaced_neighbour(self, rows: Mask) -> Misplacement | None:

@@ -67,6 +67,7 @@ def conformed(
         except pa.ArrowException as error:
             raise DeliveryError(
                 f'Column "{name}" of {table} does not fit the type {field.type}, which the others '
-                f"need: {error}."
+                "need.",
+                detail=error,
             ) from None
     return pa.record_batch([*columns, batch[GEOMETRY].cast(pa.binary())], [*schema.names, GEOMETRY])

@@ -224,8 +224,8 @@ def _number_parser(table: _Table, column: _Field) -> Parser:
 
     def refusal(row: int, value: str, why: str) -> DeliveryError:
         return DeliveryError(
-            f'Column "{column.name}" of {table.where} holds "{value}" in row {row + 1:,}, {why}. '
-            "Ask the publisher for a fresh export."
+            f'Column "{column.name}" of {table.where} holds "{value}" in row {row + 1:,}, {why}.',
+            advice="Ask the publisher for a fresh export.",
         )
 
     for rows, records in table.blocks():

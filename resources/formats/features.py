@@ -12,7 +12,7 @@ from checks.core.numbering import Numbering
 from checks.core.parts import Part
 from checks.crs.interpretation import horizontal
 from checks.geometry.wkb import MOST_NESTING
-from resources.errors import DeliveryError, EncodingError
+from resources.errors import Defect, DeliveryError
 
 if TYPE_CHECKING:
     from resources.shaping.selection import Selection
@@ -128,10 +128,12 @@ def distinct_names(
     return result[len(reserved) :]
 
 
-def undecodable(where: str, encoding: str | None) -> EncodingError:
-    return EncodingError(
-        f"{where} holds text that is not {encoding or 'UTF-8'}. Name its encoding with `encoding:` "
-        "in layers.yaml or --encoding, for example cp1252, or utf-16 for Excel's Unicode Text."
+def undecodable(where: str, encoding: str | None) -> DeliveryError:
+    return DeliveryError(
+        f"{where} holds text that is not {encoding or 'UTF-8'}.",
+        Defect.ENCODING,
+        advice="Name its encoding with `encoding:` in layers.yaml or --encoding, for example "
+        "cp1252, or utf-16 for Excel's Unicode Text.",
     )
 
 
@@ -150,8 +152,9 @@ def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
         if len(names) == 1:
             return 0
         raise DeliveryError(
-            f"{where} holds several layers: {listed}. "
-            "Choose one with `layer:` in layers.yaml or --layer."
+            f"{where} holds several layers: {listed}.",
+            Defect.AMBIGUOUS,
+            advice="Choose one with `layer:` in layers.yaml or --layer.",
         )
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if name.lower() == wanted.lower()

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from checks.core.columns import ASKED_FOR, ROW_ID
 from resources import limits
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import searching
 from resources.formats.features import free_name
 
@@ -86,7 +86,8 @@ def review(
         if has_long_positions and _has_fourth_ordinate(member.get("geometry", member)):
             raise DeliveryError(
                 f"Feature {number:,} of {name} has positions of more than three numbers, and "
-                "GeoJSON does not say what the rest mean. Ask for GeoPackage, which has measures."
+                "GeoJSON does not say what the rest mean.",
+                advice="Ask for GeoPackage, which has measures.",
             )
     mixed = {key: column for key, column in mixed.items() if len(column.kinds) > 1}
     if not (ids.kinds or mixed) and number >= count:
@@ -130,7 +131,8 @@ def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: st
         if value not in _INT64 or (fields.get(key) == "OFTReal" and float(value) != value):
             raise DeliveryError(
                 f'Column "{key}" holds {value} in {where}, which has too many digits to be kept '
-                "as a number. Ask the publisher to write it as text."
+                "as a number.",
+                advice="Ask the publisher to write it as text.",
             )
 
 
@@ -197,7 +199,9 @@ def _members(path: Path, name: str) -> Iterator[dict[str, Any]]:
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             raise DeliveryError(
-                f"{name} is not JSON after its first {number:,} features: {reason}."
+                f"{name} is not JSON after its first {number:,} features.",
+                Defect.CUT_OFF,
+                detail=reason,
             ) from None
 
 

@@ -32,7 +32,7 @@ def _failures(path: Path) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise DeliveryError(f"{path.name} cannot be read as GeoParquet: {error}") from None
+        raise DeliveryError(f"{path.name} cannot be read as GeoParquet.", detail=error) from None
 
 
 @contextmanager

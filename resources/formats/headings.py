@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats.features import ReadOptions, folded
 
 _GRID = (
@@ -56,8 +56,9 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     if len(choices) > 1:
         rivals = ", ".join(f'"{cells[i]}"' for i in sorted({i for each in choices for i in each}))
         raise DeliveryError(
-            f"{where} has several columns that could be its coordinates: {rivals}. "
-            "Name two with `xy:` in layers.yaml or --xy."
+            f"{where} has several columns that could be its coordinates: {rivals}.",
+            Defect.AMBIGUOUS,
+            advice="Name two with `xy:` in layers.yaml or --xy.",
         )
     if not choices:
         return None
@@ -65,7 +66,9 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     in_degrees = (*degrees, *paired(plain))
     if len(columns) == 2 and columns[::-1] in in_degrees and columns not in in_degrees:
         y, x = (cells[column].strip() for column in columns)
-        raise DeliveryError(f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".')
+        raise DeliveryError(
+            f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".', Defect.SETTING
+        )
     lonlat = columns if columns in in_degrees else None
     if lonlat is None and len(degrees) == 1:
         lonlat = degrees[0]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from resources import limits
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats.searching import ends, matches
 
 _BLOCK = 2**23
@@ -18,7 +18,9 @@ _SHAPEFILE_HEADER = 100
 
 def _cut_off(path: Path, promised: int) -> DeliveryError:
     size = path.stat().st_size
-    return DeliveryError(f"{path.name} is cut off: it has {size:,} bytes of at least {promised:,}.")
+    return DeliveryError(
+        f"{path.name} is cut off: it has {size:,} bytes of at least {promised:,}.", Defect.CUT_OFF
+    )
 
 
 def _header(path: Path, size: int) -> bytes:
@@ -39,7 +41,7 @@ def shapefile_count(parts: Mapping[str, Path]) -> int:
     shp = parts[".shp"]
     for ending in (".shx", ".dbf"):
         if ending not in parts:
-            raise DeliveryError(f"{shp.name} came without its {ending} file.")
+            raise DeliveryError(f"{shp.name} came without its {ending} file.", Defect.MISSING_FILE)
     shx, dbf = parts[".shx"], parts[".dbf"]
     for path in (shp, shx):
         magic, words = struct.unpack_from(">I20xI", _header(path, _SHAPEFILE_HEADER))
@@ -49,7 +51,9 @@ def shapefile_count(parts: Mapping[str, Path]) -> int:
     shapes = max(2 * words - _SHAPEFILE_HEADER, 0) // 8
     index = np.fromfile(shx, ">u4", 2 * shapes, offset=_SHAPEFILE_HEADER).reshape(-1, 2)
     if 2 * int(index.sum(axis=1).max(initial=0)) + 8 > shp.stat().st_size:
-        raise DeliveryError(f"{shx.name} lists shapes beyond the end of {shp.name}.")
+        raise DeliveryError(
+            f"{shx.name} lists shapes beyond the end of {shp.name}.", Defect.CUT_OFF
+        )
     records, start, length = struct.unpack_from("<4xIHH", _header(dbf, 32))
     _require_size(dbf, start + records * length)
     if records != shapes:
@@ -79,8 +83,8 @@ def _deleted_records(dbf: Path, start: int, records: int, length: int) -> int:
 def require_whole_database(path: Path, journals: list[Path]) -> None:
     if journals:
         raise DeliveryError(
-            f"{path.name} is open in another program: its latest edits are in {journals[0].name}. "
-            "Close that program, or deliver a fresh export."
+            f"{path.name} is open in another program: its latest edits are in {journals[0].name}.",
+            advice="Close that program, or deliver a fresh export.",
         )
     header = _header(path, 100)
     if not header.startswith(b"SQLite format 3"):
@@ -99,7 +103,9 @@ def require_whole_last_line(path: Path, name: str) -> None:
     try:
         json.loads(last.decode("utf-8-sig", errors="replace") or "{}")
     except ValueError:
-        raise DeliveryError(f"{name} is cut off, or its last line is not one feature.") from None
+        raise DeliveryError(
+            f"{name} is cut off, or its last line is not one feature.", Defect.CUT_OFF
+        ) from None
 
 
 def require_closed_root(path: Path, name: str) -> None:
@@ -111,7 +117,9 @@ def require_closed_root(path: Path, name: str) -> None:
         and not root[0].endswith(b"/>")
         and not re.search(rb"</%s\s*>$" % re.escape(root[1]), text[-200:])
     ):
-        raise DeliveryError(f"{name} is cut off: its outermost element is never closed.")
+        raise DeliveryError(
+            f"{name} is cut off: its outermost element is never closed.", Defect.CUT_OFF
+        )
 
 
 def uses_wal(database: Path) -> bool:
@@ -134,8 +142,8 @@ def require_one_crs(gml: Path, name: str) -> None:
 def require_parsable_whole(name: str, size: int) -> None:
     if size > limits.PARSED_WHOLE_BYTES:
         raise DeliveryError(
-            f"{name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its "
-            "format. Ask for GeoPackage, FlatGeobuf or GeoParquet."
+            f"{name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its format.",
+            advice="Ask for GeoPackage, FlatGeobuf or GeoParquet.",
         )
 
 
@@ -163,6 +171,8 @@ def reply_count(path: Path, name: str) -> int | None:
     else:
         return matched
     raise DeliveryError(
-        f"{name} is only part of a service's reply: {sign}. Fetch all its pages, "
-        "by naming the service as the source, with `service` if need be."
+        f"{name} is only part of a service's reply: {sign}.",
+        Defect.ONE_PAGE,
+        advice="Fetch all its pages, by naming the service as the source, with `service` if need "
+        "be.",
     )

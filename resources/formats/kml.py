@@ -12,7 +12,7 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import integrity, kml_attributes, kml_geometry, searching
 from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
 from resources.formats.parts import suffix
@@ -58,7 +58,9 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
         raise DeliveryError(f"{path.name} has elements nested hundreds deep.") from None
     links = sum(1 for _ in root.iter("NetworkLink"))
     if links and not features:
-        raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
+        raise DeliveryError(
+            f"{path.name} points to other files.", advice="Deliver the data itself."
+        )
     folders = _folder_names([folder for folder, _ in found])
     columns[free_name("folder", columns)] = pa.array(folders, pa.string())
     attributes = pa.table(columns)
@@ -77,7 +79,7 @@ def _parsed(path: Path, encoding: str | None) -> Element:
     """Without namespaces, since much real KML uses prefixes that it never declares."""
     head = searching.ends(path)
     if not head:
-        raise DeliveryError(f"{path.name} is an empty file.")
+        raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
     if encoding is None and (declared := _DECLARED_ENCODING.match(head)):
         encoding = declared[1].decode()
     elif encoding is None and head.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -96,7 +98,9 @@ def _parsed(path: Path, encoding: str | None) -> Element:
     except (UnicodeError, LookupError):
         raise undecodable(path.name, encoding) from None
     except expat.ExpatError as error:
-        raise DeliveryError(f"{path.name} is cut off, or is not XML: {error}.") from None
+        raise DeliveryError(
+            f"{path.name} is cut off, or is not XML.", Defect.CUT_OFF, detail=error
+        ) from None
     root = builder.close()
     for element in root.iter():
         element.tag = element.tag.rpartition(":")[2]
@@ -151,5 +155,5 @@ def _wkb(feature: Element, number: int, where: str) -> bytes | None:
     except ValueError as error:
         called = f' ("{_name(feature)}")' if _name(feature) else ""
         raise DeliveryError(
-            f"Feature {number:,}{called} of {where} cannot be read: {error}."
+            f"Feature {number:,}{called} of {where} cannot be read.", detail=error
         ) from None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import gdal_layers
 from resources.formats.features import choose_layer
 from resources.formats.parts import suffix
@@ -51,8 +51,9 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
     choices = _choices(path, named or layers)
     if len(choices) > 1 and len(named or layers) == 1 and (named or wanted is None):
         raise DeliveryError(
-            f"{where} has several geometry columns: {', '.join(choices)}. "
-            "Choose one with `layer:` in layers.yaml or --layer."
+            f"{where} has several geometry columns: {', '.join(choices)}.",
+            Defect.AMBIGUOUS,
+            advice="Choose one with `layer:` in layers.yaml or --layer.",
         )
     return [*choices.values()][choose_layer([*choices], wanted, where)]
 
@@ -60,7 +61,9 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
 def unregistered(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
     return DeliveryError(
         f"{where} has several geometry columns: {', '.join([column, *others])}. A GeoPackage's "
-        f"table may have only one. To publish just the first, set `layer: {table}:{column}`."
+        "table may have only one.",
+        Defect.AMBIGUOUS,
+        advice=f"To publish just the first, set `layer: {table}:{column}`.",
     )
 
 

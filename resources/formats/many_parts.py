@@ -15,7 +15,7 @@ from checks.core.wording import listed
 from checks.crs.declaration import same_crs
 from checks.crs.interpretation import label
 from resources.digests import literal_digest
-from resources.errors import DeliveryError, EncodingError
+from resources.errors import Defect, DeliveryError
 from resources.formats import combining, parts
 from resources.formats.batches import joined
 from resources.formats.features import AnyCase, Features, ReadOptions
@@ -40,7 +40,7 @@ class _Parts:
             with self.open(self.paths[name], self.options) as features:
                 yield features
         except DeliveryError as error:
-            raise type(error)(str(error) if name in str(error) else f"{name}: {error}") from None
+            raise error.in_part(name) from None
 
     def head(self, name: str) -> Features:
         """With no rows to read."""
@@ -104,7 +104,7 @@ def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
     for name, failure in errors.items():
         kind = parts.suffix(found.paths[name])
         may_be_spatial = (
-            kind in formats or kind in parts.SPATIAL or isinstance(failure, EncodingError)
+            kind in formats or kind in parts.SPATIAL or failure.defect is Defect.ENCODING
         )
         if may_be_spatial or not heads:
             raise failure
@@ -175,8 +175,9 @@ def _require_one_crs(heads: Mapping[str, Features]) -> None:
 
     *odd, usual = (told(group) for group, _ in reversed(Counter(groups.values()).most_common()))
     raise DeliveryError(
-        f"Its parts disagree on the CRS: {'; '.join(odd)}, but {usual}. If that is meant, give "
-        "each CRS a layer of its own, and put them together with `union`."
+        f"Its parts disagree on the CRS: {'; '.join(odd)}, but {usual}.",
+        advice="If that is meant, give each CRS a layer of its own, and put them together with "
+        "`union`.",
     )
 
 

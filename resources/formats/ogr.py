@@ -1,6 +1,7 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
+import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from checks.core.columns import ASKED_FOR, ROW_ID
 from resources import gdal, limits
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import (
     gdal_layers,
     gdal_warnings,
@@ -75,7 +76,10 @@ def failures(dataset: Dataset) -> Iterator[None]:
         reason = str(error).replace(str(dataset.path), dataset.name)
         if "Too large feature" in reason or "OGR_GEOJSON_MAX_OBJ_SIZE" in reason:
             reason = f"a feature is past the limit of {limits.VERTICES_PER_FEATURE:,} vertices"
-        raise DeliveryError(f"{dataset.name} cannot be read: {reason.rstrip('.')}.") from None
+        # GDAL gives no code for a file that ends too soon, so its words must tell.
+        is_cut_off = re.search("cut off|beyond the end|Unterminated|premature", reason)
+        defect = Defect.CUT_OFF if is_cut_off else Defect.OTHER
+        raise DeliveryError(f"{dataset.name} cannot be read.", defect, detail=reason) from None
 
 
 def layer_names(dataset: Dataset) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from checks.crs.interpretation import WGS84
 from checks.geometry.arrays import MAJORITY, Floats, Indices, Mask
 from checks.geometry.wkb import NotPlainError, Shapes
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import coordinates, headings
 from resources.formats.crs_codes import resolved_crs
 from resources.formats.inference import values_of
@@ -153,11 +153,15 @@ class Positions:
     def _require_one_reading(self) -> None:
         if len(self.unreadable) > MAJORITY * self._given:
             first = self.unreadable[min(self.unreadable)]
-            raise DeliveryError(f"Most positions in {self._where} cannot be read, as in {first}.")
+            raise DeliveryError(
+                f"Most positions in {self._where} cannot be read, as in {first}.",
+                Defect.NO_POSITIONS,
+            )
         if self._perhaps_thousands and self._beyond_degrees:
             raise DeliveryError(
                 f'{self._where} has coordinates such as "{self._beyond_degrees}", which may be '
-                "decimals or thousands. Save them without thousands separators."
+                "decimals or thousands.",
+                advice="Save them without thousands separators.",
             )
         for column, signs in self._signs.items():
             if len(signs) > 1 and column not in self.spelt_out:

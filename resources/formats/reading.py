@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import kml, parts
 from resources.formats.features import (
     GEOMETRY,
@@ -138,7 +138,8 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
     ending = sniffed_suffix(path) if path.is_file() else ""
     if ending == ".html":
         raise DeliveryError(
-            f"{path.name} is a web page, and not data. It may be a login or an error."
+            f"{path.name} is a web page, and not data. It may be a login or an error.",
+            Defect.WEB_PAGE,
         )
     if ending and not path.suffix:
         named = scratch / f"{path.name}{ending}"
@@ -181,7 +182,9 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
         with reading.read(path, options, scratch) as features:
             yield features
     elif options.xy and kind not in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
-        raise DeliveryError(f"`xy` is for CSV files and workbooks, and {path.name} is neither.")
+        raise DeliveryError(
+            f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
+        )
     elif kind in parts.PARQUET:
         from resources.formats import geoparquet
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from resources import limits
-from resources.errors import DeliveryError, SpatialAssetsError
+from resources.errors import Defect, DeliveryError, SpatialAssetsError
 from resources.formats.features import ReadOptions, choose_layer, undecodable
 from resources.formats.headings import Position, find_position
 from resources.formats.inference import FORMULA_ERROR, NO_VALUE
@@ -41,7 +41,7 @@ class Sheet:
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     if not path.stat().st_size:
-        raise DeliveryError(f"{path.name} is an empty file.")
+        raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
@@ -56,10 +56,16 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
                     title += " ".join(cells) + "\n"
     if options.xy:
         names = " and ".join(f'"{name}"' for name in options.xy)
-        raise DeliveryError(f"{path.name} has no header with {names}, which `xy` names.")
+        raise DeliveryError(
+            f"{path.name} has no header with {names}.",
+            Defect.NO_POSITIONS,
+            advice="Those are the columns that `xy` names.",
+        )
     raise DeliveryError(
         f"{path.name} has no header that names coordinates, such as longitude and latitude, x and "
-        "y, or wkt. Name its columns with `xy:` in layers.yaml or --xy."
+        "y, or wkt.",
+        Defect.NO_POSITIONS,
+        advice="Name its columns with `xy:` in layers.yaml or --xy.",
     )
 
 
@@ -107,7 +113,9 @@ def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
     except (SpatialAssetsError, MemoryError):
         raise
     except Exception as error:  # the readers raise whatever their parsing runs into
-        raise DeliveryError(f"{path.name} is cut off, or is not a workbook: {error}.") from None
+        raise DeliveryError(
+            f"{path.name} is cut off, or is not a workbook.", Defect.CUT_OFF, detail=error
+        ) from None
     return {name: sheet for name, sheet in found.items() if sheet}
 
 

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import dbf, gdal_layers, geojson, gml, gpx, integrity, searching
 from resources.formats.features import undecodable
 from resources.formats.ogr import Dataset, failures
@@ -35,9 +35,11 @@ def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
             (staged / part.name.lower()).symlink_to(part.absolute())
         return Dataset(staged, path.name, size)
     if not path.stat().st_size and kind not in JSON_LINES:
-        raise DeliveryError(f"{path.name} is an empty file.")
+        raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
     if kind in _LINKS and re.search(_LINKS[kind], searching.ends(path)):
-        raise DeliveryError(f"{path.name} points to other files. Deliver the data itself.")
+        raise DeliveryError(
+            f"{path.name} points to other files.", advice="Deliver the data itself."
+        )
 
     staged = scratch / f"delivery{kind}"
     dataset = Dataset(staged, path.name, size)
@@ -63,7 +65,9 @@ def _shapefile(dataset: Dataset, found: dict[str, Path], encoding: str | None) -
     if wkt.count(b"[") != wkt.count(b"]") or (
         wkt.strip() and b"[" not in wkt and b"\n" not in wkt.strip()
     ):
-        raise DeliveryError(f"{found['.prj'].name} is cut off, or is not a CRS definition.")
+        raise DeliveryError(
+            f"{found['.prj'].name} is cut off, or is not a CRS definition.", Defect.CUT_OFF
+        )
     declared = encoding or _declared_encoding(dataset, found)
     encoding = declared or "UTF-8"
     table = dataset.path.with_suffix(".dbf")
@@ -107,8 +111,8 @@ def _document(dataset: Dataset, kind: str) -> Dataset:
         return gpx.reviewed(dataset) if kind == ".gpx" else _gml(dataset)
     if b'"esriGeometry' in text and (beyond := searching.matches(dataset.path, _ESRI_BEYOND_GDAL)):
         raise DeliveryError(
-            f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which GDAL cannot read. Ask "
-            "the service for GeoJSON."
+            f"{dataset.name} uses Esri JSON's {beyond[0].decode()}, which cannot be read.",
+            advice="Ask the service for GeoJSON.",
         )
     geojson.unquote_coordinates(dataset.path)
     stated = re.search(

@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats import coordinates
 from resources.formats.features import GEOMETRY, Features, Marks, ReadOptions, distinct_names
 from resources.formats.inference import DecimalMark, infer, values_of
@@ -115,8 +115,9 @@ def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
             )
         if following is None and len(cells) < named:
             raise DeliveryError(
-                f"The last row of {where}, row {number}, has {len(cells)} of {named} cells. "
-                "The file is cut off, or ends with a note."
+                f"The last row of {where}, row {number}, has {len(cells)} of {named} cells. The "
+                "file is cut off, or ends with a note.",
+                Defect.CUT_OFF,
             )
         cells, value = cells[:width] + [""] * (width - len(cells)), math.nan
         with suppress(ValueError):

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from resources import limits
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats.parts import is_clutter, suffix
 
 _BLOCK = 2**20
@@ -43,11 +43,13 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             _unzip(archive, folder)
     except _UNUSABLE as error:
-        raise DeliveryError(f"{archive.name} cannot be unpacked: {error}.") from None
+        raise DeliveryError(f"{archive.name} cannot be unpacked.", detail=error) from None
     except (*_CORRUPT, OSError) as error:
         if getattr(error, "errno", None):  # our disk failed. gzip's and bzip2's errors have none.
             raise
-        raise DeliveryError(f"{archive.name} is cut off or corrupt: {error}.") from None
+        raise DeliveryError(
+            f"{archive.name} is cut off or corrupt.", Defect.CUT_OFF, detail=error
+        ) from None
 
 
 def require_within_limits(archive: Path, most_bytes: int | None = None) -> None:
@@ -77,7 +79,9 @@ def _require_small(archive: Path, size: int, most: int | None = None) -> None:
 
 
 def _encrypted(archive: Path) -> DeliveryError:
-    return DeliveryError(f"{archive.name} is encrypted. Ask for it without a password.")
+    return DeliveryError(
+        f"{archive.name} is encrypted.", Defect.ENCRYPTED, advice="Ask for it without a password."
+    )
 
 
 def _is_wanted(archive: Path, entry: str, *, is_link: bool) -> bool:

@@ -53,8 +53,8 @@ def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
             while block := sheet.read(_BLOCK):
                 if b"<f" in block and (cell := _UNCALCULATED.search(block)):
                     raise DeliveryError(
-                        f"In {where}, the formula in {cell[1].decode()} has never been calculated. "
-                        "Open it in a spreadsheet and save it, or deliver the values."
+                        f"In {where}, the formula in {cell[1].decode()} has never been calculated.",
+                        advice="Open it in a spreadsheet and save it, or deliver the values.",
                     )
 
 

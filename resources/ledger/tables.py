@@ -102,6 +102,9 @@ class ValidationRecord(Table):
     cause: Mapped[str | None]
     """The verdict, or else the name of the first check that failed."""
     message: Mapped[str]
+    defect: Mapped[str | None]
+    fact: Mapped[str | None]
+    """These two are those of the `DeliveryError`, if it was unreadable."""
     verdict: Mapped[str | None]
     """None if nothing could be read."""
     counted: Mapped[bool] = mapped_column(default=False)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.core.wording import listed
-from resources.errors import ConfigError, DeliveryError, TimeLimitError
+from resources.errors import ConfigError, Defect, DeliveryError, TimeLimitError
 from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
 from resources.formats.plain_shapes import plain_shapes
 from resources.shaping.dialect import in_dialect, unsupported
@@ -42,7 +42,7 @@ _NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
 
 class MissingColumnError(DeliveryError):
     def __init__(self, column: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(message, Defect.SETTING)
         self.column = column
 
 
@@ -117,8 +117,9 @@ class Condition:
         for ordering in (ordering for each, ordering in self._orderings if each == word):
             if len(odd := text.filter(pc.match_substring_regex(text, ordering.misleading))):
                 raise DeliveryError(
-                    f'`{self._setting}` compares "{self._columns[word]}" with {ordering.noun}, but '
-                    f'that column is text, such as "{odd[0].as_py()[:40]}". {_REMEDY}'
+                    f'`{self._setting}` compares "{self._columns[word]}" with {ordering.noun}, '
+                    f'but that column is text, such as "{odd[0].as_py()[:40]}". {_REMEDY}',
+                    Defect.SETTING,
                 )
 
     def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
@@ -147,8 +148,10 @@ class Condition:
                 r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
             )
             message = f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}."
-            if kind is DeliveryError and "cast string" in cause:
+            if kind is ConfigError:
+                raise ConfigError(message) from None
+            if "cast string" in cause:
                 message += f" A column has been read as text. {_REMEDY}"
-            raise kind(message) from None
+            raise DeliveryError(message, Defect.SETTING) from None
         finally:
             self._spent_s += time.monotonic() - began

@@ -6,7 +6,7 @@ from pathlib import Path
 from checks.core.complaint import CORRECTED, Complaint
 from checks.core.report import Report
 from checks.crs.interpretation import is_custom
-from resources.errors import ConfigError
+from resources.errors import ConfigError, Defect
 from resources.ledger.records import GATE, Records
 from resources.ledger.tables import Arrival, IncidentKind, Outcome, ValidationRecord, Version
 from resources.store import storage_failures
@@ -87,7 +87,10 @@ def _page(step: Step) -> Page:
         latest = records.whole(ValidationRecord, rows[0].id)
         version = next(records.versions(name, Version.version == latest.version), None)
     report = Report.from_dict(latest.report) if latest.report else None
-    complaints = plain.complaints(report) if report else [plain.unreadable(latest.message)]
+    if report:
+        complaints = plain.complaints(report)
+    else:  # earlier releases recorded no defect
+        complaints = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
     maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
     if report and report.passed and version and any(c.handling == CORRECTED for c in complaints):
         report, maps = _as_sent(step, version, report) or (report, maps)

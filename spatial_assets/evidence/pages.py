@@ -8,7 +8,7 @@ import jinja2
 
 from checks.core.complaint import Complaint
 from checks.core.report import Report
-from resources.errors import ConfigError
+from resources.errors import ConfigError, DeliveryError
 from resources.ledger.tables import now
 from resources.store import storage_failures
 from spatial_assets.evidence import plain
@@ -76,5 +76,6 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
     return report
 
 
-def write_unreadable(path: Path, title: str, problem: str) -> None:
-    Page(title=title, complaints=[plain.unreadable(problem)], is_used=False).write(path)
+def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
+    complaint = plain.unreadable(error.defect, error.fact)
+    Page(title=title, complaints=[complaint], is_used=False).write(path)

@@ -57,7 +57,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
         if override and features.crs and same_crs(features.crs, override.declared):
             declaration, overridden = Declaration(override.actual), features.crs
     except CRSError as error:
-        raise DeliveryError(f"Its CRS cannot be parsed: {error}") from None
+        raise DeliveryError("Its CRS cannot be parsed.", detail=error) from None
     corrections: list[Correction] = []
     for repair in criteria.repairs:
         so_far = declaration.interpretation

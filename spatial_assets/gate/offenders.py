@@ -18,7 +18,7 @@ from checks.crs.interpretation import is_placeholder
 from checks.geometry.arrays import Indices
 from checks.geometry.validity import Flaw
 from checks.geometry.wkb import Shapes
-from checks.geometry_validity import INVALID
+from checks.geometry_validity import INVALID, PLAIN_FLAWS
 from resources.formats.features import GEOMETRY, Features, free_name
 from resources.formats.plain_shapes import plain_shapes
 from spatial_assets.gate.collecting import FLAWS
@@ -29,20 +29,27 @@ MOST_REJECTED_ROWS = 20_000
 MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 
 
-def _reasons(validation: Validation, rows: Indices, numbers: list[int]) -> NDArray[np.object_]:
+def _reasons(
+    validation: Validation, rows: Indices, numbers: list[int], *, plainly: bool = False
+) -> NDArray[np.object_]:
+    """Return what is wrong with each of these rows, for the quarantine or `plainly`."""
     reasons = np.full(len(rows), "", object)
     for finding in (f for findings in validation.findings.values() for f in findings):
         if finding.rows is not None:
             is_rule = finding.cause.startswith(BROKEN)  # a row may break several
             for at in np.flatnonzero(finding.rows[rows] & (is_rule | (reasons == ""))).tolist():
                 reason = finding.reasons.get(int(rows[at]), finding.reason or finding.cause)
+                if plainly and finding.plain_reason:
+                    reason = finding.plain_reason
                 reasons[at] = f"{reasons[at]}; {reason}" if reasons[at] else reason
     with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
             at = bisect_left(numbers, number := int(flaw["row"]))
             if numbers[at : at + 1] == [number] and reasons[at] == INVALID:
                 location = float(flaw["longitude"]), float(flaw["latitude"])
-                reasons[at] = str(Flaw(rows[at], flaw["reason"], location))
+                reason = flaw["reason"]
+                reason = PLAIN_FLAWS.get(reason, reason) if plainly else reason
+                reasons[at] = str(Flaw(rows[at], reason, location))
     return reasons
 
 
@@ -130,4 +137,12 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         else:
             list(offenders.batches)
     numbers = numbered(faulty, scan.survey.numbering)
-    return replace(report, samples=samples, faulty=int(faulty.sum()), faulty_rows=numbers)
+    first = rows[: len(samples)]
+    plain = _reasons(validation, first, scan.survey.numbering.of(first), plainly=True)
+    return replace(
+        report,
+        samples=samples,
+        plain_reasons=[*map(_shortened, plain)],
+        faulty=int(faulty.sum()),
+        faulty_rows=numbers,
+    )

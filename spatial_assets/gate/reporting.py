@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from checks.core.caution import Caution, for_everyone
 from checks.core.complaint import CORRECTED, Complaint, invalid_shapes
 from checks.core.criteria import Criteria
 from checks.core.report import Report, numbered
@@ -68,7 +69,7 @@ def report_on(
         heights=datum.heights(declared) if declared else None,
         notes=_notes(features, handling, kept, transformation),
     )
-    return replace(report, warnings=_warnings(report, handling, criteria))
+    return replace(report, cautions=[*report.cautions, *_cautions(report, handling, criteria)])
 
 
 def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dict[str, str]:
@@ -127,17 +128,16 @@ def _notes(
     return notes
 
 
-def _warnings(report: Report, handling: Handling, criteria: Criteria) -> list[str]:
-    warnings, baseline = list(report.warnings), criteria.baseline
+def _cautions(report: Report, handling: Handling, criteria: Criteria) -> Iterator[Caution]:
+    baseline = criteria.baseline
     if baseline and baseline.footprint:
         before, now = baseline.report.declared_crs, report.declared_crs
         if before and now and before != now and not report.crs_failed:
-            warnings.append(f"The declared CRS changed from {before} to {now}.")
+            yield for_everyone(f"The declared CRS changed from {before} to {now}.")
         if baseline.footprint.extent and not len(baseline.footprint.firsts):
-            warnings.append("The last version's files are gone, so only its extent was compared.")
+            yield Caution("The last version's files are gone, so only its extent was compared.")
     if criteria.override and not handling.overridden:
-        warnings.append(
+        yield Caution(
             f"`override` is for {label(criteria.override.declared)}, which this delivery does not "
             "declare. If the publisher has mended the export, remove it from layers.yaml."
         )
-    return warnings

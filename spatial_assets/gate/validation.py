@@ -124,7 +124,7 @@ def _validate(request: GateRequest) -> Validation:
             set_aside & ~_gave_geometry(scan)
         ).tolist()
     report = Report(
-        results, kept.tally, waived=waived, warnings=warnings, complaints=complaints, **facts
+        results, kept.tally, waived=waived, cautions=warnings, complaints=complaints, **facts
     )
     validation = Validation(
         report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside

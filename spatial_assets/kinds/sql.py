@@ -10,6 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from checks.core.caution import Caution
 from checks.core.criteria import Criteria
 from checks.core.wording import listed
 from checks.crs.interpretation import WGS84, horizontal, label
@@ -134,7 +135,7 @@ class SqlLayer(FeatureLayer):
         report = replace(
             report,
             notes=[*report.notes, *dict.fromkeys(notes)],
-            warnings=[*report.warnings, *dict.fromkeys(filter(None, warnings))],
+            cautions=[*report.cautions, *map(Caution, dict.fromkeys(filter(None, warnings)))],
         )
         return replace(validation, report=report)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from pydantic import Field, model_validator
 
 from checks.completeness import Completeness
+from checks.core.caution import Caution
 from checks.core.check import Check
 from checks.core.criteria import Criteria
 from checks.core.report import Report, Result, numbered
@@ -84,7 +85,7 @@ class TilesLayer(Layer):
         total = sum(counts.values())
         tally = Tally(None, total, total, 0, 0)
         warnings = list(_warnings(layouts, tiling, zoom, advised))
-        report = Report([result], tally, warnings=warnings)
+        report = Report([result], tally, cautions=[*map(Caution, warnings)])
         return Validation(report, folder, criteria, checksums=checksums(folder))
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from checks.core.caution import Caution
 from checks.core.report import Report
-from checks.crs.jumps import JUMP_M, MOST_JUMPS, is_guess, named_jumps
+from checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
 from resources.diffing.artifact import Artifact
 from resources.diffing.change_layer import key_text
 from resources.diffing.diff import Diff, compare
@@ -45,8 +46,8 @@ def with_changes(
     if diff.why_not_by_key:
         report = replace(report, notes=[*report.notes, diff.why_not_by_key])
     else:
-        others = [warning for warning in report.warnings if not is_guess(warning)]
-        report = replace(report, warnings=[*_renumbering(diff, report), *_jumps(diff), *others])
+        others = [caution for caution in report.cautions if not caution.guesses_at_row]
+        report = replace(report, cautions=[*_renumbering(diff, report), *_jumps(diff), *others])
     return replace(validation, report=report)
 
 
@@ -57,18 +58,17 @@ def placed_like(step: Step, validation: Validation, version: Version) -> Artifac
     return Artifact(validation.folder / ARTIFACT, validation.report)
 
 
-def _renumbering(diff: Diff, report: Report) -> list[str]:
+def _renumbering(diff: Diff, report: Report) -> list[Caution]:
     ids, counts = {column.name for column in report.columns if column.row_id}, diff.counts
     names = [pair.new.name for pair in diff.sides.columns.key if pair.new.name in ids]
     if not names or counts["moved"] <= counts["edited"] + counts["unchanged"]:
         return []
-    return [
-        f"Most rows have moved, by their {names[0]}. If each export numbers its features afresh, "
-        "`key` needs another column."
-    ]
+    fact = f"Most rows have moved, by their {names[0]}."
+    advice = "If each export numbers its features afresh, `key` needs another column."
+    return [Caution(f"{fact} {advice}", fact)]
 
 
-def _jumps(diff: Diff) -> list[str]:
+def _jumps(diff: Diff) -> list[Caution]:
     assert diff.shifts_m is not None
     far = np.flatnonzero(diff.shifts_m > JUMP_M)
     farthest = far[np.argsort(-diff.shifts_m[far])[:MOST_JUMPS]]

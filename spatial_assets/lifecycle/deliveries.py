@@ -55,7 +55,7 @@ def validate_delivery(step: Step) -> None:
         conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
-        record.message = str(error)
+        record.message, record.defect, record.fact = str(error), error.defect, error.fact
         put_in_quarantine(step, record, None)
         reject(step, record)
 

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 
 import pyarrow as pa
 
+from checks.core.caution import Caution
 from checks.core.check import BROKEN, Assessment, Check, Faults, Finding
 from checks.core.complaint import Complaint, some_records
 from checks.core.criteria import Criteria
@@ -93,7 +94,7 @@ class RuleCheck(Check, Generic[OwnRule]):
     name: str
     rule: OwnRule
     context: RuleContext
-    warnings: list[str] = field(default_factory=list, init=False)
+    warnings: list[Caution] = field(default_factory=list, init=False)
     _error: SpatialAssetsError | None = field(default=None, init=False)
 
     by_row = True
@@ -137,9 +138,10 @@ class RuleCheck(Check, Generic[OwnRule]):
             )
         finding, figures = self._finding(breach, scan), {"offending": int(breach.rows.sum())}
         if self.rule.severity == "warn":
-            message = finding.message
+            message, complaint = finding.message, finding.complaint
+            caution = Caution(message, complaint.seen if complaint else None)
             return Assessment(
-                message, figures=figures, warnings=[message, *self.warnings], is_warning=True
+                message, figures=figures, warnings=[caution, *self.warnings], is_warning=True
             )
         return Assessment("", [finding], figures, warnings=self.warnings)
 

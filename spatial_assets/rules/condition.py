@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field, model_validator
 
+from checks.core.caution import Caution
 from checks.core.scan import MOST_REASONS, BadValues, Batch
 from checks.core.wording import counted
 from checks.crs.catalogue import WEB_MERCATOR
@@ -89,7 +90,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
         distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
         if self.rule.crs:
             if distorted:
-                self.warnings.append(f"Rule {self.name}: {distorted}")
+                self.warnings.append(Caution(f"Rule {self.name}: {distorted}"))
         elif own.is_geographic or own.unit_m != 1 or distorted:
             unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
             raise ConfigError(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from checks.core.columns import ROW_ID
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats.features import AnyCase, Features, ReadOptions, free_name
 from resources.formats.pages import esri_json, geojson, gml, soda_json
 from resources.formats.pages.columns import TextPage, typed
@@ -54,7 +54,9 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
         else:
             yield _as_table(pages, kinds, options, scratch)
     elif options.xy:
-        raise DeliveryError(f"`xy` is for tables, and {pages.folder.stem} has geometry of its own.")
+        raise DeliveryError(
+            f"`xy` is for tables, and {pages.folder.stem} has geometry of its own.", Defect.SETTING
+        )
     elif manifest.format == esri_json.FORMAT:
         yield features_of(esri_json.text_pages(pages), manifest.kinds)
     elif manifest.format == geojson.FORMAT or not manifest.pages:

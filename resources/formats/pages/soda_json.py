@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from resources.errors import DeliveryError
+from resources.errors import Defect, DeliveryError
 from resources.formats.features import choose_layer
 from resources.formats.pages.columns import TextPage
 from resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
@@ -40,8 +40,9 @@ def geometry_column(pages: StoredPages, wanted: str | None) -> str | None:
     names = [name for name, kind in pages.manifest.kinds.items() if kind == SHAPE]
     if len(names) > 1 and wanted is None:
         raise DeliveryError(
-            f"{pages.folder.stem} has several geometry columns: {', '.join(names)}. "
-            "Choose one with `layer:` in layers.yaml or --layer."
+            f"{pages.folder.stem} has several geometry columns: {', '.join(names)}.",
+            Defect.AMBIGUOUS,
+            advice="Choose one with `layer:` in layers.yaml or --layer.",
         )
     if len(names) > 1:
         return names[choose_layer(names, wanted, pages.folder.stem)]

@@ -1,5 +1,6 @@
 """The ledger gets an owner id to sign with, and a record of what others have altered.
 
+An unreadable delivery's verdict keeps the kind of its fault.
 Every layer is marked for an upgrade, which its next step carries out in the store and in PostGIS.
 """
 
@@ -31,6 +32,8 @@ def upgrade() -> None:
         sa.Column("kept", sa.Text),
         sa.Column("found_at", sa.DateTime(timezone=True), nullable=False),
     )
+    for name in ("defect", "fact"):
+        op.add_column("crs_validation_log", sa.Column(name, sa.Text))
     op.add_column("progress", sa.Column("publishing", sa.JSON))
     op.add_column(
         "progress",
