@@ -6,10 +6,10 @@ from pathlib import Path
 
 import dagster as dg
 
-from sensors.drift import MOST_SHOWN
 from spatial_assets import build_definitions
 from spatial_assets.lifecycle.decisions import recall
 from spatial_assets.project import Project
+from spatial_assets.sensors.drift import MOST_SHOWN
 
 
 def time_ticks(config: Path, rounds: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import dagster as dg
 
-from checks.core.check import Check
+from spatial_assets.checks.core.check import Check
 
 
 def check_specs(layer: dg.AssetKey, checks: Iterable[Check]) -> list[dg.AssetCheckSpec]:

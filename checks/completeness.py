@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from checks.core.caution import Caution
-from checks.core.check import Assessment, Check, Finding
-from checks.core.complaint import Complaint
-from checks.core.criteria import MAX_LOSS, Criteria
-from checks.core.parts import Part, doubled, gone
-from checks.core.scan import Scan, Tally
-from checks.core.wording import counted, listed
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.check import Assessment, Check, Finding
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.criteria import MAX_LOSS, Criteria
+from spatial_assets.checks.core.parts import Part, doubled, gone
+from spatial_assets.checks.core.scan import Scan, Tally
+from spatial_assets.checks.core.wording import counted, listed
 
 # A small feed halves by chance, so a fall of no more rows than this shows nothing.
 FEW_ROWS = 10

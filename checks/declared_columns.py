@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from checks.core.check import Finding
-from checks.core.complaint import Complaint, some_records
-from checks.core.scan import Scan
-from checks.core.wording import MOST_EXAMPLES, counted, examples, listed
+from spatial_assets.checks.core.check import Finding
+from spatial_assets.checks.core.complaint import Complaint, some_records
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.core.wording import MOST_EXAMPLES, counted, examples, listed
 
 MOST_LISTED_COLUMNS = 40
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from checks.core.caution import Caution, for_everyone
-from checks.core.check import Assessment, Check, Finding
-from checks.core.complaint import Complaint, invalid_shapes, some_records
-from checks.core.criteria import Criteria
-from checks.core.report import numbered
-from checks.core.scan import Scan
-from checks.core.wording import counted, examples, metres
-from checks.crs.survey import Flag
-from checks.geometry.arrays import Geometries
-from checks.geometry.extent import distances_m
-from checks.geometry.validity import STRAY_HOLE
+from spatial_assets.checks.core.caution import Caution, for_everyone
+from spatial_assets.checks.core.check import Assessment, Check, Finding
+from spatial_assets.checks.core.complaint import Complaint, invalid_shapes, some_records
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import numbered
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.core.wording import counted, examples, metres
+from spatial_assets.checks.crs.survey import Flag
+from spatial_assets.checks.geometry.arrays import Geometries
+from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.checks.geometry.validity import STRAY_HOLE
 
 INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.

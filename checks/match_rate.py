@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from checks.core.check import Assessment, Check, Finding
-from checks.core.criteria import Criteria
-from checks.core.scan import Scan
+from spatial_assets.checks.core.check import Assessment, Check, Finding
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.scan import Scan
 
 MATCH_RATE = "match_rate"
 """The measure: the share of left rows that found a match. It is absent if an input is empty."""

@@ -1,10 +1,10 @@
 """The checks that every layer of features has."""
 
-from checks.completeness import Completeness
-from checks.core.check import Check
-from checks.crs_domain import CrsDomain
-from checks.geometry_validity import GeometryValidity
-from checks.schema import Schema
+from spatial_assets.checks.completeness import Completeness
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.crs_domain import CrsDomain
+from spatial_assets.checks.geometry_validity import GeometryValidity
+from spatial_assets.checks.schema import Schema
 
 
 def standard_checks() -> list[Check]:

@@ -10,15 +10,15 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.core.caution import for_everyone
-from checks.core.check import Assessment, Check, Finding
-from checks.core.columns import Column
-from checks.core.complaint import Complaint
-from checks.core.criteria import Criteria
-from checks.core.report import Report
-from checks.core.scan import Batch, Scan
-from checks.core.wording import counted, listed
-from checks.declared_columns import bad_values, disagreeing_parts, missing_columns
+from spatial_assets.checks.core.caution import for_everyone
+from spatial_assets.checks.core.check import Assessment, Check, Finding
+from spatial_assets.checks.core.columns import Column
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.scan import Batch, Scan
+from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.checks.declared_columns import bad_values, disagreeing_parts, missing_columns
 
 # A column is sparse if its values could all go with a few rows: it has no more than this many
 # in under half of the rows, or it has them in no more than this share.

@@ -21,5 +21,5 @@ ENV DAGSTER_HOME=/opt/dagster \
     SPATIAL_ASSETS_CONFIG=/project/layers.yaml \
     DAGSTER_DISABLE_TELEMETRY=1
 USER spatial
-# Not /project: Dagster and Celery import from here first, and your resources.py would hide ours.
+# Not /project: Dagster and Celery import from here first, and a file of yours could hide a library.
 WORKDIR /opt/dagster

@@ -5,9 +5,9 @@ celery --app dagster_celery.app worker --concurrency 2
 
 import sys
 
-from resources.errors import SpatialAssetsError
 from spatial_assets.orchestration.workers import require_shared_state
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import SpatialAssetsError
 
 try:
     _project = Project.open()

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from resources.digests import checksum, checksums
-from resources.errors import DamagedError
-from resources.formats import footprints
-from resources.formats.completeness import is_complete
-from resources.formats.row_keys import have_same_rows
-from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Arrival, IncidentKind, Version
-from resources.store import Confirm, Store
+from spatial_assets.resources.digests import checksum, checksums
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.formats.completeness import is_complete
+from spatial_assets.resources.formats.row_keys import have_same_rows
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import Arrival, IncidentKind, Version
+from spatial_assets.resources.store import Confirm, Store
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 
 import shapely
 
-from checks.core.columns import Column
-from checks.crs.interpretation import WGS84, horizontal, is_custom, label
-from checks.geometry.extent import Extent
-from resources.errors import ConfigError
-from resources.store import CATALOG, Confirm, Store, item_of, shown, storage_failures
+from spatial_assets.checks.core.columns import Column
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal, is_custom, label
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.store import CATALOG, Confirm, Store, item_of, shown, storage_failures
 
 Json = dict[str, Any]
 

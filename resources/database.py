@@ -9,8 +9,8 @@ from weakref import WeakSet
 
 import sqlalchemy as sa
 
-from resources import limits
-from resources.errors import ConfigError, ServiceError
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ConfigError, ServiceError
 
 # A dead peer is noticed within a minute, from either end, and its locks are released.
 _CLIENT_SETTINGS = {

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from resources.growing_files import HASH_BYTES
-from resources.sqlite_files import HEADER_BYTES, is_geopackage
+from spatial_assets.resources.growing_files import HASH_BYTES
+from spatial_assets.resources.sqlite_files import HEADER_BYTES, is_geopackage
 
 if TYPE_CHECKING:
-    from resources.store import Location
+    from spatial_assets.resources.store import Location
 
 
 def digest(data: object) -> str:

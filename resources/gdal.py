@@ -13,8 +13,8 @@ from typing import Any
 
 import pyogrio
 
-from resources import limits
-from resources.errors import ServiceError
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ServiceError
 
 _GUARD_OPTIONS = {
     "GML_DOWNLOAD_SCHEMA": "NO",

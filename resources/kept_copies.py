@@ -8,10 +8,10 @@ import errno
 from datetime import UTC, datetime
 from pathlib import Path
 
-from resources import limits
-from resources.errors import ServiceError
-from resources.sqlite_files import sidecars
-from resources.store import ALTERED, Location, Store, install, shown
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.sqlite_files import sidecars
+from spatial_assets.resources.store import ALTERED, Location, Store, install, shown
 
 _IN_STORE = f".{ALTERED}"
 TABLE_ROWS = "postgis-table.parquet"

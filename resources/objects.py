@@ -14,7 +14,7 @@ from typing import Any
 
 from upath import UPath
 
-from resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError
 
 PART_BYTES = 32 * 2**20
 MOST_PARTS = 10_000  # S3's own limit

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from resources.store import Store
+from spatial_assets.resources.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from resources.digests import digest
-from resources.errors import ConfigError
-from resources.exports.base import Export
-from resources.ledger.ledger import Ledger
-from resources.ledger.owners import Owner
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Decision, Publication
-from resources.store import Confirm, Store, receipt_of, resolved, shown
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Decision, Publication
+from spatial_assets.resources.store import Confirm, Store, receipt_of, resolved, shown
 
 
 class Receipt(BaseModel):

@@ -23,10 +23,10 @@ from typing import Any, TypeAlias
 
 from upath import UPath
 
-from resources import objects
-from resources.errors import ConfigError, ServiceError
-from resources.growing_files import FLUSH_COPY_EVERY_S, flush, flushed_meanwhile
-from resources.sqlite_files import logged_bytes
+from spatial_assets.resources import objects
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.growing_files import FLUSH_COPY_EVERY_S, flush, flushed_meanwhile
+from spatial_assets.resources.sqlite_files import logged_bytes
 
 Location: TypeAlias = Path | UPath
 Confirm = Callable[[], object]

@@ -4,29 +4,26 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 
-from checks.crs.grids import Grids
-from resources.errors import TimeLimitError
-from resources.orphans import PARENT_VARIABLE
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.resources import worker_main
+from spatial_assets.resources.errors import TimeLimitError
 
 WATCH_EVERY_S = 0.2
-_START = "import sys, spatial_assets.namesakes as start; start.work(*sys.argv[1:])"
 
 
 def worker(
-    module: str, *arguments: object, grids: Grids | None = None, also: Sequence[Path] = ()
+    module: str, *arguments: object, grids: Grids | None = None
 ) -> tuple[list[str], dict[str, str]]:
-    """Its command and environment, to find our packages, then what we do, and `also` these."""
-    # -P keeps the user's files from hiding ours, and -B keeps a cache from hiding an edit.
-    command = [sys.executable, "-PBc", _START, module, *map(str, arguments)]
-    folders = [str(Path(__file__).parents[1]), *sys.path, *map(str, also)]
+    """Return the command and the environment that call `main(*arguments)` of the module."""
+    # -P keeps the user's files from hiding a library, and -B keeps a cache from hiding an edit.
+    command = [sys.executable, "-PBm", worker_main.__name__, module, *map(str, arguments)]
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(folders),
-        PARENT_VARIABLE: str(os.getpid()),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        worker_main.PARENT_VARIABLE: str(os.getpid()),
     }
     if grids:  # or what it transforms would lie metres from what we do
         environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}

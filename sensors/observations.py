@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from resources.sources.base import SourceStamp
+from spatial_assets.resources.sources.base import SourceStamp
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from resources.digests import digest
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import IncidentKind, Outcome, Progress
-from resources.sources.base import MISSING, NO_ANSWER, UNREACHABLE
-from sensors.lineage import Lineage
-from sensors.observations import DagsterHistory, Observations
-from sensors.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import IncidentKind, Outcome, Progress
+from spatial_assets.resources.sources.base import MISSING, NO_ANSWER, UNREACHABLE
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.observations import DagsterHistory, Observations
+from spatial_assets.sensors.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
 
 
 class Action(StrEnum):

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from resources.ledger.tables import IncidentKind
-from sensors.plan import Action, Plan
+from spatial_assets.resources.ledger.tables import IncidentKind
+from spatial_assets.sensors.plan import Action, Plan
 
 CAUSE_TAG = "spatial-assets/cause"
 INCIDENT_TAG = "spatial-assets/incident"

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
-from sensors.lineage import Lineage
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.sensors.lineage import Lineage
 
 
 class State(StrEnum):

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from checks.core.wording import listed
-from sensors.plan import Plan
-from sensors.states import State
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.sensors.plan import Plan
+from spatial_assets.sensors.states import State
 
 MOST_NAMED = 50
 

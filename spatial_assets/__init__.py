@@ -3,28 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from spatial_assets.namesakes import make_room
-
 if TYPE_CHECKING:
-    from checks.core.report import Report
-    from resources.errors import ConfigError, DeliveryError, FrozenLayerError, SpatialAssetsError
     from spatial_assets.check import check_delivery
+    from spatial_assets.checks.core.report import Report
     from spatial_assets.components import SpatialAssetsComponent
     from spatial_assets.config import ProjectConfig
     from spatial_assets.layers import read_layer
     from spatial_assets.orchestration.definitions import build_definitions
-
-make_room()
+    from spatial_assets.resources.errors import (
+        ConfigError,
+        DeliveryError,
+        FrozenLayerError,
+        SpatialAssetsError,
+    )
 
 # Loaded on first use, so that checking one file never imports Dagster.
 _HOMES = {
-    "ConfigError": "spatial_assets.results",
-    "DeliveryError": "spatial_assets.results",
-    "FrozenLayerError": "spatial_assets.results",
+    "ConfigError": "spatial_assets.resources.errors",
+    "DeliveryError": "spatial_assets.resources.errors",
+    "FrozenLayerError": "spatial_assets.resources.errors",
     "ProjectConfig": "spatial_assets.config",
-    "Report": "spatial_assets.results",
+    "Report": "spatial_assets.checks.core.report",
     "SpatialAssetsComponent": "spatial_assets.components",
-    "SpatialAssetsError": "spatial_assets.results",
+    "SpatialAssetsError": "spatial_assets.resources.errors",
     "build_definitions": "spatial_assets.orchestration.definitions",
     "check_delivery": "spatial_assets.check",
     "read_layer": "spatial_assets.layers",

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from resources.errors import ConfigError
-from resources.sources.base import Source
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.sources.base import Source
 
 
 def source_at(

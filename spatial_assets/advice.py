@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from checks.core.report import Report
-from checks.crs.misplacements import Cause
-from checks.crs.verdicts import Verdict
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.misplacements import Cause
+from spatial_assets.checks.crs.verdicts import Verdict
 from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.lifecycle.subjects import Subject
+from spatial_assets.resources.ledger.tables import Version
 
 # Commands line up after titles of up to this length.
 WIDEST_TITLE = 38

@@ -7,23 +7,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from checks.core.criteria import Baseline, Criteria
-from checks.core.report import Report
-from checks.crs.neighbour import Neighbour
-from checks.crs_domain import OVERRULED
-from checks.geography.place import Place
-from checks.registry import standard_checks
-from resources.diffing.artifact import Artifact
-from resources.diffing.diff import compare
-from resources.errors import DeliveryError
-from resources.formats.features import ReadOptions
-from resources.formats.parts import PARQUET, parts, suffix
-from resources.formats.reading import layer_names, open_features
-from resources.sources.file_guards import require_closed, require_inside
-from resources.store import storage_failures
+from spatial_assets.checks.core.criteria import Baseline, Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.neighbour import Neighbour
+from spatial_assets.checks.crs_domain import OVERRULED
+from spatial_assets.checks.geography.place import Place
+from spatial_assets.checks.registry import standard_checks
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import validate
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.diff import compare
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.parts import PARQUET, parts, suffix
+from spatial_assets.resources.formats.reading import layer_names, open_features
+from spatial_assets.resources.sources.file_guards import require_closed, require_inside
+from spatial_assets.resources.store import storage_failures
 from spatial_assets.values import (
     is_address,
     parse_crs,
@@ -126,7 +126,7 @@ def check_delivery(
 
 
 def _find_place(name: str) -> Place:
-    from checks.geography.gazetteer import find_place
+    from spatial_assets.checks.geography.gazetteer import find_place
 
     return find_place(name)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from checks.core.report import Report
+from spatial_assets.checks.core.report import Report
 
 UNREADABLE = "unreadable"
 

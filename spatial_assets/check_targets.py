@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from resources.errors import ConfigError, SpatialAssetsError
-from resources.formats.features import ReadOptions, free_name
-from resources.formats.pages.manifest import is_download
-from resources.formats.parts import datasets, suffix
-from resources.formats.reading import open_features
-from resources.sources.web.addresses import shown
-from resources.store import storage_failures
 from spatial_assets.discovery import datasets_in, layer_name, layers_to_choose, may_be_spatial
+from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
+from spatial_assets.resources.formats.features import ReadOptions, free_name
+from spatial_assets.resources.formats.pages.manifest import is_download
+from spatial_assets.resources.formats.parts import datasets, suffix
+from spatial_assets.resources.formats.reading import open_features
+from spatial_assets.resources.sources.web.addresses import shown
+from spatial_assets.resources.store import storage_failures
 from spatial_assets.values import is_address
 
 

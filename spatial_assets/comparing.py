@@ -4,15 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from checks.core.report import Report
-from checks.core.wording import counted
-from checks.crs.neighbour import Neighbour
-from resources.diffing.artifact import Artifact
-from resources.diffing.diff import Diff, compare
-from resources.errors import ConfigError, DamagedError, DeliveryError
-from resources.ledger.tables import Outcome, Publication, ValidationRecord, Version
-from resources.store import storage_failures
-from sensors.states import taint_of
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.crs.neighbour import Neighbour
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.lifecycle.changes import placed_like
@@ -21,7 +15,13 @@ from spatial_assets.lifecycle.neighbours import Neighbourhood
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
 from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.diff import Diff, compare
+from spatial_assets.resources.errors import ConfigError, DamagedError, DeliveryError
+from spatial_assets.resources.ledger.tables import Outcome, Publication, ValidationRecord, Version
+from spatial_assets.resources.store import storage_failures
 from spatial_assets.retrieval import require_kept
+from spatial_assets.sensors.states import taint_of
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
-from checks.crs.interpretation import WGS84
-from resources.exports.base import Export, ExportSettings
+from spatial_assets.checks.crs.interpretation import WGS84
 from spatial_assets.fields import Address, Clock, Duration, ExportCrs, KeyPrefix, Model, Name
 from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.kinds.registry import AnyLayer
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.resources.exports.base import Export, ExportSettings
 
 
 def _with_certificate_checks(broker: str) -> str:

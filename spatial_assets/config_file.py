@@ -11,10 +11,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from resources.errors import ConfigError
 from spatial_assets.config import ProjectConfig
 from spatial_assets.fields import Model
 from spatial_assets.kinds.registry import KINDS
+from spatial_assets.resources.errors import ConfigError
 from spatial_assets.rules.registry import RULE_KINDS
 
 # No setting lies deeper, and an anchor that holds itself would never end.

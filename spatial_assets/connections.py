@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from resources.database import parse_url
-from resources.errors import ConfigError
-from resources.exports.base import Export
-from resources.ledger.ledger import LayerFacts, Ledger
-from resources.receipts import ledger_named_by
-from resources.sources.base import Source
-from resources.store import (
+from spatial_assets.config import ProjectConfig
+from spatial_assets.resources.database import parse_url
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.ledger.ledger import LayerFacts, Ledger
+from spatial_assets.resources.receipts import ledger_named_by
+from spatial_assets.resources.sources.base import Source
+from spatial_assets.resources.store import (
     ARCHIVE_FOLDERS,
     CATALOG,
     Store,
@@ -18,7 +19,6 @@ from resources.store import (
     shown,
     storage_failures,
 )
-from spatial_assets.config import ProjectConfig
 
 STATE = ".spatial-assets"
 

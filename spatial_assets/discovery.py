@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from checks.core.report import CRS_DOMAIN, Report
-from checks.core.wording import counted, listed
-from checks.crs.grid_needs import needs
-from checks.crs.interpretation import WGS84, is_custom, is_known
-from checks.crs.verdicts import Verdict
-from resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
-from resources.formats.features import free_name
-from resources.formats.pages.manifest import is_download
-from resources.formats.parts import datasets
-from resources.formats.reading import layer_names
-from resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.addresses import source_at
 from spatial_assets.check import check_delivery
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report
+from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.checks.crs.grid_needs import needs
+from spatial_assets.checks.crs.interpretation import WGS84, is_custom, is_known
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
+from spatial_assets.resources.formats.features import free_name
+from spatial_assets.resources.formats.pages.manifest import is_download
+from spatial_assets.resources.formats.parts import datasets
+from spatial_assets.resources.formats.reading import layer_names
+from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.rules.proposals import proposals
 
 # Of a service with more, the user is to choose: each is downloaded whole.

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from checks.core.report import Report
-from checks.core.wording import listed, metres
-from checks.crs.candidates import Candidate
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import listed, metres
+from spatial_assets.checks.crs.candidates import Candidate
 
 
 def box(sides: Sequence[float] | None) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from resources.errors import redact
+from spatial_assets.resources.errors import redact
 from spatial_assets.values import parse_crs, parse_duration, parse_export_crs
 
 FUNCTION = r"^[^:]+:\w+$"

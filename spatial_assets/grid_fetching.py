@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from checks.core.report import Report
-from checks.core.wording import listed, metres
-from checks.crs.grid_needs import applicable, greatest_move_m, is_met
-from checks.crs.grids import Grids
-from checks.crs.interpretation import label
-from resources.digests import checksum
-from resources.errors import ServiceError
-from resources.grids import fetching, keeping
-from resources.grids.lock_file import LOCK_FILE, write_pins
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.sources.web.addresses import shown
-from resources.store import storage_failures
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import listed, metres
+from spatial_assets.checks.crs.grid_needs import applicable, greatest_move_m, is_met
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.checks.crs.interpretation import label
 from spatial_assets.grids import Route, last_known_pins, origin_of, routes_of
 from spatial_assets.project import Project
 from spatial_assets.rehearsal import rehearse
+from spatial_assets.resources.digests import checksum
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.grids import fetching, keeping
+from spatial_assets.resources.grids.lock_file import LOCK_FILE, write_pins
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.sources.web.addresses import shown
+from spatial_assets.resources.store import storage_failures
 
 
 @dataclass

@@ -5,19 +5,19 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from checks.core.report import Report
-from checks.crs.grid_needs import (
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.grid_needs import (
     GridNeed,
     could_need_grids,
     needs,
 )
-from checks.crs.interpretation import WGS84, Interpretation, is_known
-from checks.crs.verdicts import Verdict
-from checks.geometry.extent import Extent
-from resources.grids import keeping
-from resources.grids.lock_file import LOCK_IS_MISSING
-from resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, is_known
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.project import Project
+from spatial_assets.resources.grids import keeping
+from spatial_assets.resources.grids.lock_file import LOCK_IS_MISSING
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 
 
 class Route(NamedTuple):

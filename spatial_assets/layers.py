@@ -7,11 +7,11 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
 
-from checks.crs.interpretation import WGS84
-from resources.errors import ConfigError
-from resources.formats.dataframes import read_dataframe
+from spatial_assets.checks.crs.interpretation import WGS84
 from spatial_assets.config import ProjectConfig
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.dataframes import read_dataframe
 from spatial_assets.retrieval import Request, retrieved
 from spatial_assets.values import parse_box, parse_export_crs, parse_moment, parsed
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from resources.database import database_failures
-from resources.errors import ConfigError, ServiceError
-from resources.ledger.copying import copy_rows
-from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Arrival, Decision, ValidationRecord, Version
-from resources.receipts import require_ours, sign_receipt
-from resources.store import ARCHIVE_FOLDERS, Store, install, shown, storage_failures
 from spatial_assets.lifecycle.announcing import update_tables
 from spatial_assets.project import Project
+from spatial_assets.resources.database import database_failures
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.ledger.copying import copy_rows
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import Arrival, Decision, ValidationRecord, Version
+from spatial_assets.resources.receipts import require_ours, sign_receipt
+from spatial_assets.resources.store import ARCHIVE_FOLDERS, Store, install, shown, storage_failures
 
 _HISTORY = (Arrival.id, ValidationRecord.id, Decision.id)
 

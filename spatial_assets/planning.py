@@ -7,18 +7,18 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from checks.crs.interpretation import WGS84
-from resources.digests import digest
-from resources.errors import SpatialAssetsError
-from resources.exports.base import Export
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version, now
-from resources.store import CATALOG, Store, item_of, receipt_of
-from sensors.lineage import Lineage
-from sensors.observations import Observations, Outputs
-from sensors.plan import Plan
-from sensors.union_parts import UnionParts
+from spatial_assets.checks.crs.interpretation import WGS84
 from spatial_assets.project import Project
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version, now
+from spatial_assets.resources.store import CATALOG, Store, item_of, receipt_of
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.observations import Observations, Outputs
+from spatial_assets.sensors.plan import Plan
+from spatial_assets.sensors.union_parts import UnionParts
 
 
 def plan_of(

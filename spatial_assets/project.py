@@ -6,20 +6,21 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from checks.core.wording import listed
-from checks.crs.grids import Pins
-from resources.errors import ConfigError
-from resources.exports.base import Export
-from resources.grids.lock_file import LOCK_FILE, read_pins
-from resources.ledger.ledger import Ledger
-from resources.sources.base import Source
-from resources.store import Store
-from sensors.lineage import Lineage
 from spatial_assets import connections
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.grids import Pins
 from spatial_assets.config import ProjectConfig
 from spatial_assets.config_file import load_config
 from spatial_assets.kinds.base import Layer
-from spatial_assets.namesakes import CONFIG_VARIABLE
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.grids.lock_file import LOCK_FILE, read_pins
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.sources.base import Source
+from spatial_assets.resources.store import Store
+from spatial_assets.sensors.lineage import Lineage
+
+CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,26 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from checks.core.report import Report
-from resources.errors import SpatialAssetsError
-from resources.exports.base import Export
-from resources.ledger.copying import copy_of
-from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Outcome, ValidationRecord
-from resources.overlay import Overlay
-from resources.store import Store
-from sensors.lineage import Lineage
-from sensors.observations import Observations
-from sensors.plan import Action, Plan
-from sensors.states import State
 from spatial_assets.check_result import CheckResult
 from spatial_assets.check_targets import Target
+from spatial_assets.checks.core.report import Report
 from spatial_assets.lifecycle.deliveries import validate_delivery
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.recalled_changes import note_changes
 from spatial_assets.lifecycle.rollback import roll_back
 from spatial_assets.lifecycle.step import locked_step
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.ledger.copying import copy_of
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import Outcome, ValidationRecord
+from spatial_assets.resources.overlay import Overlay
+from spatial_assets.resources.store import Store
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.observations import Observations
+from spatial_assets.sensors.plan import Action, Plan
+from spatial_assets.sensors.states import State
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from checks.core.wording import listed
-from checks.crs.interpretation import WGS84, horizontal
-from resources.errors import ConfigError, FrozenLayerError
-from resources.formats import geoparquet
-from resources.formats.extract import Box, Extract
-from resources.formats.features import GEOMETRY
-from resources.ledger.records import Records
-from resources.ledger.tables import Publication, Version
-from resources.store import storage_failures
-from sensors.states import frozen_assets, taint_of
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError, FrozenLayerError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.extract import Box, Extract
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Publication, Version
+from spatial_assets.resources.store import storage_failures
+from spatial_assets.sensors.states import frozen_assets, taint_of
 
 
 @dataclass(frozen=True, kw_only=True)

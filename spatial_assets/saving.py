@@ -4,16 +4,16 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from checks.crs.interpretation import WGS84
-from resources.diffing.change_layer import write_changes
-from resources.diffing.diff import Diff
-from resources.errors import ConfigError
-from resources.exports.files import FileExport, GeoParquet, PMTiles
-from resources.exports.registry import EXPORTS
-from resources.formats.extract import Extract
-from resources.sqlite_files import sidecars
-from resources.store import install, resolved, storage_failures
+from spatial_assets.checks.crs.interpretation import WGS84
 from spatial_assets.project import Project
+from spatial_assets.resources.diffing.change_layer import write_changes
+from spatial_assets.resources.diffing.diff import Diff
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.files import FileExport, GeoParquet, PMTiles
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.sqlite_files import sidecars
+from spatial_assets.resources.store import install, resolved, storage_failures
 from spatial_assets.retrieval import Request, retrieved
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from resources.store import storage_failures
 from spatial_assets.config_schema import schema_text
 from spatial_assets.discovery import FoundLayer, one_line
+from spatial_assets.resources.store import storage_failures
 
 SCHEMA = "layers.schema.json"
 _HEAD = f"""\
@@ -42,8 +42,6 @@ _WORKSPACE = """\
 load_from:
   - python_file:
       relative_path: definitions.py
-      # Dagster imports from here first, where no resources.py of yours can hide ours.
-      working_directory: .spatial-assets
 """
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from resources.receipts import sign_receipt
-from resources.store import shown, storage_failures
 from spatial_assets.project import Project
+from spatial_assets.resources.receipts import sign_receipt
+from spatial_assets.resources.store import shown, storage_failures
 
 
 def take_over(project: Project, layers: Sequence[str]) -> Iterator[tuple[str, str]]:

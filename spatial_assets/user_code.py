@@ -1,7 +1,6 @@
 """Load a user's Python file by its path, and notice when it has been edited."""
 
 import ast
-import builtins
 import sys
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from resources.errors import ConfigError
+from spatial_assets.resources.errors import ConfigError
 
 
 def package_around(folder: Path) -> Path | None:
@@ -91,11 +90,10 @@ def load_module(root: Path, module: str) -> ModuleType:
     path = module_path(root, module)
     if not path.is_file():
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
-    # Last, so that a user's resources.py hides nothing of ours.
+    # Last, so that a user's calendar.py does not hide the library of that name.
     sys.path += [str(each) for each in import_roots(root) if str(each) not in sys.path]
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
-    vars(result)["__builtins__"] = builtins  # or it would inherit the imports of `namesakes.py`
     if module.endswith(".py"):
         result.__package__ = ""
     else:

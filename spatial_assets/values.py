@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from pyproj.exceptions import CRSError
 
-from checks.crs.datum import heights
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs.datum import heights
+from spatial_assets.checks.crs.interpretation import (
     WGS84,
     Interpretation,
     horizontal,
@@ -18,9 +18,9 @@ from checks.crs.interpretation import (
     is_placeholder,
     label,
 )
-from checks.geometry.extent import Extent
-from resources.errors import ConfigError
-from resources.formats.crs_codes import resolved_crs
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.crs_codes import resolved_crs
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from checks.core.caution import Caution
-from checks.core.complaint import Complaint
-from checks.core.criteria import Criteria
-from checks.core.scan import Batch, Scan
-from checks.geometry.arrays import Mask
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.scan import Batch, Scan
+from spatial_assets.checks.geometry.arrays import Mask
 
 BROKEN = "broken"
 """The cause of a finding of one of the user's rules."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from checks.core.report import Report
-from checks.crs.footprint import Footprint
-from checks.crs.grids import Grids
-from checks.crs.interpretation import Interpretation
-from checks.crs.neighbour import Neighbour
-from checks.geography.place import Place
-from checks.geometry.arrays import Mask
-from checks.geometry.extent import Extent
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.footprint import Footprint
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.neighbour import Neighbour
+from spatial_assets.checks.geography.place import Place
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.extent import Extent
 
 MAX_LOSS = 0.5
 

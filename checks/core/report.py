@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from checks.core.caution import Caution
-from checks.core.columns import Column
-from checks.core.complaint import Complaint
-from checks.core.numbering import Numbering
-from checks.core.parts import Part
-from checks.core.scan import Tally
-from checks.crs.candidates import Candidate
-from checks.crs.datum import Transformation
-from checks.crs.verdicts import Verdict
-from checks.geography.place import Place
-from checks.geometry.arrays import Mask
-from checks.geometry.extent import Extent
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.columns import Column
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.numbering import Numbering
+from spatial_assets.checks.core.parts import Part
+from spatial_assets.checks.core.scan import Tally
+from spatial_assets.checks.crs.candidates import Candidate
+from spatial_assets.checks.crs.datum import Transformation
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geography.place import Place
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.extent import Extent
 
 CRS_DOMAIN = "crs_domain"
 MOST_LISTED_ROWS = 1000

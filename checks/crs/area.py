@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from checks.crs.interpretation import Interpretation, horizontal
-from checks.crs.shifts import needs_no_shift
-from checks.geometry.arrays import Bounds, Floats, Mask, as_bounds
-from checks.geometry.extent import Extent
+from spatial_assets.checks.crs.interpretation import Interpretation, horizontal
+from spatial_assets.checks.crs.shifts import needs_no_shift
+from spatial_assets.checks.geometry.arrays import Bounds, Floats, Mask, as_bounds
+from spatial_assets.checks.geometry.extent import Extent
 
 # Whole countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
 FAR_M = 1_500_000.0

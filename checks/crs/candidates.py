@@ -6,10 +6,16 @@ from itertools import islice
 
 import numpy as np
 
-from checks.crs import datum, domain
-from checks.crs.catalogue import WEB_MERCATOR, Entry, catalogue, rough_lonlat, used_near
-from checks.crs.common_mistakes import ToLonLat
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs import datum, domain
+from spatial_assets.checks.crs.catalogue import (
+    WEB_MERCATOR,
+    Entry,
+    catalogue,
+    rough_lonlat,
+    used_near,
+)
+from spatial_assets.checks.crs.common_mistakes import ToLonLat
+from spatial_assets.checks.crs.interpretation import (
     WGS84,
     Interpretation,
     authority_code,
@@ -17,9 +23,15 @@ from checks.crs.interpretation import (
     is_placeholder,
     label,
 )
-from checks.crs.references import NEIGHBOURHOOD_M, ROUGH_M, Match, Reference, Suspects
-from checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
-from checks.geometry.extent import Extent, distances_m
+from spatial_assets.checks.crs.references import (
+    NEIGHBOURHOOD_M,
+    ROUGH_M,
+    Match,
+    Reference,
+    Suspects,
+)
+from spatial_assets.checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
+from spatial_assets.checks.geometry.extent import Extent, distances_m
 
 # With no reference to confirm it, a CRS must put the points much nearer to its area.
 UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10

@@ -11,9 +11,9 @@ from pyproj.database import query_crs_info
 from pyproj.enums import PJType
 from pyproj.exceptions import ProjError
 
-from checks.crs.interpretation import WGS84, horizontal, proj_string
-from checks.geometry.arrays import Bounds, Floats, Points
-from checks.geometry.extent import Extent
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal, proj_string
+from spatial_assets.checks.geometry.arrays import Bounds, Floats, Points
+from spatial_assets.checks.geometry.extent import Extent
 
 WEB_MERCATOR = "EPSG:3857"
 

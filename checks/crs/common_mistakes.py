@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from checks.crs.interpretation import Interpretation
-from checks.geometry.arrays import Points
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry.arrays import Points
 
 ToLonLat: TypeAlias = Callable[[Points], Points]
 """Takes delivered numbers to longitude and latitude."""

@@ -5,15 +5,15 @@ from functools import lru_cache
 
 from pyproj import CRS
 
-from checks.crs.grids import grids_in_use
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs.grids import grids_in_use
+from spatial_assets.checks.crs.interpretation import (
     Interpretation,
     horizontal,
     nearest_shift,
     operations,
     to_wgs84,
 )
-from checks.crs.shifts import (
+from spatial_assets.checks.crs.shifts import (
     GridShift,
     gridded,
     grids_in,
@@ -21,8 +21,8 @@ from checks.crs.shifts import (
     needs_no_shift,
     operation_at,
 )
-from checks.geometry.arrays import Points
-from checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.checks.geometry.extent import Extent
 
 # PROJ chooses an operation for each point, and only tells of the last. So several are asked.
 PROBES = 12

@@ -3,10 +3,10 @@
 import re
 from functools import cache, lru_cache
 
-from checks.crs.catalogue import catalogue
-from checks.crs.column_names import squeezed
-from checks.crs.interpretation import WGS84, authority_code, horizontal, is_known
-from checks.crs.shifts import needs_no_shift
+from spatial_assets.checks.crs.catalogue import catalogue
+from spatial_assets.checks.crs.column_names import squeezed
+from spatial_assets.checks.crs.interpretation import WGS84, authority_code, horizontal, is_known
+from spatial_assets.checks.crs.shifts import needs_no_shift
 
 # Found anywhere in the text, with all but letters and digits taken out.
 _COMMON = {

@@ -6,11 +6,11 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
-from checks.crs import datum
-from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.datum_names import crs_named, datum_of, zone_in
-from checks.crs.grids import without_pinned_grids
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs import datum
+from spatial_assets.checks.crs.catalogue import WEB_MERCATOR
+from spatial_assets.checks.crs.datum_names import crs_named, datum_of, zone_in
+from spatial_assets.checks.crs.grids import without_pinned_grids
+from spatial_assets.checks.crs.interpretation import (
     WGS84,
     Interpretation,
     authority_code,
@@ -24,9 +24,9 @@ from checks.crs.interpretation import (
     proj_string,
     unbound,
 )
-from checks.crs.verdicts import Verdict
-from checks.geometry.arrays import Points
-from checks.geometry.extent import distances_m
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.checks.geometry.extent import distances_m
 
 # A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about eleven.
 SAME_PLACE_DEGREES = 1e-4

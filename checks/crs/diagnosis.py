@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from checks.core.caution import Caution
-from checks.crs import area, origin
-from checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
-from checks.crs.common_mistakes import in_other_unit, swapped
-from checks.crs.declaration import Declaration, agrees
-from checks.crs.footprint import among, from_marks
-from checks.crs.interpretation import Interpretation
-from checks.crs.jumps import jumps
-from checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from checks.crs.naming import OWN_WORD, CrsSearch
-from checks.crs.references import BASELINE_SLACK, Suspects
-from checks.crs.survey import TRIAL_POINTS, Flag, Survey
-from checks.crs.verdicts import Verdict
-from checks.geography.whereabouts import whereabouts
-from checks.geometry.arrays import Mask, as_bounds
-from checks.geometry.extent import distances_m
-from checks.geometry.mapped import picked
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.crs import area, origin
+from spatial_assets.checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
+from spatial_assets.checks.crs.common_mistakes import in_other_unit, swapped
+from spatial_assets.checks.crs.declaration import Declaration, agrees
+from spatial_assets.checks.crs.footprint import among, from_marks
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.jumps import jumps
+from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
+from spatial_assets.checks.crs.naming import OWN_WORD, CrsSearch
+from spatial_assets.checks.crs.references import BASELINE_SLACK, Suspects
+from spatial_assets.checks.crs.survey import TRIAL_POINTS, Flag, Survey
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geography.whereabouts import whereabouts
+from spatial_assets.checks.geometry.arrays import Mask, as_bounds
+from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.checks.geometry.mapped import picked
 
 if TYPE_CHECKING:
-    from checks.crs.displacement import Displacement
+    from spatial_assets.checks.crs.displacement import Displacement
 
 # Only an extent this small shows that numbers near 0, 0 are a site's metres and not degrees.
 SITE_M = 100_000.0
@@ -268,7 +268,7 @@ class _Diagnoser(CrsSearch):
         baseline, new = self.expectation.baseline, _without(self.new, *blamed)
         if baseline is None or not new.any() or self._is_baseline_refuted:
             return None
-        from checks.crs.displacement import (
+        from spatial_assets.checks.crs.displacement import (
             displacement,  # brings in SciPy, which a rerun never needs
         )
 

@@ -11,21 +11,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from checks.crs.area import ASTRAY_M, FAR_M
-from checks.crs.candidates import EXPLAINED_SHARE, OUTLINE_POINTS, Candidate, candidate_of, rank
-from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.common_mistakes import Mistake, ToLonLat, common_mistakes, sign_mistakes, swapped
-from checks.crs.datum import GREATEST_SHIFT_M
-from checks.crs.domain import outside_degrees
-from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
-from checks.crs.interpretation import Interpretation
-from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
-from checks.crs.naming import BASELINE, REGION
-from checks.crs.references import BASELINE_SLACK, Reference, Suspects
-from checks.crs.survey import Flag, Survey
-from checks.geometry.arrays import MAJORITY, Indices, Mask, Points, as_bounds, spread, spread_rows
-from checks.geometry.extent import Extent, distances_m, offsets_m, shifted
-from checks.geometry.mapped import blocks, picked
+from spatial_assets.checks.crs.area import ASTRAY_M, FAR_M
+from spatial_assets.checks.crs.candidates import (
+    EXPLAINED_SHARE,
+    OUTLINE_POINTS,
+    Candidate,
+    candidate_of,
+    rank,
+)
+from spatial_assets.checks.crs.catalogue import WEB_MERCATOR
+from spatial_assets.checks.crs.common_mistakes import (
+    Mistake,
+    ToLonLat,
+    common_mistakes,
+    sign_mistakes,
+    swapped,
+)
+from spatial_assets.checks.crs.datum import GREATEST_SHIFT_M
+from spatial_assets.checks.crs.domain import outside_degrees
+from spatial_assets.checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
+from spatial_assets.checks.crs.naming import BASELINE, REGION
+from spatial_assets.checks.crs.references import BASELINE_SLACK, Reference, Suspects
+from spatial_assets.checks.crs.survey import Flag, Survey
+from spatial_assets.checks.geometry.arrays import (
+    MAJORITY,
+    Indices,
+    Mask,
+    Points,
+    as_bounds,
+    spread,
+    spread_rows,
+)
+from spatial_assets.checks.geometry.extent import Extent, distances_m, offsets_m, shifted
+from spatial_assets.checks.geometry.mapped import blocks, picked
 
 # Samples of fixed size, so that a search costs the same on any size of layer.
 PROBES = 600

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from checks.crs.interpretation import ROUNDING, Interpretation
-from checks.geometry.arrays import Bounds, Mask, Points
-from checks.geometry.extent import DEGREE_M
+from spatial_assets.checks.crs.interpretation import ROUNDING, Interpretation
+from spatial_assets.checks.geometry.arrays import Bounds, Mask, Points
+from spatial_assets.checks.geometry.extent import DEGREE_M
 
 # Beyond its domain a projection wraps or folds, and misses by thousands of kilometres. Within
 # it, two datum shifts that meet at a border can differ by a few hundred metres.

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import SCRAMBLE, Geometries, Indices, Mask, Points, is_in
-from checks.geometry.extent import Extent
-from checks.geometry.mapped import blocks
+from spatial_assets.checks.geometry.arrays import SCRAMBLE, Geometries, Indices, Mask, Points, is_in
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.mapped import blocks
 
 Marks: TypeAlias = NDArray[np.uint64]
 """One place per row, as latitude and longitude packed into an integer."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from pyproj.exceptions import ProjError
 
-from checks.crs.grids import Grids, Pins, using
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs.grids import Grids, Pins, using
+from spatial_assets.checks.crs.interpretation import (
     WGS84,
     Interpretation,
     horizontal,
@@ -17,9 +17,15 @@ from checks.crs.interpretation import (
     operations,
     transformer,
 )
-from checks.crs.shifts import gridded, grids_in, needs_no_shift, operation_at, transform
-from checks.geometry.arrays import Points
-from checks.geometry.extent import Extent, distances_m, wrapped
+from spatial_assets.checks.crs.shifts import (
+    gridded,
+    grids_in,
+    needs_no_shift,
+    operation_at,
+    transform,
+)
+from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.checks.geometry.extent import Extent, distances_m, wrapped
 
 # Places tried along each side of a layer's extent: to choose grids, and to measure their effect.
 LATTICE, FINE_LATTICE = 5, 50

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from checks.crs.pinned_transformer import PinnedTransformer
+from spatial_assets.checks.crs.pinned_transformer import PinnedTransformer
 
 Pins: TypeAlias = Mapping[str, str]
 """Each grid's SHA-256, by its name."""

@@ -11,9 +11,9 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 from pyproj.transformer import TransformerGroup
 
-from checks.crs.grids import grids_in_use
-from checks.crs.pinned_transformer import PinnedTransformer
-from checks.crs.shifts import (
+from spatial_assets.checks.crs.grids import grids_in_use
+from spatial_assets.checks.crs.pinned_transformer import PinnedTransformer
+from spatial_assets.checks.crs.shifts import (
     AnyTransformer,
     NearestShift,
     grids_in,
@@ -21,8 +21,8 @@ from checks.crs.shifts import (
     operations_between,
     transform,
 )
-from checks.geometry.arrays import Mask, Points
-from checks.geometry.extent import DEGREE_M, Extent
+from spatial_assets.checks.geometry.arrays import Mask, Points
+from spatial_assets.checks.geometry.extent import DEGREE_M, Extent
 
 WGS84 = "EPSG:4326"
 ROUNDING = 1e-5

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from checks.core.caution import Caution, for_everyone, since_last_version
-from checks.core.numbering import Numbering
-from checks.core.wording import counted, metres
-from checks.crs.footprint import NOWHERE, Marks, among, from_marks
-from checks.geometry.arrays import SCRAMBLE, Floats, Indices, Mask
-from checks.geometry.extent import distances_m
-from checks.geometry.mapped import blocks, picked
+from spatial_assets.checks.core.caution import Caution, for_everyone, since_last_version
+from spatial_assets.checks.core.numbering import Numbering
+from spatial_assets.checks.core.wording import counted, metres
+from spatial_assets.checks.crs.footprint import NOWHERE, Marks, among, from_marks
+from spatial_assets.checks.geometry.arrays import SCRAMBLE, Floats, Indices, Mask
+from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.checks.geometry.mapped import blocks, picked
 
 # Further than any correction of a position, and than most typing errors in its decimals.
 JUMP_M = 100_000.0

@@ -9,12 +9,18 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
-from checks.crs.datum import GREATEST_SHIFT_M
-from checks.crs.footprint import Marks, from_marks
-from checks.crs.references import Match
-from checks.geometry.arrays import Floats, Indices, Mask, Points, spread
-from checks.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
-from checks.geometry.mapped import blocks
+from spatial_assets.checks.crs.datum import GREATEST_SHIFT_M
+from spatial_assets.checks.crs.footprint import Marks, from_marks
+from spatial_assets.checks.crs.references import Match
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, Points, spread
+from spatial_assets.checks.geometry.extent import (
+    DEGREE_M,
+    distances_m,
+    in_space,
+    offsets_m,
+    shifted,
+)
+from spatial_assets.checks.geometry.mapped import blocks
 
 # From the same operation undone, up to one datum shift standing in for another.
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from checks.core.wording import metres
-from checks.crs.candidates import MOST_TRIED
-from checks.crs.catalogue import Entry, rough_numbers, used_near
-from checks.crs.interpretation import Interpretation
-from checks.crs.matching import Targets
-from checks.crs.references import (
+from spatial_assets.checks.core.wording import metres
+from spatial_assets.checks.crs.candidates import MOST_TRIED
+from spatial_assets.checks.crs.catalogue import Entry, rough_numbers, used_near
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.matching import Targets
+from spatial_assets.checks.crs.references import (
     BASELINE_SLACK,
     NEIGHBOURHOOD_M,
     PERFECT_M,
     ROUGH_M,
     Match,
 )
-from checks.geometry.arrays import MAJORITY, Points
-from checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.arrays import MAJORITY, Points
+from spatial_assets.checks.geometry.extent import Extent
 
 # A wrong unit or zone tends to keep the datum, and the true CRS is one that is used on the spot.
 SAME_DATUM_BONUS = 3

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from checks.crs import domain
-from checks.crs.candidates import (
+from spatial_assets.checks.crs import domain
+from spatial_assets.checks.crs.candidates import (
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
     Candidate,
@@ -16,22 +16,29 @@ from checks.crs.candidates import (
     rank,
     relatives,
 )
-from checks.crs.declaration import same_crs
-from checks.crs.footprint import NOWHERE, Marks, differences, from_marks
-from checks.crs.interpretation import Interpretation
-from checks.crs.misplacements import Cause, Expectation, Misplacement
-from checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
-from checks.crs.outside import by_common_mistake, by_local_crs
-from checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
-from checks.crs.survey import TRIAL_POINTS, Flag, Survey
-from checks.crs.verdicts import Verdict
-from checks.crs.witnesses import Witnesses
-from checks.geometry.arrays import Mask, Points, as_bounds, spread, spread_rows, total_bounds
-from checks.geometry.extent import Extent, distances_m
-from checks.geometry.mapped import picked
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.footprint import NOWHERE, Marks, differences, from_marks
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
+from spatial_assets.checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
+from spatial_assets.checks.crs.outside import by_common_mistake, by_local_crs
+from spatial_assets.checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
+from spatial_assets.checks.crs.survey import TRIAL_POINTS, Flag, Survey
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.crs.witnesses import Witnesses
+from spatial_assets.checks.geometry.arrays import (
+    Mask,
+    Points,
+    as_bounds,
+    spread,
+    spread_rows,
+    total_bounds,
+)
+from spatial_assets.checks.geometry.extent import Extent, distances_m
+from spatial_assets.checks.geometry.mapped import picked
 
 if TYPE_CHECKING:
-    from checks.crs.matching import Targets
+    from spatial_assets.checks.crs.matching import Targets
 
 BASELINE = "the last good version"
 REGION = "the region of the last good version"
@@ -149,7 +156,7 @@ class CrsSearch:
         is_near = finding.distance_m is not None and finding.distance_m < ROUGH_M
         if is_named or is_near or finding.cause not in _MOVES or not (baseline and baseline.extent):
             return None
-        from checks.crs.misconversion import misconversion  # brings in SciPy too
+        from spatial_assets.checks.crs.misconversion import misconversion  # brings in SciPy too
 
         as_read = interpretation.to_lonlat(self.survey.probes(finding.rows, SUSPECT_PROBES))
         targets = self._targets
@@ -237,7 +244,9 @@ class CrsSearch:
 
     @cached_property
     def _targets(self) -> "Targets | None":
-        from checks.crs.matching import Targets  # brings in SciPy, which a rerun never needs
+        from spatial_assets.checks.crs.matching import (
+            Targets,  # brings in SciPy, which a rerun never needs
+        )
 
         assert self.expectation.baseline is not None
         marks = spread(self.expectation.baseline.firsts, MOST_BASELINE_MARKS)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from checks.crs.footprint import Marks
-from checks.geometry.arrays import Geometries
-from checks.geometry.extent import Extent
+from spatial_assets.checks.crs.footprint import Marks
+from spatial_assets.checks.geometry.arrays import Geometries
+from spatial_assets.checks.geometry.extent import Extent
 
 # A layer this many degrees wide is a backdrop, and says nothing of where the project is.
 WORLD_WIDE = 180

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from checks.crs.interpretation import Interpretation
-from checks.crs.survey import Flag, Survey
-from checks.geometry.arrays import Mask
-from checks.geometry.mapped import blocks, picked
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.survey import Flag, Survey
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.mapped import blocks, picked
 
 # An honest feature at a projection's origin has neighbours within this distance.
 LONELY_M = 2000.0

@@ -11,16 +11,24 @@ import pyarrow.compute as pc
 import shapely
 from pyproj import Transformer
 
-from checks.crs.column_names import DEGREES, paired, plain_heading
-from checks.crs.common_mistakes import ToLonLat
-from checks.crs.domain import like_degrees, outside_degrees
-from checks.crs.interpretation import Interpretation, horizontal, unbound
-from checks.crs.references import Match, Reference, Suspects, box_of, meets
-from checks.crs.shifts import transform
-from checks.crs.survey import Survey
-from checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
-from checks.geometry.arrays import MAJORITY, Bounds, Floats, Indices, Mask, Points, spread
-from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
+from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading
+from spatial_assets.checks.crs.common_mistakes import ToLonLat
+from spatial_assets.checks.crs.domain import like_degrees, outside_degrees
+from spatial_assets.checks.crs.interpretation import Interpretation, horizontal, unbound
+from spatial_assets.checks.crs.references import Match, Reference, Suspects, box_of, meets
+from spatial_assets.checks.crs.shifts import transform
+from spatial_assets.checks.crs.survey import Survey
+from spatial_assets.checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
+from spatial_assets.checks.geometry.arrays import (
+    MAJORITY,
+    Bounds,
+    Floats,
+    Indices,
+    Mask,
+    Points,
+    spread,
+)
+from spatial_assets.checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
 
 # These are only tried, so they need not be sure enough to make a geometry of.
 _OTHER_AXES = (("x", "laenge", "länge", "lengte"), ("y", "breite", "breedte"))

@@ -17,7 +17,7 @@ from pyproj import CRS
 from pyproj.datadir import get_data_dir
 from pyproj.exceptions import ProjError
 
-from checks.geometry.arrays import Floats
+from spatial_assets.checks.geometry.arrays import Floats
 
 _DIRECTIONS = {"FORWARD": 1, "INVERSE": -1}
 _SILENT = 0

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from checks.crs import datum, domain
-from checks.crs.catalogue import Entry, used_near
-from checks.crs.common_mistakes import ToLonLat
-from checks.crs.interpretation import Interpretation
-from checks.geography.whereabouts import land_share, settledness
-from checks.geometry.arrays import MAJORITY, Bounds, Mask, Points, as_bounds
-from checks.geometry.extent import Extent, distances_m
+from spatial_assets.checks.crs import datum, domain
+from spatial_assets.checks.crs.catalogue import Entry, used_near
+from spatial_assets.checks.crs.common_mistakes import ToLonLat
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geography.whereabouts import land_share, settledness
+from spatial_assets.checks.geometry.arrays import MAJORITY, Bounds, Mask, Points, as_bounds
+from spatial_assets.checks.geometry.extent import Extent, distances_m
 
 if TYPE_CHECKING:
-    from checks.crs.matching import Targets
+    from spatial_assets.checks.crs.matching import Targets
 
 # Data is often kept in a neighbouring zone's CRS, or in its capital's.
 NEIGHBOURHOOD_M = 700_000.0

@@ -7,16 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from checks.crs.area import FAR_M
-from checks.crs.candidates import OUTLINE_POINTS
-from checks.crs.catalogue import Entry, catalogue, gaps_to_areas_m
-from checks.crs.common_mistakes import ToLonLat, common_mistakes
-from checks.crs.domain import like_degrees
-from checks.crs.footprint import Footprint, from_marks
-from checks.crs.interpretation import Interpretation, is_known
-from checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, TOLERANCES_M, Targets
-from checks.crs.neighbour import WORLD_WIDE, Neighbour
-from checks.crs.references import (
+from spatial_assets.checks.crs.area import FAR_M
+from spatial_assets.checks.crs.candidates import OUTLINE_POINTS
+from spatial_assets.checks.crs.catalogue import Entry, catalogue, gaps_to_areas_m
+from spatial_assets.checks.crs.common_mistakes import ToLonLat, common_mistakes
+from spatial_assets.checks.crs.domain import like_degrees
+from spatial_assets.checks.crs.footprint import Footprint, from_marks
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
+from spatial_assets.checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, TOLERANCES_M, Targets
+from spatial_assets.checks.crs.neighbour import WORLD_WIDE, Neighbour
+from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
     ROUGH_M,
@@ -25,8 +25,8 @@ from checks.crs.references import (
     Suspects,
     meets,
 )
-from checks.geometry.arrays import Bounds, Points, as_bounds, spread
-from checks.geometry.extent import Extent, distances_m
+from spatial_assets.checks.geometry.arrays import Bounds, Points, as_bounds, spread
+from spatial_assets.checks.geometry.extent import Extent, distances_m
 
 # Samples of fixed size, so that the search costs the same for any layers and any project.
 MOST_TARGETS = 250_000

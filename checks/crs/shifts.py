@@ -12,9 +12,9 @@ from pyproj.aoi import AreaOfInterest
 from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
-from checks.crs.pinned_transformer import PinnedTransformer
-from checks.geometry.arrays import Indices, Mask, Points, as_bounds
-from checks.geometry.extent import Extent
+from spatial_assets.checks.crs.pinned_transformer import PinnedTransformer
+from spatial_assets.checks.geometry.arrays import Indices, Mask, Points, as_bounds
+from spatial_assets.checks.geometry.extent import Extent
 
 # The ellipsoids of WGS 84 and GRS 80, with tolerances that take in both, and their roundings.
 SEMI_MAJOR_M, SEMI_MAJOR_TOLERANCE_M = 6_378_137, 0.01

@@ -8,11 +8,11 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks.core.numbering import Numbering
-from checks.crs import area, domain
-from checks.crs.footprint import Footprint
-from checks.crs.interpretation import Interpretation
-from checks.geometry.arrays import (
+from spatial_assets.checks.core.numbering import Numbering
+from spatial_assets.checks.crs import area, domain
+from spatial_assets.checks.crs.footprint import Footprint
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry.arrays import (
     Bounds,
     Geometries,
     Indices,
@@ -23,9 +23,9 @@ from checks.geometry.arrays import (
     spread_rows,
     total_bounds,
 )
-from checks.geometry.extent import Extent
-from checks.geometry.mapped import blocks, picked
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.mapped import blocks, picked
+from spatial_assets.checks.geometry.wkb import Shapes
 
 # A batch's corners show how far out its rows lie, unless it is so wide that longitudes may wrap.
 WIDE_DEGREES = 90

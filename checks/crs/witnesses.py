@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import shapely
 
-from checks.core.caution import Caution, for_everyone
-from checks.crs.area import ASTRAY_M
-from checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
-from checks.crs.common_mistakes import common_mistakes
-from checks.crs.interpretation import Interpretation, is_known
-from checks.crs.misplacements import Cause, Expectation, Misplacement
-from checks.crs.nearness import expected_place
-from checks.crs.own_columns import LEAST_GAP_M, LOOSEST_SHARE, OwnColumns
-from checks.crs.references import Suspects
-from checks.crs.survey import Survey
-from checks.crs.verdicts import SUSTAINED_ROWS, Verdict
-from checks.geography.whereabouts import plausibility
-from checks.geometry.arrays import MAJORITY, Mask, Points, spread
-from checks.geometry.extent import distances_m
+from spatial_assets.checks.core.caution import Caution, for_everyone
+from spatial_assets.checks.crs.area import ASTRAY_M
+from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
+from spatial_assets.checks.crs.common_mistakes import common_mistakes
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
+from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
+from spatial_assets.checks.crs.nearness import expected_place
+from spatial_assets.checks.crs.own_columns import LEAST_GAP_M, LOOSEST_SHARE, OwnColumns
+from spatial_assets.checks.crs.references import Suspects
+from spatial_assets.checks.crs.survey import Survey
+from spatial_assets.checks.crs.verdicts import SUSTAINED_ROWS, Verdict
+from spatial_assets.checks.geography.whereabouts import plausibility
+from spatial_assets.checks.geometry.arrays import MAJORITY, Mask, Points, spread
+from spatial_assets.checks.geometry.extent import distances_m
 
 FIRST_PROBES = 400
 # Old boundary files were often converted with no datum shift, where that is no more than this.
@@ -87,7 +87,10 @@ class Witnesses:
         neighbours, survey = self.expectation.neighbours(), self.survey
         if not any(len(each.vertices) for each in neighbours):
             return None
-        from checks.crs.shared_vertices import PROBES, SharedVertices  # brings in SciPy
+        from spatial_assets.checks.crs.shared_vertices import (  # brings in SciPy
+            PROBES,
+            SharedVertices,
+        )
 
         vertices = shapely.get_coordinates(survey.sample[rows[survey.sample_rows]]).T
         points = np.hstack([survey.probes(rows, FIRST_PROBES), spread(vertices, PROBES)])
@@ -122,7 +125,7 @@ class Witnesses:
 
     def _misplaced_neighbour(self, rows: Mask) -> Misplacement | None:
         """One that was published before there was anything to compare it with."""
-        from checks.crs.shared_vertices import is_misplaced_from
+        from spatial_assets.checks.crs.shared_vertices import is_misplaced_from
 
         for other in self.expectation.neighbours() if rows[self.survey.located].all() else ():
             if other.is_published and is_misplaced_from(other, self.survey.footprint):

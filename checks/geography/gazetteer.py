@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geography.place import Place
-from checks.geography.towns import countries, country_name, geonames, towns
-from checks.geometry.arrays import Indices, as_bounds
-from checks.geometry.extent import Extent
+from spatial_assets.checks.geography.place import Place
+from spatial_assets.checks.geography.towns import countries, country_name, geonames, towns
+from spatial_assets.checks.geometry.arrays import Indices, as_bounds
+from spatial_assets.checks.geometry.extent import Extent
 
 # A name means a place that has this many times the people of any other of that name.
 DOMINANCE = 4

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Bounds, Indices, Points
+from spatial_assets.checks.geometry.arrays import Bounds, Indices, Points
 
 # Nearer to a shore than about 2 km, these outlines cannot say which side of it a place is on.
 SHORE_DEGREES = 0.02

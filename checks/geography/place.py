@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.extent import Extent
 
 # With its margin, the largest city is smaller than this, and so is Luxembourg.
 SMALL_M = 260_000

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from checks.geometry.arrays import Floats, Indices, Mask, Points
-from checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, Extent, in_space
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, Points
+from spatial_assets.checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, Extent, in_space
 
 # A town's built-up area grows with its people. This is the radius for a million.
 MILLION_RADIUS_M = 12_000

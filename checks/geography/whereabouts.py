@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from checks.crs.domain import outside_degrees
-from checks.geography.outlines import Surface, surfaces
-from checks.geography.towns import country_name, towns
-from checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
-from checks.geometry.extent import Extent, distances_m, in_space, offsets_m
+from spatial_assets.checks.crs.domain import outside_degrees
+from spatial_assets.checks.geography.outlines import Surface, surfaces
+from spatial_assets.checks.geography.towns import country_name, towns
+from spatial_assets.checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
+from spatial_assets.checks.geometry.extent import Extent, distances_m, in_space, offsets_m
 
 PROBES = 48
 # A layer whose rows lie further than this from its middle is told by states and countries.

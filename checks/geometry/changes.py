@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.core.wording import counted, listed
-from checks.geometry.arrays import SCRAMBLE, Bounds, Mask, is_in, spread
+from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.checks.geometry.arrays import SCRAMBLE, Bounds, Mask, is_in, spread
 
 Keys = NDArray[np.uint64]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import shapely
 
-from checks.crs.interpretation import Interpretation
-from checks.geometry.arrays import Bounds, Geometries, Indices, Mask
-from checks.geometry.extent import distances_m
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry.arrays import Bounds, Geometries, Indices, Mask
+from spatial_assets.checks.geometry.extent import distances_m
 
 OVERLAP, GAP, EDGE = "overlap", "gap", "unmatched edge"
 MISMATCH = "its border does not match a neighbour's"

@@ -5,7 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from checks.geometry.arrays import Bounds, Floats, Mask, Points, as_bounds, total_bounds
+from spatial_assets.checks.geometry.arrays import (
+    Bounds,
+    Floats,
+    Mask,
+    Points,
+    as_bounds,
+    total_bounds,
+)
 
 EARTH_RADIUS_M = 6_371_000.0
 DEGREE_M = EARTH_RADIUS_M * math.pi / 180

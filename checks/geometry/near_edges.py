@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Floats, Indices, ranges
-from checks.geometry.rings import TINY, Rings
+from spatial_assets.checks.geometry.arrays import Floats, Indices, ranges
+from spatial_assets.checks.geometry.rings import TINY, Rings
 
 # Whole arrays are compared until a smaller share of the edges than this reaches any further.
 SPARSE_SHARE, MOST_PASSES = 0.08, 32

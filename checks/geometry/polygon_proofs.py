@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from checks.geometry.arrays import Indices, Mask, ranges
-from checks.geometry.near_edges import near_edges
-from checks.geometry.rings import MARGIN, TINY, Rings, turns
+from spatial_assets.checks.geometry.arrays import Indices, Mask, ranges
+from spatial_assets.checks.geometry.near_edges import near_edges
+from spatial_assets.checks.geometry.rings import MARGIN, TINY, Rings, turns
 
 # Each ring of a feature is compared with each other, so GEOS is quicker where there are more.
 MOST_RINGS = 8

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Bounds, Indices, Mask, Points
-from checks.geometry.runs import Runs
+from spatial_assets.checks.geometry.arrays import Bounds, Indices, Mask, Points
+from spatial_assets.checks.geometry.runs import Runs
 
 # A turn must exceed what rounding could account for by far, or it proves nothing.
 MARGIN, TINY = 1e-9, 1e-300

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.arrays import Indices
 
 
 class Runs:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import MAJORITY, Bounds, Geometries, Mask, Points
-from checks.geometry.near_edges import MOST_VERTICES
-from checks.geometry.polygon_proofs import MOST_RINGS, doubtful_features, star_shaped
-from checks.geometry.rings import Rings
-from checks.geometry.wkb import LINE, POINT, SHELL, Shapes
+from spatial_assets.checks.geometry.arrays import MAJORITY, Bounds, Geometries, Mask, Points
+from spatial_assets.checks.geometry.near_edges import MOST_VERTICES
+from spatial_assets.checks.geometry.polygon_proofs import MOST_RINGS, doubtful_features, star_shaped
+from spatial_assets.checks.geometry.rings import Rings
+from spatial_assets.checks.geometry.wkb import LINE, POINT, SHELL, Shapes
 
 # Plots and buildings with no more are often star-shaped. On long outlines the test is wasted.
 FEW_VERTICES = 20

@@ -12,8 +12,16 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from checks.geometry.arrays import Bounds, Floats, Geometries, Indices, Mask, Points, ranges
-from checks.geometry.runs import Runs
+from spatial_assets.checks.geometry.arrays import (
+    Bounds,
+    Floats,
+    Geometries,
+    Indices,
+    Mask,
+    Points,
+    ranges,
+)
+from spatial_assets.checks.geometry.runs import Runs
 
 POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
 _POLYGON, _COLLECTION = 3, 7

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.core.report import Report
-from checks.geometry.arrays import Floats, Indices
-from checks.geometry.extent import DEGREE_M
-from resources.formats import geoparquet
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.geometry.arrays import Floats, Indices
+from spatial_assets.checks.geometry.extent import DEGREE_M
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.features import GEOMETRY
 
 Boxes: TypeAlias = Floats
 """Shape (3, n): the longitude and latitude of each centre, and about how many metres it spans."""

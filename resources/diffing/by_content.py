@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Indices, Mask
-from checks.geometry.changes import Keys
-from resources.diffing import pairing
-from resources.diffing.artifact import Artifact, Boxes
-from resources.diffing.digests import Digests
-from resources.diffing.hashing import combined
-from resources.diffing.sides import Sides, gaps_m
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.checks.geometry.changes import Keys
+from spatial_assets.resources.diffing import pairing
+from spatial_assets.resources.diffing.artifact import Artifact, Boxes
+from spatial_assets.resources.diffing.digests import Digests
+from spatial_assets.resources.diffing.hashing import combined
+from spatial_assets.resources.diffing.sides import Sides, gaps_m
 
 # Among rows with the same attributes, a move is under this share of the way to the next of them.
 # Any further, and it may as well be one row gone and another come.

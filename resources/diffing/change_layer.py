@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import Indices
-from resources.diffing import outlines, values
-from resources.diffing.artifact import side_by_side
-from resources.diffing.diff import Diff
-from resources.diffing.outlines import Outlines
-from resources.formats.features import GEOMETRY
-from resources.formats.writers.geoparquet import write_columns
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.resources.diffing import outlines, values
+from spatial_assets.resources.diffing.artifact import side_by_side
+from spatial_assets.resources.diffing.diff import Diff
+from spatial_assets.resources.diffing.outlines import Outlines
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats.writers.geoparquet import write_columns
 
 _OWN_COLUMNS = [
     ("change", pa.string()),

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from resources.diffing.artifact import Artifact
-from resources.formats.features import folded
-from resources.formats.writers.dbf import NAME_BYTES, short_names
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.formats.features import folded
+from spatial_assets.resources.formats.writers.dbf import NAME_BYTES, short_names
 
 # What ArcGIS, GDAL and QGIS number afresh in each export.
 _ROW_NUMBERS = re.compile(r"objectid(_\d+)?|fid|ogc_fid|oid_?")

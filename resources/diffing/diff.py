@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from checks.core.wording import listed
-from checks.geometry.arrays import Floats, Indices, Mask, spread
-from checks.geometry.changes import Keys
-from resources.diffing.artifact import Artifact
-from resources.diffing.by_content import ByContent
-from resources.diffing.columns import Columns
-from resources.diffing.digests import digests_of, keys_of
-from resources.diffing.pairing import Pairs, among, blocks, equals, left_over
-from resources.diffing.sides import Sides, gaps_m
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, spread
+from spatial_assets.checks.geometry.changes import Keys
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.by_content import ByContent
+from spatial_assets.resources.diffing.columns import Columns
+from spatial_assets.resources.diffing.digests import digests_of, keys_of
+from spatial_assets.resources.diffing.pairing import Pairs, among, blocks, equals, left_over
+from spatial_assets.resources.diffing.sides import Sides, gaps_m
 
 # Rounding would have changed more shapes than this leaves.
 VERBATIM_SHARE, VERBATIM_PROBES = 0.9, 2000

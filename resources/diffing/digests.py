@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from checks.geometry.changes import Keys
-from resources.diffing import hashing, values
-from resources.diffing.artifact import Artifact
-from resources.diffing.sides import Sides
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.geometry.changes import Keys
+from spatial_assets.resources.diffing import hashing, values
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.sides import Sides
+from spatial_assets.resources.formats.features import GEOMETRY
 
 T = TypeVar("T")
 Fields = Sequence[tuple[pa.Field, pa.Field]]

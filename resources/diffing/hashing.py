@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.changes import Keys
+from spatial_assets.checks.geometry.changes import Keys
 
 _ODD = 0x9E3779B97F4A7C15
 _PADDINGS = [bytes(8 - extra) for extra in range(8)]

@@ -9,9 +9,9 @@ import pyarrow as pa
 import shapely
 from pyproj import Geod
 
-from checks.crs.interpretation import Interpretation, is_known
-from checks.geometry.arrays import Floats, Geometries, Indices, Mask, Points, ranges
-from checks.geometry.extent import (
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
+from spatial_assets.checks.geometry.arrays import Floats, Geometries, Indices, Mask, Points, ranges
+from spatial_assets.checks.geometry.extent import (
     DEGREE_M,
     EARTH_RADIUS_M,
     LEAST_COSINE,
@@ -19,7 +19,7 @@ from checks.geometry.extent import (
     offsets_m,
     wrapped,
 )
-from checks.geometry.wkb import LINE, SHELL, Shapes
+from spatial_assets.checks.geometry.wkb import LINE, SHELL, Shapes
 
 # The gate never touches Z or M, so they differ only by a format's rounding.
 HEIGHT_TOLERANCE = 0.01

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Indices, Mask, is_in
-from checks.geometry.changes import Keys
-from checks.geometry.extent import EARTH_RADIUS_M, in_space
-from resources.diffing.artifact import Boxes
-from resources.diffing.hashing import combined
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, is_in
+from spatial_assets.checks.geometry.changes import Keys
+from spatial_assets.checks.geometry.extent import EARTH_RADIUS_M, in_space
+from spatial_assets.resources.diffing.artifact import Boxes
+from spatial_assets.resources.diffing.hashing import combined
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree

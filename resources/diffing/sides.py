@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.crs.declaration import same_crs
-from checks.crs.interpretation import is_known
-from checks.geometry.arrays import Floats, Indices, Mask
-from checks.geometry.extent import EARTH_RADIUS_M, distances_m
-from resources.diffing import outlines, values
-from resources.diffing.artifact import Artifact, Boxes, side_by_side
-from resources.diffing.columns import Columns
-from resources.diffing.outlines import Outlines
-from resources.diffing.pairing import blocks
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.interpretation import is_known
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.checks.geometry.extent import EARTH_RADIUS_M, distances_m
+from spatial_assets.resources.diffing import outlines, values
+from spatial_assets.resources.diffing.artifact import Artifact, Boxes, side_by_side
+from spatial_assets.resources.diffing.columns import Columns
+from spatial_assets.resources.diffing.outlines import Outlines
+from spatial_assets.resources.diffing.pairing import blocks
+from spatial_assets.resources.formats.features import GEOMETRY
 
 # Rounding degrees to six decimals moves a vertex by up to 8 cm.
 TOLERANCE_M = 0.1

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.arrays import Floats, Mask
-from checks.geometry.changes import Keys
-from resources.diffing import hashing
-from resources.formats.writers.text import as_text
-from resources.formats.writers.values import is_text, plain
+from spatial_assets.checks.geometry.arrays import Floats, Mask
+from spatial_assets.checks.geometry.changes import Keys
+from spatial_assets.resources.diffing import hashing
+from spatial_assets.resources.formats.writers.text import as_text
+from spatial_assets.resources.formats.writers.values import is_text, plain
 
 # Text formats keep 15 digits of a fraction, and a Shapefile 15 decimals.
 RELATIVE_ROUNDING, DECIMALS = 1e-14, 15

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from resources.exports.base import Content, Describe, Export, Written
-from resources.postgis.destination import Destination
+from spatial_assets.resources.exports.base import Content, Describe, Export, Written
+from spatial_assets.resources.postgis.destination import Destination
 
 
 class PostgisTable(Export):
@@ -26,7 +26,7 @@ class PostgisTable(Export):
 
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
-        from resources.postgis.export import exported_versions
+        from spatial_assets.resources.postgis.export import exported_versions
 
         url = str(exports[0].settings.url)
         return exported_versions(
@@ -34,7 +34,7 @@ class PostgisTable(Export):
         )
 
     def write(self, content: Content) -> Written:
-        from resources.postgis.export import export_table
+        from spatial_assets.resources.postgis.export import export_table
 
         url = str(self.settings.url)
         return Written(export_table(url, self._destination, self.ledger.owner, content))
@@ -50,17 +50,17 @@ class PostgisTable(Export):
 
     def announce(self, describe: Describe, target: str | None = None) -> None:
         if destination := Destination.from_target(self.layer, target or self.target):
-            from resources.postgis.comments import announce
+            from spatial_assets.resources.postgis.comments import announce
 
             announce(str(self.settings.url), destination, self.ledger.owner, describe)
 
     def abandon(self, target: str) -> None:
         if destination := Destination.from_target(self.layer, target):
-            from resources.postgis.comments import abandon
+            from spatial_assets.resources.postgis.comments import abandon
 
             abandon(str(self.settings.url), destination, self.ledger.owner)
 
     def take_over(self) -> bool:
-        from resources.postgis.ownership import take_over
+        from spatial_assets.resources.postgis.ownership import take_over
 
         return take_over(str(self.settings.url), self._destination, self.ledger.owner)

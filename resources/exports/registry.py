@@ -1,8 +1,8 @@
 """The kinds of export, by their names in `exports:`."""
 
-from resources.exports.base import Export
-from resources.exports.files import CSV, FlatGeobuf, GeoJSON, GeoPackage, Shapefile
-from resources.exports.postgis import PostgisTable
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.exports.files import CSV, FlatGeobuf, GeoJSON, GeoPackage, Shapefile
+from spatial_assets.resources.exports.postgis import PostgisTable
 
 EXPORTS: dict[str, type[Export]] = {
     "gpkg": GeoPackage,

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.arrays import Indices
 
 # Large enough to amortise a batch's overhead, and small enough that several fit in memory.
 BATCH_BYTES, MOST_BATCH_ROWS = 8 * 2**20, 65_536

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 import pyarrow as pa
 
-from checks.core.columns import Column
-from resources.errors import DeliveryError
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.core.columns import Column
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import GEOMETRY
 
 
 def aligned(schemas: Mapping[str, pa.Schema]) -> dict[str, dict[str, pa.Field]]:

@@ -3,8 +3,8 @@
 import struct
 from pathlib import Path
 
-from resources.errors import DeliveryError
-from resources.formats import geoparquet
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats import geoparquet
 
 # In a PMTiles header: where the tiles start, and their length. They come last in the file.
 _TILE_DATA = struct.Struct("<56xQQ")

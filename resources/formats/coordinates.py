@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.geometry.arrays import Floats, Mask
-from checks.geometry.wkb import MOST_NESTING
-from resources.formats.features import too_deep
+from spatial_assets.checks.geometry.arrays import Floats, Mask
+from spatial_assets.checks.geometry.wkb import MOST_NESTING
+from spatial_assets.resources.formats.features import too_deep
 
 _SIGN = "[+\N{MINUS SIGN}-]"
 _DECIMAL = rf"^{_SIGN}?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?°?$"
@@ -103,7 +103,7 @@ def from_wkt(values: pa.Array) -> tuple[pa.Array, set[str]]:
     try:
         wkb = shapely.to_wkb(shapely.from_wkt(texts, on_invalid="ignore"), flavor="iso")
     except NotImplementedError:  # shapely has no curves
-        from resources.formats.curves import wkt_to_wkb
+        from spatial_assets.resources.formats.curves import wkt_to_wkb
 
         wkb = [wkt_to_wkb(text) if text else None for text in texts]
     return pa.array(wkb, pa.binary()), set(srids.to_pylist()) - {"0"}

@@ -2,8 +2,8 @@
 
 import re
 
-from checks.crs.declaration import as_defined, same_numbers
-from checks.crs.interpretation import is_known, is_placeholder
+from spatial_assets.checks.crs.declaration import as_defined, same_numbers
+from spatial_assets.checks.crs.interpretation import is_known, is_placeholder
 
 
 def resolved_crs(name: str) -> str:
@@ -15,7 +15,7 @@ def resolved_crs(name: str) -> str:
     for authority in ("EPSG", "ESRI") if name.lower().startswith("srid") else ("EPSG",):
         if is_known(f"{authority}:{code[1]}"):
             return f"{authority}:{code[1]}"
-    from resources.formats.gdal_crs import definition_of_code  # GDAL is slow to load
+    from spatial_assets.resources.formats.gdal_crs import definition_of_code  # GDAL is slow to load
 
     return definition_of_code(int(code[1])) or name
 

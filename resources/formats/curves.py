@@ -4,8 +4,8 @@ import ctypes
 import re
 from contextlib import ExitStack, suppress
 
-from resources.errors import DeliveryError
-from resources.gdal import POLYHEDRAL, Pointer, function
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.gdal import POLYHEDRAL, Pointer, function
 
 _VERTEX = re.compile(r"(?<=[(,])[-\dn][^(),]*")
 

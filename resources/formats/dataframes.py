@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from resources.formats.extract import Extract
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.formats.features import GEOMETRY, GEOMETRY_FIELD
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.errors import DeliveryError
-from resources.formats.features import undecodable
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import undecodable
 
 _BLOCK = 2**23
 _DESCRIPTOR = 32

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from checks.geometry.arrays import Indices
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.wkb import Shapes
 
 DELIVERED = "delivered.arrow"
 _CRS = b"crs"

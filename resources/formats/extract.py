@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.core.wording import listed
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import Mask
-from checks.geometry.wkb import Shapes, type_name
-from resources.formats import geoparquet
-from resources.formats.delivered import Delivered
-from resources.formats.features import GEOMETRY, Features
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.wkb import Shapes, type_name
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.delivered import Delivered
+from spatial_assets.resources.formats.features import GEOMETRY, Features
 
 Box = tuple[float, float, float, float]
 """West, south, east and north. West above east crosses the antimeridian."""

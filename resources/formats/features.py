@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from checks.core.numbering import Numbering
-from checks.core.parts import Part
-from checks.crs.interpretation import horizontal
-from checks.geometry.wkb import MOST_NESTING
-from resources.errors import Defect, DeliveryError
+from spatial_assets.checks.core.numbering import Numbering
+from spatial_assets.checks.core.parts import Part
+from spatial_assets.checks.crs.interpretation import horizontal
+from spatial_assets.checks.geometry.wkb import MOST_NESTING
+from spatial_assets.resources.errors import Defect, DeliveryError
 
 if TYPE_CHECKING:
-    from resources.shaping.selection import Selection
+    from spatial_assets.resources.shaping.selection import Selection
 
 GEOMETRY = "geometry"
 GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from checks.crs.footprint import NOWHERE, Footprint, Marks, differences, to_marks
-from checks.geometry.arrays import Geometries, spread
-from checks.geometry.extent import Extent
+from spatial_assets.checks.crs.footprint import NOWHERE, Footprint, Marks, differences, to_marks
+from spatial_assets.checks.geometry.arrays import Geometries, spread
+from spatial_assets.checks.geometry.extent import Extent
 
 FIRSTS, CENTRES, SKETCH = "firsts.u64", "centres.u64", "sketch.wkb"
 FILES = (FIRSTS, CENTRES, SKETCH)

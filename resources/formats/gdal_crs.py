@@ -2,8 +2,8 @@
 
 import ctypes
 
-from checks.crs.declaration import as_defined
-from resources.gdal import Pointer, complaints, function, string_list
+from spatial_assets.checks.crs.declaration import as_defined
+from spatial_assets.resources.gdal import Pointer, complaints, function, string_list
 
 
 def definition_of(crs: Pointer) -> str:

@@ -8,10 +8,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from resources import limits
-from resources.formats.gdal_crs import definition_of
-from resources.formats.gdal_warnings import HARMLESS
-from resources.gdal import OPEN_VECTOR, Complaints, Pointer, function, guarded, string_list
+from spatial_assets.resources import limits
+from spatial_assets.resources.formats.gdal_crs import definition_of
+from spatial_assets.resources.formats.gdal_warnings import HARMLESS
+from spatial_assets.resources.gdal import (
+    OPEN_VECTOR,
+    Complaints,
+    Pointer,
+    function,
+    guarded,
+    string_list,
+)
 
 # Every other driver follows what a file tells it to: a path, a URL or a command.
 FILE_DRIVERS = {

@@ -2,7 +2,7 @@
 
 import re
 
-from resources.gdal import Complaints
+from spatial_assets.resources.gdal import Complaints
 
 _HARMLESS = (
     # Every vertex is kept, and the validity check judges the result.

@@ -10,11 +10,11 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from checks.core.columns import ASKED_FOR, ROW_ID
-from resources import limits
-from resources.errors import Defect, DeliveryError
-from resources.formats import searching
-from resources.formats.features import free_name
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import searching
+from spatial_assets.resources.formats.features import free_name
 
 DRIVERS = ("GeoJSON", "GeoJSONSeq", "JSONFG")
 _BLOCK = 2**20

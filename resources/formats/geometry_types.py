@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.wkb import Shapes
 
 _SINGLE_TO_MULTI = 3  # the distance between their WKB codes
 _MULTI_HEADER = np.dtype([("byte_order", "u1"), ("code", "<u4"), ("members", "<u4")])

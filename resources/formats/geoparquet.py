@@ -12,13 +12,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.crs.interpretation import WGS84, horizontal
-from checks.geometry.arrays import Bounds, total_bounds
-from checks.geometry.wkb import type_name
-from resources.errors import DeliveryError
-from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS, joined, row_bytes, without_views
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, Features, choose_layer, free_name
-from resources.formats.parquet_geometry import GeometryColumn, geometry_columns
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal
+from spatial_assets.checks.geometry.arrays import Bounds, total_bounds
+from spatial_assets.checks.geometry.wkb import type_name
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.batches import (
+    BATCH_BYTES,
+    MOST_BATCH_ROWS,
+    joined,
+    row_bytes,
+    without_views,
+)
+from spatial_assets.resources.formats.features import (
+    GEOMETRY,
+    GEOMETRY_FIELD,
+    Features,
+    choose_layer,
+    free_name,
+)
+from spatial_assets.resources.formats.parquet_geometry import GeometryColumn, geometry_columns
 
 # What a batch may come to if every row has the longest of a column's repeated values.
 WORST_BATCH_BYTES = 4 * BATCH_BYTES

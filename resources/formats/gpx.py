@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from resources.errors import DeliveryError
-from resources.formats import searching
-from resources.formats.ogr import Dataset
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats import searching
+from spatial_assets.resources.formats.ogr import Dataset
 
 _MOST_LINKS = 100  # GDAL allows no more
 _POINT = rb"<(?:\w+:)?(?:wpt|rtept|trkpt)\b"

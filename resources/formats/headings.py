@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
-from resources.errors import Defect, DeliveryError
-from resources.formats.features import ReadOptions, folded
+from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.features import ReadOptions, folded
 
 _GRID = (
     ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),

@@ -7,7 +7,7 @@ from enum import Enum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats import temporal
+from spatial_assets.resources.formats import temporal
 
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
 # With a leading zero or a plus it is a code or a phone number. A float would round more digits.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from resources import limits
-from resources.errors import Defect, DeliveryError
-from resources.formats.searching import ends, matches
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.searching import ends, matches
 
 _BLOCK = 2**23
 _SHAPEFILE_HEADER = 100

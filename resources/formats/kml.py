@@ -12,10 +12,16 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from resources.errors import Defect, DeliveryError
-from resources.formats import integrity, kml_attributes, kml_geometry, searching
-from resources.formats.features import GEOMETRY, Features, choose_layer, free_name, undecodable
-from resources.formats.parts import suffix
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import integrity, kml_attributes, kml_geometry, searching
+from spatial_assets.resources.formats.features import (
+    GEOMETRY,
+    Features,
+    choose_layer,
+    free_name,
+    undecodable,
+)
+from spatial_assets.resources.formats.parts import suffix
 
 BATCH_ROWS = 8192
 _BLOCK = 2**20

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats import kml_geometry, temporal
+from spatial_assets.resources.formats import kml_geometry, temporal
 
 _TIMES = ("timestamp", "begin", "end")
 _ALWAYS = (

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from resources.errors import Defect, DeliveryError
-from resources.formats import gdal_layers
-from resources.formats.features import choose_layer
-from resources.formats.parts import suffix
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import gdal_layers
+from spatial_assets.resources.formats.features import choose_layer
+from spatial_assets.resources.formats.parts import suffix
 
 # GDAL gives any GPX file five layers. These two only repeat the vertices of routes and tracks.
 _GPX_VERTICES = ("route_points", "track_points")

@@ -9,17 +9,17 @@ from pathlib import Path
 import pyarrow as pa
 from pyproj.exceptions import CRSError
 
-from checks.core.columns import ASKED_FOR, ROW_ID
-from checks.core.parts import Part
-from checks.core.wording import listed
-from checks.crs.declaration import same_crs
-from checks.crs.interpretation import label
-from resources.digests import literal_digest
-from resources.errors import Defect, DeliveryError
-from resources.formats import combining, parts
-from resources.formats.batches import joined
-from resources.formats.features import AnyCase, Features, ReadOptions
-from resources.sources.match_names import series
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.checks.core.parts import Part
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.interpretation import label
+from spatial_assets.resources.digests import literal_digest
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import combining, parts
+from spatial_assets.resources.formats.batches import joined
+from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.sources.match_names import series
 
 # Two parts of one length that agree in so many rows are taken for copies.
 COMPARED_ROWS = 20

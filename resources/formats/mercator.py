@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Points
+from spatial_assets.checks.geometry.arrays import Floats, Points
 
 # Where the square ends, north and south.
 EDGE_DEGREES = 85.0511

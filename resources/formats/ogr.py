@@ -13,10 +13,10 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 import pyarrow as pa
 
-from checks.core.columns import ASKED_FOR, ROW_ID
-from resources import gdal, limits
-from resources.errors import Defect, DeliveryError
-from resources.formats import (
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.resources import gdal, limits
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import (
     gdal_layers,
     gdal_warnings,
     geojson,
@@ -27,10 +27,10 @@ from resources.formats import (
     sqlite_columns,
     temporal,
 )
-from resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS
-from resources.formats.crs_codes import as_listed
-from resources.formats.features import GEOMETRY, Features, ReadOptions, undecodable
-from resources.formats.inference import infer
+from spatial_assets.resources.formats.batches import BATCH_BYTES, MOST_BATCH_ROWS
+from spatial_assets.resources.formats.crs_codes import as_listed
+from spatial_assets.resources.formats.features import GEOMETRY, Features, ReadOptions, undecodable
+from spatial_assets.resources.formats.inference import infer
 
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from checks.crs.interpretation import WGS84
-from resources.formats.crs_codes import resolved_crs
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.resources.formats.crs_codes import resolved_crs
 
 _NATIVE_DEPTH = {
     "point": 0,

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
-from resources.errors import DeliveryError
-from resources.formats.features import too_deep
+from spatial_assets.checks.geometry.wkb import NotPlainError, Shapes, TooDeepError
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import too_deep
 
 
 def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
@@ -14,7 +14,7 @@ def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
     except TooDeepError:
         raise too_deep() from None
     except NotPlainError:
-        from resources.formats.curves import straightened
+        from spatial_assets.resources.formats.curves import straightened
 
         plain = [straightened(value) if value else (None, False) for value in wkb.to_pylist()]
     had_curves = any(was_curved for _, was_curved in plain)

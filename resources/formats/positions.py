@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import MAJORITY, Floats, Indices, Mask
-from checks.geometry.wkb import NotPlainError, Shapes
-from resources.errors import Defect, DeliveryError
-from resources.formats import coordinates, headings
-from resources.formats.crs_codes import resolved_crs
-from resources.formats.inference import values_of
-from resources.formats.sheets import Sheet
-from resources.formats.stated_crs import StatedCrs
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import MAJORITY, Floats, Indices, Mask
+from spatial_assets.checks.geometry.wkb import NotPlainError, Shapes
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import coordinates, headings
+from spatial_assets.resources.formats.crs_codes import resolved_crs
+from spatial_assets.resources.formats.inference import values_of
+from spatial_assets.resources.formats.sheets import Sheet
+from spatial_assets.resources.formats.stated_crs import StatedCrs
 
 MOST_QUOTED_CHARACTERS = 60
 # Longitude and latitude beside a geometry are often its centre, rounded.

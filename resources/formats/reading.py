@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from resources.errors import Defect, DeliveryError
-from resources.formats import kml, parts
-from resources.formats.features import (
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import kml, parts
+from spatial_assets.resources.formats.features import (
     GEOMETRY,
     Features,
     ReadOptions,
@@ -21,9 +21,9 @@ from resources.formats.features import (
     distinct_names,
     undecodable,
 )
-from resources.formats.pages.manifest import is_download
-from resources.formats.sniffing import sniffed_suffix
-from resources.formats.unpacking import unpack
+from spatial_assets.resources.formats.pages.manifest import is_download
+from spatial_assets.resources.formats.sniffing import sniffed_suffix
+from spatial_assets.resources.formats.unpacking import unpack
 
 MOST_DEPTH = 2
 
@@ -50,7 +50,7 @@ def open_features(
 
 def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
     """`layer` is a pattern for the parts' names, or else the layer within each."""
-    from resources.formats import many_parts
+    from spatial_assets.resources.formats import many_parts
 
     found = dict(_parts_in(path, scratch))
     pattern = (options.layer or "").lower()
@@ -99,12 +99,12 @@ def layer_names(path: Path) -> list[str]:
             return _names(found)
         kind = parts.suffix(found[0])
         if kind in parts.WORKBOOKS:
-            from resources.formats.sheets import workbook_sheets
+            from spatial_assets.resources.formats.sheets import workbook_sheets
 
             return [*workbook_sheets(found[0], ReadOptions())]
         if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED) or kml.is_kml(found[0]):
             return [found[0].stem]
-        from resources.formats import ogr, staging
+        from spatial_assets.resources.formats import ogr, staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
         return [found[0].stem] if dataset.has_one_layer else ogr.layer_names(dataset)
@@ -177,7 +177,7 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
     # Each reader is imported on demand: GDAL alone takes a third of a second.
     kind = parts.suffix(path)
     if is_download(path):
-        from resources.formats.pages import reading
+        from spatial_assets.resources.formats.pages import reading
 
         with reading.read(path, options, scratch) as features:
             yield features
@@ -186,18 +186,18 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
             f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
         )
     elif kind in parts.PARQUET:
-        from resources.formats import geoparquet
+        from spatial_assets.resources.formats import geoparquet
 
         with geoparquet.read(path, options.layer) as features:
             yield features
     elif kind in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
-        from resources.formats import table
+        from spatial_assets.resources.formats import table
 
         yield table.read(path, options, scratch)
     elif kml.is_kml(path):
         yield kml.read(path, options.layer, options.encoding)
     else:
-        from resources.formats import ogr, staging
+        from spatial_assets.resources.formats import ogr, staging
 
         with ogr.read(
             staging.stage(path, scratch / "staged", options.encoding), options

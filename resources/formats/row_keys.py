@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from checks.geometry.arrays import Floats, Indices, Mask
-from checks.geometry.changes import Keys, Rows, cells_of
-from checks.geometry.wkb import Shapes
-from resources.formats import geoparquet
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.checks.geometry.changes import Keys, Rows, cells_of
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.features import GEOMETRY
 
 # Few enough that a batch of large geometries stays small.
 BATCH_ROWS = 4096

@@ -11,13 +11,13 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 
-from resources import limits
-from resources.errors import Defect, DeliveryError, SpatialAssetsError
-from resources.formats.features import ReadOptions, choose_layer, undecodable
-from resources.formats.headings import Position, find_position
-from resources.formats.inference import FORMULA_ERROR, NO_VALUE
-from resources.formats.parts import WORKBOOKS, suffix
-from resources.formats.workbooks import Cells, sheets_of
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError, SpatialAssetsError
+from spatial_assets.resources.formats.features import ReadOptions, choose_layer, undecodable
+from spatial_assets.resources.formats.headings import Position, find_position
+from spatial_assets.resources.formats.inference import FORMULA_ERROR, NO_VALUE
+from spatial_assets.resources.formats.parts import WORKBOOKS, suffix
+from spatial_assets.resources.formats.workbooks import Cells, sheets_of
 
 # How far down a header may lie, below titles and notes.
 MOST_TITLE_ROWS = 50

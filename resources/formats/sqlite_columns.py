@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from resources.formats.gdal_layers import LayerInfo, quoted
+from spatial_assets.resources.formats.gdal_layers import LayerInfo, quoted
 
 DRIVERS = ("GPKG", "SQLite")
 _CHUNK_ROWS = 2**16

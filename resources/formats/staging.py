@@ -5,11 +5,19 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from resources.errors import Defect, DeliveryError
-from resources.formats import dbf, gdal_layers, geojson, gml, gpx, integrity, searching
-from resources.formats.features import undecodable
-from resources.formats.ogr import Dataset, failures
-from resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import (
+    dbf,
+    gdal_layers,
+    geojson,
+    gml,
+    gpx,
+    integrity,
+    searching,
+)
+from spatial_assets.resources.formats.features import undecodable
+from spatial_assets.resources.formats.ogr import Dataset, failures
+from spatial_assets.resources.formats.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
 
 _XML = (".gml", ".xml", ".gpx", ".jml")
 _JSON = (*GEOJSON, ".topojson", *JSON_LINES)

@@ -3,8 +3,8 @@
 import numpy as np
 import shapely
 
-from checks.geometry.wkb import LINE, POINT, Shapes
-from resources.formats import mercator
+from spatial_assets.checks.geometry.wkb import LINE, POINT, Shapes
+from spatial_assets.resources.formats import mercator
 
 
 def stand_ins(shapes: Shapes, zoom: int) -> Shapes:

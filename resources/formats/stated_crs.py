@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.crs.datum_names import crs_named, datum_of, is_unknown, mention_in
-from checks.crs.interpretation import horizontal
-from checks.geometry.arrays import Indices, Mask
-from resources.formats import headings
-from resources.formats.inference import values_of
-from resources.formats.sheets import Sheet
+from spatial_assets.checks.crs.datum_names import crs_named, datum_of, is_unknown, mention_in
+from spatial_assets.checks.crs.interpretation import horizontal
+from spatial_assets.checks.geometry.arrays import Indices, Mask
+from spatial_assets.resources.formats import headings
+from spatial_assets.resources.formats.inference import values_of
+from spatial_assets.resources.formats.sheets import Sheet
 
 
 class _Words:

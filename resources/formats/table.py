@@ -10,12 +10,18 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.errors import Defect, DeliveryError
-from resources.formats import coordinates
-from resources.formats.features import GEOMETRY, Features, Marks, ReadOptions, distinct_names
-from resources.formats.inference import DecimalMark, infer, values_of
-from resources.formats.positions import Positions
-from resources.formats.sheets import Row, Sheet, open_sheet
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats import coordinates
+from spatial_assets.resources.formats.features import (
+    GEOMETRY,
+    Features,
+    Marks,
+    ReadOptions,
+    distinct_names,
+)
+from spatial_assets.resources.formats.inference import DecimalMark, infer, values_of
+from spatial_assets.resources.formats.positions import Positions
+from spatial_assets.resources.formats.sheets import Row, Sheet, open_sheet
 
 BATCH_CHARACTERS = 2**21
 _TOTALS = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt)\W*")

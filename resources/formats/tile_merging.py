@@ -12,8 +12,8 @@ from pmtiles.reader import MmapSource, Reader
 from pmtiles.tile import Compression, TileType, zxy_to_tileid
 from pmtiles.writer import write
 
-from resources.formats.mercator import EDGE_DEGREES
-from resources.formats.tile_contents import tiles_in
+from spatial_assets.resources.formats.mercator import EDGE_DEGREES
+from spatial_assets.resources.formats.tile_contents import tiles_in
 
 # PMTiles gives degrees in ten millionths.
 _WORLD = {"lon": 180 * 10**7, "lat": int(EDGE_DEGREES * 10**7)}

@@ -14,20 +14,20 @@ import numpy as np
 import pyarrow as pa
 import tylertoo
 
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import Mask
-from checks.geometry.wkb import Shapes
-from resources.errors import ServiceError
-from resources.formats import geoparquet
-from resources.formats.batches import MOST_BATCH_ROWS
-from resources.formats.features import free_name
-from resources.formats.mercator import TILE_BYTES, TILE_UNITS
-from resources.formats.stand_ins import stand_ins
-from resources.formats.tile_contents import feature_ids, tiles_in
-from resources.formats.tile_merging import merge
-from resources.formats.writers.geoparquet import write_columns
-from resources.formats.writers.text import as_text
-from resources.formats.writers.values import plain
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.batches import MOST_BATCH_ROWS
+from spatial_assets.resources.formats.features import free_name
+from spatial_assets.resources.formats.mercator import TILE_BYTES, TILE_UNITS
+from spatial_assets.resources.formats.stand_ins import stand_ins
+from spatial_assets.resources.formats.tile_contents import feature_ids, tiles_in
+from spatial_assets.resources.formats.tile_merging import merge
+from spatial_assets.resources.formats.writers.geoparquet import write_columns
+from spatial_assets.resources.formats.writers.text import as_text
+from spatial_assets.resources.formats.writers.values import plain
 
 # The tiler measures a tile before it is compressed, which takes off at least this much.
 _RAW_TILE_BYTES = 1.6 * TILE_BYTES

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from resources import limits
-from resources.errors import Defect, DeliveryError
-from resources.formats.parts import is_clutter, suffix
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.parts import is_clutter, suffix
 
 _BLOCK = 2**20
 _DEFLATE64 = 9

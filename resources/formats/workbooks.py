@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
-from resources import limits
-from resources.errors import DeliveryError
-from resources.formats.unpacking import require_within_limits
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.unpacking import require_within_limits
 
 Cells = tuple[int, dict[int, Any]]
 """The number that a spreadsheet shows for a row, and its values by column."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import requests
 
-from resources import progress
-from resources.errors import ConfigError, ServiceError
-from resources.sources.web.addresses import shown
-from resources.sources.web.client import Client
-from resources.sources.web.setbacks import FetchError
+from spatial_assets.resources import progress
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.sources.web.addresses import shown
+from spatial_assets.resources.sources.web.client import Client
+from spatial_assets.resources.sources.web.setbacks import FetchError
 
 ENDPOINT = "https://cdn.proj.org"
 ENDPOINT_VARIABLE = "PROJ_NETWORK_ENDPOINT"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from resources.database import database_failures, engine_for, parse_url
-from resources.errors import ConfigError, ServiceError
-from resources.ledger.ledger import HEAD, Ledger, revision_in
-from resources.ledger.owners import Owner, succeed
-from resources.ledger.tables import Table
-from resources.store import storage_failures
+from spatial_assets.resources.database import database_failures, engine_for, parse_url
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.ledger.ledger import HEAD, Ledger, revision_in
+from spatial_assets.resources.ledger.owners import Owner, succeed
+from spatial_assets.resources.ledger.tables import Table
+from spatial_assets.resources.store import storage_failures
 
 # A run writes in bursts, with the work on a layer between them.
 MOST_TRIES, PAUSE_S = 100, 0.1

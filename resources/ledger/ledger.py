@@ -11,14 +11,14 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from resources import limits, progress
-from resources.database import database_failures, engine_for
-from resources.errors import ConfigError
-from resources.ledger import locks, owners
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Publication, Table
-from resources.store import Confirm, storage_failures
+from spatial_assets.resources import limits, progress
+from spatial_assets.resources.database import database_failures, engine_for
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger import locks, owners
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Publication, Table
+from spatial_assets.resources.store import Confirm, storage_failures
 
 HEAD = "0003"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.

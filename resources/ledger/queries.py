@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from resources.ledger.tables import (
+from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
     DecisionKind,

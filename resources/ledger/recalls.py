@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from checks.core.report import Report
-from resources.ledger.records import GATE, Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import (
+from spatial_assets.checks.core.report import Report
+from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import (
     Decision,
     DecisionKind,
     IncidentKind,

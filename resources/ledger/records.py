@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, undefer
 
-from resources.errors import ConfigError
-from resources.ledger.queries import STANDING_RECALLS, snapshot_queries
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import (
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger.queries import STANDING_RECALLS, snapshot_queries
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import (
     Alteration,
     Arrival,
     Decision,

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from datetime import timedelta
 
-from resources.ledger.records import KEPT, Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Outcome, now
+from spatial_assets.resources.ledger.records import KEPT, Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Outcome, now
 
 # Dates begin with the year 1.
 LONGEST = timedelta(days=365_000)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from resources.ledger.tables import (
+from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
     Incident,

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from checks.core.criteria import Repair
-from checks.geometry.arrays import unpack_rows
-from resources.digests import digest
+from spatial_assets.checks.core.criteria import Repair
+from spatial_assets.checks.geometry.arrays import unpack_rows
+from spatial_assets.resources.digests import digest
 
 STORED_FORMAT = 2
 

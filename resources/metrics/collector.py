@@ -10,14 +10,14 @@ from functools import cached_property
 import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from resources.ledger.queries import newest_id
-from resources.ledger.records import Condition, Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Outcome, Progress, ValidationRecord, now
-from resources.metrics.drills import DRILL, drill_in_progress
-from resources.metrics.failures import clean_spell_before, recent_verdicts
-from resources.metrics.gauges import Gauge
-from resources.metrics.totals import Totals
+from spatial_assets.resources.ledger.queries import newest_id
+from spatial_assets.resources.ledger.records import Condition, Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Outcome, Progress, ValidationRecord, now
+from spatial_assets.resources.metrics.drills import DRILL, drill_in_progress
+from spatial_assets.resources.metrics.failures import clean_spell_before, recent_verdicts
+from spatial_assets.resources.metrics.gauges import Gauge
+from spatial_assets.resources.metrics.totals import Totals
 
 EDGES = ("minx", "miny", "maxx", "maxy")
 # Anything else is a name that the publisher made up, and would not be a bounded label.

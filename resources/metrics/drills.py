@@ -6,8 +6,8 @@ for open incidents finds it, and it ends even if whoever started it is gone.
 
 from datetime import datetime, timedelta
 
-from resources.ledger.records import Records
-from resources.ledger.tables import Incident, ValidationRecord, now
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Incident, ValidationRecord, now
 
 # No layer's name can start with an underscore.
 DRILL = "_drill"

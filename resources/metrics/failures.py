@@ -12,10 +12,10 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from checks.crs.verdicts import Verdict
-from resources.ledger.queries import newest_id
-from resources.ledger.records import Records
-from resources.ledger.tables import Outcome, Progress, ValidationRecord
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.resources.ledger.queries import newest_id
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Outcome, Progress, ValidationRecord
 
 # The unit of `failures_per_hour`.
 WINDOW = timedelta(hours=1)

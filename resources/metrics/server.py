@@ -7,7 +7,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import CollectorRegistry, make_wsgi_app, start_http_server
 from prometheus_client.registry import Collector
 
-from resources.errors import ServiceError, SpatialAssetsError
+from spatial_assets.resources.errors import ServiceError, SpatialAssetsError
 
 
 @contextmanager

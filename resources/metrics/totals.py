@@ -13,9 +13,9 @@ from typing import Self
 import sqlalchemy as sa
 from sqlalchemy.orm import aliased
 
-from checks.crs.verdicts import Verdict
-from resources.ledger.records import Condition, Records
-from resources.ledger.tables import ValidationRecord
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.resources.ledger.records import Condition, Records
+from spatial_assets.resources.ledger.tables import ValidationRecord
 
 Labels = tuple[str, ...]
 

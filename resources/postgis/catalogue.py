@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from psycopg2 import sql
 
-from resources.errors import DeliveryError
-from resources.postgis.session import Cursor
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.postgis.session import Cursor
 
 _SPATIAL_COLUMNS = """
 SELECT c.oid, nspname, relname, attname, relkind, relispartition, pg_table_is_visible(c.oid),

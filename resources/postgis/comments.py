@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from psycopg2 import sql
 
-from resources.ledger.owners import Owner
-from resources.postgis.destination import Destination
-from resources.postgis.edits import with_fingerprint
-from resources.postgis.ownership import find_table, own_mark, write_mark
-from resources.postgis.session import Cursor, execute, waiting_for, writing
+from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.postgis.destination import Destination
+from spatial_assets.resources.postgis.edits import with_fingerprint
+from spatial_assets.resources.postgis.ownership import find_table, own_mark, write_mark
+from spatial_assets.resources.postgis.session import Cursor, execute, waiting_for, writing
 
 _PREFIX = "spatial-assets: "
 

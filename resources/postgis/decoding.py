@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 from psycopg2 import sql
 
-from resources.postgis.catalogue import Attribute, SpatialTable
-from resources.postgis.hexadecimal import from_hex
-from resources.postgis.session import Cursor, Sql, execute
+from spatial_assets.resources.postgis.catalogue import Attribute, SpatialTable
+from spatial_assets.resources.postgis.hexadecimal import from_hex
+from spatial_assets.resources.postgis.session import Cursor, Sql, execute
 
 _PLAIN = {
     "bool": pa.bool_(),

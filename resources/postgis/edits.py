@@ -5,11 +5,11 @@ from pathlib import Path
 
 from psycopg2 import sql
 
-from resources.postgis.catalogue import choose_table
-from resources.postgis.encoding import GEOM
-from resources.postgis.ownership import Mark, find_table
-from resources.postgis.reading import write_geoparquet
-from resources.postgis.session import Cursor, execute, listed
+from spatial_assets.resources.postgis.catalogue import choose_table
+from spatial_assets.resources.postgis.encoding import GEOM
+from spatial_assets.resources.postgis.ownership import Mark, find_table
+from spatial_assets.resources.postgis.reading import write_geoparquet
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
 
 # Each column, with whether the database fills it by itself.
 _COLUMNS = (

@@ -6,10 +6,10 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats.features import distinct_names
-from resources.formats.writers.text import concat
-from resources.formats.writers.values import is_binary
-from resources.postgis.hexadecimal import to_hex
+from spatial_assets.resources.formats.features import distinct_names
+from spatial_assets.resources.formats.writers.text import concat
+from spatial_assets.resources.formats.writers.values import is_binary
+from spatial_assets.resources.postgis.hexadecimal import to_hex
 
 GEOM = "geom"
 NAME_BYTES = 63

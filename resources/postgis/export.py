@@ -7,17 +7,21 @@ from dataclasses import replace
 import psycopg2
 from psycopg2 import errors, sql
 
-from checks.core.wording import counted
-from resources.errors import ServiceError
-from resources.exports.base import Content
-from resources.formats.extract import Adjustments
-from resources.ledger.owners import Owner
-from resources.postgis.comments import write_line
-from resources.postgis.destination import Destination
-from resources.postgis.edits import save_if_edited, with_fingerprint
-from resources.postgis.encoding import GEOM
-from resources.postgis.geometry_column import GeometryColumn, column_for, present_column
-from resources.postgis.ownership import (
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.exports.base import Content
+from spatial_assets.resources.formats.extract import Adjustments
+from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.postgis.comments import write_line
+from spatial_assets.resources.postgis.destination import Destination
+from spatial_assets.resources.postgis.edits import save_if_edited, with_fingerprint
+from spatial_assets.resources.postgis.encoding import GEOM
+from spatial_assets.resources.postgis.geometry_column import (
+    GeometryColumn,
+    column_for,
+    present_column,
+)
+from spatial_assets.resources.postgis.ownership import (
     Mark,
     find_table,
     own_mark,
@@ -26,15 +30,22 @@ from resources.postgis.ownership import (
     take_turn,
     write_mark,
 )
-from resources.postgis.primary_key import add_key, drop_outdated_key, key_columns
-from resources.postgis.reshaping import Reshaping, reshaping
-from resources.postgis.retyping import Retyping
-from resources.postgis.schemas import require_create
-from resources.postgis.session import Cursor, execute, listed, lock_table, session, writing
-from resources.postgis.srids import srid_for
-from resources.postgis.staging import STAGING, Column, Staged, definition, stage
-from resources.postgis.triggers import defers_checks
-from resources.postgis.views import dependent_views
+from spatial_assets.resources.postgis.primary_key import add_key, drop_outdated_key, key_columns
+from spatial_assets.resources.postgis.reshaping import Reshaping, reshaping
+from spatial_assets.resources.postgis.retyping import Retyping
+from spatial_assets.resources.postgis.schemas import require_create
+from spatial_assets.resources.postgis.session import (
+    Cursor,
+    execute,
+    listed,
+    lock_table,
+    session,
+    writing,
+)
+from spatial_assets.resources.postgis.srids import srid_for
+from spatial_assets.resources.postgis.staging import STAGING, Column, Staged, definition, stage
+from spatial_assets.resources.postgis.triggers import defers_checks
+from spatial_assets.resources.postgis.views import dependent_views
 
 # A change that the rows do not need is not worth a queue of readers. This is also under Postgres's
 # default deadlock_timeout, so it is we who give way.

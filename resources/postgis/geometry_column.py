@@ -7,11 +7,11 @@ from typing import Self
 
 from psycopg2 import sql
 
-from checks.geometry.wkb import type_name
-from resources.formats.geometry_types import common_type, dimensions
-from resources.postgis.encoding import GEOM
-from resources.postgis.ownership import CONSTRAINT
-from resources.postgis.session import Cursor
+from spatial_assets.checks.geometry.wkb import type_name
+from spatial_assets.resources.formats.geometry_types import common_type, dimensions
+from spatial_assets.resources.postgis.encoding import GEOM
+from spatial_assets.resources.postgis.ownership import CONSTRAINT
+from spatial_assets.resources.postgis.session import Cursor
 
 _GENERIC = "Geometry"
 _KINDS = {type_name(code).upper(): type_name(code) for code in range(1, 8)}

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from psycopg2 import sql
 
-from resources.errors import ServiceError
-from resources.postgis.session import Cursor, execute
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.postgis.session import Cursor, execute
 
 # In the order of the lists, where a role's right to grant comes before what it granted.
 _GRANTS = """

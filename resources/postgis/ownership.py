@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, field, replace
 
 from psycopg2 import sql
 
-from resources.errors import ServiceError
-from resources.ledger.locks import advisory_key
-from resources.ledger.owners import Owner
-from resources.postgis.destination import DEFAULT_TARGET, Destination
-from resources.postgis.schemas import usable_schema
-from resources.postgis.session import Cursor, execute, waiting_for, writing
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.ledger.locks import advisory_key
+from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.postgis.destination import DEFAULT_TARGET, Destination
+from spatial_assets.resources.postgis.schemas import usable_schema
+from spatial_assets.resources.postgis.session import Cursor, execute, waiting_for, writing
 
 CONSTRAINT = "spatial_assets_srid"
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from psycopg2 import errors, sql
 
-from resources.errors import ServiceError
-from resources.formats.features import folded
-from resources.postgis.ownership import Mark
-from resources.postgis.session import Cursor, execute, listed
-from resources.postgis.staging import STAGING, Staged
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.features import folded
+from spatial_assets.resources.postgis.ownership import Mark
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
+from spatial_assets.resources.postgis.staging import STAGING, Staged
 
 # A B-tree entry holds 2,704 bytes.
 MOST_KEY_BYTES = 2000

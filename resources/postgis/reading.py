@@ -8,16 +8,16 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg2 import sql
 
-from resources.formats.features import GEOMETRY, free_name
-from resources.postgis.catalogue import (
+from spatial_assets.resources.formats.features import GEOMETRY, free_name
+from spatial_assets.resources.postgis.catalogue import (
     Attribute,
     SpatialTable,
     attributes_of,
 )
-from resources.postgis.decoding import Selected, select
-from resources.postgis.session import Cursor, Sql, listed
-from resources.postgis.srids import crs_of
-from resources.sources.base import (
+from spatial_assets.resources.postgis.decoding import Selected, select
+from spatial_assets.resources.postgis.session import Cursor, Sql, listed
+from spatial_assets.resources.postgis.srids import crs_of
+from spatial_assets.resources.sources.base import (
     require_within_limit,
 )
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from psycopg2 import sql
 
-from resources.errors import ServiceError
-from resources.postgis.encoding import GEOM
-from resources.postgis.ownership import Mark
-from resources.postgis.session import Cursor
-from resources.postgis.staging import Column, all_values, definition
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.postgis.encoding import GEOM
+from spatial_assets.resources.postgis.ownership import Mark
+from spatial_assets.resources.postgis.session import Cursor
+from spatial_assets.resources.postgis.staging import Column, all_values, definition
 
 # Text formats infer types from values, so these pairs alternate with no change of meaning.
 # Each (table's type, version's type) has the test that a value arrives exactly all the same.

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import psycopg2
 from psycopg2 import errors, sql
 
-from resources.errors import ServiceError
-from resources.postgis.encoding import GEOM
-from resources.postgis.geometry_column import GeometryColumn
-from resources.postgis.ownership import Mark
-from resources.postgis.session import Cursor, Sql, execute, listed
-from resources.postgis.triggers import triggers_of
-from resources.postgis.views import View, saved_views
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.postgis.encoding import GEOM
+from spatial_assets.resources.postgis.geometry_column import GeometryColumn
+from spatial_assets.resources.postgis.ownership import Mark
+from spatial_assets.resources.postgis.session import Cursor, Sql, execute, listed
+from spatial_assets.resources.postgis.triggers import triggers_of
+from spatial_assets.resources.postgis.views import View, saved_views
 
 
 @dataclass

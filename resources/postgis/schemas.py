@@ -1,7 +1,7 @@
 """The schema that a table is in: the one named, or the one that its bare name means."""
 
-from resources.errors import ServiceError
-from resources.postgis.session import Cursor, names_in
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.postgis.session import Cursor, names_in
 
 _OPTIONAL = "$user"  # it heads the default path, and few users have such a schema
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from psycopg2 import errors, sql
 
-from resources import progress
-from resources.database import database_failures, engine_for, parse_url
-from resources.errors import ConfigError, ServiceError
+from spatial_assets.resources import progress
+from spatial_assets.resources.database import database_failures, engine_for, parse_url
+from spatial_assets.resources.errors import ConfigError, ServiceError
 
 Cursor: TypeAlias = Any
 Sql: TypeAlias = Any

@@ -4,12 +4,17 @@ from psycopg2 import errors, sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from checks.crs.declaration import as_defined, same_crs
-from checks.crs.interpretation import EQUIVALENT_CONFIDENCE, authority_code, label, proj_string
-from resources.errors import DeliveryError, ServiceError
-from resources.ledger.locks import advisory_key
-from resources.postgis.catalogue import SpatialTable
-from resources.postgis.session import Cursor, execute
+from spatial_assets.checks.crs.declaration import as_defined, same_crs
+from spatial_assets.checks.crs.interpretation import (
+    EQUIVALENT_CONFIDENCE,
+    authority_code,
+    label,
+    proj_string,
+)
+from spatial_assets.resources.errors import DeliveryError, ServiceError
+from spatial_assets.resources.ledger.locks import advisory_key
+from spatial_assets.resources.postgis.catalogue import SpatialTable
+from spatial_assets.resources.postgis.session import Cursor, execute
 
 # The text of a stock row cannot be told from an edit: many have a TOWGS84 or a parameter that EPSG
 # has since changed. But only stock rows were written by the transaction that made the table.

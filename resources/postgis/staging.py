@@ -10,13 +10,13 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg2 import sql
 
-from resources.errors import ServiceError
-from resources.formats.extract import Extract
-from resources.formats.writers.text import concat
-from resources.formats.writers.values import has_any, has_nul
-from resources.postgis.encoding import GEOM, as_text, column_names, column_type
-from resources.postgis.hexadecimal import to_hex
-from resources.postgis.session import Cursor, execute, listed
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.formats.writers.text import concat
+from spatial_assets.resources.formats.writers.values import has_any, has_nul
+from spatial_assets.resources.postgis.encoding import GEOM, as_text, column_names, column_type
+from spatial_assets.resources.postgis.hexadecimal import to_hex
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
 
 STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
 _COPY_BLOCK = 2**20

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from resources.postgis.session import Cursor
+from spatial_assets.resources.postgis.session import Cursor
 
 _TRIGGERS = """
 SELECT format('DROP TRIGGER %%I ON %%s', tgname, tgrelid::regclass),

@@ -7,10 +7,10 @@ a view that something else needs, such as a function.
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from resources.errors import ServiceError
-from resources.postgis.grants import Grant, grants_on, restore_grants
-from resources.postgis.session import Cursor
-from resources.postgis.triggers import triggers_of
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.postgis.grants import Grant, grants_on, restore_grants
+from spatial_assets.resources.postgis.session import Cursor
+from spatial_assets.resources.postgis.triggers import triggers_of
 
 # Each with the relations that its own query reads.
 _DEPENDENTS = """

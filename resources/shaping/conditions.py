@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.core.wording import listed
-from resources.errors import ConfigError, Defect, DeliveryError, TimeLimitError
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
-from resources.formats.plain_shapes import plain_shapes
-from resources.shaping.dialect import in_dialect, unsupported
-from resources.shaping.engine import Engine, QueryError
-from resources.shaping.selection import column_called
-from resources.shaping.tokens import tokens_of, unsteady
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, TimeLimitError
+from spatial_assets.resources.formats.features import GEOMETRY, GEOMETRY_FIELD, free_name
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.shaping.dialect import in_dialect, unsupported
+from spatial_assets.resources.shaping.engine import Engine, QueryError
+from spatial_assets.resources.shaping.selection import column_called
+from spatial_assets.resources.shaping.tokens import tokens_of, unsteady
 
 _WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
 _COMPARED = (

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats.features import Marks
-from resources.formats.inference import values_of
+from spatial_assets.resources.formats.features import Marks
+from spatial_assets.resources.formats.inference import values_of
 
 POINT, COMMA = "1,234.5", "1.234,5"
 """The formats of a number."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from resources.shaping.tokens import Token, calls_in, literal, tokens_of
+from spatial_assets.resources.shaping.tokens import Token, calls_in, literal, tokens_of
 
 
 def unsupported(tokens: Sequence[Token]) -> str | None:

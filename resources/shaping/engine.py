@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 
 import pyarrow as pa
 
-from checks.crs.grids import grids_in_use
-from resources.errors import ServiceError
-from resources.workers import worker
+from spatial_assets.checks.crs.grids import grids_in_use
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.workers import worker
 
 
 class QueryError(Exception):
@@ -56,7 +56,7 @@ class Engine:
         ours, theirs = Pipe()
         self._pipe = self._cleanup.enter_context(ours)
         command, environment = worker(
-            "resources.shaping.engine_worker", theirs.fileno(), grids=grids_in_use()
+            "spatial_assets.resources.shaping.engine_worker", theirs.fileno(), grids=grids_in_use()
         )
         with theirs:
             process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])

@@ -5,8 +5,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from resources.orphans import end_with_parent
-
 SETTINGS = (
     "datafusion.sql_parser.enable_ident_normalization = false",  # so that NAME needs no quotes
     "datafusion.execution.target_partitions = 1",  # a batch is too small to share out
@@ -33,7 +31,7 @@ def serve(pipe: Connection) -> None:
     # isort: split
     import pyarrow as pa
 
-    from resources.shaping.engine import from_bytes, to_bytes
+    from spatial_assets.resources.shaping.engine import from_bytes, to_bytes
 
     find_grids()
     engine = sedonadb.connect()
@@ -50,6 +48,5 @@ def serve(pipe: Connection) -> None:
 
 
 def main(descriptor: str) -> None:
-    end_with_parent()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(descriptor)))

@@ -8,13 +8,13 @@ from datetime import timedelta
 import numpy as np
 import pyarrow as pa
 
-from checks.core.numbering import Numbering
-from checks.core.wording import counted
-from checks.geometry.arrays import Mask
-from resources.formats.batches import joined
-from resources.formats.features import GEOMETRY, Features, Marks
-from resources.shaping.conditions import Condition
-from resources.shaping.engine import running_engine
+from spatial_assets.checks.core.numbering import Numbering
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.resources.formats.batches import joined
+from spatial_assets.resources.formats.features import GEOMETRY, Features, Marks
+from spatial_assets.resources.shaping.conditions import Condition
+from spatial_assets.resources.shaping.engine import running_engine
 
 
 @contextmanager

@@ -15,14 +15,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.crs.grids import Grids
-from resources import limits
-from resources.errors import ServiceError
-from resources.formats.batches import joined
-from resources.formats.extract import Extract
-from resources.formats.features import GEOMETRY, Features, folded
-from resources.shaping.engine import QueryError
-from resources.workers import wait_for, worker
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.batches import joined
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.formats.features import GEOMETRY, Features, folded
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.workers import wait_for, worker
 
 TASK, ROWS, SPILLS, OUTCOME = "task.json", "rows.arrows", "spills", "outcome.pickle"
 # Past this, sorts, groups and spatial joins spill to disk. It is the same on every machine,
@@ -73,7 +73,9 @@ def run_query(
     (folder / SPILLS).mkdir(exist_ok=True)
     task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
     (folder / TASK).write_text(json.dumps(task))
-    command, environment = worker("resources.shaping.query_worker", folder, grids=grids)
+    command, environment = worker(
+        "spatial_assets.resources.shaping.query_worker", folder, grids=grids
+    )
     with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
         watch = partial(_require_bounded, folder, input_bytes, max_growth)
         status = wait_for(process, timeout, "sql: The query", watch)

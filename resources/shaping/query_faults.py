@@ -2,10 +2,10 @@
 
 import re
 
-from checks.core.wording import listed
-from resources.errors import ServiceError
-from resources.shaping.engine import QueryError
-from resources.shaping.statement import Tables
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.shaping.statement import Tables
 
 RETYPE = "CASE and coalesce turn geometry into bytes, which ST_GeomFromWKB(...) turns back"
 _AGGREGATE = re.compile(r"(?:aggr=\[|\), |as \w+, )(\w+)\(")

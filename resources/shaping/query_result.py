@@ -7,12 +7,12 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.core.wording import listed
-from resources.formats.batches import without_views
-from resources.formats.features import GEOMETRY
-from resources.shaping.engine import QueryError
-from resources.shaping.query_faults import RETYPE
-from resources.shaping.statement import Statement, Tables
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.resources.formats.batches import without_views
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.shaping.query_faults import RETYPE
+from spatial_assets.resources.shaping.statement import Statement, Tables
 
 
 def geometry_metadata(field: pa.Field) -> dict[str, Any] | None:

@@ -13,18 +13,17 @@ from typing import Any
 import pyarrow as pa
 from sedonadb.udf import arrow_udf
 
-from checks.crs.declaration import same_crs
-from checks.crs.interpretation import WGS84, horizontal
-from resources.formats.features import folded
-from resources.orphans import end_with_parent
-from resources.shaping.engine import QueryError
-from resources.shaping.engine_worker import find_grids
-from resources.shaping.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
-from resources.shaping.query_faults import explained, reorders, require_steady
-from resources.shaping.query_result import Columns, geometry_metadata
-from resources.shaping.statement import Statement, Tables
-from resources.shaping.tokens import literal, quoted
-from resources.shaping.units import MEASURES
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal
+from spatial_assets.resources.formats.features import folded
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.shaping.engine_worker import find_grids
+from spatial_assets.resources.shaping.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
+from spatial_assets.resources.shaping.query_faults import explained, reorders, require_steady
+from spatial_assets.resources.shaping.query_result import Columns, geometry_metadata
+from spatial_assets.resources.shaping.statement import Statement, Tables
+from spatial_assets.resources.shaping.tokens import literal, quoted
+from spatial_assets.resources.shaping.units import MEASURES
 
 SETTINGS = (
     "datafusion.sql_parser.enable_ident_normalization = false",  # `Statement` has folded names
@@ -122,7 +121,6 @@ def _plan(engine: Any, sql: str) -> str:
 
 
 def main(folder: str) -> None:
-    end_with_parent()
     find_grids()
     task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
     outcome: Result | Exception

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.core.scan import BadValues, Selected
-from checks.geometry.arrays import Mask
-from resources.formats.features import GEOMETRY, Marks, distinct_names, folded
-from resources.shaping.conversion import TYPES, converted, result_type
+from spatial_assets.checks.core.scan import BadValues, Selected
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.resources.formats.features import GEOMETRY, Marks, distinct_names, folded
+from spatial_assets.resources.shaping.conversion import TYPES, converted, result_type
 
 MOST_QUOTED_CHARACTERS = 60
 

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from checks.core.wording import listed
-from checks.crs.declaration import same_crs
-from resources.formats.features import folded
-from resources.shaping.dialect import in_dialect, unsupported
-from resources.shaping.engine import QueryError
-from resources.shaping.tokens import (
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.resources.formats.features import folded
+from spatial_assets.resources.shaping.dialect import in_dialect, unsupported
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.shaping.tokens import (
     Call,
     Token,
     calls_in,
@@ -20,7 +20,7 @@ from resources.shaping.tokens import (
     tokens_of,
     unsteady,
 )
-from resources.shaping.units import named_crs
+from spatial_assets.resources.shaping.units import named_crs
 
 Tables = Mapping[str, Mapping[str, str]]
 """By input, each column's published name by the name that the engine has for it."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from resources.formats.features import folded
+from spatial_assets.resources.formats.features import folded
 
 _TOKEN = re.compile(
     r"""(?P<gap>(?:\s|--[^\n]*|/\*.*?\*/)*+)

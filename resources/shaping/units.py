@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from pyproj import Proj
 
-from checks.crs.interpretation import horizontal, is_known, label
-from checks.geometry.extent import Extent
-from resources.shaping.tokens import Call, Token, calls_in, tokens_of
+from spatial_assets.checks.crs.interpretation import horizontal, is_known, label
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.resources.shaping.tokens import Call, Token, calls_in, tokens_of
 
 # The functions that take a length, give one, or choose by one, by what they return. Not among
 # them: ST_ReducePrecision, which rounds coordinates, and those that take only a ratio or an angle.

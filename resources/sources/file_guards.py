@@ -7,8 +7,8 @@ import signal
 from collections.abc import Iterable
 from pathlib import Path
 
-from resources.errors import DeliveryError, StillArrivingError
-from resources.formats.parts import SQLITE, suffix
+from spatial_assets.resources.errors import DeliveryError, StillArrivingError
+from spatial_assets.resources.formats.parts import SQLITE, suffix
 
 
 def require_inside(folder: Path, files: Iterable[Path]) -> None:

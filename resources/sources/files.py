@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Self
 from fsspec.utils import glob_translate
 from upath import UPath
 
-from checks.core.wording import counted, listed
-from resources.digests import literal_digest
-from resources.errors import DeliveryError, StillArrivingError
-from resources.formats.features import ReadOptions
-from resources.formats.parts import SIDECARS, is_clutter, parts, suffix
-from resources.sources.base import (
+from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.resources.digests import literal_digest
+from spatial_assets.resources.errors import DeliveryError, StillArrivingError
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.parts import SIDECARS, is_clutter, parts, suffix
+from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
     PARTS,
@@ -29,9 +29,9 @@ from resources.sources.base import (
     save,
     save_local,
 )
-from resources.sources.file_guards import require_closed, require_inside
-from resources.sources.matches import Match, PossibleParts, newest_first
-from resources.store import Location, location, resolved, storage_failures
+from spatial_assets.resources.sources.file_guards import require_closed, require_inside
+from spatial_assets.resources.sources.matches import Match, PossibleParts, newest_first
+from spatial_assets.resources.store import Location, location, resolved, storage_failures
 
 
 class _Found(NamedTuple):
@@ -153,7 +153,7 @@ class FileSource(Source):
     def _require_versions(self, found: _Found, copy: Path) -> None:
         if found.doubt is None:
             return
-        from resources.sources.ground import Ground  # too slow an import for a stamp
+        from spatial_assets.resources.sources.ground import Ground  # too slow an import for a stamp
 
         def ground_of(match: Match) -> Ground | None:
             with TemporaryDirectory(dir=copy.parent.parent) as name:

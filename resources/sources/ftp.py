@@ -13,10 +13,15 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from resources.digests import literal_digest
-from resources.errors import ConfigError, DeliveryError, ServiceError, StillArrivingError
-from resources.formats import parts
-from resources.sources.base import (
+from spatial_assets.resources.digests import literal_digest
+from spatial_assets.resources.errors import (
+    ConfigError,
+    DeliveryError,
+    ServiceError,
+    StillArrivingError,
+)
+from spatial_assets.resources.formats import parts
+from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
     NO_ANSWER,
@@ -29,9 +34,9 @@ from resources.sources.base import (
     save,
     with_progress,
 )
-from resources.sources.matches import Match, newest_first
-from resources.sources.web import client
-from resources.sources.web.addresses import shown
+from spatial_assets.resources.sources.matches import Match, newest_first
+from spatial_assets.resources.sources.web import client
+from spatial_assets.resources.sources.web.addresses import shown
 
 Result = TypeVar("Result")
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from pyproj.exceptions import CRSError
 from scipy.spatial import KDTree
 
-from checks.crs.domain import outside_degrees
-from checks.crs.interpretation import Interpretation, is_placeholder
-from checks.geometry.arrays import MAJORITY, SCRAMBLE, Bounds, Points, total_bounds
-from resources.errors import DeliveryError
-from resources.formats.features import GEOMETRY, ReadOptions
-from resources.formats.plain_shapes import plain_shapes
-from resources.formats.reading import open_features
+from spatial_assets.checks.crs.domain import outside_degrees
+from spatial_assets.checks.crs.interpretation import Interpretation, is_placeholder
+from spatial_assets.checks.geometry.arrays import MAJORITY, SCRAMBLE, Bounds, Points, total_bounds
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import GEOMETRY, ReadOptions
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.reading import open_features
 
 SAMPLE = 20_000  # features, which bounds the memory
 # A feature has stayed put if it moved by less than this share of the way to its neighbour. Of

@@ -11,11 +11,11 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
-from resources.digests import literal_digest
-from resources.errors import DeliveryError, ServiceError, StillArrivingError
-from resources.formats import parts
-from resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
-from resources.sources.base import (
+from spatial_assets.resources.digests import literal_digest
+from spatial_assets.resources.errors import DeliveryError, ServiceError, StillArrivingError
+from spatial_assets.resources.formats import parts
+from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
+from spatial_assets.resources.sources.base import (
     NO_ANSWER,
     Snapshot,
     Source,
@@ -24,10 +24,10 @@ from resources.sources.base import (
     save,
     with_progress,
 )
-from resources.sources.web.addresses import shown
-from resources.sources.web.client import Client, require_no_error
-from resources.sources.web.server_errors import LONGEST_BYTES
-from resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.addresses import shown
+from spatial_assets.resources.sources.web.client import Client, require_no_error
+from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES
+from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 
 _GONE = (404, 410)
 _NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks

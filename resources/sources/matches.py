@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
-from resources.formats.parts import suffix
-from resources.formats.sniffing import KNOWN_SUFFIXES
-from resources.sources import match_names
+from spatial_assets.resources.formats.parts import suffix
+from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
+from spatial_assets.resources.sources import match_names
 
 if TYPE_CHECKING:
-    from resources.sources.ground import Ground
+    from spatial_assets.resources.sources.ground import Ground
 
 # The files of one upload follow each other within this time.
 TOGETHER_S = 300
@@ -108,7 +108,10 @@ class PossibleParts:
         self, ground_of: Callable[[Match], "Ground | None"]
     ) -> Iterator[tuple[str | None, bool]]:
         """For each match and the next: any sign that they are parts, and whether they are alike."""
-        from resources.sources.ground import Likeness, likeness  # too slow an import for a stamp
+        from spatial_assets.resources.sources.ground import (  # too slow an import for a stamp
+            Likeness,
+            likeness,
+        )
 
         readable = ((match, ground) for match in self.compared if (ground := ground_of(match)))
         for (later, one), (earlier, other) in pairwise(readable):

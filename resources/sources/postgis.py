@@ -10,24 +10,30 @@ from typing import Self
 
 from psycopg2 import errors
 
-from resources import limits
-from resources.digests import checksum, literal_digest
-from resources.errors import TimeLimitError
-from resources.postgis.catalogue import (
+from spatial_assets.resources import limits
+from spatial_assets.resources.digests import checksum, literal_digest
+from spatial_assets.resources.errors import TimeLimitError
+from spatial_assets.resources.postgis.catalogue import (
     SpatialTable,
     activity_of,
     choose_table,
 )
-from resources.postgis.reading import write_geoparquet
-from resources.postgis.schemas import require_first_schema
-from resources.postgis.session import Cursor, begin, database_name, lock_table, session
-from resources.sources.base import (
+from spatial_assets.resources.postgis.reading import write_geoparquet
+from spatial_assets.resources.postgis.schemas import require_first_schema
+from spatial_assets.resources.postgis.session import (
+    Cursor,
+    begin,
+    database_name,
+    lock_table,
+    session,
+)
+from spatial_assets.resources.sources.base import (
     Snapshot,
     Source,
     SourceSettings,
     SourceStamp,
 )
-from resources.store import storage_failures
+from spatial_assets.resources.store import storage_failures
 
 _LIMIT_TIME = (
     "SELECT set_config(name, least(nullif(setting::int, 0), %(ms)s)::text, true)"

@@ -4,8 +4,8 @@ import re
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from resources.formats.sniffing import KNOWN_SUFFIXES
-from resources.sources.base import Source, SourceSettings
+from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
+from spatial_assets.resources.sources.base import Source, SourceSettings
 
 _PATH = r"https?://[^/?#]+[^?#]*?"
 _END = r"/?([?#]|$)"

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from resources.sources.base import Source, SourceStamp
+from spatial_assets.resources.sources.base import Source, SourceStamp
 
 THREADS = 8
 # These mostly wait, and a silent host must not keep another from being asked.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from resources.metrics.drills import DRILL
+from spatial_assets.resources.metrics.drills import DRILL
 
 JOB = "spatial-assets"
 STEWARDSHIP, PLATFORM = "data-stewardship", "platform"

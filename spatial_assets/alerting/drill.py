@@ -4,14 +4,14 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from resources.errors import ServiceError
-from resources.ledger.tables import ValidationRecord
-from resources.metrics.drills import enter_drill
-from resources.store import storage_failures
 from spatial_assets.config import ProjectConfig
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.ledger.tables import ValidationRecord
+from spatial_assets.resources.metrics.drills import enter_drill
+from spatial_assets.resources.store import storage_failures
 
 _LAYER, _FILE = "drill", "drill.gpkg"
 

@@ -6,14 +6,14 @@ from collections import defaultdict
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from resources.errors import ConfigError
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.metrics.collector import Expectations, Scrape, Watched
-from resources.metrics.totals import Totals
-from sensors.lineage import Lineage
-from sensors.states import State, frozen_assets
 from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.metrics.collector import Expectations, Scrape, Watched
+from spatial_assets.resources.metrics.totals import Totals
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.states import State, frozen_assets
 
 
 class Exporter(Collector):

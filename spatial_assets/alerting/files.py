@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from resources.errors import ConfigError
-from resources.store import storage_failures
 from spatial_assets.alerting import alertmanager, grafana, prometheus
 from spatial_assets.alerting.addresses import Addresses
 from spatial_assets.alerting.alerts import JOB
 from spatial_assets.alerting.dashboard import dashboard
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.store import storage_failures
 
 _HEADER = "# Written by `spatial-assets alerts`.\n"
 

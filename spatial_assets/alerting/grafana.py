@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from resources.metrics.collector import EDGES
 from spatial_assets.alerting.addresses import Addresses
 from spatial_assets.alerting.alerts import ALERTS, JOB, SAME_LAYER, Alert
+from spatial_assets.resources.metrics.collector import EDGES
 
 FOLDER = "Spatial assets"
 PROMETHEUS = {"type": "prometheus", "uid": "spatial-assets-prometheus"}

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.cli.group import Exit, cli, open_project, parsed_by, web_options
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say, table
+from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 
 if TYPE_CHECKING:
     from spatial_assets.check_result import CheckResult
@@ -98,8 +98,8 @@ def _of_project(layers: Sequence[str], options: dict[str, Any]) -> Iterator["Che
 
 
 def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
-    from resources.formats.features import ReadOptions
     from spatial_assets.check_targets import targets_in
+    from spatial_assets.resources.formats.features import ReadOptions
 
     read_options = ReadOptions.of(
         options["layer"], options["encoding"], options["crs"], options["xy"]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from resources.errors import ConfigError
 from spatial_assets.cli.group import cli, command_line, open_project, parsed_by
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say
+from spatial_assets.resources.errors import ConfigError
 
 if TYPE_CHECKING:
     from spatial_assets.lifecycle.subjects import Decided

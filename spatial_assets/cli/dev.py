@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from resources.errors import ServiceError
 from spatial_assets.alerting import EXPORTER_HOST, EXPORTER_PORT
 from spatial_assets.cli.group import Exit, cli, open_project
 from spatial_assets.cli.interrupts import stop_signals
 from spatial_assets.cli.monitoring import PORT
 from spatial_assets.cli.terminal import say
+from spatial_assets.resources.errors import ServiceError
 
 if TYPE_CHECKING:
     from spatial_assets.project import Project
@@ -40,13 +40,13 @@ MOST_STOPPING_S = 30
 )
 def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""
-    from sensors.observations import Observations
     from spatial_assets.cli import supervisor
-    from spatial_assets.namesakes import CONFIG_VARIABLE
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
     from spatial_assets.planning import plan_of
+    from spatial_assets.project import CONFIG_VARIABLE
+    from spatial_assets.sensors.observations import Observations
 
     # What cannot be used is said once and now, and not by each of Dagster's processes.
     project = open_project()
@@ -66,7 +66,7 @@ def dev(port: int, metrics_port: int) -> Exit:
         "DAGSTER_HOME": str(dagster_home(project)),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "PYTHONPATH": os.pathsep.join(folders),
-        "PYTHONSAFEPATH": "1",  # keeps a user's resources.py from hiding ours
+        "PYTHONSAFEPATH": "1",  # keeps a user's files from hiding a library
     }
     project.state.mkdir(exist_ok=True)
     log = project.state / "dev.log"
@@ -141,8 +141,8 @@ def _answers(port: int) -> bool:
 
 @contextmanager
 def _metrics_if_possible(project: "Project", port: int) -> Iterator[None]:
-    from resources.metrics.server import serving
     from spatial_assets.alerting.exporter import Exporter
+    from spatial_assets.resources.metrics.server import serving
 
     with ExitStack() as stack:
         try:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from checks.core.wording import counted, listed
+from spatial_assets.checks.core.wording import counted, listed
 from spatial_assets.cli.group import cli, open_project
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say

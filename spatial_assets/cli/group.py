@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from resources.errors import SpatialAssetsError
 from spatial_assets.cli import interrupts
 from spatial_assets.cli.terminal import say
+from spatial_assets.resources.errors import SpatialAssetsError
 
 if TYPE_CHECKING:
     from spatial_assets.project import Project

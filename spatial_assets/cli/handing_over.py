@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from checks.core.wording import counted
+from spatial_assets.checks.core.wording import counted
 from spatial_assets.cli.group import Exit, cli, command_line, open_project, parsed_by
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
-    from resources.formats.extract import Box
+    from spatial_assets.resources.formats.extract import Box
 
 
 @cli.command()
@@ -49,7 +49,7 @@ def export(
     force: bool,
 ) -> None:
     """Write the published version of a layer, or any that is kept, to a file."""
-    from checks.crs.interpretation import label
+    from spatial_assets.checks.crs.interpretation import label
     from spatial_assets.retrieval import Request
     from spatial_assets.saving import crs_for, format_of, require_free, save
     from spatial_assets.values import parse_moment, parsed

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from checks.core.report import Report
-from resources.ledger.records import Records
-from resources.ledger.tables import Alteration, Arrival, Incident, ValidationRecord
+from spatial_assets.checks.core.report import Report
 from spatial_assets.cli.terminal import say, table
 from spatial_assets.facts import facts
 from spatial_assets.lifecycle.alterations import describe
 from spatial_assets.project import Project
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Alteration, Arrival, Incident, ValidationRecord
 
 MOST_SHOWN = 20
 

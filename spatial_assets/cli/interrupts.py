@@ -39,6 +39,6 @@ def _cancel_queries_on(numbers: list[int], pipe: int) -> None:
             received.append(number)
             # A command that has not imported the module has no query to cancel.
             if "sqlalchemy" in sys.modules:
-                from resources.database import cancel_queries
+                from spatial_assets.resources.database import cancel_queries
 
                 cancel_queries()

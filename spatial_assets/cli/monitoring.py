@@ -30,8 +30,8 @@ def metrics(port: int, host: str, once: bool) -> None:
     """Serve Prometheus metrics, read from the ledger at each scrape."""
     from prometheus_client import generate_latest
 
-    from resources.metrics.server import serving
     from spatial_assets.alerting.exporter import Exporter
+    from spatial_assets.resources.metrics.server import serving
 
     exporter = Exporter(open_project())
     text = generate_latest(exporter)  # a ledger that cannot be used is said once, and now
@@ -88,8 +88,8 @@ def alerts(folder: Path, force: bool, **given: Any) -> None:
 )
 def drill(lasting: timedelta) -> None:
     """Send a wrong delivery through the gate to rehearse a page. No real layer is touched."""
-    from resources.metrics.drills import DRILL
     from spatial_assets.alerting.drill import start_drill
+    from spatial_assets.resources.metrics.drills import DRILL
 
     if lasting > LONGEST_DRILL:
         raise click.BadParameter("a drill lasts an hour at most.", param_hint="--for")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from checks.core.wording import counted, listed
+from spatial_assets.checks.core.wording import counted, listed
 from spatial_assets.cli.group import cli, command_line, open_project
 from spatial_assets.cli.terminal import say
 

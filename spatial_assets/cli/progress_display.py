@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from checks.core.wording import duration
-from resources import progress
+from spatial_assets.checks.core.wording import duration
 from spatial_assets.cli.terminal import plain, say
+from spatial_assets.resources import progress
 
 # So that the bar fits in 80 columns.
 LONGEST_TITLE, BAR_WIDTH = 18, 16

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from checks.core.wording import counted, listed
+from spatial_assets.checks.core.wording import counted, listed
 from spatial_assets.cli.group import Exit, cli, open_project
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say
 
 if TYPE_CHECKING:
-    from checks.core.report import Report
+    from spatial_assets.checks.core.report import Report
     from spatial_assets.cli.status import Status
     from spatial_assets.project import Project
 
@@ -51,7 +51,7 @@ class _RunSummary:
     """New versions are printed as they come, and incidents last, where they will be seen."""
 
     def __init__(self, project: "Project") -> None:
-        from resources.ledger.tables import now
+        from spatial_assets.resources.ledger.tables import now
 
         self._project, self._began = project, now()
         self.changed: set[str] = set()
@@ -60,7 +60,7 @@ class _RunSummary:
             self._exports = records.exports()
 
     def tell_publications(self) -> None:
-        from checks.core.report import Report
+        from spatial_assets.checks.core.report import Report
         from spatial_assets.facts import changes
 
         with self._project.ledger.read() as records:
@@ -87,8 +87,8 @@ class _RunSummary:
 
     def tell_exports(self) -> None:
         """Those in another CRS, those that had to adjust something, and those that came alone."""
-        from checks.crs.interpretation import WGS84, label
-        from resources.formats.extract import Adjustments
+        from spatial_assets.checks.crs.interpretation import WGS84, label
+        from spatial_assets.resources.formats.extract import Adjustments
 
         with self._project.ledger.read() as records:
             now = records.exports()

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from resources.errors import ConfigError
 from spatial_assets.cli.group import cli, command_line, config_path, web_options
 from spatial_assets.cli.progress_display import progress_bar
 from spatial_assets.cli.terminal import say, table
+from spatial_assets.resources.errors import ConfigError
 
 
 @cli.command()

@@ -4,15 +4,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from checks.core.report import Report
-from checks.core.wording import counted, duration, listed
-from resources.errors import ServiceError
-from resources.kept_copies import kept_copies
-from resources.ledger.tables import Incident, IncidentKind, Outcome, ValidationRecord, now
-from resources.store import Location, shown, storage_failures
-from sensors.plan import Action, Plan
-from sensors.states import State
 from spatial_assets.advice import next_steps, still_served
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import counted, duration, listed
 from spatial_assets.cli.group import Exit, command_line
 from spatial_assets.cli.history import incident_dict
 from spatial_assets.cli.terminal import say, table
@@ -20,7 +14,19 @@ from spatial_assets.grids import grid_advice, grid_problem
 from spatial_assets.lifecycle.subjects import Subject, subject_of, subject_of_recall
 from spatial_assets.planning import layers_at_work, overdue_sources, union_parts_of
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.kept_copies import kept_copies
+from spatial_assets.resources.ledger.tables import (
+    Incident,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+    now,
+)
+from spatial_assets.resources.store import Location, shown, storage_failures
 from spatial_assets.rules.status import RuleStatus, rule_status
+from spatial_assets.sensors.plan import Action, Plan
+from spatial_assets.sensors.states import State
 
 DEEPEST_BRANCH = 100
 MOST_KEPT_SHOWN = 10

@@ -12,7 +12,7 @@ import click
 from spatial_assets.cli import command
 from spatial_assets.cli.terminal import say
 from spatial_assets.demo import town
-from spatial_assets.startup import own_process
+from spatial_assets.resources.startup import own_process
 
 WIDTH = 80
 

@@ -3,13 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from checks.core.complaint import CORRECTED, Complaint
-from checks.core.report import Report
-from checks.crs.interpretation import is_custom
-from resources.errors import ConfigError, Defect
-from resources.ledger.records import GATE, Records
-from resources.ledger.tables import Arrival, IncidentKind, Outcome, ValidationRecord, Version
-from resources.store import storage_failures
+from spatial_assets.checks.core.complaint import CORRECTED, Complaint
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.interpretation import is_custom
 from spatial_assets.evidence import plain
 from spatial_assets.evidence.pages import Page, Row, illustrated
 from spatial_assets.gate.map_files import Map, stored_maps
@@ -17,6 +13,16 @@ from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError, Defect
+from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.tables import (
+    Arrival,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+    Version,
+)
+from spatial_assets.resources.store import storage_failures
 
 MOST_HISTORY = 10
 # A delivery is judged again after each decision, and is listed once.

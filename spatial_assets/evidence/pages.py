@@ -6,16 +6,16 @@ from pathlib import Path
 
 import jinja2
 
-from checks.core.complaint import Complaint
-from checks.core.report import Report
-from resources.errors import ConfigError, DeliveryError
-from resources.ledger.tables import now
-from resources.store import storage_failures
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.report import Report
 from spatial_assets.evidence import plain
 from spatial_assets.gate.map_files import Map
 from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, with_samples
 from spatial_assets.gate.scenes import scene_of
 from spatial_assets.gate.validation import Validation
+from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.ledger.tables import now
+from spatial_assets.resources.store import storage_failures
 
 Row = dict[str, str]
 _DOCTYPE = b"<!doctype html>"

@@ -1,11 +1,11 @@
 """Reports and errors in words for someone who has no GIS, and does not know this program."""
 
-from checks.core.complaint import Complaint
-from checks.core.report import Report
-from checks.crs.interpretation import horizontal, is_custom, is_known
-from checks.crs.misplacements import Cause
-from resources.errors import Defect
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.interpretation import horizontal, is_custom, is_known
+from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.facts import box, declared_crs, nonzero
+from spatial_assets.resources.errors import Defect
 
 _SEND_AGAIN = "Please export it again, check that it opens, and send it."
 # For each defect, the title and what we ask.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from checks.crs.interpretation import ROUNDING
-from checks.geometry.arrays import Floats, Indices, Mask
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs.interpretation import ROUNDING
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate import ordinates
 from spatial_assets.gate.ordinates import Geometry
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 import shapely
 
-from checks.geography import outlines
-from checks.geography.towns import towns
-from checks.geometry.arrays import Points
-from checks.geometry.extent import Extent, wrapped
+from spatial_assets.checks.geography import outlines
+from spatial_assets.checks.geography.towns import towns
+from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.checks.geometry.extent import Extent, wrapped
 from spatial_assets.gate.labels import INK, Labels
 from spatial_assets.gate.views import HEIGHT, WIDTH, View, path
 

@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from checks.crs.declaration import same_crs
-from checks.crs.interpretation import (
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.interpretation import (
     Interpretation,
     horizontal,
     nearest_shift,
     transformer,
     unbound,
 )
-from checks.crs.shifts import is_ballpark, needs_no_shift, operation_at, transform
-from checks.geometry import validity
-from checks.geometry.arrays import Mask, Points, spread
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs.shifts import is_ballpark, needs_no_shift, operation_at, transform
+from spatial_assets.checks.geometry import validity
+from spatial_assets.checks.geometry.arrays import Mask, Points, spread
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, ordinates
 from spatial_assets.gate.reprojection import nulls
 

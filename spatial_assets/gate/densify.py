@@ -3,10 +3,10 @@
 import numpy as np
 from pyproj import Geod
 
-from checks.crs.interpretation import Interpretation
-from checks.geometry.arrays import Floats, Indices, Points
-from checks.geometry.extent import EARTH_RADIUS_M, offsets_m
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Points
+from spatial_assets.checks.geometry.extent import EARTH_RADIUS_M, offsets_m
+from spatial_assets.checks.geometry.wkb import Shapes
 
 # An edge keeps its two vertices, as in any GIS, unless that misplaces it by more than a datum
 # shift's own error. One that is densified follows its curve twenty times as closely.

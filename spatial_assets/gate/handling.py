@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from pyproj.exceptions import CRSError
 
-from checks.core.criteria import Criteria
-from checks.crs.declaration import Declaration, read_declaration, same_crs
-from checks.crs.interpretation import Interpretation
-from checks.geometry.arrays import Mask
-from checks.geometry.extent import Extent
-from resources.errors import DeliveryError
-from resources.formats.features import Features
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.crs.declaration import Declaration, read_declaration, same_crs
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.features import Features
 
 
 @dataclass(frozen=True)

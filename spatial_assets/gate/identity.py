@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from checks.core.criteria import rows_digest
-from checks.crs.interpretation import Interpretation, authority_code
-from resources.digests import digest
-from resources.ledger.tables import STORED_FORMAT, Arrival, Version
+from spatial_assets.checks.core.criteria import rows_digest
+from spatial_assets.checks.crs.interpretation import Interpretation, authority_code
 from spatial_assets.gate.validation import Validation
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.ledger.tables import STORED_FORMAT, Arrival, Version
 
 ID_LENGTH = 12
 _COUNTED_BY_EFFECT = ("crs", "override", "repairs", "invalid", "quarantine_up_to", "grids")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from resources.store import Store, storage_failures
 from spatial_assets.gate.backdrop import Backdrop
 from spatial_assets.gate.scenes import Scene
+from spatial_assets.resources.store import Store, storage_failures
 
 MAPS = "map-*.svg"
 _BACKDROPS = "backdrops.json"

@@ -9,9 +9,9 @@ from html import escape
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import Geometries
-from checks.geometry.extent import Extent
-from checks.geometry.wkb import POINT, Shapes
+from spatial_assets.checks.geometry.arrays import Geometries
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.wkb import POINT, Shapes
 from spatial_assets.gate.backdrop import Backdrop
 from spatial_assets.gate.labels import INK, LETTER_WIDTH, SIZE, text
 from spatial_assets.gate.views import HEIGHT, WIDTH, View, path

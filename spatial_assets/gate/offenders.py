@@ -10,19 +10,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from checks.core.check import BROKEN, Faults
-from checks.core.parts import parts_with
-from checks.core.report import Report, numbered
-from checks.core.scan import Scan
-from checks.crs.interpretation import is_placeholder
-from checks.geometry.arrays import Indices
-from checks.geometry.validity import Flaw
-from checks.geometry.wkb import Shapes
-from checks.geometry_validity import INVALID, PLAIN_FLAWS
-from resources.formats.features import GEOMETRY, Features, free_name
-from resources.formats.plain_shapes import plain_shapes
+from spatial_assets.checks.core.check import BROKEN, Faults
+from spatial_assets.checks.core.parts import parts_with
+from spatial_assets.checks.core.report import Report, numbered
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.crs.interpretation import is_placeholder
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.validity import Flaw
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry_validity import INVALID, PLAIN_FLAWS
 from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.gate.validation import Validation
+from spatial_assets.resources.formats.features import GEOMETRY, Features, free_name
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
 
 # The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
 MOST_REJECTED_ROWS = 20_000
@@ -129,7 +129,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
         if file:
-            from resources.formats.writers.ogr import write_layer
+            from spatial_assets.resources.formats.writers.ogr import write_layer
 
             write_layer(offenders, file, "offending", indexed=False)
             for check, faults in validation.faults.items():

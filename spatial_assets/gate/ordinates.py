@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import Floats
+from spatial_assets.checks.geometry.arrays import Floats
 
 Geometry = Any
 _POINT, _LINE, _POLYGON = 1, 2, 3

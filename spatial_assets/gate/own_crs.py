@@ -3,10 +3,10 @@
 import numpy as np
 import shapely
 
-from checks.crs.survey import Flag
-from checks.geometry import validity
-from checks.geometry.arrays import Geometries
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs.survey import Flag
+from spatial_assets.checks.geometry import validity
+from spatial_assets.checks.geometry.arrays import Geometries
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls
 

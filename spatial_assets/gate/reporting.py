@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from checks.core.caution import Caution, for_everyone
-from checks.core.complaint import CORRECTED, Complaint, invalid_shapes
-from checks.core.criteria import Criteria
-from checks.core.report import Report, numbered
-from checks.core.scan import Scan
-from checks.core.wording import MOST_NAMES, counted
-from checks.crs import datum
-from checks.crs.complaints import relabelling
-from checks.crs.declaration import shortest_spelling
-from checks.crs.grid_needs import applicable
-from checks.crs.interpretation import (
+from spatial_assets.checks.core.caution import Caution, for_everyone
+from spatial_assets.checks.core.complaint import CORRECTED, Complaint, invalid_shapes
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report, numbered
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.core.wording import MOST_NAMES, counted
+from spatial_assets.checks.crs import datum
+from spatial_assets.checks.crs.complaints import relabelling
+from spatial_assets.checks.crs.declaration import shortest_spelling
+from spatial_assets.checks.crs.grid_needs import applicable
+from spatial_assets.checks.crs.interpretation import (
     WGS84,
     Interpretation,
     horizontal,
@@ -23,13 +23,13 @@ from checks.crs.interpretation import (
     is_placeholder,
     label,
 )
-from checks.crs.survey import Flag
-from checks.geometry.arrays import Mask, spread
-from checks.geometry.extent import Extent
-from checks.geometry.mapped import picked
-from checks.geometry.wkb import type_name
-from resources.formats.features import Features
+from spatial_assets.checks.crs.survey import Flag
+from spatial_assets.checks.geometry.arrays import Mask, spread
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.geometry.mapped import picked
+from spatial_assets.checks.geometry.wkb import type_name
 from spatial_assets.gate.handling import Handling
+from spatial_assets.resources.formats.features import Features
 
 
 def report_on(

@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.crs import domain
-from checks.crs.footprint import Marks, to_marks
-from checks.crs.interpretation import ROUNDING, Interpretation
-from checks.crs.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
-from checks.geometry import validity
-from checks.geometry.arrays import Bounds, Indices, Points
-from checks.geometry.extent import Extent, hemispheres
-from checks.geometry.validity import Flaw
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs import domain
+from spatial_assets.checks.crs.footprint import Marks, to_marks
+from spatial_assets.checks.crs.interpretation import ROUNDING, Interpretation
+from spatial_assets.checks.crs.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
+from spatial_assets.checks.geometry import validity
+from spatial_assets.checks.geometry.arrays import Bounds, Indices, Points
+from spatial_assets.checks.geometry.extent import Extent, hemispheres
+from spatial_assets.checks.geometry.validity import Flaw
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate import antimeridian, densify, ordinates
 from spatial_assets.gate.antimeridian import Crossing
 

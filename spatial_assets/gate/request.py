@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from checks.core.check import Check
-from checks.core.criteria import Criteria
-from resources.formats.features import Features
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.resources.formats.features import Features
 
 Opener = Callable[[], AbstractContextManager[Features]]
 """Gives the same features each time that it is called."""

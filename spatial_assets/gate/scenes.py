@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from checks.completeness import Completeness
-from checks.core.check import BROKEN
-from checks.core.report import CRS_DOMAIN
-from checks.crs.interpretation import Interpretation
-from checks.crs.survey import Survey
-from checks.crs.verdicts import Verdict
-from checks.geography.towns import towns
-from checks.geometry.arrays import Geometries, Mask, Points, as_bounds
-from checks.geometry.extent import Extent, distances_m
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.completeness import Completeness
+from spatial_assets.checks.core.check import BROKEN
+from spatial_assets.checks.core.report import CRS_DOMAIN
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.survey import Survey
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geography.towns import towns
+from spatial_assets.checks.geometry.arrays import Geometries, Mask, Points, as_bounds
+from spatial_assets.checks.geometry.extent import Extent, distances_m
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.backdrop import Backdrop, backdrop
 from spatial_assets.gate.maps import Overlay, draw
 from spatial_assets.gate.reprojection import reproject

@@ -6,25 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.core.check import Assessment, Faults, Finding
-from checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
-from checks.core.criteria import Criteria, finding_id
-from checks.core.parts import parts_with
-from checks.core.report import CRS_DOMAIN, Report, Result
-from checks.core.scan import Scan
-from checks.core.wording import listed
-from checks.crs.footprint import from_marks
-from checks.crs.grids import using
-from checks.crs.misplacements import Cause
-from checks.geography.whereabouts import whereabouts
-from checks.geometry.arrays import Mask
-from checks.schema import Schema
-from resources.digests import checksums
-from resources.formats import footprints
+from spatial_assets.checks.core.check import Assessment, Faults, Finding
+from spatial_assets.checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
+from spatial_assets.checks.core.criteria import Criteria, finding_id
+from spatial_assets.checks.core.parts import parts_with
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.footprint import from_marks
+from spatial_assets.checks.crs.grids import using
+from spatial_assets.checks.crs.misplacements import Cause
+from spatial_assets.checks.geography.whereabouts import whereabouts
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.schema import Schema
 from spatial_assets.gate.handling import Correction, handling_of
 from spatial_assets.gate.reporting import report_on
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.stream import stream
+from spatial_assets.resources.digests import checksums
+from spatial_assets.resources.formats import footprints
 
 # A share such as 0.29 of 100 rows comes to a hair under 29.
 _ROUNDING = 1e-9

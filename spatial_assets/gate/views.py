@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.geometry.arrays import Points
-from checks.geometry.extent import DEGREE_M, Extent, wrapped
+from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.checks.geometry.extent import DEGREE_M, Extent, wrapped
 
 # A phone shows this width at about its own size, so labels stay legible.
 WIDTH, HEIGHT = 360, 270

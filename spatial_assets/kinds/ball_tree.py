@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Indices, Mask, Points, ranges
-from checks.geometry.extent import EARTH_RADIUS_M
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, Points, ranges
+from spatial_assets.checks.geometry.extent import EARTH_RADIUS_M
 from spatial_assets.kinds.chords import Chords
 from spatial_assets.kinds.geodesy import from_space, geodesics_m, norms, to_ground
 

@@ -10,19 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from checks.core.check import Check
-from checks.core.criteria import MAX_LOSS, Baseline, Criteria
-from checks.core.report import Report
-from checks.core.wording import listed
-from checks.crs.grids import Grids
-from checks.geometry.extent import Extent
-from checks.registry import standard_checks
-from resources import limits
-from resources.exports.base import Export
-from resources.exports.files import GeoParquet
-from resources.exports.registry import EXPORTS
-from resources.formats.delivered import Delivered
-from resources.formats.extract import Extract
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.criteria import MAX_LOSS, Baseline, Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.registry import standard_checks
 from spatial_assets.fields import (
     ExportCrs,
     Model,
@@ -36,6 +30,12 @@ from spatial_assets.fields import (
 )
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.resources import limits
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.exports.files import GeoParquet
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.formats.delivered import Delivered
+from spatial_assets.resources.formats.extract import Extract
 from spatial_assets.rules.base import KEY, Rule, TimedRule
 from spatial_assets.rules.context import RuleContext, Surroundings
 from spatial_assets.rules.registry import AnyRule, RuleName

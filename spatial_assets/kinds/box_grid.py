@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from checks.geometry.arrays import Bounds, Floats, Indices, Points, ranges
+from spatial_assets.checks.geometry.arrays import Bounds, Floats, Indices, Points, ranges
 
 # A typical box spans about this many columns and rows, so that few cells hold it needlessly.
 CELLS_ACROSS_BOX = 8

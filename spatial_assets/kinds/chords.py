@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from checks.geometry.arrays import Floats, Indices, Mask
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.kinds.geodesy import Edges, from_space, geodesics_m, norms, to_space
 
 # A chord of 1 km runs 2 cm below the ground.

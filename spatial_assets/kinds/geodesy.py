@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from pyproj import Geod
 
-from checks.geometry.arrays import Floats, Indices, Points, ranges
-from checks.geometry.wkb import POINT, Shapes
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Points, ranges
+from spatial_assets.checks.geometry.wkb import POINT, Shapes
 
 GEOD = Geod(ellps="WGS84")
 

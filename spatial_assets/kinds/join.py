@@ -6,14 +6,14 @@ from typing import ClassVar, Literal
 import numpy as np
 import shapely
 
-from checks.geometry.arrays import Geometries, Indices
-from checks.geometry.wkb import HOLE, POINT, Shapes
-from resources import limits
+from spatial_assets.checks.geometry.arrays import Geometries, Indices
+from spatial_assets.checks.geometry.wkb import HOLE, POINT, Shapes
 from spatial_assets.fields import Growth
 from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.box_grid import BoxGrid
 from spatial_assets.kinds.pairing import MOST_ROWS, MatchingLayer, Pair, Pairing, Pairs
+from spatial_assets.resources import limits
 
 # Pairs of boxes held at once, at about 100 bytes each. The left rows taken at once are fitted to
 # that, and grow by no more than this factor.

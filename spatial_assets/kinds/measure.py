@@ -9,15 +9,15 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import Floats
-from checks.geometry.wkb import HOLE, SHELL, Shapes
-from resources.formats import geoparquet
-from resources.formats.features import GEOMETRY, Features
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import Floats
+from spatial_assets.checks.geometry.wkb import HOLE, SHELL, Shapes
 from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.geodesy import GEOD, Edges
 from spatial_assets.kinds.pairing import qualified
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.features import GEOMETRY, Features
 
 COLUMNS = ("area_m2", "length_m")
 # Up to this length, a geodesic is a great circle on the equal-area sphere to a few millimetres.

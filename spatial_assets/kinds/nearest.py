@@ -11,8 +11,8 @@ import numpy as np
 import shapely
 from pydantic import Field, field_validator
 
-from checks.geometry.arrays import Floats, Geometries, Indices, Mask
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.arrays import Floats, Geometries, Indices, Mask
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.ball_tree import BallTree, contenders
 from spatial_assets.kinds.base import Materials

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from checks.core.check import Check
-from checks.core.report import Report
-from checks.crs.interpretation import WGS84
-from checks.geometry.arrays import Indices
-from checks.geometry.wkb import Shapes
-from checks.match_rate import GROWTH, MATCH_RATE, MatchRate
-from resources import limits
-from resources.formats import geoparquet
-from resources.formats.batches import is_bytes, joined, read_ahead, row_bytes, runs
-from resources.formats.features import GEOMETRY, Features, free_name
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.checks.match_rate import GROWTH, MATCH_RATE, MatchRate
 from spatial_assets.fields import Model, Share
 from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.resources import limits
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.batches import is_bytes, joined, read_ahead, row_bytes, runs
+from spatial_assets.resources.formats.features import GEOMETRY, Features, free_name
 
 MOST_ROWS = 65_536
 

@@ -11,16 +11,16 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from checks.core.criteria import Criteria
-from checks.core.wording import listed
-from checks.crs.interpretation import Interpretation, is_placeholder
-from resources.formats.features import GEOMETRY, Features
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.interpretation import Interpretation, is_placeholder
 from spatial_assets.fields import FUNCTION, LongEdges, Names
 from spatial_assets.gate.request import Opener
 from spatial_assets.kinds import python_worker
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_calls import call
 from spatial_assets.kinds.round_trip import without_round_trip
+from spatial_assets.resources.formats.features import GEOMETRY, Features
 from spatial_assets.user_code import source_files
 
 

@@ -8,12 +8,10 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from checks.crs.grids import Grids
-from resources.errors import ServiceError
-from resources.orphans import end_with_parent
-from resources.sources.base import require_within_limit
-from resources.workers import wait_for, worker
-from spatial_assets.user_code import import_roots
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.sources.base import require_within_limit
+from spatial_assets.resources.workers import wait_for, worker
 
 _PARTIAL, _RESULT, _ERROR = "partial", "result.arrows", "error.txt"
 
@@ -35,10 +33,7 @@ def call(
     grids: Grids | None = None,
 ) -> Path:
     """The `main` of our `module` is to `serve` it. Returns the file that it wrote."""
-    # With the user's folders on its path from the start, it makes room for their namesakes.
-    command, environment = worker(
-        module, reference, root, folder, *inputs, grids=grids, also=import_roots(root)
-    )
+    command, environment = worker(module, reference, root, folder, *inputs, grids=grids)
 
     def watch_size() -> None:  # a source's function may give a stream that never ends
         with suppress(FileNotFoundError):
@@ -61,7 +56,6 @@ def call(
 def serve(work: Work, reference: str, *paths: str) -> None:
     """In that process. It leaves a result or an error."""
     root, folder, *inputs = map(Path, paths)
-    end_with_parent()
     try:
         work(root, reference, inputs, folder / _PARTIAL)
     except FunctionError as error:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyproj import CRS
 
-from resources.formats.batches import joined
 from spatial_assets.kinds.python_calls import as_failure, serve
 from spatial_assets.kinds.python_worker import CRS as CRS_KEY
 from spatial_assets.kinds.python_worker import table_of
+from spatial_assets.resources.formats.batches import joined
 from spatial_assets.user_code import load_function
 
 _USUAL_NAMES = ("geometry", "geom", "wkb", "wkb_geometry")

@@ -5,11 +5,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from resources.digests import checksum, digest
-from resources.sources.base import Snapshot, Source, SourceSettings, SourceStamp
-from resources.store import storage_failures
 from spatial_assets.fields import PYTHON
 from spatial_assets.kinds.python_calls import call
+from spatial_assets.resources.digests import checksum, digest
+from spatial_assets.resources.sources.base import Snapshot, Source, SourceSettings, SourceStamp
+from spatial_assets.resources.store import storage_failures
 from spatial_assets.user_code import hashes_of, source_files
 
 

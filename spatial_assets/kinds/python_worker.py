@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import shapely
 
-from resources.formats.dataframes import read_dataframe
-from resources.formats.extract import Extract
-from resources.formats.features import GEOMETRY, distinct_names
 from spatial_assets.kinds.python_calls import FunctionError, as_failure, serve
+from spatial_assets.resources.formats.dataframes import read_dataframe
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.formats.features import GEOMETRY, distinct_names
 from spatial_assets.user_code import load_function
 
 if TYPE_CHECKING:

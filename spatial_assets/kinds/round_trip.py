@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.crs.declaration import same_crs
-from checks.crs.interpretation import WGS84, Interpretation, transformer
-from checks.crs.shifts import transform
-from checks.geometry.arrays import Bounds, Indices
-from checks.geometry.wkb import Shapes
-from resources.formats import geoparquet
-from resources.formats.delivered import Delivered
-from resources.formats.features import GEOMETRY
-from resources.formats.plain_shapes import plain_shapes
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, transformer
+from spatial_assets.checks.crs.shifts import transform
+from spatial_assets.checks.geometry.arrays import Bounds, Indices
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.delivered import Delivered
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
 
 # Anything more is an edit. But geopandas hands heights to PROJ, and they change a datum shift.
 SAME_M, SAME_WITH_HEIGHTS_M = 1e-6, 0.01

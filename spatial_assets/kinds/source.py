@@ -12,24 +12,24 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from checks.core import criteria
-from checks.core.criteria import Criteria
-from checks.crs.interpretation import Interpretation, is_known
-from resources.errors import ConfigError
-from resources.formats.features import AnyCase, Features, ReadOptions
-from resources.formats.reading import open_features
-from resources.shaping.conditions import require_one_condition
-from resources.shaping.filtering import filtered
-from resources.shaping.selection import Selection
-from resources.shaping.units import measure_in_degrees
-from resources.sources.base import ALL, Source, SourceSettings
-from resources.sources.registry import WEB_SOURCES, source_of
+from spatial_assets.checks.core import criteria
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
 from spatial_assets.fields import PYTHON, Crs, Duration, Headers, LongEdges, Model, SourceAddress
 from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
 from spatial_assets.kinds.python_source import PythonSource
 from spatial_assets.kinds.source_columns import Columns
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.reading import open_features
+from spatial_assets.resources.shaping.conditions import require_one_condition
+from spatial_assets.resources.shaping.filtering import filtered
+from spatial_assets.resources.shaping.selection import Selection
+from spatial_assets.resources.shaping.units import measure_in_degrees
+from spatial_assets.resources.sources.base import ALL, Source, SourceSettings
+from spatial_assets.resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.values import parse_encoding, parse_xy
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from resources.formats.features import GEOMETRY
-from resources.shaping.conversion import COMMA, POINT, TYPES
-from resources.shaping.selection import Choice
 from spatial_assets.fields import Model, as_list
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.shaping.conversion import COMMA, POINT, TYPES
+from spatial_assets.resources.shaping.selection import Choice
 
 if TYPE_CHECKING:
     TypeName = str

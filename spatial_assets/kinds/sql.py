@@ -10,21 +10,21 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from checks.core.caution import Caution
-from checks.core.criteria import Criteria
-from checks.core.wording import listed
-from checks.crs.interpretation import WGS84, horizontal, label
-from checks.geometry.extent import Extent
-from resources import limits
-from resources.errors import ConfigError
-from resources.shaping.engine import QueryError
-from resources.shaping.query import DegreesError, Result, run_query
-from resources.shaping.statement import Statement
-from resources.shaping.units import distortion, measure_in_degrees, refusal
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.interpretation import WGS84, horizontal, label
+from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.fields import ExportCrs, Growth, LongEdges, Names
 from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.shaping.engine import QueryError
+from spatial_assets.resources.shaping.query import DegreesError, Result, run_query
+from spatial_assets.resources.shaping.statement import Statement
+from spatial_assets.resources.shaping.units import distortion, measure_in_degrees, refusal
 
 
 class SqlLayer(FeatureLayer):

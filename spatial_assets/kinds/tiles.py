@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from checks.completeness import Completeness
-from checks.core.caution import Caution
-from checks.core.check import Check
-from checks.core.criteria import Criteria
-from checks.core.report import Report, Result, numbered
-from checks.core.scan import Tally
-from checks.core.wording import MOST_NAMES, counted
-from checks.geometry.arrays import MAJORITY, Mask
-from resources.digests import checksums
-from resources.errors import ConfigError
-from resources.exports.base import Export
-from resources.exports.files import PMTiles
-from resources.formats import mercator
+from spatial_assets.checks.completeness import Completeness
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report, Result, numbered
+from spatial_assets.checks.core.scan import Tally
+from spatial_assets.checks.core.wording import MOST_NAMES, counted
+from spatial_assets.checks.geometry.arrays import MAJORITY, Mask
 from spatial_assets.fields import Names
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Layer, Materials
 from spatial_assets.kinds.zooms import LIMIT_OF_CUTS, SMALL_SHARE, Layout, deepest_zoom, extra_cuts
+from spatial_assets.resources.digests import checksums
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.exports.files import PMTiles
+from spatial_assets.resources.formats import mercator
 
 if TYPE_CHECKING:
-    from resources.formats.tiles import Tiling
+    from spatial_assets.resources.formats.tiles import Tiling
 
 
 class TilesLayer(Layer):
@@ -57,7 +57,7 @@ class TilesLayer(Layer):
     def validation(
         self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        from resources.formats.tiles import TileInput, write_tiles  # slow to import
+        from spatial_assets.resources.formats.tiles import TileInput, write_tiles  # slow to import
 
         files = dict(zip(self.tiles, materials.files, strict=True))
         layouts = {name: Layout.of(file) for name, file in files.items()}

@@ -8,15 +8,15 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field, field_validator
 
-from checks.core.parts import Part
-from checks.core.wording import listed
-from checks.crs.interpretation import WGS84
-from resources.errors import ConfigError
-from resources.formats import combining, geoparquet
-from resources.formats.features import GEOMETRY, Features, free_name
+from spatial_assets.checks.core.parts import Part
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.checks.crs.interpretation import WGS84
 from spatial_assets.fields import Names
 from spatial_assets.gate.request import Opener
 from spatial_assets.kinds.base import FeatureLayer, Materials
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats import combining, geoparquet
+from spatial_assets.resources.formats.features import GEOMETRY, Features, free_name
 
 
 class UnionLayer(FeatureLayer):

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from checks.geometry.arrays import Bounds, Floats, Mask, total_bounds
-from checks.geometry.wkb import LINE, Shapes
-from resources.formats import geoparquet, mercator
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.geometry.arrays import Bounds, Floats, Mask, total_bounds
+from spatial_assets.checks.geometry.wkb import LINE, Shapes
+from spatial_assets.resources.formats import geoparquet, mercator
+from spatial_assets.resources.formats.features import GEOMETRY
 
 # Web maps stretch zoom 14 to street level. A wide layer stops sooner, at about this many tiles,
 STREET_ZOOM = 14

@@ -5,11 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
-from resources.errors import ConfigError
-from resources.ledger import recalls
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.recurring import lasting_remedy
 from spatial_assets.lifecycle.subjects import (
@@ -25,6 +20,17 @@ from spatial_assets.lifecycle.subjects import (
     was_rejected_otherwise,
 )
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import (
+    Decision,
+    DecisionKind,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+)
 
 Only = Literal["delivery", "recall"] | None
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from resources import kept_copies
-from resources.digests import checksum, content_checksum
-from resources.ledger.tables import Alteration, AlterationKind
-from resources.sqlite_files import is_geopackage, logged_bytes, sidecars
-from resources.store import Location, Store, shown
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources import kept_copies
+from spatial_assets.resources.digests import checksum, content_checksum
+from spatial_assets.resources.ledger.tables import Alteration, AlterationKind
+from spatial_assets.resources.sqlite_files import is_geopackage, logged_bytes, sidecars
+from spatial_assets.resources.store import Location, Store, shown
 
 # Each stands for a step that died as it published a file, so a few are plenty.
 MOST_UNRECORDED_FILES = 20

@@ -15,22 +15,22 @@ from typing import Self
 import numpy as np
 from sqlalchemy.exc import NoResultFound
 
-from checks.core.report import Report
-from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.interpretation import WGS84
-from checks.geometry.extent import Extent
-from resources.catalog import Asset, Edition, item, write_catalog
-from resources.digests import checksum
-from resources.errors import SpatialAssetsError
-from resources.exports.base import Export, ExportSettings
-from resources.exports.files import FileExport
-from resources.exports.registry import EXPORTS
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
-from resources.store import storage_failures
-from sensors.states import FROZEN_BECAUSE, State, frozen_assets, taint_of
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.catalogue import WEB_MERCATOR
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.project import Project
+from spatial_assets.resources.catalog import Asset, Edition, item, write_catalog
+from spatial_assets.resources.digests import checksum
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.exports.base import Export, ExportSettings
+from spatial_assets.resources.exports.files import FileExport
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.resources.store import storage_failures
+from spatial_assets.sensors.states import FROZEN_BECAUSE, State, frozen_assets, taint_of
 
 
 def announce(project: Project, name: str, *, below: bool) -> None:

@@ -1,8 +1,8 @@
 """The one way by which new bytes become a version's files."""
 
-from resources.ledger.tables import Version
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.ledger.tables import Version
 
 
 def archive_version(step: Step, validation: Validation, version: Version) -> None:

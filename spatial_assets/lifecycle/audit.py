@@ -3,12 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from checks.core.report import Report
-from resources.errors import ConfigError
-from resources.formats import geoparquet
-from resources.ledger import recalls
-from resources.ledger.records import GATE
-from resources.ledger.tables import ValidationRecord, Version
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.lifecycle import criteria, incidents
@@ -18,6 +13,11 @@ from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.lifecycle.summaries import summarize
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import GATE
+from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
 
 def audit(project: Project, name: str) -> tuple[Version, Report]:

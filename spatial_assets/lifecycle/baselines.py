@@ -1,14 +1,14 @@
 """Choose what a source's delivery is compared with."""
 
-from checks.core.criteria import Baseline, finding_id
-from checks.core.report import CRS_DOMAIN, Report
-from checks.crs.misplacements import Cause
-from resources.ledger.records import KEPT
-from resources.ledger.tables import Decision, Version
+from spatial_assets.checks.core.criteria import Baseline, finding_id
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report
+from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.kinds.source import COLUMN_KEYS
 from spatial_assets.lifecycle.criteria import Reference
 from spatial_assets.lifecycle.regridding import footprint_today
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.ledger.records import KEPT
+from spatial_assets.resources.ledger.tables import Decision, Version
 
 _MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
 

@@ -2,10 +2,7 @@
 
 from functools import partial
 
-from checks.core.report import Report
-from resources.errors import StillArrivingError
-from resources.formats.extract import Extract
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
@@ -13,6 +10,9 @@ from spatial_assets.lifecycle import criteria, judges, publishing
 from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import StillArrivingError
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.ledger.tables import Version
 
 
 def validate_build(step: Step) -> None:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from checks.core.caution import Caution
-from checks.core.report import Report
-from checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
-from resources.diffing.artifact import Artifact
-from resources.diffing.change_layer import key_text
-from resources.diffing.diff import Diff, compare
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.regridding import delivery_with_grids_of
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.change_layer import key_text
+from spatial_assets.resources.diffing.diff import Diff, compare
+from spatial_assets.resources.ledger.tables import Version
 
 
 def with_changes(

@@ -14,17 +14,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from checks.core.criteria import Baseline, Criteria, Repair
-from checks.core.report import Report
-from checks.crs.footprint import NOWHERE
-from checks.crs.grids import Pins
-from checks.crs.neighbour import Neighbour
-from resources.formats import footprints
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.criteria import Baseline, Criteria, Repair
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.footprint import NOWHERE
+from spatial_assets.checks.crs.grids import Pins
+from spatial_assets.checks.crs.neighbour import Neighbour
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.places import place_of
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.ledger.tables import Version
 
 
 @dataclass(frozen=True, kw_only=True)

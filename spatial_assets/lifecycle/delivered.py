@@ -10,20 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.crs.declaration import same_crs
-from checks.crs.footprint import from_marks
-from checks.crs.interpretation import WGS84, is_custom
-from checks.geometry.arrays import Indices
-from checks.geometry.extent import distances_m
-from checks.geometry.wkb import Shapes
-from resources.errors import DamagedError
-from resources.formats import footprints
-from resources.formats.delivered import DELIVERED, Delivered, concatenated
-from resources.formats.row_keys import RowFinder, geometry_hashes
-from resources.ledger.tables import STORED_FORMAT, Version
+from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.crs.footprint import from_marks
+from spatial_assets.checks.crs.interpretation import WGS84, is_custom
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.rereading import copy_geometry, reread
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.formats.delivered import DELIVERED, Delivered, concatenated
+from spatial_assets.resources.formats.row_keys import RowFinder, geometry_hashes
+from spatial_assets.resources.ledger.tables import STORED_FORMAT, Version
 
 # Releases agree on where a row lies to far less than this.
 SAME_ROW_M = 0.1

@@ -6,17 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from checks.core.columns import ASKED_FOR, ROW_ID
-from checks.core.report import Report
-from resources.errors import DamagedError, DeliveryError
-from resources.formats import footprints
-from resources.ledger.tables import (
-    Arrival,
-    Decision,
-    DecisionKind,
-    Outcome,
-    ValidationRecord,
-)
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.identity import version_of
 from spatial_assets.gate.validation import Validation
 from spatial_assets.kinds.base import Materials
@@ -28,6 +19,15 @@ from spatial_assets.lifecycle.publishing import conclude, reject
 from spatial_assets.lifecycle.quarantine import put_in_quarantine
 from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import DamagedError, DeliveryError
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.ledger.tables import (
+    Arrival,
+    Decision,
+    DecisionKind,
+    Outcome,
+    ValidationRecord,
+)
 
 # With the settings that say how it is read, these are what a replay needs.
 TREATMENTS = ("invalid", "quarantine_up_to", "grids")

@@ -7,18 +7,23 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from resources import progress
-from resources.errors import DamagedError, LockError, ServiceError, SpatialAssetsError
-from resources.exports.base import Content, Export
-from resources.formats.extract import Extract
-from resources.ledger.tables import AlterationKind, Version
-from resources.store import storage_failures
 from spatial_assets.lifecycle.alterations import PublishedFile, keep_edited_rows, record_alteration
 from spatial_assets.lifecycle.announcing import Editions, abandon, update_catalog
 from spatial_assets.lifecycle.extracts import extract_of
 from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.planning import forms_of
+from spatial_assets.resources import progress
+from spatial_assets.resources.errors import (
+    DamagedError,
+    LockError,
+    ServiceError,
+    SpatialAssetsError,
+)
+from spatial_assets.resources.exports.base import Content, Export
+from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.ledger.tables import AlterationKind, Version
+from spatial_assets.resources.store import storage_failures
 
 
 def write_exports(step: Step) -> None:

@@ -14,23 +14,23 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from checks.core.report import Report
-from checks.core.wording import counted, listed, metres
-from checks.crs import area, datum
-from checks.crs.grids import using
-from checks.crs.interpretation import WGS84, Interpretation, label
-from checks.geometry.arrays import Indices, Mask, Points, spread
-from checks.geometry.wkb import Shapes, type_name
-from resources.errors import ConfigError
-from resources.formats import geoparquet
-from resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
-from resources.formats.extract import Extract, GeometrySummary
-from resources.formats.features import GEOMETRY
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import counted, listed, metres
+from spatial_assets.checks.crs import area, datum
+from spatial_assets.checks.crs.grids import using
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, label
+from spatial_assets.checks.geometry.arrays import Indices, Mask, Points, spread
+from spatial_assets.checks.geometry.wkb import Shapes, type_name
 from spatial_assets.gate.crs_change import Changed, CrsChange
 from spatial_assets.gate.stream import in_order, slices
 from spatial_assets.lifecycle.delivered import Origin, origins_by_row
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
+from spatial_assets.resources.formats.extract import Extract, GeometrySummary
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.ledger.tables import Version
 
 
 def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extract:

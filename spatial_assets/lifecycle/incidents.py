@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.core.wording import counted
-from checks.crs.domain import outside_degrees
-from resources.errors import SpatialAssetsError
-from resources.formats.geoparquet import read_bounds
-from resources.ledger.records import GATE, Records
-from resources.ledger.tables import IncidentKind, Version
-from resources.receipts import require_ours
-from resources.store import storage_failures
-from sensors.states import frozen_assets, is_mended
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.crs.domain import outside_degrees
 from spatial_assets.lifecycle.announcing import announce
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.formats.geoparquet import read_bounds
+from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.tables import IncidentKind, Version
+from spatial_assets.resources.receipts import require_ours
+from spatial_assets.resources.store import storage_failures
+from spatial_assets.sensors.states import frozen_assets, is_mended
 
 
 def tell_readers(project: Project, name: str) -> str:

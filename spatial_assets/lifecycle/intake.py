@@ -1,10 +1,10 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
-from resources.digests import checksums
-from resources.errors import SpatialAssetsError, StillArrivingError
-from resources.ledger.tables import Arrival, now
-from resources.sources.base import Snapshot, SourceStamp
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.digests import checksums
+from spatial_assets.resources.errors import SpatialAssetsError, StillArrivingError
+from spatial_assets.resources.ledger.tables import Arrival, now
+from spatial_assets.resources.sources.base import Snapshot, SourceStamp
 
 
 def fetch(step: Step, stamp: SourceStamp | None = None) -> None:

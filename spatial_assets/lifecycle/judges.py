@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
-from resources.errors import FrozenLayerError
-from resources.formats.delivered import concatenated
-from resources.formats.row_keys import RowFinder
-from resources.ledger.tables import Version
-from sensors.states import frozen_assets
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.delivered import as_delivered, in_common_crs
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import FrozenLayerError
+from spatial_assets.resources.formats.delivered import concatenated
+from spatial_assets.resources.formats.row_keys import RowFinder
+from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.rules.context import Inherited, Judge, Surroundings
+from spatial_assets.sensors.states import frozen_assets
 
 
 def surroundings(step: Step, inputs: Sequence[Version] = ()) -> Surroundings:

@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.core.report import Report
-from checks.crs.neighbour import Neighbour
-from resources.errors import SpatialAssetsError
-from resources.formats import footprints
-from resources.ledger.locks import BusyError
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
-from resources.receipts import require_ours
-from resources.sources.base import NO_ANSWER, UNREACHABLE
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.neighbour import Neighbour
 from spatial_assets.lifecycle.intake import fetch
 from spatial_assets.lifecycle.previews import preview
 from spatial_assets.lifecycle.step import Step, locked_step
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.ledger.locks import BusyError
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.resources.receipts import require_ours
+from spatial_assets.resources.sources.base import NO_ANSWER, UNREACHABLE
 
 # Of a larger project, those that stand nearest in layers.yaml.
 MOST_NEIGHBOURS = 32

@@ -1,10 +1,10 @@
 """What a layer's `near` means. It is looked up once, and kept until it is edited."""
 
-from checks.core.report import Report
-from checks.geography.place import Place
-from resources.ledger.tables import ValidationRecord
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.geography.place import Place
 from spatial_assets.kinds.base import FeatureLayer
 from spatial_assets.project import Project
+from spatial_assets.resources.ledger.tables import ValidationRecord
 from spatial_assets.values import parsed
 
 
@@ -19,6 +19,6 @@ def place_of(project: Project, name: str) -> Place | None:
     known = Report.from_dict(stored).near if stored else None
     if known and known.asked == layer.near:
         return known
-    from checks.geography.gazetteer import find_place
+    from spatial_assets.checks.geography.gazetteer import find_place
 
     return parsed("near", find_place, layer.near)

@@ -14,18 +14,18 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from checks.core.criteria import Repair
-from checks.crs.neighbour import Neighbour
-from checks.crs_domain import CrsDomain
-from checks.geometry.extent import Extent
-from resources.digests import digest
-from resources.formats.features import Features
-from resources.ledger.tables import Arrival, DecisionKind
+from spatial_assets.checks.core.criteria import Repair
+from spatial_assets.checks.crs.neighbour import Neighbour
+from spatial_assets.checks.crs_domain import CrsDomain
+from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 from spatial_assets.kinds.base import Materials
 from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.formats.features import Features
+from spatial_assets.resources.ledger.tables import Arrival, DecisionKind
 
 MOST_BYTES = 8 * 2**20
 _FILE = "preview.npz"

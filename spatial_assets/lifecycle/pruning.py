@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from resources.ledger.locks import BusyError
-from resources.ledger.records import Records
-from resources.ledger.retention import prune
-from resources.ledger.snapshot import LedgerSnapshot
-from sensors.states import frozen_assets
 from spatial_assets.project import Project
+from spatial_assets.resources.ledger.locks import BusyError
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.retention import prune
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.sensors.states import frozen_assets
 
 
 def unused_folders(

@@ -3,11 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from resources.errors import FrozenLayerError
-from resources.ledger import recalls
-from resources.ledger.records import KEPT, Records
-from resources.ledger.tables import IncidentKind, Outcome, Publication, ValidationRecord, Version
-from sensors.states import frozen_assets
 from spatial_assets.gate.identity import id_by_content
 from spatial_assets.gate.map_files import stored_backdrops, write_maps
 from spatial_assets.gate.scenes import scene_of
@@ -21,6 +16,17 @@ from spatial_assets.lifecycle.recurring import with_remedies
 from spatial_assets.lifecycle.repeats import with_repeats
 from spatial_assets.lifecycle.step import Step
 from spatial_assets.lifecycle.summaries import summarize
+from spatial_assets.resources.errors import FrozenLayerError
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import KEPT, Records
+from spatial_assets.resources.ledger.tables import (
+    IncidentKind,
+    Outcome,
+    Publication,
+    ValidationRecord,
+    Version,
+)
+from spatial_assets.sensors.states import frozen_assets
 
 
 def reject(step: Step, record: ValidationRecord) -> None:

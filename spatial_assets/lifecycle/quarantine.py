@@ -5,13 +5,13 @@ import secrets
 import shutil
 from pathlib import Path
 
-from checks.core.report import Report
-from resources.ledger.tables import ValidationRecord
-from resources.store import Store, install
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.map_files import MAPS
 from spatial_assets.gate.offenders import with_samples
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.ledger.tables import ValidationRecord
+from spatial_assets.resources.store import Store, install
 
 OFFENDING = "offending.gpkg"
 

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 
-from checks.geometry.changes import Rows, change_between
-from resources.errors import DamagedError
-from resources.formats.row_keys import read_rows
-from resources.ledger import recalls
-from resources.ledger.records import GATE, KEPT
-from resources.ledger.tables import Decision, IncidentKind, Version
+from spatial_assets.checks.geometry.changes import Rows, change_between
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of
 from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats.row_keys import read_rows
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import GATE, KEPT
+from spatial_assets.resources.ledger.tables import Decision, IncidentKind, Version
 
 
 def note_changes(step: Step) -> None:

@@ -1,15 +1,15 @@
 """`recall`: declare versions bad. It is only recorded here, and the next step rolls back."""
 
-from checks.core.wording import counted, listed
-from resources.errors import ConfigError
-from resources.ledger import recalls
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import Version
-from sensors.states import frozen_assets
+from spatial_assets.checks.core.wording import counted, listed
 from spatial_assets.lifecycle import incidents
 from spatial_assets.lifecycle.subjects import Decided, Subject, recent_recalls, subject_of_recall
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.sensors.states import frozen_assets
 
 MOST_LISTED_LAYERS = 100
 

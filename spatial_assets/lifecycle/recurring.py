@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from checks.core.report import Report, Result
-from resources.ledger.records import Records
-from resources.ledger.tables import Decision, DecisionKind
+from spatial_assets.checks.core.report import Report, Result
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Decision, DecisionKind
 
 # Once is an exception. Twice is how the feed behaves.
 HABIT = 2

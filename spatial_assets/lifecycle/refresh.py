@@ -9,18 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from resources.errors import (
-    FrozenLayerError,
-    LockError,
-    ServiceError,
-    SpatialAssetsError,
-    StillArrivingError,
-)
-from resources.ledger.tables import IncidentKind, now
-from resources.receipts import require_ours
-from sensors.observations import DagsterHistory, Observations
-from sensors.plan import Action, Plan
-from sensors.states import frozen_assets
 from spatial_assets.lifecycle.announcing import abandon_removed_layers, announce
 from spatial_assets.lifecycle.builds import validate_build
 from spatial_assets.lifecycle.deliveries import validate_delivery
@@ -34,6 +22,18 @@ from spatial_assets.lifecycle.step import Step, locked_step
 from spatial_assets.lifecycle.upgrading import upgrade_files, upgrade_removed_layers
 from spatial_assets.planning import outputs_of
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import (
+    FrozenLayerError,
+    LockError,
+    ServiceError,
+    SpatialAssetsError,
+    StillArrivingError,
+)
+from spatial_assets.resources.ledger.tables import IncidentKind, now
+from spatial_assets.resources.receipts import require_ours
+from spatial_assets.sensors.observations import DagsterHistory, Observations
+from spatial_assets.sensors.plan import Action, Plan
+from spatial_assets.sensors.states import frozen_assets
 
 # A step takes four tasks, and a few again if a person decides something meanwhile.
 MOST_TASKS = 20

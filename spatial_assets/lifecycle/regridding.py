@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from checks.core.report import Report
-from checks.crs.footprint import Footprint, Marks, from_marks, to_marks
-from checks.crs.grids import using
-from checks.crs.interpretation import Interpretation, is_known
-from resources.formats import footprints
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.footprint import Footprint, Marks, from_marks, to_marks
+from spatial_assets.checks.crs.grids import using
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.ledger.tables import Version
 
 
 def footprint_today(step: Step, version: Version) -> Footprint:

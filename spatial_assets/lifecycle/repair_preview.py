@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from checks.core.criteria import Repair
-from checks.core.report import Report
-from checks.core.wording import counted, metres
-from checks.crs.interpretation import Interpretation, is_custom, label
-from checks.geometry.arrays import Mask
-from checks.geometry.extent import distances_m
-from resources.ledger.tables import Arrival, ValidationRecord
+from spatial_assets.checks.core.criteria import Repair
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import counted, metres
+from spatial_assets.checks.crs.interpretation import Interpretation, is_custom, label
+from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.checks.geometry.extent import distances_m
 from spatial_assets.gate.validation import Validation
+from spatial_assets.resources.ledger.tables import Arrival, ValidationRecord
 
 # Enough rows to say how far a repair moves them.
 MOST_PROBES = 200

@@ -1,11 +1,8 @@
 """`repair`: a person's word on how one delivery is really to be read."""
 
-from checks.core.criteria import Repair
-from checks.core.report import CRS_DOMAIN
-from checks.crs.verdicts import Verdict
-from resources.errors import ConfigError
-from resources.ledger.tables import Decision, DecisionKind, IncidentKind, Outcome, ValidationRecord
-from resources.store import storage_failures
+from spatial_assets.checks.core.criteria import Repair
+from spatial_assets.checks.core.report import CRS_DOMAIN
+from spatial_assets.checks.crs.verdicts import Verdict
 from spatial_assets.gate.identity import version_id
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.deliveries import read_delivery, recipe_of
@@ -20,6 +17,15 @@ from spatial_assets.lifecycle.repair_preview import (
 from spatial_assets.lifecycle.step import Step, unlocked_step
 from spatial_assets.lifecycle.subjects import Decided, recent_rejection, title_of
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger.tables import (
+    Decision,
+    DecisionKind,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+)
+from spatial_assets.resources.store import storage_failures
 
 
 def repair(

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import cache
 
-from checks.core.complaint import Complaint
-from checks.core.criteria import finding_id
-from checks.core.report import Result
-from checks.geometry.changes import Rows, repeated
-from resources.formats.row_keys import read_rows
-from resources.ledger.tables import Outcome, Version
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.criteria import finding_id
+from spatial_assets.checks.core.report import Result
+from spatial_assets.checks.geometry.changes import Rows, repeated
 from spatial_assets.gate.validation import Validation
 from spatial_assets.lifecycle.regridding import artifact_with_grids_of, delivery_with_grids_of
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.formats.row_keys import read_rows
+from spatial_assets.resources.ledger.tables import Outcome, Version
 
 
 def with_repeats(step: Step, validation: Validation, new: Version) -> Validation:

@@ -5,14 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from checks.core.criteria import Criteria
-from checks.core.report import Report
-from checks.crs.grids import Pins
-from checks.geography.place import Place
-from resources.errors import DeliveryError
-from resources.formats.delivered import DELIVERED, DeliveredWriter
-from resources.formats.plain_shapes import plain_shapes
-from resources.ledger.tables import STORED_FORMAT, Decision, Version
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.grids import Pins
+from spatial_assets.checks.geography.place import Place
 from spatial_assets.gate.handling import handling_of
 from spatial_assets.gate.stream import slices
 from spatial_assets.gate.validation import Validation
@@ -20,6 +16,10 @@ from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.source import SourceLayer
 from spatial_assets.lifecycle import criteria
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.delivered import DELIVERED, DeliveredWriter
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.ledger.tables import STORED_FORMAT, Decision, Version
 
 
 def reread(

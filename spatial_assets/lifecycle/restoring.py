@@ -4,12 +4,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from resources.digests import checksum
-from resources.formats import footprints
-from resources.ledger.tables import Version
 from spatial_assets.lifecycle.archiving import archive_version
 from spatial_assets.lifecycle.rereading import reread
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.digests import checksum
+from spatial_assets.resources.formats import footprints
+from spatial_assets.resources.ledger.tables import Version
 
 
 def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from resources.errors import DamagedError
-from resources.ledger.tables import IncidentKind, Publication
 from spatial_assets.lifecycle.audit import audit_version
 from spatial_assets.lifecycle.restoring import restore
 from spatial_assets.lifecycle.step import Step
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.ledger.tables import IncidentKind, Publication
 
 
 def roll_back(step: Step) -> None:

@@ -8,20 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from checks.crs.grids import Grids, Pins
-from resources.archive import Archive
-from resources.digests import digest
-from resources.errors import ConfigError
-from resources.grids.keeping import gathered
-from resources.grids.lock_file import LOCK_IS_MISSING
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import ValidationRecord, Version
-from resources.receipts import write_receipt
-from resources.store import Confirm, storage_failures
-from sensors.lineage import Lineage
+from spatial_assets.checks.crs.grids import Grids, Pins
 from spatial_assets.kinds.base import Layer
 from spatial_assets.project import Project
+from spatial_assets.resources.archive import Archive
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.grids.keeping import gathered
+from spatial_assets.resources.grids.lock_file import LOCK_IS_MISSING
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import ValidationRecord, Version
+from spatial_assets.resources.receipts import write_receipt
+from spatial_assets.resources.store import Confirm, storage_failures
+from spatial_assets.sensors.lineage import Lineage
 
 
 @dataclass

@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from itertools import pairwise
 
-from checks.core.report import Report
-from resources.digests import digest
-from resources.ledger.records import Records
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import (
+from spatial_assets.checks.core.report import Report
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
     DecisionKind,

@@ -1,11 +1,11 @@
 """The columns of a validation's record that the metrics and `history` read."""
 
-from checks.core.report import CRS_DOMAIN
-from checks.crs.interpretation import label
-from checks.crs.verdicts import Verdict
-from checks.geometry.arrays import pack_rows
-from resources.ledger.tables import Outcome, ValidationRecord
+from spatial_assets.checks.core.report import CRS_DOMAIN
+from spatial_assets.checks.crs.interpretation import label
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.geometry.arrays import pack_rows
 from spatial_assets.gate.validation import Validation
+from spatial_assets.resources.ledger.tables import Outcome, ValidationRecord
 
 _DRIFTS = (Verdict.CRS_CHANGED, Verdict.OUT_OF_DOMAIN, Verdict.OUT_OF_AREA, Verdict.DISPLACED)
 _COPIED = (

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from resources.errors import SpatialAssetsError
-from resources.ledger.locks import BusyError
-from resources.receipts import sign_receipt
-from resources.store import Confirm, storage_failures
 from spatial_assets.lifecycle.quarantine import separate_from_snapshots
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.ledger.locks import BusyError
+from spatial_assets.resources.receipts import sign_receipt
+from spatial_assets.resources.store import Confirm, storage_failures
 
 
 def upgrade_files(project: Project, name: str, confirm: Confirm) -> None:

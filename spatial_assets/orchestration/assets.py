@@ -11,17 +11,9 @@ from datetime import datetime
 
 import dagster as dg
 
-from checks.asset_checks import check_specs
-from checks.core.wording import listed
-from resources import progress
-from resources.errors import SpatialAssetsError
-from resources.ledger.tables import Alteration, IncidentKind, now
-from sensors.graph import LAYER_TAG, PROJECT_TAG, ProjectGraph, project_tag, whole_graph
-from sensors.history import history_of
-from sensors.observations import Observations
-from sensors.plan import Plan
-from sensors.states import State
 from spatial_assets.advice import steps_after_audit
+from spatial_assets.checks.asset_checks import check_specs
+from spatial_assets.checks.core.wording import listed
 from spatial_assets.gate.map_files import stored_maps
 from spatial_assets.kinds.base import Layer
 from spatial_assets.lifecycle.alterations import describe
@@ -41,6 +33,20 @@ from spatial_assets.orchestration.status_checks import (
 )
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
+from spatial_assets.resources import progress
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.ledger.tables import Alteration, IncidentKind, now
+from spatial_assets.sensors.graph import (
+    LAYER_TAG,
+    PROJECT_TAG,
+    ProjectGraph,
+    project_tag,
+    whole_graph,
+)
+from spatial_assets.sensors.history import history_of
+from spatial_assets.sensors.observations import Observations
+from spatial_assets.sensors.plan import Plan
+from spatial_assets.sensors.states import State
 
 POOL = "spatial_assets"
 PROBLEM = "error"

@@ -6,12 +6,6 @@ from functools import partial
 
 import dagster as dg
 
-from resources.digests import digest
-from resources.errors import ConfigError
-from sensors.delivery import delivery_sensor
-from sensors.drift import drift_sensor
-from sensors.launching import Watch
-from sensors.polling import Polling
 from spatial_assets.config import ProjectConfig
 from spatial_assets.orchestration.assets import layer_asset, own_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
@@ -21,6 +15,12 @@ from spatial_assets.orchestration.status_checks import StatusChecks
 from spatial_assets.orchestration.workers import celery_executor, require_shared_state
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.sensors.delivery import delivery_sensor
+from spatial_assets.sensors.drift import drift_sensor
+from spatial_assets.sensors.launching import Watch
+from spatial_assets.sensors.polling import Polling
 from spatial_assets.user_code import load_module
 
 # How often someone else's server is asked whether a layer has changed.

@@ -7,11 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.lifecycle import accepting, recalling, repairs
 from spatial_assets.lifecycle.subjects import ANYONE, Decided
 from spatial_assets.orchestration.specs import named
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.values import parse_crs
 
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from sensors.graph import LAYER_TAG
 from spatial_assets.layers import read_published
 from spatial_assets.orchestration.specs import named
 from spatial_assets.project import Project
+from spatial_assets.sensors.graph import LAYER_TAG
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

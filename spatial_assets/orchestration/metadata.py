@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from checks.core.report import CRS_DOMAIN, Report, Result
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
 from spatial_assets.facts import facts
 from spatial_assets.gate.map_files import Map
 

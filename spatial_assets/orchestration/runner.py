@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from resources.database import database_failures
-from resources.ledger.locks import BusyError
-from resources.ledger.tables import IncidentKind
-from resources.sources.base import SourceStamp
-from resources.sources.stamping import stamps_of
-from resources.store import storage_failures
-from sensors.lineage import Lineage
-from sensors.observations import Observations
-from sensors.plan import Plan
-from sensors.selection import Run, runs_for
-from sensors.states import State
 from spatial_assets.planning import plan_of
 from spatial_assets.project import Project
+from spatial_assets.resources.database import database_failures
+from spatial_assets.resources.ledger.locks import BusyError
+from spatial_assets.resources.ledger.tables import IncidentKind
+from spatial_assets.resources.sources.base import SourceStamp
+from spatial_assets.resources.sources.stamping import stamps_of
+from spatial_assets.resources.store import storage_failures
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.observations import Observations
+from spatial_assets.sensors.plan import Plan
+from spatial_assets.sensors.selection import Run, runs_for
+from spatial_assets.sensors.states import State
 
 if TYPE_CHECKING:
     from spatial_assets.orchestration.execution import Execution
@@ -58,7 +58,7 @@ class Runner:
     def plan(self, stamps: Mapping[str, SourceStamp], asked: Collection[str] = ()) -> Plan:
         history = None
         if self.project.config.definitions:
-            from sensors.history import history_of
+            from spatial_assets.sensors.history import history_of
 
             history = history_of(self._dagster.instance, self._dagster.graph, self.lineage)
         seen = Observations(sources=stamps, dagster=history, asked=asked)
@@ -119,8 +119,8 @@ class Runner:
 
     def _show(self, plan: Plan, first: Plan) -> None:
         """Keep the UI and the incidents current, as the drift sensor would if it were running."""
-        from sensors.drift import freezing_events, record_check_failures
         from spatial_assets.orchestration.status_checks import StatusChecks
+        from spatial_assets.sensors.drift import freezing_events, record_check_failures
 
         if plan.seen.dagster:
             record_check_failures(self.project.ledger, plan)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from resources.database import is_postgres
-from resources.errors import ConfigError
 from spatial_assets.project import Project
+from spatial_assets.resources.database import is_postgres
+from spatial_assets.resources.errors import ConfigError
 
 _REDIS = ("redis://", "rediss://")
 

@@ -10,18 +10,18 @@ from typing import ClassVar, Generic, Literal, TypeVar
 
 import pyarrow as pa
 
-from checks.core.caution import Caution
-from checks.core.check import BROKEN, Assessment, Check, Faults, Finding
-from checks.core.complaint import Complaint, some_records
-from checks.core.criteria import Criteria
-from checks.core.scan import Batch, Scan
-from checks.core.wording import counted, listed
-from checks.geometry.arrays import Mask
-from resources.digests import digest
-from resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
-from resources.formats.features import folded
-from resources.shaping.conditions import MissingColumnError
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.check import BROKEN, Assessment, Check, Faults, Finding
+from spatial_assets.checks.core.complaint import Complaint, some_records
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.scan import Batch, Scan
+from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.checks.geometry.arrays import Mask
 from spatial_assets.fields import Model, Timeout
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
+from spatial_assets.resources.formats.features import folded
+from spatial_assets.resources.shaping.conditions import MissingColumnError
 from spatial_assets.rules.context import RuleContext
 
 KEY = "key"

@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field, model_validator
 
-from checks.core.caution import Caution
-from checks.core.scan import MOST_REASONS, BadValues, Batch
-from checks.core.wording import counted
-from checks.crs.catalogue import WEB_MERCATOR
-from checks.crs.interpretation import WGS84, Interpretation, label
-from checks.geometry.extent import Extent
-from resources.errors import ConfigError
-from resources.formats.features import GEOMETRY
-from resources.shaping.conditions import Condition, require_one_condition
-from resources.shaping.units import distortion, measure_in_degrees, suggested_crs
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.scan import MOST_REASONS, BadValues, Batch
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.crs.catalogue import WEB_MERCATOR
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, label
+from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.fields import ExportCrs
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.shaping.conditions import Condition, require_one_condition
+from spatial_assets.resources.shaping.units import distortion, measure_in_degrees, suggested_crs
 from spatial_assets.rules.base import Breach, RuleCheck, TimedRule, quoted_values
 from spatial_assets.rules.context import RuleContext
 

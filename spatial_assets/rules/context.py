@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from checks.core.scan import Batch
-from checks.crs import area
-from checks.crs.grids import Grids
-from checks.crs.interpretation import WGS84, Interpretation, label
-from checks.geometry.wkb import Shapes
-from resources.errors import ConfigError
-from resources.formats.delivered import Delivered
-from resources.formats.row_keys import RowFinder
-from resources.shaping.engine import Engine, running_engine
+from spatial_assets.checks.core.scan import Batch
+from spatial_assets.checks.crs import area
+from spatial_assets.checks.crs.grids import Grids
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, label
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.crs_change import CrsChange
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.delivered import Delivered
+from spatial_assets.resources.formats.row_keys import RowFinder
+from spatial_assets.resources.shaping.engine import Engine, running_engine
 
 
 class Judge(NamedTuple):

@@ -10,17 +10,17 @@ import numpy as np
 import shapely
 from pydantic import BeforeValidator, Field
 
-from checks.core.check import Faults
-from checks.core.scan import MOST_REASONS, Batch
-from checks.core.wording import counted
-from checks.crs.interpretation import Interpretation
-from checks.geometry import coverage
-from checks.geometry.arrays import Bounds, Geometries, Indices, total_bounds
-from checks.geometry.wkb import SHELL
-from resources.errors import ConfigError
-from resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
+from spatial_assets.checks.core.check import Faults
+from spatial_assets.checks.core.scan import MOST_REASONS, Batch
+from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.geometry import coverage
+from spatial_assets.checks.geometry.arrays import Bounds, Geometries, Indices, total_bounds
+from spatial_assets.checks.geometry.wkb import SHELL
 from spatial_assets.fields import Model
 from spatial_assets.gate.stream import THREADS
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.delivered import DELIVERED, Delivered, DeliveredWriter
 from spatial_assets.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck, in_prose
 from spatial_assets.rules.context import RuleContext
 

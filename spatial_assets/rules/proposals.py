@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from checks.core.columns import Column
-from checks.core.report import Report
-from checks.crs.interpretation import Interpretation, is_known
-from checks.geometry import coverage
-from resources.formats.features import GEOMETRY, ReadOptions
-from resources.formats.geometry_types import common_type
-from resources.formats.plain_shapes import plain_shapes
-from resources.formats.reading import open_features
+from spatial_assets.checks.core.columns import Column
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.interpretation import Interpretation, is_known
+from spatial_assets.checks.geometry import coverage
+from spatial_assets.resources.formats.features import GEOMETRY, ReadOptions
+from spatial_assets.resources.formats.geometry_types import common_type
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.reading import open_features
 
 # A proposal is not worth holding more than this in memory, or waiting for.
 MOST_BYTES = 2**27

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from checks.core.scan import MOST_REASONS, Batch
-from resources.formats.dataframes import as_dataframe
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.core.scan import MOST_REASONS, Batch
 from spatial_assets.fields import FUNCTION, ExportCrs
 from spatial_assets.kinds.python_calls import FunctionError, as_failure, call, serve
+from spatial_assets.resources.formats.dataframes import as_dataframe
+from spatial_assets.resources.formats.features import GEOMETRY
 from spatial_assets.rules.base import Breach, RuleCheck, TimedRule
 from spatial_assets.rules.context import RuleContext
 from spatial_assets.user_code import load_function, source_files

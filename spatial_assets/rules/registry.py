@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from checks.crs.verdicts import Verdict
-from checks.match_rate import MatchRate
-from checks.registry import standard_checks
+from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.match_rate import MatchRate
+from spatial_assets.checks.registry import standard_checks
 from spatial_assets.fields import Word
 from spatial_assets.marked_union import marked_union
 from spatial_assets.rules.base import KEY, Rule

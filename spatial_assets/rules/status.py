@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from checks.core.report import Report
-from checks.core.wording import listed
-from resources.ledger.tables import Version
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.wording import listed
 from spatial_assets.project import Project
+from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.rules.base import KEY
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.core.scan import MOST_REASONS, Batch
-from checks.geometry.arrays import Indices, Mask
-from resources.diffing import hashing, values
-from resources.diffing.pairing import are_single
-from resources.errors import ConfigError
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.core.scan import MOST_REASONS, Batch
+from spatial_assets.checks.geometry.arrays import Indices, Mask
 from spatial_assets.fields import Names
+from spatial_assets.resources.diffing import hashing, values
+from spatial_assets.resources.diffing.pairing import are_single
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.features import GEOMETRY
 from spatial_assets.rules.base import Breach, Rule, RuleCheck, column_named, in_prose, quoted_values
 from spatial_assets.rules.context import RuleContext
 

@@ -9,16 +9,16 @@ import numpy as np
 import shapely
 from pydantic import Field
 
-from checks.core.check import Faults
-from checks.core.scan import BadValues, Batch
-from checks.crs.interpretation import WGS84, Interpretation
-from checks.geometry.arrays import Geometries, Indices
-from checks.geometry.coverage import Ground
-from checks.geometry.wkb import Shapes
-from resources.errors import ConfigError
-from resources.formats import geoparquet
-from resources.formats.features import GEOMETRY
+from spatial_assets.checks.core.check import Faults
+from spatial_assets.checks.core.scan import BadValues, Batch
+from spatial_assets.checks.crs.interpretation import WGS84, Interpretation
+from spatial_assets.checks.geometry.arrays import Geometries, Indices
+from spatial_assets.checks.geometry.coverage import Ground
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate import densify
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.features import GEOMETRY
 from spatial_assets.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck
 from spatial_assets.rules.context import Judge, RuleContext
 

@@ -8,8 +8,8 @@ import pytest
 import requests
 import yaml
 
-from resources.errors import ConfigError
 from spatial_assets import build_definitions
+from spatial_assets.resources.errors import ConfigError
 from tests.support.deployment import DEPLOY
 from tests.support.servers import free_port, program, running, wait_for
 from tests.support.site import Site

@@ -74,7 +74,7 @@ class Killer:
 
     def run(self, most_s):
         forks = multiprocessing.get_context("forkserver")
-        forks.set_forkserver_preload([__name__, "resources.formats.writers.ogr"])
+        forks.set_forkserver_preload([__name__, "spatial_assets.resources.formats.writers.ogr"])
         (ours, theirs), task = forks.Pipe(), forks.RawValue("i")
         worker = forks.Process(target=work, args=(self.config, theirs, task))
         worker.start()

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from resources.ledger.ledger import Ledger
 from spatial_assets.demo import town
+from spatial_assets.resources.ledger.ledger import Ledger
 from tests.production.test_postgres_ledger import HOLDER
 from tests.support.postgres import pooler, query
 from tests.support.servers import wait_for

@@ -5,17 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import shapely
 
-from resources.database import parse_url
-from resources.errors import ConfigError, ServiceError
-from resources.ledger.ledger import Ledger
 from spatial_assets.demo import town
+from spatial_assets.resources.database import parse_url
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.ledger.ledger import Ledger
 from tests.support.postgres import PASSWORD, cut_off_clients, query
 from tests.support.servers import free_port, wait_for
 from tests.support.site import Site
 
 HOLDER = """
 import sys
-from resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.ledger import Ledger
 with Ledger(sys.argv[1]).lock("stations"):
     print(flush=True)
     input()

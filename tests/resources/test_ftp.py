@@ -1,7 +1,7 @@
 import pytest
 
-from resources.errors import ConfigError, DeliveryError, ServiceError
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ConfigError, DeliveryError, ServiceError
 from tests.support.fetching import fetch
 from tests.support.ftp import ftp_server
 

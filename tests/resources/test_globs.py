@@ -3,9 +3,9 @@ import os
 import pytest
 import shapely
 
-from resources.errors import DeliveryError
-from resources.sources.files import FileSource
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.sources.files import FileSource
 from tests.support.shapes import frame, relabelled, scatter
 
 DAY = 86_400

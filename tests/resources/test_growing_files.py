@@ -4,7 +4,12 @@ import time
 import numpy as np
 import pytest
 
-from resources.growing_files import HASH_BYTES, HASH_EVERY_S, flushed_meanwhile, hashed_meanwhile
+from spatial_assets.resources.growing_files import (
+    HASH_BYTES,
+    HASH_EVERY_S,
+    flushed_meanwhile,
+    hashed_meanwhile,
+)
 
 
 @pytest.mark.parametrize("sizes", [[], [1], [5000, 3, HASH_BYTES + 7, 4096]])

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from werkzeug.serving import make_ssl_devcert
 
-from resources.errors import DeliveryError, ServiceError, StillArrivingError
-from resources.sources.http import HttpSource
-from resources.sources.web import client, redirects
-from resources.sources.web.redirects import may_follow
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import DeliveryError, ServiceError, StillArrivingError
+from spatial_assets.resources.sources.http import HttpSource
+from spatial_assets.resources.sources.web import client, redirects
+from spatial_assets.resources.sources.web.redirects import may_follow
 from tests.support.web import publisher
 
 CONTENT = b"0123456789" * 10_000

@@ -3,10 +3,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from resources.database import engine_for
-from resources.errors import ConfigError
-from resources.ledger.ledger import HEAD, REVISION_TABLE, migrate
-from resources.ledger.tables import IncidentKind, Table, now
+from spatial_assets.resources.database import engine_for
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger.ledger import HEAD, REVISION_TABLE, migrate
+from spatial_assets.resources.ledger.tables import IncidentKind, Table, now
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas
 import pytest
 
-from resources.errors import ConfigError, DeliveryError, StillArrivingError
-from resources.sources.files import FileSource, _save
-from resources.store import Store, location
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ConfigError, DeliveryError, StillArrivingError
+from spatial_assets.resources.sources.files import FileSource, _save
+from spatial_assets.resources.store import Store, location
 from tests.support.object_store import object_store
 from tests.support.shapes import moved
 from tests.support.site import Site
@@ -137,7 +137,7 @@ def test_object_replaced_while_it_is_read_is_still_arriving(s3, bucket, tmp_path
         list(blocks)
 
     s3.put(bucket, "a.zip", os.urandom(60 * 2**20))  # more than s3fs reads ahead
-    monkeypatch.setattr("resources.sources.files.save", interrupted)
+    monkeypatch.setattr("spatial_assets.resources.sources.files.save", interrupted)
     with pytest.raises(StillArrivingError):
         _save(location(f"s3://{bucket}/a.zip", tmp_path), tmp_path / "a.zip")
 

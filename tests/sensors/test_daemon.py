@@ -1,8 +1,8 @@
 import pytest
 import requests
 
-from sensors.selection import INCIDENT_TAG
 from spatial_assets.demo import town
+from spatial_assets.sensors.selection import INCIDENT_TAG
 from tests.spatial_assets.alerting.scraping import Scraped
 from tests.support.dev import dev_server, finished_runs
 from tests.support.servers import free_port

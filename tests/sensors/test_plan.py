@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from resources.ledger.snapshot import LedgerSnapshot
-from resources.ledger.tables import (
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
     Incident,
@@ -15,11 +15,11 @@ from resources.ledger.tables import (
     ValidationRecord,
     Version,
 )
-from resources.sources.base import MISSING, UNREACHABLE, SourceStamp
-from sensors.lineage import Lineage
-from sensors.observations import DagsterHistory, Evaluation, Observations, Outputs
-from sensors.plan import Plan
-from sensors.selection import runs_for
+from spatial_assets.resources.sources.base import MISSING, UNREACHABLE, SourceStamp
+from spatial_assets.sensors.lineage import Lineage
+from spatial_assets.sensors.observations import DagsterHistory, Evaluation, Observations, Outputs
+from spatial_assets.sensors.plan import Plan
+from spatial_assets.sensors.selection import runs_for
 
 # A diamond below z, whose inputs are not in alphabetical order, and a layer that only x feeds.
 PARENTS = {"z": (), "x": (), "b": ("z",), "c": ("z", "x"), "d": ("c", "b"), "y": ("x",)}

@@ -3,9 +3,9 @@
 import dagster as dg
 import pytest
 
-from sensors.launching import QUICK_TRIES
-from sensors.selection import INCIDENT_TAG
 from spatial_assets.demo import town
+from spatial_assets.sensors.launching import QUICK_TRIES
+from spatial_assets.sensors.selection import INCIDENT_TAG
 from tests.support.daemon import Daemon
 from tests.support.web import publisher
 

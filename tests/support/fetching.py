@@ -8,8 +8,8 @@ import geopandas as gpd
 import pyarrow as pa
 import shapely
 
-from resources.formats.reading import open_features
 from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.resources.formats.reading import open_features
 
 
 class Fetched(NamedTuple):

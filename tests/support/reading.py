@@ -2,8 +2,8 @@
 
 import shapely
 
-from resources.formats.features import GEOMETRY, ReadOptions
-from resources.formats.reading import open_features
+from spatial_assets.resources.formats.features import GEOMETRY, ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 
 
 def columns_of(path, **options):

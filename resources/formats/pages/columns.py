@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats import temporal
-from resources.formats.batches import joined
-from resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats import temporal
+from spatial_assets.resources.formats.batches import joined
+from spatial_assets.resources.formats.features import GEOMETRY
 
 Parser = Callable[[pa.Array], pa.Array]
 

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 import shapely
 
-from resources.formats import rings
-from resources.formats.crs_codes import resolved_crs
-from resources.formats.pages.columns import TextPage
-from resources.formats.pages.geometry import LINE, MULTI, POINT, POLYGON, column_of, wkb_of
-from resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats import rings
+from spatial_assets.resources.formats.crs_codes import resolved_crs
+from spatial_assets.resources.formats.pages.columns import TextPage
+from spatial_assets.resources.formats.pages.geometry import (
+    LINE,
+    MULTI,
+    POINT,
+    POLYGON,
+    column_of,
+    wkb_of,
+)
+from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "esri_json"
 _KINDS = {

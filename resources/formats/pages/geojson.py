@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from resources.formats.pages.columns import TextPage
-from resources.formats.pages.geometry import column_of, geojson_wkb
-from resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats.pages.columns import TextPage
+from spatial_assets.resources.formats.pages.geometry import column_of, geojson_wkb
+from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "geojson"
 FEATURE_ID = "\0id"

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
-from resources.formats.features import AnyCase, Features, ReadOptions
-from resources.formats.pages.columns import TextPage
-from resources.formats.pages.manifest import Manifest
-from resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.pages.columns import TextPage
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "gml"
 ID_COLUMN = "gml_id"
@@ -88,8 +88,8 @@ def first_position(body: bytes) -> list[float] | None:
 @contextmanager
 def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     """With every column as text, if the features are as plain as their schema says."""
-    from resources import gdal
-    from resources.formats import ogr, staging
+    from spatial_assets.resources import gdal
+    from spatial_assets.resources.formats import ogr, staging
 
     manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
     _join(pages, path)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from checks.core.columns import ROW_ID
-from resources.errors import Defect, DeliveryError
-from resources.formats.features import AnyCase, Features, ReadOptions, free_name
-from resources.formats.pages import esri_json, geojson, gml, soda_json
-from resources.formats.pages.columns import TextPage, typed
-from resources.formats.pages.manifest import Manifest
-from resources.formats.pages.stored import StoredPages
-from resources.formats.plain_shapes import plain_shapes
+from spatial_assets.checks.core.columns import ROW_ID
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions, free_name
+from spatial_assets.resources.formats.pages import esri_json, geojson, gml, soda_json
+from spatial_assets.resources.formats.pages.columns import TextPage, typed
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats.plain_shapes import plain_shapes
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
 def _as_table(
     pages: StoredPages, kinds: Mapping[str, str], options: ReadOptions, scratch: Path
 ) -> Features:
-    from resources.formats import table
+    from spatial_assets.resources.formats import table
 
     soda_json.write_table(pages, path := scratch / f"{pages.folder.stem}.csv")
     texts = AnyCase(

@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from resources.errors import Defect, DeliveryError
-from resources.formats.features import choose_layer
-from resources.formats.pages.columns import TextPage
-from resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
-from resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.features import choose_layer
+from spatial_assets.resources.formats.pages.columns import TextPage
+from spatial_assets.resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
+from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "soda_json"
 SHAPE = "geometry"

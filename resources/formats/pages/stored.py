@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from resources.formats.pages.manifest import Manifest, page_file
+from spatial_assets.resources.formats.pages.manifest import Manifest, page_file
 
 
 @dataclass(frozen=True)

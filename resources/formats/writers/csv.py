@@ -8,17 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.crs.interpretation import horizontal
-from checks.geometry.wkb import Shapes
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.features import GEOMETRY, distinct_names
-from resources.formats.geometry_types import common_type
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.geometry_text import as_wkt
-from resources.formats.writers.notes import Note, Notes
-from resources.formats.writers.row_numbers import with_a_column
-from resources.formats.writers.text import as_bytes, as_text, concat, float_text, is_number
-from resources.formats.writers.values import has_any, plain, without_nul
+from spatial_assets.checks.crs.interpretation import horizontal
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.features import GEOMETRY, distinct_names
+from spatial_assets.resources.formats.geometry_types import common_type
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.geometry_text import as_wkt
+from spatial_assets.resources.formats.writers.notes import Note, Notes
+from spatial_assets.resources.formats.writers.row_numbers import with_a_column
+from spatial_assets.resources.formats.writers.text import (
+    as_bytes,
+    as_text,
+    concat,
+    float_text,
+    is_number,
+)
+from spatial_assets.resources.formats.writers.values import has_any, plain, without_nul
 
 # Where a spreadsheet may start a cell: in some locales it splits at semicolons, within quotes too.
 _CELL_START = r"(?:\A|(?<=[;\t\r\n]))"

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.errors import ConfigError
-from resources.formats.batches import BATCH_BYTES
-from resources.formats.writers.notes import Note, Notes
-from resources.formats.writers.text import as_bytes, as_text, concat
-from resources.formats.writers.values import (
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.batches import BATCH_BYTES
+from spatial_assets.resources.formats.writers.notes import Note, Notes
+from spatial_assets.resources.formats.writers.text import as_bytes, as_text, concat
+from spatial_assets.resources.formats.writers.values import (
     has_any,
     is_text,
     only_finite,

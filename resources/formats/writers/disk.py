@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError
 
 
 @contextmanager

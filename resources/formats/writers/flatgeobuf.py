@@ -6,15 +6,15 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from checks.geometry.wkb import Shapes
-from resources import gdal
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.features import GEOMETRY
-from resources.formats.geometry_types import common_type, dimensions
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.notes import Notes
-from resources.formats.writers.ogr import confirm_whole, gdal_crs, write_layer
-from resources.formats.writers.parts import note_empty_features, note_empty_parts
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources import gdal
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats.geometry_types import common_type, dimensions
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.notes import Notes
+from spatial_assets.resources.formats.writers.ogr import confirm_whole, gdal_crs, write_layer
+from spatial_assets.resources.formats.writers.parts import note_empty_features, note_empty_parts
 
 
 def write_flatgeobuf(extract: Extract, path: Path, layer: str) -> Adjustments:

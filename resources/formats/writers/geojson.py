@@ -5,16 +5,16 @@ from pathlib import Path
 
 from pyproj import CRS
 
-from checks.crs.interpretation import WGS84
-from checks.geometry.wkb import Shapes
-from resources.errors import ConfigError
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.features import GEOMETRY
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.geometry_text import as_geojson
-from resources.formats.writers.notes import Notes
-from resources.formats.writers.parts import note_empty_features
-from resources.formats.writers.text import as_bytes, as_json, concat, json_objects
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.geometry_text import as_geojson
+from spatial_assets.resources.formats.writers.notes import Notes
+from spatial_assets.resources.formats.writers.parts import note_empty_features
+from spatial_assets.resources.formats.writers.text import as_bytes, as_json, concat, json_objects
 
 
 def write_geojson(extract: Extract, path: Path, layer: str) -> Adjustments:

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 
-from checks.geometry.arrays import Floats, Indices, Mask, ranges
-from checks.geometry.wkb import HOLE, POINT, SHELL, Shapes, type_name
-from resources.formats.writers import parts
-from resources.formats.writers.notes import Note
-from resources.formats.writers.text import concat, float_text, join_groups
+from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, ranges
+from spatial_assets.checks.geometry.wkb import HOLE, POINT, SHELL, Shapes, type_name
+from spatial_assets.resources.formats.writers import parts
+from spatial_assets.resources.formats.writers.notes import Note
+from spatial_assets.resources.formats.writers.text import concat, float_text, join_groups
 
 
 def as_wkt(shapes: Shapes, note: Note) -> pa.Array:

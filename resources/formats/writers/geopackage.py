@@ -4,11 +4,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from resources.errors import ConfigError, ServiceError
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.features import free_name
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.ogr import gdal_crs, write_layer
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.features import free_name
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.ogr import gdal_crs, write_layer
 
 # SQLite's 2,000, less the id and the geometry.
 MOST_COLUMNS = 1998

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from checks.geometry.wkb import Shapes
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.geoparquet import Writer
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.geoparquet import Writer
 
 
 def write_geoparquet(extract: Extract, path: Path) -> Adjustments:

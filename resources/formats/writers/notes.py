@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from resources.formats.extract import Adjustments
+from spatial_assets.resources.formats.extract import Adjustments
 
 Note = Callable[[str], None]
 """Takes a sentence without its full stop. To repeat one does no harm."""

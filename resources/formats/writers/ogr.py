@@ -12,22 +12,22 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
-from resources import gdal
-from resources.errors import ServiceError
-from resources.formats.extract import Adjustments
-from resources.formats.features import GEOMETRY, Features, distinct_names, free_name
-from resources.formats.geometry_types import as_multi, common_type, dimensions
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.notes import Note, Notes
-from resources.formats.writers.text import as_text
-from resources.formats.writers.values import (
+from spatial_assets.resources import gdal
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.extract import Adjustments
+from spatial_assets.resources.formats.features import GEOMETRY, Features, distinct_names, free_name
+from spatial_assets.resources.formats.geometry_types import as_multi, common_type, dimensions
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.notes import Note, Notes
+from spatial_assets.resources.formats.writers.text import as_text
+from spatial_assets.resources.formats.writers.values import (
     has_any,
     in_milliseconds,
     is_text,
     plain,
     without_nul,
 )
-from resources.gdal import Pointer, function
+from spatial_assets.resources.gdal import Pointer, function
 
 # GeoPackage's entry for no CRS. Given None, pyogrio warns, and warning filters are the host's.
 UNDEFINED_CRS = 'LOCAL_CS["Undefined SRS"]'

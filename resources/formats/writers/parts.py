@@ -4,9 +4,9 @@ import numpy as np
 import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 
-from checks.geometry.arrays import Indices, Mask
-from checks.geometry.wkb import HOLE, SHELL, Shapes
-from resources.formats.writers.notes import Note
+from spatial_assets.checks.geometry.arrays import Indices, Mask
+from spatial_assets.checks.geometry.wkb import HOLE, SHELL, Shapes
+from spatial_assets.resources.formats.writers.notes import Note
 
 MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = 4, 5, 6, 7
 

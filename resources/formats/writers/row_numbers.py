@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from resources.formats.features import Features
-from resources.formats.writers.notes import Note
+from spatial_assets.resources.formats.features import Features
+from spatial_assets.resources.formats.writers.notes import Note
 
 _ROW_NUMBER = pa.field("FID", pa.int64())
 

@@ -15,20 +15,20 @@ import pyarrow.compute as pc
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from checks.crs.declaration import same_numbers
-from checks.crs.interpretation import horizontal
-from checks.geometry.wkb import POINT, SHELL, Shapes, type_name
-from resources.errors import ConfigError
-from resources.formats.batches import BATCH_BYTES
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.features import GEOMETRY, GEOMETRY_FIELD
-from resources.formats.geometry_types import as_multi, common_type, dimensions
-from resources.formats.writers import parts
-from resources.formats.writers.dbf import Table
-from resources.formats.writers.disk import write_failures
-from resources.formats.writers.notes import Note, Notes
-from resources.formats.writers.ogr import UNDEFINED_CRS, layer_type, write_batches
-from resources.formats.writers.row_numbers import with_a_column
+from spatial_assets.checks.crs.declaration import same_numbers
+from spatial_assets.checks.crs.interpretation import horizontal
+from spatial_assets.checks.geometry.wkb import POINT, SHELL, Shapes, type_name
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.batches import BATCH_BYTES
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.features import GEOMETRY, GEOMETRY_FIELD
+from spatial_assets.resources.formats.geometry_types import as_multi, common_type, dimensions
+from spatial_assets.resources.formats.writers import parts
+from spatial_assets.resources.formats.writers.dbf import Table
+from spatial_assets.resources.formats.writers.disk import write_failures
+from spatial_assets.resources.formats.writers.notes import Note, Notes
+from spatial_assets.resources.formats.writers.ogr import UNDEFINED_CRS, layer_type, write_batches
+from spatial_assets.resources.formats.writers.row_numbers import with_a_column
 
 # Many readers hold a position in a file in a signed 32-bit integer.
 MOST_PART_BYTES = 2**31 - 1

@@ -6,9 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.geometry.arrays import Indices
-from resources.formats.writers.notes import Note
-from resources.formats.writers.values import has_any, is_binary, is_text, only_finite, plain
+from spatial_assets.checks.geometry.arrays import Indices
+from spatial_assets.resources.formats.writers.notes import Note
+from spatial_assets.resources.formats.writers.values import (
+    has_any,
+    is_binary,
+    is_text,
+    only_finite,
+    plain,
+)
 
 _CONTROLS = [chr(code) for code in range(0x20)]
 

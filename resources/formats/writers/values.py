@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resources.formats.writers.notes import Note
+from spatial_assets.resources.formats.writers.notes import Note
 
 _CALENDAR = np.array(["0001-01-01", "10000-01-01"], "datetime64[D]").astype(np.int64).tolist()
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -15,18 +15,24 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 from requests import Response
 
-from resources.errors import DeliveryError
-from resources.formats.pages import esri_json
-from resources.formats.pages.manifest import Manifest
-from resources.sources.services.base import Service, ServiceSource, Sign
-from resources.sources.services.download import Download, NotWholeError, Page, hashes, may_be_limit
-from resources.sources.services.paging import (
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.pages import esri_json
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.download import (
+    Download,
+    NotWholeError,
+    Page,
+    hashes,
+    may_be_limit,
+)
+from spatial_assets.resources.sources.services.paging import (
     OffsetIgnoredError,
     Pager,
     page_by_offset,
     require_whole_without_paging,
 )
-from resources.sources.web.addresses import (
+from spatial_assets.resources.sources.web.addresses import (
     Query,
     credentials_in,
     query_of,
@@ -35,8 +41,8 @@ from resources.sources.web.addresses import (
     with_query,
     without,
 )
-from resources.sources.web.client import Client, parse_json, unexpected
-from resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.client import Client, parse_json, unexpected
+from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 
 Ids = NDArray[np.int64]
 

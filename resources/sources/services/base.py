@@ -10,17 +10,23 @@ from pathlib import Path
 from typing import ClassVar, Self
 from urllib.parse import urlsplit
 
-from checks.core.wording import listed
-from resources import progress
-from resources.digests import digest
-from resources.errors import DeliveryError, ServiceError
-from resources.formats.pages.manifest import SUFFIX, Manifest
-from resources.sources.base import NO_ANSWER, Snapshot, Source, SourceSettings, SourceStamp
-from resources.sources.services.download import Download, NotWholeError
-from resources.sources.web.addresses import query_of, shown
-from resources.sources.web.client import Client
-from resources.sources.web.setbacks import FetchError
-from resources.store import storage_failures
+from spatial_assets.checks.core.wording import listed
+from spatial_assets.resources import progress
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import DeliveryError, ServiceError
+from spatial_assets.resources.formats.pages.manifest import SUFFIX, Manifest
+from spatial_assets.resources.sources.base import (
+    NO_ANSWER,
+    Snapshot,
+    Source,
+    SourceSettings,
+    SourceStamp,
+)
+from spatial_assets.resources.sources.services.download import Download, NotWholeError
+from spatial_assets.resources.sources.web.addresses import query_of, shown
+from spatial_assets.resources.sources.web.client import Client
+from spatial_assets.resources.sources.web.setbacks import FetchError
+from spatial_assets.resources.store import storage_failures
 
 # A layer that was edited during a download has often come to rest by the next.
 ATTEMPTS = 3

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from resources import limits, progress
-from resources.digests import digest
-from resources.errors import ServiceError
-from resources.formats.pages.manifest import Manifest, PageEntry, page_file
-from resources.sources.base import require_within_limit
+from spatial_assets.resources import limits, progress
+from spatial_assets.resources.digests import digest
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.pages.manifest import Manifest, PageEntry, page_file
+from spatial_assets.resources.sources.base import require_within_limit
 
 Hashes = NDArray[np.uint64]
 # Limits on a count are round numbers, so such a count may be only the limit.

@@ -10,18 +10,18 @@ import numpy as np
 from pydantic_core import to_json
 from requests import Response
 
-from resources.formats.pages import geojson
-from resources.formats.pages.axes import CRS84, crs_at, is_north_first
-from resources.formats.pages.manifest import Manifest
-from resources.sources.services.base import Service, ServiceSource, Sign
-from resources.sources.services.download import Download, NotWholeError, Page, hashes
-from resources.sources.services.paging import (
+from spatial_assets.resources.formats.pages import geojson
+from spatial_assets.resources.formats.pages.axes import CRS84, crs_at, is_north_first
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
+from spatial_assets.resources.sources.services.paging import (
     OffsetIgnoredError,
     Pager,
     page_by_offset,
     require_whole_without_paging,
 )
-from resources.sources.web.addresses import (
+from spatial_assets.resources.sources.web.addresses import (
     Query,
     credentials_in,
     query_of,
@@ -29,8 +29,8 @@ from resources.sources.web.addresses import (
     with_query,
     without,
 )
-from resources.sources.web.client import parse_json, unexpected
-from resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.client import parse_json, unexpected
+from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 
 _ADDRESS = re.compile(
     r"(?P<root>.*?)(?:/collections(?:/(?P<name>[^/]+?)(?:/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$"

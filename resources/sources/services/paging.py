@@ -6,9 +6,14 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple, Self
 
-from resources.sources.services.download import Download, NotWholeError, Page, may_be_limit
-from resources.sources.web.client import Client
-from resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.services.download import (
+    Download,
+    NotWholeError,
+    Page,
+    may_be_limit,
+)
+from spatial_assets.resources.sources.web.client import Client
+from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 
 FIRST_SIZE, LARGEST_SIZE = 1000, 10_000
 # A page grows only while it stays well within these.

@@ -9,14 +9,14 @@ from urllib.parse import quote, urlsplit
 from pydantic_core import to_json
 from requests import Response
 
-from checks.crs.interpretation import WGS84
-from resources.errors import ConfigError, DeliveryError
-from resources.formats.pages import soda_json
-from resources.formats.pages.manifest import Manifest
-from resources.sources.services.base import Service, ServiceSource, Sign
-from resources.sources.services.download import Download, Page, hashes
-from resources.sources.services.paging import Pager, page_by_offset
-from resources.sources.web.addresses import (
+from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.formats.pages import soda_json
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.download import Download, Page, hashes
+from spatial_assets.resources.sources.services.paging import Pager, page_by_offset
+from spatial_assets.resources.sources.web.addresses import (
     Query,
     credentials_in,
     query_of,
@@ -25,8 +25,8 @@ from resources.sources.web.addresses import (
     with_query,
     without,
 )
-from resources.sources.web.client import parse_json, unexpected
-from resources.sources.web.setbacks import Setback
+from spatial_assets.resources.sources.web.client import parse_json, unexpected
+from spatial_assets.resources.sources.web.setbacks import Setback
 
 _ID = re.compile(r".*/([a-z0-9]{4}-[a-z0-9]{4})(?:[./]|$)")
 _PAGING = ("$limit", "$offset", "$order", "pagenumber", "pagesize")

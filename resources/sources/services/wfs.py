@@ -10,21 +10,27 @@ from typing import Any
 from lxml import etree
 from requests import Response
 
-from resources.errors import ConfigError, DeliveryError
-from resources.formats.pages import gml, gml_schema
-from resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
-from resources.formats.pages.manifest import Manifest
-from resources.sources.services.base import Service, ServiceSource, Sign
-from resources.sources.services.download import Download, NotWholeError, Page, hashes
-from resources.sources.services.paging import (
+from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.formats.pages import gml, gml_schema
+from spatial_assets.resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
+from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
+from spatial_assets.resources.sources.services.paging import (
     OffsetIgnoredError,
     Pager,
     page_by_offset,
     require_whole_without_paging,
 )
-from resources.sources.web.addresses import Query, query_of, shown, with_query, without
-from resources.sources.web.client import Client, unexpected
-from resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.addresses import (
+    Query,
+    query_of,
+    shown,
+    with_query,
+    without,
+)
+from spatial_assets.resources.sources.web.client import Client, unexpected
+from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 
 # Those of a pasted address that say how features are wanted. The rest say which, or who asks.
 _OURS = (

@@ -14,12 +14,17 @@ import urllib3
 from pydantic_core import from_json
 from requests.utils import get_auth_from_url
 
-from resources import limits, progress
-from resources.sources.base import BLOCK
-from resources.sources.web.addresses import query_of, shown, without_secrets
-from resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
-from resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
-from resources.sources.web.setbacks import LIBRARY_ERRORS, BadReplyError, FetchError, Setback
+from spatial_assets.resources import limits, progress
+from spatial_assets.resources.sources.base import BLOCK
+from spatial_assets.resources.sources.web.addresses import query_of, shown, without_secrets
+from spatial_assets.resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
+from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
+from spatial_assets.resources.sources.web.setbacks import (
+    LIBRARY_ERRORS,
+    BadReplyError,
+    FetchError,
+    Setback,
+)
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # for all the requests of one stamp

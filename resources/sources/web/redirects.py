@@ -15,8 +15,8 @@ import requests
 from requests.adapters import HTTPAdapter
 from requests.utils import get_netrc_auth, select_proxy
 
-from resources.errors import ServiceError
-from resources.sources.web.addresses import is_same_origin
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.sources.web.addresses import is_same_origin
 
 _NAT64 = ip_network("64:ff9b::/96")
 _changing_filters = threading.Lock()

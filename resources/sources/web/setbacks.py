@@ -9,7 +9,7 @@ from typing import Any
 import requests
 import urllib3
 
-from resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError
 
 
 class Setback(Enum):

@@ -9,8 +9,8 @@ import inflate64
 import py7zr
 import pytest
 
-from resources import limits
 from spatial_assets import DeliveryError
+from spatial_assets.resources import limits
 from tests.support.reading import columns_of
 
 TABLE = b"lon,lat,n\n" + b"".join(b"9.5,48.5,%d\n" % n for n in range(300))

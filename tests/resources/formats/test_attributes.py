@@ -11,9 +11,9 @@ import pyogrio
 import pytest
 import shapely
 
-from resources import gdal
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
+from spatial_assets.resources import gdal
 from tests.support.shapes import SQUARE, frame
 
 BIG = 2**53 + 1

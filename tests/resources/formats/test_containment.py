@@ -12,11 +12,11 @@ import pyogrio
 import pytest
 import shapely
 
-from resources import gdal, limits
-from resources.formats.features import ReadOptions
-from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
+from spatial_assets.resources import gdal, limits
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 from tests.support.shapes import frame
 
 STATIONS = town.stations(5).to_crs(4326)

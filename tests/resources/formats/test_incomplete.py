@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from resources.errors import StillArrivingError
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.resources.errors import StillArrivingError
 
 STATIONS = town.stations(40).to_crs(4326)
 

@@ -7,10 +7,10 @@ import pyogrio
 import pytest
 import shapely
 
-from resources.formats.features import ReadOptions
-from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.lifecycle.audit import audit
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 
 EXPECTED = [["00420", 1.5, 9.1, 48.7], ["81500", None, 9.25, 48.8]]
 SAVED = {

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 import xlwt
 
-from resources.formats.features import ReadOptions
-from resources.formats.reading import open_features
 from spatial_assets import DeliveryError, check_delivery
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 from tests.support.reading import columns_of
 
 ERROR = "#DIV/0!"

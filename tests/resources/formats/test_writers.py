@@ -21,16 +21,16 @@ import shapely
 from hypothesis import given, settings
 from pyproj import CRS
 
-from checks.geometry.wkb import Shapes
-from resources import gdal
-from resources.errors import ConfigError, ServiceError
-from resources.exports.registry import EXPORTS
-from resources.formats import geoparquet
-from resources.formats.extract import Adjustments, Extract
-from resources.formats.writers import shapefile
-from resources.formats.writers.csv import ADDED_APOSTROPHE
-from resources.formats.writers.geometry_text import as_wkt
 from spatial_assets import check_delivery
+from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.resources import gdal
+from spatial_assets.resources.errors import ConfigError, ServiceError
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.resources.formats.writers import shapefile
+from spatial_assets.resources.formats.writers.csv import ADDED_APOSTROPHE
+from spatial_assets.resources.formats.writers.geometry_text import as_wkt
 from tests.support.reading import columns_of
 from tests.support.servers import program
 from tests.support.shapes import any_column

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 import shapely
 
-from resources.exports.base import Content
-from resources.formats import geoparquet
-from resources.formats.delivered import Delivered, DeliveredWriter
-from resources.formats.extract import Extract
+from spatial_assets.resources.exports.base import Content
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.delivered import Delivered, DeliveredWriter
+from spatial_assets.resources.formats.extract import Extract
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import PASSWORD, query
 

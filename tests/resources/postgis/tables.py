@@ -3,10 +3,10 @@
 import tempfile
 from functools import cache
 
-from resources.exports.base import ExportSettings
-from resources.exports.postgis import PostgisTable
-from resources.ledger.ledger import Ledger
-from resources.ledger.tables import Publication
+from spatial_assets.resources.exports.base import ExportSettings
+from spatial_assets.resources.exports.postgis import PostgisTable
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import Publication
 from tests.support.postgres import query
 
 _FOLDER = tempfile.TemporaryDirectory()

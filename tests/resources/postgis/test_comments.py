@@ -4,7 +4,7 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from resources.postgis import session
+from spatial_assets.resources.postgis import session
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import query
 from tests.support.servers import wait_for

@@ -1,8 +1,8 @@
 import pytest
 
-from resources.errors import ServiceError
-from resources.exports.postgis import PostgisTable
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.exports.postgis import PostgisTable
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import query
 from tests.support.site import Site

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 import shapely
 
-from resources.errors import ServiceError
-from resources.formats import geoparquet
-from resources.formats.extract import Adjustments
-from resources.postgis import session
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.extract import Adjustments
+from spatial_assets.resources.postgis import session
 from tests.resources.postgis.tables import postgis_table, types_of
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import free_port, wait_for

@@ -8,7 +8,7 @@ import pytest
 import shapely
 from pyproj import CRS
 
-from resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError
 from tests.resources.postgis.tables import postgis_table, types_of
 from tests.support.postgres import query
 from tests.support.servers import program, wait_for

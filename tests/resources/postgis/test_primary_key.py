@@ -1,7 +1,7 @@
 import pytest
 
-from resources.errors import ServiceError
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ServiceError
 from tests.resources.postgis.tables import types_of
 from tests.support.postgres import query
 from tests.support.site import Site

@@ -11,9 +11,9 @@ import pytest
 import shapely
 from pyproj import CRS, Transformer
 
-from resources.errors import DeliveryError, ServiceError
-from resources.formats import geoparquet
-from resources.sources.postgis import TableSource
+from spatial_assets.resources.errors import DeliveryError, ServiceError
+from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.sources.postgis import TableSource
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import wait_for
 
@@ -90,7 +90,7 @@ def test_geometry_is_left_untouched_for_the_gate(url, snapshot):
 
 @pytest.mark.parametrize("key", ["", ", ADD PRIMARY KEY (id)"])
 def test_same_rows_give_the_same_hash_however_they_are_stored(url, snapshot, monkeypatch, key):
-    monkeypatch.setattr("resources.postgis.reading.GROUP_BYTES", 500)
+    monkeypatch.setattr("spatial_assets.resources.postgis.reading.GROUP_BYTES", 500)
     query(url, STOPS.format(27700) + "; ALTER TABLE stops ADD encode text DEFAULT 'x'" + key)
     first = snapshot()
     assert pq.read_metadata(first.path).num_row_groups > 1

@@ -1,6 +1,6 @@
 import pytest
 
-from resources.sources.web import client
+from spatial_assets.resources.sources.web import client
 
 
 @pytest.fixture(autouse=True)

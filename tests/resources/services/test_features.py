@@ -10,9 +10,9 @@ import pytest
 import shapely
 from pyproj import CRS
 
-from resources.errors import ConfigError, DeliveryError, ServiceError
-from resources.formats.pages import esri_json
-from resources.formats.pages.columns import TextPage, typed
+from spatial_assets.resources.errors import ConfigError, DeliveryError, ServiceError
+from spatial_assets.resources.formats.pages import esri_json
+from spatial_assets.resources.formats.pages.columns import TextPage, typed
 from tests.support.fetching import fetch
 from tests.support.services import gml
 from tests.support.services.arcgis import ArcGis

@@ -7,10 +7,10 @@ import dagster as dg
 import pytest
 import yaml
 
-from resources.errors import ServiceError
-from resources.sources.web import client, redirects
-from sensors import delivery
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.sources.web import client, redirects
+from spatial_assets.sensors import delivery
 from tests.support.daemon import Daemon
 from tests.support.fetching import fetch
 from tests.support.services.arcgis import ArcGis

@@ -3,8 +3,8 @@
 import pytest
 import shapely
 
-from resources.errors import ServiceError
 from spatial_assets.demo import town
+from spatial_assets.resources.errors import ServiceError
 from tests.support.fetching import fetch, rows_of
 from tests.support.services import mapserver, pygeoapi
 

@@ -6,8 +6,8 @@ import geopandas as gpd
 import numpy as np
 import pytest
 
-from resources import limits
-from resources.errors import ServiceError
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ServiceError
 from tests.support.fetching import fetch, rows_of
 from tests.support.services.arcgis import ArcGis
 from tests.support.services.base import TRAPS, Refusal, Trap

@@ -7,8 +7,8 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from resources import limits
 from spatial_assets.demo import town
+from spatial_assets.resources import limits
 from tests.support.postgres import query
 from tests.support.site import Site
 

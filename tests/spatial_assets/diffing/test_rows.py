@@ -13,16 +13,16 @@ import pytest
 import shapely
 from pyproj import Geod
 
-from checks.core.criteria import Criteria
-from checks.registry import standard_checks
-from resources.diffing import artifact, hashing, values
-from resources.diffing.artifact import Artifact
-from resources.diffing.diff import compare
-from resources.formats.features import ReadOptions
-from resources.formats.reading import open_features
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.registry import standard_checks
 from spatial_assets.demo import town
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
+from spatial_assets.resources.diffing import artifact, hashing, values
+from spatial_assets.resources.diffing.artifact import Artifact
+from spatial_assets.resources.diffing.diff import compare
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 
 X, Y = town.WEST, town.SOUTH
 

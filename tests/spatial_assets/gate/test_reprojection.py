@@ -6,9 +6,9 @@ import shapely
 from hypothesis import given, settings
 from pyproj import Geod, Transformer
 
-from checks.crs.interpretation import Interpretation
-from checks.crs.survey import Flag
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.crs.interpretation import Interpretation
+from spatial_assets.checks.crs.survey import Flag
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.densify import REFINEMENT, TOLERANCE_M
 from spatial_assets.gate.reprojection import reproject
 from tests.support.shapes import any_column

@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from checks.core.check import Assessment, Check, Finding
-from checks.core.criteria import Criteria
-from checks.registry import standard_checks
-from resources.formats.features import ReadOptions
-from resources.formats.reading import open_features
+from spatial_assets.checks.core.check import Assessment, Check, Finding
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.registry import standard_checks
 from spatial_assets.demo import town
 from spatial_assets.gate.offenders import with_samples
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
+from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
 
 
 class FewDocks(Check):

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from resources import catalog
-from resources.errors import ServiceError
 from spatial_assets.demo import town
 from spatial_assets.lifecycle import announcing
+from spatial_assets.resources import catalog
+from spatial_assets.resources.errors import ServiceError
 from tests.support.catalog import assert_catalog_is_true
 
 

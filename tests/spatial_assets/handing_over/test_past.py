@@ -6,9 +6,9 @@ import geopandas
 import pytest
 import shapely
 
-from resources.ledger.tables import Publication
 from spatial_assets import ConfigError, FrozenLayerError, read_layer
 from spatial_assets.demo import town
+from spatial_assets.resources.ledger.tables import Publication
 
 TODAY = datetime.now(UTC).replace(hour=12, minute=0)
 

@@ -1,6 +1,7 @@
 """Joins, distances and areas, held against geopandas and pyproj's Geod."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyogrio
@@ -10,6 +11,7 @@ from pyproj import Geod
 
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
+from tests.support.manual import ROOT
 from tests.support.shapes import frame, moved, plots, scatter
 
 GEOD = Geod(ellps="WGS84")
@@ -278,7 +280,9 @@ def test_faulty_function_is_stopped_and_stops_nothing_else(site, analysis):
     site.settle()
 
 
-def test_function_imports_the_users_own_resources_from_any_folder(site, analysis):
+def test_function_imports_the_users_own_resources_from_any_folder(site, analysis, monkeypatch):
+    # pytest has put the repository on the path, and with it our own folder of that name.
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if Path(each) != ROOT])
     analysis("return stations.assign(owner=OWNER)", "from resources import OWNER")
     (site.root / "resources.py").write_text("OWNER = 'the GIS team'")
     site.settle()

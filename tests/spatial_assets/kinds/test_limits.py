@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from resources import limits
 from spatial_assets.demo import town
+from spatial_assets.resources import limits
 from tests.support.postgres import query
 from tests.support.servers import wait_for
 

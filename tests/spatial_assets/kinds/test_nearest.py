@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from checks.geometry.wkb import Shapes
+from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.kinds import ball_tree
 from spatial_assets.kinds.base import Materials
 from spatial_assets.kinds.chords import Chords

@@ -9,9 +9,9 @@ import pytest
 import shapely
 import yaml
 
-from resources.formats.features import Marks
-from resources.shaping.conversion import converted
 from spatial_assets.demo import town
+from spatial_assets.resources.formats.features import Marks
+from spatial_assets.resources.shaping.conversion import converted
 
 TABLE = """\
 PIN,LANDUSE,ZIP,Area,Built,lon,lat

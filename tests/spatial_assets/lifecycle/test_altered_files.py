@@ -11,8 +11,8 @@ from pathlib import Path
 import pyogrio
 import pytest
 
-from resources import limits
 from spatial_assets.demo import town
+from spatial_assets.resources import limits
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.disks import small_disk
 from tests.support.site import Site

@@ -15,11 +15,11 @@ import pyogrio
 import pytest
 import sqlalchemy as sa
 
-from resources.errors import ServiceError, StillArrivingError
-from resources.ledger.tables import IncidentKind, Table
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.project import Project
+from spatial_assets.resources.errors import ServiceError, StillArrivingError
+from spatial_assets.resources.ledger.tables import IncidentKind, Table
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.disks import small_disk
 
@@ -80,7 +80,11 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
     found(site)
     forks, rng = multiprocessing.get_context("forkserver"), random.Random(seed)
     forks.set_forkserver_preload(
-        [__name__, "resources.formats.writers.ogr", "checks.crs.displacement"]
+        [
+            __name__,
+            "spatial_assets.resources.formats.writers.ogr",
+            "spatial_assets.checks.crs.displacement",
+        ]
     )
     count, killed, span = 1000, 0, None
     while killed < KILLS // 2:

@@ -14,11 +14,16 @@ import dagster as dg
 import pytest
 import shapely
 
-from checks.core.report import Report
-from resources.errors import ConfigError
-from resources.ledger.tables import Decision, DecisionKind, Publication, ValidationRecord
+from spatial_assets.checks.core.report import Report
 from spatial_assets.demo import town
 from spatial_assets.lifecycle.audit import audit
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.ledger.tables import (
+    Decision,
+    DecisionKind,
+    Publication,
+    ValidationRecord,
+)
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.daemon import Daemon
 from tests.support.postgres import query

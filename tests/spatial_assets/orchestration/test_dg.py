@@ -57,16 +57,18 @@ def environment_with_the_wheel(folder):
     """Its dependencies are those of the tests' own environment."""
     source, home = folder / "source", folder / "venv"
     for name in OURS:
-        shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("*.pyc"))
+        ignored = shutil.ignore_patterns("*.pyc")
+        shutil.copytree(REPOSITORY / name, source / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(REPOSITORY / name, source)
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=source)  # the wheel from the sdist
     venv.create(home, symlinks=True)
     packages = next(home.glob("lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     wheel = next(source.glob("dist/*.whl"))
     install = ["-m", "pip", "install", "--no-deps", "--no-index", "--target"]
     run(sys.executable, *install, packages, wheel)
+    assert {path.name for path in packages.iterdir()} & {*OURS} == {"spatial_assets"}
     return home, packages
 
 

@@ -9,7 +9,7 @@ import pytest
 import shapely
 from geopandas import GeoDataFrame
 
-from checks.geometry import coverage
+from spatial_assets.checks.geometry import coverage
 from spatial_assets.demo import town
 from tests.support.daemon import Daemon
 

@@ -14,7 +14,7 @@ from alembic import context, op
 from pydantic_core import to_json
 
 if TYPE_CHECKING:
-    from resources.ledger.ledger import LayerFacts
+    from spatial_assets.resources.ledger.ledger import LayerFacts
 
 revision = "0002"
 down_revision = "0001"
