@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import refresh
 
 SAMPLE = 20
 

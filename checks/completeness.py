@@ -9,7 +9,7 @@ from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import MAX_LOSS, Criteria
 from spatial_assets.checks.core.parts import Part, doubled, gone
 from spatial_assets.checks.core.scan import Scan, Tally
-from spatial_assets.checks.core.wording import counted, listed
+from spatial_assets.wording import counted, listed
 
 # A small feed halves by chance, so a fall of no more rows than this shows nothing.
 FEW_ROWS = 10

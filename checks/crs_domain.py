@@ -8,20 +8,20 @@ import numpy as np
 
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.criteria import Baseline, Criteria, finding_id
+from spatial_assets.checks.core.declaration import same_crs, shortest_spelling
 from spatial_assets.checks.core.report import CRS_DOMAIN, numbered
 from spatial_assets.checks.core.scan import Batch, Scan
-from spatial_assets.checks.core.wording import counted
+from spatial_assets.checks.core.survey import Flag, Survey
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import Candidate
 from spatial_assets.checks.crs.complaints import STALE_OVERRIDE, complaint_of
-from spatial_assets.checks.crs.declaration import same_crs, shortest_spelling
 from spatial_assets.checks.crs.diagnosis import diagnose
 from spatial_assets.checks.crs.explanation import explain, is_conclusive
-from spatial_assets.checks.crs.interpretation import Interpretation, is_custom, is_known, label
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from spatial_assets.checks.crs.own_columns import StatedSample
-from spatial_assets.checks.crs.survey import Flag, Survey
-from spatial_assets.checks.crs.verdicts import Verdict
-from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.proj.interpretation import Interpretation, is_custom, is_known, label
+from spatial_assets.wording import counted
 
 # These faults are in the places themselves, so whatever is built from a layer has them too.
 HEREDITARY = (Cause.PLACEHOLDER, Cause.UNEXPECTED)

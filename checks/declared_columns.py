@@ -9,7 +9,7 @@ import numpy as np
 from spatial_assets.checks.core.check import Finding
 from spatial_assets.checks.core.complaint import Complaint, some_records
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.core.wording import MOST_EXAMPLES, counted, examples, listed
+from spatial_assets.wording import MOST_EXAMPLES, counted, examples, listed
 
 MOST_LISTED_COLUMNS = 40
 

@@ -11,11 +11,11 @@ from spatial_assets.checks.core.complaint import Complaint, invalid_shapes, some
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.report import numbered
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.core.wording import counted, examples, metres
-from spatial_assets.checks.crs.survey import Flag
-from spatial_assets.checks.geometry.arrays import Geometries
-from spatial_assets.checks.geometry.extent import distances_m
-from spatial_assets.checks.geometry.validity import STRAY_HOLE
+from spatial_assets.checks.core.survey import Flag
+from spatial_assets.geo.geometry.arrays import Geometries
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.geometry.validity import STRAY_HOLE
+from spatial_assets.wording import counted, examples, metres
 
 INVALID, UNREADABLE = "invalid geometry", "unreadable geometry"
 # Degrees taken for metres change a size 100,000-fold and kilometres 1,000-fold. Edits do not.

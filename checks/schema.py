@@ -17,8 +17,8 @@ from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.core.scan import Batch, Scan
-from spatial_assets.checks.core.wording import counted, listed
 from spatial_assets.checks.declared_columns import bad_values, disagreeing_parts, missing_columns
+from spatial_assets.wording import counted, listed
 
 # A column is sparse if its values could all go with a few rows: it has no more than this many
 # in under half of the rows, or it has them in no more than this share.

@@ -6,7 +6,7 @@ celery --app dagster_celery.app worker --concurrency 2
 import sys
 
 from spatial_assets.orchestration.workers import require_shared_state
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import SpatialAssetsError
 
 try:

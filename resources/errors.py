@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from enum import StrEnum
 
-from spatial_assets.checks.core.wording import duration
+from spatial_assets.wording import duration
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 # A signed link's query is a password too. HTTP libraries quote it without its host.

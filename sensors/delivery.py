@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from spatial_assets.resources.digests import digest
+from spatial_assets.planner.plan import Action
 from spatial_assets.resources.sources.stamping import stamps_of
+from spatial_assets.resources.storage.digests import digest
 from spatial_assets.sensors.launching import Tick, Watch
-from spatial_assets.sensors.plan import Action
 from spatial_assets.sensors.polling import LastPoll, PollSchedule
 
 # Dagster gives a tick 60 s. A source that has not answered by now is asked again next time.

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.states import State
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import IncidentKind
 from spatial_assets.sensors.graph import ProjectGraph
 from spatial_assets.sensors.history import unreported_checks
 from spatial_assets.sensors.launching import Tick, Watch
-from spatial_assets.sensors.plan import Plan
 from spatial_assets.sensors.runs import CLOCK_SLACK_S, failed_assets
-from spatial_assets.sensors.states import State
 
 # Each costs a tick some time. The rest go out on the next.
 MOST_SHOWN = 100

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import DagsterHistory, Evaluation
 from spatial_assets.sensors.graph import ProjectGraph
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.observations import DagsterHistory, Evaluation
 
 if TYPE_CHECKING:
     from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecord

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, Protocol
 
 import dagster as dg
 
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import Observations
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.selection import runs_for
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import IncidentKind
 from spatial_assets.resources.sources.base import Source
 from spatial_assets.sensors.graph import ProjectGraph
 from spatial_assets.sensors.history import history_of
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.observations import Observations
-from spatial_assets.sensors.plan import Plan
 from spatial_assets.sensors.polling import Polling
 from spatial_assets.sensors.runs import busy_assets
-from spatial_assets.sensors.selection import runs_for
 
 # The first tries are 1, 3 and 9 polls apart. The rest are for a long outage.
 QUICK_TRIES, BACKOFF = 4, 3

@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import psutil
 
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.selection import CAUSE_TAG
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.sensors.graph import PROJECT_TAG, Key, ProjectGraph, project_tag
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.selection import CAUSE_TAG
 
 # A run that was killed stays "started" for ever. It is given this many polls to show life.
 STALL_POLLS = 8

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from spatial_assets.check import check_delivery
+    from spatial_assets.api.checking import check_delivery
+    from spatial_assets.api.reading import read_layer
     from spatial_assets.checks.core.report import Report
-    from spatial_assets.components import SpatialAssetsComponent
-    from spatial_assets.config import ProjectConfig
-    from spatial_assets.layers import read_layer
+    from spatial_assets.config.model import ProjectConfig
+    from spatial_assets.orchestration.components import SpatialAssetsComponent
     from spatial_assets.orchestration.definitions import build_definitions
     from spatial_assets.resources.errors import (
         ConfigError,
@@ -22,13 +22,13 @@ _HOMES = {
     "ConfigError": "spatial_assets.resources.errors",
     "DeliveryError": "spatial_assets.resources.errors",
     "FrozenLayerError": "spatial_assets.resources.errors",
-    "ProjectConfig": "spatial_assets.config",
+    "ProjectConfig": "spatial_assets.config.model",
     "Report": "spatial_assets.checks.core.report",
-    "SpatialAssetsComponent": "spatial_assets.components",
+    "SpatialAssetsComponent": "spatial_assets.orchestration.components",
     "SpatialAssetsError": "spatial_assets.resources.errors",
     "build_definitions": "spatial_assets.orchestration.definitions",
-    "check_delivery": "spatial_assets.check",
-    "read_layer": "spatial_assets.layers",
+    "check_delivery": "spatial_assets.api.checking",
+    "read_layer": "spatial_assets.api.reading",
 }
 __all__ = [
     "ConfigError",

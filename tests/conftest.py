@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from spatial_assets.resources.startup import COLLECT_AFTER
+from spatial_assets.resources.processes.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
 from tests.support.servers import STARTUP
 from tests.support.site import Site

@@ -9,7 +9,7 @@ from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.scan import Batch, Scan
-from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.geo.geometry.arrays import Mask
 
 BROKEN = "broken"
 """The cause of a finding of one of the user's rules."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
-from spatial_assets.checks.crs.footprint import Footprint
-from spatial_assets.checks.crs.grids import Grids
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.crs.neighbour import Neighbour
-from spatial_assets.checks.geography.place import Place
-from spatial_assets.checks.geometry.arrays import Mask
-from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.geo.footprint import Footprint
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.proj.grids import Grids
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 MAX_LOSS = 0.5
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spatial_assets.checks.geometry.arrays import Mask
+from spatial_assets.geo.geometry.arrays import Mask
 
 
 class Numbering:

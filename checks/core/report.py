@@ -13,12 +13,12 @@ from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.checks.core.scan import Tally
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import Candidate
-from spatial_assets.checks.crs.datum import Transformation
-from spatial_assets.checks.crs.verdicts import Verdict
-from spatial_assets.checks.geography.place import Place
-from spatial_assets.checks.geometry.arrays import Mask
-from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.proj.datum import Transformation
 
 CRS_DOMAIN = "crs_domain"
 MOST_LISTED_ROWS = 1000

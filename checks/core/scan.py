@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from spatial_assets.checks.core.declaration import Declaration
 from spatial_assets.checks.core.parts import Part
-from spatial_assets.checks.crs.declaration import Declaration
-from spatial_assets.checks.crs.survey import Survey
-from spatial_assets.checks.geometry.arrays import Indices
-from spatial_assets.checks.geometry.validity import Flaw
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.checks.core.survey import Survey
+from spatial_assets.geo.geometry.arrays import Indices
+from spatial_assets.geo.geometry.validity import Flaw
+from spatial_assets.geo.geometry.wkb import Shapes
 
 # As many as a rejection's file of offending rows holds.
 MOST_REASONS = 20_000

@@ -6,23 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from spatial_assets.checks.crs import datum, domain
-from spatial_assets.checks.crs.catalogue import (
-    WEB_MERCATOR,
-    Entry,
-    catalogue,
-    rough_lonlat,
-    used_near,
-)
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
-from spatial_assets.checks.crs.interpretation import (
-    WGS84,
-    Interpretation,
-    authority_code,
-    horizontal,
-    is_placeholder,
-    label,
-)
 from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     ROUGH_M,
@@ -30,8 +14,24 @@ from spatial_assets.checks.crs.references import (
     Reference,
     Suspects,
 )
-from spatial_assets.checks.geometry.arrays import MAJORITY, Points, as_bounds, spread
-from spatial_assets.checks.geometry.extent import Extent, distances_m
+from spatial_assets.geo.geometry.arrays import MAJORITY, Points, as_bounds, spread
+from spatial_assets.geo.geometry.extent import Extent, distances_m
+from spatial_assets.geo.proj import datum, domain
+from spatial_assets.geo.proj.catalogue import (
+    WEB_MERCATOR,
+    Entry,
+    catalogue,
+    rough_lonlat,
+    used_near,
+)
+from spatial_assets.geo.proj.interpretation import (
+    WGS84,
+    Interpretation,
+    authority_code,
+    horizontal,
+    is_placeholder,
+    label,
+)
 
 # With no reference to confirm it, a CRS must put the points much nearer to its area.
 UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.geometry.arrays import Points
+from spatial_assets.geo.geometry.arrays import Points
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 ToLonLat: TypeAlias = Callable[[Points], Points]
 """Takes delivered numbers to longitude and latitude."""

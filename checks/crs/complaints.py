@@ -1,14 +1,14 @@
 """A misplacement in plain words, for the publisher."""
 
 from spatial_assets.checks.core.complaint import CORRECTED, Complaint, some_records
+from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.core.wording import metres
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import Candidate, candidate_of
-from spatial_assets.checks.crs.declaration import same_crs
 from spatial_assets.checks.crs.explanation import is_conclusive, landing_of
-from spatial_assets.checks.crs.interpretation import Interpretation, authority_code, horizontal
 from spatial_assets.checks.crs.misplacements import Cause, Misplacement
-from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.geo.proj.interpretation import Interpretation, authority_code, horizontal
+from spatial_assets.wording import metres
 
 _WRONG_PLACE = "The positions are in the wrong place"
 _SOME_WRONG = "Some positions are in the wrong place"

@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spatial_assets.checks.core.caution import Caution
-from spatial_assets.checks.crs import area, origin
+from spatial_assets.checks.core.declaration import Declaration, agrees
+from spatial_assets.checks.core.survey import TRIAL_POINTS, Flag, Survey
+from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.checks.crs import origin
 from spatial_assets.checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
 from spatial_assets.checks.crs.common_mistakes import in_other_unit, swapped
-from spatial_assets.checks.crs.declaration import Declaration, agrees
-from spatial_assets.checks.crs.footprint import among, from_marks
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.checks.crs.jumps import jumps
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from spatial_assets.checks.crs.naming import OWN_WORD, CrsSearch
 from spatial_assets.checks.crs.references import BASELINE_SLACK, Suspects
-from spatial_assets.checks.crs.survey import TRIAL_POINTS, Flag, Survey
-from spatial_assets.checks.crs.verdicts import Verdict
-from spatial_assets.checks.geography.whereabouts import whereabouts
-from spatial_assets.checks.geometry.arrays import Mask, as_bounds
-from spatial_assets.checks.geometry.extent import distances_m
-from spatial_assets.checks.geometry.mapped import picked
+from spatial_assets.geo.footprint import among, from_marks
+from spatial_assets.geo.geometry.arrays import Mask, as_bounds
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.geometry.mapped import picked
+from spatial_assets.geo.places.whereabouts import whereabouts
+from spatial_assets.geo.proj import area
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 if TYPE_CHECKING:
     from spatial_assets.checks.crs.displacement import Displacement

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spatial_assets.checks.crs.area import ASTRAY_M, FAR_M
+from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.checks.crs.candidates import (
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
@@ -19,7 +19,6 @@ from spatial_assets.checks.crs.candidates import (
     candidate_of,
     rank,
 )
-from spatial_assets.checks.crs.catalogue import WEB_MERCATOR
 from spatial_assets.checks.crs.common_mistakes import (
     Mistake,
     ToLonLat,
@@ -27,15 +26,11 @@ from spatial_assets.checks.crs.common_mistakes import (
     sign_mistakes,
     swapped,
 )
-from spatial_assets.checks.crs.datum import GREATEST_SHIFT_M
-from spatial_assets.checks.crs.domain import outside_degrees
-from spatial_assets.checks.crs.footprint import NOWHERE, Footprint, Marks, differences, from_marks
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
 from spatial_assets.checks.crs.naming import BASELINE, REGION
 from spatial_assets.checks.crs.references import BASELINE_SLACK, Reference, Suspects
-from spatial_assets.checks.crs.survey import Flag, Survey
-from spatial_assets.checks.geometry.arrays import (
+from spatial_assets.geo.footprint import NOWHERE, Footprint, Marks, differences, from_marks
+from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
     Indices,
     Mask,
@@ -44,8 +39,13 @@ from spatial_assets.checks.geometry.arrays import (
     spread,
     spread_rows,
 )
-from spatial_assets.checks.geometry.extent import Extent, distances_m, offsets_m, shifted
-from spatial_assets.checks.geometry.mapped import blocks, picked
+from spatial_assets.geo.geometry.extent import Extent, distances_m, offsets_m, shifted
+from spatial_assets.geo.geometry.mapped import blocks, picked
+from spatial_assets.geo.proj.area import ASTRAY_M, FAR_M
+from spatial_assets.geo.proj.catalogue import WEB_MERCATOR
+from spatial_assets.geo.proj.datum import GREATEST_SHIFT_M
+from spatial_assets.geo.proj.domain import outside_degrees
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 # Samples of fixed size, so that a search costs the same on any size of layer.
 PROBES = 600

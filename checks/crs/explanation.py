@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from spatial_assets.checks.core.wording import counted, metres
-from spatial_assets.checks.crs.declaration import Declaration
-from spatial_assets.checks.crs.interpretation import label
+from spatial_assets.checks.core.declaration import Declaration
+from spatial_assets.checks.core.survey import Flag, Survey
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Misplacement
 from spatial_assets.checks.crs.naming import BASELINE, NEIGHBOURS, OWN_WORD, REGION, REST
 from spatial_assets.checks.crs.nearness import EXPECTED
-from spatial_assets.checks.crs.survey import Flag, Survey
-from spatial_assets.checks.crs.verdicts import Verdict
-from spatial_assets.checks.geography.place import Place
-from spatial_assets.checks.geography.whereabouts import is_settled, whereabouts
-from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.places.whereabouts import is_settled, whereabouts
+from spatial_assets.geo.proj.interpretation import label
+from spatial_assets.wording import counted, metres
 
 # Candidates nearer to each other than this differ only in their datum.
 DATUM_VARIANT_M = 1500.0

@@ -6,11 +6,11 @@ import numpy as np
 
 from spatial_assets.checks.core.caution import Caution, for_everyone, since_last_version
 from spatial_assets.checks.core.numbering import Numbering
-from spatial_assets.checks.core.wording import counted, metres
-from spatial_assets.checks.crs.footprint import NOWHERE, Marks, among, from_marks
-from spatial_assets.checks.geometry.arrays import SCRAMBLE, Floats, Indices, Mask
-from spatial_assets.checks.geometry.extent import distances_m
-from spatial_assets.checks.geometry.mapped import blocks, picked
+from spatial_assets.geo.footprint import NOWHERE, Marks, among, from_marks
+from spatial_assets.geo.geometry.arrays import SCRAMBLE, Floats, Indices, Mask
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.geometry.mapped import blocks, picked
+from spatial_assets.wording import counted, metres
 
 # Further than any correction of a position, and than most typing errors in its decimals.
 JUMP_M = 100_000.0

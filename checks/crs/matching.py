@@ -9,18 +9,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
-from spatial_assets.checks.crs.datum import GREATEST_SHIFT_M
-from spatial_assets.checks.crs.footprint import Marks, from_marks
 from spatial_assets.checks.crs.references import Match
-from spatial_assets.checks.geometry.arrays import Floats, Indices, Mask, Points, spread
-from spatial_assets.checks.geometry.extent import (
-    DEGREE_M,
-    distances_m,
-    in_space,
-    offsets_m,
-    shifted,
-)
-from spatial_assets.checks.geometry.mapped import blocks
+from spatial_assets.geo.footprint import Marks, from_marks
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, Points, spread
+from spatial_assets.geo.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
+from spatial_assets.geo.geometry.mapped import blocks
+from spatial_assets.geo.proj.datum import GREATEST_SHIFT_M
 
 # From the same operation undone, up to one datum shift standing in for another.
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)

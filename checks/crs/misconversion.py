@@ -8,10 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatial_assets.checks.core.wording import metres
 from spatial_assets.checks.crs.candidates import MOST_TRIED
-from spatial_assets.checks.crs.catalogue import Entry, rough_numbers, used_near
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.checks.crs.matching import Targets
 from spatial_assets.checks.crs.references import (
     BASELINE_SLACK,
@@ -20,8 +17,11 @@ from spatial_assets.checks.crs.references import (
     ROUGH_M,
     Match,
 )
-from spatial_assets.checks.geometry.arrays import MAJORITY, Points
-from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.geo.geometry.arrays import MAJORITY, Points
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.catalogue import Entry, rough_numbers, used_near
+from spatial_assets.geo.proj.interpretation import Interpretation
+from spatial_assets.wording import metres
 
 # A wrong unit or zone tends to keep the datum, and the true CRS is one that is used on the spot.
 SAME_DATUM_BONUS = 3

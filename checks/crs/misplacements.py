@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.neighbour import Neighbour
+from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
 from spatial_assets.checks.crs.candidates import Candidate
-from spatial_assets.checks.crs.footprint import Footprint
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.crs.neighbour import Neighbour
 from spatial_assets.checks.crs.own_columns import Stated
-from spatial_assets.checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
-from spatial_assets.checks.geography.place import Place
-from spatial_assets.checks.geometry.arrays import Mask
-from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.geo.footprint import Footprint
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 # So many rows that one CRS explains are no accident, however large the layer.
 EXPLAINED_ROWS = 100

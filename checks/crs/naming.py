@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spatial_assets.checks.crs import domain
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.checks.core.survey import TRIAL_POINTS, Flag, Survey
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import (
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
@@ -16,17 +18,13 @@ from spatial_assets.checks.crs.candidates import (
     rank,
     relatives,
 )
-from spatial_assets.checks.crs.declaration import same_crs
-from spatial_assets.checks.crs.footprint import NOWHERE, Marks, differences, from_marks
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
 from spatial_assets.checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
 from spatial_assets.checks.crs.outside import by_common_mistake, by_local_crs
 from spatial_assets.checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
-from spatial_assets.checks.crs.survey import TRIAL_POINTS, Flag, Survey
-from spatial_assets.checks.crs.verdicts import Verdict
 from spatial_assets.checks.crs.witnesses import Witnesses
-from spatial_assets.checks.geometry.arrays import (
+from spatial_assets.geo.footprint import NOWHERE, Marks, differences, from_marks
+from spatial_assets.geo.geometry.arrays import (
     Mask,
     Points,
     as_bounds,
@@ -34,8 +32,10 @@ from spatial_assets.checks.geometry.arrays import (
     spread_rows,
     total_bounds,
 )
-from spatial_assets.checks.geometry.extent import Extent, distances_m
-from spatial_assets.checks.geometry.mapped import picked
+from spatial_assets.geo.geometry.extent import Extent, distances_m
+from spatial_assets.geo.geometry.mapped import picked
+from spatial_assets.geo.proj import domain
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 if TYPE_CHECKING:
     from spatial_assets.checks.crs.matching import Targets

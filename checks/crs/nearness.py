@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
-from spatial_assets.checks.crs.domain import outside_degrees
-from spatial_assets.checks.crs.footprint import from_marks
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.checks.crs.references import Reference, box_of, meets
-from spatial_assets.checks.crs.survey import Survey
-from spatial_assets.checks.geography.outlines import Surface, surfaces
-from spatial_assets.checks.geography.place import Place
-from spatial_assets.checks.geography.towns import towns
-from spatial_assets.checks.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
-from spatial_assets.checks.geometry.extent import Extent, distances_m
-from spatial_assets.checks.geometry.mapped import blocks
+from spatial_assets.geo.footprint import from_marks
+from spatial_assets.geo.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
+from spatial_assets.geo.geometry.extent import Extent, distances_m
+from spatial_assets.geo.geometry.mapped import blocks
+from spatial_assets.geo.places.outlines import Surface, surfaces
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.places.towns import towns
+from spatial_assets.geo.proj.domain import outside_degrees
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 EXPECTED = "the expected extent"
 EXPECTED_SLACK = 0.02

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.crs.survey import Flag, Survey
-from spatial_assets.checks.geometry.arrays import Mask
-from spatial_assets.checks.geometry.mapped import blocks, picked
+from spatial_assets.checks.core.survey import Flag, Survey
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.mapped import blocks, picked
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 # An honest feature at a projection's origin has neighbours within this distance.
 LONELY_M = 2000.0

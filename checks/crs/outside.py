@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from spatial_assets.checks.core.survey import TRIAL_POINTS, Survey
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, rank
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
 from spatial_assets.checks.crs.misplacements import Misplacement
 from spatial_assets.checks.crs.references import ROUGH_M, Reference, Suspects, box_of
-from spatial_assets.checks.crs.survey import TRIAL_POINTS, Survey
-from spatial_assets.checks.crs.verdicts import Verdict
-from spatial_assets.checks.geometry.arrays import as_bounds
-from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.geo.geometry.arrays import as_bounds
+from spatial_assets.geo.geometry.extent import distances_m
 
 # A wrong unit or zone can fall within a wide extent by chance, so it must roughly fill it too.
 GREATEST_MISFIT = 0.75

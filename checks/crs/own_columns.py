@@ -11,15 +11,12 @@ import pyarrow.compute as pc
 import shapely
 from pyproj import Transformer
 
+from spatial_assets.checks.core.survey import Survey
+from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
 from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
-from spatial_assets.checks.crs.domain import like_degrees, outside_degrees
-from spatial_assets.checks.crs.interpretation import Interpretation, horizontal, unbound
 from spatial_assets.checks.crs.references import Match, Reference, Suspects, box_of, meets
-from spatial_assets.checks.crs.shifts import transform
-from spatial_assets.checks.crs.survey import Survey
-from spatial_assets.checks.crs.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
-from spatial_assets.checks.geometry.arrays import (
+from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
     Bounds,
     Floats,
@@ -28,7 +25,10 @@ from spatial_assets.checks.geometry.arrays import (
     Points,
     spread,
 )
-from spatial_assets.checks.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
+from spatial_assets.geo.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
+from spatial_assets.geo.proj.domain import like_degrees, outside_degrees
+from spatial_assets.geo.proj.interpretation import Interpretation, horizontal, unbound
+from spatial_assets.geo.proj.shifts import transform
 
 # These are only tried, so they need not be sure enough to make a geometry of.
 _OTHER_AXES = (("x", "laenge", "länge", "lengte"), ("y", "breite", "breedte"))

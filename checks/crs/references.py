@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from spatial_assets.checks.crs import datum, domain
-from spatial_assets.checks.crs.catalogue import Entry, used_near
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.geography.whereabouts import land_share, settledness
-from spatial_assets.checks.geometry.arrays import MAJORITY, Bounds, Mask, Points, as_bounds
-from spatial_assets.checks.geometry.extent import Extent, distances_m
+from spatial_assets.geo.geometry.arrays import MAJORITY, Bounds, Mask, Points, as_bounds
+from spatial_assets.geo.geometry.extent import Extent, distances_m
+from spatial_assets.geo.places.whereabouts import land_share, settledness
+from spatial_assets.geo.proj import datum, domain
+from spatial_assets.geo.proj.catalogue import Entry, used_near
+from spatial_assets.geo.proj.interpretation import Interpretation
 
 if TYPE_CHECKING:
     from spatial_assets.checks.crs.matching import Targets

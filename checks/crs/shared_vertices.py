@@ -7,15 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from spatial_assets.checks.crs.area import FAR_M
+from spatial_assets.checks.core.neighbour import WORLD_WIDE, Neighbour
 from spatial_assets.checks.crs.candidates import OUTLINE_POINTS
-from spatial_assets.checks.crs.catalogue import Entry, catalogue, gaps_to_areas_m
 from spatial_assets.checks.crs.common_mistakes import ToLonLat, common_mistakes
-from spatial_assets.checks.crs.domain import like_degrees
-from spatial_assets.checks.crs.footprint import Footprint, from_marks
-from spatial_assets.checks.crs.interpretation import Interpretation, is_known
 from spatial_assets.checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, TOLERANCES_M, Targets
-from spatial_assets.checks.crs.neighbour import WORLD_WIDE, Neighbour
 from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
@@ -25,8 +20,13 @@ from spatial_assets.checks.crs.references import (
     Suspects,
     meets,
 )
-from spatial_assets.checks.geometry.arrays import Bounds, Points, as_bounds, spread
-from spatial_assets.checks.geometry.extent import Extent, distances_m
+from spatial_assets.geo.footprint import Footprint, from_marks
+from spatial_assets.geo.geometry.arrays import Bounds, Points, as_bounds, spread
+from spatial_assets.geo.geometry.extent import Extent, distances_m
+from spatial_assets.geo.proj.area import FAR_M
+from spatial_assets.geo.proj.catalogue import Entry, catalogue, gaps_to_areas_m
+from spatial_assets.geo.proj.domain import like_degrees
+from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 
 # Samples of fixed size, so that the search costs the same for any layers and any project.
 MOST_TARGETS = 250_000

@@ -7,19 +7,19 @@ import numpy as np
 import shapely
 
 from spatial_assets.checks.core.caution import Caution, for_everyone
-from spatial_assets.checks.crs.area import ASTRAY_M
+from spatial_assets.checks.core.survey import Survey
+from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, Verdict
 from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
-from spatial_assets.checks.crs.interpretation import Interpretation, is_known
 from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
 from spatial_assets.checks.crs.nearness import expected_place
 from spatial_assets.checks.crs.own_columns import LEAST_GAP_M, LOOSEST_SHARE, OwnColumns
 from spatial_assets.checks.crs.references import Suspects
-from spatial_assets.checks.crs.survey import Survey
-from spatial_assets.checks.crs.verdicts import SUSTAINED_ROWS, Verdict
-from spatial_assets.checks.geography.whereabouts import plausibility
-from spatial_assets.checks.geometry.arrays import MAJORITY, Mask, Points, spread
-from spatial_assets.checks.geometry.extent import distances_m
+from spatial_assets.geo.geometry.arrays import MAJORITY, Mask, Points, spread
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.places.whereabouts import plausibility
+from spatial_assets.geo.proj.area import ASTRAY_M
+from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 
 FIRST_PROBES = 400
 # Old boundary files were often converted with no datum shift, where that is no more than this.

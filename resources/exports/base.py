@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
-from spatial_assets.checks.crs.interpretation import WGS84
-from spatial_assets.resources.formats.extract import Adjustments, Extract
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
 from spatial_assets.resources.ledger.ledger import Ledger
-from spatial_assets.resources.store import Confirm, Store
+from spatial_assets.resources.storage.store import Confirm, Store
 
 Describe = Callable[[str], str]
 """Gives one line on a version of the layer, which says too whether it may be used."""

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
-from spatial_assets.resources.digests import checksum, content_checksum
 from spatial_assets.resources.exports.base import Content, Export, Written
-from spatial_assets.resources.formats.extract import Adjustments, Extract
-from spatial_assets.resources.sqlite_files import is_geopackage
+from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
+from spatial_assets.resources.storage.digests import checksum, content_checksum
+from spatial_assets.resources.storage.sqlite_files import is_geopackage
 
 
 class FileExport(Export):
@@ -63,7 +63,7 @@ class GeoParquet(Artifact):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.geoparquet import write_geoparquet
+        from spatial_assets.resources.formats.artifacts.writer import write_geoparquet
 
         return write_geoparquet(extract, path)
 
@@ -84,7 +84,7 @@ class GeoPackage(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.geopackage import write_geopackage
+        from spatial_assets.resources.formats.geopackage.writer import write_geopackage
 
         return write_geopackage(extract, path, layer)
 
@@ -95,7 +95,7 @@ class FlatGeobuf(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.flatgeobuf import write_flatgeobuf
+        from spatial_assets.resources.formats.flatgeobuf import write_flatgeobuf
 
         return write_flatgeobuf(extract, path, layer)
 
@@ -106,7 +106,7 @@ class Shapefile(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.shapefile import write_shapefile
+        from spatial_assets.resources.formats.shapefile.writer import write_shapefile
 
         return write_shapefile(extract, path, layer)
 
@@ -118,7 +118,7 @@ class GeoJSON(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.geojson import write_geojson
+        from spatial_assets.resources.formats.geojson.writer import write_geojson
 
         return write_geojson(extract, path, layer)
 
@@ -129,6 +129,6 @@ class CSV(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.writers.csv import write_csv
+        from spatial_assets.resources.formats.tables.writer import write_csv
 
         return write_csv(extract, path, layer)

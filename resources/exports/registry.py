@@ -2,7 +2,7 @@
 
 from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.exports.files import CSV, FlatGeobuf, GeoJSON, GeoPackage, Shapefile
-from spatial_assets.resources.exports.postgis import PostgisTable
+from spatial_assets.resources.exports.postgis.table import PostgisTable
 
 EXPORTS: dict[str, type[Export]] = {
     "gpkg": GeoPackage,

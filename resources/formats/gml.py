@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from spatial_assets.resources.formats import searching
+from spatial_assets.resources.formats.core import searching
 
 _GEOMETRIES = {
     "Point", "LineString", "Curve", "Polygon", "Surface", "Solid", "Tin", "Triangle", "MultiPoint",

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from spatial_assets.resources.errors import DeliveryError
-from spatial_assets.resources.formats import searching
-from spatial_assets.resources.formats.ogr import Dataset
+from spatial_assets.resources.formats.core import searching
+from spatial_assets.resources.formats.gdal_reader import Dataset
 
 _MOST_LINKS = 100  # GDAL allows no more
 _POINT = rb"<(?:\w+:)?(?:wpt|rtept|trkpt)\b"

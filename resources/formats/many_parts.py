@@ -10,16 +10,16 @@ import pyarrow as pa
 from pyproj.exceptions import CRSError
 
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.parts import Part
-from spatial_assets.checks.core.wording import listed
-from spatial_assets.checks.crs.declaration import same_crs
-from spatial_assets.checks.crs.interpretation import label
-from spatial_assets.resources.digests import literal_digest
+from spatial_assets.geo.proj.interpretation import label
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats import combining, parts
-from spatial_assets.resources.formats.batches import joined
-from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions
-from spatial_assets.resources.sources.match_names import series
+from spatial_assets.resources.formats.core import combining, parts
+from spatial_assets.resources.formats.core.batches import joined
+from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.match_names import series
+from spatial_assets.resources.storage.digests import literal_digest
+from spatial_assets.wording import listed
 
 # Two parts of one length that agree in so many rows are taken for copies.
 COMPARED_ROWS = 20

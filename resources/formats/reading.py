@@ -12,8 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats import kml, parts
-from spatial_assets.resources.formats.features import (
+from spatial_assets.resources.formats.core import parts
+from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
     ReadOptions,
@@ -21,9 +21,10 @@ from spatial_assets.resources.formats.features import (
     distinct_names,
     undecodable,
 )
+from spatial_assets.resources.formats.core.unpacking import unpack
+from spatial_assets.resources.formats.kml import reader as kml
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.sniffing import sniffed_suffix
-from spatial_assets.resources.formats.unpacking import unpack
 
 MOST_DEPTH = 2
 
@@ -99,12 +100,13 @@ def layer_names(path: Path) -> list[str]:
             return _names(found)
         kind = parts.suffix(found[0])
         if kind in parts.WORKBOOKS:
-            from spatial_assets.resources.formats.sheets import workbook_sheets
+            from spatial_assets.resources.formats.tables.sheets import workbook_sheets
 
             return [*workbook_sheets(found[0], ReadOptions())]
         if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED) or kml.is_kml(found[0]):
             return [found[0].stem]
-        from spatial_assets.resources.formats import ogr, staging
+        from spatial_assets.resources.formats import gdal_reader as ogr
+        from spatial_assets.resources.formats import staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
         return [found[0].stem] if dataset.has_one_layer else ogr.layer_names(dataset)
@@ -186,18 +188,19 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
             f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
         )
     elif kind in parts.PARQUET:
-        from spatial_assets.resources.formats import geoparquet
+        from spatial_assets.resources.formats.geoparquet import geoparquet
 
         with geoparquet.read(path, options.layer) as features:
             yield features
     elif kind in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
-        from spatial_assets.resources.formats import table
+        from spatial_assets.resources.formats.tables import reader as table
 
         yield table.read(path, options, scratch)
     elif kml.is_kml(path):
         yield kml.read(path, options.layer, options.encoding)
     else:
-        from spatial_assets.resources.formats import ogr, staging
+        from spatial_assets.resources.formats import gdal_reader as ogr
+        from spatial_assets.resources.formats import staging
 
         with ogr.read(
             staging.stage(path, scratch / "staged", options.encoding), options

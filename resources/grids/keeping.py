@@ -3,11 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from spatial_assets.checks.crs.grids import Grids, Pins
-from spatial_assets.resources.digests import checksum
+from spatial_assets.geo.proj.grids import Grids, Pins
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.grids.lock_file import LOCK_FILE
-from spatial_assets.resources.store import Store, install
+from spatial_assets.resources.storage.digests import checksum
+from spatial_assets.resources.storage.store import Store, install
 
 
 def _key(name: str, sha256: str) -> str:

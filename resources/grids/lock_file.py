@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from spatial_assets.checks.crs.grids import Pins
+from spatial_assets.geo.proj.grids import Pins
 from spatial_assets.resources.errors import ConfigError
-from spatial_assets.resources.store import install, storage_failures
+from spatial_assets.resources.storage.store import install, storage_failures
 
 LOCK_FILE = "grids.lock"
 LOCK_IS_MISSING = (

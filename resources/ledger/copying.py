@@ -12,7 +12,7 @@ from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.ledger.ledger import HEAD, Ledger, revision_in
 from spatial_assets.resources.ledger.owners import Owner, succeed
 from spatial_assets.resources.ledger.tables import Table
-from spatial_assets.resources.store import storage_failures
+from spatial_assets.resources.storage.store import storage_failures
 
 # A run writes in bursts, with the work on a layer between them.
 MOST_TRIES, PAUSE_S = 100, 0.1

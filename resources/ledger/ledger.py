@@ -18,7 +18,7 @@ from spatial_assets.resources.ledger import locks, owners
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import Publication, Table
-from spatial_assets.resources.store import Confirm, storage_failures
+from spatial_assets.resources.storage.store import Confirm, storage_failures
 
 HEAD = "0003"
 # Not Alembic's default, which Dagster uses, so that the two can share a database.

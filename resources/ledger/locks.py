@@ -9,11 +9,11 @@ from pathlib import Path
 import filelock
 import sqlalchemy as sa
 
-from spatial_assets.checks.core.wording import duration
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.database import database_failures
 from spatial_assets.resources.errors import LockError
-from spatial_assets.resources.store import Confirm
+from spatial_assets.resources.storage.store import Confirm
+from spatial_assets.wording import duration
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.005, 0.25
 

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from spatial_assets.checks.core.criteria import Repair
-from spatial_assets.checks.geometry.arrays import unpack_rows
-from spatial_assets.resources.digests import digest
+from spatial_assets.geo.geometry.arrays import unpack_rows
+from spatial_assets.resources.storage.digests import digest
 
 STORED_FORMAT = 2
 

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.resources.ledger.queries import newest_id
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import Outcome, Progress, ValidationRecord

@@ -13,7 +13,7 @@ from typing import Self
 import sqlalchemy as sa
 from sqlalchemy.orm import aliased
 
-from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.resources.ledger.records import Condition, Records
 from spatial_assets.resources.ledger.tables import ValidationRecord
 

@@ -8,7 +8,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg2 import sql
 
-from spatial_assets.resources.formats.features import GEOMETRY, free_name
+from spatial_assets.resources.formats.core.features import GEOMETRY, free_name
 from spatial_assets.resources.postgis.catalogue import (
     Attribute,
     SpatialTable,

@@ -4,8 +4,8 @@ from psycopg2 import errors, sql
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from spatial_assets.checks.crs.declaration import as_defined, same_crs
-from spatial_assets.checks.crs.interpretation import (
+from spatial_assets.checks.core.declaration import as_defined, same_crs
+from spatial_assets.geo.proj.interpretation import (
     EQUIVALENT_CONFIDENCE,
     authority_code,
     label,

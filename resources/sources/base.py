@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from spatial_assets.resources import limits, progress
-from spatial_assets.resources.digests import literal_digest
 from spatial_assets.resources.errors import DeliveryError, SpatialAssetsError
-from spatial_assets.resources.formats.features import ReadOptions
-from spatial_assets.resources.growing_files import flushed_meanwhile, hashed_meanwhile
+from spatial_assets.resources.formats.core.features import ReadOptions
+from spatial_assets.resources.storage.digests import literal_digest
+from spatial_assets.resources.storage.growing_files import flushed_meanwhile, hashed_meanwhile
 
 if TYPE_CHECKING:
-    from spatial_assets.resources.store import Location
+    from spatial_assets.resources.storage.store import Location
 
 BLOCK = 2**20
 ALL = "all"

@@ -12,11 +12,9 @@ from typing import Any, NamedTuple, Self
 from fsspec.utils import glob_translate
 from upath import UPath
 
-from spatial_assets.checks.core.wording import counted, listed
-from spatial_assets.resources.digests import literal_digest
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
-from spatial_assets.resources.formats.features import ReadOptions
-from spatial_assets.resources.formats.parts import SIDECARS, is_clutter, parts, suffix
+from spatial_assets.resources.formats.core.features import ReadOptions
+from spatial_assets.resources.formats.core.parts import SIDECARS, is_clutter, parts, suffix
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
@@ -31,7 +29,9 @@ from spatial_assets.resources.sources.base import (
 )
 from spatial_assets.resources.sources.file_guards import require_closed, require_inside
 from spatial_assets.resources.sources.matches import Match, PossibleParts, newest_first
-from spatial_assets.resources.store import Location, location, resolved, storage_failures
+from spatial_assets.resources.storage.digests import literal_digest
+from spatial_assets.resources.storage.store import Location, location, resolved, storage_failures
+from spatial_assets.wording import counted, listed
 
 
 class _Found(NamedTuple):

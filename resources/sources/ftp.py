@@ -13,14 +13,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from spatial_assets.resources.digests import literal_digest
 from spatial_assets.resources.errors import (
     ConfigError,
     DeliveryError,
     ServiceError,
     StillArrivingError,
 )
-from spatial_assets.resources.formats import parts
+from spatial_assets.resources.formats.core import parts
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
@@ -37,6 +36,7 @@ from spatial_assets.resources.sources.base import (
 from spatial_assets.resources.sources.matches import Match, newest_first
 from spatial_assets.resources.sources.web import client
 from spatial_assets.resources.sources.web.addresses import shown
+from spatial_assets.resources.storage.digests import literal_digest
 
 Result = TypeVar("Result")
 

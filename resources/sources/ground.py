@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from pyproj.exceptions import CRSError
 from scipy.spatial import KDTree
 
-from spatial_assets.checks.crs.domain import outside_degrees
-from spatial_assets.checks.crs.interpretation import Interpretation, is_placeholder
-from spatial_assets.checks.geometry.arrays import MAJORITY, SCRAMBLE, Bounds, Points, total_bounds
+from spatial_assets.geo.geometry.arrays import MAJORITY, SCRAMBLE, Bounds, Points, total_bounds
+from spatial_assets.geo.proj.domain import outside_degrees
+from spatial_assets.geo.proj.interpretation import Interpretation, is_placeholder
 from spatial_assets.resources.errors import DeliveryError
-from spatial_assets.resources.formats.features import GEOMETRY, ReadOptions
-from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.core.features import GEOMETRY, ReadOptions
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.reading import open_features
 
 SAMPLE = 20_000  # features, which bounds the memory

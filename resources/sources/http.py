@@ -11,9 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
-from spatial_assets.resources.digests import literal_digest
 from spatial_assets.resources.errors import DeliveryError, ServiceError, StillArrivingError
-from spatial_assets.resources.formats import parts
+from spatial_assets.resources.formats.core import parts
 from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
 from spatial_assets.resources.sources.base import (
     NO_ANSWER,
@@ -28,6 +27,7 @@ from spatial_assets.resources.sources.web.addresses import shown
 from spatial_assets.resources.sources.web.client import Client, require_no_error
 from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES
 from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.storage.digests import literal_digest
 
 _GONE = (404, 410)
 _NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks

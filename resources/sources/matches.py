@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
-from spatial_assets.resources.formats.parts import suffix
+from spatial_assets.resources.formats import match_names
+from spatial_assets.resources.formats.core.parts import suffix
 from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
-from spatial_assets.resources.sources import match_names
 
 if TYPE_CHECKING:
     from spatial_assets.resources.sources.ground import Ground

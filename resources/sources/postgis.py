@@ -11,7 +11,6 @@ from typing import Self
 from psycopg2 import errors
 
 from spatial_assets.resources import limits
-from spatial_assets.resources.digests import checksum, literal_digest
 from spatial_assets.resources.errors import TimeLimitError
 from spatial_assets.resources.postgis.catalogue import (
     SpatialTable,
@@ -33,7 +32,8 @@ from spatial_assets.resources.sources.base import (
     SourceSettings,
     SourceStamp,
 )
-from spatial_assets.resources.store import storage_failures
+from spatial_assets.resources.storage.digests import checksum, literal_digest
+from spatial_assets.resources.storage.store import storage_failures
 
 _LIMIT_TIME = (
     "SELECT set_config(name, least(nullif(setting::int, 0), %(ms)s)::text, true)"

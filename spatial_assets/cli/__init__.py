@@ -1,27 +1,26 @@
 """The `spatial-assets` command. Each subcommand imports what it needs, to start quickly."""
 
+from importlib import import_module
+
 import click
 
-from spatial_assets.cli.interrupts import raise_on_stop_signals
-from spatial_assets.resources.startup import own_process
+from spatial_assets.cli.shared.interrupts import raise_on_stop_signals
+from spatial_assets.resources.processes.startup import own_process
+
+# Importing one of these modules adds its command to the group.
+_COMMANDS = (
+    "alerts", "check.command", "decisions", "dev.command", "diff.command", "drill.command",
+    "evidence", "export", "grids.command", "history.command", "init.command", "metrics", "move",
+    "run", "schema", "status.command", "take_over",
+)  # fmt: skip
 
 
 def command() -> click.Group:
-    """Return the group of all subcommands. Importing each module registers its commands."""
-    from spatial_assets.cli import (  # noqa: F401
-        checking,
-        deciding,
-        dev,
-        diffing,
-        handing_over,
-        inspecting,
-        monitoring,
-        moving,
-        running,
-        starting,
-    )
-    from spatial_assets.cli.group import cli
+    """Return the group of all subcommands."""
+    from spatial_assets.cli.shared.group import cli
 
+    for module in _COMMANDS:
+        import_module(f"{__name__}.{module}")
     return cli
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from spatial_assets.cli import command
-from spatial_assets.cli.terminal import say
+from spatial_assets.cli.shared.terminal import say
 from spatial_assets.demo import town
-from spatial_assets.resources.startup import own_process
+from spatial_assets.resources.processes.startup import own_process
 
 WIDTH = 80
 

@@ -14,22 +14,22 @@ import shapely
 
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.scan import BadValues, Batch, Scan, Tally
-from spatial_assets.checks.crs.footprint import to_marks
-from spatial_assets.checks.crs.interpretation import WGS84
-from spatial_assets.checks.crs.survey import Flag, Survey
-from spatial_assets.checks.geometry.arrays import Bounds, total_bounds
-from spatial_assets.checks.geometry.extent import Extent, hemispheres
-from spatial_assets.checks.geometry.validity import STRAY_HOLE, Flaw
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
 from spatial_assets.gate.sampling import MarkSample, Sample, sketch
+from spatial_assets.geo.footprint import to_marks
+from spatial_assets.geo.geometry.arrays import Bounds, total_bounds
+from spatial_assets.geo.geometry.extent import Extent, hemispheres
+from spatial_assets.geo.geometry.validity import STRAY_HOLE, Flaw
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources import progress
-from spatial_assets.resources.formats import footprints
-from spatial_assets.resources.formats.delivered import DELIVERED, DeliveredWriter
-from spatial_assets.resources.formats.features import Features
-from spatial_assets.resources.growing_files import flushed_meanwhile, hashed_meanwhile
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, DeliveredWriter
+from spatial_assets.resources.formats.core.features import Features
+from spatial_assets.resources.storage.growing_files import flushed_meanwhile, hashed_meanwhile
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
 MOST_EXAMPLES = 20
@@ -73,7 +73,7 @@ class Collector:
         self._writer = None
         self._hashes: dict[str, Callable[[], str]] = {}
         if handling.write:
-            from spatial_assets.resources.formats.geoparquet import Writer
+            from spatial_assets.resources.formats.geoparquet.geoparquet import Writer
 
             self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))

@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from spatial_assets.checks.crs.declaration import same_crs
-from spatial_assets.checks.crs.interpretation import (
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.gate.reprojection import nulls
+from spatial_assets.geo import antimeridian
+from spatial_assets.geo.geometry import ordinates, validity
+from spatial_assets.geo.geometry.arrays import Mask, Points, spread
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import (
     Interpretation,
     horizontal,
     nearest_shift,
     transformer,
     unbound,
 )
-from spatial_assets.checks.crs.shifts import is_ballpark, needs_no_shift, operation_at, transform
-from spatial_assets.checks.geometry import validity
-from spatial_assets.checks.geometry.arrays import Mask, Points, spread
-from spatial_assets.checks.geometry.wkb import Shapes
-from spatial_assets.gate import antimeridian, ordinates
-from spatial_assets.gate.reprojection import nulls
+from spatial_assets.geo.proj.shifts import is_ballpark, needs_no_shift, operation_at, transform
 
 # Mercator puts a pole at 240,000 km, where it should give no answer.
 GREATEST_COORDINATE_M = 1e8

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pyproj.exceptions import CRSError
 
 from spatial_assets.checks.core.criteria import Criteria
-from spatial_assets.checks.crs.declaration import Declaration, read_declaration, same_crs
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.geometry.arrays import Mask
-from spatial_assets.checks.geometry.extent import Extent
+from spatial_assets.checks.core.declaration import Declaration, read_declaration, same_crs
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.interpretation import Interpretation
 from spatial_assets.resources.errors import DeliveryError
-from spatial_assets.resources.formats.features import Features
+from spatial_assets.resources.formats.core.features import Features
 
 
 @dataclass(frozen=True)

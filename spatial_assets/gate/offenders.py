@@ -14,15 +14,15 @@ from spatial_assets.checks.core.check import BROKEN, Faults
 from spatial_assets.checks.core.parts import parts_with
 from spatial_assets.checks.core.report import Report, numbered
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.crs.interpretation import is_placeholder
-from spatial_assets.checks.geometry.arrays import Indices
-from spatial_assets.checks.geometry.validity import Flaw
-from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.checks.geometry_validity import INVALID, PLAIN_FLAWS
 from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.gate.validation import Validation
-from spatial_assets.resources.formats.features import GEOMETRY, Features, free_name
-from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.geo.geometry.arrays import Indices
+from spatial_assets.geo.geometry.validity import Flaw
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import is_placeholder
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features, free_name
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 
 # The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
 MOST_REJECTED_ROWS = 20_000
@@ -129,7 +129,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
         offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
         if file:
-            from spatial_assets.resources.formats.writers.ogr import write_layer
+            from spatial_assets.resources.formats.gdal.writer import write_layer
 
             write_layer(offenders, file, "offending", indexed=False)
             for check, faults in validation.faults.items():

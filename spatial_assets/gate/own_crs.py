@@ -3,12 +3,12 @@
 import numpy as np
 import shapely
 
-from spatial_assets.checks.crs.survey import Flag
-from spatial_assets.checks.geometry import validity
-from spatial_assets.checks.geometry.arrays import Geometries
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.checks.core.survey import Flag
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls
+from spatial_assets.geo.geometry import validity
+from spatial_assets.geo.geometry.arrays import Geometries
+from spatial_assets.geo.geometry.wkb import Shapes
 
 
 def sound_in_own_crs(

@@ -8,14 +8,19 @@ import numpy as np
 from spatial_assets.checks.core.caution import Caution, for_everyone
 from spatial_assets.checks.core.complaint import CORRECTED, Complaint, invalid_shapes
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.declaration import shortest_spelling
 from spatial_assets.checks.core.report import Report, numbered
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.core.wording import MOST_NAMES, counted
-from spatial_assets.checks.crs import datum
+from spatial_assets.checks.core.survey import Flag
 from spatial_assets.checks.crs.complaints import relabelling
-from spatial_assets.checks.crs.declaration import shortest_spelling
-from spatial_assets.checks.crs.grid_needs import applicable
-from spatial_assets.checks.crs.interpretation import (
+from spatial_assets.gate.handling import Handling
+from spatial_assets.geo.geometry.arrays import Mask, spread
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.geometry.mapped import picked
+from spatial_assets.geo.geometry.wkb import type_name
+from spatial_assets.geo.proj import datum
+from spatial_assets.geo.proj.grid_needs import applicable
+from spatial_assets.geo.proj.interpretation import (
     WGS84,
     Interpretation,
     horizontal,
@@ -23,13 +28,8 @@ from spatial_assets.checks.crs.interpretation import (
     is_placeholder,
     label,
 )
-from spatial_assets.checks.crs.survey import Flag
-from spatial_assets.checks.geometry.arrays import Mask, spread
-from spatial_assets.checks.geometry.extent import Extent
-from spatial_assets.checks.geometry.mapped import picked
-from spatial_assets.checks.geometry.wkb import type_name
-from spatial_assets.gate.handling import Handling
-from spatial_assets.resources.formats.features import Features
+from spatial_assets.resources.formats.core.features import Features
+from spatial_assets.wording import MOST_NAMES, counted
 
 
 def report_on(

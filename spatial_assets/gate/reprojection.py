@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from spatial_assets.checks.crs import domain
-from spatial_assets.checks.crs.footprint import Marks, to_marks
-from spatial_assets.checks.crs.interpretation import ROUNDING, Interpretation
-from spatial_assets.checks.crs.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
-from spatial_assets.checks.geometry import validity
-from spatial_assets.checks.geometry.arrays import Bounds, Indices, Points
-from spatial_assets.checks.geometry.extent import Extent, hemispheres
-from spatial_assets.checks.geometry.validity import Flaw
-from spatial_assets.checks.geometry.wkb import Shapes
-from spatial_assets.gate import antimeridian, densify, ordinates
-from spatial_assets.gate.antimeridian import Crossing
+from spatial_assets.checks.core.survey import Flag, Flags, flag_numbers, flag_places, raise_flag
+from spatial_assets.geo import antimeridian, densify
+from spatial_assets.geo.antimeridian import Crossing
+from spatial_assets.geo.footprint import Marks, to_marks
+from spatial_assets.geo.geometry import ordinates, validity
+from spatial_assets.geo.geometry.arrays import Bounds, Indices, Points
+from spatial_assets.geo.geometry.extent import Extent, hemispheres
+from spatial_assets.geo.geometry.validity import Flaw
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj import domain
+from spatial_assets.geo.proj.interpretation import ROUNDING, Interpretation
 
 # Tried in turn on a feature that was valid until it was reprojected.
 RESCUE_TOLERANCES_M = (0.05, 0.001)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.criteria import Criteria
-from spatial_assets.resources.formats.features import Features
+from spatial_assets.resources.formats.core.features import Features
 
 Opener = Callable[[], AbstractContextManager[Features]]
 """Gives the same features each time that it is called."""

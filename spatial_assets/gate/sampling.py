@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from spatial_assets.checks.crs.footprint import NOWHERE, Marks, to_marks
-from spatial_assets.checks.geometry.arrays import Geometries, Indices, spread
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.geo.footprint import NOWHERE, Marks, to_marks
+from spatial_assets.geo.geometry.arrays import Geometries, Indices, spread
+from spatial_assets.geo.geometry.wkb import Shapes
 
 # Enough for a map, and a bound on memory however large the delivery or its features.
 MOST_FEATURES = 3000

@@ -16,15 +16,15 @@ import pyarrow.compute as pc
 
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.geometry.wkb import Shapes
 from spatial_assets.gate.collecting import Chunk, Collector
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.reprojection import Reprojected, nulls, reproject
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import Interpretation
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import DeliveryError
-from spatial_assets.resources.formats.features import Features
-from spatial_assets.resources.formats.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.core.features import Features
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 
 # Smaller chunks have the threads wait for the interpreter more often, and larger ones take memory.
 CHUNK_BYTES = 4 * 2**20

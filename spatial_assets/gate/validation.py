@@ -12,19 +12,19 @@ from spatial_assets.checks.core.criteria import Criteria, finding_id
 from spatial_assets.checks.core.parts import parts_with
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
 from spatial_assets.checks.core.scan import Scan
-from spatial_assets.checks.core.wording import listed
-from spatial_assets.checks.crs.footprint import from_marks
-from spatial_assets.checks.crs.grids import using
 from spatial_assets.checks.crs.misplacements import Cause
-from spatial_assets.checks.geography.whereabouts import whereabouts
-from spatial_assets.checks.geometry.arrays import Mask
 from spatial_assets.checks.schema import Schema
 from spatial_assets.gate.handling import Correction, handling_of
 from spatial_assets.gate.reporting import report_on
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.stream import stream
-from spatial_assets.resources.digests import checksums
-from spatial_assets.resources.formats import footprints
+from spatial_assets.geo.footprint import from_marks
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.places.whereabouts import whereabouts
+from spatial_assets.geo.proj.grids import using
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.storage.digests import checksums
+from spatial_assets.wording import listed
 
 # A share such as 0.29 of 100 rows comes to a hair under 29.
 _ROUNDING = 1e-9

@@ -11,16 +11,10 @@ from datetime import datetime
 
 import dagster as dg
 
-from spatial_assets.advice import steps_after_audit
-from spatial_assets.checks.asset_checks import check_specs
-from spatial_assets.checks.core.wording import listed
-from spatial_assets.gate.map_files import stored_maps
-from spatial_assets.kinds.base import Layer
-from spatial_assets.lifecycle.alterations import describe
-from spatial_assets.lifecycle.audit import audit
-from spatial_assets.lifecycle.refresh import refresh
-from spatial_assets.lifecycle.subjects import subject_of_recall
+from spatial_assets.layers.base import Layer
+from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
+from spatial_assets.orchestration.check_specs import check_specs
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.specs import named
 from spatial_assets.orchestration.status_checks import (
@@ -31,8 +25,16 @@ from spatial_assets.orchestration.status_checks import (
     report_of,
     status_specs,
 )
-from spatial_assets.planning import plan_of
-from spatial_assets.project import Project
+from spatial_assets.pipeline.decisions.subjects import subject_of_recall
+from spatial_assets.pipeline.exporting.alterations import describe
+from spatial_assets.pipeline.incidents.audit import audit
+from spatial_assets.pipeline.planning import plan_of
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import refresh
+from spatial_assets.planner.observations import Observations
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.states import State
+from spatial_assets.reports.advice import steps_after_audit
 from spatial_assets.resources import progress
 from spatial_assets.resources.errors import SpatialAssetsError
 from spatial_assets.resources.ledger.tables import Alteration, IncidentKind, now
@@ -44,9 +46,7 @@ from spatial_assets.sensors.graph import (
     whole_graph,
 )
 from spatial_assets.sensors.history import history_of
-from spatial_assets.sensors.observations import Observations
-from spatial_assets.sensors.plan import Plan
-from spatial_assets.sensors.states import State
+from spatial_assets.wording import listed
 
 POOL = "spatial_assets"
 PROBLEM = "error"

@@ -6,22 +6,22 @@ from functools import partial
 
 import dagster as dg
 
-from spatial_assets.config import ProjectConfig
+from spatial_assets.config.model import ProjectConfig
+from spatial_assets.layers.functions.user_code import load_module
 from spatial_assets.orchestration.assets import layer_asset, own_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
 from spatial_assets.orchestration.specs import Translate, named, specs_of
 from spatial_assets.orchestration.status_checks import StatusChecks
 from spatial_assets.orchestration.workers import celery_executor, require_shared_state
-from spatial_assets.planning import plan_of
-from spatial_assets.project import Project
-from spatial_assets.resources.digests import digest
+from spatial_assets.pipeline.planning import plan_of
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.storage.digests import digest
 from spatial_assets.sensors.delivery import delivery_sensor
 from spatial_assets.sensors.drift import drift_sensor
 from spatial_assets.sensors.launching import Watch
 from spatial_assets.sensors.polling import Polling
-from spatial_assets.user_code import load_module
 
 # How often someone else's server is asked whether a layer has changed.
 PUBLISHER_POLL = timedelta(minutes=15)

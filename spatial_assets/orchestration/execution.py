@@ -15,14 +15,14 @@ from dagster._core.instance import InstanceRef
 from spatial_assets.orchestration.assets import PROBLEM
 from spatial_assets.orchestration.definitions import definitions_for, whole_definitions
 from spatial_assets.orchestration.instance import dagster_home
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.selection import Run
 from spatial_assets.resources.database import database_failures
 from spatial_assets.resources.errors import ConfigError, redact
 from spatial_assets.resources.ledger.locks import file_lock
 from spatial_assets.sensors.graph import PROJECT_TAG, ProjectGraph, project_tag
-from spatial_assets.sensors.lineage import Lineage
 from spatial_assets.sensors.runs import lock_of
-from spatial_assets.sensors.selection import Run
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # What steps print goes straight to the terminal. To capture it, Dagster would pass it through a

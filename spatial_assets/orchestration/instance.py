@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
 
 SETTINGS = {
     "telemetry": {"enabled": False},

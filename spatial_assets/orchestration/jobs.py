@@ -7,12 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from spatial_assets.lifecycle import accepting, recalling, repairs
-from spatial_assets.lifecycle.subjects import ANYONE, Decided
+from spatial_assets.layers.settings.values import parse_crs
 from spatial_assets.orchestration.specs import named
-from spatial_assets.project import Project
+from spatial_assets.pipeline.decisions import accepting, recalling
+from spatial_assets.pipeline.decisions import repairing as repairs
+from spatial_assets.pipeline.decisions.subjects import ANYONE, Decided
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
-from spatial_assets.values import parse_crs
 
 
 def _text(description: str) -> dg.Field:

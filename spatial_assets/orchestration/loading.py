@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from spatial_assets.layers import read_published
+from spatial_assets.api.reading import read_published
 from spatial_assets.orchestration.specs import named
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
 from spatial_assets.sensors.graph import LAYER_TAG
 
 if TYPE_CHECKING:

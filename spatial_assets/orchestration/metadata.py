@@ -7,8 +7,8 @@ from typing import Any
 import dagster as dg
 
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
-from spatial_assets.facts import facts
-from spatial_assets.gate.map_files import Map
+from spatial_assets.maps.files import Map
+from spatial_assets.reports.facts import facts
 
 Metadata = dict[str, Any]
 

@@ -6,16 +6,16 @@ from typing import Self
 
 import dagster as dg
 
-from spatial_assets.advice import next_steps, still_served
 from spatial_assets.checks.core.report import Report
-from spatial_assets.gate.map_files import stored_maps
-from spatial_assets.lifecycle.quarantine import OFFENDING
-from spatial_assets.lifecycle.subjects import Subject, subject_of
+from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.metadata import Metadata, check_result
-from spatial_assets.project import Project
+from spatial_assets.pipeline.decisions.subjects import Subject, subject_of
+from spatial_assets.pipeline.incidents.quarantine import OFFENDING
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.plan import Plan
+from spatial_assets.reports.advice import next_steps, still_served
 from spatial_assets.resources.ledger.tables import Arrival, Incident, IncidentKind, ValidationRecord
-from spatial_assets.sensors.plan import Plan
 
 
 @dataclass(frozen=True)

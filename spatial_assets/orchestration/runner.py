@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from spatial_assets.planning import plan_of
-from spatial_assets.project import Project
+from spatial_assets.pipeline.planning import plan_of
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import Observations
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.selection import Run, runs_for
+from spatial_assets.planner.states import State
 from spatial_assets.resources.database import database_failures
 from spatial_assets.resources.ledger.locks import BusyError
 from spatial_assets.resources.ledger.tables import IncidentKind
 from spatial_assets.resources.sources.base import SourceStamp
 from spatial_assets.resources.sources.stamping import stamps_of
-from spatial_assets.resources.store import storage_failures
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.observations import Observations
-from spatial_assets.sensors.plan import Plan
-from spatial_assets.sensors.selection import Run, runs_for
-from spatial_assets.sensors.states import State
+from spatial_assets.resources.storage.store import storage_failures
 
 if TYPE_CHECKING:
     from spatial_assets.orchestration.execution import Execution

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 import dagster as dg
 
 from spatial_assets.orchestration.metadata import as_markdown
-from spatial_assets.project import Project
-from spatial_assets.resources.digests import digest
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.storage.digests import digest
 
 Translate = Callable[[dg.AssetSpec, str], dg.AssetSpec]
 """From a layer's spec and its name, to the spec that it is to have."""

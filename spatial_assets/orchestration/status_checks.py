@@ -13,19 +13,19 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 )
 
 from spatial_assets.checks.core.report import Report
-from spatial_assets.kinds.base import Layer
+from spatial_assets.layers.base import Layer
 from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass
 from spatial_assets.orchestration.rejections import Rejection
-from spatial_assets.planning import union_parts_of
-from spatial_assets.project import Project
-from spatial_assets.resources.digests import digest
+from spatial_assets.pipeline.planning import union_parts_of
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.rule_status import rule_status
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.states import State
+from spatial_assets.planner.union_parts import UnionParts
 from spatial_assets.resources.ledger.tables import IncidentKind, Version
-from spatial_assets.rules.status import rule_status
+from spatial_assets.resources.storage.digests import digest
 from spatial_assets.sensors.graph import ProjectGraph
 from spatial_assets.sensors.history import unreported_checks
-from spatial_assets.sensors.plan import Plan
-from spatial_assets.sensors.states import State
-from spatial_assets.sensors.union_parts import UnionParts
 
 STATUS, PARTS_CURRENT = "status", "parts_current"
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.database import is_postgres
 from spatial_assets.resources.errors import ConfigError
 

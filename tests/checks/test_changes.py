@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spatial_assets.checks.geometry.changes import Rows, cells_of, change_between, repeated
+from spatial_assets.geo.changes import Rows, cells_of, change_between, repeated
 
 RNG = np.random.default_rng(0)
 

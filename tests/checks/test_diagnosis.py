@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from spatial_assets import check_delivery
-from spatial_assets.checks.crs.declaration import same_crs
+from spatial_assets.checks.core.declaration import same_crs
 from tests.support.shapes import frame, moved, plots, relabelled, scatter, spliced, swapped
 
 LEEDS = (-1.7, 53.7, -1.4, 53.9)

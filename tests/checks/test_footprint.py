@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from spatial_assets.checks.core.numbering import Numbering
-from spatial_assets.checks.crs.footprint import MOST_SORTED, NOWHERE, differences, to_marks
 from spatial_assets.checks.crs.jumps import jumps
-from spatial_assets.checks.geometry.arrays import spread, spread_rows
-from spatial_assets.checks.geometry.mapped import BLOCK, picked
+from spatial_assets.geo.footprint import MOST_SORTED, NOWHERE, differences, to_marks
+from spatial_assets.geo.geometry.arrays import spread, spread_rows
+from spatial_assets.geo.geometry.mapped import BLOCK, picked
 
 
 def marks(count, seed=0):

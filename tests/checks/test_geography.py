@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from spatial_assets.checks.geography.gazetteer import find_place
-from spatial_assets.checks.geography.whereabouts import whereabouts
+from spatial_assets.geo.places.gazetteer import find_place
+from spatial_assets.geo.places.whereabouts import whereabouts
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 import shapely
 from hypothesis import given, settings
 
-from spatial_assets.checks.geometry import validity
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.geo.geometry import validity
+from spatial_assets.geo.geometry.wkb import Shapes
 from tests.support.shapes import BOWTIE, any_column
 
 

@@ -7,7 +7,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spatial_assets.checks.geometry.wkb import (
+from spatial_assets.geo.geometry.wkb import (
     FEWEST_WALKED_TOGETHER,
     MOST_NESTING,
     NotPlainError,

@@ -12,7 +12,7 @@ import yaml
 
 from spatial_assets import FrozenLayerError, read_layer
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.audit import audit
+from spatial_assets.pipeline.incidents.audit import audit
 from spatial_assets.resources.database import engine_for
 from spatial_assets.resources.ledger.ledger import migrate
 from tests.support.catalog import assert_catalog_is_true

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from spatial_assets.cli import command
-from spatial_assets.config import ProjectConfig
-from spatial_assets.kinds.registry import KINDS
-from spatial_assets.rules.registry import RULE_KINDS
+from spatial_assets.config.model import ProjectConfig
+from spatial_assets.layers.registry import KINDS
+from spatial_assets.layers.rules.registry import RULE_KINDS
 from tests.support.manual import FENCED, PAGES, ROOT, assert_shows, blocks, example
 
 # Blocks that these tests read from their page by other means than `example`.

@@ -16,11 +16,11 @@ from dagster._core.remote_origin import (
 
 from spatial_assets import build_definitions
 from spatial_assets.orchestration.instance import dagster_home
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.selection import CAUSE_TAG
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.sensors import runs
 from spatial_assets.sensors.graph import ProjectGraph
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.selection import CAUSE_TAG
 
 LINEAGE = Lineage({"wards": [], "stations": [], "report": ["wards"]}, own={"report"})
 

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import refresh
-from spatial_assets.project import Project
+from spatial_assets.pipeline import refresh
+from spatial_assets.pipeline.project import Project
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.postgres import query
 from tests.support.services.wfs import Wfs
@@ -74,7 +74,7 @@ class Killer:
 
     def run(self, most_s):
         forks = multiprocessing.get_context("forkserver")
-        forks.set_forkserver_preload([__name__, "spatial_assets.resources.formats.writers.ogr"])
+        forks.set_forkserver_preload([__name__, "spatial_assets.resources.formats.gdal.writer"])
         (ours, theirs), task = forks.Pipe(), forks.RawValue("i")
         worker = forks.Process(target=work, args=(self.config, theirs, task))
         worker.start()

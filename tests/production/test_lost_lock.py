@@ -10,8 +10,8 @@ import geopandas
 import pytest
 
 from spatial_assets.demo import town
-from spatial_assets.resources import objects
-from spatial_assets.resources.store import install, location
+from spatial_assets.resources.storage import objects
+from spatial_assets.resources.storage.store import install, location
 from tests.support.object_store import object_store, relay
 from tests.support.postgres import cut_off_clients
 from tests.support.site import Site

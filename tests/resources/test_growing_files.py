@@ -4,7 +4,7 @@ import time
 import numpy as np
 import pytest
 
-from spatial_assets.resources.growing_files import (
+from spatial_assets.resources.storage.growing_files import (
     HASH_BYTES,
     HASH_EVERY_S,
     flushed_meanwhile,

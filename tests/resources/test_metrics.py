@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 from prometheus_client import generate_latest
 
-from spatial_assets.alerting.exporter import Exporter
-from spatial_assets.checks.crs.verdicts import Verdict
+from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.audit import audit
-from spatial_assets.resources.digests import checksum
+from spatial_assets.pipeline.incidents.audit import audit
+from spatial_assets.reports.alerting.exporter import Exporter
+from spatial_assets.resources.storage.digests import checksum
 from tests.spatial_assets.alerting.scraping import (
     TOWN,
     WEST_OF_TOWN,

@@ -10,7 +10,7 @@ import pytest
 from spatial_assets.demo import town
 from spatial_assets.resources.errors import ConfigError, DeliveryError, StillArrivingError
 from spatial_assets.resources.sources.files import FileSource, _save
-from spatial_assets.resources.store import Store, location
+from spatial_assets.resources.storage.store import Store, location
 from tests.support.object_store import object_store
 from tests.support.shapes import moved
 from tests.support.site import Site

@@ -5,6 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import DagsterHistory, Evaluation, Observations, Outputs
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.selection import runs_for
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import (
     Arrival,
@@ -16,10 +20,6 @@ from spatial_assets.resources.ledger.tables import (
     Version,
 )
 from spatial_assets.resources.sources.base import MISSING, UNREACHABLE, SourceStamp
-from spatial_assets.sensors.lineage import Lineage
-from spatial_assets.sensors.observations import DagsterHistory, Evaluation, Observations, Outputs
-from spatial_assets.sensors.plan import Plan
-from spatial_assets.sensors.selection import runs_for
 
 # A diamond below z, whose inputs are not in alphabetical order, and a layer that only x feeds.
 PARENTS = {"z": (), "x": (), "b": ("z",), "c": ("z", "x"), "d": ("c", "b"), "y": ("x",)}

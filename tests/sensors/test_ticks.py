@@ -4,8 +4,8 @@ import dagster as dg
 import pytest
 
 from spatial_assets.demo import town
+from spatial_assets.planner.selection import INCIDENT_TAG
 from spatial_assets.sensors.launching import QUICK_TRIES
-from spatial_assets.sensors.selection import INCIDENT_TAG
 from tests.support.daemon import Daemon
 from tests.support.web import publisher
 

@@ -6,7 +6,7 @@ import pytest
 
 import spatial_assets
 from spatial_assets import ConfigError
-from spatial_assets.config_file import load_config
+from spatial_assets.config.loading import load_config
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import yaml
 from jsonschema import Draft7Validator
 
 from spatial_assets import ConfigError
-from spatial_assets.config import ProjectConfig
-from spatial_assets.config_file import load_config
-from spatial_assets.config_schema import config_schema
+from spatial_assets.config.loading import load_config
+from spatial_assets.config.model import ProjectConfig
+from spatial_assets.config.schema import config_schema
 from spatial_assets.demo import town
-from spatial_assets.kinds.registry import KINDS
+from spatial_assets.layers.registry import KINDS
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = Draft7Validator(config_schema())

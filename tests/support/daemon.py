@@ -5,7 +5,7 @@ import pytest
 
 from spatial_assets.orchestration.definitions import whole_definitions
 from spatial_assets.orchestration.specs import named
-from spatial_assets.sensors.selection import Run
+from spatial_assets.planner.selection import Run
 from tests.support.site import StepRunner
 
 SENSORS = ("delivery", "delivery", "drift")  # a delivery must look the same twice

@@ -13,8 +13,8 @@ import psycopg2
 import pytest
 
 from spatial_assets.demo import town
-from spatial_assets.planning import plan_of
-from spatial_assets.sensors.observations import Observations
+from spatial_assets.pipeline.planning import plan_of
+from spatial_assets.planner.observations import Observations
 from tests.support.postgres import query
 from tests.support.servers import STARTUP, free_port, program, running, wait_for
 from tests.support.site import Site

@@ -8,7 +8,7 @@ import geopandas as gpd
 import pyarrow as pa
 import shapely
 
-from spatial_assets.kinds.source import SourceLayer
+from spatial_assets.layers.source import SourceLayer
 from spatial_assets.resources.formats.reading import open_features
 
 

@@ -2,7 +2,7 @@
 
 import shapely
 
-from spatial_assets.resources.formats.features import GEOMETRY, ReadOptions
+from spatial_assets.resources.formats.core.features import GEOMETRY, ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 
 

@@ -16,11 +16,11 @@ from click.testing import CliRunner
 from spatial_assets import SpatialAssetsError, read_layer
 from spatial_assets.cli import command
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
 from spatial_assets.orchestration.runner import Runner
-from spatial_assets.planning import plan_of
-from spatial_assets.project import Project
-from spatial_assets.sensors.observations import Observations
+from spatial_assets.pipeline.planning import plan_of
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import refresh
+from spatial_assets.planner.observations import Observations
 
 PROGRAM = str(Path(sys.executable).with_name("spatial-assets"))
 

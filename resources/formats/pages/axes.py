@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spatial_assets.checks.crs.interpretation import WGS84, Interpretation, horizontal, is_known
-from spatial_assets.resources.formats.crs_codes import resolved_crs
+from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, horizontal, is_known
+from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 
 CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
 _SHORT = re.compile(r"(?i)(?:EPSG:|.*/epsg\.xml#)(\d+)")

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.resources.formats import temporal
-from spatial_assets.resources.formats.batches import joined
-from spatial_assets.resources.formats.features import GEOMETRY
+from spatial_assets.resources.formats.core import temporal
+from spatial_assets.resources.formats.core.batches import joined
+from spatial_assets.resources.formats.core.features import GEOMETRY
 
 Parser = Callable[[pa.Array], pa.Array]
 

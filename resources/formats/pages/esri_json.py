@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from spatial_assets.resources.formats import rings
-from spatial_assets.resources.formats.crs_codes import resolved_crs
+from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.geometry import (
     LINE,
@@ -19,6 +18,7 @@ from spatial_assets.resources.formats.pages.geometry import (
     wkb_of,
 )
 from spatial_assets.resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats.shapefile import rings
 
 FORMAT = "esri_json"
 _KINDS = {

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from spatial_assets.checks.geometry.wkb import MOST_NESTING
+from spatial_assets.geo.geometry.wkb import MOST_NESTING
 from spatial_assets.resources.errors import DeliveryError
-from spatial_assets.resources.formats.features import too_deep
+from spatial_assets.resources.formats.core.features import too_deep
 
 POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
 MULTI = 3  # what it adds to a type's number

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
-from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.formats.pages.stored import StoredPages
@@ -89,7 +89,8 @@ def first_position(body: bytes) -> list[float] | None:
 def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     """With every column as text, if the features are as plain as their schema says."""
     from spatial_assets.resources import gdal
-    from spatial_assets.resources.formats import ogr, staging
+    from spatial_assets.resources.formats import gdal_reader as ogr
+    from spatial_assets.resources.formats import staging
 
     manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
     _join(pages, path)

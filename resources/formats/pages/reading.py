@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from spatial_assets.checks.core.columns import ROW_ID
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.features import AnyCase, Features, ReadOptions, free_name
+from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions, free_name
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.pages import esri_json, geojson, gml, soda_json
 from spatial_assets.resources.formats.pages.columns import TextPage, typed
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.formats.pages.stored import StoredPages
-from spatial_assets.resources.formats.plain_shapes import plain_shapes
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
 def _as_table(
     pages: StoredPages, kinds: Mapping[str, str], options: ReadOptions, scratch: Path
 ) -> Features:
-    from spatial_assets.resources.formats import table
+    from spatial_assets.resources.formats.tables import reader as table
 
     soda_json.write_table(pages, path := scratch / f"{pages.folder.stem}.csv")
     texts = AnyCase(

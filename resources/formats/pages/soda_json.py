@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.features import choose_layer
+from spatial_assets.resources.formats.core.features import choose_layer
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
 from spatial_assets.resources.formats.pages.stored import StoredPages

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 from urllib.parse import urlsplit
 
-from spatial_assets.checks.core.wording import listed
 from spatial_assets.resources import progress
-from spatial_assets.resources.digests import digest
 from spatial_assets.resources.errors import DeliveryError, ServiceError
 from spatial_assets.resources.formats.pages.manifest import SUFFIX, Manifest
 from spatial_assets.resources.sources.base import (
@@ -26,7 +24,9 @@ from spatial_assets.resources.sources.services.download import Download, NotWhol
 from spatial_assets.resources.sources.web.addresses import query_of, shown
 from spatial_assets.resources.sources.web.client import Client
 from spatial_assets.resources.sources.web.setbacks import FetchError
-from spatial_assets.resources.store import storage_failures
+from spatial_assets.resources.storage.digests import digest
+from spatial_assets.resources.storage.store import storage_failures
+from spatial_assets.wording import listed
 
 # A layer that was edited during a download has often come to rest by the next.
 ATTEMPTS = 3

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spatial_assets.resources import limits, progress
-from spatial_assets.resources.digests import digest
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.formats.pages.manifest import Manifest, PageEntry, page_file
 from spatial_assets.resources.sources.base import require_within_limit
+from spatial_assets.resources.storage.digests import digest
 
 Hashes = NDArray[np.uint64]
 # Limits on a count are round numbers, so such a count may be only the limit.

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from pydantic_core import to_json
 from requests import Response
 
-from spatial_assets.checks.crs.interpretation import WGS84
+from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import soda_json
 from spatial_assets.resources.formats.pages.manifest import Manifest

@@ -15,7 +15,7 @@ import shapely
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
 from spatial_assets.resources import gdal, limits
-from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 from tests.support.shapes import frame
 

@@ -10,9 +10,9 @@ from pyproj import CRS, Geod, Transformer
 from pyproj.transformer import TransformerGroup
 
 from spatial_assets import check_delivery
-from spatial_assets.checks.crs.interpretation import Interpretation
 from spatial_assets.demo import town
-from spatial_assets.resources.formats.gdal_crs import definition_of_code
+from spatial_assets.geo.proj.interpretation import Interpretation
+from spatial_assets.resources.formats.core.gdal_crs import definition_of_code
 from tests.support.shapes import frame
 
 GEOD = Geod(ellps="WGS84")

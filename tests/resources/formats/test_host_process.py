@@ -10,9 +10,9 @@ import pytest
 import shapely
 
 from spatial_assets.demo import town
-from spatial_assets.resources.formats.features import Features, ReadOptions
+from spatial_assets.resources.formats.core.features import Features, ReadOptions
+from spatial_assets.resources.formats.gdal.writer import write_layer
 from spatial_assets.resources.formats.reading import open_features
-from spatial_assets.resources.formats.writers.ogr import write_layer
 
 STATIONS = town.stations(5).to_crs(4326)
 # Before the drivers were left alone, a few checks were enough for a crash.

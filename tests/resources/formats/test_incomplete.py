@@ -9,7 +9,7 @@ import pytest
 
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.resources.errors import StillArrivingError
 
 STATIONS = town.stations(40).to_crs(4326)

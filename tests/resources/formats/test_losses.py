@@ -10,7 +10,8 @@ import shapely
 
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.resources import gdal
-from spatial_assets.resources.formats import geojson, integrity, searching
+from spatial_assets.resources.formats.core import integrity, searching
+from spatial_assets.resources.formats.geojson import guard as geojson
 from spatial_assets.resources.formats.gml import require_declared_numbers
 from spatial_assets.resources.formats.reading import layer_names
 from tests.support.reading import columns_of
@@ -55,7 +56,7 @@ def test_feature_ids_and_a_property_called_id_stay_apart(tmp_path, ids, own, num
 
 def test_ids_stay_with_their_rows_across_blocks_and_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(geojson, "_BLOCK", 150)
-    monkeypatch.setattr("spatial_assets.resources.formats.ogr.MOST_BATCH_ROWS", 7)
+    monkeypatch.setattr("spatial_assets.resources.formats.gdal_reader.MOST_BATCH_ROWS", 7)
     features = ({"id": -n, "properties": {"n": -n, "gap": float("nan")}} for n in range(50))
     found = columns_of(collection(tmp_path, *features))
     assert found["id"] == found["n"]

@@ -9,8 +9,8 @@ import shapely
 from pyproj import CRS
 
 from spatial_assets import DeliveryError, check_delivery
-from spatial_assets.resources.formats import geoparquet
-from spatial_assets.resources.formats.batches import BATCH_BYTES
+from spatial_assets.resources.formats.core.batches import BATCH_BYTES
+from spatial_assets.resources.formats.geoparquet import geoparquet
 
 POINT, IN_UTM = shapely.Point(9.1, 48.7).wkb, shapely.Point(507350, 5394100).wkb
 FLIGHT = shapely.LineString([(-74, 40.7), (2.35, 48.85)]).wkb

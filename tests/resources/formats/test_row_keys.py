@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 import shapely
 
-from spatial_assets.checks.crs.interpretation import WGS84
-from spatial_assets.resources.formats.row_keys import have_same_rows
-from spatial_assets.resources.formats.writers.geoparquet import write_columns
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.formats.artifacts.row_keys import have_same_rows
+from spatial_assets.resources.formats.artifacts.writer import write_columns
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pytest
 import shapely
 
 from spatial_assets import DeliveryError, check_delivery
-from spatial_assets.advice import next_steps
-from spatial_assets.kinds.source import SourceLayer
-from spatial_assets.lifecycle.subjects import Subject
+from spatial_assets.layers.source import SourceLayer
+from spatial_assets.pipeline.decisions.subjects import Subject
+from spatial_assets.reports.advice import next_steps
 from tests.support.reading import columns_of
 
 

@@ -8,8 +8,8 @@ import pytest
 import shapely
 
 from spatial_assets import DeliveryError, check_delivery
-from spatial_assets.lifecycle.audit import audit
-from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.pipeline.incidents.audit import audit
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 
 EXPECTED = [["00420", 1.5, 9.1, 48.7], ["81500", None, 9.25, 48.8]]

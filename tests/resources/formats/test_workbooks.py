@@ -10,7 +10,7 @@ import pytest
 import xlwt
 
 from spatial_assets import DeliveryError, check_delivery
-from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 from tests.support.reading import columns_of
 

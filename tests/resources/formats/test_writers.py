@@ -22,15 +22,15 @@ from hypothesis import given, settings
 from pyproj import CRS
 
 from spatial_assets import check_delivery
-from spatial_assets.checks.geometry.wkb import Shapes
+from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources import gdal
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.exports.registry import EXPORTS
-from spatial_assets.resources.formats import geoparquet
-from spatial_assets.resources.formats.extract import Adjustments, Extract
-from spatial_assets.resources.formats.writers import shapefile
-from spatial_assets.resources.formats.writers.csv import ADDED_APOSTROPHE
-from spatial_assets.resources.formats.writers.geometry_text import as_wkt
+from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
+from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.resources.formats.shapefile import writer as shapefile
+from spatial_assets.resources.formats.tables.writer import ADDED_APOSTROPHE
+from spatial_assets.resources.formats.writing.geometry_text import as_wkt
 from tests.support.reading import columns_of
 from tests.support.servers import program
 from tests.support.shapes import any_column

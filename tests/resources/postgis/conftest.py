@@ -6,9 +6,9 @@ import pytest
 import shapely
 
 from spatial_assets.resources.exports.base import Content
-from spatial_assets.resources.formats import geoparquet
-from spatial_assets.resources.formats.delivered import Delivered, DeliveredWriter
-from spatial_assets.resources.formats.extract import Extract
+from spatial_assets.resources.formats.artifacts.delivered import Delivered, DeliveredWriter
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.formats.geoparquet import geoparquet
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import PASSWORD, query
 

@@ -4,7 +4,7 @@ import tempfile
 from functools import cache
 
 from spatial_assets.resources.exports.base import ExportSettings
-from spatial_assets.resources.exports.postgis import PostgisTable
+from spatial_assets.resources.exports.postgis.table import PostgisTable
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import Publication
 from tests.support.postgres import query

@@ -2,7 +2,7 @@ import pytest
 
 from spatial_assets.demo import town
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.exports.postgis import PostgisTable
+from spatial_assets.resources.exports.postgis.table import PostgisTable
 from tests.resources.postgis.tables import postgis_table
 from tests.support.postgres import query
 from tests.support.site import Site

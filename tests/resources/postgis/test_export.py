@@ -12,8 +12,8 @@ import shapely
 
 from spatial_assets.demo import town
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.formats import geoparquet
-from spatial_assets.resources.formats.extract import Adjustments
+from spatial_assets.resources.formats.artifacts.extract import Adjustments
+from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.resources.postgis import session
 from tests.resources.postgis.tables import postgis_table, types_of
 from tests.support.postgres import PASSWORD, query

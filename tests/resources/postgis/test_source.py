@@ -12,7 +12,7 @@ import shapely
 from pyproj import CRS, Transformer
 
 from spatial_assets.resources.errors import DeliveryError, ServiceError
-from spatial_assets.resources.formats import geoparquet
+from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.resources.sources.postgis import TableSource
 from tests.support.postgres import PASSWORD, query
 from tests.support.servers import wait_for

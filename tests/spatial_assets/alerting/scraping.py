@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from spatial_assets.alerting.exporter import Exporter
 from spatial_assets.demo import town
+from spatial_assets.reports.alerting.exporter import Exporter
 from spatial_assets.resources.ledger.tables import Moment, Table
 
 TOWN = [-1.3, 52.45, -1.1, 52.56]

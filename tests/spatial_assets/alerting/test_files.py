@@ -12,11 +12,11 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models import alerting, dashboard, expr, prometheus
 
-from spatial_assets.alerting.addresses import Addresses
-from spatial_assets.alerting.alerts import ALERTS
-from spatial_assets.alerting.files import monitoring_files
+from spatial_assets.layers.settings.values import parse_duration
+from spatial_assets.reports.alerting.addresses import Addresses
+from spatial_assets.reports.alerting.alerts import ALERTS
+from spatial_assets.reports.alerting.files import monitoring_files
 from spatial_assets.resources.metrics.gauges import Gauge
-from spatial_assets.values import parse_duration
 from tests.support.servers import program
 
 ROOT = Path(__file__).parents[3]

@@ -9,8 +9,8 @@ import pytest
 import requests
 import yaml
 
-from spatial_assets.alerting.alerts import ALERTS
 from spatial_assets.demo import town
+from spatial_assets.reports.alerting.alerts import ALERTS
 from tests.spatial_assets.alerting.scraping import arrive, in_mercator, points, update
 from tests.spatial_assets.alerting.stack import RUNBOOK, Stack
 from tests.support.servers import program, wait_for

@@ -9,8 +9,8 @@ import shapely
 import yaml
 from prometheus_client import generate_latest
 
-from spatial_assets.alerting.exporter import Exporter
 from spatial_assets.demo import town
+from spatial_assets.reports.alerting.exporter import Exporter
 from spatial_assets.resources.ledger.tables import IncidentKind
 from tests.spatial_assets.alerting.scraping import (
     TOWN,

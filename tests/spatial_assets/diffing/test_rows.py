@@ -18,10 +18,10 @@ from spatial_assets.checks.registry import standard_checks
 from spatial_assets.demo import town
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
-from spatial_assets.resources.diffing import artifact, hashing, values
-from spatial_assets.resources.diffing.artifact import Artifact
-from spatial_assets.resources.diffing.diff import compare
-from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.diff import artifact, hashing, values
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.comparison import compare
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 
 X, Y = town.WEST, town.SOUTH

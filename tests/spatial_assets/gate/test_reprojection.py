@@ -6,11 +6,11 @@ import shapely
 from hypothesis import given, settings
 from pyproj import Geod, Transformer
 
-from spatial_assets.checks.crs.interpretation import Interpretation
-from spatial_assets.checks.crs.survey import Flag
-from spatial_assets.checks.geometry.wkb import Shapes
-from spatial_assets.gate.densify import REFINEMENT, TOLERANCE_M
+from spatial_assets.checks.core.survey import Flag
 from spatial_assets.gate.reprojection import reproject
+from spatial_assets.geo.densify import REFINEMENT, TOLERANCE_M
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import Interpretation
 from tests.support.shapes import any_column
 
 GEOD = Geod(ellps="WGS84")

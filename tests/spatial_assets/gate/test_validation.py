@@ -13,7 +13,7 @@ from spatial_assets.demo import town
 from spatial_assets.gate.offenders import with_samples
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
-from spatial_assets.resources.formats.features import ReadOptions
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
 
 

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import announcing
-from spatial_assets.resources import catalog
+from spatial_assets.pipeline.exporting import announcing
 from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.publishing import catalog
 from tests.support.catalog import assert_catalog_is_true
 
 

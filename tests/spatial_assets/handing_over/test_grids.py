@@ -16,7 +16,7 @@ import shapely
 from spatial_assets import read_layer
 from spatial_assets.demo import town
 from spatial_assets.gate import stream
-from spatial_assets.lifecycle.audit import audit
+from spatial_assets.pipeline.incidents.audit import audit
 
 CONUS, BETA = "us_noaa_conus.tif", "de_adv_BETA2007.tif"
 # PROJ itself, with the grids on its own path. That is for a whole process, so this has its own.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from spatial_assets.kinds.box_grid import BoxGrid
+from spatial_assets.layers.joins.box_grid import BoxGrid
 
 RNG = np.random.default_rng(0)
 CORNERS = RNG.random((2, 2000))

@@ -10,7 +10,7 @@ import shapely
 from pyproj import Geod
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.pipeline.refresh import refresh
 from tests.support.manual import ROOT
 from tests.support.shapes import frame, moved, plots, scatter
 

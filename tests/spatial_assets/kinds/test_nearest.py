@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import shapely
 
-from spatial_assets.checks.geometry.wkb import Shapes
-from spatial_assets.kinds import ball_tree
-from spatial_assets.kinds.base import Materials
-from spatial_assets.kinds.chords import Chords
-from spatial_assets.kinds.geodesy import GEOD
-from spatial_assets.kinds.nearest import Nearest, NearestJoin
+from spatial_assets.geo.geodesy import GEOD
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.layers.base import Materials
+from spatial_assets.layers.joins import ball_tree
+from spatial_assets.layers.joins.chords import Chords
+from spatial_assets.layers.joins.nearest import Nearest, NearestJoin
 from tests.support.shapes import frame, plots, scatter
 
 COLOGNE = (6.9, 50.9, 7, 51)

@@ -10,8 +10,8 @@ import shapely
 import yaml
 
 from spatial_assets.demo import town
-from spatial_assets.resources.formats.features import Marks
-from spatial_assets.resources.shaping.conversion import converted
+from spatial_assets.resources.formats.core.conversion import converted
+from spatial_assets.resources.formats.core.features import Marks
 
 TABLE = """\
 PIN,LANDUSE,ZIP,Area,Built,lon,lat

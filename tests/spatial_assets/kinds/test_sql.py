@@ -11,16 +11,16 @@ import shapely
 import yaml
 
 from spatial_assets import ConfigError, read_layer
-from spatial_assets.checks.crs.interpretation import horizontal
-from spatial_assets.checks.geometry.extent import Extent
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.interpretation import horizontal
+from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.formats.extract import Extract
-from spatial_assets.resources.shaping import query
-from spatial_assets.resources.shaping.engine import QueryError, running_engine
-from spatial_assets.resources.shaping.statement import Statement
-from spatial_assets.resources.shaping.units import MEASURES, distortion, measure_in_degrees
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.sql import query
+from spatial_assets.resources.sql.engine import QueryError, running_engine
+from spatial_assets.resources.sql.statement import Statement
+from spatial_assets.resources.sql.units import MEASURES, distortion, measure_in_degrees
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "sql.md").read_text()
 STATIONS, WARDS, GRID = town.stations(), town.wards(), "EPSG:27700"

@@ -12,12 +12,12 @@ from pmtiles.reader import MemorySource, Reader, all_tiles
 
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.demo import town
-from spatial_assets.kinds.base import Materials
-from spatial_assets.kinds.tiles import TilesLayer
-from spatial_assets.kinds.zooms import Layout, deepest_zoom
+from spatial_assets.layers.base import Materials
+from spatial_assets.layers.tiles import TilesLayer
+from spatial_assets.layers.zooms import Layout, deepest_zoom
 from spatial_assets.resources.errors import ConfigError
-from spatial_assets.resources.formats.mercator import TILE_BYTES
-from spatial_assets.resources.formats.tile_contents import feature_ids
+from spatial_assets.resources.formats.pmtiles.contents import feature_ids
+from spatial_assets.resources.formats.pmtiles.mercator import TILE_BYTES
 from tests.support.shapes import SQUARE, frame, plots, scatter
 
 EUROPE = (-10, 36, 40, 70)
@@ -95,7 +95,9 @@ def test_dense_points_are_all_at_the_deepest_zoom_and_every_tile_is_light(tmp_pa
 
 @pytest.mark.parametrize("shuffled_bytes", [2**24, 2**20])
 def test_full_tile_is_thinned_evenly(tmp_path, monkeypatch, shuffled_bytes):
-    monkeypatch.setattr("spatial_assets.resources.formats.tiles._SHUFFLED_BYTES", shuffled_bytes)
+    monkeypatch.setattr(
+        "spatial_assets.resources.formats.pmtiles.writer._SHUFFLED_BYTES", shuffled_bytes
+    )
     y, x = np.divmod(np.arange(3600), 60) * np.array(3e-4) + [[50.02], [10.03]]
     houses = with_text(frame(shapely.box(x, y, x + 2e-4, y + 2e-4)), 1000)
     _, path = tiled(tmp_path, {"a": houses}, min_zoom=10, max_zoom=14)

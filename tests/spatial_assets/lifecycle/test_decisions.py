@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.audit import audit
+from spatial_assets.pipeline.incidents.audit import audit
 from tests.support.shapes import relabelled, spliced
 
 STATIONS = town.stations().to_crs(4326)

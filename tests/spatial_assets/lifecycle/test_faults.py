@@ -16,8 +16,8 @@ import pytest
 import sqlalchemy as sa
 
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.refresh import refresh
-from spatial_assets.project import Project
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.resources.errors import ServiceError, StillArrivingError
 from spatial_assets.resources.ledger.tables import IncidentKind, Table
 from tests.support.catalog import assert_catalog_is_true
@@ -82,7 +82,7 @@ def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
     forks.set_forkserver_preload(
         [
             __name__,
-            "spatial_assets.resources.formats.writers.ogr",
+            "spatial_assets.resources.formats.gdal.writer",
             "spatial_assets.checks.crs.displacement",
         ]
     )
@@ -119,7 +119,7 @@ def test_step_that_dies_before_it_prunes_the_layer_above_is_made_good(site, monk
     site.deliver("stations", town.stations(1002))
     refresh(site.project, "stations")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr("spatial_assets.lifecycle.refresh.prune_layers", die)
+        patch.setattr("spatial_assets.pipeline.refresh.prune_layers", die)
         refresh(site.project, "sizes")
     assert len([*site.root.glob(".spatial-assets/versions/stations/*")]) == 3
     site.settle()

@@ -10,8 +10,8 @@ from geopandas.testing import assert_geodataframe_equal
 
 from spatial_assets import FrozenLayerError
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import recalling
-from spatial_assets.lifecycle.refresh import refresh
+from spatial_assets.pipeline.decisions import recalling
+from spatial_assets.pipeline.refresh import refresh
 from tests.support.servers import wait_for
 from tests.support.shapes import moved, scatter, spliced, swapped
 from tests.support.site import Site

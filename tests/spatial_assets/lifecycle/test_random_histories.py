@@ -16,7 +16,7 @@ import shapely
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.demo import town
-from spatial_assets.lifecycle.audit import audit
+from spatial_assets.pipeline.incidents.audit import audit
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.ledger.tables import (
     Decision,

@@ -8,7 +8,7 @@ import pytest
 
 from spatial_assets import build_definitions
 from spatial_assets.demo import town
-from spatial_assets.lifecycle import accepting, subjects
+from spatial_assets.pipeline.decisions import accepting, subjects
 from tests.support.shapes import relabelled
 
 STATIONS = town.stations().to_crs(4326)

@@ -10,8 +10,8 @@ import shapely
 from spatial_assets import build_definitions, read_layer
 from spatial_assets.demo import town
 from spatial_assets.gate import stream
-from spatial_assets.lifecycle.audit import audit
-from spatial_assets.rules import condition, unique
+from spatial_assets.layers.rules import condition, unique
+from spatial_assets.pipeline.incidents.audit import audit
 
 STATIONS = town.stations().assign(use="bike", zip=lambda d: (d.station % 7).astype(str))
 

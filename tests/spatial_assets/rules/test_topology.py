@@ -9,8 +9,8 @@ import pytest
 import shapely
 from geopandas import GeoDataFrame
 
-from spatial_assets.checks.geometry import coverage
 from spatial_assets.demo import town
+from spatial_assets.geo import coverage
 from tests.support.daemon import Daemon
 
 CORNER = np.array([town.WEST, town.SOUTH])

@@ -1,0 +1,208 @@
+"""Which CRS a delivery is read in, given what it declares and what its publisher promised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError, ProjError
+
+from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.geo.geometry.arrays import Points
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.proj import datum
+from spatial_assets.geo.proj.catalogue import WEB_MERCATOR
+from spatial_assets.geo.proj.datum_names import crs_named, datum_of, zone_in
+from spatial_assets.geo.proj.grids import without_pinned_grids
+from spatial_assets.geo.proj.interpretation import (
+    WGS84,
+    Interpretation,
+    authority_code,
+    cited_code,
+    horizontal,
+    is_custom,
+    is_known,
+    is_placeholder,
+    label,
+    parse,
+    proj_string,
+    unbound,
+)
+
+# A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about eleven.
+SAME_PLACE_DEGREES = 1e-4
+# In the CRS's unit. Two dialects of one projection differ only in how they round its parameters.
+SAME_NUMBERS_TOLERANCE = 0.01
+# Different projections can agree at their centre, so a second point lies this far from it.
+PROBE_STEP_DEGREES = 0.1
+# Many programs write out the usual shift of a datum as TOWGS84, rounded to about this much.
+SAME_SHIFT_M = 0.05
+
+
+@dataclass(frozen=True)
+class Declaration:
+    interpretation: Interpretation | None
+    """None if the numbers cannot be placed on Earth."""
+    verdict: Verdict = Verdict.OK
+    remark: str = ""
+    word: str | None = None
+    """What a table says of its CRS, where that is at odds with how it would be read."""
+    stated: str | None = None
+    """The CRS that `word` amounts to, if it names more than the datum of a projection."""
+
+
+def read_declaration(
+    declared: str | None, *, assumed: bool, promised: str | None, datum_name: str | None = None
+) -> Declaration:
+    """`assumed` means that `declared` is only the format's default, as in GeoJSON.
+
+    `datum_name` is a table's own word for its datum, which is too loose to read the numbers by.
+    """
+    reading = promised or declared
+    if datum_name and not (reading and agrees(datum_name, reading)):
+        stated = crs_named(datum_name)
+        is_degrees = bool(reading and horizontal(reading).is_geographic)
+        if stated and horizontal(stated).is_geographic and not is_degrees:
+            stated = None
+        if promised is None:
+            remark = f'It says "{datum_name}", but declares no CRS'
+            return Declaration(None, Verdict.UNDECLARED, remark, datum_name, stated)
+        remark = f'It says "{datum_name}", but {label(promised)} was promised'
+        interpretation = Interpretation(stated or promised)
+        return Declaration(interpretation, Verdict.CRS_CHANGED, remark, datum_name, stated)
+    if declared is None or is_placeholder(declared) or (assumed and promised):
+        if promised is None:
+            what = (
+                "no CRS that can be read"
+                if declared is None
+                else f'only "{horizontal(declared).name}"'
+            )
+            return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
+        declared = promised
+    if datum.lacks_shift(declared):
+        if promised and not datum.lacks_shift(promised) and same_numbers(declared, promised):
+            return Declaration(Interpretation(promised))
+        return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
+    if promised and not same_crs(declared, promised):
+        remark = f"It declares {label(declared)}, but {label(promised)} was promised"
+        return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
+    return Declaration(Interpretation(declared))
+
+
+def agrees(word: str, crs: str) -> bool:
+    """Whether a table's word for its CRS can mean this one."""
+    named, zone = crs_named(word), zone_in(word)
+    if zone and zone_in(proj_string(unbound(horizontal(crs)))) not in (None, zone):
+        return False
+    if named and horizontal(named).is_projected:
+        return same_crs(named, crs)
+    if zone and not named:
+        return True
+    # Of a name that we do not know, we can only tell that it is not WGS 84.
+    return datum_of(named) == datum_of(crs) if named else datum_of(crs) != WGS84
+
+
+def as_defined(definition: str) -> str:
+    """The EPSG code that a definition cites, if it means the same; otherwise the definition."""
+    try:
+        parsed = parse(definition)
+    except CRSError:
+        return definition  # for the gate to report
+    if _has_null_shift(parsed):
+        return as_defined(unbound(parsed).to_wkt())
+    code = cited_code(parsed)
+    if code is None or not is_known(code):
+        return definition
+    if parsed.equals(code, ignore_axis_order=True) or _is_web_mercator(definition, code):
+        return code
+    if is_placeholder(code) or is_placeholder(definition):
+        return definition
+    if same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
+        return definition if _has_own_shift(definition, code) else code
+    # Other programs would believe the code.
+    stripped = parsed.to_json_dict()
+    stripped.get("source_crs", stripped).pop("id")
+    return CRS.from_json_dict(stripped).to_wkt()
+
+
+def _has_null_shift(crs: CRS) -> bool:
+    """Some programs write zeros when they know of none. On a sphere that would be 21 km off."""
+    shift = crs.coordinate_operation if crs.is_bound else None
+    return shift is not None and not (any(shift.towgs84) or shift.grids)
+
+
+def _datum_code(crs: str) -> str | None:
+    geodetic = unbound(horizontal(crs)).geodetic_crs
+    return authority_code(geodetic.to_wkt()) if geodetic else None
+
+
+def _is_web_mercator(definition: str, code: str) -> bool:
+    """Old WKT has no name for its method, and spells it as Mercator on the ellipsoid."""
+    return code == WEB_MERCATOR and same_numbers(definition, "EPSG:3395")
+
+
+@without_pinned_grids()  # or the usual shift would seem its own, and keep the grid from it
+def _has_own_shift(definition: str, code: str) -> bool:
+    if not horizontal(definition).is_bound:
+        return False
+    probe = _probe(code, code)
+    theirs = Interpretation(definition).to_lonlat(Interpretation(code).from_lonlat(probe))
+    return bool(distances_m(theirs, probe).max() > SAME_SHIFT_M)
+
+
+@without_pinned_grids()
+def same_crs(a: str, b: str) -> bool:
+    """Whether two definitions mean the same, whatever their dialect, names or axis order."""
+    if horizontal(a).equals(horizontal(b), ignore_axis_order=True):
+        return True
+    if not (is_custom(label(a)) or is_custom(label(b))):
+        return label(a) == label(b)
+    if is_placeholder(a) or is_placeholder(b) or not same_numbers(a, b):
+        return False
+    probe = _probe(a, b)
+    points = Interpretation(a).from_lonlat(probe)
+    return bool(np.abs(Interpretation(b).to_lonlat(points) - probe).max() < SAME_PLACE_DEGREES)
+
+
+def shortest_spelling(crs: str) -> str:
+    """What a person could type for it: a code, or else a PROJ string, or else the definition."""
+    if not is_custom(label(crs)):
+        return label(crs)
+    short = proj_string(horizontal(crs))
+    return short if short and same_crs(short, crs) and not datum.lacks_shift(short) else crs
+
+
+def _probe(a: str, b: str) -> Points:
+    area = Interpretation(a).area or Interpretation(b).area
+    origin = area.centre if area else Interpretation(a).to_lonlat(np.zeros((2, 1)))
+    return np.asarray(origin + np.array([0, PROBE_STEP_DEGREES]))
+
+
+def same_numbers(a: str, b: str) -> bool:
+    """Whether the projections and ellipsoids agree, leaving the datums aside."""
+    if a == b:
+        return True
+
+    def project(crs: CRS) -> np.ndarray:
+        if crs.is_geographic:
+            size = crs.ellipsoid.semi_minor_metre if crs.ellipsoid else 0
+            meridian = crs.prime_meridian.longitude if crs.prime_meridian else 0
+            return np.array([size, meridian, 1 / crs.axis_info[0].unit_conversion_factor])
+        # From degrees east of Greenwich, whatever unit and meridian its own datum has.
+        forward = Transformer.from_pipeline(proj_string(crs))
+        return np.array(forward.transform(*_probe(a, b)))
+
+    try:
+        in_a, in_b = project(unbound(horizontal(a))), project(unbound(horizontal(b)))
+        return in_a.shape == in_b.shape and np.allclose(in_a, in_b, 0, SAME_NUMBERS_TOLERANCE)
+    except ProjError:  # a projection that PROJ cannot compute
+        return False
+
+
+def _unknown_datum(crs: str) -> str:
+    ellipsoid = horizontal(crs).ellipsoid
+    grids = datum.missing_grids(crs)
+    cause = f"needs the grid {', '.join(grids)}" if grids else "has no known shift to WGS 84"
+    return (
+        f"Its datum, on the {ellipsoid.name if ellipsoid else 'unknown'} ellipsoid, {cause}, "
+        "so positions could be wrong by hundreds of metres"
+    )

@@ -1,1 +1,0 @@
-"""Offline geography, from packages. None of it is loaded until it is asked for."""

@@ -1,1 +1,0 @@
-"""Arithmetic on whole arrays of geometry, which the checks and the gate share."""

@@ -1,0 +1,85 @@
+"""A diff as a layer, with a row for each change."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from spatial_assets.geo.geometry.arrays import Indices
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.diff import geometries as outlines
+from spatial_assets.resources.diff import values
+from spatial_assets.resources.diff.artifact import side_by_side
+from spatial_assets.resources.diff.comparison import Diff
+from spatial_assets.resources.diff.geometries import Outlines
+from spatial_assets.resources.formats.artifacts.writer import write_columns
+from spatial_assets.resources.formats.core.features import GEOMETRY
+
+_OWN_COLUMNS = [
+    ("change", pa.string()),
+    ("key", pa.string()),
+    ("columns", pa.string()),
+    ("moved_m", pa.float64()),
+    ("row_before", pa.int64()),
+    ("row_after", pa.int64()),
+    ("wkt_before", pa.large_string()),
+]
+
+
+def write_changes(diff: Diff, path: Path) -> None:
+    """As GeoParquet. The geometry is the new one, or the old one of a removed row."""
+    old, new = diff.sides.old, diff.sides.new
+    changed, removed = np.flatnonzero((diff.partners < 0) | diff.moved | diff.edited), diff.removed
+    olds = np.concatenate([diff.partners[changed], removed])
+    news = np.concatenate([changed, np.full(len(removed), -1)])
+    fields = [
+        (f"{prefix}_{field.name}", field.type)
+        for prefix, side in (("old", old), ("new", new))
+        for field in side.attributes
+    ]
+    old_names, new_names = ([*side.attributes.names, GEOMETRY] for side in (old, new))
+
+    def batches() -> Iterator[list[pa.Array]]:
+        for piece, before, after in side_by_side(old, olds, old_names, new, news, new_names):
+            own = _described(diff, olds[piece], before, news[piece], after)
+            wkb = pc.if_else(news[piece] < 0, before[GEOMETRY], after[GEOMETRY])
+            yield [*own, *before.columns[:-1], *after.columns[:-1], wkb]
+
+    write_columns(path, pa.schema([*_OWN_COLUMNS, *fields]), batches(), WGS84)
+
+
+def _described(
+    diff: Diff, olds: Indices, before: pa.RecordBatch, news: Indices, after: pa.RecordBatch
+) -> list[pa.Array]:
+    sides, is_paired = diff.sides, (olds >= 0) & (news >= 0)
+    is_moved = is_paired.copy()
+    is_moved[is_paired] = diff.moved[news[is_paired]]
+    kinds = np.select([olds < 0, news < 0, is_moved], ["added", "removed", "moved"], "edited")
+    names = np.full(len(olds), "", object)
+    for old, new in sides.columns.compared:
+        names[is_paired & values.differ(before[old.name], after[new.name])] += f", {new.name}"
+    was, now = (
+        Outlines.of(pc.if_else(is_moved, rows[GEOMETRY], None), side.report.crs)
+        for rows, side in ((before, sides.old), (after, sides.new))
+    )
+    key = pc.if_else(news < 0, key_text(diff, before, is_old=True), key_text(diff, after))
+    wkt = shapely.to_wkt(was.shapes.geometries(on_invalid="fix"), rounding_precision=-1)
+    return [
+        pa.array(kinds),
+        key,
+        pa.array([each[2:] or None for each in names], pa.string()),
+        pa.array(outlines.distances_m(was, now).round(3), from_pandas=True),
+        pa.array(olds + 1, mask=olds < 0),
+        pa.array(news + 1, mask=news < 0),
+        pa.array(wkt, pa.large_string()),
+    ]
+
+
+def key_text(diff: Diff, rows: pa.RecordBatch, *, is_old: bool = False) -> pa.Array:
+    columns = (rows[(pair.old if is_old else pair.new).name] for pair in diff.sides.columns.key)
+    if parts := [values.spelled(column, column.type) for column in columns]:
+        return pc.binary_join_element_wise(*parts, ", ", null_handling="replace")
+    return pa.nulls(len(rows), pa.string())

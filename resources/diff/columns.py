@@ -1,0 +1,91 @@
+"""Which column of the old artifact is which of the new."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.formats.shapefile.dbf_writer import NAME_BYTES, short_names
+
+# What ArcGIS, GDAL and QGIS number afresh in each export.
+_ROW_NUMBERS = re.compile(r"objectid(_\d+)?|fid|ogc_fid|oid_?")
+
+
+class Pair(NamedTuple):
+    old: pa.Field
+    new: pa.Field
+
+
+@dataclass(frozen=True)
+class Columns:
+    compared: list[Pair]
+    key: list[Pair]
+    """Empty unless both sides have all of it."""
+    added: list[str]
+    dropped: list[str]
+    row_ids: list[str]
+    """Those on both sides that are left out."""
+
+    @classmethod
+    def of(cls, old: Artifact, new: Artifact, key: Sequence[str]) -> Self:
+        names = _matches(old.attributes.names, new.attributes.names)
+        pairs = [Pair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()]
+        by_name = {folded(field.name): pair for pair in pairs for field in pair}
+        keyed = [by_name[folded(name)] for name in key if folded(name) in by_name]
+        old_ids, new_ids = _row_ids(old), _row_ids(new)
+        ids = [p for p in pairs if (p.old.name in old_ids or p.new.name in new_ids)]
+        return cls(
+            compared=[pair for pair in pairs if pair in keyed or pair not in ids],
+            key=keyed if len(keyed) == len(key) else [],
+            added=[n for n in new.attributes.names if n not in {*names.values(), *new_ids}],
+            dropped=[n for n in old.attributes.names if n not in {*names, *old_ids}],
+            row_ids=[pair.new.name for pair in ids if pair not in keyed],
+        )
+
+
+def _row_ids(artifact: Artifact) -> set[str]:
+    return {
+        column.name
+        for column in artifact.report.columns
+        if column.row_id or (column.kind != "text" and _ROW_NUMBERS.fullmatch(folded(column.name)))
+    }
+
+
+def _matches(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
+    """By name, then in any case, then as a Shapefile shortens it. In the old order.
+
+    >>> _matches(["Zip", "population_20", "population_21"], ["population", "populati_1", "ZIP"])
+    {'Zip': 'ZIP', 'population_20': 'population', 'population_21': 'populati_1'}
+    """
+    found = {name: name for name in old if name in new}
+    for spellings in (lambda name: [name], _shortened):
+        found |= _claim(old, new, found, spellings)
+    backwards = _claim(new, old, {b: a for a, b in found.items()}, _shortened)
+    found |= {a: b for b, a in backwards.items()}
+    return {name: found[name] for name in old if name in found}
+
+
+def _claim(
+    ours: Sequence[str],
+    theirs: Sequence[str],
+    found: dict[str, str],
+    spellings: Callable[[str], list[str]],
+) -> dict[str, str]:
+    free = {folded(name): name for name in theirs if name not in found.values()}
+    claimed = {}
+    for name in (name for name in ours if name not in found):
+        if matches := [each for each in map(folded, spellings(name)) if each in free]:
+            claimed[name] = free.pop(matches[0])
+    return claimed
+
+
+def _shortened(name: str) -> list[str]:
+    """Cut, cut and numbered as GDAL does, or tagged as our own export does."""
+    if len(name.encode()) <= NAME_BYTES:
+        return []
+    cut, stem = (name.encode()[:n].decode(errors="ignore") for n in (NAME_BYTES, NAME_BYTES - 2))
+    return [cut, *(f"{stem}_{number}" for number in range(1, 10)), *short_names([name])]

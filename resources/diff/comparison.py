@@ -1,0 +1,112 @@
+"""Which rows were added, removed, moved and edited between two artifacts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spatial_assets.geo.changes import Keys
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, spread
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.by_content import ByContent
+from spatial_assets.resources.diff.columns import Columns
+from spatial_assets.resources.diff.digests import digests_of, keys_of
+from spatial_assets.resources.diff.pairing import Pairs, among, blocks, equals, left_over
+from spatial_assets.resources.diff.sides import Sides, gaps_m
+from spatial_assets.wording import listed
+
+# Rounding would have changed more shapes than this leaves.
+VERBATIM_SHARE, VERBATIM_PROBES = 0.9, 2000
+
+
+@dataclass(frozen=True)
+class Diff:
+    """`partners` and its masks have an entry for each row of the new side."""
+
+    sides: Sides
+    partners: Indices
+    """The old row that it is; -1 if it was added."""
+    moved: Mask
+    edited: Mask
+    """Whether its attributes changed, even if it moved too."""
+    shifts_m: Floats | None
+    """If rows were paired by key: how far the centre of each moved one's bounds went."""
+    why_not_by_key: str | None
+
+    @property
+    def is_by_key(self) -> bool:
+        return self.shifts_m is not None
+
+    @property
+    def removed(self) -> Indices:
+        """Rows of the old side."""
+        return left_over(len(self.sides.old), self.partners)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        paired, moved = int((self.partners >= 0).sum()), int(self.moved.sum())
+        edited = int((self.edited & ~self.moved).sum())
+        return {
+            "added": len(self.sides.new) - paired,
+            "removed": len(self.sides.old) - paired,
+            "moved": moved,
+            "edited": edited,
+            "unchanged": paired - moved - edited,
+        }
+
+
+def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
+    sides = Sides(old, new, Columns.of(old, new, key))
+    partners, fault = _by_key(sides)
+    before, after = digests_of(sides)
+    sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))
+    shifts_m = why_not = None
+    if partners is None:
+        found = ByContent(sides, before, after)
+        partners, moved = found.partners, found.moved
+        if key:
+            why_not = f"The key ({listed(key)}) {fault}, so rows were matched by their content."
+    else:
+        moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
+    edited = np.zeros(len(new), bool)
+    olds, news = _differing(before.attributes, after.attributes, partners)
+    edited[news] = sides.are_edited(olds, news)
+    return Diff(sides, partners, moved, edited, shifts_m, why_not)
+
+
+def _is_verbatim(old: Keys, new: Keys) -> bool:
+    sample = spread(new, VERBATIM_PROBES)
+    sample = sample[sample != 0]
+    return bool(len(sample) and among(sample, old[among(old, sample)]).mean() >= VERBATIM_SHARE)
+
+
+def _by_key(sides: Sides) -> tuple[Indices | None, str]:
+    """The partners, or else what is wrong with the key."""
+    if not sides.columns.key:
+        return None, "is not on both sides"
+    old, new = keys_of(sides)
+    if old is None or new is None:
+        return None, f"repeats or is empty in the {'old' if old is None else 'new'} rows"
+    return equals(old, new), ""
+
+
+def _differing(old: Keys, new: Keys, partners: Indices) -> Pairs:
+    differs = partners >= 0
+    for block in blocks(len(new) if len(old) else 0):
+        differs[block] &= old[partners[block]] != new[block]
+    return partners[differs], np.flatnonzero(differs)
+
+
+def _moves(sides: Sides, pairs: Pairs) -> tuple[Mask, Floats]:
+    """Most moves show in the bounds, and then no geometry is read."""
+    olds, news = pairs
+    before, after = sides.old.boxes(olds), sides.new.boxes(news)
+    every = np.arange(len(olds))
+    shifts_m = gaps_m(before, every, after, every)
+    same = sides.may_be_same(shifts_m, before[2])
+    shifts_m[np.isnan(before[0] + after[0])] = np.nan
+    del before, after, every
+    same[same] = sides.have_same_geometry(olds[same], news[same])
+    moved = np.zeros(len(sides.new), bool)
+    moved[news] = ~same
+    return moved, shifts_m[~same]

@@ -1,0 +1,95 @@
+"""Two artifacts, and what their real rows say where their hashes differ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M, distances_m
+from spatial_assets.geo.proj.interpretation import is_known
+from spatial_assets.resources.diff import geometries as outlines
+from spatial_assets.resources.diff import values
+from spatial_assets.resources.diff.artifact import Artifact, Boxes, side_by_side
+from spatial_assets.resources.diff.columns import Columns
+from spatial_assets.resources.diff.geometries import Outlines
+from spatial_assets.resources.diff.pairing import blocks
+from spatial_assets.resources.formats.core.features import GEOMETRY
+
+# Rounding degrees to six decimals moves a vertex by up to 8 cm.
+TOLERANCE_M = 0.1
+VERBATIM_M = 0.001
+# For a datum shift that states no accuracy. Most of those that do are within this.
+UNSTATED_ACCURACY_M = 5.0
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Its methods take pairs of rows, as a list of the old and a list of the new."""
+
+    old: Artifact
+    new: Artifact
+    columns: Columns
+    is_verbatim: bool = False
+    """Whether nearly all geometry is the same to the bit, so that nothing has been rounded."""
+
+    @cached_property
+    def tolerance_m(self) -> float:
+        if self.is_verbatim:
+            return VERBATIM_M
+        before, now = self.old.report, self.new.report
+        a, b = before.crs or "custom", now.crs or "custom"
+        has_same_crs = a == b or (is_known(a) and is_known(b) and same_crs(a, b))
+        if has_same_crs and before.grids == now.grids:
+            return TOLERANCE_M
+        stated = [each.transformation.accuracy_m for each in (before, now) if each.transformation]
+        return TOLERANCE_M + sum(UNSTATED_ACCURACY_M if m is None else m for m in stated)
+
+    def may_be_same(self, gaps_m: Floats, spans_m: Floats) -> Mask:
+        """By the centres of their bounds, which a long edge shifts as it bows in another CRS."""
+        bow_m = np.nan_to_num(spans_m) ** 2 / EARTH_RADIUS_M
+        return np.asarray(gaps_m <= 2 * self.tolerance_m + bow_m)
+
+    def have_same_geometry(self, olds: Indices, news: Indices) -> Mask:
+        same = np.zeros(len(olds), bool)
+        for piece, before, after in self._outlines(olds, news):
+            same[piece] = outlines.are_same(before, after, self.tolerance_m)
+        return same
+
+    def distances_m(self, olds: Indices, news: Indices) -> Floats:
+        found = np.zeros(len(olds))
+        for piece, before, after in self._outlines(olds, news):
+            found[piece] = outlines.distances_m(before, after)
+        return found
+
+    def are_edited(self, olds: Indices, news: Indices) -> Mask:
+        """For pairs whose hashes differ."""
+        pairs, edited = self.columns.compared, np.zeros(len(olds), bool)
+        if not any(values.may_be_rounded(pair.old.type, pair.new.type) for pair in pairs):
+            return ~edited
+        old_names, new_names = [p.old.name for p in pairs], [p.new.name for p in pairs]
+        for piece, before, after in side_by_side(
+            self.old, olds, old_names, self.new, news, new_names
+        ):
+            for old, new in zip(before.columns, after.columns, strict=True):
+                edited[piece] |= values.differ(old, new)
+        return edited
+
+    def _outlines(self, olds: Indices, news: Indices) -> Iterator[tuple[slice, Outlines, Outlines]]:
+        old, new = self.old, self.new
+        for piece, before, after in side_by_side(old, olds, [GEOMETRY], new, news, [GEOMETRY]):
+            yield (
+                piece,
+                Outlines.of(before[0], old.report.crs),
+                Outlines.of(after[0], new.report.crs),
+            )
+
+
+def gaps_m(old: Boxes, olds: Indices, new: Boxes, news: Indices) -> Floats:
+    """Between pairs of centres. It is 0 between two rows that have no place."""
+    found = np.zeros(len(olds))
+    for block in blocks(len(olds)):
+        found[block] = distances_m(old[:2, olds[block]], new[:2, news[block]])
+    return found

@@ -1,1 +1,0 @@
-"""What changed between two artifacts. `diff.py` is the way in."""

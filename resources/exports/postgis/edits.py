@@ -1,0 +1,68 @@
+"""Notice that someone has edited an exported table, and save its rows before they are replaced."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from psycopg2 import sql
+
+from spatial_assets.resources.exports.postgis.encoding import GEOM
+from spatial_assets.resources.exports.postgis.ownership import Mark, find_table
+from spatial_assets.resources.postgis.catalogue import choose_table
+from spatial_assets.resources.postgis.reading import write_geoparquet
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
+
+# Each column, with whether the database fills it by itself.
+_COLUMNS = (
+    "SELECT attname, atthasdef OR attidentity <> '' FROM pg_attribute"
+    " WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+)
+
+
+def with_fingerprint(cursor: Cursor, mark: Mark) -> Mark:
+    """Return the mark with a fingerprint of the table's rows as they are now."""
+    names = [*_columns(cursor, mark)]
+    return replace(mark, fingerprinted=names, fingerprint=_fingerprint(cursor, mark, names))
+
+
+def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> bool:
+    """Write the table to `path` if its rows are not as we left them, and return whether it did."""
+    if not _is_edited(cursor, mark):
+        return False
+    table = choose_table(cursor, f"{'.'.join(mark.table)}({GEOM})", "PostGIS")
+    write_geoparquet(cursor, table, path)
+    return True
+
+
+def _is_edited(cursor: Cursor, mark: Mark) -> bool:
+    if mark.fingerprint is None:  # an earlier release wrote it
+        return False
+    columns = _columns(cursor, mark)
+    if not columns.keys() >= {*mark.fingerprinted}:
+        return True
+
+    added = [
+        sql.Identifier(name)
+        for name, fills_itself in columns.items()
+        if name not in mark.fingerprinted and not fills_itself
+    ]
+    if added:
+        query = "SELECT FROM ONLY {} WHERE num_nonnulls({}) > 0 LIMIT 1"
+        if execute(cursor, query, sql.Identifier(*mark.table), listed(added)).rowcount:
+            return True
+    return _fingerprint(cursor, mark, mark.fingerprinted) != mark.fingerprint
+
+
+def _columns(cursor: Cursor, mark: Mark) -> dict[str, bool]:
+    cursor.execute(_COLUMNS, [find_table(cursor, mark.table)])
+    return dict(cursor.fetchall())
+
+
+def _fingerprint(cursor: Cursor, mark: Mark, names: list[str]) -> str:
+    """Sum a hash of each row's text, which neither their order nor a dump and restore changes."""
+    rows, total = execute(
+        cursor,
+        'SELECT count(*), sum(hashtextextended(ROW({})::text COLLATE "C", 0)) FROM ONLY {}',
+        listed([sql.Identifier(name) for name in names]),
+        sql.Identifier(*mark.table),
+    ).fetchone()
+    return f"{rows}:{total or 0}"

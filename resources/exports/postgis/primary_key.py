@@ -1,0 +1,91 @@
+"""A layer's `key`, as the primary key of its table. One that a user made is left as it is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from psycopg2 import errors, sql
+
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.exports.postgis.ownership import Mark
+from spatial_assets.resources.exports.postgis.staging import STAGING, Staged
+from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
+
+# A B-tree entry holds 2,704 bytes.
+MOST_KEY_BYTES = 2000
+# The comment by which the constraint is known as ours.
+_OURS = "spatial-assets: the layer's key"
+
+_PRESENT = """
+SELECT conname, array(
+  SELECT attname::text FROM unnest(conkey) WITH ORDINALITY AS key(number, place)
+  JOIN pg_attribute ON attrelid = conrelid AND attnum = number ORDER BY place),
+  obj_description(oid, 'pg_constraint')
+FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'
+"""
+
+
+class _Present(NamedTuple):
+    constraint: str
+    columns: list[str]
+    comment: str | None
+
+
+def _present(cursor: Cursor, table: sql.Identifier) -> _Present | None:
+    cursor.execute(_PRESENT, [table.as_string(cursor)])
+    return _Present(*cursor.fetchone()) if cursor.rowcount else None
+
+
+def key_columns(cursor: Cursor, staged: Staged, key: Sequence[str]) -> list[str]:
+    """Empty if the rows cannot have it: a version may predate its key, or have been accepted."""
+    attributes = staged.columns[:-1]
+    by_name = {folded(c.attribute): c.name for c in attributes}
+    by_name |= {c.attribute: c.name for c in attributes}
+    found = [by_name.get(name) or by_name.get(folded(name)) for name in key]
+    if not (found and all(found)):
+        return []
+    names = [*dict.fromkeys(map(str, found))]
+    execute(
+        cursor,
+        "SELECT FROM {0} GROUP BY {1} HAVING count(*) > 1 OR num_nulls({1}) > 0"
+        " OR octet_length(concat({1})) > {2} LIMIT 1",
+        STAGING,
+        listed([*map(sql.Identifier, names)]),
+        sql.Literal(MOST_KEY_BYTES),
+    )
+    return [] if cursor.rowcount else names
+
+
+def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
+    table = sql.Identifier(*mark.table)
+    present = _present(cursor, table)
+    if present is None or present.comment != _OURS or present.columns == wanted:
+        return
+    actions = [
+        sql.SQL("DROP CONSTRAINT {}").format(sql.Identifier(present.constraint)),
+        *(sql.SQL("ALTER {} DROP NOT NULL").format(sql.Identifier(n)) for n in present.columns),
+    ]
+    try:
+        execute(cursor, "ALTER TABLE {} {}", table, listed(actions))
+    except errors.DependentObjectsStillExist as error:
+        raise ServiceError(
+            f"Table {'.'.join(mark.table)} in PostGIS still holds version {mark.version}. The "
+            f"export would have to drop its primary key ({', '.join(present.columns)}), since the "
+            f"layer's `key` is no longer that, or this version does not meet it. But "
+            f"{'; and '.join(error.diag.message_detail.splitlines())}. Drop that, and run again."
+        ) from None
+
+
+def add_key(cursor: Cursor, table: sql.Identifier, wanted: list[str]) -> bool:
+    """Returns whether the table now has a primary key, ours or a user's."""
+    if _present(cursor, table):
+        return True
+    if not wanted:
+        return False
+    names = listed([*map(sql.Identifier, wanted)])
+    execute(cursor, "ALTER TABLE {} ADD PRIMARY KEY ({})", table, names)
+    added = _present(cursor, table)
+    assert added is not None
+    name, comment = sql.Identifier(added.constraint), sql.Literal(_OURS)
+    execute(cursor, "COMMENT ON CONSTRAINT {} ON {} IS {}", name, table, comment)
+    return True

@@ -1,0 +1,294 @@
+"""Make a PostGIS table hold one version of a layer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import psycopg2
+from psycopg2 import errors, sql
+
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.exports.base import Content
+from spatial_assets.resources.exports.postgis.comments import write_line
+from spatial_assets.resources.exports.postgis.destination import Destination
+from spatial_assets.resources.exports.postgis.edits import save_if_edited, with_fingerprint
+from spatial_assets.resources.exports.postgis.encoding import GEOM
+from spatial_assets.resources.exports.postgis.geometry_column import (
+    GeometryColumn,
+    column_for,
+    present_column,
+)
+from spatial_assets.resources.exports.postgis.ownership import (
+    Mark,
+    find_table,
+    own_mark,
+    place_of,
+    replaceable_mark,
+    take_turn,
+    write_mark,
+)
+from spatial_assets.resources.exports.postgis.primary_key import (
+    add_key,
+    drop_outdated_key,
+    key_columns,
+)
+from spatial_assets.resources.exports.postgis.reshaping import Reshaping, reshaping
+from spatial_assets.resources.exports.postgis.retyping import Retyping
+from spatial_assets.resources.exports.postgis.staging import (
+    STAGING,
+    Column,
+    Staged,
+    definition,
+    stage,
+)
+from spatial_assets.resources.exports.postgis.triggers import defers_checks
+from spatial_assets.resources.exports.postgis.views import dependent_views
+from spatial_assets.resources.formats.artifacts.extract import Adjustments
+from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.postgis.schemas import require_create
+from spatial_assets.resources.postgis.session import (
+    Cursor,
+    execute,
+    listed,
+    lock_table,
+    session,
+    writing,
+)
+from spatial_assets.resources.postgis.srids import srid_for
+from spatial_assets.wording import counted
+
+# A change that the rows do not need is not worth a queue of readers. This is also under Postgres's
+# default deadlock_timeout, so it is we who give way.
+_OPTIONAL_LOCK_WAIT = "500ms"
+
+
+def export_table(url: str, destination: Destination, owner: Owner, content: Content) -> Adjustments:
+    """Replace the table's rows with the extract's in one transaction, or change nothing.
+
+    Raises:
+        ServiceError: The database cannot be used, or the table is not ours to replace.
+    """
+    layer = destination.layer
+    with writing(url) as cursor, _refusals_explained(layer):
+        place = place_of(cursor, destination)
+        take_turn(cursor, place)
+        # These refusals come before the load, which may be long.
+        if is_new := find_table(cursor, place) is None:
+            require_create(cursor, place[0])
+        else:
+            replaceable_mark(cursor, place, destination, owner)
+        srid = srid_for(cursor, content.extract.crs)
+        staged = stage(cursor, content.extract, srid, layer)
+        if destination.is_multi:
+            staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
+        target, notes = sql.Identifier(*place), [*staged.notes]
+        key = key_columns(cursor, staged, destination.key)
+        was_edited, edited_rows = False, content.scratch / "edited.parquet"
+        if is_new:
+            _create(cursor, target, staged, srid)
+        else:
+            lock_table(cursor, target, "SHARE ROW EXCLUSIVE")
+            # Again, now that nobody can swap the table.
+            old = replaceable_mark(cursor, place, destination, owner)
+            was_edited = save_if_edited(cursor, old, edited_rows)
+            drop_outdated_key(cursor, old, key)
+            notes += _replace(cursor, old, staged, srid)
+        _index(cursor, target)
+        if not add_key(cursor, target, key) and destination.key:
+            notes.append(
+                "The table goes without a primary key: in this version, the layer's `key` is "
+                "repeated, missing or too long."
+            )
+        names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
+        mark = Mark(
+            place, content.version, names, layer, destination.target, has_schema, owner=owner.id
+        )
+        write_mark(cursor, with_fingerprint(cursor, mark))
+        execute(cursor, "ANALYZE {}", target)
+        write_line(cursor, place, content.describe(content.version))
+        if was_edited:
+            content.keep_edited_rows(edited_rows)
+        content.confirm_lock()
+    renamed = {c.attribute: c.name for c in staged.columns if c.name != c.attribute}
+    return Adjustments(renamed, notes)
+
+
+def exported_versions(url: str, destinations: list[Destination], owner: Owner) -> list[str | None]:
+    """The version of its layer that each table holds, by the database's own word."""
+    with session(url) as cursor:
+        marks = [own_mark(cursor, destination, owner) for destination in destinations]
+    return [mark.version if mark else None for mark in marks]
+
+
+@contextmanager
+def _refusals_explained(layer: str) -> Iterator[None]:
+    try:
+        yield
+    except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
+        raise ServiceError(
+            f"{layer} was not exported to PostGIS, which cannot hold it: "
+            f"{error.diag.message_primary}. If it is too wide, export a layer with fewer columns. "
+            "Those of earlier versions count too, until you drop the table."
+        ) from None
+    except (
+        psycopg2.IntegrityError,
+        errors.DatatypeMismatch,
+        errors.InvalidColumnReference,
+    ) as error:
+        said = filter(None, [error.diag.message_primary, error.diag.message_detail])
+        raise ServiceError(
+            f"{layer} was not exported to PostGIS, and its table is as it was. This version breaks "
+            f"a constraint or a publication there: {'. '.join(said).rstrip('.')}. Change that, or "
+            "the rows that depend on it, and run again."
+        ) from None
+
+
+def _as_multi(type_: str) -> str:
+    return type_ if type_.startswith(("Multi", "Geometry")) else f"Multi{type_}"
+
+
+def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -> None:
+    geometry = GeometryColumn.holding(staged.geometry_types, srid)
+    columns = [definition(column.name, column.type) for column in staged.columns[:-1]]
+    parts = [*columns, definition(GEOM, geometry.type), *geometry.constraints]
+    execute(cursor, "CREATE TABLE {} ({})", target, listed(parts))
+    _explain_names(cursor, target, staged.columns)
+    _fill(cursor, target, staged.columns, geometry, staged)
+
+
+def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]:
+    """Returns a note on what became of the geometry column, if its users should know."""
+    place, target = mark.table, sql.Identifier(*mark.table)
+    oid = find_table(cursor, place)
+    assert oid is not None
+    changes = reshaping(cursor, oid, mark, staged.columns)
+    _require_no_cascade(cursor, place, oid)
+    _identify_replicated_rows(cursor, place, oid)
+    present, views = present_column(cursor, oid), dependent_views(cursor, oid, GEOM)
+    wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
+
+    def refill(geometry: GeometryColumn) -> None:
+        retyping = Retyping(cursor, oid, mark, present, geometry)
+        # A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
+        delete = sql.SQL("DELETE FROM ONLY {}").format(target)
+        if defers_checks(cursor, oid):
+            retyping.apply(has_rows=True)
+            _reshape(cursor, target, changes)
+            cursor.execute(delete)
+        else:  # altering last keeps readers waiting least, and leaves no old rows to rewrite
+            cursor.execute(delete)
+            _reshape(cursor, target, changes)
+            retyping.apply(has_rows=False)
+        _fill(cursor, target, changes.columns, geometry, staged)
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # checks that wait would block the rest
+        _alter(cursor, target, changes.closing_actions)
+        retyping.refresh_views()
+
+    if present is None or present == wanted or not present.takes(wanted):
+        refill(wanted)
+        if views and present and present.srid != srid:
+            return [
+                f"{counted(len(views), 'view')} on it had to be created again. Any that has SRID "
+                f"{present.srid} written into it will fail until you change that to {srid}."
+            ]
+        return []
+    # The rows fit the column as it is, so nothing that goes wrong with the change need stop them.
+    cursor.execute("SAVEPOINT tightening; SET LOCAL lock_timeout = %s", [_OPTIONAL_LOCK_WAIT])
+    try:
+        refill(wanted)
+    except (psycopg2.Error, ServiceError):
+        if cursor.connection.closed:
+            raise
+        # A trigger's cached plan would go on casting to the type that was tried.
+        cursor.execute("ROLLBACK TO tightening; DISCARD PLANS")
+        refill(present)
+        return [f"Column {GEOM} stays {present}: it was in use, and could not become {wanted}."]
+    return []
+
+
+def _reshape(cursor: Cursor, target: sql.Identifier, changes: Reshaping) -> None:
+    _alter(cursor, target, changes.actions)
+    _explain_names(cursor, target, changes.added)
+
+
+def _alter(cursor: Cursor, target: sql.Identifier, actions: list[sql.Composed]) -> None:
+    if actions:
+        execute(cursor, "ALTER TABLE {} {}", target, listed(actions))
+
+
+def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
+    cursor.execute(
+        "SELECT string_agg(format('%%I of %%s', conname, conrelid::regclass), ', ')"
+        " FROM pg_constraint WHERE confrelid = %s AND confdeltype IN ('c', 'n', 'd')",
+        [oid],
+    )
+    if keys := cursor.fetchone()[0]:
+        raise ServiceError(
+            f"Replacing the rows of {'.'.join(place)} in PostGIS would delete or change other "
+            f"tables' rows, through foreign key {keys}. Make it ON DELETE NO ACTION DEFERRABLE "
+            "INITIALLY DEFERRED, and run again."
+        )
+
+
+def _identify_replicated_rows(cursor: Cursor, place: list[str], oid: int) -> None:
+    """Under a publication, Postgres deletes only rows that it can name to the subscribers."""
+    cursor.execute(
+        "SELECT FROM pg_publication_tables, pg_class c"
+        " WHERE schemaname = %s AND tablename = %s AND c.oid = %s"
+        " AND relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL",
+        [*place, oid],
+    )
+    if cursor.rowcount:
+        execute(cursor, "ALTER TABLE {} REPLICA IDENTITY FULL", sql.Identifier(*place))
+
+
+def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]) -> None:
+    for column in columns:
+        if column.name != column.attribute:
+            remark = sql.Literal(f"The attribute {column.attribute!r}.")
+            name = sql.Identifier(*target.strings, column.name)
+            execute(cursor, "COMMENT ON COLUMN {} IS {}", name, remark)
+
+
+def _fill(
+    cursor: Cursor,
+    target: sql.Identifier,
+    columns: list[Column],
+    geometry: GeometryColumn,
+    staged: Staged,
+) -> None:
+    names = [sql.Identifier(column.name) for column in columns]
+    values = [
+        # Text casts to any type, which a column of nulls may need.
+        sql.SQL("{}::{}" if column.type == loaded.type else "{}::text::{}").format(
+            name, sql.SQL(column.type)
+        )
+        for name, column, loaded in zip(names, columns, staged.columns, strict=True)
+        if column.name != GEOM
+    ]
+    execute(
+        cursor,
+        "INSERT INTO {} ({}) SELECT {} FROM {}",
+        target,
+        listed(names),
+        listed([*values, geometry.value]),
+        STAGING,
+    )
+    (rows,) = execute(cursor, "SELECT count(*) FROM {}", target).fetchone()
+    if rows != staged.rows:
+        raise ServiceError(
+            f"Nothing was exported to {'.'.join(target.strings)} in PostGIS: a trigger or rule on "
+            f"it would leave {rows:,} rows in place of {staged.rows:,}."
+        )
+
+
+def _index(cursor: Cursor, target: sql.Identifier) -> None:
+    cursor.execute(
+        "SELECT FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid"
+        " JOIN pg_am ON pg_am.oid = relam"
+        " JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]"
+        " WHERE indrelid = %s::regclass AND amname = 'gist' AND attname = %s",
+        [target.as_string(cursor), GEOM],
+    )
+    if not cursor.rowcount:
+        execute(cursor, "CREATE INDEX ON {} USING gist ({})", target, sql.Identifier(GEOM))

@@ -1,0 +1,176 @@
+"""Load a version into a temporary table, and confirm it there."""
+
+import io
+from dataclasses import dataclass, replace
+
+import psycopg2
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from psycopg2 import sql
+
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.exports.postgis.encoding import (
+    GEOM,
+    as_text,
+    column_names,
+    column_type,
+)
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.formats.writing.text import concat
+from spatial_assets.resources.formats.writing.values import has_any, has_nul
+from spatial_assets.resources.postgis.hexadecimal import to_hex
+from spatial_assets.resources.postgis.session import Cursor, execute, listed
+
+STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
+_COPY_BLOCK = 2**20
+# Postgres refuses some values of these types, such as a NaN in JSON. They are staged as text.
+_FUSSY = ("jsonb", "interval")
+# Dates and times are tested beforehand instead: as text, several hundred would not fit in a row.
+# Postgres refuses a year before 1 and Arrow's "<value out of range>", and rounds nanoseconds.
+_BEYOND_POSTGRES = r'(^|")(0000-|-|<)|\.\d{6}([1-9]\d\d|0[1-9]\d|00[1-9])'
+_DIMENSIONS = ("", " M", " Z", " ZM")  # by ST_Zmflag
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    attribute: str
+    """Its name in the layer."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    columns: list[Column]
+    """The attributes, then the geometry."""
+    rows: int
+    geometry_types: list[str]
+    """As `type_name` spells them. Those of empty geometries count, since a column checks them."""
+    notes: list[str]
+
+
+def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
+    """The temporary table lasts until the transaction ends."""
+    with extract.read() as features, pq.ParquetFile(extract.artifact) as file:
+        fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
+        columns = [Column(name, _type_for(file, field), field.name) for name, field in fields]
+        definitions = [
+            definition(c.name, "text" if c.type.startswith(_FUSSY) else c.type) for c in columns
+        ]
+        execute(
+            cursor,
+            "CREATE TABLE {} ({}) ON COMMIT DROP",
+            STAGING,
+            listed([*definitions, definition(GEOM, "geometry")]),
+        )
+        copy = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(STAGING)
+        sent = 0
+        for batch in features.batches:
+            cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
+            sent += len(batch)
+    rows = features.declared or sent
+    _match_empty_geometries(cursor)
+    types = _confirmed_geometry_types(cursor, rows, srid, layer)
+    exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
+    notes = [
+        f'Column "{field.name}" is text, since Postgres would round or refuse some of its values '
+        f"as {column_type(field.type)}."
+        for column, field in zip(exact, features.attributes, strict=True)
+        if column.type != column_type(field.type)
+    ]
+    return Staged([*exact, Column(GEOM, "geometry", GEOM)], rows, types, notes)
+
+
+def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
+    type_ = column_type(field.type)
+    if type_.startswith(("date", "time")):
+        for batch in file.iter_batches(columns=[field.name]):
+            if has_any(pc.match_substring_regex(as_text(batch[field.name]), _BEYOND_POSTGRES)):
+                return "text"
+    return type_
+
+
+def definition(name: str, type_: str) -> sql.Composed:
+    return sql.SQL("{} {}").format(sql.Identifier(name), sql.SQL(type_))
+
+
+def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
+    """Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart."""
+    texts = [as_text(values) for values in batch.columns[:-1]]
+    for name, text in zip(batch.schema.names, texts, strict=False):
+        if has_nul(text):
+            raise ServiceError(
+                f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
+                "which Postgres cannot store in text. Ask the publisher to remove it."
+            )
+    geometry = concat(f"SRID={srid};", to_hex(batch.columns[-1]))
+    rows = io.BytesIO()
+    pyarrow.csv.write_csv(
+        pa.record_batch([*texts, geometry], batch.schema.names),
+        rows,
+        pyarrow.csv.WriteOptions(include_header=False),
+    )
+    rows.seek(0)
+    return rows
+
+
+def _match_empty_geometries(cursor: Cursor) -> None:
+    """They often come without the Z or M of the rest, and a typed column would refuse them."""
+    execute(
+        cursor,
+        "UPDATE {1} SET {0} = CASE rest.flag"
+        " WHEN 0 THEN ST_Force2D({0}) WHEN 1 THEN ST_Force3DM({0})"
+        " WHEN 2 THEN ST_Force3DZ({0}) ELSE ST_Force4D({0}) END"
+        " FROM (SELECT ST_Zmflag({0}) FROM {1} WHERE NOT ST_IsEmpty({0}) LIMIT 1) rest(flag)"
+        " WHERE ST_IsEmpty({0}) AND ST_Zmflag({0}) <> rest.flag",
+        sql.Identifier(GEOM),
+        STAGING,
+    )
+
+
+def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) -> list[str]:
+    groups = execute(
+        cursor,
+        "SELECT ST_GeometryType({0}), ST_Zmflag({0}), count(*),"
+        " count(*) FILTER (WHERE ST_SRID({0}) <> {1}),"
+        " count(*) FILTER (WHERE NOT ST_IsValid({0}, 0)) FROM {2} GROUP BY 1, 2",
+        sql.Identifier(GEOM),
+        sql.Literal(srid),
+        STAGING,
+    ).fetchall()
+    loaded = sum(count for _, _, count, _, _ in groups)
+    foreign = sum(count for _, _, _, count, _ in groups)
+    invalid = sum(count for _, _, _, _, count in groups)
+    if loaded != rows or foreign or invalid:
+        raise ServiceError(
+            f"{layer} was not exported to PostGIS: of {rows:,} rows it received {loaded:,}, of "
+            f"which {foreign:,} have another SRID and {invalid:,} fail ST_IsValid."
+        )
+    return [kind.removeprefix("ST_") + _DIMENSIONS[flag] for kind, flag, *_ in groups if kind]
+
+
+def _is_exact(cursor: Cursor, column: Column) -> bool:
+    if not column.type.startswith(_FUSSY):
+        return True
+    test = sql.SQL("{}::{} IS NOT NULL").format(sql.Identifier(column.name), sql.SQL(column.type))
+    return all_values(cursor, column, test)
+
+
+def all_values(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
+    """Whether each staged value that is not null passes. One that cannot be cast does not."""
+    cursor.execute("SAVEPOINT testing")
+    try:
+        (passed,) = execute(
+            cursor,
+            "SELECT bool_and({}) IS NOT FALSE FROM {} WHERE {} IS NOT NULL",
+            test,
+            STAGING,
+            sql.Identifier(column.name),
+        ).fetchone()
+    except psycopg2.DataError:
+        passed = False
+        cursor.execute("ROLLBACK TO testing")
+    cursor.execute("RELEASE testing")
+    return bool(passed)

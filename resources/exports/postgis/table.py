@@ -1,0 +1,66 @@
+"""A table in PostGIS. `resources/postgis/` does the work, and is imported only when needed."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from spatial_assets.resources.exports.base import Content, Describe, Export, Written
+from spatial_assets.resources.exports.postgis.destination import Destination
+
+
+class PostgisTable(Export):
+    url_key = "postgis"
+
+    @property
+    def _destination(self) -> Destination:
+        given = self.settings
+        return Destination(self.layer, given.schema, given.table, given.is_multi, given.key)
+
+    @property
+    def target(self) -> str:
+        return self._destination.target
+
+    @property
+    def title(self) -> str:
+        given = self.settings
+        return f"PostGIS table {'.'.join(filter(None, [given.schema, given.table or self.layer]))}"
+
+    @classmethod
+    def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
+        from spatial_assets.resources.exports.postgis.replacing import exported_versions
+
+        url = str(exports[0].settings.url)
+        return exported_versions(
+            url, [each._destination for each in exports], exports[0].ledger.owner
+        )
+
+    def write(self, content: Content) -> Written:
+        from spatial_assets.resources.exports.postgis.replacing import export_table
+
+        url = str(self.settings.url)
+        return Written(export_table(url, self._destination, self.ledger.owner, content))
+
+    @property
+    def form(self) -> list[object]:
+        form = super().form
+        if self.settings.is_multi:
+            form.append("multi")
+        if self.settings.key:
+            form.append(self.settings.key)
+        return form
+
+    def announce(self, describe: Describe, target: str | None = None) -> None:
+        if destination := Destination.from_target(self.layer, target or self.target):
+            from spatial_assets.resources.exports.postgis.comments import announce
+
+            announce(str(self.settings.url), destination, self.ledger.owner, describe)
+
+    def abandon(self, target: str) -> None:
+        if destination := Destination.from_target(self.layer, target):
+            from spatial_assets.resources.exports.postgis.comments import abandon
+
+            abandon(str(self.settings.url), destination, self.ledger.owner)
+
+    def take_over(self) -> bool:
+        from spatial_assets.resources.exports.postgis.ownership import take_over
+
+        return take_over(str(self.settings.url), self._destination, self.ledger.owner)

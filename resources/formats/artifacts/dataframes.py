@@ -1,0 +1,43 @@
+"""A whole extract in memory."""
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.formats.core.features import GEOMETRY, GEOMETRY_FIELD
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def _table(extract: Extract) -> pa.Table:
+    with extract.read() as features:
+        batches = list(features.batches)
+        return (
+            pa.Table.from_batches(batches)
+            if batches
+            else features.attributes.append(GEOMETRY_FIELD).empty_table()
+        )
+
+
+def read_dataframe(extract: Extract) -> "GeoDataFrame":
+    return as_dataframe(_table(extract), extract.crs)
+
+
+def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
+    import geopandas
+    import pandas
+    import shapely
+
+    frame = table.to_pandas(ignore_metadata=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # pandas would turn these into floats or objects, and round the large ones.
+        if column.null_count and (
+            pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+        ):
+            frame[name] = pandas.Series(
+                column, dtype=pandas.ArrowDtype(column.type)
+            ).convert_dtypes()
+    frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=crs)
+    return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

@@ -1,0 +1,107 @@
+"""A version's rows as they are handed over: in some CRS, and perhaps only a part of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.wkb import Shapes, type_name
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.formats.artifacts.delivered import Delivered
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features
+from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.wording import listed
+
+Box = tuple[float, float, float, float]
+"""West, south, east and north. West above east crosses the antimeridian."""
+
+
+class GeometrySummary(NamedTuple):
+    types: Sequence[str]
+    """As `type_name` spells them."""
+    has_gaps: bool
+    """Whether some row's geometry is null or empty."""
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """What a format could not take as it was. The catalog records them."""
+
+    renamed: dict[str, str] = field(default_factory=dict)
+    """By a column's name in the layer, its name in the export."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def sentences(self) -> list[str]:
+        pairs = [f'"{ours}" is "{theirs}"' for ours, theirs in self.renamed.items()]
+        return [f"Of its columns, {listed(pairs)}.", *self.notes] if pairs else [*self.notes]
+
+
+@dataclass(frozen=True)
+class Extract:
+    artifact: Path
+    crs: str = WGS84
+    geometry: Delivered | None = None
+    """In `crs`, row for row, in place of the artifact's own."""
+    columns: Sequence[str] | None = None
+    box: Box | None = None
+    """In `crs`. Only the rows that meet it are given."""
+    summary: GeometrySummary | None = None
+    """If it is known already, which saves a pass."""
+    notes: Sequence[str] = ()
+    """On how the geometry came to be in `crs`."""
+
+    @contextmanager
+    def read(self) -> Iterator[Features]:
+        """The same rows each time."""
+        with geoparquet.read(self.artifact, columns=self.columns) as features:
+            declared = None if self.box else features.declared
+            batches = self._batches(features.batches)
+            yield replace(features, batches=batches, crs=self.crs, declared=declared)
+
+    @cached_property
+    def shapes(self) -> GeometrySummary:
+        if self.summary and not self.box:
+            return self.summary
+        codes, has_gaps = set(), False
+        with replace(self, columns=()).read() as features:
+            for shapes in (Shapes.scan(batch[GEOMETRY]) for batch in features.batches):
+                codes.update(np.unique(shapes.types).tolist())
+                has_gaps |= len(shapes.leading) < len(shapes)
+        return GeometrySummary(sorted(map(type_name, codes - {0})), has_gaps)
+
+    def count(self) -> int:
+        with replace(self, columns=()).read() as features:
+            return features.declared or sum(map(len, features.batches))
+
+    def _batches(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        start = 0
+        for batch in batches:
+            start, first = start + len(batch), start
+            if self.geometry is not None:
+                wkb = self.geometry.shapes(first, start).column()
+                batch = batch.set_column(batch.num_columns - 1, GEOMETRY, wkb)
+            if self.box:
+                batch = batch.filter(_meeting(Shapes.scan(batch[GEOMETRY]), self.box))
+            if len(batch):
+                yield batch
+
+
+def _meeting(shapes: Shapes, box: Box) -> Mask:
+    west, south, east, north = box
+    if west > east:
+        halves = (west, south, 180, north), (-180, south, east, north)
+        return _meeting(shapes, halves[0]) | _meeting(shapes, halves[1])
+    found = np.zeros(len(shapes), bool)
+    if len(shapes.owner):
+        left, bottom, right, top = shapes.bounds()
+        near = np.flatnonzero((left <= east) & (right >= west) & (bottom <= north) & (top >= south))
+        found[near] = shapely.intersects(shapes.geometries(near), shapely.box(*box))
+    return found

@@ -1,0 +1,116 @@
+"""An artifact's rows as keys, for telling what has changed."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+
+from spatial_assets.geo.changes import Keys, Rows, cells_of
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.geoparquet import geoparquet
+
+# Few enough that a batch of large geometries stays small.
+BATCH_ROWS = 4096
+SAME_DEGREES = 1e-9  # a tenth of a millimetre
+# Z and M are in any unit. They are never transformed, but are interpolated along long edges.
+SAME_SHARE = 1e-9
+_NONE = np.empty(0, np.uint64)
+
+
+def read_rows(artifact: Path) -> Rows:
+    with geoparquet.read(artifact) as features:
+        columns = [*features.attributes.names, GEOMETRY]
+    cells = np.concatenate([_NONE, *map(cells_of, geoparquet.read_bounds(artifact))])
+    return Rows(cells, columns, partial(_hashes, artifact))
+
+
+def have_same_rows(a: Path, b: Path) -> bool:
+    """Other releases of Arrow and PROJ give the same rows other bytes, and other last digits."""
+    with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
+        if (ours.attributes, ours.declared) != (theirs.attributes, theirs.declared):
+            return False
+    every = np.ones(ours.declared or 0, bool)
+    return _have_same_geometry(a, b) and all(
+        np.array_equal(_hashes(a, column, every), _hashes(b, column, every))
+        for column in ours.attributes.names
+    )
+
+
+def _have_same_geometry(a: Path, b: Path) -> bool:
+    with pq.ParquetFile(a) as ours, pq.ParquetFile(b) as theirs:
+        batches = (file.iter_batches(BATCH_ROWS, columns=[GEOMETRY]) for file in (ours, theirs))
+        for pair in zip(*batches, strict=False):
+            one, other = (Shapes.scan(batch[GEOMETRY]) for batch in pair)
+            if not (
+                np.array_equal(one.offsets, other.offsets)
+                and np.array_equal(one.types, other.types)
+                and np.allclose(one.points(), other.points(), rtol=0, atol=SAME_DEGREES)
+                and np.allclose(_z_and_m(one), _z_and_m(other), rtol=SAME_SHARE, equal_nan=True)
+            ):
+                return False
+    return True
+
+
+def _z_and_m(shapes: Shapes) -> Floats:
+    geometries = shapes.geometries(np.flatnonzero(shapes.types > 1000))
+    return np.asarray(shapely.get_coordinates(geometries, include_z=True, include_m=True)[:, 2:])
+
+
+def geometry_hashes(artifact: Path) -> Keys:
+    return _hashes(artifact, GEOMETRY, np.ones(pq.read_metadata(artifact).num_rows, bool))
+
+
+class RowFinder:
+    """Finds rows by their published geometry."""
+
+    def __init__(self, hashes: Keys) -> None:
+        self._order = np.argsort(hashes)
+        self._ordered = hashes[self._order]
+
+    @classmethod
+    def of(cls, artifacts: Sequence[Path]) -> Self:
+        """Their rows are counted through, in turn."""
+        return cls(np.concatenate([*map(geometry_hashes, artifacts)]))
+
+    def find(self, wkb: pa.Array) -> tuple[Indices, Mask]:
+        return self.positions(value_hashes(wkb))
+
+    def positions(self, hashes: Keys) -> tuple[Indices, Mask]:
+        """Where each lies, and whether it is there at all."""
+        if not len(self._ordered):
+            return np.zeros(len(hashes), np.int64), np.zeros(len(hashes), bool)
+        at = np.searchsorted(self._ordered, hashes).clip(max=len(self._ordered) - 1)
+        return self._order[at], self._ordered[at] == hashes
+
+
+def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
+    hashes, start = [_NONE], 0
+    with pq.ParquetFile(artifact) as file:
+        for batch in file.iter_batches(BATCH_ROWS, columns=[column]) if rows.any() else ():
+            values = batch[column].filter(rows[start : start + len(batch)])
+            hashes.append(value_hashes(values))
+            start += len(batch)
+    return np.concatenate(hashes)
+
+
+def value_hashes(values: pa.Array) -> Keys:
+    """The ledger keeps these for recalled versions, so `diffing.hashing` cannot replace them."""
+    from pandas.util import hash_array
+
+    return np.asarray(hash_array(_as_text(values), categorize=False))
+
+
+def _as_text(values: pa.Array) -> np.ndarray:
+    """So that 10 is 10 in whichever type another format gives it. A null is empty."""
+    try:
+        text = values if pa.types.is_binary(values.type) else values.cast(pa.string())
+    except pa.ArrowException:
+        text = pa.array([str(value) for value in values.to_pylist()], pa.string())
+    return np.asarray(text.cast(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False), object)

@@ -1,0 +1,32 @@
+"""Write an extract as GeoParquet."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
+from spatial_assets.resources.formats.geoparquet.geoparquet import Writer
+
+
+def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
+    with extract.read() as features:
+        write_columns(path, features.attributes, (b.columns for b in features.batches), extract.crs)
+    return Adjustments()
+
+
+def write_columns(
+    path: Path, schema: pa.Schema, batches: Iterable[list[pa.Array]], crs: str
+) -> None:
+    """Each batch has the attributes of `schema`, and then WKB."""
+    with ExitStack() as stack:
+        writer, types = Writer(path, schema, crs), set()
+        stack.callback(writer.close)
+        for *attributes, wkb in batches:
+            shapes = Shapes.scan(wkb)
+            types.update(np.unique(shapes.types).tolist())
+            writer.write(attributes, wkb, shapes.bounds())
+        writer.finish(types - {0})

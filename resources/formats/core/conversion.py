@@ -1,0 +1,153 @@
+"""Give a column the type that the user declares. A value converts exactly, or not at all."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.resources.formats.core.features import Marks
+from spatial_assets.resources.formats.core.inference import values_of
+
+POINT, COMMA = "1,234.5", "1.234,5"
+"""The formats of a number."""
+
+
+class Type(NamedTuple):
+    arrow: pa.DataType
+    in_words: str
+
+
+TYPES = {
+    "text": Type(pa.string(), "text"),
+    "integer": Type(pa.int64(), "a whole number"),
+    "number": Type(pa.float64(), "a number"),
+    "boolean": Type(pa.bool_(), "true or false"),
+    "date": Type(pa.date32(), "a date"),
+    "timestamp": Type(pa.timestamp("us"), "a time with no zone"),
+    "timestamptz": Type(pa.timestamp("us", "UTC"), "a time with a zone"),
+}
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+_SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
+_MIDNIGHT = r"[T ]00:00(:00(\.0*)?)?(Z|[+-]\d\d:?\d\d)?$"
+_INTEGER_HOLDS = 1e18
+
+
+def result_type(given: pa.DataType, declared: str) -> pa.DataType:
+    """A column of times keeps its zone, or its lack of one, under `timestamp`."""
+    is_kept = declared == "timestamp" and pa.types.is_timestamp(given)
+    return given if is_kept else TYPES[declared].arrow
+
+
+def converted(
+    values: pa.Array, declared: str, format_: str | None, marks: Marks
+) -> tuple[pa.Array, pa.Array]:
+    """With null for what does not convert; and the text of just those values."""
+    type_ = result_type(values.type, declared)
+    if values.type == type_:
+        return values, pa.nulls(len(values), pa.string())
+    is_spelt = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    if pa.types.is_boolean(values.type) and declared in ("integer", "number"):
+        values = values.cast(pa.int8())
+    text = as_text(values)
+    if declared == "text":
+        return text, pa.nulls(len(values), pa.string())
+    text = values_of(text)
+    if declared in ("integer", "number"):
+        mark = POINT
+        if is_spelt:
+            mark = format_ or (COMMA if marks is Marks.COMMA else POINT)
+        result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
+        if marks is Marks.CELLS and mark == COMMA:  # among text cells, the numbers have a point
+            cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
+            differ = pc.not_equal(result, cells).fill_null(False)
+            result = pc.if_else(differ, None, pc.coalesce(result, cells))
+    elif declared == "boolean":
+        words = pc.utf8_lower(text)
+        result = pc.if_else(
+            pc.is_in(words, pa.array(_TRUE + _FALSE)), pc.is_in(words, pa.array(_TRUE)), None
+        )
+    elif format_ and not pa.types.is_temporal(values.type):
+        result = _each(text, lambda value: _moment(value, format_, declared), type_)
+    else:
+        iso = pc.replace_substring_regex(text, _MIDNIGHT, "") if declared == "date" else text
+        result = _cast(_matching(iso, r"\d{4}-\d\d-\d\d.*"), type_)
+    return result, pc.if_else(result.is_null(), text, None)
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """
+    >>> as_text(pa.array([1000010010000.0, 0.5, None])).to_pylist()
+    ['1000010010000', '0.5', None]
+    """
+    if pa.types.is_floating(values.type):
+        is_whole = pc.and_(
+            pc.equal(pc.trunc(values), values),
+            pc.less(pc.abs(values.cast(pa.float64())), _INTEGER_HOLDS),
+        )
+        whole = pc.if_else(is_whole, values, None).cast(pa.int64()).cast(pa.string())
+        return pc.if_else(pc.is_nan(values), None, pc.coalesce(whole, values.cast(pa.string())))
+    try:
+        return values.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return pa.array([_spelt(value) for value in values.to_pylist()], pa.string())
+
+
+def _spelt(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.hex()
+    return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _matching(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(text, f"^(?:{pattern})$"), text, None)
+
+
+def _plain(text: pa.Array, format_: str, *, is_sure: bool) -> pa.Array:
+    """Unless a format says so, 1,234 may as well have decimals as thousands."""
+    thousands, mark = re.escape(format_[1]), re.escape(format_[-2])
+    decimals = rf"({mark}\d*)"
+    bare = rf"(\d+{decimals}?|{mark}\d+)([eE][+-]?\d+)?"
+    spaced = rf"\d{{1,3}}({_SPACES}\d{{3}})+{decimals}?"
+    grouped = rf"\d{{1,3}}({thousands}\d{{3}})+{decimals}{'?' if is_sure else ''}"
+    text = _matching(text, rf"[+-]?({bare}|{spaced}|{grouped}|\d{{1,3}}({thousands}\d{{3}}){{2,}})")
+    text = pc.replace_substring_regex(text, rf"^\+|{thousands}|{_SPACES}", "")
+    return pc.replace_substring(text, ",", ".")
+
+
+def _numbers(plain: pa.Array, type_: pa.DataType) -> pa.Array:
+    whole = _cast(_matching(pc.replace_substring_regex(plain, r"\.0*$", ""), r"-?\d+"), pa.int64())
+    if type_ == pa.int64():
+        return whole
+    is_long = pc.match_substring_regex(plain, r"^-?\d{16,}(\.0*)?$")
+    numbers = pc.if_else(is_long, _cast(whole, type_), plain.cast(type_))
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Arrow refuses a whole array for one value."""
+    try:
+        return values.cast(type_)
+    except pa.ArrowInvalid:
+        return _each(values, lambda value: pa.scalar(value).cast(type_).as_py(), type_)
+
+
+def _each(values: pa.Array, parse: Callable[..., object], type_: pa.DataType) -> pa.Array:
+    def parsed(value: object) -> object:
+        try:
+            return parse(value)
+        except ValueError:
+            return None
+
+    encoded = values.dictionary_encode()
+    return pa.array(map(parsed, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
+
+
+def _moment(text: str, format_: str, declared: str) -> object:
+    moment = datetime.strptime(text, format_)
+    if declared == "date":
+        return moment.date()
+    return moment.astimezone(UTC) if moment.tzinfo else moment

@@ -1,0 +1,163 @@
+"""Give a column of text the one type that loses nothing of it, or leave it as text."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.resources.formats.core import temporal
+
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
+# With a leading zero or a plus it is a code or a phone number. A float would round more digits.
+_WHOLE, _SHORT = r"-?(0|[1-9]\d*)", r"-?(0|[1-9]\d{0,14})"
+_SPACE = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
+_SPACED = rf"-?[1-9]\d{{0,2}}({_SPACE}\d{{3}}){{1,4}}"
+_PADDED = r"[.,]\d*[1-9]0+$"
+FORMULA_ERROR = r"#[A-Z/0]+[!?]?"
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+
+Batches = Callable[[], Iterable[pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way in which people write values of a type."""
+
+    type: pa.DataType
+    pattern: str
+    rewrites: tuple[tuple[str, str], ...] = ()
+
+    def read(self, text: pa.Array) -> pa.Array:
+        return self._parse(values_of(text))
+
+    def _parse(self, values: pa.Array) -> pa.Array:
+        for pattern, replacement in self.rewrites:
+            values = pc.replace_substring_regex(values, pattern, replacement)
+        return values.cast(self.type)
+
+    def matches(self, values: pa.Array) -> pa.Array:
+        return pc.match_substring_regex(values, f"^(?:{self.pattern})$")
+
+    def fits(self, values: pa.Array) -> bool:
+        if pc.all(self.matches(values)).as_py() is False:
+            return False
+        try:
+            self._parse(values)
+        except pa.ArrowInvalid:
+            return False
+        return True
+
+
+def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
+    """A point or a comma marks thousands only before decimals, since 10,200 may be a list."""
+    plain = rf"({_SHORT}|{_SPACED})([{mark}]{digits})?"
+    grouped = rf"-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,4}}[{mark}]\d+"
+    exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
+    rewrites = ((f"[{separator}]|{_SPACE}", ""), (",", "."))
+    return Form(pa.float64(), f"{plain}|{grouped}|{exponent}", rewrites)
+
+
+def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
+    padded = (r"-(\d)\b", r"-0\1")
+    return Form(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
+
+
+_INTEGER = Form(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
+_POINT, _COMMA = _decimals(".", ","), _decimals(",", ".")
+# In a file with decimal commas, 1.234 is as likely to be a whole number.
+_POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
+# A program writes every number with no zero at its end, or all to one length. 10,20 beside 3,7
+# was written by neither.
+_EVEN_COMMAS = [
+    _decimals(",", ".", digits) for digits in (r"\d*[1-9]", *(rf"\d{{{n}}}" for n in range(1, 16)))
+]
+# Only to say why such a column stays text.
+_UNCLEAR = Form(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
+_OTHERS = [
+    Form(pa.bool_(), "(?i)true|false"),
+    _dates(r"\d{4}[-/]\d\d?[-/]\d\d?", r"\1-\2-\3"),
+    _dates(r"\d\d?[./-]\d\d?[./-]\d{4}", r"\3-\2-\1"),
+    _dates(r"\d\d?[/-]\d\d?[/-]\d{4}", r"\3-\1-\2"),
+    _dates(
+        r"\d\d?[ -][A-Za-z]{3}[ -]\d{4}",
+        r"\3-\2-\1",
+        *((f"(?i){month}", str(number)) for number, month in enumerate(_MONTHS.split(), 1)),
+    ),
+    *(Form(moment, r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?") for moment in temporal.TYPES["OFTDateTime"]),
+]
+
+
+def values_of(text: pa.Array) -> pa.Array:
+    """Trimmed, with null for blanks and for the words that stand for none."""
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NO_VALUE)), None, text)
+
+
+@dataclass(frozen=True)
+class Typing:
+    forms: Mapping[str, Form]
+    """Of the columns that are not text."""
+    doubts: Mapping[str, str]
+    """Why each of these columns stays text, although it looks like something else."""
+    blank: Collection[str]
+
+
+class DecimalMark(Enum):
+    """What marks a table's decimals."""
+
+    POINT = (_POINT,)
+    COMMA = (_COMMA, _POINT_BESIDE_COMMAS)
+    PERHAPS_COMMA = (*_EVEN_COMMAS, _POINT_BESIDE_COMMAS)
+
+
+def infer(
+    batches: Batches, names: Collection[str], mark: DecimalMark = DecimalMark.POINT
+) -> Typing:
+    """`batches` is read once, and again if a column has decimals that end in a zero."""
+    decimals = mark.value
+    fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
+    examples: dict[str, str] = {}
+    padded = set()
+    for batch in batches():
+        for name in (name for name, forms in fitting.items() if forms):
+            values = values_of(batch[name]).drop_null()
+            if len(values):
+                first = fitting[name][0]
+                fitting[name] = [form for form in fitting[name] if form.fits(values)]
+                examples.setdefault(name, values[0].as_py())
+                if fitting[name][:1] == [_UNCLEAR] and first is not _UNCLEAR:
+                    odd = values.filter(pc.invert(decimals[0].matches(values)))
+                    examples[name] = (odd or values)[0].as_py()
+                if fitting[name] and pc.any(pc.match_substring_regex(values, _PADDED)).as_py():
+                    padded.add(name)
+
+    forms = {name: fitting[name][0] for name in examples if fitting[name]}
+    doubts = {
+        name: f'"{examples[name]}" can be read in two ways'
+        for name in forms
+        if sum(form.type == pa.date32() for form in fitting[name]) > 1
+    } | {n: f'"{examples[n]}" is not plainly a number' for n in forms if forms[n] is _UNCLEAR}
+    numbers = {n: form for n, form in forms.items() if n in padded and form.type == pa.float64()}
+    doubts |= _merging(batches, numbers) if numbers else {}
+    typed = {name: form for name, form in forms.items() if name not in doubts}
+    return Typing(typed, doubts, [name for name in names if name not in examples])
+
+
+def _merging(batches: Batches, forms: Mapping[str, Form]) -> dict[str, str]:
+    """The columns in which two values would become one number, as the codes 4001.1 and 4001.10."""
+    spellings: dict[str, list[pa.Array]] = {name: [] for name in forms}
+    for batch in batches():
+        for name, found in spellings.items():
+            values = values_of(batch[name]).drop_null().unique()
+            found.append(values.filter(pc.match_substring_regex(values, r"[.,]\d*[1-9]0*$")))
+    doubts = {}
+    for name, found in spellings.items():
+        texts = pa.concat_arrays(found).unique()
+        counts = pc.value_counts(numbers := forms[name].read(texts))
+        if len(counts) < len(texts):
+            shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0]
+            a, b, *_ = texts.filter(pc.equal(numbers, shared)).to_pylist()
+            doubts[name] = f'"{a}" and "{b}" would be one number'
+    return doubts

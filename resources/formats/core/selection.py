@@ -1,0 +1,127 @@
+"""`columns`: which of a delivery's columns are published, under which names, as which types."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.checks.core.scan import BadValues, Selected
+from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.resources.formats.core.conversion import TYPES, converted, result_type
+from spatial_assets.resources.formats.core.features import GEOMETRY, Marks, distinct_names, folded
+
+MOST_QUOTED_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    source: str
+    type: str | None = None
+    format: str | None = None
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether the reader must leave its text as it was delivered."""
+        return self.type == "text" or self.format is not None
+
+
+def column_called(word: str, names: Sequence[str]) -> str | None:
+    """The one that is spelt so, or else the only one that is in another case."""
+    if word in names:
+        return word
+    alike = [name for name in names if folded(name) == folded(word)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def snake_case(name: str) -> str:
+    """
+    >>> [snake_case(n) for n in ("LandUse", "SHAPE.STArea()", "Größe (m²)", "zipID2", "2020 %")]
+    ['land_use', 'shape_st_area', 'größe_m2', 'zip_id2', '2020']
+    """
+    spaced = re.sub(
+        r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name
+    )
+    return (
+        re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", spaced).lower()).strip("_") or "column"
+    )
+
+
+class Selection:
+    """For one pass, of which it keeps the values that would not convert."""
+
+    def __init__(
+        self,
+        delivered: pa.Schema,
+        choices: Sequence[Choice],
+        *,
+        keeps_others: bool,
+        in_snake_case: bool,
+        marks: Marks,
+    ) -> None:
+        self._marks, self._delivered = marks, delivered
+        positions = [self._position_of(choice.source) for choice in choices]
+        others = [n for n in range(len(delivered)) if keeps_others and n not in positions]
+        names = [delivered[n].name for n in others]
+        taken = [GEOMETRY, *(choice.name for choice in choices)]
+        names = distinct_names(
+            map(snake_case, names) if in_snake_case else names, taken, fold_case=True
+        )
+        self._columns = [
+            *zip(choices, positions, strict=True),
+            *((Choice(name, delivered[n].name), n) for name, n in zip(names, others, strict=True)),
+        ]
+        self.schema = pa.schema([self._field(*column) for column in self._columns])
+        self.bad_values = BadValues()
+
+    def _position_of(self, source: str) -> int | None:
+        name = column_called(source, self._delivered.names)
+        return None if name is None else self._delivered.names.index(name)
+
+    def _field(self, choice: Choice, position: int | None) -> pa.Field:
+        field = pa.field("", pa.string()) if position is None else self._delivered[position]
+        type_ = result_type(field.type, choice.type) if choice.type else field.type
+        return field.with_name(choice.name).with_type(type_).with_nullable(True)
+
+    @property
+    def selected(self) -> list[Selected]:
+        return [
+            Selected(
+                choice.name,
+                choice.source if n is None else self._delivered[n].name,
+                is_missing=n is None,
+                is_typed=choice.type is not None,
+            )
+            for choice, n in self._columns
+        ]
+
+    def as_declared(self, name: str, values: pa.Array) -> tuple[pa.Array, Mask]:
+        """A delivered column in the type that is first declared for it, and where that fails."""
+        for choice, position in self._columns:
+            if choice.type and position is not None and self._delivered[position].name == name:
+                typed, refused = converted(values, choice.type, choice.format, self._marks)
+                return typed, np.asarray(refused.is_valid())
+        return values, np.zeros(len(values), bool)
+
+    def apply(self, columns: Sequence[pa.Array], rows: int, first_row: int) -> list[pa.Array]:
+        result = []
+        for (choice, position), field in zip(self._columns, self.schema, strict=True):
+            values = pa.nulls(rows, field.type) if position is None else columns[position]
+            if choice.type:
+                values, refused = converted(values, choice.type, choice.format, self._marks)
+                self._note(choice, refused, first_row)
+            result.append(values)
+        return result
+
+    def _note(self, choice: Choice, refused: pa.Array, first_row: int) -> None:
+        if refused.null_count == len(refused):
+            return
+        rows = np.flatnonzero(np.asarray(refused.is_valid()))
+        texts = pc.utf8_slice_codeunits(refused.drop_null(), 0, MOST_QUOTED_CHARACTERS)
+        wanted = TYPES[str(choice.type)].in_words
+        reasons = (f'"{text}" in column "{choice.source}" is not {wanted}' for text in texts)
+        self.bad_values.add(rows + first_row, reasons)

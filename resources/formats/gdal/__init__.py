@@ -1,0 +1,1 @@
+"""What the formats that GDAL reads or writes have in common."""

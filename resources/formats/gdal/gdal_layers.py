@@ -1,0 +1,325 @@
+"""Stream a layer through GDAL itself, since pyogrio cannot limit which drivers take a file."""
+
+import ctypes
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from spatial_assets.resources import limits
+from spatial_assets.resources.formats.core.gdal_crs import definition_of
+from spatial_assets.resources.formats.gdal.gdal_warnings import HARMLESS
+from spatial_assets.resources.gdal import (
+    OPEN_VECTOR,
+    Complaints,
+    Pointer,
+    function,
+    guarded,
+    string_list,
+)
+
+# Every other driver follows what a file tells it to: a path, a URL or a command.
+FILE_DRIVERS = {
+    "CSV", "DGN", "DXF", "ESRI Shapefile", "ESRIJSON", "FlatGeobuf", "GeoJSON", "GeoJSONSeq",
+    "GeoRSS", "GML", "GPKG", "GPX", "JML", "JSONFG", "MapInfo File", "MapML",
+    "MBTiles", "MEM", "MVT", "OGR_GMT", "OpenFileGDB", "OSM", "PMTiles", "S57", "SQLite", "SXF",
+    "TopoJSON",
+}  # fmt: skip
+_FAILURE = 3
+_EXPLAIN_FAILURE = 0x40
+_UNBOUNDED_TYPES = ("OFTString", "OFTBinary", "OFTDateTime")  # the last is read as text
+# SQLite allows a function 127 arguments, or 1,000 in later versions, and a table 2,000 columns.
+_MOST_SQL_ARGUMENTS = 100
+# An ArrowArrayStream is four callbacks and their data.
+_ArrowStream = ctypes.c_void_p * 5
+
+Layers = dict[int, tuple[str, list[str]]]
+"""By position, the name of each layer that has geometry and those of its geometry columns."""
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    driver: str
+    name: str
+    fields: list[tuple[str, str]]
+    """Each one's name and type, such as OFTString."""
+    fid_column: str
+    geometries: list[str]
+    """The names of its geometry columns."""
+    crs: str | None
+    count: int
+    """-1 if the whole file would have to be read to know."""
+    complaints: Complaints
+    """What GDAL said as it opened the file and the layer."""
+
+
+def _text(name: str, *arguments: object) -> str:
+    return (function(name, ctypes.c_char_p)(*arguments) or b"").decode()
+
+
+@contextmanager
+def _opened(
+    path: Path, options: Mapping[str, str], complaints: Complaints | None = None
+) -> Iterator[Pointer]:
+    drivers = string_list(FILE_DRIVERS)
+    pairs = string_list(f"{name}={value}" for name, value in options.items())
+    with guarded(HARMLESS) as said:
+        flags = OPEN_VECTOR | _EXPLAIN_FAILURE
+        dataset = Pointer(function("GDALOpenEx")(bytes(path), flags, drivers, pairs, None))
+    if not dataset:
+        errors = [text for is_error, text in reversed(said) if is_error]
+        raise _unreadable("; ".join(errors) or "GDAL gives no reason")
+    if complaints is not None:
+        complaints += said
+    try:
+        yield dataset
+    finally:
+        with guarded():
+            function("GDALClose", ctypes.c_int)(dataset)
+
+
+def _unreadable(reason: str) -> OSError:
+    return OSError(reason.replace("`", "'").replace("\n", " "))
+
+
+def _layer(dataset: Pointer, number: int) -> Pointer:
+    layer = Pointer(function("GDALDatasetGetLayer")(dataset, number))
+    if not layer:
+        raise _unreadable(f"Layer '{number}' could not be opened")
+    return layer
+
+
+def _driver(dataset: Pointer) -> str:
+    return _text("GDALGetDriverShortName", Pointer(function("GDALGetDatasetDriver")(dataset)))
+
+
+def _geometry_fields(layer: Pointer) -> list[Pointer]:
+    definition = Pointer(function("OGR_L_GetLayerDefn")(layer))
+    count = function("OGR_FD_GetGeomFieldCount", ctypes.c_int)(definition)
+    return [Pointer(function("OGR_FD_GetGeomFieldDefn")(definition, n)) for n in range(count)]
+
+
+def _geometries(layer: Pointer) -> list[str]:
+    return [_text("OGR_GFld_GetNameRef", field) for field in _geometry_fields(layer)]
+
+
+def _fields(layer: Pointer) -> list[tuple[str, str]]:
+    definition = Pointer(function("OGR_L_GetLayerDefn")(layer))
+    fields = []
+    for number in range(function("OGR_FD_GetFieldCount", ctypes.c_int)(definition)):
+        field = Pointer(function("OGR_FD_GetFieldDefn")(definition, number))
+        kind = _text("OGR_GetFieldTypeName", function("OGR_Fld_GetType", ctypes.c_int)(field))
+        fields.append((_text("OGR_Fld_GetNameRef", field), f"OFT{kind}"))
+    return fields
+
+
+def _crs(layer: Pointer, geometry: int) -> str | None:
+    if geometry:
+        crs = Pointer(function("OGR_GFld_GetSpatialRef")(_geometry_fields(layer)[geometry]))
+    else:
+        crs = Pointer(function("OGR_L_GetSpatialRef")(layer))
+    if not crs and function("CPLGetLastErrorType", ctypes.c_int)() == _FAILURE:
+        raise _unreadable(_text("CPLGetLastErrorMsg"))  # corrupt, rather than absent
+    return definition_of(crs) if crs else None
+
+
+def spatial_layers(path: Path) -> Layers:
+    with _opened(path, {}) as dataset, guarded():
+        count = function("GDALDatasetGetLayerCount", ctypes.c_int)(dataset)
+        layers = enumerate(_layer(dataset, number) for number in range(count))
+        found = {n: (_text("OGR_L_GetName", layer), _geometries(layer)) for n, layer in layers}
+    return {number: names for number, names in found.items() if names[1]}
+
+
+def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str]) -> LayerInfo:
+    complaints: Complaints = []
+    with _opened(path, options, complaints) as dataset, guarded():
+        with guarded(HARMLESS) as said:
+            layer = _layer(dataset, number)
+            fields = _fields(layer)
+        # A CRS that GDAL cannot read is none, which the CRS check answers.
+        crs = _crs(layer, geometry)
+        with guarded(HARMLESS) as counting:
+            force = _driver(dataset) == "GeoJSONSeq"  # it counted as it opened
+            count = function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, force)
+        return LayerInfo(
+            driver=_driver(dataset),
+            name=_text("OGR_L_GetName", layer),
+            fields=fields,
+            crs=crs,
+            fid_column=_text("OGR_L_GetFIDColumn", layer),
+            geometries=_geometries(layer),
+            count=count,
+            complaints=complaints + said + counting,
+        )
+
+
+def header_encoding(shapefile: Path) -> str | None:
+    """The encoding that the language driver in a .dbf stands for."""
+    with _opened(shapefile, {}) as dataset, guarded():
+        item = (b"ENCODING_FROM_LDID", b"SHAPEFILE")
+        return _text("GDALGetMetadataItem", _layer(dataset, 0), *item) or None
+
+
+def _features(layer: Pointer) -> Iterator[Pointer]:
+    while feature := Pointer(function("OGR_L_GetNextFeature")(layer)):
+        try:
+            yield feature
+        finally:
+            function("OGR_F_Destroy", None)(feature)
+
+
+def has_features(path: Path, number: int) -> bool:
+    with _opened(path, {}) as dataset, guarded():
+        return any(True for _ in _features(_layer(dataset, number)))
+
+
+def filled_geometries(path: Path, number: int) -> list[int]:
+    """The positions of the geometry columns that some row fills."""
+    with _opened(path, {}) as dataset, guarded():
+        layer = _layer(dataset, number)
+        columns = range(len(_geometry_fields(layer)))
+        unfilled = set(columns)
+        for feature in _features(layer):
+            for column in [*unfilled]:
+                shape = Pointer(function("OGR_F_GetGeomFieldRef")(feature, column))
+                if shape and not function("OGR_G_IsEmpty", ctypes.c_int)(shape):
+                    unfilled.remove(column)
+            if not unfilled:
+                break
+    return [column for column in columns if column not in unfilled]
+
+
+def feature_behind(
+    complaint: str, path: Path, number: int, options: Mapping[str, str]
+) -> int | None:
+    """Reads a layer again, feature by feature, to number the one that GDAL complains of."""
+    with _opened(path, options) as dataset, guarded(HARMLESS) as said:
+        for row, _ in enumerate(_features(_layer(dataset, number)), 1):
+            if any(text == complaint for _, text in said):
+                return row
+            said.clear()
+    return None
+
+
+@contextmanager
+def arrow_stream(
+    path: Path,
+    number: int,
+    options: Mapping[str, str],
+    *,
+    rows: int,
+    only: Collection[str] | None = None,
+) -> Iterator[pa.RecordBatchReader]:
+    """Ids, fields and geometries, or `only` some fields. Take each batch within `guarded`."""
+    with _opened(path, options) as dataset, ExitStack() as streams:
+
+        def start(rows: int, skip: int) -> pa.RecordBatchReader:
+            streams.close()  # a layer has one stream at a time
+            return streams.enter_context(_stream(layer, rows, skip, with_ids=only is None))
+
+        with guarded():
+            layer = _layer(dataset, number)
+            if _driver(dataset) == "OSM":  # it would queue every other layer's features, and stop
+                interest = f"SET interest_layers = {_text('OGR_L_GetName', layer)}"
+                function("GDALDatasetExecuteSQL")(dataset, interest.encode(), None, None)
+            if only is not None:
+                others = [name for name, _ in _fields(layer) if name not in only]
+                ignored = string_list([*others, "OGR_GEOMETRY"])
+                function("OGR_L_SetIgnoredFields", ctypes.c_int)(layer, ignored)
+            if _driver(dataset) == "GPKG":
+                reader = _within_read_limit(dataset, layer, rows, start)
+            else:
+                reader = start(rows, 0)
+        yield reader
+
+
+def _stream(layer: Pointer, rows: int, skip: int, *, with_ids: bool) -> pa.RecordBatchReader:
+    settings = [
+        f"MAX_FEATURES_IN_BATCH={rows}",
+        f"INCLUDE_FID={'YES' if with_ids else 'NO'}",
+        "DATETIME_AS_STRING=YES",
+        "GEOMETRY_METADATA_ENCODING=GEOARROW",
+    ]
+    stream = _ArrowStream()
+    function("OGR_L_ResetReading", None)(layer)
+    if not function("OGR_L_GetArrowStream", ctypes.c_bool)(layer, stream, string_list(settings)):
+        raise _unreadable(_text("CPLGetLastErrorMsg"))
+    if skip:
+        function("OGR_L_SetNextByIndex", ctypes.c_int)(layer, ctypes.c_int64(skip))
+    return pa.RecordBatchReader._import_from_c(ctypes.addressof(stream))
+
+
+def _within_read_limit(
+    dataset: Pointer, layer: Pointer, rows: int, start: Callable[[int, int], pa.RecordBatchReader]
+) -> pa.RecordBatchReader:
+    """A GeoPackage's batches, none of them past READ_BYTES.
+
+    If ids have gaps, or once a batch has met the limit, GDAL reads on a thread of its own, which
+    does not see this thread's options. Only then are the rows measured, at the cost of a scan.
+    GDAL's generic reader would stay on this thread, but it drops microseconds.
+    """
+    count = function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1)
+    if not _is_numbered_from_one(dataset, layer, count):
+        return start(_rows_that_fit(dataset, layer, rows), 0)
+    reader = start(rows, 0)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        taken = 0
+        for batch in reader:
+            yield batch
+            taken += len(batch)
+            if len(batch) < rows and taken < count:
+                yield from start(_rows_that_fit(dataset, layer, rows), taken)
+                return
+
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+
+def _is_numbered_from_one(dataset: Pointer, layer: Pointer, count: int) -> bool:
+    table, fid = _text("OGR_L_GetName", layer), _text("OGR_L_GetFIDColumn", layer)
+    if not fid:
+        return False
+    # Apart, each is one look-up. Together they would be a scan.
+    first, last = (f"(SELECT {end}({quoted(fid)}) FROM {quoted(table)})" for end in ("min", "max"))
+    return bool(_select_number(dataset, f"SELECT {first} = 1 AND {last} = {count}"))
+
+
+def _rows_that_fit(dataset: Pointer, layer: Pointer, most: int) -> int:
+    """How many rows stay within READ_BYTES in every column, even if they are the largest."""
+    names = [name for name, kind in _fields(layer) if kind in _UNBOUNDED_TYPES]
+    names.append(_text("OGR_L_GetGeometryColumn", layer))
+    sizes = [f"ifnull(length(CAST({quoted(name)} AS BLOB)), 0)" for name in names]
+    groups = (sizes[i : i + _MOST_SQL_ARGUMENTS] for i in range(0, len(sizes), _MOST_SQL_ARGUMENTS))
+    widest = _greatest(map(_greatest, groups))
+    table = quoted(_text("OGR_L_GetName", layer))
+    largest = f"SELECT {widest} AS size FROM {table} ORDER BY 1 DESC LIMIT {most}"
+    running = "sum(size) OVER (ORDER BY size DESC ROWS UNBOUNDED PRECEDING)"
+    fitting = f"SELECT {running} <= {limits.READ_BYTES} AS fits FROM ({largest})"
+    query = f"SELECT CASE WHEN min(fits) = 0 THEN sum(fits) ELSE {most} END FROM ({fitting})"
+    if rows := _select_number(dataset, query):
+        return rows
+    raise _unreadable("Too large feature")  # GDAL's own words for it
+
+
+def _greatest(sizes: Iterable[str]) -> str:
+    return f"max(0, {', '.join(sizes)})"  # with one argument, it would be the aggregate
+
+
+def _select_number(dataset: Pointer, query: str) -> int:
+    result = Pointer(function("GDALDatasetExecuteSQL")(dataset, query.encode(), None, None))
+    if not result:
+        raise _unreadable(_text("CPLGetLastErrorMsg"))
+    with ExitStack() as owned:
+        owned.callback(function("GDALDatasetReleaseResultSet", None), dataset, result)
+        row = Pointer(function("OGR_L_GetNextFeature")(result))
+        if not row:
+            raise _unreadable(_text("CPLGetLastErrorMsg"))
+        owned.callback(function("OGR_F_Destroy", None), row)
+        return int(function("OGR_F_GetFieldAsInteger64", ctypes.c_int64)(row, 0))
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

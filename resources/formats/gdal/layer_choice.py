@@ -1,0 +1,84 @@
+"""Which layer of a file to read, and which of its geometry columns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core.features import choose_layer
+from spatial_assets.resources.formats.core.parts import suffix
+from spatial_assets.resources.formats.gdal import gdal_layers
+
+# GDAL gives any GPX file five layers. These two only repeat the vertices of routes and tracks.
+_GPX_VERTICES = ("route_points", "track_points")
+
+
+@dataclass(frozen=True)
+class Choice:
+    layer: int
+    geometry: int = 0
+    names_geometry: bool = False
+    """Whether `layer:` picked the column, so that any other is left out knowingly."""
+
+
+def names(path: Path) -> list[str]:
+    """The values that `layer:` could take."""
+    layers = gdal_layers.spatial_layers(path)
+    if suffix(path) == ".gpx":
+        layers = _with_features(path, layers)
+    return [*_choices(path, layers)]
+
+
+def choose(path: Path, wanted: str | None, where: str) -> Choice:
+    """`wanted` is a layer, or `layer:column`."""
+    layers = gdal_layers.spatial_layers(path)
+    if suffix(path) == ".gpx" and wanted is None:
+        # Only here is the one filled layer safe to take, as each has columns that the others lack.
+        # Elsewhere a table that emptied could be replaced by its neighbour, unnoticed.
+        whole = {n: layer for n, layer in layers.items() if layer[0] not in _GPX_VERTICES}
+        layers = _with_features(path, whole)
+    folded = None if wanted is None else wanted.lower()
+    if folded and all(name.lower() != folded for name, _ in layers.values()):
+        picked = [
+            Choice(number, position, names_geometry=True)
+            for number, (name, columns) in layers.items()
+            for position, column in enumerate(columns)
+            if folded == f"{name}:{column}".lower()
+            or (len(columns) > 1 and folded == column.lower())
+        ]
+        if len(picked) == 1:
+            return picked[0]
+    named = {n: layer for n, layer in layers.items() if layer[0].lower() == folded}
+    choices = _choices(path, named or layers)
+    if len(choices) > 1 and len(named or layers) == 1 and (named or wanted is None):
+        raise DeliveryError(
+            f"{where} has several geometry columns: {', '.join(choices)}.",
+            Defect.AMBIGUOUS,
+            advice="Choose one with `layer:` in layers.yaml or --layer.",
+        )
+    return [*choices.values()][choose_layer([*choices], wanted, where)]
+
+
+def unregistered(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
+    return DeliveryError(
+        f"{where} has several geometry columns: {', '.join([column, *others])}. A GeoPackage's "
+        "table may have only one.",
+        Defect.AMBIGUOUS,
+        advice=f"To publish just the first, set `layer: {table}:{column}`.",
+    )
+
+
+def _with_features(path: Path, layers: gdal_layers.Layers) -> gdal_layers.Layers:
+    """Or the first, if all are empty."""
+    filled = {n: layer for n, layer in layers.items() if gdal_layers.has_features(path, n)}
+    return filled or dict([*layers.items()][:1])
+
+
+def _choices(path: Path, layers: gdal_layers.Layers) -> dict[str, Choice]:
+    choices: dict[str, Choice] = {}
+    for number, (name, columns) in layers.items():
+        filled = gdal_layers.filled_geometries(path, number) if len(columns) > 1 else []
+        if len(filled) > 1:
+            choices |= {f"{name}:{columns[n]}": Choice(number, n) for n in filled}
+        else:
+            choices[name] = Choice(number, filled[0] if filled else 0)
+    return choices

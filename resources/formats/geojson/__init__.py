@@ -1,0 +1,1 @@
+"""GeoJSON, TopoJSON and Esri JSON files. GDAL reads them under our guard."""

@@ -1,0 +1,261 @@
+"""Read a GeoJSON file's members for what GDAL loses of them: ids, digits, ordinates, features."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core import searching
+from spatial_assets.resources.formats.core.features import free_name
+
+DRIVERS = ("GeoJSON", "GeoJSONSeq", "JSONFG")
+_BLOCK = 2**20
+_CHUNK_ROWS = 2**16
+_LONGEST_NUMBER = 100
+_BETWEEN_VALUES = re.compile(r"[\s\x1e,:]*")
+_DECODER = json.JSONDecoder(strict=False)
+_INT64 = range(-(2**63), 2**63)
+_NUMERALS = b"0123456789.+- \t\r\n"
+# These two are sought in text without its numerals, which is several times faster.
+_QUOTED_ORDINATE = re.compile(rb'"coordinates":[][,eE]*""')
+_FOURTH_ORDINATE = re.compile(rb'\[(?<!"bbox":\[)[eE]?,[eE]?,[eE]?,(?!null\])')
+_SIMPLE_GEOMETRY = re.compile(rb'"type"\s*:\s*"(Multi)?(Point|LineString|Polygon)"')
+
+
+def unquote_coordinates(staged: Path) -> None:
+    """GDAL blanks a geometry whose numbers are in quotes. The staged link becomes a mended copy."""
+
+    def mended(found: re.Match[bytes]) -> bytes:
+        if not _SIMPLE_GEOMETRY.search(found[0]) or b'"coordinates"' not in found[0]:
+            return found[0]
+        return re.sub(rb'([\[,]\s*)"(-?\d+(?:\.\d+)?)"(?=\s*[,\]])', rb"\1\2", found[0])
+
+    if staged.stat().st_size <= limits.PARSED_WHOLE_BYTES and _shows(staged, _QUOTED_ORDINATE):
+        text = re.sub(rb"\{[^{}]*\}", mended, staged.read_bytes())
+        staged.unlink()
+        staged.write_bytes(text)
+
+
+def has_blank_geometry(path: Path) -> bool:
+    """`{}` and `"coordinates": []` are common ways to write null, of which GDAL complains."""
+    blank = rb'"geometry"\s*:\s*\{\s*\}|"coordinates"\s*:\s*\[\s*\]'
+    blank_vertex = rb"\d\s*\]\s*,\s*\[\s*\]|\[\s*\]\s*,\s*\[\s*-?\d"
+    return searching.contains(path, blank) and not searching.contains(path, blank_vertex)
+
+
+def _shows(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    return any(pattern.search(block.translate(None, _NUMERALS)) for block in searching.blocks(path))
+
+
+def review(
+    path: Path, name: str, count: int, fields: dict[str, str], id_columns: Collection[str]
+) -> tuple[pa.Table, list[str]]:
+    """Columns that GDAL alters, and the fields of its own that they replace. Refuses other losses.
+
+    GDAL makes up an id where one is repeated or is no whole number, and mixes features' ids into
+    a property called id.
+    """
+    mixed = {key: _Column() for key in _perhaps_mixed(path, fields)}
+    has_long_numbers = searching.contains(path, rb":\s*-?\d{16}")
+    has_long_positions = _shows(path, _FOURTH_ORDINATE)
+    # GDAL passes over a member whose type is not exactly "Feature", and says nothing.
+    lacks_members = searching.occurrences(path, rb'"geometry"\s*:') > count
+    is_suspect = has_long_numbers or has_long_positions or lacks_members or mixed
+    if not (is_suspect or searching.contains(path, rb'"id"\s*:')):
+        return pa.table({}), []
+    ids, own, has_own, differ, number = _Column(), _Column(), False, False, 0
+    for number, member in enumerate(_members(path, name), 1):
+        properties = member.get("properties")
+        properties = properties if isinstance(properties, dict) else {}
+        ids.add(identifier := member.get("id"))
+        own.add(value := properties.get("id"))
+        has_own |= "id" in properties
+        for key, column in mixed.items():
+            column.add(properties.get(key))
+        differ |= identifier is not None and _text(identifier) != _text(value)
+        if has_long_numbers:
+            _require_exact(properties, fields, f"feature {number:,} of {name}")
+        if has_long_positions and _has_fourth_ordinate(member.get("geometry", member)):
+            raise DeliveryError(
+                f"Feature {number:,} of {name} has positions of more than three numbers, and "
+                "GeoJSON does not say what the rest mean.",
+                advice="Ask for GeoPackage, which has measures.",
+            )
+    mixed = {key: column for key, column in mixed.items() if len(column.kinds) > 1}
+    if not (ids.kinds or mixed) and number >= count:
+        return pa.table({}), []
+    if number != count:
+        raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
+    restored = {"id": own, **mixed} if has_own else mixed
+    table = pa.table({key: column.values() for key, column in restored.items()})
+    if differ:
+        called, values = free_name("id", fields) if has_own else "id", ids.values()
+        mark = ASKED_FOR if _are_row_numbers(values) else b""
+        if mark != ASKED_FOR or called in id_columns:
+            id_field = pa.field(called, values.type, metadata={ROW_ID: mark})
+            table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
+    return table, ["id", *mixed]
+
+
+def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
+    """GDAL writes 1.1 among text as 1.1000000000000001, and true among numbers as 1."""
+
+    def having(names: Iterable[str], value: bytes) -> set[str]:
+        spelt = {
+            json.dumps(name, ensure_ascii=is_escaped).encode()[1:-1]: name
+            for name in names
+            for is_escaped in (False, True)
+        }
+        keys = b"|".join(map(re.escape, spelt))
+        found = searching.each_match(path, rb'"(%s)"\s*:\s*%s' % (keys, value)) if spelt else ()
+        return {spelt[key] for key in set(found)}
+
+    texts = [name for name, kind in fields.items() if kind == "OFTString"]
+    numbers = [name for name, kind in fields.items() if kind.startswith(("OFTInteger", "OFTReal"))]
+    with_booleans = having(numbers, rb"[tf]")
+    return (having(texts, rb"-?\d+[.eE]") | having(with_booleans, rb"[-\d]")) - {"id"}
+
+
+def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: str) -> None:
+    for key, value in properties.items():
+        if not isinstance(value, int):
+            continue
+        if value not in _INT64 or (fields.get(key) == "OFTReal" and float(value) != value):
+            raise DeliveryError(
+                f'Column "{key}" holds {value} in {where}, which has too many digits to be kept '
+                "as a number.",
+                advice="Ask the publisher to write it as text.",
+            )
+
+
+def _has_fourth_ordinate(part: object) -> bool:
+    """Esri's services write null there for a measure that is not set."""
+    if isinstance(part, dict):
+        return _has_fourth_ordinate(part.get("coordinates") or part.get("geometries"))
+    if not isinstance(part, list) or not part:
+        return False
+    if isinstance(part[0], list | dict):
+        return any(map(_has_fourth_ordinate, part))
+    return any(ordinate is not None for ordinate in part[3:])
+
+
+def _are_row_numbers(ids: pa.ChunkedArray) -> bool:
+    return pa.types.is_integer(ids.type) and np.array_equal(ids.to_numpy(), np.arange(len(ids)))
+
+
+def _text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
+
+
+class _Column:
+    """JSON values, as numbers if they all are and otherwise as text."""
+
+    def __init__(self) -> None:
+        self.kinds: set[type] = set()
+        self._chunks: list[pa.Array] = []
+        self._latest: list[str | None] = []
+        self._fits_float = True
+
+    def add(self, value: object) -> None:
+        if value is not None:
+            self.kinds.add(type(value))
+        if isinstance(value, int) and abs(value) > 2**53:
+            self._fits_float = False
+        self._latest.append(_text(value))
+        if len(self._latest) == _CHUNK_ROWS:
+            self._chunks.append(pa.array(self._latest, pa.string()))
+            self._latest = []
+
+    def values(self) -> pa.ChunkedArray:
+        text = pa.chunked_array([*self._chunks, pa.array(self._latest, pa.string())])
+        if self.kinds == {int}:
+            with suppress(pa.ArrowInvalid):
+                return text.cast(pa.int64())
+        if float in self.kinds and self.kinds <= {int, float} and self._fits_float:
+            return text.cast(pa.float64())
+        return text
+
+
+def _members(path: Path, name: str) -> Iterator[dict[str, Any]]:
+    number = 0
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        try:
+            for number, (member, is_listed) in enumerate(_Values(file).members(), 1):
+                if not isinstance(member, dict) or (is_listed and member.get("type") != "Feature"):
+                    raise DeliveryError(
+                        f'Feature {number:,} of {name} does not have "type": "Feature".'
+                    )
+                yield member
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            raise DeliveryError(
+                f"{name} is not JSON after its first {number:,} features.",
+                Defect.CUT_OFF,
+                detail=reason,
+            ) from None
+
+
+class _Values:
+    """JSON a value at a time. Streaming libraries refuse the NaN that GDAL and Python allow."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._text, self._at = file, "", 0
+
+    def members(self) -> Iterator[tuple[Any, bool]]:
+        """Those of a collection, or else each object in the file; and whether it is the former."""
+        if not self._takes("{"):
+            return
+        first, is_collection = {}, False
+        while not self._takes("}"):
+            key = self._value()
+            if key == "features" and self._takes("["):
+                is_collection = True
+                while not self._takes("]"):
+                    yield self._value(), True
+            else:
+                first[str(key)] = self._value()
+        if not is_collection:
+            yield first, False
+        while self._next_character() == "{":
+            yield self._value(), False
+
+    def _read_on(self) -> bool:
+        rest = self._text[self._at :]
+        more = self._file.read(max(_BLOCK, len(rest)))  # doubling keeps a huge feature linear
+        self._text, self._at = rest + more, 0
+        return bool(more)
+
+    def _next_character(self) -> str:
+        while True:
+            if gap := _BETWEEN_VALUES.match(self._text, self._at):
+                self._at = gap.end()
+            if self._at < len(self._text) or not self._read_on():
+                return self._text[self._at : self._at + 1]
+
+    def _takes(self, character: str) -> bool:
+        found = self._next_character() == character
+        self._at += found
+        return found
+
+    def _value(self) -> Any:
+        self._next_character()
+        if len(self._text) - self._at < _LONGEST_NUMBER:  # part of one would parse too
+            self._read_on()
+        while True:
+            try:
+                value, self._at = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError:
+                if not self._read_on():
+                    raise
+            else:
+                return value

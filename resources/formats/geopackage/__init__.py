@@ -1,0 +1,1 @@
+"""GeoPackage and SQLite files. GDAL reads them under our guard."""

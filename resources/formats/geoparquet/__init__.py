@@ -1,0 +1,1 @@
+"""GeoParquet, which is also the format of the archive's versions."""

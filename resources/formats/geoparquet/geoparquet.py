@@ -1,0 +1,222 @@
+"""GeoParquet, read and written a batch at a time."""
+
+import base64
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spatial_assets.geo.geometry.arrays import Bounds, total_bounds
+from spatial_assets.geo.geometry.wkb import type_name
+from spatial_assets.geo.proj.interpretation import WGS84, horizontal
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.core.batches import (
+    BATCH_BYTES,
+    MOST_BATCH_ROWS,
+    joined,
+    row_bytes,
+    without_views,
+)
+from spatial_assets.resources.formats.core.features import (
+    GEOMETRY,
+    GEOMETRY_FIELD,
+    Features,
+    choose_layer,
+    free_name,
+)
+from spatial_assets.resources.formats.geoparquet.geometry_column import (
+    GeometryColumn,
+    geometry_columns,
+)
+
+# What a batch may come to if every row has the longest of a column's repeated values.
+WORST_BATCH_BYTES = 4 * BATCH_BYTES
+ROW_GROUP_BYTES = 16 * 2**20
+SIDES = ("xmin", "ymin", "xmax", "ymax")
+_BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
+
+
+@contextmanager
+def _failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise DeliveryError(f"{path.name} cannot be read as GeoParquet.", detail=error) from None
+
+
+@contextmanager
+def read(
+    path: Path, layer: str | None = None, *, columns: Sequence[str] | None = None
+) -> Iterator[Features]:
+    """`layer` may name one of several geometry columns, and `columns` the attributes to read."""
+    with _failures(path):
+        file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+        geometries = geometry_columns(file)
+        geometry = _chosen(geometries, layer, path.name)
+    skipped = (geometry.name, geometry.covering, "__index_level_0__")
+    fields = [
+        f.with_type(without_views(f.type)) for f in file.schema_arrow if f.name not in skipped
+    ]
+    if columns is not None:
+        fields = [pa.schema(fields).field(name) for name in columns]
+    names = [field.name for field in fields]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _failures(path):
+            for number in range(file.num_row_groups):
+                rows = _batch_rows(path, file, number)
+                for batch in file.iter_batches(
+                    rows, [number], [*names, geometry.name], use_threads=False
+                ):
+                    values = [batch[field.name].cast(field.type) for field in fields]
+                    wkb = geometry.as_wkb(batch[geometry.name])
+                    yield pa.RecordBatch.from_arrays([*values, wkb], [*names, GEOMETRY])
+
+    with file:
+        yield Features(
+            pa.schema(fields),
+            joined(batches()),
+            geometry.crs,
+            declared=file.metadata.num_rows,
+            notes=[
+                f'Column "{other}" is kept as it came, in its own CRS.'
+                for other in sorted(geometries.keys() - {geometry.name})
+            ],
+            edges=geometry.edges,
+        )
+
+
+def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str) -> GeometryColumn:
+    if not columns:
+        raise ValueError("it has no geometry column")
+    if layer and layer in columns:
+        return columns[layer]
+    primary = [column for column in columns.values() if column.is_primary]
+    if len(columns) == 1 or (primary and layer is None):
+        return primary[0] if primary else next(iter(columns.values()))
+    return [*columns.values()][choose_layer([*columns], layer, where)]
+
+
+def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
+    """A value that repeats is stored once, so a group's size says little of it once read."""
+    group = file.metadata.row_group(number)
+    rows = min(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, MOST_BATCH_ROWS)
+    repeating = [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and column.path_in_schema in file.schema_arrow.names
+        and column.total_uncompressed_size * min(rows, group.num_rows) > WORST_BATCH_BYTES
+    ]
+    if not repeating:
+        return int(rows)
+    # Even one row comes with its column's whole dictionary.
+    with pq.ParquetFile(
+        path, metadata=file.metadata, read_dictionary=repeating, buffer_size=2**20, pre_buffer=False
+    ) as sampled:
+        first = next(sampled.iter_batches(1, [number], repeating, use_threads=False))
+    values = [column.dictionary for column in first.columns if pa.types.is_dictionary(column.type)]
+    longest = sum(int(row_bytes([each], len(each)).max(initial=0)) for each in values)
+    return int(min(rows, WORST_BATCH_BYTES // max(longest, 1) + 1))
+
+
+def read_bounds(path: Path) -> Iterator[Bounds]:
+    """Each feature's bounds, from a file that `Writer` wrote."""
+    with _failures(path), pq.ParquetFile(path) as file:
+        column = geometry_columns(file)[GEOMETRY].covering
+        for batch in file.iter_batches(columns=[column]):
+            yield np.stack(
+                [side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()]
+            )
+
+
+def _leaves(schema: pa.Schema) -> list[str]:
+    """The paths that Parquet gives to a schema's columns."""
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(schema, sink)
+    return [column.path for column in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
+
+
+class Writer:
+    """GeoParquet 1.1 with a bbox covering. A row group is written while the next one fills."""
+
+    def __init__(self, path: Path, attributes: pa.Schema, crs: str = WGS84) -> None:
+        self._crs = crs
+        self._bbox = free_name("bbox", attributes.names)
+        self._schema = pa.schema([*attributes, GEOMETRY_FIELD, (self._bbox, _BBOX)])
+        flat = [field.name for field in attributes if not pa.types.is_nested(field.type)]
+        sides = [f"{self._bbox}.{side}" for side in SIDES]
+        self._file = pq.ParquetWriter(
+            path,
+            self._schema,
+            # Bounds are all but random digits.
+            compression=dict.fromkeys(_leaves(self._schema), "snappy")
+            | dict.fromkeys(sides, "none"),
+            use_dictionary=[
+                name for name in flat if pa.types.is_string(attributes.field(name).type)
+            ],
+            write_statistics=[*flat, *sides],
+        )
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
+        self._bounds = np.full((4, 1), np.nan)
+
+    def write(self, attributes: list[pa.Array], wkb: pa.Array, bounds: Bounds) -> None:
+        absent = np.isnan(bounds[0])
+        mask = pa.array(absent) if absent.any() else None
+        bbox = pa.StructArray.from_arrays(list(bounds), fields=list(_BBOX), mask=mask)
+        batch = pa.RecordBatch.from_arrays([*attributes, wkb, bbox], schema=self._schema)
+        self._bounds = total_bounds(np.hstack([self._bounds, total_bounds(bounds)]))
+        self._pending.append(batch)
+        self._pending_bytes += batch.nbytes
+        if self._pending_bytes > ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        self._wait()
+        if self._pending:
+            group = pa.Table.from_batches(self._pending)
+            self._writing = self._thread.submit(self._file.write_table, group)
+        self._pending, self._pending_bytes = [], 0
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def finish(self, types: Collection[int]) -> int:
+        """Returns the number of rows, as the file itself gives it."""
+        self._flush()
+        self._wait()
+        described: dict[str, Any] = {
+            "encoding": "WKB",
+            # GeoParquet 1.1 has no names for measured types; an empty list means "any".
+            "geometry_types": sorted(map(type_name, types)) if max(types, default=0) < 2000 else [],
+            "crs": horizontal(self._crs).to_json_dict(),
+            "covering": {"bbox": {side: [self._bbox, side] for side in SIDES}},
+        }
+        if np.isfinite(self._bounds).all():
+            described["bbox"] = self._bounds[:, 0].tolist()
+        geo = {
+            "geo": json.dumps(
+                {"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: described}}
+            )
+        }
+        # Arrow readers take metadata from their own copy of the schema, so it goes there too.
+        arrow = base64.b64encode(self._schema.with_metadata(geo).serialize().to_pybytes())
+        self._file.add_key_value_metadata({**geo, "ARROW:schema": arrow.decode()})
+        self.close()
+        return int(pq.read_metadata(self._file.where).num_rows)
+
+    def close(self) -> None:
+        """Without `finish`, the file is of no use."""
+        self._thread.shutdown()
+        self._file.close()

@@ -1,0 +1,1 @@
+"""KML, which is read without GDAL. Start with `reader.py`."""

@@ -1,0 +1,1 @@
+"""Vector tiles in a PMTiles file. Start with `writer.py`."""

@@ -1,0 +1,1 @@
+"""Shapefiles. GDAL reads them under our guard, and writes only their geometry."""

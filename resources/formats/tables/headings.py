@@ -1,0 +1,143 @@
+"""What a table's header says of its coordinates: their columns, hemispheres and datum."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core.features import ReadOptions, folded
+
+_GRID = (
+    ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
+    ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy"),
+)
+_WKT = ("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt")
+_HEMISPHERE_COLUMNS = (
+    re.compile(
+        r"(gps)?(lon|long|lng|longitude)(dir|direction|hemi?|hemisphere|ref|ew)|ew|hemisphere"
+    ),
+    re.compile(r"(gps)?(lat|latitude)(dir|direction|hemi?|hemisphere|ref|ns)|ns|hemisphere"),
+)
+_DATUM_COLUMN = re.compile(
+    r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coordinate(reference)?system"
+)
+_ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")
+_SUBDIVISIONS = (r"(min|minutes?|mins|m)", r"(sec|seconds?|secs|s)")
+_NOT_OF_THE_COORDINATES = re.compile(r"vert|alt|elev|height|depth|tid(e|al)|verbatim|orig")
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Position:
+    columns: tuple[int, ...]
+    """Of x and y, or the one of WKT."""
+    degrees: Pair | None
+    """The columns of longitude and latitude, whether or not they are the ones to use."""
+    subdivisions: Mapping[int, tuple[int, ...]]
+    """For a column of whole degrees, those of its minutes and perhaps its seconds."""
+
+
+def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
+    """None if these cells are no header."""
+    subdivisions = _subdivisions([squeezed(cell) for cell in cells])
+    fractions = {column for columns in subdivisions.values() for column in columns}
+    plain = ["" if i in fractions else plain_heading(cell) for i, cell in enumerate(cells)]
+    degrees = _named(plain, DEGREES) or paired(plain)
+    if options.xy:
+        choices = _named([*map(folded, cells)], [[folded(name)] for name in options.xy])
+    else:
+        grid = _named(plain, _GRID)
+        pairs = (grid or degrees) if options.projected else (degrees or grid)
+        # A column called "shape" is often just a word, so it counts only if nothing else does.
+        choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [["shape"]])[:1]
+    if len(choices) > 1:
+        rivals = ", ".join(f'"{cells[i]}"' for i in sorted({i for each in choices for i in each}))
+        raise DeliveryError(
+            f"{where} has several columns that could be its coordinates: {rivals}.",
+            Defect.AMBIGUOUS,
+            advice="Name two with `xy:` in layers.yaml or --xy.",
+        )
+    if not choices:
+        return None
+    (columns,) = choices
+    in_degrees = (*degrees, *paired(plain))
+    if len(columns) == 2 and columns[::-1] in in_degrees and columns not in in_degrees:
+        y, x = (cells[column].strip() for column in columns)
+        raise DeliveryError(
+            f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".', Defect.SETTING
+        )
+    lonlat = columns if columns in in_degrees else None
+    if lonlat is None and len(degrees) == 1:
+        lonlat = degrees[0]
+    return Position(columns, (lonlat[0], lonlat[1]) if lonlat else None, subdivisions)
+
+
+def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
+    """Both axes must have minutes, or a column such as "min" is something else.
+
+    >>> _subdivisions(["latdeg", "latmin", "latsec", "longitude", "min", "sec"])
+    {3: (4, 5), 0: (1, 2)}
+    """
+    found: list[dict[int, tuple[int, ...]]] = [{}, {}]
+    for axis, words in enumerate(DEGREES):
+        stem = f"(.*(?:{'|'.join(words)}))(?:d|deg|degs|degrees?)?"
+        for column, name in enumerate(bare):
+            if not (whole := re.fullmatch(stem, name)) or f"{whole[1]}max" in bare:
+                continue
+            parts: list[int] = []
+            for step, unit in enumerate(_SUBDIVISIONS, 1):
+                named = [
+                    i
+                    for i, other in enumerate(bare)
+                    if re.fullmatch(re.escape(whole[1]) + unit, other)
+                    or (i == column + step and re.fullmatch(unit, other))
+                ]
+                if len(parts) == step - 1:
+                    parts += named[:1]
+            if parts:
+                found[axis][column] = tuple(parts)
+    return found[0] | found[1] if all(found) else {}
+
+
+def _named(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
+    """Each way to choose a column for each axis."""
+    return [*product(*([i for i, name in enumerate(plain) if name in names] for names in axes))]
+
+
+def counts_backwards(heading: str, axis: int) -> bool:
+    """Whether it counts west, or south.
+
+    >>> counts_backwards("Longitude (°W)", 0), counts_backwards("Lon (negative west)", 0)
+    (True, False)
+    """
+    words = set(re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+    backwards, forwards = (({"w", "west"}, {"e", "east"}), ({"s", "south"}, {"n", "north"}))[axis]
+    is_signed = words & {"negative", "neg", "minus"} or re.search(r"[(\[].*-", heading)
+    return bool(words & backwards) and not (words & forwards or is_signed)
+
+
+def hemisphere_column(header: Sequence[str], axis: int) -> int | None:
+    found = (
+        i for i, name in enumerate(header) if _HEMISPHERE_COLUMNS[axis].fullmatch(squeezed(name))
+    )
+    return next(found, None)
+
+
+def datum_column(header: Sequence[str], position: Position) -> int | None:
+    """Of several, the one that stands nearest to the coordinates."""
+    found = [
+        i
+        for i, name in enumerate(map(squeezed, header))
+        if _DATUM_COLUMN.fullmatch(name) and not _NOT_OF_THE_COORDINATES.search(name)
+    ]
+    return min(found, key=lambda i: abs(i - max(position.columns) - 1 / 2), default=None)
+
+
+def zone_column(header: Sequence[str]) -> int | None:
+    """Of UTM zones."""
+    return next(
+        (i for i, name in enumerate(header) if _ZONE_COLUMN.fullmatch(squeezed(name))), None
+    )

@@ -1,0 +1,151 @@
+"""Make features of a table's rows."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core.features import (
+    GEOMETRY,
+    Features,
+    Marks,
+    ReadOptions,
+    distinct_names,
+)
+from spatial_assets.resources.formats.core.inference import DecimalMark, infer, values_of
+from spatial_assets.resources.formats.tables import coordinates
+from spatial_assets.resources.formats.tables.positions import Positions
+from spatial_assets.resources.formats.tables.sheets import Row, Sheet, open_sheet
+
+BATCH_CHARACTERS = 2**21
+_TOTALS = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt)\W*")
+
+Parser = Callable[[pa.Array], pa.Array]
+
+
+def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
+    """Types are known only at the end, so the text waits in a scratch file until then."""
+    sheet = open_sheet(path, options)
+    positions, spool = Positions(sheet, path.name), scratch / "table.arrows"
+    notes: list[str] = []
+    count, filled = 0, set()
+    # By number, since headings may be blank or repeated.
+    keys = [str(number) for number in range(len(sheet.header))]
+    schema = pa.schema([*((key, pa.string()) for key in keys), (GEOMETRY, pa.binary())])
+    with pa.ipc.new_stream(str(spool), schema) as writer:
+        for numbers, columns in _columns(sheet, _rows(sheet, path.name, notes)):
+            wkb = positions.read(columns, numbers)
+            writer.write_batch(pa.RecordBatch.from_arrays([*columns, wkb], schema=schema))
+            filled |= {i for i, column in enumerate(columns) if column.null_count < len(column)}
+            count += len(numbers)
+    crs, assumed, datum_name = positions.finish()
+
+    def spooled() -> Iterator[pa.RecordBatch]:
+        with pa.ipc.open_stream(pa.OSFile(str(spool))) as reader:
+            yield from reader
+
+    axes = sheet.position.columns
+    kept = [i for i, name in enumerate(sheet.header) if (name or i in filled) and axes != (i,)]
+    names = {keys[i]: sheet.header[i] or f"column_{i + 1}" for i in kept}
+    untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
+    mark = _decimal_mark(sheet, positions.marks)
+    typing = infer(spooled, untyped, mark)
+    notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
+    parsers: dict[str, Parser] = {key: form.read for key, form in typing.forms.items()}
+    parsers |= {keys[i]: _numbers for i in axes if i in kept and i not in positions.spelt_out}
+
+    published = dict(
+        zip(names, distinct_names(names.values(), [GEOMETRY], fold_case=False), strict=True)
+    )
+    as_before = [key for key in (*parsers, *typing.blank) if published[key] in options.text_columns]
+    parsers = {key: parser for key, parser in parsers.items() if key not in as_before}
+
+    def typed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = [parsers[key](batch[key]) if key in parsers else batch[key] for key in names]
+        return pa.RecordBatch.from_arrays([*columns, batch[GEOMETRY]], [*names.values(), GEOMETRY])
+
+    attributes = pa.schema(list(typed(pa.RecordBatch.from_pylist([], schema)).schema)[:-1])
+    return Features(
+        attributes,
+        map(typed, spooled()),
+        crs,
+        assumed,
+        count,
+        notes,
+        unreadable=dict(sorted(positions.unreadable.items())),
+        datum_name=datum_name,
+        text_columns=[published[key] for key in as_before],
+        marks=_marks(sheet, mark),
+    )
+
+
+def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> DecimalMark:
+    if sheet.delimiter is None:  # a workbook's numbers are not spelt
+        return DecimalMark.POINT
+    if "," in of_coordinates:
+        return DecimalMark.COMMA
+    if sheet.delimiter == ";" and not of_coordinates:
+        return DecimalMark.PERHAPS_COMMA
+    return DecimalMark.POINT
+
+
+def _marks(sheet: Sheet, mark: DecimalMark) -> Marks:
+    if sheet.delimiter is None:
+        return Marks.CELLS
+    return Marks.POINT if mark is DecimalMark.POINT else Marks.COMMA
+
+
+def _numbers(text: pa.Array) -> pa.Array:
+    return pa.array(coordinates.decimals(values_of(text)), from_pandas=True)
+
+
+def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
+    """As wide as the header. Blank rows, and a last one of totals, are passed over."""
+    width, x = len(sheet.header), sheet.position.columns[0]
+    named = max(i for i, name in enumerate(sheet.header) if name) + 1
+    rows = (row for row in sheet.rows if "".join(row[1]).strip())
+    total = 0.0
+    for row, following in itertools.pairwise(itertools.chain(rows, [None])):
+        assert row is not None
+        number, cells = row
+        if "".join(cells[width:]).strip():
+            raise DeliveryError(
+                f"Row {number} of {where} has {len(cells)} cells, but its header has {width}. "
+                f'Is a "{sheet.delimiter}" in a value not quoted?'
+            )
+        if following is None and len(cells) < named:
+            raise DeliveryError(
+                f"The last row of {where}, row {number}, has {len(cells)} of {named} cells. The "
+                "file is cut off, or ends with a note.",
+                Defect.CUT_OFF,
+            )
+        cells, value = cells[:width] + [""] * (width - len(cells)), math.nan
+        with suppress(ValueError):
+            value = float(cells[x].replace(",", "."))
+        is_sum = not cells[x].strip() or math.isclose(value, total, rel_tol=1e-6)
+        if following is None and is_sum and _TOTALS.fullmatch(next(filter(str.strip, cells))):
+            notes.append(f"Row {number} holds totals, and was left out.")
+            return
+        total += 0 if math.isnan(value) else value
+        yield number, cells
+
+
+def _columns(sheet: Sheet, rows: Iterator[Row]) -> Iterator[tuple[list[int], list[pa.Array]]]:
+    """Batches of row numbers and columns."""
+    while True:
+        numbers, table, size = [], [], 0
+        for number, cells in rows:
+            numbers.append(number)
+            table.append(cells)
+            if (size := size + sum(map(len, cells)) + 8 * len(sheet.header)) > BATCH_CHARACTERS:
+                break
+        if not numbers:
+            return
+        columns = (pa.array(column, pa.string()) for column in zip(*table, strict=True))
+        yield numbers, [pc.if_else(pc.equal(column, ""), None, column) for column in columns]

@@ -1,0 +1,154 @@
+"""The rows of a CSV file or a workbook, as text, from the header down."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from functools import cache
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from types import ModuleType
+
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import Defect, DeliveryError, SpatialAssetsError
+from spatial_assets.resources.formats.core.features import ReadOptions, choose_layer, undecodable
+from spatial_assets.resources.formats.core.inference import FORMULA_ERROR, NO_VALUE
+from spatial_assets.resources.formats.core.parts import WORKBOOKS, suffix
+from spatial_assets.resources.formats.tables.headings import Position, find_position
+from spatial_assets.resources.formats.tables.workbooks import Cells, sheets_of
+
+# How far down a header may lie, below titles and notes.
+MOST_TITLE_ROWS = 50
+DELIMITERS = ",;\t|"
+
+Row = tuple[int, list[str]]
+"""The number that a spreadsheet shows, and the cells."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    position: Position
+    rows: Iterator[Row]
+    title: str
+    """Whatever stands above the header."""
+    delimiter: str | None = None
+    text_columns: Collection[int] = ()
+    """Those in which a workbook has text cells."""
+
+
+def open_sheet(path: Path, options: ReadOptions) -> Sheet:
+    if not path.stat().st_size:
+        raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
+    if suffix(path) in WORKBOOKS:
+        if sheets := workbook_sheets(path, options):
+            return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+    else:
+        for delimiter in DELIMITERS:
+            rows, title = _csv_rows(path, delimiter, options.encoding), ""
+            with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
+                for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
+                    if position := find_position(cells, options, path.name):
+                        header = [cell.strip() for cell in cells]
+                        return Sheet(header, position, rows, title, delimiter)
+                    title += " ".join(cells) + "\n"
+    if options.xy:
+        names = " and ".join(f'"{name}"' for name in options.xy)
+        raise DeliveryError(
+            f"{path.name} has no header with {names}.",
+            Defect.NO_POSITIONS,
+            advice="Those are the columns that `xy` names.",
+        )
+    raise DeliveryError(
+        f"{path.name} has no header that names coordinates, such as longitude and latitude, x and "
+        "y, or wkt.",
+        Defect.NO_POSITIONS,
+        advice="Name its columns with `xy:` in layers.yaml or --xy.",
+    )
+
+
+class _QuotingError(DeliveryError):
+    pass
+
+
+@cache
+def _own_csv_module() -> ModuleType:
+    """WKT can be long, and the limit on a field of the usual `csv` is the whole process's."""
+    spec = find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.READ_BYTES)
+    return module
+
+
+def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]:
+    csv = _own_csv_module()
+    number = 0
+    with path.open(encoding=encoding or "utf-8", newline="") as file:
+        try:
+            first = file.readline().lstrip("\ufeff")
+            if "\0" in first[:4]:
+                raise undecodable(path.name, encoding)
+            lines = itertools.chain([first], file)
+            # Strictly, or a stray quote would join rows together without a word.
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+            for number, cells in enumerate(reader, 1):
+                yield number, cells
+        except UnicodeError:
+            raise undecodable(path.name, encoding) from None
+        except csv.Error as error:
+            raise _QuotingError(
+                f"{path.name} has a stray quote in row {number + 1}: {error}."
+            ) from None
+
+
+def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
+    """The sheets that have coordinates."""
+    try:
+        found = {name: _sheet(rows, path.name, options) for name, rows in sheets_of(path)}
+    except (SpatialAssetsError, MemoryError):
+        raise
+    except Exception as error:  # the readers raise whatever their parsing runs into
+        raise DeliveryError(
+            f"{path.name} is cut off, or is not a workbook.", Defect.CUT_OFF, detail=error
+        ) from None
+    return {name: sheet for name, sheet in found.items() if sheet}
+
+
+def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | None:
+    """With only the columns that hold something, so that a stray cell far away costs nothing."""
+    title = ""
+    for _, headings in itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS):
+        if find_position(words := [*map(_as_text, headings.values())], options, where):
+            break
+        title += " ".join(words) + "\n"
+    else:
+        return None
+    body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
+    columns = sorted({*headings, *(column for _, cells in body for column in cells)})
+    header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
+    position = find_position(header, options, where)
+    assert position is not None
+    texts = {
+        column
+        for _, cells in body
+        for column, value in cells.items()
+        if isinstance(value, str)
+        and value.strip().lower() not in NO_VALUE
+        and not re.fullmatch(FORMULA_ERROR, value)
+    }
+    dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
+    text_columns = {n for n, column in enumerate(columns) if column in texts}
+    return Sheet(header, position, dense, title, None, text_columns)
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return str(int(cell))  # a workbook keeps every number as a float
+    if isinstance(cell, datetime) and cell.time() == time():
+        cell = cell.date()
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

@@ -1,1 +1,0 @@
-"""Write an extract in each format that colleagues ask for."""

@@ -1,0 +1,1 @@
+"""Worker processes, for work that may crash or hang. Start with `workers.py`."""

@@ -1,0 +1,1 @@
+"""What the ledger vouches for in storage: the archive, the receipts and the STAC catalog."""

@@ -1,0 +1,109 @@
+"""The archive, from which only what is shown to be as it was written is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.formats.artifacts.completeness import is_complete
+from spatial_assets.resources.formats.artifacts.row_keys import have_same_rows
+from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import Arrival, IncidentKind, Version
+from spatial_assets.resources.storage.digests import checksum, checksums
+from spatial_assets.resources.storage.store import Confirm, Store
+
+
+@dataclass(frozen=True)
+class Archive:
+    """For one piece of work, within which a file is verified once."""
+
+    store: Store
+    ledger: Ledger
+    scratch: Path
+    confirm_lock: Confirm = lambda: None
+    verified: set[str] = field(default_factory=set)
+    """The keys of what has been shown to be whole."""
+
+    def add(self, layer: str, folder: Path, key: str) -> None:
+        """The intent is recorded first, so that what a crash leaves half-written is found again."""
+        with self.ledger.write() as records:
+            self.confirm_lock()
+            progress = records.progress(layer)
+            progress.staging = [*progress.staging, key]
+        files = [f"{key}/{path.name}" for path in folder.iterdir()]
+        self.store.keep(folder, key, self.scratch, self.confirm_lock)
+        self.verified.update([key, *files])
+
+    def delivery(self, layer: str, source_hash: str) -> Path | None:
+        """On this machine's disk, if it is whole."""
+        with self.ledger.read() as records:
+            same = [
+                each for each in records.kept_arrivals(layer) if each.source_hash == source_hash
+            ]
+            if not same:
+                return None
+            arrival = records.whole(Arrival, same[0].id)
+        if arrival.folder not in self.verified:
+            if not self.store.holds(arrival.folder):
+                return None
+            found = checksums(self.store.fetch(arrival.folder, self.scratch))
+            if arrival.checksums is None:  # a single file, or several of format 1
+                is_whole = len(found) > 1 or [*found.values()] == [source_hash]
+            else:
+                is_whole = found == arrival.checksums
+            if not is_whole:
+                return None
+            self.verified.add(arrival.folder)
+        return self.store.local(arrival.folder, self.scratch) / arrival.file_name
+
+    def folder(self, version: Version, names: Sequence[str]) -> Path | None:
+        """On this machine's disk, if these files in it are whole."""
+        for name in names:
+            key = f"{version.folder}/{name}"
+            if key not in self.verified:
+                if not self.store.holds(key):
+                    return None
+                if not _is_whole(self.store.fetch(key, self.scratch), version):
+                    return None
+                self.verified.add(key)
+        return self.store.local(version.folder, self.scratch)
+
+    def artifact_if_whole(self, version: Version) -> Path | None:
+        folder = self.folder(version, [version.file_name])
+        return folder / version.file_name if folder else None
+
+    def artifact(self, version: Version) -> Path:
+        """Damage is recorded, which makes the planner send that layer's own step to mend it."""
+        if path := self.artifact_if_whole(version):
+            return path
+        problem = f"{self.store.shown(version.artifact)} is lost, or is not as it was written."
+        with self.ledger.write() as records:
+            stored = records.version(version.layer, version.version)
+            incident = records.open_incident(version.layer, IncidentKind.RECALL)
+            if incident and not stored.damaged:
+                records.note(incident, f"Passed over version {version.version}: {problem}")
+            stored.damaged = True
+        raise DamagedError(problem)
+
+    def has_content(self, version: Version, artifact: Path) -> bool:
+        if self.checksum(version) == checksum(artifact):
+            return True
+        kept = None if version.pruned else self.artifact_if_whole(version)
+        return bool(kept and kept.suffix == ".parquet" and have_same_rows(kept, artifact))
+
+    def checksum(self, version: Version) -> str | None:
+        """Of its artifact, if that is known or can be worked out."""
+        if version.checksum or version.pruned:
+            return version.checksum
+        path = self.artifact_if_whole(version)
+        return checksum(path) if path else None
+
+
+def _is_whole(file: Path, version: Version) -> bool:
+    if version.checksums and file.name in version.checksums:
+        return bool(checksum(file) == version.checksums[file.name])
+    # Format 1 kept no checksums, so the file itself has to show that it is all there.
+    if file.name in footprints.FILES:
+        return footprints.is_complete(file, version.features)
+    return is_complete(file, version.features)

@@ -1,0 +1,157 @@
+"""A SQL condition on each row, evaluated by SedonaDB a batch at a time."""
+
+import re
+import time
+import unicodedata
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, TimeLimitError
+from spatial_assets.resources.formats.core.features import GEOMETRY, GEOMETRY_FIELD, free_name
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.core.selection import column_called
+from spatial_assets.resources.sql.dialect import in_dialect, unsupported
+from spatial_assets.resources.sql.engine import Engine, QueryError
+from spatial_assets.resources.sql.tokens import tokens_of, unsteady
+from spatial_assets.wording import listed
+
+_WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
+_COMPARED = (
+    r"""(?i)(?<!\w){column}"?\s*([<>]=?|(not\s+)?between)\s*{value}"""
+    r"""|{value}\s*[<>]=?\s*"?{column}(?!\w)"""
+)
+
+
+class _Ordering(NamedTuple):
+    """Against such a value, the engine orders text by the alphabet, or casts it as it likes."""
+
+    noun: str
+    value: str
+    misleading: str
+
+
+_DATES = _Ordering("a date", r"'\d{4}-\d\d[^']*'", r"^(\d{0,3}\D|\d{4}[^-])")
+_NUMBERS = _Ordering("a number", r"-?[\d.]+", r"\d\.\d{3}$")
+_REMEDY = "Give it a `type` in `columns`."
+_NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
+
+
+class MissingColumnError(DeliveryError):
+    def __init__(self, column: str, message: str) -> None:
+        super().__init__(message, Defect.SETTING)
+        self.column = column
+
+
+def require_one_condition(condition: str) -> str:
+    """That is as far as it can be checked without a delivery.
+
+    >>> require_one_condition("use = 'select;' and now > 3")
+    "use = 'select;' and now > 3"
+    """
+    tokens = tokens_of(condition)
+    if any(token.depth < 0 or token.key in (";", "select") for token in tokens):
+        raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
+    if function := unsteady(tokens):
+        raise ValueError(f"{function} would give other rows each time that a delivery is read")
+    if fault := unsupported(tokens):
+        raise ValueError(fault)
+    return condition
+
+
+class Condition:
+    """Names may be in any case. The geometry is as delivered, and has no SRID.
+
+    Raises:
+        DeliveryError: It names a column that the delivery lacks, or fails on a value.
+        ConfigError: It is no condition.
+        TimeLimitError: The batches so far have together taken longer than `timeout`.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        setting: str,
+        text: str,
+        attributes: pa.Schema,
+        timeout: timedelta,
+        *,
+        decimal_comma: bool,
+    ) -> None:
+        self._engine, text = engine, in_dialect(unicodedata.normalize("NFC", text))
+        self._setting, self._names = setting, attributes.names
+        self._timeout, self._spent_s = timeout, 0.0
+        spelt = (token.spelling for token in tokens_of(text) if token.name)
+        known = [*self._names, GEOMETRY]
+        self._columns = {word: name for word in spelt if (name := column_called(word, known))}
+        self.columns = set(self._columns.values())
+        """The delivered names of those that it uses."""
+        self._orderings = [
+            (word, ordering)
+            for word in self._columns
+            for ordering in ([_DATES, _NUMBERS] if decimal_comma else [_DATES])
+            if re.search(_COMPARED.format(column=re.escape(word), value=ordering.value), text)
+        ]
+        self._row = free_name("row", self._columns)
+        self._query = f'SELECT "{self._row}", ({text}\n) AS "{self._row}_holds" FROM delivery'
+        empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
+        # Only in this form does the engine refuse what looks beyond one row, such as max().
+        self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n)", empty, ConfigError)
+
+    def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
+        """With just the columns that the condition names, spelt as it spells them."""
+        fields, columns = [pa.field(self._row, pa.int64())], [pa.array(np.arange(len(batch)))]
+        for word, name in self._columns.items():
+            values = plain_shapes(batch[name])[0].column() if name == GEOMETRY else batch[name]
+            if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+                values = pc.utf8_normalize(values, "NFC")
+                self._require_order(word, values)
+            fields.append(pa.field(word, values.type, metadata=_WKB if name == GEOMETRY else None))
+            columns.append(values)
+        return pa.table(columns, schema=pa.schema(fields))
+
+    def _require_order(self, word: str, text: pa.Array) -> None:
+        for ordering in (ordering for each, ordering in self._orderings if each == word):
+            if len(odd := text.filter(pc.match_substring_regex(text, ordering.misleading))):
+                raise DeliveryError(
+                    f'`{self._setting}` compares "{self._columns[word]}" with {ordering.noun}, '
+                    f'but that column is text, such as "{odd[0].as_py()[:40]}". {_REMEDY}',
+                    Defect.SETTING,
+                )
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        """For each row true, false or null."""
+        result = self._ask(self._query, batch, DeliveryError)
+        return result.sort_by(self._row).column(1).combine_chunks().cast(pa.bool_())
+
+    def _ask(
+        self, query: str, batch: pa.RecordBatch, kind: type[ConfigError | DeliveryError]
+    ) -> pa.Table:
+        table, began = self._table_of(batch), time.monotonic()
+        try:
+            left_s = max(self._timeout.total_seconds() - self._spent_s, 0)
+            return self._engine.query(query, left_s, delivery=table)
+        except TimeoutError:
+            raise TimeLimitError(f"`{self._setting}`", self._timeout) from None
+        except QueryError as error:
+            if missing := _NO_FIELD.search(str(error)):
+                raise MissingColumnError(
+                    missing[1],
+                    f'`{self._setting}` names the column "{missing[1]}", which the delivery lacks. '
+                    f"It has: {listed(self._names, 40)}. Text goes in single quotes.",
+                ) from None
+            cause = str(error).strip().split("caused by\n")[-1].splitlines()[0]
+            cause = re.sub(
+                r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
+            )
+            message = f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}."
+            if kind is ConfigError:
+                raise ConfigError(message) from None
+            if "cast string" in cause:
+                message += f" A column has been read as text. {_REMEDY}"
+            raise DeliveryError(message, Defect.SETTING) from None
+        finally:
+            self._spent_s += time.monotonic() - began

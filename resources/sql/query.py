@@ -1,0 +1,123 @@
+"""Run a layer's query, from files to a file, in a process of its own as in `engine.py`."""
+
+import json
+import pickle
+import signal
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spatial_assets.geo.proj.grids import Grids
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.formats.core.batches import joined
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features, folded
+from spatial_assets.resources.processes.workers import wait_for, worker
+from spatial_assets.resources.sql.engine import QueryError
+
+TASK, ROWS, SPILLS, OUTCOME = "task.json", "rows.arrows", "spills", "outcome.pickle"
+# Past this, sorts, groups and spatial joins spill to disk. It is the same on every machine,
+# because the order in which floats are added depends on where a group spills.
+MEMORY_BYTES = 2**30
+
+
+class DegreesError(QueryError):
+    """Its text is the name of the function that would measure in them."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """Calling it opens its rows."""
+
+    path: Path
+    crs: str
+    count: int
+    measures: list[tuple[str, str]]
+    """Each function that measured, with the CRS that it did so in."""
+
+    @contextmanager
+    def __call__(self) -> Iterator[Features]:
+        with pa.OSFile(str(self.path)) as file, pa.ipc.open_stream(file) as reader:
+            attributes = pa.schema(list(reader.schema)[:-1])
+            batches = joined(reader)
+            yield Features(attributes, batches, self.crs, declared=self.count)
+
+
+def run_query(
+    sql: str,
+    inputs: Mapping[str, Extract],
+    crs: str,
+    folder: Path,
+    grids: Grids | None,
+    *,
+    timeout: timedelta = limits.TIMEOUT,
+    max_growth: float = limits.GROWTH,
+) -> Result:
+    """The inputs are in `crs`.
+
+    Raises:
+        QueryError: The query is at fault, or has grown to over `max_growth` times its inputs.
+        TimeLimitError: It took longer than `timeout`.
+    """
+    tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
+    input_bytes = sum(_bulk(folder / f"{name}.parquet") for name in inputs)
+    (folder / SPILLS).mkdir(exist_ok=True)
+    task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
+    (folder / TASK).write_text(json.dumps(task))
+    command, environment = worker("spatial_assets.resources.sql.query_worker", folder, grids=grids)
+    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
+        watch = partial(_require_bounded, folder, input_bytes, max_growth)
+        status = wait_for(process, timeout, "sql: The query", watch)
+    if status:
+        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        raise ServiceError(f"sql: The engine ended without an answer ({cause}). Is memory short?")
+    outcome: Result | Exception = pickle.loads((folder / OUTCOME).read_bytes())
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _bulk(staged: Path) -> int:
+    """Return the size of an input, in which even the narrowest row counts for something."""
+    return int(staged.stat().st_size + limits.ROW_BYTES * pq.read_metadata(staged).num_rows)
+
+
+def _require_bounded(folder: Path, input_bytes: int, max_growth: float) -> None:
+    """Stop a query that has grown too far. A sort spills its rows before it gives the first."""
+    written = 0
+    with suppress(FileNotFoundError):  # the result is not begun, or a spill has just been read
+        written = sum(file.stat().st_size for file in (folder / SPILLS).rglob("*"))
+        written = max(written, (folder / ROWS).stat().st_size)
+    growth = written / max(input_bytes, 1)
+    if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > max_growth:
+        raise QueryError(
+            f"the query was stopped at {written / 2**30:,.1f} GiB, which is {growth:,.0f} times "
+            "the size of its inputs. Does a join lack its condition? If the size is meant, raise "
+            "`max_growth`"
+        )
+
+
+def _stage(extract: Extract, path: Path) -> dict[str, str]:
+    """Gives each column's published name, by its name in the file.
+
+    Names are folded so that a query may use any case, unless two would then be the same.
+    """
+    with extract.read() as features:
+        fields = [*features.attributes, pa.field(GEOMETRY, pa.large_binary())]
+        alike = Counter(folded(field.name) for field in fields)
+        names = {folded(f.name) if alike[folded(f.name)] == 1 else f.name: f.name for f in fields}
+        schema = pa.schema(zip(names, (field.type for field in fields), strict=True))
+        # Plain WKB: from GeoParquet, SedonaDB 0.5 loses the geometry's type within a SELECT list.
+        with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False) as writer:
+            for batch in features.batches:
+                writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=schema))
+    return names

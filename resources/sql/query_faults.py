@@ -1,0 +1,66 @@
+"""What the engine's plans and errors say is wrong with a query."""
+
+import re
+
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.statement import Tables
+from spatial_assets.wording import listed
+
+RETYPE = "CASE and coalesce turn geometry into bytes, which ST_GeomFromWKB(...) turns back"
+_AGGREGATE = re.compile(r"(?:aggr=\[|\), |as \w+, )(\w+)\(")
+_ORDER_FREE = {"count", "min", "max"}
+
+
+def reorders(plan: str) -> bool:
+    """Whether its rows may come in another order than that of one input."""
+    return bool(re.search(r"(?m)^ *\w*(Join|Agg|Union|Sort|Recursive)\w*Exec", plan))
+
+
+def require_steady(plan: str) -> None:
+    """The branches of a UNION run side by side, and their rows mingle as they happen to come."""
+    above: list[str] = []
+    for line in filter(None, plan.splitlines()):
+        step = line.lstrip()
+        above[(len(line) - len(step)) // 2 :] = [step]
+        if not step.startswith("CoalescePartitionsExec"):
+            continue
+        is_cut = "fetch=" in step or "Limit" in "".join(above[-2:]).partition(":")[0]
+        if is_cut or any(map(_depends_on_order, above)):
+            raise QueryError(
+                "the rows of a UNION come in no steady order, so a sum, dissolve, window or LIMIT "
+                "over them could differ each time. Make a layer of those rows, with `union` or "
+                "`sql`, and give that as an input"
+            )
+
+
+def _depends_on_order(step: str) -> bool:
+    if step.startswith("AggregateExec"):
+        return not _ORDER_FREE.issuperset(_AGGREGATE.findall(step[step.index("aggr=[") :]))
+    return step.startswith(("Window", "BoundedWindow"))
+
+
+def explained(error: Exception, tables: Tables) -> Exception:
+    text = " ".join(str(error).split("caused by\n")[-1].split())
+    if re.search("Resources exhausted|Not enough memory", text):
+        return ServiceError(
+            "sql: The query needs more memory than the engine may take, in a step that cannot "
+            "spill to disk. Select fewer rows or columns, or dissolve in smaller groups."
+        )
+    if isinstance(error, OSError) or "os error" in text:
+        return ServiceError(f"sql: The engine failed: {text}")
+    if missing := re.search(r"No field named (.*?)\.(?: |$)", text):
+        have = [f"{name} has: {listed([*each.values()], 40)}" for name, each in tables.items()]
+        name = missing[1].replace('"', "")
+        return QueryError(
+            f'there is no column "{name}". {". ".join(have)}. Text goes in single quotes'
+        )
+    if twice := re.search("unique expression names.*?position (\\d+).*position (\\d+)", text):
+        first, second = (int(position) + 1 for position in twice.groups())
+        return QueryError(f"columns {first} and {second} have the same name. Rename one with AS")
+    text = re.sub(r'^([\w ]+ error: |Error during planning: )+|ParserError\("|"\)$', "", text)
+    text = re.sub(r" at Line: (\d+), Column: \d+", r" in line \1", text)
+    if wrong := re.search(r"(\w+)\(([^()]*)\): No kernel matching", text):
+        hint = f". {RETYPE}" if "binary" in wrong[2] else ""
+        text = f"{wrong[1]} cannot take these arguments: {wrong[2]}{hint}"
+    return QueryError(text.rstrip("."))

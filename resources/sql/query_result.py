@@ -1,0 +1,71 @@
+"""The columns of a query's result, as a layer's: named attributes, and then one geometry."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spatial_assets.resources.formats.core.batches import without_views
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.query_faults import RETYPE
+from spatial_assets.resources.sql.statement import Statement, Tables
+from spatial_assets.wording import listed
+
+
+def geometry_metadata(field: pa.Field) -> dict[str, Any] | None:
+    """Its `crs` and `edges`, or None if it is no geometry."""
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") != b"geoarrow.wkb":
+        return None
+    return dict(json.loads(metadata.get(b"ARROW:extension:metadata") or "{}"))
+
+
+@dataclass(frozen=True)
+class Columns:
+    schema: pa.Schema
+    positions: list[int]
+    """Of each in the engine's result."""
+    geometry: dict[str, Any]
+    names_geometry: bool
+
+    @classmethod
+    def of(cls, result: pa.Schema, statement: Statement, tables: Tables) -> Self:
+        shapes = {n: m for n, f in enumerate(result) if (m := geometry_metadata(f)) is not None}
+        if not shapes:
+            raise QueryError(f"the result has no geometry column. Select one. {RETYPE}")
+        if len(shapes) > 1:
+            raise QueryError(
+                f"the result has {len(shapes)} geometry columns, and a layer has one. Name the "
+                "columns to keep, or write * EXCLUDE (geometry)"
+            )
+        ((position, geometry),) = shapes.items()
+        if geometry.get("edges", "planar") != "planar":
+            raise QueryError("the result is geography. Give it to ST_ToGeometry")
+        positions, fields = [n for n in range(len(result)) if n != position], []
+        for n in positions:
+            if (name := statement.spelling(result.names[n], tables)) is None:
+                raise QueryError(f"column {n + 1} of the result has no name. Give it one with AS")
+            fields.append(_storable(pa.field(name, without_views(result.types[n]))))
+        schema = pa.schema([*fields, (GEOMETRY, pa.large_binary())])
+        if twice := sorted({name for name in schema.names if schema.names.count(name) > 1}):
+            raise QueryError(
+                f"the result has more than one column named {listed(twice)}. Rename one with AS"
+            )
+        is_named = statement.spelling(result.names[position], tables) is not None
+        return cls(schema, [*positions, position], geometry, is_named)
+
+    def arranged(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays(batch.select(self.positions).columns, schema=self.schema)
+
+
+def _storable(field: pa.Field) -> pa.Field:
+    try:
+        pq.write_metadata(pa.schema([field]), pa.BufferOutputStream())
+    except pa.ArrowException:
+        raise QueryError(
+            f'column "{field.name}" is {field.type}, which cannot be stored. Cast it to text'
+        ) from None
+    return field

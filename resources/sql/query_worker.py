@@ -1,0 +1,133 @@
+"""The process in which a layer's query runs. It leaves rows and an outcome for `query.py`."""
+
+import sedonadb  # first, while there is room for it
+
+# isort: split
+import json
+import pickle
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from sedonadb.udf import arrow_udf
+
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.geo.proj.interpretation import WGS84, horizontal
+from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.engine_worker import find_grids
+from spatial_assets.resources.sql.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
+from spatial_assets.resources.sql.query_faults import explained, reorders, require_steady
+from spatial_assets.resources.sql.query_result import Columns, geometry_metadata
+from spatial_assets.resources.sql.statement import Statement, Tables
+from spatial_assets.resources.sql.tokens import literal, quoted
+from spatial_assets.resources.sql.units import MEASURES
+
+SETTINGS = (
+    "datafusion.sql_parser.enable_ident_normalization = false",  # `Statement` has folded names
+    "datafusion.execution.batch_size = 2048",  # a batch of large polygons must fit in memory
+    # Threads and chance would decide the order of rows, and so the last digits of a sum.
+    "datafusion.execution.target_partitions = 1",
+    "sedona.spatial_join.parallel_refinement_chunk_size = 0",
+    "sedona.spatial_join.concurrent_build_side_collection = false",
+    "sedona.spatial_join.debug.random_seed = 0",
+)
+
+
+@dataclass(frozen=True)
+class _Task:
+    folder: Path
+    sql: str
+    crs: str
+    tables: Tables
+    memory_bytes: int
+
+    def run(self) -> Result:
+        statement, engine = Statement(self.sql), self._engine()
+        sql = statement.for_engine(self._engine_crs, self.tables)
+        columns = Columns.of(pa.schema(engine.sql(sql).schema), statement, self.tables)
+        measures = self._measures(sql)
+        if reorders(plan := _plan(engine, sql)):
+            if "UnionExec" in plan and not columns.names_geometry:
+                raise QueryError("the result's geometry has no name. Write AS geometry after it")
+            # The engine cannot sort by an aggregate that has no name.
+            keys = columns.positions if columns.names_geometry else columns.positions[:-1]
+            sql = statement.for_engine(self._engine_crs, self.tables, keys)
+            require_steady(_plan(engine, sql))
+        count = 0
+        with pa.ipc.new_stream(self.folder / ROWS, columns.schema) as writer:
+            for batch in pa.RecordBatchReader.from_stream(engine.sql(sql)):
+                writer.write_batch(columns.arranged(batch))
+                count += len(batch)
+        return Result(self.folder / ROWS, self._crs_of(columns.geometry), count, measures)
+
+    @cached_property
+    def _engine_crs(self) -> str:
+        return WGS84 if self.crs == WGS84 else horizontal(self.crs).to_json()
+
+    def _crs_of(self, geometry: dict[str, Any]) -> str:
+        stated = geometry.get("crs") or self.crs
+        crs = stated if isinstance(stated, str) else json.dumps(stated)
+        return next((each for each in (self.crs, WGS84) if same_crs(each, crs)), crs)
+
+    def _engine(self) -> Any:
+        engine = sedonadb.connect()
+        engine.options.memory_limit = self.memory_bytes
+        engine.options.temp_dir = str(self.folder / SPILLS)
+        for setting in SETTINGS:
+            engine.sql(f"SET {setting}").execute()
+        geometry = f"st_setcrs(st_geomfromwkb(geometry), {literal(self._engine_crs)}) AS geometry"
+        for name, columns in self.tables.items():
+            engine.read_parquet(self.folder / f"{name}.parquet").to_view("staged input")
+            listed = ", ".join([*map(quoted, [*columns][:-1]), geometry])
+            engine.sql(f'SELECT {listed} FROM "staged input"').to_view(folded(name))
+            engine.drop_view("staged input")
+        return engine
+
+    def _measures(self, sql: str) -> list[tuple[str, str]]:
+        """The engine knows the CRS of each expression, and tells a function while it plans.
+
+        So another engine plans the query, with stand-ins for the functions that measure.
+        """
+        seen: list[tuple[str, Any]] = []
+
+        def return_type(name: str, types: list[Any], _: object) -> object:
+            seen.append((name, types[0]))
+            return types[0] if MEASURES[name] == "geometry" else pa.type_for_alias(MEASURES[name])
+
+        engine = self._engine()
+        for name in MEASURES:
+            engine.register(arrow_udf(partial(return_type, name), name=name)(lambda *_: None))
+        engine.sql(sql)
+        found = set()
+        for name, type_ in seen:
+            geometry = geometry_metadata(pa.field(type_))
+            if geometry is None:
+                raise QueryError(
+                    f"{name} is given a CRS for each row, which could be in degrees. Name one CRS, "
+                    "as in ST_Transform(geometry, 25832)"
+                )
+            if geometry.get("edges", "planar") == "planar":  # geography is measured in metres
+                if horizontal(crs := self._crs_of(geometry)).is_geographic:
+                    raise DegreesError(name)
+                found.add((name, crs))
+        return sorted(found)
+
+
+def _plan(engine: Any, sql: str) -> str:
+    return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
+
+
+def main(folder: str) -> None:
+    find_grids()
+    task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
+    outcome: Result | Exception
+    try:
+        outcome = task.run()
+    except QueryError as error:
+        outcome = error
+    except (sedonadb._lib.SedonaError, pa.ArrowException, OSError) as error:
+        outcome = explained(error, task.tables)
+    Path(folder, OUTCOME).write_bytes(pickle.dumps(outcome))

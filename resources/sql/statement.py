@@ -1,0 +1,192 @@
+"""The text of a layer's query: what it may say, and what the engine is given in its place."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.sql.dialect import in_dialect, unsupported
+from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.tokens import (
+    Call,
+    Token,
+    calls_in,
+    closing,
+    literal,
+    quoted,
+    tokens_of,
+    unsteady,
+)
+from spatial_assets.resources.sql.units import named_crs
+from spatial_assets.wording import listed
+
+Tables = Mapping[str, Mapping[str, str]]
+"""By input, each column's published name by the name that the engine has for it."""
+
+_AFTER_FROM = {
+    "where", "group", "having", "window", "qualify", "order", "limit", "offset", "fetch",
+    "union", "intersect", "except", "select", "values", "with",
+}  # fmt: skip
+_MADE_TABLES = {"select", "values", "with", "unnest", "generate_series", "range"}
+# With more arguments than these, a constructor has been given a CRS.
+_CONSTRUCTORS = {
+    r"st_(?!geog)\w+from(text|wkt|wkb|wkbunchecked)": 1,
+    r"st_point": 2,
+    r"st_point[zm]": 3,
+    r"st_pointzm|st_makeenvelope": 4,
+}
+
+
+class Statement:
+    def __init__(self, sql: str) -> None:
+        self._tokens = tokens_of(unicodedata.normalize("NFC", sql))
+        while self._tokens and self._tokens[-1].key == ";":
+            self._tokens.pop()
+
+    @property
+    def canonical(self) -> str:
+        """
+        >>> Statement("SELECT *  -- all\\nFROM a;").canonical
+        'SELECT * FROM a'
+        """
+        words = (f" {token.text}" if token.gap else token.text for token in self._tokens)
+        return "".join(words).strip()
+
+    def require_sound(self, inputs: Collection[str], crs: str) -> None:
+        """Before the engine sees it, which opens any file or URL that it names."""
+        keys = [token.key for token in self._tokens]
+        first = next((key for key in keys if key != "("), None)
+        if first not in ("select", "with") or {";", "into"} & {*keys}:
+            raise QueryError("give one SELECT statement, which may begin with WITH")
+        calls = list(calls_in(self._tokens))
+        if fault := unsupported(self._tokens):
+            raise QueryError(fault)
+        if function := unsteady(self._tokens):
+            raise QueryError(f"{function} would give another result each time that it is built")
+        for name in (call.name for call in calls):
+            if name.startswith("rs_"):
+                raise QueryError(f"{name} works on rasters, which are not among `inputs`")
+        known = {*map(folded, inputs), *self._subquery_names()}
+        for table in self._tables():
+            if table.name not in known and table.key not in _MADE_TABLES:
+                raise QueryError(
+                    f'"{table.spelling}" is not among `inputs`, which are: {listed([*inputs])}. '
+                    "A query reads no other layer, file or address"
+                )
+        targets = [named_crs(call) for call in calls if call.name == "st_transform"]
+        if "union" in keys and not all(each and same_crs(each, crs) for each in targets):
+            raise QueryError(
+                "UNION does not notice rows in different CRSs. Leave ST_Transform out, and set "
+                "`crs` or `export_crs`"
+            )
+
+    def _subquery_names(self) -> Iterator[str]:
+        """Those that WITH gives. One with a dot or a slash could be taken for a file."""
+        keys = [token.key for token in self._tokens]
+        for n, (before, token) in enumerate(pairwise(self._tokens), 1):
+            if before.key in ("with", "recursive", ",") and re.fullmatch(r"[\w -]+", token.name):
+                end = closing(self._tokens, n + 1) if keys[n + 1 : n + 2] == ["("] else n
+                if keys[end + 1 : end + 3] == ["as", "("]:
+                    yield token.name
+
+    def _tables(self) -> Iterator[Token]:
+        """Whatever stands where a table does."""
+        clauses, is_next = {0: ""}, False
+        for before, token in pairwise([self._tokens[0], *self._tokens]):
+            if token.key == "(":
+                clauses[token.depth + 1] = "from" if is_next else ""
+                continue
+            if is_next and token.key in ("lateral", "from"):
+                continue
+            if is_next:
+                yield token
+            clause, is_next = clauses.get(token.depth), False
+            if before.key == ".":
+                continue
+            if token.key == "from":  # but not as in extract(year FROM day), or IS DISTINCT FROM
+                is_next = (clause == "select" or before.key == "(") and before.key != "distinct"
+            elif clause == "from":
+                is_next = token.key in (",", "join", "apply")
+            if is_next or token.key in _AFTER_FROM:
+                clauses[token.depth] = "from" if is_next else token.key
+            if token.key == "except" and before.key == "*":
+                clauses[token.depth] = "select"
+
+    def spelling(self, column: str, tables: Tables) -> str | None:
+        """Of a column of the result: as AS gave it, or else as published. None if it has none."""
+        if column in unfolded(tables):
+            return column
+        aliases = [token.spelling for word, token in pairwise(self._tokens) if word.key == "as"]
+        typed = [token.spelling for token in self._tokens if token.name]
+        alike = [table[column] for table in tables.values() if column in table]
+        options = [*aliases, *(name for name in typed if name in alike), *alike, *typed]
+        return next((name for name in options if folded(name) == column), None)
+
+    def for_engine(self, crs: str, tables: Tables, sorted_by: Sequence[int] = ()) -> str:
+        """Its lines keep their numbers.
+
+        Args:
+            crs: For geometry that it constructs.
+            sorted_by: The positions of columns to sort by, after any of its own ORDER BY.
+        """
+        tokens, exact = self._tokens, unfolded(tables)
+        words = [_folded(token, exact) for token in tokens]
+        for call in reversed([*calls_in(tokens)]):
+            if _constructs_without_crs(call):
+                words[call.start] = f"st_setcrs({call.name}"
+                words[call.end] += f", {literal(crs)})"
+            elif call.name == "st_buffer" and len(call.arguments) == 2:
+                words[call.end] = f", 'quad_segs=8'{words[call.end]}"  # with a style, GEOS does it
+            elif call.name == "st_union_agg":
+                # The engine's own gives null for points and lines. This way is GEOS's.
+                words[call.start] = "st_unaryunion(st_collect_agg"
+                words[self._end_of_aggregate(call)] += ")"
+        outer = [token.key if token.depth == 0 else "" for token in tokens]
+        if sorted_by and "order by all " not in " ".join([*outer, ""]):
+            cuts = [n for n, key in enumerate(outer) if key in ("limit", "offset")]
+            end = next((n for n in cuts if self._begins_a_count(n)), len(tokens))
+            start = "," if ("order", "by") in pairwise(outer) else " order by"
+            words[end - 1] += f"{start} {', '.join(str(n + 1) for n in sorted_by)} "
+        gaps = [_white_space(token.gap) for token in tokens]
+        return in_dialect("".join(gap + word for gap, word in zip(gaps, words, strict=True)))
+
+    def _begins_a_count(self, position: int) -> bool:
+        """A column may be called `offset` too."""
+        later = self._tokens[position + 1 :]
+        return bool(later) and (later[0].key.isdecimal() or later[0].key in ("(", "all"))
+
+    def _end_of_aggregate(self, call: Call) -> int:
+        end = call.end
+        while end + 2 < len(self._tokens) and self._tokens[end + 1].key in ("filter", "over"):
+            end = closing(self._tokens, end + 2) if self._tokens[end + 2].key == "(" else end + 2
+        return end
+
+
+def unfolded(tables: Tables) -> set[str]:
+    """The names that keep their case, since another of the same input differs only in that."""
+    return {
+        name
+        for table in tables.values()
+        for name in table
+        if sum(folded(other) == folded(name) for other in table) > 1
+    }
+
+
+def _white_space(gap: str) -> str:
+    """Without comments, but with as many lines."""
+    if "\n" in gap:
+        return "\n" * gap.count("\n")
+    return " " if gap else ""
+
+
+def _folded(token: Token, exact: Collection[str]) -> str:
+    if token.kind == "quoted":
+        return quoted(token.spelling if token.spelling in exact else token.name)
+    return token.name or token.text
+
+
+def _constructs_without_crs(call: Call) -> bool:
+    counts = (count for name, count in _CONSTRUCTORS.items() if re.fullmatch(name, call.name))
+    return len(call.arguments) in counts

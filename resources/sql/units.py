@@ -1,0 +1,112 @@
+"""Refuse SQL that would measure in degrees. The engine does so without complaint."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pyproj import Proj
+
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.interpretation import horizontal, is_known, label
+from spatial_assets.resources.sql.tokens import Call, Token, calls_in, tokens_of
+
+# The functions that take a length, give one, or choose by one, by what they return. Not among
+# them: ST_ReducePrecision, which rounds coordinates, and those that take only a ratio or an angle.
+MEASURES = {
+    **dict.fromkeys([
+        "st_area", "st_azimuth", "st_distance", "st_hausdorffdistance", "st_length",
+        "st_linelocatepoint", "st_maxdistance", "st_minimumclearance", "st_perimeter",
+    ], "double"),
+    **dict.fromkeys(["st_dwithin", "st_knn"], "bool"),
+    **dict.fromkeys([
+        "st_affine", "st_buffer", "st_closestpoint", "st_lineinterpolatepoint", "st_linesubstring",
+        "st_longestline", "st_minimumclearanceline", "st_segmentize", "st_shortestline",
+        "st_simplify", "st_simplifypreservetopology", "st_snap", "st_translate",
+    ], "geometry"),
+}  # fmt: skip
+# National grids and UTM zones stay well within this where they are meant to be used.
+MOST_DISTORTION = 0.02
+# UTM's areas are 1% too large this many degrees from a zone's middle, at the equator.
+UTM_REACH = 6
+UTM_SOUTH, UTM_NORTH = -80, 84
+
+_GEOGRAPHY = ("st_geog", "st_togeography", "st_tessellategeog")
+
+
+def measure_in_degrees(sql: str, crs: str) -> str | None:
+    """The first function that, as the text shows, would take or give a length or area in degrees.
+
+    >>> measure_in_degrees("st_area(geometry) > 5", "EPSG:4326")
+    'st_area'
+    >>> measure_in_degrees("st_area(st_transform(geometry, 4326, 25832)) > 5", "EPSG:4326")
+    """
+    tokens = tokens_of(sql)
+    calls = list(calls_in(tokens))
+    # A subquery may have transformed a column, and only the engine can follow that.
+    is_unclear = any(token.key == "select" for token in tokens) and any(
+        call.name.startswith(("st_transform", *_GEOGRAPHY)) for call in calls
+    )
+    otherwise = horizontal(crs).is_geographic and not is_unclear
+    for call in calls:
+        if call.name in MEASURES and _is_in_degrees(call.arguments[0], otherwise):
+            return tokens[call.start].spelling
+    return None
+
+
+def _is_in_degrees(geometry: Sequence[Token], otherwise: bool) -> bool:
+    for call in calls_in(geometry):
+        if call.name.startswith(_GEOGRAPHY):
+            return False  # the engine measures it in metres, on a sphere
+        if call.name in ("st_transform", "st_setsrid", "st_setcrs") and (crs := named_crs(call)):
+            if horizontal(crs).is_geographic:
+                return True
+            if call.name == "st_transform":  # a new label alone makes no metres of degrees
+                return False
+    return otherwise
+
+
+def named_crs(call: Call) -> str | None:
+    """The CRS that its last argument spells out."""
+    text = "".join(token.spelling for token in call.arguments[-1])
+    crs = f"EPSG:{text}" if text.isdecimal() else text
+    is_literal = text.isdecimal() or [token.kind for token in call.arguments[-1]] == ["text"]
+    return crs if is_literal and is_known(crs) else None
+
+
+def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
+    """What to tell someone whose layer measures in degrees."""
+    if horizontal(crs).is_geographic:
+        cure = f"Give the layer a projected CRS to work in, such as {suggested_crs(extent)}"
+    else:
+        cure = f"Measure in {label(crs)}, before any change of CRS"
+    return f"{function} would measure in degrees, which are no length. {cure}"
+
+
+def suggested_crs(extent: Extent | None) -> str:
+    """
+    >>> suggested_crs(Extent(6.8, 50.8, 7.1, 51.1))
+    '`crs: EPSG:32632`'
+    """
+    if extent is None:
+        return "its national grid or UTM zone, with `crs:`"
+    lon, lat = extent.centre.ravel().tolist()
+    if extent.width <= UTM_REACH and extent.south > UTM_SOUTH and extent.north < UTM_NORTH:
+        return f"`crs: EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) % 360 // 6)}`"
+    if extent.width > 180:
+        return "`crs: EPSG:6933`, which keeps areas. No CRS keeps lengths over so wide an extent"
+    return f"`crs: +proj=laea +lat_0={lat:.0f} +lon_0={lon:.0f} +datum=WGS84`, which keeps areas"
+
+
+def distortion(function: str, crs: str, extent: Extent) -> str | None:
+    """A warning, if what the function measures in a projected CRS is not so on the ground."""
+    lons, lats = np.meshgrid([extent.west, extent.east], [extent.south, extent.north])
+    factors = Proj(horizontal(crs)).get_factors(lons.ravel(), lats.ravel())
+    what, scales = "lengths", np.hstack([factors.tissot_semimajor, factors.tissot_semiminor])
+    if function == "st_area":
+        what, scales = "areas", np.asarray(factors.areal_scale)
+    worst = max(scales[np.isfinite(scales)], key=lambda scale: abs(scale - 1), default=1)
+    if abs(worst - 1) <= MOST_DISTORTION:
+        return None
+    return (
+        f"In {label(crs)}, {what} here come to as much as {worst:.2f} times those on the ground. "
+        f"Work in another CRS, such as {suggested_crs(extent)}."
+    )

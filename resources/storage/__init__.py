@@ -1,0 +1,1 @@
+"""Files on a disk or in S3: atomic writes, checksums and kept copies. Start with `store.py`."""

@@ -1,0 +1,35 @@
+"""A store that is written in a scratch folder, and reads what it lacks from a real archive."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spatial_assets.resources.storage.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlay(Store):
+    below: Store
+    """Only ever read."""
+    _discarded: set[str] = field(default_factory=set)
+
+    def holds(self, key: str) -> bool:
+        return super().holds(key) or self._is_below(key)
+
+    def fetch(self, key: str, scratch: Path) -> Path:
+        local = self.local(key, scratch)
+        if not local.exists() and self._is_below(key):
+            original = self.below.fetch(key, scratch)
+            local.parent.mkdir(parents=True, exist_ok=True)
+            if original.is_dir():
+                shutil.copytree(original, local)
+            else:
+                shutil.copyfile(original, local)
+        return super().fetch(key, scratch)
+
+    def discard(self, key: str) -> None:
+        self._discarded.add(key)
+        super().discard(key)
+
+    def _is_below(self, key: str) -> bool:
+        return key not in self._discarded and self.below.holds(key)

@@ -1,0 +1,1 @@
+"""The public functions that need no Dagster: `check_delivery` and `read_layer`."""

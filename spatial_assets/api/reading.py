@@ -1,0 +1,73 @@
+"""Read a published layer."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING
+
+from spatial_assets.config.model import ProjectConfig
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.layers.settings.values import parse_box, parse_export_crs, parse_moment, parsed
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.versions.retrieval import Request, retrieved
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.artifacts.dataframes import read_dataframe
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from pyproj import CRS
+
+
+def read_layer(
+    name: str,
+    config: "str | os.PathLike[str] | ProjectConfig | None" = None,
+    *,
+    version: str | None = None,
+    as_of: date | str | None = None,
+    crs: "str | int | CRS | None" = None,
+    bbox: Iterable[float] | None = None,
+    columns: Iterable[str] | None = None,
+) -> "GeoDataFrame":
+    """A layer's published version, or an earlier one that is still kept.
+
+    Args:
+        name: The layer.
+        config: A `layers.yaml` or its model. By default `$SPATIAL_ASSETS_CONFIG`, or else the
+            file in the current folder.
+        version: A version's id, or its start. One that was recalled is given, with a warning.
+        as_of: The version that was published at this time, or at the end of this day. With no
+            zone it is in the project's `timezone`.
+        crs: By default EPSG:4326. Any other is reached from the geometry as delivered.
+        bbox: Only the rows that meet this box: west, south, east and north, in `crs`.
+        columns: Only these attributes, in this order.
+
+    Raises:
+        FrozenLayerError: The layer, or one that it is built from, has been recalled; or the
+            version that `as_of` finds has been.
+        ConfigError: There is no such layer, version or column, or `crs` cannot hold the layer.
+        SpatialAssetsError: Its file in the archive is damaged. The next run mends it.
+    """
+    project = Project.open(config)
+    request = Request(
+        version=version,
+        as_of=parsed("as_of", partial(parse_moment, zone=project.config.timezone), as_of),
+        crs=parsed("crs", parse_export_crs, crs) or WGS84,
+        box=parsed("bbox", parse_box, bbox),
+        columns=parsed("columns", _names, columns),
+    )
+    return read_published(project, name, request)
+
+
+def _names(columns: Iterable[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else [*columns]
+
+
+def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":
+    if not project.layer(name).has_features:
+        raise ConfigError(f"{name} is a tile set, not a table of features.")
+    with retrieved(project, name, request or Request()) as found:
+        if found.warning:
+            warnings.warn(found.warning, stacklevel=3)
+        return read_dataframe(found.extract)

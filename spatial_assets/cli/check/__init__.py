@@ -1,0 +1,1 @@
+"""`check`: validate files or a project's sources, and publish nothing."""

@@ -1,0 +1,102 @@
+"""`accept`, `recall` and `repair`."""
+
+import getpass
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from spatial_assets.cli.shared.group import cli, command_line, open_project, parsed_by
+from spatial_assets.cli.shared.progress_display import progress_bar
+from spatial_assets.cli.shared.terminal import say
+from spatial_assets.resources.errors import ConfigError
+
+if TYPE_CHECKING:
+    from spatial_assets.pipeline.decisions.subjects import Decided
+
+_arrival = click.option(
+    "--arrival",
+    type=click.IntRange(1, 2**31),
+    metavar="N",
+    help="The number of the delivery that you mean.",
+)
+_why = click.option("--why", default="", help="A reason, for the incident's timeline.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and record nothing.")
+
+
+@cli.command()
+@click.argument("layer")
+@_arrival
+@click.option(
+    "--version", metavar="VERSION", help="The rejected build, or the version that was recalled."
+)
+@click.option(
+    "--findings", metavar="CODE", help="Which rejection you mean, if it was judged more than once."
+)
+@click.option(
+    "--only",
+    type=click.Choice(["delivery", "recall"]),
+    help="Whether you mean the rejection or the recall, where there are both.",
+)
+@_dry_run
+@_why
+def accept(layer: str, **options: Any) -> None:
+    """Pass a delivery or build that is right although it differs, or undo a recall."""
+    from spatial_assets.pipeline.decisions import accepting
+
+    _decide(accepting.accept, layer, options)
+
+
+@cli.command()
+@click.argument("layer")
+@click.option("--version", metavar="VERSION", help="The bad version.  [default: the published one]")
+@click.option("--since", metavar="VERSION", help="Also recall the versions from this one on.")
+@_dry_run
+@_why
+def recall(layer: str, **options: Any) -> None:
+    """Declare a version bad, and freeze what was built from it."""
+    from spatial_assets.pipeline.decisions import recalling
+
+    _decide(recalling.recall, layer, options)
+
+
+@cli.command()
+@click.argument("layer")
+@_arrival
+@click.option("--crs", callback=parsed_by("parse_crs"), help="What the coordinates really are.")
+@click.option("--swap-axes", is_flag=True, help="x and y are exchanged.")
+@click.option("--wrap", is_flag=True, help="Longitudes run from 0 to 360.")
+@_dry_run
+@_why
+def repair(layer: str, **options: Any) -> None:
+    """Say how the latest delivery's offending rows are really to be read."""
+    from spatial_assets.pipeline.decisions import repairing as repairs
+
+    _decide(repairs.repair, layer, options)
+
+
+def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any]) -> None:
+    project = open_project()
+    try:
+        with progress_bar(layer):
+            decided = decide(project, layer, who=_who(), **options)
+    except ConfigError as error:
+        raise ConfigError(*map(command_line, error.lines)) from None
+
+    say(*map(command_line, decided.lines))
+    if options["dry_run"] or not decided.is_new:
+        say("Nothing was recorded.")
+    else:
+        say(
+            command_line(
+                "The drift sensor carries this out. Without the daemon:  spatial-assets run"
+            )
+        )
+
+
+def _who() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"

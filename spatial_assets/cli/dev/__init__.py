@@ -1,0 +1,1 @@
+"""`dev`: start the Dagster UI, the sensors and the metrics."""

@@ -1,0 +1,153 @@
+"""`dev`."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spatial_assets.cli.alerts import PORT
+from spatial_assets.cli.shared.group import Exit, cli, open_project
+from spatial_assets.cli.shared.interrupts import stop_signals
+from spatial_assets.cli.shared.terminal import say
+from spatial_assets.reports.alerting import EXPORTER_HOST, EXPORTER_PORT
+from spatial_assets.resources.errors import ServiceError
+
+if TYPE_CHECKING:
+    from spatial_assets.pipeline.project import Project
+
+HOST = "127.0.0.1"  # Dagster's UI has no login
+POLL_S = 0.1
+# If the supervisor has not finished by then, Dagster's storage is not answering.
+MOST_STOPPING_S = 30
+
+
+@cli.command()
+@click.option("--port", type=PORT, default=3000, show_default=True, help=f"The UI's, on {HOST}.")
+@click.option(
+    "--metrics-port",
+    type=PORT,
+    default=EXPORTER_PORT,
+    show_default=True,
+    help=f"That of the Prometheus metrics, on {EXPORTER_HOST}.",
+)
+def dev(port: int, metrics_port: int) -> Exit:
+    """Start the Dagster UI, the sensors and the metrics on this project."""
+    from spatial_assets.cli.dev import supervisor
+    from spatial_assets.orchestration.definitions import whole_definitions
+    from spatial_assets.orchestration.execution import execution_of
+    from spatial_assets.orchestration.instance import dagster_home
+    from spatial_assets.pipeline.planning import plan_of
+    from spatial_assets.pipeline.project import CONFIG_VARIABLE
+    from spatial_assets.planner.observations import Observations
+
+    # What cannot be used is said once and now, and not by each of Dagster's processes.
+    project = open_project()
+    plan_of(project, project.lineage, Observations())
+    whole_definitions(project)
+    if _answers(port):
+        raise ServiceError(
+            f"Port {port} is in use. If that is this project's Dagster, stop it first. "
+            "Otherwise --port picks another."
+        )
+    with execution_of(project):  # makes Dagster's tables, which a stop must not leave half made
+        pass
+    # Dagster drops the first entry of its path, taking it for a script's folder.
+    folders = filter(None, [str(project.state), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {
+        CONFIG_VARIABLE: str(project.file),
+        "DAGSTER_HOME": str(dagster_home(project)),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+        "PYTHONPATH": os.pathsep.join(folders),
+        "PYTHONSAFEPATH": "1",  # keeps a user's files from hiding a library
+    }
+    project.state.mkdir(exist_ok=True)
+    log = project.state / "dev.log"
+    command = [sys.executable, "-m", supervisor.__name__]
+    command += [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
+    command += ["-m", supervisor.WORKSPACE, "-d", str(project.state)]
+    signals = _stop_signals()
+    say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
+    with (
+        _metrics_if_possible(project, metrics_port),
+        log.open("w") as output,
+        subprocess.Popen(
+            command,
+            bufsize=0,
+            cwd=project.root,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        ) as dagster,
+    ):
+        _serve(dagster, port, signals)
+        if signals:
+            _stop(dagster, signals)
+        with suppress(ProcessLookupError, PermissionError):  # in case the supervisor was killed
+            os.killpg(dagster.pid, signal.SIGKILL)
+    if not signals:
+        raise ServiceError("Dagster stopped:", *_last_lines(log, supervisor.STOPPING))
+    return Exit.OK
+
+
+def _stop_signals() -> list[int]:
+    """A list that grows as they come."""
+    received: list[int] = []
+    for number in stop_signals():
+        signal.signal(number, lambda number, _: received.append(number))
+    return received
+
+
+def _serve(dagster: subprocess.Popen[bytes], port: int, signals: list[int]) -> None:
+    is_up = False
+    while dagster.poll() is None and not signals:
+        if not is_up and (is_up := _answers(port)):
+            say(f"The UI is at http://{HOST}:{port}, and the sensors are on. Ctrl-C stops it.")
+        time.sleep(POLL_S)
+
+
+def _stop(dagster: subprocess.Popen[bytes], signals: list[int]) -> None:
+    assert dagster.stdin is not None
+    with suppress(OSError):  # the terminal may be gone
+        say("Stopping, and cancelling any runs. The next `dev` or `run` finishes their work.")
+    passed_on, deadline = 0, time.monotonic() + MOST_STOPPING_S
+    while dagster.poll() is None and time.monotonic() < deadline:
+        if passed_on < len(signals):
+            passed_on += 1
+            with suppress(BrokenPipeError):
+                dagster.stdin.write(b".")
+        time.sleep(POLL_S)
+
+
+def _last_lines(log: Path, before: str) -> list[str]:
+    """What the log has after that is the clearing up, and not the cause."""
+    text = click.unstyle(log.read_text(errors="replace")).partition(before)[0]
+    return text.strip().splitlines()[-5:]
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def _metrics_if_possible(project: "Project", port: int) -> Iterator[None]:
+    from spatial_assets.reports.alerting.exporter import Exporter
+    from spatial_assets.resources.metrics.server import serving
+
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(serving(Exporter(project), EXPORTER_HOST, port))
+            say(f"Serving metrics at {url}.")
+        except ServiceError as error:
+            say(f"{error} Going on without them; --metrics-port picks another port.", err=True)
+        yield

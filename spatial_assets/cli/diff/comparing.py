@@ -1,0 +1,138 @@
+"""`diff`: choose two things of a layer to compare. It takes no lock, and records nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from spatial_assets.checks.core.neighbour import Neighbour
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.layers.base import FeatureLayer
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.validating.deliveries import read_delivery, repairs_and_waivers
+from spatial_assets.pipeline.validating.neighbours import Neighbourhood
+from spatial_assets.pipeline.versions.changes import placed_like
+from spatial_assets.pipeline.versions.regridding import artifact_with_grids_of
+from spatial_assets.pipeline.versions.retrieval import require_kept
+from spatial_assets.planner.states import taint_of
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.comparison import Diff, compare
+from spatial_assets.resources.errors import ConfigError, DamagedError, DeliveryError
+from spatial_assets.resources.ledger.tables import Outcome, Publication, ValidationRecord, Version
+from spatial_assets.resources.storage.store import storage_failures
+from spatial_assets.wording import counted
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: str
+    new: str | None
+    """None for what was rejected."""
+    diff: Diff
+    notes: list[str]
+
+
+@contextmanager
+def compared(
+    project: Project, name: str, old: str | None, new: str | None, *, pending: bool
+) -> Iterator[Comparison]:
+    """Its files last as long as the context does."""
+    layer = project.layer(name)
+    if not isinstance(layer, FeatureLayer):
+        raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
+    with storage_failures(name), unlocked_step(project, name) as step:
+        if pending:
+            before, after = _kept(step, old), None
+            theirs, notes = _rejected(step, before)
+            ours = _artifact(step, before)
+        else:
+            after = _kept(step, new)
+            before = _kept(step, _published_before(step, after) if old is None else old)
+            ours, theirs, notes = _artifact(step, before), _artifact(step, after), []
+            if again := artifact_with_grids_of(step, before, after):
+                ours = Artifact(again, replace(ours.report, grids=theirs.report.grids))
+        for version in filter(None, (before, after)):
+            if state := taint_of(version, step.ledger):
+                notes.append(f"Version {version.version} is {state}.")
+        diff = compare(ours, theirs, layer.key)
+        yield Comparison(before.version, after.version if after else None, diff, notes)
+
+
+def _kept(step: Step, typed: str | None) -> Version:
+    """With its report. None is the published one."""
+    name = step.name
+    if name not in step.ledger.served:
+        raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
+    with step.project.ledger.read() as records:
+        version = step.ledger.served[name] if typed is None else records.version_named(name, typed)
+    require_kept(version)
+    return step.with_report(version)
+
+
+def _published_before(step: Step, served: Version) -> str:
+    with step.project.ledger.read() as records:
+        if earlier := records.latest(Publication, step.name, Publication.version != served.version):
+            return earlier.version
+    problem = f"{step.name} has published only one version, so there is nothing to compare."
+    if step.ledger.validated[step.name].outcome == Outcome.REJECTED:
+        problem += " To see what was rejected, add --pending."
+    raise ConfigError(problem)
+
+
+def _artifact(step: Step, version: Version) -> Artifact:
+    if path := step.archive.artifact_if_whole(version):
+        return Artifact(path, Report.from_dict(version.report))
+    place = step.project.store.shown(version.artifact)
+    raise DamagedError(f"{place} is lost, or is not as it was written.")
+
+
+def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
+    name = step.name
+    with step.project.ledger.read() as records:
+        record = records.whole(ValidationRecord, step.ledger.validated[name].id)
+    if record.outcome == Outcome.PASSED:
+        raise ConfigError(f"{name} has no rejected delivery or build. Leave --pending out.")
+    if record.outcome == Outcome.UNREADABLE:
+        raise DeliveryError(f"{name}: what came last is unreadable. {record.message}")
+    artifact = _delivery(step, record, published) if record.arrival_id else _build(step, record)
+    report, notes = artifact.report, []
+    if report.tally.set_aside:
+        aside = counted(report.tally.set_aside, "row")
+        notes.append(f"`quarantine_up_to` leaves {aside} out of it, even if it is accepted.")
+    if report.crs_failed:
+        notes.append(
+            f"It failed the CRS check ({report.verdict}). Rows that have no place on Earth are "
+            "compared as having no geometry."
+        )
+    return artifact, notes
+
+
+class _NoNeighbours(Neighbourhood):
+    """They would only judge it, and looking at them stores their previews."""
+
+    def layers(self) -> list[Neighbour]:
+        return []
+
+
+def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artifact:
+    arrival = step.ledger.arrived[step.name]
+    path = step.archive.delivery(step.name, arrival.source_hash)
+    if arrival.id != record.arrival_id or path is None:
+        raise ConfigError(
+            f"{step.name} has changed since it was rejected. `spatial-assets run` first."
+        )
+    repairs, waivers = repairs_and_waivers(step, arrival, record)
+    # Rules change its rows only by setting some aside, and may need a layer that is frozen now.
+    has_aside = bool(record.report and record.report["tally"]["set_aside"])
+    validation = read_delivery(
+        step, path, repairs, _NoNeighbours(step), waivers, with_rules=has_aside
+    )
+    return placed_like(step, validation, published)
+
+
+def _build(step: Step, record: ValidationRecord) -> Artifact:
+    store, file = step.project.store, f"{record.quarantine}/{ARTIFACT}"
+    if not (record.quarantine and record.report and store.holds(file)):
+        raise ConfigError(f"The rejected build of {step.name} was not kept. {record.message}")
+    return Artifact(store.fetch(file, step.scratch), Report.from_dict(record.report))

@@ -1,0 +1,1 @@
+"""`drill`: rehearse a page, with a wrong delivery to a made-up layer."""

@@ -1,0 +1,93 @@
+"""`export` and `grids`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spatial_assets.cli.shared.group import Exit, cli, command_line, open_project, parsed_by
+from spatial_assets.cli.shared.progress_display import progress_bar
+from spatial_assets.cli.shared.terminal import say
+from spatial_assets.wording import counted
+
+if TYPE_CHECKING:
+    from spatial_assets.resources.formats.artifacts.extract import Box
+
+
+@cli.command()
+@click.argument("layer")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    required=True,
+    help="Its ending gives the format: .gpkg, .fgb, .shp.zip, .geojson, .csv or .parquet.",
+)
+@click.option("--version", metavar="VERSION", help="One that `history` lists, even if recalled.")
+@click.option("--as-of", metavar="TIME", help="The version of then: 2024-03-01, or with T14:30.")
+@click.option(
+    "--crs", callback=parsed_by("parse_export_crs"), help="[default: as the layer's exports]"
+)
+@click.option(
+    "--bbox",
+    "box",
+    metavar="W,S,E,N",
+    callback=parsed_by("parse_box"),
+    help="Only the rows that meet this box, in the file's CRS.",
+)
+@click.option("--columns", metavar="A,B", help="Only these attributes.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def export(
+    layer: str,
+    output: Path,
+    version: str | None,
+    as_of: str | None,
+    crs: str | None,
+    box: "Box | None",
+    columns: str | None,
+    force: bool,
+) -> None:
+    """Write the published version of a layer, or any that is kept, to a file."""
+    from spatial_assets.cli.shared.saving import crs_for, format_of, require_free, save
+    from spatial_assets.geo.proj.interpretation import label
+    from spatial_assets.layers.settings.values import parse_moment, parsed
+    from spatial_assets.pipeline.versions.retrieval import Request
+
+    project = open_project()
+    moment = parsed("--as-of", partial(parse_moment, zone=project.config.timezone), as_of)
+    kind = format_of(project, layer, output)
+    require_free(project, output, may_exist=force)
+    request = Request(
+        version=version,
+        as_of=moment,
+        crs=crs_for(project, layer, kind, crs),
+        box=box,
+        columns=None if columns is None else [*filter(None, map(str.strip, columns.split(",")))],
+    )
+    with progress_bar(layer):
+        saved = save(project, layer, request, kind, output)
+    contents = "" if saved.rows is None else f", {counted(saved.rows)} in {label(request.crs)}"
+    say(f"Wrote {output}: version {saved.version} of {layer}{contents}.")
+    if box and not saved.rows:
+        say(f"--bbox is read in the file's CRS, {label(request.crs)}.", indent=2)
+    for note in saved.notes:
+        say(note, indent=2)
+    if saved.warning:
+        say(f"Warning: {saved.warning}", err=True)
+
+
+@cli.command()
+def grids() -> Exit:
+    """Fetch the datum grids that the layers need, and pin them in grids.lock."""
+    from spatial_assets.cli.grids.fetching import fetch_grids
+
+    with progress_bar("Looking"):
+        outcome = fetch_grids(open_project())
+    for line in outcome.lines:
+        say(line)
+    for problem in dict.fromkeys(outcome.problems):
+        say(problem, err=True)
+    if outcome.has_new_pins:
+        say(command_line("Commit grids.lock. To publish with it:  spatial-assets run"))
+    return Exit.UNUSABLE if outcome.problems else Exit.OK

@@ -1,0 +1,1 @@
+"""`grids`: fetch and pin the datum grids that the layers need."""

@@ -1,0 +1,1 @@
+"""`history`: show a layer's versions, deliveries and incidents."""

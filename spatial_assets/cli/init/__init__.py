@@ -1,0 +1,1 @@
+"""`init`: look at some data, and write a project for it."""

@@ -1,0 +1,202 @@
+"""`init`: look at a folder or an address, and describe each layer there."""
+
+import json
+import os
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from spatial_assets.api.addresses import source_at
+from spatial_assets.api.checking import check_delivery
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report
+from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.cli.init.proposals import proposals
+from spatial_assets.geo.proj.grid_needs import needs
+from spatial_assets.geo.proj.interpretation import WGS84, is_custom, is_known
+from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
+from spatial_assets.resources.formats.core.features import free_name
+from spatial_assets.resources.formats.core.parts import datasets
+from spatial_assets.resources.formats.pages.manifest import is_download
+from spatial_assets.resources.formats.reading import layer_names
+from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown
+from spatial_assets.wording import counted, listed
+
+# Of a service with more, the user is to choose: each is downloaded whole.
+MOST_SERVICE_LAYERS = 10
+
+
+@dataclass(frozen=True)
+class FoundLayer:
+    name: str
+    summary: str
+    settings: Sequence[str]
+    """Lines for layers.yaml."""
+    grid_advice: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    """Those of the environment that its settings read."""
+
+
+def discover_in_folder(folder: Path, root: Path) -> Iterator[FoundLayer]:
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    names: list[str] = []
+    for path, certain in datasets_in(folder, root).items():
+        source = f"source: {_scalar(os.path.relpath(path, root))}"
+        for found in _layers_in(path, certain=certain):
+            names.append(free_name(layer_name(found.name), names))
+            yield replace(found, name=names[-1], settings=[source, *found.settings])
+
+
+def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
+    """Each with whether it surely is one. What a project at `root` published is left out."""
+    sure, perhaps = datasets(folder)
+    found = {}
+    for path in sorted([*sure, *perhaps]):
+        is_installed = {"site-packages", "node_modules"} & {*path.relative_to(folder).parts}
+        if is_installed or path.absolute().is_relative_to(root / "published"):
+            continue
+        if is_download(path.parent):
+            found[path.parent] = True
+        else:
+            found[path] = path in sure
+    return found
+
+
+def layers_to_choose(path: Path) -> Sequence[str | None]:
+    """None alone, if there is no choice to make."""
+    try:
+        inner = layer_names(path)
+    except SpatialAssetsError:
+        inner = []
+    return inner if len(inner) > 1 else [None]
+
+
+def may_be_spatial(error: SpatialAssetsError) -> bool:
+    """Of a table that cannot be read. Any other such table is no spatial data."""
+    return isinstance(error, DeliveryError) and error.defect is Defect.ENCODING
+
+
+def discover_at_address(
+    address: str, layer: str | None, service: str | None, headers: Mapping[str, str]
+) -> Iterator[FoundLayer]:
+    offered = [] if layer else source_at(address, None, service, headers).layer_names()
+    if len(offered) > MOST_SERVICE_LAYERS:
+        raise ConfigError(
+            f"{shown(address)} offers {len(offered):,} layers: {listed(offered, 50)}. Start with "
+            "one of them, with --layer, and add others in layers.yaml."
+        )
+    settings, variables = _address_settings(address, service, headers)
+    names: list[str] = []
+    wanted: Sequence[str | None] = [*offered] if offered else [layer]
+    for chosen in wanted:
+        choice = [f"layer: {_scalar(chosen)}"] if chosen else []
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                source = source_at(address, chosen, service, headers)
+                path = source.snapshot(Path(scratch, "got")).path
+                found = [*_layers_in(path, certain=True, only=None if is_download(path) else layer)]
+            except SpatialAssetsError as error:
+                if len(offered) < 2:
+                    raise
+                found = [FoundLayer(str(chosen), f"cannot be fetched yet: {error}", [])]
+        for each in found:
+            names.append(free_name(layer_name(each.name), names))
+            lines = [*dict.fromkeys([*settings, *choice, *each.settings])]
+            yield replace(each, name=names[-1], settings=lines, variables=variables)
+
+
+def _address_settings(
+    address: str, service: str | None, headers: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """With a variable in place of each secret, since layers.yaml is to be committed."""
+    variables = []
+
+    def variable(name: str) -> str:
+        variables.append(layer_name(name).upper())
+        return f"${{{variables[-1]}}}"
+
+    if password := urlsplit(address).password:
+        address = address.replace(f":{password}@", f":{variable('source password')}@", 1)
+    for name in credentials_in(query_of(address)):
+        pattern = rf"(?<=[?&])({re.escape(name)}=)[^&#]*"
+        address = re.sub(pattern, rf"\1{variable(f'source {name}')}", address)
+    settings = [f"source: {_scalar(address)}"]
+    if service:
+        settings.append(f"service: {service}")
+    if headers:
+        settings.append(f"headers: {json.dumps({name: variable(name) for name in headers})}")
+    return settings, variables
+
+
+def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[FoundLayer]:
+    """Under the publisher's names, and with no `source` yet."""
+    for layer in [only] if only else layers_to_choose(path):
+        name = layer or path.name.partition(".")[0]
+        choice = [f"layer: {_scalar(layer)}"] if layer else []
+        try:
+            report = check_delivery(path, layer=layer)
+        except SpatialAssetsError as error:
+            if certain or may_be_spatial(error):
+                yield FoundLayer(name, f"cannot be read yet: {error}", choice)
+        else:
+            grid_advice = _grid_advice(report)
+            settings = [*choice, *_advice(report, grid_advice), *_proposed(path, layer, report)]
+            yield FoundLayer(name, _summary(report), settings, grid_advice)
+
+
+def _summary(report: Report) -> str:
+    kinds = f" ({' and '.join(report.geometry_types)})" if report.geometry_types else ""
+    where = f", {report.whereabouts}" if report.whereabouts else ""
+    return f"{counted(report.features)}{kinds} in {report.declared_crs or 'no CRS'}{where}"
+
+
+def _grid_advice(report: Report) -> list[str]:
+    if report.crs_failed or not (report.extent and report.crs and is_known(report.crs)):
+        return []
+    wanted = needs(report.crs, WGS84, report.extent, held=None)
+    return [f"{need} `spatial-assets grids` fetches it." for need in wanted]
+
+
+def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
+    for setting, value in proposals(path, layer, report):
+        text = _scalar(value) if isinstance(value, str) else json.dumps(value).replace('"', "")
+        yield f"# {setting}: {text}  # the data meets this today"
+
+
+def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
+    lines = []
+    if report.verdict is Verdict.UNDECLARED:
+        lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
+    elif report.verdict is not Verdict.OK:
+        lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]
+    elif report.declared_crs and not is_custom(report.declared_crs):
+        lines.append(f"# crs: {report.declared_crs}  # refuse any other label")
+    lines += [f"# {each}" for each in grid_advice]
+    if report.invalid:
+        lines.append(
+            f"invalid: repair  # {report.invalid:,} are invalid, and would block the layer"
+        )
+    return lines
+
+
+def layer_name(stem: str) -> str:
+    """
+    >>> layer_name("2024 Straßen (Köln)")
+    'layer_2024_strassen_koln'
+    """
+    plain = unicodedata.normalize("NFKD", stem.casefold()).encode("ascii", "ignore").decode()
+    name = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")
+    return (name if name[:1].isalpha() and name != "null" else f"layer_{name}")[:56].rstrip("_")
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[\w./][\w./-]*", text) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)

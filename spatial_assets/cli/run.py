@@ -1,0 +1,171 @@
+"""`run`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from spatial_assets.cli.shared.group import Exit, cli, open_project
+from spatial_assets.cli.shared.progress_display import progress_bar
+from spatial_assets.cli.shared.terminal import say
+from spatial_assets.wording import counted, listed
+
+if TYPE_CHECKING:
+    from spatial_assets.checks.core.report import Report
+    from spatial_assets.cli.status.report import Status
+    from spatial_assets.pipeline.project import Project
+
+
+@cli.command()
+@click.argument("layers", nargs=-1, metavar="[LAYER]...")
+def run(layers: tuple[str, ...]) -> Exit:
+    """Bring layers up to date, and those that they are built from. Needs no daemon."""
+    from spatial_assets.cli.status.report import Status
+    from spatial_assets.orchestration.runner import Runner
+
+    project = open_project()
+    runner, summary = Runner(project), _RunSummary(project)
+    click.get_current_context().call_on_close(runner.close)
+    scope = runner.scope(layers)
+    with progress_bar("Starting", on_begin=summary.tell_publications):
+        runner.run(scope)
+    summary.tell_publications()
+    summary.tell_exports()
+    summary.tell_alterations()
+    for name, stamp in runner.stamps.items():
+        if name in runner.executed - runner.errors.keys() and stamp.passed_over:
+            others = listed(stamp.passed_over)
+            say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
+    for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):
+        say(f"{name}: materialized.")
+    status = Status(project, runner.plan({}))
+    summary.close(status, scope, runner.errors)
+    for name, stamp in runner.local_stamps(runner.executed - runner.errors.keys()).items():
+        fetched = status.plan.ledger.progress.get(name)
+        if fetched and fetched.fingerprint and stamp.fingerprint != fetched.fingerprint:
+            say(f"{name}: Its source changed during this run. The next one takes that in.")
+    status.print_grid_advice(summary.changed)
+    return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
+
+
+class _RunSummary:
+    """New versions are printed as they come, and incidents last, where they will be seen."""
+
+    def __init__(self, project: "Project") -> None:
+        from spatial_assets.resources.ledger.tables import now
+
+        self._project, self._began = project, now()
+        self.changed: set[str] = set()
+        with project.ledger.read() as records:
+            self._told_up_to = records.last_publication_id()
+            self._exports = records.exports()
+
+    def tell_publications(self) -> None:
+        from spatial_assets.checks.core.report import Report
+        from spatial_assets.reports.facts import changes
+
+        with self._project.ledger.read() as records:
+            for publication in records.publications_after(self._told_up_to):
+                name, self._told_up_to = publication.layer, publication.id
+                self.changed.add(name)
+                version = records.version(name, publication.version)
+                record = records.last_pass(version)
+                report = Report.from_dict(record.report or version.report)
+                verb = "rolled back" if publication.rollback else "published"
+                to = " to" if publication.rollback else ""
+                source = f" from {report.read_as}" if version.source_hash else ""
+                contents = ", ".join([counted(version.features) + source, *_particulars(report)])
+                if report.changes and not publication.rollback:
+                    contents += f" ({changes(report.changes)})"
+                say(f"{name}: {verb}{to} version {version.version}, {contents}.", stress=verb)
+                if report.whereabouts and version.source_hash and not publication.rollback:
+                    say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
+                for warning in report.warnings:
+                    say(f"Warning: {warning}", indent=2)
+                if record.quarantine:
+                    place = self._project.store.shown(record.quarantine)
+                    say(f"The rows set aside are in {place}.", indent=2)
+
+    def tell_exports(self) -> None:
+        """Those in another CRS, those that had to adjust something, and those that came alone."""
+        from spatial_assets.geo.proj.interpretation import WGS84, label
+        from spatial_assets.resources.formats.artifacts.extract import Adjustments
+
+        with self._project.ledger.read() as records:
+            now = records.exports()
+        for name, exports in self._project.exports.items():
+            before, after = self._exports.get(name, {}), now.get(name, {})
+            fresh = [
+                export
+                for export in exports[1:]
+                if _edition(after.get(export.target))
+                not in (None, _edition(before.get(export.target)))
+            ]
+            remarks: dict[str, list[str]] = {}
+            places: dict[str, list[str]] = {}
+            for export in fresh:
+                entry, place = after[export.target], export.file or export.target
+                places.setdefault(label(entry["crs"]), []).append(place)
+                for sentence in Adjustments(entry["renamed"], entry["notes"]).sentences:
+                    remarks.setdefault(sentence, []).append(place)
+            if remarks or places.keys() - {WGS84} or (fresh and name not in self.changed):
+                self.changed.add(name)
+                told = (f"{', '.join(shown)} in {crs}" for crs, shown in places.items())
+                say(f"{name}: wrote {'; '.join(told)}.", stress="wrote")
+            for sentence, shown in remarks.items():
+                is_common = len(shown) > 1 and shown in places.values()
+                say(sentence if is_common else f"{', '.join(shown)}: {sentence}", indent=2)
+
+    def tell_alterations(self) -> None:
+        """Say which files and tables were not as they had been left, and where copies are kept."""
+        from spatial_assets.pipeline.exporting.alterations import describe
+
+        with self._project.ledger.read() as records:
+            alterations = records.alterations_since(self._began)
+        for alteration in alterations:
+            self.changed.add(alteration.layer)
+            say(f"{alteration.layer}: {describe(alteration, self._project.store)}")
+
+    def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
+        plan = status.plan
+        incidents = [incident for incident in plan.ledger.incidents if incident.layer in scope]
+        told = {(incident.layer, incident.summary) for incident in incidents}
+        for name, problem in errors.items():
+            if (name, problem) not in told:
+                say(f"{name}: error. {problem}", stress="error")
+        for incident in incidents:
+            if self.changed or incident is not incidents[0]:
+                say()
+            status.print_incident(incident)
+        for name in scope.intersection(plan.lineage.own, plan.check_failures):
+            say(f"{name}: {plan.check_failures[name]}")
+        layers = [name for name in self._project.config.layers if name in scope]
+        quiet = [n for n in layers if n not in {*self.changed, *errors, *plan.frozen}]
+        current = [name for name in quiet if plan.state(name) == "ok"]
+        if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
+            say("", f"Waiting for an input: {', '.join(waiting)}.")
+        for name in (name for name in layers if name in status.unions):
+            if status.unions[name].not_current and name in plan.ledger.served:
+                say("", f"{name}: {status.unions[name]}")
+        if current:
+            noun = "other layer" if len(current) < len(layers) else "layer"
+            if incidents:
+                say()
+            say(f"{counted(len(current), noun)} up to date.")
+
+
+def _edition(entry: dict[str, Any] | None) -> tuple[str, str | None] | None:
+    """Return the version and the settings that an export's entry in the ledger stands for."""
+    return (entry["version"], entry.get("form")) if entry else None
+
+
+def _particulars(report: "Report") -> list[str]:
+    tally = report.tally
+    counts = {
+        "filtered out": tally.filtered,
+        "repaired": report.repaired,
+        "set aside": tally.set_aside,
+        "without geometry": tally.without_geometry,
+    }
+    matched = [] if report.match_rate is None else [f"{report.match_rate:.1%} matched"]
+    parts = [f"in {counted(len(report.parts), 'part')}"] if report.parts else []
+    return parts + matched + [f"{count:,} {what}" for what, count in counts.items() if count]

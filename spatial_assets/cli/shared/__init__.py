@@ -1,0 +1,1 @@
+"""What the commands share: their group and options, printing, progress and signals."""

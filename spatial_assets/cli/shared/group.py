@@ -1,0 +1,132 @@
+"""What all subcommands share: `-c`, exit statuses, and errors as sentences."""
+
+import shlex
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from spatial_assets.cli.shared import interrupts
+from spatial_assets.cli.shared.terminal import say
+from spatial_assets.resources.errors import SpatialAssetsError
+
+if TYPE_CHECKING:
+    from spatial_assets.pipeline.project import Project
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Exit(IntEnum):
+    OK = 0
+    REJECTED = 1
+    UNUSABLE = 2
+
+
+def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+    if value:
+        context.meta["config"] = value
+
+
+def _config_option() -> click.Option:
+    """Taken before the subcommand and after it."""
+    return click.Option(
+        ["-c", "--config"],
+        type=click.Path(path_type=Path),
+        callback=_remember,
+        expose_value=False,
+        help="The project's file.  [default: layers.yaml]",
+    )
+
+
+class _Group(click.Group):
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        if cmd.name != "schema":
+            cmd.params.append(_config_option())
+        super().add_command(cmd, name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            status = super().invoke(ctx) or Exit.OK
+        except KeyboardInterrupt:
+            status = _interrupted()
+        except Exception as error:
+            if interrupts.received:  # a library may pass the interrupt on as an error of its own
+                status = _interrupted()
+            elif isinstance(error, SpatialAssetsError):
+                say(*error.lines, err=True)
+                status = Exit.UNUSABLE
+            else:
+                raise
+        ctx.exit(status)
+
+
+def _interrupted() -> int:
+    """Say so, and return the status that a shell gives to a command which that signal ended."""
+    with suppress(OSError):  # the terminal may be gone
+        say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)
+    return 128 + next(iter(interrupts.received), signal.SIGINT)
+
+
+@click.group(
+    cls=_Group, params=[_config_option()], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="spatial-assets")
+def cli() -> None:
+    """Check vector geodata, publish it as Dagster assets, and name a wrong CRS.
+
+    Exit status: 0 if all is well, 1 if data was rejected or a layer is frozen, and 2 if the input,
+    the configuration or a service could not be used.
+    """
+
+
+def config_path() -> Path | None:
+    path: Path | None = click.get_current_context().meta.get("config")
+    return path
+
+
+def open_project() -> "Project":
+    from spatial_assets.pipeline.project import Project
+
+    return Project.open(config_path())
+
+
+def command_line(words: str) -> str:
+    """As the user must type it, with their `-c`."""
+    if (path := config_path()) is None:
+        return words
+    return words.replace("spatial-assets ", f"spatial-assets -c {shlex.quote(str(path))} ")
+
+
+def web_options(command: Command) -> Command:
+    service = click.option(
+        "--service",
+        metavar="NAME",
+        help="arcgis, wfs, ogcapi, socrata or download, if the address does not show it.",
+    )
+    header = click.option(
+        "-H",
+        "--header",
+        "headers",
+        metavar='"NAME: VALUE"',
+        multiple=True,
+        callback=parsed_by("parse_headers"),
+        help="To send to that address, such as a token.",
+    )
+    return service(header(command))
+
+
+def parsed_by(parser: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    def callback(_context: click.Context, _parameter: click.Parameter, value: str | None) -> object:
+        from spatial_assets.layers.settings import values
+
+        try:
+            return None if value is None else getattr(values, parser)(value)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return callback

@@ -1,0 +1,94 @@
+"""`export` and `diff -o`: a version of a layer, or its changes, in a file of the user's own."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.versions.retrieval import Request, retrieved
+from spatial_assets.resources.diff.change_layer import write_changes
+from spatial_assets.resources.diff.comparison import Diff
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.files import FileExport, GeoParquet, PMTiles
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.storage.sqlite_files import sidecars
+from spatial_assets.resources.storage.store import install, resolved, storage_failures
+
+
+@dataclass(frozen=True)
+class Saved:
+    version: str
+    rows: int | None
+    """None for a tile set."""
+    notes: list[str]
+    warning: str | None
+
+
+def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
+    kinds: list[type[FileExport]] = [PMTiles]
+    if project.layer(name).has_features:
+        kinds = [*(kind for kind in EXPORTS.values() if issubclass(kind, FileExport)), GeoParquet]
+    for kind in kinds:
+        if path.name.lower().endswith(kind.suffix):
+            return kind
+    endings = " or ".join(kind.suffix for kind in kinds)
+    raise ConfigError(f"{path.name}: for {name}, give a name that ends in {endings}.")
+
+
+def crs_for(project: Project, name: str, kind: type[FileExport], asked: str | None) -> str:
+    if not kind.is_always_wgs84:
+        return asked or project.config.export_settings(name, kind).crs
+    if asked not in (None, WGS84) and kind is not GeoParquet:
+        raise ConfigError(f"A {kind.suffix} file has no choice of CRS. Leave --crs out.")
+    return asked or WGS84
+
+
+def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
+    store, folder = project.store, path.resolve().parent
+    if str(folder) == resolved(store.published) or folder.is_relative_to(resolved(store.archive)):
+        raise ConfigError(f"{path} lies among the project's own files. Write it elsewhere.")
+    for name, source in project.sources.items():
+        if source.would_read(folder, [path.name]):
+            raise ConfigError(
+                f"{path} would be taken for a delivery of {name}. Write it elsewhere."
+            )
+    if path.exists() and not may_exist:
+        raise ConfigError(f"{path} exists, and is left as it is. To replace it, add --force.")
+    if in_use := sidecars(path):
+        raise ConfigError(
+            f"{path} is open in another program, or was when that program crashed. "
+            f"{in_use[0].name} lies beside it, and would corrupt a new file. Close the file, or "
+            "choose another name."
+        )
+
+
+def save(
+    project: Project, name: str, request: Request, kind: type[FileExport], path: Path
+) -> Saved:
+    has_features = project.layer(name).has_features
+    if not has_features and (request.box or request.columns is not None):
+        raise ConfigError(f"{name} is a tile set, which is given only whole.")
+    with (
+        retrieved(project, name, request) as found,
+        storage_failures(path),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        extract, staged, rows = found.extract, Path(scratch, name + kind.suffix), None
+        adjustments = kind.save(extract, staged, name)
+        install(staged, path.absolute(), move=True)
+        if has_features:
+            rows = extract.count()
+    notes = [*extract.notes, *adjustments.sentences]
+    return Saved(found.version.version, rows, notes, found.warning)
+
+
+def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> list[str]:
+    """Returns what the format had to adjust."""
+    with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
+        changes, staged = Path(scratch, "changes"), Path(scratch, f"{name}_changes{kind.suffix}")
+        write_changes(diff, changes)
+        adjustments = kind.save(Extract(changes), staged, f"{name}_changes")
+        install(staged, path.absolute(), move=True)
+    return adjustments.sentences

@@ -1,0 +1,1 @@
+"""`status`: show each layer's state and the open incidents."""

@@ -1,0 +1,251 @@
+"""What `status` shows, and the exit status that it shares with `run`."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.cli.history.report import incident_dict
+from spatial_assets.cli.shared.group import Exit, command_line
+from spatial_assets.cli.shared.terminal import say, table
+from spatial_assets.pipeline.decisions.subjects import Subject, subject_of, subject_of_recall
+from spatial_assets.pipeline.planning import layers_at_work, overdue_sources, union_parts_of
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.rule_status import RuleStatus, rule_status
+from spatial_assets.planner.plan import Action, Plan
+from spatial_assets.planner.states import State
+from spatial_assets.reports.advice import next_steps, still_served
+from spatial_assets.reports.grid_advice import grid_advice, grid_problem
+from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.ledger.tables import (
+    Incident,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+    now,
+)
+from spatial_assets.resources.storage.kept_copies import kept_copies
+from spatial_assets.resources.storage.store import Location, shown, storage_failures
+from spatial_assets.wording import counted, duration, listed
+
+DEEPEST_BRANCH = 100
+MOST_KEPT_SHOWN = 10
+
+
+class Status:
+    def __init__(self, project: Project, plan: Plan) -> None:
+        self.project, self.plan = project, plan
+        self.ledger, self.lineage = plan.ledger, plan.lineage
+        self.overdue = overdue_sources(project, plan.ledger)
+        self.unions = union_parts_of(project, plan)
+        self.at_work = layers_at_work(project, plan.ledger)
+
+    def exit_status(self, scope: Collection[str] | None = None) -> Exit:
+        scope = self.lineage.parents if scope is None else scope
+        incidents = [incident for incident in self.ledger.incidents if incident.layer in scope]
+        if any(i.kind == IncidentKind.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
+            return Exit.UNUSABLE
+        rejected = [i.layer for i in incidents if i.kind == IncidentKind.REJECTION]
+        stopped = {*rejected, *self.plan.frozen, *self.plan.check_failures}
+        return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
+
+    def to_dict(self) -> dict[str, Any]:
+        layers: dict[str, dict[str, Any]] = {}
+        grids = grid_advice(self.project, self.ledger, self.project.config.layers)
+        for name in self.project.config.layers:
+            served, published = self.ledger.served.get(name), self.ledger.published.get(name)
+            layers[name] = {
+                "state": self.plan.state(name),
+                "reason": self._reason(name) or None,
+                "frozen": name in self.plan.frozen,
+                "version": served.version if served else None,
+                "features": served.features if served else None,
+                "published_at": published.published_at.isoformat() if published else None,
+                "overdue": name in self.overdue,
+            }
+            if name in self.at_work:
+                layers[name]["working_since"] = self.at_work[name].isoformat()
+            if self.project.layer(name).named_rules:
+                layers[name]["rules"] = self._rules(name)._asdict()
+            if name in grids:
+                layers[name]["grid_advice"] = grids[name]
+            if parts := self.unions.get(name):
+                layers[name]["parts"] = {"total": parts.total, "not_current": parts.not_current}
+        with self.project.ledger.read() as records:
+            incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
+        for entry, incident in zip(incidents, self.ledger.incidents, strict=True):
+            entry["blast_radius"] = self._blast_radius(incident)
+            if incident.kind == IncidentKind.REJECTION:
+                with self.project.ledger.read() as records:
+                    record = self.ledger.validated[incident.layer]
+                    entry["subject"] = subject_of(records, self.ledger, record).to_dict()
+        kept = [shown(copy) for copy in self._kept_copies()]
+        return {"layers": layers, "incidents": incidents} | ({"kept": kept} if kept else {})
+
+    def _kept_copies(self) -> list[Location]:
+        with suppress(ServiceError), storage_failures("The archive"):  # the layers' states say why
+            return kept_copies(self.project.store)
+        return []
+
+    def _print_kept_copies(self) -> None:
+        if not (copies := self._kept_copies()):
+            return
+        say("", "These are kept because someone had changed them. Delete what nobody needs.")
+        say(*map(shown, copies[-MOST_KEPT_SHOWN:]), indent=2)
+        if len(copies) > MOST_KEPT_SHOWN:
+            say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older ones, which --json lists", indent=2)
+
+    def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
+        if incident.kind != IncidentKind.RECALL:
+            return {}
+        with self.project.ledger.read() as records:
+            assessments = records.assessments([incident])
+        below, frozen = self.lineage.below([incident.layer]), self.plan.frozen
+        return {
+            name: {"state": frozen[name], "sweep": assessments.get(name, "")}
+            for name in self.lineage.order
+            if name in below and name in frozen
+        }
+
+    def print(self) -> None:
+        plan, layers = self.plan, self.project.config.layers
+        heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
+        table([heading, *map(self._row, layers)])
+        if reasons := [f"{name}: {reason}" for name in layers if (reason := self._reason(name))]:
+            say("", *reasons)
+        if lagging := [f"{name}: {each}" for name, each in self.unions.items() if each.not_current]:
+            say("", *lagging)
+        if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
+            say("", *remarks)
+        if behind := sorted(name for name in plan.due if name not in layers):
+            names = ", ".join(behind)
+            say("", f"Your own assets and checks that are behind their inputs: {names}.")
+        for name in sorted(plan.check_failures.keys() - layers.keys()):
+            say("", f"{name}: {plan.check_failures[name]}")
+        if problem := grid_problem(self.project, self.ledger):
+            say("", problem, command_line("To mend that:  spatial-assets grids"))
+        self.print_grid_advice(layers)
+        self._print_kept_copies()
+        for incident in self.ledger.incidents:
+            say("", f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
+            self.print_incident(incident)
+        if any(
+            plan.state(name) in (State.STALE, State.NEVER_BUILT)
+            for name in layers
+            if name in plan.due and name not in self.at_work
+        ):
+            say("", command_line("To bring layers up to date:  spatial-assets run"))
+
+    def _reason(self, name: str) -> str:
+        if name not in self.at_work:
+            return self.plan.reason(name)
+        so_far = duration((now() - self.at_work[name]).total_seconds())
+        work = f"A run has been working on it for {so_far}."
+        return f"{self.plan.why_frozen(name)} {work}" if name in self.plan.frozen else work
+
+    def _rules(self, name: str) -> RuleStatus:
+        return rule_status(self.project, self.ledger.served.get(name))
+
+    def print_grid_advice(self, names: Collection[str]) -> None:
+        alike: dict[str, list[str]] = {}
+        for name, advice in grid_advice(self.project, self.ledger, names).items():
+            alike.setdefault(advice, []).append(name)
+        if alike:
+            say("", *(f"{listed(layers)}: {advice}" for advice, layers in alike.items()))
+            say(command_line("To fetch and pin the grids:  spatial-assets grids"))
+
+    def _row(self, name: str) -> list[str]:
+        served, published = self.ledger.served.get(name), self.ledger.published.get(name)
+        known = ["-"] * 3
+        if served and published:
+            moment = f"{published.published_at:%Y-%m-%d %H:%M}"
+            known = [served.version, f"{served.features:,}", moment]
+        remarks = {
+            "frozen": name in self.plan.frozen,
+            "being worked on": name in self.at_work,
+            "overdue": name in self.overdue,
+            "rolled back": published and published.rollback,
+        }
+        if name in self.unions:
+            remarks[self.unions[name].count] = True
+        return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
+
+    def print_incident(self, incident: Incident) -> None:
+        name = incident.layer
+        if incident.kind == IncidentKind.RECALL:
+            self._print_recall(incident)
+        elif incident.kind == IncidentKind.REJECTION:
+            self._print_rejection(incident)
+        elif incident.kind == IncidentKind.CHECK:
+            say(f"{name}: {State.CHECK_FAILED}. {incident.summary}", stress=State.CHECK_FAILED)
+            say(command_line(f"To evaluate it again:  spatial-assets run {name}"))
+        else:
+            say(f"{name}: error. {incident.summary}", stress="error")
+
+    def _print_rejection(self, incident: Incident) -> None:
+        name = incident.layer
+        heading = (
+            "error" if incident.cause == Outcome.UNREADABLE else f"rejected ({incident.cause})"
+        )
+        say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
+        say(still_served(self.ledger.served.get(name), frozen=name in self.plan.frozen))
+        with self.project.ledger.read() as records:
+            record = records.whole(ValidationRecord, self.ledger.validated[name].id)
+            subject = subject_of(records, self.ledger, record)
+        if record.quarantine:
+            say(f"It is kept in {self.project.store.shown(record.quarantine)}")
+        report = Report.from_dict(record.report) if record.report else None
+        if report and (aside := report.tally.set_aside):
+            say(f"`quarantine_up_to` sets aside {counted(aside, 'row')}, even if it is accepted.")
+        if self._is_due(name, Action.VALIDATE):
+            say(command_line("It is to be judged again:  spatial-assets run"))
+            return
+        source, served = self.project.config.sources.get(name), self.ledger.served.get(name)
+        for line in next_steps(name, source, report, served, subject):
+            say(command_line(line))
+        if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
+            self._print_undoing(name, str(record.version))
+
+    def _print_undoing(self, name: str, version: str) -> None:
+        command = subject_of_recall(self.ledger, name, version).command("accept", name)
+        say(command_line(f"If the recall was a mistake:  {command}"))
+
+    def _print_recall(self, incident: Incident) -> None:
+        name, radius = incident.layer, self._blast_radius(incident)
+        say(incident.summary)
+        table(
+            [[name, self.plan.state(name), ""], *self._branches(name, "", radius, set())], indent=2
+        )
+        if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *radius)):
+            say(command_line("To roll back and rebuild:  spatial-assets run"))
+        elif name not in self.plan.frozen:
+            say(f"{name} is mended. What is still frozen waits on another incident.")
+        elif name in self.lineage.sources:
+            say("There is no good version to go back to, so it is frozen until a delivery passes.")
+            latest = Subject(arrival=self.ledger.arrived[name].number)
+            repair = latest.command("repair", name, "--crs EPSG:…")
+            say(command_line(f"To repair it here:  {repair}"))
+        else:
+            say("It stays frozen until its definition or an input changes.")
+        if (served := self.ledger.served.get(name)) and served.key in self.ledger.recalled:
+            self._print_undoing(name, served.version)
+
+    def _is_due(self, name: str, *actions: Action) -> bool:
+        return any(task.action in actions for task in self.plan.tasks(name))
+
+    def _branches(
+        self, parent: str, stem: str, radius: dict[str, dict[str, str]], shown: set[str]
+    ) -> Iterator[list[str]]:
+        children = self.lineage.children[parent]
+        for child in children:
+            last, found = child == children[-1], radius.get(child, {})
+            remark = "your own asset" if child in self.lineage.own else found.get("sweep", "")
+            again = child in shown
+            shown.add(child)
+            yield [
+                f"{stem}{'└─' if last else '├─'} {child}",
+                found.get("state", "not frozen"),
+                "(as above)" if again else remark,
+            ]
+            if not again and len(stem) < 3 * DEEPEST_BRANCH:
+                yield from self._branches(child, stem + ("   " if last else "│  "), radius, shown)

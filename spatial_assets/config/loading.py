@@ -1,0 +1,166 @@
+"""Read `layers.yaml`, and say which key is wrong when one is."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import quote
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from spatial_assets.config.model import ProjectConfig
+from spatial_assets.layers.registry import KINDS
+from spatial_assets.layers.rules.registry import RULE_KINDS
+from spatial_assets.layers.settings.fields import Model
+from spatial_assets.resources.errors import ConfigError
+
+# No setting lies deeper, and an anchor that holds itself would never end.
+MOST_DEPTH = 8
+# Two swapped letters in a key of four are this alike. Unrelated keys reach 0.6, difflib's default.
+LEAST_LIKENESS = 0.75
+
+
+def _keys_of(model: type[Model]) -> set[str]:
+    return {field.alias or name for name, field in model.model_fields.items()}
+
+
+def _all_keys(model: type[Model]) -> set[str]:
+    return _keys_of(model).union(*map(_all_keys, model.__subclasses__()))
+
+
+def _model_in(annotation: object) -> type[Model] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _model_at(place: tuple[int | str, ...]) -> type[Model]:
+    model: type[Model] = ProjectConfig
+    if place[:1] == ("layers",):
+        model, place = KINDS[str(place[2])], place[3:]
+    if place[:1] == ("rules",) and len(place) > 2:
+        model, place = RULE_KINDS[str(place[2])], place[3:]
+    for key in place:  # with positions in lists and tags of unions, which are no fields
+        if field := model.model_fields.get(str(key)):
+            model = _model_in(field.annotation) or model
+    return model
+
+
+def _unknown_key(place: tuple[int | str, ...]) -> str:
+    key = str(place[-1])
+    if key in _all_keys(Model):
+        if place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])]):
+            return "this key does not belong here, but among the layer's own"
+        return "this key does not belong here"
+    fitting = sorted(_keys_of(_model_at(place[:-1])))
+    close = difflib.get_close_matches(key.lower(), fitting, 1, LEAST_LIKENESS)
+    return f'unknown key; did you mean "{close[0]}"' if close else "unknown key"
+
+
+class _Loader(yaml.CSafeLoader):
+    """Leaves every scalar as text. YAML would read 13:30 as 810, and a layer called no as false."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
+        for start, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f'"{key.value}" is given twice', problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> ProjectConfig:
+    try:
+        raw = yaml.load(path.read_bytes(), _Loader)
+    except FileNotFoundError:
+        raise ConfigError(f"There is no {path}. `spatial-assets init` writes one.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(
+            f"{path.name}, line {line}: {error.problem}.{_hint(path, line)}"
+        ) from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(raw, dict):
+        raise ConfigError(f"{path.name} should have the key `layers`, with the layers below it.")
+    try:
+        return ProjectConfig.model_validate(_expanded(raw, (path.name,)))
+    except ValidationError as error:
+        mistakes = [f"{path.name}: {_sentence(each, raw)}." for each in error.errors()]
+        raise ConfigError(*mistakes) from None
+
+
+def _hint(path: Path, line: int) -> str:
+    content = path.read_bytes()
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return " The file has a no-break space where a plain one may be meant."
+    if text.startswith(b"```"):
+        return " Remove the Markdown fence."
+    if b"\t" in text:
+        return " Indent with spaces, not tabs."
+    if re.search(rb"\$\{|\*|:.*: |\\", text):
+        return " Put a value that has ${…}, * or a colon in single quotes."
+    return ""
+
+
+def _expanded(value: Any, where: tuple[str, ...]) -> Any:
+    """With `${NAME}` filled in, and without the settings that were left blank."""
+
+    def variable(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise ConfigError(
+                f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
+            )
+        # A password stands in an address, and may hold any character.
+        before, after = found.string[: found.start()], found.string[found.end() :]
+        if re.search(r"://[^/@]*$", before) and re.match(r"[^/]*@", after):
+            return quote(os.environ[found[1]], safe="%:")
+        return os.environ[found[1]]
+
+    if len(where) > MOST_DEPTH:
+        raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
+    if isinstance(value, dict):
+        # A blank layer or rule is a mistake to report, and a blank column keeps its name.
+        keeps_blanks = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
+        return {
+            key: _expanded(item, (*where, str(key)))
+            for key, item in value.items()
+            if (item is not None or keeps_blanks)
+            and not (len(where) == 1 and str(key).startswith("x-"))
+        }
+    if isinstance(value, list):
+        return [_expanded(item, (*where, str(number))) for number, item in enumerate(value)]
+    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+
+
+def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
+    keys = [str(key) for key in error["loc"] if key != "[key]"]
+    if keys[:1] == ["layers"] and keys[2:3] and keys[2] in KINDS:
+        del keys[2]  # the tag of the union
+    if keys[2:3] == ["rules"] and keys[4:5] and keys[4] in RULE_KINDS:
+        del keys[4]  # likewise
+    if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
+        given = raw["layers"][keys[1]].get("columns")
+        keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        problem = _unknown_key(error["loc"])
+    elif error["type"] == "no_kind" and isinstance(layer := raw["layers"].get(keys[1]), dict):
+        problem += f", but has {', '.join(map(str, layer))}"
+    elif error["type"] == "missing":
+        problem = "this key is required"
+    return ": ".join(filter(None, [".".join(keys), problem]))

@@ -1,0 +1,103 @@
+"""The model of `layers.yaml`. `docs/configuration.md` describes each key."""
+
+from datetime import time, timedelta
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Self
+from urllib.parse import parse_qs, urlencode
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, model_validator
+
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.layers.base import FeatureLayer
+from spatial_assets.layers.registry import AnyLayer
+from spatial_assets.layers.settings.fields import (
+    Address,
+    Clock,
+    Duration,
+    ExportCrs,
+    KeyPrefix,
+    Model,
+    Name,
+)
+from spatial_assets.layers.source import SourceLayer
+from spatial_assets.resources.exports.base import Export, ExportSettings
+
+
+def _with_certificate_checks(broker: str) -> str:
+    """Unless told, Celery checks no certificate for its queue, and cannot store results at all."""
+    address, _, query = broker.partition("?")
+    if not address.startswith("rediss://"):
+        return broker
+    options = {"ssl_cert_reqs": ["required"]} | parse_qs(query)
+    return f"{address}?{urlencode(options, doseq=True)}"
+
+
+class ProjectConfig(Model):
+    layers: dict[Name, AnyLayer] = Field(min_length=1)
+    key_prefix: KeyPrefix = ()
+    store: Address = "published"
+    archive: Address | None = None
+    ledger: Address | None = None
+    postgis: Address | None = None
+    broker: Annotated[Address, AfterValidator(_with_certificate_checks)] | None = None
+    definitions: Address | None = None
+    export_crs: ExportCrs = WGS84
+    keep_versions: int = Field(default=5, ge=1)
+    keep_for: Duration | None = None
+    schedule: Clock = time(3)
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    poll_every: Duration = timedelta(seconds=15)
+    settle: Duration = timedelta(seconds=2)
+
+    @property
+    def sources(self) -> dict[str, SourceLayer]:
+        """The layers that are delivered, and not derived."""
+        return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}
+
+    def export_settings(self, name: str, kind: type[Export]) -> ExportSettings:
+        layer, url = self.layers[name], getattr(self, kind.url_key) if kind.url_key else None
+        if not isinstance(layer, FeatureLayer):
+            return ExportSettings(url)
+        crs = layer.export_crs or self.export_crs
+        table, schema = layer.export_table, layer.export_schema
+        return ExportSettings(url, crs, table, schema, layer.export_multi, layer.key)
+
+    @model_validator(mode="after")
+    def _each_table_has_one_layer(self) -> Self:
+        tables: dict[tuple[str | None, str], str] = {}
+        for name, layer in self.layers.items():
+            if isinstance(layer, FeatureLayer) and "postgis" in layer.exports:
+                table = layer.export_table or name
+                if (other := tables.setdefault((layer.export_schema, table), name)) != name:
+                    raise ValueError(f'layers.{name}: {other} is exported to table "{table}" too')
+        return self
+
+    @model_validator(mode="after")
+    def _layers_fit_together(self) -> Self:
+        lowered: dict[str, str] = {}
+        for name, layer in self.layers.items():
+            where = f"layers.{name}.{layer.kind}"
+            if lowered.setdefault(name.lower(), name) != name:
+                raise ValueError(
+                    f"layers.{name}: differs from {lowered[name.lower()]} only in case"
+                )
+            for parent in layer.parents:
+                if parent not in self.layers:
+                    raise ValueError(f'{where}: there is no layer "{parent}"')
+                if not self.layers[parent].has_features:
+                    raise ValueError(f'{where}: "{parent}" is a tile set, which cannot be an input')
+            for rule_name, rule in layer.named_rules.items():
+                where = f"layers.{name}.rules.{rule_name}"
+                for judge in rule.judges:
+                    if judge not in self.layers or not self.layers[judge].has_features:
+                        raise ValueError(f'{where}: there is no layer of features "{judge}"')
+            for key in filter(None, (export.url_key for export in layer.export_kinds)):
+                if not getattr(self, key):
+                    raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")
+        before = {n: (*each.parents, *each.deps, *each.judges) for n, each in self.layers.items()}
+        try:
+            TopologicalSorter(before).prepare()
+        except CycleError as cycle:
+            raise ValueError(f"layers: {' feeds '.join(cycle.args[1])}, which is a cycle") from None
+        return self

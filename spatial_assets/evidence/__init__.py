@@ -1,1 +1,0 @@
-"""One self-contained HTML page that shows a publisher what is wrong with a delivery."""

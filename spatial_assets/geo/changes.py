@@ -1,0 +1,157 @@
+"""What one version of a layer changed, and whether a later delivery does the same again.
+
+No ids or row order are needed. Each row gives keys: one for its place, and one for each value that
+it has there. A change is the keys that were gained and lost.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spatial_assets.geo.geometry.arrays import SCRAMBLE, Bounds, Mask, is_in, spread
+from spatial_assets.wording import counted, listed
+
+Keys = NDArray[np.uint64]
+
+# Half a metre. A place matches the cells around it too, so rounding to five decimals is no change.
+CELL_DEGREES = 5e-6
+# Of each kind of change, so that a recall is cheap to keep for ever.
+MOST_SAMPLES = 200
+# A corrected delivery keeps the few honest edits that came with a fault, and no more.
+PLACES_REPEATED = 1 / 3
+# Well above the half that a column of yes and no repeats by chance.
+VALUES_REPEATED = 0.8
+
+PLACES = ""
+"""Stands beside the columns' names, for the rows' places."""
+_NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
+
+
+def cells_of(bounds: Bounds) -> Keys:
+    """By the centres, which stay put when an export reorders vertices. 0 is no place."""
+    centres = (bounds[:2] + bounds[2:]) / 2
+    x, y = np.nan_to_num((centres + 181) / CELL_DEGREES).astype(np.uint64)
+    return np.asarray((y << np.uint64(32)) | x)
+
+
+@dataclass(frozen=True)
+class Rows:
+    cells: Keys
+    columns: Collection[str]
+    hashes: Callable[[str, Mask], Keys]
+    """Of a column's values in these rows."""
+
+    @cached_property
+    def _ranks(self) -> Keys:
+        """Rows in one place are numbered, so that a doubled row is a change."""
+        order = np.argsort(self.cells, kind="stable")
+        ordered, ranks = self.cells[order], np.empty(len(order), np.uint64)
+        ranks[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        return ranks
+
+    def values(self, column: str, rows: Mask) -> Keys:
+        return self._ranks[rows] if column == PLACES else self.hashes(column, rows)
+
+    def near(self, cells: Keys) -> Mask:
+        return _among(self.cells, np.uint64(0), cells * SCRAMBLE)
+
+    def has(self, column: str, cells: Keys, values: Keys) -> Mask:
+        if column != PLACES and column not in self.columns:
+            return np.zeros(len(cells), bool)
+        rows = np.ones(len(self.cells), bool)
+        if len(cells) <= MOST_SAMPLES:  # so few are near that the rest are not worth hashing
+            rows = np.isin(self.cells, np.add.outer(cells, _NEIGHBOURS))
+        return _among(cells, values, self.cells[rows] * SCRAMBLE + self.values(column, rows))
+
+
+def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
+    ordered, found = np.sort(keys), np.zeros(len(cells), bool)
+    values = np.broadcast_to(values, cells.shape)
+    for step in _NEIGHBOURS:
+        rows = np.flatnonzero(~found)
+        wanted = (cells[rows] + step) * SCRAMBLE + values[rows]
+        found[rows] = is_in(wanted, ordered)
+    return found
+
+
+class Sample(NamedTuple):
+    total: int
+    cells: list[int]
+    values: list[int]
+
+    @classmethod
+    def only_in(cls, these: Rows, others: Rows | None, column: str, rows: Mask) -> Self:
+        if column != PLACES and column not in these.columns:
+            return cls(0, [], [])
+        cells, values = these.cells[rows], these.values(column, rows)
+        if others:
+            lacking = ~others.has(column, cells, values)
+            cells, values = cells[lacking], values[lacking]
+        taken = spread(np.arange(len(cells)), MOST_SAMPLES)
+        return cls(len(cells), cells[taken].tolist(), values[taken].tolist())
+
+    def found_in(self, rows: Rows, column: str) -> Mask:
+        return rows.has(column, np.array(self.cells, np.uint64), np.array(self.values, np.uint64))
+
+    def placed_in(self, rows: Rows) -> Mask:
+        cells = np.array(self.cells, np.uint64)
+        return rows.has(PLACES, cells, np.zeros_like(cells))
+
+    def rows(self, which: Mask) -> float:
+        """How many of the layer's rows these samples stand for."""
+        return self.total * float(which.mean()) if self.total else 0
+
+
+def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
+    """By column, samples of what was gained and lost. With nothing before, that is every place."""
+    every = np.ones(len(after.cells), bool)
+    gained = Sample.only_in(after, before, PLACES, every)
+    if before is None:
+        return {PLACES: (gained, Sample(0, [], []))}
+    lost = Sample.only_in(before, after, PLACES, np.ones(len(before.cells), bool))
+    change = {PLACES: (gained, lost)}
+    stayed, stays = after.near(before.cells), before.near(after.cells)
+    for column in dict.fromkeys([*after.columns, *before.columns]):
+        gained = Sample.only_in(after, before, column, stayed)
+        change[column] = gained, Sample.only_in(before, after, column, stays)
+    return {column: pair for column, pair in change.items() if pair[0].total or pair[1].total}
+
+
+def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -> str | None:
+    """In words, the part of this change that a delivery makes again, if it does.
+
+    What the baseline already has of it was let through by a person, and does not count.
+    """
+    again: dict[str, float] = {}
+    undone = 0.0
+    for column, pair in change.items():
+        gained, lost = (Sample(*sample) for sample in pair)
+        foreign = np.ones(len(gained.cells), bool)
+        held = np.zeros(len(lost.cells), bool)
+        if baseline:
+            foreign, held = ~gained.found_in(baseline, column), lost.found_in(baseline, column)
+        kept = gained.rows(foreign & gained.found_in(delivery, column))
+        restored = lost.rows(held & lost.found_in(delivery, column))
+        if column == PLACES:
+            # A row that moved is both lost and gained. Only a net loss is a change of its own.
+            net = max(1 - gained.total / lost.total, 0) if lost.total else 0
+            still_lost = net * (lost.rows(held) - restored)
+            # A part of the recalled rows is as wrong as all of them, if it is all that came.
+            changed = min(gained.rows(foreign), len(delivery.cells)) + net * lost.rows(held)
+            if (kept or still_lost) and kept + still_lost >= PLACES_REPEATED * changed:
+                what = "the positions" if kept >= still_lost else "the loss"
+                return f"{what} of about {counted(round(max(kept, still_lost)), 'row')}"
+            undone += changed - kept - still_lost
+        elif kept and kept >= VALUES_REPEATED * gained.rows(foreign & gained.placed_in(delivery)):
+            again[column] = kept
+        elif restored >= VALUES_REPEATED * lost.rows(held):
+            undone += restored
+    # If more was put right than is repeated, what is repeated was the honest part.
+    if not again or sum(again.values()) < undone:
+        return None
+    return "the values of " + listed([f'"{column}"' for column in again])

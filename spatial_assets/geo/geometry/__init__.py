@@ -1,0 +1,1 @@
+"""WKB, extents and validity, computed with NumPy on whole columns. Start with `wkb.py`."""

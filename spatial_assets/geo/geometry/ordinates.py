@@ -1,0 +1,76 @@
+"""Build geometries from vertices with Z and M, which shapely's constructors do not take."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from spatial_assets.geo.geometry.arrays import Floats
+
+Geometry = Any
+_POINT, _LINE, _POLYGON = 1, 2, 3
+
+
+def vertices(geometry: Geometry, like: Geometry) -> Floats:
+    """One row per vertex, with the ordinates that `like` has."""
+    return np.asarray(shapely.get_coordinates(geometry, include_z=like.has_z, include_m=like.has_m))
+
+
+def _build(kind: int, body: bytes, like: Geometry) -> Geometry:
+    return shapely.from_wkb(
+        struct.pack("<BI", 1, kind + 1000 * like.has_z + 2000 * like.has_m) + body
+    )
+
+
+def _run(rows: Floats) -> bytes:
+    return struct.pack("<I", len(rows)) + rows.astype("<f8").tobytes()
+
+
+def line(rows: Floats, like: Geometry) -> Geometry:
+    return _build(_LINE, _run(rows), like)
+
+
+def polygon(rings: Sequence[Floats], like: Geometry) -> Geometry:
+    return _build(_POLYGON, struct.pack("<I", len(rings)) + b"".join(map(_run, rings)), like)
+
+
+def simple_parts(geometry: Geometry) -> list[Geometry]:
+    if not hasattr(geometry, "geoms"):
+        return [] if geometry.is_empty else [geometry]
+    return [simple for part in geometry.geoms for simple in simple_parts(part)]
+
+
+def collected(parts: Sequence[Geometry], like: Geometry) -> Geometry:
+    if like.geom_type == "GeometryCollection":
+        return shapely.geometrycollections(parts)
+    if len(parts) == 1 and not hasattr(like, "geoms"):
+        return parts[0]
+    gather = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
+    return gather[shapely.get_dimensions(like)](parts)
+
+
+def refilled(geometry: Geometry, original: Geometry) -> Geometry:
+    """With each Z or M that GEOS lost in an overlay taken from the original's nearest vertex."""
+    if (
+        geometry is None
+        or not (original.has_z or original.has_m)
+        or np.isfinite(vertices(geometry, original)).all()
+    ):
+        return geometry
+    from scipy.spatial import KDTree
+
+    known = vertices(original, original)
+    tree = KDTree(known[:, :2])
+
+    def filled(run: Geometry) -> Floats:
+        rows = vertices(run, original)
+        return np.where(np.isnan(rows), known[tree.query(rows[:, :2])[1]], rows)
+
+    def rebuilt(part: Geometry) -> Geometry:
+        if part.geom_type == "Polygon":
+            return polygon([filled(ring) for ring in shapely.get_rings(part)], original)
+        return part if part.geom_type == "Point" else line(filled(part), original)
+
+    return collected([rebuilt(part) for part in simple_parts(geometry)], geometry)

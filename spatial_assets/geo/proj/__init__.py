@@ -1,0 +1,1 @@
+"""Everything that asks PROJ: CRSs, datum shifts and grids. Start with `interpretation.py`."""

@@ -1,0 +1,101 @@
+"""How well PROJ can take a CRS's datum to WGS 84."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pyproj import CRS
+
+from spatial_assets.geo.geometry.arrays import Points
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.grids import grids_in_use
+from spatial_assets.geo.proj.interpretation import (
+    Interpretation,
+    horizontal,
+    nearest_shift,
+    operations,
+    to_wgs84,
+)
+from spatial_assets.geo.proj.shifts import (
+    GridShift,
+    gridded,
+    grids_in,
+    is_ballpark,
+    needs_no_shift,
+    operation_at,
+)
+
+# PROJ chooses an operation for each point, and only tells of the last. So several are asked.
+PROBES = 12
+# No datum lies further than this from WGS 84.
+GREATEST_SHIFT_M = 1500.0
+
+
+@dataclass(frozen=True)
+class Transformation:
+    operations: tuple[str, ...]
+    accuracy_m: float | None
+    """That of the least accurate operation; None if one states none."""
+    missing_grids: tuple[str, ...]
+    ballpark: bool
+
+
+def lacks_shift(crs: str) -> bool:
+    """Whether PROJ could only ignore the datum, which costs up to hundreds of metres."""
+    if needs_no_shift(horizontal(crs)):
+        return False
+    group = operations(crs)
+    gridless = (each for each in group.transformers if not grids_in(each.definition))
+    has_grid = any(not _lacking(each) for each in gridded(group))
+    return not has_grid and all(is_ballpark(each.description) for each in gridless)
+
+
+def _lacking(shift: GridShift) -> tuple[str, ...]:
+    if grids := grids_in_use():
+        return tuple(name for name in shift.grids if name not in grids.pins)
+    return () if shift.is_available else shift.grids
+
+
+def missing_grids(crs: str, extent: Extent | None = None) -> tuple[str, ...]:
+    """The grids that the best operation needs, and that are not at hand."""
+    group = operations(crs, extent)
+    if group.best_available or not group.unavailable_operations:
+        return ()
+    pins = grids.pins if (grids := grids_in_use()) else {}
+    best = group.unavailable_operations[0].grids
+    return tuple(g.short_name for g in best if not g.available and g.short_name not in pins)
+
+
+def transformation(
+    interpretation: Interpretation, points: Points, extent: Extent | None
+) -> Transformation:
+    """What was used for these few points."""
+    if interpretation.is_wgs84:
+        return Transformation(("none",), 0.0, (), ballpark=False)
+    used = dict(_operation(interpretation, point[:, None]) for point in points.T)
+    accuracies = used.values()
+    return Transformation(
+        operations=tuple(used),
+        accuracy_m=max(accuracies) if accuracies and min(accuracies) >= 0 else None,
+        missing_grids=missing_grids(interpretation.crs, extent),
+        ballpark=any(map(is_ballpark, used)),
+    )
+
+
+def _operation(interpretation: Interpretation, point: Points) -> tuple[str, float]:
+    """Its description and accuracy."""
+    lonlat, beyond = interpretation.located(point)
+    if beyond.any() and (nearest := nearest_shift(interpretation.crs)):
+        shift = nearest.shifts[nearest.nearest(lonlat)[0]]
+        return shift.description, shift.accuracy_m
+    x, y = interpretation.oriented(point)[:, 0].tolist()
+    return operation_at(to_wgs84(interpretation.crs), x, y)
+
+
+@lru_cache(maxsize=512)
+def heights(crs: str) -> str | None:
+    """The datum and unit of Z, which EPSG:4326 has no way to say."""
+    parsed = CRS.from_user_input(crs)
+    if len(parsed.axis_info) < 3:
+        return None
+    vertical = parsed.sub_crs_list[-1].name if parsed.is_compound else "ellipsoidal height"
+    return f"{vertical}, in {parsed.axis_info[2].unit_name}"

@@ -1,0 +1,94 @@
+"""A datum or a CRS, as a table names it in a heading or a cell."""
+
+import re
+from functools import cache, lru_cache
+
+from spatial_assets.checks.crs.column_names import squeezed
+from spatial_assets.geo.proj.catalogue import catalogue
+from spatial_assets.geo.proj.interpretation import WGS84, authority_code, horizontal, is_known
+from spatial_assets.geo.proj.shifts import needs_no_shift
+
+# Found anywhere in the text, with all but letters and digits taken out.
+_COMMON = {
+    r"wgs(19)?84|worldgeodeticsystem(of)?(19)?84": 4326,
+    r"nad(19)?27|northamerican(datum)?(of)?(19)?27": 4267,
+    r"nad(19)?83|northamerican(datum)?(of)?(19)?83": 4269,
+    r"etrs((19)?89)?": 4258,
+    r"gda(19)?94": 4283,
+    r"gda2020": 7844,
+    r"osgb": 4277,
+    r"ed(19)?50|european(datum)?(19)?50": 4230,
+    r"agd(19)?66": 4202,
+    r"agd(19)?84": 4203,
+    r"dhdn|potsdamdatum": 4314,
+    r"nzgd(19)?49": 4272,
+    r"psad(19)?56": 4248,
+    r"sad(19)?69": 4618,
+}
+# Of "North American Datum of 1927".
+MOST_WORDS = 5
+_UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
+
+
+@cache
+def _by_name() -> dict[str, str]:
+    return {squeezed(entry.name): entry.code for entry in catalogue().values()}
+
+
+@lru_cache(maxsize=512)
+def crs_named(text: str, *, whole: bool = True) -> str | None:
+    """Unless it is the `whole` of the text, only a code or a common datum is recognised.
+
+    >>> crs_named("Latitude (NAD 27)"), crs_named("epsg_4230"), crs_named("Tokyo"), crs_named("x")
+    ('EPSG:4267', 'EPSG:4230', 'EPSG:4301', None)
+    """
+    bare = squeezed(text)
+    if code := re.search(r"epsg0?(\d{4,5})$", bare):
+        return f"EPSG:{code[1]}" if is_known(f"EPSG:{code[1]}") else None
+    if whole and "/" in text and re.match(r"[a-z]{2}", bare) and bare in _by_name():
+        return _by_name()[bare]  # a projection, whose name begins with its datum's
+    for pattern, number in _COMMON.items():
+        if re.search(pattern, bare):
+            return f"EPSG:{number}"
+    return _by_name().get(bare) if whole and re.match(r"[a-z]{2}", bare) else None
+
+
+def mention_in(prose: str) -> str | None:
+    """The words in it that name a code or a common datum. WGS 84 counts before any other.
+
+    >>> mention_in("Updated 50 wells. Positions are in NAD 27.")
+    'NAD 27'
+    """
+    words = re.findall(r"[^\W_]+", prose)
+    phrases = [
+        " ".join(words[start : start + count])
+        for start in range(len(words))
+        for count in range(1, MOST_WORDS + 1)
+    ]
+    for pattern in (r"epsg\d{4,5}", *_COMMON):
+        for phrase in phrases:
+            if re.fullmatch(pattern, squeezed(phrase)) and crs_named(phrase, whole=False):
+                return phrase
+    return None
+
+
+def zone_in(text: str) -> int | None:
+    """
+    >>> zone_in("NAD83 UTM 10N"), zone_in("+proj=utm +zone=33"), zone_in("UTM")
+    (10, 33, None)
+    """
+    found = re.search(r"(?i)utm\W*(?:zone)?\W*(\d\d?)(?!\d)", text)
+    return int(found[1]) if found else None
+
+
+def is_unknown(text: str) -> bool:
+    return bool(_UNKNOWN.search(squeezed(text)))
+
+
+def datum_of(name: str) -> str:
+    """Equal for names and CRSs whose datums are within a metre or two of each other."""
+    crs = name if re.search(r"[:\[]", name) and is_known(name) else crs_named(name)
+    geodetic = horizontal(crs).geodetic_crs if crs else None
+    if geodetic is None:
+        return squeezed(name)
+    return WGS84 if needs_no_shift(geodetic) else authority_code(geodetic.to_wkt()) or geodetic.name

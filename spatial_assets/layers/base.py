@@ -1,0 +1,266 @@
+"""The interface of a kind of layer. `registry.py` lists the kinds."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.criteria import MAX_LOSS, Baseline, Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.registry import standard_checks
+from spatial_assets.gate.request import GateRequest, Opener
+from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.grids import Grids
+from spatial_assets.layers.functions.user_code import hashes_of
+from spatial_assets.layers.rules.base import KEY, Rule, TimedRule
+from spatial_assets.layers.rules.context import RuleContext, Surroundings
+from spatial_assets.layers.rules.registry import AnyRule, RuleName
+from spatial_assets.layers.rules.unique import KeyRule
+from spatial_assets.layers.settings.fields import (
+    ExportCrs,
+    Model,
+    Share,
+    SqlName,
+    Timeout,
+    Word,
+    Words,
+    as_list,
+    require_loadable,
+)
+from spatial_assets.layers.settings.values import parse_extent
+from spatial_assets.resources import limits
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.exports.files import GeoParquet
+from spatial_assets.resources.exports.registry import EXPORTS
+from spatial_assets.resources.formats.artifacts.delivered import Delivered
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.wording import listed
+
+if TYPE_CHECKING:
+    ExportName = str
+else:
+    ExportName = Literal[*EXPORTS]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Materials:
+    """What a layer is made from, on this machine's disk."""
+
+    files: list[Path]
+    """The artifact of each of its published `parents`, in order; or its delivery."""
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    """Of its parents."""
+    last: Report | None = None
+    """Of a derived layer's last good version."""
+    text_columns: Collection[str] = ()
+    """Those of a delivery that have been text before."""
+    id_columns: Collection[str] = ()
+    """Those that have been made from its feature ids before."""
+    in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
+    """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
+    as_delivered: Sequence[Callable[[], Delivered | None]] = ()
+    """The same for each parent by itself."""
+    in_crs: Callable[[str, str], Extract] | None = None
+    """A parent by its name, in any CRS, from its geometry as delivered."""
+    surroundings: Surroundings | None = None
+    """For its rules. Without them, no rule is applied."""
+    grids: Grids | None = None
+    root: Path
+    scratch: Path
+
+
+class Layer(Model):
+    description: str | None = None
+    source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
+    group: Word | None = None
+    owners: Words = ()
+    tags: dict[str, str] = Field(default_factory=dict)
+    deps: Words = ()
+
+    kind: ClassVar[str]
+    shaping_keys: ClassVar[set[str]]
+    """The settings that make its content what it is. The others only judge it or say where."""
+    unjudged_keys: ClassVar[set[str]] = {
+        "description", "source_group", "group", "owners", "tags", "deps",
+        "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
+    }  # fmt: skip
+    """The settings that bear on neither its content nor its verdict."""
+    has_features: ClassVar[bool] = True
+    reprojects: ClassVar[bool] = False
+    """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
+    is_reproducible: ClassVar[bool] = True
+    """Whether the same settings and inputs always give the same features."""
+    is_made_of_parts: ClassVar[bool] = False
+    """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
+
+    @model_validator(mode="after")
+    def _dagster_would_load_it(self) -> Self:
+        require_loadable(self.owners, self.tags)
+        return self
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def geometry_parents(self) -> tuple[str, ...]:
+        return self.parents if self.is_made_of_parts else self.parents[:1]
+
+    @property
+    def summary(self) -> str:
+        """What it is, for a layer with no `description`."""
+        return f"{self.kind.capitalize()} of {listed(self.parents)}."
+
+    @property
+    def named_rules(self) -> dict[str, Rule]:
+        return {}
+
+    @property
+    def judges(self) -> dict[str, bool]:
+        """The layers that its rules name, each with whether it cannot pass without that."""
+        rules = self.named_rules.values()
+        needed = {name for rule in rules if rule.severity == "block" for name in rule.judges}
+        return {name: name in needed for rule in rules for name in rule.judges}
+
+    @property
+    def can_lack_inputs(self) -> bool:
+        """Whether it is built without those of its parents that have never been published."""
+        return False
+
+    @property
+    @abstractmethod
+    def export_kinds(self) -> list[type[Export]]:
+        """The first is the artifact itself."""
+
+    @abstractmethod
+    def checks(self, last: Report | None = None) -> list[Check]: ...
+
+    @abstractmethod
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        """Make it in `folder`, and judge it."""
+
+    def criteria(self) -> Criteria:
+        """As far as its settings give them. `pipeline/versions/criteria.py` adds the rest."""
+        return Criteria()
+
+    @property
+    def timeouts(self) -> list[timedelta]:
+        """The limits on the user's own queries and functions that it runs, if it runs any."""
+        return []
+
+    def code(self, root: Path) -> list[bytes]:
+        """The user's files that define it."""
+        return []
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        """All that it is built and judged by. A change calls for a new validation."""
+        values = self.model_dump(mode="json", exclude=self.unjudged_keys, exclude_defaults=True)
+        if code := self.code(root):
+            values["code"] = hashes_of(code)
+        return values
+
+    def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of its settings, today's or a record's, that makes its content what it is."""
+        return {key: settings[key] for key in (*self.shaping_keys, "code") if key in settings}
+
+
+class FeatureLayer(Layer):
+    """A table of features. A kind gives `features`, and the gate does the rest."""
+
+    extent: Annotated[Extent, BeforeValidator(parse_extent)] | None = None
+    near: Annotated[str, Field(min_length=1)] | None = None
+    invalid: Literal["block", "repair"] = "block"
+    quarantine_up_to: Annotated[Share, Field(lt=1)] = 0
+    allow_empty: bool = False
+    max_loss: Share = MAX_LOSS
+    volatile_columns: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    key: Words = ()
+    rules: dict[RuleName, AnyRule] = Field(default_factory=dict)
+    exports: Annotated[tuple[ExportName, ...], BeforeValidator(as_list)] = ()
+    export_crs: ExportCrs | None = None
+    export_table: SqlName | None = None
+    export_schema: SqlName | None = None
+    export_multi: bool = False
+    timeout: Timeout = limits.TIMEOUT
+
+    follows_inputs: ClassVar[bool] = False
+    """Whether its rows and columns follow from its inputs', so their loss is judged only there."""
+
+    @model_validator(mode="after")
+    def _names_a_table_only_to_export_it(self) -> Self:
+        for key in ("export_table", "export_schema", "export_multi"):
+            if getattr(self, key) and "postgis" not in self.exports:
+                raise ValueError(f"`{key}` needs `postgis` among `exports`")
+        return self
+
+    @abstractmethod
+    def features(self, materials: Materials) -> Opener: ...
+
+    @property
+    def export_kinds(self) -> list[type[Export]]:
+        return [GeoParquet, *(EXPORTS[name] for name in dict.fromkeys(self.exports))]
+
+    @property
+    def named_rules(self) -> dict[str, Rule]:
+        key: dict[str, Rule] = {KEY: KeyRule(unique=self.key)} if self.key else {}
+        return key | self.rules
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether a query or a function of the user's makes its features."""
+        return False
+
+    @property
+    def timeouts(self) -> list[timedelta]:
+        rules = [rule for rule in self.rules.values() if isinstance(rule, TimedRule)]
+        of_rules = [rule.timeout or self.timeout for rule in rules]
+        return [self.timeout, *of_rules] if self.runs_user_code else of_rules
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        settings = super().settings(root)
+        for name, rule in self.rules.items():
+            # These have no bearing on a verdict, so editing them calls for no validation.
+            unjudged = {"description", "timeout"}
+            own = rule.model_dump(mode="json", exclude=unjudged, exclude_defaults=True)
+            if code := rule.code(root):
+                own["code"] = hashes_of(code)
+            settings["rules"][name] = own
+        return settings
+
+    def checks(self, last: Report | None = None) -> list[Check]:
+        return standard_checks()
+
+    def criteria(self) -> Criteria:
+        return Criteria(
+            extent=self.extent,
+            make_valid=self.invalid == "repair",
+            quarantine_up_to=self.quarantine_up_to,
+            allow_empty=self.allow_empty,
+            max_loss=self.max_loss,
+            volatile_columns=self.volatile_columns,
+        )
+
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        if self.follows_inputs or not all(r.tally.written for r in materials.reports.values()):
+            criteria = replace(criteria, allow_empty=True)
+        if materials.last and not self.follows_inputs:
+            criteria = replace(criteria, baseline=Baseline(materials.last))
+        checks = self.checks(materials.last)
+        with ExitStack() as stack:
+            if given := materials.surroundings:
+                context = RuleContext(
+                    given, materials.root, materials.scratch, criteria.grids, stack, self.timeout
+                )
+                checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
+            return validate(GateRequest(self.features(materials), checks, criteria, folder, write))

@@ -1,0 +1,1 @@
+"""Run a user's Python function in a process of its own. Start with `calls.py`."""

@@ -1,0 +1,73 @@
+"""The process in which a layer's function runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import shapely
+
+from spatial_assets.layers.functions.calls import FunctionError, as_failure, serve
+from spatial_assets.layers.functions.user_code import load_function
+from spatial_assets.resources.formats.artifacts.dataframes import read_dataframe
+from spatial_assets.resources.formats.artifacts.extract import Extract
+from spatial_assets.resources.formats.core.features import GEOMETRY, distinct_names
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+CRS = b"crs"
+BATCH_ROWS = 32_768
+
+
+def main(*arguments: str) -> None:
+    serve(_build, *arguments)
+
+
+def _build(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+    frames = [read_dataframe(Extract(artifact)) for artifact in inputs]
+    with as_failure(root):
+        answer = load_function(root, reference)(*frames)
+    table = table_of(answer, "a GeoDataFrame")
+    with pa.ipc.new_stream(result, table.schema) as writer:
+        writer.write_table(table, BATCH_ROWS)
+
+
+def table_of(result: Any, wanted: str) -> pa.Table:
+    import geopandas
+
+    if isinstance(result, geopandas.GeoSeries):
+        result = result.to_frame(GEOMETRY)
+    if not isinstance(result, geopandas.GeoDataFrame) or result.active_geometry_name not in result:
+        raise FunctionError(f"gave {type(result).__name__}, not {wanted}.")
+    try:
+        table = _as_table(result)
+    except (pa.ArrowException, ValueError) as error:
+        raise FunctionError(f"returned a column that cannot be stored: {error}") from None
+    return table.replace_schema_metadata({CRS: result.crs.to_wkt() if result.crs else ""})
+
+
+def _as_table(frame: "GeoDataFrame") -> pa.Table:
+    # A named index holds data, as after `dissolve`.
+    frame = frame.reset_index(
+        level=[n for n in frame.index.names if n is not None and n not in frame]
+    )
+    others = [
+        (str(name), column) for name, column in frame.items() if name != frame.active_geometry_name
+    ]
+
+    names = distinct_names([name for name, _ in others], [GEOMETRY], fold_case=False)
+    wkb = pa.array(shapely.to_wkb(frame.geometry.to_numpy(), flavor="iso"), pa.large_binary())
+    return pa.Table.from_arrays(
+        [*(_as_array(column) for _, column in others), wkb], [*names, GEOMETRY]
+    )
+
+
+def _as_array(column: Any) -> pa.Array:
+    if column.dtype.name == "geometry":
+        return pa.array(column.to_wkt(rounding_precision=-1))
+    values = pa.array(column)
+    if pa.types.is_dictionary(values.type) and pa.types.is_nested(
+        getattr(values.type.value_type, "storage_type", values.type.value_type)
+    ):
+        return pa.array(column.cat.rename_categories(str))  # the intervals that `cut` gives
+    return values

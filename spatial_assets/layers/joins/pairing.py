@@ -1,0 +1,185 @@
+"""What `join` and `nearest` share: a streamed left side, and a right side held in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.match_rate import GROWTH, MATCH_RATE, MatchRate
+from spatial_assets.geo.geometry.arrays import Indices
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.settings.fields import Model, Share
+from spatial_assets.resources import limits
+from spatial_assets.resources.formats.core.batches import (
+    is_bytes,
+    joined,
+    read_ahead,
+    row_bytes,
+    runs,
+)
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features, free_name
+from spatial_assets.resources.formats.geoparquet import geoparquet
+
+MOST_ROWS = 65_536
+
+
+class Pair(Model):
+    left: str
+    right: str
+
+
+class MatchingLayer(FeatureLayer):
+    max_match_drop: Share = 0.5
+    min_match_rate: Share = 0
+
+    follows_inputs = True
+
+    def checks(self, last: Report | None = None) -> list[Check]:
+        before = last.match_rate if last else None
+        return [
+            *super().checks(),
+            MatchRate(self.max_match_drop, self.min_match_rate, self.allow_empty, before),
+        ]
+
+
+class Pairs(NamedTuple):
+    left: Indices
+    right: Indices
+    extra: Sequence[np.ndarray] = ()
+
+
+def qualified(fields: pa.Schema, layer: str, taken: Sequence[str]) -> list[pa.Field]:
+    """With the layer's name before each name that is taken."""
+    names, result = [*taken, *fields.names], []
+    for field in fields:
+        clashes = free_name(field.name, taken) != field.name
+        names.append(free_name(f"{layer}_{field.name}", names) if clashes else field.name)
+        result.append(field.with_name(names[-1]).with_nullable(True))
+    return result
+
+
+class RightSide:
+    """A layer in memory. Text that repeats is held once, and no column is limited to 2 GiB."""
+
+    def __init__(self, artifact: Path) -> None:
+        wkb, sizes = [pa.array([], pa.large_binary())], [np.empty(0, np.int64)]
+        with geoparquet.read(artifact) as features:
+            self.attributes = features.attributes
+            chunks = [[_packed(pa.array([], field.type))] for field in self.attributes]
+            for batch in features.batches:
+                *columns, geometry = batch.columns
+                wkb.append(geometry.cast(pa.large_binary()))
+                sizes.append(row_bytes(columns, len(batch)))
+                for held, column in zip(chunks, columns, strict=True):
+                    held.append(_packed(column))
+        self._columns = [pa.concat_arrays(chunks.pop(0)) for _ in self.attributes]
+        self.shapes = Shapes.scan(pa.concat_arrays(wkb))
+        self.row_bytes = np.concatenate(sizes)
+
+    def take(self, rows: pa.Array) -> list[pa.Array]:
+        columns = zip(self._columns, self.attributes.types, strict=True)
+        return [column.take(rows).cast(type_) for column, type_ in columns]
+
+
+def _packed(column: pa.Array) -> pa.Array:
+    if not is_bytes(column.type):
+        return column
+    is_text = column.type in (pa.string(), pa.large_string())
+    return column.cast(pa.large_string() if is_text else pa.large_binary()).dictionary_encode()
+
+
+class Pairing(ABC):
+    extra_columns: tuple[str, ...] = ()
+    max_growth = np.inf
+    rows_at_once = MOST_ROWS
+    """How many left rows `pairs` is given. It may change this as it learns how many match."""
+
+    def __init__(self, pair: Pair, materials: Materials, *, keep_unmatched: bool) -> None:
+        self._left, right = materials.files
+        self._pair, self._keep_unmatched = pair, keep_unmatched
+        self._right_side, self._delivered = RightSide(right), materials.in_common_crs()
+        self.right = self._right_side.shapes
+
+    def exact_right(self) -> Shapes:
+        """In the CRS that both sides were delivered in, if they were. For what meets what."""
+        return self._delivered[1].shapes(0, len(self.right)) if self._delivered else self.right
+
+    def exact_left(self, left: Shapes, first_row: int) -> Shapes:
+        if self._delivered is None:
+            return left
+        return self._delivered[0].shapes(first_row, first_row + len(left))
+
+    @abstractmethod
+    def pairs(self, left: Shapes, first_row: int) -> Pairs:
+        """Ordered by left row, then by right row."""
+
+    @contextmanager
+    def open(self) -> Iterator[Features]:
+        with geoparquet.read(self._left) as left, closing(read_ahead(left.batches)) as ahead:
+            left.batches = ahead
+            ours = qualified(left.attributes, self._pair.left, self.extra_columns)
+            taken = [*self.extra_columns, *(field.name for field in ours)]
+            theirs = qualified(self._right_side.attributes, self._pair.right, taken)
+            schema = pa.schema(
+                [*ours, *theirs, *((name, pa.float64()) for name in self.extra_columns)]
+            )
+            measures: dict[str, float] = {}
+            batches = self._batches(left, [*schema.names, GEOMETRY], measures)
+            rows = joined(batches)
+            yield Features(schema, rows, WGS84, measures=measures, are_valid=True)
+
+    def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:
+        for batch in left.batches:
+            while len(batch):
+                piece = batch.slice(0, self.rows_at_once)
+                batch = batch.slice(len(piece))
+                yield piece
+
+    def _batches(
+        self, left: Features, names: list[str], measures: dict[str, float]
+    ) -> Iterator[pa.RecordBatch]:
+        # The last entry serves the -1 of a row without a partner.
+        right_bytes = np.append(self._right_side.row_bytes, 0)
+        right_total = int(_bulk(self.right).sum())
+        first_row = located = matched = left_total = written = 0
+        for batch in self._pieces(left):
+            shapes = Shapes.scan(batch[GEOMETRY])
+            rows, partners, extra = self.pairs(shapes, first_row)
+            is_matched = np.zeros(len(batch), bool)
+            is_matched[rows] = True
+            first_row += len(batch)
+            located += shapes.located
+            matched += int(np.count_nonzero(is_matched))
+            if self._keep_unmatched:
+                lonely = np.flatnonzero(~is_matched)
+                at = np.searchsorted(rows, lonely)
+                rows, partners = np.insert(rows, at, lonely), np.insert(partners, at, -1)
+                extra = [np.insert(values, at, np.nan) for values in extra]
+
+            # One large polygon can match a million points, and is repeated for each.
+            bulk = _bulk(shapes)
+            left_total, written = left_total + int(bulk.sum()), written + int(bulk[rows].sum())
+            growth = written / (left_total * (left.declared or 0) / first_row + right_total)
+            if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
+                measures[GROWTH] = growth
+                return
+            for run in runs(row_bytes(batch.columns, len(batch))[rows] + right_bytes[partners]):
+                absent = partners[run] < 0
+                *ours, wkb = batch.take(rows[run]).columns
+                theirs = self._right_side.take(pa.array(partners[run], mask=absent))
+                added = [pa.array(values[run], mask=absent) for values in extra]
+                yield pa.RecordBatch.from_arrays([*ours, *theirs, *added, wkb], names)
+        if located and len(self.right):
+            measures[MATCH_RATE] = matched / located
+
+
+def _bulk(shapes: Shapes) -> Indices:
+    return np.diff(shapes.offsets) + limits.ROW_BYTES

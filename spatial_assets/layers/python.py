@@ -1,0 +1,81 @@
+"""`python`: a user's function from GeoDataFrames to a GeoDataFrame."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+from pydantic import Field
+
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.gate.request import Opener
+from spatial_assets.geo.proj.interpretation import Interpretation, is_placeholder
+from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.functions import layer_worker as python_worker
+from spatial_assets.layers.functions.calls import call
+from spatial_assets.layers.functions.round_trip import without_round_trip
+from spatial_assets.layers.functions.user_code import source_files
+from spatial_assets.layers.settings.fields import FUNCTION, LongEdges, Names
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features
+from spatial_assets.wording import listed
+
+
+class PythonLayer(FeatureLayer):
+    python: str = Field(pattern=FUNCTION)
+    inputs: Names
+    long_edges: LongEdges = None
+
+    kind = "python"
+    reprojects = True
+    is_reproducible = False  # a function may read a file, a database or the clock
+    shaping_keys: ClassVar[set[str]] = {"python", "inputs", "long_edges"}
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.inputs
+
+    @property
+    def runs_user_code(self) -> bool:
+        return True
+
+    def criteria(self) -> Criteria:
+        # No snapshot holds what a function returned.
+        return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
+
+    def code(self, root: Path) -> list[bytes]:
+        return source_files(root, self.python)
+
+    @property
+    def summary(self) -> str:
+        return f"What {self.python} makes of {listed(self.inputs)}."
+
+    def features(self, materials: Materials) -> Opener:
+        folder = Path(tempfile.mkdtemp(dir=materials.scratch))
+        result = call(
+            python_worker.__name__,
+            materials.root,
+            self.python,
+            folder,
+            self.timeout,
+            materials.files,
+            materials.grids,
+        )
+        return partial(_result, result, materials)
+
+
+@contextmanager
+def _result(path: Path, materials: Materials) -> Iterator[Features]:
+    with pa.memory_map(str(path)) as file:
+        table = pa.ipc.open_stream(file).read_all()
+        crs = table.schema.metadata[python_worker.CRS].decode() or None
+        if crs and len(table) and not (is_placeholder(crs) or Interpretation(crs).is_wgs84):
+            wkb = table[GEOMETRY].combine_chunks()
+            for given, delivered in zip(materials.files, materials.as_delivered, strict=True):
+                wkb = without_round_trip(wkb, crs, given, delivered)
+            table = table.set_column(table.num_columns - 1, GEOMETRY, wkb)
+        attributes = pa.schema(list(table.schema)[:-1])
+        yield Features(attributes, iter(table.to_batches()), crs, declared=len(table))

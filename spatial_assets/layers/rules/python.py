@@ -1,0 +1,125 @@
+"""`python`: a function that is given the layer, and returns the offending rows."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from spatial_assets.checks.core.scan import MOST_REASONS, Batch
+from spatial_assets.layers.functions.calls import FunctionError, as_failure, call, serve
+from spatial_assets.layers.functions.user_code import load_function, source_files
+from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule
+from spatial_assets.layers.rules.context import RuleContext
+from spatial_assets.layers.settings.fields import FUNCTION, ExportCrs
+from spatial_assets.resources.formats.artifacts.dataframes import as_dataframe
+from spatial_assets.resources.formats.core.features import GEOMETRY
+
+_CRS, _REASON = b"crs", "reason"
+_WANTED = "some of the rows that it was given, or a true or false for each"
+
+
+class PythonRule(TimedRule):
+    python: str = Field(pattern=FUNCTION)
+    crs: ExportCrs | None = None
+
+    kind = "python"
+
+    @property
+    def demand(self) -> str:
+        return f"{self.python} finds no fault"
+
+    def code(self, root: Path) -> list[bytes]:
+        return source_files(root, self.python)
+
+    def check(self, name: str, context: RuleContext) -> "FunctionCheck":
+        return FunctionCheck(name, self, context)
+
+
+@dataclass
+class FunctionCheck(RuleCheck[PythonRule]):
+    _writer: pa.RecordBatchStreamWriter | None = None
+
+    @cached_property
+    def _file(self) -> Path:
+        return self.context.new_folder() / "layer.arrows"
+
+    def inspect(self, batch: Batch) -> None:
+        shapes, crs = self.context.geometry(batch, self.rule.crs)
+        rows = pa.record_batch(
+            {**batch.attributes, GEOMETRY: shapes.column()}, metadata={_CRS: crs}
+        )
+        if self._writer is None:
+            self._writer = self.context.stack.enter_context(
+                pa.ipc.new_stream(str(self._file), rows.schema)
+            )
+        self._writer.write_batch(rows)
+
+    def breach(self, count: int) -> Breach:
+        assert self._writer
+        self._writer.close()
+        context, folder = self.context, self._file.parent
+        timeout = self.rule.timeout or context.timeout
+        result = call(
+            __name__, context.root, self.rule.python, folder, timeout, [self._file], context.grids
+        )
+        with pa.memory_map(str(result)) as file:
+            found = pa.ipc.open_stream(file).read_all()
+            rows, first = np.zeros(count, bool), found[:MOST_REASONS].to_pydict()
+            rows[np.asarray(found["row"])] = True
+        reasons = (text or "the function flagged it" for text in first[_REASON])
+        return Breach(rows, dict(zip(first["row"], reasons, strict=True)))
+
+
+def main(*arguments: str) -> None:
+    """In the function's own process."""
+    serve(_judge, *arguments)
+
+
+def _judge(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+    with pa.memory_map(str(inputs[0])) as file:
+        table = pa.ipc.open_stream(file).read_all()
+        layer = as_dataframe(table, table.schema.metadata[_CRS].decode())
+    # Labels that a reset index or a position cannot be taken for.
+    labels, has_reason = len(layer) + np.arange(len(layer)), _REASON in layer
+    layer.index = labels
+    warnings.filterwarnings("error", "Geometry is in a geographic CRS.*'(?!centroid)")
+    try:
+        with as_failure(root):
+            answer = load_function(root, reference)(layer)
+    except FunctionError as error:
+        if "in a geographic CRS" not in str(error):
+            raise
+        raise FunctionError(
+            "measures in degrees. Give the rule a projected `crs` to work in."
+        ) from None
+    found = _offenders(answer, labels, reads_reason=not has_reason)
+    with pa.ipc.new_stream(str(result), found.schema) as writer:
+        writer.write_table(found)
+
+
+def _offenders(answer: Any, labels: np.ndarray, *, reads_reason: bool) -> pa.Table:
+    import pandas
+
+    if isinstance(answer, np.ndarray) and answer.dtype == bool and answer.shape == labels.shape:
+        answer = pandas.Series(answer, labels)
+    if not isinstance(answer, pandas.DataFrame | pandas.Series):
+        raise FunctionError(f"gave {type(answer).__name__}, not {_WANTED}.")
+    if not answer.index.isin(labels).all():
+        raise FunctionError(
+            f"gave rows with another index, not {_WANTED}. Keep the index as it is."
+        )
+    if isinstance(answer, pandas.Series) and pandas.api.types.is_bool_dtype(answer):
+        answer = answer[answer.fillna(True)]
+    elif isinstance(answer, pandas.Series) and answer.dtype.name != "geometry":
+        raise FunctionError(f"gave values of type {answer.dtype}, not {_WANTED}.")
+    answer = answer[~answer.index.duplicated()].sort_index()
+    reasons = pa.nulls(len(answer), pa.string())
+    if reads_reason and isinstance(answer, pandas.DataFrame) and _REASON in answer:
+        reasons = pa.array(answer[_REASON].astype("string"), pa.string())
+    rows = np.asarray(answer.index, np.int64) - len(labels)
+    return pa.table({"row": rows, _REASON: reasons})

@@ -1,0 +1,127 @@
+"""`unique`, and a layer's `key`: no two rows have the same values in some columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spatial_assets.checks.core.scan import MOST_REASONS, Batch
+from spatial_assets.geo.geometry.arrays import Indices, Mask
+from spatial_assets.layers.rules.base import (
+    Breach,
+    Rule,
+    RuleCheck,
+    column_named,
+    in_prose,
+    quoted_values,
+)
+from spatial_assets.layers.rules.context import RuleContext
+from spatial_assets.layers.settings.fields import Names
+from spatial_assets.resources.diff import hashing, values
+from spatial_assets.resources.diff.pairing import are_single
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.core.features import GEOMETRY
+
+
+class UniqueRule(Rule):
+    unique: Names
+
+    kind = "unique"
+    needs_values: ClassVar[bool] = False
+    """Otherwise, as in SQL, a row with a null is not compared."""
+
+    @property
+    def demand(self) -> str:
+        return f"no two rows have the same {in_prose(self.unique)}"
+
+    def check(self, name: str, context: RuleContext) -> "UniqueCheck":
+        return UniqueCheck(name, self, context)
+
+
+class KeyRule(UniqueRule):
+    needs_values = True
+
+    @property
+    def demand(self) -> str:
+        return f"each row has its own {in_prose(self.unique)}"
+
+
+@dataclass
+class UniqueCheck(RuleCheck[UniqueRule]):
+    """The values and a hash of each row wait on disk. Values are read back where hashes repeat."""
+
+    _writer: pa.RecordBatchFileWriter | None = None
+
+    @cached_property
+    def _file(self) -> Path:
+        return self.context.new_folder() / "values.arrow"
+
+    def inspect(self, batch: Batch) -> None:
+        columns = [self._column(name, batch) for name in self.rule.unique]
+        count = len(batch.delivered)
+        hashes = hashing.combined((values.hashes(each, each.type) for each in columns), count)
+        lacking = np.any([_is_lacking(each, self.rule.needs_values) for each in columns], axis=0)
+        rows = pa.record_batch(
+            {"hash": hashes, "lacking": lacking} | {str(n): each for n, each in enumerate(columns)}
+        )
+        if self._writer is None:
+            self._writer = self.context.stack.enter_context(
+                pa.ipc.new_file(str(self._file), rows.schema)
+            )
+        self._writer.write_batch(rows)
+
+    def _column(self, name: str, batch: Batch) -> pa.Array:
+        if name.lower() == GEOMETRY:
+            return batch.delivered.column()
+        column = column_named(name, batch)
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        column = getattr(column, "storage", column)
+        if pa.types.is_nested(column.type):
+            raise ConfigError(f'Column "{name}" holds lists or records, which cannot be compared.')
+        return pc.add(column, 0.0) if pa.types.is_floating(column.type) else column  # -0 is 0
+
+    def breach(self, count: int) -> Breach:
+        assert self._writer
+        self._writer.close()
+        with pa.memory_map(str(self._file)) as file:
+            table = pa.ipc.open_file(file).read_all()
+            hashes, lacking = (table[name].to_numpy() for name in ("hash", "lacking"))
+            suspects = np.flatnonzero(~lacking)[~are_single(hashes[~lacking])]
+            rows = lacking & self.rule.needs_values
+            missing = f"it lacks a value for {in_prose(self.rule.unique, 'or')}"
+            reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), missing)
+            twins, told = self._twins(table.drop_columns(["hash", "lacking"]), suspects)
+        rows[twins] = True
+        return Breach(
+            rows,
+            reasons | told,
+            "Some records are there more than once" if told else "Some records have no identifier",
+            "Please give each record its own, or remove the extra ones, and send the file again.",
+        )
+
+    def _twins(self, table: pa.Table, suspects: Indices) -> tuple[Indices, dict[int, str]]:
+        """Every one of them is at fault, since nothing says which is right."""
+        wanted, groups = np.zeros(len(table), bool), np.zeros(len(suspects), np.int64)
+        wanted[suspects] = True
+        columns = [column.combine_chunks() for column in table.filter(wanted).columns]
+        for column in columns if len(suspects) else ():
+            codes = np.asarray(column.dictionary_encode().indices)
+            groups = np.unique(groups * len(suspects) + codes, return_inverse=True)[1]
+        sizes = np.bincount(groups)[groups]
+        at = np.flatnonzero(sizes > 1)
+        first = at[:MOST_REASONS]
+        shown = (each.take(first) for each in columns)
+        texts = quoted_values(self.rule.unique, shown, len(first), for_bytes="the same")
+        told = (f"{text} in {size:,} rows" for text, size in zip(texts, sizes[first], strict=True))
+        return suspects[at], dict(zip(suspects[first].tolist(), told, strict=True))
+
+
+def _is_lacking(column: pa.Array, blank_counts: bool) -> Mask:
+    lacking = pc.is_null(column, nan_is_null=True)
+    if blank_counts and column.type in (pa.string(), pa.large_string()):
+        lacking = pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
+    return np.asarray(lacking)

@@ -1,0 +1,1 @@
+"""The types and parsers of the values that people type in `layers.yaml` and on the command line."""

@@ -1,0 +1,202 @@
+"""`source`: a layer that a publisher delivers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from spatial_assets.checks.core import criteria
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.gate.request import Opener
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.proj.interpretation import Interpretation, is_known
+from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.functions.source import PythonSource
+from spatial_assets.layers.settings.fields import (
+    PYTHON,
+    Crs,
+    Duration,
+    Headers,
+    LongEdges,
+    Model,
+    SourceAddress,
+)
+from spatial_assets.layers.settings.values import parse_encoding, parse_xy
+from spatial_assets.layers.source_columns import Columns
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.core.selection import Selection
+from spatial_assets.resources.formats.reading import open_features
+from spatial_assets.resources.sources.base import ALL, Source, SourceSettings
+from spatial_assets.resources.sources.registry import WEB_SOURCES, source_of
+from spatial_assets.resources.sql.conditions import require_one_condition
+from spatial_assets.resources.sql.filtering import filtered
+from spatial_assets.resources.sql.units import measure_in_degrees
+
+if TYPE_CHECKING:
+    ServiceName = str
+else:
+    ServiceName = Literal[*WEB_SOURCES]
+
+
+COLUMN_KEYS = ("columns", "other_columns", "column_names")
+
+
+class Override(Model):
+    declared: Crs
+    actual: Crs
+    swap_axes: bool = False
+    wrap: bool = False
+
+
+class Alerts(Model):
+    failures_per_hour: float = Field(default=20, ge=0)
+    clean_for: Duration = timedelta(days=30)
+
+
+class SourceLayer(FeatureLayer):
+    source: SourceAddress
+    service: ServiceName | None = None
+    headers: Headers = Field(default_factory=dict)
+    poll_every: Duration | None = None
+    matches: Literal["newest", "all"] | None = None
+    layer: str | None = None
+    crs: Crs | None = None
+    encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
+    xy: Annotated[tuple[str, ...], BeforeValidator(parse_xy)] | None = None
+    long_edges: LongEdges = None
+    where: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)] | None = None
+    columns: Columns | None = None
+    other_columns: Literal["drop", "keep"] = "drop"
+    column_names: Literal["as_delivered", "snake_case"] = "as_delivered"
+    override: Override | None = None
+    expected_every: Duration | None = None
+    alerts: Alerts = Alerts()
+
+    kind = "source"
+    reprojects = True
+    shaping_keys: ClassVar[set[str]] = {
+        "layer",
+        "crs",
+        "encoding",
+        "xy",
+        "long_edges",
+        "override",
+        "matches",
+        "where",
+        *COLUMN_KEYS,
+    }
+    unjudged_keys = FeatureLayer.unjudged_keys | {
+        "source", "service", "headers", "poll_every", "matches", "expected_every", "alerts",
+    }  # fmt: skip
+
+    @model_validator(mode="after")
+    def _settings_suit_the_source(self) -> Self:
+        for key in ("service", "headers"):
+            if getattr(self, key) and not re.match(r"(?i)https?://", self.source):
+                raise ValueError(f"`{key}` is for a source at an http(s) address")
+        return self
+
+    @property
+    def plain_headers(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.headers.items()}
+
+    @property
+    def runs_user_code(self) -> bool:
+        # Reading a table may mean running the query of a view.
+        is_table = self.source.startswith("postgres") and "://" in self.source
+        return bool(self.where) or self.source.startswith(PYTHON) or is_table
+
+    def open_source(self, root: Path, settle_s: float = 0) -> Source:
+        settings = SourceSettings(
+            self.source,
+            root,
+            self.reading,
+            settle_s,
+            self.matches,
+            self.service,
+            self.plain_headers,
+            self.timeout,
+        )
+        return PythonSource.of(settings) if self.source.startswith(PYTHON) else source_of(settings)
+
+    @property
+    def reading(self) -> ReadOptions:
+        options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
+        return replace(options, all_parts=self.matches == ALL)
+
+    def settings(self, root: Path) -> dict[str, Any]:
+        """Only `matches: all` bears on how a delivery is read."""
+        return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
+
+    def criteria(self) -> Criteria:
+        override = None
+        if given := self.override:
+            actual = Interpretation(given.actual, given.swap_axes, given.wrap)
+            override = criteria.Override(given.declared, actual)
+        return replace(
+            super().criteria(), crs=self.crs, override=override, long_edges=self.long_edges
+        )
+
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        # Under another filter, the positions of a repair's rows would mean other rows.
+        repairs = [
+            each for each in criteria.repairs if each.rows is None or each.where == self.where
+        ]
+        return super().validation(
+            materials, replace(criteria, repairs=repairs), folder, write=write
+        )
+
+    @property
+    def summary(self) -> str:
+        if self.source.startswith(PYTHON):
+            return f"Delivered by {self.source.removeprefix(PYTHON)}."
+        if "://" not in self.source:
+            return f"Delivered as {self.source}."
+        # The rest of an address may come from the environment, and be a secret.
+        return f"Delivered from {urlsplit(self.source).hostname or 'a database'}."
+
+    def features(self, materials: Materials) -> Opener:
+        return partial(self._shaped, materials)
+
+    def _require_no_degrees(self, declared: str | None) -> None:
+        crs = self.override.actual if self.override else self.crs or declared
+        if not (self.where and crs and is_known(crs)):
+            return
+        if function := measure_in_degrees(self.where, crs):
+            raise ConfigError(
+                f"In `where`, {function} would work in degrees. Give it each geometry in a "
+                "projected CRS, with ST_Transform(geometry, 'EPSG:4326', 'EPSG:…')."
+            )
+
+    @contextmanager
+    def _shaped(self, materials: Materials) -> Iterator[Features]:
+        choices = [column.choice for column in self.columns or ()]
+        as_text = AnyCase(choice.source for choice in choices if choice.needs_text)
+        options = replace(
+            self.reading,
+            text_columns=AnyCase([*materials.text_columns, *as_text]),
+            id_columns=AnyCase([*materials.id_columns, *self.key, *(c.source for c in choices)]),
+        )
+        with open_features(materials.files[0], options, materials.scratch) as features:
+            features.text_columns = [name for name in features.text_columns if name not in as_text]
+            if self.columns is not None or self.column_names == "snake_case":
+                features.selection = Selection(
+                    features.attributes,
+                    choices,
+                    keeps_others=self.columns is None or self.other_columns == "keep",
+                    in_snake_case=self.column_names == "snake_case",
+                    marks=features.marks,
+                )
+            self._require_no_degrees(features.crs)
+            with filtered(features, self.where, self.timeout) as kept:
+                yield kept

@@ -1,0 +1,82 @@
+"""The `columns` of a source layer."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from spatial_assets.layers.settings.fields import Model, as_list
+from spatial_assets.resources.formats.core.conversion import COMMA, POINT, TYPES
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.core.selection import Choice
+
+if TYPE_CHECKING:
+    TypeName = str
+else:
+    TypeName = Literal[*TYPES]
+
+_ALSO_CALLED = {
+    **dict.fromkeys(("string", "str"), "text"),
+    **dict.fromkeys(("int", "bigint"), "integer"),
+    **dict.fromkeys(("float", "double", "real"), "number"),
+    "bool": "boolean",
+    "datetime": "timestamp",
+}
+
+
+def _type_name(value: object) -> object:
+    return _ALSO_CALLED.get(value.lower(), value.lower()) if isinstance(value, str) else value
+
+
+class ColumnSetting(Model):
+    model_config = ConfigDict(populate_by_name=True)
+
+    name: str = Field(min_length=1)
+    source: str | None = Field(default=None, alias="from")
+    type: Annotated[TypeName, BeforeValidator(_type_name)] | None = None
+    format: str | None = None
+
+    @model_validator(mode="after")
+    def _can_be_published(self) -> Self:
+        if self.name.lower() == GEOMETRY:
+            raise ValueError("the geometry is always published, so leave it out here")
+        if self.format is None:
+            return self
+        if self.type in ("integer", "number"):
+            if self.format not in (POINT, COMMA):
+                raise ValueError(f'the `format` of a number is "{POINT}" or "{COMMA}"')
+        elif self.type not in ("date", "timestamp", "timestamptz"):
+            raise ValueError("`format` needs a `type` that is a number, a date or a time")
+        elif not any(year in self.format for year in ("%Y", "%y")):
+            raise ValueError('write the `format` of a date like "%d/%m/%Y"')
+        elif ("%z" in self.format) != (self.type == "timestamptz") and self.type != "date":
+            raise ValueError("a `format` has %z if the `type` is timestamptz, and only then")
+        return self
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.name, self.source or self.name, self.type, self.format)
+
+
+def _in_order(value: object) -> object:
+    """A list, since their order shapes the layer, and that of a mapping is never hashed."""
+    if isinstance(value, dict):
+        return [
+            {**(each if isinstance(each, dict) else {"from": each}), "name": name}
+            for name, each in value.items()
+        ]
+    listed = as_list(value)
+    if not isinstance(listed, list | tuple):
+        return value
+    return [{"name": each} if isinstance(each, str) else each for each in listed]
+
+
+def _distinct(columns: tuple[ColumnSetting, ...]) -> tuple[ColumnSetting, ...]:
+    names = [column.name.lower() for column in columns]
+    if twice := [column.name for column in columns if names.count(column.name.lower()) > 1]:
+        raise ValueError(f'"{twice[-1]}" is given twice, or differs from another only in case')
+    return columns
+
+
+Columns = Annotated[
+    tuple[ColumnSetting, ...], BeforeValidator(_in_order), AfterValidator(_distinct)
+]

@@ -1,0 +1,145 @@
+"""`sql`: one SELECT over other layers, in the CRS that it is told to work in."""
+
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.gate.request import Opener
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.interpretation import WGS84, horizontal, label
+from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.settings.fields import ExportCrs, Growth, LongEdges, Names
+from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.query import DegreesError, Result, run_query
+from spatial_assets.resources.sql.statement import Statement
+from spatial_assets.resources.sql.units import distortion, measure_in_degrees, refusal
+from spatial_assets.wording import listed
+
+
+class SqlLayer(FeatureLayer):
+    sql: str = Field(min_length=1)
+    inputs: Names
+    crs: ExportCrs = WGS84
+    long_edges: LongEdges = None
+    max_growth: Growth = limits.GROWTH
+
+    kind = "sql"
+    reprojects = True
+    # The query counts by its `code`, which leaves out where and how it was written down.
+    shaping_keys: ClassVar[set[str]] = {"inputs", "crs", "long_edges"}
+
+    @model_validator(mode="after")
+    def _query_is_sound(self) -> Self:
+        if not self._is_file:
+            try:
+                self._require_sound(self.sql)
+            except DegreesError as error:
+                raise ValueError(f"sql: {refusal(str(error), self.crs)}") from None
+            except QueryError as error:
+                raise ValueError(f"sql: {error}") from None
+        return self
+
+    def _require_sound(self, query: str) -> None:
+        Statement(query).require_sound(self.inputs, self.crs)
+        if function := measure_in_degrees(query, self.crs):
+            raise DegreesError(function)
+
+    @property
+    def _is_file(self) -> bool:
+        return bool(re.fullmatch(r"(?i)(?!select\s|with\s).*\.sql|\S+", self.sql))
+
+    def _query(self, root: Path) -> str:
+        if not self._is_file:
+            return self.sql
+        try:
+            query = (root / self.sql.replace("\\", "/")).read_text("utf-8-sig")
+        except OSError as error:
+            raise ConfigError(
+                f"sql: {self.sql} cannot be read in {root}: {error.strerror}."
+            ) from None
+        except UnicodeError:
+            query = None
+        if query is None or "\0" in query:  # UTF-16 with no BOM decodes, but has these
+            raise ConfigError(f"sql: {self.sql} is not UTF-8. Save it in that encoding.")
+        return query
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.inputs
+
+    @property
+    def summary(self) -> str:
+        return f"What {self.sql if self._is_file else 'a query'} makes of {listed(self.inputs)}."
+
+    @property
+    def runs_user_code(self) -> bool:
+        return True
+
+    def criteria(self) -> Criteria:
+        # No snapshot holds what a query gave.
+        return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
+
+    def code(self, root: Path) -> list[bytes]:
+        with suppress(ConfigError):  # its own build says so, and the other layers go on
+            return [Statement(self._query(root)).canonical.encode()]
+        return []
+
+    def features(self, materials: Materials) -> Opener:
+        assert materials.in_crs
+        query, extent = self._query(materials.root), _extent(materials)
+        where = self.sql if self._is_file else "sql"
+        try:
+            self._require_sound(query)
+            inputs = {name: materials.in_crs(name, self.crs) for name in self.inputs}
+            folder = Path(tempfile.mkdtemp(dir=materials.scratch))
+            result = run_query(
+                query,
+                inputs,
+                self.crs,
+                folder,
+                materials.grids,
+                timeout=self.timeout,
+                max_growth=self.max_growth,
+            )
+        except DegreesError as error:
+            raise ConfigError(f"{where}: {refusal(str(error), self.crs, extent)}.") from None
+        except QueryError as error:
+            stop = "" if str(error).endswith("?") else "."
+            raise ConfigError(f"{where}: {error}{stop}") from None
+        return result
+
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        validation = super().validation(materials, criteria, folder, write=write)
+        result, report = validation.open_features, validation.report
+        assert isinstance(result, Result)
+        extent = _extent(materials)
+        warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]
+        notes = [
+            f"Its lengths and areas are in the unit of {label(crs)}, the {unit}."
+            for _, crs in result.measures
+            if (unit := horizontal(crs).axis_info[0].unit_name) != "metre"
+        ]
+        report = replace(
+            report,
+            notes=[*report.notes, *dict.fromkeys(notes)],
+            cautions=[*report.cautions, *map(Caution, dict.fromkeys(filter(None, warnings)))],
+        )
+        return replace(validation, report=report)
+
+
+def _extent(materials: Materials) -> Extent | None:
+    boxes = [report.extent.as_bounds() for report in materials.reports.values() if report.extent]
+    return Extent.around(np.hstack(boxes)) if boxes else None

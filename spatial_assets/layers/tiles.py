@@ -1,0 +1,141 @@
+"""`tiles`: one PMTiles file, with a tile layer for each input."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from spatial_assets.checks.completeness import Completeness
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report, Result, numbered
+from spatial_assets.checks.core.scan import Tally
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.geometry.arrays import MAJORITY, Mask
+from spatial_assets.layers.base import Layer, Materials
+from spatial_assets.layers.settings.fields import Names
+from spatial_assets.layers.zooms import LIMIT_OF_CUTS, SMALL_SHARE, Layout, deepest_zoom, extra_cuts
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.exports.files import PMTiles
+from spatial_assets.resources.formats.pmtiles import mercator
+from spatial_assets.resources.storage.digests import checksums
+from spatial_assets.wording import MOST_NAMES, counted
+
+if TYPE_CHECKING:
+    from spatial_assets.resources.formats.pmtiles.writer import Tiling
+
+
+class TilesLayer(Layer):
+    tiles: Names
+    min_zoom: int = Field(default=0, ge=0, le=22)
+    max_zoom: int | None = Field(default=None, ge=0, le=22)
+
+    kind = "tiles"
+    shaping_keys: ClassVar[set[str]] = {"tiles", "min_zoom", "max_zoom"}
+    has_features = False
+
+    @model_validator(mode="after")
+    def _zooms_ascend(self) -> Self:
+        if self.max_zoom is not None and self.max_zoom < self.min_zoom:
+            raise ValueError("max_zoom is below min_zoom")
+        return self
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.tiles
+
+    @property
+    def export_kinds(self) -> list[type[Export]]:
+        return [PMTiles]
+
+    def checks(self, last: Report | None = None) -> list[Check]:
+        return [Completeness()]
+
+    def validation(
+        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+    ) -> Validation:
+        from spatial_assets.resources.formats.pmtiles.writer import (  # slow to import
+            TileInput,
+            write_tiles,
+        )
+
+        files = dict(zip(self.tiles, materials.files, strict=True))
+        layouts = {name: Layout.of(file) for name, file in files.items()}
+        advised = max(deepest_zoom(layouts.values()), self.min_zoom)
+        zoom = advised if self.max_zoom is None else self.max_zoom
+        if (cuts := extra_cuts(layouts.values(), zoom)) > LIMIT_OF_CUTS:
+            raise ConfigError(
+                f"At zoom {zoom} its features reach about {cuts / 1e6:,.0f} million tiles, past "
+                f"the limit of {LIMIT_OF_CUTS // 10**6} million. Lower `max_zoom` or `min_zoom` "
+                "in layers.yaml, or leave them out."
+            )
+        inputs = {
+            name: TileInput(files[name], each.located, each.undrawable(zoom))
+            for name, each in layouts.items()
+        }
+        tiling = write_tiles(inputs, folder / "data.pmtiles", range(self.min_zoom, zoom + 1))
+
+        counts = {name: int(layout.located.sum()) for name, layout in layouts.items()}
+        held = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
+        faults = list(_faults(layouts, tiling, zoom, advised))
+        message = " ".join(faults) or f"Zoom {zoom} holds every feature: {held}."
+        result = Result(
+            Completeness.name, not faults, message, acceptable=False, figures={"max_zoom": zoom}
+        )
+        total = sum(counts.values())
+        tally = Tally(None, total, total, 0, 0)
+        warnings = list(_warnings(layouts, tiling, zoom, advised))
+        report = Report([result], tally, cautions=[*map(Caution, warnings)])
+        return Validation(report, folder, criteria, checksums=checksums(folder))
+
+
+def _faults(
+    layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
+) -> Iterator[str]:
+    deeper = f"Set `max_zoom: {advised}` in layers.yaml, or leave it out."
+    for name, layout in layouts.items():
+        count = layout.located.sum()
+        whole = f"of {counted(count)} in {name}"
+        # Those that the advised zoom would draw as they are.
+        blurred = tiling.stood_in[name] & ~layout.polar & (layout.sizes > mercator.unit(advised))
+        if layout.polar.sum() > MAJORITY * count:
+            yield (
+                f"{layout.polar.sum():,} {whole} lie beyond {mercator.EDGE_DEGREES:.2f}°, where "
+                f"web maps end. Take {name} out of `tiles` in layers.yaml."
+            )
+        elif tiling.lost[name].any():
+            advice = deeper if zoom < advised else f"Set `max_zoom` above {zoom} in layers.yaml."
+            lost = tiling.lost[name]
+            yield f"Zoom {zoom} lacks {lost.sum():,} {whole} ({_rows(lost)}). {advice}"
+        elif zoom < advised and blurred.sum() > max(SMALL_SHARE * count, 1):
+            yield f"{blurred.sum():,} {whole} are too small to draw at zoom {zoom}. {deeper}"
+
+
+def _warnings(
+    layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
+) -> Iterator[str]:
+    for name, layout in layouts.items():
+        changed = tiling.stood_in[name] & ~tiling.lost[name]
+        if (small := changed & ~layout.polar).any():
+            yield (
+                f"Too small or thin for zoom {zoom}, and widened by a tile unit: "
+                f"{counted(small.sum())} of {name} ({_rows(small)})."
+            )
+        if (polar := changed & layout.polar).any():
+            yield (
+                f"Beyond {mercator.EDGE_DEGREES:.2f}°, and drawn at the map's edge: "
+                f"{counted(polar.sum())} of {name} ({_rows(polar)})."
+            )
+    if zoom < advised and tiling.largest_bytes > mercator.TILE_BYTES:
+        yield (
+            f"The largest tile is {tiling.largest_bytes / 1e6:.1f} MB, which is slow to load. "
+            f"`max_zoom: {advised}` would divide it."
+        )
+
+
+def _rows(rows: Mask) -> str:
+    first = numbered(rows)[:MOST_NAMES]
+    return f"row {first[0]}" if rows.sum() == 1 else f"first rows {', '.join(map(str, first))}"

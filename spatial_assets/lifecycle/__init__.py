@@ -1,1 +1,0 @@
-"""A layer's life in the ledger and the store: intake, verdict, publication, recall."""

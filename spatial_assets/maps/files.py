@@ -1,0 +1,50 @@
+"""The maps in a version's folder, or in a quarantine's."""
+
+import base64
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from spatial_assets.maps.backdrop import Backdrop
+from spatial_assets.maps.scenes import Scene
+from spatial_assets.resources.storage.store import Store, storage_failures
+
+MAPS = "map-*.svg"
+_BACKDROPS = "backdrops.json"
+_FORMAT_1_MAP = "map.png"
+
+
+@dataclass(frozen=True)
+class Map:
+    content: bytes
+    is_svg: bool = True
+
+    @property
+    def uri(self) -> str:
+        kind = "svg+xml" if self.is_svg else "png"
+        return f"data:image/{kind};base64,{base64.b64encode(self.content).decode()}"
+
+
+def write_maps(scene: Scene, folder: Path) -> None:
+    for number, svg in enumerate(scene.maps(), 1):
+        (folder / MAPS.replace("*", str(number))).write_text(svg, encoding="utf-8")
+    (folder / _BACKDROPS).write_bytes(TypeAdapter(list[Backdrop]).dump_json(scene.backdrops))
+
+
+def stored_maps(store: Store, folder: str | None) -> list[Map]:
+    if folder is None:
+        return []
+    with storage_failures(store.archive):
+        place = store.archive / folder
+        names = [file.name for pattern in (MAPS, _FORMAT_1_MAP) for file in place.glob(pattern)]
+        return [Map((place / name).read_bytes(), name != _FORMAT_1_MAP) for name in sorted(names)]
+
+
+def stored_backdrops(store: Store, folder: str) -> list[Backdrop]:
+    with suppress(FileNotFoundError, ValidationError):  # they can be drawn again
+        return TypeAdapter(list[Backdrop]).validate_json(
+            (store.archive / folder / _BACKDROPS).read_bytes()
+        )
+    return []

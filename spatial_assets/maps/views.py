@@ -1,0 +1,91 @@
+"""A map's window on the world, and geometry as SVG paths within it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spatial_assets.geo.geometry.arrays import Points
+from spatial_assets.geo.geometry.extent import DEGREE_M, Extent, wrapped
+
+# A phone shows this width at about its own size, so labels stay legible.
+WIDTH, HEIGHT = 360, 270
+# Paths have whole numbers, at this many to a unit, which is sharp on any screen or printer.
+STEPS = 4
+# A lone point still needs some ground round it.
+LEAST_SPAN = 0.002
+# Near a pole, longitudes would otherwise be squeezed to nothing.
+LEAST_SQUEEZE = 0.1
+# The subject fills this share of a map, which leaves a margin for the labels.
+FILL = 0.8
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    extent: Extent
+
+    @cached_property
+    def scale(self) -> Points:
+        """Units for a degree of longitude and of latitude."""
+        squeeze = max(math.cos(math.radians(self.extent.centre[1, 0])), LEAST_SQUEEZE)
+        across = max(self.extent.width * squeeze, LEAST_SPAN)
+        per_degree = FILL * min(
+            WIDTH / across, HEIGHT / max(self.extent.north - self.extent.south, LEAST_SPAN)
+        )
+        return np.array([[per_degree * squeeze], [-per_degree]])
+
+    @property
+    def unit_m(self) -> float:
+        return float(DEGREE_M / -self.scale[1, 0])
+
+    @property
+    def window(self) -> tuple[float, float, float, float]:
+        """All that it shows. Longitudes run on past 180."""
+        reach = np.abs(np.array([[WIDTH / 2], [HEIGHT / 2]]) / self.scale)
+        west, south, east, north = np.vstack(
+            [self.extent.centre - reach, self.extent.centre + reach]
+        )[:, 0]
+        return west, south, east, north
+
+    def units(self, lonlat: Points, *, wrap: bool = True) -> Points:
+        offsets = lonlat - self.extent.centre
+        if wrap:
+            offsets[0] = np.where(np.abs(offsets[0]) > 180, wrapped(offsets[0]), offsets[0])
+        return np.asarray(offsets * self.scale + np.array([[WIDTH / 2], [HEIGHT / 2]]))
+
+    def holds(self, extent: Extent) -> bool:
+        x, y = self.units(np.array([[extent.west, extent.east], [extent.south, extent.north]]))
+        return bool(0 <= x[0] <= x[1] <= WIDTH and 0 <= y[1] <= y[0] <= HEIGHT)
+
+
+def path_data(runs: Iterable[Points]) -> str:
+    """
+    >>> path_data([np.array([[1, 1.01, 2], [1, 1, 0.5]])])
+    'M4 4l4 -2'
+    """
+    commands = []
+    for run in runs:
+        steps = np.rint(run * STEPS).astype(np.int64).T
+        moves = np.diff(steps, axis=0)
+        numbers = moves[moves.any(axis=1)].ravel().tolist() or [0, 0]
+        commands.append(f"M{steps[0, 0]} {steps[0, 1]}l{' '.join(map(str, numbers))}")
+    return "".join(commands)
+
+
+def path(
+    runs: Iterable[Points],
+    *,
+    fill: str = "none",
+    stroke: str = "none",
+    width: float = 1,
+    style: str = "",
+) -> str:
+    if not (data := path_data(runs)):
+        return ""
+    return (
+        f'<path transform="scale({1 / STEPS})" fill="{fill}" stroke="{stroke}" '
+        f'stroke-width="{width * STEPS:g}" {style} d="{data}"/>'
+    )

@@ -1,0 +1,69 @@
+"""Judge a published version again, and recall it if it proves wrong."""
+
+from dataclasses import replace
+from functools import partial
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.request import GateRequest
+from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.pipeline.incidents import incidents
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.step import Step, locked_step
+from spatial_assets.pipeline.versions import criteria
+from spatial_assets.pipeline.versions.places import place_of
+from spatial_assets.pipeline.versions.rereading import reread
+from spatial_assets.pipeline.versions.restoring import restore
+from spatial_assets.pipeline.versions.summaries import summarize
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import GATE
+from spatial_assets.resources.ledger.tables import ValidationRecord, Version
+
+
+def audit(project: Project, name: str) -> tuple[Version, Report]:
+    """What a checks-only run does. It never looks at a pending delivery."""
+    with locked_step(project, name) as step:
+        if name not in step.ledger.served:
+            raise ConfigError("It has no published version to check.")
+        version = step.with_report(step.ledger.served[name])
+        restore(step, version)
+        return version, audit_version(step, version)
+
+
+def audit_version(step: Step, version: Version) -> Report:
+    record, validation = step.new_record(audit=True), _judge_again(step, version)
+    summarize(record, validation, version.version)
+    report, recalled = validation.report, []
+    with step.write() as records:
+        last = records.latest(ValidationRecord, step.name, ValidationRecord.audit)
+        if last is None or (last.version, last.message) != (record.version, record.message):
+            records.add(record)
+        if validation.is_disproved:
+            why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
+            recalled = recalls.recall(records, [version], GATE, why)
+    if recalled:
+        incidents.tell_readers(step.project, step.name)
+        incidents.assess(step.project, step.name)
+    return report
+
+
+def _judge_again(step: Step, version: Version) -> Validation:
+    """Use the settings and waivers that it passed with. `extent` and `near` are today's."""
+    near = place_of(step.project, step.name)
+    if validation := reread(step, version, version.pins, near=near):
+        return validation  # only the delivered numbers can show a wrong CRS
+    artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
+    if not step.layer.has_features:
+        return Validation(report, step.scratch, step.layer.criteria())
+    opener, judged_by = partial(geoparquet.read, artifact), criteria.for_audit(step, version)
+    request = GateRequest(opener, step.layer.checks(), judged_by, step.new_folder(), write=False)
+    validation = validate(request)
+
+    # A check of how it was made, such as a join's match rate, has only its result of then.
+    then = {result.check: result for result in report.checks}
+    checks = [
+        now if validation.findings[now.check] or now.check not in then else then[now.check]
+        for now in validation.report.checks
+    ]
+    return replace(validation, report=replace(validation.report, checks=checks))

@@ -1,0 +1,82 @@
+"""A recall's incident: assess what lies below, and close when the last layer is mended."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from spatial_assets.geo.proj.domain import outside_degrees
+from spatial_assets.pipeline.exporting.announcing import announce
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.states import frozen_assets, is_mended
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.formats.geoparquet.geoparquet import read_bounds
+from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.tables import IncidentKind, Version
+from spatial_assets.resources.publishing.receipts import require_ours
+from spatial_assets.resources.storage.store import storage_failures
+from spatial_assets.wording import counted
+
+
+def tell_readers(project: Project, name: str) -> str:
+    """At once, of a recall or its undoing. Returns a sentence if not all could be told.
+
+    The layer's next step does the same, and fails until it has.
+    """
+    try:
+        require_ours(project.store, project.ledger, project.exports[name], ())
+        announce(project, name, below=True)
+    except SpatialAssetsError as error:
+        return f" The catalog or a table's comment does not say so yet. {error}"
+    return ""
+
+
+def assess(project: Project, name: str) -> list[str]:
+    """Note in a recall's incident what it has done to the layers that it froze, and list them."""
+    lineage = project.lineage
+    with project.ledger.read() as records:
+        ledger = records.snapshot(lineage.layers)
+        frozen, below = frozen_assets(lineage, ledger), lineage.below([name])
+        last_good = {
+            n: records.last_untainted(n, ledger)
+            for n in lineage.order
+            if n in below and n in frozen
+        }
+    findings = {n: _finding(project, ledger.served.get(n), good) for n, good in last_good.items()}
+    with project.ledger.write() as records:
+        if findings and (incident := records.open_incident(name, IncidentKind.RECALL)):
+            listed = ", ".join(f"{layer} ({frozen[layer]})" for layer in findings)
+            records.note(incident, f"Froze {listed}.", GATE, sweep=findings)
+    return [*findings]
+
+
+def _finding(project: Project, version: Version | None, good: Version | None) -> str:
+    if version is None:
+        return "never built"
+    rows = counted(version.features, "row")
+    if good and version.features < good.features:
+        rows += f", fallen from {good.features:,}"
+    if not project.layer(version.layer).has_features:
+        return rows
+    outside = 0
+    try:
+        with storage_failures(version.artifact), tempfile.TemporaryDirectory() as scratch:
+            for bounds in read_bounds(project.store.fetch(version.artifact, Path(scratch))):
+                located = bounds[:, ~np.isnan(bounds[0])]
+                outside += int((outside_degrees(located[:2]) | outside_degrees(located[2:])).sum())
+    except SpatialAssetsError:
+        return f"{rows}; its file could not be read"  # the freeze matters more than this
+    return f"{rows}; {outside or 'none'} out of domain"
+
+
+def close_mended(project: Project, records: Records, was_frozen: str | None = None) -> None:
+    """Close each recall that has nothing frozen left below it."""
+    ledger = records.snapshot(project.lineage.layers)
+    frozen = frozen_assets(project.lineage, ledger)
+    for incident in (each for each in ledger.incidents if each.kind == IncidentKind.RECALL):
+        reach = {incident.layer} | project.lineage.below([incident.layer])
+        if was_frozen in reach and was_frozen not in frozen:
+            version = ledger.served[was_frozen].version
+            records.note(incident, f"Unfroze {was_frozen}: version {version} passed every check.")
+        if is_mended(project.lineage, frozen, incident.layer):
+            records.close(incident.layer, IncidentKind.RECALL, "nothing is frozen any more")

@@ -1,0 +1,47 @@
+"""Keep a rejected delivery, with its offending rows, its report and its maps."""
+
+import json
+import secrets
+import shutil
+from pathlib import Path
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.offenders import with_samples
+from spatial_assets.gate.validation import Validation
+from spatial_assets.maps.files import MAPS
+from spatial_assets.pipeline.step import Step
+from spatial_assets.resources.ledger.tables import ValidationRecord
+from spatial_assets.resources.storage.store import Store, install
+
+OFFENDING = "offending.gpkg"
+
+
+def put_in_quarantine(
+    step: Step, record: ValidationRecord, validation: Validation | None
+) -> Report | None:
+    """Sets the record's `quarantine`. Returns the report, with the first offending rows."""
+    folder, title, report = step.new_folder(), "build", None
+    if record.arrival_id:
+        arrival = step.ledger.arrived[step.name]
+        snapshot = step.project.store.local(arrival.folder, step.scratch)
+        # A copy and no hard link: people open it in QGIS, which writes into a GeoPackage.
+        shutil.copytree(snapshot, folder / "delivery", copy_function=shutil.copyfile)
+        title = f"arrival-{arrival.number}"
+    if validation:
+        report = with_samples(validation, folder / OFFENDING)
+        (folder / "report.json").write_text(json.dumps(report.to_dict(), indent=2))
+        built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
+        for file in (*validation.folder.glob(MAPS), *built):
+            shutil.copyfile(file, folder / file.name)
+    record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"
+    step.archive.add(step.name, folder, record.quarantine)
+    return report
+
+
+def separate_from_snapshots(store: Store, layer: str) -> None:
+    """Give each quarantined file bytes of its own. Earlier releases made them hard links."""
+    folder = store.archive / "quarantine" / layer
+    if isinstance(folder, Path):
+        for file in list(folder.rglob("*")):
+            if file.is_file() and file.stat().st_nlink > 1:
+                install(file, file, move=False)

@@ -1,0 +1,50 @@
+"""Keep a sample of what each recalled version changed, for `repeats.py` to look for."""
+
+from contextlib import suppress
+
+from spatial_assets.geo.changes import Rows, change_between
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.regridding import artifact_with_grids_of
+from spatial_assets.pipeline.versions.restoring import restore
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats.artifacts.row_keys import read_rows
+from spatial_assets.resources.ledger import recalls
+from spatial_assets.resources.ledger.records import GATE, KEPT
+from spatial_assets.resources.ledger.tables import Decision, IncidentKind, Version
+
+
+def note_changes(step: Step) -> None:
+    for recall in step.ledger.recalls:
+        if recall.layer == step.name:
+            _note_change(step, recall)
+
+
+def _note_change(step: Step, recall: Decision) -> None:
+    with step.project.ledger.read() as records:
+        bad = records.version(step.name, recall.subject)
+        if bad.change is not None:
+            return
+        earlier = list(records.versions(step.name, KEPT, Version.passed_id < bad.passed_id))
+    good = [each for each in earlier if each.key not in step.ledger.recalled]
+    after, change, copies = _rows(step, bad, bad), {}, []
+    for before in (*good, None):
+        if after is None:  # its file is gone
+            break
+        change = change_between(_rows(step, before, bad), after)
+        if change or before is None:
+            break
+        copies.append(before)  # the same features in other bytes
+    with step.write() as records:
+        records.version(step.name, bad.version).change = change
+        if copies and step.ledger.incident(step.name, IncidentKind.RECALL):
+            why = f"it has the same features as {bad.version}"
+            recalls.recall(records, copies, GATE, why, part_of=recall)
+
+
+def _rows(step: Step, version: Version | None, bad: Version) -> Rows | None:
+    if version is None or version.pruned:
+        return None
+    with suppress(DamagedError):
+        version = step.with_report(version)
+        return read_rows(artifact_with_grids_of(step, version, bad) or restore(step, version))
+    return None

@@ -1,0 +1,113 @@
+"""Gather what the planner needs to know of a project."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import Observations, Outputs
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.union_parts import UnionParts
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.exports.base import Export
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version, now
+from spatial_assets.resources.storage.digests import digest
+from spatial_assets.resources.storage.store import CATALOG, Store, item_of, receipt_of
+
+
+def plan_of(
+    project: Project, lineage: Lineage, seen: Observations, only: Collection[str] | None = None
+) -> Plan:
+    """From the ledger and the exports as they are now, and what the caller has `seen`.
+
+    With `only`, it can be asked about just those layers.
+    """
+    names = lineage.layers if only is None else only
+    ledger = project.ledger.snapshot(lineage.layers)
+    settings = {name: project.settings(name) for name in names}
+    outputs = outputs_of(project, ledger, names)
+    timeouts_s = {n: [each.total_seconds() for each in project.layer(n).timeouts] for n in names}
+    return Plan(settings, ledger, lineage, replace(seen, outputs=outputs), timeouts_s)
+
+
+def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
+    return {
+        name
+        for name, source in project.config.sources.items()
+        if source.expected_every is not None
+        and name in ledger.arrived
+        and now() - ledger.arrived[name].seen_at > source.expected_every
+    }
+
+
+def layers_at_work(project: Project, ledger: LedgerSnapshot) -> dict[str, datetime]:
+    """Return the layers that a living process is working on, each with when its step began."""
+    return {
+        name: progress.began_at
+        for name, progress in ledger.progress.items()
+        if progress.attempts and progress.began_at and project.ledger.is_locked(name)
+    }
+
+
+def union_parts_of(project: Project, plan: Plan) -> dict[str, UnionParts]:
+    """For each union in the plan."""
+    overdue = overdue_sources(project, plan.ledger)
+    unions = (
+        name
+        for name in plan.settings
+        if project.layer(name).is_made_of_parts
+        and plan.settings.keys() >= {*plan.lineage.parents[name]}
+    )
+    return {name: UnionParts.of(name, plan, overdue) for name in unions}
+
+
+def outputs_of(
+    project: Project, ledger: LedgerSnapshot, layers: Collection[str]
+) -> dict[str, Outputs]:
+    exports, store = project.exports, project.store
+    _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
+    served = [name for name in layers if name in ledger.served]
+    by_kind: dict[type[Export], list[Export]] = defaultdict(list)
+    for export in (export for name in served for export in exports[name]):
+        by_kind[type(export)].append(export)
+    stamps: dict[Export, str | None] = {}
+    beside: dict[str, str | None] = {}
+    # What cannot be reached holds nothing. The step that tries to write it will say why.
+    for kind, alike in by_kind.items():
+        with suppress(SpatialAssetsError):
+            stamps.update(zip(alike, kind.stamps(alike), strict=True))
+    with suppress(SpatialAssetsError):
+        files = [CATALOG, *map(receipt_of, served), *map(item_of, served)] if served else []
+        beside.update(zip(files, store.stamps(files), strict=True))
+    return {
+        name: Outputs(
+            {export.target: stamps.get(export) for export in exports[name]},
+            beside.get(receipt_of(name)),
+            _seems_archived(store, ledger.served[name]),
+            forms_of(project, name),
+            catalogued=bool(beside.get(CATALOG) and beside.get(item_of(name))),
+        )
+        for name in served
+    }
+
+
+def forms_of(project: Project, name: str) -> dict[str, str]:
+    return {
+        export.target: digest([*export.form, False if export.crs == WGS84 else project.pins])[:16]
+        for export in project.exports[name]
+        if export.form
+    }
+
+
+def _seems_archived(store: Store, version: Version) -> bool:
+    """Checksums are left to whoever reads it. So is S3, where this is a request for each layer."""
+    path = store.archive / version.artifact
+    if not isinstance(path, Path):
+        return True
+    return path.is_file() and version.size in (None, path.stat().st_size)

@@ -1,0 +1,119 @@
+"""Put a source layer's latest delivery through the gate."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.validation import Validation
+from spatial_assets.layers.base import Materials
+from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.validating.intake import fetch
+from spatial_assets.pipeline.validating.neighbours import Neighbourhood
+from spatial_assets.pipeline.validating.publishing import conclude, reject
+from spatial_assets.pipeline.versions import criteria
+from spatial_assets.pipeline.versions import reference_layers as judges
+from spatial_assets.pipeline.versions.baselines import reference_for
+from spatial_assets.pipeline.versions.identity import version_of
+from spatial_assets.pipeline.versions.restoring import restore
+from spatial_assets.resources.errors import DamagedError, DeliveryError
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.ledger.tables import (
+    Arrival,
+    Decision,
+    DecisionKind,
+    Outcome,
+    ValidationRecord,
+)
+
+# With the settings that say how it is read, these are what a replay needs.
+TREATMENTS = ("invalid", "quarantine_up_to", "grids")
+
+
+def validate_delivery(step: Step) -> None:
+    arrival = step.ledger.arrived[step.name]
+    path = step.archive.delivery(step.name, arrival.source_hash)
+    if path is None:
+        fetch(step)
+        return
+    if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
+        with suppress(DamagedError):  # a new delivery must be able to replace a damaged version
+            restore(step, step.with_report(step.baseline), footprints.FILES)
+    record = step.new_record(arrival_id=arrival.id)
+    repairs, waivers = repairs_and_waivers(step, arrival, record)
+    try:
+        neighbourhood, stages = Neighbourhood(step), judges.stages(step)
+        validation = read_delivery(step, path, repairs, neighbourhood, waivers)
+        witnesses = judges.witnesses(step, validation, stages)
+        if not validation.report.passed and (other := validation.report.beside):
+            witnesses[other] = neighbourhood.ledger.stage(other)
+        record.witnesses = witnesses or None
+        recipe = recipe_of(step, validation, repairs)
+        conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
+    except DeliveryError as error:
+        record.outcome = record.cause = Outcome.UNREADABLE
+        record.message, record.defect, record.fact = str(error), error.defect, error.fact
+        put_in_quarantine(step, record, None)
+        reject(step, record)
+
+
+def repairs_and_waivers(
+    step: Step, arrival: Arrival, record: ValidationRecord
+) -> tuple[list[Decision], frozenset[str]]:
+    """What people have decided of this delivery."""
+    with step.project.ledger.read() as records:
+        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
+        # What was accepted was the delivery as it then stood, not what a later repair makes of it.
+        after = repairs[-1].id if repairs else 0
+        return repairs, records.waivers(record, step.layer.shaping(step.settings), after=after)
+
+
+def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
+    recipe = step.layer.shaping(step.settings)
+    recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
+    if repairs:
+        recipe["repairs"] = [repair.id for repair in repairs]
+    if not (validation.scan and validation.scan.overridden):
+        recipe.pop("override", None)
+    if validation.scan and validation.scan.text_columns:
+        recipe["text_columns"] = list(validation.scan.text_columns)
+    fields = validation.scan.attributes if validation.scan else ()
+    if ids := [each.name for each in fields if (each.metadata or {}).get(ROW_ID) == ASKED_FOR]:
+        recipe["id_columns"] = ids
+    return recipe
+
+
+def read_delivery(
+    step: Step,
+    path: Path,
+    repairs: Sequence[Decision],
+    neighbourhood: Neighbourhood,
+    waivers: frozenset[str] = frozenset(),
+    *,
+    write: bool = True,
+    with_rules: bool = True,
+) -> Validation:
+    """Put a delivery through the gate as it would be today, and record nothing."""
+    materials = Materials(
+        files=[path],
+        surroundings=judges.surroundings(step) if with_rules else None,
+        root=step.project.root,
+        scratch=step.scratch,
+    )
+    reference = criteria.Reference(is_first=True, neighbours=neighbourhood.layers)
+    if step.baseline:
+        published = step.with_report(step.baseline)
+        reference = reference_for(step, published, [repair.id for repair in repairs])
+        last = Report.from_dict(published.report)
+        materials = replace(
+            materials,
+            text_columns={*last.text_columns, *published.recipe.get("text_columns", ())},
+            id_columns=[column.name for column in last.columns if column.row_id],
+        )
+    readings = [repair.as_repair() for repair in repairs]
+    judged_by = criteria.for_delivery(step, readings, waivers, reference)
+    return step.layer.validation(materials, judged_by, step.new_folder(), write=write)

@@ -1,0 +1,104 @@
+"""The project's other sources, as a first delivery is compared with them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from spatial_assets.checks.core.neighbour import Neighbour
+from spatial_assets.checks.core.report import Report
+from spatial_assets.pipeline.step import Step, locked_step
+from spatial_assets.pipeline.validating.intake import fetch
+from spatial_assets.pipeline.validating.previews import preview
+from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.ledger.locks import BusyError
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.resources.publishing.receipts import require_ours
+from spatial_assets.resources.sources.base import NO_ANSWER, UNREACHABLE
+
+# Of a larger project, those that stand nearest in layers.yaml.
+MOST_NEIGHBOURS = 32
+POLL_S = 0.1
+
+
+class Neighbourhood:
+    def __init__(self, step: Step) -> None:
+        self._step, names = step, [*step.project.config.sources]
+        at = names.index(step.name)
+        nearest = sorted(range(len(names)), key=lambda number: abs(number - at))
+        self._names = [names[number] for number in nearest[1 : MOST_NEIGHBOURS + 1]]
+
+    @cached_property
+    def ledger(self) -> LedgerSnapshot:
+        """This waits for the run's other sources, or its first would have no neighbours."""
+        ledger = self._step.project.ledger.snapshot(self._names)
+        awaited = [
+            n for n in self._names if n in self._step.companions and _is_unfetched(ledger, n)
+        ]
+        for name in awaited:
+            self._await_arrival(name)
+        return self._step.project.ledger.snapshot(self._names) if awaited else ledger
+
+    def layers(self) -> list[Neighbour]:
+        return self._layers
+
+    @cached_property
+    def _layers(self) -> list[Neighbour]:
+        return [*self._found()]
+
+    def _found(self) -> Iterator[Neighbour]:
+        step, ledger = self._step, self.ledger
+        for name in self._names:
+            served, arrival, found = ledger.served.get(name), ledger.arrived.get(name), None
+            # Whatever is wrong with another layer is for its own step to report.
+            with suppress(Exception):
+                if served and not ledger.is_tainted(served):
+                    found = self._published(served)
+                elif arrival and not (served and served.source_hash == arrival.source_hash):
+                    found = preview(step, arrival)
+            if found:
+                yield found
+            elif extent := step.project.config.sources[name].extent:
+                yield Neighbour(name, extent, np.empty(0, np.uint64), np.empty(0, object))
+
+    def _published(self, served: Version) -> Neighbour | None:
+        version = self._step.with_report(served)
+        report = Report.from_dict(version.report)
+        has_vertices = footprints.VERTICES in (version.checksums or ())
+        names = footprints.SKETCH, footprints.VERTICES if has_vertices else footprints.FIRSTS
+        folder = self._step.archive.folder(version, names)
+        if folder is None or report.extent is None:
+            return None
+        vertices, sketch = footprints.vertices_in(folder), footprints.sketch_in(folder)
+        return Neighbour(version.layer, report.extent, vertices, sketch, report.crs)
+
+    def _answers(self, name: str) -> bool:
+        """A publisher that is down or busy must not keep this layer waiting."""
+        source = self._step.project.sources[name]
+        if source.publisher_host is None:
+            return True
+        return source.stamp_or_failure().fingerprint not in (NO_ANSWER, UNREACHABLE)
+
+    def _await_arrival(self, name: str) -> None:
+        """Fetch it, unless its own step is doing so. That fetches before it waits for any other."""
+        project = self._step.project
+        while _is_unfetched(project.ledger.snapshot([name]), name):
+            try:
+                with suppress(SpatialAssetsError), locked_step(project, name, wait=False) as other:
+                    with other.write() as records:
+                        has_died = records.progress(name).attempts
+                    if not has_died and _is_unfetched(other.ledger, name) and self._answers(name):
+                        require_ours(project.store, project.ledger, project.exports[name], ())
+                        fetch(other)
+                return
+            except BusyError:
+                time.sleep(POLL_S)
+
+
+def _is_unfetched(ledger: LedgerSnapshot, name: str) -> bool:
+    progress = ledger.progress.get(name)
+    return name not in ledger.arrived and not (progress and progress.fetch_failed)

@@ -1,0 +1,52 @@
+"""Choose what a source's delivery is compared with."""
+
+from spatial_assets.checks.core.criteria import Baseline, finding_id
+from spatial_assets.checks.core.report import CRS_DOMAIN, Report
+from spatial_assets.checks.crs.misplacements import Cause
+from spatial_assets.layers.source import COLUMN_KEYS
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.criteria import Reference
+from spatial_assets.pipeline.versions.regridding import footprint_today
+from spatial_assets.resources.ledger.records import KEPT
+from spatial_assets.resources.ledger.tables import Decision, Version
+
+_MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
+
+
+def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Reference:
+    """Return the published version as the baseline, unless it was made of this very delivery."""
+    report = Report.from_dict(published.report)
+    before, now = map(step.layer.shaping, (published.recipe, step.settings))
+    edited = {key for key in {*before, *now} if before.get(key) != now.get(key)}
+    its_repair_ids = published.recipe.get("repairs", [])
+
+    is_same_delivery = published.source_hash == step.ledger.arrived[step.name].source_hash
+    # Rows that were set aside as displaced stay so only beside the baseline.
+    if is_same_delivery and not report.tally.set_aside:
+        if repair_ids != its_repair_ids:
+            return _earlier_delivery(step, published, report)
+        if edited <= {"where", *COLUMN_KEYS}:
+            return Reference(waivers=frozenset(report.waived), is_first="where" in edited)
+
+    with step.project.ledger.read() as records:
+        last = [records.whole(Decision, each).as_repair() for each in its_repair_ids[-1:]]
+    baseline = Baseline(
+        report,
+        footprint_today(step, published),
+        repair=next((each for each in last if each.rows is None), None),
+        has_same_filter="where" not in edited,
+        has_same_selection=edited.isdisjoint(COLUMN_KEYS),
+    )
+    return Reference(baseline=baseline)
+
+
+def _earlier_delivery(step: Step, published: Version, report: Report) -> Reference:
+    """A repair is meant to move its delivery, but not away from the good deliveries before it."""
+    with step.project.ledger.read() as records:
+        others = records.versions(step.name, KEPT, Version.source_hash != published.source_hash)
+        good = next((each for each in others if not step.ledger.is_tainted(each)), None)
+    return Reference(
+        baseline=Baseline(report, footprint_today(step, step.with_report(good))) if good else None,
+        waivers=frozenset(waiver for waiver in report.waived if waiver.startswith(_MOVES)),
+        inherited=frozenset(report.waived),
+    )

@@ -1,0 +1,81 @@
+"""Count what a keyed layer's delivery or build changes, and name the rows that jumped."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.gate.validation import Validation
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.regridding import delivery_with_grids_of
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.change_layer import key_text
+from spatial_assets.resources.diff.comparison import Diff, compare
+from spatial_assets.resources.ledger.tables import Version
+
+
+def with_changes(
+    step: Step, validation: Validation, new: Version, key: Sequence[str]
+) -> Validation:
+    report = validation.report
+    # Such counts would only say again that it is misplaced or incomplete.
+    is_hopeless = report.crs_failed or not all(result.acceptable for result in report.failures)
+    if step.baseline is None or is_hopeless:
+        return validation
+    baseline = step.with_report(step.baseline)
+    if baseline.version == new.version and not report.passed:
+        same = dict.fromkeys(("added", "removed", "moved", "edited"), 0)
+        return replace(
+            validation, report=replace(report, changes=same | {"unchanged": new.features})
+        )
+    if baseline.version == new.version:
+        # It is judged again, and what it changed when it came still stands.
+        with step.project.ledger.read() as records:
+            earlier = records.last_pass(baseline).report or baseline.report
+        return replace(validation, report=replace(report, changes=earlier.get("changes")))
+    path = step.archive.artifact_if_whole(baseline)
+    if path is None:
+        return validation
+    old = Artifact(path, Report.from_dict(baseline.report))
+    diff = compare(old, placed_like(step, validation, baseline), key)
+    report = replace(report, changes=diff.counts)
+    if diff.why_not_by_key:
+        report = replace(report, notes=[*report.notes, diff.why_not_by_key])
+    else:
+        others = [caution for caution in report.cautions if not caution.guesses_at_row]
+        report = replace(report, cautions=[*_renumbering(diff, report), *_jumps(diff), *others])
+    return replace(validation, report=report)
+
+
+def placed_like(step: Step, validation: Validation, version: Version) -> Artifact:
+    """With that version's grids, since a change of those is not the publisher's."""
+    if again := delivery_with_grids_of(step, validation, version):
+        return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
+    return Artifact(validation.folder / ARTIFACT, validation.report)
+
+
+def _renumbering(diff: Diff, report: Report) -> list[Caution]:
+    ids, counts = {column.name for column in report.columns if column.row_id}, diff.counts
+    names = [pair.new.name for pair in diff.sides.columns.key if pair.new.name in ids]
+    if not names or counts["moved"] <= counts["edited"] + counts["unchanged"]:
+        return []
+    fact = f"Most rows have moved, by their {names[0]}."
+    advice = "If each export numbers its features afresh, `key` needs another column."
+    return [Caution(f"{fact} {advice}", fact)]
+
+
+def _jumps(diff: Diff) -> list[Caution]:
+    assert diff.shifts_m is not None
+    far = np.flatnonzero(diff.shifts_m > JUMP_M)
+    farthest = far[np.argsort(-diff.shifts_m[far])[:MOST_JUMPS]]
+    rows, sides = np.flatnonzero(diff.moved)[farthest], diff.sides
+    names = [pair.new.name for pair in sides.columns.key]
+    pieces = sides.new.pieces(rows, names, MOST_JUMPS)
+    keys = [key for piece in pieces for key in key_text(diff, piece).to_pylist()]
+    # A shape that crosses the antimeridian has the centre of its bounds far from itself.
+    distances_m = sides.distances_m(diff.partners[rows], rows)
+    return named_jumps(names, keys, distances_m, len(far) - len(rows))

@@ -1,0 +1,144 @@
+"""The criteria for each purpose for which a project puts a layer through the gate.
+
+| Function | Judges | By |
+|---|---|---|
+| `for_delivery` | A source's latest delivery | Today's settings and decisions |
+| `for_build` | A derived layer's build | Today's settings, and what its inputs passed with |
+| `for_preview` | The start of a neighbour's delivery | Today's settings, for its CRS alone |
+| `for_rereading` | A version's delivery | The recipe and waivers that it passed with |
+| `for_audit` | A version's own file | Its waivers, and today's `extent` and `near` |
+| `without_corrections` | A version's delivery | What the publisher sent, with nothing mended |
+| `with_grids` | Whatever has just been judged | The same, but another version's datum grids |
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from spatial_assets.checks.core.criteria import Baseline, Criteria, Repair
+from spatial_assets.checks.core.neighbour import Neighbour
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.footprint import NOWHERE
+from spatial_assets.geo.proj.grids import Pins
+from spatial_assets.layers.base import Layer
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.places import place_of
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.ledger.tables import Version
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    """What a delivery is compared with."""
+
+    baseline: Baseline | None = None
+    is_first: bool = False
+    """Whether there is no good version of these rows, so that other evidence must serve."""
+    neighbours: Callable[[], Sequence[Neighbour]] = tuple
+    waivers: frozenset[str] = frozenset()
+    """Findings that were accepted of this same delivery, when it was last published."""
+    inherited: frozenset[str] = frozenset()
+
+
+def for_delivery(
+    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], reference: Reference
+) -> Criteria:
+    """Return the criteria for a source's latest delivery."""
+    return replace(
+        _todays(step, step.name),
+        repairs=repairs,
+        waivers=waivers | reference.waivers,
+        inherited=reference.inherited,
+        baseline=reference.baseline,
+        is_first=reference.is_first,
+        neighbours=reference.neighbours,
+    )
+
+
+def for_build(
+    step: Step, reports: Mapping[str, Report], changed: Sequence[str], waivers: frozenset[str]
+) -> Criteria:
+    """Return the criteria for a build, given its inputs' reports and which have changed."""
+    return replace(
+        _todays(step, step.name),
+        changed_inputs=changed,
+        waivers=waivers,
+        inherited=frozenset(waiver for report in reports.values() for waiver in report.waived),
+    )
+
+
+def for_preview(step: Step, name: str, repairs: Sequence[Repair]) -> Criteria:
+    """Return the criteria for the start of another source's unpublished delivery."""
+    return replace(_todays(step, name), repairs=repairs, is_first=True, quarantine_up_to=0)
+
+
+def for_rereading(
+    step: Step, version: Version, recipe: Layer, repairs: Sequence[Repair], pins: Pins | None
+) -> Criteria:
+    """Return the criteria that give a version's rows again. `recipe` has its settings of then."""
+    report = Report.from_dict(version.report)
+    criteria = replace(
+        recipe.criteria(),
+        extent=step.project.layer(version.layer).criteria().extent,
+        grids=step.grids(pins),
+        allow_empty=True,
+        repairs=repairs,
+        waivers=frozenset(report.waived),
+    )
+    if not report.tally.set_aside:
+        return replace(criteria, quarantine_up_to=0)
+
+    # The same rows are set aside as then. They are the ones that left no mark in the footprint.
+    folder = step.archive.folder(version, footprints.FILES)
+    if folder is None:
+        return criteria
+    marks = footprints.load(folder, None).firsts[: report.tally.read]
+    return replace(
+        criteria,
+        set_aside=marks == NOWHERE,
+        set_aside_without_geometry=report.set_aside_without_geometry,
+    )
+
+
+def for_audit(step: Step, version: Version) -> Criteria:
+    """Return the criteria for a version's own file, where it has no delivery to read again."""
+    waived = frozenset(Report.from_dict(version.report).waived)
+    return Criteria(
+        extent=step.layer.criteria().extent,
+        near=place_of(step.project, step.name),
+        allow_empty=True,
+        waivers=waived,
+        inherited=waived,
+    )
+
+
+def without_corrections(step: Step, version: Version, passed: Report) -> Criteria:
+    """Return the criteria that show a delivery's faults, against what we have made of it."""
+    corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
+    return replace(
+        step.layer.criteria(),
+        override=None,
+        make_valid=False,
+        quarantine_up_to=0,
+        grids=step.grids(version.pins),
+        baseline=Baseline(passed, corrected),
+        waivers=frozenset(passed.waived),
+    )
+
+
+def with_grids(step: Step, validation: Validation, pins: Pins | None) -> Criteria:
+    """Return the criteria that give the same rows, placed with other datum grids."""
+    return replace(
+        validation.criteria,
+        grids=step.grids(pins),
+        set_aside=validation.set_aside,
+        baseline=None,
+        is_first=False,
+    )
+
+
+def _todays(step: Step, name: str) -> Criteria:
+    """Return all that layers.yaml and grids.lock now say of a layer."""
+    layer = step.project.layer(name)
+    grids = step.todays_grids if layer.reprojects else None
+    return replace(layer.criteria(), grids=grids, near=place_of(step.project, name))

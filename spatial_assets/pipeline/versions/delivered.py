@@ -1,0 +1,170 @@
+"""Reach the geometry of a version as it was delivered, through any layers made from it.
+
+Reprojection rounds each vertex, so one that lay on a neighbour's edge no longer does. Layers that
+were delivered in one CRS are therefore related in that CRS.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.footprint import from_marks
+from spatial_assets.geo.geometry.arrays import Indices
+from spatial_assets.geo.geometry.extent import distances_m
+from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.interpretation import WGS84, is_custom
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.rereading import copy_geometry, reread
+from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, Delivered, concatenated
+from spatial_assets.resources.formats.artifacts.row_keys import RowFinder, geometry_hashes
+from spatial_assets.resources.ledger.tables import STORED_FORMAT, Version
+
+# Releases agree on where a row lies to far less than this.
+SAME_ROW_M = 0.1
+
+
+def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
+    """Each one's geometry as delivered. None unless all came in one CRS, other than EPSG:4326."""
+    origins = [_origins(step, version) for version in versions]
+    files = {origin.key: origin for each in origins for origin in each}
+    labels = {origin.source_crs or WGS84 for origin in files.values()}
+    if WGS84 in labels or sum(not is_custom(label) for label in labels) > 1:
+        return None
+    delivered: dict[str, Delivered] = {}
+    for key, origin in files.items():
+        geometry = _own_geometry(step, origin)
+        if geometry is None or any(not same_crs(d.crs, geometry.crs) for d in delivered.values()):
+            return None
+        delivered[key] = geometry
+    found = []
+    for version, own in zip(versions, origins, strict=True):
+        geometry = concatenated([delivered[origin.key] for origin in own], step.new_folder())
+        if own != [version] and (geometry := _rows_in(step, version, own, geometry)) is None:
+            return None
+        found.append(geometry)
+    return found
+
+
+def as_delivered(step: Step, version: Version) -> Delivered | None:
+    """None if it was in several CRSs, or in EPSG:4326."""
+    return next(iter(in_common_crs(step, [version]) or ()), None)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Those of a version's rows that came with one delivery."""
+
+    delivered: Delivered
+    """With an entry for every row of the version."""
+    only: Indices | None = None
+    """Ascending; None for all."""
+
+    @property
+    def crs(self) -> str:
+        return self.delivered.crs
+
+    def __len__(self) -> int:
+        return len(self.delivered if self.only is None else self.only)
+
+    def rows_between(self, start: int, stop: int) -> Indices:
+        if self.only is None:
+            return np.arange(start, stop)
+        first, last = np.searchsorted(self.only, [start, stop])
+        return self.only[first:last]
+
+    def sample(self, most: int) -> Shapes:
+        spaced = np.linspace(0, len(self) - 1, min(most, len(self))).astype(np.int64)
+        return self.delivered.take(spaced if self.only is None else self.only[spaced])
+
+
+def origins_by_row(step: Step, version: Version) -> list[Origin]:
+    """The rest were delivered in EPSG:4326, or were changed there by a function or query."""
+    versions = {each.key: each for each in _origins(step, version)}
+    projected = [each for each in versions.values() if each.source_crs not in (None, WGS84)]
+    if not (projected and version.features):
+        return []
+    if projected == [version]:
+        return [Origin(_required(step, version))]
+    ours, found = geometry_hashes(step.archive.artifact(version)), []
+    left, places = np.ones(len(ours), bool), np.zeros(len(ours), np.int64)
+    for origin in projected:
+        rows, is_there = RowFinder.of([step.archive.artifact(origin)]).positions(ours)
+        if len(only := np.flatnonzero(is_there & left)):
+            left[only], places[only] = False, rows[only]
+            found.append(Origin(Delivered(_required(step, origin).path, places), only))
+    return found
+
+
+def _required(step: Step, version: Version) -> Delivered:
+    if (delivered := _own_geometry(step, version)) is None:
+        raise DamagedError(
+            f"Version {version.version} of {version.layer} was made by an earlier release, in a "
+            "way that leaves its geometry as delivered out of reach. Until its next version, it "
+            "can be had only in EPSG:4326."
+        )
+    return delivered
+
+
+def _origins(step: Step, version: Version) -> list[Version]:
+    """The versions that its geometry was reprojected in."""
+    layer = step.project.config.layers.get(version.layer)
+    if layer is None or version.source_crs != WGS84:
+        return [version]
+    parents = layer.geometry_parents
+    with step.project.ledger.read() as records:
+        inputs = [records.version(n, version.inputs[n]) for n in parents if n in version.inputs]
+    return [origin for each in inputs for origin in _origins(step, each)] or [version]
+
+
+def _own_geometry(step: Step, version: Version) -> Delivered | None:
+    """None for a version that an earlier release read in another way, or kept no geometry of."""
+    if version.source_hash is None:
+        if DELIVERED not in (version.checksums or ()):
+            return None
+        folder = step.archive.folder(version, [DELIVERED])
+    elif step.archive.delivery(version.layer, version.source_hash):
+        folder = copy_geometry(step, version) or _through_gate(step, version)
+        if folder is None:
+            return None
+    else:
+        folder = None
+    if folder is None:
+        raise DamagedError(
+            f"The geometry of {version.layer} as it was delivered is lost from the archive, and "
+            "an exact join or another CRS needs it. Deliver that layer again."
+        )
+    delivered = Delivered(folder / DELIVERED)
+    return delivered if len(delivered) == version.features else None
+
+
+def _through_gate(step: Step, version: Version) -> Path | None:
+    validation = reread(step, version, version.pins, keep_delivered=True)
+    if validation is None or not (validation.folder / DELIVERED).exists():
+        return None
+    if version.stored_format < STORED_FORMAT and not _has_same_order(step, version, validation):
+        return None
+    return validation.folder
+
+
+def _rows_in(
+    step: Step, version: Version, origins: Sequence[Version], whole: Delivered
+) -> Delivered | None:
+    """A row is known by its published geometry. None if a function has changed any."""
+    ours, *parts = (step.archive.artifact(each) for each in (version, *origins))
+    rows, is_there = RowFinder.of(parts).positions(geometry_hashes(ours))
+    return Delivered(whole.path, rows) if len(whole) and is_there.all() else None
+
+
+def _has_same_order(step: Step, version: Version, again: Validation) -> bool:
+    """An earlier release may have read the same rows in another order, as it did from KML."""
+    then = footprints.load(step.archive.folder(version, footprints.FILES), None).firsts
+    now = footprints.load(again.folder, None).firsts
+    if len(then) < len(now):
+        return False
+    return not (distances_m(from_marks(then[: len(now)]), from_marks(now)) > SAME_ROW_M).any()

@@ -1,0 +1,179 @@
+"""A version in the CRS that it is asked for in.
+
+Each row goes there from its geometry as delivered. By way of the published EPSG:4326 it would take
+two datum shifts, and the second need not undo the first.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.crs_change import Changed, CrsChange
+from spatial_assets.gate.stream import in_order, slices
+from spatial_assets.geo.geometry.arrays import Indices, Mask, Points, spread
+from spatial_assets.geo.geometry.wkb import Shapes, type_name
+from spatial_assets.geo.proj import area, datum
+from spatial_assets.geo.proj.grids import using
+from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, label
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.delivered import Origin, origins_by_row
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.artifacts.delivered import (
+    DELIVERED,
+    Delivered,
+    DeliveredWriter,
+)
+from spatial_assets.resources.formats.artifacts.extract import Extract, GeometrySummary
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.wording import counted, listed, metres
+
+
+def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extract:
+    """`version` has its report.
+
+    Raises:
+        ConfigError: The CRS cannot hold it.
+    """
+    report = Report.from_dict(version.report)
+    has_gaps = bool(report.tally.without_geometry)
+    if crs == WGS84:
+        return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
+    origins, path = origins_by_row(step, version), step.new_folder() / DELIVERED
+    with using(step.todays_grids), closing(DeliveredWriter(path, crs)) as writer:
+        routes, account = _routes(origins, crs), _Account(version, crs)
+        _require_within_reach(account, artifact, routes)
+        with geoparquet.read(artifact, columns=()) as features:
+            work = partial(_changed, routes, CrsChange(WGS84, crs))
+            for changed in in_order(work, slices(features.batches)):
+                account.add(changed)
+                writer.write(changed.shapes.column())
+        account.require_shifted()
+        notes = [*_provenance(routes, version, report, crs), *account.notes()]
+    summary = GeometrySummary(sorted(map(type_name, account.types - {0})), has_gaps)
+    return Extract(artifact, crs, Delivered(path), summary=summary, notes=notes)
+
+
+@dataclass(frozen=True)
+class _Route:
+    origin: Origin
+    change: CrsChange
+    probes: Points
+
+
+def _routes(origins: Sequence[Origin], crs: str) -> list[_Route]:
+    """Where PROJ knows no direct shift, the way through WGS 84 is the best that there is."""
+    routes = []
+    for origin in origins:
+        sample = origin.sample(datum.PROBES)
+        probes, change = spread(sample.points(), datum.PROBES), CrsChange(origin.crs, crs)
+        if not (probes.size and change.unshifted(probes).all()):
+            routes.append(_Route(origin, change, probes))
+    return routes
+
+
+def _changed(
+    routes: Sequence[_Route], otherwise: CrsChange, batch: pa.RecordBatch, first_row: int
+) -> Changed:
+    """A row with no route, or one that is torn on the way, goes from its published geometry."""
+    count, parts = len(batch), list[tuple[Indices, Changed]]()
+    left = np.ones(count, bool)
+    for route in routes:
+        if len(rows := route.origin.rows_between(first_row, first_row + count)):
+            changed = route.change.apply(route.origin.delivered.take(rows))
+            left[rows - first_row] = changed.lost
+            parts.append((rows - first_row, changed))
+    if len(rows := np.flatnonzero(left)):
+        parts.append((rows, otherwise.apply(Shapes.scan(batch[GEOMETRY].take(rows)))))
+    if len(parts) == 1:
+        return parts[0][1]
+    order, start = np.empty(count, np.int64), 0
+    for rows, _ in parts:  # the later prevails
+        order[rows], start = start + np.arange(len(rows)), start + len(rows)
+    shapes, *masks = zip(*(changed for _, changed in parts), strict=True)
+    wkb = pa.concat_arrays([each.column().cast(pa.large_binary()) for each in shapes])
+    return Changed(Shapes.scan(wkb.take(order)), *(np.concatenate(m)[order] for m in masks))
+
+
+@dataclass
+class _Account:
+    version: Version
+    crs: str
+    types: set[int] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, changed: Changed) -> None:
+        self.refuse(
+            changed.lost, self.counts["rows"], "has no place in it, or lies across its edge"
+        )
+        self.types.update(np.unique(changed.shapes.types).tolist())
+        self.counts.update(
+            rows=len(changed.shapes),
+            shifted=int(changed.shifted.sum()),
+            made_valid=int(changed.made_valid.sum()),
+            unshifted=int(changed.unshifted.sum()),
+            nearest=int(changed.nearest.sum()),
+        )
+
+    def refuse(self, rows: Mask, first_row: int, fault: str) -> None:
+        if rows.any():
+            raise self._refusal(f"row {first_row + int(rows.argmax()) + 1:,} {fault}")
+
+    def require_shifted(self) -> None:
+        if (self.counts["unshifted"] or self.counts["nearest"]) and not self.counts["shifted"]:
+            raise self._refusal(
+                "PROJ knows no shift to its datum there, so positions could be wrong by hundreds "
+                "of metres"
+            )
+
+    def _refusal(self, fault: str) -> ConfigError:
+        name = self.version.layer
+        return ConfigError(f"{label(self.crs)} cannot hold {name}: {fault}. Choose another CRS.")
+
+    def notes(self) -> Iterator[str]:
+        if count := self.counts["made_valid"]:
+            yield f"{counted(count)} had to be made valid in {label(self.crs)}."
+        if count := self.counts["nearest"]:
+            yield (
+                f"{counted(count)} reached beyond the area of every datum shift, and took the "
+                "nearest."
+            )
+        if count := self.counts["unshifted"]:
+            yield (
+                f"{counted(count)} reached beyond the area of every datum shift, and there "
+                "may be hundreds of metres off."
+            )
+
+
+def _require_within_reach(account: _Account, artifact: Path, routes: Sequence[_Route]) -> None:
+    """By the gate's own measure of where nobody would use a CRS, unless it was delivered so."""
+    target, first_row = Interpretation(account.crs), 0
+    limit_m, kept = area.far_m(target), [r.origin for r in routes if r.change.keeps_numbers]
+    for bounds in geoparquet.read_bounds(artifact):
+        far, count = area.area_gaps_m(target, bounds) > limit_m, bounds.shape[1]
+        for origin in kept:
+            far[origin.rows_between(first_row, first_row + count) - first_row] = False
+        account.refuse(far, first_row, f"lies over {metres(limit_m)} from where it is used")
+        first_row += count
+
+
+def _provenance(
+    routes: Sequence[_Route], version: Version, report: Report, crs: str
+) -> Iterator[str]:
+    ways = [(route.change, route.probes) for route in routes if not route.change.keeps_numbers]
+    routed = sum(len(route.origin) for route in routes)
+    if routed < version.features - report.tally.without_geometry and report.extent:
+        ways.append((CrsChange(WGS84, crs), report.extent.centre))
+    if ways:
+        sources = listed([*dict.fromkeys(label(change.source) for change, _ in ways)])
+        stated = [change.accuracy_m(probes) for change, probes in ways]
+        worst = max(filter(None, stated), default=None)
+        yield f"Transformed from {sources}" + (f", good to {worst:g} m." if worst else ".")

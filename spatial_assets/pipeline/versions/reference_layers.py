@@ -1,0 +1,48 @@
+"""What a layer's rules know of other layers. One that a rule names is a judge, and no ancestor."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from spatial_assets.gate.validation import Validation
+from spatial_assets.layers.rules.context import Inherited, Judge, Surroundings
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
+from spatial_assets.planner.states import frozen_assets
+from spatial_assets.resources.errors import FrozenLayerError
+from spatial_assets.resources.formats.artifacts.delivered import concatenated
+from spatial_assets.resources.formats.artifacts.row_keys import RowFinder
+from spatial_assets.resources.ledger.tables import Version
+
+
+def surroundings(step: Step, inputs: Sequence[Version] = ()) -> Surroundings:
+    return Surroundings(partial(_judge, step), partial(_inherited, step, inputs))
+
+
+def _judge(step: Step, name: str) -> Judge:
+    if name not in step.ledger.served or name in frozen_assets(step.lineage, step.ledger):
+        raise FrozenLayerError(f"{name} has no published version that may be used.")
+    version = step.with_report(step.ledger.served[name])
+    return Judge(step.archive.artifact(version), partial(as_delivered, step, version))
+
+
+def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
+    """None for a function's or a query's result, which is judged as it was returned."""
+    givers = [each for each in inputs if each.layer in step.layer.geometry_parents]
+    givers = [*{each.key: each for each in givers}.values()]
+    parts = in_common_crs(step, givers) if givers and not step.layer.reprojects else None
+    if parts is None:
+        return None
+    finder = RowFinder.of([step.archive.artifact(each) for each in givers])
+    return Inherited(concatenated(parts, step.new_folder()), finder)
+
+
+def stages(step: Step) -> dict[str, str]:
+    """Taken before a validation, so that a change during it is not taken as seen."""
+    return {name: step.ledger.stage(name) for name in step.layer.judges}
+
+
+def witnesses(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
+    """The judges behind a rejection, a warning or rows set aside. A change has it judged again."""
+    rules, checks = step.layer.named_rules, validation.report.checks
+    failing = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
+    return {name: before[name] for rule in failing if rule in rules for name in rules[rule].judges}

@@ -1,0 +1,68 @@
+"""Compare versions that were placed with different grids, a move that is not the publisher's."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.gate.request import GateRequest
+from spatial_assets.gate.validation import Validation, validate
+from spatial_assets.geo.footprint import Footprint, Marks, from_marks, to_marks
+from spatial_assets.geo.proj.grids import using
+from spatial_assets.geo.proj.interpretation import Interpretation, is_known
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions import criteria
+from spatial_assets.pipeline.versions.rereading import reread
+from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.ledger.tables import Version
+
+
+def footprint_today(step: Step, version: Version) -> Footprint:
+    """Where its rows lie by the grids that the project has now. `version` has its report."""
+    report, pins = Report.from_dict(version.report), step.project.pins
+    stored = footprints.load(step.archive.folder(version, footprints.FILES), report.extent)
+    if version.pins == pins or not (len(stored.firsts) and report.crs and is_known(report.crs)):
+        return stored
+    interpretation = Interpretation(report.crs)
+
+    def moved(marks: Marks) -> Marks:
+        """To a centimetre, since that is all that a mark holds."""
+        with using(step.grids(version.pins)):
+            points = interpretation.from_lonlat(from_marks(marks))
+        with using(step.grids(pins)):
+            return to_marks(interpretation.to_lonlat(points))
+
+    again = reread(step, version, pins)
+    if again is None or again.scan is None:
+        return replace(stored, firsts=moved(stored.firsts), centres=moved(stored.centres))
+    # After the rows' own marks come those of displaced rows, which its delivery does not hold.
+    exact, count = footprints.load(again.folder, again.report.extent), report.tally.read
+    return replace(
+        exact,
+        firsts=np.concatenate([exact.firsts, moved(stored.firsts[count:])]),
+        centres=np.concatenate([exact.centres, moved(stored.centres[count:])]),
+    )
+
+
+def artifact_with_grids_of(step: Step, version: Version, other: Version) -> Path | None:
+    """None if the grids are the same, or it cannot be read again. Both have their reports."""
+    if version.pins == other.pins or _applied(version) == _applied(other):
+        return None
+    again = reread(step, version, other.pins, write=True)
+    return again.folder / ARTIFACT if again else None
+
+
+def delivery_with_grids_of(step: Step, validation: Validation, other: Version) -> Path | None:
+    """The artifact that it would give; None if that is the one that it has."""
+    opener, is_same = validation.open_features, validation.report.grids == _applied(other)
+    if opener is None or is_same or step.project.pins == other.pins:
+        return None
+    regridded = criteria.with_grids(step, validation, other.pins)
+    request = GateRequest(opener, step.layer.checks(), regridded, step.new_folder())
+    return validate(request).folder / ARTIFACT
+
+
+def _applied(version: Version) -> object:
+    return version.report.get("grids", {})

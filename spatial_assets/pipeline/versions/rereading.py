@@ -1,0 +1,87 @@
+"""Read a version's delivery again, by the recipe and the waivers that it passed with."""
+
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.handling import handling_of
+from spatial_assets.gate.stream import slices
+from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.places.place import Place
+from spatial_assets.geo.proj.grids import Pins
+from spatial_assets.layers.base import Materials
+from spatial_assets.layers.source import SourceLayer
+from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.versions import criteria
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, DeliveredWriter
+from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
+from spatial_assets.resources.ledger.tables import STORED_FORMAT, Decision, Version
+
+
+def reread(
+    step: Step,
+    version: Version,
+    pins: Pins | None,
+    *,
+    near: Place | None = None,
+    write: bool = False,
+    keep_delivered: bool = False,
+) -> Validation | None:
+    """None if the delivery is lost, or can no longer be read. `extent` and `near` are today's."""
+    if (reading := _reading_of(step, version, pins)) is None:
+        return None
+    judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
+    try:
+        return reading.layer.validation(
+            reading.materials, judged_by, step.new_folder(), write=write
+        )
+    except DeliveryError:
+        return None
+
+
+def copy_geometry(step: Step, version: Version) -> Path | None:
+    """A folder with its geometry as delivered. None if it takes the gate to tell what that is."""
+    report = Report.from_dict(version.report)
+    was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
+    if was_changed or version.stored_format < STORED_FORMAT:
+        return None
+    if (reading := _reading_of(step, version, pins=None)) is None:
+        return None
+    with suppress(DeliveryError), reading.layer.features(reading.materials)() as features:
+        read_as = handling_of(features, reading.criteria, write=False).interpretation
+        if read_as and not (read_as.is_geographic or read_as.swap_axes):
+            folder = step.new_folder()
+            with closing(DeliveredWriter(folder / DELIVERED, read_as.crs)) as writer:
+                for batch in slices(features.batches):
+                    writer.write(plain_shapes(batch.columns[-1])[0].column())
+            return folder
+    return None
+
+
+class _Reading(NamedTuple):
+    layer: SourceLayer
+    materials: Materials
+    criteria: Criteria
+
+
+def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | None:
+    path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
+    if not path:
+        return None
+    recipe = dict(version.recipe)
+    recipe.pop("grids", None)
+    with step.project.ledger.read() as records:
+        repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
+    materials = Materials(
+        files=[path],
+        text_columns=recipe.pop("text_columns", ()),
+        id_columns=recipe.pop("id_columns", ()),
+        root=step.project.root,
+        scratch=step.scratch,
+    )
+    layer = SourceLayer(source=path.name, **recipe)
+    return _Reading(layer, materials, criteria.for_rereading(step, version, layer, repairs, pins))

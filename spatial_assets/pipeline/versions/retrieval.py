@@ -1,0 +1,104 @@
+"""Choose one of a layer's kept versions, and read it as a caller asks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from spatial_assets.geo.proj.interpretation import WGS84, horizontal
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.versions.extracts import extract_of
+from spatial_assets.planner.states import frozen_assets, taint_of
+from spatial_assets.resources.errors import ConfigError, FrozenLayerError
+from spatial_assets.resources.formats.artifacts.extract import Box, Extract
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Publication, Version
+from spatial_assets.resources.storage.store import storage_failures
+from spatial_assets.wording import listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    version: str | None = None
+    as_of: datetime | None = None
+    crs: str = WGS84
+    box: Box | None = None
+    columns: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    version: Version
+    extract: Extract
+    warning: str | None
+    """For a bad version, which is given only to one who names it."""
+
+
+@contextmanager
+def retrieved(project: Project, name: str, request: Request) -> Iterator[Retrieval]:
+    """It takes no lock. Its files last as long as the context does."""
+    project.layer(name)
+    if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
+        raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
+    with storage_failures(name), unlocked_step(project, name) as step:
+        version = step.with_report(_chosen(step, request))
+        artifact = step.archive.artifact(version)
+        columns = None if request.columns is None else _known(request.columns, artifact, name)
+        extract = extract_of(step, version, artifact, request.crs)
+        state, warning = taint_of(version, step.ledger), None
+        if state:
+            warning = f"Version {version.version} of {name} is {state}. Do not rely on it."
+        yield Retrieval(version, replace(extract, columns=columns, box=request.box), warning)
+
+
+def _chosen(step: Step, request: Request) -> Version:
+    name, ledger = step.name, step.ledger
+    if request.version is not None and request.as_of:
+        raise ConfigError("Give a version or a time, and not both.")
+    if request.version is None and request.as_of is None:
+        if state := frozen_assets(step.lineage, ledger).get(name):
+            raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
+        if name not in ledger.served:
+            raise ConfigError(f"{name} has not been published yet.")
+        return ledger.served[name]
+    with step.project.ledger.read() as records:
+        if request.as_of:
+            version = _served_at(records, name, request.as_of)
+        else:
+            version = records.version_named(name, str(request.version))
+    require_kept(version)
+    if request.as_of and (state := taint_of(version, ledger)):
+        raise FrozenLayerError(
+            f"At that time {name} served version {version.version}, which is {state}. To have it "
+            "all the same, ask for that version."
+        )
+    return version
+
+
+def require_kept(version: Version) -> None:
+    if version.pruned:
+        raise ConfigError(
+            f"Version {version.version} of {version.layer} is no longer kept. `keep_versions` and "
+            "`keep_for` in layers.yaml say which are."
+        )
+
+
+def _served_at(records: Records, name: str, moment: datetime) -> Version:
+    if published := records.latest(Publication, name, Publication.published_at <= moment):
+        return records.version(name, published.version)
+    raise ConfigError(f"{name} had not been published by {moment:%Y-%m-%d %H:%M:%S} UTC.")
+
+
+def _known(columns: Sequence[str], artifact: Path, name: str) -> list[str]:
+    with geoparquet.read(artifact) as features:
+        present = features.attributes.names
+    wanted = [column for column in dict.fromkeys(columns) if column != GEOMETRY]
+    if unknown := [column for column in wanted if column not in present]:
+        raise ConfigError(
+            f'This version of {name} has no column "{unknown[0]}". It has: {listed(present, 100)}.'
+        )
+    return wanted

@@ -1,0 +1,356 @@
+"""The planner. `run`, `status`, both sensors and each layer's step ask it what is to be done."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.observations import DagsterHistory, Observations
+from spatial_assets.planner.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
+from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import IncidentKind, Outcome, Progress
+from spatial_assets.resources.sources.base import MISSING, NO_ANSWER, UNREACHABLE
+from spatial_assets.resources.storage.digests import digest
+
+
+class Action(StrEnum):
+    """In the order in which a step takes them."""
+
+    ROLL_BACK = "roll back"
+    FETCH = "fetch"
+    VALIDATE = "validate"
+    EXPORT = "write exports"
+    FINISH = "finish"
+    """Only what ends every step: closing incidents and clearing up."""
+    EXECUTE = "execute"
+    """For an asset or a check of the user's own."""
+
+
+class Task(NamedTuple):
+    action: Action
+    reason: str
+    makes_stale: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A pure function of its fields, which is worked out only as far as it is asked."""
+
+    settings: Mapping[str, Mapping[str, Any]]
+    ledger: LedgerSnapshot
+    lineage: Lineage
+    seen: Observations
+    timeouts_s: Mapping[str, list[float]] = field(default_factory=dict)
+    """By layer. An edit of one calls for no validation, but a failed layer is tried again."""
+
+    def state(self, layer: str) -> State:
+        if layer in self.frozen:
+            return self.frozen[layer]
+        if self.ledger.incident(layer, IncidentKind.REJECTION):
+            return State.REJECTED
+        if layer not in self.ledger.served:
+            return State.NEVER_BUILT
+        if layer in self.check_failures:
+            return State.CHECK_FAILED
+        failure = self.ledger.incident(layer, IncidentKind.FAILURE)
+        return State.STALE if failure or any(self._why_stale(layer)) else State.OK
+
+    def reason(self, layer: str) -> str:
+        """Why it is not `ok`."""
+        reasons = []
+        if layer in self.frozen:
+            reasons.append(self.why_frozen(layer))
+        if rejection := self.ledger.incident(layer, IncidentKind.REJECTION):
+            what = "delivery" if layer in self.lineage.sources else "build"
+            reasons.append(f"Its latest {what} was rejected ({rejection.cause}).")
+        if layer in self.check_failures:
+            reasons.append(self.check_failures[layer])
+        if failure := self.ledger.incident(layer, IncidentKind.FAILURE):
+            reasons.append(f"Its last run failed: {failure.summary}")
+        else:
+            reasons.append(next(self._why_stale(layer), ""))
+        if not any(reasons) and layer not in self.ledger.served:
+            return next(iter(self.obstacles[layer].values()), "Nothing has been delivered yet.")
+        return " ".join(filter(None, reasons))
+
+    def _recalls_behind(self, name: str) -> list[str]:
+        served = (self.ledger.served.get(n) for n in (name, *self.lineage.above([name])))
+        keys = {key for version in served if version for key in (version.key, *version.ancestors)}
+        told = (
+            f"{each.layer} was recalled by {each.who} in incident {each.detail['incident']}"
+            + (f": {each.why.rstrip('.')}." if each.why else ".")
+            for each in self.ledger.recalls
+            if f"{each.layer}@{each.subject}" in keys
+        )
+        return [*dict.fromkeys(told)]
+
+    def why_frozen(self, name: str) -> str:
+        """For one of the user's own assets too."""
+        return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self._recalls_behind(name)])
+
+    def has_been_built(self, name: str) -> bool:
+        return bool(self._changed_at(name))
+
+    def tasks(self, name: str) -> list[Task]:
+        """What can be done now for a layer, or for an asset or check of the user's own."""
+        if name in self.lineage.checks:
+            return list(self._check_tasks(name))
+        tasks = self._own_tasks(name) if name in self.lineage.own else self._layer_tasks(name)
+        building = (Action.FETCH, Action.VALIDATE, Action.EXECUTE)
+        return [task for task in tasks if not (task.action in building and self.obstacles[name])]
+
+    @cached_property
+    def due(self) -> dict[str, list[Task]]:
+        names = (*self.lineage.order, *self.lineage.checks)
+        return {name: tasks for name in names if (tasks := self.tasks(name))}
+
+    def signature(self, name: str) -> str:
+        """Changes whenever trying again could end differently."""
+        asset = self.lineage.checks.get(name, name)
+        earlier = *self.lineage.before[asset], *self.lineage.judges_of(asset)
+        changes = [self._changed_at(each) for each in (asset, *earlier)]
+        stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
+        causes: list[object] = [
+            self.settings.get(name),
+            self.ledger.last_decision_id(name),
+            changes,
+        ]
+        causes += self.ledger.witnesses(name).values()
+        causes += self.timeouts_s.get(name, ())
+        causes += [n for n in earlier if n in self.ledger.served and self.ledger.served[n].damaged]
+        if outputs := self.seen.outputs.get(name):
+            causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]
+        causes += [stamp.fingerprint if stamp else None, progress.exports if progress else None]
+        return digest(causes)[:16]
+
+    def changed_witness(self, name: str) -> str | None:
+        """A layer that its rejection rests on, and that is no longer as it was then."""
+        now, record = self.ledger.witnesses(name), self.ledger.validated.get(name)
+        then = (record.witnesses if record else None) or {}
+        return next((witness for witness in now if now[witness] != then[witness]), None)
+
+    @cached_property
+    def frozen(self) -> dict[str, State]:
+        return frozen_assets(self.lineage, self.ledger, self._dagster.built_at)
+
+    @cached_property
+    def obstacles(self) -> dict[str, dict[str, str]]:
+        """For each asset, the inputs and checks that keep it from being built, with the reason."""
+        lineage, holds, found = self.lineage, self._unmet_checks, {}
+        checks_above: dict[str, dict[str, str]] = {}
+        for name in lineage.order:
+            inputs, checks_above[name] = {}, {}
+            for parent in self._needed_by(name):
+                checks_above[name] |= checks_above[parent] | holds.get(parent, {})
+                if parent in self.frozen:
+                    state = self.frozen[parent].replace("_", " ")
+                    inputs[parent] = f"Its input {parent} is {state}."
+                elif parent not in self.ledger.served and parent not in lineage.own:
+                    inputs[parent] = f"Its input {parent} has no published version yet."
+            for dep in lineage.deps.get(name, ()):
+                inputs |= holds.get(dep, {}) | self._awaited(dep)
+            for judge in (each for each in lineage.judges_of(name) if lineage.judges[name][each]):
+                if judge in self.frozen or judge not in self.ledger.served:
+                    why = "is frozen" if judge in self.frozen else "has no published version yet"
+                    inputs[f"{judge}:judge"] = f"A rule compares it with {judge}, which {why}."
+            found[name] = inputs | checks_above[name]
+        return found
+
+    @cached_property
+    def check_failures(self) -> dict[str, str]:
+        """The assets on which a blocking check of the user's own has failed."""
+        if self.seen.dagster is None:  # they are out of sight, so go by the recorded incidents
+            incidents = self.ledger.incidents
+            return {i.layer: i.summary for i in incidents if i.kind == IncidentKind.CHECK}
+        failed: dict[str, list[str]] = {}
+        for check, asset in self.lineage.checks.items():
+            if self._has_passed(check) is False:
+                how = "raised an error" if self._dagster.evaluations[check].crashed else "failed"
+                failed.setdefault(asset, []).append(f"{check} {how}")
+        return {
+            asset: f"Your blocking check {', '.join(checks)}, so no layer below it is built."
+            for asset, checks in failed.items()
+        }
+
+    @property
+    def _dagster(self) -> DagsterHistory:
+        return self.seen.dagster or DagsterHistory()
+
+    def _awaited(self, dep: str) -> dict[str, str]:
+        if dep in self.frozen:
+            return {dep: f"It comes after {dep}, which is frozen."}
+        if self.has_been_built(dep):
+            return {}
+        if dep in self.lineage.undefined:
+            return {dep: f"It comes after {dep}, which nothing here defines or has materialized."}
+        if dep in self.lineage.unlaunchable:
+            return {}
+        return {dep: f"It comes after {dep}, which has never been materialized."}
+
+    def _needed_by(self, name: str) -> Sequence[str]:
+        parents = self.lineage.parents[name]
+        if name not in self.lineage.partial:
+            return parents
+        return [parent for parent in parents if parent in self.ledger.served] or parents
+
+    def _changed_at(self, name: str) -> float:
+        if published := self.ledger.published.get(name):
+            return published.published_at.timestamp()
+        return self._dagster.built_at.get(name, 0)
+
+    def _latest_of(self, names: Sequence[str]) -> float:
+        return max(map(self._changed_at, names), default=0)
+
+    def _has_passed(self, check: str) -> bool | None:
+        """None if it has yet to see its layer's published version."""
+        asset, evaluation = self.lineage.checks[check], self._dagster.evaluations.get(check)
+        if asset in self.lineage.own:  # its check may be recorded before its materialization
+            return evaluation is None or evaluation.passed
+        if evaluation is None or evaluation.at < self._changed_at(asset):
+            return None
+        return evaluation.passed
+
+    @property
+    def _unmet_checks(self) -> dict[str, dict[str, str]]:
+        if self.seen.dagster is None:
+            advice = "To have `run` evaluate it, name its file as `definitions` in layers.yaml."
+            return {
+                layer: {f"{layer}:": f"A blocking check of yours failed on {layer}. {advice}"}
+                for layer in self.check_failures
+            }
+        unmet: dict[str, dict[str, str]] = {}
+        for check, asset in self.lineage.checks.items():
+            if not (passed := self._has_passed(check)):
+                why = "has not run on the published version" if passed is None else "failed"
+                unmet.setdefault(asset, {})[check] = f"It waits, as your check {check} {why}."
+        return unmet
+
+    def _why_stale(self, layer: str) -> Iterator[str]:
+        for task in self._layer_tasks(layer):
+            if task.action in (Action.FETCH, Action.VALIDATE):
+                yield from self.obstacles[layer].values()
+            if task.makes_stale:
+                yield task.reason
+
+    def _check_tasks(self, check: str) -> Iterator[Task]:
+        asset, passed = self.lineage.checks[check], self._has_passed(check)
+        if asset in self.frozen or not self.has_been_built(asset):
+            return
+        if passed is None:
+            yield Task(Action.EXECUTE, "It has not run on the published version.")
+        elif not passed and (check in self.seen.asked or self._dagster.evaluations[check].crashed):
+            yield Task(Action.EXECUTE, "It failed last time.")
+
+    def _own_tasks(self, name: str) -> Iterator[Task]:
+        if name in self.lineage.upstream:  # when to run these again is for their owner to say
+            if name in self.seen.asked and not self.has_been_built(name):
+                yield Task(Action.EXECUTE, "A layer comes after it.")
+        elif self._latest_of(self.lineage.parents[name]) > self._changed_at(name):
+            yield Task(Action.EXECUTE, "It is behind its inputs.")
+
+    def _layer_tasks(self, name: str) -> Iterator[Task]:
+        progress = self.ledger.progress.get(name) or Progress(exports={})
+        if name in self.lineage.sources:
+            yield from self._rollback(name)
+            yield from self._fetching(name, progress)
+        if reason := self._why_validate(name):
+            yield Task(Action.VALIDATE, reason)
+        if reason := self._why_export(name, progress):
+            yield Task(Action.EXPORT, reason)
+        yield from self._finishing(name, progress)
+
+    def _rollback(self, name: str) -> Iterator[Task]:
+        served, good = self.ledger.served.get(name), self.ledger.newest_good.get(name)
+        if served is None or good is None:
+            return
+        if served.key in self.ledger.recalled:
+            yield Task(Action.ROLL_BACK, f"It is to go back to version {good.version}.")
+        elif good.passed_id > served.passed_id:
+            yield Task(Action.ROLL_BACK, f"The recall of version {good.version} was undone.")
+
+    def _fetching(self, name: str, progress: Progress) -> Iterator[Task]:
+        stamp, asked = self.seen.sources.get(name), name in self.seen.asked
+        began = progress.began_at.timestamp() if progress.began_at else 0
+        # A server that was too busy to give a stamp is not asked for a download.
+        has_answered_before = progress.fingerprint not in (None, MISSING, UNREACHABLE)
+        is_busy = stamp is not None and stamp.fingerprint == NO_ANSWER and has_answered_before
+        if stamp and not is_busy and stamp.fingerprint != progress.fingerprint:
+            gone = stamp.fingerprint in (MISSING, UNREACHABLE)
+            news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
+            yield Task(Action.FETCH, news)
+        elif self._latest_of(self.lineage.deps.get(name, ())) > began:
+            yield Task(Action.FETCH, "What it comes after has been materialized since.")
+        elif progress.fetch_failed and asked:
+            yield Task(Action.FETCH, "Its source could not be read.")
+        elif stamp and asked and not stamp.exact:
+            yield Task(Action.FETCH, "Only reading its source shows a change.", makes_stale=False)
+
+    def _why_validate(self, name: str) -> str | None:
+        ledger = self.ledger
+        record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
+        if name in self.lineage.sources:
+            if arrival is None:
+                return None
+            if record is None or record.arrival_id != arrival.id:
+                return f"Arrival {arrival.number} has not been checked."
+        if record is None:
+            return "It has not been built."
+        before, now = record.settings, self.settings[name]
+        if before is None:
+            return "Its settings, decisions or inputs have changed."
+        if keys := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
+            return f"Its {', '.join(f'`{key}`' for key in keys)} changed."
+        for parent in self._needed_by(name):
+            served = ledger.served.get(parent)
+            if served is None or served.version != (record.inputs or {}).get(parent):
+                return f"Its input {parent} has another version."
+        served = ledger.served.get(name)
+        if served and served.damaged and not arrival and record.id == served.passed_id:
+            return f"Version {served.version} is lost or damaged in the archive."
+        if witness := self.changed_witness(name):
+            return f"It was judged beside {witness}, which has changed."
+        # A recall alters only a refusal: by changing its baseline, or by being undone.
+        decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
+        if name in decisions and decisions[name].id > record.decision_id:
+            return f"The {decisions[name].kind} has yet to be carried out."
+        return None
+
+    def _why_export(self, name: str, progress: Progress) -> str | None:
+        served, found = self.ledger.served.get(name), self.seen.outputs.get(name)
+        if served is None or found is None or name in self.frozen:
+            return None
+        if served.damaged or not found.archived:
+            return f"Version {served.version} is lost or damaged in the archive."
+        for target, stamp in found.exports.items():
+            if not progress.holds(target, served.version, stamp):
+                return f"{target} does not hold version {served.version}."
+            if progress.exports[target].get("form") != found.forms.get(target):
+                return f"{target} was written with other settings or grids."
+        if dropped := sorted(progress.exports.keys() - found.exports.keys()):
+            return f"{dropped[0]} is no longer asked for."
+        if found.receipt != progress.receipt:
+            return "Its receipt in the store is not the one that this ledger wrote."
+        return None
+
+    def _finishing(self, name: str, progress: Progress) -> Iterator[Task]:
+        ledger, failure = self.ledger, self.ledger.incident(name, IncidentKind.FAILURE)
+        if progress.attempts:
+            yield Task(Action.FINISH, "Its last run has not finished.")
+        # A source that gives no stamp is tried again when it gives one.
+        elif failure and progress.fingerprint not in (MISSING, UNREACHABLE):
+            yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
+        if ledger.last_decision_id(name) > (progress.decision_id or 0):
+            yield Task(
+                Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False
+            )
+        # After a failure it is upgraded with the next try, which is paced.
+        if progress.needs_upgrade and not failure:
+            yield Task(Action.FINISH, "An earlier release wrote its files.", makes_stale=False)
+        if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
+            yield Task(Action.FINISH, "The catalog lacks it.", makes_stale=False)
+        if ledger.incident(name, IncidentKind.RECALL) and is_mended(
+            self.lineage, self.frozen, name
+        ):
+            yield Task(Action.FINISH, "Its incident can be closed.", makes_stale=False)

@@ -1,0 +1,105 @@
+"""Group the work that is due into Dagster runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from spatial_assets.planner.plan import Action, Plan
+from spatial_assets.resources.ledger.tables import IncidentKind
+
+CAUSE_TAG = "spatial-assets/cause"
+INCIDENT_TAG = "spatial-assets/incident"
+_NEW_VERSION = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE, Action.EXECUTE)
+
+
+@dataclass(frozen=True)
+class Run:
+    names: list[str]
+    """Assets in dependency order, which bring their checks; or checks alone."""
+    roots: list[str]
+    """Those that wait for no other. Dagster skips the rest if these fail."""
+    incidents: str = ""
+
+    def tags(self, cause: str) -> dict[str, str]:
+        return {CAUSE_TAG: cause} | ({INCIDENT_TAG: self.incidents} if self.incidents else {})
+
+
+def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> list[Run]:
+    """One for each incident's subgraph, one for routine work, and one for checks on their own."""
+    lineage = plan.lineage
+    held = {*held, *lineage.unlaunchable}
+    # Dagster would skip, or keep waiting, all that lies below an export which fails again.
+    retries = (name for name in seeds if _only_retries_an_export(plan, name))
+    seeds = set(seeds).difference(
+        n for n in retries if lineage.later([n]).intersection(seeds) - held
+    )
+    selected = _with_descendants(plan, seeds, held)
+    groups: dict[str, set[str]] = {}
+    for component in lineage.components(selected):
+        groups.setdefault(_incidents_of(plan, component), set()).update(component)
+    runs = []
+    for incidents, group in groups.items():
+        names = [name for name in lineage.order if name in group]
+        roots = [name for name in names if group.isdisjoint(lineage.before[name])]
+        runs.append(Run(names, roots, incidents))
+    busy = held | selected
+    checks = [
+        c for c, asset in lineage.checks.items() if c in seeds and busy.isdisjoint([c, asset])
+    ]
+    return [*runs, Run(checks, checks)] if checks else runs
+
+
+def _only_retries_an_export(plan: Plan, name: str) -> bool:
+    has_failed = plan.ledger.incident(name, IncidentKind.FAILURE) is not None
+    actions = {task.action for task in plan.due.get(name, ())}
+    return has_failed and actions - {Action.FINISH} == {Action.EXPORT}
+
+
+def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:
+    """What lies below a new version joins its run, unless it has a usable version now.
+
+    Dagster shows all that a failed run did not get to as failed, so those wait for a later run.
+    """
+    lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
+    for name in (name for name in lineage.order if name not in held):
+        before = lineage.before[name]
+        # Dagster knows nothing of judges, so one that is about to change takes an earlier run.
+        waits_for_judge = not renewed.isdisjoint(lineage.judges_of(name))
+        if (
+            waits_for_judge
+            or awaited.intersection(before)
+            or (selected.intersection(before) and _is_sound(plan, name, selected))
+        ):
+            awaited.add(name)
+            continue
+        in_the_way = {lineage.checks.get(obstacle, obstacle) for obstacle in plan.obstacles[name]}
+        if name in seeds:
+            selected.add(name)
+            if any(task.action in _NEW_VERSION and task.makes_stale for task in plan.due[name]):
+                renewed.add(name)
+        if renewed.intersection(before) and in_the_way <= renewed:
+            selected.add(name)
+            renewed.add(name)
+    return selected
+
+
+def _is_sound(plan: Plan, name: str, selected: set[str]) -> bool:
+    lineage = plan.lineage
+    if name in plan.frozen:
+        return False
+    if name not in lineage.own:
+        return name in plan.ledger.served
+    # One of the user's assets may hand another its value in memory.
+    in_run = selected.intersection(lineage.before[name])
+    return plan.has_been_built(name) and in_run.isdisjoint(lineage.own)
+
+
+def _incidents_of(plan: Plan, names: set[str]) -> str:
+    """The open incidents that a run of these assets deals with."""
+    incidents = plan.ledger.incidents
+    above = plan.lineage.above(names) if incidents else set()
+    return ",".join(
+        str(incident.id)
+        for incident in incidents
+        if incident.layer in names
+        or (incident.kind == IncidentKind.RECALL and incident.layer in above)
+    )

@@ -1,0 +1,145 @@
+"""What a person should do next about a layer."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.checks.crs.misplacements import Cause
+from spatial_assets.layers.source import SourceLayer
+from spatial_assets.pipeline.decisions.subjects import Subject
+from spatial_assets.resources.ledger.tables import Version
+
+# Commands line up after titles of up to this length.
+WIDEST_TITLE = 38
+
+
+def repair_options(report: Report) -> str | None:
+    """The options of `repair` that the diagnosis points to, if it points anywhere."""
+    if not report.conclusive or not report.crs_failed:
+        return None
+    best = report.candidates[0]
+    options = [flag for flag, on in (("--swap-axes", best.swap_axes), ("--wrap", best.wrap)) if on]
+    if best.crs != report.read_as or not options:
+        options.insert(0, f"--crs {shlex.quote(best.crs)}")
+    return " ".join(options)
+
+
+def _crs_before_edit(layer: SourceLayer, report: Report, served: Version) -> str | None:
+    """The `crs` that the published version was read in, if the diagnosis points back to it."""
+    before = served.recipe.get("crs")
+    is_named = repair_options(report) == f"--crs {before}"
+    return before if before != layer.crs and is_named else None
+
+
+def still_served(version: Version | None, *, frozen: bool = False) -> str:
+    if version is None:
+        return "Nothing has been published yet."
+    day = f"{version.created_at.day} {version.created_at:%B}"
+    state = "frozen: do not use it" if frozen else "still published"
+    return f"The version of {day} is {state}."
+
+
+def _remedies(
+    name: str, layer: SourceLayer, report: Report, served: Version | None, arrival: int | None
+) -> Iterator[tuple[str, str]]:
+    """For a failure of the CRS check. Nothing is offered to paste unless the evidence shows it."""
+    options, best = repair_options(report), report.candidates[0].crs if report.conclusive else None
+    repair = partial(Subject(arrival=arrival).command, "repair", name)
+    if report.override:
+        yield "Or repair it for good", f"`override: {_flow(report.override)}` in layers.yaml"
+    if report.verdict is Verdict.UNDECLARED and best:
+        yield "Or declare its CRS", f"`crs: {_scalar(best)}` in layers.yaml"
+    elif report.verdict is Verdict.OUTSIDE_EXPECTED:
+        setting = "widen `extent`" if layer.extent else "name a larger place as `near`"
+        yield "Or, if the layer has grown", f"{setting} in layers.yaml"
+    elif report.verdict is Verdict.CRS_CHANGED and best and best == report.read_as:
+        yield "Or, if the change will last", f"`crs: {best}` in layers.yaml"
+    elif layer.override and options == f"--crs {report.declared_crs}":
+        yield "Or, if its label is right", "remove `override` from layers.yaml"
+    elif served and (before := _crs_before_edit(layer, report, served)):
+        yield "Or, if `crs` was changed by mistake", f"`crs: {before}` in layers.yaml"
+    elif options:
+        title, there = "Or repair it here", report.candidates[0].whereabouts
+        if report.override:
+            title = "Or repair only this one"
+        elif report.cause in (Cause.BESIDE, Cause.COLUMNS) and there != report.whereabouts:
+            # Either side may be the wrong one, and a person knows which by the place.
+            title = f"Or, if it belongs {there}"
+        elif report.cause == Cause.BESIDE:
+            title = f"Or, if {report.beside} is right"
+        yield title, repair(options)
+    elif report.sustained and not (report.misconverted or report.beside):
+        if not (served or report.verdict is Verdict.CRS_CHANGED):
+            closer = "a smaller " if layer.near or layer.extent else ""
+            yield "Or say where it belongs", f"{closer}`near` or `extent` in layers.yaml"
+        if report.verdict is Verdict.UNDECLARED:
+            yield "Or, once you know the CRS", "`crs` in layers.yaml"
+        else:
+            yield "Or, once you know the CRS", repair("--crs EPSG:…")
+    is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
+    if report.beside and is_moved and not report.beside_is_right:
+        yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
+    if served and is_moved and report.sustained and not (report.override or report.beside):
+        recall = Subject(version=served.version).command("recall", name)
+        yield "Or, if what is published is wrong", recall
+    if not report.sustained and report.offending:
+        yield "Or set such rows aside", "`quarantine_up_to` in layers.yaml"
+
+
+def _scalar(value: str | bool) -> str:
+    is_plain = isinstance(value, str) and re.fullmatch(r"\w+:\d+", value)
+    return str(value) if is_plain else json.dumps(value)
+
+
+def _flow(setting: Mapping[str, str | bool]) -> str:
+    return "{" + ", ".join(f"{key}: {_scalar(value)}" for key, value in setting.items()) + "}"
+
+
+def next_steps(
+    name: str,
+    layer: SourceLayer | None,
+    report: Report | None,
+    served: Version | None,
+    subject: Subject,
+) -> list[str]:
+    """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
+    steps: list[tuple[str, str]] = []
+    if layer:
+        steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
+    if report and layer and report.crs_failed:
+        steps += _remedies(name, layer, report, served, subject.arrival)
+    if report and report.is_acceptable:
+        title = "Or, if it is right" if steps else "If it is right"
+        is_tile_set = layer is None and report.read_as is None
+        if served and not is_tile_set:
+            steps.append(("See what it changes", f"spatial-assets diff {name} --pending"))
+        steps.append((title, subject.command("accept", name)))
+    return _aligned(steps)
+
+
+def steps_after_audit(
+    name: str, layer: SourceLayer | None, report: Report, arrival: int | None, undo: Subject | None
+) -> list[str]:
+    """For a published version that has failed a checks-only run.
+
+    Args:
+        arrival: The number of its delivery, if that is still the latest and so can be repaired.
+        undo: Names its recall, if the run has recalled it.
+    """
+    steps: list[tuple[str, str]] = []
+    if layer:
+        steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
+    if layer and report.crs_failed and arrival:
+        steps += _remedies(name, layer, report, None, arrival)
+    if undo:
+        steps.append(("If the version is right", undo.command("accept", name)))
+    return _aligned(steps)
+
+
+def _aligned(steps: list[tuple[str, str]]) -> list[str]:
+    width = min(max((len(title) for title, _ in steps), default=0) + 2, WIDEST_TITLE)
+    return [f"{title + ': ':{width}} {action}" for title, action in steps]

@@ -1,0 +1,166 @@
+"""The page for a layer's latest delivery, from the ledger."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from spatial_assets.checks.core.complaint import CORRECTED, Complaint
+from spatial_assets.checks.core.report import Report
+from spatial_assets.geo.proj.interpretation import is_custom
+from spatial_assets.layers.base import Materials
+from spatial_assets.maps.files import Map, stored_maps
+from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.versions import criteria
+from spatial_assets.reports.evidence import plain
+from spatial_assets.reports.evidence.pages import Page, Row, illustrated
+from spatial_assets.resources.errors import ConfigError, Defect
+from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.tables import (
+    Arrival,
+    IncidentKind,
+    Outcome,
+    ValidationRecord,
+    Version,
+)
+from spatial_assets.resources.storage.store import storage_failures
+
+MOST_HISTORY = 10
+# A delivery is judged again after each decision, and is listed once.
+MOST_VERDICTS = 5 * MOST_HISTORY
+_UNFETCHED = Complaint(
+    "We cannot get your latest file",
+    "It is not where we fetch it from, or it does not arrive. The rest of this page is about the "
+    "last one that did.",
+    "Please check that it is there, and that we may fetch it.",
+)
+_UNCHECKED = Complaint(
+    "We have not been able to check it yet",
+    "It has reached us, but our checks have not come to an end. The cause may lie with us.",
+    "Nothing for now. If its columns or its format have changed, please tell us how.",
+)
+
+
+def write_evidence(project: Project, name: str, path: Path) -> str | None:
+    """Write the page on the latest delivery or build, or on the audit that has faulted it since.
+
+    Returns the error that has kept it from being judged, if any. That is not for the publisher.
+    """
+    with storage_failures(project.store.archive), unlocked_step(project, name) as step:
+        _page(step).write(path)
+        failure = step.ledger.incident(name, IncidentKind.FAILURE)
+        return failure.summary if failure and _awaits_verdict(step) else None
+
+
+def _awaits_verdict(step: Step) -> bool:
+    """Whether the latest verdict is on something older than the latest delivery or inputs."""
+    ledger, name = step.ledger, step.name
+    record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
+    if arrival:
+        return record is None or record.arrival_id != arrival.id
+    inputs = {n: ledger.served[n].version for n in step.layer.parents if n in ledger.served}
+    has_failed = ledger.incident(name, IncidentKind.FAILURE) is not None
+    return has_failed and record is not None and (record.inputs or {}) != inputs
+
+
+def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -> Page:
+    arrival = step.ledger.arrived.get(step.name)
+    line = {"File": arrival.file_name if arrival else "", "Outcome": "not checked yet"}
+    return Page(
+        title=line["File"] or step.name,
+        complaints=[_UNCHECKED],
+        is_used=False,
+        is_delivery=arrival is not None,
+        history=[line, *history],
+        has_more_history=has_more_history,
+    )
+
+
+def _page(step: Step) -> Page:
+    project, name = step.project, step.name
+    with project.ledger.read() as records:
+        is_news = ~ValidationRecord.audit | (ValidationRecord.outcome != Outcome.PASSED)
+        rows = records.history(ValidationRecord, name, is_news, most=MOST_VERDICTS)
+        each_once = {row.subject: row for row in reversed(rows)}.values()
+        listed = sorted(each_once, key=lambda row: -row.id)
+        history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
+        has_more_history = len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS
+        if _awaits_verdict(step):
+            return _unchecked_page(step, history, has_more_history=has_more_history)
+        if not rows:
+            raise ConfigError(
+                f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
+            )
+        latest = records.whole(ValidationRecord, rows[0].id)
+        version = next(records.versions(name, Version.version == latest.version), None)
+    report = Report.from_dict(latest.report) if latest.report else None
+    if report:
+        complaints = plain.complaints(report)
+    else:  # earlier releases recorded no defect
+        complaints = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
+    maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
+    if report and report.passed and version and any(c.handling == CORRECTED for c in complaints):
+        report, maps = _as_sent(step, version, report) or (report, maps)
+    is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
+        version and latest.outcome == Outcome.PASSED and step.ledger.is_tainted(version)
+    )
+    if is_withdrawn:
+        complaints = [_withdrawal(step, latest), *complaints]
+    if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
+        complaints = [_UNFETCHED, *complaints]
+    return Page(
+        title=history[0]["File"] or name,
+        complaints=complaints,
+        is_used=latest.outcome == Outcome.PASSED and not is_withdrawn,
+        is_delivery=name in project.sources,
+        report=report,
+        maps=maps,
+        history=history,
+        has_more_history=has_more_history,
+    )
+
+
+def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
+    """The version shows only our corrections, so the delivery is read again without them."""
+    path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
+    if path is None:
+        return None
+    as_sent = criteria.without_corrections(step, version, passed)
+    materials = Materials(
+        files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
+    )
+    validation = step.layer.validation(materials, as_sent, step.new_folder(), write=False)
+    # The corrected version is no earlier delivery, so the maps do not show it as one.
+    shown = replace(validation, criteria=replace(as_sent, baseline=None))
+    return illustrated(shown.with_whereabouts())
+
+
+def _withdrawal(step: Step, latest: ValidationRecord) -> Complaint:
+    recalls = (
+        r for r in step.ledger.recalls if (r.layer, r.subject) == (step.name, latest.version)
+    )
+    why = next((recall.why.strip().rstrip(".") for recall in recalls if recall.who != GATE), "")
+    seen = "We found it to be wrong after we had begun to use it"
+    if step.name not in step.project.sources:
+        seen = "It, or something that it was made from, has been found wrong"
+    return Complaint(
+        "We have had to withdraw it",
+        seen + (f": {why}." if why else "."),
+        "Please look into this, and send a corrected file.",
+    )
+
+
+def _line(step: Step, records: Records, row: ValidationRecord) -> Row:
+    arrival = records.whole(Arrival, row.arrival_id) if row.arrival_id else None
+    is_recalled = f"{row.layer}@{row.version}" in step.ledger.recalled
+    outcomes = {
+        Outcome.PASSED: "withdrawn" if is_recalled else "used",
+        Outcome.UNREADABLE: "unreadable",
+    }
+    crs = row.declared_crs or ""
+    return {
+        "Checked (UTC)": f"{row.checked_at:%Y-%m-%d %H:%M}",
+        "File": arrival.file_name if arrival else "",
+        "Records": f"{row.features:,}" if row.verdict else "",
+        "Coordinate system": "no standard one" if is_custom(crs) else crs,
+        "Outcome": outcomes.get(Outcome(row.outcome), "not used"),
+    }

@@ -1,0 +1,81 @@
+"""What a page holds, and how it is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.report import Report
+from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, with_samples
+from spatial_assets.gate.validation import Validation
+from spatial_assets.maps.files import Map
+from spatial_assets.maps.scenes import scene_of
+from spatial_assets.reports.evidence import plain
+from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.ledger.tables import now
+from spatial_assets.resources.storage.store import storage_failures
+
+Row = dict[str, str]
+_DOCTYPE = b"<!doctype html>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    title: str
+    complaints: Sequence[Complaint]
+    is_used: bool
+    """Whether the delivery has been published, or could be."""
+    is_delivery: bool = True
+    """A derived layer is ours, and there is nothing to ask of anyone."""
+    report: Report | None = None
+    maps: Sequence[Map] = ()
+    history: Sequence[Row] = ()
+    has_more_history: bool = False
+
+    def write(self, path: Path) -> None:
+        loader = jinja2.PackageLoader(__name__.rpartition(".")[0], "")
+        template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html.j2")
+        report = self.report
+        html = template.render(
+            page=self,
+            facts=plain.facts(report) if report else {},
+            remarks=plain.remarks(report) if report else [],
+            rows=plain.samples(report) if report else [],
+            faulty=report.faulty if report else 0,
+            has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
+            written=now(),
+        )
+        with storage_failures(path):
+            _require_replaceable(path)
+            path.write_text(html, encoding="utf-8")
+
+
+def _require_replaceable(path: Path) -> None:
+    """Refuse to write over anything but an empty file or a web page, such as an earlier one."""
+    if not path.is_file() or path.suffix.lower() in (".html", ".htm"):
+        return
+    with path.open("rb") as file:
+        start = file.read(len(_DOCTYPE))
+    if start not in (b"", _DOCTYPE):
+        raise ConfigError(f"{path} is not a web page, and is left as it is. Choose another name.")
+
+
+def illustrated(validation: Validation) -> tuple[Report, list[Map]]:
+    """Its report with the first offending rows, and its maps."""
+    return with_samples(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
+
+
+def write_checked(path: Path, title: str, validation: Validation) -> Report:
+    """Returns the report, with the rows that the page shows."""
+    report, maps = illustrated(validation)
+    complaints = plain.complaints(report)
+    page = Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps)
+    page.write(path)
+    return report
+
+
+def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
+    complaint = plain.unreadable(error.defect, error.fact)
+    Page(title=title, complaints=[complaint], is_used=False).write(path)

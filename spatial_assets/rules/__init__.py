@@ -1,1 +1,0 @@
-"""The user's rules on a layer's content. `base.py` is their interface."""
