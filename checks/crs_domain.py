@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.criteria import Baseline, Criteria, finding_id
 from spatial_assets.checks.core.declaration import same_crs, shortest_spelling
@@ -13,7 +14,6 @@ from spatial_assets.checks.core.report import CRS_DOMAIN, numbered
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
-from spatial_assets.checks.crs.candidates import Candidate
 from spatial_assets.checks.crs.complaints import STALE_OVERRIDE, complaint_of
 from spatial_assets.checks.crs.diagnosis import diagnose
 from spatial_assets.checks.crs.explanation import explain, is_conclusive

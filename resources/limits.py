@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from spatial_assets.resources.errors import DeliveryError
+
 UNPACKED_BYTES = 64 * 2**30
 ZIP_ENTRIES = 20_000
 VERTICES_PER_FEATURE = 5_000_000
@@ -36,3 +38,9 @@ LEDGER_WAIT_S = 60
 
 # Of one layer's published files that someone has altered. Past this, such a file is not replaced.
 KEPT_FILES = 50
+
+
+def require_within_limit(name: str, size: int) -> None:
+    """Refuse a file that has grown past the limit on the size of a delivery."""
+    if size > UNPACKED_BYTES:
+        raise DeliveryError(f"{name} is past the limit of {UNPACKED_BYTES // 2**30} GiB.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.columns import Column
 from spatial_assets.checks.core.complaint import Complaint
@@ -14,7 +15,6 @@ from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.checks.core.scan import Tally
 from spatial_assets.checks.core.verdicts import Verdict
-from spatial_assets.checks.crs.candidates import Candidate
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.places.place import Place

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
 from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
@@ -68,33 +69,6 @@ LEAST_FAMILIAR_PRIOR = 2  # and so it is likely here, however rare elsewhere
 # more than `USUAL_PRIOR`, or Web Mercator would win wherever it fits.
 CLEAR_LEAD = 1
 USUAL_PRIOR = 1.5
-
-
-@dataclass(frozen=True)
-class Candidate:
-    crs: str
-    """What the offending coordinates really are, x first, after swapping them if `swap_axes`."""
-    name: str
-    swap_axes: bool = False
-    wrap: bool = False
-    residual_m: float | None = None
-    """From the baseline's vertices if `exact`; otherwise between the centres of the extents."""
-    exact: bool = False
-    equivalents: tuple[str, ...] = ()
-    contested: bool = False
-    """Whether another fits about as well, and lands further off than a datum would."""
-    whereabouts: str | None = None
-
-    @property
-    def interpretation(self) -> Interpretation:
-        return Interpretation(self.crs, self.swap_axes, self.wrap)
-
-    def __str__(self) -> str:
-        code = authority_code(self.crs)
-        title = f"{code} ({self.name})" if code else label(self.crs)
-        if self.swap_axes:
-            title += " with x and y swapped"
-        return f"{title} from 0..360" if self.wrap else title
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """A misplacement in plain words, for the publisher."""
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.complaint import CORRECTED, Complaint, some_records
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.core.verdicts import Verdict
-from spatial_assets.checks.crs.candidates import Candidate, candidate_of
+from spatial_assets.checks.crs.candidates import candidate_of
 from spatial_assets.checks.crs.explanation import is_conclusive, landing_of
 from spatial_assets.checks.crs.misplacements import Cause, Misplacement
 from spatial_assets.geo.proj.interpretation import Interpretation, authority_code, horizontal

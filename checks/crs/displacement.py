@@ -11,14 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.survey import Flag, Survey
-from spatial_assets.checks.crs.candidates import (
-    EXPLAINED_SHARE,
-    OUTLINE_POINTS,
-    Candidate,
-    candidate_of,
-    rank,
-)
+from spatial_assets.checks.crs.candidates import EXPLAINED_SHARE, OUTLINE_POINTS, candidate_of, rank
 from spatial_assets.checks.crs.common_mistakes import (
     Mistake,
     ToLonLat,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
-from spatial_assets.checks.crs.candidates import Candidate
 from spatial_assets.checks.crs.own_columns import Stated
 from spatial_assets.geo.footprint import Footprint
 from spatial_assets.geo.geometry.arrays import Mask

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.survey import TRIAL_POINTS, Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import (
     EXPLAINED_SHARE,
     OUTLINE_POINTS,
-    Candidate,
     candidate_of,
     rank,
     relatives,

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import shapely
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution, for_everyone
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, Verdict
-from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, Candidate, rank
+from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, rank
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
 from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
 from spatial_assets.checks.crs.nearness import expected_place

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from psycopg2 import sql
 
 from spatial_assets.resources.formats.core.features import GEOMETRY, free_name
+from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.postgis.catalogue import (
     Attribute,
     SpatialTable,
@@ -17,9 +18,6 @@ from spatial_assets.resources.postgis.catalogue import (
 from spatial_assets.resources.postgis.decoding import Selected, select
 from spatial_assets.resources.postgis.session import Cursor, Sql, listed
 from spatial_assets.resources.postgis.srids import crs_of
-from spatial_assets.resources.sources.base import (
-    require_within_limit,
-)
 
 # Of COPY's text, for each row group. It bounds memory whatever the size of a row.
 GROUP_BYTES = 16 * 2**20

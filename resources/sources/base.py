@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.errors import DeliveryError, SpatialAssetsError
 from spatial_assets.resources.formats.core.features import ReadOptions
+from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.resources.storage.growing_files import flushed_meanwhile, hashed_meanwhile
 
@@ -150,8 +151,3 @@ def with_progress(blocks: Iterable[bytes]) -> Iterator[bytes]:
         progress.remark(f"downloaded {size / 2**20:,.1f} MiB")
         yield block
     progress.remark("")
-
-
-def require_within_limit(name: str, size: int) -> None:
-    if size > limits.UNPACKED_BYTES:
-        raise DeliveryError(f"{name} is past the limit of {limits.UNPACKED_BYTES // 2**30} GiB.")

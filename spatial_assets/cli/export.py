@@ -1,4 +1,4 @@
-"""`export` and `grids`."""
+"""`export`: write a version of a layer to a file of the user's own."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spatial_assets.cli.shared.group import Exit, cli, command_line, open_project, parsed_by
+from spatial_assets.cli.shared.group import cli, open_project, parsed_by
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.wording import counted
@@ -75,19 +75,3 @@ def export(
         say(note, indent=2)
     if saved.warning:
         say(f"Warning: {saved.warning}", err=True)
-
-
-@cli.command()
-def grids() -> Exit:
-    """Fetch the datum grids that the layers need, and pin them in grids.lock."""
-    from spatial_assets.cli.grids.fetching import fetch_grids
-
-    with progress_bar("Looking"):
-        outcome = fetch_grids(open_project())
-    for line in outcome.lines:
-        say(line)
-    for problem in dict.fromkeys(outcome.problems):
-        say(problem, err=True)
-    if outcome.has_new_pins:
-        say(command_line("Commit grids.lock. To publish with it:  spatial-assets run"))
-    return Exit.UNUSABLE if outcome.problems else Exit.OK

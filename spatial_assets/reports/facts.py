@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.report import Report
-from spatial_assets.checks.crs.candidates import Candidate
 from spatial_assets.wording import listed, metres
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.formats.pages.manifest import Manifest, PageEntry, page_file
-from spatial_assets.resources.sources.base import require_within_limit
+from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.storage.digests import digest
 
 Hashes = NDArray[np.uint64]

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spatial_assets.cli.alerts import PORT
-from spatial_assets.cli.shared.group import Exit, cli, open_project
+from spatial_assets.cli.shared.group import PORT, Exit, cli, open_project
 from spatial_assets.cli.shared.interrupts import stop_signals
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.reports.alerting import EXPORTER_HOST, EXPORTER_PORT

@@ -1,4 +1,4 @@
-"""`init` and `schema`."""
+"""The options and the output of `init`."""
 
 from pathlib import Path
 
@@ -40,11 +40,3 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
         say(f"Set {', '.join(variables)} in the environment, to what you gave here.")
     say(command_line(f"Read through {config.name}, then:  spatial-assets run"))
-
-
-@cli.command()
-def schema() -> None:
-    """Print the JSON Schema of layers.yaml, for editors and CI."""
-    from spatial_assets.config.schema import schema_text
-
-    click.echo(schema_text(), nl=False)

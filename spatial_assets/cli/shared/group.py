@@ -130,3 +130,8 @@ def parsed_by(parser: str) -> Callable[[click.Context, click.Parameter, str | No
             raise click.BadParameter(f"{error}.") from None
 
     return callback
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+PORT = click.IntRange(0, 65535)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from spatial_assets.geo.proj.grids import Grids
 from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.processes.workers import wait_for, worker
-from spatial_assets.resources.sources.base import require_within_limit
 
 _PARTIAL, _RESULT, _ERROR = "partial", "result.arrows", "error.txt"
 

@@ -1,0 +1,39 @@
+"""The options and the output of `drill`."""
+
+from datetime import timedelta
+
+import click
+
+from spatial_assets.cli.shared.group import cli, open_project, parsed_by
+from spatial_assets.cli.shared.terminal import say
+
+# A mistyped unit must not leave a page open for days.
+LONGEST_DRILL = timedelta(hours=1)
+
+
+@cli.command()
+@click.option(
+    "--for",
+    "lasting",
+    metavar="TIME",
+    default="3m",
+    show_default=True,
+    callback=parsed_by("parse_duration"),
+    help="How long the alert fires. 0s ends a drill in progress.",
+)
+def drill(lasting: timedelta) -> None:
+    """Send a wrong delivery through the gate to rehearse a page. No real layer is touched."""
+    from spatial_assets.cli.drill.rehearsing import start_drill
+    from spatial_assets.resources.metrics.drills import DRILL
+
+    if lasting > LONGEST_DRILL:
+        raise click.BadParameter("a drill lasts an hour at most.", param_hint="--for")
+    message, end = start_drill(open_project(), lasting)
+    if not lasting:
+        say("No drill is in progress now.")
+        return
+    say(f"{DRILL}: rejected. {message}", stress="rejected")
+    say(
+        f'CRSDriftDetected now fires for layer="{DRILL}" wherever this project\'s metrics are '
+        f"scraped, and should page data stewardship. It resolves by itself at {end:%H:%M:%S} UTC."
+    )

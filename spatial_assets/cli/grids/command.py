@@ -1,0 +1,21 @@
+"""The output of `grids`. `fetching.py` does the work."""
+
+from spatial_assets.cli.shared.group import Exit, cli, command_line, open_project
+from spatial_assets.cli.shared.progress_display import progress_bar
+from spatial_assets.cli.shared.terminal import say
+
+
+@cli.command()
+def grids() -> Exit:
+    """Fetch the datum grids that the layers need, and pin them in grids.lock."""
+    from spatial_assets.cli.grids.fetching import fetch_grids
+
+    with progress_bar("Looking"):
+        outcome = fetch_grids(open_project())
+    for line in outcome.lines:
+        say(line)
+    for problem in dict.fromkeys(outcome.problems):
+        say(problem, err=True)
+    if outcome.has_new_pins:
+        say(command_line("Commit grids.lock. To publish with it:  spatial-assets run"))
+    return Exit.UNUSABLE if outcome.problems else Exit.OK

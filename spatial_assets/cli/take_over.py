@@ -1,0 +1,26 @@
+"""`take-over`: become the owner of another ledger's tables and files."""
+
+import click
+
+from spatial_assets.cli.shared.group import cli, command_line, open_project
+from spatial_assets.cli.shared.terminal import say
+
+
+@cli.command("take-over")
+@click.argument("layers", nargs=-1, metavar="[LAYER]...")
+def take_over(layers: tuple[str, ...]) -> None:
+    """Become the owner of tables and published files that another ledger wrote.
+
+    The next run replaces them, and the other project is refused from then on. Use this only where
+    this project replaces the other for good, as it does after a lost ledger.
+    """
+    from spatial_assets.pipeline.ownership import taking_over
+
+    has_taken = False
+    for name, place in taking_over.take_over(open_project(), layers):
+        say(f"{name}: took over {place}.")
+        has_taken = True
+    if has_taken:
+        say(command_line("To publish there:  spatial-assets run"))
+    else:
+        say("There is nothing of another project's that can be taken over.")
