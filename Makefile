@@ -4,9 +4,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # One worker more than there are cores, since some tests mostly wait.
 WORKERS := --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
 PYTEST := $(BIN)/pytest $(WORKERS)
-QUICK := spatial_assets tests/checks tests/sensors/test_plan.py \
-	tests/spatial_assets/gate tests/spatial_assets/test_config.py \
-	tests/spatial_assets/lifecycle/test_decisions.py
+QUICK := spatial_assets tests/checks $(addprefix tests/spatial_assets/, \
+	config gate geo planner pipeline/test_decisions.py)
 
 # For `oldest` and `newest`, which CI does not run.
 ENDS ?= .ends

@@ -13,7 +13,6 @@ from pyproj import Transformer
 
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
-from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
 from spatial_assets.checks.crs.references import Match, Reference, Suspects, box_of, meets
 from spatial_assets.geo.geometry.arrays import (
@@ -26,6 +25,7 @@ from spatial_assets.geo.geometry.arrays import (
     spread,
 )
 from spatial_assets.geo.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
+from spatial_assets.geo.proj.column_names import DEGREES, paired, plain_heading
 from spatial_assets.geo.proj.domain import like_degrees, outside_degrees
 from spatial_assets.geo.proj.interpretation import Interpretation, horizontal, unbound
 from spatial_assets.geo.proj.shifts import transform

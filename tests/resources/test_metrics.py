@@ -12,7 +12,7 @@ from spatial_assets.demo import town
 from spatial_assets.pipeline.incidents.audit import audit
 from spatial_assets.reports.alerting.exporter import Exporter
 from spatial_assets.resources.storage.digests import checksum
-from tests.spatial_assets.alerting.scraping import (
+from tests.spatial_assets.reports.alerting.scraping import (
     TOWN,
     WEST_OF_TOWN,
     Scraped,

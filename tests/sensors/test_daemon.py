@@ -3,7 +3,7 @@ import requests
 
 from spatial_assets.demo import town
 from spatial_assets.planner.selection import INCIDENT_TAG
-from tests.spatial_assets.alerting.scraping import Scraped
+from tests.spatial_assets.reports.alerting.scraping import Scraped
 from tests.support.dev import dev_server, finished_runs
 from tests.support.servers import free_port
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from spatial_assets.checks.crs.column_names import DEGREES, paired, plain_heading, squeezed
+from spatial_assets.geo.proj.column_names import DEGREES, paired, plain_heading, squeezed
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions, folded
 

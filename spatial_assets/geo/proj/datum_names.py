@@ -3,8 +3,8 @@
 import re
 from functools import cache, lru_cache
 
-from spatial_assets.checks.crs.column_names import squeezed
 from spatial_assets.geo.proj.catalogue import catalogue
+from spatial_assets.geo.proj.column_names import squeezed
 from spatial_assets.geo.proj.interpretation import WGS84, authority_code, horizontal, is_known
 from spatial_assets.geo.proj.shifts import needs_no_shift
 

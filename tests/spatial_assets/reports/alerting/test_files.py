@@ -19,7 +19,7 @@ from spatial_assets.reports.alerting.files import monitoring_files
 from spatial_assets.resources.metrics.gauges import Gauge
 from tests.support.servers import program
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 SHIPPED = ROOT / "deploy" / "monitoring"
 MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("alerts.md", "metrics.md"))
 

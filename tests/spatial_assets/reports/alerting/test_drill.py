@@ -1,4 +1,4 @@
-from tests.spatial_assets.alerting.scraping import let_pass, points, scrape
+from tests.spatial_assets.reports.alerting.scraping import let_pass, points, scrape
 
 DRIFT = "spatial_assets_crs_drift_open"
 

@@ -2,7 +2,7 @@
 
 import requests
 
-from tests.spatial_assets.alerting.scraping import Scraped, arrive, points
+from tests.spatial_assets.reports.alerting.scraping import Scraped, arrive, points
 from tests.support.servers import free_port, running
 from tests.support.site import PROGRAM
 

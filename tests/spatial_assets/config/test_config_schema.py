@@ -15,7 +15,7 @@ from spatial_assets.config.schema import config_schema
 from spatial_assets.demo import town
 from spatial_assets.layers.registry import KINDS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SCHEMA = Draft7Validator(config_schema())
 
 

@@ -11,8 +11,8 @@ import yaml
 
 from spatial_assets.demo import town
 from spatial_assets.reports.alerting.alerts import ALERTS
-from tests.spatial_assets.alerting.scraping import arrive, in_mercator, points, update
-from tests.spatial_assets.alerting.stack import RUNBOOK, Stack
+from tests.spatial_assets.reports.alerting.scraping import arrive, in_mercator, points, update
+from tests.spatial_assets.reports.alerting.stack import RUNBOOK, Stack
 from tests.support.servers import program, wait_for
 
 LABELS = {alert.name: alert.labels for alert in ALERTS}

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from spatial_assets.demo import town
 from spatial_assets.reports.alerting.exporter import Exporter
 from spatial_assets.resources.ledger.tables import IncidentKind
-from tests.spatial_assets.alerting.scraping import (
+from tests.spatial_assets.reports.alerting.scraping import (
     TOWN,
     WEST_OF_TOWN,
     Scraped,
@@ -24,7 +24,7 @@ from tests.spatial_assets.alerting.scraping import (
 )
 from tests.support.servers import program
 
-RULES = Path(__file__).parents[3] / "deploy" / "monitoring" / "rules.yml"
+RULES = Path(__file__).parents[4] / "deploy" / "monitoring" / "rules.yml"
 DRIFT, DOMAIN, CASCADE = "CRSDriftDetected", "CRSCoordinateDomainViolation", "CRSCascadeFrozen"
 CLIMBING, CLEAN = "CRSFailuresClimbing", "CRSCleanSourceFailing"
 BLOCKED, EXTENT = "LayerBlocked", "LayerOutsideExpectedExtent"
