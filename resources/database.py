@@ -87,4 +87,6 @@ def database_failures(what: str) -> Iterator[None]:
             raise
         reason = " ".join(str(cause).split())
         stop = "" if reason.endswith((".", "?")) else "."
-        raise ServiceError(f"{what} could not be used: {reason}{stop}") from None
+        # SQLite says no more than this when its log cannot grow.
+        hint = " Is its disk full?" if reason == "disk I/O error" else ""
+        raise ServiceError(f"{what} could not be used: {reason}{stop}{hint}") from None

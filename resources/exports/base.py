@@ -9,8 +9,11 @@ from typing import ClassVar, Self
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
 from spatial_assets.resources.ledger.ledger import Ledger
+from spatial_assets.resources.ledger.tables import AlterationKind
 from spatial_assets.resources.storage.store import Confirm, Store
 
+EMPTIED = "emptied"
+"""The stamp of a table that someone has emptied."""
 Describe = Callable[[str], str]
 """Gives one line on a version of the layer, which says too whether it may be used."""
 
@@ -27,8 +30,8 @@ class Content:
     """To be called just before a table's transaction is committed."""
     make_way: Callable[[str | None], None]
     """To be called just before a file is replaced, with the new file's content checksum."""
-    keep_edited_rows: Callable[[Path], None]
-    """Takes a file of a table's rows, which someone had edited and which are being replaced."""
+    keep_edited_rows: Callable[[Path, AlterationKind], None]
+    """Takes a file of a table's old rows, if someone may have edited them."""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ _STILL_HELD = sa.text(
 )
 # Postgres lists a 64-bit key as two halves.
 _HOLDER = sa.text(
-    "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted"
+    "SELECT pid, usename, host(client_addr) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    " WHERE locktype = 'advisory' AND granted"
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
     " AND (classid::bigint << 32 | objid::bigint) = :key"
 )
@@ -96,9 +97,13 @@ def _advisory_lock(engine: sa.Engine, name: str, *, wait: bool) -> Iterator[Conf
         return False
 
     def holder() -> str:
-        process = connection.scalar(_HOLDER, {"key": key})
+        found = connection.execute(_HOLDER, {"key": key}).first()
         connection.rollback()
-        return f"process {process} of the Postgres server" if process else "another process"
+        if found is None:
+            return "another process"
+        process, user, address = found
+        origin = f"{user} at {address}" if address else user
+        return f"process {process} of the Postgres server ({origin})"
 
     def confirm() -> None:
         with suppress(sa.exc.SQLAlchemyError):

@@ -1,8 +1,9 @@
 """The id with which a ledger signs the receipts and tables that it writes.
 
 The id is kept in the ledger, so it survives a restore. The ledger also keeps the paths that it has
-been opened at. Opened at a new path, it has moved and keeps its id, unless it is still at an
-earlier path too. Then it is a copy, and takes a new id.
+been opened at, and takes a new id at each. If it is still at an earlier path too, it is a copy, and
+owns nothing. Otherwise it has moved, and inherits its earlier ids. Of two copies that both seem to
+have moved, the first to sign with its new id thus shuts the other out.
 """
 
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from spatial_assets.resources.ledger.records import Records
-from spatial_assets.resources.ledger.tables import Home, Publication, now
+from spatial_assets.resources.ledger.tables import TABLE_TARGET, Home, Publication, now
 from spatial_assets.resources.storage.digests import digest
 
 ID_BYTES = 16
@@ -58,9 +59,9 @@ def add_home(records: Records, file: Path | None, named_by_store: Path | None) -
     """
     path = str(file) if file else None
     homes = list(records.session.scalars(sa.select(Home).order_by(Home.id.desc())))
-    earlier_files = [
-        Path(each.file) for each in homes if each.file and each.owner == homes[0].owner
-    ]
+    own_ids = [*homes[0].inherited, homes[0].owner] if homes else []
+    own_homes = [each for each in homes if each.owner in own_ids]
+    earlier_files = [Path(each.file) for each in own_homes if each.file]
     first = records.session.scalar(sa.select(Publication).order_by(Publication.id).limit(1))
     is_upgraded = not homes and first is not None
     if is_upgraded and named_by_store:
@@ -70,8 +71,11 @@ def add_home(records: Records, file: Path | None, named_by_store: Path | None) -
     if original := _another_ledger_among(earlier_files, file):
         home.copy_of = str(original)
     elif homes:
-        home.owner, home.inherited = homes[0].owner, homes[0].inherited
+        home.inherited = own_ids
         home.copy_of, home.upgraded_at = homes[0].copy_of, homes[0].upgraded_at
+        for earlier in own_homes:  # it may move back, or be mounted at both paths
+            earlier.inherited = [*earlier.inherited, home.owner]
+        _sign_tables_at_next_run(records)
     elif first:
         # Not random, so that a backup from before the upgrade gets the same id when it is restored.
         home.owner = digest([first.published_at.isoformat(), path])[: 2 * ID_BYTES]
@@ -90,6 +94,12 @@ def succeed(records: Records, file: Path | None, predecessor: Owner) -> None:
             upgraded_at=predecessor.home.upgraded_at,
         )
     )
+
+
+def _sign_tables_at_next_run(records: Records) -> None:
+    for layer, exports in records.exports().items():
+        if any(target.partition(":")[0] == TABLE_TARGET for target in exports):
+            records.progress(layer).needs_upgrade = True
 
 
 def _new_id() -> str:

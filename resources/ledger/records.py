@@ -30,12 +30,25 @@ from spatial_assets.resources.ledger.tables import (
 )
 
 GATE = "the gate"
+# A person who types 2 means the second version, and not the one whose id begins with a 2.
+SHORTEST_VERSION = 4
 KEPT = Version.pruned == sa.false()
 Condition = sa.ColumnExpressionArgument[bool]
 Row = TypeVar("Row", bound=Table)
 Numbered = TypeVar(
     "Numbered", Arrival, ValidationRecord, Publication, Decision, Incident, Alteration
 )
+
+
+def typed_version(start: str) -> str:
+    """Return the start of a version's id as the ledger spells it, if it is long enough."""
+    typed = start.strip().lower()
+    if len(typed) < SHORTEST_VERSION:
+        raise ConfigError(
+            f'"{start}" is too short for a version. Give at least the first {SHORTEST_VERSION} '
+            "characters of an id that `spatial-assets history` lists."
+        )
+    return typed
 
 
 @dataclass(frozen=True)
@@ -122,8 +135,8 @@ class Records:
 
     def version_named(self, layer: str, start: str) -> Version:
         """By its id, or by enough of that to tell it from the others."""
-        typed = start.strip().lower()
-        named = [each for each in self.versions(layer) if typed and each.version.startswith(typed)]
+        typed = typed_version(start)
+        named = [each for each in self.versions(layer) if each.version.startswith(typed)]
         if len(named) != 1:
             raise ConfigError(
                 f'{layer} has no single version "{start}". '

@@ -248,6 +248,10 @@ class Decision(Table):
         return Repair(**self.detail, rows=unpack_rows(self.rows) if self.rows else None)
 
 
+TABLE_TARGET = "postgis"
+"""In `Progress.exports`, how the name of a table in PostGIS begins."""
+
+
 class Progress(Table):
     """How far the last refresh got, so that the next can skip it or finish it."""
 
@@ -275,7 +279,7 @@ class Progress(Table):
     attempts: Mapped[int] = mapped_column(default=0)
     """Refreshes begun since one last ended, well or badly. More than one means crashes."""
     needs_upgrade: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
-    """Whether its receipt, tables and quarantine are still as an earlier release left them."""
+    """Whether its receipt and tables await the ledger's new id, after an upgrade or a move."""
 
     def holds(self, target: str, version: str, stamp: str | None) -> bool:
         """Whether an export that has this stamp now holds this version."""
@@ -295,9 +299,11 @@ class Home(Table):
     """None for Postgres."""
     owner: Mapped[str]
     inherited: Mapped[list[str]]
-    """The ids of the ledgers that `move` has made this one from."""
+    """The ids that it has had at other paths, and those of the ledgers that `move` made it from."""
     copy_of: Mapped[str | None]
     """The path of the original, if this ledger is a copy."""
+    archive: Mapped[str | None]
+    """Where the archive lay when the ledger was last used."""
     upgraded_at: Mapped[datetime | None]
     """When it first had an id, if it had published without one before."""
 
@@ -309,7 +315,10 @@ class AlterationKind(StrEnum):
     OPEN = "open"
     UNVERIFIED = "unverified"
     EDITED_ROWS = "edited_rows"
+    UNVERIFIED_ROWS = "unverified_rows"
+    EMPTIED = "emptied"
     LEFT = "left"
+    IN_QUARANTINE = "in_quarantine"
 
 
 class Alteration(Table):

@@ -18,7 +18,7 @@ from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.owners import Owner
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
-from spatial_assets.resources.ledger.tables import Decision, Publication
+from spatial_assets.resources.ledger.tables import Decision, Progress, Publication
 from spatial_assets.resources.storage.digests import digest
 from spatial_assets.resources.storage.store import Confirm, Store, receipt_of, resolved, shown
 
@@ -102,14 +102,13 @@ def require_ours(
         snapshot = records.snapshot([layer])
 
     for name, receipt in receipts.items():
-        is_related = name in known or owner.home.copy_of or owner.id in receipt.predecessors
-        if is_related and _is_anothers(receipt, store, owner) and _present(store, receipt.files):
-            raise _another_projects_store(store, owner)
+        if name in known or owner.home.copy_of or owner.id in receipt.predecessors:
+            _require_own_receipt(store, owner, receipt)
 
     strangers = [
         file for name in receipts.keys() - known for file in _present(store, receipts[name].files)
     ]
-    progress = snapshot.progress[layer]
+    progress = snapshot.progress.get(layer) or Progress(layer=layer, exports={}, staging=[])
     listed = receipts[layer].files if layer in receipts else []
     unwritten = [e.file for e in exports if e.file and e.target not in progress.exports]
     strangers += _present(store, [file for file in unwritten if file not in listed])
@@ -128,9 +127,17 @@ def require_ours(
         )
 
 
-def _another_projects_store(store: Store, owner: Owner) -> ConfigError:
+def require_owner(store: Store, ledger: Ledger, layer: str) -> None:
+    """Stop if another ledger has signed the layer's files in the store."""
+    if receipt := _read(store, layer):
+        _require_own_receipt(store, ledger.owner, receipt)
+
+
+def _require_own_receipt(store: Store, owner: Owner, receipt: Receipt) -> None:
+    if not (_is_anothers(receipt, store, owner) and _present(store, receipt.files)):
+        return
     origin = f"This ledger is a copy of {owner.home.copy_of}. " if owner.home.copy_of else ""
-    return ConfigError(
+    raise ConfigError(
         f"{shown(store.published)} is another project's store, so it was left alone. {origin}"
         "Give this project a `store` and an `archive` of its own. After `spatial-assets move`, "
         "use only the new ledger. If this project replaces the other for good, "

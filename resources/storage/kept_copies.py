@@ -17,21 +17,21 @@ _IN_STORE = f".{ALTERED}"
 TABLE_ROWS = "postgis-table.parquet"
 
 
-def keep_file(store: Store, layer: str, name: str, scratch: Path) -> str:
-    """Take a published file out of harm's way, and return the key for `place_of`.
-
-    Raises:
-        ServiceError: The layer has as many kept files as it may have. None is ever deleted.
-    """
-    file = store.published / name
+def require_room(store: Store, layer: str, name: str) -> None:
+    """Refuse to replace a published file if its layer has as many kept files as it may have."""
     files = [each for each in kept_copies(store, layer) if each.name != TABLE_ROWS]
     if len(files) >= limits.KEPT_FILES:
         raise ServiceError(
-            f"{shown(file)} was changed by someone else, and is left as it is. {len(files)} such "
-            f"files are kept already in {shown(files[0].parent.parent)}. Delete those that nobody "
-            "needs, and keep edits in a file outside the store."
+            f"{shown(store.published / name)} is left as it is, since someone has changed it or "
+            f"has it open. {len(files)} such files are kept already in "
+            f"{shown(files[0].parent.parent)}. Delete those that nobody needs, and keep edits in a "
+            "file outside the store."
         )
 
+
+def keep_file(store: Store, layer: str, name: str, scratch: Path) -> str:
+    """Take a published file out of harm's way, and return the key for `place_of`."""
+    file = store.published / name
     key = _new_key(layer, name)
     if not isinstance(file, Path):
         file.fs.get_file(file.path, str(scratch / name))
@@ -44,6 +44,15 @@ def keep_file(store: Store, layer: str, name: str, scratch: Path) -> str:
         return key
     _rename(file, file.parent / f".{key}")
     return f".{key}"
+
+
+def keep_archived_file(store: Store, layer: str, file: Path) -> str:
+    """Take a file out of a folder of a local archive, and return the key for `place_of`."""
+    key = _new_key(layer, file.name)
+    kept = Path(str(store.archive / key))
+    if not _rename(file, kept):
+        install(file, kept, move=True)
+    return key
 
 
 def keep_rows(store: Store, layer: str, rows: Path, most: int) -> str:

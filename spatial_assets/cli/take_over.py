@@ -17,8 +17,8 @@ def take_over(layers: tuple[str, ...]) -> None:
     from spatial_assets.pipeline.ownership import taking_over
 
     has_taken = False
-    for name, place in taking_over.take_over(open_project(), layers):
-        say(f"{name}: took over {place}.")
+    for sentence in taking_over.take_over(open_project(), layers):
+        say(sentence)
         has_taken = True
     if has_taken:
         say(command_line("To publish there:  spatial-assets run"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.planning import plan_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.lineage import Lineage
@@ -78,6 +79,7 @@ class Runner:
             database_failures("Dagster's storage"),  # the ledger explains its own failures
             self.project.ledger.kept_open(),
         ):
+            require_own_ledger(self.project)
             self._clear_scratch()
             self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
             first = plan = self.plan(self.stamps, scope)

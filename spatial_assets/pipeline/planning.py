@@ -29,6 +29,7 @@ def plan_of(
     With `only`, it can be asked about just those layers.
     """
     names = lineage.layers if only is None else only
+    _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
     ledger = project.ledger.snapshot(lineage.layers)
     settings = {name: project.settings(name) for name in names}
     outputs = outputs_of(project, ledger, names)
@@ -71,7 +72,6 @@ def outputs_of(
     project: Project, ledger: LedgerSnapshot, layers: Collection[str]
 ) -> dict[str, Outputs]:
     exports, store = project.exports, project.store
-    _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
     served = [name for name in layers if name in ledger.served]
     by_kind: dict[type[Export], list[Export]] = defaultdict(list)
     for export in (export for name in served for export in exports[name]):

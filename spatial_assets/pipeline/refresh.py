@@ -14,14 +14,20 @@ from spatial_assets.pipeline.exporting.writing import write_exports
 from spatial_assets.pipeline.incidents.incidents import close_mended
 from spatial_assets.pipeline.incidents.recalled_changes import note_changes
 from spatial_assets.pipeline.incidents.rollback import roll_back
+from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.planning import outputs_of
 from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.pruning import (
+    discard_unused,
+    kept_ancestors,
+    prune_layers,
+    unused_folders,
+)
 from spatial_assets.pipeline.step import Step, locked_step
 from spatial_assets.pipeline.upgrading import upgrade_files, upgrade_removed_layers
 from spatial_assets.pipeline.validating.builds import validate_build
 from spatial_assets.pipeline.validating.deliveries import validate_delivery
 from spatial_assets.pipeline.validating.intake import fetch
-from spatial_assets.pipeline.versions.pruning import kept_ancestors, prune_layers, unused_folders
 from spatial_assets.planner.observations import DagsterHistory, Observations
 from spatial_assets.planner.plan import Action, Plan
 from spatial_assets.planner.states import frozen_assets
@@ -52,6 +58,7 @@ def refresh(
     Raises:
         SpatialAssetsError: Something could not be used. A rejection is no error.
     """
+    require_own_ledger(project)  # first, since even a failure must not enter another's ledger
     try:
         with locked_step(project, name) as step:
             step.lineage = replace(step.lineage, checks=checks or {})
@@ -173,7 +180,7 @@ def _finish(
             close_mended(project, records, name if was_frozen else None)
         unused = unused_folders(project, records, ledger, name)
     for folder in unused:
-        step.discard(folder)
+        discard_unused(project, name, folder, step.confirm_lock)
     # A step that was killed may have released any of them.
     follows_a_kill = step.ledger.progress[name].attempts > 1
     released = {key.partition("@")[0] for key in ancestors - kept_ancestors(project, name)}

@@ -347,7 +347,7 @@ class Plan:
             )
         # After a failure it is upgraded with the next try, which is paced.
         if progress.needs_upgrade and not failure:
-            yield Task(Action.FINISH, "An earlier release wrote its files.", makes_stale=False)
+            yield Task(Action.FINISH, "It is yet to be signed by this ledger.", makes_stale=False)
         if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
             yield Task(Action.FINISH, "The catalog lacks it.", makes_stale=False)
         if ledger.incident(name, IncidentKind.RECALL) and is_mended(

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import geopandas
 import pytest
 import yaml
 
@@ -87,7 +88,17 @@ def test_project_goes_on_publishing_with_no_manual_step(old, url, has_moved):
 
     assert [rows(url, table) for table in ("stations", "stations_by_ward", "kiosks")] == [40] * 3
     assert rows(url, "large_stations") == (STATIONS["docks"] > 20).sum()
-    assert "kept" not in site.status()
+    assert {Path(kept).name for kept in site.status()["kept"]} == {"postgis-table.parquet"}
+
+
+def test_edit_from_before_the_upgrade_is_kept_once_by_the_next_export(old, url):
+    query(url, "ALTER TABLE stations ADD note text; UPDATE stations SET note = 'surveyed'")
+    old.settle(status=1)
+    for count in (39, 40):
+        old.deliver("stations", STATIONS[:count])
+        old.settle(status=1)
+    (kept,) = old.root.glob(".spatial-assets/altered/stations/*/*")
+    assert set(geopandas.read_parquet(kept)["note"]) == {"surveyed"}
 
 
 @pytest.mark.parametrize("with_ledger", [False, True])

@@ -6,7 +6,6 @@ from dataclasses import replace
 from psycopg2 import sql
 
 from spatial_assets.resources.exports.postgis.destination import Destination
-from spatial_assets.resources.exports.postgis.edits import with_fingerprint
 from spatial_assets.resources.exports.postgis.ownership import find_table, own_mark, write_mark
 from spatial_assets.resources.ledger.owners import Owner
 from spatial_assets.resources.postgis.session import Cursor, execute, waiting_for, writing
@@ -24,8 +23,7 @@ def announce(
             return
         write_line(cursor, mark.table, describe(mark.version))
         if mark.owner != owner.id:  # an earlier release wrote it, or the ledger before a `move`
-            signed = replace(mark, owner=owner.id)
-            write_mark(cursor, signed if mark.fingerprint else with_fingerprint(cursor, signed))
+            write_mark(cursor, replace(mark, owner=owner.id))
 
 
 def abandon(url: str, destination: Destination, owner: Owner) -> None:

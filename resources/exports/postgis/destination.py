@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import unquote
 
-DEFAULT_TARGET = "postgis"
+from spatial_assets.resources.ledger.tables import TABLE_TARGET
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,16 @@ class Destination:
         ('postgis', 'postgis:Open data.roads')
         """
         if not (self.schema or self.table):
-            return DEFAULT_TARGET
+            return TABLE_TARGET
         names = filter(None, [self.schema, self.table or self.layer])
         escaped = (name.replace("%", "%25").replace(".", "%2E") for name in names)
-        return f"{DEFAULT_TARGET}:{'.'.join(escaped)}"
+        return f"{TABLE_TARGET}:{'.'.join(escaped)}"
 
     @classmethod
     def from_target(cls, layer: str, target: str) -> Self | None:
         """None for a target of another kind."""
         kind, _, place = target.partition(":")
-        if kind != DEFAULT_TARGET:
+        if kind != TABLE_TARGET:
             return None
         schema, _, table = place.rpartition(".")
         return cls(layer, unquote(schema) or None, unquote(table) or None)

@@ -7,6 +7,7 @@ from psycopg2 import sql
 
 from spatial_assets.resources.exports.postgis.encoding import GEOM
 from spatial_assets.resources.exports.postgis.ownership import Mark, find_table
+from spatial_assets.resources.ledger.tables import AlterationKind
 from spatial_assets.resources.postgis.catalogue import choose_table
 from spatial_assets.resources.postgis.reading import write_geoparquet
 from spatial_assets.resources.postgis.session import Cursor, execute, listed
@@ -24,18 +25,36 @@ def with_fingerprint(cursor: Cursor, mark: Mark) -> Mark:
     return replace(mark, fingerprinted=names, fingerprint=_fingerprint(cursor, mark, names))
 
 
-def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> bool:
-    """Write the table to `path` if its rows are not as we left them, and return whether it did."""
-    if not _is_edited(cursor, mark):
-        return False
+def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> AlterationKind | None:
+    """Write the table to `path` unless its rows are as we left them, and return the reason."""
+    if mark.fingerprint is not None and not _is_edited(cursor, mark):
+        return None
+    if _is_empty(cursor, mark):
+        return None
     table = choose_table(cursor, f"{'.'.join(mark.table)}({GEOM})", "PostGIS")
     write_geoparquet(cursor, table, path)
-    return True
+    # Earlier releases recorded no fingerprint.
+    return AlterationKind.EDITED_ROWS if mark.fingerprint else AlterationKind.UNVERIFIED_ROWS
+
+
+def was_emptied(cursor: Cursor, mark: Mark) -> bool:
+    """Whether the table had rows and has none, as after a TRUNCATE.
+
+    The sensors ask at every tick, so the table is read only if Postgres's statistics show no rows.
+    """
+    if mark.fingerprint is None or mark.fingerprint.startswith("0:"):
+        return False
+    cursor.execute(
+        "SELECT reltuples FROM pg_class WHERE oid = %s", [find_table(cursor, mark.table)]
+    )
+    return cursor.fetchone()[0] <= 0 and _is_empty(cursor, mark)
+
+
+def _is_empty(cursor: Cursor, mark: Mark) -> bool:
+    return not execute(cursor, "SELECT FROM ONLY {} LIMIT 1", sql.Identifier(*mark.table)).rowcount
 
 
 def _is_edited(cursor: Cursor, mark: Mark) -> bool:
-    if mark.fingerprint is None:  # an earlier release wrote it
-        return False
     columns = _columns(cursor, mark)
     if not columns.keys() >= {*mark.fingerprinted}:
         return True

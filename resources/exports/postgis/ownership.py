@@ -10,9 +10,10 @@ from dataclasses import asdict, dataclass, field, replace
 from psycopg2 import sql
 
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.exports.postgis.destination import DEFAULT_TARGET, Destination
+from spatial_assets.resources.exports.postgis.destination import Destination
 from spatial_assets.resources.ledger.locks import advisory_key
 from spatial_assets.resources.ledger.owners import Owner
+from spatial_assets.resources.ledger.tables import TABLE_TARGET
 from spatial_assets.resources.postgis.schemas import usable_schema
 from spatial_assets.resources.postgis.session import Cursor, execute, waiting_for, writing
 
@@ -27,7 +28,7 @@ class Mark:
     columns: list[str]
     """Any others were added by users."""
     layer: str
-    target: str = DEFAULT_TARGET
+    target: str = TABLE_TARGET
     names_schema: bool = False
     """Whether the layer gave the schema itself, and did not leave it to the search path."""
     is_abandoned: bool = False

@@ -8,10 +8,14 @@ import psycopg2
 from psycopg2 import errors, sql
 
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.exports.base import Content
+from spatial_assets.resources.exports.base import EMPTIED, Content
 from spatial_assets.resources.exports.postgis.comments import write_line
 from spatial_assets.resources.exports.postgis.destination import Destination
-from spatial_assets.resources.exports.postgis.edits import save_if_edited, with_fingerprint
+from spatial_assets.resources.exports.postgis.edits import (
+    save_if_edited,
+    was_emptied,
+    with_fingerprint,
+)
 from spatial_assets.resources.exports.postgis.encoding import GEOM
 from spatial_assets.resources.exports.postgis.geometry_column import (
     GeometryColumn,
@@ -83,14 +87,14 @@ def export_table(url: str, destination: Destination, owner: Owner, content: Cont
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
         target, notes = sql.Identifier(*place), [*staged.notes]
         key = key_columns(cursor, staged, destination.key)
-        was_edited, edited_rows = False, content.scratch / "edited.parquet"
+        alteration, edited_rows = None, content.scratch / "edited.parquet"
         if is_new:
             _create(cursor, target, staged, srid)
         else:
             lock_table(cursor, target, "SHARE ROW EXCLUSIVE")
             # Again, now that nobody can swap the table.
             old = replaceable_mark(cursor, place, destination, owner)
-            was_edited = save_if_edited(cursor, old, edited_rows)
+            alteration = save_if_edited(cursor, old, edited_rows)
             drop_outdated_key(cursor, old, key)
             notes += _replace(cursor, old, staged, srid)
         _index(cursor, target)
@@ -106,8 +110,8 @@ def export_table(url: str, destination: Destination, owner: Owner, content: Cont
         write_mark(cursor, with_fingerprint(cursor, mark))
         execute(cursor, "ANALYZE {}", target)
         write_line(cursor, place, content.describe(content.version))
-        if was_edited:
-            content.keep_edited_rows(edited_rows)
+        if alteration:
+            content.keep_edited_rows(edited_rows, alteration)
         content.confirm_lock()
     renamed = {c.attribute: c.name for c in staged.columns if c.name != c.attribute}
     return Adjustments(renamed, notes)
@@ -117,7 +121,11 @@ def exported_versions(url: str, destinations: list[Destination], owner: Owner) -
     """The version of its layer that each table holds, by the database's own word."""
     with session(url) as cursor:
         marks = [own_mark(cursor, destination, owner) for destination in destinations]
-    return [mark.version if mark else None for mark in marks]
+        return [_version_in(cursor, mark) if mark else None for mark in marks]
+
+
+def _version_in(cursor: Cursor, mark: Mark) -> str:
+    return EMPTIED if was_emptied(cursor, mark) else mark.version
 
 
 @contextmanager

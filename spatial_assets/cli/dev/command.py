@@ -43,12 +43,14 @@ def dev(port: int, metrics_port: int) -> Exit:
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
+    from spatial_assets.pipeline.ownership.guarding import require_own_ledger
     from spatial_assets.pipeline.planning import plan_of
     from spatial_assets.pipeline.project import CONFIG_VARIABLE
     from spatial_assets.planner.observations import Observations
 
     # What cannot be used is said once and now, and not by each of Dagster's processes.
     project = open_project()
+    require_own_ledger(project)
     plan_of(project, project.lineage, Observations())
     whole_definitions(project)
     if _answers(port):

@@ -19,10 +19,11 @@ from spatial_assets.pipeline.decisions.subjects import (
 )
 from spatial_assets.pipeline.incidents import incidents
 from spatial_assets.pipeline.incidents.recurring import lasting_remedy
+from spatial_assets.pipeline.ownership.guarding import require_right_to_decide
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.ledger import recalls
-from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.records import Records, typed_version
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import (
     Decision,
@@ -58,7 +59,7 @@ def accept(
     Raises:
         ConfigError: The subject is not waiting for a decision, or there is a doubt which is meant.
     """
-    project.layer(name)
+    require_right_to_decide(project, name)
     if arrival is not None and (version is not None or only == "recall"):
         raise ConfigError("`--arrival` names a delivery. To undo a recall, give only `--version`.")
 
@@ -123,9 +124,7 @@ class _Acceptance:
 
     def of_version(self, start: str, findings: str | None, only: Only) -> Decided:
         """Accept the build with this id, or undo the recall of the version with it."""
-        typed, build = start.strip().lower(), self._rejection
-        if not typed:
-            raise ConfigError("`--version` is blank.")
+        typed, build = typed_version(start), self._rejection
         if build and (
             build.arrival_id or only == "recall" or not str(build.version).startswith(typed)
         ):
@@ -175,7 +174,12 @@ class _Acceptance:
     def _require_no_other_rejection(
         self, could_be_meant: Callable[[ValidationRecord], bool]
     ) -> None:
-        other = recent_rejection(self.records, self._ledger, self.name, self.who, could_be_meant)
+        records, rejection = self.records, self._rejection
+        report = report_of(records, rejection) if rejection else None
+        findings = report.findings if report else []
+        other = recent_rejection(
+            records, self._ledger, self.name, self.who, could_be_meant, findings
+        )
         if other:
             raise self._refusal(
                 f"You may mean {title_of(self.records, other)}, which was rejected ({other.cause}) "

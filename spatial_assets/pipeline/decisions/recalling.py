@@ -7,6 +7,7 @@ from spatial_assets.pipeline.decisions.subjects import (
     subject_of_recall,
 )
 from spatial_assets.pipeline.incidents import incidents
+from spatial_assets.pipeline.ownership.guarding import require_right_to_decide
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.states import frozen_assets
 from spatial_assets.resources.errors import ConfigError
@@ -34,7 +35,7 @@ def recall(
     Raises:
         ConfigError: There is no such version, or none is named and there is a doubt.
     """
-    project.layer(name)
+    require_right_to_decide(project, name)
     with project.ledger.write(dry_run=dry_run) as records:
         ledger = records.snapshot(project.lineage.up_to(name).layers)
         if name not in ledger.served:

@@ -12,6 +12,7 @@ from spatial_assets.pipeline.decisions.repair_preview import (
     repaired_rows,
 )
 from spatial_assets.pipeline.decisions.subjects import Decided, recent_rejection, title_of
+from spatial_assets.pipeline.ownership.guarding import require_right_to_decide
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step, unlocked_step
 from spatial_assets.pipeline.validating.deliveries import read_delivery, recipe_of
@@ -41,7 +42,7 @@ def repair(
     dry_run: bool = False,
 ) -> Decided:
     """Record it for the next refresh, and say what it changes. One that cannot help is refused."""
-    project.layer(name)
+    require_right_to_decide(project, name)
     if name not in project.sources:
         raise ConfigError(
             f"{name} is derived, and is never patched. Repair the source that it is built from."

@@ -138,11 +138,13 @@ def recent_rejection(
     layer: str,
     who: str,
     could_be_meant: Callable[[ValidationRecord], bool],
+    findings: Collection[str] = (),
 ) -> ValidationRecord | None:
     """Return an earlier rejection that this person may still have in mind.
 
     A rejection counts while its incident is open, and for `REMEMBERED_FOR` after the next verdict.
-    A person who has accepted or repaired something since has moved on from it.
+    A person who has accepted or repaired something since has moved on from it. But a repeated
+    `accept` must not waive `findings` of another kind than it did the first time.
     """
     since = now() - REMEMBERED_FOR
     if incident := ledger.incident(layer, IncidentKind.REJECTION):
@@ -153,6 +155,9 @@ def recent_rejection(
         if who == ANYONE
         else records.latest(Decision, layer, is_amendment, Decision.who == who)
     )
+    if own and own.kind == DecisionKind.ACCEPT:
+        accepted_kinds = {*map(_kind_of, own.detail.get("findings", ()))}
+        own = own if accepted_kinds.issuperset(map(_kind_of, findings)) else None
 
     verdicts = records.history(ValidationRecord, layer, ~ValidationRecord.audit, most=MOST_VERDICTS)
     for successor, record in pairwise(verdicts):
@@ -161,6 +166,11 @@ def recent_rejection(
         if record.outcome == Outcome.REJECTED and could_be_meant(record):
             return record
     return None
+
+
+def _kind_of(finding: str) -> tuple[str, ...]:
+    """Return the check and the cause in a finding's id."""
+    return tuple(finding.split("/")[:2])
 
 
 def recent_recalls(ledger: LedgerSnapshot, layers: Collection[str]) -> list[Decision]:

@@ -18,6 +18,7 @@ _WORTH_KEEPING = (AlterationKind.CHANGED, AlterationKind.OPEN, AlterationKind.UN
 _SENTENCES = {
     AlterationKind.MISSING: "{export} was missing, and has been written again.",
     AlterationKind.OTHER_VERSION: "{export} held another version, and has been written again.",
+    AlterationKind.EMPTIED: "{export} had been emptied, and has been written again.",
     AlterationKind.CHANGED: (
         "{export} had been changed by someone else, and has been written again. "
         "The changed file is kept as {kept}"
@@ -32,7 +33,15 @@ _SENTENCES = {
     ),
     AlterationKind.EDITED_ROWS: (
         "{export} had been edited by someone else, and its rows have been replaced. "
-        "The rows as they were are kept as {kept}"
+        "The old rows are kept, until `keep_versions` newer copies exist, as {kept}"
+    ),
+    AlterationKind.UNVERIFIED_ROWS: (
+        "{export} was written by an earlier release, so an edit would not have shown. Its rows "
+        "have been replaced, and the old rows are kept as {kept}"
+    ),
+    AlterationKind.IN_QUARANTINE: (
+        "{export} had been saved in a quarantine folder that has now been pruned. "
+        "The file is kept as {kept}"
     ),
     AlterationKind.LEFT: (
         "{export} is no longer asked for. Someone may have changed it, so it stays in "
@@ -55,12 +64,12 @@ def record_alteration(
         records.add(Alteration(layer=step.name, export=export, kind=kind, kept=kept))
 
 
-def keep_edited_rows(step: Step, table: str, rows: Path) -> None:
-    """Archive the rows of a table that someone has edited."""
+def keep_edited_rows(step: Step, table: str, rows: Path, kind: AlterationKind) -> None:
+    """Archive the rows of a table that someone may have edited."""
     step.confirm_lock()
     project = step.project
     kept = kept_copies.keep_rows(project.store, step.name, rows, project.config.keep_versions)
-    record_alteration(step, table, AlterationKind.EDITED_ROWS, kept)
+    record_alteration(step, table, kind, kept)
 
 
 @dataclass(frozen=True)
@@ -94,9 +103,10 @@ class PublishedFile:
         step.confirm_lock()
 
         if kind in _WORTH_KEEPING:
-            kept = kept_copies.keep_file(
-                step.project.store, step.name, self.name, step.new_folder()
-            )
+            store = step.project.store
+            if not self._holds_recalled_data():  # no limit may keep that published
+                kept_copies.require_room(store, step.name, self.name)
+            kept = kept_copies.keep_file(store, step.name, self.name, step.new_folder())
             record_alteration(step, self.name, kind, kept)
         elif kind:
             record_alteration(step, self.name, kind)
@@ -126,6 +136,13 @@ class PublishedFile:
         if not self._has_recorded_content():
             return None
         return entry | {"stamp": stamp, "checksum": self._checksum, "content": self._content}
+
+    def _holds_recalled_data(self) -> bool:
+        step, entry = self.step, self._entry
+        if entry is None:
+            return False
+        with step.project.ledger.read() as records:
+            return step.ledger.is_tainted(records.version(step.name, entry["version"]))
 
     @cached_property
     def _checksum(self) -> str:

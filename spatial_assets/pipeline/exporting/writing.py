@@ -24,7 +24,7 @@ from spatial_assets.resources.errors import (
     ServiceError,
     SpatialAssetsError,
 )
-from spatial_assets.resources.exports.base import Content, Export
+from spatial_assets.resources.exports.base import EMPTIED, Content, Export
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.ledger.tables import AlterationKind, Version
 from spatial_assets.resources.storage.store import storage_failures
@@ -140,8 +140,8 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
 
     # A table that held the new version already was written by a step that then crashed.
     if entry and not export.file and held not in (entry["version"], version.version):
-        kind = AlterationKind.OTHER_VERSION if held else AlterationKind.MISSING
-        record_alteration(step, export.title, kind)
+        kinds = {None: AlterationKind.MISSING, EMPTIED: AlterationKind.EMPTIED}
+        record_alteration(step, export.title, kinds.get(held, AlterationKind.OTHER_VERSION))
     return {
         "version": version.version,
         "stamp": export.stamp(),

@@ -7,6 +7,7 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.pipeline.incidents import incidents
+from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step, locked_step
 from spatial_assets.pipeline.versions import criteria
@@ -23,6 +24,7 @@ from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
 def audit(project: Project, name: str) -> tuple[Version, Report]:
     """What a checks-only run does. It never looks at a pending delivery."""
+    require_own_ledger(project)
     with locked_step(project, name) as step:
         if name not in step.ledger.served:
             raise ConfigError("It has no published version to check.")

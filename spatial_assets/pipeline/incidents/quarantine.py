@@ -1,6 +1,7 @@
 """Keep a rejected delivery, with its offending rows, its report and its maps."""
 
 import json
+import os
 import secrets
 import shutil
 from pathlib import Path
@@ -11,8 +12,10 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.maps.files import MAPS
 from spatial_assets.pipeline.step import Step
 from spatial_assets.resources.ledger.tables import ValidationRecord
-from spatial_assets.resources.storage.store import Store, install
+from spatial_assets.resources.storage.sqlite_files import logged_bytes, sidecars
+from spatial_assets.resources.storage.store import Location, Store, install
 
+REPORT = "report.json"
 OFFENDING = "offending.gpkg"
 
 
@@ -29,10 +32,10 @@ def put_in_quarantine(
         title = f"arrival-{arrival.number}"
     if validation:
         report = with_samples(validation, folder / OFFENDING)
-        (folder / "report.json").write_text(json.dumps(report.to_dict(), indent=2))
         built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
         for file in (*validation.folder.glob(MAPS), *built):
             shutil.copyfile(file, folder / file.name)
+        (folder / REPORT).write_text(json.dumps(report.to_dict(), indent=2))
     record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"
     step.archive.add(step.name, folder, record.quarantine)
     return report
@@ -44,4 +47,25 @@ def separate_from_snapshots(store: Store, layer: str) -> None:
     if isinstance(folder, Path):
         for file in list(folder.rglob("*")):
             if file.is_file() and file.stat().st_nlink > 1:
+                before = file.stat()
                 install(file, file, move=False)
+                os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))  # see `saved_by_people`
+
+
+def saved_by_people(folder: Location) -> list[Path]:
+    """Return the files that someone has changed or added in a quarantine folder on this machine.
+
+    The report is the last file that the step writes, so theirs are the files that are newer.
+    """
+    if not isinstance(folder, Path) or not (folder / REPORT).exists():
+        return []
+    written_at = (folder / REPORT).stat().st_mtime_ns
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    # Earlier releases wrote the maps and the build after the report.
+    passed_over = {*folder.glob(MAPS), *folder.glob("data.*")}
+    passed_over.update(sidecar for file in files for sidecar in sidecars(file))
+    return [
+        file
+        for file in files
+        if file not in passed_over and (file.stat().st_mtime_ns > written_at or logged_bytes(file))
+    ]

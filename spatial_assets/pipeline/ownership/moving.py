@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spatial_assets.pipeline.exporting.announcing import update_tables
+from spatial_assets.pipeline.ownership.guarding import claim_ledger, require_own_ledger
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.database import database_failures
 from spatial_assets.resources.errors import ConfigError, ServiceError
@@ -47,11 +48,13 @@ def move(old: Project, new: Project) -> Copied:
                 f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. If a move "
                 "filled it, go on with `run`. Otherwise name a new file or database as `ledger`."
             )
+        require_own_ledger(old)
         served = old.ledger.snapshot(old.config.layers).served
         _require_whole(old, served)
         # The archive goes first, so that a new ledger never names files that are not there.
         files = _copy_archive(old.store, new.store) if archive_moves else 0
         rows = copy_rows(old.ledger, new.ledger, old.ledger.owner) if ledger_moves else 0
+        claim_ledger(new)
         if ledger_moves:
             _hand_over(new, served.keys() & new.config.layers.keys())
         return Copied(files, rows, [name for name in served if name not in new.config.layers])

@@ -2,20 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 
+from spatial_assets.pipeline.ownership.guarding import claim_ledger, is_another_projects_ledger
 from spatial_assets.pipeline.project import Project
-from spatial_assets.resources.publishing.receipts import sign_receipt
+from spatial_assets.resources.publishing.receipts import require_ours, sign_receipt
 from spatial_assets.resources.storage.store import shown, storage_failures
 
 
-def take_over(project: Project, layers: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield each layer with each place that has changed hands. No row or file is replaced yet."""
+def take_over(project: Project, layers: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence on each place that changes hands. No row or file is replaced yet.
+
+    Raises:
+        ConfigError: The store has files that the ledger knows nothing of, and so cannot take over.
+    """
     for name in layers:
         project.layer(name)
-    store = project.store
-    for name in layers or project.config.layers:
+    if is_another_projects_ledger(project):
+        claim_ledger(project)
+        yield "Took over the ledger."
+
+    store, names = project.store, layers or [*project.config.layers]
+    for name in names:
         with storage_failures(store.published), project.ledger.lock(name) as confirm:
             if sign_receipt(store, project.ledger, name, confirm, take_over=True):
-                yield name, f"its files in {shown(store.published)}"
+                yield f"{name}: took over its files in {shown(store.published)}."
             for export in project.exports[name]:
                 if export.take_over():
-                    yield name, export.title
+                    yield f"{name}: took over {export.title}."
+
+    with storage_failures(store.published):
+        for name in names:
+            require_ours(store, project.ledger, project.exports[name], inputs=())

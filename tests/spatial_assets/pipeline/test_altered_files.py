@@ -173,6 +173,30 @@ def test_past_the_limit_an_altered_file_stays_and_no_kept_one_is_deleted(site, g
     site.settle()
 
 
+def test_limit_on_kept_files_does_not_keep_recalled_rows_published(site, gpkg, monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_FILES", 1)
+    ask(gpkg, "CREATE TABLE mine (a)")
+    publish(site, 110)
+    with editing(gpkg):
+        site.cli("recall", "stations")
+        site.settle(status=None)
+        assert count_if_sound(gpkg) == 100
+
+
+def test_work_saved_in_a_quarantine_outlives_its_pruning(site):
+    site.settings["keep_versions"] = 2
+    publish(site, 10, status=1)
+    (delivery,) = site.root.glob(".spatial-assets/quarantine/stations/*/delivery/*.gpkg")
+    ask(delivery, "CREATE TABLE layer_styles (qml text)")
+    for count in (11, 12, 13):
+        publish(site, count, status=1)
+
+    (kept,) = site.status()["kept"]
+    assert not delivery.exists()
+    assert ask(kept, "SELECT * FROM layer_styles") == []
+    assert "had been saved in a quarantine folder" in site.cli("history", "stations")
+
+
 def test_saving_into_a_quarantined_delivery_leaves_its_snapshot_whole(site):
     publish(site, 10, status=1)
     (delivery,) = site.root.glob(".spatial-assets/quarantine/stations/*/delivery/*.gpkg")

@@ -61,6 +61,21 @@ def test_late_accept_does_not_publish_a_later_delivery(site, good_one_between):
     site.settle()
 
 
+def test_repeated_bare_accept_does_not_waive_another_kind_of_fault(site):
+    publish(site, STATIONS[:40], status=1)
+    site.cli("accept", "stations", "--why", "80 stations closed")
+    site.settle()
+    publish(site, OLD_DATUM[:40], status=1)
+    assert "is rejected (displaced)" in site.cli("accept", "stations", status=2)
+    assert decisions(site) == 1
+
+
+@pytest.mark.parametrize("decision", ["accept", "recall"])
+def test_one_digit_is_not_taken_for_the_start_of_a_version(site, decision):
+    start = site.versions()["stations"][0]
+    assert "too short for a version" in site.cli(decision, "stations", "--version", start, status=2)
+
+
 def test_rejection_of_long_ago_leaves_no_doubt_once_its_incident_has_closed(site, monkeypatch):
     monkeypatch.setattr(subjects, "REMEMBERED_FOR", timedelta(0))
     publish(site, STATIONS[:40], status=1)

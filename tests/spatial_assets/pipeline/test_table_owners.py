@@ -105,6 +105,81 @@ def test_after_a_lost_ledger_the_printed_command_takes_the_table_over(site, url)
     assert "There is nothing" in site.cli("take-over")
 
 
+def test_of_two_copies_that_both_seem_to_have_moved_only_one_owns_the_table(site, url):
+    copy = Site(shutil.copytree(site.root, site.root.with_name("copy")), postgis=url)
+    moved = Site(site.root.rename(site.root.with_name("moved")), postgis=url)
+    moved.layers = site.layers
+    moved.settle()  # with nothing new to publish
+    assert "another project's table" in publish(copy, 110, status=2)
+    assert table(url)[0] == 100
+
+    copy.cli("take-over")
+    copy.settle()
+    assert "another project's table" in publish(moved, 120, status=2)
+    assert table(url)[0] == 110
+
+
+def test_project_that_moves_and_moves_back_keeps_its_table(site, url):
+    moved = Site(site.root.rename(site.root.with_name("moved")), postgis=url)
+    publish(moved, 110)
+    moved.root.rename(site.root)
+    publish(site, 120)
+    assert table(url)[0] == 120
+
+
+@pytest.mark.parametrize("has_archive", [False, True])
+def test_clone_that_keeps_a_postgres_ledger_changes_nothing(postgres, url, tmp_path, has_archive):
+    shared = {"postgis": url, "ledger": postgres.new_database()}
+    site, clone = Site(tmp_path / "site", **shared), Site(tmp_path / "clone", **shared)
+    publish(site, 100)
+    if has_archive:
+        shutil.copytree(site.root, clone.root)
+    before = site.history("stations")
+
+    clone.deliver("stations", STATIONS[:99], exports=["postgis"])
+    for words in (["run"], ["recall", "stations"]):
+        assert "The ledger is another project's" in clone.cli(*words, status=2)
+    clone.step("stations")
+    assert (table(url)[0], site.history("stations")) == (100, before)
+
+    assert "Took over the ledger" in clone.cli("take-over")
+    clone.settle()
+    assert table(url)[0] == 99
+    site.cli("run", status=2)
+
+
+def test_project_with_a_postgres_ledger_goes_on_after_its_folder_has_moved(postgres, url, tmp_path):
+    shared = {"postgis": url, "ledger": postgres.new_database()}
+    publish(site := Site(tmp_path / "site", **shared), 100)
+    publish(Site(site.root.rename(tmp_path / "moved"), **shared), 110)
+    assert table(url)[0] == 110
+
+
+def test_decision_in_the_ledger_that_move_has_left_behind_is_refused(site, url):
+    new = Site(site.root, postgis=url, ledger="new/ledger.db", archive="new/archive")
+    new.config, new.layers = site.root / "new.yaml", site.layers
+    new.configure()
+    site.cli("move", new.config)
+
+    assert "use only the new ledger" in site.cli("recall", "stations", status=2)
+    assert site.ledger_rows()["decisions"] == 0
+
+
+def test_take_over_names_the_files_that_a_new_ledger_cannot_vouch_for(site, url):
+    shutil.rmtree(site.root / ".spatial-assets")
+    output = site.cli("take-over", status=2)
+    assert "took over PostGIS table stations" in output
+    assert "stations.parquet" in output
+
+
+def test_emptied_table_is_stale_and_is_filled_again(site, url):
+    query(url, "TRUNCATE stations")
+    assert site.states() == {"stations": "stale"}
+    assert "PostGIS table stations had been emptied" in site.cli("run")
+    assert table(url)[0] == 100
+    assert "kept" not in site.status()
+
+
 def test_run_says_that_it_has_put_back_a_dropped_table(site, url):
     query(url, "DROP TABLE stations")
     assert "PostGIS table stations was missing, and has been written again" in site.cli("run")

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text, nullable=False),
         sa.Column("inherited", sa.JSON, nullable=False),
         sa.Column("copy_of", sa.Text),
+        sa.Column("archive", sa.Text),
         sa.Column("upgraded_at", sa.DateTime(timezone=True)),
     )
     op.create_table(

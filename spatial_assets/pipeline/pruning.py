@@ -3,12 +3,16 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from spatial_assets.pipeline.incidents.quarantine import saved_by_people
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.states import frozen_assets
 from spatial_assets.resources.ledger.locks import BusyError
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.retention import prune
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
+from spatial_assets.resources.ledger.tables import Alteration, AlterationKind
+from spatial_assets.resources.storage.kept_copies import keep_archived_file
+from spatial_assets.resources.storage.store import Confirm
 
 
 def unused_folders(
@@ -40,5 +44,16 @@ def prune_layers(project: Project, released: Collection[str]) -> None:
                 ledger = records.snapshot(project.lineage.up_to(name).layers)
                 unused = unused_folders(project, records, ledger, name)
             for folder in unused:
-                confirm()
-                project.store.discard(folder)
+                discard_unused(project, name, folder, confirm)
+
+
+def discard_unused(project: Project, name: str, folder: str, confirm: Confirm) -> None:
+    """Delete a pruned folder from the archive, but keep what someone has saved in a quarantine."""
+    confirm()
+    store = project.store
+    for file in saved_by_people(store.archive / folder) if folder.startswith("quarantine/") else ():
+        kept = keep_archived_file(store, name, file)
+        kind = AlterationKind.IN_QUARANTINE
+        with project.ledger.write() as records:
+            records.add(Alteration(layer=name, export=file.name, kind=kind, kept=kept))
+    store.discard(folder)
