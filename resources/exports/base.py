@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
-from spatial_assets.resources.ledger.ledger import Ledger
-from spatial_assets.resources.ledger.tables import AlterationKind
 from spatial_assets.resources.storage.store import Confirm, Store
+
+if TYPE_CHECKING:  # `check` needs the kinds of export, and must not wait for SQLAlchemy to load
+    from spatial_assets.resources.ledger.ledger import Ledger
+    from spatial_assets.resources.ledger.tables import AlterationKind
 
 EMPTIED = "emptied"
 """The stamp of a table that someone has emptied."""
@@ -30,7 +32,7 @@ class Content:
     """To be called just before a table's transaction is committed."""
     make_way: Callable[[str | None], None]
     """To be called just before a file is replaced, with the new file's content checksum."""
-    keep_edited_rows: Callable[[Path, AlterationKind], None]
+    keep_edited_rows: Callable[[Path, "AlterationKind"], None]
     """Takes a file of a table's old rows, if someone may have edited them."""
 
 
@@ -57,7 +59,7 @@ class Export(ABC):
     layer: str
     store: Store
     settings: ExportSettings
-    ledger: Ledger
+    ledger: "Ledger"
 
     url_key: ClassVar[str | None] = None
     """The top-level key of layers.yaml that gives its `url`, if this kind needs one."""

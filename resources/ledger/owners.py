@@ -14,8 +14,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from spatial_assets.resources.ledger import TABLE_TARGET
 from spatial_assets.resources.ledger.records import Records
-from spatial_assets.resources.ledger.tables import TABLE_TARGET, Home, Publication, now
+from spatial_assets.resources.ledger.tables import Home, Publication, now
 from spatial_assets.resources.storage.digests import digest
 
 ID_BYTES = 16

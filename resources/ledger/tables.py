@@ -248,10 +248,6 @@ class Decision(Table):
         return Repair(**self.detail, rows=unpack_rows(self.rows) if self.rows else None)
 
 
-TABLE_TARGET = "postgis"
-"""In `Progress.exports`, how the name of a table in PostGIS begins."""
-
-
 class Progress(Table):
     """How far the last refresh got, so that the next can skip it or finish it."""
 

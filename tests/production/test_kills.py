@@ -140,7 +140,7 @@ def test_kills_while_fetching_publishing_exporting_and_rolling_back(any_ledger_s
         while killer.kills.total() < KILLS_PER_LEDGER:
             before = served
             if earlier != served and rng.random() < RECALL_SHARE:
-                site.cli("recall", "stations", "--why", "It is wrong.", status=None)
+                site.cli("recall", "stations", "--version", site.versions()["stations"])
                 served = earlier
             else:
                 delivered += 1

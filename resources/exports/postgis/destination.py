@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import unquote
 
-from spatial_assets.resources.ledger.tables import TABLE_TARGET
+from spatial_assets.resources.ledger import TABLE_TARGET
 
 
 @dataclass(frozen=True)

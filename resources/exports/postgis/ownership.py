@@ -11,9 +11,9 @@ from psycopg2 import sql
 
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.exports.postgis.destination import Destination
+from spatial_assets.resources.ledger import TABLE_TARGET
 from spatial_assets.resources.ledger.locks import advisory_key
 from spatial_assets.resources.ledger.owners import Owner
-from spatial_assets.resources.ledger.tables import TABLE_TARGET
 from spatial_assets.resources.postgis.schemas import usable_schema
 from spatial_assets.resources.postgis.session import Cursor, execute, waiting_for, writing
 

@@ -1,5 +1,6 @@
 """Make Ctrl-C, SIGTERM and a closed terminal stop any command at once, and let it clear up."""
 
+import logging
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ def raise_on_stop_signals() -> None:
     numbers = stop_signals()
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
+    # SQLAlchemy would log a traceback for an interrupt that comes as a connection is closed.
+    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
 
     # Python runs a handler only once a query has returned, but writes to this pipe at once.
     reader, writer = os.pipe()

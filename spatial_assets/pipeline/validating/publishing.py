@@ -94,10 +94,10 @@ def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
     """
     recipe_id = new.version
     with step.project.ledger.read() as records:
-        same_origin = Version.source_hash == new.source_hash, KEPT | (Version.version == recipe_id)
-        alike = [
-            each for each in records.versions(step.name, *same_origin) if each.inputs == new.inputs
-        ]
+        # Two queries, since an OR could use no index, and would read the layer's whole history.
+        kept = records.versions(step.name, KEPT, Version.source_hash == new.source_hash)
+        namesake = records.session.get(Version, (step.name, recipe_id))
+        alike = [each for each in kept if each.inputs == new.inputs]
 
     for known in alike:
         # Stored format 1 hashed its recipes in another way.
@@ -108,7 +108,6 @@ def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
             return known
 
     # A version whose file is pruned or lost cannot be compared, so its recipe must speak for it.
-    namesake = next((each for each in alike if each.version == recipe_id), None)
     has_other_rows = namesake and not namesake.pruned and step.archive.artifact_if_whole(namesake)
     if has_other_rows or not step.layer.is_reproducible:
         new.take_id(id_by_content(recipe_id, new.checksum))

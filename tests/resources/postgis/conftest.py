@@ -57,7 +57,7 @@ def export(url, tmp_path):
         )
         writer.finish([1])
         content = Content(
-            version, extract, describe, tmp_path, lock, make_way=str, keep_edited_rows=str
+            version, extract, describe, tmp_path, lock, make_way=str, keep_edited_rows=print
         )
         return postgis_table(to, layer, **settings).write(content)
 

@@ -96,7 +96,8 @@ def test_accept_does_not_cover_what_an_edit_brings_to_light(site):
     site.cli("accept", "stations")
     site.configure(stations={"extent": [-1.3, 52.45, -1.19, 52.56]})
     assert "rejected (outside_expected)" in site.settle(status=1)
-    site.cli("accept", "stations")
+    findings = site.status()["incidents"][0]["subject"]["findings"]
+    site.cli("accept", "stations", "--arrival", 2, "--findings", findings)
     site.settle()
     site.configure(stations={"extent": [-1.3, 52.45, -1.21, 52.56]})
     assert "rejected (outside_expected)" in site.settle(status=1)

@@ -134,7 +134,7 @@ def test_since_recalls_a_stretch_of_versions(site):
     good = site.versions()
     first_bad = redeliver(site, STATIONS[:110])
     redeliver(site, STATIONS[:100])
-    assert "no single version" in site.cli("recall", "stations", "--since", "zzz", status=2)
+    assert "no single version" in site.cli("recall", "stations", "--since", "zzzz", status=2)
     site.cli("recall", "stations", "--since", first_bad[:6])
     site.settle()
     assert site.versions() == good
