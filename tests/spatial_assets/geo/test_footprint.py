@@ -34,7 +34,7 @@ def test_row_that_jumps_is_found_among_the_edits_of_a_large_layer():
     now[BLOCK + 6] = to_marks(np.array([[10.0], [13.0]]))[0]
     now = now[3:]
     (warning,) = jumps(before, now, *differences(before, now), Numbering())
-    assert warning.text.startswith(f"Row {BLOCK + 4:,} seems to have jumped 3")
+    assert warning.message.startswith(f"Row {BLOCK + 4:,} seems to have jumped 3")
 
 
 def test_rows_picked_from_a_file_come_in_the_order_asked_for(tmp_path):

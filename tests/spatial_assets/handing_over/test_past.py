@@ -116,7 +116,7 @@ def test_box_may_cross_the_antimeridian(site):
 def test_choice_that_cannot_be_met_says_why(past):
     for choice, sentence in [
         ({"version": "zzzz"}, 'no single version "zzzz"'),
-        ({"version": ""}, "no single version"),
+        ({"version": ""}, "too short for a version"),
         ({"as_of": "2024-02-01"}, "had not been published by 2024-02-01"),
         ({"as_of": "03/04/2024"}, "as_of: .* not a time such as"),
         ({"as_of": "2024-03-05", "version": "a"}, "not both"),
