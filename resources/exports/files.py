@@ -95,7 +95,7 @@ class FlatGeobuf(FileExport):
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.flatgeobuf import write_flatgeobuf
+        from spatial_assets.resources.formats.flatgeobuf.writer import write_flatgeobuf
 
         return write_flatgeobuf(extract, path, layer)
 

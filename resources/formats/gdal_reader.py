@@ -16,7 +16,6 @@ import pyarrow as pa
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.resources import gdal, limits
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats import gml
 from spatial_assets.resources.formats.core import integrity, temporal
 from spatial_assets.resources.formats.core.batches import BATCH_BYTES, MOST_BATCH_ROWS
 from spatial_assets.resources.formats.core.crs_codes import as_listed
@@ -28,8 +27,9 @@ from spatial_assets.resources.formats.core.features import (
 )
 from spatial_assets.resources.formats.core.inference import infer
 from spatial_assets.resources.formats.gdal import gdal_layers, gdal_warnings, layer_choice
-from spatial_assets.resources.formats.geojson import guard as geojson
+from spatial_assets.resources.formats.geojson import review as geojson
 from spatial_assets.resources.formats.geopackage import columns as sqlite_columns
+from spatial_assets.resources.formats.gml import review as gml
 from spatial_assets.resources.formats.shapefile import rings
 
 # GDAL may quote a whole feature in a complaint.

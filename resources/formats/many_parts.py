@@ -14,7 +14,8 @@ from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.geo.proj.interpretation import label
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.core import combining, parts
+from spatial_assets.resources.formats.core import combining
+from spatial_assets.resources.formats.core import file_names as parts
 from spatial_assets.resources.formats.core.batches import joined
 from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
 from spatial_assets.resources.formats.match_names import series

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.core import parts
+from spatial_assets.resources.formats.core import file_names as parts
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,

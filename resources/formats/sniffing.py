@@ -6,7 +6,7 @@ import re
 import zlib
 from pathlib import Path
 
-from spatial_assets.resources.formats.core import parts
+from spatial_assets.resources.formats.core import file_names as parts
 
 KNOWN_SUFFIXES = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
 _HEAD_BYTES = 2**20  # enough to see where the first line of JSON lines ends

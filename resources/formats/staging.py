@@ -6,14 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats import gml, gpx
 from spatial_assets.resources.formats.core import integrity, searching
 from spatial_assets.resources.formats.core.features import undecodable
-from spatial_assets.resources.formats.core.parts import GEOJSON, JSON_LINES, SQLITE, parts, suffix
+from spatial_assets.resources.formats.core.file_names import (
+    GEOJSON,
+    JSON_LINES,
+    SQLITE,
+    parts,
+    suffix,
+)
 from spatial_assets.resources.formats.gdal import gdal_layers
 from spatial_assets.resources.formats.gdal_reader import Dataset, failures
-from spatial_assets.resources.formats.geojson import guard as geojson
-from spatial_assets.resources.formats.shapefile import dbf_guard as dbf
+from spatial_assets.resources.formats.geojson import review as geojson
+from spatial_assets.resources.formats.gml import review as gml
+from spatial_assets.resources.formats.gpx import guard as gpx
+from spatial_assets.resources.formats.shapefile import dbf_review as dbf
 
 _XML = (".gml", ".xml", ".gpx", ".jml")
 _JSON = (*GEOJSON, ".topojson", *JSON_LINES)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
-from spatial_assets.resources.formats.core.parts import SQLITE, suffix
+from spatial_assets.resources.formats.core.file_names import SQLITE, suffix
 
 
 def require_inside(folder: Path, files: Iterable[Path]) -> None:

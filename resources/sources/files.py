@@ -14,7 +14,7 @@ from upath import UPath
 
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
 from spatial_assets.resources.formats.core.features import ReadOptions
-from spatial_assets.resources.formats.core.parts import SIDECARS, is_clutter, parts, suffix
+from spatial_assets.resources.formats.core.file_names import SIDECARS, is_clutter, parts, suffix
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,

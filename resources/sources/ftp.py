@@ -19,7 +19,7 @@ from spatial_assets.resources.errors import (
     ServiceError,
     StillArrivingError,
 )
-from spatial_assets.resources.formats.core import parts
+from spatial_assets.resources.formats.core import file_names as parts
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,

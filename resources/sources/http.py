@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 
 from spatial_assets.resources.errors import DeliveryError, ServiceError, StillArrivingError
-from spatial_assets.resources.formats.core import parts
+from spatial_assets.resources.formats.core import file_names as parts
 from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
 from spatial_assets.resources.sources.base import (
     NO_ANSWER,

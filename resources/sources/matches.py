@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 from spatial_assets.resources.formats import match_names
-from spatial_assets.resources.formats.core.parts import suffix
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
 
 if TYPE_CHECKING:

@@ -28,7 +28,7 @@ from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import compare
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions
-from spatial_assets.resources.formats.core.parts import PARQUET, parts, suffix
+from spatial_assets.resources.formats.core.file_names import PARQUET, parts, suffix
 from spatial_assets.resources.formats.reading import layer_names, open_features
 from spatial_assets.resources.sources.file_guards import require_closed, require_inside
 from spatial_assets.resources.storage.store import storage_failures

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.core.parts import is_clutter, suffix
+from spatial_assets.resources.formats.core.file_names import is_clutter, suffix
 
 _BLOCK = 2**20
 _DEFLATE64 = 9

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import choose_layer
-from spatial_assets.resources.formats.core.parts import suffix
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.gdal import gdal_layers
 
 # GDAL gives any GPX file five layers. These two only repeat the vertices of routes and tracks.

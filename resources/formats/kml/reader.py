@@ -21,7 +21,7 @@ from spatial_assets.resources.formats.core.features import (
     free_name,
     undecodable,
 )
-from spatial_assets.resources.formats.core.parts import suffix
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.kml import attributes as kml_attributes
 from spatial_assets.resources.formats.kml import geometry as kml_geometry
 

@@ -11,8 +11,8 @@ import shapely
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.resources import gdal
 from spatial_assets.resources.formats.core import integrity, searching
-from spatial_assets.resources.formats.geojson import guard as geojson
-from spatial_assets.resources.formats.gml import require_declared_numbers
+from spatial_assets.resources.formats.geojson import review as geojson
+from spatial_assets.resources.formats.gml.review import require_declared_numbers
 from spatial_assets.resources.formats.reading import layer_names
 from tests.support.reading import columns_of
 from tests.support.shapes import frame
