@@ -5,10 +5,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import ClassVar, Self
 
 from spatial_assets.resources.exports.base import Content, Export, Written
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
+from spatial_assets.resources.formats.base import Writer
 from spatial_assets.resources.storage.digests import checksum, content_checksum
 from spatial_assets.resources.storage.sqlite_files import is_geopackage
 
@@ -78,57 +80,17 @@ class PMTiles(Artifact):
         return Adjustments()
 
 
-class GeoPackage(FileExport):
-    suffix = ".gpkg"
-    media_type = "application/geopackage+sqlite3"
+def export_kind(writer: Writer) -> type[FileExport]:
+    """Return the kind of export that a format's writer gives."""
 
-    @staticmethod
-    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.geopackage.writer import write_geopackage
+    class WrittenFile(FileExport):
+        suffix = writer.suffix
+        media_type = writer.media_type
+        is_always_wgs84 = writer.is_always_wgs84
 
-        return write_geopackage(extract, path, layer)
+        @staticmethod
+        def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+            adjustments: Adjustments = resolve_name(writer.function)(extract, path, layer)
+            return adjustments
 
-
-class FlatGeobuf(FileExport):
-    suffix = ".fgb"
-    media_type = "application/vnd.flatgeobuf"
-
-    @staticmethod
-    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.flatgeobuf.writer import write_flatgeobuf
-
-        return write_flatgeobuf(extract, path, layer)
-
-
-class Shapefile(FileExport):
-    suffix = ".shp.zip"
-    media_type = "application/zip"
-
-    @staticmethod
-    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.shapefile.writer import write_shapefile
-
-        return write_shapefile(extract, path, layer)
-
-
-class GeoJSON(FileExport):
-    suffix = ".geojson"
-    media_type = "application/geo+json"
-    is_always_wgs84 = True
-
-    @staticmethod
-    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.geojson.writer import write_geojson
-
-        return write_geojson(extract, path, layer)
-
-
-class CSV(FileExport):
-    suffix = ".csv"
-    media_type = "text/csv"
-
-    @staticmethod
-    def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        from spatial_assets.resources.formats.tables.writer import write_csv
-
-        return write_csv(extract, path, layer)
+    return WrittenFile

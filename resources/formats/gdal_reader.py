@@ -1,85 +1,31 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
-import re
-import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from pathlib import Path
-from xml.parsers.expat import ExpatError
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
-from spatial_assets.resources import gdal, limits
-from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.core import integrity, temporal
+from spatial_assets.resources import gdal
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.core import temporal
 from spatial_assets.resources.formats.core.batches import BATCH_BYTES, MOST_BATCH_ROWS
-from spatial_assets.resources.formats.core.crs_codes import as_listed
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
     ReadOptions,
-    undecodable,
 )
 from spatial_assets.resources.formats.core.inference import infer
 from spatial_assets.resources.formats.gdal import gdal_layers, gdal_warnings, layer_choice
-from spatial_assets.resources.formats.geojson import review as geojson
-from spatial_assets.resources.formats.geopackage import columns as sqlite_columns
-from spatial_assets.resources.formats.gml import review as gml
-from spatial_assets.resources.formats.shapefile import rings
+from spatial_assets.resources.formats.gdal.dataset import Dataset, Parser, failures
+from spatial_assets.resources.formats.registry import format_of_driver, guard_of
 
 # GDAL may quote a whole feature in a complaint.
 MOST_COMPLAINT_CHARACTERS = 200
-_DEFAULTS = ("EPSG:4326", "EPSG:4979")
 _NAMELESS_IDS = ("fid", "ogc_fid")
-_WITHOUT_SCHEMA = (*geojson.DRIVERS, "TopoJSON", "GPX")
-
-
-Parser = Callable[[pa.Array], pa.Array]
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """A file made ready for GDAL."""
-
-    path: Path
-    name: str
-    """What its publisher calls it."""
-    size: int
-    options: dict[str, str] = field(default_factory=dict)
-    declared: int | None = None
-    crs_is_default: bool = False
-    denies_wgs84: bool = False
-    """It names another CRS. GDAL falls back to WGS 84 if it cannot resolve that one."""
-    untyped: bool = False
-    """GML with no schema, read as text because GDAL's guesses clip and trim numbers."""
-    has_one_layer: bool = False
-    decode_from: str | None = None
-    parsers: dict[int, Parser] = field(default_factory=dict)
-    """For the columns, by position, that were turned to text so that GDAL would not round them."""
-    repeated_geometries: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By layer and column, the GML properties that a feature has more than once."""
-    notes: list[str] = field(default_factory=list)
-
-
-@contextmanager
-def failures(dataset: Dataset) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise undecodable(dataset.name, dataset.decode_from) from None
-    except (OSError, ValueError, pa.ArrowException, sqlite3.Error, ExpatError) as error:
-        reason = str(error).replace(str(dataset.path), dataset.name)
-        if "Too large feature" in reason or "OGR_GEOJSON_MAX_OBJ_SIZE" in reason:
-            reason = f"a feature is past the limit of {limits.VERTICES_PER_FEATURE:,} vertices"
-        # GDAL gives no code for a file that ends too soon, so its words must tell.
-        is_cut_off = re.search("cut off|beyond the end|Unterminated|premature", reason)
-        defect = Defect.CUT_OFF if is_cut_off else Defect.OTHER
-        raise DeliveryError(f"{dataset.name} cannot be read.", defect, detail=reason) from None
 
 
 def layer_names(dataset: Dataset) -> list[str]:
@@ -95,9 +41,9 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             if not dataset.has_one_layer:
                 choice = layer_choice.choose(dataset.path, options.layer, dataset.name)
             layer = _Layer(dataset, choice, options.id_columns)
-            crs = layer.crs()
+            crs = layer.guard.crs()
             parsers, as_before = layer.parsers(), []
-            if dataset.untyped or layer.info.driver in geojson.DRIVERS:
+            if layer.guard.guesses_types:
                 as_before = [name for name in parsers if name in options.text_columns]
                 parsers = {name: parse for name, parse in parsers.items() if name not in as_before}
             count = layer.info.count
@@ -105,7 +51,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             reader = stack.enter_context(layer.stream(rows=min(max(rows, 1), MOST_BATCH_ROWS)))
             batches = layer.whole_batches(reader)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
-            ids = _id_field(layer.info, first, options)
+            ids = _id_field(layer.info, first, options) if layer.guard.has_real_ids else None
             convert = partial(layer.converted, ids, parsers)
             attributes = pa.schema(list(convert(first.slice(0, 0), 0).schema)[:-1])
 
@@ -124,7 +70,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             dataset.crs_is_default,
             declared,
             [*dataset.notes],
-            declares_columns=not (dataset.untyped or layer.info.driver in _WITHOUT_SCHEMA),
+            declares_columns=layer.guard.declares_columns,
             text_columns=as_before,
         )
 
@@ -133,47 +79,25 @@ class _Layer:
     def __init__(
         self, dataset: Dataset, choice: layer_choice.Choice, id_columns: Collection[str]
     ) -> None:
-        self.dataset, self.choice, self.id_columns = dataset, choice, id_columns
+        self.dataset, self.choice = dataset, choice
         self.info = info = gdal_layers.layer_info(
             dataset.path, choice.layer, choice.geometry, dataset.options
         )
         if not info.geometries:
             raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
-        if info.driver == "GML":
-            integrity.require_one_crs(dataset.path, dataset.name)
-            gml.require_declared_numbers(dataset.path, info.fields)
-        if twice := dataset.repeated_geometries.get((info.name, info.geometries[choice.geometry])):
-            raise ValueError(f'a feature has several geometries in "{twice}", and a row holds one')
-        as_text = {"DATE_AS_STRING": "YES"} if info.driver == "GeoJSON" else {}
-        self.options = dataset.options | as_text
+        self.guard = guard_of(format_of_driver(info.driver))(dataset, choice, info)
+        self.guard.review()
+
+        self.options = dataset.options | self.guard.open_options
         self.stream = partial(gdal_layers.arrow_stream, dataset.path, choice.layer, self.options)
         left_out, complaints = gdal_warnings.columns_left_out(info.complaints)
-        self.restored, self.replaced = self._restore(left_out)
+        self.restored, self.replaced = self.guard.restore(left_out, id_columns)
         self.harmless = gdal_warnings.harmless_beside(self.replaced)
         self._require_no_loss([said for said in complaints if not self.harmless.search(said[1])])
 
-    def _restore(self, left_out: list[str]) -> tuple[pa.Table, list[str]]:
-        """Columns that GDAL loses, read without it; and the fields of its own that they replace."""
-        path, name, info = self.dataset.path, self.dataset.name, self.info
-        if info.driver in geojson.DRIVERS:
-            return geojson.review(path, name, info.count, dict(info.fields), self.id_columns)
-        if info.driver not in sqlite_columns.DRIVERS:
-            return pa.table({}), []
-        restored, geometries = sqlite_columns.restore(path, info, left_out)
-        if geometries and not self.choice.names_geometry:
-            raise layer_choice.unregistered(name, info.name, info.geometries[0], geometries)
-        return restored, restored.column_names
-
-    def crs(self) -> str | None:
-        info = self.info
-        if info.driver == "GPKG" and info.crs:
-            return as_listed(info.crs, sqlite_columns.crs_definition(self.dataset.path, info.name))
-        return None if self.dataset.denies_wgs84 and info.crs in _DEFAULTS else info.crs
-
     def parsers(self) -> dict[str, Parser]:
         """For the columns that are read as text. A first pass over just those finds their types."""
-        kinds = [*temporal.TYPES] if self.info.driver == "GeoJSON" else ["OFTDateTime"]
-        kinds = ["OFTString"] if self.dataset.untyped else kinds
+        kinds = ["OFTString"] if self.dataset.untyped else self.guard.temporal_types
         columns = {n: t for n, t in self.info.fields if t in kinds and n not in self.replaced}
         if not columns:
             return {}
@@ -201,19 +125,14 @@ class _Layer:
     def _require_no_loss(self, said: gdal.Complaints) -> None:
         path = self.dataset.path
         for is_error, text in sorted(dict.fromkeys(said), key=lambda each: not each[0]):
-            if not is_error and gdal_warnings.OF_BLANK.search(text) and self._has_blank_geometry:
+            if not is_error and self.guard.excuses(text):
                 continue
             row = gdal_layers.feature_behind(text, path, self.choice.layer, self.options)
-            # These drivers parse some features ahead of the one that they give.
-            at = "at or soon after" if self.info.driver in ("GeoJSON", "GPX", "GML") else "at"
+            at = "at or soon after" if self.guard.reads_ahead else "at"
             place = f", {at} feature {row:,}" if row else ""
             what = "a feature is corrupt" if is_error else "part of it would be lost or altered"
             quote = text[:MOST_COMPLAINT_CHARACTERS].replace(f"field {path.stem}.", "field ")
             raise ValueError(f"{what}{place}. GDAL says: {quote}")
-
-    @cached_property
-    def _has_blank_geometry(self) -> bool:
-        return geojson.has_blank_geometry(self.dataset.path)
 
     def converted(
         self,
@@ -240,9 +159,7 @@ class _Layer:
                 values = _decoded(values, encoding)
             columns.append((pa.field(name, values.type), values))
         columns += restored.values()
-        wkb = batch.column(fields + 1 + self.choice.geometry)
-        if self.info.driver == "ESRI Shapefile":
-            wkb = rings.nested(wkb)
+        wkb = self.guard.mend_geometry(batch.column(fields + 1 + self.choice.geometry))
         schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
         return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
@@ -252,7 +169,7 @@ def _id_field(
 ) -> pa.Field | None:
     """A column for the feature ids, if they are asked for or say more than the row number does."""
     name = info.fid_column
-    if not name or name in dict(info.fields) or info.driver in geojson.DRIVERS:
+    if not name or name in dict(info.fields):
         return None
     if name.lower() not in _NAMELESS_IDS:
         return pa.field(name, pa.int64())

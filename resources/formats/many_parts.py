@@ -15,10 +15,11 @@ from spatial_assets.checks.core.parts import Part
 from spatial_assets.geo.proj.interpretation import label
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import combining
-from spatial_assets.resources.formats.core import file_names as parts
 from spatial_assets.resources.formats.core.batches import joined
 from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.match_names import series
+from spatial_assets.resources.formats.registry import SPATIAL
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.wording import listed
 
@@ -101,12 +102,10 @@ def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
             heads[name] = found.head(name)
         except DeliveryError as error:
             errors[name] = error
-    formats = {parts.suffix(found.paths[name]) for name in heads}
+    formats = {suffix(found.paths[name]) for name in heads}
     for name, failure in errors.items():
-        kind = parts.suffix(found.paths[name])
-        may_be_spatial = (
-            kind in formats or kind in parts.SPATIAL or failure.defect is Defect.ENCODING
-        )
+        kind = suffix(found.paths[name])
+        may_be_spatial = kind in formats or kind in SPATIAL or failure.defect is Defect.ENCODING
         if may_be_spatial or not heads:
             raise failure
     if errors:

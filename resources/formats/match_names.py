@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import pairwise
 from statistics import median_low
 
-from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
+from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
 
 _YEAR = r"(?:19[5-9]|20[0-4])\d"  # narrow, because sheets and postcodes have four digits too
 _MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"

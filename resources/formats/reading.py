@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from spatial_assets.resources.errors import Defect, DeliveryError
-from spatial_assets.resources.formats.core import file_names as parts
+from spatial_assets.resources.formats.base import Reader
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
@@ -21,9 +21,12 @@ from spatial_assets.resources.formats.core.features import (
     distinct_names,
     undecodable,
 )
+from spatial_assets.resources.formats.core.file_names import PACKED, files_below, suffix
 from spatial_assets.resources.formats.core.unpacking import unpack
+from spatial_assets.resources.formats.datasets import datasets
 from spatial_assets.resources.formats.kml import reader as kml
 from spatial_assets.resources.formats.pages.manifest import is_download
+from spatial_assets.resources.formats.registry import format_of, reader_of
 from spatial_assets.resources.formats.sniffing import sniffed_suffix
 
 MOST_DEPTH = 2
@@ -61,14 +64,14 @@ def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
         found, options = named, replace(options, layer=None)
     elif options.layer:
         for name, each in found.items():  # a file of one layer would otherwise be read as it is
-            if parts.suffix(each) == ".shp":
+            if suffix(each) == ".shp":
                 raise DeliveryError(f'No part is called "{options.layer}". One is {name}.')
     return many_parts.read(found, options, partial(open_features, scratch=scratch))
 
 
 def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, Path]]:
     """With their paths from the top, which pass through archives."""
-    if not (_is_packed(path) or path.is_dir()) or parts.suffix(path) in (".kmz", ".gdb"):
+    if not (_is_packed(path) or path.is_dir()) or suffix(path) in (".kmz", ".gdb"):
         yield "" if depth else path.name, path
         return
     if depth > MOST_DEPTH:
@@ -76,8 +79,8 @@ def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, 
     folder = path
     if _is_packed(path):
         unpack(path, folder := Path(tempfile.mkdtemp(dir=scratch), "unpacked"))
-    sure, perhaps = parts.datasets(folder)
-    plain = [file for file in parts.files_below(folder) if parts.suffix(file) in (".txt", "")]
+    sure, perhaps = datasets(folder)
+    plain = [file for file in files_below(folder) if suffix(file) in (".txt", "")]
     if not (members := sorted([*sure, *perhaps] or plain, key=_in_natural_order)):
         raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read.")
     for member in members:
@@ -98,18 +101,14 @@ def layer_names(path: Path) -> list[str]:
         found = _filled(_datasets(path, Path(folder)), path.name)
         if len(found) > 1:
             return _names(found)
-        kind = parts.suffix(found[0])
-        if kind in parts.WORKBOOKS:
-            from spatial_assets.resources.formats.tables.sheets import workbook_sheets
-
-            return [*workbook_sheets(found[0], ReadOptions())]
-        if kind in (*parts.PARQUET, *parts.TEXT_TABLES, *parts.PACKED) or kml.is_kml(found[0]):
+        if reader := _own_reader(found[0]):
+            return reader.layer_names(found[0])
+        if suffix(found[0]) in PACKED:
             return [found[0].stem]
-        from spatial_assets.resources.formats import gdal_reader as ogr
-        from spatial_assets.resources.formats import staging
+        from spatial_assets.resources.formats import gdal_reader, staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
-        return [found[0].stem] if dataset.has_one_layer else ogr.layer_names(dataset)
+        return [found[0].stem] if dataset.has_one_layer else gdal_reader.layer_names(dataset)
 
 
 def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
@@ -152,9 +151,9 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
         unpack(path, folder := scratch / "unpacked")
     if not folder.is_dir():
         return [path]
-    sure, perhaps = parts.datasets(folder)
+    sure, perhaps = datasets(folder)
     if not (sure or perhaps):
-        names = ", ".join(file.name for file in [*parts.files_below(folder)][:8]) or "nothing"
+        names = ", ".join(file.name for file in [*files_below(folder)][:8]) or "nothing"
         raise DeliveryError(
             f"{path.name} holds no .shp or other dataset that can be read. It holds {names}."
         )
@@ -162,7 +161,7 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
 
 
 def _is_packed(path: Path) -> bool:
-    return parts.suffix(path) in parts.PACKED and not path.is_dir()
+    return suffix(path) in PACKED and not path.is_dir()
 
 
 def _names(datasets: list[Path]) -> list[str]:
@@ -176,36 +175,35 @@ def _names(datasets: list[Path]) -> list[str]:
 
 @contextmanager
 def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
-    # Each reader is imported on demand: GDAL alone takes a third of a second.
-    kind = parts.suffix(path)
+    # These are imported on demand, since GDAL alone takes a third of a second.
     if is_download(path):
         from spatial_assets.resources.formats.pages import reading
 
         with reading.read(path, options, scratch) as features:
             yield features
-    elif options.xy and kind not in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
+        return
+
+    reader = _own_reader(path)
+    if options.xy and not (reader and reader.takes_xy):
         raise DeliveryError(
             f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
         )
-    elif kind in parts.PARQUET:
-        from spatial_assets.resources.formats.geoparquet import geoparquet
-
-        with geoparquet.read(path, options.layer) as features:
-            yield features
-    elif kind in (*parts.TEXT_TABLES, *parts.WORKBOOKS):
-        from spatial_assets.resources.formats.tables import reader as table
-
-        yield table.read(path, options, scratch)
-    elif kml.is_kml(path):
-        yield kml.read(path, options.layer, options.encoding)
+    if reader:
+        opened = reader.open(path, options, scratch)
     else:
-        from spatial_assets.resources.formats import gdal_reader as ogr
-        from spatial_assets.resources.formats import staging
+        from spatial_assets.resources.formats import gdal_reader, staging
 
-        with ogr.read(
-            staging.stage(path, scratch / "staged", options.encoding), options
-        ) as features:
-            yield features
+        dataset = staging.stage(path, scratch / "staged", options.encoding)
+        opened = gdal_reader.read(dataset, options)
+    with opened as features:
+        yield features
+
+
+def _own_reader(path: Path) -> Reader | None:
+    """Return the reader of the file's format, or None if GDAL is to read the file."""
+    if reader := reader_of(format_of(path)):
+        return reader
+    return kml.KmlReader() if kml.is_kml(path) else None
 
 
 def _tidied(features: Features, where: str, encoding: str | None) -> Features:

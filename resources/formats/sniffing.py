@@ -6,35 +6,22 @@ import re
 import zlib
 from pathlib import Path
 
-from spatial_assets.resources.formats.core import file_names as parts
+from spatial_assets.resources.formats.base import XML_ROOT
+from spatial_assets.resources.formats.registry import FORMATS
 
-KNOWN_SUFFIXES = (*parts.SPATIAL, *parts.PERHAPS_SPATIAL, *parts.PACKED)
 _HEAD_BYTES = 2**20  # enough to see where the first line of JSON lines ends
 
+# The formats go first, since a workbook is a zip too.
 _SIGNATURES = {
-    rb"SQLite format 3\x00.{52}GP": ".gpkg",
-    rb"SQLite format 3\x00": ".sqlite",
-    rb"fgb.fgb": ".fgb",
-    rb"PAR1": ".parquet",
-    rb"\xd0\xcf\x11\xe0": ".xls",
-    rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet": ".ods",
+    **{start: ending for each in FORMATS for start, ending in each.signatures.items()},
     rb"PK\x03\x04": ".zip",
     rb"7z\xbc\xaf\x27\x1c": ".7z",
     rb"\x1f\x8b": ".gz",
     rb".{257}ustar[\x00 ]": ".tar",
 }
-_XML_ROOT = r"(?><\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:[\w.-]+:)?"
 _TEXTS = {
-    r"\x1e|\{.*\}\s*\n\s*\{": ".geojsonl",
-    r'\{\s*"type"\s*:\s*"Topology"': ".topojson",
-    r'(?:\w+\()?\{\s*["}]|\[\s*[{\[\]]': ".json",
-    _XML_ROOT + r"kml\b": ".kml",
-    _XML_ROOT + r"gpx\b": ".gpx",
-    _XML_ROOT + r"JCSDataFile\b": ".jml",
-    _XML_ROOT + r"(?i:html)\b": ".html",
-    _XML_ROOT + r"\w": ".gml",
-    r"(?:999\s*\n[^\n]*\n\s*)*0\s*\nSECTION": ".dxf",
-    r"[^\x00]+\Z": ".csv",
+    XML_ROOT + r"(?i:html)\b": ".html",
+    **{start: ending for each in FORMATS for start, ending in each.text_starts.items()},
 }
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
-from spatial_assets.resources.formats.core.file_names import SQLITE, suffix
+from spatial_assets.resources.formats.core.file_names import suffix
+from spatial_assets.resources.formats.registry import format_with
 
 
 def require_inside(folder: Path, files: Iterable[Path]) -> None:
@@ -25,7 +26,7 @@ def require_inside(folder: Path, files: Iterable[Path]) -> None:
 def require_closed(files: Iterable[Path]) -> None:
     """Linux grants a read lease only on a file that nobody has open for writing."""
     for file in files if hasattr(fcntl, "F_SETLEASE") else ():
-        if suffix(file) in SQLITE or file.name.endswith(("-wal", "-journal")):
+        if format_with(suffix(file)).journals or file.name.endswith(("-wal", "-journal")):
             continue  # viewers hold these open, and the header shows whether they are whole
         descriptor = os.open(file, os.O_RDONLY)
         try:

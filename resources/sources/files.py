@@ -14,7 +14,9 @@ from upath import UPath
 
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
 from spatial_assets.resources.formats.core.features import ReadOptions
-from spatial_assets.resources.formats.core.file_names import SIDECARS, is_clutter, parts, suffix
+from spatial_assets.resources.formats.core.file_names import is_clutter, suffix
+from spatial_assets.resources.formats.datasets import files_of
+from spatial_assets.resources.formats.registry import SIDECARS
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
@@ -186,7 +188,7 @@ def _below(folder: Any, path: Any) -> str:
 
 
 def _files_of(path: Any, folder: Any) -> list[Any]:
-    files = parts(path)
+    files = files_of(path)
     if isinstance(path, Path):
         require_inside(folder, files)
     return files
@@ -212,7 +214,7 @@ def _copy_parts(start: Any, files: list[Any], folder: Path) -> str:
 def _glob_files(folder: Any, pattern: str) -> dict[Any, float]:
     """When each match was modified."""
     found = [path for path in folder.glob(pattern) if not is_clutter(path.name) and path.exists()]
-    sidecars = {str(part) for path in found if not path.is_dir() for part in parts(path)[1:]}
+    sidecars = {str(part) for path in found if not path.is_dir() for part in files_of(path)[1:]}
     return {path: _modified(path) for path in found if str(path) not in sidecars}
 
 
@@ -245,7 +247,7 @@ def _save(file: "Path | UPath", target: Path) -> str:
 
 
 def _modified(path: Any) -> float:
-    files = parts(path) or ([path] if isinstance(path, Path) else [])  # a prefix has no time
+    files = files_of(path) or ([path] if isinstance(path, Path) else [])  # a prefix has no time
     return float(max((file.stat().st_mtime for file in files), default=0))
 
 

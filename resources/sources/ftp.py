@@ -19,7 +19,8 @@ from spatial_assets.resources.errors import (
     ServiceError,
     StillArrivingError,
 )
-from spatial_assets.resources.formats.core import file_names as parts
+from spatial_assets.resources.formats.core.file_names import is_clutter, suffix
+from spatial_assets.resources.formats.shapefile import shapefile_sidecars
 from spatial_assets.resources.sources.base import (
     ALL,
     BLOCK,
@@ -102,7 +103,7 @@ class FtpSource(Source):
             (home / stale).unlink()
         if self.matches == ALL:
             return Snapshot(home, literal_digest(sorted((f.name, hashes[f]) for f in files)), stamp)
-        by_ending = {parts.suffix(PurePosixPath(file.name)): hashes[file] for file in files}
+        by_ending = {suffix(PurePosixPath(file.name)): hashes[file] for file in files}
         return Snapshot(home / files[0].name, content_hash(by_ending), stamp)
 
     def _session(
@@ -151,7 +152,7 @@ class FtpSource(Source):
             raise self._missing()
         if self.matches != ALL:
             found = [_newest(found)]
-        sidecars = (parts.shapefile_sidecars(file.name).values() for file in found)
+        sidecars = (shapefile_sidecars(file.name).values() for file in found)
         return [[f, *filter(None, map(describe, s))] for f, s in zip(found, sidecars, strict=True)]
 
     def _names(self, ftp: ftplib.FTP) -> list[str]:
@@ -165,7 +166,7 @@ class FtpSource(Source):
             )
         names = sorted(PurePosixPath(name).name for name in ftp.nlst())
         ftp.voidcmd("TYPE I")  # a listing leaves it in text mode
-        return [n for n in names if fnmatchcase(n, pattern) and not parts.is_clutter(n)]
+        return [n for n in names if fnmatchcase(n, pattern) and not is_clutter(n)]
 
 
 def _described(ftp: ftplib.FTP, name: str) -> _File | None:
@@ -184,7 +185,7 @@ def _described(ftp: ftplib.FTP, name: str) -> _File | None:
 
 def _newest(files: list[_File]) -> _File:
     """A pattern may match a Shapefile's sidecars too, and they are no deliveries."""
-    sidecars = {name for file in files for name in parts.shapefile_sidecars(file.name).values()}
+    sidecars = {name for file in files for name in shapefile_sidecars(file.name).values()}
     dated = (Match(f, f.name, _seconds(f.modified)) for f in files if f.name not in sidecars)
     newest: _File = newest_first(dated)[0].path
     return newest

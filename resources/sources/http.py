@@ -12,8 +12,10 @@ from urllib.parse import unquote, urlsplit
 import requests
 
 from spatial_assets.resources.errors import DeliveryError, ServiceError, StillArrivingError
-from spatial_assets.resources.formats.core import file_names as parts
-from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES, sniffed_suffix
+from spatial_assets.resources.formats.core.file_names import suffix
+from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
+from spatial_assets.resources.formats.shapefile import shapefile_sidecars
+from spatial_assets.resources.formats.sniffing import sniffed_suffix
 from spatial_assets.resources.sources.base import (
     NO_ANSWER,
     Snapshot,
@@ -75,7 +77,7 @@ class HttpSource(Source):
     @property
     def _sidecars(self) -> dict[str, str]:
         address = urlsplit(self.url)
-        paths = parts.shapefile_sidecars(address.path)
+        paths = shapefile_sidecars(address.path)
         return {ending: address._replace(path=path).geturl() for ending, path in paths.items()}
 
     def _stamps(self) -> list[_Stamp | None]:
@@ -153,8 +155,8 @@ class HttpSource(Source):
                     f"`service: {service}` in layers.yaml, or --service."
                 )
         # Services answer from addresses with no file name, and their media types are often wrong.
-        bare = path.with_suffix("") if parts.suffix(path) == ".gz" else path
-        if parts.suffix(bare) not in KNOWN_SUFFIXES:
+        bare = path.with_suffix("") if suffix(path) == ".gz" else path
+        if suffix(bare) not in KNOWN_SUFFIXES:
             path = path.rename(folder / (bare.name + sniffed_suffix(path)))
         return path, content, _Stamp.of(response)
 
@@ -181,7 +183,7 @@ def _peek(client: Client, url: str, absent: tuple[int, ...]) -> _Stamp | None:
 
 def _save(client: Client, target: Path, response: requests.Response) -> str:
     # Object stores label a .gz file itself as gzip-encoded.
-    decode = parts.suffix(target) not in (".gz", ".tgz")
+    decode = suffix(target) not in (".gz", ".tgz")
     try:
         content = save(with_progress(client.blocks(response, decode=decode)), target)
         if target.stat().st_size <= LONGEST_BYTES:
@@ -198,7 +200,7 @@ def _file_name(response: requests.Response) -> str:
     paths = (unquote(urlsplit(reply.url).path) for reply in (response, *response.history))
     for offered in (header.get_filename(), *paths):
         name = PurePosixPath(offered or "")
-        if parts.suffix(name) in KNOWN_SUFFIXES:
+        if suffix(name) in KNOWN_SUFFIXES:
             stem = re.sub(r"[^\w.-]", "_", name.stem)[-50:].lstrip(".")
             return (stem or "delivery") + name.suffix
     return "delivery"

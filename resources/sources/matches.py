@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from spatial_assets.resources.formats import match_names
 from spatial_assets.resources.formats.core.file_names import suffix
-from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
+from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
 
 if TYPE_CHECKING:
     from spatial_assets.resources.sources.ground import Ground

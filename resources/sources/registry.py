@@ -4,7 +4,7 @@ import re
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from spatial_assets.resources.formats.sniffing import KNOWN_SUFFIXES
+from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
 from spatial_assets.resources.sources.base import Source, SourceSettings
 
 _PATH = r"https?://[^/?#]+[^?#]*?"

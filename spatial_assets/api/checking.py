@@ -28,7 +28,9 @@ from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import compare
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions
-from spatial_assets.resources.formats.core.file_names import PARQUET, parts, suffix
+from spatial_assets.resources.formats.core.file_names import suffix
+from spatial_assets.resources.formats.datasets import files_of
+from spatial_assets.resources.formats.geoparquet import FORMAT as GEOPARQUET
 from spatial_assets.resources.formats.reading import layer_names, open_features
 from spatial_assets.resources.sources.file_guards import require_closed, require_inside
 from spatial_assets.resources.storage.store import storage_failures
@@ -134,15 +136,15 @@ def _find_place(name: str) -> Place:
 def _opener(file: Path, options: ReadOptions) -> Opener:
     if not file.exists():
         raise DeliveryError(f"There is no file {file}.")
-    require_inside(file.parent, parts(file))
-    require_closed(parts(file))
+    require_inside(file.parent, files_of(file))
+    require_closed(files_of(file))
     return partial(open_features, file, options)
 
 
 def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -> Baseline:
     if options.layer and file.exists() and len(layer_names(file)) == 1:
         options = replace(options, layer=None)
-    if suffix(file) in PARQUET:  # as a published version is
+    if suffix(file) in GEOPARQUET.suffixes:  # as a published version is
         options = replace(options, xy=None)
     return _vouched_for(file, options, crs, folder, "a baseline", write=True)
 

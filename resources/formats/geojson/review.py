@@ -16,7 +16,6 @@ from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import searching
 from spatial_assets.resources.formats.core.features import free_name
 
-DRIVERS = ("GeoJSON", "GeoJSONSeq", "JSONFG")
 _BLOCK = 2**20
 _CHUNK_ROWS = 2**16
 _LONGEST_NUMBER = 100

@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from spatial_assets.resources.formats.gdal.gdal_layers import LayerInfo, quoted
 
-DRIVERS = ("GPKG", "SQLite")
 _CHUNK_ROWS = 2**16
 _DAY = "replace(substr({0}, 1, 10), '/', '-')"
 _IS_DATE = f"date({_DAY}, '+0 days') IS {_DAY} AND ltrim(substr({{0}}, 11), 'T 0:.Z') = ''"

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from spatial_assets.geo.geometry.arrays import Bounds, total_bounds
 from spatial_assets.geo.geometry.wkb import type_name
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.base import Reader
 from spatial_assets.resources.formats.core.batches import (
     BATCH_BYTES,
     MOST_BATCH_ROWS,
@@ -27,6 +28,7 @@ from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     GEOMETRY_FIELD,
     Features,
+    ReadOptions,
     choose_layer,
     free_name,
 )
@@ -48,6 +50,15 @@ def _failures(path: Path) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise DeliveryError(f"{path.name} cannot be read as GeoParquet.", detail=error) from None
+
+
+class GeoParquetReader(Reader):
+    """Reads a delivery. `layer` may name one of several geometry columns."""
+
+    def open(
+        self, path: Path, options: ReadOptions, scratch: Path
+    ) -> AbstractContextManager[Features]:
+        return read(path, options.layer)
 
 
 @contextmanager

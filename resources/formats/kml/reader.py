@@ -6,6 +6,7 @@ GDAL's two drivers drop rings, vertices and data without a word, and are quadrat
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
@@ -13,10 +14,12 @@ from xml.parsers import expat
 import pyarrow as pa
 
 from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.base import Reader
 from spatial_assets.resources.formats.core import integrity, searching
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
+    ReadOptions,
     choose_layer,
     free_name,
     undecodable,
@@ -36,6 +39,15 @@ _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding=["']([\w.-]+)""")
 
 Folder = tuple[str, ...]
 """Its name, after those of the folders that it lies in."""
+
+
+class KmlReader(Reader):
+    """Reads all of a document's folders as one layer, unless `layer` names one."""
+
+    def open(
+        self, path: Path, options: ReadOptions, scratch: Path
+    ) -> AbstractContextManager[Features]:
+        return nullcontext(read(path, options.layer, options.encoding))
 
 
 def is_kml(path: Path) -> bool:

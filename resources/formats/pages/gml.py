@@ -89,8 +89,8 @@ def first_position(body: bytes) -> list[float] | None:
 def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
     """With every column as text, if the features are as plain as their schema says."""
     from spatial_assets.resources import gdal
-    from spatial_assets.resources.formats import gdal_reader as ogr
-    from spatial_assets.resources.formats import staging
+    from spatial_assets.resources.formats import gdal_reader, staging
+    from spatial_assets.resources.formats.gdal.dataset import Dataset
 
     manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
     _join(pages, path)
@@ -98,7 +98,7 @@ def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Fe
     settings = {"SWAP_COORDINATES": "NO", "EXPOSE_GML_ID": "YES" if manifest.has_ids else "NO"}
     if manifest.geometry:
         path.with_suffix(".gfs").write_bytes(_description(manifest))
-        dataset = ogr.Dataset(path, pages.folder.stem, path.stat().st_size, has_one_layer=True)
+        dataset = Dataset(path, pages.folder.stem, path.stat().st_size, has_one_layer=True)
     else:
         # Links to other features, units and the reasons for nulls are XML attributes.
         with gdal.option("GML_ATTRIBUTES_TO_OGR_FIELDS", "YES"):
@@ -109,7 +109,7 @@ def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Fe
         options = ReadOptions(
             column if is_column else None, text_columns=AnyCase([*options.text_columns, *texts])
         )
-    with ogr.read(replace(dataset, options=settings), options) as features:
+    with gdal_reader.read(replace(dataset, options=settings), options) as features:
         yield replace(features, batches=_without_overlap(features.batches, manifest))
 
 

@@ -4,13 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.base import Reader
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
@@ -18,15 +19,30 @@ from spatial_assets.resources.formats.core.features import (
     ReadOptions,
     distinct_names,
 )
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.core.inference import DecimalMark, infer, values_of
-from spatial_assets.resources.formats.tables import coordinates
+from spatial_assets.resources.formats.tables import WORKBOOKS, coordinates
 from spatial_assets.resources.formats.tables.positions import Positions
-from spatial_assets.resources.formats.tables.sheets import Row, Sheet, open_sheet
+from spatial_assets.resources.formats.tables.sheets import Row, Sheet, open_sheet, workbook_sheets
 
 BATCH_CHARACTERS = 2**21
 _TOTALS = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt)\W*")
 
 Parser = Callable[[pa.Array], pa.Array]
+
+
+class TableReader(Reader):
+    """Reads a CSV file, or the sheet of a workbook that `layer` names."""
+
+    takes_xy = True
+
+    def open(
+        self, path: Path, options: ReadOptions, scratch: Path
+    ) -> AbstractContextManager[Features]:
+        return nullcontext(read(path, options, scratch))
+
+    def layer_names(self, path: Path) -> list[str]:
+        return [*workbook_sheets(path, ReadOptions())] if suffix(path) in WORKBOOKS else [path.stem]
 
 
 def read(path: Path, options: ReadOptions, scratch: Path) -> Features:

@@ -14,8 +14,9 @@ from types import ModuleType
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import Defect, DeliveryError, SpatialAssetsError
 from spatial_assets.resources.formats.core.features import ReadOptions, choose_layer, undecodable
-from spatial_assets.resources.formats.core.file_names import WORKBOOKS, suffix
+from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.core.inference import FORMULA_ERROR, NO_VALUE
+from spatial_assets.resources.formats.tables import WORKBOOKS
 from spatial_assets.resources.formats.tables.headings import Position, find_position
 from spatial_assets.resources.formats.tables.workbooks import Cells, sheets_of
 

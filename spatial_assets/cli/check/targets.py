@@ -13,7 +13,8 @@ from spatial_assets.cli.init.discovery import (
 from spatial_assets.layers.settings.values import is_address
 from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 from spatial_assets.resources.formats.core.features import ReadOptions, free_name
-from spatial_assets.resources.formats.core.file_names import datasets, suffix
+from spatial_assets.resources.formats.core.file_names import suffix
+from spatial_assets.resources.formats.datasets import datasets
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.reading import open_features
 from spatial_assets.resources.sources.web.addresses import shown

@@ -19,7 +19,7 @@ from spatial_assets.geo.proj.grid_needs import needs
 from spatial_assets.geo.proj.interpretation import WGS84, is_custom, is_known
 from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
 from spatial_assets.resources.formats.core.features import free_name
-from spatial_assets.resources.formats.core.file_names import datasets
+from spatial_assets.resources.formats.datasets import datasets
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.reading import layer_names
 from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown

@@ -10,8 +10,9 @@ import shapely
 
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.resources import gdal
-from spatial_assets.resources.formats.core import integrity, searching
+from spatial_assets.resources.formats.core import searching
 from spatial_assets.resources.formats.geojson import review as geojson
+from spatial_assets.resources.formats.gml.guard import require_one_crs
 from spatial_assets.resources.formats.gml.review import require_declared_numbers
 from spatial_assets.resources.formats.reading import layer_names
 from tests.support.reading import columns_of
@@ -261,10 +262,10 @@ def test_gml_on_one_line_has_one_crs_wherever_its_blocks_end(tmp_path, monkeypat
     path = tmp_path / "one_line.gml"
     path.write_bytes(b'<gml:Point srsName="urn:ogc:def:crs:EPSG::25832"/>' * 40)
     monkeypatch.setattr(searching, "_BLOCK", 67)
-    integrity.require_one_crs(path, path.name)
+    require_one_crs(path, path.name)
     path.write_bytes(path.read_bytes() + b'<gml:Point srsName="EPSG:4326"/>' * 3)
     with pytest.raises(DeliveryError, match="several CRSs"):
-        integrity.require_one_crs(path, path.name)
+        require_one_crs(path, path.name)
 
 
 def test_gml_on_one_line_has_sound_numbers_wherever_its_blocks_end(tmp_path, monkeypatch):

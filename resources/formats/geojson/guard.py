@@ -1,0 +1,122 @@
+"""Refuse a JSON file that is cut off or only one page, and keep its ids, digits and CRS."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core import integrity, searching, temporal
+from spatial_assets.resources.formats.core.file_names import suffix
+from spatial_assets.resources.formats.gdal import (
+    documents,
+    gdal_warnings,
+)
+from spatial_assets.resources.formats.gdal.dataset import Dataset
+from spatial_assets.resources.formats.gdal.guard import Guard
+from spatial_assets.resources.formats.geojson import GEOJSON_DRIVERS, JSON_LINES, review
+
+_ESRI = b'"esriGeometry'
+_ESRI_BEYOND_GDAL = rb'"(curvePaths|curveRings|originPosition)"\s*:'
+_STATED_CRS = re.compile(rb'(?s)"(?:crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h]).{0,200}')
+_WGS84 = re.compile(rb"4326|4979|CRS:?84|WGS.?(19)?84")
+_DEFAULT_CRS = ("EPSG:4326", "EPSG:4979")
+
+
+class JsonGuard(Guard):
+    """`review.py` parses GeoJSON's features where GDAL may have altered them."""
+
+    @classmethod
+    def may_be_empty(cls, path: Path) -> bool:
+        return suffix(path) in JSON_LINES
+
+    @classmethod
+    def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        path, name = dataset.path, dataset.name
+        ends = documents.as_utf8(dataset, files[0], encoding)
+        if suffix(path) == ".topojson" or _ESRI in ends:
+            integrity.require_parsable_whole(name, dataset.size)
+        if suffix(path) in JSON_LINES:
+            require_whole_last_line(path, name)
+        count = integrity.reply_count(path, name)
+        if _ESRI in ends and (beyond := searching.matches(path, _ESRI_BEYOND_GDAL)):
+            raise DeliveryError(
+                f"{name} uses Esri JSON's {beyond[0].decode()}, which cannot be read.",
+                advice="Ask the service for GeoJSON.",
+            )
+
+        review.unquote_coordinates(path)
+        stated = _STATED_CRS.search(ends)
+        return replace(
+            dataset,
+            declared=count,
+            has_one_layer=b'"Topology"' not in ends,
+            crs_is_default=stated is None,
+            denies_wgs84=bool(stated and not _WGS84.search(stated[0])),
+        )
+
+    def restore(
+        self, left_out: list[str], id_columns: Collection[str]
+    ) -> tuple[pa.Table, list[str]]:
+        if not self._is_geojson:
+            return super().restore(left_out, id_columns)
+        dataset, info = self.dataset, self.info
+        return review.review(dataset.path, dataset.name, info.count, dict(info.fields), id_columns)
+
+    def crs(self) -> str | None:
+        # GDAL falls back to WGS 84 if it cannot resolve the CRS that the file names.
+        is_fallback = self.dataset.denies_wgs84 and self.info.crs in _DEFAULT_CRS
+        return None if is_fallback else self.info.crs
+
+    def excuses(self, warning: str) -> bool:
+        return bool(gdal_warnings.OF_BLANK.search(warning)) and self._has_blank_geometry
+
+    @property
+    def open_options(self) -> dict[str, str]:
+        return {"DATE_AS_STRING": "YES"} if self.info.driver == "GeoJSON" else {}
+
+    @property
+    def temporal_types(self) -> Collection[str]:
+        return temporal.TYPES if self.info.driver == "GeoJSON" else super().temporal_types
+
+    @property
+    def declares_columns(self) -> bool:
+        return self.info.driver == "ESRIJSON"
+
+    @property
+    def guesses_types(self) -> bool:
+        return self._is_geojson
+
+    @property
+    def has_real_ids(self) -> bool:
+        return not self._is_geojson  # `restore` reads the ids, which GDAL may make up
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self.info.driver == "GeoJSON"
+
+    @property
+    def _is_geojson(self) -> bool:
+        return self.info.driver in GEOJSON_DRIVERS
+
+    @cached_property
+    def _has_blank_geometry(self) -> bool:
+        return review.has_blank_geometry(self.dataset.path)
+
+
+def require_whole_last_line(path: Path, name: str) -> None:
+    """For one feature per line, where GDAL passes over a broken one."""
+    with path.open("rb") as file:
+        last = b""
+        for line in file:
+            last = line.strip(b"\x1e\r\n \t") or last
+    try:
+        json.loads(last.decode("utf-8-sig", errors="replace") or "{}")
+    except ValueError:
+        raise DeliveryError(
+            f"{name} is cut off, or its last line is not one feature.", Defect.CUT_OFF
+        ) from None
