@@ -23,6 +23,7 @@ from typing import Any, TypeAlias
 
 from upath import UPath
 
+from spatial_assets.resources import linux
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.storage import objects
 from spatial_assets.resources.storage.growing_files import (
@@ -79,10 +80,8 @@ def _is_rename_enough(source: Path, target: Path) -> bool:
     """Between these folders. A renamed file would lack the group or the ACL that `target` gives."""
 
     def inherited(folder: Path) -> tuple[object, ...]:
-        status, acl = folder.stat(), None
-        with suppress(OSError, AttributeError):  # none, or no such thing here
-            acl = os.getxattr(folder, "system.posix_acl_default")
-        return status.st_dev, status.st_mode & S_ISGID and status.st_gid, acl
+        status = folder.stat()
+        return status.st_dev, status.st_mode & S_ISGID and status.st_gid, linux.default_acl(folder)
 
     return inherited(source) == inherited(target)
 

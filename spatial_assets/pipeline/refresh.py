@@ -1,11 +1,19 @@
-"""Bring one layer up to date. Every route to a published file goes through here.
+"""One layer's step, from top to bottom. Every route to a published file goes through `refresh`.
 
-The step does what the planner asks until it asks nothing more. Each task ends with an entry in the
-ledger, so a step can be killed anywhere and the next one finishes the job.
+The step takes the layer's lock, and then does what the planner asks until it asks nothing more:
+
+1. Roll back, if the published version has been recalled.
+2. Fetch the source's delivery into the archive, if the source has changed.
+3. Validate the delivery, or build a derived layer. The gate gives a verdict, and
+   `validating/publishing.py` commits it: as a new version, or as a rejection in quarantine.
+4. Export the published version to the store and to PostGIS.
+
+Then it tells the catalog, closes the incidents that are over, and prunes old versions. Each task
+ends with an entry in the ledger, so a step can be killed anywhere, and the next one goes on.
 """
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -37,13 +45,17 @@ from spatial_assets.resources.errors import (
     ServiceError,
     SpatialAssetsError,
     StillArrivingError,
+    redact,
 )
 from spatial_assets.resources.ledger.tables import IncidentKind, now
 from spatial_assets.resources.publishing.receipts import require_ours
+from spatial_assets.resources.sources.base import SourceStamp
 
 # A step takes four tasks, and a few again if a person decides something meanwhile.
 MOST_TASKS = 20
+# For this long, a delivery that another layer's step has fetched need not be fetched again.
 FRESH_FOR = timedelta(hours=1)
+ALL_ACTIONS = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE, Action.EXPORT)
 
 
 def refresh(
@@ -53,34 +65,52 @@ def refresh(
     history: DagsterHistory | None = None,
     companions: Collection[str] = (),
 ) -> Plan:
-    """Returns how the layer stands afterwards. `checks` are the user's own, as in `Lineage`.
+    """Bring a layer up to date, and return the plan that shows how it then stands.
+
+    Args:
+        checks: The user's own asset checks, as in `Lineage.checks`.
+        history: What Dagster knows of the user's own assets and checks.
+        companions: The other layers of the same Dagster run.
 
     Raises:
         SpatialAssetsError: Something could not be used. A rejection is no error.
     """
     require_own_ledger(project)  # first, since even a failure must not enter another's ledger
-    try:
-        with locked_step(project, name) as step:
-            step.lineage = replace(step.lineage, checks=checks or {})
-            step.companions = frozenset(companions)
-            try:
-                return _refresh(step, Observations(dagster=history))
-            except Exception:
-                step.confirm_lock()  # the loss of the lock may be what caused the error
-                raise
-    except LockError:
-        raise  # the layer is another process's now, and so is its record
-    except Exception as error:
-        _record_failure(project, name, error)
-        raise
+    with _failure_recorded(project, name), locked_step(project, name) as step:
+        step.lineage = replace(step.lineage, checks=checks or {})
+        step.companions = frozenset(companions)
+        try:
+            return _take_step(step, Observations(dagster=history))
+        except Exception:
+            step.confirm_lock()  # the loss of the lock may be what caused the error
+            raise
 
 
-def _refresh(step: Step, seen: Observations) -> Plan:
+def _take_step(step: Step, seen: Observations) -> Plan:
+    project, name = step.project, step.name
+    _begin(step)
+    was_frozen = name in frozen_assets(step.lineage, step.ledger)
+    ancestors = kept_ancestors(project, name)
+    stamp = project.sources[name].stamp_or_failure() if name in project.sources else None
+
+    errors = do_tasks(step, seen, stamp)
+    _finish(step, errors, ancestors, was_frozen=was_frozen)
+    if errors:
+        raise errors[0]
+
+    if stamp and stamp.fingerprint == step.ledger.progress[name].fingerprint:
+        seen = replace(seen, sources={name: stamp})
+    return _plan(step, seen)
+
+
+def _begin(step: Step) -> None:
+    """Record the attempt, and see that the layer's files are ours and are fit to be replaced."""
     project, name = step.project, step.name
     with step.write() as records:
         progress = records.progress(name)
         progress.attempts, progress.began_at = progress.attempts + 1, now()
     require_ours(project.store, project.ledger, project.exports[name], step.lineage.above([name]))
+
     if step.ledger.progress[name].attempts > 1:
         # The step before this one may not be dead, but only cut off in the middle of an upload.
         for file in filter(None, (export.file for export in project.exports[name])):
@@ -90,89 +120,74 @@ def _refresh(step: Step, seen: Observations) -> Plan:
         upgrade_removed_layers(project)
     if project.config.postgis:
         abandon_removed_layers(project)
-    was_frozen = name in frozen_assets(step.lineage, step.ledger)
-    ancestors = kept_ancestors(project, name)
-    source = project.sources.get(name)
-    stamp = source.stamp_or_failure() if source else None
-    unfetched = seen
-    if stamp:
-        asked = () if _was_just_fetched(step) else {name}
-        unfetched = replace(seen, sources={name: stamp}, asked=asked)
+
+
+def do_tasks(
+    step: Step,
+    seen: Observations,
+    stamp: SourceStamp | None,
+    actions: Collection[Action] = ALL_ACTIONS,
+) -> list[SpatialAssetsError]:
+    """Do the planner's first task again and again until none is left, and return the errors.
+
+    A task that fails holds up no other: a source that is down must not delay a rollback.
+
+    Args:
+        stamp: The source's present stamp. If it is given, the source is fetched.
+        actions: The kinds of task to do. `check --project` leaves out the exports.
+    """
+    is_source = step.name in step.project.sources
     work = {
         Action.ROLL_BACK: roll_back,
         Action.FETCH: lambda step: fetch(step, stamp),
-        Action.VALIDATE: validate_delivery if source else validate_build,
+        Action.VALIDATE: validate_delivery if is_source else validate_build,
         Action.EXPORT: write_exports,
     }
+    observed, possible = seen, set(actions)
+    if stamp:
+        asked = () if _was_just_fetched(step) else {step.name}
+        observed = replace(seen, sources={step.name: stamp}, asked=asked)
 
     errors: list[SpatialAssetsError] = []
     for _ in range(MOST_TASKS):
-        if source:
+        if is_source:
             note_changes(step)  # first, since it may recall more
-        tasks = _plan(step, unfetched).tasks(step.name)
-        action = next((task.action for task in tasks if task.action in work), None)
-        if action is None:
-            break
+        plan = _plan(step, observed, with_outputs=Action.EXPORT in actions)
+        task = next((each for each in plan.tasks(step.name) if each.action in possible), None)
+        if task is None:
+            return errors
+
         try:
-            work[action](step)
+            work[task.action](step)
         except FrozenLayerError:
             pass  # an input was recalled during the build, which the next plan shows
         except LockError:
             raise
         except SpatialAssetsError as error:
-            # The rest goes on: a source that is down must not hold up a rollback or a repair.
             errors.append(error)
-            del work[action]
-        if action is Action.FETCH:
-            unfetched = seen
-    else:
-        raise ServiceError(f"It did not come to rest. {tasks[0].reason}")
-    _finish(step, errors, ancestors, was_frozen=was_frozen)
-    if errors:
-        raise errors[0]
-    if stamp and stamp.fingerprint == step.ledger.progress[step.name].fingerprint:
-        seen = replace(seen, sources={step.name: stamp})
-    return _plan(step, seen)
-
-
-def _was_just_fetched(step: Step) -> bool:
-    """By the step of another first delivery, which wanted it as a neighbour."""
-    ledger, name = step.ledger, step.name
-    arrival, progress = ledger.arrived.get(name), ledger.progress[name]
-    if (
-        arrival is None
-        or name in ledger.validated
-        or progress.attempts > 1
-        or progress.fetch_failed
-    ):
-        return False
-    return now() - arrival.seen_at < FRESH_FOR
-
-
-def _plan(step: Step, seen: Observations) -> Plan:
-    outputs = outputs_of(step.project, step.ledger, [step.name])
-    seen = replace(seen, outputs=outputs)
-    return Plan({step.name: step.settings}, step.ledger, step.lineage, seen)
-
-
-def _is_routine(step: Step) -> bool:
-    """Whether it cannot have frozen or freed a layer below, or follow a step that may have."""
-    ledger, progress = step.ledger, step.ledger.progress[step.name]
-    is_decided = progress.decision_id != ledger.last_decision_id(step.name)
-    kinds = {incident.kind for incident in ledger.incidents}
-    has_incident = not kinds.isdisjoint([IncidentKind.RECALL, IncidentKind.FAILURE])
-    return not (is_decided or has_incident or progress.attempts > 1)
+            possible.remove(task.action)
+        if task.action is Action.FETCH:
+            observed = seen
+        reason = task.reason
+    raise ServiceError(f"It did not come to rest. {reason}")
 
 
 def _finish(
     step: Step, errors: list[SpatialAssetsError], ancestors: set[str], *, was_frozen: bool
 ) -> None:
+    """Tell readers, close incidents, prune, and record that the step has ended.
+
+    Args:
+        errors: The errors so far. A failure to tell readers is added to them.
+        ancestors: The versions above that this layer's kept versions needed before the step.
+    """
     project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
     receipt = step.write_receipt()
     try:
         announce(project, name, below=was_frozen or not _is_routine(step))
     except SpatialAssetsError as error:
         errors.append(error)
+
     with project.ledger.write() as records:
         step.confirm_lock()
         ledger = records.snapshot(step.lineage.layers)
@@ -181,25 +196,62 @@ def _finish(
         unused = unused_folders(project, records, ledger, name)
     for folder in unused:
         discard_unused(project, name, folder, step.confirm_lock)
-    # A step that was killed may have released any of them.
+
+    # A step that was killed may have released a version of any layer above.
     follows_a_kill = step.ledger.progress[name].attempts > 1
     released = {key.partition("@")[0] for key in ancestors - kept_ancestors(project, name)}
     prune_layers(project, project.lineage.above([name]) if follows_a_kill else released)
+
     with step.write() as records:
-        progress = records.progress(step.name)
+        progress = records.progress(name)
         progress.staging = [key for key in progress.staging if key not in unused]
         progress.attempts = 0
         progress.decision_id, progress.receipt = decision_id, receipt
         if not errors:
             progress.needs_upgrade = False
-            records.close(step.name, IncidentKind.FAILURE, "a run finished it")
+            records.close(name, IncidentKind.FAILURE, "a run finished it")
 
 
-def _record_failure(project: Project, name: str, error: Exception) -> None:
-    if not isinstance(error, SpatialAssetsError):  # Dagster gets the traceback
-        error = ServiceError(f"{type(error).__name__}: {error}".strip())
-    # If it is the ledger that failed, the caller's message is the only record there can be.
-    with suppress(SpatialAssetsError), project.ledger.write() as records:
-        records.progress(name).attempts = 0
-        if not isinstance(error, StillArrivingError):
-            records.report_incident(name, IncidentKind.FAILURE, "error", str(error))
+@contextmanager
+def _failure_recorded(project: Project, name: str) -> Iterator[None]:
+    """Open an incident for an error in the block, and raise the error again."""
+    try:
+        yield
+    except LockError:
+        raise  # the layer is another process's now, and so is its record
+    except Exception as error:
+        message = str(error)
+        if not isinstance(error, SpatialAssetsError):  # Dagster gets the traceback
+            message = redact(f"{type(error).__name__}: {error}".strip())
+        # If it is the ledger that failed, the caller's message is the only record there can be.
+        with suppress(SpatialAssetsError), project.ledger.write() as records:
+            records.progress(name).attempts = 0
+            if not isinstance(error, StillArrivingError):
+                records.report_incident(name, IncidentKind.FAILURE, "error", message)
+        raise
+
+
+def _plan(step: Step, seen: Observations, *, with_outputs: bool = True) -> Plan:
+    if with_outputs:
+        seen = replace(seen, outputs=outputs_of(step.project, step.ledger, [step.name]))
+    return Plan({step.name: step.settings}, step.ledger, step.lineage, seen)
+
+
+def _was_just_fetched(step: Step) -> bool:
+    """Whether another first delivery's step has fetched this source, to compare the two."""
+    ledger, name = step.ledger, step.name
+    arrival, progress = ledger.arrived.get(name), ledger.progress[name]
+    if arrival is None or name in ledger.validated:
+        return False
+    if progress.attempts > 1 or progress.fetch_failed:
+        return False
+    return now() - arrival.seen_at < FRESH_FOR
+
+
+def _is_routine(step: Step) -> bool:
+    """Whether neither this step nor an unfinished earlier one can have frozen or freed a layer."""
+    ledger, progress = step.ledger, step.ledger.progress[step.name]
+    is_decided = progress.decision_id != ledger.last_decision_id(step.name)
+    kinds = {incident.kind for incident in ledger.incidents}
+    has_incident = not kinds.isdisjoint([IncidentKind.RECALL, IncidentKind.FAILURE])
+    return not (is_decided or has_incident or progress.attempts > 1)

@@ -1,26 +1,21 @@
 """A CRS as GDAL reads it. Its list of EPSG codes may be newer than pyproj's."""
 
-import ctypes
-
 from spatial_assets.checks.core.declaration import as_defined
-from spatial_assets.resources.gdal import Pointer, complaints, function, string_list
+from spatial_assets.resources.gdal import complaints
+from spatial_assets.resources.gdal_binding import Handle, api, crs_to_wkt
 
 
-def definition_of(crs: Pointer) -> str:
+def definition_of(crs: Handle) -> str:
     """An EPSG code where that says it all, and otherwise WKT."""
-    function("OSRAutoIdentifyEPSG", ctypes.c_int)(crs)
-    wkt, options = ctypes.c_char_p(), string_list(["FORMAT=WKT2_2019"])
-    function("OSRExportToWktEx", ctypes.c_int)(crs, ctypes.byref(wkt), options)
-    text = wkt.value or b""
-    function("VSIFree", None)(wkt)
-    return as_defined(text.decode())
+    api.OSRAutoIdentifyEPSG(crs)
+    return as_defined(crs_to_wkt(crs))
 
 
 def definition_of_code(code: int) -> str | None:
-    crs = Pointer(function("OSRNewSpatialReference")(None))
+    crs = api.OSRNewSpatialReference(None)
     try:
         with complaints():
-            failed = function("OSRImportFromEPSG", ctypes.c_int)(crs, code)
+            failed = api.OSRImportFromEPSG(crs, code)
             return None if failed else definition_of(crs)
     finally:
-        function("OSRRelease", None)(crs)
+        api.OSRRelease(crs)

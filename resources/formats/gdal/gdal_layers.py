@@ -1,6 +1,5 @@
 """Stream a layer through GDAL itself, since pyogrio cannot limit which drivers take a file."""
 
-import ctypes
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,12 +10,12 @@ import pyarrow as pa
 from spatial_assets.resources import limits
 from spatial_assets.resources.formats.core.gdal_crs import definition_of
 from spatial_assets.resources.formats.gdal.gdal_warnings import HARMLESS
-from spatial_assets.resources.gdal import (
+from spatial_assets.resources.gdal import Complaints, guarded
+from spatial_assets.resources.gdal_binding import (
     OPEN_VECTOR,
-    Complaints,
-    Pointer,
-    function,
-    guarded,
+    Handle,
+    api,
+    arrow_reader,
     string_list,
 )
 
@@ -32,8 +31,6 @@ _EXPLAIN_FAILURE = 0x40
 _UNBOUNDED_TYPES = ("OFTString", "OFTBinary", "OFTDateTime")  # the last is read as text
 # SQLite allows a function 127 arguments, or 1,000 in later versions, and a table 2,000 columns.
 _MOST_SQL_ARGUMENTS = 100
-# An ArrowArrayStream is four callbacks and their data.
-_ArrowStream = ctypes.c_void_p * 5
 
 Layers = dict[int, tuple[str, list[str]]]
 """By position, the name of each layer that has geometry and those of its geometry columns."""
@@ -55,19 +52,19 @@ class LayerInfo:
     """What GDAL said as it opened the file and the layer."""
 
 
-def _text(name: str, *arguments: object) -> str:
-    return (function(name, ctypes.c_char_p)(*arguments) or b"").decode()
+def _decoded(text: bytes | None) -> str:
+    return (text or b"").decode()
 
 
 @contextmanager
 def _opened(
     path: Path, options: Mapping[str, str], complaints: Complaints | None = None
-) -> Iterator[Pointer]:
+) -> Iterator[Handle]:
     drivers = string_list(FILE_DRIVERS)
     pairs = string_list(f"{name}={value}" for name, value in options.items())
     with guarded(HARMLESS) as said:
         flags = OPEN_VECTOR | _EXPLAIN_FAILURE
-        dataset = Pointer(function("GDALOpenEx")(bytes(path), flags, drivers, pairs, None))
+        dataset = api.GDALOpenEx(bytes(path), flags, drivers, pairs, None)
     if not dataset:
         errors = [text for is_error, text in reversed(said) if is_error]
         raise _unreadable("; ".join(errors) or "GDAL gives no reason")
@@ -77,59 +74,59 @@ def _opened(
         yield dataset
     finally:
         with guarded():
-            function("GDALClose", ctypes.c_int)(dataset)
+            api.GDALClose(dataset)
 
 
 def _unreadable(reason: str) -> OSError:
     return OSError(reason.replace("`", "'").replace("\n", " "))
 
 
-def _layer(dataset: Pointer, number: int) -> Pointer:
-    layer = Pointer(function("GDALDatasetGetLayer")(dataset, number))
+def _layer(dataset: Handle, number: int) -> Handle:
+    layer: Handle | None = api.GDALDatasetGetLayer(dataset, number)
     if not layer:
         raise _unreadable(f"Layer '{number}' could not be opened")
     return layer
 
 
-def _driver(dataset: Pointer) -> str:
-    return _text("GDALGetDriverShortName", Pointer(function("GDALGetDatasetDriver")(dataset)))
+def _driver(dataset: Handle) -> str:
+    return _decoded(api.GDALGetDriverShortName(api.GDALGetDatasetDriver(dataset)))
 
 
-def _geometry_fields(layer: Pointer) -> list[Pointer]:
-    definition = Pointer(function("OGR_L_GetLayerDefn")(layer))
-    count = function("OGR_FD_GetGeomFieldCount", ctypes.c_int)(definition)
-    return [Pointer(function("OGR_FD_GetGeomFieldDefn")(definition, n)) for n in range(count)]
+def _geometry_fields(layer: Handle) -> list[Handle]:
+    definition = api.OGR_L_GetLayerDefn(layer)
+    count = api.OGR_FD_GetGeomFieldCount(definition)
+    return [api.OGR_FD_GetGeomFieldDefn(definition, n) for n in range(count)]
 
 
-def _geometries(layer: Pointer) -> list[str]:
-    return [_text("OGR_GFld_GetNameRef", field) for field in _geometry_fields(layer)]
+def _geometries(layer: Handle) -> list[str]:
+    return [_decoded(api.OGR_GFld_GetNameRef(field)) for field in _geometry_fields(layer)]
 
 
-def _fields(layer: Pointer) -> list[tuple[str, str]]:
-    definition = Pointer(function("OGR_L_GetLayerDefn")(layer))
+def _fields(layer: Handle) -> list[tuple[str, str]]:
+    definition = api.OGR_L_GetLayerDefn(layer)
     fields = []
-    for number in range(function("OGR_FD_GetFieldCount", ctypes.c_int)(definition)):
-        field = Pointer(function("OGR_FD_GetFieldDefn")(definition, number))
-        kind = _text("OGR_GetFieldTypeName", function("OGR_Fld_GetType", ctypes.c_int)(field))
-        fields.append((_text("OGR_Fld_GetNameRef", field), f"OFT{kind}"))
+    for number in range(api.OGR_FD_GetFieldCount(definition)):
+        field = api.OGR_FD_GetFieldDefn(definition, number)
+        kind = _decoded(api.OGR_GetFieldTypeName(api.OGR_Fld_GetType(field)))
+        fields.append((_decoded(api.OGR_Fld_GetNameRef(field)), f"OFT{kind}"))
     return fields
 
 
-def _crs(layer: Pointer, geometry: int) -> str | None:
+def _crs(layer: Handle, geometry: int) -> str | None:
     if geometry:
-        crs = Pointer(function("OGR_GFld_GetSpatialRef")(_geometry_fields(layer)[geometry]))
+        crs = api.OGR_GFld_GetSpatialRef(_geometry_fields(layer)[geometry])
     else:
-        crs = Pointer(function("OGR_L_GetSpatialRef")(layer))
-    if not crs and function("CPLGetLastErrorType", ctypes.c_int)() == _FAILURE:
-        raise _unreadable(_text("CPLGetLastErrorMsg"))  # corrupt, rather than absent
+        crs = api.OGR_L_GetSpatialRef(layer)
+    if not crs and api.CPLGetLastErrorType() == _FAILURE:
+        raise _unreadable(_decoded(api.CPLGetLastErrorMsg()))  # corrupt, rather than absent
     return definition_of(crs) if crs else None
 
 
 def spatial_layers(path: Path) -> Layers:
     with _opened(path, {}) as dataset, guarded():
-        count = function("GDALDatasetGetLayerCount", ctypes.c_int)(dataset)
+        count = api.GDALDatasetGetLayerCount(dataset)
         layers = enumerate(_layer(dataset, number) for number in range(count))
-        found = {n: (_text("OGR_L_GetName", layer), _geometries(layer)) for n, layer in layers}
+        found = {n: (_decoded(api.OGR_L_GetName(layer)), _geometries(layer)) for n, layer in layers}
     return {number: names for number, names in found.items() if names[1]}
 
 
@@ -143,13 +140,13 @@ def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str
         crs = _crs(layer, geometry)
         with guarded(HARMLESS) as counting:
             force = _driver(dataset) == "GeoJSONSeq"  # it counted as it opened
-            count = function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, force)
+            count = api.OGR_L_GetFeatureCount(layer, force)
         return LayerInfo(
             driver=_driver(dataset),
-            name=_text("OGR_L_GetName", layer),
+            name=_decoded(api.OGR_L_GetName(layer)),
             fields=fields,
             crs=crs,
-            fid_column=_text("OGR_L_GetFIDColumn", layer),
+            fid_column=_decoded(api.OGR_L_GetFIDColumn(layer)),
             geometries=_geometries(layer),
             count=count,
             complaints=complaints + said + counting,
@@ -160,15 +157,15 @@ def header_encoding(shapefile: Path) -> str | None:
     """The encoding that the language driver in a .dbf stands for."""
     with _opened(shapefile, {}) as dataset, guarded():
         item = (b"ENCODING_FROM_LDID", b"SHAPEFILE")
-        return _text("GDALGetMetadataItem", _layer(dataset, 0), *item) or None
+        return _decoded(api.GDALGetMetadataItem(_layer(dataset, 0), *item)) or None
 
 
-def _features(layer: Pointer) -> Iterator[Pointer]:
-    while feature := Pointer(function("OGR_L_GetNextFeature")(layer)):
+def _features(layer: Handle) -> Iterator[Handle]:
+    while feature := api.OGR_L_GetNextFeature(layer):
         try:
             yield feature
         finally:
-            function("OGR_F_Destroy", None)(feature)
+            api.OGR_F_Destroy(feature)
 
 
 def has_features(path: Path, number: int) -> bool:
@@ -184,8 +181,8 @@ def filled_geometries(path: Path, number: int) -> list[int]:
         unfilled = set(columns)
         for feature in _features(layer):
             for column in [*unfilled]:
-                shape = Pointer(function("OGR_F_GetGeomFieldRef")(feature, column))
-                if shape and not function("OGR_G_IsEmpty", ctypes.c_int)(shape):
+                shape = api.OGR_F_GetGeomFieldRef(feature, column)
+                if shape and not api.OGR_G_IsEmpty(shape):
                     unfilled.remove(column)
             if not unfilled:
                 break
@@ -223,12 +220,12 @@ def arrow_stream(
         with guarded():
             layer = _layer(dataset, number)
             if _driver(dataset) == "OSM":  # it would queue every other layer's features, and stop
-                interest = f"SET interest_layers = {_text('OGR_L_GetName', layer)}"
-                function("GDALDatasetExecuteSQL")(dataset, interest.encode(), None, None)
+                interest = f"SET interest_layers = {_decoded(api.OGR_L_GetName(layer))}"
+                api.GDALDatasetExecuteSQL(dataset, interest.encode(), None, None)
             if only is not None:
                 others = [name for name, _ in _fields(layer) if name not in only]
                 ignored = string_list([*others, "OGR_GEOMETRY"])
-                function("OGR_L_SetIgnoredFields", ctypes.c_int)(layer, ignored)
+                api.OGR_L_SetIgnoredFields(layer, ignored)
             if _driver(dataset) == "GPKG":
                 reader = _within_read_limit(dataset, layer, rows, start)
             else:
@@ -236,24 +233,21 @@ def arrow_stream(
         yield reader
 
 
-def _stream(layer: Pointer, rows: int, skip: int, *, with_ids: bool) -> pa.RecordBatchReader:
+def _stream(layer: Handle, rows: int, skip: int, *, with_ids: bool) -> pa.RecordBatchReader:
     settings = [
         f"MAX_FEATURES_IN_BATCH={rows}",
         f"INCLUDE_FID={'YES' if with_ids else 'NO'}",
         "DATETIME_AS_STRING=YES",
         "GEOMETRY_METADATA_ENCODING=GEOARROW",
     ]
-    stream = _ArrowStream()
-    function("OGR_L_ResetReading", None)(layer)
-    if not function("OGR_L_GetArrowStream", ctypes.c_bool)(layer, stream, string_list(settings)):
-        raise _unreadable(_text("CPLGetLastErrorMsg"))
-    if skip:
-        function("OGR_L_SetNextByIndex", ctypes.c_int)(layer, ctypes.c_int64(skip))
-    return pa.RecordBatchReader._import_from_c(ctypes.addressof(stream))
+    reader = arrow_reader(layer, settings, skip)
+    if reader is None:
+        raise _unreadable(_decoded(api.CPLGetLastErrorMsg()))
+    return reader
 
 
 def _within_read_limit(
-    dataset: Pointer, layer: Pointer, rows: int, start: Callable[[int, int], pa.RecordBatchReader]
+    dataset: Handle, layer: Handle, rows: int, start: Callable[[int, int], pa.RecordBatchReader]
 ) -> pa.RecordBatchReader:
     """A GeoPackage's batches, none of them past READ_BYTES.
 
@@ -261,7 +255,7 @@ def _within_read_limit(
     does not see this thread's options. Only then are the rows measured, at the cost of a scan.
     GDAL's generic reader would stay on this thread, but it drops microseconds.
     """
-    count = function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1)
+    count = api.OGR_L_GetFeatureCount(layer, 1)
     if not _is_numbered_from_one(dataset, layer, count):
         return start(_rows_that_fit(dataset, layer, rows), 0)
     reader = start(rows, 0)
@@ -278,8 +272,8 @@ def _within_read_limit(
     return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
 
-def _is_numbered_from_one(dataset: Pointer, layer: Pointer, count: int) -> bool:
-    table, fid = _text("OGR_L_GetName", layer), _text("OGR_L_GetFIDColumn", layer)
+def _is_numbered_from_one(dataset: Handle, layer: Handle, count: int) -> bool:
+    table, fid = _decoded(api.OGR_L_GetName(layer)), _decoded(api.OGR_L_GetFIDColumn(layer))
     if not fid:
         return False
     # Apart, each is one look-up. Together they would be a scan.
@@ -287,14 +281,14 @@ def _is_numbered_from_one(dataset: Pointer, layer: Pointer, count: int) -> bool:
     return bool(_select_number(dataset, f"SELECT {first} = 1 AND {last} = {count}"))
 
 
-def _rows_that_fit(dataset: Pointer, layer: Pointer, most: int) -> int:
+def _rows_that_fit(dataset: Handle, layer: Handle, most: int) -> int:
     """How many rows stay within READ_BYTES in every column, even if they are the largest."""
     names = [name for name, kind in _fields(layer) if kind in _UNBOUNDED_TYPES]
-    names.append(_text("OGR_L_GetGeometryColumn", layer))
+    names.append(_decoded(api.OGR_L_GetGeometryColumn(layer)))
     sizes = [f"ifnull(length(CAST({quoted(name)} AS BLOB)), 0)" for name in names]
     groups = (sizes[i : i + _MOST_SQL_ARGUMENTS] for i in range(0, len(sizes), _MOST_SQL_ARGUMENTS))
     widest = _greatest(map(_greatest, groups))
-    table = quoted(_text("OGR_L_GetName", layer))
+    table = quoted(_decoded(api.OGR_L_GetName(layer)))
     largest = f"SELECT {widest} AS size FROM {table} ORDER BY 1 DESC LIMIT {most}"
     running = "sum(size) OVER (ORDER BY size DESC ROWS UNBOUNDED PRECEDING)"
     fitting = f"SELECT {running} <= {limits.READ_BYTES} AS fits FROM ({largest})"
@@ -308,17 +302,17 @@ def _greatest(sizes: Iterable[str]) -> str:
     return f"max(0, {', '.join(sizes)})"  # with one argument, it would be the aggregate
 
 
-def _select_number(dataset: Pointer, query: str) -> int:
-    result = Pointer(function("GDALDatasetExecuteSQL")(dataset, query.encode(), None, None))
+def _select_number(dataset: Handle, query: str) -> int:
+    result = api.GDALDatasetExecuteSQL(dataset, query.encode(), None, None)
     if not result:
-        raise _unreadable(_text("CPLGetLastErrorMsg"))
+        raise _unreadable(_decoded(api.CPLGetLastErrorMsg()))
     with ExitStack() as owned:
-        owned.callback(function("GDALDatasetReleaseResultSet", None), dataset, result)
-        row = Pointer(function("OGR_L_GetNextFeature")(result))
+        owned.callback(api.GDALDatasetReleaseResultSet, dataset, result)
+        row = api.OGR_L_GetNextFeature(result)
         if not row:
-            raise _unreadable(_text("CPLGetLastErrorMsg"))
-        owned.callback(function("OGR_F_Destroy", None), row)
-        return int(function("OGR_F_GetFieldAsInteger64", ctypes.c_int64)(row, 0))
+            raise _unreadable(_decoded(api.CPLGetLastErrorMsg()))
+        owned.callback(api.OGR_F_Destroy, row)
+        return int(api.OGR_F_GetFieldAsInteger64(row, 0))
 
 
 def quoted(name: str) -> str:

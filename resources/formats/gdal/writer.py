@@ -1,6 +1,5 @@
 """Write features through GDAL, and make sure that all of them reached the disk."""
 
-import ctypes
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -32,7 +31,7 @@ from spatial_assets.resources.formats.writing.values import (
     plain,
     without_nul,
 )
-from spatial_assets.resources.gdal import Pointer, function
+from spatial_assets.resources.gdal_binding import OPEN_VECTOR, api
 
 # GeoPackage's entry for no CRS. Given None, pyogrio warns, and warning filters are the host's.
 UNDEFINED_CRS = 'LOCAL_CS["Undefined SRS"]'
@@ -155,17 +154,17 @@ def confirm_whole(path: Path, name: str, count: int) -> None:
 def _is_whole(path: Path, name: str, count: int) -> bool:
     """A header may still give the right count, so the last feature is read too."""
     with gdal.guarded(), ExitStack() as undo:
-        file = Pointer(function("GDALOpenEx")(bytes(path), gdal.OPEN_VECTOR, None, None, None))
+        file = api.GDALOpenEx(bytes(path), OPEN_VECTOR, None, None, None)
         if not file:
             return False
-        undo.callback(function("GDALClose", ctypes.c_int), file)
-        layer = Pointer(function("GDALDatasetGetLayerByName")(file, name.encode()))
-        if not layer or function("OGR_L_GetFeatureCount", ctypes.c_int64)(layer, 1) != count:
+        undo.callback(api.GDALClose, file)
+        layer = api.GDALDatasetGetLayerByName(file, name.encode())
+        if not layer or api.OGR_L_GetFeatureCount(layer, 1) != count:
             return False
         if not count:
             return True
-        last_id = ctypes.c_int64(count if path.suffix == ".gpkg" else count - 1)
+        last_id = count if path.suffix == ".gpkg" else count - 1
         said = undo.enter_context(gdal.complaints())
-        last = Pointer(function("OGR_L_GetFeature")(layer, last_id))
-        undo.callback(function("OGR_F_Destroy", None), last)
+        last = api.OGR_L_GetFeature(layer, last_id)
+        undo.callback(api.OGR_F_Destroy, last)
         return bool(last) and not any(is_error for is_error, _ in said)

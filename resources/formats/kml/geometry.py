@@ -1,15 +1,21 @@
 """A KML feature's geometry as WKB. What cannot be read in just one way is a ValueError."""
 
 import re
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
-_MULTI, _WITH_Z = 3, 1000  # what each adds to a type's number
+from spatial_assets.geo.geometry.wkb_encoding import (
+    COLLECTION,
+    LINE,
+    MULTI,
+    POINT,
+    POLYGON,
+    encode,
+)
+
 _COLLECTIONS = (
     "MultiGeometry", "MultiTrack", "MultiPoint", "MultiLineString", "MultiPolygon",
     "GeometryCollection",
@@ -38,7 +44,7 @@ def wkb_of(feature: Element) -> bytes | None:
     if not shapes:
         return None
     shape = shapes[0] if len(shapes) == 1 else _collection(shapes)
-    return b"".join(_wkb(shape, shape.has_z))
+    return _wkb(shape, shape.has_z)
 
 
 def vertices(text: str) -> Vertices:
@@ -126,7 +132,7 @@ def _shape(element: Element) -> _Shape:
 def _collection(members: list[_Shape]) -> _Shape:
     kinds = {member.kind for member in members}
     alike = len(kinds) == 1 and kinds <= {POINT, LINE, POLYGON}
-    return _Shape(members[0].kind + _MULTI if alike else COLLECTION, members=tuple(members))
+    return _Shape(members[0].kind + MULTI if alike else COLLECTION, members=tuple(members))
 
 
 def _path(element: Element) -> Vertices:
@@ -151,16 +157,12 @@ def _rings(polygon: Element) -> tuple[Vertices, ...]:
     return (*outer, *inner)
 
 
-def _wkb(shape: _Shape, with_z: bool) -> Iterator[bytes]:
-    yield struct.pack("<BI", 1, shape.kind + _WITH_Z if with_z else shape.kind)
-    if shape.kind > LINE:
-        yield struct.pack("<I", len(shape.paths or shape.members))
+def _wkb(shape: _Shape, with_z: bool) -> bytes:
+    pieces = [_wkb(member, with_z) for member in shape.members]
     for path in shape.paths:
-        if shape.kind != POINT:
-            yield struct.pack("<I", len(path))
-        elif not len(path):
-            yield np.full(3 if with_z else 2, np.nan, "<f8").tobytes()
-        flat = with_z and path.shape[1] == 2
-        yield (np.pad(path, ((0, 0), (0, 1))) if flat else path).astype("<f8").tobytes()
-    for member in shape.members:
-        yield from _wkb(member, with_z)
+        if shape.kind == POINT and not len(path):
+            path = np.full((1, 3 if with_z else 2), np.nan)  # how WKB writes an empty point
+        elif with_z and path.shape[1] == 2:
+            path = np.pad(path, ((0, 0), (0, 1)))
+        pieces.append(path.astype("<f8").tobytes())
+    return encode(shape.kind, pieces, "z" if with_z else "")

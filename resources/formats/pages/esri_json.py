@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 import shapely
 
+from spatial_assets.geo.geometry.wkb_encoding import LINE, MULTI, POINT, POLYGON
 from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 from spatial_assets.resources.formats.pages.columns import TextPage
-from spatial_assets.resources.formats.pages.geometry import (
-    LINE,
-    MULTI,
-    POINT,
-    POLYGON,
-    column_of,
-    wkb_of,
-)
+from spatial_assets.resources.formats.pages.geometry import column_of, wkb_of
 from spatial_assets.resources.formats.pages.stored import StoredPages
 from spatial_assets.resources.formats.shapefile import rings
 

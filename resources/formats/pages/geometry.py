@@ -9,11 +9,18 @@ from typing import Any
 import pyarrow as pa
 
 from spatial_assets.geo.geometry.wkb import MOST_NESTING
+from spatial_assets.geo.geometry.wkb_encoding import (
+    COLLECTION,
+    LINE,
+    MULTI,
+    POINT,
+    POLYGON,
+    encode,
+    widest_extras,
+)
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.features import too_deep
 
-POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
-MULTI = 3  # what it adds to a type's number
 TYPES = {
     "Point": POINT,
     "LineString": LINE,
@@ -22,8 +29,6 @@ TYPES = {
     "MultiLineString": MULTI + LINE,
     "MultiPolygon": MULTI + POLYGON,
 }
-_HEAD, _COUNT, _PLAIN_POINT = struct.Struct("<BI"), struct.Struct("<I"), struct.Struct("<BIdd")
-_CODES = {"": 0, "z": 1000, "m": 2000, "zm": 3000}
 _UNREADABLE = (TypeError, ValueError, LookupError, AttributeError, OverflowError, struct.error)
 """What coordinates that are not as their type says lead to."""
 
@@ -33,10 +38,10 @@ def wkb_of(kind: int, coordinates: Any, beyond_xy: str = "z") -> bytes | None:
     if not coordinates:
         return None
     if kind == POINT and len(coordinates) == 2:
-        return _PLAIN_POINT.pack(1, POINT, *coordinates)
+        return encode(POINT, [struct.pack("<2d", *coordinates)])
     positions = _positions(kind, coordinates)
     if (widths := set(map(len, positions))) <= {2}:
-        return _encoded(kind, coordinates, 0, None)
+        return _encoded(kind, coordinates, "", None)
     if min(widths) < 2:
         raise ValueError("a position has fewer than two numbers")
     # Esri writes null for an ordinate that is not set.
@@ -45,8 +50,8 @@ def wkb_of(kind: int, coordinates: Any, beyond_xy: str = "z") -> bytes | None:
     ]
     if filled and filled[-1] - 2 >= len(beyond_xy):
         raise ValueError(f"a position has {max(widths)} numbers, and nothing says what they mean")
-    code = _CODES["".join(beyond_xy[n - 2] for n in filled)]
-    return _encoded(kind, coordinates, code, [0, 1, *filled])
+    extras = "".join(beyond_xy[n - 2] for n in filled)
+    return _encoded(kind, coordinates, extras, [0, 1, *filled])
 
 
 def _positions(kind: int, coordinates: Any) -> list[Any]:
@@ -57,16 +62,12 @@ def _positions(kind: int, coordinates: Any) -> list[Any]:
     return [coordinates] if kind == POINT else coordinates
 
 
-def _encoded(kind: int, coordinates: Any, code: int, ordinates: Sequence[int] | None) -> bytes:
-    head = _HEAD.pack(1, kind + code)
-    if kind == POINT:
-        return head + _numbers([coordinates], ordinates)
-    head += _COUNT.pack(len(coordinates))
-    if kind == LINE:
-        return head + _numbers(coordinates, ordinates)
-    if kind == POLYGON:
-        return head + b"".join(_COUNT.pack(len(r)) + _numbers(r, ordinates) for r in coordinates)
-    return head + b"".join(_encoded(kind - MULTI, part, code, ordinates) for part in coordinates)
+def _encoded(kind: int, coordinates: Any, extras: str, ordinates: Sequence[int] | None) -> bytes:
+    if kind > POLYGON:
+        members = [_encoded(kind - MULTI, part, extras, ordinates) for part in coordinates]
+        return encode(kind, members, extras)
+    paths = {POINT: [[coordinates]], LINE: [coordinates], POLYGON: coordinates}[kind]
+    return encode(kind, [_numbers(path, ordinates) for path in paths], extras)
 
 
 def _numbers(positions: Any, ordinates: Sequence[int] | None) -> bytes:
@@ -86,17 +87,16 @@ def geojson_wkb(geometry: Any, depth: int = 0) -> bytes | None:
     if depth == MOST_NESTING:
         raise too_deep()
     parts = [*filter(None, (geojson_wkb(part, depth + 1) for part in geometry["geometries"]))]
-    code = max((_HEAD.unpack_from(part)[1] // 1000 * 1000 for part in parts), default=0)
-    return _HEAD.pack(1, COLLECTION + code) + _COUNT.pack(len(parts)) + b"".join(parts)
+    return encode(COLLECTION, parts, widest_extras(parts))
 
 
 def column_of(
-    geometries: Sequence[Any], encode: Callable[[Any], bytes | None], first_row: int
+    geometries: Sequence[Any], to_wkb: Callable[[Any], bytes | None], first_row: int
 ) -> pa.Array:
     values: list[bytes | None] = []
     try:
         for geometry in geometries:
-            values.append(encode(geometry))
+            values.append(to_wkb(geometry))
     except _UNREADABLE as error:
         why = f": {error}" if type(error) is ValueError else ""
         number = first_row + len(values) + 1

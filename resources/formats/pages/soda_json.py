@@ -7,10 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from spatial_assets.geo.geometry.wkb_encoding import POINT
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import choose_layer
 from spatial_assets.resources.formats.pages.columns import TextPage
-from spatial_assets.resources.formats.pages.geometry import POINT, column_of, geojson_wkb, wkb_of
+from spatial_assets.resources.formats.pages.geometry import column_of, geojson_wkb, wkb_of
 from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "soda_json"

@@ -9,12 +9,9 @@ from pathlib import Path
 from spatial_assets.checks.core.report import Report
 from spatial_assets.cli.check.results import CheckResult
 from spatial_assets.cli.check.targets import Target
-from spatial_assets.pipeline.incidents.recalled_changes import note_changes
-from spatial_assets.pipeline.incidents.rollback import roll_back
 from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import do_tasks
 from spatial_assets.pipeline.step import locked_step
-from spatial_assets.pipeline.validating.deliveries import validate_delivery
-from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.planner.lineage import Lineage
 from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Action, Plan
@@ -94,21 +91,15 @@ def _plan(project: Project, names: Sequence[str]) -> Plan:
 
 
 def _judge(project: Project, name: str, *, is_first_attempt: bool) -> None:
-    def is_due(action: Action) -> bool:
-        return any(task.action is action for task in _plan(project, [name]).tasks(name))
-
+    """Take the source's step as far as its verdict."""
     with locked_step(project, name) as step:
         step.companions = frozenset(project.config.sources)
         with step.write() as records:
             records.progress(name)
-        note_changes(step)
-        if is_due(Action.ROLL_BACK):
-            roll_back(step)
-        if is_first_attempt:
-            fetch(step, project.sources[name].stamp_or_failure())
-        for _ in range(2):  # the first may only fetch a delivery that the archive has lost
-            if is_due(Action.VALIDATE):
-                validate_delivery(step)
+        stamp = project.sources[name].stamp_or_failure() if is_first_attempt else None
+        actions = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE)
+        if errors := do_tasks(step, Observations(), stamp, actions):
+            raise errors[0]
 
 
 def _result(project: Project, plan: Plan, name: str, error: str | None) -> CheckResult:

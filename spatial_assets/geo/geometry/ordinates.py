@@ -1,6 +1,5 @@
 """Build geometries from vertices with Z and M, which shapely's constructors do not take."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 import shapely
 
 from spatial_assets.geo.geometry.arrays import Floats
+from spatial_assets.geo.geometry.wkb_encoding import LINE, POLYGON, encode
 
 Geometry = Any
-_POINT, _LINE, _POLYGON = 1, 2, 3
 
 
 def vertices(geometry: Geometry, like: Geometry) -> Floats:
@@ -18,22 +17,19 @@ def vertices(geometry: Geometry, like: Geometry) -> Floats:
     return np.asarray(shapely.get_coordinates(geometry, include_z=like.has_z, include_m=like.has_m))
 
 
-def _build(kind: int, body: bytes, like: Geometry) -> Geometry:
-    return shapely.from_wkb(
-        struct.pack("<BI", 1, kind + 1000 * like.has_z + 2000 * like.has_m) + body
-    )
-
-
-def _run(rows: Floats) -> bytes:
-    return struct.pack("<I", len(rows)) + rows.astype("<f8").tobytes()
+def _build(kind: int, paths: Sequence[Floats], like: Geometry) -> Geometry:
+    extras = "z" * like.has_z + "m" * like.has_m
+    return shapely.from_wkb(encode(kind, [path.astype("<f8").tobytes() for path in paths], extras))
 
 
 def line(rows: Floats, like: Geometry) -> Geometry:
-    return _build(_LINE, _run(rows), like)
+    """Return a line through the vertices, which have the same ordinates as `like`."""
+    return _build(LINE, [rows], like)
 
 
 def polygon(rings: Sequence[Floats], like: Geometry) -> Geometry:
-    return _build(_POLYGON, struct.pack("<I", len(rings)) + b"".join(map(_run, rings)), like)
+    """Return a polygon of the rings, whose vertices have the same ordinates as `like`."""
+    return _build(POLYGON, rings, like)
 
 
 def simple_parts(geometry: Geometry) -> list[Geometry]:
