@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.check import Assessment, Check, Finding
-from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import MAX_LOSS, Criteria
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.parts import Part, doubled, gone
 from spatial_assets.checks.core.scan import Scan, Tally
 from spatial_assets.wording import counted, listed
@@ -28,9 +28,9 @@ class _Loss(NamedTuple):
         )
 
     @property
-    def complaint(self) -> Complaint:
+    def explanation(self) -> Explanation:
         which = " with a position" if self.of_geometry else ""
-        return Complaint(
+        return Explanation(
             f"Many {'positions' if self.of_geometry else 'records'} are missing",
             f"It has {counted(self.now, 'usable record')}{which}, against {self.before:,} in "
             "the last delivery that we used.",
@@ -62,20 +62,20 @@ class Completeness(Check):
             findings,
             figures={"read": tally.read, "written": tally.written}
             | ({"filtered": tally.filtered} if tally.filtered else {}),
-            warnings=[Caution(str(loss), loss.complaint.seen)] if loss and not findings else [],
+            warnings=[Caution(str(loss), loss.explanation.seen)] if loss and not findings else [],
         )
 
 
 def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
     if not (names := doubled(before, now)):
         return
-    complaint = Complaint(
+    explanation = Explanation(
         "Some files seem to have come twice",
         f"{listed(names)} seem to be copies, or older and newer versions, of the same files.",
         "Please remove the older ones, or confirm that all are meant.",
     )
     message = f"{listed(names)} are versions or copies of the same parts, so rows would double."
-    yield Finding(f"versions/{', '.join(names)}", message, complaint=complaint)
+    yield Finding(f"versions/{', '.join(names)}", message, explanation=explanation)
 
 
 def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
     if not (missing := gone(before, now)):
         return
     names, is_one = listed(missing), len(missing) == 1
-    complaint = Complaint(
+    explanation = Explanation(
         "Part of the delivery is missing",
         f"{names} {'was' if is_one else 'were'} in the last delivery that we used, and "
         f"{'is' if is_one else 'are'} now missing or empty.",
@@ -93,15 +93,15 @@ def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
         f"Of the {counted(len(before), 'part')} of the last good version, {names} "
         f"{'is' if is_one else 'are'} missing or empty."
     )
-    yield Finding(f"parts/{', '.join(missing)}", message, complaint=complaint)
+    yield Finding(f"parts/{', '.join(missing)}", message, explanation=explanation)
 
 
 def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
     if tally.declared is not None and tally.declared != tally.delivered:
         message = f"It declares {counted(tally.declared)}, but {tally.delivered:,} could be read."
         seen = f"It says that it has {tally.declared:,} records, but we found {tally.delivered:,}."
-        complaint = Complaint("Part of the file is missing", seen, _EXPORT_AGAIN)
-        yield Finding("features unread", message, acceptable=False, complaint=complaint)
+        explanation = Explanation("Part of the file is missing", seen, _EXPORT_AGAIN)
+        yield Finding("features unread", message, acceptable=False, explanation=explanation)
     elif tally.written + tally.set_aside != tally.read:
         message = f"Of {counted(tally.read)} read, {tally.written:,} were written."
         yield Finding("features unwritten", message, acceptable=False)
@@ -110,21 +110,21 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
         if tally.read:
             seen = f"None of its {counted(tally.read, 'row')} has a geometry"
         setting = "`allow_empty: true`"
-        complaint = Complaint("The file is empty", "It has no records.", _EXPORT_AGAIN)
+        explanation = Explanation("The file is empty", "It has no records.", _EXPORT_AGAIN)
         if tally.read:
             lack = f"None of its {counted(tally.read, 'record')} has a position."
-            complaint = Complaint("The positions are missing", lack, _EXPORT_AGAIN)
+            explanation = Explanation("The positions are missing", lack, _EXPORT_AGAIN)
         elif tally.filtered:
             seen = f"`where` leaves out all of its {counted(tally.filtered, 'row')}"
             lack = f"None of its {counted(tally.filtered, 'record')} is of the kind that we use."
-            complaint = Complaint("The records that we use are missing", lack, _EXPORT_AGAIN)
+            explanation = Explanation("The records that we use are missing", lack, _EXPORT_AGAIN)
         message = f"{seen}. {setting} in layers.yaml permits that."
-        yield Finding("empty", message, setting=setting, complaint=complaint)
+        yield Finding("empty", message, setting=setting, explanation=explanation)
     # A stricter setting is meant to the row.
     elif loss := _loss(tally, criteria, FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0):
         message = f"{loss} `max_loss` allows a fall of {criteria.max_loss:.0%}."
         cause = f"loss/from {loss.before} to {loss.now}"
-        yield Finding(cause, message, setting="`max_loss: 100%`", complaint=loss.complaint)
+        yield Finding(cause, message, setting="`max_loss: 100%`", explanation=loss.explanation)
 
 
 def _loss(tally: Tally, criteria: Criteria, few: int) -> _Loss | None:

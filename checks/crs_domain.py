@@ -14,9 +14,9 @@ from spatial_assets.checks.core.report import CRS_DOMAIN, numbered
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
-from spatial_assets.checks.crs.complaints import STALE_OVERRIDE, complaint_of
 from spatial_assets.checks.crs.diagnosis import diagnose
-from spatial_assets.checks.crs.explanation import explain, is_conclusive
+from spatial_assets.checks.crs.for_owner import explain, is_conclusive
+from spatial_assets.checks.crs.for_publisher import STALE_OVERRIDE, explanation_of
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
 from spatial_assets.checks.crs.own_columns import StatedSample
 from spatial_assets.geo.geometry.arrays import Mask
@@ -101,7 +101,7 @@ def _repaired_as(
 def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Criteria) -> Finding:
     is_first = bool(diagnosis.findings) and found is diagnosis.findings[0]
     is_sustained = diagnosis.sustained if is_first else found.rows.sum() == diagnosis.located
-    complaint = complaint_of(found, scan, is_sustained=is_sustained)
+    explanation = explanation_of(found, scan, is_sustained=is_sustained)
     message = f"{counted(int(found.rows.sum()))}: {found.cause}."
     if is_first:
         message = explain(diagnosis, scan.survey, scan.declaration, criteria.near)
@@ -109,7 +109,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
             message += (
                 " So the label seems right, or has been mended: remove `override` from layers.yaml."
             )
-            complaint = STALE_OVERRIDE
+            explanation = STALE_OVERRIDE
     elif any(found is other for other in diagnosis.findings):
         message = f"Also {message}"
     return Finding(
@@ -121,7 +121,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
         acceptable=found.cause not in _BEYOND_ACCEPTING and found.verdict is not Verdict.UNDECLARED,
         separable=found.cause is not Cause.DECLARATION,
         doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED or found.rests_on_extent,
-        complaint=complaint,
+        explanation=explanation,
         setting=_setting(found, diagnosis, scan.survey),
     )
 

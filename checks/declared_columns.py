@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from spatial_assets.checks.core.check import Finding
-from spatial_assets.checks.core.complaint import Complaint, some_records
+from spatial_assets.checks.core.explanation import Explanation, some_records
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.wording import MOST_EXAMPLES, counted, examples, listed
 
@@ -25,12 +25,12 @@ def missing_columns(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[
     message = f"`columns` names {quoted}, which the delivery lacks."
     message += f' Is "{close[0]}" meant?' if close else ""
     message += f" It has: {listed(scan.delivered_names, MOST_LISTED_COLUMNS) or 'no columns'}."
-    complaint = Complaint(
+    explanation = Explanation(
         "A column is missing" if len(names) == 1 else "Some columns are missing",
         f"We need {listed([f'“{name}”' for name in names])}, which this delivery does not have.",
         "Please send the file again with its columns as before, or tell us what has replaced them.",
     )
-    yield Finding(f"missing/{quoted}", message, acceptable=False, complaint=complaint)
+    yield Finding(f"missing/{quoted}", message, acceptable=False, explanation=explanation)
 
 
 def bad_values(scan: Scan) -> Iterator[Finding]:
@@ -46,14 +46,14 @@ def bad_values(scan: Scan) -> Iterator[Finding]:
         f"`columns` declares ({some}). A column's `format` says how its dates or numbers are "
         "written, and `quarantine_up_to` can set such rows aside."
     )
-    complaint = Complaint(
+    explanation = Explanation(
         "Some values cannot be read",
         f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a value that "
         f"does not suit its column ({some}).",
         "Please correct those values, or leave them blank, and send the file again.",
     )
     yield Finding(
-        "bad value", message, rows, reasons=reasons, acceptable=False, complaint=complaint
+        "bad value", message, rows, reasons=reasons, acceptable=False, explanation=explanation
     )
 
 
@@ -68,11 +68,11 @@ def disagreeing_parts(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterato
     if not faults:
         return
     told = "; ".join(faults.values())
-    complaint = Complaint(
+    explanation = Explanation(
         "The files do not have the same columns",
         f"Among the files of this delivery, {told}.",
         "Please send them again with the same columns in each, or tell us that this is meant.",
     )
     setting = f"`volatile_columns: {json.dumps([*faults], ensure_ascii=False)}`"
     message = f"Its parts disagree: {told}."
-    yield Finding(f"parts/{told}", message, setting=setting, complaint=complaint)
+    yield Finding(f"parts/{told}", message, setting=setting, explanation=explanation)

@@ -7,8 +7,8 @@ import shapely
 
 from spatial_assets.checks.core.caution import Caution, for_everyone
 from spatial_assets.checks.core.check import Assessment, Check, Finding
-from spatial_assets.checks.core.complaint import Complaint, invalid_shapes, some_records
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.explanation import Explanation, invalid_shapes, some_records
 from spatial_assets.checks.core.report import numbered
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.core.survey import Flag
@@ -73,7 +73,7 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             f"({examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
             "can set such rows aside."
         )
-        complaint = Complaint(
+        explanation = Explanation(
             "Some positions cannot be read",
             f"{some_records(count, scan.tally.read)} {'has' if count == 1 else 'have'} a position "
             f"that we cannot make sense of ({examples(scan.unreadable.values(), count)}).",
@@ -86,7 +86,7 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             reasons=scan.unreadable,
             plain_reason="its position cannot be read",
             acceptable=False,
-            complaint=complaint,
+            explanation=explanation,
         )
 
 
@@ -99,7 +99,7 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
             "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
             "edges as drawn, and `long_edges: shortest` takes them across."
         )
-        complaint = Complaint(
+        explanation = Explanation(
             "Some shapes can be read in two ways",
             f"In {some_records(count, scan.tally.read).lower()}, a side reaches more than halfway "
             "round the world. It may be meant to cross the date line, or to go the long way.",
@@ -111,7 +111,7 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
             rows,
             plain_reason="a side reaches over halfway round the world",
             acceptable=False,
-            complaint=complaint,
+            explanation=explanation,
         )
 
 
@@ -131,9 +131,9 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     faults = dict.fromkeys(
         PLAIN_FLAWS[flaw.reason] for flaw in scan.flaws if flaw.reason in PLAIN_FLAWS
     )
-    complaint = invalid_shapes(count, scan.tally.read, ", or ".join(faults))
+    explanation = invalid_shapes(count, scan.tally.read, ", or ".join(faults))
     rows = scan.survey.flagged(Flag.INVALID)
-    yield Finding(INVALID, message, rows, acceptable=False, complaint=complaint)
+    yield Finding(INVALID, message, rows, acceptable=False, explanation=explanation)
 
 
 def _odd_size(size_m: float, criteria: Criteria) -> Iterator[Finding]:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from spatial_assets.checks.core.caution import for_everyone
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.columns import Column
-from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.checks.declared_columns import bad_values, disagreeing_parts, missing_columns
@@ -92,9 +92,12 @@ class Schema(Check):
             patterns = dict.fromkeys(_pattern(name, columns.keys() - known) for name in faults)
             names = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)
             message = f"Against the last good version, {told}.{news}"
-            setting, complaint = f"`volatile_columns: {names}`", _complaint(faults, last, columns)
+            setting, explanation = (
+                f"`volatile_columns: {names}`",
+                _explanation(faults, last, columns),
+            )
             findings.append(
-                Finding(f"columns/{told}", message, setting=setting, complaint=complaint)
+                Finding(f"columns/{told}", message, setting=setting, explanation=explanation)
             )
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(
@@ -115,7 +118,7 @@ def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -
             yield column
 
 
-def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Complaint:
+def _explanation(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Explanation:
     def change(before: Column, now: Column | None) -> str:
         if now is None:
             return "is missing"
@@ -133,7 +136,7 @@ def _complaint(changed: Collection[str], last: Report, columns: dict[str, Column
     is_gone = columns.keys().isdisjoint(changed)
     subject = "Some columns have" if len(changed) > 1 else "A column has"
     news = f" New in this one: {listed(added)}." if added else ""
-    return Complaint(
+    return Explanation(
         f"{subject} {'gone' if is_gone else 'changed'}",
         f"Compared with the last delivery that we used, {listed([*seen])}.{news}",
         "Please send the file again with its columns as before, or tell us that this is meant.",

@@ -32,7 +32,7 @@ _GUARD_OPTIONS = {
 _WARNING = 2
 MOST_WARNINGS = 1000
 POLYHEDRAL = (15, 16, 17)
-Complaints = list[tuple[bool, str]]
+Warnings = list[tuple[bool, str]]
 """Whether each is an error, and its text."""
 
 
@@ -49,7 +49,7 @@ def option(name: str, value: str) -> Iterator[None]:
 
 
 @contextmanager
-def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
+def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
     """Within this, GDAL fetches nothing and follows no link, on this thread only.
 
     Gives GDAL's complaints, which would otherwise become warnings in the host.
@@ -58,13 +58,13 @@ def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
         for name, value in _GUARD_OPTIONS.items():
             undo.enter_context(option(name, value))
         undo.enter_context(no_network())
-        yield undo.enter_context(complaints(harmless))
+        yield undo.enter_context(warnings(harmless))
 
 
 @contextmanager
-def complaints(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
+def warnings(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
     """What GDAL says meanwhile, but for the `harmless`. pyogrio drops it as it streams."""
-    said: Complaints = []
+    said: Warnings = []
 
     def hear(severity: int, _number: int, words: bytes) -> None:
         if severity >= _WARNING and (len(said) < MOST_WARNINGS or severity > _WARNING):
@@ -79,7 +79,7 @@ def complaints(harmless: re.Pattern[str] | None = None) -> Iterator[Complaints]:
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
     """ogr2ogr, in this process."""
     argv = string_list(arguments)
-    with complaints():
+    with warnings():
         api.CPLErrorReset()
         options = api.GDALVectorTranslateOptionsNew(argv, None)
         opened = api.GDALOpenEx(bytes(source), OPEN_VECTOR, None, None, None)

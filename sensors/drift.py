@@ -60,16 +60,16 @@ def _has_due_check(plan: Plan, layer: str) -> bool:
 def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     """For the layers whose state has changed, or whose checks a failed run never reported."""
     status_checks, shown = tick.watch.status_checks(plan), tick.cursor.get("shown", {})
-    signs = {
-        name: status_checks.sign(name) for name in plan.lineage.layers if name not in tick.busy
+    stamps = {
+        name: status_checks.stamp(name) for name in plan.lineage.layers if name not in tick.busy
     }
-    skipped = _skipped(tick, signs)
+    skipped = _skipped(tick, stamps)
     changed = sorted(
-        (name for name in signs if signs[name] != shown.get(name) or name in skipped),
+        (name for name in stamps if stamps[name] != shown.get(name) or name in skipped),
         key=lambda name: (name not in plan.frozen, plan.state(name) is State.OK),
     )
     later = set(changed[MOST_SHOWN:])
-    tick.cursor["shown"] = {name: sign for name, sign in signs.items() if name not in later}
+    tick.cursor["shown"] = {name: stamp for name, stamp in stamps.items() if name not in later}
     return status_checks.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
 
 

@@ -31,7 +31,7 @@ MOST_RUNS = 10
 class StatusChecks(Protocol):
     """What the UI is to show of each layer between runs."""
 
-    def sign(self, name: str) -> str: ...
+    def stamp(self, name: str) -> str: ...
 
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
@@ -55,7 +55,7 @@ class Watch:
 
 
 class _Tries(NamedTuple):
-    signature: str
+    cause_stamp: str
     number: int
     last_at: float
 
@@ -90,14 +90,14 @@ class Tick:
         tries = {
             name: tried
             for name, tried in tries.items()
-            if name in held or (name in due and tried.signature == plan.signature(name))
+            if name in held or (name in due and tried.cause_stamp == plan.cause_stamp(name))
         }
         seeds = {name for name in due if name not in held and self._may_try(plan, name, tries)}
         requests, now = [], time.time()
         for run in runs_for(plan, seeds, held)[:MOST_RUNS]:
             for name in run.roots:
                 number = tries[name].number + 1 if name in tries else 1
-                tries[name] = _Tries(plan.signature(name), number, now)
+                tries[name] = _Tries(plan.cause_stamp(name), number, now)
             assets, checks = self.graph.selection(self.lineage, run.names)
             checks = sorted({*checks} - self._removed_checks(run.names))
             key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spatial_assets.checks.core.caution import Caution
-from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.geo.geometry.arrays import Mask
 
@@ -48,7 +48,7 @@ class Finding:
     """Whether a stale setting is as likely to be at fault. Such a finding recalls nothing."""
     setting: str | None = None
     """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
-    complaint: Complaint | None = None
+    explanation: Explanation | None = None
     """For a fault that a publisher can have made."""
     faults: Faults | None = None
 

@@ -10,7 +10,7 @@ import numpy as np
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.columns import Column
-from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.checks.core.scan import Tally
@@ -99,7 +99,7 @@ class Report:
     """Against its baseline: how many rows were added, removed, moved, edited and unchanged."""
     notes: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
-    complaints: list[Complaint] = field(default_factory=list)
+    complaints: list[Explanation] = field(default_factory=list)
     faulty: int = 0
     """How many rows any check faults."""
     faulty_rows: list[int] = field(default_factory=list)

@@ -11,7 +11,7 @@ from spatial_assets.checks.crs.common_mistakes import ToLonLat
 from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     ROUGH_M,
-    Match,
+    Landing,
     Reference,
     Suspects,
 )
@@ -78,7 +78,7 @@ class _Fit:
     prior: float
     score: float
     lonlat: Points
-    match: Match | None = None
+    match: Landing | None = None
 
 
 def candidate_of(interpretation: Interpretation) -> Candidate:

@@ -67,7 +67,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
     tolerated = diagnoser.tolerated(interpretation, findings)
     if findings:
         return Diagnosis([*map(diagnoser.placed, findings)], located, accepted, tolerated)
-    warnings = [*diagnoser.jumps(), *diagnoser.witnesses.warnings]
+    warnings = [*diagnoser.jumps(), *diagnoser.first_evidence.warnings]
     return Diagnosis([], located, accepted, tolerated, warnings)
 
 
@@ -182,7 +182,7 @@ class _Diagnoser(CrsSearch):
             self._mistaken_outside_area(interpretation, blamed, placeholders),
         )
         unblamed = _without(survey.located, blamed, placeholders)
-        if unblamed.any() and (said := self.witnesses.testimony(unblamed)):
+        if unblamed.any() and (said := self.first_evidence.evidence(unblamed)):
             yield said
         if placeholders.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, self._unusual(placeholders))

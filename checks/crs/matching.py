@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
-from spatial_assets.checks.crs.references import Match
+from spatial_assets.checks.crs.references import Landing
 from spatial_assets.geo.footprint import Marks, from_marks
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, Points, spread
 from spatial_assets.geo.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
@@ -89,7 +89,7 @@ class Targets:
         unmoved: Points | None = None,
         controls: Sequence[Points] = (),
         within_m: float = np.inf,
-    ) -> Match | None:
+    ) -> Landing | None:
         """Whether `moved` lands on the targets. `unmoved` is where those points were before.
 
         `controls` are the same points put elsewhere, where they can land only by chance.
@@ -115,7 +115,7 @@ class Targets:
             count = landing.count(tolerance)
             if count > most * LEAST_GAIN and all(_beats(count, c) for c in chances(tolerance)):
                 hits = landing.gaps_m <= tolerance
-                best, most = Match(hits, tolerance, float(np.median(landing.gaps_m[hits]))), count
+                best, most = Landing(hits, tolerance, float(np.median(landing.gaps_m[hits]))), count
         return best
 
     def _landing(self, points: Points) -> _Landing:

@@ -18,11 +18,11 @@ from spatial_assets.checks.crs.candidates import (
     rank,
     relatives,
 )
+from spatial_assets.checks.crs.first_evidence import FirstEvidence
 from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
 from spatial_assets.checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
 from spatial_assets.checks.crs.outside import by_common_mistake, by_local_crs
 from spatial_assets.checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
-from spatial_assets.checks.crs.witnesses import Witnesses
 from spatial_assets.geo.footprint import NOWHERE, Marks, differences, from_marks
 from spatial_assets.geo.geometry.arrays import (
     Mask,
@@ -98,8 +98,8 @@ class CrsSearch:
         return rows | away_from(near, survey)
 
     @cached_property
-    def witnesses(self) -> Witnesses:
-        return Witnesses(self.survey, self.expectation, self.familiar)
+    def first_evidence(self) -> FirstEvidence:
+        return FirstEvidence(self.survey, self.expectation, self.familiar)
 
     def _expected(self, *, filled: bool) -> Reference | None:
         extent, near = self.expectation.extent, self.expectation.near
@@ -138,7 +138,7 @@ class CrsSearch:
         best = finding.candidates[0]
         if finding.cause is Cause.MOVED and finding.rows[self.survey.located].all():
             points = self.survey.outline(finding.rows, TRIAL_POINTS)
-            is_vouched_for = self.witnesses.is_vouched_for(best.interpretation, points)
+            is_vouched_for = self.first_evidence.is_vouched_for(best.interpretation, points)
             finding = replace(finding, blames_reference=is_vouched_for)
         if best.swap_axes != interpretation.swap_axes and same_crs(best.crs, interpretation.crs):
             return replace(
@@ -211,7 +211,7 @@ class CrsSearch:
             return finding
         # Rows outside an extent have been put to the witnesses already.
         if finding.cause is not Cause.UNEXPECTED:
-            said = self.witnesses.testimony(rows)
+            said = self.first_evidence.evidence(rows)
             if said and said.candidates and not said.blames_reference:
                 return replace(
                     finding,

@@ -14,7 +14,7 @@ from pyproj import Transformer
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
-from spatial_assets.checks.crs.references import Match, Reference, Suspects, box_of, meets
+from spatial_assets.checks.crs.references import Landing, Reference, Suspects, box_of, meets
 from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
     Bounds,
@@ -167,7 +167,7 @@ class OwnColumns(Reference):
         reach_m = error_m + TOLERANCES_M[-1] + self.rounding_m
         return self._is_sustained(int(np.sum(self._gaps_m(*map(rough, self.corners)) < reach_m)))
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
         low, high = map(interpretation.to_lonlat, self.corners)
         gaps, moves = self._gaps_m(low, high), np.full(self.points.shape[1], np.inf)
         if self.as_read:
@@ -179,10 +179,10 @@ class OwnColumns(Reference):
             allowed = np.minimum(tolerance, np.maximum(LOOSEST_SHARE * moves, TOLERANCES_M[1]))
             hits = telling & (gaps <= allowed + self.rounding_m)
             if self._is_sustained(int(hits.sum())) and hits.sum() >= MENDED_SHARE * telling.sum():
-                return Match(hits, tolerance, float(np.median(gaps[hits])))
+                return Landing(hits, tolerance, float(np.median(gaps[hits])))
         return None
 
-    def is_unbeatable(self, match: Match) -> bool:
+    def is_unbeatable(self, match: Landing) -> bool:
         """Only for points. Several datums may put each point within its polygon."""
         return (
             np.array_equal(*self.corners) and match.tolerance_m == TOLERANCES_M[0] > self.rounding_m

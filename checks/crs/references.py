@@ -49,7 +49,7 @@ class Suspects:
 
 
 @dataclass(frozen=True)
-class Match:
+class Landing:
     """Points have landed on known ones."""
 
     hits: Mask
@@ -110,12 +110,12 @@ class Reference:
         """Whether a CRS that places points about so is worth a real try."""
         return True
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
         if self.targets is None:
             return None
         declared = suspects.interpretation
         as_read = declared.to_lonlat(suspects.firsts) if declared else None
         return self.targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
 
-    def is_unbeatable(self, match: Match) -> bool:
+    def is_unbeatable(self, match: Landing) -> bool:
         return bool(match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY)

@@ -15,7 +15,7 @@ from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
     ROUGH_M,
-    Match,
+    Landing,
     Reference,
     Suspects,
     meets,
@@ -97,13 +97,13 @@ class SharedVertices(Reference):
         )
         return bool(is_near.sum() >= min(LEAST_ROWS, len(is_near)))
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Match | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
         assert self.targets is not None
         points, declared = suspects.firsts, suspects.interpretation
         as_read = declared.to_lonlat(points) if declared else None
         return _landing(self.targets, interpretation.to_lonlat, points, as_read)
 
-    def is_unbeatable(self, match: Match) -> bool:
+    def is_unbeatable(self, match: Landing) -> bool:
         return bool(match.residual_m < PERFECT_M and match.hits.sum() >= ENOUGH_HITS)
 
     def landed_on(self, lonlat: Points) -> Neighbour:
@@ -151,13 +151,13 @@ def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
 
 def _landing(
     targets: Targets, to_lonlat: ToLonLat, points: Points, as_read: Points | None
-) -> Match | None:
+) -> Landing | None:
     moved = to_lonlat(points)
     moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
     if moved_m < LEAST_SHIFT_M:
         return None
 
-    def is_sound(match: Match) -> bool:
+    def is_sound(match: Landing) -> bool:
         is_loose = moved_m < ROUGH_M and match.residual_m > TIGHT_M
         return bool(
             match.hits.sum() >= min(LEAST_ROWS, points.shape[1])

@@ -10,11 +10,10 @@ import shapely
 
 from spatial_assets.geo.geometry.arrays import Indices
 from spatial_assets.geo.proj.interpretation import WGS84
-from spatial_assets.resources.diff import geometries as outlines
-from spatial_assets.resources.diff import values
+from spatial_assets.resources.diff import outlines, values
 from spatial_assets.resources.diff.artifact import side_by_side
 from spatial_assets.resources.diff.comparison import Diff
-from spatial_assets.resources.diff.geometries import Outlines
+from spatial_assets.resources.diff.outlines import Outlines
 from spatial_assets.resources.formats.artifacts.writer import write_columns
 from spatial_assets.resources.formats.core.features import GEOMETRY
 

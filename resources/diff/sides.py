@@ -10,11 +10,10 @@ from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
 from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M, distances_m
 from spatial_assets.geo.proj.interpretation import is_known
-from spatial_assets.resources.diff import geometries as outlines
-from spatial_assets.resources.diff import values
+from spatial_assets.resources.diff import outlines, values
 from spatial_assets.resources.diff.artifact import Artifact, Boxes, side_by_side
 from spatial_assets.resources.diff.columns import Columns
-from spatial_assets.resources.diff.geometries import Outlines
+from spatial_assets.resources.diff.outlines import Outlines
 from spatial_assets.resources.diff.pairing import blocks
 from spatial_assets.resources.formats.core.features import GEOMETRY
 

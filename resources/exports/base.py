@@ -80,7 +80,7 @@ class Export(ABC):
         return WGS84 if self.is_always_wgs84 else self.settings.crs
 
     @property
-    def form(self) -> list[object]:
+    def shaping_settings(self) -> list[object]:
         """Those of its settings that are not the default. If they change, it is written again."""
         return [] if self.crs == WGS84 else [self.crs]
 

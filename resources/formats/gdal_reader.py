@@ -24,7 +24,7 @@ from spatial_assets.resources.formats.gdal.dataset import Dataset, Parser, failu
 from spatial_assets.resources.formats.registry import format_of_driver, guard_of
 
 # GDAL may quote a whole feature in a complaint.
-MOST_COMPLAINT_CHARACTERS = 200
+MOST_WARNING_CHARACTERS = 200
 _NAMELESS_IDS = ("fid", "ogc_fid")
 
 
@@ -90,10 +90,10 @@ class _Layer:
 
         self.options = dataset.options | self.guard.open_options
         self.stream = partial(gdal_layers.arrow_stream, dataset.path, choice.layer, self.options)
-        left_out, complaints = gdal_warnings.columns_left_out(info.complaints)
+        left_out, warnings = gdal_warnings.columns_left_out(info.warnings)
         self.restored, self.replaced = self.guard.restore(left_out, id_columns)
         self.harmless = gdal_warnings.harmless_beside(self.replaced)
-        self._require_no_loss([said for said in complaints if not self.harmless.search(said[1])])
+        self._require_no_loss([said for said in warnings if not self.harmless.search(said[1])])
 
     def parsers(self) -> dict[str, Parser]:
         """For the columns that are read as text. A first pass over just those finds their types."""
@@ -122,7 +122,7 @@ class _Layer:
                 return
             yield batch
 
-    def _require_no_loss(self, said: gdal.Complaints) -> None:
+    def _require_no_loss(self, said: gdal.Warnings) -> None:
         path = self.dataset.path
         for is_error, text in sorted(dict.fromkeys(said), key=lambda each: not each[0]):
             if not is_error and self.guard.excuses(text):
@@ -131,7 +131,7 @@ class _Layer:
             at = "at or soon after" if self.guard.reads_ahead else "at"
             place = f", {at} feature {row:,}" if row else ""
             what = "a feature is corrupt" if is_error else "part of it would be lost or altered"
-            quote = text[:MOST_COMPLAINT_CHARACTERS].replace(f"field {path.stem}.", "field ")
+            quote = text[:MOST_WARNING_CHARACTERS].replace(f"field {path.stem}.", "field ")
             raise ValueError(f"{what}{place}. GDAL says: {quote}")
 
     def converted(

@@ -53,14 +53,14 @@ def format_with(ending: str) -> Format:
     return next((each for each in FORMATS if ending in each.all_suffixes), others.FORMAT)
 
 
-def reader_of(form: Format) -> Reader | None:
+def reader_of(file_format: Format) -> Reader | None:
     """Return the format's own reader, or None if GDAL reads it."""
-    return resolve_name(form.reader)() if form.reader else None
+    return resolve_name(file_format.reader)() if file_format.reader else None
 
 
-def guard_of(form: Format) -> type["Guard"]:
+def guard_of(file_format: Format) -> type["Guard"]:
     """Return the class that guards GDAL's reading of the format."""
-    guard: type[Guard] = resolve_name(str(form.guard or others.FORMAT.guard))
+    guard: type[Guard] = resolve_name(str(file_format.guard or others.FORMAT.guard))
     return guard
 
 

@@ -11,7 +11,7 @@ from spatial_assets.resources import progress
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.sources.web.addresses import shown
 from spatial_assets.resources.sources.web.client import Client
-from spatial_assets.resources.sources.web.setbacks import FetchError
+from spatial_assets.resources.sources.web.failures import FetchError
 
 ENDPOINT = "https://cdn.proj.org"
 ENDPOINT_VARIABLE = "PROJ_NETWORK_ENDPOINT"

@@ -63,10 +63,10 @@ class Records:
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
         """Of these layers, and of any that a rejection of theirs rests on."""
         found = self._snapshot(layers)
-        witnesses = {name for layer in found.validated for name in found.witnesses(layer)}
-        if layers is None or witnesses.issubset(layers):
+        rests_on = {name for layer in found.validated for name in found.rests_on(layer)}
+        if layers is None or rests_on.issubset(layers):
             return found
-        wider = self._snapshot(witnesses.union(layers))
+        wider = self._snapshot(rests_on.union(layers))
         return replace(
             found, arrived=wider.arrived, decided=wider.decided, published=wider.published
         )

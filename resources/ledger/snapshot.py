@@ -54,15 +54,17 @@ class LedgerSnapshot:
     def last_decision_id(self, layer: str) -> int:
         return self.decided[layer].id if layer in self.decided else 0
 
-    def stage(self, layer: str) -> str:
+    def state_stamp(self, layer: str) -> str:
         """Changes with each arrival, decision and publication."""
         latest = (table.get(layer) for table in (self.arrived, self.decided, self.published))
         return "/".join(str(row.id if row else 0) for row in latest)
 
-    def witnesses(self, layer: str) -> dict[str, str]:
+    def rests_on(self, layer: str) -> dict[str, str]:
         """The layers that its rejection rests on, each with its stage now."""
         record = self.validated.get(layer)
-        return {name: self.stage(name) for name in (record.witnesses if record else None) or {}}
+        return {
+            name: self.state_stamp(name) for name in (record.rests_on if record else None) or {}
+        }
 
     def incident(self, layer: str, kind: IncidentKind) -> Incident | None:
         return self._incidents.get((layer, kind))

@@ -92,8 +92,8 @@ class ValidationRecord(Table):
     """Those that it was built and judged by; None if they are not known."""
     inputs: Mapped[dict[str, Any] | None]
     """The version of each."""
-    witnesses: Mapped[dict[str, Any] | None]
-    """The layers that its faults rest on, each with its `LedgerSnapshot.stage` at the time."""
+    rests_on: Mapped[dict[str, Any] | None] = mapped_column("witnesses")
+    """The layers that its faults rest on, each with its `LedgerSnapshot.state_stamp` of then."""
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The layer's latest decision at the time."""
     baseline: Mapped[str | None]

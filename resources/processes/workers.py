@@ -1,4 +1,9 @@
-"""Call the `main` of one of our own modules in a process of its own, for a limited time."""
+"""Call the `main` of one of our own modules in a process of its own, for a limited time.
+
+Every worker starts in `worker_main.py`. A user's function and a query each get a worker of their
+own, which leaves its result in a file, since that may not fit in memory. Only `sql/engine.py` keeps
+a worker and talks to it through a pipe, since a condition asks it about every batch.
+"""
 
 import os
 import subprocess

@@ -30,7 +30,7 @@ from spatial_assets.resources.sources.base import (
     save_local,
 )
 from spatial_assets.resources.sources.file_guards import require_closed, require_inside
-from spatial_assets.resources.sources.matches import Match, PossibleParts, newest_first
+from spatial_assets.resources.sources.matches import GlobMatch, PossibleParts, newest_first
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.resources.storage.store import Location, location, resolved, storage_failures
 from spatial_assets.wording import counted, listed
@@ -92,15 +92,15 @@ class FileSource(Source):
         head = self.address[: self.address.rfind("/", 0, wild.start()) + 1]
         return location(head or ".", self.root), self.address[len(head) :]
 
-    def _matches(self) -> tuple[Any, list[Match]]:
+    def _matches(self) -> tuple[Any, list[GlobMatch]]:
         """The folder that the address names, and what matches it there, newest first."""
         whole, (folder, pattern) = location(self.address, self.root), self._split()
         if whole.exists():
-            return whole.parent, [Match(whole, whole.name, 0)]
+            return whole.parent, [GlobMatch(whole, whole.name, 0)]
         if pattern is None:
             return whole.parent, []
         modified = _glob_files if isinstance(folder, Path) else _glob_objects
-        found = [Match(p, _below(folder, p), at) for p, at in modified(folder, pattern).items()]
+        found = [GlobMatch(p, _below(folder, p), at) for p, at in modified(folder, pattern).items()]
         return folder, newest_first(found)
 
     def _find(self) -> _Found:
@@ -119,7 +119,7 @@ class FileSource(Source):
         stamp = SourceStamp(matches[0].name, _fingerprint(content, stamps), passed_over=passed_over)
         return _Found(folder, path, files, stamp, doubt)
 
-    def _all(self, folder: Any, matches: list[Match]) -> _Found:
+    def _all(self, folder: Any, matches: list[GlobMatch]) -> _Found:
         found = {_below(folder, file): file for m in matches for file in _files_of(m.path, folder)}
         files = [found[name] for name in sorted(found)]
         stamps = [(name, *_stamp(found[name])) for name in sorted(found)]
@@ -155,9 +155,11 @@ class FileSource(Source):
     def _require_versions(self, found: _Found, copy: Path) -> None:
         if found.doubt is None:
             return
-        from spatial_assets.resources.sources.ground import Ground  # too slow an import for a stamp
+        from spatial_assets.resources.sources.covered_areas import (
+            CoveredArea,  # too slow an import for a stamp
+        )
 
-        def ground_of(match: Match) -> Ground | None:
+        def ground_of(match: GlobMatch) -> CoveredArea | None:
             with TemporaryDirectory(dir=copy.parent.parent) as name:
                 scratch, path = Path(name), copy if match.path == found.path else match.path
                 try:
@@ -167,7 +169,7 @@ class FileSource(Source):
                 if not isinstance(path, Path):
                     _copy(path, files, scratch)
                     path = scratch / path.name
-                return Ground.of(path, self.reading, scratch)
+                return CoveredArea.of(path, self.reading, scratch)
 
         if evidence := found.doubt.evidence(ground_of):
             names = sorted([found.stamp.name, *found.stamp.passed_over])

@@ -34,7 +34,7 @@ from spatial_assets.resources.sources.base import (
     save,
     with_progress,
 )
-from spatial_assets.resources.sources.matches import Match, newest_first
+from spatial_assets.resources.sources.matches import GlobMatch, newest_first
 from spatial_assets.resources.sources.web import client
 from spatial_assets.resources.sources.web.addresses import shown
 from spatial_assets.resources.storage.digests import literal_digest
@@ -186,7 +186,7 @@ def _described(ftp: ftplib.FTP, name: str) -> _File | None:
 def _newest(files: list[_File]) -> _File:
     """A pattern may match a Shapefile's sidecars too, and they are no deliveries."""
     sidecars = {name for file in files for name in shapefile_sidecars(file.name).values()}
-    dated = (Match(f, f.name, _seconds(f.modified)) for f in files if f.name not in sidecars)
+    dated = (GlobMatch(f, f.name, _seconds(f.modified)) for f in files if f.name not in sidecars)
     newest: _File = newest_first(dated)[0].path
     return newest
 

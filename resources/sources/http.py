@@ -27,8 +27,8 @@ from spatial_assets.resources.sources.base import (
 )
 from spatial_assets.resources.sources.web.addresses import shown
 from spatial_assets.resources.sources.web.client import Client, require_no_error
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES
-from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
 from spatial_assets.resources.storage.digests import literal_digest
 
 _GONE = (404, 410)
@@ -176,7 +176,7 @@ def _peek(client: Client, url: str, absent: tuple[int, ...]) -> _Stamp | None:
     try:
         return client.request(url, _Stamp.of, method="HEAD")
     except FetchError as error:
-        if error.status is None or error.setback is Setback.BUSY:
+        if error.status is None or error.failure_kind is FailureKind.BUSY:
             raise
     return _get(client, url, _Stamp.of, absent)  # signed links, and many scripts, answer GET alone
 

@@ -14,7 +14,7 @@ from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
 
 if TYPE_CHECKING:
-    from spatial_assets.resources.sources.ground import Ground
+    from spatial_assets.resources.sources.covered_areas import CoveredArea
 
 # The files of one upload follow each other within this time.
 TOGETHER_S = 300
@@ -25,14 +25,14 @@ LEAST_CODES = 3
 
 
 @dataclass(frozen=True)
-class Match:
+class GlobMatch:
     path: Any
     name: str
     """Its path from where the pattern starts."""
     modified: float
 
 
-def newest_first(matches: Iterable[Match]) -> list[Match]:
+def newest_first(matches: Iterable[GlobMatch]) -> list[GlobMatch]:
     """Files that came together were copied in any order, so dates in their names count for more."""
     ordered = sorted(matches, key=lambda match: (match.modified, match.name), reverse=True)
     batch = _with_the_newest(ordered)
@@ -41,13 +41,13 @@ def newest_first(matches: Iterable[Match]) -> list[Match]:
     return [*batch, *ordered[len(batch) :]]
 
 
-def _with_the_newest(matches: Sequence[Match]) -> list[Match]:
+def _with_the_newest(matches: Sequence[GlobMatch]) -> list[GlobMatch]:
     return [match for match in matches if matches[0].modified - match.modified < TOGETHER_S]
 
 
-def _varied(matches: list[Match]) -> list[Match]:
+def _varied(matches: list[GlobMatch]) -> list[GlobMatch]:
     """The newest, but with those first whose names have other words, or a crowd could hide one."""
-    by_words: dict[str, Match] = {}
+    by_words: dict[str, GlobMatch] = {}
     for match in matches:
         by_words.setdefault(re.sub(r"[\d ]", "", match_names.series(match.name)), match)
     chosen = [*dict.fromkeys([*by_words.values(), *matches])][:MOST_COMPARED]
@@ -58,7 +58,7 @@ def _varied(matches: list[Match]) -> list[Match]:
 class PossibleParts:
     """Matches whose names and times do not show them to be versions."""
 
-    compared: list[Match]
+    compared: list[GlobMatch]
     """The newest of each series, newest first."""
     named_as_parts: bool
     came_together: bool
@@ -68,9 +68,9 @@ class PossibleParts:
     """Whether that number counts up, or may be a time."""
 
     @classmethod
-    def among(cls, matches: Sequence[Match]) -> Self | None:
+    def among(cls, matches: Sequence[GlobMatch]) -> Self | None:
         """`matches` are newest first."""
-        newest: dict[str, Match] = {}
+        newest: dict[str, GlobMatch] = {}
         data = ("", suffix(matches[0].path), *KNOWN_SUFFIXES)  # and no notes or checksums
         for match in matches:
             if suffix(match.path) in data:
@@ -92,7 +92,7 @@ class PossibleParts:
         is_numbered = times or max(map(len, numbers)) == 1
         return cls(compared, named, together, is_numbered, may_be_sequence=running or times)
 
-    def evidence(self, ground_of: Callable[[Match], "Ground | None"]) -> str | None:
+    def evidence(self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]) -> str | None:
         """What shows them to be parts, if anything does."""
         signs = []
         for sign, shares_features in self._comparisons(ground_of):
@@ -105,13 +105,11 @@ class PossibleParts:
         return found[0]
 
     def _comparisons(
-        self, ground_of: Callable[[Match], "Ground | None"]
+        self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]
     ) -> Iterator[tuple[str | None, bool]]:
         """For each match and the next: any sign that they are parts, and whether they are alike."""
-        from spatial_assets.resources.sources.ground import (  # too slow an import for a stamp
-            Likeness,
-            likeness,
-        )
+        # Too slow an import for taking a stamp.
+        from spatial_assets.resources.sources.covered_areas import Likeness, likeness
 
         readable = ((match, ground) for match in self.compared if (ground := ground_of(match)))
         for (later, one), (earlier, other) in pairwise(readable):

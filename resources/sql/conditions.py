@@ -16,7 +16,7 @@ from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.core.selection import column_called
 from spatial_assets.resources.sql.dialect import in_dialect, unsupported
 from spatial_assets.resources.sql.engine import Engine, QueryError
-from spatial_assets.resources.sql.tokens import tokens_of, unsteady
+from spatial_assets.resources.sql.tokens import tokens_of, volatile
 from spatial_assets.wording import listed
 
 _WKB = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"}
@@ -55,7 +55,7 @@ def require_one_condition(condition: str) -> str:
     tokens = tokens_of(condition)
     if any(token.depth < 0 or token.key in (";", "select") for token in tokens):
         raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
-    if function := unsteady(tokens):
+    if function := volatile(tokens):
         raise ValueError(f"{function} would give other rows each time that a delivery is read")
     if fault := unsupported(tokens):
         raise ValueError(fault)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.resources.formats.core.batches import joined
-from spatial_assets.resources.formats.core.features import GEOMETRY, Features, Marks
+from spatial_assets.resources.formats.core.features import GEOMETRY, DecimalStyle, Features
 from spatial_assets.resources.sql.conditions import Condition
 from spatial_assets.resources.sql.engine import running_engine
 from spatial_assets.wording import counted
@@ -25,7 +25,7 @@ def filtered(features: Features, where: str | None, timeout: timedelta) -> Itera
     with running_engine() as engine:
         empty = pa.RecordBatch.from_pylist([], features.attributes)
         declared, _ = _as_declared(features, empty, empty.schema.names)
-        has_commas = features.marks is Marks.COMMA
+        has_commas = features.marks is DecimalStyle.COMMA
         condition = Condition(
             engine, "where", where, declared.schema, timeout, decimal_comma=has_commas
         )

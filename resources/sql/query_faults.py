@@ -17,7 +17,7 @@ def reorders(plan: str) -> bool:
     return bool(re.search(r"(?m)^ *\w*(Join|Agg|Union|Sort|Recursive)\w*Exec", plan))
 
 
-def require_steady(plan: str) -> None:
+def require_not_volatile(plan: str) -> None:
     """The branches of a UNION run side by side, and their rows mingle as they happen to come."""
     above: list[str] = []
     for line in filter(None, plan.splitlines()):

@@ -17,7 +17,7 @@ from spatial_assets.resources.sql.tokens import (
     literal,
     quoted,
     tokens_of,
-    unsteady,
+    volatile,
 )
 from spatial_assets.resources.sql.units import named_crs
 from spatial_assets.wording import listed
@@ -63,7 +63,7 @@ class Statement:
         calls = list(calls_in(self._tokens))
         if fault := unsupported(self._tokens):
             raise QueryError(fault)
-        if function := unsteady(self._tokens):
+        if function := volatile(self._tokens):
             raise QueryError(f"{function} would give another result each time that it is built")
         for name in (call.name for call in calls):
             if name.startswith("rs_"):

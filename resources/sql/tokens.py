@@ -14,7 +14,7 @@ _TOKEN = re.compile(
       | (?P<mark> . ) | \Z )""",
     re.S | re.X,
 )
-_UNSTEADY = re.compile(r"now|today|random|rand|uuid|version|current_(date|time|timestamp)")
+_VOLATILE = re.compile(r"now|today|random|rand|uuid|version|current_(date|time|timestamp)")
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
@@ -84,11 +84,11 @@ def calls_in(tokens: Sequence[Token]) -> Iterator[Call]:
             yield Call(token.name, start, end, [tokens[a + 1 : b] for a, b in spans])
 
 
-def unsteady(tokens: Sequence[Token]) -> str | None:
+def volatile(tokens: Sequence[Token]) -> str | None:
     """A function whose result differs from one time to the next, which no version may rest on."""
     bare = (token.key for token in tokens if token.key.startswith("current_"))
     names = [*(call.name for call in calls_in(tokens)), *bare]
-    return next(filter(_UNSTEADY.fullmatch, names), None)
+    return next(filter(_VOLATILE.fullmatch, names), None)
 
 
 def quoted(name: str) -> str:

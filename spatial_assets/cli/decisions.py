@@ -71,9 +71,9 @@ def recall(layer: str, **options: Any) -> None:
 @_why
 def repair(layer: str, **options: Any) -> None:
     """Say how the latest delivery's offending rows are really to be read."""
-    from spatial_assets.pipeline.decisions import repairing as repairs
+    from spatial_assets.pipeline.decisions import repairing
 
-    _decide(repairs.repair, layer, options)
+    _decide(repairing.repair, layer, options)
 
 
 def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any]) -> None:

@@ -89,13 +89,16 @@ class ProjectConfig(Model):
                     raise ValueError(f'{where}: "{parent}" is a tile set, which cannot be an input')
             for rule_name, rule in layer.named_rules.items():
                 where = f"layers.{name}.rules.{rule_name}"
-                for judge in rule.judges:
-                    if judge not in self.layers or not self.layers[judge].has_features:
-                        raise ValueError(f'{where}: there is no layer of features "{judge}"')
+                for other in rule.reference_layers:
+                    if other not in self.layers or not self.layers[other].has_features:
+                        raise ValueError(f'{where}: there is no layer of features "{other}"')
             for key in filter(None, (export.url_key for export in layer.export_kinds)):
                 if not getattr(self, key):
                     raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")
-        before = {n: (*each.parents, *each.deps, *each.judges) for n, each in self.layers.items()}
+        before = {
+            n: (*each.parents, *each.deps, *each.reference_layers)
+            for n, each in self.layers.items()
+        }
         try:
             TopologicalSorter(before).prepare()
         except CycleError as cycle:

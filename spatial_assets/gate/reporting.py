@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from spatial_assets.checks.core.caution import Caution, for_everyone
-from spatial_assets.checks.core.complaint import CORRECTED, Complaint, invalid_shapes
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.declaration import shortest_spelling
+from spatial_assets.checks.core.explanation import CORRECTED, Explanation, invalid_shapes
 from spatial_assets.checks.core.report import Report, numbered
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.core.survey import Flag
-from spatial_assets.checks.crs.complaints import relabelling
+from spatial_assets.checks.crs.for_publisher import relabelling
 from spatial_assets.gate.handling import Handling
 from spatial_assets.geo.geometry.arrays import Mask, spread
 from spatial_assets.geo.geometry.extent import Extent
@@ -87,7 +87,7 @@ def _definition(interpretation: Interpretation | None) -> str | None:
     return None
 
 
-def _corrected(handling: Handling, kept: Scan) -> Iterator[Complaint]:
+def _corrected(handling: Handling, kept: Scan) -> Iterator[Explanation]:
     """Faults that a setting or a repair has put right, and that the publisher still has."""
     total, interpretation = kept.tally.read, handling.interpretation
     if handling.labelled and interpretation:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from spatial_assets.checks.core.check import Assessment, Faults, Finding
-from spatial_assets.checks.core.complaint import ACCEPTED, SET_ASIDE, Complaint
 from spatial_assets.checks.core.criteria import Criteria, finding_id
+from spatial_assets.checks.core.explanation import ACCEPTED, SET_ASIDE, Explanation
 from spatial_assets.checks.core.parts import parts_with
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
 from spatial_assets.checks.core.scan import Scan
@@ -117,7 +117,7 @@ def _validate(request: GateRequest) -> Validation:
     complaints = [
         c
         for name, each in assessments.items()
-        for c in _complaints(name, each, criteria, set_aside)
+        for c in _explanations(name, each, criteria, set_aside)
     ]
     if set_aside is not None:
         facts["set_aside_without_geometry"] = np.flatnonzero(
@@ -169,10 +169,10 @@ def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
             if len(places) == 1
             else f"They are in {names}."
         )
-        complaint = finding.complaint and replace(
-            finding.complaint, seen=f"{finding.complaint.seen} {where}"
+        explanation = finding.explanation and replace(
+            finding.explanation, seen=f"{finding.explanation.seen} {where}"
         )
-        return replace(finding, message=f"{finding.message} {where}", complaint=complaint)
+        return replace(finding, message=f"{finding.message} {where}", explanation=explanation)
 
     return replace(assessment, findings=[*map(located, assessment.findings)])
 
@@ -190,14 +190,14 @@ def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]
     return [*assessment.tolerated, *(finding_id(check, f.cause, f.rows) for f in accepted)]
 
 
-def _complaints(
+def _explanations(
     check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None
-) -> Iterator[Complaint]:
+) -> Iterator[Explanation]:
     for finding in assessment.findings:
         handling = SET_ASIDE if _is_set_aside(finding, aside) else ""
-        if finding.complaint:
+        if finding.explanation:
             is_waived = _is_waived(check, finding, criteria)
-            yield replace(finding.complaint, handling=ACCEPTED if is_waived else handling)
+            yield replace(finding.explanation, handling=ACCEPTED if is_waived else handling)
 
 
 def _gave_geometry(scan: Scan) -> Mask:

@@ -20,7 +20,7 @@ TRUE_TO_SCALE = 0.02
 LEAST_GAP_M2 = 1e-6
 
 
-class Ground(NamedTuple):
+class GroundScale(NamedTuple):
     """The metres in one unit of x and of y, around some place."""
 
     x_m: float
@@ -65,11 +65,11 @@ def patches(bounds: Bounds, sizes: Indices) -> list[Indices]:
     return done
 
 
-def _invalid_edges(geometries: Geometries, ground: Ground, gap_m: float) -> Geometries:
+def _invalid_edges(geometries: Geometries, ground: GroundScale, gap_m: float) -> Geometries:
     return np.asarray(shapely.coverage_invalid_edges(geometries, gap_width=gap_m / ground.y_m))
 
 
-def misfits(geometries: Geometries, ground: Ground, gap_m: float) -> Mask:
+def misfits(geometries: Geometries, ground: GroundScale, gap_m: float) -> Mask:
     edges = _invalid_edges(ground.square(geometries) if gap_m else geometries, ground, gap_m)
     return np.asarray(shapely.length(edges) > 0)
 
@@ -93,7 +93,7 @@ def faults(
     rows: Indices,
     faulty: Indices,
     is_faulty: Mask,
-    ground: Ground,
+    ground: GroundScale,
     gap_m: float,
 ) -> list[Fault]:
     """Those of the `faulty` among these `rows`, which take in their neighbours.

@@ -20,7 +20,7 @@ from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.grids import Grids
 from spatial_assets.layers.functions.user_code import hashes_of
 from spatial_assets.layers.rules.base import KEY, Rule, TimedRule
-from spatial_assets.layers.rules.context import RuleContext, Surroundings
+from spatial_assets.layers.rules.context import RuleContext, RuleInputs
 from spatial_assets.layers.rules.registry import AnyRule, RuleName
 from spatial_assets.layers.rules.unique import KeyRule
 from spatial_assets.layers.settings.fields import (
@@ -50,7 +50,7 @@ else:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Materials:
+class LayerInputs:
     """What a layer is made from, on this machine's disk."""
 
     files: list[Path]
@@ -69,7 +69,7 @@ class Materials:
     """The same for each parent by itself."""
     in_crs: Callable[[str, str], Extract] | None = None
     """A parent by its name, in any CRS, from its geometry as delivered."""
-    surroundings: Surroundings | None = None
+    rule_inputs: RuleInputs | None = None
     """For its rules. Without them, no rule is applied."""
     grids: Grids | None = None
     root: Path
@@ -123,11 +123,13 @@ class Layer(Model):
         return {}
 
     @property
-    def judges(self) -> dict[str, bool]:
+    def reference_layers(self) -> dict[str, bool]:
         """The layers that its rules name, each with whether it cannot pass without that."""
         rules = self.named_rules.values()
-        needed = {name for rule in rules if rule.severity == "block" for name in rule.judges}
-        return {name: name in needed for rule in rules for name in rule.judges}
+        needed = {
+            name for rule in rules if rule.severity == "block" for name in rule.reference_layers
+        }
+        return {name: name in needed for rule in rules for name in rule.reference_layers}
 
     @property
     def can_lack_inputs(self) -> bool:
@@ -144,7 +146,7 @@ class Layer(Model):
 
     @abstractmethod
     def validation(
-        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+        self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Make it in `folder`, and judge it."""
 
@@ -203,7 +205,7 @@ class FeatureLayer(Layer):
         return self
 
     @abstractmethod
-    def features(self, materials: Materials) -> Opener: ...
+    def features(self, layer_inputs: LayerInputs) -> Opener: ...
 
     @property
     def export_kinds(self) -> list[type[Export]]:
@@ -250,17 +252,24 @@ class FeatureLayer(Layer):
         )
 
     def validation(
-        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+        self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        if self.follows_inputs or not all(r.tally.written for r in materials.reports.values()):
+        if self.follows_inputs or not all(r.tally.written for r in layer_inputs.reports.values()):
             criteria = replace(criteria, allow_empty=True)
-        if materials.last and not self.follows_inputs:
-            criteria = replace(criteria, baseline=Baseline(materials.last))
-        checks = self.checks(materials.last)
+        if layer_inputs.last and not self.follows_inputs:
+            criteria = replace(criteria, baseline=Baseline(layer_inputs.last))
+        checks = self.checks(layer_inputs.last)
         with ExitStack() as stack:
-            if given := materials.surroundings:
+            if given := layer_inputs.rule_inputs:
                 context = RuleContext(
-                    given, materials.root, materials.scratch, criteria.grids, stack, self.timeout
+                    given,
+                    layer_inputs.root,
+                    layer_inputs.scratch,
+                    criteria.grids,
+                    stack,
+                    self.timeout,
                 )
                 checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
-            return validate(GateRequest(self.features(materials), checks, criteria, folder, write))
+            return validate(
+                GateRequest(self.features(layer_inputs), checks, criteria, folder, write)
+            )

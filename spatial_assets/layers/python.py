@@ -14,8 +14,8 @@ from pydantic import Field
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.gate.request import Opener
 from spatial_assets.geo.proj.interpretation import Interpretation, is_placeholder
-from spatial_assets.layers.base import FeatureLayer, Materials
-from spatial_assets.layers.functions import layer_worker as python_worker
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
+from spatial_assets.layers.functions import layer_worker
 from spatial_assets.layers.functions.calls import call
 from spatial_assets.layers.functions.round_trip import without_round_trip
 from spatial_assets.layers.functions.user_code import source_files
@@ -53,28 +53,28 @@ class PythonLayer(FeatureLayer):
     def summary(self) -> str:
         return f"What {self.python} makes of {listed(self.inputs)}."
 
-    def features(self, materials: Materials) -> Opener:
-        folder = Path(tempfile.mkdtemp(dir=materials.scratch))
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        folder = Path(tempfile.mkdtemp(dir=layer_inputs.scratch))
         result = call(
-            python_worker.__name__,
-            materials.root,
+            layer_worker.__name__,
+            layer_inputs.root,
             self.python,
             folder,
             self.timeout,
-            materials.files,
-            materials.grids,
+            layer_inputs.files,
+            layer_inputs.grids,
         )
-        return partial(_result, result, materials)
+        return partial(_result, result, layer_inputs)
 
 
 @contextmanager
-def _result(path: Path, materials: Materials) -> Iterator[Features]:
+def _result(path: Path, layer_inputs: LayerInputs) -> Iterator[Features]:
     with pa.memory_map(str(path)) as file:
         table = pa.ipc.open_stream(file).read_all()
-        crs = table.schema.metadata[python_worker.CRS].decode() or None
+        crs = table.schema.metadata[layer_worker.CRS].decode() or None
         if crs and len(table) and not (is_placeholder(crs) or Interpretation(crs).is_wgs84):
             wkb = table[GEOMETRY].combine_chunks()
-            for given, delivered in zip(materials.files, materials.as_delivered, strict=True):
+            for given, delivered in zip(layer_inputs.files, layer_inputs.as_delivered, strict=True):
                 wkb = without_round_trip(wkb, crs, given, delivered)
             table = table.set_column(table.num_columns - 1, GEOMETRY, wkb)
         attributes = pa.schema(list(table.schema)[:-1])

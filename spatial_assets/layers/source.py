@@ -17,7 +17,7 @@ from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.proj.interpretation import Interpretation, is_known
-from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.functions.source import PythonSource
 from spatial_assets.layers.settings.fields import (
     PYTHON,
@@ -146,14 +146,14 @@ class SourceLayer(FeatureLayer):
         )
 
     def validation(
-        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+        self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         # Under another filter, the positions of a repair's rows would mean other rows.
         repairs = [
             each for each in criteria.repairs if each.rows is None or each.where == self.where
         ]
         return super().validation(
-            materials, replace(criteria, repairs=repairs), folder, write=write
+            layer_inputs, replace(criteria, repairs=repairs), folder, write=write
         )
 
     @property
@@ -165,8 +165,8 @@ class SourceLayer(FeatureLayer):
         # The rest of an address may come from the environment, and be a secret.
         return f"Delivered from {urlsplit(self.source).hostname or 'a database'}."
 
-    def features(self, materials: Materials) -> Opener:
-        return partial(self._shaped, materials)
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        return partial(self._shaped, layer_inputs)
 
     def _require_no_degrees(self, declared: str | None) -> None:
         crs = self.override.actual if self.override else self.crs or declared
@@ -179,15 +179,15 @@ class SourceLayer(FeatureLayer):
             )
 
     @contextmanager
-    def _shaped(self, materials: Materials) -> Iterator[Features]:
+    def _shaped(self, layer_inputs: LayerInputs) -> Iterator[Features]:
         choices = [column.choice for column in self.columns or ()]
         as_text = AnyCase(choice.source for choice in choices if choice.needs_text)
         options = replace(
             self.reading,
-            text_columns=AnyCase([*materials.text_columns, *as_text]),
-            id_columns=AnyCase([*materials.id_columns, *self.key, *(c.source for c in choices)]),
+            text_columns=AnyCase([*layer_inputs.text_columns, *as_text]),
+            id_columns=AnyCase([*layer_inputs.id_columns, *self.key, *(c.source for c in choices)]),
         )
-        with open_features(materials.files[0], options, materials.scratch) as features:
+        with open_features(layer_inputs.files[0], options, layer_inputs.scratch) as features:
             features.text_columns = [name for name in features.text_columns if name not in as_text]
             if self.columns is not None or self.column_names == "snake_case":
                 features.selection = Selection(

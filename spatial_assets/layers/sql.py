@@ -16,7 +16,7 @@ from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal, label
-from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.settings.fields import ExportCrs, Growth, LongEdges, Names
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import ConfigError
@@ -95,20 +95,20 @@ class SqlLayer(FeatureLayer):
             return [Statement(self._query(root)).canonical.encode()]
         return []
 
-    def features(self, materials: Materials) -> Opener:
-        assert materials.in_crs
-        query, extent = self._query(materials.root), _extent(materials)
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        assert layer_inputs.in_crs
+        query, extent = self._query(layer_inputs.root), _extent(layer_inputs)
         where = self.sql if self._is_file else "sql"
         try:
             self._require_sound(query)
-            inputs = {name: materials.in_crs(name, self.crs) for name in self.inputs}
-            folder = Path(tempfile.mkdtemp(dir=materials.scratch))
+            inputs = {name: layer_inputs.in_crs(name, self.crs) for name in self.inputs}
+            folder = Path(tempfile.mkdtemp(dir=layer_inputs.scratch))
             result = run_query(
                 query,
                 inputs,
                 self.crs,
                 folder,
-                materials.grids,
+                layer_inputs.grids,
                 timeout=self.timeout,
                 max_growth=self.max_growth,
             )
@@ -120,12 +120,12 @@ class SqlLayer(FeatureLayer):
         return result
 
     def validation(
-        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+        self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        validation = super().validation(materials, criteria, folder, write=write)
+        validation = super().validation(layer_inputs, criteria, folder, write=write)
         result, report = validation.open_features, validation.report
         assert isinstance(result, Result)
-        extent = _extent(materials)
+        extent = _extent(layer_inputs)
         warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]
         notes = [
             f"Its lengths and areas are in the unit of {label(crs)}, the {unit}."
@@ -140,6 +140,6 @@ class SqlLayer(FeatureLayer):
         return replace(validation, report=report)
 
 
-def _extent(materials: Materials) -> Extent | None:
-    boxes = [report.extent.as_bounds() for report in materials.reports.values() if report.extent]
+def _extent(layer_inputs: LayerInputs) -> Extent | None:
+    boxes = [report.extent.as_bounds() for report in layer_inputs.reports.values() if report.extent]
     return Extent.around(np.hstack(boxes)) if boxes else None

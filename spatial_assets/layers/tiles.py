@@ -14,7 +14,7 @@ from spatial_assets.checks.core.report import Report, Result, numbered
 from spatial_assets.checks.core.scan import Tally
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.arrays import MAJORITY, Mask
-from spatial_assets.layers.base import Layer, Materials
+from spatial_assets.layers.base import Layer, LayerInputs
 from spatial_assets.layers.settings.fields import Names
 from spatial_assets.layers.zooms import LIMIT_OF_CUTS, SMALL_SHARE, Layout, deepest_zoom, extra_cuts
 from spatial_assets.resources.errors import ConfigError
@@ -55,14 +55,14 @@ class TilesLayer(Layer):
         return [Completeness()]
 
     def validation(
-        self, materials: Materials, criteria: Criteria, folder: Path, *, write: bool = True
+        self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         from spatial_assets.resources.formats.pmtiles.writer import (  # slow to import
             TileInput,
             write_tiles,
         )
 
-        files = dict(zip(self.tiles, materials.files, strict=True))
+        files = dict(zip(self.tiles, layer_inputs.files, strict=True))
         layouts = {name: Layout.of(file) for name, file in files.items()}
         advised = max(deepest_zoom(layouts.values()), self.min_zoom)
         zoom = advised if self.max_zoom is None else self.max_zoom

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.gate.request import Opener
 from spatial_assets.geo.proj.interpretation import WGS84
-from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.settings.fields import Names
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core import combining
@@ -45,12 +45,12 @@ class UnionLayer(FeatureLayer):
     def can_lack_inputs(self) -> bool:
         return self.allow_missing
 
-    def features(self, materials: Materials) -> Opener:
-        return partial(self._rows, materials)
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        return partial(self._rows, layer_inputs)
 
     @contextmanager
-    def _rows(self, materials: Materials) -> Iterator[Features]:
-        files, schemas = dict(zip(materials.reports, materials.files, strict=True)), {}
+    def _rows(self, layer_inputs: LayerInputs) -> Iterator[Features]:
+        files, schemas = dict(zip(layer_inputs.reports, layer_inputs.files, strict=True)), {}
         for part, file in files.items():
             with geoparquet.read(file) as features:
                 schemas[part] = features.attributes
@@ -63,7 +63,7 @@ class UnionLayer(FeatureLayer):
         }
         shared = pa.schema(
             [
-                _field(name, fields, materials).with_name(names[name])
+                _field(name, fields, layer_inputs).with_name(names[name])
                 for name, fields in columns.items()
             ]
         )
@@ -86,7 +86,9 @@ class UnionLayer(FeatureLayer):
         ]
         if absent := [part for part in self.union if part not in files]:
             notes.insert(0, f"It lacks {listed(absent)}, of which nothing has been published.")
-        parts = [Part(name, None, each.tally.written) for name, each in materials.reports.items()]
+        parts = [
+            Part(name, None, each.tally.written) for name, each in layer_inputs.reports.items()
+        ]
         yield Features(
             shared.append(origin),
             batches(),
@@ -98,12 +100,12 @@ class UnionLayer(FeatureLayer):
         )
 
 
-def _field(name: str, fields: dict[str, pa.Field], materials: Materials) -> pa.Field:
+def _field(name: str, fields: dict[str, pa.Field], layer_inputs: LayerInputs) -> pa.Field:
     """A column with no values has a type only by chance."""
     filled = {
         part: field
         for part, field in fields.items()
-        if any(c.name == field.name and c.filled for c in materials.reports[part].columns)
+        if any(c.name == field.name and c.filled for c in layer_inputs.reports[part].columns)
     }
     type_ = combining.common_type((filled or dict([*fields.items()][:1])).values())
     if type_ is None:

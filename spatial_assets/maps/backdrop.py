@@ -73,7 +73,7 @@ def _ground(view: View) -> str:
     return "".join(drawn)
 
 
-def _visible(view: View, source: outlines.Outlines, *, as_areas: bool) -> Iterator[Points]:
+def _visible(view: View, source: outlines.MapLines, *, as_areas: bool) -> Iterator[Points]:
     west, south, east, north = view.window
     sizes = np.abs((source.bounds[2:] - source.bounds[:2]) * view.scale).max(axis=0)
     for turn in (-360, 0, 360):

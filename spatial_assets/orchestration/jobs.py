@@ -9,8 +9,7 @@ import dagster as dg
 
 from spatial_assets.layers.settings.values import parse_crs
 from spatial_assets.orchestration.specs import named
-from spatial_assets.pipeline.decisions import accepting, recalling
-from spatial_assets.pipeline.decisions import repairing as repairs
+from spatial_assets.pipeline.decisions import accepting, recalling, repairing
 from spatial_assets.pipeline.decisions.subjects import ANYONE, Decided
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
@@ -32,7 +31,7 @@ def _accept(project: Project, layer: str, *, only: str | None, **options: Any) -
 
 
 def _repair(project: Project, layer: str, *, crs: str | None, **options: Any) -> Decided:
-    return repairs.repair(project, layer, crs=parse_crs(crs) if crs else None, **options)
+    return repairing.repair(project, layer, crs=parse_crs(crs) if crs else None, **options)
 
 
 @dataclass(frozen=True)

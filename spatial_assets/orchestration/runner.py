@@ -92,8 +92,12 @@ class Runner:
                 waiting = scope - self.executed
                 plan = self.plan({n: s for n, s in self.stamps.items() if n in waiting}, waiting)
                 # A layer that was judged beside one which came later in the run gets another turn.
-                again = {name for name in began - errors.keys() if plan.changed_witness(name)}
-                tried |= {(name, plan.signature(name)) for name in {*(began or run.names)} - again}
+                again = {
+                    name for name in began - errors.keys() if plan.changed_reference_layer(name)
+                }
+                tried |= {
+                    (name, plan.cause_stamp(name)) for name in {*(began or run.names)} - again
+                }
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
             return plan
@@ -105,15 +109,19 @@ class Runner:
         have crashed before or whose query or function has failed before.
         """
         due = {
-            name for name in plan.due if name in scope and (name, plan.signature(name)) not in tried
+            name
+            for name in plan.due
+            if name in scope and (name, plan.cause_stamp(name)) not in tried
         }
-        deaths = {name: row.attempts for name, row in plan.ledger.progress.items() if name in due}
-        for name, crashes in deaths.items():
+        crash_counts = {
+            name: row.attempts for name, row in plan.ledger.progress.items() if name in due
+        }
+        for name, crashes in crash_counts.items():
             if plan.timeouts_s.get(name) and plan.ledger.incident(name, IncidentKind.FAILURE):
-                deaths[name] = max(crashes, 1)
-        deaths |= dict.fromkeys(self.lineage.own, 1)
-        for most in sorted({0, *deaths.values()}):
-            later = {name for name, count in deaths.items() if count > most}
+                crash_counts[name] = max(crashes, 1)
+        crash_counts |= dict.fromkeys(self.lineage.own, 1)
+        for most in sorted({0, *crash_counts.values()}):
+            later = {name for name, count in crash_counts.items() if count > most}
             held = later | self.lineage.later(later & due) | (self.lineage.parents.keys() - scope)
             if runs := runs_for(plan, due, held):
                 return runs[0]
@@ -136,7 +144,7 @@ class Runner:
             name
             for name in plan.lineage.layers
             if (name in self.executed and plan.state(name) is not State.OK)
-            or (name not in self.executed and now.sign(name) != before.sign(name))
+            or (name not in self.executed and now.stamp(name) != before.stamp(name))
             or (name in self.executed and project.layer(name).is_made_of_parts)
         ]
         shown = {*changed, *thawed, *plan.frozen}.intersection(plan.lineage.layers)

@@ -80,11 +80,11 @@ class StatusChecks:
     def _unions(self) -> dict[str, UnionParts]:
         return union_parts_of(self.project, self.plan)
 
-    def sign(self, name: str) -> str:
+    def stamp(self, name: str) -> str:
         """Changes whenever its checks would."""
         plan, record = self.plan, self.plan.ledger.validated.get(name)
         told = [plan.state(name), plan.reason(name), str(self._unions.get(name))]
-        return digest([*told, record and record.id, plan.ledger.stage(name)])[:12]
+        return digest([*told, record and record.id, plan.ledger.state_stamp(name)])[:12]
 
     def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
         plan, facts = self.plan, Metadata()

@@ -90,18 +90,20 @@ def outputs_of(
             {export.target: stamps.get(export) for export in exports[name]},
             beside.get(receipt_of(name)),
             _seems_archived(store, ledger.served[name]),
-            forms_of(project, name),
+            settings_stamps_of(project, name),
             catalogued=bool(beside.get(CATALOG) and beside.get(item_of(name))),
         )
         for name in served
     }
 
 
-def forms_of(project: Project, name: str) -> dict[str, str]:
+def settings_stamps_of(project: Project, name: str) -> dict[str, str]:
     return {
-        export.target: digest([*export.form, False if export.crs == WGS84 else project.pins])[:16]
+        export.target: digest(
+            [*export.shaping_settings, False if export.crs == WGS84 else project.pins]
+        )[:16]
         for export in project.exports[name]
-        if export.form
+        if export.shaping_settings
     }
 
 

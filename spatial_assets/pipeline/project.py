@@ -66,9 +66,13 @@ class Project:
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
         partial = {name for name, layer in self.config.layers.items() if layer.can_lack_inputs}
         deps = {n: [d for d in each.deps if d in parents] for n, each in self.config.layers.items()}
-        judges = {name: layer.judges for name, layer in self.config.layers.items()}
+        reference_layers = {
+            name: layer.reference_layers for name, layer in self.config.layers.items()
+        }
         sources = frozenset(self.config.sources)
-        return Lineage(parents, sources, partial=partial, deps=deps, judges=judges)
+        return Lineage(
+            parents, sources, partial=partial, deps=deps, reference_layers=reference_layers
+        )
 
     def settings(self, name: str) -> dict[str, Any]:
         layer = self.layer(name)

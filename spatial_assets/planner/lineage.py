@@ -20,7 +20,7 @@ class Lineage:
     """The layers that are built from as many of their parents as have been published."""
     deps: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What a layer only comes after. Unlike a parent, its recall does not freeze the layer."""
-    judges: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
+    reference_layers: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
     """The layers that its rules name, each with whether it cannot pass without that. They go
     first, but are no part of Dagster's graph, and nothing follows from their change."""
     undefined: Collection[str] = frozenset()
@@ -34,22 +34,24 @@ class Lineage:
 
     @cached_property
     def order(self) -> list[str]:
-        return list(TopologicalSorter(self._with_judges).static_order())
+        return list(TopologicalSorter(self._with_reference_layers).static_order())
 
     @cached_property
     def before(self) -> dict[str, list[str]]:
         """What each comes directly after."""
         return {name: [*each, *self.deps.get(name, ())] for name, each in self.parents.items()}
 
-    def judges_of(self, name: str) -> list[str]:
-        return [judge for judge in self.judges.get(name, ()) if judge in self.parents]
+    def reference_layers_of(self, name: str) -> list[str]:
+        return [other for other in self.reference_layers.get(name, ()) if other in self.parents]
 
     @cached_property
-    def _with_judges(self) -> dict[str, list[str]]:
-        return {name: [*each, *self.judges_of(name)] for name, each in self.before.items()}
+    def _with_reference_layers(self) -> dict[str, list[str]]:
+        return {
+            name: [*each, *self.reference_layers_of(name)] for name, each in self.before.items()
+        }
 
     def earlier(self, names: Iterable[str]) -> set[str]:
-        return _reached(names, self._with_judges)
+        return _reached(names, self._with_reference_layers)
 
     def later(self, names: Collection[str]) -> set[str]:
         found: set[str] = set()
@@ -75,10 +77,12 @@ class Lineage:
 
     def up_to(self, name: str) -> "Lineage":
         """A layer, its judges and their ancestors: all that its state depends on."""
-        ends = [name, *self.judges_of(name)]
+        ends = [name, *self.reference_layers_of(name)]
         parents = {n: self.parents[n] for n in (*ends, *self.above(ends))}
-        judges = {name: self.judges.get(name, {})}
-        return Lineage(parents, self.sources, partial=self.partial, judges=judges)
+        reference_layers = {name: self.reference_layers.get(name, {})}
+        return Lineage(
+            parents, self.sources, partial=self.partial, reference_layers=reference_layers
+        )
 
     def components(self, names: Collection[str]) -> list[set[str]]:
         """The groups of these names that hang together."""

@@ -31,7 +31,7 @@ class Outputs:
     receipt: str | None = None
     archived: bool = True
     """Whether the archive seems to have the published version."""
-    forms: Mapping[str, str] = field(default_factory=dict)
+    settings_stamps: Mapping[str, str] = field(default_factory=dict)
     """For each export that has settings of its own, a digest of those and the pinned grids."""
     catalogued: bool = True
 

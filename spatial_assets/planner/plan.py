@@ -106,10 +106,10 @@ class Plan:
         names = (*self.lineage.order, *self.lineage.checks)
         return {name: tasks for name in names if (tasks := self.tasks(name))}
 
-    def signature(self, name: str) -> str:
+    def cause_stamp(self, name: str) -> str:
         """Changes whenever trying again could end differently."""
         asset = self.lineage.checks.get(name, name)
-        earlier = *self.lineage.before[asset], *self.lineage.judges_of(asset)
+        earlier = *self.lineage.before[asset], *self.lineage.reference_layers_of(asset)
         changes = [self._changed_at(each) for each in (asset, *earlier)]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
         causes: list[object] = [
@@ -117,19 +117,22 @@ class Plan:
             self.ledger.last_decision_id(name),
             changes,
         ]
-        causes += self.ledger.witnesses(name).values()
+        causes += self.ledger.rests_on(name).values()
         causes += self.timeouts_s.get(name, ())
         causes += [n for n in earlier if n in self.ledger.served and self.ledger.served[n].damaged]
         if outputs := self.seen.outputs.get(name):
-            causes += [sorted(outputs.exports), outputs.forms, outputs.catalogued]
+            causes += [sorted(outputs.exports), outputs.settings_stamps, outputs.catalogued]
         causes += [stamp.fingerprint if stamp else None, progress.exports if progress else None]
         return digest(causes)[:16]
 
-    def changed_witness(self, name: str) -> str | None:
+    def changed_reference_layer(self, name: str) -> str | None:
         """A layer that its rejection rests on, and that is no longer as it was then."""
-        now, record = self.ledger.witnesses(name), self.ledger.validated.get(name)
-        then = (record.witnesses if record else None) or {}
-        return next((witness for witness in now if now[witness] != then[witness]), None)
+        now, record = self.ledger.rests_on(name), self.ledger.validated.get(name)
+        then = (record.rests_on if record else None) or {}
+        return next(
+            (other for other in now if now[other] != then[other]),
+            None,
+        )
 
     @cached_property
     def frozen(self) -> dict[str, State]:
@@ -151,10 +154,14 @@ class Plan:
                     inputs[parent] = f"Its input {parent} has no published version yet."
             for dep in lineage.deps.get(name, ()):
                 inputs |= holds.get(dep, {}) | self._awaited(dep)
-            for judge in (each for each in lineage.judges_of(name) if lineage.judges[name][each]):
-                if judge in self.frozen or judge not in self.ledger.served:
-                    why = "is frozen" if judge in self.frozen else "has no published version yet"
-                    inputs[f"{judge}:judge"] = f"A rule compares it with {judge}, which {why}."
+            for other in (
+                each
+                for each in lineage.reference_layers_of(name)
+                if lineage.reference_layers[name][each]
+            ):
+                if other in self.frozen or other not in self.ledger.served:
+                    why = "is frozen" if other in self.frozen else "has no published version yet"
+                    inputs[f"{other}:judge"] = f"A rule compares it with {other}, which {why}."
             found[name] = inputs | checks_above[name]
         return found
 
@@ -309,8 +316,8 @@ class Plan:
         served = ledger.served.get(name)
         if served and served.damaged and not arrival and record.id == served.passed_id:
             return f"Version {served.version} is lost or damaged in the archive."
-        if witness := self.changed_witness(name):
-            return f"It was judged beside {witness}, which has changed."
+        if other := self.changed_reference_layer(name):
+            return f"It was judged beside {other}, which has changed."
         # A recall alters only a refusal: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
         if name in decisions and decisions[name].id > record.decision_id:
@@ -326,7 +333,7 @@ class Plan:
         for target, stamp in found.exports.items():
             if not progress.holds(target, served.version, stamp):
                 return f"{target} does not hold version {served.version}."
-            if progress.exports[target].get("form") != found.forms.get(target):
+            if progress.exports[target].get("form") != found.settings_stamps.get(target):
                 return f"{target} was written with other settings or grids."
         if dropped := sorted(progress.exports.keys() - found.exports.keys()):
             return f"{dropped[0]} is no longer asked for."

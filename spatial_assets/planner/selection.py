@@ -63,9 +63,9 @@ def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set
     for name in (name for name in lineage.order if name not in held):
         before = lineage.before[name]
         # Dagster knows nothing of judges, so one that is about to change takes an earlier run.
-        waits_for_judge = not renewed.isdisjoint(lineage.judges_of(name))
+        waits_for_reference_layer = not renewed.isdisjoint(lineage.reference_layers_of(name))
         if (
-            waits_for_judge
+            waits_for_reference_layer
             or awaited.intersection(before)
             or (selected.intersection(before) and _is_sound(plan, name, selected))
         ):

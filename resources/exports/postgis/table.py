@@ -40,13 +40,13 @@ class PostgisTable(Export):
         return Written(export_table(url, self._destination, self.ledger.owner, content))
 
     @property
-    def form(self) -> list[object]:
-        form = super().form
+    def shaping_settings(self) -> list[object]:
+        shaping_settings = super().shaping_settings
         if self.settings.is_multi:
-            form.append("multi")
+            shaping_settings.append("multi")
         if self.settings.key:
-            form.append(self.settings.key)
-        return form
+            shaping_settings.append(self.settings.key)
+        return shaping_settings
 
     def announce(self, describe: Describe, target: str | None = None) -> None:
         if destination := Destination.from_target(self.layer, target or self.target):

@@ -1,4 +1,8 @@
-"""Give a column the type that the user declares. A value converts exactly, or not at all."""
+"""Give a column the type that the user declares. A value converts exactly, or not at all.
+
+Unlike `inference.py`, this is told the type, so it takes 007 for 7 and reports each value that does
+not convert.
+"""
 
 import json
 import re
@@ -9,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.resources.formats.core.features import Marks
+from spatial_assets.resources.formats.core.features import DecimalStyle
 from spatial_assets.resources.formats.core.inference import values_of
 
 POINT, COMMA = "1,234.5", "1.234,5"
@@ -43,7 +47,7 @@ def result_type(given: pa.DataType, declared: str) -> pa.DataType:
 
 
 def converted(
-    values: pa.Array, declared: str, format_: str | None, marks: Marks
+    values: pa.Array, declared: str, format_: str | None, marks: DecimalStyle
 ) -> tuple[pa.Array, pa.Array]:
     """With null for what does not convert; and the text of just those values."""
     type_ = result_type(values.type, declared)
@@ -59,9 +63,11 @@ def converted(
     if declared in ("integer", "number"):
         mark = POINT
         if is_spelt:
-            mark = format_ or (COMMA if marks is Marks.COMMA else POINT)
+            mark = format_ or (COMMA if marks is DecimalStyle.COMMA else POINT)
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
-        if marks is Marks.CELLS and mark == COMMA:  # among text cells, the numbers have a point
+        if (
+            marks is DecimalStyle.CELLS and mark == COMMA
+        ):  # among text cells, the numbers have a point
             cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
             differ = pc.not_equal(result, cells).fill_null(False)
             result = pc.if_else(differ, None, pc.coalesce(result, cells))

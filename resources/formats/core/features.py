@@ -43,7 +43,7 @@ class ReadOptions:
         return cls(layer, encoding, crs is not None and horizontal(crs).is_projected, xy)
 
 
-class Marks(Enum):
+class DecimalStyle(Enum):
     """How the decimals of a number are marked, in a column that was left as text."""
 
     POINT = auto()
@@ -74,7 +74,7 @@ class Features:
     declares_columns: bool = True
     text_columns: list[str] = field(default_factory=list)
     """Those of `ReadOptions.text_columns` whose values alone would not have shown it."""
-    marks: Marks = Marks.POINT
+    marks: DecimalStyle = DecimalStyle.POINT
     parts: list[Part] = field(default_factory=list)
     """Complete once every batch is read."""
     disagreements: dict[str, str] = field(default_factory=dict)

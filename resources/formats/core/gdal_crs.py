@@ -1,7 +1,7 @@
 """A CRS as GDAL reads it. Its list of EPSG codes may be newer than pyproj's."""
 
 from spatial_assets.checks.core.declaration import as_defined
-from spatial_assets.resources.gdal import complaints
+from spatial_assets.resources.gdal import warnings
 from spatial_assets.resources.gdal_binding import Handle, api, crs_to_wkt
 
 
@@ -14,7 +14,7 @@ def definition_of(crs: Handle) -> str:
 def definition_of_code(code: int) -> str | None:
     crs = api.OSRNewSpatialReference(None)
     try:
-        with complaints():
+        with warnings():
             failed = api.OSRImportFromEPSG(crs, code)
             return None if failed else definition_of(crs)
     finally:

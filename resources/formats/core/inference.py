@@ -1,4 +1,9 @@
-"""Give a column of text the one type that loses nothing of it, or leave it as text."""
+"""Give a column of text the one type that loses nothing of it, or leave it as text.
+
+This is for text that people have typed, with nothing to say what it means, so it must refuse
+whatever can be read in two ways. Where a user or a service declares a type, `conversion.py` or
+`pages/columns.py` can accept more, and the same text may rightly give another result.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass

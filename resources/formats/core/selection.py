@@ -12,7 +12,12 @@ import pyarrow.compute as pc
 from spatial_assets.checks.core.scan import BadValues, Selected
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.resources.formats.core.conversion import TYPES, converted, result_type
-from spatial_assets.resources.formats.core.features import GEOMETRY, Marks, distinct_names, folded
+from spatial_assets.resources.formats.core.features import (
+    GEOMETRY,
+    DecimalStyle,
+    distinct_names,
+    folded,
+)
 
 MOST_QUOTED_CHARACTERS = 60
 
@@ -61,7 +66,7 @@ class Selection:
         *,
         keeps_others: bool,
         in_snake_case: bool,
-        marks: Marks,
+        marks: DecimalStyle,
     ) -> None:
         self._marks, self._delivered = marks, delivered
         positions = [self._position_of(choice.source) for choice in choices]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from spatial_assets.resources import limits
 from spatial_assets.resources.formats.core.gdal_crs import definition_of
 from spatial_assets.resources.formats.gdal.gdal_warnings import HARMLESS
-from spatial_assets.resources.gdal import Complaints, guarded
+from spatial_assets.resources.gdal import Warnings, guarded
 from spatial_assets.resources.gdal_binding import (
     OPEN_VECTOR,
     Handle,
@@ -48,7 +48,7 @@ class LayerInfo:
     crs: str | None
     count: int
     """-1 if the whole file would have to be read to know."""
-    complaints: Complaints
+    warnings: Warnings
     """What GDAL said as it opened the file and the layer."""
 
 
@@ -58,7 +58,7 @@ def _decoded(text: bytes | None) -> str:
 
 @contextmanager
 def _opened(
-    path: Path, options: Mapping[str, str], complaints: Complaints | None = None
+    path: Path, options: Mapping[str, str], warnings: Warnings | None = None
 ) -> Iterator[Handle]:
     drivers = string_list(FILE_DRIVERS)
     pairs = string_list(f"{name}={value}" for name, value in options.items())
@@ -68,8 +68,8 @@ def _opened(
     if not dataset:
         errors = [text for is_error, text in reversed(said) if is_error]
         raise _unreadable("; ".join(errors) or "GDAL gives no reason")
-    if complaints is not None:
-        complaints += said
+    if warnings is not None:
+        warnings += said
     try:
         yield dataset
     finally:
@@ -131,8 +131,8 @@ def spatial_layers(path: Path) -> Layers:
 
 
 def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str]) -> LayerInfo:
-    complaints: Complaints = []
-    with _opened(path, options, complaints) as dataset, guarded():
+    warnings: Warnings = []
+    with _opened(path, options, warnings) as dataset, guarded():
         with guarded(HARMLESS) as said:
             layer = _layer(dataset, number)
             fields = _fields(layer)
@@ -149,7 +149,7 @@ def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str
             fid_column=_decoded(api.OGR_L_GetFIDColumn(layer)),
             geometries=_geometries(layer),
             count=count,
-            complaints=complaints + said + counting,
+            warnings=warnings + said + counting,
         )
 
 
@@ -189,13 +189,11 @@ def filled_geometries(path: Path, number: int) -> list[int]:
     return [column for column in columns if column not in unfilled]
 
 
-def feature_behind(
-    complaint: str, path: Path, number: int, options: Mapping[str, str]
-) -> int | None:
+def feature_behind(warning: str, path: Path, number: int, options: Mapping[str, str]) -> int | None:
     """Reads a layer again, feature by feature, to number the one that GDAL complains of."""
     with _opened(path, options) as dataset, guarded(HARMLESS) as said:
         for row, _ in enumerate(_features(_layer(dataset, number)), 1):
-            if any(text == complaint for _, text in said):
+            if any(text == warning for _, text in said):
                 return row
             said.clear()
     return None

@@ -2,7 +2,7 @@
 
 import re
 
-from spatial_assets.resources.gdal import Complaints
+from spatial_assets.resources.gdal import Warnings
 
 _HARMLESS = (
     # Every vertex is kept, and the validity check judges the result.
@@ -49,8 +49,8 @@ def harmless_beside(restored: list[str]) -> re.Pattern[str]:
     return re.compile("|".join([*_HARMLESS, *about]))
 
 
-def columns_left_out(said: Complaints) -> tuple[list[str], Complaints]:
+def columns_left_out(said: Warnings) -> tuple[list[str], Warnings]:
     """The columns of a GeoPackage that GDAL says it ignores, and its other complaints."""
-    found = {complaint: _LEFT_OUT.search(complaint[1]) for complaint in said}
+    found = {warning: _LEFT_OUT.search(warning[1]) for warning in said}
     names = [match[1] or match[2] for match in found.values() if match]
-    return names, [complaint for complaint, match in found.items() if not match]
+    return names, [warning for warning, match in found.items() if not match]

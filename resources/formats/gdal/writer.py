@@ -131,7 +131,7 @@ def write_batches(
             yield batch
 
     # Left alone, complaints would become warnings.
-    with write_failures(path, DataSourceError, DataLayerError, RuntimeError), gdal.complaints():
+    with write_failures(path, DataSourceError, DataLayerError, RuntimeError), gdal.warnings():
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(schema, counted()),
             path,
@@ -164,7 +164,7 @@ def _is_whole(path: Path, name: str, count: int) -> bool:
         if not count:
             return True
         last_id = count if path.suffix == ".gpkg" else count - 1
-        said = undo.enter_context(gdal.complaints())
+        said = undo.enter_context(gdal.warnings())
         last = api.OGR_L_GetFeature(layer, last_id)
         undo.callback(api.OGR_F_Destroy, last)
         return bool(last) and not any(is_error for is_error, _ in said)

@@ -1,4 +1,8 @@
-"""KML features' attributes as a table. KML's own have the names and types that GDAL gives them."""
+"""KML features' attributes as a table. KML's own have the names and types that GDAL gives them.
+
+Only a KML schema gives a column a type, and GDAL's rules for that are kept, so that a layer has the
+columns that QGIS shows. That is why `core/inference.py` is not used.
+"""
 
 import json
 from collections import Counter, defaultdict

@@ -1,6 +1,9 @@
 """Give each column the type that its service declares, or that its values have on every page.
 
 That is known only at the end, so the pages wait in a scratch file, as text.
+
+A service writes its values in the notation of JSON or XML, so none of the local forms of
+`core/inference.py` may apply here: 1,234 must stay text.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""Pages of Esri JSON."""
+"""Pages of Esri JSON.
+
+An Esri JSON file goes to GDAL. Pages do not, since they must be joined under one set of column
+types, without the rows that they repeat.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,8 @@
-"""Pages of GeoJSON."""
+"""Pages of GeoJSON.
+
+A GeoJSON file goes to GDAL under `formats/geojson/guard.py`. Pages do not, since GDAL would guess
+each page's types alone, and one column must have one type on every page.
+"""
 
 from collections.abc import Iterator
 from typing import Any

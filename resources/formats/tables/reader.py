@@ -14,8 +14,8 @@ from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.base import Reader
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
+    DecimalStyle,
     Features,
-    Marks,
     ReadOptions,
     distinct_names,
 )
@@ -111,10 +111,10 @@ def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> DecimalMark:
     return DecimalMark.POINT
 
 
-def _marks(sheet: Sheet, mark: DecimalMark) -> Marks:
+def _marks(sheet: Sheet, mark: DecimalMark) -> DecimalStyle:
     if sheet.delimiter is None:
-        return Marks.CELLS
-    return Marks.POINT if mark is DecimalMark.POINT else Marks.COMMA
+        return DecimalStyle.CELLS
+    return DecimalStyle.POINT if mark is DecimalMark.POINT else DecimalStyle.COMMA
 
 
 def _numbers(text: pa.Array) -> pa.Array:

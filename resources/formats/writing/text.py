@@ -1,4 +1,9 @@
-"""Spell whole columns as text or as JSON, with every digit. Null stays null."""
+"""Spell whole columns as text or as JSON, with every digit. Null stays null.
+
+This spelling is for files that other programs read. Three others must differ from it:
+`exports/postgis/encoding.py` writes Postgres's input syntax, `diff/values.py` drops what only shows
+a value's type, and `artifacts/row_keys.py` is part of the stored format, and can never change.
+"""
 
 import json
 

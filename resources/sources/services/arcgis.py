@@ -18,7 +18,7 @@ from requests import Response
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.pages import esri_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
-from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import (
     Download,
     NotWholeError,
@@ -42,7 +42,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import Client, parse_json, unexpected
-from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 Ids = NDArray[np.int64]
 
@@ -113,7 +113,7 @@ class ArcGis(Service):
         service, layer = self._address.group("service", "layer")
         return f"{service}/{layer or self.choose(self.layers())}"
 
-    def sign(self) -> Sign:
+    def stamp(self) -> ServiceStamp:
         self._info = info = self.client.json(self._link(self._layer_path, {}))
         self._require_features(info)
         edits = info.get("editingInfo") or {}
@@ -121,7 +121,7 @@ class ArcGis(Service):
         counted = self._query({"where": self._where(), "returnCountOnly": "true"}) or {}
         facts = [edited, self._native_crs, esri_json.kinds_of(info.get("fields"))]
         count = counted["count"] if isinstance(counted.get("count"), int) else None
-        return Sign(str(info.get("name", "")), count, facts, exact=bool(edited))
+        return ServiceStamp(str(info.get("name", "")), count, facts, exact=bool(edited))
 
     def _require_features(self, info: dict[str, Any]) -> None:
         where, kind = shown(self.url), info.get("type")
@@ -141,12 +141,15 @@ class ArcGis(Service):
         extent = self._info.get("extent") or {}
         return self._info.get("sourceSpatialReference") or extent.get("spatialReference")
 
-    def _query(self, query: Query, *also: Setback) -> dict[str, Any] | None:
+    def _query(self, query: Query, *also: FailureKind) -> dict[str, Any] | None:
         """None if the server cannot answer such a question."""
         try:
             return self.client.json(self._query_link(query))
         except FetchError as error:
-            if error.setback not in (Setback.REFUSED, *also) or error.status in (None, *_DENIED):
+            if error.failure_kind not in (FailureKind.REFUSED, *also) or error.status in (
+                None,
+                *_DENIED,
+            ):
                 raise
             return None
 
@@ -192,7 +195,7 @@ class ArcGis(Service):
 
     def _ids(self, count: int | None) -> _Listing | None:
         """None if the server does not list them."""
-        reply = self._query({"where": self._where(), "returnIdsOnly": "true"}, Setback.FAILED)
+        reply = self._query({"where": self._where(), "returnIdsOnly": "true"}, FailureKind.FAILED)
         if not reply or "objectIds" not in reply or not reply.get("objectIdFieldName"):
             return None
         field, ids = str(reply["objectIdFieldName"]), _sorted_ids(reply)
@@ -209,7 +212,7 @@ class ArcGis(Service):
         return ids
 
     def _by_ids(
-        self, field: str, ids: Ids, start: int, size: int, no_retry: Collection[Setback]
+        self, field: str, ids: Ids, start: int, size: int, no_retry: Collection[FailureKind]
     ) -> Page:
         wanted = ids[start : start + size]
         query = {"where": self._where(f"{field} >= {wanted[0]} AND {field} <= {wanted[-1]}")}
@@ -242,7 +245,7 @@ class ArcGis(Service):
         alike = (n for n in attributes if f".{n}".lower().endswith(f".{field}".lower()))
         return next((n for n in (field, *self._id_fields, *alike) if n in attributes), field)
 
-    def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+    def _by_offset(self, start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
         abilities = self._info.get("advancedQueryCapabilities") or {}
         query: dict[str, object] = {"where": self._where()}
         if abilities.get("supportsPagination"):
@@ -252,7 +255,7 @@ class ArcGis(Service):
         return self._page(query, no_retry)[0]
 
     def _page(
-        self, query: Query, no_retry: Collection[Setback], field: str | None = None
+        self, query: Query, no_retry: Collection[FailureKind], field: str | None = None
     ) -> tuple[Page, list[dict[str, Any]]]:
         columns = self.pasted.get("outfields", "*")
         if field and columns != "*" and field.lower() not in re.split(r"\s*,\s*", columns.lower()):

@@ -23,7 +23,7 @@ from spatial_assets.resources.sources.base import (
 from spatial_assets.resources.sources.services.download import Download, NotWholeError
 from spatial_assets.resources.sources.web.addresses import query_of, shown
 from spatial_assets.resources.sources.web.client import Client
-from spatial_assets.resources.sources.web.setbacks import FetchError
+from spatial_assets.resources.sources.web.failures import FetchError
 from spatial_assets.resources.storage.digests import digest
 from spatial_assets.resources.storage.store import storage_failures
 from spatial_assets.wording import listed
@@ -34,7 +34,7 @@ MOST_LISTED_LAYERS = 50
 
 
 @dataclass(frozen=True)
-class Sign:
+class ServiceStamp:
     """A service's cheap sign of what a layer holds."""
 
     name: str
@@ -58,7 +58,7 @@ class Service(ABC):
         """The title of each, by its name. Empty if the address names one."""
 
     @abstractmethod
-    def sign(self) -> Sign:
+    def stamp(self) -> ServiceStamp:
         """Asked anew each time."""
 
     @abstractmethod
@@ -136,15 +136,15 @@ class ServiceSource(Source):
     def stamp(self) -> SourceStamp:
         try:
             with self._client(hurried=True) as client:
-                return self._stamp(self.protocol(client, self.settings.reading.layer).sign())
+                return self._stamp(self.protocol(client, self.settings.reading.layer).stamp())
         except FetchError as error:
             if not error.is_no_answer:
                 raise
             return SourceStamp("", NO_ANSWER, exact=False)
 
-    def _stamp(self, sign: Sign) -> SourceStamp:
-        what = [self.settings.address, self.settings.reading.layer, sign.count, sign.facts]
-        return SourceStamp(sign.name, digest(what), sign.exact)
+    def _stamp(self, stamp: ServiceStamp) -> SourceStamp:
+        what = [self.settings.address, self.settings.reading.layer, stamp.count, stamp.facts]
+        return SourceStamp(stamp.name, digest(what), stamp.exact)
 
     def snapshot(self, folder: Path) -> Snapshot:
         with self._client() as client, storage_failures(folder):
@@ -162,11 +162,11 @@ class ServiceSource(Source):
         raise ServiceError(f"{where} could not be fetched whole in {ATTEMPTS} tries: {fault}.")
 
     def _download(self, service: Service, folder: Path) -> Snapshot:
-        before = service.sign()
+        before = service.stamp()
         name = re.sub(r"[^\w-]", "_", before.name)[:50] or "layer"
         download = Download(folder / (name + SUFFIX), before.count)
         manifest = service.download(download)
         # One reply shows one moment, so a feed that never rests can still be had.
-        if len(download.pages) > 1 and service.sign() != before:
+        if len(download.pages) > 1 and service.stamp() != before:
             raise NotWholeError("it was edited during the download")
         return Snapshot(download.folder, download.finish(manifest), self._stamp(before))

@@ -13,7 +13,7 @@ from requests import Response
 from spatial_assets.resources.formats.pages import geojson
 from spatial_assets.resources.formats.pages.axes import CRS84, crs_at, is_north_first
 from spatial_assets.resources.formats.pages.manifest import Manifest
-from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
 from spatial_assets.resources.sources.services.paging import (
     OffsetIgnoredError,
@@ -30,7 +30,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import parse_json, unexpected
-from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 _ADDRESS = re.compile(
     r"(?P<root>.*?)(?:/collections(?:/(?P<name>[^/]+?)(?:/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$"
@@ -82,8 +82,8 @@ class OgcApi(Service):
         pasted = without(query_of(self.url), _OURS)
         return with_query(with_path(self.url, f"{self._path}/items"), {**pasted, **query})
 
-    def sign(self) -> Sign:
-        return Sign(self._name, self._page(self._items({"limit": 1})).matched)
+    def stamp(self) -> ServiceStamp:
+        return ServiceStamp(self._name, self._page(self._items({"limit": 1})).matched)
 
     def download(self, download: Download) -> Manifest:
         native = _native_crs(self._describe(self._path))
@@ -130,12 +130,12 @@ class OgcApi(Service):
             if download.rows != download.count:
                 require_whole_without_paging(download, None)
 
-    def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+    def _by_offset(self, start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
         query = {**query_of(self._page_link), "limit": size, self._offset_name: start or None}
         return self._page(with_query(self._page_link, query), no_retry, is_link=True)
 
     def _follow_links(self, download: Download, link: str | None) -> None:
-        def ask(_start: int, size: int, no_retry: Collection[Setback]) -> Page:
+        def ask(_start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
             assert link
             query = query_of(link)
             # Where pages are numbered, one of another size would start elsewhere.
@@ -160,7 +160,7 @@ class OgcApi(Service):
                 link = page.next_link
 
     def _page(
-        self, link: str, no_retry: Collection[Setback] = (), *, is_link: bool = False
+        self, link: str, no_retry: Collection[FailureKind] = (), *, is_link: bool = False
     ) -> Page:
         take = partial(self._parsed, link)
         return self.client.request(link, take, accept=_GEOJSON, is_link=is_link, no_retry=no_retry)

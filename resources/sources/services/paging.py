@@ -13,7 +13,7 @@ from spatial_assets.resources.sources.services.download import (
     may_be_limit,
 )
 from spatial_assets.resources.sources.web.client import Client
-from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 FIRST_SIZE, LARGEST_SIZE = 1000, 10_000
 # A page grows only while it stays well within these.
@@ -22,11 +22,11 @@ PAGE_BYTES, PAGE_S = 8 * 2**20, 10
 EARLY_FROM_PAGES = 5
 # How often a page that does not fit is asked for, before the whole download starts again.
 TRIES = 3
-_STRAIN = (Setback.FAILED, Setback.SLOW)
+_STRAIN = (FailureKind.FAILED, FailureKind.SLOW)
 # Some servers refuse a page past their limit, and do not say what that is.
 _TOO_LARGE = (400, 413)
 
-Ask = Callable[[int, int, Collection[Setback]], Page]
+Ask = Callable[[int, int, Collection[FailureKind]], Page]
 """From a start, a size, and the setbacks that the client is not to retry."""
 
 
@@ -79,7 +79,7 @@ class Pager:
                 size, page = self._next(start, overlap, end)
                 require_fit(page)
             except FetchError as error:
-                is_strain = error.setback in _STRAIN or error.status in _TOO_LARGE
+                is_strain = error.failure_kind in _STRAIN or error.status in _TOO_LARGE
                 if not is_strain or self.size == 1:
                     raise
             except NotWholeError as error:

@@ -13,7 +13,7 @@ from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import soda_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
-from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, Page, hashes
 from spatial_assets.resources.sources.services.paging import Pager, page_by_offset
 from spatial_assets.resources.sources.web.addresses import (
@@ -26,7 +26,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import parse_json, unexpected
-from spatial_assets.resources.sources.web.setbacks import Setback
+from spatial_assets.resources.sources.web.failures import FailureKind
 
 _ID = re.compile(r".*/([a-z0-9]{4}-[a-z0-9]{4})(?:[./]|$)")
 _PAGING = ("$limit", "$offset", "$order", "pagenumber", "pagesize")
@@ -76,7 +76,7 @@ class Socrata(Service):
             f"/resource/{quote(self._described['id'])}.json", {**self._filters, **query}
         )
 
-    def sign(self) -> Sign:
+    def stamp(self) -> ServiceStamp:
         self._described = view = self._view()
         if not isinstance(view.get("columns"), list):
             raise self.not_this_service("a Socrata dataset")
@@ -88,7 +88,7 @@ class Socrata(Service):
         count = self.client.request(self._rows({"$select": "count(*)"}), self._count)
         updated = view.get("rowsUpdatedAt")
         facts = [updated, view.get("viewLastModified"), soda_json.kinds_of(view["columns"])]
-        return Sign(str(view.get("name", view["id"])), count, facts, exact=bool(updated))
+        return ServiceStamp(str(view.get("name", view["id"])), count, facts, exact=bool(updated))
 
     def _count(self, response: Response) -> int:
         """Its column is called count, count_1 or COUNT."""
@@ -103,7 +103,7 @@ class Socrata(Service):
             page_by_offset(pager, download)
         return Manifest(soda_json.FORMAT, WGS84, soda_json.kinds_of(self._described["columns"]))
 
-    def _page(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+    def _page(self, start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
         link = self._rows({"$select": ":*,*", "$order": ":id", "$limit": size, "$offset": start})
         return self.client.request(link, self._parsed, no_retry=no_retry)
 

@@ -14,7 +14,7 @@ from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import gml, gml_schema
 from spatial_assets.resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
 from spatial_assets.resources.formats.pages.manifest import Manifest
-from spatial_assets.resources.sources.services.base import Service, ServiceSource, Sign
+from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
 from spatial_assets.resources.sources.services.paging import (
     OffsetIgnoredError,
@@ -30,7 +30,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import Client, unexpected
-from spatial_assets.resources.sources.web.setbacks import FetchError, Setback
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 # Those of a pasted address that say how features are wanted. The rest say which, or who asks.
 _OURS = (
@@ -122,14 +122,14 @@ class Wfs(Service):
             names = {"typeNames": self._name} | (names if request != "GetFeature" else {})
         return self._link(request, {"version": version, **names, **query})
 
-    def sign(self) -> Sign:
+    def stamp(self) -> ServiceStamp:
         try:
             count = self._get_feature({"resultType": "hits"}).matched
         except FetchError as error:
             if error.status != 400:
                 raise
             count = None
-        return Sign(self._name.rpartition(":")[2], count, self._label)
+        return ServiceStamp(self._name.rpartition(":")[2], count, self._label)
 
     @property
     def _label(self) -> str | None:
@@ -172,7 +172,7 @@ class Wfs(Service):
         try:
             root = self._document(link, "schema")
         except FetchError as error:
-            if error.setback is not Setback.REFUSED:
+            if error.failure_kind is not FailureKind.REFUSED:
                 raise
             return gml_schema.Schema()
         return gml_schema.read(root, self._name.rpartition(":")[2])
@@ -188,13 +188,13 @@ class Wfs(Service):
             try:
                 self._features({"sortBy": ",".join(order)}, 1)
             except FetchError as error:
-                if error.setback not in (Setback.REFUSED, Setback.FAILED):
+                if error.failure_kind not in (FailureKind.REFUSED, FailureKind.FAILED):
                     raise
             else:
                 return order
         return []
 
-    def _by_offset(self, start: int, size: int, no_retry: Collection[Setback]) -> Page:
+    def _by_offset(self, start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
         query = {"startIndex": start or None, "sortBy": ",".join(self._order) or None}
         return self._features(query, size, no_retry)
 
@@ -213,13 +213,15 @@ class Wfs(Service):
                 return  # it did sort backwards, and the very last is among those that we have
         require_whole_without_paging(download, self._cap)
 
-    def _features(self, query: Query, size: int | None, no_retry: Collection[Setback] = ()) -> Page:
+    def _features(
+        self, query: Query, size: int | None, no_retry: Collection[FailureKind] = ()
+    ) -> Page:
         count = "count" if self._is_version_2 else "maxFeatures"
         page = self._get_feature({**query, "srsName": self._label, count: size}, no_retry)
         # In 1.1 that attribute counts the page, where for hits it counts the layer.
         return page if self._is_version_2 else replace(page, matched=None)
 
-    def _get_feature(self, query: Query, no_retry: Collection[Setback] = ()) -> Page:
+    def _get_feature(self, query: Query, no_retry: Collection[FailureKind] = ()) -> Page:
         def take(response: Response) -> Page:
             body = self.client.body(response)
             return self._parser.submit(self._parsed, body, "resultType" in query).result()

@@ -17,14 +17,14 @@ from requests.utils import get_auth_from_url
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.sources.base import BLOCK
 from spatial_assets.resources.sources.web.addresses import query_of, shown, without_secrets
-from spatial_assets.resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
-from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
-from spatial_assets.resources.sources.web.setbacks import (
+from spatial_assets.resources.sources.web.failures import (
     LIBRARY_ERRORS,
     BadReplyError,
+    FailureKind,
     FetchError,
-    Setback,
 )
+from spatial_assets.resources.sources.web.redirects import GuardedSession, queries_kept_out_of_logs
+from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # for all the requests of one stamp
@@ -41,7 +41,7 @@ MOST_QUOTED_CHARACTERS = 400
 Taken = TypeVar("Taken")
 
 
-class _Patience:
+class RetryPolicy:
     """With one request."""
 
     def __init__(self) -> None:
@@ -49,8 +49,8 @@ class _Patience:
 
     def pause_after(self, bad: BadReplyError) -> float | None:
         """None once it has run out."""
-        if bad.setback is not Setback.BUSY:
-            return None if bad.setback is Setback.REFUSED else next(self._pauses, None)
+        if bad.failure_kind is not FailureKind.BUSY:
+            return None if bad.failure_kind is FailureKind.REFUSED else next(self._pauses, None)
         backoff_s = min(max(self._waited_s, PAUSES_S[0]), LONGEST_PAUSE_S)
         pause_s = backoff_s if bad.wait_s is None else max(bad.wait_s, PAUSES_S[0])
         self._waited_s += max(pause_s, 1)
@@ -90,14 +90,14 @@ class Client:
         method: str = "GET",
         accept: str = "*/*",
         is_link: bool = False,
-        no_retry: Collection[Setback] = (),
+        no_retry: Collection[FailureKind] = (),
     ) -> Taken:
         """What `take` makes of the reply. `is_link` is for an address that the server gave.
 
         Raises:
             FetchError: The server's answer, or the lack of one, is final.
         """
-        patience = _Patience()
+        policy = RetryPolicy()
         while not self._closing.wait(max(self._not_before - time.monotonic(), 0)):
             try:
                 return self._try(method, url, accept, is_link, take)
@@ -106,21 +106,21 @@ class Client:
             except BadReplyError as error:
                 bad = error
             self.has_had_trouble = True
-            if self._deadline or (pause_s := patience.pause_after(bad)) is None:
+            if self._deadline or (pause_s := policy.pause_after(bad)) is None:
                 raise self._failure(bad)
             self._not_before = max(self._not_before, time.monotonic() + pause_s)  # for all threads
-            if bad.setback in no_retry:
+            if bad.failure_kind in no_retry:
                 raise self._failure(bad)
-            if bad.setback is Setback.BUSY:
+            if bad.failure_kind is FailureKind.BUSY:
                 progress.remark(f"waiting {pause_s:.0f} s, as the server asks")
-        raise self._failure(BadReplyError("it was no longer needed", Setback.REFUSED))
+        raise self._failure(BadReplyError("it was no longer needed", FailureKind.REFUSED))
 
     def _failure(self, bad: BadReplyError) -> FetchError:
         words = without_secrets(bad.words, self.url, self._headers)
         wait = f", and it asks us to wait {bad.wait_s:,.0f} s" if bad.wait_s else ""
         quoted = f" {server_says(words)}" if words.strip() else ""
         message = f"{shown(self.url)} could not be fetched: {bad.reason}{wait}.{quoted}"
-        return FetchError(message, bad.setback, bad.status)
+        return FetchError(message, bad.failure_kind, bad.status)
 
     def _try(
         self,

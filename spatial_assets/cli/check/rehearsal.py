@@ -35,10 +35,11 @@ class _StandIn(Project):
     @cached_property
     def lineage(self) -> Lineage:
         """With nothing to wait for: no derived layer is built here, so the wait would not end."""
-        judges = {
-            name: dict.fromkeys(each, False) for name, each in self.real.lineage.judges.items()
+        reference_layers = {
+            name: dict.fromkeys(each, False)
+            for name, each in self.real.lineage.reference_layers.items()
         }
-        return replace(self.real.lineage, deps={}, judges=judges)
+        return replace(self.real.lineage, deps={}, reference_layers=reference_layers)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -79,7 +80,9 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
                 except SpatialAssetsError as error:
                     errors[name] = str(error)
             plan = _plan(stand_in, names)
-            due = [name for name in names if name not in errors and plan.changed_witness(name)]
+            due = [
+                name for name in names if name not in errors and plan.changed_reference_layer(name)
+            ]
             if not due:
                 break
         return [_result(stand_in, plan, name, errors.get(name)) for name in names]

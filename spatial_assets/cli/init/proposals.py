@@ -41,7 +41,7 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
             [plain_shapes(each)[0].geometries() for each in table[GEOMETRY].chunks]
         )
         shapes = shapes[shapely.area(shapes) > 0]
-        ground = coverage.Ground.of(Interpretation(report.crs), shapely.bounds(shapes).T)
+        ground = coverage.GroundScale.of(Interpretation(report.crs), shapely.bounds(shapes).T)
         for gap_m in (GAP_M, 0):
             if not coverage.misfits(shapes, ground, gap_m).any():
                 yield "rules", {"fits": {"coverage": {"gap_m": gap_m}}}

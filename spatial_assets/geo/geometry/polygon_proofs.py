@@ -31,7 +31,7 @@ def star_shaped(rings: Rings) -> Mask:
 
 def doubtful_features(rings: Rings, judged: Mask) -> Indices:
     """In all the others, edges meet only end to end, and only a hole lies in a ring: its shell."""
-    rings = rings.distilled(judged)
+    rings = rings.deduplicated(judged)
     i, j, crowded = near_edges(rings)
     doubtful = np.flatnonzero(rings.size < 4), crowded, _spiked(rings), _meeting(rings, i, j)
     return rings.owner.take(np.concatenate([*doubtful, _misplaced(rings)]))

@@ -23,7 +23,7 @@ class Rings(Runs):
     owner: Indices
     is_shell: Mask
 
-    def distilled(self, wanted: Mask) -> Self:
+    def deduplicated(self, wanted: Mask) -> Self:
         """Only these rings, less any vertex that is given twice in a row."""
         x, y = self.points
         is_repeat = np.append(False, (x[1:] == x[:-1]) & (y[1:] == y[:-1]))

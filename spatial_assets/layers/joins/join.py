@@ -9,7 +9,7 @@ import shapely
 from spatial_assets.gate.request import Opener
 from spatial_assets.geo.geometry.arrays import Geometries, Indices
 from spatial_assets.geo.geometry.wkb import HOLE, POINT, Shapes
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.joins.box_grid import BoxGrid
 from spatial_assets.layers.joins.pairing import MOST_ROWS, MatchingLayer, Pair, Pairing, Pairs
 from spatial_assets.layers.settings.fields import Growth
@@ -57,13 +57,13 @@ class JoinLayer(MatchingLayer):
         join = self.join
         return f"{join.left} joined to {join.right}, by {join.predicate}."
 
-    def features(self, materials: Materials) -> Opener:
-        return SpatialJoin(self, materials).open
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        return SpatialJoin(self, layer_inputs).open
 
 
 class SpatialJoin(Pairing):
-    def __init__(self, layer: JoinLayer, materials: Materials) -> None:
-        super().__init__(layer.join, materials, keep_unmatched=layer.join.how == "left")
+    def __init__(self, layer: JoinLayer, layer_inputs: LayerInputs) -> None:
+        super().__init__(layer.join, layer_inputs, keep_unmatched=layer.join.how == "left")
         self._predicate, self.max_growth = layer.join.predicate, layer.max_growth
         self._shapes = self.exact_right()
         self._geometries = self._shapes.geometries()

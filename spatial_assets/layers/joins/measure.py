@@ -14,7 +14,7 @@ from spatial_assets.geo.geodesy import GEOD, Edges
 from spatial_assets.geo.geometry.arrays import Floats
 from spatial_assets.geo.geometry.wkb import HOLE, SHELL, Shapes
 from spatial_assets.geo.proj.interpretation import WGS84
-from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.joins.pairing import qualified
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -74,8 +74,8 @@ class MeasureLayer(FeatureLayer):
     def summary(self) -> str:
         return f"{self.measure}, with each feature's area and length."
 
-    def features(self, materials: Materials) -> Opener:
-        return partial(_measured, self.measure, materials.files[0])
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        return partial(_measured, self.measure, layer_inputs.files[0])
 
 
 @contextmanager

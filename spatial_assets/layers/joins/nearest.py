@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 from spatial_assets.gate.request import Opener
 from spatial_assets.geo.geometry.arrays import Floats, Geometries, Indices, Mask
 from spatial_assets.geo.geometry.wkb import Shapes
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.joins.ball_tree import BallTree, contenders
 from spatial_assets.layers.joins.chords import Chords
 from spatial_assets.layers.joins.pairing import MatchingLayer, Pair, Pairing, Pairs
@@ -48,15 +48,15 @@ class NearestLayer(MatchingLayer):
     def summary(self) -> str:
         return f"Each row of {self.nearest.left}, with the nearest of {self.nearest.right}."
 
-    def features(self, materials: Materials) -> Opener:
-        return NearestJoin(self.nearest, materials).open
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        return NearestJoin(self.nearest, layer_inputs).open
 
 
 class NearestJoin(Pairing):
     extra_columns = ("distance_m",)
 
-    def __init__(self, nearest: Nearest, materials: Materials) -> None:
-        super().__init__(nearest, materials, keep_unmatched=True)
+    def __init__(self, nearest: Nearest, layer_inputs: LayerInputs) -> None:
+        super().__init__(nearest, layer_inputs, keep_unmatched=True)
         self._within_m = nearest.within_m or np.inf
         self._is_self_join = nearest.left == nearest.right
         can_win = _first_two_copies(self.right)

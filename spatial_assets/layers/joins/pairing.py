@@ -15,7 +15,7 @@ from spatial_assets.checks.match_rate import GROWTH, MATCH_RATE, MatchRate
 from spatial_assets.geo.geometry.arrays import Indices
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.geo.proj.interpretation import WGS84
-from spatial_assets.layers.base import FeatureLayer, Materials
+from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.settings.fields import Model, Share
 from spatial_assets.resources import limits
 from spatial_assets.resources.formats.core.batches import (
@@ -102,10 +102,10 @@ class Pairing(ABC):
     rows_at_once = MOST_ROWS
     """How many left rows `pairs` is given. It may change this as it learns how many match."""
 
-    def __init__(self, pair: Pair, materials: Materials, *, keep_unmatched: bool) -> None:
-        self._left, right = materials.files
+    def __init__(self, pair: Pair, layer_inputs: LayerInputs, *, keep_unmatched: bool) -> None:
+        self._left, right = layer_inputs.files
         self._pair, self._keep_unmatched = pair, keep_unmatched
-        self._right_side, self._delivered = RightSide(right), materials.in_common_crs()
+        self._right_side, self._delivered = RightSide(right), layer_inputs.in_common_crs()
         self.right = self._right_side.shapes
 
     def exact_right(self) -> Shapes:

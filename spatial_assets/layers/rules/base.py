@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.check import BROKEN, Assessment, Check, Faults, Finding
-from spatial_assets.checks.core.complaint import Complaint, some_records
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.explanation import Explanation, some_records
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.layers.rules.context import RuleContext
@@ -48,7 +48,7 @@ class Rule(Model):
         return (self.description or self.demand).strip().removesuffix(".")
 
     @property
-    def judges(self) -> tuple[str, ...]:
+    def reference_layers(self) -> tuple[str, ...]:
         """The layers that it compares with."""
         return ()
 
@@ -138,8 +138,8 @@ class RuleCheck(Check, Generic[OwnRule]):
             )
         finding, figures = self._finding(breach, scan), {"offending": int(breach.rows.sum())}
         if self.rule.severity == "warn":
-            message, complaint = finding.message, finding.complaint
-            caution = Caution(message, complaint.seen if complaint else None)
+            message, explanation = finding.message, finding.explanation
+            caution = Caution(message, explanation.seen if explanation else None)
             return Assessment(
                 message, figures=figures, warnings=[caution, *self.warnings], is_warning=True
             )
@@ -164,7 +164,7 @@ class RuleCheck(Check, Generic[OwnRule]):
             reasons={row: f"{self.name}: {reason}" for row, reason in breach.reasons.items()},
             separable=breach.separable,
             setting=None if self.name == KEY else "`severity: warn` for that rule",
-            complaint=Complaint(breach.title, seen, breach.request),
+            explanation=Explanation(breach.title, seen, breach.request),
             faults=breach.faults,
         )
 

@@ -21,7 +21,7 @@ from spatial_assets.resources.formats.artifacts.row_keys import RowFinder
 from spatial_assets.resources.sql.engine import Engine, running_engine
 
 
-class Judge(NamedTuple):
+class ReferenceLayer(NamedTuple):
     """The published version of a layer that a rule names."""
 
     artifact: Path
@@ -36,8 +36,8 @@ class Inherited(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    judge: Callable[[str], Judge]
+class RuleInputs:
+    reference_layer: Callable[[str], ReferenceLayer]
     """Raises `FrozenLayerError` if it has no version that may be used."""
     inherited: Callable[[], Inherited | None] = lambda: None
 
@@ -50,7 +50,7 @@ class Geometry(NamedTuple):
 
 @dataclass
 class RuleContext:
-    surroundings: Surroundings
+    rule_inputs: RuleInputs
     root: Path
     scratch: Path
     grids: Grids | None
@@ -71,7 +71,7 @@ class RuleContext:
 
     @cached_property
     def _inherited(self) -> Inherited | None:
-        return self.surroundings.inherited()
+        return self.rule_inputs.inherited()
 
     def crs_change(self, source: str, target: str) -> CrsChange:
         if (source, target) not in self._changes:

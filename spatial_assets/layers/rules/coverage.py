@@ -84,7 +84,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
             raise ConfigError("A coverage is made of polygons, and the layer has none.")
         patches = coverage.patches(bounds, np.concatenate(self._sizes))
         ground = [
-            coverage.Ground.of(Interpretation(stored.crs), bounds[:, each]) for each in patches
+            coverage.GroundScale.of(Interpretation(stored.crs), bounds[:, each]) for each in patches
         ]
         rows = np.zeros(count, bool)
         with ThreadPoolExecutor(THREADS) as pool:
@@ -105,7 +105,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
     def _gap_m(self) -> float:
         return self.rule.coverage.gap_m
 
-    def _around(self, bounds: Bounds, rows: Indices, ground: coverage.Ground) -> Indices:
+    def _around(self, bounds: Bounds, rows: Indices, ground: coverage.GroundScale) -> Indices:
         """These rows, and all that may lie within a gap of them."""
         west, south, east, north = total_bounds(bounds[:, rows])[:, 0]
         across, up = ground.in_units(self._gap_m)
@@ -113,7 +113,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         return np.flatnonzero(is_near & (bounds[1] <= north + up) & (bounds[3] >= south - up))
 
     def _misfits(
-        self, stored: Delivered, bounds: Bounds, patch: Indices, ground: coverage.Ground
+        self, stored: Delivered, bounds: Bounds, patch: Indices, ground: coverage.GroundScale
     ) -> Indices:
         near = self._around(bounds, patch, ground)
         geometries = stored.take(near).geometries()

@@ -12,12 +12,12 @@ from pydantic import Field
 from spatial_assets.checks.core.check import Faults
 from spatial_assets.checks.core.scan import BadValues, Batch
 from spatial_assets.geo import densify
-from spatial_assets.geo.coverage import Ground
+from spatial_assets.geo.coverage import GroundScale
 from spatial_assets.geo.geometry.arrays import Geometries, Indices
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.geo.proj.interpretation import WGS84, Interpretation
 from spatial_assets.layers.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck
-from spatial_assets.layers.rules.context import Judge, RuleContext
+from spatial_assets.layers.rules.context import ReferenceLayer, RuleContext
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -40,7 +40,7 @@ class WithinRule(Rule):
         return f"each feature lies within {margin}{self.within}"
 
     @property
-    def judges(self) -> tuple[str, ...]:
+    def reference_layers(self) -> tuple[str, ...]:
         return (self.within,)
 
     def check(self, name: str, context: RuleContext) -> "WithinCheck":
@@ -62,7 +62,7 @@ class _Areas:
         rows = np.flatnonzero(left)
         if not len(rows):
             return rows, geometries[rows]
-        ground = Ground.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
+        ground = GroundScale.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
         margin = max(ground.in_units(tolerance_m))
         # Most that lie outside are near nothing, and need no overlay.
         near = self.tree.query(geometries[rows], predicate="dwithin", distance=2 * margin)[0]
@@ -73,7 +73,7 @@ class _Areas:
         return rows[is_out], parts[is_out]
 
     def _beyond(self, geometry: Any, tolerance_m: float) -> Any:
-        ground = Ground.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
+        ground = GroundScale.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
         margin = max(ground.in_units(tolerance_m))
         near = self.tree.geometries[self.tree.query(geometry, "dwithin", distance=margin)]
         rest = geometry.difference(shapely.union_all(near))
@@ -95,17 +95,17 @@ class WithinCheck(RuleCheck[WithinRule]):
     """Of those that are drawn."""
 
     @cached_property
-    def _judge(self) -> Judge:
-        return self.context.surroundings.judge(self.rule.within)
+    def _reference_layer(self) -> ReferenceLayer:
+        return self.context.rule_inputs.reference_layer(self.rule.within)
 
     @cached_property
     def _as_published(self) -> _Areas:
-        with geoparquet.read(self._judge.artifact, columns=()) as features:
+        with geoparquet.read(self._reference_layer.artifact, columns=()) as features:
             return self._areas((Shapes.scan(each[GEOMETRY]) for each in features.batches), WGS84)
 
     @cached_property
     def _as_delivered(self) -> _Areas:
-        delivered = self._judge.delivered()
+        delivered = self._reference_layer.delivered()
         return self._areas(delivered.batches(), delivered.crs) if delivered else self._as_published
 
     def _areas(self, batches: Iterable[Shapes], crs: str) -> _Areas:

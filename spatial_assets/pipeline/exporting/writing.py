@@ -13,7 +13,7 @@ from spatial_assets.pipeline.exporting.alterations import (
     record_alteration,
 )
 from spatial_assets.pipeline.exporting.announcing import Editions, abandon, update_catalog
-from spatial_assets.pipeline.planning import forms_of
+from spatial_assets.pipeline.planning import settings_stamps_of
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.versions.extracts import extract_of
 from spatial_assets.pipeline.versions.restoring import restore
@@ -42,7 +42,7 @@ def write_exports(step: Step) -> None:
         step.reload()  # the damage is on record now, so the planner asks for a new build
         return
 
-    forms = forms_of(step.project, name)
+    settings_stamps = settings_stamps_of(step.project, name)
     written, problems = dict(step.ledger.progress[name].exports), list[str]()
     # First, so that a crash leaves no file unaccounted for.
     receipt = step.write_receipt()
@@ -53,14 +53,16 @@ def write_exports(step: Step) -> None:
                 _withdraw(step, target)
                 del written[target]
         for export in exports:
-            form = forms.get(export.target)
+            settings_stamp = settings_stamps.get(export.target)
             with _noted_in(problems):
-                if entry := _entry_if_current(step, version, export, form):
+                if entry := _entry_if_current(step, version, export, settings_stamp):
                     written[export.target] = entry
                     continue
                 progress.remark(f"writing {export.title}")
                 if extract := _extract(step, version, artifact, export.crs, extracts):
-                    written[export.target] = _write(step, version, export, extract) | {"form": form}
+                    written[export.target] = _write(step, version, export, extract) | {
+                        "form": settings_stamp
+                    }
                     if export is not exports[-1]:  # the next may take minutes
                         _record(step, written, receipt)
                         update_catalog(step.project, {name})
@@ -93,12 +95,12 @@ def _noted_in(problems: list[str]) -> Iterator[None]:
 
 
 def _entry_if_current(
-    step: Step, version: Version, export: Export, form: str | None
+    step: Step, version: Version, export: Export, settings_stamp: str | None
 ) -> dict[str, Any] | None:
     """Return the export's entry in the ledger, unless the export has to be written."""
     state = step.ledger.progress[step.name]
     entry: dict[str, Any] | None = state.exports.get(export.target)
-    if entry is None or entry["version"] != version.version or entry.get("form") != form:
+    if entry is None or entry["version"] != version.version or entry.get("form") != settings_stamp:
         return None
     if state.holds(export.target, version.version, export.stamp()):
         return entry

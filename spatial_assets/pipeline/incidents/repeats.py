@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import cache
 
-from spatial_assets.checks.core.complaint import Complaint
 from spatial_assets.checks.core.criteria import finding_id
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Result
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.changes import Rows, repeated
@@ -62,12 +62,12 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         return validation
     message = f"{next(iter(found.values()))}, which was recalled."
     result = Result(Outcome.RECALLED, False, message, findings=[*found])
-    complaint = Complaint(
+    explanation = Explanation(
         "It repeats a delivery that we had to withdraw",
         "It has the same content, or the same changes, as an earlier delivery that we found wrong.",
         "Please check that the fault in that delivery has been put right, and send the file again.",
     )
     report = replace(
-        report, checks=[*report.checks, result], complaints=[*report.complaints, complaint]
+        report, checks=[*report.checks, result], complaints=[*report.complaints, explanation]
     )
     return replace(validation, report=report)

@@ -4,11 +4,10 @@ from functools import partial
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.validating import publishing
-from spatial_assets.pipeline.versions import criteria
-from spatial_assets.pipeline.versions import reference_layers as judges
+from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
 from spatial_assets.pipeline.versions.extracts import extract_of
 from spatial_assets.pipeline.versions.identity import version_of
@@ -27,9 +26,9 @@ def validate_build(step: Step) -> None:
         inputs = [records.version(name, used[name]) for name in step.layer.parents if name in used]
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
-    stages = judges.stages(step)
+    state_stamps = reference_layers.state_stamps(step)
     validation = _build(step, inputs, last, waivers)
-    record.witnesses = judges.witnesses(step, validation, stages) or None
+    record.rests_on = reference_layers.rests_on(step, validation, state_stamps) or None
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")
@@ -42,19 +41,19 @@ def _build(
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
     judged_by = criteria.for_build(step, reports, [*dict.fromkeys(changed)], waivers)
-    materials = Materials(
+    layer_inputs = LayerInputs(
         files=[step.archive.artifact(source) for source in inputs],
         reports=reports,
         last=Report.from_dict(last.report) if last else None,
         in_common_crs=partial(in_common_crs, step, inputs),
         in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
-        surroundings=judges.surroundings(step, inputs),
+        rule_inputs=reference_layers.rule_inputs(step, inputs),
         as_delivered=[partial(as_delivered, step, source) for source in inputs],
         grids=judged_by.grids,
         root=step.project.root,
         scratch=step.scratch,
     )
-    return step.layer.validation(materials, judged_by, step.new_folder())
+    return step.layer.validation(layer_inputs, judged_by, step.new_folder())
 
 
 def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:

@@ -9,14 +9,13 @@ from typing import Any
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.validating.publishing import conclude, reject
-from spatial_assets.pipeline.versions import criteria
-from spatial_assets.pipeline.versions import reference_layers as judges
+from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.baselines import reference_for
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.pipeline.versions.restoring import restore
@@ -46,12 +45,12 @@ def validate_delivery(step: Step) -> None:
     record = step.new_record(arrival_id=arrival.id)
     repairs, waivers = repairs_and_waivers(step, arrival, record)
     try:
-        neighbourhood, stages = Neighbourhood(step), judges.stages(step)
+        neighbourhood, state_stamps = Neighbourhood(step), reference_layers.state_stamps(step)
         validation = read_delivery(step, path, repairs, neighbourhood, waivers)
-        witnesses = judges.witnesses(step, validation, stages)
+        rests_on = reference_layers.rests_on(step, validation, state_stamps)
         if not validation.report.passed and (other := validation.report.beside):
-            witnesses[other] = neighbourhood.ledger.stage(other)
-        record.witnesses = witnesses or None
+            rests_on[other] = neighbourhood.ledger.state_stamp(other)
+        record.rests_on = rests_on or None
         recipe = recipe_of(step, validation, repairs)
         conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
     except DeliveryError as error:
@@ -98,9 +97,9 @@ def read_delivery(
     with_rules: bool = True,
 ) -> Validation:
     """Put a delivery through the gate as it would be today, and record nothing."""
-    materials = Materials(
+    layer_inputs = LayerInputs(
         files=[path],
-        surroundings=judges.surroundings(step) if with_rules else None,
+        rule_inputs=reference_layers.rule_inputs(step) if with_rules else None,
         root=step.project.root,
         scratch=step.scratch,
     )
@@ -109,11 +108,11 @@ def read_delivery(
         published = step.with_report(step.baseline)
         reference = reference_for(step, published, [repair.id for repair in repairs])
         last = Report.from_dict(published.report)
-        materials = replace(
-            materials,
+        layer_inputs = replace(
+            layer_inputs,
             text_columns={*last.text_columns, *published.recipe.get("text_columns", ())},
             id_columns=[column.name for column in last.columns if column.row_id],
         )
     readings = [repair.as_repair() for repair in repairs]
     judged_by = criteria.for_delivery(step, readings, waivers, reference)
-    return step.layer.validation(materials, judged_by, step.new_folder(), write=write)
+    return step.layer.validation(layer_inputs, judged_by, step.new_folder(), write=write)

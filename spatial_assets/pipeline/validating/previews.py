@@ -20,7 +20,7 @@ from spatial_assets.checks.crs_domain import CrsDomain
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 from spatial_assets.geo.geometry.extent import Extent
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.resources.formats.core.features import Features
@@ -52,7 +52,7 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
     layer, path = project.config.sources[name], step.archive.delivery(name, arrival.source_hash)
     if path is None:
         return None
-    opener = layer.features(Materials(files=[path], root=project.root, scratch=step.scratch))
+    opener = layer.features(LayerInputs(files=[path], root=project.root, scratch=step.scratch))
 
     @contextmanager
     def open_start() -> Iterator[Features]:

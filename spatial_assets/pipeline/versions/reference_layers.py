@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from spatial_assets.gate.validation import Validation
-from spatial_assets.layers.rules.context import Inherited, Judge, Surroundings
+from spatial_assets.layers.rules.context import Inherited, ReferenceLayer, RuleInputs
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
 from spatial_assets.planner.states import frozen_assets
@@ -14,15 +14,15 @@ from spatial_assets.resources.formats.artifacts.row_keys import RowFinder
 from spatial_assets.resources.ledger.tables import Version
 
 
-def surroundings(step: Step, inputs: Sequence[Version] = ()) -> Surroundings:
-    return Surroundings(partial(_judge, step), partial(_inherited, step, inputs))
+def rule_inputs(step: Step, inputs: Sequence[Version] = ()) -> RuleInputs:
+    return RuleInputs(partial(_reference_layer, step), partial(_inherited, step, inputs))
 
 
-def _judge(step: Step, name: str) -> Judge:
+def _reference_layer(step: Step, name: str) -> ReferenceLayer:
     if name not in step.ledger.served or name in frozen_assets(step.lineage, step.ledger):
         raise FrozenLayerError(f"{name} has no published version that may be used.")
     version = step.with_report(step.ledger.served[name])
-    return Judge(step.archive.artifact(version), partial(as_delivered, step, version))
+    return ReferenceLayer(step.archive.artifact(version), partial(as_delivered, step, version))
 
 
 def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
@@ -36,13 +36,18 @@ def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
     return Inherited(concatenated(parts, step.new_folder()), finder)
 
 
-def stages(step: Step) -> dict[str, str]:
+def state_stamps(step: Step) -> dict[str, str]:
     """Taken before a validation, so that a change during it is not taken as seen."""
-    return {name: step.ledger.stage(name) for name in step.layer.judges}
+    return {name: step.ledger.state_stamp(name) for name in step.layer.reference_layers}
 
 
-def witnesses(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
+def rests_on(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
     """The judges behind a rejection, a warning or rows set aside. A change has it judged again."""
     rules, checks = step.layer.named_rules, validation.report.checks
     failing = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
-    return {name: before[name] for rule in failing if rule in rules for name in rules[rule].judges}
+    return {
+        name: before[name]
+        for rule in failing
+        if rule in rules
+        for name in rules[rule].reference_layers
+    }

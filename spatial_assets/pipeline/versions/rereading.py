@@ -12,7 +12,7 @@ from spatial_assets.gate.stream import slices
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.grids import Pins
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.versions import criteria
@@ -37,7 +37,7 @@ def reread(
     judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
     try:
         return reading.layer.validation(
-            reading.materials, judged_by, step.new_folder(), write=write
+            reading.layer_inputs, judged_by, step.new_folder(), write=write
         )
     except DeliveryError:
         return None
@@ -51,7 +51,7 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
         return None
     if (reading := _reading_of(step, version, pins=None)) is None:
         return None
-    with suppress(DeliveryError), reading.layer.features(reading.materials)() as features:
+    with suppress(DeliveryError), reading.layer.features(reading.layer_inputs)() as features:
         read_as = handling_of(features, reading.criteria, write=False).interpretation
         if read_as and not (read_as.is_geographic or read_as.swap_axes):
             folder = step.new_folder()
@@ -64,7 +64,7 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
 
 class _Reading(NamedTuple):
     layer: SourceLayer
-    materials: Materials
+    layer_inputs: LayerInputs
     criteria: Criteria
 
 
@@ -76,7 +76,7 @@ def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | N
     recipe.pop("grids", None)
     with step.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
-    materials = Materials(
+    layer_inputs = LayerInputs(
         files=[path],
         text_columns=recipe.pop("text_columns", ()),
         id_columns=recipe.pop("id_columns", ()),
@@ -84,4 +84,6 @@ def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | N
         scratch=step.scratch,
     )
     layer = SourceLayer(source=path.name, **recipe)
-    return _Reading(layer, materials, criteria.for_rereading(step, version, layer, repairs, pins))
+    return _Reading(
+        layer, layer_inputs, criteria.for_rereading(step, version, layer, repairs, pins)
+    )

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from spatial_assets.checks.core.complaint import CORRECTED, Complaint
+from spatial_assets.checks.core.explanation import CORRECTED, Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.geo.proj.interpretation import is_custom
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.maps.files import Map, stored_maps
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step, unlocked_step
@@ -27,13 +27,13 @@ from spatial_assets.resources.storage.store import storage_failures
 MOST_HISTORY = 10
 # A delivery is judged again after each decision, and is listed once.
 MOST_VERDICTS = 5 * MOST_HISTORY
-_UNFETCHED = Complaint(
+_UNFETCHED = Explanation(
     "We cannot get your latest file",
     "It is not where we fetch it from, or it does not arrive. The rest of this page is about the "
     "last one that did.",
     "Please check that it is there, and that we may fetch it.",
 )
-_UNCHECKED = Complaint(
+_UNCHECKED = Explanation(
     "We have not been able to check it yet",
     "It has reached us, but our checks have not come to an end. The cause may lie with us.",
     "Nothing for now. If its columns or its format have changed, please tell us how.",
@@ -125,16 +125,16 @@ def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list
     if path is None:
         return None
     as_sent = criteria.without_corrections(step, version, passed)
-    materials = Materials(
+    layer_inputs = LayerInputs(
         files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
     )
-    validation = step.layer.validation(materials, as_sent, step.new_folder(), write=False)
+    validation = step.layer.validation(layer_inputs, as_sent, step.new_folder(), write=False)
     # The corrected version is no earlier delivery, so the maps do not show it as one.
     shown = replace(validation, criteria=replace(as_sent, baseline=None))
     return illustrated(shown.with_whereabouts())
 
 
-def _withdrawal(step: Step, latest: ValidationRecord) -> Complaint:
+def _withdrawal(step: Step, latest: ValidationRecord) -> Explanation:
     recalls = (
         r for r in step.ledger.recalls if (r.layer, r.subject) == (step.name, latest.version)
     )
@@ -142,7 +142,7 @@ def _withdrawal(step: Step, latest: ValidationRecord) -> Complaint:
     seen = "We found it to be wrong after we had begun to use it"
     if step.name not in step.project.sources:
         seen = "It, or something that it was made from, has been found wrong"
-    return Complaint(
+    return Explanation(
         "We have had to withdraw it",
         seen + (f": {why}." if why else "."),
         "Please look into this, and send a corrected file.",

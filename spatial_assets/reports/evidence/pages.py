@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, with_samples
 from spatial_assets.gate.validation import Validation
@@ -24,7 +24,7 @@ _DOCTYPE = b"<!doctype html>"
 @dataclass(frozen=True, kw_only=True)
 class Page:
     title: str
-    complaints: Sequence[Complaint]
+    complaints: Sequence[Explanation]
     is_used: bool
     """Whether the delivery has been published, or could be."""
     is_delivery: bool = True
@@ -77,5 +77,5 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
 
 
 def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
-    complaint = plain.unreadable(error.defect, error.fact)
-    Page(title=title, complaints=[complaint], is_used=False).write(path)
+    explanation = plain.unreadable(error.defect, error.fact)
+    Page(title=title, complaints=[explanation], is_used=False).write(path)

@@ -1,6 +1,6 @@
 """Reports and errors in words for someone who has no GIS, and does not know this program."""
 
-from spatial_assets.checks.core.complaint import Complaint
+from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.geo.proj.interpretation import horizontal, is_custom, is_known
@@ -55,20 +55,20 @@ MOST_ALIKE = 5
 _HEADINGS = ("Record", "What is wrong", "Position as sent")
 
 
-def unreadable(defect: Defect, fact: str | None) -> Complaint:
+def unreadable(defect: Defect, fact: str | None) -> Explanation:
     """Return what the publisher is told of a delivery that cannot be read."""
     title, request = _UNREADABLE[defect]
     if fact is None or defect is Defect.SETTING:
         fact = "Our software cannot open it."
-    return Complaint(title, fact, request)
+    return Explanation(title, fact, request)
 
 
-def complaints(report: Report) -> list[Complaint]:
+def complaints(report: Report) -> list[Explanation]:
     """Return what the publisher is told of each fault."""
     if report.complaints or report.passed:
         return report.complaints
     return [
-        Complaint(
+        Explanation(
             _BY_CHECK.get(failure.check, "It did not pass our checks"),
             failure.message,
             "Please look into this, and send the file again.",

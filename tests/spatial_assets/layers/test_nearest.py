@@ -6,7 +6,7 @@ import shapely
 
 from spatial_assets.geo.geodesy import GEOD
 from spatial_assets.geo.geometry.wkb import Shapes
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.joins import ball_tree
 from spatial_assets.layers.joins.chords import Chords
 from spatial_assets.layers.joins.nearest import Nearest, NearestJoin
@@ -42,7 +42,7 @@ def nearest(folder, left, right=None, **settings):
     frame(left if right is None else right).to_parquet(file)
     join = NearestJoin(
         Nearest(left="a", right=name, **settings),
-        Materials(files=[file, file], root=file.parent, scratch=file.parent),
+        LayerInputs(files=[file, file], root=file.parent, scratch=file.parent),
     )
     pairs = join.pairs(Shapes.of(left), 0)
     partners, distances = np.full(len(left), -1), np.full(len(left), np.inf)

@@ -11,7 +11,7 @@ import yaml
 
 from spatial_assets.demo import town
 from spatial_assets.resources.formats.core.conversion import converted
-from spatial_assets.resources.formats.core.features import Marks
+from spatial_assets.resources.formats.core.features import DecimalStyle
 
 TABLE = """\
 PIN,LANDUSE,ZIP,Area,Built,lon,lat
@@ -130,7 +130,7 @@ def test_value_that_will_not_convert_is_a_bad_row_by_its_delivered_number(site):
     ],
 )
 def test_value_converts_exactly_or_not_at_all(values, type_, format_, expected):
-    result, refused = converted(pa.array(values), type_, format_, Marks.POINT)
+    result, refused = converted(pa.array(values), type_, format_, DecimalStyle.POINT)
     assert result.to_pylist() == ([None] * len(values) if expected == "bad" else expected)
     assert refused.null_count == (0 if expected == "bad" else len(values))
 
@@ -195,7 +195,7 @@ def test_where_matches_text_in_either_unicode_form(site):
 
 def test_workbooks_numbers_are_not_read_by_the_format_of_its_text_cells():
     cells = pa.array(["1.5", "1.234,5", "1.234", "7"])
-    result, _ = converted(cells, "number", "1.234,5", Marks.CELLS)
+    result, _ = converted(cells, "number", "1.234,5", DecimalStyle.CELLS)
     assert result.to_pylist() == [1.5, 1234.5, None, 7]
 
 

@@ -12,7 +12,7 @@ from pmtiles.reader import MemorySource, Reader, all_tiles
 
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.demo import town
-from spatial_assets.layers.base import Materials
+from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.tiles import TilesLayer
 from spatial_assets.layers.zooms import Layout, deepest_zoom
 from spatial_assets.resources.errors import ConfigError
@@ -44,9 +44,9 @@ def stored(folder, layers):
 
 def tiled(folder, layers, **settings):
     """The report and the file."""
-    materials = Materials(files=stored(folder, layers), root=folder, scratch=folder)
+    layer_inputs = LayerInputs(files=stored(folder, layers), root=folder, scratch=folder)
     layer = TilesLayer(tiles=list(layers), **settings)
-    return layer.validation(materials, Criteria(), folder).report, folder / "data.pmtiles"
+    return layer.validation(layer_inputs, Criteria(), folder).report, folder / "data.pmtiles"
 
 
 def deepest(path, layer):

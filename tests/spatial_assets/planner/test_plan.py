@@ -387,7 +387,7 @@ def test_own_asset_built_from_a_recalled_version_is_contaminated():
 
 def test_signature_changes_only_with_what_could_change_the_outcome():
     signatures = [
-        world.plan().signature("z")
+        world.plan().cause_stamp("z")
         for world in (
             World(),
             World().edit("z", a=1),
@@ -397,6 +397,6 @@ def test_signature_changes_only_with_what_could_change_the_outcome():
     ]
     assert len(set(signatures)) == len(signatures)
     assert (
-        World().note("z", attempts=3).incident("z", "failure").plan().signature("z")
+        World().note("z", attempts=3).incident("z", "failure").plan().cause_stamp("z")
         == signatures[0]
     )

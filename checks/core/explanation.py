@@ -8,7 +8,7 @@ CORRECTED = "We have corrected our own copy, but the fault is still in your file
 
 
 @dataclass(frozen=True)
-class Complaint:
+class Explanation:
     """Plain sentences, with no settings, commands or identifiers in them."""
 
     title: str
@@ -29,9 +29,9 @@ def some_records(count: int, total: int) -> str:
     return "The one record" if total == 1 else f"All {total:,} records"
 
 
-def invalid_shapes(count: int, total: int, faults: str, handling: str = "") -> Complaint:
+def invalid_shapes(count: int, total: int, faults: str, handling: str = "") -> Explanation:
     verb = "has" if count == 1 else "have"
-    return Complaint(
+    return Explanation(
         "Some shapes are drawn wrongly",
         f"{some_records(count, total)} {verb} a faulty shape{f': {faults}' if faults else ''}. "
         "Areas and overlaps cannot be worked out for such shapes.",

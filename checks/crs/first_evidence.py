@@ -31,14 +31,14 @@ CLEAR_LEAD = 0.4
 
 
 @dataclass(frozen=True)
-class Witnesses:
+class FirstEvidence:
     survey: Survey
     expectation: Expectation
     familiar: tuple[str, ...]
     warnings: list[Caution] = field(default_factory=list)
     """Of witnesses that disagree, and are likelier to be wrong themselves."""
 
-    def testimony(self, rows: Mask) -> Misplacement | None:
+    def evidence(self, rows: Mask) -> Misplacement | None:
         """A CRS that puts these rows where a witness says."""
         outline = self.survey.outline(rows, OUTLINE_POINTS)
         if not outline.size:

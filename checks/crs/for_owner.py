@@ -33,8 +33,12 @@ def explain(
     sentences = [_seen(first, survey, declaration, near), _meaning(first, survey)]
     is_whole = first.rows.sum() == diagnosis.located
     is_plain = first.cause in (Cause.DECLARATION, Cause.PLACEHOLDER) or first.is_repeat
-    is_by_witness = is_whole and first.cause in (Cause.COLUMNS, Cause.BESIDE, Cause.UNEXPECTED)
-    if not (is_plain or is_by_witness or first.verdict is Verdict.OUTSIDE_EXPECTED):
+    is_by_first_evidence = is_whole and first.cause in (
+        Cause.COLUMNS,
+        Cause.BESIDE,
+        Cause.UNEXPECTED,
+    )
+    if not (is_plain or is_by_first_evidence or first.verdict is Verdict.OUTSIDE_EXPECTED):
         sentences.append(_persistence(diagnosis, first, survey))
     return " ".join(filter(None, [*sentences, _doubt(first)]))
 

@@ -1,12 +1,12 @@
 """A misplacement in plain words, for the publisher."""
 
 from spatial_assets.checks.core.candidate import Candidate
-from spatial_assets.checks.core.complaint import CORRECTED, Complaint, some_records
 from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.checks.core.explanation import CORRECTED, Explanation, some_records
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import candidate_of
-from spatial_assets.checks.crs.explanation import is_conclusive, landing_of
+from spatial_assets.checks.crs.for_owner import is_conclusive, landing_of
 from spatial_assets.checks.crs.misplacements import Cause, Misplacement
 from spatial_assets.geo.proj.interpretation import Interpretation, authority_code, horizontal
 from spatial_assets.wording import metres
@@ -28,14 +28,14 @@ _OTHER_SIDES = {
 _CORRECT_ROWS = "Please correct the positions of those records, and send the file again."
 
 
-STALE_OVERRIDE = Complaint(
+STALE_OVERRIDE = Explanation(
     "Your file seems to be right",
     "We have been correcting the coordinate system of your files, and this one no longer needs it.",
     "Nothing. It is for us to stop correcting them.",
 )
 
 
-def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Complaint:
+def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Explanation:
     survey = scan.survey
     count, as_read = int(finding.rows.sum()), survey.interpretation
     these, s = some_records(count, len(survey)), "s" if count == 1 else ""
@@ -46,21 +46,21 @@ def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Co
             if best
             else ""
         )
-        return Complaint(
+        return Explanation(
             _UNLABELLED,
             f"Without that, its numbers cannot be put on a map with certainty.{guess}",
             "Please tell us which one it is, or send the file again with that in it. "
             "For a Shapefile, that is the .prj file.",
         )
     if finding.cause is Cause.DECLARATION:
-        return Complaint(
+        return Explanation(
             "The coordinate system is not the agreed one",
             f"{scan.declaration.remark}.",
             "Please confirm that this is meant, or send the file again in the agreed system.",
         )
     is_whole = count == survey.located.sum()
     if finding.cause is Cause.PLACEHOLDER:
-        return Complaint(
+        return Explanation(
             f"{'The' if is_whole else 'Some'} positions are missing",
             f"{these} give{s} 0, 0 as the position, which usually means that it is not known.",
             f"Please fill in those positions{'' if is_whole else ', or leave them blank,'} and "
@@ -75,7 +75,7 @@ def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Co
     seen += _how_we_know(finding) + "."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         request = "Please confirm that they are meant to be there, or else correct them."
-        return Complaint("The positions are not where we expected", seen, request)
+        return Explanation("The positions are not where we expected", seen, request)
     title, request = _WRONG_PLACE if is_whole else _SOME_WRONG, _CHECK_EXPORT
     if best:
         labelled = scan.labelled.interpretation if scan.labelled else None
@@ -90,22 +90,22 @@ def complaint_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Co
     other = _OTHER_SIDES.get(finding.cause)
     if other and (finding.blames_reference or (finding.cause is Cause.COLUMNS and not best)):
         request = "Please tell us whether the records are where this file puts them."
-        return Complaint(f"The positions disagree with {other}", seen, request)
+        return Explanation(f"The positions disagree with {other}", seen, request)
     if other and is_sustained and not finding.is_repeat:
         seen += f" Or else the fault is in {other}."
-    return Complaint(title, seen, request if is_sustained else _CORRECT_ROWS)
+    return Explanation(title, seen, request if is_sustained else _CORRECT_ROWS)
 
 
 def relabelling(
     labelled: Interpretation | None, actual: Interpretation, count: int, total: int
-) -> Complaint:
+) -> Explanation:
     """For rows that a repair or `override` has read in another way than their label says."""
     if labelled is None:
         seen = f"We have taken it to be {_named(actual.crs)}."
-        return Complaint(_UNLABELLED, seen, _CONFIRM, CORRECTED)
+        return Explanation(_UNLABELLED, seen, _CONFIRM, CORRECTED)
     why, request = _explained(candidate_of(actual), labelled)
     seen = f"{some_records(count, total)} would land in the wrong place. {why}"
-    return Complaint(_WRONG_PLACE if count == total else _SOME_WRONG, seen, request, CORRECTED)
+    return Explanation(_WRONG_PLACE if count == total else _SOME_WRONG, seen, request, CORRECTED)
 
 
 def _how_we_know(finding: Misplacement) -> str:

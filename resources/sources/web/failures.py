@@ -12,7 +12,7 @@ import urllib3
 from spatial_assets.resources.errors import ServiceError
 
 
-class Setback(Enum):
+class FailureKind(Enum):
     REFUSED = auto()
     """Asking again would not help."""
     UNREACHABLE = auto()
@@ -25,30 +25,34 @@ class Setback(Enum):
 
 
 _BY_STATUS = {
-    202: Setback.BUSY,
-    429: Setback.BUSY,
-    408: Setback.SLOW,
-    504: Setback.SLOW,
-    500: Setback.FAILED,
-    502: Setback.FAILED,
-    503: Setback.UNREACHABLE,
+    202: FailureKind.BUSY,
+    429: FailureKind.BUSY,
+    408: FailureKind.SLOW,
+    504: FailureKind.SLOW,
+    500: FailureKind.FAILED,
+    502: FailureKind.FAILED,
+    503: FailureKind.UNREACHABLE,
 }
-_BY_EXCEPTION: tuple[tuple[Any, str, Setback], ...] = (
+_BY_EXCEPTION: tuple[tuple[Any, str, FailureKind], ...] = (
     (
         requests.exceptions.SSLError,
         "its TLS certificate or handshake was not accepted",
-        Setback.REFUSED,
+        FailureKind.REFUSED,
     ),
-    (requests.TooManyRedirects, "it redirects without end", Setback.REFUSED),
-    (ValueError, "it is not an http(s) URL, or leads to something that is not", Setback.REFUSED),
-    (requests.ConnectTimeout, "it did not answer in time", Setback.UNREACHABLE),
+    (requests.TooManyRedirects, "it redirects without end", FailureKind.REFUSED),
+    (
+        ValueError,
+        "it is not an http(s) URL, or leads to something that is not",
+        FailureKind.REFUSED,
+    ),
+    (requests.ConnectTimeout, "it did not answer in time", FailureKind.UNREACHABLE),
     (
         (requests.Timeout, urllib3.exceptions.TimeoutError),
         "it did not answer in time",
-        Setback.SLOW,
+        FailureKind.SLOW,
     ),
-    (requests.ConnectionError, "the server could not be reached", Setback.UNREACHABLE),
-    (Exception, "the download was cut off", Setback.FAILED),
+    (requests.ConnectionError, "the server could not be reached", FailureKind.UNREACHABLE),
+    (Exception, "the download was cut off", FailureKind.FAILED),
 )
 LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, ValueError)
 
@@ -59,13 +63,13 @@ class BadReplyError(Exception):
     def __init__(
         self,
         reason: str,
-        setback: Setback = Setback.FAILED,
+        failure_kind: FailureKind = FailureKind.FAILED,
         *,
         words: str = "",
         status: int | None = None,
         wait_s: float | None = None,
     ) -> None:
-        self.reason, self.setback, self.words = reason, setback, words
+        self.reason, self.failure_kind, self.words = reason, failure_kind, words
         self.status, self.wait_s = status, wait_s
 
     @classmethod
@@ -73,30 +77,32 @@ class BadReplyError(Exception):
         cls, reason: str, status: int, words: str, retry_after: str | None = None
     ) -> "BadReplyError":
         wait_s = _seconds_in(retry_after) if retry_after else None
-        setback = _BY_STATUS.get(status, Setback.REFUSED)
-        if wait_s is not None and setback is not Setback.REFUSED:
-            setback = Setback.BUSY
-        return cls(reason, setback, words=words, status=status, wait_s=wait_s)
+        failure_kind = _BY_STATUS.get(status, FailureKind.REFUSED)
+        if wait_s is not None and failure_kind is not FailureKind.REFUSED:
+            failure_kind = FailureKind.BUSY
+        return cls(reason, failure_kind, words=words, status=status, wait_s=wait_s)
 
     @classmethod
     def of_exception(cls, error: Exception) -> "BadReplyError":
         """In our own words, since the libraries' quote the URL."""
         return next(
-            cls(why, setback) for kind, why, setback in _BY_EXCEPTION if isinstance(error, kind)
+            cls(why, failure_kind)
+            for kind, why, failure_kind in _BY_EXCEPTION
+            if isinstance(error, kind)
         )
 
 
 class FetchError(ServiceError):
     """A request has failed for good."""
 
-    def __init__(self, message: str, setback: Setback, status: int | None) -> None:
+    def __init__(self, message: str, failure_kind: FailureKind, status: int | None) -> None:
         super().__init__(message)
-        self.setback, self.status = setback, status
+        self.failure_kind, self.status = failure_kind, status
 
     @property
     def is_no_answer(self) -> bool:
         """Whether a more patient request may yet get one."""
-        return self.setback in (Setback.SLOW, Setback.BUSY)
+        return self.failure_kind in (FailureKind.SLOW, FailureKind.BUSY)
 
 
 def _seconds_in(retry_after: str) -> float | None:

@@ -37,7 +37,7 @@ class Likeness(Enum):
 
 
 @dataclass(frozen=True)
-class Ground:
+class CoveredArea:
     bounds: Bounds
     """Of a sample of its features, in random order."""
     crs: str | None
@@ -82,7 +82,7 @@ def _sampled(bounds: Bounds) -> Bounds:
     return bounds[:, np.unique(hashes, return_index=True)[1][:SAMPLE]]
 
 
-def likeness(one: Ground, other: Ground) -> Likeness | None:
+def likeness(one: CoveredArea, other: CoveredArea) -> Likeness | None:
     """None if one lies nowhere on Earth: its label is wrong, and the gate can say what is right."""
     if one.crs and other.crs:
         placed = one.in_degrees(), other.in_degrees()
@@ -102,20 +102,20 @@ def _distances(points: Points, to: Points, nth: int = 1) -> NDArray[np.float64]:
     return np.asarray(KDTree(to.T).query(points.T, [nth])[0][:, 0])
 
 
-def _share_in_place(fewer: Ground, more: Ground) -> float:
+def _share_in_place(fewer: CoveredArea, more: CoveredArea) -> float:
     low, high = total_bounds(fewer.bounds).reshape(2, 2)
     spacing = np.minimum(_distances(fewer.centres, fewer.centres, 2), np.hypot(*(high - low)))
     return float(np.mean(_distances(fewer.centres, more.centres) <= STAYED * spacing))
 
 
-def _boxes_are_apart(one: Ground, other: Ground) -> bool:
+def _boxes_are_apart(one: CoveredArea, other: CoveredArea) -> bool:
     """A lone point has no area, and may be one thing that moves."""
     boxes = np.hstack([total_bounds(one.bounds), total_bounds(other.bounds)])
     shared = np.maximum(boxes[2:].min(axis=1) - boxes[:2].max(axis=1), 0).prod()
     return bool(shared < LEAST_OVERLAP * (boxes[2:] - boxes[:2]).prod(axis=0).min())
 
 
-def _keep_to_themselves(fewer: Ground, more: Ground) -> bool:
+def _keep_to_themselves(fewer: CoveredArea, more: CoveredArea) -> bool:
     """This tells a town from the county round it, whose box holds the town's."""
     count = fewer.bounds.shape[1]
     if count < FEWEST_TO_MIX:
