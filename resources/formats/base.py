@@ -14,11 +14,11 @@ from typing import ClassVar
 from spatial_assets.resources.formats.core.features import Features, ReadOptions
 
 XML_ROOT = r"(?><\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:[\w.-]+:)?"
-"""For `Format.text_starts`: all of an XML document before the name of its root element."""
+"""A pattern for all that precedes the name of an XML root element, for `Format.text_starts`."""
 
 
 class Reader(ABC):
-    """Reads a format without GDAL."""
+    """The interface for reading a format without GDAL."""
 
     takes_xy: ClassVar[bool] = False
     """Whether the setting `xy` can name the columns that hold the coordinates."""
@@ -45,12 +45,13 @@ class Writer:
     """How a format is written, as one of a layer's `exports` or by the command `export`."""
 
     name: str
-    """Its name in `exports`."""
+    """The format's name in `exports`."""
     suffix: str
     media_type: str
     function: str
     """The import path of a function `(Extract, Path, layer's name) -> Adjustments`."""
     is_always_wgs84: bool = False
+    """Whether the format allows no CRS other than WGS 84."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +65,9 @@ class Format:
     suffixes: tuple[str, ...]
     """In a folder or an archive, a file with one of these suffixes is a dataset."""
     doubtful_suffixes: tuple[str, ...] = ()
-    """Such a file is a dataset only if no other is there, since it may be documentation."""
+    """A file with one of these may be documentation, so it counts only if no sure dataset does."""
     other_suffixes: tuple[str, ...] = ()
-    """Such a file is read in this format if a source names it, but is never looked for."""
+    """A file with one of these is read in this format if it is named, but is never looked for."""
     sidecars: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By suffix, the suffixes of the files with the same stem that belong to a dataset."""
     journals: tuple[str, ...] = ()
@@ -75,14 +76,14 @@ class Format:
     signatures: Mapping[bytes, str] = field(default_factory=dict)
     """Patterns for the first bytes of a file with no suffix, each with the suffix that it means."""
     text_starts: Mapping[str, str] = field(default_factory=dict)
-    """The same for a text file, whose start is decoded and stripped of blanks first."""
+    """Like `signatures`, for a text file. Its start is decoded and stripped of blanks first."""
 
     reader: str | None = None
     """The import path of a subclass of `Reader`."""
     guard: str | None = None
     """The import path of a subclass of `gdal.guard.Guard`."""
     drivers: tuple[str, ...] = ()
-    """GDAL's names for the format. The guard also sees a file that has another suffix."""
+    """GDAL's drivers for the format. A file that one opens gets the guard, whatever its suffix."""
     writer: Writer | None = None
 
     @property

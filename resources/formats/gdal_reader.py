@@ -23,18 +23,25 @@ from spatial_assets.resources.formats.gdal import gdal_layers, gdal_warnings, la
 from spatial_assets.resources.formats.gdal.dataset import Dataset, Parser, failures
 from spatial_assets.resources.formats.registry import format_of_driver, guard_of
 
-# GDAL may quote a whole feature in a complaint.
+# GDAL may quote a whole feature in a warning.
 MOST_WARNING_CHARACTERS = 200
 _NAMELESS_IDS = ("fid", "ogc_fid")
 
 
 def layer_names(dataset: Dataset) -> list[str]:
+    """Return the values that the setting `layer` can take for a staged dataset."""
     with failures(dataset):
         return layer_choice.names(dataset.path)
 
 
 @contextmanager
 def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
+    """Open a staged dataset as features, for the length of a `with` block.
+
+    Raises:
+        DeliveryError: The dataset is corrupt, or GDAL would lose or alter part of it. This may
+            also be raised while the batches are read.
+    """
     with ExitStack() as stack:
         with failures(dataset):
             choice = layer_choice.Choice(0)
@@ -42,15 +49,18 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
                 choice = layer_choice.choose(dataset.path, options.layer, dataset.name)
             layer = _Layer(dataset, choice, options.id_columns)
             crs = layer.guard.crs()
+
             parsers, as_before = layer.parsers(), []
             if layer.guard.guesses_types:
                 as_before = [name for name in parsers if name in options.text_columns]
                 parsers = {name: parse for name, parse in parsers.items() if name not in as_before}
+
             count = layer.info.count
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
             reader = stack.enter_context(layer.stream(rows=min(max(rows, 1), MOST_BATCH_ROWS)))
             batches = layer.whole_batches(reader)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
+
             ids = _id_field(layer.info, first, options) if layer.guard.has_real_ids else None
             convert = partial(layer.converted, ids, parsers)
             attributes = pa.schema(list(convert(first.slice(0, 0), 0).schema)[:-1])
@@ -76,6 +86,8 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
 
 
 class _Layer:
+    """The chosen layer of a dataset, with the guard of the driver that GDAL has opened it with."""
+
     def __init__(
         self, dataset: Dataset, choice: layer_choice.Choice, id_columns: Collection[str]
     ) -> None:
@@ -96,7 +108,10 @@ class _Layer:
         self._require_no_loss([said for said in warnings if not self.harmless.search(said[1])])
 
     def parsers(self) -> dict[str, Parser]:
-        """For the columns that are read as text. A first pass over just those finds their types."""
+        """Return a parser for each column that GDAL gives as text but that has another type.
+
+        A first pass over just those columns finds their types.
+        """
         kinds = ["OFTString"] if self.dataset.untyped else self.guard.temporal_types
         columns = {n: t for n, t in self.info.fields if t in kinds and n not in self.replaced}
         if not columns:
@@ -112,7 +127,10 @@ class _Layer:
         return {name: partial(temporal.parse, type_=type_) for name, type_ in types.items()}
 
     def whole_batches(self, reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-        """GDAL blanks or clips what it cannot parse, and reads on."""
+        """Yield GDAL's batches, and raise a `ValueError` at a warning that means a loss.
+
+        Left alone, GDAL blanks or clips what it cannot parse, and reads on.
+        """
         while True:
             # Guarded batch by batch, as the caller's own code runs on this thread in between.
             with gdal.guarded(self.harmless) as said:
@@ -123,6 +141,7 @@ class _Layer:
             yield batch
 
     def _require_no_loss(self, said: gdal.Warnings) -> None:
+        """Raise a `ValueError` for the first error, or else the first warning not excused."""
         path = self.dataset.path
         for is_error, text in sorted(dict.fromkeys(said), key=lambda each: not each[0]):
             if not is_error and self.guard.excuses(text):
@@ -141,13 +160,18 @@ class _Layer:
         batch: pa.RecordBatch,
         start: int,
     ) -> pa.RecordBatch:
-        """GDAL's batch has the ids, then the fields, then the geometries."""
+        """Return one of GDAL's batches with its columns parsed or restored, and one geometry.
+
+        GDAL's batch has the ids, then the fields, then the geometries. `start` is the position of
+        its first row in the layer.
+        """
         fields, encoding = len(self.info.fields), self.dataset.decode_from
         columns = [(ids, batch.column(0))] if ids else []
         restored = {
             column.name: (column, values.slice(start, len(batch)).combine_chunks())
             for column, values in zip(self.restored.schema, self.restored.columns, strict=True)
         }
+
         for number, name in enumerate(batch.column_names[1 : fields + 1]):
             values = batch.column(number + 1)
             if name in self.replaced:
@@ -159,6 +183,7 @@ class _Layer:
                 values = _decoded(values, encoding)
             columns.append((pa.field(name, values.type), values))
         columns += restored.values()
+
         wkb = self.guard.mend_geometry(batch.column(fields + 1 + self.choice.geometry))
         schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
         return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
@@ -167,7 +192,11 @@ class _Layer:
 def _id_field(
     info: gdal_layers.LayerInfo, first: pa.RecordBatch, options: ReadOptions
 ) -> pa.Field | None:
-    """A column for the feature ids, if they are asked for or say more than the row number does."""
+    """Return a field for the feature ids, or None if they are not to be a column.
+
+    The ids become a column if they are asked for, have a name of their own, or say more than the
+    row number does. Only the `first` batch is looked at.
+    """
     name = info.fid_column
     if not name or name in dict(info.fields):
         return None

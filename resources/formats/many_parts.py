@@ -30,7 +30,10 @@ Open = Callable[[Path, ReadOptions], AbstractContextManager[Features]]
 
 @dataclass
 class _Parts:
-    """Each is opened to see its columns and again to be read, so only one is ever open."""
+    """The parts of a delivery, and how to open them.
+
+    Each part is opened to see its columns and again to be read, so only one is ever open.
+    """
 
     paths: dict[str, Path]
     options: ReadOptions
@@ -38,6 +41,7 @@ class _Parts:
 
     @contextmanager
     def opened(self, name: str) -> Iterator[Features]:
+        """Open one part, and add its name to any `DeliveryError`."""
         try:
             with self.open(self.paths[name], self.options) as features:
                 yield features
@@ -45,26 +49,34 @@ class _Parts:
             raise error.in_part(name) from None
 
     def head(self, name: str) -> Features:
-        """With no rows to read."""
+        """Return a part's features without their rows: its columns, CRS and count."""
         with self.opened(name) as features:
             return replace(features, batches=iter(()))
 
     def filled(self, name: str, columns: Collection[str]) -> set[str]:
+        """Return those of `columns` in which the part has any value."""
         with self.opened(name) as features:
             return {c for b in features.batches for c in columns if b[c].null_count < len(b)}
 
 
 def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Features:
-    """`paths` are by the names that the publisher knows."""
+    """Return the features of all the parts in turn, under one set of columns.
+
+    `paths` has each part under the name that the publisher knows it by, and `open_one` opens a
+    single part. Parts that disagree on the CRS are refused.
+    """
     found, notes = _Parts(dict(paths), options, open_one), list[str]()
     heads = _heads(found, notes)
+
     ids = {
         f.name for head in heads.values() for f in head.attributes if ROW_ID in (f.metadata or {})
     }
     if lacking := [name for name in heads if not ids.issubset(heads[name].attributes.names)]:
-        # Their ids may only number their rows, and would be null beside those of the others.
+        # Ids that only number the rows were left out of these parts, and would be null beside
+        # the other parts' ids. So they are asked for.
         found.options = replace(options, id_columns=AnyCase([*options.id_columns, *ids]))
         heads |= {name: found.head(name) for name in lacking}
+
     columns, clashes = _columns(found, heads)
     if clashes:  # in a table, a column may be text only because of another part's values
         texts = {field.name for name in clashes for field in columns[name].values()}
@@ -73,9 +85,11 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
         )
         heads = {name: found.head(name) for name in heads}
         columns, clashes = _columns(found, heads)
+
     fields = [_field(name, each) for name, each in columns.items()]
     filled = {name: head for name, head in heads.items() if head.declared != 0} or heads
     _require_one_crs(filled)
+
     features = replace(
         next(iter(filled.values())),
         attributes=pa.schema(fields),
@@ -95,13 +109,18 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
 
 
 def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
-    """A table that is no spatial data is documentation, unless others of its format are."""
+    """Return the head of each part that is spatial data, and note the parts passed over.
+
+    A file such as a table that cannot be read as spatial data is taken for documentation, unless
+    other parts in its format can be.
+    """
     heads, errors = {}, {}
     for name in found.paths:
         try:
             heads[name] = found.head(name)
         except DeliveryError as error:
             errors[name] = error
+
     formats = {suffix(found.paths[name]) for name in heads}
     for name, failure in errors.items():
         kind = suffix(found.paths[name])
@@ -116,14 +135,17 @@ def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
 def _columns(
     found: _Parts, heads: Mapping[str, Features]
 ) -> tuple[dict[str, dict[str, pa.Field]], dict[str, str]]:
-    """The fields that decide each column's type; and those columns whose types clash."""
+    """Return the fields that decide each column's type, and the columns whose types clash.
+
+    The fields are by column and then by part. Each clash has a description of its types.
+    """
     columns = combining.aligned({name: head.attributes for name, head in heads.items()})
     doubtful = [
         name for name, each in columns.items() if combining.common_type(each.values()) is None
     ]
     for part in heads if doubtful else ():
         own = {columns[name][part].name: name for name in doubtful if part in columns[name]}
-        for blank in own.keys() - found.filled(part, own):  # whose type says nothing
+        for blank in own.keys() - found.filled(part, own):  # an empty column's type says nothing
             del columns[own[blank]][part]
     clashing = (name for name in doubtful if combining.common_type(columns[name].values()) is None)
     return columns, {name: combining.by_type(columns[name]) for name in clashing}
@@ -144,6 +166,7 @@ def _total(heads: Collection[Features]) -> int | None:
 def _disagreements(
     heads: Mapping[str, Features], filled: Collection[str], clashes: Mapping[str, str]
 ) -> dict[str, str]:
+    """Return, by column, how the parts differ: in its type, or in whether they have it."""
     found = {name: f"is {types}" for name, types in clashes.items()}
     for name, fields in combining.aligned({n: heads[n].attributes for n in filled}).items():
         lacking = [part for part in filled if part not in fields]
@@ -157,7 +180,7 @@ def _disagreements(
 
 
 def _require_one_crs(heads: Mapping[str, Features]) -> None:
-    """Those that differ from the most are named."""
+    """Refuse parts that disagree on the CRS, and name first those that differ from the most."""
     known: list[Features] = []
     groups = {}
     for name, head in heads.items():
@@ -196,6 +219,7 @@ def _batches(
     columns: Mapping[str, Mapping[str, pa.Field]],
     whole: Features,
 ) -> Iterator[pa.RecordBatch]:
+    """Yield each part's rows in turn, and add its notes, bad rows and `Part` to `whole`."""
     start = 0
     for name in heads:
         own = [each[name].name if name in each else None for each in columns.values()]
@@ -212,6 +236,7 @@ def _batches(
                 raise DeliveryError(
                     f"{name} declares {part.declared:,} features, but {rows:,} could be read."
                 )
+
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.parts.append(Part(name, series(name), rows, literal_digest(head)[:16]))
         start += rows

@@ -1,4 +1,4 @@
-"""What the names of a glob's matches say of how they are related."""
+"""Tell from their names whether a glob's matches are versions of one file or parts of a whole."""
 
 import re
 from collections.abc import Collection
@@ -23,7 +23,7 @@ _VERSION_WORD = (
     "(?:mon|tues|wednes|thurs|fri|satur|sun)day|spring|summer|autumn|fall|winter|old|new|previous"
     "|current|latest|draft|final|fixed|corrected|revised|updated?|backup|copy"
 )
-# They are tried in this order, on a name that has spaces for underscores.
+# The alternatives are tried in this order, on a name that has spaces for underscores.
 _VERSION_MARK = re.compile(
     rf"""
       (?<![a-z\d])[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}
@@ -37,14 +37,17 @@ _VERSION_MARK = re.compile(
     """,
     re.VERBOSE,
 )
-# A code can look like any of these: in the Census Bureau's tl_2023_06_tract, 06 is California.
+# Short dates and times of day. A code can look like any of these: in the Census Bureau's
+# tl_2023_06_tract, 06 is California.
 _PERHAPS_TIME = re.compile(rf"\d\d{_MONTH}{_DAY}|(?:{_DAY} ?){{1,2}}|{_TIME}")
 _PART_MARK = re.compile(r"\b(?:part|page|chunk|shard|sheet|tile) \d|\d of \d")
 _ENDINGS = re.compile(f"(?i)(?:{'|'.join(map(re.escape, KNOWN_SUFFIXES))})+$")
 
 
 def series(name: str) -> str:
-    """What is left of a name without its format, dates and versions.
+    """Return a file's name without its suffixes, dates and version marks, in lower case.
+
+    Successive versions of one file have the same series.
 
     >>> {series(n) for n in ("roads.gpkg", "Roads_2024-03-01T09:30.shp.zip", "roadsV2 (1).fgb")}
     {'roads'}
@@ -56,7 +59,9 @@ def series(name: str) -> str:
 
 
 def date_in(name: str) -> str | None:
-    """Only one that begins with its year, and so can be sorted.
+    """Return the date in a name as YYYYMMDD, or None if it has none.
+
+    Only a date that begins with its year counts, since only that can be sorted.
 
     >>> date_in("roads_2024-03-01.gpkg"), date_in("roads_01.03.2024.gpkg")
     ('20240301', None)
@@ -66,7 +71,9 @@ def date_in(name: str) -> str | None:
 
 
 def may_be_codes(names: Collection[str]) -> bool:
-    """Whether they differ only in what is taken for a year or a Unix time.
+    """Whether the names differ only in one number that `series` takes for a year or Unix time.
+
+    Such a number has four or ten digits, and may really be a code, such as a postcode.
 
     >>> may_be_codes(["plz_2010", "plz_2011"]), may_be_codes(["a_2024-03", "a_2024-04"])
     (True, False)
@@ -76,7 +83,8 @@ def may_be_codes(names: Collection[str]) -> bool:
 
 
 def names_a_part(name: str) -> bool:
-    """
+    """Whether a series calls itself a part, page, sheet or the like, with a number.
+
     >>> names_a_part("roads part 0001"), names_a_part("roads 2 of 5"), names_a_part("dump 0007")
     (True, True, False)
     """
@@ -84,7 +92,9 @@ def names_a_part(name: str) -> bool:
 
 
 def differing_numbers(names: Collection[str]) -> list[list[str]] | None:
-    """For each series, those of its numbers that not all share. None if words differ too.
+    """Return, for each series in `names`, its numbers that are not the same in all of them.
+
+    The result is None if the series differ in their words too.
 
     >>> differing_numbers(["tile 10 3 4", "tile 10 4 5"])
     [['3', '4'], ['4', '5']]
@@ -98,7 +108,10 @@ def differing_numbers(names: Collection[str]) -> list[list[str]] | None:
 
 
 def is_running(numbers: list[list[str]]) -> bool:
-    """Whether one number counts up, with few gaps. A name without it is the first."""
+    """Whether the names differ in one number that counts up, with few gaps.
+
+    `numbers` comes from `differing_numbers`. A name without the number is taken for the first.
+    """
     if any(len(each) > 1 for each in numbers):
         return False
     counts = sorted({int(each[0]) for each in numbers if each})
@@ -106,4 +119,5 @@ def is_running(numbers: list[list[str]]) -> bool:
 
 
 def may_be_times(numbers: list[list[str]]) -> bool:
+    """Whether each name's `differing_numbers` could be a short date or a time of day."""
     return all(_PERHAPS_TIME.fullmatch(" ".join(each)) for each in numbers)

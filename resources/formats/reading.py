@@ -36,24 +36,38 @@ MOST_DEPTH = 2
 def open_features(
     path: Path, options: ReadOptions, scratch: Path | None = None
 ) -> Iterator[Features]:
-    """The delivery is only read. Whatever must be written goes below `scratch`."""
+    """Open a delivery as features, for the length of a `with` block.
+
+    `path` is a file, an archive, a folder or a download of a service's pages. The delivery is only
+    read. Whatever must be written goes into a temporary folder below `scratch`, or below the
+    system's own if that is None.
+
+    Raises:
+        DeliveryError: The delivery cannot be read without loss.
+    """
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         if options.all_parts and not is_download(path):
             yield _all_parts(path, replace(options, all_parts=False), Path(folder))
             return
+
         found = [path] if is_download(path) else _datasets(path, Path(folder))
         dataset, inner = _chosen(found, options.layer, path.name)
-        if _is_packed(dataset):  # one more level, and no deeper
+        if _is_packed(dataset):  # an archive may hold another, but no deeper
             (within := Path(folder, "inner")).mkdir()
             dataset, inner = _chosen(_datasets(dataset, within), inner, dataset.name)
         if _is_packed(dataset):
             raise DeliveryError(f"{path.name} has archives nested more than two deep.")
+
         with _open(dataset, replace(options, layer=inner), Path(folder)) as features:
             yield _tidied(features, dataset.name, options.encoding)
 
 
 def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
-    """`layer` is a pattern for the parts' names, or else the layer within each."""
+    """Read every dataset in a folder or an archive as one delivery.
+
+    `options.layer` is a pattern for the names of the parts to read. If it matches none, it names
+    the layer to read within each part.
+    """
     from spatial_assets.resources.formats import many_parts
 
     found = dict(_parts_in(path, scratch))
@@ -66,16 +80,21 @@ def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
         for name, each in found.items():  # a file of one layer would otherwise be read as it is
             if suffix(each) == ".shp":
                 raise DeliveryError(f'No part is called "{options.layer}". One is {name}.')
+
     return many_parts.read(found, options, partial(open_features, scratch=scratch))
 
 
 def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, Path]]:
-    """With their paths from the top, which pass through archives."""
+    """Yield the name and path of each dataset at or below `path`, unpacking archives on the way.
+
+    The name is the dataset's path from the top, and may pass through archives.
+    """
     if not (_is_packed(path) or path.is_dir()) or suffix(path) in (".kmz", ".gdb"):
         yield "" if depth else path.name, path
         return
     if depth > MOST_DEPTH:
         raise DeliveryError(f"{path.name} has archives nested more than two deep.")
+
     folder = path
     if _is_packed(path):
         unpack(path, folder := Path(tempfile.mkdtemp(dir=scratch), "unpacked"))
@@ -83,18 +102,19 @@ def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, 
     plain = [file for file in files_below(folder) if suffix(file) in (".txt", "")]
     if not (members := sorted([*sure, *perhaps] or plain, key=_in_natural_order)):
         raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read.")
+
     for member in members:
         for inner, dataset in _parts_in(member, scratch, depth + 1):
             yield member.relative_to(folder).joinpath(inner).as_posix(), dataset
 
 
 def _in_natural_order(path: Path) -> list[str]:
-    """sheet_2 before sheet_10."""
+    """Return a sort key that puts sheet_2 before sheet_10."""
     return [word.zfill(20) if word.isdigit() else word for word in re.split(r"(\d+)", str(path))]
 
 
 def layer_names(path: Path) -> list[str]:
-    """The values that `layer:` could take for this delivery."""
+    """Return the values that the setting `layer` can take for this delivery."""
     if is_download(path):
         return [path.stem]
     with tempfile.TemporaryDirectory() as folder:
@@ -112,7 +132,10 @@ def layer_names(path: Path) -> list[str]:
 
 
 def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
-    """`wanted` is a file, `file:layer`, or a layer that only one of the files has."""
+    """Return the dataset to read, and the layer that is wanted within it, if any.
+
+    `wanted` is a file, `file:layer`, or a layer that only one of the files has.
+    """
     if wanted is None:
         found = _filled(found, where)
     if len(found) == 1:
@@ -127,15 +150,21 @@ def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, st
 
 
 def _filled(found: list[Path], where: str) -> list[Path]:
-    """A KMZ is one document, whose files without placemarks hold only its styles or links."""
+    """Return the datasets, without those files of a KMZ that have no placemarks.
+
+    A KMZ is one document, and such files hold only its styles or links. If no file has placemarks,
+    all are returned.
+    """
     if not where.lower().endswith(".kmz"):
         return found
     return [path for path in found if kml.is_kml(path) and kml.has_placemarks(path)] or found
 
 
 def _datasets(path: Path, scratch: Path) -> list[Path]:
+    """Return the datasets in a file or folder. An archive is unpacked into `scratch`."""
     if not path.exists():
         raise DeliveryError(f"There is no file {path}.")
+
     ending = sniffed_suffix(path) if path.is_file() else ""
     if ending == ".html":
         raise DeliveryError(
@@ -146,11 +175,13 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
         named = scratch / f"{path.name}{ending}"
         named.symlink_to(path.absolute())
         path = named
+
     folder = path
     if _is_packed(path):
         unpack(path, folder := scratch / "unpacked")
     if not folder.is_dir():
         return [path]
+
     sure, perhaps = datasets(folder)
     if not (sure or perhaps):
         names = ", ".join(file.name for file in [*files_below(folder)][:8]) or "nothing"
@@ -165,7 +196,7 @@ def _is_packed(path: Path) -> bool:
 
 
 def _names(datasets: list[Path]) -> list[str]:
-    """The shortest that tell them apart."""
+    """Return the shortest names that tell the datasets apart: their stems, or ends of paths."""
     for depth in range(max(len(path.parts) for path in datasets)):
         names = ["/".join(path.parts[-depth:]) if depth else path.stem for path in datasets]
         if len(set(names)) == len(names):
@@ -175,7 +206,8 @@ def _names(datasets: list[Path]) -> list[str]:
 
 @contextmanager
 def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
-    # These are imported on demand, since GDAL alone takes a third of a second.
+    """Open one dataset as a service's pages, with its format's own reader, or with GDAL."""
+    # The readers are imported on demand, since GDAL alone takes a third of a second to load.
     if is_download(path):
         from spatial_assets.resources.formats.pages import reading
 
@@ -188,6 +220,7 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
         raise DeliveryError(
             f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
         )
+
     if reader:
         opened = reader.open(path, options, scratch)
     else:
@@ -207,7 +240,7 @@ def _own_reader(path: Path) -> Reader | None:
 
 
 def _tidied(features: Features, where: str, encoding: str | None) -> Features:
-    """With names that can be published, and text that is known to decode."""
+    """Return the features with distinct column names, and refuse text that does not decode."""
     names = distinct_names(features.attributes.names, [GEOMETRY], fold_case=False)
     renames = zip(features.attributes.names, names, strict=True)
     notes = [f'Column "{old}" is published as "{new}".' for old, new in renames if old != new]

@@ -44,12 +44,15 @@ SIDECARS = {ending: sidecars for each in FORMATS for ending, sidecars in each.si
 
 
 def format_of(path: Path) -> Format:
-    """Return the format that a file's suffix names. GDAL may know a suffix that is not listed."""
+    """Return the format that a file's suffix names.
+
+    A suffix that is not listed gives `others.FORMAT`, since GDAL may still know it.
+    """
     return format_with(suffix(path))
 
 
 def format_with(ending: str) -> Format:
-    """Return the format that has this suffix, which is in lower case."""
+    """Return the format that has this lower-case suffix, or else `others.FORMAT`."""
     return next((each for each in FORMATS if ending in each.all_suffixes), others.FORMAT)
 
 
@@ -65,5 +68,5 @@ def guard_of(file_format: Format) -> type["Guard"]:
 
 
 def format_of_driver(driver: str) -> Format:
-    """Return the format that GDAL has found a file to be in."""
+    """Return the format that this GDAL driver reads, or else `others.FORMAT`."""
     return next((each for each in FORMATS if driver in each.drivers), others.FORMAT)

@@ -1,4 +1,4 @@
-"""The suffix that a file's content calls for. It decides how the file is read and checked."""
+"""Tell from a file's content which suffix it should have, and so how it is read and checked."""
 
 import codecs
 import gzip
@@ -26,7 +26,10 @@ _TEXTS = {
 
 
 def sniffed_suffix(file: Path) -> str:
-    """Two suffixes for gzip, as in .tar.gz, and none if the format is not known."""
+    """Return the suffix that a file's content calls for, or "" if the format is not known.
+
+    A gzipped file gets the suffix of its content too, as in `.tar.gz`.
+    """
     with file.open("rb") as content:
         ending = _suffix_of(content.read(_HEAD_BYTES))
     try:
@@ -38,7 +41,7 @@ def sniffed_suffix(file: Path) -> str:
                 content.seek(max(file.stat().st_size - _HEAD_BYTES, 0))  # the list of entries
                 return ".xlsx" if b"xl/workbook.xml" in content.read() else ending
     except (gzip.BadGzipFile, zlib.error, EOFError):
-        pass  # unpacking it will say that it is corrupt
+        pass  # unpacking the file will report that it is corrupt
     return ending
 
 

@@ -17,6 +17,7 @@ def stage(path: Path, scratch: Path, encoding: str | None) -> Dataset:
     files = files_of(path)
     size = sum(file.stat().st_size for file in files)
     scratch.mkdir()
+
     if path.is_dir():
         staged = scratch / "delivery.gdb"
         staged.mkdir()

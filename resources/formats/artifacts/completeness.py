@@ -1,4 +1,4 @@
-"""Whether an artifact is all there, judged by its own structure."""
+"""Tell from an artifact's own structure whether it is all there."""
 
 import struct
 from pathlib import Path
@@ -11,6 +11,7 @@ _TILE_DATA = struct.Struct("<56xQQ")
 
 
 def is_complete(artifact: Path, features: int) -> bool:
+    """Whether a PMTiles file is as long as its header says, or GeoParquet has `features` rows."""
     try:
         if artifact.suffix == ".pmtiles":
             with artifact.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A whole extract in memory."""
+"""Read a whole extract into memory, as a GeoDataFrame."""
 
 from typing import TYPE_CHECKING
 
@@ -22,10 +22,15 @@ def _table(extract: Extract) -> pa.Table:
 
 
 def read_dataframe(extract: Extract) -> "GeoDataFrame":
+    """Return all the rows of an extract as a GeoDataFrame."""
     return as_dataframe(_table(extract), extract.crs)
 
 
 def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
+    """Return a table with WKB in its `geometry` column as a GeoDataFrame in `crs`.
+
+    Columns of integers or booleans that have nulls get pandas' nullable types.
+    """
     import geopandas
     import pandas
     import shapely
@@ -39,5 +44,6 @@ def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
             frame[name] = pandas.Series(
                 column, dtype=pandas.ArrowDtype(column.type)
             ).convert_dtypes()
+
     frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=crs)
     return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

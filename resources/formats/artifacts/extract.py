@@ -20,47 +20,54 @@ from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.wording import listed
 
 Box = tuple[float, float, float, float]
-"""West, south, east and north. West above east crosses the antimeridian."""
+"""West, south, east and north. If west is greater than east, the box crosses the antimeridian."""
 
 
 class GeometrySummary(NamedTuple):
+    """What a writer must know of a layer's geometries before it starts."""
+
     types: Sequence[str]
-    """As `type_name` spells them."""
+    """The geometry types that occur, as `type_name` spells them."""
     has_gaps: bool
     """Whether some row's geometry is null or empty."""
 
 
 @dataclass(frozen=True)
 class Adjustments:
-    """What a format could not take as it was. The catalog records them."""
+    """What a writer had to change to fit a layer into its format. The catalog records this."""
 
     renamed: dict[str, str] = field(default_factory=dict)
     """By a column's name in the layer, its name in the export."""
     notes: list[str] = field(default_factory=list)
+    """A sentence for each other kind of change."""
 
     @property
     def sentences(self) -> list[str]:
+        """The adjustments in words: one sentence for the renamed columns, and then the notes."""
         pairs = [f'"{ours}" is "{theirs}"' for ours, theirs in self.renamed.items()]
         return [f"Of its columns, {listed(pairs)}.", *self.notes] if pairs else [*self.notes]
 
 
 @dataclass(frozen=True)
 class Extract:
+    """The rows of an artifact to hand over: in which CRS, with which columns, in which box."""
+
     artifact: Path
     crs: str = WGS84
     geometry: Delivered | None = None
-    """In `crs`, row for row, in place of the artifact's own."""
+    """Geometry in `crs`, row for row, to use in place of the artifact's own."""
     columns: Sequence[str] | None = None
+    """The attributes to give, or None for all."""
     box: Box | None = None
-    """In `crs`. Only the rows that meet it are given."""
+    """A box in `crs`. Only the rows that intersect it are given."""
     summary: GeometrySummary | None = None
-    """If it is known already, which saves a pass."""
+    """The summary of all the artifact's geometries, if it is known already, which saves a pass."""
     notes: Sequence[str] = ()
-    """On how the geometry came to be in `crs`."""
+    """Sentences on how the geometry came to be in `crs`."""
 
     @contextmanager
     def read(self) -> Iterator[Features]:
-        """The same rows each time."""
+        """Open the rows for the length of a `with` block. Each call gives the same rows."""
         with geoparquet.read(self.artifact, columns=self.columns) as features:
             declared = None if self.box else features.declared
             batches = self._batches(features.batches)
@@ -68,6 +75,7 @@ class Extract:
 
     @cached_property
     def shapes(self) -> GeometrySummary:
+        """The summary of the extract's geometries. Finding it may take a pass over them."""
         if self.summary and not self.box:
             return self.summary
         codes, has_gaps = set(), False
@@ -78,6 +86,7 @@ class Extract:
         return GeometrySummary(sorted(map(type_name, codes - {0})), has_gaps)
 
     def count(self) -> int:
+        """Return the number of rows. With a `box`, this takes a pass over the geometries."""
         with replace(self, columns=()).read() as features:
             return features.declared or sum(map(len, features.batches))
 
@@ -95,6 +104,7 @@ class Extract:
 
 
 def _meeting(shapes: Shapes, box: Box) -> Mask:
+    """Return which shapes intersect the box."""
     west, south, east, north = box
     if west > east:
         halves = (west, south, 180, north), (-180, south, east, north)

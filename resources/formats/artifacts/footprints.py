@@ -18,13 +18,18 @@ MOST_FIRSTS = 2**16
 
 
 def mapped(path: Path, dtype: str) -> NDArray[Any]:
+    """Return a file as a read-only array that is mapped into memory. The file may be empty."""
     if not path.stat().st_size:
         return np.empty(0, dtype)
     return np.asarray(np.memmap(path, dtype, mode="r"))
 
 
 def load(folder: Path | None, extent: Extent | None) -> Footprint:
-    """Without its files, its extent still shows a layer that has left its place."""
+    """Return the footprint that is stored in `folder`.
+
+    With no folder, the footprint has only its extent, which can still show that a layer has left
+    its place.
+    """
     none = np.empty(0, np.uint64)
     if folder is None:
         return Footprint(none, none, extent, np.empty(0, object), none)
@@ -34,11 +39,15 @@ def load(folder: Path | None, extent: Extent | None) -> Footprint:
 
 
 def sketch_in(folder: Path) -> Geometries:
+    """Return the simplified sample of features that a version's folder keeps for maps."""
     return np.asarray(shapely.get_parts(shapely.from_wkb((folder / SKETCH).read_bytes())))
 
 
 def vertices_in(folder: Path) -> Marks:
-    """Stored format 1 has only the first vertices, and those that its sketch kept."""
+    """Return the marks of the sample of vertices that a version's folder keeps.
+
+    Stored format 1 has no such sample, so first vertices and the sketch's vertices stand in.
+    """
     if (folder / VERTICES).exists():
         return np.fromfile(folder / VERTICES, "<u8")
     kept = to_marks(shapely.get_coordinates(sketch_in(folder)).T)
@@ -47,7 +56,11 @@ def vertices_in(folder: Path) -> Marks:
 
 
 def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:
-    """Keep the marks of displaced rows that were set aside, or next time they would look new."""
+    """Append to the files in `folder` the baseline's marks that `kept` lacks.
+
+    This keeps the marks of displaced rows that were set aside. Without them, those rows would look
+    new the next time.
+    """
     for name, before, now in (
         (FIRSTS, baseline.firsts, kept.firsts),
         (CENTRES, baseline.centres, kept.centres),
@@ -57,6 +70,7 @@ def carry_over(baseline: Footprint, kept: Footprint, folder: Path) -> None:
 
 
 def is_complete(file: Path, rows: int) -> bool:
+    """Whether a footprint's file is whole: a sketch that parses, or at least `rows` marks."""
     if file.name == SKETCH:
         return shapely.from_wkb(file.read_bytes(), on_invalid="ignore") is not None
     marks, rest = divmod(file.stat().st_size, np.uint64().itemsize)

@@ -25,6 +25,7 @@ _NONE = np.empty(0, np.uint64)
 
 
 def read_rows(artifact: Path) -> Rows:
+    """Return an artifact's rows as `geo.changes` compares them. Values are hashed on demand."""
     with geoparquet.read(artifact) as features:
         columns = [*features.attributes.names, GEOMETRY]
     cells = np.concatenate([_NONE, *map(cells_of, geoparquet.read_bounds(artifact))])
@@ -32,7 +33,11 @@ def read_rows(artifact: Path) -> Rows:
 
 
 def have_same_rows(a: Path, b: Path) -> bool:
-    """Other releases of Arrow and PROJ give the same rows other bytes, and other last digits."""
+    """Whether two artifacts have the same rows in the same order, within rounding of geometry.
+
+    Checksums cannot tell, since other releases of Arrow and PROJ give the same rows other bytes,
+    and other last digits.
+    """
     with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
         if (ours.attributes, ours.declared) != (theirs.attributes, theirs.declared):
             return False
@@ -64,6 +69,7 @@ def _z_and_m(shapes: Shapes) -> Floats:
 
 
 def geometry_hashes(artifact: Path) -> Keys:
+    """Return a hash of each row's WKB in an artifact."""
     return _hashes(artifact, GEOMETRY, np.ones(pq.read_metadata(artifact).num_rows, bool))
 
 
@@ -76,14 +82,18 @@ class RowFinder:
 
     @classmethod
     def of(cls, artifacts: Sequence[Path]) -> Self:
-        """Their rows are counted through, in turn."""
+        """Return a finder for the rows of these artifacts, which are numbered through in turn."""
         return cls(np.concatenate([*map(geometry_hashes, artifacts)]))
 
     def find(self, wkb: pa.Array) -> tuple[Indices, Mask]:
+        """Return each geometry's row, and whether it was found. See `positions`."""
         return self.positions(value_hashes(wkb))
 
     def positions(self, hashes: Keys) -> tuple[Indices, Mask]:
-        """Where each lies, and whether it is there at all."""
+        """Return the position of a row with each hash, and whether there is such a row.
+
+        Where there is none, the position means nothing.
+        """
         if not len(self._ordered):
             return np.zeros(len(hashes), np.int64), np.zeros(len(hashes), bool)
         at = np.searchsorted(self._ordered, hashes).clip(max=len(self._ordered) - 1)
@@ -101,14 +111,20 @@ def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
 
 
 def value_hashes(values: pa.Array) -> Keys:
-    """The ledger keeps these for recalled versions, so `diffing.hashing` cannot replace them."""
+    """Return a 64-bit hash of each value.
+
+    The ledger keeps these hashes for recalled versions, so `diff/hashing.py` cannot replace them.
+    """
     from pandas.util import hash_array
 
     return np.asarray(hash_array(_as_text(values), categorize=False))
 
 
 def _as_text(values: pa.Array) -> np.ndarray:
-    """So that 10 is 10 in whichever type another format gives it. A null is empty."""
+    """Return the values as bytes of text, with an empty string for null.
+
+    So 10 hashes alike in whichever type a format gives it.
+    """
     try:
         text = values if pa.types.is_binary(values.type) else values.cast(pa.string())
     except pa.ArrowException:

@@ -13,6 +13,7 @@ from spatial_assets.resources.formats.geoparquet.geoparquet import Writer
 
 
 def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
+    """Write an extract to a GeoParquet file. Nothing ever needs adjusting."""
     with extract.read() as features:
         write_columns(path, features.attributes, (b.columns for b in features.batches), extract.crs)
     return Adjustments()
@@ -21,7 +22,7 @@ def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
 def write_columns(
     path: Path, schema: pa.Schema, batches: Iterable[list[pa.Array]], crs: str
 ) -> None:
-    """Each batch has the attributes of `schema`, and then WKB."""
+    """Write batches to a GeoParquet file. Each has the attributes of `schema`, and then WKB."""
     with ExitStack() as stack:
         writer, types = Writer(path, schema, crs), set()
         stack.callback(writer.close)

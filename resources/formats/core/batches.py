@@ -18,12 +18,15 @@ T = TypeVar("T")
 
 
 def is_bytes(type_: pa.DataType) -> bool:
-    """Text or binary, of any length."""
+    """Whether the type is text or binary, whose values can be of any length."""
     return type_ in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def without_views(type_: pa.DataType) -> pa.DataType:
-    """Arrow cannot yet filter or measure its view types."""
+    """Return the type with plain text and binary in place of Arrow's view types.
+
+    Arrow cannot yet filter or measure its view types.
+    """
     if pa.types.is_list(type_):
         return pa.list_(type_.value_field.with_type(without_views(type_.value_type)))
     if pa.types.is_struct(type_):
@@ -34,7 +37,7 @@ def without_views(type_: pa.DataType) -> pa.DataType:
 
 
 def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
-    """About what each row takes."""
+    """Return roughly how many bytes each row takes in these columns."""
     sizes = np.zeros(rows, np.int64)
     for column in columns:
         if is_bytes(column.type):
@@ -45,13 +48,16 @@ def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
 
 
 def runs(sizes: Indices) -> list[slice]:
-    """Consecutive rows that make about a batch."""
+    """Return slices of consecutive rows whose `sizes` add up to about `BATCH_BYTES` each."""
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES)) + 1
     return [slice(a, b) for a, b in pairwise([0, *cuts.tolist(), len(sizes)])]
 
 
 def read_ahead(batches: Iterator[T]) -> Generator[T, None, None]:
-    """Another thread makes the next while one is used. Close this before their file."""
+    """Yield the batches, while another thread reads the next one.
+
+    Close this generator before closing the file that the batches come from.
+    """
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
         while (batch := coming.result()) is not None:
@@ -60,7 +66,7 @@ def read_ahead(batches: Iterator[T]) -> Generator[T, None, None]:
 
 
 def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """With small ones put together, since each batch has a fixed cost in the gate."""
+    """Yield the batches with small ones joined, since each batch has a fixed cost in the gate."""
     held: list[pa.RecordBatch] = []
     size = rows = 0
     for batch in batches:

@@ -10,7 +10,11 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 
 
 def aligned(schemas: Mapping[str, pa.Schema]) -> dict[str, dict[str, pa.Field]]:
-    """Each column under its first spelling, with its field in each table that has it."""
+    """Match the tables' columns by name, in any letter case.
+
+    The result has each column under its first spelling, with its field in each table that has it.
+    `schemas` is by the tables' names.
+    """
     columns: dict[str, dict[str, pa.Field]] = {}
     for table, schema in schemas.items():
         for field in schema:
@@ -23,7 +27,10 @@ def aligned(schemas: Mapping[str, pa.Schema]) -> dict[str, dict[str, pa.Field]]:
 
 
 def common_type(fields: Collection[pa.Field]) -> pa.DataType | None:
-    """One that holds the values of all. None if they are of different kinds."""
+    """Return a type that holds the values of all the fields, or None if their kinds differ.
+
+    Integers and other numbers together are floats. If no field has a type, the result is text.
+    """
     types = {_plain(field.type) for field in fields if not pa.types.is_null(field.type)}
     kinds = {Column.of(pa.field("", type_)).kind for type_ in types}
     if len(types) < 2:
@@ -46,7 +53,7 @@ def _plain(type_: pa.DataType) -> pa.DataType:
 
 
 def by_type(fields: Mapping[str, pa.Field]) -> str:
-    """Each type with the first table that has it, as "string in north and int64 in south"."""
+    """List each type with the first table that has it: "string in north and int64 in south"."""
     first: dict[str, str] = {}
     for table, field in fields.items():
         first.setdefault(str(field.type), table)
@@ -56,7 +63,11 @@ def by_type(fields: Mapping[str, pa.Field]) -> str:
 def conformed(
     batch: pa.RecordBatch, names: Iterable[str | None], schema: pa.Schema, table: str
 ) -> pa.RecordBatch:
-    """`names` has the batch's own for each field of `schema`, or None if it lacks that."""
+    """Return a batch of `table` with the columns and types of `schema`, and then its geometry.
+
+    `names` has the batch's own name for each field of `schema`, or None where the batch lacks that
+    column, which is then null. A value that does not fit its type is a `DeliveryError`.
+    """
     columns = []
     for name, field in zip(names, schema, strict=True):
         if name is None or batch[name].null_count == len(batch):

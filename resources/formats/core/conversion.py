@@ -17,10 +17,12 @@ from spatial_assets.resources.formats.core.features import DecimalStyle
 from spatial_assets.resources.formats.core.inference import values_of
 
 POINT, COMMA = "1,234.5", "1.234,5"
-"""The formats of a number."""
+"""The two formats that can be declared for a number: with a decimal point, or a decimal comma."""
 
 
 class Type(NamedTuple):
+    """A type that a user can declare: its Arrow type, and what a message calls such a value."""
+
     arrow: pa.DataType
     in_words: str
 
@@ -41,7 +43,10 @@ _INTEGER_HOLDS = 1e18
 
 
 def result_type(given: pa.DataType, declared: str) -> pa.DataType:
-    """A column of times keeps its zone, or its lack of one, under `timestamp`."""
+    """Return the Arrow type that a column of type `given` has once it is converted.
+
+    Under `timestamp`, a column of timestamps keeps its zone, or its lack of one.
+    """
     is_kept = declared == "timestamp" and pa.types.is_timestamp(given)
     return given if is_kept else TYPES[declared].arrow
 
@@ -49,16 +54,28 @@ def result_type(given: pa.DataType, declared: str) -> pa.DataType:
 def converted(
     values: pa.Array, declared: str, format_: str | None, marks: DecimalStyle
 ) -> tuple[pa.Array, pa.Array]:
-    """With null for what does not convert; and the text of just those values."""
+    """Return the values in the declared type, and the text of those that do not convert.
+
+    Both arrays are as long as `values`. The first is null where a value does not convert, and the
+    second is null everywhere else.
+
+    Args:
+        values: A column as it was delivered.
+        declared: A key of `TYPES`.
+        format_: `POINT` or `COMMA` for a number, or a `strptime` format for a date or time.
+        marks: How the delivery marks decimals, for numbers that have no `format_`.
+    """
     type_ = result_type(values.type, declared)
     if values.type == type_:
         return values, pa.nulls(len(values), pa.string())
+
     is_spelt = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
     if pa.types.is_boolean(values.type) and declared in ("integer", "number"):
         values = values.cast(pa.int8())
     text = as_text(values)
     if declared == "text":
         return text, pa.nulls(len(values), pa.string())
+
     text = values_of(text)
     if declared in ("integer", "number"):
         mark = POINT
@@ -67,7 +84,7 @@ def converted(
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
         if (
             marks is DecimalStyle.CELLS and mark == COMMA
-        ):  # among text cells, the numbers have a point
+        ):  # a workbook's number cells have a point, even among text cells with commas
             cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
             differ = pc.not_equal(result, cells).fill_null(False)
             result = pc.if_else(differ, None, pc.coalesce(result, cells))
@@ -81,11 +98,13 @@ def converted(
     else:
         iso = pc.replace_substring_regex(text, _MIDNIGHT, "") if declared == "date" else text
         result = _cast(_matching(iso, r"\d{4}-\d\d-\d\d.*"), type_)
+
     return result, pc.if_else(result.is_null(), text, None)
 
 
 def as_text(values: pa.Array) -> pa.Array:
-    """
+    """Return the values as text, with no decimals on whole floats and null for NaN.
+
     >>> as_text(pa.array([1000010010000.0, 0.5, None])).to_pylist()
     ['1000010010000', '0.5', None]
     """
@@ -113,7 +132,11 @@ def _matching(text: pa.Array, pattern: str) -> pa.Array:
 
 
 def _plain(text: pa.Array, format_: str, *, is_sure: bool) -> pa.Array:
-    """Unless a format says so, 1,234 may as well have decimals as thousands."""
+    """Return numbers with a decimal point and no thousands separators, or null if malformed.
+
+    Under `POINT`, 1,234 may as well have decimals as thousands, and so may 1.234 under `COMMA`.
+    Such a value is null unless `is_sure` says that the user has given the format.
+    """
     thousands, mark = re.escape(format_[1]), re.escape(format_[-2])
     decimals = rf"({mark}\d*)"
     bare = rf"(\d+{decimals}?|{mark}\d+)([eE][+-]?\d+)?"
@@ -125,6 +148,7 @@ def _plain(text: pa.Array, format_: str, *, is_sure: bool) -> pa.Array:
 
 
 def _numbers(plain: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Parse plain numbers, with null for any that overflows, or is whole and would be rounded."""
     whole = _cast(_matching(pc.replace_substring_regex(plain, r"\.0*$", ""), r"-?\d+"), pa.int64())
     if type_ == pa.int64():
         return whole
@@ -134,7 +158,7 @@ def _numbers(plain: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
-    """Arrow refuses a whole array for one value."""
+    """Cast the values, with null for each that fails. Arrow refuses a whole array for one."""
     try:
         return values.cast(type_)
     except pa.ArrowInvalid:
@@ -142,6 +166,8 @@ def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def _each(values: pa.Array, parse: Callable[..., object], type_: pa.DataType) -> pa.Array:
+    """Parse each distinct value once in Python, with null where that raises a `ValueError`."""
+
     def parsed(value: object) -> object:
         try:
             return parse(value)

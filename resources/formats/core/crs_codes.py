@@ -1,4 +1,4 @@
-"""A CRS as a file or a person names it."""
+"""Turn a CRS, as a file or a person names it, into text that PROJ reads."""
 
 import re
 
@@ -7,7 +7,10 @@ from spatial_assets.geo.proj.interpretation import is_known, is_placeholder
 
 
 def resolved_crs(name: str) -> str:
-    """In a form that PROJ reads, if there is one."""
+    """Return a CRS's name or definition as text that PROJ reads, or else unchanged.
+
+    `srid:N` may be an EPSG code or an Esri one. A code that PROJ lacks is looked up in GDAL.
+    """
     code = re.fullmatch(r"(?i)(?:epsg|srid):(\d{1,9})", name)
     if code is None:
         return as_defined(name) if re.search(r"[\[{]", name) else name
@@ -23,9 +26,10 @@ def resolved_crs(name: str) -> str:
 
 
 def as_listed(code: str, definition: str | None) -> str:
-    """For a table of CRSs that gives both. The code holds unless the parameters contradict it.
+    """Return the CRS meant by an entry in a table of CRSs, which has a code and a definition.
 
-    A TOWGS84 does not count against it, since old programs added one to every definition.
+    The code holds unless the definition's parameters contradict it. A TOWGS84 does not count
+    against the code, since old programs added one to every definition.
     """
     if not (definition and is_known(code) and is_known(definition)) or is_placeholder(definition):
         return code

@@ -18,7 +18,7 @@ _VERTEX = re.compile(r"(?<=[(,])[-\dn][^(),]*")
 
 
 def straightened(wkb: bytes) -> tuple[bytes, bool]:
-    """With Z and M kept; and whether it had curves."""
+    """Return a geometry as plain WKB with its Z and M kept, and whether it had curves."""
     with ExitStack() as owned:
         parsed = geometry_from_wkb(wkb)
         if parsed is None:
@@ -31,13 +31,14 @@ def straightened(wkb: bytes) -> tuple[bytes, bool]:
 
 
 def wkt_to_wkb(text: str) -> bytes | None:
-    """Curves too. None if it is not WKT."""
+    """Return WKT as WKB, curves included, or None if the text is not WKT."""
     with ExitStack() as owned, suppress(DeliveryError):
         return geometry_to_wkb(_from_wkt(text, owned))
     return None
 
 
 def _own(geometry: Handle, owned: ExitStack) -> Handle:
+    """Return the geometry, and have it destroyed when `owned` closes."""
     owned.callback(api.OGR_G_DestroyGeometry, geometry)
     return geometry
 
@@ -51,7 +52,10 @@ def _linear(geometry: Handle, owned: ExitStack) -> Handle:
 
 
 def _linear_with_measures(curve: Handle, owned: ExitStack) -> Handle:
-    """GDAL interpolates Z along an arc but drops M, so M goes through once in the place of Z."""
+    """Return a curve with straight edges, and with its M values interpolated.
+
+    GDAL interpolates Z along an arc but drops M, so M goes through once in the place of Z.
+    """
     text = geometry_to_wkt(curve)
     has_z = " ZM " in text
 

@@ -23,23 +23,27 @@ GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The settings that say how a delivery is to be read."""
+
     layer: str | None = None
+    """The layer, file, sheet or geometry column to read, where there are several."""
     encoding: str | None = None
     projected: bool = False
     """Whether a projected CRS was promised, which tells a table's eastings from its longitudes."""
     xy: tuple[str, ...] | None = None
-    """The headings of a table's coordinates."""
+    """The headings of a table's x and y columns."""
     text_columns: Collection[str] = ()
-    """Where types are inferred, these stay text whatever their values look like."""
+    """The columns that stay text whatever their values look like, where types are inferred."""
     all_parts: bool = False
-    """Whether all the datasets in a folder or an archive are parts of one."""
+    """Whether all the datasets in a folder or an archive are read together, as its parts."""
     id_columns: Collection[str] = ()
-    """Feature ids of these names are a column, even where they only number the rows."""
+    """The names of feature ids that are to be a column even if they only number the rows."""
 
     @classmethod
     def of(
         cls, layer: str | None, encoding: str | None, crs: str | None, xy: tuple[str, ...] | None
     ) -> "ReadOptions":
+        """Return the options for a user's settings. `crs` only decides `projected`."""
         return cls(layer, encoding, crs is not None and horizontal(crs).is_projected, xy)
 
 
@@ -54,49 +58,64 @@ class DecimalStyle(Enum):
 
 @dataclass
 class Features:
+    """A layer's rows as a stream of Arrow batches, with what is known of the layer."""
+
     attributes: pa.Schema
     batches: Iterator[pa.RecordBatch]
-    """The attributes, then WKB in a last column."""
+    """The rows, which can be read once. Each batch has the attributes, and then WKB."""
     crs: str | None
+    """The CRS that the data declares, or None if it declares none."""
     assumed: bool = False
     """Whether `crs` is only the format's default."""
     declared: int | None = None
-    """How many features the file says it holds."""
+    """How many features the file says it holds, or None if it does not say."""
     notes: list[str] = field(default_factory=list)
+    """Sentences for the user on how the data was read. Complete once every batch is read."""
     measures: dict[str, float] = field(default_factory=dict)
-    """Counted by their maker for a check. Complete, like `notes`, once every batch is read."""
+    """Figures for a check, such as a join's match rate. Complete once every batch is read."""
     edges: str | None = None
-    """Unless they are straight in `crs`: "spherical", or "geodesic" on the ellipsoid."""
+    """None if edges are straight in `crs`; else "spherical", or "geodesic" on the ellipsoid."""
     unreadable: dict[int, str] = field(default_factory=dict)
-    """By position, why a row has no geometry although it tried to give one."""
+    """By a row's position from 0, why the geometry that it gives could not be read."""
     datum_name: str | None = None
     """What a table's headings or cells say of its datum."""
     declares_columns: bool = True
+    """Whether the data has a schema, so that even a layer of no rows has its columns."""
     text_columns: list[str] = field(default_factory=list)
-    """Those of `ReadOptions.text_columns` whose values alone would not have shown it."""
+    """The columns of `ReadOptions.text_columns` whose values alone would not make them text."""
     marks: DecimalStyle = DecimalStyle.POINT
+    """How decimals are marked in the columns that were left as text."""
     parts: list[Part] = field(default_factory=list)
-    """Complete once every batch is read."""
+    """The files or layers that the rows come from, if many. Complete once every batch is read."""
     disagreements: dict[str, str] = field(default_factory=dict)
-    """By column, how the parts differ in it."""
+    """By column name, how the parts differ in that column."""
     numbering: Numbering = field(default_factory=Numbering)
+    """Each row's number in the delivery, even if `where` has left out rows before it."""
     are_valid: bool = False
-    """Whether its geometries are, to the byte, those of published versions."""
+    """Whether the geometries are, to the byte, those of published versions, and so valid."""
     selection: "Selection | None" = None
-    """Applied in the gate, whose evidence may lie in a column that is not published."""
+    """The columns to publish, or None for all.
+
+    The gate applies this, and not the reader, since evidence may lie in a column that is not
+    published.
+    """
 
     @property
     def published(self) -> pa.Schema:
+        """The attributes as they will be published, after any `selection`."""
         return self.selection.schema if self.selection else self.attributes
 
 
 def folded(name: str) -> str:
-    """Publishers change the case of a column's name when they change their format."""
+    """Return a column's name without its case or outer spaces, for comparing names.
+
+    Publishers change the case of a column's name when they change their format.
+    """
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 class AnyCase(frozenset[str]):
-    """Names, which match in any case.
+    """A set of names in which `in` ignores letter case.
 
     >>> "ZIP" in AnyCase(["Zip"])
     True
@@ -107,7 +126,7 @@ class AnyCase(frozenset[str]):
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    """A name that differs from the others in more than case, as SQL and GDAL require.
+    """Return `name`, with a number added if it is taken. Case is ignored, as in SQL and GDAL.
 
     >>> free_name("fid", ["FID", "fid_1"])
     'fid_2'
@@ -120,7 +139,7 @@ def free_name(name: str, taken: Collection[str]) -> str:
 def distinct_names(
     names: Iterable[str], reserved: Collection[str] = (), *, fold_case: bool
 ) -> list[str]:
-    """The names, with a number after each that repeats an earlier or reserved one."""
+    """Return the names, with a number after each that repeats an earlier or reserved one."""
     names, result = list(names), list(reserved)
     for name in names:
         repeated = free_name(name, result) != name if fold_case else name in result
@@ -129,6 +148,7 @@ def distinct_names(
 
 
 def undecodable(where: str, encoding: str | None) -> DeliveryError:
+    """Return the error for text that is not in `encoding`, or not in UTF-8 if that is None."""
     return DeliveryError(
         f"{where} holds text that is not {encoding or 'UTF-8'}.",
         Defect.ENCODING,
@@ -138,13 +158,18 @@ def undecodable(where: str, encoding: str | None) -> DeliveryError:
 
 
 def too_deep() -> DeliveryError:
+    """Return the error for geometry collections that are nested past the limit."""
     return DeliveryError(
         f"A geometry has collections nested past the limit of {MOST_NESTING} deep."
     )
 
 
 def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
-    """The position of the layer to read."""
+    """Return the position in `names` of the wanted layer, or of the only one if none is named.
+
+    An exact match goes before one in another letter case. If there is no single match, this raises
+    a `DeliveryError`, whose message calls the file `where`.
+    """
     listed = ", ".join(names)
     if not names:
         raise DeliveryError(f"{where} holds no layer with geometry.")
@@ -156,6 +181,7 @@ def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
             Defect.AMBIGUOUS,
             advice="Choose one with `layer:` in layers.yaml or --layer.",
         )
+
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if name.lower() == wanted.lower()
     ]

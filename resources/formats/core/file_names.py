@@ -13,15 +13,20 @@ PACKED = (".zip", ".kmz", ".shz", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".tbz2",
 
 
 def suffix(path: "PurePath | UPath") -> str:
+    """Return a path's last suffix, in lower case."""
     return path.suffix.lower()
 
 
 def is_clutter(name: str) -> bool:
-    """Files that macOS, Office and ArcGIS leave behind."""
+    """Whether a file or folder is hidden, or is one that macOS, Office or ArcGIS leaves behind."""
     return name.startswith((".", "~$", "__MACOSX")) or name.endswith(".lock")
 
 
 def files_below(folder: AnyPath) -> Iterator[AnyPath]:
+    """Yield the files at any depth below a folder, in order of name and without clutter.
+
+    A symbolic link to a folder is yielded itself, and is not followed.
+    """
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if is_clutter(path.name):
             continue

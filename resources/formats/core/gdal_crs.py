@@ -6,12 +6,13 @@ from spatial_assets.resources.gdal_binding import Handle, api, crs_to_wkt
 
 
 def definition_of(crs: Handle) -> str:
-    """An EPSG code where that says it all, and otherwise WKT."""
+    """Return a GDAL CRS as an EPSG code where that says it all, and otherwise as WKT."""
     api.OSRAutoIdentifyEPSG(crs)
     return as_defined(crs_to_wkt(crs))
 
 
 def definition_of_code(code: int) -> str | None:
+    """Return GDAL's definition of an EPSG code, or None if GDAL does not know the code."""
     crs = api.OSRNewSpatialReference(None)
     try:
         with warnings():

@@ -13,7 +13,9 @@ _MULTI_HEADER = np.dtype([("byte_order", "u1"), ("code", "<u4"), ("members", "<u
 
 
 def common_type(types: Collection[str]) -> str | None:
-    """Leaving Z and M aside. None if there are none, or if points, lines and areas mix.
+    """Return the one geometry type that holds all these types, leaving Z and M aside.
+
+    The result is None if there are no types, or if points, lines and areas mix.
 
     >>> common_type(["Polygon Z", "MultiPolygon"]), common_type(["Point"])
     ('MultiPolygon', 'Point')
@@ -25,7 +27,8 @@ def common_type(types: Collection[str]) -> str | None:
 
 
 def dimensions(types: Collection[str]) -> set[str]:
-    """
+    """Return which of "", "Z", "M" and "ZM" occur among these geometry types.
+
     >>> sorted(dimensions(["Point", "LineString Z", "Point Z"]))
     ['', 'Z']
     """
@@ -33,7 +36,10 @@ def dimensions(types: Collection[str]) -> set[str]:
 
 
 def as_multi(wkb: pa.Array) -> pa.Array:
-    """Each point, line and polygon as the only member of a multi-geometry, with the same bytes."""
+    """Return WKB in which each point, line and polygon is the only member of a multi-geometry.
+
+    The member keeps its bytes. An empty geometry becomes a multi-geometry with no members.
+    """
     shapes = Shapes.scan(wkb)
     is_single = (shapes.types > 0) & (shapes.types % 1000 <= _SINGLE_TO_MULTI)
     if not is_single.any():

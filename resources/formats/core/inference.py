@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from spatial_assets.resources.formats.core import temporal
 
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
-# With a leading zero or a plus it is a code or a phone number. A float would round more digits.
+# A value with a leading zero or a plus is a code or a phone number. `_SHORT` has at most 15
+# digits, since a float would round more.
 _WHOLE, _SHORT = r"-?(0|[1-9]\d*)", r"-?(0|[1-9]\d{0,14})"
 _SPACE = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}']"
 _SPACED = rf"-?[1-9]\d{{0,2}}({_SPACE}\d{{3}}){{1,4}}"
@@ -28,13 +29,15 @@ Batches = Callable[[], Iterable[pa.RecordBatch]]
 
 @dataclass(frozen=True)
 class Form:
-    """One way in which people write values of a type."""
+    """One way in which people write values of a type, such as dates with the day first."""
 
     type: pa.DataType
     pattern: str
     rewrites: tuple[tuple[str, str], ...] = ()
+    """Patterns and their replacements, which turn a value into text that Arrow can cast."""
 
     def read(self, text: pa.Array) -> pa.Array:
+        """Parse a column that `fits`, with null for blanks and the words that stand for none."""
         return self._parse(values_of(text))
 
     def _parse(self, values: pa.Array) -> pa.Array:
@@ -43,9 +46,11 @@ class Form:
         return values.cast(self.type)
 
     def matches(self, values: pa.Array) -> pa.Array:
+        """Return which values match the pattern from end to end."""
         return pc.match_substring_regex(values, f"^(?:{self.pattern})$")
 
     def fits(self, values: pa.Array) -> bool:
+        """Whether every value matches the pattern and can be parsed."""
         if pc.all(self.matches(values)).as_py() is False:
             return False
         try:
@@ -56,7 +61,10 @@ class Form:
 
 
 def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
-    """A point or a comma marks thousands only before decimals, since 10,200 may be a list."""
+    """Return the form of numbers with this decimal `mark` and thousands `separator`.
+
+    The separator counts only in a number that has decimals too, since 10,200 may be a list.
+    """
     plain = rf"({_SHORT}|{_SPACED})([{mark}]{digits})?"
     grouped = rf"-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,4}}[{mark}]\d+"
     exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
@@ -65,6 +73,7 @@ def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
 
 
 def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
+    """Return a form of date. `iso` reorders its three numbers, after the rewrites in `first`."""
     padded = (r"-(\d)\b", r"-0\1")
     return Form(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
 
@@ -78,7 +87,7 @@ _POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.
 _EVEN_COMMAS = [
     _decimals(",", ".", digits) for digits in (r"\d*[1-9]", *(rf"\d{{{n}}}" for n in range(1, 16)))
 ]
-# Only to say why such a column stays text.
+# Values that look like numbers but fit no form. This serves only to say why a column stays text.
 _UNCLEAR = Form(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
 _OTHERS = [
     Form(pa.bool_(), "(?i)true|false"),
@@ -95,22 +104,25 @@ _OTHERS = [
 
 
 def values_of(text: pa.Array) -> pa.Array:
-    """Trimmed, with null for blanks and for the words that stand for none."""
+    """Return the text trimmed, with null for blanks and for the words that stand for none."""
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NO_VALUE)), None, text)
 
 
 @dataclass(frozen=True)
 class Typing:
+    """What `infer` has found out about some columns of text."""
+
     forms: Mapping[str, Form]
-    """Of the columns that are not text."""
+    """The form of each column that has a type other than text."""
     doubts: Mapping[str, str]
     """Why each of these columns stays text, although it looks like something else."""
     blank: Collection[str]
+    """The columns that have no values."""
 
 
 class DecimalMark(Enum):
-    """What marks a table's decimals."""
+    """What marks a table's decimals. Each value lists the forms of number to try."""
 
     POINT = (_POINT,)
     COMMA = (_COMMA, _POINT_BESIDE_COMMAS)
@@ -120,7 +132,10 @@ class DecimalMark(Enum):
 def infer(
     batches: Batches, names: Collection[str], mark: DecimalMark = DecimalMark.POINT
 ) -> Typing:
-    """`batches` is read once, and again if a column has decimals that end in a zero."""
+    """Find the form, if any, that fits every value in each of the named columns of text.
+
+    `batches` is called once, and again if a column has decimals that end in a zero.
+    """
     decimals = mark.value
     fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
     examples: dict[str, str] = {}
@@ -144,6 +159,7 @@ def infer(
         for name in forms
         if sum(form.type == pa.date32() for form in fitting[name]) > 1
     } | {n: f'"{examples[n]}" is not plainly a number' for n in forms if forms[n] is _UNCLEAR}
+
     numbers = {n: form for n, form in forms.items() if n in padded and form.type == pa.float64()}
     doubts |= _merging(batches, numbers) if numbers else {}
     typed = {name: form for name, form in forms.items() if name not in doubts}
@@ -151,12 +167,16 @@ def infer(
 
 
 def _merging(batches: Batches, forms: Mapping[str, Form]) -> dict[str, str]:
-    """The columns in which two values would become one number, as the codes 4001.1 and 4001.10."""
+    """Return a reason for each column in which two values would become one number.
+
+    The codes 4001.1 and 4001.10 are an example.
+    """
     spellings: dict[str, list[pa.Array]] = {name: [] for name in forms}
     for batch in batches():
         for name, found in spellings.items():
             values = values_of(batch[name]).drop_null().unique()
             found.append(values.filter(pc.match_substring_regex(values, r"[.,]\d*[1-9]0*$")))
+
     doubts = {}
     for name, found in spellings.items():
         texts = pa.concat_arrays(found).unique()

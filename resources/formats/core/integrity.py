@@ -1,4 +1,4 @@
-"""Refuse part of a dataset, which GDAL would often read as if it were the whole."""
+"""Refuse a dataset that is incomplete, which GDAL would often read as if it were whole."""
 
 import re
 from pathlib import Path
@@ -31,7 +31,7 @@ def require_size(path: Path, promised: int) -> None:
 
 
 def require_closed_root(path: Path, name: str) -> None:
-    """For XML, where GDAL may give the features up to the cut."""
+    """Refuse XML whose root element is never closed. GDAL may give the features up to the cut."""
     text = re.sub(rb"(?s)<!--.*?-->", b"", ends(path)).rstrip()
     root = re.search(rb"<([A-Za-z_][^\s/>]*)[^>]*>", text)
     if (
@@ -45,6 +45,7 @@ def require_closed_root(path: Path, name: str) -> None:
 
 
 def require_parsable_whole(name: str, size: int) -> None:
+    """Refuse a file of `size` bytes if it is too large for a format that is parsed in memory."""
     if size > limits.PARSED_WHOLE_BYTES:
         raise DeliveryError(
             f"{name} is past the limit of {limits.PARSED_WHOLE_BYTES // 2**20} MiB for its format.",
@@ -53,12 +54,16 @@ def require_parsable_whole(name: str, size: int) -> None:
 
 
 def reply_count(path: Path, name: str) -> int | None:
-    """How many features a service says it matched. Refuses one page of a longer reply."""
+    """Return how many features a service's saved reply says it matched, or None if it is silent.
+
+    Raises:
+        DeliveryError: The file is only one page of a longer reply.
+    """
     text = ends(path)
 
     def number(*keys: bytes) -> int | None:
         for key in keys:
-            # One that comes again and again is an attribute of the features.
+            # In JSON, a key that comes more than once is an attribute of the features.
             found = re.findall(rb'\b%s"?\s*[:=]\s*["\']?(\d+)' % key, text)
             if len(found) == 1 or (found and text.lstrip().startswith(b"<")):
                 return int(found[0])

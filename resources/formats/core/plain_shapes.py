@@ -8,7 +8,7 @@ from spatial_assets.resources.formats.core.features import too_deep
 
 
 def plain_shapes(wkb: pa.Array) -> tuple[Shapes, bool]:
-    """With straight edges, and whether any were curved."""
+    """Return a WKB column as shapes with straight edges, and whether any had curves."""
     try:
         return Shapes.scan(wkb), False
     except TooDeepError:

@@ -11,7 +11,7 @@ _BLOCK = 2**23
 
 
 def ends(path: Path) -> bytes:
-    """The start and the end of a file."""
+    """Return a file's first and last 64 KiB, joined, or all of a smaller file."""
     with path.open("rb") as file:
         head = file.read(_ENDS_BYTES)
         file.seek(max(path.stat().st_size - _ENDS_BYTES, len(head)))
@@ -19,7 +19,11 @@ def ends(path: Path) -> bytes:
 
 
 def blocks(path: Path) -> Iterator[bytes]:
-    """Each runs on to the end of its last line, unless that is as long again."""
+    """Yield a file in blocks of about 8 MiB.
+
+    Each block runs on to the end of its last line, but for no more than another 8 MiB. The searches
+    in this module miss a match that spans two blocks.
+    """
     with path.open("rb") as file:
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
             yield block
@@ -30,17 +34,20 @@ def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
 
 
 def each_match(path: Path, pattern: bytes) -> Iterator[bytes]:
+    """Yield each match of the pattern in the file, or the match's group if the pattern has one."""
     return itertools.chain.from_iterable(_found(path, pattern))
 
 
 def contains(path: Path, pattern: bytes) -> bool:
+    """Whether the pattern matches anywhere in the file."""
     return any(re.search(pattern, block) for block in blocks(path))
 
 
 def occurrences(path: Path, pattern: bytes) -> int:
+    """Return how many times the pattern matches in the file."""
     return sum(map(len, _found(path, pattern)))
 
 
 def matches(path: Path, pattern: bytes) -> list[bytes]:
-    """The distinct matches, for a pattern that has few."""
+    """Return the distinct matches in sorted order, for a pattern that has few."""
     return sorted(set(each_match(path, pattern)))

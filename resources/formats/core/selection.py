@@ -24,6 +24,8 @@ MOST_QUOTED_CHARACTERS = 60
 
 @dataclass(frozen=True)
 class Choice:
+    """One column to publish: its name, the delivered column it comes from, and any type for it."""
+
     name: str
     source: str
     type: str | None = None
@@ -31,12 +33,15 @@ class Choice:
 
     @property
     def needs_text(self) -> bool:
-        """Whether the reader must leave its text as it was delivered."""
+        """Whether the reader must leave the column's text as it was delivered."""
         return self.type == "text" or self.format is not None
 
 
 def column_called(word: str, names: Sequence[str]) -> str | None:
-    """The one that is spelt so, or else the only one that is in another case."""
+    """Return the name that is spelt as `word`, or else the only one that differs just in case.
+
+    The result is None if there is no such name, or if there are several.
+    """
     if word in names:
         return word
     alike = [name for name in names if folded(name) == folded(word)]
@@ -44,7 +49,8 @@ def column_called(word: str, names: Sequence[str]) -> str | None:
 
 
 def snake_case(name: str) -> str:
-    """
+    """Return a column's name in snake case, or "column" if it has no letters or digits.
+
     >>> [snake_case(n) for n in ("LandUse", "SHAPE.STArea()", "Größe (m²)", "zipID2", "2020 %")]
     ['land_use', 'shape_st_area', 'größe_m2', 'zip_id2', '2020']
     """
@@ -57,7 +63,11 @@ def snake_case(name: str) -> str:
 
 
 class Selection:
-    """For one pass, of which it keeps the values that would not convert."""
+    """Picks, renames and converts a delivery's columns.
+
+    An instance serves for one pass, and gathers in `bad_values` the values that would not convert.
+    A chosen column that was not delivered is null.
+    """
 
     def __init__(
         self,
@@ -76,6 +86,7 @@ class Selection:
         names = distinct_names(
             map(snake_case, names) if in_snake_case else names, taken, fold_case=True
         )
+
         self._columns = [
             *zip(choices, positions, strict=True),
             *((Choice(name, delivered[n].name), n) for name, n in zip(names, others, strict=True)),
@@ -94,6 +105,7 @@ class Selection:
 
     @property
     def selected(self) -> list[Selected]:
+        """Where each published column comes from, for the checks."""
         return [
             Selected(
                 choice.name,
@@ -105,7 +117,10 @@ class Selection:
         ]
 
     def as_declared(self, name: str, values: pa.Array) -> tuple[pa.Array, Mask]:
-        """A delivered column in the type that is first declared for it, and where that fails."""
+        """Return a delivered column in the first type declared for it, and which rows fail.
+
+        A column with no declared type is returned as it is.
+        """
         for choice, position in self._columns:
             if choice.type and position is not None and self._delivered[position].name == name:
                 typed, refused = converted(values, choice.type, choice.format, self._marks)
@@ -113,6 +128,11 @@ class Selection:
         return values, np.zeros(len(values), bool)
 
     def apply(self, columns: Sequence[pa.Array], rows: int, first_row: int) -> list[pa.Array]:
+        """Return the published columns of one batch, and note the values that do not convert.
+
+        `columns` are the delivered attributes, `rows` is the batch's length, and `first_row` is the
+        position of its first row in the pass.
+        """
         result = []
         for (choice, position), field in zip(self._columns, self.schema, strict=True):
             values = pa.nulls(rows, field.type) if position is None else columns[position]

@@ -13,6 +13,7 @@ TYPES = {
 
 
 def parse(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Parse ISO 8601 text as `type_`. Raises `pa.ArrowInvalid` if any value does not fit."""
     if pa.types.is_time(type_):
         return (
             pc.binary_join_element_wise("1970-01-01T", text, "").cast("timestamp[us]").cast(type_)
@@ -21,7 +22,7 @@ def parse(text: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def fitting(text: pa.Array, types: list[pa.DataType]) -> list[pa.DataType]:
-    """Those of the types that can hold every value."""
+    """Return those of `types` that can hold every value of the text."""
 
     def fits(type_: pa.DataType) -> bool:
         try:
@@ -34,7 +35,11 @@ def fitting(text: pa.Array, types: list[pa.DataType]) -> list[pa.DataType]:
 
 
 def settle(batches: Iterable[pa.RecordBatch], columns: Mapping[str, str]) -> dict[str, pa.DataType]:
-    """A type for each column of text. One that mixes zoned and local times stays text."""
+    """Return the first type that fits all the values of each column of dates or times.
+
+    `columns` gives each column's OGR type. A column that no type fits, such as one that mixes zoned
+    and local times, is left out and so stays text.
+    """
     options = {name: TYPES[ogr_type] for name, ogr_type in columns.items()}
     for batch in batches:
         options = {name: fitting(batch[name], types) for name, types in options.items()}

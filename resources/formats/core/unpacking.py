@@ -1,4 +1,4 @@
-"""Unpack an archive, within its folder and within the limits."""
+"""Unpack an archive, with nothing written outside its folder and no limit on size exceeded."""
 
 import bz2
 import copy
@@ -32,6 +32,12 @@ _UNUSABLE = (RuntimeError, FileExistsError, NotADirectoryError, IsADirectoryErro
 
 
 def unpack(archive: Path, folder: Path) -> None:
+    """Unpack a zip, 7z, tar or compressed file into the new `folder`, leaving out clutter.
+
+    Raises:
+        DeliveryError: The archive is corrupt, encrypted or past a limit, or an entry points
+            outside it.
+    """
     folder.mkdir()
     try:
         if suffix(archive) == ".tar":
@@ -53,7 +59,11 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def require_within_limits(archive: Path, most_bytes: int | None = None) -> None:
-    """Judged by the zip's directory. Python never unpacks more than that promises."""
+    """Refuse a zip that has too many entries, or that unpacks to too many bytes.
+
+    This goes by the zip's directory, since Python never unpacks more than that promises.
+    `most_bytes` replaces the usual limit on size.
+    """
     with archive.open("rb") as file:
         # Listing millions of entries would itself take gigabytes, so read the count first.
         if end := zipfile._EndRecData(file):  # type: ignore[attr-defined]
@@ -85,7 +95,7 @@ def _encrypted(archive: Path) -> DeliveryError:
 
 
 def _is_wanted(archive: Path, entry: str, *, is_link: bool) -> bool:
-    """Refuses an entry that could reach outside the folder."""
+    """Whether an entry is a file to unpack. Refuses one that could reach outside the folder."""
     name = _posix(entry)
     if name.is_absolute() or ".." in name.parts or is_link:
         raise DeliveryError(f'{archive.name} has an entry that points outside it: "{name}".')
@@ -123,7 +133,10 @@ def _unzip(archive: Path, folder: Path) -> None:
 
 
 def _inflated64(packed: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
-    """zipfile lacks Deflate64, but gives the packed bytes of an entry that is called stored."""
+    """Yield the content of an entry that is packed with Deflate64, and verify its checksum.
+
+    zipfile lacks Deflate64, but gives an entry's packed bytes if told that it is merely stored.
+    """
     import inflate64
 
     stored = copy.copy(entry)
@@ -141,7 +154,10 @@ def _inflated64(packed: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[byt
 
 
 def _decompress(archive: Path, folder: Path) -> None:
-    """One file or a tar. Its content tells which, as a download keeps only its last suffix."""
+    """Unpack a gzip, bzip2 or xz file, which holds one file or a tar.
+
+    Its content tells which, since a download keeps only its last suffix.
+    """
     plain = folder.with_suffix(".plain")
 
     def within_limit(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -150,9 +166,10 @@ def _decompress(archive: Path, folder: Path) -> None:
             _require_small(archive, size := size + len(block))
             yield block
 
-    # To the end, where the checksum is. tarfile would stop short of it.
+    # Read to the end, where the checksum is. tarfile would stop short of it.
     with _OPENERS[suffix(archive)](archive) as source:
         _write(plain, within_limit(_blocks(source)))
+
     if suffix(archive).startswith(".t") or _is_tar(plain):
         _untar(archive, plain, folder)
         plain.unlink()
@@ -188,13 +205,14 @@ def _un7z(archive: Path, folder: Path) -> None:
     import py7zr
 
     try:
-        # Given an open file, it starts no threads.
+        # Given an open file, py7zr starts no threads.
         with archive.open("rb") as file, py7zr.SevenZipFile(file) as packed:
             if packed.needs_password():
                 raise _encrypted(archive)
             entries = packed.list()
             _require_few(archive, len(entries))
             _require_small(archive, sum(entry.uncompressed for entry in entries))
+
             wanted = [
                 entry.filename
                 for entry in entries
@@ -209,5 +227,6 @@ def _un7z(archive: Path, folder: Path) -> None:
         raise NotImplementedError(error.message) from None
     except (py7zr.exceptions.ArchiveError, struct.error) as error:
         raise EOFError(error) from None
+
     for name in wanted:
         (folder / name).chmod(0o600)  # it came with the publisher's permissions

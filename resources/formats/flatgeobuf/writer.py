@@ -18,6 +18,7 @@ from spatial_assets.resources.formats.writing.parts import note_empty_features, 
 
 
 def write_flatgeobuf(extract: Extract, path: Path, layer: str) -> Adjustments:
+    """Write an extract to a FlatGeobuf file, and return what had to be adjusted."""
     types, has_gaps = extract.shapes
     kind, extras = common_type(types), dimensions(types)
     notes, count = Notes(), 0
@@ -37,7 +38,8 @@ def write_flatgeobuf(extract: Extract, path: Path, layer: str) -> Adjustments:
         if not letters or (len(extras) == 1 and kind):
             stored = write_layer(features, path, layer, types, indexed=not has_gaps)
         else:
-            # Z and M are the whole layer's. pyogrio can neither fill them in nor say "any, Z".
+            # In FlatGeobuf, all rows have Z or M or none does. pyogrio can neither fill them in
+            # nor declare "any type, with Z", so ogr2ogr converts a staged GeoPackage.
             with TemporaryDirectory(dir=path.parent) as folder:
                 staged = Path(folder, "staged.gpkg")
                 stored = write_layer(features, staged, "staged", types, indexed=False)
@@ -45,6 +47,7 @@ def write_flatgeobuf(extract: Extract, path: Path, layer: str) -> Adjustments:
                 options = ["-f", "FlatGeobuf", "-nln", layer, "-dim", f"XY{letters}", "-lco", index]
                 gdal.translate(staged, path, [*options, "-nlt", (kind or "Geometry") + letters])
             confirm_whole(path, layer, count)
+
     for letter in letters:
         if any(letter not in extra for extra in extras):
             notes.add(f"Rows that had no {letter} have a {letter} of 0")

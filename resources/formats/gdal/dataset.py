@@ -21,23 +21,32 @@ Parser = Callable[[pa.Array], pa.Array]
 
 @dataclass(frozen=True)
 class Dataset:
-    """A file made ready for GDAL."""
+    """A file that is staged for GDAL, with what its guard has found out about it."""
 
     path: Path
     name: str
-    """What its publisher calls it."""
+    """The file's name as its publisher knows it, for messages."""
     size: int
+    """The bytes of the delivered file and its sidecars together."""
     options: dict[str, str] = field(default_factory=dict)
+    """GDAL's open options."""
     declared: int | None = None
+    """How many features the file says it holds, or None to go by GDAL's count."""
     crs_is_default: bool = False
+    """Whether the file names no CRS, so that the one GDAL gives is only the format's default."""
     denies_wgs84: bool = False
-    """It names another CRS. GDAL falls back to WGS 84 if it cannot resolve that one."""
+    """Whether the file names a CRS other than WGS 84. GDAL gives WGS 84 if it cannot resolve it."""
     untyped: bool = False
-    """GML with no schema, read as text because GDAL's guesses clip and trim numbers."""
+    """Whether this is GML with no schema.
+
+    Such a file is read as text, because GDAL's guesses clip and trim numbers.
+    """
     has_one_layer: bool = False
+    """Whether the file is known to have one layer, so that none need be chosen."""
     decode_from: str | None = None
+    """The encoding of the text that GDAL gives, where that must be decoded after reading."""
     parsers: dict[int, Parser] = field(default_factory=dict)
-    """For the columns, by position, that were turned to text so that GDAL would not round them."""
+    """By position, a parser for each column that was made text so that GDAL would not round it."""
     repeated_geometries: dict[tuple[str, str], str] = field(default_factory=dict)
     """By layer and column, the GML properties that a feature has more than once."""
     notes: list[str] = field(default_factory=list)
@@ -45,6 +54,7 @@ class Dataset:
 
 @contextmanager
 def failures(dataset: Dataset) -> Iterator[None]:
+    """Turn errors from reading the dataset within this block into a `DeliveryError`."""
     try:
         yield
     except UnicodeDecodeError:

@@ -27,6 +27,7 @@ def require_whole_xml(dataset: Dataset, delivered: Path, encoding: str | None) -
 
 
 def _transcode(path: Path, staged: Path, encoding: str) -> None:
+    """Replace the link `staged` with a UTF-8 copy, less any encoding in its XML declaration."""
     staged.unlink()
     try:
         with (

@@ -33,21 +33,24 @@ _UNBOUNDED_TYPES = ("OFTString", "OFTBinary", "OFTDateTime")  # the last is read
 _MOST_SQL_ARGUMENTS = 100
 
 Layers = dict[int, tuple[str, list[str]]]
-"""By position, the name of each layer that has geometry and those of its geometry columns."""
+"""By position, the name of each layer that has geometry, and its geometry columns' names."""
 
 
 @dataclass(frozen=True)
 class LayerInfo:
+    """What GDAL says of a layer before its features are streamed."""
+
     driver: str
     name: str
     fields: list[tuple[str, str]]
-    """Each one's name and type, such as OFTString."""
+    """Each field's name and OGR type, such as OFTString."""
     fid_column: str
+    """The name of the column of feature ids, or "" if there is none."""
     geometries: list[str]
-    """The names of its geometry columns."""
+    """The names of the layer's geometry columns."""
     crs: str | None
     count: int
-    """-1 if the whole file would have to be read to know."""
+    """The number of features, or -1 if the whole file would have to be read to know."""
     warnings: Warnings
     """What GDAL said as it opened the file and the layer."""
 
@@ -60,6 +63,7 @@ def _decoded(text: bytes | None) -> str:
 def _opened(
     path: Path, options: Mapping[str, str], warnings: Warnings | None = None
 ) -> Iterator[Handle]:
+    """Open a file with only `FILE_DRIVERS` allowed, and add what GDAL says to `warnings`."""
     drivers = string_list(FILE_DRIVERS)
     pairs = string_list(f"{name}={value}" for name, value in options.items())
     with guarded(HARMLESS) as said:
@@ -68,6 +72,7 @@ def _opened(
     if not dataset:
         errors = [text for is_error, text in reversed(said) if is_error]
         raise _unreadable("; ".join(errors) or "GDAL gives no reason")
+
     if warnings is not None:
         warnings += said
     try:
@@ -123,6 +128,7 @@ def _crs(layer: Handle, geometry: int) -> str | None:
 
 
 def spatial_layers(path: Path) -> Layers:
+    """Return the file's layers that have a geometry column."""
     with _opened(path, {}) as dataset, guarded():
         count = api.GDALDatasetGetLayerCount(dataset)
         layers = enumerate(_layer(dataset, number) for number in range(count))
@@ -131,16 +137,19 @@ def spatial_layers(path: Path) -> Layers:
 
 
 def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str]) -> LayerInfo:
+    """Describe the layer at position `number`, with the CRS of its column at `geometry`."""
     warnings: Warnings = []
     with _opened(path, options, warnings) as dataset, guarded():
         with guarded(HARMLESS) as said:
             layer = _layer(dataset, number)
             fields = _fields(layer)
-        # A CRS that GDAL cannot read is none, which the CRS check answers.
+
+        # A CRS that GDAL cannot read counts as no CRS, which the CRS check deals with.
         crs = _crs(layer, geometry)
         with guarded(HARMLESS) as counting:
-            force = _driver(dataset) == "GeoJSONSeq"  # it counted as it opened
+            force = _driver(dataset) == "GeoJSONSeq"  # that driver counted them on opening the file
             count = api.OGR_L_GetFeatureCount(layer, force)
+
         return LayerInfo(
             driver=_driver(dataset),
             name=_decoded(api.OGR_L_GetName(layer)),
@@ -154,7 +163,7 @@ def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str
 
 
 def header_encoding(shapefile: Path) -> str | None:
-    """The encoding that the language driver in a .dbf stands for."""
+    """Return the encoding that the language driver in a Shapefile's .dbf stands for, if any."""
     with _opened(shapefile, {}) as dataset, guarded():
         item = (b"ENCODING_FROM_LDID", b"SHAPEFILE")
         return _decoded(api.GDALGetMetadataItem(_layer(dataset, 0), *item)) or None
@@ -169,12 +178,13 @@ def _features(layer: Handle) -> Iterator[Handle]:
 
 
 def has_features(path: Path, number: int) -> bool:
+    """Whether the layer at position `number` has any feature."""
     with _opened(path, {}) as dataset, guarded():
         return any(True for _ in _features(_layer(dataset, number)))
 
 
 def filled_geometries(path: Path, number: int) -> list[int]:
-    """The positions of the geometry columns that some row fills."""
+    """Return the positions of the layer's geometry columns that some row fills."""
     with _opened(path, {}) as dataset, guarded():
         layer = _layer(dataset, number)
         columns = range(len(_geometry_fields(layer)))
@@ -190,7 +200,10 @@ def filled_geometries(path: Path, number: int) -> list[int]:
 
 
 def feature_behind(warning: str, path: Path, number: int, options: Mapping[str, str]) -> int | None:
-    """Reads a layer again, feature by feature, to number the one that GDAL complains of."""
+    """Return the number, from 1, of the feature at which GDAL gives this warning, or None.
+
+    This reads the layer again, feature by feature.
+    """
     with _opened(path, options) as dataset, guarded(HARMLESS) as said:
         for row, _ in enumerate(_features(_layer(dataset, number)), 1):
             if any(text == warning for _, text in said):
@@ -208,7 +221,11 @@ def arrow_stream(
     rows: int,
     only: Collection[str] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
-    """Ids, fields and geometries, or `only` some fields. Take each batch within `guarded`."""
+    """Open a layer as a stream of Arrow batches of at most `rows` rows.
+
+    Each batch has the ids, the fields and the geometries, or `only` the named fields. Take each
+    batch within `guarded`.
+    """
     with _opened(path, options) as dataset, ExitStack() as streams:
 
         def start(rows: int, skip: int) -> pa.RecordBatchReader:
@@ -217,7 +234,7 @@ def arrow_stream(
 
         with guarded():
             layer = _layer(dataset, number)
-            if _driver(dataset) == "OSM":  # it would queue every other layer's features, and stop
+            if _driver(dataset) == "OSM":  # GDAL would queue other layers' features, and stop
                 interest = f"SET interest_layers = {_decoded(api.OGR_L_GetName(layer))}"
                 api.GDALDatasetExecuteSQL(dataset, interest.encode(), None, None)
             if only is not None:
@@ -247,7 +264,7 @@ def _stream(layer: Handle, rows: int, skip: int, *, with_ids: bool) -> pa.Record
 def _within_read_limit(
     dataset: Handle, layer: Handle, rows: int, start: Callable[[int, int], pa.RecordBatchReader]
 ) -> pa.RecordBatchReader:
-    """A GeoPackage's batches, none of them past READ_BYTES.
+    """Return a stream of a GeoPackage's batches, none of them past READ_BYTES.
 
     If ids have gaps, or once a batch has met the limit, GDAL reads on a thread of its own, which
     does not see this thread's options. Only then are the rows measured, at the cost of a scan.
@@ -274,19 +291,23 @@ def _is_numbered_from_one(dataset: Handle, layer: Handle, count: int) -> bool:
     table, fid = _decoded(api.OGR_L_GetName(layer)), _decoded(api.OGR_L_GetFIDColumn(layer))
     if not fid:
         return False
-    # Apart, each is one look-up. Together they would be a scan.
+    # In a subquery each, min and max are one look-up. In one query they would be a scan.
     first, last = (f"(SELECT {end}({quoted(fid)}) FROM {quoted(table)})" for end in ("min", "max"))
     return bool(_select_number(dataset, f"SELECT {first} = 1 AND {last} = {count}"))
 
 
 def _rows_that_fit(dataset: Handle, layer: Handle, most: int) -> int:
-    """How many rows stay within READ_BYTES in every column, even if they are the largest."""
+    """Return how many rows, up to `most`, stay within READ_BYTES in every column.
+
+    This holds even if the table's largest rows come together.
+    """
     names = [name for name, kind in _fields(layer) if kind in _UNBOUNDED_TYPES]
     names.append(_decoded(api.OGR_L_GetGeometryColumn(layer)))
     sizes = [f"ifnull(length(CAST({quoted(name)} AS BLOB)), 0)" for name in names]
     groups = (sizes[i : i + _MOST_SQL_ARGUMENTS] for i in range(0, len(sizes), _MOST_SQL_ARGUMENTS))
     widest = _greatest(map(_greatest, groups))
     table = quoted(_decoded(api.OGR_L_GetName(layer)))
+
     largest = f"SELECT {widest} AS size FROM {table} ORDER BY 1 DESC LIMIT {most}"
     running = "sum(size) OVER (ORDER BY size DESC ROWS UNBOUNDED PRECEDING)"
     fitting = f"SELECT {running} <= {limits.READ_BYTES} AS fits FROM ({largest})"
@@ -297,7 +318,7 @@ def _rows_that_fit(dataset: Handle, layer: Handle, most: int) -> int:
 
 
 def _greatest(sizes: Iterable[str]) -> str:
-    return f"max(0, {', '.join(sizes)})"  # with one argument, it would be the aggregate
+    return f"max(0, {', '.join(sizes)})"  # with one argument, max would be the aggregate
 
 
 def _select_number(dataset: Handle, query: str) -> int:
@@ -314,4 +335,5 @@ def _select_number(dataset: Handle, query: str) -> int:
 
 
 def quoted(name: str) -> str:
+    """Return a name quoted as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'

@@ -14,6 +14,8 @@ _GPX_VERTICES = ("route_points", "track_points")
 
 @dataclass(frozen=True)
 class Choice:
+    """The layer to read and its geometry column, each by its position."""
+
     layer: int
     geometry: int = 0
     names_geometry: bool = False
@@ -21,7 +23,7 @@ class Choice:
 
 
 def names(path: Path) -> list[str]:
-    """The values that `layer:` could take."""
+    """Return the values that the setting `layer` can take for this file."""
     layers = gdal_layers.spatial_layers(path)
     if suffix(path) == ".gpx":
         layers = _with_features(path, layers)
@@ -29,13 +31,18 @@ def names(path: Path) -> list[str]:
 
 
 def choose(path: Path, wanted: str | None, where: str) -> Choice:
-    """`wanted` is a layer, or `layer:column`."""
+    """Return the layer and geometry column to read, or refuse the file if that is unclear.
+
+    `wanted` is a layer, `layer:column`, or one of a layer's several geometry columns. `where` is
+    the file's name in messages.
+    """
     layers = gdal_layers.spatial_layers(path)
     if suffix(path) == ".gpx" and wanted is None:
-        # Only here is the one filled layer safe to take, as each has columns that the others lack.
-        # Elsewhere a table that emptied could be replaced by its neighbour, unnoticed.
+        # Only in GPX is the one filled layer safe to take, as each has columns that the others
+        # lack. Elsewhere a table that emptied could be replaced by another, unnoticed.
         whole = {n: layer for n, layer in layers.items() if layer[0] not in _GPX_VERTICES}
         layers = _with_features(path, whole)
+
     folded = None if wanted is None else wanted.lower()
     if folded and all(name.lower() != folded for name, _ in layers.values()):
         picked = [
@@ -47,6 +54,7 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
         ]
         if len(picked) == 1:
             return picked[0]
+
     named = {n: layer for n, layer in layers.items() if layer[0].lower() == folded}
     choices = _choices(path, named or layers)
     if len(choices) > 1 and len(named or layers) == 1 and (named or wanted is None):
@@ -59,6 +67,7 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
 
 
 def unregistered(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
+    """Return the error for a GeoPackage table with geometry in columns besides its own `column`."""
     return DeliveryError(
         f"{where} has several geometry columns: {', '.join([column, *others])}. A GeoPackage's "
         "table may have only one.",
@@ -68,12 +77,13 @@ def unregistered(where: str, table: str, column: str, others: list[str]) -> Deli
 
 
 def _with_features(path: Path, layers: gdal_layers.Layers) -> gdal_layers.Layers:
-    """Or the first, if all are empty."""
+    """Return the layers that have features, or the first layer if all are empty."""
     filled = {n: layer for n, layer in layers.items() if gdal_layers.has_features(path, n)}
     return filled or dict([*layers.items()][:1])
 
 
 def _choices(path: Path, layers: gdal_layers.Layers) -> dict[str, Choice]:
+    """Return the choices by name. A layer with several filled geometry columns has one for each."""
     choices: dict[str, Choice] = {}
     for number, (name, columns) in layers.items():
         filled = gdal_layers.filled_geometries(path, number) if len(columns) > 1 else []

@@ -40,7 +40,9 @@ _GEOPACKAGE_VERSION = "1.2"
 
 
 def gdal_crs(crs: str) -> str:
-    """Its authority's code if it has one, or else WKT. GDAL takes fewer spellings than pyproj.
+    """Return a CRS as its authority's code if it has one, or else as WKT.
+
+    GDAL takes fewer spellings than pyproj.
 
     >>> gdal_crs("OSGB36 / British National Grid")
     'EPSG:27700'
@@ -51,7 +53,9 @@ def gdal_crs(crs: str) -> str:
 
 
 def layer_type(types: Collection[str]) -> str:
-    """pyogrio's name for it. Where only some rows have Z or M, GDAL marks it as optional.
+    """Return pyogrio's name for the geometry type of a layer that holds these types.
+
+    Where only some rows have Z or M, the name has neither, and GDAL marks them as optional.
 
     >>> layer_type(["Polygon Z", "MultiPolygon Z"]), layer_type(["Point", "Point Z"])
     ('MultiPolygon Z', 'Point')
@@ -66,7 +70,11 @@ def layer_type(types: Collection[str]) -> str:
 def write_layer(
     features: Features, path: Path, layer: str, types: Collection[str] = (), *, indexed: bool = True
 ) -> Adjustments:
-    """Add a layer to a `.gpkg`, or write a `.fgb`."""
+    """Add a layer to a `.gpkg`, or write a `.fgb`, and return what had to be adjusted.
+
+    `types` are the geometry types that occur. With none, the layer is declared to hold any type.
+    `indexed` says whether it gets a spatial index.
+    """
     notes, is_sqlite = Notes(), path.suffix == ".gpkg"
     columns = features.attributes.names
     names = distinct_names(columns, [GEOMETRY], fold_case=True)
@@ -86,6 +94,7 @@ def write_layer(
     empty = [pa.nulls(0, type_) for type_ in (*features.attributes.types, pa.binary())]
     schema = pa.record_batch(portable(empty), [*names, GEOMETRY]).schema
     batches = (pa.record_batch(portable(b.columns), schema=schema) for b in features.batches)
+
     crs, options = features.crs, {"SPATIAL_INDEX": "YES" if indexed else "NO"}
     if is_sqlite:
         crs = crs or UNDEFINED_CRS
@@ -95,7 +104,7 @@ def write_layer(
 
 
 def _portable(values: pa.Array, note: Note, *, is_sqlite: bool) -> pa.Array:
-    """As GDAL will store them. Text serves where it has no exact type."""
+    """Return the values as GDAL will store them. Text serves where GDAL has no exact type."""
     values = plain(values, note)
     type_ = values.type
     if is_text(type_):
@@ -122,6 +131,10 @@ def write_batches(
     crs: str | None,
     options: dict[str, str],
 ) -> None:
+    """Write batches to a layer as they are, and confirm that every row reached the file.
+
+    `options` are GDAL's layer creation options. A failure to write is a `ServiceError`.
+    """
     count = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
@@ -130,7 +143,7 @@ def write_batches(
             count += len(batch)
             yield batch
 
-    # Left alone, complaints would become warnings.
+    # Left alone, GDAL's warnings would become Python warnings in the host process.
     with write_failures(path, DataSourceError, DataLayerError, RuntimeError), gdal.warnings():
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(schema, counted()),
@@ -146,13 +159,19 @@ def write_batches(
 
 
 def confirm_whole(path: Path, name: str, count: int) -> None:
-    """GDAL can meet a full disk as it closes a file, and say nothing."""
+    """Raise a `ServiceError` unless the file's layer `name` has all `count` features.
+
+    GDAL can meet a full disk as it closes a file, and say nothing.
+    """
     if not _is_whole(path, name, count):
         raise ServiceError(f"{path.name} lacks some of its {count:,} features. Is the disk full?")
 
 
 def _is_whole(path: Path, name: str, count: int) -> bool:
-    """A header may still give the right count, so the last feature is read too."""
+    """Whether the layer has `count` features, and the last of them can be read.
+
+    The header of a file that was cut off may still give the right count.
+    """
     with gdal.guarded(), ExitStack() as undo:
         file = api.GDALOpenEx(bytes(path), OPEN_VECTOR, None, None, None)
         if not file:
@@ -163,6 +182,7 @@ def _is_whole(path: Path, name: str, count: int) -> bool:
             return False
         if not count:
             return True
+
         last_id = count if path.suffix == ".gpkg" else count - 1
         said = undo.enter_context(gdal.warnings())
         last = api.OGR_L_GetFeature(layer, last_id)

@@ -28,20 +28,26 @@ _DEFAULT_CRS = ("EPSG:4326", "EPSG:4979")
 
 
 class JsonGuard(Guard):
-    """`review.py` parses GeoJSON's features where GDAL may have altered them."""
+    """The guard for GeoJSON, TopoJSON and Esri JSON.
+
+    `review.py` parses GeoJSON's features where GDAL may have altered them.
+    """
 
     @classmethod
     def may_be_empty(cls, path: Path) -> bool:
+        """Whether the file is JSON lines, in which no lines mean no features."""
         return suffix(path) in JSON_LINES
 
     @classmethod
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        """Refuse JSON that is cut off, is one page or is beyond GDAL, and see if it names a CRS."""
         path, name = dataset.path, dataset.name
         ends = documents.as_utf8(dataset, files[0], encoding)
         if suffix(path) == ".topojson" or _ESRI in ends:
             integrity.require_parsable_whole(name, dataset.size)
         if suffix(path) in JSON_LINES:
             require_whole_last_line(path, name)
+
         count = integrity.reply_count(path, name)
         if _ESRI in ends and (beyond := searching.matches(path, _ESRI_BEYOND_GDAL)):
             raise DeliveryError(
@@ -62,41 +68,50 @@ class JsonGuard(Guard):
     def restore(
         self, left_out: list[str], id_columns: Collection[str]
     ) -> tuple[pa.Table, list[str]]:
+        """Return GeoJSON's ids and columns of mixed types, and the fields that they replace."""
         if not self._is_geojson:
             return super().restore(left_out, id_columns)
         dataset, info = self.dataset, self.info
         return review.review(dataset.path, dataset.name, info.count, dict(info.fields), id_columns)
 
     def crs(self) -> str | None:
+        """Return the layer's CRS, or None if the file names one that GDAL cannot resolve."""
         # GDAL falls back to WGS 84 if it cannot resolve the CRS that the file names.
         is_fallback = self.dataset.denies_wgs84 and self.info.crs in _DEFAULT_CRS
         return None if is_fallback else self.info.crs
 
     def excuses(self, warning: str) -> bool:
+        """Whether the warning may be about a blank geometry, and the file has such a geometry."""
         return bool(gdal_warnings.OF_BLANK.search(warning)) and self._has_blank_geometry
 
     @property
     def open_options(self) -> dict[str, str]:
+        """The option that makes GDAL's GeoJSON driver give dates and times as text."""
         return {"DATE_AS_STRING": "YES"} if self.info.driver == "GeoJSON" else {}
 
     @property
     def temporal_types(self) -> Collection[str]:
+        """The field types to parse from text. In GeoJSON, dates and times of day are among them."""
         return temporal.TYPES if self.info.driver == "GeoJSON" else super().temporal_types
 
     @property
     def declares_columns(self) -> bool:
+        """Whether the file is Esri JSON, the only one of these formats that lists its fields."""
         return self.info.driver == "ESRIJSON"
 
     @property
     def guesses_types(self) -> bool:
+        """Whether the file is GeoJSON, whose columns GDAL types by their values."""
         return self._is_geojson
 
     @property
     def has_real_ids(self) -> bool:
+        """Whether GDAL's feature ids are the file's own, which for GeoJSON they may not be."""
         return not self._is_geojson  # `restore` reads the ids, which GDAL may make up
 
     @property
     def reads_ahead(self) -> bool:
+        """Whether the driver is GeoJSON's, which parses some features ahead."""
         return self.info.driver == "GeoJSON"
 
     @property
@@ -109,7 +124,10 @@ class JsonGuard(Guard):
 
 
 def require_whole_last_line(path: Path, name: str) -> None:
-    """For one feature per line, where GDAL passes over a broken one."""
+    """Refuse a file with one feature to a line if its last line is not whole JSON.
+
+    GDAL would pass over the broken line.
+    """
     with path.open("rb") as file:
         last = b""
         for line in file:

@@ -23,14 +23,18 @@ _BETWEEN_VALUES = re.compile(r"[\s\x1e,:]*")
 _DECODER = json.JSONDecoder(strict=False)
 _INT64 = range(-(2**63), 2**63)
 _NUMERALS = b"0123456789.+- \t\r\n"
-# These two are sought in text without its numerals, which is several times faster.
+# The next two patterns are sought in text without its numerals, which is several times faster.
 _QUOTED_ORDINATE = re.compile(rb'"coordinates":[][,eE]*""')
 _FOURTH_ORDINATE = re.compile(rb'\[(?<!"bbox":\[)[eE]?,[eE]?,[eE]?,(?!null\])')
 _SIMPLE_GEOMETRY = re.compile(rb'"type"\s*:\s*"(Multi)?(Point|LineString|Polygon)"')
 
 
 def unquote_coordinates(staged: Path) -> None:
-    """GDAL blanks a geometry whose numbers are in quotes. The staged link becomes a mended copy."""
+    """Replace the staged link with a copy whose coordinates are not in quotes, if any are.
+
+    GDAL blanks a geometry whose numbers are in quotes. A file that is too large to hold in memory
+    is left as it is.
+    """
 
     def mended(found: re.Match[bytes]) -> bytes:
         if not _SIMPLE_GEOMETRY.search(found[0]) or b'"coordinates"' not in found[0]:
@@ -44,23 +48,31 @@ def unquote_coordinates(staged: Path) -> None:
 
 
 def has_blank_geometry(path: Path) -> bool:
-    """`{}` and `"coordinates": []` are common ways to write null, of which GDAL complains."""
+    """Whether the file has a blank geometry, and no blank vertex among real ones.
+
+    `{}` and `"coordinates": []` are common ways to write null, and GDAL warns of them.
+    """
     blank = rb'"geometry"\s*:\s*\{\s*\}|"coordinates"\s*:\s*\[\s*\]'
     blank_vertex = rb"\d\s*\]\s*,\s*\[\s*\]|\[\s*\]\s*,\s*\[\s*-?\d"
     return searching.contains(path, blank) and not searching.contains(path, blank_vertex)
 
 
 def _shows(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    """Whether the pattern matches the file's text once its numerals and white space are removed."""
     return any(pattern.search(block.translate(None, _NUMERALS)) for block in searching.blocks(path))
 
 
 def review(
     path: Path, name: str, count: int, fields: dict[str, str], id_columns: Collection[str]
 ) -> tuple[pa.Table, list[str]]:
-    """Columns that GDAL alters, and the fields of its own that they replace. Refuses other losses.
+    """Return the columns that GDAL would alter, and the names of the fields that they replace.
 
-    GDAL makes up an id where one is repeated or is no whole number, and mixes features' ids into
-    a property called id.
+    GDAL makes up an id where one is repeated or is no whole number, and mixes features' ids into a
+    property called id. It also alters the values of a property of mixed types. The file is parsed
+    only if a quick search finds cause. `count` and `fields` are what GDAL has found.
+
+    Raises:
+        DeliveryError: GDAL would lose features, digits or ordinates.
     """
     mixed = {key: _Column() for key in _perhaps_mixed(path, fields)}
     has_long_numbers = searching.contains(path, rb":\s*-?\d{16}")
@@ -70,6 +82,7 @@ def review(
     is_suspect = has_long_numbers or has_long_positions or lacks_members or mixed
     if not (is_suspect or searching.contains(path, rb'"id"\s*:')):
         return pa.table({}), []
+
     ids, own, has_own, differ, number = _Column(), _Column(), False, False, 0
     for number, member in enumerate(_members(path, name), 1):
         properties = member.get("properties")
@@ -80,6 +93,7 @@ def review(
         for key, column in mixed.items():
             column.add(properties.get(key))
         differ |= identifier is not None and _text(identifier) != _text(value)
+
         if has_long_numbers:
             _require_exact(properties, fields, f"feature {number:,} of {name}")
         if has_long_positions and _has_fourth_ordinate(member.get("geometry", member)):
@@ -88,11 +102,13 @@ def review(
                 "GeoJSON does not say what the rest mean.",
                 advice="Ask for GeoPackage, which has measures.",
             )
+
     mixed = {key: column for key, column in mixed.items() if len(column.kinds) > 1}
     if not (ids.kinds or mixed) and number >= count:
         return pa.table({}), []
     if number != count:
         raise DeliveryError(f"{name} has {number:,} features, but {count:,} can be read.")
+
     restored = {"id": own, **mixed} if has_own else mixed
     table = pa.table({key: column.values() for key, column in restored.items()})
     if differ:
@@ -105,7 +121,10 @@ def review(
 
 
 def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
-    """GDAL writes 1.1 among text as 1.1000000000000001, and true among numbers as 1."""
+    """Return the fields that may hold JSON values of several types, by a search of the text.
+
+    GDAL writes 1.1 among text as 1.1000000000000001, and true among numbers as 1.
+    """
 
     def having(names: Iterable[str], value: bytes) -> set[str]:
         spelt = {
@@ -124,6 +143,7 @@ def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
 
 
 def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: str) -> None:
+    """Refuse a whole number that is past 64 bits, or that a column of floats would round."""
     for key, value in properties.items():
         if not isinstance(value, int):
             continue
@@ -136,7 +156,10 @@ def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: st
 
 
 def _has_fourth_ordinate(part: object) -> bool:
-    """Esri's services write null there for a measure that is not set."""
+    """Whether any position in a geometry has more than three numbers.
+
+    A null does not count, since Esri's services write one for a measure that is not set.
+    """
     if isinstance(part, dict):
         return _has_fourth_ordinate(part.get("coordinates") or part.get("geometries"))
     if not isinstance(part, list) or not part:
@@ -157,7 +180,7 @@ def _text(value: object) -> str | None:
 
 
 class _Column:
-    """JSON values, as numbers if they all are and otherwise as text."""
+    """Gathers one column's JSON values, as numbers if they all are and otherwise as text."""
 
     def __init__(self) -> None:
         self.kinds: set[type] = set()
@@ -205,13 +228,19 @@ def _members(path: Path, name: str) -> Iterator[dict[str, Any]]:
 
 
 class _Values:
-    """JSON a value at a time. Streaming libraries refuse the NaN that GDAL and Python allow."""
+    """Reads JSON a value at a time.
+
+    Streaming libraries would refuse the NaN that GDAL and Python allow.
+    """
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._text, self._at = file, "", 0
 
     def members(self) -> Iterator[tuple[Any, bool]]:
-        """Those of a collection, or else each object in the file; and whether it is the former."""
+        """Yield each feature of a collection, or else each object in the file.
+
+        Each comes with whether it was listed in a collection.
+        """
         if not self._takes("{"):
             return
         first, is_collection = {}, False
@@ -248,7 +277,7 @@ class _Values:
 
     def _value(self) -> Any:
         self._next_character()
-        if len(self._text) - self._at < _LONGEST_NUMBER:  # part of one would parse too
+        if len(self._text) - self._at < _LONGEST_NUMBER:  # part of a number would parse too
             self._read_on()
         while True:
             try:

@@ -18,12 +18,18 @@ from spatial_assets.resources.formats.writing.text import as_bytes, as_json, con
 
 
 def write_geojson(extract: Extract, path: Path, layer: str) -> Adjustments:
+    """Write an extract to a GeoJSON file, and return what had to be adjusted.
+
+    An extract that is not in WGS 84 is a `ConfigError`.
+    """
     if not CRS.from_user_input(extract.crs).equals(WGS84, ignore_axis_order=True):
         raise ConfigError(f"GeoJSON is always in WGS 84. For {extract.crs}, use gpkg.")
+
     notes, separator = Notes(), b"\n"
     with write_failures(path), extract.read() as features, path.open("wb") as file:
         name = json.dumps(layer)
         file.write(f'{{"type": "FeatureCollection", "name": {name}, "features": ['.encode())
+
         for batch in features.batches:
             shapes = Shapes.scan(batch[GEOMETRY])
             note_empty_features(shapes, notes.add)
@@ -40,5 +46,6 @@ def write_geojson(extract: Extract, path: Path, layer: str) -> Adjustments:
             )
             file.writelines([separator, as_bytes(lines, ",\n")])
             separator = b",\n"
+
         file.write(b"\n]}\n")
     return notes.adjustments()

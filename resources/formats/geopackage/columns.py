@@ -16,7 +16,8 @@ from spatial_assets.resources.formats.gdal.gdal_layers import LayerInfo, quoted
 _CHUNK_ROWS = 2**16
 _DAY = "replace(substr({0}, 1, 10), '/', '-')"
 _IS_DATE = f"date({_DAY}, '+0 days') IS {_DAY} AND ltrim(substr({{0}}, 11), 'T 0:.Z') = ''"
-# True of a value that the type does not hold. In SQLite, text and blobs sort above all numbers.
+# By field type, SQL that is true of a value which the type does not hold. In SQLite, text and blobs
+# sort above all numbers.
 _MISFITS = {
     "OFTInteger": "{0} <> ({0} << 32) >> 32",
     "OFTInteger64": "{0} <> {0} | 0",
@@ -38,7 +39,10 @@ def _opened(path: Path) -> closing[sqlite3.Connection]:
 
 
 def crs_definition(geopackage: Path, table: str) -> str | None:
-    """GDAL does not read it if an EPSG code stands beside it."""
+    """Return the WKT that a GeoPackage gives for a table's CRS, or None if it gives none.
+
+    GDAL does not read this definition if an EPSG code stands beside it.
+    """
     query = (
         "SELECT definition FROM gpkg_geometry_columns JOIN gpkg_spatial_ref_sys USING (srs_id)"
         " WHERE table_name = ? COLLATE NOCASE AND definition LIKE '%[%'"
@@ -48,13 +52,18 @@ def crs_definition(geopackage: Path, table: str) -> str | None:
 
 
 def restore(path: Path, info: LayerInfo, left_out: list[str]) -> tuple[pa.Table, list[str]]:
-    """Those that are attributes, typed by their values; and the names of any that hold geometry."""
+    """Read with SQLite the columns that GDAL has `left_out` or would misread.
+
+    This returns a table of those that are attributes, typed by their values, and the names of those
+    that hold geometry.
+    """
     columns, geometries, declared = {}, [], dict(info.fields)
     with _opened(path) as database:
         tables = "SELECT sql FROM sqlite_master WHERE rootpage AND name = ? COLLATE NOCASE"
         table = database.execute(tables, [info.name]).fetchone()
         rows = f"{quoted(info.name)} NOT INDEXED"  # in GDAL's order
         misread = _misread(path, rows, _halves(database, rows, *table), declared) if table else []
+
         for name in [*left_out, *misread]:
             cell, is_dated = quoted(name), declared.get(name) == "OFTDate"
             value = f"nullif({cell}, '')" if name in declared else cell
@@ -64,6 +73,7 @@ def restore(path: Path, info: LayerInfo, left_out: list[str]) -> tuple[pa.Table,
             kinds = {k for (k,) in database.execute(f"SELECT DISTINCT {kind} FROM {rows}")} - {
                 "null"
             }
+
             if "shape" in kinds:
                 geometries.append(name)
             elif table:
@@ -74,7 +84,7 @@ def restore(path: Path, info: LayerInfo, left_out: list[str]) -> tuple[pa.Table,
 
 
 def _halves(database: sqlite3.Connection, rows: str, definition: str) -> list[str]:
-    """Conditions that part a table between two threads, if it has SQLite's own row ids."""
+    """Return conditions that split a table between two threads, if it has SQLite's own row ids."""
     if "rowid" in definition.lower():  # WITHOUT ROWID, or a column that hides them
         return ["1"]
     (last,) = database.execute(f"SELECT ifnull(max(rowid), 0) FROM {rows}").fetchone()
@@ -82,6 +92,7 @@ def _halves(database: sqlite3.Connection, rows: str, definition: str) -> list[st
 
 
 def _misread(path: Path, rows: str, halves: list[str], declared: dict[str, str]) -> list[str]:
+    """Return the columns that hold a value which does not fit their declared type."""
     tests = {n: _MISFITS[t].format(quoted(n)) for n, t in declared.items() if t in _MISFITS}
 
     def has_row(condition: str) -> bool:
@@ -102,6 +113,7 @@ def _misread(path: Path, rows: str, halves: list[str], declared: dict[str, str])
 def _column(
     database: sqlite3.Connection, rows: str, value: str, kinds: set[str]
 ) -> pa.ChunkedArray:
+    """Read the SQL expression `value`, in a type that holds all its `kinds` of value."""
     type_ = next((t for fitting, t in _TYPES if kinds and kinds <= fitting), pa.string())
     if type_ == pa.date32():
         return _column(database, rows, _DAY.format(value), {"text"}).cast(type_)

@@ -17,10 +17,14 @@ from spatial_assets.resources.formats.geopackage import columns
 
 
 class GeoPackageGuard(Guard):
-    """`columns.py` reads with SQLite itself what GDAL would leave out or misread."""
+    """The guard for GeoPackage and SQLite.
+
+    `columns.py` reads with SQLite itself what GDAL would leave out or misread.
+    """
 
     @classmethod
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        """Refuse a database that is cut off or in use, and stage a copy of one in WAL mode."""
         database, *journals = files
         require_whole_database(database, journals)
         if uses_wal(database):  # SQLite would write its index beside the link's target
@@ -31,6 +35,10 @@ class GeoPackageGuard(Guard):
     def restore(
         self, left_out: list[str], id_columns: Collection[str]
     ) -> tuple[pa.Table, list[str]]:
+        """Return the columns that GDAL leaves out or misreads, and their names.
+
+        A table with a second geometry column is refused, unless `layer` has named the first.
+        """
         dataset, info = self.dataset, self.info
         restored, geometries = columns.restore(dataset.path, info, left_out)
         if geometries and not self.choice.names_geometry:
@@ -38,6 +46,7 @@ class GeoPackageGuard(Guard):
         return restored, restored.column_names
 
     def crs(self) -> str | None:
+        """Return the layer's CRS. A GeoPackage's definition wins over a code it contradicts."""
         info = self.info
         if info.driver != "GPKG" or not info.crs:
             return info.crs
@@ -45,6 +54,7 @@ class GeoPackageGuard(Guard):
 
 
 def require_whole_database(path: Path, journals: list[Path]) -> None:
+    """Refuse a file that has `journals`, is not SQLite, or is shorter than its header says."""
     if journals:
         raise DeliveryError(
             f"{path.name} is open in another program: its latest edits are in {journals[0].name}.",
@@ -59,4 +69,5 @@ def require_whole_database(path: Path, journals: list[Path]) -> None:
 
 
 def uses_wal(database: Path) -> bool:
+    """Whether a SQLite file's header says that it is in write-ahead log mode."""
     return header_of(database, 100)[18] == 2

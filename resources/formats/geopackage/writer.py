@@ -10,12 +10,16 @@ from spatial_assets.resources.formats.core.features import free_name
 from spatial_assets.resources.formats.gdal.writer import gdal_crs, write_layer
 from spatial_assets.resources.formats.writing.disk import write_failures
 
-# SQLite's 2,000, less the id and the geometry.
+# SQLite's limit of 2,000 columns, less the id and the geometry.
 MOST_COLUMNS = 1998
 _RESERVED_PREFIXES = ("gpkg", "sqlite_")
 
 
 def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
+    """Write an extract to a GeoPackage with a spatial index, and return what had to be adjusted.
+
+    More than `MOST_COLUMNS` columns is a `ConfigError`.
+    """
     table = f"layer_{layer}" if layer.lower().startswith(_RESERVED_PREFIXES) else layer
     with extract.read() as features:
         if len(features.attributes) > MOST_COLUMNS:
@@ -27,6 +31,7 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
         adjustments = write_layer(features, path, table, extract.shapes.types)
         ids = free_name("fid", features.attributes.names)
     _confirm_index(path)
+
     if ids != "fid":
         adjustments.notes.append(
             f'"fid" is a plain column. The feature ids, "{ids}", count the rows.'
@@ -37,7 +42,10 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
 
 
 def _confirm_index(path: Path) -> None:
-    """GDAL adds it as it closes the file, and goes without if the disk is full."""
+    """Raise a `ServiceError` if the file has no spatial index.
+
+    GDAL adds the index as it closes the file, and goes without it if the disk is full.
+    """
     query = "SELECT 1 FROM gpkg_extensions WHERE extension_name = 'gpkg_rtree_index'"
     with write_failures(path, sqlite3.Error), closing(sqlite3.connect(path)) as database:
         if not database.execute(query).fetchall():

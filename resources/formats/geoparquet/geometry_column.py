@@ -24,18 +24,24 @@ _NATIVE_DEPTH = {
 
 @dataclass(frozen=True)
 class GeometryColumn:
+    """What a Parquet file says of one of its geometry columns."""
+
     name: str
     crs: str | None
     encoding: str = "WKB"
+    """Either "WKB", or the name of a native GeoArrow encoding, such as "polygon"."""
     edges: str | None = None
+    """None for straight edges, or else "spherical" or "geodesic"."""
     covering: str | None = None
-    """The column of its bounds."""
+    """The name of the column that holds each geometry's bounds, if there is one."""
     is_primary: bool = False
 
     def as_wkb(self, values: pa.Array) -> pa.Array:
+        """Return this column's values as WKB, whichever encoding they are in."""
         values = values.storage if isinstance(values, pa.ExtensionArray) else values
         if self.encoding == "WKB":
             return values.cast(pa.binary()) if pa.types.is_binary_view(values.type) else values
+
         present = values.is_valid().to_numpy(zero_copy_only=False)
         nested, offsets = values.drop_null(), []
         for _ in range(_NATIVE_DEPTH[self.encoding]):
@@ -46,6 +52,7 @@ class GeometryColumn:
         else:
             axes = (axis.to_numpy(zero_copy_only=False) for axis in nested.flatten())
             vertices = np.column_stack([*axes])
+
         geometries = np.full(len(values), None)
         kind = shapely.GeometryType[self.encoding.upper()]
         geometries[present] = shapely.from_ragged_array(
@@ -55,7 +62,10 @@ class GeometryColumn:
 
 
 def geometry_columns(file: pq.ParquetFile) -> dict[str, GeometryColumn]:
-    """By GeoParquet's metadata, and by Parquet's own types. Both default to WGS 84."""
+    """Return a file's geometry columns by name, from GeoParquet's metadata and Parquet's types.
+
+    In both, a column that does not mention a CRS is in WGS 84.
+    """
     metadata = file.metadata.metadata or {}
     found = {}
     for column in file.schema:
@@ -68,6 +78,7 @@ def geometry_columns(file: pq.ParquetFile) -> dict[str, GeometryColumn]:
                 logical.get("algorithm", "spherical") if logical["Type"] == "Geography" else None
             )
             found[column.name] = GeometryColumn(column.name, _crs(crs), edges=_edges(edges))
+
     geo = json.loads(metadata.get(b"geo", b"{}"))
     for name, described in geo.get("columns", {}).items():
         typed = found.get(name)
@@ -91,7 +102,10 @@ def _crs(crs: dict[str, Any] | str | None) -> str | None:
 
 
 def _edges(name: str | None) -> str | None:
-    """Vincenty, Thomas, Andoyer and Karney are all ways to compute the ellipsoid's geodesic."""
+    """Return "spherical" or "geodesic" for a file's name for its edges, or None if planar.
+
+    Vincenty, Thomas, Andoyer and Karney are all ways to compute the ellipsoid's geodesic.
+    """
     if name is None or name.lower() == "planar":
         return None
     return "spherical" if name.lower() == "spherical" else "geodesic"

@@ -53,11 +53,12 @@ def _failures(path: Path) -> Iterator[None]:
 
 
 class GeoParquetReader(Reader):
-    """Reads a delivery. `layer` may name one of several geometry columns."""
+    """Reads a GeoParquet delivery. `layer` may name one of several geometry columns."""
 
     def open(
         self, path: Path, options: ReadOptions, scratch: Path
     ) -> AbstractContextManager[Features]:
+        """Open the file as features. It needs no scratch space."""
         return read(path, options.layer)
 
 
@@ -65,11 +66,16 @@ class GeoParquetReader(Reader):
 def read(
     path: Path, layer: str | None = None, *, columns: Sequence[str] | None = None
 ) -> Iterator[Features]:
-    """`layer` may name one of several geometry columns, and `columns` the attributes to read."""
+    """Open a GeoParquet file as features, for the length of a `with` block.
+
+    `layer` may name one of several geometry columns, and `columns` the attributes to read. The
+    geometry's bbox covering and pandas' unnamed index are left out.
+    """
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         geometries = geometry_columns(file)
         geometry = _chosen(geometries, layer, path.name)
+
     skipped = (geometry.name, geometry.covering, "__index_level_0__")
     fields = [
         f.with_type(without_views(f.type)) for f in file.schema_arrow if f.name not in skipped
@@ -115,7 +121,10 @@ def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str
 
 
 def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
-    """A value that repeats is stored once, so a group's size says little of it once read."""
+    """Return how many rows of the row group `number` to read at a time.
+
+    A value that repeats is stored once, so a group's size says little of its size once read.
+    """
     group = file.metadata.row_group(number)
     rows = min(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, MOST_BATCH_ROWS)
     repeating = [
@@ -128,6 +137,7 @@ def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
     ]
     if not repeating:
         return int(rows)
+
     # Even one row comes with its column's whole dictionary.
     with pq.ParquetFile(
         path, metadata=file.metadata, read_dictionary=repeating, buffer_size=2**20, pre_buffer=False
@@ -139,7 +149,7 @@ def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
 
 
 def read_bounds(path: Path) -> Iterator[Bounds]:
-    """Each feature's bounds, from a file that `Writer` wrote."""
+    """Yield the features' bounds a batch at a time, from a file that `Writer` wrote."""
     with _failures(path), pq.ParquetFile(path) as file:
         column = geometry_columns(file)[GEOMETRY].covering
         for batch in file.iter_batches(columns=[column]):
@@ -149,14 +159,17 @@ def read_bounds(path: Path) -> Iterator[Bounds]:
 
 
 def _leaves(schema: pa.Schema) -> list[str]:
-    """The paths that Parquet gives to a schema's columns."""
+    """Return the paths that Parquet gives to a schema's leaf columns."""
     sink = pa.BufferOutputStream()
     pq.write_metadata(schema, sink)
     return [column.path for column in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
 
 
 class Writer:
-    """GeoParquet 1.1 with a bbox covering. A row group is written while the next one fills."""
+    """Writes GeoParquet 1.1 with a bbox covering. Call `write` for each batch, then `finish`.
+
+    Another thread writes each row group while the next one fills.
+    """
 
     def __init__(self, path: Path, attributes: pa.Schema, crs: str = WGS84) -> None:
         self._crs = crs
@@ -167,7 +180,7 @@ class Writer:
         self._file = pq.ParquetWriter(
             path,
             self._schema,
-            # Bounds are all but random digits.
+            # Bounds are all but random digits, so they are not worth compressing.
             compression=dict.fromkeys(_leaves(self._schema), "snappy")
             | dict.fromkeys(sides, "none"),
             use_dictionary=[
@@ -175,6 +188,7 @@ class Writer:
             ],
             write_statistics=[*flat, *sides],
         )
+
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._pending: list[pa.RecordBatch] = []
@@ -182,6 +196,7 @@ class Writer:
         self._bounds = np.full((4, 1), np.nan)
 
     def write(self, attributes: list[pa.Array], wkb: pa.Array, bounds: Bounds) -> None:
+        """Append a batch of rows. `bounds` is NaN for a row that has no geometry."""
         absent = np.isnan(bounds[0])
         mask = pa.array(absent) if absent.any() else None
         bbox = pa.StructArray.from_arrays(list(bounds), fields=list(_BBOX), mask=mask)
@@ -204,9 +219,13 @@ class Writer:
             self._writing.result()
 
     def finish(self, types: Collection[int]) -> int:
-        """Returns the number of rows, as the file itself gives it."""
+        """Write the metadata and close the file. Return its number of rows, read back from it.
+
+        `types` are the WKB codes of the geometry types that were written.
+        """
         self._flush()
         self._wait()
+
         described: dict[str, Any] = {
             "encoding": "WKB",
             # GeoParquet 1.1 has no names for measured types; an empty list means "any".
@@ -221,13 +240,15 @@ class Writer:
                 {"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: described}}
             )
         }
+
         # Arrow readers take metadata from their own copy of the schema, so it goes there too.
         arrow = base64.b64encode(self._schema.with_metadata(geo).serialize().to_pybytes())
         self._file.add_key_value_metadata({**geo, "ARROW:schema": arrow.decode()})
+
         self.close()
         return int(pq.read_metadata(self._file.where).num_rows)
 
     def close(self) -> None:
-        """Without `finish`, the file is of no use."""
+        """Stop the thread and close the file, which is of no use unless `finish` was called."""
         self._thread.shutdown()
         self._file.close()

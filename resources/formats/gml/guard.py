@@ -12,15 +12,23 @@ from spatial_assets.resources.formats.gdal.dataset import Dataset, failures
 from spatial_assets.resources.formats.gdal.guard import Guard
 from spatial_assets.resources.formats.gml import review
 
-# A schema may import GML's own by URL, which GDAL knows without fetching. It reads an included one.
+# A schema may import GML's own schema by URL, which GDAL knows without fetching it. But GDAL would
+# read a schema that is included, or that is named by a path.
 _INCLUDE = re.compile(rb"<(?:\w+:)?include\b|schemaLocation\s*=\s*[\"'](?!https?://)")
 
 
 class GmlGuard(Guard):
-    """`review.py` looks through the features for what GDAL would lose."""
+    """The guard for GML and JML.
+
+    `review.py` looks through the features for what GDAL would lose.
+    """
 
     @classmethod
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        """Refuse a file that is not whole, and expose all its geometries if it has no schema.
+
+        A schema that would make GDAL read other files is not used.
+        """
         path, schema = dataset.path, dataset.path.with_suffix(".xsd")
         if schema.exists() and _INCLUDE.search(schema.read_bytes()):
             schema.unlink()
@@ -34,6 +42,7 @@ class GmlGuard(Guard):
         return replace(dataset, untyped=untyped, repeated_geometries=repeated)
 
     def review(self) -> None:
+        """Refuse mixed CRSs, numbers that break the schema, and a repeated geometry property."""
         dataset, info = self.dataset, self.info
         require_one_crs(dataset.path, dataset.name)
         review.require_declared_numbers(dataset.path, info.fields)
@@ -43,12 +52,16 @@ class GmlGuard(Guard):
 
     @property
     def reads_ahead(self) -> bool:
+        """True, since GDAL parses GML some features ahead."""
         return True
 
 
 def require_one_crs(gml: Path, name: str) -> None:
-    """GDAL gives a layer one CRS, whatever each geometry says."""
-    # This first look counts boxes too, but is five times as quick as the next.
+    """Refuse GML whose geometries name several CRSs.
+
+    GDAL gives a layer one CRS, whatever each geometry says.
+    """
+    # This first search counts bounding boxes too, but is five times as quick as the next.
     if len(matches(gml, rb"srsName=[\"']([^\"']{1,100})[\"']")) < 2:
         return
     stated = matches(

@@ -1,4 +1,4 @@
-"""What GDAL loses of GML without a word: all geometry properties but one, and decimals."""
+"""Find what GDAL loses of GML without a word: all geometry properties but one, and decimals."""
 
 import os
 import re
@@ -25,19 +25,25 @@ _NUMBERS = {
 
 @dataclass
 class _Properties:
-    """Those of one type of feature that hold a geometry, as paths such as `position|point`."""
+    """The properties that hold a geometry, in one type of feature."""
 
     paths: dict[str, None] = field(default_factory=dict)
+    """Their paths, such as `position|point`, in the order in which they were met."""
     together: bool = False
+    """Whether some feature has more than one of these properties."""
     repeated: set[str] = field(default_factory=set)
+    """The paths that some feature has more than once."""
 
 
 def require_declared_numbers(gml: Path, fields: list[tuple[str, str]]) -> None:
-    """GDAL reads as much of a value as fits the type that the schema gives it."""
+    """Raise a `ValueError` if a numeric field holds a value that is not of its declared type.
+
+    GDAL would read only as much of the value as fits the type that the schema gives it.
+    """
     for types, number in _NUMBERS.items():
         if names := [re.escape(name.encode()) for name, kind in fields if kind in types]:
             element = rb"<(?:\w+:)?(?:%s)(?:\s[^<>]*)?(?<!/)>" % b"|".join(names)
-            # A value with no tag after it was cut by the end of a block, and cannot be judged.
+            # A value with no tag after it was cut by the end of a block, and cannot be checked.
             other_value = rb"(?!\s*(?:%s)?\s*<)(?=[^<]*<)[^<]{1,60}" % number
             if found := next(searching.each_match(gml, element + other_value), None):
                 text = found.decode(errors="replace")
@@ -45,15 +51,17 @@ def require_declared_numbers(gml: Path, fields: list[tuple[str, str]]) -> None:
 
 
 def expose_geometries(gml: Path) -> dict[tuple[str, str], str]:
-    """For GML with no schema. Amends the .gfs in which GDAL has written what it found.
+    """Give each geometry property a column, where features of GML with no schema have several.
 
-    Returns the properties that a feature has twice, by layer and column. GDAL keeps the last.
+    This amends the .gfs file in which GDAL has written what it found. It returns the properties
+    that a feature has twice, by layer and column. GDAL would keep only the last of the two.
     """
     gfs = gml.with_suffix(".gfs")
     schema = ElementTree.parse(gfs)
     layers = {
         layer.findtext("ElementPath", ""): layer for layer in schema.findall("GMLFeatureClass")
     }
+
     repeated: dict[tuple[str, str], str] = {}
     for tag, found in _survey(gml, set(layers)).items():
         layer = layers[tag]
@@ -61,6 +69,7 @@ def expose_geometries(gml: Path) -> dict[tuple[str, str], str]:
         if not found.together:
             repeated |= {(name, layer.findtext("GeometryName", "")): p for p in found.repeated}
             continue
+
         for stale in [child for child in layer if child.tag in _ONE_GEOMETRY]:
             layer.remove(stale)
         for path in found.paths:
@@ -70,15 +79,17 @@ def expose_geometries(gml: Path) -> dict[tuple[str, str], str]:
             ElementTree.SubElement(definition, "ElementPath").text = path
             if path in found.repeated:
                 repeated[name, column] = path
+
     schema.write(gfs, encoding="utf-8")
-    newer = gml.stat().st_mtime + 1  # or GDAL would take it for stale
+    newer = gml.stat().st_mtime + 1  # or GDAL would take the .gfs for stale
     os.utime(gfs, (newer, newer))
     return repeated
 
 
 def _survey(gml: Path, feature_tags: set[str]) -> dict[str, _Properties]:
+    """Parse the file, and return the geometry properties of each type of feature."""
     found: dict[str, _Properties] = defaultdict(_Properties)
-    trail: list[str] = []  # from the feature down
+    trail: list[str] = []  # the open tags, from the feature down
     paths: Counter[str] = Counter()
     skipped = 0  # how deep within a geometry or a bounding box
 

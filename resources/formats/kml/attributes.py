@@ -1,7 +1,8 @@
-"""KML features' attributes as a table. KML's own have the names and types that GDAL gives them.
+"""Make a table of the attributes of KML features.
 
-Only a KML schema gives a column a type, and GDAL's rules for that are kept, so that a layer has the
-columns that QGIS shows. That is why `core/inference.py` is not used.
+KML's own elements, such as `name`, get the column names and types that GDAL gives them. Any other
+column gets a type only from a KML schema, also by GDAL's rules, so that a layer has the columns
+that QGIS shows. That is why `core/inference.py` is not used.
 """
 
 import json
@@ -43,7 +44,7 @@ _TYPES = {
     **dict.fromkeys(("float", "double"), _WHOLE[2:]),
     **dict.fromkeys(("bool", "boolean"), (pa.bool_(),)),
 }
-# With more digits, a whole number would be rounded as a float.
+# A float may round a whole number of 16 digits or more.
 _LONG_WHOLE = r"^-?\d{16,}$"
 
 Cells = dict[int, str]
@@ -51,6 +52,10 @@ Cells = dict[int, str]
 
 
 def table_of(features: list[Element], root: Element) -> dict[str, pa.Array]:
+    """Return the features' columns by name: KML's own elements, and then their extended data.
+
+    `root` is the document, whose schemas give the types. Data whose name is taken gets a number.
+    """
     own: dict[str, Cells] = defaultdict(dict, {name: {} for name in _ALWAYS})
     declared = _declared_types(root)
     data: dict[tuple[str, int], Cells] = defaultdict(dict, {(name, 0): {} for name in declared})
@@ -67,13 +72,14 @@ def table_of(features: list[Element], root: Element) -> dict[str, pa.Array]:
     def text(cells: Cells) -> pa.Array:
         return pa.array(map(cells.get, range(len(features))), pa.string())
 
-    # Data may stand in for one of KML's own elements, where the document never uses that.
+    # Extended data may fill the column of one of KML's own elements, if no feature has the element.
     stand_ins = {name.lower(): cells for (name, n), cells in data.items() if not n and cells}
     columns = {}
     for name, cells in own.items():
         may_borrow = name not in _FLAGS and name not in _OWN_TYPES
         borrowed = stand_ins.get(name.lower(), {}) if may_borrow else {}
         columns[name] = _own_column(name, text(cells or borrowed))
+
     reserved, delivered = {name.lower() for name in own}, {name for name, _ in data}
     for (name, repeat), cells in data.items():
         published, number = name, 1
@@ -85,7 +91,10 @@ def table_of(features: list[Element], root: Element) -> dict[str, pa.Array]:
 
 
 def _declared_types(root: Element) -> dict[str, str]:
-    """Where schemas disagree on a field, it is text."""
+    """Return the type that the document's schemas give each field.
+
+    Where schemas disagree, the field is a double if all say a number, and is otherwise text.
+    """
     types: dict[str, str] = {}
     for field in root.iter("SimpleField"):
         name, kind = field.get("name"), field.get("type", "")
@@ -96,11 +105,12 @@ def _declared_types(root: Element) -> dict[str, str]:
 
 
 def _content(element: Element) -> str:
-    """With any HTML that was not escaped."""
+    """Return an element's text, with any HTML in it that was not escaped."""
     return (element.text or "") + "".join(tostring(child, "unicode") for child in element)
 
 
 def _own_values(feature: Element) -> Iterator[tuple[str, str]]:
+    """Yield the column name and text of each of KML's own elements that a feature has."""
     if identifier := feature.get("id"):
         yield "id", identifier
     for child in feature:
@@ -119,6 +129,7 @@ def _own_values(feature: Element) -> Iterator[tuple[str, str]]:
 
 
 def _data(feature: Element) -> Iterator[tuple[str, str | None]]:
+    """Yield the name and text of each item of a feature's extended data."""
     for extended in feature.findall("ExtendedData"):
         yield from _data_below(extended)
     # A track has a value at each vertex.
@@ -160,6 +171,7 @@ def _trimmed(text: pa.Array) -> pa.Array:
 
 
 def _typed(text: pa.Array, declared: str) -> pa.Array:
+    """Return the text in the first type that fits, of those for `declared`, or else as it is."""
     for type_ in _TYPES.get(declared, ()):
         values = pc.utf8_ltrim(_trimmed(text), "+")
         widened = type_ == pa.float64() and len(_TYPES[declared]) > 1

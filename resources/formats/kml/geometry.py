@@ -1,4 +1,4 @@
-"""A KML feature's geometry as WKB. What cannot be read in just one way is a ValueError."""
+"""Read a KML feature's geometry as WKB. What cannot be read in just one way is a ValueError."""
 
 import re
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ class _Shape:
 
 
 def wkb_of(feature: Element) -> bytes | None:
+    """Return a feature's geometry as WKB, or None if it has none. Several make a collection."""
     shapes = _shapes_in(feature)
     if not shapes:
         return None
@@ -48,7 +49,9 @@ def wkb_of(feature: Element) -> bytes | None:
 
 
 def vertices(text: str) -> Vertices:
-    """KML puts commas within a tuple and white space between tuples. Writers mix the two up.
+    """Parse the text of `<coordinates>` as an array with a row of 2 or 3 numbers for each vertex.
+
+    KML puts commas within a tuple and white space between tuples, but writers mix the two up.
 
     >>> vertices("9,48, 10,49").tolist() == vertices("9, 48 10, 49").tolist() == [[9, 48], [10, 49]]
     True
@@ -71,19 +74,24 @@ def vertices(text: str) -> Vertices:
 
 
 def _ways_to_split(text: str) -> Iterator[list[str]]:
+    """Yield the text split into tuples in three ways, the one closest to KML's rule first."""
     yield [each for word in text.split() if (each := word.strip(","))]
     yield _SPACED_COMMA.sub(",", text).strip(",").split()
     yield [",".join(numbers) for numbers in map(_numbers, text.splitlines()) if numbers]
 
 
 def _numbers(text: str) -> list[str]:
-    """Split at commas, or else at white space. With both, some will not be numbers."""
+    """Split text at commas, or else at white space. With both, some pieces will not be numbers."""
     closed = _SPACED_COMMA.sub(",", text).strip().strip(",")
     return closed.split("," if "," in closed else None)
 
 
 def _unbroken(text: str) -> Vertices:
-    """Numbers with the same mark between them all. Six could be two vertices or three."""
+    """Return the vertices of numbers that have the same separator between them all.
+
+    Six numbers could be two vertices or three. That is a `ValueError` unless every third number is
+    0, and so is taken for a height.
+    """
     numbers = np.array(_numbers(text), float)
     widths = [width for width in (2, 3) if len(numbers) % width == 0]
     if len(widths) == 2 and not numbers[2::3].any():
@@ -140,7 +148,10 @@ def _path(element: Element) -> Vertices:
 
 
 def _closed(ring: Vertices) -> Vertices:
-    """Google Earth draws a ring closed, whether or not its last vertex repeats the first."""
+    """Return the ring with its first vertex repeated at the end, if it is not there already.
+
+    Google Earth draws a ring closed either way.
+    """
     if len(ring) and (ring[0, :2] != ring[-1, :2]).any():
         return np.concatenate([ring, ring[:1]])
     return ring

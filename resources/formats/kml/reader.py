@@ -32,13 +32,13 @@ BATCH_ROWS = 8192
 _BLOCK = 2**20
 _CONTAINERS = ("kml", "Document", "Folder")
 _FEATURES = ("Placemark", "GroundOverlay", "PhotoOverlay")
-# Their placemarks are edits to play back, and not features.
+# The placemarks within these elements are edits to play back, and not features.
 _UPDATES = ("Tour", "NetworkLinkControl")
 _ROOT = re.compile(rb"(?s)\W*?(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:\w+:)?kml[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding=["']([\w.-]+)""")
 
 Folder = tuple[str, ...]
-"""Its name, after those of the folders that it lies in."""
+"""A folder's name, after the names of the folders that it lies in."""
 
 
 class KmlReader(Reader):
@@ -47,23 +47,32 @@ class KmlReader(Reader):
     def open(
         self, path: Path, options: ReadOptions, scratch: Path
     ) -> AbstractContextManager[Features]:
+        """Parse the whole document, and give its features."""
         return nullcontext(read(path, options.layer, options.encoding))
 
 
 def is_kml(path: Path) -> bool:
-    """A service's reply may be KML under any name."""
+    """Whether a file is KML, by its suffix or its root element.
+
+    A service's reply may be KML under any name.
+    """
     return path.is_file() and (suffix(path) == ".kml" or bool(_ROOT.match(searching.ends(path))))
 
 
 def has_placemarks(path: Path) -> bool:
+    """Whether the word "Placemark" occurs in a file."""
     # The optional zero bytes are those of UTF-16.
     return searching.contains(path, b"\0?".join(bytes([c]) for c in b"Placemark"))
 
 
 def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
-    """`wanted` is the name of a folder."""
+    """Parse a KML file in memory, and return its features with a column that names their folder.
+
+    `wanted` is the name of the one folder to read, or None for all.
+    """
     integrity.require_parsable_whole(path.name, path.stat().st_size)
     root = _parsed(path, encoding)
+
     try:
         found = list(_features_below(root))
         if wanted is not None:
@@ -76,11 +85,13 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
         wkb = [_wkb(feature, number, path.name) for number, feature in enumerate(features, 1)]
     except RecursionError:
         raise DeliveryError(f"{path.name} has elements nested hundreds deep.") from None
+
     links = sum(1 for _ in root.iter("NetworkLink"))
     if links and not features:
         raise DeliveryError(
             f"{path.name} points to other files.", advice="Deliver the data itself."
         )
+
     folders = _folder_names([folder for folder, _ in found])
     columns[free_name("folder", columns)] = pa.array(folders, pa.string())
     attributes = pa.table(columns)
@@ -96,7 +107,10 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
 
 
 def _parsed(path: Path, encoding: str | None) -> Element:
-    """Without namespaces, since much real KML uses prefixes that it never declares."""
+    """Parse a KML file, and return its root element.
+
+    Namespaces are ignored, since much real KML uses prefixes that it never declares.
+    """
     head = searching.ends(path)
     if not head:
         raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
@@ -104,10 +118,12 @@ def _parsed(path: Path, encoding: str | None) -> Element:
         encoding = declared[1].decode()
     elif encoding is None and head.startswith((b"\xff\xfe", b"\xfe\xff")):
         encoding = "UTF-16"
+
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
+
     try:
         with path.open(encoding=encoding or "utf-8") as file:
             text = file.read(_BLOCK).lstrip("\ufeff \t\n")
@@ -121,6 +137,7 @@ def _parsed(path: Path, encoding: str | None) -> Element:
         raise DeliveryError(
             f"{path.name} is cut off, or is not XML.", Defect.CUT_OFF, detail=error
         ) from None
+
     root = builder.close()
     for element in root.iter():
         element.tag = element.tag.rpartition(":")[2]
@@ -131,7 +148,10 @@ def _parsed(path: Path, encoding: str | None) -> Element:
 
 
 def _modernise(root: Element) -> None:
-    """In KML 2.0 a Schema names a kind of placemark, whose fields are elements of its own."""
+    """Rewrite KML 2.0's custom placemarks as plain ones with extended data.
+
+    In KML 2.0 a Schema names a kind of placemark, whose fields are elements of its own.
+    """
     kinds = {
         schema.get("name"): {field.get("name") for field in schema.iter("SimpleField")}
         for schema in root.iter("Schema")
@@ -156,7 +176,10 @@ def _features_below(parent: Element, path: Folder = ()) -> Iterator[tuple[Folder
 
 
 def _folder_names(paths: list[Folder]) -> list[str]:
-    """Folders of one name are told apart by those that they lie in, as Open/Wells."""
+    """Return a name for each folder.
+
+    Folders of one name are told apart by the folders that they lie in, as in Open/Wells.
+    """
     namesakes = defaultdict(set)
     for path in paths:
         namesakes[path[-1]].add(path)

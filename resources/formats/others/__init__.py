@@ -1,4 +1,4 @@
-"""The rest of what GDAL reads: MapInfo, File Geodatabase, DXF, DGN and GMT."""
+"""The rest of what GDAL reads: MapInfo, File Geodatabase, DXF, DGN and GMT. See `guard.py`."""
 
 from spatial_assets.resources.formats.base import Format
 

@@ -20,6 +20,7 @@ class LinkGuard(Guard):
 
     @classmethod
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        """Refuse any VRT file, and a MapInfo table that points to other files."""
         pattern = _LINKS.get(suffix(dataset.path))
         if pattern is not None and re.search(pattern, searching.ends(dataset.path)):
             raise DeliveryError(

@@ -11,12 +11,13 @@ from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
 _SHORT = re.compile(r"(?i)(?:EPSG:|.*/epsg\.xml#)(\d+)")
 _LONG = re.compile(r"(?i)(?:urn:.*:crs:|.*/def/crs/)(\w+)[:/](?:[\d.]*[:/])?(\w+)")
-# Boxes are rounded, and go out of date as a layer grows.
+# In degrees. A service's bounding boxes are rounded, and go out of date as a layer grows.
 BOX_MARGIN = 1.0
 
 
 def as_urn(label: str) -> str:
-    """
+    """Return a short EPSG label as a URN, and any other label unchanged.
+
     >>> as_urn("EPSG:4258")
     'urn:ogc:def:crs:EPSG::4258'
     """
@@ -25,7 +26,10 @@ def as_urn(label: str) -> str:
 
 
 def crs_at(label: str) -> str:
-    """
+    """Return the CRS that a service's label, URN or URL names, as text that PROJ reads.
+
+    A label that is not understood is returned unchanged.
+
     >>> crs_at("urn:x-ogc:def:crs:EPSG:6.9:25832"), crs_at(CRS84), crs_at("EPSG:3857")
     ('EPSG:25832', 'EPSG:4326', 'EPSG:3857')
     """
@@ -36,7 +40,9 @@ def crs_at(label: str) -> str:
 
 
 def is_north_first(label: str) -> bool:
-    """A URN or a URL means the order of the CRS's own definition. A short label means x first.
+    """Whether coordinates under this CRS label have latitude or northing first.
+
+    A URN or a URL means the order of the CRS's own definition. A short label means x first.
 
     >>> [is_north_first(as_urn(f"EPSG:{code}")) for code in (4326, 31467, 25832, 3413, 2053)]
     [True, True, False, False, False]
@@ -53,7 +59,10 @@ def is_north_first(label: str) -> bool:
 
 
 def lies_within(box: Sequence[float], position: Sequence[float], crs: str) -> bool:
-    """`box` is west, south, east and north in degrees."""
+    """Whether an x, y position in `crs` lies within `BOX_MARGIN` degrees of the box.
+
+    `box` is west, south, east and north in degrees.
+    """
     lonlat = Interpretation(crs).to_lonlat(np.array(position, float).reshape(2, 1))[:, 0]
     low, high = np.reshape(box, (2, 2))
     return bool(((low - BOX_MARGIN <= lonlat) & (lonlat <= high + BOX_MARGIN)).all())

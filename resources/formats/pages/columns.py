@@ -1,6 +1,6 @@
 """Give each column the type that its service declares, or that its values have on every page.
 
-That is known only at the end, so the pages wait in a scratch file, as text.
+The types are known only at the end, so the pages wait in a scratch file, as text.
 
 A service writes its values in the notation of JSON or XML, so none of the local forms of
 `core/inference.py` may apply here: 1,234 must stay text.
@@ -31,7 +31,7 @@ def _number(text: pa.Array) -> pa.Array:
 
 
 def _date(text: pa.Array) -> pa.Array:
-    """XML allows a zone after a date, and GeoServer writes one."""
+    """Parse dates, ignoring any zone. XML allows a zone after a date, and GeoServer writes one."""
     return pc.replace_substring_regex(text, r"(Z|[+-]\d\d:\d\d)$", "").cast(pa.date32())
 
 
@@ -45,7 +45,7 @@ def _as(type_: pa.DataType) -> Parser:
 
 _INTEGER = _as(pa.int64())
 _MOMENTS = tuple(map(_as, temporal.TYPES["OFTDateTime"]))
-# For each kind of column, the first of these that fits every value is used.
+# For each kind of column, the first of these parsers that fits every value is used.
 PARSERS: dict[str, tuple[Parser, ...]] = {
     "text": (),
     "integer": (_INTEGER, _number),
@@ -69,13 +69,16 @@ _KINDS: dict[frozenset[type], str] = {
 
 
 class TextPage(NamedTuple):
+    """One page's rows, with every attribute as text and the geometry as WKB."""
+
     columns: Mapping[str, pa.Array]
     kinds: Mapping[str, str]
-    """As JSON's own types show, for the columns that have values."""
+    """For each column that has values, the key of `PARSERS` that JSON's own types suggest."""
     wkb: pa.Array
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Any]], wkb: pa.Array) -> "TextPage":
+        """Return a page from rows of parsed JSON. A key that a row lacks is null."""
         columns, kinds = {}, {}
         for name in dict.fromkeys(chain.from_iterable(rows)):
             values = [row.get(name) for row in rows]
@@ -104,15 +107,26 @@ def _spelt(value: object) -> str | None:
 
 
 class Typed(NamedTuple):
+    """The rows of all the pages, with one type for each column."""
+
     attributes: pa.Schema
     batches: Iterator[pa.RecordBatch]
     notes: list[str]
     text_columns: list[str]
+    """The columns that are text only because the caller asked for that."""
 
 
 def typed(
     pages: Iterable[TextPage], declared: Mapping[str, str], as_text: Collection[str], spool: Path
 ) -> Typed:
+    """Read all the pages, and return their rows with a type for each column that fits every page.
+
+    Args:
+        pages: The pages, which are read to the end before this returns.
+        declared: The columns that the service declares, each with a key of `PARSERS`.
+        as_text: The columns that stay text whatever their values are.
+        spool: A scratch file to write, which must last until the batches have been read.
+    """
     fitting: dict[str, Sequence[Parser] | None] = {n: PARSERS[k] for n, k in declared.items()}
     count = 0
     with pa.OSFile(str(spool), "wb") as sink:
@@ -125,10 +139,12 @@ def typed(
                 if parsers:
                     parsers = [parse for parse in parsers if _fits(parse, text)]
                 fitting[name] = parsers
+
             batch = pa.record_batch([*page.columns.values(), page.wkb], [*page.columns, GEOMETRY])
             with pa.ipc.new_stream(sink, batch.schema) as writer:
                 writer.write_batch(batch)
             count += 1
+
     chosen = {name: each[0] for name, each in fitting.items() if each and name not in as_text}
 
     def converted(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -33,6 +33,10 @@ _WEB_MERCATOR = (102100, 102113, 900913)
 
 
 def kinds_of(fields: Any, *, has_zone: bool = True) -> dict[str, str]:
+    """Return a key of `columns.PARSERS` for each of a layer's fields that replies will hold.
+
+    `has_zone` is False if the service says that its dates are in an unknown time zone.
+    """
     types = {f["name"]: str(f.get("type")).removeprefix("esriFieldType") for f in fields or ()}
     kinds = _KINDS if has_zone else _KINDS | {"Date": "local milliseconds"}
     return {
@@ -41,6 +45,7 @@ def kinds_of(fields: Any, *, has_zone: bool = True) -> dict[str, str]:
 
 
 def crs_of(reference: Any) -> str | None:
+    """Return the CRS of an Esri spatial reference, or None if it names none."""
     if not isinstance(reference, dict):
         return None
     if code := reference.get("latestWkid") or reference.get("wkid"):
@@ -50,6 +55,7 @@ def crs_of(reference: Any) -> str | None:
 
 
 def text_pages(pages: StoredPages) -> Iterator[TextPage]:
+    """Yield each page's new rows as text, with their geometry as WKB."""
     for reply, features, first_row in pages.json("features"):
         encode = partial(_wkb, _beyond_xy(reply))
         wkb = column_of([each.get("geometry") for each in features], encode, first_row)
@@ -71,6 +77,7 @@ def _wkb(beyond_xy: str, geometry: Any) -> bytes | None:
             return None
         more = [geometry.get("z"), geometry.get("m")] if len(geometry) > 2 else []
         return wkb_of(POINT, [x, geometry["y"], *more], "zm")
+
     beyond_xy = _beyond_xy(geometry) or beyond_xy or "z"
     if "points" in geometry:
         return wkb_of(MULTI + POINT, geometry["points"], beyond_xy)
@@ -86,7 +93,11 @@ def _wkb(beyond_xy: str, geometry: Any) -> bytes | None:
 
 
 def _polygons(outlines: list[Any]) -> list[list[Any]]:
-    """Shells run clockwise and holes the other way, in any order."""
+    """Group rings into polygons, each a shell and then its holes.
+
+    Shells run clockwise and holes the other way, and they come in any order. Unless there is just
+    one shell, a hole that lies in none becomes a polygon of its own.
+    """
     if len(outlines) < 2:
         return [outlines] if outlines else []
     points = [np.array([position[:2] for position in ring], float) for ring in outlines]
@@ -108,7 +119,10 @@ def _clockwise_area(ring: np.ndarray) -> float:
 
 
 def _owners(points: list[np.ndarray], shells: np.ndarray, holes: np.ndarray) -> dict[int, int]:
-    """The smallest shell that holds most of each hole. `shells` are largest first."""
+    """Return, for each hole, the smallest shell that holds most of its vertices.
+
+    `shells` must be in order of size, largest first.
+    """
     if not len(holes):
         return {}
     shells = np.array([n for n in shells if len(points[n]) >= 4], int)

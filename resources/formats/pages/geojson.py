@@ -13,11 +13,14 @@ from spatial_assets.resources.formats.pages.stored import StoredPages
 
 FORMAT = "geojson"
 FEATURE_ID = "\0id"
-"""Stands for the features' own ids, until it is known which name is free for them."""
+"""A stand-in name for the features' own ids, until it is known which name is free for them."""
 
 
 def crs_label(reply: dict[str, Any]) -> str | None:
-    """The `crs` of GeoJSON's first specification, which some servers give in place of a header."""
+    """Return the CRS that a reply's `crs` member names, or None.
+
+    That member is from GeoJSON's first specification. Some servers give it in place of a header.
+    """
     match reply.get("crs"):
         case {"properties": {"name": str(name)}}:
             # That specification has x first, whatever the CRS.
@@ -26,6 +29,7 @@ def crs_label(reply: dict[str, Any]) -> str | None:
 
 
 def text_pages(pages: StoredPages) -> Iterator[TextPage]:
+    """Yield each page's new rows as text, with the features' ids if the manifest has any."""
     for _, features, first_row in pages.json("features"):
         wkb = column_of([each.get("geometry") for each in features], geojson_wkb, first_row)
         page = TextPage.of([each.get("properties") or {} for each in features], wkb)

@@ -30,20 +30,26 @@ TYPES = {
     "MultiPolygon": MULTI + POLYGON,
 }
 _UNREADABLE = (TypeError, ValueError, LookupError, AttributeError, OverflowError, struct.error)
-"""What coordinates that are not as their type says lead to."""
+"""The errors that come of coordinates which do not match their geometry's type."""
 
 
 def wkb_of(kind: int, coordinates: Any, beyond_xy: str = "z") -> bytes | None:
-    """`beyond_xy` says what a third and a fourth number would be."""
+    """Return nested lists of coordinates as WKB of the type `kind`, or None if they are empty.
+
+    `beyond_xy` says what a third and a fourth number would be: "z", "m" or "zm". A position with
+    numbers beyond those is a `ValueError`.
+    """
     if not coordinates:
         return None
     if kind == POINT and len(coordinates) == 2:
         return encode(POINT, [struct.pack("<2d", *coordinates)])
+
     positions = _positions(kind, coordinates)
     if (widths := set(map(len, positions))) <= {2}:
         return _encoded(kind, coordinates, "", None)
     if min(widths) < 2:
         raise ValueError("a position has fewer than two numbers")
+
     # Esri writes null for an ordinate that is not set.
     filled = [
         n for n in range(2, max(widths)) if any(p[n : n + 1] not in ([], [None]) for p in positions)
@@ -80,6 +86,10 @@ def _numbers(positions: Any, ordinates: Sequence[int] | None) -> bytes:
 
 
 def geojson_wkb(geometry: Any, depth: int = 0) -> bytes | None:
+    """Return a parsed GeoJSON geometry as WKB, or None if it is null or has no coordinates.
+
+    `depth` is the number of collections that it lies in.
+    """
     if not geometry:
         return None
     if geometry["type"] != "GeometryCollection":
@@ -93,6 +103,10 @@ def geojson_wkb(geometry: Any, depth: int = 0) -> bytes | None:
 def column_of(
     geometries: Sequence[Any], to_wkb: Callable[[Any], bytes | None], first_row: int
 ) -> pa.Array:
+    """Return a page's geometries as a column of WKB, or refuse the first that cannot be read.
+
+    `first_row` is the position of the page's first row in the download, for the message.
+    """
     values: list[bytes | None] = []
     try:
         for geometry in geometries:

@@ -30,7 +30,7 @@ _POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.
 
 
 def parsed(body: bytes) -> Any:
-    """Nothing that it refers to is fetched or expanded."""
+    """Parse XML and return its root element. Nothing that it refers to is fetched or expanded."""
     parser = etree.XMLParser(
         resolve_entities=False,
         huge_tree=True,
@@ -43,27 +43,37 @@ def parsed(body: bytes) -> Any:
 
 
 def without_links(body: bytes) -> bytes:
-    """Those of its root repeat the request."""
+    """Return a page without its root's links to other pages and schemas.
+
+    Those links repeat the request.
+    """
     return _with_root(body, _LINKS)
 
 
 def _with_root(body: bytes, without: re.Pattern[bytes]) -> bytes:
+    """Return a page with the matches of `without` removed, up to the end of its root's tag."""
     root = _ROOT.search(body)
     assert root
     return without.sub(b"", body[: root.end()]) + body[root.end() :]
 
 
 def features_in(collection: Any) -> list[Any]:
+    """Return the feature elements of a parsed feature collection."""
     members = collection.iterchildren("{*}member", "{*}featureMember", "{*}featureMembers")
     return [feature for member in members for feature in member]
 
 
 def id_of(feature: Any) -> str:
+    """Return a feature's `gml:id` or `fid`, or "" if it has neither."""
     return str(feature.get(_IDS[0]) or feature.get(_IDS[1]) or feature.get("fid", ""))
 
 
 def contents_of(collection: Any, features: list[Any]) -> list[bytes]:
-    """Each one's properties. This takes out of the tree what servers make anew for each reply."""
+    """Return each feature's properties as XML, for comparing features between replies.
+
+    This changes the tree. It takes out the ids and bounding boxes, which servers make anew for each
+    reply, and overwrites the text around each feature.
+    """
     etree.strip_attributes(collection, "fid", *_IDS)
     etree.strip_elements(collection, *(f"{{{gml}}}boundedBy" for gml in _NAMESPACES))
     # Writing the tree once and cutting it up is far quicker than writing each feature.
@@ -74,26 +84,35 @@ def contents_of(collection: Any, features: list[Any]) -> list[bytes]:
 
 
 def properties_beyond(collection: Any, features: list[Any], known: list[str]) -> set[str]:
-    """The tags of the features' other properties. This takes the known ones out of the tree."""
-    # One that has its feature's own tag would take the feature with it.
+    """Return the tags of the features' properties that are not among the `known` ones.
+
+    This takes the known properties out of the tree.
+    """
+    # Stripping a property that has its feature's own tag would take the feature with it.
     etree.strip_elements(collection, *{*known} - {feature.tag for feature in features[:1]})
     return {child.tag for feature in features for child in feature}
 
 
 def first_position(body: bytes) -> list[float] | None:
+    """Return the first two numbers of a page's first position, as written, or None."""
     found = _POSITION.search(body)
     return [float(found[1]), float(found[2])] if found else None
 
 
 @contextmanager
 def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
-    """With every column as text, if the features are as plain as their schema says."""
+    """Open all the pages through GDAL as one layer, without the rows that they repeat.
+
+    If the features are as plain as their schema says, which `Manifest.geometry` shows, every column
+    is text. The axes stay in the service's order.
+    """
     from spatial_assets.resources import gdal
     from spatial_assets.resources.formats import gdal_reader, staging
     from spatial_assets.resources.formats.gdal.dataset import Dataset
 
     manifest, path = pages.manifest, scratch / f"{pages.folder.stem}.gml"
     _join(pages, path)
+
     # The download has settled the order of the axes.
     settings = {"SWAP_COORDINATES": "NO", "EXPOSE_GML_ID": "YES" if manifest.has_ids else "NO"}
     if manifest.geometry:
@@ -109,17 +128,20 @@ def read(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Fe
         options = ReadOptions(
             column if is_column else None, text_columns=AnyCase([*options.text_columns, *texts])
         )
+
     with gdal_reader.read(replace(dataset, options=settings), options) as features:
         yield replace(features, batches=_without_overlap(features.batches, manifest))
 
 
 def text_pages(features: Features) -> Iterator[TextPage]:
+    """Yield each batch of features whose columns are all text as a `TextPage`."""
     for batch in features.batches:
         *columns, wkb = batch.columns
         yield TextPage(dict(zip(features.attributes.names, columns, strict=True)), {}, wkb)
 
 
 def _join(pages: StoredPages, path: Path) -> None:
+    """Write all the pages to `path`, within one outer feature collection."""
     with path.open("wb") as file:
         for number, body in enumerate(pages.bodies()):
             prologue = _PROLOGUE.match(body)
@@ -128,13 +150,13 @@ def _join(pages: StoredPages, path: Path) -> None:
                 file.write(
                     (prologue[1] or b"") + b'<FeatureCollection xmlns="http://www.opengis.net/gml">'
                 )
-            # A page's own counts would show the whole as only a part.
+            # A page's own counts would make the joined file look like one page of a longer reply.
             file.write(_with_root(body, _COUNTS)[prologue.end() :])
         file.write(b"</FeatureCollection>")
 
 
 def _description(manifest: Manifest) -> bytes:
-    """A .gfs file, which spares GDAL a pass to find the columns."""
+    """Return the content of a .gfs file, which spares GDAL a pass to find the columns."""
 
     def element(tag: str, *children: Any, **texts: str) -> Any:
         made = etree.Element(tag)

@@ -23,22 +23,29 @@ _SHAPES = ("Geometry", "Point", "Line", "Curve", "Polygon", "Surface", "Multi")
 
 @dataclass(frozen=True)
 class Schema:
+    """The properties of a WFS feature type that can be read as columns."""
+
     kinds: dict[str, str] = field(default_factory=dict)
-    """Of the properties that hold one plain value."""
+    """The properties that hold one plain value, each with a key of `columns.PARSERS`."""
     geometries: list[str] = field(default_factory=list)
+    """The names of the properties that hold one geometry."""
 
     def describes(self, tags: Collection[str]) -> bool:
-        """Whether features with these properties are rows of its columns and one geometry."""
+        """Whether features with these property tags fit the schema's columns and one geometry."""
         names = {tag.rpartition("}")[2] for tag in tags}
         return len(self.geometries) == 1 and names <= {*self.kinds, *self.geometries, "boundedBy"}
 
 
 def read(root: Any, name: str) -> Schema:
-    """Whatever it does not understand is left out, and is then found in the features instead."""
+    """Return the schema of the feature type `name`, from the root of a parsed XML Schema.
+
+    Whatever is not understood is left out, and is then found in the features instead.
+    """
     schema = Schema()
     feature = next((e for e in root.iterfind("{*}element") if e.get("name") == name), None)
     if feature is None:
         return schema
+
     named = _local(feature.get("type"))
     types = [each for each in root.iterfind("{*}complexType") if each.get("name") == named]
     for element in (types[0] if types else feature).iterfind(

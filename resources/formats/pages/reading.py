@@ -19,6 +19,7 @@ from spatial_assets.resources.formats.pages.stored import StoredPages
 
 @contextmanager
 def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    """Open a download's folder as features, with x first, for the length of a `with` block."""
     try:
         pages = StoredPages(folder, Manifest.read(folder))
     except ValueError:
@@ -31,6 +32,7 @@ def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features
 
 @contextmanager
 def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator[Features]:
+    """Open the pages with the reader for their format, with the axes in the service's order."""
     manifest = pages.manifest
 
     def features_of(texts: Iterable[TextPage], kinds: Mapping[str, str]) -> Features:
@@ -73,6 +75,7 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
 def _as_table(
     pages: StoredPages, kinds: Mapping[str, str], options: ReadOptions, scratch: Path
 ) -> Features:
+    """Read Socrata rows as a CSV file, to find their positions in ordinary columns."""
     from spatial_assets.resources.formats.tables import reader as table
 
     soda_json.write_table(pages, path := scratch / f"{pages.folder.stem}.csv")
@@ -83,6 +86,7 @@ def _as_table(
 
 
 def _with_row_ids(attributes: pa.Schema, manifest: Manifest) -> pa.Schema:
+    """Return the schema with its id columns marked, and a free name for the features' own ids."""
     fields = []
     for field in attributes:
         if field.name in (manifest.row_id, geojson.FEATURE_ID):

@@ -30,7 +30,10 @@ _KINDS = {
 
 
 def kinds_of(columns: list[dict[str, Any]]) -> dict[str, str]:
-    """Without Socrata's own, which begin with a colon."""
+    """Return each column's kind: a key of `columns.PARSERS`, or `SHAPE` for a geometry.
+
+    Socrata's own columns, whose names begin with a colon, are left out.
+    """
     kinds = {
         str(c.get("fieldName")): _KINDS.get(c.get("dataTypeName", ""), "text") for c in columns
     }
@@ -38,6 +41,10 @@ def kinds_of(columns: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def geometry_column(pages: StoredPages, wanted: str | None) -> str | None:
+    """Return the name of the geometry column, or None if the dataset has none.
+
+    If it has several, `wanted` must name one.
+    """
     names = [name for name, kind in pages.manifest.kinds.items() if kind == SHAPE]
     if len(names) > 1 and wanted is None:
         raise DeliveryError(
@@ -51,7 +58,10 @@ def geometry_column(pages: StoredPages, wanted: str | None) -> str | None:
 
 
 def text_pages(pages: StoredPages, geometry: str | None) -> Iterator[TextPage]:
-    """Any other geometry stays, as JSON."""
+    """Yield each page's new rows as text, with the column `geometry` as WKB.
+
+    Any other geometry column stays an attribute, as JSON.
+    """
     for _, rows, first_row in pages.json(None):
         shapes = [row.pop(geometry, None) for row in rows]
         page = TextPage.of(rows, column_of(shapes, _wkb, first_row))
@@ -68,7 +78,7 @@ def _wkb(value: Any) -> bytes | None:
 
 
 def write_table(pages: StoredPages, path: Path) -> None:
-    """For a dataset whose positions are in ordinary columns, as a CSV file's are."""
+    """Write the rows as CSV, for a dataset whose positions are in ordinary columns."""
     names = [*pages.manifest.kinds]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)

@@ -12,14 +12,20 @@ from spatial_assets.resources.formats.pages.manifest import Manifest, page_file
 
 @dataclass(frozen=True)
 class StoredPages:
+    """A download's folder of pages, with its manifest."""
+
     folder: Path
     manifest: Manifest
 
     def bodies(self) -> Iterator[bytes]:
+        """Yield the bytes of each page in order, repeated rows included."""
         return (page_file(self.folder, n).read_bytes() for n in range(len(self.manifest.pages)))
 
     def json(self, key: str | None) -> Iterator[tuple[Any, list[Any], int]]:
-        """Each reply, the new rows under its `key`, and the position of the first of them."""
+        """Yield each parsed page, its new rows, and the first one's position in the download.
+
+        The rows are under `key`, or are the whole page if that is None.
+        """
         first_row = 0
         for body, entry in zip(self.bodies(), self.manifest.pages, strict=True):
             reply = from_json(body.removeprefix(b"\xef\xbb\xbf"))

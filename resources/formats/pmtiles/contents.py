@@ -17,7 +17,7 @@ _TILE_LAYERS, _LAYER_NAME, _LAYER_FEATURES, _FEATURE_ID = 3, 1, 2, 1
 
 
 def tiles_in(path: Path) -> Iterator[tuple[tuple[int, int, int], bytes]]:
-    """Those of a PMTiles file in its order, each with its zoom, column and row."""
+    """Yield each tile of a PMTiles file in the file's order, as ((zoom, column, row), bytes)."""
     with path.open("rb") as file:
 
         def read(offset: int, length: int) -> bytes:
@@ -28,7 +28,7 @@ def tiles_in(path: Path) -> Iterator[tuple[tuple[int, int, int], bytes]]:
 
 
 def feature_ids(tile: bytes) -> Iterator[tuple[str, list[int]]]:
-    """For each layer of a compressed tile."""
+    """Yield the name and the feature ids of each layer in a gzipped tile."""
     for layer in _values(gzip.decompress(tile), _TILE_LAYERS):
         (name,) = _values(layer, _LAYER_NAME)
         features = _values(layer, _LAYER_FEATURES)
@@ -36,6 +36,9 @@ def feature_ids(tile: bytes) -> Iterator[tuple[str, list[int]]]:
 
 
 def _values(message: bytes, number: int) -> list[Any]:
-    """Parsed as a message with no schema, all fields are unknown ones."""
+    """Return the values of the field `number` in a protobuf message.
+
+    The message is parsed with no schema, so all its fields are unknown ones.
+    """
     fields = UnknownFieldSet(Empty.FromString(message))
     return [field.data for field in fields if field.field_number == number]

@@ -4,20 +4,23 @@ import numpy as np
 
 from spatial_assets.geo.geometry.arrays import Floats, Points
 
-# Where the square ends, north and south.
+# The latitude at which the square ends, north and south.
 EDGE_DEGREES = 85.0511
 # A tile's coordinates are whole numbers, with this many to its side.
 TILE_UNITS = 4096
-# Compressed. It is the usual limit, and what browsers load with ease.
+# The most bytes in a compressed tile. It is the usual limit, and what browsers load with ease.
 TILE_BYTES = 500_000
 
 
 def unit(zoom: int) -> float:
+    """Return the length of one tile unit at this zoom, as a share of the square's side."""
     return 0.5**zoom / TILE_UNITS
 
 
 def to_square(points: Points) -> Floats:
-    """What lies beyond the edge goes to the edge.
+    """Return longitudes and latitudes as places in the square, measured from its south-west.
+
+    A latitude beyond the edge goes to the edge.
 
     >>> to_square(np.array([[0, 180], [0, 90]])).round(4).tolist()
     [[0.5, 1.0], [0.5, 1.0]]
@@ -28,5 +31,6 @@ def to_square(points: Points) -> Floats:
 
 
 def from_square(places: Floats) -> Points:
+    """Return places in the square as longitudes and latitudes."""
     east, north = (places - 0.5) * 2 * np.pi
     return np.degrees([east, np.arctan(np.sinh(north))])

@@ -1,4 +1,4 @@
-"""Make one PMTiles file of several, which hold other layers or other zooms."""
+"""Merge several PMTiles files, which hold different layers or different zooms, into one."""
 
 import gzip
 import heapq
@@ -20,7 +20,10 @@ _WORLD = {"lon": 180 * 10**7, "lat": int(EDGE_DEGREES * 10**7)}
 
 
 def merge(parts: Sequence[Path], path: Path, layers: Sequence[str], zooms: range) -> None:
-    """A layer that is in none of the parts is still declared."""
+    """Write the tiles of all the parts to one PMTiles file at `path`.
+
+    Each of `layers` is declared in the metadata, even if it is in none of the parts.
+    """
     headers, fields = [], {name: dict[str, str]() for name in layers}
     for part in parts:
         with part.open("rb") as file:
@@ -28,8 +31,10 @@ def merge(parts: Sequence[Path], path: Path, layers: Sequence[str], zooms: range
             headers.append(reader.header())
             for layer in reader.metadata()["vector_layers"]:
                 fields[layer["id"]] |= layer["fields"]
+
     reach = {"minzoom": zooms[0], "maxzoom": zooms[-1]}
     described = [{"id": name, "fields": fields[name], **reach} for name in layers]
+
     with write(path) as writer:
         for number, tile in _merged(parts, zooms[0]):
             writer.write_tile(number, tile)
@@ -37,7 +42,10 @@ def merge(parts: Sequence[Path], path: Path, layers: Sequence[str], zooms: range
 
 
 def _merged(parts: Sequence[Path], min_zoom: int) -> Iterator[tuple[int, bytes]]:
-    """A tile is a list of layers, so those of one place are simply put end to end."""
+    """Yield the id and the bytes of each merged tile, in order of id.
+
+    A tile is a list of layers, so the parts' tiles for one place are simply put end to end.
+    """
     numbered = (((zxy_to_tileid(*place), tile) for place, tile in tiles_in(p)) for p in parts)
     places = groupby(heapq.merge(*numbered, key=itemgetter(0)), itemgetter(0))
     tiles = ((number, _joined([tile for _, tile in group])) for number, group in places)

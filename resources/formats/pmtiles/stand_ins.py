@@ -8,11 +8,16 @@ from spatial_assets.resources.formats.pmtiles import mercator
 
 
 def stand_ins(shapes: Shapes, zoom: int) -> Shapes:
-    """Of the same dimension, widened by a tile unit and brought within the map's edge."""
+    """Return a shape for each feature that tiles of this zoom will not lose.
+
+    Each has its feature's dimension and is brought within the map's edge. Lines and polygons are
+    widened by a tile unit.
+    """
     unit = mercator.unit(zoom)
     places = np.clip(mercator.to_square(shapes.points()), 2 * unit, 1 - 2 * unit)
     runs = np.split(places.T, shapes.first[1:])
     step = np.array([unit, 0])
+
     geometries = np.full(len(shapes), None)
     for own in np.split(np.arange(len(runs)), shapes.leading[1:]):
         role = shapes.role[own].max()
@@ -22,9 +27,10 @@ def stand_ins(shapes: Shapes, zoom: int) -> Shapes:
             shape = shapely.MultiLineString(
                 [[runs[run][0] - step, *runs[run], runs[run][-1] + step] for run in own]
             )
-        else:  # it has no inside to speak of, so its outline serves
+        else:  # the polygon has no inside to speak of, so its outline serves
             outline = shapely.MultiLineString([[runs[run][0], *runs[run]] for run in own])
             shape = shapely.buffer(outline, unit, quad_segs=2)
         geometries[shapes.owner[own[0]]] = shape
+
     result = Shapes.of(geometries)
     return result.moved(mercator.from_square(result.points()))

@@ -37,12 +37,14 @@ _SHUFFLED_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class TileInput:
+    """The rows that make one layer of the tiles."""
+
     file: Path
-    """GeoParquet."""
+    """The rows, as GeoParquet in WGS 84."""
     located: Mask
-    """Which of its rows have a geometry."""
+    """Which rows have a geometry."""
     undrawable: Mask
-    """Those that are known to need a stand-in."""
+    """Which rows are known to need a stand-in."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,18 @@ class Tiling:
     """What became of each input's rows at the deepest zoom."""
 
     stood_in: Mapping[str, Mask]
+    """By input, which rows were replaced by a stand-in."""
     lost: Mapping[str, Mask]
+    """By input, which rows have a geometry but are in no tile."""
     largest_bytes: int
+    """The compressed size of the largest tile."""
 
 
 def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Tiling:
-    """One tile layer for each input. A feature's id is its row number, from 1."""
+    """Write a PMTiles file with one tile layer for each input, and report on its deepest zoom.
+
+    A feature's id is its row number, from 1.
+    """
     stood_in = {name: layer.undrawable.copy() for name, layer in inputs.items()}
     filled = {name: layer for name, layer in inputs.items() if layer.located.any()}
     total, cuts = sum(layer.file.stat().st_size for layer in filled.values()), []
@@ -67,12 +75,14 @@ def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Ti
                 stood_in[name] |= lacking
                 staged = _Staged.of(name, layer, stood_in[name], zooms[-1], Path(folder))
                 deepest = staged.whole(zooms[-1])
+
             cuts.append(deepest)
             if zooms[:-1]:
                 # The layers share a tile by their sizes, and a small one is not squeezed out.
                 share = max(layer.file.stat().st_size / total, 0.5 / len(filled))
                 cuts.append(staged.thinned(zooms[:-1], int(share * _RAW_TILE_BYTES)))
         merge(cuts, path, [*inputs], zooms)
+
     largest = max((len(tile) for (z, _, _), tile in tiles_in(path) if z == zooms[-1]), default=0)
     return Tiling(stood_in, _lacking(inputs, path, zooms[-1]), largest)
 
@@ -87,6 +97,7 @@ class _Staged:
 
     @classmethod
     def of(cls, name: str, layer: TileInput, replaced: Mask, zoom: int, folder: Path) -> "_Staged":
+        """Stage an input in `folder`, with row numbers, and stand-ins for the `replaced` rows."""
         with geoparquet.read(layer.file) as features:
             id_column = free_name("row_number", features.attributes.names)
             fields = [(f.name, _for_tiles(pa.nulls(0, f.type)).type) for f in features.attributes]
@@ -96,12 +107,14 @@ class _Staged:
         return cls(name, file, id_column)
 
     def whole(self, zoom: int) -> Path:
+        """Cut the tiles of one zoom with no limit on their size, and return their file."""
         return self._cut(range(zoom, zoom + 1), None)[0]
 
     def thinned(self, zooms: range, most_bytes: int) -> Path:
-        """Rows are drawn in their order, unless a tile is full.
+        """Cut the tiles of these zooms with a limit of `most_bytes`, and return their file.
 
-        Of features alike, a full tile keeps the first, and those are often all in one corner.
+        Rows are drawn in their order, unless a tile is full. Then they are shuffled and cut again,
+        since a full tile keeps the first of features alike, and those are often all in one corner.
         """
         tiles, is_any_full = self._cut(zooms, most_bytes)
         if not is_any_full:
@@ -112,6 +125,7 @@ class _Staged:
         return replace(self, file=file)._cut(zooms, most_bytes)[0]
 
     def _cut(self, zooms: range, most_bytes: int | None) -> tuple[Path, bool]:
+        """Run the tiler, and return the file of tiles and whether any tile was full."""
         folder = Path(mkdtemp(dir=self.file.parent))
         levels, tiles = folder / "levels.parquet", folder / "tiles.pmtiles"
         try:
@@ -132,6 +146,7 @@ class _Staged:
                 profile="bounded",
                 spill_dir=folder,
             )
+
             report = tylertoo.export_pmtiles(
                 str(levels),
                 str(tiles),
@@ -144,6 +159,7 @@ class _Staged:
             )
         except (ValueError, RuntimeError, MemoryError) as error:
             raise ServiceError(f"The tiles of {self.name} could not be cut: {error}") from None
+
         levels.unlink()
         return tiles, report["oversized_tiles"] > 0
 
@@ -165,9 +181,10 @@ def _rows(
 
 
 def _shuffled_rows(file: Path) -> Iterator[list[pa.Array]]:
+    """Yield a file's rows in a random order that is always the same, a share in each pass."""
     passes, order = file.stat().st_size // _SHUFFLED_BYTES + 1, np.random.default_rng(0)
     for number in range(passes):
-        lots = np.random.default_rng(1)  # each pass draws the same
+        lots = np.random.default_rng(1)  # each pass draws the same lots
         with geoparquet.read(file) as features:
             drawn = [
                 b.filter(lots.integers(passes, size=len(b)) == number) for b in features.batches
@@ -178,7 +195,7 @@ def _shuffled_rows(file: Path) -> Iterator[list[pa.Array]]:
 
 
 def _for_tiles(values: pa.Array) -> pa.Array:
-    """A tile holds numbers, yes or no, and text."""
+    """Return the values in a type that a tile holds: numbers, booleans or text."""
     values = plain(values, _ignore)
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
     is_held = any(test(values.type) for test in tests) and values.type != pa.uint64()
@@ -186,11 +203,11 @@ def _for_tiles(values: pa.Array) -> pa.Array:
 
 
 def _ignore(_note: str) -> None:
-    """The manual says how tiles spell such values."""
+    """Discard a note, since the manual says how tiles spell such values."""
 
 
 def _lacking(inputs: Mapping[str, TileInput], tiles: Path, zoom: int) -> dict[str, Mask]:
-    """The rows with a geometry that are in no tile of this zoom."""
+    """Return, by input, which rows have a geometry but are in no tile of this zoom."""
     lacking = {name: layer.located.copy() for name, layer in inputs.items()}
     for tile in (tile for (z, _, _), tile in tiles_in(tiles) if z == zoom):
         for name, ids in feature_ids(tile):

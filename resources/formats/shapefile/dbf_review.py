@@ -31,7 +31,7 @@ _BLANK = r"(?i)^(\**|[-.,]|null|n/?a)$"
 _WHOLE = r"^[-+]?\d+([.,]0*)?$"
 _NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?|1\.#(inf|ind|qnan)0*)$"
 _PERHAPS_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-# Without a number, these mean the code page of the writer's machine.
+# In a .cpg with no number, these words mean the code page of the writer's machine.
 _UNSAID = ("", "ANSI", "OEM", "SYSTEM")
 _CODE_PAGES = {"65001": "utf-8", "20866": "koi8-r", "20127": "ascii", "54936": "gb18030"}
 # Windows writes its own supersets under these names.
@@ -41,7 +41,10 @@ Parser = Callable[[pa.Array], pa.Array]
 
 
 def encoding_in(cpg: str) -> str | None:
-    """None if it leaves the matter to the table's header.
+    """Return Python's name for the encoding in a .cpg file's text.
+
+    The result is None if the text leaves the matter to the table's header, and UTF-8 if it names an
+    encoding that is not known.
 
     >>> [encoding_in(cpg) for cpg in ("ANSI 1252", "88591", "65001", "UTF8", "System")]
     ['cp1252', 'iso8859-1', 'utf-8', 'utf-8', None]
@@ -73,13 +76,20 @@ class _Field:
 
 @dataclass
 class Review:
+    """What the reader must know of a .dbf once it has been looked through and mended."""
+
     parsers: dict[int, Parser] = field(default_factory=dict)
-    """By position, for the columns that GDAL is now to read as text."""
+    """By position, a parser for each column of numbers that GDAL is to read as text."""
     notes: list[str] = field(default_factory=list)
 
 
 def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Review:
-    """If the table must change, its link in the scratch folder is replaced by a copy."""
+    """Look through a staged .dbf, and mend or refuse what GDAL would misread.
+
+    A column with odd numbers or dates is marked as text, and a character that was cut at the end of
+    a field is dropped. If the table must change, its link in the scratch folder is replaced by a
+    copy. `is_declared` is False if `encoding` is only assumed.
+    """
     table, result = _Table(staged, where, encoding), Review()
     odd: set[_Field] = set()
     cuts: dict[_Field, list[tuple[int, int]]] = {}
@@ -93,6 +103,7 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
                 is_proved |= has_whole_character
             elif column.type in "NFD" and column not in odd and not _is_plain(column, cells):
                 odd.add(column)
+
     patches = table.cut_names if is_proved else {}
     for column in sorted(odd, key=lambda column: column.number):
         patches[_DESCRIPTOR * (column.number + 1) + _TYPE_AT] = b"C"
@@ -100,8 +111,9 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
             result.notes.append(f'Column "{column.name}" is text, as not all its dates are real.')
         else:
             result.parsers[column.number] = _number_parser(table, column)
+
     for column, found in cuts.items():
-        if found and not is_proved:  # it may as well be an accent in another encoding
+        if found and not is_proved:  # the cut may as well be an accent in another encoding
             raise undecodable(f'Column "{column.name}" of {where}', encoding)
         for row, size in found:
             end = table.start + row * table.length + column.start + column.width
@@ -111,17 +123,21 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
                 f'Column "{column.name}" was cut inside a character at its full width, in '
                 f"{len(found):,} of its rows from row {found[0][0] + 1:,}. Those ends were dropped."
             )
+
     if patches:
         _patch(staged, patches)
     return result
 
 
 class _Table:
+    """The header of a .dbf file, and its records as bytes."""
+
     def __init__(self, path: Path, where: str, encoding: str) -> None:
         self.path, self.where, self.encoding = path, where, encoding
         self.fields: list[_Field] = []
         self.cut_names: dict[int, bytes] = {}
-        """Patches for the names that end in part of a character."""
+        """By offset in the file, patches for the field names that end in part of a character."""
+
         with path.open("rb") as file:
             self.count, self.start, self.length = struct.unpack("<4xIHH20x", file.read(_DESCRIPTOR))
             start = 1  # after the mark of a deleted record
@@ -138,7 +154,7 @@ class _Table:
                 start += width
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The numbers and the bytes of the records that are not deleted."""
+        """Yield the positions and the bytes of the records that are not deleted, in blocks."""
         step = _BLOCK // max(self.length, 1)
         with self.path.open("rb") as file:
             file.seek(self.start)
@@ -150,7 +166,7 @@ class _Table:
 
 
 def _values(cells: np.ndarray) -> list[bytes]:
-    """As GDAL sees them, which is up to the first zero byte."""
+    """Return the cells as GDAL sees them, which is up to the first zero byte."""
     whole = np.ascontiguousarray(cells).view(f"S{cells.shape[1]}").ravel().tolist()
     return [value.partition(b"\0")[0] for value in whole]
 
@@ -158,13 +174,16 @@ def _values(cells: np.ndarray) -> list[bytes]:
 def _cuts(
     table: _Table, column: _Field, rows: np.ndarray, cells: np.ndarray
 ) -> tuple[list[tuple[int, int]], bool]:
-    """Rows that end in part of a character, with its size. Refuses text that does not decode.
+    """Find the cells that end in part of a character, and refuse text that does not decode.
 
-    GDAL would drop such bytes, and says so only once in the life of a process.
+    This returns each such row with the part's size in bytes, and whether a whole character beyond
+    ASCII bears out the encoding. GDAL would drop such bytes, and says so only once in the life of a
+    process.
     """
     with suppress(UnicodeError):
         np.pad(cells, ((0, 0), (0, 1))).tobytes().decode(table.encoding)
         return [], True
+
     cuts, has_whole_character = [], False
     for row, value in zip(rows.tolist(), _values(cells), strict=True):
         if value.isascii():
@@ -181,6 +200,7 @@ def _cuts(
 
 
 def _is_plain(column: _Field, cells: np.ndarray) -> bool:
+    """Whether these cells of numbers or dates hold only what GDAL reads exactly."""
     if not cells.size:
         return True
     packed = cells.tobytes()
@@ -189,6 +209,7 @@ def _is_plain(column: _Field, cells: np.ndarray) -> bool:
             pa.binary(cells.shape[1]), len(cells), [None, pa.py_buffer(packed)]
         ).unique()
         return all(map(_is_date, distinct.to_pylist()))
+
     others = packed.translate(None, _IN_DECIMALS if column.decimals else _IN_INTEGERS)
     if others and len(others) != column.width * _is_null(cells).sum():
         return False
@@ -219,7 +240,11 @@ def _is_date(value: bytes) -> bool:
 
 
 def _number_parser(table: _Table, column: _Field) -> Parser:
-    """The field's own type if it holds every value, and otherwise a wider one."""
+    """Return a parser for a column of numbers, or refuse a value that is not plainly a number.
+
+    The parser gives the field's own type if that holds every value, and otherwise a wider one:
+    floats, or text for whole numbers past 64 bits.
+    """
     is_whole, is_long, doubtful, has_decimal_comma = not column.decimals, False, None, False
 
     def refusal(row: int, value: str, why: str) -> DeliveryError:
@@ -235,12 +260,14 @@ def _number_parser(table: _Table, column: _Field) -> Parser:
             value = text[bad].as_py()
             why = "a number that overflowed its field" if "*" in value else "which is not a number"
             raise refusal(rows[bad], value, why)
+
         is_whole &= pc.all(pc.match_substring_regex(text, _WHOLE)).as_py() is not False
         if is_whole:
             try:
                 _numbers(text, pa.int64())
             except pa.ArrowInvalid:
                 is_long = True
+
         grouped = pc.match_substring_regex(text, _PERHAPS_THOUSANDS)
         if doubtful is None and (first := pc.index(grouped, True).as_py()) >= 0:
             doubtful = refusal(
@@ -248,6 +275,7 @@ def _number_parser(table: _Table, column: _Field) -> Parser:
             )
         commas = pc.and_not(pc.match_substring(text, ","), grouped)
         has_decimal_comma |= bool(pc.any(commas).as_py())
+
     if doubtful and not has_decimal_comma and column.decimals != 3:
         raise doubtful
     if is_whole and is_long:
@@ -269,6 +297,7 @@ def _numbers(text: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def _patch(staged: Path, patches: dict[int, bytes]) -> None:
+    """Replace the staged link with a copy of the file, and write each patch at its offset."""
     original = staged.resolve()
     staged.unlink()
     shutil.copyfile(original, staged)

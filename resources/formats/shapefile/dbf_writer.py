@@ -35,9 +35,10 @@ _NULLS = {"C": "", "N": "", "D": "00000000", "L": "?"}
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """A name that does not fit gets a tag made from all of it.
+    """Return a distinct name of at most 10 bytes for each column.
 
-    Numbering would hand one column's name to another when columns come and go.
+    A name that does not fit is cut, and gets a tag made from all of it. Numbering would hand one
+    column's name to another when columns come and go.
 
     >>> short_names(["name", "population_2020", "population_2021"])
     ['name', 'popula_wk7', 'popula_x1d']
@@ -72,7 +73,10 @@ class _Field:
 
 
 class Table:
-    """Every batch is to be measured first, since the header gives each field's width."""
+    """A .dbf file to be written, in two passes over the rows.
+
+    Call `measure` for every batch before `blocks`, since the header gives each field's width.
+    """
 
     def __init__(self, attributes: pa.Schema, notes: Notes) -> None:
         if len(attributes) > MOST_COLUMNS:
@@ -86,6 +90,10 @@ class Table:
         self.rows = 0
 
     def measure(self, batch: pa.RecordBatch) -> None:
+        """Count a batch's rows, widen the fields to hold it, and note what will be lost.
+
+        Text of more than `MOST_TEXT_BYTES` is a `ConfigError`.
+        """
         for field in self._fields:
             note = self._notes.about(field.column)
             texts = _texts(batch[field.column], note)
@@ -97,10 +105,12 @@ class Table:
                     f'"{field.column}" has {size:,} in row {row:,}. '
                     "Leave it out with `columns:`, or export gpkg instead."
                 )
+
             field.width = int(sizes.max(initial=field.width))
             if field.type == "N" and not field.decimals and field.width > MOST_INTEGER_WIDTH:
                 note(f"Integers are text, since some take over {MOST_INTEGER_WIDTH} characters")
                 field.type = "C"
+
             if has_any(pc.equal(texts, "")):
                 note("Empty text is null")
             if has_any(pc.or_(pc.starts_with(texts, " "), pc.ends_with(texts, " "))):
@@ -109,6 +119,7 @@ class Table:
 
     @property
     def size(self) -> int:
+        """The file's size in bytes, for the rows that have been measured so far."""
         return self._header_bytes + self.rows * self._record_bytes + 1
 
     @property
@@ -120,12 +131,13 @@ class Table:
         return 1 + sum(field.width for field in self._fields)
 
     def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-        """The file's bytes."""
+        """Yield the file's bytes. `batches` must hold the rows that were measured."""
         sizes = self.rows, self._header_bytes, self._record_bytes
         yield _HEADER.pack(_DBASE_III, *_FIXED_DATE, *sizes)
         for name, field in zip(self.names, self._fields, strict=True):
             yield _DESCRIPTOR.pack(name.encode(), field.type.encode(), field.width, field.decimals)
         yield b"\r"
+
         step = BATCH_BYTES // self._record_bytes  # padding can make a batch far larger
         for batch in batches:
             for start in range(0, len(batch), step):
@@ -141,7 +153,10 @@ class Table:
 
 
 def _field(column: pa.Field, note: Note) -> _Field:
-    """With GDAL's usual widths for numbers, so that they seldom change between versions."""
+    """Return the .dbf field for a column, before its values are measured.
+
+    Numbers get GDAL's usual widths, so that the widths seldom change between versions.
+    """
     type_ = plain(pa.nulls(0, column.type), note).type
     if pa.types.is_boolean(type_):
         return _Field(column.name, "L", 1)

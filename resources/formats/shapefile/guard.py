@@ -22,10 +22,14 @@ _ANSI_LANGUAGE_DRIVER = 0x57
 
 
 class ShapefileGuard(Guard):
-    """`dbf_review.py` looks through the table, and `rings.py` through the polygons."""
+    """The guard for Shapefiles.
+
+    `dbf_review.py` looks through the table, and `rings.py` through the polygons.
+    """
 
     @classmethod
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
+        """Refuse files that are missing, cut off or at odds; find the encoding; mend the .dbf."""
         found = {suffix(file): file for file in files}
         count = shapefile_count(found)
         if ".prj" in found:
@@ -46,6 +50,7 @@ class ShapefileGuard(Guard):
         )
 
     def mend_geometry(self, wkb: pa.Array) -> pa.Array:
+        """Return the geometry with shells and holes put right where their winding misled GDAL."""
         return rings.nested(wkb)
 
 
@@ -59,6 +64,10 @@ def _require_whole_prj(prj: Path) -> None:
 
 
 def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
+    """Return the encoding that the .cpg, or else the .dbf's header, declares, if either does.
+
+    This also removes the staged link to the .cpg.
+    """
     if ".cpg" in found:
         dataset.path.with_suffix(".cpg").unlink()  # GDAL knows few of its spellings
         if encoding := dbf_review.encoding_in(found[".cpg"].read_text("utf-8", errors="replace")):
@@ -73,23 +82,30 @@ def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
 
 
 def shapefile_count(parts: Mapping[str, Path]) -> int:
-    """How many features a Shapefile holds, if its parts are whole and agree."""
+    """Return how many features a Shapefile holds, not counting deleted records.
+
+    `parts` has its files by suffix. If one is missing or cut off, or if they disagree, this raises
+    a `DeliveryError`.
+    """
     shp = parts[".shp"]
     for ending in (".shx", ".dbf"):
         if ending not in parts:
             raise DeliveryError(f"{shp.name} came without its {ending} file.", Defect.MISSING_FILE)
+
     shx, dbf = parts[".shx"], parts[".dbf"]
     for path in (shp, shx):
         magic, words = struct.unpack_from(">I20xI", header_of(path, _SHAPEFILE_HEADER))
         if magic != 9994:
             raise DeliveryError(f"{path.name} is not part of a Shapefile.")
         require_size(path, 2 * words)
+
     shapes = max(2 * words - _SHAPEFILE_HEADER, 0) // 8
     index = np.fromfile(shx, ">u4", 2 * shapes, offset=_SHAPEFILE_HEADER).reshape(-1, 2)
     if 2 * int(index.sum(axis=1).max(initial=0)) + 8 > shp.stat().st_size:
         raise DeliveryError(
             f"{shx.name} lists shapes beyond the end of {shp.name}.", Defect.CUT_OFF
         )
+
     records, start, length = struct.unpack_from("<4xIHH", header_of(dbf, 32))
     require_size(dbf, start + records * length)
     if records != shapes:
@@ -102,6 +118,7 @@ def shapefile_count(parts: Mapping[str, Path]) -> int:
 
 
 def _has_further_shape(shp: Path, index: np.ndarray) -> bool:
+    """Whether the .shp has another record after the last one that its index lists."""
     with shp.open("rb") as file:
         file.seek(2 * int(index.sum(axis=1).max(initial=_SHAPEFILE_HEADER // 2 - 4)) + 8)
         return file.read(4) == struct.pack(">I", len(index) + 1)

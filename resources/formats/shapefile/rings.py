@@ -14,14 +14,19 @@ _HEADER = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
 
 
 def nested(wkb: pa.Array) -> pa.Array:
-    """A feature changes only if it is invalid as wound, and as nested is valid or gains holes."""
+    """Return the WKB with shells and holes assigned by how the rings nest, where that is better.
+
+    A feature changes only if it is invalid as wound, and as nested is valid or gains holes.
+    """
     rows = _with_several_rings(wkb)
     if not len(rows):
         return wkb
+
     shapes = shapely.from_wkb(wkb.take(rows).to_numpy(zero_copy_only=False), on_invalid="fix")
-    # The commonest by far: a polygon with one hole is right if the hole is the smaller.
+    # The commonest case by far: a polygon with one hole is right if the hole is the smaller.
     plain = (shapely.get_num_interior_rings(shapes) == 1) & (shapely.area(shapes) > 0)
     rows, shapes, mended = rows[~plain], shapes[~plain], {}
+
     for suspect in _suspects(shapes):
         shape = shapes[suspect]
         if shape.is_valid:
@@ -29,6 +34,7 @@ def nested(wkb: pa.Array) -> pa.Array:
         renested = _renested(shape)
         if renested.is_valid or _holes(renested) > _holes(shape):
             mended[rows[suspect]] = shapely.to_wkb(renested, flavor="iso", byte_order=1)
+
     if not mended:
         return wkb
     return pa.array([mended.get(row, old) for row, old in enumerate(wkb.to_pylist())], wkb.type)
@@ -39,6 +45,7 @@ def _holes(shape: shapely.Geometry) -> int:
 
 
 def _with_several_rings(wkb: pa.Array) -> np.ndarray:
+    """Return the rows that are multi-polygons, or polygons with a hole."""
     heads = pc.binary_slice(wkb, 0, _HEADER.itemsize).fill_null(bytes(_HEADER.itemsize))
     headers = np.frombuffer(heads.buffers()[2] or b"", _HEADER, len(wkb))
     kinds = headers["type"] % 1000
@@ -46,7 +53,11 @@ def _with_several_rings(wkb: pa.Array) -> np.ndarray:
 
 
 def _suspects(shapes: np.ndarray) -> np.ndarray:
-    """A hole should start within an odd number of its shape's other rings, and a shell even."""
+    """Return the positions of the shapes in which a ring's role disagrees with its nesting.
+
+    A hole should start within an odd number of its shape's other rings, and a shell within an even
+    number.
+    """
     parts, shape_of = shapely.get_parts(shapes, return_index=True)
     rings, part_of = shapely.get_rings(parts, return_index=True)
     owners, is_hole = shape_of[part_of], np.diff(part_of, prepend=-1) == 0
@@ -59,7 +70,7 @@ def _suspects(shapes: np.ndarray) -> np.ndarray:
 
 
 def _boxed_pairs(rings: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of one owner's rings, where the first one's box holds the second's."""
+    """Return the pairs of one owner's rings in which the first one's box holds the second's."""
     boxes = np.nan_to_num(shapely.bounds(rings), posinf=0, neginf=0)
     west, south, east, north = boxes.T
     # Each owner gets a strip of its own, or overlapping features would make the pairs quadratic.
@@ -72,6 +83,7 @@ def _boxed_pairs(rings: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _renested(shape: shapely.Geometry) -> shapely.Geometry:
+    """Return the shape rebuilt by how its rings nest, or unchanged if that cannot be told."""
     rings = shapely.get_rings(shapely.get_parts(shape))
     outer, inner = _boxed_pairs(rings, np.zeros(len(rings), int))
     try:
@@ -81,6 +93,7 @@ def _renested(shape: shapely.Geometry) -> shapely.Geometry:
         within = shapely.covers(areas[outer], areas[inner])
     except shapely.errors.GEOSException:
         return shape
+
     outer, inner = outer[within], inner[within]
     depths = np.bincount(inner, minlength=len(rings))
     shells = np.flatnonzero(depths % 2 == 0).tolist()
@@ -88,7 +101,8 @@ def _renested(shape: shapely.Geometry) -> shapely.Geometry:
     for shell, hole in zip(outer, inner, strict=True):
         if shell in holes and depths[hole] == depths[shell] + 1:
             holes[shell].append(rings[hole])
-    if len(holes) + sum(map(len, holes.values())) != len(rings):  # some repeat, or cross
+    if len(holes) + sum(map(len, holes.values())) != len(rings):  # some rings repeat, or cross
         return shape
+
     polygons = [shapely.polygons(rings[shell], own or None) for shell, own in holes.items()]
     return polygons[0] if len(polygons) == 1 else shapely.multipolygons(polygons)

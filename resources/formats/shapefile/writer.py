@@ -36,13 +36,20 @@ _SHP_HEADER_BYTES = 100
 
 
 def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
+    """Write an extract to a zipped Shapefile, and return what had to be adjusted.
+
+    If any columns are renamed, the zip also has a list of them. A layer or a CRS that a Shapefile
+    cannot hold is a `ConfigError`.
+    """
     notes = Notes()
     prj = _prj(extract.crs, notes.add)
+
     with extract.read() as features:
         features = with_a_column(features, notes.add)
         table = Table(features.attributes, notes)
         types = _survey(features.batches, table, notes.add)
     adjustments = notes.adjustments(features.attributes.names, table.names)
+
     with (
         write_failures(path),
         TemporaryDirectory(dir=path.parent) as folder,
@@ -60,6 +67,7 @@ def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
         }
         if adjustments.renamed:
             members["fields.txt"] = _legend(adjustments.renamed)
+
         for suffix, blocks in members.items():
             entry = zipfile.ZipInfo(f"{layer}.{suffix}")  # dated 1980, so the bytes never vary
             entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
@@ -69,7 +77,10 @@ def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
 
 
 def _prj(crs: str, note: Note) -> str:
-    """Esri's WKT has no place for a datum shift, and spells some projections as others."""
+    """Return the text of the .prj file, or refuse a CRS that it cannot state.
+
+    Esri's WKT has no place for a datum shift, and spells some projections as others.
+    """
     parsed = CRS.from_user_input(crs)
     stated = parsed if parsed.is_compound else horizontal(crs)
     if len(stated.axis_info) < len(parsed.axis_info):
@@ -87,7 +98,10 @@ def _prj(crs: str, note: Note) -> str:
 
 
 def _survey(batches: Iterator[pa.RecordBatch], table: Table, note: Note) -> list[str]:
-    """Refuses what will not fit, before anything is written. Gives the geometry types."""
+    """Measure the table and return the geometry types, in a pass before anything is written.
+
+    A layer that will not fit in a Shapefile is refused.
+    """
     first_rows: dict[str, int] = {}
     size = _SHP_HEADER_BYTES
     for batch in batches:
@@ -98,12 +112,14 @@ def _survey(batches: Iterator[pa.RecordBatch], table: Table, note: Note) -> list
         _refuse_mixture(first_rows)
         _note_changes(shapes, note)
         table.measure(batch)
+
         size += _shp_bytes(shapes)
         if max(size, table.size) > MOST_PART_BYTES:
             raise ConfigError(
                 f"A Shapefile's {'.shp' if size > table.size else '.dbf'} holds 2 GB, which the "
                 f"layer passes within its first {table.rows:,} rows. Export gpkg instead."
             )
+
     if {"Point", "MultiPoint"} <= {name.partition(" ")[0] for name in first_rows}:
         note("Single geometries are MultiPoints of one part")
     return list(first_rows)
@@ -135,7 +151,10 @@ def _note_changes(shapes: Shapes, note: Note) -> None:
 
 
 def _shp_bytes(shapes: Shapes) -> int:
-    """By Esri's record layouts. Points that become multipoints are checked once written."""
+    """Return how many bytes the shapes take in a .shp, by Esri's record layouts.
+
+    Points that become multipoints take more, so the file's size is checked again once written.
+    """
     is_path = shapes.role != POINT
     kinds, width = shapes.types[shapes.owner[shapes.leading]] % 1000, shapes.width[shapes.leading]
     # A box of two vertices and a count of vertices, then for lines and areas a count of parts.
@@ -147,7 +166,7 @@ def _write_geometry(extract: Extract, shp: Path, types: list[str]) -> None:
     schema = pa.schema([GEOMETRY_FIELD])
 
     def storable(wkb: pa.Array) -> pa.RecordBatch:
-        wkb = pc.if_else(parts.filled(Shapes.scan(wkb)), wkb, None)  # an empty one has any type
+        wkb = pc.if_else(parts.filled(Shapes.scan(wkb)), wkb, None)  # empty ones may be of any type
         is_multipoint = common_type(types) == "MultiPoint"
         return pa.record_batch([as_multi(wkb) if is_multipoint else wkb], schema=schema)
 
@@ -164,6 +183,9 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 
 def _legend(renamed: dict[str, str]) -> Iterator[bytes]:
-    """In quotes, which show a name's spaces and keep it on one line."""
+    """Yield a line for each renamed column, with its short name and its full name.
+
+    The full name is in quotes, which show its spaces and keep it on one line.
+    """
     for name, short in renamed.items():
         yield f"{short} = {json.dumps(name, ensure_ascii=False)}\r\n".encode()

@@ -33,7 +33,7 @@ _OWN_BRACKETS = 3
 
 
 def decimals(values: pa.Array) -> Floats:
-    """NaN where a value is not a plain number."""
+    """Parse text with decimal points or commas as floats, with NaN where it is no plain number."""
     for grouped, separator in _GROUPED:
         if pc.any(is_grouped := pc.match_substring_regex(values, grouped)).as_py():
             values = pc.if_else(is_grouped, pc.replace_substring(values, separator, ""), values)
@@ -44,7 +44,10 @@ def decimals(values: pa.Array) -> Floats:
 
 
 def angle(text: str, axis: int) -> float:
-    """From degrees, minutes and seconds, or with a hemisphere's letter. NaN if it is neither.
+    """Return the degrees in text that has minutes and seconds, or a hemisphere's letter.
+
+    `axis` is 0 for longitude and 1 for latitude. The result is NaN if the text is no angle on that
+    axis.
 
     >>> angle("70°30'W", 0), angle("S 0 15 36,0", 1), angle("9°75'", 0), angle("48.7N", 0)
     (-70.5, -0.26, nan, nan)
@@ -54,6 +57,7 @@ def angle(text: str, axis: int) -> float:
         return np.nan
     *whole, _ = parts = [part for part in found.group("degrees", "minutes", "seconds") if part]
     numbers = [float(part) for part in parts]
+
     letters = f"{found['before'] or ''}{found['after'] or ''}".upper()
     forwards, backwards = HEMISPHERES[axis]
     is_negative = found["sign"] not in (None, "+")
@@ -64,6 +68,7 @@ def angle(text: str, axis: int) -> float:
         or any(number > 60 for number in numbers[1:])  # 60 itself comes of rounding
     ):
         return np.nan
+
     degrees = sum(number * 60 ** (2 - n) for n, number in enumerate(numbers)) / 3600
     if len(numbers) == 1:
         degrees = numbers[0]
@@ -71,7 +76,10 @@ def angle(text: str, axis: int) -> float:
 
 
 def subdivided(degrees: Floats, parts: Sequence[pa.Array]) -> Floats:
-    """With the minutes and seconds from columns of their own, unless it has decimals already.
+    """Return the degrees with the minutes and seconds from columns of their own added.
+
+    A value that has decimals already stays as it is. Any other becomes NaN if its minutes or
+    seconds are not from 0 to 60.
 
     >>> subdivided(np.array([-0.0, 9.0, 9.5]), [pa.array(["30", "75", "30"])]).tolist()
     [-0.5, nan, 9.5]
@@ -84,21 +92,24 @@ def subdivided(degrees: Floats, parts: Sequence[pa.Array]) -> Floats:
 
 
 def points(x: Floats, y: Floats, present: Mask) -> pa.Array:
+    """Return points as WKB, with null where `present` is false."""
     geometries = np.full(len(x), None)
     geometries[present] = shapely.points(x[present], y[present])
     return pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())
 
 
 def from_wkt(values: pa.Array) -> tuple[pa.Array, set[str]]:
-    """As WKB, with null where it is not WKT; and the SRIDs that EWKT gives."""
+    """Return WKT as WKB, with null where a value is not WKT, and the SRIDs that EWKT gives."""
     prefix = r"(?i)^SRID=(?P<srid>\d+)\s*;\s*"
     srids = pc.struct_field(pc.extract_regex(values, prefix), "srid").drop_null().unique()
     values = pc.replace_substring_regex(values, prefix, "")
+
     for text in values.filter(pc.greater(pc.count_substring(values, "("), MOST_NESTING)):
         characters = np.frombuffer(text.as_buffer(), np.uint8)
         brackets = characters[(characters == ord("(")) | (characters == ord(")"))]
         if np.cumsum(np.where(brackets == ord("("), 1, -1)).max() > MOST_NESTING + _OWN_BRACKETS:
             raise too_deep()
+
     texts = values.to_numpy(zero_copy_only=False)
     try:
         wkb = shapely.to_wkb(shapely.from_wkt(texts, on_invalid="ignore"), flavor="iso")

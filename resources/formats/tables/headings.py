@@ -32,20 +32,30 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Position:
+    """The columns of a table that give each row's position, by their numbers from 0."""
+
     columns: tuple[int, ...]
-    """Of x and y, or the one of WKT."""
+    """The columns of x and y, or the one column of WKT."""
     degrees: Pair | None
     """The columns of longitude and latitude, whether or not they are the ones to use."""
     subdivisions: Mapping[int, tuple[int, ...]]
-    """For a column of whole degrees, those of its minutes and perhaps its seconds."""
+    """For a column of whole degrees, the columns of its minutes and perhaps its seconds."""
 
 
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
-    """None if these cells are no header."""
+    """Return the coordinate columns that a row of headings names, or None if it names none.
+
+    Unless `options.xy` names the columns, WKT goes before a pair. Degrees go before x and y unless
+    `options.projected` is set.
+
+    Raises:
+        DeliveryError: Several columns could be meant, or `xy` has the latitude first.
+    """
     subdivisions = _subdivisions([squeezed(cell) for cell in cells])
     fractions = {column for columns in subdivisions.values() for column in columns}
     plain = ["" if i in fractions else plain_heading(cell) for i, cell in enumerate(cells)]
     degrees = _named(plain, DEGREES) or paired(plain)
+
     if options.xy:
         choices = _named([*map(folded, cells)], [[folded(name)] for name in options.xy])
     else:
@@ -53,6 +63,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
         pairs = (grid or degrees) if options.projected else (degrees or grid)
         # A column called "shape" is often just a word, so it counts only if nothing else does.
         choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [["shape"]])[:1]
+
     if len(choices) > 1:
         rivals = ", ".join(f'"{cells[i]}"' for i in sorted({i for each in choices for i in each}))
         raise DeliveryError(
@@ -62,6 +73,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
         )
     if not choices:
         return None
+
     (columns,) = choices
     in_degrees = (*degrees, *paired(plain))
     if len(columns) == 2 and columns[::-1] in in_degrees and columns not in in_degrees:
@@ -69,6 +81,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
         raise DeliveryError(
             f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".', Defect.SETTING
         )
+
     lonlat = columns if columns in in_degrees else None
     if lonlat is None and len(degrees) == 1:
         lonlat = degrees[0]
@@ -76,7 +89,9 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
 
 
 def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
-    """Both axes must have minutes, or a column such as "min" is something else.
+    """Return the columns of minutes and seconds for each column of whole degrees.
+
+    Both axes must have minutes, or a column such as "min" is something else.
 
     >>> _subdivisions(["latdeg", "latmin", "latsec", "longitude", "min", "sec"])
     {3: (4, 5), 0: (1, 2)}
@@ -87,6 +102,7 @@ def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
         for column, name in enumerate(bare):
             if not (whole := re.fullmatch(stem, name)) or f"{whole[1]}max" in bare:
                 continue
+
             parts: list[int] = []
             for step, unit in enumerate(_SUBDIVISIONS, 1):
                 named = [
@@ -103,12 +119,12 @@ def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
 
 
 def _named(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
-    """Each way to choose a column for each axis."""
+    """Return each way to choose one column for each axis, given each axis's possible names."""
     return [*product(*([i for i, name in enumerate(plain) if name in names] for names in axes))]
 
 
 def counts_backwards(heading: str, axis: int) -> bool:
-    """Whether it counts west, or south.
+    """Whether a heading says that its numbers count west (axis 0) or south (axis 1).
 
     >>> counts_backwards("Longitude (°W)", 0), counts_backwards("Lon (negative west)", 0)
     (True, False)
@@ -120,6 +136,7 @@ def counts_backwards(heading: str, axis: int) -> bool:
 
 
 def hemisphere_column(header: Sequence[str], axis: int) -> int | None:
+    """Return the column that gives E or W (axis 0), or N or S (axis 1), if there is one."""
     found = (
         i for i, name in enumerate(header) if _HEMISPHERE_COLUMNS[axis].fullmatch(squeezed(name))
     )
@@ -127,7 +144,7 @@ def hemisphere_column(header: Sequence[str], axis: int) -> int | None:
 
 
 def datum_column(header: Sequence[str], position: Position) -> int | None:
-    """Of several, the one that stands nearest to the coordinates."""
+    """Return the column that names the datum or CRS, if any: the one nearest the coordinates."""
     found = [
         i
         for i, name in enumerate(map(squeezed, header))
@@ -137,7 +154,7 @@ def datum_column(header: Sequence[str], position: Position) -> int | None:
 
 
 def zone_column(header: Sequence[str]) -> int | None:
-    """Of UTM zones."""
+    """Return the column of UTM zones, if there is one."""
     return next(
         (i for i, name in enumerate(header) if _ZONE_COLUMN.fullmatch(squeezed(name))), None
     )

@@ -1,4 +1,4 @@
-"""The positions of a table's rows."""
+"""Turn a table's coordinates into geometry, and find the rows whose position cannot be read."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def _has(values: pa.Array, pattern: str) -> Mask:
 
 
 class Positions:
-    """Takes a table's batches in order."""
+    """Reads the positions of a table's rows. Call `read` for each batch in order, then `finish`."""
 
     def __init__(self, sheet: Sheet, where: str) -> None:
         self._header, self._position, self._where = sheet.header, sheet.position, where
@@ -38,6 +38,7 @@ class Positions:
         self._is_degrees = self._columns == sheet.position.degrees
         self._stated = StatedCrs(sheet)
         self.unreadable: dict[int, str] = {}
+        """By a row's position from 0, why its coordinates cannot be used."""
         self.marks: set[str] = set()
         """The decimal marks that the coordinates have."""
         self.spelt_out: set[int] = set()
@@ -50,10 +51,14 @@ class Positions:
         self._unlettered: dict[int, list[Indices]] = {}
 
     def read(self, cells: Sequence[pa.Array], numbers: Sequence[int]) -> pa.Array:
-        """WKB, with null where a row has no position or a bad one. `numbers` are the rows' own."""
+        """Return a batch's geometry as WKB, with null where a row has no position or a bad one.
+
+        `cells` are the batch's columns of text, and `numbers` are its rows' numbers in the file.
+        """
         values = [values_of(cells[column]) for column in self._columns]
         given = np.any([np.asarray(each.is_valid()) for each in values], axis=0)
         rows = np.stack([self._rows + np.arange(len(given)), numbers])
+
         if len(values) == 1:
             wkb, srids = coordinates.from_wkt(values[0])
             self._srids |= srids
@@ -63,6 +68,7 @@ class Positions:
             x, y = (self._axis(axis, values[axis], cells, rows) for axis in (0, 1))
             sound, what = [~np.isnan(x), ~np.isnan(y)], "a coordinate"
             wkb = coordinates.points(x, y, sound[0] & sound[1])
+
         for column, is_sound in reversed([*zip(self._columns, sound, strict=True)]):
             for row in np.flatnonzero(given & ~is_sound).tolist():
                 parts = (column, *self._position.subdivisions.get(column, ()))
@@ -71,6 +77,7 @@ class Positions:
                 self.unreadable[self._rows + row] = (
                     f'row {numbers[row]}: {self._header[column]} is "{value}", which is not {what}'
                 )
+
         self._stated.read(cells, rows, np.asarray(wkb.is_valid()))
         self._rows += len(given)
         self._given += int(given.sum())
@@ -79,6 +86,7 @@ class Positions:
     def _axis(
         self, axis: int, values: pa.Array, cells: Sequence[pa.Array], rows: Indices
     ) -> Floats:
+        """Return the x (axis 0) or y (axis 1) of each row, signed by its hemisphere, or NaN."""
         column, numbers = self._columns[axis], coordinates.decimals(values)
         self._note_spelling(values, numbers)
         for row in np.flatnonzero(np.isnan(numbers) & np.asarray(values.is_valid())):
@@ -87,9 +95,11 @@ class Positions:
                 self.spelt_out.add(column)
         if parts := self._position.subdivisions.get(column):
             numbers = coordinates.subdivided(numbers, [values_of(cells[part]) for part in parts])
+
         if headings.counts_backwards(self._header[column], axis):
             self._signs.setdefault(column, set()).update(np.sign(numbers[np.abs(numbers) > 0]))
             return np.where(_has(values, "^[NE]|[NE]$"), numbers, -np.abs(numbers))
+
         has_letter = np.zeros(len(numbers), bool)
         if column in self.spelt_out:
             has_letter = _has(values, "^[NSEW]|[NSEW]$")
@@ -105,6 +115,7 @@ class Positions:
         return numbers
 
     def _note_spelling(self, values: pa.Array, numbers: Floats) -> None:
+        """Record the coordinates' decimal marks, and whether they may mark thousands instead."""
         plain = values.filter(~np.isnan(numbers))
         self.marks.update(m for m in ".," if _has(plain, f"[{m}][^.,]*$").any())
         if self._perhaps_thousands and len(plain):
@@ -115,6 +126,7 @@ class Positions:
                 self._beyond_degrees = large[0].as_py()
 
     def _compare_with_degrees(self, wkb: pa.Array, cells: Sequence[pa.Array]) -> None:
+        """Count the rows whose WKT agrees with the longitude and latitude beside it."""
         if self._position.degrees is None:
             return
         lonlat = np.stack(
@@ -130,7 +142,11 @@ class Positions:
         self._agreeing += int((gaps <= AGREEMENT_DEGREES).sum())
 
     def finish(self) -> tuple[str | None, bool, str | None]:
-        """The CRS, whether that is only assumed, and the table's own word for its datum."""
+        """Return the CRS, whether it is only assumed, and the table's own words for its datum.
+
+        This adds to `unreadable` the rows that only the whole table shows to be bad. It refuses a
+        table whose positions are mostly unreadable, are ambiguous, or are in several SRIDs.
+        """
         self._require_one_reading()
         self._refuse_rows_without_hemisphere()
         if len(self._srids) > 1:
@@ -138,31 +154,38 @@ class Positions:
             raise DeliveryError(f"{self._where} has geometries in several SRIDs: {srids}.")
         if self._srids:
             return resolved_crs(f"srid:{self._srids.pop()}"), False, None
+
         is_degrees = self._is_degrees or self._agreeing > MAJORITY * self._compared
         columns = self._position.degrees if is_degrees else self._columns
         word = self._stated.finish(columns or (), self.unreadable)
         return WGS84 if is_degrees else None, is_degrees, word
 
     def _refuse_rows_without_hemisphere(self) -> None:
-        """Where most rows say south or west by a letter, one with none may have lost it."""
+        """Mark as unreadable the rows with no hemisphere, where most rows say south or west.
+
+        Such a row may have lost its letter.
+        """
         for column, found in self._unlettered.items():
             if self._backwards[column] > MAJORITY * self._given:
                 for row, number in np.hstack(found).T.tolist():
                     self.unreadable[row] = f"row {number}: {self._header[column]} has no hemisphere"
 
     def _require_one_reading(self) -> None:
+        """Refuse a table whose positions are mostly unreadable, or can be read in two ways."""
         if len(self.unreadable) > MAJORITY * self._given:
             first = self.unreadable[min(self.unreadable)]
             raise DeliveryError(
                 f"Most positions in {self._where} cannot be read, as in {first}.",
                 Defect.NO_POSITIONS,
             )
+
         if self._perhaps_thousands and self._beyond_degrees:
             raise DeliveryError(
                 f'{self._where} has coordinates such as "{self._beyond_degrees}", which may be '
                 "decimals or thousands.",
                 advice="Save them without thousands separators.",
             )
+
         for column, signs in self._signs.items():
             if len(signs) > 1 and column not in self.spelt_out:
                 raise DeliveryError(

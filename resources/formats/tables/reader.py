@@ -39,19 +39,26 @@ class TableReader(Reader):
     def open(
         self, path: Path, options: ReadOptions, scratch: Path
     ) -> AbstractContextManager[Features]:
+        """Read the table into a scratch file, and give its rows as features."""
         return nullcontext(read(path, options, scratch))
 
     def layer_names(self, path: Path) -> list[str]:
+        """Return the names of a workbook's sheets that have coordinates, or a CSV file's stem."""
         return [*workbook_sheets(path, ReadOptions())] if suffix(path) in WORKBOOKS else [path.stem]
 
 
 def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
-    """Types are known only at the end, so the text waits in a scratch file until then."""
+    """Return a table's rows as features, with their columns' types inferred.
+
+    The types are known only at the end, so the text waits in a file in `scratch`, which must last
+    until the batches have been read.
+    """
     sheet = open_sheet(path, options)
     positions, spool = Positions(sheet, path.name), scratch / "table.arrows"
     notes: list[str] = []
     count, filled = 0, set()
-    # By number, since headings may be blank or repeated.
+
+    # Columns are keyed by number, since headings may be blank or repeated.
     keys = [str(number) for number in range(len(sheet.header))]
     schema = pa.schema([*((key, pa.string()) for key in keys), (GEOMETRY, pa.binary())])
     with pa.ipc.new_stream(str(spool), schema) as writer:
@@ -70,6 +77,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     kept = [i for i, name in enumerate(sheet.header) if (name or i in filled) and axes != (i,)]
     names = {keys[i]: sheet.header[i] or f"column_{i + 1}" for i in kept}
     untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
+
     mark = _decimal_mark(sheet, positions.marks)
     typing = infer(spooled, untyped, mark)
     notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
@@ -102,7 +110,8 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
 
 
 def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> DecimalMark:
-    if sheet.delimiter is None:  # a workbook's numbers are not spelt
+    """Return what marks the table's decimals, going by its delimiter and its coordinates' marks."""
+    if sheet.delimiter is None:  # a workbook stores numbers, and not their spelling
         return DecimalMark.POINT
     if "," in of_coordinates:
         return DecimalMark.COMMA
@@ -122,7 +131,10 @@ def _numbers(text: pa.Array) -> pa.Array:
 
 
 def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
-    """As wide as the header. Blank rows, and a last one of totals, are passed over."""
+    """Yield the rows, each made as wide as the header, and refuse one that is too wide or cut off.
+
+    Blank rows, and a last row of totals, are passed over.
+    """
     width, x = len(sheet.header), sheet.position.columns[0]
     named = max(i for i, name in enumerate(sheet.header) if name) + 1
     rows = (row for row in sheet.rows if "".join(row[1]).strip())
@@ -130,6 +142,7 @@ def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
     for row, following in itertools.pairwise(itertools.chain(rows, [None])):
         assert row is not None
         number, cells = row
+
         if "".join(cells[width:]).strip():
             raise DeliveryError(
                 f"Row {number} of {where} has {len(cells)} cells, but its header has {width}. "
@@ -141,6 +154,7 @@ def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
                 "file is cut off, or ends with a note.",
                 Defect.CUT_OFF,
             )
+
         cells, value = cells[:width] + [""] * (width - len(cells)), math.nan
         with suppress(ValueError):
             value = float(cells[x].replace(",", "."))
@@ -153,7 +167,7 @@ def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
 
 
 def _columns(sheet: Sheet, rows: Iterator[Row]) -> Iterator[tuple[list[int], list[pa.Array]]]:
-    """Batches of row numbers and columns."""
+    """Yield the rows in batches, as their row numbers and their columns of text."""
     while True:
         numbers, table, size = [], [], 0
         for number, cells in rows:

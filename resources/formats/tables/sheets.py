@@ -25,36 +25,46 @@ MOST_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
 
 Row = tuple[int, list[str]]
-"""The number that a spreadsheet shows, and the cells."""
+"""A row's number as a spreadsheet shows it, and its cells."""
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table whose header has been found, with the rows below it still to be read."""
+
     header: list[str]
     position: Position
     rows: Iterator[Row]
     title: str
     """Whatever stands above the header."""
     delimiter: str | None = None
+    """The character between a CSV file's cells, or None for a workbook."""
     text_columns: Collection[int] = ()
-    """Those in which a workbook has text cells."""
+    """The columns in which a workbook has text cells."""
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
+    """Find the header of a CSV file or of a workbook's chosen sheet, and return that table.
+
+    The header is the first row that names coordinates, and a table with none is refused. For CSV,
+    each of `DELIMITERS` is tried in turn.
+    """
     if not path.stat().st_size:
         raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
+
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
     else:
         for delimiter in DELIMITERS:
             rows, title = _csv_rows(path, delimiter, options.encoding), ""
-            with suppress(_QuotingError):  # as any quoted file seems to have, split by another mark
+            with suppress(_QuotingError):  # the wrong delimiter makes any quotes seem stray
                 for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
                     if position := find_position(cells, options, path.name):
                         header = [cell.strip() for cell in cells]
                         return Sheet(header, position, rows, title, delimiter)
                     title += " ".join(cells) + "\n"
+
     if options.xy:
         names = " and ".join(f'"{name}"' for name in options.xy)
         raise DeliveryError(
@@ -76,7 +86,10 @@ class _QuotingError(DeliveryError):
 
 @cache
 def _own_csv_module() -> ModuleType:
-    """WKT can be long, and the limit on a field of the usual `csv` is the whole process's."""
+    """Return a private copy of the module `_csv`, with a higher limit on a field's size.
+
+    WKT can be long, and the limit of the usual `csv` is the whole process's.
+    """
     spec = find_spec("_csv")
     assert spec is not None
     assert spec.loader is not None
@@ -95,7 +108,7 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
             if "\0" in first[:4]:
                 raise undecodable(path.name, encoding)
             lines = itertools.chain([first], file)
-            # Strictly, or a stray quote would join rows together without a word.
+            # Parse strictly, or a stray quote would join rows together without a word.
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             for number, cells in enumerate(reader, 1):
                 yield number, cells
@@ -108,7 +121,7 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
 
 
 def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
-    """The sheets that have coordinates."""
+    """Return a workbook's sheets that have coordinates, by name."""
     try:
         found = {name: _sheet(rows, path.name, options) for name, rows in sheets_of(path)}
     except (SpatialAssetsError, MemoryError):
@@ -121,7 +134,10 @@ def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
 
 
 def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | None:
-    """With only the columns that hold something, so that a stray cell far away costs nothing."""
+    """Return a workbook's sheet as a table, or None if it has no header that names coordinates.
+
+    Only the columns that hold something are kept, so that a stray cell far away costs nothing.
+    """
     title = ""
     for _, headings in itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS):
         if find_position(words := [*map(_as_text, headings.values())], options, where):
@@ -129,11 +145,13 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
         title += " ".join(words) + "\n"
     else:
         return None
+
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
     header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
     position = find_position(header, options, where)
     assert position is not None
+
     texts = {
         column
         for _, cells in body

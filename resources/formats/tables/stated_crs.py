@@ -17,14 +17,17 @@ from spatial_assets.resources.formats.tables.sheets import Sheet
 
 
 class _Words:
-    """The rows in which each word of a column stands."""
+    """Gathers the words in a column of datums or zones, with the rows in which each stands."""
 
     def __init__(self, what: str, meaning: Callable[[str], str]) -> None:
         self._what, self._meaning = what, meaning
         self._rows: dict[str, list[Indices]] = {}
 
     def add(self, words: pa.Array, rows: Indices, counts: Callable[[str], bool]) -> None:
-        """`rows` has each word's place among the features, and its number in the file."""
+        """Record a batch's words, but only those for which `counts` is true.
+
+        `rows` has each word's position among the features, and its row's number in the file.
+        """
         encoded = words.dictionary_encode()
         codes = np.asarray(encoded.indices.fill_null(-1))
         for code, word in enumerate(encoded.dictionary.to_pylist()):
@@ -32,7 +35,10 @@ class _Words:
                 self._rows.setdefault(word, []).append(rows[:, codes == code])
 
     def usual(self, bad_rows: dict[int, str]) -> str | None:
-        """Rows that mean something else are bad rows, since a layer is read in one CRS."""
+        """Return the commonest word of the commonest meaning, or None if there are no words.
+
+        Rows that mean something else are added to `bad_rows`, since a layer is read in one CRS.
+        """
         rows = {word: np.hstack(found) for word, found in self._rows.items()}
         counts: Counter[str] = Counter()
         for word, found in rows.items():
@@ -51,7 +57,7 @@ def _crs_or_datum(word: str) -> str:
 
 
 class StatedCrs:
-    """Takes a table's batches in order."""
+    """Gathers what a table says of its CRS. Call `read` for each batch in order, then `finish`."""
 
     def __init__(self, sheet: Sheet) -> None:
         self._header, self._title = sheet.header, sheet.title
@@ -62,6 +68,10 @@ class StatedCrs:
         self._datums, self._zones = _Words("datum", _crs_or_datum), _Words("UTM zone", str)
 
     def read(self, cells: Sequence[pa.Array], rows: Indices, placed: Mask) -> None:
+        """Record the datum and the UTM zone of a batch's rows that are `placed` by a geometry.
+
+        `rows` has each row's position among the features, and its number in the file.
+        """
         if self._datum_column is not None:
             words = values_of(cells[self._datum_column]).filter(placed)
             if re.search("(?i)epsg|srid|crs|srs", self._header[self._datum_column]):
@@ -74,7 +84,11 @@ class StatedCrs:
             self._zones.add(zones, rows[:, placed], str.isdigit)
 
     def _is_datum(self, word: str) -> bool:
-        """In German a "Datum" is a date, so only under a plain heading does any word count."""
+        """Whether a word in the datum column is to be taken for a datum or a CRS.
+
+        In German a "Datum" is a date, so a word that names no known CRS counts only under a heading
+        that begins with "geodetic" or "horiz".
+        """
         assert self._datum_column is not None
         if crs := crs_named(word):
             return self._may_apply(crs)
@@ -85,7 +99,11 @@ class StatedCrs:
         return not (self._is_degrees and horizontal(crs).is_projected)
 
     def finish(self, columns: Sequence[int], bad_rows: dict[int, str]) -> str | None:
-        """In the table's own words. `columns` are those of the coordinates."""
+        """Return the datum and any UTM zone in the table's own words, or None if it states none.
+
+        `columns` are the coordinates' columns, whose headings may name the datum. Rows that state
+        another datum or zone than most are added to `bad_rows`.
+        """
         words = [self._datums.usual(bad_rows)]
         words += (self._header[c] for c in columns if crs_named(self._header[c], whole=False))
         if (mention := mention_in(self._title)) and self._may_apply(str(crs_named(mention))):

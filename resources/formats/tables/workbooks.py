@@ -14,7 +14,7 @@ from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.unpacking import require_within_limits
 
 Cells = tuple[int, dict[int, Any]]
-"""The number that a spreadsheet shows for a row, and its values by column."""
+"""A row's number as a spreadsheet shows it, and its values by column."""
 Sheets = Iterator[tuple[str, Iterator[Cells]]]
 
 # An empty result is text, which a cell declares with t="str".
@@ -31,10 +31,14 @@ _TABLE, _OFFICE, _TEXT = (
 
 
 def sheets_of(path: Path) -> Sheets:
-    """By its content, since publishers often give one format the other's extension."""
+    """Yield the name and the rows of each sheet in an XLS, XLSX or ODS file.
+
+    The content tells the format, since publishers often give one format another's extension.
+    """
     if not zipfile.is_zipfile(path):
         yield from _xls(path)
         return
+
     require_within_limits(path, limits.PARSED_WHOLE_BYTES)
     with zipfile.ZipFile(path) as packed:
         if "content.xml" in packed.namelist():
@@ -47,7 +51,10 @@ def sheets_of(path: Path) -> Sheets:
 
 
 def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
-    """A program that writes formulas leaves their results to the first spreadsheet to open them."""
+    """Refuse an XLSX file that has a formula with no stored result.
+
+    A program that writes formulas leaves their results to the first spreadsheet to open them.
+    """
     for name in (name for name in packed.namelist() if name.startswith("xl/worksheets/")):
         with packed.open(name) as sheet:
             while block := sheet.read(_BLOCK):
@@ -59,7 +66,7 @@ def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
 
 
 def _as_shown(value: Any, number_format: str) -> Any:
-    """A format of nothing but zeros makes a code of a number.
+    """Return a whole number as zero-padded text if its format is all zeros, which marks a code.
 
     >>> _as_shown(2134, "00000"), _as_shown(2134, "0")
     ('02134', 2134)
@@ -110,7 +117,10 @@ def _xls(path: Path) -> Sheets:
 
 
 def _ods(content: IO[bytes]) -> Sheets:
-    """Read here, because the libraries blank its errors and spell out every empty cell."""
+    """Yield the name and the rows of each sheet in an ODS file's `content.xml`.
+
+    It is parsed here, because the libraries blank its errors and spell out every empty cell.
+    """
     rows: list[Cells] = []
     number = 1
     for _, element in ElementTree.iterparse(content):
@@ -147,6 +157,7 @@ def _ods_value(cell: ElementTree.Element) -> Any:
         for mark in cell.iter(f"{_TEXT}{tag}"):
             mark.text = text
     shown = "\n".join("".join(line.itertext()) for line in cell.findall(f"{_TEXT}p"))
+
     kind = cell.get(f"{_OFFICE}value-type")
     if shown.startswith("#") and cell.get(f"{_TABLE}formula"):
         return shown  # Excel gives such a cell the value 0

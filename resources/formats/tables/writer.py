@@ -33,15 +33,20 @@ _CELL_START = r"(?:\A|(?<=[;\t\r\n]))"
 _FORMULA = r"""(?='*[\t\r]|(?:['"]|[^\S\t\r\n])*[=+@-])"""
 _BEFORE_FORMULA = re.compile(_CELL_START + _FORMULA)
 ADDED_APOSTROPHE = re.compile(f"{_CELL_START}'{_FORMULA}")
-"""Remove its matches to have the text as it was."""
-# Arrow cannot look ahead, but it can spare Python nearly every row.
+"""Matches the apostrophes that the writer adds. Remove them to have the text as it was."""
+# Arrow's patterns cannot look ahead, but this rougher one spares Python nearly every row.
 _PERHAPS_FORMULA = r"""(^|[;\t\r\n])['"\pZ\pC]*[=+@\t\r-]"""
 
 
 def write_csv(extract: Extract, path: Path, layer: str) -> Adjustments:
+    """Write an extract to a CSV file in UTF-8, and return what had to be adjusted.
+
+    The geometry is WKT in the first column. A layer of points also gets two coordinate columns.
+    """
     axes: list[str] = []
     if common_type(extract.shapes.types) == "Point":
         axes = ["longitude", "latitude"] if horizontal(extract.crs).is_geographic else ["x", "y"]
+
     notes = Notes()
     with write_failures(path), extract.read() as features, path.open("wb") as file:
         if not axes:  # GDAL does not take a file of one column for CSV
@@ -51,6 +56,7 @@ def write_csv(extract: Extract, path: Path, layer: str) -> Adjustments:
         # WKT leads, so that no line starts with a minus sign.
         first_line = as_bytes(_quoted(pa.array(["WKT", *axes, *headings])), ",")
         file.writelines([codecs.BOM_UTF8, first_line, b"\r\n"])
+
         for batch in features.batches:
             shapes = Shapes.scan(batch[GEOMETRY])
             cells = [_quoted(as_wkt(shapes, notes.add))]
@@ -64,7 +70,7 @@ def write_csv(extract: Extract, path: Path, layer: str) -> Adjustments:
 
 
 def _cells(values: pa.Array, note: Note) -> pa.Array:
-    """Text is always in quotes, which tells empty text from null."""
+    """Return a column as CSV cells. Text is always in quotes, which tells empty text from null."""
     values = plain(values, note)
     texts = as_text(values, note)
     if pa.types.is_floating(values.type) and has_any(pc.equal(texts, "-inf")):
@@ -72,6 +78,7 @@ def _cells(values: pa.Array, note: Note) -> pa.Array:
         return pc.replace_substring(texts, "-inf", "'-inf")
     if is_number(values.type) or pa.types.is_boolean(values.type):
         return texts
+
     texts = without_nul(texts, note)
     is_suspect = pc.match_substring_regex(texts, _PERHAPS_FORMULA).fill_null(False)
     suspects = texts.filter(is_suspect).to_pylist()
@@ -82,7 +89,8 @@ def _cells(values: pa.Array, note: Note) -> pa.Array:
 
 
 def _defused(text: str) -> str:
-    """
+    """Return text with an apostrophe wherever a spreadsheet could take it to start a formula.
+
     >>> print(_defused("=1;'-2;a-b"))
     '=1;''-2;a-b
     """

@@ -9,7 +9,10 @@ from spatial_assets.resources.errors import ServiceError
 
 @contextmanager
 def write_failures(path: Path, *also: type[Exception]) -> Iterator[None]:
-    """Close the file within this, since that is when its last bytes are written."""
+    """Turn an `OSError`, or an error in `also`, from writing `path` into a `ServiceError`.
+
+    Close the file within this block, since that is when its last bytes are written.
+    """
     failures: tuple[type[Exception], ...] = (OSError, *also)
     try:
         yield

@@ -16,7 +16,8 @@ from spatial_assets.resources.formats.writing.text import concat, float_text, jo
 
 
 def as_wkt(shapes: Shapes, note: Note) -> pa.Array:
-    """
+    """Return each geometry as WKT, with every digit. Null stays null.
+
     >>> as_wkt(Shapes.of(shapely.from_wkt(["MULTIPOINT M (1 2 3)", None])), print).to_pylist()
     ['MULTIPOINT M ((1.0 2.0 3.0))', None]
     """
@@ -32,15 +33,20 @@ def as_wkt(shapes: Shapes, note: Note) -> pa.Array:
 
 
 def as_geojson(shapes: Shapes, note: Note) -> pa.Array:
-    """By RFC 7946, which lets an empty geometry be null."""
+    """Return each geometry as GeoJSON text by RFC 7946, which lets an empty geometry be null.
+
+    M values are left out, and rings are reversed where the right-hand rule needs it.
+    """
     parts.note_empty_parts(shapes, note)
     if (shapes.types >= 2000).any():
         note("M values are left out")
+
     vertices = concat("[", _vertices(shapes, _geojson_ordinates(shapes, note), ","), "]")
     if (is_reversed := parts.left_handed(shapes)).any():
         note("Rings are reversed where the right-hand rule needs it")
         starts = np.where(is_reversed, shapes.last, shapes.first)
         vertices = vertices.take(ranges(starts, shapes.size, np.where(is_reversed, -1, 1)))
+
     runs = _enclosed(join_groups(vertices, shapes.size, ","), shapes.role != POINT, "[", "]")
     bodies = concat('"coordinates": ', _nested(shapes, runs, "[", "]"))
     if (is_collection := shapes.types % 1000 == parts.COLLECTION).any():
@@ -50,7 +56,7 @@ def as_geojson(shapes: Shapes, note: Note) -> pa.Array:
 
 
 def _geojson_ordinates(shapes: Shapes, note: Note) -> Indices:
-    """How many of each vertex's ordinates JSON can hold."""
+    """Return how many of each vertex's ordinates JSON can hold: 3 with a finite Z, or else 2."""
     has_z = (shapes.types[shapes.owner] // 1000 % 2 == 1) & (shapes.width > 16)
     counts = np.repeat(np.where(has_z, 3, 2), shapes.size)
     if has_z.any():
@@ -63,6 +69,7 @@ def _geojson_ordinates(shapes: Shapes, note: Note) -> Indices:
 
 
 def _positions(shapes: Shapes) -> Indices:
+    """Return the offset of each vertex's first byte in `shapes.data`."""
     return ranges(shapes.start, shapes.size, shapes.width)
 
 
@@ -78,7 +85,10 @@ def _vertices(shapes: Shapes, ordinates: Indices, separator: str) -> pa.Array:
 
 
 def _nested(shapes: Shapes, runs: pa.Array, opening: str, closing: str) -> pa.Array:
-    """Rings within polygons, and parts within multi-geometries. Null where there are none."""
+    """Join the text of rings into polygons, and of parts into multi-geometries.
+
+    The result has one text for each feature, or null if the feature has no vertices.
+    """
     firsts = np.flatnonzero(shapes.role != HOLE)
     texts = join_groups(runs, np.diff(firsts, append=len(runs)), ",")
     texts = _enclosed(texts, shapes.role[firsts] == SHELL, opening, closing)
@@ -92,7 +102,7 @@ def _enclosed(texts: pa.Array, where: Mask, opening: str, closing: str) -> pa.Ar
 
 
 def _members(shapes: Shapes, is_collection: Mask, spell: Callable[[Shapes], pa.Array]) -> pa.Array:
-    """Each collection's members, with commas between. Null where there are none."""
+    """Return the text of each collection's members, joined by commas, or null if it has none."""
     rows = np.flatnonzero(is_collection)
     members, owners = shapely.get_parts(shapes.geometries(rows, "raise"), return_index=True)
     texts = spell(Shapes.of(members))

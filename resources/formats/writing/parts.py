@@ -12,21 +12,23 @@ MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = 4, 5, 6, 7
 
 
 def filled(shapes: Shapes) -> Mask:
-    """Which features are neither null nor empty."""
+    """Return which features are neither null nor empty."""
     return shapes.features_with(shapes.leading)
 
 
 def part_counts(shapes: Shapes) -> Indices:
-    """Each feature's points, lines and polygons, but for empty ones."""
+    """Return how many points, lines and polygons each feature has, not counting empty ones."""
     return np.bincount(shapes.owner[shapes.role != HOLE], minlength=len(shapes))
 
 
 def note_empty_features(shapes: Shapes, note: Note) -> None:
+    """Note that empty geometries are written as null, if there are any."""
     if ((shapes.types > 0) & ~filled(shapes)).any():
         note("Empty geometries are null")
 
 
 def note_empty_parts(shapes: Shapes, note: Note) -> None:
+    """Note that empty parts of multi-geometries and collections are left out, if there are any."""
     rows = np.flatnonzero(shapes.types % 1000 >= MULTIPOINT)
     if len(rows):
         members = sliding_window_view(shapes.data, 4)[shapes.offsets[rows] + 5].view("<u4").ravel()
@@ -35,7 +37,7 @@ def note_empty_parts(shapes: Shapes, note: Note) -> None:
 
 
 def left_handed(shapes: Shapes) -> Mask:
-    """Which runs are clockwise shells or counter-clockwise holes."""
+    """Return which runs of vertices are clockwise shells or counter-clockwise holes."""
     is_ring = shapes.role >= SHELL
     found = np.zeros(len(is_ring), bool)
     if is_ring.any():

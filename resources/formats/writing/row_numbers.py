@@ -13,6 +13,7 @@ _ROW_NUMBER = pa.field("FID", pa.int64())
 
 
 def with_a_column(features: Features, note: Note) -> Features:
+    """Return the features, with a column `FID` that counts from 0 if they have no attributes."""
     if features.attributes:
         return features
     note(f'"{_ROW_NUMBER.name}" numbers the rows, since readers need a column')

@@ -25,12 +25,13 @@ _CONTROLS = [chr(code) for code in range(0x20)]
 
 
 def concat(*pieces: pa.Array | str) -> pa.Array:
-    """Row by row. Null if any piece is."""
+    """Join columns and fixed strings row by row. A row is null if any of its pieces is."""
     return pc.binary_join_element_wise(*pieces, "")
 
 
 def join_groups(texts: pa.Array, sizes: Indices, separator: str) -> pa.Array:
-    """
+    """Join consecutive texts into one text for each group. `sizes` says how many each takes.
+
     >>> join_groups(pa.array(["a", "b", "c"]), np.array([2, 0, 1]), ",").to_pylist()
     ['a,b', '', 'c']
     """
@@ -39,16 +40,20 @@ def join_groups(texts: pa.Array, sizes: Indices, separator: str) -> pa.Array:
 
 
 def as_bytes(texts: pa.Array, separator: str = "") -> pa.Buffer:
+    """Return all the texts, joined by `separator`, as one buffer of UTF-8."""
     return join_groups(texts, np.array([len(texts)]), separator)[0].as_buffer()
 
 
 def is_number(type_: pa.DataType) -> bool:
+    """Whether the type is an integer, a float or a decimal."""
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
     return any(test(type_) for test in tests)
 
 
 def float_text(numbers: pa.Array) -> pa.Array:
-    """The shortest that reads back as the same double, and that nobody takes for an integer.
+    """Return each number as the shortest text that reads back as the same double.
+
+    A whole number gets ".0", so that nobody takes it for an integer.
 
     >>> float_text(pa.array([0.1 + 0.2, -0.0, 1e22, None])).to_pylist()
     ['0.30000000000000004', '-0.0', '1e+22', None]
@@ -61,6 +66,10 @@ def float_text(numbers: pa.Array) -> pa.Array:
 
 
 def as_text(values: pa.Array, note: Note) -> pa.Array:
+    """Return values of any type as text.
+
+    Times are in ISO 8601, bytes are hexadecimal, and lists and records are JSON.
+    """
     values = plain(values, note)
     if pa.types.is_nested(values.type):
         note("Lists and records are JSON text")
@@ -77,7 +86,9 @@ def as_text(values: pa.Array, note: Note) -> pa.Array:
 
 
 def as_json(values: pa.Array, note: Note) -> pa.Array:
-    """Strict JSON. A map is a list of pairs, since its keys need not be text.
+    """Return each value as strict JSON text.
+
+    A map is a list of pairs, since its keys need not be text.
 
     >>> as_json(pa.array([{"a": ['"', None]}, None]), print).to_pylist()
     ['{"a": ["\\\\"", null]}', None]
@@ -98,7 +109,10 @@ def as_json(values: pa.Array, note: Note) -> pa.Array:
 
 
 def json_objects(members: dict[str, pa.Array]) -> pa.Array | str:
-    """From columns that are JSON already."""
+    """Return a JSON object for each row, from columns that are JSON text already.
+
+    With no columns, the result is the one string "{}", which `concat` accepts.
+    """
     pieces: list[pa.Array | str] = []
     for name, texts in members.items():
         key = json.dumps(name, ensure_ascii=False)

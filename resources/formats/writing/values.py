@@ -12,20 +12,27 @@ _UTC = ("UTC", "Etc/UTC", "+00:00")
 
 
 def has_any(mask: pa.Array) -> bool:
+    """Whether any value of a boolean array is true."""
     return bool(pc.any(mask).as_py())
 
 
 def is_text(type_: pa.DataType) -> bool:
+    """Whether the type is one of Arrow's string types."""
     return type_ in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_binary(type_: pa.DataType) -> bool:
+    """Whether the type is one of Arrow's binary types."""
     is_fixed: bool = pa.types.is_fixed_size_binary(type_)
     return is_fixed or type_ in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def plain(values: pa.Array, note: Note) -> pa.Array:
-    """Without the encodings, zones, units and far-off dates that only Arrow has."""
+    """Return the values without the encodings, zones, units and far-off dates only Arrow has.
+
+    Dictionaries are decoded, zoned times go to UTC, durations become integers, and dates outside
+    the years 1 to 9999 become null.
+    """
     type_ = values.type
     if isinstance(values, pa.ExtensionArray):
         return plain(values.storage, note)
@@ -47,6 +54,7 @@ def plain(values: pa.Array, note: Note) -> pa.Array:
 
 
 def only_finite(numbers: pa.Array, note: Note) -> pa.Array:
+    """Return the numbers with null for NaN and infinity."""
     is_finite = pc.is_finite(numbers)
     if not has_any(pc.invert(is_finite)):
         return numbers
@@ -55,6 +63,7 @@ def only_finite(numbers: pa.Array, note: Note) -> pa.Array:
 
 
 def has_nul(texts: pa.Array) -> bool:
+    """Whether any of the texts has a NUL character."""
     # The buffer is searched many times faster than the values, but may hold more than they do.
     if np.frombuffer(texts.buffers()[2] or b"", np.uint8).all():
         return False
@@ -62,7 +71,10 @@ def has_nul(texts: pa.Array) -> bool:
 
 
 def without_nul(texts: pa.Array, note: Note) -> pa.Array:
-    """A reader written in C would take the character for the end of the text."""
+    """Return the texts with U+FFFD in place of each NUL character.
+
+    A reader written in C would take NUL for the end of the text.
+    """
     if not has_nul(texts):
         return texts
     note("NUL characters are U+FFFD")
@@ -70,7 +82,10 @@ def without_nul(texts: pa.Array, note: Note) -> pa.Array:
 
 
 def _within_calendar(moments: pa.Array, note: Note) -> pa.Array:
-    """Every format here spells a year in four digits."""
+    """Return dates or timestamps with null for those outside the years 1 to 9999.
+
+    Every format here spells a year in four digits.
+    """
     if pa.types.is_date(moments.type):
         days = np.asarray(moments.cast(pa.int32()).fill_null(0))
     else:
@@ -84,7 +99,7 @@ def _within_calendar(moments: pa.Array, note: Note) -> pa.Array:
 
 
 def in_milliseconds(timestamps: pa.Array, note: Note) -> pa.Array:
-    """Cut and not rounded, which could carry into the next day."""
+    """Return the timestamps cut to whole milliseconds. Rounding could carry into the next day."""
     ticks = np.asarray(timestamps.cast(pa.int64()).fill_null(0))
     finer = ticks % max(_TICKS_A_SECOND[timestamps.type.unit] // 1000, 1)
     if not finer.any():
