@@ -21,21 +21,24 @@ from spatial_assets.resources.formats.geoparquet import geoparquet
 Boxes: TypeAlias = Floats
 """Shape (3, n): the longitude and latitude of each centre, and about how many metres it spans."""
 
-# Few enough that a batch stays in the processor's cache.
+# So few rows that a batch stays in the processor's cache.
 BATCH_ROWS = 8192
-# Of each side at a time. Comparing geometry takes some twenty times its size.
+# How much of each side is held at a time. Comparing geometry takes some twenty times its size.
 PIECE_BYTES = 8 * 2**20
-# Each is an open file, of which a process may have 256 on some systems.
+# Each piece is an open file, of which a process may have 256 on some systems.
 MOST_OPEN_PIECES = 100
 
 
 @dataclass(frozen=True)
 class Artifact:
+    """The GeoParquet file of one side of a comparison, with the gate's report on it."""
+
     path: Path
     report: Report
 
     @cached_property
     def attributes(self) -> pa.Schema:
+        """The schema of the file's columns, without the geometry."""
         with geoparquet.read(self.path) as features:
             return features.attributes
 
@@ -48,11 +51,12 @@ class Artifact:
 
     @property
     def row_bytes(self) -> float:
+        """The mean size of a row, uncompressed."""
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         return float(sum(group.total_byte_size for group in groups) / max(len(self), 1))
 
     def batches(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
-        """Each with its rows."""
+        """Yield these columns in batches, as pairs of a slice of row numbers and their batch."""
         start = 0
         with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
             for group in range(file.num_row_groups):
@@ -61,7 +65,7 @@ class Artifact:
                     start += len(batch)
 
     def boxes(self, rows: Indices) -> Boxes:
-        """Of these rows' bounds. NaN where there is no geometry."""
+        """Return the centre and span of these rows' bounds, with NaN where there is no geometry."""
         boxes, order, start = np.empty((3, len(rows))), np.argsort(rows), 0
         ascending = rows[order]
         for bounds in geoparquet.read_bounds(self.path) if len(rows) else ():
@@ -73,14 +77,17 @@ class Artifact:
         return boxes
 
     def pieces(self, rows: Indices, columns: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-        """These rows in this order, `size` at a time. Row -1 is all nulls."""
+        """Yield these rows in the order given, `size` at a time. Row -1 is all nulls."""
         schema = pa.schema([*self.attributes, (GEOMETRY, pa.binary())])
         schema = pa.schema([schema.field(name).with_nullable(True) for name in columns])
         for start in range(0, len(rows), size * MOST_OPEN_PIECES):
             yield from self._sorted(rows[start : start + size * MOST_OPEN_PIECES], schema, size)
 
     def _sorted(self, rows: Indices, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        """One pass deals the rows out to a file for each piece, so any order fits in memory."""
+        """Yield the rows as `pieces` does, for at most `MOST_OPEN_PIECES` pieces.
+
+        One pass deals the rows out to a file for each piece, so any order fits in memory.
+        """
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
         with tempfile.TemporaryDirectory() as scratch:
@@ -93,6 +100,7 @@ class Artifact:
                     numbers, wanted = order[here] // size, ascending[here] - window.start
                     for number in np.unique(numbers):
                         files[number].write(batch.take(wanted[numbers == number]).cast(schema))
+
             for number, path in enumerate(paths):
                 wanted = rows[number * size : (number + 1) * size]
                 stored = np.searchsorted(np.sort(wanted[wanted >= 0]), wanted)
@@ -110,7 +118,7 @@ def side_by_side(
     new_rows: Indices,
     new_columns: Sequence[str],
 ) -> Iterator[tuple[slice, pa.RecordBatch, pa.RecordBatch]]:
-    """Pairs of rows, a piece at a time, with where in the list each piece lies."""
+    """Yield pairs of rows in pieces: a slice of the lists, its old rows, and its new rows."""
     size = int(PIECE_BYTES / max(old.row_bytes, new.row_bytes, 1)) + 1
     olds, news = old.pieces(old_rows, old_columns, size), new.pieces(new_rows, new_columns, size)
     for number, (before, after) in enumerate(zip(olds, news, strict=True)):

@@ -20,6 +20,8 @@ SHARE_OF_SPACING = 0.5
 
 @dataclass
 class _Unpaired:
+    """The rows of one side that have no partner yet."""
+
     artifact: Artifact
     digests: Digests
     rows: Indices
@@ -38,7 +40,10 @@ class _Unpaired:
         return np.asarray(np.isfinite(self.boxes[0]))
 
     def labels(self, *, by_attributes: bool) -> Keys:
-        """Copies of a row get a label each, or they would all want the same few neighbours."""
+        """Return a label for each row, which a row must share with its partner.
+
+        Copies of a row get a label each, or they would all want the same few neighbours.
+        """
         count = len(self.rows)
         attributes = self.attributes * np.uint64(by_attributes)
         copies = pairing.copy_numbers(combined([attributes, self.geometry], count))
@@ -48,7 +53,7 @@ class _Unpaired:
         self.rows, self.boxes = np.delete(self.rows, which), np.delete(self.boxes, which, axis=1)
 
     def spacing_m(self, which: Indices) -> Floats:
-        """From each to the next row with its attributes, paired or not."""
+        """Return the metres from each row to the next with the same attributes, paired or not."""
         found, attributes = np.full(len(which), np.inf), self.digests.attributes
         rows = self.rows[which]
         if (is_common := ~pairing.are_single(attributes)[rows]).any():
@@ -60,13 +65,16 @@ class _Unpaired:
 
 
 class ByContent:
+    """Pairs the rows of two sides by their content. The result is in `partners` and `moved`."""
+
     def __init__(self, sides: Sides, old: Digests, new: Digests) -> None:
         self._sides = sides
         self.partners = pairing.equals(
             *(combined([each.attributes, each.geometry], len(each.geometry)) for each in (old, new))
         )
-        """For each new row, the old one; -1 for none."""
+        """For each new row, the number of the old row that it is paired with, or -1 for none."""
         self.moved = np.zeros(len(sides.new), bool)
+
         olds = pairing.left_over(len(sides.old), self.partners)
         news = np.flatnonzero(self.partners < 0)
         if not (len(olds) and len(news)):
@@ -74,6 +82,7 @@ class ByContent:
         self._old = _Unpaired(sides.old, old, olds, sides.old.boxes(olds))
         self._new = _Unpaired(sides.new, new, news, sides.new.boxes(news))
         del olds, news
+
         self._pair_nearest(self._are_same, by_attributes=True)
         self._pair_nearest(self._are_in_one_place, by_attributes=False)
         self.moved = self.partners < 0
@@ -83,6 +92,7 @@ class ByContent:
     def _pair_nearest(
         self, qualify: Callable[[Indices, Indices, Floats], Mask], *, by_attributes: bool
     ) -> None:
+        """Pair the nearest rows that `qualify`, round after round, until no more do."""
         old, new = self._old, self._new
         while len(old.rows) and len(new.rows):
             olds, news = pairing.near_pairs(
@@ -108,7 +118,7 @@ class ByContent:
         return same
 
     def _are_in_one_place(self, olds: Indices, news: Indices, gaps: Floats) -> Mask:
-        """Having no geometry is nothing in common."""
+        """Return which pairs have the same geometry. Two rows that have none do not count."""
         return self._are_same(olds, news, np.where(self._old.is_placed[olds], gaps, np.inf))
 
     def _may_have_moved(self, olds: Indices, news: Indices, gaps: Floats) -> Mask:

@@ -29,7 +29,11 @@ _OWN_COLUMNS = [
 
 
 def write_changes(diff: Diff, path: Path) -> None:
-    """As GeoParquet. The geometry is the new one, or the old one of a removed row."""
+    """Write a GeoParquet file with a row for each row that was added, removed, moved or edited.
+
+    Each has its old and its new attributes. Its geometry is the new one, or the old one of a
+    removed row.
+    """
     old, new = diff.sides.old, diff.sides.new
     changed, removed = np.flatnonzero((diff.partners < 0) | diff.moved | diff.edited), diff.removed
     olds = np.concatenate([diff.partners[changed], removed])
@@ -53,13 +57,16 @@ def write_changes(diff: Diff, path: Path) -> None:
 def _described(
     diff: Diff, olds: Indices, before: pa.RecordBatch, news: Indices, after: pa.RecordBatch
 ) -> list[pa.Array]:
+    """Return the values of `_OWN_COLUMNS` for a piece of the changed rows."""
     sides, is_paired = diff.sides, (olds >= 0) & (news >= 0)
     is_moved = is_paired.copy()
     is_moved[is_paired] = diff.moved[news[is_paired]]
     kinds = np.select([olds < 0, news < 0, is_moved], ["added", "removed", "moved"], "edited")
+
     names = np.full(len(olds), "", object)
     for old, new in sides.columns.compared:
         names[is_paired & values.differ(before[old.name], after[new.name])] += f", {new.name}"
+
     was, now = (
         Outlines.of(pc.if_else(is_moved, rows[GEOMETRY], None), side.report.crs)
         for rows, side in ((before, sides.old), (after, sides.new))
@@ -78,6 +85,10 @@ def _described(
 
 
 def key_text(diff: Diff, rows: pa.RecordBatch, *, is_old: bool = False) -> pa.Array:
+    """Return each row's key as text, with commas between its columns, or nulls if there is no key.
+
+    `is_old` says that the rows are from the old side, whose column names may differ.
+    """
     columns = (rows[(pair.old if is_old else pair.new).name] for pair in diff.sides.columns.key)
     if parts := [values.spelled(column, column.type) for column in columns]:
         return pc.binary_join_element_wise(*parts, ", ", null_handling="replace")

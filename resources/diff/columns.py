@@ -11,27 +11,32 @@ from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.formats.shapefile.dbf_writer import NAME_BYTES, short_names
 
-# What ArcGIS, GDAL and QGIS number afresh in each export.
+# The columns that ArcGIS, GDAL and QGIS number afresh in each export.
 _ROW_NUMBERS = re.compile(r"objectid(_\d+)?|fid|ogc_fid|oid_?")
 
 
 class Pair(NamedTuple):
+    """A column of the old artifact, and the column of the new that corresponds to it."""
+
     old: pa.Field
     new: pa.Field
 
 
 @dataclass(frozen=True)
 class Columns:
+    """How the attribute columns of two artifacts pair up, and which were added or dropped."""
+
     compared: list[Pair]
     key: list[Pair]
-    """Empty unless both sides have all of it."""
+    """The columns of the key. Empty unless both sides have all of them."""
     added: list[str]
     dropped: list[str]
     row_ids: list[str]
-    """Those on both sides that are left out."""
+    """The columns on both sides that are not compared, since they only number the rows."""
 
     @classmethod
     def of(cls, old: Artifact, new: Artifact, key: Sequence[str]) -> Self:
+        """Pair the columns of two artifacts by name. A row id is compared only if in `key`."""
         names = _matches(old.attributes.names, new.attributes.names)
         pairs = [Pair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()]
         by_name = {folded(field.name): pair for pair in pairs for field in pair}
@@ -56,7 +61,9 @@ def _row_ids(artifact: Artifact) -> set[str]:
 
 
 def _matches(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
-    """By name, then in any case, then as a Shapefile shortens it. In the old order.
+    """Return the new name of each old column that has a match, in the old order.
+
+    Names are matched exactly, then in any case, and then as a Shapefile shortens them.
 
     >>> _matches(["Zip", "population_20", "population_21"], ["population", "populati_1", "ZIP"])
     {'Zip': 'ZIP', 'population_20': 'population', 'population_21': 'populati_1'}
@@ -75,6 +82,7 @@ def _claim(
     found: dict[str, str],
     spellings: Callable[[str], list[str]],
 ) -> dict[str, str]:
+    """Match each of our names that is not yet `found` with a free name of theirs, by spelling."""
     free = {folded(name): name for name in theirs if name not in found.values()}
     claimed = {}
     for name in (name for name in ours if name not in found):
@@ -84,7 +92,10 @@ def _claim(
 
 
 def _shortened(name: str) -> list[str]:
-    """Cut, cut and numbered as GDAL does, or tagged as our own export does."""
+    """Return the names that a Shapefile may give a long name.
+
+    It may be cut, cut and numbered as GDAL does, or tagged as our own export does.
+    """
     if len(name.encode()) <= NAME_BYTES:
         return []
     cut, stem = (name.encode()[:n].decode(errors="ignore") for n in (NAME_BYTES, NAME_BYTES - 2))

@@ -15,35 +15,43 @@ from spatial_assets.resources.diff.pairing import Pairs, among, blocks, equals, 
 from spatial_assets.resources.diff.sides import Sides, gaps_m
 from spatial_assets.wording import listed
 
-# Rounding would have changed more shapes than this leaves.
+# If this share of the sampled shapes is the same to the bit, nothing was rounded: rounding would
+# have changed more of them.
 VERBATIM_SHARE, VERBATIM_PROBES = 0.9, 2000
 
 
 @dataclass(frozen=True)
 class Diff:
-    """`partners` and its masks have an entry for each row of the new side."""
+    """How the rows of an old and a new artifact pair up, and which of them changed.
+
+    `partners`, `moved` and `edited` have an entry for each row of the new side.
+    """
 
     sides: Sides
     partners: Indices
-    """The old row that it is; -1 if it was added."""
+    """The number of the old row that each new row is paired with, or -1 if it was added."""
     moved: Mask
+    """Whether the row's geometry changed."""
     edited: Mask
-    """Whether its attributes changed, even if it moved too."""
+    """Whether the row's attributes changed, even if it moved too."""
     shifts_m: Floats | None
-    """If rows were paired by key: how far the centre of each moved one's bounds went."""
+    """For each moved row, how far the centre of its bounds went. None unless paired by key."""
     why_not_by_key: str | None
+    """A sentence on why the key could not be used, if one was given and could not."""
 
     @property
     def is_by_key(self) -> bool:
+        """Whether the rows were paired by their key, and not by their content."""
         return self.shifts_m is not None
 
     @property
     def removed(self) -> Indices:
-        """Rows of the old side."""
+        """The numbers of the old rows that have no partner."""
         return left_over(len(self.sides.old), self.partners)
 
     @property
     def counts(self) -> dict[str, int]:
+        """The number of rows by kind of change. A row that moved and was edited counts as moved."""
         paired, moved = int((self.partners >= 0).sum()), int(self.moved.sum())
         edited = int((self.edited & ~self.moved).sum())
         return {
@@ -56,10 +64,16 @@ class Diff:
 
 
 def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
+    """Pair the rows of two artifacts, and return what changed between them.
+
+    Rows are paired by `key` if both sides have it, and it is never empty or repeated. Otherwise
+    they are paired by their content.
+    """
     sides = Sides(old, new, Columns.of(old, new, key))
     partners, fault = _by_key(sides)
     before, after = digests_of(sides)
     sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))
+
     shifts_m = why_not = None
     if partners is None:
         found = ByContent(sides, before, after)
@@ -68,6 +82,7 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
             why_not = f"The key ({listed(key)}) {fault}, so rows were matched by their content."
     else:
         moved, shifts_m = _moves(sides, _differing(before.geometry, after.geometry, partners))
+
     edited = np.zeros(len(new), bool)
     olds, news = _differing(before.attributes, after.attributes, partners)
     edited[news] = sides.are_edited(olds, news)
@@ -75,13 +90,14 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
 
 
 def _is_verbatim(old: Keys, new: Keys) -> bool:
+    """Whether nearly all of a sample of the new geometries are on the old side, byte for byte."""
     sample = spread(new, VERBATIM_PROBES)
     sample = sample[sample != 0]
     return bool(len(sample) and among(sample, old[among(old, sample)]).mean() >= VERBATIM_SHARE)
 
 
 def _by_key(sides: Sides) -> tuple[Indices | None, str]:
-    """The partners, or else what is wrong with the key."""
+    """Return each new row's partner by key, or else None and what is wrong with the key."""
     if not sides.columns.key:
         return None, "is not on both sides"
     old, new = keys_of(sides)
@@ -91,6 +107,7 @@ def _by_key(sides: Sides) -> tuple[Indices | None, str]:
 
 
 def _differing(old: Keys, new: Keys, partners: Indices) -> Pairs:
+    """Return the pairs of rows whose hashes differ."""
     differs = partners >= 0
     for block in blocks(len(new) if len(old) else 0):
         differs[block] &= old[partners[block]] != new[block]
@@ -98,7 +115,10 @@ def _differing(old: Keys, new: Keys, partners: Indices) -> Pairs:
 
 
 def _moves(sides: Sides, pairs: Pairs) -> tuple[Mask, Floats]:
-    """Most moves show in the bounds, and then no geometry is read."""
+    """Return which new rows moved, of these pairs, and how many metres each one's centre went.
+
+    Most moves show in the bounds, and then no geometry is read.
+    """
     olds, news = pairs
     before, after = sides.old.boxes(olds), sides.new.boxes(news)
     every = np.arange(len(olds))

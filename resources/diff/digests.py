@@ -1,4 +1,4 @@
-"""All that is held of each row: a hash of its key, and then two of its content."""
+"""The hashes that stand for each row in memory: of its key, its geometry and its attributes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,23 +16,29 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 
 T = TypeVar("T")
 Fields = Sequence[tuple[pa.Field, pa.Field]]
-"""Each of an artifact's own, with the one that it is compared with."""
+"""Fields of one artifact, each with the field of the other artifact that it is compared with."""
 
 
 @dataclass(frozen=True)
 class Digests:
+    """Two hashes for each row of an artifact."""
+
     geometry: Keys
-    """Of its bytes, so the same shape may have several."""
+    """The hash of the geometry's bytes, so the same shape may have several hashes."""
     attributes: Keys
-    """0 where they are all null or empty."""
+    """The hash of the compared attributes, which is 0 where they are all null or empty."""
 
 
 def digests_of(sides: Sides) -> tuple[Digests, Digests]:
+    """Return the hashes of the old side's rows, and those of the new side's."""
     return _of_both(_digests, sides, sides.columns.compared)
 
 
 def keys_of(sides: Sides) -> tuple[Keys | None, Keys | None]:
-    """None for a side on which the key repeats, or is null or empty."""
+    """Return a hash of each row's key, for the old side and for the new.
+
+    A side gets None if its key repeats, or is null or empty in any row.
+    """
     return _of_both(_keys, sides, sides.columns.key)
 
 

@@ -14,7 +14,7 @@ _PADDINGS = [bytes(8 - extra) for extra in range(8)]
 
 
 def mixed(words: Keys) -> Keys:
-    """SplitMix64's last step. No two words give the same, and 0 stays 0."""
+    """Scramble 64-bit words by SplitMix64's last step. No two words collide, and 0 stays 0."""
     for shift, factor in np.array([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)], np.uint64):
         words = words ^ words >> shift
         words *= factor
@@ -22,7 +22,7 @@ def mixed(words: Keys) -> Keys:
 
 
 def combined(columns: Iterable[Keys], rows: int) -> Keys:
-    """0 where they all are."""
+    """Combine several columns of hashes into one hash for each row, which is 0 if they all are."""
     total = np.zeros(rows, np.uint64)
     for hashes in columns:
         total = mixed(total * _ODD + hashes)
@@ -30,6 +30,7 @@ def combined(columns: Iterable[Keys], rows: int) -> Keys:
 
 
 def of_numbers(values: pa.Array) -> Keys:
+    """Return a hash of each number. Null and NaN hash to 0, and -0.0 hashes as 0.0 does."""
     numbers = values.fill_null(0).to_numpy()
     if pa.types.is_floating(values.type):
         numbers = numbers.astype(np.float64) + 0.0  # which takes the sign off a zero
@@ -40,7 +41,10 @@ def of_numbers(values: pa.Array) -> Keys:
 
 
 def of_bytes(values: pa.Array) -> Keys:
-    """A polynomial in each value's 8-byte words. pandas' hash holds the GIL, and is slower."""
+    """Return a hash of each text or binary value, as a polynomial in its 8-byte words.
+
+    pandas' hash holds the GIL, and is slower.
+    """
     values = values.cast(pa.large_binary())
     if values.null_count:
         values = values.fill_null(b"")
@@ -48,9 +52,11 @@ def of_bytes(values: pa.Array) -> Keys:
     nothing = pa.scalar(b"", pa.large_binary())
     padding = pa.array(_PADDINGS, pa.large_binary()).take(lengths & 7)
     padded = pc.binary_join_element_wise(values, padding, nothing)
+
     counts = (lengths >> 3) + 1
     starts, total = np.cumsum(counts) - counts, int(counts.sum())
     words = np.frombuffer(padded.buffers()[2], np.uint64, total)
+
     powers, inverses = _powers(total.bit_length())
     terms = words >> 32  # a product only carries upwards, so the high half is brought down
     terms ^= words

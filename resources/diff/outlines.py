@@ -32,39 +32,47 @@ _GEOD = Geod(ellps="WGS84")
 
 @dataclass(frozen=True)
 class Outlines:
-    """The points, lines and rings of some rows, and the CRS in which their edges were straight."""
+    """The points, lines and rings of some rows, and the CRS in which their edges were straight.
+
+    The coordinates are longitude and latitude. A run is the vertices of one point, line or ring.
+    """
 
     shapes: Shapes
     crs: str | None
 
     @classmethod
     def of(cls, wkb: pa.Array, crs: str | None) -> Self:
+        """Scan a column of WKB in degrees, whose edges were straight in `crs`."""
         return cls(Shapes.scan(wkb), crs)
 
     def take(self, rows: Indices) -> Self:
+        """Return the outlines of just these rows."""
         return type(self)(self.shapes.take(rows), self.crs)
 
     @cached_property
     def points(self) -> Points:
+        """The longitude and latitude of every vertex."""
         return self.shapes.points()
 
     @cached_property
     def owner(self) -> Indices:
-        """Of each vertex."""
+        """The row that each vertex belongs to."""
         return np.repeat(self.shapes.owner, self.shapes.size)
 
     @cached_property
     def counts(self) -> Indices:
+        """The number of vertices in each row."""
         return np.bincount(self.owner, minlength=len(self.shapes))
 
     @cached_property
     def centres(self) -> Points:
+        """The centre of each row's bounds."""
         bounds = self.shapes.feature_bounds(self.shapes.run_bounds(self.points))
         return np.asarray((bounds[:2] + bounds[2:]) / 2)
 
     @cached_property
     def heights(self) -> Floats:
-        """Z and M of each vertex. Some formats write 0 for none."""
+        """The Z and M of each vertex, with 0 for none, which is what some formats write."""
         found = np.zeros((2, len(self.owner)))
         if len(rows := np.flatnonzero(self.shapes.types > 1000)):
             geometries = self.shapes.geometries(rows, on_invalid="ignore")
@@ -75,35 +83,40 @@ class Outlines:
 
     @cached_property
     def edges_m(self) -> Floats:
-        """From each vertex to the next, and 0 from the last of a run."""
+        """The metres from each vertex to the next, and 0 from the last vertex of a run."""
         lengths = np.hypot(*offsets_m(self.points, np.roll(self.points, -1, axis=1)))
         lengths[self.shapes.last] = 0
         return np.asarray(lengths)
 
     def greatest(self, values: Floats) -> Floats:
-        """Of each row's vertices."""
+        """Return the greatest value in each row, and at least 0, given a value for each vertex."""
         found = np.zeros(len(self.shapes))
         np.maximum.at(found, self.owner, values)
         return found
 
     def have_none(self, vertices: Mask | Indices) -> Mask:
-        """Which rows."""
+        """Return which rows have none of these vertices."""
         return np.asarray(np.bincount(self.owner[vertices], minlength=len(self.shapes)) == 0)
 
     def dimensions(self) -> Floats:
+        """Return each row's highest kind of part: 0 for none, 1 point, 2 line or 3 polygon."""
         return self.greatest(np.repeat(np.minimum(self.shapes.role, SHELL), self.shapes.size) * 1.0)
 
     def lengths_m(self) -> Floats:
+        """Return the total length of each row's lines and rings, in metres."""
         return np.asarray(np.bincount(self.owner, self.edges_m, len(self.shapes)), float)
 
     def headings(self) -> Points:
-        """From the starts of each row's lines to their ends, in degrees."""
+        """Return the sum of the steps from start to end of each row's lines, in degrees."""
         shapes = self.shapes
         steps = (self.points[:, shapes.last] - self.points[:, shapes.first]) * (shapes.role == LINE)
         return np.stack([np.bincount(shapes.owner, step, len(shapes)) for step in steps])
 
     def corners(self) -> Mask:
-        """All vertices but those along a straight edge, which bends in any other CRS."""
+        """Return which vertices are corners: all but those along an edge that is straight in `crs`.
+
+        Such an edge bends in any other CRS.
+        """
         found = np.ones(len(self.owner), bool)
         shorter_m = np.minimum(self.edges_m, np.roll(self.edges_m, 1))
         at = np.flatnonzero(shorter_m > 0)
@@ -117,7 +130,7 @@ class Outlines:
         return found
 
     def bends(self) -> Mask:
-        """The vertices whose Z and M do not follow from their neighbours'."""
+        """Return which vertices have a Z or M that does not follow from their neighbours'."""
         behind, ahead = np.roll(self.edges_m, 1), self.edges_m
         before, after = (np.roll(self.heights, step, axis=1) for step in (1, -1))
         share = behind / np.maximum(behind + ahead, HEIGHT_TOLERANCE)
@@ -127,6 +140,11 @@ class Outlines:
 
 
 def are_same(old: Outlines, new: Outlines, tolerance_m: float) -> Mask:
+    """Return which pairs of rows have the same geometry, to within `tolerance_m`.
+
+    Z and M count. The order of parts, the start and direction of rings, and vertices along an edge
+    do not.
+    """
     same: Mask = (old.counts == 0) & (new.counts == 0)
     rows = np.flatnonzero((old.counts > 0) & (old.dimensions() == new.dimensions()))
     alike = rows[old.counts[rows] == new.counts[rows]]
@@ -137,7 +155,10 @@ def are_same(old: Outlines, new: Outlines, tolerance_m: float) -> Mask:
 
 
 def distances_m(old: Outlines, new: Outlines) -> Floats:
-    """How far a vertex of either lies from the other's outline, at most. NaN if one has none."""
+    """Return the most metres by which a vertex of each pair lies from the other's outline.
+
+    Vertices along a straight edge are left out. It is NaN if either row has no geometry.
+    """
     found = np.full(len(old.shapes), np.nan)
     if len(rows := np.flatnonzero((old.counts > 0) & (new.counts > 0))):
         old, new = old.take(rows), new.take(rows)
@@ -146,7 +167,7 @@ def distances_m(old: Outlines, new: Outlines) -> Floats:
 
 
 def _have_same_vertices(old: Outlines, new: Outlines, tolerance_m: float) -> Mask:
-    """One for one, which is all that most changes of CRS need."""
+    """Return which pairs agree vertex for vertex, which is all that most changes of CRS need."""
     is_off = np.hypot(*offsets_m(old.points, new.points)) > tolerance_m
     is_off |= (np.abs(old.heights - new.heights) > HEIGHT_TOLERANCE).any(axis=0)
     is_off[np.setxor1d(old.shapes.last, new.shapes.last, assume_unique=True)] = True
@@ -154,7 +175,10 @@ def _have_same_vertices(old: Outlines, new: Outlines, tolerance_m: float) -> Mas
 
 
 def _have_same_course(old: Outlines, new: Outlines, tolerance_m: float) -> Mask:
-    """Whatever the order of parts, the start and direction of rings, or vertices along edges."""
+    """Return which pairs trace the same outline.
+
+    The order of parts, the start and direction of rings, and vertices along edges do not count.
+    """
     # The vertices may agree and yet be joined otherwise, or a line be reversed.
     length, slack_m = old.lengths_m(), tolerance_m * (old.counts + new.counts)
     same = np.abs(length - new.lengths_m()) <= slack_m + length * length / EARTH_RADIUS_M / 4
@@ -174,7 +198,7 @@ def _have_same_course(old: Outlines, new: Outlines, tolerance_m: float) -> Mask:
 
 
 def _has_heights_of(ours: Outlines, theirs: Outlines, tolerance_m: float) -> Mask:
-    """Whether each vertex at which our Z or M bends is one of theirs too."""
+    """Return for each row whether every vertex at which our Z or M bends is one of theirs too."""
     from scipy.spatial import KDTree
 
     def scaled(each: Outlines) -> Floats:
@@ -187,7 +211,10 @@ def _has_heights_of(ours: Outlines, theirs: Outlines, tolerance_m: float) -> Mas
 
 
 def _farthest_m(ours: Outlines, theirs: Outlines) -> Floats:
-    """The nearest point is found in a plane, and the distance to it on the ellipsoid."""
+    """Return for each row how many metres our farthest corner lies from their outline.
+
+    The nearest point is found in a plane, and the distance to it on the ellipsoid.
+    """
     corners, lines = ours.corners(), _lines(theirs, ours.centres)
     shapely.prepare(lines[theirs.counts > 100])
     rows, flat = ours.owner[corners], _flat(ours, ours.centres)[:, corners]
@@ -205,14 +232,17 @@ def _cosines(centres: Points) -> Floats:
 
 
 def _flat(outlines: Outlines, centres: Points) -> Points:
-    """In degrees of latitude both ways, and on the centre's side of the antimeridian."""
+    """Return the vertices on a plane whose unit is a degree of latitude both ways.
+
+    Each row is put on the same side of the antimeridian as its entry in `centres`.
+    """
     turns = np.round((outlines.centres[0] - centres[0]) / 360)[outlines.owner]
     lon, lat = outlines.points
     return np.stack([(lon - 360 * turns) * _cosines(centres)[outlines.owner], lat])
 
 
 def _lines(outlines: Outlines, centres: Points) -> Geometries:
-    """Each row as one MultiLineString, in which a point is a line of no length."""
+    """Return each row as one flat MultiLineString, in which a point is a line of no length."""
     shapes = outlines.shapes
     sizes = np.maximum(shapes.size, 2)
     vertices = ranges(shapes.first, sizes, (shapes.size > 1).astype(np.int64))

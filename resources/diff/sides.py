@@ -1,4 +1,4 @@
-"""Two artifacts, and what their real rows say where their hashes differ."""
+"""Two artifacts, and whether rows whose hashes differ really differ, by reading the rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,13 +20,16 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 # Rounding degrees to six decimals moves a vertex by up to 8 cm.
 TOLERANCE_M = 0.1
 VERBATIM_M = 0.001
-# For a datum shift that states no accuracy. Most of those that do are within this.
+# The accuracy assumed of a datum shift that states none. Most stated accuracies are within this.
 UNSTATED_ACCURACY_M = 5.0
 
 
 @dataclass(frozen=True)
 class Sides:
-    """Its methods take pairs of rows, as a list of the old and a list of the new."""
+    """The old and the new artifact of a comparison, and how their columns pair up.
+
+    Its methods take pairs of rows, as an array of old row numbers and an array of new ones.
+    """
 
     old: Artifact
     new: Artifact
@@ -36,6 +39,11 @@ class Sides:
 
     @cached_property
     def tolerance_m(self) -> float:
+        """How many metres a vertex may move while its geometry still counts as the same.
+
+        It allows for rounding and, if the sides differ in their CRS or grids, for the accuracy of
+        their datum shifts.
+        """
         if self.is_verbatim:
             return VERBATIM_M
         before, now = self.old.report, self.new.report
@@ -47,24 +55,34 @@ class Sides:
         return TOLERANCE_M + sum(UNSTATED_ACCURACY_M if m is None else m for m in stated)
 
     def may_be_same(self, gaps_m: Floats, spans_m: Floats) -> Mask:
-        """By the centres of their bounds, which a long edge shifts as it bows in another CRS."""
+        """Return which pairs may have the same geometry, by the gap between their bounds' centres.
+
+        A greater span allows a greater gap, since a long edge bows in another CRS and shifts the
+        centre.
+        """
         bow_m = np.nan_to_num(spans_m) ** 2 / EARTH_RADIUS_M
         return np.asarray(gaps_m <= 2 * self.tolerance_m + bow_m)
 
     def have_same_geometry(self, olds: Indices, news: Indices) -> Mask:
+        """Return which pairs of rows have the same geometry, within `tolerance_m`."""
         same = np.zeros(len(olds), bool)
         for piece, before, after in self._outlines(olds, news):
             same[piece] = outlines.are_same(before, after, self.tolerance_m)
         return same
 
     def distances_m(self, olds: Indices, news: Indices) -> Floats:
+        """Return the most metres by which a vertex of each pair lies from the other's outline."""
         found = np.zeros(len(olds))
         for piece, before, after in self._outlines(olds, news):
             found[piece] = outlines.distances_m(before, after)
         return found
 
     def are_edited(self, olds: Indices, news: Indices) -> Mask:
-        """For pairs whose hashes differ."""
+        """Return which pairs differ in their attributes by more than rounding.
+
+        Pass only pairs whose hashes differ. If no column can have been rounded, all count as
+        edited.
+        """
         pairs, edited = self.columns.compared, np.zeros(len(olds), bool)
         if not any(values.may_be_rounded(pair.old.type, pair.new.type) for pair in pairs):
             return ~edited
@@ -87,7 +105,7 @@ class Sides:
 
 
 def gaps_m(old: Boxes, olds: Indices, new: Boxes, news: Indices) -> Floats:
-    """Between pairs of centres. It is 0 between two rows that have no place."""
+    """Return the metres between the centres of pairs of boxes. Two rows with no geometry give 0."""
     found = np.zeros(len(olds))
     for block in blocks(len(olds)):
         found[block] = distances_m(old[:2, olds[block]], new[:2, news[block]])

@@ -28,7 +28,7 @@ _ISO_SPELLINGS = (
 
 
 def hashes(values: pa.Array, other: pa.DataType) -> Keys:
-    """For comparing them with a column of the `other` type."""
+    """Return a hash of each value, to compare with the hashes of a column of the `other` type."""
     type_ = values.type
     if type_ == other and (pa.types.is_integer(type_) or pa.types.is_floating(type_)):
         return hashing.of_numbers(values)
@@ -38,6 +38,7 @@ def hashes(values: pa.Array, other: pa.DataType) -> Keys:
 
 
 def differ(old: pa.Array, new: pa.Array) -> Mask:
+    """Return which values differ between two columns, beyond a format's spelling or rounding."""
     found: Mask = hashes(old, new.type) != hashes(new, old.type)
     if may_be_rounded(old.type, new.type):
         a, b = (v.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for v in (old, new))
@@ -53,12 +54,12 @@ def _fits_decimals(numbers: Floats) -> Mask:
 
 
 def may_be_rounded(*types: pa.DataType) -> bool:
-    """Whether values with different hashes may be the same after all."""
+    """Whether all are float or decimal types, in which values that hash apart may be the same."""
     return all(pa.types.is_floating(type_) or pa.types.is_decimal(type_) for type_ in types)
 
 
 def spelled(values: pa.Array, other: pa.DataType) -> pa.Array:
-    """As text, in one spelling for both types.
+    """Return the values as text, spelt as an equal value of the `other` type would be.
 
     >>> spelled(pa.array(["10.0", "007", "1.50"]), pa.float64()).to_pylist()
     ['10', '007', '1.5']
@@ -69,6 +70,7 @@ def spelled(values: pa.Array, other: pa.DataType) -> pa.Array:
         return _floats(values, is_single=pa.float32() in types)
     if pa.types.is_boolean(values.type):
         values = values.cast(pa.int8())
+
     text = _text(values)
     if any(map(pa.types.is_temporal, types)):
         return _replaced(_in_utc(text), _ISO_SPELLINGS)
@@ -89,7 +91,10 @@ def _text(values: pa.Array) -> pa.Array:
 
 
 def _floats(values: pa.Array, *, is_single: bool) -> pa.Array:
-    """A whole one has all its digits, so that no integer has to pass through a float."""
+    """Return floats as text, in single precision if `is_single`.
+
+    A whole number has all its digits, so that no integer has to pass through a float.
+    """
     numbers = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
     is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2**63)
     whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64))
@@ -100,8 +105,9 @@ def _floats(values: pa.Array, *, is_single: bool) -> pa.Array:
 
 
 def _in_utc(text: pa.Array) -> pa.Array:
+    """Return the text with each time that has an offset converted to UTC."""
     has_offset = pc.match_substring_regex(text, r"^\d{4}-.*:\d\d(\.\d+)?[+-]\d\d(:?\d\d)?$")
-    with suppress(pa.ArrowInvalid):  # what is no time stays as it is, and so differs
+    with suppress(pa.ArrowInvalid):  # text that is no time stays as it is, and so differs
         return pc.coalesce(_text(pc.if_else(has_offset, text, None).cast(_UTC)), text)
     return text
 

@@ -17,12 +17,12 @@ if TYPE_CHECKING:  # `check` needs the kinds of export, and must not wait for SQ
 EMPTIED = "emptied"
 """The stamp of a table that someone has emptied."""
 Describe = Callable[[str], str]
-"""Gives one line on a version of the layer, which says too whether it may be used."""
+"""Given the id of a version, returns one line on it, which also says whether it may be used."""
 
 
 @dataclass(frozen=True)
 class Content:
-    """A version on this machine's disk, in the export's CRS."""
+    """What an export is given to write: a version on this machine's disk, in the export's CRS."""
 
     version: str
     extract: Extract
@@ -33,29 +33,38 @@ class Content:
     make_way: Callable[[str | None], None]
     """To be called just before a file is replaced, with the new file's content checksum."""
     keep_edited_rows: Callable[[Path, "AlterationKind"], None]
-    """Takes a file of a table's old rows, if someone may have edited them."""
+    """To be called with a file of a table's old rows, if someone may have edited them."""
 
 
 @dataclass(frozen=True)
 class Written:
+    """What an export reports once it has been written."""
+
     adjustments: Adjustments = field(default_factory=Adjustments)
     checksum: str | None = None
-    """Of a file that is not the artifact itself."""
+    """The checksum of the written file. None for a table, or for the artifact itself."""
     content_checksum: str | None = None
+    """Like `checksum`, but it stays the same when a program only opens the file."""
 
 
 @dataclass(frozen=True)
 class ExportSettings:
+    """A layer's settings for an export. All but `crs` are for a table."""
+
     url: str | None = None
     crs: str = WGS84
     table: str | None = None
     schema: str | None = None
     is_multi: bool = False
+    """Whether single geometries are always written as multi-geometries."""
     key: tuple[str, ...] = ()
+    """The columns of the layer's `key`, which become the table's primary key."""
 
 
 @dataclass(frozen=True)
 class Export(ABC):
+    """A file or table that is kept holding a layer's published version."""
+
     layer: str
     store: Store
     settings: ExportSettings
@@ -68,46 +77,50 @@ class Export(ABC):
     @property
     @abstractmethod
     def target(self) -> str:
-        """Its name in the ledger, among the layer's exports."""
+        """The name by which the ledger knows this export, among those of its layer."""
 
     @property
     @abstractmethod
     def title(self) -> str:
-        """What a message calls it."""
+        """What a message calls this export."""
 
     @property
     def crs(self) -> str:
+        """The CRS that this export is written in."""
         return WGS84 if self.is_always_wgs84 else self.settings.crs
 
     @property
     def shaping_settings(self) -> list[object]:
-        """Those of its settings that are not the default. If they change, it is written again."""
+        """The settings that shape this export, less any at their default. A change rewrites it."""
         return [] if self.crs == WGS84 else [self.crs]
 
     @property
     def file(self) -> str | None:
-        """Its name in the store, if it is a file."""
+        """The export's file name in the store, or None if it is not a file."""
         return None
 
     @classmethod
     @abstractmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
-        """For each, a cheap sign of what it holds; None if nothing. One request serves them all.
+        """Return a cheap stamp of what each export holds, or None for one that holds nothing.
 
-        An export holds a version for as long as its stamp is the one that it had once written.
+        One request serves them all. An export holds a version for as long as it keeps the stamp
+        that it had just after that version was written.
         """
 
     def stamp(self) -> str | None:
+        """Return the stamp of this one export, as `stamps` does."""
         return self.stamps([self])[0]
 
     @abstractmethod
     def write(self, content: Content) -> Written:
-        """A reader sees all of the old version or all of the new one."""
+        """Write a version, so that a reader sees all of the old version or all of the new."""
 
     def announce(self, describe: Describe, target: str | None = None) -> None:  # noqa: B027
-        """Tell its readers how the version that it holds stands now. A file has the catalog.
+        """Tell the export's readers whether the version that it holds may still be used.
 
-        `target` may be one that this layer wrote earlier. One of another kind is ignored.
+        A file does nothing here, since the catalog tells its readers. `target` may name a target
+        that this layer wrote earlier. A target of another kind is ignored.
         """
 
     def abandon(self, target: str) -> None:  # noqa: B027 - a file is withdrawn instead
@@ -117,7 +130,7 @@ class Export(ABC):
         """
 
     def take_over(self) -> bool:
-        """Make it this ledger's if it is another's, and return whether it was.
+        """Make this ledger the export's owner, and return whether it had another owner.
 
         A file changes hands with its layer's receipt instead.
         """

@@ -16,6 +16,8 @@ from spatial_assets.resources.storage.sqlite_files import is_geopackage
 
 
 class FileExport(Export):
+    """An export that is one file in the store, named for its layer."""
+
     suffix: ClassVar[str]
     media_type: ClassVar[str]
 
@@ -46,11 +48,14 @@ class FileExport(Export):
     @staticmethod
     @abstractmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
-        """To a new file, in a folder where it may leave others."""
+        """Write the extract to a new file, and return what the format could not take as it was.
+
+        Other files may be left in the same folder.
+        """
 
 
 class Artifact(FileExport):
-    """The version's own file, as it is."""
+    """An export that publishes the version's own file, byte for byte."""
 
     is_always_wgs84 = True
 
@@ -60,22 +65,28 @@ class Artifact(FileExport):
 
 
 class GeoParquet(Artifact):
+    """The published GeoParquet file of a layer of features."""
+
     suffix = ".parquet"
     media_type = "application/vnd.apache.parquet"
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        """Write the extract as new GeoParquet, since it may be in another CRS or only some rows."""
         from spatial_assets.resources.formats.artifacts.writer import write_geoparquet
 
         return write_geoparquet(extract, path)
 
 
 class PMTiles(Artifact):
+    """The published PMTiles file of a layer of tiles."""
+
     suffix = ".pmtiles"
     media_type = "application/vnd.pmtiles"
 
     @staticmethod
     def save(extract: Extract, path: Path, layer: str) -> Adjustments:
+        """Copy the version's own file whole, whatever CRS, columns or box the extract names."""
         shutil.copyfile(extract.artifact, path)
         return Adjustments()
 

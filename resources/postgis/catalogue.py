@@ -67,18 +67,22 @@ class SpatialTable:
     name: str
     column: str
     kind: str
+    """Postgres's `relkind`, such as r for a table or v for a view."""
     is_partition: bool
     on_path: bool
+    """Whether its bare name finds it, through the search path."""
     declared_srid: int
+    """The SRID in the column's type, or 0 if that has none."""
     is_geography: bool
 
     @property
     def identifier(self) -> sql.Identifier:
+        """The table's schema and name, quoted for SQL."""
         return sql.Identifier(self.schema, self.name)
 
     @property
     def spellings(self) -> list[str]:
-        """The values of `layer:` that mean it. `table(column)` is GDAL's form too."""
+        """The values of `layer:` that mean this table. `table(column)` is GDAL's spelling too."""
         names = [f"{self.schema}.{self.name}", self.name]
         return [*names, *(f"{name}({self.column})" for name in names)]
 
@@ -88,19 +92,30 @@ class SpatialTable:
 
 @dataclass(frozen=True)
 class Attribute:
+    """A column of a table, other than the geometry column that is being read."""
+
     name: str
     type: str
-    """Postgres's internal name for it, or for its items if it is an array."""
+    """Postgres's internal name for the column's type, or for its items' if it is an array."""
     is_array: bool
     key_position: int | None
+    """The column's position in the primary key, or None if it is no part of that."""
 
 
 def choose_table(cursor: Cursor, layer: str | None, where: str) -> SpatialTable:
+    """Return the spatial table that `layer` names or, if `layer` is None, the only one there is.
+
+    `where` is what an error message calls the database.
+
+    Raises:
+        DeliveryError: No table that this user may read fits, or several do.
+    """
     cursor.execute(_SPATIAL_COLUMNS)
     tables = [SpatialTable(*row) for row in cursor]
     whole = [table for table in tables if not table.is_partition]
     if not tables:
         raise DeliveryError(f"{where} holds no table with geometry that this user may read.")
+
     if layer is None:
         matches = whole
     else:
@@ -108,6 +123,7 @@ def choose_table(cursor: Cursor, layer: str | None, where: str) -> SpatialTable:
             t for t in tables if layer.lower() in map(str.lower, t.spellings)
         ]
         matches = [table for table in named if table.on_path] or named
+
     if len(matches) == 1:
         return matches[0]
     if not matches:
@@ -123,11 +139,15 @@ def _names(tables: list[SpatialTable]) -> str:
 
 
 def attributes_of(cursor: Cursor, table: SpatialTable) -> list[Attribute]:
+    """Return a table's columns in order, without the geometry column that was chosen."""
     cursor.execute(_ATTRIBUTES, [table.oid, table.column])
     return [Attribute(*row) for row in cursor]
 
 
 def activity_of(cursor: Cursor, table: SpatialTable) -> object:
-    """Changes when rows or columns do, once the server has updated its statistics."""
+    """Return a value that changes when a table's rows or columns do.
+
+    A change of rows shows only once the server has updated its statistics.
+    """
     cursor.execute(_ACTIVITY, [table.oid])
     return cursor.fetchall()

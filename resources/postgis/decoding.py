@@ -18,7 +18,8 @@ _PLAIN = {
     "float4": pa.float32(),
     "float8": pa.float64(),
 }
-# With the range that both sides can spell. A column with an infinity or a year BC stays text.
+# Each type of date or time, with the range that both Postgres and Arrow can spell. A column with
+# an infinity or a year BC stays text.
 _YEARS = ("0001-01-01", "9999-12-31 23:59:59.999999")
 _TEMPORAL = {
     "date": (pa.date32(), _YEARS),
@@ -31,16 +32,20 @@ _DECIMAL_DIGITS = 38  # the most that other programs read from Parquet
 
 @dataclass(frozen=True)
 class Selected:
+    """How one column is read: the SQL that selects it, and the Arrow field that it becomes."""
+
     field: pa.Field
     expression: Sql
-    """Gives text, or a type whose text Arrow parses."""
+    """The SQL for the value. It gives text, or a type whose text Arrow parses."""
 
     @property
     def parsed_as(self) -> pa.DataType:
+        """The type that Arrow's CSV reader is to give the column, before it is decoded."""
         type_ = self.field.type
         return pa.string() if type_ in (pa.binary(), pa.json_()) or type_.num_fields else type_
 
     def decoded(self, parsed: pa.Array) -> pa.Array:
+        """Return the values that the CSV reader parsed, in the field's own type."""
         type_ = self.field.type
         if type_ == pa.binary():
             return from_hex(parsed)
@@ -51,7 +56,10 @@ class Selected:
 
 
 def select(cursor: Cursor, table: SpatialTable, attribute: Attribute) -> Selected:
-    """Where the type alone does not settle it, the column's values are looked at."""
+    """Return how to read a column without loss.
+
+    Where the column's type alone does not settle that, its values are queried.
+    """
     column = sql.Identifier(attribute.name)
 
     def selected(type_: pa.DataType, template: str = "{}") -> Selected:

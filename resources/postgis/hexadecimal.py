@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 
 def to_hex(values: pa.Array) -> pa.Array:
-    """
+    """Return each binary value as hexadecimal text. Nulls stay null.
+
     >>> to_hex(pa.array([b"a", b"\\x00\\xff", None, b""])[1:]).to_pylist()
     ['00ff', None, '']
     """
@@ -17,7 +18,8 @@ def to_hex(values: pa.Array) -> pa.Array:
 
 
 def from_hex(values: pa.Array) -> pa.Array:
-    """
+    """Return the bytes that each hexadecimal text spells. Nulls stay null.
+
     >>> from_hex(pa.array(["00ff", None, ""])).to_pylist()
     [b'\\x00\\xff', None, b'']
     """
@@ -25,6 +27,7 @@ def from_hex(values: pa.Array) -> pa.Array:
 
 
 def _recoded(values: pa.Array, recode: Callable[[memoryview], bytes], growth: float) -> pa.Array:
+    """Recode all of a column's bytes in one call, which makes each value `growth` times as long."""
     values = values.cast(pa.large_binary())
     if not len(values):
         return values

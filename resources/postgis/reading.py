@@ -19,7 +19,7 @@ from spatial_assets.resources.postgis.decoding import Selected, select
 from spatial_assets.resources.postgis.session import Cursor, Sql, listed
 from spatial_assets.resources.postgis.srids import crs_of
 
-# Of COPY's text, for each row group. It bounds memory whatever the size of a row.
+# How much of COPY's text makes a row group. It bounds memory whatever the size of a row.
 GROUP_BYTES = 16 * 2**20
 # A query may have 1,664 entries, sort keys included, and a table 1,600 columns.
 MOST_SORT_KEYS = 50
@@ -34,6 +34,7 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
         *(select(cursor, table, attribute) for attribute in attributes),
         Selected(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
     ]
+
     crs = crs_of(cursor, table)
     described: dict[str, object] = {"encoding": "WKB", "geometry_types": []}
     described["crs"] = crs.to_json_dict() if crs else None
@@ -41,6 +42,7 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
         described["edges"] = "spherical"
     geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
     schema = pa.schema([column.field for column in columns], {"geo": json.dumps(geo)})
+
     query = sql.SQL("COPY (SELECT {} FROM {} source ORDER BY {}) TO STDOUT (FORMAT csv)").format(
         listed([column.expression for column in columns]),
         table.identifier,
@@ -53,7 +55,7 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
 
 
 def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
-    """One that depends on the rows alone, not on where they are stored or on a locale."""
+    """Return sort keys that depend on the rows alone, not on their storage or on a locale."""
     as_text = sql.SQL('({})::text COLLATE "C"')
     keys = [
         sql.SQL("source.{}").format(c.expression)
@@ -64,7 +66,8 @@ def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
     primary = sorted(
         (a.key_position, n) for n, a in enumerate(attributes) if a.key_position is not None
     )
-    # The rest only break ties, which a key leaves if it includes the geometry or is inherited.
+    # The primary key goes first. The other columns only break ties, which a key leaves if it
+    # includes the geometry or is inherited.
     keys = [*(keys[n] for _, n in primary), *keys]
     if rest := keys[MOST_SORT_KEYS:]:
         return [*keys[:MOST_SORT_KEYS], sql.SQL("ROW({})").format(listed(rest))]
@@ -72,7 +75,7 @@ def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
 
 
 class _RowSink:
-    """Takes COPY's output, which comes a whole row at a time."""
+    """Takes COPY's output, which comes a whole row at a time, and writes it as row groups."""
 
     def __init__(self, columns: list[Selected], writer: pq.ParquetWriter, path: Path) -> None:
         self._columns, self._writer, self._path = columns, writer, path
@@ -86,6 +89,7 @@ class _RowSink:
     def flush(self) -> None:
         if not self._rows:
             return
+
         rows, self._rows = self._rows, bytearray()
         types = {column.field.name: column.parsed_as for column in self._columns}
         parsed = pyarrow.csv.read_csv(
@@ -102,6 +106,7 @@ class _RowSink:
                 false_values=["f"],
             ),
         )
+
         pairs = zip(self._columns, parsed.columns, strict=True)
         arrays = [column.decoded(values.combine_chunks()) for column, values in pairs]
         self._writer.write_batch(pa.record_batch(arrays, schema=self._writer.schema))

@@ -7,6 +7,7 @@ _OPTIONAL = "$user"  # it heads the default path, and few users have such a sche
 
 
 def usable_schema(cursor: Cursor, named: str | None) -> str:
+    """Return the named schema, or else the first of the search path. Refuse one we may not use."""
     if not named:
         return require_first_schema(cursor)
     cursor.execute(
@@ -24,6 +25,7 @@ def usable_schema(cursor: Cursor, named: str | None) -> str:
 
 
 def require_create(cursor: Cursor, schema: str) -> None:
+    """Raise `ServiceError` unless this user may create a table in the schema."""
     cursor.execute("SELECT current_user, has_schema_privilege(%s, 'CREATE')", [schema])
     user, may_create = cursor.fetchone()
     if not may_create:
@@ -34,7 +36,10 @@ def require_create(cursor: Cursor, schema: str) -> None:
 
 
 def require_first_schema(cursor: Cursor) -> str:
-    """Postgres passes over a schema that is missing or forbidden, and would use `public`."""
+    """Return the first schema of the search path, and refuse one that is missing or forbidden.
+
+    Postgres would silently pass over such a schema, and use the next, such as `public`.
+    """
     cursor.execute(
         "SELECT reset_val, current_schema(), current_user FROM pg_settings"
         " WHERE name = 'search_path'"
@@ -43,6 +48,7 @@ def require_first_schema(cursor: Cursor) -> str:
     names = names_in(path)
     if names[:1] == [_OPTIONAL]:
         names = [user] if used == user or len(names) == 1 else names[1:]
+
     if names and names[0] != used:
         raise ServiceError(
             f'The search_path for PostGIS names schema "{names[0]}", which does not exist or which '

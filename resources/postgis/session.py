@@ -14,12 +14,16 @@ from spatial_assets.resources.errors import ConfigError, ServiceError
 Cursor: TypeAlias = Any
 Sql: TypeAlias = Any
 
-# Readers queue behind a change of columns that is waiting, so it must give up soon.
+# Readers queue behind a change of columns that is waiting for a lock, so the wait must be short.
 LOCK_WAIT_S = 30
 
 
 def database_name(url: str) -> str:
-    """For messages: it has no user and no password."""
+    """Return the host, port and database of a URL for messages, with no user and no password.
+
+    Raises:
+        ConfigError: It is not a postgresql:// URL.
+    """
     parsed = parse_url(url)
     if parsed.get_backend_name() != "postgresql":
         raise ConfigError("postgis: give a postgresql:// URL.")
@@ -33,7 +37,8 @@ def session(url: str) -> Iterator[Cursor]:
     where = f"PostGIS at {database_name(url)}"
     with database_failures(where), closing(engine_for(url).raw_connection()) as connection:
         cursor: Cursor = connection.cursor()
-        # Last on the path, so that a URL which names its own schema still finds the functions.
+        # PostGIS's schema goes last on the search path, so that a URL which names its own schema
+        # still finds the functions.
         cursor.execute(
             "SELECT set_config('search_path', concat_ws(',',"
             " nullif(current_setting('search_path'), ''), extnamespace::regnamespace), true)"
@@ -41,6 +46,7 @@ def session(url: str) -> Iterator[Cursor]:
         )
         if not cursor.rowcount:
             raise ServiceError(f"{where} lacks the extension. Run there: CREATE EXTENSION postgis")
+
         begin(cursor, "READ COMMITTED")
         try:
             yield cursor
@@ -112,4 +118,5 @@ def execute(cursor: Cursor, template: str, *parts: Sql) -> Cursor:
 
 
 def listed(parts: list[Sql]) -> Sql:
+    """Join pieces of SQL with commas."""
     return sql.SQL(", ").join(parts)

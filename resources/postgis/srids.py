@@ -16,8 +16,9 @@ from spatial_assets.resources.ledger.locks import advisory_key
 from spatial_assets.resources.postgis.catalogue import SpatialTable
 from spatial_assets.resources.postgis.session import Cursor, execute
 
-# The text of a stock row cannot be told from an edit: many have a TOWGS84 or a parameter that EPSG
-# has since changed. But only stock rows were written by the transaction that made the table.
+# A stock row of spatial_ref_sys is one that came with PostGIS. Its text cannot be told from an
+# edit: many have a TOWGS84 or a parameter that EPSG has since changed. But only stock rows were
+# written by the transaction that made the table.
 _DEFINITIONS = """
 SELECT auth_name || ':' || auth_srid, srtext, proj4text, s.xmin = t.xmin
 FROM spatial_ref_sys s JOIN pg_type t ON t.typrelid = s.tableoid WHERE srid = %s
@@ -31,7 +32,14 @@ _SRTEXT_LENGTH = 2048
 
 
 def crs_of(cursor: Cursor, table: SpatialTable) -> CRS | None:
-    """A stock SRID means its authority's code. One that was added or edited means what it says."""
+    """Return the CRS of a table's rows, or None if their SRID has no readable definition.
+
+    An SRID that came with PostGIS means its authority's code. One that was added or edited means
+    what its definition says.
+
+    Raises:
+        DeliveryError: The rows have different SRIDs.
+    """
     cursor.execute(_DEFINITIONS, [_srid(cursor, table)])
     if not cursor.rowcount:
         return None
@@ -53,6 +61,7 @@ def _is_readable(definition: str | None) -> bool:
 
 
 def _srid(cursor: Cursor, table: SpatialTable) -> int:
+    """Return the one SRID of a table's rows, or its declared SRID if no row has coordinates."""
     counts = execute(
         cursor,
         "SELECT ST_SRID({0}::geometry), count(*) FROM {1} WHERE NOT ST_IsEmpty({0}::geometry)"
@@ -70,7 +79,7 @@ def _srid(cursor: Cursor, table: SpatialTable) -> int:
 
 
 def srid_for(cursor: Cursor, crs: str) -> int:
-    """If the database lacks the CRS, it is added in the caller's transaction."""
+    """Return the database's SRID for a CRS, adding it in the caller's transaction if need be."""
     if srid := _listed_srid(cursor, crs):
         return srid
     cursor.execute("SELECT pg_advisory_xact_lock(%s)", [advisory_key(".spatial_ref_sys")])
@@ -78,7 +87,10 @@ def srid_for(cursor: Cursor, crs: str) -> int:
 
 
 def _codes(crs: str) -> list[str]:
-    """The codes that mean it, best first. One with heights is not its horizontal part's."""
+    """Return the authority codes that mean a CRS, best first.
+
+    A CRS with heights does not get the code of its horizontal part.
+    """
     parsed = CRS(crs)
     if len(parsed.axis_info) > 2:
         own, equivalent = parsed.to_authority(min_confidence=EQUIVALENT_CONFIDENCE), None
@@ -89,6 +101,7 @@ def _codes(crs: str) -> list[str]:
 
 
 def _listed_srid(cursor: Cursor, crs: str) -> int | None:
+    """Return the SRID that spatial_ref_sys has for a CRS, by code or by definition, or None."""
     for code in _codes(crs):
         cursor.execute(
             "SELECT srid FROM spatial_ref_sys WHERE upper(auth_name) || ':' || auth_srid = %s"
@@ -116,7 +129,7 @@ def _is_equal(definition: str | None, crs: str) -> bool:
 
 
 def _definitions(crs: str) -> tuple[str | None, str | None]:
-    """For srtext and proj4text."""
+    """Return a CRS as WKT and as a PROJ string, for the columns srtext and proj4text."""
     parsed = CRS(crs)
     try:
         wkt = parsed.to_wkt("WKT1_GDAL")
@@ -130,7 +143,7 @@ def _definitions(crs: str) -> tuple[str | None, str | None]:
 
 
 def _add(cursor: Cursor, crs: str) -> int:
-    """Under the next free number, as ogr2ogr does."""
+    """Add a CRS to spatial_ref_sys under the next free SRID, as ogr2ogr does, and return it."""
     authority, _, number = next(iter(_codes(crs)), "").partition(":")
     code = (authority, int(number)) if number.isdigit() else (None, None)
     try:

@@ -21,29 +21,32 @@ if TYPE_CHECKING:
 
 BLOCK = 2**20
 ALL = "all"
-"""The value of `matches` that makes them parts of one delivery."""
+"""The value of `matches` that reads all of a glob's matches as parts of one delivery."""
 PARTS = "parts"
-"""The folder that such a delivery is."""
+"""The name of the folder that holds those parts in a snapshot."""
 # The fingerprints of a source that gives no stamp.
 MISSING, UNREACHABLE = "missing", "unreachable"
 NO_ANSWER = "no answer"
-"""Of a server that is too slow or too busy for a look, which says nothing of its content."""
+"""The fingerprint of a server too slow or busy to give a stamp. It says nothing of the content."""
 
 
 @dataclass(frozen=True)
 class SourceSettings:
+    """The settings of a layer that say where its deliveries are, and how to fetch them."""
+
     address: str = field(repr=False)
     root: Path
-    """What a relative path starts from."""
+    """The folder that a relative path starts from."""
     reading: ReadOptions = field(default_factory=ReadOptions)
     settle_s: float = 0
+    """How many seconds a local file must have been left alone before it is copied."""
     matches: str | None = None
-    """Which of a glob's matches to take."""
+    """Which of a glob's matches to take: `newest` or `all`. None if the user has not said."""
     service: str | None = None
     """The protocol, where the address does not show it."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout: timedelta = limits.TIMEOUT
-    """For a function, or for the query on a table or view."""
+    """The time limit for a user's function, or for the query on a table or view."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,18 @@ class SourceStamp:
     """What can be known of a delivery without reading it."""
 
     name: str
+    """What messages call the delivery, such as its file's name."""
     fingerprint: str
     exact: bool = True
     """Whether an equal fingerprint proves that the content is equal too."""
     passed_over: tuple[str, ...] = ()
+    """The names of the glob's older matches, which were not taken."""
 
     def has_content_of(self, fingerprint: str | None) -> bool:
-        """What follows a slash in a fingerprint only says when it was sent."""
+        """Whether this stamp proves that the content is the same as at an earlier fingerprint.
+
+        What follows a slash in a fingerprint only says when the delivery was sent, and is ignored.
+        """
         return (
             self.exact
             and self.fingerprint.partition("/")[0] == (fingerprint or "").partition("/")[0]
@@ -66,6 +74,8 @@ class SourceStamp:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Our own copy of a delivery, with its hash and the stamp that its source had."""
+
     path: Path
     content_hash: str
     """A single file's SHA-256, or a digest of those of its parts or of a service's features."""
@@ -73,13 +83,21 @@ class Snapshot:
 
 
 class Source(ABC):
+    """A place that deliveries come from, such as a file, a URL or a table."""
+
     @classmethod
     @abstractmethod
-    def of(cls, settings: SourceSettings) -> Self: ...
+    def of(cls, settings: SourceSettings) -> Self:
+        """Make the source that these settings describe."""
 
     @abstractmethod
     def stamp(self) -> SourceStamp:
-        """Raises DeliveryError if there is no delivery, and ServiceError if it cannot tell."""
+        """Return a cheap stamp of the current delivery, without reading the delivery.
+
+        Raises:
+            DeliveryError: There is no delivery.
+            ServiceError: The source cannot tell whether there is one.
+        """
 
     @abstractmethod
     def snapshot(self, folder: Path) -> Snapshot:
@@ -92,19 +110,25 @@ class Source(ABC):
 
     @property
     def publisher_host(self) -> str | None:
-        """If the server is someone else's, and must be asked sparingly."""
+        """The host's name, if it is someone else's server and must be asked sparingly."""
         return None
 
     def layer_names(self) -> list[str]:
-        """The values that `layer:` could take, if they are known without a download."""
+        """Return the values that `layer:` could take, if they are known without a download."""
         return []
 
     def would_read(self, folder: "Location", names: Collection[str]) -> list[str]:
-        """Those of these files that would be taken for its delivery, or for part of it."""
+        """Return the names of the files in `folder` that would be read as (part of) a delivery.
+
+        The files need not exist yet.
+        """
         return []
 
     def stamp_or_failure(self) -> SourceStamp:
-        """A source that goes missing has changed too, and so has one that comes back."""
+        """Return the stamp or, if that fails, one whose fingerprint is `MISSING` or `UNREACHABLE`.
+
+        A source that goes missing has changed too, and so has one that comes back.
+        """
         try:
             return self.stamp()
         except DeliveryError:
@@ -114,7 +138,7 @@ class Source(ABC):
 
 
 def save(blocks: Iterable[bytes], target: Path) -> str:
-    """Returns the file's hash."""
+    """Write the blocks to a file, within the limit on a delivery's size, and return its hash."""
     with _saving(target) as content, target.open("wb") as sink:
         for block in blocks:
             sink.write(block)
@@ -123,7 +147,10 @@ def save(blocks: Iterable[bytes], target: Path) -> str:
 
 
 def save_local(file: Path, target: Path) -> str:
-    """The kernel copies it, in a third of the time that `save` would take."""
+    """Copy a local file, within the limit on a delivery's size, and return its hash.
+
+    The kernel copies it, in a third of the time that `save` would take.
+    """
     require_within_limit(target.name, file.stat().st_size)
     with _saving(target) as content:
         shutil.copyfile(file, target)
@@ -132,19 +159,21 @@ def save_local(file: Path, target: Path) -> str:
 
 @contextmanager
 def _saving(target: Path) -> Iterator[Callable[[], str]]:
+    """Hash and flush a file while the block writes it. Give a function that returns the hash."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with hashed_meanwhile(target) as content, flushed_meanwhile(target):
         yield content
 
 
 def content_hash(hashes: Mapping[str, str]) -> str:
-    """Of a dataset, from those of its files."""
+    """Return the hash of a dataset, from the hashes of its files. A lone file keeps its own."""
     if len(hashes) == 1:
         return next(iter(hashes.values()))
     return literal_digest(sorted(hashes.items()))
 
 
 def with_progress(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Pass the blocks on, and report how much has been downloaded so far."""
     size = 0
     for block in blocks:
         size += len(block)

@@ -31,6 +31,8 @@ LEAST_MIXING, FEWEST_TO_MIX = 0.2, 20
 
 
 class Likeness(Enum):
+    """How alike two datasets are in where their features lie. Attributes are not compared."""
+
     SAME_FEATURES = auto()
     SAME_GROUND = auto()
     OTHER_GROUND = auto()
@@ -38,13 +40,18 @@ class Likeness(Enum):
 
 @dataclass(frozen=True)
 class CoveredArea:
+    """Where a dataset's features lie, from a sample of them."""
+
     bounds: Bounds
-    """Of a sample of its features, in random order."""
+    """The bounding box of each sampled feature, in random order."""
     crs: str | None
 
     @classmethod
     def of(cls, path: Path, options: ReadOptions, scratch: Path) -> Self | None:
-        """None if it has no geometry or cannot be read, which is for the gate to say."""
+        """Read a dataset, and sample the bounds of its features.
+
+        Return None if it has no geometry or cannot be read, which is for the gate to report.
+        """
         sample = np.empty((4, 0))
         try:
             with open_features(path, options, scratch) as features:
@@ -57,9 +64,14 @@ class CoveredArea:
 
     @property
     def centres(self) -> Points:
+        """The centre of each sampled feature's bounding box."""
         return (self.bounds[:2] + self.bounds[2:]) / 2
 
     def in_degrees(self) -> Self:
+        """Return the sample with its bounds in degrees, less any that are not on Earth.
+
+        The sample must have a CRS. Its `crs` field is left as it was.
+        """
         assert self.crs
         to_lonlat = Interpretation(self.crs).to_lonlat
         corners = np.stack([to_lonlat(self.bounds[:2]), to_lonlat(self.bounds[2:])])
@@ -74,7 +86,10 @@ def _bounds(wkb: pa.Array) -> Bounds:
 
 
 def _sampled(bounds: Bounds) -> Bounds:
-    """Chosen by a hash of the place, so two files that share features choose the same ones."""
+    """Return at most `SAMPLE` of the boxes.
+
+    They are chosen by a hash of the box, so two files that share features choose the same ones.
+    """
     bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
     hashes: NDArray[np.uint64] = np.zeros(bounds.shape[1], np.uint64)
     for side in bounds.view(np.uint64):
@@ -83,11 +98,16 @@ def _sampled(bounds: Bounds) -> Bounds:
 
 
 def likeness(one: CoveredArea, other: CoveredArea) -> Likeness | None:
-    """None if one lies nowhere on Earth: its label is wrong, and the gate can say what is right."""
+    """Return whether two datasets hold the same features, or cover the same or different ground.
+
+    Return None if just one of them lies nowhere on Earth: its CRS label is wrong, and the gate can
+    say what is right.
+    """
     if one.crs and other.crs:
         placed = one.in_degrees(), other.in_degrees()
-        if any(ground.bounds.size for ground in placed):  # or both await the same `override`
+        if any(ground.bounds.size for ground in placed):  # else both need the same `override`
             one, other = placed
+
     fewer, more = sorted((one, other), key=lambda ground: ground.bounds.size)
     if not fewer.bounds.size:
         return None
@@ -99,24 +119,32 @@ def likeness(one: CoveredArea, other: CoveredArea) -> Likeness | None:
 
 
 def _distances(points: Points, to: Points, nth: int = 1) -> NDArray[np.float64]:
+    """Return the distance from each point to its `nth` nearest point of `to`."""
     return np.asarray(KDTree(to.T).query(points.T, [nth])[0][:, 0])
 
 
 def _share_in_place(fewer: CoveredArea, more: CoveredArea) -> float:
+    """Return the share of the smaller sample's features that the other has in the same place."""
     low, high = total_bounds(fewer.bounds).reshape(2, 2)
     spacing = np.minimum(_distances(fewer.centres, fewer.centres, 2), np.hypot(*(high - low)))
     return float(np.mean(_distances(fewer.centres, more.centres) <= STAYED * spacing))
 
 
 def _boxes_are_apart(one: CoveredArea, other: CoveredArea) -> bool:
-    """A lone point has no area, and may be one thing that moves."""
+    """Whether the boxes round the two samples overlap by less than `LEAST_OVERLAP` of the smaller.
+
+    A lone point is never apart: it has no area, and may be one thing that moves.
+    """
     boxes = np.hstack([total_bounds(one.bounds), total_bounds(other.bounds)])
     shared = np.maximum(boxes[2:].min(axis=1) - boxes[:2].max(axis=1), 0).prod()
     return bool(shared < LEAST_OVERLAP * (boxes[2:] - boxes[:2]).prod(axis=0).min())
 
 
 def _keep_to_themselves(fewer: CoveredArea, more: CoveredArea) -> bool:
-    """This tells a town from the county round it, whose box holds the town's."""
+    """Whether few features have their nearest neighbour in the other dataset.
+
+    This tells a town from the county round it, whose box holds the town's.
+    """
     count = fewer.bounds.shape[1]
     if count < FEWEST_TO_MIX:
         return False

@@ -10,7 +10,10 @@ from spatial_assets.resources.formats.registry import format_with
 
 
 def require_inside(folder: Path, files: Iterable[Path]) -> None:
-    """A publisher who can drop a link must not have us publish the file that it points to."""
+    """Refuse a file that is a link out of the folder, or is not a plain file.
+
+    A publisher who can drop a link must not have us publish the file that it points to.
+    """
     home = folder.resolve()
     for file in files:
         if not file.resolve().is_relative_to(home) or not file.is_file():
@@ -24,6 +27,6 @@ def require_closed(files: Iterable[Path]) -> None:
     """Raise `StillArrivingError` if a program on this machine is known to be writing a file."""
     for file in files:
         if format_with(suffix(file)).journals or file.name.endswith(("-wal", "-journal")):
-            continue  # viewers hold these open, and the header shows whether they are whole
+            continue  # viewers hold SQLite files open, and the header shows whether one is whole
         if linux.is_open_for_writing(file):
             raise StillArrivingError(f"{file.name} is still being written.")

@@ -37,12 +37,15 @@ from spatial_assets.wording import counted, listed
 
 
 class _Found(NamedTuple):
+    """The files that make up the current delivery, and their stamp."""
+
     folder: Any
     path: Any
-    """The newest match. None if all are read."""
+    """The newest match. None if all matches are read, as parts."""
     files: list[Any]
     stamp: SourceStamp
     doubt: PossibleParts | None
+    """The matches that may be parts and not versions, and so must be compared."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class FileSource(Source):
     address: str
     root: Path
     settle_s: float = 0
-    """How long a local file must have been left alone."""
+    """How many seconds a local file must have been left alone before it is copied."""
     matches: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
@@ -71,6 +74,7 @@ class FileSource(Source):
         start_at, folder_at = (f"{resolved(place)}/" for place in (start, folder))
         if not (folder_at.startswith(start_at) or start_at.startswith(folder_at)):
             return []
+
         # A match that is a folder is read with all that it holds.
         glob = re.compile(glob_translate(pattern) if pattern else "")
 
@@ -84,7 +88,7 @@ class FileSource(Source):
         return [name for name, path in paths.items() if is_read(path) or start_at.startswith(path)]
 
     def _split(self) -> tuple[Any, str | None]:
-        """The file or folder that the address names outright, and any pattern below that."""
+        """Return the file or folder that the address names outright, and any pattern below that."""
         whole = location(self.address, self.root)
         wild = re.search(r"[*?\[]", self.address)
         if not wild or (isinstance(whole, Path) and whole.exists()):
@@ -93,7 +97,7 @@ class FileSource(Source):
         return location(head or ".", self.root), self.address[len(head) :]
 
     def _matches(self) -> tuple[Any, list[GlobMatch]]:
-        """The folder that the address names, and what matches it there, newest first."""
+        """Return the folder that the address names, and the matches in it, newest first."""
         whole, (folder, pattern) = location(self.address, self.root), self._split()
         if whole.exists():
             return whole.parent, [GlobMatch(whole, whole.name, 0)]
@@ -109,17 +113,20 @@ class FileSource(Source):
             raise DeliveryError(f"source: nothing is at {self.address}.")
         if self.matches == ALL and self._split()[1]:
             return self._all(folder, matches)
+
         path, files = matches[0].path, _files_of(matches[0].path, folder)
         stamps = [(file.name, *_stamp(file)) for file in files]
         content: list[object] = [stamp[:2] for stamp in stamps]
         doubt = None if self.matches else PossibleParts.among(matches)
         if doubt:  # so that a new part, or the setting that ends a refusal, is a change
             content += [(match.name, match.modified) for match in doubt.compared[1:]]
+
         passed_over = tuple(other.name for other in matches[1:])
         stamp = SourceStamp(matches[0].name, _fingerprint(content, stamps), passed_over=passed_over)
         return _Found(folder, path, files, stamp, doubt)
 
     def _all(self, folder: Any, matches: list[GlobMatch]) -> _Found:
+        """Describe a delivery whose parts are all of the matches."""
         found = {_below(folder, file): file for m in matches for file in _files_of(m.path, folder)}
         files = [found[name] for name in sorted(found)]
         stamps = [(name, *_stamp(found[name])) for name in sorted(found)]
@@ -133,6 +140,12 @@ class FileSource(Source):
             return self._find().stamp
 
     def snapshot(self, folder: Path) -> Snapshot:
+        """Copy the delivery, after waiting for local files to settle.
+
+        Raises:
+            StillArrivingError: A file is open for writing, or changed while it was copied.
+            DeliveryError: Nothing matches, or the matches seem to be parts and not versions.
+        """
         with storage_failures(self.address):
             found = self._find()
             path, files = found.path, found.files
@@ -140,11 +153,13 @@ class FileSource(Source):
                 newest = max((file.stat().st_mtime for file in files), default=0)
                 time.sleep(min(max(newest + self.settle_s - time.time(), 0), self.settle_s))
                 require_closed(files)
+
             copy = folder / (PARTS if path is None else path.name)
             if path is None:
                 content = _copy_parts(found.folder, files, copy)
             else:
                 content = _copy(path, files, folder)
+
             if self.stamp().fingerprint != found.stamp.fingerprint:
                 raise StillArrivingError(
                     f"{self.address if path is None else path.name} is still being written."
@@ -153,10 +168,11 @@ class FileSource(Source):
         return Snapshot(copy, content, found.stamp)
 
     def _require_versions(self, found: _Found, copy: Path) -> None:
+        """Refuse a glob whose matches seem to be parts of one dataset, and not versions of it."""
         if found.doubt is None:
             return
         from spatial_assets.resources.sources.covered_areas import (
-            CoveredArea,  # too slow an import for a stamp
+            CoveredArea,  # imported late, since taking a stamp must be quick
         )
 
         def ground_of(match: GlobMatch) -> CoveredArea | None:
@@ -197,7 +213,7 @@ def _files_of(path: Any, folder: Any) -> list[Any]:
 
 
 def _copy(path: Any, files: list[Any], folder: Path) -> str:
-    """Returns the hash of the content."""
+    """Copy one dataset's files into the folder, and return the hash of their content."""
     hashes = {}
     for file in files:
         name = _below(path.parent, file)
@@ -207,21 +223,28 @@ def _copy(path: Any, files: list[Any], folder: Path) -> str:
 
 
 def _copy_parts(start: Any, files: list[Any], folder: Path) -> str:
-    """Their names are part of the content, since a part that goes missing is known by its name."""
+    """Copy the files of all parts into the folder, and return a hash of their names and content.
+
+    The names count as content, since a part that goes missing is known by its name.
+    """
     names = [_below(start, file) for file in files]
     hashes = [_save(file, folder / name) for file, name in zip(files, names, strict=True)]
     return literal_digest([*zip(names, hashes, strict=True)])
 
 
 def _glob_files(folder: Any, pattern: str) -> dict[Any, float]:
-    """When each match was modified."""
+    """Return when each local match was modified, leaving out sidecars and clutter."""
     found = [path for path in folder.glob(pattern) if not is_clutter(path.name) and path.exists()]
     sidecars = {str(part) for path in found if not path.is_dir() for part in files_of(path)[1:]}
     return {path: _modified(path) for path in found if str(path) not in sidecars}
 
 
 def _glob_objects(folder: Any, pattern: str) -> dict[Any, float]:
-    """From one listing. Asking after each of a year's deliveries would outlast a sensor's tick."""
+    """Return when each match in an object store was modified, leaving out sidecars and clutter.
+
+    The times come from one listing. A request for each of a year's deliveries would outlast a
+    sensor's tick.
+    """
     listing = folder.fs.glob(f"{folder.path.rstrip('/')}/{pattern}", detail=True)
     found = {folder.with_segments(f"s3://{key}"): entry for key, entry in listing.items()}
     sidecars = {
@@ -254,10 +277,10 @@ def _modified(path: Any) -> float:
 
 
 def _stamp(file: "Path | UPath") -> tuple[object, object]:
-    """What changes with its content, and what changes whenever it is sent."""
+    """Return a value that changes with a file's content, and one that changes at each upload."""
     if isinstance(file, Path):
         stat = file.stat()
-        return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), None  # copies can keep mtime
+        return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), None  # a copy can keep mtime
     info = file.fs.info(file.path)
     sent = str(info.get("LastModified"))
     return (info["size"], info.get("ETag") or sent), sent

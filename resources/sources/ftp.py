@@ -49,12 +49,12 @@ class _File(NamedTuple):
 
 
 class _SlowError(ServiceError):
-    pass
+    """The server did not answer in time."""
 
 
 @dataclass(frozen=True)
 class FtpSource(Source):
-    """A file, or a pattern in the name of one."""
+    """A file on an FTP server. The file's name may be a glob pattern, but its folder's may not."""
 
     url: str = field(repr=False)
     matches: str | None = None
@@ -76,13 +76,14 @@ class FtpSource(Source):
         return unquote(urlsplit(self.url).password or "")
 
     def stamp(self) -> SourceStamp:
+        """Return an inexact stamp from the name, size and time of each file."""
         try:
             return self._stamp(self._session(self._datasets, client.LOOK_TIMEOUT_S, pauses=()))
         except _SlowError:
             return SourceStamp(self._path.name, NO_ANSWER, exact=False)
 
     def _stamp(self, datasets: list[list[_File]]) -> SourceStamp:
-        # Its times count whole seconds, so they do not prove that nothing changed.
+        # FTP's times count whole seconds, so they do not prove that nothing changed.
         return SourceStamp(datasets[0][0].name, literal_digest(self.url, datasets), exact=False)
 
     def snapshot(self, folder: Path) -> Snapshot:
@@ -101,6 +102,7 @@ class FtpSource(Source):
         files, stamp = [file for dataset in datasets for file in dataset], self._stamp(datasets)
         for stale in {file.name for file in hashes} - {file.name for file in files}:
             (home / stale).unlink()
+
         if self.matches == ALL:
             return Snapshot(home, literal_digest(sorted((f.name, hashes[f]) for f in files)), stamp)
         by_ending = {suffix(PurePosixPath(file.name)): hashes[file] for file in files}
@@ -109,7 +111,10 @@ class FtpSource(Source):
     def _session(
         self, work: Callable[[ftplib.FTP], Result], timeout_s: float, pauses: tuple[float, ...]
     ) -> Result:
-        """What `work` gives. After a failure that may pass, it is tried again after each pause."""
+        """Log in, enter the source's folder, and return what `work` returns.
+
+        After a failure that may pass, all of that is tried again, once after each of the `pauses`.
+        """
         address = urlsplit(self.url)
         for pause in (0, *pauses):
             time.sleep(pause)
@@ -145,7 +150,7 @@ class FtpSource(Source):
             raise self._missing() from None
 
     def _datasets(self, ftp: ftplib.FTP) -> list[list[_File]]:
-        """The files of each that is to be read."""
+        """List each dataset that is to be read, as its main file and then its sidecars."""
         describe = partial(_described, ftp)
         found = [*filter(None, map(describe, self._names(ftp)))]
         if not found:
@@ -165,12 +170,15 @@ class FtpSource(Source):
                 "parts, with `matches: newest` or `matches: all`."
             )
         names = sorted(PurePosixPath(name).name for name in ftp.nlst())
-        ftp.voidcmd("TYPE I")  # a listing leaves it in text mode
+        ftp.voidcmd("TYPE I")  # a listing leaves the connection in text mode
         return [n for n in names if fnmatchcase(n, pattern) and not is_clutter(n)]
 
 
 def _described(ftp: ftplib.FTP, name: str) -> _File | None:
-    """None if it is not there. SIZE and MDTM are extensions, which a server may lack."""
+    """Return a file's name, size and time, or None if it is not there.
+
+    SIZE and MDTM are extensions to FTP, so a server may give no size or no time.
+    """
     answers: list[str | None] = []
     for command in ("SIZE", "MDTM"):
         try:
@@ -184,7 +192,7 @@ def _described(ftp: ftplib.FTP, name: str) -> _File | None:
 
 
 def _newest(files: list[_File]) -> _File:
-    """A pattern may match a Shapefile's sidecars too, and they are no deliveries."""
+    """Return the newest file, leaving out a Shapefile's sidecars, which a pattern may match too."""
     sidecars = {name for file in files for name in shapefile_sidecars(file.name).values()}
     dated = (GlobMatch(f, f.name, _seconds(f.modified)) for f in files if f.name not in sidecars)
     newest: _File = newest_first(dated)[0].path
@@ -196,6 +204,7 @@ def _seconds(modified: str | None) -> float:
 
 
 def _blocks(ftp: ftplib.FTP, file: _File) -> Iterator[bytes]:
+    """Yield a file's bytes, and fail if they come too slowly or stop short of its size."""
     with ftp.transfercmd(f"RETR {file.name}") as connection:
         began, size = time.monotonic(), 0
         while block := connection.recv(BLOCK):

@@ -49,6 +49,7 @@ class _Stamp:
 
     etag: str | None = None
     hints: tuple[str | None, ...] = ()
+    """Last-Modified and Content-Length, if there is no ETag."""
 
     @classmethod
     def of(cls, response: requests.Response) -> "_Stamp":
@@ -61,10 +62,12 @@ class _Stamp:
 
 @dataclass(frozen=True)
 class HttpSource(Source):
+    """A file that is downloaded over HTTP or HTTPS, with its sidecars if it is a Shapefile."""
+
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     may_be_a_page: bool = False
-    """Whether the user has said that one reply is all they want."""
+    """Whether the user has set `service: download`, to say that one reply is all they want."""
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
@@ -76,12 +79,13 @@ class HttpSource(Source):
 
     @property
     def _sidecars(self) -> dict[str, str]:
+        """The URL of each sidecar that a Shapefile may have, by its suffix."""
         address = urlsplit(self.url)
         paths = shapefile_sidecars(address.path)
         return {ending: address._replace(path=path).geturl() for ending, path in paths.items()}
 
     def _stamps(self) -> list[_Stamp | None]:
-        """Of the file and then each sidecar; None for one that is not there."""
+        """Return the stamps of the file and then of each sidecar, with None for a missing one."""
         with Client(self.url, self.headers, hurried=True) as client:
             first = _peek(client, self.url, _GONE)
             if first is None:
@@ -89,7 +93,10 @@ class HttpSource(Source):
             return [first, *(_peek(client, url, _NO_SIDECAR) for url in self._sidecars.values())]
 
     def _stamps_if_given(self) -> list[_Stamp | None]:
-        """A download is more patient than a look, and may succeed without them."""
+        """Return the stamps, or an empty list if the server fails to give them.
+
+        A download waits longer than a request for a stamp does, and may succeed without them.
+        """
         try:
             return self._stamps()
         except FetchError:
@@ -107,6 +114,7 @@ class HttpSource(Source):
         return SourceStamp(name, literal_digest(self.url, stamps), exact)
 
     def stamp(self) -> SourceStamp:
+        """Return a stamp from the reply's headers. It is exact only if every file has an ETag."""
         try:
             return self._source_stamp(self._stamps())
         except FetchError as error:
@@ -127,11 +135,13 @@ class HttpSource(Source):
                 )
                 for ending, url in self._sidecars.items()
             }
+
         if sidecars:
             if stamps and self._stamps_if_given() not in (stamps, []):
                 raise StillArrivingError(f"{path.name} is still being written.")
             content = literal_digest(content, sidecars)
-        # A cache may have answered with an older file than the one that we were told of.
+
+        # A cache may have answered with an older file than the one whose stamp we took.
         if stamp.etag and stamps and stamps[0] and stamps[0].etag:
             stamps[0] = replace(stamps[0], etag=stamp.etag)
         return Snapshot(path, content, self._source_stamp(stamps))
@@ -139,13 +149,20 @@ class HttpSource(Source):
     def _download(
         self, client: Client, folder: Path, response: requests.Response
     ) -> tuple[Path, str, _Stamp]:
+        """Save the reply under a name that shows its format, and return its path, hash and stamp.
+
+        The description of a service is refused, and so is a page of Socrata's API unless
+        `may_be_a_page` is set.
+        """
         if "X-SODA2-Fields" in response.headers and not self.may_be_a_page:
             raise ServiceError(
                 f"{shown(self.url)} leads to Socrata's API, which gives only its first rows. Name "
                 "the dataset's own address as the source, or set `service: download`."
             )
+
         path = folder / _file_name(response)
         content = _save(client, path, response)
+
         with path.open("rb") as file:
             start = file.read(LONGEST_BYTES)
         for service, sign in _DESCRIPTIONS.items():
@@ -154,6 +171,7 @@ class HttpSource(Source):
                     f"{shown(self.url)} describes a service, and holds no features. Set "
                     f"`service: {service}` in layers.yaml, or --service."
                 )
+
         # Services answer from addresses with no file name, and their media types are often wrong.
         bare = path.with_suffix("") if suffix(path) == ".gz" else path
         if suffix(bare) not in KNOWN_SUFFIXES:
@@ -164,6 +182,7 @@ class HttpSource(Source):
 def _get(
     client: Client, url: str, take: Callable[[requests.Response], Taken], absent: tuple[int, ...]
 ) -> Taken | None:
+    """Return what `take` makes of the reply, or None if its HTTP status is one of `absent`."""
     try:
         return client.request(url, take)
     except FetchError as error:
@@ -173,6 +192,7 @@ def _get(
 
 
 def _peek(client: Client, url: str, absent: tuple[int, ...]) -> _Stamp | None:
+    """Return the stamp in a URL's headers, or None if its HTTP status is one of `absent`."""
     try:
         return client.request(url, _Stamp.of, method="HEAD")
     except FetchError as error:
@@ -182,6 +202,7 @@ def _peek(client: Client, url: str, absent: tuple[int, ...]) -> _Stamp | None:
 
 
 def _save(client: Client, target: Path, response: requests.Response) -> str:
+    """Write a reply's body to a file and return its hash. Refuse a body that reports an error."""
     # Object stores label a .gz file itself as gzip-encoded.
     decode = suffix(target) not in (".gz", ".tgz")
     try:
@@ -195,6 +216,7 @@ def _save(client: Client, target: Path, response: requests.Response) -> str:
 
 
 def _file_name(response: requests.Response) -> str:
+    """Return a safe file name, from the reply's Content-Disposition or else from its URLs."""
     header = Message()
     header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
     paths = (unquote(urlsplit(reply.url).path) for reply in (response, *response.history))

@@ -18,22 +18,31 @@ if TYPE_CHECKING:
 
 # The files of one upload follow each other within this time.
 TOGETHER_S = 300
-# With four, one version in the wrong place is outvoted, and left for the gate to explain.
+# With four matches compared, one version in the wrong place is outvoted, and is left for the gate
+# to explain.
 MOST_COMPARED = 4
-# Of two years that lie apart, one may be mislabelled. So many are more likely postcodes.
+# If two files named for years cover different ground, one may be mislabelled. With this many files,
+# the numbers are more likely postcodes than years.
 LEAST_CODES = 3
 
 
 @dataclass(frozen=True)
 class GlobMatch:
+    """A file or folder that matches a glob."""
+
     path: Any
     name: str
-    """Its path from where the pattern starts."""
+    """The match's path, from the folder where the pattern starts."""
     modified: float
+    """When it was last modified, as Unix time. It may be 0 if that is unknown or not needed."""
 
 
 def newest_first(matches: Iterable[GlobMatch]) -> list[GlobMatch]:
-    """Files that came together were copied in any order, so dates in their names count for more."""
+    """Return the matches from newest to oldest, by when they were modified.
+
+    The files of one upload are copied in any order. So the matches that came together with the
+    newest are ordered by the dates in their names, if each of them has one.
+    """
     ordered = sorted(matches, key=lambda match: (match.modified, match.name), reverse=True)
     batch = _with_the_newest(ordered)
     if all(match_names.date_in(match.name) for match in batch):
@@ -42,11 +51,15 @@ def newest_first(matches: Iterable[GlobMatch]) -> list[GlobMatch]:
 
 
 def _with_the_newest(matches: Sequence[GlobMatch]) -> list[GlobMatch]:
+    """Return the matches that came together with the first, which is the newest."""
     return [match for match in matches if matches[0].modified - match.modified < TOGETHER_S]
 
 
 def _varied(matches: list[GlobMatch]) -> list[GlobMatch]:
-    """The newest, but with those first whose names have other words, or a crowd could hide one."""
+    """Choose the matches to compare: the newest of each wording of the name, then the next newest.
+
+    Otherwise a crowd of similar names could hide the one match that is named differently.
+    """
     by_words: dict[str, GlobMatch] = {}
     for match in matches:
         by_words.setdefault(re.sub(r"[\d ]", "", match_names.series(match.name)), match)
@@ -59,9 +72,15 @@ class PossibleParts:
     """Matches whose names and times do not show them to be versions."""
 
     compared: list[GlobMatch]
-    """The newest of each series, newest first."""
+    """The matches whose content is to be compared, newest first.
+
+    Each is the newest of its series, unless there is only one series. A series is a name without
+    its dates and version marks.
+    """
     named_as_parts: bool
+    """Whether the newest match has a name such as `part 1` or `2 of 5`."""
     came_together: bool
+    """Whether any two of the compared matches were modified within `TOGETHER_S` of each other."""
     is_numbered: bool
     """Whether the names differ in just one number, or in what may be a time."""
     may_be_sequence: bool
@@ -69,23 +88,29 @@ class PossibleParts:
 
     @classmethod
     def among(cls, matches: Sequence[GlobMatch]) -> Self | None:
-        """`matches` are newest first."""
+        """Return the matches that may be parts, or None if names and times show versions.
+
+        `matches` must be newest first.
+        """
         newest: dict[str, GlobMatch] = {}
-        data = ("", suffix(matches[0].path), *KNOWN_SUFFIXES)  # and no notes or checksums
+        data = ("", suffix(matches[0].path), *KNOWN_SUFFIXES)  # leaves out notes and checksums
         for match in matches:
             if suffix(match.path) in data:
                 newest.setdefault(match_names.series(match.name), match)
+
         if len(newest) == 1:
             batch = _with_the_newest(matches)[:MOST_COMPARED]
             if len(batch) < LEAST_CODES or not match_names.may_be_codes([m.name for m in batch]):
                 return None
             return cls(batch, False, True, is_numbered=True, may_be_sequence=True)
+
         compared = _varied([*newest.values()])
         named = match_names.names_a_part(next(iter(newest)))
         together = any(a.modified - b.modified < TOGETHER_S for a, b in pairwise(compared))
         numbers = match_names.differing_numbers(newest)
         if numbers is None:
             return cls(compared, named, together, is_numbered=False, may_be_sequence=False)
+
         running, times = match_names.is_running(numbers), match_names.may_be_times(numbers)
         if running and not (named or together):
             return None
@@ -93,7 +118,10 @@ class PossibleParts:
         return cls(compared, named, together, is_numbered, may_be_sequence=running or times)
 
     def evidence(self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]) -> str | None:
-        """What shows them to be parts, if anything does."""
+        """Return a clause that says why the matches seem to be parts, or None if they do not.
+
+        `ground_of` gives the area that a match covers, or None if the match cannot be read.
+        """
         signs = []
         for sign, shares_features in self._comparisons(ground_of):
             if shares_features and self.is_numbered:
@@ -107,8 +135,12 @@ class PossibleParts:
     def _comparisons(
         self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]
     ) -> Iterator[tuple[str | None, bool]]:
-        """For each match and the next: any sign that they are parts, and whether they are alike."""
-        # Too slow an import for taking a stamp.
+        """Compare each readable match with the next.
+
+        For each pair, yield any evidence that they are parts, and whether their features are the
+        same.
+        """
+        # Imported late, since taking a stamp must be quick.
         from spatial_assets.resources.sources.covered_areas import Likeness, likeness
 
         readable = ((match, ground) for match in self.compared if (ground := ground_of(match)))

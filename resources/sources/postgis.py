@@ -39,11 +39,14 @@ _LIMIT_TIME = (
     "SELECT set_config(name, least(nullif(setting::int, 0), %(ms)s)::text, true)"
     " FROM pg_settings WHERE name = 'statement_timeout'"
 )
+# The values of `relkind` that LOCK accepts: tables, partitioned tables and views.
 _LOCKABLE = ("r", "p", "v")
 
 
 @dataclass(frozen=True)
 class TableSource(Source):
+    """A table or view in PostGIS, chosen by `layer`."""
+
     url: str = field(repr=False)
     layer: str | None = None
     timeout: timedelta = limits.TIMEOUT
@@ -53,6 +56,7 @@ class TableSource(Source):
         return cls(settings.address, settings.reading.layer, settings.timeout)
 
     def stamp(self) -> SourceStamp:
+        """Return an inexact stamp from Postgres's statistics, which may lag behind an edit."""
         with session(self.url) as cursor:
             return self._find(cursor)[1]
 
@@ -66,16 +70,24 @@ class TableSource(Source):
         return table, SourceStamp(str(table), hint, exact=False)
 
     def snapshot(self, folder: Path) -> Snapshot:
+        """Write the rows to GeoParquet, as they stood at one moment.
+
+        Raises:
+            TimeLimitError: A query took longer than `timeout`.
+        """
         with session(self.url) as cursor, storage_failures(folder):
-            # The hint is taken first, so that a change made during the read is noticed later.
+            # The stamp is taken first, so that a change made during the read is noticed later.
             table, stamp = self._find(cursor)
             begin(cursor, "REPEATABLE READ, READ ONLY")
             if table.kind in _LOCKABLE:
-                # Before the first query, or a publisher's TRUNCATE and reload would look empty.
+                # Lock before the first query, or a table that its publisher truncates and reloads
+                # would look empty.
                 lock_table(cursor, table.identifier, "ACCESS SHARE")
+
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / (re.sub(r"\W", "_", table.name) + ".parquet")
-            # A stricter limit of the server's is its owner's wish, and stays.
+
+            # If the server has a stricter time limit, that is its owner's wish, and it stays.
             cursor.execute(_LIMIT_TIME, {"ms": math.ceil(self.timeout.total_seconds() * 1000)})
             began = time.monotonic()
             try:

@@ -14,13 +14,15 @@ _SOCRATA_ID = r"[a-z0-9]{4}-[a-z0-9]{4}"
 
 
 class Kind(NamedTuple):
+    """A kind of source: the addresses that it takes, and the class that reads them."""
+
     pattern: str
-    """How its addresses start. The first kind that matches is taken."""
+    """A regular expression for the start of its addresses. The first kind that matches is taken."""
     class_path: str
-    """Imported only if a layer uses it."""
+    """`module:Class` within this package. The module is imported only if a layer uses it."""
 
 
-# By the name that `service` gives it.
+# The kinds of web source, by their names in the `service` setting.
 WEB_SOURCES = {
     "wfs": Kind(
         rf"https?://[^?]*\?(.*&)?service=wfs(&|$)|{_PATH}/(wfs|wfsserver)/?"
@@ -52,6 +54,7 @@ SOURCES = (
 
 
 def source_of(settings: SourceSettings) -> Source:
+    """Make a source of the kind that `service` names, or else that its address shows."""
     if settings.service:
         kind = WEB_SOURCES[settings.service]
     else:

@@ -1,4 +1,6 @@
 """SQL on Arrow tables, by SedonaDB in a worker process.
 
-`query.py` runs a layer's query, and `conditions.py` evaluates `where` and rules.
+Start with `query.py`, which runs a layer's query, or with `conditions.py`, which evaluates `where`
+and rules through `engine.py`. `tokens.py`, `statement.py`, `dialect.py` and `units.py` check and
+rewrite the SQL before the engine sees it.
 """

@@ -27,11 +27,16 @@ _COMPARED = (
 
 
 class _Ordering(NamedTuple):
-    """Against such a value, the engine orders text by the alphabet, or casts it as it likes."""
+    """A kind of value with which a column of text cannot safely be compared by `<` or BETWEEN.
+
+    Against such a value, the engine orders text by the alphabet, or casts it as it likes.
+    """
 
     noun: str
     value: str
+    """A regular expression for such a value in a condition."""
     misleading: str
+    """A regular expression for the text that would be compared wrongly."""
 
 
 _DATES = _Ordering("a date", r"'\d{4}-\d\d[^']*'", r"^(\d{0,3}\D|\d{4}[^-])")
@@ -41,13 +46,17 @@ _NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
 
 
 class MissingColumnError(DeliveryError):
+    """A condition names a column that the delivery lacks."""
+
     def __init__(self, column: str, message: str) -> None:
         super().__init__(message, Defect.SETTING)
         self.column = column
 
 
 def require_one_condition(condition: str) -> str:
-    """That is as far as it can be checked without a delivery.
+    """Return the text if it is one repeatable condition on a row, or else raise `ValueError`.
+
+    That is as far as a condition can be checked without a delivery.
 
     >>> require_one_condition("use = 'select;' and now > 3")
     "use = 'select;' and now > 3"
@@ -63,11 +72,17 @@ def require_one_condition(condition: str) -> str:
 
 
 class Condition:
-    """Names may be in any case. The geometry is as delivered, and has no SRID.
+    """An SQL condition on each row of a delivery, such as a layer's `where`.
+
+    It may spell column names in any case. The geometry is as delivered, and has no SRID.
+
+    Args:
+        setting: What error messages call the condition, such as `where`.
+        decimal_comma: Whether the delivery writes its numbers with a decimal comma.
 
     Raises:
         DeliveryError: It names a column that the delivery lacks, or fails on a value.
-        ConfigError: It is no condition.
+        ConfigError: The text is not a condition.
         TimeLimitError: The batches so far have together taken longer than `timeout`.
     """
 
@@ -84,25 +99,27 @@ class Condition:
         self._engine, text = engine, in_dialect(unicodedata.normalize("NFC", text))
         self._setting, self._names = setting, attributes.names
         self._timeout, self._spent_s = timeout, 0.0
+
         spelt = (token.spelling for token in tokens_of(text) if token.name)
         known = [*self._names, GEOMETRY]
         self._columns = {word: name for word in spelt if (name := column_called(word, known))}
         self.columns = set(self._columns.values())
-        """The delivered names of those that it uses."""
+        """The columns that the condition uses, by their names in the delivery."""
         self._orderings = [
             (word, ordering)
             for word in self._columns
             for ordering in ([_DATES, _NUMBERS] if decimal_comma else [_DATES])
             if re.search(_COMPARED.format(column=re.escape(word), value=ordering.value), text)
         ]
+
         self._row = free_name("row", self._columns)
         self._query = f'SELECT "{self._row}", ({text}\n) AS "{self._row}_holds" FROM delivery'
         empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
-        # Only in this form does the engine refuse what looks beyond one row, such as max().
+        # Only after WHERE does the engine refuse what looks beyond one row, such as max().
         self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n)", empty, ConfigError)
 
     def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
-        """With just the columns that the condition names, spelt as it spells them."""
+        """Return row numbers and the columns that the condition names, spelt as it spells them."""
         fields, columns = [pa.field(self._row, pa.int64())], [pa.array(np.arange(len(batch)))]
         for word, name in self._columns.items():
             values = plain_shapes(batch[name])[0].column() if name == GEOMETRY else batch[name]
@@ -114,6 +131,7 @@ class Condition:
         return pa.table(columns, schema=pa.schema(fields))
 
     def _require_order(self, word: str, text: pa.Array) -> None:
+        """Refuse a column of text that would be compared wrongly with a date or a number."""
         for ordering in (ordering for each, ordering in self._orderings if each == word):
             if len(odd := text.filter(pc.match_substring_regex(text, ordering.misleading))):
                 raise DeliveryError(
@@ -123,13 +141,14 @@ class Condition:
                 )
 
     def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        """For each row true, false or null."""
+        """Return the condition's value for each row of a batch: true, false or null."""
         result = self._ask(self._query, batch, DeliveryError)
         return result.sort_by(self._row).column(1).combine_chunks().cast(pa.bool_())
 
     def _ask(
         self, query: str, batch: pa.RecordBatch, kind: type[ConfigError | DeliveryError]
     ) -> pa.Table:
+        """Run a query on a batch, within the time that is left. `kind` is the error for a fault."""
         table, began = self._table_of(batch), time.monotonic()
         try:
             left_s = max(self._timeout.total_seconds() - self._spent_s, 0)
@@ -143,6 +162,7 @@ class Condition:
                     f'`{self._setting}` names the column "{missing[1]}", which the delivery lacks. '
                     f"It has: {listed(self._names, 40)}. Text goes in single quotes.",
                 ) from None
+
             cause = str(error).strip().split("caused by\n")[-1].splitlines()[0]
             cause = re.sub(
                 r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause

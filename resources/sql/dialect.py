@@ -7,6 +7,7 @@ from spatial_assets.resources.sql.tokens import Token, calls_in, literal, tokens
 
 
 def unsupported(tokens: Sequence[Token]) -> str | None:
+    """Return what to write in place of syntax that the engine mishandles, if the SQL has any."""
     if ("similar", "to") in pairwise(token.key for token in tokens):
         return "the engine gets SIMILAR TO wrong. Use LIKE, or ~ with a regular expression"
     for call in calls_in(tokens):
@@ -19,7 +20,7 @@ def unsupported(tokens: Sequence[Token]) -> str | None:
 
 
 def in_dialect(sql: str) -> str:
-    """With plain calls for the functions that have a syntax of their own.
+    """Rewrite `substring` and `extract`, which have a syntax of their own, as plain calls.
 
     >>> in_dialect("substring(a, 1, 2) = '1' and extract(year FROM b) > 3")
     '"substr"(a, 1, 2) = \\'1\\' and date_part(\\'year\\' , b) > 3'

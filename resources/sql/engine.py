@@ -18,7 +18,7 @@ from spatial_assets.resources.processes.workers import worker
 
 
 class QueryError(Exception):
-    """In the engine's words."""
+    """A query is at fault. The text says why, in the engine's words or in ours."""
 
 
 class Engine:
@@ -76,7 +76,10 @@ def running_engine() -> Iterator[Engine]:
 
 
 def to_bytes(table: pa.Table) -> bytes:
-    """Pickle would send the whole of every buffer that a slice points into."""
+    """Return a table as an Arrow IPC stream, to send through the pipe.
+
+    Pickle would send the whole of every buffer that a slice points into.
+    """
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
@@ -84,4 +87,5 @@ def to_bytes(table: pa.Table) -> bytes:
 
 
 def from_bytes(data: bytes) -> pa.Table:
+    """Return the table in an Arrow IPC stream, as `to_bytes` wrote it."""
     return pa.ipc.open_stream(data).read_all()

@@ -12,7 +12,10 @@ SETTINGS = (
 
 
 def find_grids() -> None:
-    """SedonaDB looks in one folder, and not where pyproj finds the pinned or the user's grids."""
+    """Make SedonaDB use pyproj's PROJ and folder of grids, if there are pinned or user's grids.
+
+    Left alone, SedonaDB looks for grids in one folder, which is not where pyproj finds those.
+    """
     import sedonadb
     from pyproj import _transformer, datadir
 
@@ -26,7 +29,8 @@ def find_grids() -> None:
 
 
 def serve(pipe: Connection) -> None:
-    import sedonadb  # first, while there is room for it
+    """Answer each query that comes through the pipe with its result, or the text of its error."""
+    import sedonadb  # first, while there is enough static thread-local storage for it
 
     # isort: split
     import pyarrow as pa
@@ -37,6 +41,7 @@ def serve(pipe: Connection) -> None:
     engine = sedonadb.connect()
     for setting in SETTINGS:
         engine.sql(f"SET {setting}").execute()
+
     while True:
         query, tables = pipe.recv()
         try:
@@ -48,5 +53,6 @@ def serve(pipe: Connection) -> None:
 
 
 def main(descriptor: str) -> None:
+    """Answer queries on the pipe with this file descriptor, until its other end is closed."""
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(descriptor)))

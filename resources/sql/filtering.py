@@ -1,4 +1,4 @@
-"""`where`: leave rows out before they are judged, and count them."""
+"""Apply `where`: leave rows out before the gate checks them, and count them."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,6 +19,11 @@ from spatial_assets.wording import counted
 
 @contextmanager
 def filtered(features: Features, where: str | None, timeout: timedelta) -> Iterator[Features]:
+    """Give the features with only the rows for which `where` is true.
+
+    A row that a bad value or an unreadable position leaves undecided is kept, for the gate to
+    report. The batches must be read within the block, since the engine ends with it.
+    """
     if where is None or features.declared == 0:  # an empty GeoJSON file has no columns to name
         yield features
         return
@@ -35,7 +40,7 @@ def filtered(features: Features, where: str | None, timeout: timedelta) -> Itera
 def _as_declared(
     features: Features, batch: pa.RecordBatch, names: Collection[str]
 ) -> tuple[pa.RecordBatch, Mask]:
-    """With these columns in the types that `columns` gives them; and the rows where that fails."""
+    """Return the batch with these columns cast as `columns` says, and the rows where that fails."""
     is_bad = np.zeros(len(batch), bool)
     for position, name in enumerate(batch.schema.names):
         if features.selection and name in names:
@@ -57,9 +62,10 @@ def _kept(features: Features, condition: Condition) -> Features:
             kept = np.asarray(holds.fill_null(False)) | (is_bad & np.asarray(holds.is_null()))
             faulty = np.fromiter(features.unreadable, int)
             here = faulty[(faulty >= delivered) & (faulty < delivered + len(batch))] - delivered
-            # It cannot judge a position that could not be read, so that goes on to the gate too.
+            # The condition cannot test a position that could not be read, so its row goes on too.
             if GEOMETRY in condition.columns:
                 kept[here] = True
+
             positions = passed + np.cumsum(kept) - 1
             for row in here[kept[here]]:
                 unreadable[int(positions[row])] = features.unreadable[int(delivered + row)]
@@ -67,6 +73,7 @@ def _kept(features: Features, condition: Condition) -> Features:
             undecided += int((np.asarray(holds.is_null()) & ~kept).sum())
             delivered, passed = delivered + len(batch), passed + int(kept.sum())
             yield batch.filter(kept)
+
         if undecided:
             features.notes.append(
                 f"For {counted(undecided, 'row')} `where` is null, so it leaves "

@@ -31,18 +31,18 @@ MEMORY_BYTES = 2**30
 
 
 class DegreesError(QueryError):
-    """Its text is the name of the function that would measure in them."""
+    """A query would measure in degrees. The error's text is the name of the function that would."""
 
 
 @dataclass(frozen=True)
 class Result:
-    """Calling it opens its rows."""
+    """The rows that a query gave, in a file. Calling the result opens them as `Features`."""
 
     path: Path
     crs: str
     count: int
     measures: list[tuple[str, str]]
-    """Each function that measured, with the CRS that it did so in."""
+    """Each measuring function that the query used, with the CRS that it measured in."""
 
     @contextmanager
     def __call__(self) -> Iterator[Features]:
@@ -62,7 +62,11 @@ def run_query(
     timeout: timedelta = limits.TIMEOUT,
     max_growth: float = limits.GROWTH,
 ) -> Result:
-    """The inputs are in `crs`.
+    """Run a layer's query in a worker process, and return its result.
+
+    Args:
+        inputs: The tables that the query may read, by name. All must be in `crs`.
+        folder: A scratch folder, which takes a copy of each input and the result's rows.
 
     Raises:
         QueryError: The query is at fault, or has grown to over `max_growth` times its inputs.
@@ -73,6 +77,7 @@ def run_query(
     (folder / SPILLS).mkdir(exist_ok=True)
     task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
     (folder / TASK).write_text(json.dumps(task))
+
     command, environment = worker("spatial_assets.resources.sql.query_worker", folder, grids=grids)
     with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
         watch = partial(_require_bounded, folder, input_bytes, max_growth)
@@ -80,6 +85,7 @@ def run_query(
     if status:
         cause = signal.strsignal(-status) if status < 0 else f"status {status}"
         raise ServiceError(f"sql: The engine ended without an answer ({cause}). Is memory short?")
+
     outcome: Result | Exception = pickle.loads((folder / OUTCOME).read_bytes())
     if isinstance(outcome, Exception):
         raise outcome
@@ -107,7 +113,7 @@ def _require_bounded(folder: Path, input_bytes: int, max_growth: float) -> None:
 
 
 def _stage(extract: Extract, path: Path) -> dict[str, str]:
-    """Gives each column's published name, by its name in the file.
+    """Copy an input to plain Parquet, and return each column's published name by its name there.
 
     Names are folded so that a query may use any case, unless two would then be the same.
     """

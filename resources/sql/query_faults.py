@@ -13,12 +13,15 @@ _ORDER_FREE = {"count", "min", "max"}
 
 
 def reorders(plan: str) -> bool:
-    """Whether its rows may come in another order than that of one input."""
+    """Whether a plan may give its rows in another order than that of one input."""
     return bool(re.search(r"(?m)^ *\w*(Join|Agg|Union|Sort|Recursive)\w*Exec", plan))
 
 
 def require_not_volatile(plan: str) -> None:
-    """The branches of a UNION run side by side, and their rows mingle as they happen to come."""
+    """Refuse a plan whose result depends on the order in which the rows of a UNION come.
+
+    The branches of a UNION run side by side, and their rows mingle as they happen to come.
+    """
     above: list[str] = []
     for line in filter(None, plan.splitlines()):
         step = line.lstrip()
@@ -41,6 +44,11 @@ def _depends_on_order(step: str) -> bool:
 
 
 def explained(error: Exception, tables: Tables) -> Exception:
+    """Return an error of the engine's in plain words.
+
+    It is a `ServiceError` if memory or the system failed, and a `QueryError` if the query is at
+    fault.
+    """
     text = " ".join(str(error).split("caused by\n")[-1].split())
     if re.search("Resources exhausted|Not enough memory", text):
         return ServiceError(
@@ -49,6 +57,7 @@ def explained(error: Exception, tables: Tables) -> Exception:
         )
     if isinstance(error, OSError) or "os error" in text:
         return ServiceError(f"sql: The engine failed: {text}")
+
     if missing := re.search(r"No field named (.*?)\.(?: |$)", text):
         have = [f"{name} has: {listed([*each.values()], 40)}" for name, each in tables.items()]
         name = missing[1].replace('"', "")
@@ -58,6 +67,7 @@ def explained(error: Exception, tables: Tables) -> Exception:
     if twice := re.search("unique expression names.*?position (\\d+).*position (\\d+)", text):
         first, second = (int(position) + 1 for position in twice.groups())
         return QueryError(f"columns {first} and {second} have the same name. Rename one with AS")
+
     text = re.sub(r'^([\w ]+ error: |Error during planning: )+|ParserError\("|"\)$', "", text)
     text = re.sub(r" at Line: (\d+), Column: \d+", r" in line \1", text)
     if wrong := re.search(r"(\w+)\(([^()]*)\): No kernel matching", text):

@@ -16,7 +16,7 @@ from spatial_assets.wording import listed
 
 
 def geometry_metadata(field: pa.Field) -> dict[str, Any] | None:
-    """Its `crs` and `edges`, or None if it is no geometry."""
+    """Return a geometry field's GeoArrow metadata (`crs`, `edges`), or None for any other field."""
     metadata = field.metadata or {}
     if metadata.get(b"ARROW:extension:name") != b"geoarrow.wkb":
         return None
@@ -25,14 +25,24 @@ def geometry_metadata(field: pa.Field) -> dict[str, Any] | None:
 
 @dataclass(frozen=True)
 class Columns:
+    """How the columns of the engine's result become those of a layer."""
+
     schema: pa.Schema
     positions: list[int]
-    """Of each in the engine's result."""
+    """For each column of `schema`, its position in the engine's result."""
     geometry: dict[str, Any]
+    """The GeoArrow metadata of the geometry column."""
     names_geometry: bool
+    """Whether the geometry column has a name in the query, and is not a bare expression."""
 
     @classmethod
     def of(cls, result: pa.Schema, statement: Statement, tables: Tables) -> Self:
+        """Work out a layer's columns from the schema of the engine's result.
+
+        Raises:
+            QueryError: There is not exactly one planar geometry column, or an attribute has no
+                name, repeats a name or cannot be stored.
+        """
         shapes = {n: m for n, f in enumerate(result) if (m := geometry_metadata(f)) is not None}
         if not shapes:
             raise QueryError(f"the result has no geometry column. Select one. {RETYPE}")
@@ -44,6 +54,7 @@ class Columns:
         ((position, geometry),) = shapes.items()
         if geometry.get("edges", "planar") != "planar":
             raise QueryError("the result is geography. Give it to ST_ToGeometry")
+
         positions, fields = [n for n in range(len(result)) if n != position], []
         for n in positions:
             if (name := statement.spelling(result.names[n], tables)) is None:
@@ -54,10 +65,12 @@ class Columns:
             raise QueryError(
                 f"the result has more than one column named {listed(twice)}. Rename one with AS"
             )
+
         is_named = statement.spelling(result.names[position], tables) is not None
         return cls(schema, [*positions, position], geometry, is_named)
 
     def arranged(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return a batch of the engine's result with its columns as `schema` has them."""
         return pa.RecordBatch.from_arrays(batch.select(self.positions).columns, schema=self.schema)
 
 

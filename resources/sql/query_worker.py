@@ -1,6 +1,6 @@
 """The process in which a layer's query runs. It leaves rows and an outcome for `query.py`."""
 
-import sedonadb  # first, while there is room for it
+import sedonadb  # first, while there is enough static thread-local storage for it
 
 # isort: split
 import json
@@ -45,10 +45,12 @@ class _Task:
     memory_bytes: int
 
     def run(self) -> Result:
+        """Check the query's plan, and write its rows to a file in a steady order."""
         statement, engine = Statement(self.sql), self._engine()
         sql = statement.for_engine(self._engine_crs, self.tables)
         columns = Columns.of(pa.schema(engine.sql(sql).schema), statement, self.tables)
         measures = self._measures(sql)
+
         if reorders(plan := _plan(engine, sql)):
             if "UnionExec" in plan and not columns.names_geometry:
                 raise QueryError("the result's geometry has no name. Write AS geometry after it")
@@ -56,6 +58,7 @@ class _Task:
             keys = columns.positions if columns.names_geometry else columns.positions[:-1]
             sql = statement.for_engine(self._engine_crs, self.tables, keys)
             require_not_volatile(_plan(engine, sql))
+
         count = 0
         with pa.ipc.new_stream(self.folder / ROWS, columns.schema) as writer:
             for batch in pa.RecordBatchReader.from_stream(engine.sql(sql)):
@@ -87,9 +90,10 @@ class _Task:
         return engine
 
     def _measures(self, sql: str) -> list[tuple[str, str]]:
-        """The engine knows the CRS of each expression, and tells a function while it plans.
+        """Return each measuring function in the query with its CRS, and refuse one in degrees.
 
-        So another engine plans the query, with stand-ins for the functions that measure.
+        The engine knows the CRS of each expression, and tells it to a function while it plans. So
+        another engine plans the query, with stand-ins for the functions that measure.
         """
         seen: list[tuple[str, Any]] = []
 
@@ -101,6 +105,7 @@ class _Task:
         for name in MEASURES:
             engine.register(arrow_udf(partial(return_type, name), name=name)(lambda *_: None))
         engine.sql(sql)
+
         found = set()
         for name, type_ in seen:
             geometry = geometry_metadata(pa.field(type_))
@@ -121,6 +126,7 @@ def _plan(engine: Any, sql: str) -> str:
 
 
 def main(folder: str) -> None:
+    """Run the query that the folder's task file describes, and pickle its `Result` or its error."""
     find_grids()
     task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
     outcome: Result | Exception

@@ -23,7 +23,7 @@ from spatial_assets.resources.sql.units import named_crs
 from spatial_assets.wording import listed
 
 Tables = Mapping[str, Mapping[str, str]]
-"""By input, each column's published name by the name that the engine has for it."""
+"""For each input, the published name of each column, by the engine's name for that column."""
 
 _AFTER_FROM = {
     "where", "group", "having", "window", "qualify", "order", "limit", "offset", "fetch",
@@ -40,6 +40,8 @@ _CONSTRUCTORS = {
 
 
 class Statement:
+    """A layer's query as tokens, which can be checked, and rewritten for the engine."""
+
     def __init__(self, sql: str) -> None:
         self._tokens = tokens_of(unicodedata.normalize("NFC", sql))
         while self._tokens and self._tokens[-1].key == ";":
@@ -47,7 +49,8 @@ class Statement:
 
     @property
     def canonical(self) -> str:
-        """
+        """The query on one line, without its comments, extra spaces or final semicolon.
+
         >>> Statement("SELECT *  -- all\\nFROM a;").canonical
         'SELECT * FROM a'
         """
@@ -55,11 +58,17 @@ class Statement:
         return "".join(words).strip()
 
     def require_sound(self, inputs: Collection[str], crs: str) -> None:
-        """Before the engine sees it, which opens any file or URL that it names."""
+        """Raise `QueryError` unless this is one repeatable SELECT that reads only these inputs.
+
+        Call it before the engine sees the query, since the engine opens any file or URL that a
+        query names. Syntax that the engine mishandles is refused too, and so is a UNION in a query
+        that transforms to another CRS than `crs`.
+        """
         keys = [token.key for token in self._tokens]
         first = next((key for key in keys if key != "("), None)
         if first not in ("select", "with") or {";", "into"} & {*keys}:
             raise QueryError("give one SELECT statement, which may begin with WITH")
+
         calls = list(calls_in(self._tokens))
         if fault := unsupported(self._tokens):
             raise QueryError(fault)
@@ -68,6 +77,7 @@ class Statement:
         for name in (call.name for call in calls):
             if name.startswith("rs_"):
                 raise QueryError(f"{name} works on rasters, which are not among `inputs`")
+
         known = {*map(folded, inputs), *self._subquery_names()}
         for table in self._tables():
             if table.name not in known and table.key not in _MADE_TABLES:
@@ -75,6 +85,7 @@ class Statement:
                     f'"{table.spelling}" is not among `inputs`, which are: {listed([*inputs])}. '
                     "A query reads no other layer, file or address"
                 )
+
         targets = [named_crs(call) for call in calls if call.name == "st_transform"]
         if "union" in keys and not all(each and same_crs(each, crs) for each in targets):
             raise QueryError(
@@ -83,7 +94,10 @@ class Statement:
             )
 
     def _subquery_names(self) -> Iterator[str]:
-        """Those that WITH gives. One with a dot or a slash could be taken for a file."""
+        """Yield the names that WITH gives to subqueries.
+
+        A name with a dot or a slash is left out, since it could be taken for a file.
+        """
         keys = [token.key for token in self._tokens]
         for n, (before, token) in enumerate(pairwise(self._tokens), 1):
             if before.key in ("with", "recursive", ",") and re.fullmatch(r"[\w -]+", token.name):
@@ -92,7 +106,7 @@ class Statement:
                     yield token.name
 
     def _tables(self) -> Iterator[Token]:
-        """Whatever stands where a table does."""
+        """Yield each token that stands in the place of a table, as after FROM or JOIN."""
         clauses, is_next = {0: ""}, False
         for before, token in pairwise([self._tokens[0], *self._tokens]):
             if token.key == "(":
@@ -115,7 +129,10 @@ class Statement:
                 clauses[token.depth] = "select"
 
     def spelling(self, column: str, tables: Tables) -> str | None:
-        """Of a column of the result: as AS gave it, or else as published. None if it has none."""
+        """Return the name to publish for a column of the result, or None if it has no name.
+
+        The name is spelt as AS gave it, or else as its input publishes it.
+        """
         if column in unfolded(tables):
             return column
         aliases = [token.spelling for word, token in pairwise(self._tokens) if word.key == "as"]
@@ -125,10 +142,12 @@ class Statement:
         return next((name for name in options if folded(name) == column), None)
 
     def for_engine(self, crs: str, tables: Tables, sorted_by: Sequence[int] = ()) -> str:
-        """Its lines keep their numbers.
+        """Return the query as the engine is given it, with names folded and some calls rewritten.
+
+        Its lines keep their numbers, for the sake of error messages.
 
         Args:
-            crs: For geometry that it constructs.
+            crs: The CRS for any geometry that the query constructs without one.
             sorted_by: The positions of columns to sort by, after any of its own ORDER BY.
         """
         tokens, exact = self._tokens, unfolded(tables)
@@ -140,24 +159,27 @@ class Statement:
             elif call.name == "st_buffer" and len(call.arguments) == 2:
                 words[call.end] = f", 'quad_segs=8'{words[call.end]}"  # with a style, GEOS does it
             elif call.name == "st_union_agg":
-                # The engine's own gives null for points and lines. This way is GEOS's.
+                # The engine's own ST_Union_Agg gives null for points and lines, so GEOS does it.
                 words[call.start] = "st_unaryunion(st_collect_agg"
                 words[self._end_of_aggregate(call)] += ")"
+
         outer = [token.key if token.depth == 0 else "" for token in tokens]
         if sorted_by and "order by all " not in " ".join([*outer, ""]):
             cuts = [n for n, key in enumerate(outer) if key in ("limit", "offset")]
             end = next((n for n in cuts if self._begins_a_count(n)), len(tokens))
             start = "," if ("order", "by") in pairwise(outer) else " order by"
             words[end - 1] += f"{start} {', '.join(str(n + 1) for n in sorted_by)} "
+
         gaps = [_white_space(token.gap) for token in tokens]
         return in_dialect("".join(gap + word for gap, word in zip(gaps, words, strict=True)))
 
     def _begins_a_count(self, position: int) -> bool:
-        """A column may be called `offset` too."""
+        """Whether a count follows this LIMIT or OFFSET. A column may be called `offset` too."""
         later = self._tokens[position + 1 :]
         return bool(later) and (later[0].key.isdecimal() or later[0].key in ("(", "all"))
 
     def _end_of_aggregate(self, call: Call) -> int:
+        """Return the position of an aggregate's last token, including any FILTER or OVER clause."""
         end = call.end
         while end + 2 < len(self._tokens) and self._tokens[end + 1].key in ("filter", "over"):
             end = closing(self._tokens, end + 2) if self._tokens[end + 2].key == "(" else end + 2
@@ -165,7 +187,7 @@ class Statement:
 
 
 def unfolded(tables: Tables) -> set[str]:
-    """The names that keep their case, since another of the same input differs only in that."""
+    """Return the column names that must keep their case, to tell two columns of one input apart."""
     return {
         name
         for table in tables.values()
@@ -175,7 +197,7 @@ def unfolded(tables: Tables) -> set[str]:
 
 
 def _white_space(gap: str) -> str:
-    """Without comments, but with as many lines."""
+    """Return the gap before a token without its comments, but with as many lines."""
     if "\n" in gap:
         return "\n" * gap.count("\n")
     return " " if gap else ""

@@ -1,4 +1,4 @@
-"""SQL as words, marks and calls. SedonaDB does not show what its own parser makes of it."""
+"""Split SQL into tokens and function calls. SedonaDB does not show what its parser makes of it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,39 +19,50 @@ _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 class Token(NamedTuple):
+    """One word, quoted name, string or punctuation mark of some SQL."""
+
     kind: str
+    """`word`, `quoted` for a name in quotes, `text` for a string, or `mark` for anything else."""
     text: str
     gap: str
-    """The spaces and comments before it."""
+    """The spaces and comments before the token."""
     depth: int
-    """How many brackets it lies within. A bracket lies outside itself."""
+    """How many brackets the token lies within. A bracket lies outside itself."""
 
     @property
     def key(self) -> str:
-        """To compare with keywords and marks, which nothing in quotes equals."""
+        """The text in lower case, to compare with keywords and marks.
+
+        Any quotes are kept, so nothing in quotes equals a keyword.
+        """
         return self.text.lower()
 
     @property
     def spelling(self) -> str:
-        """Without its quotes."""
+        """The text as it was typed, without its quotes."""
         return self.text[1:-1].replace('""', '"') if self.kind in ("quoted", "text") else self.text
 
     @property
     def name(self) -> str:
+        """A word or a quoted name with its case folded. Empty for a string or a mark."""
         return folded(self.spelling) if self.kind in ("word", "quoted") else ""
 
 
 class Call(NamedTuple):
+    """A name and the bracket after it, as in a function call. Positions count tokens."""
+
     name: str
-    """In lower case."""
+    """The function's name, in lower case."""
     start: int
+    """The position of its name."""
     end: int
     """The position of its closing bracket."""
     arguments: list[Sequence[Token]]
 
 
 def tokens_of(sql: str) -> list[Token]:
-    """
+    """Split SQL into tokens. Spaces and comments are kept as the `gap` of the token after them.
+
     >>> [token.text for token in tokens_of("f('a, b') -- g()")]
     ['f', '(', "'a, b'", ')']
     """
@@ -65,13 +76,13 @@ def tokens_of(sql: str) -> list[Token]:
 
 
 def closing(tokens: Sequence[Token], opening: int) -> int:
-    """The position of a bracket's partner, or the last one if it has none."""
+    """Return the position of the bracket that closes this one, or else of the last token."""
     later = range(opening + 1, len(tokens))
     return next((n for n in later if tokens[n].depth <= tokens[opening].depth), len(tokens) - 1)
 
 
 def calls_in(tokens: Sequence[Token]) -> Iterator[Call]:
-    """Each name before a bracket, the outer ones first."""
+    """Yield a call for each name that a bracket follows, with outer calls before inner ones."""
     for start, token in enumerate(tokens[:-1]):
         if token.name and tokens[start + 1].key == "(":
             end = closing(tokens, start + 1)
@@ -85,15 +96,20 @@ def calls_in(tokens: Sequence[Token]) -> Iterator[Call]:
 
 
 def volatile(tokens: Sequence[Token]) -> str | None:
-    """A function whose result differs from one time to the next, which no version may rest on."""
+    """Return the name of a function in the SQL whose result differs from run to run, or None.
+
+    No version may rest on such a function. Examples are `now` and `random`.
+    """
     bare = (token.key for token in tokens if token.key.startswith("current_"))
     names = [*(call.name for call in calls_in(tokens)), *bare]
     return next(filter(_VOLATILE.fullmatch, names), None)
 
 
 def quoted(name: str) -> str:
+    """Return a name as an SQL identifier, in double quotes."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """Return text as an SQL string, in single quotes."""
     return "'" + text.replace("'", "''") + "'"

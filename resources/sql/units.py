@@ -1,4 +1,4 @@
-"""Refuse SQL that would measure in degrees. The engine does so without complaint."""
+"""Refuse SQL that would measure in degrees, which the engine does without a warning."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ MEASURES = {
         "st_simplify", "st_simplifypreservetopology", "st_snap", "st_translate",
     ], "geometry"),
 }  # fmt: skip
-# National grids and UTM zones stay well within this where they are meant to be used.
+# National grids and UTM zones stay well within this error of scale where they are meant to be used.
 MOST_DISTORTION = 0.02
 # UTM's areas are 1% too large this many degrees from a zone's middle, at the equator.
 UTM_REACH = 6
@@ -33,7 +33,9 @@ _GEOGRAPHY = ("st_geog", "st_togeography", "st_tessellategeog")
 
 
 def measure_in_degrees(sql: str, crs: str) -> str | None:
-    """The first function that, as the text shows, would take or give a length or area in degrees.
+    """Return the first function that would take or give a length or area in degrees, or None.
+
+    It goes by the text of the SQL alone. `crs` is that of the geometry that the SQL reads.
 
     >>> measure_in_degrees("st_area(geometry) > 5", "EPSG:4326")
     'st_area'
@@ -53,6 +55,7 @@ def measure_in_degrees(sql: str, crs: str) -> str | None:
 
 
 def _is_in_degrees(geometry: Sequence[Token], otherwise: bool) -> bool:
+    """Whether a geometry expression is in degrees by its calls, or `otherwise` if none tells."""
     for call in calls_in(geometry):
         if call.name.startswith(_GEOGRAPHY):
             return False  # the engine measures it in metres, on a sphere
@@ -65,7 +68,7 @@ def _is_in_degrees(geometry: Sequence[Token], otherwise: bool) -> bool:
 
 
 def named_crs(call: Call) -> str | None:
-    """The CRS that its last argument spells out."""
+    """Return the known CRS that a call's last argument spells out as a literal, or else None."""
     text = "".join(token.spelling for token in call.arguments[-1])
     crs = f"EPSG:{text}" if text.isdecimal() else text
     is_literal = text.isdecimal() or [token.kind for token in call.arguments[-1]] == ["text"]
@@ -73,7 +76,7 @@ def named_crs(call: Call) -> str | None:
 
 
 def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
-    """What to tell someone whose layer measures in degrees."""
+    """Return the message that a function would measure in degrees, with what to do about it."""
     if horizontal(crs).is_geographic:
         cure = f"Give the layer a projected CRS to work in, such as {suggested_crs(extent)}"
     else:
@@ -82,7 +85,8 @@ def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
 
 
 def suggested_crs(extent: Extent | None) -> str:
-    """
+    """Return words for a message that suggest a projected CRS for measuring within an extent.
+
     >>> suggested_crs(Extent(6.8, 50.8, 7.1, 51.1))
     '`crs: EPSG:32632`'
     """
@@ -97,7 +101,10 @@ def suggested_crs(extent: Extent | None) -> str:
 
 
 def distortion(function: str, crs: str, extent: Extent) -> str | None:
-    """A warning, if what the function measures in a projected CRS is not so on the ground."""
+    """Return a warning if the CRS distorts what a function measures in an extent, or else None.
+
+    The scale is tested at the extent's corners, against `MOST_DISTORTION`.
+    """
     lons, lats = np.meshgrid([extent.west, extent.east], [extent.south, extent.north])
     factors = Proj(horizontal(crs)).get_factors(lons.ravel(), lats.ravel())
     what, scales = "lengths", np.hstack([factors.tissot_semimajor, factors.tissot_semiminor])

@@ -16,7 +16,10 @@ _PREFIX = "spatial-assets: "
 def announce(
     url: str, destination: Destination, owner: Owner, describe: Callable[[str], str]
 ) -> None:
-    """It waits for an export that is under way, and so has the last word."""
+    """Bring our line of a table's comment up to date, if the table is ours.
+
+    It waits for an export that is under way, and so has the last word.
+    """
     with writing(url) as cursor:
         mark = own_mark(cursor, destination, owner, to_write=True)
         if mark is None:
@@ -27,6 +30,7 @@ def announce(
 
 
 def abandon(url: str, destination: Destination, owner: Owner) -> None:
+    """Say in a table's comment and in its mark that the layer has stopped updating it."""
     with writing(url) as cursor:
         mark = own_mark(cursor, destination, owner, to_write=True)
         # The layer may still write this table, under another spelling of its name.
@@ -39,11 +43,11 @@ def abandon(url: str, destination: Destination, owner: Owner) -> None:
 
 
 def write_line(cursor: Cursor, place: list[str], text: str) -> None:
-    """Put it first, in place of our earlier line, and keep what users wrote."""
+    """Put our line first in a table's comment, in place of our earlier one. Users' lines stay."""
     ours, table = _PREFIX + " ".join(text.splitlines()), sql.Identifier(*place)
     if _lines(cursor, place)[:1] == [ours]:
         return
-    # The lock that COMMENT takes. It waits for a user's own COMMENT, and for no reader.
+    # This is the lock that COMMENT takes. It waits for a user's own COMMENT, and for no reader.
     with waiting_for(place):
         execute(cursor, "LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE", table)
     theirs = [line for line in _lines(cursor, place) if not line.startswith(_PREFIX)]

@@ -9,18 +9,21 @@ from spatial_assets.resources.ledger import TABLE_TARGET
 
 @dataclass(frozen=True)
 class Destination:
+    """The table that a layer is exported to, as its settings name it, and how it is shaped."""
+
     layer: str
     schema: str | None = None
-    """If None, the first of the search path."""
+    """The table's schema. None means the first schema of the search path."""
     table: str | None = None
-    """If None, the layer's name."""
+    """The table's name. None means the layer's name."""
     is_multi: bool = False
-    """Whether singles are promoted even while there are no multis."""
+    """Whether single geometries become multi-geometries, even in a version that has no multis."""
     key: tuple[str, ...] = ()
 
     @property
     def target(self) -> str:
-        """
+        """The name by which the ledger knows this table.
+
         >>> Destination("roads").target, Destination("roads", "Open data").target
         ('postgis', 'postgis:Open data.roads')
         """
@@ -32,7 +35,7 @@ class Destination:
 
     @classmethod
     def from_target(cls, layer: str, target: str) -> Self | None:
-        """None for a target of another kind."""
+        """Return the destination that a target in the ledger names, or None if it is no table."""
         kind, _, place = target.partition(":")
         if kind != TABLE_TARGET:
             return None

@@ -12,7 +12,7 @@ from spatial_assets.resources.postgis.catalogue import choose_table
 from spatial_assets.resources.postgis.reading import write_geoparquet
 from spatial_assets.resources.postgis.session import Cursor, execute, listed
 
-# Each column, with whether the database fills it by itself.
+# Lists each column, with whether the database fills it by itself.
 _COLUMNS = (
     "SELECT attname, atthasdef OR attidentity <> '' FROM pg_attribute"
     " WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
@@ -26,7 +26,10 @@ def with_fingerprint(cursor: Cursor, mark: Mark) -> Mark:
 
 
 def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> AlterationKind | None:
-    """Write the table to `path` unless its rows are as we left them, and return the reason."""
+    """Save a table's rows to `path` if someone may have edited them, and return why.
+
+    Return None, and write nothing, if the rows are as we left them or the table is empty.
+    """
     if mark.fingerprint is not None and not _is_edited(cursor, mark):
         return None
     if _is_empty(cursor, mark):
@@ -55,6 +58,7 @@ def _is_empty(cursor: Cursor, mark: Mark) -> bool:
 
 
 def _is_edited(cursor: Cursor, mark: Mark) -> bool:
+    """Whether a row has changed, a column has gone, or users have filled a column of their own."""
     columns = _columns(cursor, mark)
     if not columns.keys() >= {*mark.fingerprinted}:
         return True
@@ -77,7 +81,10 @@ def _columns(cursor: Cursor, mark: Mark) -> dict[str, bool]:
 
 
 def _fingerprint(cursor: Cursor, mark: Mark, names: list[str]) -> str:
-    """Sum a hash of each row's text, which neither their order nor a dump and restore changes."""
+    """Return the count of the rows, and the sum of a hash of each row's text in these columns.
+
+    Neither the order of the rows nor a dump and restore changes it.
+    """
     rows, total = execute(
         cursor,
         'SELECT count(*), sum(hashtextextended(ROW({})::text COLLATE "C", 0)) FROM ONLY {}',

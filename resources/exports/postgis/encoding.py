@@ -13,14 +13,15 @@ from spatial_assets.resources.postgis.hexadecimal import to_hex
 
 GEOM = "geom"
 NAME_BYTES = 63
-# Every table has these already, and xmin and xmax are common in geodata.
+# Every table has these columns already, and xmin and xmax are common in geodata.
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _DURATION_UNITS = {"s": " seconds", "ms": " milliseconds", "us": " microseconds"}
 
 _TYPES = (
     (pa.types.is_boolean, "boolean"),
     (pa.types.is_uint64, "numeric"),
-    # One width for all, since readers infer widths and a user's view would block each change.
+    # All integers get one width, since readers infer widths, and a user's view would block each
+    # change of width.
     (pa.types.is_integer, "bigint"),
     (pa.types.is_float64, "double precision"),
     (pa.types.is_floating, "real"),
@@ -35,7 +36,7 @@ _EXTENSIONS = {"arrow.json": "jsonb", "arrow.uuid": "uuid"}
 
 
 def column_names(names: list[str]) -> list[str]:
-    """The names unchanged, but for those that Postgres would refuse or silently cut.
+    """Return each attribute's column name: its own, unless Postgres would refuse or cut that.
 
     >>> column_names(["Road name", "geom", "xmin", ""])
     ['Road name', 'geom_1', 'xmin_1', 'unnamed']
@@ -46,7 +47,10 @@ def column_names(names: list[str]) -> list[str]:
 
 
 def _shortened(name: str) -> str:
-    """The ending depends on the name alone, so other columns can come and go."""
+    """Cut a name that is too long for Postgres, and end it with a hash of the whole name.
+
+    The ending depends on the name alone, so other columns can come and go.
+    """
     encoded = name.encode()
     if len(encoded) <= NAME_BYTES:
         return name
@@ -55,7 +59,7 @@ def _shortened(name: str) -> str:
 
 
 def column_type(type_: pa.DataType) -> str:
-    """Spelt as Postgres's format_type spells it.
+    """Return the Postgres type for an Arrow type, spelt as Postgres's format_type spells it.
 
     >>> column_type(pa.list_(pa.int32()))
     'bigint[]'
@@ -72,7 +76,10 @@ def column_type(type_: pa.DataType) -> str:
 
 
 def _is_flat_list(type_: pa.DataType) -> bool:
-    """Postgres's arrays cannot be ragged, so lists of lists become JSON."""
+    """Whether a type is a list of plain values, and so can be a Postgres array.
+
+    Postgres's arrays cannot be ragged, so lists of lists become JSON.
+    """
     kinds = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
     if pa.types.is_map(type_) or not isinstance(type_, kinds):
         return False
@@ -80,7 +87,7 @@ def _is_flat_list(type_: pa.DataType) -> bool:
 
 
 def as_text(values: pa.Array) -> pa.Array:
-    """Each value as Postgres reads it for `column_type`.
+    """Return each value as the text that Postgres reads for the type that `column_type` gives.
 
     >>> as_text(pa.array([['a"b', None], [], None])).to_pylist()
     ['{"a\\\\"b",NULL}', '{}', None]

@@ -30,15 +30,18 @@ SELECT (SELECT format_type(atttypid, atttypmod) FROM pg_attribute
 
 @dataclass(frozen=True)
 class GeometryColumn:
+    """The type of a geometry column: its kind of geometry, its dimensions and its SRID."""
+
     kind: str
-    """Such as MultiPolygon, or Geometry for any."""
+    """The kind of geometry, such as MultiPolygon. Geometry allows any kind."""
     dimensions: str | None
-    """Z, M, both or neither. None if rows differ, which only plain `geometry` allows."""
+    """Z, M, ZM or an empty string. None if the rows differ, which only plain `geometry` allows."""
     srid: int
 
     @classmethod
     def holding(cls, types: Collection[str], srid: int) -> Self:
-        """
+        """Return the narrowest column that holds geometries of these types.
+
         >>> GeometryColumn.holding(["Polygon Z", "MultiPolygon Z"], 25832).type
         'geometry(MultiPolygonZ,25832)'
         """
@@ -47,6 +50,7 @@ class GeometryColumn:
 
     @property
     def type(self) -> str:
+        """The column's type, as SQL."""
         if self.dimensions is None:
             return "geometry"
         return f"geometry({self.kind}{self.dimensions},{self.srid})"
@@ -55,7 +59,7 @@ class GeometryColumn:
         return f"geometry in SRID {self.srid}" if self.dimensions is None else self.type
 
     def takes(self, other: Self) -> bool:
-        """Whether rows that fit the other column fit this one, once promoted."""
+        """Whether rows that fit the other column fit this one, once any singles are multis."""
         return (
             self.srid == other.srid
             and self.kind in (_GENERIC, other.kind, f"Multi{other.kind}")
@@ -64,21 +68,26 @@ class GeometryColumn:
 
     @property
     def value(self) -> sql.Composed:
-        """A row's geometry as this column takes it. Promotion changes no coordinate."""
+        """The SQL for a row's geometry as this column takes it. ST_Multi changes no coordinate."""
         template = "ST_Multi({})" if self.kind.startswith("Multi") else "{}"
         return sql.SQL(template).format(sql.Identifier(GEOM))
 
     @property
     def empty(self) -> sql.Literal:
+        """The SQL literal of an empty geometry that this column takes."""
         kind = "Point" if self.kind == _GENERIC else self.kind
         return sql.Literal(f"SRID={self.srid};{kind} {self.dimensions or ''} EMPTY")
 
     @property
     def constraints(self) -> list[sql.Composed]:
-        """Worded as `geometry_columns` expects, which reads them where the type is plain."""
+        """The CHECK constraints on the column's SRID and, if its type is plain, on its kind.
+
+        They are worded as PostGIS's `geometry_columns` view expects, since that reads them where
+        the type is plain `geometry`.
+        """
         checks = {CONSTRAINT: f"ST_SRID({GEOM}) = {self.srid}"}
         if self.dimensions is None and self.kind != _GENERIC:
-            names = self.kind.upper(), f"{self.kind.upper()}M"  # it spells M, but not Z or ZM
+            names = self.kind.upper(), f"{self.kind.upper()}M"  # GeometryType adds only an M
             checks[_TYPE_CONSTRAINT] = " OR ".join(f"GeometryType({GEOM}) = '{n}'" for n in names)
         return [
             sql.SQL("CONSTRAINT {} CHECK ({})").format(sql.Identifier(name), sql.SQL(check))
@@ -87,7 +96,10 @@ class GeometryColumn:
 
     @property
     def constraint_actions(self) -> list[sql.Composed]:
-        """For ALTER TABLE. The mark goes with the old constraint, and must be written again."""
+        """The actions of ALTER TABLE that replace our constraints with this column's.
+
+        The table's mark is dropped with the old constraint, and must be written again.
+        """
         drop = sql.SQL("DROP CONSTRAINT IF EXISTS {}")
         return [
             *(drop.format(sql.Identifier(name)) for name in (CONSTRAINT, _TYPE_CONSTRAINT)),
@@ -96,7 +108,7 @@ class GeometryColumn:
 
 
 def present_column(cursor: Cursor, oid: int) -> GeometryColumn | None:
-    """None if a user has renamed it, or made it something else."""
+    """Return the geometry column that a table has, or None if a user has renamed or replaced it."""
     cursor.execute(
         _PRESENT, {"oid": oid, "column": GEOM, "srid": CONSTRAINT, "type": _TYPE_CONSTRAINT}
     )
@@ -110,7 +122,11 @@ def present_column(cursor: Cursor, oid: int) -> GeometryColumn | None:
 def column_for(
     types: Collection[str], srid: int, present: GeometryColumn | None, *, has_views: bool
 ) -> GeometryColumn:
-    """What an existing column should become."""
+    """Return what an existing table's geometry column should become, to hold these types.
+
+    A version with no geometry changes only the SRID. A multi column that has views on it stays
+    multi for a version that has only singles.
+    """
     wanted = GeometryColumn.holding(types, srid)
     if present and not types:
         return replace(present, srid=srid)

@@ -22,20 +22,23 @@ CONSTRAINT = "spatial_assets_srid"
 
 @dataclass(frozen=True)
 class Mark:
+    """What an exported table records of itself: whose it is, and which version it holds."""
+
     table: list[str]
-    """Schema and name. `CREATE TABLE (LIKE …)` copies the comment, and a copy is not ours."""
+    """The schema and name. `CREATE TABLE (LIKE …)` copies the mark, and a copy is not ours."""
     version: str
     columns: list[str]
-    """Any others were added by users."""
+    """The columns that the export wrote. Any others were added by users."""
     layer: str
     target: str = TABLE_TARGET
     names_schema: bool = False
     """Whether the layer gave the schema itself, and did not leave it to the search path."""
     is_abandoned: bool = False
+    """Whether the layer has stopped updating this table."""
     owner: str | None = None
-    """The id of the ledger that wrote it. Earlier releases recorded none, and no fingerprint."""
+    """The id of the ledger that wrote the table. Earlier releases recorded no id or fingerprint."""
     fingerprint: str | None = None
-    """Of the rows as they were written, in the columns that are `fingerprinted`."""
+    """The count and a hash of the rows as they were written, in the `fingerprinted` columns."""
     fingerprinted: list[str] = field(default_factory=list)
 
     def is_of(self, owner: Owner) -> bool:
@@ -44,7 +47,7 @@ class Mark:
 
 
 def place_of(cursor: Cursor, destination: Destination) -> list[str]:
-    """Schema and name."""
+    """Return the schema and the name of a destination's table, with the defaults filled in."""
     return [usable_schema(cursor, destination.schema), destination.table or destination.layer]
 
 
@@ -59,13 +62,14 @@ def take_turn(cursor: Cursor, place: list[str]) -> None:
 
 
 def find_table(cursor: Cursor, place: list[str]) -> int | None:
-    """The oid of whatever stands there."""
+    """Return the oid of the table, view or other relation at this place, or else None."""
     cursor.execute("SELECT to_regclass(format('%%I.%%I', %s, %s))::oid", place)
     oid: int | None = cursor.fetchone()[0]
     return oid
 
 
 def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
+    """Return the mark on the table at this place, or None if it has no mark of its own."""
     cursor.execute(
         "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint"
         " WHERE conrelid = %s AND conname = %s",
@@ -82,7 +86,10 @@ def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
 def own_mark(
     cursor: Cursor, destination: Destination, owner: Owner, *, to_write: bool = False
 ) -> Mark | None:
-    """None unless the table is there, and this layer of this ledger keeps it up to date."""
+    """Return a table's mark, if this layer of this ledger keeps it up to date, and otherwise None.
+
+    With `to_write`, first wait for our other writers of the table, as `take_turn` does.
+    """
     try:
         place = place_of(cursor, destination)
     except ServiceError:  # the export says what is wrong with the schema
@@ -98,7 +105,11 @@ def own_mark(
 def replaceable_mark(
     cursor: Cursor, place: list[str], destination: Destination, owner: Owner
 ) -> Mark:
-    """The mark of an existing table, if this layer may replace its rows."""
+    """Return the mark of an existing table whose rows this layer may replace.
+
+    Raises:
+        ServiceError: The table was not made by us, or belongs to another project or layer.
+    """
     mark = read_mark(cursor, place)
     if mark is None:
         raise ServiceError(
@@ -113,7 +124,9 @@ def replaceable_mark(
             "project replaces the other for good, as it does after a lost ledger, "
             f"`spatial-assets take-over {destination.layer}` makes it the owner."
         )
-    # layers.yaml refuses two layers that spell a table alike, so then the other one has gone.
+
+    # layers.yaml refuses two layers that spell a table alike. So if the mark's layer spelt it as
+    # this one does, that layer has gone.
     is_spelt_alike = mark.names_schema == bool(destination.schema)
     if mark.layer == destination.layer or mark.is_abandoned or is_spelt_alike:
         return mark
@@ -128,7 +141,7 @@ def replaceable_mark(
 
 
 def take_over(url: str, destination: Destination, owner: Owner) -> bool:
-    """Sign a table that another ledger exported, and return whether there was such a table."""
+    """Make this ledger the owner of a table that another exported, and return whether it did."""
     with writing(url) as cursor:
         place = place_of(cursor, destination)
         take_turn(cursor, place)
@@ -140,6 +153,7 @@ def take_over(url: str, destination: Destination, owner: Owner) -> bool:
 
 
 def write_mark(cursor: Cursor, mark: Mark) -> None:
+    """Store a mark as the comment on its table's SRID constraint."""
     execute(
         cursor,
         "COMMENT ON CONSTRAINT {} ON {} IS {}",

@@ -1,4 +1,4 @@
-"""A layer's `key`, as the primary key of its table. One that a user made is left as it is."""
+"""Make a layer's `key` the primary key of its table. A user's own primary key is left as it is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,13 +37,18 @@ def _present(cursor: Cursor, table: sql.Identifier) -> _Present | None:
 
 
 def key_columns(cursor: Cursor, staged: Staged, key: Sequence[str]) -> list[str]:
-    """Empty if the rows cannot have it: a version may predate its key, or have been accepted."""
+    """Return the table's columns for the layer's `key`, or [] if they cannot be a primary key.
+
+    They cannot if a column is missing, or if a staged value is null, repeated or too long. A
+    version may predate its key, or have been accepted in spite of it.
+    """
     attributes = staged.columns[:-1]
     by_name = {folded(c.attribute): c.name for c in attributes}
     by_name |= {c.attribute: c.name for c in attributes}
     found = [by_name.get(name) or by_name.get(folded(name)) for name in key]
     if not (found and all(found)):
         return []
+
     names = [*dict.fromkeys(map(str, found))]
     execute(
         cursor,
@@ -57,10 +62,16 @@ def key_columns(cursor: Cursor, staged: Staged, key: Sequence[str]) -> list[str]
 
 
 def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
+    """Drop the primary key that we gave the table, unless it is on the `wanted` columns.
+
+    Raises:
+        ServiceError: Something depends on that key, such as a foreign key.
+    """
     table = sql.Identifier(*mark.table)
     present = _present(cursor, table)
     if present is None or present.comment != _OURS or present.columns == wanted:
         return
+
     actions = [
         sql.SQL("DROP CONSTRAINT {}").format(sql.Identifier(present.constraint)),
         *(sql.SQL("ALTER {} DROP NOT NULL").format(sql.Identifier(n)) for n in present.columns),
@@ -77,13 +88,15 @@ def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
 
 
 def add_key(cursor: Cursor, table: sql.Identifier, wanted: list[str]) -> bool:
-    """Returns whether the table now has a primary key, ours or a user's."""
+    """Add this primary key if there is none, and return whether there is one, ours or a user's."""
     if _present(cursor, table):
         return True
     if not wanted:
         return False
+
     names = listed([*map(sql.Identifier, wanted)])
     execute(cursor, "ALTER TABLE {} ADD PRIMARY KEY ({})", table, names)
+
     added = _present(cursor, table)
     assert added is not None
     name, comment = sql.Identifier(added.constraint), sql.Literal(_OURS)

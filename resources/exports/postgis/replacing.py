@@ -61,13 +61,16 @@ from spatial_assets.resources.postgis.session import (
 from spatial_assets.resources.postgis.srids import srid_for
 from spatial_assets.wording import counted
 
-# A change that the rows do not need is not worth a queue of readers. This is also under Postgres's
-# default deadlock_timeout, so it is we who give way.
+# How long to wait for the lock for a change of type that the rows do not need, which is not worth a
+# queue of readers. This is also under Postgres's default deadlock_timeout, so we give way first.
 _OPTIONAL_LOCK_WAIT = "500ms"
 
 
 def export_table(url: str, destination: Destination, owner: Owner, content: Content) -> Adjustments:
     """Replace the table's rows with the extract's in one transaction, or change nothing.
+
+    The table is created if it is not there. Return the columns that were renamed, and any notes for
+    the table's users.
 
     Raises:
         ServiceError: The database cannot be used, or the table is not ours to replace.
@@ -81,28 +84,32 @@ def export_table(url: str, destination: Destination, owner: Owner, content: Cont
             require_create(cursor, place[0])
         else:
             replaceable_mark(cursor, place, destination, owner)
+
         srid = srid_for(cursor, content.extract.crs)
         staged = stage(cursor, content.extract, srid, layer)
         if destination.is_multi:
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
         target, notes = sql.Identifier(*place), [*staged.notes]
         key = key_columns(cursor, staged, destination.key)
+
         alteration, edited_rows = None, content.scratch / "edited.parquet"
         if is_new:
             _create(cursor, target, staged, srid)
         else:
             lock_table(cursor, target, "SHARE ROW EXCLUSIVE")
-            # Again, now that nobody can swap the table.
+            # Read the mark again under the lock, when nobody can swap the table.
             old = replaceable_mark(cursor, place, destination, owner)
             alteration = save_if_edited(cursor, old, edited_rows)
             drop_outdated_key(cursor, old, key)
             notes += _replace(cursor, old, staged, srid)
+
         _index(cursor, target)
         if not add_key(cursor, target, key) and destination.key:
             notes.append(
                 "The table goes without a primary key: in this version, the layer's `key` is "
                 "repeated, missing or too long."
             )
+
         names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
         mark = Mark(
             place, content.version, names, layer, destination.target, has_schema, owner=owner.id
@@ -110,15 +117,20 @@ def export_table(url: str, destination: Destination, owner: Owner, content: Cont
         write_mark(cursor, with_fingerprint(cursor, mark))
         execute(cursor, "ANALYZE {}", target)
         write_line(cursor, place, content.describe(content.version))
+
         if alteration:
             content.keep_edited_rows(edited_rows, alteration)
         content.confirm_lock()
+
     renamed = {c.attribute: c.name for c in staged.columns if c.name != c.attribute}
     return Adjustments(renamed, notes)
 
 
 def exported_versions(url: str, destinations: list[Destination], owner: Owner) -> list[str | None]:
-    """The version of its layer that each table holds, by the database's own word."""
+    """Return the id of the version that each table holds, according to the table's own mark.
+
+    An entry is None if the table is missing or not ours, and `EMPTIED` if someone has emptied it.
+    """
     with session(url) as cursor:
         marks = [own_mark(cursor, destination, owner) for destination in destinations]
         return [_version_in(cursor, mark) if mark else None for mark in marks]
@@ -130,6 +142,7 @@ def _version_in(cursor: Cursor, mark: Mark) -> str:
 
 @contextmanager
 def _refusals_explained(layer: str) -> Iterator[None]:
+    """Turn Postgres's refusal of a table or its rows into an error that says what to do."""
     try:
         yield
     except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
@@ -165,19 +178,24 @@ def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -
 
 
 def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]:
-    """Returns a note on what became of the geometry column, if its users should know."""
+    """Replace the rows of an existing table, and change its columns to fit them.
+
+    Return a note on what became of the geometry column, if the table's users should know.
+    """
     place, target = mark.table, sql.Identifier(*mark.table)
     oid = find_table(cursor, place)
     assert oid is not None
     changes = reshaping(cursor, oid, mark, staged.columns)
     _require_no_cascade(cursor, place, oid)
     _identify_replicated_rows(cursor, place, oid)
+
     present, views = present_column(cursor, oid), dependent_views(cursor, oid, GEOM)
     wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
 
     def refill(geometry: GeometryColumn) -> None:
         retyping = Retyping(cursor, oid, mark, present, geometry)
-        # A rename would strand views and grants, and TRUNCATE can show a reader an empty table.
+        # The rows are deleted, since swapping in a new table would strand views and grants, and
+        # TRUNCATE can show a reader an empty table.
         delete = sql.SQL("DELETE FROM ONLY {}").format(target)
         if defers_checks(cursor, oid):
             retyping.apply(has_rows=True)
@@ -187,8 +205,9 @@ def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]
             cursor.execute(delete)
             _reshape(cursor, target, changes)
             retyping.apply(has_rows=False)
+
         _fill(cursor, target, changes.columns, geometry, staged)
-        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # checks that wait would block the rest
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # a deferred check would block ALTER TABLE
         _alter(cursor, target, changes.closing_actions)
         retyping.refresh_views()
 
@@ -200,6 +219,7 @@ def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]
                 f"{present.srid} written into it will fail until you change that to {srid}."
             ]
         return []
+
     # The rows fit the column as it is, so nothing that goes wrong with the change need stop them.
     cursor.execute("SAVEPOINT tightening; SET LOCAL lock_timeout = %s", [_OPTIONAL_LOCK_WAIT])
     try:
@@ -225,6 +245,7 @@ def _alter(cursor: Cursor, target: sql.Identifier, actions: list[sql.Composed]) 
 
 
 def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
+    """Refuse a table if deleting its rows would delete or change rows through a foreign key."""
     cursor.execute(
         "SELECT string_agg(format('%%I of %%s', conname, conrelid::regclass), ', ')"
         " FROM pg_constraint WHERE confrelid = %s AND confdeltype IN ('c', 'n', 'd')",
@@ -239,7 +260,10 @@ def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
 
 
 def _identify_replicated_rows(cursor: Cursor, place: list[str], oid: int) -> None:
-    """Under a publication, Postgres deletes only rows that it can name to the subscribers."""
+    """Set REPLICA IDENTITY FULL on a table that is in a publication and has no replica identity.
+
+    Under a publication, Postgres deletes only rows that it can name to the subscribers.
+    """
     cursor.execute(
         "SELECT FROM pg_publication_tables, pg_class c"
         " WHERE schemaname = %s AND tablename = %s AND c.oid = %s"
@@ -251,6 +275,7 @@ def _identify_replicated_rows(cursor: Cursor, place: list[str], oid: int) -> Non
 
 
 def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]) -> None:
+    """Give each renamed column a comment that says which attribute of the layer it holds."""
     for column in columns:
         if column.name != column.attribute:
             remark = sql.Literal(f"The attribute {column.attribute!r}.")
@@ -265,6 +290,7 @@ def _fill(
     geometry: GeometryColumn,
     staged: Staged,
 ) -> None:
+    """Insert the staged rows, and check that no trigger or rule has changed their number."""
     names = [sql.Identifier(column.name) for column in columns]
     values = [
         # Text casts to any type, which a column of nulls may need.
@@ -282,6 +308,7 @@ def _fill(
         listed([*values, geometry.value]),
         STAGING,
     )
+
     (rows,) = execute(cursor, "SELECT count(*) FROM {}", target).fetchone()
     if rows != staged.rows:
         raise ServiceError(
@@ -291,6 +318,7 @@ def _fill(
 
 
 def _index(cursor: Cursor, target: sql.Identifier) -> None:
+    """Give the geometry column a GiST index, unless it has one."""
     cursor.execute(
         "SELECT FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid"
         " JOIN pg_am ON pg_am.oid = relam"

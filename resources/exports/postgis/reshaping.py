@@ -11,7 +11,7 @@ from spatial_assets.resources.exports.postgis.staging import Column, all_values,
 from spatial_assets.resources.postgis.session import Cursor
 
 # Text formats infer types from values, so these pairs alternate with no change of meaning.
-# Each (table's type, version's type) has the test that a value arrives exactly all the same.
+# For each (table's type, version's type), this is the SQL test that a value is stored exactly.
 _FITS = {
     ("double precision", "bigint"): f"{{0}} BETWEEN -{2**53} AND {2**53}",
     ("numeric", "bigint"): "true",
@@ -20,17 +20,22 @@ _FITS = {
 
 @dataclass(frozen=True)
 class Reshaping:
+    """The changes that a table's attribute columns need, to take a new version."""
+
     columns: list[Column]
-    """As the table will have them."""
+    """The version's columns, with the types that they will have in the table."""
     added: list[Column]
     retyped: list[Column]
     dropped: list[str]
     required: list[str]
-    """Those that are retyped and NOT NULL, which they cannot be while they hold old rows."""
+    """The retyped columns that are NOT NULL, which they cannot be while they hold old rows."""
 
     @property
     def actions(self) -> list[sql.Composed]:
-        """For ALTER TABLE. They keep no values, since the old rows are deleted."""
+        """The actions of ALTER TABLE that drop, retype and add columns.
+
+        They keep no values, since the old rows are deleted.
+        """
         retype = sql.SQL("ALTER {} TYPE {} USING NULL")
         return [
             *(sql.SQL("DROP {}").format(sql.Identifier(name)) for name in self.dropped),
@@ -41,7 +46,7 @@ class Reshaping:
 
     @property
     def closing_actions(self) -> list[sql.Composed]:
-        """For ALTER TABLE, once the new rows are in."""
+        """The actions of ALTER TABLE that restore NOT NULL, once the new rows are in."""
         return self._for_required("ALTER {} SET NOT NULL")
 
     def _for_required(self, action: str) -> list[sql.Composed]:
@@ -49,6 +54,13 @@ class Reshaping:
 
 
 def reshaping(cursor: Cursor, oid: int, mark: Mark, staged: list[Column]) -> Reshaping:
+    """Work out how a table's columns must change to take the staged ones, without changing them.
+
+    A column that users added is not dropped.
+
+    Raises:
+        ServiceError: A view uses a column that would have to be dropped or retyped.
+    """
     cursor.execute(
         "SELECT attname, format_type(atttypid, atttypmod), attnotnull AND NOT EXISTS ("
         "  SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)"
@@ -58,6 +70,7 @@ def reshaping(cursor: Cursor, oid: int, mark: Mark, staged: list[Column]) -> Res
     rows = cursor.fetchall()
     present: dict[str, str] = {name: type_ for name, type_, _ in rows}
     not_null = {name for name, _, is_required in rows if is_required}
+
     columns = [
         replace(c, type=present[c.name]) if _fits(cursor, c, present.get(c.name)) else c
         for c in staged
@@ -76,10 +89,10 @@ def reshaping(cursor: Cursor, oid: int, mark: Mark, staged: list[Column]) -> Res
 
 
 def _fits(cursor: Cursor, column: Column, present: str | None) -> bool:
-    """Whether the table's column can stay as it is. One with no values fits any type."""
+    """Whether the table's column can keep its `present` type. A column of nulls fits any type."""
     if present is None:
         return False
-    if present == column.type or column.name == GEOM:  # `retyping.py` changes that one
+    if present == column.type or column.name == GEOM:  # `retyping.py` changes the geometry
         return True
     test = sql.SQL(_FITS.get((present, column.type), "false"))
     return all_values(cursor, column, test.format(sql.Identifier(column.name)))

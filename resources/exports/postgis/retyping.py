@@ -18,9 +18,11 @@ from spatial_assets.resources.postgis.session import Cursor, Sql, execute, liste
 
 @dataclass
 class Retyping:
-    """Postgres rebuilds indexes and constraints itself. Views and triggers are made again here.
+    """A change of a table's geometry column from the `present` type to the `wanted` one.
 
-    It refuses for anything else that uses the column, such as a generated column or a policy.
+    Postgres rebuilds indexes and constraints itself. Views and triggers are dropped and made again
+    here. Postgres refuses the change if anything else uses the column, such as a generated column
+    or a policy.
     """
 
     cursor: Cursor
@@ -31,7 +33,11 @@ class Retyping:
     _views: list[View] = field(default_factory=list, init=False)
 
     def apply(self, *, has_rows: bool) -> None:
-        """Old rows that are still there get a geometry that the new column takes."""
+        """Change the column, unless it is as wanted already.
+
+        `has_rows` says that the old rows are still in the table. They are then given a geometry
+        that the new column takes, which may be an empty one.
+        """
         present, wanted = self.present, self.wanted
         if present == wanted:
             return
@@ -43,14 +49,20 @@ class Retyping:
             self._retype(sql.NULL)
 
     def refresh_views(self) -> None:
+        """Fill the materialized views that were made again, if they held rows before."""
         for view in self._views:
             with self._obstacles_explained(view):
                 view.refresh(self.cursor)
 
     def _retype(self, using: Sql) -> None:
+        """Drop the column's views and triggers, alter its type, and make them again.
+
+        `using` is the SQL for the new geometry of each old row.
+        """
         retype = sql.SQL("ALTER {} TYPE {} USING {}").format(
             sql.Identifier(GEOM), sql.SQL(self.wanted.type), using
         )
+
         triggers = triggers_of(self.cursor, self.oid, using_column=GEOM)
         with self._obstacles_explained():
             self._views = saved_views(self.cursor, self.oid, GEOM)
@@ -62,12 +74,14 @@ class Retyping:
             self._alter([retype, *self.wanted.constraint_actions])
             self._run("DISCARD PLANS")  # a trigger that the deletion ran remembers the old type
             self._run(*(trigger.create for trigger in triggers))
+
         for view in self._views:
             with self._obstacles_explained(view):
                 self._run(view.create)
         for view in self._views:
             with self._obstacles_explained(view):
                 view.restore(self.cursor)
+
         # A trigger may read a materialized view, or refresh it CONCURRENTLY.
         if triggers_of(self.cursor, self.oid):
             self.refresh_views()

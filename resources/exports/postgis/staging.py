@@ -1,4 +1,4 @@
-"""Load a version into a temporary table, and confirm it there."""
+"""Load a version into a temporary table, and check there that it arrived whole."""
 
 import io
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ STAGING = sql.Identifier("pg_temp", "spatial-assets staging")
 _COPY_BLOCK = 2**20
 # Postgres refuses some values of these types, such as a NaN in JSON. They are staged as text.
 _FUSSY = ("jsonb", "interval")
-# Dates and times are tested beforehand instead: as text, several hundred would not fit in a row.
+# Dates and times are tested beforehand instead: hundreds of them as text would overflow a row.
 # Postgres refuses a year before 1 and Arrow's "<value out of range>", and rounds nanoseconds.
 _BEYOND_POSTGRES = r'(^|")(0000-|-|<)|\.\d{6}([1-9]\d\d|0[1-9]\d|00[1-9])'
 _DIMENSIONS = ("", " M", " Z", " ZM")  # by ST_Zmflag
@@ -35,24 +35,36 @@ _DIMENSIONS = ("", " M", " Z", " ZM")  # by ST_Zmflag
 
 @dataclass(frozen=True)
 class Column:
+    """A column of an exported table, with its name and type in Postgres."""
+
     name: str
     type: str
     attribute: str
-    """Its name in the layer."""
+    """The column's name in the layer."""
 
 
 @dataclass(frozen=True)
 class Staged:
+    """What the temporary table holds, and any notes for users on how it was loaded."""
+
     columns: list[Column]
     """The attributes, then the geometry."""
     rows: int
     geometry_types: list[str]
-    """As `type_name` spells them. Those of empty geometries count, since a column checks them."""
+    """The types of geometry in the rows, as `type_name` spells them.
+
+    The types of empty geometries count, since a typed column checks those too.
+    """
     notes: list[str]
 
 
 def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
-    """The temporary table lasts until the transaction ends."""
+    """Load an extract into the temporary table `STAGING`, which lasts until the transaction ends.
+
+    Raises:
+        ServiceError: Some text holds a NUL, rows were lost, or a geometry is invalid or has
+            another SRID.
+    """
     with extract.read() as features, pq.ParquetFile(extract.artifact) as file:
         fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
         columns = [Column(name, _type_for(file, field), field.name) for name, field in fields]
@@ -65,14 +77,17 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
             STAGING,
             listed([*definitions, definition(GEOM, "geometry")]),
         )
+
         copy = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(STAGING)
         sent = 0
         for batch in features.batches:
             cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
             sent += len(batch)
+
     rows = features.declared or sent
     _match_empty_geometries(cursor)
     types = _confirmed_geometry_types(cursor, rows, srid, layer)
+
     exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
     notes = [
         f'Column "{field.name}" is text, since Postgres would round or refuse some of its values '
@@ -84,6 +99,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
 
 
 def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
+    """Return a column's Postgres type, or text if a date or time would be refused or rounded."""
     type_ = column_type(field.type)
     if type_.startswith(("date", "time")):
         for batch in file.iter_batches(columns=[field.name]):
@@ -93,11 +109,15 @@ def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
 
 
 def definition(name: str, type_: str) -> sql.Composed:
+    """Return the SQL that defines a column: its quoted name, and its type."""
     return sql.SQL("{} {}").format(sql.Identifier(name), sql.SQL(type_))
 
 
 def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
-    """Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart."""
+    """Return a batch as CSV for COPY.
+
+    Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart.
+    """
     texts = [as_text(values) for values in batch.columns[:-1]]
     for name, text in zip(batch.schema.names, texts, strict=False):
         if has_nul(text):
@@ -105,6 +125,7 @@ def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
                 f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
                 "which Postgres cannot store in text. Ask the publisher to remove it."
             )
+
     geometry = concat(f"SRID={srid};", to_hex(batch.columns[-1]))
     rows = io.BytesIO()
     pyarrow.csv.write_csv(
@@ -117,7 +138,10 @@ def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
 
 
 def _match_empty_geometries(cursor: Cursor) -> None:
-    """They often come without the Z or M of the rest, and a typed column would refuse them."""
+    """Give the staged empty geometries the Z and M of the other rows.
+
+    They often come without those, and a typed column would refuse them.
+    """
     execute(
         cursor,
         "UPDATE {1} SET {0} = CASE rest.flag"
@@ -131,6 +155,7 @@ def _match_empty_geometries(cursor: Cursor) -> None:
 
 
 def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) -> list[str]:
+    """Return the staged geometry types, once the rows' count, SRID and validity are checked."""
     groups = execute(
         cursor,
         "SELECT ST_GeometryType({0}), ST_Zmflag({0}), count(*),"
@@ -140,6 +165,7 @@ def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) 
         sql.Literal(srid),
         STAGING,
     ).fetchall()
+
     loaded = sum(count for _, _, count, _, _ in groups)
     foreign = sum(count for _, _, _, count, _ in groups)
     invalid = sum(count for _, _, _, _, count in groups)
@@ -152,6 +178,7 @@ def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) 
 
 
 def _is_exact(cursor: Cursor, column: Column) -> bool:
+    """Whether Postgres accepts each staged value of a column as the column's type."""
     if not column.type.startswith(_FUSSY):
         return True
     test = sql.SQL("{}::{} IS NOT NULL").format(sql.Identifier(column.name), sql.SQL(column.type))
@@ -159,7 +186,10 @@ def _is_exact(cursor: Cursor, column: Column) -> bool:
 
 
 def all_values(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
-    """Whether each staged value that is not null passes. One that cannot be cast does not."""
+    """Whether every staged value of a column passes an SQL test, leaving nulls aside.
+
+    A value that cannot be cast fails the test.
+    """
     cursor.execute("SAVEPOINT testing")
     try:
         (passed,) = execute(

@@ -1,4 +1,4 @@
-"""A table in PostGIS. `resources/postgis/` does the work, and is imported only when needed."""
+"""The export to a PostGIS table. The modules that do its work are imported only when needed."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -8,6 +8,8 @@ from spatial_assets.resources.exports.postgis.destination import Destination
 
 
 class PostgisTable(Export):
+    """An export that is a table in PostGIS."""
+
     url_key = "postgis"
 
     @property
@@ -26,6 +28,7 @@ class PostgisTable(Export):
 
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
+        """Return the id of each table's version, or `EMPTIED`, or None if missing or not ours."""
         from spatial_assets.resources.exports.postgis.replacing import exported_versions
 
         url = str(exports[0].settings.url)

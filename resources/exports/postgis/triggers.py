@@ -21,16 +21,22 @@ WHERE tgrelid = %(oid)s AND NOT tgisinternal AND (%(column)s IS NULL OR EXISTS (
 
 
 class Trigger(NamedTuple):
+    """The SQL that drops a trigger, and the SQL that makes it again with its comment and state."""
+
     drop: str
     create: str
 
 
 def triggers_of(cursor: Cursor, oid: int, *, using_column: str | None = None) -> list[Trigger]:
+    """Return the users' triggers on a table or view, or just those that use a given column."""
     cursor.execute(_TRIGGERS, {"oid": oid, "column": using_column})
     return [Trigger(*row) for row in cursor]
 
 
 def defers_checks(cursor: Cursor, oid: int) -> bool:
-    """Postgres alters no table while a check of its rows is waiting, as a foreign key's may."""
+    """Whether a table has a trigger or constraint that is deferred until the commit.
+
+    Postgres alters no table while a check of its rows is waiting, as a foreign key's may be.
+    """
     cursor.execute("SELECT FROM pg_trigger WHERE tgrelid = %s AND tginitdeferred", [oid])
     return bool(cursor.rowcount)

@@ -12,7 +12,7 @@ from spatial_assets.resources.exports.postgis.grants import Grant, grants_on, re
 from spatial_assets.resources.exports.postgis.triggers import triggers_of
 from spatial_assets.resources.postgis.session import Cursor
 
-# Each with the relations that its own query reads.
+# The views that depend on a column, each with the relations that its own query reads.
 _DEPENDENTS = """
 WITH RECURSIVE uses AS (
   SELECT ev_class, rulename, refobjid, refobjsubid
@@ -87,7 +87,7 @@ SELECT format('DROP RULE %%I ON %%s', rulename, %(name)s) FROM pg_rewrite
 WHERE ev_class = %(oid)s AND rulename <> '_RETURN'
 """
 
-# What would go with the view, without a word from Postgres, and is not saved.
+# What we do not save, and Postgres would drop with the view without a word.
 _UNSAVED = """
 WITH indexes AS (SELECT indexrelid FROM pg_index WHERE indrelid = %(oid)s)
 SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
@@ -116,25 +116,31 @@ WHERE attnum > 0 AND (
 
 @dataclass(frozen=True)
 class View:
+    """A saved view: the SQL that drops it, and all that is needed to make it again as it was."""
+
     name: str
-    """As SQL, with its schema."""
+    """The view's name with its schema, quoted as SQL."""
     drop_rules: list[str]
-    """A rule can use a view that stands above its own, so rules go first and come back last."""
+    """The SQL that drops the view's rules.
+
+    A rule can use a view that stands above its own, so rules go first and come back last.
+    """
     drop: str
     create: str
     fittings: list[str]
     """The SQL for its owner, comments, defaults, rules, indexes and triggers."""
     grants: list[Grant]
     holds_rows: bool
+    """Whether it is a materialized view that has been filled."""
 
     def restore(self, cursor: Cursor) -> None:
-        """Once all of the views have been created."""
+        """Give the view its fittings and grants again. Call this once all the views are created."""
         for statement in self.fittings:
             cursor.execute(statement)
         restore_grants(cursor, self.name, self.grants)
 
     def refresh(self, cursor: Cursor) -> None:
-        """Fill it, if it is materialized and had rows. Postgres runs the query as its owner."""
+        """Fill the view, if it is materialized and had rows. The query runs as its owner."""
         if not self.holds_rows:
             return
         # Its rows must not depend on the settings that we load with.
@@ -147,16 +153,21 @@ class View:
 
 
 def dependent_views(cursor: Cursor, table: int, column: str) -> dict[int, list[int]]:
-    """The views on the column, and those on them. By oid, each with the oids that it reads."""
+    """Return the views that use a column, directly or through other views.
+
+    Each view's oid maps to the oids of the tables and views that it reads.
+    """
     cursor.execute(_DEPENDENTS, [table, column])
     return dict(cursor.fetchall())
 
 
 def saved_views(cursor: Cursor, table: int, column: str) -> list[View]:
-    """Each comes after those that it reads. All stay locked until the transaction ends.
+    """Lock and save the views that depend on a column, each after the views that it reads.
+
+    They stay locked until the transaction ends.
 
     Raises:
-        ServiceError: With a clause on why one could not be made again as it is.
+        ServiceError: A view could not be made again as it is. The message is a clause on why.
     """
     locked: list[int] = []
     # While we wait, the export of another table under the same view may replace that view.
@@ -180,7 +191,8 @@ def _lock(cursor: Cursor, oid: int) -> None:
     for name, kind, owner, is_ours, user, _ in cursor.fetchall():
         if not is_ours:
             raise ServiceError(f"view {name} belongs to {owner}, and {user} is not a member of it")
-        # It changes nothing. LOCK takes no materialized view, and locks the tables under a view.
+        # This ALTER changes nothing, but locks the view. LOCK itself refuses a materialized view,
+        # and would also lock the tables under a view.
         cursor.execute(f"ALTER {kind} {name} OWNER TO {owner}")
 
 

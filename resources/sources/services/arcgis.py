@@ -47,30 +47,34 @@ from spatial_assets.resources.sources.web.failures import FailureKind, FetchErro
 Ids = NDArray[np.int64]
 
 _ADDRESS = re.compile(r"(?i)(?P<service>.*?)(?:/layers|/(?P<layer>\d+)(?:/query)?)?/?$")
-# Those of a pasted query that say which features are wanted. The rest only say how.
+# The parameters of a pasted query that say which features are wanted. The rest only say how.
 _FILTERS = (
     "where", "objectids", "time", "geometry", "geometrytype", "insr", "spatialrel", "distance",
     "units", "gdbversion", "historicmoment",
 )  # fmt: skip
-# So few ids fit in an address. Servers that cannot filter by a range of them still take a list.
+# Only this many ids fit in an address. A server that cannot filter by a range still takes a list.
 MOST_LISTED_IDS = 100
 _DENIED = (401, 403, 498, 499)
 
 
 class _Listing(NamedTuple):
+    """The name of a layer's object id field, and the ids that the server lists."""
+
     field: str
     ids: Ids
-    """All of them, in order."""
+    """Every id, in ascending order."""
 
 
 class ArcGis(Service):
+    """The protocol of ArcGIS's REST API, which is paged by object ids or else by offset."""
+
     def __init__(self, client: Client, layer: str | None) -> None:
         super().__init__(client, layer)
         self._info: dict[str, Any] = {}
         self._fields: Any = None
         self._has_repeats = False
         self._covered: dict[int, int] = {}
-        """How many ids the latest page from each start held."""
+        """How many distinct ids a page held, by the position in the list at which it started."""
 
     @cached_property
     def _address(self) -> re.Match[str]:
@@ -90,6 +94,7 @@ class ArcGis(Service):
         return self._link(f"{self._layer_path}/query", {**without(filters, replaced), **query})
 
     def _where(self, condition: str | None = None) -> str:
+        """Return the `where` of the pasted address, combined with a condition of our own."""
         pasted = self.pasted.get("where", "1=1")
         if condition is None or pasted == "1=1":
             return condition or pasted
@@ -114,6 +119,7 @@ class ArcGis(Service):
         return f"{service}/{layer or self.choose(self.layers())}"
 
     def stamp(self) -> ServiceStamp:
+        """Return the layer's count, CRS, fields and last edit date. That date makes it exact."""
         self._info = info = self.client.json(self._link(self._layer_path, {}))
         self._require_features(info)
         edits = info.get("editingInfo") or {}
@@ -137,12 +143,18 @@ class ArcGis(Service):
 
     @property
     def _native_crs(self) -> Any:
-        """A MapServer answers in its map's CRS unless it is asked for the layer's own."""
+        """The spatial reference in which the layer is stored.
+
+        A MapServer answers in its map's CRS unless it is asked for the layer's own.
+        """
         extent = self._info.get("extent") or {}
         return self._info.get("sourceSpatialReference") or extent.get("spatialReference")
 
     def _query(self, query: Query, *also: FailureKind) -> dict[str, Any] | None:
-        """None if the server cannot answer such a question."""
+        """Return the reply to a query, or None if the server cannot answer such a query.
+
+        A refusal means that it cannot, unless access was denied. So do the failure kinds in `also`.
+        """
         try:
             return self.client.json(self._query_link(query))
         except FetchError as error:
@@ -157,6 +169,7 @@ class ArcGis(Service):
         self._fields = self._info.get("fields")
         listed = self._ids(download.count)
         largest = self._info.get("maxRecordCount")
+
         if listed is None:
             with Pager(self.client, self._by_offset, largest) as pager:
                 try:
@@ -165,6 +178,7 @@ class ArcGis(Service):
                     require_whole_without_paging(download, largest)
         else:
             self._download_ids(download, *listed, largest)
+
         return Manifest(
             esri_json.FORMAT,
             download.crs or esri_json.crs_of(self._native_crs),
@@ -173,10 +187,12 @@ class ArcGis(Service):
         )
 
     def _download_ids(self, download: Download, field: str, ids: Ids, largest: int | None) -> None:
+        """Add the features with these ids, and check that the layer did not change meanwhile."""
         if download.count is None and (len(ids) == largest or may_be_limit(len(ids))):
             ids = self._more_ids(field, ids, None)
         # A join of one to many gives an id several rows.
         self._has_repeats = (download.count or 0) > len(ids)
+
         with Pager(self.client, partial(self._by_ids, field, ids), largest) as pager:
             start = 0
             while start < len(ids):
@@ -189,12 +205,13 @@ class ArcGis(Service):
             if len(download.pages) < 2:
                 return
             download.require_same_start(pager.page(0))
+
         again = self._ids(download.count or len(ids) + 1)
         if again is None or not np.array_equal(again.ids, ids):
             raise NotWholeError("features came or went during the download")
 
     def _ids(self, count: int | None) -> _Listing | None:
-        """None if the server does not list them."""
+        """Return the layer's object ids, or None if the server does not list them."""
         reply = self._query({"where": self._where(), "returnIdsOnly": "true"}, FailureKind.FAILED)
         if not reply or "objectIds" not in reply or not reply.get("objectIdFieldName"):
             return None
@@ -202,7 +219,10 @@ class ArcGis(Service):
         return _Listing(field, self._more_ids(field, ids, count) if count else ids)
 
     def _more_ids(self, field: str, ids: Ids, count: int | None) -> Ids:
-        """A list of ids has a limit too."""
+        """Extend the ids until there are `count` of them, or the server lists no more.
+
+        A server limits the length of a list of ids, as it does that of a page.
+        """
         while len(ids) and (count is None or len(ids) < count):
             where = self._where(f"{field} > {ids[-1]}")
             more = _sorted_ids(self._query({"where": where, "returnIdsOnly": "true"}) or {})
@@ -214,15 +234,17 @@ class ArcGis(Service):
     def _by_ids(
         self, field: str, ids: Ids, start: int, size: int, no_retry: Collection[FailureKind]
     ) -> Page:
+        """Fetch the features of `size` ids from position `start`, and check what was given."""
         wanted = ids[start : start + size]
         query = {"where": self._where(f"{field} >= {wanted[0]} AND {field} <= {wanted[-1]}")}
         if self.client.has_had_trouble and len(wanted) <= MOST_LISTED_IDS:
             query = {"where": self._where(), "objectIds": ",".join(map(str, wanted))}
         page, features = self._page(query, no_retry, field)
+
         name = self._id_attribute(field, features[0]["attributes"]) if features else field
         given = [feature["attributes"].get(name) for feature in features]
         distinct, asked = set(given), wanted.tolist()
-        # A server whose limit is lower than it says may give the first of them.
+        # A server whose limit is lower than it says may give only the first of the ids asked for.
         is_start = bool(given) and distinct == {*asked[: len(distinct)]} and not self._has_repeats
         if (missing := [each for each in asked if each not in distinct]) and not is_start:
             raise NotWholeError(
@@ -233,6 +255,7 @@ class ArcGis(Service):
             raise NotWholeError("it gives features that it had not listed, or gives one twice")
         if self._has_repeats and page.is_cut:
             raise NotWholeError(f"the rows of {field} {asked[-1]} do not fit on a page")
+
         self._covered[start] = len(distinct)
         return page
 
@@ -241,7 +264,7 @@ class ArcGis(Service):
         return [f["name"] for f in self._fields or () if f.get("type") == "esriFieldTypeOID"]
 
     def _id_attribute(self, field: str, attributes: Collection[str]) -> str:
-        """In a join, attributes have their table's name in front."""
+        """Return the name of the object id's attribute. In a join, it starts with its table's."""
         alike = (n for n in attributes if f".{n}".lower().endswith(f".{field}".lower()))
         return next((n for n in (field, *self._id_fields, *alike) if n in attributes), field)
 
@@ -260,9 +283,11 @@ class ArcGis(Service):
         columns = self.pasted.get("outfields", "*")
         if field and columns != "*" and field.lower() not in re.split(r"\s*,\s*", columns.lower()):
             columns += f",{field}"
+
         out_sr = None
         if crs := self._info.get("sourceSpatialReference"):
             out_sr = crs.get("wkid") or json.dumps({"wkt": crs.get("wkt")})
+
         flags = {
             "returnZ": "hasZ",
             "returnM": "hasM",
@@ -296,4 +321,6 @@ def _sorted_ids(reply: dict[str, Any]) -> Ids:
 
 
 class ArcGisSource(ServiceSource):
+    """A source that is a layer of an ArcGIS FeatureServer or MapServer."""
+
     protocol = ArcGis

@@ -1,4 +1,4 @@
-"""What the services share. A protocol says how to look at a layer, and how to page through it."""
+"""What the services share. A protocol says how to stamp a layer, and how to page through it."""
 
 import re
 import shutil
@@ -35,18 +35,19 @@ MOST_LISTED_LAYERS = 50
 
 @dataclass(frozen=True)
 class ServiceStamp:
-    """A service's cheap sign of what a layer holds."""
+    """What a service says of a layer without a download, by which a change is noticed."""
 
     name: str
     count: int | None
+    """The number of features, or None if the service does not say."""
     facts: object = None
     """Whatever else changes with the layer, as JSON."""
     exact: bool = False
-    """Whether every edit changes it."""
+    """Whether every edit of the layer changes this stamp."""
 
 
 class Service(ABC):
-    """One look at a layer, or one download of it."""
+    """A protocol for reading a layer. An instance serves one stamp, or one try at a download."""
 
     def __init__(self, client: Client, layer: str | None) -> None:
         self.client, self.url, self.layer = client, client.url, layer
@@ -55,27 +56,36 @@ class Service(ABC):
 
     @abstractmethod
     def layers(self) -> Mapping[str, str]:
-        """The title of each, by its name. Empty if the address names one."""
+        """Return the title of each layer, by its name. Empty if the address names a layer."""
 
     @abstractmethod
     def stamp(self) -> ServiceStamp:
-        """Asked anew each time."""
+        """Ask the server for the layer's stamp. Each call asks again."""
 
     @abstractmethod
     def download(self, download: Download) -> Manifest:
-        """Add every page.
+        """Add every page of the layer to the download, and return the manifest for reading them.
+
+        `stamp` is called first, so this may use what that has learnt of the layer.
 
         Raises:
             NotWholeError: The pages do not fit together.
         """
 
     def choose(self, layers: Mapping[str, str]) -> str:
-        """The name of the layer that `layer:` means, by its name or its title."""
+        """Return the name of the layer that `layer:` means, by its name or its title.
+
+        Without `layer:`, the service must offer just one layer.
+
+        Raises:
+            DeliveryError: No layer fits, or several do.
+        """
         wanted = (self.layer or "").casefold()
         if self.layer is None and len(layers) == 1:
             return next(iter(layers))
         if self.layer is not None and self.layer in layers:
             return self.layer
+
         found = [
             name
             for name, title in layers.items()
@@ -83,6 +93,7 @@ class Service(ABC):
         ]
         if len(found) == 1:
             return found[0]
+
         where = shown(self.url)
         if not layers:
             raise DeliveryError(f"{where} offers no layer of features.")
@@ -96,6 +107,7 @@ class Service(ABC):
         raise DeliveryError(f'{where} has no single layer "{self.layer}". It offers: {choices}.')
 
     def not_this_service(self, protocol: str) -> DeliveryError:
+        """Return the error for an address that does not answer as this protocol does."""
         return DeliveryError(
             f"{shown(self.url)} does not answer as {protocol} does. If it is a file, set "
             "`service: download`."
@@ -104,6 +116,8 @@ class Service(ABC):
 
 @dataclass(frozen=True)
 class ServiceSource(Source):
+    """A source that is a layer of a web service. Each subclass names its `protocol`."""
+
     settings: SourceSettings
     protocol: ClassVar[type[Service]]
 
@@ -117,17 +131,19 @@ class ServiceSource(Source):
 
     @contextmanager
     def _client(self, *, hurried: bool = False) -> Iterator[Client]:
+        """Give a client, and turn any error that a malformed reply causes into a `ServiceError`."""
         try:
             with Client(self.settings.address, self.settings.headers, hurried=hurried) as client:
                 yield client
         except (LookupError, TypeError, AttributeError, ValueError) as error:
-            # One publisher's odd reply must not end the look at all the others.
+            # One publisher's odd reply must not keep the other sources from being stamped.
             raise ServiceError(
                 f"{shown(self.settings.address)} could not be fetched: a reply does not have the "
                 f"form of its protocol ({type(error).__name__}: {error})."
             ) from error
 
     def layer_names(self) -> list[str]:
+        """Return the layers' names, with a unique title in place of a name that is a number."""
         with self._client() as client:
             layers = self.protocol(client, None).layers()
         titles = [*layers.values()]
@@ -147,6 +163,7 @@ class ServiceSource(Source):
         return SourceStamp(stamp.name, digest(what), stamp.exact)
 
     def snapshot(self, folder: Path) -> Snapshot:
+        """Download every page, and start again if they do not add up, `ATTEMPTS` times at most."""
         with self._client() as client, storage_failures(folder):
             for _ in range(ATTEMPTS):
                 try:
@@ -166,7 +183,7 @@ class ServiceSource(Source):
         name = re.sub(r"[^\w-]", "_", before.name)[:50] or "layer"
         download = Download(folder / (name + SUFFIX), before.count)
         manifest = service.download(download)
-        # One reply shows one moment, so a feed that never rests can still be had.
+        # One reply shows one moment, so a feed of one page can be fetched even if it never rests.
         if len(download.pages) > 1 and service.stamp() != before:
             raise NotWholeError("it was edited during the download")
         return Snapshot(download.folder, download.finish(manifest), self._stamp(before))

@@ -36,13 +36,16 @@ _ADDRESS = re.compile(
     r"(?P<root>.*?)(?:/collections(?:/(?P<name>[^/]+?)(?:/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$"
 )
 _OFFSETS = ("offset", "startindex")
-# Those of a pasted address that say how features are wanted. The rest say which, or who asks.
+# The parameters that we set ourselves, which say how features are wanted. A pasted address keeps
+# its others, which say which features are wanted, or who is asking.
 _OURS = ("f", "limit", "crs", *_OFFSETS)
 _GEOJSON = "application/geo+json, application/json;q=0.9"
 MOST_EMPTY_PAGES = 10
 
 
 class OgcApi(Service):
+    """The protocol of OGC API Features, whose GeoJSON is paged by offset or by `next` links."""
+
     @cached_property
     def _address(self) -> re.Match[str]:
         found = _ADDRESS.match(urlsplit(self.url).path)
@@ -83,6 +86,7 @@ class OgcApi(Service):
         return with_query(with_path(self.url, f"{self._path}/items"), {**pasted, **query})
 
     def stamp(self) -> ServiceStamp:
+        """Return the collection's count of features, which an edit need not change."""
         return ServiceStamp(self._name, self._page(self._items({"limit": 1})).matched)
 
     def download(self, download: Download) -> Manifest:
@@ -99,6 +103,7 @@ class OgcApi(Service):
             else:
                 self._follow_links(download, first.next_link)
                 download.require_same_start(pager.page(0))
+
         label = download.crs or native or CRS84
         crs = crs_at(label)
         return Manifest(
@@ -110,7 +115,10 @@ class OgcApi(Service):
         )
 
     def _offset_in(self, link: str, rows: int) -> str | None:
-        """The parameter of its offset, if nothing else in it says where the next page is."""
+        """Return the name of the offset parameter in a link to the next page.
+
+        Return None if it has none, or if another parameter may also say where the page starts.
+        """
         query, ours = query_of(link), query_of(self._page_link)
         others = without(query, [*_OURS, "lang", *map(str.lower, ours)])
         for name, value in query.items():
@@ -120,7 +128,10 @@ class OgcApi(Service):
         return None
 
     def _ask_past_the_end(self, pager: Pager, download: Download) -> None:
-        """Some servers give no link, although they have more. Others take no offset."""
+        """Ask by offset for the features after a first page that had no link to a next.
+
+        Some servers give no link, although they have more. Others take no offset.
+        """
         try:
             page_by_offset(pager, download)
         except (OffsetIgnoredError, FetchError) as error:
@@ -135,10 +146,12 @@ class OgcApi(Service):
         return self._page(with_query(self._page_link, query), no_retry, is_link=True)
 
     def _follow_links(self, download: Download, link: str | None) -> None:
+        """Add the page at `link`, and each page that a `next` link leads to from there."""
+
         def ask(_start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
             assert link
             query = query_of(link)
-            # Where pages are numbered, one of another size would start elsewhere.
+            # Where pages are numbered, a page of another size would start elsewhere.
             is_resizable = "limit" in query and not any(n.lower() == "page" for n in query)
             resized = with_query(link, {**query, "limit": size}) if is_resizable else link
             return self._page(resized, no_retry, is_link=True)
@@ -170,10 +183,12 @@ class OgcApi(Service):
         features = reply.get("features")
         if not isinstance(features, list) or not all(isinstance(f, dict) for f in features):
             raise unexpected(body, "GeoJSON")
+
         links = [each for each in reply.get("links") or () if each.get("rel") == "next"]
         links.sort(key=lambda each: "json" not in each.get("type", "json"))
         following = links[0].get("href") if links else response.links.get("next", {}).get("url")
         next_link = self._completed(urljoin(response.url, following), link) if following else None
+
         matched = reply.get("numberMatched")
         if self.client.may_have_secrets:
             for each in (reply, *features):
@@ -189,7 +204,7 @@ class OgcApi(Service):
         )
 
     def _completed(self, link: str, asked: str) -> str:
-        """With what servers leave out of their links: HTTPS behind a proxy, a key, or the CRS."""
+        """Return a link with what servers leave out: HTTPS behind a proxy, a key, or the CRS."""
         ours, theirs = urlsplit(self.url), urlsplit(link)
         query = query_of(link)
         if theirs.netloc.lower() == ours.netloc.rpartition("@")[2].lower():
@@ -202,17 +217,25 @@ class OgcApi(Service):
 
 
 def _native_crs(collection: dict[str, Any]) -> str | None:
-    """None for the default. That is also asked for in place of EPSG:4326, whose axes are a trap."""
+    """Return the collection's storage CRS if the server offers it, or None to take the default.
+
+    The default, CRS84, is also taken in place of EPSG:4326, whose axis order is a trap.
+    """
     storage, offered = collection.get("storageCrs"), collection.get("crs") or ()
     is_offered = storage in offered or "#/crs" in offered
     return storage if storage and is_offered and crs_at(storage) != crs_at(CRS84) else None
 
 
 def _require_same(page: Page, again: Page) -> None:
-    """With no count and no offset, only asking twice shows that a short page has lost nothing."""
+    """Raise `NotWholeError` if a page held other features when it was fetched again.
+
+    With no count and no offset, only asking twice shows that a short page has lost nothing.
+    """
     if len(again) > len(page) or not np.array_equal(page.contents[: len(again)], again.contents):
         raise NotWholeError("a page held other features when it was asked for again")
 
 
 class OgcApiSource(ServiceSource):
+    """A source that is a collection of OGC API Features."""
+
     protocol = OgcApi

@@ -16,7 +16,7 @@ from spatial_assets.resources.sources.web.client import Client
 from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 FIRST_SIZE, LARGEST_SIZE = 1000, 10_000
-# A page grows only while it stays well within these.
+# A page grows only while it stays well within this size and this time.
 PAGE_BYTES, PAGE_S = 8 * 2**20, 10
 # A small layer gains nothing from a second request at a time.
 EARLY_FROM_PAGES = 5
@@ -27,7 +27,7 @@ _STRAIN = (FailureKind.FAILED, FailureKind.SLOW)
 _TOO_LARGE = (400, 413)
 
 Ask = Callable[[int, int, Collection[FailureKind]], Page]
-"""From a start, a size, and the setbacks that the client is not to retry."""
+"""Fetches a page, given its start, its size, and the failure kinds that are not to be retried."""
 
 
 class OffsetIgnoredError(NotWholeError):
@@ -43,14 +43,20 @@ class _Early(NamedTuple):
 
 
 class Pager:
+    """Fetches pages, growing them while the server copes and halving them when it does not.
+
+    Once several pages have come without trouble, it asks for the next while one is still on its
+    way. `largest` is the server's own limit on the features in a page, if that is known.
+    """
+
     def __init__(self, client: Client, ask: Ask, largest: int | None = None) -> None:
         self._client, self._ask = client, ask
         self._largest = min(largest or LARGEST_SIZE, LARGEST_SIZE)
         self.size = min(FIRST_SIZE, self._largest)
         self._served = 0
-        # Pages since the size last changed, and how many it takes to grow.
+        # The pages since the size last changed, and how many such pages it takes to grow the size.
         self._calm, self._calm_to_grow = 0, 1
-        # Trouble after growth doubles that, once however often the size must then be halved.
+        # Trouble after growth doubles that number: just once, however often the size is halved.
         self._calm_after_trouble = 2
         self._pool = ThreadPoolExecutor(2)
         self._early: _Early | None = None
@@ -71,7 +77,15 @@ class Pager:
         overlap: int = 0,
         end: int | None = None,
     ) -> Page:
-        """`end` is where the layer is known to reach, up to which the next is asked for early."""
+        """Return the page that begins at offset `start`, asking for a smaller one after a failure.
+
+        Args:
+            require_fit: Raises `NotWholeError` for a page that does not fit, which is then asked
+                for again, up to `TRIES` times in all.
+            overlap: How many of this page's last features the next page will begin with.
+            end: The offset that the layer is known to reach. Up to there, the next page may be
+                asked for early.
+        """
         misfits = 0
         while True:
             began = time.monotonic()
@@ -90,27 +104,31 @@ class Pager:
             else:
                 self._adapt(size, page, time.monotonic() - began)
                 return page
+
             halved = min(self.size, self._cap or self.size) // 2
             self.size = max(min(halved, self._largest), 1)
             self._calm, self._calm_to_grow = 0, self._calm_after_trouble
 
     def _next(self, start: int, overlap: int, end: int | None) -> tuple[int, Page]:
-        """With the size that it was asked for in."""
+        """Return the size asked for and the page, and perhaps ask early for the next page."""
         early, self._early = self._early, None
         if early and early.start != start:
             wait([early.page])  # so that no more than two are ever under way
             early = None
+
         size = early.size if early else max(self.size, overlap + 1)
         following = start + min(size, self._cap or size) - overlap
         is_calm = self._served >= EARLY_FROM_PAGES and not self._client.has_had_trouble
         if is_calm and end and following < end:
             page = self._pool.submit(self._ask, following, self.size, _STRAIN)
             self._early = _Early(following, self.size, page)
+
         if early:
             return size, early.page.result()
         return size, self._ask(start, size, _STRAIN if self.size > 1 else ())
 
     def _adapt(self, size: int, page: Page, seconds: float) -> None:
+        """Set the size of the next page, from the bytes and the time that this one took."""
         self._served, self._calm = self._served + 1, self._calm + 1
         self._cap = len(page) if 1 < len(page) < size else None
         if len(page.body) > PAGE_BYTES:
@@ -122,10 +140,11 @@ class Pager:
 
 
 def page_by_offset(pager: Pager, download: Download) -> None:
-    """Go on from what the download has, until the server has no more, whatever it has counted.
+    """Add pages to the download until the server has no more, whatever count it has given.
 
-    Each page starts with the last feature of the one before. That shows an offset that is ignored,
-    a feature that was left out, and any edit that shifts the rest.
+    It goes on from the rows that the download already has. Each page starts with the last feature
+    of the one before. That shows an offset that is ignored, a feature that was left out, and any
+    edit that shifts the rest.
     """
     while _add_next(pager, download):
         pass
@@ -134,7 +153,8 @@ def page_by_offset(pager: Pager, download: Download) -> None:
 
 
 def _add_next(pager: Pager, download: Download) -> bool:
-    # A server that can give only one feature at a time leaves no room for that.
+    """Add the next page to the download, and return whether there was one."""
+    # A server that can give only one feature at a time leaves no room for an overlap.
     overlap = int(download.last is not None and len(download.last) > 1 and pager.size > 1)
     page = _continuation(pager, download, overlap)
     is_counted = download.rows == download.count and download.has_sure_count
@@ -147,6 +167,7 @@ def _add_next(pager: Pager, download: Download) -> bool:
 
 
 def _continuation(pager: Pager, download: Download, overlap: int) -> Page:
+    """Return the next page, which must begin with the download's last feature if `overlap` is 1."""
     number = len(download.pages) + 1
 
     def require_fit(page: Page) -> None:
@@ -166,7 +187,11 @@ def _continuation(pager: Pager, download: Download, overlap: int) -> Page:
 
 
 def require_whole_without_paging(download: Download, cap: int | None) -> None:
-    """For a server that gave one reply, and cannot be asked whether there is more."""
+    """Raise `NotWholeError` if a download of one reply may be only the start of the layer.
+
+    This is for a server that cannot be asked whether there is more. `cap` is the most features that
+    it says it gives in one reply, or None if it does not say.
+    """
     if download.count is not None and download.rows < download.count:
         raise NotWholeError(
             f"it gives {download.rows:,} of its {download.count:,} features, and no later page"

@@ -34,6 +34,8 @@ _RESHAPING = ("$select", "$group", "$having", "$query", "query")
 
 
 class Socrata(Service):
+    """The protocol of a Socrata dataset, whose rows are paged by offset in the order of `:id`."""
+
     def _link(self, path: str, query: Query) -> str:
         return with_query(
             with_path(self.url, path), {**credentials_in(query_of(self.url)), **query}
@@ -41,11 +43,13 @@ class Socrata(Service):
 
     @cached_property
     def _filters(self) -> dict[str, str]:
+        """The address's parameters that choose rows. One that would reshape the rows is refused."""
         path = urlsplit(self.url).path
         if "/explore/query/" in path:
             raise self._reshaped("a query")
         query = without(query_of(self.url), _PAGING)
-        if not path.startswith(("/resource/", "/api/")):  # a page's others are for the browser
+        if not path.startswith(("/resource/", "/api/")):
+            # In the address of a web page, the parameters without a $ are for the browser.
             query = {name: value for name, value in query.items() if name.startswith("$")}
         for name in _RESHAPING:
             if query.pop(name, "*").strip().upper() not in ("*", "SELECT *"):
@@ -59,6 +63,7 @@ class Socrata(Service):
         )
 
     def _view(self) -> dict[str, Any]:
+        """Fetch the dataset's description or, for a map, that of the dataset behind it."""
         if not (found := _ID.match(urlsplit(self.url).path)):
             raise DeliveryError(f"{shown(self.url)} has no dataset's id, such as abcd-1234.")
         view = {"id": found[1]} | self.client.json(self._link(f"/api/views/{found[1]}.json", {}))
@@ -77,6 +82,7 @@ class Socrata(Service):
         )
 
     def stamp(self) -> ServiceStamp:
+        """Return the dataset's count, columns and update times. `rowsUpdatedAt` makes it exact."""
         self._described = view = self._view()
         if not isinstance(view.get("columns"), list):
             raise self.not_this_service("a Socrata dataset")
@@ -85,13 +91,14 @@ class Socrata(Service):
                 f"{shown(self.url)} is a map, a file or a link, and has no rows of its own. Name "
                 "the dataset that it is based on, or the address of its download."
             )
+
         count = self.client.request(self._rows({"$select": "count(*)"}), self._count)
         updated = view.get("rowsUpdatedAt")
         facts = [updated, view.get("viewLastModified"), soda_json.kinds_of(view["columns"])]
         return ServiceStamp(str(view.get("name", view["id"])), count, facts, exact=bool(updated))
 
     def _count(self, response: Response) -> int:
-        """Its column is called count, count_1 or COUNT."""
+        """Return the count in a reply, whose one column may be called count, count_1 or COUNT."""
         body = self.client.body(response)
         match parse_json(body, list):
             case [dict(row)] if len(row) == 1 and str(count := row.popitem()[1]).isdigit():
@@ -119,4 +126,6 @@ class Socrata(Service):
 
 
 class SocrataSource(ServiceSource):
+    """A source that is a Socrata dataset."""
+
     protocol = Socrata

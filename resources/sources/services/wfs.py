@@ -32,7 +32,8 @@ from spatial_assets.resources.sources.web.addresses import (
 from spatial_assets.resources.sources.web.client import Client, unexpected
 from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
-# Those of a pasted address that say how features are wanted. The rest say which, or who asks.
+# The parameters that we set ourselves, which say how features are wanted. A pasted address keeps
+# its others, which say which features are wanted, or who is asking.
 _OURS = (
     "service", "request", "version", "acceptversions", "typename", "typenames", "count",
     "maxfeatures", "startindex", "sortby", "srsname", "outputformat", "resulttype",
@@ -40,15 +41,18 @@ _OURS = (
 _FILTERS = ("bbox", "filter", "cql_filter", "featureid", "resourceid", "propertyname")
 _SPATIAL = re.compile(r"(?i)\b(bbox|point|linestring|polygon|envelope)\s*\(")
 _KEY = re.compile(r"(?i)(ogc_|object|g|f|o)?_?f?id")
-# Sorting by this many leaves few ties.
+# Sorting by this many columns leaves few ties.
 MOST_SORT_COLUMNS = 5
 _SRS_NAME = re.compile(rb'srsName="([^"]+)"')
 
 
 class Wfs(Service):
+    """The protocol of a WFS, whose features come as GML, sorted if possible and paged by offset."""
+
     def __init__(self, client: Client, layer: str | None) -> None:
         super().__init__(client, layer)
-        # A thread keeps the memory of its largest tree. With one, a run peaks 70 MB lower.
+        # A thread keeps the memory of the largest XML tree that it has parsed. With one thread for
+        # all parsing, a run peaks 70 MB lower.
         self._parser = ThreadPoolExecutor(1)
         self._order: list[str] = []
         # What the pages have shown: the tag of a feature, and those of its properties.
@@ -65,7 +69,11 @@ class Wfs(Service):
 
     @property
     def _versions(self) -> str:
-        """A pasted filter means what its own version says: each has its own axes and grammar."""
+        """The WFS versions to accept, best first.
+
+        A pasted filter keeps the version that it was written for, since each version has its own
+        axis order and grammar.
+        """
         version, pasted = self.pasted.get("version", ""), self.pasted
         has_places = _SPATIAL.search(pasted.get("cql_filter", ""))
         if not (version.startswith("1.") and (has_places or pasted.keys() & {"bbox", "filter"})):
@@ -117,12 +125,14 @@ class Wfs(Service):
         return self.choose(self._titles)
 
     def _about(self, request: str, query: Query) -> str:
+        """Return the URL of a request about our feature type."""
         version, names = self._capabilities.get("version"), {"typeName": self._name}
         if self._is_version_2:  # servers differ on which of the two DescribeFeatureType takes
             names = {"typeNames": self._name} | (names if request != "GetFeature" else {})
         return self._link(request, {"version": version, **names, **query})
 
     def stamp(self) -> ServiceStamp:
+        """Return the feature type's count and default CRS. An edit need not change either."""
         try:
             count = self._get_feature({"resultType": "hits"}).matched
         except FetchError as error:
@@ -133,12 +143,14 @@ class Wfs(Service):
 
     @property
     def _label(self) -> str | None:
+        """The feature type's default CRS, as the capabilities state it."""
         described = self._types[self._name]
         label = described.findtext("{*}DefaultCRS") or described.findtext("{*}DefaultSRS")
         return as_urn(label.strip()) if label else None
 
     @property
     def _cap(self) -> int | None:
+        """The most features that the server says it gives in one reply, if it says."""
         for constraint in self._capabilities.iterfind(".//{*}Constraint"):
             value = "".join(constraint.itertext()).strip()
             if constraint.get("name") in ("CountDefault", "DefaultMaxFeatures") and value.isdigit():
@@ -156,6 +168,7 @@ class Wfs(Service):
                 if len(download.pages) != 1 or not is_refusal:
                     raise
                 self._without_paging(download)
+
         label, is_flat = download.crs or self._label, schema.describes(self._properties)
         return Manifest(
             gml.FORMAT,
@@ -178,12 +191,16 @@ class Wfs(Service):
         return gml_schema.read(root, self._name.rpartition(":")[2])
 
     def _sort_order(self, schema: gml_schema.Schema) -> list[str]:
-        """Without one, a database may give each page in another order."""
+        """Return columns that the server can sort by, or an empty list if none were found.
+
+        Without a sort order, a database may give each page in another order.
+        """
         # What is called an id need not be unique, so other columns break its ties.
         columns = sorted(schema.kinds, key=lambda name: not _KEY.fullmatch(name))
         orders = [columns[:MOST_SORT_COLUMNS]] if columns else []
         if len(columns) > 1:
             orders.append(columns[:1])
+
         for order in orders:
             try:
                 self._features({"sortBy": ",".join(order)}, 1)
@@ -199,7 +216,10 @@ class Wfs(Service):
         return self._features(query, size, no_retry)
 
     def _without_paging(self, download: Download) -> None:
-        """Paging is optional in 2.0, and no part of 1.1. Then one reply has to hold it all."""
+        """Download the layer again in one reply, and check that the reply holds all of it.
+
+        Paging is optional in WFS 2.0, and no part of 1.1.
+        """
         download.clear()
         download.add(whole := self._features({"sortBy": ",".join(self._order) or None}, None))
         if self._order and len(whole) == download.count:
@@ -218,7 +238,7 @@ class Wfs(Service):
     ) -> Page:
         count = "count" if self._is_version_2 else "maxFeatures"
         page = self._get_feature({**query, "srsName": self._label, count: size}, no_retry)
-        # In 1.1 that attribute counts the page, where for hits it counts the layer.
+        # In 1.1, numberOfFeatures counts only the page. It counts the layer in a request for hits.
         return page if self._is_version_2 else replace(page, matched=None)
 
     def _get_feature(self, query: Query, no_retry: Collection[FailureKind] = ()) -> Page:
@@ -235,6 +255,7 @@ class Wfs(Service):
         returned = root.get("numberReturned", "")
         if not is_count and returned.isdigit() and int(returned) > len(features):
             raise NotWholeError(f"a page holds {len(features):,} of its {int(returned):,} features")
+
         if features:
             self._tag = etree.QName(features[0]).localname
         ids = [gml.id_of(feature) for feature in features]
@@ -250,7 +271,11 @@ class Wfs(Service):
         )
 
     def _is_north_first(self, label: str, download: Download) -> bool:
-        """Servers differ on what a short label such as EPSG:4326 means. Its own box tells."""
+        """Whether the coordinates in the pages have latitude or northing first.
+
+        Servers differ on what a short label such as EPSG:4326 means, so the first position is tried
+        both ways against the feature type's bounding box.
+        """
         if label == as_urn(label) or not is_north_first(as_urn(label)):
             return is_north_first(label)
         corners = self._types[self._name].findall("{*}WGS84BoundingBox/*")
@@ -276,4 +301,6 @@ def _root_of(body: bytes, tag: str) -> Any:
 
 
 class WfsSource(ServiceSource):
+    """A source that is a feature type of a WFS."""
+
     protocol = Wfs

@@ -15,34 +15,42 @@ _BETWEEN_REPEATS = "\0"
 
 
 def shown(url: str) -> str:
-    """Without the password and the query, which in a signed link is a password too."""
-    bare = re.sub(r"\?[^@]*=.*", "", url)  # first, or an @ in it would seem to end a password
+    """Return a URL as messages show it: without its login or its query.
+
+    In a signed link, the query is a password too.
+    """
+    bare = re.sub(r"\?[^@]*=.*", "", url)  # first, as an @ in a query seems to end a password
     return re.sub(r"(?<=://)[^/]*@", "", bare).partition("?")[0]
 
 
 def query_of(url: str) -> dict[str, str]:
-    """A parameter that is repeated has one value here, which `with_query` spreads out again."""
+    """Return the parameters of a URL's query, by name.
+
+    The values of a repeated parameter are joined into one, which `with_query` splits again.
+    """
     values = parse_qs(urlsplit(url).query)
     return {name: _BETWEEN_REPEATS.join(each) for name, each in values.items()}
 
 
 def with_query(url: str, query: Query) -> str:
-    """In place of its own. None leaves a parameter out."""
+    """Return the URL with this query in place of its own. A value of None is left out."""
     pairs = {n: str(v).split(_BETWEEN_REPEATS) for n, v in query.items() if v is not None}
     encoded = urlencode(pairs, doseq=True, quote_via=quote, safe=":,*$")
     return urlsplit(url)._replace(query=encoded, fragment="").geturl()
 
 
 def with_path(url: str, path: str) -> str:
+    """Return the URL with this path in place of its own, and with no query or fragment."""
     return urlsplit(url)._replace(path=path, query="", fragment="").geturl()
 
 
 def without(query: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """`names` are in lower case, and match in any."""
+    """Return the query without these parameters. `names` are in lower case, and match any case."""
     return {name: value for name, value in query.items() if name.lower() not in names}
 
 
 def credentials_in(query: Mapping[str, str]) -> dict[str, str]:
+    """Return the parameters whose name or value looks like that of a password, token or key."""
     return {
         name: value
         for name, value in query.items()
@@ -51,7 +59,9 @@ def credentials_in(query: Mapping[str, str]) -> dict[str, str]:
 
 
 def is_same_origin(origin: str, url: str) -> bool:
-    """A move from HTTP to HTTPS on the usual ports stays with it.
+    """Whether a URL has the scheme, host and port of `origin`.
+
+    A move from HTTP to HTTPS on the usual ports counts as the same origin.
 
     >>> is_same_origin("http://a.org/x", "https://A.org:443/y")
     True
@@ -68,10 +78,13 @@ def is_same_origin(origin: str, url: str) -> bool:
 
 
 def without_secrets(text: str, url: str, headers: Mapping[str, str]) -> str:
-    """Servers quote requests in their errors."""
+    """Return the text with *** in place of the credentials in a URL's query and in the headers.
+
+    Servers quote requests in their errors.
+    """
     secrets = [*credentials_in(query_of(url)).values()]
     for header in headers.values():
-        secrets += [header.rpartition(" ")[2], *re.findall(r"=([^;=\s]+)", header)]  # as a cookie
+        secrets += [header.rpartition(" ")[2], *re.findall(r"=([^;=\s]+)", header)]  # cookies too
     for secret in sorted((s for s in secrets if len(s) >= SHORTEST_SECRET), key=len, reverse=True):
         spellings = (f"(?:{re.escape(c)}|%{ord(c):02x})" for c in secret)
         text = re.sub("".join(spellings), "***", text, flags=re.IGNORECASE)

@@ -29,9 +29,9 @@ from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES, er
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
 LOOK_TIMEOUT_S = 5  # for all the requests of one stamp
 PAUSES_S = (0.5, 1, 2)  # before each retry
-# For a server that asks us to come back. ArcGIS Hub takes minutes to build a file.
+# How long to wait for a server that asks us to come back. ArcGIS Hub takes minutes to build a file.
 MOST_WAIT_S, LONGEST_PAUSE_S = 900, 60
-# Enough to outlast a quota that is counted by the minute.
+# This many retries outlast a quota that is counted by the minute.
 MOST_TIMES_THROTTLED = 8
 # A server that drips bytes never trips a time-out, and would hold the layer's lock for ever.
 SLOWEST_BYTES_PER_S = 1024
@@ -42,13 +42,13 @@ Taken = TypeVar("Taken")
 
 
 class RetryPolicy:
-    """With one request."""
+    """How often and how long to retry one request."""
 
     def __init__(self) -> None:
         self._pauses, self._waited_s, self._throttled = iter(PAUSES_S), 0.0, 0
 
     def pause_after(self, bad: BadReplyError) -> float | None:
-        """None once it has run out."""
+        """Count a failed try, and return the seconds until the next, or None to give up."""
         if bad.failure_kind is not FailureKind.BUSY:
             return None if bad.failure_kind is FailureKind.REFUSED else next(self._pauses, None)
         backoff_s = min(max(self._waited_s, PAUSES_S[0]), LONGEST_PAUSE_S)
@@ -60,7 +60,13 @@ class RetryPolicy:
 
 
 class Client:
-    """`headers` go to the origin of `url` alone. A `hurried` one tries once, and not for long."""
+    """The requests for one source, with its headers and retries. Threads may share a client.
+
+    Args:
+        url: The source's address.
+        headers: Sent to the origin of `url`, and to no other host.
+        hurried: Try each request once, and all of them within `LOOK_TIMEOUT_S`, as for a stamp.
+    """
 
     def __init__(self, url: str, headers: Mapping[str, str], *, hurried: bool = False) -> None:
         self.url, self._headers = url, {**_login_in(url), **headers}
@@ -72,6 +78,7 @@ class Client:
 
     @property
     def may_have_secrets(self) -> bool:
+        """Whether requests carry a login, headers or parameters, which links may repeat."""
         return bool(self._headers or query_of(self.url).keys() - {"f"})
 
     def __enter__(self) -> Self:
@@ -92,7 +99,12 @@ class Client:
         is_link: bool = False,
         no_retry: Collection[FailureKind] = (),
     ) -> Taken:
-        """What `take` makes of the reply. `is_link` is for an address that the server gave.
+        """Make a request, with retries, and return what `take` makes of the reply.
+
+        Args:
+            take: Reads a reply whose status is 200. It may raise `BadReplyError` to fail that try.
+            is_link: Whether the server gave this address, which is then checked as a redirect is.
+            no_retry: The failure kinds to raise at once, since the caller will deal with them.
 
         Raises:
             FetchError: The server's answer, or the lack of one, is final.
@@ -105,6 +117,7 @@ class Client:
                 bad = BadReplyError.of_exception(error)
             except BadReplyError as error:
                 bad = error
+
             self.has_had_trouble = True
             if self._deadline or (pause_s := policy.pause_after(bad)) is None:
                 raise self._failure(bad)
@@ -139,6 +152,7 @@ class Client:
             response = stack.enter_context(
                 session.request(method, url, headers=headers, timeout=timeout, stream=True)
             )
+
             if (status := response.status_code) == 200:
                 return take(response)
             words = words_in(response.raw.read1(LONGEST_BYTES, decode_content=True) or b"")
@@ -146,13 +160,17 @@ class Client:
             raise BadReplyError.of_status(f"HTTP {status}", status, words, retry_after)
 
     def _session(self) -> GuardedSession:
-        """One for each thread, which keeps its connection open."""
+        """Return this thread's own session, which keeps its connection open."""
         thread = threading.get_ident()
         if thread not in self._sessions:
             self._sessions[thread] = GuardedSession(self.url, self._headers)
         return self._sessions[thread]
 
     def blocks(self, response: requests.Response, *, decode: bool = True) -> Iterator[bytes]:
+        """Yield a reply's body in blocks, and time out if it comes too slowly.
+
+        `decode` says whether to undo its Content-Encoding, such as gzip.
+        """
         began, size = time.monotonic(), 0
         while block := response.raw.read1(BLOCK, decode_content=decode):
             size += len(block)
@@ -161,7 +179,11 @@ class Client:
             yield block
 
     def body(self, response: requests.Response) -> bytes:
-        """Of a service's reply, which is held whole."""
+        """Return the whole body of a service's reply, which is held in memory.
+
+        Raises:
+            BadReplyError: The body is past the limit on size, or reports an error.
+        """
         blocks, size = [], 0
         for block in self.blocks(response):
             blocks.append(block)
@@ -171,27 +193,31 @@ class Client:
         return body
 
     def json(self, url: str) -> dict[str, Any]:
+        """Fetch a URL, and return the JSON object that it gives."""
         return self.request(
             url, lambda reply: parse_json(self.body(reply), dict), accept="application/json"
         )
 
 
 def due_by(began: float, size: int) -> float:
-    """When, by `time.monotonic`, a download must have reached this many bytes."""
+    """Return the time, by `time.monotonic`, at which a download must have reached `size` bytes."""
     return began + SLOW_START_S + size / SLOWEST_BYTES_PER_S
 
 
 def server_says(words: str) -> str:
+    """Return a sentence that quotes a server's words, on one line and cut to a readable length."""
     return f'The server says: "{" ".join(words.split())[:MOST_QUOTED_CHARACTERS]}"'
 
 
 def require_no_error(body: bytes) -> None:
+    """Raise `BadReplyError` if a body is the server's report of an error, whatever its status."""
     if error := error_in(body):
         reason = f"it answered with error {error.status}" if error.status else "it gave an error"
         raise BadReplyError.of_status(reason, error.status or 500, error.words)
 
 
 def parse_json(body: bytes, kind: type[Taken]) -> Taken:
+    """Parse a body as JSON, and raise `BadReplyError` unless it is of this Python type."""
     try:
         found = from_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
@@ -202,6 +228,10 @@ def parse_json(body: bytes, kind: type[Taken]) -> Taken:
 
 
 def unexpected(body: bytes, wanted: str, fault: str = "") -> BadReplyError:
+    """Return the error for a body that is not what was `wanted`, such as a web page.
+
+    `fault` is the parser's own account of what is wrong.
+    """
     if b"<html" in body[:1024].lower():
         return BadReplyError("it answered with a web page", words=words_in(body))
     reason = f"its reply is cut off, or is not {wanted}"
@@ -209,7 +239,10 @@ def unexpected(body: bytes, wanted: str, fault: str = "") -> BadReplyError:
 
 
 def _login_in(url: str) -> dict[str, str]:
-    """As a header, because the links that a server gives do not repeat it."""
+    """Return the URL's user and password as an Authorization header, if it has them.
+
+    A header is needed because the links that a server gives do not repeat the login.
+    """
     user, password = get_auth_from_url(url)
     login = b64encode(f"{user}:{password}".encode()).decode()
     return {"Authorization": f"Basic {login}"} if user or password else {}

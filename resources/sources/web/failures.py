@@ -13,13 +13,16 @@ from spatial_assets.resources.errors import ServiceError
 
 
 class FailureKind(Enum):
+    """How a request failed, which decides whether and how it is tried again."""
+
     REFUSED = auto()
     """Asking again would not help."""
     UNREACHABLE = auto()
+    """The server could not be reached, or is out of service. That may pass."""
     FAILED = auto()
-    """It may pass, and asking for less may help."""
+    """The server gave an error or a broken reply. That may pass, and asking for less may help."""
     SLOW = auto()
-    """Likewise."""
+    """The reply did not come in time. That may pass, and asking for less may help."""
     BUSY = auto()
     """The server asks us to come back later."""
 
@@ -58,7 +61,14 @@ LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, Value
 
 
 class BadReplyError(Exception):
-    """Of one try. `words` are the server's, and may still hold a secret."""
+    """One try at a request has failed. The client may try again.
+
+    Args:
+        reason: A clause of our own on what happened.
+        words: The server's own words, which may still hold a secret.
+        status: The HTTP status, if there was one.
+        wait_s: How long the server asked us to wait, if it did.
+    """
 
     def __init__(
         self,
@@ -76,6 +86,7 @@ class BadReplyError(Exception):
     def of_status(
         cls, reason: str, status: int, words: str, retry_after: str | None = None
     ) -> "BadReplyError":
+        """Return the error for an HTTP status, and for any Retry-After header that came with it."""
         wait_s = _seconds_in(retry_after) if retry_after else None
         failure_kind = _BY_STATUS.get(status, FailureKind.REFUSED)
         if wait_s is not None and failure_kind is not FailureKind.REFUSED:
@@ -84,7 +95,7 @@ class BadReplyError(Exception):
 
     @classmethod
     def of_exception(cls, error: Exception) -> "BadReplyError":
-        """In our own words, since the libraries' quote the URL."""
+        """Return the error for a library's exception, in our words, since theirs quote the URL."""
         return next(
             cls(why, failure_kind)
             for kind, why, failure_kind in _BY_EXCEPTION
@@ -101,12 +112,13 @@ class FetchError(ServiceError):
 
     @property
     def is_no_answer(self) -> bool:
-        """Whether a more patient request may yet get one."""
+        """Whether the server was only slow or busy, so that a more patient request may succeed."""
         return self.failure_kind in (FailureKind.SLOW, FailureKind.BUSY)
 
 
 def _seconds_in(retry_after: str) -> float | None:
-    """
+    """Return the seconds that a Retry-After header asks us to wait, or None if it is unreadable.
+
     >>> _seconds_in("120"), _seconds_in("Fri, 31 Dec 1999 23:59:59 GMT"), _seconds_in("soon")
     (120.0, 0.0, None)
     """

@@ -1,4 +1,7 @@
-"""Follow a publisher's redirects and links, but never inwards, and never with its tokens."""
+"""Follow a publisher's redirects and links, with a guard on where they lead.
+
+A public server cannot lead us into a private network, and a source's headers go to no other origin.
+"""
 
 import logging
 import re
@@ -26,7 +29,10 @@ Address = IPv4Address | IPv6Address
 
 @contextmanager
 def queries_kept_out_of_logs() -> Iterator[None]:
-    """urllib3 logs whole URLs. Its loggers are shared, so other threads' lines are left alone."""
+    """Hide the query of each URL that urllib3 logs from this thread, during the block.
+
+    urllib3 logs whole URLs. Its loggers are shared, so other threads' lines are left alone.
+    """
     ours = threading.get_ident()
 
     def hide(record: logging.LogRecord) -> bool:
@@ -48,11 +54,16 @@ def queries_kept_out_of_logs() -> Iterator[None]:
 
 
 def is_public(address: Address) -> bool:
+    """Whether an IP address is that of a single host on the public internet."""
     return address.is_global and not address.is_multicast
 
 
 def may_follow(origin: Address | None, target: Address) -> bool:
-    """Whether a redirect may lead there. None is a host that only a proxy can resolve."""
+    """Whether a redirect from one IP address may lead to another.
+
+    Only a private host may lead to a private one, and a link-local address is reached only from
+    itself. `origin` is None for a host that only a proxy can resolve, which counts as public.
+    """
     if isinstance(target, IPv6Address):
         wrapped = IPv4Address(target.packed[-4:]) if target in _NAT64 else None
         target = target.ipv4_mapped or target.sixtofour or wrapped or target
@@ -62,6 +73,8 @@ def may_follow(origin: Address | None, target: Address) -> bool:
 
 
 class GuardedSession(requests.Session):
+    """A session that checks each redirect, and sends `headers` only to the source's origin."""
+
     def __init__(self, origin: str, headers: Mapping[str, str]) -> None:
         super().__init__()
         self._guard = _RedirectGuard(origin, headers)
@@ -69,11 +82,17 @@ class GuardedSession(requests.Session):
             self.mount(scheme, self._guard)
 
     def begin(self, *, is_link: bool) -> None:
-        """Before each request. A link is judged as a redirect from the source's own address."""
+        """Get ready for a new request. Call this before each one.
+
+        A link that the server gave is checked as a redirect from the source's own address.
+        """
         self._guard.begin(is_link=is_link)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
-        """The `default` entry of .netrc is not for whichever host a publisher may name."""
+        """Drop the login on a redirect to another host, unless .netrc names that host.
+
+        The `default` entry of .netrc is not meant for whichever host a publisher may name.
+        """
         super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
         url = prepared_request.url
         is_named = get_netrc_auth(url) != get_netrc_auth("http://unnamed.invalid")
@@ -83,9 +102,10 @@ class GuardedSession(requests.Session):
 
 
 class _RedirectGuard(HTTPAdapter):
-    """Serves one request and its redirects at a time.
+    """An adapter that checks the IP addresses of each redirect before it connects.
 
-    It connects to the address that it checked, so a second answer from DNS changes nothing.
+    It serves one request and its redirects at a time. It connects to the address that it checked,
+    so a second answer from DNS changes nothing.
     """
 
     def __init__(self, origin: str, headers: Mapping[str, str]) -> None:
@@ -114,14 +134,17 @@ class _RedirectGuard(HTTPAdapter):
                 "address. That was not followed. If you trust it, name that address as the source."
             )
         self._is_redirect = True
-        # On a copy, or the next request would inherit these headers, and this host's cookies.
+
+        # Change a copy, or the next request would inherit these headers, and this host's cookies.
         request = request.copy()
         if is_same_origin(self._origin, request.url or ""):
             request.headers.update(self._headers)
+
         self._pinned = not select_proxy(request.url or "", options.get("proxies"))
         if not self._pinned:
             self._address = max(addresses, key=is_public, default=None)
             return _without_redirect_body(super().send(request, *args, **options))
+
         request.headers["Host"] = url.netloc.rpartition("@")[2]
         failure = requests.ConnectionError()
         for address in addresses:
@@ -133,6 +156,7 @@ class _RedirectGuard(HTTPAdapter):
         raise failure
 
     def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        """Connect to the checked IP address, but verify the certificate against the host's name."""
         host, pool = super().build_connection_pool_key_attributes(*args, **options)
         if not self._pinned:
             return host, pool

@@ -1,4 +1,4 @@
-"""An error in a server's own words. Services often send one as a success."""
+"""Find an error, in the server's own words, in a reply. Services often send one as a success."""
 
 import html
 import re
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-# No error is longer. In a longer reply, one can only be at the end, where the server gave up.
+# No error message is longer than this. In a longer reply, an error can only be at the end, where
+# the server gave up.
 LONGEST_BYTES = 2**16
 _REPORTED = re.compile(r"(?s)<(?:\w+:)?(?:ExceptionText|ServiceException)(?:\s[^>]*)?>(.*?)</")
 _TITLE = re.compile(r"(?is)<title[^>]*>(.*?)</")
@@ -15,18 +16,21 @@ _TOLD_IN = ("message", "messages", "details", "description", "detail", "title", 
 
 
 class ServerError(NamedTuple):
+    """An error that a server reported in the body of its reply."""
+
     words: str
     status: int | None = None
-    """ArcGIS gives the real one in the body."""
+    """The HTTP status that the body states or implies. ArcGIS gives the real status in the body."""
 
 
 def error_in(body: bytes) -> ServerError | None:
-    """If the body is an error, whatever status it came with."""
+    """Return the error that a body reports, whatever its HTTP status, or else None."""
     end = body[-LONGEST_BYTES:]
     if b"ExceptionReport" in end and (texts := _REPORTED.findall(end.decode(errors="replace"))):
         plain = re.sub(r"<!\[CDATA\[|\]\]>", "", " ".join(texts))
         is_ours = re.search(rb'exceptionCode="(Invalid|Missing|Op\w+NotSupp|Version)', end)
         return ServerError(html.unescape(plain), 400 if is_ours else None)
+
     told = _json_object(body)
     if "features" in told or "geometry" in told:
         return None
@@ -39,7 +43,7 @@ def error_in(body: bytes) -> ServerError | None:
 
 
 def words_in(body: bytes) -> str:
-    """Of a reply that is known to be a failure."""
+    """Return the server's own words from the body of a reply that is known to be a failure."""
     if error := error_in(body):
         return error.words
     if told := _json_object(body):
