@@ -1,4 +1,4 @@
-"""Whether a delivery is all there."""
+"""The check that a delivery is all there."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +17,8 @@ _EXPORT_AGAIN = "Please export it again, check that it is complete, and send it.
 
 
 class _Loss(NamedTuple):
+    """A fall since the baseline in the number of rows, or of rows that have a geometry."""
+
     before: int
     now: int
     of_geometry: bool
@@ -39,6 +41,8 @@ class _Loss(NamedTuple):
 
 
 class Completeness(Check):
+    """The check that no rows or parts are missing, and that no part has come twice."""
+
     name = "completeness"
     description = "Every feature is there, and the count has not collapsed."
 
@@ -51,6 +55,7 @@ class Completeness(Check):
             "more left out by `where`": tally.filtered,
         }
         details = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+
         findings = [
             *_missing_parts(before, scan.parts),
             *_doubled_parts(before, scan.parts),
@@ -67,6 +72,7 @@ class Completeness(Check):
 
 
 def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
+    """Yield a finding if some parts seem to be copies or versions of each other."""
     if not (names := doubled(before, now)):
         return
     explanation = Explanation(
@@ -79,7 +85,10 @@ def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
 
 
 def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Finding]:
-    """A small part can go without the count falling far."""
+    """Yield a finding if parts of the baseline are missing or empty.
+
+    A small part can go without the count of rows falling far.
+    """
     if not (missing := gone(before, now)):
         return
     names, is_one = listed(missing), len(missing) == 1
@@ -97,6 +106,7 @@ def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
 
 
 def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
+    """Yield the first fault in the counts: rows unread or unwritten, none at all, or a loss."""
     if tally.declared is not None and tally.declared != tally.delivered:
         message = f"It declares {counted(tally.declared)}, but {tally.delivered:,} could be read."
         seen = f"It says that it has {tally.declared:,} records, but we found {tally.delivered:,}."
@@ -118,9 +128,10 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
             seen = f"`where` leaves out all of its {counted(tally.filtered, 'row')}"
             lack = f"None of its {counted(tally.filtered, 'record')} is of the kind that we use."
             explanation = Explanation("The records that we use are missing", lack, _EXPORT_AGAIN)
+
         message = f"{seen}. {setting} in layers.yaml permits that."
         yield Finding("empty", message, setting=setting, explanation=explanation)
-    # A stricter setting is meant to the row.
+    # A `max_loss` below the default is meant exactly, so even a few rows count.
     elif loss := _loss(tally, criteria, FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0):
         message = f"{loss} `max_loss` allows a fall of {criteria.max_loss:.0%}."
         cause = f"loss/from {loss.before} to {loss.now}"
@@ -128,7 +139,10 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
 
 
 def _loss(tally: Tally, criteria: Criteria, few: int) -> _Loss | None:
-    """A fall past `max_loss`, of more than a `few` rows."""
+    """Return the fall since the baseline, if it exceeds both `max_loss` and `few` rows.
+
+    If `where` has been edited since the baseline, the rows are counted before that filter.
+    """
     if criteria.baseline is None or not tally.written:
         return None
     last = criteria.baseline.report.tally

@@ -1,4 +1,7 @@
-"""Whether the coordinates really are in the CRS that they are read in. `crs/` has the search."""
+"""The check that coordinates really are in the CRS that they are read in.
+
+`crs/` has the search for misplaced rows and their true CRS.
+"""
 
 import math
 from functools import partial
@@ -32,12 +35,15 @@ _PLAIN_REASONS = {
 }
 _BEYOND_ACCEPTING = (Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES)
 OVERRULED = frozenset(finding_id(CRS_DOMAIN, c) for c in Cause if c not in _BEYOND_ACCEPTING)
-"""Waivers for all that a person can overrule."""
-# Beyond this, setting rows aside is no advice to give. The advice leaves room for twice as many.
+"""The waivers for every cause that a person can overrule."""
+# If a greater percentage of the rows is at fault, setting them aside is not advised. The
+# `quarantine_up_to` that is advised leaves room for twice as many rows.
 MOST_SET_ASIDE_PERCENT = 25
 
 
 class CrsDomain(Check):
+    """The check that finds misplaced rows, and names the CRS that they are really in."""
+
     name = CRS_DOMAIN
     description = "The coordinates really are in the CRS that the delivery declares."
     by_row = True
@@ -46,9 +52,11 @@ class CrsDomain(Check):
         self._stated = StatedSample()
 
     def see(self, batch: Batch) -> None:
+        """Keep a sample of any columns that seem to hold longitude and latitude."""
         self._stated.add(batch.first_row, batch.delivered_attributes)
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        """Return a finding for each misplacement, accepted or not, and the verdict on the CRS."""
         survey = scan.survey
         diagnosis = diagnose(survey, scan.declaration, _expectation(scan, criteria, self._stated))
         found = [*diagnosis.findings, *diagnosis.accepted]
@@ -65,6 +73,8 @@ class CrsDomain(Check):
 
 
 def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expectation:
+    """Gather what the diagnosis may know of the layer, besides the delivery's geometry."""
+
     def is_waived(cause: Cause, rows: Mask | None) -> bool:
         any_rows = finding_id(CRS_DOMAIN, cause)
         if cause in HEREDITARY and any(each.startswith(any_rows) for each in criteria.inherited):
@@ -91,7 +101,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
 def _repaired_as(
     baseline: Baseline | None, as_read: Interpretation | None
 ) -> Interpretation | None:
-    """How the baseline was repaired, if it had the label that this delivery is read by."""
+    """Return how a repair had the baseline read, if its label was the CRS of this delivery."""
     repair = baseline.repair if baseline else None
     if not (baseline and repair and as_read) or baseline.report.declared_crs != label(as_read.crs):
         return None
@@ -99,9 +109,11 @@ def _repaired_as(
 
 
 def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Criteria) -> Finding:
+    """Return a misplacement as a finding. Only the gravest gets a full message."""
     is_first = bool(diagnosis.findings) and found is diagnosis.findings[0]
     is_sustained = diagnosis.sustained if is_first else found.rows.sum() == diagnosis.located
     explanation = explanation_of(found, scan, is_sustained=is_sustained)
+
     message = f"{counted(int(found.rows.sum()))}: {found.cause}."
     if is_first:
         message = explain(diagnosis, scan.survey, scan.declaration, criteria.near)
@@ -112,6 +124,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
             explanation = STALE_OVERRIDE
     elif any(found is other for other in diagnosis.findings):
         message = f"Also {message}"
+
     return Finding(
         found.cause,
         message,
@@ -127,6 +140,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
 
 
 def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str | None:
+    """Return the setting in layers.yaml that would let such a misplacement pass, if any would."""
     if found.verdict is Verdict.CRS_CHANGED and survey.interpretation:
         code = label(survey.interpretation.crs)
         return None if is_custom(code) or not found.candidates else f"`crs: {code}`"
@@ -139,6 +153,7 @@ def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str |
 
 
 def _override_is_spent(diagnosis: Diagnosis, scan: Scan) -> bool:
+    """Whether the best candidate is the very CRS that `override` has replaced."""
     declared = scan.overridden
     if declared is None or not diagnosis.candidates:
         return False
@@ -149,9 +164,11 @@ def _override_is_spent(diagnosis: Diagnosis, scan: Scan) -> bool:
 
 
 def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
+    """Return the fields of the `Report` that the diagnosis fills."""
     misplaced = np.zeros(len(survey), bool)
     for found in diagnosis.findings:
         misplaced |= found.rows
+
     facts: dict[str, Any] = {
         "verdict": diagnosis.verdict,
         "offending": diagnosis.offending,
@@ -161,6 +178,7 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
         "sustained": diagnosis.sustained,
         "candidates": diagnosis.candidates,
     }
+
     if diagnosis.findings:
         first = diagnosis.findings[0]
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
@@ -173,6 +191,7 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
 
 
 def _override(as_read: Interpretation, actual: Candidate) -> dict[str, str | bool]:
+    """Return the `override` setting that reads such deliveries as the `actual` candidate."""
     setting = {"declared": shortest_spelling(as_read.crs), "actual": shortest_spelling(actual.crs)}
     steps = {"swap_axes": actual.swap_axes, "wrap": actual.wrap}
     return {**setting, **{step: True for step in steps if steps[step]}}

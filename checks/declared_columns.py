@@ -1,4 +1,4 @@
-"""The schema check's findings on `columns`, and on the parts of one delivery."""
+"""The schema check's findings on the `columns` setting, and on the parts of one delivery."""
 
 import difflib
 import json
@@ -15,16 +15,19 @@ MOST_LISTED_COLUMNS = 40
 
 
 def missing_columns(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[Finding]:
+    """Yield a finding if the delivery lacks columns that `columns` names, except volatile ones."""
     names = [c.source for c in scan.selected if c.is_missing and not is_volatile(c.name)]
     # An empty GeoJSON file has no columns at all.
     if not names or not (scan.tally.read or scan.declares_columns):
         return
+
     quoted = listed([f'"{name}"' for name in dict.fromkeys(names)])
     unused = [name for name in scan.delivered_names if all(name != c.source for c in scan.selected)]
     close = difflib.get_close_matches(names[0], unused, 1)
     message = f"`columns` names {quoted}, which the delivery lacks."
     message += f' Is "{close[0]}" meant?' if close else ""
     message += f" It has: {listed(scan.delivered_names, MOST_LISTED_COLUMNS) or 'no columns'}."
+
     explanation = Explanation(
         "A column is missing" if len(names) == 1 else "Some columns are missing",
         f"We need {listed([f'“{name}”' for name in names])}, which this delivery does not have.",
@@ -34,13 +37,16 @@ def missing_columns(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[
 
 
 def bad_values(scan: Scan) -> Iterator[Finding]:
+    """Yield a finding for the rows in which a value lacks the type that `columns` declares."""
     if not (reasons := scan.bad_values.reasons):
         return
+
     rows = np.zeros(scan.tally.read, bool)
     rows[scan.bad_values.rows] = True
     count, first = int(rows.sum()), sorted(reasons)[:MOST_EXAMPLES]
     numbered = zip(scan.survey.numbering.of(first), first, strict=True)
     some = examples((f"row {number:,}: {reasons[row]}" for number, row in numbered), count)
+
     message = (
         f"In {count:,} of {counted(scan.tally.read, 'row')}, a value does not have the type that "
         f"`columns` declares ({some}). A column's `format` says how its dates or numbers are "
@@ -58,7 +64,10 @@ def bad_values(scan: Scan) -> Iterator[Finding]:
 
 
 def disagreeing_parts(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterator[Finding]:
-    """Only the columns that are published count."""
+    """Yield a finding if the parts of a delivery differ in their columns.
+
+    Only the columns that are published, and are not volatile, count.
+    """
     published = {c.source: c.name for c in scan.selected} or {n: n for n in scan.delivered_names}
     faults = {
         published[name]: f'column "{name}" {fault}'
@@ -67,6 +76,7 @@ def disagreeing_parts(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterato
     }
     if not faults:
         return
+
     told = "; ".join(faults.values())
     explanation = Explanation(
         "The files do not have the same columns",

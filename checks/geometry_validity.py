@@ -1,4 +1,4 @@
-"""Whether every geometry is valid as it would be published."""
+"""The check that every geometry is valid as it would be published."""
 
 from collections.abc import Iterator
 
@@ -33,6 +33,8 @@ PLAIN_FLAWS = {
 
 
 class GeometryValidity(Check):
+    """The check for unreadable, invalid or ambiguous geometry, and for a leap in feature size."""
+
     name = "geometry_validity"
     description = "Every geometry is valid as published."
     by_row = True
@@ -56,6 +58,7 @@ class GeometryValidity(Check):
 
 
 def _added_ground(scan: Scan) -> Iterator[Caution]:
+    """Yield a warning if a repair has made area out of holes that lay outside their outlines."""
     if count := len(scan.stray_holes):
         some = examples((f"row {n}" for n in scan.survey.numbering.of(scan.stray_holes)), count)
         yield for_everyone(
@@ -65,9 +68,11 @@ def _added_ground(scan: Scan) -> Iterator[Caution]:
 
 
 def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
+    """Yield a finding for the rows whose geometry could not be read."""
     if count := len(scan.unreadable):
         rows = np.zeros(len(scan.survey), bool)
         rows[[*scan.unreadable]] = True
+
         message = (
             f"The position of {count:,} of {counted(scan.tally.read)} cannot be read "
             f"({examples(scan.unreadable.values(), count)}). `quarantine_up_to` in layers.yaml "
@@ -79,6 +84,7 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
             f"that we cannot make sense of ({examples(scan.unreadable.values(), count)}).",
             "Please correct those positions, or leave them blank, and send the file again.",
         )
+
         yield Finding(
             UNREADABLE,
             message,
@@ -91,9 +97,11 @@ def _unreadable_rows(scan: Scan) -> Iterator[Finding]:
 
 
 def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
+    """Yield a finding for the rows with an edge that may or may not cross the antimeridian."""
     if count := scan.survey.count(Flag.AMBIGUOUS_EDGE):
         rows = scan.survey.flagged(Flag.AMBIGUOUS_EDGE)
         some = examples((f"row {n}" for n in numbered(rows, scan.survey.numbering)), count)
+
         message = (
             f"In {counted(count)} ({some}), an edge spans more than 180° of longitude, and may "
             "or may not cross the antimeridian. In layers.yaml, `long_edges: straight` keeps such "
@@ -105,6 +113,7 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
             "round the world. It may be meant to cross the date line, or to go the long way.",
             "Please tell us which is meant, or cut those shapes in two at longitude 180.",
         )
+
         yield Finding(
             "ambiguous edge",
             message,
@@ -116,9 +125,11 @@ def _ambiguous_rows(scan: Scan) -> Iterator[Finding]:
 
 
 def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
+    """Yield a finding for the rows that are invalid, and were not repaired."""
     count = scan.survey.count(Flag.INVALID)
     if not count:
         return
+
     numbers = scan.survey.numbering.of(flaw.row for flaw in scan.flaws)
     some = examples(
         (f"row {n}: {flaw}" for n, flaw in zip(numbers, scan.flaws, strict=True)), count
@@ -128,6 +139,7 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
         remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
     verb = "is" if count == 1 else "are"
     message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({some}). {remedy}"
+
     faults = dict.fromkeys(
         PLAIN_FLAWS[flaw.reason] for flaw in scan.flaws if flaw.reason in PLAIN_FLAWS
     )
@@ -137,7 +149,11 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
 
 
 def _odd_size(size_m: float, criteria: Criteria) -> Iterator[Finding]:
-    """For a function's output. A delivery's positions are compared instead, which shows more."""
+    """Yield a finding if the typical feature has grown or shrunk by `SIZE_FACTOR` or more.
+
+    This is for a function's output, whose baseline has no footprint. A delivery's positions are
+    compared instead, which shows more.
+    """
     baseline = criteria.baseline
     if baseline is None or baseline.footprint:
         return
@@ -149,6 +165,7 @@ def _odd_size(size_m: float, criteria: Criteria) -> Iterator[Finding]:
 
 
 def typical_size_m(lonlat: Geometries) -> float:
+    """Return the median diagonal of the bounds of geometries in degrees, or 0 if there are none."""
     bounds = shapely.bounds(lonlat).T
     bounds = bounds[:, np.isfinite(bounds).all(axis=0)]
     return float(np.median(distances_m(bounds[:2], bounds[2:]))) if bounds.size else 0.0

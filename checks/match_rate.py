@@ -1,4 +1,4 @@
-"""Whether the rows of a join still find partners."""
+"""The check that the rows of a join still find partners."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,29 @@ from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.scan import Scan
 
 MATCH_RATE = "match_rate"
-"""The measure: the share of left rows that found a match. It is absent if an input is empty."""
+"""The key in `Scan.measures` for the share of left rows that found a match.
+
+It is absent if an input is empty.
+"""
 GROWTH = "growth"
-"""How many times its inputs' size the result had reached, if it was stopped for that."""
+"""The key in `Scan.measures` for how many times its inputs' size the result had reached.
+
+It is present only if the join was stopped for that.
+"""
 
 
 @dataclass(frozen=True)
 class MatchRate(Check):
+    """The check that a join matches enough rows, and about as many as it did before."""
+
     max_drop: float
+    """The share of the `last` rate by which the rate may fall."""
     floor: float
+    """The lowest rate that passes, which is the setting `min_match_rate`."""
     allow_none: bool
+    """Whether it is allowed that no row matches."""
     last: float | None = None
+    """The rate of the last good version, if there is one to compare with."""
 
     name = "join_match_rate"
     description = "Rows still find a match about as often as they did, and must."
@@ -28,6 +40,7 @@ class MatchRate(Check):
         rate = scan.measures.get(MATCH_RATE)
         if rate is None:
             return Assessment("An input is empty, so there was nothing to match.")
+
         findings = []
         if fault := self._fault(rate):
             changed = ", ".join(criteria.changed_inputs)
@@ -47,6 +60,7 @@ class MatchRate(Check):
                     setting="a lower `min_match_rate`",
                 )
             )
+
         summary = f"{rate:.1%} of the left rows found a match."
         return Assessment(summary, findings, {"match rate": rate}, {"match_rate": rate})
 

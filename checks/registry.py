@@ -8,5 +8,5 @@ from spatial_assets.checks.schema import Schema
 
 
 def standard_checks() -> list[Check]:
-    """In the order in which a rejection names them."""
+    """Return new instances of the standard checks, in the order that a rejection names them."""
     return [CrsDomain(), GeometryValidity(), Completeness(), Schema()]

@@ -1,4 +1,4 @@
-"""Whether the columns that consumers rely on are still there."""
+"""The check that the columns which consumers rely on are still there."""
 
 import json
 import re
@@ -20,11 +20,11 @@ from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.checks.declared_columns import bad_values, disagreeing_parts, missing_columns
 from spatial_assets.wording import counted, listed
 
-# A column is sparse if its values could all go with a few rows: it has no more than this many
-# in under half of the rows, or it has them in no more than this share.
+# A column is sparse if its values could all go with a few rows: it has at most `SPARSE_VALUES`
+# values and fills at most half of the rows, or it fills at most `SPARSE_SHARE` of the rows.
 SPARSE_VALUES = 5
 SPARSE_SHARE = 0.02
-# In fewer rows than this, any value may be missing.
+# In a layer with fewer rows than this, any column may be empty by chance.
 LEAST_ROWS = 3
 _CONTENTS = {
     "integer": "numbers", "number": "numbers", "text": "text", "date": "dates", "list": "lists",
@@ -33,6 +33,8 @@ _CONTENTS = {
 
 
 class Schema(Check):
+    """The check that compares the columns with the baseline's, and with the `columns` setting."""
+
     name = "schema"
     description = "Every column of the last version is there, with values of a compatible type."
     by_row = True
@@ -42,6 +44,7 @@ class Schema(Check):
         self._values: Counter[str] = Counter()
 
     def see(self, batch: Batch) -> None:
+        """Count each column's values that are neither null nor empty text."""
         for name, values in batch.attributes.items():
             if count := len(values) - values.null_count:
                 self._filled.add(name)
@@ -73,6 +76,7 @@ class Schema(Check):
         # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
         if criteria.baseline is None or not scan.tally.read:
             return Assessment("There is no earlier schema to keep to.", findings, facts=facts)
+
         last, faults, warnings = criteria.baseline.report, {}, []
         if not criteria.baseline.has_same_selection:
             last = replace(last, columns=[*_as_now_selected(last.columns, columns, scan)])
@@ -99,6 +103,7 @@ class Schema(Check):
             findings.append(
                 Finding(f"columns/{told}", message, setting=setting, explanation=explanation)
             )
+
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(
             summary + news, findings, facts=facts, warnings=[*map(for_everyone, warnings)]
@@ -106,7 +111,10 @@ class Schema(Check):
 
 
 def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -> Iterator[Column]:
-    """The last version's columns, less whatever the user's own edit of `columns` has changed."""
+    """Yield the baseline's columns as they would be under the present `columns` setting.
+
+    What the user's own edit has renamed, retyped or dropped then does not count as a change.
+    """
     by_source = {column.source or column.name: column for column in now.values()}
     keeps_all = by_source.keys() >= {*scan.delivered_names}
     for column in before:
@@ -119,6 +127,8 @@ def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -
 
 
 def _explanation(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Explanation:
+    """Tell the publisher how the `changed` columns differ from the baseline's."""
+
     def change(before: Column, now: Column | None) -> str:
         if now is None:
             return "is missing"
@@ -144,7 +154,9 @@ def _explanation(changed: Collection[str], last: Report, columns: dict[str, Colu
 
 
 def _pattern(name: str, added: Collection[str]) -> str:
-    """A column that came back under another number will do so again.
+    """Return a column's name for `volatile_columns`, as a glob if it has been renumbered.
+
+    A column that came back under another number will do so again.
 
     >>> _pattern("price_2024", {"price_2025"}), _pattern("zone1", {"area"})
     ('price_*', 'zone1')
@@ -161,6 +173,7 @@ def _blanks(values: pa.Array) -> int:
 
 
 def _change(before: Column, now: Column | None) -> str | None:
+    """Describe how a column has changed, as in "is gone", or return None if no change counts."""
     if before.row_id:
         return None
     if now is None:
@@ -171,7 +184,7 @@ def _change(before: Column, now: Column | None) -> str | None:
 
 
 def _is_chance(before: Column, now: Column | None, last: Report, scan: Scan) -> bool:
-    """Whether the rows that filled it may simply have left."""
+    """Whether a column may be empty or gone only because the few rows that filled it have left."""
     values = before.values if before.filled else 0
     if values is None or (now.values if now else scan.declares_columns):
         return False
@@ -182,7 +195,10 @@ def _is_chance(before: Column, now: Column | None, last: Report, scan: Scan) -> 
 
 
 def compatible(before: Column, now: Column) -> bool:
-    """Text formats infer types from values, so nulls and whole numbers say nothing of the type."""
+    """Whether a column holds the same kind of value as before.
+
+    Text formats infer types from values, so nulls and whole numbers say nothing of the type.
+    """
     if before.kind == now.kind or not (before.filled and now.filled):
         return True
     return {before.kind, now.kind} == {"integer", "number"}

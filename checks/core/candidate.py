@@ -11,21 +11,30 @@ from spatial_assets.geo.proj.interpretation import (
 
 @dataclass(frozen=True)
 class Candidate:
+    """One interpretation that would put misplaced rows right, and how well it fits."""
+
     crs: str
-    """What the offending coordinates really are, x first, after swapping them if `swap_axes`."""
+    """The CRS that the offending coordinates are really in, x first, after any `swap_axes`."""
     name: str
     swap_axes: bool = False
     wrap: bool = False
     residual_m: float | None = None
-    """From the baseline's vertices if `exact`; otherwise between the centres of the extents."""
+    """How far off it leaves the rows: from known points if `exact`, or else centre to centre.
+
+    The centres are those of the rows' extent and of the extent that they were compared with.
+    """
     exact: bool = False
+    """Whether it puts the rows on known points, such as the baseline's vertices."""
     equivalents: tuple[str, ...] = ()
+    """Other CRSs that put the rows in the same place, to within a few metres."""
     contested: bool = False
-    """Whether another fits about as well, and lands further off than a datum would."""
+    """Whether another CRS fits about as well, and lands further off than a datum would."""
     whereabouts: str | None = None
+    """Where it puts the rows, in words."""
 
     @property
     def interpretation(self) -> Interpretation:
+        """The way to read the numbers if this candidate is right."""
         return Interpretation(self.crs, self.swap_axes, self.wrap)
 
     def __str__(self) -> str:

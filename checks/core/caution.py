@@ -8,9 +8,9 @@ class Caution:
     """One warning, in the words of each of its audiences."""
 
     message: str
-    """For the layer's owner. It may name settings and other layers."""
+    """The warning for the layer's owner. It may name settings and other layers."""
     for_publisher: str | None = None
-    """In plain words, if the warning is about the delivery alone."""
+    """The warning in plain words, or None unless it is about the delivery alone."""
     guesses_at_row: bool = False
     """Whether it rests on a guess at which row was which. A layer's key replaces such guesses."""
 

@@ -23,7 +23,7 @@ class Faults:
     geometries: Sequence[Any]
     reasons: Sequence[str]
     rows: Sequence[Sequence[int]]
-    """For each, the positions of the rows that make it."""
+    """For each shape, the positions of the rows that make it."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,14 @@ class Finding:
     """One fault. It blocks the layer unless it is accepted or its rows are set aside."""
 
     cause: str
-    """Equal whenever the same fault is found again. What follows a slash is only detail."""
+    """A name that is equal whenever the same fault is found again. After a slash comes detail."""
     message: str
     rows: Mask | None = None
+    """Which rows are at fault, or None if the fault is not in particular rows."""
     reason: str = ""
     """What the quarantine says of each of the rows, if not the cause."""
     reasons: Mapping[int, str] = field(default_factory=dict)
-    """Or of single rows, by position."""
+    """What the quarantine says of single rows, by their position, in place of `reason`."""
     plain_reason: str = ""
     """What the publisher is told of each of the rows, if not the same as the quarantine says."""
     acceptable: bool = True
@@ -49,40 +50,46 @@ class Finding:
     setting: str | None = None
     """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
     explanation: Explanation | None = None
-    """For a fault that a publisher can have made."""
+    """The finding in plain words, if it is a fault that a publisher can have made."""
     faults: Faults | None = None
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """What one check makes of a delivery or a build, before any waiver is applied."""
+
     summary: str
     """What to say if nothing was found."""
     findings: Sequence[Finding] = ()
     figures: Mapping[str, int | float | str] = field(default_factory=dict)
-    """Shown beside the check in the Dagster UI."""
+    """The values that are shown beside the check in the Dagster UI."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """The fields of the `Report` that this check fills."""
     tolerated: Sequence[str] = ()
-    """Waivers for what passed only on the word of a baseline or an input."""
+    """Waivers for what passed only because a baseline or an input vouched for it."""
     warnings: Sequence[Caution] = ()
     is_warning: bool = False
     """Whether `summary` tells of something that is wrong, and stops nothing."""
     error: Exception | None = None
-    """Why it could not judge. It is raised unless another check fails, which may be the cause."""
+    """Why the check could not run. It is raised unless another check fails, which may be why."""
     lacks_column: bool = False
     """Whether the `error` is that a column which it needs is not there."""
 
 
 class Check(ABC):
-    """An instance serves one validation, so it may gather what it likes from the batches."""
+    """A test that a delivery or a build must pass before it is published.
+
+    An instance serves one validation, so it may gather what it likes from the batches.
+    """
 
     name: str
     description: str
     by_row = False
-    """Whether it faults single rows. The others judge what is left once rows are set aside."""
+    """Whether it faults single rows. Other checks judge what is left once rows are set aside."""
 
     def see(self, batch: Batch) -> None:  # noqa: B027
-        """Called with every batch, in order."""
+        """Take note of one batch. The gate passes every batch in order, before `assess`."""
 
     @abstractmethod
-    def assess(self, scan: Scan, criteria: Criteria) -> Assessment: ...
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        """Return the check's findings, once the pass has seen every row."""

@@ -6,21 +6,25 @@ from typing import Self
 import pyarrow as pa
 
 ROW_ID = b"spatial_assets:row_id"
-"""Field metadata on a column made from a format's feature ids."""
+"""The key of the field metadata that marks a column made from a format's feature ids."""
 ASKED_FOR = b"asked for"
-"""Its value where they only number the rows, and would otherwise have been left out."""
+"""The value of `ROW_ID` for ids that only number the rows, and are kept only on request."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column's name and Arrow type, and what the schema check compares between versions."""
+
     name: str
     type: str
     kind: str
     """The family of the type, within which widths and units may change."""
     filled: bool = False
+    """Whether any row has a value that is not null."""
     row_id: bool = False
+    """Whether the column was made from a format's feature ids."""
     values: int | None = None
-    """How many rows have one that is not blank. Stored format 1 did not count."""
+    """How many rows have a value that is not blank. Stored format 1 did not count, and has None."""
     source: str | None = None
     """Its name in the delivery, if `columns` chose it."""
     is_typed: bool = False
@@ -28,6 +32,7 @@ class Column:
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:
+        """Describe an Arrow field, with nothing yet known of its values."""
         return cls(
             field.name, str(field.type), _kind(field.type), row_id=ROW_ID in (field.metadata or {})
         )

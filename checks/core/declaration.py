@@ -28,9 +28,10 @@ from spatial_assets.geo.proj.interpretation import (
     unbound,
 )
 
-# A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about eleven.
+# A definition with its own TOWGS84 differs from EPSG's by a few metres. This is about 11 m.
 SAME_PLACE_DEGREES = 1e-4
-# In the CRS's unit. Two dialects of one projection differ only in how they round its parameters.
+# This tolerance is in the CRS's unit. Two dialects of one projection differ only in how they round
+# its parameters.
 SAME_NUMBERS_TOLERANCE = 0.01
 # Different projections can agree at their centre, so a second point lies this far from it.
 PROBE_STEP_DEGREES = 0.1
@@ -40,22 +41,29 @@ SAME_SHIFT_M = 0.05
 
 @dataclass(frozen=True)
 class Declaration:
+    """How a delivery is to be read, and any fault in what it declares of its CRS."""
+
     interpretation: Interpretation | None
-    """None if the numbers cannot be placed on Earth."""
+    """How to read the numbers, or None if they cannot be placed on Earth."""
     verdict: Verdict = Verdict.OK
     remark: str = ""
+    """What is wrong, as a sentence with no full stop. It is empty if the verdict is `OK`."""
     word: str | None = None
     """What a table says of its CRS, where that is at odds with how it would be read."""
     stated: str | None = None
-    """The CRS that `word` amounts to, if it names more than the datum of a projection."""
+    """The CRS that `word` amounts to. None if it is unknown, or only the datum of a projection."""
 
 
 def read_declaration(
     declared: str | None, *, assumed: bool, promised: str | None, datum_name: str | None = None
 ) -> Declaration:
-    """`assumed` means that `declared` is only the format's default, as in GeoJSON.
+    """Decide which CRS a delivery is read in, and whether its declaration is at fault.
 
-    `datum_name` is a table's own word for its datum, which is too loose to read the numbers by.
+    Args:
+        declared: The CRS that the delivery declares, if any.
+        assumed: Whether `declared` is only the format's default, as in GeoJSON.
+        promised: The layer's `crs` setting, if any.
+        datum_name: A table's own word for its datum, which is too loose to read the numbers by.
     """
     reading = promised or declared
     if datum_name and not (reading and agrees(datum_name, reading)):
@@ -69,6 +77,7 @@ def read_declaration(
         remark = f'It says "{datum_name}", but {label(promised)} was promised'
         interpretation = Interpretation(stated or promised)
         return Declaration(interpretation, Verdict.CRS_CHANGED, remark, datum_name, stated)
+
     if declared is None or is_placeholder(declared) or (assumed and promised):
         if promised is None:
             what = (
@@ -78,10 +87,12 @@ def read_declaration(
             )
             return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
         declared = promised
+
     if datum.lacks_shift(declared):
         if promised and not datum.lacks_shift(promised) and same_numbers(declared, promised):
             return Declaration(Interpretation(promised))
         return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
+
     if promised and not same_crs(declared, promised):
         remark = f"It declares {label(declared)}, but {label(promised)} was promised"
         return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
@@ -89,7 +100,7 @@ def read_declaration(
 
 
 def agrees(word: str, crs: str) -> bool:
-    """Whether a table's word for its CRS can mean this one."""
+    """Whether a table's word for its CRS, such as "NAD83 UTM 10N", can mean this CRS."""
     named, zone = crs_named(word), zone_in(word)
     if zone and zone_in(proj_string(unbound(horizontal(crs)))) not in (None, zone):
         return False
@@ -102,13 +113,17 @@ def agrees(word: str, crs: str) -> bool:
 
 
 def as_defined(definition: str) -> str:
-    """The EPSG code that a definition cites, if it means the same; otherwise the definition."""
+    """Return the EPSG code that a definition cites, if both mean the same, or else a definition.
+
+    A code that the definition's parameters contradict is taken out of it, as is a shift of zeros.
+    """
     try:
         parsed = parse(definition)
     except CRSError:
         return definition  # for the gate to report
     if _has_null_shift(parsed):
         return as_defined(unbound(parsed).to_wkt())
+
     code = cited_code(parsed)
     if code is None or not is_known(code):
         return definition
@@ -118,14 +133,18 @@ def as_defined(definition: str) -> str:
         return definition
     if same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
         return definition if _has_own_shift(definition, code) else code
-    # Other programs would believe the code.
+
+    # The cited code is false. It is taken out, since other programs would believe it.
     stripped = parsed.to_json_dict()
     stripped.get("source_crs", stripped).pop("id")
     return CRS.from_json_dict(stripped).to_wkt()
 
 
 def _has_null_shift(crs: CRS) -> bool:
-    """Some programs write zeros when they know of none. On a sphere that would be 21 km off."""
+    """Whether a CRS has a datum shift of its own that is all zeros.
+
+    Some programs write zeros when they know of no shift. On a sphere that would be 21 km off.
+    """
     shift = crs.coordinate_operation if crs.is_bound else None
     return shift is not None and not (any(shift.towgs84) or shift.grids)
 
@@ -136,12 +155,20 @@ def _datum_code(crs: str) -> str | None:
 
 
 def _is_web_mercator(definition: str, code: str) -> bool:
-    """Old WKT has no name for its method, and spells it as Mercator on the ellipsoid."""
+    """Whether a definition cites Web Mercator, but spells it as Mercator on the ellipsoid.
+
+    Old WKT does so, since it has no name for Web Mercator's method.
+    """
     return code == WEB_MERCATOR and same_numbers(definition, "EPSG:3395")
 
 
-@without_pinned_grids()  # or the usual shift would seem its own, and keep the grid from it
+@without_pinned_grids()
 def _has_own_shift(definition: str, code: str) -> bool:
+    """Whether a definition has a datum shift of its own that differs from the code's usual one.
+
+    Pinned grids are left out. With them, the usual shift would seem to be the definition's own, and
+    would keep the grid from being used.
+    """
     if not horizontal(definition).is_bound:
         return False
     probe = _probe(code, code)
@@ -164,7 +191,7 @@ def same_crs(a: str, b: str) -> bool:
 
 
 def shortest_spelling(crs: str) -> str:
-    """What a person could type for it: a code, or else a PROJ string, or else the definition."""
+    """Return what a person could type for a CRS: a code, a PROJ string, or else the definition."""
     if not is_custom(label(crs)):
         return label(crs)
     short = proj_string(horizontal(crs))
@@ -172,6 +199,7 @@ def shortest_spelling(crs: str) -> str:
 
 
 def _probe(a: str, b: str) -> Points:
+    """Return two nearby longitudes and latitudes at which to compare two CRSs."""
     area = Interpretation(a).area or Interpretation(b).area
     origin = area.centre if area else Interpretation(a).to_lonlat(np.zeros((2, 1)))
     return np.asarray(origin + np.array([0, PROBE_STEP_DEGREES]))

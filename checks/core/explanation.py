@@ -9,17 +9,19 @@ CORRECTED = "We have corrected our own copy, but the fault is still in your file
 
 @dataclass(frozen=True)
 class Explanation:
-    """Plain sentences, with no settings, commands or identifiers in them."""
+    """A finding in plain sentences for the publisher, with no settings, commands or identifiers."""
 
     title: str
     seen: str
+    """What is wrong with the delivery."""
     request: str
+    """What the publisher is asked to do."""
     handling: str = ""
     """What was done about it, if the delivery was used all the same."""
 
 
 def some_records(count: int, total: int) -> str:
-    """To begin a sentence with.
+    """Return words for `count` out of `total` records, with which to begin a sentence.
 
     >>> some_records(3, 1200), some_records(9, 9), some_records(1, 1)
     ('3 of the 1,200 records', 'All 9 records', 'The one record')
@@ -30,6 +32,7 @@ def some_records(count: int, total: int) -> str:
 
 
 def invalid_shapes(count: int, total: int, faults: str, handling: str = "") -> Explanation:
+    """Return the explanation for invalid geometries. `faults` says what is wrong, or is empty."""
     verb = "has" if count == 1 else "have"
     return Explanation(
         "Some shapes are drawn wrongly",

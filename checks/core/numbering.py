@@ -1,4 +1,4 @@
-"""A row is told by its number in the delivery, even if `where` has left out rows before it."""
+"""Give a row its number in the delivery, even if `where` has left out rows before it."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -9,7 +9,8 @@ from spatial_assets.geo.geometry.arrays import Mask
 
 
 class Numbering:
-    """
+    """A record of which delivered rows `where` kept, from which their numbers can be found.
+
     >>> numbering = Numbering()
     >>> numbering.add(np.array([False, True, False]))
     >>> numbering.add(np.array([True, True]))
@@ -22,17 +23,18 @@ class Numbering:
         self._kept_before, self._delivered_before = [0], [0]
 
     def add(self, kept: Mask) -> None:
-        """For the next rows of the delivery."""
+        """Record which of the delivery's next rows were kept."""
         self._masks.append(kept)
         self._kept_before.append(self._kept_before[-1] + int(kept.sum()))
         self._delivered_before.append(self._delivered_before[-1] + len(kept))
 
     @property
     def filtered(self) -> int:
+        """The number of rows that `where` has left out so far."""
         return self._delivered_before[-1] - self._kept_before[-1]
 
     def of(self, rows: Iterable[int]) -> list[int]:
-        """From positions among the rows that were kept, to numbers that count from 1."""
+        """Return the numbers in the delivery, from 1, of these positions among the kept rows."""
         if not self._masks:
             return [int(row) + 1 for row in rows]
         numbers, current, positions = [], -1, np.empty(0, int)

@@ -9,6 +9,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Part:
+    """One file of a delivery, or one layer of a union, with its number of rows."""
+
     name: str
     series: str | None
     """Its name without dates and versions, which change from one delivery to the next.
@@ -21,7 +23,9 @@ class Part:
 
 
 def parts_with(numbers: Sequence[int], parts: Sequence[Part]) -> list[tuple[str, int]]:
-    """For rows numbered through the whole delivery: each one's part, and its number there.
+    """Return the name of each row's part, and the row's number within that part.
+
+    `numbers` run through the whole delivery. Both kinds of number count from 1.
 
     >>> parts_with([2, 3], [Part("a", "a", 2), Part("b", "b", 0), Part("c", "c", 5)])
     [('a', 2), ('c', 1)]
@@ -32,9 +36,10 @@ def parts_with(numbers: Sequence[int], parts: Sequence[Part]) -> list[tuple[str,
 
 
 def gone(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
-    """Those that had rows, and have neither rows now nor a successor of their series.
+    """Return the names of the parts that had rows, and have neither rows now nor a successor.
 
-    Where several of one series stood side by side, their dates tell parts apart, and not versions.
+    A successor is a part of the same series. But if the baseline had several parts of one series,
+    their dates tell different parts apart, so none succeeds another.
 
     >>> gone([Part("n_1.gpkg", "n", 5), Part("s_1.gpkg", "s", 1)], [Part("n_2.gpkg", "n", 5)])
     ['s_1.gpkg']
@@ -48,7 +53,11 @@ def gone(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
 
 
 def doubled(before: Sequence[Part], now: Sequence[Part]) -> list[str]:
-    """Those that seem to be copies or versions of one part. Those of a lone series are periods.
+    """Return the names of the parts that seem to be copies or versions of one part.
+
+    Copies have as many rows and the same first rows. Versions share a series that had at most one
+    part before. But if the whole delivery is of one series, its parts are taken for periods of
+    time.
 
     >>> doubled([], [Part("n_v1", "n", 5), Part("n_v2", "n", 5), Part("s_v1", "s", 1)])
     ['n_v1', 'n_v2']

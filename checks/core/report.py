@@ -27,12 +27,14 @@ _HEADLINES = ("completeness", CRS_DOMAIN)
 
 
 def numbered(rows: Mask, numbering: Numbering | None = None) -> list[int]:
-    """The first of these rows, counted from 1."""
+    """Return the numbers in the delivery, from 1, of the first `MOST_LISTED_ROWS` of these rows."""
     return (numbering or Numbering()).of(np.flatnonzero(rows)[:MOST_LISTED_ROWS])
 
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of one check, once waivers have been applied and rows set aside."""
+
     check: str
     passed: bool
     message: str
@@ -44,12 +46,12 @@ class Result:
     settings: dict[str, str] = field(default_factory=dict)
     """By check and cause, what in layers.yaml would let such findings pass for good."""
     is_warning: bool = False
-    """It has `passed`, but with something to say."""
+    """Whether the check has `passed`, but its message tells of something that is wrong."""
 
 
 @dataclass(frozen=True)
 class Report:
-    """The verdict on one delivery. `docs/cli.md` describes the fields of `to_dict()`."""
+    """The outcome of one validation. `docs/cli.md` describes the fields of `to_dict()`."""
 
     checks: list[Result]
     tally: Tally
@@ -58,41 +60,48 @@ class Report:
     read_as: str | None = None
     """The CRS that the numbers were read in: after `crs`, `override` and any repair."""
     definition: str | None = None
-    """Of `read_as`, if that has no code."""
+    """The definition of `read_as`, if that CRS has no code."""
     bounds: tuple[float, float, float, float] | None = None
-    """Of the numbers as delivered."""
+    """The west, south, east and north of the numbers as delivered."""
     extent: Extent | None = None
-    """Of the features as placed, in degrees."""
+    """The extent of the features as they were placed, in degrees."""
     whereabouts: str | None = None
-    """Where they land, in words. It is not worked out for a redelivery that passes."""
+    """Where the features land, in words; or the misplaced features, if there are any.
+
+    It is not worked out for a redelivery that passes.
+    """
     near: Place | None = None
     offending: int = 0
+    """How many rows are misplaced."""
     offending_rows: list[int] = field(default_factory=list)
     out_of_domain: int = 0
     outside_expected: int = 0
     sustained: bool = False
+    """Whether the export has changed, as opposed to a few records being misplaced."""
     cause: str | None = None
     candidates: list[Candidate] = field(default_factory=list)
     conclusive: bool = False
     """Whether the first candidate is sound enough to propose as a repair."""
     misconverted: bool = False
-    """Whether it has a fault that no repair undoes, such as a conversion from the wrong CRS."""
+    """Whether there is a fault that no repair undoes, such as a conversion from the wrong CRS."""
     beside: str | None = None
-    """The layer that the first candidate puts it on."""
+    """The neighbour that the first candidate puts the rows on."""
     beside_is_right: bool = False
-    """Whether its own `extent` or `near` shows that it belongs there."""
+    """Whether the layer's own `extent` or `near` shows that it belongs on that neighbour."""
     override: dict[str, str | bool] | None = None
-    """The setting that would repair it for good, if the last version had the same fault."""
+    """The setting that would repair the layer for good, if the last version had the same fault."""
     invalid: int = 0
     repaired: int = 0
+    """How many invalid geometries were made valid."""
     repaired_rows: list[int] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     geometry_types: list[str] = field(default_factory=list)
     transformation: Transformation | None = None
     grids: dict[str, str] = field(default_factory=dict)
-    """The hashes of those pinned grids that apply to it."""
+    """The hashes of the pinned grids that apply to the layer, by name."""
     heights: str | None = None
+    """The datum and unit of Z, if the declared CRS has one."""
     typical_size_m: float = 0
     match_rate: float | None = None
     changes: dict[str, int] | None = None
@@ -100,17 +109,21 @@ class Report:
     notes: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     complaints: list[Explanation] = field(default_factory=list)
+    """The explanations for the publisher."""
     faulty: int = 0
     """How many rows any check faults."""
     faulty_rows: list[int] = field(default_factory=list)
     set_aside_without_geometry: list[int] = field(default_factory=list)
-    """By position. A replay knows the other rows that were set aside by their lack of a mark."""
+    """The positions of the rows that were set aside and had no geometry.
+
+    A replay knows the other rows that were set aside by their lack of a mark.
+    """
     samples: list[dict[str, str]] = field(default_factory=list)
     """The first offending rows, as text."""
     plain_reasons: list[str] = field(default_factory=list)
     """What is wrong with each of the `samples`, in words for the publisher."""
     waived: list[str] = field(default_factory=list)
-    """What it was let through with. An audit replays these, and derived layers inherit them."""
+    """The waivers that it passed with. An audit replays these, and derived layers inherit them."""
 
     @property
     def warnings(self) -> list[str]:
@@ -119,10 +132,12 @@ class Report:
 
     @property
     def failures(self) -> list[Result]:
+        """The results of the checks that failed."""
         return [result for result in self.checks if not result.passed]
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return not self.failures
 
     @property
@@ -132,10 +147,12 @@ class Report:
 
     @property
     def findings(self) -> list[str]:
+        """The ids of the findings that made checks fail, which an `accept` would waive."""
         return [finding for result in self.failures for finding in result.findings]
 
     @property
     def crs_failed(self) -> bool:
+        """Whether the `crs_domain` check failed."""
         return any(result.check == CRS_DOMAIN for result in self.failures)
 
     @property
@@ -145,29 +162,32 @@ class Report:
 
     @property
     def features(self) -> int:
+        """The number of rows that were read, without those that `where` left out."""
         return self.tally.read
 
     @property
     def text_columns(self) -> list[str]:
-        """By their delivered names, those that were text without being declared so."""
+        """The delivered names of the columns that held text without being declared as text."""
         texts = (c for c in self.columns if c.filled and c.kind == "text" and not c.is_typed)
         return [column.source or column.name for column in texts]
 
     @property
     def reason(self) -> str | None:
-        """In a word, why it failed."""
+        """The CRS verdict if that check failed, or else the first failed check; None if passed."""
         if self.passed:
             return None
         return str(self.verdict) if self.crs_failed else self.failures[0].check
 
     @property
     def message(self) -> str:
+        """The failed checks' messages, or a summary of the count and the CRS if none failed."""
         results = self.failures or [
             r for name in _HEADLINES for r in self.checks if r.check == name
         ]
         return " ".join(result.message for result in results)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the report as plain JSON values, with `passed`, `message` and the like added."""
         head = {
             "passed": self.passed,
             "verdict": self.verdict,
@@ -180,6 +200,7 @@ class Report:
 
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "Report":
+        """Return the report that `to_dict` stored, in this release or an earlier one."""
         if "cautions" not in stored:  # earlier releases stored only their messages
             stored = stored | {"cautions": [{"message": m} for m in stored.get("warnings", ())]}
         report: Report = _adapter().validate_python(stored)

@@ -13,53 +13,67 @@ from spatial_assets.geo.geometry.arrays import Indices
 from spatial_assets.geo.geometry.validity import Flaw
 from spatial_assets.geo.geometry.wkb import Shapes
 
-# As many as a rejection's file of offending rows holds.
+# The most rows for which a reason is kept: as many as a rejection's file of offending rows holds.
 MOST_REASONS = 20_000
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Some consecutive rows of the pass, as `Check.see` is shown them."""
+
     first_row: int
+    """The position of its first row among all the rows that are read, counted from 0."""
     attributes: Mapping[str, pa.Array]
+    """The columns as they are published, by name."""
     delivered_attributes: Mapping[str, pa.Array]
-    """All of them, under the publisher's names."""
+    """All the delivered columns, under the publisher's names."""
     delivered: Shapes
-    """In the delivery's own CRS."""
+    """The geometry in the delivery's own CRS."""
     published: Shapes
-    """In EPSG:4326; null where a row has no place on Earth."""
+    """The geometry in EPSG:4326; null where a row has no place on Earth."""
     crs: str
     sound: Callable[[], Shapes]
-    """In `crs`, with any repairs; null where a row is invalid or has no place."""
+    """A function that returns the geometry in `crs`, with any repairs.
+
+    The geometry is null where a row is invalid or has no place.
+    """
 
 
 @dataclass(frozen=True)
 class Tally:
+    """The counts of rows in one pass."""
+
     declared: int | None
-    """What the file's header says, if it says."""
+    """How many rows the file's header says that it has, if it says."""
     read: int
     written: int
     set_aside: int
     without_geometry: int
     filtered: int = 0
-    """Left out by `where`. They are not among those that were read."""
+    """How many rows `where` left out. They are not counted in `read`."""
 
     @property
     def delivered(self) -> int:
+        """The number of rows in the delivery, with those that `where` left out."""
         return self.read + self.filtered
 
     @property
     def located(self) -> int:
+        """The number of written rows that have a geometry."""
         return self.written - self.without_geometry
 
 
 @dataclass(frozen=True)
 class Selected:
-    """A column that `columns` and its companions publish."""
+    """A column that `columns` and its companion settings publish."""
 
     name: str
     source: str
+    """Its name in the delivery."""
     is_missing: bool
+    """Whether the delivery lacks it."""
     is_typed: bool
+    """Whether `columns` declares its type."""
 
 
 class BadValues:
@@ -67,27 +81,32 @@ class BadValues:
 
     def __init__(self) -> None:
         self.reasons: dict[int, str] = {}
-        """Of the first of them."""
+        """What is wrong in each row, by its position, for up to `MOST_REASONS` rows."""
         self._rows: list[Indices] = [np.empty(0, np.int64)]
 
     def add(self, rows: Indices, reasons: Iterable[str]) -> None:
+        """Record some rows by their positions, with what is wrong in each."""
         self._rows.append(rows)
         for row, reason in zip(rows[: MOST_REASONS - len(self.reasons)], reasons, strict=False):
             self.reasons.setdefault(int(row), reason)
 
     @property
     def rows(self) -> Indices:
+        """The positions of all the recorded rows. A row that was added twice appears twice."""
         return np.concatenate(self._rows)
 
 
 @dataclass(frozen=True)
 class Scan:
+    """All that one pass saw of a layer's features, as `Check.assess` is shown it."""
+
     declaration: Declaration
     overridden: str | None
     """The declared CRS, where `override` has put another in its place."""
     labelled: Declaration | None
-    """The delivery's own, where `override` or a repair of all its rows has taken its place."""
+    """The delivery's own declaration, where `override` or a repair of all rows has replaced it."""
     attributes: pa.Schema
+    """The columns as they are published."""
     survey: Survey
     tally: Tally
     flaws: list[Flaw]
@@ -95,19 +114,20 @@ class Scan:
     stray_holes: list[int]
     """The repaired rows that had a hole outside their outline."""
     types: set[int]
+    """The WKB type codes of the published geometries."""
     had_curves: bool
     measures: Mapping[str, float]
     """What the maker of the features counted, such as a join's `match_rate`."""
     unreadable: Mapping[int, str]
-    """Why each of these rows' geometry could not be read."""
+    """Why a row's geometry could not be read, by the position of each such row."""
     declares_columns: bool
     """Whether a column is there even if no row has a value for it. In GeoJSON it is not."""
     text_columns: Sequence[str]
-    """Those that were left as text because they had been text before."""
+    """The columns that were left as text because they had been text before."""
     delivered_names: Sequence[str]
     selected: Sequence[Selected]
-    """Empty if its columns are published as they come."""
+    """The columns that the settings choose. It is empty if columns are published as they come."""
     bad_values: BadValues
     parts: Sequence[Part]
     disagreements: Mapping[str, str]
-    """By column, how its parts differ."""
+    """How the delivery's parts differ in each column on which they disagree."""

@@ -7,6 +7,8 @@ SUSTAINED_ROWS, SUSTAINED_SHARE = 3, 0.05
 
 
 class Verdict(StrEnum):
+    """What the CRS check concludes. `docs/verdicts.md` says what each value means."""
+
     OK = "ok"
     UNDECLARED = "undeclared"
     CRS_CHANGED = "crs_changed"

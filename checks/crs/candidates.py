@@ -40,9 +40,10 @@ UNCONFIRMED_NEIGHBOURHOOD_M = NEIGHBOURHOOD_M / 10
 EQUIVALENT_M = 3.0
 # A datum shift takes PROJ up to 40 ms to set up, so only the most promising CRSs get one.
 MOST_TRIED = 30
-# They are sought among so many, where a reference can rule one out without its shift.
+# The most promising are sought among this many CRSs, where a reference can rule a CRS out without
+# its datum shift.
 MOST_SCREENED = 150
-# Enough runners-up for a message.
+# This many candidates, or equivalents of one candidate, are enough for a message.
 MOST_LISTED = 5
 # Every CRS of the neighbourhood transforms the outline and these first vertices, so both are few.
 OUTLINE_POINTS = 48
@@ -73,6 +74,8 @@ USUAL_PRIOR = 1.5
 
 @dataclass(frozen=True)
 class _Fit:
+    """An interpretation that is being tried, with its score and where it puts the points."""
+
     interpretation: Interpretation
     name: str
     prior: float
@@ -82,14 +85,15 @@ class _Fit:
 
 
 def candidate_of(interpretation: Interpretation) -> Candidate:
+    """Return an interpretation as a candidate, under its code if it has one, with no evidence."""
     code = authority_code(interpretation.crs) or interpretation.crs
     return Candidate(code, horizontal(code).name, interpretation.swap_axes, interpretation.wrap)
 
 
 def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) -> list[Candidate]:
-    """The CRSs that put the coordinates on the reference, likeliest first.
+    """Return the CRSs that put the suspect coordinates on the reference, likeliest first.
 
-    `thorough` goes on to Esri's if none of EPSG's will do. They take PROJ forty times as long.
+    `thorough` goes on to Esri's CRSs if none of EPSG's will do. They take PROJ forty times as long.
     """
     found = _rank(suspects, reference, reference.entries("EPSG"))
     if not thorough or (found and (found[0].exact or reference.targets is None)):
@@ -99,9 +103,11 @@ def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) ->
 
 
 def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> list[Candidate]:
+    """Shortlist CRSs with no datum shift, try the best in full, and return those that fit."""
     declared = suspects.interpretation
     as_read = declared.to_lonlat(suspects.outline) if declared else None
     shortlist = sorted(_rough_fits(suspects, reference, entries), key=lambda fit: -fit.score)
+
     fits: list[_Fit] = []
     worthwhile = (
         fit for fit in shortlist[:MOST_SCREENED] if reference.may_match(*_rough(fit), suspects)
@@ -115,6 +121,7 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
         explains_nothing = as_read is not None and distances_m(lonlat, as_read).max() < EQUIVALENT_M
         if explains_nothing or impossible.mean() > MOST_IMPOSSIBLE_SHARE:
             continue
+
         match = reference.match(interpretation, suspects)
         is_inside = reference.share_inside(lonlat) >= LEAST_INSIDE_SHARE
         lands = match is not None or (is_inside and not reference.needs_match)
@@ -123,6 +130,7 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
             fits.append(replace(rough, score=score, lonlat=lonlat, match=match))
             if match and reference.is_unbeatable(match):
                 break
+
     if exact := [fit for fit in fits if fit.match]:
         return _folded(exact, reference)
     if reference.targets is None:
@@ -131,7 +139,7 @@ def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> lis
 
 
 def _rough(fit: _Fit) -> tuple[ToLonLat, float]:
-    """A quick way to place points, and how many metres it may be off."""
+    """Return a quick way to place points in the fit's CRS, and how many metres it may be off."""
     interpretation = fit.interpretation
     if entry := catalogue().get(interpretation.crs):
         error_m = EQUIVALENT_M if entry.is_modern else ROUGH_M
@@ -140,7 +148,7 @@ def _rough(fit: _Fit) -> tuple[ToLonLat, float]:
 
 
 def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) -> Iterator[_Fit]:
-    """Every CRS that comes near, scored without its datum shift."""
+    """Yield each CRS and axis order that lands near the reference, scored with no datum shift."""
     firsts = spread(suspects.firsts, ROUGH_PROBES)
     points = np.hstack([suspects.outline, firsts])
     count = suspects.outline.shape[1]
@@ -177,6 +185,7 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
                 interpretation.to_lonlat(both),
                 interpretation.area,
             )
+
     for entry in entries:
         if (
             entry.is_geographic
@@ -202,7 +211,7 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
 
 
 def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
-    """One candidate for each set of equivalent CRSs, named for the best known."""
+    """Return a candidate for each set of equivalent CRSs, named for the best known, best first."""
     groups: list[list[_Fit]] = []
     for fit in sorted(fits, key=lambda fit: -fit.prior):
         for group in groups:
@@ -217,6 +226,7 @@ def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
         return (-match.hits.sum() / match.tolerance_m if match else 0, -group[0].score)
 
     groups.sort(key=order)
+
     candidates = []
     for best, *rest in groups[:MOST_LISTED]:
         residual = best.match.residual_m if best.match else None
@@ -242,6 +252,8 @@ def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
 
 
 def _contests(rival: _Fit, fit: _Fit) -> bool:
+    """Whether a rival puts the points elsewhere, and scores nearly as well as the fit or better."""
+
     def evidence(each: _Fit) -> float:
         entry = catalogue().get(each.interpretation.crs)
         return each.score - max(entry.prior - USUAL_PRIOR if entry else 0, 0)
@@ -251,7 +263,11 @@ def _contests(rival: _Fit, fit: _Fit) -> bool:
 
 
 def relatives(suspects: Suspects) -> list[Candidate]:
-    """With nothing to compare against: the kin of the declared CRS that can hold the numbers."""
+    """Return the CRSs that can hold the numbers, for when there is nothing to compare against.
+
+    It tries the layer's familiar CRSs, a swap, the declared CRS's family, and WGS 84 or Web
+    Mercator.
+    """
     interpretation, points = suspects.interpretation, suspects.outline
     kin = catalogue().get(authority_code(interpretation.crs) or "") if interpretation else None
     options = [Interpretation(crs) for crs in suspects.familiar]
@@ -262,6 +278,7 @@ def relatives(suspects: Suspects) -> list[Candidate]:
         family = [entry for entry in used_near(kin.area, ROUGH_M) if _related(entry, kin)]
         family.sort(key=lambda entry: (entry.area != kin.area, -entry.prior))
         options += [Interpretation(entry.code) for entry in family[:MOST_TRIED]]
+
     degrees = bool(domain.like_degrees(as_bounds(points)).all())
     if degrees:
         options += [Interpretation(WGS84), Interpretation(WGS84, swap_axes=True)]
@@ -286,6 +303,6 @@ def relatives(suspects: Suspects) -> list[Candidate]:
 
 
 def _related(a: Entry, b: Entry) -> bool:
-    """A twin in another unit, or another zone of the same family."""
+    """Whether `a` is a twin of `b` in another unit, or another zone of the same family."""
     same_family = a.name.split()[:FAMILY_WORDS] == b.name.split()[:FAMILY_WORDS]
     return not a.is_geographic and a.datum == b.datum and same_family

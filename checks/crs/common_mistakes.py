@@ -10,7 +10,7 @@ from spatial_assets.geo.geometry.arrays import Points
 from spatial_assets.geo.proj.interpretation import Interpretation
 
 ToLonLat: TypeAlias = Callable[[Points], Points]
-"""Takes delivered numbers to longitude and latitude."""
+"""A function that takes delivered numbers to longitude and latitude."""
 
 FOOT_M = 1200 / 3937
 # Every kind of foot is shorter than this, and a metre is longer.
@@ -21,24 +21,28 @@ ZONE_STEPS = (-6, 6, -3, 3, -12, 12)
 
 
 class Mistake(NamedTuple):
+    """A mistake that a publisher may have made, and how to undo it."""
+
     to_lonlat: ToLonLat
-    """With the mistake put right."""
+    """Where delivered numbers land with the mistake put right."""
     is_swap: bool = False
     in_words: str | None = None
-    """For one that no CRS stands for."""
+    """A sentence that describes the mistake, if no CRS stands for it."""
 
 
 def swapped(interpretation: Interpretation) -> Interpretation:
+    """Return the interpretation with its axes the other way round."""
     return replace(interpretation, swap_axes=not interpretation.swap_axes)
 
 
 def in_other_unit(interpretation: Interpretation) -> ToLonLat:
+    """Return a function that places numbers as feet if the CRS has metres, and the reverse."""
     scale = 1 / FOOT_M if interpretation.unit_m < LONGEST_FOOT_M else FOOT_M
     return lambda points: interpretation.to_lonlat(points * scale)
 
 
 def common_mistakes(interpretation: Interpretation) -> list[Mistake]:
-    """Where points would land with their axes, unit, zone or hemisphere put right."""
+    """Return the mistakes of axis order, unit, zone and hemisphere that this CRS allows."""
 
     def in_zone(degrees: float) -> ToLonLat:
         return lambda points: interpretation.to_lonlat(points) + np.array([[degrees], [0]])
@@ -56,7 +60,10 @@ def common_mistakes(interpretation: Interpretation) -> list[Mistake]:
 
 
 def sign_mistakes(interpretation: Interpretation) -> list[Mistake]:
-    """Where degrees would land with a lost minus sign restored. No CRS does that."""
+    """Return the mistakes of a wrong sign on longitude or on latitude, which no CRS undoes.
+
+    There are none for a projected CRS.
+    """
 
     def mirrored(x: int, y: int) -> ToLonLat:
         return lambda points: interpretation.to_lonlat(points * np.array([[x], [y]]))

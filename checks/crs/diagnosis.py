@@ -38,6 +38,11 @@ _SUSPICIOUS = Flag.LIKE_DEGREES | Flag.FAR | Flag.ASTRAY | Flag.OVER_ORIGIN
 
 
 def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation) -> Diagnosis:
+    """Find the misplaced rows of a delivery, why they are misplaced, and which CRS would fit.
+
+    A misplacement that a person has waived goes into `accepted`. Warnings are given only if nothing
+    else is found.
+    """
     diagnoser, interpretation = _Diagnoser(survey, expectation), survey.interpretation
     located = int(survey.located.sum())
     if not located:
@@ -53,6 +58,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
             finding = diagnoser.explained(interpretation, finding)
             is_accepted = expectation.is_waived(finding.cause, finding.rows)
         (accepted if is_accepted else findings).append(finding)
+
     if declaration.verdict is Verdict.CRS_CHANGED:
         changed = Misplacement(Verdict.CRS_CHANGED, Cause.DECLARATION, survey.located)
         if expectation.is_waived(changed.cause, changed.rows):
@@ -64,6 +70,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
             findings = [changed]
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
+
     tolerated = diagnoser.tolerated(interpretation, findings)
     if findings:
         return Diagnosis([*map(diagnoser.placed, findings)], located, accepted, tolerated)
@@ -72,7 +79,10 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
 
 
 def _without(rows: Mask, *others: Mask) -> Mask:
-    """It makes no copy in the usual case, where the others have no rows."""
+    """Return the rows that are in none of the other masks.
+
+    It makes no copy in the usual case, where the other masks have no rows.
+    """
     for other in filter(np.any, others):
         rows = rows & ~other
     return rows
@@ -80,7 +90,10 @@ def _without(rows: Mask, *others: Mask) -> Mask:
 
 @dataclass(frozen=True)
 class _Diagnoser(CrsSearch):
+    """The steps of `diagnose`, which decide which rows to suspect and of what."""
+
     def undeclared(self, declaration: Declaration) -> Misplacement:
+        """Return the misplacement of a delivery with no usable CRS, with the CRSs that may fit."""
         finding = Misplacement(Verdict.UNDECLARED, Cause.DECLARATION, self.survey.located)
         if declaration.stated:
             stated = candidate_of(Interpretation(declaration.stated))
@@ -90,7 +103,7 @@ class _Diagnoser(CrsSearch):
         return replace(finding, candidates=fitting)
 
     def placed(self, finding: Misplacement) -> Misplacement:
-        """With where its candidates land, and whether the first is the last version's repair."""
+        """Add where a finding's candidates land, and whether the first is the baseline's repair."""
         points = self.survey.outline(finding.rows, TRIAL_POINTS)
         places = [each.interpretation.to_lonlat(points) for each in finding.candidates]
         candidates = [
@@ -104,6 +117,10 @@ class _Diagnoser(CrsSearch):
         return replace(finding, candidates=candidates, is_repeat=is_repeat)
 
     def findings(self, interpretation: Interpretation) -> list[Misplacement]:
+        """Return the misplacements, gravest first. Only the first goes through `explained`.
+
+        No row is in two. Rows that the first one's best candidate also explains are added to it.
+        """
         findings: list[Misplacement] = []
         blamed = np.zeros(len(self.survey), bool)
         for found in self._suspicions(interpretation, blamed):
@@ -122,10 +139,11 @@ class _Diagnoser(CrsSearch):
     def tolerated(
         self, interpretation: Interpretation, faults: list[Misplacement]
     ) -> dict[Cause, Mask | None]:
-        """What the rows without a fault would be suspected of, with no baseline and no waiver."""
+        """Return what the sound rows would be suspected of, with no baseline and no waiver."""
         survey = self.survey
         if not (survey.raised & _SUSPICIOUS or self.unexpected.any()):
             return {}
+
         suspects = {
             Cause.DEGREES: origin.degrees_in_projection(survey, interpretation),
             Cause.FAR: survey.flagged(Flag.FAR | Flag.ASTRAY),
@@ -133,6 +151,7 @@ class _Diagnoser(CrsSearch):
             Cause.UNEXPECTED: self.unexpected,
         }
         suspects[Cause.DEGREES] = suspects[Cause.DEGREES] & ~suspects[Cause.PLACEHOLDER]
+
         sound = survey.located.copy()
         for fault in faults:
             sound &= ~fault.rows
@@ -144,6 +163,7 @@ class _Diagnoser(CrsSearch):
         }
 
     def jumps(self) -> list[Caution]:
+        """Return warnings of single rows that seem to have moved very far since the baseline."""
         baseline = self.expectation.baseline
         if baseline is None:
             return []
@@ -155,15 +175,20 @@ class _Diagnoser(CrsSearch):
         return self.expectation.is_waived(suspicion.cause, rows)
 
     def _suspicions(self, interpretation: Interpretation, blamed: Mask) -> Iterator[Misplacement]:
-        """In order of gravity. `blamed` grows as they are taken."""
+        """Yield each suspicion, gravest first. A suspicion may have no rows.
+
+        The caller adds rows to `blamed` as it takes them, and later suspicions depend on that.
+        """
         survey = self.survey
         yield Misplacement(Verdict.OUT_OF_DOMAIN, Cause.IMPOSSIBLE, survey.flagged(Flag.IMPOSSIBLE))
+
         placeholders = origin.placeholders(survey, interpretation)
         degrees = _without(origin.degrees_in_projection(survey, interpretation), placeholders)
         if degrees.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.DEGREES, self._unvouched(degrees, SITE_M))
         far = self._unvouched(_without(survey.flagged(Flag.FAR), placeholders))
         yield Misplacement(Verdict.OUT_OF_AREA, Cause.FAR, far)
+
         if moved := self._displacement(interpretation, blamed, placeholders):
             cause = Cause.OFFSET if moved.common_offset else Cause.MOVED
             reference = moved.reference if moved.candidates else None
@@ -181,15 +206,21 @@ class _Diagnoser(CrsSearch):
             Cause.FAR,
             self._mistaken_outside_area(interpretation, blamed, placeholders),
         )
+
         unblamed = _without(survey.located, blamed, placeholders)
         if unblamed.any() and (said := self.first_evidence.evidence(unblamed)):
             yield said
+
         if placeholders.any():
             yield Misplacement(Verdict.OUT_OF_AREA, Cause.PLACEHOLDER, self._unusual(placeholders))
         yield Misplacement(Verdict.OUTSIDE_EXPECTED, Cause.UNEXPECTED, self.unexpected)
 
     def _unusual(self, placeholders: Mask) -> Mask:
-        """A baseline with placeholders vouches for about as many, and not for any number."""
+        """Return the rows at 0, 0 that the baseline does not vouch for.
+
+        If the baseline had rows at 0, 0, this delivery may have twice as many, or five more,
+        whichever is greater. The doubled allowance grows with the layer.
+        """
         baseline, known = self.expectation.baseline, placeholders & ~self.new
         if baseline is None or not known.any():
             return placeholders
@@ -202,9 +233,13 @@ class _Diagnoser(CrsSearch):
         return placeholders & self.new if is_usual else placeholders
 
     def _unvouched(self, rows: Mask, largest_m: float = np.inf) -> Mask:
-        """Less the rows that lie where the owner expects them, or where the baseline lay."""
+        """Return the rows less those that lie where the owner expects, or where the baseline lay.
+
+        An extent whose diagonal exceeds `largest_m` vouches for nothing.
+        """
         if not rows.any():
             return rows
+
         extent, near, baseline = (
             self.expectation.extent,
             self.expectation.near,
@@ -213,6 +248,7 @@ class _Diagnoser(CrsSearch):
         is_small = near is not None and near.is_small and largest_m > SITE_M
         if is_small or (extent and extent.diagonal_m <= largest_m):
             rows = rows & self.unexpected
+
         if baseline and (was := baseline.extent) and was.diagonal_m <= largest_m:
             rows, at = rows.copy(), np.flatnonzero(rows)
             places = from_marks(picked(self.survey.footprint.firsts, at))
@@ -220,11 +256,15 @@ class _Diagnoser(CrsSearch):
         return rows
 
     def _mistaken_outside_area(self, interpretation: Interpretation, *blamed: Mask) -> Mask:
-        """Rows outside the area of use, if a swap or a twin CRS in another unit puts them in."""
+        """Return the rows outside the area of use, if a swap or another unit puts them inside.
+
+        Another unit counts only if the CRS has a twin in that unit.
+        """
         rows = self._unvouched(_without(self.survey.flagged(Flag.ASTRAY), *blamed))
         none = np.zeros(len(rows), bool)
         if interpretation.area is None or not rows.any():
             return none
+
         points = self.survey.outline(rows, TRIAL_POINTS)
         gap = float(
             np.median(area.area_gaps_m(interpretation, as_bounds(interpretation.to_lonlat(points))))
@@ -235,7 +275,8 @@ class _Diagnoser(CrsSearch):
             and interpretation.area.holds(swapped(interpretation).to_lonlat(points)).all()
         ):
             return rows
-        # A twin is chance too, for the outer part of a layer that merely spills over.
+
+        # A twin may fit by chance too, for the outer part of a layer that merely spills over.
         alone = not _without(self.survey.located, rows, *blamed).any() or gap > min(
             interpretation.area.sides_m
         )
@@ -247,6 +288,7 @@ class _Diagnoser(CrsSearch):
             ).all()
         ):
             return none
+
         kin = [
             candidate.interpretation
             for candidate in relatives(Suspects(points, points, interpretation))
@@ -259,13 +301,14 @@ class _Diagnoser(CrsSearch):
 
     @property
     def _is_baseline_refuted(self) -> bool:
-        """Whether it lay wholly outside the expected place, and this delivery lies within."""
+        """Whether the baseline lay wholly outside the expected place, and this delivery within."""
         expected, baseline = self._expected(filled=False), self.expectation.baseline
         if expected is None or baseline is None or baseline.extent is None or self.unexpected.any():
             return False
         return bool(expected.extent.gaps_m(baseline.extent.as_bounds()).min())
 
     def _displacement(self, interpretation: Interpretation, *blamed: Mask) -> "Displacement | None":
+        """Return any evidence that rows which are not yet blamed have moved since the baseline."""
         baseline, new = self.expectation.baseline, _without(self.new, *blamed)
         if baseline is None or not new.any() or self._is_baseline_refuted:
             return None

@@ -53,7 +53,7 @@ PATCH_RATIO = 4
 
 # With a smaller share of rows still in place, the layer has moved as a whole.
 WHOLE_STAYED_SHARE = 0.1
-# With a smaller share than this, even those stayed only by chance.
+# With a smaller share of rows still in place, even those rows stayed only by chance.
 CHANCE_STAYED_SHARE = 0.01
 # A drift of the layer's middle is worth a search beyond a tenth of its diagonal, or this distance.
 DRIFT_DIVISOR = 10
@@ -63,13 +63,15 @@ LONG_DRIFT_M = GREATEST_SHIFT_M / 2
 # The tolerance of a match was found on a sample. Other rows may miss by this many times as much.
 TOLERANCE_MARGIN = 2
 
-# A grid has many peaks. One must lead by this factor, or else put back this share of the probes.
+# A grid of points has many peaks. The best must lead by `CLEAR_LEAD` times, or else put back
+# `LEAST_CONTESTED_SHARE` of the probes.
 CLEAR_LEAD = 3
 LEAST_CONTESTED_SHARE = 0.8
-# A looser fit is a fleet on one heading. A long offset turns, so it adds a share of its length.
+# An offset must fit this closely, since a looser fit is a fleet on one heading. A long offset turns
+# across the layer, so a share of its length is allowed too.
 OFFSET_RESIDUAL_M = 1
 OFFSET_RESIDUAL_SHARE = 0.01
-# Fewer rows than this, moved together by no known CRS, are an edit: someone dragged a block.
+# A smaller share of the rows, moved together by no known CRS, is an edit: someone dragged a block.
 LEAST_OFFSET_SHARE = 0.05
 
 # A layer has departed once it is its own size away, and further than a small one may wander.
@@ -96,14 +98,17 @@ STRAY_REACHES = 2
 
 @dataclass(frozen=True)
 class Displacement:
+    """Rows that have moved against the baseline, with how far and any CRS that explains it."""
+
     rows: Mask
     distance_m: float
     candidates: list[Candidate] = field(default_factory=list)
     common_offset: bool = False
+    """Whether the rows have all moved by one offset, which no CRS was found to explain."""
     reference: str = BASELINE
     """What the candidates were compared with."""
     in_words: str | None = None
-    """What explains it, where no CRS does."""
+    """A sentence that explains the move, where no CRS does."""
 
 
 class _Window(NamedTuple):
@@ -121,10 +126,15 @@ def displacement(
     *,
     may_roam: bool,
 ) -> Displacement | None:
-    """Among the `new` rows. A layer that is still within its `extent` `may_roam`."""
+    """Return evidence that some of the `new` rows have moved, or None if there is none.
+
+    `vanished` has the baseline's marks that the delivery lacks. `may_roam` is for a layer that is
+    still where its `extent` or `near` says: merely leaving the baseline's extent is then no fault.
+    """
     own, extent = survey.footprint, baseline.extent
     if extent is None:
         return None
+
     compared = partial(Comparison, survey, interpretation, baseline, extent, familiar)
     first = compared(own.firsts, new, vanished)
     found = first.find(may_roam=may_roam)
@@ -136,6 +146,7 @@ def displacement(
         or all(map(np.array_equal, blocks(own.firsts), blocks(own.centres)))
     ):
         return found
+
     moved, vanished = differences(baseline.centres, own.centres)
     new = new & moved & (own.centres != NOWHERE)
     if not new.any():
@@ -151,18 +162,20 @@ class Comparison:
     interpretation: Interpretation
     baseline: Footprint
     extent: Extent
-    """The baseline's."""
+    """The baseline's extent."""
     familiar: Sequence[str]
     marks: Marks
+    """The delivery's marks: its rows' first vertices, or their centres if `by_centres`."""
     new: Mask
     vanished: Marks
     by_centres: bool = False
 
     def places(self, rows: Indices) -> Points:
+        """Return these rows' marks as longitude and latitude."""
         return from_marks(picked(self.marks, rows))
 
     def delivered(self, rows: Indices) -> Points:
-        """These rows' marks, as the numbers in the file."""
+        """Return these rows' marks as the numbers in the file."""
         if not self.by_centres:
             return picked(self.survey.firsts, rows)
         points = self.interpretation.from_lonlat(self.places(rows))
@@ -188,7 +201,7 @@ class Comparison:
 
     @cached_property
     def _probes(self) -> Indices:
-        """New rows, less those that a re-export merely nudged."""
+        """A sample of the new rows, without those that a re-export merely nudged."""
         targets, rows = self._window
         nudged = targets.match(self.places(rows))
         if nudged and nudged.residual_m < LEAST_SHIFT_M:
@@ -197,7 +210,7 @@ class Comparison:
 
     @cached_property
     def stayed_share(self) -> float:
-        """Of the located rows, counting those that were merely nudged."""
+        """The share of the located rows that are still in place, or were merely nudged."""
         stayed = 1 - len(self._new_rows) / self.survey.located.sum()
         sampled, probed = len(self._window.rows), len(self._probes)
         nudged = min(sampled, PROBES) > probed
@@ -205,6 +218,7 @@ class Comparison:
 
     @cached_property
     def _outlying(self) -> Mask:
+        """The new rows that lie beyond the baseline's extent by its diagonal and `OUTLYING_M`."""
         outlying = np.zeros(len(self.new), bool)
         own, limit = self.survey.footprint.extent, max(self.extent.diagonal_m, OUTLYING_M)
         if own and not self.extent.holds_all(own.as_bounds()):
@@ -213,6 +227,11 @@ class Comparison:
         return outlying
 
     def find(self, *, may_roam: bool) -> Displacement | None:
+        """Return a displacement of the new rows, or None if nothing shows one.
+
+        In turn it looks for a wrong sign, another CRS or one offset, a departure of the whole layer
+        unless it `may_roam`, and outlying rows that a mistake explains.
+        """
         has_pairs = len(self.vanished) and len(self._probes)
         if has_pairs and (found := self._mirrored() or self._mapped()):
             return found
@@ -221,7 +240,7 @@ class Comparison:
         return self._mistaken_outliers()
 
     def _mirrored(self) -> Displacement | None:
-        """Another sign puts new rows back on vanished places."""
+        """Return a displacement if another sign puts new rows back on vanished places."""
         points, as_read = self.delivered(self._probes), self.places(self._probes)
         for mistake in sign_mistakes(self.interpretation):
             corrected = mistake.to_lonlat(points)
@@ -234,7 +253,7 @@ class Comparison:
         return None
 
     def _mapped(self) -> Displacement | None:
-        """Another CRS, or one offset, puts new rows back on vanished places."""
+        """Return a displacement if another CRS, or one offset, puts new rows on vanished places."""
         targets, points = self._window.targets, self.delivered(self._probes)
         as_read = self.places(self._probes)
         mistaken = any(
@@ -242,11 +261,13 @@ class Comparison:
             for mistake in common_mistakes(self.interpretation)
         )
         peak = None if mistaken else targets.peak(as_read)
+
         whole = self.stayed_share < WHOLE_STAYED_SHARE
         drift = offsets_m(_middle(as_read), _middle(targets.points))
         drift_m = np.hypot(*drift)[0]
         drifted = whole and drift_m > min(self.extent.diagonal_m / DRIFT_DIVISOR, DRIFT_M)
         too_few_to_vote = whole and len(self._new_rows) < LEAST_ROWS
+
         found = None
         if not (mistaken or peak) and self._outlying.any():
             found = self._explained(self.survey.probes(self._outlying, PROBES), self._outlying)
@@ -254,6 +275,7 @@ class Comparison:
             found = self._explained(points, self.new)
         if found:
             return found
+
         lead = np.zeros((2, 1))
         if whole and not peak and drift_m > LONG_DRIFT_M:
             lead, peak = drift, targets.peak(shifted(as_read, drift))
@@ -262,6 +284,7 @@ class Comparison:
         contested = peak.votes < CLEAR_LEAD * peak.runner_up
         if contested and not whole:
             return None
+
         offset = lead + peak.offset_m
         length_m = float(np.hypot(*offset)[0])
         match = targets.match(shifted(as_read, offset), as_read)
@@ -269,6 +292,7 @@ class Comparison:
             return None
         if match.residual_m > OFFSET_RESIDUAL_M + OFFSET_RESIDUAL_SHARE * length_m:
             return None
+
         rows = self._rows_put_back(
             lambda p: shifted(self.interpretation.to_lonlat(p), offset), match.tolerance_m
         )
@@ -277,23 +301,26 @@ class Comparison:
         return Displacement(rows, length_m, common_offset=True)
 
     def _explained(self, points: Points, rows: Mask) -> Displacement | None:
+        """Return a displacement if some CRS puts these delivered points on vanished places."""
         targets, outline = self._window.targets, self.survey.outline(rows, OUTLINE_POINTS)
         reference = Reference("", self.extent, slack=BASELINE_SLACK, targets=targets)
         found = rank(Suspects(outline, points, self.interpretation, self.familiar), reference)
         if not found or not found[0].exact:
             return None
+
         to_lonlat = found[0].interpretation.to_lonlat
         corrected, as_read = to_lonlat(points), self.interpretation.to_lonlat(points)
         match = targets.match(corrected, as_read)
         distance = float(np.median(distances_m(corrected, as_read)))
         if match is None or distance < LEAST_SHIFT_M:
             return None
+
         rows = self._rows_put_back(to_lonlat, match.tolerance_m)
         rows = rows & ~self._corrected(rows, to_lonlat)
         return Displacement(rows, distance, found) if rows.any() else None
 
     def _corrected(self, rows: Mask, to_lonlat: ToLonLat) -> Mask:
-        """Those of the rows that were strays in the baseline, and have now joined the rest."""
+        """Return which of the rows were strays in the baseline, and have since joined the rest."""
         corrected, rest = np.zeros_like(rows), self.survey.located & ~rows
         if rows.sum() >= rest.sum():
             return corrected
@@ -306,7 +333,7 @@ class Comparison:
         return corrected
 
     def _rows_put_back(self, to_lonlat: ToLonLat, tolerance_m: float) -> Mask:
-        """The new rows that a mapping explains. If none stayed in place, it explains them all."""
+        """Return the new rows that a mapping explains, or all rows if hardly any stayed put."""
         if self.stayed_share < CHANCE_STAYED_SHARE:
             return self.survey.located
         windowed = len(self.vanished) > MOST_TARGETS
@@ -316,7 +343,7 @@ class Comparison:
             moved, reach = to_lonlat(self.delivered(rows)), TOLERANCE_MARGIN * tolerance_m
             gaps = targets.gaps_m(moved, reach)
             explained[rows] = gaps < targets.gaps_m(self.places(rows), reach)
-            # Rows that the baseline never had, but that come home from afar with the others.
+            # Add rows that the baseline never had, but that come home from afar with the others.
             explained[rows] |= self._outlying[rows] & self._at_home(moved)
         return explained
 
@@ -324,16 +351,18 @@ class Comparison:
         return self.extent.holds(lonlat, BASELINE_SLACK * self.extent.diagonal_m + GREATEST_SHIFT_M)
 
     def _departed(self) -> Displacement | None:
-        """The whole layer has left the place where it was."""
+        """Return a displacement if the whole layer has left the place where it was."""
         own, was = self.survey.footprint.extent, self.extent
         count = min(
             self.survey.located.sum(), len(self.vanished) if len(self.baseline.firsts) else np.inf
         )
         if own is None or count < LEAST_ROWS:  # a vehicle or two can be anywhere tomorrow
             return None
+
         if count >= FEW_ROWS and len(self.vanished) and self.stayed_share < WHOLE_STAYED_SHARE:
             was = _without_strays(from_marks(spread(self.vanished, BODY_PROBES)), was)
         gap = float(was.gaps_m(own.as_bounds()).min())
+
         size = max(own.diagonal_m, was.diagonal_m)
         if count < FEW_ROWS:
             least_gap = max(FEW_DEPARTED_SIZES * size, FEW_DEPARTED_M)
@@ -344,10 +373,11 @@ class Comparison:
         return Displacement(self.survey.located, float(distances_m(own.centre, was.centre)[0]))
 
     def _mistaken_outliers(self) -> Displacement | None:
-        """Rows lie far outside the layer, and a likely mistake puts them all inside it."""
+        """Return a displacement if rows lie far outside, and a likely mistake puts them inside."""
         points = self.survey.probes(self._outlying, PROBES)
         if not points.size:
             return None
+
         as_read, size = self.interpretation.to_lonlat(points), self.extent.diagonal_m
         rest = spread_rows(self.survey.located & ~self._outlying, BODY_PROBES)
         body = Extent.around(as_bounds(self.places(rest))) or self.extent
@@ -356,6 +386,7 @@ class Comparison:
         # Growth joins on to the layer, and stays where a projection is meant to be used.
         if gap < size or not (self.interpretation.is_geographic or astray or gap > FAR_M):
             return None
+
         mistakes = [*common_mistakes(self.interpretation), *sign_mistakes(self.interpretation)]
         if astray and gap > REMOTE_SIZES * size:
             mistakes += [Mistake(local.to_lonlat) for local in self._local_interpretations(points)]
@@ -370,7 +401,10 @@ class Comparison:
         return None
 
     def _is_tiny_baseline_among(self, corrected: Points, gap_m: float) -> bool:
-        """A few rows do not show how large their layer is, so the new rows' size counts."""
+        """Whether the baseline has only a few rows, and the corrected points land around them.
+
+        A few rows do not show how large their layer is, so the size of the new rows' extent counts.
+        """
         box = Extent.around(as_bounds(corrected))
         if box is None or outside_degrees(corrected).any() or len(self.baseline.firsts) >= FEW_ROWS:
             return False
@@ -378,7 +412,7 @@ class Comparison:
         return gap_m > REMOTE_SIZES * reach and box.gaps_m(self.extent.as_bounds()).min() <= reach
 
     def _local_interpretations(self, points: Points) -> list[Interpretation]:
-        """The CRSs that are used where the layer lies, and that bring these points there."""
+        """Return the CRSs that are used where the layer lies, and that bring these points there."""
         found = rank(
             Suspects(spread(points, OUTLINE_POINTS), points, self.interpretation),
             Reference("", self.extent, slack=LOCAL_SLACK),
@@ -398,7 +432,10 @@ def _middle(points: Points) -> Points:
 
 
 def _without_strays(points: Points, extent: Extent) -> Extent:
-    """One row that was left far astray must not make room for all the others."""
+    """Return the extent of the points without any far strays, or `extent` if there are none.
+
+    One row that was left far astray must not make room for all the others.
+    """
     core = _core(points)
     if core is None or core.width > 180:
         return extent
@@ -407,6 +444,7 @@ def _without_strays(points: Points, extent: Extent) -> Extent:
 
 
 def _core(points: Points) -> Extent | None:
+    """Return the box round the points, leaving out `STRAY_SHARE` of them on each side."""
     points = points[:, np.isfinite(points).all(axis=0)]
     if not points.size:
         return None

@@ -23,7 +23,8 @@ from spatial_assets.geo.proj.area import ASTRAY_M
 from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 
 FIRST_PROBES = 400
-# Old boundary files were often converted with no datum shift, where that is no more than this.
+# A shorter move onto a neighbour earns only a warning. Old boundary files were often converted with
+# no datum shift, where that shift is no more than this.
 LEAST_MOVE_M = 30
 # Headings are swapped as often as geometry is, so the likelier place decides, if it leads by this
 # much. It decides nothing else, since a wrong zone can put a wind farm in a city.
@@ -32,30 +33,35 @@ CLEAR_LEAD = 0.4
 
 @dataclass(frozen=True)
 class FirstEvidence:
+    """The search for a wrong CRS by a layer's own columns of coordinates, and by its neighbours."""
+
     survey: Survey
     expectation: Expectation
     familiar: tuple[str, ...]
     warnings: list[Caution] = field(default_factory=list)
-    """Of witnesses that disagree, and are likelier to be wrong themselves."""
+    """Warnings, added by `evidence`, of columns or neighbours that disagree but prove no fault."""
 
     def evidence(self, rows: Mask) -> Misplacement | None:
-        """A CRS that puts these rows where a witness says."""
+        """Return a misplacement if the layer's columns, or else a neighbour, dispute these rows."""
         outline = self.survey.outline(rows, OUTLINE_POINTS)
         if not outline.size:
             return None
         return next(self._by_columns(rows, outline), None) or self._by_neighbours(rows, outline)
 
     def _by_columns(self, rows: Mask, outline: Points) -> Iterator[Misplacement]:
+        """Yield a misplacement for each pair of columns that another CRS puts the geometry on."""
         survey, as_read = self.survey, self.survey.interpretation
         pairs = [
             c for stated in self.expectation.stated() if (c := OwnColumns.of(stated, survey, rows))
         ]
+
         # Another pair may be the far end of a trip, or a head office.
         for columns in pairs if all(each.has_doubt for each in pairs) else ():
             corners = np.hstack([spread(each, OUTLINE_POINTS) for each in columns.corners])
             found = rank(Suspects(corners, corners, as_read, self.familiar), columns)
             if not found:
                 continue
+
             best = found[0].interpretation
             is_loose = survey.has_shapes or (found[0].residual_m or 0) > LEAST_GAP_M
             if (
@@ -68,6 +74,7 @@ class FirstEvidence:
                 best, outline
             ):
                 found = [replace(each, contested=True) for each in found]
+
             finding = self._finding(Cause.COLUMNS, rows, found, columns.name, corners)
             if self._is_overruled(best, outline) or self.is_vouched_for(best, outline):
                 self.warnings.append(
@@ -85,6 +92,7 @@ class FirstEvidence:
                 )
 
     def _by_neighbours(self, rows: Mask, outline: Points) -> Misplacement | None:
+        """Return a misplacement if another CRS makes these rows share vertices with a neighbour."""
         neighbours, survey = self.expectation.neighbours(), self.survey
         if not any(len(each.vertices) for each in neighbours):
             return None
@@ -106,13 +114,15 @@ class FirstEvidence:
                 break
         else:
             return self._misplaced_neighbour(rows)
+
         best = found[0].interpretation
         other = shared.landed_on(best.to_lonlat(points))
         finding = self._finding(Cause.BESIDE, rows, found, other.name, outline)
         is_overruled = self._is_overruled(best, outline)
         if not (is_overruled or (finding.distance_m or np.inf) < LEAST_MOVE_M):
             blames = self.is_vouched_for(best, outline)
-            # One that is published and wrong needs a person. Any other will be stopped itself.
+            # A neighbour that is published and wrong needs a person. An unpublished neighbour will
+            # be stopped by its own check.
             if other.is_published or not blames:
                 clears = self._is_expected(best, outline) and not (
                     as_read and self._is_expected(as_read, outline)
@@ -120,12 +130,16 @@ class FirstEvidence:
                 return replace(
                     finding, neighbour=other, blames_reference=blames, clears_reference=clears
                 )
+
         doubt = f"As {found[0]} it would share vertices with {other.name}"
         self.warnings.append(Caution(f"{doubt}, so one of them may be mislabelled."))
         return None
 
     def _misplaced_neighbour(self, rows: Mask) -> Misplacement | None:
-        """One that was published before there was anything to compare it with."""
+        """Return a misplacement that blames a neighbour, if that seems to have a common mistake.
+
+        Such a neighbour was published before there was anything to compare it with.
+        """
         from spatial_assets.checks.crs.shared_vertices import is_misplaced_from
 
         for other in self.expectation.neighbours() if rows[self.survey.located].all() else ():
@@ -149,6 +163,7 @@ class FirstEvidence:
         return Misplacement(Verdict.DISPLACED, cause, rows, found, witness, distance_m)
 
     def _is_common(self, other: Interpretation, points: Points) -> bool:
+        """Whether `other` moves the points about as one of the common mistakes would."""
         as_read, lonlat = self.survey.interpretation, other.to_lonlat(points)
         if as_read is None:
             return False
@@ -159,7 +174,7 @@ class FirstEvidence:
         )
 
     def _is_overruled(self, other: Interpretation, points: Points) -> bool:
-        """Whether it is the file's own label, which a person has put aside."""
+        """Whether `other` amounts to the file's own label, which a person has put aside."""
         labelled = self.expectation.labelled
         if labelled is None:
             return False
@@ -188,7 +203,10 @@ class FirstEvidence:
         return self._swap_lead(other, points) > CLEAR_LEAD
 
     def _swap_lead(self, other: Interpretation, points: Points) -> float:
-        """How much likelier its own place is than the other, if that is a swap. Otherwise NaN."""
+        """Return how much likelier the layer's place is as read than as `other` reads it.
+
+        Return NaN, which fails every comparison, unless `other` swaps the axes.
+        """
         as_read = self.survey.interpretation
         if as_read is None or other.swap_axes == as_read.swap_axes:
             return np.nan

@@ -1,4 +1,4 @@
-"""A diagnosis in words: what was seen, and what it means."""
+"""A diagnosis in words for the layer's owner: what was seen, and what it means."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ DATUM_VARIANT_M = 1500.0
 MOST_QUOTED_ROWS = 5
 # Enough vertices to quote a typical one, or a box round them all.
 QUOTED_SAMPLE = 200
-# Rows that have moved less are told by the same town.
+# Rows that have moved less than this would be described by the same town.
 SAME_PLACE_M = 10_000
 _EXTENTS = (BASELINE, EXPECTED, NEIGHBOURS, REGION, REST)
 _WHAT_WOULD = "Say where it belongs, with `near` or `extent` (`check --near`, `--expect-bbox`)."
@@ -28,9 +28,10 @@ _WHAT_WOULD = "Say where it belongs, with `near` or `extent` (`check --near`, `-
 def explain(
     diagnosis: Diagnosis, survey: Survey, declaration: Declaration, near: Place | None
 ) -> str:
-    """Its gravest finding."""
+    """Describe the gravest finding: what was seen, what it means, and what else may be wrong."""
     first = diagnosis.findings[0]
     sentences = [_seen(first, survey, declaration, near), _meaning(first, survey)]
+
     is_whole = first.rows.sum() == diagnosis.located
     is_plain = first.cause in (Cause.DECLARATION, Cause.PLACEHOLDER) or first.is_repeat
     is_by_first_evidence = is_whole and first.cause in (
@@ -40,11 +41,15 @@ def explain(
     )
     if not (is_plain or is_by_first_evidence or first.verdict is Verdict.OUTSIDE_EXPECTED):
         sentences.append(_persistence(diagnosis, first, survey))
+
     return " ".join(filter(None, [*sentences, _doubt(first)]))
 
 
 def _doubt(finding: Misplacement) -> str:
-    """Whatever it was compared with can be wrong too."""
+    """Return a sentence on whether what the rows were compared with may be wrong instead.
+
+    For a repeat of the baseline's fault, the sentence says that. It may also be empty.
+    """
     if finding.is_repeat:
         return "The last version came with the same fault, and was repaired."
     if finding.clears_reference:
@@ -81,7 +86,7 @@ def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
 
 
 def landing_of(finding: Misplacement, survey: Survey) -> str | None:
-    """Where its rows land as they are read, if that is anywhere."""
+    """Describe where a finding's rows land as they are read, or return None if that is nowhere."""
     if survey.interpretation is None or finding.cause in (Cause.IMPOSSIBLE, Cause.WRAPPED):
         return None
     return whereabouts(survey.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE)))
@@ -95,10 +100,12 @@ def _pair(x: float, y: float) -> str:
 def _seen(
     finding: Misplacement, survey: Survey, declaration: Declaration, place: Place | None
 ) -> str:
+    """Return the sentences that say how many rows are misplaced, and where they land."""
     points = survey.probes(finding.rows, QUOTED_SAMPLE)
     near = _pair(*points[:, points.shape[1] // 2]) if points.size else _pair(np.nan, np.nan)
     if finding.cause is Cause.DECLARATION or survey.interpretation is None:
         return f"{declaration.remark}; its coordinates lie near {near}."
+
     count = int(finding.rows.sum())
     s = "s" if count == 1 else ""
     these, crs = f"{count:,} of {counted(len(survey))}", label(survey.interpretation.crs)
@@ -108,6 +115,7 @@ def _seen(
         return (
             f"{these} declare{s} {crs} but hold{s} coordinates that are impossible or not finite."
         )
+
     is_outside = survey.flagged(Flag.UNEXPECTED)[finding.rows].any()
     missed = (
         f"away from {place.name}" if place and not is_outside else "outside the expected extent"
@@ -131,6 +139,7 @@ def _seen(
 
 
 def _meaning(finding: Misplacement, survey: Survey) -> str:
+    """Return the sentences that say which CRS or mistake explains a finding, if any does."""
     if finding.cause is Cause.PLACEHOLDER:
         return ""
     if finding.in_words:
@@ -147,6 +156,7 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
         return "No known CRS explains them."
     if finding.reference:
         return _by_reference(finding, survey)
+
     best = finding.candidates[0]
     if finding.verdict is Verdict.CRS_CHANGED:
         return "The coordinates are consistent with the new label."
@@ -161,6 +171,7 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
 
 
 def _without_explanation(finding: Misplacement) -> str:
+    """Return the sentences for rows outside the expected place that no mistake clearly explains."""
     stale = "No common mistake explains it, so `extent` or `near` may be out of date."
     if not finding.candidates:
         return stale
@@ -170,9 +181,11 @@ def _without_explanation(finding: Misplacement) -> str:
 
 
 def _by_reference(finding: Misplacement, survey: Survey) -> str:
+    """Return the sentences that say how the best candidate fits what it was compared with."""
     best = finding.candidates[0]
     if finding.reference == OWN_WORD:
         return f"That is {best}."
+
     there, within = f"lie {best.whereabouts}", f"within {metres(best.residual_m or 0)}"
     also = "" if best.whereabouts == landing_of(finding, survey) else f"{there}, and "
     if finding.neighbour:
@@ -186,6 +199,7 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
     if is_conclusive(finding, survey):
         fits = f", within {finding.reference}" if finding.reference in _EXTENTS else ""
         return f"As {best} they {there}{fits}.{_rivals(finding, survey)}"
+
     closer = "A rough" if finding.reference == NEIGHBOURS else "A smaller"
     return (
         f"Several CRSs would fit {finding.reference}, and nothing separates them. {closer} `near` "
@@ -194,7 +208,7 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
 
 
 def _rivals(finding: Misplacement, survey: Survey) -> str:
-    """Those that differ only in their datum."""
+    """Return a sentence on the runners-up that differ from the best only in their datum, if any."""
     best, *others = finding.candidates[:3]
     point = survey.probes(finding.rows, 1)
     place = best.interpretation.to_lonlat(point)
@@ -206,6 +220,7 @@ def _rivals(finding: Misplacement, survey: Survey) -> str:
 
 
 def _persistence(diagnosis: Diagnosis, finding: Misplacement, survey: Survey) -> str:
+    """Return the sentence that says whether this is a sustained change or stray records."""
     rows = np.flatnonzero(finding.rows)
     if len(rows) == diagnosis.located:
         return "Every row is affected, so this is a sustained change."

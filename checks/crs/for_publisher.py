@@ -36,10 +36,15 @@ STALE_OVERRIDE = Explanation(
 
 
 def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> Explanation:
+    """Return a misplacement as it is put to the publisher.
+
+    `is_sustained` means that the export is at fault, and not a few records.
+    """
     survey = scan.survey
     count, as_read = int(finding.rows.sum()), survey.interpretation
     these, s = some_records(count, len(survey)), "s" if count == 1 else ""
     best = finding.candidates[0] if is_conclusive(finding, survey) else None
+
     if as_read is None:
         guess = (
             f" They seem to be in {_named(best.crs)}, and to lie {best.whereabouts}."
@@ -58,6 +63,7 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
             f"{scan.declaration.remark}.",
             "Please confirm that this is meant, or send the file again in the agreed system.",
         )
+
     is_whole = count == survey.located.sum()
     if finding.cause is Cause.PLACEHOLDER:
         return Explanation(
@@ -66,6 +72,7 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
             f"Please fill in those positions{'' if is_whole else ', or leave them blank,'} and "
             "send the file again.",
         )
+
     there = landing_of(finding, survey)
     seen = (
         f"{these} land{s} {there}"
@@ -76,6 +83,7 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         request = "Please confirm that they are meant to be there, or else correct them."
         return Explanation("The positions are not where we expected", seen, request)
+
     title, request = _WRONG_PLACE if is_whole else _SOME_WRONG, _CHECK_EXPORT
     if best:
         labelled = scan.labelled.interpretation if scan.labelled else None
@@ -87,6 +95,7 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
         seen += f" {finding.in_words}"
     elif finding.cause in (Cause.IMPOSSIBLE, Cause.DEGREES, Cause.FAR):
         request = _CONFIRM
+
     other = _OTHER_SIDES.get(finding.cause)
     if other and (finding.blames_reference or (finding.cause is Cause.COLUMNS and not best)):
         request = "Please tell us whether the records are where this file puts them."
@@ -99,7 +108,10 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
 def relabelling(
     labelled: Interpretation | None, actual: Interpretation, count: int, total: int
 ) -> Explanation:
-    """For rows that a repair or `override` has read in another way than their label says."""
+    """Return the explanation for rows that a repair or `override` has read against their label.
+
+    `labelled` is None if the file gave no usable CRS. `count` of its `total` rows are affected.
+    """
     if labelled is None:
         seen = f"We have taken it to be {_named(actual.crs)}."
         return Explanation(_UNLABELLED, seen, _CONFIRM, CORRECTED)
@@ -109,6 +121,7 @@ def relabelling(
 
 
 def _how_we_know(finding: Misplacement) -> str:
+    """Return a clause that says what the rows were compared with, or an empty string."""
     moved = metres(finding.distance_m) if finding.distance_m else "away"
     earlier = f", {moved} from where the last delivery that we used had them"
     return {
@@ -121,7 +134,7 @@ def _how_we_know(finding: Misplacement) -> str:
 
 
 def _explained(best: Candidate, labelled: Interpretation) -> tuple[str, str]:
-    """What seems to have happened, and what to ask for."""
+    """Return what seems to have happened, and what to ask the publisher for."""
     if best.wrap:
         why = "The longitudes run from 0 to 360, where they should run from -180 to 180."
         return why, "Please send the file again with longitudes from -180 to 180."

@@ -12,7 +12,8 @@ from spatial_assets.geo.geometry.extent import distances_m
 from spatial_assets.geo.geometry.mapped import blocks, picked
 from spatial_assets.wording import counted, metres
 
-# Further than any correction of a position, and than most typing errors in its decimals.
+# A move is a jump if it is longer than this, which is further than any correction of a position,
+# and than most typing errors in its decimals.
 JUMP_M = 100_000.0
 # More jumps than this are a feed whose rows come and go.
 MOST_JUMPS = 3
@@ -23,15 +24,21 @@ MOST_NEW_SHARE = 0.25
 def jumps(
     before: Marks, now: Marks, new: Mask, vanished: Marks, numbering: Numbering
 ) -> list[Caution]:
-    """With no ids, a row is known by its neighbours in the file, or as the only one to move."""
+    """Return a warning for each row that seems to have jumped, or none if many have.
+
+    With no ids, a row is known by the rows before and after it in the file, or as the only one to
+    move. `new` says which marks of `now` are not in `before`, and `vanished` has the lost ones.
+    """
     rows = np.flatnonzero(new)
     if not (len(vanished) and 0 < len(rows) <= MOST_NEW_SHARE * len(now)):
         return []
+
     pairs = (
         [(rows, vanished)]
         if len(rows) == len(vanished) == 1
         else _in_slots(before, now, rows, vanished)
     )
+
     found: list[Caution] = []
     for moved, was in pairs:
         places = picked(now, moved)
@@ -51,7 +58,14 @@ def jumps(
 def named_jumps(
     key: Sequence[str], values: Sequence[str], apart_m: Floats, more: int
 ) -> list[Caution]:
-    """For the rows that went furthest, and the `more` that went far too."""
+    """Return a warning for each row that has jumped, naming the row by the layer's key.
+
+    Args:
+        key: The names of the key's columns.
+        values: The key, as text, of each of the rows that went furthest.
+        apart_m: How far each of those rows went.
+        more: How many other rows jumped too. They share one warning.
+    """
     found = [
         since_last_version(f"The row with {', '.join(key)} = {value} has jumped {metres(distance)}")
         for value, distance in zip(values, apart_m, strict=True)
@@ -65,7 +79,7 @@ def named_jumps(
 def _in_slots(
     before: Marks, now: Marks, rows: Indices, vanished: Marks
 ) -> Iterator[tuple[Indices, Marks]]:
-    """Those of the rows that stand between the same two as a vanished mark did, and that mark."""
+    """Yield rows that stand between the same two marks as a vanished mark did, with that mark."""
     gone = np.flatnonzero(among(before, vanished))[::-1]
     slots, first = np.unique(_slots(before, gone), return_index=True)
     for block in blocks(rows):
@@ -76,7 +90,7 @@ def _in_slots(
 
 
 def _slots(marks: Marks, rows: Indices) -> Marks:
-    """One number for the marks before and after each of these rows."""
+    """Return one number for each of these rows, made from the marks before and after it."""
     last = len(marks) - 1
     previous = np.where(rows > 0, picked(marks, np.maximum(rows - 1, 0)), NOWHERE)
     following = np.where(rows < last, picked(marks, np.minimum(rows + 1, last)), NOWHERE)

@@ -16,7 +16,8 @@ from spatial_assets.geo.geometry.extent import DEGREE_M, distances_m, in_space, 
 from spatial_assets.geo.geometry.mapped import blocks
 from spatial_assets.geo.proj.datum import GREATEST_SHIFT_M
 
-# From the same operation undone, up to one datum shift standing in for another.
+# The tolerances of a match. The tightest suits the same operation undone, and the loosest suits one
+# datum shift standing in for another.
 TOLERANCES_M = (0.1, 1.0, 4.0, 12.0)
 # Smaller moves come from re-exporting honestly with another datum shift.
 LEAST_SHIFT_M = 10.0
@@ -56,30 +57,35 @@ class Peak:
 
     offset_m: Points
     votes: int
+    """How many points agree on the offset."""
     runner_up: int
+    """The votes of the best offset that is clearly another, and at least 1."""
     tolerance_m: float
 
 
 class _Landing(NamedTuple):
+    """How far each of some points lies from its nearest target."""
+
     gaps_m: Floats
     places: Floats
-    """Of the points, in space."""
+    """The points themselves, as `in_space` gives them."""
 
     def count(self, tolerance_m: float) -> int:
-        """Of the hits that are apart. Points that could hit one target are one coincidence."""
+        """Return how many points hit a target. Points that could hit one target count once."""
         hits = self.places[self.gaps_m <= tolerance_m]
         pairs = KDTree(hits).query_pairs(2 * tolerance_m, output_type="ndarray")
         return len(hits) - len(np.unique(pairs[:, 1]))
 
 
 class Targets:
-    """Baseline places that delivered points might be put back on."""
+    """Known places, such as a baseline's marks, that delivered points might be put back on."""
 
     def __init__(self, marks: Marks) -> None:
         self.points = from_marks(np.unique(marks))
         self._tree = KDTree(in_space(self.points), balanced_tree=False, compact_nodes=False)
 
     def gaps_m(self, points: Points, within_m: float = np.inf) -> Floats:
+        """Return the distance from each point to its nearest target; infinite beyond `within_m`."""
         gaps = self._tree.query(in_space(points), distance_upper_bound=within_m)[0]
         return np.asarray(gaps)
 
@@ -90,13 +96,18 @@ class Targets:
         controls: Sequence[Points] = (),
         within_m: float = np.inf,
     ) -> Landing | None:
-        """Whether `moved` lands on the targets. `unmoved` is where those points were before.
+        """Return how `moved` lands on the targets, or None if it does no better than chance.
 
-        `controls` are the same points put elsewhere, where they can land only by chance.
+        Args:
+            moved: The longitudes and latitudes that some mapping gives to the points.
+            unmoved: Where those points were before.
+            controls: The same points put elsewhere, where they can land only by chance.
+            within_m: The loosest tolerance to try.
         """
         landing = self._landing(moved)
         if not landing.count(TOLERANCES_M[-1]):
             return None
+
         if unmoved is not None:
             # On a grid, or with rounded coordinates, the opposite move lands just as well.
             with np.errstate(invalid="ignore"):
@@ -104,7 +115,7 @@ class Targets:
         rival = cache(lambda number: self._landing(controls[number]))
 
         def chances(tolerance: float) -> Iterator[float]:
-            """The cheapest first, since one is enough to refute a match."""
+            """Yield estimates of the hits by chance, cheapest first: one can refute a match."""
             yield moved.shape[1] * (tolerance / EDIT_RADIUS_M) ** 2
             yield from (rival(number).count(tolerance) for number in range(len(controls)))
             steps = ASIDE_TOLERANCES * tolerance * _COMPASS
@@ -122,19 +133,25 @@ class Targets:
         return _Landing(self.gaps_m(points, TOLERANCES_M[-1]), in_space(points))
 
     def peak(self, points: Points) -> Peak | None:
-        """The tightest offset of a datum shift's size that more points share than by chance."""
+        """Return the tightest offset to the targets that more points share than by chance, if any.
+
+        Only offsets of a datum shift's size are looked for.
+        """
         offsets, voters = self._pairs(points)
         if not len(voters):
             return None
+
         for tolerance in PEAK_TOLERANCES_M:
             tree = KDTree(offsets.T)
             seeds = offsets[:, _crowded(offsets, tolerance)].T
             votes = np.array([len(set(voters[n])) for n in tree.query_ball_point(seeds, tolerance)])
             seed, most = seeds[votes.argmax()], int(votes.max())
+
             radius = BACKGROUND_TOLERANCES * tolerance
             around = tree.query_ball_point(seed, radius, return_length=True) - most
             background = around / (BACKGROUND_TOLERANCES**2 - 1)  # in an area the size of the peak
             chance = max(background, points.shape[1] * (tolerance / GREATEST_SHIFT_M) ** 2)
+
             if most >= LEAST_ROWS and gammainc(most - 1, chance) * len(voters) < PEAK_SIGNIFICANCE:
                 others = votes[np.hypot(*(seeds - seed).T) > radius]
                 centre = np.median(offsets[:, tree.query_ball_point(seed, tolerance)], axis=1)
@@ -142,7 +159,7 @@ class Targets:
         return None
 
     def _pairs(self, points: Points) -> tuple[Points, Indices]:
-        """Offsets from points to the targets near them, and the point that each belongs to."""
+        """Return the offsets from points to the targets near them, and the point of each offset."""
         space = in_space(points)
         crowd = self._tree.query_ball_point(
             spread(space.T, DENSITY_PROBES).T, GREATEST_SHIFT_M, return_length=True
@@ -161,14 +178,17 @@ def _beats(count: int, chance: float) -> bool:
 
 
 def _crowded(offsets: Points, tolerance: float) -> Indices:
-    """One offset from each of the fullest cells of a grid."""
+    """Return the position of one offset from each of the fullest cells of a grid."""
     east, north = np.floor(offsets / tolerance).astype(np.int64)
     _, members, counts = np.unique(east * (1 << 20) + north, return_index=True, return_counts=True)
     return np.asarray(members[np.argsort(-counts, kind="stable")[:MOST_SEEDS]])
 
 
 def nearest_marks(marks: Marks, place: Points, most: int) -> Mask:
-    """About `most` marks round a place, so that a search costs the same on any size of layer."""
+    """Return a mask of about `most` marks, those that lie nearest to a place.
+
+    With it, a search costs the same on any size of layer.
+    """
     if len(marks) <= most:
         return np.ones(len(marks), bool)
     sample = from_marks(spread(marks, RADIUS_PROBES))

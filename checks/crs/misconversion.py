@@ -30,6 +30,8 @@ IN_AREA_BONUS = 2
 
 @dataclass(frozen=True)
 class Misconversion:
+    """A conversion that took numbers to be in the CRS `taken_for`, when they were in `really`."""
+
     taken_for: Entry
     really: Entry
     match: Landing
@@ -43,7 +45,10 @@ class Misconversion:
 
 
 def misconversion(as_read: Points, extent: Extent, targets: Targets) -> Misconversion | None:
-    """`extent` and `targets` are the baseline's. Only landing on its marks is evidence."""
+    """Return the wrong conversion that best explains the points `as_read`, if any does.
+
+    `extent` and `targets` are the baseline's. Only landing on its marks is evidence.
+    """
     found = []
     for taken_for, really in _pairs(as_read, extent)[:MOST_TRIED]:
         numbers = Interpretation(taken_for.code).from_lonlat(as_read)
@@ -56,7 +61,10 @@ def misconversion(as_read: Points, extent: Extent, targets: Targets) -> Misconve
 
 
 def _pairs(as_read: Points, extent: Extent) -> list[tuple[Entry, Entry]]:
-    """Projections in which the two places have about the same numbers, likeliest first."""
+    """Return pairs of projections that may be `taken_for` and `really`, likeliest first.
+
+    In the first of a pair, the points have about the numbers that the extent has in the second.
+    """
     entries = [entry for entry in used_near(extent, NEIGHBOURHOOD_M) if not entry.is_geographic]
     places = np.hstack([np.median(as_read, axis=1, keepdims=True), extent.centre])
     numbers = np.array([rough_numbers(entry, places) for entry in entries]).reshape(-1, 2, 2)

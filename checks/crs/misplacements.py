@@ -20,6 +20,8 @@ EXPLAINED_ROWS = 100
 
 
 class Cause(StrEnum):
+    """The kind of evidence that rows are misplaced. Its value is part of a finding's id."""
+
     DECLARATION = "declaration"
     IMPOSSIBLE = "impossible coordinates"
     WRAPPED = "longitudes in 0..360"
@@ -45,15 +47,20 @@ class Expectation:
     labelled: Interpretation | None = None
     """The delivery's own label, if a person has put that aside."""
     is_first: bool = False
+    """Whether there is no good version to compare with, so that first evidence must serve."""
     stated: Callable[[], Iterable[Stated]] = tuple
+    """A function that gives the positions in the delivery's own columns of coordinates."""
     neighbours: Callable[[], Sequence[Neighbour]] = tuple
     familiar: tuple[str, ...] = ()
+    """The CRSs that the layer is known by: the baseline's, the promised and the overridden."""
     is_waived: Callable[[Cause, Mask | None], bool] = lambda cause, rows: False
-    """Whether a person has let that fault pass in exactly those rows, or in any."""
+    """Whether a person has let a cause pass in exactly these rows, or in any rows if given None."""
 
 
 @dataclass(frozen=True)
 class Misplacement:
+    """Some rows that are misplaced for one cause, and the CRSs that would put them right."""
+
     verdict: Verdict
     cause: Cause
     rows: Mask
@@ -61,14 +68,15 @@ class Misplacement:
     reference: str | None = None
     """What the candidates were compared with."""
     distance_m: float | None = None
+    """How far the rows are out of place, if that is known."""
     in_words: str | None = None
-    """What explains them, where no CRS for all of them does."""
+    """A sentence that explains the rows, where no one CRS explains them all."""
     neighbour: Neighbour | None = None
-    """The layer that the best candidate puts them on."""
+    """The layer that the best candidate puts the rows on."""
     blames_reference: bool = False
-    """Whether what they were compared with is the likelier to be wrong."""
+    """Whether what the rows were compared with is the likelier to be wrong."""
     clears_reference: bool = False
-    """Whether `extent` or `near` sides with what they were compared with."""
+    """Whether `extent` or `near` sides with what the rows were compared with."""
     rests_on_extent: bool = False
     """Whether a stale `extent` or `near` would explain it as well."""
     is_repeat: bool = False
@@ -77,29 +85,36 @@ class Misplacement:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All that the CRS check found in one delivery or build."""
+
     findings: list[Misplacement]
-    """Gravest first. No row is in two."""
+    """The misplacements that are not waived, gravest first. No row is in two."""
     located: int
+    """How many rows have a geometry."""
     accepted: list[Misplacement] = field(default_factory=list)
+    """The misplacements that a person has waived."""
     tolerated: dict[Cause, Mask | None] = field(default_factory=dict)
-    """What would be a fault if nothing vouched for it: in these rows, or in whichever it is."""
+    """What would be a fault if nothing vouched for it: each cause's rows, or None for any rows."""
     warnings: list[Caution] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
+        """The verdict of the gravest finding, or `OK` if there is none."""
         return self.findings[0].verdict if self.findings else Verdict.OK
 
     @property
     def candidates(self) -> list[Candidate]:
+        """The CRSs that may explain the gravest finding, likeliest first."""
         return self.findings[0].candidates if self.findings else []
 
     @property
     def offending(self) -> int:
+        """The number of rows in all the findings."""
         return sum(int(finding.rows.sum()) for finding in self.findings)
 
     @property
     def outside_expected(self) -> int:
-        """Those of the offending rows that only a stale extent may be faulting."""
+        """The number of offending rows whose only fault may be a stale `extent` or `near`."""
         return sum(
             int(f.rows.sum()) for f in self.findings if f.verdict is Verdict.OUTSIDE_EXPECTED
         )

@@ -40,6 +40,7 @@ from spatial_assets.geo.proj.interpretation import Interpretation
 if TYPE_CHECKING:
     from spatial_assets.checks.crs.matching import Targets
 
+# The names of references, as messages give them.
 BASELINE = "the last good version"
 REGION = "the region of the last good version"
 REST = "the rest of the layer"
@@ -59,7 +60,7 @@ TELLING_PROJECT_M = 300_000
 ADJOINING_POINTS = 200  # to see whether two sets of rows adjoin
 SUSPECT_PROBES = 400  # to match against the baseline's marks
 REST_PROBES = 2000  # to find the extent of the other rows
-# Of a large baseline a share is enough: that share of the probes still lands on it.
+# A share of a large baseline's marks is enough: that share of the probes still lands on them.
 MOST_BASELINE_MARKS = 300_000
 
 # A conversion leaves numbers that are sound in their CRS, and only in the wrong place.
@@ -68,11 +69,14 @@ _MOVES = (Cause.FAR, Cause.MOVED, Cause.OFFSET, Cause.UNEXPECTED)
 
 @dataclass(frozen=True)
 class CrsSearch:
+    """The search for the CRS or mistake that explains a delivery's misplaced rows."""
+
     survey: Survey
     expectation: Expectation
 
     @cached_property
     def changes(self) -> tuple[Mask, Marks]:
+        """Which rows have a first vertex that the baseline lacks, and the marks that vanished."""
         baseline = self.expectation.baseline
         if baseline is None:
             return self.survey.located, np.empty(0, np.uint64)
@@ -80,7 +84,7 @@ class CrsSearch:
 
     @cached_property
     def new(self) -> Mask:
-        """Rows that the baseline does not have in the same place."""
+        """The rows with a geometry that the baseline does not have in the same place."""
         if self.expectation.baseline is None:
             return self.survey.located
         changed, _ = self.changes
@@ -88,7 +92,7 @@ class CrsSearch:
 
     @cached_property
     def unexpected(self) -> Mask:
-        """Rows outside `extent`, or away from `near`."""
+        """The rows that lie outside `extent`, or away from `near`."""
         survey, near = self.survey, self.expectation.near
         rows = survey.flagged(Flag.UNEXPECTED)
         if near is None or survey.interpretation is None:
@@ -99,6 +103,7 @@ class CrsSearch:
 
     @cached_property
     def first_evidence(self) -> FirstEvidence:
+        """The search by the layer's own columns and its neighbours, which gathers its warnings."""
         return FirstEvidence(self.survey, self.expectation, self.familiar)
 
     def _expected(self, *, filled: bool) -> Reference | None:
@@ -107,11 +112,15 @@ class CrsSearch:
 
     @property
     def familiar(self) -> tuple[str, ...]:
+        """The CRSs that the layer is known by, with the CRS that this delivery is read in."""
         interpretation = self.survey.interpretation
         return (*self.expectation.familiar, *([interpretation.crs] if interpretation else []))
 
     def explained(self, interpretation: Interpretation, finding: Misplacement) -> Misplacement:
-        """With its candidates, and the verdict that the best of them implies."""
+        """Return the finding with its candidates, and the verdict that the best of them implies.
+
+        Its cause and its rows may change too, as when a swap turns out to affect every row.
+        """
         if finding.cause is Cause.PLACEHOLDER or finding.in_words:
             return finding
         if finding.cause is Cause.OFFSET:
@@ -122,6 +131,7 @@ class CrsSearch:
                 cause=Cause.WRAPPED,
                 candidates=[candidate_of(replace(interpretation, wrap=True))],
             )
+
         if finding.cause is Cause.UNEXPECTED and (expected := self._expected(filled=True)):
             misfiled = by_local_crs(self.survey, expected, finding, self.familiar)
             if not (finding.rows & self.new).any():
@@ -130,11 +140,13 @@ class CrsSearch:
             finding = by_common_mistake(self.survey, expected, finding)
             if misfiled and finding.verdict is Verdict.OUTSIDE_EXPECTED:
                 finding = misfiled
+
         finding = finding if finding.candidates else self.named(finding)
         if misconverted := self._misconverted(interpretation, finding):
             return misconverted
         if finding.verdict is Verdict.OUTSIDE_EXPECTED or not finding.candidates:
             return finding
+
         best = finding.candidates[0]
         if finding.cause is Cause.MOVED and finding.rows[self.survey.located].all():
             points = self.survey.outline(finding.rows, TRIAL_POINTS)
@@ -149,6 +161,7 @@ class CrsSearch:
     def _misconverted(
         self, interpretation: Interpretation, finding: Misplacement
     ) -> Misplacement | None:
+        """Return the finding as a conversion from the wrong CRS, if the baseline shows one."""
         baseline = self.expectation.baseline
         is_named = finding.candidates and (
             finding.candidates[0].exact or finding.reference == REGION
@@ -167,6 +180,7 @@ class CrsSearch:
         return replace(finding, verdict=verdict, candidates=[], reference=None, in_words=str(found))
 
     def _wraps(self, interpretation: Interpretation, rows: Mask) -> bool:
+        """Whether these rows are impossible only because their longitudes run from 0 to 360."""
         if not interpretation.is_geographic or interpretation.wrap:
             return False
         points = self.survey.outline(rows, TRIAL_POINTS)
@@ -176,7 +190,10 @@ class CrsSearch:
         return fits and bool(overflows)
 
     def _all_swapped(self, best: Candidate, finding: Misplacement) -> Mask:
-        """A swap shows only where latitude passes 90. Rows that adjoin those are swapped too."""
+        """Return the rows whose axes are swapped: the finding's rows, or all of them.
+
+        A swap shows only where latitude passes 90. Rows that adjoin those are swapped too.
+        """
         rest = self.survey.located & ~finding.rows
         if finding.reference or not rest.any():
             return finding.rows
@@ -205,11 +222,17 @@ class CrsSearch:
         return homes[0].share_inside(lonlat) > EXPLAINED_SHARE
 
     def named(self, finding: Misplacement) -> Misplacement:
+        """Return the finding with candidates for its rows, from the first source that gives any.
+
+        The sources are the first evidence, then each reference in turn, and last the relatives of
+        the declared CRS.
+        """
         survey, rows = self.survey, finding.rows
         outline = survey.outline(rows, OUTLINE_POINTS)
         if not outline.size:
             return finding
-        # Rows outside an extent have been put to the witnesses already.
+
+        # Rows outside an extent have been tested against the first evidence already.
         if finding.cause is not Cause.UNEXPECTED:
             said = self.first_evidence.evidence(rows)
             if said and said.candidates and not said.blames_reference:
@@ -219,6 +242,7 @@ class CrsSearch:
                     reference=said.reference,
                     neighbour=said.neighbour,
                 )
+
         firsts = survey.probes(rows, SUSPECT_PROBES)
         suspects = Suspects(outline, firsts, survey.interpretation, self.familiar)
         for reference in self._references(rows):
@@ -229,13 +253,17 @@ class CrsSearch:
                 if reference.name == NEIGHBOURS and reference.extent.diagonal_m > TELLING_PROJECT_M:
                     found = [replace(each, contested=True) for each in found]
                 return replace(finding, candidates=found, reference=reference.name)
+
         # The kin of a CRS that has a place for the numbers would all have one too.
         if finding.cause in (Cause.MOVED, Cause.UNEXPECTED):
             return finding
         return replace(finding, candidates=relatives(suspects))
 
     def _undoes(self, candidate: Candidate, finding: Misplacement, outline: Points) -> bool:
-        """A stray may have stretched the reference so far that a mere datum seems to fit."""
+        """Whether a candidate is exact, or moves the rows over half as far as they are displaced.
+
+        A stray may have stretched the reference so far that a mere datum seems to fit.
+        """
         as_read = self.survey.interpretation
         if candidate.exact or finding.distance_m is None or as_read is None:
             return True
@@ -254,19 +282,23 @@ class CrsSearch:
         return Targets(marks) if len(marks) else None
 
     def _references(self, rows: Mask) -> Iterator[Reference]:
+        """Yield the places where these rows may belong, the most telling first."""
         expectation = self.expectation
         rest = self.survey.located & ~rows & ~self.survey.flagged(Flag.IMPOSSIBLE | Flag.FAR)
         whole = not rest.any()
+
         if expectation.baseline and expectation.baseline.extent:
             yield Reference(BASELINE, expectation.baseline.extent, BASELINE_SLACK, filled=whole)
         expected = self._expected(filled=whole)
         if expected and (expectation.extent or whole):
             yield expected
+
         places = from_marks(picked(self.survey.footprint.firsts, spread_rows(rest, REST_PROBES)))
         if own := Extent.around(as_bounds(places)):
             yield Reference(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
         if expected and not (expectation.extent or whole):  # a part may lie far from a named town
             yield expected
+
         boxes = [each.extent.as_bounds() for each in expectation.neighbours() if each.is_local]
         project = Extent.around(np.hstack(boxes)) if boxes and not expected else None
         if project and project.diagonal_m < WIDEST_PROJECT_M:

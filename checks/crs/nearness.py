@@ -30,12 +30,16 @@ REGION_SLACK = 0.05
 OFF_CENTRE_WEIGHT, OVERSIZE_WEIGHT = 0.6, 0.1
 BORDER_PROBES = 32
 WITHIN_BORDERS_BONUS = 1.5
-# With no more than this share within the borders a layer is abroad, and with no more outside, home.
+# A layer is abroad if at most this share of it is within the borders, and at home if at most this
+# share is outside them.
 STRAY_SHARE = 0.1
 
 
 def away_from(place: Place, survey: Survey) -> Mask:
-    """The rows that lie beyond a leap; or all, if the rest do not reach the place."""
+    """Return which rows lie beyond a leap in distance from the place, as `LEAP` defines one.
+
+    If the rows before the leap do not reach the place, every row with a geometry is away.
+    """
     footprint, away = survey.footprint, np.zeros(len(survey), bool)
     if footprint.extent is None or place.extent.holds_all(footprint.extent.as_bounds()):
         return away
@@ -49,7 +53,7 @@ def away_from(place: Place, survey: Survey) -> Mask:
 
 
 def _reach_m(place: Extent, lonlat: Points, margin_m: float = 0) -> float | None:
-    """How far from the place a layer goes on before it leaps. None if it is not there at all."""
+    """Return how far from the place a layer goes on before it leaps, or None if it is not there."""
     if not meets(lonlat, place.as_bounds(), margin_m):
         return None
     gaps = place.gaps_m(as_bounds(lonlat))
@@ -60,7 +64,10 @@ def _reach_m(place: Extent, lonlat: Points, margin_m: float = 0) -> float | None
 
 
 def is_abroad_by_mistake(place: Place, survey: Survey, interpretation: Interpretation) -> bool:
-    """The box round a country takes in parts of its neighbours, where a wrong zone may land."""
+    """Whether a layer lies outside a large place's borders, and a common mistake puts it within.
+
+    The box round a country takes in parts of its neighbours, where a wrong zone may land.
+    """
     points = survey.outline(survey.located, BORDER_PROBES)
     if place.is_small or not points.size:
         return False
@@ -74,7 +81,7 @@ def is_abroad_by_mistake(place: Place, survey: Survey, interpretation: Interpret
 
 
 def _share_within(place: Place, lonlat: Points) -> float:
-    """By the nearest town."""
+    """Return the share of the points that lie in the place's country and state, by nearest town."""
     known = towns()
     nearest = known.nearest(lonlat[:, place.extent.holds(lonlat)])
     within = sum(
@@ -86,6 +93,8 @@ def _share_within(place: Place, lonlat: Points) -> float:
 
 @dataclass(frozen=True)
 class _Town(Reference):
+    """A small place as a reference. The layer may spread out from it, up to a leap."""
+
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
         limit = _reach_m(self.extent, lonlat, margin_m)
         return 0 if limit is None else float(self.extent.holds(lonlat, limit).mean())
@@ -102,6 +111,8 @@ class _Town(Reference):
 
 @dataclass(frozen=True, kw_only=True)
 class _Region(Reference):
+    """A state or a country as a reference, which favours points within its borders."""
+
     place: Place
 
     def likelihood(self, lonlat: Points) -> float:
@@ -110,7 +121,10 @@ class _Region(Reference):
 
 
 def expected_place(extent: Extent | None, near: Place | None, *, filled: bool) -> Reference | None:
-    """Where a layer's settings say that it belongs."""
+    """Return where a layer's settings say that it belongs: `extent`, or else `near`, or None.
+
+    `filled` says whether the coordinates should span an `extent`, and not merely fall within it.
+    """
     if extent:
         return Reference(EXPECTED, extent, EXPECTED_SLACK, filled)
     if near and near.is_small:

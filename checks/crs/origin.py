@@ -18,7 +18,7 @@ GRID_ROWS_ON_AXES = 2
 
 
 def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
-    """How near any other row comes to the origin, and how many lie exactly on an axis."""
+    """Return how near other rows come to 0, 0 in the CRS's unit, and how many lie on an axis."""
     nearest, on_axes = np.inf, 0
     for points, others in zip(blocks(survey.firsts), blocks(survey.located & ~rows), strict=True):
         x, y = points[:, others]
@@ -28,13 +28,15 @@ def _others(survey: Survey, rows: Mask) -> tuple[float, int]:
 
 
 def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
-    """Rows at 0, 0 that have nothing to do with the rest."""
+    """Return which rows lie at 0, 0 and have nothing to do with the rest of the layer."""
     rows = survey.flagged(Flag.OVER_ORIGIN)
     if not rows.any():
         return rows
+
     at, footprint, points = np.flatnonzero(rows), survey.footprint, np.zeros_like(rows)
     reach = np.hypot(*picked(survey.firsts, at))
     points[at] = (reach == 0) & (picked(footprint.firsts, at) == picked(footprint.centres, at))
+
     lonely_m = LONELY_AT_SEA_M if interpretation.is_geographic else LONELY_M
     for suspects in (rows, points):
         nearest, on_axes = _others(survey, suspects)
@@ -50,7 +52,7 @@ def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
 
 
 def degrees_in_projection(survey: Survey, interpretation: Interpretation) -> Mask:
-    """Rows whose numbers are small enough to be degrees, unless the layer really passes there."""
+    """Return which rows have numbers as small as degrees, unless the layer really passes there."""
     rows = survey.flagged(Flag.LIKE_DEGREES)
     if not rows.any():
         return rows

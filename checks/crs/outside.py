@@ -16,17 +16,22 @@ from spatial_assets.geo.geometry.extent import distances_m
 
 # A wrong unit or zone can fall within a wide extent by chance, so it must roughly fill it too.
 GREATEST_MISFIT = 0.75
-# With a smaller share of its rows outside the extent, a layer has rather grown.
+# If a smaller share of its rows lies outside the extent, a layer has more likely grown.
 LEAST_OUTSIDE_SHARE = 0.25
 
 
 def by_common_mistake(survey: Survey, reference: Reference, finding: Misplacement) -> Misplacement:
-    """Some CRS puts any numbers into any extent. A common mistake that does is evidence."""
+    """Return the finding with a graver verdict, if a common mistake puts its rows in the extent.
+
+    Some CRS puts any numbers into any extent, but a common mistake that does so is evidence. If no
+    such mistake does, the finding is returned as it is.
+    """
     interpretation, extent = survey.interpretation, reference.extent
     assert interpretation is not None
     everything = survey.outline(survey.located, TRIAL_POINTS)
     outside = survey.outline(finding.rows, TRIAL_POINTS)
     gap = np.median(extent.gaps_m(as_bounds(interpretation.to_lonlat(outside))))
+
     for mistake in common_mistakes(interpretation):
         verdict = Verdict.AXIS_SWAPPED if mistake.is_swap else Verdict.DISPLACED
         whole = mistake.to_lonlat(everything)
@@ -43,14 +48,20 @@ def by_common_mistake(survey: Survey, reference: Reference, finding: Misplacemen
 def by_local_crs(
     survey: Survey, reference: Reference, finding: Misplacement, familiar: Sequence[str]
 ) -> Misplacement | None:
-    """One CRS that is used in the expected place, and no other, puts the whole layer there."""
+    """Return the finding for all rows, if one local CRS puts the layer in the expected place.
+
+    The CRS must be used in that place, and no other CRS may fit about as well. Otherwise return
+    None.
+    """
     interpretation, outside_share = survey.interpretation, finding.rows[survey.located].mean()
     if interpretation is None or outside_share < LEAST_OUTSIDE_SHARE:
         return None
+
     outline = survey.outline(survey.located, OUTLINE_POINTS)
     found = rank(Suspects(outline, outline, interpretation, familiar), reference)
     if not found or found[0].contested:
         return None
+
     best = found[0].interpretation
     lonlat = best.to_lonlat(outline)
     box = box_of(lonlat)
@@ -59,6 +70,7 @@ def by_local_crs(
     fits = outside_share == 1 or reference.misfit(lonlat) < GREATEST_MISFIT
     if not (is_used_there and has_moved and fits and reference.share_inside(lonlat) == 1):
         return None
+
     return replace(
         finding,
         verdict=Verdict.DISPLACED,

@@ -30,10 +30,11 @@ from spatial_assets.geo.proj.domain import like_degrees, outside_degrees
 from spatial_assets.geo.proj.interpretation import Interpretation, horizontal, unbound
 from spatial_assets.geo.proj.shifts import transform
 
-# These are only tried, so they need not be sure enough to make a geometry of.
+# These headings are only tried as evidence, so they need not be sure enough to make a geometry of.
 _OTHER_AXES = (("x", "laenge", "länge", "lengte"), ("y", "breite", "breedte"))
 MOST_PAIRS = 4
-# Up to this many rows, each is kept. It takes no fewer than `Survey` has geometries of.
+# Up to this many rows, every row's values are kept. Beyond it the sample is thinned, but to no
+# fewer rows than `Survey` has geometries of.
 MOST_ROWS = 250_000
 PROBES = 400
 
@@ -61,7 +62,10 @@ class Stated:
 
 
 class StatedSample:
-    """Takes the batches in order. Values are only parsed if they are asked for."""
+    """A sample of the columns that seem to hold longitude and latitude, gathered batch by batch.
+
+    The values are parsed only if `pairs` asks for them.
+    """
 
     def __init__(self) -> None:
         self._pairs: list[tuple[str, str]] | None = None
@@ -69,6 +73,7 @@ class StatedSample:
         self._stride = 1
 
     def add(self, first_row: int, attributes: Mapping[str, pa.Array]) -> None:
+        """Take in the next batch, in order. The first batch decides which columns are kept."""
         if self._pairs is None:
             names = [name for name, values in attributes.items() if _may_be_degrees(values.type)]
             plain = [*map(plain_heading, names)]
@@ -90,7 +95,11 @@ class StatedSample:
         return rows[kept], {name: values.take(kept) for name, values in columns.items()}
 
     def pairs(self, repaired: Sequence[Mask]) -> Iterator[Stated]:
-        """Less the rows that a repair has read apart from the rest."""
+        """Yield the positions that each pair of columns states.
+
+        A position is NaN if it has a zero, cannot be degrees, or is in a row that one of the
+        `repaired` masks has read apart from the rest.
+        """
         for pair in self._pairs or ():
             x, y = (_numbers(pa.concat_arrays([c[name] for _, c in self._chunks])) for name in pair)
             lonlat = np.stack([x, y])
@@ -114,20 +123,25 @@ def _numbers(values: pa.Array) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class OwnColumns(Reference):
-    """Some features, each with the point that its columns give."""
+    """A reference made of some features, each with the point that its own columns give."""
 
     stated: Stated
     points: Points
     corners: tuple[Points, Points]
-    """Of each feature's box, as delivered."""
+    """The lower and the upper corner of each feature's box, as delivered."""
     rounding_m: float
+    """How far off the columns may be, given the decimals that they have."""
     as_read: Interpretation | None
 
     needs_match: ClassVar[bool] = True
 
     @classmethod
     def of(cls, stated: Stated, survey: Survey, rows: Mask) -> "OwnColumns | None":
-        """For these rows. None if the columns are blank there, or all give one place."""
+        """Return the reference for a sample of these rows, or None if the columns show nothing.
+
+        They show nothing if they are blank there, give too few places, or are out of scale with the
+        geometry.
+        """
         sampled = survey.sample_rows
         usable = np.flatnonzero(rows[sampled] & (sampled % stated.stride == 0))
         points = stated.lonlat[:, sampled[usable] // stated.stride]
@@ -135,10 +149,12 @@ class OwnColumns(Reference):
         is_usable = np.isfinite(np.vstack([points, bounds])).all(axis=0)
         kept = spread(np.flatnonzero(is_usable), PROBES)
         points, bounds, extent = points[:, kept], bounds[:, kept], box_of(points[:, kept])
+
         if extent is None or np.unique(points, axis=1).shape[1] < min(rows.sum(), SUSTAINED_ROWS):
             return None
         if _is_out_of_scale(points, bounds):
             return None
+
         return cls(
             "its columns {} and {}".format(*stated.names),
             extent,
@@ -161,13 +177,16 @@ class OwnColumns(Reference):
         return bool(np.any(~self._disagrees & (gaps > LEAST_GAP_M + self.rounding_m)))
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
+        """Return 1 if the points' box comes within `margin_m` of the columns' extent, or else 0."""
         return float(meets(lonlat, self.extent.as_bounds(), margin_m))
 
     def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
+        """Whether a rough placing brings enough features near the points in their columns."""
         reach_m = error_m + TOLERANCES_M[-1] + self.rounding_m
         return self._is_sustained(int(np.sum(self._gaps_m(*map(rough, self.corners)) < reach_m)))
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+        """Return how this CRS puts disagreeing features on their columns' points, if it does."""
         low, high = map(interpretation.to_lonlat, self.corners)
         gaps, moves = self._gaps_m(low, high), np.full(self.points.shape[1], np.inf)
         if self.as_read:
@@ -183,7 +202,11 @@ class OwnColumns(Reference):
         return None
 
     def is_unbeatable(self, match: Landing) -> bool:
-        """Only for points. Several datums may put each point within its polygon."""
+        """Whether the features are points, and match precise columns at the tightest tolerance.
+
+        No match of polygons is unbeatable, since several datums may put each point within its
+        polygon.
+        """
         return (
             np.array_equal(*self.corners) and match.tolerance_m == TOLERANCES_M[0] > self.rounding_m
         )
@@ -204,7 +227,10 @@ class OwnColumns(Reference):
         return np.minimum(gaps, self._gaps_m(*own)) > LEAST_GAP_M + self.rounding_m
 
     def _gaps_m(self, low: Points, high: Points) -> Floats:
-        """From the circle round each feature's box, which no projection's tilt changes."""
+        """Return how far each stated point lies outside the circle round its feature's box.
+
+        No projection's tilt changes that circle.
+        """
         ends = in_space(low), in_space(high)
         middle = ends[0] + ends[1]
         middle *= EARTH_RADIUS_M / np.maximum(np.linalg.norm(middle, axis=1, keepdims=True), 1)
@@ -213,7 +239,10 @@ class OwnColumns(Reference):
         return np.where(is_placed, np.maximum(gaps - radii, 0), np.inf)
 
     def rows_mended_by(self, interpretation: Interpretation, survey: Survey) -> Mask:
-        """Of a layer whose rows all have their columns kept."""
+        """Return which rows this interpretation brings nearer to the points in their columns.
+
+        The columns must have been kept for every row, with a `stride` of 1.
+        """
         assert self.as_read is not None
         points, stated = np.asarray(survey.firsts), self.stated.lonlat
         before, after = (
@@ -223,7 +252,10 @@ class OwnColumns(Reference):
 
 
 def _is_out_of_scale(points: Points, bounds: Bounds) -> bool:
-    """Whether they lie too far apart for any CRS's unit. Columns x and y may be kilometres."""
+    """Whether the stated points lie too far apart for the geometry, in any CRS's unit.
+
+    Columns called x and y may hold kilometres.
+    """
     if points.shape[1] < SUSTAINED_ROWS or like_degrees(bounds).all():
         return False
     others = np.roll(np.arange(points.shape[1]), points.shape[1] // 2)
@@ -235,7 +267,7 @@ def _is_out_of_scale(points: Points, bounds: Bounds) -> bool:
 
 
 def _rounding_m(points: Points) -> float:
-    """How far off a point may be, if its decimals were cut."""
+    """Return how far off a point may be, if its decimals were cut."""
     for decimals in range(MOST_DECIMALS + 1):
         # Single precision keeps a longitude to about this.
         is_round = np.abs(points - np.round(points, decimals)) < 10.0 ** -max(decimals + 2, 5)

@@ -1,4 +1,4 @@
-"""Where offending coordinates ought to land, and how well some reading of them does."""
+"""Where offending coordinates ought to land, and how well an interpretation of them does."""
 
 import math
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ BASELINE_SLACK = 0.25
 # No CRS can beat one that puts most points this near to the baseline's.
 PERFECT_M = 0.1
 
-# In the units of `Entry.prior`.
+# The bonuses for landing on land and among people, in the units of `Entry.prior`.
 LAND_BONUS, TOWN_BONUS = 1.5, 1.5
 
-# The parts of a misfit.
+# The terms that make up `Reference.misfit`.
 PARTIAL_WEIGHT = 0.1  # a part of a layer need not share the centre or size of the whole
 SIZE_WEIGHT = 0.5  # size says less than position
 GREATEST_LOG_RATIO = 3  # beyond this, one wrong size is as bad as another
@@ -42,34 +42,40 @@ class Suspects:
     """Some of the offending coordinates, as delivered."""
 
     outline: Points
+    """Some vertices that show how far the rows reach."""
     firsts: Points
+    """The points to match against known points, which are usually the rows' first vertices."""
     interpretation: Interpretation | None
+    """How the numbers were read, or None if they had no usable CRS."""
     familiar: Sequence[str] = ()
     """CRSs that this layer is known by. They may be custom ones, which no catalogue has."""
 
 
 @dataclass(frozen=True)
 class Landing:
-    """Points have landed on known ones."""
+    """A match of some points with known points."""
 
     hits: Mask
+    """Which points landed on a known point, within the tolerance."""
     tolerance_m: float
     residual_m: float
+    """The median distance by which the hits miss."""
 
 
 def box_of(lonlat: Points) -> Extent | None:
+    """Return the extent of the points that can be longitude and latitude, or None if none can."""
     return Extent.around(as_bounds(lonlat[:, ~domain.outside_degrees(lonlat)]))
 
 
 def meets(lonlat: Points, boxes: Bounds, margin_m: float) -> bool:
-    """Whether the box round these points comes that near to any of the others."""
+    """Whether the box round these points comes within `margin_m` of any of the `boxes`."""
     box = box_of(lonlat)
     return box is not None and bool(box.gaps_m(boxes).min() <= margin_m)
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An extent, and perhaps the marks within it."""
+    """Where offending coordinates ought to land: an extent, and perhaps known points within it."""
 
     name: str
     extent: Extent
@@ -80,17 +86,19 @@ class Reference:
     targets: "Targets | None" = None
 
     needs_match: ClassVar[bool] = False
-    """Whether it is not enough to land inside."""
+    """Whether a CRS must pass `match`, so that landing inside the extent is not enough."""
 
     def entries(self, authority: str) -> list[Entry]:
+        """Return the CRSs of an authority, "EPSG" or "ESRI", that are worth trying here."""
         return used_near(self.extent, NEIGHBOURHOOD_M if authority == "EPSG" else 0, authority)
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
+        """Return the share of the points within the extent, allowing its slack and `margin_m`."""
         margin_m += self.slack * self.extent.diagonal_m
         return float(np.mean(self.extent.holds(lonlat, margin_m) & ~domain.outside_degrees(lonlat)))
 
     def misfit(self, lonlat: Points) -> float:
-        """0 where the points are centred on the extent and as large."""
+        """Return how badly the points fit: 0 if they are centred on the extent and as large."""
         box = Extent.around(as_bounds(lonlat[:, np.isfinite(lonlat).all(axis=0)]))
         if box is None:
             return math.inf
@@ -102,15 +110,19 @@ class Reference:
         return weight * unlike + OUTSIDE_WEIGHT * (1 - self.share_inside(lonlat))
 
     def likelihood(self, lonlat: Points) -> float:
-        """Most layers lie on land, and among people. It is too coarse to prefer one datum."""
+        """Return a bonus to a CRS's score for putting the points on land and among people.
+
+        Most layers lie there. The points are rounded too coarsely for it to prefer one datum.
+        """
         coarse = np.round(lonlat, 2)
         return LAND_BONUS * land_share(coarse) + TOWN_BONUS * settledness(coarse)
 
     def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
-        """Whether a CRS that places points about so is worth a real try."""
+        """Whether a CRS is worth a full try, given a `rough` placing that may be `error_m` off."""
         return True
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+        """Return how an interpretation puts the suspects on known points, if it does."""
         if self.targets is None:
             return None
         declared = suspects.interpretation
@@ -118,4 +130,5 @@ class Reference:
         return self.targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
 
     def is_unbeatable(self, match: Landing) -> bool:
+        """Whether a match is so good that no further CRS need be tried."""
         return bool(match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY)

@@ -1,4 +1,4 @@
-"""Neighbouring layers share vertices. Find the CRS in which a delivery's land on theirs."""
+"""Neighbouring layers share vertices. Find the CRS that puts a delivery's vertices on theirs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,10 +31,10 @@ from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 # Samples of fixed size, so that the search costs the same for any layers and any project.
 MOST_TARGETS = 250_000
 MOST_ENTRIES = 800
-# A neighbour may share one vertex in a hundred.
+# This many vertices are probed, since a neighbour may share only one in a hundred.
 PROBES = 4000
-# Two grids of round numbers share vertices in any pair of zones. Moved by one of these, in
-# degrees or in a projection's unit, they still do.
+# Two grids of round numbers share vertices in any pair of zones. They still do when one is moved by
+# these steps, in degrees or in a projection's unit, which shows the match to be chance.
 DEGREE_STEPS = (0.003, 0.01, 0.1, 0.5, 3)
 GRID_STEPS = (300, 1000, 3000, 10_000, 50_000)
 # So many exact hits are beyond doubt.
@@ -48,6 +48,8 @@ TIGHT_M, LEAST_LOOSE_SHARE = 1, 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class SharedVertices(Reference):
+    """A reference made of neighbours' vertices, some of which the right CRS lands a delivery on."""
+
     neighbours: Sequence[Neighbour]
 
     needs_match: ClassVar[bool] = True
@@ -56,7 +58,10 @@ class SharedVertices(Reference):
     def among(
         cls, neighbours: Sequence[Neighbour], as_read: Points | None
     ) -> Iterator["SharedVertices"]:
-        """For the local ones and then the world-wide, less any that the points lie on already."""
+        """Yield a reference for the local neighbours, and then one for the world-wide neighbours.
+
+        A neighbour is left out if the points, as they are read, share its vertices already.
+        """
         others = [n for n in neighbours if len(n.vertices) and not _is_met(n, as_read)]
         for is_local in (True, False):
             if group := [each for each in others if each.is_local == is_local]:
@@ -70,7 +75,7 @@ class SharedVertices(Reference):
         return np.hstack([each.extent.as_bounds() for each in self.neighbours])
 
     def entries(self, authority: str) -> list[Entry]:
-        """Those used where the neighbours lie come first, and the commonest among them."""
+        """Return the CRSs to try: first those used where the neighbours lie, commonest first."""
         entries = [*catalogue().values()]
         gaps = np.min([gaps_to_areas_m(each.extent) for each in self.neighbours], axis=0)
         if not self.neighbours[0].is_local:  # or every CRS would land on it
@@ -84,13 +89,18 @@ class SharedVertices(Reference):
         return [entries[n] for n in near[:MOST_ENTRIES]]
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
-        """Layers that only share a border have nothing inside each other."""
+        """Return 1 if the points' box comes within `margin_m` of a neighbour's extent, or else 0.
+
+        Layers that only share a border have nothing inside each other.
+        """
         return float(meets(lonlat, self._boxes, margin_m))
 
     def misfit(self, lonlat: Points) -> float:
+        """Return 0, since a layer need not share the centre or the size of its neighbours."""
         return 0
 
     def may_match(self, rough: ToLonLat, error_m: float, suspects: Suspects) -> bool:
+        """Whether a rough placing brings a few of the points near the neighbours' vertices."""
         assert self.targets is not None
         is_near = np.isfinite(
             self.targets.gaps_m(rough(suspects.firsts), error_m + TOLERANCES_M[-1])
@@ -98,16 +108,18 @@ class SharedVertices(Reference):
         return bool(is_near.sum() >= min(LEAST_ROWS, len(is_near)))
 
     def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+        """Return how an interpretation puts the suspects on neighbours' vertices, if it does."""
         assert self.targets is not None
         points, declared = suspects.firsts, suspects.interpretation
         as_read = declared.to_lonlat(points) if declared else None
         return _landing(self.targets, interpretation.to_lonlat, points, as_read)
 
     def is_unbeatable(self, match: Landing) -> bool:
+        """Whether the match is exact, and has at least `ENOUGH_HITS` hits."""
         return bool(match.residual_m < PERFECT_M and match.hits.sum() >= ENOUGH_HITS)
 
     def landed_on(self, lonlat: Points) -> Neighbour:
-        """The one that most of these points meet. Of equals, one that is published."""
+        """Return the neighbour that most of these points meet. A published one wins a tie."""
         within_m = TOLERANCES_M[-1]
 
         def hits(neighbour: Neighbour) -> tuple[int, bool]:
@@ -119,6 +131,7 @@ class SharedVertices(Reference):
 
 
 def _is_met(neighbour: Neighbour, as_read: Points | None) -> bool:
+    """Whether the points, as they are read, share vertices with the neighbour already."""
     if as_read is None:
         return False
     near = as_read[:, neighbour.extent.holds(as_read, LEAST_SHIFT_M)]
@@ -133,11 +146,13 @@ def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
     there, here = neighbour.extent, own.extent
     if here is None or not (neighbour.is_local and neighbour.crs and is_known(neighbour.crs)):
         return False
+
     lonlat = from_marks(spread(neighbour.vertices, PROBES))
     if not (
         meets(lonlat[::-1], here.as_bounds(), 0) or there.gaps_m(here.as_bounds()).min() < FAR_M
     ):
         return False
+
     as_read = Interpretation(neighbour.crs)
     points = np.round(as_read.from_lonlat(lonlat), 7 if as_read.is_geographic else 2)
     return any(
@@ -152,6 +167,7 @@ def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
 def _landing(
     targets: Targets, to_lonlat: ToLonLat, points: Points, as_read: Points | None
 ) -> Landing | None:
+    """Return how a mapping puts delivered points on the targets, or None if that may be chance."""
     moved = to_lonlat(points)
     moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
     if moved_m < LEAST_SHIFT_M:

@@ -14,13 +14,15 @@ from spatial_assets.geo.proj.interpretation import ROUNDING
 
 # A box this tall that also spans most longitudes is a world mask, not a sliver along 180.
 WORLD_HEIGHT = 100
-# So is a lower one, above this height, that would otherwise be this many times as tall as wide.
+# A lower box is a world mask too, if it is over `SLIVER_DEGREES` tall and, taken across 180, would
+# be `SLIVER_RATIO` times as tall as wide.
 SLIVER_DEGREES = 5
 SLIVER_RATIO = 20
 # From this ratio on, a band round the world is as likely as a strip across 180.
 STRIP_RATIO = 4
-# An edge crosses if the short way round is no longer than this, or than this many of its
-# neighbours. But that is never taken for granted beyond the last figure.
+# An edge crosses 180 if the short way round is no longer than `SHORT_WAY_DEGREES`, or than
+# `USUAL_STEPS` times the longest ordinary edge of its ring or line. But a crossing is never taken
+# for granted if the short way is longer than `LONG_WAY_DEGREES`.
 SHORT_WAY_DEGREES = 10
 USUAL_STEPS = 2
 LONG_WAY_DEGREES = 60
@@ -29,41 +31,45 @@ DECIMALS = 11
 
 
 class Crossing(Enum):
-    """Which of the edges that span more than 180° cross."""
+    """The rule for which edges that span more than 180° of longitude cross the antimeridian."""
 
     PROJECTED = auto()
-    """All, since they were short in their own CRS."""
+    """All such edges cross, since they were short in their own projected CRS."""
     SHORTEST = auto()
-    """All but those that only frame the map."""
+    """All such edges cross, except those that only frame the map, as along a pole."""
     EVIDENT = auto()
-    """Those that the shape itself shows to."""
+    """An edge crosses only where the shape itself shows that it does."""
 
 
 class Cut(NamedTuple):
+    """A geometry that has been cut at the antimeridian."""
+
     geometry: Geometry
     is_sound: bool
     """Whether its rings were valid before they were cut."""
 
 
 def long_edges(shapes: Shapes, x: Floats, below: float = np.inf) -> Indices:
-    """Those that span over half the globe, each by its first vertex."""
+    """Return the first vertex of each edge that spans over 180° of longitude, but under `below`."""
     step = np.abs(np.diff(x))
     step[shapes.last[:-1]] = 0
     return np.flatnonzero((step > 180) & (step < below))
 
 
 def _crossings(rows: Floats, crossing: Crossing) -> Mask:
-    """Which edges take the short way round, across 180."""
+    """Return which edges of a ring or line take the short way round, across 180."""
     x, y = rows[:, 0], rows[:, 1]
     step = np.abs(np.diff(x))
     crosses: Mask = step > 180
     if crossing is Crossing.PROJECTED:
         return crosses
+
     seam = np.abs(x) > 180 - ROUNDING
     beside = np.concatenate([[True], seam, [True]])
     side_to_side = seam[:-1] & seam[1:] & (beside[:-3] | beside[3:])
     on_pole = np.minimum(np.abs(y[:-1]), np.abs(y[1:])) > 90 - ROUNDING
     crosses &= ~(side_to_side | on_pole)
+
     if crossing is Crossing.EVIDENT:
         from_side = (seam[:-1] != seam[1:]) & (step < 360 - SHORT_WAY_DEGREES)
         sliver = _would_be_narrow(rows, SLIVER_RATIO)
@@ -72,49 +78,57 @@ def _crossings(rows: Floats, crossing: Crossing) -> Mask:
 
 
 def _would_be_narrow(rows: Floats, ratio: float) -> bool:
-    """Whether it is a ring that, taken across 180, is this many times as tall as wide."""
+    """Whether the vertices form a ring that, taken across 180, is `ratio` times as tall as wide."""
     width, height = np.ptp(rows[:, 0] % 360), np.ptp(rows[:, 1])
     return bool((rows[0] == rows[-1]).all() and height > max(SLIVER_DEGREES, ratio * width))
 
 
 def _turns(rows: Floats, crossing: Crossing) -> Floats:
-    """How many times the path has crossed 180 eastwards, at each vertex."""
+    """Return, at each vertex, the path's crossings of 180 so far: eastward less westward."""
     return np.concatenate(
         [[0], np.cumsum(-np.sign(np.diff(rows[:, 0])) * _crossings(rows, crossing))]
     )
 
 
 def _runs(part: Geometry) -> list[Floats]:
+    """Return the vertices of each ring of a polygon, or else of the one line or point."""
     runs = shapely.get_rings(part) if part.geom_type == "Polygon" else [part]
     return [ordinates.vertices(run, part) for run in runs]
 
 
 def _really_crosses(part: Geometry) -> bool | None:
-    """In degrees, a long edge may also be meant as it is drawn. None if nothing shows which."""
+    """Whether a part crosses 180, or None if nothing shows whether it does.
+
+    In degrees, a long edge may also be meant as it is drawn.
+    """
     rows = next((run for run in _runs(part) if _crossings(run, Crossing.EVIDENT).any()), None)
     if rows is None:
         return False
+
     steps = np.abs(np.diff(rows[:, 0]))
     short_way = 360 - steps[_crossings(rows, Crossing.EVIDENT)].min()
     usual = min(USUAL_STEPS * steps[steps <= 180].max(initial=0), LONG_WAY_DEGREES)
     if short_way <= max(SHORT_WAY_DEGREES, usual) and not _would_be_narrow(rows, STRIP_RATIO):
         return True
+
     if part.geom_type != "Polygon":
         return None
     as_drawn = ordinates.polygon([rows], part)
     across = _unwrapped_ring(rows, _turns(rows, Crossing.EVIDENT), part)
     if as_drawn.is_valid != across.is_valid:
         return bool(across.is_valid)
-    # By RFC 7946 edges are straight and shells counter-clockwise, which this one bears out.
+    # By RFC 7946, edges are straight and shells counter-clockwise. A shell that is
+    # counter-clockwise as drawn bears that out.
     return False if short_way > LONG_WAY_DEGREES and as_drawn.exterior.is_ccw else None
 
 
 def is_ambiguous(geometry: Geometry) -> bool:
+    """Whether a geometry in degrees has a long edge that may or may not cross the antimeridian."""
     return any(_really_crosses(part) is None for part in ordinates.simple_parts(geometry))
 
 
 def split(geometry: Geometry, crossing: Crossing) -> Cut | None:
-    """In pieces; None if it does not cross."""
+    """Return the geometry cut into pieces at longitude 180, or None if it does not cross."""
     pieces, crossed, sound = [], False, True
     for part in ordinates.simple_parts(geometry):
         runs = _runs(part)
@@ -124,20 +138,26 @@ def split(geometry: Geometry, crossing: Crossing) -> Cut | None:
         ):
             pieces.append(part)
             continue
+
         crossed = True
         if part.geom_type != "Polygon":
             pieces += _split_line(runs[0], turns[0], part)
             continue
+
         rings = [_unwrapped_ring(rows, turn, part) for rows, turn in zip(runs, turns, strict=True)]
         sound &= bool(shapely.is_valid(rings).all())
         shell, *holes = map(_folded, rings)
         area = shapely.difference(shell, shapely.union_all(holes)) if holes else shell
         pieces += [ordinates.refilled(p, part) for p in ordinates.simple_parts(area)]
+
     return Cut(ordinates.collected(pieces, geometry), sound) if crossed and pieces else None
 
 
 def _split_line(rows: Floats, turns: Floats, like: Geometry) -> list[Geometry]:
-    """By hand, since an overlay would also cut the line wherever it crosses itself."""
+    """Return the pieces of a line between its crossings of 180.
+
+    The cut is made by hand, since an overlay would also cut the line wherever it crosses itself.
+    """
     pieces = np.split(rows, np.flatnonzero(np.diff(turns)) + 1)
     for number in range(len(pieces) - 1):
         before, after = pieces[number][-1], pieces[number + 1][0].copy()
@@ -151,7 +171,10 @@ def _split_line(rows: Floats, turns: Floats, like: Geometry) -> list[Geometry]:
 
 
 def _unwrapped_ring(rows: Floats, turns: Floats, like: Geometry) -> Geometry:
-    """As a polygon whose longitudes run on past 180."""
+    """Return a ring as a polygon whose longitudes run on past 180.
+
+    A ring that goes round a pole is closed through that pole.
+    """
     rows = rows.copy()
     rows[:, 0] += 360 * turns
     if turns[-1]:
@@ -168,9 +191,10 @@ def _unwrapped_ring(rows: Floats, turns: Floats, like: Geometry) -> Geometry:
 
 
 def _folded(unwrapped: Geometry) -> Geometry:
-    """Each turn of the globe cut out, and moved back within 180."""
+    """Return an unwrapped polygon with each turn of the globe cut out and moved back within 180."""
     whole = shapely.make_valid(unwrapped, method="structure", keep_collapsed=False)
     west, _, east, _ = unwrapped.bounds
+
     pieces = []
     for turn in range(int((west + 180) // 360), int((east + 180) // 360) + 1):
         strip = shapely.box(360 * turn - 180, -90, 360 * turn + 180, 90)
@@ -185,4 +209,5 @@ def _folded(unwrapped: Geometry) -> Geometry:
                 shapes.moved(moved).geometries(), method="structure", keep_collapsed=False
             )
         )
+
     return shapely.union_all(pieces)

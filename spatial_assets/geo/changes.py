@@ -18,22 +18,28 @@ from spatial_assets.wording import counted, listed
 
 Keys = NDArray[np.uint64]
 
-# Half a metre. A place matches the cells around it too, so rounding to five decimals is no change.
+# A cell is half a metre wide. A place matches the cells around it too, so rounding to five decimals
+# is no change.
 CELL_DEGREES = 5e-6
-# Of each kind of change, so that a recall is cheap to keep for ever.
+# The most samples that are kept of each kind of change, so that a recall is cheap to keep for ever.
 MOST_SAMPLES = 200
-# A corrected delivery keeps the few honest edits that came with a fault, and no more.
+# The share of the changed places that makes a repeat. A corrected delivery keeps the few honest
+# edits that came with a fault, and no more.
 PLACES_REPEATED = 1 / 3
-# Well above the half that a column of yes and no repeats by chance.
+# The share of a column's changed values that makes a repeat. It is well above the half that a
+# column of yes and no repeats by chance.
 VALUES_REPEATED = 0.8
 
 PLACES = ""
-"""Stands beside the columns' names, for the rows' places."""
+"""The name that stands for the rows' places, wherever a column's name is expected."""
 _NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
 
 
 def cells_of(bounds: Bounds) -> Keys:
-    """By the centres, which stay put when an export reorders vertices. 0 is no place."""
+    """Return the grid cell of each feature, as one integer, or 0 if the feature has no place.
+
+    The cell is that of the centre of its bounds, which stays put when an export reorders vertices.
+    """
     centres = (bounds[:2] + bounds[2:]) / 2
     x, y = np.nan_to_num((centres + 181) / CELL_DEGREES).astype(np.uint64)
     return np.asarray((y << np.uint64(32)) | x)
@@ -41,26 +47,31 @@ def cells_of(bounds: Bounds) -> Keys:
 
 @dataclass(frozen=True)
 class Rows:
+    """The rows of a version or a delivery, as the cell of each and the hashes of its values."""
+
     cells: Keys
     columns: Collection[str]
     hashes: Callable[[str, Mask], Keys]
-    """Of a column's values in these rows."""
+    """A function that takes a column's name and a mask of rows, and hashes those values."""
 
     @cached_property
     def _ranks(self) -> Keys:
-        """Rows in one place are numbered, so that a doubled row is a change."""
+        """Each row's number among the rows of its cell, so that a doubled row is a change."""
         order = np.argsort(self.cells, kind="stable")
         ordered, ranks = self.cells[order], np.empty(len(order), np.uint64)
         ranks[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
         return ranks
 
     def values(self, column: str, rows: Mask) -> Keys:
+        """Return a column's hashes in these rows; for `PLACES`, their numbers in their cells."""
         return self._ranks[rows] if column == PLACES else self.hashes(column, rows)
 
     def near(self, cells: Keys) -> Mask:
+        """Return which rows lie in one of these cells, or next to one."""
         return _among(self.cells, np.uint64(0), cells * SCRAMBLE)
 
     def has(self, column: str, cells: Keys, values: Keys) -> Mask:
+        """Return, for each cell and value, whether a row in or next to the cell has the value."""
         if column != PLACES and column not in self.columns:
             return np.zeros(len(cells), bool)
         rows = np.ones(len(self.cells), bool)
@@ -70,6 +81,7 @@ class Rows:
 
 
 def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
+    """Return which pairs of a cell and a value are among the keys, trying adjacent cells too."""
     ordered, found = np.sort(keys), np.zeros(len(cells), bool)
     values = np.broadcast_to(values, cells.shape)
     for step in _NEIGHBOURS:
@@ -80,12 +92,16 @@ def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
 
 
 class Sample(NamedTuple):
+    """A sample of the keys that were gained or lost in one column."""
+
     total: int
+    """How many keys were gained or lost in all."""
     cells: list[int]
     values: list[int]
 
     @classmethod
     def only_in(cls, these: Rows, others: Rows | None, column: str, rows: Mask) -> Self:
+        """Return a sample of a column's keys that the `rows` of `these` have and `others` lack."""
         if column != PLACES and column not in these.columns:
             return cls(0, [], [])
         cells, values = these.cells[rows], these.values(column, rows)
@@ -96,19 +112,24 @@ class Sample(NamedTuple):
         return cls(len(cells), cells[taken].tolist(), values[taken].tolist())
 
     def found_in(self, rows: Rows, column: str) -> Mask:
+        """Return which samples the rows have, with the same value in the same place."""
         return rows.has(column, np.array(self.cells, np.uint64), np.array(self.values, np.uint64))
 
     def placed_in(self, rows: Rows) -> Mask:
+        """Return which samples have one of the rows in their place, whatever its values."""
         cells = np.array(self.cells, np.uint64)
         return rows.has(PLACES, cells, np.zeros_like(cells))
 
     def rows(self, which: Mask) -> float:
-        """How many of the layer's rows these samples stand for."""
+        """Return how many of the layer's rows the chosen samples stand for."""
         return self.total * float(which.mean()) if self.total else 0
 
 
 def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
-    """By column, samples of what was gained and lost. With nothing before, that is every place."""
+    """Return a pair of `Sample`s, gained and lost, for `PLACES` and each column that changed.
+
+    If `before` is None, every place counts as gained.
+    """
     every = np.ones(len(after.cells), bool)
     gained = Sample.only_in(after, before, PLACES, every)
     if before is None:
@@ -123,9 +144,9 @@ def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
 
 
 def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -> str | None:
-    """In words, the part of this change that a delivery makes again, if it does.
+    """Describe the part of a change that a delivery makes again, or return None if there is none.
 
-    What the baseline already has of it was let through by a person, and does not count.
+    Whatever the baseline already has of the change was let through by a person, and does not count.
     """
     again: dict[str, float] = {}
     undone = 0.0
@@ -135,8 +156,10 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
         held = np.zeros(len(lost.cells), bool)
         if baseline:
             foreign, held = ~gained.found_in(baseline, column), lost.found_in(baseline, column)
+
         kept = gained.rows(foreign & gained.found_in(delivery, column))
         restored = lost.rows(held & lost.found_in(delivery, column))
+
         if column == PLACES:
             # A row that moved is both lost and gained. Only a net loss is a change of its own.
             net = max(1 - gained.total / lost.total, 0) if lost.total else 0
@@ -151,6 +174,7 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
             again[column] = kept
         elif restored >= VALUES_REPEATED * lost.rows(held):
             undone += restored
+
     # If more was put right than is repeated, what is repeated was the honest part.
     if not again or sum(again.values()) < undone:
         return None

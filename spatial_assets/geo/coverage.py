@@ -1,4 +1,4 @@
-"""Whether polygons fit together, by shapely's word; and the overlaps and gaps themselves."""
+"""Test with shapely whether polygons fit together, and find their overlaps and gaps."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -12,11 +12,13 @@ from spatial_assets.geo.proj.interpretation import Interpretation
 
 OVERLAP, GAP, EDGE = "overlap", "gap", "unmatched edge"
 MISMATCH = "its border does not match a neighbour's"
-# Of WKB. As geometries, a patch takes several times this.
+# The size of a patch as WKB. As geometries, a patch takes several times this.
 PATCH_BYTES = 8 * 2**20
-# A projection that is true to within this has its unit taken at its word, as any GIS does.
+# If a projection's scale is true to within this share, its unit is taken at face value, as in any
+# GIS.
 TRUE_TO_SCALE = 0.02
-# A millimetre's rounding, squared. Buffering leaves such crumbs along every edge.
+# The smallest gap that counts: a millimetre's rounding, squared. Buffering leaves such crumbs along
+# every edge.
 LEAST_GAP_M2 = 1e-6
 
 
@@ -28,6 +30,7 @@ class GroundScale(NamedTuple):
 
     @classmethod
     def of(cls, interpretation: Interpretation, bounds: Bounds) -> Self:
+        """Return the scale at the median centre of these boxes, which are in the CRS's units."""
         middle, unit = (
             np.median((bounds[:2] + bounds[2:]) / 2, axis=1, keepdims=True),
             interpretation.unit_m,
@@ -43,10 +46,14 @@ class GroundScale(NamedTuple):
         return cls(*(scale * unit).tolist())
 
     def in_units(self, metres: float) -> tuple[float, float]:
+        """Return a distance on the ground in units of x, and in units of y."""
         return metres / self.x_m, metres / self.y_m
 
     def square(self, geometries: Geometries, *, back: bool = False) -> Geometries:
-        """Stretched so that a unit of x is as long as one of y. Shared vertices stay shared."""
+        """Return the geometries stretched so that a unit of x is as long as a unit of y.
+
+        Shared vertices stay shared. `back` undoes the stretch.
+        """
         if self.x_m == self.y_m:
             return geometries
         stretch = np.array([self.y_m / self.x_m if back else self.x_m / self.y_m, 1])
@@ -54,7 +61,10 @@ class GroundScale(NamedTuple):
 
 
 def patches(bounds: Bounds, sizes: Indices) -> list[Indices]:
-    """The rows that have bounds, in compact groups of about `PATCH_BYTES`. Each is in order."""
+    """Divide the rows that have bounds into compact groups of up to about `PATCH_BYTES`.
+
+    `sizes` has each row's bytes of WKB. The rows of each group are in ascending order.
+    """
     centres, done, left = (bounds[:2] + bounds[2:]) / 2, [], [np.flatnonzero(~np.isnan(bounds[0]))]
     while left:
         if len(rows := left.pop()) > 1 and sizes[rows].sum() > PATCH_BYTES:
@@ -70,13 +80,20 @@ def _invalid_edges(geometries: Geometries, ground: GroundScale, gap_m: float) ->
 
 
 def misfits(geometries: Geometries, ground: GroundScale, gap_m: float) -> Mask:
+    """Return which polygons overlap a neighbour, or fail to match it along their border.
+
+    A gap counts if it is narrower than `gap_m`.
+    """
     edges = _invalid_edges(ground.square(geometries) if gap_m else geometries, ground, gap_m)
     return np.asarray(shapely.length(edges) > 0)
 
 
 @dataclass(frozen=True)
 class Fault:
+    """An overlap, a gap or an unmatched edge, with its shape and the rows that make it."""
+
     kind: str
+    """`OVERLAP`, `GAP` or `EDGE`."""
     geometry: Any
     rows: tuple[int, ...]
     area_m2: float = 0
@@ -96,9 +113,15 @@ def faults(
     ground: GroundScale,
     gap_m: float,
 ) -> list[Fault]:
-    """Those of the `faulty` among these `rows`, which take in their neighbours.
+    """Return the overlaps, gaps and unmatched edges of the `faulty` rows.
 
-    `is_faulty` is of the whole layer.
+    Args:
+        geometries: The polygons of `rows`.
+        rows: The positions of the faulty rows and of their neighbours, in ascending order.
+        faulty: The positions of the rows whose faults are wanted.
+        is_faulty: Which rows of the whole layer do not fit.
+        ground: The scale of the CRS around these rows.
+        gap_m: The width below which a gap is a fault.
     """
     geometries, found = ground.square(geometries), []
     ours, tree = np.searchsorted(rows, faulty), shapely.STRtree(geometries)
@@ -112,18 +135,20 @@ def faults(
         found.append(Fault(kind, drawn, tuple(sorted(rows[places].tolist())), area_m2))
 
     left, right = tree.query(geometries[ours], predicate="dwithin", distance=width)
-    # Each pair once, even if it lies across two patches.
+    # Take each pair once, even if it lies across two patches.
     pairs = np.stack([ours[left], right])[:, (ours[left] < right) | ~is_faulty[rows[right]]]
     for pair, common in zip(pairs.T, shapely.intersection(*geometries[pairs]), strict=True):
         if common.area:
             add(OVERLAP, _areas_of(common), pair)
+
     near = np.unique(right)
     for gap in _gaps(geometries[near], width) if width else ():
         beside = tree.query(gap, predicate="dwithin", distance=width / 100)
         between = np.sort(beside[is_faulty[rows[beside]]])
-        # It is drawn with the first of its rows, whichever patch that is in.
+        # A gap is reported with the first of its rows, whichever patch that row is in.
         if gap.area * ground.y_m**2 > LEAST_GAP_M2 and len(between) > 1 and between[0] in ours:
             add(GAP, gap, between)
+
     explained = {row for fault in found for row in fault.rows}
     edges = dict(zip(near.tolist(), _invalid_edges(geometries[near], ground, gap_m), strict=True))
     for place in (each for each in ours.tolist() if rows[each] not in explained):
@@ -138,7 +163,7 @@ def _areas_of(geometry: Any) -> Any:
 
 
 def _gaps(geometries: Geometries, width: float) -> Geometries:
-    """The ground that is covered once the polygons are grown by half the width and shrunk again."""
+    """Return the ground that the polygons gain if grown by half the width and shrunk again."""
     whole = shapely.union_all(geometries)
     closed = whole.buffer(width / 2, join_style="mitre").buffer(-width / 2, join_style="mitre")
     return np.asarray(shapely.get_parts(shapely.difference(closed, whole)))

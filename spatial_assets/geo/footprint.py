@@ -19,17 +19,20 @@ NOWHERE = np.uint64(0)
 STEPS_PER_DEGREE = 1e7  # a centimetre
 # A degree beyond the globe, so that every place packs as a positive number and none as `NOWHERE`.
 _LON_LIMIT, _LAT_LIMIT = 181, 91
-# More marks than this are compared a share at a time. Each share takes a reading of them all.
+# More marks than `MOST_SORTED` are compared a share at a time. There are few shares, since each
+# takes a reading of all the marks.
 MOST_SORTED, MOST_SHARE_BITS = 2**21, 3
 _FILTER_BITS = 22
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """What a version keeps of where its rows lie."""
+
     firsts: Marks
-    """First vertices. These follow exactly through any change of CRS."""
+    """The mark of each row's first vertex. These follow exactly through any change of CRS."""
     centres: Marks
-    """Centres of bounds. These stay put when an export reorders vertices."""
+    """The mark of the centre of each row's bounds, which stays put if vertices are reordered."""
     extent: Extent | None
     sketch: Geometries
     """A simplified sample of the features, for maps."""
@@ -38,7 +41,8 @@ class Footprint:
 
 
 def to_marks(lonlat: Points) -> Marks:
-    """
+    """Pack each longitude and latitude into a mark, which is `NOWHERE` if it is off the globe.
+
     >>> from_marks(to_marks(np.array([[-0.1275], [51.5072]]))).round(7).tolist()
     [[-0.1275], [51.5072]]
     """
@@ -50,12 +54,16 @@ def to_marks(lonlat: Points) -> Marks:
 
 
 def from_marks(marks: Marks) -> Points:
+    """Unpack marks into longitudes and latitudes, with NaN for `NOWHERE`."""
     steps = np.stack([marks & np.uint64(0xFFFFFFFF), marks >> np.uint64(32)])
     return np.where(marks == NOWHERE, np.nan, steps / STEPS_PER_DEGREE - _LON_LIMIT)
 
 
 def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:
-    """Which rows of `now` have a mark that `before` lacks; and the marks that have vanished."""
+    """Return which rows of `now` have a mark that `before` lacks, and the marks that vanished.
+
+    A row that is `NOWHERE` always counts as new. The vanished marks are sorted.
+    """
     bits = min((max(len(before), len(now)) // MOST_SORTED).bit_length(), MOST_SHARE_BITS)
     vanished, fresh = [], []
     with ThreadPoolExecutor(2) as pool:
@@ -69,7 +77,10 @@ def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:
 
 
 def among(marks: Marks, ordered: Marks) -> Mask:
-    """Like `np.isin`, which takes ten times as long and several copies of both arrays."""
+    """Return which marks are in the sorted array `ordered`.
+
+    `np.isin` takes ten times as long, and several copies of both arrays.
+    """
     might_be = np.zeros(2**_FILTER_BITS, bool)
     for block in blocks(ordered):
         might_be[_hashed(block, _FILTER_BITS)] = True
@@ -89,7 +100,7 @@ def _hashed(marks: Marks, bits: int) -> Indices:
 
 
 def _ordered(marks: Marks, share: int, bits: int) -> Marks:
-    """Those of one share, in order."""
+    """Return the marks whose hash of `bits` bits equals `share`, sorted and without `NOWHERE`."""
     marks = np.concatenate([b.compress(_hashed(b, bits) == share) for b in blocks(marks)])
     marks.sort()
     return marks[np.searchsorted(marks, NOWHERE, side="right") :]

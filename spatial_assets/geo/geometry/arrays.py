@@ -1,4 +1,4 @@
-"""Names for the arrays that the checks exchange."""
+"""Names for the arrays that the checks exchange, and small operations on those arrays."""
 
 import zlib
 from typing import Any, TypeAlias, TypeVar
@@ -26,7 +26,7 @@ SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def spread(values: NDArray[T], most: int) -> NDArray[T]:
-    """At most `most` entries of the last axis, evenly spaced and the same on every call.
+    """Return at most `most` entries of the last axis, evenly spaced and the same on every call.
 
     >>> spread(np.arange(10), 4).tolist()
     [0, 3, 6, 9]
@@ -38,7 +38,9 @@ def spread(values: NDArray[T], most: int) -> NDArray[T]:
 
 
 def spread_rows(rows: Mask, most: int) -> Indices:
-    """`spread` of their positions, all of which would take eight times the mask's memory.
+    """Return the positions of at most `most` of the rows in a mask, as `spread` would pick them.
+
+    It never lists all the positions, which would take eight times the mask's memory.
 
     >>> spread_rows(np.arange(20) % 2 == 1, 4).tolist()
     [1, 7, 13, 19]
@@ -55,7 +57,7 @@ def spread_rows(rows: Mask, most: int) -> Indices:
 
 
 def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices:
-    """Several `arange`s, back to back.
+    """Return several `arange`s back to back, each with its own start and count.
 
     >>> ranges(np.array([10, 20]), np.array([2, 3])).tolist()
     [10, 11, 20, 21, 22]
@@ -72,26 +74,29 @@ def ranges(starts: Indices, counts: Indices, step: Indices | int = 1) -> Indices
 
 
 def is_in(values: NDArray[T], ordered: NDArray[T]) -> Mask:
+    """Return which values are in the sorted array `ordered`."""
     if not len(ordered):
         return np.zeros(len(values), bool)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def as_bounds(points: Points) -> Bounds:
+    """Return each point as a box of no size."""
     return np.concatenate([points, points])
 
 
 def total_bounds(bounds: Bounds) -> Bounds:
-    """One box round all the boxes; NaN if there are none."""
+    """Return one box round all the boxes, of shape (4, 1). It is NaN if there are none."""
     low = np.fmin.reduce(bounds[:2], axis=1, initial=np.nan)
     high = np.fmax.reduce(bounds[2:], axis=1, initial=np.nan)
     return np.concatenate([low, high])[:, None]
 
 
 def pack_rows(rows: Mask) -> bytes:
+    """Return a mask of rows as compressed bits, for storing."""
     return zlib.compress(np.packbits(rows).tobytes())
 
 
 def unpack_rows(packed: bytes) -> Mask:
-    """It may be up to seven rows longer than what was packed."""
+    """Return the mask that `pack_rows` packed, with up to seven false rows added at its end."""
     return np.unpackbits(np.frombuffer(zlib.decompress(packed), np.uint8)).astype(bool)

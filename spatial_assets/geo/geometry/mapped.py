@@ -13,14 +13,20 @@ T = TypeVar("T", bound=np.generic)
 
 
 def blocks(values: NDArray[T]) -> Iterator[NDArray[T]]:
-    """Along the last axis. There is always one, which may be empty."""
+    """Yield the array in blocks along its last axis, and release its memory after each.
+
+    There is always at least one block, which may be empty.
+    """
     for start in range(0, max(values.shape[-1], 1), BLOCK):
         yield values[..., start : start + BLOCK]
         release(values)
 
 
 def picked(values: NDArray[T], rows: NDArray[np.int64]) -> NDArray[T]:
-    """`values[..., rows]`. The kernel maps megabytes round each, so a few would bring in all."""
+    """Return `values[..., rows]`, reading one block at a time.
+
+    The kernel maps megabytes round each entry that is read, so a few would bring in the whole file.
+    """
     if values.shape[-1] <= BLOCK:
         return values[..., rows]
     order = np.argsort(rows, kind="stable")
@@ -32,7 +38,7 @@ def picked(values: NDArray[T], rows: NDArray[np.int64]) -> NDArray[T]:
 
 
 def release(values: NDArray[Any]) -> None:
-    """They can still be read."""
+    """Give back the memory of an array that is mapped from a file. The array can still be read."""
     base: Any = values
     while isinstance(base, np.ndarray):
         base = base.base

@@ -13,24 +13,29 @@ SPARSE_SHARE, MOST_PASSES = 0.08, 32
 # If more pairs than this remain for each edge, as in a comb, the rings with most are given up.
 MOST_PARTNERS = 8
 MOST_VERTICES = 2**15
-"""Of a feature, so that 16 bits tell its edges apart."""
+"""The most vertices that a feature may have, so that 16 bits tell its edges apart."""
 _END = 2**32 - 1
 
 
 class NearEdges(NamedTuple):
-    """Every such pair, but for those with consecutive numbers, which may be left out."""
+    """The pairs of edges, `i` and `j`, that belong to one feature and whose boxes meet.
+
+    Pairs with consecutive numbers may be left out.
+    """
 
     i: Indices
     j: Indices
     crowded: Indices
-    """The rings that were given up."""
+    """The rings that had too many pairs, and whose pairs are therefore not all listed."""
 
 
 def near_edges(rings: Rings) -> NearEdges:
+    """Return the pairs of edges within each feature whose boxes meet."""
     west, east, south, north = _spans(rings)
-    # Outlines run one way for a while, which makes the stable sort twice as fast as the other.
+    # Outlines run one way for a while, which makes the stable sort twice as fast as the default.
     order = np.argsort(west, kind="stable")[: rings.points.shape[1] - len(rings.size)]
     west, east, south, north = (each.take(order) for each in (west, east, south, north))
+
     edges, firsts, seconds = order.astype(np.uint16), [], []
     for gap in range(1, MOST_PASSES + 1):
         reaches = west[gap:] <= east[:-gap]
@@ -47,6 +52,7 @@ def near_edges(rings: Rings) -> NearEdges:
     if partners.sum() > MOST_PARTNERS * len(order):
         crowded = rings.run_of(order[wide[partners > MOST_PARTNERS]])
         partners[partners > MOST_PARTNERS] = 0
+
     i, j = np.repeat(wide, partners), ranges(wide + gap + 1, partners)
     near = np.flatnonzero((south.take(j) <= north.take(i)) & (north.take(j) >= south.take(i)))
     i, j = np.concatenate([*firsts, i[near]]), np.concatenate([*seconds, j[near]])
@@ -54,9 +60,10 @@ def near_edges(rings: Rings) -> NearEdges:
 
 
 def _spans(rings: Rings) -> tuple[NDArray[Any], ...]:
-    """Each edge's box in whole numbers, with the features side by side from west to east.
+    """Return the west, east, south and north of each edge's box, in whole numbers.
 
-    Rounding keeps the order of numbers, so boxes that meet still do.
+    The features are laid side by side from west to east. Rounding keeps the order of numbers, so
+    boxes that meet still do.
     """
     leading, room = rings.leading, (_END - 1) // rings.points.shape[1]
     size = np.add.reduceat(rings.size, leading)

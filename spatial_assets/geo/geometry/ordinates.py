@@ -13,7 +13,7 @@ Geometry = Any
 
 
 def vertices(geometry: Geometry, like: Geometry) -> Floats:
-    """One row per vertex, with the ordinates that `like` has."""
+    """Return an array with one row per vertex, and a column for each ordinate that `like` has."""
     return np.asarray(shapely.get_coordinates(geometry, include_z=like.has_z, include_m=like.has_m))
 
 
@@ -33,12 +33,17 @@ def polygon(rings: Sequence[Floats], like: Geometry) -> Geometry:
 
 
 def simple_parts(geometry: Geometry) -> list[Geometry]:
+    """Return the points, lines and polygons in a geometry, at any depth, except empty ones."""
     if not hasattr(geometry, "geoms"):
         return [] if geometry.is_empty else [geometry]
     return [simple for part in geometry.geoms for simple in simple_parts(part)]
 
 
 def collected(parts: Sequence[Geometry], like: Geometry) -> Geometry:
+    """Return the parts as one geometry of the same family as `like`.
+
+    A single part stays single, unless `like` is a multi-geometry or a collection.
+    """
     if like.geom_type == "GeometryCollection":
         return shapely.geometrycollections(parts)
     if len(parts) == 1 and not hasattr(like, "geoms"):
@@ -48,7 +53,10 @@ def collected(parts: Sequence[Geometry], like: Geometry) -> Geometry:
 
 
 def refilled(geometry: Geometry, original: Geometry) -> Geometry:
-    """With each Z or M that GEOS lost in an overlay taken from the original's nearest vertex."""
+    """Return the geometry with any Z or M that GEOS lost in an overlay filled in.
+
+    Each value is taken from the nearest vertex of the `original`.
+    """
     if (
         geometry is None
         or not (original.has_z or original.has_m)

@@ -1,4 +1,4 @@
-"""Two ways to prove polygons valid by arithmetic. Neither shows that any is invalid."""
+"""Two ways to prove polygons valid by arithmetic. Neither can show that a polygon is invalid."""
 
 import numpy as np
 
@@ -11,17 +11,22 @@ MOST_RINGS = 8
 
 
 def star_shaped(rings: Rings) -> Mask:
-    """The rings that go once round their centre and never turn back, so cannot cross themselves."""
+    """Return which rings go once round their centre and never turn back.
+
+    Such a ring cannot cross itself.
+    """
     first, last, bounds = rings.first, rings.last, rings.bounds
     x, y = rings.points - np.repeat((bounds[:2] + bounds[2:]) / 2, rings.size, axis=1)
     turn = np.zeros(len(x))
     np.multiply(x[:-1], y[1:], out=turn[:-1])
     turn[:-1] -= y[:-1] * x[1:]
     turn[last] = turn[first]  # the step to the next ring is no edge
+
     below = y < 0
     rises = np.zeros(len(x), bool)
     np.greater(below[:-1], below[1:], out=rises[:-1])
     rises[last] = False
+
     margin = MARGIN * (bounds[2:] - bounds[:2]).prod(axis=0) + TINY
     turn *= np.repeat(np.sign(turn[first]), rings.size)
     one_way = np.minimum.reduceat(turn, first) > margin
@@ -30,7 +35,11 @@ def star_shaped(rings: Rings) -> Mask:
 
 
 def doubtful_features(rings: Rings, judged: Mask) -> Indices:
-    """In all the others, edges meet only end to end, and only a hole lies in a ring: its shell."""
+    """Return the features of the `judged` rings that cannot be proved valid, perhaps repeated.
+
+    In all the other features, edges meet only end to end, and the only ring that lies within
+    another is a hole within its own shell.
+    """
     rings = rings.deduplicated(judged)
     i, j, crowded = near_edges(rings)
     doubtful = np.flatnonzero(rings.size < 4), crowded, _spiked(rings), _meeting(rings, i, j)
@@ -38,10 +47,10 @@ def doubtful_features(rings: Rings, judged: Mask) -> Indices:
 
 
 def _spiked(rings: Rings) -> Indices:
-    """The rings in which an edge may run back along the one before."""
+    """Return the rings in which an edge may run back along the edge before it."""
     steps = np.empty_like(rings.points)
     np.subtract(rings.points[:, 1:], rings.points[:, :-1], out=steps[:, :-1])
-    steps[:, rings.last] = steps[:, rings.first]  # which is what follows a ring's last edge
+    steps[:, rings.last] = steps[:, rings.first]  # a ring's first edge follows its last
     dx, dy = steps
     is_sharp = np.append(dx[:-1] * dx[1:] + dy[:-1] * dy[1:] <= 0, False)
     is_sharp[rings.last] = False
@@ -50,7 +59,7 @@ def _spiked(rings: Rings) -> Indices:
 
 
 def _meeting(rings: Rings, i: Indices, j: Indices) -> Indices:
-    """The rings of those pairs of edges that may meet, although they are not neighbours."""
+    """Return the rings in which edges `i` and `j` may meet, although they are not neighbours."""
     i, j = np.minimum(i, j), np.maximum(i, j)
     ring = rings.run_of(i)
     are_neighbours = (j == i + 1) | ((i == rings.first[ring]) & (j == rings.last[ring] - 1))
@@ -62,7 +71,7 @@ def _meeting(rings: Rings, i: Indices, j: Indices) -> Indices:
 
 
 def _misplaced(rings: Rings) -> Indices:
-    """Holes that may be outside their shell, and rings that may be inside any other.
+    """Return the holes that may be outside their shell, and the rings that may be in any other.
 
     Where no edges meet, one vertex shows on which side a whole ring lies.
     """
@@ -83,7 +92,10 @@ def _misplaced(rings: Rings) -> Indices:
 
 
 def _within(rings: Rings, vertices: Indices, outer: Indices) -> tuple[Mask, Mask]:
-    """Whether each vertex is in its ring, by the edges to its east; and whether that is sure."""
+    """Return whether each vertex is inside its `outer` ring, and whether that answer is sure.
+
+    It counts the edges that pass to the east of the vertex.
+    """
     y, counts = rings.points[1], rings.size[outer] - 1
     edges, pair = ranges(rings.first[outer], counts), np.repeat(np.arange(len(outer)), counts)
     level = np.repeat(y[vertices], counts)

@@ -15,7 +15,10 @@ MARGIN, TINY = 1e-9, 1e-300
 
 @dataclass(frozen=True)
 class Rings(Runs):
-    """An edge has the number of its first vertex."""
+    """The rings of some polygons, end to end. An edge has the number of its first vertex.
+
+    `points` has an entry for each vertex, and the other arrays have one for each ring.
+    """
 
     points: Points
     size: Indices
@@ -24,7 +27,7 @@ class Rings(Runs):
     is_shell: Mask
 
     def deduplicated(self, wanted: Mask) -> Self:
-        """Only these rings, less any vertex that is given twice in a row."""
+        """Return only the `wanted` rings, without any vertex that repeats the one before it."""
         x, y = self.points
         is_repeat = np.append(False, (x[1:] == x[:-1]) & (y[1:] == y[:-1]))
         is_repeat[self.first] = False
@@ -39,7 +42,7 @@ class Rings(Runs):
 
 
 def turns(u: Points, v: Points) -> NDArray[np.int8]:
-    """From each `u` to its `v`: 1 for left, -1 for right, and 0 where it is too slight to tell.
+    """Return the turn from each vector `u` to its `v`: 1 left, -1 right, 0 too slight to tell.
 
     >>> turns(np.array([[1.0, 1, 1], [0, 0, 0]]), np.array([[0.0, 0, 2], [1, -1, 0]])).tolist()
     [1, -1, 0]

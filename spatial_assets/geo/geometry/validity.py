@@ -11,13 +11,16 @@ from spatial_assets.geo.geometry.polygon_proofs import MOST_RINGS, doubtful_feat
 from spatial_assets.geo.geometry.rings import Rings
 from spatial_assets.geo.geometry.wkb import LINE, POINT, SHELL, Shapes
 
-# Plots and buildings with no more are often star-shaped. On long outlines the test is wasted.
+# Plots and buildings with no more vertices than this are often star-shaped. On long outlines the
+# test is wasted.
 FEW_VERTICES = 20
 STRAY_HOLE = "Hole lies outside shell"  # as GEOS says it
 
 
 @dataclass(frozen=True)
 class Flaw:
+    """Why one row's geometry is invalid, and the x and y at which it fails."""
+
     row: int
     reason: str
     location: tuple[float, float]
@@ -27,7 +30,7 @@ class Flaw:
 
 
 def invalid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
-    """Which features are invalid. Their coordinates are finite."""
+    """Return which features are invalid. Their coordinates must be finite."""
     found = np.zeros(len(shapes), bool)
     doubtful = np.flatnonzero(~plainly_valid(shapes, points, run_bounds))
     if len(doubtful):
@@ -36,9 +39,10 @@ def invalid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
 
 
 def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
-    """Features that arithmetic proves valid, at a fraction of the cost of asking GEOS."""
+    """Return which features arithmetic proves valid, at a fraction of the cost of asking GEOS."""
     if (shapes.role == POINT).all():
         return np.ones(len(shapes), bool)
+
     west, south, east, north = run_bounds
     proved = (shapes.role == POINT) | ((shapes.role == LINE) & ((west < east) | (south < north)))
     rings = Rings(points, shapes.size, run_bounds, shapes.owner, shapes.role == SHELL)
@@ -49,6 +53,7 @@ def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
     lone = is_ring & rings.is_shell & (siblings == 1)
     if shapes.size[lone & (shapes.size <= FEW_VERTICES)].sum() > MAJORITY * points.shape[1]:
         proved |= lone & star_shaped(rings)
+
     vertices = np.bincount(shapes.owner, shapes.size)[shapes.owner]
     is_affordable = (siblings <= MOST_RINGS) & (vertices <= MOST_VERTICES)
     rest = ~shapes.features_with(~is_ring)[shapes.owner] & ~proved & is_affordable
@@ -59,9 +64,10 @@ def plainly_valid(shapes: Shapes, points: Points, run_bounds: Bounds) -> Mask:
 
 
 def flaws(shapes: Shapes) -> list[Flaw]:
-    """Why and where each of these invalid features fails."""
+    """Return why and where each feature fails. All the features must be known to be invalid."""
     starts = shapes.first_vertices(shapes.points())
-    # GEOS cannot parse the first kind, and sees the second only after it was cut into valid parts.
+    # GEOS gives no reason in two cases. It cannot parse an unclosed ring, and it sees a shape that
+    # crossed itself only after the cut at 180 has left valid parts.
     unsaid = {None: "Unclosed ring or too few points", "Valid Geometry": "Self-intersection"}
     found = []
     for row, text in enumerate(shapely.is_valid_reason(shapes.geometries())):
@@ -72,7 +78,7 @@ def flaws(shapes: Shapes) -> list[Flaw]:
 
 
 def made_valid(geometries: Geometries) -> Geometries:
-    """Valid geometries of the same dimension; None where nothing of that dimension is left."""
+    """Return each geometry made valid, or None where nothing of its own dimension is left."""
     result = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
     lost = shapely.is_empty(result) | (
         shapely.get_dimensions(result) != shapely.get_dimensions(geometries)

@@ -23,6 +23,7 @@ from spatial_assets.geo.geometry.arrays import (
 )
 from spatial_assets.geo.geometry.runs import Runs
 
+# The roles of a run of vertices.
 POINT, LINE, SHELL, HOLE = 1, 2, 3, 4
 _POLYGON, _COLLECTION = 3, 7
 _NAMES = "Point LineString Polygon MultiPoint MultiLineString MultiPolygon GeometryCollection"
@@ -30,8 +31,8 @@ _VERTEX_BYTES = (16, 24, 24, 32)  # XY, XYZ, XYM, XYZM
 _HEADER, _COUNT = struct.Struct("<BII"), struct.Struct("<I")
 _FLAT_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
-# Collections within collections, multi-geometries included. Real data has two or three levels.
-# GDAL refuses more than this, and GEOS recurses until the process crashes.
+# The deepest nesting of collections within collections, multi-geometries included. Real data has
+# two or three levels. GDAL refuses more than this, and GEOS recurses until the process crashes.
 MOST_NESTING = 32
 # A turn of the walk in NumPy takes 40 µs at least, and a part in plain Python 0.65 µs.
 FEWEST_WALKED_TOGETHER = 64
@@ -46,7 +47,8 @@ class TooDeepError(ValueError):
 
 
 def type_name(code: int) -> str:
-    """
+    """Return the name of an ISO WKB type code.
+
     >>> type_name(1002)
     'LineString Z'
     """
@@ -54,37 +56,52 @@ def type_name(code: int) -> str:
 
 
 def _at_any_byte(data: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
-    """A view whose entry `i` is the value that starts at byte `i`."""
+    """Return a view whose entry `i` is the value that starts at byte `i`."""
     count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
     return np.ndarray((count,), dtype, data.data, strides=(1,))
 
 
 @dataclass(frozen=True)
 class Shapes(Runs):
-    """A WKB column, and where its runs of vertices (points, lines and rings) lie in it."""
+    """A WKB column, and where its runs of vertices (points, lines and rings) lie in it.
+
+    Methods that take `points` want one for each vertex, in the order of `points()`. They may be in
+    another CRS than the column.
+    """
 
     data: NDArray[np.uint8]
     offsets: Indices
+    """Each feature's first byte in `data`, and then the end of the last feature."""
     types: Indices
     """Each feature's WKB type code; 0 for null."""
     start: Indices
     """Each run's first byte. Runs are in order, and none is empty."""
     size: Indices
     width: Indices
+    """The bytes in one vertex of each run."""
     role: Indices
+    """What each run is: `POINT`, `LINE`, `SHELL` or `HOLE`."""
     owner: Indices
 
     @classmethod
     def scan(cls, column: pa.Array) -> Self:
+        """Find the runs of vertices in an Arrow column of WKB.
+
+        Raises:
+            NotPlainError: A feature is cut short, curved, or not little-endian ISO WKB.
+            TooDeepError: A feature's collections are nested too deeply.
+        """
         column = column.cast(pa.large_binary())
         _, offset_buffer, data_buffer = column.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64, len(column) + 1, column.offset * 8)
         data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0]
+
         present = np.diff(offsets) > 0
         if column.null_count:
             present &= column.is_valid().to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(present)
+
         try:
             if len(rows) == len(column) and _are_flat_points(data, offsets):
                 ones = np.ones(len(rows), np.int64)
@@ -94,12 +111,14 @@ class Shapes(Runs):
                 runs = _find_runs(data, offsets, rows)
         except (IndexError, struct.error):
             raise NotPlainError from None
+
         types = np.zeros(len(column), np.int64)
         types[rows] = _at_any_byte(data, "<u4")[offsets[rows] + 1]
         return cls(data, offsets, types, *runs)
 
     @classmethod
     def of(cls, geometries: Geometries) -> Self:
+        """Return the shapes of an array of shapely geometries."""
         wkb = shapely.to_wkb(geometries, flavor="iso", byte_order=1)
         return cls.scan(pa.array(wkb, pa.large_binary()))
 
@@ -108,7 +127,7 @@ class Shapes(Runs):
 
     @property
     def located(self) -> int:
-        """How many features have a vertex."""
+        """The number of features that have a vertex."""
         return len(self) if self._one_run_each else len(self.leading)
 
     @cached_property
@@ -117,7 +136,7 @@ class Shapes(Runs):
 
     @cached_property
     def _coordinates(self) -> Indices | slice:
-        """`_positions`, as a slice where that will do, which is five times as fast to use."""
+        """The first byte of each vertex: a slice if possible, which is five times as fast."""
         step = _FLAT_POINT.itemsize
         if len(self.data) == step * len(self.role) and (self.role == POINT).all():
             return slice(5, None, step)
@@ -131,20 +150,23 @@ class Shapes(Runs):
         return ranges(self.start, self.size, int(self.width[0]) if uniform else self.width)
 
     def points(self) -> Points:
+        """Return the x and y of every vertex, run after run."""
         pairs = _at_any_byte(self.data, "<c16")[self._coordinates]
         return np.stack([pairs.real, pairs.imag])
 
     def run_bounds(self, points: Points) -> Bounds:
+        """Return the box round each run, given all the vertices."""
         if points.shape[1] == len(self.size):
             return np.concatenate([points, points])
         low = np.minimum.reduceat(points, self.first, axis=1)
         return np.concatenate([low, np.maximum.reduceat(points, self.first, axis=1)])
 
     def bounds(self) -> Bounds:
-        """Of each feature."""
+        """Return the box round each feature, or NaN for a feature with no vertex."""
         return self.feature_bounds(self.run_bounds(self.points()))
 
     def feature_bounds(self, run_bounds: Bounds) -> Bounds:
+        """Return the box round each feature, given the boxes of the runs."""
         if self._one_run_each:
             return run_bounds
         bounds = np.full((4, len(self)), np.nan)
@@ -154,6 +176,7 @@ class Shapes(Runs):
         return bounds
 
     def first_vertices(self, points: Points) -> Points:
+        """Return each feature's first vertex among `points`, or NaN for a feature with none."""
         if self._one_run_each:
             return points if points.shape[1] == len(self) else points.take(self.first, axis=1)
         firsts = np.full((2, len(self)), np.nan)
@@ -161,24 +184,26 @@ class Shapes(Runs):
         return firsts
 
     def features_with(self, runs: Mask | Indices) -> Mask:
+        """Return which features have any of these runs."""
         found = np.zeros(len(self), bool)
         found[self.owner[runs]] = True
         return found
 
     def moved(self, points: Points) -> Self:
-        """The same shapes with new x and y. Z and M are untouched."""
+        """Return the same shapes with new x and y. Z and M are untouched."""
         pairs = np.empty(points.shape[1], "<c16")
         pairs.real, pairs.imag = points
         data = self.data.copy()
         _at_any_byte(data, "<c16")[self._coordinates] = pairs
-        moved = copy(self)  # with the positions that it has worked out
+        moved = copy(self)  # which keeps the cached positions of the vertices
         object.__setattr__(moved, "data", data)
         return moved
 
     def subdivided(self, edges: Indices, fractions: Floats) -> Self:
-        """With a vertex added part-way along each edge, which is named by its first vertex.
+        """Return the shapes with a vertex added at a fraction of the way along each given edge.
 
-        Edges and their fractions ascend. Every ordinate is interpolated, Z and M too.
+        An edge is named by its first vertex. The edges, and the fractions of one edge, must ascend.
+        Every ordinate is interpolated, Z and M too.
         """
         runs = self.run_of(edges)
         width = self.width[runs]
@@ -187,16 +212,18 @@ class Shapes(Runs):
         values = _at_any_byte(self.data, "<f8")
         # Symmetric in the two ends, so that neighbours get the same vertex on a shared edge.
         added = values[ordinates] * (1 - share) + values[ordinates + step] * share
+
         size = self.size + np.bincount(runs, minlength=len(self.size))
         data = self.data.copy()
         _at_any_byte(data, "<u4")[self.start[runs] - 4] = size[runs]
         data = np.insert(data, np.repeat(self._positions[edges] + width, width), added.view("u1"))
+
         growth = np.concatenate([[0], np.cumsum((size - self.size) * self.width)])
         offsets = self.offsets + growth[np.searchsorted(self.start, self.offsets)]
         return replace(self, data=data, offsets=offsets, start=self.start + growth[:-1], size=size)
 
     def column(self) -> pa.Array:
-        """As `binary`, or as `large_binary` past the 2 GiB that that can hold."""
+        """Return the WKB as an Arrow `binary` array, or as `large_binary` from 2 GiB on."""
         column = self._large_column()
         return column if self.offsets[-1] >= 2**31 - 1 else column.cast(pa.binary())
 
@@ -206,18 +233,25 @@ class Shapes(Runs):
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
     def wkb_of(self, rows: Indices) -> pa.Array:
+        """Return the WKB of these rows, as an Arrow `large_binary` array."""
         return self._large_column().take(rows)
 
     def take(self, rows: Indices) -> Self:
+        """Return the shapes of these rows, in the order given."""
         return self.scan(self.wkb_of(rows))
 
     def replaced(self, rows: Indices, others: Self) -> Self:
+        """Return the shapes with these rows replaced by `others`, which has one for each."""
         order = np.arange(len(self))
         order[rows] = len(self) + np.arange(len(rows))
         both = pa.concat_arrays([self._large_column(), others._large_column()])
         return self.scan(both.take(order))
 
     def geometries(self, rows: Indices | None = None, on_invalid: str = "ignore") -> Geometries:
+        """Return these rows, or all rows, as shapely geometries.
+
+        `on_invalid` goes to `shapely.from_wkb`. By default, a row that GEOS cannot parse is None.
+        """
         column = self._large_column() if rows is None else self.wkb_of(rows)
         with np.errstate(invalid="ignore"):
             parsed = shapely.from_wkb(column.to_numpy(zero_copy_only=False), on_invalid=on_invalid)
@@ -225,6 +259,7 @@ class Shapes(Runs):
 
 
 def _are_flat_points(data: NDArray[np.uint8], offsets: Indices) -> bool:
+    """Whether every feature is a 2D point that is not empty."""
     if not len(data) or (np.diff(offsets) != _FLAT_POINT.itemsize).any():
         return False
     points = data.view(_FLAT_POINT)
@@ -235,11 +270,15 @@ def _are_flat_points(data: NDArray[np.uint8], offsets: Indices) -> bool:
 def _lone_runs(
     data: NDArray[np.uint8], offsets: Indices, owner: Indices
 ) -> Sequence[Indices] | None:
-    """With no walk, if all are 2D and all lines or all polygons without holes."""
+    """Return the runs with no walk through the WKB, or None if the features need a walk.
+
+    They need none if all are 2D lines, or all are 2D polygons without holes.
+    """
     words, at = _at_any_byte(data, "<u4"), offsets[owner]
     kind = int(words[at[0] + 1]) if len(at) else 0
     if kind not in (LINE, SHELL) or (words[at] != 1 + (kind << 8)).any() or data[at + 4].any():
         return None
+
     start = at + 1 + 4 * kind
     if (start > offsets[owner + 1]).any():
         return None
@@ -248,15 +287,18 @@ def _lone_runs(
         return None
     if kind == SHELL and (words[at + 5] != 1).any():
         return None
+
     return start, size, np.full_like(at, 16), np.full_like(at, kind), owner
 
 
 def _find_runs(data: NDArray[np.uint8], offsets: Indices, owner: Indices) -> Sequence[Indices]:
+    """Return the start, size, width, role and owner of each run that is not empty, in order."""
     turns, left_over = _walk_together(data, offsets, owner)
     runs = np.concatenate([np.empty((5, 0), np.int64), *turns], axis=1)
     if len(left_over):
         done = runs.compress(~np.isin(runs[-1], left_over, kind="table"), axis=1)
         runs = np.concatenate([done, _walk_singly(data, offsets, left_over)], axis=1)
+
     start, size, _, role, _ = runs
     filled = size > 0
     points = np.flatnonzero(role == POINT)
@@ -300,6 +342,7 @@ def _walk_together(
         at = start + size * width
         if (at > end).any():
             raise NotPlainError
+
         rings = rings - has_run
         turns.append(np.stack([start, size, width, role, owner]))
         going = at < end
@@ -316,7 +359,7 @@ def _walk_singly(data: NDArray[np.uint8], offsets: Indices, owners: Indices) -> 
 
 
 def _runs_of(data: memoryview, at: int, end: int) -> Indices:
-    """The start, size, width and role of each run of one feature."""
+    """Return the start, size, width and role of each run of one feature."""
     runs: list[int] = []
     unread = [1]  # the feature itself, then the members to come of each open collection
     while at < end:
@@ -324,9 +367,11 @@ def _runs_of(data: memoryview, at: int, end: int) -> Indices:
         kind, width = code % 1000, _VERTEX_BYTES[code // 1000]
         if order != 1 or not POINT <= kind <= _COLLECTION:
             raise NotPlainError
+
         while len(unread) > 1 and not unread[-1]:
             unread.pop()
         unread[-1] -= 1
+
         if kind == POINT:
             runs += at + 5, 1, width, POINT
             at += 5 + width
@@ -344,6 +389,7 @@ def _runs_of(data: memoryview, at: int, end: int) -> Indices:
                 raise TooDeepError
             unread.append(count)
             at += 9
+
     if at > end:
         raise NotPlainError
     return np.fromiter(runs, np.int64, len(runs)).reshape(-1, 4)

@@ -1,4 +1,5 @@
 """Towns, coasts and borders, from installed packages and loaded only on demand.
 
-`gazetteer.py` finds a place by its name, and `whereabouts.py` names the place of some points.
+Start with `gazetteer.py`, which finds a place by its name, or with `whereabouts.py`, which names
+the place of some points. `towns.py` and `outlines.py` load the data.
 """

@@ -18,17 +18,18 @@ from spatial_assets.geo.places.towns import countries, country_name, geonames, t
 
 # A name means a place that has this many times the people of any other of that name.
 DOMINANCE = 4
-# Of a state and its city, it means the city if that has this share of the people.
+# A name that a state shares with its city means the city, if the city has this share of the people.
 CITY_SHARE = 1 / 3
-# Round the towns, for the countryside and the coastal waters. A region adds a share of its size.
+# The margin round a place's towns, for the countryside and the coastal waters. A region adds a
+# share of its own size.
 MARGIN_M = 25_000
 MARGIN_SHARE = 0.1
 # The two lists of towns are of different years, and a town's point may have moved this far.
 SAME_TOWN_M = 10_000
-# Where a name is that of a place so large, it is not looked for in other languages.
+# If a name belongs to a place with this many people, it is not looked for in other languages.
 WELL_KNOWN_POPULATION = 100_000
 MOST_CHOICES = 8
-# A misspelt name is compared with so many of the largest towns.
+# A misspelt name is compared with this many of the largest towns.
 MOST_SUGGESTED = 20_000
 _COUNTRY_ALIASES = {
     "uk": "GB", "britain": "GB", "great britain": "GB", "united states of america": "US",
@@ -39,6 +40,8 @@ _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "
 
 @dataclass(frozen=True, eq=False)
 class _Option:
+    """A town, state or country that a name may mean, with the towns that lie in it."""
+
     towns: Indices
     country: str
     state: str | None = None
@@ -55,19 +58,20 @@ class _Option:
 
     @property
     def spelling(self) -> str:
-        """One that means it alone."""
+        """What to write in order to mean this option alone, in quotes for a message."""
         return (
             f'"{self.name}"' if self.state or self.is_town else f'"{self.country}" for the country'
         )
 
 
 def find_place(asked: str) -> Place:
-    """
+    """Return the town, state or country that a name means, with an extent round it.
+
     >>> find_place("Cologne").name, find_place("denver, co").name
     ('Köln, North Rhine-Westphalia, Germany', 'Denver, Colorado, United States')
 
     Raises:
-        ValueError: It is unknown or ambiguous. The message gives the choices.
+        ValueError: The name is unknown or ambiguous. The message gives the choices.
     """
     name, *qualifiers = [_key(part) for part in asked.split(",")]
     namesakes = sorted(_named(name) if name else [], key=lambda option: -option.population)
@@ -79,6 +83,7 @@ def find_place(asked: str) -> Place:
             f'"{asked}" is not a known town, state or country.{choices} Names are like '
             '"Leeds, GB". A small place goes by the nearest town, or by an `extent`'
         )
+
     best = options[0]
     # A city and the state of its name are one answer.
     rivals = [each for each in options[1:] if not np.isin(each.towns, best.towns).all()]
@@ -86,6 +91,7 @@ def find_place(asked: str) -> Place:
         raise ValueError(
             f'"{asked}" may be {_choices([best, *rivals])}. Write the one that is meant'
         )
+
     cities = [each for each in options if each.is_town and each.country == best.country]
     if cities and cities[0] not in rivals and cities[0].population > CITY_SHARE * best.population:
         best = cities[0]
@@ -95,7 +101,8 @@ def find_place(asked: str) -> Place:
 
 
 def _key(text: str) -> str:
-    """
+    """Return a name without case, accents, punctuation or "the", and with "saint" as "st".
+
     >>> _key(" Saint-Étienne"), _key("St. John's")
     ('st etienne', 'st johns')
     """
@@ -133,7 +140,10 @@ def _states() -> dict[tuple[str, str], list[int]]:
 
 
 def _with_key(names: pa.Array, key: str) -> list[int]:
-    """Their letters are compared in bulk first, since a key for each name would take seconds."""
+    """Return the positions of the names whose `_key` is `key`.
+
+    Their letters are compared in bulk first, since a key for each name would take seconds.
+    """
 
     def letters(texts: pa.Array) -> pa.Array:
         # Normalising splits off the accents, and the few letters that stay whole are left out.
@@ -146,15 +156,18 @@ def _with_key(names: pa.Array, key: str) -> list[int]:
 
 @lru_cache(maxsize=64)
 def _named(name: str) -> list[_Option]:
+    """Return the countries, states and towns whose name has this `_key`."""
     known, options = towns(), []
     if code := _country_codes().get(name):
         members = [t for (country, _), each in _states().items() if country == code for t in each]
         options += [_Option(np.array(members), code)] if members else []
     if options and len(name) == 2:
         return options
+
     for (country, state), members in _states().items():
         if state and _key(state) == name:
             options.append(_Option(np.array(members), country, state))
+
     found = _with_key(known.names, name)
     populations = [*known.populations[found], *(option.population for option in options)]
     if max(populations, default=0) < WELL_KNOWN_POPULATION:
@@ -167,7 +180,7 @@ def _named(name: str) -> list[_Option]:
 
 
 def _also_called(name: str) -> Iterator[int]:
-    """Larger towns have their names in other languages, as Cologne and München."""
+    """Yield the larger towns that have this name in another language, as Cologne or München."""
     known, cities = towns(), [*geonames("cities15000").values()]
     names = pa.array([[city["name"], *city["alternatenames"]] for city in cities])
     owners = np.asarray(names.value_parent_indices())[_with_key(names.flatten(), name)]
@@ -178,6 +191,7 @@ def _also_called(name: str) -> Iterator[int]:
 
 
 def _lies_in(option: _Option, word: str) -> bool:
+    """Whether a word after a name's comma, such as "co", is the option's state or country."""
     state = _key(option.state or "")
     # Outside the United States, a state's code is taken to be its initials or its first letters.
     codes = (

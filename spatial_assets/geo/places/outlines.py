@@ -14,10 +14,15 @@ from spatial_assets.geo.geometry.arrays import Bounds, Indices, Points
 # Nearer to a shore than about 2 km, these outlines cannot say which side of it a place is on.
 SHORE_DEGREES = 0.02
 LAKE_LEVEL = 2
-"""Other levels are land: a continent or an island, an island in a lake, or Antarctica's ice."""
+"""GSHHG's level for a lake.
+
+Other levels are land: a continent or an island, an island in a lake, or Antarctica's ice.
+"""
 
 
 class Surface(IntEnum):
+    """What covers the Earth at some point."""
+
     SEA = 0
     LAND = 1
     LAKE = 2
@@ -25,17 +30,22 @@ class Surface(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class MapLines:
+    """A set of shores or borders, with the vertices of all its lines end to end in degrees."""
+
     vertices: NDArray[np.float32]
     ends: Indices
+    """The position in `vertices` just past each line's last vertex."""
     levels: Indices
+    """Each line's level, which for a shore tells a lake from land."""
     bounds: Bounds
 
     def path(self, number: int) -> Points:
+        """Return the longitudes and latitudes of one line."""
         start = self.ends[number - 1] if number else 0
         return self.vertices[start : self.ends[number]].T.astype(float)
 
     def meeting(self, west: float, south: float, east: float, north: float) -> Indices:
-        """Those whose boxes meet this one, with land before the lakes in it."""
+        """Return the numbers of the lines whose boxes meet this box, land before its lakes."""
         left, bottom, right, top = self.bounds
         found = np.flatnonzero(
             (left <= east) & (right >= west) & (bottom <= north) & (top >= south)
@@ -55,15 +65,17 @@ def _outlines(name: str) -> MapLines:
 
 
 def shores() -> MapLines:
+    """Return the shores of seas and lakes, each as a closed ring."""
     return _outlines("gshhs")
 
 
 def borders() -> MapLines:
+    """Return the borders between countries."""
     return _outlines("countries")
 
 
 def state_borders() -> MapLines:
-    """Of the Americas and Australia."""
+    """Return the borders between states, which cover only the Americas and Australia."""
     return _outlines("states")
 
 
@@ -74,12 +86,13 @@ def _shore(number: int) -> shapely.Polygon:
 
 
 def surfaces(lonlat: Points) -> Indices:
-    """The `Surface` at each of a few points. Water near a shore counts as land."""
+    """Return the `Surface` at each of a few points. Water near a shore counts as land."""
     found, points = np.full(lonlat.shape[1], Surface.SEA, np.int64), shapely.points(lonlat.T)
     low, high = lonlat - SHORE_DEGREES, lonlat + SHORE_DEGREES
     nearby = shores().meeting(*low.min(axis=1), *high.max(axis=1))
     boxes = shores().bounds[:, nearby, None]
     is_near = np.asarray(((boxes[:2] <= high[:, None]) & (boxes[2:] >= low[:, None])).all(axis=0))
+
     for at in np.flatnonzero(is_near.any(axis=1)):
         number, rows = nearby[at], np.flatnonzero(is_near[at])
         area = _shore(number)

@@ -1,4 +1,4 @@
-"""What `near` resolved to."""
+"""The named place that a layer's `near` setting resolves to."""
 
 from dataclasses import dataclass
 
@@ -10,16 +10,18 @@ SMALL_M = 260_000
 
 @dataclass(frozen=True)
 class Place:
-    """It is kept in each report, so that a newer gazetteer does not move it."""
+    """A town, state or country. Each report keeps it, so that a newer gazetteer cannot move it."""
 
     asked: str
+    """The name as the user wrote it."""
     name: str
     extent: Extent
-    """With a margin."""
+    """The box round the place's towns, with a margin."""
     country: str
+    """The country's two-letter code."""
     state: str | None = None
 
     @property
     def is_small(self) -> bool:
-        """Whether a layer that is named after it may well be larger than it."""
+        """Whether the place is so small that a layer named after it may well reach beyond it."""
         return self.extent.diagonal_m < SMALL_M

@@ -12,19 +12,19 @@ from spatial_assets.geo.places.towns import country_name, towns
 from spatial_assets.geo.proj.domain import outside_degrees
 
 PROBES = 48
-# A layer whose rows lie further than this from its middle is told by states and countries.
+# A layer whose rows lie further than this from its middle is described by states and countries.
 REGION_M = 100_000
-# One that reaches this many times as far as its town is around that town, and not in it.
+# A layer that reaches this many times as far as its town does is "around" that town, not "in" it.
 AROUND_RADII = 3
 LEAST_RADIUS_M = 2000
 # Larger towns are better known, so a town's claim is its population over this power of distance.
 DISTANCE_POWER = 2.5
-# But it must be within the layer, or not much further than the nearest town.
+# But the town must be within the layer, or not much further away than the nearest town.
 DETOUR, DETOUR_M = 1.25, 25_000
 # A state or country with a smaller share of the points goes unmentioned.
 LEAST_SHARE = 0.1
 MOST_NAMED = 3
-# With this share in one state, that is named.
+# If more than this share of the points lie in one state, the state is named.
 STATE_SHARE = 0.8
 # With no town this near, the nearest one does not show which country a place is in.
 HINTERLAND_M = 400_000
@@ -32,7 +32,8 @@ ANTARCTIC_DEGREES = -60
 # People count towards a place less and less beyond this distance from it.
 COMMUTE_M = 10_000
 CITY_POPULATION = 1e6
-# Of `land_share` and `settledness`. For the latter, this is about 60,000 people.
+# Points are settled if both `land_share` and `settledness` exceed this. For `settledness`, it is
+# about 60,000 people.
 SETTLED = 0.8
 _COMPASS = "north north-east east south-east south south-west west north-west"
 
@@ -42,7 +43,9 @@ def _probes(lonlat: Points) -> Points:
 
 
 def whereabouts(lonlat: Points) -> str | None:
-    """To follow "they lie". None if they are nowhere on Earth.
+    """Describe where some points lie, in words that can follow "they lie".
+
+    Return None if they are nowhere on Earth.
 
     >>> whereabouts(np.array([[-52.2], [47.5]]))
     "in the sea, 39 km off St. John's, Canada"
@@ -50,9 +53,11 @@ def whereabouts(lonlat: Points) -> str | None:
     points = _probes(lonlat)
     if not points.size:
         return None
+
     space = in_space(points)
     middle = points[:, [np.linalg.norm(space[:, None] - space, axis=2).sum(axis=1).argmin()]]
     reach_m = float(np.quantile(distances_m(points, middle), 1 - LEAST_SHARE, method="lower"))
+
     ground = surfaces(points)
     is_wet = np.mean(ground != Surface.LAND) > MAJORITY
     if not is_wet and middle[1, 0] < ANTARCTIC_DEGREES:
@@ -67,6 +72,7 @@ def whereabouts(lonlat: Points) -> str | None:
     near = near[known.in_state_of(int(gaps_m.argmin()))[near]]
     claims = known.populations[near] / (gaps_m[near] + reach_m + LEAST_RADIUS_M) ** DISTANCE_POWER
     town = int(near[claims.argmax()])
+
     title, gap_m = known.title(town), gaps_m[town]
     distance = f"{round(gap_m / 1000, -1 if gap_m > REGION_M else 0):,.0f} km"
     if is_wet:
@@ -82,6 +88,7 @@ def whereabouts(lonlat: Points) -> str | None:
 
 
 def _regions(points: Points) -> str | None:
+    """Name the state or countries that most points lie in, or return None if no town is near."""
     known = towns()
     nearest = known.nearest(points)
     nearest = nearest[distances_m(points, known.lonlat[:, nearest]) < HINTERLAND_M]
@@ -94,6 +101,7 @@ def _regions(points: Points) -> str | None:
     countries = main(everywhere)
     if sum(code in countries for code in everywhere) <= MAJORITY * len(everywhere):
         return "many countries" if everywhere else None
+
     names = [country_name(code) for code in countries]
     if len(names) > MOST_NAMED:
         return f"{names[0]}, {names[1]} and other countries"
@@ -105,12 +113,13 @@ def _regions(points: Points) -> str | None:
 
 
 def land_share(lonlat: Points) -> float:
+    """Return the share of the points that lie on land, from a sample of them."""
     points = _probes(lonlat)
     return float(np.mean(surfaces(points) == Surface.LAND)) if points.size else 0.0
 
 
 def settledness(lonlat: Points) -> float:
-    """From 0 where nobody lives to 1 in a city, by the logarithm of the people there."""
+    """Return a score from 0 where nobody lives to 1 in a city, by the logarithm of the people."""
     box = Extent.around(as_bounds(_probes(lonlat)))
     if box is None:
         return 0.0
@@ -121,9 +130,10 @@ def settledness(lonlat: Points) -> float:
 
 
 def is_settled(lonlat: Points) -> bool:
+    """Whether the points lie mostly on land, and among many people."""
     return land_share(lonlat) > SETTLED and settledness(lonlat) > SETTLED
 
 
 def plausibility(lonlat: Points) -> float:
-    """From 0 on the open sea to 2 in a city."""
+    """Return how likely a layer is to lie at these points: 0 on the open sea, up to 2 in a city."""
     return land_share(lonlat) + settledness(lonlat)

@@ -7,20 +7,22 @@ from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.interpretation import Interpretation, horizontal
 from spatial_assets.geo.proj.shifts import needs_no_shift
 
-# Whole countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
+# A feature this far outside a CRS's area of use is too far. The margin is wide because whole
+# countries are kept in one zone: the Canaries lie 1,200 km outside Spain's UTM zone 30.
 FAR_M = 1_500_000.0
 # A continental CRS takes in overseas parts, so its margin is this many of its area's shorter side.
 FAR_SIDES = 2
-# Past this a feature is worth a second look, but only an explanation counts against it.
+# A feature this far outside the area of use is worth a second look, but it is faulted only if some
+# mistake explains its place.
 ASTRAY_M = 50_000.0
-# A road may run on past a typed extent, by this share of its diagonal.
+# A road may run on past the `extent` that the owner typed, by this share of its diagonal.
 OVERHANG = 0.25
 # A feature this near to the extent misses it only by rounding.
 TOUCHING_M = 1
 
 
 def area_gaps_m(interpretation: Interpretation, bounds: Bounds) -> Floats:
-    """How far each box lies outside the CRS's area of use."""
+    """Return how far each box lies outside the CRS's area of use, or 0 if the CRS has no area."""
     area = interpretation.area
     if area and interpretation.method.startswith("Mercator"):  # equally good all round the globe
         area = area._replace(west=-180, east=180)
@@ -30,7 +32,7 @@ def area_gaps_m(interpretation: Interpretation, bounds: Bounds) -> Floats:
 
 
 def far_m(interpretation: Interpretation) -> float:
-    """The gap beyond which nobody would choose this CRS."""
+    """Return the distance from the CRS's area of use beyond which nobody would choose the CRS."""
     if interpretation.area is None or (
         interpretation.is_geographic and needs_no_shift(horizontal(interpretation.crs))
     ):
@@ -39,11 +41,11 @@ def far_m(interpretation: Interpretation) -> float:
 
 
 def misses(extent: Extent, bounds: Bounds) -> Mask:
-    """Which boxes lie wholly outside the extent."""
+    """Return which boxes lie wholly outside the extent."""
     return extent.gaps_m(bounds) > TOUCHING_M
 
 
 def overhangs(extent: Extent, bounds: Bounds) -> Mask:
-    """Which boxes reach far out of the extent."""
+    """Return which boxes reach far out of the extent, at their south-west or north-east corner."""
     reach = np.fmax(extent.gaps_m(as_bounds(bounds[:2])), extent.gaps_m(as_bounds(bounds[2:])))
     return np.asarray(reach > OVERHANG * extent.diagonal_m)

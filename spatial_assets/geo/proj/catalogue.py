@@ -17,7 +17,7 @@ from spatial_assets.geo.proj.interpretation import WGS84, horizontal, proj_strin
 
 WEB_MERCATOR = "EPSG:3857"
 
-# The parts of a prior.
+# The terms that make up `Entry.prior`.
 USES_WEIGHT = 0.5  # a datum on which many projections were defined is one that many people use
 REALISATION_PENALTY = 0.2  # NAD83 before NAD83(2011)
 DEFAULT_BONUS = 3  # WGS 84 and Web Mercator are what most software writes
@@ -31,20 +31,23 @@ LONG_CODE, LONG_CODE_PENALTY = 10_000, 0.01  # from here on, a code says nothing
 
 @dataclass(frozen=True)
 class Entry:
+    """One CRS of PROJ's database, with a code such as "EPSG:27700" and its area of use."""
+
     code: str
     name: str
     area: Extent
     is_geographic: bool
     prior: float
-    """Roughly the logarithm of how often it is met."""
+    """Roughly the logarithm of how often publishers use the CRS."""
 
     @property
     def datum(self) -> str:
+        """The part of the name that gives the datum, such as "NAD83" in "NAD83 / UTM zone 10N"."""
         return self.name.partition(" / ")[0]
 
     @property
     def is_modern(self) -> bool:
-        """Whether it is on one of the common datums that lie within a few metres of WGS 84."""
+        """Whether the CRS is on one of the common datums within a few metres of WGS 84."""
         return self.name.startswith(
             ("WGS 84", "NAD83", "ETRS89", "GDA", "SIRGAS", "ITRF", "IGS", "IGb")
         )
@@ -52,11 +55,13 @@ class Entry:
 
 @cache
 def catalogue() -> dict[str, Entry]:
+    """Return EPSG's projected and 2D geographic CRSs, and Esri's projected ones, by code."""
     infos = [
         *query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS]),
         *query_crs_info("ESRI", [PJType.PROJECTED_CRS]),
     ]
     uses = Counter(info.name.partition(" / ")[0] for info in infos)
+
     entries = {}
     for info in infos:
         code, datum = f"{info.auth_name}:{info.code}", info.name.partition(" / ")[0]
@@ -68,6 +73,7 @@ def catalogue() -> dict[str, Entry]:
         prior -= SUPERSEDED_PENALTY * datum.startswith(("WGS 72", "WGS 66"))
         prior -= OTHER_ORDER_PENALTY * info.name.endswith(("(E-N)", "(N-E)"))
         prior -= CODE_PENALTY * int(info.code) if int(info.code) < LONG_CODE else LONG_CODE_PENALTY
+
         # A family of zones is no CRS, and Esri's spheres are for atlases, not for data.
         if info.area_of_use and "grid system" not in info.name and "Sphere_" not in info.name:
             geographic = info.type == PJType.GEOGRAPHIC_2D_CRS
@@ -84,11 +90,12 @@ def _areas() -> Bounds:
 
 
 def gaps_to_areas_m(extent: Extent) -> Floats:
-    """For each entry of the catalogue."""
+    """Return how far each CRS's area of use lies from the extent, in the catalogue's order."""
     return extent.gaps_m(_areas())
 
 
 def used_near(extent: Extent, margin_m: float, authority: str = "EPSG") -> list[Entry]:
+    """Return an authority's CRSs whose area of use comes within `margin_m` of the extent."""
     gaps = zip(catalogue().values(), gaps_to_areas_m(extent), strict=True)
     return [entry for entry, gap in gaps if gap <= margin_m and entry.code.startswith(authority)]
 
@@ -102,7 +109,11 @@ def _projection(code: str) -> Transformer | None:
 
 
 def rough_lonlat(entry: Entry, points: Points) -> Points:
-    """`to_lonlat` with no datum shift: good to a kilometre, and a hundred times as quick."""
+    """Return points of a CRS as longitude and latitude, with no datum shift.
+
+    This is good to a kilometre, and a hundred times as quick as `Interpretation.to_lonlat`. The
+    result is infinite if PROJ cannot invert the projection.
+    """
     if entry.is_geographic:
         crs = horizontal(entry.code)
         meridian = crs.prime_meridian
@@ -117,7 +128,7 @@ def rough_lonlat(entry: Entry, points: Points) -> Points:
 
 
 def rough_numbers(entry: Entry, lonlat: Points) -> Points:
-    """The inverse of `rough_lonlat`, for a projected CRS."""
+    """Return longitudes and latitudes in a projected CRS, as the inverse of `rough_lonlat`."""
     projection = _projection(entry.code)
     if projection is None:
         return np.full_like(lonlat, np.inf)

@@ -15,12 +15,13 @@ _ABOUT_A_POSITION = re.compile(
 
 
 def squeezed(text: str) -> str:
-    """Its letters and digits alone, in lower case."""
+    """Return only the letters and digits of a text, in lower case."""
     return re.sub(r"[\W_]", "", text.lower())
 
 
 def plain_heading(heading: str) -> str:
-    """
+    """Return a heading in lower case, without punctuation or remarks such as a unit or a datum.
+
     >>> [*map(plain_heading, [" Longitude (WGS84) ", "decimalLatitude", "LAT_N"])]
     ['longitude', 'latitude', 'lat']
     """
@@ -28,7 +29,11 @@ def plain_heading(heading: str) -> str:
 
 
 def paired(plain: Sequence[str], axes: Sequence[Sequence[str]] = DEGREES) -> list[tuple[int, ...]]:
-    """Headings that differ in nothing but the axis, as stop_lon and stop_lat."""
+    """Return the positions, x first, of headings that differ only in the axis that they name.
+
+    An example is stop_lon and stop_lat. The headings must have been through `plain_heading`. `axes`
+    has the words for x, and then the words for y.
+    """
 
     def rests(name: str, words: Sequence[str]) -> set[str]:
         found = {name.replace(word, "*", 1) for word in words if word in name}

@@ -24,7 +24,8 @@ from spatial_assets.geo.proj.shifts import (
     operation_at,
 )
 
-# PROJ chooses an operation for each point, and only tells of the last. So several are asked.
+# PROJ chooses an operation for each point, and reports only the last. So this many points are
+# transformed one by one.
 PROBES = 12
 # No datum lies further than this from WGS 84.
 GREATEST_SHIFT_M = 1500.0
@@ -32,11 +33,14 @@ GREATEST_SHIFT_M = 1500.0
 
 @dataclass(frozen=True)
 class Transformation:
+    """The PROJ operations that took a layer to WGS 84, and how good they are."""
+
     operations: tuple[str, ...]
     accuracy_m: float | None
-    """That of the least accurate operation; None if one states none."""
+    """The accuracy of the least accurate operation; None if any operation states none."""
     missing_grids: tuple[str, ...]
     ballpark: bool
+    """Whether any of the operations ignored the datum."""
 
 
 def lacks_shift(crs: str) -> bool:
@@ -56,7 +60,7 @@ def _lacking(shift: GridShift) -> tuple[str, ...]:
 
 
 def missing_grids(crs: str, extent: Extent | None = None) -> tuple[str, ...]:
-    """The grids that the best operation needs, and that are not at hand."""
+    """Return the grids that the best operation to WGS 84 needs, and that are not at hand."""
     group = operations(crs, extent)
     if group.best_available or not group.unavailable_operations:
         return ()
@@ -68,7 +72,10 @@ def missing_grids(crs: str, extent: Extent | None = None) -> tuple[str, ...]:
 def transformation(
     interpretation: Interpretation, points: Points, extent: Extent | None
 ) -> Transformation:
-    """What was used for these few points."""
+    """Return the operations that take these few delivered points to WGS 84.
+
+    `extent` is the layer's, and decides which grids count as missing.
+    """
     if interpretation.is_wgs84:
         return Transformation(("none",), 0.0, (), ballpark=False)
     used = dict(_operation(interpretation, point[:, None]) for point in points.T)
@@ -82,7 +89,7 @@ def transformation(
 
 
 def _operation(interpretation: Interpretation, point: Points) -> tuple[str, float]:
-    """Its description and accuracy."""
+    """Return the description and accuracy of the operation that is used for one point."""
     lonlat, beyond = interpretation.located(point)
     if beyond.any() and (nearest := nearest_shift(interpretation.crs)):
         shift = nearest.shifts[nearest.nearest(lonlat)[0]]
@@ -93,7 +100,10 @@ def _operation(interpretation: Interpretation, point: Points) -> tuple[str, floa
 
 @lru_cache(maxsize=512)
 def heights(crs: str) -> str | None:
-    """The datum and unit of Z, which EPSG:4326 has no way to say."""
+    """Describe the datum and unit of a CRS's Z, or return None if the CRS has no Z.
+
+    EPSG:4326 has no way to say either.
+    """
     parsed = CRS.from_user_input(crs)
     if len(parsed.axis_info) < 3:
         return None

@@ -1,4 +1,4 @@
-"""A datum or a CRS, as a table names it in a heading or a cell."""
+"""Recognise a datum or a CRS from the way that a table names it in a heading or a cell."""
 
 import re
 from functools import cache, lru_cache
@@ -8,7 +8,8 @@ from spatial_assets.geo.proj.column_names import squeezed
 from spatial_assets.geo.proj.interpretation import WGS84, authority_code, horizontal, is_known
 from spatial_assets.geo.proj.shifts import needs_no_shift
 
-# Found anywhere in the text, with all but letters and digits taken out.
+# The EPSG codes of common datums, by a pattern. It is sought anywhere in a text, once all but the
+# letters and digits are taken out.
 _COMMON = {
     r"wgs(19)?84|worldgeodeticsystem(of)?(19)?84": 4326,
     r"nad(19)?27|northamerican(datum)?(of)?(19)?27": 4267,
@@ -25,7 +26,7 @@ _COMMON = {
     r"psad(19)?56": 4248,
     r"sad(19)?69": 4618,
 }
-# Of "North American Datum of 1927".
+# The most words in a datum's name, as in "North American Datum of 1927".
 MOST_WORDS = 5
 _UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
 
@@ -37,7 +38,10 @@ def _by_name() -> dict[str, str]:
 
 @lru_cache(maxsize=512)
 def crs_named(text: str, *, whole: bool = True) -> str | None:
-    """Unless it is the `whole` of the text, only a code or a common datum is recognised.
+    """Return the code of the CRS or datum that a text names, or None if it names none.
+
+    If `whole` is true, the whole text may also be the name of any CRS in the catalogue. Otherwise
+    only an EPSG code or a common datum is recognised.
 
     >>> crs_named("Latitude (NAD 27)"), crs_named("epsg_4230"), crs_named("Tokyo"), crs_named("x")
     ('EPSG:4267', 'EPSG:4230', 'EPSG:4301', None)
@@ -54,7 +58,9 @@ def crs_named(text: str, *, whole: bool = True) -> str | None:
 
 
 def mention_in(prose: str) -> str | None:
-    """The words in it that name a code or a common datum. WGS 84 counts before any other.
+    """Return the words in some prose that name an EPSG code or a common datum, if any do.
+
+    A code counts first, and then WGS 84 before any other datum.
 
     >>> mention_in("Updated 50 wells. Positions are in NAD 27.")
     'NAD 27'
@@ -73,7 +79,8 @@ def mention_in(prose: str) -> str | None:
 
 
 def zone_in(text: str) -> int | None:
-    """
+    """Return the number of the UTM zone that a text names, if it names one.
+
     >>> zone_in("NAD83 UTM 10N"), zone_in("+proj=utm +zone=33"), zone_in("UTM")
     (10, 33, None)
     """
@@ -82,11 +89,15 @@ def zone_in(text: str) -> int | None:
 
 
 def is_unknown(text: str) -> bool:
+    """Whether a cell is blank or says that the datum is not known, as "not recorded" does."""
     return bool(_UNKNOWN.search(squeezed(text)))
 
 
 def datum_of(name: str) -> str:
-    """Equal for names and CRSs whose datums are within a metre or two of each other."""
+    """Return a key for the datum of a name or a CRS, to compare with another such key.
+
+    Keys are equal where the datums are within a metre or two of each other.
+    """
     crs = name if re.search(r"[:\[]", name) and is_known(name) else crs_named(name)
     geodetic = horizontal(crs).geodetic_crs if crs else None
     if geodetic is None:

@@ -14,7 +14,7 @@ GREATEST_COORDINATE_M = 3e8
 
 
 def outside_degrees(points: Points) -> Mask:
-    """Which points cannot be longitude and latitude.
+    """Return which points cannot be longitude and latitude.
 
     >>> outside_degrees(np.array([[10.0, 200.0, np.nan], [50.0, 50.0, 0.0]])).tolist()
     [False, True, True]
@@ -24,7 +24,10 @@ def outside_degrees(points: Points) -> Mask:
 
 
 def impossible(interpretation: Interpretation, points: Points, lonlat: Points) -> Mask:
-    """Which points are not finite, or are the image of no place on Earth."""
+    """Return which points are not finite, or stand for no place on Earth in their CRS.
+
+    `points` are as delivered, and `lonlat` is what `interpretation.to_lonlat` made of them.
+    """
     if not points.size:
         return np.zeros(0, bool)
     # If the outermost points are possible and the rest have a place, all are possible.
@@ -42,20 +45,20 @@ def _impossible(interpretation: Interpretation, points: Points, lonlat: Points) 
         return outside_degrees(degrees) | outside_degrees(lonlat)
     with np.errstate(invalid="ignore"):
         missed = np.hypot(*(interpretation.from_lonlat(lonlat) - points)) * interpretation.unit_m
-    # On the antimeridian and at the poles, one place has several images.
+    # On the antimeridian and at the poles, one place has several projected positions.
     seam = (np.abs(lonlat[0]) > 180 - ROUNDING) | (np.abs(lonlat[1]) > 90 - ROUNDING)
     seam &= np.abs(points).max(axis=0) * interpretation.unit_m < GREATEST_COORDINATE_M
     return np.asarray(outside_degrees(lonlat) | ~((missed < ROUND_TRIP_M) | seam))
 
 
 def like_degrees(bounds: Bounds) -> Mask:
-    """Which features have only numbers that degrees could have, in either order."""
+    """Return which features have only numbers that degrees could have, in either axis order."""
     west, south, east, north = np.abs(bounds)
     x, y = np.maximum(west, east), np.maximum(south, north)
     return np.asarray((np.maximum(x, y) <= 360 + ROUNDING) & (np.minimum(x, y) <= 90 + ROUNDING))
 
 
 def over_origin(bounds: Bounds) -> Mask:
-    """Which features have 0, 0 within their bounds."""
+    """Return which features have 0, 0 within their bounds."""
     west, south, east, north = bounds
     return np.asarray((west <= 0) & (east >= 0) & (south <= 0) & (north >= 0))

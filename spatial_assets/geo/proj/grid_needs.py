@@ -33,14 +33,16 @@ LATTICE, FINE_LATTICE = 5, 50
 
 @dataclass(frozen=True)
 class GridNeed:
+    """Some datum grids that would improve the shift from one CRS to another, within an area."""
+
     source: str
     target: str
     grids: tuple[str, ...]
     area: Extent
     accuracy_m: float
-    """With them, as EPSG states it."""
+    """The accuracy with the grids, as EPSG states it."""
     present_m: float | None
-    """Without them; None if the datum is simply ignored."""
+    """The accuracy without the grids; None if the datum is simply ignored."""
 
     def __str__(self) -> str:
         now = "ignores the datum" if self.present_m is None else f"is good to {self.present_m:g} m"
@@ -52,7 +54,10 @@ class GridNeed:
 
 
 def could_need_grids(source: str, target: str) -> bool:
-    """WGS 84 is itself only good to 2 m, so no grid brings a modern datum closer to it."""
+    """Whether a grid could improve the shift between two CRSs.
+
+    WGS 84 is itself only good to 2 m, so no grid brings a modern datum closer to it.
+    """
     other = {source, target} - {WGS84}
     return len(other) == 2 or any(not needs_no_shift(horizontal(crs)) for crs in other)
 
@@ -64,20 +69,25 @@ def needs(
     held: Collection[str] | None,
     unobtainable: Collection[str] = (),
 ) -> list[GridNeed]:
-    """One operation for each part of the extent that has none with a grid, in PROJ's order.
+    """Return the grids that would improve the shift where the extent has no grid yet.
 
-    `held` is None for the grids that this machine has.
+    Each such part of the extent gets one operation, the first in PROJ's order that is better.
+    `held` names the grids at hand, and None means those that this machine has. No operation that
+    needs an `unobtainable` grid is proposed.
     """
     if not could_need_grids(source, target):
         return []
+
     options, places = gridded(operations(source, extent, target)), lattice(extent)
     unserved = np.ones(places.shape[1], bool)
     for option in options:
         if option.is_available if held is None else set(option.grids).issubset(held):
             unserved &= ~option.area.holds(places)
+
     options = [o for o in options if o.is_published and set(o.grids).isdisjoint(unobtainable)]
     if not (options and unserved.any()):
         return []
+
     present, found = _accuracies(source, target, places), []
     for option in options:
         within = unserved & option.area.holds(places)
@@ -93,14 +103,14 @@ def needs(
 
 
 def applicable(source: str, target: str, extent: Extent | None, pins: Pins) -> dict[str, str]:
-    """Those of the pinned grids that PROJ may choose for some place in the extent."""
+    """Return the pins of those grids that PROJ may choose for some place in the extent."""
     options = gridded(operations(source, extent, target)) if pins and source != target else []
     usable = (option for option in options if pins.keys() >= set(option.grids))
     return {name: pins[name] for option in usable for name in option.grids}
 
 
 def is_met(need: GridNeed, grids: Grids) -> bool:
-    """Whether PROJ, given these grids, does use them somewhere in their area."""
+    """Whether PROJ, given these grids, uses a needed grid somewhere in the need's area."""
     with using(grids):
         between = transformer(need.source, need.target)
         points = Interpretation(need.source).from_lonlat(lattice(need.area, FINE_LATTICE))
@@ -116,7 +126,10 @@ def is_met(need: GridNeed, grids: Grids) -> bool:
 def greatest_move_m(
     source: str, target: str, extent: Extent, old: Grids | None, new: Grids
 ) -> float:
-    """Of places across the extent, when one set of grids takes the place of another."""
+    """Return the furthest that a place in the extent moves when `new` grids replace the `old`.
+
+    If `old` is None, it stands for the machine's own grids.
+    """
     with using(old):
         points = Interpretation(source).from_lonlat(lattice(extent, FINE_LATTICE))
         before = _placed(source, target, points)
@@ -136,6 +149,7 @@ def _placed(source: str, target: str, points: Points) -> Points:
 
 
 def lattice(extent: Extent, count: int = LATTICE) -> Points:
+    """Return `count` by `count` longitudes and latitudes, evenly spread across the extent."""
     shares = (np.arange(count) + 0.5) / count
     longitudes = wrapped(extent.west + shares * extent.width)
     latitudes = extent.south + shares * (extent.north - extent.south)
@@ -143,7 +157,7 @@ def lattice(extent: Extent, count: int = LATTICE) -> Points:
 
 
 def _accuracies(source: str, target: str, lonlat: Points) -> Points:
-    """Of the operation that is used at each place now; infinite where none is stated."""
+    """Return the accuracy of the operation in use at each place; infinite where none is stated."""
     points, between = Interpretation(source).from_lonlat(lonlat), transformer(source, target)
     stated = np.array([operation_at(between, *point)[1] for point in points.T.tolist()])
     return np.where(stated < 0, np.inf, stated)

@@ -1,4 +1,4 @@
-"""One way to read a delivery's numbers: a CRS, perhaps with a swap or a wrap."""
+"""How a delivery's numbers are read (CRS, axis order, longitude wrap), and what a CRS is called."""
 
 import math
 import re
@@ -40,18 +40,22 @@ _PROJECTION_ALONE = re.compile(
 
 @lru_cache(maxsize=512)
 def parse(crs: str) -> CRS:
+    """Return the pyproj CRS for a code or a definition, from a cache."""
     return CRS.from_user_input(crs)
 
 
 @lru_cache(maxsize=512)
 def horizontal(crs: str) -> CRS:
-    """The CRS without its heights, which are published as they came."""
+    """Return the CRS without its vertical axis. Heights are published as they came."""
     parsed = parse(crs)
     return parsed.to_2d() if len(parsed.axis_info) > 2 else parsed
 
 
 def transformer(source: str, target: str) -> AnyTransformer:
-    """With the grids in use. It takes x first, and chooses an operation for each point."""
+    """Return a transformer between two CRSs, with the grids that are in use.
+
+    It takes x first, and chooses an operation for each point.
+    """
     if (grids := grids_in_use()) is None:
         return _with_any_grids(source, target)
     if (source, target) not in grids.transformers:
@@ -66,18 +70,22 @@ def _with_any_grids(source: str, target: str) -> Transformer:
 
 
 def to_wgs84(crs: str) -> AnyTransformer:
+    """Return the `transformer` from a CRS to EPSG:4326."""
     return transformer(crs, WGS84)
 
 
 def _quickest_to_wgs84(crs: str) -> tuple[AnyTransformer, str]:
-    """With the direction in which to run it."""
+    """Return the quickest transformer to WGS 84, and the direction in which to run it."""
     usual = to_wgs84(crs)
     return _with_short_series(usual.definition) or (usual, "FORWARD")
 
 
 @lru_cache(maxsize=512)
 def _with_short_series(definition: str) -> tuple[Transformer, str] | None:
-    """Has PROJ use its short Transverse Mercator series wherever that is good to 0.1 mm."""
+    """Return a quicker transformer for a Transverse Mercator pipeline and its direction, or None.
+
+    It has PROJ use its short series wherever that is good to 0.1 mm.
+    """
     pipeline, count = re.subn(r"\bproj=(utm|tmerc)\b", r"\g<0> algo=auto", definition)
     if not count or "algo=auto" in definition or not pipeline.endswith("xy_out=deg"):
         return None  # also where PROJ picks among several operations, point by point
@@ -88,33 +96,37 @@ def _with_short_series(definition: str) -> tuple[Transformer, str] | None:
 
 @lru_cache(maxsize=64)
 def operations(crs: str, extent: Extent | None = None, target: str = WGS84) -> TransformerGroup:
-    """With those whose grids are missing."""
+    """Return PROJ's operations from a CRS to the target, including any whose grids are missing."""
     return operations_between(horizontal(crs), horizontal(target), extent)
 
 
 @lru_cache(maxsize=64)
 def nearest_shift(crs: str) -> NearestShift | None:
+    """Return the shifts for places beyond the area of all a CRS's datum shifts.
+
+    Return None if the CRS needs no shift, or if `NearestShift.among` finds none to give.
+    """
     return None if needs_no_shift(horizontal(crs)) else NearestShift.among(operations(crs))
 
 
 def unbound(crs: CRS) -> CRS:
-    """Without a datum shift of its own, such as WKT's TOWGS84."""
+    """Return the CRS without any datum shift of its own, such as WKT's TOWGS84."""
     return crs.source_crs if crs.is_bound and crs.source_crs else crs
 
 
 def cited_code(crs: CRS) -> str | None:
-    """The EPSG code that a definition claims to be, truly or not."""
+    """Return the EPSG code that a definition claims to be, truly or not, if it claims any."""
     cited = unbound(crs).to_json_dict().get("id", {})
     return f"EPSG:{cited['code']}" if cited.get("authority") == "EPSG" else None
 
 
 def is_custom(name: str) -> bool:
-    """Whether this `label` is of a CRS that has no code."""
+    """Whether a name that `label` gave is that of a CRS with no code."""
     return name.startswith("custom")
 
 
 def is_known(crs: str) -> bool:
-    """Whether PROJ can read it. A label may be custom, or a code that is newer than PROJ."""
+    """Whether PROJ can read a CRS. A label may be custom, or a code that is newer than PROJ."""
     try:
         return not is_custom(crs) and horizontal(crs) is not None
     except CRSError:
@@ -123,7 +135,7 @@ def is_known(crs: str) -> bool:
 
 @lru_cache(maxsize=512)
 def authority_code(crs: str) -> str | None:
-    """The code whose parameters match. A CRS's own name or ID can lie."""
+    """Return the code whose parameters match the CRS, if any. A CRS's own name or ID can lie."""
     if horizontal(crs).equals(WGS84, ignore_axis_order=True):
         return WGS84
     found = horizontal(crs).to_authority(min_confidence=EQUIVALENT_CONFIDENCE)
@@ -132,16 +144,20 @@ def authority_code(crs: str) -> str | None:
 
 @lru_cache(maxsize=512)
 def label(crs: str) -> str:
-    """What people call it. Unlike `authority_code`, this leaves its own datum shift aside."""
+    """Return what people call a CRS: a code such as "EPSG:27700", or else "custom (its name)".
+
+    Unlike `authority_code`, this ignores any datum shift of the CRS's own.
+    """
     parsed = horizontal(crs)
     cited = cited_code(parsed)
-    if cited and (parsed.is_bound or not is_known(cited)):  # `as_defined` has removed a false one
+    if cited and (parsed.is_bound or not is_known(cited)):  # `as_defined` removes a false code
         return cited
     code = authority_code(unbound(parsed).to_wkt() if parsed.is_bound else crs)
     return code or f"custom ({parsed.name})"
 
 
 def proj_string(crs: CRS) -> str:
+    """Return the CRS as a PROJ string without "+type=crs", or an empty string if it has none."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pyproj warns that the datum is left out
         return (crs.to_proj4() or "").removesuffix(" +type=crs")
@@ -163,16 +179,22 @@ def is_placeholder(crs: str) -> bool:
 
 @dataclass(frozen=True)
 class Interpretation:
+    """One way to read a delivery's numbers: a CRS, an axis order, and whether longitudes wrap."""
+
     crs: str
     swap_axes: bool = False
+    """Whether the numbers come with y first."""
     wrap: bool = False
+    """Whether longitudes run from 0 to 360."""
 
     @cached_property
     def is_geographic(self) -> bool:
+        """Whether the CRS has longitudes and latitudes, and so is not projected."""
         return horizontal(self.crs).is_geographic
 
     @cached_property
     def is_wgs84(self) -> bool:
+        """Whether the CRS is EPSG:4326, leaving axis order and heights aside."""
         return horizontal(self.crs).equals(WGS84, ignore_axis_order=True)
 
     @cached_property
@@ -183,18 +205,19 @@ class Interpretation:
 
     @cached_property
     def area(self) -> Extent | None:
-        """Where the CRS is officially used. A custom one may have no such area."""
+        """The CRS's official area of use, or None if it has none, as a custom CRS may not."""
         code = label(self.crs)
         area = unbound(horizontal(code if is_known(code) else self.crs)).area_of_use
         return Extent(*area.bounds) if area else None
 
     @cached_property
     def method(self) -> str:
+        """The projection's method, such as "Transverse Mercator"; empty if there is none."""
         projection = unbound(horizontal(self.crs)).coordinate_operation
         return projection.method_name if projection else ""
 
     def oriented(self, points: Points) -> Points:
-        """The numbers as the CRS wants them: x first, longitudes within 180."""
+        """Return the numbers as the CRS wants them: x first, and longitudes within 180."""
         if self.swap_axes:
             points = points[::-1]
         if self.wrap and self.is_geographic:
@@ -205,14 +228,18 @@ class Interpretation:
         return points
 
     def to_lonlat(self, points: Points) -> Points:
-        """Longitude and latitude in WGS 84; not finite where PROJ finds none."""
+        """Return delivered numbers as WGS 84 degrees; not finite where PROJ finds no place."""
         return self.located(points)[0]
 
     def located(self, points: Points) -> tuple[Points, Mask]:
-        """`to_lonlat`, and which points lay beyond every datum shift and took the nearest."""
+        """Return the result of `to_lonlat`, and which points took the nearest datum shift.
+
+        Those are the points that lay beyond the area of every shift.
+        """
         points, beyond = self.oriented(points), np.zeros(points.shape[1], bool)
         if not points.size or self.is_wgs84:
             return np.array(points, order="C"), beyond
+
         quickest, direction = _quickest_to_wgs84(self.crs)
         lonlat = transform(quickest, points, direction)
         for nudge in () if self.is_geographic else RIM_NUDGES:
@@ -220,12 +247,13 @@ class Interpretation:
                 break
             lost = ~np.isfinite(lonlat[0])
             lonlat[:, lost] = transform(to_wgs84(self.crs), points[:, lost] * (1 - nudge))
+
         if nearest := nearest_shift(self.crs):
             beyond = nearest.apply(points, lonlat, "FORWARD")
         return lonlat, beyond
 
     def from_lonlat(self, lonlat: Points) -> Points:
-        """The inverse of `to_lonlat`, up to `oriented`."""
+        """Return WGS 84 degrees as numbers of the CRS, x first: a swap or wrap is not put back."""
         points = transform(to_wgs84(self.crs), lonlat, "INVERSE")
         if nearest := nearest_shift(self.crs):
             nearest.apply(lonlat, points, "INVERSE")

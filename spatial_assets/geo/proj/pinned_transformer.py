@@ -1,7 +1,7 @@
-"""PROJ's choice of operation, when it can see the grids in one folder and no others.
+"""A transformer for which PROJ can see the grids in one folder and no others.
 
-pyproj has one search path for the whole process, which belongs to the host. So this calls the PROJ
-inside pyproj, with a context of its own.
+pyproj has one search path for the whole process, which belongs to the host. So this module calls
+the PROJ inside pyproj, with a context of its own.
 """
 
 import threading
@@ -21,9 +21,12 @@ _SILENT = 0
 
 
 class Operation(NamedTuple):
+    """What PROJ says of one coordinate operation."""
+
     description: str
     definition: str
     accuracy: float
+    """The accuracy in metres, which is negative if PROJ does not know it."""
 
 
 def _described(operation: Handle) -> Operation:
@@ -57,7 +60,10 @@ class _ThreadOperation:
 
 
 class PinnedTransformer:
-    """As much of pyproj's `Transformer`, with `always_xy`, as `shifts.py` and its callers use."""
+    """A stand-in for pyproj's `Transformer`, with `always_xy`, that uses one folder's grids.
+
+    It has only as much of that interface as `shifts.py` and its callers use.
+    """
 
     def __init__(self, source: CRS, target: CRS, folder: str) -> None:
         self._arguments = source.srs.encode(), target.srs.encode(), folder.encode()
@@ -74,6 +80,10 @@ class PinnedTransformer:
     def transform(
         self, xx: Floats | float, yy: Floats | float, *, inplace: bool = False, direction: str
     ) -> tuple[Any, Any]:
+        """Return x and y transformed in the `direction` "FORWARD" or "INVERSE".
+
+        With `inplace`, the arrays that were given are overwritten.
+        """
         x, y = (np.array(each, float, order="C", copy=not inplace) for each in (xx, yy))
         ordinates = [(each.ctypes.data, each.itemsize, each.size) for each in (x, y)]
         ordinates += [(0, 0, 0)] * 2  # no heights, and no times
@@ -82,6 +92,11 @@ class PinnedTransformer:
         return x, y
 
     def get_last_used_operation(self) -> Operation:
+        """Return the operation that PROJ chose for the last point that this thread transformed.
+
+        Raises:
+            ProjError: No operation has been used.
+        """
         used = api.proj_trans_get_last_used_operation(self._operation)
         if not used:
             raise ProjError("No operation has been used.")

@@ -1,4 +1,4 @@
-"""PROJ's datum shifts, and one for places that lie beyond the area of them all."""
+"""PROJ's datum shifts, and the nearest shift for places that lie beyond the area of them all."""
 
 import re
 import warnings
@@ -19,9 +19,10 @@ from spatial_assets.geo.proj.pinned_transformer import PinnedTransformer
 # The ellipsoids of WGS 84 and GRS 80, with tolerances that take in both, and their roundings.
 SEMI_MAJOR_M, SEMI_MAJOR_TOLERANCE_M = 6_378_137, 0.01
 INVERSE_FLATTENING, INVERSE_FLATTENING_TOLERANCE = 298.25722, 1e-3
-# NSIDC's polar grids use it as others use a sphere.
+# NSIDC's polar grids use the Hughes ellipsoid as other grids use a sphere.
 HUGHES_SEMI_MAJOR_M = 6_378_273
-# In degrees or in a projection's unit: far below any shift, and above rounding.
+# Results this near are equal. In degrees or in a projection's unit, it is far below any shift, and
+# above rounding.
 SAME_RESULT = 1e-9
 _AXIS_SWAP = re.compile(r"( \+ )?axis order change \([^)]*\)| \(with axis order [^)]*\)")
 
@@ -29,10 +30,10 @@ AnyTransformer: TypeAlias = Transformer | PinnedTransformer
 
 
 def needs_no_shift(crs: CRS) -> bool:
-    """Whether its latitudes are WGS 84's, for want of any better word.
+    """Whether a CRS's latitudes can be taken as WGS 84's, where nothing better is known.
 
-    Datums on WGS 84's or GRS 80's ellipsoid nearly all lie within a metre or two of it. A sphere,
-    as in MODIS and EASE-Grid, is no datum: it only simplifies the projection.
+    Datums on WGS 84's or GRS 80's ellipsoid nearly all lie within a metre or two of WGS 84. A
+    sphere, as in MODIS and EASE-Grid, is no datum: it only simplifies the projection.
     """
     ellipsoid = crs.ellipsoid
     if ellipsoid is None:
@@ -46,6 +47,7 @@ def needs_no_shift(crs: CRS) -> bool:
 
 
 def operations_between(source: CRS, target: CRS, extent: Extent | None) -> TransformerGroup:
+    """Return PROJ's operations between two CRSs, x first, for an extent or else for anywhere."""
     area: Any = AreaOfInterest(*extent) if extent else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a missing grid is recorded instead
@@ -54,17 +56,19 @@ def operations_between(source: CRS, target: CRS, extent: Extent | None) -> Trans
 
 @dataclass(frozen=True)
 class GridShift:
+    """A datum shift that uses grids, with their file names and its area of use."""
+
     grids: tuple[str, ...]
     accuracy_m: float
     area: Extent
     is_available: bool
-    """On this machine's own search path."""
+    """Whether its grids are on this machine's own search path."""
     is_published: bool
     """Whether PROJ distributes its grids."""
 
 
 def gridded(group: TransformerGroup) -> list[GridShift]:
-    """The operations that use a grid."""
+    """Return the operations of a group that use a grid, the available ones first."""
     available = [
         GridShift(grids, each.accuracy, Extent(*each.area_of_use.bounds), True, True)
         for each in group.transformers
@@ -84,7 +88,8 @@ def gridded(group: TransformerGroup) -> list[GridShift]:
 
 
 def grids_in(pipeline: str) -> tuple[str, ...]:
-    """
+    """Return the names of the grid files that a PROJ pipeline uses.
+
     >>> grids_in("proj=pipeline step inv proj=hgridshift grids=a.tif step proj=tinshift file=b")
     ('a.tif', 'b')
     """
@@ -92,7 +97,10 @@ def grids_in(pipeline: str) -> tuple[str, ...]:
 
 
 def operation_at(transformer: AnyTransformer, x: float, y: float) -> tuple[str, float]:
-    """The description and accuracy of the one that PROJ chooses for this point."""
+    """Return the description and accuracy of the operation that PROJ chooses for this point.
+
+    The accuracy is in metres, and negative if it is not known.
+    """
     transformer.transform(x, y, direction="FORWARD")
     used: Any = transformer
     with suppress(ProjError):  # raised where there was no choice to make
@@ -101,15 +109,17 @@ def operation_at(transformer: AnyTransformer, x: float, y: float) -> tuple[str, 
 
 
 def plain_name(description: str) -> str:
+    """Return an operation's description without PROJ's remarks on axis order."""
     return _AXIS_SWAP.sub("", description).strip(" +")
 
 
 def is_ballpark(description: str) -> bool:
-    """PROJ's word for an operation that ignores the datum."""
+    """Whether a description says "ballpark", PROJ's word for ignoring the datum."""
     return "ballpark" in description.lower()
 
 
 def transform(transformer: AnyTransformer, points: Points, direction: str = "FORWARD") -> Points:
+    """Return a transformed copy of the points."""
     result = np.array(points, order="C")
     if result.shape[1] == 1:  # pyproj takes a lone point as two scalars, and not in place
         x, y = result[:, 0].tolist()
@@ -121,6 +131,8 @@ def transform(transformer: AnyTransformer, points: Points, direction: str = "FOR
 
 @dataclass(frozen=True)
 class Shift:
+    """A datum shift that needs no grid, with its area of use."""
+
     description: str
     accuracy_m: float
     area: Extent
@@ -129,18 +141,26 @@ class Shift:
 
 @dataclass(frozen=True)
 class NearestShift:
-    """PROJ picks a shift point by point, and applies none to an island that all of them miss."""
+    """A CRS's datum shifts, of which a place beyond all their areas gets the nearest.
+
+    PROJ picks a shift point by point, and applies none to an island that all of them miss.
+    """
 
     shifts: list[Shift]
     unshifted: Transformer
+    """The ballpark operation, which PROJ falls back on."""
 
     @classmethod
     def among(cls, group: TransformerGroup) -> Self | None:
-        """None if PROJ has no shift, or never goes without."""
+        """Return the group's shifts that need no grid.
+
+        Return None if there are none, or if PROJ has no ballpark operation to fall back on.
+        """
         shifts, unshifted = [], None
         # A grid is of no use beyond its own area.
         for each in (each for each in group.transformers if not grids_in(each.definition)):
-            transformer = Transformer.from_pipeline(each.definition)  # a group's serve one thread
+            # A group's own transformers serve only one thread.
+            transformer = Transformer.from_pipeline(each.definition)
             if is_ballpark(each.description):
                 unshifted = transformer
             elif each.area_of_use:
@@ -149,7 +169,7 @@ class NearestShift:
         return cls(shifts, unshifted) if shifts and unshifted else None
 
     def outside(self, lonlat: Points) -> Indices:
-        """The points that lie in no shift's area."""
+        """Return the positions of the points that lie in no shift's area."""
         rest = np.flatnonzero(np.isfinite(lonlat[0]))
         for shift in self.shifts:
             if not len(rest) or shift.area.holds_all(as_bounds(lonlat[:, rest])):
@@ -158,12 +178,15 @@ class NearestShift:
         return rest
 
     def nearest(self, lonlat: Points) -> Indices:
-        """For each point, the position of its shift in `shifts`."""
+        """Return, for each point, the position in `shifts` of the shift whose area is nearest."""
         gaps = [shift.area.gaps_m(as_bounds(lonlat)) for shift in self.shifts]
         return np.asarray(np.argmin(gaps, axis=0))
 
     def apply(self, points: Points, result: Points, direction: str) -> Mask:
-        """Redo in `result` the points that PROJ left unshifted. Returns which those were."""
+        """Redo in `result` the points that PROJ left unshifted, and return which those were.
+
+        `result` holds what PROJ made of `points` in this `direction`, and is changed in place.
+        """
         lonlat = result if direction == "FORWARD" else points
         redone = np.zeros(points.shape[1], bool)
         if len(rows := self.outside(lonlat)):
