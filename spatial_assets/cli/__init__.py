@@ -1,4 +1,8 @@
-"""The `spatial-assets` command. Each subcommand imports what it needs, to start quickly."""
+"""The `spatial-assets` command, with a module or a folder for each subcommand.
+
+Start with `shared/group.py` for what they share, and `run.py` for the main subcommand. Each
+subcommand imports what it needs only when it runs, so that the program starts quickly.
+"""
 
 from importlib import import_module
 

@@ -11,7 +11,8 @@ from spatial_assets.cli.shared.group import cli
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.reports.alerting.addresses import Addresses
 
-# No user, query or fragment, where secrets hide, and no $ or brace, which the tools would expand.
+# A plain URL has no user, query or fragment, where secrets hide. It has no $ or brace either,
+# which the monitoring tools would expand.
 _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[\w./~%+=,:-]*)?", re.ASCII)
 
 

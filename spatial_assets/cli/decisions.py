@@ -1,4 +1,4 @@
-"""`accept`, `recall` and `repair`."""
+"""`accept`, `recall` and `repair`: record a person's decision about a layer."""
 
 import getpass
 import os
@@ -77,6 +77,7 @@ def repair(layer: str, **options: Any) -> None:
 
 
 def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any]) -> None:
+    """Make a decision in the name of the present user, and print what it did."""
     project = open_project()
     try:
         with progress_bar(layer):

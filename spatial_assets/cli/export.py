@@ -65,8 +65,10 @@ def export(
         box=box,
         columns=None if columns is None else [*filter(None, map(str.strip, columns.split(",")))],
     )
+
     with progress_bar(layer):
         saved = save(project, layer, request, kind, output)
+
     contents = "" if saved.rows is None else f", {counted(saved.rows)} in {label(request.crs)}"
     say(f"Wrote {output}: version {saved.version} of {layer}{contents}.")
     if box and not saved.rows:

@@ -1,4 +1,4 @@
-"""`run`."""
+"""`run`: bring layers up to date without a daemon, and print what happened."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ def run(layers: tuple[str, ...]) -> Exit:
     scope = runner.scope(layers)
     with progress_bar("Starting", on_begin=summary.tell_publications):
         runner.run(scope)
+
     summary.tell_publications()
     summary.tell_exports()
     summary.tell_alterations()
@@ -37,6 +38,7 @@ def run(layers: tuple[str, ...]) -> Exit:
             say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
     for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):
         say(f"{name}: materialized.")
+
     status = Status(project, runner.plan({}))
     summary.close(status, scope, runner.errors)
     for name, stamp in runner.local_stamps(runner.executed - runner.errors.keys()).items():
@@ -48,7 +50,10 @@ def run(layers: tuple[str, ...]) -> Exit:
 
 
 class _RunSummary:
-    """New versions are printed as they come, and incidents last, where they will be seen."""
+    """The output of `run`.
+
+    New versions are printed as they come, and incidents last, where they will be seen.
+    """
 
     def __init__(self, project: "Project") -> None:
         from spatial_assets.resources.ledger.tables import now
@@ -60,6 +65,7 @@ class _RunSummary:
             self._exports = records.exports()
 
     def tell_publications(self) -> None:
+        """Print each publication and rollback since the last call."""
         from spatial_assets.checks.core.report import Report
         from spatial_assets.reports.facts import changes
 
@@ -70,6 +76,7 @@ class _RunSummary:
                 version = records.version(name, publication.version)
                 record = records.last_pass(version)
                 report = Report.from_dict(record.report or version.report)
+
                 verb = "rolled back" if publication.rollback else "published"
                 to = " to" if publication.rollback else ""
                 source = f" from {report.read_as}" if version.source_hash else ""
@@ -86,7 +93,11 @@ class _RunSummary:
                     say(f"The rows set aside are in {place}.", indent=2)
 
     def tell_exports(self) -> None:
-        """Those in another CRS, those that had to adjust something, and those that came alone."""
+        """Print the exports that this run wrote, where they are worth a remark.
+
+        A layer's exports are printed if any is in another CRS or had to adjust something, or if
+        they were written without a new version.
+        """
         from spatial_assets.geo.proj.interpretation import WGS84, label
         from spatial_assets.resources.formats.artifacts.extract import Adjustments
 
@@ -100,6 +111,7 @@ class _RunSummary:
                 if _edition(after.get(export.target))
                 not in (None, _edition(before.get(export.target)))
             ]
+
             remarks: dict[str, list[str]] = {}
             places: dict[str, list[str]] = {}
             for export in fresh:
@@ -107,6 +119,7 @@ class _RunSummary:
                 places.setdefault(label(entry["crs"]), []).append(place)
                 for sentence in Adjustments(entry["renamed"], entry["notes"]).sentences:
                     remarks.setdefault(sentence, []).append(place)
+
             if remarks or places.keys() - {WGS84} or (fresh and name not in self.changed):
                 self.changed.add(name)
                 told = (f"{', '.join(shown)} in {crs}" for crs, shown in places.items())
@@ -126,6 +139,7 @@ class _RunSummary:
             say(f"{alteration.layer}: {describe(alteration, self._project.store)}")
 
     def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
+        """Print the errors, the open incidents, what is waiting, and how much is up to date."""
         plan = status.plan
         incidents = [incident for incident in plan.ledger.incidents if incident.layer in scope]
         told = {(incident.layer, incident.summary) for incident in incidents}
@@ -138,6 +152,7 @@ class _RunSummary:
             status.print_incident(incident)
         for name in scope.intersection(plan.lineage.own, plan.check_failures):
             say(f"{name}: {plan.check_failures[name]}")
+
         layers = [name for name in self._project.config.layers if name in scope]
         quiet = [n for n in layers if n not in {*self.changed, *errors, *plan.frozen}]
         current = [name for name in quiet if plan.state(name) == "ok"]
@@ -159,6 +174,7 @@ def _edition(entry: dict[str, Any] | None) -> tuple[str, str | None] | None:
 
 
 def _particulars(report: "Report") -> list[str]:
+    """Return phrases on a version's parts, its match rate, and its counts of unusual rows."""
     tally = report.tally
     counts = {
         "filtered out": tally.filtered,

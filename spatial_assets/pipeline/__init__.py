@@ -1,4 +1,5 @@
 """A layer's step: take in a delivery, validate it, publish it, and write its exports.
 
-`refresh.py` shows the step from top to bottom, and names the module that does each part.
+Start with `refresh.py`, which shows the step from top to bottom, and names the module that does
+each part. `project.py` and `step.py` hold the two objects that the rest is given.
 """

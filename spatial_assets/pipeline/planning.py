@@ -24,9 +24,9 @@ from spatial_assets.resources.storage.store import CATALOG, Store, item_of, rece
 def plan_of(
     project: Project, lineage: Lineage, seen: Observations, only: Collection[str] | None = None
 ) -> Plan:
-    """From the ledger and the exports as they are now, and what the caller has `seen`.
+    """Return a plan from the ledger and the exports as they are now, and what the caller has seen.
 
-    With `only`, it can be asked about just those layers.
+    With `only`, the plan can be asked about just those layers.
     """
     names = lineage.layers if only is None else only
     _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
@@ -38,6 +38,7 @@ def plan_of(
 
 
 def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
+    """Return the sources whose latest delivery is older than their `expected_every`."""
     return {
         name
         for name, source in project.config.sources.items()
@@ -57,7 +58,7 @@ def layers_at_work(project: Project, ledger: LedgerSnapshot) -> dict[str, dateti
 
 
 def union_parts_of(project: Project, plan: Plan) -> dict[str, UnionParts]:
-    """For each union in the plan."""
+    """Return how many parts are up to date, for each union that the plan covers with its parts."""
     overdue = overdue_sources(project, plan.ledger)
     unions = (
         name
@@ -71,20 +72,26 @@ def union_parts_of(project: Project, plan: Plan) -> dict[str, UnionParts]:
 def outputs_of(
     project: Project, ledger: LedgerSnapshot, layers: Collection[str]
 ) -> dict[str, Outputs]:
+    """Return the present stamps of the exports and receipt of each of these published layers.
+
+    A layer that has no published version is left out.
+    """
     exports, store = project.exports, project.store
     served = [name for name in layers if name in ledger.served]
     by_kind: dict[type[Export], list[Export]] = defaultdict(list)
     for export in (export for name in served for export in exports[name]):
         by_kind[type(export)].append(export)
+
     stamps: dict[Export, str | None] = {}
     beside: dict[str, str | None] = {}
-    # What cannot be reached holds nothing. The step that tries to write it will say why.
+    # An export that cannot be reached counts as empty. The step that writes it will say why.
     for kind, alike in by_kind.items():
         with suppress(SpatialAssetsError):
             stamps.update(zip(alike, kind.stamps(alike), strict=True))
     with suppress(SpatialAssetsError):
         files = [CATALOG, *map(receipt_of, served), *map(item_of, served)] if served else []
         beside.update(zip(files, store.stamps(files), strict=True))
+
     return {
         name: Outputs(
             {export.target: stamps.get(export) for export in exports[name]},
@@ -98,6 +105,10 @@ def outputs_of(
 
 
 def settings_stamps_of(project: Project, name: str) -> dict[str, str]:
+    """Return a stamp of the settings of each export that has any of its own, by target.
+
+    The pinned grids count too, unless the export is in EPSG:4326.
+    """
     return {
         export.target: digest(
             [*export.shaping_settings, False if export.crs == WGS84 else project.pins]
@@ -108,7 +119,11 @@ def settings_stamps_of(project: Project, name: str) -> dict[str, str]:
 
 
 def _seems_archived(store: Store, version: Version) -> bool:
-    """Checksums are left to whoever reads it. So is S3, where this is a request for each layer."""
+    """Whether the version's artifact is in the archive, with the right size.
+
+    Verifying the checksum is left to whoever reads the file. An archive on S3 is taken on trust,
+    since looking would cost a request for each layer.
+    """
     path = store.archive / version.artifact
     if not isinstance(path, Path):
         return True

@@ -1,4 +1,4 @@
-"""A configuration, and the things that it names."""
+"""A project: its configuration, and the ledger, store, sources and exports that this names."""
 
 import os
 from dataclasses import dataclass
@@ -25,12 +25,21 @@ CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
 
 @dataclass(frozen=True)
 class Project:
+    """A loaded layers.yaml, whose ledger, store, sources and exports are set up on first use."""
+
     config: ProjectConfig
     root: Path
+    """The folder that relative paths start from."""
     file: Path | None = None
+    """The path of layers.yaml, or None if the configuration was made in code."""
 
     @classmethod
     def open(cls, origin: "str | os.PathLike[str] | ProjectConfig | None" = None) -> "Project":
+        """Load a project from a file, a folder with a layers.yaml, or a ready configuration.
+
+        The default is the path in `SPATIAL_ASSETS_CONFIG`, or else layers.yaml in the working
+        directory.
+        """
         if isinstance(origin, ProjectConfig):
             return cls(origin, Path.cwd())
         path = Path(origin or os.environ.get(CONFIG_VARIABLE) or "layers.yaml")
@@ -38,31 +47,40 @@ class Project:
         return cls(load_config(path), path.absolute().parent, path.absolute())
 
     def current(self) -> "Project":
-        """As `layers.yaml` and the user's code stand now. Daemons and workers outlive edits."""
+        """Return the project as `layers.yaml` and the user's code stand now.
+
+        Daemons and workers need this, since they outlive edits.
+        """
         if self.file is None:
             return Project(self.config, self.root)
         return Project(_cached_config(self.file, self.file.read_bytes()), self.root, self.file)
 
     @property
     def state(self) -> Path:
+        """The project's `.spatial-assets` folder."""
         return self.root / connections.STATE
 
     def layer(self, name: str) -> Layer:
+        """Return a layer's definition, or raise `ConfigError` if there is no such layer."""
         if name not in self.config.layers:
             known = listed([*self.config.layers])
             raise ConfigError(f'There is no layer "{name}". The layers are: {known}.')
         return self.config.layers[name]
 
     def group(self, name: str) -> str:
+        """Return a layer's `source_group`, which is its own name by default."""
         return self.layer(name).source_group or name
 
     def main_file(self, name: str) -> str:
-        """In the store: the layer's GeoParquet or PMTiles, beside which its exports lie."""
+        """Return the name in the store of the layer's GeoParquet or PMTiles file.
+
+        The layer's exported files lie beside it.
+        """
         return str(self.exports[name][0].file)
 
     @cached_property
     def lineage(self) -> Lineage:
-        """The dependencies that the layers' assets are given."""
+        """The dependencies between the layers, without any of the user's own assets."""
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
         partial = {name for name, layer in self.config.layers.items() if layer.can_lack_inputs}
         deps = {n: [d for d in each.deps if d in parents] for n, each in self.config.layers.items()}
@@ -75,31 +93,38 @@ class Project:
         )
 
     def settings(self, name: str) -> dict[str, Any]:
+        """Return the settings that a layer is built and checked by, with any pinned grids."""
         layer = self.layer(name)
         is_pinned = layer.reprojects and self.pins is not None
         return layer.settings(self.root) | ({"grids": self.pins} if is_pinned else {})
 
     @cached_property
     def pins(self) -> Pins | None:
+        """The hashes of the datum grids in grids.lock, or None if there is no such file."""
         return read_pins(self.root / LOCK_FILE)
 
     @cached_property
     def ledger(self) -> Ledger:
+        """The database of arrivals, validations, versions, decisions and incidents."""
         return connections.ledger_of(self.config, self.root)
 
     @cached_property
     def store(self) -> Store:
+        """The folder or bucket of published files, together with the archive."""
         return connections.store_of(self.config, self.root)
 
     @cached_property
     def sources(self) -> dict[str, Source]:
+        """The source of each source layer, by the layer's name."""
         return connections.sources_of(self.config, self.root)
 
     @cached_property
     def exports(self) -> dict[str, list[Export]]:
+        """Each layer's exports. The first is always its own GeoParquet or PMTiles file."""
         return connections.exports_of(self.config, self.store, self.ledger, self.sources)
 
 
 @lru_cache(maxsize=8)
 def _cached_config(file: Path, _content: bytes) -> ProjectConfig:
+    """Load a configuration. `_content` is only part of the cache's key, so that an edit shows."""
     return load_config(file)

@@ -1,4 +1,4 @@
-"""Apply `keep_versions` and `keep_for` to a layer, and to those above it."""
+"""Prune old versions by `keep_versions` and `keep_for`, of a layer and of the layers above it."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,7 +18,10 @@ from spatial_assets.resources.storage.store import Confirm
 def unused_folders(
     project: Project, records: Records, ledger: LedgerSnapshot, name: str
 ) -> list[str]:
-    """They are marked as pruned, for the caller to delete. `ledger` has the layers above too."""
+    """Mark what the layer need not keep as pruned, and return the folders for the caller to delete.
+
+    `ledger` must cover the layers above this layer too.
+    """
     is_frozen = name in frozen_assets(project.lineage.up_to(name), ledger)
     config, below = project.config, project.lineage.below([name])
     return prune(
@@ -27,6 +30,7 @@ def unused_folders(
 
 
 def kept_ancestors(project: Project, name: str) -> set[str]:
+    """Return every `layer@version` that a kept version of this layer descends from."""
     if not project.layer(name).parents:
         return set()
     with project.ledger.read() as records:
@@ -34,8 +38,8 @@ def kept_ancestors(project: Project, name: str) -> set[str]:
 
 
 def prune_layers(project: Project, released: Collection[str]) -> None:
-    """Those with versions that were kept only for a version below, which is now pruned."""
-    # Lowest first, since each may release more.
+    """Prune these layers, which kept versions only for a version below that has been pruned."""
+    # Lowest first, since pruning a layer may release versions above it.
     for name in (name for name in reversed(project.lineage.order) if name in released):
         # A layer that is busy prunes itself when its step ends.
         with suppress(BusyError), project.ledger.lock(name, wait=False) as confirm:

@@ -8,7 +8,7 @@ The step takes the layer's lock, and then does what the planner asks until it as
    `validating/publishing.py` commits it: as a new version, or as a rejection in quarantine.
 4. Export the published version to the store and to PostGIS.
 
-Then it tells the catalog, closes the incidents that are over, and prunes old versions. Each task
+Then it updates the catalog, closes the incidents that are over, and prunes old versions. Each task
 ends with an entry in the ledger, so a step can be killed anywhere, and the next one goes on.
 """
 
@@ -87,6 +87,7 @@ def refresh(
 
 
 def _take_step(step: Step, seen: Observations) -> Plan:
+    """Do the whole step under the layer's lock, and raise the first error once it has finished."""
     project, name = step.project, step.name
     _begin(step)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
@@ -151,7 +152,7 @@ def do_tasks(
     errors: list[SpatialAssetsError] = []
     for _ in range(MOST_TASKS):
         if is_source:
-            note_changes(step)  # first, since it may recall more
+            note_changes(step)  # first, since it may recall more versions
         plan = _plan(step, observed, with_outputs=Action.EXPORT in actions)
         task = next((each for each in plan.tasks(step.name) if each.action in possible), None)
         if task is None:
@@ -238,7 +239,7 @@ def _plan(step: Step, seen: Observations, *, with_outputs: bool = True) -> Plan:
 
 
 def _was_just_fetched(step: Step) -> bool:
-    """Whether another first delivery's step has fetched this source, to compare the two."""
+    """Whether a neighbour's step has just fetched this source, to compare first deliveries."""
     ledger, name = step.ledger, step.name
     arrival, progress = ledger.arrived.get(name), ledger.progress[name]
     if arrival is None or name in ledger.validated:

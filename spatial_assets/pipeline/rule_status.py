@@ -11,12 +11,16 @@ from spatial_assets.wording import listed
 
 
 class RuleStatus(NamedTuple):
+    """How a published version stands against its layer's present rules."""
+
     unmet: list[str]
-    """Those that were added or edited since it last passed."""
+    """The rules that were added or edited since the version last passed the gate."""
     warnings: dict[str, str]
+    """The warnings that the other rules gave at that time, by the rule's name."""
 
     @property
     def sentences(self) -> list[str]:
+        """The unmet rules and the warnings, as sentences for `status`."""
         warnings = [f"Warning: {each}" for each in self.warnings.values()]
         if not self.unmet:
             return warnings
@@ -28,6 +32,10 @@ class RuleStatus(NamedTuple):
 
 
 def rule_status(project: Project, version: Version | None) -> RuleStatus:
+    """Return the rules that a version has yet to meet, and the warnings that the others gave.
+
+    Both are empty if there is no version.
+    """
     if version is None or not project.layer(version.layer).named_rules:
         return RuleStatus([], {})
     with project.ledger.read() as records:
@@ -42,4 +50,5 @@ def rule_status(project: Project, version: Version | None) -> RuleStatus:
 
 
 def _by_name(settings: Mapping[str, Any]) -> dict[str, object]:
+    """Return the settings of each rule by its name, counting the layer's `key` as a rule."""
     return {**({KEY: settings[KEY]} if KEY in settings else {}), **settings.get("rules", {})}

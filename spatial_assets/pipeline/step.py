@@ -26,38 +26,52 @@ from spatial_assets.resources.storage.store import Confirm, storage_failures
 
 @dataclass
 class Step:
+    """One process's work on one layer: the project, a scratch folder and a view of the ledger."""
+
     project: Project
     name: str
+    """The layer's name."""
     scratch: Path
+    """A folder for temporary files, which is removed when the step ends."""
     confirm_lock: Confirm = lambda: None
+    """Raises `LockError` if the layer's lock has been lost. It is called before each write."""
     companions: frozenset[str] = frozenset()
-    """The layers that are in the same run."""
+    """The layers that are in the same Dagster run."""
     _grids: dict[str, Grids] = field(default_factory=dict)
 
     @property
     def layer(self) -> Layer:
+        """The layer's definition in layers.yaml."""
         return self.project.layer(self.name)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
+        """The layer's settings, as they were when the step first asked for them."""
         return self.project.settings(self.name)
 
     @cached_property
     def lineage(self) -> Lineage:
+        """The graph of this layer, its reference layers and the ancestors of both."""
         return self.project.lineage.up_to(self.name)
 
     @cached_property
     def archive(self) -> Archive:
+        """The archive, which verifies each file once in this step."""
         return Archive(self.project.store, self.project.ledger, self.scratch, self.confirm_lock)
 
     @property
     def todays_grids(self) -> Grids | None:
+        """The datum grids that grids.lock pins, or None if the project has no such file.
+
+        Raises `ConfigError` if the file is missing although the ledger shows that grids were
+        pinned.
+        """
         if self.project.pins is None and self.ledger.pins:
             raise ConfigError(LOCK_IS_MISSING)
         return self.grids(self.project.pins)
 
     def grids(self, pins: Pins | None) -> Grids | None:
-        """These, each shown to be as it was pinned."""
+        """Return the datum grids with these pins, each verified, or None if `pins` is None."""
         if pins is None:
             return None
         if (key := digest(pins)) not in self._grids:
@@ -66,7 +80,7 @@ class Step:
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:
-        """Of this layer and those above it, as of the step's latest write."""
+        """A snapshot of the ledger for the layers in `lineage`, as of the step's latest write."""
         return self.project.ledger.snapshot(self.lineage.layers)
 
     def reload(self) -> None:
@@ -75,6 +89,7 @@ class Step:
 
     @contextmanager
     def write(self) -> Iterator[Records]:
+        """Open a ledger transaction under the layer's lock, and renew `ledger` when it commits."""
         with self.project.ledger.write() as records:
             # Confirmed within the transaction, since the lock's next holder must wait for that.
             self.confirm_lock()
@@ -84,16 +99,20 @@ class Step:
 
     @property
     def baseline(self) -> Version | None:
-        """The published version, unless it is bad."""
+        """The layer's published version, or None if it has none or that version is tainted."""
         served = self.ledger.served.get(self.name)
         return served if served and not self.ledger.is_tainted(served) else None
 
     def with_report(self, version: Version) -> Version:
+        """Return the same version with its report, which a snapshot of the ledger leaves out."""
         with self.project.ledger.read() as records:
             return records.version(version.layer, version.version)
 
     def new_record(self, **columns: Any) -> ValidationRecord:
-        """Begun before the work, so that a decision which comes meanwhile is not taken as seen."""
+        """Return the record of a validation that is about to begin, not yet in the ledger.
+
+        Make it before the work, so that a decision which comes meanwhile is not taken as seen.
+        """
         return ValidationRecord(
             layer=self.name,
             source_group=self.project.group(self.name),
@@ -104,6 +123,7 @@ class Step:
         )
 
     def write_receipt(self) -> str | None:
+        """Bring the layer's receipt in the store up to date, and return the receipt's stamp."""
         store, exports = self.project.store, self.project.exports[self.name]
         owner = self.project.ledger.owner
         return write_receipt(store, owner, self.ledger, exports, self.confirm_lock)
@@ -114,11 +134,16 @@ class Step:
         self.project.store.discard(folder)
 
     def new_folder(self) -> Path:
+        """Make an empty folder within `scratch`, and return its path."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
 
 @contextmanager
 def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[Step]:
+    """Take a layer's lock, and give a step that holds it during the block.
+
+    With `wait=False`, raise `BusyError` if another process has the lock.
+    """
     project.layer(name)
     with (
         storage_failures(project.store.archive),
@@ -131,7 +156,7 @@ def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[S
 
 @contextmanager
 def unlocked_step(project: Project, name: str) -> Iterator[Step]:
-    """For reading, which a step at work on the layer need not hold up."""
+    """Give a step that takes no lock, so that reading need not wait for work on the layer."""
     project.layer(name)
     with tempfile.TemporaryDirectory() as scratch:
         yield Step(project, name, Path(scratch))

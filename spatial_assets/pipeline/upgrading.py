@@ -20,7 +20,7 @@ def upgrade_files(project: Project, name: str, confirm: Confirm) -> None:
 
 
 def upgrade_removed_layers(project: Project) -> None:
-    """Do the same for the layers that have left layers.yaml, and so have no step of their own."""
+    """Upgrade the files of the layers that have left layers.yaml, and so have no step to do it."""
     with project.ledger.read() as records:
         removed = records.layers_to_upgrade().difference(project.config.layers)
     for name in removed:

@@ -1,4 +1,4 @@
-"""The asset graph at and below the layers, as plain names."""
+"""The asset graph around the layers, with plain names in place of Dagster's keys."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,40 +8,53 @@ from graphlib import TopologicalSorter
 
 @dataclass(frozen=True)
 class Lineage:
+    """The dependencies between the layers, the user's own assets and the user's blocking checks."""
+
     parents: Mapping[str, Sequence[str]]
+    """The assets that each asset is built from. Every asset in the graph has an entry."""
     sources: Collection[str] = frozenset()
+    """The layers that take deliveries, as opposed to being built from other layers."""
     own: Collection[str] = frozenset()
-    """A user's own assets. The rest are layers."""
+    """The user's own Dagster assets. All other assets in `parents` are layers."""
     unlaunchable: Collection[str] = frozenset()
-    """Those of them that are only declared, or would need a partition chosen."""
+    """The user's own assets that are only declared, or would need a partition chosen."""
     checks: Mapping[str, str] = field(default_factory=dict)
-    """A user's own blocking checks, each with the asset that it guards."""
+    """The user's own blocking checks, each with the asset that it guards."""
     partial: Collection[str] = frozenset()
     """The layers that are built from as many of their parents as have been published."""
     deps: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """What a layer only comes after. Unlike a parent, its recall does not freeze the layer."""
+    """The assets that each layer only comes after, without being built from them.
+
+    Unlike the recall of a parent, the recall of such an asset does not freeze the layer.
+    """
     reference_layers: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
-    """The layers that its rules name, each with whether it cannot pass without that. They go
-    first, but are no part of Dagster's graph, and nothing follows from their change."""
+    """For each layer, the layers that its rules name, each with whether it is needed to pass.
+
+    Reference layers go first, but are no part of Dagster's graph. When a reference layer changes, a
+    layer is validated again only if its latest findings rest on that reference layer.
+    """
     undefined: Collection[str] = frozenset()
-    """Keys that only `deps` names: another code location's assets, or typos."""
+    """The asset keys that only `deps` names: another code location's assets, or typos."""
     upstream: Collection[str] = frozenset()
-    """The user's own assets that lie below no layer, but above one's `deps`."""
+    """The user's own assets that lie below no layer, but at or above a layer's `deps`."""
 
     @cached_property
     def layers(self) -> list[str]:
+        """The names of the layers, without the user's own assets."""
         return [name for name in self.parents if name not in self.own]
 
     @cached_property
     def order(self) -> list[str]:
+        """All assets, ordered so that each follows its parents, `deps` and reference layers."""
         return list(TopologicalSorter(self._with_reference_layers).static_order())
 
     @cached_property
     def before(self) -> dict[str, list[str]]:
-        """What each comes directly after."""
+        """The assets that each asset comes directly after: its parents and its `deps`."""
         return {name: [*each, *self.deps.get(name, ())] for name, each in self.parents.items()}
 
     def reference_layers_of(self, name: str) -> list[str]:
+        """Return those of a layer's reference layers that are in this graph."""
         return [other for other in self.reference_layers.get(name, ()) if other in self.parents]
 
     @cached_property
@@ -51,9 +64,11 @@ class Lineage:
         }
 
     def earlier(self, names: Iterable[str]) -> set[str]:
+        """Return all assets that precede these, through parents, `deps` or reference layers."""
         return _reached(names, self._with_reference_layers)
 
     def later(self, names: Collection[str]) -> set[str]:
+        """Return all assets that follow these, through parents or `deps`, at any depth."""
         found: set[str] = set()
         for name in self.order if names else ():
             if any(each in names or each in found for each in self.before[name]):
@@ -62,6 +77,7 @@ class Lineage:
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
+        """The assets that are built directly from each asset."""
         children: dict[str, list[str]] = {name: [] for name in self.parents}
         for name, parents in self.parents.items():
             for parent in dict.fromkeys(parents):
@@ -69,14 +85,18 @@ class Lineage:
         return children
 
     def below(self, names: Iterable[str]) -> set[str]:
-        """All descendants, at any depth."""
+        """Return all descendants of these assets, at any depth. `deps` do not count."""
         return _reached(names, self.children)
 
     def above(self, names: Iterable[str]) -> set[str]:
+        """Return all ancestors of these assets, at any depth. `deps` do not count."""
         return _reached(names, self.parents)
 
     def up_to(self, name: str) -> "Lineage":
-        """A layer, its judges and their ancestors: all that its state depends on."""
+        """Return the graph of a layer, its reference layers and the ancestors of both.
+
+        These are all the layers that the layer's state depends on.
+        """
         ends = [name, *self.reference_layers_of(name)]
         parents = {n: self.parents[n] for n in (*ends, *self.above(ends))}
         reference_layers = {name: self.reference_layers.get(name, {})}
@@ -85,11 +105,12 @@ class Lineage:
         )
 
     def components(self, names: Collection[str]) -> list[set[str]]:
-        """The groups of these names that hang together."""
+        """Split these assets into groups that are connected through parents or `deps`."""
         links = {n: [m for m in self.before[n] if m in names] for n in names}
         for name, earlier in [(name, [*each]) for name, each in links.items()]:
             for each in earlier:
                 links[each].append(name)
+
         found: list[set[str]] = []
         left = set(names)
         for name in self.order:
@@ -100,6 +121,7 @@ class Lineage:
 
 
 def _reached(starts: Iterable[str], links: Mapping[str, Sequence[str]]) -> set[str]:
+    """Return the names that can be reached from `starts` by following one or more links."""
     reached: set[str] = set()
     pending = list(starts)
     while pending:

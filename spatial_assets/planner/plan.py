@@ -16,36 +16,47 @@ from spatial_assets.resources.storage.digests import digest
 
 
 class Action(StrEnum):
-    """In the order in which a step takes them."""
+    """The kinds of task, in the order in which a step does them."""
 
     ROLL_BACK = "roll back"
     FETCH = "fetch"
     VALIDATE = "validate"
     EXPORT = "write exports"
     FINISH = "finish"
-    """Only what ends every step: closing incidents and clearing up."""
+    """Do only what ends every step, such as closing incidents and clearing up."""
     EXECUTE = "execute"
-    """For an asset or a check of the user's own."""
+    """Run an asset or a check of the user's own."""
 
 
 class Task(NamedTuple):
+    """A piece of work that is due, with a sentence that says why."""
+
     action: Action
     reason: str
     makes_stale: bool = True
+    """Whether the layer counts as stale until this task is done."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A pure function of its fields, which is worked out only as far as it is asked."""
+    """Each layer's state and the tasks that are due.
+
+    A plan is a pure function of its fields, and is worked out only as far as it is asked.
+    """
 
     settings: Mapping[str, Mapping[str, Any]]
+    """Each layer's settings, as they stand today."""
     ledger: LedgerSnapshot
     lineage: Lineage
     seen: Observations
     timeouts_s: Mapping[str, list[float]] = field(default_factory=dict)
-    """By layer. An edit of one calls for no validation, but a failed layer is tried again."""
+    """Each layer's time limits, in seconds, on the user's queries and functions.
+
+    Editing a limit calls for no validation, but a layer that has failed is tried again.
+    """
 
     def state(self, layer: str) -> State:
+        """Return a layer's state. Being frozen comes before any other state."""
         if layer in self.frozen:
             return self.frozen[layer]
         if self.ledger.incident(layer, IncidentKind.REJECTION):
@@ -58,7 +69,7 @@ class Plan:
         return State.STALE if failure or any(self._why_stale(layer)) else State.OK
 
     def reason(self, layer: str) -> str:
-        """Why it is not `ok`."""
+        """Return sentences that say why a layer is not `ok`, or "" if it is."""
         reasons = []
         if layer in self.frozen:
             reasons.append(self.why_frozen(layer))
@@ -71,11 +82,13 @@ class Plan:
             reasons.append(f"Its last run failed: {failure.summary}")
         else:
             reasons.append(next(self._why_stale(layer), ""))
+
         if not any(reasons) and layer not in self.ledger.served:
             return next(iter(self.obstacles[layer].values()), "Nothing has been delivered yet.")
         return " ".join(filter(None, reasons))
 
     def _recalls_behind(self, name: str) -> list[str]:
+        """Return a sentence for each recall that taints this asset or a layer above it."""
         served = (self.ledger.served.get(n) for n in (name, *self.lineage.above([name])))
         keys = {key for version in served if version for key in (version.key, *version.ancestors)}
         told = (
@@ -87,14 +100,18 @@ class Plan:
         return [*dict.fromkeys(told)]
 
     def why_frozen(self, name: str) -> str:
-        """For one of the user's own assets too."""
+        """Return why a frozen layer, or a frozen asset of the user's own, is frozen."""
         return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self._recalls_behind(name)])
 
     def has_been_built(self, name: str) -> bool:
+        """Whether a layer has been published, or a user's own asset has been materialized."""
         return bool(self._changed_at(name))
 
     def tasks(self, name: str) -> list[Task]:
-        """What can be done now for a layer, or for an asset or check of the user's own."""
+        """Return what can be done now for a layer, or for an asset or check of the user's own.
+
+        Fetching, validating and executing are left out while the asset has `obstacles`.
+        """
         if name in self.lineage.checks:
             return list(self._check_tasks(name))
         tasks = self._own_tasks(name) if name in self.lineage.own else self._layer_tasks(name)
@@ -103,15 +120,20 @@ class Plan:
 
     @cached_property
     def due(self) -> dict[str, list[Task]]:
+        """The tasks of every asset and check that has any, with assets in dependency order."""
         names = (*self.lineage.order, *self.lineage.checks)
         return {name: tasks for name in names if (tasks := self.tasks(name))}
 
     def cause_stamp(self, name: str) -> str:
-        """Changes whenever trying again could end differently."""
+        """Return a stamp that changes whenever trying this asset again could end differently.
+
+        `name` may also be a check of the user's own.
+        """
         asset = self.lineage.checks.get(name, name)
         earlier = *self.lineage.before[asset], *self.lineage.reference_layers_of(asset)
         changes = [self._changed_at(each) for each in (asset, *earlier)]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
+
         causes: list[object] = [
             self.settings.get(name),
             self.ledger.last_decision_id(name),
@@ -126,7 +148,10 @@ class Plan:
         return digest(causes)[:16]
 
     def changed_reference_layer(self, name: str) -> str | None:
-        """A layer that its rejection rests on, and that is no longer as it was then."""
+        """Return a layer that this layer's latest validation rests on and that has changed since.
+
+        That may be a reference layer or a neighbour. Return None if there is no such layer.
+        """
         now, record = self.ledger.rests_on(name), self.ledger.validated.get(name)
         then = (record.rests_on if record else None) or {}
         return next(
@@ -136,6 +161,7 @@ class Plan:
 
     @cached_property
     def frozen(self) -> dict[str, State]:
+        """The assets that a recall has frozen, each with its state."""
         return frozen_assets(self.lineage, self.ledger, self._dagster.built_at)
 
     @cached_property
@@ -152,6 +178,7 @@ class Plan:
                     inputs[parent] = f"Its input {parent} is {state}."
                 elif parent not in self.ledger.served and parent not in lineage.own:
                     inputs[parent] = f"Its input {parent} has no published version yet."
+
             for dep in lineage.deps.get(name, ()):
                 inputs |= holds.get(dep, {}) | self._awaited(dep)
             for other in (
@@ -162,15 +189,17 @@ class Plan:
                 if other in self.frozen or other not in self.ledger.served:
                     why = "is frozen" if other in self.frozen else "has no published version yet"
                     inputs[f"{other}:judge"] = f"A rule compares it with {other}, which {why}."
+
             found[name] = inputs | checks_above[name]
         return found
 
     @cached_property
     def check_failures(self) -> dict[str, str]:
-        """The assets on which a blocking check of the user's own has failed."""
-        if self.seen.dagster is None:  # they are out of sight, so go by the recorded incidents
+        """The assets on which a blocking check of the user's own has failed, with a message."""
+        if self.seen.dagster is None:  # the checks are out of sight, so go by the incidents
             incidents = self.ledger.incidents
             return {i.layer: i.summary for i in incidents if i.kind == IncidentKind.CHECK}
+
         failed: dict[str, list[str]] = {}
         for check, asset in self.lineage.checks.items():
             if self._has_passed(check) is False:
@@ -186,6 +215,7 @@ class Plan:
         return self.seen.dagster or DagsterHistory()
 
     def _awaited(self, dep: str) -> dict[str, str]:
+        """Return the obstacle that an asset in a layer's `deps` is to that layer, if any."""
         if dep in self.frozen:
             return {dep: f"It comes after {dep}, which is frozen."}
         if self.has_been_built(dep):
@@ -197,12 +227,17 @@ class Plan:
         return {dep: f"It comes after {dep}, which has never been materialized."}
 
     def _needed_by(self, name: str) -> Sequence[str]:
+        """Return the parents that an asset waits for.
+
+        A partial layer needs only its published parents, unless none is published.
+        """
         parents = self.lineage.parents[name]
         if name not in self.lineage.partial:
             return parents
         return [parent for parent in parents if parent in self.ledger.served] or parents
 
     def _changed_at(self, name: str) -> float:
+        """Return when an asset was last published or materialized, or 0 if it never was."""
         if published := self.ledger.published.get(name):
             return published.published_at.timestamp()
         return self._dagster.built_at.get(name, 0)
@@ -211,7 +246,7 @@ class Plan:
         return max(map(self._changed_at, names), default=0)
 
     def _has_passed(self, check: str) -> bool | None:
-        """None if it has yet to see its layer's published version."""
+        """Whether a check has passed, or None if it has yet to see the published version."""
         asset, evaluation = self.lineage.checks[check], self._dagster.evaluations.get(check)
         if asset in self.lineage.own:  # its check may be recorded before its materialization
             return evaluation is None or evaluation.passed
@@ -221,12 +256,14 @@ class Plan:
 
     @property
     def _unmet_checks(self) -> dict[str, dict[str, str]]:
+        """For each asset, the user's checks on it that have not passed, with the reason."""
         if self.seen.dagster is None:
             advice = "To have `run` evaluate it, name its file as `definitions` in layers.yaml."
             return {
                 layer: {f"{layer}:": f"A blocking check of yours failed on {layer}. {advice}"}
                 for layer in self.check_failures
             }
+
         unmet: dict[str, dict[str, str]] = {}
         for check, asset in self.lineage.checks.items():
             if not (passed := self._has_passed(check)):
@@ -251,7 +288,7 @@ class Plan:
             yield Task(Action.EXECUTE, "It failed last time.")
 
     def _own_tasks(self, name: str) -> Iterator[Task]:
-        if name in self.lineage.upstream:  # when to run these again is for their owner to say
+        if name in self.lineage.upstream:  # its owner decides when it runs again
             if name in self.seen.asked and not self.has_been_built(name):
                 yield Task(Action.EXECUTE, "A layer comes after it.")
         elif self._latest_of(self.lineage.parents[name]) > self._changed_at(name):
@@ -283,6 +320,7 @@ class Plan:
         # A server that was too busy to give a stamp is not asked for a download.
         has_answered_before = progress.fingerprint not in (None, MISSING, UNREACHABLE)
         is_busy = stamp is not None and stamp.fingerprint == NO_ANSWER and has_answered_before
+
         if stamp and not is_busy and stamp.fingerprint != progress.fingerprint:
             gone = stamp.fingerprint in (MISSING, UNREACHABLE)
             news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
@@ -295,6 +333,7 @@ class Plan:
             yield Task(Action.FETCH, "Only reading its source shows a change.", makes_stale=False)
 
     def _why_validate(self, name: str) -> str | None:
+        """Return why the layer needs a validation, or None if it needs none."""
         ledger = self.ledger
         record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
         if name in self.lineage.sources:
@@ -304,32 +343,38 @@ class Plan:
                 return f"Arrival {arrival.number} has not been checked."
         if record is None:
             return "It has not been built."
+
         before, now = record.settings, self.settings[name]
         if before is None:
             return "Its settings, decisions or inputs have changed."
         if keys := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
             return f"Its {', '.join(f'`{key}`' for key in keys)} changed."
+
         for parent in self._needed_by(name):
             served = ledger.served.get(parent)
             if served is None or served.version != (record.inputs or {}).get(parent):
                 return f"Its input {parent} has another version."
+
         served = ledger.served.get(name)
         if served and served.damaged and not arrival and record.id == served.passed_id:
             return f"Version {served.version} is lost or damaged in the archive."
         if other := self.changed_reference_layer(name):
             return f"It was judged beside {other}, which has changed."
-        # A recall alters only a refusal: by changing its baseline, or by being undone.
+
+        # A recall can alter only a rejection: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
         if name in decisions and decisions[name].id > record.decision_id:
             return f"The {decisions[name].kind} has yet to be carried out."
         return None
 
     def _why_export(self, name: str, progress: Progress) -> str | None:
+        """Return why the layer's exports need writing, or None if they do not."""
         served, found = self.ledger.served.get(name), self.seen.outputs.get(name)
         if served is None or found is None or name in self.frozen:
             return None
         if served.damaged or not found.archived:
             return f"Version {served.version} is lost or damaged in the archive."
+
         for target, stamp in found.exports.items():
             if not progress.holds(target, served.version, stamp):
                 return f"{target} does not hold version {served.version}."
@@ -342,17 +387,19 @@ class Plan:
         return None
 
     def _finishing(self, name: str, progress: Progress) -> Iterator[Task]:
+        """Yield the reasons to take a step even if there is no other work for it."""
         ledger, failure = self.ledger, self.ledger.incident(name, IncidentKind.FAILURE)
         if progress.attempts:
             yield Task(Action.FINISH, "Its last run has not finished.")
         # A source that gives no stamp is tried again when it gives one.
         elif failure and progress.fingerprint not in (MISSING, UNREACHABLE):
             yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
+
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
             yield Task(
                 Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False
             )
-        # After a failure it is upgraded with the next try, which is paced.
+        # A layer that has failed is upgraded with its next retry, and retries are spaced out.
         if progress.needs_upgrade and not failure:
             yield Task(Action.FINISH, "It is yet to be signed by this ledger.", makes_stale=False)
         if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:

@@ -13,18 +13,25 @@ _NEW_VERSION = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE, Action.EXECUTE)
 
 @dataclass(frozen=True)
 class Run:
+    """The assets or checks to launch together as one Dagster run."""
+
     names: list[str]
-    """Assets in dependency order, which bring their checks; or checks alone."""
+    """Either assets in dependency order, which bring their checks with them, or checks alone."""
     roots: list[str]
-    """Those that wait for no other. Dagster skips the rest if these fail."""
+    """The names that wait for no other name in the run. Dagster skips the rest if these fail."""
     incidents: str = ""
+    """The ids of the open incidents that the run deals with, joined by commas."""
 
     def tags(self, cause: str) -> dict[str, str]:
+        """Return the run's Dagster tags: what launched it, and any incidents."""
         return {CAUSE_TAG: cause} | ({INCIDENT_TAG: self.incidents} if self.incidents else {})
 
 
 def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> list[Run]:
-    """One for each incident's subgraph, one for routine work, and one for checks on their own."""
+    """Return a run for each incident's subgraph, one for routine work, and one for lone checks.
+
+    `seeds` are the due assets and checks to run. `held` are those that no run may include.
+    """
     lineage = plan.lineage
     held = {*held, *lineage.unlaunchable}
     # Dagster would skip, or keep waiting, all that lies below an export which fails again.
@@ -33,6 +40,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
         n for n in retries if lineage.later([n]).intersection(seeds) - held
     )
     selected = _with_descendants(plan, seeds, held)
+
     groups: dict[str, set[str]] = {}
     for component in lineage.components(selected):
         groups.setdefault(_incidents_of(plan, component), set()).update(component)
@@ -41,6 +49,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
         names = [name for name in lineage.order if name in group]
         roots = [name for name in names if group.isdisjoint(lineage.before[name])]
         runs.append(Run(names, roots, incidents))
+
     busy = held | selected
     checks = [
         c for c, asset in lineage.checks.items() if c in seeds and busy.isdisjoint([c, asset])
@@ -49,20 +58,24 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
 
 
 def _only_retries_an_export(plan: Plan, name: str) -> bool:
+    """Whether the layer's last step failed, and only its exports are left to write."""
     has_failed = plan.ledger.incident(name, IncidentKind.FAILURE) is not None
     actions = {task.action for task in plan.due.get(name, ())}
     return has_failed and actions - {Action.FINISH} == {Action.EXPORT}
 
 
 def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set[str]:
-    """What lies below a new version joins its run, unless it has a usable version now.
+    """Return the assets to run now: the seeds that need not wait, and some of their descendants.
 
-    Dagster shows all that a failed run did not get to as failed, so those wait for a later run.
+    An asset below a new version joins that version's run, unless it has a usable version now.
+    Dagster shows all that a failed run did not get to as failed, so usable assets wait for a later
+    run.
     """
     lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
     for name in (name for name in lineage.order if name not in held):
         before = lineage.before[name]
-        # Dagster knows nothing of judges, so one that is about to change takes an earlier run.
+        # Dagster knows nothing of reference layers, so a reference layer that is about to change
+        # must have an earlier run.
         waits_for_reference_layer = not renewed.isdisjoint(lineage.reference_layers_of(name))
         if (
             waits_for_reference_layer
@@ -71,6 +84,7 @@ def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set
         ):
             awaited.add(name)
             continue
+
         in_the_way = {lineage.checks.get(obstacle, obstacle) for obstacle in plan.obstacles[name]}
         if name in seeds:
             selected.add(name)
@@ -83,6 +97,7 @@ def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set
 
 
 def _is_sound(plan: Plan, name: str, selected: set[str]) -> bool:
+    """Whether an asset has a usable version, and so can wait for a later run."""
     lineage = plan.lineage
     if name in plan.frozen:
         return False
@@ -94,7 +109,7 @@ def _is_sound(plan: Plan, name: str, selected: set[str]) -> bool:
 
 
 def _incidents_of(plan: Plan, names: set[str]) -> str:
-    """The open incidents that a run of these assets deals with."""
+    """Return the ids of the open incidents that a run of these assets deals with, as one string."""
     incidents = plan.ledger.incidents
     above = plan.lineage.above(names) if incidents else set()
     return ",".join(

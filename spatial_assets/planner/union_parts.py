@@ -12,12 +12,15 @@ MOST_NAMED = 50
 
 @dataclass(frozen=True)
 class UnionParts:
+    """The number of a union's parts, and which of them are not up to date."""
+
     total: int
     not_current: Mapping[str, str]
-    """Each with its state."""
+    """The parts that are not up to date, each with its state, "overdue" or "rolled back"."""
 
     @classmethod
     def of(cls, union: str, plan: Plan, overdue: Collection[str]) -> "UnionParts":
+        """Assess each part of a union. `overdue` names the sources whose delivery is late."""
         parts, behind = plan.lineage.parents[union], {}
         for part in parts:
             if (state := plan.state(part)) is not State.OK:
@@ -30,6 +33,7 @@ class UnionParts:
 
     @property
     def count(self) -> str:
+        """A phrase such as "3 of 5 current"."""
         return f"{self.total - len(self.not_current)} of {self.total} current"
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""`check`."""
+"""The options and the output of `check`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -71,11 +71,13 @@ def check(places: tuple[str, ...], project: bool, as_json: bool, **options: Any)
         results, is_list = _of_files(targets, options), len(targets) > 1
     else:
         raise click.UsageError("Name a file, a folder or an address, or give --project.")
+
     found = []
     for result in results:
         found.append(result)
         if not as_json:
             _print(result, is_list=is_list)
+
     if as_json:
         objects = [result.to_dict() for result in found]
         click.echo(json.dumps(objects if is_list else objects[0], indent=2))
@@ -85,6 +87,7 @@ def check(places: tuple[str, ...], project: bool, as_json: bool, **options: Any)
 
 
 def _of_project(layers: Sequence[str], options: dict[str, Any]) -> Iterator["CheckResult"]:
+    """Check the project's sources, and refuse any option that is only for files."""
     from spatial_assets.cli.check.rehearsal import rehearse
 
     for parameter in click.get_current_context().command.params:
@@ -114,6 +117,7 @@ def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
 
 
 def _of_files(targets: Sequence["Target"], options: dict[str, Any]) -> Iterator["CheckResult"]:
+    """Check each target in turn, and yield a result even for a target that cannot be read."""
     from spatial_assets.api.checking import check_delivery
     from spatial_assets.cli.check.results import CheckResult
     from spatial_assets.cli.check.targets import pages_for

@@ -27,14 +27,17 @@ from spatial_assets.resources.storage.store import Store
 
 @dataclass(frozen=True, kw_only=True)
 class _StandIn(Project):
-    """Has the real project's sources and past, and writes only in `folder`."""
+    """A project that has the real project's sources and history, and writes only in `folder`."""
 
     real: Project
     folder: Path
 
     @cached_property
     def lineage(self) -> Lineage:
-        """With nothing to wait for: no derived layer is built here, so the wait would not end."""
+        """The real graph, but with no `deps` and no reference layer that must be waited for.
+
+        No derived layer is built here, so such a wait would not end.
+        """
         reference_layers = {
             name: dict.fromkeys(each, False)
             for name, each in self.real.lineage.reference_layers.items()
@@ -43,10 +46,12 @@ class _StandIn(Project):
 
     @cached_property
     def ledger(self) -> Ledger:
+        """A copy of the real ledger, in `folder`."""
         return copy_of(self.real.ledger, self.folder / "ledger.db")
 
     @cached_property
     def store(self) -> Store:
+        """A store that reads through to the real archive, and writes in `folder`."""
         archive = self.folder / "archive"
         for name in self.config.sources:  # `require_ours` lists these
             (archive / "versions" / name).mkdir(parents=True)
@@ -60,19 +65,24 @@ class _StandIn(Project):
 
 
 def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
-    """What `run` would say of each source, or of those that these layers are or are built from."""
+    """Return what `run` would say of each source, and change nothing in the project.
+
+    With `layers`, check only the sources that are among those layers, or that come before them.
+    """
     for name in layers:
         project.layer(name)
     wanted = {*layers, *project.lineage.earlier(layers)} if layers else project.config.layers
     names = [name for name in project.config.sources if name in wanted]
     _ = project.exports  # refuses a source that would read the project's own files
+
     with tempfile.TemporaryDirectory() as folder:
         stand_in = _StandIn(project.config, project.root, real=project, folder=Path(folder))
         stand_in.ledger.snapshot([])  # a ledger that cannot be used is no fault of each source
+
         errors: dict[str, str] = {}
-        # Those that others are compared with go first.
+        # Sources that other sources are compared with go first.
         due = [name for name in stand_in.lineage.order if name in names]
-        # As in a run, a rejection is judged again once a layer that it rests on has changed.
+        # As in a run, a rejection is validated again once a layer that it rests on has changed.
         for attempt in range(len(names) + 1):
             for name in due:
                 try:
@@ -106,6 +116,7 @@ def _judge(project: Project, name: str, *, is_first_attempt: bool) -> None:
 
 
 def _result(project: Project, plan: Plan, name: str, error: str | None) -> CheckResult:
+    """Return what the rehearsal's ledger says of a source, or else the error that stopped it."""
     file = Target(str(project.config.sources[name].source), None).file
     if error:
         return CheckResult(name, file, name, message=error)
@@ -113,6 +124,7 @@ def _result(project: Project, plan: Plan, name: str, error: str | None) -> Check
         record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
     if record.outcome == Outcome.UNREADABLE or not record.report:
         return CheckResult(name, file, name, message=record.message)
+
     report = Report.from_dict(record.report)
     result = CheckResult(name, file, name, report, report.reason, record.message)
     if report.passed and f"{name}@{record.version}" in plan.ledger.recalled:

@@ -10,20 +10,27 @@ UNREADABLE = "unreadable"
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The outcome of checking one file or source."""
+
     name: str
     file: str
     layer: str | None
     report: Report | None = None
-    """None if it could not be read."""
+    """The gate's report, or None if the data could not be read."""
     reason: str | None = UNREADABLE
-    """In a word, why it failed. In a project that may be a recall, which no report shows."""
+    """Why the check failed, in a word, or None if it passed.
+
+    In a project the reason may be a recall, which no report shows.
+    """
     message: str = ""
 
     @property
     def passed(self) -> bool:
+        """Whether the data was read, and nothing rejected it."""
         return self.reason is None
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `check --json` prints it."""
         origin = {"file": self.file} | ({"layer": self.layer} if self.layer else {})
         details = self.report.to_dict() if self.report else {"verdict": UNREADABLE}
         return origin | details | {"passed": self.passed, "message": self.message}

@@ -1,4 +1,4 @@
-"""From the arguments of `check` to the datasets that it judges, and the page for each."""
+"""Turn the arguments of `check` into the datasets to check, and name the HTML page for each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,36 +23,44 @@ from spatial_assets.resources.storage.store import storage_failures
 
 @dataclass(frozen=True)
 class Target:
+    """A dataset to check: a path or an address, and which of its layers if it has several."""
+
     path_or_url: str
     layer: str | None
 
     @property
     def file(self) -> str:
-        """Without any password."""
+        """The path or the address as it may be shown, without any password."""
         return shown(self.path_or_url) if is_address(self.path_or_url) else self.path_or_url
 
     @property
     def name(self) -> str:
+        """A short name for messages: the file's name, or the whole address."""
         return self.file if is_address(self.path_or_url) else Path(self.path_or_url).name
 
     @property
     def title(self) -> str:
-        """Tells it from the others."""
+        """The file and any layer, which tells this target from the others."""
         return f"{self.file}:{self.layer}" if self.layer else self.file
 
 
 def targets_in(path_or_url: str, read_options: ReadOptions) -> tuple[list[Target], list[str]]:
-    """And the tables of a folder that were passed over, each with the reason."""
+    """Return the datasets that an argument names, and a line on each file that was passed over.
+
+    A folder of several datasets gives a target for each of their layers, and its tables that hold
+    no spatial data are passed over. Any other argument is a single target.
+    """
     folder, whole = Path(path_or_url), [Target(path_or_url, read_options.layer)]
     if read_options.layer or is_address(path_or_url) or not folder.is_dir() or is_download(folder):
         return whole, []
     try:
         with storage_failures(folder):
             found, (sure, perhaps) = datasets_in(folder, folder.absolute()), datasets(folder)
-    except SpatialAssetsError:  # judging it says why
+    except SpatialAssetsError:  # checking the folder will say why
         return whole, []
     if folder in found or suffix(folder) == ".gdb":
         return whole, []
+
     targets, passed_over = [], []
     for path, certain in found.items():
         for layer in layers_to_choose(path):
@@ -62,6 +70,7 @@ def targets_in(path_or_url: str, read_options: ReadOptions) -> tuple[list[Target
                 passed_over.append(f"{path}: {reason}")
             else:
                 targets.append(Target(str(path), layer))
+
     is_one_dataset = len(targets) == 1 and len(sure or perhaps) == 1
     if is_one_dataset or not targets:
         return whole, []
@@ -69,6 +78,7 @@ def targets_in(path_or_url: str, read_options: ReadOptions) -> tuple[list[Target
 
 
 def _why_not_spatial(path: Path, read_options: ReadOptions) -> str | None:
+    """Return why a file is no spatial data, or None if it is or may be."""
     try:
         with storage_failures(path), open_features(path, read_options):
             return None
@@ -77,7 +87,11 @@ def _why_not_spatial(path: Path, read_options: ReadOptions) -> str | None:
 
 
 def pages_for(targets: Sequence[Target], report: Path | None) -> Sequence[Path | None]:
-    """`report` is the page of one target, or a folder for those of any number."""
+    """Return the path of each target's HTML page, or None for each if there is no `report`.
+
+    `report` is the page of a single target, or a folder for the pages of any number. Such a folder
+    is made if need be.
+    """
     if report is None or (len(targets) == 1 and not report.is_dir()):
         return [report] * len(targets)
     if suffix(report) in (".html", ".htm"):
@@ -87,6 +101,7 @@ def pages_for(targets: Sequence[Target], report: Path | None) -> Sequence[Path |
         )
     with storage_failures(report):
         report.mkdir(parents=True, exist_ok=True)
+
     names: list[str] = []
     for target in targets:
         names.append(free_name(layer_name(f"{Path(target.file).stem} {target.layer or ''}"), names))

@@ -1,4 +1,4 @@
-"""`dev`."""
+"""`dev`: start Dagster under the supervisor, serve the metrics, and stop both on a signal."""
 
 import os
 import signal
@@ -48,7 +48,7 @@ def dev(port: int, metrics_port: int) -> Exit:
     from spatial_assets.pipeline.project import CONFIG_VARIABLE
     from spatial_assets.planner.observations import Observations
 
-    # What cannot be used is said once and now, and not by each of Dagster's processes.
+    # Report an unusable project once and now, and not from each of Dagster's processes.
     project = open_project()
     require_own_ledger(project)
     plan_of(project, project.lineage, Observations())
@@ -60,6 +60,7 @@ def dev(port: int, metrics_port: int) -> Exit:
         )
     with execution_of(project):  # makes Dagster's tables, which a stop must not leave half made
         pass
+
     # Dagster drops the first entry of its path, taking it for a script's folder.
     folders = filter(None, [str(project.state), os.environ.get("PYTHONPATH")])
     environment = os.environ | {
@@ -74,6 +75,7 @@ def dev(port: int, metrics_port: int) -> Exit:
     command = [sys.executable, "-m", supervisor.__name__]
     command += [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
     command += ["-m", supervisor.WORKSPACE, "-d", str(project.state)]
+
     signals = _stop_signals()
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
@@ -95,13 +97,14 @@ def dev(port: int, metrics_port: int) -> Exit:
             _stop(dagster, signals)
         with suppress(ProcessLookupError, PermissionError):  # in case the supervisor was killed
             os.killpg(dagster.pid, signal.SIGKILL)
+
     if not signals:
         raise ServiceError("Dagster stopped:", *_last_lines(log, supervisor.STOPPING))
     return Exit.OK
 
 
 def _stop_signals() -> list[int]:
-    """A list that grows as they come."""
+    """Catch the stop signals, and return a list to which each is added as it comes."""
     received: list[int] = []
     for number in stop_signals():
         signal.signal(number, lambda number, _: received.append(number))
@@ -109,6 +112,7 @@ def _stop_signals() -> list[int]:
 
 
 def _serve(dagster: subprocess.Popen[bytes], port: int, signals: list[int]) -> None:
+    """Wait until Dagster ends or a stop signal comes, and say when the UI is up."""
     is_up = False
     while dagster.poll() is None and not signals:
         if not is_up and (is_up := _answers(port)):
@@ -117,6 +121,7 @@ def _serve(dagster: subprocess.Popen[bytes], port: int, signals: list[int]) -> N
 
 
 def _stop(dagster: subprocess.Popen[bytes], signals: list[int]) -> None:
+    """Pass each stop signal on to the supervisor, and wait a limited time for it to end."""
     assert dagster.stdin is not None
     with suppress(OSError):  # the terminal may be gone
         say("Stopping, and cancelling any runs. The next `dev` or `run` finishes their work.")
@@ -130,7 +135,10 @@ def _stop(dagster: subprocess.Popen[bytes], signals: list[int]) -> None:
 
 
 def _last_lines(log: Path, before: str) -> list[str]:
-    """What the log has after that is the clearing up, and not the cause."""
+    """Return the log's last five lines before the text `before`.
+
+    What the log has after that text is the clearing up, and not the cause.
+    """
     text = click.unstyle(log.read_text(errors="replace")).partition(before)[0]
     return text.strip().splitlines()[-5:]
 
@@ -142,6 +150,7 @@ def _answers(port: int) -> bool:
 
 @contextmanager
 def _metrics_if_possible(project: "Project", port: int) -> Iterator[None]:
+    """Serve the metrics during the block, or say why not and go on without them."""
     from spatial_assets.reports.alerting.exporter import Exporter
     from spatial_assets.resources.metrics.server import serving
 

@@ -1,7 +1,7 @@
 """The process between `dev` and Dagster, which ends Dagster and its runs however `dev` ends.
 
-It leads the process group that they are all in. A byte on its input, or the end of that input,
-tells it to stop them, and a further byte to hurry.
+The supervisor leads the process group that Dagster and its runs are in. A byte on its standard
+input, or the end of that input, tells it to stop them. A further byte tells it to hurry.
 """
 
 import os
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dagster import DagsterInstance, DagsterRun
 
 WORKSPACE = "spatial_assets.workspace"
-# For a user's own assets to clear up. A layer's step can be killed anywhere.
+# The time that a user's own assets get to clear up. A layer's step can be killed anywhere.
 GRACE_S = 8
 POLL_S = 0.1
 STOPPING = "Ending what is left of Dagster."
@@ -28,6 +28,7 @@ CANCELLED = "Cancelled, because `spatial-assets dev` was stopped."
 
 
 def supervise(command: list[str]) -> None:
+    """Run Dagster until it ends or `dev` asks to stop, and then end all of its processes."""
     signal.signal(signal.SIGINT, lambda *_: None)  # Dagster would inherit SIG_IGN
     dagster = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     try:
@@ -43,14 +44,16 @@ def supervise(command: list[str]) -> None:
 
 
 def _stop(instance: "DagsterInstance") -> None:
+    """Cancel the unfinished runs, interrupt the process group, and kill what outlasts the grace."""
     from dagster import DefaultRunLauncher
 
-    # Said first, or Dagster would record the interruption as a failure.
+    # The runs are marked first, or Dagster would record the interruption as a failure.
     for run in _unfinished_runs(instance):
         if isinstance(instance.run_launcher, DefaultRunLauncher):
             instance.report_run_canceling(run, CANCELLED)
         else:  # its process is not in this group
             instance.run_coordinator.cancel_run(run.run_id)
+
     os.killpg(0, signal.SIGINT)
     deadline = time.monotonic() + GRACE_S
     while any(_others()) and time.monotonic() < deadline:
@@ -59,6 +62,7 @@ def _stop(instance: "DagsterInstance") -> None:
         if request is not None:  # a closed input never makes `select` wait
             time.sleep(POLL_S)
     _kill_the_rest()
+
     for run in _unfinished_runs(instance):
         instance.report_run_canceled(run, CANCELLED)
         if instance.event_log_storage.supports_global_concurrency_limits:
@@ -66,12 +70,15 @@ def _stop(instance: "DagsterInstance") -> None:
 
 
 def _request() -> bytes | None:
-    """Empty if `dev` is gone, and None if it has said nothing for a moment."""
+    """Read a byte from `dev`. Return b"" if `dev` is gone, or None after a moment's silence."""
     return os.read(0, 1) if select.select([0], [], [], POLL_S)[0] else None
 
 
 def _unfinished_runs(instance: "DagsterInstance") -> Iterator["DagsterRun"]:
-    """Not those of `spatial-assets run`, or of other code that shares the instance."""
+    """Yield the unfinished runs that were launched from the workspace of `dev`.
+
+    That leaves out the runs of `spatial-assets run`, and of other code that shares the instance.
+    """
     from dagster import DagsterRunStatus as Status
     from dagster import RunsFilter
 
@@ -82,7 +89,7 @@ def _unfinished_runs(instance: "DagsterInstance") -> Iterator["DagsterRun"]:
 
 
 def _others() -> Iterator[psutil.Process]:
-    """The living members of this process group, which include those whose parents have ended."""
+    """Yield the other living members of this process group, even those whose parents have ended."""
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
             if pid != os.getpid() and os.getpgid(pid) == os.getpid():

@@ -1,1 +1,4 @@
-"""`diff`: show what changed between two versions, or what a delivery would change."""
+"""`diff`: show what changed between two versions, or what a delivery would change.
+
+Start with `command.py`, which has the options and the output. `comparing.py` chooses the two sides.
+"""

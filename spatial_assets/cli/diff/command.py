@@ -1,4 +1,4 @@
-"""`diff`."""
+"""The options and the output of `diff`."""
 
 import json
 from pathlib import Path
@@ -50,10 +50,12 @@ def diff(
     if output and project.layer(layer).has_features:
         kind = format_of(project, layer, output)
         require_free(project, output, may_exist=force)
+
     with progress_bar(layer), compared(project, layer, old, new, pending=pending) as comparison:
         if output and kind:
             notes = save_changes(comparison.diff, layer, kind, output)
         found = _as_dict(layer, comparison)
+
     if as_json:
         click.echo(json.dumps(found | {"notes": [*found["notes"], *notes]}, indent=2))
         return

@@ -1,4 +1,7 @@
-"""`diff`: choose two things of a layer to compare. It takes no lock, and records nothing."""
+"""`diff`: compare two versions of a layer, or a version and what was rejected.
+
+This takes no lock, and records nothing.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,9 +29,11 @@ from spatial_assets.wording import counted
 
 @dataclass(frozen=True)
 class Comparison:
+    """The differences between two sides, with the ids of their versions and notes for the user."""
+
     old: str
     new: str | None
-    """None for what was rejected."""
+    """The newer version's id, or None if that side is a rejected delivery or build."""
     diff: Diff
     notes: list[str]
 
@@ -37,10 +42,16 @@ class Comparison:
 def compared(
     project: Project, name: str, old: str | None, new: str | None, *, pending: bool
 ) -> Iterator[Comparison]:
-    """Its files last as long as the context does."""
+    """Give the comparison of two versions, or with `pending` of `old` and what was rejected.
+
+    `new` is the published version by default, and `old` the latest other version that was
+    published. With `pending`, `old` is the published version by default. The comparison's files
+    last only as long as the context does.
+    """
     layer = project.layer(name)
     if not isinstance(layer, FeatureLayer):
         raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
+
     with storage_failures(name), unlocked_step(project, name) as step:
         if pending:
             before, after = _kept(step, old), None
@@ -52,6 +63,7 @@ def compared(
             ours, theirs, notes = _artifact(step, before), _artifact(step, after), []
             if again := artifact_with_grids_of(step, before, after):
                 ours = Artifact(again, replace(ours.report, grids=theirs.report.grids))
+
         for version in filter(None, (before, after)):
             if state := taint_of(version, step.ledger):
                 notes.append(f"Version {version.version} is {state}.")
@@ -60,7 +72,7 @@ def compared(
 
 
 def _kept(step: Step, typed: str | None) -> Version:
-    """With its report. None is the published one."""
+    """Return the kept version with this id, or for None the published one, with its report."""
     name = step.name
     if name not in step.ledger.served:
         raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
@@ -71,6 +83,7 @@ def _kept(step: Step, typed: str | None) -> Version:
 
 
 def _published_before(step: Step, served: Version) -> str:
+    """Return the id of the most recently published version other than `served`."""
     with step.project.ledger.read() as records:
         if earlier := records.latest(Publication, step.name, Publication.version != served.version):
             return earlier.version
@@ -88,6 +101,7 @@ def _artifact(step: Step, version: Version) -> Artifact:
 
 
 def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
+    """Return the artifact of the latest rejected delivery or build, and notes on it."""
     name = step.name
     with step.project.ledger.read() as records:
         record = records.whole(ValidationRecord, step.ledger.validated[name].id)
@@ -95,6 +109,7 @@ def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
         raise ConfigError(f"{name} has no rejected delivery or build. Leave --pending out.")
     if record.outcome == Outcome.UNREADABLE:
         raise DeliveryError(f"{name}: what came last is unreadable. {record.message}")
+
     artifact = _delivery(step, record, published) if record.arrival_id else _build(step, record)
     report, notes = artifact.report, []
     if report.tally.set_aside:
@@ -109,21 +124,26 @@ def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
 
 
 class _NoNeighbours(Neighbourhood):
-    """They would only judge it, and looking at them stores their previews."""
+    """An empty neighbourhood.
+
+    Neighbours bear only on the verdict, and looking at them would store their previews.
+    """
 
     def layers(self) -> list[Neighbour]:
         return []
 
 
 def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artifact:
+    """Read a rejected delivery again, and return its artifact with the grids of `published`."""
     arrival = step.ledger.arrived[step.name]
     path = step.archive.delivery(step.name, arrival.source_hash)
     if arrival.id != record.arrival_id or path is None:
         raise ConfigError(
             f"{step.name} has changed since it was rejected. `spatial-assets run` first."
         )
+
     repairs, waivers = repairs_and_waivers(step, arrival, record)
-    # Rules change its rows only by setting some aside, and may need a layer that is frozen now.
+    # Rules change the rows only by setting some aside, and may need a layer that is frozen now.
     has_aside = bool(record.report and record.report["tally"]["set_aside"])
     validation = read_delivery(
         step, path, repairs, _NoNeighbours(step), waivers, with_rules=has_aside
@@ -132,6 +152,7 @@ def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artif
 
 
 def _build(step: Step, record: ValidationRecord) -> Artifact:
+    """Return the artifact of a rejected build, from its quarantine folder."""
     store, file = step.project.store, f"{record.quarantine}/{ARTIFACT}"
     if not (record.quarantine and record.report and store.holds(file)):
         raise ConfigError(f"The rejected build of {step.name} was not kept. {record.message}")

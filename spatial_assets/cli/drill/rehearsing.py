@@ -1,4 +1,4 @@
-"""Rehearse a page: a wrong delivery goes through the gate, in a project that is thrown away."""
+"""Rehearse an alert: a wrong delivery goes through the gate, in a project that is thrown away."""
 
 import tempfile
 from datetime import datetime, timedelta
@@ -17,7 +17,7 @@ _LAYER, _FILE = "drill", "drill.gpkg"
 
 
 def start_drill(project: Project, lasting: timedelta) -> tuple[str, datetime]:
-    """Returns what the gate said, and when the alert resolves."""
+    """Enter a drill in the ledger, and return the gate's message and when the alert ends."""
     with storage_failures("The drill's folder"), tempfile.TemporaryDirectory() as folder:
         refusal = _refusal(Path(folder))
     with project.ledger.write() as records:
@@ -25,7 +25,10 @@ def start_drill(project: Project, lasting: timedelta) -> tuple[str, datetime]:
 
 
 def _refusal(folder: Path) -> ValidationRecord:
-    """A good delivery, and then the same points in Web Mercator under the old label."""
+    """Return the rejection of a made-up delivery whose CRS has changed.
+
+    A good delivery comes first, and then the same points in Web Mercator under the old label.
+    """
     settings = {"settle": "0s", "layers": {_LAYER: {"source": _FILE}}}
     rehearsal = Project(ProjectConfig.model_validate(settings), folder)
     for delivery in (town.stations().to_crs(4326), town.mislabelled(town.stations(), really=3857)):

@@ -24,13 +24,18 @@ from spatial_assets.wording import listed, metres
 
 @dataclass
 class Fetched:
+    """The outcome of `grids`: the lines to print, any problems, and whether grids were pinned."""
+
     lines: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     has_new_pins: bool = False
 
 
 def fetch_grids(project: Project) -> Fetched:
-    """A pin is never dropped or changed, since that would move what is published."""
+    """Fetch the datum grids that the layers need into the archive, and pin them in grids.lock.
+
+    A pin is never dropped or changed, since that would move what is published.
+    """
     with storage_failures(project.store.archive), tempfile.TemporaryDirectory() as scratch:
         ledger = project.ledger.snapshot(project.config.layers)
         before = last_known_pins(project, ledger)
@@ -38,10 +43,12 @@ def fetch_grids(project: Project) -> Fetched:
         fetcher.restore_pinned()
         if fetcher.outcome.problems:
             return fetcher.outcome
+
         if before and project.pins is None:
             write_pins(project.root / LOCK_FILE, before, fetcher.scratch)
             fetcher.outcome.lines.append(f"Wrote {LOCK_FILE} again, as the ledger last knew it.")
             fetcher.project = project = project.current()
+
         routes = routes_of(project, ledger, project.config.layers, fetcher.unpublished(ledger))
         for route in routes:
             fetcher.fetch_for(route)
@@ -51,6 +58,8 @@ def fetch_grids(project: Project) -> Fetched:
 
 @dataclass
 class _Fetcher:
+    """One run of `grids`, with the pins and the outcome so far."""
+
     project: Project
     scratch: Path
     pins: dict[str, str]
@@ -58,7 +67,10 @@ class _Fetcher:
     unobtainable: set[str] = field(default_factory=set)
 
     def _fetch(self, name: str) -> bool:
-        """Whether the endpoint has it."""
+        """Download a grid, and return whether the endpoint has it.
+
+        The grid is kept in the archive unless it differs from its pin.
+        """
         if (path := fetching.download(name, self.scratch)) is None:
             self.unobtainable.add(name)
             return False
@@ -74,6 +86,7 @@ class _Fetcher:
         return True
 
     def restore_pinned(self) -> None:
+        """Fetch again each pinned grid that the archive lacks."""
         for name, sha256 in self.pins.items():
             is_kept = keeping.kept(name, sha256, self.project.store, self.scratch)
             if not (is_kept or self._fetch(name)):
@@ -82,7 +95,10 @@ class _Fetcher:
                 )
 
     def unpublished(self, ledger: LedgerSnapshot) -> dict[str, Report]:
-        """Their deliveries are read, and nothing is recorded."""
+        """Return reports on the sources that have no published version yet.
+
+        Their deliveries are read, and nothing is recorded.
+        """
         names = [name for name in self.project.config.sources if name not in ledger.served]
         results = rehearse(self.project, names) if names else []
         self.outcome.lines += [
@@ -93,7 +109,10 @@ class _Fetcher:
         return {each.name: each.report for each in results if each.report}
 
     def fetch_for(self, route: Route) -> None:
-        """With the next best operation, where the endpoint lacks a grid of the best."""
+        """Fetch the grids that a route needs.
+
+        Where the endpoint lacks a grid of the best operation, fetch those of the next best.
+        """
         while wanted := route.needs(self.pins, self.unobtainable):
             need = wanted[0]
             if all(map(self._fetch, need.grids)) and not is_met(need, self._gathered(self.pins)):
@@ -101,6 +120,7 @@ class _Fetcher:
                     f"What {shown(fetching.endpoint())} gave as {' and '.join(need.grids)} does "
                     "not cover that grid's area. Nothing new was pinned."
                 )
+
         for need in route.needs(self.pins):
             missing = " or ".join(need.grids)
             self.outcome.problems.append(
@@ -108,7 +128,7 @@ class _Fetcher:
             )
 
     def pin(self, routes: list[Route]) -> None:
-        """And say how far the new grids move each layer."""
+        """Write any new pins to grids.lock, and say how far the new grids move each layer."""
         project, lines = self.project, self.outcome.lines
         before = project.pins or {}
         if self.pins == before:
@@ -116,6 +136,7 @@ class _Fetcher:
                 kept = f"{LOCK_FILE} pins {listed([*before])}, and the layers need no other."
                 lines.append(kept if before else "The layers need no grid.")
             return
+
         old = None if project.pins is None else self._gathered(before)
         new = self._gathered(self.pins)
         for layer, source, target, extent in dict.fromkeys(routes):

@@ -1,1 +1,4 @@
-"""`history`: show a layer's versions, deliveries and incidents."""
+"""`history`: show a layer's versions, deliveries and incidents.
+
+Start with `command.py`, which has the options. `report.py` gathers and prints the history.
+"""

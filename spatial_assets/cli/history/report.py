@@ -1,4 +1,4 @@
-"""What `history` shows."""
+"""Gather a layer's history from the ledger, and print it."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ MOST_SHOWN = 20
 
 
 def incident_dict(records: Records, incident: Incident) -> dict[str, Any]:
+    """Return an incident and its timeline as `--json` shows them."""
     return {
         "id": incident.id,
         "layer": incident.layer,
@@ -30,10 +31,15 @@ def incident_dict(records: Records, incident: Incident) -> dict[str, Any]:
 
 
 def minute(moment: str) -> str:
+    """Shorten an ISO timestamp to its date and minute, such as "2024-03-01 14:30"."""
     return moment[:16].replace("T", " ")
 
 
 def history_of(project: Project, name: str) -> dict[str, Any]:
+    """Return a layer's versions, validations, incidents and alterations, each newest first.
+
+    This is what `history --json` prints. The validations are under `judgements`.
+    """
     project.layer(name)
     with project.ledger.read() as records:
         ledger = records.snapshot([name])
@@ -43,6 +49,7 @@ def history_of(project: Project, name: str) -> dict[str, Any]:
         numbers = {arrival.id: arrival.number for arrival in records.history(Arrival, name)}
         incidents = [incident_dict(records, each) for each in records.history(Incident, name)]
         alterations = records.history(Alteration, name)
+
     return {
         "versions": [
             {
@@ -92,8 +99,10 @@ def _subject(record: ValidationRecord, arrival_numbers: dict[int, int]) -> str:
 
 
 def print_history(name: str, history: dict[str, Any]) -> None:
+    """Print what `history_of` returned, with at most `MOST_SHOWN` entries of each kind."""
     if not history["judgements"]:
         say(f"{name} has no history yet.")
+
     for version in history["versions"][:MOST_SHOWN]:
         marks = [
             mark for mark in ("recalled", "contaminated", "published", "pruned") if version[mark]
@@ -118,6 +127,7 @@ def print_history(name: str, history: dict[str, Any]) -> None:
             indent=2,
         )
         say()
+
     if history["judgements"]:
         say("Verdicts")
         keys = ("of", "outcome", "cause", "version", "quarantine")
@@ -128,14 +138,17 @@ def print_history(name: str, history: dict[str, Any]) -> None:
             ],
             indent=2,
         )
+
     for incident in history["incidents"][:MOST_SHOWN]:
         state = "closed" if incident["closed_at"] else "open"
         say("", f"Incident {incident['id']}: {incident['kind']}, {state}")
         for event in incident["timeline"]:
             say(f"{minute(event['at'])}  {event['who']}: {event['what']}", indent=2)
+
     if history["alterations"]:
         say("", "Files and tables that were not as they had been left")
     for alteration in history["alterations"][:MOST_SHOWN]:
         say(f"{minute(alteration['found_at'])}  {alteration['message']}", indent=2)
+
     if max(map(len, history.values())) > MOST_SHOWN:
         say("", f"These are the latest {MOST_SHOWN} of each. --json gives them all.")

@@ -23,6 +23,7 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
     config = (config_path() or Path("layers.yaml")).absolute()
     if config.exists():
         raise ConfigError(f"{config.name} exists already, and is left as it is.")
+
     with progress_bar("Reading"):
         if is_address(place):
             layers = list(discover_at_address(place, layer, service, headers))
@@ -32,9 +33,11 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
         raise ConfigError(
             f"There is no spatial data in {Path(place).absolute()}. Put a delivery there first."
         )
+
     table([[each.name, each.summary] for each in layers])
     if advice := [f"{each.name}: {line}" for each in layers for line in each.grid_advice]:
         say("", *map(command_line, advice))
+
     written = write_project(config, layers)
     say("", f"Wrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:

@@ -25,22 +25,25 @@ from spatial_assets.resources.formats.reading import layer_names
 from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.wording import counted, listed
 
-# Of a service with more, the user is to choose: each is downloaded whole.
+# If a service has more layers than this, the user must choose, since each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
 
 
 @dataclass(frozen=True)
 class FoundLayer:
+    """A layer that `init` has found, with what to write about it in layers.yaml."""
+
     name: str
     summary: str
     settings: Sequence[str]
-    """Lines for layers.yaml."""
+    """The layer's lines for layers.yaml, some of which are comments."""
     grid_advice: Sequence[str] = ()
     variables: Sequence[str] = ()
-    """Those of the environment that its settings read."""
+    """The environment variables that the layer's settings read."""
 
 
 def discover_in_folder(folder: Path, root: Path) -> Iterator[FoundLayer]:
+    """Yield each layer in a folder under a unique name, with its `source` relative to `root`."""
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
     names: list[str] = []
@@ -52,7 +55,10 @@ def discover_in_folder(folder: Path, root: Path) -> Iterator[FoundLayer]:
 
 
 def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
-    """Each with whether it surely is one. What a project at `root` published is left out."""
+    """Return the possible datasets below a folder, each with whether it surely is spatial data.
+
+    Installed packages, and what a project at `root` has published, are left out.
+    """
     sure, perhaps = datasets(folder)
     found = {}
     for path in sorted([*sure, *perhaps]):
@@ -67,7 +73,7 @@ def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
 
 
 def layers_to_choose(path: Path) -> Sequence[str | None]:
-    """None alone, if there is no choice to make."""
+    """Return the names of a dataset's layers, or `[None]` if there is no choice to make."""
     try:
         inner = layer_names(path)
     except SpatialAssetsError:
@@ -76,19 +82,27 @@ def layers_to_choose(path: Path) -> Sequence[str | None]:
 
 
 def may_be_spatial(error: SpatialAssetsError) -> bool:
-    """Of a table that cannot be read. Any other such table is no spatial data."""
+    """Whether a table that gave this error may still be spatial data.
+
+    That is so only if its text encoding is at fault. Any other unreadable table is no spatial data.
+    """
     return isinstance(error, DeliveryError) and error.defect is Defect.ENCODING
 
 
 def discover_at_address(
     address: str, layer: str | None, service: str | None, headers: Mapping[str, str]
 ) -> Iterator[FoundLayer]:
+    """Download and yield each layer at an address, or only the one that `layer` names.
+
+    Refuse a service that offers more than `MOST_SERVICE_LAYERS`, unless a layer is named.
+    """
     offered = [] if layer else source_at(address, None, service, headers).layer_names()
     if len(offered) > MOST_SERVICE_LAYERS:
         raise ConfigError(
             f"{shown(address)} offers {len(offered):,} layers: {listed(offered, 50)}. Start with "
             "one of them, with --layer, and add others in layers.yaml."
         )
+
     settings, variables = _address_settings(address, service, headers)
     names: list[str] = []
     wanted: Sequence[str | None] = [*offered] if offered else [layer]
@@ -103,6 +117,7 @@ def discover_at_address(
                 if len(offered) < 2:
                     raise
                 found = [FoundLayer(str(chosen), f"cannot be fetched yet: {error}", [])]
+
         for each in found:
             names.append(free_name(layer_name(each.name), names))
             lines = [*dict.fromkeys([*settings, *choice, *each.settings])]
@@ -112,7 +127,10 @@ def discover_at_address(
 def _address_settings(
     address: str, service: str | None, headers: Mapping[str, str]
 ) -> tuple[list[str], list[str]]:
-    """With a variable in place of each secret, since layers.yaml is to be committed."""
+    """Return the lines for layers.yaml that name an address, and the variables that they read.
+
+    An environment variable takes the place of each secret, since layers.yaml is to be committed.
+    """
     variables = []
 
     def variable(name: str) -> str:
@@ -124,6 +142,7 @@ def _address_settings(
     for name in credentials_in(query_of(address)):
         pattern = rf"(?<=[?&])({re.escape(name)}=)[^&#]*"
         address = re.sub(pattern, rf"\1{variable(f'source {name}')}", address)
+
     settings = [f"source: {_scalar(address)}"]
     if service:
         settings.append(f"service: {service}")
@@ -133,7 +152,7 @@ def _address_settings(
 
 
 def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[FoundLayer]:
-    """Under the publisher's names, and with no `source` yet."""
+    """Check and yield each layer in a dataset, under its publisher's name and with no `source`."""
     for layer in [only] if only else layers_to_choose(path):
         name = layer or path.name.partition(".")[0]
         choice = [f"layer: {_scalar(layer)}"] if layer else []
@@ -162,12 +181,14 @@ def _grid_advice(report: Report) -> list[str]:
 
 
 def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
+    """Yield the settings that the data already meets, as commented lines for layers.yaml."""
     for setting, value in proposals(path, layer, report):
         text = _scalar(value) if isinstance(value, str) else json.dumps(value).replace('"', "")
         yield f"# {setting}: {text}  # the data meets this today"
 
 
 def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
+    """Return lines for layers.yaml on the layer's CRS, its grids and any invalid geometry."""
     lines = []
     if report.verdict is Verdict.UNDECLARED:
         lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
@@ -184,7 +205,8 @@ def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
 
 
 def layer_name(stem: str) -> str:
-    """
+    """Return a valid layer name that is made from a file's or a publisher's name.
+
     >>> layer_name("2024 Straßen (Köln)")
     'layer_2024_strassen_koln'
     """
@@ -194,9 +216,11 @@ def layer_name(stem: str) -> str:
 
 
 def _scalar(text: str) -> str:
+    """Return the text as a YAML scalar, which is quoted unless it is a plain name or path."""
     plain = re.fullmatch(r"[\w./][\w./-]*", text) and text.lower() != "null"
     return text if plain else json.dumps(text, ensure_ascii=False)
 
 
 def one_line(text: str) -> str:
+    """Return the text with a space for each line break or other unprintable character."""
     return "".join(c if c.isprintable() else " " for c in text)

@@ -1,4 +1,4 @@
-"""`init`: a key and a coverage rule that a delivery already meets."""
+"""`init`: propose a key and a coverage rule that a delivery already meets."""
 
 import re
 from collections.abc import Iterator
@@ -24,17 +24,21 @@ MOST_BYTES = 2**27
 LEAST_ROWS = 5
 GAP_M = 0.5
 _LIKE_AN_ID = re.compile(r"(?i)(id|code|key|pin|ref|nr|no|num|number|nummer|fips)$|^(id|code)")
-# A format's own row numbers, which change with each export. `diff` ignores fewer, since a wrong
-# guess would hide edits there, and here it only withholds a suggestion.
+# A format's own row numbers, which change with each export. `diff` ignores fewer such names,
+# since a wrong guess would hide edits there, and here it only withholds a suggestion.
 _ROW_NUMBERS = re.compile(r"(?i)(ogc_)?fid(_\d+)?|objectid(_\d+)?|gid|oid|rowid|gml_id")
 
 
 def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[str, object]]:
-    """As settings."""
+    """Yield the name and value of each setting that the delivery meets: `key`, and `rules`.
+
+    A delivery with very few rows, or too large to hold in memory, gets no proposal.
+    """
     if report.features < LEAST_ROWS or (table := _whole(path, layer)) is None:
         return
     if key := _key(table, report.columns):
         yield "key", key
+
     is_areas = common_type(report.geometry_types) in ("Polygon", "MultiPolygon")
     if is_areas and report.passed and report.crs and is_known(report.crs):
         shapes = np.concatenate(
@@ -49,6 +53,7 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
 
 
 def _whole(path: Path, layer: str | None) -> pa.Table | None:
+    """Read a whole layer into memory, or return None if it exceeds `MOST_BYTES`."""
     batches, size = [], 0
     with open_features(path, ReadOptions(layer)) as features:
         for batch in features.batches:
@@ -59,7 +64,11 @@ def _whole(path: Path, layer: str | None) -> pa.Table | None:
 
 
 def _key(table: pa.Table, columns: list[Column]) -> str | None:
-    """One that is named like an identifier; or else text, since counts differ only by chance."""
+    """Return a column that is filled and unique in every row, and so could be the key, or None.
+
+    A column that is named like an identifier comes first. Otherwise it must hold text, since counts
+    differ only by chance.
+    """
     fitting = [
         each
         for each in columns

@@ -46,7 +46,10 @@ load_from:
 
 
 def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
-    """Returns the files written. None that exists is touched."""
+    """Write a new project's files, and return those that were written beside `config`.
+
+    A file that exists already is left as it is.
+    """
     blocks = [
         f"  {layer.name}:  # {one_line(layer.summary)}\n"
         + "".join(f"    {line}\n" for line in layer.settings)
@@ -61,6 +64,7 @@ def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
         config.with_name("workspace.yaml"): _WORKSPACE,
         config.parent / ".spatial-assets" / ".gitignore": "*\n",
     }
+
     written = [path for path in files if not path.exists()]
     with storage_failures(config):
         for path in written:

@@ -1,1 +1,4 @@
-"""What the commands share: their group and options, printing, progress and signals."""
+"""What the commands share: their group and options, printing, progress, signals and saving.
+
+Start with `group.py`.
+"""

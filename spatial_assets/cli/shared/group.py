@@ -22,9 +22,13 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Exit(IntEnum):
+    """A command's exit status."""
+
     OK = 0
     REJECTED = 1
+    """Data was rejected, or a layer is frozen."""
     UNUSABLE = 2
+    """The input, the configuration or a service could not be used."""
 
 
 def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
@@ -33,7 +37,7 @@ def _remember(context: click.Context, _: click.Parameter, value: Path | None) ->
 
 
 def _config_option() -> click.Option:
-    """Taken before the subcommand and after it."""
+    """Return the `-c` option, which is accepted both before the subcommand and after it."""
     return click.Option(
         ["-c", "--config"],
         type=click.Path(path_type=Path),
@@ -44,6 +48,8 @@ def _config_option() -> click.Option:
 
 
 class _Group(click.Group):
+    """A group that gives its subcommands `-c`, and turns errors into sentences and statuses."""
+
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
         if cmd.name != "schema":
             cmd.params.append(_config_option())
@@ -66,7 +72,7 @@ class _Group(click.Group):
 
 
 def _interrupted() -> int:
-    """Say so, and return the status that a shell gives to a command which that signal ended."""
+    """Say that the command was interrupted, and return a shell's exit status for that signal."""
     with suppress(OSError):  # the terminal may be gone
         say("Interrupted. Nothing is lost, and the next run goes on from here.", err=True)
     return 128 + next(iter(interrupts.received), signal.SIGINT)
@@ -85,24 +91,27 @@ def cli() -> None:
 
 
 def config_path() -> Path | None:
+    """Return the path that the user gave with `-c`, or None if they gave none."""
     path: Path | None = click.get_current_context().meta.get("config")
     return path
 
 
 def open_project() -> "Project":
+    """Load the project that `-c` names, or else the default project."""
     from spatial_assets.pipeline.project import Project
 
     return Project.open(config_path())
 
 
 def command_line(words: str) -> str:
-    """As the user must type it, with their `-c`."""
+    """Return the text with the user's `-c` put into each `spatial-assets` command in it."""
     if (path := config_path()) is None:
         return words
     return words.replace("spatial-assets ", f"spatial-assets -c {shlex.quote(str(path))} ")
 
 
 def web_options(command: Command) -> Command:
+    """Add the options `--service` and `--header` to a command that reads from an address."""
     service = click.option(
         "--service",
         metavar="NAME",
@@ -121,6 +130,11 @@ def web_options(command: Command) -> Command:
 
 
 def parsed_by(parser: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    """Return a click callback that parses an option's value.
+
+    `parser` names a function in `layers/settings/values.py`, which is imported only when needed.
+    """
+
     def callback(_context: click.Context, _parameter: click.Parameter, value: str | None) -> object:
         from spatial_assets.layers.settings import values
 

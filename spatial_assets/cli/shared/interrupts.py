@@ -20,7 +20,10 @@ def stop_signals() -> list[int]:
 
 
 def raise_on_stop_signals() -> None:
-    """Turn each of them into a `KeyboardInterrupt`, so that scratch files are removed."""
+    """Turn each stop signal into a `KeyboardInterrupt`, so that scratch files are removed.
+
+    A signal also cancels any database query that is running.
+    """
     numbers = stop_signals()
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
@@ -36,11 +39,12 @@ def raise_on_stop_signals() -> None:
 
 
 def _cancel_queries_on(numbers: list[int], pipe: int) -> None:
+    """Watch the wake-up pipe for ever, and at each stop signal note it and cancel all queries."""
     while True:
         (number,) = os.read(pipe, 1)
         if number in numbers:
             received.append(number)
-            # A command that has not imported the module has no query to cancel.
+            # A command that has not imported SQLAlchemy has no query to cancel.
             if "sqlalchemy" in sys.modules:
                 from spatial_assets.resources.database import cancel_queries
 

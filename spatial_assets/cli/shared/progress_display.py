@@ -10,9 +10,9 @@ from spatial_assets.cli.shared.terminal import plain, say
 from spatial_assets.resources import progress
 from spatial_assets.wording import duration
 
-# So that the bar fits in 80 columns.
+# These widths let the bar fit in 80 columns.
 LONGEST_TITLE, BAR_WIDTH = 18, 16
-# A log is told of a layer after this long, and again each time that the wait has doubled.
+# A log gets a line on a slow layer after this long, and again whenever the wait has doubled.
 FIRST_REMINDER_S = 10
 
 
@@ -26,6 +26,7 @@ def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Ite
 
 @contextmanager
 def _bar(title: str) -> Iterator[None]:
+    """Show a progress bar on the terminal during the block, and remove it afterwards."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -37,6 +38,7 @@ def _bar(title: str) -> Iterator[None]:
         TimeElapsedColumn(),
         TextColumn("{task.fields[remark]}", markup=False),
     )
+
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:

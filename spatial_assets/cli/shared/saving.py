@@ -1,4 +1,4 @@
-"""`export` and `diff -o`: a version of a layer, or its changes, in a file of the user's own."""
+"""Save a version of a layer, or its changes, to a user's own file, for `export` and `diff -o`."""
 
 import tempfile
 from dataclasses import dataclass
@@ -19,14 +19,19 @@ from spatial_assets.resources.storage.store import install, resolved, storage_fa
 
 @dataclass(frozen=True)
 class Saved:
+    """What `save` has written."""
+
     version: str
     rows: int | None
-    """None for a tile set."""
+    """The number of rows, or None for a tile set."""
     notes: list[str]
+    """Sentences on any transformation, and on what the format had to adjust."""
     warning: str | None
+    """A warning if the version is tainted."""
 
 
 def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
+    """Return the format that a file name's ending asks for, and refuse one that does not suit."""
     kinds: list[type[FileExport]] = [PMTiles]
     if project.layer(name).has_features:
         kinds = [*(kind for kind in EXPORTS.values() if issubclass(kind, FileExport)), GeoParquet]
@@ -38,6 +43,10 @@ def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
 
 
 def crs_for(project: Project, name: str, kind: type[FileExport], asked: str | None) -> str:
+    """Return the CRS to write in: the one that was asked for, or else the layer's for this format.
+
+    A format that is always in EPSG:4326 refuses any other CRS, unless it is GeoParquet.
+    """
     if not kind.is_always_wgs84:
         return asked or project.config.export_settings(name, kind).crs
     if asked not in (None, WGS84) and kind is not GeoParquet:
@@ -46,6 +55,11 @@ def crs_for(project: Project, name: str, kind: type[FileExport], asked: str | No
 
 
 def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
+    """Refuse an output path that is not safe to write.
+
+    That is a path in the store or the archive, a path that a source would read, a file that is open
+    in another program, or, without `may_exist`, any existing file.
+    """
     store, folder = project.store, path.resolve().parent
     if str(folder) == resolved(store.published) or folder.is_relative_to(resolved(store.archive)):
         raise ConfigError(f"{path} lies among the project's own files. Write it elsewhere.")
@@ -54,6 +68,7 @@ def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
             raise ConfigError(
                 f"{path} would be taken for a delivery of {name}. Write it elsewhere."
             )
+
     if path.exists() and not may_exist:
         raise ConfigError(f"{path} exists, and is left as it is. To replace it, add --force.")
     if in_use := sidecars(path):
@@ -67,9 +82,11 @@ def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
 def save(
     project: Project, name: str, request: Request, kind: type[FileExport], path: Path
 ) -> Saved:
+    """Write the version that a request asks for to `path`, in the format `kind`."""
     has_features = project.layer(name).has_features
     if not has_features and (request.box or request.columns is not None):
         raise ConfigError(f"{name} is a tile set, which is given only whole.")
+
     with (
         retrieved(project, name, request) as found,
         storage_failures(path),
@@ -80,12 +97,13 @@ def save(
         install(staged, path.absolute(), move=True)
         if has_features:
             rows = extract.count()
+
     notes = [*extract.notes, *adjustments.sentences]
     return Saved(found.version.version, rows, notes, found.warning)
 
 
 def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> list[str]:
-    """Returns what the format had to adjust."""
+    """Write a diff's changes as a layer, and return sentences on what the format had to adjust."""
     with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
         changes, staged = Path(scratch, "changes"), Path(scratch, f"{name}_changes{kind.suffix}")
         write_changes(diff, changes)

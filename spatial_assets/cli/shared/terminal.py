@@ -1,4 +1,4 @@
-"""Printing for a person. A publisher's text never becomes an escape sequence or a line."""
+"""Print for a person. A publisher's text never becomes an escape sequence or a line of its own."""
 
 import re
 import shutil
@@ -29,7 +29,7 @@ def plain(text: str) -> str:
 
 
 def _wrapped(line: str, width: int) -> list[str]:
-    """One with a command stays whole, so that it can be pasted."""
+    """Wrap a line to this width. A line with a command stays whole, so that it can be pasted."""
     if re.search(r":\s+spatial-assets ", line):
         return [line]
     return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
@@ -50,6 +50,7 @@ def say(*texts: str, indent: int = 0, stress: str | None = None, err: bool = Fal
 
 
 def table(rows: Sequence[Sequence[str]], indent: int = 0) -> None:
+    """Print rows in aligned columns, and colour any cell that is a word in `COLOURS`."""
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

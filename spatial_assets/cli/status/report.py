@@ -33,6 +33,8 @@ MOST_KEPT_SHOWN = 10
 
 
 class Status:
+    """The states of a project's layers and its open incidents, as `status` and `run` show them."""
+
     def __init__(self, project: Project, plan: Plan) -> None:
         self.project, self.plan = project, plan
         self.ledger, self.lineage = plan.ledger, plan.lineage
@@ -41,6 +43,11 @@ class Status:
         self.at_work = layers_at_work(project, plan.ledger)
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
+        """Return the exit status for the assets in `scope`, or for all assets by default.
+
+        A failure or an unreadable delivery gives `UNUSABLE`. Otherwise a rejection, a frozen asset
+        or a failed check of the user's own gives `REJECTED`.
+        """
         scope = self.lineage.parents if scope is None else scope
         incidents = [incident for incident in self.ledger.incidents if incident.layer in scope]
         if any(i.kind == IncidentKind.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
@@ -50,6 +57,7 @@ class Status:
         return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the layers, the open incidents and any kept copies, as `--json` prints them."""
         layers: dict[str, dict[str, Any]] = {}
         grids = grid_advice(self.project, self.ledger, self.project.config.layers)
         for name in self.project.config.layers:
@@ -71,6 +79,7 @@ class Status:
                 layers[name]["grid_advice"] = grids[name]
             if parts := self.unions.get(name):
                 layers[name]["parts"] = {"total": parts.total, "not_current": parts.not_current}
+
         with self.project.ledger.read() as records:
             incidents = [incident_dict(records, incident) for incident in self.ledger.incidents]
         for entry, incident in zip(incidents, self.ledger.incidents, strict=True):
@@ -79,10 +88,12 @@ class Status:
                 with self.project.ledger.read() as records:
                     record = self.ledger.validated[incident.layer]
                     entry["subject"] = subject_of(records, self.ledger, record).to_dict()
+
         kept = [shown(copy) for copy in self._kept_copies()]
         return {"layers": layers, "incidents": incidents} | ({"kept": kept} if kept else {})
 
     def _kept_copies(self) -> list[Location]:
+        """Return the copies that were kept of altered exports, or none if they cannot be listed."""
         with suppress(ServiceError), storage_failures("The archive"):  # the layers' states say why
             return kept_copies(self.project.store)
         return []
@@ -96,6 +107,7 @@ class Status:
             say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older ones, which --json lists", indent=2)
 
     def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
+        """Return the frozen assets below a recall, each with its state and what the sweep found."""
         if incident.kind != IncidentKind.RECALL:
             return {}
         with self.project.ledger.read() as records:
@@ -108,27 +120,33 @@ class Status:
         }
 
     def print(self) -> None:
+        """Print the table of layers, what is amiss with each, and the open incidents."""
         plan, layers = self.plan, self.project.config.layers
         heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
         table([heading, *map(self._row, layers)])
+
         if reasons := [f"{name}: {reason}" for name in layers if (reason := self._reason(name))]:
             say("", *reasons)
         if lagging := [f"{name}: {each}" for name, each in self.unions.items() if each.not_current]:
             say("", *lagging)
         if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
             say("", *remarks)
+
         if behind := sorted(name for name in plan.due if name not in layers):
             names = ", ".join(behind)
             say("", f"Your own assets and checks that are behind their inputs: {names}.")
         for name in sorted(plan.check_failures.keys() - layers.keys()):
             say("", f"{name}: {plan.check_failures[name]}")
+
         if problem := grid_problem(self.project, self.ledger):
             say("", problem, command_line("To mend that:  spatial-assets grids"))
         self.print_grid_advice(layers)
         self._print_kept_copies()
+
         for incident in self.ledger.incidents:
             say("", f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
             self.print_incident(incident)
+
         if any(
             plan.state(name) in (State.STALE, State.NEVER_BUILT)
             for name in layers
@@ -147,6 +165,7 @@ class Status:
         return rule_status(self.project, self.ledger.served.get(name))
 
     def print_grid_advice(self, names: Collection[str]) -> None:
+        """Print which of these layers would gain by a datum grid, and how to fetch it."""
         alike: dict[str, list[str]] = {}
         for name, advice in grid_advice(self.project, self.ledger, names).items():
             alike.setdefault(advice, []).append(name)
@@ -171,6 +190,7 @@ class Status:
         return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
 
     def print_incident(self, incident: Incident) -> None:
+        """Print what happened in an incident, and the commands that can deal with it."""
         name = incident.layer
         if incident.kind == IncidentKind.RECALL:
             self._print_recall(incident)
@@ -189,6 +209,7 @@ class Status:
         )
         say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
         say(still_served(self.ledger.served.get(name), frozen=name in self.plan.frozen))
+
         with self.project.ledger.read() as records:
             record = records.whole(ValidationRecord, self.ledger.validated[name].id)
             subject = subject_of(records, self.ledger, record)
@@ -197,6 +218,7 @@ class Status:
         report = Report.from_dict(record.report) if record.report else None
         if report and (aside := report.tally.set_aside):
             say(f"`quarantine_up_to` sets aside {counted(aside, 'row')}, even if it is accepted.")
+
         if self._is_due(name, Action.VALIDATE):
             say(command_line("It is to be judged again:  spatial-assets run"))
             return
@@ -216,6 +238,7 @@ class Status:
         table(
             [[name, self.plan.state(name), ""], *self._branches(name, "", radius, set())], indent=2
         )
+
         if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *radius)):
             say(command_line("To roll back and rebuild:  spatial-assets run"))
         elif name not in self.plan.frozen:
@@ -227,6 +250,7 @@ class Status:
             say(command_line(f"To repair it here:  {repair}"))
         else:
             say("It stays frozen until its definition or an input changes.")
+
         if (served := self.ledger.served.get(name)) and served.key in self.ledger.recalled:
             self._print_undoing(name, served.version)
 
@@ -236,6 +260,11 @@ class Status:
     def _branches(
         self, parent: str, stem: str, radius: dict[str, dict[str, str]], shown: set[str]
     ) -> Iterator[list[str]]:
+        """Yield the table rows that draw the tree of assets below `parent`.
+
+        `stem` is the drawing to the left of this level, and `shown` collects the assets drawn so
+        far.
+        """
         children = self.lineage.children[parent]
         for child in children:
             last, found = child == children[-1], radius.get(child, {})

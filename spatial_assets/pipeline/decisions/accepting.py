@@ -51,9 +51,9 @@ def accept(
     """Waive the findings of a rejection, or undo a recall.
 
     Args:
-        arrival: The rejected delivery.
+        arrival: The number of the rejected delivery.
         version: The rejected build, or a version whose recall is to be undone.
-        findings: Which rejection of that delivery or build is meant.
+        findings: The code that says which rejection of that delivery or build is meant.
         only: Whether the rejection or the recall is meant, where there are both.
 
     Raises:
@@ -96,7 +96,7 @@ class _Acceptance:
 
     @cached_property
     def _rejection(self) -> ValidationRecord | None:
-        """The latest verdict, if that was a rejection."""
+        """The layer's latest validation, if it was rejected or unreadable."""
         record = self._ledger.validated.get(self.name)
         if record is None or record.outcome not in (Outcome.REJECTED, Outcome.UNREADABLE):
             return None
@@ -104,6 +104,7 @@ class _Acceptance:
 
     @cached_property
     def _latest_recall(self) -> list[Decision]:
+        """The decisions, one per version, of the latest recall that holds the layer back."""
         return recalls.latest_recall(self.records, self._ledger, self.name)
 
     def of_arrival(self, number: int, findings: str | None) -> Decided:
@@ -174,6 +175,7 @@ class _Acceptance:
     def _require_no_other_rejection(
         self, could_be_meant: Callable[[ValidationRecord], bool]
     ) -> None:
+        """Refuse if the person may have an earlier rejection in mind."""
         records, rejection = self.records, self._rejection
         report = report_of(records, rejection) if rejection else None
         findings = report.findings if report else []
@@ -187,11 +189,13 @@ class _Acceptance:
             )
 
     def _require_findings(self, record: ValidationRecord, findings: str | None) -> None:
+        """Refuse if `--findings` was given, and is not the code of this rejection."""
         report = report_of(self.records, record)
         if findings is not None and findings.strip().lower() != findings_code(report):
             raise self._rejected_again(record)
 
     def _require_acceptable(self, record: ValidationRecord) -> None:
+        """Refuse a rejection that no accept can pass, or whose settings are not known."""
         report = report_of(self.records, record)
         if report is None:
             raise ConfigError(f"{self.name} cannot be accepted. {record.message}")
@@ -203,6 +207,7 @@ class _Acceptance:
             )
 
     def _waive_named(self, record: ValidationRecord, findings: str | None) -> Decided:
+        """Accept a rejection that the person has named, if its findings are beyond doubt."""
         self._require_acceptable(record)
         self._require_findings(record, findings)
         if findings is None and was_rejected_otherwise(self.records, record):
@@ -210,6 +215,7 @@ class _Acceptance:
         return self._waive(record)
 
     def _waive(self, record: ValidationRecord) -> Decided:
+        """Record an accept of a rejection's findings, unless they are accepted already."""
         records, name = self.records, self.name
         report, title = report_of(records, record), title_of(records, record)
         assert report is not None

@@ -1,4 +1,4 @@
-"""`recall`: declare versions bad. It is only recorded here, and the next step rolls back."""
+"""`recall`: declare versions bad. This records the decision, and the next step rolls back."""
 
 from spatial_assets.pipeline.decisions.subjects import (
     Decided,
@@ -30,7 +30,7 @@ def recall(
     why: str = "",
     dry_run: bool = False,
 ) -> Decided:
-    """Recall a version, or all from `since` to that version. The default is the published one.
+    """Recall a version, by default the published one, or all versions from `since` to it.
 
     Raises:
         ConfigError: There is no such version, or none is named and there is a doubt.
@@ -77,7 +77,10 @@ def _chosen(
 
 
 def _precedes(one: Version, other: Version) -> bool:
-    """Whether it came first in both senses. An old version passes anew when it is redelivered."""
+    """Whether `one` was both first made and last passed before `other`.
+
+    The two orders can differ, since an old version passes anew when it is redelivered.
+    """
     return one.passed_id < other.passed_id and one.created_at < other.created_at
 
 
@@ -116,7 +119,7 @@ def _require_no_doubt(
 def _effects(
     project: Project, ledger: LedgerSnapshot, name: str, recalled: list[str], dry_run: bool
 ) -> list[str]:
-    """Say what the recall freezes, what is served next, and how to undo it."""
+    """Return lines that say what the recall freezes, what is served next, and how to undo it."""
     lineage, served = project.lineage, ledger.served[name]
     frozen, below = frozen_assets(lineage, ledger), lineage.below([name])
     freezes = [each for each in lineage.order if each in below and each in frozen]

@@ -1,4 +1,4 @@
-"""What a repair would do, in words."""
+"""Say in words what a repair would do."""
 
 import numpy as np
 
@@ -16,13 +16,17 @@ MOST_PROBES = 200
 
 
 def repaired_rows(validation: Validation) -> Mask:
+    """Return which rows the latest repair applies to: those it names, or all that are located."""
     assert validation.scan is not None
     rows, survey = validation.criteria.repairs[-1].rows, validation.scan.survey
     return survey.located if rows is None else rows[: len(survey)]
 
 
 def read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation | None:
-    """If that gave the rows a place that we can name."""
+    """Return how the rows were read before the new repair, given their `earlier` repair.
+
+    Return None if that reading gave them no place on Earth, or used a custom CRS.
+    """
     report = Report.from_dict(record.report) if record.report else None
     if report is None or report.out_of_domain or not report.read_as:
         return None
@@ -31,6 +35,7 @@ def read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation 
 
 
 def change_of(validation: Validation, arrival: Arrival) -> str:
+    """Return a phrase that says which rows the latest repair covers, and how they will be read."""
     repair, total = validation.criteria.repairs[-1], counted(validation.report.features, "row")
     delivery = f"arrival {arrival.number} ({arrival.source_hash[:12]})"
     rows = f"all {total}" if repair.rows is None else f"{repair.rows.sum():,} of {total}"
@@ -43,7 +48,10 @@ def change_of(validation: Validation, arrival: Arrival) -> str:
 
 
 def distance_moved(validation: Validation, before: Interpretation | None) -> float | None:
-    """In metres, if the rows have a place both before and after."""
+    """Return how far the latest repair moves its rows, as the median of a sample in metres.
+
+    Return None unless the rows have a place both before and after.
+    """
     assert validation.scan is not None
     report, survey = validation.report, validation.scan.survey
     is_partial = validation.criteria.repairs[-1].rows is not None
@@ -55,6 +63,7 @@ def distance_moved(validation: Validation, before: Interpretation | None) -> flo
 
 
 def effect_of(report: Report, moved: float | None) -> str:
+    """Return sentences on how far a repair moves the rows, the new extent and the gate's result."""
     sentences = []
     if moved is not None:
         sentences.append(f"That moves them by {metres(moved)}." if moved else "That moves nothing.")

@@ -1,4 +1,4 @@
-"""`repair`: a person's word on how one delivery is really to be read."""
+"""`repair`: record a person's decision on how one delivery's coordinates are to be read."""
 
 from spatial_assets.checks.core.criteria import Repair
 from spatial_assets.checks.core.report import CRS_DOMAIN
@@ -41,7 +41,10 @@ def repair(
     why: str = "",
     dry_run: bool = False,
 ) -> Decided:
-    """Record it for the next refresh, and say what it changes. One that cannot help is refused."""
+    """Record a repair of a source's latest delivery for its next step, and say what it changes.
+
+    The repair is tried first, and is refused with a `ConfigError` if it cannot help.
+    """
     require_right_to_decide(project, name)
     if name not in project.sources:
         raise ConfigError(
@@ -51,6 +54,7 @@ def repair(
         raise ConfigError(
             "Say how to repair it: with a CRS, by swapping the axes, or by wrapping longitudes."
         )
+
     with storage_failures(project.store.archive), unlocked_step(project, name) as step:
         latest, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
         path = step.archive.delivery(step.name, latest.source_hash) if latest else None
@@ -61,6 +65,7 @@ def repair(
         _require_latest_is_meant(step, arrival, who)
         if crs is None and record.verdict == Verdict.UNDECLARED:
             raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")
+
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, record.id)
             earlier = records.decisions(name, DecisionKind.REPAIR, latest.source_hash)
@@ -75,6 +80,7 @@ def repair(
         )
         if where := (record.settings or {}).get("where"):
             decision.detail["where"] = where
+
         validation = read_delivery(
             step, path, [*earlier, decision], Neighbourhood(step), write=False
         )
@@ -92,6 +98,7 @@ def repair(
         )
     if earlier and (earlier[-1].detail, earlier[-1].rows) == (decision.detail, decision.rows):
         return Decided([f"{name}: arrival {latest.number} already has this repair."], False)
+
     if not dry_run:
         with project.ledger.write() as records:
             records.add(decision)
@@ -129,11 +136,13 @@ def _require_latest_is_meant(step: Step, number: int | None, who: str) -> None:
 
 
 def _is_recalled(step: Step, record: ValidationRecord) -> bool:
+    """Whether the validation gave a recalled version, or was refused for repeating one."""
     key = f"{step.name}@{record.version}"
     return key in step.ledger.recalled or record.cause == Outcome.RECALLED
 
 
 def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision]) -> bytes | None:
+    """Return the rows that a new repair applies to, packed for the ledger, or None for all."""
     # A recall faults the rows that were published, and not those that were set aside.
     if record.offending and (record.cause == record.verdict or not _is_recalled(step, record)):
         return record.offending_rows
@@ -143,7 +152,11 @@ def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision
 def _objection(
     step: Step, validation: Validation, record: ValidationRecord, moved: float | None
 ) -> str | None:
-    """A rejected delivery may need more than one decision, so there any progress will do."""
+    """Return why the repair must be refused, or None if it may be recorded.
+
+    A rejected delivery may need more than one decision, so for such a delivery any progress will
+    do.
+    """
     report, source_hash = validation.report, step.ledger.arrived[step.name].source_hash
     # Repairs count in an id by their effect, and not as part of the recipe.
     version = version_id(validation, recipe_of(step, validation, ()), source_hash)
@@ -156,6 +169,7 @@ def _objection(
         return "That leaves the features where they were when they were recalled."
     if report.passed:
         return None
+
     rejection = f"It would then be rejected ({report.reason}). {report.message}"
     if not step.ledger.incident(step.name, IncidentKind.REJECTION):
         return f"{rejection} If earlier versions are wrong too, `recall --since` the first of them."

@@ -25,11 +25,14 @@ from spatial_assets.resources.ledger.tables import (
 from spatial_assets.resources.storage.digests import digest
 
 ANYONE = "someone in the Dagster UI"
-"""Whoever decides in the Launchpad without giving a name, which may be anyone each time."""
+"""The name recorded for a person who decides in the Launchpad without giving one.
+
+It may stand for a different person each time.
+"""
 
 # A person may still be acting on what they read this long ago, as after a week's leave.
 REMEMBERED_FOR = timedelta(days=7)
-# A feed that is judged every minute has thousands of verdicts in that time.
+# A feed that is validated every minute has thousands of validations in that time.
 MOST_VERDICTS = 500
 FINDINGS_LENGTH = 6
 
@@ -43,14 +46,14 @@ class Subject:
     findings: str | None = None
     """Tells apart the rejections of one delivery or build, if they found different faults."""
     only: str | None = None
-    """Tells a rejected build from a recalled version with the same id."""
+    """The value of `--only`, which tells a rejected build from a recalled version of that id."""
 
     def to_dict(self) -> dict[str, int | str]:
         """Return the options that have a value."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     def command(self, decision: str, layer: str, *how: str) -> str:
-        """Return the command that makes this decision about it.
+        """Return the command line that makes this decision about the subject.
 
         >>> Subject(arrival=3).command("repair", "roads", "--swap-axes")
         'spatial-assets repair roads --swap-axes --arrival 3'
@@ -89,7 +92,7 @@ def subject_of_recall(ledger: LedgerSnapshot, layer: str, version: str) -> Subje
 
 
 def arrival_number(records: Records, record: ValidationRecord) -> int | None:
-    """Return the number of the delivery that a verdict is on, or None for a build."""
+    """Return the number of the arrival that a validation was of, or None for a build."""
     return records.whole(Arrival, record.arrival_id).number if record.arrival_id else None
 
 
@@ -100,7 +103,7 @@ def title_of(records: Records, record: ValidationRecord) -> str:
 
 
 def report_of(records: Records, record: ValidationRecord) -> Report | None:
-    """Return a verdict's report. An unreadable delivery has none."""
+    """Return a validation's report, or None if the delivery was unreadable."""
     stored = records.whole(ValidationRecord, record.id).report
     return Report.from_dict(stored) if stored else None
 
@@ -111,7 +114,10 @@ def findings_code(report: Report | None) -> str:
 
 
 def was_rejected_otherwise(records: Records, record: ValidationRecord) -> bool:
-    """Whether `accept` has been offered for this same delivery or build, with fewer findings."""
+    """Whether this same delivery or build had an earlier rejection that lacked some findings.
+
+    Only a rejection that could have been accepted counts.
+    """
     same = ValidationRecord.arrival_id == record.arrival_id
     if not record.arrival_id:
         same = ValidationRecord.version == record.version
@@ -140,15 +146,16 @@ def recent_rejection(
     could_be_meant: Callable[[ValidationRecord], bool],
     findings: Collection[str] = (),
 ) -> ValidationRecord | None:
-    """Return an earlier rejection that this person may still have in mind.
+    """Return an earlier rejection that this person may still have in mind, or None.
 
-    A rejection counts while its incident is open, and for `REMEMBERED_FOR` after the next verdict.
-    A person who has accepted or repaired something since has moved on from it. But a repeated
-    `accept` must not waive `findings` of another kind than it did the first time.
+    A rejection counts while its incident is open, and for `REMEMBERED_FOR` after the next
+    validation. A person who has accepted or repaired something since has moved on from it. But a
+    repeated `accept` must not waive `findings` of another kind than it did the first time.
     """
     since = now() - REMEMBERED_FOR
     if incident := ledger.incident(layer, IncidentKind.REJECTION):
         since = min(since, incident.opened_at)
+
     is_amendment = Decision.kind.in_([DecisionKind.ACCEPT, DecisionKind.REPAIR])
     own = (
         None

@@ -12,7 +12,7 @@ from spatial_assets.resources.storage.digests import checksum, content_checksum
 from spatial_assets.resources.storage.sqlite_files import is_geopackage, logged_bytes, sidecars
 from spatial_assets.resources.storage.store import Location, Store, shown
 
-# Each stands for a step that died as it published a file, so a few are plenty.
+# Each unrecorded file comes from a step that died as it published, so a few are plenty.
 MOST_UNRECORDED_FILES = 20
 _WORTH_KEEPING = (AlterationKind.CHANGED, AlterationKind.OPEN, AlterationKind.UNVERIFIED)
 _SENTENCES = {
@@ -85,6 +85,7 @@ class PublishedFile:
 
     @property
     def _entry(self) -> dict[str, Any] | None:
+        """What the ledger says was last written to this file, or None if it has no record."""
         target = self.step.project.store.target(self.name)
         return self.step.ledger.progress[self.step.name].exports.get(target)
 
@@ -104,13 +105,13 @@ class PublishedFile:
 
         if kind in _WORTH_KEEPING:
             store = step.project.store
-            if not self._holds_recalled_data():  # no limit may keep that published
+            if not self._holds_recalled_data():  # no limit may keep recalled data published
                 kept_copies.require_room(store, step.name, self.name)
             kept = kept_copies.keep_file(store, step.name, self.name, step.new_folder())
             record_alteration(step, self.name, kind, kept)
         elif kind:
             record_alteration(step, self.name, kind)
-        for sidecar in sidecars(self._path):  # empty ones, whose file was deleted
+        for sidecar in sidecars(self._path):  # empty sidecars, whose file was deleted
             sidecar.unlink(missing_ok=True)
 
     def alteration(self) -> AlterationKind | None:
@@ -129,7 +130,10 @@ class PublishedFile:
         return AlterationKind.CHANGED
 
     def restamped(self) -> dict[str, Any] | None:
-        """Return the file's entry anew if it was only touched, copied or opened, and else None."""
+        """Return the file's ledger entry with a fresh stamp, if its content is as recorded.
+
+        That is so if the file was only touched, copied or opened. Otherwise return None.
+        """
         entry, stamp = self._entry, self.step.project.store.stamp(self.name)
         if entry is None or stamp is None or logged_bytes(self._path):
             return None
@@ -150,6 +154,7 @@ class PublishedFile:
 
     @cached_property
     def _content(self) -> str:
+        """A checksum that stays the same when a program only opens a GeoPackage."""
         return content_checksum(self._path) if is_geopackage(self._path) else self._checksum
 
     def _has_recorded_content(self) -> bool:

@@ -1,7 +1,7 @@
 """Tell those who read the files and tables directly what they hold, and whether to use it.
 
-This takes no layer's lock, so a recall is told at once. Each writer reads the ledger only once it
-has the catalog's own lock, so the last to write has the latest word.
+This takes no layer's lock, so readers learn of a recall at once. Each writer reads the ledger only
+once it has the catalog's own lock, so the last to write has the latest word.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -34,7 +34,10 @@ from spatial_assets.resources.storage.store import storage_failures
 
 
 def announce(project: Project, name: str, *, below: bool) -> None:
-    """For this layer, and with `below` for all that a recall of it reaches."""
+    """Update the catalog and the tables' comments for a layer.
+
+    With `below`, also update them for its descendants, which a recall of the layer reaches.
+    """
     names = {name, *(project.lineage.below([name]) if below else ())}
     try:
         update_catalog(project, names)
@@ -43,25 +46,34 @@ def announce(project: Project, name: str, *, below: bool) -> None:
 
 
 def _services(project: Project, name: str) -> Iterator[Export]:
-    """One of each kind that is no file, through which any of its targets can be reached."""
+    """Yield an export of each configured kind that is not a file, such as PostGIS.
+
+    Any target of that kind can be reached through it.
+    """
     for kind in EXPORTS.values():
         if kind.url_key and (url := getattr(project.config, kind.url_key)):
             yield kind(name, project.store, ExportSettings(url), project.ledger)
 
 
 def abandon(project: Project, name: str, target: str) -> None:
-    """Say in a table that a layer once wrote that no recall will reach it any more."""
+    """Mark a table that the layer once wrote, to say that no recall will reach it any more.
+
+    A target that is a file is ignored.
+    """
     for service in _services(project, name):
         service.abandon(target)
 
 
 def abandon_removed_layers(project: Project) -> None:
-    """Mark their tables. Their files have left the catalog, and are their owner's to delete."""
+    """Mark the tables of the layers that have left layers.yaml as abandoned.
+
+    Their files have left the catalog, and are for their owner to delete.
+    """
     with project.ledger.read() as records:
         removed = records.exports(without=project.config.layers)
     for name, written in removed.items():
         for target in (t for t in written if t != project.store.target(PurePosixPath(t).name)):
-            # That is no fault of the layer whose step this is, and the next step tries again.
+            # A failure is no fault of the layer whose step this is, and the next step tries again.
             with suppress(SpatialAssetsError):
                 abandon(project, name, target)
                 with project.ledger.write() as records:
@@ -71,16 +83,20 @@ def abandon_removed_layers(project: Project) -> None:
 
 @dataclass(frozen=True)
 class Editions:
+    """A snapshot of the ledger, from which versions are described to their readers."""
+
     project: Project
     ledger: LedgerSnapshot
     frozen: Mapping[str, State]
 
     @classmethod
     def now(cls, project: Project, names: Collection[str]) -> Self:
+        """Read the ledger as it is now, for these layers and their ancestors."""
         ledger = project.ledger.snapshot({*names, *project.lineage.above(names)})
         return cls(project, ledger, frozen_assets(project.lineage, ledger))
 
     def line(self, layer: str, version: str, crs: str) -> str:
+        """Return the comment for a table that holds this version in this CRS."""
         try:
             line = self.of(layer, version).line(crs)
         except NoResultFound:  # the ledger was restored from a backup
@@ -89,10 +105,12 @@ class Editions:
         return line if served == version else f"{line}; not yet exported: version {served}"
 
     def of(self, layer: str, version_id: str) -> Edition:
+        """Return a version as the catalog describes it, with a warning if it must not be used."""
         with self.project.ledger.read() as records:
             version = records.version(layer, version_id)
             report, is_tiles = Report.from_dict(version.report), version.file_name != ARTIFACT
             tiled = [records.version(*each) for each in version.inputs.items() if is_tiles]
+
         state = taint_of(version, self.ledger) or self.frozen.get(layer)
         return Edition(
             layer=layer,
@@ -109,16 +127,18 @@ class Editions:
 
 
 def _around(versions: list[Version]) -> Extent | None:
+    """Return the extent that covers all of these versions."""
     extents = filter(None, (Report.from_dict(each.report).extent for each in versions))
     return Extent.around(np.hstack([np.empty((4, 0)), *(each.as_bounds() for each in extents)]))
 
 
 def update_catalog(project: Project, names: set[str]) -> None:
+    """Rewrite the catalog's items for these layers, under the catalog's own lock."""
     with project.ledger.lock(".catalog") as confirm, storage_failures(project.store.published):
         editions, items = Editions.now(project, names), {}
         for name in names & editions.ledger.served.keys():
             assets = [*_assets(editions, name)]
-            # Until a rollback has reached the files, they are what the item stands for.
+            # Until a rollback has reached the files, the item describes the version that they hold.
             main = [each for each in assets if each.file == project.main_file(name)]
             served = editions.ledger.served[name].version
             edition = main[0].edition if main else editions.of(name, served)
@@ -130,12 +150,13 @@ def update_catalog(project: Project, names: set[str]) -> None:
 
 
 def _assets(editions: Editions, name: str) -> Iterator[Asset]:
-    """The files that are as they were written."""
+    """Yield a catalog asset for each of the layer's files that is still as it was written."""
     project, progress = editions.project, editions.ledger.progress[name]
     kinds = [project.layer(name).export_kinds[0], *EXPORTS.values()]
-    # By the ledger, since one that is no longer asked for stays until the layer's next step.
+    # Go by the ledger, since a file that layers.yaml has dropped stays until the layer's next step.
     possible = (kind(name, project.store, ExportSettings(), project.ledger) for kind in kinds)
     files = [e for e in possible if isinstance(e, FileExport) and e.target in progress.exports]
+
     edition_of = cache(partial(editions.of, name))
     for export, stamp in zip(files, FileExport.stamps(files) if files else (), strict=True):
         written = progress.exports[export.target]
@@ -161,6 +182,7 @@ def update_tables(project: Project, names: set[str]) -> None:
     """
     if not project.config.postgis:
         return
+
     errors = []
     with project.ledger.lock(".tables"):
         editions = Editions.now(project, names)

@@ -31,7 +31,11 @@ from spatial_assets.resources.storage.store import storage_failures
 
 
 def write_exports(step: Step) -> None:
-    """One that fails holds up no other: a rollback must reach all that it can."""
+    """Write the published version to each export that lacks it, and withdraw unwanted exports.
+
+    An export that fails holds up no other, since a rollback must reach all that it can. The
+    failures are raised together at the end, as one `ServiceError`.
+    """
     name, exports = step.name, step.project.exports[step.name]
     version = step.with_report(step.ledger.served[name])
     try:
@@ -44,9 +48,10 @@ def write_exports(step: Step) -> None:
 
     settings_stamps = settings_stamps_of(step.project, name)
     written, problems = dict(step.ledger.progress[name].exports), list[str]()
-    # First, so that a crash leaves no file unaccounted for.
+    # The receipt is written first, so that a crash leaves no file unaccounted for.
     receipt = step.write_receipt()
     extracts: dict[str, Extract | None] = {}
+
     try:
         for target in written.keys() - {export.target for export in exports}:
             with _noted_in(problems):
@@ -63,12 +68,13 @@ def write_exports(step: Step) -> None:
                     written[export.target] = _write(step, version, export, extract) | {
                         "form": settings_stamp
                     }
-                    if export is not exports[-1]:  # the next may take minutes
+                    if export is not exports[-1]:  # the next export may take minutes
                         _record(step, written, receipt)
                         update_catalog(step.project, {name})
     except BaseException:
         _record(step, written, receipt)
         raise
+
     _record(step, written, receipt, is_complete=not problems)
     if problems:
         raise ServiceError(" ".join(dict.fromkeys(problems)))
@@ -77,6 +83,7 @@ def write_exports(step: Step) -> None:
 def _record(
     step: Step, written: dict[str, Any], receipt: str | None, *, is_complete: bool = False
 ) -> None:
+    """Enter in the ledger what each export holds, and the receipt's stamp."""
     with step.write() as records:
         state = records.progress(step.name)
         state.exports, state.receipt = dict(written), receipt
@@ -86,6 +93,7 @@ def _record(
 
 @contextmanager
 def _noted_in(problems: list[str]) -> Iterator[None]:
+    """Add an expected error in the block to `problems` and go on, unless the lock was lost."""
     try:
         yield
     except LockError:
@@ -111,7 +119,10 @@ def _entry_if_current(
 def _extract(
     step: Step, version: Version, artifact: Path, crs: str, made: dict[str, Extract | None]
 ) -> Extract | None:
-    """Once for each CRS. None if that has failed already."""
+    """Return the version's extract in this CRS, which is made once and kept in `made`.
+
+    Return None if an earlier attempt for this CRS failed.
+    """
     if crs not in made:
         made[crs] = None
         with storage_failures(step.scratch):
@@ -120,14 +131,14 @@ def _extract(
 
 
 def _write(step: Step, version: Version, export: Export, extract: Extract) -> dict[str, Any]:
-    """Returns its entry in the ledger."""
+    """Write one export, and return its entry for the ledger."""
 
     def describe(version_id: str) -> str:
         return Editions.now(step.project, [step.name]).line(step.name, version_id, export.crs)
 
     entry = step.ledger.progress[step.name].exports.get(export.target)
     held = export.stamp() if entry and not export.file else None
-    # Removed at once, since on a full disk the ledger needs the room to record the failure.
+    # The folder is removed at once, since on a full disk the ledger needs room to record a failure.
     with storage_failures(export.target), tempfile.TemporaryDirectory(dir=step.scratch) as folder:
         content = Content(
             version=version.version,
@@ -156,7 +167,7 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
 
 
 def _withdraw(step: Step, target: str) -> None:
-    """Remove a file that is no longer asked for, or it would show this version for ever.
+    """Remove a file that layers.yaml does not ask for, or it would show this version for ever.
 
     A table is only marked, and left for its users to drop, since their views may stand on it. A
     file that someone has altered, or has made a source, is left too.

@@ -1,4 +1,4 @@
-"""Judge a published version again, and recall it if it proves wrong."""
+"""Put a published version through the gate again, and recall it if it proves wrong."""
 
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,10 @@ from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
 
 def audit(project: Project, name: str) -> tuple[Version, Report]:
-    """What a checks-only run does. It never looks at a pending delivery."""
+    """Audit a layer's published version under its lock, and return the version and the report.
+
+    This is what a checks-only run does. It never looks at a pending delivery.
+    """
     require_own_ledger(project)
     with locked_step(project, name) as step:
         if name not in step.ledger.served:
@@ -34,6 +37,10 @@ def audit(project: Project, name: str) -> tuple[Version, Report]:
 
 
 def audit_version(step: Step, version: Version) -> Report:
+    """Put a version through the gate again, recall it if it proves wrong, and return the report.
+
+    The audit is entered in the ledger unless it only repeats the layer's previous audit.
+    """
     record, validation = step.new_record(audit=True), _judge_again(step, version)
     summarize(record, validation, version.version)
     report, recalled = validation.report, []
@@ -44,6 +51,7 @@ def audit_version(step: Step, version: Version) -> Report:
         if validation.is_disproved:
             why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
             recalled = recalls.recall(records, [version], GATE, why)
+
     if recalled:
         incidents.tell_readers(step.project, step.name)
         incidents.assess(step.project, step.name)
@@ -51,10 +59,14 @@ def audit_version(step: Step, version: Version) -> Report:
 
 
 def _judge_again(step: Step, version: Version) -> Validation:
-    """Use the settings and waivers that it passed with. `extent` and `near` are today's."""
+    """Validate a version again, from its delivery if possible and otherwise from its own file.
+
+    The settings and waivers are those that it passed with, but `extent` and `near` are today's.
+    """
     near = place_of(step.project, step.name)
     if validation := reread(step, version, version.pins, near=near):
         return validation  # only the delivered numbers can show a wrong CRS
+
     artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
         return Validation(report, step.scratch, step.layer.criteria())
@@ -62,7 +74,8 @@ def _judge_again(step: Step, version: Version) -> Validation:
     request = GateRequest(opener, step.layer.checks(), judged_by, step.new_folder(), write=False)
     validation = validate(request)
 
-    # A check of how it was made, such as a join's match rate, has only its result of then.
+    # A check of how the version was made, such as a join's match rate, cannot be repeated. So a
+    # check that finds nothing here keeps its original result.
     then = {result.check: result for result in report.checks}
     checks = [
         now if validation.findings[now.check] or now.check not in then else then[now.check]

@@ -1,4 +1,4 @@
-"""A recall's incident: assess what lies below, and close when the last layer is mended."""
+"""A recall's incident: tell readers, assess the frozen layers, and close it once all are mended."""
 
 import tempfile
 from pathlib import Path
@@ -19,9 +19,10 @@ from spatial_assets.wording import counted
 
 
 def tell_readers(project: Project, name: str) -> str:
-    """At once, of a recall or its undoing. Returns a sentence if not all could be told.
+    """Show a recall, or its undoing, in the catalog and the tables' comments at once.
 
-    The layer's next step does the same, and fails until it has.
+    Return "" on success, and otherwise a sentence to append to a message. The layer's next step
+    makes the same update, and fails until that has succeeded.
     """
     try:
         require_ours(project.store, project.ledger, project.exports[name], ())
@@ -32,7 +33,10 @@ def tell_readers(project: Project, name: str) -> str:
 
 
 def assess(project: Project, name: str) -> list[str]:
-    """Note in a recall's incident what it has done to the layers that it froze, and list them."""
+    """Sweep the layers that a recall has frozen below this layer, and return their names.
+
+    What the sweep finds is noted in the recall's incident.
+    """
     lineage = project.lineage
     with project.ledger.read() as records:
         ledger = records.snapshot(lineage.layers)
@@ -42,6 +46,7 @@ def assess(project: Project, name: str) -> list[str]:
             for n in lineage.order
             if n in below and n in frozen
         }
+
     findings = {n: _finding(project, ledger.served.get(n), good) for n, good in last_good.items()}
     with project.ledger.write() as records:
         if findings and (incident := records.open_incident(name, IncidentKind.RECALL)):
@@ -51,6 +56,7 @@ def assess(project: Project, name: str) -> list[str]:
 
 
 def _finding(project: Project, version: Version | None, good: Version | None) -> str:
+    """Describe a frozen version: its rows, any fall since `good`, and impossible coordinates."""
     if version is None:
         return "never built"
     rows = counted(version.features, "row")
@@ -58,6 +64,7 @@ def _finding(project: Project, version: Version | None, good: Version | None) ->
         rows += f", fallen from {good.features:,}"
     if not project.layer(version.layer).has_features:
         return rows
+
     outside = 0
     try:
         with storage_failures(version.artifact), tempfile.TemporaryDirectory() as scratch:
@@ -70,7 +77,11 @@ def _finding(project: Project, version: Version | None, good: Version | None) ->
 
 
 def close_mended(project: Project, records: Records, was_frozen: str | None = None) -> None:
-    """Close each recall that has nothing frozen left below it."""
+    """Close each recall incident that has no frozen layer left at or below its layer.
+
+    `was_frozen` names a layer that was frozen when its step began. If that step has freed it, the
+    incident gets a note.
+    """
     ledger = records.snapshot(project.lineage.layers)
     frozen = frozen_assets(project.lineage, ledger)
     for incident in (each for each in ledger.incidents if each.kind == IncidentKind.RECALL):

@@ -22,7 +22,11 @@ OFFENDING = "offending.gpkg"
 def put_in_quarantine(
     step: Step, record: ValidationRecord, validation: Validation | None
 ) -> Report | None:
-    """Sets the record's `quarantine`. Returns the report, with the first offending rows."""
+    """Archive a delivery or build in quarantine, and set `record.quarantine` to the folder.
+
+    Return the report with samples of the first offending rows. An unreadable delivery has no
+    `validation`, and gives None.
+    """
     folder, title, report = step.new_folder(), "build", None
     if record.arrival_id:
         arrival = step.ledger.arrived[step.name]
@@ -30,12 +34,14 @@ def put_in_quarantine(
         # A copy and no hard link: people open it in QGIS, which writes into a GeoPackage.
         shutil.copytree(snapshot, folder / "delivery", copy_function=shutil.copyfile)
         title = f"arrival-{arrival.number}"
+
     if validation:
         report = with_samples(validation, folder / OFFENDING)
         built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
         for file in (*validation.folder.glob(MAPS), *built):
             shutil.copyfile(file, folder / file.name)
         (folder / REPORT).write_text(json.dumps(report.to_dict(), indent=2))
+
     record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"
     step.archive.add(step.name, folder, record.quarantine)
     return report
@@ -55,7 +61,7 @@ def separate_from_snapshots(store: Store, layer: str) -> None:
 def saved_by_people(folder: Location) -> list[Path]:
     """Return the files that someone has changed or added in a quarantine folder on this machine.
 
-    The report is the last file that the step writes, so theirs are the files that are newer.
+    The report is the last file that the step writes, so any newer file is a person's.
     """
     if not isinstance(folder, Path) or not (folder / REPORT).exists():
         return []

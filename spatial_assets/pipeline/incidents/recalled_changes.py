@@ -14,17 +14,24 @@ from spatial_assets.resources.ledger.tables import Decision, IncidentKind, Versi
 
 
 def note_changes(step: Step) -> None:
+    """Store a sample of what each of the layer's recalled versions changed, if it has none yet.
+
+    While the recall's incident is open, earlier versions that prove to have the same features are
+    recalled too.
+    """
     for recall in step.ledger.recalls:
         if recall.layer == step.name:
             _note_change(step, recall)
 
 
 def _note_change(step: Step, recall: Decision) -> None:
+    """Compare a recalled version with the good versions before it, until one of them differs."""
     with step.project.ledger.read() as records:
         bad = records.version(step.name, recall.subject)
         if bad.change is not None:
             return
         earlier = list(records.versions(step.name, KEPT, Version.passed_id < bad.passed_id))
+
     good = [each for each in earlier if each.key not in step.ledger.recalled]
     after, change, copies = _rows(step, bad, bad), {}, []
     for before in (*good, None):
@@ -34,6 +41,7 @@ def _note_change(step: Step, recall: Decision) -> None:
         if change or before is None:
             break
         copies.append(before)  # the same features in other bytes
+
     with step.write() as records:
         records.version(step.name, bad.version).change = change
         if copies and step.ledger.incident(step.name, IncidentKind.RECALL):
@@ -42,6 +50,7 @@ def _note_change(step: Step, recall: Decision) -> None:
 
 
 def _rows(step: Step, version: Version | None, bad: Version) -> Rows | None:
+    """Return a version's rows as placed with the grids of `bad`, or None if its file is gone."""
     if version is None or version.pruned:
         return None
     with suppress(DamagedError):

@@ -13,9 +13,10 @@ MOST_ACCEPTS = 20
 
 
 def lasting_remedy(records: Records, layer: str, result: Result) -> str | None:
-    """For a check that failed."""
+    """Return advice on a setting, if a failed check's kind of finding keeps being accepted."""
     if not (result.settings and result.acceptable):
         return None
+
     is_accept = Decision.kind == DecisionKind.ACCEPT
     accepts = records.history(Decision, layer, is_accept, most=MOST_ACCEPTS)
     waived = [records.whole(Decision, each.id).detail.get("findings", ()) for each in accepts]
@@ -30,6 +31,7 @@ def lasting_remedy(records: Records, layer: str, result: Result) -> str | None:
 
 
 def with_remedies(records: Records, layer: str, report: Report) -> Report:
+    """Return the report with any `lasting_remedy` added to each check's message."""
     checks = []
     for result in report.checks:
         remedy = lasting_remedy(records, layer, result)

@@ -1,4 +1,4 @@
-"""A recall is about content, so what repeats a recalled version waits for a person."""
+"""Reject a delivery or build that repeats a recalled version, since a recall is about content."""
 
 from dataclasses import replace
 from functools import cache
@@ -18,7 +18,11 @@ from spatial_assets.resources.ledger.tables import Outcome, Version
 
 
 def with_repeats(step: Step, validation: Validation, new: Version) -> Validation:
-    """With one more failure if it repeats a recalled version, and was not accepted for that."""
+    """Return the validation with one more failure if it repeats a recalled version.
+
+    A repeat has the same features as the recalled version, or makes the same changes. A repeat that
+    a person has accepted is no failure.
+    """
     baseline, report = step.baseline, validation.report
     # A layer that is gone may have been this one under another name.
     unrelated = step.project.config.layers.keys() - {step.name}
@@ -39,7 +43,10 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         return read_rows(last) if last else None
 
     def rows_beside(bad: Version) -> tuple[Rows, Rows | None]:
-        """What a recalled version changed is known by places, which another grid would move."""
+        """Return the new rows and the baseline's, both placed with the grids of `bad`.
+
+        What a recalled version changed is recognised by position, which another grid would move.
+        """
         again = delivery_with_grids_of(step, validation, bad)
         last = artifact_with_grids_of(step, step.with_report(baseline), bad) if baseline else None
         return read_rows(again) if again else new_rows(), read_rows(last) if last else last_rows()
@@ -47,7 +54,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     found = {}
     for bad in recalled:
         finding = finding_id(Outcome.RECALLED, bad.version)
-        is_twin = bad.version == new.version or bad.has_reading_of(new)  # refused on publishing
+        is_twin = bad.version == new.version or bad.has_reading_of(new)  # `conclude` refuses it
         if is_twin or validation.criteria.waives(finding):
             continue
         is_related = bad.layer == step.name or (new.source_hash and baseline is None)
@@ -60,6 +67,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
             found[finding] = f"It cannot be compared with the lost version {bad.version}"
     if not found:
         return validation
+
     message = f"{next(iter(found.values()))}, which was recalled."
     result = Result(Outcome.RECALLED, False, message, findings=[*found])
     explanation = Explanation(

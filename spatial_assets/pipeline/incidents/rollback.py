@@ -10,7 +10,10 @@ from spatial_assets.resources.ledger.tables import IncidentKind, Publication
 
 
 def roll_back(step: Step) -> None:
-    """A version that proves bad or lost is recorded as such, which makes the next the newest."""
+    """Audit the layer's newest good version, and serve it in place of the published version.
+
+    A version that proves wrong or lost is recorded as such, and the next newest is tried.
+    """
     name, served = step.name, step.ledger.served[step.name]
     is_recalled = served.key in step.ledger.recalled
     while (good := step.ledger.newest_good.get(name)) and (
@@ -20,6 +23,7 @@ def roll_back(step: Step) -> None:
         with suppress(DamagedError):
             restore(step, version)
             audit_version(step, version)
+
         with step.write() as records:
             newest = records.snapshot([name]).newest_good.get(name)
             if newest is None or newest.version != good.version:

@@ -66,7 +66,7 @@ def is_another_projects_ledger(project: Project) -> bool:
     if not served:
         return False
 
-    # An archive that has moved, or is mounted elsewhere, is here and no longer there.
+    # An archive that has moved, or is mounted elsewhere, has the versions here and is gone there.
     with storage_failures(archive):
         is_here = any((archive / version.folder).exists() for version in served)
     if not is_here:

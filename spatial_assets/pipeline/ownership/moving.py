@@ -28,14 +28,19 @@ _HISTORY = (Arrival.id, ValidationRecord.id, Decision.id)
 
 
 class Copied(NamedTuple):
+    """What `move` has copied: the numbers of archive files and of ledger rows."""
+
     files: int
     rows: int
     unlisted: list[str]
-    """The published layers that the new file does not have."""
+    """The published layers that the new layers.yaml does not have."""
 
 
 def move(old: Project, new: Project) -> Copied:
-    """The old ledger and archive are only read."""
+    """Copy the old project's archive and ledger to the new project's, and hand over ownership.
+
+    The old ledger and archive are only read.
+    """
     with storage_failures("The archive"), database_failures("The ledger"):
         ledger_moves = old.ledger.engine.url != new.ledger.engine.url
         archive_moves = old.store.archive != new.store.archive
@@ -48,9 +53,11 @@ def move(old: Project, new: Project) -> Copied:
                 f"The ledger {_name(new.ledger)} is not empty, so nothing was copied. If a move "
                 "filled it, go on with `run`. Otherwise name a new file or database as `ledger`."
             )
+
         require_own_ledger(old)
         served = old.ledger.snapshot(old.config.layers).served
         _require_whole(old, served)
+
         # The archive goes first, so that a new ledger never names files that are not there.
         files = _copy_archive(old.store, new.store) if archive_moves else 0
         rows = copy_rows(old.ledger, new.ledger, old.ledger.owner) if ledger_moves else 0
@@ -65,12 +72,19 @@ def _name(ledger: Ledger) -> str:
 
 
 def _is_in_use(ledger: Ledger) -> bool:
-    """A run that was refused leaves only its failure."""
+    """Whether the ledger has any arrival, validation or decision.
+
+    A run that was refused leaves only its failure, which does not count.
+    """
     with ledger.read() as records:
         return any(records.session.scalar(sa.select(sa.exists(t))) for t in _HISTORY)
 
 
 def _require_whole(project: Project, served: Mapping[str, Version]) -> None:
+    """Refuse if a layer's files are another ledger's, or a published artifact is missing.
+
+    An artifact that the ledger knows to be damaged may be missing.
+    """
     store = project.store
     for name, version in served.items():
         require_ours(store, project.ledger, project.exports[name], ())
@@ -96,6 +110,7 @@ def _hand_over(new: Project, layers: set[str]) -> None:
 
 
 def _copy_archive(old: Store, new: Store) -> int:
+    """Copy every file of the archive, and return how many there were."""
     files = [path for kind in ARCHIVE_FOLDERS for path in (old.archive / kind).glob("**/*")]
     keys = [str(path)[len(str(old.archive)) :].lstrip("/") for path in files if path.is_file()]
     for key in keys:

@@ -9,7 +9,9 @@ from spatial_assets.resources.storage.store import shown, storage_failures
 
 
 def take_over(project: Project, layers: Sequence[str]) -> Iterator[str]:
-    """Yield a sentence on each place that changes hands. No row or file is replaced yet.
+    """Take over these layers, or all if none is named, and yield a sentence on each change.
+
+    No row or file is replaced until the next run.
 
     Raises:
         ConfigError: The store has files that the ledger knows nothing of, and so cannot take over.

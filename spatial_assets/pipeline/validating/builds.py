@@ -26,9 +26,11 @@ def validate_build(step: Step) -> None:
         inputs = [records.version(name, used[name]) for name in step.layer.parents if name in used]
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
+
     state_stamps = reference_layers.state_stamps(step)
     validation = _build(step, inputs, last, waivers)
     record.rests_on = reference_layers.rests_on(step, validation, state_stamps) or None
+
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")
@@ -38,9 +40,14 @@ def validate_build(step: Step) -> None:
 def _build(
     step: Step, inputs: list[Version], last: Version | None, waivers: frozenset[str]
 ) -> Validation:
+    """Make the layer's features from these input versions, and put them through the gate.
+
+    `last` is the layer's latest version that is not tainted.
+    """
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
     judged_by = criteria.for_build(step, reports, [*dict.fromkeys(changed)], waivers)
+
     layer_inputs = LayerInputs(
         files=[step.archive.artifact(source) for source in inputs],
         reports=reports,

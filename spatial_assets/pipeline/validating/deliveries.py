@@ -29,11 +29,15 @@ from spatial_assets.resources.ledger.tables import (
     ValidationRecord,
 )
 
-# With the settings that say how it is read, these are what a replay needs.
+# To give a version's rows again takes these settings, besides those that say how to read it.
 TREATMENTS = ("invalid", "quarantine_up_to", "grids")
 
 
 def validate_delivery(step: Step) -> None:
+    """Put the source's latest arrival through the gate, and publish or reject it.
+
+    If the arrival's snapshot is lost or damaged, only fetch the source again.
+    """
     arrival = step.ledger.arrived[step.name]
     path = step.archive.delivery(step.name, arrival.source_hash)
     if path is None:
@@ -42,6 +46,7 @@ def validate_delivery(step: Step) -> None:
     if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
         with suppress(DamagedError):  # a new delivery must be able to replace a damaged version
             restore(step, step.with_report(step.baseline), footprints.FILES)
+
     record = step.new_record(arrival_id=arrival.id)
     repairs, waivers = repairs_and_waivers(step, arrival, record)
     try:
@@ -63,7 +68,7 @@ def validate_delivery(step: Step) -> None:
 def repairs_and_waivers(
     step: Step, arrival: Arrival, record: ValidationRecord
 ) -> tuple[list[Decision], frozenset[str]]:
-    """What people have decided of this delivery."""
+    """Return a delivery's repairs, oldest first, and the findings accepted since the last."""
     with step.project.ledger.read() as records:
         repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
         # What was accepted was the delivery as it then stood, not what a later repair makes of it.
@@ -72,6 +77,7 @@ def repairs_and_waivers(
 
 
 def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
+    """Return a delivery's recipe: the settings, repairs and column choices that shaped its rows."""
     recipe = step.layer.shaping(step.settings)
     recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
     if repairs:
@@ -103,6 +109,7 @@ def read_delivery(
         root=step.project.root,
         scratch=step.scratch,
     )
+
     reference = criteria.Reference(is_first=True, neighbours=neighbourhood.layers)
     if step.baseline:
         published = step.with_report(step.baseline)
@@ -113,6 +120,7 @@ def read_delivery(
             text_columns={*last.text_columns, *published.recipe.get("text_columns", ())},
             id_columns=[column.name for column in last.columns if column.row_id],
         )
+
     readings = [repair.as_repair() for repair in repairs]
     judged_by = criteria.for_delivery(step, readings, waivers, reference)
     return step.layer.validation(layer_inputs, judged_by, step.new_folder(), write=write)

@@ -8,7 +8,11 @@ from spatial_assets.resources.storage.digests import checksums
 
 
 def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
-    """`stamp` spares the download where it shows that the same content was sent again."""
+    """Copy the source's delivery into the archive, and record a new arrival if it differs.
+
+    `stamp` is the source's present stamp. If it shows that the same content was sent again, nothing
+    is downloaded.
+    """
     latest, progress = step.ledger.arrived.get(step.name), step.ledger.progress[step.name]
     if (
         latest
@@ -44,7 +48,10 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
 
 
 def _archived(step: Step, snapshot: Snapshot) -> Arrival:
-    """Bytes that the archive holds already keep the name that they first had."""
+    """Put a snapshot in the archive, and return an arrival for it that is not in the ledger yet.
+
+    Bytes that the archive holds already keep the file name that they first had.
+    """
     folder = snapshot.path.parent
     arrival = Arrival(
         layer=step.name, source_hash=snapshot.content_hash, file_name=snapshot.path.name
@@ -52,9 +59,10 @@ def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     if held := step.archive.delivery(step.name, arrival.source_hash):
         arrival.file_name = held.name
         folder = held.parent
+
     several = snapshot.path.is_dir() or sum(path.is_file() for path in folder.rglob("*")) != 1
     arrival.checksums = checksums(folder) if several else None
     if not held:
-        step.discard(arrival.folder)  # whatever is left of it
+        step.discard(arrival.folder)  # whatever is left of a damaged copy
         step.archive.add(step.name, folder, arrival.folder)
     return arrival

@@ -1,4 +1,4 @@
-"""The project's other sources, as a first delivery is compared with them."""
+"""Find the project's other sources that a first delivery is compared with."""
 
 import time
 from collections.abc import Iterator
@@ -20,12 +20,14 @@ from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.resources.publishing.receipts import require_ours
 from spatial_assets.resources.sources.base import NO_ANSWER, UNREACHABLE
 
-# Of a larger project, those that stand nearest in layers.yaml.
+# In a project with more sources, the neighbours are those that stand nearest in layers.yaml.
 MOST_NEIGHBOURS = 32
 POLL_S = 0.1
 
 
 class Neighbourhood:
+    """The other sources that a first delivery is compared with, since it has no baseline."""
+
     def __init__(self, step: Step) -> None:
         self._step, names = step, [*step.project.config.sources]
         at = names.index(step.name)
@@ -34,7 +36,11 @@ class Neighbourhood:
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:
-        """This waits for the run's other sources, or its first would have no neighbours."""
+        """A snapshot of the ledger for the neighbours.
+
+        It waits until the other sources of the same run have been fetched. Otherwise the first
+        source of a run would have no neighbours.
+        """
         ledger = self._step.project.ledger.snapshot(self._names)
         awaited = [
             n for n in self._names if n in self._step.companions and _is_unfetched(ledger, n)
@@ -44,6 +50,10 @@ class Neighbourhood:
         return self._step.project.ledger.snapshot(self._names) if awaited else ledger
 
     def layers(self) -> list[Neighbour]:
+        """Return where each neighbour lies, by its published version, preview or `extent`.
+
+        They are read on the first call, which may fetch the other sources of the run.
+        """
         return self._layers
 
     @cached_property
@@ -66,6 +76,7 @@ class Neighbourhood:
                 yield Neighbour(name, extent, np.empty(0, np.uint64), np.empty(0, object))
 
     def _published(self, served: Version) -> Neighbour | None:
+        """Return a published version as a neighbour, or None if it has no footprint or extent."""
         version = self._step.with_report(served)
         report = Report.from_dict(version.report)
         has_vertices = footprints.VERTICES in (version.checksums or ())
@@ -77,14 +88,20 @@ class Neighbourhood:
         return Neighbour(version.layer, report.extent, vertices, sketch, report.crs)
 
     def _answers(self, name: str) -> bool:
-        """A publisher that is down or busy must not keep this layer waiting."""
+        """Whether a source's publisher answers.
+
+        A publisher that is down or busy must not keep this layer waiting.
+        """
         source = self._step.project.sources[name]
         if source.publisher_host is None:
             return True
         return source.stamp_or_failure().fingerprint not in (NO_ANSWER, UNREACHABLE)
 
     def _await_arrival(self, name: str) -> None:
-        """Fetch it, unless its own step is doing so. That fetches before it waits for any other."""
+        """Fetch a neighbour's delivery, or wait while the neighbour's own step does so.
+
+        That step fetches before it waits for any other, so the two cannot block each other.
+        """
         project = self._step.project
         while _is_unfetched(project.ledger.snapshot([name]), name):
             try:
@@ -100,5 +117,6 @@ class Neighbourhood:
 
 
 def _is_unfetched(ledger: LedgerSnapshot, name: str) -> bool:
+    """Whether a source has no arrival yet, and no attempt to fetch it has failed."""
     progress = ledger.progress.get(name)
     return name not in ledger.arrived and not (progress and progress.fetch_failed)

@@ -1,7 +1,7 @@
-"""The start of a delivery that is not published yet, for other first deliveries to go by.
+"""Previews: samples of unpublished deliveries, for other first deliveries to be compared with.
 
-Each is archived until its own layer's next step, or a first run of many layers would read each
-many times.
+A preview is made from the start of a delivery. It is archived until its own layer's next step,
+since otherwise a first run of many layers would read each delivery many times.
 """
 
 import io
@@ -32,12 +32,16 @@ _FILE = "preview.npz"
 
 
 def preview(step: Step, arrival: Arrival) -> Neighbour | None:
-    """None if it has no place, or shows by itself that its CRS is wrong."""
+    """Return where another source's unpublished delivery lies, from a preview that is made once.
+
+    Return None if the delivery has no place on Earth, or shows by itself that its CRS is wrong.
+    """
     project, name = step.project, arrival.layer
     with project.ledger.read() as records:
         repairs = records.decisions(name, DecisionKind.REPAIR, arrival.source_hash)
     key = digest([arrival.source_hash, project.settings(name), [each.id for each in repairs]])
     folder = f"previews/{name}-{key[:12]}"
+
     with project.ledger.lock(f"{name}.preview"):
         with suppress(FileNotFoundError):
             return _loaded(name, (project.store.archive / folder / _FILE).read_bytes())
@@ -48,6 +52,7 @@ def preview(step: Step, arrival: Arrival) -> Neighbour | None:
 
 
 def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | None:
+    """Put the start of a delivery through the CRS check alone, and return it as a neighbour."""
     project, name = step.project, arrival.layer
     layer, path = project.config.sources[name], step.archive.delivery(name, arrival.source_hash)
     if path is None:
@@ -62,6 +67,7 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
     judged_by = criteria.for_preview(step, name, repairs)
     request = GateRequest(open_start, [CrsDomain()], judged_by, step.new_folder(), write=False)
     validation = validate(request)
+
     report, scan = validation.report, validation.scan
     if scan is None or report.extent is None or report.sustained:
         return None
@@ -72,6 +78,7 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
 
 
 def _start(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the first batches, and stop once they exceed `MOST_BYTES`."""
     size = 0
     for batch in batches:
         yield batch
@@ -80,6 +87,7 @@ def _start(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _keep(step: Step, name: str, folder: str, found: Neighbour | None) -> None:
+    """Archive a preview. For None, archive an empty one, which says that there is no neighbour."""
     arrays: dict[str, Any] = {}
     if found:
         sketch = np.frombuffer(shapely.to_wkb(shapely.geometrycollections(found.sketch)), np.uint8)

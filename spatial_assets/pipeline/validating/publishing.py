@@ -30,6 +30,7 @@ from spatial_assets.resources.ledger.tables import (
 
 
 def reject(step: Step, record: ValidationRecord) -> None:
+    """Enter a rejection in the ledger, and open or add to the layer's rejection incident."""
     with step.write() as records:
         records.add_validation(record)
         records.report_incident(
@@ -38,7 +39,13 @@ def reject(step: Step, record: ValidationRecord) -> None:
 
 
 def conclude(step: Step, record: ValidationRecord, validation: Validation, new: Version) -> None:
-    """Publish it if it passed. The ledger's commit is the moment of publication."""
+    """Publish a validation as the version `new` if it passed, and otherwise reject it.
+
+    This first settles the version's id, looks for repeats of a recalled version, counts the changes
+    and draws the maps. The ledger's commit is the moment of publication.
+
+    Raises `FrozenLayerError` if an input was frozen during the build.
+    """
     known = _identify(step, new, validation.folder / new.file_name)
     validation = with_repeats(step, validation, new)
     if isinstance(step.layer, FeatureLayer) and step.layer.key:
@@ -47,11 +54,13 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         with step.project.ledger.read() as records:
             report = with_remedies(records, step.name, validation.report)
         validation = replace(validation, report=report)
+
     if step.baseline is None or validation.report.crs_failed or validation.criteria.repairs:
         validation = validation.with_whereabouts()
     if validation.scan:
         last = stored_backdrops(step.project.store, step.baseline.folder) if step.baseline else []
         write_maps(scene_of(validation, last), validation.folder)
+
     if not validation.report.passed or validation.report.tally.set_aside:
         sampled = put_in_quarantine(step, record, validation)
         validation = replace(validation, report=sampled or validation.report)
@@ -69,6 +78,7 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         new.checksums, new.size = known.checksums, known.size
     else:
         archive_version(step, validation, new)
+
     unrelated, has_recalled = step.project.config.layers.keys() - {step.name}, False
     with step.write() as records:
         # Both are asked inside the transaction, for a recall that came during the work.
@@ -78,6 +88,7 @@ def conclude(step: Step, record: ValidationRecord, validation: Validation, new: 
         elif not frozen:
             _publish(step, records, record, new)
             has_recalled = _supersede(step, records, new)
+
     if frozen:
         raise FrozenLayerError(f"Its input {frozen} was frozen during the build.")
     if has_recalled:
@@ -116,6 +127,7 @@ def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
 
 
 def _frozen_input(step: Step, records: Records, new: Version) -> str | None:
+    """Return an input that is frozen or an ancestor that is recalled, if there is any."""
     if not new.inputs:
         return None
     ledger = records.snapshot(step.lineage.layers)
@@ -124,6 +136,7 @@ def _frozen_input(step: Step, records: Records, new: Version) -> str | None:
 
 
 def _publish(step: Step, records: Records, record: ValidationRecord, new: Version) -> None:
+    """Record a validation that passed, and make its version the one that is served."""
     recalls.lift_supersession(records, new)
     records.add_validation(record)
     records.keep_version(new, record)
@@ -134,7 +147,10 @@ def _publish(step: Step, records: Records, record: ValidationRecord, new: Versio
 
 
 def _supersede(step: Step, records: Records, new: Version) -> bool:
-    """One delivery cannot be right in two places, and a person has just said which."""
+    """Recall the baseline if a decision had its delivery read anew, and return whether it did.
+
+    One delivery cannot be right in two places, and a person has just said which place is right.
+    """
     old, amendment = step.baseline, step.ledger.amended.get(step.name)
     if not (old and amendment and amendment.id > step.ledger.validated[step.name].decision_id):
         return False
@@ -145,11 +161,13 @@ def _supersede(step: Step, records: Records, new: Version) -> bool:
         or step.archive.checksum(old) == new.checksum
     ):
         return False
+
     why = f"its delivery was read anew, as version {new.version}"
     return bool(recalls.recall(records, [old], amendment.who, why, superseded=True))
 
 
 def _refuse_twin(step: Step, records: Records, record: ValidationRecord, twin: Version) -> None:
+    """Record that a validation passed but is refused, since it would give a recalled version."""
     former = f" as {twin.layer}" if twin.layer != step.name else ""
     record.outcome, record.cause, record.version = Outcome.RECALLED, Outcome.RECALLED, twin.version
     record.message = f"It would give version {twin.version} again, which was recalled{former}."
@@ -157,7 +175,7 @@ def _refuse_twin(step: Step, records: Records, record: ValidationRecord, twin: V
     served = step.ledger.served.get(step.name)
     is_served = not record.arrival_id and served and served.key == twin.key
     if is_served or (record.arrival_id and records.has_passed(record.arrival_id)):
-        # Already recalled, so open no second incident.
+        # The recall has an incident already, so no second one is opened.
         records.close(step.name, IncidentKind.REJECTION, "the recall covers it")
     else:
         records.report_incident(step.name, IncidentKind.REJECTION, Outcome.RECALLED, record.message)

@@ -1,4 +1,5 @@
-"""A layer's versions in the archive: their ids, their criteria, and how they are read and pruned.
+"""A layer's versions in the archive: their ids, their criteria, and how they are read again.
 
-`archiving.py` is the one way in, and `retrieval.py` is how a caller gets a version out.
+Start with `identity.py`, which gives a version its id. `archiving.py` is the one way into the
+archive, and `retrieval.py` is how a caller gets a version out.
 """

@@ -14,14 +14,18 @@ _MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OF
 
 
 def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Reference:
-    """Return the published version as the baseline, unless it was made of this very delivery."""
+    """Return what the source's latest delivery is compared with, given its published version.
+
+    That is the published version itself, unless it was made of this very delivery. `repair_ids` are
+    the ids of the latest delivery's repairs.
+    """
     report = Report.from_dict(published.report)
     before, now = map(step.layer.shaping, (published.recipe, step.settings))
     edited = {key for key in {*before, *now} if before.get(key) != now.get(key)}
     its_repair_ids = published.recipe.get("repairs", [])
 
     is_same_delivery = published.source_hash == step.ledger.arrived[step.name].source_hash
-    # Rows that were set aside as displaced stay so only beside the baseline.
+    # Rows that were set aside as displaced stay aside only if the baseline is there to show it.
     if is_same_delivery and not report.tally.set_aside:
         if repair_ids != its_repair_ids:
             return _earlier_delivery(step, published, report)
@@ -41,7 +45,10 @@ def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Refe
 
 
 def _earlier_delivery(step: Step, published: Version, report: Report) -> Reference:
-    """A repair is meant to move its delivery, but not away from the good deliveries before it."""
+    """Return the last good version of another delivery, as the baseline for a repaired delivery.
+
+    A repair is meant to move its delivery, but not away from the good deliveries before it.
+    """
     with step.project.ledger.read() as records:
         others = records.versions(step.name, KEPT, Version.source_hash != published.source_hash)
         good = next((each for each in others if not step.ledger.is_tainted(each)), None)

@@ -21,11 +21,18 @@ from spatial_assets.resources.ledger.tables import Version
 def with_changes(
     step: Step, validation: Validation, new: Version, key: Sequence[str]
 ) -> Validation:
+    """Return the validation with counts of the rows added, removed, moved and edited.
+
+    Rows are matched with the baseline's by `key`, and the report gains cautions on rows that
+    jumped. Nothing is added if there is no readable baseline, if the CRS check failed, or if a
+    failure cannot be accepted.
+    """
     report = validation.report
-    # Such counts would only say again that it is misplaced or incomplete.
+    # Such counts would only say again that the data is misplaced or incomplete.
     is_hopeless = report.crs_failed or not all(result.acceptable for result in report.failures)
     if step.baseline is None or is_hopeless:
         return validation
+
     baseline = step.with_report(step.baseline)
     if baseline.version == new.version and not report.passed:
         same = dict.fromkeys(("added", "removed", "moved", "edited"), 0)
@@ -33,10 +40,11 @@ def with_changes(
             validation, report=replace(report, changes=same | {"unchanged": new.features})
         )
     if baseline.version == new.version:
-        # It is judged again, and what it changed when it came still stands.
+        # The same version is validated again, so what it changed when it came still stands.
         with step.project.ledger.read() as records:
             earlier = records.last_pass(baseline).report or baseline.report
         return replace(validation, report=replace(report, changes=earlier.get("changes")))
+
     path = step.archive.artifact_if_whole(baseline)
     if path is None:
         return validation
@@ -52,13 +60,17 @@ def with_changes(
 
 
 def placed_like(step: Step, validation: Validation, version: Version) -> Artifact:
-    """With that version's grids, since a change of those is not the publisher's."""
+    """Return a validation's artifact, with its rows placed by the datum grids of `version`.
+
+    A move that comes from a change of grids is not the publisher's.
+    """
     if again := delivery_with_grids_of(step, validation, version):
         return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
     return Artifact(validation.folder / ARTIFACT, validation.report)
 
 
 def _renumbering(diff: Diff, report: Report) -> list[Caution]:
+    """Return a caution if the key includes a row id and most rows have moved by it."""
     ids, counts = {column.name for column in report.columns if column.row_id}, diff.counts
     names = [pair.new.name for pair in diff.sides.columns.key if pair.new.name in ids]
     if not names or counts["moved"] <= counts["edited"] + counts["unchanged"]:
@@ -69,6 +81,7 @@ def _renumbering(diff: Diff, report: Report) -> list[Caution]:
 
 
 def _jumps(diff: Diff) -> list[Caution]:
+    """Return cautions that name, by key, the rows that moved farthest beyond `JUMP_M`."""
     assert diff.shifts_m is not None
     far = np.flatnonzero(diff.shifts_m > JUMP_M)
     farthest = far[np.argsort(-diff.shifts_m[far])[:MOST_JUMPS]]

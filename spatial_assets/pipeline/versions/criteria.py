@@ -1,6 +1,6 @@
 """The criteria for each purpose for which a project puts a layer through the gate.
 
-| Function | Judges | By |
+| Function | Checks | By |
 |---|---|---|
 | `for_delivery` | A source's latest delivery | Today's settings and decisions |
 | `for_build` | A derived layer's build | Today's settings, and what its inputs passed with |
@@ -8,7 +8,7 @@
 | `for_rereading` | A version's delivery | The recipe and waivers that it passed with |
 | `for_audit` | A version's own file | Its waivers, and today's `extent` and `near` |
 | `without_corrections` | A version's delivery | What the publisher sent, with nothing mended |
-| `with_grids` | Whatever has just been judged | The same, but another version's datum grids |
+| `with_grids` | Whatever has just been validated | The same, but another version's datum grids |
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -36,8 +36,9 @@ class Reference:
     """Whether there is no good version of these rows, so that other evidence must serve."""
     neighbours: Callable[[], Sequence[Neighbour]] = tuple
     waivers: frozenset[str] = frozenset()
-    """Findings that were accepted of this same delivery, when it was last published."""
+    """The findings that were accepted for this same delivery, when it was last published."""
     inherited: frozenset[str] = frozenset()
+    """The waivers of a version that this delivery gave before. A check says which carry over."""
 
 
 def for_delivery(
@@ -58,7 +59,7 @@ def for_delivery(
 def for_build(
     step: Step, reports: Mapping[str, Report], changed: Sequence[str], waivers: frozenset[str]
 ) -> Criteria:
-    """Return the criteria for a build, given its inputs' reports and which have changed."""
+    """Return the criteria for a build, given its inputs' reports and which inputs have changed."""
     return replace(
         _todays(step, step.name),
         changed_inputs=changed,
@@ -75,7 +76,10 @@ def for_preview(step: Step, name: str, repairs: Sequence[Repair]) -> Criteria:
 def for_rereading(
     step: Step, version: Version, recipe: Layer, repairs: Sequence[Repair], pins: Pins | None
 ) -> Criteria:
-    """Return the criteria that give a version's rows again. `recipe` has its settings of then."""
+    """Return the criteria that give a version's rows again.
+
+    `recipe` is the layer with the settings that the version was made with.
+    """
     report = Report.from_dict(version.report)
     criteria = replace(
         recipe.criteria(),
@@ -88,7 +92,7 @@ def for_rereading(
     if not report.tally.set_aside:
         return replace(criteria, quarantine_up_to=0)
 
-    # The same rows are set aside as then. They are the ones that left no mark in the footprint.
+    # Set aside the same rows as before, which are the rows that left no mark in the footprint.
     folder = step.archive.folder(version, footprints.FILES)
     if folder is None:
         return criteria
@@ -113,7 +117,10 @@ def for_audit(step: Step, version: Version) -> Criteria:
 
 
 def without_corrections(step: Step, version: Version, passed: Report) -> Criteria:
-    """Return the criteria that show a delivery's faults, against what we have made of it."""
+    """Return the criteria that show a delivery's faults as the publisher sent it.
+
+    No override, repair or setting aside applies, and the corrected `version` is the baseline.
+    """
     corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
     return replace(
         step.layer.criteria(),
@@ -138,7 +145,7 @@ def with_grids(step: Step, validation: Validation, pins: Pins | None) -> Criteri
 
 
 def _todays(step: Step, name: str) -> Criteria:
-    """Return all that layers.yaml and grids.lock now say of a layer."""
+    """Return the criteria that layers.yaml and grids.lock give a layer today."""
     layer = step.project.layer(name)
     grids = step.todays_grids if layer.reprojects else None
     return replace(layer.criteria(), grids=grids, near=place_of(step.project, name))

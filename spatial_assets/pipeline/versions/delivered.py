@@ -1,7 +1,7 @@
 """Reach the geometry of a version as it was delivered, through any layers made from it.
 
-Reprojection rounds each vertex, so one that lay on a neighbour's edge no longer does. Layers that
-were delivered in one CRS are therefore related in that CRS.
+Reprojection rounds each vertex, so a vertex that lay on an adjacent shape's edge moves off it.
+Layers that were delivered in one CRS are therefore compared in that CRS.
 """
 
 from collections.abc import Sequence
@@ -30,18 +30,24 @@ SAME_ROW_M = 0.1
 
 
 def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | None:
-    """Each one's geometry as delivered. None unless all came in one CRS, other than EPSG:4326."""
+    """Return each version's geometry as delivered, in the order of `versions`.
+
+    Return None unless all came in one CRS other than EPSG:4326, and every row can be traced back to
+    its delivery.
+    """
     origins = [_origins(step, version) for version in versions]
     files = {origin.key: origin for each in origins for origin in each}
     labels = {origin.source_crs or WGS84 for origin in files.values()}
     if WGS84 in labels or sum(not is_custom(label) for label in labels) > 1:
         return None
+
     delivered: dict[str, Delivered] = {}
     for key, origin in files.items():
         geometry = _own_geometry(step, origin)
         if geometry is None or any(not same_crs(d.crs, geometry.crs) for d in delivered.values()):
             return None
         delivered[key] = geometry
+
     found = []
     for version, own in zip(versions, origins, strict=True):
         geometry = concatenated([delivered[origin.key] for origin in own], step.new_folder())
@@ -52,45 +58,55 @@ def in_common_crs(step: Step, versions: Sequence[Version]) -> list[Delivered] | 
 
 
 def as_delivered(step: Step, version: Version) -> Delivered | None:
-    """None if it was in several CRSs, or in EPSG:4326."""
+    """Return a version's geometry as delivered.
+
+    Return None if it came in several CRSs or in EPSG:4326, or if a row cannot be traced back.
+    """
     return next(iter(in_common_crs(step, [version]) or ()), None)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Those of a version's rows that came with one delivery."""
+    """The rows of a version that came with one delivery, and their geometry as delivered."""
 
     delivered: Delivered
-    """With an entry for every row of the version."""
+    """The delivered geometry, with an entry for every row of the version."""
     only: Indices | None = None
-    """Ascending; None for all."""
+    """The positions of the version's rows that came with this delivery, ascending. None is all."""
 
     @property
     def crs(self) -> str:
+        """The CRS that these rows were delivered in."""
         return self.delivered.crs
 
     def __len__(self) -> int:
         return len(self.delivered if self.only is None else self.only)
 
     def rows_between(self, start: int, stop: int) -> Indices:
+        """Return the positions of this origin's rows from `start` to just before `stop`."""
         if self.only is None:
             return np.arange(start, stop)
         first, last = np.searchsorted(self.only, [start, stop])
         return self.only[first:last]
 
     def sample(self, most: int) -> Shapes:
+        """Return the delivered geometry of at most `most` rows, evenly spaced."""
         spaced = np.linspace(0, len(self) - 1, min(most, len(self))).astype(np.int64)
         return self.delivered.take(spaced if self.only is None else self.only[spaced])
 
 
 def origins_by_row(step: Step, version: Version) -> list[Origin]:
-    """The rest were delivered in EPSG:4326, or were changed there by a function or query."""
+    """Return a version's rows that came in another CRS than EPSG:4326, grouped by delivery.
+
+    The other rows were delivered in EPSG:4326, or were changed there by a function or query.
+    """
     versions = {each.key: each for each in _origins(step, version)}
     projected = [each for each in versions.values() if each.source_crs not in (None, WGS84)]
     if not (projected and version.features):
         return []
     if projected == [version]:
         return [Origin(_required(step, version))]
+
     ours, found = geometry_hashes(step.archive.artifact(version)), []
     left, places = np.ones(len(ours), bool), np.zeros(len(ours), np.int64)
     for origin in projected:
@@ -102,6 +118,7 @@ def origins_by_row(step: Step, version: Version) -> list[Origin]:
 
 
 def _required(step: Step, version: Version) -> Delivered:
+    """Return a version's own geometry as delivered, or raise `DamagedError` if there is none."""
     if (delivered := _own_geometry(step, version)) is None:
         raise DamagedError(
             f"Version {version.version} of {version.layer} was made by an earlier release, in a "
@@ -112,7 +129,10 @@ def _required(step: Step, version: Version) -> Delivered:
 
 
 def _origins(step: Step, version: Version) -> list[Version]:
-    """The versions that its geometry was reprojected in."""
+    """Return the versions in which this version's geometry was reprojected to EPSG:4326.
+
+    They are the version itself, or the ancestors from which it takes its geometry.
+    """
     layer = step.project.config.layers.get(version.layer)
     if layer is None or version.source_crs != WGS84:
         return [version]
@@ -123,7 +143,10 @@ def _origins(step: Step, version: Version) -> list[Version]:
 
 
 def _own_geometry(step: Step, version: Version) -> Delivered | None:
-    """None for a version that an earlier release read in another way, or kept no geometry of."""
+    """Return the geometry that a version had before its own reprojection.
+
+    Return None for a version that an earlier release read in another way, or kept no geometry of.
+    """
     if version.source_hash is None:
         if DELIVERED not in (version.checksums or ()):
             return None
@@ -134,6 +157,7 @@ def _own_geometry(step: Step, version: Version) -> Delivered | None:
             return None
     else:
         folder = None
+
     if folder is None:
         raise DamagedError(
             f"The geometry of {version.layer} as it was delivered is lost from the archive, and "
@@ -144,6 +168,7 @@ def _own_geometry(step: Step, version: Version) -> Delivered | None:
 
 
 def _through_gate(step: Step, version: Version) -> Path | None:
+    """Put a version's delivery through the gate again, and return a folder with its geometry."""
     validation = reread(step, version, version.pins, keep_delivered=True)
     if validation is None or not (validation.folder / DELIVERED).exists():
         return None
@@ -155,14 +180,20 @@ def _through_gate(step: Step, version: Version) -> Path | None:
 def _rows_in(
     step: Step, version: Version, origins: Sequence[Version], whole: Delivered
 ) -> Delivered | None:
-    """A row is known by its published geometry. None if a function has changed any."""
+    """Return the version's rows within `whole`, which is the delivered geometry of its origins.
+
+    A row is recognised by its published geometry, so return None if a function has changed any.
+    """
     ours, *parts = (step.archive.artifact(each) for each in (version, *origins))
     rows, is_there = RowFinder.of(parts).positions(geometry_hashes(ours))
     return Delivered(whole.path, rows) if len(whole) and is_there.all() else None
 
 
 def _has_same_order(step: Step, version: Version, again: Validation) -> bool:
-    """An earlier release may have read the same rows in another order, as it did from KML."""
+    """Whether reading a delivery again gave its rows in the version's order.
+
+    An earlier release may have read the same rows in another order, as it did from KML.
+    """
     then = footprints.load(step.archive.folder(version, footprints.FILES), None).firsts
     now = footprints.load(again.folder, None).firsts
     if len(then) < len(now):

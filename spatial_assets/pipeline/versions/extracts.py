@@ -1,7 +1,7 @@
-"""A version in the CRS that it is asked for in.
+"""Make an extract of a version, in the CRS that it is asked for in.
 
-Each row goes there from its geometry as delivered. By way of the published EPSG:4326 it would take
-two datum shifts, and the second need not undo the first.
+Each row is transformed from its geometry as delivered. By way of the published EPSG:4326 it would
+take two datum shifts, and the second need not undo the first.
 """
 
 from collections import Counter
@@ -38,7 +38,7 @@ from spatial_assets.wording import counted, listed, metres
 
 
 def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extract:
-    """`version` has its report.
+    """Return a version's rows in this CRS. `version` must have its report loaded.
 
     Raises:
         ConfigError: The CRS cannot hold it.
@@ -47,6 +47,7 @@ def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extrac
     has_gaps = bool(report.tally.without_geometry)
     if crs == WGS84:
         return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
+
     origins, path = origins_by_row(step, version), step.new_folder() / DELIVERED
     with using(step.todays_grids), closing(DeliveredWriter(path, crs)) as writer:
         routes, account = _routes(origins, crs), _Account(version, crs)
@@ -58,19 +59,25 @@ def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extrac
                 writer.write(changed.shapes.column())
         account.require_shifted()
         notes = [*_provenance(routes, version, report, crs), *account.notes()]
+
     summary = GeometrySummary(sorted(map(type_name, account.types - {0})), has_gaps)
     return Extract(artifact, crs, Delivered(path), summary=summary, notes=notes)
 
 
 @dataclass(frozen=True)
 class _Route:
+    """The direct transformation for the rows of one origin, with sample points of those rows."""
+
     origin: Origin
     change: CrsChange
     probes: Points
 
 
 def _routes(origins: Sequence[Origin], crs: str) -> list[_Route]:
-    """Where PROJ knows no direct shift, the way through WGS 84 is the best that there is."""
+    """Return a route for each origin that PROJ can shift directly to this CRS.
+
+    Where PROJ knows no direct shift, the way through WGS 84 is the best that there is.
+    """
     routes = []
     for origin in origins:
         sample = origin.sample(datum.PROBES)
@@ -83,7 +90,10 @@ def _routes(origins: Sequence[Origin], crs: str) -> list[_Route]:
 def _changed(
     routes: Sequence[_Route], otherwise: CrsChange, batch: pa.RecordBatch, first_row: int
 ) -> Changed:
-    """A row with no route, or one that is torn on the way, goes from its published geometry."""
+    """Transform one batch to the target CRS, each row by the route of its origin.
+
+    A row with no route, or a row that is torn on the way, goes from its published geometry.
+    """
     count, parts = len(batch), list[tuple[Indices, Changed]]()
     left = np.ones(count, bool)
     for route in routes:
@@ -95,8 +105,9 @@ def _changed(
         parts.append((rows, otherwise.apply(Shapes.scan(batch[GEOMETRY].take(rows)))))
     if len(parts) == 1:
         return parts[0][1]
+
     order, start = np.empty(count, np.int64), 0
-    for rows, _ in parts:  # the later prevails
+    for rows, _ in parts:  # for a row that is in two parts, the later part wins
         order[rows], start = start + np.arange(len(rows)), start + len(rows)
     shapes, *masks = zip(*(changed for _, changed in parts), strict=True)
     wkb = pa.concat_arrays([each.column().cast(pa.large_binary()) for each in shapes])
@@ -105,12 +116,15 @@ def _changed(
 
 @dataclass
 class _Account:
+    """Counts what a transformation did to the rows, and refuses a CRS that cannot hold them."""
+
     version: Version
     crs: str
     types: set[int] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, changed: Changed) -> None:
+        """Count a transformed batch, and refuse the CRS if the batch has lost a row."""
         self.refuse(
             changed.lost, self.counts["rows"], "has no place in it, or lies across its edge"
         )
@@ -124,10 +138,12 @@ class _Account:
         )
 
     def refuse(self, rows: Mask, first_row: int, fault: str) -> None:
+        """Raise a `ConfigError` that names the first of these rows, if there are any."""
         if rows.any():
             raise self._refusal(f"row {first_row + int(rows.argmax()) + 1:,} {fault}")
 
     def require_shifted(self) -> None:
+        """Refuse the CRS if rows needed a datum shift, and none lay in the area of a shift."""
         if (self.counts["unshifted"] or self.counts["nearest"]) and not self.counts["shifted"]:
             raise self._refusal(
                 "PROJ knows no shift to its datum there, so positions could be wrong by hundreds "
@@ -139,6 +155,7 @@ class _Account:
         return ConfigError(f"{label(self.crs)} cannot hold {name}: {fault}. Choose another CRS.")
 
     def notes(self) -> Iterator[str]:
+        """Yield sentences on the rows that were made valid, or lay beyond every datum shift."""
         if count := self.counts["made_valid"]:
             yield f"{counted(count)} had to be made valid in {label(self.crs)}."
         if count := self.counts["nearest"]:
@@ -154,7 +171,10 @@ class _Account:
 
 
 def _require_within_reach(account: _Account, artifact: Path, routes: Sequence[_Route]) -> None:
-    """By the gate's own measure of where nobody would use a CRS, unless it was delivered so."""
+    """Refuse a CRS if a row lies so far from its area of use that nobody would use it there.
+
+    The distance is the gate's own. Rows that were delivered in that CRS are exempt.
+    """
     target, first_row = Interpretation(account.crs), 0
     limit_m, kept = area.far_m(target), [r.origin for r in routes if r.change.keeps_numbers]
     for bounds in geoparquet.read_bounds(artifact):
@@ -168,6 +188,7 @@ def _require_within_reach(account: _Account, artifact: Path, routes: Sequence[_R
 def _provenance(
     routes: Sequence[_Route], version: Version, report: Report, crs: str
 ) -> Iterator[str]:
+    """Yield a sentence on the CRSs that the rows were transformed from, and how accurately."""
     ways = [(route.change, route.probes) for route in routes if not route.change.keeps_numbers]
     routed = sum(len(route.origin) for route in routes)
     if routed < version.features - report.tally.without_geometry and report.extent:

@@ -1,4 +1,4 @@
-"""The version that a validation would be published as."""
+"""Work out the id and the ledger entry of the version that a validation would be published as."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -15,9 +15,10 @@ _COUNTED_BY_EFFECT = ("crs", "override", "repairs", "invalid", "quarantine_up_to
 
 
 def version_id(validation: Validation, recipe: Mapping[str, Any], origin: object) -> str:
-    """`origin` is a delivery's hash or the inputs' versions.
+    """Return a version's id, which is a digest of what shaped its rows.
 
-    A setting counts by what it did, so editing one that changes nothing rebuilds nothing below.
+    `origin` is a delivery's hash, or the inputs' versions. A setting counts by what it did, so an
+    edit that changes nothing rebuilds nothing below.
     """
     scan, aside, corrections = validation.scan, validation.set_aside, validation.corrections
     shaped_by = {
@@ -39,6 +40,7 @@ def id_by_content(recipe_id: str, checksum: str | None) -> str:
 
 
 def _canonical(interpretation: Interpretation | None) -> dict[str, Any] | None:
+    """Return an interpretation as a dict, with an authority's code for its CRS if there is one."""
     if interpretation is None:
         return None
     crs = authority_code(interpretation.crs) or interpretation.crs
@@ -48,11 +50,15 @@ def _canonical(interpretation: Interpretation | None) -> dict[str, Any] | None:
 def version_of(
     layer: str, validation: Validation, recipe: dict[str, Any], origin: Arrival | list[Version]
 ) -> Version:
-    """Of a delivery, or of a build from these inputs."""
+    """Return the version that a validation would be published as. It is not in the ledger yet.
+
+    `origin` is the arrival of a delivery, or the input versions of a build.
+    """
     report, artifact = validation.report, next(validation.folder.glob("data.*"))
     arrival, inputs = (origin, []) if isinstance(origin, Arrival) else (None, origin)
     used = {each.layer: each.version for each in inputs}
     version = version_id(validation, recipe, arrival.source_hash if arrival else used)
+
     return Version(
         layer=layer,
         version=version,

@@ -1,4 +1,4 @@
-"""What a layer's `near` means. It is looked up once, and kept until it is edited."""
+"""Find the place that a layer's `near` names."""
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.geo.places.place import Place
@@ -9,6 +9,10 @@ from spatial_assets.resources.ledger.tables import ValidationRecord
 
 
 def place_of(project: Project, name: str) -> Place | None:
+    """Return the place that a layer's `near` names, or None if the layer has no `near`.
+
+    The place is looked up once, and then taken from the latest report until `near` is edited.
+    """
     layer = project.layer(name)
     if not isinstance(layer, FeatureLayer) or layer.near is None:
         return None

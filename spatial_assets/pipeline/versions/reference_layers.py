@@ -1,4 +1,7 @@
-"""What a layer's rules know of other layers. One that a rule names is a judge, and no ancestor."""
+"""Give a layer's rules what they need of other layers.
+
+A layer that a rule names is a reference layer. It is validated first, but is no ancestor.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,10 +18,15 @@ from spatial_assets.resources.ledger.tables import Version
 
 
 def rule_inputs(step: Step, inputs: Sequence[Version] = ()) -> RuleInputs:
+    """Return the functions by which rules reach reference layers and geometry as delivered.
+
+    `inputs` are the versions that a derived layer is built from.
+    """
     return RuleInputs(partial(_reference_layer, step), partial(_inherited, step, inputs))
 
 
 def _reference_layer(step: Step, name: str) -> ReferenceLayer:
+    """Return a reference layer's published version, or refuse if it is unpublished or frozen."""
     if name not in step.ledger.served or name in frozen_assets(step.lineage, step.ledger):
         raise FrozenLayerError(f"{name} has no published version that may be used.")
     version = step.with_report(step.ledger.served[name])
@@ -26,7 +34,11 @@ def _reference_layer(step: Step, name: str) -> ReferenceLayer:
 
 
 def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
-    """None for a function's or a query's result, which is judged as it was returned."""
+    """Return the geometry as delivered that a derived layer takes over from its inputs.
+
+    Return None if there is none in one CRS, and for a function's or a query's result, which is
+    checked as it was returned.
+    """
     givers = [each for each in inputs if each.layer in step.layer.geometry_parents]
     givers = [*{each.key: each for each in givers}.values()]
     parts = in_common_crs(step, givers) if givers and not step.layer.reprojects else None
@@ -37,12 +49,18 @@ def _inherited(step: Step, inputs: Sequence[Version]) -> Inherited | None:
 
 
 def state_stamps(step: Step) -> dict[str, str]:
-    """Taken before a validation, so that a change during it is not taken as seen."""
+    """Return the stamp of the state of each of the layer's reference layers.
+
+    Take these before a validation, so that a change during it is not taken as seen.
+    """
     return {name: step.ledger.state_stamp(name) for name in step.layer.reference_layers}
 
 
 def rests_on(step: Step, validation: Validation, before: dict[str, str]) -> dict[str, str]:
-    """The judges behind a rejection, a warning or rows set aside. A change has it judged again."""
+    """Return the reference layers behind a rejection, a warning or rows that were set aside.
+
+    Each comes with its stamp from `before`. When that changes, the layer is validated again.
+    """
     rules, checks = step.layer.named_rules, validation.report.checks
     failing = (c.check for c in checks if c.is_warning or validation.findings.get(c.check))
     return {

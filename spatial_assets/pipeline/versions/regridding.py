@@ -1,4 +1,7 @@
-"""Compare versions that were placed with different grids, a move that is not the publisher's."""
+"""Place rows with other datum grids, so that versions made with different grids can be compared.
+
+A move that comes from a change of grids is not the publisher's.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +23,10 @@ from spatial_assets.resources.ledger.tables import Version
 
 
 def footprint_today(step: Step, version: Version) -> Footprint:
-    """Where its rows lie by the grids that the project has now. `version` has its report."""
+    """Return a version's footprint as it would be with the grids that the project has today.
+
+    `version` must have its report loaded.
+    """
     report, pins = Report.from_dict(version.report), step.project.pins
     stored = footprints.load(step.archive.folder(version, footprints.FILES), report.extent)
     if version.pins == pins or not (len(stored.firsts) and report.crs and is_known(report.crs)):
@@ -28,7 +34,7 @@ def footprint_today(step: Step, version: Version) -> Footprint:
     interpretation = Interpretation(report.crs)
 
     def moved(marks: Marks) -> Marks:
-        """To a centimetre, since that is all that a mark holds."""
+        """Move marks to today's grids, to a centimetre, since that is all that a mark holds."""
         with using(step.grids(version.pins)):
             points = interpretation.from_lonlat(from_marks(marks))
         with using(step.grids(pins)):
@@ -37,6 +43,7 @@ def footprint_today(step: Step, version: Version) -> Footprint:
     again = reread(step, version, pins)
     if again is None or again.scan is None:
         return replace(stored, firsts=moved(stored.firsts), centres=moved(stored.centres))
+
     # After the rows' own marks come those of displaced rows, which its delivery does not hold.
     exact, count = footprints.load(again.folder, again.report.extent), report.tally.read
     return replace(
@@ -47,7 +54,11 @@ def footprint_today(step: Step, version: Version) -> Footprint:
 
 
 def artifact_with_grids_of(step: Step, version: Version, other: Version) -> Path | None:
-    """None if the grids are the same, or it cannot be read again. Both have their reports."""
+    """Return an artifact of `version` that is made again with the datum grids of `other`.
+
+    Return None if the grids are the same, or the delivery cannot be read again. Both versions must
+    have their reports loaded.
+    """
     if version.pins == other.pins or _applied(version) == _applied(other):
         return None
     again = reread(step, version, other.pins, write=True)
@@ -55,7 +66,10 @@ def artifact_with_grids_of(step: Step, version: Version, other: Version) -> Path
 
 
 def delivery_with_grids_of(step: Step, validation: Validation, other: Version) -> Path | None:
-    """The artifact that it would give; None if that is the one that it has."""
+    """Return the artifact that a validation would give with the datum grids of `other`.
+
+    Return None if that is the artifact that the validation has already.
+    """
     opener, is_same = validation.open_features, validation.report.grids == _applied(other)
     if opener is None or is_same or step.project.pins == other.pins:
         return None
@@ -65,4 +79,5 @@ def delivery_with_grids_of(step: Step, validation: Validation, other: Version) -
 
 
 def _applied(version: Version) -> object:
+    """Return the pinned grids that applied to the version's rows."""
     return version.report.get("grids", {})

@@ -31,7 +31,11 @@ def reread(
     write: bool = False,
     keep_delivered: bool = False,
 ) -> Validation | None:
-    """None if the delivery is lost, or can no longer be read. `extent` and `near` are today's."""
+    """Put a version's delivery through the gate again, with the datum grids that `pins` names.
+
+    Return None if the version has no delivery, or that is lost or cannot be read. The recipe and
+    the waivers are the version's, but `extent` and `near` are today's.
+    """
     if (reading := _reading_of(step, version, pins)) is None:
         return None
     judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
@@ -44,13 +48,17 @@ def reread(
 
 
 def copy_geometry(step: Step, version: Version) -> Path | None:
-    """A folder with its geometry as delivered. None if it takes the gate to tell what that is."""
+    """Copy a version's geometry straight from its delivery, and return the folder that has it.
+
+    Return None if only the gate can tell what that geometry is, as after a repair.
+    """
     report = Report.from_dict(version.report)
     was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
     if was_changed or version.stored_format < STORED_FORMAT:
         return None
     if (reading := _reading_of(step, version, pins=None)) is None:
         return None
+
     with suppress(DeliveryError), reading.layer.features(reading.layer_inputs)() as features:
         read_as = handling_of(features, reading.criteria, write=False).interpretation
         if read_as and not (read_as.is_geographic or read_as.swap_axes):
@@ -63,19 +71,24 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
 
 
 class _Reading(NamedTuple):
+    """All that it takes to read a version's delivery as it was first read."""
+
     layer: SourceLayer
     layer_inputs: LayerInputs
     criteria: Criteria
 
 
 def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | None:
+    """Rebuild a version's layer and criteria from its recipe, or return None with no delivery."""
     path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
     if not path:
         return None
+
     recipe = dict(version.recipe)
     recipe.pop("grids", None)
     with step.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
+
     layer_inputs = LayerInputs(
         files=[path],
         text_columns=recipe.pop("text_columns", ()),

@@ -13,7 +13,7 @@ from spatial_assets.resources.storage.digests import checksum
 
 
 def restore(step: Step, version: Version, names: Sequence[str] = ()) -> Path:
-    """Return a version's artifact, after mending that and these other files as far as possible.
+    """Return a version's artifact, after mending it and the files in `names` as far as possible.
 
     A derived layer is never built again here. The planner asks for that, as for any build.
 

@@ -23,27 +23,39 @@ from spatial_assets.wording import listed
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """Which version of a layer a caller wants, and which part of it in which CRS."""
+
     version: str | None = None
+    """A version's id, or the start of it. The default is the published version."""
     as_of: datetime | None = None
+    """Asks for the version that was being served at this moment."""
     crs: str = WGS84
     box: Box | None = None
+    """Keeps only the rows that meet this box, which is in `crs`."""
     columns: Sequence[str] | None = None
+    """The attributes to keep, or None for all."""
 
 
 @dataclass(frozen=True)
 class Retrieval:
+    """The version that a request chose, and its rows as they were asked for."""
+
     version: Version
     extract: Extract
     warning: str | None
-    """For a bad version, which is given only to one who names it."""
+    """A warning if the version is tainted. Only a caller who names such a version gets it."""
 
 
 @contextmanager
 def retrieved(project: Project, name: str, request: Request) -> Iterator[Retrieval]:
-    """It takes no lock. Its files last as long as the context does."""
+    """Give the version and the extract that a request asks for, without taking the layer's lock.
+
+    The extract's files last only as long as the context does.
+    """
     project.layer(name)
     if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
         raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
+
     with storage_failures(name), unlocked_step(project, name) as step:
         version = step.with_report(_chosen(step, request))
         artifact = step.archive.artifact(version)
@@ -56,15 +68,18 @@ def retrieved(project: Project, name: str, request: Request) -> Iterator[Retriev
 
 
 def _chosen(step: Step, request: Request) -> Version:
+    """Return the version that a request means. A tainted version must be asked for by its id."""
     name, ledger = step.name, step.ledger
     if request.version is not None and request.as_of:
         raise ConfigError("Give a version or a time, and not both.")
+
     if request.version is None and request.as_of is None:
         if state := frozen_assets(step.lineage, ledger).get(name):
             raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
         if name not in ledger.served:
             raise ConfigError(f"{name} has not been published yet.")
         return ledger.served[name]
+
     with step.project.ledger.read() as records:
         if request.as_of:
             version = _served_at(records, name, request.as_of)
@@ -80,6 +95,7 @@ def _chosen(step: Step, request: Request) -> Version:
 
 
 def require_kept(version: Version) -> None:
+    """Refuse a version that has been pruned."""
     if version.pruned:
         raise ConfigError(
             f"Version {version.version} of {version.layer} is no longer kept. `keep_versions` and "
@@ -94,6 +110,7 @@ def _served_at(records: Records, name: str, moment: datetime) -> Version:
 
 
 def _known(columns: Sequence[str], artifact: Path, name: str) -> list[str]:
+    """Return the wanted attributes without repeats, and refuse any that the artifact lacks."""
     with geoparquet.read(artifact) as features:
         present = features.attributes.names
     wanted = [column for column in dict.fromkeys(columns) if column != GEOMETRY]

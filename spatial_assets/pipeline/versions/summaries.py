@@ -1,4 +1,4 @@
-"""The columns of a validation's record that the metrics and `history` read."""
+"""Fill in the columns of a validation's record that the metrics and `history` read."""
 
 from spatial_assets.checks.core.report import CRS_DOMAIN
 from spatial_assets.checks.core.verdicts import Verdict
@@ -15,11 +15,13 @@ _COPIED = (
 
 
 def summarize(record: ValidationRecord, validation: Validation, version: str) -> None:
+    """Copy a validation's outcome, report and figures into its record for the ledger."""
     report, criteria = validation.report, validation.criteria
     record.outcome = Outcome.PASSED if report.passed else Outcome.REJECTED
     record.report, record.version, record.cause = report.to_dict(), version, report.reason
     for column in _COPIED:
         setattr(record, column, getattr(report, column))
+
     if report.bounds:
         record.bounds_minx, record.bounds_miny, record.bounds_maxx, record.bounds_maxy = (
             report.bounds
@@ -27,6 +29,7 @@ def summarize(record: ValidationRecord, validation: Validation, version: str) ->
     if 0 < report.offending < report.tally.read - report.tally.without_geometry:
         gravest = validation.findings[CRS_DOMAIN][0].rows
         record.offending_rows = None if gravest is None else pack_rows(gravest)
+
     is_drift = report.crs_failed and report.sustained and report.verdict in _DRIFTS
     if is_drift and not any(candidate.wrap for candidate in report.candidates):
         before = criteria.baseline.report.read_as if criteria.baseline else None
@@ -37,7 +40,7 @@ def summarize(record: ValidationRecord, validation: Validation, version: str) ->
 
 
 def _srid(crs: str | None) -> str:
-    """Short and bounded, to serve as a metrics label."""
+    """Return a CRS as a short label for metrics, such as "27700", "custom" or "unknown"."""
     if crs is None:
         return "unknown"
     return crs.removeprefix("EPSG:") if crs.partition(":")[2].isdigit() else "custom"
