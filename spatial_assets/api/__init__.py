@@ -1,1 +1,4 @@
-"""The public functions that need no Dagster: `check_delivery` and `read_layer`."""
+"""The public functions that need no Dagster.
+
+Start with `checking.py` for `check_delivery`, or with `reading.py` for `read_layer`.
+"""

@@ -13,6 +13,11 @@ from spatial_assets.resources.sources.base import Source
 def source_at(
     address: str, layer: str | None, service: str | None, headers: Mapping[str, str] | None
 ) -> Source:
+    """Return the source at an address, read as it would be for a layer in `layers.yaml`.
+
+    A relative path starts from the current folder. An argument that cannot be used raises a
+    `ConfigError`.
+    """
     given = {"source": address, "layer": layer, "service": service, "headers": headers or {}}
     try:
         return SourceLayer.model_validate(given).open_source(Path.cwd())

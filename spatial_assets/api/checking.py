@@ -1,4 +1,4 @@
-"""Judge one file, with no project and no Dagster."""
+"""Check one delivery, with no project and no Dagster."""
 
 import os
 import tempfile
@@ -58,21 +58,25 @@ def check_delivery(
     Args:
         path: The delivery: a file, or any address that a `source` could have.
         crs: The CRS that was promised. It also serves if the file declares none.
-        expect_bbox: West, south, east and north in degrees.
-        near: A town, state or country where it belongs, such as "Denver, US".
-        beside: Sound layers of the same place, with which it may share vertices.
+        expect_bbox: Where the features should lie: west, south, east and north, in degrees.
+        near: A town, state or country where the data belongs, such as "Denver, US".
+        beside: Files of sound layers of the same place, with which the delivery may share vertices.
         baseline: A good earlier delivery, or a published version, to compare with. The report
             then counts the rows that changed.
         layer: Which layer to read, if the file holds several.
-        encoding: That of its text, if not what it declares or UTF-8.
-        xy: The headings of a table's x and y, where they are not the usual ones.
+        encoding: The file's text encoding, if that is not what it declares or UTF-8.
+        xy: The headings of a table's x and y columns, where they are not the usual ones.
         service: The protocol of an address that does not show it, as in layers.yaml.
-        headers: To send to that address, such as a token.
-        report: Where to write an HTML page to send to the publisher, even if it is unreadable.
+        headers: The HTTP headers to send to that address, such as one with a token.
+        report: Where to write an HTML page to send to the publisher. The page is written even if
+            the delivery is unreadable.
+
+    Returns:
+        The report of every check. A check that fails raises no exception.
 
     Raises:
         DeliveryError: The file cannot be read whole.
-        ServiceError: It could not be fetched.
+        ServiceError: The delivery could not be fetched.
         ConfigError: An argument cannot be used.
     """
     crs = parsed("crs", parse_crs, crs)
@@ -84,12 +88,14 @@ def check_delivery(
         Path(each) for each in ([beside] if isinstance(beside, str | os.PathLike) else beside)
     ]
     place = parsed("near", _find_place, near)
+
     with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
         file = Path(path)
         if is_address(path):
             from spatial_assets.api.addresses import source_at
 
             file = source_at(str(path), layer, service, headers).snapshot(Path(scratch, "got")).path
+
         last = _baseline(Path(baseline), options, crs, Path(scratch, "last")) if baseline else None
         if last:
             options = replace(options, text_columns=last.report.text_columns)
@@ -104,6 +110,7 @@ def check_delivery(
             is_first=last is None,
             neighbours=lambda: neighbours,
         )
+
         try:
             opener, folder = _opener(file, options), Path(scratch, "delivery")
             validation = validate(
@@ -115,6 +122,7 @@ def check_delivery(
 
                 write_unreadable(Path(report), file.name, error)
             raise
+
         if last:
             old = Artifact(Path(scratch, "last", ARTIFACT), last.report)
             counts = compare(old, Artifact(folder / ARTIFACT, validation.report)).counts
@@ -134,6 +142,7 @@ def _find_place(name: str) -> Place:
 
 
 def _opener(file: Path, options: ReadOptions) -> Opener:
+    """Return a function that opens the file, once it is known to be there and safe to read."""
     if not file.exists():
         raise DeliveryError(f"There is no file {file}.")
     require_inside(file.parent, files_of(file))
@@ -142,6 +151,10 @@ def _opener(file: Path, options: ReadOptions) -> Opener:
 
 
 def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -> Baseline:
+    """Read an earlier delivery or a published version as a baseline, and write it to `folder`.
+
+    The options are the delivery's, so those that cannot apply to this file are dropped.
+    """
     if options.layer and file.exists() and len(layer_names(file)) == 1:
         options = replace(options, layer=None)
     if suffix(file) in GEOPARQUET.suffixes:  # as a published version is
@@ -150,7 +163,7 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
 
 
 def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:
-    """Each of its layers."""
+    """Yield a neighbour for each of the file's layers that has features with a place."""
     names = layer_names(file) if file.exists() else []
     folder.mkdir()
     for number, layer in enumerate(names if len(names) > 1 else [None]):
@@ -172,7 +185,12 @@ def _vouched_for(
     *,
     write: bool = False,
 ) -> Baseline:
-    """Whoever names a file to compare with vouches for it."""
+    """Put a file that is to be compared with through the gate, and return it as a baseline.
+
+    Whoever names such a file vouches for it, so every CRS finding that can be accepted is waived.
+    If the CRS check still fails, the file is tried with `crs` as its promised CRS. Failing that,
+    this raises a `DeliveryError`, whose message calls the file `role`.
+    """
     opener, vouched = _opener(file, options), Criteria(waivers=OVERRULED)
     validation = validate(GateRequest(opener, standard_checks(), vouched, folder, write))
     if validation.report.crs_failed and crs:

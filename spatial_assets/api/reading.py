@@ -30,24 +30,26 @@ def read_layer(
     bbox: Iterable[float] | None = None,
     columns: Iterable[str] | None = None,
 ) -> "GeoDataFrame":
-    """A layer's published version, or an earlier one that is still kept.
+    """Return a layer's published version, or an earlier one that is kept, as a GeoDataFrame.
 
     Args:
-        name: The layer.
-        config: A `layers.yaml` or its model. By default `$SPATIAL_ASSETS_CONFIG`, or else the
-            file in the current folder.
-        version: A version's id, or its start. One that was recalled is given, with a warning.
-        as_of: The version that was published at this time, or at the end of this day. With no
-            zone it is in the project's `timezone`.
-        crs: By default EPSG:4326. Any other is reached from the geometry as delivered.
-        bbox: Only the rows that meet this box: west, south, east and north, in `crs`.
-        columns: Only these attributes, in this order.
+        name: The layer's name.
+        config: The path of a `layers.yaml`, or its model. By default it is
+            `$SPATIAL_ASSETS_CONFIG`, or else the file in the current folder.
+        version: A version's id, or the start of it. A version that was recalled is returned too,
+            with a warning.
+        as_of: Read the version that was published at this time, or at the end of this day. A time
+            with no zone is in the project's `timezone`.
+        crs: The CRS of the result, by default EPSG:4326. Any other CRS is reached from the
+            geometry as delivered.
+        bbox: Read only the rows that meet this box: west, south, east and north, in `crs`.
+        columns: Read only these attributes, in this order.
 
     Raises:
         FrozenLayerError: The layer, or one that it is built from, has been recalled; or the
             version that `as_of` finds has been.
         ConfigError: There is no such layer, version or column, or `crs` cannot hold the layer.
-        SpatialAssetsError: Its file in the archive is damaged. The next run mends it.
+        SpatialAssetsError: The version's file in the archive is damaged. The next run mends it.
     """
     project = Project.open(config)
     request = Request(
@@ -65,6 +67,10 @@ def _names(columns: Iterable[str]) -> list[str]:
 
 
 def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":
+    """Return a layer of an open project as a GeoDataFrame, as `read_layer` does.
+
+    With no `request`, it is the whole published version, in EPSG:4326.
+    """
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
     with retrieved(project, name, request or Request()) as found:

@@ -1,4 +1,4 @@
-"""From a configuration's addresses to its ledger, store, sources and exports."""
+"""Turn the addresses in a configuration into its ledger, store, sources and exports."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,9 +21,12 @@ from spatial_assets.resources.storage.store import (
 )
 
 STATE = ".spatial-assets"
+"""The folder beside `layers.yaml` for work in progress, and by default the ledger and archive."""
 
 
 def ledger_of(config: ProjectConfig, root: Path) -> Ledger:
+    """Return the project's ledger: in Postgres, or else a SQLite file, relative to `root`."""
+
     def layers() -> dict[str, LayerFacts]:
         return {
             name: LayerFacts(layer.settings(root), layer.parents, layer.code(root))
@@ -43,9 +46,14 @@ def ledger_of(config: ProjectConfig, root: Path) -> Ledger:
 
 
 def store_of(config: ProjectConfig, root: Path) -> Store:
+    """Return the project's store, with its archive and its folder for work in progress.
+
+    Unless `archive` is set, a local store's archive is in `STATE`, and an S3 store's is under
+    `_archive/` in the same bucket.
+    """
     published, archive = location(config.store, root), config.archive or STATE
     if config.archive is None and not isinstance(published, Path):
-        # Outside the store, whose readers must not get raw or rejected deliveries.
+        # The archive lies outside the store, whose readers must not get raw or rejected deliveries.
         bucket, _, prefix = config.store.removeprefix("s3://").strip("/").partition("/")
         if not prefix:
             raise ConfigError("archive: this key is required when `store` is a whole bucket.")
@@ -54,6 +62,7 @@ def store_of(config: ProjectConfig, root: Path) -> Store:
 
 
 def sources_of(config: ProjectConfig, root: Path) -> dict[str, Source]:
+    """Return the `Source` of each source layer, by the layer's name."""
     settle_s = config.settle.total_seconds()
     return {name: layer.open_source(root, settle_s) for name, layer in config.sources.items()}
 
@@ -61,7 +70,11 @@ def sources_of(config: ProjectConfig, root: Path) -> dict[str, Source]:
 def exports_of(
     config: ProjectConfig, store: Store, ledger: Ledger, sources: Mapping[str, Source]
 ) -> dict[str, list[Export]]:
-    """Refuses a source that would read, and so could lose, a file that this project writes."""
+    """Return each layer's exports, by the layer's name.
+
+    Raises:
+        ConfigError: A source would read, and so could lose, a file that this project writes.
+    """
     exports = {
         name: [
             kind(name, store, config.export_settings(name, kind), ledger)
@@ -69,6 +82,7 @@ def exports_of(
         ]
         for name, layer in config.layers.items()
     }
+
     files = [export.file for each in exports.values() for export in each if export.file]
     files += [CATALOG, *map(item_of, exports)]
     written = (("store", store.published, files), ("archive", store.archive, ARCHIVE_FOLDERS))

@@ -17,9 +17,11 @@ from spatial_assets.layers.rules.registry import RULE_KINDS
 from spatial_assets.layers.settings.fields import Model
 from spatial_assets.resources.errors import ConfigError
 
-# No setting lies deeper, and an anchor that holds itself would never end.
+# No setting is nested deeper than this. Without a limit, a YAML anchor that holds itself would be
+# expanded for ever.
 MOST_DEPTH = 8
-# Two swapped letters in a key of four are this alike. Unrelated keys reach 0.6, difflib's default.
+# How alike a mistyped key and a suggestion must be. Swapping two letters of a four-letter key
+# scores 0.75, while unrelated keys reach 0.6, which is difflib's default.
 LEAST_LIKENESS = 0.75
 
 
@@ -28,28 +30,32 @@ def _keys_of(model: type[Model]) -> set[str]:
 
 
 def _all_keys(model: type[Model]) -> set[str]:
+    """Return the keys of this model and of every model that derives from it."""
     return _keys_of(model).union(*map(_all_keys, model.__subclasses__()))
 
 
 def _model_in(annotation: object) -> type[Model] | None:
+    """Return the first model that a type annotation mentions, at any depth, or None."""
     if isinstance(annotation, type) and issubclass(annotation, Model):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
 def _model_at(place: tuple[int | str, ...]) -> type[Model]:
+    """Return the model whose keys belong at this location, as pydantic's errors give it."""
     model: type[Model] = ProjectConfig
     if place[:1] == ("layers",):
         model, place = KINDS[str(place[2])], place[3:]
     if place[:1] == ("rules",) and len(place) > 2:
         model, place = RULE_KINDS[str(place[2])], place[3:]
-    for key in place:  # with positions in lists and tags of unions, which are no fields
+    for key in place:  # it also holds list positions and union tags, which are not fields
         if field := model.model_fields.get(str(key)):
             model = _model_in(field.annotation) or model
     return model
 
 
 def _unknown_key(place: tuple[int | str, ...]) -> str:
+    """Say what is wrong with a key: it belongs elsewhere, or is unknown and perhaps mistyped."""
     key = str(place[-1])
     if key in _all_keys(Model):
         if place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])]):
@@ -61,7 +67,10 @@ def _unknown_key(place: tuple[int | str, ...]) -> str:
 
 
 class _Loader(yaml.CSafeLoader):
-    """Leaves every scalar as text. YAML would read 13:30 as 810, and a layer called no as false."""
+    """A YAML loader that leaves every scalar but null as text, and refuses a repeated key.
+
+    YAML would read 13:30 as 810, and a layer called no as false.
+    """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
@@ -80,6 +89,11 @@ class _Loader(yaml.CSafeLoader):
 
 
 def load_config(path: Path) -> ProjectConfig:
+    """Read and validate a `layers.yaml`, with each `${NAME}` filled in from the environment.
+
+    Raises:
+        ConfigError: The file cannot be read, is not YAML, or has mistakes in its settings.
+    """
     try:
         raw = yaml.load(path.read_bytes(), _Loader)
     except FileNotFoundError:
@@ -94,6 +108,7 @@ def load_config(path: Path) -> ProjectConfig:
         ) from None
     except yaml.YAMLError:
         raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+
     if not isinstance(raw, dict):
         raise ConfigError(f"{path.name} should have the key `layers`, with the layers below it.")
     try:
@@ -104,6 +119,7 @@ def load_config(path: Path) -> ProjectConfig:
 
 
 def _hint(path: Path, line: int) -> str:
+    """Return a sentence on the likely cause of a YAML syntax error on this line, or else ""."""
     content = path.read_bytes()
     text = b"".join(content.splitlines()[line - 1 : line])
     if "\N{NO-BREAK SPACE}".encode() in content:
@@ -118,14 +134,18 @@ def _hint(path: Path, line: int) -> str:
 
 
 def _expanded(value: Any, where: tuple[str, ...]) -> Any:
-    """With `${NAME}` filled in, and without the settings that were left blank."""
+    """Return the value with each `${NAME}` filled in, and without the settings left blank.
+
+    Top-level keys that start with `x-` are dropped too. `where` is the file's name, followed by the
+    keys that lead to the value.
+    """
 
     def variable(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):
             raise ConfigError(
                 f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
             )
-        # A password stands in an address, and may hold any character.
+        # A password within an address may hold any character, so it is percent-encoded.
         before, after = found.string[: found.start()], found.string[found.end() :]
         if re.search(r"://[^/@]*$", before) and re.match(r"[^/]*@", after):
             return quote(os.environ[found[1]], safe="%:")
@@ -148,14 +168,16 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
 
 
 def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
+    """Return one of pydantic's errors as "keys.that.lead.there: what is wrong"."""
     keys = [str(key) for key in error["loc"] if key != "[key]"]
     if keys[:1] == ["layers"] and keys[2:3] and keys[2] in KINDS:
-        del keys[2]  # the tag of the union
+        del keys[2]  # pydantic puts the layer's kind here, though it is no key of the file
     if keys[2:3] == ["rules"] and keys[4:5] and keys[4] in RULE_KINDS:
-        del keys[4]  # likewise
+        del keys[4]  # and likewise the rule's kind
     if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
         given = raw["layers"][keys[1]].get("columns")
         keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
+
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
         problem = _unknown_key(error["loc"])

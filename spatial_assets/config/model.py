@@ -25,7 +25,11 @@ from spatial_assets.resources.exports.base import Export, ExportSettings
 
 
 def _with_certificate_checks(broker: str) -> str:
-    """Unless told, Celery checks no certificate for its queue, and cannot store results at all."""
+    """Return the broker's URL, with `ssl_cert_reqs=required` as the default for `rediss://`.
+
+    Without that option, Celery checks no certificate for its queue, and cannot store results at
+    all.
+    """
     address, _, query = broker.partition("?")
     if not address.startswith("rediss://"):
         return broker
@@ -34,6 +38,8 @@ def _with_certificate_checks(broker: str) -> str:
 
 
 class ProjectConfig(Model):
+    """The settings of a whole project: its layers, where they are stored, and when they run."""
+
     layers: dict[Name, AnyLayer] = Field(min_length=1)
     key_prefix: KeyPrefix = ()
     store: Address = "published"
@@ -52,10 +58,14 @@ class ProjectConfig(Model):
 
     @property
     def sources(self) -> dict[str, SourceLayer]:
-        """The layers that are delivered, and not derived."""
+        """The layers that are delivered and not derived, by name."""
         return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}
 
     def export_settings(self, name: str, kind: type[Export]) -> ExportSettings:
+        """Return the settings for one kind of export of the named layer.
+
+        The layer's own `export_crs` goes before the project's.
+        """
         layer, url = self.layers[name], getattr(self, kind.url_key) if kind.url_key else None
         if not isinstance(layer, FeatureLayer):
             return ExportSettings(url)
@@ -75,6 +85,7 @@ class ProjectConfig(Model):
 
     @model_validator(mode="after")
     def _layers_fit_together(self) -> Self:
+        """Refuse names that differ only in case, unusable references, missing URLs and cycles."""
         lowered: dict[str, str] = {}
         for name, layer in self.layers.items():
             where = f"layers.{name}.{layer.kind}"
@@ -95,6 +106,7 @@ class ProjectConfig(Model):
             for key in filter(None, (export.url_key for export in layer.export_kinds)):
                 if not getattr(self, key):
                     raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")
+
         before = {
             n: (*each.parents, *each.deps, *each.reference_layers)
             for n, each in self.layers.items()

@@ -1,7 +1,7 @@
 """The JSON Schema of `layers.yaml`, worked out from the models.
 
-Pydantic's own describes values once they are parsed. This one describes what may be typed: the
-loader reads every scalar as text, fills in `${NAME}`, and drops what is left blank.
+Pydantic's own schema describes values once they are parsed. This one describes what may be typed:
+the loader reads every scalar as text, fills in `${NAME}`, and drops what is left blank.
 """
 
 import json
@@ -27,7 +27,8 @@ _SPELLINGS = [spelt(word) for word in _TRUTHS for spelt in (str, str.title, str.
 _TRUTH: Schema = {"type": "string", "pattern": f"^([01]|{'|'.join(dict.fromkeys(_SPELLINGS))})$"}
 _BIT: Schema = {"type": "integer", "minimum": 0, "maximum": 1}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-# The validator that takes `{python: "module:function"}`. It gives text, so no type shows that form.
+# The validator that takes `{python: "module:function"}`. It turns that mapping into text, so the
+# field's type does not show that a mapping is allowed.
 _TAKES_FUNCTION = get_args(SourceAddress)[-1]
 _FUNCTION: Schema = {
     "type": "object",
@@ -38,6 +39,7 @@ _FUNCTION: Schema = {
 
 
 def config_schema() -> Schema:
+    """Return the JSON Schema (draft 7) of `layers.yaml`."""
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "layers.yaml of spatial-assets",
@@ -47,10 +49,12 @@ def config_schema() -> Schema:
 
 
 def schema_text() -> str:
+    """Return the JSON Schema of `layers.yaml` as the text of a file."""
     return json.dumps(config_schema(), indent=2) + "\n"
 
 
 def _mapping(model: type[Model], *, without: str | None = None) -> Schema:
+    """Return the schema of a model's keys. The key that `without` names is not required."""
     properties, required = {}, []
     for name, field in model.model_fields.items():
         key, forms = field.alias or name, _forms(field.annotation, field.metadata)
@@ -68,7 +72,7 @@ def _mapping(model: type[Model], *, without: str | None = None) -> Schema:
 
 
 def _forms(annotation: Any, metadata: Sequence[Any] = ()) -> list[Schema]:
-    """Each way to write a value of this type."""
+    """Return a schema for each way in which a value of this type may be written."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _forms(arguments[0], [*arguments[1:], *metadata])
@@ -76,12 +80,14 @@ def _forms(annotation: Any, metadata: Sequence[Any] = ()) -> list[Schema]:
         return [
             form for each in arguments if each is not NoneType for form in _forms(each, metadata)
         ]
+
     rules = [
         rule
         for each in metadata
         for rule in (each.metadata if isinstance(each, FieldInfo) else [each])
     ]
     is_parsed = any(isinstance(rule, BeforeValidator) for rule in rules)
+
     if origin is Literal:
         return [{"enum": [*arguments]}, _TEXT if is_parsed else _VARIABLE]
     if origin is dict:
@@ -109,7 +115,11 @@ def _forms(annotation: Any, metadata: Sequence[Any] = ()) -> list[Schema]:
 
 
 def _lists(item: Any, *, is_parsed: bool) -> list[Schema]:
-    """A validator takes text with commas too, and named things by their names."""
+    """Return a schema for each way in which a list of `item` may be written.
+
+    A list that has a parser also takes text with commas. If its items have names, it takes a
+    mapping by those names too.
+    """
     if not is_parsed:
         return [{"type": "array", "items": _any_of(_forms(item))}]
     if isinstance(item, type) and issubclass(item, Model) and "name" in item.model_fields:
@@ -119,6 +129,7 @@ def _lists(item: Any, *, is_parsed: bool) -> list[Schema]:
 
 
 def _keyed(forms: list[Schema]) -> Schema:
+    """Return the schema of a mapping with any keys, whose values are blank or fit `forms`."""
     return {"type": "object", "additionalProperties": _any_of([*forms, _BLANK])}
 
 

@@ -1,1 +1,4 @@
-"""A made-up town, and the story of a bad delivery to it."""
+"""The demo: a made-up town, and the story of some bad deliveries to it.
+
+Start with `__main__.py`, which tells the story. `town.py` makes the data.
+"""

@@ -18,11 +18,13 @@ WIDTH = 80
 
 
 def tell(text: str) -> None:
+    """Print a paragraph of the story in bold."""
     click.echo()
     click.secho(textwrap.fill(text, WIDTH, subsequent_indent="   "), bold=True)
 
 
 def show(words: str, expected_status: int = 0) -> None:
+    """Print a `spatial-assets` command and run it. Exit if its status is not the expected one."""
     click.secho(f"\n$ spatial-assets {words}", fg="cyan")
     status = command().main(shlex.split(words), standalone_mode=False)
     if status != expected_status:
@@ -30,6 +32,7 @@ def show(words: str, expected_status: int = 0) -> None:
 
 
 def story() -> None:
+    """Play the demo's seven steps on the project in the current folder."""
     tell("1. Four publishers deliver a town, in four formats and three declared CRSs.")
     show("run")
 
@@ -70,15 +73,22 @@ def story() -> None:
 
 
 def main(folder: Path) -> None:
+    """Create the demo project in `folder`, play the story, and say how to see it in Dagster.
+
+    An earlier demo in that folder is started afresh, which deletes its store, ledger and archive. A
+    folder that holds anything else, or whose `layers.yaml` was edited, is refused.
+    """
     config = folder / "layers.yaml"
     if config.exists() and config.read_text().removesuffix(town.NEW_LAYER) == town.CONFIG:
         for made in ("published", ".spatial-assets"):
             shutil.rmtree(folder / made, ignore_errors=True)
     elif folder.exists() and any(folder.iterdir()):
         sys.exit(f"{folder} holds something other than the untouched demo. Move it away first.")
+
     town.found_town(folder)
     with contextlib.chdir(folder):
         story()
+
     program = Path(sys.executable).with_name("spatial-assets")
     if program.is_relative_to(Path.cwd()):
         program = program.relative_to(Path.cwd())

@@ -11,7 +11,7 @@ from geopandas import GeoDataFrame
 GRID = "EPSG:27700"
 WEST, SOUTH, SIDE = 452_000, 288_000, 6000
 WARDS = ("Abbey", "Brook", "Castle", "Dale", "Elm", "Ford", "Glebe", "Heath", "Ings")
-_DRIVERS = {".kml": "KML", ".sqlite": "SQLite"}  # these suffixes have several
+_DRIVERS = {".kml": "KML", ".sqlite": "SQLite"}  # these suffixes have several drivers
 
 CONFIG = """\
 # The demo town. Each publisher uses a different format and CRS.
@@ -41,10 +41,12 @@ NEW_LAYER = "  schools: {source: incoming/schools.gpkg}\n"
 
 
 def _scatter(count: int, seed: int) -> np.ndarray:
+    """Return `count` random places in the town, as rows of x and y. A seed repeats its places."""
     return np.random.default_rng(seed).uniform(0.03, 0.97, (count, 2)) * SIDE + (WEST, SOUTH)
 
 
 def wards() -> GeoDataFrame:
+    """Return nine polygons that cover the town, in the British National Grid."""
     limits = shapely.box(WEST, SOUTH, WEST + SIDE, SOUTH + SIDE)
     cells = shapely.voronoi_polygons(shapely.multipoints(_scatter(len(WARDS), 1)), extend_to=limits)
     shapes = shapely.segmentize(shapely.intersection(shapely.get_parts(cells), limits), 500)
@@ -52,6 +54,7 @@ def wards() -> GeoDataFrame:
 
 
 def streets() -> GeoDataFrame:
+    """Return a network of straight streets, in the British National Grid."""
     edges = shapely.delaunay_triangles(shapely.multipoints(_scatter(40, 2)), only_edges=True)
     lines = [line for line in shapely.get_parts(edges) if line.length < 1400]
     return GeoDataFrame(
@@ -60,18 +63,23 @@ def streets() -> GeoDataFrame:
 
 
 def stations(count: int = 120) -> GeoDataFrame:
+    """Return bike hire stations, in the British National Grid. A greater `count` adds to them."""
     columns = {"station": np.arange(1, count + 1), "docks": 10 + np.arange(count) % 20}
     return GeoDataFrame(columns, geometry=shapely.points(_scatter(count, 3)), crs=GRID)
 
 
 def clinics() -> GeoDataFrame:
+    """Return 30 clinics as points, in the British National Grid."""
     return GeoDataFrame(
         {"clinic": np.arange(1, 31)}, geometry=shapely.points(_scatter(30, 4)), crs=GRID
     )
 
 
 def schools() -> GeoDataFrame:
-    """With longitude and latitude as attributes too, as registers often have."""
+    """Return 24 schools as points, in the British National Grid.
+
+    They also have columns of longitude and latitude, as registers often do.
+    """
     layer = GeoDataFrame(
         {"school": np.arange(1, 25)}, geometry=shapely.points(_scatter(24, 5)), crs=GRID
     )
@@ -80,11 +88,16 @@ def schools() -> GeoDataFrame:
 
 
 def mislabelled(layer: GeoDataFrame, really: str | int, label: str | int = 4326) -> GeoDataFrame:
+    """Return the layer with its coordinates in the CRS `really`, but declared to be in `label`."""
     return layer.to_crs(really).set_crs(label, allow_override=True)
 
 
 def deliver(layer: GeoDataFrame, path: Path) -> Path:
-    """As a careful publisher would: written elsewhere, then moved into place."""
+    """Write the layer to `path` in the format that its suffix names, and return the path.
+
+    As a careful publisher would, this writes the file elsewhere and then moves it into place. A
+    `.zip` holds a Shapefile.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         folder = Path(scratch, "parts")
@@ -103,7 +116,11 @@ def deliver(layer: GeoDataFrame, path: Path) -> Path:
 
 
 def found_town(folder: Path) -> Path:
-    """Write the project and its first deliveries. The clinics are 110 m out, unnoticed."""
+    """Write the demo project and its first deliveries, and return the path of its `layers.yaml`.
+
+    The clinics are in OSGB36 but labelled as WGS 84, so they lie about 110 m out, which no check
+    notices.
+    """
     incoming = folder / "incoming"
     deliver(wards(), incoming / "wards.zip")
     deliver(streets().to_crs(3857), incoming / "streets.gpkg")

@@ -32,20 +32,30 @@ from spatial_assets.resources.formats.core.features import Features
 from spatial_assets.resources.storage.growing_files import flushed_meanwhile, hashed_meanwhile
 
 ARTIFACT, FLAWS = "data.parquet", "flaws.csv"
+# A scan keeps this many invalid geometries as examples. The log of flaws lists them all.
 MOST_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """One batch of rows after reprojection, as the `Collector` takes it."""
+
     first_row: int
+    """The position of its first row among all the rows, counted from 0."""
     attributes: list[pa.Array]
     delivered: Shapes
     placed: Reprojected
+    """The geometry in EPSG:4326, with what was noticed about each row."""
     had_curves: bool
+    """Whether any of the geometry was curved, and has been linearised."""
 
 
 class Collector:
-    """Takes chunks in order. What it keeps of each row goes to disk, so memory stays flat."""
+    """The end of a pass, which takes the chunks in order and makes the files and the `Scan`.
+
+    Call `add` for each chunk and then `finish`. Once `stack` has closed the files, call `result`
+    and `checksums`. What is kept of each row goes to disk, so memory does not grow with the layer.
+    """
 
     def __init__(
         self,
@@ -66,10 +76,12 @@ class Collector:
         for path in self._paths:
             path.unlink(missing_ok=True)  # an earlier pass may still have them mapped
         self._spills = [stack.enter_context(path.open("wb")) for path in self._paths]
-        # A second pass does not see the rows set aside, so it keeps the first one's log.
+
+        # A second pass does not see the rows set aside, so it leaves the first pass's log as it is.
         log = folder / FLAWS if handling.set_aside is None else Path(os.devnull)
         self._flaw_log = csv.writer(stack.enter_context(log.open("w", newline="")))
         self._flaw_log.writerow(["row", "repaired", "reason", "longitude", "latitude"])
+
         self._writer = None
         self._hashes: dict[str, Callable[[], str]] = {}
         if handling.write:
@@ -80,11 +92,13 @@ class Collector:
             self._writer = stack.enter_context(
                 closing(Writer(folder / ARTIFACT, features.published))
             )
+
         self._own_crs = None
         interpretation = handling.interpretation
         if handling.keep_delivered and interpretation and not interpretation.is_wgs84:
             self._own_crs = DeliveredWriter(folder / DELIVERED, interpretation.crs)
             stack.callback(self._own_crs.close)
+
         self._delivered: Bounds = np.full((4, 1), np.nan)
         self._cover: Bounds = np.full((4, 1), np.nan)
         self._samples = Sample(), Sample()
@@ -96,6 +110,7 @@ class Collector:
         self._had_curves = False
 
     def add(self, chunk: Chunk) -> None:
+        """Record the next chunk, show it to the checks, and write the rows that are kept."""
         placed, attributes = chunk.placed, chunk.attributes
         low, high = placed.bounds[:2], placed.bounds[2:]
         centres = placed.marks if np.array_equal(low, high) else to_marks((low + high) / 2)
@@ -107,6 +122,7 @@ class Collector:
         for sample, shapes in zip(self._samples, (chunk.delivered, placed.shapes), strict=True):
             sample.add(chunk.first_row, shapes)
         self._firsts.add(chunk.first_row, placed.marks)
+
         given = dict(zip(self._features.attributes.names, attributes, strict=True))
         if selection := self._features.selection:
             attributes = selection.apply(attributes, len(chunk.delivered), chunk.first_row)
@@ -123,6 +139,7 @@ class Collector:
         )
         for check in self._checks:
             check.see(batch)
+
         self._types.update(np.flatnonzero(np.bincount(placed.shapes.types)).tolist())
         self._had_curves |= chunk.had_curves
         flaws = sorted(placed.flaws, key=lambda flaw: flaw.row)
@@ -154,15 +171,17 @@ class Collector:
         progress.advance(self._read + self._features.numbering.filtered, self._features.declared)
 
     def finish(self) -> None:
+        """Complete the artifact, if one is being written."""
         self._types.discard(0)
         if self._writer:
             self._written = self._writer.finish(self._types)
 
     def checksums(self) -> dict[str, str]:
-        """Of the files that were hashed as they were written."""
+        """Return the checksums of the files that were hashed as they were written, by name."""
         return {name: checksum() for name, checksum in self._hashes.items()}
 
     def result(self) -> Scan:
+        """Write the footprint's sketch and sample of vertices, and return all that the pass saw."""
         delivered, placed = self._samples
         geometries = placed.geometries()
         outlines = shapely.geometrycollections(sketch(geometries))
@@ -170,6 +189,7 @@ class Collector:
             self._firsts.with_vertices(geometries).tobytes()
         )
         (self._folder / footprints.SKETCH).write_bytes(shapely.to_wkb(outlines))
+
         survey = Survey(
             interpretation=self._handling.interpretation,
             flags=footprints.mapped(self._paths[3], "u2"),
@@ -180,6 +200,7 @@ class Collector:
             sample=delivered.geometries(),
             numbering=self._features.numbering,
         )
+
         aside = 0 if self._handling.set_aside is None else int(self._handling.set_aside.sum())
         tally = Tally(
             self._features.declared,
@@ -189,6 +210,7 @@ class Collector:
             survey.count(Flag.NO_GEOMETRY) - aside,
             self._features.numbering.filtered,
         )
+
         selection = self._features.selection
         return Scan(
             declaration=self._handling.declaration,

@@ -16,7 +16,7 @@ from spatial_assets.resources.formats.core.features import Features
 
 @dataclass(frozen=True)
 class Correction:
-    """A person's word on how some rows are really to be read."""
+    """A person's repair of only some rows: which they are, and how their numbers are to be read."""
 
     interpretation: Interpretation
     rows: Mask
@@ -24,28 +24,42 @@ class Correction:
 
 @dataclass(frozen=True)
 class Handling:
+    """All that a pass needs to know to read, reproject and write the rows."""
+
     declaration: Declaration
+    """How the numbers are read, after any `override` and any repair of all the rows."""
     overridden: str | None
     """The declared CRS, where `override` has put another in its place."""
     labelled: Declaration | None
-    """The file's own, where `override` or a repair of all its rows has taken its place."""
+    """The file's own declaration, where `override` or a repair of all rows has replaced it."""
     corrections: Sequence[Correction]
+    """The repairs of only some rows. Where two cover the same row, the later one holds."""
     expected: Extent | None
+    """The layer's `extent` setting."""
     make_valid: bool
     write: bool
+    """Whether the features are written as GeoParquet."""
     keep_delivered: bool
+    """Whether the geometry is also written in its own CRS, if that is not WGS 84."""
     edges: str | None
     """How an edge runs between two longitudes and latitudes, if the file or a setting says."""
     are_valid: bool
+    """Whether the geometries are known to be valid, so that they need not be tested again."""
     set_aside: Mask | None = None
+    """For a second pass, which rows to leave out."""
 
     @property
     def interpretation(self) -> Interpretation | None:
+        """How the rows that no correction covers are read, or None if they have no usable CRS."""
         return self.declaration.interpretation
 
 
 def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handling:
-    """The file's label gives way to `override`, and that to each repair in turn."""
+    """Work out how a pass is to read these features under these criteria.
+
+    The CRS that the file declares gives way to `override`, and that to each repair in turn. A CRS
+    that cannot be parsed raises a `DeliveryError`.
+    """
     override, overridden = criteria.override, None
     try:
         declaration = labelled = read_declaration(
@@ -58,6 +72,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
             declaration, overridden = Declaration(override.actual), features.crs
     except CRSError as error:
         raise DeliveryError("Its CRS cannot be parsed.", detail=error) from None
+
     corrections: list[Correction] = []
     for repair in criteria.repairs:
         so_far = declaration.interpretation
@@ -67,6 +82,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
                 declaration, corrections = Declaration(interpretation), []
             else:
                 corrections.append(Correction(interpretation, repair.rows))
+
     return Handling(
         declaration=declaration,
         overridden=overridden,

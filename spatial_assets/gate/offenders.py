@@ -1,4 +1,4 @@
-"""The offending rows themselves: a file for QGIS, and a few as text."""
+"""Copy out the offending rows: to a GeoPackage for QGIS, and a few as text for the report."""
 
 import csv
 from bisect import bisect_left
@@ -24,7 +24,8 @@ from spatial_assets.geo.proj.interpretation import is_placeholder
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features, free_name
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 
-# The whole delivery lies beside them in quarantine. Rows that are set aside are never capped.
+# A rejection's file of offending rows can be capped, since the whole delivery lies beside it in
+# the quarantine. Rows that are set aside are never capped.
 MOST_REJECTED_ROWS = 20_000
 MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 
@@ -32,7 +33,11 @@ MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 def _reasons(
     validation: Validation, rows: Indices, numbers: list[int], *, plainly: bool = False
 ) -> NDArray[np.object_]:
-    """Return what is wrong with each of these rows, for the quarantine or `plainly`."""
+    """Return what is wrong with each of these rows: for the publisher if `plainly` is set.
+
+    `rows` are positions in ascending order, and `numbers` are the same rows' numbers in the
+    delivery.
+    """
     reasons = np.full(len(rows), "", object)
     for finding in (f for findings in validation.findings.values() for f in findings):
         if finding.rows is not None:
@@ -42,6 +47,7 @@ def _reasons(
                 if plainly and finding.plain_reason:
                     reason = finding.plain_reason
                 reasons[at] = f"{reasons[at]}; {reason}" if reasons[at] else reason
+
     with (validation.folder / FLAWS).open(newline="") as log:
         for flaw in csv.DictReader(log):
             at = bisect_left(numbers, number := int(flaw["row"]))
@@ -56,7 +62,10 @@ def _reasons(
 def _with_reasons(
     features: Features, validation: Validation, scan: Scan, rows: Indices
 ) -> Features:
-    """With the columns that are published, as they were delivered."""
+    """Return only these rows, each with its number, its reason and any part in front.
+
+    The other columns are those that are published, with their names and values as delivered.
+    """
     numbers = scan.survey.numbering.of(rows)
     own = {
         "row": pa.array(numbers, pa.int64()),
@@ -92,6 +101,7 @@ def _with_reasons(
 
 
 def _drawn(faults: Faults, scan: Scan) -> Features:
+    """Return the shapes of some faults as features, each with its rows' numbers and its reason."""
     numbers = [", ".join(map(str, scan.survey.numbering.of(rows))) for rows in faults.rows]
     attributes = pa.record_batch({"rows": numbers, "reason": faults.reasons})
     wkb = Shapes.of(np.array(faults.geometries, object)).column()
@@ -104,11 +114,17 @@ def _shortened(value: object) -> str:
 
 
 def with_samples(validation: Validation, file: Path | None = None) -> Report:
-    """Its report with the first offending rows. All of them go to `file`, as delivered."""
+    """Return the validation's report, with the first few offending rows added as text.
+
+    This reads the features again. If `file` is given, the offending rows are also written there as
+    they were delivered, with a further layer for each check that drew its faults. Of a rejection,
+    at most `MOST_REJECTED_ROWS` rows are written.
+    """
     report, scan, open_features = validation.report, validation.scan, validation.open_features
     faulty = validation.offenders()
     if scan is None or open_features is None or not faulty.any():
         return report
+
     samples: list[dict[str, str]] = []
 
     def sampled(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -136,6 +152,7 @@ def with_samples(validation: Validation, file: Path | None = None) -> Report:
                 write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
         else:
             list(offenders.batches)
+
     numbers = numbered(faulty, scan.survey.numbering)
     first = rows[: len(samples)]
     plain = _reasons(validation, first, scan.survey.numbering.of(first), plainly=True)

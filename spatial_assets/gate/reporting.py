@@ -41,7 +41,14 @@ def report_on(
     kept: Scan,
     misplaced: Mask,
 ) -> Report:
-    """`scan` is of every row, and `kept` of those that were not set aside."""
+    """Return the checks' report, with the CRS, extent, datum shift, repairs and notes added.
+
+    Args:
+        scan: What the pass saw of every row.
+        kept: What it saw of the rows that were not set aside.
+        misplaced: Which rows the CRS check faults. They do not count in naming the datum shift,
+            unless the sample has no others.
+    """
     survey, declared, interpretation = scan.survey, features.crs, handling.interpretation
     extent, transformation = kept.survey.footprint.extent, None
     if interpretation and extent:
@@ -50,6 +57,7 @@ def report_on(
         usual = sound if len(sound) else survey.sample_rows
         probes = np.concatenate([spread(rows, datum.PROBES) for rows in (usual, beyond)])
         transformation = datum.transformation(interpretation, picked(survey.firsts, probes), extent)
+
     west, south, east, north = survey.bounds[:, 0].tolist()
     report = replace(
         report,
@@ -73,6 +81,7 @@ def report_on(
 
 
 def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dict[str, str]:
+    """Return the pins of the datum grids that may have been used to reproject the layer."""
     pins = criteria.grids.pins if criteria.grids and extent else {}
     found: dict[str, str] = {}
     for each in (handling.interpretation, *(c.interpretation for c in handling.corrections)):
@@ -82,13 +91,14 @@ def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dic
 
 
 def _definition(interpretation: Interpretation | None) -> str | None:
+    """Return the definition of the CRS that the rows were read in, if that CRS has no code."""
     if interpretation and is_custom(label(interpretation.crs)):
         return shortest_spelling(interpretation.crs)
     return None
 
 
 def _corrected(handling: Handling, kept: Scan) -> Iterator[Explanation]:
-    """Faults that a setting or a repair has put right, and that the publisher still has."""
+    """Explain the faults that a setting or a repair put right, but that the file still has."""
     total, interpretation = kept.tally.read, handling.interpretation
     if handling.labelled and interpretation:
         yield relabelling(handling.labelled.interpretation, interpretation, total, total)
@@ -105,6 +115,7 @@ def _corrected(handling: Handling, kept: Scan) -> Iterator[Explanation]:
 def _notes(
     features: Features, handling: Handling, kept: Scan, used: datum.Transformation | None
 ) -> list[str]:
+    """Return the sentences that tell the user what was assumed, and what was done to the rows."""
     notes = list(features.notes)
     if features.assumed and handling.interpretation == Interpretation(features.crs or ""):
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
@@ -114,6 +125,7 @@ def _notes(
         notes.append("Where PROJ has no shift for its datum, that was taken to be WGS 84.")
     if kept.had_curves:
         notes.append("Curves were linearised in the source CRS.")
+
     for flag, what in (
         (Flag.DENSIFIED, "had long edges densified"),
         (Flag.SPLIT, "had to be split at the antimeridian"),
@@ -129,6 +141,7 @@ def _notes(
 
 
 def _cautions(report: Report, handling: Handling, criteria: Criteria) -> Iterator[Caution]:
+    """Warn of a new declared CRS, a baseline whose files are gone, and an unused `override`."""
     baseline = criteria.baseline
     if baseline and baseline.footprint:
         before, now = baseline.report.declared_crs, report.declared_crs

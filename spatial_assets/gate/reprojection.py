@@ -18,28 +18,34 @@ from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.geo.proj import domain
 from spatial_assets.geo.proj.interpretation import ROUNDING, Interpretation
 
-# Tried in turn on a feature that was valid until it was reprojected.
+# A feature that was valid until it was reprojected is densified to each of these in turn, in the
+# hope that it becomes valid again.
 RESCUE_TOLERANCES_M = (0.05, 0.001)
 _GLOBE = np.array([[180.0], [90.0]])
 
 
 @dataclass(frozen=True)
 class Reprojected:
+    """One batch of geometry in EPSG:4326, with what was noticed about each row on the way."""
+
     shapes: Shapes
-    """As they would be published; null where they have no place."""
+    """The shapes as they would be published; null where a row has no place on Earth."""
     bounds: Bounds
+    """Each row's box, in degrees."""
     flags: Flags
     firsts: Points
     """Each row's first vertex, as delivered."""
     marks: Marks
+    """Where each row's first vertex lies on Earth, as a mark."""
     delivered: Bounds
-    """Boxes round the delivered numbers."""
+    """Boxes that together hold all the delivered coordinates. There is not one for each row."""
     cover: Bounds
-    """Boxes round the places, for `Extent.around`."""
+    """Boxes in degrees that together hold all the shapes, for `Extent.around`."""
     flaws: list[Flaw] = field(default_factory=list)
+    """Why rows are invalid, or were before they were repaired. Rows are counted in the batch."""
 
     def merged(self, rows: Indices, other: "Reprojected") -> "Reprojected":
-        """With `other` in these rows, which were null."""
+        """Return a copy in which these rows, which were null, are filled from `other`."""
 
         def put(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
             result = ours.copy()
@@ -59,6 +65,7 @@ class Reprojected:
 
 
 def nulls(count: int) -> Shapes:
+    """Return a column of `count` null geometries."""
     return Shapes.scan(pa.nulls(count, pa.binary()))
 
 
@@ -71,9 +78,17 @@ def reproject(
     edges: str | None = None,
     are_valid: bool = False,
 ) -> Reprojected:
-    """`edges` says how those in degrees run: straight, shortest, spherical or geodesic.
+    """Take the shapes to EPSG:4326, and flag each row that is impossible, misplaced or invalid.
 
-    Shapes that `are_valid` are not judged again, unless they have to be changed.
+    Args:
+        interpretation: How to read the numbers. With None, no row has a place.
+        expected: The layer's `extent` setting, outside which a row is flagged.
+        make_valid: Whether to repair shapes that were delivered invalid. Shapes that the
+            reprojection breaks are repaired in any case.
+        edges: How an edge runs in a CRS of degrees: "straight", "shortest", "spherical" or
+            "geodesic". With None, it crosses the antimeridian only where that is evident.
+        are_valid: Whether the shapes are known to be valid. They are then tested again only if
+            they have to be changed.
     """
     points = shapes.points()
     firsts = shapes.first_vertices(points)
@@ -83,6 +98,7 @@ def reproject(
     if points.size:
         box = np.concatenate([points.min(axis=1), points.max(axis=1)])[:, None]
         box = np.where(np.isnan(box), np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), box)
+
     if interpretation is None or not points.size:
         nowhere = np.full((4, len(shapes)), np.nan)
         kept = nulls(len(shapes)) if points.size else shapes
@@ -110,10 +126,12 @@ def reproject(
     result, lonlat, run_bounds = _redrawn(
         shapes, interpretation, points, lonlat, flags, densify.TOLERANCE_M, edges
     )
+
     if not (are_valid and result is shapes):
         raise_flag(flags, Flag.INVALID, validity.invalid(result, lonlat, run_bounds))
     flag_places(flags, interpretation, result, run_bounds, expected)
     cover, flaws = hemispheres(run_bounds), []
+
     if len(rows := np.flatnonzero(flags & np.uint16(Flag.INVALID))):
         sources, outcome = shapes.take(rows), result.take(rows)
         flaws = [replace(f, row=int(rows[f.row])) for f in validity.flaws(outcome)]
@@ -137,7 +155,11 @@ def _redrawn(
     tolerance_m: float,
     edges: str | None = None,
 ) -> tuple[Shapes, Points, Bounds]:
-    """The shapes in longitude and latitude, with edges that still follow the same ground."""
+    """Return the shapes in longitude and latitude, with edges that still follow the same ground.
+
+    Long edges are densified, and shapes are cut at the antimeridian, which sets `flags` in place.
+    The result is the shapes, their vertices, and the box of each run of vertices.
+    """
     run_bounds = shapes.run_bounds(lonlat)
     shortest = densify.SHORT_EDGE if tolerance_m == densify.TOLERANCE_M else 0
     geod = densify.GEODS.get(edges or "") if interpretation.is_geographic else None
@@ -157,12 +179,14 @@ def _redrawn(
         shapes = densify.densified(shapes, added, fractions, points, geod)
         lonlat = interpretation.to_lonlat(shapes.points())
         run_bounds = shapes.run_bounds(lonlat)
+
     overshoots = (np.abs(run_bounds).max(axis=1).reshape(2, 2).T > _GLOBE).any()
     if overshoots:
         lonlat = np.clip(lonlat, -_GLOBE, _GLOBE)
         run_bounds = shapes.run_bounds(lonlat)
     if overshoots or not interpretation.is_wgs84 or interpretation.swap_axes or interpretation.wrap:
         shapes = shapes.moved(lonlat)
+
     if (run_bounds[2] - run_bounds[0]).max() > 180:
         shapes = _without_long_edges(shapes, lonlat, flags, _crossing(interpretation, edges))
         lonlat = shapes.points()
@@ -171,6 +195,7 @@ def _redrawn(
 
 
 def _crossing(interpretation: Interpretation, edges: str | None) -> Crossing | None:
+    """Return the rule for which long edges cross the antimeridian, or None if none of them do."""
     if not interpretation.is_geographic:
         return Crossing.PROJECTED
     if edges is None and not interpretation.wrap:
@@ -181,7 +206,10 @@ def _crossing(interpretation: Interpretation, edges: str | None) -> Crossing | N
 def _without_long_edges(
     shapes: Shapes, lonlat: Points, flags: Flags, crossing: Crossing | None
 ) -> Shapes:
-    """Each is cut at 180 or given a midpoint, so that no reader has to guess which way it runs."""
+    """Return the shapes with each edge of over 180° cut at the antimeridian, or given a midpoint.
+
+    No reader then has to guess which way such an edge runs. This sets `flags` in place.
+    """
     edges = antimeridian.long_edges(shapes, lonlat[0])
     if crossing and len(rows := np.unique(shapes.owner[shapes.run_of(edges)])):
         geometries = shapes.geometries(rows)
@@ -193,7 +221,8 @@ def _without_long_edges(
                 flags[row] |= np.uint16(Flag.SPLIT if cut.is_sound else Flag.SPLIT | Flag.INVALID)
         parsed = ~shapely.is_missing(geometries)
         shapes = shapes.replaced(rows[parsed], Shapes.of(geometries[parsed]))
-    # One from side to side of the map is plain already.
+
+    # An edge from one side of the map to the other is unambiguous, and needs no midpoint.
     edges = antimeridian.long_edges(shapes, shapes.points()[0], below=360 - 2 * ROUNDING)
     raise_flag(flags, Flag.DENSIFIED, shapes.owner[shapes.run_of(edges)])
     return shapes.subdivided(edges, np.full(len(edges), 0.5)) if len(edges) else shapes
@@ -207,12 +236,18 @@ def _made_valid(
     *,
     make_valid: bool,
 ) -> tuple[Shapes, Flags]:
-    """Make valid what reprojection broke, and with `make_valid` what came broken too."""
+    """Repair the shapes that reprojection broke, and with `make_valid` those that came broken.
+
+    `sources` are invalid rows as delivered, and `results` are the same rows reprojected. This
+    returns the results with the repairs, and their flags.
+    """
     geometries = results.geometries(on_invalid="fix")
     ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
     if interpretation.is_geographic:
-        # In the plane, these meant something else.
+        # These rows' edges were not meant to be straight in the plane, so being valid there as
+        # delivered proves nothing.
         ours &= flags & np.uint16(Flag.SPLIT | Flag.DENSIFIED) == 0
+
     broken = np.ones(len(results), bool)
     for tolerance_m in () if interpretation.is_geographic else RESCUE_TOLERANCES_M:
         if len(rows := np.flatnonzero(ours & broken)):
@@ -224,6 +259,7 @@ def _made_valid(
             rescued = shapely.is_valid(finer)
             geometries[rows[rescued]], broken[rows[rescued]] = finer[rescued], False
     raise_flag(flags, Flag.DENSIFIED, ~broken)
+
     rows = np.flatnonzero(broken & (ours | make_valid))
     valid = validity.made_valid(geometries[rows])
     survived = ~shapely.is_missing(valid)

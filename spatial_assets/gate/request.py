@@ -10,7 +10,7 @@ from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.resources.formats.core.features import Features
 
 Opener = Callable[[], AbstractContextManager[Features]]
-"""Gives the same features each time that it is called."""
+"""A function that opens a stream of features. It gives the same features at every call."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,6 @@ class GateRequest:
     checks: Sequence[Check]
     criteria: Criteria
     folder: Path
-    """Where the gate leaves its files."""
+    """The folder in which the gate leaves its files."""
     write: bool = True
-    """Whether the features are written as GeoParquet too. Otherwise they are only judged."""
+    """Whether the features are also written as GeoParquet. If not, they are only checked."""

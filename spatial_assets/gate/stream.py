@@ -1,4 +1,4 @@
-"""The one pass: read, reproject, measure and stage every feature, a batch at a time."""
+"""The streaming pass: read, reproject, measure and write every feature, a batch at a time."""
 
 import os
 from collections import deque
@@ -26,9 +26,10 @@ from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.features import Features
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 
-# Smaller chunks have the threads wait for the interpreter more often, and larger ones take memory.
+# The bytes of WKB in a chunk. With smaller chunks the threads wait for the GIL more often, and
+# larger ones take more memory.
 CHUNK_BYTES = 4 * 2**20
-# More threads than this wait for the one that reads.
+# More than eight threads would only wait for the thread that reads.
 THREADS = min(os.cpu_count() or 1, 8)
 IN_FLIGHT_BYTES = 3 * THREADS * CHUNK_BYTES
 
@@ -36,6 +37,8 @@ Result = TypeVar("Result")
 
 
 class Pass(NamedTuple):
+    """The outcome of one pass: what it saw, and the checksums of the files hashed on the way."""
+
     scan: Scan
     checksums: dict[str, str]
 
@@ -43,7 +46,11 @@ class Pass(NamedTuple):
 def stream(
     features: Features, handling: Handling, folder: Path, checks: Sequence[Check] = ()
 ) -> Pass:
-    """Writes the artifact, its footprint and its flaws to `folder`, and scratch files beside it."""
+    """Pass over the features once, show each batch to the checks, and return what was seen.
+
+    The footprint and the log of flaws are written to `folder`, as is the artifact if `handling`
+    asks for it. Scratch files are written beside that folder.
+    """
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         collector = Collector(features, handling, folder, checks, stack)
@@ -51,14 +58,18 @@ def stream(
         for chunk in stack.enter_context(closing(chunks)):
             collector.add(chunk)
         collector.finish()
-    pa.default_memory_pool().release_unused()  # or what follows would add to the peak
+    pa.default_memory_pool().release_unused()  # or later steps would add to the peak memory
     return Pass(collector.result(), collector.checksums())
 
 
 def in_order(
     work: Callable[[pa.RecordBatch, int], Result], batches: Iterator[pa.RecordBatch]
 ) -> Generator[Result, None, None]:
-    """What a pool makes of each batch and the position of its first row, in bounded memory."""
+    """Run `work` on each batch in a pool of threads, and yield the results in the batches' order.
+
+    `work` is given a batch and the position of its first row. Only about `IN_FLIGHT_BYTES` of
+    batches are pending at once, which bounds the memory.
+    """
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[tuple[Future[Result], int]] = deque()
         first_row = 0
@@ -70,7 +81,9 @@ def in_order(
                 yield pending.popleft()[0].result()
             if first_row:
                 pending.append((pool.submit(copy_context().run, work, batch, first_row), size))
-            else:  # PROJ takes 40 ms to set up in a new thread, which a small layer is spared
+            else:
+                # The first batch is done in this thread. PROJ takes 40 ms to set up in a new one,
+                # which a small layer is thus spared.
                 yield work(batch, first_row)
             first_row += len(batch)
         while pending:
@@ -78,6 +91,7 @@ def in_order(
 
 
 def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the batches that are not empty, cut into pieces of about `CHUNK_BYTES` of WKB."""
     for batch in filter(len, batches):
         if batch.columns[-1].nbytes <= CHUNK_BYTES:
             yield batch
@@ -92,6 +106,11 @@ def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk:
+    """Reproject one batch, reading each row by the last correction that covers it, if any.
+
+    Rows that are set aside get a null geometry. A feature with too many vertices raises a
+    `DeliveryError`.
+    """
     shapes, had_curves = plain_shapes(batch.columns[-1])
     if shapes.size.sum() > limits.VERTICES_PER_FEATURE:
         vertices = np.bincount(shapes.owner, shapes.size)
@@ -100,6 +119,7 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
                 f"Feature {first_row + vertices.argmax() + 1:,} has {int(vertices.max()):,} "
                 f"vertices, past the limit of {limits.VERTICES_PER_FEATURE:,}."
             )
+
     window = slice(first_row, first_row + len(batch))
     if handling.set_aside is not None:
         rows = np.flatnonzero(handling.set_aside[window])
@@ -123,6 +143,7 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
             placed_in(handling.interpretation, shapes),
             had_curves,
         )
+
     interpretations = [
         handling.interpretation,
         *(correction.interpretation for correction in handling.corrections),

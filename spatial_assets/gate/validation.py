@@ -1,4 +1,4 @@
-"""Run the pass, and put every check to what it saw."""
+"""Run the pass over a delivery or a build, and have every check assess what it saw."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ from spatial_assets.resources.formats.artifacts import footprints
 from spatial_assets.resources.storage.digests import checksums
 from spatial_assets.wording import listed
 
-# A share such as 0.29 of 100 rows comes to a hair under 29.
+# Allows for rounding: in floating point, a share of 0.29 of 100 rows is just under 29.
 _ROUNDING = 1e-9
 
 
@@ -38,17 +38,19 @@ class Validation:
     folder: Path
     criteria: Criteria
     scan: Scan | None = None
-    """Of every row, before any was set aside. A tile set has no rows of its own."""
+    """What the pass saw of every row, before any was set aside. None for a tile set."""
     open_features: Opener | None = None
+    """A function that reads the features again, as is needed to copy the offending rows."""
     findings: dict[str, list[Finding]] = field(default_factory=dict)
-    """By check: what blocks it, and what was set aside."""
+    """By check name, the findings that were not waived. Each blocks, or has its rows set aside."""
     corrections: Sequence[Correction] = ()
     set_aside: Mask | None = None
+    """Which rows were left out so that the rest could pass, or None if none were."""
     checksums: dict[str, str] = field(default_factory=dict)
-    """Of each file in its folder, if the features were written."""
+    """The checksum of each file in `folder`, by name. Empty unless the features were written."""
 
     def offenders(self, *checks: str) -> Mask:
-        """The rows that these checks fault, or that any does."""
+        """Return which rows the named checks fault, or which any check does if none is named."""
         rows = np.zeros(self.report.tally.read, bool)
         for check in checks or self.findings:
             for finding in self.findings[check]:
@@ -58,12 +60,16 @@ class Validation:
 
     @property
     def faults(self) -> dict[str, Faults]:
-        """By check."""
+        """The shapes of the faults, such as overlaps, by the name of each check that drew any."""
         found = ((check, f.faults) for check, findings in self.findings.items() for f in findings)
         return {check: faults for check, faults in found if faults and faults.geometries}
 
     def with_whereabouts(self) -> "Validation":
-        """This loads the geography, which a clean redelivery is spared."""
+        """Return a copy whose report says in words where the features lie.
+
+        It is a separate step because it loads the geographic data, which a redelivery that passes
+        does not need.
+        """
         if self.scan is None:
             return self
         places = from_marks(self.scan.survey.footprint.vertices)
@@ -71,7 +77,7 @@ class Validation:
 
     @property
     def is_disproved(self) -> bool:
-        """Whether it fails for more than a setting that may be out of date."""
+        """Whether a finding blocks it that cannot be put down to an outdated setting."""
         return any(
             not finding.doubtful and not _is_set_aside(finding, self.set_aside)
             for findings in self.findings.values()
@@ -80,7 +86,12 @@ class Validation:
 
 
 def validate(request: GateRequest) -> Validation:
-    """Read the features in one pass, and return every check's verdict with the files made."""
+    """Put the features through the gate, and return every check's result with the files made.
+
+    The features are read once, or twice if some rows are set aside. A check that fails gives a
+    failed report, and no exception. If a check could not be applied and no other failed, its error
+    is raised.
+    """
     with using(request.criteria.grids):
         return _validate(request)
 
@@ -102,6 +113,7 @@ def _validate(request: GateRequest) -> Validation:
         moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings[CRS_DOMAIN])
         if moved and criteria.baseline and criteria.baseline.footprint:
             footprints.carry_over(criteria.baseline.footprint, kept.survey.footprint, folder)
+
     for check in (check for check in checks if not check.by_row):
         assessments[check.name] = check.assess(kept, criteria)
         findings[check.name] = _unwaived(check.name, assessments[check.name], criteria)
@@ -111,6 +123,7 @@ def _validate(request: GateRequest) -> Validation:
     if errors and all(result.passed for result in results):
         raise errors[0]
     results = _with_unusable_rules_failed(results, assessments)
+
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
@@ -126,6 +139,7 @@ def _validate(request: GateRequest) -> Validation:
     report = Report(
         results, kept.tally, waived=waived, cautions=warnings, complaints=complaints, **facts
     )
+
     validation = Validation(
         report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside
     )
@@ -140,7 +154,8 @@ def _with_unusable_rules_failed(
 ) -> list[Result]:
     """Fail each rule that lacks a column, or that broke down when the columns changed.
 
-    An accept would bring no column back, so it must not be offered: every run after it would fail.
+    Such a failure cannot be accepted. An accept would bring no column back, so every run after it
+    would fail.
     """
     have_columns_changed = any(each.check == Schema.name and not each.passed for each in results)
 
@@ -156,7 +171,7 @@ def _with_unusable_rules_failed(
 
 
 def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
-    """With the parts in which each finding's rows lie."""
+    """Return the assessment, with each finding saying which parts of the layer its rows are in."""
 
     def located(finding: Finding) -> Finding:
         if finding.rows is None or finding.rows.all() or len(scan.parts) < 2:
@@ -193,6 +208,7 @@ def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]
 def _explanations(
     check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None
 ) -> Iterator[Explanation]:
+    """Yield each finding's explanation, marked if it was accepted or its rows were set aside."""
     for finding in assessment.findings:
         handling = SET_ASIDE if _is_set_aside(finding, aside) else ""
         if finding.explanation:
@@ -201,16 +217,23 @@ def _explanations(
 
 
 def _gave_geometry(scan: Scan) -> Mask:
+    """Return which rows have a geometry, even an unreadable one, or have a bad value."""
     rows = scan.survey.located.copy()
     rows[[*scan.unreadable]] = rows[scan.bad_values.rows] = True
     return rows
 
 
 def _rows_to_set_aside(findings: list[Finding], scan: Scan, criteria: Criteria) -> Mask | None:
+    """Return which rows to leave out so that the rest can pass, or None to leave out none.
+
+    Rows are set aside only if every finding is separable and they are within `quarantine_up_to`.
+    When a version is replayed, they are the rows that it left out.
+    """
     if criteria.set_aside is not None:
         rows = criteria.set_aside & _gave_geometry(scan)
         rows[[*criteria.set_aside_without_geometry]] = True
         return rows if rows.any() else None
+
     if not findings or not all(finding.separable for finding in findings):
         return None
     rows = np.zeros(scan.tally.read, bool)
@@ -225,6 +248,8 @@ def _is_set_aside(finding: Finding, rows: Mask | None) -> bool:
 
 
 def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None) -> Result:
+    """Return a check's result: it fails if a finding is neither waived nor wholly set aside."""
+
     def told(findings: Sequence[Finding]) -> str:
         return " ".join(finding.message for finding in findings)
 
@@ -236,6 +261,7 @@ def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask 
             finding_id(check, f.cause.partition("/")[0]): f.setting for f in blocking if f.setting
         }
         return Result(check, False, told(blocking), acceptable, ids, figures, settings)
+
     message = assessment.summary
     if standing:
         message = f"Set aside under `quarantine_up_to`: {told(standing)}"

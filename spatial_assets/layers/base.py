@@ -51,32 +51,45 @@ else:
 
 @dataclass(frozen=True, kw_only=True)
 class LayerInputs:
-    """What a layer is made from, on this machine's disk."""
+    """The files and facts that a layer is made from. The files are on this machine's disk."""
 
     files: list[Path]
-    """The artifact of each of its published `parents`, in order; or its delivery."""
+    """The artifact of each of the layer's published `parents`, in order; or a source's delivery."""
     reports: Mapping[str, Report] = field(default_factory=dict)
-    """Of its parents."""
+    """The report of each published parent, by the parent's name."""
     last: Report | None = None
-    """Of a derived layer's last good version."""
+    """The report of a derived layer's last good version, if it has one."""
     text_columns: Collection[str] = ()
-    """Those of a delivery that have been text before."""
+    """The delivery's columns that have been text before, and so stay text."""
     id_columns: Collection[str] = ()
-    """Those that have been made from its feature ids before."""
+    """The columns that have been made from the delivery's feature ids before."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
-    """Its parents' geometry as delivered, if that was in one CRS other than EPSG:4326."""
+    """A function that returns each parent's geometry as it was delivered.
+
+    It returns None unless all were delivered in one CRS other than EPSG:4326.
+    """
     as_delivered: Sequence[Callable[[], Delivered | None]] = ()
-    """The same for each parent by itself."""
+    """For each of `files`, a function that does as `in_common_crs` does for that parent alone."""
     in_crs: Callable[[str, str], Extract] | None = None
-    """A parent by its name, in any CRS, from its geometry as delivered."""
+    """A function that takes a parent's name and a CRS, and returns the parent in that CRS.
+
+    It starts from the parent's geometry as delivered.
+    """
     rule_inputs: RuleInputs | None = None
-    """For its rules. Without them, no rule is applied."""
+    """What the layer's rules know of other layers. If this is None, no rule is applied."""
     grids: Grids | None = None
     root: Path
+    """The project's folder, in which `layers.yaml` lies."""
     scratch: Path
 
 
 class Layer(Model):
+    """One entry under `layers` in `layers.yaml`, with the keys that every kind of layer has.
+
+    The fields are the keys, which `docs/configuration.md` describes. The class variables say how a
+    kind of layer behaves.
+    """
+
     description: str | None = None
     source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
     group: Word | None = None
@@ -85,20 +98,22 @@ class Layer(Model):
     deps: Words = ()
 
     kind: ClassVar[str]
+    """The key that marks this kind of layer in `layers.yaml`, such as "join"."""
     shaping_keys: ClassVar[set[str]]
-    """The settings that make its content what it is. The others only judge it or say where."""
+    """The settings that decide the layer's content. The others check it or say where it goes."""
     unjudged_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
     }  # fmt: skip
-    """The settings that bear on neither its content nor its verdict."""
+    """The settings that affect neither the layer's content nor whether it passes."""
     has_features: ClassVar[bool] = True
+    """Whether the layer is a table of features, which a tile set is not."""
     reprojects: ClassVar[bool] = False
     """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
     is_reproducible: ClassVar[bool] = True
     """Whether the same settings and inputs always give the same features."""
     is_made_of_parts: ClassVar[bool] = False
-    """Whether its rows are those of all its parents. Otherwise its geometry is its first one's."""
+    """Whether its rows are those of all its parents. If not, its geometry is its first parent's."""
 
     @model_validator(mode="after")
     def _dagster_would_load_it(self) -> Self:
@@ -107,24 +122,27 @@ class Layer(Model):
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The names of the layers that this layer is built from, in order. A source has none."""
         return ()
 
     @property
     def geometry_parents(self) -> tuple[str, ...]:
+        """The parents that its geometry comes from: all of them for a union, or else the first."""
         return self.parents if self.is_made_of_parts else self.parents[:1]
 
     @property
     def summary(self) -> str:
-        """What it is, for a layer with no `description`."""
+        """A sentence that says what the layer is, for use if it has no `description`."""
         return f"{self.kind.capitalize()} of {listed(self.parents)}."
 
     @property
     def named_rules(self) -> dict[str, Rule]:
+        """The layer's rules by name, including the rule that its `key` amounts to."""
         return {}
 
     @property
     def reference_layers(self) -> dict[str, bool]:
-        """The layers that its rules name, each with whether it cannot pass without that."""
+        """The layers that its rules name, each with whether a blocking rule needs that layer."""
         rules = self.named_rules.values()
         needed = {
             name for rule in rules if rule.severity == "block" for name in rule.reference_layers
@@ -139,44 +157,61 @@ class Layer(Model):
     @property
     @abstractmethod
     def export_kinds(self) -> list[type[Export]]:
-        """The first is the artifact itself."""
+        """The kinds of export that the layer has. The first is the artifact itself."""
 
     @abstractmethod
-    def checks(self, last: Report | None = None) -> list[Check]: ...
+    def checks(self, last: Report | None = None) -> list[Check]:
+        """Return new instances of the layer's built-in checks, which do not include its rules.
+
+        `last` is the report of the last good version, for a check that compares with it.
+        """
 
     @abstractmethod
     def validation(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        """Make it in `folder`, and judge it."""
+        """Make the layer in `folder`, check it, and return the outcome.
+
+        With `write` false, a layer of features is only checked, and no artifact is written.
+        """
 
     def criteria(self) -> Criteria:
-        """As far as its settings give them. `pipeline/versions/criteria.py` adds the rest."""
+        """Return the criteria that the layer's own settings give.
+
+        `pipeline/versions/criteria.py` adds the rest.
+        """
         return Criteria()
 
     @property
     def timeouts(self) -> list[timedelta]:
-        """The limits on the user's own queries and functions that it runs, if it runs any."""
+        """The time limit of each of the user's own queries and functions that the layer runs."""
         return []
 
     def code(self, root: Path) -> list[bytes]:
-        """The user's files that define it."""
+        """Return the contents of the user's files that define the layer, if there are any."""
         return []
 
     def settings(self, root: Path) -> dict[str, Any]:
-        """All that it is built and judged by. A change calls for a new validation."""
+        """Return the settings that the layer is built and checked by, as JSON values.
+
+        A change in them calls for a new validation. Defaults are left out, and the hashes of the
+        user's files are under `code`.
+        """
         values = self.model_dump(mode="json", exclude=self.unjudged_keys, exclude_defaults=True)
         if code := self.code(root):
             values["code"] = hashes_of(code)
         return values
 
     def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """The part of its settings, today's or a record's, that makes its content what it is."""
+        """Return those of `settings` that decide the layer's content.
+
+        `settings` may be the present ones, or those that a `ValidationRecord` kept.
+        """
         return {key: settings[key] for key in (*self.shaping_keys, "code") if key in settings}
 
 
 class FeatureLayer(Layer):
-    """A table of features. A kind gives `features`, and the gate does the rest."""
+    """A layer that is a table of features. A subclass gives `features`; the gate does the rest."""
 
     extent: Annotated[Extent, BeforeValidator(parse_extent)] | None = None
     near: Annotated[str, Field(min_length=1)] | None = None
@@ -195,7 +230,7 @@ class FeatureLayer(Layer):
     timeout: Timeout = limits.TIMEOUT
 
     follows_inputs: ClassVar[bool] = False
-    """Whether its rows and columns follow from its inputs', so their loss is judged only there."""
+    """Whether its rows and columns follow from its inputs, so a loss is checked only in those."""
 
     @model_validator(mode="after")
     def _names_a_table_only_to_export_it(self) -> Self:
@@ -205,14 +240,17 @@ class FeatureLayer(Layer):
         return self
 
     @abstractmethod
-    def features(self, layer_inputs: LayerInputs) -> Opener: ...
+    def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Return a function that opens the layer's features, as they go into the gate."""
 
     @property
     def export_kinds(self) -> list[type[Export]]:
+        """GeoParquet, and then each kind of export that `exports` names."""
         return [GeoParquet, *(EXPORTS[name] for name in dict.fromkeys(self.exports))]
 
     @property
     def named_rules(self) -> dict[str, Rule]:
+        """The layer's `rules`, after a rule called "key" if the layer has a `key`."""
         key: dict[str, Rule] = {KEY: KeyRule(unique=self.key)} if self.key else {}
         return key | self.rules
 
@@ -223,14 +261,16 @@ class FeatureLayer(Layer):
 
     @property
     def timeouts(self) -> list[timedelta]:
+        """The layer's own `timeout` if it runs user code, and then that of each timed rule."""
         rules = [rule for rule in self.rules.values() if isinstance(rule, TimedRule)]
         of_rules = [rule.timeout or self.timeout for rule in rules]
         return [self.timeout, *of_rules] if self.runs_user_code else of_rules
 
     def settings(self, root: Path) -> dict[str, Any]:
+        """Return the settings as `Layer.settings` does, with each rule's own keys and code."""
         settings = super().settings(root)
         for name, rule in self.rules.items():
-            # These have no bearing on a verdict, so editing them calls for no validation.
+            # These keys do not affect whether a rule passes, so editing them needs no validation.
             unjudged = {"description", "timeout"}
             own = rule.model_dump(mode="json", exclude=unjudged, exclude_defaults=True)
             if code := rule.code(root):
@@ -239,9 +279,11 @@ class FeatureLayer(Layer):
         return settings
 
     def checks(self, last: Report | None = None) -> list[Check]:
+        """Return the standard checks that every layer of features has."""
         return standard_checks()
 
     def criteria(self) -> Criteria:
+        """Return the criteria from the settings that every layer of features has."""
         return Criteria(
             extent=self.extent,
             make_valid=self.invalid == "repair",
@@ -254,10 +296,16 @@ class FeatureLayer(Layer):
     def validation(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
+        """Put the layer's features through the gate, with its checks and its rules.
+
+        The layer may be empty if it `follows_inputs`, or if an input is empty. Unless it follows
+        its inputs, a derived layer is compared with its last good version.
+        """
         if self.follows_inputs or not all(r.tally.written for r in layer_inputs.reports.values()):
             criteria = replace(criteria, allow_empty=True)
         if layer_inputs.last and not self.follows_inputs:
             criteria = replace(criteria, baseline=Baseline(layer_inputs.last))
+
         checks = self.checks(layer_inputs.last)
         with ExitStack() as stack:
             if given := layer_inputs.rule_inputs:

@@ -1,4 +1,4 @@
-"""`python`: a user's function from GeoDataFrames to a GeoDataFrame."""
+"""`python`: a layer that a user's function makes, from GeoDataFrames to a GeoDataFrame."""
 
 import tempfile
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ from spatial_assets.wording import listed
 
 
 class PythonLayer(FeatureLayer):
+    """A layer that is the result of calling the user's function on its `inputs`."""
+
     python: str = Field(pattern=FUNCTION)
     inputs: Names
     long_edges: LongEdges = None
@@ -36,24 +38,30 @@ class PythonLayer(FeatureLayer):
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The layers in `inputs`, in the order of the function's arguments."""
         return self.inputs
 
     @property
     def runs_user_code(self) -> bool:
+        """True, since the user's function makes the features."""
         return True
 
     def criteria(self) -> Criteria:
-        # No snapshot holds what a function returned.
+        """Return the criteria, with `long_edges`, and with the geometry kept in its own CRS."""
+        # No snapshot holds what a function returned, so the version must keep that geometry.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
     def code(self, root: Path) -> list[bytes]:
+        """Return the contents of the function's file, and of the user's files that it imports."""
         return source_files(root, self.python)
 
     @property
     def summary(self) -> str:
+        """A sentence that names the function and its inputs."""
         return f"What {self.python} makes of {listed(self.inputs)}."
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Run the function in a process of its own, and return a function that opens its result."""
         folder = Path(tempfile.mkdtemp(dir=layer_inputs.scratch))
         result = call(
             layer_worker.__name__,
@@ -69,6 +77,7 @@ class PythonLayer(FeatureLayer):
 
 @contextmanager
 def _result(path: Path, layer_inputs: LayerInputs) -> Iterator[Features]:
+    """Open the function's result, restoring the shapes that it only projected back."""
     with pa.memory_map(str(path)) as file:
         table = pa.ipc.open_stream(file).read_all()
         crs = table.schema.metadata[layer_worker.CRS].decode() or None

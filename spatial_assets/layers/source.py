@@ -50,6 +50,8 @@ COLUMN_KEYS = ("columns", "other_columns", "column_names")
 
 
 class Override(Model):
+    """The `override` setting: a delivery that declares `declared` is read as `actual`."""
+
     declared: Crs
     actual: Crs
     swap_axes: bool = False
@@ -57,11 +59,17 @@ class Override(Model):
 
 
 class Alerts(Model):
+    """The `alerts` setting: the thresholds of a source layer's alerts."""
+
     failures_per_hour: float = Field(default=20, ge=0)
+    """How many features may fail in an hour before `CRSFailuresClimbing` fires."""
     clean_for: Duration = timedelta(days=30)
+    """How long a source must have been clean for one failure to fire `CRSCleanSourceFailing`."""
 
 
 class SourceLayer(FeatureLayer):
+    """A layer that is read from a delivery: a file, a table, a service or a function's result."""
+
     source: SourceAddress
     service: ServiceName | None = None
     headers: Headers = Field(default_factory=dict)
@@ -106,15 +114,22 @@ class SourceLayer(FeatureLayer):
 
     @property
     def plain_headers(self) -> dict[str, str]:
+        """The HTTP `headers` with their secret values in plain text, for sending."""
         return {name: value.get_secret_value() for name, value in self.headers.items()}
 
     @property
     def runs_user_code(self) -> bool:
+        """Whether the layer has a `where`, or its source is a function or a Postgres table."""
         # Reading a table may mean running the query of a view.
         is_table = self.source.startswith("postgres") and "://" in self.source
         return bool(self.where) or self.source.startswith(PYTHON) or is_table
 
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
+        """Return the `Source` from which the layer's deliveries are fetched.
+
+        Relative paths start from `root`. A local file is read only once it has been left alone for
+        `settle_s` seconds.
+        """
         settings = SourceSettings(
             self.source,
             root,
@@ -129,14 +144,19 @@ class SourceLayer(FeatureLayer):
 
     @property
     def reading(self) -> ReadOptions:
+        """The options with which a delivery is read, as far as the layer's settings give them."""
         options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
         return replace(options, all_parts=self.matches == ALL)
 
     def settings(self, root: Path) -> dict[str, Any]:
-        """Only `matches: all` bears on how a delivery is read."""
+        """Return the settings, with `matches` only if it is `all`.
+
+        No other value of `matches` affects how a delivery is read.
+        """
         return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
 
     def criteria(self) -> Criteria:
+        """Return the criteria, with the layer's `crs`, `override` and `long_edges`."""
         override = None
         if given := self.override:
             actual = Interpretation(given.actual, given.swap_axes, given.wrap)
@@ -148,6 +168,7 @@ class SourceLayer(FeatureLayer):
     def validation(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
+        """Check the delivery, ignoring any repair of single rows made under another `where`."""
         # Under another filter, the positions of a repair's rows would mean other rows.
         repairs = [
             each for each in criteria.repairs if each.rows is None or each.where == self.where
@@ -158,6 +179,7 @@ class SourceLayer(FeatureLayer):
 
     @property
     def summary(self) -> str:
+        """A sentence that says where the layer is delivered from. Of a URL it names the host."""
         if self.source.startswith(PYTHON):
             return f"Delivered by {self.source.removeprefix(PYTHON)}."
         if "://" not in self.source:
@@ -166,9 +188,11 @@ class SourceLayer(FeatureLayer):
         return f"Delivered from {urlsplit(self.source).hostname or 'a database'}."
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Return a function that opens the delivery, with the layer's `where` and `columns`."""
         return partial(self._shaped, layer_inputs)
 
     def _require_no_degrees(self, declared: str | None) -> None:
+        """Refuse a `where` that would measure a length or an area in degrees."""
         crs = self.override.actual if self.override else self.crs or declared
         if not (self.where and crs and is_known(crs)):
             return
@@ -180,6 +204,7 @@ class SourceLayer(FeatureLayer):
 
     @contextmanager
     def _shaped(self, layer_inputs: LayerInputs) -> Iterator[Features]:
+        """Open the delivery, filtered by `where`, and with the selection of columns attached."""
         choices = [column.choice for column in self.columns or ()]
         as_text = AnyCase(choice.source for choice in choices if choice.needs_text)
         options = replace(
@@ -187,6 +212,7 @@ class SourceLayer(FeatureLayer):
             text_columns=AnyCase([*layer_inputs.text_columns, *as_text]),
             id_columns=AnyCase([*layer_inputs.id_columns, *self.key, *(c.source for c in choices)]),
         )
+
         with open_features(layer_inputs.files[0], options, layer_inputs.scratch) as features:
             features.text_columns = [name for name in features.text_columns if name not in as_text]
             if self.columns is not None or self.column_names == "snake_case":

@@ -1,4 +1,4 @@
-"""The `columns` of a source layer."""
+"""The `columns` setting of a source layer, which chooses, renames and types its columns."""
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -28,12 +28,16 @@ def _type_name(value: object) -> object:
 
 
 class ColumnSetting(Model):
+    """One entry of `columns`: a column to publish."""
+
     model_config = ConfigDict(populate_by_name=True)
 
     name: str = Field(min_length=1)
     source: str | None = Field(default=None, alias="from")
+    """The column's name in the delivery, which is written `from`. By default it is `name`."""
     type: Annotated[TypeName, BeforeValidator(_type_name)] | None = None
     format: str | None = None
+    """How the delivery writes the values: a pattern for `strptime`, or an example of a number."""
 
     @model_validator(mode="after")
     def _can_be_published(self) -> Self:
@@ -54,11 +58,15 @@ class ColumnSetting(Model):
 
     @property
     def choice(self) -> Choice:
+        """This setting as the `Choice` that a `Selection` of columns takes."""
         return Choice(self.name, self.source or self.name, self.type, self.format)
 
 
 def _in_order(value: object) -> object:
-    """A list, since their order shapes the layer, and that of a mapping is never hashed."""
+    """Return `columns` as a list of entries, whether it was typed as a mapping, a list or text.
+
+    The order of the columns shapes the layer, and the order of a mapping's keys is never hashed.
+    """
     if isinstance(value, dict):
         return [
             {**(each if isinstance(each, dict) else {"from": each}), "name": name}

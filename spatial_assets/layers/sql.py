@@ -28,6 +28,11 @@ from spatial_assets.wording import listed
 
 
 class SqlLayer(FeatureLayer):
+    """A layer that is the result of a query over its `inputs`, which it reads in `crs`.
+
+    `sql` is the query itself, or the path of a file that holds it.
+    """
+
     sql: str = Field(min_length=1)
     inputs: Names
     crs: ExportCrs = WGS84
@@ -36,7 +41,8 @@ class SqlLayer(FeatureLayer):
 
     kind = "sql"
     reprojects = True
-    # The query counts by its `code`, which leaves out where and how it was written down.
+    # `sql` is not listed. The query counts through `code`, which leaves out where and how it was
+    # written down.
     shaping_keys: ClassVar[set[str]] = {"inputs", "crs", "long_edges"}
 
     @model_validator(mode="after")
@@ -57,9 +63,11 @@ class SqlLayer(FeatureLayer):
 
     @property
     def _is_file(self) -> bool:
+        """Whether `sql` is a path: it is one word, or it ends in `.sql` and starts no query."""
         return bool(re.fullmatch(r"(?i)(?!select\s|with\s).*\.sql|\S+", self.sql))
 
     def _query(self, root: Path) -> str:
+        """Return the text of the query, from its file if it has one."""
         if not self._is_file:
             return self.sql
         try:
@@ -70,35 +78,46 @@ class SqlLayer(FeatureLayer):
             ) from None
         except UnicodeError:
             query = None
-        if query is None or "\0" in query:  # UTF-16 with no BOM decodes, but has these
+        if query is None or "\0" in query:  # UTF-16 with no BOM decodes, but has NULs in it
             raise ConfigError(f"sql: {self.sql} is not UTF-8. Save it in that encoding.")
         return query
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The layers in `inputs`, which the query reads as tables."""
         return self.inputs
 
     @property
     def summary(self) -> str:
+        """A sentence that names the inputs, and the query's file if it has one."""
         return f"What {self.sql if self._is_file else 'a query'} makes of {listed(self.inputs)}."
 
     @property
     def runs_user_code(self) -> bool:
+        """True, since the user's query makes the features."""
         return True
 
     def criteria(self) -> Criteria:
-        # No snapshot holds what a query gave.
+        """Return the criteria, with `long_edges`, and with the geometry kept in its own CRS."""
+        # No snapshot holds what a query gave, so the version must keep that geometry.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
     def code(self, root: Path) -> list[bytes]:
-        with suppress(ConfigError):  # its own build says so, and the other layers go on
+        """Return the query in its canonical form, or nothing if its file cannot be read."""
+        with suppress(ConfigError):  # this layer's build reports the error, and other layers go on
             return [Statement(self._query(root)).canonical.encode()]
         return []
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Run the query, and return a function that opens its result.
+
+        Raises:
+            ConfigError: The query cannot be read or run, or it would measure in degrees.
+        """
         assert layer_inputs.in_crs
         query, extent = self._query(layer_inputs.root), _extent(layer_inputs)
         where = self.sql if self._is_file else "sql"
+
         try:
             self._require_sound(query)
             inputs = {name: layer_inputs.in_crs(name, self.crs) for name in self.inputs}
@@ -122,9 +141,15 @@ class SqlLayer(FeatureLayer):
     def validation(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
+        """Run the query and check its result.
+
+        The report gains a caution if the query measures in a CRS that is distorted there, and a
+        note if that CRS's unit is not the metre.
+        """
         validation = super().validation(layer_inputs, criteria, folder, write=write)
         result, report = validation.open_features, validation.report
         assert isinstance(result, Result)
+
         extent = _extent(layer_inputs)
         warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]
         notes = [
@@ -141,5 +166,6 @@ class SqlLayer(FeatureLayer):
 
 
 def _extent(layer_inputs: LayerInputs) -> Extent | None:
+    """Return the extent of all the inputs together, or None if none of them has one."""
     boxes = [report.extent.as_bounds() for report in layer_inputs.reports.values() if report.extent]
     return Extent.around(np.hstack(boxes)) if boxes else None

@@ -29,9 +29,12 @@ if TYPE_CHECKING:
 
 
 class TilesLayer(Layer):
+    """A set of vector tiles that is cut from other layers. It cannot be an input itself."""
+
     tiles: Names
     min_zoom: int = Field(default=0, ge=0, le=22)
     max_zoom: int | None = Field(default=None, ge=0, le=22)
+    """The deepest zoom. If it is None, `zooms.deepest_zoom` chooses one."""
 
     kind = "tiles"
     shaping_keys: ClassVar[set[str]] = {"tiles", "min_zoom", "max_zoom"}
@@ -45,18 +48,28 @@ class TilesLayer(Layer):
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The layers in `tiles`, each of which becomes one tile layer."""
         return self.tiles
 
     @property
     def export_kinds(self) -> list[type[Export]]:
+        """Only the PMTiles file itself."""
         return [PMTiles]
 
     def checks(self, last: Report | None = None) -> list[Check]:
+        """Return a tile set's one check, `completeness`, whose result `validation` works out."""
         return [Completeness()]
 
     def validation(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
+        """Write the tiles to `folder`, and check that the deepest zoom holds every feature.
+
+        The tiles do not go through the gate's pass, and are written whatever `write` says.
+
+        Raises:
+            ConfigError: The features would reach too many tiles at the deepest zoom.
+        """
         from spatial_assets.resources.formats.pmtiles.writer import (  # slow to import
             TileInput,
             write_tiles,
@@ -72,6 +85,7 @@ class TilesLayer(Layer):
                 f"the limit of {LIMIT_OF_CUTS // 10**6} million. Lower `max_zoom` or `min_zoom` "
                 "in layers.yaml, or leave them out."
             )
+
         inputs = {
             name: TileInput(files[name], each.located, each.undrawable(zoom))
             for name, each in layouts.items()
@@ -95,11 +109,12 @@ class TilesLayer(Layer):
 def _faults(
     layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
 ) -> Iterator[str]:
+    """Yield a sentence for each input that is mostly polar, lost rows, or is too small to draw."""
     deeper = f"Set `max_zoom: {advised}` in layers.yaml, or leave it out."
     for name, layout in layouts.items():
         count = layout.located.sum()
         whole = f"of {counted(count)} in {name}"
-        # Those that the advised zoom would draw as they are.
+        # These rows got a stand-in, though the advised zoom would draw them as they are.
         blurred = tiling.stood_in[name] & ~layout.polar & (layout.sizes > mercator.unit(advised))
         if layout.polar.sum() > MAJORITY * count:
             yield (
@@ -117,6 +132,7 @@ def _faults(
 def _warnings(
     layouts: Mapping[str, Layout], tiling: "Tiling", zoom: int, advised: int
 ) -> Iterator[str]:
+    """Yield sentences on the rows that were widened or moved, and on a tile that is too large."""
     for name, layout in layouts.items():
         changed = tiling.stood_in[name] & ~tiling.lost[name]
         if (small := changed & ~layout.polar).any():
@@ -137,5 +153,6 @@ def _warnings(
 
 
 def _rows(rows: Mask) -> str:
+    """Return words that name the first of these rows, such as "first rows 3, 8"."""
     first = numbered(rows)[:MOST_NAMES]
     return f"row {first[0]}" if rows.sum() == 1 else f"first rows {', '.join(map(str, first))}"

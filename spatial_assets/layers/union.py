@@ -1,4 +1,4 @@
-"""`union`: the rows of several layers, each with the name of the one that it came from."""
+"""`union`: the rows of several layers, each with the name of the layer that it came from."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,9 +21,12 @@ from spatial_assets.wording import listed
 
 
 class UnionLayer(FeatureLayer):
+    """A layer that has the rows of each of its parents in turn, with their columns aligned."""
+
     union: Names
     allow_missing: bool = False
     origin: str = Field(default="origin", min_length=1)
+    """The name of the added column that says which layer each row came from."""
 
     kind = "union"
     shaping_keys: ClassVar[set[str]] = {"union", "origin"}
@@ -39,13 +42,16 @@ class UnionLayer(FeatureLayer):
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The layers in `union`, in the order in which their rows follow each other."""
         return self.union
 
     @property
     def can_lack_inputs(self) -> bool:
+        """Whether `allow_missing` lets it be built without parts that were never published."""
         return self.allow_missing
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Return a function that opens the rows of all the published parts as one stream."""
         return partial(self._rows, layer_inputs)
 
     @contextmanager
@@ -54,6 +60,7 @@ class UnionLayer(FeatureLayer):
         for part, file in files.items():
             with geoparquet.read(file) as features:
                 schemas[part] = features.attributes
+
         columns = combining.aligned(schemas)
         origin = pa.field(free_name(self.origin, [GEOMETRY]), pa.string())
         names = {name: name for name in columns} | {
@@ -86,6 +93,7 @@ class UnionLayer(FeatureLayer):
         ]
         if absent := [part for part in self.union if part not in files]:
             notes.insert(0, f"It lacks {listed(absent)}, of which nothing has been published.")
+
         parts = [
             Part(name, None, each.tally.written) for name, each in layer_inputs.reports.items()
         ]
@@ -101,7 +109,10 @@ class UnionLayer(FeatureLayer):
 
 
 def _field(name: str, fields: dict[str, pa.Field], layer_inputs: LayerInputs) -> pa.Field:
-    """A column with no values has a type only by chance."""
+    """Return the field of one column of the union, with a type that suits every part.
+
+    A part in which the column has no values has no say, since its type there is only chance.
+    """
     filled = {
         part: field
         for part, field in fields.items()

@@ -16,8 +16,9 @@ from spatial_assets.maps.backdrop import Backdrop
 from spatial_assets.maps.labels import INK, LETTER_WIDTH, SIZE, text
 from spatial_assets.maps.views import HEIGHT, WIDTH, View, path
 
+# In map units: the height of a line of text, and the room for a symbol in the legend.
 LINE, SWATCH = 16, 16
-# Vertices far off the map are drawn in to here, to keep the numbers small.
+# Vertices far off the map are clamped to this many units, to keep the numbers small.
 FURTHEST_UNITS = 2e4
 # A smaller shape would hardly show, so it is drawn as a dot.
 LEAST_SHAPE_UNITS = 2
@@ -25,29 +26,39 @@ LEAST_SHAPE_UNITS = 2
 FEW_DOTS = 200
 # A whole layer that is smaller than this gets a ring round it.
 RING_UNITS = 8
-# So does each fault, if they are as few as this.
+# Each fault that is drawn as a dot gets a ring too, if there are no more than this many.
 FEW_FAULTS = 8
 # Dagster keeps a map with every materialization, so past this many vertices it loses detail.
 MOST_VERTICES = 10_000
+# The tolerances for simplifying, which are tried in turn until few enough vertices are left.
 DETAILS_UNITS = (0.25, 0.5, 1, 2)
 
 
 @dataclass(frozen=True)
 class Overlay:
+    """Geometries in EPSG:4326 that are drawn in one style, with one entry in the legend."""
+
     label: str
     colour: str
     geometries: Geometries
     weight: float = 0.7
+    """The width of its lines, in map units. Its dots grow with this too."""
     is_dashed: bool = False
     is_fault: bool = False
+    """Whether it shows faults, whose symbols are square."""
 
     @cached_property
     def extent(self) -> Extent | None:
+        """The extent of the geometries, or None if they have no vertices."""
         shapes = Shapes.of(self.geometries)
         return Extent.around(shapes.run_bounds(shapes.points())) if len(shapes.size) else None
 
 
 def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
+    """Return one whole map as SVG, with the overlays drawn in order on the backdrop.
+
+    The legend names only the overlays that are in view.
+    """
     view = backdrop.view
     shown = [(overlay, drawn) for overlay in overlays if (drawn := _drawn(view, overlay))]
     legend, y = [], LINE + HEIGHT + 6
@@ -56,6 +67,7 @@ def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
         for line in textwrap.wrap(overlay.label, int((WIDTH - SWATCH) / (SIZE * LETTER_WIDTH))):
             legend.append(text(SWATCH, (y := y + LINE) - 4, line))
     y = max(y, LINE + HEIGHT + 6 + LINE * len(overlays))  # so that maps side by side are level
+
     features = "".join(drawn for _, drawn in shown)
     frame = f'<rect width="{WIDTH}" height="{HEIGHT}" fill="none" stroke="{INK}"/>'
     return (
@@ -70,6 +82,7 @@ def draw(backdrop: Backdrop, overlays: Sequence[Overlay]) -> str:
 
 
 def _simplified(geometries: Geometries, view: View) -> Shapes:
+    """Return the geometries with less detail. A shape that would vanish becomes its centroid."""
     for detail in DETAILS_UNITS:
         simple = shapely.simplify(
             geometries, detail / abs(view.scale).max(), preserve_topology=False
@@ -80,7 +93,7 @@ def _simplified(geometries: Geometries, view: View) -> Shapes:
 
 
 def _drawn(view: View, overlay: Overlay) -> str:
-    """Empty if none of it is in view."""
+    """Return the SVG of an overlay, or "" if none of it is in view."""
     shapes = _simplified(overlay.geometries, view)
     if not len(shapes.size):
         return ""
@@ -90,6 +103,7 @@ def _drawn(view: View, overlay: Overlay) -> str:
     is_dot = (shapes.role == POINT) | (np.maximum(right - left, bottom - top) < LEAST_SHAPE_UNITS)
     if not in_view.any():
         return ""
+
     lines = np.flatnonzero(in_view & ~is_dot)
     runs = [units[:, shapes.first[run] : shapes.last[run] + 1] for run in lines]
     dots = np.unique(np.round(units[:, shapes.first[in_view & is_dot]] * 2) / 2, axis=1)
@@ -98,6 +112,7 @@ def _drawn(view: View, overlay: Overlay) -> str:
     drawn = path(runs, stroke=overlay.colour, width=overlay.weight, style=style)
     corners = 'stroke-linecap="square"' if overlay.is_fault else ""
     drawn += path(dots.T[:, :, None], stroke=overlay.colour, width=dot_width, style=corners)
+
     marked = [*dots.T] if overlay.is_fault and not runs and dots.shape[1] <= FEW_FAULTS else []
     if np.ptp(units, axis=1).max() < RING_UNITS:
         marked = [units.mean(axis=1)]
@@ -106,7 +121,10 @@ def _drawn(view: View, overlay: Overlay) -> str:
 
 
 def _mark(overlay: Overlay, x: float, y: float, radius: float, style: str) -> str:
-    """Faults are square and all else is round, so that they can be told apart without colour."""
+    """Return the SVG of a symbol, for the legend or to ring something small.
+
+    Faults are square and all else is round, so that they can be told apart without colour.
+    """
     rounding = 0 if overlay.is_fault else radius
     return (
         f'<rect x="{x - radius:.1f}" y="{y - radius:.1f}" width="{2 * radius}" '

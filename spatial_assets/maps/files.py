@@ -1,4 +1,4 @@
-"""The maps in a version's folder, or in a quarantine's."""
+"""Write and read the maps in a version's folder, or in a quarantine's."""
 
 import base64
 from contextlib import suppress
@@ -18,22 +18,27 @@ _FORMAT_1_MAP = "map.png"
 
 @dataclass(frozen=True)
 class Map:
+    """A stored map: an SVG, or a PNG if it is of stored format 1."""
+
     content: bytes
     is_svg: bool = True
 
     @property
     def uri(self) -> str:
+        """The map as a `data:` URI, for embedding in HTML or Markdown."""
         kind = "svg+xml" if self.is_svg else "png"
         return f"data:image/{kind};base64,{base64.b64encode(self.content).decode()}"
 
 
 def write_maps(scene: Scene, folder: Path) -> None:
+    """Write a scene's maps to `folder`, with its backdrops for the next version to draw on."""
     for number, svg in enumerate(scene.maps(), 1):
         (folder / MAPS.replace("*", str(number))).write_text(svg, encoding="utf-8")
     (folder / _BACKDROPS).write_bytes(TypeAdapter(list[Backdrop]).dump_json(scene.backdrops))
 
 
 def stored_maps(store: Store, folder: str | None) -> list[Map]:
+    """Return the maps in a folder of the archive, in order. With no folder there are none."""
     if folder is None:
         return []
     with storage_failures(store.archive):
@@ -43,6 +48,7 @@ def stored_maps(store: Store, folder: str | None) -> list[Map]:
 
 
 def stored_backdrops(store: Store, folder: str) -> list[Backdrop]:
+    """Return the backdrops in a folder of the archive, or none if they are missing or damaged."""
     with suppress(FileNotFoundError, ValidationError):  # they can be drawn again
         return TypeAdapter(list[Backdrop]).validate_json(
             (store.archive / folder / _BACKDROPS).read_bytes()

@@ -1,4 +1,4 @@
-"""What a verdict's maps show: where the features land, and where they belong."""
+"""Decide what a validation's maps show: where the features land, and where they belong."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,15 +26,17 @@ from spatial_assets.maps.views import View
 # The red is far darker than the green, so that they differ in print without colour.
 BLUE, GREY, RED, GREEN = "#1f6fb2", "#a3adb7", "#a50f15", "#35a85b"
 AMBER = "#e08a00"
-# Round a fault in a rule, at least so much ground is shown.
+# The close-up of a fault that a rule found shows at least this much ground round it.
 CLOSE_UP_M = 100
-# A closer view is added where the first would show its subject this many times too small.
+# A closer view is added for a place that is `DETAIL_BELOW` times smaller than the overview, or for
+# a displacement that is `CLOSE_UP_BELOW` times smaller.
 DETAIL_BELOW, CLOSE_UP_BELOW = 5, 20
 # A close-up reaches this many times as far as the rows have moved.
 CLOSE_UP_REACH = 5
-# Round a wrong place, so much ground is shown.
+# At least this much ground is shown round the place where misplaced rows land.
 SURROUNDINGS_M = 40_000
-# A smaller view may have no coast or border in it, so another shows this far round it.
+# A view that is smaller than `LOCATOR_BELOW_M` may have no coast or border in it, so a further map
+# shows at least `LOCATOR_REACH_M` round its centre.
 LOCATOR_BELOW_M, LOCATOR_REACH_M = 300_000, 350_000
 # The last version's backdrop serves until the layer leaves it, or shrinks this many times.
 STALE_BACKDROP = 4
@@ -44,15 +46,25 @@ LEAST_DRAWN, MOST_POINTS = 50, 1000
 
 @dataclass(frozen=True)
 class Scene:
+    """What a validation's maps show: one backdrop for each map, and the overlays for them all."""
+
     backdrops: list[Backdrop]
     overlays: list[Overlay]
 
     def maps(self) -> list[str]:
+        """Return each map as SVG."""
         return [draw(each, self.overlays) for each in self.backdrops]
 
 
 def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
-    """It has no maps if nothing has a place. `last` spares a redelivery the geography."""
+    """Return the scene for a validation. It has no maps if nothing has a place on Earth.
+
+    If rows are misplaced, it shows where they land and where they belong. Otherwise it shows where
+    the layer lies, with any invalid shapes and broken rules.
+
+    `last` are the backdrops of the last version. They are used again if they still fit, which
+    spares a redelivery the loading of coasts and towns.
+    """
     misplaced = validation.offenders(CRS_DOMAIN)
     report = validation.report
     is_only_relabelled = report.verdict is Verdict.CRS_CHANGED and all(
@@ -62,6 +74,7 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
     if misplaced.any() and not is_only_relabelled:
         views, overlays = _misplaced(validation, misplaced)
         return Scene([*map(backdrop, views)], overlays)
+
     assert validation.scan is not None
     footprint, flaws = validation.scan.survey.footprint, validation.scan.flaws
     shown, extent = len(footprint.sketch), footprint.extent
@@ -80,6 +93,7 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
         overlays.append(Overlay(f"{which} in their shapes", RED, points, 2, is_fault=True))
     broken, close_ups = _broken_rules(validation)
     overlays += broken
+
     if extent is None:
         return Scene([], overlays)
     view = View("Where the records lie", extent)
@@ -92,7 +106,10 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
 
 
 def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
-    """The rows that break a rule, and the faults themselves, with a close view of the first."""
+    """Return overlays of the rows that break a rule and of the faults, and any close-up view.
+
+    The close-up is of the first fault.
+    """
     assert validation.scan is not None
     survey, overlays, views = validation.scan.survey, [], list[View]()
     findings = (f for each in validation.findings.values() for f in each)
@@ -105,6 +122,7 @@ def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
         overlays.append(
             Overlay("Records that break a rule", colour, drawn, 1.2, is_fault=not validation.faults)
         )
+
     for check, faults in validation.faults.items():
         shapes = Shapes.of(np.array(faults.geometries[:MOST_POINTS], object))
         placed = reproject(
@@ -117,6 +135,7 @@ def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
 
 
 def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Overlay]]:
+    """Return the views and overlays that show where these rows land, and where they belong."""
     assert validation.scan is not None
     survey, report = validation.scan.survey, validation.report
     as_read, homes = survey.interpretation, [*_expected(validation)]
@@ -132,6 +151,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     if best and best != as_read and explained is not None:
         right = [Overlay("Where they seem to belong", GREEN, _drawn(survey, explained, best))]
     overlays = [*homes, wrong, *right]
+
     everything = _around(overlays)
     if everything is None:
         return [], overlays
@@ -157,6 +177,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
 
 
 def _expected(validation: Validation) -> Iterator[Overlay]:
+    """Yield overlays of where the layer should lie: its baseline, neighbour and expected area."""
     criteria, beside = validation.criteria, validation.report.beside
     if criteria.baseline and criteria.baseline.footprint:
         yield Overlay("The last delivery that we used", GREY, criteria.baseline.footprint.sketch, 2)
@@ -169,19 +190,27 @@ def _expected(validation: Validation) -> Iterator[Overlay]:
 
 
 def _locator(extent: Extent) -> list[View]:
+    """Return a view of the region round a small extent, or no view if the extent is large."""
     if extent.diagonal_m >= LOCATOR_BELOW_M:
         return []
     return [View("The region", _with_a_town(_around_point(extent.centre, 0), LOCATOR_REACH_M))]
 
 
 def _with_a_town(extent: Extent, least_m: float) -> Extent:
-    """Grown until it shows something that a person can know, however far out at sea it is."""
+    """Return the extent grown by at least `least_m`, and enough to take in the nearest town.
+
+    The map then shows something that a person can recognise, however far out at sea it is.
+    """
     town = towns().lonlat[:, towns().nearest(extent.centre)]
     return extent.grown(max(least_m, float(distances_m(town, extent.centre)[0])))
 
 
 def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) -> Geometries:
-    """The sampled features among these rows, or else a point for each."""
+    """Return a sketch of these rows in EPSG:4326, with their numbers read by `interpretation`.
+
+    It has the sampled features among them. If those are too few, it has a point for each of up to
+    `MOST_POINTS` rows.
+    """
     sampled = survey.sample[rows[survey.sample_rows]]
     if len(sampled) < min(rows.sum(), LEAST_DRAWN):
         sampled = shapely.points(survey.probes(rows, MOST_POINTS).T)

@@ -16,11 +16,15 @@ from spatial_assets.resources.processes.workers import wait_for, worker
 _PARTIAL, _RESULT, _ERROR = "partial", "result.arrows", "error.txt"
 
 Work = Callable[[Path, str, list[Path], Path], None]
-"""Given the project's folder, the function's name, its inputs' files and one to write."""
+"""A function that does the work in the new process.
+
+It is given the project's folder, the user's `module:function`, the files of the inputs, and the
+path at which to write the result.
+"""
 
 
 class FunctionError(Exception):
-    """Its text follows the function's name in a sentence."""
+    """A failure of the user's function. Its text follows the function's name in a sentence."""
 
 
 def call(
@@ -32,7 +36,19 @@ def call(
     inputs: Sequence[Path] = (),
     grids: Grids | None = None,
 ) -> Path:
-    """The `main` of our `module` is to `serve` it. Returns the file that it wrote."""
+    """Run the user's function in a new process, and return the file that holds its result.
+
+    Args:
+        module: The name of one of our modules, whose `main` passes its arguments to `serve`.
+        root: The project's folder.
+        reference: The user's function, as `module:function`.
+        folder: Where the process leaves its result or its error.
+        inputs: The files of the function's inputs.
+
+    Raises:
+        ServiceError: The function failed, or its process ended without a result.
+        TimeLimitError: It ran for longer than `timeout`.
+    """
     command, environment = worker(module, reference, root, folder, *inputs, grids=grids)
 
     def watch_size() -> None:  # a source's function may give a stream that never ends
@@ -41,6 +57,7 @@ def call(
 
     with subprocess.Popen(command, env=environment) as process:
         status = wait_for(process, timeout, f"python: {reference}", watch_size)
+
     if (folder / _ERROR).exists():
         raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")
     if status < 0:
@@ -54,7 +71,10 @@ def call(
 
 
 def serve(work: Work, reference: str, *paths: str) -> None:
-    """In that process. It leaves a result or an error."""
+    """Do the work in the process that `call` started, and leave a result or an error for it.
+
+    `paths` are the project's folder, the folder for the result, and then the inputs' files.
+    """
     root, folder, *inputs = map(Path, paths)
     try:
         work(root, reference, inputs, folder / _PARTIAL)
@@ -66,6 +86,7 @@ def serve(work: Work, reference: str, *paths: str) -> None:
 
 @contextmanager
 def as_failure(root: Path) -> Iterator[None]:
+    """Turn an exception or an exit in the user's code into a `FunctionError` that says where."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -77,7 +98,7 @@ def as_failure(root: Path) -> Iterator[None]:
 
 
 def _where(error: BaseException, root: Path) -> str:
-    """The last line of the user's own that it passed through."""
+    """Return " at FILE, line N" for the last line of the user's code in the traceback, or ""."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)[1:]):
         if Path(frame.filename).is_relative_to(root) and "site-packages" not in frame.filename:
             return f" at {Path(frame.filename).name}, line {frame.lineno}"

@@ -1,4 +1,4 @@
-"""The process in which a layer's function runs."""
+"""The process in which a `python` layer's function runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,14 +16,17 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 CRS = b"crs"
+"""The key in a result's schema metadata for its CRS, which is WKT, or empty if it has none."""
 BATCH_ROWS = 32_768
 
 
 def main(*arguments: str) -> None:
+    """Run a layer's function. This is the entry point of the process that `call` starts."""
     serve(_build, *arguments)
 
 
 def _build(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+    """Call the function on a GeoDataFrame of each input, and write its answer as Arrow."""
     frames = [read_dataframe(Extract(artifact)) for artifact in inputs]
     with as_failure(root):
         answer = load_function(root, reference)(*frames)
@@ -33,6 +36,12 @@ def _build(root: Path, reference: str, inputs: list[Path], result: Path) -> None
 
 
 def table_of(result: Any, wanted: str) -> pa.Table:
+    """Return a GeoDataFrame or GeoSeries as an Arrow table, with WKB last and `CRS` as metadata.
+
+    Raises:
+        FunctionError: A column cannot be stored, or the result is of another type. `wanted` says
+            in the message what it should have been.
+    """
     import geopandas
 
     if isinstance(result, geopandas.GeoSeries):
@@ -63,6 +72,7 @@ def _as_table(frame: "GeoDataFrame") -> pa.Table:
 
 
 def _as_array(column: Any) -> pa.Array:
+    """Return a pandas column as an Arrow array. A further column of geometry becomes WKT."""
     if column.dtype.name == "geometry":
         return pa.array(column.to_wkt(rounding_precision=-1))
     values = pa.array(column)

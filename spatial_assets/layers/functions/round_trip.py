@@ -1,7 +1,8 @@
-"""Give back their delivered numbers to the shapes that a function only projected back.
+"""Restore the delivered coordinates of shapes that a function only projected back to their CRS.
 
-A function is given EPSG:4326. The way back rounds each vertex, so that it no longer lies on its
-neighbour's edge, and where datum shifts meet it may miss by hundreds of metres.
+A function is given its inputs in EPSG:4326. Projecting them back rounds each vertex, so that it
+misses the edge of the feature beside it. Where the areas of two datum shifts meet, it may miss by
+hundreds of metres.
 """
 
 from collections.abc import Callable
@@ -21,14 +22,23 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.geoparquet import geoparquet
 
-# Anything more is an edit. But geopandas hands heights to PROJ, and they change a datum shift.
+# A shape that differs by more than this has been edited. More is allowed if there are heights,
+# since geopandas hands them to PROJ, and they change a datum shift.
 SAME_M, SAME_WITH_HEIGHTS_M = 1e-6, 0.01
 
 
 def without_round_trip(
     wkb: pa.Array, crs: str, given: Path, delivered: Callable[[], Delivered | None]
 ) -> pa.Array:
-    """`given` is an input's artifact. It is read again `delivered` only if some row came back."""
+    """Return a result's WKB, with the delivered geometry in each row that was only projected back.
+
+    Args:
+        wkb: The geometry that the function returned.
+        crs: The CRS of that geometry. Nothing is restored unless the input was delivered in it.
+        given: The artifact of one of the function's inputs.
+        delivered: A function that reads that input as it was delivered. It is called only if
+            some row was projected back.
+    """
     result = plain_shapes(wkb)[0]
     rows, origins = _projected_back(result, crs, given)
     source = delivered() if len(rows) else None
@@ -38,13 +48,14 @@ def without_round_trip(
 
 
 def _projected_back(result: Shapes, crs: str, given: Path) -> tuple[Indices, Indices]:
-    """Those of the result's rows, and the input's row for each."""
+    """Return the result's rows that equal an input row taken to `crs`, and those input rows."""
     from scipy.spatial import KDTree
 
     has_heights = (result.types // 1000 % 2).any()
     same = (SAME_WITH_HEIGHTS_M if has_heights else SAME_M) / Interpretation(crs).unit_m
     boxes, origins, first_row = _boxes(result).T, np.full(len(result), -1), 0
     ours = KDTree(boxes)
+
     with geoparquet.read(given, columns=()) as features:
         for shapes in (Shapes.scan(batch[GEOMETRY]) for batch in features.batches):
             back = shapes.moved(transform(transformer(WGS84, crs), shapes.points()))
@@ -66,7 +77,7 @@ def _have_same_heights(a: shapely.Geometry, b: shapely.Geometry) -> bool:
 
 
 def _boxes(shapes: Shapes) -> Bounds:
-    """Rows that have none get each its own, far from all others."""
+    """Return each row's box. A row that has none gets a made-up box, far from all the others."""
     bounds = np.full((4, len(shapes)), np.nan)
     if len(shapes.owner):
         bounds = shapes.bounds()

@@ -1,4 +1,7 @@
-"""Write what a source's function returns as GeoParquet, with its CRS as it gave it."""
+"""The process in which a source's function runs. It writes the result as GeoParquet.
+
+The geometry stays in the CRS that the function gave it in.
+"""
 
 import json
 from pathlib import Path
@@ -19,7 +22,11 @@ _NAME, _ABOUT = b"ARROW:extension:name", b"ARROW:extension:metadata"
 
 
 def write_delivery(stream: pa.RecordBatchReader, path: Path, crs: str | None = None) -> None:
-    """Raises ValueError unless it has one column of geometry."""
+    """Write an Arrow stream as GeoParquet. `crs` serves if the stream's geometry names none.
+
+    Raises:
+        ValueError: The stream has no GeoParquet metadata, and not exactly one column of geometry.
+    """
     geo = json.loads((stream.schema.metadata or {}).get(b"geo", "null")) or _geo(stream.schema, crs)
     schema = pa.schema(map(_plain, stream.schema), {"geo": json.dumps(geo)})
 
@@ -33,11 +40,15 @@ def write_delivery(stream: pa.RecordBatchReader, path: Path, crs: str | None = N
 
 
 def _plain(field: pa.Field) -> pa.Field:
+    """Return the field without its metadata, and with an extension type's storage type."""
     return pa.field(field.name, getattr(field.type, "storage_type", field.type))
 
 
 def _extension(field: pa.Field) -> tuple[str, bytes]:
-    """Its name and metadata, whether or not the function has registered GeoArrow's types."""
+    """Return the name and metadata of a field's extension type, which are empty if it has none.
+
+    This works whether or not the function has registered GeoArrow's types.
+    """
     if isinstance(field.type, pa.ExtensionType):
         return field.type.extension_name, field.type.__arrow_ext_serialize__()
     metadata = field.metadata or {}
@@ -45,6 +56,7 @@ def _extension(field: pa.Field) -> tuple[str, bytes]:
 
 
 def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
+    """Return the GeoParquet metadata for the schema's one column of geometry."""
     marked = [field for field in schema if _extension(field)[0].startswith("geoarrow.")]
     found = marked or [
         field
@@ -56,13 +68,14 @@ def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
             f"it has {len(found) or 'no'} columns of geometry. Give one, as GeoArrow or as WKB in "
             'a column "geometry"'
         )
+
     name, about = _extension(found[0])
     described = json.loads(about or "{}")
     crs = described.get("crs", crs)
     column = {
         "encoding": "WKB" if name in ("", "geoarrow.wkb") else name.removeprefix("geoarrow."),
         "geometry_types": [],
-        # Null says that it has none. Left out, it would mean WGS 84.
+        # A null says that there is no CRS. If the key were left out, it would mean WGS 84.
         "crs": CRS.from_user_input(crs).to_json_dict() if crs else None,
         **({"edges": described["edges"]} if "edges" in described else {}),
     }
@@ -70,11 +83,12 @@ def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
 
 
 def main(*arguments: str) -> None:
-    """In the function's own process."""
+    """Run a source's function. This is the entry point of the process that `call` starts."""
     serve(_deliver, *arguments)
 
 
 def _deliver(root: Path, reference: str, _inputs: list[Path], path: Path) -> None:
+    """Call the function with no arguments, and write what it returns to `path`."""
     import pandas
 
     with as_failure(root):

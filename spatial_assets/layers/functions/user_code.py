@@ -13,20 +13,29 @@ from spatial_assets.resources.errors import ConfigError
 
 
 def package_around(folder: Path) -> Path | None:
-    """The outermost, as `src/agency` is in a project made by `dg`."""
+    """Return the outermost Python package that `folder` is or lies in, or None.
+
+    In a project that Dagster's `dg` made, that is a folder such as `src/agency`.
+    """
     folders = (*reversed(folder.parents), folder)
     return next((each for each in folders if (each / "__init__.py").exists()), None)
 
 
 def import_roots(root: Path) -> list[Path]:
+    """Return the folders to import the user's modules from.
+
+    They are the project's folder, and the parent of any package that it lies in.
+    """
     package = package_around(root)
     return [root, package.parent] if package else [root]
 
 
 def module_path(root: Path, module: str) -> Path:
-    """`analysis`, `jobs.analysis` and `jobs/analysis.py` all name a file beside layers.yaml.
+    """Return the path of a user's module, which may not exist.
 
-    Failing that, a dotted name is looked for in the package that layers.yaml lies in.
+    `analysis`, `jobs.analysis` and `jobs/analysis.py` all name a file from the folder of
+    `layers.yaml`. Failing that, a dotted name is looked for in the package that `layers.yaml` lies
+    in.
     """
     if module.endswith(".py"):
         return root / module
@@ -37,6 +46,7 @@ def module_path(root: Path, module: str) -> Path:
 
 @lru_cache(maxsize=256)
 def _imports(source: bytes) -> list[str]:
+    """Return every name in the source's imports that may be a module. Relative ones keep dots."""
     names: list[str] = []
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source)):
@@ -52,6 +62,7 @@ def _imports(source: bytes) -> list[str]:
 
 
 def _imported_file(root: Path, importer: Path, name: str) -> Path:
+    """Return the file that an import in `importer` would mean in the project. It may not exist."""
     module = name.lstrip(".")
     if module == name:
         return module_path(root, module)
@@ -64,7 +75,7 @@ def _imported_file(root: Path, importer: Path, name: str) -> Path:
 
 
 def _sources(root: Path, path: Path) -> dict[Path, bytes]:
-    """The file, and those of the project's own files that it imports."""
+    """Return the contents of the file, and of the project's files that it imports, at any depth."""
     found: dict[Path, bytes] = {}
     pending = [path]
     while pending:
@@ -77,21 +88,30 @@ def _sources(root: Path, path: Path) -> dict[Path, bytes]:
 
 
 def source_files(root: Path, reference: str) -> list[bytes]:
-    """Those behind a `module:function`."""
+    """Return the contents of the user's files behind a `module:function`.
+
+    They are the module's own file, and the project's files that it imports, at any depth.
+    """
     return list(_sources(root, module_path(root, reference.partition(":")[0])).values())
 
 
 def hashes_of(files: list[bytes]) -> list[str]:
+    """Return the SHA-256 of each file's contents, in hexadecimal."""
     return [sha256(file).hexdigest() for file in files]
 
 
 def load_module(root: Path, module: str) -> ModuleType:
-    """This changes `sys.path`, so it is only for a process of our own."""
+    """Execute a user's module afresh from its file, and return it.
+
+    This changes `sys.path`, so it is only for a process of our own.
+    """
     path = module_path(root, module)
     if not path.is_file():
         raise ConfigError(f"There is no file {path.name} in {path.parent}.")
-    # Last, so that a user's calendar.py does not hide the library of that name.
+
+    # These go last, so that a user's calendar.py does not hide the library of that name.
     sys.path += [str(each) for each in import_roots(root) if str(each) not in sys.path]
+
     result = ModuleType(f"spatial_assets_user_{path.stem}")
     result.__file__ = str(path)
     if module.endswith(".py"):
@@ -104,5 +124,6 @@ def load_module(root: Path, module: str) -> ModuleType:
 
 
 def load_function(root: Path, reference: str) -> Any:
+    """Return the function that `module:function` names, loading its module with `load_module`."""
     module, _, name = reference.partition(":")
     return getattr(load_module(root, module), name)

@@ -13,23 +13,29 @@ from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, Points, ra
 from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M
 from spatial_assets.layers.joins.chords import Chords
 
-# Pairs of balls that are compared at once. So few stay in the processor's cache.
+# At most this many pairs of balls are compared at once, so that they stay in the processor's cache.
 MOST_PAIRS = 16_000
-# Covers rounding, and a chord's depth below the ground.
+# This margin covers rounding, and a chord's depth below the ground.
 SLACK_M = 0.1
-# A geodesic is slow to find, so its chord serves while the doubt is under this share of the radii.
+# A geodesic is slow to find, so the straight line between two balls serves in its place while the
+# possible error is under this share of their radii.
 TOLERATED_DOUBT = 0.25
 # A search that starts with a bound from this many guesses takes half the time.
 GUESSES = 6
-# In place of a node's owner. It is not -1, which `contenders` takes for no owner to pass over.
+# The owner of a node whose chords belong to several rows. It is not -1, which `contenders` takes
+# to mean that there is no owner to pass over.
 SEVERAL_OWNERS = -2
 
 
 class BallTree:
-    """Node `i` is chord `i`, and the nodes after the chords each enclose their children."""
+    """A tree of balls round chords, in which each node has a `centre`, `radius` and `owner`.
+
+    Node `i` is chord `i`, and each node after the chords encloses its children. An owner is the row
+    that a chord belongs to.
+    """
 
     def __init__(self, chords: Chords, *, per_owner: bool) -> None:
-        """With one root, or with one for each owner."""
+        """Build a tree with one root, or with `per_owner` a tree for each owner."""
         self.chords = chords
         count = self._size = len(chords)
         self.centre, self.radius = np.empty((2 * count, 3)), np.empty(2 * count)
@@ -47,7 +53,8 @@ class BallTree:
         group = chords.owner if per_owner else np.zeros(count, np.int8)
         tops = np.lexsort([cell, group])
         cell, group = cell[tops], group[tops]
-        # One chord for each stretch of an owner's, so that guesses reach past a row's own.
+        # One landmark is kept for each stretch of chords with the same owner, so that guesses
+        # reach past a row's own chords.
         new_owner = np.diff(chords.owner[tops], prepend=-1) != 0
         self._landmarks, self._landmark_cells = tops[new_owner], cell[new_owner]
         while (together := group[1:] == group[:-1]).any():
@@ -60,7 +67,7 @@ class BallTree:
         self.roots = tops
 
     def _enclose(self, children: Indices, counts: Indices) -> Indices:
-        """Add a node round each run of children."""
+        """Add and return a node round each group of children. `counts` are the groups' sizes."""
         nodes, starts = self._size + np.arange(len(counts)), np.cumsum(counts) - counts
         used = self._first[self._size]
         self._children[used : used + len(children)] = children
@@ -78,16 +85,20 @@ class BallTree:
         return nodes
 
     def guesses(self, places: Floats) -> Iterator[Indices]:
-        """A few times over, a chord that is likely to be near each place, if there is one root."""
+        """Yield `GUESSES` arrays, each with a chord that is likely to be near each place.
+
+        It is only for a tree with one root. The places are Earth-centred.
+        """
         at = np.searchsorted(self._landmark_cells, _z_order(from_space(places)))
         for step in range(-GUESSES // 2, GUESSES // 2):
             yield self._landmarks.take(at + step, mode="clip")
 
     def is_chord(self, nodes: Indices) -> Mask:
+        """Return which of the nodes are chords, and so have no children."""
         return nodes < len(self.chords)
 
     def opened(self, nodes: Indices, fellows: Indices) -> tuple[Indices, Indices]:
-        """The children of the nodes, each beside its parent's fellow."""
+        """Return the nodes' children, and beside each child its parent's entry in `fellows`."""
         first = self._first[nodes]
         counts = (self._first[nodes + 1] - first).astype(np.int64)
         children = self._children[ranges(first.astype(np.int64), counts)]
@@ -97,14 +108,18 @@ class BallTree:
 def contenders(
     left: BallTree, right: BallTree, own: Indices, bound_m: Floats
 ) -> Iterator[tuple[Indices, Indices]]:
-    """Pairs of chords, among which are the closest for each left owner.
+    """Yield pairs of left and right chords, among which is the closest pair for each left owner.
 
-    For each of those, `own` is a right owner to pass over, and `bound_m` is a distance beyond which
-    nothing is wanted. The search lowers it.
+    Args:
+        left: A tree with a root for each owner.
+        right: A tree with one root.
+        own: For each left owner, a right owner to pass over, or -1 for none.
+        bound_m: For each left owner, the distance beyond which nothing is wanted. The search
+            lowers it in place.
     """
 
     def compare(i: Indices, j: Indices) -> Mask:
-        """Lower the bounds by these pairs of nodes, and say which may hold a winner."""
+        """Lower the bounds by these pairs of nodes, and return which may hold a closest pair."""
         rows, radii = left.owner[i], left.radius[i] + right.radius[j]
         least, most = _limits_m(left.centre.take(i, axis=0), right.centre.take(j, axis=0), radii)
         other: Mask = right.owner[j] != own[rows]
@@ -115,6 +130,7 @@ def contenders(
         return
     for guess in right.guesses(left.centre[left.roots]):
         compare(left.roots, guess)
+
     pending = [(left.roots, np.repeat(right.roots, len(left.roots)))]
     while pending:
         i, j = pending.pop()
@@ -136,7 +152,10 @@ def contenders(
 
 
 def _limits_m(here: Floats, there: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """The least and the most that it can be from within one ball to within the other."""
+    """Return the least and the greatest distance from a point in one ball to one in the other.
+
+    `here` and `there` are the balls' centres, and `radii` is the sum of their radii.
+    """
     apart = norms(here - there)
     doubt = _most_excess_m(apart)
     far = np.flatnonzero(doubt > TOLERATED_DOUBT * radii + SLACK_M)
@@ -145,12 +164,18 @@ def _limits_m(here: Floats, there: Floats, radii: Floats) -> tuple[Floats, Float
 
 
 def _most_excess_m(chords_m: Floats) -> Floats:
-    """A bound on a geodesic less its chord, which is c³/24R² if short and c³/7R² at most."""
+    """Return a bound on how much longer a geodesic is than its chord.
+
+    For a chord c and the Earth's radius R, the excess is c³/24R² if c is short, and c³/7R² at most.
+    """
     return chords_m * chords_m * chords_m / (6 * EARTH_RADIUS_M**2)
 
 
 def _z_order(points: Points) -> Indices:
-    """Each point's cell, of 2 cm, in a quadtree. Its parent's lacks the last two bits."""
+    """Return the number of each point's cell, 2 cm across, in a quadtree over the globe.
+
+    Dropping the last two bits of a cell's number gives the number of its parent.
+    """
     bits = ((points + 180) / 361 * 2**31).astype(np.int64)
     for shift in (16, 8, 4, 2, 1):  # moves bit n to bit 2n
         bits = (bits | bits << shift) & (2**64 - 1) // (2**shift + 1)

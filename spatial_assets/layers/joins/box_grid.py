@@ -8,8 +8,9 @@ import numpy as np
 
 from spatial_assets.geo.geometry.arrays import Bounds, Floats, Indices, Points, ranges
 
-# A typical box spans about this many columns and rows, so that few cells hold it needlessly.
+# A typical box spans about this many columns and rows, so that its cells reach little beyond it.
 CELLS_ACROSS_BOX = 8
+# The most columns or rows in a grid, and the most pairs of a cell and a box that it lists.
 MOST_LINES = 1024
 MOST_ENTRIES = 2**21
 # With more boxes than this in one cell, a tree is quicker.
@@ -19,7 +20,7 @@ _STEPS = 2**16
 
 @dataclass(frozen=True)
 class _Axis:
-    """Columns or rows, which are narrower where there are more boxes."""
+    """The columns or the rows of a grid, which are narrower where there are more boxes."""
 
     low: float
     scale: float
@@ -27,31 +28,41 @@ class _Axis:
 
     @classmethod
     def over(cls, ends: Floats, lines: int) -> Self:
+        """Divide an axis into `lines` columns or rows, with about as many box `ends` in each."""
         low, length = ends.min(), np.ptp(ends)
         even = cls(low, (_STEPS - 1) / length if length > 1e-100 else 0, np.arange(_STEPS))
         ends_before = np.cumsum(np.bincount(even.lines(ends), minlength=_STEPS))
         return cls(even.low, even.scale, ends_before * lines // (len(ends) + 1))
 
     def lines(self, values: Floats) -> Indices:
-        """It keeps their order, so a point in a box is in one of that box's cells."""
+        """Return the column or row that each coordinate falls in.
+
+        A greater coordinate never gets an earlier line, so a point in a box is in one of the box's
+        cells.
+        """
         steps = np.clip((values - self.low) * self.scale, 0, _STEPS - 1)
         return self.line_of_step.take(steps.astype(np.int64))
 
 
 @dataclass(frozen=True)
 class BoxGrid:
+    """A spatial index of boxes: a grid in which each cell lists the boxes that reach it."""
+
     boxes: Bounds
     side: int
+    """The number of columns, which is also the number of rows."""
     x: _Axis
     y: _Axis
     entries: Indices
-    """The boxes in each cell, cell after cell."""
+    """The positions of the boxes in each cell, cell after cell."""
     starts: Indices
+    """Where each cell's boxes start in `entries`."""
     counts: Indices
+    """How many boxes each cell has."""
 
     @classmethod
     def of(cls, boxes: Bounds) -> Self | None:
-        """None if there are none, or if they lie too much on top of each other."""
+        """Return a grid of the boxes, or None if there are none or too many overlap."""
         west, south, east, north = boxes
         side = min(int(CELLS_ACROSS_BOX * np.sqrt(len(west))), MOST_LINES)
         while side:
@@ -63,6 +74,7 @@ class BoxGrid:
             side //= 2
         else:
             return None
+
         row_starts = ranges(bottom * side + left, heights, side)
         cells = ranges(row_starts, np.repeat(widths, heights))
         counts = np.bincount(cells, minlength=side**2)
@@ -79,7 +91,10 @@ class BoxGrid:
         return int(self.counts.max())
 
     def holding(self, points: Points) -> tuple[Indices, Indices]:
-        """Each pair of a point and a box that holds it, by their positions, in order."""
+        """Return each pair of a point and a box that holds it, as two arrays of positions.
+
+        The pairs are in the order of the points.
+        """
         cells = self.y.lines(points[1]) * self.side + self.x.lines(points[0])
         counts = self.counts.take(cells)
         near = np.flatnonzero(counts)

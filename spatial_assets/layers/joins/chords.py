@@ -9,23 +9,28 @@ from spatial_assets.geo.geodesy import Edges, from_space, geodesics_m, norms, to
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
 from spatial_assets.geo.geometry.wkb import Shapes
 
-# A chord of 1 km runs 2 cm below the ground.
+# The least and the greatest length to which edges are usually cut. A chord of 1 km runs 2 cm below
+# the ground.
 CHORD_M = (50.0, 1000.0)
-# Past this many they are cut longer instead, since each takes about 250 bytes in a search.
+# Where there would be more chords than this, they are made longer, since each takes about 250
+# bytes in a search.
 MOST_CHORDS = 500_000
-# Edges up to this many times the usual length are left whole.
+# Within the limits of `CHORD_M`, edges up to this many times the median length are left whole.
 CHORD_EDGES = 4
 
 
 @dataclass(frozen=True)
 class Chords:
+    """Straight segments whose ends are Earth-centred x, y and z in metres, of shape (n, 3)."""
+
     start: Floats
     end: Floats
     owner: Indices
+    """The row that each chord belongs to."""
 
     @classmethod
     def of(cls, shapes: Shapes) -> Self:
-        """A point is a chord of no length."""
+        """Cut the edges of shapes in EPSG:4326 into chords. A point is a chord of no length."""
         edges = Edges.of(shapes)
         lengths = norms(to_space(edges.end) - to_space(edges.start))
         usual = np.clip(CHORD_EDGES * np.median(lengths), *CHORD_M) if len(lengths) else CHORD_M[1]
@@ -40,12 +45,13 @@ class Chords:
 
     @property
     def middles(self) -> Floats:
+        """The midpoint of each chord."""
         return (self.start + self.end) / 2
 
     def distances_m(self, others: Self) -> Floats:
-        """Along the geodesic, from each chord to its fellow in `others`.
+        """Return the geodesic distance from each chord to the one at the same index in `others`.
 
-        They are taken not to cross, so their closest points include one of their four ends.
+        The two are taken not to cross, so their closest points include one of their four ends.
         """
         a, b, c, d = self.start, self.end, others.start, others.end
         options = [(a, _foot(a, c, d))]
@@ -58,7 +64,7 @@ class Chords:
 
 
 def _foot(points: Floats, start: Floats, end: Floats) -> Floats:
-    """The point of each chord that is nearest to each point."""
+    """Return, for each point, the nearest point on the chord at the same index."""
     along = end - start
     share = ((points - start) * along).sum(axis=1) / np.maximum((along**2).sum(axis=1), 1e-18)
     return np.asarray(start + np.clip(share, 0, 1)[:, None] * along)

@@ -25,16 +25,21 @@ LONGEST_EDGE_M = 10_000.0
 
 
 def _authalic(sine: Floats) -> Floats:
-    """Proportional to the area between the equator and a latitude."""
+    """Return a number proportional to the area from the equator to the latitude of this sine."""
     e = np.sqrt(GEOD.es)
     return np.asarray((1 - GEOD.es) * (sine / (1 - GEOD.es * sine**2) + np.arctanh(e * sine) / e))
 
 
 def areas_m2(shapes: Shapes, edges: Edges) -> Floats:
+    """Return each feature's area on the ellipsoid, less its holes. It is 0 for points and lines.
+
+    `edges` are the edges of `shapes`, which are in EPSG:4326.
+    """
     rings = shapes.role[edges.run] >= SHELL
     edges = Edges(edges.start[:, rings], edges.end[:, rings], edges.run[rings]).no_longer_than(
         LONGEST_EDGE_M
     )
+
     polar = _authalic(np.ones(1))
     latitudes = np.arcsin(
         np.clip(_authalic(np.sin(np.radians([edges.start[1], edges.end[1]]))) / polar, -1, 1)
@@ -43,13 +48,17 @@ def areas_m2(shapes: Shapes, edges: Edges) -> Floats:
     across = edges.end[0] - edges.start[0]
     across -= 360 * np.round(across / 360)
     to_equator = 2 * np.arctan(np.tan(np.radians(across) / 2) * (a + b) / (1 + a * b))
+
     per_ring = np.abs(np.bincount(edges.run, to_equator, len(shapes.role))) * GEOD.a**2 * polar / 2
     per_ring[shapes.role == HOLE] *= -1
     return np.asarray(np.bincount(shapes.owner, per_ring, len(shapes)), float)
 
 
 def lengths_m(shapes: Shapes, edges: Edges) -> Floats:
-    """Of lines, and round polygons and their holes. A cut at the antimeridian is no boundary."""
+    """Return each feature's geodesic length: along its lines, and round its polygons and holes.
+
+    Where a polygon was cut at the antimeridian, the cut is no boundary, and does not count.
+    """
     owner, lengths = shapes.owner[edges.run], edges.lengths_m()
     on_seam = (edges.start[0] == edges.end[0]) & (shapes.role[edges.run] >= SHELL)
     east, west = (
@@ -60,6 +69,8 @@ def lengths_m(shapes: Shapes, edges: Edges) -> Floats:
 
 
 class MeasureLayer(FeatureLayer):
+    """A layer that has another layer's rows, with the columns `area_m2` and `length_m` added."""
+
     measure: str
 
     kind = "measure"
@@ -68,13 +79,16 @@ class MeasureLayer(FeatureLayer):
 
     @property
     def parents(self) -> tuple[str, ...]:
+        """The one layer that is measured."""
         return (self.measure,)
 
     @property
     def summary(self) -> str:
+        """A sentence that names the layer that is measured."""
         return f"{self.measure}, with each feature's area and length."
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
+        """Return a function that opens the rows with their sizes, null for a null geometry."""
         return partial(_measured, self.measure, layer_inputs.files[0])
 
 

@@ -28,21 +28,29 @@ from spatial_assets.resources.formats.core.batches import (
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features, free_name
 from spatial_assets.resources.formats.geoparquet import geoparquet
 
+# The most left rows that are paired at once.
 MOST_ROWS = 65_536
 
 
 class Pair(Model):
+    """The names of the two layers that a `join` or a `nearest` pairs."""
+
     left: str
     right: str
 
 
 class MatchingLayer(FeatureLayer):
+    """A layer that pairs left rows with right rows, and is checked on how many find a match."""
+
     max_match_drop: Share = 0.5
+    """The share of the last good version's match rate by which the rate may fall."""
     min_match_rate: Share = 0
+    """The lowest share of the left rows that must find a match."""
 
     follows_inputs = True
 
     def checks(self, last: Report | None = None) -> list[Check]:
+        """Return the standard checks, and the check of the match rate."""
         before = last.match_rate if last else None
         return [
             *super().checks(),
@@ -51,13 +59,18 @@ class MatchingLayer(FeatureLayer):
 
 
 class Pairs(NamedTuple):
+    """Matches between left and right rows. Each array has one entry for each match."""
+
     left: Indices
+    """The position of the left row within its batch."""
     right: Indices
+    """The position of the right row within the whole right layer."""
     extra: Sequence[np.ndarray] = ()
+    """The values for each of `Pairing.extra_columns`."""
 
 
 def qualified(fields: pa.Schema, layer: str, taken: Sequence[str]) -> list[pa.Field]:
-    """With the layer's name before each name that is taken."""
+    """Return the fields as nullable, with `layer` and "_" before each name that is in `taken`."""
     names, result = [*taken, *fields.names], []
     for field in fields:
         clashes = free_name(field.name, taken) != field.name
@@ -67,7 +80,10 @@ def qualified(fields: pa.Schema, layer: str, taken: Sequence[str]) -> list[pa.Fi
 
 
 class RightSide:
-    """A layer in memory. Text that repeats is held once, and no column is limited to 2 GiB."""
+    """The right layer, held in memory.
+
+    Text that repeats within a batch is held once, and no column is limited to 2 GiB.
+    """
 
     def __init__(self, artifact: Path) -> None:
         wkb, sizes = [pa.array([], pa.large_binary())], [np.empty(0, np.int64)]
@@ -85,11 +101,13 @@ class RightSide:
         self.row_bytes = np.concatenate(sizes)
 
     def take(self, rows: pa.Array) -> list[pa.Array]:
+        """Return the attribute columns of these rows. A null position gives a row of nulls."""
         columns = zip(self._columns, self.attributes.types, strict=True)
         return [column.take(rows).cast(type_) for column, type_ in columns]
 
 
 def _packed(column: pa.Array) -> pa.Array:
+    """Return a column of text or bytes dictionary-encoded, with 64-bit offsets."""
     if not is_bytes(column.type):
         return column
     is_text = column.type in (pa.string(), pa.large_string())
@@ -97,10 +115,17 @@ def _packed(column: pa.Array) -> pa.Array:
 
 
 class Pairing(ABC):
+    """The rows of a `join` or a `nearest`. A subclass gives `pairs`, and `open` streams them.
+
+    With `keep_unmatched`, a left row that has no partner is kept, with nulls on the right.
+    """
+
     extra_columns: tuple[str, ...] = ()
+    """The names of the columns of numbers that are added after both sides' attributes."""
     max_growth = np.inf
+    """How many times the size of its inputs a large result may be, before it is stopped."""
     rows_at_once = MOST_ROWS
-    """How many left rows `pairs` is given. It may change this as it learns how many match."""
+    """How many left rows `pairs` is given. `pairs` may change this as it learns how many match."""
 
     def __init__(self, pair: Pair, layer_inputs: LayerInputs, *, keep_unmatched: bool) -> None:
         self._left, right = layer_inputs.files
@@ -109,20 +134,28 @@ class Pairing(ABC):
         self.right = self._right_side.shapes
 
     def exact_right(self) -> Shapes:
-        """In the CRS that both sides were delivered in, if they were. For what meets what."""
+        """Return the right side's geometry, for testing exactly what meets what.
+
+        It is as delivered if both sides were delivered in one CRS, and otherwise as published.
+        """
         return self._delivered[1].shapes(0, len(self.right)) if self._delivered else self.right
 
     def exact_left(self, left: Shapes, first_row: int) -> Shapes:
+        """Return the geometry of a left batch in the same CRS as `exact_right`."""
         if self._delivered is None:
             return left
         return self._delivered[0].shapes(first_row, first_row + len(left))
 
     @abstractmethod
     def pairs(self, left: Shapes, first_row: int) -> Pairs:
-        """Ordered by left row, then by right row."""
+        """Return the matches of a batch of left rows, ordered by left row and then by right row.
+
+        `left` is in EPSG:4326, and `first_row` is the position of its first row in the left layer.
+        """
 
     @contextmanager
     def open(self) -> Iterator[Features]:
+        """Open the paired rows as features, with both sides' attributes and the left geometry."""
         with geoparquet.read(self._left) as left, closing(read_ahead(left.batches)) as ahead:
             left.batches = ahead
             ours = qualified(left.attributes, self._pair.left, self.extra_columns)
@@ -137,6 +170,7 @@ class Pairing(ABC):
             yield Features(schema, rows, WGS84, measures=measures, are_valid=True)
 
     def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:
+        """Yield the left rows in batches of at most `rows_at_once`, which may change meanwhile."""
         for batch in left.batches:
             while len(batch):
                 piece = batch.slice(0, self.rows_at_once)
@@ -146,10 +180,15 @@ class Pairing(ABC):
     def _batches(
         self, left: Features, names: list[str], measures: dict[str, float]
     ) -> Iterator[pa.RecordBatch]:
+        """Yield the paired rows, and at the end put the match rate in `measures`.
+
+        If the result grows past `max_growth`, this stops early and puts the growth there instead.
+        """
         # The last entry serves the -1 of a row without a partner.
         right_bytes = np.append(self._right_side.row_bytes, 0)
         right_total = int(_bulk(self.right).sum())
         first_row = located = matched = left_total = written = 0
+
         for batch in self._pieces(left):
             shapes = Shapes.scan(batch[GEOMETRY])
             rows, partners, extra = self.pairs(shapes, first_row)
@@ -171,15 +210,18 @@ class Pairing(ABC):
             if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
                 measures[GROWTH] = growth
                 return
+
             for run in runs(row_bytes(batch.columns, len(batch))[rows] + right_bytes[partners]):
                 absent = partners[run] < 0
                 *ours, wkb = batch.take(rows[run]).columns
                 theirs = self._right_side.take(pa.array(partners[run], mask=absent))
                 added = [pa.array(values[run], mask=absent) for values in extra]
                 yield pa.RecordBatch.from_arrays([*ours, *theirs, *added, wkb], names)
+
         if located and len(self.right):
             measures[MATCH_RATE] = matched / located
 
 
 def _bulk(shapes: Shapes) -> Indices:
+    """Return the bytes that each row counts for in `max_growth`: its WKB and a fixed amount."""
     return np.diff(shapes.offsets) + limits.ROW_BYTES

@@ -26,62 +26,71 @@ from spatial_assets.wording import counted, listed
 
 KEY = "key"
 """The name of the rule that a layer's `key` amounts to."""
+# A message quotes this many offending rows, and this many characters of each value.
 MOST_QUOTED, MOST_QUOTED_CHARACTERS = 3, 40
-# Drawing a fault takes far longer than finding it.
+# About this many faults are drawn as shapes, since drawing one takes far longer than finding it.
 MOST_DRAWN = 2000
 
 
 class Rule(Model):
+    """One entry under a layer's `rules`: a demand that the user makes of its rows."""
+
     severity: Literal["block", "warn"] = "block"
     description: str | None = None
 
     kind: ClassVar[str]
-    """The key that marks it in layers.yaml."""
+    """The key that marks this kind of rule in `layers.yaml`."""
 
     @property
     @abstractmethod
     def demand(self) -> str:
-        """What it asks, as a clause. An accept holds only under the same wording."""
+        """What the rule asks, as a clause. An accept holds only while this wording is the same."""
 
     @property
     def summary(self) -> str:
+        """The rule's `description`, or else its `demand`, with no full stop at the end."""
         return (self.description or self.demand).strip().removesuffix(".")
 
     @property
     def reference_layers(self) -> tuple[str, ...]:
-        """The layers that it compares with."""
+        """The names of the other layers that the rule compares with."""
         return ()
 
     def code(self, root: Path) -> list[bytes]:
-        """The user's files that define it."""
+        """Return the contents of the user's files that define the rule, if there are any."""
         return []
 
     @abstractmethod
-    def check(self, name: str, context: RuleContext) -> Check: ...
+    def check(self, name: str, context: RuleContext) -> Check:
+        """Return a new check that applies the rule in one validation, under this name."""
 
 
 class TimedRule(Rule):
     """A rule that runs the user's own condition or function, which may never end."""
 
     timeout: Timeout | None = None
-    """By default the layer's."""
+    """How long the condition or function may run. By default it is the layer's `timeout`."""
 
 
 @dataclass(frozen=True)
 class Breach:
+    """The rows that break a rule, with what to tell the layer's owner and its publisher."""
+
     rows: Mask
     reasons: Mapping[int, str]
-    """Of the first rows, by position."""
+    """What is wrong with each of the first offending rows, by the row's position."""
     title: str = "Some records are not as we need them"
+    """The heading of the explanation for the publisher."""
     request: str = (
         "Please correct those records and send the file again, or tell us that they are right."
     )
-    """These two are for the publisher."""
+    """What the explanation asks the publisher to do."""
     remark: str = ""
-    """A sentence for the layer's owner."""
+    """A further sentence for the layer's owner, which ends the finding's message."""
     separable: bool = True
     """Whether the other rows are sound without these."""
     faults: Faults | None = None
+    """The faults as shapes, if the rule draws them."""
 
 
 OwnRule = TypeVar("OwnRule", bound=Rule)
@@ -89,7 +98,10 @@ OwnRule = TypeVar("OwnRule", bound=Rule)
 
 @dataclass
 class RuleCheck(Check, Generic[OwnRule]):
-    """A kind gives `inspect` and `breach`. This words the verdict, and applies the severity."""
+    """The check that applies one rule. A subclass gives `inspect` and `breach`.
+
+    This class words the finding, and applies the rule's severity.
+    """
 
     name: str
     rule: OwnRule
@@ -100,13 +112,19 @@ class RuleCheck(Check, Generic[OwnRule]):
     by_row = True
 
     @abstractmethod
-    def inspect(self, batch: Batch) -> None: ...
+    def inspect(self, batch: Batch) -> None:
+        """Take note of one batch. Raise a `SpatialAssetsError` if the rule cannot be applied."""
 
     @abstractmethod
     def breach(self, count: int) -> Breach:
-        """Once all of the `count` rows have been inspected. It may have no rows."""
+        """Return the rows that break the rule, which may be none.
+
+        It is called once all `count` rows have been inspected, and not at all for a layer of no
+        rows.
+        """
 
     def see(self, batch: Batch) -> None:
+        """Inspect a batch. The first error is kept for `assess`, and ends the inspecting."""
         try:
             if self._error is None:
                 self.inspect(batch)
@@ -114,6 +132,11 @@ class RuleCheck(Check, Generic[OwnRule]):
             self._error = error
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        """Return a breach as a finding, or as a caution if the rule's severity is `warn`.
+
+        A rule that could not be applied gives an assessment with an `error`. A rule that only warns
+        is excused if the cause is a volatile column that has gone, or a frozen reference layer.
+        """
         count = scan.tally.read
         try:
             if self._error:
@@ -130,12 +153,14 @@ class RuleCheck(Check, Generic[OwnRule]):
             return Assessment(
                 told, is_warning=True, error=ConfigError(told), lacks_column=lacks_column
             )
+
         if breach is None or not breach.rows.any():
             return Assessment(
                 f"Every row meets it: {self.rule.summary}.",
                 figures={"offending": 0},
                 warnings=self.warnings,
             )
+
         finding, figures = self._finding(breach, scan), {"offending": int(breach.rows.sum())}
         if self.rule.severity == "warn":
             message, explanation = finding.message, finding.explanation
@@ -152,6 +177,7 @@ class RuleCheck(Check, Generic[OwnRule]):
         examples = "; ".join(f"row {number:,}: {breach.reasons[row]}" for number, row in numbered)
         if count > len(first):
             examples += f"; and {count - len(first):,} more"
+
         verb = "breaks" if count == 1 else "break"
         message = f"{count:,} of {counted(total)} {verb} the rule {self.name} ({summary}). "
         seen = f"{some_records(count, total)} {verb} this rule of ours: {summary}."
@@ -170,13 +196,19 @@ class RuleCheck(Check, Generic[OwnRule]):
 
 
 def _is_expected(error: SpatialAssetsError, criteria: Criteria) -> bool:
-    """A volatile column that has gone, or a frozen layer, is no mistake in the rule."""
+    """Whether the error is no mistake in the rule: a volatile column went, or a layer is frozen."""
     if isinstance(error, MissingColumnError):
         return any(fnmatchcase(folded(error.column), folded(p)) for p in criteria.volatile_columns)
     return isinstance(error, FrozenLayerError)
 
 
 def column_named(name: str, batch: Batch) -> pa.Array:
+    """Return a batch's published column by its name, in any letter case.
+
+    Raises:
+        MissingColumnError: No column has exactly this name, and no single one has it in another
+            case.
+    """
     alike = [each for each in batch.attributes if folded(each) == folded(name)]
     if name not in batch.attributes and len(alike) != 1:
         present = listed([*batch.attributes], 40) or "none"
@@ -185,7 +217,8 @@ def column_named(name: str, batch: Batch) -> pa.Array:
 
 
 def in_prose(items: Sequence[str], conjunction: str = "and") -> str:
-    """
+    """Join one or more items as a sentence would list them.
+
     >>> in_prose(["a"]), in_prose(["a", "b", "c"], "or")
     ('a', 'a, b or c')
     """
@@ -196,7 +229,9 @@ def in_prose(items: Sequence[str], conjunction: str = "and") -> str:
 def quoted_values(
     names: Sequence[str], columns: Iterable[pa.Array], most: int, *, for_bytes: str = "binary data"
 ) -> Iterator[str]:
-    """For each of the first rows.
+    """Yield words that quote the columns' values, for each of the first `most` rows.
+
+    Long values are cut short, and `for_bytes` stands in for a binary value.
 
     >>> [*quoted_values(["use", "floors"], [pa.array(["shop", None]), pa.array([2, 3])], 5)]
     ['use is "shop", floors is 2', 'use is null, floors is 3']

@@ -22,33 +22,42 @@ from spatial_assets.resources.sql.conditions import Condition, require_one_condi
 from spatial_assets.resources.sql.units import distortion, measure_in_degrees, suggested_crs
 from spatial_assets.wording import counted
 
-# Each question to the engine takes some milliseconds, however few its rows.
+# Each call to the engine takes some milliseconds, however few its rows, so batches wait until
+# there are this many rows or bytes.
 ROWS_AT_ONCE, BYTES_AT_ONCE = 2**17, 2**24
 
 
 class SqlRule(TimedRule):
+    """A rule that a SQL condition is true of every row. A null counts as false."""
+
     sql: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)]
     crs: ExportCrs | None = None
+    """The CRS in which the condition sees the geometry. By default it is as delivered."""
 
     kind = "sql"
 
     @model_validator(mode="after")
     def _measures_no_degrees(self) -> Self:
-        # With no `crs`, that is known so far only where the condition itself transforms to them.
+        # With no `crs`, the layer's units are not known yet. A projected CRS stands in, so that
+        # only a condition which itself transforms to degrees is refused here.
         if function := measure_in_degrees(self.sql, self.crs or WEB_MERCATOR):
             raise ValueError(f"{function} would work in degrees. Measure in a projected CRS")
         return self
 
     @property
     def demand(self) -> str:
+        """The condition itself, on one line."""
         return " ".join(self.sql.split())
 
     def check(self, name: str, context: RuleContext) -> "ConditionCheck":
+        """Return a check that evaluates the condition on each row."""
         return ConditionCheck(name, self, context)
 
 
 @dataclass
 class ConditionCheck(RuleCheck[SqlRule]):
+    """The check of a `sql` rule, which sends the rows to the SQL engine in large batches."""
+
     _condition: Condition | None = None
     _waiting: list[pa.RecordBatch] = field(default_factory=list)
     _excused: list[np.ndarray] = field(default_factory=list)
@@ -58,11 +67,16 @@ class ConditionCheck(RuleCheck[SqlRule]):
     _has_checked_units: bool = False
 
     def inspect(self, batch: Batch) -> None:
+        """Queue the columns that the condition uses, and evaluate it once enough rows wait.
+
+        If the condition uses the geometry, a row that is invalid or has no place is excused.
+        """
         if self._condition is None:
             schema = pa.schema((n, _as_meant(v[:0]).type) for n, v in batch.attributes.items())
             engine, text = self.context.engine, self.rule.sql
             timeout = self.rule.timeout or self.context.timeout
             self._condition = Condition(engine, "sql", text, schema, timeout, decimal_comma=False)
+
         used = sorted(self._condition.columns - {GEOMETRY})
         columns = {name: _as_meant(batch.attributes[name]) for name in used}
         excused = np.zeros(len(batch.delivered), bool)
@@ -71,6 +85,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
             self._require_metres(crs, batch)
             columns[GEOMETRY] = shapes.column()
             excused = (shapes.types == 0) & (batch.delivered.types > 0)
+
         self._waiting.append(pa.record_batch(columns or {"": pa.nulls(len(excused))}))
         self._excused.append(excused)
         rows, size = sum(map(len, self._waiting)), sum(each.nbytes for each in self._waiting)
@@ -78,13 +93,18 @@ class ConditionCheck(RuleCheck[SqlRule]):
             self._evaluate()
 
     def _require_metres(self, crs: str, batch: Batch) -> None:
-        """Unless the rule names its CRS, a publisher's change of units would change its meaning."""
+        """Refuse a condition that measures in anything but true metres, unless it has a `crs`.
+
+        Otherwise a publisher's change of units would change the rule's meaning. A `crs` that is
+        distorted where the features lie only gives a caution.
+        """
         published = batch.published
         if self._has_checked_units or not len(published.owner):
             return
         self._has_checked_units = True
         if (function := measure_in_degrees(self.rule.sql, WGS84)) is None:
             return
+
         own, extent = Interpretation(crs), Extent.around(published.run_bounds(published.points()))
         assert extent
         distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
@@ -99,6 +119,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
             )
 
     def _evaluate(self) -> None:
+        """Evaluate the condition on the rows that wait, and record those that fail it."""
         if not (self._waiting and self._condition):
             return
         rows = pa.concat_batches(self._waiting)
@@ -107,6 +128,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
             ~np.asarray(holds.fill_null(False)) & ~np.concatenate(self._excused)
         )
         self._nulls += holds.take(failed).null_count
+
         names = sorted(self._condition.columns - {GEOMETRY})
         room = max(MOST_REASONS - len(self._bad.reasons), 0)
         values = quoted_values(names, (rows[name].take(failed[:room]) for name in names), room)
@@ -116,6 +138,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
         self._done, self._waiting, self._excused = self._done + len(rows), [], []
 
     def breach(self, count: int) -> Breach:
+        """Return the rows for which the condition is false or null."""
         self._evaluate()
         rows = np.zeros(count, bool)
         rows[self._bad.rows] = True
@@ -127,7 +150,10 @@ class ConditionCheck(RuleCheck[SqlRule]):
 
 
 def _as_meant(values: pa.Array) -> pa.Array:
-    """The engine takes NaN for the greatest number, and a 32-bit 0.1 for more than 0.1."""
+    """Return floats as a person means them: NaN as null, and a 32-bit 0.1 as the 64-bit 0.1.
+
+    The engine takes NaN for the greatest number, and a 32-bit 0.1 for more than 0.1.
+    """
     if not pa.types.is_floating(values.type):
         return values
     if values.type != pa.float64():

@@ -26,6 +26,7 @@ class ReferenceLayer(NamedTuple):
 
     artifact: Path
     delivered: Callable[[], Delivered | None]
+    """A function that returns its geometry as delivered; None if in EPSG:4326 or several CRSs."""
 
 
 class Inherited(NamedTuple):
@@ -33,40 +34,58 @@ class Inherited(NamedTuple):
 
     delivered: Delivered
     finder: RowFinder
+    """The means to find a row of `delivered` by its published geometry."""
 
 
 @dataclass(frozen=True)
 class RuleInputs:
+    """The functions by which rules reach other layers. Nothing is loaded until a rule asks."""
+
     reference_layer: Callable[[str], ReferenceLayer]
-    """Raises `FrozenLayerError` if it has no version that may be used."""
+    """A function that returns a reference layer by its name.
+
+    It raises `FrozenLayerError` if that layer has no version that may be used.
+    """
     inherited: Callable[[], Inherited | None] = lambda: None
+    """A function that returns the inputs' geometry as delivered.
+
+    It returns None unless the layer passes on geometry that was delivered in one CRS other than
+    EPSG:4326.
+    """
 
 
 class Geometry(NamedTuple):
+    """A batch's geometry as a rule is given it, with the CRS that it is in."""
+
     shapes: Shapes
-    """Null where a row is invalid or has no place, which other checks fault."""
+    """The shapes; null where a row is invalid or has no place, which other checks fault."""
     crs: str
 
 
 @dataclass
 class RuleContext:
+    """What all the rules of a layer share during one validation."""
+
     rule_inputs: RuleInputs
     root: Path
     scratch: Path
     grids: Grids | None
     stack: ExitStack
+    """The stack that closes the rules' files and the SQL engine when the validation ends."""
     timeout: timedelta
-    """The layer's."""
+    """The layer's `timeout`, for a rule that has none of its own."""
     _batch: Batch | None = field(default=None, init=False)
     _geometries: dict[str | None, Geometry] = field(default_factory=dict, init=False)
-    """Of that batch, by the CRS that was asked for."""
+    """The geometry of `_batch`, by the CRS that was asked for."""
     _changes: dict[tuple[str, str], CrsChange] = field(default_factory=dict, init=False)
 
     @cached_property
     def engine(self) -> Engine:
+        """The SQL engine, which is started on first use and runs until the validation ends."""
         return self.stack.enter_context(running_engine())
 
     def new_folder(self) -> Path:
+        """Create an empty scratch folder, and return its path."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     @cached_property
@@ -74,12 +93,17 @@ class RuleContext:
         return self.rule_inputs.inherited()
 
     def crs_change(self, source: str, target: str) -> CrsChange:
+        """Return the `CrsChange` from one CRS to another, which is made once for all the rules."""
         if (source, target) not in self._changes:
             self._changes[source, target] = CrsChange(source, target)
         return self._changes[source, target]
 
     def geometry(self, batch: Batch, crs: str | None = None) -> Geometry:
-        """As it was delivered, or in `crs`. Each is worked out once for all rules."""
+        """Return a batch's geometry as it was delivered, or in `crs` if that is given.
+
+        It is worked out once for all the rules. A `crs` that is not meant for where the features
+        lie raises a `ConfigError`.
+        """
         if batch is not self._batch:
             own = self._as_delivered(batch)
             self._batch, self._geometries = batch, {None: own, own.crs: own}
@@ -96,6 +120,7 @@ class RuleContext:
         return Geometry(changed.shapes, crs)
 
     def _as_delivered(self, batch: Batch) -> Geometry:
+        """Return the batch's geometry as it was delivered, to this layer or to its inputs."""
         if batch.crs == WGS84 and (inherited := self._inherited):
             rows, is_there = inherited.finder.find(batch.delivered.column())
             assert is_there.all()  # such a layer changes no geometry

@@ -30,10 +30,15 @@ from spatial_assets.wording import counted
 
 
 class Coverage(Model):
+    """The options of a `coverage` rule."""
+
     gap_m: float = Field(default=0, ge=0, le=10_000)
+    """A gap narrower than this on the ground is a fault. With 0, no gaps are looked for."""
 
 
 class CoverageRule(Rule):
+    """A rule that polygons do not overlap, and have the same vertices along shared borders."""
+
     coverage: Annotated[
         Coverage, BeforeValidator(lambda value: {} if value in ("true", "yes", True) else value)
     ]
@@ -42,17 +47,23 @@ class CoverageRule(Rule):
 
     @property
     def demand(self) -> str:
+        """The clause that areas fit together, with the width of gap if one is set."""
         gap_m = self.coverage.gap_m
         gaps = f", and leave no gap under {gap_m:g} m wide" if gap_m else ""
         return f"areas do not overlap, share their borders point for point{gaps}"
 
     def check(self, name: str, context: RuleContext) -> "CoverageCheck":
+        """Return a check that finds overlaps, gaps and unmatched edges."""
         return CoverageCheck(name, self, context)
 
 
 @dataclass
 class CoverageCheck(RuleCheck[CoverageRule]):
-    """The shapes wait on disk, and are then judged a patch at a time."""
+    """The check of a `coverage` rule.
+
+    The shapes wait on disk, and are then checked a patch at a time. A patch is a group of rows that
+    lie close together.
+    """
 
     _writer: DeliveredWriter | None = None
     _bounds: list[Bounds] = field(default_factory=list)
@@ -64,6 +75,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         return self.context.new_folder() / DELIVERED
 
     def inspect(self, batch: Batch) -> None:
+        """Write the batch's geometry to disk as delivered, and keep each polygon's box."""
         shapes, crs = self.context.geometry(batch)
         if self._writer is None:
             self._writer = DeliveredWriter(self._file, crs)
@@ -77,11 +89,17 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         self._has_others |= len(shapes.leading) > is_area.sum()
 
     def breach(self, count: int) -> Breach:
+        """Return the polygons that do not fit the ones beside them, with the first faults drawn.
+
+        Raises:
+            ConfigError: The layer has geometry, but no polygons.
+        """
         assert self._writer
         self._writer.close()
         stored, bounds = Delivered(self._file), np.hstack(self._bounds)
         if self._has_others and np.isnan(bounds[0]).all():
             raise ConfigError("A coverage is made of polygons, and the layer has none.")
+
         patches = coverage.patches(bounds, np.concatenate(self._sizes))
         ground = [
             coverage.GroundScale.of(Interpretation(stored.crs), bounds[:, each]) for each in patches
@@ -90,6 +108,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         with ThreadPoolExecutor(THREADS) as pool:
             for found in pool.map(partial(self._misfits, stored, bounds), patches, ground):
                 rows[found] = True
+
         faults: list[coverage.Fault] = []
         for patch, scale in zip(patches, ground, strict=True):
             if len(faults) < MOST_DRAWN and rows[patch].any():
@@ -106,7 +125,7 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         return self.rule.coverage.gap_m
 
     def _around(self, bounds: Bounds, rows: Indices, ground: coverage.GroundScale) -> Indices:
-        """These rows, and all that may lie within a gap of them."""
+        """Return these rows, and all others that may lie within `gap_m` of them."""
         west, south, east, north = total_bounds(bounds[:, rows])[:, 0]
         across, up = ground.in_units(self._gap_m)
         is_near = (bounds[0] <= east + across) & (bounds[2] >= west - across)
@@ -115,16 +134,20 @@ class CoverageCheck(RuleCheck[CoverageRule]):
     def _misfits(
         self, stored: Delivered, bounds: Bounds, patch: Indices, ground: coverage.GroundScale
     ) -> Indices:
+        """Return the rows of a patch that do not fit the polygons beside them."""
         near = self._around(bounds, patch, ground)
         geometries = stored.take(near).geometries()
         is_misfit = coverage.misfits(geometries, ground, self._gap_m)
         is_misfit[_enclosing(geometries, np.flatnonzero(is_misfit))] = True
-        # Rows beyond the patch have neighbours that are not here.
+        # Rows beyond the patch are not faulted here, since some polygons beside them are missing.
         return np.intersect1d(near[is_misfit], patch)
 
 
 def _enclosing(geometries: Geometries, inner: Indices) -> Indices:
-    """The rows that hold a whole part of one of these. shapely faults only the inner of the two."""
+    """Return the rows that hold a whole part of one of the `inner` rows.
+
+    Where one polygon lies inside another, shapely faults only the inner one.
+    """
     if not len(inner):
         return inner
     parts, owners = shapely.get_parts(geometries[inner], return_index=True)
@@ -133,7 +156,10 @@ def _enclosing(geometries: Geometries, inner: Indices) -> Indices:
 
 
 def _without_explained_edges(faults: list[coverage.Fault]) -> list[coverage.Fault]:
-    """An overlap across two patches is drawn in one, and the other sees only an unmatched edge."""
+    """Return the faults without the unmatched edges of rows that have an overlap or a gap.
+
+    An overlap across two patches is drawn in one, and the other sees only an unmatched edge.
+    """
     explained = {row for fault in faults if fault.kind != coverage.EDGE for row in fault.rows}
     return [f for f in faults if f.kind != coverage.EDGE or explained.isdisjoint(f.rows)]
 
@@ -141,9 +167,11 @@ def _without_explained_edges(faults: list[coverage.Fault]) -> list[coverage.Faul
 def _breach(
     rows: np.ndarray, faults: list[coverage.Fault], crs: str, *, is_complete: bool
 ) -> Breach:
+    """Word the breach of a coverage. `is_complete` says whether all its faults were drawn."""
     reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), coverage.MISMATCH)
     for fault in sorted(faults, key=lambda fault: (fault.kind == coverage.OVERLAP, fault.area_m2)):
         reasons |= {row: str(fault) for row in fault.rows if rows[row]}
+
     kinds = [fault.kind for fault in faults]
     found = [
         counted(kinds.count(k), k)
@@ -151,6 +179,7 @@ def _breach(
         if k in kinds
     ]
     some = "That makes" if is_complete else "Among the first are"
+
     return Breach(
         rows,
         reasons,

@@ -24,24 +24,32 @@ _WANTED = "some of the rows that it was given, or a true or false for each"
 
 
 class PythonRule(TimedRule):
+    """A rule that the user's function finds no offending rows in the layer."""
+
     python: str = Field(pattern=FUNCTION)
     crs: ExportCrs | None = None
+    """The CRS in which the function is given the layer. By default it is as delivered."""
 
     kind = "python"
 
     @property
     def demand(self) -> str:
+        """The clause "… finds no fault", with the function's name."""
         return f"{self.python} finds no fault"
 
     def code(self, root: Path) -> list[bytes]:
+        """Return the contents of the function's file, and of the user's files that it imports."""
         return source_files(root, self.python)
 
     def check(self, name: str, context: RuleContext) -> "FunctionCheck":
+        """Return a check that calls the function on the whole layer."""
         return FunctionCheck(name, self, context)
 
 
 @dataclass
 class FunctionCheck(RuleCheck[PythonRule]):
+    """The check of a `python` rule. The rows wait on disk until the function is called."""
+
     _writer: pa.RecordBatchStreamWriter | None = None
 
     @cached_property
@@ -49,6 +57,7 @@ class FunctionCheck(RuleCheck[PythonRule]):
         return self.context.new_folder() / "layer.arrows"
 
     def inspect(self, batch: Batch) -> None:
+        """Write the batch's published columns and its geometry to disk."""
         shapes, crs = self.context.geometry(batch, self.rule.crs)
         rows = pa.record_batch(
             {**batch.attributes, GEOMETRY: shapes.column()}, metadata={_CRS: crs}
@@ -60,6 +69,7 @@ class FunctionCheck(RuleCheck[PythonRule]):
         self._writer.write_batch(rows)
 
     def breach(self, count: int) -> Breach:
+        """Call the function in a process of its own, and return the rows that it faults."""
         assert self._writer
         self._writer.close()
         context, folder = self.context, self._file.parent
@@ -76,17 +86,20 @@ class FunctionCheck(RuleCheck[PythonRule]):
 
 
 def main(*arguments: str) -> None:
-    """In the function's own process."""
+    """Run a rule's function. This is the entry point of the process that `call` starts."""
     serve(_judge, *arguments)
 
 
 def _judge(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+    """Call the function on the layer in `inputs[0]`, and write the offending rows to `result`."""
     with pa.memory_map(str(inputs[0])) as file:
         table = pa.ipc.open_stream(file).read_all()
         layer = as_dataframe(table, table.schema.metadata[_CRS].decode())
-    # Labels that a reset index or a position cannot be taken for.
+
+    # The labels start at the row count, so that a reset index or a position is never taken for one.
     labels, has_reason = len(layer) + np.arange(len(layer)), _REASON in layer
     layer.index = labels
+
     warnings.filterwarnings("error", "Geometry is in a geographic CRS.*'(?!centroid)")
     try:
         with as_failure(root):
@@ -97,12 +110,18 @@ def _judge(root: Path, reference: str, inputs: list[Path], result: Path) -> None
         raise FunctionError(
             "measures in degrees. Give the rule a projected `crs` to work in."
         ) from None
+
     found = _offenders(answer, labels, reads_reason=not has_reason)
     with pa.ipc.new_stream(str(result), found.schema) as writer:
         writer.write_table(found)
 
 
 def _offenders(answer: Any, labels: np.ndarray, *, reads_reason: bool) -> pa.Table:
+    """Return the function's answer as a table of the offending rows' positions and reasons.
+
+    `reads_reason` is false if the layer has a column `reason` of its own. An answer of the wrong
+    kind raises a `FunctionError`.
+    """
     import pandas
 
     if isinstance(answer, np.ndarray) and answer.dtype == bool and answer.shape == labels.shape:
@@ -117,6 +136,7 @@ def _offenders(answer: Any, labels: np.ndarray, *, reads_reason: bool) -> pa.Tab
         answer = answer[answer.fillna(True)]
     elif isinstance(answer, pandas.Series) and answer.dtype.name != "geometry":
         raise FunctionError(f"gave values of type {answer.dtype}, not {_WANTED}.")
+
     answer = answer[~answer.index.duplicated()].sort_index()
     reasons = pa.nulls(len(answer), pa.string())
     if reads_reason and isinstance(answer, pandas.DataFrame) and _REASON in answer:

@@ -20,7 +20,7 @@ _MODELS = (SqlRule, UniqueRule, CoverageRule, WithinRule, PythonRule)
 RULE_KINDS: dict[str, type[Rule]] = {model.kind: model for model in _MODELS}
 
 
-# Dagster's checks and the causes of incidents share their names with rules.
+# A rule's name is also that of a Dagster check and of an incident's cause, so these are taken.
 _TAKEN = {
     *(check.name for check in standard_checks()), MatchRate.name, KEY, *Verdict,
     "unreadable", "recalled", "status", "parts_current", "error", "crashed", "own_check",
@@ -37,6 +37,7 @@ RuleName = Annotated[Word, Field(max_length=63), AfterValidator(_free)]
 
 
 def _spelt_out(rule: object) -> object:
+    """Turn a rule that is only text into `{sql: text}`."""
     return {"sql": rule} if isinstance(rule, str) else rule
 
 

@@ -28,31 +28,42 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 
 
 class UniqueRule(Rule):
+    """A rule that no two rows have the same values in all of the columns in `unique`."""
+
     unique: Names
 
     kind = "unique"
     needs_values: ClassVar[bool] = False
-    """Otherwise, as in SQL, a row with a null is not compared."""
+    """Whether a null or blank value breaks the rule. If not, a row with a null is not compared."""
 
     @property
     def demand(self) -> str:
+        """The clause "no two rows have the same …", with the columns' names."""
         return f"no two rows have the same {in_prose(self.unique)}"
 
     def check(self, name: str, context: RuleContext) -> "UniqueCheck":
+        """Return a check that finds the rows whose values repeat."""
         return UniqueCheck(name, self, context)
 
 
 class KeyRule(UniqueRule):
+    """The rule that a layer's `key` amounts to: its values are unique, and no row lacks one."""
+
     needs_values = True
 
     @property
     def demand(self) -> str:
+        """The clause "each row has its own …", with the columns' names."""
         return f"each row has its own {in_prose(self.unique)}"
 
 
 @dataclass
 class UniqueCheck(RuleCheck[UniqueRule]):
-    """The values and a hash of each row wait on disk. Values are read back where hashes repeat."""
+    """The check of a `unique` rule or a `key`.
+
+    Each row's values and a hash of them wait on disk. Values are read back only where hashes
+    repeat.
+    """
 
     _writer: pa.RecordBatchFileWriter | None = None
 
@@ -61,6 +72,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         return self.context.new_folder() / "values.arrow"
 
     def inspect(self, batch: Batch) -> None:
+        """Write each row's values to disk, with their hash and whether any value is lacking."""
         columns = [self._column(name, batch) for name in self.rule.unique]
         count = len(batch.delivered)
         hashes = hashing.combined((values.hashes(each, each.type) for each in columns), count)
@@ -75,6 +87,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         self._writer.write_batch(rows)
 
     def _column(self, name: str, batch: Batch) -> pa.Array:
+        """Return a column, or the delivered WKB for "geometry", in a form that can be compared."""
         if name.lower() == GEOMETRY:
             return batch.delivered.column()
         column = column_named(name, batch)
@@ -85,6 +98,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         return pc.add(column, 0.0) if pa.types.is_floating(column.type) else column  # -0 is 0
 
     def breach(self, count: int) -> Breach:
+        """Return every row whose values repeat, and for a `key` every row that lacks a value."""
         assert self._writer
         self._writer.close()
         with pa.memory_map(str(self._file)) as file:
@@ -95,6 +109,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             missing = f"it lacks a value for {in_prose(self.rule.unique, 'or')}"
             reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), missing)
             twins, told = self._twins(table.drop_columns(["hash", "lacking"]), suspects)
+
         rows[twins] = True
         return Breach(
             rows,
@@ -104,13 +119,18 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         )
 
     def _twins(self, table: pa.Table, suspects: Indices) -> tuple[Indices, dict[int, str]]:
-        """Every one of them is at fault, since nothing says which is right."""
+        """Return the suspects whose values really repeat, and reasons for the first by position.
+
+        The suspects are the rows whose hashes repeat. All the rows that share values are at fault,
+        since nothing says which of them is right.
+        """
         wanted, groups = np.zeros(len(table), bool), np.zeros(len(suspects), np.int64)
         wanted[suspects] = True
         columns = [column.combine_chunks() for column in table.filter(wanted).columns]
         for column in columns if len(suspects) else ():
             codes = np.asarray(column.dictionary_encode().indices)
             groups = np.unique(groups * len(suspects) + codes, return_inverse=True)[1]
+
         sizes = np.bincount(groups)[groups]
         at = np.flatnonzero(sizes > 1)
         first = at[:MOST_REASONS]

@@ -22,38 +22,47 @@ from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.geoparquet import geoparquet
 
-# Between two CRSs, a border that is shared on the ground is not shared in the numbers.
+# The default tolerance for layers in different CRSs, where a border that is shared on the ground
+# is not shared in the numbers.
 REPROJECTED_M = densify.TOLERANCE_M
-# An overlay rounds the points where edges cross.
+# The least tolerance, which is needed because an overlay rounds the points where edges cross.
 ROUNDING_M = 1e-6
 
 
 class WithinRule(Rule):
+    """A rule that each feature lies on the polygons of a reference layer, taken together."""
+
     within: str
     tolerance_m: float | None = Field(default=None, ge=0, le=100_000)
+    """How far a feature may stick out. By default 0, or `REPROJECTED_M` if the CRSs differ."""
 
     kind = "within"
 
     @property
     def demand(self) -> str:
+        """The clause "each feature lies within …", with any tolerance and the layer's name."""
         margin = f"{self.tolerance_m:g} m of " if self.tolerance_m else ""
         return f"each feature lies within {margin}{self.within}"
 
     @property
     def reference_layers(self) -> tuple[str, ...]:
+        """The one layer that `within` names."""
         return (self.within,)
 
     def check(self, name: str, context: RuleContext) -> "WithinCheck":
+        """Return a check that finds the features which stick out of the reference layer."""
         return WithinCheck(name, self, context)
 
 
 @dataclass(frozen=True)
 class _Areas:
+    """The polygons of the reference layer in one CRS, prepared and in an STRtree."""
+
     tree: Any
     crs: str
 
     def outside(self, geometries: Geometries, tolerance_m: float) -> tuple[Indices, Geometries]:
-        """The rows that are not within them all together, and the part of each that sticks out."""
+        """Return the rows that the areas together do not cover, and what sticks out of each."""
         areas = self.tree.geometries
         left = ~shapely.is_missing(geometries) & ~shapely.is_empty(geometries)
         ours, theirs = self.tree.query(geometries)
@@ -62,9 +71,10 @@ class _Areas:
         rows = np.flatnonzero(left)
         if not len(rows):
             return rows, geometries[rows]
+
         ground = GroundScale.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
         margin = max(ground.in_units(tolerance_m))
-        # Most that lie outside are near nothing, and need no overlay.
+        # Most features that lie outside are near no area, and need no overlay.
         near = self.tree.query(geometries[rows], predicate="dwithin", distance=2 * margin)[0]
         parts = geometries[rows]
         for at in np.unique(near):
@@ -73,6 +83,7 @@ class _Areas:
         return rows[is_out], parts[is_out]
 
     def _beyond(self, geometry: Any, tolerance_m: float) -> Any:
+        """Return the part of a geometry outside the areas; empty if it is within the tolerance."""
         ground = GroundScale.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
         margin = max(ground.in_units(tolerance_m))
         near = self.tree.geometries[self.tree.query(geometry, "dwithin", distance=margin)]
@@ -87,12 +98,12 @@ class _Areas:
 
 @dataclass
 class WithinCheck(RuleCheck[WithinRule]):
-    """The other layer is held in memory, like the right side of a join."""
+    """The check of a `within` rule. It holds the reference layer in memory."""
 
     _bad: BadValues = field(default_factory=BadValues)
     _drawn: dict[int, Any] = field(default_factory=dict)
     _crs: str = WGS84
-    """Of those that are drawn."""
+    """The CRS of the shapes in `_drawn`."""
 
     @cached_property
     def _reference_layer(self) -> ReferenceLayer:
@@ -117,6 +128,12 @@ class WithinCheck(RuleCheck[WithinRule]):
         return _Areas(shapely.STRtree(areas), crs)
 
     def inspect(self, batch: Batch) -> None:
+        """Record the rows of the batch that stick out, and draw the first of the parts that do.
+
+        Layers that were delivered in one CRS are compared in it. Otherwise a row is at fault only
+        if it sticks out both as published and when its vertices are moved to the reference layer's
+        CRS.
+        """
         shapes, crs = self.context.geometry(batch)
         theirs, given_m = self._as_delivered, self.rule.tolerance_m
         change = self.context.crs_change(crs, theirs.crs)
@@ -133,6 +150,7 @@ class WithinCheck(RuleCheck[WithinRule]):
             is_out = by_vertices.lost.copy()
             is_out[theirs.outside(by_vertices.shapes.geometries(), tolerance_m)[0]] = True
             rows, parts = rows[is_out], parts[is_out]
+
         is_whole = shapely.equals_exact(geometries[rows], parts)
         reasons = (f"{'it' if whole else 'a part of it'} lies outside" for whole in is_whole)
         self._bad.add(batch.first_row + rows, reasons)
@@ -140,6 +158,7 @@ class WithinCheck(RuleCheck[WithinRule]):
         self._drawn |= zip((batch.first_row + rows).tolist(), parts[:room], strict=False)
 
     def breach(self, count: int) -> Breach:
+        """Return the rows that lie wholly or partly outside, with the first such parts drawn."""
         rows = np.zeros(count, bool)
         rows[self._bad.rows] = True
         where = f"outside {self.rule.within}"

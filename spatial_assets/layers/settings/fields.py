@@ -11,8 +11,9 @@ from spatial_assets.layers.settings.values import parse_crs, parse_duration, par
 from spatial_assets.resources.errors import redact
 
 FUNCTION = r"^[^:]+:\w+$"
+"""The pattern of a reference to a user's function, which is written `module:function`."""
 PYTHON = "python://"
-"""Stands before the name of a source's function."""
+"""The prefix of a source's address when the source is a function: `python://module:function`."""
 # Postgres and poll() take a limit in milliseconds, as a 32-bit number.
 LONGEST_TIMEOUT = timedelta(days=24)
 _OWNER = re.compile(r"team:.+|\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
@@ -21,7 +22,7 @@ _TAG_VALUE = re.compile(r"[\w.-]{0,63}", re.ASCII)
 
 
 def _layer_name(name: str) -> str:
-    # It becomes a file, a table, an asset key and a metrics label.
+    # The name is used for a file, a table, an asset key and a metrics label.
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
         raise ValueError("a layer's name is a letter, then up to 62 letters, digits or underscores")
     return name
@@ -36,10 +37,12 @@ def _sql_name(name: str) -> str:
 
 
 def as_list(value: object) -> object:
+    """Split text at its commas into a list of trimmed words. Return any other value as it is."""
     return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
 
 
 def _address(value: object) -> str:
+    """Return a path with forward slashes, or a URL. Refuse a URL whose password needs escaping."""
     if isinstance(value, list | dict):
         raise ValueError("give one path or address")
     text = str(value).strip()
@@ -51,6 +54,7 @@ def _address(value: object) -> str:
 
 
 def _source(value: object) -> object:
+    """Turn `{python: "module:function"}` into an address, and refuse a list of sources."""
     if isinstance(value, list):
         raise ValueError(
             "give one source. For many files, use a glob with `matches: all`; for several "
@@ -70,7 +74,10 @@ def _word(text: str) -> str:
 
 
 def require_loadable(owners: Iterable[str], tags: Mapping[str, str]) -> None:
-    """By Dagster's own rules, for the commands that never import it."""
+    """Raise a `ValueError` for an owner or a tag that Dagster would refuse.
+
+    This repeats Dagster's own rules, for the commands that never import Dagster.
+    """
     for owner in owners:
         if not _OWNER.fullmatch(owner):
             raise ValueError(f'Invalid owner "{owner}". Give an email address, or team:NAME')
@@ -93,7 +100,10 @@ def _header_name(name: str) -> str:
 
 
 def _header_value(value: SecretStr) -> SecretStr:
-    """A token that was read from a file often ends in a line break."""
+    """Return a header's value trimmed, and refuse one that is not a line of ASCII.
+
+    A token that was read from a file often ends in a line break.
+    """
     text = value.get_secret_value().strip()
     if not re.fullmatch(r"[ -~]+", text):
         raise ValueError("a header's value is one line of ASCII text")
@@ -101,6 +111,7 @@ def _header_value(value: SecretStr) -> SecretStr:
 
 
 def _share(value: object) -> object:
+    """Turn a percentage such as "5%" into a fraction."""
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
 
@@ -111,6 +122,7 @@ def _timeout(limit: timedelta) -> timedelta:
 
 
 def _clock(value: object) -> object:
+    """Return None for words such as "off", and pad a time such as "3:00" to "03:00"."""
     if value is False or str(value).lower() in ("off", "false", "no", "never"):
         return None
     return value.zfill(5) if isinstance(value, str) else value
@@ -139,6 +151,12 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 
 class Model(BaseModel):
+    """The base of every model of `layers.yaml`.
+
+    A model is frozen and refuses unknown keys. Its `repr` hides passwords, and its errors do not
+    quote the input.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     def __repr__(self) -> str:

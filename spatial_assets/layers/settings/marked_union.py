@@ -7,7 +7,11 @@ from pydantic import Discriminator, Tag
 
 
 def marked_union(kinds: Mapping[str, type], base: Any, error_type: str, message: str) -> Any:
-    """The models derive from `base`, and have their key as `kind`."""
+    """Return a pydantic type that chooses among models by which of their keys a mapping has.
+
+    `kinds` has the models by their keys. Each derives from `base`, and has its key as `kind`. A
+    value with none of the keys gives an error of `error_type`, with `message`.
+    """
 
     def kind_of(value: Any) -> str | None:
         if isinstance(value, dict):

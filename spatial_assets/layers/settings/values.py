@@ -1,4 +1,7 @@
-"""Values that people type, in `layers.yaml` and on the command line alike."""
+"""Parse the values that people type, in `layers.yaml` and on the command line alike.
+
+Each `parse_` function raises a `ValueError` whose message says what to write instead.
+"""
 
 import codecs
 import math
@@ -29,7 +32,10 @@ Parsed = TypeVar("Parsed")
 
 
 def parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Parsed | None:
-    """An optional argument or setting. A mistake in it is a `ConfigError` under its name."""
+    """Return an optional argument or setting as `parse` reads it, or None if it is None.
+
+    A mistake in the value raises a `ConfigError` whose message starts with `name`.
+    """
     try:
         return None if value is None else parse(value)
     except ValueError as error:
@@ -37,16 +43,20 @@ def parsed(name: str, parse: Callable[[Raw], Parsed], value: Raw | None) -> Pars
 
 
 def parse_crs(value: object) -> str:
-    """
+    """Return a CRS as text that PROJ reads. A bare number is an EPSG code.
+
+    Of names, only "WGS 84" is taken. A CRS that gives no horizontal position on Earth is refused.
+
     >>> parse_crs(27700), parse_crs("epsg: 4326")
     ('EPSG:27700', 'EPSG:4326')
     """
     text = str(value).strip()
     if code := re.fullmatch(r"(?i)(?:(epsg|esri)\s*:?\s*)?(\d+)", text):
         text = f"{(code[1] or 'EPSG').upper()}:{code[2]}"
-    # PROJ takes any word for the name of a CRS, and finds the nearest.
+    # Other names are refused, since PROJ takes any word for a name, and finds the nearest CRS.
     elif not re.search(r"[:=\[{]", text):
         text = "EPSG:4326" if re.fullmatch(r"(?i)wgs[ _-]?84", text) else ""
+
     text = resolved_crs(text)
     try:
         horizontal(text)
@@ -60,7 +70,10 @@ def parse_crs(value: object) -> str:
 
 
 def parse_export_crs(value: object) -> str:
-    """
+    """Return a CRS that data can be transformed to: it has no heights, and its datum is certain.
+
+    Any spelling of WGS 84 in degrees becomes EPSG:4326.
+
     >>> parse_export_crs("OGC:CRS84")
     'EPSG:4326'
     """
@@ -70,8 +83,9 @@ def parse_export_crs(value: object) -> str:
             f'"{value}" has heights, which are passed through and not transformed. '
             f"Give its horizontal part, {label(crs)}"
         )
+
     own, named = horizontal(crs), label(crs)
-    # PROJ would ignore the datum, and an export would be labelled by a guess at it.
+    # With an uncertain datum, PROJ would ignore the datum, and an export's label would be a guess.
     is_guess = is_known(named) and not own.equals(named, ignore_axis_order=True)
     is_unknown = not own.is_bound and own.datum and own.datum.name.lower().startswith("unknown")
     if is_unknown or (is_guess and not Interpretation(crs).is_wgs84):
@@ -93,7 +107,8 @@ def _sides(value: str | Iterable[float | str]) -> tuple[float, float, float, flo
 
 
 def parse_extent(value: str | Iterable[float | str]) -> Extent:
-    """
+    """Return west, south, east and north in degrees as an `Extent`, which may cross 180°.
+
     >>> parse_extent("-0.6, 51.2, 0.4, 51.8")
     Extent(west=-0.6, south=51.2, east=0.4, north=51.8)
     """
@@ -108,7 +123,7 @@ def parse_extent(value: str | Iterable[float | str]) -> Extent:
 
 
 def parse_box(value: str | Iterable[float | str]) -> tuple[float, float, float, float]:
-    """In any CRS.
+    """Return west, south, east and north as four numbers, which may be in any CRS.
 
     >>> parse_box("530000, 180000, 531000, 181000")
     (530000.0, 180000.0, 531000.0, 181000.0)
@@ -120,7 +135,9 @@ def parse_box(value: str | Iterable[float | str]) -> tuple[float, float, float, 
 
 
 def parse_moment(value: date | str, zone: tzinfo) -> datetime:
-    """In UTC. A day means its end, and a time with no zone is in this one.
+    """Return a date or a time as a time in UTC.
+
+    A date means the end of that day. A value with no time zone is taken to be in `zone`.
 
     >>> str(parse_moment("2024-03-01", UTC)), str(parse_moment("2024-03-01 09:30+01:00", UTC))
     ('2024-03-01 23:59:59.999999+00:00', '2024-03-01 08:30:00+00:00')
@@ -138,7 +155,8 @@ def parse_moment(value: date | str, zone: tzinfo) -> datetime:
 
 
 def parse_duration(value: object) -> timedelta:
-    """
+    """Return a length of time that is written as a number and a unit, from seconds to weeks.
+
     >>> parse_duration("36h") == parse_duration("1.5 days")
     True
     """
@@ -157,6 +175,7 @@ def parse_duration(value: object) -> timedelta:
 
 
 def parse_encoding(value: str) -> str:
+    """Return Python's own name for a text encoding."""
     try:
         b"".decode(value)
         return codecs.lookup(value).name
@@ -167,7 +186,8 @@ def parse_encoding(value: str) -> str:
 
 
 def parse_xy(value: str | Iterable[object]) -> tuple[str, ...]:
-    """
+    """Return the headings of a table's x and y columns, or the one heading of a column of WKT.
+
     >>> parse_xy("Ostwert, Nordwert")
     ('Ostwert', 'Nordwert')
     """
@@ -179,11 +199,13 @@ def parse_xy(value: str | Iterable[object]) -> tuple[str, ...]:
 
 
 def is_address(place: object) -> bool:
+    """Whether the value is a URL, such as `s3://…` or `https://…`, and not a local path."""
     return isinstance(place, str) and "://" in place
 
 
 def parse_headers(lines: Iterable[str]) -> dict[str, str]:
-    """
+    """Return HTTP headers by name, from lines that are written "Name: value".
+
     >>> parse_headers(["Authorization: Bearer a:b"])
     {'Authorization': 'Bearer a:b'}
     """
