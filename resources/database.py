@@ -28,10 +28,16 @@ _postgres_connections: WeakSet[Any] = WeakSet()
 
 
 def is_postgres(address: str) -> bool:
+    """Whether the address is a Postgres URL, with or without a driver's name."""
     return bool(re.match(r"postgres(ql)?(\+\w+)?://", address))
 
 
 def parse_url(url: str) -> sa.URL:
+    """Parse a database URL, and choose psycopg2 as the driver if it is a Postgres URL.
+
+    Raises:
+        ConfigError: The URL is malformed, or its password has an unescaped @.
+    """
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -48,13 +54,18 @@ def parse_url(url: str) -> sa.URL:
 
 @lru_cache(maxsize=16)
 def engine_for(url: str) -> sa.Engine:
-    """Kept for its compiled statements. It has no pool, which a forked step could not share."""
+    """Return the SQLAlchemy engine for a SQLite or Postgres URL.
+
+    Engines are cached for their compiled statements. They have no connection pool, because a forked
+    step could not share one.
+    """
     parsed = parse_url(url)
     is_sqlite = parsed.get_backend_name() == "sqlite"
     defaults = {key: value for key, value in _CLIENT_SETTINGS.items() if key not in parsed.query}
     arguments = defaults | {"client_encoding": "utf8"}
     if is_sqlite:
         arguments = {"timeout": limits.LEDGER_WAIT_S}
+
     engine = sa.create_engine(
         parsed, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True
     )
@@ -71,6 +82,7 @@ def cancel_queries() -> None:
 
 
 def _prepare(connection: Any, _record: object) -> None:
+    """Set a new Postgres connection's keepalives, and register it for `cancel_queries`."""
     _postgres_connections.add(connection)
     with connection.cursor() as cursor:
         cursor.execute(_SERVER_SETTINGS)
@@ -79,12 +91,14 @@ def _prepare(connection: Any, _record: object) -> None:
 
 @contextmanager
 def database_failures(what: str) -> Iterator[None]:
+    """Turn a database driver's errors into a `ServiceError` that calls the database `what`."""
     try:
         yield
     except Exception as error:
         cause = getattr(error, "orig", error)
         if not type(cause).__module__.startswith(_DRIVERS):
             raise
+
         reason = " ".join(str(cause).split())
         stop = "" if reason.endswith((".", "?")) else "."
         # SQLite says no more than this when its log cannot grow.

@@ -14,7 +14,8 @@ _REST_OF_QUERY = re.compile(r"(\*\*\*@[^\s/?&]*)&")
 
 
 def redact(text: str) -> str:
-    """
+    """Return the text with the user name, password and query of each URL replaced by `***`.
+
     >>> redact("https://ann:secret@example.org/a.zip?token=secret failed")
     'https://***@example.org/a.zip?*** failed'
     >>> redact("https://example.org?user=ann@example.org&key=secret failed")
@@ -24,8 +25,10 @@ def redact(text: str) -> str:
 
 
 class SpatialAssetsError(Exception):
+    """The base of every expected failure. Its message is for a person, and holds no password."""
+
     def __init__(self, *lines: str) -> None:
-        """Each argument is one line. A line break inside one came with someone's data."""
+        """Take each argument as one line. A line break inside a line came with someone's data."""
         self.lines = [redact(line) for line in lines]
         super().__init__("\n".join(self.lines))
 
@@ -48,7 +51,7 @@ class Defect(StrEnum):
     ENCRYPTED = "encrypted"
     AMBIGUOUS = "ambiguous"
     SETTING = "setting"
-    """One of our user's settings does not suit it, which is nothing to tell its publisher."""
+    """One of our user's settings does not suit the delivery. Its publisher need not be told."""
 
 
 class DeliveryError(SpatialAssetsError):
@@ -73,7 +76,7 @@ class DeliveryError(SpatialAssetsError):
         super().__init__(f"{message} {advice}" if advice else message)
 
     def in_part(self, part: str) -> "DeliveryError":
-        """Return the same error, as one of this part of a delivery that has several."""
+        """Return the same error, naming the part of a multi-part delivery in which it arose."""
         if part in self.fact:
             return self
         fact = f"{part}: {self.fact}"
@@ -107,4 +110,4 @@ class DamagedError(ServiceError):
 
 
 class FrozenLayerError(SpatialAssetsError):
-    """A layer was recalled, or lies below one that was."""
+    """A layer is frozen: its version was recalled, or it lies below a layer whose version was."""

@@ -1,6 +1,6 @@
 """Use GDAL safely on untrusted files: with no network, fixed options, and every warning heard.
 
-Drivers and global options belong to the host process, so all here is per call or per thread.
+Drivers and global options belong to the host process, so every setting is per call or per thread.
 """
 
 import re
@@ -25,20 +25,22 @@ _GUARD_OPTIONS = {
     "GML_SKIP_RESOLVE_ELEMS": "ALL",
     "OGR_SQLITE_STATIC_VIRTUAL_OGR": "NO",
     "OGR_ARROW_MEM_LIMIT": str(limits.READ_BYTES),
-    "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",  # the other garbles rows after a null geometry
-    "OGR_GPKG_NUM_THREADS": "1",  # each more would hold a batch of its own
+    # The driver's own implementation garbles the rows after a null geometry.
+    "OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES",
+    "OGR_GPKG_NUM_THREADS": "1",  # each further thread would hold a batch of its own
     "OSR_STRIP_TOWGS84": "NO",
 }
 _WARNING = 2
 MOST_WARNINGS = 1000
+# OGR's type codes for a polyhedral surface, a TIN and a triangle.
 POLYHEDRAL = (15, 16, 17)
 Warnings = list[tuple[bool, str]]
-"""Whether each is an error, and its text."""
+"""GDAL's messages, each as whether it is an error, and its text."""
 
 
 @contextmanager
 def option(name: str, value: str) -> Iterator[None]:
-    """For this thread only."""
+    """Set a GDAL configuration option for the length of the block, on this thread only."""
     before = api.CPLGetThreadLocalConfigOption(name.encode(), None)
     set_option = api.CPLSetThreadLocalConfigOption
     set_option(name.encode(), value.encode())
@@ -50,9 +52,10 @@ def option(name: str, value: str) -> Iterator[None]:
 
 @contextmanager
 def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
-    """Within this, GDAL fetches nothing and follows no link, on this thread only.
+    """Keep GDAL from fetching anything or following any link in the block, on this thread only.
 
-    Gives GDAL's complaints, which would otherwise become warnings in the host.
+    Yields the list that collects GDAL's warnings, which would otherwise become Python warnings in
+    the host program.
     """
     with ExitStack() as undo:
         for name, value in _GUARD_OPTIONS.items():
@@ -63,7 +66,11 @@ def guarded(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
 
 @contextmanager
 def warnings(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
-    """What GDAL says meanwhile, but for the `harmless`. pyogrio drops it as it streams."""
+    """Yield a list that collects GDAL's warnings and errors, except those that match `harmless`.
+
+    pyogrio drops these messages as it streams. Once the list has `MOST_WARNINGS` entries, only
+    errors are added.
+    """
     said: Warnings = []
 
     def hear(severity: int, _number: int, words: bytes) -> None:
@@ -77,7 +84,7 @@ def warnings(harmless: re.Pattern[str] | None = None) -> Iterator[Warnings]:
 
 
 def translate(source: Path, target: Path, arguments: Sequence[str]) -> None:
-    """ogr2ogr, in this process."""
+    """Run ogr2ogr in this process, and raise `ServiceError` if it cannot write the target."""
     argv = string_list(arguments)
     with warnings():
         api.CPLErrorReset()

@@ -97,6 +97,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 def _bound() -> ctypes.CDLL:
+    """Return the GDAL library, with the types of `_SIGNATURES` set on its functions."""
     # The loader finds GDAL's symbols through the extension module that links it.
     library = ctypes.CDLL(pyogrio._ogr.__file__)
     for name, (result, *arguments) in _SIGNATURES.items():
@@ -187,6 +188,7 @@ def error_handler(handle: Callable[[int, int, bytes], None]) -> Iterator[None]:
 
 
 def _refuse_fetch(*_: object) -> int:
+    """Answer an HTTP request of GDAL's with a failed `CPLHTTPResult`."""
     result: int = api.CPLCalloc(1, 256)
     c_int.from_address(result).value = 1  # CPLHTTPResult.nStatus: failed
     return result

@@ -17,26 +17,27 @@ READ_BYTES = 32 * VERTICES_PER_FEATURE + 2**20
 # KML, spreadsheets, Esri JSON and TopoJSON can only be parsed whole, in ten times their size.
 PARSED_WHOLE_BYTES = 512 * 2**20
 
-# A service's reply is parsed whole too. A page past this is asked for again in halves.
+# A service's reply is parsed whole too. A page larger than this is asked for again in halves.
 REPLY_BYTES = 256 * 2**20
-# Five million features, from a server that gives a hundred at a time.
+# This allows five million features from a server that gives a hundred at a time.
 PAGES = 50_000
 
 # The default `max_growth`: how many times its inputs' size a join or a query may give.
 GROWTH = 100
-# A smaller result does no harm, however many times its inputs it is.
+# A smaller result does no harm, however many times larger than its inputs it is.
 GROWTH_COUNTS_FROM_BYTES = 2**30
 # What a row counts for besides its geometry. Values that repeat take little room in Parquet.
 ROW_BYTES = 64
 
 # The default `timeout`. The slowest query of the benchmarks takes about half a minute.
 TIMEOUT = timedelta(hours=1)
-# For another process to finish with a layer.
+# How long to wait for another process to finish with a layer.
 LOCK_WAIT_S = 3600
-# For another process to commit to the ledger, which takes milliseconds.
+# How long to wait for another process to commit to the ledger, which takes milliseconds.
 LEDGER_WAIT_S = 60
 
-# Of one layer's published files that someone has altered. Past this, such a file is not replaced.
+# How many altered published files are kept for one layer. Once that many are kept, another altered
+# file is not replaced.
 KEPT_FILES = 50
 
 

@@ -36,7 +36,7 @@ def default_acl(folder: Path) -> bytes | None:
 
 
 def _is_local_disk(descriptor: int) -> bool:
-    """NFS and SMB refuse leases for reasons of their own."""
+    """Whether an open file is not on NFS or SMB, which refuse leases for reasons of their own."""
     device = os.fstat(descriptor).st_dev
     mounts = Path("/proc/self/mountinfo").read_text().splitlines()
     ours = [line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}"]

@@ -29,7 +29,7 @@ _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 @contextmanager
 def working_on(layer: str) -> Iterator[None]:
-    """Say that this layer is being worked on, until the block ends."""
+    """Tell the watchers that this layer is being worked on, until the block ends."""
     watchers = _watchers.get()
     for watcher in watchers:
         watcher.begin(layer)

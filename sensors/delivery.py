@@ -13,13 +13,18 @@ from spatial_assets.sensors.polling import LastPoll, PollSchedule
 
 # Dagster gives a tick 60 s. A source that has not answered by now is asked again next time.
 STAMP_BUDGET_S = 30
-# For all remote publishers together: a little more than one request may take.
+# The time for all remote publishers together, which is a little more than one request may take.
 PUBLISHERS_BUDGET_S = 6
 
 
 def delivery_sensor(
     name: str, watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
 ) -> dg.SensorDefinition:
+    """Return the sensor that launches a run once a source's new stamp is the same at two ticks.
+
+    `watch` is called at each tick, and returns the project as it is then configured.
+    """
+
     @dg.sensor(
         name=name,
         asset_selection=target,
@@ -34,6 +39,7 @@ def delivery_sensor(
         schedule, now = PollSchedule(tick.watch.polling, looks), time.time()
         asked = {name: sources[name] for name in schedule.due(sources, now)}
         stamps = stamps_of(asked, STAMP_BUDGET_S, PUBLISHERS_BUDGET_S)
+
         plan = tick.plan(sources=stamps)
         waiting = {
             name: digest(stamp.fingerprint)[:16]
@@ -43,7 +49,9 @@ def delivery_sensor(
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
-        # Forgetting these pauses a feed that always changes, so that what is below it gets built.
+
+        # Forgetting these sources' stamps pauses a feed that always changes, so that the layers
+        # below it get built.
         done = settled.intersection(tick.watch.polling) | tick.busy
         # A change is confirmed at the next tick, and forgotten once a run is asked for.
         tick.cursor["looks"] = schedule.after(

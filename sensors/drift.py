@@ -15,13 +15,18 @@ from spatial_assets.sensors.history import unreported_checks
 from spatial_assets.sensors.launching import Tick, Watch
 from spatial_assets.sensors.runs import CLOCK_SLACK_S, failed_assets
 
-# Each costs a tick some time. The rest go out on the next.
+# Each layer's status costs a tick some time. The rest go out on the next tick.
 MOST_SHOWN = 100
 
 
 def drift_sensor(
     name: str, watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
 ) -> dg.SensorDefinition:
+    """Return the sensor that launches all due work but new deliveries, and updates the UI.
+
+    `watch` is called at each tick, and returns the project as it is then configured.
+    """
+
     @dg.sensor(
         name=name,
         asset_selection=target,
@@ -31,7 +36,7 @@ def drift_sensor(
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(context, watch())
-        plan = tick.plan()  # with no sources' stamps: deliveries are the other sensor's
+        plan = tick.plan()  # no source is asked: deliveries are left to the delivery sensor
         record_check_failures(tick.watch.ledger, plan)
         events = freezing_events(tick.watch.ledger, plan, tick.graph, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
@@ -41,7 +46,10 @@ def drift_sensor(
 
 
 def record_check_failures(ledger: Ledger, plan: Plan) -> None:
-    """As incidents, for the alerts and for whoever cannot see the user's definitions."""
+    """Open or close each layer's incident for a failed blocking check of the user's own.
+
+    The incidents serve the alerts, and whoever cannot see the user's definitions.
+    """
     for layer in plan.lineage.layers:
         incident = plan.ledger.incident(layer, IncidentKind.CHECK)
         failure = plan.check_failures.get(layer)
@@ -58,7 +66,7 @@ def _has_due_check(plan: Plan, layer: str) -> bool:
 
 
 def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
-    """For the layers whose state has changed, or whose checks a failed run never reported."""
+    """Return check evaluations for layers whose state changed, or that a failed run skipped."""
     status_checks, shown = tick.watch.status_checks(plan), tick.cursor.get("shown", {})
     stamps = {
         name: status_checks.stamp(name) for name in plan.lineage.layers if name not in tick.busy
@@ -68,13 +76,14 @@ def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
         (name for name in stamps if stamps[name] != shown.get(name) or name in skipped),
         key=lambda name: (name not in plan.frozen, plan.state(name) is State.OK),
     )
+
     later = set(changed[MOST_SHOWN:])
     tick.cursor["shown"] = {name: stamp for name, stamp in stamps.items() if name not in later}
     return status_checks.evaluations(changed[:MOST_SHOWN], tick.graph, tick.context.instance)
 
 
 def _skipped(tick: Tick, layers: Collection[str]) -> set[str]:
-    """The layers that a run skipped after a failure, even one that ended between two ticks."""
+    """Return the layers that a run skipped after a failure, even if it ended between two ticks."""
     now, instance, graph = time.time(), tick.context.instance, tick.graph
     since = datetime.fromtimestamp(tick.cursor.get("at", now) - CLOCK_SLACK_S, UTC)
     tick.cursor["at"] = now
@@ -85,12 +94,16 @@ def _skipped(tick: Tick, layers: Collection[str]) -> set[str]:
 def freezing_events(
     ledger: Ledger, plan: Plan, graph: ProjectGraph, shown: Mapping[str, str]
 ) -> list[dg.AssetObservation]:
-    """Put each freezing and unfreezing since `shown` on its asset in the UI."""
+    """Return an observation, for the UI, of each asset whose frozen state differs from `shown`.
+
+    `shown` has the state of each asset that the UI last showed as frozen.
+    """
     changed = [name for name in plan.lineage.parents if plan.frozen.get(name) != shown.get(name)]
     if not changed:
         return []
     with ledger.read() as records:
         assessments = records.assessments(plan.ledger.incidents)
+
     events = []
     for name in changed:
         meaning, facts = "No longer frozen.", {"state": "unfrozen", "frozen": False, "sweep": ""}

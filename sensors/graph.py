@@ -1,4 +1,4 @@
-"""Between the planner's plain names and Dagster's asset graph."""
+"""Translate between the planner's plain names and Dagster's asset graph."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from spatial_assets.planner.lineage import Lineage
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 
-# On a layer's op, to identify it even if a user has changed its asset key.
+# These tags on a layer's op identify the layer even if a user has changed its asset key.
 PROJECT_TAG, LAYER_TAG = "spatial-assets/project", "spatial-assets/layer"
 # Dagster makes up an asset for a dependency that nothing defines.
 _MADE_UP = "dagster/auto_created_stub_asset"
@@ -21,11 +21,12 @@ Key = dg.AssetKey | dg.AssetCheckKey
 
 
 def project_tag(prefix: Iterable[str]) -> str:
+    """Return the value of `PROJECT_TAG` for the project that has this key prefix."""
     return "/" + "/".join(prefix)
 
 
 def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
-    """A job's own graph lacks the checks that were not selected."""
+    """Return the asset graph of all the definitions. A job's own lacks the unselected checks."""
     graph = context.job_def.asset_layer.asset_graph
     while graph.source_asset_graph is not graph:
         graph = graph.source_asset_graph
@@ -34,7 +35,11 @@ def whole_graph(context: dg.AssetExecutionContext) -> "AssetGraph":
 
 @dataclass(frozen=True)
 class ProjectGraph:
-    """This project's layers go by their names, and all other assets by their keys."""
+    """Dagster's asset graph, with the names by which the planner knows its assets and checks.
+
+    This project's layers go by their names, all other assets by their keys, and a check by
+    `asset:check`.
+    """
 
     assets: "AssetGraph"
     prefix: tuple[str, ...]
@@ -50,7 +55,7 @@ class ProjectGraph:
 
     @cached_property
     def keys(self) -> dict[str, dg.AssetKey]:
-        """Of the layers that Dagster has loaded."""
+        """The asset key of each layer that Dagster has loaded."""
         return {name: definition.key for name, definition in self._layers.items()}
 
     @cached_property
@@ -59,10 +64,14 @@ class ProjectGraph:
 
     @cached_property
     def steps(self) -> dict[str, str]:
-        """Each layer by the key of its step."""
+        """The name of each layer, by the key of its Dagster step."""
         return {definition.node_def.name: name for name, definition in self._layers.items()}
 
     def name_of(self, key: Key) -> str:
+        """Return the planner's name for an asset or a check.
+
+        Another asset whose key reads the same as a layer's name gets a leading slash.
+        """
         if isinstance(key, dg.AssetCheckKey):
             return f"{self.name_of(key.asset_key)}:{key.name}"
         if key in self._names:
@@ -72,21 +81,28 @@ class ProjectGraph:
         return f"/{name}" if name in self.keys else name
 
     def key_of(self, name: str) -> dg.AssetKey:
+        """Return the key of the asset that the planner knows by this name."""
         return self.keys.get(name) or dg.AssetKey.from_user_string(name.removeprefix("/"))
 
     def checks_of(self, layer: str) -> Collection[dg.AssetCheckKey]:
-        """Without the user's own."""
+        """Return the keys of the checks that a layer's step reports, without the user's own."""
         return self._layers[layer].check_keys
 
     def check_key_of(self, name: str) -> dg.AssetCheckKey:
+        """Return the key of the check that the planner knows as `asset:check`."""
         asset, _, check = name.rpartition(":")
         return dg.AssetCheckKey(self.key_of(asset), check)
 
     def lineage(self, layers: Lineage) -> Lineage:
-        """With the user's assets below the layers and above their `deps`, and with their checks."""
+        """Return the layers' lineage, with the user's own assets and blocking checks added.
+
+        The assets added are those below the layers, and those above the layers' `deps`. A layer
+        that Dagster has not loaded is left out, and so are the layers below it.
+        """
         absent = layers.parents.keys() - self.keys.keys()
         absent |= layers.below(absent)
         parents = {name: inputs for name, inputs in layers.parents.items() if name not in absent}
+
         keys = [self.keys[name] for name in parents]
         below = self._others(keys, lambda key: self.assets.get(key).child_keys)
         above = self._others(keys, lambda key: self.assets.get(key).parent_keys) - below
@@ -114,6 +130,7 @@ class ProjectGraph:
     def _others(
         self, starts: Iterable[dg.AssetKey], links: Callable[[dg.AssetKey], Collection[dg.AssetKey]]
     ) -> set[dg.AssetKey]:
+        """Return the assets that `links` reach from `starts`, stopping at the project's layers."""
         found: set[dg.AssetKey] = set()
         pending = [*starts]
         while pending:
@@ -123,6 +140,7 @@ class ProjectGraph:
         return found
 
     def with_own_checks(self, lineage: Lineage) -> Lineage:
+        """Return the lineage with the user's own blocking checks on its launchable assets."""
         checks = {
             self.name_of(check): name
             for name in lineage.parents
@@ -136,7 +154,11 @@ class ProjectGraph:
     def selection(
         self, lineage: Lineage, names: Iterable[str]
     ) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
-        """With their checks, and the other outputs of any step that cannot be run in part."""
+        """Return the asset keys and the check keys that a run of these names must select.
+
+        They include the assets' checks, and the other outputs of any step that cannot be run in
+        part.
+        """
         keys: set[Key] = set()
         for name in names:
             key = self.check_key_of(name) if name in lineage.checks else self.key_of(name)

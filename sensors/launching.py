@@ -31,11 +31,13 @@ MOST_RUNS = 10
 class StatusChecks(Protocol):
     """What the UI is to show of each layer between runs."""
 
-    def stamp(self, name: str) -> str: ...
+    def stamp(self, name: str) -> str:
+        """Return a stamp that changes whenever the results of the layer's checks would."""
 
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
-    ) -> list[dg.AssetCheckEvaluation]: ...
+    ) -> list[dg.AssetCheckEvaluation]:
+        """Return these layers' check evaluations, to be reported outside a run."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,20 @@ class Watch:
     status_checks: Callable[[Plan], StatusChecks]
     prefix: tuple[str, ...]
     checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
-    """A layer's own, as configured now."""
+    """Given a layer's name and key, returns the keys of its checks as they are configured now."""
 
 
 class _Tries(NamedTuple):
+    """How many runs were requested for an asset under one cause stamp, and when the last was."""
+
     cause_stamp: str
     number: int
     last_at: float
 
 
 class Tick:
+    """One evaluation of a sensor, with its cursor. Call `plan` and then `launch`."""
+
     def __init__(self, context: dg.SensorEvaluationContext, watch: Watch) -> None:
         assert context.repository_def is not None
         self.context, self.watch = context, watch
@@ -70,6 +76,10 @@ class Tick:
         self.busy: set[str] = set()
 
     def plan(self, **seen: Any) -> Plan:
+        """Return the present plan, and note in `busy` the assets that unfinished runs have.
+
+        The keyword arguments are further fields of `Observations`.
+        """
         instance = self.context.instance
         # Runs are read before the ledger: one that ends in between must not look undone.
         self.busy = busy_assets(
@@ -85,6 +95,11 @@ class Tick:
         due: Collection[str],
         events: Sequence[dg.AssetObservation | dg.AssetCheckEvaluation] = (),
     ) -> dg.SensorResult:
+        """Return the tick's result: run requests for the `due` names, the events, and the cursor.
+
+        An asset is held back while it, or an asset before it, is in an unfinished run, and while
+        its next retry is not due. `cause` goes into each run's key and tags.
+        """
         held = self.busy | self.lineage.later(self.busy)
         tries = {name: _Tries(*values) for name, values in self.cursor.get("tries", {}).items()}
         tries = {
@@ -93,6 +108,7 @@ class Tick:
             if name in held or (name in due and tried.cause_stamp == plan.cause_stamp(name))
         }
         seeds = {name for name in due if name not in held and self._may_try(plan, name, tries)}
+
         requests, now = [], time.time()
         for run in runs_for(plan, seeds, held)[:MOST_RUNS]:
             for name in run.roots:
@@ -106,12 +122,16 @@ class Tick:
                     key, asset_selection=assets, asset_check_keys=checks, tags=run.tags(cause)
                 )
             )
+
         cursor = json.dumps(self.cursor | {"tries": tries})
         idle = None if requests else "Nothing is due."
         return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
 
     def _removed_checks(self, names: Iterable[str]) -> set[dg.AssetCheckKey]:
-        """A run loads the definitions anew, and fails if asked for a check that has gone since."""
+        """Return these layers' checks that Dagster has loaded, but that are not configured now.
+
+        A run loads the definitions anew, and fails if it is asked for a check that has gone since.
+        """
         keys = self.graph.keys
         return {
             check
@@ -120,11 +140,18 @@ class Tick:
         }
 
     def _first_wait_s(self, name: str) -> float:
-        """For a source with an interval of its own, the last of the quick tries waits that long."""
+        """Return how long to wait before the first retry, which is at least one poll.
+
+        For a source with an interval of its own, the last of the quick tries waits that interval.
+        """
         own_s = self.watch.polling[name].every_s if name in self.watch.polling else 0
         return float(max(self.watch.poll.total_seconds(), own_s / BACKOFF ** (QUICK_TRIES - 2)))
 
     def _may_try(self, plan: Plan, name: str, tries: Mapping[str, _Tries]) -> bool:
+        """Whether the asset has waited long enough since its last try.
+
+        Once a layer's quick tries are used up, this also opens a failure incident for it.
+        """
         if name not in tries:
             return True
         number, waited_s = tries[name].number, time.time() - tries[name].last_at

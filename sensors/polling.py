@@ -6,24 +6,33 @@ from typing import NamedTuple
 
 
 class Polling(NamedTuple):
+    """How often to ask a source that is not asked at every tick."""
+
     every_s: float
     address: str
-    """A digest. A source that was edited is looked at without delay."""
+    """A digest of the source's address, so that a source that was edited is asked without delay."""
 
 
 class LastPoll(NamedTuple):
+    """When a source last answered, as a Unix time, and the digest of its address at that time."""
+
     at: float
     address: str
 
 
 @dataclass(frozen=True)
 class PollSchedule:
+    """Which sources to ask at a tick, given each source's interval and its last poll."""
+
     polling: Mapping[str, Polling]
-    """For the sources that are not asked at every tick."""
+    """The intervals of the sources that are not asked at every tick."""
     looks: Mapping[str, LastPoll]
 
     def due(self, names: Collection[str], now: float) -> list[str]:
-        """Those that have waited longest come first, since a tick may not get through all."""
+        """Return the named sources that are to be asked now.
+
+        The sources that have waited longest come first, since a tick may not get through them all.
+        """
 
         def last_at(name: str) -> float:
             look, polling = self.looks.get(name), self.polling.get(name)
@@ -39,7 +48,10 @@ class PollSchedule:
     def after(
         self, answered: Collection[str], again: Collection[str], now: float
     ) -> dict[str, LastPoll]:
-        """`again` are to be asked at the next tick too."""
+        """Return the last polls to remember after a tick at which these sources `answered`.
+
+        The sources in `again` are left out, so that they are asked at the next tick too.
+        """
         looks = {
             name: LastPoll(now, each.address)
             for name, each in self.polling.items()

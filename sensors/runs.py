@@ -20,7 +20,8 @@ from spatial_assets.sensors.graph import PROJECT_TAG, Key, ProjectGraph, project
 # A run that was killed stays "started" for ever. It is given this many polls to show life.
 STALL_POLLS = 8
 LEAST_STALL_S = 20
-# The system knows a process's age only roughly. One that is younger than the run has its old id.
+# The system knows a process's age only roughly. A process that is younger than the run has merely
+# been given the same process id.
 CLOCK_SLACK_S = 5
 _Status = dg.DagsterRunStatus
 _UNDER_WAY = [_Status.STARTED, _Status.CANCELING]
@@ -29,7 +30,7 @@ _ENDED = [_Status.SUCCESS, _Status.FAILURE, _Status.CANCELED]
 
 
 def lock_of(run_id: str) -> str:
-    """`spatial-assets run` holds this lock of the ledger's while it executes that run."""
+    """Return the name of the ledger's lock that `spatial-assets run` holds during this run."""
     return f".run-{run_id}"
 
 
@@ -40,7 +41,10 @@ def busy_assets(
     lineage: Lineage,
     poll: timedelta,
 ) -> set[str]:
-    """Those of unfinished runs, and their checks. A run found dead is marked as failed instead."""
+    """Return the names of the assets and checks that unfinished runs have selected.
+
+    A run that is found dead is marked as failed, and its assets do not count.
+    """
     busy: set[str] = set()
     patience = max(STALL_POLLS * poll, timedelta(seconds=LEAST_STALL_S))
     signs = _SignsOfLife(instance, ledger, graph, datetime.now(UTC) - patience)
@@ -57,7 +61,7 @@ def busy_assets(
 
 
 def failed_assets(instance: dg.DagsterInstance, graph: ProjectGraph, since: datetime) -> set[str]:
-    """Those of the runs that have failed or been cancelled since then."""
+    """Return the names of the assets of runs that have failed or been cancelled since then."""
     ended = dg.RunsFilter(statuses=[_Status.FAILURE, _Status.CANCELED], updated_after=since)
     keys = (key for run in instance.get_runs(ended) for key in _selected_by(instance, run))
     return {graph.name_of(getattr(key, "asset_key", key)) for key in keys}
@@ -76,6 +80,7 @@ def _selected_by(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[Key]:
 
 
 def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """Terminate a dead run, mark it as failed, and free its concurrency slots."""
     # Its coordinator may be waiting for a lost worker. Dagster will not stop a run that has
     # already failed, so this comes first. It raises if the coordinator is gone too.
     with suppress(Exception):
@@ -88,17 +93,21 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 
 @dataclass(frozen=True)
 class _SignsOfLife:
+    """Tells dead runs from live runs. A run that logged an event after `since` is not silent."""
+
     instance: dg.DagsterInstance
     ledger: Ledger
     graph: ProjectGraph
     since: datetime
 
     def is_dead(self, run: dg.DagsterRun) -> bool:
+        """Whether no process is working on this unfinished run, and none is going to."""
         if run.status is _Status.STARTING and not self.instance.run_monitoring_enabled:
             waited_s = time.time() - self._last_heard(run.run_id).timestamp()
             return waited_s > self.instance.run_monitoring_start_timeout_seconds > 0
         if run.status not in _UNDER_WAY:
             return False
+
         if run.tags.get(CAUSE_TAG) == "run" and run.remote_job_origin is None:
             is_ours = run.tags.get(PROJECT_TAG, project_tag(())) == project_tag(self.graph.prefix)
             return is_ours and not self.ledger.is_locked(lock_of(run.run_id))
@@ -106,14 +115,18 @@ class _SignsOfLife:
             return True
         if self._is_working(run.run_id):
             return False
+
         heard = self._last_heard(run.run_id)
         if not self._running_steps(run.run_id) and self._may_be_queued(heard):
             return False
-        # Asked again, for a step that ended while its lock was being looked at.
+        # The log is read again, in case a step ended while its lock was being looked at.
         return self._last_heard(run.run_id) < self.since
 
     def _process_is_gone(self, run: dg.DagsterRun) -> bool:
-        """Known only under the default launcher, which starts runs where the sensors run."""
+        """Whether the process that started the run is known to have ended.
+
+        That is known only under the default launcher, which starts runs where the sensors run.
+        """
         if not (
             run.remote_job_origin and isinstance(self.instance.run_launcher, dg.DefaultRunLauncher)
         ):
@@ -129,7 +142,10 @@ class _SignsOfLife:
             return True
 
     def _is_working(self, run_id: str) -> bool:
-        """A layer's step holds the layer's lock throughout, and a lock dies with its process."""
+        """Whether the run has logged an event lately, or has a step that may still be at work.
+
+        A layer's step holds the layer's lock throughout, and a lock dies with its process.
+        """
         if self._last_heard(run_id) >= self.since:
             return True
         layers = self.graph.steps
@@ -140,7 +156,10 @@ class _SignsOfLife:
         )
 
     def _may_be_queued(self, heard: datetime) -> bool:
-        """For a worker or a pool's slot, behind runs that were there when it fell silent."""
+        """Whether a run that fell silent at `heard` may be waiting for a worker or a pool's slot.
+
+        It may be if a run that was created before then is still working, or has only just ended.
+        """
         just_ended = dg.RunsFilter(statuses=_ENDED, created_before=heard, updated_after=self.since)
         ahead = self.instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY, created_before=heard))
         return any(self._is_working(run.run_id) for run in ahead) or bool(

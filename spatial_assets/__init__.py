@@ -1,4 +1,8 @@
-"""Dagster assets for vector geodata that block a wrong CRS and name the right one."""
+"""Dagster assets for vector geodata that block a wrong CRS and name the right one.
+
+This file exports the public API. To follow a delivery through the code, start with
+`pipeline/refresh.py`. `docs/architecture.md` says what each folder holds.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
         SpatialAssetsError,
     )
 
-# Loaded on first use, so that checking one file never imports Dagster.
+# Each name is loaded on first use, so that checking one file never imports Dagster.
 _HOMES = {
     "ConfigError": "spatial_assets.resources.errors",
     "DeliveryError": "spatial_assets.resources.errors",
@@ -51,5 +55,5 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    """`dg` finds the component by this."""
+    """List the names that are loaded on first use too, since `dg` finds the component that way."""
     return sorted({*globals(), *__all__})

@@ -7,7 +7,8 @@ MOST_NAMES, MOST_EXAMPLES = 10, 3
 
 
 def counted(count: int, noun: str = "feature") -> str:
-    """
+    """Return a count with its noun, in the singular or the plural.
+
     >>> counted(1), counted(1200, "row")
     ('1 feature', '1,200 rows')
     """
@@ -15,7 +16,8 @@ def counted(count: int, noun: str = "feature") -> str:
 
 
 def metres(distance: float) -> str:
-    """
+    """Return a distance in metres as rounded text, in m or km. The least is 0.1 m.
+
     >>> metres(0.04), metres(125.3), metres(416_000)
     ('0.1 m', '125 m', '416 km')
     """
@@ -39,7 +41,7 @@ def duration(seconds: float) -> str:
 
 
 def examples(texts: Iterable[str], count: int) -> str:
-    """The first few of `count`.
+    """Return the first few texts, and say how many more there are of the `count` in all.
 
     >>> examples("abcde", 1200)
     'a; b; c; and 1,197 more'
@@ -49,7 +51,8 @@ def examples(texts: Iterable[str], count: int) -> str:
 
 
 def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
-    """
+    """Return up to `most` names with commas between them, and say how many more there are.
+
     >>> listed("abcdefghijkl")
     'a, b, c, d, e, f, g, h, i, j and 2 more'
     """

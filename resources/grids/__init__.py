@@ -1,1 +1,4 @@
-"""Datum grids: the lock file that pins them, fetching them, and keeping them."""
+"""Datum grids: the lock file that pins them, fetching them, and keeping them in the archive.
+
+Start with `lock_file.py`.
+"""

@@ -15,12 +15,13 @@ from spatial_assets.resources.sources.web.failures import FetchError
 
 ENDPOINT = "https://cdn.proj.org"
 ENDPOINT_VARIABLE = "PROJ_NETWORK_ENDPOINT"
-# PROJ's largest grids are a fraction of this.
+# PROJ's largest grids are a fraction of this size.
 MOST_BYTES = 2**30
 _NOT_THERE = (403, 404, 410)  # a bucket answers 403 for a file that it lacks
 
 
 def endpoint() -> str:
+    """Return the address that grids are fetched from: `$PROJ_NETWORK_ENDPOINT`, or PROJ's CDN."""
     address = os.environ.get(ENDPOINT_VARIABLE, "").strip() or ENDPOINT
     if not address.lower().startswith(("http://", "https://")):
         raise ConfigError(f"{ENDPOINT_VARIABLE} must be an http(s) address.")
@@ -28,7 +29,11 @@ def endpoint() -> str:
 
 
 def download(name: str, folder: Path) -> Path | None:
-    """None if the endpoint does not have it."""
+    """Download a grid into the folder and return its path, or None if the endpoint lacks it.
+
+    Raises:
+        ServiceError: The reply is too large, is cut off, or is not a grid.
+    """
     url, path = f"{endpoint()}/{name}", folder / name
 
     def save(response: requests.Response) -> None:
@@ -45,6 +50,7 @@ def download(name: str, folder: Path) -> Path | None:
         if error.status in _NOT_THERE:
             return None
         raise
+
     if not _is_whole(path):
         raise ServiceError(
             f"{shown(url)} gave something that is not a grid, or is cut off, so it was not kept."
@@ -53,7 +59,10 @@ def download(name: str, folder: Path) -> Path | None:
 
 
 def _is_whole(path: Path) -> bool:
-    """PROJ passes over a grid, or the part of one, that it cannot read, and uses a formula."""
+    """Whether the file is a complete TIFF or JSON grid.
+
+    PROJ passes over a grid, or the part of a grid, that it cannot read, and uses a formula instead.
+    """
     import tifffile
 
     try:

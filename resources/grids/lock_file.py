@@ -19,11 +19,12 @@ _LINE = re.compile(r"([0-9a-fA-F]{64})\s+(\w[\w.+-]*)", re.ASCII)
 
 
 def read_pins(path: Path) -> dict[str, str] | None:
-    """None if there is no such file."""
+    """Return each pinned grid's SHA-256 by its name, or None if there is no lock file."""
     with storage_failures(path):
         if not path.exists():
             return None
         lines = path.read_text("utf-8-sig", "replace").splitlines()
+
     pins: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
         if not (text := line.partition("#")[0].strip()):
@@ -40,6 +41,7 @@ def read_pins(path: Path) -> dict[str, str] | None:
 
 
 def write_pins(path: Path, pins: Pins, scratch: Path) -> None:
+    """Replace the lock file atomically, with the grids in order of name."""
     staged = scratch / path.name
     staged.write_text(_HEAD + "".join(f"{pins[name]}  {name}\n" for name in sorted(pins)), "utf-8")
     install(staged, path, move=True)

@@ -20,7 +20,7 @@ BATCH_ROWS = 200  # a row can carry a whole report
 
 
 def copy_of(ledger: Ledger, file: Path) -> Ledger:
-    """In a SQLite file. It is empty if there is no ledger yet."""
+    """Copy the ledger into a SQLite file, and return the copy. It is empty if no ledger exists."""
     url, copy = parse_url(ledger.url), Ledger(f"sqlite:///{file}", ledger.layer_facts)
     with database_failures("The ledger"), storage_failures("The ledger"):
         if url.get_backend_name() == "sqlite":
@@ -31,7 +31,10 @@ def copy_of(ledger: Ledger, file: Path) -> Ledger:
 
 
 def _copy_files(original: Path, copy: Path) -> None:
-    """Even a read-only connection would make files beside a database that has a write-ahead log."""
+    """Copy a SQLite database and its log as files, trying again until neither changes meanwhile.
+
+    Even a read-only connection would make files beside a database that has a write-ahead log.
+    """
     copies = {Path(f"{original}{end}"): Path(f"{copy}{end}") for end in ("", "-wal")}
 
     def stamps() -> dict[Path, tuple[int, int]]:
@@ -41,7 +44,7 @@ def _copy_files(original: Path, copy: Path) -> None:
     for _ in range(MOST_TRIES):
         for target in copies.values():
             target.unlink(missing_ok=True)
-        with suppress(FileNotFoundError):  # the log goes with its last connection
+        with suppress(FileNotFoundError):  # the log is deleted as the last connection closes
             before = stamps()
             for path in before:
                 shutil.copyfile(path, copies[path])
@@ -54,7 +57,7 @@ def _copy_files(original: Path, copy: Path) -> None:
 def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None) -> int:
     """Replace the copy's rows with the original's, and return how many there were.
 
-    As the `successor_of` the original's owner, the copy may write what the original wrote.
+    If `successor_of` is the original's owner, the copy inherits the original's files and tables.
     """
     revision = revision_in(engine_for(original.url))
     if revision is None:
@@ -64,10 +67,12 @@ def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None)
             "The ledger was written by another release of spatial-assets, and is left as it is. "
             "If that was an older one, `spatial-assets status` brings the ledger up to date."
         )
+
     count = 0
     with original.read() as source, copy.write() as target:
         for table in reversed(Table.metadata.sorted_tables):
             target.session.execute(table.delete())
+
         for table in Table.metadata.sorted_tables:
             rows = source.session.execute(table.select().execution_options(yield_per=BATCH_ROWS))
             for batch in rows.mappings().partitions(BATCH_ROWS):
@@ -76,6 +81,7 @@ def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None)
             if "id" in table.c and copy.engine.dialect.name == "postgresql":
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                 target.session.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+
         if successor_of:
             succeed(target, copy.file, successor_of)
     return count

@@ -21,7 +21,7 @@ from spatial_assets.resources.ledger.tables import Publication, Table
 from spatial_assets.resources.storage.store import Confirm, storage_failures
 
 HEAD = "0003"
-# Not Alembic's default, which Dagster uses, so that the two can share a database.
+# Dagster uses Alembic's default table. With another name, the ledger can share its database.
 REVISION_TABLE = "ledger_revision"
 _this_thread = threading.local()
 _WAITING_TO_WRITE = (
@@ -32,7 +32,7 @@ _WAITING_TO_WRITE = (
 
 @dataclass(frozen=True)
 class LayerFacts:
-    """What a migration needs of a layer's present settings, to tell whether it is up to date."""
+    """A layer's present settings, from which a migration tells whether the layer is up to date."""
 
     settings: Mapping[str, Any]
     inputs: Sequence[str]
@@ -40,17 +40,27 @@ class LayerFacts:
 
 
 class Ledger:
+    """A project's ledger in SQLite or Postgres, which is created or migrated on first use."""
+
     def __init__(
         self,
         url: str,
         layers: Callable[[], Mapping[str, LayerFacts]] = dict,
         named_by_store: Callable[[], Path | None] = lambda: None,
     ) -> None:
-        """The two functions serve only an upgrade. See `LayerFacts` and `owners.add_home`."""
+        """Note where the ledger is, without opening it. The two functions serve only an upgrade.
+
+        Args:
+            url: The database's URL.
+            layers: Returns each layer's `LayerFacts`, by name.
+            named_by_store: Returns the ledger's path according to the receipts of an earlier
+                release. See `owners.add_home`.
+        """
         self.url, self.layer_facts, self._named_by_store = url, layers, named_by_store
 
     @cached_property
     def engine(self) -> sa.Engine:
+        """The database's engine. The first use creates the tables, or migrates them."""
         engine = engine_for(self.url)
         with database_failures("The ledger"), storage_failures("The ledger"):
             if engine.dialect.name == "sqlite":
@@ -62,7 +72,7 @@ class Ledger:
 
     @property
     def file(self) -> Path | None:
-        """None for Postgres."""
+        """The SQLite ledger's absolute path, or None for Postgres."""
         url = self.engine.url
         return Path(url.database or "").resolve() if url.get_backend_name() == "sqlite" else None
 
@@ -79,6 +89,7 @@ class Ledger:
         return owners.Owner(home, self._published_before_upgrade)
 
     def _published_before_upgrade(self, layer: str, version: str) -> bool:
+        """Whether this ledger published this version of the layer before it had an owner id."""
         if (upgraded_at := self.owner.home.upgraded_at) is None:
             return False
         earlier = Publication.version == version, Publication.published_at <= upgraded_at
@@ -87,13 +98,15 @@ class Ledger:
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
-        """For many transactions on this thread.
+        """Keep one SQLite connection open for all of this thread's transactions in the block.
 
-        SQLite reads its schema for each connection, and flushes its log as the last one closes.
+        That saves time, because SQLite reads its schema for each connection, and flushes its log as
+        the last connection closes. For Postgres this does nothing.
         """
         if self.engine.dialect.name != "sqlite" or self._idle_connection():
             yield
             return
+
         with database_failures("The ledger"):
             connection = self.engine.connect()
         outer, _this_thread.connection = getattr(_this_thread, "connection", None), connection
@@ -104,6 +117,7 @@ class Ledger:
             connection.close()
 
     def _idle_connection(self) -> sa.Connection | None:
+        """Return the connection that `kept_open` holds, unless it is in a transaction."""
         kept: sa.Connection | None = getattr(_this_thread, "connection", None)
         if kept is None or kept.engine is not self.engine or kept.in_transaction():
             return None
@@ -124,32 +138,41 @@ class Ledger:
                 session.commit()
 
     def read(self) -> AbstractContextManager[Records]:
-        """One consistent view."""
+        """Open a transaction for reading, which sees one consistent view of the ledger."""
         return self._transaction(writing=False)
 
     def write(self, *, dry_run: bool = False) -> AbstractContextManager[Records]:
-        """Writers take turns, so what one reads still holds when it commits.
+        """Open a transaction for writing, which commits at the end of the block.
 
-        A `dry_run` sees its own entries, and is rolled back at the end.
+        Writers take turns, so what a writer reads still holds when it commits. A `dry_run` sees its
+        own entries, and is rolled back at the end.
         """
         return self._transaction(writing=True, dry_run=dry_run)
 
     def snapshot(self, layers: Collection[str] | None = None) -> LedgerSnapshot:
+        """Return the latest entries of these layers, or of every layer if `layers` is None."""
         with self.read() as records:
             return records.snapshot(layers)
 
     def lock(self, layer: str, *, wait: bool = True) -> AbstractContextManager[Confirm]:
+        """Hold a layer's lock in a `with` block, which gets a function that confirms the lock.
+
+        Raises:
+            BusyError: The lock is taken, and `wait` is false.
+            LockError: The lock stayed taken for `limits.LOCK_WAIT_S`.
+        """
         return locks.locked(self.engine, layer, wait=wait)
 
     @contextmanager
     def lock_once(self, name: str) -> Iterator[None]:
-        """For a name that is never used again, so that its file need not stay."""
+        """Hold a lock whose name is never used again, and then delete its lock file, if any."""
         with self.lock(name):
             yield
         if self.engine.dialect.name == "sqlite":
             locks.file_of(self.engine, name).unlink(missing_ok=True)
 
     def is_locked(self, layer: str) -> bool:
+        """Whether anyone holds the layer's lock. This finds out by trying to take it."""
         try:
             with self.lock(layer, wait=False):
                 return False
@@ -168,6 +191,7 @@ def _begin_in_postgres(session: Session, *, writing: bool) -> None:
 
 
 def revision_in(engine: sa.Engine) -> str | None:
+    """Return the database's migration revision, or None if it holds no ledger yet."""
     with engine.connect() as connection:
         if not sa.inspect(connection).has_table(REVISION_TABLE):
             return None
@@ -175,6 +199,7 @@ def revision_in(engine: sa.Engine) -> str | None:
 
 
 def _bring_up_to_date(engine: sa.Engine, layers: Callable[[], Mapping[str, LayerFacts]]) -> None:
+    """Create the ledger's tables, or migrate the existing tables, in one transaction."""
     is_new = revision_in(engine) is None
     with engine.begin() as connection:
         if engine.dialect.name == "sqlite":
@@ -187,7 +212,7 @@ def _bring_up_to_date(engine: sa.Engine, layers: Callable[[], Mapping[str, Layer
 
 
 def _create(connection: sa.Connection) -> None:
-    """What the migrations would give, without the fifth of a second that they take."""
+    """Create the tables as the migrations would, without the fifth of a second that those take."""
     Table.metadata.create_all(connection, checkfirst=False)
     number = sa.Column("version_num", sa.String(32), primary_key=True)
     revision = sa.Table(REVISION_TABLE, sa.MetaData(), number)
@@ -196,6 +221,11 @@ def _create(connection: sa.Connection) -> None:
 
 
 def migrate(connection: sa.Connection, layers: Mapping[str, LayerFacts], to: str = HEAD) -> None:
+    """Run the Alembic migrations up to the revision `to`.
+
+    Raises:
+        ConfigError: The ledger was written by a newer release.
+    """
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError

@@ -1,4 +1,7 @@
-"""One publisher per layer. A lock dies with its holder, so a crash leaves none behind."""
+"""Locks that let one process at a time work on a layer.
+
+A lock dies with its holder, so a crash leaves no lock behind.
+"""
 
 import hashlib
 import time
@@ -81,11 +84,11 @@ def file_lock(file: Path, *, wait: bool = True) -> Iterator[Confirm]:
 
 @contextmanager
 def _advisory_lock(engine: sa.Engine, name: str, *, wait: bool) -> Iterator[Confirm]:
-    """Hold the lock in an open transaction.
+    """Hold a Postgres advisory lock, in a transaction that stays open.
 
-    A pooler in transaction mode lends a session to any client between transactions, and a
-    session's lock would go with it. This transaction writes nothing and keeps no snapshot, so it
-    holds up no vacuum.
+    A pooler in transaction mode lends a session to any client between transactions, and a session's
+    lock would go with it. This transaction writes nothing and keeps no snapshot, so it holds up no
+    vacuum.
     """
     key = advisory_key(name)
 

@@ -28,20 +28,24 @@ class Owner:
 
     home: Home
     published_before_upgrade: Callable[[str, str], bool]
-    """Whether an earlier release published this version of this layer from this ledger."""
+    """Given a layer and a version, says whether an earlier release published it from here."""
 
     @property
     def id(self) -> str:
+        """The id with which the ledger signs receipts and tables at its present path."""
         return self.home.owner
 
     def has_signed(self, signature: str | None) -> bool:
-        """Whether the id is ours. An upgraded ledger also claims the None of earlier releases."""
+        """Whether the owner id on a receipt or table is this ledger's own, or an inherited one.
+
+        Earlier releases wrote no id, which is None here. An upgraded ledger claims that too.
+        """
         if signature is None:
             return self.home.upgraded_at is not None
         return signature == self.id or signature in self.home.inherited
 
     def has_written(self, signature: str | None, layer: str, version: str) -> bool:
-        """Whether a table with this signature, which holds this version of a layer, is ours."""
+        """Whether a table with this owner id, which holds this version of a layer, is ours."""
         if signature is None:
             return self.published_before_upgrade(layer, version)
         return self.has_signed(signature)
@@ -74,11 +78,12 @@ def add_home(records: Records, file: Path | None, named_by_store: Path | None) -
     elif homes:
         home.inherited = own_ids
         home.copy_of, home.upgraded_at = homes[0].copy_of, homes[0].upgraded_at
-        for earlier in own_homes:  # it may move back, or be mounted at both paths
+        for earlier in own_homes:  # the ledger may move back, or be mounted at both paths
             earlier.inherited = [*earlier.inherited, home.owner]
         _sign_tables_at_next_run(records)
     elif first:
-        # Not random, so that a backup from before the upgrade gets the same id when it is restored.
+        # The id is not random, so that a backup from before the upgrade gets the same id when it is
+        # restored.
         home.owner = digest([first.published_at.isoformat(), path])[: 2 * ID_BYTES]
         home.upgraded_at = now()
     return records.add(home)
@@ -98,6 +103,7 @@ def succeed(records: Records, file: Path | None, predecessor: Owner) -> None:
 
 
 def _sign_tables_at_next_run(records: Records) -> None:
+    """Mark each layer that has a PostGIS table, so that its next step signs it with the new id."""
     for layer, exports in records.exports().items():
         if any(target.partition(":")[0] == TABLE_TARGET for target in exports):
             records.progress(layer).needs_upgrade = True
@@ -108,6 +114,7 @@ def _new_id() -> str:
 
 
 def _another_ledger_among(paths: Sequence[Path], ours: Path | None) -> Path | None:
+    """Return the first of these paths at which there is a file other than our own ledger."""
     for path in paths:
         # Path.exists raises in a folder that this user may not enter.
         if os.path.exists(path) and not (ours and path.samefile(ours)):  # noqa: PTH110

@@ -1,4 +1,7 @@
-"""The queries behind a snapshot. They are built once, since that costs more than running them."""
+"""The queries behind a `LedgerSnapshot`.
+
+They are built once, since building them costs more than running them.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -29,6 +32,8 @@ STANDING_RECALLS = (
 
 
 class SnapshotQueries(NamedTuple):
+    """The queries that fill the fields of the same names in a `LedgerSnapshot`."""
+
     served: sa.Select[Any]
     published: sa.Select[Any]
     arrived: sa.Select[Any]
@@ -40,9 +45,10 @@ class SnapshotQueries(NamedTuple):
 
 
 def newest_id(table: Any, *conditions: Any) -> sa.ScalarSelect[int]:
-    """For each layer of a select from `Progress`, by one look into an index.
+    """Return a subquery for the id of a layer's newest row that meets the conditions.
 
-    A GROUP BY would read its whole history.
+    Use it in a select from `Progress`, where it costs one look into an index for each layer. A
+    GROUP BY would read the table's whole history.
     """
     newest = sa.select(table.id).where(table.layer == Progress.layer, *conditions)
     return newest.order_by(table.id.desc()).limit(1).correlate(Progress).scalar_subquery()
@@ -50,7 +56,7 @@ def newest_id(table: Any, *conditions: Any) -> sa.ScalarSelect[int]:
 
 @cache
 def snapshot_queries(*, of_all: bool) -> SnapshotQueries:
-    """Unless they are of all layers, they take the parameter `layers`."""
+    """Return a snapshot's queries. Unless `of_all` is true, they take the parameter `layers`."""
 
     def wanted(table: Any) -> Any:
         return sa.true() if of_all else table.layer.in_(sa.bindparam("layers", expanding=True))

@@ -1,4 +1,4 @@
-"""The entries that recall versions and undo that, and which versions a recall covers."""
+"""Record recalls and their undoing, and work out which versions a recall covers."""
 
 from collections.abc import Sequence
 
@@ -25,9 +25,14 @@ def recall(
     superseded: bool = False,
     part_of: Decision | None = None,
 ) -> list[str]:
-    """Recall these versions of a layer, and any other that is the same. Returns all their ids.
+    """Recall these versions of a layer and any that are the same, and return the recalled ids.
 
-    `superseded` is for a version that another reading of its own delivery has replaced.
+    Versions that are already recalled are left out. The recall is entered in the layer's recall
+    incident, which is opened if need be.
+
+    Args:
+        superseded: Whether another reading of the version's own delivery has replaced it.
+        part_of: An earlier recall that this one extends, so that they are undone together.
     """
     layer = versions[0].layer
     already = records.snapshot([layer]).recalled
@@ -38,6 +43,7 @@ def recall(
     ]
     if not bad:
         return []
+
     summary = f"Recalled {layer} {', '.join(bad)}" + (f": {why}." if why else ".")
     incident = records.open_incident(layer, IncidentKind.RECALL)
     if part_of and incident:
@@ -47,18 +53,24 @@ def recall(
         incident = records.report_incident(layer, IncidentKind.RECALL, "recalled", summary, who)
         # An equal detail ties together the versions of one recall, for undoing it.
         detail = {"incident": incident.id, "at": now().isoformat(), "superseded": superseded}
+
     for version in bad:
         records.decide(layer, DecisionKind.RECALL, version, who, why, **detail)
     return bad
 
 
 def _is_same(a: Version, b: Version) -> bool:
+    """Whether two versions have the same id, the same bytes, or one reading of one delivery."""
     has_same_content = a.checksum is not None and a.checksum == b.checksum
     return a.version == b.version or has_same_content or a.has_reading_of(b)
 
 
 def recalled_twin(records: Records, version: Version, unrelated: set[str]) -> Version | None:
-    """The recalled version that this one would bring back, whatever its layer was then called."""
+    """Return the recalled version that this version would bring back, if there is one.
+
+    The layer may have had another name then, so the recalls of all layers count, except for the
+    layers named in `unrelated`.
+    """
     for each in records.standing_recalls():
         # A superseded version may return, if a person chooses its reading again.
         if each.layer not in unrelated and not each.detail["superseded"]:
@@ -69,6 +81,10 @@ def recalled_twin(records: Records, version: Version, unrelated: set[str]) -> Ve
 
 
 def lift_supersession(records: Records, version: Version) -> None:
+    """Reinstate a version that passes again, if a recall of it still stands.
+
+    Call this only if `recalled_twin` found nothing, so that any such recall is a supersession.
+    """
     if any(
         (d.layer, d.subject) == (version.layer, version.version) for d in records.standing_recalls()
     ):
@@ -77,11 +93,12 @@ def lift_supersession(records: Records, version: Version) -> None:
 
 
 def latest_recall(records: Records, ledger: LedgerSnapshot, layer: str) -> list[Decision]:
-    """The decisions, one for each version, of the latest recall that still holds a layer back."""
+    """Return the latest recall that still holds a layer back, as one decision for each version."""
     served, record = ledger.served.get(layer), ledger.validated.get(layer)
     relevant = []
     if record and record.outcome == Outcome.RECALLED and ledger.incidents:
-        relevant = [d for d in ledger.recalls if d.subject == record.version]  # perhaps renamed
+        # Any layer's recall may match, since this layer may have had another name.
+        relevant = [d for d in ledger.recalls if d.subject == record.version]
     if served and not relevant:
         newer = {v.version for v in records.versions(layer, Version.passed_id >= served.passed_id)}
         relevant = [d for d in ledger.recalls if d.layer == layer and d.subject in newer]
@@ -89,11 +106,12 @@ def latest_recall(records: Records, ledger: LedgerSnapshot, layer: str) -> list[
 
 
 def undo(records: Records, layer: str, recalls: Sequence[Decision], who: str, why: str) -> None:
+    """Reinstate the versions of these recalls, and waive what their latest audits found."""
     for mistake in recalls:
-        for name in {mistake.layer, layer}:  # they differ if it was renamed since
+        for name in {mistake.layer, layer}:  # they differ if the layer has a new name
             records.decide(name, DecisionKind.REINSTATE, mistake.subject, who, why)
         of_version = ValidationRecord.audit, ValidationRecord.version == mistake.subject
         if audit := records.latest(ValidationRecord, mistake.layer, *of_version):
-            # What the audit found is waived, or the next would recall it again.
+            # The audit's findings are waived, or the next audit would recall the version again.
             report = Report.from_dict(records.whole(ValidationRecord, audit.id).report or {})
             records.version(mistake.layer, mistake.subject).waive(report.findings)

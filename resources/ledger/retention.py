@@ -1,4 +1,4 @@
-"""Which versions, deliveries and rejections are kept. What a crash left half-written is not."""
+"""Choose which versions, deliveries and rejections are kept. A crash's leftovers are not kept."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -21,11 +21,13 @@ def prune(
     *,
     is_frozen: bool,
 ) -> list[str]:
-    """Mark what lies beyond `keep_versions` and `keep_for`, and return the folders now unused.
+    """Mark what lies beyond `keep_versions` and `keep_for`, and return the unused folders.
 
-    A version stays while a layer `below` keeps one made from it, whose geometry as delivered is
-    found there. Only folders that the ledger has listed are ever deleted, so a lost ledger costs
-    no archive.
+    A version stays while a layer `below` keeps a version made from it, because that layer's
+    geometry as delivered is found there. A frozen layer keeps all its versions.
+
+    The caller deletes the folders, which stay in `Progress.staging` meanwhile. Only folders that
+    the ledger has listed are ever deleted, so a lost ledger costs no archive.
     """
     progress = records.progress(name)
     listed, kept, good = set(progress.staging), [], 0
@@ -34,6 +36,7 @@ def prune(
     if keep_for is not None and len(versions) > keep:
         since = now() - min(keep_for, LONGEST)
         in_use |= {f"{name}@{version}" for version in records.published_since(name, since)}
+
     for version in versions:
         listed.add(version.folder)
         if good < keep or is_frozen or version is ledger.served[name] or version.key in in_use:
@@ -65,5 +68,6 @@ def prune(
             used.add(folder)
         else:
             record.quarantine = None
+
     progress.staging = sorted(listed - used)
     return progress.staging

@@ -11,26 +11,31 @@ from spatial_assets.checks.core.criteria import Repair
 from spatial_assets.geo.geometry.arrays import unpack_rows
 from spatial_assets.resources.storage.digests import digest
 
+# The `stored_format` of a new `Version`. It is not the format of the project as a whole.
 STORED_FORMAT = 2
 
 
 def now() -> datetime:
+    """Return the present time in UTC."""
     return datetime.now(UTC)
 
 
 class Moment(sa.TypeDecorator[datetime]):
-    """Always UTC. SQLite would hand it back without its zone."""
+    """A column type for times, which are always in UTC. SQLite would return them without a zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        """Return a stored time in UTC, taking a time with no zone to be in UTC already."""
         if value is None:
             return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 class Table(DeclarativeBase):
+    """The base class of the ledger's tables, which maps Python types to column types."""
+
     type_annotation_map: ClassVar[dict[Any, Any]] = {
         datetime: Moment,
         int: sa.BigInteger().with_variant(sa.Integer, "sqlite"),
@@ -55,7 +60,7 @@ class Arrival(Table):
     source_hash: Mapped[str]
     file_name: Mapped[str]
     checksums: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """Of each file, if it has several. That of a single file is `source_hash`."""
+    """The checksum of each file, if there are several. A single file's is `source_hash`."""
     arrived_at: Mapped[datetime] = mapped_column(default=now)
     seen_at: Mapped[datetime] = mapped_column(default=now)
     """When these same bytes were last delivered."""
@@ -63,19 +68,22 @@ class Arrival(Table):
 
     @property
     def folder(self) -> str:
+        """The key of the archive folder that holds the delivery's snapshot."""
         return f"snapshots/{self.layer}/{self.source_hash}"
 
 
 class Outcome(StrEnum):
+    """How a validation ended."""
+
     PASSED = "passed"
     REJECTED = "rejected"
     UNREADABLE = "unreadable"
     RECALLED = "recalled"
-    """It passed, but gives a version that has been recalled."""
+    """The delivery or build passed, but gives a version that has been recalled."""
 
 
 class ValidationRecord(Table):
-    """One verdict on an arrival, on a derived layer's build, or on a published version."""
+    """One validation of an arrival, of a derived layer's build, or of a published version."""
 
     __tablename__ = "crs_validation_log"
     __table_args__ = (
@@ -87,13 +95,13 @@ class ValidationRecord(Table):
     source_group: Mapped[str]
     arrival_id: Mapped[int | None] = mapped_column(sa.ForeignKey("arrivals.id"), index=True)
     audit: Mapped[bool] = mapped_column(default=False)
-    """Of a published version, in a checks-only run or before a rollback."""
+    """Whether it is of a published version, in a checks-only run or before a rollback."""
     settings: Mapped[dict[str, Any] | None]
-    """Those that it was built and judged by; None if they are not known."""
+    """The settings that the layer was built and judged by, or None if they are not known."""
     inputs: Mapped[dict[str, Any] | None]
-    """The version of each."""
+    """For a build, the version of each input layer."""
     rests_on: Mapped[dict[str, Any] | None] = mapped_column("witnesses")
-    """The layers that its faults rest on, each with its `LedgerSnapshot.state_stamp` of then."""
+    """The layers that its faults rest on, each with the `LedgerSnapshot.state_stamp` it had."""
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The layer's latest decision at the time."""
     baseline: Mapped[str | None]
@@ -104,11 +112,11 @@ class ValidationRecord(Table):
     message: Mapped[str]
     defect: Mapped[str | None]
     fact: Mapped[str | None]
-    """These two are those of the `DeliveryError`, if it was unreadable."""
+    """With `defect`, this comes from the `DeliveryError` of a delivery that was unreadable."""
     verdict: Mapped[str | None]
-    """None if nothing could be read."""
+    """What the CRS check concluded, or None if nothing could be read."""
     counted: Mapped[bool] = mapped_column(default=False)
-    """Whether this is its arrival's first verdict, the one that the metrics count."""
+    """Whether this is its arrival's first validation, which is the one that the metrics count."""
     declared_crs: Mapped[str | None]
     features: Mapped[int] = mapped_column(default=0)
     offending: Mapped[int] = mapped_column(default=0)
@@ -118,26 +126,26 @@ class ValidationRecord(Table):
     sustained: Mapped[bool] = mapped_column(default=False)
     expected_srid: Mapped[str | None]
     observed_srid: Mapped[str | None]
-    """These two are set where a change of CRS was refused."""
+    """This and `expected_srid` are set only where a change of CRS was refused."""
     match_rate: Mapped[float | None]
     bounds_minx: Mapped[float | None]
     bounds_miny: Mapped[float | None]
     bounds_maxx: Mapped[float | None]
     bounds_maxy: Mapped[float | None]
     quarantine: Mapped[str | None]
-    """Its folder in the archive, until that is pruned."""
+    """The key of its quarantine folder in the archive, until that is pruned."""
     report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     offending_rows: Mapped[bytes | None] = mapped_column(deferred=True)
     checked_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
     @property
     def subject(self) -> str:
-        """What an `accept` of it holds for."""
+        """The arrival or build that was validated, as the subject of an accept names it."""
         return f"arrival {self.arrival_id}" if self.arrival_id else f"build {digest(self.inputs)}"
 
 
 class Version(Table):
-    """The catalog entry of something that passed the gate."""
+    """The ledger's entry for a delivery or build that passed the gate."""
 
     __tablename__ = "versions"
     __table_args__ = (
@@ -147,20 +155,22 @@ class Version(Table):
     layer: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[str] = mapped_column(primary_key=True)
     stored_format: Mapped[int] = mapped_column(server_default="1")
-    """Ids of another format were hashed otherwise, so the same version would get a new one."""
+    """The format of its id. Formats hash differently, so another would give it a new id."""
     passed_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The validation that it last passed, which orders a layer's versions."""
     artifact: Mapped[str]
+    """The key of its GeoParquet or PMTiles file in the archive."""
     size: Mapped[int | None]
     checksums: Mapped[dict[str, Any] | None]
-    """Of each file in its folder. Format 1 kept none."""
+    """The checksum of each file in its folder. Stored format 1 kept none."""
     damaged: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
-    """A reader found that its files are not as they were written."""
+    """Whether a reader found that its files are not as they were written."""
     change: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """Once it is recalled: a sample of what it changed, to know a repeat by."""
+    """For a recalled version, a sample of what it changed, by which a repeat is recognised."""
     arrival_id: Mapped[int | None] = mapped_column(sa.ForeignKey("arrivals.id"))
     source_hash: Mapped[str | None]
     source_crs: Mapped[str | None]
+    """The CRS that its coordinates were read in."""
     inputs: Mapped[dict[str, Any]] = mapped_column(default=dict)
     ancestors: Mapped[list[str]] = mapped_column(default=list)
     """Every `layer@version` that it descends from."""
@@ -173,27 +183,31 @@ class Version(Table):
 
     @property
     def key(self) -> str:
+        """The version's name across all layers, which is `layer@version`."""
         return f"{self.layer}@{self.version}"
 
     @property
     def folder(self) -> str:
+        """The key of the version's folder in the archive."""
         return self.artifact.rpartition("/")[0]
 
     @property
     def file_name(self) -> str:
+        """The artifact's file name, such as `data.parquet`."""
         return self.artifact.rpartition("/")[2]
 
     @property
     def checksum(self) -> str | None:
+        """The artifact's SHA-256, or None if it was not recorded, as in stored format 1."""
         return (self.checksums or {}).get(self.file_name)
 
     @property
     def pins(self) -> dict[str, str] | None:
-        """The project's grids when it was made; None if it had no lock file."""
+        """The project's pins when the version was made, or None if there was no lock file."""
         return self.recipe.get("grids")
 
     def has_reading_of(self, other: "Version") -> bool:
-        """Whether they are one delivery read in one way, whatever rows and columns were kept."""
+        """Whether both versions read one delivery in one way, whatever rows and columns stay."""
 
         def reading(version: Version) -> list[object]:
             recipe = {"encoding": "utf-8"} | version.recipe
@@ -207,6 +221,7 @@ class Version(Table):
         self.version, self.artifact = version, f"versions/{self.layer}/{version}/{self.file_name}"
 
     def waive(self, findings: list[str]) -> None:
+        """Add these findings to the waivers in the version's report."""
         self.report = self.report | {"waived": sorted({*self.report["waived"], *findings})}
 
 
@@ -223,6 +238,8 @@ class Publication(Table):
 
 
 class DecisionKind(StrEnum):
+    """What a decision does. To reinstate a version is to undo its recall."""
+
     ACCEPT = "accept"
     REPAIR = "repair"
     RECALL = "recall"
@@ -230,6 +247,8 @@ class DecisionKind(StrEnum):
 
 
 class Decision(Table):
+    """An accept, a repair, a recall or the undoing of a recall, with who decided it and why."""
+
     __tablename__ = "decisions"
     id: Mapped[int] = mapped_column(primary_key=True)
     layer: Mapped[str] = mapped_column(index=True)
@@ -239,46 +258,47 @@ class Decision(Table):
     detail: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """Its scope: the `findings` that an accept waives, or how a repair reads the rows."""
     rows: Mapped[bytes | None] = mapped_column(deferred=True)
-    """The rows to repair; None for all."""
+    """The numbers of the rows to repair, packed by `pack_rows`, or None for all rows."""
     who: Mapped[str]
     why: Mapped[str] = mapped_column(default="")
     decided_at: Mapped[datetime] = mapped_column(default=now)
 
     def as_repair(self) -> Repair:
+        """Return a repair decision as the `Repair` that the gate applies."""
         return Repair(**self.detail, rows=unpack_rows(self.rows) if self.rows else None)
 
 
 class Progress(Table):
-    """How far the last refresh got, so that the next can skip it or finish it."""
+    """How far a layer's last step got, so that the next step can skip that work or finish it."""
 
     __tablename__ = "progress"
     layer: Mapped[str] = mapped_column(primary_key=True)
     fingerprint: Mapped[str | None]
-    """The source's, when it was last fetched."""
+    """The source's stamp when it was last fetched."""
     fetch_failed: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
-    """The latest that has been carried out."""
+    """The latest decision that has been carried out."""
     exports: Mapped[dict[str, Any]] = mapped_column("served", default=dict)
-    """By target: the `version` that was written there, and the `stamp` that it then had.
+    """For each export's target, the `version` written there and the `stamp` that it then had.
 
-    Then its `form`, the checksum of its `content`, and for the catalog its `crs`, `checksum`,
-    `renamed` and `notes`.
+    An entry also has the stamp of the export's settings under `form`, the checksum of its
+    `content`, and for the catalog its `crs`, `checksum`, `renamed` and `notes`.
     """
     publishing: Mapped[list[str] | None]
     """The content checksums of files that may be in the store, but are not in `exports` yet."""
     receipt: Mapped[str | None]
     """The stamp of the layer's receipt in the store."""
     began_at: Mapped[datetime | None]
-    """When its latest step did."""
+    """When the layer's latest step began."""
     staging: Mapped[list[str]] = mapped_column(default=list)
-    """Archive folders being written, which a crash would orphan."""
+    """The archive folders being written or deleted, which a crash would orphan."""
     attempts: Mapped[int] = mapped_column(default=0)
-    """Refreshes begun since one last ended, well or badly. More than one means crashes."""
+    """How many steps have begun since a step last ended, well or badly. Over one means crashes."""
     needs_upgrade: Mapped[bool] = mapped_column(default=False, server_default=sa.false())
     """Whether its receipt and tables await the ledger's new id, after an upgrade or a move."""
 
     def holds(self, target: str, version: str, stamp: str | None) -> bool:
-        """Whether an export that has this stamp now holds this version."""
+        """Whether the export at this target holds this version, to judge by its present stamp."""
         written = self.exports.get(target)
         if written is None or stamp is None or written["version"] != version:
             return False
@@ -292,19 +312,24 @@ class Home(Table):
     __tablename__ = "homes"
     id: Mapped[int] = mapped_column(primary_key=True)
     file: Mapped[str | None]
-    """None for Postgres."""
+    """The SQLite file's path, or None for Postgres."""
     owner: Mapped[str]
     inherited: Mapped[list[str]]
-    """The ids that it has had at other paths, and those of the ledgers that `move` made it from."""
+    """The ids that the ledger has had at other paths, and those of its predecessors by `move`."""
     copy_of: Mapped[str | None]
     """The path of the original, if this ledger is a copy."""
     archive: Mapped[str | None]
     """Where the archive lay when the ledger was last used."""
     upgraded_at: Mapped[datetime | None]
-    """When it first had an id, if it had published without one before."""
+    """When the ledger first got an id, if it had published without an id before."""
 
 
 class AlterationKind(StrEnum):
+    """How a published file or table differed from what the ledger had left there.
+
+    `pipeline/exporting/alterations.py` has a sentence that explains each kind.
+    """
+
     MISSING = "missing"
     OTHER_VERSION = "other_version"
     CHANGED = "changed"
@@ -327,11 +352,13 @@ class Alteration(Table):
     """The file or table, as a message names it."""
     kind: Mapped[str]
     kept: Mapped[str | None]
-    """The key of the copy that was kept of it."""
+    """The key of the copy that was kept of the file or table, for `kept_copies.place_of`."""
     found_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class IncidentKind(StrEnum):
+    """What an incident is about. A layer has at most one open incident of each kind."""
+
     REJECTION = "rejection"
     RECALL = "recall"
     FAILURE = "failure"
@@ -340,6 +367,8 @@ class IncidentKind(StrEnum):
 
 
 class Event(Table):
+    """One entry in an incident's timeline."""
+
     __tablename__ = "incident_events"
     id: Mapped[int] = mapped_column(primary_key=True)
     incident_id: Mapped[int] = mapped_column(sa.ForeignKey("incidents.id"), index=True)
@@ -350,6 +379,8 @@ class Event(Table):
 
 
 class Incident(Table):
+    """A layer's rejection, recall, failure or failed user's check, from opening to closing."""
+
     __tablename__ = "incidents"
     id: Mapped[int] = mapped_column(primary_key=True)
     layer: Mapped[str] = mapped_column(index=True)

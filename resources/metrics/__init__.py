@@ -1,1 +1,4 @@
-"""Prometheus metrics, read from the ledger at each scrape. `docs/metrics.md` lists them."""
+"""Prometheus metrics, read from the ledger at each scrape. `docs/metrics.md` lists them.
+
+Start with `collector.py`.
+"""

@@ -20,7 +20,7 @@ from spatial_assets.resources.metrics.gauges import Gauge
 from spatial_assets.resources.metrics.totals import Totals
 
 EDGES = ("minx", "miny", "maxx", "maxy")
-# Anything else is a name that the publisher made up, and would not be a bounded label.
+# Any other CRS name is one that the publisher made up, and would give a label unlimited values.
 _AUTHORITY_CODE = re.compile(r"[A-Z][A-Z0-9_]{1,15}:\w{1,24}", re.ASCII)
 
 Reading = tuple[Gauge, float, *tuple[str, ...]]
@@ -29,7 +29,7 @@ Reading = tuple[Gauge, float, *tuple[str, ...]]
 
 @dataclass(frozen=True, kw_only=True)
 class Expectations:
-    """A source layer's settings."""
+    """The settings of a source layer that the alerts compare its deliveries with."""
 
     failures_per_hour: float
     clean_for: timedelta
@@ -42,15 +42,17 @@ class Watched:
 
     source_group: str
     answerable: str
-    """The source group to page: its own, unless it is derived and frozen by another's recall."""
+    """The source group to page: its own, unless another layer's recall has frozen this layer."""
     frozen: bool
     contaminated: bool
     blast_radius: int
+    """How many layers are frozen because a version of this layer was recalled."""
     source: Expectations | None
+    """What is expected of its deliveries, or None for a derived layer."""
 
 
 class Scrape:
-    """Valid within the transaction of `records`."""
+    """One reading of all the metrics. It is valid only within the transaction of `records`."""
 
     def __init__(
         self,
@@ -64,6 +66,7 @@ class Scrape:
         self.recent = recent_verdicts(records, [n for n in layers if layers[n].source], self.at)
 
     def families(self) -> list[Metric]:
+        """Return the counters and gauges of every layer, and of any drill in progress."""
         gauges = {gauge: gauge.family() for gauge in Gauge}
 
         def enter(name: str, group: str, readings: Iterator[Reading]) -> None:
@@ -89,6 +92,7 @@ class Scrape:
             "Arrivals that were refused for a change of CRS.",
             labels=("layer", "source", "expected_srid", "observed_srid"),
         )
+
         totals = self.totals
         for family, count in ((verdicts, totals.features_by_verdict), (drifts, totals.drifts)):
             for labels, total in count(groups).items():
@@ -131,18 +135,20 @@ class Scrape:
             yield from _drift(refusal)
         yield Gauge.OFFENDING, recent.offending(self.at)
         yield Gauge.OFFENDING_LIMIT, expected.failures_per_hour
+
         spell = timedelta(0)
         if recent.failures:
             spell = clean_spell_before(self.records, recent.failures[0])
         yield Gauge.CLEAN_SPELL, spell.total_seconds()
         yield Gauge.CLEAN_FOR, expected.clean_for.total_seconds()
+
         if arrival := self.ledger.arrived.get(name):
             yield Gauge.DELIVERY_AGE, (self.at - arrival.seen_at).total_seconds()
         if expected.expected_every:
             yield Gauge.EXPECTED_EVERY, expected.expected_every.total_seconds()
 
     def _in_question(self, name: str, layer: Watched) -> ValidationRecord | None:
-        """The verdict that a page about this layer should quote."""
+        """Return the validation that an alert about this layer should quote."""
         recent, recalled = self.recent[name], []
         if layer.blast_radius:
             keys = ValidationRecord.layer + "@" + ValidationRecord.version
@@ -154,13 +160,14 @@ class Scrape:
 
     @cached_property
     def _readable(self) -> dict[str, ValidationRecord]:
+        """Each layer's latest validation of a delivery or build that could be read."""
         return self._latest(
             ValidationRecord.audit == sa.false(), ValidationRecord.verdict.is_not(None)
         )
 
     @cached_property
     def _audits(self) -> dict[str, ValidationRecord]:
-        """Of the versions that are published now."""
+        """Each layer's latest audit of the version that it serves."""
         served = [version.key for version in self.ledger.served.values()]
         return self._latest(
             ValidationRecord.audit == sa.true(),
@@ -184,7 +191,11 @@ def _drift(refusal: ValidationRecord) -> Iterator[Reading]:
 
 
 def _evidence(row: ValidationRecord | None) -> Iterator[Reading]:
-    """Given for every layer, known or not: the pages join on it, and would be lost without."""
+    """Yield the declared CRS and the coordinate bounds that a paging alert quotes.
+
+    Every layer gets these, even if they are unknown, because the alerts join on them and would
+    otherwise be lost.
+    """
     declared = row.declared_crs if row else None
     if declared and not _AUTHORITY_CODE.fullmatch(declared):
         declared = "custom"

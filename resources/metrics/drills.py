@@ -1,7 +1,7 @@
 """A drill's trace in the ledger, which is the one place that every exporter can see.
 
-It is an incident that is entered already closed, at a time still to come. So nothing that looks
-for open incidents finds it, and it ends even if whoever started it is gone.
+A drill is entered as an incident whose closing time is already set, and lies in the future. So
+nothing that looks for open incidents finds it, and it ends even if whoever started it is gone.
 """
 
 from datetime import datetime, timedelta
@@ -23,7 +23,7 @@ _SHOWN_IN_PAGES = (
 
 
 def enter_drill(records: Records, refusal: ValidationRecord, lasting: timedelta) -> datetime:
-    """It replaces any drill in progress. Returns when it ends."""
+    """Record a drill, in place of any drill in progress, and return when it ends."""
     end = now() + lasting
     incident = records.add(
         Incident(
@@ -37,7 +37,10 @@ def enter_drill(records: Records, refusal: ValidationRecord, lasting: timedelta)
 
 
 def drill_in_progress(records: Records, at: datetime) -> ValidationRecord | None:
-    """As much of the gate's refusal as a page shows."""
+    """Return the refusal of the drill that is running at this time, or None if none is.
+
+    The record has only the columns that a paging alert shows.
+    """
     for incident in records.history(Incident, DRILL, most=1):
         if incident.closed_at and incident.closed_at > at:
             return ValidationRecord(**records.timeline(incident)[0].detail)

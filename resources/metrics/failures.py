@@ -22,10 +22,10 @@ WINDOW = timedelta(hours=1)
 # A stale extent is the owner's setting at fault and not the publisher's CRS, so it never pages.
 HARMLESS = (Verdict.OK, Verdict.OUTSIDE_EXPECTED)
 
-# No audit is of an arrival. Saying so lets the index of the latest rows serve.
+# No audit is of an arrival, but saying so lets the database use the index of the latest rows.
 _OF_ARRIVAL = ValidationRecord.arrival_id.is_not(None) & (ValidationRecord.audit == sa.false())
 _FAILS = ValidationRecord.verdict.not_in(HARMLESS) & ValidationRecord.verdict.is_not(None)
-# The CRS no longer blocks the layer. An empty delivery shows nothing either way.
+# A validation that leaves the layer unblocked by its CRS. An empty delivery shows nothing.
 _CLEARS = ValidationRecord.outcome.in_([Outcome.PASSED, Outcome.RECALLED]) | (
     ValidationRecord.verdict.in_(HARMLESS) & (ValidationRecord.features > 0)
 )
@@ -37,14 +37,15 @@ def _fails(row: ValidationRecord) -> bool:
 
 @dataclass(frozen=True)
 class Recent:
-    """A source's verdicts of the last hour, and any older ones that still block it."""
+    """A source's validations of the last hour, and any older validations that still block it."""
 
     rows: list[ValidationRecord]
-    """Oldest first."""
+    """The validations, oldest first."""
     clearing: list[int]
-    """The ids of those after which the CRS did not block the layer."""
+    """The ids of the validations after which the CRS did not block the layer."""
 
     def _cleared_before(self, limit: float) -> int:
+        """Return the latest clearing validation's id that is below `limit`, or 0."""
         return max((number for number in self.clearing if number < limit), default=0)
 
     @property
@@ -55,7 +56,7 @@ class Recent:
 
     @cached_property
     def failures(self) -> list[ValidationRecord]:
-        """Each failing arrival's first verdict, less those that were made good.
+        """The first validation of each failing arrival, except the failures that were made good.
 
         A repair makes its own arrival good. A sound delivery makes good the run of refusals just
         before it, but no earlier run: a source that keeps relapsing is still failing.
@@ -76,7 +77,10 @@ class Recent:
         ]
 
     def offending(self, at: datetime) -> int:
-        """How many features of the last hour failed."""
+        """Return how many features failed in the hour before `at`, and were not made good.
+
+        Features that only lie outside the expected extent do not count.
+        """
         return sum(
             row.offending - row.outside_expected
             for row in self.failures
@@ -85,15 +89,20 @@ class Recent:
 
 
 def recent_verdicts(records: Records, sources: Collection[str], at: datetime) -> dict[str, Recent]:
-    """Any other layer, and one with nothing recent, has an empty entry."""
+    """Return the recent validations of the source layers, by layer.
+
+    Looking up any other layer, or a source with nothing recent, gives an empty `Recent`.
+    """
     cleared_id = sa.func.coalesce(newest_id(ValidationRecord, _OF_ARRIVAL, _CLEARS), 0)
     cleared = sa.select(Progress.layer, cleared_id, newest_id(ValidationRecord, _OF_ARRIVAL))
     wanted = [ValidationRecord.checked_at > at - WINDOW]
     for name, number, newest in records.session.execute(cleared.where(Progress.layer.in_(sources))):
         if newest and newest > number:
             wanted.append((ValidationRecord.layer == name) & (ValidationRecord.id > number))
+
     query = sa.select(ValidationRecord, _CLEARS).where(_OF_ARRIVAL)
     rows = {row for each in wanted for row in records.session.execute(query.where(each))}
+
     found: dict[str, Recent] = defaultdict(lambda: Recent([], []))
     for row, clears in sorted(rows, key=lambda each: each[0].id):
         found[row.layer].rows.append(row)
@@ -103,7 +112,11 @@ def recent_verdicts(records: Records, sources: Collection[str], at: datetime) ->
 
 
 def clean_spell_before(records: Records, failure: ValidationRecord) -> timedelta:
-    """It starts with a sound delivery, so neither a new source nor a silent bad one has any."""
+    """Return how long the source had delivered without a CRS failure before this failure.
+
+    A clean spell starts with a sound delivery. So a new source has none, and neither has a source
+    that was only silent after a bad delivery.
+    """
     earlier = _OF_ARRIVAL, ValidationRecord.layer == failure.layer, ValidationRecord.id < failure.id
     last_failure = records.session.scalar(
         sa.select(sa.func.max(ValidationRecord.id)).where(*earlier, _FAILS)

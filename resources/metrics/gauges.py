@@ -8,6 +8,8 @@ _LAYER = ("layer", "source_group")
 
 
 class Gauge(Enum):
+    """A gauge, with its name in Prometheus, its help text and the names of its labels."""
+
     OUT_OF_DOMAIN = (
         "gis_spatial_coordinate_out_of_domain_ratio",
         "Share of the latest delivery or build whose numbers cannot belong to its CRS.",
@@ -86,4 +88,5 @@ class Gauge(Enum):
         self.metric, self.meaning, self.labels = metric, meaning, labels
 
     def family(self) -> GaugeMetricFamily:
+        """Return an empty metric family for this gauge, to which readings can be added."""
         return GaugeMetricFamily(self.metric, self.meaning, labels=self.labels)

@@ -12,7 +12,7 @@ from spatial_assets.resources.errors import ServiceError, SpatialAssetsError
 
 @contextmanager
 def serving(collector: Collector, host: str, port: int) -> Iterator[str]:
-    """From a thread of its own. Yields the URL."""
+    """Serve the metrics from a thread of their own until the block ends, and yield their URL."""
     registry = CollectorRegistry()
     metrics = make_wsgi_app(registry)
 
@@ -20,7 +20,7 @@ def serving(collector: Collector, host: str, port: int) -> Iterator[str]:
         try:
             return list(metrics(environ, respond))
         except SpatialAssetsError as error:
-            # No metrics at all, so that `up` falls to 0. Zeros would look like good health.
+            # Send no metrics at all, so that `up` falls to 0. Zeros would look like good health.
             respond("503 Service Unavailable", [("Content-Type", "text/plain; charset=utf-8")])
             return [f"{error}\n".encode()]
 
@@ -31,6 +31,7 @@ def serving(collector: Collector, host: str, port: int) -> Iterator[str]:
         reason = getattr(error, "strerror", None) or "that is not a host's name"
         raise ServiceError(f"Metrics cannot be served on {host}, port {port}: {reason}.") from None
     server.set_app(application)
+
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
     finally:

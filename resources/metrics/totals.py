@@ -22,13 +22,16 @@ Labels = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Totals:
+    """The counters' sums over the validation log, up to the row `last_id`."""
+
     last_id: int = 0
     last_checked_at: datetime | None = None
-    """With its id, this shows that the log is still the one that was summed."""
+    """The time of the row `last_id`, which shows that the log is still the one that was summed."""
     features: Counter[Labels] = field(default_factory=Counter)
     refusals: Counter[Labels] = field(default_factory=Counter)
 
     def brought_up_to_date(self, records: Records) -> Self:
+        """Return these totals plus the log's newer rows, or new totals if it is another log."""
         summed = records.session.get(ValidationRecord, self.last_id)
         if self.last_checked_at != (summed.checked_at if summed else None):
             return type(self)().brought_up_to_date(records)  # a backup has been restored
@@ -41,17 +44,21 @@ class Totals:
         return type(self)(last.id, last.checked_at, features, refusals)
 
     def features_by_verdict(self, groups: Mapping[str, str]) -> dict[Labels, int]:
-        """By layer, source group and verdict. `groups` has each configured layer's."""
+        """Return the number of features delivered, by layer, source group and verdict.
+
+        `groups` gives the source group of each configured layer. Other layers are left out.
+        """
         sources = {*groups.items(), *(key[:2] for key in self.features if key[0] in groups)}
         labels = ((*source, verdict) for source in sorted(sources) for verdict in Verdict)
         return {each: self.features[each] for each in labels}
 
     def drifts(self, groups: Mapping[str, str]) -> dict[Labels, int]:
-        """By layer, source group, expected SRID and observed SRID."""
+        """Return the refused changes of CRS, by layer, source group, expected and observed SRID."""
         return {key: count for key, count in sorted(self.refusals.items()) if key[0] in groups}
 
 
 def _features(records: Records, is_new: Condition) -> Counter[Labels]:
+    """Count the new rows' features: offending features under their verdict, and the rest as ok."""
     labels = ValidationRecord.layer, ValidationRecord.source_group, ValidationRecord.verdict
     sums = sa.func.sum(ValidationRecord.features), sa.func.sum(ValidationRecord.offending)
     query = sa.select(*labels, *sums).where(is_new, ValidationRecord.counted).group_by(*labels)
@@ -63,7 +70,7 @@ def _features(records: Records, is_new: Condition) -> Counter[Labels]:
 
 
 def _refusals(records: Records, is_new: Condition) -> Counter[Labels]:
-    """An arrival counts once, however often it is judged."""
+    """Count the new refused changes of CRS. An arrival counts once, however often it is judged."""
     earlier = aliased(ValidationRecord)
     was_refused = sa.exists().where(
         earlier.arrival_id == ValidationRecord.arrival_id,

@@ -13,6 +13,10 @@ COLLECT_AFTER = 200_000
 
 @contextmanager
 def own_process() -> Iterator[None]:
+    """Tune the whole process for a quick start and exit. Wrap a program's main function in this.
+
+    It also makes standard output escape the characters that it cannot encode.
+    """
     # NumPy would start a thread for each core, for linear algebra that nothing here does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a place's name must not end a run under cron
@@ -21,4 +25,4 @@ def own_process() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()  # or the interpreter would search them all for cycles as it exits
+        gc.freeze()  # or the interpreter would search every object for cycles as it exits

@@ -30,7 +30,7 @@ def worker(
         "PYTHONPATH": os.pathsep.join(sys.path),
         worker_main.PARENT_VARIABLE: str(os.getpid()),
     }
-    if grids:  # or what it transforms would lie metres from what we do
+    if grids:  # or the worker's transformations would differ from ours by metres
         environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
     return command, environment
 
@@ -44,7 +44,7 @@ def wait_for(
     """Return a worker's exit status. `watch` is called meanwhile, and may stop it by raising.
 
     Raises:
-        TimeLimitError: It did not end in time. `subject` is what the message calls it.
+        TimeLimitError: The worker ran out of time and was killed. The message calls it `subject`.
     """
     deadline = time.monotonic() + timeout.total_seconds()
     try:

@@ -1,4 +1,4 @@
-"""The archive, from which only what is shown to be as it was written is read."""
+"""Add files to the archive, and read them back only once they are shown to be as written."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,17 +16,20 @@ from spatial_assets.resources.storage.store import Confirm, Store
 
 @dataclass(frozen=True)
 class Archive:
-    """For one piece of work, within which a file is verified once."""
+    """Verified access to the archive for one piece of work, in which a file is verified once."""
 
     store: Store
     ledger: Ledger
     scratch: Path
     confirm_lock: Confirm = lambda: None
     verified: set[str] = field(default_factory=set)
-    """The keys of what has been shown to be whole."""
+    """The keys of the files and folders that have been shown to be whole."""
 
     def add(self, layer: str, folder: Path, key: str) -> None:
-        """The intent is recorded first, so that what a crash leaves half-written is found again."""
+        """Move a scratch folder's files into the archive, under this key.
+
+        The intent is recorded first, so that what a crash leaves half-written is found again.
+        """
         with self.ledger.write() as records:
             self.confirm_lock()
             progress = records.progress(layer)
@@ -36,7 +39,7 @@ class Archive:
         self.verified.update([key, *files])
 
     def delivery(self, layer: str, source_hash: str) -> Path | None:
-        """On this machine's disk, if it is whole."""
+        """Return a local path to a delivery's snapshot, or None if pruned, lost or damaged."""
         with self.ledger.read() as records:
             same = [
                 each for each in records.kept_arrivals(layer) if each.source_hash == source_hash
@@ -44,6 +47,7 @@ class Archive:
             if not same:
                 return None
             arrival = records.whole(Arrival, same[0].id)
+
         if arrival.folder not in self.verified:
             if not self.store.holds(arrival.folder):
                 return None
@@ -58,7 +62,7 @@ class Archive:
         return self.store.local(arrival.folder, self.scratch) / arrival.file_name
 
     def folder(self, version: Version, names: Sequence[str]) -> Path | None:
-        """On this machine's disk, if these files in it are whole."""
+        """Return a local path to a version's folder, or None unless the named files are whole."""
         for name in names:
             key = f"{version.folder}/{name}"
             if key not in self.verified:
@@ -70,11 +74,17 @@ class Archive:
         return self.store.local(version.folder, self.scratch)
 
     def artifact_if_whole(self, version: Version) -> Path | None:
+        """Return a local path to a version's artifact, or None if it is lost or damaged."""
         folder = self.folder(version, [version.file_name])
         return folder / version.file_name if folder else None
 
     def artifact(self, version: Version) -> Path:
-        """Damage is recorded, which makes the planner send that layer's own step to mend it."""
+        """Return a local path to a version's artifact.
+
+        Raises:
+            DamagedError: The artifact is lost or damaged. That is recorded in the ledger, so that
+                the planner sends the layer's own step to mend it.
+        """
         if path := self.artifact_if_whole(version):
             return path
         problem = f"{self.store.shown(version.artifact)} is lost, or is not as it was written."
@@ -87,13 +97,14 @@ class Archive:
         raise DamagedError(problem)
 
     def has_content(self, version: Version, artifact: Path) -> bool:
+        """Whether the file has the same bytes as the version's artifact, or the same rows."""
         if self.checksum(version) == checksum(artifact):
             return True
         kept = None if version.pruned else self.artifact_if_whole(version)
         return bool(kept and kept.suffix == ".parquet" and have_same_rows(kept, artifact))
 
     def checksum(self, version: Version) -> str | None:
-        """Of its artifact, if that is known or can be worked out."""
+        """Return the checksum of a version's artifact, if it is recorded or can be worked out."""
         if version.checksum or version.pruned:
             return version.checksum
         path = self.artifact_if_whole(version)
@@ -101,6 +112,7 @@ class Archive:
 
 
 def _is_whole(file: Path, version: Version) -> bool:
+    """Whether a file from a version's folder is as it was written."""
     if version.checksums and file.name in version.checksums:
         return bool(checksum(file) == version.checksums[file.name])
     # Format 1 kept no checksums, so the file itself has to show that it is all there.

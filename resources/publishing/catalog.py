@@ -40,15 +40,15 @@ class Edition:
     features: int
     extent: Extent | None
     columns: Sequence[Column] | None
-    """None for a tile set."""
+    """The version's columns, or None for a tile set."""
     geometry_types: Sequence[str]
     delivered_crs: str | None
     inputs: Mapping[str, str]
     warning: str | None
-    """Why it must not be used."""
+    """Why the version must not be used, or None if it may be."""
 
     def line(self, crs: str) -> str:
-        """The same as its item says, for a table's comment."""
+        """Return the main facts of the STAC item as one line, for a PostGIS table's comment."""
         caution = f"DO NOT USE. {self.warning} " if self.warning else ""
         extent = [round(side, 6) for side in self.extent] if self.extent else None
         return (
@@ -61,10 +61,12 @@ class Edition:
 
 @dataclass(frozen=True)
 class Asset:
+    """One published file, as an asset of its layer's STAC item. It is not a Dagster asset."""
+
     file: str
     media_type: str
     edition: Edition
-    """Not the item's own, if the file has yet to be rewritten."""
+    """The version that the file holds. It is not the item's if the file has yet to be rewritten."""
     crs: str
     checksum: str
     size: int
@@ -73,6 +75,7 @@ class Asset:
 
 
 def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> Json:
+    """Return a layer's STAC item, with its published files as the assets."""
     extensions = ["version/v1.2.0", "projection/v2.0.0", "file/v2.1.0"]
     properties = {
         "datetime": f"{edition.created_at:%Y-%m-%dT%H:%M:%SZ}",
@@ -82,6 +85,7 @@ def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> 
         f"{OURS}:delivered_crs": edition.delivered_crs,
         f"{OURS}:inputs": edition.inputs,
     }
+
     if edition.columns is not None:
         extensions.append("table/v1.2.0")
         geometry = {"name": "geometry", "type": ", ".join(edition.geometry_types) or "geometry"}
@@ -92,6 +96,7 @@ def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> 
             "table:primary_geometry": "geometry",
             "table:row_count": edition.features,
         }
+
     return {
         "type": "Feature",
         **_MAKER,
@@ -156,7 +161,7 @@ def write_catalog(
     known: Collection[str],
     confirm: Confirm,
 ) -> None:
-    """Write these items, and then the list of all those `layers` that have one.
+    """Write these items, and then `catalog.json`, which links each of `layers` that has an item.
 
     An item of a layer that is not `known` to the ledger is another project's, and stays listed.
     """
@@ -188,6 +193,7 @@ def _listed_items(store: Store) -> set[str]:
 
 
 def _write(store: Store, file: str, content: Json, confirm: Confirm) -> None:
+    """Write a catalog file if its text has changed. Refuse to replace a file that is not ours."""
     place, text = store.published / file, json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     before = place.read_bytes() if place.exists() else b""
     if before and f'"{OURS}:generated"'.encode() not in before:

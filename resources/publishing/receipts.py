@@ -37,7 +37,7 @@ class Receipt(BaseModel):
     store: str
     """A digest of where the store lay, which shows when a store was copied with its project."""
     ledger_file: Path | None = Field(default=None, exclude=True)
-    """Only in stored format 2, where `store` was a path too."""
+    """The ledger's path, which only stored format 2 wrote. In that format `store` is a path too."""
 
 
 def write_receipt(
@@ -93,9 +93,9 @@ def ledger_named_by(store: Store, layers: Iterable[str]) -> Path | None:
 def require_ours(
     store: Store, ledger: Ledger, exports: Sequence[Export], inputs: Iterable[str]
 ) -> None:
-    """Stop if the files of the exports' layer, or of its inputs, are not this ledger's."""
+    """Refuse to go on if the files of the exports' layer, or its inputs, are not this ledger's."""
     layer, owner = exports[0].layer, ledger.owner
-    # Read before the ledger, or another step's publication would look unknown.
+    # Receipts are read before the ledger, or another step's publication would look unknown.
     receipts = {name: found for name in (*inputs, layer) if (found := _read(store, name))}
     with ledger.read() as records:
         known = {name for name, each in receipts.items() if _is_known(records, name, each)}
@@ -112,10 +112,12 @@ def require_ours(
     listed = receipts[layer].files if layer in receipts else []
     unwritten = [e.file for e in exports if e.file and e.target not in progress.exports]
     strangers += _present(store, [file for file in unwritten if file not in listed])
+
     versions = f"versions/{layer}"
     is_new = layer not in snapshot.validated and not progress.staging
     if is_new and store.holds(versions) and any((store.archive / versions).iterdir()):
         strangers.append(store.shown(versions))
+
     if strangers := sorted(strangers):
         raise ConfigError(
             f"The ledger has no record of {strangers[0]} as it is now, so that was left alone. If "
@@ -128,7 +130,7 @@ def require_ours(
 
 
 def require_owner(store: Store, ledger: Ledger, layer: str) -> None:
-    """Stop if another ledger has signed the layer's files in the store."""
+    """Raise `ConfigError` if another ledger has signed the layer's files in the store."""
     if receipt := _read(store, layer):
         _require_own_receipt(store, ledger.owner, receipt)
 
@@ -150,6 +152,7 @@ def _place_digest(store: Store, owner_id: str) -> str:
 
 
 def _is_anothers(receipt: Receipt, store: Store, owner: Owner) -> bool:
+    """Whether another ledger signed the receipt, and did so in the place where the store lies."""
     here = _place_digest(store, receipt.owner) if receipt.owner else resolved(store.published)
     return receipt.store == here and not owner.has_signed(receipt.owner)
 
@@ -161,6 +164,7 @@ def _read(store: Store, layer: str) -> Receipt | None:
 
 
 def _is_known(records: Records, layer: str, receipt: Receipt) -> bool:
+    """Whether the ledger has the publication and the decision that the receipt names."""
     published = Publication.published_at == receipt.published_at
     decided = Decision.decided_at == receipt.decided_at
     if records.latest(Publication, layer, published) is None:
@@ -169,5 +173,6 @@ def _is_known(records: Records, layer: str, receipt: Receipt) -> bool:
 
 
 def _present(store: Store, files: list[str]) -> list[str]:
+    """Return the paths, as a message shows them, of the named files that are in the store."""
     stamps = store.stamps(files) if files else []
     return [shown(store.published / f) for f, stamp in zip(files, stamps, strict=True) if stamp]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def digest(data: object) -> str:
-    """Of anything that JSON can hold, whatever the order of its mappings.
+    """Return the SHA-256 of anything that JSON can hold, whatever the order of its mappings.
 
     >>> digest({"a": 1, "b": (2, 3)}) == digest({"b": [2, 3], "a": 1})
     True
@@ -24,9 +24,10 @@ def digest(data: object) -> str:
 
 
 def literal_digest(*values: object) -> str:
-    """Of values written as Python literals, in an order that the caller fixes.
+    """Return the SHA-256 of values written as Python literals, in an order that the caller fixes.
 
-    Snapshots are filed under it and repairs refer to it, so it is part of the stored format.
+    Snapshots are filed under this digest and repairs refer to it, so it is part of the stored
+    format.
     """
     return hashlib.sha256(repr(values).encode()).hexdigest()
 
@@ -47,6 +48,10 @@ def content_checksum(file: "Location") -> str:
 
 
 def checksums(folder: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Return the SHA-256 of each file in or below a folder, by its relative path.
+
+    A file whose checksum is already `known` is not read.
+    """
     files = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
     known = known or {}
     return {

@@ -10,15 +10,16 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-# Each flush commits the disk's journal, so those come less often.
+# Each flush commits the disk's journal, so flushes come less often than hashing does.
 FLUSH_EVERY_S, HASH_EVERY_S = 0.1, 0.02
 # A copy is as quick as the disk, so the disk must never stand idle.
 FLUSH_COPY_EVERY_S = 0.005
-# Each piece costs a wait for the interpreter, which may be busy with imports.
+# Pieces are large, since each costs a wait for the interpreter, which may be busy with imports.
 HASH_BYTES = 2**24
 
 
 def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of entries, has been written to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -28,7 +29,10 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def flushed_meanwhile(file: Path, every_s: float = FLUSH_EVERY_S) -> Iterator[None]:
-    """What is written last still needs a `flush`."""
+    """Flush a file repeatedly, from another thread, while the block writes it.
+
+    What is written last still needs a `flush`.
+    """
     file.touch()
     with _repeated(partial(flush, file), every_s):
         yield
@@ -36,7 +40,10 @@ def flushed_meanwhile(file: Path, every_s: float = FLUSH_EVERY_S) -> Iterator[No
 
 @contextmanager
 def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
-    """For a new file that is only appended to. What it gives has the checksum after the block."""
+    """Create an empty file, and hash it from another thread while the block appends to it.
+
+    Yields a function that returns the file's SHA-256 once the block has ended.
+    """
     content, hashed = hashlib.sha256(), 0
 
     def catch_up() -> None:
@@ -61,6 +68,7 @@ def hashed_meanwhile(file: Path) -> Iterator[Callable[[], str]]:
 
 @contextmanager
 def _repeated(work: Callable[[], object], every_s: float) -> Iterator[None]:
+    """Call `work` at intervals on another thread during the block, and pass on any error."""
     done = threading.Event()
 
     def repeat() -> None:

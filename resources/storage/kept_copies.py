@@ -30,7 +30,10 @@ def require_room(store: Store, layer: str, name: str) -> None:
 
 
 def keep_file(store: Store, layer: str, name: str, scratch: Path) -> str:
-    """Take a published file out of harm's way, and return the key for `place_of`."""
+    """Keep a published file that someone has altered, and return the key for `place_of`.
+
+    A file on a disk is moved away. An object in S3 is copied.
+    """
     file = store.published / name
     key = _new_key(layer, name)
     if not isinstance(file, Path):
@@ -58,7 +61,7 @@ def keep_archived_file(store: Store, layer: str, file: Path) -> str:
 def keep_rows(store: Store, layer: str, rows: Path, most: int) -> str:
     """Archive a table's rows, and return the key for `place_of`. The newest `most` copies stay.
 
-    A trigger or a nightly job may edit the table after each export, so these cannot all stay.
+    A trigger or a nightly job may edit the table after each export, so the copies cannot all stay.
     """
     key = _new_key(layer, TABLE_ROWS)
     install(rows, store.archive / key, move=True)

@@ -77,6 +77,7 @@ def abort_uploads(target: UPath) -> None:
 
 
 def _commit(operation: str, target: UPath, confirm: Callable[[], object], **request: Any) -> None:
+    """Confirm the lock, and make an S3 request on condition that the object has not changed."""
     etag = _etag(target)
     confirm()
     condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}

@@ -20,7 +20,10 @@ def is_geopackage(file: Path | UPath) -> bool:
 
 
 def sidecars(file: Path | UPath) -> list[Path]:
-    """Return those that exist. The file is then open, or the program that had it open crashed."""
+    """Return the files that SQLite has beside a local GeoPackage.
+
+    If there are any, the GeoPackage is open, or the program that had it open crashed.
+    """
     if not (isinstance(file, Path) and is_geopackage(file)):
         return []
     possible = (Path(f"{file}{ending}") for ending in (*_LOGS, _SHARED_MEMORY))

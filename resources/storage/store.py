@@ -35,7 +35,7 @@ from spatial_assets.resources.storage.sqlite_files import logged_bytes
 
 Location: TypeAlias = Path | UPath
 Confirm = Callable[[], object]
-"""Is called last before something is changed, and raises if the lock for that has been lost."""
+"""A function that is called just before a change, and raises if the lock has been lost."""
 ALTERED = "altered"
 ARCHIVE_FOLDERS = ("versions", "snapshots", "quarantine", "previews", "grids", ALTERED)
 CATALOG = "catalog.json"
@@ -46,6 +46,7 @@ _S3_OPTIONS: dict[str, Any] = {
 
 
 def location(address: str, root: Path) -> Location:
+    """Return the place that an address names: a path, relative to `root`, or an s3:// URL."""
     if "://" not in address:
         return root / Path(address).expanduser()
     if not address.startswith("s3://"):
@@ -62,6 +63,7 @@ def location(address: str, root: Path) -> Location:
 
 @contextmanager
 def storage_failures(what: object) -> Iterator[None]:
+    """Turn disk and S3 errors into a `ServiceError` that names the file, or else names `what`."""
     try:
         yield
     except Exception as error:
@@ -77,7 +79,11 @@ def _partial(target: Path) -> Path:
 
 
 def _is_rename_enough(source: Path, target: Path) -> bool:
-    """Between these folders. A renamed file would lack the group or the ACL that `target` gives."""
+    """Whether a file can simply be renamed from the folder `source` into the folder `target`.
+
+    The folders must be on one device, and give new files the same group and ACL. Otherwise a
+    renamed file would lack the group or the ACL that `target` gives.
+    """
 
     def inherited(folder: Path) -> tuple[object, ...]:
         status = folder.stat()
@@ -101,6 +107,7 @@ def install(
     if not isinstance(target, Path):
         objects.upload(source, target, confirm, in_parts=abortable)
         return
+
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial(target)
     try:
@@ -110,6 +117,7 @@ def install(
         else:
             with flushed_meanwhile(partial, FLUSH_COPY_EVERY_S):
                 shutil.copyfile(source, partial)
+
         flush(partial)
         confirm()
         partial.replace(target)
@@ -122,15 +130,20 @@ def install(
 
 @dataclass(frozen=True)
 class Store:
+    """A project's published files, its archive and its scratch space.
+
+    A `name` is that of a file in `published`, and a `key` is a path within `archive`.
+    """
+
     published: Location
     archive: Location
     work: Path
     address: str = ""
-    """Of `published`, as layers.yaml gives it."""
+    """The address of `published`, as layers.yaml gives it."""
 
     @contextmanager
     def scratch(self, layer: str) -> Iterator[Path]:
-        """An empty folder, for the holder of the layer's lock."""
+        """Yield an empty folder, and delete it afterwards. The caller holds the layer's lock."""
         folder = self.work / layer
         shutil.rmtree(folder, ignore_errors=True)
         with storage_failures(self.archive):
@@ -151,12 +164,15 @@ class Store:
             )
 
     def local(self, key: str, scratch: Path) -> Path:
-        """Where `fetch` puts it."""
+        """Return the path on this machine at which `fetch` gives an archived file or folder."""
         path = self.archive / key
         return path if isinstance(path, Path) else scratch / "fetched" / key
 
     def fetch(self, key: str, scratch: Path) -> Path:
-        """An archived file or folder on this machine's disk, to be read only."""
+        """Return a local path to an archived file or folder, which must only be read.
+
+        If the archive is in S3, the files are downloaded into `scratch`.
+        """
         source, local = self.archive / key, self.local(key, scratch)
         if not source.exists():
             raise ServiceError(f"{source} is missing from the archive.")
@@ -171,9 +187,11 @@ class Store:
         return local
 
     def holds(self, key: str) -> bool:
+        """Whether the archive has a file or folder with this key."""
         return (self.archive / key).exists()
 
     def discard(self, key: str) -> None:
+        """Delete a folder from the archive, if it is there."""
         path = self.archive / key
         with suppress(FileNotFoundError):
             if isinstance(path, Path):
@@ -207,15 +225,18 @@ class Store:
         _partial(path).unlink(missing_ok=True)
 
     def target(self, name: str) -> str:
-        """A published file's name in the ledger, which outlasts a change of `store`."""
+        """Return a published file's name in the ledger.
+
+        The name includes the store's address, so it means the same file after a change of `store`.
+        """
         return f"{self.address}/{name}"
 
     def stamp(self, name: str) -> str | None:
-        """Return the stamp of one published file."""
+        """Return the stamp of one published file, or None if the file is absent."""
         return self.stamps([name])[0]
 
     def stamps(self, names: Sequence[str]) -> list[str | None]:
-        """For each published file, what changes whenever it is written; None if it is absent."""
+        """Return each published file's stamp, which changes with every write; None if absent."""
         folder, found = self.published, {}
         with storage_failures(folder):
             if isinstance(folder, Path):
@@ -233,24 +254,27 @@ class Store:
         return [found.get(name) for name in names]
 
     def shown(self, key: str) -> str:
-        """A place in the archive, as a person in the current folder would type it."""
+        """Return a place in the archive as a person in the current folder would type it."""
         return shown(self.archive / key)
 
 
 def shown(path: Location) -> str:
+    """Return a path as a message shows it: relative, if it lies within the current folder."""
     if isinstance(path, Path) and path.is_relative_to(Path.cwd()):
         return os.path.relpath(path)
     return str(path)
 
 
 def resolved(place: Location) -> str:
-    """One spelling for each place, whatever links lead to it."""
+    """Return the one spelling of a place, whatever links lead to it."""
     return str(place.resolve() if isinstance(place, Path) else place).rstrip("/")
 
 
 def item_of(layer: str) -> str:
+    """Return the file name of a layer's STAC item."""
     return f"{layer}.stac.json"
 
 
 def receipt_of(layer: str) -> str:
+    """Return the file name of a layer's receipt."""
     return f".{layer}.receipt"

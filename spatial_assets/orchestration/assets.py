@@ -50,12 +50,13 @@ from spatial_assets.wording import listed
 
 POOL = "spatial_assets"
 PROBLEM = "error"
-"""The key, in a failure's metadata, of a problem that is no verdict."""
+"""The metadata key under which a failure gives an error, as opposed to a rejection."""
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 
 def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+    """Return a layer's asset, which refreshes the layer, or audits it in a checks-only run."""
     layer = project.layer(name)
     own = spec.replace_attributes(deps=[]).merge_attributes(metadata={LAYER_TAG: name})
     out = dg.AssetOut.from_spec(own, is_required=False, io_manager_key=io_manager_key(project))
@@ -76,8 +77,9 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
         op_tags={
             PROJECT_TAG: project_tag(project.config.key_prefix),
             LAYER_TAG: name,
-            # Users' own assets go last, since one could take the whole process with it. Before
-            # them go the layers with a query or a function, which could hang until its timeout.
+            # Users' own assets run last, since a crash in one of them could end the whole process.
+            # Before them run the layers with a query or a function, which could hang until its
+            # timeout.
             "dagster/priority": 1 if layer.timeouts else 2,
         },
     )
@@ -93,6 +95,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
 
 
 def own_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+    """Return the specs of all that a layer's step reports: the gate's checks, rules and status."""
     return [
         *check_specs(key, layer.checks()),
         *_rule_specs(key, layer),
@@ -118,7 +121,7 @@ class _AssetRun:
 
     @property
     def _key(self) -> dg.AssetKey:
-        """As it is now, which `map_asset_specs` may have changed."""
+        """The asset's key in this run, which `map_asset_specs` may have changed."""
         checks = (check.asset_key for check in self.context.selected_asset_check_keys)
         keys: list[dg.AssetKey] = [*self.context.selected_asset_keys, *checks]
         return keys[0]
@@ -128,7 +131,10 @@ class _AssetRun:
         return [result for result in results if result.check_name in names]
 
     def _status_checks(self, plan: Plan | None = None) -> StatusChecks:
-        """The step's own last plan serves, but for a union, which also reports on its parts."""
+        """Return the layer's status checks, from the step's last plan if that is given.
+
+        A union always gets a new plan, because it also reports on its parts.
+        """
         project, layer = self.project, self.project.layer(self.name)
         parts = layer.parents if layer.is_made_of_parts else ()
         if plan is None or parts:
@@ -146,25 +152,30 @@ class _AssetRun:
             yield
 
     def materialize(self) -> Iterator[Event]:
+        """Refresh the layer and yield its materialization, or else yield its checks and fail."""
         context, project, name, began = self.context, self.project, self.name, now()
         graph = ProjectGraph(whole_graph(context), project.config.key_prefix)
         lineage = graph.with_own_checks(project.lineage.up_to(name))
         companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
         history = history_of(context.instance, graph, lineage)
+
         try:
             with self._reporting_progress():
                 plan = refresh(project, name, lineage.checks, history, companions)
         except SpatialAssetsError:
             yield from self._after_error()
             raise
+
         alterations = self._alterations_since(began)
         for sentence in alterations:
             context.log.warning(sentence)
         if (stamp := plan.seen.sources.get(name)) and stamp.passed_over:
             context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
+
         if _has_materialized(plan, name, began):
             yield self._materialization(plan, began, alterations)
             return
+
         status_checks = self._status_checks(plan)
         yield from self._status(status_checks)
         description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
@@ -181,13 +192,14 @@ class _AssetRun:
         return [describe(alteration, self.project.store) for alteration in found]
 
     def _after_error(self) -> Iterator[Event]:
-        """Checks that are not reported are shown in red, with no reason."""
+        """Yield the checks' results after an error, or the UI shows them red with no reason."""
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
             status_checks = self._status_checks()
             yield from self._status(status_checks)
             yield from self._selected(status_checks.verdicts(self.name, self._key, WARN))
 
     def _materialization(self, plan: Plan, began: datetime, alterations: list[str]) -> Event:
+        """Return the materialization of the published version, with its checks' results."""
         project, published = self.project, plan.ledger.published[self.name]
         version = plan.ledger.served[self.name]
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
@@ -207,9 +219,11 @@ class _AssetRun:
         )
 
     def audit(self) -> Iterator[Event]:
+        """Put the published version through the gate again, and yield the checks' results."""
         project, name, key = self.project, self.name, self._key
         with self._reporting_progress():
             version, report = audit(project, name)
+
         note = f"This judged the published version, {version.version}."
         ledger = project.ledger.snapshot([name])
         if ledger.incident(name, IncidentKind.REJECTION):
@@ -221,6 +235,7 @@ class _AssetRun:
         steps = steps_after_audit(name, project.config.sources.get(name), report, arrival, undo)
         facts = metadata.of_advice(steps)
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
+
         yield from self._status(self._status_checks())
         yield from self._selected(
             metadata.of_pass(key, result, report, note)
@@ -234,11 +249,14 @@ class _AssetRun:
             )
             for result in report.checks
         )
-        # Rules judge deliveries. To apply a new one here would recall what it never saw.
+
+        # Rules judge deliveries. Applying a new rule here would recall a version that was delivered
+        # before the rule existed.
         rules = project.layer(name).named_rules
         then, note = report_of(project, version), "This is as it was when it passed."
         results = published_results(project, version, then, key, note)
         yield from self._selected(each for each in results if each.check_name in rules)
+
         if not report.passed:
             raise dg.Failure(
                 f"{name}: rejected ({report.reason}). {report.message}", allow_retries=False
@@ -246,7 +264,7 @@ class _AssetRun:
 
 
 def _has_materialized(plan: Plan, name: str, began: datetime) -> bool:
-    """A rollback counts, even while a rejection is open."""
+    """Whether the step counts as a materialization. A rollback does, even during a rejection."""
     if plan.state(name) is not State.REJECTED:
         return plan.state(name) in (State.OK, State.CHECK_FAILED)
     published = plan.ledger.published.get(name)

@@ -21,6 +21,7 @@ layers:
 
 
 def _starting_config(folder: Path) -> str:
+    """Return the text of the example layers.yaml that `dg scaffold` writes in this folder."""
     package = package_around(folder)
     if package is None or not (package / "definitions.py").exists():
         return _EXAMPLE
@@ -55,5 +56,6 @@ class SpatialAssetsComponent(dg.Component, dg.Resolvable):
         return self.translation(spec, layer) if self.translation else spec
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        """Return the definitions of the project that `config` names."""
         folder = context.path if context.path.is_dir() else context.path.parent
         return definitions_of(Project.open(folder / self.config), self.get_asset_spec)

@@ -32,12 +32,13 @@ def build_definitions(
     *,
     translate: Translate | None = None,
 ) -> dg.Definitions:
-    """Assets, checks, sensors, a schedule and jobs for a project, to merge into your own.
+    """Return a project's assets, checks, sensors, schedule and jobs, to merge into your own.
 
     Args:
         config: The path of a `layers.yaml`, or its model, whose paths are then relative to the
             current folder.
-        translate: From a layer's `AssetSpec` and its name, to the spec that it is to have.
+        translate: A function that takes a layer's `AssetSpec` and name, and returns the spec that
+            the layer is to have.
 
     Raises:
         ConfigError: The configuration cannot be used.
@@ -46,6 +47,7 @@ def build_definitions(
 
 
 def definitions_of(project: Project, translate: Translate | None = None) -> dg.Definitions:
+    """Return the Dagster definitions of an open project, without the user's own assets."""
     require_shared_state(project)
     config = project.config
 
@@ -80,6 +82,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
 
 
 def _polling(project: Project) -> dict[str, Polling]:
+    """Return the polling of each source that has its own `poll_every` or a publisher's host."""
     found = {}
     for name, layer in project.config.sources.items():
         every = layer.poll_every
@@ -98,7 +101,8 @@ def _resources(project: Project) -> dict[str, dg.IOManager]:
 def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.ScheduleDefinition]:
     if (clock := project.config.schedule) is None:
         return []
-    # The drift sensor then rebuilds what lies below those that changed, and nothing else.
+    # The job has only the sources. The drift sensor then rebuilds what lies below the sources that
+    # changed, and nothing else.
     job = dg.define_asset_job(named(project, "refresh_sources"), dg.AssetSelection.assets(*sources))
     return [
         dg.ScheduleDefinition(
@@ -112,9 +116,10 @@ def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.Schedule
 
 
 def whole_definitions(project: Project) -> dg.Definitions:
-    """With the user's own assets, if `definitions:` names their file."""
+    """Return the project's definitions, with the user's own if `definitions:` names their file."""
     if project.config.definitions is None:
         return definitions_of(project)
+
     where = f"definitions: {project.config.definitions}"
     try:
         theirs = getattr(load_module(project.root, project.config.definitions), "defs", None)
@@ -123,12 +128,16 @@ def whole_definitions(project: Project) -> dg.Definitions:
         raise ConfigError(f"{where} failed to load: {type(error).__name__}: {error}") from error
     if not isinstance(theirs, dg.Definitions):
         raise ConfigError(f"{where} should set `defs` to a dagster.Definitions.")
+
     merged_already = io_manager_key(project) in (theirs.resources or {})
     return theirs if merged_already else dg.Definitions.merge(definitions_of(project), theirs)
 
 
 def definitions_for(project: Project, layers: list[str]) -> dg.Definitions:
-    """Just these layers' assets: all that a run needs, at a cost that ignores the others."""
+    """Return only these layers' assets, which is all that a run of them needs.
+
+    The cost does not grow with the number of other layers.
+    """
     require_shared_state(project)
     specs = specs_of(project, layers)
     assets = [layer_asset(project, name, spec) for name, spec in specs.items()]

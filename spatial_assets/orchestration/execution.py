@@ -37,6 +37,8 @@ _NO_CAPTURE = {
 
 @dataclass(frozen=True)
 class Execution:
+    """A project and an open Dagster instance, on which runs are executed in this process."""
+
     project: Project
     instance: dg.DagsterInstance
 
@@ -46,21 +48,26 @@ class Execution:
 
     @cached_property
     def graph(self) -> ProjectGraph:
+        """The asset graph of the whole project, with the user's own definitions."""
         return ProjectGraph(self._whole.resolve_asset_graph(), self.project.config.key_prefix)
 
     @cached_property
     def lineage(self) -> Lineage:
+        """The layers' lineage, with the user's own assets and blocking checks."""
         return self.graph.lineage(self.project.lineage)
 
     def graph_of(self, layers: list[str]) -> ProjectGraph:
-        """One that has at least these."""
+        """Return an asset graph that has at least these layers."""
         if self.project.config.definitions:
             return self.graph
         assets = definitions_for(self.project, layers).resolve_asset_graph()
         return ProjectGraph(assets, self.project.config.key_prefix)
 
     def execute(self, run: Run, lineage: Lineage) -> tuple[set[str], dict[str, str]]:
-        """Those of its names whose steps began, and the errors that are no verdicts."""
+        """Execute a run, and return the names whose steps began and each name's error message.
+
+        A rejection or a failed check does not count as an error.
+        """
         project, run_id = self.project, str(uuid.uuid4())
         definitions = (
             self._whole if project.config.definitions else definitions_for(project, run.names)
@@ -69,6 +76,7 @@ class Execution:
         graph = ProjectGraph(job.asset_layer.asset_graph, project.config.key_prefix)
         assets, checks = graph.selection(lineage, run.names)
         job = job.get_subset(asset_selection={*assets}, asset_check_selection={*checks})
+
         with database_failures("Dagster's storage"), project.ledger.lock_once(lock_of(run_id)):
             result = job.execute_in_process(
                 run_config=None if definitions.loggers else _QUIET,
@@ -77,12 +85,14 @@ class Execution:
                 run_id=run_id,
                 tags=run.tags("run") | {PROJECT_TAG: project_tag(graph.prefix)},
             )
+
         names_by_step: dict[str | None, list[str]] = {}
         keys: list[dg.AssetKey | dg.AssetCheckKey] = [*assets, *checks]
         for key in keys:
             if isinstance(key, dg.AssetKey) or graph.name_of(key) in lineage.checks:
                 step = str(job.asset_layer.get_op_output_handle(key).node_handle)
                 names_by_step.setdefault(step, []).append(graph.name_of(key))
+
         began: set[str] = set()
         errors: dict[str, str] = {}
         for event in result.all_events:
@@ -96,6 +106,11 @@ class Execution:
 
 
 def _problem(event: dg.DagsterEvent, *, is_layer: bool) -> str | None:
+    """Return the error message of a failed step, or None for a rejection or a failed check.
+
+    Raises:
+        KeyboardInterrupt: The step was interrupted.
+    """
     failure = event.step_failure_data
     error = failure.error and (failure.error.cause or failure.error)
     if error is None or error.cls_name == "DagsterAssetCheckFailedError":
@@ -110,6 +125,7 @@ def _problem(event: dg.DagsterEvent, *, is_layer: bool) -> str | None:
 
 @contextmanager
 def execution_of(project: Project) -> Iterator[Execution]:
+    """Open the project's Dagster instance for the block, with Dagster's logs and warnings muted."""
     logging.getLogger("dagster").setLevel(logging.CRITICAL)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dagster")

@@ -1,4 +1,4 @@
-"""The Dagster instance that `run` and `dev` share, so that the UI shows both's work."""
+"""The Dagster instance that `run` and `dev` share, so that the UI shows the work of both."""
 
 import os
 from pathlib import Path
@@ -10,13 +10,17 @@ from spatial_assets.pipeline.project import Project
 SETTINGS = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
-    # Without it, a run whose terminal was closed while it was starting stays so for ever.
+    # Without monitoring, a run whose terminal was closed while it was starting stays so for ever.
     "run_monitoring": {"enabled": True, "start_timeout_seconds": 60, "poll_interval_seconds": 10},
 }
 
 
 def dagster_home(project: Project) -> Path:
-    """Settings that its file lacks are added, and the user's own are left as they are."""
+    """Return the Dagster instance's folder: `$DAGSTER_HOME`, or else the project's own.
+
+    In the project's own folder, any of `SETTINGS` that `dagster.yaml` lacks are added to it. The
+    user's own settings are left as they are.
+    """
     if chosen := os.environ.get("DAGSTER_HOME"):
         return Path(chosen).expanduser().absolute()
     file = project.state / "dagster" / "dagster.yaml"

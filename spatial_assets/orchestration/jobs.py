@@ -16,7 +16,10 @@ from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 
 
 def _text(description: str) -> dg.Field:
-    """Blank by default, so that the Launchpad starts with it. YAML makes a number of 3857."""
+    """Return a config field for text, which is blank by default so that the Launchpad lists it.
+
+    It takes any type, because YAML would read 3857 as a number.
+    """
     return dg.Field(dg.Any, default_value="", description=description)
 
 
@@ -81,6 +84,7 @@ _DECISIONS = (
 
 
 def decision_jobs(project: Project) -> list[dg.JobDefinition]:
+    """Return the jobs that accept, recall and repair a layer."""
     return [_job(project, decision) for decision in _DECISIONS]
 
 
@@ -118,6 +122,7 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
 
 
 def _decide(project: Project, decision: _Decision, config: Mapping[str, Any]) -> str:
+    """Make the decision that a run's config describes, and return the text for the run's log."""
     flags = {name for name, field in decision.fields.items() if field.default_value is False}
     flags.add("dry_run")
     options = {name: value if name in flags else _typed(value) for name, value in config.items()}
@@ -135,6 +140,6 @@ def _decide(project: Project, decision: _Decision, config: Mapping[str, Any]) ->
 
 
 def _typed(value: object) -> Any:
-    """As text, or None if it was left blank."""
+    """Return what a person typed as text, or None if it was left blank."""
     text = "" if value is None else str(value).strip()
     return text or None

@@ -14,19 +14,24 @@ if TYPE_CHECKING:
 
 
 def io_manager_key(project: Project) -> str:
+    """Return the resource key of the project's `LayerLoader`."""
     return named(project, "spatial_layers")
 
 
 class LayerLoader(dg.IOManager):
-    """Not a ConfigurableIOManager: the UI would show the project's URLs, passwords and all."""
+    """The I/O manager that loads a published layer as a GeoDataFrame.
+
+    It is not a ConfigurableIOManager, or the UI would show the project's URLs, passwords and all.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> None:
-        """The step has published it already."""
+        """Do nothing, because the layer's step has already published the version."""
 
     def load_input(self, context: dg.InputContext) -> "GeoDataFrame":
+        """Return the published version of the upstream layer."""
         assert context.upstream_output
         name = context.upstream_output.definition_metadata[LAYER_TAG]
         return read_published(self._project.current(), name)

@@ -30,7 +30,10 @@ def _columns(report: Report) -> dg.TableSchema:
 
 
 def _rows(report: Report) -> Metadata:
-    """In Markdown, which opens in a dialog. Dagster's own table makes the page too wide to read."""
+    """Return the sample of offending rows as a Markdown table, which opens in a dialog.
+
+    Dagster's own table makes the page too wide to read.
+    """
     if not report.samples:
         return {}
     names = [*report.samples[0]]
@@ -44,6 +47,7 @@ def _rows(report: Report) -> Metadata:
 
 
 def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
+    """Return a materialization's metadata: the version's size, columns, facts and maps."""
     shape = (
         {"dagster/column_schema": _columns(report)}
         if report.transformation or report.columns
@@ -60,16 +64,20 @@ def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
 
 
 def of_advice(steps: Sequence[str]) -> Metadata:
+    """Return lines of advice as the metadata entries "next step 1", "next step 2" and so on."""
     return {f"next step {n}": " ".join(step.split()) for n, step in enumerate(steps, 1)}
 
 
 def of_failure(report: Report, maps: Sequence[Map]) -> Metadata:
+    """Return a failed check's metadata: the maps, facts, offending rows and columns."""
     columns = {"columns": dg.MetadataValue.table_schema(_columns(report))}
     return _maps(maps) | _facts(report) | _rows(report) | columns
 
 
 def as_markdown(text: str) -> str:
-    """A message quotes a publisher's names and values, which must stay text.
+    """Return the text on one line, escaped so that Markdown shows it as it is.
+
+    A message quotes a publisher's names and values, which must stay text.
 
     >>> print(as_markdown("![a](b) at 9.5, c_d"))
     \\!\\[a\\](b) at 9.5, c_d
@@ -90,7 +98,10 @@ def check_result(
     passed: bool,
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
 ) -> dg.AssetCheckResult:
-    """The UI shows a description first, and wraps it."""
+    """Return a check's result for Dagster, with the finding in its metadata.
+
+    The finding is also the description, because the UI shows that first, and wraps it.
+    """
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=check,
@@ -104,6 +115,11 @@ def check_result(
 def of_pass(
     key: dg.AssetKey, result: Result, report: Report, note: str = ""
 ) -> dg.AssetCheckResult:
+    """Return Dagster's result for a check that let the data through.
+
+    A rule that only warns is shown as failed, with the severity WARN. The report's other warnings
+    go with the CRS check.
+    """
     facts: Metadata = {**result.figures}
     of_rules = {each.message for each in report.checks if each.is_warning}
     if result.check == CRS_DOMAIN and (others := [w for w in report.warnings if w not in of_rules]):

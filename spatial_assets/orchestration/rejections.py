@@ -20,6 +20,8 @@ from spatial_assets.resources.ledger.tables import Arrival, Incident, IncidentKi
 
 @dataclass(frozen=True)
 class Rejection:
+    """A layer's open rejection, with the validation and any arrival that it is about."""
+
     project: Project
     plan: Plan
     incident: Incident
@@ -29,6 +31,7 @@ class Rejection:
 
     @classmethod
     def of(cls, project: Project, plan: Plan, name: str) -> Self | None:
+        """Read the layer's open rejection from the ledger, or return None if it has none."""
         if not (incident := plan.ledger.incident(name, IncidentKind.REJECTION)):
             return None
         with project.ledger.read() as records:
@@ -43,6 +46,7 @@ class Rejection:
 
     @property
     def _consequence(self) -> str:
+        """Sentences that say which delivery this is, if any, and what is still published."""
         name = self.incident.layer
         served = still_served(self.plan.ledger.served.get(name), frozen=name in self.plan.frozen)
         if self.arrival is None:
@@ -51,10 +55,12 @@ class Rejection:
 
     @property
     def finding(self) -> str:
+        """Why the delivery or build was rejected, and what is still published."""
         return f"{self.incident.summary} {self._consequence}"
 
     @cached_property
     def metadata(self) -> Metadata:
+        """The UI's metadata: the incident, the quarantine folder, advice and the report's facts."""
         name, report, quarantine = self.incident.layer, self._report, self.record.quarantine
         source, served = self.project.config.sources.get(name), self.plan.ledger.served.get(name)
         found: Metadata = {"incident": self.incident.id}
@@ -70,7 +76,10 @@ class Rejection:
     def results(
         self, key: dg.AssetKey, severity: dg.AssetCheckSeverity
     ) -> list[dg.AssetCheckResult]:
-        """Of the gate's checks."""
+        """Return the results of the gate's checks and the rules, with failures at this severity.
+
+        If nothing could be read, every check fails.
+        """
 
         def failed(check: str, finding: str, figures: Metadata) -> dg.AssetCheckResult:
             told, facts = f"{finding} {self._consequence}", self.metadata | figures

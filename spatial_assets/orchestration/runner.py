@@ -28,12 +28,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class Runner:
-    """Dagster is imported only if there is something to execute, or assets of the user's own."""
+    """Plans a project's due work and executes it, for `run` and `status`.
+
+    Dagster is imported only if there is something to execute, or the user has assets of their own.
+    """
 
     project: Project
     stamps: dict[str, SourceStamp] = field(default_factory=dict)
     executed: set[str] = field(default_factory=set)
+    """The names of the assets and checks that `run` has tried to execute."""
     errors: dict[str, str] = field(default_factory=dict)
+    """The error message of each name whose latest step failed, other than by a rejection."""
     _stack: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
@@ -44,19 +49,25 @@ class Runner:
 
     @cached_property
     def lineage(self) -> Lineage:
+        """The layers' lineage, with the user's own assets if `definitions:` is set."""
         return self._dagster.lineage if self.project.config.definitions else self.project.lineage
 
     def close(self) -> None:
+        """Close the Dagster instance, if it was opened."""
         self._stack.close()
 
     def scope(self, names: Collection[str]) -> set[str]:
-        """The named layers, those they are built from and their checks; or else everything."""
+        """Return the named layers, all that must run before them, and the user's checks on those.
+
+        With no names, the scope is everything.
+        """
         for name in names:
             self.project.layer(name)
         assets = {*names, *self.lineage.earlier(names)} or set(self.lineage.parents)
         return assets | {check for check, asset in self.lineage.checks.items() if asset in assets}
 
     def plan(self, stamps: Mapping[str, SourceStamp], asked: Collection[str] = ()) -> Plan:
+        """Return the plan for these sources' stamps, and for the names that someone `asked` for."""
         history = None
         if self.project.config.definitions:
             from spatial_assets.sensors.history import history_of
@@ -66,14 +77,17 @@ class Runner:
         return plan_of(self.project, self.lineage, seen)
 
     def local_stamps(self, names: Collection[str]) -> dict[str, SourceStamp]:
-        """Publishers' servers are not asked, so this may be done as often as anyone likes."""
+        """Return the stamps of those of the named sources that are not remote.
+
+        Publishers' servers are not asked, so this may be done as often as anyone likes.
+        """
         sources = self.project.sources
         return stamps_of(
             {n: sources[n] for n in sources if n in names and not sources[n].is_remote}
         )
 
     def run(self, scope: set[str]) -> Plan:
-        """Returns how things stand afterwards."""
+        """Execute runs until nothing in the scope is left to try, and return the final plan."""
         with (
             storage_failures(self.project.state),
             database_failures("Dagster's storage"),  # the ledger explains its own failures
@@ -83,6 +97,7 @@ class Runner:
             self._clear_scratch()
             self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
             first = plan = self.plan(self.stamps, scope)
+
             tried: set[tuple[str, str]] = set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
             while run := self._next_run(plan, scope, tried):
@@ -91,13 +106,15 @@ class Runner:
                 self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
                 waiting = scope - self.executed
                 plan = self.plan({n: s for n, s in self.stamps.items() if n in waiting}, waiting)
-                # A layer that was judged beside one which came later in the run gets another turn.
+                # A layer whose rejection rests on a layer that came later in the run gets another
+                # turn.
                 again = {
                     name for name in began - errors.keys() if plan.changed_reference_layer(name)
                 }
                 tried |= {
                     (name, plan.cause_stamp(name)) for name in {*(began or run.names)} - again
                 }
+
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
             return plan
@@ -113,6 +130,7 @@ class Runner:
             for name in plan.due
             if name in scope and (name, plan.cause_stamp(name)) not in tried
         }
+
         crash_counts = {
             name: row.attempts for name, row in plan.ledger.progress.items() if name in due
         }
@@ -120,6 +138,7 @@ class Runner:
             if plan.timeouts_s.get(name) and plan.ledger.incident(name, IncidentKind.FAILURE):
                 crash_counts[name] = max(crashes, 1)
         crash_counts |= dict.fromkeys(self.lineage.own, 1)
+
         for most in sorted({0, *crash_counts.values()}):
             later = {name for name, count in crash_counts.items() if count > most}
             held = later | self.lineage.later(later & due) | (self.lineage.parents.keys() - scope)
@@ -137,6 +156,7 @@ class Runner:
         thawed = {name: state for name, state in first.frozen.items() if name not in plan.frozen}
         if not self.executed:
             return
+
         project, instance = self.project, self._dagster.instance
         before, now = StatusChecks(project, first), StatusChecks(project, plan)
         # A step reports on its own layer, if it succeeds.
@@ -150,6 +170,7 @@ class Runner:
         shown = {*changed, *thawed, *plan.frozen}.intersection(plan.lineage.layers)
         if not (shown or thawed or plan.frozen):
             return
+
         graph = self._dagster.graph_of(sorted(shown))
         for event in freezing_events(project.ledger, plan, graph, thawed):
             instance.report_runless_asset_event(event)
@@ -157,7 +178,7 @@ class Runner:
             instance.report_runless_asset_event(evaluation)
 
     def _clear_scratch(self) -> None:
-        """Of steps that were killed."""
+        """Delete the scratch folders that killed steps have left behind."""
         for folder in self.project.store.work.glob("*"):
             with suppress(BusyError), self.project.ledger.lock(folder.name, wait=False):
                 shutil.rmtree(folder, ignore_errors=True)

@@ -11,18 +11,24 @@ from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.storage.digests import digest
 
 Translate = Callable[[dg.AssetSpec, str], dg.AssetSpec]
-"""From a layer's spec and its name, to the spec that it is to have."""
+"""A function that takes a layer's spec and name, and returns the spec that the layer is to have."""
 
 
 def named(project: Project, name: str) -> str:
-    """For a sensor, a job or a step, of which two projects in one code location each have one."""
+    """Return the name of a sensor, job or step, with the project's key prefix before it.
+
+    The prefix keeps apart the names of two projects in one code location.
+    """
     return "_".join([*project.config.key_prefix, name])
 
 
 def specs_of(
     project: Project, names: Iterable[str], translate: Translate | None = None
 ) -> dict[str, dg.AssetSpec]:
-    """By layer. A key that `translate` changes is changed in the others' `deps` too."""
+    """Return the asset spec of each of these layers, by name.
+
+    A key that `translate` changes is changed in the other layers' `deps` too.
+    """
     specs = {name: _spec(project, name) for name in names}
     if translate is None:
         return specs

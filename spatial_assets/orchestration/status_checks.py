@@ -32,6 +32,7 @@ WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 
 
 def status_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+    """Return the specs of a layer's `status` check and, for a union, of `parts_current`."""
     descriptions = {
         STATUS: "Its state, as `spatial-assets status` gives it. Red: it is frozen, and must not "
         "be used. Yellow: something waits, and what is published may be used."
@@ -42,7 +43,7 @@ def status_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
 
 
 def report_of(project: Project, version: Version) -> Report:
-    """As of the last time that it passed."""
+    """Return a version's report from the last time that it passed the gate."""
     with project.ledger.read() as records:
         stored = records.version(version.layer, version.version)
         return Report.from_dict(records.last_pass(stored).report or stored.report)
@@ -51,7 +52,7 @@ def report_of(project: Project, version: Version) -> Report:
 def published_results(
     project: Project, version: Version, report: Report, key: dg.AssetKey, note: str = ""
 ) -> list[dg.AssetCheckResult]:
-    """What it passed with, and a warning for each rule that it has yet to meet."""
+    """Return the results that a version passed with, and a warning for each rule yet to be met."""
     unmet = rule_status(project, version).unmet
     finding = f"Version {version.version} has not met this rule yet."
     return [
@@ -66,12 +67,14 @@ def published_results(
 
 @dataclass(frozen=True)
 class StatusChecks:
+    """The results of each layer's checks according to one plan, for a step or for the UI."""
+
     project: Project
     plan: Plan
     _rejections: dict[str, Rejection | None] = field(default_factory=dict, init=False)
 
     def rejection(self, name: str) -> Rejection | None:
-        """Its report and maps are read once."""
+        """Return the layer's open rejection, if it has one. Its report and maps are read once."""
         if name not in self._rejections:
             self._rejections[name] = Rejection.of(self.project, self.plan, name)
         return self._rejections[name]
@@ -81,12 +84,13 @@ class StatusChecks:
         return union_parts_of(self.project, self.plan)
 
     def stamp(self, name: str) -> str:
-        """Changes whenever its checks would."""
+        """Return a stamp that changes whenever the results of the layer's checks would."""
         plan, record = self.plan, self.plan.ledger.validated.get(name)
         told = [plan.state(name), plan.reason(name), str(self._unions.get(name))]
         return digest([*told, record and record.id, plan.ledger.state_stamp(name)])[:12]
 
     def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
+        """Yield the result of the layer's `status` check and, for a union, of `parts_current`."""
         plan, facts = self.plan, Metadata()
         state, is_frozen = plan.state(name), name in plan.frozen
         heading = f"{state}, frozen: do not use it" if is_frozen else state
@@ -104,7 +108,7 @@ class StatusChecks:
     def verdicts(
         self, name: str, key: dg.AssetKey, severity: dg.AssetCheckSeverity
     ) -> list[dg.AssetCheckResult]:
-        """The gate's last word: on a rejection that is open, or else on what is published."""
+        """Return the gate's results for an open rejection, or else for the published version."""
         if rejection := self.rejection(name):
             return rejection.results(key, severity)
         if not (version := self.plan.ledger.served.get(name)):
@@ -115,11 +119,16 @@ class StatusChecks:
     def evaluations(
         self, names: Iterable[str], graph: ProjectGraph, instance: dg.DagsterInstance
     ) -> list[dg.AssetCheckEvaluation]:
-        """To report between runs. A rejection that harms nobody is shown in yellow from then on."""
+        """Return these layers' check evaluations, to be reported between runs.
+
+        A rejection that harms nobody, since the published version may still be used, is shown in
+        yellow from then on.
+        """
         keys = {name: graph.key_of(name) for name in names}
         targets = _targets(instance, [*keys.values()])
         unreported = unreported_checks(instance, graph, keys)
         skipped = {check.asset_key for check in unreported}
+
         results: list[dg.AssetCheckResult] = []
         for name, key in keys.items():
             results += self.results(name, key)
@@ -131,6 +140,7 @@ class StatusChecks:
                     if dg.AssetCheckKey(key, str(each.check_name)) in unreported
                     or (is_harmless and not each.passed)
                 ]
+
         return [
             dg.AssetCheckEvaluation(
                 asset_key=each.asset_key,
@@ -152,7 +162,10 @@ class StatusChecks:
 
 
 def _targets(instance: dg.DagsterInstance, keys: list[dg.AssetKey]) -> dict[dg.AssetKey, Target]:
-    """The graph shows only checks that are of an asset's latest materialization."""
+    """Return each asset's latest materialization, as the target of a check's evaluation.
+
+    The UI's graph shows only the checks that are of an asset's latest materialization.
+    """
     entries = (record.asset_entry for record in (instance.get_asset_records(keys) if keys else ()))
     return {
         entry.asset_key: Target(

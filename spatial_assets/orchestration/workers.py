@@ -14,10 +14,14 @@ _REDIS = ("redis://", "rediss://")
 
 
 def require_shared_state(project: Project) -> None:
-    """Workers share no disk. Each would keep a ledger and a store of its own, and say nothing."""
+    """Refuse a project with a `broker` unless every worker can reach its state and its sources.
+
+    Workers share no disk. Each would keep a ledger and a store of its own, and say nothing.
+    """
     config = project.config
     if config.broker is None:
         return
+
     needs = {
         "`broker:` must be a redis:// or rediss:// URL": config.broker.startswith(_REDIS),
         "`ledger:` must be a postgresql:// URL": is_postgres(config.ledger or ""),
@@ -29,11 +33,17 @@ def require_shared_state(project: Project) -> None:
         )
         for name, layer in config.sources.items()
     }
+
     if unmet := [need for need, is_met in needs.items() if not is_met]:
         raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
 
 
 def celery_executor(broker: str) -> dg.ExecutorDefinition:
+    """Return the executor that runs steps on Celery workers, through this Redis broker.
+
+    Raises:
+        ConfigError: The celery extra is not installed.
+    """
     if not (find_spec("dagster_celery") and find_spec("redis")):
         raise ConfigError(
             "broker: workers need the celery extra: pip install 'spatial-assets[celery]'"
@@ -47,7 +57,8 @@ def _celery(broker: str) -> dg.ExecutorDefinition:
     from dagster_celery.executor import CeleryExecutor
     from dagster_postgres import PostgresRunStorage
 
-    # Not dagster-celery's own definition, whose run config would show the broker's password.
+    # dagster-celery's own definition is not used, as its run config would show the broker's
+    # password.
     @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
     def workers(context: dg.InitExecutorContext) -> dg.Executor:
         if not isinstance(context.instance.run_storage, PostgresRunStorage):

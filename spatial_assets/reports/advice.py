@@ -18,7 +18,7 @@ WIDEST_TITLE = 38
 
 
 def repair_options(report: Report) -> str | None:
-    """The options of `repair` that the diagnosis points to, if it points anywhere."""
+    """Return the options of `repair` that the diagnosis points to, if it points anywhere."""
     if not report.conclusive or not report.crs_failed:
         return None
     best = report.candidates[0]
@@ -29,13 +29,14 @@ def repair_options(report: Report) -> str | None:
 
 
 def _crs_before_edit(layer: SourceLayer, report: Report, served: Version) -> str | None:
-    """The `crs` that the published version was read in, if the diagnosis points back to it."""
+    """Return the published version's `crs` setting, if the diagnosis points back to it."""
     before = served.recipe.get("crs")
     is_named = repair_options(report) == f"--crs {before}"
     return before if before != layer.crs and is_named else None
 
 
 def still_served(version: Version | None, *, frozen: bool = False) -> str:
+    """Return a sentence that says which version is still published, and whether it is frozen."""
     if version is None:
         return "Nothing has been published yet."
     day = f"{version.created_at.day} {version.created_at:%B}"
@@ -46,11 +47,15 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
 def _remedies(
     name: str, layer: SourceLayer, report: Report, served: Version | None, arrival: int | None
 ) -> Iterator[tuple[str, str]]:
-    """For a failure of the CRS check. Nothing is offered to paste unless the evidence shows it."""
+    """Yield the remedies for a failure of the CRS check, each as a title and an action.
+
+    Nothing is offered to paste unless the evidence shows it.
+    """
     options, best = repair_options(report), report.candidates[0].crs if report.conclusive else None
     repair = partial(Subject(arrival=arrival).command, "repair", name)
     if report.override:
         yield "Or repair it for good", f"`override: {_flow(report.override)}` in layers.yaml"
+
     if report.verdict is Verdict.UNDECLARED and best:
         yield "Or declare its CRS", f"`crs: {_scalar(best)}` in layers.yaml"
     elif report.verdict is Verdict.OUTSIDE_EXPECTED:
@@ -80,6 +85,7 @@ def _remedies(
             yield "Or, once you know the CRS", "`crs` in layers.yaml"
         else:
             yield "Or, once you know the CRS", repair("--crs EPSG:…")
+
     is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
     if report.beside and is_moved and not report.beside_is_right:
         yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
@@ -96,6 +102,7 @@ def _scalar(value: str | bool) -> str:
 
 
 def _flow(setting: Mapping[str, str | bool]) -> str:
+    """Return a mapping in YAML's one-line flow style."""
     return "{" + ", ".join(f"{key}: {_scalar(value)}" for key, value in setting.items()) + "}"
 
 
@@ -106,7 +113,10 @@ def next_steps(
     served: Version | None,
     subject: Subject,
 ) -> list[str]:
-    """For a rejection: lines that end in a command or a setting. A derived `layer` is None."""
+    """Return advice on a rejection, as lines that end in a command or a setting.
+
+    `layer` is None for a derived layer, and `report` is None if nothing could be read.
+    """
     steps: list[tuple[str, str]] = []
     if layer:
         steps.append(("Ask the publisher", f"spatial-assets evidence {name}"))
@@ -124,11 +134,11 @@ def next_steps(
 def steps_after_audit(
     name: str, layer: SourceLayer | None, report: Report, arrival: int | None, undo: Subject | None
 ) -> list[str]:
-    """For a published version that has failed a checks-only run.
+    """Return advice on a published version that has failed a checks-only run.
 
     Args:
         arrival: The number of its delivery, if that is still the latest and so can be repaired.
-        undo: Names its recall, if the run has recalled it.
+        undo: The subject that names its recall, if the run has recalled it.
     """
     steps: list[tuple[str, str]] = []
     if layer:

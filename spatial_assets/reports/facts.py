@@ -8,7 +8,8 @@ from spatial_assets.wording import listed, metres
 
 
 def box(sides: Sequence[float] | None) -> str | None:
-    """
+    """Return a box's west, south, east and north as text, or None if there is no box.
+
     >>> box((-0.51, 51.28676, 530000.04, 181000.0))
     '-0.51, 51.28676 to 530000.04, 181000'
     """
@@ -18,18 +19,23 @@ def box(sides: Sequence[float] | None) -> str | None:
 
 
 def nonzero(count: int) -> str | None:
+    """Return a count as text with thousands separators, or None if it is 0."""
     return f"{count:,}" if count else None
 
 
 def declared_crs(report: Report) -> str | None:
-    """A layer with no coordinates has no CRS to lack."""
+    """Return the declared CRS, or "none" if the coordinates came without one.
+
+    A layer with no coordinates has no CRS to lack, and gives None.
+    """
     if report.declared_crs:
         return report.declared_crs
     return "none" if report.bounds else None
 
 
 def changes(counts: Mapping[str, int]) -> str:
-    """
+    """Return the number of rows with each kind of change, as one line.
+
     >>> changes({"added": 5, "removed": 0, "moved": 1200, "edited": 0, "unchanged": 7})
     '5 added, 0 removed, 1,200 moved, 0 edited, 7 unchanged'
     """
@@ -66,6 +72,7 @@ def _rows(count: int, rows: list[int], most: int = 20) -> str | None:
 
 
 def facts(report: Report) -> dict[str, str]:
+    """Return a report's facts as text by their labels, leaving out those that do not apply."""
     tally = report.tally
     # One guess alone would look like an answer.
     candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []

@@ -27,23 +27,33 @@ class Route(NamedTuple):
     def needs(
         self, held: Collection[str] | None, unobtainable: Collection[str] = ()
     ) -> list[GridNeed]:
+        """Return the grids that would improve this transformation.
+
+        `held` names the grids at hand, and None means the grids that this machine has. No operation
+        that needs an `unobtainable` grid is proposed.
+        """
         return needs(self.source, self.target, self.extent, held, unobtainable)
 
 
 class Origin(NamedTuple):
+    """The CRS that a layer's geometry comes in, and the extent in degrees that it covers."""
+
     crs: str
     extent: Extent
 
 
 def last_known_pins(project: Project, ledger: LedgerSnapshot) -> Mapping[str, str] | None:
-    """The lock file's, or the ledger's if that is lost."""
+    """Return the lock file's pins, or the ledger's if that file is lost, or else None."""
     if project.pins is not None:
         return project.pins
     return ledger.pins or None
 
 
 def grid_problem(project: Project, ledger: LedgerSnapshot) -> str | None:
-    """What would stop the next delivery. An archive in a bucket is left to that."""
+    """Return why a lost lock file or grid would stop the next delivery, or None if none would.
+
+    The grids of an archive in a bucket are not looked at: that is left to the delivery's step.
+    """
     if project.pins is None:
         return LOCK_IS_MISSING if ledger.pins else None
     if isinstance(project.store.archive, Path):
@@ -54,7 +64,7 @@ def grid_problem(project: Project, ledger: LedgerSnapshot) -> str | None:
 
 
 def grid_advice(project: Project, ledger: LedgerSnapshot, names: Collection[str]) -> dict[str, str]:
-    """For those of these layers that a grid would help."""
+    """Return advice for each of these layers that a grid would help, by the layer's name."""
     found: dict[str, str] = {}
     held = last_known_pins(project, ledger)
     for route in routes_of(project, ledger, names, {}):
@@ -69,7 +79,11 @@ def routes_of(
     names: Collection[str],
     unpublished: Mapping[str, Report],
 ) -> list[Route]:
-    """Those to WGS 84 come first, since their grids often serve for the others too."""
+    """Return the transformations that these layers take, to be published or exported.
+
+    The routes to WGS 84 come first, since their grids often serve for the other routes too.
+    `unpublished` has the reports of layers that have no published version.
+    """
 
     @cache
     def report_of(name: str) -> Report | None:
@@ -93,7 +107,10 @@ def routes_of(
 
 
 def origin_of(report: Report | None) -> Origin | None:
-    """None if its CRS or its extent is in doubt."""
+    """Return the CRS and the extent that a report gives, or None if either is in doubt.
+
+    For a CRS whose datum only a grid can place, the extent is the CRS's whole area of use.
+    """
     if report is None:
         return None
     declared = report.declared_crs
@@ -108,6 +125,7 @@ def origin_of(report: Report | None) -> Origin | None:
 def _origins(
     project: Project, name: str, report_of: Callable[[str], Report | None]
 ) -> Iterator[Origin]:
+    """Yield where a layer's geometry comes from: the layer itself, or its geometry's parents."""
     layer = project.layer(name)
     own = origin_of(report_of(name)) if layer.reprojects else None
     if own:

@@ -9,6 +9,7 @@ PAGE, TICKET, PLATFORM = "page", "ticket", "platform"
 
 
 def configuration(addresses: Addresses) -> dict[str, Any]:
+    """Return the content of `alertmanager.yml`: the routes, inhibitions and receivers."""
     stewardship = f'team="{STEWARDSHIP}"'
     paging = [stewardship, f'severity=~"{"|".join(PAGING)}"']
     return {
@@ -39,10 +40,12 @@ def configuration(addresses: Addresses) -> dict[str, Any]:
 
 
 def _inhibitions() -> list[dict[str, Any]]:
-    """One bad delivery trips a new rule every five minutes, and each would notify again.
+    """Return the rules by which a graver paging alert holds back the lesser ones of its layer.
 
-    They hold within a layer only. A silenced alert still inhibits, so across a source group the
-    silence for one layer's backfill would hide trouble in the others.
+    One bad delivery trips a new alert every five minutes, and each would notify again.
+
+    The rules hold within a layer only. A silenced alert still inhibits, so across a source group
+    the silence for one layer's backfill would hide trouble in the others.
     """
     pages = [alert for alert in ALERTS if alert.pages]
     return [

@@ -19,6 +19,8 @@ QUARANTINE = (
 
 
 class Severity(StrEnum):
+    """How urgent an alert is, which decides who is told of it."""
+
     CRITICAL = "critical"
     PAGE = "page"
     TICKET = "ticket"
@@ -29,7 +31,7 @@ PAGING = (Severity.CRITICAL, Severity.PAGE)
 
 
 class Runbook(StrEnum):
-    """Its headings."""
+    """The headings of the runbook's sections, to which the alerts link."""
 
     REJECTED = "A delivery was rejected"
     WRONG = "A published version is wrong"
@@ -39,29 +41,35 @@ class Runbook(StrEnum):
 
     @property
     def anchor(self) -> str:
+        """The heading as the fragment of a URL."""
         return self.lower().replace(" ", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alert:
+    """One alert rule, from which the rules for both Prometheus and Grafana are written."""
+
     name: str
     condition: str
     """PromQL that is empty while all is well, and above 0 otherwise."""
     minutes: int = 0
-    """How long it must hold."""
+    """How long the condition must hold before the alert fires."""
     severity: Severity
     summary: str
     action: str = QUARANTINE
-    """In these two, `<name>` stands for a label's value."""
+    """What to do about the alert. Here and in `summary`, `<name>` stands for a label's value."""
     runbook: Runbook
     reads_exporter: bool = True
+    """Whether the condition uses the exporter's metrics, which are absent while it is down."""
 
     @property
     def pages(self) -> bool:
+        """Whether the alert pages someone."""
         return self.severity in PAGING
 
     @property
     def query(self) -> str:
+        """The PromQL to evaluate: the condition, with the label `declared_crs` if it pages."""
         if not self.pages:
             return self.condition
         return (
@@ -71,11 +79,16 @@ class Alert:
 
     @property
     def labels(self) -> dict[str, str]:
+        """The labels by which Alertmanager routes the alert: its severity and its team."""
         team = PLATFORM if self.severity is Severity.INFO else STEWARDSHIP
         return {"severity": str(self.severity), "team": team}
 
     def annotations(self, runbook_url: str, bound: Callable[[str], str]) -> dict[str, str]:
-        """As Go templates. `bound` gives the tool's own way to print an edge of the range."""
+        """Return the alert's annotations, as Go templates.
+
+        `bound` takes an edge of the coordinate range, such as "minx", and returns the tool's own
+        template for printing it.
+        """
         texts = {"summary": self.summary, "action": self.action}
         texts = {key: re.sub(r"<(\w+)>", r"{{ $labels.\1 }}", text) for key, text in texts.items()}
         if self.pages:
@@ -88,7 +101,8 @@ class Alert:
 
 _IF_DRILL = f'{{{{ if eq $labels.layer "{DRILL}" }}}}This is a drill. {{{{ end }}}}'
 
-# Pages come gravest first. One that has to wait is not sent while one above it fires for its layer.
+# The paging alerts are listed gravest first. An alert with `minutes` is not sent while a paging
+# alert above it fires for the same layer.
 ALERTS = (
     Alert(
         name="CRSDriftDetected",

@@ -6,13 +6,15 @@ from typing import Any
 from spatial_assets.reports.alerting.alerts import JOB
 from spatial_assets.reports.alerting.grafana import FOLDER, PROMETHEUS
 
-# In Grafana's grid, which is 24 wide.
+# A panel's size in Grafana's grid, which is 24 units wide.
 _WIDTH, _HEIGHT = 12, 8
 _CHOSEN = 'layer=~"$layer"'
 
 
 @dataclass(frozen=True)
 class Panel:
+    """One time-series chart on the dashboard, with its PromQL query."""
+
     title: str
     description: str
     query: str
@@ -83,6 +85,7 @@ PANELS = (
 
 
 def dashboard() -> dict[str, Any]:
+    """Return the dashboard's JSON model, with its panels and a variable for choosing layers."""
     layer = {
         "type": "query",
         "name": "layer",

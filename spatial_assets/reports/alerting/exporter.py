@@ -17,11 +17,14 @@ from spatial_assets.resources.metrics.totals import Totals
 
 
 class Exporter(Collector):
+    """The Prometheus collector of a project's metrics."""
+
     def __init__(self, project: Project) -> None:
         self._project, self._totals = project, Totals()
         self._one_at_a_time = threading.Lock()
 
     def collect(self) -> list[Metric]:
+        """Return all the metrics, from one consistent view of the ledger."""
         project = self._current()
         with self._one_at_a_time, project.ledger.read() as records:
             self._totals = self._totals.brought_up_to_date(records)
@@ -29,6 +32,7 @@ class Exporter(Collector):
             return Scrape(records, ledger, _watched(project, ledger), self._totals).families()
 
     def _current(self) -> Project:
+        """Return the project, which is replaced only if its configuration has changed."""
         try:
             current = self._project.current()
         except OSError as error:
@@ -57,9 +61,10 @@ def _watched(project: Project, ledger: LedgerSnapshot) -> dict[str, Watched]:
 
 
 def _blast_radii(lineage: Lineage, ledger: LedgerSnapshot) -> dict[str, set[str]]:
-    """The frozen layers, under each layer whose recall is the first cause.
+    """Return the frozen layers, grouped under each layer whose recall is their first cause.
 
-    That layer need not be frozen itself: it may have rolled back while those below await a rebuild.
+    That layer need not be frozen itself: it may have rolled back while the layers below it await a
+    rebuild.
     """
     radii: dict[str, set[str]] = defaultdict(set)
     for name, version in ledger.served.items():

@@ -17,7 +17,7 @@ _HEADER = "# Written by `spatial-assets alerts`.\n"
 
 
 class _Dumper(yaml.SafeDumper):
-    """For people to read and edit: no anchors, and a query's lines as they are."""
+    """Writes YAML for people to read and edit: with no anchors, and a query's lines as they are."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -27,7 +27,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def monitoring_files(addresses: Addresses) -> dict[str, str]:
-    """The text of each, by its path within the folder."""
+    """Return the text of each monitoring file, by its path within the folder."""
     documents = {
         "prometheus.yml": prometheus.configuration(addresses),
         prometheus.RULES_FILE: prometheus.rules(addresses),
@@ -44,6 +44,11 @@ def monitoring_files(addresses: Addresses) -> dict[str, str]:
 
 
 def write_files(folder: Path, addresses: Addresses, *, replace: bool) -> list[Path]:
+    """Write the monitoring files into the folder, and return their paths.
+
+    Raises:
+        ConfigError: An existing file would change, and `replace` is false. Nothing is written.
+    """
     files = {folder / path: text.encode() for path, text in monitoring_files(addresses).items()}
     with storage_failures(folder):
         differing = [str(p) for p, text in files.items() if p.exists() and p.read_bytes() != text]

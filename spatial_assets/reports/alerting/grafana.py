@@ -14,8 +14,9 @@ _PROVISIONING = "/etc/grafana/provisioning"
 
 
 def data_sources(addresses: Addresses) -> dict[str, Any]:
+    """Return the provisioning of Prometheus and Alertmanager as Grafana's data sources."""
     prometheus = {"name": "Spatial assets Prometheus", **PROMETHEUS, "url": addresses.prometheus}
-    # Only to show its alerts and silences. `routing` sends them.
+    # This source only shows Alertmanager's alerts and silences. `routing` sends alerts there.
     alertmanager = {
         "name": "Spatial assets Alertmanager",
         "type": "alertmanager",
@@ -28,13 +29,17 @@ def data_sources(addresses: Addresses) -> dict[str, Any]:
 
 
 def dashboard_provider() -> dict[str, Any]:
+    """Return the provisioning that tells Grafana where the dashboard's file lies."""
     options = {"path": f"{_PROVISIONING}/dashboards/{JOB}"}
     provider = {"name": JOB, "folder": FOLDER, "type": "file", "options": options}
     return {"apiVersion": 1, "providers": [provider]}
 
 
 def routing(addresses: Addresses) -> dict[str, Any]:
-    """Hands every alert to Alertmanager, so that they take the same routes as Prometheus's."""
+    """Return the contact point and policy that hand all of Grafana's alerts to Alertmanager.
+
+    They then take the same routes as Prometheus's alerts.
+    """
     receiver = {
         "uid": f"{JOB}-alertmanager",
         "type": "prometheus-alertmanager",
@@ -54,6 +59,7 @@ def routing(addresses: Addresses) -> dict[str, Any]:
 
 
 def rules(addresses: Addresses) -> dict[str, Any]:
+    """Return the provisioning of every alert as a Grafana rule."""
     group = {"orgId": 1, "name": JOB, "folder": FOLDER, "interval": "30s"}
     return {"apiVersion": 1, "groups": [group | {"rules": [_rule(a, addresses) for a in ALERTS]}]}
 
@@ -66,6 +72,7 @@ def _rule(alert: Alert, addresses: Addresses) -> dict[str, Any]:
             edge: f'max by ({SAME_LAYER}) (spatial_assets_coordinate_bound{{edge="{edge}"}})'
             for edge in EDGES
         }
+
     above_zero = {
         "type": "threshold",
         "expression": "query",
@@ -92,7 +99,11 @@ def _rule(alert: Alert, addresses: Addresses) -> dict[str, Any]:
 
 
 def _empty_only_in_outages(alert: Alert) -> str:
-    """Grafana keeps the last state while there is no data, so a restart pages nobody twice."""
+    """Return the alert's query, made to give 0 while all is well, and no data only in an outage.
+
+    Grafana keeps the last state while there is no data, so a restart of the exporter pages nobody
+    twice.
+    """
     if not alert.reads_exporter:
         return alert.query
     return f'{alert.query} or on (job, instance) 0 * (up{{job="{JOB}"}} == 1)'
@@ -108,4 +119,5 @@ def _step(name: str, source: dict[str, str], model: dict[str, Any]) -> dict[str,
 
 
 def _bound(edge: str) -> str:
+    """Return Grafana's template for printing one edge of the coordinate range."""
     return f'{{{{ printf "%.9g" $values.{edge}.Value }}}}'

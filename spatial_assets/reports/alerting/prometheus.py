@@ -10,6 +10,7 @@ RULES_FILE = "rules.yml"
 
 
 def configuration(addresses: Addresses) -> dict[str, Any]:
+    """Return the content of `prometheus.yml`, which names the exporter, rules and Alertmanager."""
     exporter, alertmanager = urlsplit(addresses.exporter), urlsplit(addresses.alertmanager)
     return {
         "global": {"scrape_interval": "15s", "evaluation_interval": "15s"},
@@ -35,6 +36,7 @@ def configuration(addresses: Addresses) -> dict[str, Any]:
 
 
 def rules(addresses: Addresses) -> dict[str, Any]:
+    """Return the content of Prometheus's rules file, with a rule for every alert."""
     written = [
         {
             "alert": alert.name,
@@ -49,7 +51,10 @@ def rules(addresses: Addresses) -> dict[str, Any]:
 
 
 def _held_through_outages(alert: Alert) -> str:
-    """A failed scrape ends every series. A restart would resolve each alert and send it again."""
+    """Return the alert's query, made to keep a firing alert firing while the exporter is down.
+
+    A failed scrape ends every series, so a restart would resolve each alert and send it again.
+    """
     if not alert.reads_exporter:
         return alert.query
     firing = f'ALERTS{{alertname="{alert.name}", alertstate="firing"}}'
@@ -61,7 +66,10 @@ def _held_through_outages(alert: Alert) -> str:
 
 
 def _bound(edge: str) -> str:
-    """Looked up as the alert is sent. As labels, coordinates would have no bound."""
+    """Return a template that looks up one edge of the coordinate range as the alert is sent.
+
+    Coordinates cannot be labels, since there would be no limit to the number of their values.
+    """
     series = f"spatial_assets_coordinate_bound{{instance=%q,layer=%q,edge='{edge}'}}"
     return (
         f'{{{{ with printf "{series}" $labels.instance $labels.layer | query }}}}'

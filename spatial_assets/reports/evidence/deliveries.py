@@ -43,7 +43,8 @@ _UNCHECKED = Explanation(
 def write_evidence(project: Project, name: str, path: Path) -> str | None:
     """Write the page on the latest delivery or build, or on the audit that has faulted it since.
 
-    Returns the error that has kept it from being judged, if any. That is not for the publisher.
+    Returns the error that has kept the delivery or build from being judged, if any. That error is
+    not for the publisher, and is not on the page.
     """
     with storage_failures(project.store.archive), unlocked_step(project, name) as step:
         _page(step).write(path)
@@ -52,7 +53,7 @@ def write_evidence(project: Project, name: str, path: Path) -> str | None:
 
 
 def _awaits_verdict(step: Step) -> bool:
-    """Whether the latest verdict is on something older than the latest delivery or inputs."""
+    """Whether the latest delivery, or a failed build of newer inputs, has yet to be validated."""
     ledger, name = step.ledger, step.name
     record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
     if arrival:
@@ -76,6 +77,7 @@ def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -
 
 
 def _page(step: Step) -> Page:
+    """Return the page on the layer's latest validation, with the history of earlier deliveries."""
     project, name = step.project, step.name
     with project.ledger.read() as records:
         is_news = ~ValidationRecord.audit | (ValidationRecord.outcome != Outcome.PASSED)
@@ -84,6 +86,7 @@ def _page(step: Step) -> Page:
         listed = sorted(each_once, key=lambda row: -row.id)
         history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
         has_more_history = len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS
+
         if _awaits_verdict(step):
             return _unchecked_page(step, history, has_more_history=has_more_history)
         if not rows:
@@ -92,6 +95,7 @@ def _page(step: Step) -> Page:
             )
         latest = records.whole(ValidationRecord, rows[0].id)
         version = next(records.versions(name, Version.version == latest.version), None)
+
     report = Report.from_dict(latest.report) if latest.report else None
     if report:
         complaints = plain.complaints(report)
@@ -100,6 +104,7 @@ def _page(step: Step) -> Page:
     maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
     if report and report.passed and version and any(c.handling == CORRECTED for c in complaints):
         report, maps = _as_sent(step, version, report) or (report, maps)
+
     is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
         version and latest.outcome == Outcome.PASSED and step.ledger.is_tainted(version)
     )
@@ -107,6 +112,7 @@ def _page(step: Step) -> Page:
         complaints = [_withdrawal(step, latest), *complaints]
     if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
         complaints = [_UNFETCHED, *complaints]
+
     return Page(
         title=history[0]["File"] or name,
         complaints=complaints,
@@ -120,7 +126,11 @@ def _page(step: Step) -> Page:
 
 
 def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
-    """The version shows only our corrections, so the delivery is read again without them."""
+    """Return the report and maps of the delivery as it was sent, or None if its snapshot is gone.
+
+    The version shows the delivery only as we corrected it, so the delivery is read again without
+    the corrections.
+    """
     path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
     if path is None:
         return None
@@ -135,6 +145,7 @@ def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list
 
 
 def _withdrawal(step: Step, latest: ValidationRecord) -> Explanation:
+    """Return what the publisher is told of a version that was recalled or is tainted."""
     recalls = (
         r for r in step.ledger.recalls if (r.layer, r.subject) == (step.name, latest.version)
     )
@@ -150,6 +161,7 @@ def _withdrawal(step: Step, latest: ValidationRecord) -> Explanation:
 
 
 def _line(step: Step, records: Records, row: ValidationRecord) -> Row:
+    """Return one validation as a row of the page's history."""
     arrival = records.whole(Arrival, row.arrival_id) if row.arrival_id else None
     is_recalled = f"{row.layer}@{row.version}" in step.ledger.recalled
     outcomes = {

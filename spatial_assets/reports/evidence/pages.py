@@ -23,18 +23,21 @@ _DOCTYPE = b"<!doctype html>"
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    """The content of the page that shows a publisher what we found in a delivery."""
+
     title: str
     complaints: Sequence[Explanation]
     is_used: bool
     """Whether the delivery has been published, or could be."""
     is_delivery: bool = True
-    """A derived layer is ours, and there is nothing to ask of anyone."""
+    """False for a derived layer, which is our own, so that the page asks nothing of anyone."""
     report: Report | None = None
     maps: Sequence[Map] = ()
     history: Sequence[Row] = ()
     has_more_history: bool = False
 
     def write(self, path: Path) -> None:
+        """Write the page as HTML, and refuse to replace a file that is not a web page."""
         loader = jinja2.PackageLoader(__name__.rpartition(".")[0], "")
         template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html.j2")
         report = self.report
@@ -47,6 +50,7 @@ class Page:
             has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
             written=now(),
         )
+
         with storage_failures(path):
             _require_replaceable(path)
             path.write_text(html, encoding="utf-8")
@@ -63,12 +67,12 @@ def _require_replaceable(path: Path) -> None:
 
 
 def illustrated(validation: Validation) -> tuple[Report, list[Map]]:
-    """Its report with the first offending rows, and its maps."""
+    """Return a validation's report with the first offending rows in it, and its maps."""
     return with_samples(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
 
 
 def write_checked(path: Path, title: str, validation: Validation) -> Report:
-    """Returns the report, with the rows that the page shows."""
+    """Write the page on a validated file, and return the report with the rows that it shows."""
     report, maps = illustrated(validation)
     complaints = plain.complaints(report)
     page = Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps)
@@ -77,5 +81,6 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
 
 
 def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
+    """Write the page on a file that could not be read."""
     explanation = plain.unreadable(error.defect, error.fact)
     Page(title=title, complaints=[explanation], is_used=False).write(path)

@@ -43,7 +43,7 @@ _UNREADABLE = {
     ),
     Defect.OTHER: ("The file cannot be read", _SEND_AGAIN),
 }
-# For reports of stored format 1, which have no complaints.
+# Titles by check, for reports of stored format 1, which have no explanations.
 _BY_CHECK = {
     "crs_domain": "The positions are missing, or in the wrong place",
     "geometry_validity": "Some shapes are drawn wrongly",
@@ -83,6 +83,7 @@ def remarks(report: Report) -> list[str]:
 
 
 def facts(report: Report) -> dict[str, str]:
+    """Return the facts that the page lists under "What we received", by their labels."""
     tally, crs = report.tally, declared_crs(report)
     if crs and report.declared_crs and is_known(crs):
         crs = f"{horizontal(crs).name} ({crs})"
@@ -101,7 +102,10 @@ def facts(report: Report) -> dict[str, str]:
 
 
 def samples(report: Report) -> list[dict[str, str]]:
-    """The first three values of each are ours, and the rest are the publisher's."""
+    """Return the offending rows that the page shows, each as its values by heading.
+
+    The first three values of a row are ours, and the rest are the publisher's.
+    """
     rows: list[dict[str, str]] = []
     if report.cause == Cause.DECLARATION:  # a fault of the file's, and of no row
         return rows
