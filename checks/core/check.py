@@ -1,4 +1,4 @@
-"""The interface of a check. `checks/registry.py` lists those that every layer has."""
+"""The interface of a check. `checks/registry.py` lists those that a layer of features has."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ class Finding:
     setting: str | None = None
     """What in layers.yaml lets such faults pass for good, for a person who keeps accepting them."""
     explanation: Explanation | None = None
-    """The finding in plain words, if it is a fault that a publisher can have made."""
+    """The finding in plain words for the publisher's page, which otherwise shows `message`."""
     faults: Faults | None = None
 
 
@@ -83,7 +83,9 @@ class Check(ABC):
     """
 
     name: str
+    """Its name as a Dagster asset check, and in a report."""
     description: str
+    """One sentence for the Dagster UI, which says what holds when the check passes."""
     by_row = False
     """Whether it faults single rows. Other checks judge what is left once rows are set aside."""
 

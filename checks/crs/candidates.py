@@ -11,8 +11,8 @@ from spatial_assets.checks.crs.common_mistakes import ToLonLat
 from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     ROUGH_M,
-    Landing,
-    Reference,
+    ExpectedPlace,
+    PointMatch,
     Suspects,
 )
 from spatial_assets.geo.geometry.arrays import MAJORITY, Points, as_bounds, spread
@@ -81,7 +81,7 @@ class _Fit:
     prior: float
     score: float
     lonlat: Points
-    match: Landing | None = None
+    match: PointMatch | None = None
 
 
 def candidate_of(interpretation: Interpretation) -> Candidate:
@@ -90,7 +90,9 @@ def candidate_of(interpretation: Interpretation) -> Candidate:
     return Candidate(code, horizontal(code).name, interpretation.swap_axes, interpretation.wrap)
 
 
-def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) -> list[Candidate]:
+def rank(
+    suspects: Suspects, reference: ExpectedPlace, *, thorough: bool = False
+) -> list[Candidate]:
     """Return the CRSs that put the suspect coordinates on the reference, likeliest first.
 
     `thorough` goes on to Esri's CRSs if none of EPSG's will do. They take PROJ forty times as long.
@@ -102,7 +104,7 @@ def rank(suspects: Suspects, reference: Reference, *, thorough: bool = False) ->
     return further if further and (further[0].exact or not found) else found
 
 
-def _rank(suspects: Suspects, reference: Reference, entries: list[Entry]) -> list[Candidate]:
+def _rank(suspects: Suspects, reference: ExpectedPlace, entries: list[Entry]) -> list[Candidate]:
     """Shortlist CRSs with no datum shift, try the best in full, and return those that fit."""
     declared = suspects.interpretation
     as_read = declared.to_lonlat(suspects.outline) if declared else None
@@ -147,7 +149,9 @@ def _rough(fit: _Fit) -> tuple[ToLonLat, float]:
     return interpretation.to_lonlat, 0
 
 
-def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) -> Iterator[_Fit]:
+def _rough_fits(
+    suspects: Suspects, reference: ExpectedPlace, entries: list[Entry]
+) -> Iterator[_Fit]:
     """Yield each CRS and axis order that lands near the reference, scored with no datum shift."""
     firsts = spread(suspects.firsts, ROUGH_PROBES)
     points = np.hstack([suspects.outline, firsts])
@@ -210,7 +214,7 @@ def _rough_fits(suspects: Suspects, reference: Reference, entries: list[Entry]) 
             )
 
 
-def _folded(fits: list[_Fit], reference: Reference | None) -> list[Candidate]:
+def _folded(fits: list[_Fit], reference: ExpectedPlace | None) -> list[Candidate]:
     """Return a candidate for each set of equivalent CRSs, named for the best known, best first."""
     groups: list[list[_Fit]] = []
     for fit in sorted(fits, key=lambda fit: -fit.prior):

@@ -23,7 +23,7 @@ from spatial_assets.checks.crs.common_mistakes import (
 )
 from spatial_assets.checks.crs.matching import LEAST_ROWS, LEAST_SHIFT_M, Targets, nearest_marks
 from spatial_assets.checks.crs.naming import BASELINE, REGION
-from spatial_assets.checks.crs.references import BASELINE_SLACK, Reference, Suspects
+from spatial_assets.checks.crs.references import BASELINE_SLACK, ExpectedPlace, Suspects
 from spatial_assets.geo.footprint import NOWHERE, Footprint, Marks, differences, from_marks
 from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
@@ -303,7 +303,7 @@ class Comparison:
     def _explained(self, points: Points, rows: Mask) -> Displacement | None:
         """Return a displacement if some CRS puts these delivered points on vanished places."""
         targets, outline = self._window.targets, self.survey.outline(rows, OUTLINE_POINTS)
-        reference = Reference("", self.extent, slack=BASELINE_SLACK, targets=targets)
+        reference = ExpectedPlace("", self.extent, slack=BASELINE_SLACK, targets=targets)
         found = rank(Suspects(outline, points, self.interpretation, self.familiar), reference)
         if not found or not found[0].exact:
             return None
@@ -415,7 +415,7 @@ class Comparison:
         """Return the CRSs that are used where the layer lies, and that bring these points there."""
         found = rank(
             Suspects(spread(points, OUTLINE_POINTS), points, self.interpretation),
-            Reference("", self.extent, slack=LOCAL_SLACK),
+            ExpectedPlace("", self.extent, slack=LOCAL_SLACK),
         )
         options = [candidate.interpretation for candidate in found if not candidate.swap_axes]
         return [

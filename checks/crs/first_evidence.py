@@ -56,7 +56,7 @@ class FirstEvidence:
         ]
 
         # Another pair may be the far end of a trip, or a head office.
-        for columns in pairs if all(each.has_doubt for each in pairs) else ():
+        for columns in pairs if all(each.disagrees for each in pairs) else ():
             corners = np.hstack([spread(each, OUTLINE_POINTS) for each in columns.corners])
             found = rank(Suspects(corners, corners, as_read, self.familiar), columns)
             if not found:
@@ -152,7 +152,7 @@ class FirstEvidence:
         return None
 
     def _finding(
-        self, cause: Cause, rows: Mask, found: list[Candidate], witness: str, points: Points
+        self, cause: Cause, rows: Mask, found: list[Candidate], reference: str, points: Points
     ) -> Misplacement:
         as_read, distance_m = self.survey.interpretation, None
         if as_read:
@@ -160,7 +160,7 @@ class FirstEvidence:
                 found[0].interpretation.to_lonlat(points), as_read.to_lonlat(points)
             )
             distance_m = float(np.median(moves))
-        return Misplacement(Verdict.DISPLACED, cause, rows, found, witness, distance_m)
+        return Misplacement(Verdict.DISPLACED, cause, rows, found, reference, distance_m)
 
     def _is_common(self, other: Interpretation, points: Points) -> bool:
         """Whether `other` moves the points about as one of the common mistakes would."""

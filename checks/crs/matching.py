@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammainc
 
-from spatial_assets.checks.crs.references import Landing
+from spatial_assets.checks.crs.references import PointMatch
 from spatial_assets.geo.footprint import Marks, from_marks
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, Points, spread
 from spatial_assets.geo.geometry.extent import DEGREE_M, distances_m, in_space, offsets_m, shifted
@@ -95,7 +95,7 @@ class Targets:
         unmoved: Points | None = None,
         controls: Sequence[Points] = (),
         within_m: float = np.inf,
-    ) -> Landing | None:
+    ) -> PointMatch | None:
         """Return how `moved` lands on the targets, or None if it does no better than chance.
 
         Args:
@@ -126,7 +126,10 @@ class Targets:
             count = landing.count(tolerance)
             if count > most * LEAST_GAIN and all(_beats(count, c) for c in chances(tolerance)):
                 hits = landing.gaps_m <= tolerance
-                best, most = Landing(hits, tolerance, float(np.median(landing.gaps_m[hits]))), count
+                best, most = (
+                    PointMatch(hits, tolerance, float(np.median(landing.gaps_m[hits]))),
+                    count,
+                )
         return best
 
     def _landing(self, points: Points) -> _Landing:

@@ -15,7 +15,7 @@ from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
     ROUGH_M,
-    Landing,
+    PointMatch,
 )
 from spatial_assets.geo.geometry.arrays import MAJORITY, Points
 from spatial_assets.geo.geometry.extent import Extent
@@ -34,7 +34,7 @@ class Misconversion:
 
     taken_for: Entry
     really: Entry
-    match: Landing
+    match: PointMatch
 
     def __str__(self) -> str:
         taken_for, really = (f"{crs.code} ({crs.name})" for crs in (self.taken_for, self.really))

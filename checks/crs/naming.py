@@ -22,7 +22,7 @@ from spatial_assets.checks.crs.first_evidence import FirstEvidence
 from spatial_assets.checks.crs.misplacements import Cause, Expectation, Misplacement
 from spatial_assets.checks.crs.nearness import away_from, expected_place, is_abroad_by_mistake
 from spatial_assets.checks.crs.outside import by_common_mistake, by_local_crs
-from spatial_assets.checks.crs.references import BASELINE_SLACK, ROUGH_M, Reference, Suspects
+from spatial_assets.checks.crs.references import BASELINE_SLACK, ROUGH_M, ExpectedPlace, Suspects
 from spatial_assets.geo.footprint import NOWHERE, Marks, differences, from_marks
 from spatial_assets.geo.geometry.arrays import (
     Mask,
@@ -106,7 +106,7 @@ class CrsSearch:
         """The search by the layer's own columns and its neighbours, which gathers its warnings."""
         return FirstEvidence(self.survey, self.expectation, self.familiar)
 
-    def _expected(self, *, filled: bool) -> Reference | None:
+    def _expected(self, *, filled: bool) -> ExpectedPlace | None:
         extent, near = self.expectation.extent, self.expectation.near
         return expected_place(extent, near, filled=filled)
 
@@ -281,25 +281,25 @@ class CrsSearch:
         marks = marks[marks != NOWHERE]
         return Targets(marks) if len(marks) else None
 
-    def _references(self, rows: Mask) -> Iterator[Reference]:
+    def _references(self, rows: Mask) -> Iterator[ExpectedPlace]:
         """Yield the places where these rows may belong, the most telling first."""
         expectation = self.expectation
         rest = self.survey.located & ~rows & ~self.survey.flagged(Flag.IMPOSSIBLE | Flag.FAR)
         whole = not rest.any()
 
         if expectation.baseline and expectation.baseline.extent:
-            yield Reference(BASELINE, expectation.baseline.extent, BASELINE_SLACK, filled=whole)
+            yield ExpectedPlace(BASELINE, expectation.baseline.extent, BASELINE_SLACK, filled=whole)
         expected = self._expected(filled=whole)
         if expected and (expectation.extent or whole):
             yield expected
 
         places = from_marks(picked(self.survey.footprint.firsts, spread_rows(rest, REST_PROBES)))
         if own := Extent.around(as_bounds(places)):
-            yield Reference(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
+            yield ExpectedPlace(REST, own, REST_SLACK + REST_MARGIN_M / (own.diagonal_m + 1))
         if expected and not (expectation.extent or whole):  # a part may lie far from a named town
             yield expected
 
         boxes = [each.extent.as_bounds() for each in expectation.neighbours() if each.is_local]
         project = Extent.around(np.hstack(boxes)) if boxes and not expected else None
         if project and project.diagonal_m < WIDEST_PROJECT_M:
-            yield Reference(NEIGHBOURS, project, NEIGHBOURS_SLACK)
+            yield ExpectedPlace(NEIGHBOURS, project, NEIGHBOURS_SLACK)

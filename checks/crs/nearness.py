@@ -7,7 +7,7 @@ import numpy as np
 
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
-from spatial_assets.checks.crs.references import Reference, box_of, meets
+from spatial_assets.checks.crs.references import ExpectedPlace, box_of, meets
 from spatial_assets.geo.footprint import from_marks
 from spatial_assets.geo.geometry.arrays import MAJORITY, Mask, Points, as_bounds, spread
 from spatial_assets.geo.geometry.extent import Extent, distances_m
@@ -92,7 +92,7 @@ def _share_within(place: Place, lonlat: Points) -> float:
 
 
 @dataclass(frozen=True)
-class _Town(Reference):
+class _Town(ExpectedPlace):
     """A small place as a reference. The layer may spread out from it, up to a leap."""
 
     def share_inside(self, lonlat: Points, margin_m: float = 0) -> float:
@@ -110,7 +110,7 @@ class _Town(Reference):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Region(Reference):
+class _Region(ExpectedPlace):
     """A state or a country as a reference, which favours points within its borders."""
 
     place: Place
@@ -120,13 +120,15 @@ class _Region(Reference):
         return super().likelihood(lonlat) + WITHIN_BORDERS_BONUS * within
 
 
-def expected_place(extent: Extent | None, near: Place | None, *, filled: bool) -> Reference | None:
+def expected_place(
+    extent: Extent | None, near: Place | None, *, filled: bool
+) -> ExpectedPlace | None:
     """Return where a layer's settings say that it belongs: `extent`, or else `near`, or None.
 
     `filled` says whether the coordinates should span an `extent`, and not merely fall within it.
     """
     if extent:
-        return Reference(EXPECTED, extent, EXPECTED_SLACK, filled)
+        return ExpectedPlace(EXPECTED, extent, EXPECTED_SLACK, filled)
     if near and near.is_small:
         return _Town(near.name, near.extent, 0)
     return _Region(near.name, near.extent, REGION_SLACK, place=near) if near else None

@@ -10,7 +10,7 @@ from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import OUTLINE_POINTS, rank
 from spatial_assets.checks.crs.common_mistakes import common_mistakes
 from spatial_assets.checks.crs.misplacements import Misplacement
-from spatial_assets.checks.crs.references import ROUGH_M, Reference, Suspects, box_of
+from spatial_assets.checks.crs.references import ROUGH_M, ExpectedPlace, Suspects, box_of
 from spatial_assets.geo.geometry.arrays import as_bounds
 from spatial_assets.geo.geometry.extent import distances_m
 
@@ -20,7 +20,9 @@ GREATEST_MISFIT = 0.75
 LEAST_OUTSIDE_SHARE = 0.25
 
 
-def by_common_mistake(survey: Survey, reference: Reference, finding: Misplacement) -> Misplacement:
+def by_common_mistake(
+    survey: Survey, reference: ExpectedPlace, finding: Misplacement
+) -> Misplacement:
     """Return the finding with a graver verdict, if a common mistake puts its rows in the extent.
 
     Some CRS puts any numbers into any extent, but a common mistake that does so is evidence. If no
@@ -46,7 +48,7 @@ def by_common_mistake(survey: Survey, reference: Reference, finding: Misplacemen
 
 
 def by_local_crs(
-    survey: Survey, reference: Reference, finding: Misplacement, familiar: Sequence[str]
+    survey: Survey, reference: ExpectedPlace, finding: Misplacement, familiar: Sequence[str]
 ) -> Misplacement | None:
     """Return the finding for all rows, if one local CRS puts the layer in the expected place.
 

@@ -14,7 +14,7 @@ from pyproj import Transformer
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
-from spatial_assets.checks.crs.references import Landing, Reference, Suspects, box_of, meets
+from spatial_assets.checks.crs.references import ExpectedPlace, PointMatch, Suspects, box_of, meets
 from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
     Bounds,
@@ -122,7 +122,7 @@ def _numbers(values: pa.Array) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnColumns(Reference):
+class OwnColumns(ExpectedPlace):
     """A reference made of some features, each with the point that its own columns give."""
 
     stated: Stated
@@ -167,7 +167,7 @@ class OwnColumns(Reference):
         )
 
     @property
-    def has_doubt(self) -> bool:
+    def disagrees(self) -> bool:
         """Whether enough features are not where the columns say."""
         return self._is_sustained(int(np.count_nonzero(self._disagrees)))
 
@@ -185,7 +185,7 @@ class OwnColumns(Reference):
         reach_m = error_m + TOLERANCES_M[-1] + self.rounding_m
         return self._is_sustained(int(np.sum(self._gaps_m(*map(rough, self.corners)) < reach_m)))
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> PointMatch | None:
         """Return how this CRS puts disagreeing features on their columns' points, if it does."""
         low, high = map(interpretation.to_lonlat, self.corners)
         gaps, moves = self._gaps_m(low, high), np.full(self.points.shape[1], np.inf)
@@ -198,10 +198,10 @@ class OwnColumns(Reference):
             allowed = np.minimum(tolerance, np.maximum(LOOSEST_SHARE * moves, TOLERANCES_M[1]))
             hits = telling & (gaps <= allowed + self.rounding_m)
             if self._is_sustained(int(hits.sum())) and hits.sum() >= MENDED_SHARE * telling.sum():
-                return Landing(hits, tolerance, float(np.median(gaps[hits])))
+                return PointMatch(hits, tolerance, float(np.median(gaps[hits])))
         return None
 
-    def is_unbeatable(self, match: Landing) -> bool:
+    def is_unbeatable(self, match: PointMatch) -> bool:
         """Whether the features are points, and match precise columns at the tightest tolerance.
 
         No match of polygons is unbeatable, since several datums may put each point within its

@@ -52,7 +52,7 @@ class Suspects:
 
 
 @dataclass(frozen=True)
-class Landing:
+class PointMatch:
     """A match of some points with known points."""
 
     hits: Mask
@@ -74,7 +74,7 @@ def meets(lonlat: Points, boxes: Bounds, margin_m: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ExpectedPlace:
     """Where offending coordinates ought to land: an extent, and perhaps known points within it."""
 
     name: str
@@ -121,7 +121,7 @@ class Reference:
         """Whether a CRS is worth a full try, given a `rough` placing that may be `error_m` off."""
         return True
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> PointMatch | None:
         """Return how an interpretation puts the suspects on known points, if it does."""
         if self.targets is None:
             return None
@@ -129,6 +129,6 @@ class Reference:
         as_read = declared.to_lonlat(suspects.firsts) if declared else None
         return self.targets.match(interpretation.to_lonlat(suspects.firsts), as_read)
 
-    def is_unbeatable(self, match: Landing) -> bool:
+    def is_unbeatable(self, match: PointMatch) -> bool:
         """Whether a match is so good that no further CRS need be tried."""
         return bool(match.residual_m < PERFECT_M and match.hits.mean() > MAJORITY)

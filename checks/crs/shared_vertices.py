@@ -15,8 +15,8 @@ from spatial_assets.checks.crs.references import (
     NEIGHBOURHOOD_M,
     PERFECT_M,
     ROUGH_M,
-    Landing,
-    Reference,
+    ExpectedPlace,
+    PointMatch,
     Suspects,
     meets,
 )
@@ -47,7 +47,7 @@ TIGHT_M, LEAST_LOOSE_SHARE = 1, 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class SharedVertices(Reference):
+class SharedVertices(ExpectedPlace):
     """A reference made of neighbours' vertices, some of which the right CRS lands a delivery on."""
 
     neighbours: Sequence[Neighbour]
@@ -107,14 +107,14 @@ class SharedVertices(Reference):
         )
         return bool(is_near.sum() >= min(LEAST_ROWS, len(is_near)))
 
-    def match(self, interpretation: Interpretation, suspects: Suspects) -> Landing | None:
+    def match(self, interpretation: Interpretation, suspects: Suspects) -> PointMatch | None:
         """Return how an interpretation puts the suspects on neighbours' vertices, if it does."""
         assert self.targets is not None
         points, declared = suspects.firsts, suspects.interpretation
         as_read = declared.to_lonlat(points) if declared else None
         return _landing(self.targets, interpretation.to_lonlat, points, as_read)
 
-    def is_unbeatable(self, match: Landing) -> bool:
+    def is_unbeatable(self, match: PointMatch) -> bool:
         """Whether the match is exact, and has at least `ENOUGH_HITS` hits."""
         return bool(match.residual_m < PERFECT_M and match.hits.sum() >= ENOUGH_HITS)
 
@@ -166,14 +166,14 @@ def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:
 
 def _landing(
     targets: Targets, to_lonlat: ToLonLat, points: Points, as_read: Points | None
-) -> Landing | None:
+) -> PointMatch | None:
     """Return how a mapping puts delivered points on the targets, or None if that may be chance."""
     moved = to_lonlat(points)
     moved_m = np.inf if as_read is None else np.median(distances_m(moved, as_read))
     if moved_m < LEAST_SHIFT_M:
         return None
 
-    def is_sound(match: Landing) -> bool:
+    def is_sound(match: PointMatch) -> bool:
         is_loose = moved_m < ROUGH_M and match.residual_m > TIGHT_M
         return bool(
             match.hits.sum() >= min(LEAST_ROWS, points.shape[1])

@@ -54,7 +54,7 @@ class FileExport(Export):
         """
 
 
-class Artifact(FileExport):
+class ArtifactExport(FileExport):
     """An export that publishes the version's own file, byte for byte."""
 
     is_always_wgs84 = True
@@ -64,7 +64,7 @@ class Artifact(FileExport):
         return Written()
 
 
-class GeoParquet(Artifact):
+class GeoParquet(ArtifactExport):
     """The published GeoParquet file of a layer of features."""
 
     suffix = ".parquet"
@@ -78,7 +78,7 @@ class GeoParquet(Artifact):
         return write_geoparquet(extract, path)
 
 
-class PMTiles(Artifact):
+class PMTiles(ArtifactExport):
     """The published PMTiles file of a layer of tiles."""
 
     suffix = ".pmtiles"

@@ -44,7 +44,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
     """
     with ExitStack() as stack:
         with failures(dataset):
-            choice = layer_choice.Choice(0)
+            choice = layer_choice.LayerChoice(0)
             if not dataset.has_one_layer:
                 choice = layer_choice.choose(dataset.path, options.layer, dataset.name)
             layer = _Layer(dataset, choice, options.id_columns)
@@ -89,7 +89,7 @@ class _Layer:
     """The chosen layer of a dataset, with the guard of the driver that GDAL has opened it with."""
 
     def __init__(
-        self, dataset: Dataset, choice: layer_choice.Choice, id_columns: Collection[str]
+        self, dataset: Dataset, choice: layer_choice.LayerChoice, id_columns: Collection[str]
     ) -> None:
         self.dataset, self.choice = dataset, choice
         self.info = info = gdal_layers.layer_info(
@@ -123,7 +123,7 @@ class _Layer:
 
         if self.dataset.untyped:
             return {name: form.read for name, form in infer(batches, columns).forms.items()}
-        types = temporal.settle(batches(), columns)
+        types = temporal.infer_types(batches(), columns)
         return {name: partial(temporal.parse, type_=type_) for name, type_ in types.items()}
 
     def whole_batches(self, reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
@@ -146,7 +146,7 @@ class _Layer:
         for is_error, text in sorted(dict.fromkeys(said), key=lambda each: not each[0]):
             if not is_error and self.guard.excuses(text):
                 continue
-            row = gdal_layers.feature_behind(text, path, self.choice.layer, self.options)
+            row = gdal_layers.feature_number_of_warning(text, path, self.choice.layer, self.options)
             at = "at or soon after" if self.guard.reads_ahead else "at"
             place = f", {at} feature {row:,}" if row else ""
             what = "a feature is corrupt" if is_error else "part of it would be lost or altered"

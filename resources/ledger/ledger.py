@@ -166,10 +166,12 @@ class Ledger:
     @contextmanager
     def lock_once(self, name: str) -> Iterator[None]:
         """Hold a lock whose name is never used again, and then delete its lock file, if any."""
-        with self.lock(name):
-            yield
-        if self.engine.dialect.name == "sqlite":
-            locks.file_of(self.engine, name).unlink(missing_ok=True)
+        try:
+            with self.lock(name):
+                yield
+        finally:
+            if self.engine.dialect.name == "sqlite":
+                locks.file_of(self.engine, name).unlink(missing_ok=True)
 
     def is_locked(self, layer: str) -> bool:
         """Whether anyone holds the layer's lock. This finds out by trying to take it."""

@@ -35,20 +35,20 @@ class Owner:
         """The id with which the ledger signs receipts and tables at its present path."""
         return self.home.owner
 
-    def has_signed(self, signature: str | None) -> bool:
+    def has_signed(self, owner_id: str | None) -> bool:
         """Whether the owner id on a receipt or table is this ledger's own, or an inherited one.
 
         Earlier releases wrote no id, which is None here. An upgraded ledger claims that too.
         """
-        if signature is None:
+        if owner_id is None:
             return self.home.upgraded_at is not None
-        return signature == self.id or signature in self.home.inherited
+        return owner_id == self.id or owner_id in self.home.inherited
 
-    def has_written(self, signature: str | None, layer: str, version: str) -> bool:
+    def has_written(self, owner_id: str | None, layer: str, version: str) -> bool:
         """Whether a table with this owner id, which holds this version of a layer, is ours."""
-        if signature is None:
+        if owner_id is None:
             return self.published_before_upgrade(layer, version)
-        return self.has_signed(signature)
+        return self.has_signed(owner_id)
 
 
 def find_home(records: Records, file: Path | None) -> Home | None:

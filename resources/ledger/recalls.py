@@ -45,7 +45,7 @@ def recall(
         return []
 
     summary = f"Recalled {layer} {', '.join(bad)}" + (f": {why}." if why else ".")
-    incident = records.open_incident(layer, IncidentKind.RECALL)
+    incident = records.find_open_incident(layer, IncidentKind.RECALL)
     if part_of and incident:
         records.note(incident, summary, who)
         detail = part_of.detail

@@ -296,7 +296,7 @@ class Records:
         query = sa.select(Incident).where(Incident.closed_at.is_(None), *conditions)
         return list(self.session.scalars(query.order_by(Incident.id)))
 
-    def open_incident(self, layer: str, kind: IncidentKind) -> Incident | None:
+    def find_open_incident(self, layer: str, kind: IncidentKind) -> Incident | None:
         """Return the layer's open incident of this kind, if it has one. This opens nothing."""
         found = self.open_incidents(Incident.layer == layer, Incident.kind == kind)
         return found[0] if found else None
@@ -308,7 +308,7 @@ class Records:
 
         A failure or a failed check that only repeats the incident's summary adds nothing.
         """
-        incident = self.open_incident(layer, kind)
+        incident = self.find_open_incident(layer, kind)
         retried = kind in (IncidentKind.FAILURE, IncidentKind.CHECK)
         if incident and retried and incident.summary == summary:
             return incident
@@ -324,7 +324,7 @@ class Records:
     def note_decision(self, layer: str, what: str, who: str, why: str) -> None:
         """Add a decision to the timelines of the layer's open rejection and recall, if any."""
         for kind in (IncidentKind.REJECTION, IncidentKind.RECALL):
-            if incident := self.open_incident(layer, kind):
+            if incident := self.find_open_incident(layer, kind):
                 self.note(incident, what[0].upper() + what[1:] + (f": {why}." if why else "."), who)
 
     def timeline(self, incident: Incident) -> list[Event]:
@@ -340,6 +340,6 @@ class Records:
 
     def close(self, layer: str, kind: IncidentKind, why: str) -> None:
         """Close the layer's open incident of this kind, if it has one, and note why."""
-        if incident := self.open_incident(layer, kind):
+        if incident := self.find_open_incident(layer, kind):
             self.note(incident, f"Closed: {why}.")
             incident.closed_at = now()

@@ -12,7 +12,7 @@ from spatial_assets.geo.geometry.arrays import unpack_rows
 from spatial_assets.resources.storage.digests import digest
 
 # The `stored_format` of a new `Version`. It is not the format of the project as a whole.
-STORED_FORMAT = 2
+VERSION_FORMAT = 2
 
 
 def now() -> datetime:

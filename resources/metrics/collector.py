@@ -15,7 +15,7 @@ from spatial_assets.resources.ledger.records import Condition, Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import Outcome, Progress, ValidationRecord, now
 from spatial_assets.resources.metrics.drills import DRILL, drill_in_progress
-from spatial_assets.resources.metrics.failures import clean_spell_before, recent_verdicts
+from spatial_assets.resources.metrics.failures import clean_spell_before, recent_validations
 from spatial_assets.resources.metrics.gauges import Gauge
 from spatial_assets.resources.metrics.totals import Totals
 
@@ -63,7 +63,7 @@ class Scrape:
     ) -> None:
         self.records, self.ledger, self.layers, self.totals = records, ledger, layers, totals
         self.at = now()
-        self.recent = recent_verdicts(records, [n for n in layers if layers[n].source], self.at)
+        self.recent = recent_validations(records, [n for n in layers if layers[n].source], self.at)
 
     def families(self) -> list[Metric]:
         """Return the counters and gauges of every layer, and of any drill in progress."""

@@ -88,7 +88,9 @@ class Recent:
         )
 
 
-def recent_verdicts(records: Records, sources: Collection[str], at: datetime) -> dict[str, Recent]:
+def recent_validations(
+    records: Records, sources: Collection[str], at: datetime
+) -> dict[str, Recent]:
     """Return the recent validations of the source layers, by layer.
 
     Looking up any other layer, or a source with nothing recent, gives an empty `Recent`.

@@ -90,7 +90,7 @@ class Archive:
         problem = f"{self.store.shown(version.artifact)} is lost, or is not as it was written."
         with self.ledger.write() as records:
             stored = records.version(version.layer, version.version)
-            incident = records.open_incident(version.layer, IncidentKind.RECALL)
+            incident = records.find_open_incident(version.layer, IncidentKind.RECALL)
             if incident and not stored.damaged:
                 records.note(incident, f"Passed over version {version.version}: {problem}")
             stored.damaged = True

@@ -60,7 +60,7 @@ class Edition:
 
 
 @dataclass(frozen=True)
-class Asset:
+class StacAsset:
     """One published file, as an asset of its layer's STAC item. It is not a Dagster asset."""
 
     file: str
@@ -74,7 +74,7 @@ class Asset:
     notes: Sequence[str]
 
 
-def item(edition: Edition, description: str | None, assets: Iterable[Asset]) -> Json:
+def item(edition: Edition, description: str | None, assets: Iterable[StacAsset]) -> Json:
     """Return a layer's STAC item, with its published files as the assets."""
     extensions = ["version/v1.2.0", "projection/v2.0.0", "file/v2.1.0"]
     properties = {
@@ -135,7 +135,7 @@ def _footprint(extent: Extent | None) -> Json:
     return {"geometry": json.loads(shapely.to_geojson(outline)), "bbox": [*extent]}
 
 
-def _asset(asset: Asset) -> Json:
+def _asset(asset: StacAsset) -> Json:
     fields = {
         "href": f"./{asset.file}",
         "type": asset.media_type,

@@ -175,7 +175,7 @@ class FileSource(Source):
             CoveredArea,  # imported late, since taking a stamp must be quick
         )
 
-        def ground_of(match: GlobMatch) -> CoveredArea | None:
+        def area_of(match: GlobMatch) -> CoveredArea | None:
             with TemporaryDirectory(dir=copy.parent.parent) as name:
                 scratch, path = Path(name), copy if match.path == found.path else match.path
                 try:
@@ -187,7 +187,7 @@ class FileSource(Source):
                     path = scratch / path.name
                 return CoveredArea.of(path, self.reading, scratch)
 
-        if evidence := found.doubt.evidence(ground_of):
+        if evidence := found.doubt.evidence(area_of):
             names = sorted([found.stamp.name, *found.stamp.passed_over])
             raise DeliveryError(
                 f"source: {self.address} matches {listed(names)}. They seem to be parts of one "

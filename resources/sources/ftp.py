@@ -78,7 +78,7 @@ class FtpSource(Source):
     def stamp(self) -> SourceStamp:
         """Return an inexact stamp from the name, size and time of each file."""
         try:
-            return self._stamp(self._session(self._datasets, client.LOOK_TIMEOUT_S, pauses=()))
+            return self._stamp(self._session(self._datasets, client.STAMP_TIMEOUT_S, pauses=()))
         except _SlowError:
             return SourceStamp(self._path.name, NO_ANSWER, exact=False)
 

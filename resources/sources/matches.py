@@ -117,23 +117,23 @@ class PossibleParts:
         is_numbered = times or max(map(len, numbers)) == 1
         return cls(compared, named, together, is_numbered, may_be_sequence=running or times)
 
-    def evidence(self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]) -> str | None:
+    def evidence(self, area_of: Callable[[GlobMatch], "CoveredArea | None"]) -> str | None:
         """Return a clause that says why the matches seem to be parts, or None if they do not.
 
-        `ground_of` gives the area that a match covers, or None if the match cannot be read.
+        `area_of` gives the area that a match covers, or None if the match cannot be read.
         """
-        signs = []
-        for sign, shares_features in self._comparisons(ground_of):
+        found_evidence = []
+        for evidence, shares_features in self._comparisons(area_of):
             if shares_features and self.is_numbered:
                 return None
-            signs.append(sign)
-        found = [sign for sign in signs if sign]
-        if not found or (self.is_numbered and 2 * len(found) <= len(signs)):
+            found_evidence.append(evidence)
+        found = [evidence for evidence in found_evidence if evidence]
+        if not found or (self.is_numbered and 2 * len(found) <= len(found_evidence)):
             return None
         return found[0]
 
     def _comparisons(
-        self, ground_of: Callable[[GlobMatch], "CoveredArea | None"]
+        self, area_of: Callable[[GlobMatch], "CoveredArea | None"]
     ) -> Iterator[tuple[str | None, bool]]:
         """Compare each readable match with the next.
 
@@ -143,14 +143,14 @@ class PossibleParts:
         # Imported late, since taking a stamp must be quick.
         from spatial_assets.resources.sources.covered_areas import Likeness, likeness
 
-        readable = ((match, ground) for match in self.compared if (ground := ground_of(match)))
+        readable = ((match, ground) for match in self.compared if (ground := area_of(match)))
         for (later, one), (earlier, other) in pairwise(readable):
             found, both = likeness(one, other), f"{later.name} and {earlier.name}"
-            sign = None
+            evidence = None
             if found is Likeness.OTHER_GROUND:
-                sign = f"{both} cover different ground"
+                evidence = f"{both} cover different ground"
             elif found is Likeness.SAME_GROUND and self.named_as_parts:
-                sign = f"{both} are named as parts, and hold different features"
+                evidence = f"{both} are named as parts, and hold different features"
             elif found is Likeness.SAME_GROUND and self.came_together and not self.may_be_sequence:
-                sign = f"{both} hold different features, and several matches came together"
-            yield sign, found is Likeness.SAME_FEATURES
+                evidence = f"{both} hold different features, and several matches came together"
+            yield evidence, found is Likeness.SAME_FEATURES

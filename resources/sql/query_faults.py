@@ -17,7 +17,7 @@ def reorders(plan: str) -> bool:
     return bool(re.search(r"(?m)^ *\w*(Join|Agg|Union|Sort|Recursive)\w*Exec", plan))
 
 
-def require_not_volatile(plan: str) -> None:
+def require_steady_order(plan: str) -> None:
     """Refuse a plan whose result depends on the order in which the rows of a UNION come.
 
     The branches of a UNION run side by side, and their rows mingle as they happen to come.

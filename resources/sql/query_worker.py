@@ -19,7 +19,7 @@ from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.engine_worker import find_grids
 from spatial_assets.resources.sql.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
-from spatial_assets.resources.sql.query_faults import explained, reorders, require_not_volatile
+from spatial_assets.resources.sql.query_faults import explained, reorders, require_steady_order
 from spatial_assets.resources.sql.query_result import Columns, geometry_metadata
 from spatial_assets.resources.sql.statement import Statement, Tables
 from spatial_assets.resources.sql.tokens import literal, quoted
@@ -57,7 +57,7 @@ class _Task:
             # The engine cannot sort by an aggregate that has no name.
             keys = columns.positions if columns.names_geometry else columns.positions[:-1]
             sql = statement.for_engine(self._engine_crs, self.tables, keys)
-            require_not_volatile(_plan(engine, sql))
+            require_steady_order(_plan(engine, sql))
 
         count = 0
         with pa.ipc.new_stream(self.folder / ROWS, columns.schema) as writer:

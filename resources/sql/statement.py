@@ -133,7 +133,7 @@ class Statement:
 
         The name is spelt as AS gave it, or else as its input publishes it.
         """
-        if column in unfolded(tables):
+        if column in case_sensitive_names(tables):
             return column
         aliases = [token.spelling for word, token in pairwise(self._tokens) if word.key == "as"]
         typed = [token.spelling for token in self._tokens if token.name]
@@ -150,7 +150,7 @@ class Statement:
             crs: The CRS for any geometry that the query constructs without one.
             sorted_by: The positions of columns to sort by, after any of its own ORDER BY.
         """
-        tokens, exact = self._tokens, unfolded(tables)
+        tokens, exact = self._tokens, case_sensitive_names(tables)
         words = [_folded(token, exact) for token in tokens]
         for call in reversed([*calls_in(tokens)]):
             if _constructs_without_crs(call):
@@ -186,7 +186,7 @@ class Statement:
         return end
 
 
-def unfolded(tables: Tables) -> set[str]:
+def case_sensitive_names(tables: Tables) -> set[str]:
     """Return the column names that must keep their case, to tell two columns of one input apart."""
     return {
         name

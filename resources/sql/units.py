@@ -32,7 +32,7 @@ UTM_SOUTH, UTM_NORTH = -80, 84
 _GEOGRAPHY = ("st_geog", "st_togeography", "st_tessellategeog")
 
 
-def measure_in_degrees(sql: str, crs: str) -> str | None:
+def function_measuring_degrees(sql: str, crs: str) -> str | None:
     """Return the first function that would take or give a length or area in degrees, or None.
 
     It goes by the text of the SQL alone. `crs` is that of the geometry that the SQL reads.
@@ -78,13 +78,13 @@ def named_crs(call: Call) -> str | None:
 def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
     """Return the message that a function would measure in degrees, with what to do about it."""
     if horizontal(crs).is_geographic:
-        cure = f"Give the layer a projected CRS to work in, such as {suggested_crs(extent)}"
+        cure = f"Give the layer a projected CRS to work in, such as {crs_advice(extent)}"
     else:
         cure = f"Measure in {label(crs)}, before any change of CRS"
     return f"{function} would measure in degrees, which are no length. {cure}"
 
 
-def suggested_crs(extent: Extent | None) -> str:
+def crs_advice(extent: Extent | None) -> str:
     """Return words for a message that suggest a projected CRS for measuring within an extent.
 
     >>> suggested_crs(Extent(6.8, 50.8, 7.1, 51.1))
@@ -115,5 +115,5 @@ def distortion(function: str, crs: str, extent: Extent) -> str | None:
         return None
     return (
         f"In {label(crs)}, {what} here come to as much as {worst:.2f} times those on the ground. "
-        f"Work in another CRS, such as {suggested_crs(extent)}."
+        f"Work in another CRS, such as {crs_advice(extent)}."
     )

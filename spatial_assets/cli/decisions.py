@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spatial_assets.cli.shared.group import cli, command_line, open_project, parsed_by
+from spatial_assets.cli.shared.group import cli, open_project, parsed_by, with_config_option
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.resources.errors import ConfigError
@@ -83,14 +83,14 @@ def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any
         with progress_bar(layer):
             decided = decide(project, layer, who=_who(), **options)
     except ConfigError as error:
-        raise ConfigError(*map(command_line, error.lines)) from None
+        raise ConfigError(*map(with_config_option, error.lines)) from None
 
-    say(*map(command_line, decided.lines))
+    say(*map(with_config_option, decided.lines))
     if options["dry_run"] or not decided.is_new:
         say("Nothing was recorded.")
     else:
         say(
-            command_line(
+            with_config_option(
                 "The drift sensor carries this out. Without the daemon:  spatial-assets run"
             )
         )

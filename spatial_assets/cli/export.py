@@ -22,10 +22,16 @@ if TYPE_CHECKING:
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
     required=True,
-    help="Its ending gives the format: .gpkg, .fgb, .shp.zip, .geojson, .csv or .parquet.",
+    help="The file's ending gives the format: .gpkg, .fgb, .shp.zip, .geojson, .csv or .parquet.",
 )
-@click.option("--version", metavar="VERSION", help="One that `history` lists, even if recalled.")
-@click.option("--as-of", metavar="TIME", help="The version of then: 2024-03-01, or with T14:30.")
+@click.option(
+    "--version", metavar="VERSION", help="A version that `history` lists, even if it was recalled."
+)
+@click.option(
+    "--as-of",
+    metavar="TIME",
+    help="The version that was published at this time, such as 2024-03-01 or 2024-03-01T14:30.",
+)
 @click.option(
     "--crs", callback=parsed_by("parse_export_crs"), help="[default: as the layer's exports]"
 )

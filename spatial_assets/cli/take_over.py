@@ -2,7 +2,7 @@
 
 import click
 
-from spatial_assets.cli.shared.group import cli, command_line, open_project
+from spatial_assets.cli.shared.group import cli, open_project, with_config_option
 from spatial_assets.cli.shared.terminal import say
 
 
@@ -21,6 +21,6 @@ def take_over(layers: tuple[str, ...]) -> None:
         say(sentence)
         has_taken = True
     if has_taken:
-        say(command_line("To publish there:  spatial-assets run"))
+        say(with_config_option("To publish there:  spatial-assets run"))
     else:
         say("There is nothing of another project's that can be taken over.")

@@ -85,7 +85,7 @@ def main(folder: Path) -> None:
     elif folder.exists() and any(folder.iterdir()):
         sys.exit(f"{folder} holds something other than the untouched demo. Move it away first.")
 
-    town.found_town(folder)
+    town.create_project(folder)
     with contextlib.chdir(folder):
         story()
 

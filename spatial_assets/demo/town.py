@@ -115,7 +115,7 @@ def deliver(layer: GeoDataFrame, path: Path) -> Path:
     return path
 
 
-def found_town(folder: Path) -> Path:
+def create_project(folder: Path) -> Path:
     """Write the demo project and its first deliveries, and return the path of its `layers.yaml`.
 
     The clinics are in OSGB36 but labelled as WGS 84, so they lie about 110 m out, which no check

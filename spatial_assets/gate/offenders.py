@@ -113,7 +113,7 @@ def _shortened(value: object) -> str:
     return text if len(text) <= MOST_SAMPLE_CHARACTERS else f"{text[:MOST_SAMPLE_CHARACTERS]}…"
 
 
-def with_samples(validation: Validation, file: Path | None = None) -> Report:
+def collect_offenders(validation: Validation, file: Path | None = None) -> Report:
     """Return the validation's report, with the first few offending rows added as text.
 
     This reads the features again. If `file` is given, the offending rows are also written there as

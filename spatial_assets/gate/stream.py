@@ -54,7 +54,7 @@ def stream(
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         collector = Collector(features, handling, folder, checks, stack)
-        chunks = in_order(partial(_process, handling), slices(features.batches))
+        chunks = map_in_order(partial(_process, handling), slices(features.batches))
         for chunk in stack.enter_context(closing(chunks)):
             collector.add(chunk)
         collector.finish()
@@ -62,7 +62,7 @@ def stream(
     return Pass(collector.result(), collector.checksums())
 
 
-def in_order(
+def map_in_order(
     work: Callable[[pa.RecordBatch, int], Result], batches: Iterator[pa.RecordBatch]
 ) -> Generator[Result, None, None]:
     """Run `work` on each batch in a pool of threads, and yield the results in the batches' order.

@@ -76,7 +76,7 @@ class Validation:
         return replace(self, report=replace(self.report, whereabouts=whereabouts(places)))
 
     @property
-    def is_disproved(self) -> bool:
+    def has_certain_failure(self) -> bool:
         """Whether a finding blocks it that cannot be put down to an outdated setting."""
         return any(
             not finding.doubtful and not _is_set_aside(finding, self.set_aside)

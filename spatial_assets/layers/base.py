@@ -32,7 +32,7 @@ from spatial_assets.layers.settings.fields import (
     Word,
     Words,
     as_list,
-    require_loadable,
+    require_dagster_owners_and_tags,
 )
 from spatial_assets.layers.settings.values import parse_extent
 from spatial_assets.resources import limits
@@ -101,7 +101,7 @@ class Layer(Model):
     """The key that marks this kind of layer in `layers.yaml`, such as "join"."""
     shaping_keys: ClassVar[set[str]]
     """The settings that decide the layer's content. The others check it or say where it goes."""
-    unjudged_keys: ClassVar[set[str]] = {
+    inert_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
     }  # fmt: skip
@@ -117,7 +117,7 @@ class Layer(Model):
 
     @model_validator(mode="after")
     def _dagster_would_load_it(self) -> Self:
-        require_loadable(self.owners, self.tags)
+        require_dagster_owners_and_tags(self.owners, self.tags)
         return self
 
     @property
@@ -197,7 +197,7 @@ class Layer(Model):
         A change in them calls for a new validation. Defaults are left out, and the hashes of the
         user's files are under `code`.
         """
-        values = self.model_dump(mode="json", exclude=self.unjudged_keys, exclude_defaults=True)
+        values = self.model_dump(mode="json", exclude=self.inert_keys, exclude_defaults=True)
         if code := self.code(root):
             values["code"] = hashes_of(code)
         return values

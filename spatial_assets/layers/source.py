@@ -38,7 +38,7 @@ from spatial_assets.resources.sources.base import ALL, Source, SourceSettings
 from spatial_assets.resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.resources.sql.conditions import require_one_condition
 from spatial_assets.resources.sql.filtering import filtered
-from spatial_assets.resources.sql.units import measure_in_degrees
+from spatial_assets.resources.sql.units import function_measuring_degrees
 
 if TYPE_CHECKING:
     ServiceName = str
@@ -101,7 +101,7 @@ class SourceLayer(FeatureLayer):
         "where",
         *COLUMN_KEYS,
     }
-    unjudged_keys = FeatureLayer.unjudged_keys | {
+    inert_keys = FeatureLayer.inert_keys | {
         "source", "service", "headers", "poll_every", "matches", "expected_every", "alerts",
     }  # fmt: skip
 
@@ -196,7 +196,7 @@ class SourceLayer(FeatureLayer):
         crs = self.override.actual if self.override else self.crs or declared
         if not (self.where and crs and is_known(crs)):
             return
-        if function := measure_in_degrees(self.where, crs):
+        if function := function_measuring_degrees(self.where, crs):
             raise ConfigError(
                 f"In `where`, {function} would work in degrees. Give it each geometry in a "
                 "projected CRS, with ST_Transform(geometry, 'EPSG:4326', 'EPSG:…')."

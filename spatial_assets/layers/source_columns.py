@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from spatial_assets.layers.settings.fields import Model, as_list
 from spatial_assets.resources.formats.core.conversion import COMMA, POINT, TYPES
 from spatial_assets.resources.formats.core.features import GEOMETRY
-from spatial_assets.resources.formats.core.selection import Choice
+from spatial_assets.resources.formats.core.selection import ColumnChoice
 
 if TYPE_CHECKING:
     TypeName = str
@@ -57,9 +57,9 @@ class ColumnSetting(Model):
         return self
 
     @property
-    def choice(self) -> Choice:
-        """This setting as the `Choice` that a `Selection` of columns takes."""
-        return Choice(self.name, self.source or self.name, self.type, self.format)
+    def choice(self) -> ColumnChoice:
+        """This setting as the `ColumnChoice` that a `Selection` of columns takes."""
+        return ColumnChoice(self.name, self.source or self.name, self.type, self.format)
 
 
 def _in_order(value: object) -> object:

@@ -23,7 +23,7 @@ from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.query import DegreesError, Result, run_query
 from spatial_assets.resources.sql.statement import Statement
-from spatial_assets.resources.sql.units import distortion, measure_in_degrees, refusal
+from spatial_assets.resources.sql.units import distortion, function_measuring_degrees, refusal
 from spatial_assets.wording import listed
 
 
@@ -58,7 +58,7 @@ class SqlLayer(FeatureLayer):
 
     def _require_sound(self, query: str) -> None:
         Statement(query).require_sound(self.inputs, self.crs)
-        if function := measure_in_degrees(query, self.crs):
+        if function := function_measuring_degrees(query, self.crs):
             raise DegreesError(function)
 
     @property

@@ -34,7 +34,7 @@ DETAIL_BELOW, CLOSE_UP_BELOW = 5, 20
 # A close-up reaches this many times as far as the rows have moved.
 CLOSE_UP_REACH = 5
 # At least this much ground is shown round the place where misplaced rows land.
-SURROUNDINGS_M = 40_000
+LANDING_MARGIN_M = 40_000
 # A view that is smaller than `LOCATOR_BELOW_M` may have no coast or border in it, so a further map
 # shows at least `LOCATOR_REACH_M` round its centre.
 LOCATOR_BELOW_M, LOCATOR_REACH_M = 300_000, 350_000
@@ -162,7 +162,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     home_title = "Where they belong" if right else "Where we expected them"
     views = [View("Overview" if wrong.extent else home_title, everything)]
     if wrong.extent and is_small(wrong.extent):
-        views.append(View("Where they land", _with_a_town(wrong.extent, SURROUNDINGS_M)))
+        views.append(View("Where they land", _with_a_town(wrong.extent, LANDING_MARGIN_M)))
     if (home := _around([*homes, *right])) and is_small(home):
         views.append(View(home_title, home))
     elif best and as_read and wrong.extent:

@@ -71,7 +71,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
             for n, dep in enumerate(spec.deps)
         },
         outs={"version": out},
-        check_specs=own_check_specs(spec.key, layer),
+        check_specs=layer_check_specs(spec.key, layer),
         can_subset=True,
         pool=POOL,
         op_tags={
@@ -94,7 +94,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     return asset
 
 
-def own_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
+def layer_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
     """Return the specs of all that a layer's step reports: the gate's checks, rules and status."""
     return [
         *check_specs(key, layer.checks()),

@@ -8,7 +8,7 @@ import dagster as dg
 
 from spatial_assets.config.model import ProjectConfig
 from spatial_assets.layers.functions.user_code import load_module
-from spatial_assets.orchestration.assets import layer_asset, own_check_specs
+from spatial_assets.orchestration.assets import layer_asset, layer_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
 from spatial_assets.orchestration.specs import Translate, named, specs_of
@@ -62,7 +62,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             polling=_polling(now),
             status_checks=partial(StatusChecks, now),
             prefix=config.key_prefix,
-            checks=lambda name, key: {spec.key for spec in own_check_specs(key, now.layer(name))},
+            checks=lambda name, key: {spec.key for spec in layer_check_specs(key, now.layer(name))},
         )
 
     specs = specs_of(project, config.layers, translate)

@@ -109,7 +109,7 @@ class Runner:
                 # A layer whose rejection rests on a layer that came later in the run gets another
                 # turn.
                 again = {
-                    name for name in began - errors.keys() if plan.changed_reference_layer(name)
+                    name for name in began - errors.keys() if plan.changed_layer_rested_on(name)
                 }
                 tried |= {
                     (name, plan.cause_stamp(name)) for name in {*(began or run.names)} - again

@@ -15,9 +15,7 @@ from spatial_assets.resources.storage.kept_copies import keep_archived_file
 from spatial_assets.resources.storage.store import Confirm
 
 
-def unused_folders(
-    project: Project, records: Records, ledger: LedgerSnapshot, name: str
-) -> list[str]:
+def mark_pruned(project: Project, records: Records, ledger: LedgerSnapshot, name: str) -> list[str]:
     """Mark what the layer need not keep as pruned, and return the folders for the caller to delete.
 
     `ledger` must cover the layers above this layer too.
@@ -46,7 +44,7 @@ def prune_layers(project: Project, released: Collection[str]) -> None:
             with project.ledger.write() as records:
                 confirm()
                 ledger = records.snapshot(project.lineage.up_to(name).layers)
-                unused = unused_folders(project, records, ledger, name)
+                unused = mark_pruned(project, records, ledger, name)
             for folder in unused:
                 discard_unused(project, name, folder, confirm)
 

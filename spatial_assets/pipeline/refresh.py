@@ -20,7 +20,7 @@ from datetime import timedelta
 from spatial_assets.pipeline.exporting.announcing import abandon_removed_layers, announce
 from spatial_assets.pipeline.exporting.writing import write_exports
 from spatial_assets.pipeline.incidents.incidents import close_mended
-from spatial_assets.pipeline.incidents.recalled_changes import note_changes
+from spatial_assets.pipeline.incidents.recalled_changes import sample_and_extend_recalls
 from spatial_assets.pipeline.incidents.rollback import roll_back
 from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.planning import outputs_of
@@ -28,8 +28,8 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.pruning import (
     discard_unused,
     kept_ancestors,
+    mark_pruned,
     prune_layers,
-    unused_folders,
 )
 from spatial_assets.pipeline.step import Step, locked_step
 from spatial_assets.pipeline.upgrading import upgrade_files, upgrade_removed_layers
@@ -152,7 +152,7 @@ def do_tasks(
     errors: list[SpatialAssetsError] = []
     for _ in range(MOST_TASKS):
         if is_source:
-            note_changes(step)  # first, since it may recall more versions
+            sample_and_extend_recalls(step)  # first, since it may recall more versions
         plan = _plan(step, observed, with_outputs=Action.EXPORT in actions)
         task = next((each for each in plan.tasks(step.name) if each.action in possible), None)
         if task is None:
@@ -194,7 +194,7 @@ def _finish(
         ledger = records.snapshot(step.lineage.layers)
         if any(incident.kind == IncidentKind.RECALL for incident in ledger.incidents):
             close_mended(project, records, name if was_frozen else None)
-        unused = unused_folders(project, records, ledger, name)
+        unused = mark_pruned(project, records, ledger, name)
     for folder in unused:
         discard_unused(project, name, folder, step.confirm_lock)
 

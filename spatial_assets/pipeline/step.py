@@ -60,7 +60,7 @@ class Step:
         return Archive(self.project.store, self.project.ledger, self.scratch, self.confirm_lock)
 
     @property
-    def todays_grids(self) -> Grids | None:
+    def pinned_grids(self) -> Grids | None:
         """The datum grids that grids.lock pins, or None if the project has no such file.
 
         Raises `ConfigError` if the file is missing although the ledger shows that grids were

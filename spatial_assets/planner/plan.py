@@ -147,7 +147,7 @@ class Plan:
         causes += [stamp.fingerprint if stamp else None, progress.exports if progress else None]
         return digest(causes)[:16]
 
-    def changed_reference_layer(self, name: str) -> str | None:
+    def changed_layer_rested_on(self, name: str) -> str | None:
         """Return a layer that this layer's latest validation rests on and that has changed since.
 
         That may be a reference layer or a neighbour. Return None if there is no such layer.
@@ -188,7 +188,7 @@ class Plan:
             ):
                 if other in self.frozen or other not in self.ledger.served:
                     why = "is frozen" if other in self.frozen else "has no published version yet"
-                    inputs[f"{other}:judge"] = f"A rule compares it with {other}, which {why}."
+                    inputs[f"{other}:reference"] = f"A rule compares it with {other}, which {why}."
 
             found[name] = inputs | checks_above[name]
         return found
@@ -358,7 +358,7 @@ class Plan:
         served = ledger.served.get(name)
         if served and served.damaged and not arrival and record.id == served.passed_id:
             return f"Version {served.version} is lost or damaged in the archive."
-        if other := self.changed_reference_layer(name):
+        if other := self.changed_layer_rested_on(name):
             return f"It was judged beside {other}, which has changed."
 
         # A recall can alter only a rejection: by changing its baseline, or by being undone.

@@ -6,7 +6,7 @@ from pathlib import Path
 from psycopg2 import sql
 
 from spatial_assets.resources.exports.postgis.encoding import GEOM
-from spatial_assets.resources.exports.postgis.ownership import Mark, find_table
+from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord, find_table
 from spatial_assets.resources.ledger.tables import AlterationKind
 from spatial_assets.resources.postgis.catalogue import choose_table
 from spatial_assets.resources.postgis.reading import write_geoparquet
@@ -19,13 +19,13 @@ _COLUMNS = (
 )
 
 
-def with_fingerprint(cursor: Cursor, mark: Mark) -> Mark:
+def with_fingerprint(cursor: Cursor, mark: OwnershipRecord) -> OwnershipRecord:
     """Return the mark with a fingerprint of the table's rows as they are now."""
     names = [*_columns(cursor, mark)]
     return replace(mark, fingerprinted=names, fingerprint=_fingerprint(cursor, mark, names))
 
 
-def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> AlterationKind | None:
+def save_if_edited(cursor: Cursor, mark: OwnershipRecord, path: Path) -> AlterationKind | None:
     """Save a table's rows to `path` if someone may have edited them, and return why.
 
     Return None, and write nothing, if the rows are as we left them or the table is empty.
@@ -40,7 +40,7 @@ def save_if_edited(cursor: Cursor, mark: Mark, path: Path) -> AlterationKind | N
     return AlterationKind.EDITED_ROWS if mark.fingerprint else AlterationKind.UNVERIFIED_ROWS
 
 
-def was_emptied(cursor: Cursor, mark: Mark) -> bool:
+def was_emptied(cursor: Cursor, mark: OwnershipRecord) -> bool:
     """Whether the table had rows and has none, as after a TRUNCATE.
 
     The sensors ask at every tick, so the table is read only if Postgres's statistics show no rows.
@@ -53,11 +53,11 @@ def was_emptied(cursor: Cursor, mark: Mark) -> bool:
     return cursor.fetchone()[0] <= 0 and _is_empty(cursor, mark)
 
 
-def _is_empty(cursor: Cursor, mark: Mark) -> bool:
+def _is_empty(cursor: Cursor, mark: OwnershipRecord) -> bool:
     return not execute(cursor, "SELECT FROM ONLY {} LIMIT 1", sql.Identifier(*mark.table)).rowcount
 
 
-def _is_edited(cursor: Cursor, mark: Mark) -> bool:
+def _is_edited(cursor: Cursor, mark: OwnershipRecord) -> bool:
     """Whether a row has changed, a column has gone, or users have filled a column of their own."""
     columns = _columns(cursor, mark)
     if not columns.keys() >= {*mark.fingerprinted}:
@@ -75,12 +75,12 @@ def _is_edited(cursor: Cursor, mark: Mark) -> bool:
     return _fingerprint(cursor, mark, mark.fingerprinted) != mark.fingerprint
 
 
-def _columns(cursor: Cursor, mark: Mark) -> dict[str, bool]:
+def _columns(cursor: Cursor, mark: OwnershipRecord) -> dict[str, bool]:
     cursor.execute(_COLUMNS, [find_table(cursor, mark.table)])
     return dict(cursor.fetchall())
 
 
-def _fingerprint(cursor: Cursor, mark: Mark, names: list[str]) -> str:
+def _fingerprint(cursor: Cursor, mark: OwnershipRecord, names: list[str]) -> str:
     """Return the count of the rows, and the sum of a hash of each row's text in these columns.
 
     Neither the order of the rows nor a dump and restore changes it.

@@ -21,7 +21,7 @@ CONSTRAINT = "spatial_assets_srid"
 
 
 @dataclass(frozen=True)
-class Mark:
+class OwnershipRecord:
     """What an exported table records of itself: whose it is, and which version it holds."""
 
     table: list[str]
@@ -68,7 +68,7 @@ def find_table(cursor: Cursor, place: list[str]) -> int | None:
     return oid
 
 
-def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
+def read_mark(cursor: Cursor, place: list[str]) -> OwnershipRecord | None:
     """Return the mark on the table at this place, or None if it has no mark of its own."""
     cursor.execute(
         "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint"
@@ -77,7 +77,7 @@ def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
     )
     try:
         # Earlier releases recorded no layer, and always named the table for it.
-        mark = Mark(**{"layer": place[1]} | json.loads(cursor.fetchone()[0]))
+        mark = OwnershipRecord(**{"layer": place[1]} | json.loads(cursor.fetchone()[0]))
     except (TypeError, ValueError):  # no constraint, no comment, or someone else's
         return None
     return mark if mark.table == place else None
@@ -85,7 +85,7 @@ def read_mark(cursor: Cursor, place: list[str]) -> Mark | None:
 
 def own_mark(
     cursor: Cursor, destination: Destination, owner: Owner, *, to_write: bool = False
-) -> Mark | None:
+) -> OwnershipRecord | None:
     """Return a table's mark, if this layer of this ledger keeps it up to date, and otherwise None.
 
     With `to_write`, first wait for our other writers of the table, as `take_turn` does.
@@ -104,7 +104,7 @@ def own_mark(
 
 def replaceable_mark(
     cursor: Cursor, place: list[str], destination: Destination, owner: Owner
-) -> Mark:
+) -> OwnershipRecord:
     """Return the mark of an existing table whose rows this layer may replace.
 
     Raises:
@@ -152,7 +152,7 @@ def take_over(url: str, destination: Destination, owner: Owner) -> bool:
         return True
 
 
-def write_mark(cursor: Cursor, mark: Mark) -> None:
+def write_mark(cursor: Cursor, mark: OwnershipRecord) -> None:
     """Store a mark as the comment on its table's SRID constraint."""
     execute(
         cursor,

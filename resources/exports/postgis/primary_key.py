@@ -6,7 +6,7 @@ from typing import NamedTuple
 from psycopg2 import errors, sql
 
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.exports.postgis.ownership import Mark
+from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord
 from spatial_assets.resources.exports.postgis.staging import STAGING, Staged
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.postgis.session import Cursor, execute, listed
@@ -61,7 +61,7 @@ def key_columns(cursor: Cursor, staged: Staged, key: Sequence[str]) -> list[str]
     return [] if cursor.rowcount else names
 
 
-def drop_outdated_key(cursor: Cursor, mark: Mark, wanted: list[str]) -> None:
+def drop_outdated_key(cursor: Cursor, mark: OwnershipRecord, wanted: list[str]) -> None:
     """Drop the primary key that we gave the table, unless it is on the `wanted` columns.
 
     Raises:

@@ -23,7 +23,7 @@ from spatial_assets.resources.exports.postgis.geometry_column import (
     present_column,
 )
 from spatial_assets.resources.exports.postgis.ownership import (
-    Mark,
+    OwnershipRecord,
     find_table,
     own_mark,
     place_of,
@@ -111,7 +111,7 @@ def export_table(url: str, destination: Destination, owner: Owner, content: Cont
             )
 
         names, has_schema = [column.name for column in staged.columns], bool(destination.schema)
-        mark = Mark(
+        mark = OwnershipRecord(
             place, content.version, names, layer, destination.target, has_schema, owner=owner.id
         )
         write_mark(cursor, with_fingerprint(cursor, mark))
@@ -136,7 +136,7 @@ def exported_versions(url: str, destinations: list[Destination], owner: Owner) -
         return [_version_in(cursor, mark) if mark else None for mark in marks]
 
 
-def _version_in(cursor: Cursor, mark: Mark) -> str:
+def _version_in(cursor: Cursor, mark: OwnershipRecord) -> str:
     return EMPTIED if was_emptied(cursor, mark) else mark.version
 
 
@@ -177,7 +177,7 @@ def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -
     _fill(cursor, target, staged.columns, geometry, staged)
 
 
-def _replace(cursor: Cursor, mark: Mark, staged: Staged, srid: int) -> list[str]:
+def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int) -> list[str]:
     """Replace the rows of an existing table, and change its columns to fit them.
 
     Return a note on what became of the geometry column, if the table's users should know.

@@ -6,8 +6,8 @@ from psycopg2 import sql
 
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.exports.postgis.encoding import GEOM
-from spatial_assets.resources.exports.postgis.ownership import Mark
-from spatial_assets.resources.exports.postgis.staging import Column, all_values, definition
+from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord
+from spatial_assets.resources.exports.postgis.staging import Column, all_values_pass, definition
 from spatial_assets.resources.postgis.session import Cursor
 
 # Text formats infer types from values, so these pairs alternate with no change of meaning.
@@ -53,7 +53,7 @@ class Reshaping:
         return [sql.SQL(action).format(sql.Identifier(name)) for name in self.required]
 
 
-def reshaping(cursor: Cursor, oid: int, mark: Mark, staged: list[Column]) -> Reshaping:
+def reshaping(cursor: Cursor, oid: int, mark: OwnershipRecord, staged: list[Column]) -> Reshaping:
     """Work out how a table's columns must change to take the staged ones, without changing them.
 
     A column that users added is not dropped.
@@ -95,10 +95,10 @@ def _fits(cursor: Cursor, column: Column, present: str | None) -> bool:
     if present == column.type or column.name == GEOM:  # `retyping.py` changes the geometry
         return True
     test = sql.SQL(_FITS.get((present, column.type), "false"))
-    return all_values(cursor, column, test.format(sql.Identifier(column.name)))
+    return all_values_pass(cursor, column, test.format(sql.Identifier(column.name)))
 
 
-def _require_no_views(cursor: Cursor, oid: int, mark: Mark, changes: Reshaping) -> None:
+def _require_no_views(cursor: Cursor, oid: int, mark: OwnershipRecord, changes: Reshaping) -> None:
     needs = {name: f'drop column "{name}"' for name in changes.dropped} | {
         c.name: f'change column "{c.name}" to {c.type}' for c in changes.retyped
     }

@@ -10,7 +10,7 @@ from psycopg2 import errors, sql
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.exports.postgis.encoding import GEOM
 from spatial_assets.resources.exports.postgis.geometry_column import GeometryColumn
-from spatial_assets.resources.exports.postgis.ownership import Mark
+from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord
 from spatial_assets.resources.exports.postgis.triggers import triggers_of
 from spatial_assets.resources.exports.postgis.views import View, saved_views
 from spatial_assets.resources.postgis.session import Cursor, Sql, execute, listed
@@ -27,7 +27,7 @@ class Retyping:
 
     cursor: Cursor
     oid: int
-    mark: Mark
+    mark: OwnershipRecord
     present: GeometryColumn | None
     wanted: GeometryColumn
     _views: list[View] = field(default_factory=list, init=False)

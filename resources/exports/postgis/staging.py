@@ -182,10 +182,10 @@ def _is_exact(cursor: Cursor, column: Column) -> bool:
     if not column.type.startswith(_FUSSY):
         return True
     test = sql.SQL("{}::{} IS NOT NULL").format(sql.Identifier(column.name), sql.SQL(column.type))
-    return all_values(cursor, column, test)
+    return all_values_pass(cursor, column, test)
 
 
-def all_values(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
+def all_values_pass(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
     """Whether every staged value of a column passes an SQL test, leaving nulls aside.
 
     A value that cannot be cast fails the test.

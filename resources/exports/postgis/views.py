@@ -127,7 +127,7 @@ class View:
     """
     drop: str
     create: str
-    fittings: list[str]
+    restoring_statements: list[str]
     """The SQL for its owner, comments, defaults, rules, indexes and triggers."""
     grants: list[Grant]
     holds_rows: bool
@@ -135,7 +135,7 @@ class View:
 
     def restore(self, cursor: Cursor) -> None:
         """Give the view its fittings and grants again. Call this once all the views are created."""
-        for statement in self.fittings:
+        for statement in self.restoring_statements:
             cursor.execute(statement)
         restore_grants(cursor, self.name, self.grants)
 
@@ -212,7 +212,11 @@ def _saved(cursor: Cursor, oid: int) -> View:
         drop_rules=texts(_DROP_RULES),
         drop=f"DROP {kind} {name}",
         create=texts(_CREATE)[0],
-        fittings=[*texts(_FITTINGS), *(each.create for each in triggers_of(cursor, oid)), own],
+        restoring_statements=[
+            *texts(_FITTINGS),
+            *(each.create for each in triggers_of(cursor, oid)),
+            own,
+        ],
         grants=grants_on(cursor, name),
         holds_rows=holds_rows,
     )

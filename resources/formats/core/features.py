@@ -62,9 +62,12 @@ class Features:
 
     attributes: pa.Schema
     batches: Iterator[pa.RecordBatch]
-    """The rows, which can be read once. Each batch has the attributes, and then WKB."""
+    """The rows, which can be read once, in batches of any size.
+
+    Each batch has the attributes, and then a column of WKB, with x or longitude first.
+    """
     crs: str | None
-    """The CRS that the data declares, or None if it declares none."""
+    """The CRS that the data declares, as a code such as EPSG:4326 or as WKT. None if it has none."""
     assumed: bool = False
     """Whether `crs` is only the format's default."""
     declared: int | None = None

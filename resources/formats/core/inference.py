@@ -28,7 +28,7 @@ Batches = Callable[[], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
-class Form:
+class Notation:
     """One way in which people write values of a type, such as dates with the day first."""
 
     type: pa.DataType
@@ -60,7 +60,7 @@ class Form:
         return True
 
 
-def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
+def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Notation:
     """Return the form of numbers with this decimal `mark` and thousands `separator`.
 
     The separator counts only in a number that has decimals too, since 10,200 may be a list.
@@ -69,28 +69,28 @@ def _decimals(mark: str, separator: str, digits: str = r"\d+") -> Form:
     grouped = rf"-?[1-9]\d{{0,2}}([{separator}]\d{{3}}){{1,4}}[{mark}]\d+"
     exponent = rf"-?\d[{mark}]\d+[eE][+-]?\d\d?|-?\d[eE][+-]\d\d"
     rewrites = ((f"[{separator}]|{_SPACE}", ""), (",", "."))
-    return Form(pa.float64(), f"{plain}|{grouped}|{exponent}", rewrites)
+    return Notation(pa.float64(), f"{plain}|{grouped}|{exponent}", rewrites)
 
 
-def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Form:
+def _dates(pattern: str, iso: str, *first: tuple[str, str]) -> Notation:
     """Return a form of date. `iso` reorders its three numbers, after the rewrites in `first`."""
     padded = (r"-(\d)\b", r"-0\1")
-    return Form(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
+    return Notation(pa.date32(), pattern, (*first, (r"^(\d+)\D(\d+)\D(\d+)$", iso), padded))
 
 
-_INTEGER = Form(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
+_INTEGER = Notation(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
 _POINT, _COMMA = _decimals(".", ","), _decimals(",", ".")
 # In a file with decimal commas, 1.234 is as likely to be a whole number.
-_POINT_BESIDE_COMMAS = Form(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
+_POINT_BESIDE_COMMAS = Notation(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
 # A program writes every number with no zero at its end, or all to one length. 10,20 beside 3,7
 # was written by neither.
 _EVEN_COMMAS = [
     _decimals(",", ".", digits) for digits in (r"\d*[1-9]", *(rf"\d{{{n}}}" for n in range(1, 16)))
 ]
 # Values that look like numbers but fit no form. This serves only to say why a column stays text.
-_UNCLEAR = Form(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
+_UNCLEAR = Notation(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
 _OTHERS = [
-    Form(pa.bool_(), "(?i)true|false"),
+    Notation(pa.bool_(), "(?i)true|false"),
     _dates(r"\d{4}[-/]\d\d?[-/]\d\d?", r"\1-\2-\3"),
     _dates(r"\d\d?[./-]\d\d?[./-]\d{4}", r"\3-\2-\1"),
     _dates(r"\d\d?[/-]\d\d?[/-]\d{4}", r"\3-\1-\2"),
@@ -99,7 +99,10 @@ _OTHERS = [
         r"\3-\2-\1",
         *((f"(?i){month}", str(number)) for number, month in enumerate(_MONTHS.split(), 1)),
     ),
-    *(Form(moment, r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?") for moment in temporal.TYPES["OFTDateTime"]),
+    *(
+        Notation(moment, r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
+        for moment in temporal.TYPES["OFTDateTime"]
+    ),
 ]
 
 
@@ -110,10 +113,10 @@ def values_of(text: pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Typing:
+class InferredTypes:
     """What `infer` has found out about some columns of text."""
 
-    forms: Mapping[str, Form]
+    forms: Mapping[str, Notation]
     """The form of each column that has a type other than text."""
     doubts: Mapping[str, str]
     """Why each of these columns stays text, although it looks like something else."""
@@ -121,7 +124,7 @@ class Typing:
     """The columns that have no values."""
 
 
-class DecimalMark(Enum):
+class NumberNotations(Enum):
     """What marks a table's decimals. Each value lists the forms of number to try."""
 
     POINT = (_POINT,)
@@ -130,8 +133,8 @@ class DecimalMark(Enum):
 
 
 def infer(
-    batches: Batches, names: Collection[str], mark: DecimalMark = DecimalMark.POINT
-) -> Typing:
+    batches: Batches, names: Collection[str], mark: NumberNotations = NumberNotations.POINT
+) -> InferredTypes:
     """Find the form, if any, that fits every value in each of the named columns of text.
 
     `batches` is called once, and again if a column has decimals that end in a zero.
@@ -163,10 +166,10 @@ def infer(
     numbers = {n: form for n, form in forms.items() if n in padded and form.type == pa.float64()}
     doubts |= _merging(batches, numbers) if numbers else {}
     typed = {name: form for name, form in forms.items() if name not in doubts}
-    return Typing(typed, doubts, [name for name in names if name not in examples])
+    return InferredTypes(typed, doubts, [name for name in names if name not in examples])
 
 
-def _merging(batches: Batches, forms: Mapping[str, Form]) -> dict[str, str]:
+def _merging(batches: Batches, forms: Mapping[str, Notation]) -> dict[str, str]:
     """Return a reason for each column in which two values would become one number.
 
     The codes 4001.1 and 4001.10 are an example.

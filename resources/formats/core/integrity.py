@@ -53,7 +53,7 @@ def require_parsable_whole(name: str, size: int) -> None:
         )
 
 
-def reply_count(path: Path, name: str) -> int | None:
+def require_whole_reply(path: Path, name: str) -> int | None:
     """Return how many features a service's saved reply says it matched, or None if it is silent.
 
     Raises:

@@ -23,7 +23,7 @@ MOST_QUOTED_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """One column to publish: its name, the delivered column it comes from, and any type for it."""
 
     name: str
@@ -72,7 +72,7 @@ class Selection:
     def __init__(
         self,
         delivered: pa.Schema,
-        choices: Sequence[Choice],
+        choices: Sequence[ColumnChoice],
         *,
         keeps_others: bool,
         in_snake_case: bool,
@@ -89,7 +89,10 @@ class Selection:
 
         self._columns = [
             *zip(choices, positions, strict=True),
-            *((Choice(name, delivered[n].name), n) for name, n in zip(names, others, strict=True)),
+            *(
+                (ColumnChoice(name, delivered[n].name), n)
+                for name, n in zip(names, others, strict=True)
+            ),
         ]
         self.schema = pa.schema([self._field(*column) for column in self._columns])
         self.bad_values = BadValues()
@@ -98,7 +101,7 @@ class Selection:
         name = column_called(source, self._delivered.names)
         return None if name is None else self._delivered.names.index(name)
 
-    def _field(self, choice: Choice, position: int | None) -> pa.Field:
+    def _field(self, choice: ColumnChoice, position: int | None) -> pa.Field:
         field = pa.field("", pa.string()) if position is None else self._delivered[position]
         type_ = result_type(field.type, choice.type) if choice.type else field.type
         return field.with_name(choice.name).with_type(type_).with_nullable(True)
@@ -142,7 +145,7 @@ class Selection:
             result.append(values)
         return result
 
-    def _note(self, choice: Choice, refused: pa.Array, first_row: int) -> None:
+    def _note(self, choice: ColumnChoice, refused: pa.Array, first_row: int) -> None:
         if refused.null_count == len(refused):
             return
         rows = np.flatnonzero(np.asarray(refused.is_valid()))

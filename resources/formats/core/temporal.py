@@ -34,7 +34,9 @@ def fitting(text: pa.Array, types: list[pa.DataType]) -> list[pa.DataType]:
     return list(filter(fits, types))
 
 
-def settle(batches: Iterable[pa.RecordBatch], columns: Mapping[str, str]) -> dict[str, pa.DataType]:
+def infer_types(
+    batches: Iterable[pa.RecordBatch], columns: Mapping[str, str]
+) -> dict[str, pa.DataType]:
     """Return the first type that fits all the values of each column of dates or times.
 
     `columns` gives each column's OGR type. A column that no type fits, such as one that mixes zoned

@@ -22,7 +22,7 @@ def as_utf8(dataset: Dataset, delivered: Path, encoding: str | None) -> bytes:
 def require_whole_xml(dataset: Dataset, delivered: Path, encoding: str | None) -> None:
     """Make the staged XML UTF-8, and refuse it if it is cut off or is one page of a reply."""
     as_utf8(dataset, delivered, encoding)
-    integrity.reply_count(dataset.path, dataset.name)
+    integrity.require_whole_reply(dataset.path, dataset.name)
     integrity.require_closed_root(dataset.path, dataset.name)
 
 

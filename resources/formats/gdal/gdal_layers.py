@@ -199,7 +199,9 @@ def filled_geometries(path: Path, number: int) -> list[int]:
     return [column for column in columns if column not in unfilled]
 
 
-def feature_behind(warning: str, path: Path, number: int, options: Mapping[str, str]) -> int | None:
+def feature_number_of_warning(
+    warning: str, path: Path, number: int, options: Mapping[str, str]
+) -> int | None:
     """Return the number, from 1, of the feature at which GDAL gives this warning, or None.
 
     This reads the layer again, feature by feature.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spatial_assets.resources.formats.gdal.dataset import Dataset
 from spatial_assets.resources.formats.gdal.gdal_layers import LayerInfo
-from spatial_assets.resources.formats.gdal.layer_choice import Choice
+from spatial_assets.resources.formats.gdal.layer_choice import LayerChoice
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Guard:
     """
 
     dataset: Dataset
-    choice: Choice
+    choice: LayerChoice
     info: LayerInfo
 
     @classmethod

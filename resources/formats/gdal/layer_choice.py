@@ -13,7 +13,7 @@ _GPX_VERTICES = ("route_points", "track_points")
 
 
 @dataclass(frozen=True)
-class Choice:
+class LayerChoice:
     """The layer to read and its geometry column, each by its position."""
 
     layer: int
@@ -30,7 +30,7 @@ def names(path: Path) -> list[str]:
     return [*_choices(path, layers)]
 
 
-def choose(path: Path, wanted: str | None, where: str) -> Choice:
+def choose(path: Path, wanted: str | None, where: str) -> LayerChoice:
     """Return the layer and geometry column to read, or refuse the file if that is unclear.
 
     `wanted` is a layer, `layer:column`, or one of a layer's several geometry columns. `where` is
@@ -46,7 +46,7 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
     folded = None if wanted is None else wanted.lower()
     if folded and all(name.lower() != folded for name, _ in layers.values()):
         picked = [
-            Choice(number, position, names_geometry=True)
+            LayerChoice(number, position, names_geometry=True)
             for number, (name, columns) in layers.items()
             for position, column in enumerate(columns)
             if folded == f"{name}:{column}".lower()
@@ -66,7 +66,7 @@ def choose(path: Path, wanted: str | None, where: str) -> Choice:
     return [*choices.values()][choose_layer([*choices], wanted, where)]
 
 
-def unregistered(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
+def extra_geometry_error(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
     """Return the error for a GeoPackage table with geometry in columns besides its own `column`."""
     return DeliveryError(
         f"{where} has several geometry columns: {', '.join([column, *others])}. A GeoPackage's "
@@ -82,13 +82,13 @@ def _with_features(path: Path, layers: gdal_layers.Layers) -> gdal_layers.Layers
     return filled or dict([*layers.items()][:1])
 
 
-def _choices(path: Path, layers: gdal_layers.Layers) -> dict[str, Choice]:
+def _choices(path: Path, layers: gdal_layers.Layers) -> dict[str, LayerChoice]:
     """Return the choices by name. A layer with several filled geometry columns has one for each."""
-    choices: dict[str, Choice] = {}
+    choices: dict[str, LayerChoice] = {}
     for number, (name, columns) in layers.items():
         filled = gdal_layers.filled_geometries(path, number) if len(columns) > 1 else []
         if len(filled) > 1:
-            choices |= {f"{name}:{columns[n]}": Choice(number, n) for n in filled}
+            choices |= {f"{name}:{columns[n]}": LayerChoice(number, n) for n in filled}
         else:
-            choices[name] = Choice(number, filled[0] if filled else 0)
+            choices[name] = LayerChoice(number, filled[0] if filled else 0)
     return choices

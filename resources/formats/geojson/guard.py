@@ -48,7 +48,7 @@ class JsonGuard(Guard):
         if suffix(path) in JSON_LINES:
             require_whole_last_line(path, name)
 
-        count = integrity.reply_count(path, name)
+        count = integrity.require_whole_reply(path, name)
         if _ESRI in ends and (beyond := searching.matches(path, _ESRI_BEYOND_GDAL)):
             raise DeliveryError(
                 f"{name} uses Esri JSON's {beyond[0].decode()}, which cannot be read.",

@@ -42,7 +42,9 @@ class GeoPackageGuard(Guard):
         dataset, info = self.dataset, self.info
         restored, geometries = columns.restore(dataset.path, info, left_out)
         if geometries and not self.choice.names_geometry:
-            raise layer_choice.unregistered(dataset.name, info.name, info.geometries[0], geometries)
+            raise layer_choice.extra_geometry_error(
+                dataset.name, info.name, info.geometries[0], geometries
+            )
         return restored, restored.column_names
 
     def crs(self) -> str | None:

@@ -25,7 +25,7 @@ def as_urn(label: str) -> str:
     return f"urn:ogc:def:crs:EPSG::{short[1]}" if short else label
 
 
-def crs_at(label: str) -> str:
+def crs_of_label(label: str) -> str:
     """Return the CRS that a service's label, URN or URL names, as text that PROJ reads.
 
     A label that is not understood is returned unchanged.
@@ -49,7 +49,7 @@ def is_north_first(label: str) -> bool:
     >>> is_north_first("EPSG:4326"), is_north_first(CRS84)
     (False, False)
     """
-    crs = crs_at(label)
+    crs = crs_of_label(label)
     if _SHORT.fullmatch(label) or "CRS84" in label.upper().replace(":", "") or not is_known(crs):
         return False
     first, second = horizontal(crs).axis_info[:2]

@@ -68,7 +68,7 @@ def id_of(feature: Any) -> str:
     return str(feature.get(_IDS[0]) or feature.get(_IDS[1]) or feature.get("fid", ""))
 
 
-def contents_of(collection: Any, features: list[Any]) -> list[bytes]:
+def take_contents(collection: Any, features: list[Any]) -> list[bytes]:
     """Return each feature's properties as XML, for comparing features between replies.
 
     This changes the tree. It takes out the ids and bounding boxes, which servers make anew for each
@@ -83,7 +83,7 @@ def contents_of(collection: Any, features: list[Any]) -> list[bytes]:
     return list(etree.tostring(collection, encoding="utf-8").split(mark.encode())[1::2])
 
 
-def properties_beyond(collection: Any, features: list[Any], known: list[str]) -> set[str]:
+def take_unknown_properties(collection: Any, features: list[Any], known: list[str]) -> set[str]:
     """Return the tags of the features' properties that are not among the `known` ones.
 
     This takes the known properties out of the tree.

@@ -31,7 +31,7 @@ class ShapefileGuard(Guard):
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
         """Refuse files that are missing, cut off or at odds; find the encoding; mend the .dbf."""
         found = {suffix(file): file for file in files}
-        count = shapefile_count(found)
+        count = require_whole_shapefile(found)
         if ".prj" in found:
             _require_whole_prj(found[".prj"])
 
@@ -81,7 +81,7 @@ def _declared_encoding(dataset: Dataset, found: dict[str, Path]) -> str | None:
     return dbf_review.encoding_in(known) if known else None
 
 
-def shapefile_count(parts: Mapping[str, Path]) -> int:
+def require_whole_shapefile(parts: Mapping[str, Path]) -> int:
     """Return how many features a Shapefile holds, not counting deleted records.
 
     `parts` has its files by suffix. If one is missing or cut off, or if they disagree, this raises

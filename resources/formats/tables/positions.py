@@ -148,7 +148,7 @@ class Positions:
         table whose positions are mostly unreadable, are ambiguous, or are in several SRIDs.
         """
         self._require_one_reading()
-        self._refuse_rows_without_hemisphere()
+        self._mark_rows_without_hemisphere()
         if len(self._srids) > 1:
             srids = ", ".join(sorted(self._srids))
             raise DeliveryError(f"{self._where} has geometries in several SRIDs: {srids}.")
@@ -160,7 +160,7 @@ class Positions:
         word = self._stated.finish(columns or (), self.unreadable)
         return WGS84 if is_degrees else None, is_degrees, word
 
-    def _refuse_rows_without_hemisphere(self) -> None:
+    def _mark_rows_without_hemisphere(self) -> None:
         """Mark as unreadable the rows with no hemisphere, where most rows say south or west.
 
         Such a row may have lost its letter.

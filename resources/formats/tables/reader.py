@@ -20,7 +20,7 @@ from spatial_assets.resources.formats.core.features import (
     distinct_names,
 )
 from spatial_assets.resources.formats.core.file_names import suffix
-from spatial_assets.resources.formats.core.inference import DecimalMark, infer, values_of
+from spatial_assets.resources.formats.core.inference import NumberNotations, infer, values_of
 from spatial_assets.resources.formats.tables import WORKBOOKS, coordinates
 from spatial_assets.resources.formats.tables.positions import Positions
 from spatial_assets.resources.formats.tables.sheets import Row, Sheet, open_sheet, workbook_sheets
@@ -109,21 +109,21 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     )
 
 
-def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> DecimalMark:
+def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> NumberNotations:
     """Return what marks the table's decimals, going by its delimiter and its coordinates' marks."""
     if sheet.delimiter is None:  # a workbook stores numbers, and not their spelling
-        return DecimalMark.POINT
+        return NumberNotations.POINT
     if "," in of_coordinates:
-        return DecimalMark.COMMA
+        return NumberNotations.COMMA
     if sheet.delimiter == ";" and not of_coordinates:
-        return DecimalMark.PERHAPS_COMMA
-    return DecimalMark.POINT
+        return NumberNotations.PERHAPS_COMMA
+    return NumberNotations.POINT
 
 
-def _marks(sheet: Sheet, mark: DecimalMark) -> DecimalStyle:
+def _marks(sheet: Sheet, mark: NumberNotations) -> DecimalStyle:
     if sheet.delimiter is None:
         return DecimalStyle.CELLS
-    return DecimalStyle.POINT if mark is DecimalMark.POINT else DecimalStyle.COMMA
+    return DecimalStyle.POINT if mark is NumberNotations.POINT else DecimalStyle.COMMA
 
 
 def _numbers(text: pa.Array) -> pa.Array:

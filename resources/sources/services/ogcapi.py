@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from requests import Response
 
 from spatial_assets.resources.formats.pages import geojson
-from spatial_assets.resources.formats.pages.axes import CRS84, crs_at, is_north_first
+from spatial_assets.resources.formats.pages.axes import CRS84, crs_of_label, is_north_first
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
@@ -105,7 +105,7 @@ class OgcApi(Service):
                 download.require_same_start(pager.page(0))
 
         label = download.crs or native or CRS84
-        crs = crs_at(label)
+        crs = crs_of_label(label)
         return Manifest(
             geojson.FORMAT,
             crs,
@@ -223,7 +223,9 @@ def _native_crs(collection: dict[str, Any]) -> str | None:
     """
     storage, offered = collection.get("storageCrs"), collection.get("crs") or ()
     is_offered = storage in offered or "#/crs" in offered
-    return storage if storage and is_offered and crs_at(storage) != crs_at(CRS84) else None
+    return (
+        storage if storage and is_offered and crs_of_label(storage) != crs_of_label(CRS84) else None
+    )
 
 
 def _require_same(page: Page, again: Page) -> None:

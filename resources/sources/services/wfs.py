@@ -12,7 +12,12 @@ from requests import Response
 
 from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import gml, gml_schema
-from spatial_assets.resources.formats.pages.axes import as_urn, crs_at, is_north_first, lies_within
+from spatial_assets.resources.formats.pages.axes import (
+    as_urn,
+    crs_of_label,
+    is_north_first,
+    lies_within,
+)
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
@@ -172,7 +177,7 @@ class Wfs(Service):
         label, is_flat = download.crs or self._label, schema.describes(self._properties)
         return Manifest(
             gml.FORMAT,
-            crs_at(label) if label else None,
+            crs_of_label(label) if label else None,
             schema.kinds,
             north_first=self._is_north_first(label, download) if label else False,
             has_ids=download.first is not None and download.first.ids is not None,
@@ -259,8 +264,8 @@ class Wfs(Service):
         if features:
             self._tag = etree.QName(features[0]).localname
         ids = [gml.id_of(feature) for feature in features]
-        contents = gml.contents_of(root, features)
-        self._properties.update(gml.properties_beyond(root, features, [*self._properties]))
+        contents = gml.take_contents(root, features)
+        self._properties.update(gml.take_unknown_properties(root, features, [*self._properties]))
         label = next(filter(None, map(_SRS_NAME.search, contents)), None)
         return Page(
             gml.without_links(body),
@@ -283,7 +288,7 @@ class Wfs(Service):
         position = gml.first_position(download.first.body) if download.first else None
         if position and len(box) == 4:
             as_given, swapped = (
-                lies_within(box, p, crs_at(label)) for p in (position, position[::-1])
+                lies_within(box, p, crs_of_label(label)) for p in (position, position[::-1])
             )
             if as_given != swapped:
                 return swapped

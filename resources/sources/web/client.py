@@ -27,7 +27,7 @@ from spatial_assets.resources.sources.web.redirects import GuardedSession, queri
 from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES, error_in, words_in
 
 TIMEOUT_S = (10, 60)  # to connect, and between bytes
-LOOK_TIMEOUT_S = 5  # for all the requests of one stamp
+STAMP_TIMEOUT_S = 5  # for all the requests of one stamp
 PAUSES_S = (0.5, 1, 2)  # before each retry
 # How long to wait for a server that asks us to come back. ArcGIS Hub takes minutes to build a file.
 MOST_WAIT_S, LONGEST_PAUSE_S = 900, 60
@@ -65,12 +65,12 @@ class Client:
     Args:
         url: The source's address.
         headers: Sent to the origin of `url`, and to no other host.
-        hurried: Try each request once, and all of them within `LOOK_TIMEOUT_S`, as for a stamp.
+        hurried: Try each request once, and all of them within `STAMP_TIMEOUT_S`, as for a stamp.
     """
 
     def __init__(self, url: str, headers: Mapping[str, str], *, hurried: bool = False) -> None:
         self.url, self._headers = url, {**_login_in(url), **headers}
-        self._deadline = time.monotonic() + LOOK_TIMEOUT_S if hurried else None
+        self._deadline = time.monotonic() + STAMP_TIMEOUT_S if hurried else None
         self._not_before = 0.0
         self._closing = threading.Event()
         self._sessions: dict[int, GuardedSession] = {}

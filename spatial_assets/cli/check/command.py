@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     "--expect-bbox",
     metavar="W,S,E,N",
     callback=parsed_by("parse_extent"),
-    help="Roughly where it belongs, in degrees.",
+    help="Roughly where the layer belongs, in degrees.",
 )
 @click.option("--near", metavar="PLACE", help='A town, state or country, such as "Denver, US".')
 @click.option(
@@ -47,7 +47,9 @@ if TYPE_CHECKING:
 )
 @click.option("--layer", help="Which layer, if the file or the service holds several.")
 @click.option(
-    "--encoding", callback=parsed_by("parse_encoding"), help="That of its text, such as cp1252."
+    "--encoding",
+    callback=parsed_by("parse_encoding"),
+    help="The file's text encoding, such as cp1252.",
 )
 @click.option(
     "--xy",

@@ -91,7 +91,7 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
                     errors[name] = str(error)
             plan = _plan(stand_in, names)
             due = [
-                name for name in names if name not in errors and plan.changed_reference_layer(name)
+                name for name in names if name not in errors and plan.changed_layer_rested_on(name)
             ]
             if not due:
                 break

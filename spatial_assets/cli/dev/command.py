@@ -29,13 +29,15 @@ MOST_STOPPING_S = 30
 
 
 @cli.command()
-@click.option("--port", type=PORT, default=3000, show_default=True, help=f"The UI's, on {HOST}.")
+@click.option(
+    "--port", type=PORT, default=3000, show_default=True, help=f"The UI's port, on {HOST}."
+)
 @click.option(
     "--metrics-port",
     type=PORT,
     default=EXPORTER_PORT,
     show_default=True,
-    help=f"That of the Prometheus metrics, on {EXPORTER_HOST}.",
+    help=f"The port of the Prometheus metrics, on {EXPORTER_HOST}.",
 )
 def dev(port: int, metrics_port: int) -> Exit:
     """Start the Dagster UI, the sensors and the metrics on this project."""

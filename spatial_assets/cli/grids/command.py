@@ -1,6 +1,6 @@
 """The output of `grids`. `fetching.py` does the work."""
 
-from spatial_assets.cli.shared.group import Exit, cli, command_line, open_project
+from spatial_assets.cli.shared.group import Exit, cli, open_project, with_config_option
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say
 
@@ -17,5 +17,5 @@ def grids() -> Exit:
     for problem in dict.fromkeys(outcome.problems):
         say(problem, err=True)
     if outcome.has_new_pins:
-        say(command_line("Commit grids.lock. To publish with it:  spatial-assets run"))
+        say(with_config_option("Commit grids.lock. To publish with it:  spatial-assets run"))
     return Exit.UNUSABLE if outcome.problems else Exit.OK

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from spatial_assets.cli.shared.group import cli, command_line, config_path, web_options
+from spatial_assets.cli.shared.group import cli, config_path, web_options, with_config_option
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say, table
 from spatial_assets.resources.errors import ConfigError
@@ -36,10 +36,10 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
 
     table([[each.name, each.summary] for each in layers])
     if advice := [f"{each.name}: {line}" for each in layers for line in each.grid_advice]:
-        say("", *map(command_line, advice))
+        say("", *map(with_config_option, advice))
 
     written = write_project(config, layers)
     say("", f"Wrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
         say(f"Set {', '.join(variables)} in the environment, to what you gave here.")
-    say(command_line(f"Read through {config.name}, then:  spatial-assets run"))
+    say(with_config_option(f"Read through {config.name}, then:  spatial-assets run"))

@@ -103,7 +103,7 @@ def open_project() -> "Project":
     return Project.open(config_path())
 
 
-def command_line(words: str) -> str:
+def with_config_option(words: str) -> str:
     """Return the text with the user's `-c` put into each `spatial-assets` command in it."""
     if (path := config_path()) is None:
         return words
@@ -124,7 +124,7 @@ def web_options(command: Command) -> Command:
         metavar='"NAME: VALUE"',
         multiple=True,
         callback=parsed_by("parse_headers"),
-        help="To send to that address, such as a token.",
+        help="An HTTP header to send to the address, such as a token.",
     )
     return service(header(command))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.cli.history.report import incident_dict
-from spatial_assets.cli.shared.group import Exit, command_line
+from spatial_assets.cli.shared.group import Exit, with_config_option
 from spatial_assets.cli.shared.terminal import say, table
 from spatial_assets.pipeline.decisions.subjects import Subject, subject_of, subject_of_recall
 from spatial_assets.pipeline.planning import layers_at_work, overdue_sources, union_parts_of
@@ -139,7 +139,7 @@ class Status:
             say("", f"{name}: {plan.check_failures[name]}")
 
         if problem := grid_problem(self.project, self.ledger):
-            say("", problem, command_line("To mend that:  spatial-assets grids"))
+            say("", problem, with_config_option("To mend that:  spatial-assets grids"))
         self.print_grid_advice(layers)
         self._print_kept_copies()
 
@@ -152,7 +152,7 @@ class Status:
             for name in layers
             if name in plan.due and name not in self.at_work
         ):
-            say("", command_line("To bring layers up to date:  spatial-assets run"))
+            say("", with_config_option("To bring layers up to date:  spatial-assets run"))
 
     def _reason(self, name: str) -> str:
         if name not in self.at_work:
@@ -171,7 +171,7 @@ class Status:
             alike.setdefault(advice, []).append(name)
         if alike:
             say("", *(f"{listed(layers)}: {advice}" for advice, layers in alike.items()))
-            say(command_line("To fetch and pin the grids:  spatial-assets grids"))
+            say(with_config_option("To fetch and pin the grids:  spatial-assets grids"))
 
     def _row(self, name: str) -> list[str]:
         served, published = self.ledger.served.get(name), self.ledger.published.get(name)
@@ -198,7 +198,7 @@ class Status:
             self._print_rejection(incident)
         elif incident.kind == IncidentKind.CHECK:
             say(f"{name}: {State.CHECK_FAILED}. {incident.summary}", stress=State.CHECK_FAILED)
-            say(command_line(f"To evaluate it again:  spatial-assets run {name}"))
+            say(with_config_option(f"To evaluate it again:  spatial-assets run {name}"))
         else:
             say(f"{name}: error. {incident.summary}", stress="error")
 
@@ -220,17 +220,17 @@ class Status:
             say(f"`quarantine_up_to` sets aside {counted(aside, 'row')}, even if it is accepted.")
 
         if self._is_due(name, Action.VALIDATE):
-            say(command_line("It is to be judged again:  spatial-assets run"))
+            say(with_config_option("It is to be judged again:  spatial-assets run"))
             return
         source, served = self.project.config.sources.get(name), self.ledger.served.get(name)
         for line in next_steps(name, source, report, served, subject):
-            say(command_line(line))
+            say(with_config_option(line))
         if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
             self._print_undoing(name, str(record.version))
 
     def _print_undoing(self, name: str, version: str) -> None:
         command = subject_of_recall(self.ledger, name, version).command("accept", name)
-        say(command_line(f"If the recall was a mistake:  {command}"))
+        say(with_config_option(f"If the recall was a mistake:  {command}"))
 
     def _print_recall(self, incident: Incident) -> None:
         name, radius = incident.layer, self._blast_radius(incident)
@@ -240,14 +240,14 @@ class Status:
         )
 
         if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *radius)):
-            say(command_line("To roll back and rebuild:  spatial-assets run"))
+            say(with_config_option("To roll back and rebuild:  spatial-assets run"))
         elif name not in self.plan.frozen:
             say(f"{name} is mended. What is still frozen waits on another incident.")
         elif name in self.lineage.sources:
             say("There is no good version to go back to, so it is frozen until a delivery passes.")
             latest = Subject(arrival=self.ledger.arrived[name].number)
             repair = latest.command("repair", name, "--crs EPSG:…")
-            say(command_line(f"To repair it here:  {repair}"))
+            say(with_config_option(f"To repair it here:  {repair}"))
         else:
             say("It stays frozen until its definition or an input changes.")
 

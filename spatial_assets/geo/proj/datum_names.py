@@ -28,7 +28,7 @@ _COMMON = {
 }
 # The most words in a datum's name, as in "North American Datum of 1927".
 MOST_WORDS = 5
-_UNKNOWN = re.compile(r"unk|^not|^un|^no(ne|data)|other|desconocid|inconnu|^$")
+_UNKNOWN = re.compile(r"unk|^not|^un(?!ited)|^no(ne|data)|other|desconocid|inconnu|^$")
 
 
 @cache

@@ -139,7 +139,8 @@ def greatest_move_m(
     moves = (
         distances_m(before, after) if to.is_geographic else np.hypot(*(after - before)) * to.unit_m
     )
-    return float(moves[np.isfinite(moves)].max(initial=0))
+    is_placed = np.isfinite(before).all(axis=0) & np.isfinite(after).all(axis=0)
+    return float(moves[is_placed].max(initial=0))
 
 
 def _placed(source: str, target: str, points: Points) -> Points:

@@ -19,7 +19,7 @@ from spatial_assets.layers.settings.fields import ExportCrs
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.sql.conditions import Condition, require_one_condition
-from spatial_assets.resources.sql.units import distortion, measure_in_degrees, suggested_crs
+from spatial_assets.resources.sql.units import crs_advice, distortion, function_measuring_degrees
 from spatial_assets.wording import counted
 
 # Each call to the engine takes some milliseconds, however few its rows, so batches wait until
@@ -40,7 +40,7 @@ class SqlRule(TimedRule):
     def _measures_no_degrees(self) -> Self:
         # With no `crs`, the layer's units are not known yet. A projected CRS stands in, so that
         # only a condition which itself transforms to degrees is refused here.
-        if function := measure_in_degrees(self.sql, self.crs or WEB_MERCATOR):
+        if function := function_measuring_degrees(self.sql, self.crs or WEB_MERCATOR):
             raise ValueError(f"{function} would work in degrees. Measure in a projected CRS")
         return self
 
@@ -102,7 +102,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
         if self._has_checked_units or not len(published.owner):
             return
         self._has_checked_units = True
-        if (function := measure_in_degrees(self.rule.sql, WGS84)) is None:
+        if (function := function_measuring_degrees(self.rule.sql, WGS84)) is None:
             return
 
         own, extent = Interpretation(crs), Extent.around(published.run_bounds(published.points()))
@@ -115,7 +115,7 @@ class ConditionCheck(RuleCheck[SqlRule]):
             unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
             raise ConfigError(
                 f"The layer is in {label(crs)}, where {function} works in {unit}. Give the rule "
-                f"a projected `crs` to work in, such as {suggested_crs(extent)}."
+                f"a projected `crs` to work in, such as {crs_advice(extent)}."
             )
 
     def _evaluate(self) -> None:

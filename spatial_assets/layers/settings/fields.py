@@ -73,7 +73,7 @@ def _word(text: str) -> str:
     return text
 
 
-def require_loadable(owners: Iterable[str], tags: Mapping[str, str]) -> None:
+def require_dagster_owners_and_tags(owners: Iterable[str], tags: Mapping[str, str]) -> None:
     """Raise a `ValueError` for an owner or a tag that Dagster would refuse.
 
     This repeats Dagster's own rules, for the commands that never import Dagster.

@@ -177,7 +177,7 @@ def parse_duration(value: object) -> timedelta:
 def parse_encoding(value: str) -> str:
     """Return Python's own name for a text encoding."""
     try:
-        b"".decode(value)
+        "".encode(value)  # refuses a codec such as base64, which `lookup` knows too
         return codecs.lookup(value).name
     except LookupError:
         raise ValueError(

@@ -22,7 +22,7 @@ def repaired_rows(validation: Validation) -> Mask:
     return survey.located if rows is None else rows[: len(survey)]
 
 
-def read_until_now(record: ValidationRecord, earlier: Repair) -> Interpretation | None:
+def previous_interpretation(record: ValidationRecord, earlier: Repair) -> Interpretation | None:
     """Return how the rows were read before the new repair, given their `earlier` repair.
 
     Return None if that reading gave them no place on Earth, or used a custom CRS.

@@ -8,7 +8,7 @@ from spatial_assets.pipeline.decisions.repair_preview import (
     change_of,
     distance_moved,
     effect_of,
-    read_until_now,
+    previous_interpretation,
     repaired_rows,
 )
 from spatial_assets.pipeline.decisions.subjects import Decided, recent_rejection, title_of
@@ -88,7 +88,7 @@ def repair(
             earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )
         change = change_of(validation, latest)
-        moved = distance_moved(validation, read_until_now(record, same_rows))
+        moved = distance_moved(validation, previous_interpretation(record, same_rows))
         objection = _objection(step, validation, record, moved)
 
     if objection:

@@ -28,7 +28,7 @@ from spatial_assets.resources.exports.files import FileExport
 from spatial_assets.resources.exports.registry import EXPORTS
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import Version
-from spatial_assets.resources.publishing.catalog import Asset, Edition, item, write_catalog
+from spatial_assets.resources.publishing.catalog import Edition, StacAsset, item, write_catalog
 from spatial_assets.resources.storage.digests import checksum
 from spatial_assets.resources.storage.store import storage_failures
 
@@ -149,7 +149,7 @@ def update_catalog(project: Project, names: set[str]) -> None:
             write_catalog(project.store, items, [*project.config.layers], known, confirm)
 
 
-def _assets(editions: Editions, name: str) -> Iterator[Asset]:
+def _assets(editions: Editions, name: str) -> Iterator[StacAsset]:
     """Yield a catalog asset for each of the layer's files that is still as it was written."""
     project, progress = editions.project, editions.ledger.progress[name]
     kinds = [project.layer(name).export_kinds[0], *EXPORTS.values()]
@@ -163,7 +163,7 @@ def _assets(editions: Editions, name: str) -> Iterator[Asset]:
         if progress.holds(export.target, written["version"], stamp):
             path, edition = project.store.published / export.file, edition_of(written["version"])
             # Earlier releases recorded only the version and the stamp.
-            yield Asset(
+            yield StacAsset(
                 export.file,
                 export.media_type,
                 edition,

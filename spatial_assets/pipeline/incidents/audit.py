@@ -48,7 +48,7 @@ def audit_version(step: Step, version: Version) -> Report:
         last = records.latest(ValidationRecord, step.name, ValidationRecord.audit)
         if last is None or (last.version, last.message) != (record.version, record.message):
             records.add(record)
-        if validation.is_disproved:
+        if validation.has_certain_failure:
             why = f"it fails today's checks ({report.reason}). {report.message}".removesuffix(".")
             recalled = recalls.recall(records, [version], GATE, why)
 

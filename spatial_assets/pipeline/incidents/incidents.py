@@ -49,7 +49,7 @@ def assess(project: Project, name: str) -> list[str]:
 
     findings = {n: _finding(project, ledger.served.get(n), good) for n, good in last_good.items()}
     with project.ledger.write() as records:
-        if findings and (incident := records.open_incident(name, IncidentKind.RECALL)):
+        if findings and (incident := records.find_open_incident(name, IncidentKind.RECALL)):
             listed = ", ".join(f"{layer} ({frozen[layer]})" for layer in findings)
             records.note(incident, f"Froze {listed}.", GATE, sweep=findings)
     return [*findings]

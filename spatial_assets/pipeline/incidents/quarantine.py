@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from spatial_assets.checks.core.report import Report
-from spatial_assets.gate.offenders import with_samples
+from spatial_assets.gate.offenders import collect_offenders
 from spatial_assets.gate.validation import Validation
 from spatial_assets.maps.files import MAPS
 from spatial_assets.pipeline.step import Step
@@ -36,7 +36,7 @@ def put_in_quarantine(
         title = f"arrival-{arrival.number}"
 
     if validation:
-        report = with_samples(validation, folder / OFFENDING)
+        report = collect_offenders(validation, folder / OFFENDING)
         built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
         for file in (*validation.folder.glob(MAPS), *built):
             shutil.copyfile(file, folder / file.name)

@@ -13,7 +13,7 @@ from spatial_assets.resources.ledger.records import GATE, KEPT
 from spatial_assets.resources.ledger.tables import Decision, IncidentKind, Version
 
 
-def note_changes(step: Step) -> None:
+def sample_and_extend_recalls(step: Step) -> None:
     """Store a sample of what each of the layer's recalled versions changed, if it has none yet.
 
     While the recall's incident is open, earlier versions that prove to have the same features are

@@ -29,6 +29,6 @@ def roll_back(step: Step) -> None:
             if newest is None or newest.version != good.version:
                 continue
             records.add(Publication(layer=name, version=good.version, rollback=is_recalled))
-            if is_recalled and (incident := records.open_incident(name, IncidentKind.RECALL)):
+            if is_recalled and (incident := records.find_open_incident(name, IncidentKind.RECALL)):
                 records.note(incident, f"Rolled {name} back to version {good.version}.")
         return

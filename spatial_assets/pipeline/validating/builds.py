@@ -34,7 +34,9 @@ def validate_build(step: Step) -> None:
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
         raise StillArrivingError("Its code was edited during the build.")
-    publishing.conclude(step, record, validation, version_of(step.name, validation, recipe, inputs))
+    publishing.publish_or_reject(
+        step, record, validation, version_of(step.name, validation, recipe, inputs)
+    )
 
 
 def _build(

@@ -14,9 +14,9 @@ from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
-from spatial_assets.pipeline.validating.publishing import conclude, reject
+from spatial_assets.pipeline.validating.publishing import publish_or_reject, reject
 from spatial_assets.pipeline.versions import criteria, reference_layers
-from spatial_assets.pipeline.versions.baselines import reference_for
+from spatial_assets.pipeline.versions.baselines import compared_with
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.pipeline.versions.restoring import restore
 from spatial_assets.resources.errors import DamagedError, DeliveryError
@@ -57,7 +57,9 @@ def validate_delivery(step: Step) -> None:
             rests_on[other] = neighbourhood.ledger.state_stamp(other)
         record.rests_on = rests_on or None
         recipe = recipe_of(step, validation, repairs)
-        conclude(step, record, validation, version_of(step.name, validation, recipe, arrival))
+        publish_or_reject(
+            step, record, validation, version_of(step.name, validation, recipe, arrival)
+        )
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
         record.message, record.defect, record.fact = str(error), error.defect, error.fact
@@ -110,10 +112,10 @@ def read_delivery(
         scratch=step.scratch,
     )
 
-    reference = criteria.Reference(is_first=True, neighbours=neighbourhood.layers)
+    reference = criteria.ComparedWith(is_first=True, neighbours=neighbourhood.layers)
     if step.baseline:
         published = step.with_report(step.baseline)
-        reference = reference_for(step, published, [repair.id for repair in repairs])
+        reference = compared_with(step, published, [repair.id for repair in repairs])
         last = Report.from_dict(published.report)
         layer_inputs = replace(
             layer_inputs,

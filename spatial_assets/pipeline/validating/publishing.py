@@ -38,7 +38,9 @@ def reject(step: Step, record: ValidationRecord) -> None:
         )
 
 
-def conclude(step: Step, record: ValidationRecord, validation: Validation, new: Version) -> None:
+def publish_or_reject(
+    step: Step, record: ValidationRecord, validation: Validation, new: Version
+) -> None:
     """Publish a validation as the version `new` if it passed, and otherwise reject it.
 
     This first settles the version's id, looks for repeats of a recalled version, counts the changes

@@ -10,7 +10,7 @@ def archive_version(step: Step, validation: Validation, version: Version) -> Non
 
     `version` gets their checksums, for the caller to enter in the ledger.
     """
-    assert not validation.is_disproved
+    assert not validation.has_certain_failure
     folder = validation.folder
     present = {
         name: each for name, each in validation.checksums.items() if (folder / name).exists()

@@ -5,7 +5,7 @@ from spatial_assets.checks.core.report import CRS_DOMAIN, Report
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.layers.source import COLUMN_KEYS
 from spatial_assets.pipeline.step import Step
-from spatial_assets.pipeline.versions.criteria import Reference
+from spatial_assets.pipeline.versions.criteria import ComparedWith
 from spatial_assets.pipeline.versions.regridding import footprint_today
 from spatial_assets.resources.ledger.records import KEPT
 from spatial_assets.resources.ledger.tables import Decision, Version
@@ -13,7 +13,7 @@ from spatial_assets.resources.ledger.tables import Decision, Version
 _MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
 
 
-def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Reference:
+def compared_with(step: Step, published: Version, repair_ids: list[int]) -> ComparedWith:
     """Return what the source's latest delivery is compared with, given its published version.
 
     That is the published version itself, unless it was made of this very delivery. `repair_ids` are
@@ -30,7 +30,7 @@ def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Refe
         if repair_ids != its_repair_ids:
             return _earlier_delivery(step, published, report)
         if edited <= {"where", *COLUMN_KEYS}:
-            return Reference(waivers=frozenset(report.waived), is_first="where" in edited)
+            return ComparedWith(waivers=frozenset(report.waived), is_first="where" in edited)
 
     with step.project.ledger.read() as records:
         last = [records.whole(Decision, each).as_repair() for each in its_repair_ids[-1:]]
@@ -41,10 +41,10 @@ def reference_for(step: Step, published: Version, repair_ids: list[int]) -> Refe
         has_same_filter="where" not in edited,
         has_same_selection=edited.isdisjoint(COLUMN_KEYS),
     )
-    return Reference(baseline=baseline)
+    return ComparedWith(baseline=baseline)
 
 
-def _earlier_delivery(step: Step, published: Version, report: Report) -> Reference:
+def _earlier_delivery(step: Step, published: Version, report: Report) -> ComparedWith:
     """Return the last good version of another delivery, as the baseline for a repaired delivery.
 
     A repair is meant to move its delivery, but not away from the good deliveries before it.
@@ -52,7 +52,7 @@ def _earlier_delivery(step: Step, published: Version, report: Report) -> Referen
     with step.project.ledger.read() as records:
         others = records.versions(step.name, KEPT, Version.source_hash != published.source_hash)
         good = next((each for each in others if not step.ledger.is_tainted(each)), None)
-    return Reference(
+    return ComparedWith(
         baseline=Baseline(report, footprint_today(step, step.with_report(good))) if good else None,
         waivers=frozenset(waiver for waiver in report.waived if waiver.startswith(_MOVES)),
         inherited=frozenset(report.waived),

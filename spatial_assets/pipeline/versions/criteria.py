@@ -28,7 +28,7 @@ from spatial_assets.resources.ledger.tables import Version
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reference:
+class ComparedWith:
     """What a delivery is compared with."""
 
     baseline: Baseline | None = None
@@ -42,7 +42,7 @@ class Reference:
 
 
 def for_delivery(
-    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], reference: Reference
+    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], reference: ComparedWith
 ) -> Criteria:
     """Return the criteria for a source's latest delivery."""
     return replace(
@@ -147,5 +147,5 @@ def with_grids(step: Step, validation: Validation, pins: Pins | None) -> Criteri
 def _todays(step: Step, name: str) -> Criteria:
     """Return the criteria that layers.yaml and grids.lock give a layer today."""
     layer = step.project.layer(name)
-    grids = step.todays_grids if layer.reprojects else None
+    grids = step.pinned_grids if layer.reprojects else None
     return replace(layer.criteria(), grids=grids, near=place_of(step.project, name))

@@ -23,7 +23,7 @@ from spatial_assets.resources.errors import DamagedError
 from spatial_assets.resources.formats.artifacts import footprints
 from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, Delivered, concatenated
 from spatial_assets.resources.formats.artifacts.row_keys import RowFinder, geometry_hashes
-from spatial_assets.resources.ledger.tables import STORED_FORMAT, Version
+from spatial_assets.resources.ledger.tables import VERSION_FORMAT, Version
 
 # Releases agree on where a row lies to far less than this.
 SAME_ROW_M = 0.1
@@ -172,7 +172,7 @@ def _through_gate(step: Step, version: Version) -> Path | None:
     validation = reread(step, version, version.pins, keep_delivered=True)
     if validation is None or not (validation.folder / DELIVERED).exists():
         return None
-    if version.stored_format < STORED_FORMAT and not _has_same_order(step, version, validation):
+    if version.stored_format < VERSION_FORMAT and not _has_same_order(step, version, validation):
         return None
     return validation.folder
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.crs_change import Changed, CrsChange
-from spatial_assets.gate.stream import in_order, slices
+from spatial_assets.gate.stream import map_in_order, slices
 from spatial_assets.geo.geometry.arrays import Indices, Mask, Points, spread
 from spatial_assets.geo.geometry.wkb import Shapes, type_name
 from spatial_assets.geo.proj import area, datum
@@ -49,12 +49,12 @@ def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extrac
         return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
 
     origins, path = origins_by_row(step, version), step.new_folder() / DELIVERED
-    with using(step.todays_grids), closing(DeliveredWriter(path, crs)) as writer:
+    with using(step.pinned_grids), closing(DeliveredWriter(path, crs)) as writer:
         routes, account = _routes(origins, crs), _Account(version, crs)
         _require_within_reach(account, artifact, routes)
         with geoparquet.read(artifact, columns=()) as features:
             work = partial(_changed, routes, CrsChange(WGS84, crs))
-            for changed in in_order(work, slices(features.batches)):
+            for changed in map_in_order(work, slices(features.batches)):
                 account.add(changed)
                 writer.write(changed.shapes.column())
         account.require_shifted()

@@ -7,7 +7,7 @@ from typing import Any
 from spatial_assets.checks.core.criteria import rows_digest
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.proj.interpretation import Interpretation, authority_code
-from spatial_assets.resources.ledger.tables import STORED_FORMAT, Arrival, Version
+from spatial_assets.resources.ledger.tables import VERSION_FORMAT, Arrival, Version
 from spatial_assets.resources.storage.digests import digest
 
 ID_LENGTH = 12
@@ -62,7 +62,7 @@ def version_of(
     return Version(
         layer=layer,
         version=version,
-        stored_format=STORED_FORMAT,
+        stored_format=VERSION_FORMAT,
         artifact=f"versions/{layer}/{version}/{artifact.name}",
         size=artifact.stat().st_size,
         checksums=validation.checksums,

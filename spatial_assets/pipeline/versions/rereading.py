@@ -19,7 +19,7 @@ from spatial_assets.pipeline.versions import criteria
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, DeliveredWriter
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
-from spatial_assets.resources.ledger.tables import STORED_FORMAT, Decision, Version
+from spatial_assets.resources.ledger.tables import VERSION_FORMAT, Decision, Version
 
 
 def reread(
@@ -54,7 +54,7 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
     """
     report = Report.from_dict(version.report)
     was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
-    if was_changed or version.stored_format < STORED_FORMAT:
+    if was_changed or version.stored_format < VERSION_FORMAT:
         return None
     if (reading := _reading_of(step, version, pins=None)) is None:
         return None

@@ -49,7 +49,7 @@ def _copy_published(step: Step, version: Version) -> bool:
 def _read_delivery_again(step: Step, version: Version) -> bool:
     """Put the version's delivery through the gate by its recipe, and archive what was lost."""
     validation = reread(step, version, version.pins, write=True)
-    if validation is None or validation.is_disproved:
+    if validation is None or validation.has_certain_failure:
         return False
     if validation.report.tally.written != version.features:
         return False

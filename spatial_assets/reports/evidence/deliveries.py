@@ -68,7 +68,7 @@ def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -
     line = {"File": arrival.file_name if arrival else "", "Outcome": "not checked yet"}
     return Page(
         title=line["File"] or step.name,
-        complaints=[_UNCHECKED],
+        explanations=[_UNCHECKED],
         is_used=False,
         is_delivery=arrival is not None,
         history=[line, *history],
@@ -98,24 +98,24 @@ def _page(step: Step) -> Page:
 
     report = Report.from_dict(latest.report) if latest.report else None
     if report:
-        complaints = plain.complaints(report)
+        explanations = plain.explanations(report)
     else:  # earlier releases recorded no defect
-        complaints = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
+        explanations = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
     maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
-    if report and report.passed and version and any(c.handling == CORRECTED for c in complaints):
+    if report and report.passed and version and any(c.handling == CORRECTED for c in explanations):
         report, maps = _as_sent(step, version, report) or (report, maps)
 
     is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
         version and latest.outcome == Outcome.PASSED and step.ledger.is_tainted(version)
     )
     if is_withdrawn:
-        complaints = [_withdrawal(step, latest), *complaints]
+        explanations = [_withdrawal(step, latest), *explanations]
     if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
-        complaints = [_UNFETCHED, *complaints]
+        explanations = [_UNFETCHED, *explanations]
 
     return Page(
         title=history[0]["File"] or name,
-        complaints=complaints,
+        explanations=explanations,
         is_used=latest.outcome == Outcome.PASSED and not is_withdrawn,
         is_delivery=name in project.sources,
         report=report,

@@ -8,7 +8,7 @@ import jinja2
 
 from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
-from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, with_samples
+from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, collect_offenders
 from spatial_assets.gate.validation import Validation
 from spatial_assets.maps.files import Map
 from spatial_assets.maps.scenes import scene_of
@@ -26,7 +26,7 @@ class Page:
     """The content of the page that shows a publisher what we found in a delivery."""
 
     title: str
-    complaints: Sequence[Explanation]
+    explanations: Sequence[Explanation]
     is_used: bool
     """Whether the delivery has been published, or could be."""
     is_delivery: bool = True
@@ -68,14 +68,16 @@ def _require_replaceable(path: Path) -> None:
 
 def illustrated(validation: Validation) -> tuple[Report, list[Map]]:
     """Return a validation's report with the first offending rows in it, and its maps."""
-    return with_samples(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
+    return collect_offenders(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
 
 
 def write_checked(path: Path, title: str, validation: Validation) -> Report:
     """Write the page on a validated file, and return the report with the rows that it shows."""
     report, maps = illustrated(validation)
-    complaints = plain.complaints(report)
-    page = Page(title=title, complaints=complaints, is_used=report.passed, report=report, maps=maps)
+    explanations = plain.explanations(report)
+    page = Page(
+        title=title, explanations=explanations, is_used=report.passed, report=report, maps=maps
+    )
     page.write(path)
     return report
 
@@ -83,4 +85,4 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
 def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
     """Write the page on a file that could not be read."""
     explanation = plain.unreadable(error.defect, error.fact)
-    Page(title=title, complaints=[explanation], is_used=False).write(path)
+    Page(title=title, explanations=[explanation], is_used=False).write(path)

@@ -63,7 +63,7 @@ def unreadable(defect: Defect, fact: str | None) -> Explanation:
     return Explanation(title, fact, request)
 
 
-def complaints(report: Report) -> list[Explanation]:
+def explanations(report: Report) -> list[Explanation]:
     """Return what the publisher is told of each fault."""
     if report.complaints or report.passed:
         return report.complaints

@@ -42,6 +42,7 @@ def load(tmp_path):
         ("layers: {a: {source: a, quarantine_up_to: 5}}", "layers.a.quarantine_up_to"),
         ("layers: {a: {source: a, expected_every: 7}}", "layers.a.expected_every: .* 7d"),
         ("layers: {a: {source: a, encoding: klingon}}", "layers.a.encoding"),
+        ("layers: {a: {source: a, encoding: base64}}", "layers.a.encoding"),
         ("layers: {a: {source: a, exports: [postgis]}}", "layers.a.exports: postgis needs"),
         ("layers: {a: {measure: b}}", 'layers.a.measure: there is no layer "b"'),
         (

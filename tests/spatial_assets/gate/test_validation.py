@@ -10,7 +10,7 @@ from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.registry import standard_checks
 from spatial_assets.demo import town
-from spatial_assets.gate.offenders import with_samples
+from spatial_assets.gate.offenders import collect_offenders
 from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 from spatial_assets.resources.formats.core.features import ReadOptions
@@ -44,7 +44,7 @@ def judge(tmp_path):
 
 
 def test_failure_is_named_with_its_rows_and_reason(judge):
-    report = with_samples(judge(town.stations(40)))
+    report = collect_offenders(judge(town.stations(40)))
     assert (report.reason, report.message) == ("few_docks", "Too many.")
     assert [(row["row"], row["reason"]) for row in report.samples] == [
         ("20", "too many docks"),

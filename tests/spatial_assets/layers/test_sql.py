@@ -20,7 +20,7 @@ from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.sql import query
 from spatial_assets.resources.sql.engine import QueryError, running_engine
 from spatial_assets.resources.sql.statement import Statement
-from spatial_assets.resources.sql.units import MEASURES, distortion, measure_in_degrees
+from spatial_assets.resources.sql.units import MEASURES, distortion, function_measuring_degrees
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "sql.md").read_text()
 STATIONS, WARDS, GRID = town.stations(), town.wards(), "EPSG:27700"
@@ -142,7 +142,7 @@ def test_degrees_are_followed_through_a_subquery(run):
     ],
 )
 def test_text_is_refused_only_where_it_shows_degrees(sql, crs, found):
-    assert measure_in_degrees(sql, f"EPSG:{crs}") == found
+    assert function_measuring_degrees(sql, f"EPSG:{crs}") == found
 
 
 def test_every_measure_is_the_engines_and_is_in_the_manual():
