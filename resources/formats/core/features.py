@@ -67,7 +67,7 @@ class Features:
     Each batch has the attributes, and then a column of WKB, with x or longitude first.
     """
     crs: str | None
-    """The CRS that the data declares, as a code such as EPSG:4326 or as WKT. None if it has none."""
+    """The CRS that the data declares, as a code such as EPSG:4326 or as WKT, if any."""
     assumed: bool = False
     """Whether `crs` is only the format's default."""
     declared: int | None = None

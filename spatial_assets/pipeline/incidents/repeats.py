@@ -54,7 +54,9 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     found = {}
     for bad in recalled:
         finding = finding_id(Outcome.RECALLED, bad.version)
-        is_twin = bad.version == new.version or bad.has_reading_of(new)  # `conclude` refuses it
+        is_twin = bad.version == new.version or bad.has_reading_of(
+            new
+        )  # `publish_or_reject` refuses it
         if is_twin or validation.criteria.waives(finding):
             continue
         is_related = bad.layer == step.name or (new.source_hash and baseline is None)
