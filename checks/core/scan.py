@@ -46,8 +46,11 @@ class Tally:
     declared: int | None
     """How many rows the file's header says that it has, if it says."""
     read: int
+    """How many rows reached the checks."""
     written: int
+    """How many of those rows are published if the checks pass."""
     set_aside: int
+    """How many of those rows `quarantine_up_to` has left out."""
     without_geometry: int
     filtered: int = 0
     """How many rows `where` left out. They are not counted in `read`."""

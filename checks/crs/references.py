@@ -30,7 +30,7 @@ PERFECT_M = 0.1
 # The bonuses for landing on land and among people, in the units of `Entry.prior`.
 LAND_BONUS, TOWN_BONUS = 1.5, 1.5
 
-# The terms that make up `Reference.misfit`.
+# The terms that make up `ExpectedPlace.misfit`.
 PARTIAL_WEIGHT = 0.1  # a part of a layer need not share the centre or size of the whole
 SIZE_WEIGHT = 0.5  # size says less than position
 GREATEST_LOG_RATIO = 3  # beyond this, one wrong size is as bad as another

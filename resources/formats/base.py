@@ -76,7 +76,7 @@ class Format:
     signatures: Mapping[bytes, str] = field(default_factory=dict)
     """Patterns for the first bytes of a file with no suffix, each with the suffix that it means."""
     text_starts: Mapping[str, str] = field(default_factory=dict)
-    """Like `signatures`, for a text file. Its start is decoded and stripped of blanks first."""
+    """Like `signatures`, for a text file. `re.match` gets its start, decoded and left-stripped."""
 
     reader: str | None = None
     """The import path of a subclass of `Reader`."""

@@ -22,8 +22,8 @@ from spatial_assets.resources.formats.core.file_names import PACKED, suffix
 if TYPE_CHECKING:
     from spatial_assets.resources.formats.gdal.guard import Guard
 
-# Files are sniffed in this order. So GML, which takes any XML, and CSV, which takes any text, are
-# the last two.
+# Files are sniffed in this order. So `gml`, which takes any XML, and `tables`, which takes any
+# text, are the last two.
 FORMATS: tuple[Format, ...] = (
     geopackage.FORMAT,
     flatgeobuf.FORMAT,

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from spatial_assets.resources.database import database_failures, engine_for, parse_url
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.ledger.ledger import HEAD, Ledger, revision_in
-from spatial_assets.resources.ledger.owners import Owner, succeed
+from spatial_assets.resources.ledger.owners import Owner, inherit_ownership
 from spatial_assets.resources.ledger.tables import Table
 from spatial_assets.resources.storage.store import storage_failures
 
@@ -83,5 +83,5 @@ def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None)
                 target.session.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
 
         if successor_of:
-            succeed(target, copy.file, successor_of)
+            inherit_ownership(target, copy.file, successor_of)
     return count

@@ -89,7 +89,7 @@ def add_home(records: Records, file: Path | None, named_by_store: Path | None) -
     return records.add(home)
 
 
-def succeed(records: Records, file: Path | None, predecessor: Owner) -> None:
+def inherit_ownership(records: Records, file: Path | None, predecessor: Owner) -> None:
     """Give a ledger that `move` has filled an id of its own, and all that the old ledger owned."""
     records.session.execute(sa.delete(Home))
     records.add(

@@ -64,10 +64,10 @@ def write_receipt(
 def sign_receipt(
     store: Store, ledger: Ledger, layer: str, confirm: Confirm, *, take_over: bool = False
 ) -> bool:
-    """Put the ledger's present id on a receipt, and return whether that changed its owner.
+    """Put the ledger's present id on a receipt, and return whether it was another owner's.
 
-    The ledger must have the entries that the receipt names. Another owner's receipt is signed
-    only to `take_over`.
+    A receipt is left as it is if the ledger lacks the entries that it names, or if it is another
+    owner's and `take_over` is false.
     """
     receipt, owner = _read(store, layer), ledger.owner
     if receipt is None or receipt.owner == owner.id:

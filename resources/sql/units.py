@@ -1,4 +1,8 @@
-"""Refuse SQL that would measure in degrees, which the engine does without a warning."""
+"""Find SQL that would measure in degrees, which the engine does without a warning.
+
+`layers/sql.py` and `layers/rules/condition.py` refuse such text before it runs. `query_worker.py`
+refuses what shows only as the query runs.
+"""
 
 from collections.abc import Sequence
 
@@ -37,9 +41,9 @@ def function_measuring_degrees(sql: str, crs: str) -> str | None:
 
     It goes by the text of the SQL alone. `crs` is that of the geometry that the SQL reads.
 
-    >>> measure_in_degrees("st_area(geometry) > 5", "EPSG:4326")
+    >>> function_measuring_degrees("st_area(geometry) > 5", "EPSG:4326")
     'st_area'
-    >>> measure_in_degrees("st_area(st_transform(geometry, 4326, 25832)) > 5", "EPSG:4326")
+    >>> function_measuring_degrees("st_area(st_transform(geometry, 4326, 25832)) > 5", "EPSG:4326")
     """
     tokens = tokens_of(sql)
     calls = list(calls_in(tokens))
@@ -87,7 +91,7 @@ def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
 def crs_advice(extent: Extent | None) -> str:
     """Return words for a message that suggest a projected CRS for measuring within an extent.
 
-    >>> suggested_crs(Extent(6.8, 50.8, 7.1, 51.1))
+    >>> crs_advice(Extent(6.8, 50.8, 7.1, 51.1))
     '`crs: EPSG:32632`'
     """
     if extent is None:

@@ -105,14 +105,14 @@ def test_faults_are_retried_a_bounded_number_of_times(web, tmp_path, fault, reas
 
 def test_silent_server_is_given_up_on(web, tmp_path, monkeypatch):
     monkeypatch.setattr(client, "TIMEOUT_S", (10, 0.1))
-    monkeypatch.setattr(client, "LOOK_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(client, "STAMP_TIMEOUT_S", 0.5)
     web.replies["/a.zip"] = lambda _: web.closing.wait()
     with pytest.raises(ServiceError, match="did not answer in time"):
         HttpSource(web.origin + "/a.zip").snapshot(tmp_path)
 
 
 def test_server_too_slow_for_a_look_can_still_deliver(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "LOOK_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(client, "STAMP_TIMEOUT_S", 0.5)
     web.replies["/a.zip"] = lambda request: (
         request.reply(200, CONTENT) if request.command == "GET" else web.closing.wait()
     )

@@ -134,7 +134,7 @@ class View:
     """Whether it is a materialized view that has been filled."""
 
     def restore(self, cursor: Cursor) -> None:
-        """Give the view its fittings and grants again. Call this once all the views are created."""
+        """Restore the view's other settings and its grants, once all the views are created."""
         for statement in self.restoring_statements:
             cursor.execute(statement)
         restore_grants(cursor, self.name, self.grants)

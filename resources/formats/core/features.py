@@ -64,7 +64,7 @@ class Features:
     batches: Iterator[pa.RecordBatch]
     """The rows, which can be read once, in batches of any size.
 
-    Each batch has the attributes, and then a column of WKB, with x or longitude first.
+    Each batch has the attributes, and then WKB with x or longitude first, in the column `GEOMETRY`.
     """
     crs: str | None
     """The CRS that the data declares, as a code such as EPSG:4326 or as WKT, if any."""

@@ -30,8 +30,8 @@ def crs_of_label(label: str) -> str:
 
     A label that is not understood is returned unchanged.
 
-    >>> crs_at("urn:x-ogc:def:crs:EPSG:6.9:25832"), crs_at(CRS84), crs_at("EPSG:3857")
-    ('EPSG:25832', 'EPSG:4326', 'EPSG:3857')
+    >>> [*map(crs_of_label, ["urn:x-ogc:def:crs:EPSG:6.9:25832", CRS84, "EPSG:3857"])]
+    ['EPSG:25832', 'EPSG:4326', 'EPSG:3857']
     """
     if re.search(r"(?i)CRS:?84h?$", label):
         return WGS84

@@ -112,10 +112,10 @@ def read_delivery(
         scratch=step.scratch,
     )
 
-    reference = criteria.ComparedWith(is_first=True, neighbours=neighbourhood.layers)
+    compared = criteria.ComparedWith(is_first=True, neighbours=neighbourhood.layers)
     if step.baseline:
         published = step.with_report(step.baseline)
-        reference = compared_with(step, published, [repair.id for repair in repairs])
+        compared = compared_with(step, published, [repair.id for repair in repairs])
         last = Report.from_dict(published.report)
         layer_inputs = replace(
             layer_inputs,
@@ -124,5 +124,5 @@ def read_delivery(
         )
 
     readings = [repair.as_repair() for repair in repairs]
-    judged_by = criteria.for_delivery(step, readings, waivers, reference)
+    judged_by = criteria.for_delivery(step, readings, waivers, compared)
     return step.layer.validation(layer_inputs, judged_by, step.new_folder(), write=write)

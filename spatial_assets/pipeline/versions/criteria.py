@@ -42,17 +42,17 @@ class ComparedWith:
 
 
 def for_delivery(
-    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], reference: ComparedWith
+    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], compared: ComparedWith
 ) -> Criteria:
     """Return the criteria for a source's latest delivery."""
     return replace(
         _todays(step, step.name),
         repairs=repairs,
-        waivers=waivers | reference.waivers,
-        inherited=reference.inherited,
-        baseline=reference.baseline,
-        is_first=reference.is_first,
-        neighbours=reference.neighbours,
+        waivers=waivers | compared.waivers,
+        inherited=compared.inherited,
+        baseline=compared.baseline,
+        is_first=compared.is_first,
+        neighbours=compared.neighbours,
     )
 
 

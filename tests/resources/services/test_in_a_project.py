@@ -214,7 +214,7 @@ def test_silent_host_holds_up_no_other_source_and_starts_no_download(site, daemo
         with monkeypatch.context() as patch:
             patch.setattr(delivery, "PUBLISHERS_BUDGET_S", 0)
             assert sensors.come_to_rest(sensors.take_steps) == [{"wards"}]
-        monkeypatch.setattr(client, "LOOK_TIMEOUT_S", 0.05)
+        monkeypatch.setattr(client, "STAMP_TIMEOUT_S", 0.05)
         assert sensors.come_to_rest(sensors.take_steps) == []
 
 
