@@ -26,7 +26,7 @@ def raise_on_stop_signals() -> None:
     """
     numbers = stop_signals()
     for number in numbers:
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt)
     # SQLAlchemy would log a traceback for an interrupt that comes as a connection is closed.
     logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
 
@@ -36,6 +36,12 @@ def raise_on_stop_signals() -> None:
     signal.set_wakeup_fd(writer)
     os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))
     threading.Thread(target=_cancel_queries_on, args=[numbers, reader], daemon=True).start()
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    # Noted here too, since a library may raise an error of its own before the thread has woken.
+    received.append(number)
+    raise KeyboardInterrupt
 
 
 def _cancel_queries_on(numbers: list[int], pipe: int) -> None:
