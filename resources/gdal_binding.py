@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyogrio
 
+from spatial_assets.c_library import linked_library
+
 Handle: TypeAlias = int
 OPEN_VECTOR = 0x04
 _LITTLE_ENDIAN = 1
@@ -96,17 +98,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }  # fmt: skip
 
 
-def _bound() -> ctypes.CDLL:
-    """Return the GDAL library, with the types of `_SIGNATURES` set on its functions."""
-    # The loader finds GDAL's symbols through the extension module that links it.
-    library = ctypes.CDLL(pyogrio._ogr.__file__)
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-api: Any = _bound()
+api = linked_library(pyogrio._ogr.__file__, _SIGNATURES)
 
 
 def string_list(words: Iterable[str]) -> object:

@@ -35,6 +35,11 @@ class Owner:
         """The id with which the ledger signs receipts and tables at its present path."""
         return self.home.owner
 
+    @property
+    def copy_notice(self) -> str:
+        """A sentence for a refusal that names the original, if this ledger is a copy."""
+        return f"This ledger is a copy of {self.home.copy_of}. " if self.home.copy_of else ""
+
     def has_signed(self, owner_id: str | None) -> bool:
         """Whether the owner id on a receipt or table is this ledger's own, or an inherited one.
 

@@ -138,9 +138,9 @@ def require_owner(store: Store, ledger: Ledger, layer: str) -> None:
 def _require_own_receipt(store: Store, owner: Owner, receipt: Receipt) -> None:
     if not (_is_anothers(receipt, store, owner) and _present(store, receipt.files)):
         return
-    origin = f"This ledger is a copy of {owner.home.copy_of}. " if owner.home.copy_of else ""
     raise ConfigError(
-        f"{shown(store.published)} is another project's store, so it was left alone. {origin}"
+        f"{shown(store.published)} is another project's store, so it was left alone. "
+        f"{owner.copy_notice}"
         "Give this project a `store` and an `archive` of its own. After `spatial-assets move`, "
         "use only the new ledger. If this project replaces the other for good, "
         "`spatial-assets take-over` makes it the owner."

@@ -117,10 +117,10 @@ def replaceable_mark(
             "left as it is. Rename it, or give the layer another `export_table` or `export_schema`."
         )
     if not mark.is_of(owner):
-        origin = f"This ledger is a copy of {owner.home.copy_of}. " if owner.home.copy_of else ""
         raise ServiceError(
             f"{'.'.join(place)} in PostGIS is another project's table, so it is left as it is. "
-            f"{origin}Give this project a `postgis` or an `export_schema` of its own. If this "
+            f"{owner.copy_notice}"
+            "Give this project a `postgis` or an `export_schema` of its own. If this "
             "project replaces the other for good, as it does after a lost ledger, "
             f"`spatial-assets take-over {destination.layer}` makes it the owner."
         )

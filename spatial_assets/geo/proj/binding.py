@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import pyproj._transformer
 
+from spatial_assets.c_library import linked_library
+
 Handle: TypeAlias = int
 
 
@@ -41,16 +43,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _bound() -> ctypes.CDLL:
-    # The loader finds PROJ's symbols through the extension module that links it.
-    library = ctypes.CDLL(pyproj._transformer.__file__)
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-api: Any = _bound()
+api = linked_library(pyproj._transformer.__file__, _SIGNATURES)
 
 
 def set_search_path(context: Handle, folder: bytes) -> None:

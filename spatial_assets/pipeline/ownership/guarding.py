@@ -18,11 +18,13 @@ from spatial_assets.resources.storage.store import resolved, shown, storage_fail
 
 def require_own_ledger(project: Project) -> None:
     """Refuse if the ledger's archive is another project's, and otherwise note where it now lies."""
+    recorded = _recorded_archive(project)
+    if recorded == resolved(project.store.archive):
+        return
     if not is_another_projects_ledger(project):
         claim_ledger(project)
         return
 
-    recorded = _recorded_archive(project)
     theirs = f"whose archive is {recorded}" if recorded else "which has an archive elsewhere"
     raise ConfigError(
         f"The ledger is another project's, {theirs}, so nothing was changed. This project's "
@@ -43,12 +45,9 @@ def require_right_to_decide(project: Project, name: str) -> None:
 
 def claim_ledger(project: Project) -> None:
     """Record this project's archive as the ledger's."""
-    archive = resolved(project.store.archive)
-    if _recorded_archive(project) == archive:
-        return
     home_id = project.ledger.owner.home.id
     with project.ledger.write() as records:
-        records.whole(Home, home_id).archive = archive
+        records.whole(Home, home_id).archive = resolved(project.store.archive)
 
 
 def _recorded_archive(project: Project) -> str | None:
