@@ -101,6 +101,13 @@ class TimeLimitError(ServiceError):
         )
 
 
+class TaskError(Exception):
+    """An expected failure in a worker process, which is raised again in the process that asked.
+
+    The caller turns it into a `SpatialAssetsError` that names the query or function.
+    """
+
+
 class LockError(ServiceError):
     """This process could not get a lock, or has lost it, and so must change nothing."""
 

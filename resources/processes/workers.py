@@ -1,8 +1,7 @@
-"""Call the `main` of one of our own modules in a process of its own, for a limited time.
+"""Call a function of ours in a process of its own, for a limited time.
 
-Every worker starts in `worker_main.py`. A user's function and a query each get a worker of their
-own, which leaves its result in a file, since that may not fit in memory. Only `sql/engine.py` keeps
-a worker and talks to it through a pipe, since a condition asks it about every batch.
+A user's function, a layer's query and a rule's condition all run in a `Worker`. Each call's
+arguments and its answer go through a pipe. Rows that may not fit in memory go through a file.
 """
 
 import os
@@ -10,63 +9,122 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
+from multiprocessing import Pipe
+from typing import Any
 
 from spatial_assets.geo.proj.grids import Grids
-from spatial_assets.resources.errors import TimeLimitError
+from spatial_assets.resources.errors import TaskError, TimeLimitError
 from spatial_assets.resources.processes import worker_main
 
 WATCH_EVERY_S = 0.2
 
-
-def worker(
-    module: str, *arguments: object, grids: Grids | None = None
-) -> tuple[list[str], dict[str, str]]:
-    """Return the command and the environment that call `main(*arguments)` of the module."""
-    # -P keeps the user's files from hiding a library, and -B keeps a cache from hiding an edit.
-    command = [sys.executable, "-PBm", worker_main.__name__, module, *map(str, arguments)]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        worker_main.PARENT_VARIABLE: str(os.getpid()),
-    }
-    if grids:  # or the worker's transformations would differ from ours by metres
-        environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
-    return command, environment
+Watch = Callable[[], object]
+"""A function that is called while a worker is busy, and may stop the worker by raising."""
 
 
-def wait_for(
-    process: subprocess.Popen[bytes],
-    timeout: timedelta,
+class WorkerEndedError(Exception):
+    """A worker's process ended without an answer."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+        """The exit status, or the negative number of the signal that ended the process."""
+
+
+class Worker:
+    """A process that imports one of our modules, and calls that module's `main` when asked."""
+
+    def __init__(self, module: str, grids: Grids | None = None) -> None:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        if grids:  # or the worker's transformations would differ from ours by metres
+            environment |= {"PROJ_USER_WRITABLE_DIRECTORY": grids.folder, "PROJ_NETWORK": "OFF"}
+
+        self._pipe, theirs = Pipe()
+        with theirs:
+            # -P keeps the user's files from hiding a library, and -B a cache from hiding an edit.
+            program = [sys.executable, "-PBm", worker_main.__name__]
+            arguments = [module, str(theirs.fileno()), str(os.getpid())]
+            self._process = subprocess.Popen(
+                [*program, *arguments], env=environment, pass_fds=[theirs.fileno()]
+            )
+
+    def call(
+        self, *arguments: object, wait_s: float, watch: Watch = lambda: None, is_last: bool = False
+    ) -> Any:
+        """Return what the module's `main` returns for these arguments.
+
+        With `is_last`, also wait for the process to end. A user's code may still have output to
+        flush, or exit handlers to run.
+
+        Raises:
+            TaskError: The function raised this error.
+            TimeoutError: There was no answer within `wait_s`.
+            WorkerEndedError: The process ended without an answer.
+        """
+        deadline = time.monotonic() + wait_s
+        try:
+            self._pipe.send(arguments)
+            while not self._pipe.poll(WATCH_EVERY_S):
+                # A process that the user's function has forked may hold the pipe open.
+                if self._process.poll() is not None and not self._pipe.poll():
+                    raise EOFError
+                if time.monotonic() >= deadline:
+                    raise TimeoutError
+                watch()
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            raise WorkerEndedError(self._finish(deadline)) from None
+
+        if is_last:
+            self._finish(deadline)
+        if isinstance(answer, TaskError):
+            raise answer
+        return answer
+
+    def _finish(self, deadline: float) -> int:
+        """Let the process end by itself before the deadline, and return its exit status."""
+        self._pipe.close()
+        try:
+            return self._process.wait(max(deadline - time.monotonic(), WATCH_EVERY_S))
+        except subprocess.TimeoutExpired:
+            raise TimeoutError from None
+
+    def close(self) -> None:
+        """Kill the process if it is still running, and any program that it has started."""
+        self._pipe.close()
+        if self._process.poll() is not None:
+            return
+        import psutil
+
+        children = []
+        with suppress(psutil.Error):
+            children = psutil.Process(self._process.pid).children(recursive=True)
+        self._process.kill()
+        for child in children:
+            with suppress(psutil.Error):
+                child.kill()
+        self._process.wait()
+
+
+def call_once(
+    module: str,
+    *arguments: object,
     subject: str,
-    watch: Callable[[], object] = lambda: None,
-) -> int:
-    """Return a worker's exit status. `watch` is called meanwhile, and may stop it by raising.
+    timeout: timedelta,
+    watch: Watch,
+    grids: Grids | None,
+) -> Any:
+    """Call a module's `main` in a new worker, and return its answer once the worker has ended.
 
     Raises:
-        TimeLimitError: The worker ran out of time and was killed. The message calls it `subject`.
+        TimeLimitError: The call took longer than `timeout`. The message calls the work `subject`.
+        TaskError, WorkerEndedError: See `Worker.call`.
     """
-    deadline = time.monotonic() + timeout.total_seconds()
-    try:
-        while time.monotonic() < deadline:
-            with suppress(subprocess.TimeoutExpired):
-                return process.wait(WATCH_EVERY_S)
-            watch()
-        raise TimeLimitError(subject, timeout)
-    except BaseException:
-        _kill_with_children(process)
-        raise
-
-
-def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
-    """Kill a worker, and any program that the user's function is waiting for."""
-    import psutil
-
-    children = []
-    with suppress(psutil.Error):
-        children = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    for child in children:
-        with suppress(psutil.Error):
-            child.kill()
-    process.wait()
+    with closing(Worker(module, grids)) as worker:
+        try:
+            return worker.call(
+                *arguments, wait_s=timeout.total_seconds(), watch=watch, is_last=True
+            )
+        except TimeoutError:
+            raise TimeLimitError(subject, timeout) from None

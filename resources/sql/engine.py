@@ -4,65 +4,50 @@ It runs in a process of its own. Its library needs static thread-local storage, 
 that has loaded Dagster and GDAL may have too little left.
 """
 
-import subprocess
+import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from contextlib import contextmanager
 
 import pyarrow as pa
 
 from spatial_assets.geo.proj.grids import grids_in_use
-from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.processes.workers import worker
+from spatial_assets.resources.errors import ServiceError, TaskError
+from spatial_assets.resources.processes.workers import Worker, WorkerEndedError
 
 
-class QueryError(Exception):
+class QueryError(TaskError):
     """A query is at fault. The text says why, in the engine's words or in ours."""
 
 
 class Engine:
-    """The engine's process, which starts with the first query."""
+    """The engine's worker, which starts with the first query and answers any number of them."""
 
     def __init__(self) -> None:
-        self._pipe: Connection | None = None
-        self._cleanup = ExitStack()
+        self._worker: Worker | None = None
 
-    def query(self, sql: str, wait_s: float | None = None, **tables: pa.Table) -> pa.Table:
+    def query(self, sql: str, wait_s: float = math.inf, **tables: pa.Table) -> pa.Table:
         """Return the result of a query on these tables.
 
         Raises:
+            QueryError: The engine refused the query.
             TimeoutError: There was no answer within `wait_s`. The next query gets a new process.
         """
+        if self._worker is None:
+            self._worker = Worker("spatial_assets.resources.sql.engine_worker", grids_in_use())
+        streams = {name: to_bytes(table) for name, table in tables.items()}
         try:
-            pipe = self._pipe or self._start()
-            pipe.send((sql, {name: to_bytes(table) for name, table in tables.items()}))
-            if not pipe.poll(wait_s):
-                self.stop()
-                raise TimeoutError
-            answer = pipe.recv()
-        except (EOFError, ConnectionError):
+            return from_bytes(self._worker.call(sql, streams, wait_s=wait_s))
+        except TimeoutError:
+            self.stop()
+            raise
+        except WorkerEndedError:
             raise ServiceError("The SQL engine ended without an answer. Is memory short?") from None
-        if isinstance(answer, str):
-            raise QueryError(answer)
-        return from_bytes(answer)
 
     def stop(self) -> None:
-        """End the process, whatever it is doing."""
-        self._pipe = None
-        self._cleanup.close()
-
-    def _start(self) -> Connection:
-        ours, theirs = Pipe()
-        self._pipe = self._cleanup.enter_context(ours)
-        command, environment = worker(
-            "spatial_assets.resources.sql.engine_worker", theirs.fileno(), grids=grids_in_use()
-        )
-        with theirs:
-            process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
-        self._cleanup.enter_context(process)
-        self._cleanup.callback(process.kill)
-        return ours
+        """End the worker, whatever it is doing."""
+        if self._worker:
+            self._worker.close()
+        self._worker = None
 
 
 @contextmanager

@@ -1,9 +1,17 @@
-"""The process in which SedonaDB runs. It answers `engine.py` until that closes the pipe."""
+"""The worker in which SedonaDB answers the queries of `engine.py`."""
 
+import sedonadb  # first, while there is enough static thread-local storage for it
+
+# isort: split
 import os
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyproj import _transformer, datadir
+
+from spatial_assets.resources.sql.engine import QueryError, from_bytes, to_bytes
 
 SETTINGS = (
     "datafusion.sql_parser.enable_ident_normalization = false",  # so that NAME needs no quotes
@@ -16,9 +24,6 @@ def find_grids() -> None:
 
     Left alone, SedonaDB looks for grids in one folder, which is not where pyproj finds those.
     """
-    import sedonadb
-    from pyproj import _transformer, datadir
-
     folder = Path(datadir.get_user_data_dir())  # type: ignore[attr-defined]
     if "PROJ_USER_WRITABLE_DIRECTORY" in os.environ or any(folder.glob("*.tif")):
         sedonadb.configure_proj(
@@ -28,31 +33,21 @@ def find_grids() -> None:
         )
 
 
-def serve(pipe: Connection) -> None:
-    """Answer each query that comes through the pipe with its result, or the text of its error."""
-    import sedonadb  # first, while there is enough static thread-local storage for it
-
-    # isort: split
-    import pyarrow as pa
-
-    from spatial_assets.resources.sql.engine import from_bytes, to_bytes
-
+@cache
+def _engine() -> Any:
     find_grids()
     engine = sedonadb.connect()
     for setting in SETTINGS:
         engine.sql(f"SET {setting}").execute()
-
-    while True:
-        query, tables = pipe.recv()
-        try:
-            for name, table in tables.items():
-                engine.create_data_frame(from_bytes(table)).to_view(name, overwrite=True)
-            pipe.send(to_bytes(pa.table(engine.sql(query))))
-        except (sedonadb._lib.SedonaError, pa.ArrowException) as error:
-            pipe.send(str(error))
+    return engine
 
 
-def main(descriptor: str) -> None:
-    """Answer queries on the pipe with this file descriptor, until its other end is closed."""
-    with suppress(EOFError, ConnectionError):
-        serve(Connection(int(descriptor)))
+def main(query: str, tables: dict[str, bytes]) -> bytes:
+    """Return the result of a query on these tables. All are Arrow IPC streams."""
+    engine = _engine()
+    try:
+        for name, table in tables.items():
+            engine.create_data_frame(from_bytes(table)).to_view(name, overwrite=True)
+        return to_bytes(pa.table(engine.sql(query)))
+    except (sedonadb._lib.SedonaError, pa.ArrowException) as error:
+        raise QueryError(str(error)) from None

@@ -1,9 +1,6 @@
-"""Run a layer's query, from files to a file, in a process of its own as in `engine.py`."""
+"""Run a layer's query, from files to a file, in a worker of its own."""
 
-import json
-import pickle
 import signal
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,14 +14,15 @@ import pyarrow.parquet as pq
 
 from spatial_assets.geo.proj.grids import Grids
 from spatial_assets.resources import limits
-from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError, TaskError
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.formats.core.batches import joined
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features, folded
-from spatial_assets.resources.processes.workers import wait_for, worker
+from spatial_assets.resources.processes.workers import WorkerEndedError, call_once
 from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.statement import Tables
 
-TASK, ROWS, SPILLS, OUTCOME = "task.json", "rows.arrows", "spills", "outcome.pickle"
+ROWS, SPILLS = "rows.arrows", "spills"
 # Past this, sorts, groups and spatial joins spill to disk. It is the same on every machine,
 # because the order in which floats are added depends on where a group spills.
 MEMORY_BYTES = 2**30
@@ -32,6 +30,22 @@ MEMORY_BYTES = 2**30
 
 class DegreesError(QueryError):
     """A query would measure in degrees. The error's text is the name of the function that would."""
+
+
+class EngineError(TaskError):
+    """The engine ran short of memory or disk, through no fault in the query's text."""
+
+
+@dataclass(frozen=True)
+class QueryTask:
+    """What the worker needs to run a query."""
+
+    folder: Path
+    """The scratch folder, which holds a Parquet file of each input."""
+    sql: str
+    crs: str
+    tables: Tables
+    memory_bytes: int
 
 
 @dataclass(frozen=True)
@@ -75,21 +89,24 @@ def run_query(
     tables = {name: _stage(each, folder / f"{name}.parquet") for name, each in inputs.items()}
     input_bytes = sum(_bulk(folder / f"{name}.parquet") for name in inputs)
     (folder / SPILLS).mkdir(exist_ok=True)
-    task = {"sql": sql, "crs": crs, "tables": tables, "memory_bytes": MEMORY_BYTES}
-    (folder / TASK).write_text(json.dumps(task))
 
-    command, environment = worker("spatial_assets.resources.sql.query_worker", folder, grids=grids)
-    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
-        watch = partial(_require_bounded, folder, input_bytes, max_growth)
-        status = wait_for(process, timeout, "sql: The query", watch)
-    if status:
-        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
-        raise ServiceError(f"sql: The engine ended without an answer ({cause}). Is memory short?")
-
-    outcome: Result | Exception = pickle.loads((folder / OUTCOME).read_bytes())
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+    try:
+        result: Result = call_once(
+            "spatial_assets.resources.sql.query_worker",
+            QueryTask(folder, sql, crs, tables, MEMORY_BYTES),
+            subject="sql: The query",
+            timeout=timeout,
+            watch=partial(_require_bounded, folder, input_bytes, max_growth),
+            grids=grids,
+        )
+    except EngineError as error:
+        raise ServiceError(f"sql: {error}") from None
+    except WorkerEndedError as ended:
+        cause = signal.strsignal(-ended.status) if ended.status < 0 else f"status {ended.status}"
+        raise ServiceError(
+            f"sql: The engine ended without an answer ({cause}). Is memory short?"
+        ) from None
+    return result
 
 
 def _bulk(staged: Path) -> int:

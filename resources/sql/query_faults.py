@@ -2,8 +2,8 @@
 
 import re
 
-from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.sql.engine import QueryError
+from spatial_assets.resources.sql.query import EngineError
 from spatial_assets.resources.sql.statement import Tables
 from spatial_assets.wording import listed
 
@@ -43,20 +43,20 @@ def _depends_on_order(step: str) -> bool:
     return step.startswith(("Window", "BoundedWindow"))
 
 
-def explained(error: Exception, tables: Tables) -> Exception:
+def explained(error: Exception, tables: Tables) -> EngineError | QueryError:
     """Return an error of the engine's in plain words.
 
-    It is a `ServiceError` if memory or the system failed, and a `QueryError` if the query is at
+    It is an `EngineError` if memory or the system failed, and a `QueryError` if the query is at
     fault.
     """
     text = " ".join(str(error).split("caused by\n")[-1].split())
     if re.search("Resources exhausted|Not enough memory", text):
-        return ServiceError(
-            "sql: The query needs more memory than the engine may take, in a step that cannot "
+        return EngineError(
+            "The query needs more memory than the engine may take, in a step that cannot "
             "spill to disk. Select fewer rows or columns, or dissolve in smaller groups."
         )
     if isinstance(error, OSError) or "os error" in text:
-        return ServiceError(f"sql: The engine failed: {text}")
+        return EngineError(f"The engine failed: {text}")
 
     if missing := re.search(r"No field named (.*?)\.(?: |$)", text):
         have = [f"{name} has: {listed([*each.values()], 40)}" for name, each in tables.items()]

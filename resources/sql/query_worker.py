@@ -1,13 +1,10 @@
-"""The process in which a layer's query runs. It leaves rows and an outcome for `query.py`."""
+"""The worker in which a layer's query runs, for `query.py`."""
 
 import sedonadb  # first, while there is enough static thread-local storage for it
 
 # isort: split
 import json
-import pickle
-from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -18,10 +15,10 @@ from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.engine_worker import find_grids
-from spatial_assets.resources.sql.query import OUTCOME, ROWS, SPILLS, TASK, DegreesError, Result
+from spatial_assets.resources.sql.query import ROWS, SPILLS, DegreesError, QueryTask, Result
 from spatial_assets.resources.sql.query_faults import explained, reorders, require_steady_order
 from spatial_assets.resources.sql.query_result import Columns, geometry_metadata
-from spatial_assets.resources.sql.statement import Statement, Tables
+from spatial_assets.resources.sql.statement import Statement
 from spatial_assets.resources.sql.tokens import literal, quoted
 from spatial_assets.resources.sql.units import MEASURES
 
@@ -36,13 +33,12 @@ SETTINGS = (
 )
 
 
-@dataclass(frozen=True)
-class _Task:
-    folder: Path
-    sql: str
-    crs: str
-    tables: Tables
-    memory_bytes: int
+class _Query:
+    """A task's query, with the engines that plan and run it."""
+
+    def __init__(self, task: QueryTask) -> None:
+        self.folder, self.sql, self.crs, self.tables = task.folder, task.sql, task.crs, task.tables
+        self.memory_bytes = task.memory_bytes
 
     def run(self) -> Result:
         """Check the query's plan, and write its rows to a file in a steady order."""
@@ -125,15 +121,10 @@ def _plan(engine: Any, sql: str) -> str:
     return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
 
 
-def main(folder: str) -> None:
-    """Run the query that the folder's task file describes, and pickle its `Result` or its error."""
+def main(task: QueryTask) -> Result:
+    """Run a query, and leave its rows in the task's folder."""
     find_grids()
-    task = _Task(Path(folder), **json.loads(Path(folder, TASK).read_text()))
-    outcome: Result | Exception
     try:
-        outcome = task.run()
-    except QueryError as error:
-        outcome = error
+        return _Query(task).run()
     except (sedonadb._lib.SedonaError, pa.ArrowException, OSError) as error:
-        outcome = explained(error, task.tables)
-    Path(folder, OUTCOME).write_bytes(pickle.dumps(outcome))
+        raise explained(error, task.tables) from None

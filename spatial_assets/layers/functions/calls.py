@@ -1,29 +1,21 @@
 """Call a user's function in a process of its own, so that however it ends, ours goes on."""
 
 import signal
-import subprocess
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
 from spatial_assets.geo.proj.grids import Grids
-from spatial_assets.resources.errors import ServiceError
+from spatial_assets.resources.errors import ServiceError, TaskError
 from spatial_assets.resources.limits import require_within_limit
-from spatial_assets.resources.processes.workers import wait_for, worker
+from spatial_assets.resources.processes.workers import WorkerEndedError, call_once
 
-_PARTIAL, _RESULT, _ERROR = "partial", "result.arrows", "error.txt"
-
-Work = Callable[[Path, str, list[Path], Path], None]
-"""A function that does the work in the new process.
-
-It is given the project's folder, the user's `module:function`, the files of the inputs, and the
-path at which to write the result.
-"""
+RESULT = "result.arrows"
 
 
-class FunctionError(Exception):
+class FunctionError(TaskError):
     """A failure of the user's function. Its text follows the function's name in a sentence."""
 
 
@@ -39,49 +31,41 @@ def call(
     """Run the user's function in a new process, and return the file that holds its result.
 
     Args:
-        module: The name of one of our modules, whose `main` passes its arguments to `serve`.
+        module: The name of one of our modules, whose `main` calls the user's function. It takes
+            `root`, `reference`, `inputs` and the path at which to write the result.
         root: The project's folder.
         reference: The user's function, as `module:function`.
-        folder: Where the process leaves its result or its error.
+        folder: Where the process leaves its result.
         inputs: The files of the function's inputs.
 
     Raises:
         ServiceError: The function failed, or its process ended without a result.
         TimeLimitError: It ran for longer than `timeout`.
     """
-    command, environment = worker(module, reference, root, folder, *inputs, grids=grids)
+    result = folder / RESULT
 
     def watch_size() -> None:  # a source's function may give a stream that never ends
         with suppress(FileNotFoundError):
-            require_within_limit(f"What {reference} gives", (folder / _PARTIAL).stat().st_size)
+            require_within_limit(f"What {reference} gives", result.stat().st_size)
 
-    with subprocess.Popen(command, env=environment) as process:
-        status = wait_for(process, timeout, f"python: {reference}", watch_size)
-
-    if (folder / _ERROR).exists():
-        raise ServiceError(f"python: {reference} {(folder / _ERROR).read_text('utf-8')}")
-    if status < 0:
-        cause = f"signal {-status} ({signal.strsignal(-status)})"
-        raise ServiceError(f"python: {reference} was ended by {cause}. Is memory short?")
-    if not (folder / _RESULT).exists():
-        raise ServiceError(
-            f"python: {reference} ended its process with status {status}, and gave no result."
-        )
-    return folder / _RESULT
-
-
-def serve(work: Work, reference: str, *paths: str) -> None:
-    """Do the work in the process that `call` started, and leave a result or an error for it.
-
-    `paths` are the project's folder, the folder for the result, and then the inputs' files.
-    """
-    root, folder, *inputs = map(Path, paths)
+    subject, arguments = f"python: {reference}", (root, reference, [*inputs], result)
     try:
-        work(root, reference, inputs, folder / _PARTIAL)
+        call_once(
+            module, *arguments, subject=subject, timeout=timeout, watch=watch_size, grids=grids
+        )
     except FunctionError as error:
-        (folder / _ERROR).write_text(str(error), "utf-8", "replace")
-        return
-    (folder / _PARTIAL).rename(folder / _RESULT)
+        # The user's own error may hold bytes that are no text, which no ledger would store.
+        raise ServiceError(f"{subject} {error}".encode(errors="replace").decode()) from None
+    except WorkerEndedError as ended:
+        raise ServiceError(f"{subject} {_ending(ended.status)}") from None
+    return result
+
+
+def _ending(status: int) -> str:
+    """Say how a function's process ended, given its exit status."""
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)}). Is memory short?"
+    return f"ended its process with status {status}, and gave no result."
 
 
 @contextmanager

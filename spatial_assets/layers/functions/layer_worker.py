@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import shapely
 
-from spatial_assets.layers.functions.calls import FunctionError, as_failure, serve
+from spatial_assets.layers.functions.calls import FunctionError, as_failure
 from spatial_assets.layers.functions.user_code import load_function
 from spatial_assets.resources.formats.artifacts.dataframes import read_dataframe
 from spatial_assets.resources.formats.artifacts.extract import Extract
@@ -20,12 +20,7 @@ CRS = b"crs"
 BATCH_ROWS = 32_768
 
 
-def main(*arguments: str) -> None:
-    """Run a layer's function. This is the entry point of the process that `call` starts."""
-    serve(_build, *arguments)
-
-
-def _build(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
     """Call the function on a GeoDataFrame of each input, and write its answer as Arrow."""
     frames = [read_dataframe(Extract(artifact)) for artifact in inputs]
     with as_failure(root):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyproj import CRS
 
-from spatial_assets.layers.functions.calls import as_failure, serve
+from spatial_assets.layers.functions.calls import as_failure
 from spatial_assets.layers.functions.layer_worker import CRS as CRS_KEY
 from spatial_assets.layers.functions.layer_worker import table_of
 from spatial_assets.layers.functions.user_code import load_function
@@ -82,12 +82,7 @@ def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
     return {"version": "1.1.0", "primary_column": found[0].name, "columns": {found[0].name: column}}
 
 
-def main(*arguments: str) -> None:
-    """Run a source's function. This is the entry point of the process that `call` starts."""
-    serve(_deliver, *arguments)
-
-
-def _deliver(root: Path, reference: str, _inputs: list[Path], path: Path) -> None:
+def main(root: Path, reference: str, _inputs: list[Path], path: Path) -> None:
     """Call the function with no arguments, and write what it returns to `path`."""
     import pandas
 

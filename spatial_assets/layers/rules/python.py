@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from spatial_assets.checks.core.scan import MOST_REASONS, Batch
-from spatial_assets.layers.functions.calls import FunctionError, as_failure, call, serve
+from spatial_assets.layers.functions.calls import FunctionError, as_failure, call
 from spatial_assets.layers.functions.user_code import load_function, source_files
 from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule
 from spatial_assets.layers.rules.context import RuleContext
@@ -85,13 +85,11 @@ class FunctionCheck(RuleCheck[PythonRule]):
         return Breach(rows, dict(zip(first["row"], reasons, strict=True)))
 
 
-def main(*arguments: str) -> None:
-    """Run a rule's function. This is the entry point of the process that `call` starts."""
-    serve(_judge, *arguments)
+def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
+    """Call the function on the layer in `inputs[0]`, and write the offending rows to `result`.
 
-
-def _judge(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
-    """Call the function on the layer in `inputs[0]`, and write the offending rows to `result`."""
+    This runs in the worker that `call` starts.
+    """
     with pa.memory_map(str(inputs[0])) as file:
         table = pa.ipc.open_stream(file).read_all()
         layer = as_dataframe(table, table.schema.metadata[_CRS].decode())
