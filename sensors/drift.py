@@ -58,7 +58,9 @@ def record_check_failures(ledger: Ledger, plan: Plan) -> None:
                 records.report_incident(layer, IncidentKind.CHECK, "own_check", failure)
         elif incident and not failure and not _has_due_check(plan, layer):
             with ledger.write() as records:
-                records.close(layer, IncidentKind.CHECK, "no blocking check of yours fails now")
+                records.close_incident(
+                    layer, IncidentKind.CHECK, "no blocking check of yours fails now"
+                )
 
 
 def _has_due_check(plan: Plan, layer: str) -> bool:
@@ -102,7 +104,7 @@ def freezing_events(
     if not changed:
         return []
     with ledger.read() as records:
-        assessments = records.assessments(plan.ledger.incidents)
+        assessments = records.sweep_findings(plan.ledger.incidents)
 
     events = []
     for name in changed:

@@ -28,7 +28,7 @@ SLOW_RETRY_S = 3600
 MOST_RUNS = 10
 
 
-class StatusChecks(Protocol):
+class LayerStatuses(Protocol):
     """What the UI is to show of each layer between runs."""
 
     def stamp(self, name: str) -> str:
@@ -50,7 +50,7 @@ class Watch:
     plan: Callable[[Lineage, Observations], Plan]
     poll: timedelta
     polling: Mapping[str, Polling]
-    status_checks: Callable[[Plan], StatusChecks]
+    status_checks: Callable[[Plan], LayerStatuses]
     prefix: tuple[str, ...]
     checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
     """Given a layer's name and key, returns the keys of its checks as they are configured now."""
@@ -100,7 +100,7 @@ class Tick:
         An asset is held back while it, or an asset before it, is in an unfinished run, and while
         its next retry is not due. `cause` goes into each run's key and tags.
         """
-        held = self.busy | self.lineage.later(self.busy)
+        held = self.busy | self.lineage.successors(self.busy)
         tries = {name: _Tries(*values) for name, values in self.cursor.get("tries", {}).items()}
         tries = {
             name: tried

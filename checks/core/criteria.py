@@ -35,7 +35,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Override:
+class CrsOverride:
     """The `override` setting: a delivery that is labelled `declared` is read as `actual`."""
 
     declared: str
@@ -62,7 +62,7 @@ class Criteria:
 
     crs: str | None = None
     """The CRS that the publisher promised."""
-    override: Override | None = None
+    override: CrsOverride | None = None
     repairs: Sequence[Repair] = ()
     make_valid: bool = False
     quarantine_up_to: float = 0

@@ -32,7 +32,7 @@ def numbered(rows: Mask, numbering: Numbering | None = None) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     """The outcome of one check, once waivers have been applied and rows set aside."""
 
     check: str
@@ -53,7 +53,7 @@ class Result:
 class Report:
     """The outcome of one validation. `docs/cli.md` describes the fields of `to_dict()`."""
 
-    checks: list[Result]
+    checks: list[CheckResult]
     tally: Tally
     verdict: Verdict = Verdict.OK
     declared_crs: str | None = None
@@ -131,7 +131,7 @@ class Report:
         return [caution.message for caution in self.cautions]
 
     @property
-    def failures(self) -> list[Result]:
+    def failures(self) -> list[CheckResult]:
         """The results of the checks that failed."""
         return [result for result in self.checks if not result.passed]
 

@@ -67,7 +67,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Selected:
+class PublishedColumn:
     """A column that `columns` and its companion settings publish."""
 
     name: str
@@ -128,7 +128,7 @@ class Scan:
     text_columns: Sequence[str]
     """The columns that were left as text because they had been text before."""
     delivered_names: Sequence[str]
-    selected: Sequence[Selected]
+    selected: Sequence[PublishedColumn]
     """The columns that the settings choose. It is empty if columns are published as they come."""
     bad_values: BadValues
     parts: Sequence[Part]

@@ -135,7 +135,7 @@ def displacement(
     if extent is None:
         return None
 
-    compared = partial(Comparison, survey, interpretation, baseline, extent, familiar)
+    compared = partial(MarkComparison, survey, interpretation, baseline, extent, familiar)
     first = compared(own.firsts, new, vanished)
     found = first.find(may_roam=may_roam)
     # The centres matter only if the vertices may have been reordered, which a point's cannot be.
@@ -155,7 +155,7 @@ def displacement(
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MarkComparison:
     """A delivery beside its baseline, by one kind of mark."""
 
     survey: Survey

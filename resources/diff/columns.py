@@ -15,7 +15,7 @@ from spatial_assets.resources.formats.shapefile.dbf_writer import NAME_BYTES, sh
 _ROW_NUMBERS = re.compile(r"objectid(_\d+)?|fid|ogc_fid|oid_?")
 
 
-class Pair(NamedTuple):
+class ColumnPair(NamedTuple):
     """A column of the old artifact, and the column of the new that corresponds to it."""
 
     old: pa.Field
@@ -23,11 +23,11 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Columns:
+class PairedColumns:
     """How the attribute columns of two artifacts pair up, and which were added or dropped."""
 
-    compared: list[Pair]
-    key: list[Pair]
+    compared: list[ColumnPair]
+    key: list[ColumnPair]
     """The columns of the key. Empty unless both sides have all of them."""
     added: list[str]
     dropped: list[str]
@@ -38,7 +38,9 @@ class Columns:
     def of(cls, old: Artifact, new: Artifact, key: Sequence[str]) -> Self:
         """Pair the columns of two artifacts by name. A row id is compared only if in `key`."""
         names = _matches(old.attributes.names, new.attributes.names)
-        pairs = [Pair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()]
+        pairs = [
+            ColumnPair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()
+        ]
         by_name = {folded(field.name): pair for pair in pairs for field in pair}
         keyed = [by_name[folded(name)] for name in key if folded(name) in by_name]
         old_ids, new_ids = _row_ids(old), _row_ids(new)

@@ -9,7 +9,7 @@ from spatial_assets.geo.changes import Keys
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, spread
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.by_content import ByContent
-from spatial_assets.resources.diff.columns import Columns
+from spatial_assets.resources.diff.columns import PairedColumns
 from spatial_assets.resources.diff.digests import digests_of, keys_of
 from spatial_assets.resources.diff.pairing import Pairs, among, blocks, equals, left_over
 from spatial_assets.resources.diff.sides import Sides, gaps_m
@@ -69,7 +69,7 @@ def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
     Rows are paired by `key` if both sides have it, and it is never empty or repeated. Otherwise
     they are paired by their content.
     """
-    sides = Sides(old, new, Columns.of(old, new, key))
+    sides = Sides(old, new, PairedColumns.of(old, new, key))
     partners, fault = _by_key(sides)
     before, after = digests_of(sides)
     sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))

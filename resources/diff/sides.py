@@ -12,7 +12,7 @@ from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M, distances_m
 from spatial_assets.geo.proj.interpretation import is_known
 from spatial_assets.resources.diff import outlines, values
 from spatial_assets.resources.diff.artifact import Artifact, Boxes, side_by_side
-from spatial_assets.resources.diff.columns import Columns
+from spatial_assets.resources.diff.columns import PairedColumns
 from spatial_assets.resources.diff.outlines import Outlines
 from spatial_assets.resources.diff.pairing import blocks
 from spatial_assets.resources.formats.core.features import GEOMETRY
@@ -33,7 +33,7 @@ class Sides:
 
     old: Artifact
     new: Artifact
-    columns: Columns
+    columns: PairedColumns
     is_verbatim: bool = False
     """Whether nearly all geometry is the same to the bit, so that nothing has been rounded."""
 

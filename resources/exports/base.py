@@ -21,7 +21,7 @@ Describe = Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Content:
+class ExportContent:
     """What an export is given to write: a version on this machine's disk, in the export's CRS."""
 
     version: str
@@ -113,7 +113,7 @@ class Export(ABC):
         return self.stamps([self])[0]
 
     @abstractmethod
-    def write(self, content: Content) -> Written:
+    def write(self, content: ExportContent) -> Written:
         """Write a version, so that a reader sees all of the old version or all of the new."""
 
     def announce(self, describe: Describe, target: str | None = None) -> None:  # noqa: B027

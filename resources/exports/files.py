@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import ClassVar, Self
 
-from spatial_assets.resources.exports.base import Content, Export, Written
+from spatial_assets.resources.exports.base import Export, ExportContent, Written
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
 from spatial_assets.resources.formats.base import Writer
 from spatial_assets.resources.storage.digests import checksum, content_checksum
@@ -37,7 +37,7 @@ class FileExport(Export):
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         return exports[0].store.stamps([export.file for export in exports])
 
-    def write(self, content: Content) -> Written:
+    def write(self, content: ExportContent) -> Written:
         path = content.scratch / self.file
         adjustments = self.save(content.extract, path, self.layer)
         whole = checksum(path)
@@ -59,7 +59,7 @@ class ArtifactExport(FileExport):
 
     is_always_wgs84 = True
 
-    def write(self, content: Content) -> Written:
+    def write(self, content: ExportContent) -> Written:
         self.store.publish(content.extract.artifact, self.file, partial(content.make_way, None))
         return Written()
 

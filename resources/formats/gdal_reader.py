@@ -72,7 +72,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
                     yield convert(batch, start)
                     start += len(batch)
 
-        declared = dataset.declared if dataset.declared is not None or count < 0 else count
+        declared = dataset.stated_count if dataset.stated_count is not None or count < 0 else count
         yield Features(
             attributes,
             converted(),

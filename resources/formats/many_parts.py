@@ -87,14 +87,14 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
         columns, clashes = _columns(found, heads)
 
     fields = [_field(name, each) for name, each in columns.items()]
-    filled = {name: head for name, head in heads.items() if head.declared != 0} or heads
+    filled = {name: head for name, head in heads.items() if head.stated_count != 0} or heads
     _require_one_crs(filled)
 
     features = replace(
         next(iter(filled.values())),
         attributes=pa.schema(fields),
-        assumed=all(head.assumed for head in filled.values()),
-        declared=_total(heads.values()),
+        crs_is_assumed=all(head.crs_is_assumed for head in filled.values()),
+        stated_count=_total(heads.values()),
         notes=notes,
         unreadable={},
         declares_columns=all(head.declares_columns for head in heads.values()),
@@ -159,7 +159,7 @@ def _field(name: str, fields: Mapping[str, pa.Field]) -> pa.Field:
 
 
 def _total(heads: Collection[Features]) -> int | None:
-    counts = [head.declared for head in heads if head.declared is not None]
+    counts = [head.stated_count for head in heads if head.stated_count is not None]
     return sum(counts) if len(counts) == len(heads) else None
 
 
@@ -232,9 +232,9 @@ def _batches(
                 rows += len(batch)
                 head += batch.slice(0, COMPARED_ROWS - len(head)).to_pylist()
                 yield combining.conformed(batch, own, whole.attributes, name)
-            if part.declared not in (None, rows):
+            if part.stated_count not in (None, rows):
                 raise DeliveryError(
-                    f"{name} declares {part.declared:,} features, but {rows:,} could be read."
+                    f"{name} declares {part.stated_count:,} features, but {rows:,} could be read."
                 )
 
         whole.notes += [note for note in part.notes if note not in whole.notes]

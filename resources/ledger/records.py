@@ -332,13 +332,13 @@ class Records:
         query = sa.select(Event).where(Event.incident_id == incident.id).order_by(Event.id)
         return list(self.session.scalars(query))
 
-    def assessments(self, incidents: Iterable[Incident]) -> dict[str, str]:
+    def sweep_findings(self, incidents: Iterable[Incident]) -> dict[str, str]:
         """Return what the sweeps of the recalls among these incidents found, by frozen layer."""
         recalls = [incident for incident in incidents if incident.kind == IncidentKind.RECALL]
         events = [event for incident in recalls for event in self.timeline(incident)]
         return {k: v for event in events for k, v in event.detail.get("sweep", {}).items()}
 
-    def close(self, layer: str, kind: IncidentKind, why: str) -> None:
+    def close_incident(self, layer: str, kind: IncidentKind, why: str) -> None:
         """Close the layer's open incident of this kind, if it has one, and note why."""
         if incident := self.find_open_incident(layer, kind):
             self.note(incident, f"Closed: {why}.")

@@ -31,7 +31,7 @@ _DECIMAL_DIGITS = 38  # the most that other programs read from Parquet
 
 
 @dataclass(frozen=True)
-class Selected:
+class ColumnQuery:
     """How one column is read: the SQL that selects it, and the Arrow field that it becomes."""
 
     field: pa.Field
@@ -55,15 +55,15 @@ class Selected:
         return parsed.cast(type_)
 
 
-def select(cursor: Cursor, table: SpatialTable, attribute: Attribute) -> Selected:
+def select(cursor: Cursor, table: SpatialTable, attribute: Attribute) -> ColumnQuery:
     """Return how to read a column without loss.
 
     Where the column's type alone does not settle that, its values are queried.
     """
     column = sql.Identifier(attribute.name)
 
-    def selected(type_: pa.DataType, template: str = "{}") -> Selected:
-        return Selected(pa.field(attribute.name, type_), sql.SQL(template).format(column))
+    def selected(type_: pa.DataType, template: str = "{}") -> ColumnQuery:
+        return ColumnQuery(pa.field(attribute.name, type_), sql.SQL(template).format(column))
 
     def survey(aggregates: str, *values: str) -> list[int]:
         measures = sql.SQL(aggregates).format(column, *map(sql.Literal, values))

@@ -15,7 +15,7 @@ from spatial_assets.resources.postgis.catalogue import (
     SpatialTable,
     attributes_of,
 )
-from spatial_assets.resources.postgis.decoding import Selected, select
+from spatial_assets.resources.postgis.decoding import ColumnQuery, select
 from spatial_assets.resources.postgis.session import Cursor, Sql, listed
 from spatial_assets.resources.postgis.srids import crs_of
 
@@ -32,7 +32,7 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
     wkb = sql.SQL("encode(ST_AsBinary({}::geometry, 'NDR'), 'hex')")
     columns = [
         *(select(cursor, table, attribute) for attribute in attributes),
-        Selected(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
+        ColumnQuery(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
     ]
 
     crs = crs_of(cursor, table)
@@ -54,7 +54,7 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
         sink.flush()
 
 
-def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
+def _order(attributes: list[Attribute], columns: list[ColumnQuery]) -> list[Sql]:
     """Return sort keys that depend on the rows alone, not on their storage or on a locale."""
     as_text = sql.SQL('({})::text COLLATE "C"')
     keys = [
@@ -77,7 +77,7 @@ def _order(attributes: list[Attribute], columns: list[Selected]) -> list[Sql]:
 class _RowSink:
     """Takes COPY's output, which comes a whole row at a time, and writes it as row groups."""
 
-    def __init__(self, columns: list[Selected], writer: pq.ParquetWriter, path: Path) -> None:
+    def __init__(self, columns: list[ColumnQuery], writer: pq.ParquetWriter, path: Path) -> None:
         self._columns, self._writer, self._path = columns, writer, path
         self._rows = bytearray()
 

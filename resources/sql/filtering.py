@@ -24,13 +24,13 @@ def filtered(features: Features, where: str | None, timeout: timedelta) -> Itera
     A row that a bad value or an unreadable position leaves undecided is kept, for the gate to
     report. The batches must be read within the block, since the engine ends with it.
     """
-    if where is None or features.declared == 0:  # an empty GeoJSON file has no columns to name
+    if where is None or features.stated_count == 0:  # an empty GeoJSON file has no columns to name
         yield features
         return
     with running_engine() as engine:
         empty = pa.RecordBatch.from_pylist([], features.attributes)
         declared, _ = _as_declared(features, empty, empty.schema.names)
-        has_commas = features.marks is DecimalStyle.COMMA
+        has_commas = features.decimal_style is DecimalStyle.COMMA
         condition = Condition(
             engine, "where", where, declared.schema, timeout, decimal_comma=has_commas
         )

@@ -49,7 +49,7 @@ class QueryTask:
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     """The rows that a query gave, in a file. Calling the result opens them as `Features`."""
 
     path: Path
@@ -63,7 +63,7 @@ class Result:
         with pa.OSFile(str(self.path)) as file, pa.ipc.open_stream(file) as reader:
             attributes = pa.schema(list(reader.schema)[:-1])
             batches = joined(reader)
-            yield Features(attributes, batches, self.crs, declared=self.count)
+            yield Features(attributes, batches, self.crs, stated_count=self.count)
 
 
 def run_query(
@@ -75,7 +75,7 @@ def run_query(
     *,
     timeout: timedelta = limits.TIMEOUT,
     max_growth: float = limits.GROWTH,
-) -> Result:
+) -> QueryResult:
     """Run a layer's query in a worker process, and return its result.
 
     Args:
@@ -91,7 +91,7 @@ def run_query(
     (folder / SPILLS).mkdir(exist_ok=True)
 
     try:
-        result: Result = call_once(
+        result: QueryResult = call_once(
             "spatial_assets.resources.sql.query_worker",
             QueryTask(folder, sql, crs, tables, MEMORY_BYTES),
             subject="sql: The query",

@@ -24,7 +24,7 @@ def geometry_metadata(field: pa.Field) -> dict[str, Any] | None:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ResultColumns:
     """How the columns of the engine's result become those of a layer."""
 
     schema: pa.Schema

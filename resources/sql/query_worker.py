@@ -15,9 +15,9 @@ from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.engine_worker import find_grids
-from spatial_assets.resources.sql.query import ROWS, SPILLS, DegreesError, QueryTask, Result
+from spatial_assets.resources.sql.query import ROWS, SPILLS, DegreesError, QueryResult, QueryTask
 from spatial_assets.resources.sql.query_faults import explained, reorders, require_steady_order
-from spatial_assets.resources.sql.query_result import Columns, geometry_metadata
+from spatial_assets.resources.sql.query_result import ResultColumns, geometry_metadata
 from spatial_assets.resources.sql.statement import Statement
 from spatial_assets.resources.sql.tokens import literal, quoted
 from spatial_assets.resources.sql.units import MEASURES
@@ -40,11 +40,11 @@ class _Query:
         self.folder, self.sql, self.crs, self.tables = task.folder, task.sql, task.crs, task.tables
         self.memory_bytes = task.memory_bytes
 
-    def run(self) -> Result:
+    def run(self) -> QueryResult:
         """Check the query's plan, and write its rows to a file in a steady order."""
         statement, engine = Statement(self.sql), self._engine()
         sql = statement.for_engine(self._engine_crs, self.tables)
-        columns = Columns.of(pa.schema(engine.sql(sql).schema), statement, self.tables)
+        columns = ResultColumns.of(pa.schema(engine.sql(sql).schema), statement, self.tables)
         measures = self._measures(sql)
 
         if reorders(plan := _plan(engine, sql)):
@@ -60,7 +60,7 @@ class _Query:
             for batch in pa.RecordBatchReader.from_stream(engine.sql(sql)):
                 writer.write_batch(columns.arranged(batch))
                 count += len(batch)
-        return Result(self.folder / ROWS, self._crs_of(columns.geometry), count, measures)
+        return QueryResult(self.folder / ROWS, self._crs_of(columns.geometry), count, measures)
 
     @cached_property
     def _engine_crs(self) -> str:
@@ -121,7 +121,7 @@ def _plan(engine: Any, sql: str) -> str:
     return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
 
 
-def main(task: QueryTask) -> Result:
+def main(task: QueryTask) -> QueryResult:
     """Run a query, and leave its rows in the task's folder."""
     find_grids()
     try:

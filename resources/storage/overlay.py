@@ -8,7 +8,7 @@ from spatial_assets.resources.storage.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
-class Overlay(Store):
+class OverlayStore(Store):
     """A store that copies what its archive lacks from another store, which it never changes."""
 
     below: Store

@@ -11,7 +11,7 @@ from spatial_assets.config.model import ProjectConfig
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.layers.settings.values import parse_box, parse_export_crs, parse_moment, parsed
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.versions.retrieval import Request, retrieved
+from spatial_assets.pipeline.versions.retrieval import VersionRequest, retrieved
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.artifacts.dataframes import read_dataframe
 
@@ -52,7 +52,7 @@ def read_layer(
         SpatialAssetsError: The version's file in the archive is damaged. The next run mends it.
     """
     project = Project.open(config)
-    request = Request(
+    request = VersionRequest(
         version=version,
         as_of=parsed("as_of", partial(parse_moment, zone=project.config.timezone), as_of),
         crs=parsed("crs", parse_export_crs, crs) or WGS84,
@@ -66,14 +66,16 @@ def _names(columns: Iterable[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else [*columns]
 
 
-def read_published(project: Project, name: str, request: Request | None = None) -> "GeoDataFrame":
+def read_published(
+    project: Project, name: str, request: VersionRequest | None = None
+) -> "GeoDataFrame":
     """Return a layer of an open project as a GeoDataFrame, as `read_layer` does.
 
     With no `request`, it is the whole published version, in EPSG:4326.
     """
     if not project.layer(name).has_features:
         raise ConfigError(f"{name} is a tile set, not a table of features.")
-    with retrieved(project, name, request or Request()) as found:
+    with retrieved(project, name, request or VersionRequest()) as found:
         if found.warning:
             warnings.warn(found.warning, stacklevel=3)
         return read_dataframe(found.extract)

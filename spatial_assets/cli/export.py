@@ -58,13 +58,13 @@ def export(
     from spatial_assets.cli.shared.saving import crs_for, format_of, require_free, save
     from spatial_assets.geo.proj.interpretation import label
     from spatial_assets.layers.settings.values import parse_moment, parsed
-    from spatial_assets.pipeline.versions.retrieval import Request
+    from spatial_assets.pipeline.versions.retrieval import VersionRequest
 
     project = open_project()
     moment = parsed("--as-of", partial(parse_moment, zone=project.config.timezone), as_of)
     kind = format_of(project, layer, output)
     require_free(project, output, may_exist=force)
-    request = Request(
+    request = VersionRequest(
         version=version,
         as_of=moment,
         crs=crs_for(project, layer, kind, crs),

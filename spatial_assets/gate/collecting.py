@@ -18,7 +18,7 @@ from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
-from spatial_assets.gate.sampling import MarkSample, Sample, sketch
+from spatial_assets.gate.sampling import GeometrySample, MarkSample, sketch
 from spatial_assets.geo.footprint import to_marks
 from spatial_assets.geo.geometry.arrays import Bounds, total_bounds
 from spatial_assets.geo.geometry.extent import Extent, hemispheres
@@ -85,12 +85,12 @@ class Collector:
         self._writer = None
         self._hashes: dict[str, Callable[[], str]] = {}
         if handling.write:
-            from spatial_assets.resources.formats.geoparquet.geoparquet import Writer
+            from spatial_assets.resources.formats.geoparquet.geoparquet import GeoParquetWriter
 
             self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
             self._writer = stack.enter_context(
-                closing(Writer(folder / ARTIFACT, features.published))
+                closing(GeoParquetWriter(folder / ARTIFACT, features.published))
             )
 
         self._own_crs = None
@@ -101,7 +101,7 @@ class Collector:
 
         self._delivered: Bounds = np.full((4, 1), np.nan)
         self._cover: Bounds = np.full((4, 1), np.nan)
-        self._samples = Sample(), Sample()
+        self._samples = GeometrySample(), GeometrySample()
         self._firsts = MarkSample()
         self._types: set[int] = set()
         self._flaws: list[Flaw] = []
@@ -168,7 +168,9 @@ class Collector:
             own = in_own_crs(chunk.delivered, placed, self._handling, chunk.first_row).column()
             self._own_crs.write(own if kept is None else own.filter(kept))
         self._written += len(wkb)
-        progress.advance(self._read + self._features.numbering.filtered, self._features.declared)
+        progress.advance(
+            self._read + self._features.numbering.filtered, self._features.stated_count
+        )
 
     def finish(self) -> None:
         """Complete the artifact, if one is being written."""
@@ -203,7 +205,7 @@ class Collector:
 
         aside = 0 if self._handling.set_aside is None else int(self._handling.set_aside.sum())
         tally = Tally(
-            self._features.declared,
+            self._features.stated_count,
             self._read,
             self._written,
             aside,

@@ -64,7 +64,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
     try:
         declaration = labelled = read_declaration(
             features.crs,
-            assumed=features.assumed,
+            assumed=features.crs_is_assumed,
             promised=criteria.crs,
             datum_name=features.datum_name,
         )

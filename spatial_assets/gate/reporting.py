@@ -117,7 +117,7 @@ def _notes(
 ) -> list[str]:
     """Return the sentences that tell the user what was assumed, and what was done to the rows."""
     notes = list(features.notes)
-    if features.assumed and handling.interpretation == Interpretation(features.crs or ""):
+    if features.crs_is_assumed and handling.interpretation == Interpretation(features.crs or ""):
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
     if handling.interpretation and horizontal(handling.interpretation.crs).is_bound:
         notes.append("Its CRS comes with a datum shift of its own (TOWGS84), which was used.")

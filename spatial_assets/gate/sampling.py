@@ -21,7 +21,7 @@ MAP_PIXELS = 1000
 FEW_VERTICES = 16
 
 
-class Sample:
+class GeometrySample:
     """An evenly spaced sample of whole geometries, which is thinned as more rows arrive."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class Sample:
 class MarkSample:
     """An evenly spaced sample of the marks of rows' first vertices.
 
-    A mark is small, so this reaches many more rows than `Sample` does.
+    A mark is small, so this reaches many more rows than `GeometrySample` does.
     """
 
     def __init__(self) -> None:

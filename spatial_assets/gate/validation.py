@@ -10,7 +10,7 @@ from spatial_assets.checks.core.check import Assessment, Faults, Finding
 from spatial_assets.checks.core.criteria import Criteria, finding_id
 from spatial_assets.checks.core.explanation import ACCEPTED, SET_ASIDE, Explanation
 from spatial_assets.checks.core.parts import parts_with
-from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
+from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.checks.schema import Schema
@@ -150,8 +150,8 @@ def _validate(request: GateRequest) -> Validation:
 
 
 def _with_unusable_rules_failed(
-    results: list[Result], assessments: dict[str, Assessment]
-) -> list[Result]:
+    results: list[CheckResult], assessments: dict[str, Assessment]
+) -> list[CheckResult]:
     """Fail each rule that lacks a column, or that broke down when the columns changed.
 
     Such a failure cannot be accepted. An accept would bring no column back, so every run after it
@@ -247,7 +247,9 @@ def _is_set_aside(finding: Finding, rows: Mask | None) -> bool:
     return finding.rows is not None and rows is not None and bool(rows[finding.rows].all())
 
 
-def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None) -> Result:
+def _result(
+    check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None
+) -> CheckResult:
     """Return a check's result: it fails if a finding is neither waived nor wholly set aside."""
 
     def told(findings: Sequence[Finding]) -> str:
@@ -260,11 +262,11 @@ def _result(check: str, assessment: Assessment, criteria: Criteria, aside: Mask 
         settings = {
             finding_id(check, f.cause.partition("/")[0]): f.setting for f in blocking if f.setting
         }
-        return Result(check, False, told(blocking), acceptable, ids, figures, settings)
+        return CheckResult(check, False, told(blocking), acceptable, ids, figures, settings)
 
     message = assessment.summary
     if standing:
         message = f"Set aside under `quarantine_up_to`: {told(standing)}"
     elif assessment.findings:
         message = f"Accepted: {told(assessment.findings)}"
-    return Result(check, True, message, figures=figures, is_warning=assessment.is_warning)
+    return CheckResult(check, True, message, figures=figures, is_warning=assessment.is_warning)

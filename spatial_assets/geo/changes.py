@@ -91,7 +91,7 @@ def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
     return found
 
 
-class Sample(NamedTuple):
+class KeySample(NamedTuple):
     """A sample of the keys that were gained or lost in one column."""
 
     total: int
@@ -126,20 +126,20 @@ class Sample(NamedTuple):
 
 
 def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
-    """Return a pair of `Sample`s, gained and lost, for `PLACES` and each column that changed.
+    """Return a pair of `KeySample`s, gained and lost, for `PLACES` and each column that changed.
 
     If `before` is None, every place counts as gained.
     """
     every = np.ones(len(after.cells), bool)
-    gained = Sample.only_in(after, before, PLACES, every)
+    gained = KeySample.only_in(after, before, PLACES, every)
     if before is None:
-        return {PLACES: (gained, Sample(0, [], []))}
-    lost = Sample.only_in(before, after, PLACES, np.ones(len(before.cells), bool))
+        return {PLACES: (gained, KeySample(0, [], []))}
+    lost = KeySample.only_in(before, after, PLACES, np.ones(len(before.cells), bool))
     change = {PLACES: (gained, lost)}
     stayed, stays = after.near(before.cells), before.near(after.cells)
     for column in dict.fromkeys([*after.columns, *before.columns]):
-        gained = Sample.only_in(after, before, column, stayed)
-        change[column] = gained, Sample.only_in(before, after, column, stays)
+        gained = KeySample.only_in(after, before, column, stayed)
+        change[column] = gained, KeySample.only_in(before, after, column, stays)
     return {column: pair for column, pair in change.items() if pair[0].total or pair[1].total}
 
 
@@ -151,7 +151,7 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
     again: dict[str, float] = {}
     undone = 0.0
     for column, pair in change.items():
-        gained, lost = (Sample(*sample) for sample in pair)
+        gained, lost = (KeySample(*sample) for sample in pair)
         foreign = np.ones(len(gained.cells), bool)
         held = np.zeros(len(lost.cells), bool)
         if baseline:

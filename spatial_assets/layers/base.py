@@ -167,7 +167,7 @@ class Layer(Model):
         """
 
     @abstractmethod
-    def validation(
+    def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Make the layer in `folder`, check it, and return the outcome.
@@ -293,7 +293,7 @@ class FeatureLayer(Layer):
             volatile_columns=self.volatile_columns,
         )
 
-    def validation(
+    def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Put the layer's features through the gate, with its checks and its rules.

@@ -87,4 +87,4 @@ def _result(path: Path, layer_inputs: LayerInputs) -> Iterator[Features]:
                 wkb = without_round_trip(wkb, crs, given, delivered)
             table = table.set_column(table.num_columns - 1, GEOMETRY, wkb)
         attributes = pa.schema(list(table.schema)[:-1])
-        yield Features(attributes, iter(table.to_batches()), crs, declared=len(table))
+        yield Features(attributes, iter(table.to_batches()), crs, stated_count=len(table))

@@ -160,12 +160,12 @@ class SourceLayer(FeatureLayer):
         override = None
         if given := self.override:
             actual = Interpretation(given.actual, given.swap_axes, given.wrap)
-            override = criteria.Override(given.declared, actual)
+            override = criteria.CrsOverride(given.declared, actual)
         return replace(
             super().criteria(), crs=self.crs, override=override, long_edges=self.long_edges
         )
 
-    def validation(
+    def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Check the delivery, ignoring any repair of single rows made under another `where`."""
@@ -173,7 +173,7 @@ class SourceLayer(FeatureLayer):
         repairs = [
             each for each in criteria.repairs if each.rows is None or each.where == self.where
         ]
-        return super().validation(
+        return super().run_gate(
             layer_inputs, replace(criteria, repairs=repairs), folder, write=write
         )
 
@@ -221,7 +221,7 @@ class SourceLayer(FeatureLayer):
                     choices,
                     keeps_others=self.columns is None or self.other_columns == "keep",
                     in_snake_case=self.column_names == "snake_case",
-                    marks=features.marks,
+                    decimal_style=features.decimal_style,
                 )
             self._require_no_degrees(features.crs)
             with filtered(features, self.where, self.timeout) as kept:

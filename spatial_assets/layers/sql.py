@@ -21,7 +21,7 @@ from spatial_assets.layers.settings.fields import ExportCrs, Growth, LongEdges, 
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.sql.engine import QueryError
-from spatial_assets.resources.sql.query import DegreesError, Result, run_query
+from spatial_assets.resources.sql.query import DegreesError, QueryResult, run_query
 from spatial_assets.resources.sql.statement import Statement
 from spatial_assets.resources.sql.units import distortion, function_measuring_degrees, refusal
 from spatial_assets.wording import listed
@@ -138,7 +138,7 @@ class SqlLayer(FeatureLayer):
             raise ConfigError(f"{where}: {error}{stop}") from None
         return result
 
-    def validation(
+    def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Run the query and check its result.
@@ -146,9 +146,9 @@ class SqlLayer(FeatureLayer):
         The report gains a caution if the query measures in a CRS that is distorted there, and a
         note if that CRS's unit is not the metre.
         """
-        validation = super().validation(layer_inputs, criteria, folder, write=write)
+        validation = super().run_gate(layer_inputs, criteria, folder, write=write)
         result, report = validation.open_features, validation.report
-        assert isinstance(result, Result)
+        assert isinstance(result, QueryResult)
 
         extent = _extent(layer_inputs)
         warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]

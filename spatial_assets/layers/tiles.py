@@ -10,7 +10,7 @@ from spatial_assets.checks.completeness import Completeness
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.criteria import Criteria
-from spatial_assets.checks.core.report import Report, Result, numbered
+from spatial_assets.checks.core.report import CheckResult, Report, numbered
 from spatial_assets.checks.core.scan import Tally
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.arrays import MAJORITY, Mask
@@ -60,7 +60,7 @@ class TilesLayer(Layer):
         """Return a tile set's one check, `completeness`, whose result `validation` works out."""
         return [Completeness()]
 
-    def validation(
+    def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
         """Write the tiles to `folder`, and check that the deepest zoom holds every feature.
@@ -96,7 +96,7 @@ class TilesLayer(Layer):
         held = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
         faults = list(_faults(layouts, tiling, zoom, advised))
         message = " ".join(faults) or f"Zoom {zoom} holds every feature: {held}."
-        result = Result(
+        result = CheckResult(
             Completeness.name, not faults, message, acceptable=False, figures={"max_zoom": zoom}
         )
         total = sum(counts.values())

@@ -101,7 +101,7 @@ class UnionLayer(FeatureLayer):
             shared.append(origin),
             batches(),
             WGS84,
-            declared=sum(part.rows for part in parts),
+            stated_count=sum(part.rows for part in parts),
             notes=notes,
             parts=parts,
             are_valid=True,

@@ -23,7 +23,7 @@ def dagster_home(project: Project) -> Path:
     """
     if chosen := os.environ.get("DAGSTER_HOME"):
         return Path(chosen).expanduser().absolute()
-    file = project.state / "dagster" / "dagster.yaml"
+    file = project.state_folder / "dagster" / "dagster.yaml"
     text = file.read_text() if file.exists() else ""
     if lacking := {key: value for key, value in SETTINGS.items() if f"{key}:" not in text}:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from spatial_assets.checks.core.report import CRS_DOMAIN, Report, Result
+from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
 from spatial_assets.maps.files import Map
 from spatial_assets.reports.facts import facts
 
@@ -113,7 +113,7 @@ def check_result(
 
 
 def of_pass(
-    key: dg.AssetKey, result: Result, report: Report, note: str = ""
+    key: dg.AssetKey, result: CheckResult, report: Report, note: str = ""
 ) -> dg.AssetCheckResult:
     """Return Dagster's result for a check that let the data through.
 

@@ -63,7 +63,7 @@ class Runner:
         """
         for name in names:
             self.project.layer(name)
-        assets = {*names, *self.lineage.earlier(names)} or set(self.lineage.parents)
+        assets = {*names, *self.lineage.predecessors(names)} or set(self.lineage.parents)
         return assets | {check for check, asset in self.lineage.checks.items() if asset in assets}
 
     def plan(self, stamps: Mapping[str, SourceStamp], asked: Collection[str] = ()) -> Plan:
@@ -89,7 +89,7 @@ class Runner:
     def run(self, scope: set[str]) -> Plan:
         """Execute runs until nothing in the scope is left to try, and return the final plan."""
         with (
-            storage_failures(self.project.state),
+            storage_failures(self.project.state_folder),
             database_failures("Dagster's storage"),  # the ledger explains its own failures
             self.project.ledger.kept_open(),
         ):
@@ -141,7 +141,9 @@ class Runner:
 
         for most in sorted({0, *crash_counts.values()}):
             later = {name for name, count in crash_counts.items() if count > most}
-            held = later | self.lineage.later(later & due) | (self.lineage.parents.keys() - scope)
+            held = (
+                later | self.lineage.successors(later & due) | (self.lineage.parents.keys() - scope)
+            )
             if runs := runs_for(plan, due, held):
                 return runs[0]
         return None

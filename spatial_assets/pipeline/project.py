@@ -56,7 +56,7 @@ class Project:
         return Project(_cached_config(self.file, self.file.read_bytes()), self.root, self.file)
 
     @property
-    def state(self) -> Path:
+    def state_folder(self) -> Path:
         """The project's `.spatial-assets` folder."""
         return self.root / connections.STATE
 

@@ -210,7 +210,7 @@ def _finish(
         progress.decision_id, progress.receipt = decision_id, receipt
         if not errors:
             progress.needs_upgrade = False
-            records.close(name, IncidentKind.FAILURE, "a run finished it")
+            records.close_incident(name, IncidentKind.FAILURE, "a run finished it")
 
 
 @contextmanager

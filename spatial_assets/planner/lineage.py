@@ -49,7 +49,7 @@ class Lineage:
         return list(TopologicalSorter(self._with_reference_layers).static_order())
 
     @cached_property
-    def before(self) -> dict[str, list[str]]:
+    def direct_predecessors(self) -> dict[str, list[str]]:
         """The assets that each asset comes directly after: its parents and its `deps`."""
         return {name: [*each, *self.deps.get(name, ())] for name, each in self.parents.items()}
 
@@ -60,18 +60,19 @@ class Lineage:
     @cached_property
     def _with_reference_layers(self) -> dict[str, list[str]]:
         return {
-            name: [*each, *self.reference_layers_of(name)] for name, each in self.before.items()
+            name: [*each, *self.reference_layers_of(name)]
+            for name, each in self.direct_predecessors.items()
         }
 
-    def earlier(self, names: Iterable[str]) -> set[str]:
+    def predecessors(self, names: Iterable[str]) -> set[str]:
         """Return all assets that precede these, through parents, `deps` or reference layers."""
         return _reached(names, self._with_reference_layers)
 
-    def later(self, names: Collection[str]) -> set[str]:
+    def successors(self, names: Collection[str]) -> set[str]:
         """Return all assets that follow these, through parents or `deps`, at any depth."""
         found: set[str] = set()
         for name in self.order if names else ():
-            if any(each in names or each in found for each in self.before[name]):
+            if any(each in names or each in found for each in self.direct_predecessors[name]):
                 found.add(name)
         return found
 
@@ -106,7 +107,7 @@ class Lineage:
 
     def components(self, names: Collection[str]) -> list[set[str]]:
         """Split these assets into groups that are connected through parents or `deps`."""
-        links = {n: [m for m in self.before[n] if m in names] for n in names}
+        links = {n: [m for m in self.direct_predecessors[n] if m in names] for n in names}
         for name, earlier in [(name, [*each]) for name, each in links.items()]:
             for each in earlier:
                 links[each].append(name)

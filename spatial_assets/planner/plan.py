@@ -130,7 +130,7 @@ class Plan:
         `name` may also be a check of the user's own.
         """
         asset = self.lineage.checks.get(name, name)
-        earlier = *self.lineage.before[asset], *self.lineage.reference_layers_of(asset)
+        earlier = *self.lineage.direct_predecessors[asset], *self.lineage.reference_layers_of(asset)
         changes = [self._changed_at(each) for each in (asset, *earlier)]
         stamp, progress = self.seen.sources.get(name), self.ledger.progress.get(name)
 

@@ -37,7 +37,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     # Dagster would skip, or keep waiting, all that lies below an export which fails again.
     retries = (name for name in seeds if _only_retries_an_export(plan, name))
     seeds = set(seeds).difference(
-        n for n in retries if lineage.later([n]).intersection(seeds) - held
+        n for n in retries if lineage.successors([n]).intersection(seeds) - held
     )
     selected = _with_descendants(plan, seeds, held)
 
@@ -47,7 +47,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     runs = []
     for incidents, group in groups.items():
         names = [name for name in lineage.order if name in group]
-        roots = [name for name in names if group.isdisjoint(lineage.before[name])]
+        roots = [name for name in names if group.isdisjoint(lineage.direct_predecessors[name])]
         runs.append(Run(names, roots, incidents))
 
     busy = held | selected
@@ -73,7 +73,7 @@ def _with_descendants(plan: Plan, seeds: Collection[str], held: set[str]) -> set
     """
     lineage, selected, renewed, awaited = plan.lineage, set[str](), set[str](), set[str]()
     for name in (name for name in lineage.order if name not in held):
-        before = lineage.before[name]
+        before = lineage.direct_predecessors[name]
         # Dagster knows nothing of reference layers, so a reference layer that is about to change
         # must have an earlier run.
         waits_for_reference_layer = not renewed.isdisjoint(lineage.reference_layers_of(name))
@@ -104,7 +104,7 @@ def _is_sound(plan: Plan, name: str, selected: set[str]) -> bool:
     if name not in lineage.own:
         return name in plan.ledger.served
     # One of the user's assets may hand another its value in memory.
-    in_run = selected.intersection(lineage.before[name])
+    in_run = selected.intersection(lineage.direct_predecessors[name])
     return plan.has_been_built(name) and in_run.isdisjoint(lineage.own)
 
 

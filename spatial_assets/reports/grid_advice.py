@@ -35,7 +35,7 @@ class Route(NamedTuple):
         return needs(self.source, self.target, self.extent, held, unobtainable)
 
 
-class Origin(NamedTuple):
+class DeliveredArea(NamedTuple):
     """The CRS that a layer's geometry comes in, and the extent in degrees that it covers."""
 
     crs: str
@@ -106,7 +106,7 @@ def routes_of(
     return sorted(routes, key=lambda route: route.target != WGS84)
 
 
-def origin_of(report: Report | None) -> Origin | None:
+def origin_of(report: Report | None) -> DeliveredArea | None:
     """Return the CRS and the extent that a report gives, or None if either is in doubt.
 
     For a CRS whose datum only a grid can place, the extent is the CRS's whole area of use.
@@ -116,15 +116,15 @@ def origin_of(report: Report | None) -> Origin | None:
     declared = report.declared_crs
     if report.verdict is Verdict.UNDECLARED and declared and is_known(declared):
         area = Interpretation(declared).area  # only a grid can place its datum
-        return Origin(declared, area) if area else None
+        return DeliveredArea(declared, area) if area else None
     if report.crs_failed or not (report.extent and report.crs and is_known(report.crs)):
         return None
-    return Origin(report.crs, report.extent)
+    return DeliveredArea(report.crs, report.extent)
 
 
 def _origins(
     project: Project, name: str, report_of: Callable[[str], Report | None]
-) -> Iterator[Origin]:
+) -> Iterator[DeliveredArea]:
     """Yield where a layer's geometry comes from: the layer itself, or its geometry's parents."""
     layer = project.layer(name)
     own = origin_of(report_of(name)) if layer.reprojects else None

@@ -26,7 +26,7 @@ def fetch(address, **settings):
             schema = features.attributes.append(pa.field("geometry", pa.binary()))
             batches = [batch.cast(schema) for batch in features.batches]
     table = pa.Table.from_batches(batches, schema).to_pandas()
-    assert features.declared in (None, len(table))
+    assert features.stated_count in (None, len(table))
     shapes = shapely.from_wkb(table.pop("geometry"))
     frame = gpd.GeoDataFrame(table, geometry=shapes, crs=features.crs)
     return Fetched(frame, features.attributes, snapshot.content_hash)

@@ -29,7 +29,7 @@ SELECT (SELECT format_type(atttypid, atttypmod) FROM pg_attribute
 
 
 @dataclass(frozen=True)
-class GeometryColumn:
+class GeometryColumnType:
     """The type of a geometry column: its kind of geometry, its dimensions and its SRID."""
 
     kind: str
@@ -42,7 +42,7 @@ class GeometryColumn:
     def holding(cls, types: Collection[str], srid: int) -> Self:
         """Return the narrowest column that holds geometries of these types.
 
-        >>> GeometryColumn.holding(["Polygon Z", "MultiPolygon Z"], 25832).type
+        >>> GeometryColumnType.holding(["Polygon Z", "MultiPolygon Z"], 25832).type
         'geometry(MultiPolygonZ,25832)'
         """
         found = dimensions(types) or {""}
@@ -107,27 +107,27 @@ class GeometryColumn:
         ]
 
 
-def present_column(cursor: Cursor, oid: int) -> GeometryColumn | None:
+def present_column(cursor: Cursor, oid: int) -> GeometryColumnType | None:
     """Return the geometry column that a table has, or None if a user has renamed or replaced it."""
     cursor.execute(
         _PRESENT, {"oid": oid, "column": GEOM, "srid": CONSTRAINT, "type": _TYPE_CONSTRAINT}
     )
     type_, srid, checked = cursor.fetchone()
     if type_ == "geometry":
-        return GeometryColumn(_KINDS.get(checked, _GENERIC), None, srid)
+        return GeometryColumnType(_KINDS.get(checked, _GENERIC), None, srid)
     typmod = _TYPMOD.fullmatch(type_ or "")
-    return GeometryColumn(typmod[1], typmod[2], srid) if typmod else None
+    return GeometryColumnType(typmod[1], typmod[2], srid) if typmod else None
 
 
 def column_for(
-    types: Collection[str], srid: int, present: GeometryColumn | None, *, has_views: bool
-) -> GeometryColumn:
+    types: Collection[str], srid: int, present: GeometryColumnType | None, *, has_views: bool
+) -> GeometryColumnType:
     """Return what an existing table's geometry column should become, to hold these types.
 
     A version with no geometry changes only the SRID. A multi column that has views on it stays
     multi for a version that has only singles.
     """
-    wanted = GeometryColumn.holding(types, srid)
+    wanted = GeometryColumnType.holding(types, srid)
     if present and not types:
         return replace(present, srid=srid)
     if present and has_views and present.kind == f"Multi{wanted.kind}":

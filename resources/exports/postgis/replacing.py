@@ -8,7 +8,7 @@ import psycopg2
 from psycopg2 import errors, sql
 
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.resources.exports.base import EMPTIED, Content
+from spatial_assets.resources.exports.base import EMPTIED, ExportContent
 from spatial_assets.resources.exports.postgis.comments import write_line
 from spatial_assets.resources.exports.postgis.destination import Destination
 from spatial_assets.resources.exports.postgis.edits import (
@@ -18,7 +18,7 @@ from spatial_assets.resources.exports.postgis.edits import (
 )
 from spatial_assets.resources.exports.postgis.encoding import GEOM
 from spatial_assets.resources.exports.postgis.geometry_column import (
-    GeometryColumn,
+    GeometryColumnType,
     column_for,
     present_column,
 )
@@ -40,8 +40,8 @@ from spatial_assets.resources.exports.postgis.reshaping import Reshaping, reshap
 from spatial_assets.resources.exports.postgis.retyping import Retyping
 from spatial_assets.resources.exports.postgis.staging import (
     STAGING,
-    Column,
     Staged,
+    TableColumn,
     definition,
     stage,
 )
@@ -66,7 +66,9 @@ from spatial_assets.wording import counted
 _OPTIONAL_LOCK_WAIT = "500ms"
 
 
-def export_table(url: str, destination: Destination, owner: Owner, content: Content) -> Adjustments:
+def export_table(
+    url: str, destination: Destination, owner: Owner, content: ExportContent
+) -> Adjustments:
     """Replace the table's rows with the extract's in one transaction, or change nothing.
 
     The table is created if it is not there. Return the columns that were renamed, and any notes for
@@ -169,7 +171,7 @@ def _as_multi(type_: str) -> str:
 
 
 def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -> None:
-    geometry = GeometryColumn.holding(staged.geometry_types, srid)
+    geometry = GeometryColumnType.holding(staged.geometry_types, srid)
     columns = [definition(column.name, column.type) for column in staged.columns[:-1]]
     parts = [*columns, definition(GEOM, geometry.type), *geometry.constraints]
     execute(cursor, "CREATE TABLE {} ({})", target, listed(parts))
@@ -192,7 +194,7 @@ def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int) -
     present, views = present_column(cursor, oid), dependent_views(cursor, oid, GEOM)
     wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
 
-    def refill(geometry: GeometryColumn) -> None:
+    def refill(geometry: GeometryColumnType) -> None:
         retyping = Retyping(cursor, oid, mark, present, geometry)
         # The rows are deleted, since swapping in a new table would strand views and grants, and
         # TRUNCATE can show a reader an empty table.
@@ -274,7 +276,7 @@ def _identify_replicated_rows(cursor: Cursor, place: list[str], oid: int) -> Non
         execute(cursor, "ALTER TABLE {} REPLICA IDENTITY FULL", sql.Identifier(*place))
 
 
-def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]) -> None:
+def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[TableColumn]) -> None:
     """Give each renamed column a comment that says which attribute of the layer it holds."""
     for column in columns:
         if column.name != column.attribute:
@@ -286,8 +288,8 @@ def _explain_names(cursor: Cursor, target: sql.Identifier, columns: list[Column]
 def _fill(
     cursor: Cursor,
     target: sql.Identifier,
-    columns: list[Column],
-    geometry: GeometryColumn,
+    columns: list[TableColumn],
+    geometry: GeometryColumnType,
     staged: Staged,
 ) -> None:
     """Insert the staged rows, and check that no trigger or rule has changed their number."""

@@ -7,7 +7,11 @@ from psycopg2 import sql
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.exports.postgis.encoding import GEOM
 from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord
-from spatial_assets.resources.exports.postgis.staging import Column, all_values_pass, definition
+from spatial_assets.resources.exports.postgis.staging import (
+    TableColumn,
+    all_values_pass,
+    definition,
+)
 from spatial_assets.resources.postgis.session import Cursor
 
 # Text formats infer types from values, so these pairs alternate with no change of meaning.
@@ -22,10 +26,10 @@ _FITS = {
 class Reshaping:
     """The changes that a table's attribute columns need, to take a new version."""
 
-    columns: list[Column]
+    columns: list[TableColumn]
     """The version's columns, with the types that they will have in the table."""
-    added: list[Column]
-    retyped: list[Column]
+    added: list[TableColumn]
+    retyped: list[TableColumn]
     dropped: list[str]
     required: list[str]
     """The retyped columns that are NOT NULL, which they cannot be while they hold old rows."""
@@ -53,7 +57,9 @@ class Reshaping:
         return [sql.SQL(action).format(sql.Identifier(name)) for name in self.required]
 
 
-def reshaping(cursor: Cursor, oid: int, mark: OwnershipRecord, staged: list[Column]) -> Reshaping:
+def reshaping(
+    cursor: Cursor, oid: int, mark: OwnershipRecord, staged: list[TableColumn]
+) -> Reshaping:
     """Work out how a table's columns must change to take the staged ones, without changing them.
 
     A column that users added is not dropped.
@@ -88,7 +94,7 @@ def reshaping(cursor: Cursor, oid: int, mark: OwnershipRecord, staged: list[Colu
     return changes
 
 
-def _fits(cursor: Cursor, column: Column, present: str | None) -> bool:
+def _fits(cursor: Cursor, column: TableColumn, present: str | None) -> bool:
     """Whether the table's column can keep its `present` type. A column of nulls fits any type."""
     if present is None:
         return False

@@ -9,10 +9,10 @@ from psycopg2 import errors, sql
 
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.exports.postgis.encoding import GEOM
-from spatial_assets.resources.exports.postgis.geometry_column import GeometryColumn
+from spatial_assets.resources.exports.postgis.geometry_column import GeometryColumnType
 from spatial_assets.resources.exports.postgis.ownership import OwnershipRecord
 from spatial_assets.resources.exports.postgis.triggers import triggers_of
-from spatial_assets.resources.exports.postgis.views import View, saved_views
+from spatial_assets.resources.exports.postgis.views import SavedView, saved_views
 from spatial_assets.resources.postgis.session import Cursor, Sql, execute, listed
 
 
@@ -28,9 +28,9 @@ class Retyping:
     cursor: Cursor
     oid: int
     mark: OwnershipRecord
-    present: GeometryColumn | None
-    wanted: GeometryColumn
-    _views: list[View] = field(default_factory=list, init=False)
+    present: GeometryColumnType | None
+    wanted: GeometryColumnType
+    _views: list[SavedView] = field(default_factory=list, init=False)
 
     def apply(self, *, has_rows: bool) -> None:
         """Change the column, unless it is as wanted already.
@@ -94,7 +94,7 @@ class Retyping:
             self.cursor.execute(statement)
 
     @contextmanager
-    def _obstacles_explained(self, view: View | None = None) -> Iterator[None]:
+    def _obstacles_explained(self, view: SavedView | None = None) -> Iterator[None]:
         try:
             yield
         except (errors.LockNotAvailable, errors.DeadlockDetected):

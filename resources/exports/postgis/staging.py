@@ -34,7 +34,7 @@ _DIMENSIONS = ("", " M", " Z", " ZM")  # by ST_Zmflag
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """A column of an exported table, with its name and type in Postgres."""
 
     name: str
@@ -47,7 +47,7 @@ class Column:
 class Staged:
     """What the temporary table holds, and any notes for users on how it was loaded."""
 
-    columns: list[Column]
+    columns: list[TableColumn]
     """The attributes, then the geometry."""
     rows: int
     geometry_types: list[str]
@@ -67,7 +67,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
     """
     with extract.read() as features, pq.ParquetFile(extract.artifact) as file:
         fields = zip(column_names(features.attributes.names), features.attributes, strict=True)
-        columns = [Column(name, _type_for(file, field), field.name) for name, field in fields]
+        columns = [TableColumn(name, _type_for(file, field), field.name) for name, field in fields]
         definitions = [
             definition(c.name, "text" if c.type.startswith(_FUSSY) else c.type) for c in columns
         ]
@@ -84,7 +84,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
             cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
             sent += len(batch)
 
-    rows = features.declared or sent
+    rows = features.stated_count or sent
     _match_empty_geometries(cursor)
     types = _confirmed_geometry_types(cursor, rows, srid, layer)
 
@@ -95,7 +95,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
         for column, field in zip(exact, features.attributes, strict=True)
         if column.type != column_type(field.type)
     ]
-    return Staged([*exact, Column(GEOM, "geometry", GEOM)], rows, types, notes)
+    return Staged([*exact, TableColumn(GEOM, "geometry", GEOM)], rows, types, notes)
 
 
 def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
@@ -177,7 +177,7 @@ def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) 
     return [kind.removeprefix("ST_") + _DIMENSIONS[flag] for kind, flag, *_ in groups if kind]
 
 
-def _is_exact(cursor: Cursor, column: Column) -> bool:
+def _is_exact(cursor: Cursor, column: TableColumn) -> bool:
     """Whether Postgres accepts each staged value of a column as the column's type."""
     if not column.type.startswith(_FUSSY):
         return True
@@ -185,7 +185,7 @@ def _is_exact(cursor: Cursor, column: Column) -> bool:
     return all_values_pass(cursor, column, test)
 
 
-def all_values_pass(cursor: Cursor, column: Column, test: sql.Composable) -> bool:
+def all_values_pass(cursor: Cursor, column: TableColumn, test: sql.Composable) -> bool:
     """Whether every staged value of a column passes an SQL test, leaving nulls aside.
 
     A value that cannot be cast fails the test.

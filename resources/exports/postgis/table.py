@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from spatial_assets.resources.exports.base import Content, Describe, Export, Written
+from spatial_assets.resources.exports.base import Describe, Export, ExportContent, Written
 from spatial_assets.resources.exports.postgis.destination import Destination
 
 
@@ -36,7 +36,7 @@ class PostgisTable(Export):
             url, [each._destination for each in exports], exports[0].ledger.owner
         )
 
-    def write(self, content: Content) -> Written:
+    def write(self, content: ExportContent) -> Written:
         from spatial_assets.resources.exports.postgis.replacing import export_table
 
         url = str(self.settings.url)

@@ -115,7 +115,7 @@ WHERE attnum > 0 AND (
 
 
 @dataclass(frozen=True)
-class View:
+class SavedView:
     """A saved view: the SQL that drops it, and all that is needed to make it again as it was."""
 
     name: str
@@ -161,7 +161,7 @@ def dependent_views(cursor: Cursor, table: int, column: str) -> dict[int, list[i
     return dict(cursor.fetchall())
 
 
-def saved_views(cursor: Cursor, table: int, column: str) -> list[View]:
+def saved_views(cursor: Cursor, table: int, column: str) -> list[SavedView]:
     """Lock and save the views that depend on a column, each after the views that it reads.
 
     They stay locked until the transaction ends.
@@ -196,7 +196,7 @@ def _lock(cursor: Cursor, oid: int) -> None:
         cursor.execute(f"ALTER {kind} {name} OWNER TO {owner}")
 
 
-def _saved(cursor: Cursor, oid: int) -> View:
+def _saved(cursor: Cursor, oid: int) -> SavedView:
     cursor.execute(_HEAD, [oid])
     name, kind, owner, _, _, holds_rows = cursor.fetchone()
 
@@ -207,7 +207,7 @@ def _saved(cursor: Cursor, oid: int) -> View:
     own = f"ALTER {kind} {name} OWNER TO {owner}"
     if unsaved := texts(_UNSAVED):
         raise ServiceError(f"view {name} would lose {', '.join(sorted(unsaved))}")
-    return View(
+    return SavedView(
         name,
         drop_rules=texts(_DROP_RULES),
         drop=f"DROP {kind} {name}",

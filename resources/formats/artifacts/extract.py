@@ -69,9 +69,9 @@ class Extract:
     def read(self) -> Iterator[Features]:
         """Open the rows for the length of a `with` block. Each call gives the same rows."""
         with geoparquet.read(self.artifact, columns=self.columns) as features:
-            declared = None if self.box else features.declared
+            declared = None if self.box else features.stated_count
             batches = self._batches(features.batches)
-            yield replace(features, batches=batches, crs=self.crs, declared=declared)
+            yield replace(features, batches=batches, crs=self.crs, stated_count=declared)
 
     @cached_property
     def shapes(self) -> GeometrySummary:
@@ -88,7 +88,7 @@ class Extract:
     def count(self) -> int:
         """Return the number of rows. With a `box`, this takes a pass over the geometries."""
         with replace(self, columns=()).read() as features:
-            return features.declared or sum(map(len, features.batches))
+            return features.stated_count or sum(map(len, features.batches))
 
     def _batches(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         start = 0

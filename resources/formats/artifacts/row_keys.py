@@ -39,9 +39,9 @@ def have_same_rows(a: Path, b: Path) -> bool:
     and other last digits.
     """
     with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
-        if (ours.attributes, ours.declared) != (theirs.attributes, theirs.declared):
+        if (ours.attributes, ours.stated_count) != (theirs.attributes, theirs.stated_count):
             return False
-    every = np.ones(ours.declared or 0, bool)
+    every = np.ones(ours.stated_count or 0, bool)
     return _have_same_geometry(a, b) and all(
         np.array_equal(_hashes(a, column, every), _hashes(b, column, every))
         for column in ours.attributes.names

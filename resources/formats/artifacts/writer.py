@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
-from spatial_assets.resources.formats.geoparquet.geoparquet import Writer
+from spatial_assets.resources.formats.geoparquet.geoparquet import GeoParquetWriter
 
 
 def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
@@ -24,7 +24,7 @@ def write_columns(
 ) -> None:
     """Write batches to a GeoParquet file. Each has the attributes of `schema`, and then WKB."""
     with ExitStack() as stack:
-        writer, types = Writer(path, schema, crs), set()
+        writer, types = GeoParquetWriter(path, schema, crs), set()
         stack.callback(writer.close)
         for *attributes, wkb in batches:
             shapes = Shapes.scan(wkb)

@@ -52,7 +52,7 @@ def result_type(given: pa.DataType, declared: str) -> pa.DataType:
 
 
 def converted(
-    values: pa.Array, declared: str, format_: str | None, marks: DecimalStyle
+    values: pa.Array, declared: str, format_: str | None, decimal_style: DecimalStyle
 ) -> tuple[pa.Array, pa.Array]:
     """Return the values in the declared type, and the text of those that do not convert.
 
@@ -63,7 +63,7 @@ def converted(
         values: A column as it was delivered.
         declared: A key of `TYPES`.
         format_: `POINT` or `COMMA` for a number, or a `strptime` format for a date or time.
-        marks: How the delivery marks decimals, for numbers that have no `format_`.
+        decimal_style: How the delivery marks decimals, for numbers that have no `format_`.
     """
     type_ = result_type(values.type, declared)
     if values.type == type_:
@@ -80,11 +80,10 @@ def converted(
     if declared in ("integer", "number"):
         mark = POINT
         if is_spelt:
-            mark = format_ or (COMMA if marks is DecimalStyle.COMMA else POINT)
+            mark = format_ or (COMMA if decimal_style is DecimalStyle.COMMA else POINT)
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
-        if (
-            marks is DecimalStyle.CELLS and mark == COMMA
-        ):  # a workbook's number cells have a point, even among text cells with commas
+        # A workbook's number cells have a point, even among text cells with commas.
+        if decimal_style is DecimalStyle.CELLS and mark == COMMA:
             cells = _numbers(_matching(text, r"-?\d+(\.\d+)?([eE][+-]?\d+)?"), type_)
             differ = pc.not_equal(result, cells).fill_null(False)
             result = pc.if_else(differ, None, pc.coalesce(result, cells))

@@ -68,9 +68,9 @@ class Features:
     """
     crs: str | None
     """The CRS that the data declares, as a code such as EPSG:4326 or as WKT, if any."""
-    assumed: bool = False
+    crs_is_assumed: bool = False
     """Whether `crs` is only the format's default."""
-    declared: int | None = None
+    stated_count: int | None = None
     """How many features the file says it holds, or None if it does not say."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the user on how the data was read. Complete once every batch is read."""
@@ -86,7 +86,7 @@ class Features:
     """Whether the data has a schema, so that even a layer of no rows has its columns."""
     text_columns: list[str] = field(default_factory=list)
     """The columns of `ReadOptions.text_columns` whose values alone would not make them text."""
-    marks: DecimalStyle = DecimalStyle.POINT
+    decimal_style: DecimalStyle = DecimalStyle.POINT
     """How decimals are marked in the columns that were left as text."""
     parts: list[Part] = field(default_factory=list)
     """The files or layers that the rows come from, if many. Complete once every batch is read."""

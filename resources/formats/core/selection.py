@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.checks.core.scan import BadValues, Selected
+from spatial_assets.checks.core.scan import BadValues, PublishedColumn
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.resources.formats.core.conversion import TYPES, converted, result_type
 from spatial_assets.resources.formats.core.features import (
@@ -76,9 +76,9 @@ class Selection:
         *,
         keeps_others: bool,
         in_snake_case: bool,
-        marks: DecimalStyle,
+        decimal_style: DecimalStyle,
     ) -> None:
-        self._marks, self._delivered = marks, delivered
+        self._marks, self._delivered = decimal_style, delivered
         positions = [self._position_of(choice.source) for choice in choices]
         others = [n for n in range(len(delivered)) if keeps_others and n not in positions]
         names = [delivered[n].name for n in others]
@@ -107,10 +107,10 @@ class Selection:
         return field.with_name(choice.name).with_type(type_).with_nullable(True)
 
     @property
-    def selected(self) -> list[Selected]:
+    def selected(self) -> list[PublishedColumn]:
         """Where each published column comes from, for the checks."""
         return [
-            Selected(
+            PublishedColumn(
                 choice.name,
                 choice.source if n is None else self._delivered[n].name,
                 is_missing=n is None,

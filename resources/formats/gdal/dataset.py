@@ -30,7 +30,7 @@ class Dataset:
     """The bytes of the delivered file and its sidecars together."""
     options: dict[str, str] = field(default_factory=dict)
     """GDAL's open options."""
-    declared: int | None = None
+    stated_count: int | None = None
     """How many features the file says it holds, or None to go by GDAL's count."""
     crs_is_default: bool = False
     """Whether the file names no CRS, so that the one GDAL gives is only the format's default."""

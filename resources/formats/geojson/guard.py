@@ -59,7 +59,7 @@ class JsonGuard(Guard):
         stated = _STATED_CRS.search(ends)
         return replace(
             dataset,
-            declared=count,
+            stated_count=count,
             has_one_layer=b'"Topology"' not in ends,
             crs_is_default=stated is None,
             denies_wgs84=bool(stated and not _WGS84.search(stated[0])),

@@ -100,7 +100,7 @@ def read(
             pa.schema(fields),
             joined(batches()),
             geometry.crs,
-            declared=file.metadata.num_rows,
+            stated_count=file.metadata.num_rows,
             notes=[
                 f'Column "{other}" is kept as it came, in its own CRS.'
                 for other in sorted(geometries.keys() - {geometry.name})
@@ -149,7 +149,7 @@ def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
 
 
 def read_bounds(path: Path) -> Iterator[Bounds]:
-    """Yield the features' bounds a batch at a time, from a file that `Writer` wrote."""
+    """Yield the features' bounds a batch at a time, from a file that `GeoParquetWriter` wrote."""
     with _failures(path), pq.ParquetFile(path) as file:
         column = geometry_columns(file)[GEOMETRY].covering
         for batch in file.iter_batches(columns=[column]):
@@ -165,7 +165,7 @@ def _leaves(schema: pa.Schema) -> list[str]:
     return [column.path for column in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
 
 
-class Writer:
+class GeoParquetWriter:
     """Writes GeoParquet 1.1 with a bbox covering. Call `write` for each batch, then `finish`.
 
     Another thread writes each row group while the next one fills.

@@ -100,7 +100,7 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
         attributes.schema,
         iter(table.to_batches(BATCH_ROWS)),
         "EPSG:4326",
-        declared=len(table),
+        stated_count=len(table),
         notes=[f"Network links are not followed, and it has {links:,}."] if links else [],
         declares_columns=False,
     )

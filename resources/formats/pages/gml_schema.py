@@ -22,7 +22,7 @@ _SHAPES = ("Geometry", "Point", "Line", "Curve", "Polygon", "Surface", "Multi")
 
 
 @dataclass(frozen=True)
-class Schema:
+class FeatureTypeSchema:
     """The properties of a WFS feature type that can be read as columns."""
 
     kinds: dict[str, str] = field(default_factory=dict)
@@ -36,12 +36,12 @@ class Schema:
         return len(self.geometries) == 1 and names <= {*self.kinds, *self.geometries, "boundedBy"}
 
 
-def read(root: Any, name: str) -> Schema:
+def read(root: Any, name: str) -> FeatureTypeSchema:
     """Return the schema of the feature type `name`, from the root of a parsed XML Schema.
 
     Whatever is not understood is left out, and is then found in the features instead.
     """
-    schema = Schema()
+    schema = FeatureTypeSchema()
     feature = next((e for e in root.iterfind("{*}element") if e.get("name") == name), None)
     if feature is None:
         return schema

@@ -27,7 +27,7 @@ def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features
     with _opened(pages, options, scratch) as features:
         if pages.manifest.north_first:
             features = replace(features, batches=map(_swapped, features.batches))
-        yield replace(features, declared=pages.manifest.count)
+        yield replace(features, stated_count=pages.manifest.count)
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class _Field:
     decimals: int = 0
 
 
-class Table:
+class DbfTable:
     """A .dbf file to be written, in two passes over the rows.
 
     Call `measure` for every batch before `blocks`, since the header gives each field's width.

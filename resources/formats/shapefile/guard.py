@@ -41,7 +41,7 @@ class ShapefileGuard(Guard):
         review = dbf_review.review(table, name, encoding, is_declared=declared is not None)
         return replace(
             dataset,
-            declared=count,
+            stated_count=count,
             has_one_layer=True,
             # Without ADJUST_TYPE, a wide column of whole numbers is read as floats, and rounded.
             options={"ADJUST_TYPE": "YES", "ENCODING": encoding.upper()},

@@ -24,7 +24,7 @@ from spatial_assets.resources.formats.core.batches import BATCH_BYTES
 from spatial_assets.resources.formats.core.features import GEOMETRY, GEOMETRY_FIELD
 from spatial_assets.resources.formats.core.geometry_types import as_multi, common_type, dimensions
 from spatial_assets.resources.formats.gdal.writer import UNDEFINED_CRS, layer_type, write_batches
-from spatial_assets.resources.formats.shapefile.dbf_writer import Table
+from spatial_assets.resources.formats.shapefile.dbf_writer import DbfTable
 from spatial_assets.resources.formats.writing import parts
 from spatial_assets.resources.formats.writing.disk import write_failures
 from spatial_assets.resources.formats.writing.notes import Note, Notes
@@ -46,7 +46,7 @@ def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
 
     with extract.read() as features:
         features = with_a_column(features, notes.add)
-        table = Table(features.attributes, notes)
+        table = DbfTable(features.attributes, notes)
         types = _survey(features.batches, table, notes.add)
     adjustments = notes.adjustments(features.attributes.names, table.names)
 
@@ -97,7 +97,7 @@ def _prj(crs: str, note: Note) -> str:
     )
 
 
-def _survey(batches: Iterator[pa.RecordBatch], table: Table, note: Note) -> list[str]:
+def _survey(batches: Iterator[pa.RecordBatch], table: DbfTable, note: Note) -> list[str]:
     """Measure the table and return the geometry types, in a pass before anything is written.
 
     A layer that will not fit in a Shapefile is refused.

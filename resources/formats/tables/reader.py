@@ -105,7 +105,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         unreadable=dict(sorted(positions.unreadable.items())),
         datum_name=datum_name,
         text_columns=[published[key] for key in as_before],
-        marks=_marks(sheet, mark),
+        decimal_style=_decimal_style(sheet, mark),
     )
 
 
@@ -120,7 +120,7 @@ def _decimal_mark(sheet: Sheet, of_coordinates: set[str]) -> NumberNotations:
     return NumberNotations.POINT
 
 
-def _marks(sheet: Sheet, mark: NumberNotations) -> DecimalStyle:
+def _decimal_style(sheet: Sheet, mark: NumberNotations) -> DecimalStyle:
     if sheet.delimiter is None:
         return DecimalStyle.CELLS
     return DecimalStyle.POINT if mark is NumberNotations.POINT else DecimalStyle.COMMA

@@ -185,17 +185,17 @@ class Wfs(Service):
             geometry=schema.geometries[0] if is_flat else None,
         )
 
-    def _schema(self) -> gml_schema.Schema:
+    def _schema(self) -> gml_schema.FeatureTypeSchema:
         link = self._about("DescribeFeatureType", {})
         try:
             root = self._document(link, "schema")
         except FetchError as error:
             if error.failure_kind is not FailureKind.REFUSED:
                 raise
-            return gml_schema.Schema()
+            return gml_schema.FeatureTypeSchema()
         return gml_schema.read(root, self._name.rpartition(":")[2])
 
-    def _sort_order(self, schema: gml_schema.Schema) -> list[str]:
+    def _sort_order(self, schema: gml_schema.FeatureTypeSchema) -> list[str]:
         """Return columns that the server can sort by, or an empty list if none were found.
 
         Without a sort order, a database may give each page in another order.

@@ -21,7 +21,7 @@ from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.ledger.copying import copy_of
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import Outcome, ValidationRecord
-from spatial_assets.resources.storage.overlay import Overlay
+from spatial_assets.resources.storage.overlay import OverlayStore
 from spatial_assets.resources.storage.store import Store
 
 
@@ -56,7 +56,7 @@ class _StandIn(Project):
         for name in self.config.sources:  # `require_ours` lists these
             (archive / "versions" / name).mkdir(parents=True)
         published, work = self.folder / "published", self.folder / "work"
-        return Overlay(published, archive, work, self.config.store, below=self.real.store)
+        return OverlayStore(published, archive, work, self.config.store, below=self.real.store)
 
     @cached_property
     def exports(self) -> dict[str, list[Export]]:
@@ -71,7 +71,7 @@ def rehearse(project: Project, layers: Sequence[str] = ()) -> list[CheckResult]:
     """
     for name in layers:
         project.layer(name)
-    wanted = {*layers, *project.lineage.earlier(layers)} if layers else project.config.layers
+    wanted = {*layers, *project.lineage.predecessors(layers)} if layers else project.config.layers
     names = [name for name in project.config.sources if name in wanted]
     _ = project.exports  # refuses a source that would read the project's own files
 

@@ -64,7 +64,7 @@ def dev(port: int, metrics_port: int) -> Exit:
         pass
 
     # Dagster drops the first entry of its path, taking it for a script's folder.
-    folders = filter(None, [str(project.state), os.environ.get("PYTHONPATH")])
+    folders = filter(None, [str(project.state_folder), os.environ.get("PYTHONPATH")])
     environment = os.environ | {
         CONFIG_VARIABLE: str(project.file),
         "DAGSTER_HOME": str(dagster_home(project)),
@@ -72,11 +72,11 @@ def dev(port: int, metrics_port: int) -> Exit:
         "PYTHONPATH": os.pathsep.join(folders),
         "PYTHONSAFEPATH": "1",  # keeps a user's files from hiding a library
     }
-    project.state.mkdir(exist_ok=True)
-    log = project.state / "dev.log"
+    project.state_folder.mkdir(exist_ok=True)
+    log = project.state_folder / "dev.log"
     command = [sys.executable, "-m", supervisor.__name__]
     command += [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
-    command += ["-m", supervisor.WORKSPACE, "-d", str(project.state)]
+    command += ["-m", supervisor.WORKSPACE, "-d", str(project.state_folder)]
 
     signals = _stop_signals()
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")

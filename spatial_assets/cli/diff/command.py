@@ -12,7 +12,7 @@ from spatial_assets.cli.shared.terminal import say
 from spatial_assets.wording import counted, listed
 
 if TYPE_CHECKING:
-    from spatial_assets.cli.diff.comparing import Comparison
+    from spatial_assets.cli.diff.comparing import VersionDiff
 
 
 @cli.command()
@@ -67,7 +67,7 @@ def diff(
         say(note, indent=2)
 
 
-def _as_dict(layer: str, comparison: "Comparison") -> dict[str, Any]:
+def _as_dict(layer: str, comparison: "VersionDiff") -> dict[str, Any]:
     diff, columns = comparison.diff, comparison.diff.sides.columns
     return {
         "layer": layer,
@@ -83,7 +83,7 @@ def _as_dict(layer: str, comparison: "Comparison") -> dict[str, Any]:
     }
 
 
-def _print(comparison: "Comparison", found: dict[str, Any]) -> None:
+def _print(comparison: "VersionDiff", found: dict[str, Any]) -> None:
     from spatial_assets.reports.facts import changes
 
     new = comparison.new or "what was rejected"

@@ -28,7 +28,7 @@ from spatial_assets.wording import counted
 
 
 @dataclass(frozen=True)
-class Comparison:
+class VersionDiff:
     """The differences between two sides, with the ids of their versions and notes for the user."""
 
     old: str
@@ -41,7 +41,7 @@ class Comparison:
 @contextmanager
 def compared(
     project: Project, name: str, old: str | None, new: str | None, *, pending: bool
-) -> Iterator[Comparison]:
+) -> Iterator[VersionDiff]:
     """Give the comparison of two versions, or with `pending` of `old` and what was rejected.
 
     `new` is the published version by default, and `old` the latest other version that was
@@ -68,7 +68,7 @@ def compared(
             if state := taint_of(version, step.ledger):
                 notes.append(f"Version {version.version} is {state}.")
         diff = compare(ours, theirs, layer.key)
-        yield Comparison(before.version, after.version if after else None, diff, notes)
+        yield VersionDiff(before.version, after.version if after else None, diff, notes)
 
 
 def _kept(step: Step, typed: str | None) -> Version:

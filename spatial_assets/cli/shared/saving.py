@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.versions.retrieval import Request, retrieved
+from spatial_assets.pipeline.versions.retrieval import VersionRequest, retrieved
 from spatial_assets.resources.diff.change_layer import write_changes
 from spatial_assets.resources.diff.comparison import Diff
 from spatial_assets.resources.errors import ConfigError
@@ -80,7 +80,7 @@ def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
 
 
 def save(
-    project: Project, name: str, request: Request, kind: type[FileExport], path: Path
+    project: Project, name: str, request: VersionRequest, kind: type[FileExport], path: Path
 ) -> Saved:
     """Write the version that a request asks for to `path`, in the format `kind`."""
     has_features = project.layer(name).has_features

@@ -111,7 +111,7 @@ class Status:
         if incident.kind != IncidentKind.RECALL:
             return {}
         with self.project.ledger.read() as records:
-            assessments = records.assessments([incident])
+            assessments = records.sweep_findings([incident])
         below, frozen = self.lineage.below([incident.layer]), self.plan.frozen
         return {
             name: {"state": frozen[name], "sweep": assessments.get(name, "")}

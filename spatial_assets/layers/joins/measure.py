@@ -109,4 +109,4 @@ def _measured(layer: str, artifact: Path) -> Iterator[Features]:
             return pa.RecordBatch.from_arrays([*attributes, *sizes, wkb], [*schema.names, GEOMETRY])
 
         rows = map(measured, source.batches)
-        yield Features(schema, rows, WGS84, declared=source.declared, are_valid=True)
+        yield Features(schema, rows, WGS84, stated_count=source.stated_count, are_valid=True)

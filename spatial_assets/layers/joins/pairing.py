@@ -206,7 +206,7 @@ class Pairing(ABC):
             # One large polygon can match a million points, and is repeated for each.
             bulk = _bulk(shapes)
             left_total, written = left_total + int(bulk.sum()), written + int(bulk[rows].sum())
-            growth = written / (left_total * (left.declared or 0) / first_row + right_total)
+            growth = written / (left_total * (left.stated_count or 0) / first_row + right_total)
             if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
                 measures[GROWTH] = growth
                 return

@@ -51,7 +51,7 @@ def recall(
 
     if not dry_run:
         lines[0] += incidents.tell_readers(project, name)
-        incidents.assess(project, name)
+        incidents.sweep_frozen_layers(project, name)
     return Decided(lines)
 
 

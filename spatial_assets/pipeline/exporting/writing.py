@@ -24,7 +24,7 @@ from spatial_assets.resources.errors import (
     ServiceError,
     SpatialAssetsError,
 )
-from spatial_assets.resources.exports.base import EMPTIED, Content, Export
+from spatial_assets.resources.exports.base import EMPTIED, Export, ExportContent
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.ledger.tables import AlterationKind, Version
 from spatial_assets.resources.storage.store import storage_failures
@@ -140,7 +140,7 @@ def _write(step: Step, version: Version, export: Export, extract: Extract) -> di
     held = export.stamp() if entry and not export.file else None
     # The folder is removed at once, since on a full disk the ledger needs room to record a failure.
     with storage_failures(export.target), tempfile.TemporaryDirectory(dir=step.scratch) as folder:
-        content = Content(
+        content = ExportContent(
             version=version.version,
             extract=extract,
             describe=describe,

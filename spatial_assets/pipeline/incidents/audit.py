@@ -54,7 +54,7 @@ def audit_version(step: Step, version: Version) -> Report:
 
     if recalled:
         incidents.tell_readers(step.project, step.name)
-        incidents.assess(step.project, step.name)
+        incidents.sweep_frozen_layers(step.project, step.name)
     return report
 
 

@@ -32,7 +32,7 @@ def tell_readers(project: Project, name: str) -> str:
     return ""
 
 
-def assess(project: Project, name: str) -> list[str]:
+def sweep_frozen_layers(project: Project, name: str) -> list[str]:
     """Sweep the layers that a recall has frozen below this layer, and return their names.
 
     What the sweep finds is noted in the recall's incident.
@@ -90,4 +90,6 @@ def close_mended(project: Project, records: Records, was_frozen: str | None = No
             version = ledger.served[was_frozen].version
             records.note(incident, f"Unfroze {was_frozen}: version {version} passed every check.")
         if is_mended(project.lineage, frozen, incident.layer):
-            records.close(incident.layer, IncidentKind.RECALL, "nothing is frozen any more")
+            records.close_incident(
+                incident.layer, IncidentKind.RECALL, "nothing is frozen any more"
+            )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from spatial_assets.checks.core.report import Report, Result
+from spatial_assets.checks.core.report import CheckResult, Report
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import Decision, DecisionKind
 
@@ -12,7 +12,7 @@ HABIT = 2
 MOST_ACCEPTS = 20
 
 
-def lasting_remedy(records: Records, layer: str, result: Result) -> str | None:
+def lasting_remedy(records: Records, layer: str, result: CheckResult) -> str | None:
     """Return advice on a setting, if a failed check's kind of finding keeps being accepted."""
     if not (result.settings and result.acceptable):
         return None

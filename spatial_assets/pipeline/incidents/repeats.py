@@ -5,7 +5,7 @@ from functools import cache
 
 from spatial_assets.checks.core.criteria import finding_id
 from spatial_assets.checks.core.explanation import Explanation
-from spatial_assets.checks.core.report import Result
+from spatial_assets.checks.core.report import CheckResult
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.changes import Rows, repeated
 from spatial_assets.pipeline.step import Step
@@ -71,7 +71,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         return validation
 
     message = f"{next(iter(found.values()))}, which was recalled."
-    result = Result(Outcome.RECALLED, False, message, findings=[*found])
+    result = CheckResult(Outcome.RECALLED, False, message, findings=[*found])
     explanation = Explanation(
         "It repeats a delivery that we had to withdraw",
         "It has the same content, or the same changes, as an earlier delivery that we found wrong.",

@@ -62,7 +62,7 @@ def _build(
         root=step.project.root,
         scratch=step.scratch,
     )
-    return step.layer.validation(layer_inputs, judged_by, step.new_folder())
+    return step.layer.run_gate(layer_inputs, judged_by, step.new_folder())
 
 
 def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:

@@ -125,4 +125,4 @@ def read_delivery(
 
     readings = [repair.as_repair() for repair in repairs]
     judged_by = criteria.for_delivery(step, readings, waivers, compared)
-    return step.layer.validation(layer_inputs, judged_by, step.new_folder(), write=write)
+    return step.layer.run_gate(layer_inputs, judged_by, step.new_folder(), write=write)

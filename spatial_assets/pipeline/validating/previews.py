@@ -62,7 +62,7 @@ def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | No
     @contextmanager
     def open_start() -> Iterator[Features]:
         with opener() as features:
-            yield replace(features, batches=_start(features.batches), declared=None)
+            yield replace(features, batches=_start(features.batches), stated_count=None)
 
     judged_by = criteria.for_preview(step, name, repairs)
     request = GateRequest(open_start, [CrsDomain()], judged_by, step.new_folder(), write=False)

@@ -7,7 +7,7 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.base import FeatureLayer
 from spatial_assets.maps.files import stored_backdrops, write_maps
 from spatial_assets.maps.scenes import scene_of
-from spatial_assets.pipeline.incidents.incidents import assess, tell_readers
+from spatial_assets.pipeline.incidents.incidents import sweep_frozen_layers, tell_readers
 from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
 from spatial_assets.pipeline.incidents.recurring import with_remedies
 from spatial_assets.pipeline.incidents.repeats import with_repeats
@@ -95,7 +95,7 @@ def publish_or_reject(
         raise FrozenLayerError(f"Its input {frozen} was frozen during the build.")
     if has_recalled:
         tell_readers(step.project, step.name)
-        assess(step.project, step.name)
+        sweep_frozen_layers(step.project, step.name)
 
 
 def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
@@ -142,7 +142,9 @@ def _publish(step: Step, records: Records, record: ValidationRecord, new: Versio
     recalls.lift_supersession(records, new)
     records.add_validation(record)
     records.keep_version(new, record)
-    records.close(step.name, IncidentKind.REJECTION, f"version {new.version} passed the gate")
+    records.close_incident(
+        step.name, IncidentKind.REJECTION, f"version {new.version} passed the gate"
+    )
     served = step.ledger.served.get(step.name)
     if served is None or served.version != new.version:
         records.add(Publication(layer=step.name, version=new.version))
@@ -178,6 +180,6 @@ def _refuse_twin(step: Step, records: Records, record: ValidationRecord, twin: V
     is_served = not record.arrival_id and served and served.key == twin.key
     if is_served or (record.arrival_id and records.has_passed(record.arrival_id)):
         # The recall has an incident already, so no second one is opened.
-        records.close(step.name, IncidentKind.REJECTION, "the recall covers it")
+        records.close_incident(step.name, IncidentKind.REJECTION, "the recall covers it")
     else:
         records.report_incident(step.name, IncidentKind.REJECTION, Outcome.RECALLED, record.message)

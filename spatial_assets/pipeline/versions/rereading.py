@@ -40,7 +40,7 @@ def reread(
         return None
     judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
     try:
-        return reading.layer.validation(
+        return reading.layer.run_gate(
             reading.layer_inputs, judged_by, step.new_folder(), write=write
         )
     except DeliveryError:

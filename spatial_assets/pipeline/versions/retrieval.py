@@ -22,7 +22,7 @@ from spatial_assets.wording import listed
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class VersionRequest:
     """Which version of a layer a caller wants, and which part of it in which CRS."""
 
     version: str | None = None
@@ -47,7 +47,7 @@ class Retrieval:
 
 
 @contextmanager
-def retrieved(project: Project, name: str, request: Request) -> Iterator[Retrieval]:
+def retrieved(project: Project, name: str, request: VersionRequest) -> Iterator[Retrieval]:
     """Give the version and the extract that a request asks for, without taking the layer's lock.
 
     The extract's files last only as long as the context does.
@@ -67,7 +67,7 @@ def retrieved(project: Project, name: str, request: Request) -> Iterator[Retriev
         yield Retrieval(version, replace(extract, columns=columns, box=request.box), warning)
 
 
-def _chosen(step: Step, request: Request) -> Version:
+def _chosen(step: Step, request: VersionRequest) -> Version:
     """Return the version that a request means. A tainted version must be asked for by its id."""
     name, ledger = step.name, step.ledger
     if request.version is not None and request.as_of:

@@ -12,7 +12,7 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step, unlocked_step
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.reports.evidence import plain
-from spatial_assets.reports.evidence.pages import Page, Row, illustrated
+from spatial_assets.reports.evidence.pages import EvidencePage, Row, illustrated
 from spatial_assets.resources.errors import ConfigError, Defect
 from spatial_assets.resources.ledger.records import GATE, Records
 from spatial_assets.resources.ledger.tables import (
@@ -63,10 +63,10 @@ def _awaits_verdict(step: Step) -> bool:
     return has_failed and record is not None and (record.inputs or {}) != inputs
 
 
-def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -> Page:
+def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -> EvidencePage:
     arrival = step.ledger.arrived.get(step.name)
     line = {"File": arrival.file_name if arrival else "", "Outcome": "not checked yet"}
-    return Page(
+    return EvidencePage(
         title=line["File"] or step.name,
         explanations=[_UNCHECKED],
         is_used=False,
@@ -76,7 +76,7 @@ def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -
     )
 
 
-def _page(step: Step) -> Page:
+def _page(step: Step) -> EvidencePage:
     """Return the page on the layer's latest validation, with the history of earlier deliveries."""
     project, name = step.project, step.name
     with project.ledger.read() as records:
@@ -113,7 +113,7 @@ def _page(step: Step) -> Page:
     if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
         explanations = [_UNFETCHED, *explanations]
 
-    return Page(
+    return EvidencePage(
         title=history[0]["File"] or name,
         explanations=explanations,
         is_used=latest.outcome == Outcome.PASSED and not is_withdrawn,
@@ -138,7 +138,7 @@ def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list
     layer_inputs = LayerInputs(
         files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
     )
-    validation = step.layer.validation(layer_inputs, as_sent, step.new_folder(), write=False)
+    validation = step.layer.run_gate(layer_inputs, as_sent, step.new_folder(), write=False)
     # The corrected version is no earlier delivery, so the maps do not show it as one.
     shown = replace(validation, criteria=replace(as_sent, baseline=None))
     return illustrated(shown.with_whereabouts())

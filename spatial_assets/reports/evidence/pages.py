@@ -22,7 +22,7 @@ _DOCTYPE = b"<!doctype html>"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Page:
+class EvidencePage:
     """The content of the page that shows a publisher what we found in a delivery."""
 
     title: str
@@ -75,7 +75,7 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
     """Write the page on a validated file, and return the report with the rows that it shows."""
     report, maps = illustrated(validation)
     explanations = plain.explanations(report)
-    page = Page(
+    page = EvidencePage(
         title=title, explanations=explanations, is_used=report.passed, report=report, maps=maps
     )
     page.write(path)
@@ -85,4 +85,4 @@ def write_checked(path: Path, title: str, validation: Validation) -> Report:
 def write_unreadable(path: Path, title: str, error: DeliveryError) -> None:
     """Write the page on a file that could not be read."""
     explanation = plain.unreadable(error.defect, error.fact)
-    Page(title=title, explanations=[explanation], is_used=False).write(path)
+    EvidencePage(title=title, explanations=[explanation], is_used=False).write(path)

@@ -49,7 +49,7 @@ def extract_of(folder, geometries=None, crs="EPSG:4326", **columns):
     if isinstance(geometries, list):
         geometries = shapely.from_wkt(np.array(geometries, object))
     writer, shapes = (
-        geoparquet.Writer(folder / "version.parquet", table.schema),
+        geoparquet.GeoParquetWriter(folder / "version.parquet", table.schema),
         Shapes.of(geometries),
     )
     attributes = [column.combine_chunks() for column in table.columns]

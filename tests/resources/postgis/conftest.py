@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 import shapely
 
-from spatial_assets.resources.exports.base import Content
+from spatial_assets.resources.exports.base import ExportContent
 from spatial_assets.resources.formats.artifacts.delivered import Delivered, DeliveredWriter
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -49,14 +49,14 @@ def export(url, tmp_path):
             projected.close()
             extract = Extract(extract.artifact, crs, Delivered(tmp_path / f"{version}.arrow"))
             geometries = shapely.transform(geometries, lambda points: points / 1e6)
-        writer = geoparquet.Writer(extract.artifact, attributes.schema)
+        writer = geoparquet.GeoParquetWriter(extract.artifact, attributes.schema)
         writer.write(
             [column.combine_chunks() for column in attributes.columns],
             as_wkb(geometries),
             shapely.bounds(geometries).T.copy(),
         )
         writer.finish([1])
-        content = Content(
+        content = ExportContent(
             version, extract, describe, tmp_path, lock, make_way=str, keep_edited_rows=print
         )
         return postgis_table(to, layer, **settings).write(content)

@@ -35,7 +35,7 @@ def rows_of(snapshot):
 
 def crs_of(snapshot):
     with geoparquet.read(snapshot.path) as features:
-        assert not features.assumed
+        assert not features.crs_is_assumed
         return features.crs and CRS(features.crs)
 
 

@@ -46,7 +46,7 @@ def tiled(folder, layers, **settings):
     """The report and the file."""
     layer_inputs = LayerInputs(files=stored(folder, layers), root=folder, scratch=folder)
     layer = TilesLayer(tiles=list(layers), **settings)
-    return layer.validation(layer_inputs, Criteria(), folder).report, folder / "data.pmtiles"
+    return layer.run_gate(layer_inputs, Criteria(), folder).report, folder / "data.pmtiles"
 
 
 def deepest(path, layer):
