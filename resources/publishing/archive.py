@@ -1,13 +1,14 @@
 """Add files to the archive, and read them back only once they are shown to be as written."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spatial_assets.resources.errors import DamagedError
+from spatial_assets.resources.errors import DamagedError, DeliveryError
 from spatial_assets.resources.formats.artifacts import footprints
-from spatial_assets.resources.formats.artifacts.completeness import is_complete
 from spatial_assets.resources.formats.artifacts.row_keys import have_same_rows
+from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import Arrival, IncidentKind, Version
 from spatial_assets.resources.storage.digests import checksum, checksums
@@ -111,6 +112,10 @@ class Archive:
         return checksum(path) if path else None
 
 
+# In a PMTiles header: where the tiles start, and their length. They come last in the file.
+_TILE_DATA = struct.Struct("<56xQQ")
+
+
 def _is_whole(file: Path, version: Version) -> bool:
     """Whether a file from a version's folder is as it was written."""
     if version.checksums and file.name in version.checksums:
@@ -118,4 +123,18 @@ def _is_whole(file: Path, version: Version) -> bool:
     # Format 1 kept no checksums, so the file itself has to show that it is all there.
     if file.name in footprints.FILES:
         return footprints.is_complete(file, version.features)
-    return is_complete(file, version.features)
+    return _is_complete_artifact(file, version.features)
+
+
+def _is_complete_artifact(artifact: Path, features: int) -> bool:
+    """Whether a PMTiles file is as long as its header says, or GeoParquet has `features` rows."""
+    try:
+        if artifact.suffix == ".pmtiles":
+            with artifact.open("rb") as file:
+                return bool(
+                    sum(_TILE_DATA.unpack(file.read(_TILE_DATA.size))) == artifact.stat().st_size
+                )
+        with geoparquet.read(artifact) as content:
+            return sum(map(len, content.batches)) == features
+    except (DeliveryError, struct.error):
+        return False

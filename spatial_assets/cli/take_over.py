@@ -14,10 +14,10 @@ def take_over(layers: tuple[str, ...]) -> None:
     The next run replaces them, and the other project is refused from then on. Use this only where
     this project replaces the other for good, as it does after a lost ledger.
     """
-    from spatial_assets.pipeline.ownership import taking_over
+    from spatial_assets.pipeline.ownership import guarding
 
     has_taken = False
-    for sentence in taking_over.take_over(open_project(), layers):
+    for sentence in guarding.take_over(open_project(), layers):
         say(sentence)
         has_taken = True
     if has_taken:

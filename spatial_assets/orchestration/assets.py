@@ -11,10 +11,10 @@ from datetime import datetime
 
 import dagster as dg
 
+from spatial_assets.checks.core.check import Check
 from spatial_assets.layers.base import Layer
 from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
-from spatial_assets.orchestration.check_specs import check_specs
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.specs import named
 from spatial_assets.orchestration.status_checks import (
@@ -53,6 +53,14 @@ PROBLEM = "error"
 """The metadata key under which a failure gives an error, as opposed to a rejection."""
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
+
+
+def check_specs(layer: dg.AssetKey, checks: Iterable[Check]) -> list[dg.AssetCheckSpec]:
+    """Return a blocking asset check's spec for each of the gate's checks on a layer."""
+    return [
+        dg.AssetCheckSpec(check.name, asset=layer, blocking=True, description=check.description)
+        for check in checks
+    ]
 
 
 def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDefinition:

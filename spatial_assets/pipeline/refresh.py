@@ -19,9 +19,9 @@ from datetime import timedelta
 
 from spatial_assets.pipeline.exporting.announcing import abandon_removed_layers, announce
 from spatial_assets.pipeline.exporting.writing import write_exports
+from spatial_assets.pipeline.incidents.audit import roll_back
 from spatial_assets.pipeline.incidents.incidents import close_mended
 from spatial_assets.pipeline.incidents.recalled_changes import sample_and_extend_recalls
-from spatial_assets.pipeline.incidents.rollback import roll_back
 from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.planning import outputs_of
 from spatial_assets.pipeline.project import Project

@@ -12,20 +12,21 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pyarrow as pa
+import shapely
 import tylertoo
 
 from spatial_assets.geo.geometry.arrays import Mask
-from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.geometry.wkb import LINE, POINT, Shapes
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.formats.artifacts.writer import write_columns
 from spatial_assets.resources.formats.core.batches import MOST_BATCH_ROWS
 from spatial_assets.resources.formats.core.features import free_name
 from spatial_assets.resources.formats.geoparquet import geoparquet
+from spatial_assets.resources.formats.pmtiles import mercator
 from spatial_assets.resources.formats.pmtiles.contents import feature_ids, tiles_in
 from spatial_assets.resources.formats.pmtiles.mercator import TILE_BYTES, TILE_UNITS
 from spatial_assets.resources.formats.pmtiles.merging import merge
-from spatial_assets.resources.formats.pmtiles.stand_ins import stand_ins
 from spatial_assets.resources.formats.writing.text import as_text
 from spatial_assets.resources.formats.writing.values import plain
 
@@ -33,6 +34,35 @@ from spatial_assets.resources.formats.writing.values import plain
 _RAW_TILE_BYTES = 1.6 * TILE_BYTES
 # How much of a file is shuffled in memory at a time.
 _SHUFFLED_BYTES = 16 * 2**20
+
+
+def stand_ins(shapes: Shapes, zoom: int) -> Shapes:
+    """Return a shape for each feature that tiles of this zoom will not lose.
+
+    Each has its feature's dimension and is brought within the map's edge. Lines and polygons are
+    widened by a tile unit.
+    """
+    unit = mercator.unit(zoom)
+    places = np.clip(mercator.to_square(shapes.points()), 2 * unit, 1 - 2 * unit)
+    runs = np.split(places.T, shapes.first[1:])
+    step = np.array([unit, 0])
+
+    geometries = np.full(len(shapes), None)
+    for own in np.split(np.arange(len(runs)), shapes.leading[1:]):
+        role = shapes.role[own].max()
+        if role == POINT:
+            shape = shapely.multipoints([runs[run][0] for run in own])
+        elif role == LINE:
+            shape = shapely.MultiLineString(
+                [[runs[run][0] - step, *runs[run], runs[run][-1] + step] for run in own]
+            )
+        else:  # the polygon has no inside to speak of, so its outline serves
+            outline = shapely.MultiLineString([[runs[run][0], *runs[run]] for run in own])
+            shape = shapely.buffer(outline, unit, quad_segs=2)
+        geometries[shapes.owner[own[0]]] = shape
+
+    result = Shapes.of(geometries)
+    return result.moved(mercator.from_square(result.points()))
 
 
 @dataclass(frozen=True)

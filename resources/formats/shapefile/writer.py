@@ -28,7 +28,7 @@ from spatial_assets.resources.formats.shapefile.dbf_writer import DbfTable
 from spatial_assets.resources.formats.writing import parts
 from spatial_assets.resources.formats.writing.disk import write_failures
 from spatial_assets.resources.formats.writing.notes import Note, Notes
-from spatial_assets.resources.formats.writing.row_numbers import with_a_column
+from spatial_assets.resources.formats.writing.values import with_a_column
 
 # Many readers hold a position in a file in a signed 32-bit integer.
 MOST_PART_BYTES = 2**31 - 1

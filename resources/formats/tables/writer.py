@@ -16,7 +16,6 @@ from spatial_assets.resources.formats.core.geometry_types import common_type
 from spatial_assets.resources.formats.writing.disk import write_failures
 from spatial_assets.resources.formats.writing.geometry_text import as_wkt
 from spatial_assets.resources.formats.writing.notes import Note, Notes
-from spatial_assets.resources.formats.writing.row_numbers import with_a_column
 from spatial_assets.resources.formats.writing.text import (
     as_bytes,
     as_text,
@@ -24,7 +23,12 @@ from spatial_assets.resources.formats.writing.text import (
     float_text,
     is_number,
 )
-from spatial_assets.resources.formats.writing.values import has_any, plain, without_nul
+from spatial_assets.resources.formats.writing.values import (
+    has_any,
+    plain,
+    with_a_column,
+    without_nul,
+)
 
 # Where a spreadsheet may start a cell: in some locales it splits at semicolons, within quotes too.
 _CELL_START = r"(?:\A|(?<=[;\t\r\n]))"

@@ -1,14 +1,20 @@
-"""Bring a column's values within what formats other than Parquet can hold."""
+"""Bring a layer's columns and values within what formats other than Parquet can hold."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spatial_assets.resources.formats.core.features import Features
 from spatial_assets.resources.formats.writing.notes import Note
 
 _CALENDAR = np.array(["0001-01-01", "10000-01-01"], "datetime64[D]").astype(np.int64).tolist()
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UTC = ("UTC", "Etc/UTC", "+00:00")
+
+_ROW_NUMBER = pa.field("FID", pa.int64())
 
 
 def has_any(mask: pa.Array) -> bool:
@@ -106,3 +112,19 @@ def in_milliseconds(timestamps: pa.Array, note: Note) -> pa.Array:
         return timestamps
     note("Times are cut to milliseconds")
     return pa.array(ticks - finer, timestamps.type, mask=np.asarray(timestamps.is_null()))
+
+
+def with_a_column(features: Features, note: Note) -> Features:
+    """Return the features, with a column `FID` that counts from 0 if they have no attributes."""
+    if features.attributes:
+        return features
+    note(f'"{_ROW_NUMBER.name}" numbers the rows, since readers need a column')
+    schema = pa.schema([_ROW_NUMBER])
+    return replace(features, attributes=schema, batches=_numbered(features.batches))
+
+
+def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    done = 0
+    for batch in batches:
+        yield batch.add_column(0, _ROW_NUMBER, pa.array(done + np.arange(len(batch))))
+        done += len(batch)

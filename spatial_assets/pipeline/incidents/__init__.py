@@ -1,5 +1,5 @@
 """What follows a rejection or a recall: quarantine, audits, freezing and rollback.
 
-Start with `quarantine.py` for a rejection, and `incidents.py` for a recall. `recalled_changes.py`
-and `repeats.py` stop a recalled fault from coming back in a new delivery.
+Start with `quarantine.py` for a rejection, and `incidents.py` for a recall. `audit.py` has the
+rollback. `recalled_changes.py` and `repeats.py` stop a recalled fault from coming back.
 """

@@ -1,5 +1,9 @@
-"""Put a published version through the gate again, and recall it if it proves wrong."""
+"""Audit a published version, and roll a layer back to its newest version that passes an audit.
 
+An audit puts the version through the gate again, and recalls the version if it proves wrong.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,15 +15,20 @@ from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step, locked_step
 from spatial_assets.pipeline.versions import criteria
-from spatial_assets.pipeline.versions.places import place_of
+from spatial_assets.pipeline.versions.criteria import place_of
 from spatial_assets.pipeline.versions.rereading import reread
 from spatial_assets.pipeline.versions.restoring import restore
 from spatial_assets.pipeline.versions.summaries import summarize
-from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.errors import ConfigError, DamagedError
 from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.resources.ledger import recalls
 from spatial_assets.resources.ledger.records import GATE
-from spatial_assets.resources.ledger.tables import ValidationRecord, Version
+from spatial_assets.resources.ledger.tables import (
+    IncidentKind,
+    Publication,
+    ValidationRecord,
+    Version,
+)
 
 
 def audit(project: Project, name: str) -> tuple[Version, Report]:
@@ -34,6 +43,31 @@ def audit(project: Project, name: str) -> tuple[Version, Report]:
         version = step.with_report(step.ledger.served[name])
         restore(step, version)
         return version, audit_version(step, version)
+
+
+def roll_back(step: Step) -> None:
+    """Audit the layer's newest good version, and serve it in place of the published version.
+
+    A version that proves wrong or lost is recorded as such, and the next newest is tried.
+    """
+    name, served = step.name, step.ledger.served[step.name]
+    is_recalled = served.key in step.ledger.recalled
+    while (good := step.ledger.newest_good.get(name)) and (
+        is_recalled or good.passed_id > served.passed_id
+    ):
+        version = step.with_report(good)
+        with suppress(DamagedError):
+            restore(step, version)
+            audit_version(step, version)
+
+        with step.write() as records:
+            newest = records.snapshot([name]).newest_good.get(name)
+            if newest is None or newest.version != good.version:
+                continue
+            records.add(Publication(layer=name, version=good.version, rollback=is_recalled))
+            if is_recalled and (incident := records.find_open_incident(name, IncidentKind.RECALL)):
+                records.note(incident, f"Rolled {name} back to version {good.version}.")
+        return
 
 
 def audit_version(step: Step, version: Version) -> Report:

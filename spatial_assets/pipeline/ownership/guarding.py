@@ -1,4 +1,4 @@
-"""Refuse to work for a ledger that is not this project's to change.
+"""Refuse to work for a ledger that is not this project's to change, or take that ledger over.
 
 A ledger in Postgres, or at an absolute path, comes along when someone clones `layers.yaml`. The
 clone would publish its own test data as the ledger's next version. So the ledger remembers where
@@ -6,13 +6,14 @@ its archive lies, and a project with another archive is refused.
 """
 
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.ledger.tables import Home
-from spatial_assets.resources.publishing.receipts import require_owner
+from spatial_assets.resources.publishing.receipts import require_ours, require_owner, sign_receipt
 from spatial_assets.resources.storage.store import resolved, shown, storage_failures
 
 
@@ -32,6 +33,34 @@ def require_own_ledger(project: Project) -> None:
         "a `postgis` of its own. If it replaces the other for good, `spatial-assets take-over` "
         "makes it the owner."
     )
+
+
+def take_over(project: Project, layers: Sequence[str]) -> Iterator[str]:
+    """Take over these layers, or all if none is named, and yield a sentence on each change.
+
+    No row or file is replaced until the next run.
+
+    Raises:
+        ConfigError: The store has files that the ledger knows nothing of, and so cannot take over.
+    """
+    for name in layers:
+        project.layer(name)
+    if is_another_projects_ledger(project):
+        claim_ledger(project)
+        yield "Took over the ledger."
+
+    store, names = project.store, layers or [*project.config.layers]
+    for name in names:
+        with storage_failures(store.published), project.ledger.lock(name) as confirm:
+            if sign_receipt(store, project.ledger, name, confirm, take_over=True):
+                yield f"{name}: took over its files in {shown(store.published)}."
+            for export in project.exports[name]:
+                if export.take_over():
+                    yield f"{name}: took over {export.title}."
+
+    with storage_failures(store.published):
+        for name in names:
+            require_ours(store, project.ledger, project.exports[name], inputs=())
 
 
 def require_right_to_decide(project: Project, name: str) -> None:

@@ -19,12 +19,14 @@ from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.footprint import NOWHERE
+from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.grids import Pins
-from spatial_assets.layers.base import Layer
+from spatial_assets.layers.base import FeatureLayer, Layer
+from spatial_assets.layers.settings.values import parsed
+from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import Step
-from spatial_assets.pipeline.versions.places import place_of
 from spatial_assets.resources.formats.artifacts import footprints
-from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,26 @@ class ComparedWith:
     """The findings that were accepted for this same delivery, when it was last published."""
     inherited: frozenset[str] = frozenset()
     """The waivers of a version that this delivery gave before. A check says which carry over."""
+
+
+def place_of(project: Project, name: str) -> Place | None:
+    """Return the place that a layer's `near` names, or None if the layer has no `near`.
+
+    The place is looked up once, and then taken from the latest report until `near` is edited.
+    """
+    layer = project.layer(name)
+    if not isinstance(layer, FeatureLayer) or layer.near is None:
+        return None
+    with project.ledger.read() as records:
+        judged = ~ValidationRecord.audit, ValidationRecord.verdict.is_not(None)
+        last = records.latest(ValidationRecord, name, *judged)
+        stored = records.whole(ValidationRecord, last.id).report if last else None
+    known = Report.from_dict(stored).near if stored else None
+    if known and known.asked == layer.near:
+        return known
+    from spatial_assets.geo.places.gazetteer import find_place
+
+    return parsed("near", find_place, layer.near)
 
 
 def for_delivery(
