@@ -3,21 +3,9 @@
 celery --app dagster_celery.app worker --concurrency 2
 """
 
-import sys
+from spatial_assets.orchestration.workers import broker_for_worker
 
-from spatial_assets.orchestration.workers import require_shared_state
-from spatial_assets.pipeline.project import Project
-from spatial_assets.resources.errors import SpatialAssetsError
-
-try:
-    _project = Project.open()
-    require_shared_state(_project)
-except SpatialAssetsError as error:
-    sys.exit(str(error))
-if _project.config.broker is None:
-    sys.exit("A worker needs `broker:` in layers.yaml.")
-
-broker_url = result_backend = _project.config.broker
+broker_url = result_backend = broker_for_worker()
 # dagster-celery's default gives up on a broker that is away for a second.
 broker_transport_options = {}
 broker_connection_max_retries = None

@@ -8,7 +8,7 @@ import dagster as dg
 
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.database import is_postgres
-from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 
 _REDIS = ("redis://", "rediss://")
 
@@ -36,6 +36,24 @@ def require_shared_state(project: Project) -> None:
 
     if unmet := [need for need, is_met in needs.items() if not is_met]:
         raise ConfigError(f"broker: workers share no disk, so {'; '.join(unmet)}.")
+
+
+def broker_for_worker() -> str:
+    """Return the project's broker, for a Celery worker that is starting.
+
+    Users keep a copy of deploy/dagster_celery_config.py, so that file needs nothing but this.
+
+    Raises:
+        SystemExit: The project cannot run on workers. The message says why.
+    """
+    try:
+        project = Project.open()
+        require_shared_state(project)
+    except SpatialAssetsError as error:
+        raise SystemExit(str(error)) from None
+    if project.config.broker is None:
+        raise SystemExit("A worker needs `broker:` in layers.yaml.")
+    return project.config.broker
 
 
 def celery_executor(broker: str) -> dg.ExecutorDefinition:

@@ -1,4 +1,9 @@
-"""Work on one layer, under its lock."""
+"""The two contexts for work on one layer.
+
+A `LayerView` reads the layer's ledger entries and versions, and needs no lock. A `Step` is a view
+that holds the layer's lock, and so may also change the layer. Commands such as `diff` and `evidence`
+have only a view, so mypy keeps them from calling anything that needs the lock.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -25,16 +30,14 @@ from spatial_assets.resources.storage.store import Confirm, storage_failures
 
 
 @dataclass
-class Step:
-    """One process's work on one layer: the project, a scratch folder and a view of the ledger."""
+class LayerView:
+    """One layer of a project, with a snapshot of the ledger, the archive and a scratch folder."""
 
     project: Project
     name: str
     """The layer's name."""
     scratch: Path
-    """A folder for temporary files, which is removed when the step ends."""
-    confirm_lock: Confirm = lambda: None
-    """Raises `LockError` if the layer's lock has been lost. It is called before each write."""
+    """A folder for temporary files, which is removed when the work ends."""
     companions: frozenset[str] = frozenset()
     """The layers that are in the same Dagster run."""
     _grids: dict[str, Grids] = field(default_factory=dict)
@@ -46,7 +49,7 @@ class Step:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The layer's settings, as they were when the step first asked for them."""
+        """The layer's settings, as they were when they were first asked for."""
         return self.project.settings(self.name)
 
     @cached_property
@@ -56,8 +59,8 @@ class Step:
 
     @cached_property
     def archive(self) -> Archive:
-        """The archive, which verifies each file once in this step."""
-        return Archive(self.project.store, self.project.ledger, self.scratch, self.confirm_lock)
+        """The archive, which verifies each file once for this view."""
+        return Archive(self.project.store, self.project.ledger, self.scratch)
 
     @property
     def pinned_grids(self) -> Grids | None:
@@ -80,8 +83,36 @@ class Step:
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:
-        """A snapshot of the ledger for the layers in `lineage`, as of the step's latest write."""
+        """A snapshot of the ledger for the layers in `lineage`. A step renews it as it writes."""
         return self.project.ledger.snapshot(self.lineage.layers)
+
+    @property
+    def baseline(self) -> Version | None:
+        """The layer's published version, or None if it has none or that version is tainted."""
+        served = self.ledger.served.get(self.name)
+        return served if served and not self.ledger.is_tainted(served) else None
+
+    def with_report(self, version: Version) -> Version:
+        """Return the same version with its report, which a snapshot of the ledger leaves out."""
+        with self.project.ledger.read() as records:
+            return records.version(version.layer, version.version)
+
+    def new_folder(self) -> Path:
+        """Make an empty folder within `scratch`, and return its path."""
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+
+@dataclass(kw_only=True)
+class Step(LayerView):
+    """One process's work on one layer, under that layer's lock."""
+
+    confirm_lock: Confirm
+    """Raises `LockError` if the layer's lock has been lost. It is called before each write."""
+
+    @cached_property
+    def archive(self) -> Archive:
+        """The archive, which confirms the layer's lock before it adds a file."""
+        return Archive(self.project.store, self.project.ledger, self.scratch, self.confirm_lock)
 
     def reload(self) -> None:
         """Take a new snapshot, after a write to the ledger that did not go through this step."""
@@ -96,17 +127,6 @@ class Step:
             yield records
             after = records.snapshot(self.lineage.layers)
         self.ledger = after
-
-    @property
-    def baseline(self) -> Version | None:
-        """The layer's published version, or None if it has none or that version is tainted."""
-        served = self.ledger.served.get(self.name)
-        return served if served and not self.ledger.is_tainted(served) else None
-
-    def with_report(self, version: Version) -> Version:
-        """Return the same version with its report, which a snapshot of the ledger leaves out."""
-        with self.project.ledger.read() as records:
-            return records.version(version.layer, version.version)
 
     def new_record(self, **columns: Any) -> ValidationRecord:
         """Return the record of a validation that is about to begin, not yet in the ledger.
@@ -128,15 +148,6 @@ class Step:
         owner = self.project.ledger.owner
         return write_receipt(store, owner, self.ledger, exports, self.confirm_lock)
 
-    def discard(self, folder: str) -> None:
-        """Delete one of this layer's folders from the archive."""
-        self.confirm_lock()
-        self.project.store.discard(folder)
-
-    def new_folder(self) -> Path:
-        """Make an empty folder within `scratch`, and return its path."""
-        return Path(tempfile.mkdtemp(dir=self.scratch))
-
 
 @contextmanager
 def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[Step]:
@@ -151,12 +162,12 @@ def locked_step(project: Project, name: str, *, wait: bool = True) -> Iterator[S
         project.ledger.kept_open(),
         project.store.scratch(name) as scratch,
     ):
-        yield Step(project, name, scratch, confirm)
+        yield Step(project, name, scratch, confirm_lock=confirm)
 
 
 @contextmanager
-def unlocked_step(project: Project, name: str) -> Iterator[Step]:
-    """Give a step that takes no lock, so that reading need not wait for work on the layer."""
+def layer_view(project: Project, name: str) -> Iterator[LayerView]:
+    """Give a view of a layer. It takes no lock, so reading need not wait for a step."""
     project.layer(name)
     with tempfile.TemporaryDirectory() as scratch:
-        yield Step(project, name, Path(scratch))
+        yield LayerView(project, name, Path(scratch))

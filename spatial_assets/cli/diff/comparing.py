@@ -12,7 +12,7 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.layers.base import FeatureLayer
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.validating.deliveries import read_delivery, repairs_and_waivers
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.versions.changes import placed_like
@@ -52,65 +52,65 @@ def compared(
     if not isinstance(layer, FeatureLayer):
         raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
 
-    with storage_failures(name), unlocked_step(project, name) as step:
+    with storage_failures(name), layer_view(project, name) as view:
         if pending:
-            before, after = _kept(step, old), None
-            theirs, notes = _rejected(step, before)
-            ours = _artifact(step, before)
+            before, after = _kept(view, old), None
+            theirs, notes = _rejected(view, before)
+            ours = _artifact(view, before)
         else:
-            after = _kept(step, new)
-            before = _kept(step, _published_before(step, after) if old is None else old)
-            ours, theirs, notes = _artifact(step, before), _artifact(step, after), []
-            if again := artifact_with_grids_of(step, before, after):
+            after = _kept(view, new)
+            before = _kept(view, _published_before(view, after) if old is None else old)
+            ours, theirs, notes = _artifact(view, before), _artifact(view, after), []
+            if again := artifact_with_grids_of(view, before, after):
                 ours = Artifact(again, replace(ours.report, grids=theirs.report.grids))
 
         for version in filter(None, (before, after)):
-            if state := taint_of(version, step.ledger):
+            if state := taint_of(version, view.ledger):
                 notes.append(f"Version {version.version} is {state}.")
         diff = compare(ours, theirs, layer.key)
         yield VersionDiff(before.version, after.version if after else None, diff, notes)
 
 
-def _kept(step: Step, typed: str | None) -> Version:
+def _kept(view: LayerView, typed: str | None) -> Version:
     """Return the kept version with this id, or for None the published one, with its report."""
-    name = step.name
-    if name not in step.ledger.served:
+    name = view.name
+    if name not in view.ledger.served:
         raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
-    with step.project.ledger.read() as records:
-        version = step.ledger.served[name] if typed is None else records.version_named(name, typed)
+    with view.project.ledger.read() as records:
+        version = view.ledger.served[name] if typed is None else records.version_named(name, typed)
     require_kept(version)
-    return step.with_report(version)
+    return view.with_report(version)
 
 
-def _published_before(step: Step, served: Version) -> str:
+def _published_before(view: LayerView, served: Version) -> str:
     """Return the id of the most recently published version other than `served`."""
-    with step.project.ledger.read() as records:
-        if earlier := records.latest(Publication, step.name, Publication.version != served.version):
+    with view.project.ledger.read() as records:
+        if earlier := records.latest(Publication, view.name, Publication.version != served.version):
             return earlier.version
-    problem = f"{step.name} has published only one version, so there is nothing to compare."
-    if step.ledger.validated[step.name].outcome == Outcome.REJECTED:
+    problem = f"{view.name} has published only one version, so there is nothing to compare."
+    if view.ledger.validated[view.name].outcome == Outcome.REJECTED:
         problem += " To see what was rejected, add --pending."
     raise ConfigError(problem)
 
 
-def _artifact(step: Step, version: Version) -> Artifact:
-    if path := step.archive.artifact_if_whole(version):
+def _artifact(view: LayerView, version: Version) -> Artifact:
+    if path := view.archive.artifact_if_whole(version):
         return Artifact(path, Report.from_dict(version.report))
-    place = step.project.store.shown(version.artifact)
+    place = view.project.store.shown(version.artifact)
     raise DamagedError(f"{place} is lost, or is not as it was written.")
 
 
-def _rejected(step: Step, published: Version) -> tuple[Artifact, list[str]]:
+def _rejected(view: LayerView, published: Version) -> tuple[Artifact, list[str]]:
     """Return the artifact of the latest rejected delivery or build, and notes on it."""
-    name = step.name
-    with step.project.ledger.read() as records:
-        record = records.whole(ValidationRecord, step.ledger.validated[name].id)
+    name = view.name
+    with view.project.ledger.read() as records:
+        record = records.whole(ValidationRecord, view.ledger.validated[name].id)
     if record.outcome == Outcome.PASSED:
         raise ConfigError(f"{name} has no rejected delivery or build. Leave --pending out.")
     if record.outcome == Outcome.UNREADABLE:
         raise DeliveryError(f"{name}: what came last is unreadable. {record.message}")
 
-    artifact = _delivery(step, record, published) if record.arrival_id else _build(step, record)
+    artifact = _delivery(view, record, published) if record.arrival_id else _build(view, record)
     report, notes = artifact.report, []
     if report.tally.set_aside:
         aside = counted(report.tally.set_aside, "row")
@@ -133,27 +133,27 @@ class _NoNeighbours(Neighbourhood):
         return []
 
 
-def _delivery(step: Step, record: ValidationRecord, published: Version) -> Artifact:
+def _delivery(view: LayerView, record: ValidationRecord, published: Version) -> Artifact:
     """Read a rejected delivery again, and return its artifact with the grids of `published`."""
-    arrival = step.ledger.arrived[step.name]
-    path = step.archive.delivery(step.name, arrival.source_hash)
+    arrival = view.ledger.arrived[view.name]
+    path = view.archive.delivery(view.name, arrival.source_hash)
     if arrival.id != record.arrival_id or path is None:
         raise ConfigError(
-            f"{step.name} has changed since it was rejected. `spatial-assets run` first."
+            f"{view.name} has changed since it was rejected. `spatial-assets run` first."
         )
 
-    repairs, waivers = repairs_and_waivers(step, arrival, record)
+    repairs, waivers = repairs_and_waivers(view, arrival, record)
     # Rules change the rows only by setting some aside, and may need a layer that is frozen now.
     has_aside = bool(record.report and record.report["tally"]["set_aside"])
     validation = read_delivery(
-        step, path, repairs, _NoNeighbours(step), waivers, with_rules=has_aside
+        view, path, repairs, _NoNeighbours(view), waivers, with_rules=has_aside
     )
-    return placed_like(step, validation, published)
+    return placed_like(view, validation, published)
 
 
-def _build(step: Step, record: ValidationRecord) -> Artifact:
+def _build(view: LayerView, record: ValidationRecord) -> Artifact:
     """Return the artifact of a rejected build, from its quarantine folder."""
-    store, file = step.project.store, f"{record.quarantine}/{ARTIFACT}"
+    store, file = view.project.store, f"{record.quarantine}/{ARTIFACT}"
     if not (record.quarantine and record.report and store.holds(file)):
-        raise ConfigError(f"The rejected build of {step.name} was not kept. {record.message}")
-    return Artifact(store.fetch(file, step.scratch), Report.from_dict(record.report))
+        raise ConfigError(f"The rejected build of {view.name} was not kept. {record.message}")
+    return Artifact(store.fetch(file, view.scratch), Report.from_dict(record.report))

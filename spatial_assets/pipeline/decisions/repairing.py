@@ -14,7 +14,7 @@ from spatial_assets.pipeline.decisions.repair_preview import (
 from spatial_assets.pipeline.decisions.subjects import Decided, recent_rejection, title_of
 from spatial_assets.pipeline.ownership.guarding import require_right_to_decide
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.validating.deliveries import read_delivery, recipe_of
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.versions.identity import version_id
@@ -55,14 +55,14 @@ def repair(
             "Say how to repair it: with a CRS, by swapping the axes, or by wrapping longitudes."
         )
 
-    with storage_failures(project.store.archive), unlocked_step(project, name) as step:
-        latest, record = step.ledger.arrived.get(name), step.ledger.validated.get(name)
-        path = step.archive.delivery(step.name, latest.source_hash) if latest else None
+    with storage_failures(project.store.archive), layer_view(project, name) as view:
+        latest, record = view.ledger.arrived.get(name), view.ledger.validated.get(name)
+        path = view.archive.delivery(view.name, latest.source_hash) if latest else None
         if not (latest and record and path and record.arrival_id == latest.id):
             raise ConfigError(
                 f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
             )
-        _require_latest_is_meant(step, arrival, who)
+        _require_latest_is_meant(view, arrival, who)
         if crs is None and record.verdict == Verdict.UNDECLARED:
             raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")
 
@@ -74,7 +74,7 @@ def repair(
             kind=DecisionKind.REPAIR,
             subject=latest.source_hash,
             detail={"crs": crs, "swap_axes": swap_axes, "wrap": wrap},
-            rows=_rows_to_repair(step, record, earlier),
+            rows=_rows_to_repair(view, record, earlier),
             who=who,
             why=why,
         )
@@ -82,14 +82,14 @@ def repair(
             decision.detail["where"] = where
 
         validation = read_delivery(
-            step, path, [*earlier, decision], Neighbourhood(step), write=False
+            view, path, [*earlier, decision], Neighbourhood(view), write=False
         )
         same_rows = (
             earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
         )
         change = change_of(validation, latest)
         moved = distance_moved(validation, previous_interpretation(record, same_rows))
-        objection = _objection(step, validation, record, moved)
+        objection = _objection(view, validation, record, moved)
 
     if objection:
         outlook = "It would be refused" if dry_run else "Nothing was recorded"
@@ -106,15 +106,15 @@ def repair(
     return Decided([f"{name}: {change}.", effect_of(validation.report, moved)])
 
 
-def _require_latest_is_meant(step: Step, number: int | None, who: str) -> None:
+def _require_latest_is_meant(view: LayerView, number: int | None, who: str) -> None:
     """Refuse if the person names an earlier delivery, or names none and may have one in mind."""
-    name, ledger = step.name, step.ledger
+    name, ledger = view.name, view.ledger
     latest, record = ledger.arrived[name], ledger.validated[name]
 
     def was_misplaced(earlier: ValidationRecord) -> bool:
         return earlier.arrival_id != latest.id and earlier.verdict != Verdict.OK
 
-    with step.project.ledger.read() as records:
+    with view.project.ledger.read() as records:
         if number is not None:
             if records.arrival(name, number).id == latest.id:
                 return
@@ -135,43 +135,45 @@ def _require_latest_is_meant(step: Step, number: int | None, who: str) -> None:
     )
 
 
-def _is_recalled(step: Step, record: ValidationRecord) -> bool:
+def _is_recalled(view: LayerView, record: ValidationRecord) -> bool:
     """Whether the validation gave a recalled version, or was refused for repeating one."""
-    key = f"{step.name}@{record.version}"
-    return key in step.ledger.recalled or record.cause == Outcome.RECALLED
+    key = f"{view.name}@{record.version}"
+    return key in view.ledger.recalled or record.cause == Outcome.RECALLED
 
 
-def _rows_to_repair(step: Step, record: ValidationRecord, earlier: list[Decision]) -> bytes | None:
+def _rows_to_repair(
+    view: LayerView, record: ValidationRecord, earlier: list[Decision]
+) -> bytes | None:
     """Return the rows that a new repair applies to, packed for the ledger, or None for all."""
     # A recall faults the rows that were published, and not those that were set aside.
-    if record.offending and (record.cause == record.verdict or not _is_recalled(step, record)):
+    if record.offending and (record.cause == record.verdict or not _is_recalled(view, record)):
         return record.offending_rows
     return earlier[-1].rows if earlier else None
 
 
 def _objection(
-    step: Step, validation: Validation, record: ValidationRecord, moved: float | None
+    view: LayerView, validation: Validation, record: ValidationRecord, moved: float | None
 ) -> str | None:
     """Return why the repair must be refused, or None if it may be recorded.
 
     A rejected delivery may need more than one decision, so for such a delivery any progress will
     do.
     """
-    report, source_hash = validation.report, step.ledger.arrived[step.name].source_hash
+    report, source_hash = validation.report, view.ledger.arrived[view.name].source_hash
     # Repairs count in an id by their effect, and not as part of the recipe.
-    version = version_id(validation, recipe_of(step, validation, ()), source_hash)
+    version = version_id(validation, recipe_of(view, validation, ()), source_hash)
     recalls = [
-        each for each in step.ledger.recalls if (each.layer, each.subject) == (step.name, version)
+        each for each in view.ledger.recalls if (each.layer, each.subject) == (view.name, version)
     ]
     if any(not each.detail["superseded"] for each in recalls):
         return f"That gives version {version} again, which was recalled."
-    if moved == 0 and _is_recalled(step, record):
+    if moved == 0 and _is_recalled(view, record):
         return "That leaves the features where they were when they were recalled."
     if report.passed:
         return None
 
     rejection = f"It would then be rejected ({report.reason}). {report.message}"
-    if not step.ledger.incident(step.name, IncidentKind.REJECTION):
+    if not view.ledger.incident(view.name, IncidentKind.REJECTION):
         return f"{rejection} If earlier versions are wrong too, `recall --since` the first of them."
     rows = repaired_rows(validation)
     faults = [

@@ -36,59 +36,136 @@ def write_exports(step: Step) -> None:
     An export that fails holds up no other, since a rollback must reach all that it can. The
     failures are raised together at the end, as one `ServiceError`.
     """
-    name, exports = step.name, step.project.exports[step.name]
-    version = step.with_report(step.ledger.served[name])
+    version = step.with_report(step.ledger.served[step.name])
     try:
         artifact = restore(step, version)
     except DamagedError:
-        if version.damaged or name in step.project.sources:
+        if version.damaged or step.name in step.project.sources:
             raise
         step.reload()  # the damage is on record now, so the planner asks for a new build
         return
-
-    settings_stamps = settings_stamps_of(step.project, name)
-    written, problems = dict(step.ledger.progress[name].exports), list[str]()
-    # The receipt is written first, so that a crash leaves no file unaccounted for.
-    receipt = step.write_receipt()
-    extracts: dict[str, Extract | None] = {}
-
-    try:
-        for target in written.keys() - {export.target for export in exports}:
-            with _noted_in(problems):
-                _withdraw(step, target)
-                del written[target]
-        for export in exports:
-            settings_stamp = settings_stamps.get(export.target)
-            with _noted_in(problems):
-                if entry := _entry_if_current(step, version, export, settings_stamp):
-                    written[export.target] = entry
-                    continue
-                progress.remark(f"writing {export.title}")
-                if extract := _extract(step, version, artifact, export.crs, extracts):
-                    written[export.target] = _write(step, version, export, extract) | {
-                        "form": settings_stamp
-                    }
-                    if export is not exports[-1]:  # the next export may take minutes
-                        _record(step, written, receipt)
-                        update_catalog(step.project, {name})
-    except BaseException:
-        _record(step, written, receipt)
-        raise
-
-    _record(step, written, receipt, is_complete=not problems)
-    if problems:
-        raise ServiceError(" ".join(dict.fromkeys(problems)))
+    _ExportWriter(step, version, artifact).write_all()
 
 
-def _record(
-    step: Step, written: dict[str, Any], receipt: str | None, *, is_complete: bool = False
-) -> None:
-    """Enter in the ledger what each export holds, and the receipt's stamp."""
-    with step.write() as records:
-        state = records.progress(step.name)
-        state.exports, state.receipt = dict(written), receipt
-        if is_complete:
-            state.publishing = []
+class _ExportWriter:
+    """Writes one version to a layer's exports, and keeps the ledger's entry for each export."""
+
+    def __init__(self, step: Step, version: Version, artifact: Path) -> None:
+        self._step, self._version, self._artifact = step, version, artifact
+        self._entries: dict[str, Any] = dict(step.ledger.progress[step.name].exports)
+        """What each export holds, by its target."""
+        self._extracts: dict[str, Extract | None] = {}
+        """The version's rows in each CRS so far, or None where making them has failed."""
+
+    def write_all(self) -> None:
+        """Withdraw the exports that layers.yaml has dropped, and write those that are behind."""
+        step = self._step
+        exports = step.project.exports[step.name]
+        settings_stamps = settings_stamps_of(step.project, step.name)
+        problems: list[str] = []
+        # The receipt is written first, so that a crash leaves no file unaccounted for.
+        receipt = step.write_receipt()
+
+        try:
+            for target in self._entries.keys() - {export.target for export in exports}:
+                with _noted_in(problems):
+                    _withdraw(step, target)
+                    del self._entries[target]
+            for export in exports:
+                with _noted_in(problems):
+                    was_written = self._update(export, settings_stamps.get(export.target))
+                    if was_written and export is not exports[-1]:  # the next may take minutes
+                        self._record(receipt)
+                        update_catalog(step.project, {step.name})
+        except BaseException:
+            self._record(receipt)
+            raise
+
+        self._record(receipt, is_complete=not problems)
+        if problems:
+            raise ServiceError(" ".join(dict.fromkeys(problems)))
+
+    def _update(self, export: Export, settings_stamp: str | None) -> bool:
+        """Write an export unless it holds the version, and return whether it was written."""
+        if entry := self._entry_if_current(export, settings_stamp):
+            self._entries[export.target] = entry
+            return False
+
+        progress.remark(f"writing {export.title}")
+        extract = self._extract(export.crs)
+        if extract is None:
+            return False
+        self._entries[export.target] = self._write(export, extract) | {"form": settings_stamp}
+        return True
+
+    def _entry_if_current(
+        self, export: Export, settings_stamp: str | None
+    ) -> dict[str, Any] | None:
+        """Return the export's entry in the ledger, unless the export has to be written."""
+        step, version = self._step, self._version.version
+        state = step.ledger.progress[step.name]
+        entry: dict[str, Any] | None = state.exports.get(export.target)
+        if entry is None or entry["version"] != version or entry.get("form") != settings_stamp:
+            return None
+        if state.holds(export.target, version, export.stamp()):
+            return entry
+        with storage_failures(export.target):
+            return PublishedFile(step, export.file).restamped() if export.file else None
+
+    def _extract(self, crs: str) -> Extract | None:
+        """Return the version's rows in this CRS, or None if an earlier attempt for it failed."""
+        if crs not in self._extracts:
+            self._extracts[crs] = None
+            with storage_failures(self._step.scratch):
+                self._extracts[crs] = extract_of(self._step, self._version, self._artifact, crs)
+        return self._extracts[crs]
+
+    def _write(self, export: Export, extract: Extract) -> dict[str, Any]:
+        """Write one export, and return its entry for the ledger."""
+        step, version = self._step, self._version
+
+        def describe(version_id: str) -> str:
+            return Editions.now(step.project, [step.name]).line(step.name, version_id, export.crs)
+
+        entry = step.ledger.progress[step.name].exports.get(export.target)
+        held = export.stamp() if entry and not export.file else None
+        # The folder goes at once, since on a full disk the ledger needs room to record a failure.
+        with (
+            storage_failures(export.target),
+            tempfile.TemporaryDirectory(dir=step.scratch) as folder,
+        ):
+            content = ExportContent(
+                version=version.version,
+                extract=extract,
+                describe=describe,
+                scratch=Path(folder),
+                confirm_lock=step.confirm_lock,
+                make_way=PublishedFile(step, export.file or "").make_way,
+                keep_edited_rows=partial(keep_edited_rows, step, export.title),
+            )
+            result = export.write(content)
+
+        # A table that held the new version already was written by a step that then crashed.
+        if entry and not export.file and held not in (entry["version"], version.version):
+            kinds = {None: AlterationKind.MISSING, EMPTIED: AlterationKind.EMPTIED}
+            record_alteration(step, export.title, kinds.get(held, AlterationKind.OTHER_VERSION))
+        return {
+            "version": version.version,
+            "stamp": export.stamp(),
+            "crs": export.crs,
+            "checksum": result.checksum or version.checksum,
+            "content": result.content_checksum or version.checksum,
+            "renamed": result.adjustments.renamed,
+            "notes": [*extract.notes, *result.adjustments.notes],
+        }
+
+    def _record(self, receipt: str | None, *, is_complete: bool = False) -> None:
+        """Enter in the ledger what each export holds, and the receipt's stamp."""
+        with self._step.write() as records:
+            state = records.progress(self._step.name)
+            state.exports, state.receipt = dict(self._entries), receipt
+            if is_complete:
+                state.publishing = []
 
 
 @contextmanager
@@ -100,70 +177,6 @@ def _noted_in(problems: list[str]) -> Iterator[None]:
         raise
     except SpatialAssetsError as error:
         problems.append(str(error))
-
-
-def _entry_if_current(
-    step: Step, version: Version, export: Export, settings_stamp: str | None
-) -> dict[str, Any] | None:
-    """Return the export's entry in the ledger, unless the export has to be written."""
-    state = step.ledger.progress[step.name]
-    entry: dict[str, Any] | None = state.exports.get(export.target)
-    if entry is None or entry["version"] != version.version or entry.get("form") != settings_stamp:
-        return None
-    if state.holds(export.target, version.version, export.stamp()):
-        return entry
-    with storage_failures(export.target):
-        return PublishedFile(step, export.file).restamped() if export.file else None
-
-
-def _extract(
-    step: Step, version: Version, artifact: Path, crs: str, made: dict[str, Extract | None]
-) -> Extract | None:
-    """Return the version's extract in this CRS, which is made once and kept in `made`.
-
-    Return None if an earlier attempt for this CRS failed.
-    """
-    if crs not in made:
-        made[crs] = None
-        with storage_failures(step.scratch):
-            made[crs] = extract_of(step, version, artifact, crs)
-    return made[crs]
-
-
-def _write(step: Step, version: Version, export: Export, extract: Extract) -> dict[str, Any]:
-    """Write one export, and return its entry for the ledger."""
-
-    def describe(version_id: str) -> str:
-        return Editions.now(step.project, [step.name]).line(step.name, version_id, export.crs)
-
-    entry = step.ledger.progress[step.name].exports.get(export.target)
-    held = export.stamp() if entry and not export.file else None
-    # The folder is removed at once, since on a full disk the ledger needs room to record a failure.
-    with storage_failures(export.target), tempfile.TemporaryDirectory(dir=step.scratch) as folder:
-        content = ExportContent(
-            version=version.version,
-            extract=extract,
-            describe=describe,
-            scratch=Path(folder),
-            confirm_lock=step.confirm_lock,
-            make_way=PublishedFile(step, export.file or "").make_way,
-            keep_edited_rows=partial(keep_edited_rows, step, export.title),
-        )
-        result = export.write(content)
-
-    # A table that held the new version already was written by a step that then crashed.
-    if entry and not export.file and held not in (entry["version"], version.version):
-        kinds = {None: AlterationKind.MISSING, EMPTIED: AlterationKind.EMPTIED}
-        record_alteration(step, export.title, kinds.get(held, AlterationKind.OTHER_VERSION))
-    return {
-        "version": version.version,
-        "stamp": export.stamp(),
-        "crs": export.crs,
-        "checksum": result.checksum or version.checksum,
-        "content": result.content_checksum or version.checksum,
-        "renamed": result.adjustments.renamed,
-        "notes": [*extract.notes, *result.adjustments.notes],
-    }
 
 
 def _withdraw(step: Step, target: str) -> None:

@@ -11,7 +11,7 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView, Step
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.validating.publishing import publish_or_reject, reject
@@ -68,20 +68,22 @@ def validate_delivery(step: Step) -> None:
 
 
 def repairs_and_waivers(
-    step: Step, arrival: Arrival, record: ValidationRecord
+    view: LayerView, arrival: Arrival, record: ValidationRecord
 ) -> tuple[list[Decision], frozenset[str]]:
     """Return a delivery's repairs, oldest first, and the findings accepted since the last."""
-    with step.project.ledger.read() as records:
-        repairs = records.decisions(step.name, DecisionKind.REPAIR, arrival.source_hash)
+    with view.project.ledger.read() as records:
+        repairs = records.decisions(view.name, DecisionKind.REPAIR, arrival.source_hash)
         # What was accepted was the delivery as it then stood, not what a later repair makes of it.
         after = repairs[-1].id if repairs else 0
-        return repairs, records.waivers(record, step.layer.shaping(step.settings), after=after)
+        return repairs, records.waivers(record, view.layer.shaping(view.settings), after=after)
 
 
-def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -> dict[str, Any]:
+def recipe_of(
+    view: LayerView, validation: Validation, repairs: Sequence[Decision]
+) -> dict[str, Any]:
     """Return a delivery's recipe: the settings, repairs and column choices that shaped its rows."""
-    recipe = step.layer.shaping(step.settings)
-    recipe |= {key: step.settings[key] for key in step.settings.keys() & TREATMENTS}
+    recipe = view.layer.shaping(view.settings)
+    recipe |= {key: view.settings[key] for key in view.settings.keys() & TREATMENTS}
     if repairs:
         recipe["repairs"] = [repair.id for repair in repairs]
     if not (validation.scan and validation.scan.overridden):
@@ -95,7 +97,7 @@ def recipe_of(step: Step, validation: Validation, repairs: Sequence[Decision]) -
 
 
 def read_delivery(
-    step: Step,
+    view: LayerView,
     path: Path,
     repairs: Sequence[Decision],
     neighbourhood: Neighbourhood,
@@ -107,15 +109,15 @@ def read_delivery(
     """Put a delivery through the gate as it would be today, and record nothing."""
     layer_inputs = LayerInputs(
         files=[path],
-        rule_inputs=reference_layers.rule_inputs(step) if with_rules else None,
-        root=step.project.root,
-        scratch=step.scratch,
+        rule_inputs=reference_layers.rule_inputs(view) if with_rules else None,
+        root=view.project.root,
+        scratch=view.scratch,
     )
 
     compared = criteria.ComparedWith(is_first=True, neighbours=neighbourhood.layers)
-    if step.baseline:
-        published = step.with_report(step.baseline)
-        compared = compared_with(step, published, [repair.id for repair in repairs])
+    if view.baseline:
+        published = view.with_report(view.baseline)
+        compared = compared_with(view, published, [repair.id for repair in repairs])
         last = Report.from_dict(published.report)
         layer_inputs = replace(
             layer_inputs,
@@ -124,5 +126,5 @@ def read_delivery(
         )
 
     readings = [repair.as_repair() for repair in repairs]
-    judged_by = criteria.for_delivery(step, readings, waivers, compared)
-    return step.layer.run_gate(layer_inputs, judged_by, step.new_folder(), write=write)
+    judged_by = criteria.for_delivery(view, readings, waivers, compared)
+    return view.layer.run_gate(layer_inputs, judged_by, view.new_folder(), write=write)

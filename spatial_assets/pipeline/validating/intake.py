@@ -63,6 +63,7 @@ def _archived(step: Step, snapshot: Snapshot) -> Arrival:
     several = snapshot.path.is_dir() or sum(path.is_file() for path in folder.rglob("*")) != 1
     arrival.checksums = checksums(folder) if several else None
     if not held:
-        step.discard(arrival.folder)  # whatever is left of a damaged copy
+        step.confirm_lock()
+        step.project.store.discard(arrival.folder)  # whatever is left of a damaged copy
         step.archive.add(step.name, folder, arrival.folder)
     return arrival

@@ -9,7 +9,7 @@ import numpy as np
 
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
-from spatial_assets.pipeline.step import Step, locked_step
+from spatial_assets.pipeline.step import LayerView, locked_step
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.previews import preview
 from spatial_assets.resources.errors import SpatialAssetsError
@@ -28,9 +28,9 @@ POLL_S = 0.1
 class Neighbourhood:
     """The other sources that a first delivery is compared with, since it has no baseline."""
 
-    def __init__(self, step: Step) -> None:
-        self._step, names = step, [*step.project.config.sources]
-        at = names.index(step.name)
+    def __init__(self, view: LayerView) -> None:
+        self._view, names = view, [*view.project.config.sources]
+        at = names.index(view.name)
         nearest = sorted(range(len(names)), key=lambda number: abs(number - at))
         self._names = [names[number] for number in nearest[1 : MOST_NEIGHBOURS + 1]]
 
@@ -41,13 +41,13 @@ class Neighbourhood:
         It waits until the other sources of the same run have been fetched. Otherwise the first
         source of a run would have no neighbours.
         """
-        ledger = self._step.project.ledger.snapshot(self._names)
+        ledger = self._view.project.ledger.snapshot(self._names)
         awaited = [
-            n for n in self._names if n in self._step.companions and _is_unfetched(ledger, n)
+            n for n in self._names if n in self._view.companions and _is_unfetched(ledger, n)
         ]
         for name in awaited:
             self._await_arrival(name)
-        return self._step.project.ledger.snapshot(self._names) if awaited else ledger
+        return self._view.project.ledger.snapshot(self._names) if awaited else ledger
 
     def layers(self) -> list[Neighbour]:
         """Return where each neighbour lies, by its published version, preview or `extent`.
@@ -61,7 +61,7 @@ class Neighbourhood:
         return [*self._found()]
 
     def _found(self) -> Iterator[Neighbour]:
-        step, ledger = self._step, self.ledger
+        view, ledger = self._view, self.ledger
         for name in self._names:
             served, arrival, found = ledger.served.get(name), ledger.arrived.get(name), None
             # Whatever is wrong with another layer is for its own step to report.
@@ -69,19 +69,19 @@ class Neighbourhood:
                 if served and not ledger.is_tainted(served):
                     found = self._published(served)
                 elif arrival and not (served and served.source_hash == arrival.source_hash):
-                    found = preview(step, arrival)
+                    found = preview(view, arrival)
             if found:
                 yield found
-            elif extent := step.project.config.sources[name].extent:
+            elif extent := view.project.config.sources[name].extent:
                 yield Neighbour(name, extent, np.empty(0, np.uint64), np.empty(0, object))
 
     def _published(self, served: Version) -> Neighbour | None:
         """Return a published version as a neighbour, or None if it has no footprint or extent."""
-        version = self._step.with_report(served)
+        version = self._view.with_report(served)
         report = Report.from_dict(version.report)
         has_vertices = footprints.VERTICES in (version.checksums or ())
         names = footprints.SKETCH, footprints.VERTICES if has_vertices else footprints.FIRSTS
-        folder = self._step.archive.folder(version, names)
+        folder = self._view.archive.folder(version, names)
         if folder is None or report.extent is None:
             return None
         vertices, sketch = footprints.vertices_in(folder), footprints.sketch_in(folder)
@@ -92,7 +92,7 @@ class Neighbourhood:
 
         A publisher that is down or busy must not keep this layer waiting.
         """
-        source = self._step.project.sources[name]
+        source = self._view.project.sources[name]
         if source.publisher_host is None:
             return True
         return source.stamp_or_failure().fingerprint not in (NO_ANSWER, UNREACHABLE)
@@ -102,7 +102,7 @@ class Neighbourhood:
 
         That step fetches before it waits for any other, so the two cannot block each other.
         """
-        project = self._step.project
+        project = self._view.project
         while _is_unfetched(project.ledger.snapshot([name]), name):
             try:
                 with suppress(SpatialAssetsError), locked_step(project, name, wait=False) as other:

@@ -21,7 +21,7 @@ from spatial_assets.gate.request import GateRequest
 from spatial_assets.gate.validation import validate
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.layers.base import LayerInputs
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.resources.formats.core.features import Features
 from spatial_assets.resources.ledger.tables import Arrival, DecisionKind
@@ -31,12 +31,12 @@ MOST_BYTES = 8 * 2**20
 _FILE = "preview.npz"
 
 
-def preview(step: Step, arrival: Arrival) -> Neighbour | None:
+def preview(view: LayerView, arrival: Arrival) -> Neighbour | None:
     """Return where another source's unpublished delivery lies, from a preview that is made once.
 
     Return None if the delivery has no place on Earth, or shows by itself that its CRS is wrong.
     """
-    project, name = step.project, arrival.layer
+    project, name = view.project, arrival.layer
     with project.ledger.read() as records:
         repairs = records.decisions(name, DecisionKind.REPAIR, arrival.source_hash)
     key = digest([arrival.source_hash, project.settings(name), [each.id for each in repairs]])
@@ -45,27 +45,27 @@ def preview(step: Step, arrival: Arrival) -> Neighbour | None:
     with project.ledger.lock(f"{name}.preview"):
         with suppress(FileNotFoundError):
             return _loaded(name, (project.store.archive / folder / _FILE).read_bytes())
-        _keep(step, name, folder, None)  # so that a delivery which kills the process does so once
-        found = _read(step, arrival, [each.as_repair() for each in repairs])
-        _keep(step, name, folder, found)
+        _keep(view, name, folder, None)  # so that a delivery which kills the process does so once
+        found = _read(view, arrival, [each.as_repair() for each in repairs])
+        _keep(view, name, folder, found)
         return found
 
 
-def _read(step: Step, arrival: Arrival, repairs: list[Repair]) -> Neighbour | None:
+def _read(view: LayerView, arrival: Arrival, repairs: list[Repair]) -> Neighbour | None:
     """Put the start of a delivery through the CRS check alone, and return it as a neighbour."""
-    project, name = step.project, arrival.layer
-    layer, path = project.config.sources[name], step.archive.delivery(name, arrival.source_hash)
+    project, name = view.project, arrival.layer
+    layer, path = project.config.sources[name], view.archive.delivery(name, arrival.source_hash)
     if path is None:
         return None
-    opener = layer.features(LayerInputs(files=[path], root=project.root, scratch=step.scratch))
+    opener = layer.features(LayerInputs(files=[path], root=project.root, scratch=view.scratch))
 
     @contextmanager
     def open_start() -> Iterator[Features]:
         with opener() as features:
             yield replace(features, batches=_start(features.batches), stated_count=None)
 
-    judged_by = criteria.for_preview(step, name, repairs)
-    request = GateRequest(open_start, [CrsDomain()], judged_by, step.new_folder(), write=False)
+    judged_by = criteria.for_preview(view, name, repairs)
+    request = GateRequest(open_start, [CrsDomain()], judged_by, view.new_folder(), write=False)
     validation = validate(request)
 
     report, scan = validation.report, validation.scan
@@ -86,7 +86,7 @@ def _start(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return
 
 
-def _keep(step: Step, name: str, folder: str, found: Neighbour | None) -> None:
+def _keep(view: LayerView, name: str, folder: str, found: Neighbour | None) -> None:
     """Archive a preview. For None, archive an empty one, which says that there is no neighbour."""
     arrays: dict[str, Any] = {}
     if found:
@@ -97,9 +97,9 @@ def _keep(step: Step, name: str, folder: str, found: Neighbour | None) -> None:
             "sketch": sketch,
             "crs": found.crs,
         }
-    scratch = step.new_folder()
+    scratch = view.new_folder()
     np.savez(scratch / _FILE, **arrays)
-    step.archive.add(name, scratch, folder)
+    view.archive.add(name, scratch, folder)
 
 
 def _loaded(name: str, content: bytes) -> Neighbour | None:

@@ -10,7 +10,7 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Validation
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.regridding import delivery_with_grids_of
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.change_layer import key_text
@@ -19,7 +19,7 @@ from spatial_assets.resources.ledger.tables import Version
 
 
 def with_changes(
-    step: Step, validation: Validation, new: Version, key: Sequence[str]
+    view: LayerView, validation: Validation, new: Version, key: Sequence[str]
 ) -> Validation:
     """Return the validation with counts of the rows added, removed, moved and edited.
 
@@ -30,10 +30,10 @@ def with_changes(
     report = validation.report
     # Such counts would only say again that the data is misplaced or incomplete.
     is_hopeless = report.crs_failed or not all(result.acceptable for result in report.failures)
-    if step.baseline is None or is_hopeless:
+    if view.baseline is None or is_hopeless:
         return validation
 
-    baseline = step.with_report(step.baseline)
+    baseline = view.with_report(view.baseline)
     if baseline.version == new.version and not report.passed:
         same = dict.fromkeys(("added", "removed", "moved", "edited"), 0)
         return replace(
@@ -41,15 +41,15 @@ def with_changes(
         )
     if baseline.version == new.version:
         # The same version is validated again, so what it changed when it came still stands.
-        with step.project.ledger.read() as records:
+        with view.project.ledger.read() as records:
             earlier = records.last_pass(baseline).report or baseline.report
         return replace(validation, report=replace(report, changes=earlier.get("changes")))
 
-    path = step.archive.artifact_if_whole(baseline)
+    path = view.archive.artifact_if_whole(baseline)
     if path is None:
         return validation
     old = Artifact(path, Report.from_dict(baseline.report))
-    diff = compare(old, placed_like(step, validation, baseline), key)
+    diff = compare(old, placed_like(view, validation, baseline), key)
     report = replace(report, changes=diff.counts)
     if diff.why_not_by_key:
         report = replace(report, notes=[*report.notes, diff.why_not_by_key])
@@ -59,12 +59,12 @@ def with_changes(
     return replace(validation, report=report)
 
 
-def placed_like(step: Step, validation: Validation, version: Version) -> Artifact:
+def placed_like(view: LayerView, validation: Validation, version: Version) -> Artifact:
     """Return a validation's artifact, with its rows placed by the datum grids of `version`.
 
     A move that comes from a change of grids is not the publisher's.
     """
-    if again := delivery_with_grids_of(step, validation, version):
+    if again := delivery_with_grids_of(view, validation, version):
         return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
     return Artifact(validation.folder / ARTIFACT, validation.report)
 

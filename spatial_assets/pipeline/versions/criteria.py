@@ -24,7 +24,7 @@ from spatial_assets.geo.proj.grids import Pins
 from spatial_assets.layers.base import FeatureLayer, Layer
 from spatial_assets.layers.settings.values import parsed
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView
 from spatial_assets.resources.formats.artifacts import footprints
 from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
@@ -64,11 +64,11 @@ def place_of(project: Project, name: str) -> Place | None:
 
 
 def for_delivery(
-    step: Step, repairs: Sequence[Repair], waivers: frozenset[str], compared: ComparedWith
+    view: LayerView, repairs: Sequence[Repair], waivers: frozenset[str], compared: ComparedWith
 ) -> Criteria:
     """Return the criteria for a source's latest delivery."""
     return replace(
-        _todays(step, step.name),
+        _todays(view, view.name),
         repairs=repairs,
         waivers=waivers | compared.waivers,
         inherited=compared.inherited,
@@ -79,24 +79,24 @@ def for_delivery(
 
 
 def for_build(
-    step: Step, reports: Mapping[str, Report], changed: Sequence[str], waivers: frozenset[str]
+    view: LayerView, reports: Mapping[str, Report], changed: Sequence[str], waivers: frozenset[str]
 ) -> Criteria:
     """Return the criteria for a build, given its inputs' reports and which inputs have changed."""
     return replace(
-        _todays(step, step.name),
+        _todays(view, view.name),
         changed_inputs=changed,
         waivers=waivers,
         inherited=frozenset(waiver for report in reports.values() for waiver in report.waived),
     )
 
 
-def for_preview(step: Step, name: str, repairs: Sequence[Repair]) -> Criteria:
+def for_preview(view: LayerView, name: str, repairs: Sequence[Repair]) -> Criteria:
     """Return the criteria for the start of another source's unpublished delivery."""
-    return replace(_todays(step, name), repairs=repairs, is_first=True, quarantine_up_to=0)
+    return replace(_todays(view, name), repairs=repairs, is_first=True, quarantine_up_to=0)
 
 
 def for_rereading(
-    step: Step, version: Version, recipe: Layer, repairs: Sequence[Repair], pins: Pins | None
+    view: LayerView, version: Version, recipe: Layer, repairs: Sequence[Repair], pins: Pins | None
 ) -> Criteria:
     """Return the criteria that give a version's rows again.
 
@@ -105,8 +105,8 @@ def for_rereading(
     report = Report.from_dict(version.report)
     criteria = replace(
         recipe.criteria(),
-        extent=step.project.layer(version.layer).criteria().extent,
-        grids=step.grids(pins),
+        extent=view.project.layer(version.layer).criteria().extent,
+        grids=view.grids(pins),
         allow_empty=True,
         repairs=repairs,
         waivers=frozenset(report.waived),
@@ -115,7 +115,7 @@ def for_rereading(
         return replace(criteria, quarantine_up_to=0)
 
     # Set aside the same rows as before, which are the rows that left no mark in the footprint.
-    folder = step.archive.folder(version, footprints.FILES)
+    folder = view.archive.folder(version, footprints.FILES)
     if folder is None:
         return criteria
     marks = footprints.load(folder, None).firsts[: report.tally.read]
@@ -126,48 +126,48 @@ def for_rereading(
     )
 
 
-def for_audit(step: Step, version: Version) -> Criteria:
+def for_audit(view: LayerView, version: Version) -> Criteria:
     """Return the criteria for a version's own file, where it has no delivery to read again."""
     waived = frozenset(Report.from_dict(version.report).waived)
     return Criteria(
-        extent=step.layer.criteria().extent,
-        near=place_of(step.project, step.name),
+        extent=view.layer.criteria().extent,
+        near=place_of(view.project, view.name),
         allow_empty=True,
         waivers=waived,
         inherited=waived,
     )
 
 
-def without_corrections(step: Step, version: Version, passed: Report) -> Criteria:
+def without_corrections(view: LayerView, version: Version, passed: Report) -> Criteria:
     """Return the criteria that show a delivery's faults as the publisher sent it.
 
     No override, repair or setting aside applies, and the corrected `version` is the baseline.
     """
-    corrected = footprints.load(step.archive.folder(version, footprints.FILES), passed.extent)
+    corrected = footprints.load(view.archive.folder(version, footprints.FILES), passed.extent)
     return replace(
-        step.layer.criteria(),
+        view.layer.criteria(),
         override=None,
         make_valid=False,
         quarantine_up_to=0,
-        grids=step.grids(version.pins),
+        grids=view.grids(version.pins),
         baseline=Baseline(passed, corrected),
         waivers=frozenset(passed.waived),
     )
 
 
-def with_grids(step: Step, validation: Validation, pins: Pins | None) -> Criteria:
+def with_grids(view: LayerView, validation: Validation, pins: Pins | None) -> Criteria:
     """Return the criteria that give the same rows, placed with other datum grids."""
     return replace(
         validation.criteria,
-        grids=step.grids(pins),
+        grids=view.grids(pins),
         set_aside=validation.set_aside,
         baseline=None,
         is_first=False,
     )
 
 
-def _todays(step: Step, name: str) -> Criteria:
+def _todays(view: LayerView, name: str) -> Criteria:
     """Return the criteria that layers.yaml and grids.lock give a layer today."""
-    layer = step.project.layer(name)
-    grids = step.pinned_grids if layer.reprojects else None
-    return replace(layer.criteria(), grids=grids, near=place_of(step.project, name))
+    layer = view.project.layer(name)
+    grids = view.pinned_grids if layer.reprojects else None
+    return replace(layer.criteria(), grids=grids, near=place_of(view.project, name))

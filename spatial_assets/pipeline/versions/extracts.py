@@ -22,7 +22,7 @@ from spatial_assets.geo.geometry.wkb import Shapes, type_name
 from spatial_assets.geo.proj import area, datum
 from spatial_assets.geo.proj.grids import using
 from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, label
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.delivered import Origin, origins_by_row
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.artifacts.delivered import (
@@ -37,7 +37,7 @@ from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.wording import counted, listed, metres
 
 
-def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extract:
+def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
     """Return a version's rows in this CRS. `version` must have its report loaded.
 
     Raises:
@@ -48,8 +48,8 @@ def extract_of(step: Step, version: Version, artifact: Path, crs: str) -> Extrac
     if crs == WGS84:
         return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
 
-    origins, path = origins_by_row(step, version), step.new_folder() / DELIVERED
-    with using(step.pinned_grids), closing(DeliveredWriter(path, crs)) as writer:
+    origins, path = origins_by_row(view, version), view.new_folder() / DELIVERED
+    with using(view.pinned_grids), closing(DeliveredWriter(path, crs)) as writer:
         routes, account = _routes(origins, crs), _Account(version, crs)
         _require_within_reach(account, artifact, routes)
         with geoparquet.read(artifact, columns=()) as features:

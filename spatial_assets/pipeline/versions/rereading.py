@@ -14,7 +14,7 @@ from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.grids import Pins
 from spatial_assets.layers.base import LayerInputs
 from spatial_assets.layers.source import SourceLayer
-from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.artifacts.delivered import DELIVERED, DeliveredWriter
@@ -23,7 +23,7 @@ from spatial_assets.resources.ledger.tables import VERSION_FORMAT, Decision, Ver
 
 
 def reread(
-    step: Step,
+    view: LayerView,
     version: Version,
     pins: Pins | None,
     *,
@@ -36,18 +36,18 @@ def reread(
     Return None if the version has no delivery, or that is lost or cannot be read. The recipe and
     the waivers are the version's, but `extent` and `near` are today's.
     """
-    if (reading := _reading_of(step, version, pins)) is None:
+    if (reading := _reading_of(view, version, pins)) is None:
         return None
     judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
     try:
         return reading.layer.run_gate(
-            reading.layer_inputs, judged_by, step.new_folder(), write=write
+            reading.layer_inputs, judged_by, view.new_folder(), write=write
         )
     except DeliveryError:
         return None
 
 
-def copy_geometry(step: Step, version: Version) -> Path | None:
+def copy_geometry(view: LayerView, version: Version) -> Path | None:
     """Copy a version's geometry straight from its delivery, and return the folder that has it.
 
     Return None if only the gate can tell what that geometry is, as after a repair.
@@ -56,13 +56,13 @@ def copy_geometry(step: Step, version: Version) -> Path | None:
     was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
     if was_changed or version.stored_format < VERSION_FORMAT:
         return None
-    if (reading := _reading_of(step, version, pins=None)) is None:
+    if (reading := _reading_of(view, version, pins=None)) is None:
         return None
 
     with suppress(DeliveryError), reading.layer.features(reading.layer_inputs)() as features:
         read_as = handling_of(features, reading.criteria, write=False).interpretation
         if read_as and not (read_as.is_geographic or read_as.swap_axes):
-            folder = step.new_folder()
+            folder = view.new_folder()
             with closing(DeliveredWriter(folder / DELIVERED, read_as.crs)) as writer:
                 for batch in slices(features.batches):
                     writer.write(plain_shapes(batch.columns[-1])[0].column())
@@ -78,25 +78,25 @@ class _Reading(NamedTuple):
     criteria: Criteria
 
 
-def _reading_of(step: Step, version: Version, pins: Pins | None) -> _Reading | None:
+def _reading_of(view: LayerView, version: Version, pins: Pins | None) -> _Reading | None:
     """Rebuild a version's layer and criteria from its recipe, or return None with no delivery."""
-    path = version.source_hash and step.archive.delivery(version.layer, version.source_hash)
+    path = version.source_hash and view.archive.delivery(version.layer, version.source_hash)
     if not path:
         return None
 
     recipe = dict(version.recipe)
     recipe.pop("grids", None)
-    with step.project.ledger.read() as records:
+    with view.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
 
     layer_inputs = LayerInputs(
         files=[path],
         text_columns=recipe.pop("text_columns", ()),
         id_columns=recipe.pop("id_columns", ()),
-        root=step.project.root,
-        scratch=step.scratch,
+        root=view.project.root,
+        scratch=view.scratch,
     )
     layer = SourceLayer(source=path.name, **recipe)
     return _Reading(
-        layer, layer_inputs, criteria.for_rereading(step, version, layer, repairs, pins)
+        layer, layer_inputs, criteria.for_rereading(view, version, layer, repairs, pins)
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.versions.extracts import extract_of
 from spatial_assets.planner.states import frozen_assets, taint_of
 from spatial_assets.resources.errors import ConfigError, FrozenLayerError
@@ -56,31 +56,31 @@ def retrieved(project: Project, name: str, request: VersionRequest) -> Iterator[
     if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
         raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
 
-    with storage_failures(name), unlocked_step(project, name) as step:
-        version = step.with_report(_chosen(step, request))
-        artifact = step.archive.artifact(version)
+    with storage_failures(name), layer_view(project, name) as view:
+        version = view.with_report(_chosen(view, request))
+        artifact = view.archive.artifact(version)
         columns = None if request.columns is None else _known(request.columns, artifact, name)
-        extract = extract_of(step, version, artifact, request.crs)
-        state, warning = taint_of(version, step.ledger), None
+        extract = extract_of(view, version, artifact, request.crs)
+        state, warning = taint_of(version, view.ledger), None
         if state:
             warning = f"Version {version.version} of {name} is {state}. Do not rely on it."
         yield Retrieval(version, replace(extract, columns=columns, box=request.box), warning)
 
 
-def _chosen(step: Step, request: VersionRequest) -> Version:
+def _chosen(view: LayerView, request: VersionRequest) -> Version:
     """Return the version that a request means. A tainted version must be asked for by its id."""
-    name, ledger = step.name, step.ledger
+    name, ledger = view.name, view.ledger
     if request.version is not None and request.as_of:
         raise ConfigError("Give a version or a time, and not both.")
 
     if request.version is None and request.as_of is None:
-        if state := frozen_assets(step.lineage, ledger).get(name):
+        if state := frozen_assets(view.lineage, ledger).get(name):
             raise FrozenLayerError(f"{name} is frozen ({state}). `spatial-assets status` says why.")
         if name not in ledger.served:
             raise ConfigError(f"{name} has not been published yet.")
         return ledger.served[name]
 
-    with step.project.ledger.read() as records:
+    with view.project.ledger.read() as records:
         if request.as_of:
             version = _served_at(records, name, request.as_of)
         else:

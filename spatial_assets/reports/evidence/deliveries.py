@@ -9,7 +9,7 @@ from spatial_assets.geo.proj.interpretation import is_custom
 from spatial_assets.layers.base import LayerInputs
 from spatial_assets.maps.files import Map, stored_maps
 from spatial_assets.pipeline.project import Project
-from spatial_assets.pipeline.step import Step, unlocked_step
+from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.reports.evidence import plain
 from spatial_assets.reports.evidence.pages import EvidencePage, Row, illustrated
@@ -46,28 +46,28 @@ def write_evidence(project: Project, name: str, path: Path) -> str | None:
     Returns the error that has kept the delivery or build from being judged, if any. That error is
     not for the publisher, and is not on the page.
     """
-    with storage_failures(project.store.archive), unlocked_step(project, name) as step:
-        _page(step).write(path)
-        failure = step.ledger.incident(name, IncidentKind.FAILURE)
-        return failure.summary if failure and _awaits_verdict(step) else None
+    with storage_failures(project.store.archive), layer_view(project, name) as view:
+        _page(view).write(path)
+        failure = view.ledger.incident(name, IncidentKind.FAILURE)
+        return failure.summary if failure and _awaits_verdict(view) else None
 
 
-def _awaits_verdict(step: Step) -> bool:
+def _awaits_verdict(view: LayerView) -> bool:
     """Whether the latest delivery, or a failed build of newer inputs, has yet to be validated."""
-    ledger, name = step.ledger, step.name
+    ledger, name = view.ledger, view.name
     record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
     if arrival:
         return record is None or record.arrival_id != arrival.id
-    inputs = {n: ledger.served[n].version for n in step.layer.parents if n in ledger.served}
+    inputs = {n: ledger.served[n].version for n in view.layer.parents if n in ledger.served}
     has_failed = ledger.incident(name, IncidentKind.FAILURE) is not None
     return has_failed and record is not None and (record.inputs or {}) != inputs
 
 
-def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -> EvidencePage:
-    arrival = step.ledger.arrived.get(step.name)
+def _unchecked_page(view: LayerView, history: list[Row], *, has_more_history: bool) -> EvidencePage:
+    arrival = view.ledger.arrived.get(view.name)
     line = {"File": arrival.file_name if arrival else "", "Outcome": "not checked yet"}
     return EvidencePage(
-        title=line["File"] or step.name,
+        title=line["File"] or view.name,
         explanations=[_UNCHECKED],
         is_used=False,
         is_delivery=arrival is not None,
@@ -76,19 +76,19 @@ def _unchecked_page(step: Step, history: list[Row], *, has_more_history: bool) -
     )
 
 
-def _page(step: Step) -> EvidencePage:
+def _page(view: LayerView) -> EvidencePage:
     """Return the page on the layer's latest validation, with the history of earlier deliveries."""
-    project, name = step.project, step.name
+    project, name = view.project, view.name
     with project.ledger.read() as records:
         is_news = ~ValidationRecord.audit | (ValidationRecord.outcome != Outcome.PASSED)
         rows = records.history(ValidationRecord, name, is_news, most=MOST_VERDICTS)
         each_once = {row.subject: row for row in reversed(rows)}.values()
         listed = sorted(each_once, key=lambda row: -row.id)
-        history = [_line(step, records, row) for row in listed[:MOST_HISTORY]]
+        history = [_line(view, records, row) for row in listed[:MOST_HISTORY]]
         has_more_history = len(listed) > MOST_HISTORY or len(rows) == MOST_VERDICTS
 
-        if _awaits_verdict(step):
-            return _unchecked_page(step, history, has_more_history=has_more_history)
+        if _awaits_verdict(view):
+            return _unchecked_page(view, history, has_more_history=has_more_history)
         if not rows:
             raise ConfigError(
                 f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
@@ -103,14 +103,14 @@ def _page(step: Step) -> EvidencePage:
         explanations = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
     maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
     if report and report.passed and version and any(c.handling == CORRECTED for c in explanations):
-        report, maps = _as_sent(step, version, report) or (report, maps)
+        report, maps = _as_sent(view, version, report) or (report, maps)
 
     is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
-        version and latest.outcome == Outcome.PASSED and step.ledger.is_tainted(version)
+        version and latest.outcome == Outcome.PASSED and view.ledger.is_tainted(version)
     )
     if is_withdrawn:
-        explanations = [_withdrawal(step, latest), *explanations]
-    if step.ledger.incident(name, IncidentKind.FAILURE) and step.ledger.progress[name].fetch_failed:
+        explanations = [_withdrawal(view, latest), *explanations]
+    if view.ledger.incident(name, IncidentKind.FAILURE) and view.ledger.progress[name].fetch_failed:
         explanations = [_UNFETCHED, *explanations]
 
     return EvidencePage(
@@ -125,33 +125,33 @@ def _page(step: Step) -> EvidencePage:
     )
 
 
-def _as_sent(step: Step, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
+def _as_sent(view: LayerView, version: Version, passed: Report) -> tuple[Report, list[Map]] | None:
     """Return the report and maps of the delivery as it was sent, or None if its snapshot is gone.
 
     The version shows the delivery only as we corrected it, so the delivery is read again without
     the corrections.
     """
-    path = step.archive.delivery(step.name, version.source_hash) if version.source_hash else None
+    path = view.archive.delivery(view.name, version.source_hash) if version.source_hash else None
     if path is None:
         return None
-    as_sent = criteria.without_corrections(step, version, passed)
+    as_sent = criteria.without_corrections(view, version, passed)
     layer_inputs = LayerInputs(
-        files=[path], text_columns=passed.text_columns, root=step.project.root, scratch=step.scratch
+        files=[path], text_columns=passed.text_columns, root=view.project.root, scratch=view.scratch
     )
-    validation = step.layer.run_gate(layer_inputs, as_sent, step.new_folder(), write=False)
+    validation = view.layer.run_gate(layer_inputs, as_sent, view.new_folder(), write=False)
     # The corrected version is no earlier delivery, so the maps do not show it as one.
     shown = replace(validation, criteria=replace(as_sent, baseline=None))
     return illustrated(shown.with_whereabouts())
 
 
-def _withdrawal(step: Step, latest: ValidationRecord) -> Explanation:
+def _withdrawal(view: LayerView, latest: ValidationRecord) -> Explanation:
     """Return what the publisher is told of a version that was recalled or is tainted."""
     recalls = (
-        r for r in step.ledger.recalls if (r.layer, r.subject) == (step.name, latest.version)
+        r for r in view.ledger.recalls if (r.layer, r.subject) == (view.name, latest.version)
     )
     why = next((recall.why.strip().rstrip(".") for recall in recalls if recall.who != GATE), "")
     seen = "We found it to be wrong after we had begun to use it"
-    if step.name not in step.project.sources:
+    if view.name not in view.project.sources:
         seen = "It, or something that it was made from, has been found wrong"
     return Explanation(
         "We have had to withdraw it",
@@ -160,10 +160,10 @@ def _withdrawal(step: Step, latest: ValidationRecord) -> Explanation:
     )
 
 
-def _line(step: Step, records: Records, row: ValidationRecord) -> Row:
+def _line(view: LayerView, records: Records, row: ValidationRecord) -> Row:
     """Return one validation as a row of the page's history."""
     arrival = records.whole(Arrival, row.arrival_id) if row.arrival_id else None
-    is_recalled = f"{row.layer}@{row.version}" in step.ledger.recalled
+    is_recalled = f"{row.layer}@{row.version}" in view.ledger.recalled
     outcomes = {
         Outcome.PASSED: "withdrawn" if is_recalled else "used",
         Outcome.UNREADABLE: "unreadable",
