@@ -1,8 +1,8 @@
 """The two contexts for work on one layer.
 
 A `LayerView` reads the layer's ledger entries and versions, and needs no lock. A `Step` is a view
-that holds the layer's lock, and so may also change the layer. Commands such as `diff` and `evidence`
-have only a view, so mypy keeps them from calling anything that needs the lock.
+that holds the layer's lock, and so may also change the layer. Commands such as `diff` and
+`evidence` have only a view, so mypy keeps them from calling anything that needs the lock.
 """
 
 import tempfile

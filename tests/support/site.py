@@ -1,11 +1,15 @@
 """A project in a temporary folder, driven as its user would drive it."""
 
+import atexit
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import warnings
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import dagster as dg
@@ -16,6 +20,7 @@ from click.testing import CliRunner
 from spatial_assets import SpatialAssetsError, read_layer
 from spatial_assets.cli import command
 from spatial_assets.demo import town
+from spatial_assets.orchestration.instance import SETTINGS
 from spatial_assets.orchestration.runner import Runner
 from spatial_assets.pipeline.planning import plan_of
 from spatial_assets.pipeline.project import Project
@@ -23,6 +28,17 @@ from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.planner.observations import Observations
 
 PROGRAM = str(Path(sys.executable).with_name("spatial-assets"))
+
+
+@cache
+def _empty_dagster_home():
+    """A Dagster instance whose tables exist, since making them takes longer than most runs."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    (folder / "dagster.yaml").write_text(yaml.safe_dump(SETTINGS))
+    with dg.DagsterInstance.from_config(str(folder)) as instance:
+        instance.get_runs(limit=1)
+    return folder
 
 
 class StepRunner(Runner):
@@ -71,6 +87,9 @@ class Site:
 
     def cli(self, *words, status=0):
         """Run a command in this process, require its exit status, and return its output."""
+        home = self.root / ".spatial-assets" / "dagster"
+        if words[:1] == ("run",) and self.config.exists() and not home.exists():
+            shutil.copytree(_empty_dagster_home(), home)
         result = CliRunner().invoke(
             command(), ["-c", str(self.config), *map(str, words)], catch_exceptions=False
         )
