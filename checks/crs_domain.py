@@ -12,7 +12,7 @@ import numpy as np
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.criteria import Baseline, Criteria, finding_id
-from spatial_assets.checks.core.declaration import same_crs, shortest_spelling
+from spatial_assets.checks.core.declaration import Declaration, same_crs, shortest_spelling
 from spatial_assets.checks.core.report import CRS_DOMAIN, numbered
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.checks.core.survey import Flag, Survey
@@ -21,9 +21,17 @@ from spatial_assets.checks.crs.diagnosis import diagnose
 from spatial_assets.checks.crs.for_owner import explain, is_conclusive
 from spatial_assets.checks.crs.for_publisher import STALE_OVERRIDE, explanation_of
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from spatial_assets.checks.crs.own_columns import StatedSample
+from spatial_assets.checks.crs.stated_positions import StatedSample
 from spatial_assets.geo.geometry.arrays import Mask
-from spatial_assets.geo.proj.interpretation import Interpretation, is_custom, is_known, label
+from spatial_assets.geo.proj.datum import missing_grids
+from spatial_assets.geo.proj.interpretation import (
+    Interpretation,
+    horizontal,
+    is_custom,
+    is_known,
+    label,
+    proj_string,
+)
 from spatial_assets.wording import counted
 
 # These faults are in the places themselves, so whatever is built from a layer has them too.
@@ -32,7 +40,10 @@ _PLAIN_REASONS = {
     Cause.PLACEHOLDER: "no position, only 0, 0",
     Cause.IMPOSSIBLE: "not a place on Earth",
     Cause.UNEXPECTED: "outside the area that we expected",
+    Cause.FOREIGN_DATUM: "far from where its coordinate system is used",
+    Cause.UNSURE_AXES: "may have its easting and northing swapped",
 }
+_OF_EVERY_ROW = (Cause.DECLARATION, Cause.FOREIGN_DATUM, Cause.UNSURE_AXES)
 _BEYOND_ACCEPTING = (Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES)
 OVERRULED = frozenset(finding_id(CRS_DOMAIN, c) for c in Cause if c not in _BEYOND_ACCEPTING)
 """The waivers for every cause that a person can overrule."""
@@ -53,7 +64,7 @@ class CrsDomain(Check):
 
     def see(self, batch: Batch) -> None:
         """Keep a sample of any columns that seem to hold longitude and latitude."""
-        self._stated.add(batch.first_row, batch.delivered_attributes)
+        self._stated.add(batch)
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         """Return a finding for each misplacement, accepted or not, and the verdict on the CRS."""
@@ -66,7 +77,7 @@ class CrsDomain(Check):
             f"The coordinates are consistent with {read_as}.",
             findings,
             figures={"verdict": str(diagnosis.verdict), "offending": diagnosis.offending},
-            facts=_facts(diagnosis, survey),
+            facts=_facts(diagnosis, survey, scan.declaration),
             tolerated=[finding_id(CRS_DOMAIN, *each) for each in diagnosis.tolerated.items()],
             warnings=diagnosis.warnings,
         )
@@ -132,7 +143,7 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
         reason=f"{found.verdict}: {found.cause}",
         plain_reason=_PLAIN_REASONS.get(found.cause, "in the wrong place"),
         acceptable=found.cause not in _BEYOND_ACCEPTING and found.verdict is not Verdict.UNDECLARED,
-        separable=found.cause is not Cause.DECLARATION,
+        separable=found.cause not in _OF_EVERY_ROW,
         doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED or found.rests_on_extent,
         explanation=explanation,
         setting=_setting(found, diagnosis, scan.survey),
@@ -163,7 +174,7 @@ def _override_is_spent(diagnosis: Diagnosis, scan: Scan) -> bool:
     return same_crs(best.crs, declared)
 
 
-def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
+def _facts(diagnosis: Diagnosis, survey: Survey, declaration: Declaration) -> dict[str, Any]:
     """Return the fields of the `Report` that the diagnosis fills."""
     misplaced = np.zeros(len(survey), bool)
     for found in diagnosis.findings:
@@ -182,11 +193,18 @@ def _facts(diagnosis: Diagnosis, survey: Survey) -> dict[str, Any]:
     if diagnosis.findings:
         first = diagnosis.findings[0]
         facts |= {"cause": first.cause, "conclusive": is_conclusive(first, survey)}
-        facts["misconverted"] = first.in_words is not None
+        facts["misconverted"] = (
+            first.in_words is not None and first.cause is not Cause.FOREIGN_DATUM
+        )
         facts["beside"] = first.neighbour.name if first.neighbour else None
         facts["beside_is_right"] = first.clears_reference
         if first.is_repeat and survey.interpretation:
             facts["override"] = _override(survey.interpretation, first.candidates[0])
+        if first.verdict is Verdict.AXIS_SWAPPED and first.rows.sum() == diagnosis.located:
+            facts["xy_headings"] = declaration.xy_headings
+        if crs := declaration.unshiftable:
+            facts["unshiftable"] = proj_string(horizontal(crs))
+            facts["needs_grid"] = bool(missing_grids(crs))
     return facts
 
 

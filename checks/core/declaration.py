@@ -52,10 +52,19 @@ class Declaration:
     """What a table says of its CRS, where that is at odds with how it would be read."""
     stated: str | None = None
     """The CRS that `word` amounts to. None if it is unknown, or only the datum of a projection."""
+    unshiftable: str | None = None
+    """The CRS that it would be read in, if PROJ cannot take that CRS's datum to WGS 84."""
+    xy_headings: tuple[str, str] | None = None
+    """A table's columns X and Y, if X is read as the easting although its CRS calls north X."""
 
 
 def read_declaration(
-    declared: str | None, *, assumed: bool, promised: str | None, datum_name: str | None = None
+    declared: str | None,
+    *,
+    assumed: bool,
+    promised: str | None,
+    datum_name: str | None = None,
+    xy_headings: tuple[str, str] | None = None,
 ) -> Declaration:
     """Decide which CRS a delivery is read in, and whether its declaration is at fault.
 
@@ -64,6 +73,7 @@ def read_declaration(
         assumed: Whether `declared` is only the format's default, as in GeoJSON.
         promised: The layer's `crs` setting, if any.
         datum_name: A table's own word for its datum, which is too loose to read the numbers by.
+        xy_headings: A table's coordinate columns, if only the letters X and Y tell them apart.
     """
     reading = promised or declared
     if datum_name and not (reading and agrees(datum_name, reading)):
@@ -71,6 +81,9 @@ def read_declaration(
         is_degrees = bool(reading and horizontal(reading).is_geographic)
         if stated and horizontal(stated).is_geographic and not is_degrees:
             stated = None
+        if stated and datum.lacks_shift(stated):
+            remark = f'It says "{datum_name}". {_unknown_datum(stated)}'
+            return Declaration(None, Verdict.UNDECLARED, remark, datum_name, unshiftable=stated)
         if promised is None:
             remark = f'It says "{datum_name}", but declares no CRS'
             return Declaration(None, Verdict.UNDECLARED, remark, datum_name, stated)
@@ -91,12 +104,25 @@ def read_declaration(
     if datum.lacks_shift(declared):
         if promised and not datum.lacks_shift(promised) and same_numbers(declared, promised):
             return Declaration(Interpretation(promised))
-        return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared))
+        return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared), unshiftable=declared)
 
     if promised and not same_crs(declared, promised):
         remark = f"It declares {label(declared)}, but {label(promised)} was promised"
         return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
-    return Declaration(Interpretation(declared))
+    return Declaration(
+        Interpretation(declared), xy_headings=xy_headings if _calls_north_x(declared) else None
+    )
+
+
+def _calls_north_x(crs: str) -> bool:
+    """Whether the users of a projected CRS may call its northing X, as in Japan and Poland.
+
+    >>> _calls_north_x("EPSG:6677"), _calls_north_x("EPSG:3035"), _calls_north_x("EPSG:27700")
+    (True, False, False)
+    """
+    first = horizontal(crs).axis_info[0]
+    is_north_first = horizontal(crs).is_projected and first.direction == "north"
+    return is_north_first and first.abbrev.upper() != "Y"
 
 
 def agrees(word: str, crs: str) -> bool:
@@ -105,9 +131,11 @@ def agrees(word: str, crs: str) -> bool:
     if zone and zone_in(proj_string(unbound(horizontal(crs)))) not in (None, zone):
         return False
     if named and horizontal(named).is_projected:
-        return same_crs(named, crs)
+        return same_crs(named, crs) or (horizontal(crs).is_bound and same_numbers(named, crs))
     if zone and not named:
         return True
+    if named and horizontal(crs).is_bound:  # a person has given the datum's shift
+        return same_numbers(named, _degrees_of(crs))
     # Of a name that we do not know, we can only tell that it is not WGS 84.
     return datum_of(named) == datum_of(crs) if named else datum_of(crs) != WGS84
 
@@ -131,7 +159,7 @@ def as_defined(definition: str) -> str:
         return code
     if is_placeholder(code) or is_placeholder(definition):
         return definition
-    if same_numbers(definition, code) and _datum_code(definition) in (None, _datum_code(code)):
+    if same_numbers(definition, code) and datum_code(definition) in (None, datum_code(code)):
         return definition if _has_own_shift(definition, code) else code
 
     # The cited code is false. It is taken out, since other programs would believe it.
@@ -149,9 +177,15 @@ def _has_null_shift(crs: CRS) -> bool:
     return shift is not None and not (any(shift.towgs84) or shift.grids)
 
 
-def _datum_code(crs: str) -> str | None:
+def _degrees_of(crs: str) -> str:
+    """Return the geographic CRS that a CRS rests on, without any datum shift of its own."""
     geodetic = unbound(horizontal(crs)).geodetic_crs
-    return authority_code(geodetic.to_wkt()) if geodetic else None
+    return geodetic.to_wkt() if geodetic else crs
+
+
+def datum_code(crs: str) -> str | None:
+    """Return the code of the geographic CRS that a CRS rests on, or None for an unknown datum."""
+    return authority_code(_degrees_of(crs))
 
 
 def _is_web_mercator(definition: str, code: str) -> bool:
@@ -227,10 +261,12 @@ def same_numbers(a: str, b: str) -> bool:
 
 
 def _unknown_datum(crs: str) -> str:
-    ellipsoid = horizontal(crs).ellipsoid
+    """Say why a CRS's datum cannot be taken to WGS 84, as a sentence with no full stop."""
+    ellipsoid, code = horizontal(crs).ellipsoid, datum_code(crs)
+    which = f"on the {ellipsoid.name if ellipsoid else 'unknown'} ellipsoid"
     grids = datum.missing_grids(crs)
     cause = f"needs the grid {', '.join(grids)}" if grids else "has no known shift to WGS 84"
     return (
-        f"Its datum, on the {ellipsoid.name if ellipsoid else 'unknown'} ellipsoid, {cause}, "
+        f"Its datum, {horizontal(code).name if code else which}, {cause}, "
         "so positions could be wrong by hundreds of metres"
     )

@@ -90,6 +90,12 @@ class Report:
     """Whether the layer's own `extent` or `near` shows that it belongs on that neighbour."""
     override: dict[str, str | bool] | None = None
     """The setting that would repair the layer for good, if the last version had the same fault."""
+    xy_headings: tuple[str, str] | None = None
+    """A table's columns X and Y, if X may be the northing and the axes are at fault."""
+    unshiftable: str | None = None
+    """The PROJ string of its CRS, if the delivery's datum has no shift that PROJ can apply."""
+    needs_grid: bool = False
+    """Whether a datum grid would give that shift."""
     invalid: int = 0
     repaired: int = 0
     """How many invalid geometries were made valid."""

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
-from spatial_assets.checks.core.declaration import Declaration, agrees
+from spatial_assets.checks.core.declaration import Declaration, agrees, datum_code, same_numbers
 from spatial_assets.checks.core.survey import TRIAL_POINTS, Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs import origin
 from spatial_assets.checks.crs.candidates import EQUIVALENT_M, candidate_of, relatives
 from spatial_assets.checks.crs.common_mistakes import in_other_unit, swapped
+from spatial_assets.checks.crs.doubts import doubt
 from spatial_assets.checks.crs.jumps import jumps
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectation, Misplacement
-from spatial_assets.checks.crs.naming import OWN_WORD, CrsSearch
+from spatial_assets.checks.crs.naming import BASELINE, OWN_WORD, CrsSearch
 from spatial_assets.checks.crs.references import BASELINE_SLACK, Suspects
 from spatial_assets.geo.footprint import among, from_marks
 from spatial_assets.geo.geometry.arrays import Mask, as_bounds
@@ -71,11 +73,27 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]
 
+    # A person who has put the delivery's own label aside has made the choice.
+    is_open = expectation.is_first and not (findings or expectation.labelled)
+    if is_open and (unsure := doubt(survey, declaration, diagnoser.first_evidence)):
+        (accepted if expectation.is_waived(unsure.cause, unsure.rows) else findings).append(unsure)
+
     tolerated = diagnoser.tolerated(interpretation, findings)
     if findings:
         return Diagnosis([*map(diagnoser.placed, findings)], located, accepted, tolerated)
     warnings = [*diagnoser.jumps(), *diagnoser.first_evidence.warnings]
     return Diagnosis([], located, accepted, tolerated, warnings)
+
+
+def _may_replace(unshiftable: str, candidate: Candidate, finding: Misplacement) -> bool:
+    """Whether it is safe to advise a candidate in place of a CRS whose datum has no known shift.
+
+    A place cannot show that, since a neighbouring datum lands within a kilometre. It takes other
+    geometry that the rows then match, or a label that leaves only its datum's name unsaid.
+    """
+    if candidate.exact and (finding.reference == BASELINE or finding.neighbour):
+        return True
+    return datum_code(unshiftable) is None and same_numbers(unshiftable, candidate.crs)
 
 
 def _without(rows: Mask, *others: Mask) -> Mask:
@@ -100,6 +118,8 @@ class _Diagnoser(CrsSearch):
             return replace(finding, candidates=[stated], reference=OWN_WORD)
         finding, word = self.named(finding), declaration.word
         fitting = [each for each in finding.candidates if not word or agrees(word, each.crs)]
+        if declaration.unshiftable:
+            fitting = [c for c in fitting if _may_replace(declaration.unshiftable, c, finding)]
         return replace(finding, candidates=fitting)
 
     def placed(self, finding: Misplacement) -> Misplacement:

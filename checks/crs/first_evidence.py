@@ -48,12 +48,21 @@ class FirstEvidence:
             return None
         return next(self._by_columns(rows, outline), None) or self._by_neighbours(rows, outline)
 
+    def rules_out(self, other: Interpretation, points: Points) -> bool:
+        """Whether `extent`, `near` or the layer's own columns show that `other` is wrong."""
+        is_told = self.expectation.extent or self.expectation.near
+        if is_told and not self._is_expected(other, points):
+            return True
+        return any(not each.disagrees for each in self._own_columns(self.survey.located))
+
+    def _own_columns(self, rows: Mask) -> list[OwnColumns]:
+        found = (OwnColumns.of(each, self.survey, rows) for each in self.expectation.stated())
+        return [each for each in found if each]
+
     def _by_columns(self, rows: Mask, outline: Points) -> Iterator[Misplacement]:
         """Yield a misplacement for each pair of columns that another CRS puts the geometry on."""
         survey, as_read = self.survey, self.survey.interpretation
-        pairs = [
-            c for stated in self.expectation.stated() if (c := OwnColumns.of(stated, survey, rows))
-        ]
+        pairs = self._own_columns(rows)
 
         # Another pair may be the far end of a trip, or a head office.
         for columns in pairs if all(each.disagrees for each in pairs) else ():

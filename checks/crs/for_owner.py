@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatial_assets.checks.core.declaration import Declaration
+from spatial_assets.checks.core.declaration import Declaration, datum_code
 from spatial_assets.checks.core.survey import Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Misplacement
@@ -11,6 +11,7 @@ from spatial_assets.checks.crs.nearness import EXPECTED
 from spatial_assets.geo.geometry.extent import distances_m
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.places.whereabouts import is_settled, whereabouts
+from spatial_assets.geo.proj.datum import missing_grids
 from spatial_assets.geo.proj.interpretation import label
 from spatial_assets.wording import counted, metres
 
@@ -22,6 +23,7 @@ QUOTED_SAMPLE = 200
 # Rows that have moved less than this would be described by the same town.
 SAME_PLACE_M = 10_000
 _EXTENTS = (BASELINE, EXPECTED, NEIGHBOURS, REGION, REST)
+_OF_THE_WHOLE_FILE = (Cause.DECLARATION, Cause.PLACEHOLDER, Cause.FOREIGN_DATUM)
 _WHAT_WOULD = "Say where it belongs, with `near` or `extent` (`check --near`, `--expect-bbox`)."
 
 
@@ -30,10 +32,14 @@ def explain(
 ) -> str:
     """Describe the gravest finding: what was seen, what it means, and what else may be wrong."""
     first = diagnosis.findings[0]
+    if first.cause is Cause.UNSURE_AXES:
+        return _two_readings(first, survey, declaration)
+    if declaration.unshiftable and not first.candidates:
+        return f"{declaration.remark}. {_what_works(declaration.unshiftable)}"
     sentences = [_seen(first, survey, declaration, near), _meaning(first, survey)]
 
     is_whole = first.rows.sum() == diagnosis.located
-    is_plain = first.cause in (Cause.DECLARATION, Cause.PLACEHOLDER) or first.is_repeat
+    is_plain = first.cause in _OF_THE_WHOLE_FILE or first.is_repeat
     is_by_first_evidence = is_whole and first.cause in (
         Cause.COLUMNS,
         Cause.BESIDE,
@@ -43,6 +49,31 @@ def explain(
         sentences.append(_persistence(diagnosis, first, survey))
 
     return " ".join(filter(None, [*sentences, _doubt(first)]))
+
+
+def _two_readings(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
+    """Describe a table whose X may be its easting or its northing."""
+    assert declaration.xy_headings
+    assert survey.interpretation
+    x, other = declaration.xy_headings[0], finding.candidates[0].whereabouts
+    return (
+        f"In {label(survey.interpretation.crs)} the northing is called X, but many programs write "
+        f'the easting there, and nothing shows which axis the column "{x}" holds. As the easting, '
+        f"the features lie {landing_of(finding, survey)}. As the northing, they lie "
+        f"{metres(finding.distance_m or 0)} from there, {other}."
+    )
+
+
+def _what_works(unshiftable: str) -> str:
+    """Say how a delivery can be published although PROJ cannot shift its datum."""
+    if missing_grids(unshiftable):
+        return "Fetch the grid, or ask for the data in another CRS."
+    if datum_code(unshiftable) is None:
+        return "If you know which datum that is, give the CRS's code as `crs`."
+    return (
+        "Another CRS's code would only misplace it. Ask for the data in a modern datum, or get the "
+        "shift's parameters from the publisher or the national survey."
+    )
 
 
 def _doubt(finding: Misplacement) -> str:
@@ -71,7 +102,7 @@ def is_conclusive(finding: Misplacement, survey: Survey) -> bool:
     """Whether the best candidate is sound enough to put into a repair command."""
     if not finding.candidates or finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return False
-    if finding.blames_reference:
+    if finding.blames_reference or finding.cause is Cause.UNSURE_AXES:
         return False
     if finding.is_repeat or (
         finding.verdict is Verdict.AXIS_SWAPPED and finding.cause is not Cause.COLUMNS
@@ -127,6 +158,7 @@ def _seen(
         f"As declared, that is {there}.",
         Cause.PLACEHOLDER: f"{these} lie{s} at 0, 0, the usual placeholder for a missing position.",
         Cause.FAR: f"{these} declare{s} {crs} but land{s} {there}, far from where it is used.",
+        Cause.FOREIGN_DATUM: f"{these} declare{s} {crs} but land{s} {there}.",
         Cause.MOVED: f"{these} lie{s} {moved} from the last good version, {there}.",
         Cause.OFFSET: f"{these} lie{s} {moved} from the last good version, all in one "
         f"direction, {there}.",

@@ -45,6 +45,13 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
     these, s = some_records(count, len(survey)), "s" if count == 1 else ""
     best = finding.candidates[0] if is_conclusive(finding, survey) else None
 
+    if scan.declaration.unshiftable and not best:
+        return Explanation(
+            "The positions cannot be converted with certainty",
+            f"{scan.declaration.remark}.",
+            "Please send the file again in a modern coordinate system, or tell us the parameters "
+            "that convert its datum to WGS 84.",
+        )
     if as_read is None:
         guess = (
             f" They seem to be in {_named(best.crs)}, and to lie {best.whereabouts}."
@@ -62,6 +69,21 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
             "The coordinate system is not the agreed one",
             f"{scan.declaration.remark}.",
             "Please confirm that this is meant, or send the file again in the agreed system.",
+        )
+
+    if finding.cause is Cause.UNSURE_AXES:
+        return Explanation(
+            "It is unclear which column is the easting",
+            f"If X is the easting, the records lie {landing_of(finding, survey)}. If X is the "
+            f"northing, they lie {finding.candidates[0].whereabouts}.",
+            "Please tell us which it is, or head the columns “easting” and “northing”.",
+        )
+    if finding.cause is Cause.FOREIGN_DATUM:
+        return Explanation(
+            "The coordinate system is one of another region",
+            f"The file is read as {_named(as_read.crs)}, but its records lie "
+            f"{landing_of(finding, survey)}, far from where that system is used.",
+            _CONFIRM,
         )
 
     is_whole = count == survey.located.sum()

@@ -8,7 +8,7 @@ from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
-from spatial_assets.checks.crs.own_columns import Stated
+from spatial_assets.checks.crs.stated_positions import Stated
 from spatial_assets.geo.footprint import Footprint
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
@@ -33,6 +33,8 @@ class Cause(StrEnum):
     COLUMNS = "not where its own columns say"
     BESIDE = "at odds with a layer beside it"
     UNEXPECTED = "outside the expected extent"
+    FOREIGN_DATUM = "far from where its datum is used"
+    UNSURE_AXES = "X may be the northing"
 
 
 @dataclass(frozen=True)

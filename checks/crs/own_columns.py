@@ -1,13 +1,10 @@
 """Whether a layer's geometry lies where its own columns of longitude and latitude say."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import shapely
 from pyproj import Transformer
 
@@ -15,27 +12,20 @@ from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE
 from spatial_assets.checks.crs.common_mistakes import ToLonLat
 from spatial_assets.checks.crs.references import ExpectedPlace, PointMatch, Suspects, box_of, meets
+from spatial_assets.checks.crs.stated_positions import Stated
 from spatial_assets.geo.geometry.arrays import (
     MAJORITY,
     Bounds,
     Floats,
-    Indices,
     Mask,
     Points,
     spread,
 )
 from spatial_assets.geo.geometry.extent import DEGREE_M, EARTH_RADIUS_M, distances_m, in_space
-from spatial_assets.geo.proj.column_names import DEGREES, paired, plain_heading
 from spatial_assets.geo.proj.domain import like_degrees, outside_degrees
 from spatial_assets.geo.proj.interpretation import Interpretation, horizontal, unbound
 from spatial_assets.geo.proj.shifts import transform
 
-# These headings are only tried as evidence, so they need not be sure enough to make a geometry of.
-_OTHER_AXES = (("x", "laenge", "länge", "lengte"), ("y", "breite", "breedte"))
-MOST_PAIRS = 4
-# Up to this many rows, every row's values are kept. Beyond it the sample is thinned, but to no
-# fewer rows than `Survey` has geometries of.
-MOST_ROWS = 250_000
 PROBES = 400
 
 # Smaller differences come of another datum shift, or of a point set by eye.
@@ -50,75 +40,6 @@ MENDED_SHARE = 0.7
 ROUNDED_SHARE = 0.9
 MOST_DECIMALS = 6
 LONGEST_UNIT_M = 2
-
-
-@dataclass(frozen=True)
-class Stated:
-    """The positions that one pair of columns gives to every `stride`th row. NaN where none."""
-
-    names: tuple[str, str]
-    stride: int
-    lonlat: Points
-
-
-class StatedSample:
-    """A sample of the columns that seem to hold longitude and latitude, gathered batch by batch.
-
-    The values are parsed only if `pairs` asks for them.
-    """
-
-    def __init__(self) -> None:
-        self._pairs: list[tuple[str, str]] | None = None
-        self._chunks: list[tuple[Indices, dict[str, pa.Array]]] = []
-        self._stride = 1
-
-    def add(self, first_row: int, attributes: Mapping[str, pa.Array]) -> None:
-        """Take in the next batch, in order. The first batch decides which columns are kept."""
-        if self._pairs is None:
-            names = [name for name, values in attributes.items() if _may_be_degrees(values.type)]
-            plain = [*map(plain_heading, names)]
-            found = [*paired(plain, DEGREES), *paired(plain, _OTHER_AXES)]
-            self._pairs = [(names[x], names[y]) for x, y in found if x != y][:MOST_PAIRS]
-        if not self._pairs:
-            return
-        columns = {name: attributes[name] for pair in self._pairs for name in pair}
-        end = first_row + len(columns[self._pairs[0][0]])
-        self._chunks.append(self._thinned(np.arange(first_row, end), columns))
-        while end > MOST_ROWS * self._stride:
-            self._stride *= 2
-            self._chunks = [self._thinned(*chunk) for chunk in self._chunks]
-
-    def _thinned(
-        self, rows: Indices, columns: dict[str, pa.Array]
-    ) -> tuple[Indices, dict[str, pa.Array]]:
-        kept = np.flatnonzero(rows % self._stride == 0)
-        return rows[kept], {name: values.take(kept) for name, values in columns.items()}
-
-    def pairs(self, repaired: Sequence[Mask]) -> Iterator[Stated]:
-        """Yield the positions that each pair of columns states.
-
-        A position is NaN if it has a zero, cannot be degrees, or is in a row that one of the
-        `repaired` masks has read apart from the rest.
-        """
-        for pair in self._pairs or ():
-            x, y = (_numbers(pa.concat_arrays([c[name] for _, c in self._chunks])) for name in pair)
-            lonlat = np.stack([x, y])
-            lonlat[:, outside_degrees(lonlat) | (x == 0) | (y == 0)] = np.nan
-            for rows in repaired:
-                lonlat[:, np.flatnonzero(rows[:: self._stride][: len(x)])] = np.nan
-            yield Stated(pair, self._stride, lonlat)
-
-
-def _may_be_degrees(type_: pa.DataType) -> bool:
-    is_text = type_ in (pa.string(), pa.large_string())
-    return bool(is_text or pa.types.is_floating(type_) or pa.types.is_decimal(type_))
-
-
-def _numbers(values: pa.Array) -> Floats:
-    if values.type in (pa.string(), pa.large_string()):
-        text = pc.replace_substring(pc.utf8_trim(values, " +"), ",", ".")
-        values = pc.if_else(pc.match_substring_regex(text, r"^-?\d+(\.\d*)?$"), text, None)
-    return np.asarray(values.cast(pa.float64()))
 
 
 @dataclass(frozen=True, kw_only=True)

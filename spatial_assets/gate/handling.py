@@ -67,6 +67,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
             assumed=features.crs_is_assumed,
             promised=criteria.crs,
             datum_name=features.datum_name,
+            xy_headings=features.xy_headings,
         )
         if override and features.crs and same_crs(features.crs, override.declared):
             declaration, overridden = Declaration(override.actual), features.crs

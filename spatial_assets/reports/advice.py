@@ -6,9 +6,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+from spatial_assets.checks.core.declaration import same_numbers
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.misplacements import Cause
+from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.pipeline.decisions.subjects import Subject
 from spatial_assets.resources.ledger.tables import Version
@@ -53,10 +55,23 @@ def _remedies(
     """
     options, best = repair_options(report), report.candidates[0].crs if report.conclusive else None
     repair = partial(Subject(arrival=arrival).command, "repair", name)
+    if report.xy_headings:
+        x, y = map(partial(json.dumps, ensure_ascii=False), report.xy_headings)
+        yield f"Or, if {x} is the northing", f"`xy: [{y}, {x}]` in layers.yaml"
+        if report.cause == Cause.UNSURE_AXES:
+            yield f"Or, if {x} is the easting", f"`xy: [{x}, {y}]` in layers.yaml"
+            return
+    if report.unshiftable:
+        yield from _for_unshiftable(report, repair(options) if options else None)
+        return
+    if report.cause == Cause.FOREIGN_DATUM:
+        yield _for_foreign_datum(report)
+        return
     if report.override:
         yield "Or repair it for good", f"`override: {_flow(report.override)}` in layers.yaml"
 
-    if report.verdict is Verdict.UNDECLARED and best:
+    # `crs` cannot say that the axes are swapped too.
+    if report.verdict is Verdict.UNDECLARED and best and not report.candidates[0].swap_axes:
         yield "Or declare its CRS", f"`crs: {_scalar(best)}` in layers.yaml"
     elif report.verdict is Verdict.OUTSIDE_EXPECTED:
         setting = "widen `extent`" if layer.extent else "name a larger place as `near`"
@@ -94,6 +109,37 @@ def _remedies(
         yield "Or, if what is published is wrong", recall
     if not report.sustained and report.offending:
         yield "Or set such rows aside", "`quarantine_up_to` in layers.yaml"
+
+
+def _for_unshiftable(report: Report, repair: str | None) -> Iterator[tuple[str, str]]:
+    """Yield the remedies for a delivery whose datum PROJ cannot take to WGS 84.
+
+    `repair` is the command for the CRS that the diagnosis points to, if it points to any.
+    """
+    assert report.unshiftable
+    if repair:
+        best = report.candidates[0]
+        if same_numbers(report.unshiftable, best.crs) and not best.swap_axes:
+            yield "Or declare its CRS", f"`crs: {_scalar(best.crs)}` in layers.yaml"
+        else:
+            yield "Or, since its label is wrong", repair
+    elif report.needs_grid:
+        yield "Or fetch the grid", "spatial-assets grids"
+    else:
+        with_shift = _scalar(f"{report.unshiftable} +towgs84=DX,DY,DZ")
+        yield "Or, once you know the shift", f"`crs: {with_shift}` in layers.yaml"
+
+
+def _for_foreign_datum(report: Report) -> tuple[str, str]:
+    """Return the remedy for a delivery that lies far from where its datum is used."""
+    assert report.crs
+    title, actual = "Or, once you know the CRS", "EPSG:…"
+    if horizontal(report.crs).is_geographic:
+        title, actual = "Or, if the degrees are WGS 84", WGS84
+    if report.declared_crs != report.read_as:  # the CRS came from the setting
+        return title, f"`crs: {actual}` in layers.yaml"
+    setting = f"{{declared: {_scalar(report.crs)}, actual: {actual}}}"
+    return title, f"`override: {setting}` in layers.yaml"
 
 
 def _scalar(value: str | bool) -> str:

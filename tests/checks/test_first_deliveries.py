@@ -55,10 +55,21 @@ def test_each_kind_of_evidence_stops_a_fault_and_names_it(check, fault):
     assert check(with_columns(truth), roads_to(truth), near=place).passed
 
 
+@pytest.mark.parametrize("fault", ["zone", "state plane", "no label", "datum"])
+def test_columns_of_degrees_are_evidence_under_any_heading_and_in_any_order(check, fault):
+    box, _, spoil, code = FAULTS[fault]
+    truth = plots(200, box)
+    for headings in (("b", "a"), ("a", "b")):
+        wrong = with_columns(spoil(truth), truth, headings).sort_index(axis="columns")
+        assert names(check(wrong), code)
+    assert check(with_columns(truth, names=("b", "a"))).passed
+
+
 POINTS = scatter(200, LEEDS)
 STALE = spliced(POINTS, moved(POINTS, lambda xy: xy + 0.01), slice(0, None, 8))
 HARMLESS_COLUMNS = {
     "rounded": with_columns(POINTS, decimals=1),
+    "heights on a slope": POINTS.assign(top=POINTS.geometry.x * 9, foot=POINTS.geometry.y / 3),
     "zero": POINTS.assign(lon=0.0, lat=0.0),
     "stale": with_columns(POINTS, STALE),
     "a head office": POINTS.assign(lon=-0.12, lat=51.5),

@@ -82,6 +82,8 @@ class Features:
     """By a row's position from 0, why the geometry that it gives could not be read."""
     datum_name: str | None = None
     """What a table's headings or cells say of its datum."""
+    xy_headings: tuple[str, str] | None = None
+    """The columns that a table's x and y came from, if only the letters X and Y said which."""
     declares_columns: bool = True
     """Whether the data has a schema, so that even a layer of no rows has its columns."""
     text_columns: list[str] = field(default_factory=list)

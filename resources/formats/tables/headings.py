@@ -10,9 +10,33 @@ from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions, folded
 
 _GRID = (
-    ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx"),
-    ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy"),
+    (
+        "x",
+        "easting",
+        "eastings",
+        "pointx",
+        "xcoord",
+        "xcoordinate",
+        "coordx",
+        "x座標",
+        "x坐标",
+        "x좌표",
+    ),
+    (
+        "y",
+        "northing",
+        "northings",
+        "pointy",
+        "ycoord",
+        "ycoordinate",
+        "coordy",
+        "y座標",
+        "y坐标",
+        "y좌표",
+    ),
 )
+# ArcGIS writes POINT_X, and always for the easting.
+_LETTER_X = {word for word in _GRID[0] if "x" in word} - {"pointx"}
 _WKT = ("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt")
 _HEMISPHERE_COLUMNS = (
     re.compile(
@@ -22,6 +46,7 @@ _HEMISPHERE_COLUMNS = (
 )
 _DATUM_COLUMN = re.compile(
     r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coordinate(reference)?system"
+    "|測地系|[座坐][標标]系(統|统)?|좌표계"
 )
 _ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")
 _SUBDIVISIONS = (r"(min|minutes?|mins|m)", r"(sec|seconds?|secs|s)")
@@ -40,6 +65,8 @@ class Position:
     """The columns of longitude and latitude, whether or not they are the ones to use."""
     subdivisions: Mapping[int, tuple[int, ...]]
     """For a column of whole degrees, the columns of its minutes and perhaps its seconds."""
+    is_by_letter: bool = False
+    """Whether only the letters X and Y said which column is the easting."""
 
 
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
@@ -82,10 +109,11 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
             f'`xy` takes the longitude first, so for {where} it is "{x}, {y}".', Defect.SETTING
         )
 
+    is_by_letter = not options.xy and plain[columns[0]] in _LETTER_X
     lonlat = columns if columns in in_degrees else None
     if lonlat is None and len(degrees) == 1:
         lonlat = degrees[0]
-    return Position(columns, (lonlat[0], lonlat[1]) if lonlat else None, subdivisions)
+    return Position(columns, (lonlat[0], lonlat[1]) if lonlat else None, subdivisions, is_by_letter)
 
 
 def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:

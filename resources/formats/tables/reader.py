@@ -94,6 +94,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         columns = [parsers[key](batch[key]) if key in parsers else batch[key] for key in names]
         return pa.RecordBatch.from_arrays([*columns, batch[GEOMETRY]], [*names.values(), GEOMETRY])
 
+    is_by_letter = sheet.position.is_by_letter
     attributes = pa.schema(list(typed(pa.RecordBatch.from_pylist([], schema)).schema)[:-1])
     return Features(
         attributes,
@@ -104,6 +105,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         notes,
         unreadable=dict(sorted(positions.unreadable.items())),
         datum_name=datum_name,
+        xy_headings=(sheet.header[axes[0]], sheet.header[axes[1]]) if is_by_letter else None,
         text_columns=[published[key] for key in as_before],
         decimal_style=_decimal_style(sheet, mark),
     )

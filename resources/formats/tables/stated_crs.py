@@ -9,7 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.geo.geometry.arrays import Indices, Mask
-from spatial_assets.geo.proj.datum_names import crs_named, datum_of, is_unknown, mention_in
+from spatial_assets.geo.proj.datum_names import (
+    crs_named,
+    datum_of,
+    is_unknown,
+    mention_in,
+    names_a_datum,
+)
 from spatial_assets.geo.proj.interpretation import horizontal
 from spatial_assets.resources.formats.core.inference import values_of
 from spatial_assets.resources.formats.tables import headings
@@ -93,7 +99,8 @@ class StatedCrs:
         if crs := crs_named(word):
             return self._may_apply(crs)
         heading = self._header[self._datum_column].lower()
-        return heading.startswith(("geodetic", "horiz")) and not is_unknown(word)
+        is_of_datums = heading.startswith(("geodetic", "horiz"))
+        return names_a_datum(word) or (is_of_datums and not is_unknown(word))
 
     def _may_apply(self, crs: str) -> bool:
         return not (self._is_degrees and horizontal(crs).is_projected)
@@ -105,7 +112,7 @@ class StatedCrs:
         another datum or zone than most are added to `bad_rows`.
         """
         words = [self._datums.usual(bad_rows)]
-        words += (self._header[c] for c in columns if crs_named(self._header[c], whole=False))
+        words += (self._header[c] for c in columns if names_a_datum(self._header[c]))
         if (mention := mention_in(self._title)) and self._may_apply(str(crs_named(mention))):
             words.append(mention)
         datum, zone = next(filter(None, words), None), self._zones.usual(bad_rows)

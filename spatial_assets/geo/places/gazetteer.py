@@ -1,11 +1,13 @@
-"""Find the town, state or country that a name such as "Denver, US" means."""
+"""Find the town, county, state or country that a name such as "Denver, US" means."""
 
 import difflib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -33,19 +35,25 @@ MOST_CHOICES = 8
 MOST_SUGGESTED = 20_000
 _COUNTRY_ALIASES = {
     "uk": "GB", "britain": "GB", "great britain": "GB", "united states of america": "US",
-    "holland": "NL", "czech republic": "CZ", "drc": "CD", "turkiye": "TR",
+    "holland": "NL", "czech republic": "CZ", "drc": "CD", "turkiye": "TR", "uae": "AE",
+    "burma": "MM", "swaziland": "SZ", "palestine": "PS", "macedonia": "MK", "cote divoire": "CI",
+    "east timor": "TL", "cape verde": "CV", "macau": "MO", "vatican city": "VA",
 }  # fmt: skip
+# "Java" and "Yorkshire" are known only as their parts, such as West Java.
+_COMPASS = re.compile(r"^(north|south|east|west|central)(ern)? ")
+_THE_STATE = " (the state)"
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})  # noqa: RUF001
 
 
 @dataclass(frozen=True, eq=False)
 class _Option:
-    """A town, state or country that a name may mean, with the towns that lie in it."""
+    """A town, county, state or country that a name may mean, with the towns that lie in it."""
 
     towns: Indices
     country: str
     state: str | None = None
     is_town: bool = False
+    county: str | None = None
 
     @property
     def population(self) -> float:
@@ -54,7 +62,20 @@ class _Option:
     @property
     def name(self) -> str:
         town = towns().name(self.towns[0]) if self.is_town else None
-        return ", ".join(filter(None, [town, self.state, country_name(self.country)]))
+        return ", ".join(filter(None, [town, self.county, self.state, country_name(self.country)]))
+
+    @property
+    def is_capital(self) -> bool:
+        capital = countries().get(self.country, {}).get("capital")
+        is_large = self.population > WELL_KNOWN_POPULATION
+        return self.is_town and is_large and towns().name(self.towns[0]) == capital
+
+    def overlaps(self, other: "_Option") -> bool:
+        """Whether the two are one answer, as a city and the region of its name are."""
+        if self.country != other.country or (self.is_town and other.is_town):
+            return self is other
+        smaller, larger = sorted([self, other], key=lambda option: len(option.towns))
+        return bool(_extent(larger).holds(towns().lonlat[:, smaller.towns]).all())
 
     @property
     def spelling(self) -> str:
@@ -65,7 +86,7 @@ class _Option:
 
 
 def find_place(asked: str) -> Place:
-    """Return the town, state or country that a name means, with an extent round it.
+    """Return the town, county, state or country that a name means, with an extent round it.
 
     >>> find_place("Cologne").name, find_place("denver, co").name
     ('Köln, North Rhine-Westphalia, Germany', 'Denver, Colorado, United States')
@@ -73,31 +94,87 @@ def find_place(asked: str) -> Place:
     Raises:
         ValueError: The name is unknown or ambiguous. The message gives the choices.
     """
-    name, *qualifiers = [_key(part) for part in asked.split(",")]
-    namesakes = sorted(_named(name) if name else [], key=lambda option: -option.population)
-    options = [each for each in namesakes if all(_lies_in(each, word) for word in qualifiers)]
-    if not options:
-        similar = namesakes or [each for close in _close_names(name) for each in _named(close)[:2]]
-        choices = f" Perhaps {_choices(similar)}?" if similar else ""
-        raise ValueError(
-            f'"{asked}" is not a known town, state or country.{choices} Names are like '
-            '"Leeds, GB". A small place goes by the nearest town, or by an `extent`'
-        )
-
-    best = options[0]
-    # A city and the state of its name are one answer.
-    rivals = [each for each in options[1:] if not np.isin(each.towns, best.towns).all()]
-    if rivals and best.population < DOMINANCE * rivals[0].population:
-        raise ValueError(
-            f'"{asked}" may be {_choices([best, *rivals])}. Write the one that is meant'
-        )
-
-    cities = [each for each in options if each.is_town and each.country == best.country]
-    if cities and cities[0] not in rivals and cities[0].population > CITY_SHARE * best.population:
-        best = cities[0]
-    is_namesake = cities and best.state and not best.is_town
-    name = best.name.replace(",", " (the state),", 1) if is_namesake else best.name
+    meant = _meant(asked.replace(_THE_STATE, ""), is_state=_THE_STATE in asked)
+    best, name = meant[0], meant[0].name
+    cities = [each for each in meant if each.is_town]
+    if cities and cities[0].population > CITY_SHARE * best.population and _THE_STATE not in asked:
+        best, name = cities[0], cities[0].name
+    elif cities and best.state and not (best.is_town or best.county):
+        name = name.replace(",", f"{_THE_STATE},", 1)
     return Place(asked, name, _extent(best), best.country, best.state)
+
+
+def _meant(asked: str, *, is_state: bool) -> list[_Option]:
+    """Return the place that a name means, and then any smaller places of that name within it.
+
+    Raises:
+        ValueError: The name is unknown or ambiguous.
+    """
+    name, *qualifiers = [_key(part) for part in asked.split(",")]
+    namesakes = _largest_first(_named(name) if name else [])
+    options = [each for each in namesakes if all(_lies_in(each, word) for word in qualifiers)]
+    if is_state:  # as `find_place` names a state that shares its name with a town
+        options = [each for each in options if not each.is_town or each.overlaps(options[0])]
+    if len(name) == 2 and not qualifiers and name in _country_codes():
+        return [each for each in options if not (each.state or each.is_town)] or _unknown(asked, [])
+
+    meant = [each for each in options if each.overlaps(options[0])]
+    rivals = [each for each in options if each not in meant]
+    parts = [] if qualifiers else _largest_first(_parts_named(name))
+    # A name that we offer means its place, however large that place's namesakes are.
+    if qualifiers and (spelt := _spelt_out(asked)):
+        is_meant = any(each in meant for each in spelt) and not _rivals_count(meant, rivals)
+        return meant if is_meant else _joined(spelt)
+    if not options:
+        return _unknown(asked, namesakes or parts)
+
+    if sum(each.population for each in parts) > meant[0].population:
+        parts = [each for each in parts if not each.overlaps(meant[0])]
+        rivals = _largest_first([*rivals, *parts])
+    if _rivals_count(meant, rivals):
+        choices = _choices(_largest_first([meant[0], *rivals]))
+        raise ValueError(f'"{asked}" may be {choices}. Write the one that is meant')
+    return meant
+
+
+def _rivals_count(meant: list[_Option], rivals: list[_Option]) -> bool:
+    """Whether people might well mean one of the rivals, which come largest first."""
+    if not rivals:
+        return False
+    is_dominant = meant[0].population >= DOMINANCE * rivals[0].population
+    # A county is less known than its people suggest: York is a city first, and then in Ontario.
+    has_city = any(each.is_town and each.population > WELL_KNOWN_POPULATION for each in rivals)
+    if meant[0].county and has_city:
+        return True
+    return not is_dominant or any(each.is_capital for each in rivals)
+
+
+def _unknown(asked: str, similar: list[_Option]) -> NoReturn:
+    """Refuse a name that means no place, and offer `similar` places or else those spelt alike."""
+    name = _key(asked.partition(",")[0])
+    similar = similar or [each for close in _close_names(name) for each in _named(close)[:2]]
+    choices = f" Perhaps {_choices(similar)}?" if similar else ""
+    raise ValueError(
+        f'"{asked}" is not a known town, county, state or country.{choices} Names are like '
+        '"Leeds, GB". A small place goes by the nearest town, or by an `extent`'
+    )
+
+
+def _spelt_out(asked: str) -> list[_Option]:
+    """Return the places whose full name is the one asked for. A town's own name may have commas."""
+    parts = asked.split(",")
+    names = (_key(" ".join(parts[:count])) for count in range(1, len(parts)))
+    found = [each for name in names if name for each in _named(name)]
+    return _largest_first([each for each in found if _key(each.name) == _key(asked)])
+
+
+def _joined(options: list[_Option]) -> list[_Option]:
+    """Return places that share their full name as one place, since no name can tell them apart."""
+    return [replace(options[0], towns=np.unique(np.concatenate([o.towns for o in options])))]
+
+
+def _largest_first(options: list[_Option]) -> list[_Option]:
+    return sorted(options, key=lambda option: -option.population)
 
 
 def _key(text: str) -> str:
@@ -156,27 +233,48 @@ def _with_key(names: pa.Array, key: str) -> list[int]:
 
 @lru_cache(maxsize=64)
 def _named(name: str) -> list[_Option]:
-    """Return the countries, states and towns whose name has this `_key`."""
+    """Return the countries, states, counties and towns whose name has this `_key`."""
+    known, options = towns(), _regions_named(name)
+    found = _with_key(known.names, name)
+    populations = [*known.populations[found], *(option.population for option in options)]
+    if (largest := max(populations, default=0)) < WELL_KNOWN_POPULATION:
+        # Other names include nicknames and old names, so they count only for a far larger town.
+        found += [t for t in _also_called(name) if known.populations[t] >= DOMINANCE * largest]
+    return options + [
+        _Option(np.array([town]), known.country(town), known.state(town) or None, is_town=True)
+        for town in dict.fromkeys(found)
+    ]
+
+
+def _regions_named(name: str) -> list[_Option]:
+    """Return the countries, states and counties whose name has this `_key`."""
     known, options = towns(), []
     if code := _country_codes().get(name):
         members = [t for (country, _), each in _states().items() if country == code for t in each]
         options += [_Option(np.array(members), code)] if members else []
-    if options and len(name) == 2:
-        return options
 
     for (country, state), members in _states().items():
         if state and _key(state) == name:
             options.append(_Option(np.array(members), country, state))
 
-    found = _with_key(known.names, name)
-    populations = [*known.populations[found], *(option.population for option in options)]
-    if max(populations, default=0) < WELL_KNOWN_POPULATION:
-        found += _also_called(name)
-    for town in dict.fromkeys(found):
-        options.append(
-            _Option(np.array([town]), known.country(town), known.state(town) or None, True)
-        )
+    counties: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for town in _with_key(known.counties, name):
+        counties[known.country(town), known.state(town), known.counties[town].as_py()].append(town)
+    for (country, state, county), members in counties.items():
+        # A county of one town adds nothing to that town, if it has the same name.
+        if len(members) > 1 or _key(known.name(members[0])) != name:
+            options.append(_Option(np.array(members), country, state or None, county=county))
     return options
+
+
+def _parts_named(name: str) -> list[_Option]:
+    """Return the regions that have this name after a point of the compass, as South Korea has."""
+    counties = pc.unique(towns().counties)
+    is_part = pc.match_substring_regex(counties, _COMPASS.pattern, ignore_case=True)
+    names = [*(state for _, state in _states()), *counties.filter(is_part).to_pylist()]
+    keys = {*_country_codes(), *map(_key, names)}
+    parts = sorted(key for key in keys if key != name and _COMPASS.sub("", key) == name)
+    return [option for key in parts for option in _regions_named(key)]
 
 
 def _also_called(name: str) -> Iterator[int]:

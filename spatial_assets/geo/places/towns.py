@@ -18,7 +18,10 @@ from spatial_assets.geo.geometry.extent import DEGREE_M, EARTH_RADIUS_M, Extent,
 
 # A town's built-up area grows with its people. This is the radius for a million.
 MILLION_RADIUS_M = 12_000
-_NUMBERS, _TEXTS = ("longitude", "latitude", "population"), ("city", "state", "country_code")
+_NUMBERS, _TEXTS = (
+    ("longitude", "latitude", "population"),
+    ("city", "county", "state", "country_code"),
+)
 _FIELDS = pa.schema(dict.fromkeys(_NUMBERS, pa.float64()) | dict.fromkeys(_TEXTS, pa.string()))
 
 
@@ -29,6 +32,7 @@ class Towns:
     lonlat: Points
     populations: Floats
     names: pa.Array
+    counties: pa.Array
     states: pa.Array
     countries: pa.Array
     """Each town's country, as a two-letter code."""

@@ -25,7 +25,15 @@ _COMMON = {
     r"nzgd(19)?49": 4272,
     r"psad(19)?56": 4248,
     r"sad(19)?69": 4618,
+    r"ggrs(19)?87|egsa87|εγσα": 4121,
+    r"twd(19)?67": 3821,
+    r"tokyodatum|日本測地系(?!20)|旧測地系": 4301,
+    r"beijing(19)?54|北京(19)?54|1954北京": 4214,
+    r"xian(19)?80|西安(19)?80|1980西安": 4610,
+    r"pulkovo(19)?42|ск42|пулково": 4284,  # noqa: RUF001
 }
+# Chinese web maps move each point by hundreds of metres, in a way that no CRS describes.
+_OBFUSCATED = re.compile(r"gcj0?2|bd0?9|高德|百度|腾讯|火星")
 # The most words in a datum's name, as in "North American Datum of 1927".
 MOST_WORDS = 5
 _UNKNOWN = re.compile(r"unk|^not|^un(?!ited)|^no(ne|data)|other|desconocid|inconnu|^$")
@@ -55,6 +63,15 @@ def crs_named(text: str, *, whole: bool = True) -> str | None:
         if re.search(pattern, bare):
             return f"EPSG:{number}"
     return _by_name().get(bare) if whole and re.match(r"[a-z]{2}", bare) else None
+
+
+def names_a_datum(heading: str) -> bool:
+    """Whether a heading names an EPSG code, a common datum, or a web map's own coordinates.
+
+    >>> names_a_datum("緯度（日本測地系）"), names_a_datum("lng_gcj02"), names_a_datum("Latitude")
+    (True, True, False)
+    """  # noqa: RUF002
+    return bool(crs_named(heading, whole=False) or _OBFUSCATED.search(squeezed(heading)))
 
 
 def mention_in(prose: str) -> str | None:

@@ -1,9 +1,11 @@
 """PROJ's datum shifts, and the nearest shift for places that lie beyond the area of them all."""
 
+import math
 import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,12 +15,14 @@ from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
 from spatial_assets.geo.geometry.arrays import Indices, Mask, Points, as_bounds
-from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.geometry.extent import Extent, distances_m
 from spatial_assets.geo.proj.pinned_transformer import PinnedTransformer
 
 # The ellipsoids of WGS 84 and GRS 80, with tolerances that take in both, and their roundings.
 SEMI_MAJOR_M, SEMI_MAJOR_TOLERANCE_M = 6_378_137, 0.01
 INVERSE_FLATTENING, INVERSE_FLATTENING_TOLERANCE = 298.25722, 1e-3
+# The frames that follow a continent's plate, such as ETRS89 and NAD83, are nearer to WGS 84.
+NEGLIGIBLE_SHIFT_M = 5
 # NSIDC's polar grids use the Hughes ellipsoid as other grids use a sphere.
 HUGHES_SEMI_MAJOR_M = 6_378_273
 # Results this near are equal. In degrees or in a projection's unit, it is far below any shift, and
@@ -30,20 +34,45 @@ AnyTransformer: TypeAlias = Transformer | PinnedTransformer
 
 
 def needs_no_shift(crs: CRS) -> bool:
-    """Whether a CRS's latitudes can be taken as WGS 84's, where nothing better is known.
+    """Whether a CRS's latitudes can be taken as WGS 84's, to within a few metres.
 
-    Datums on WGS 84's or GRS 80's ellipsoid nearly all lie within a metre or two of WGS 84. A
-    sphere, as in MODIS and EASE-Grid, is no datum: it only simplifies the projection.
+    A sphere, as in MODIS and EASE-Grid, is no datum: it only simplifies the projection. A datum on
+    the ellipsoid of WGS 84 or GRS 80 needs no shift unless PROJ knows of a large one.
+
+    >>> needs_no_shift(CRS("ETRS89")), needs_no_shift(CRS("GGRS87")), needs_no_shift(CRS("ED50"))
+    (True, False, False)
     """
     ellipsoid = crs.ellipsoid
     if ellipsoid is None:
         return False
     if ellipsoid.semi_major_metre in (ellipsoid.semi_minor_metre, HUGHES_SEMI_MAJOR_M):
         return True
-    return (
+    is_modern = (
         abs(ellipsoid.semi_major_metre - SEMI_MAJOR_M) < SEMI_MAJOR_TOLERANCE_M
         and abs(ellipsoid.inverse_flattening - INVERSE_FLATTENING) < INVERSE_FLATTENING_TOLERANCE
     )
+    return is_modern and _offset_m(crs) < NEGLIGIBLE_SHIFT_M
+
+
+def _offset_m(crs: CRS) -> float:
+    """Return how far a CRS's datum lies from WGS 84, by its own TOWGS84 or else by PROJ."""
+    if crs.is_bound and crs.coordinate_operation:
+        return math.hypot(*[*crs.coordinate_operation.towgs84][:3])
+    return _usual_shift_m(crs.geodetic_crs.to_wkt()) if crs.geodetic_crs else 0
+
+
+@lru_cache(maxsize=512)
+def _usual_shift_m(geodetic: str) -> float:
+    """Return how far PROJ moves a point where a datum is used, or 0 if it knows of no shift."""
+    datum = CRS(geodetic)
+    if not datum.is_geographic or datum.equals("EPSG:4326", ignore_axis_order=True):
+        return 0
+    to_wgs84 = Transformer.from_crs(datum, "EPSG:4326", always_xy=True)
+    area = to_wgs84.area_of_use if to_wgs84.accuracy >= 0 else datum.area_of_use
+    if area is None:
+        return 0
+    centre = Extent(*area.bounds).centre
+    return float(np.nan_to_num(distances_m(centre, transform(to_wgs84, centre))[0], posinf=0))
 
 
 def operations_between(source: CRS, target: CRS, extent: Extent | None) -> TransformerGroup:
@@ -147,15 +176,12 @@ class NearestShift:
     """
 
     shifts: list[Shift]
-    unshifted: Transformer
-    """The ballpark operation, which PROJ falls back on."""
+    unshifted: Transformer | None
+    """The ballpark operation that PROJ falls back on, or None if it applies a shift everywhere."""
 
     @classmethod
     def among(cls, group: TransformerGroup) -> Self | None:
-        """Return the group's shifts that need no grid.
-
-        Return None if there are none, or if PROJ has no ballpark operation to fall back on.
-        """
+        """Return the group's shifts that need no grid, or None if there are none."""
         shifts, unshifted = [], None
         # A grid is of no use beyond its own area.
         for each in (each for each in group.transformers if not grids_in(each.definition)):
@@ -166,7 +192,7 @@ class NearestShift:
             elif each.area_of_use:
                 area = Extent(*each.area_of_use.bounds)
                 shifts.append(Shift(plain_name(each.description), each.accuracy, area, transformer))
-        return cls(shifts, unshifted) if shifts and unshifted else None
+        return cls(shifts, unshifted) if shifts else None
 
     def outside(self, lonlat: Points) -> Indices:
         """Return the positions of the points that lie in no shift's area."""
@@ -183,13 +209,16 @@ class NearestShift:
         return np.asarray(np.argmin(gaps, axis=0))
 
     def apply(self, points: Points, result: Points, direction: str) -> Mask:
-        """Redo in `result` the points that PROJ left unshifted, and return which those were.
+        """Redo in `result` the points that PROJ left unshifted, and return which lay beyond.
 
         `result` holds what PROJ made of `points` in this `direction`, and is changed in place.
         """
         lonlat = result if direction == "FORWARD" else points
         redone = np.zeros(points.shape[1], bool)
-        if len(rows := self.outside(lonlat)):
+        rows = self.outside(lonlat)
+        if self.unshifted is None:
+            redone[rows] = True
+        elif len(rows):
             # PROJ draws the areas wider, as boxes in the projection, so it did shift some of these.
             bare = transform(self.unshifted, points[:, rows], direction)
             rows = rows[np.abs(bare - result[:, rows]).max(axis=0) <= SAME_RESULT]

@@ -1,5 +1,7 @@
 """Place names, and where points lie."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,10 @@ from spatial_assets.geo.places.whereabouts import whereabouts
         ("Saint Johns, Canada", "St. John's, Newfoundland and Labrador, Canada", (-52.7, 47.56)),
         ("New York", "New York, United States", (-78.88, 42.89)),
         ("Sydney, NSW", "Sydney, New South Wales, Australia", (151.2, -33.87)),
-        ("Washington", "Washington (the state), United States", (-122.33, 47.6)),
+        ("Washington (the state), US", "Washington (the state), United States", (-122.33, 47.6)),
+        ("Taipei, Taiwan", "Taipei, Taiwan, Taiwan", (121.55, 25.04)),
+        ("Cornwall", "Cornwall, England, United Kingdom", (-5.05, 50.26)),
+        ("Burma", "Myanmar", (96.16, 16.84)),
         ("NO", "Norway", (18.96, 69.65)),
         ("Fiji", "Fiji", (-179.9, -16.8)),
     ],
@@ -33,6 +38,9 @@ def test_name_means_its_town_state_or_country(asked, name, inside):
     [
         ("Springfield", "Springfield, Illinois, United States"),
         ("Georgia", "Georgia, United States"),
+        ("Washington", "Washington, District of Columbia, United States"),
+        ("York", "York, England, United Kingdom"),
+        ("Java", "West Java, Indonesia"),
         ("Leeds, FR", "Leeds, England, United Kingdom"),
         ("Manchestr", "Manchester, England, United Kingdom"),
     ],
@@ -41,6 +49,21 @@ def test_unclear_name_gets_choices_that_can_be_pasted(asked, choice):
     with pytest.raises(ValueError, match=f'"{choice}"'):
         find_place(asked)
     assert find_place(choice).name == choice
+
+
+@pytest.mark.parametrize(
+    "asked",
+    ["San Jose", "Cordoba", "Washington", "Santa Cruz", "Korea", "Buenavista", "Kralendijk, FR"],
+)
+def test_every_name_that_is_offered_means_the_place_that_it_spells(asked):
+    with pytest.raises(ValueError, match=r"may be|Perhaps") as refusal:
+        find_place(asked)
+    _, *choices = re.findall(r'"(.*?)"', str(refusal.value).partition("Names are")[0])
+    assert choices
+    for choice in choices:
+        place = find_place(choice)
+        # A state may be answered by its city, whose name then ends with the state's.
+        assert choice == place.country or place.name.replace(" (the state)", "").endswith(choice)
 
 
 @pytest.mark.parametrize(
