@@ -12,6 +12,7 @@ layers:
     exports: [postgis, gpkg]
   stations:
     source: s3://${BUCKET}/incoming/stations*.geojson
+    matches: newest
     source_group: bike_hire
     exports: [postgis]
   clinics:

@@ -101,6 +101,8 @@ class Report:
     """How many invalid geometries were made valid."""
     repaired_rows: list[int] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
+    date_orders: dict[str, str] = field(default_factory=dict)
+    """Whether the day or the month came first, by the delivered name of each column of dates."""
     parts: list[Part] = field(default_factory=list)
     geometry_types: list[str] = field(default_factory=list)
     transformation: Transformation | None = None

@@ -127,6 +127,8 @@ class Scan:
     """Whether a column is there even if no row has a value for it. In GeoJSON it is not."""
     text_columns: Sequence[str]
     """The columns that were left as text because they had been text before."""
+    dates_as_before: Mapping[str, str]
+    """The order of day and month in each column where only the last version could tell it."""
     delivered_names: Sequence[str]
     selected: Sequence[PublishedColumn]
     """The columns that the settings choose. It is empty if columns are published as they come."""

@@ -9,6 +9,7 @@ import numpy as np
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
 from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M, distances_m
+from spatial_assets.geo.proj.datum import DirectShift
 from spatial_assets.geo.proj.interpretation import is_known
 from spatial_assets.resources.diff import outlines, values
 from spatial_assets.resources.diff.artifact import Artifact, Boxes, side_by_side
@@ -42,17 +43,33 @@ class Sides:
         """How many metres a vertex may move while its geometry still counts as the same.
 
         It allows for rounding and, if the sides differ in their CRS or grids, for the accuracy of
-        their datum shifts.
+        the datum shift between them.
         """
         if self.is_verbatim:
             return VERBATIM_M
+        return TOLERANCE_M + (self._direct.accuracy_m if self._direct else self._shifts_m)
+
+    @cached_property
+    def _shifts_m(self) -> float:
+        """How far apart the sides' own shifts to WGS 84 may have put one and the same vertex."""
         before, now = self.old.report, self.new.report
         a, b = before.crs or "custom", now.crs or "custom"
         has_same_crs = a == b or (is_known(a) and is_known(b) and same_crs(a, b))
         if has_same_crs and before.grids == now.grids:
-            return TOLERANCE_M
+            return 0
         stated = [each.transformation.accuracy_m for each in (before, now) if each.transformation]
-        return TOLERANCE_M + sum(UNSTATED_ACCURACY_M if m is None else m for m in stated)
+        return sum(UNSTATED_ACCURACY_M if m is None else m for m in stated)
+
+    @cached_property
+    def _direct(self) -> DirectShift | None:
+        """The shift from the old CRS to the new, if it is more accurate than going by WGS 84."""
+        before, now = self.old.report, self.new.report
+        if not (self._shifts_m and before.extent) or before.grids or now.grids:
+            return None
+        if not (before.crs and now.crs and is_known(before.crs) and is_known(now.crs)):
+            return None
+        shift = DirectShift.between(before.crs, now.crs, before.extent)
+        return shift if shift and shift.accuracy_m < self._shifts_m else None
 
     def may_be_same(self, gaps_m: Floats, spans_m: Floats) -> Mask:
         """Return which pairs may have the same geometry, by the gap between their bounds' centres.
@@ -60,21 +77,25 @@ class Sides:
         A greater span allows a greater gap, since a long edge bows in another CRS and shifts the
         centre.
         """
+        reach_m = self.tolerance_m if self.is_verbatim else TOLERANCE_M + self._shifts_m
         bow_m = np.nan_to_num(spans_m) ** 2 / EARTH_RADIUS_M
-        return np.asarray(gaps_m <= 2 * self.tolerance_m + bow_m)
+        return np.asarray(gaps_m <= 2 * reach_m + bow_m)
 
     def have_same_geometry(self, olds: Indices, news: Indices) -> Mask:
         """Return which pairs of rows have the same geometry, within `tolerance_m`."""
         same = np.zeros(len(olds), bool)
         for piece, before, after in self._outlines(olds, news):
-            same[piece] = outlines.are_same(before, after, self.tolerance_m)
+            same[piece] = outlines.are_same(self._shifted(before), after, self.tolerance_m)
+            # The publisher may have converted by way of WGS 84, as we do.
+            if self._direct and not same[piece].all():
+                same[piece] |= outlines.are_same(before, after, self.tolerance_m)
         return same
 
     def distances_m(self, olds: Indices, news: Indices) -> Floats:
         """Return the most metres by which a vertex of each pair lies from the other's outline."""
         found = np.zeros(len(olds))
         for piece, before, after in self._outlines(olds, news):
-            found[piece] = outlines.distances_m(before, after)
+            found[piece] = outlines.distances_m(self._shifted(before), after)
         return found
 
     def are_edited(self, olds: Indices, news: Indices) -> Mask:
@@ -93,6 +114,12 @@ class Sides:
             for old, new in zip(before.columns, after.columns, strict=True):
                 edited[piece] |= values.differ(old, new)
         return edited
+
+    def _shifted(self, old: Outlines) -> Outlines:
+        """Return old outlines as they would be published had they come in the new CRS."""
+        if self._direct is None or not old.points.size:
+            return old
+        return Outlines(old.shapes.moved(self._direct.apply(old.points)), old.crs)
 
     def _outlines(self, olds: Indices, news: Indices) -> Iterator[tuple[slice, Outlines, Outlines]]:
         old, new = self.old, self.new

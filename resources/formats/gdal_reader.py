@@ -61,7 +61,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             batches = layer.whole_batches(reader)
             first = next(batches, pa.RecordBatch.from_pylist([], schema=reader.schema))
 
-            ids = _id_field(layer.info, first, options) if layer.guard.has_real_ids else None
+            ids = _id_field(layer, first, options) if layer.guard.has_real_ids else None
             convert = partial(layer.converted, ids, parsers)
             attributes = pa.schema(list(convert(first.slice(0, 0), 0).schema)[:-1])
 
@@ -189,21 +189,23 @@ class _Layer:
         return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 
 
-def _id_field(
-    info: gdal_layers.LayerInfo, first: pa.RecordBatch, options: ReadOptions
-) -> pa.Field | None:
+def _id_field(layer: _Layer, first: pa.RecordBatch, options: ReadOptions) -> pa.Field | None:
     """Return a field for the feature ids, or None if they are not to be a column.
 
     The ids become a column if they are asked for, have a name of their own, or say more than the
-    row number does. Only the `first` batch is looked at.
+    row number does. `first` is the layer's first batch.
     """
-    name = info.fid_column
+    info, name = layer.info, layer.info.fid_column
     if not name or name in dict(info.fields):
         return None
     if name.lower() not in _NAMELESS_IDS:
         return pa.field(name, pa.int64())
     ids = first.column(0).to_numpy()
-    if not np.array_equal(ids, np.arange(len(ids)) + 1):
+    is_numbering = np.array_equal(ids, np.arange(len(ids)) + 1)
+    if is_numbering and len(ids) != info.count:
+        path, number = layer.dataset.path, layer.choice.layer
+        is_numbering = gdal_layers.ids_only_number_rows(path, number, layer.options)
+    if not is_numbering:
         return pa.field(name, pa.int64(), metadata={ROW_ID: b""})
     is_wanted = name in options.id_columns
     return pa.field(name, pa.int64(), metadata={ROW_ID: ASKED_FOR}) if is_wanted else None

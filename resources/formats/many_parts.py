@@ -12,7 +12,7 @@ from pyproj.exceptions import CRSError
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.parts import Part
-from spatial_assets.geo.proj.interpretation import label
+from spatial_assets.geo.proj.interpretation import is_known, is_placeholder, label
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import combining
 from spatial_assets.resources.formats.core.batches import joined
@@ -88,6 +88,7 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
 
     fields = [_field(name, each) for name, each in columns.items()]
     filled = {name: head for name, head in heads.items() if head.stated_count != 0} or heads
+    filled = _with_promised_crs(filled, options.crs)
     _require_one_crs(filled)
 
     features = replace(
@@ -101,6 +102,8 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
         text_columns=sorted(
             {n for h in heads.values() for n in h.text_columns if n in options.text_columns}
         ),
+        date_orders={n: order for h in heads.values() for n, order in h.date_orders.items()},
+        dates_as_before=sorted({n for h in heads.values() for n in h.dates_as_before}),
         parts=[],
         disagreements=_disagreements(heads, filled, clashes),
     )
@@ -177,6 +180,21 @@ def _disagreements(
             f"is only in {listed([*fields])}" if is_odd else f"is not in {listed(lacking)}"
         )
     return found
+
+
+def _with_promised_crs(heads: dict[str, Features], promised: str | None) -> dict[str, Features]:
+    """Give the promised CRS to the parts that declare none, if other parts do declare one."""
+
+    def declares(head: Features) -> bool:
+        is_empty = head.crs is None or (is_known(head.crs) and is_placeholder(head.crs))
+        return not (is_empty or head.crs_is_assumed)
+
+    if promised is None or not any(map(declares, heads.values())):
+        return heads
+    return {
+        name: head if declares(head) else replace(head, crs=promised, crs_is_assumed=False)
+        for name, head in heads.items()
+    }
 
 
 def _require_one_crs(heads: Mapping[str, Features]) -> None:

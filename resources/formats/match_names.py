@@ -1,9 +1,6 @@
-"""Tell from their names whether a glob's matches are versions of one file or parts of a whole."""
+"""Find the dates and version marks in a file's name, which change with each delivery."""
 
 import re
-from collections.abc import Collection
-from itertools import pairwise
-from statistics import median_low
 
 from spatial_assets.resources.formats.registry import KNOWN_SUFFIXES
 
@@ -37,10 +34,7 @@ _VERSION_MARK = re.compile(
     """,
     re.VERBOSE,
 )
-# Short dates and times of day. A code can look like any of these: in the Census Bureau's
-# tl_2023_06_tract, 06 is California.
-_PERHAPS_TIME = re.compile(rf"\d\d{_MONTH}{_DAY}|(?:{_DAY} ?){{1,2}}|{_TIME}")
-_PART_MARK = re.compile(r"\b(?:part|page|chunk|shard|sheet|tile) \d|\d of \d")
+SORTABLE_DATE = re.compile(rf"(?<!\d)({_YEAR})[-._]?({_MONTH})[-._]?({_DAY})(?!\d)")
 _ENDINGS = re.compile(f"(?i)(?:{'|'.join(map(re.escape, KNOWN_SUFFIXES))})+$")
 
 
@@ -66,58 +60,5 @@ def date_in(name: str) -> str | None:
     >>> date_in("roads_2024-03-01.gpkg"), date_in("roads_01.03.2024.gpkg")
     ('20240301', None)
     """
-    found = re.search(rf"(?<!\d)({_YEAR})[-._]?({_MONTH})[-._]?({_DAY})(?!\d)", name)
+    found = SORTABLE_DATE.search(name)
     return "".join(found.groups()) if found else None
-
-
-def may_be_codes(names: Collection[str]) -> bool:
-    """Whether the names differ only in one number that `series` takes for a year or Unix time.
-
-    Such a number has four or ten digits, and may really be a code, such as a postcode.
-
-    >>> may_be_codes(["plz_2010", "plz_2011"]), may_be_codes(["a_2024-03", "a_2024-04"])
-    (True, False)
-    """
-    numbers = differing_numbers(names)
-    return bool(numbers) and all([len(n) for n in each] in ([4], [10]) for each in numbers or ())
-
-
-def names_a_part(name: str) -> bool:
-    """Whether a series calls itself a part, page, sheet or the like, with a number.
-
-    >>> names_a_part("roads part 0001"), names_a_part("roads 2 of 5"), names_a_part("dump 0007")
-    (True, True, False)
-    """
-    return bool(_PART_MARK.search(name))
-
-
-def differing_numbers(names: Collection[str]) -> list[list[str]] | None:
-    """Return, for each series in `names`, its numbers that are not the same in all of them.
-
-    The result is None if the series differ in their words too.
-
-    >>> differing_numbers(["tile 10 3 4", "tile 10 4 5"])
-    [['3', '4'], ['4', '5']]
-    """
-    if len({tuple(re.findall(r"[^\d ]+", name)) for name in names}) > 1:
-        return None
-    numbers = [re.findall(r"\d+", name) for name in names]
-    places = range(max(map(len, numbers)))
-    varying = [n for n in places if len({tuple(each[n : n + 1]) for each in numbers}) > 1]
-    return [[each[n] for n in varying if n < len(each)] for each in numbers]
-
-
-def is_running(numbers: list[list[str]]) -> bool:
-    """Whether the names differ in one number that counts up, with few gaps.
-
-    `numbers` comes from `differing_numbers`. A name without the number is taken for the first.
-    """
-    if any(len(each) > 1 for each in numbers):
-        return False
-    counts = sorted({int(each[0]) for each in numbers if each})
-    return median_low([later - earlier for earlier, later in pairwise(counts)] or [1]) == 1
-
-
-def may_be_times(numbers: list[list[str]]) -> bool:
-    """Whether each name's `differing_numbers` could be a short date or a time of day."""
-    return all(_PERHAPS_TIME.fullmatch(" ".join(each)) for each in numbers)

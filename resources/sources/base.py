@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 BLOCK = 2**20
 ALL = "all"
 """The value of `matches` that reads all of a glob's matches as parts of one delivery."""
+NEWEST = "newest"
+"""The value of `matches` that takes a glob's matches for versions of one file."""
 PARTS = "parts"
 """The name of the folder that holds those parts in a snapshot."""
 # The fingerprints of a source that gives no stamp.

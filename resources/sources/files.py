@@ -4,16 +4,14 @@ import errno
 import re
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 from fsspec.utils import glob_translate
 from upath import UPath
 
 from spatial_assets.resources.errors import DeliveryError, StillArrivingError
-from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.core.file_names import is_clutter, suffix
 from spatial_assets.resources.formats.datasets import files_of
 from spatial_assets.resources.formats.registry import SIDECARS
@@ -30,7 +28,7 @@ from spatial_assets.resources.sources.base import (
     save_local,
 )
 from spatial_assets.resources.sources.file_guards import require_closed, require_inside
-from spatial_assets.resources.sources.matches import GlobMatch, PossibleParts, newest_first
+from spatial_assets.resources.sources.matches import GlobMatch, newest_first
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.resources.storage.store import Location, location, resolved, storage_failures
 from spatial_assets.wording import counted, listed
@@ -44,8 +42,6 @@ class _Found(NamedTuple):
     """The newest match. None if all matches are read, as parts."""
     files: list[Any]
     stamp: SourceStamp
-    doubt: PossibleParts | None
-    """The matches that may be parts and not versions, and so must be compared."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +53,10 @@ class FileSource(Source):
     settle_s: float = 0
     """How many seconds a local file must have been left alone before it is copied."""
     matches: str | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(
-            settings.address, settings.root, settings.settle_s, settings.matches, settings.reading
-        )
+        return cls(settings.address, settings.root, settings.settle_s, settings.matches)
 
     @property
     def is_remote(self) -> bool:
@@ -117,13 +110,12 @@ class FileSource(Source):
         path, files = matches[0].path, _files_of(matches[0].path, folder)
         stamps = [(file.name, *_stamp(file)) for file in files]
         content: list[object] = [stamp[:2] for stamp in stamps]
-        doubt = None if self.matches else PossibleParts.among(matches)
-        if doubt:  # so that a new part, or the setting that ends a refusal, is a change
-            content += [(match.name, match.modified) for match in doubt.compared[1:]]
-
         passed_over = tuple(other.name for other in matches[1:])
+        if self.matches is None:  # so that a second match, or setting `matches`, is a change
+            content += passed_over
+
         stamp = SourceStamp(matches[0].name, _fingerprint(content, stamps), passed_over=passed_over)
-        return _Found(folder, path, files, stamp, doubt)
+        return _Found(folder, path, files, stamp)
 
     def _all(self, folder: Any, matches: list[GlobMatch]) -> _Found:
         """Describe a delivery whose parts are all of the matches."""
@@ -133,7 +125,7 @@ class FileSource(Source):
         stamp = SourceStamp(
             counted(len(matches), "part"), _fingerprint([s[:2] for s in stamps], stamps)
         )
-        return _Found(folder, None, files, stamp, None)
+        return _Found(folder, None, files, stamp)
 
     def stamp(self) -> SourceStamp:
         with storage_failures(self.address):
@@ -144,10 +136,11 @@ class FileSource(Source):
 
         Raises:
             StillArrivingError: A file is open for writing, or changed while it was copied.
-            DeliveryError: Nothing matches, or the matches seem to be parts and not versions.
+            DeliveryError: Nothing matches, or several do and `matches` is not set.
         """
         with storage_failures(self.address):
             found = self._find()
+            self._require_one_meaning(found.stamp)
             path, files = found.path, found.files
             if isinstance(found.folder, Path):
                 newest = max((file.stat().st_mtime for file in files), default=0)
@@ -164,35 +157,15 @@ class FileSource(Source):
                 raise StillArrivingError(
                     f"{self.address if path is None else path.name} is still being written."
                 )
-            self._require_versions(found, copy)
         return Snapshot(copy, content, found.stamp)
 
-    def _require_versions(self, found: _Found, copy: Path) -> None:
-        """Refuse a glob whose matches seem to be parts of one dataset, and not versions of it."""
-        if found.doubt is None:
-            return
-        from spatial_assets.resources.sources.covered_areas import (
-            CoveredArea,  # imported late, since taking a stamp must be quick
-        )
-
-        def area_of(match: GlobMatch) -> CoveredArea | None:
-            with TemporaryDirectory(dir=copy.parent.parent) as name:
-                scratch, path = Path(name), copy if match.path == found.path else match.path
-                try:
-                    files = _files_of(match.path, found.folder)
-                except DeliveryError:
-                    return None
-                if not isinstance(path, Path):
-                    _copy(path, files, scratch)
-                    path = scratch / path.name
-                return CoveredArea.of(path, self.reading, scratch)
-
-        if evidence := found.doubt.evidence(area_of):
-            names = sorted([found.stamp.name, *found.stamp.passed_over])
+    def _require_one_meaning(self, stamp: SourceStamp) -> None:
+        """Refuse several matches unless `matches` says what they are, since a guess loses rows."""
+        if stamp.passed_over and self.matches is None:
+            names = listed(sorted([stamp.name, *stamp.passed_over]))
             raise DeliveryError(
-                f"source: {self.address} matches {listed(names)}. They seem to be parts of one "
-                f"dataset and not versions of it: {evidence}. To read them as one, set "
-                "`matches: all`. If only the newest is wanted, set `matches: newest`."
+                f"source: {self.address} matches {names}. If they are versions of one file, set "
+                "`matches: newest`. If they are parts of one dataset, set `matches: all`."
             )
 
 

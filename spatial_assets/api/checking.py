@@ -80,7 +80,7 @@ def check_delivery(
         ConfigError: An argument cannot be used.
     """
     crs = parsed("crs", parse_crs, crs)
-    options = ReadOptions.of(
+    options = ReadOptions(
         layer, parsed("encoding", parse_encoding, encoding), crs, parsed("xy", parse_xy, xy)
     )
     extent = parsed("expect_bbox", parse_extent, expect_bbox)
@@ -98,7 +98,9 @@ def check_delivery(
 
         last = _baseline(Path(baseline), options, crs, Path(scratch, "last")) if baseline else None
         if last:
-            options = replace(options, text_columns=last.report.text_columns)
+            options = replace(
+                options, text_columns=last.report.text_columns, date_orders=last.report.date_orders
+            )
         neighbours = [
             n for i, each in enumerate(others) for n in _beside(each, Path(scratch, str(i)))
         ]

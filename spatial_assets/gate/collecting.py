@@ -229,6 +229,9 @@ class Collector:
             unreadable=self._features.unreadable,
             declares_columns=self._features.declares_columns,
             text_columns=self._features.text_columns,
+            dates_as_before={
+                name: self._features.date_orders[name] for name in self._features.dates_as_before
+            },
             delivered_names=self._features.attributes.names,
             selected=selection.selected if selection else (),
             bad_values=selection.bad_values if selection else BadValues(),

@@ -181,7 +181,7 @@ def _made_valid(shapes: Shapes) -> tuple[Shapes, Mask, Mask]:
     if points.size:
         broken = validity.invalid(shapes, points, shapes.run_bounds(points))
     if len(rows := np.flatnonzero(broken)):
-        originals = shapes.geometries(rows, on_invalid="fix")
+        originals = validity.parsed_for_repair(shapes.take(rows))
         valid = validity.made_valid(originals)
         valid[:] = [*map(ordinates.refilled, valid, originals)]
         shapes, collapsed[rows] = shapes.replaced(rows, Shapes.of(valid)), shapely.is_missing(valid)

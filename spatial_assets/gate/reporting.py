@@ -70,6 +70,7 @@ def report_on(
         extent=extent,
         repaired=kept.survey.count(Flag.MADE_VALID),
         repaired_rows=numbered(kept.survey.flagged(Flag.MADE_VALID), survey.numbering),
+        date_orders=_date_orders(features, criteria),
         parts=[part for part in scan.parts if part.series is not None],
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
@@ -78,6 +79,12 @@ def report_on(
         notes=_notes(features, handling, kept, transformation),
     )
     return replace(report, cautions=[*report.cautions, *_cautions(report, handling, criteria)])
+
+
+def _date_orders(features: Features, criteria: Criteria) -> dict[str, str]:
+    """Return the order of day and month in each column, which a blank column does not forget."""
+    last = criteria.baseline.report.date_orders if criteria.baseline else {}
+    return last | features.date_orders
 
 
 def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dict[str, str]:

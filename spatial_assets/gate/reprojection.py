@@ -241,7 +241,7 @@ def _made_valid(
     `sources` are invalid rows as delivered, and `results` are the same rows reprojected. This
     returns the results with the repairs, and their flags.
     """
-    geometries = results.geometries(on_invalid="fix")
+    geometries = validity.parsed_for_repair(results)
     ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
     if interpretation.is_geographic:
         # These rows' edges were not meant to be straight in the plane, so being valid there as

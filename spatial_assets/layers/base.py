@@ -63,6 +63,8 @@ class LayerInputs:
     """The delivery's columns that have been text before, and so stay text."""
     id_columns: Collection[str] = ()
     """The columns that have been made from the delivery's feature ids before."""
+    date_orders: Mapping[str, str] = field(default_factory=dict)
+    """Whether the day or the month came first before, by the delivered column's name."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """A function that returns each parent's geometry as it was delivered.
 

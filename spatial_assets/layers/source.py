@@ -145,7 +145,7 @@ class SourceLayer(FeatureLayer):
     @property
     def reading(self) -> ReadOptions:
         """The options with which a delivery is read, as far as the layer's settings give them."""
-        options = ReadOptions.of(self.layer, self.encoding, self.crs, self.xy)
+        options = ReadOptions(self.layer, self.encoding, self.crs, self.xy)
         return replace(options, all_parts=self.matches == ALL)
 
     def settings(self, root: Path) -> dict[str, Any]:
@@ -210,6 +210,7 @@ class SourceLayer(FeatureLayer):
         options = replace(
             self.reading,
             text_columns=AnyCase([*layer_inputs.text_columns, *as_text]),
+            date_orders=layer_inputs.date_orders,
             id_columns=AnyCase([*layer_inputs.id_columns, *self.key, *(c.source for c in choices)]),
         )
 

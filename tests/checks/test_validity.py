@@ -1,3 +1,5 @@
+import json
+
 import geopandas
 import numpy as np
 import pytest
@@ -111,3 +113,16 @@ def test_mending_keeps_the_dimension_or_gives_up():
     assert bowtie.geom_type == "MultiPolygon"
     assert square.equals(shapely.box(0, 0, 1, 1))
     assert nothing is None
+
+
+@pytest.mark.parametrize("stub", [[(0.5, 0.5)], [(0.5, 0.5)] * 2, [(0.4, 0.5), (0.6, 0.5)]])
+@pytest.mark.parametrize("is_hole", [True, False])
+def test_repair_drops_a_ring_of_too_few_points_and_keeps_the_outline(site, stub, is_hole):
+    square = [(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]
+    rings = [[(x / 1000 - 1.5, y / 1000 + 53.8) for x, y in ring] for ring in (square, stub)]
+    parts = [rings] if is_hole else [[rings[1]], [rings[0]]]
+    site.configure(plazas={"source": "plazas.geojson", "invalid": "repair"})
+    geometry = {"type": "MultiPolygon", "coordinates": parts}
+    (site.root / "plazas.geojson").write_text(json.dumps({"type": "Feature", "geometry": geometry}))
+    site.settle()
+    assert site.read("plazas").geometry[0].equals(shapely.Polygon(rings[0]))

@@ -101,7 +101,7 @@ def test_discarding_a_folder_spares_one_whose_name_starts_alike(s3, bucket, stor
 def test_unchanged_object_is_not_downloaded_again(s3, bucket, site, tmp_path):
     for part in town.deliver(town.wards(), tmp_path / "made" / "wards.shp").parent.iterdir():
         s3.put(bucket, f"in/{part.name}", part.read_bytes())
-    site.configure(wards={"source": f"s3://{bucket}/in/wards*"})
+    site.configure(wards={"source": f"s3://{bucket}/in/wards*", "matches": "newest"})
     site.settle()
     assert site.read("wards")["ward"].tolist() == [*town.WARDS]
     downloads = s3.requests(f"GET /{bucket}/in/")

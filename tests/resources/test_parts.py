@@ -158,3 +158,14 @@ def test_ids_of_one_part_are_published_with_those_of_the_others(site):
     site.configure(stations={"max_loss": 0.4})  # so that it is read again, beside a baseline
     site.settle()
     assert site.versions() == version
+
+
+def test_crs_stands_in_for_a_part_that_declares_none_if_the_others_agree(site):
+    stations = town.stations()
+    town.deliver(stations[:60], site.root / "in" / "east.shp")
+    town.deliver(stations[60:], site.root / "in" / "west.shp").with_suffix(".prj").unlink()
+    site.configure(stations={"source": "in/*.shp", "matches": "all", "crs": 32630})
+    assert "disagree on the CRS" in site.settle(status=2)
+    site.configure(stations={"crs": 27700})
+    site.settle()
+    assert site.read("stations").geom_equals_exact(stations.to_crs(4326), 1e-7).all()

@@ -30,6 +30,13 @@ def straightened(wkb: bytes) -> tuple[bytes, bool]:
         return geometry_to_wkb(linear), curved
 
 
+def iso_wkb(data: bytes) -> bytes | None:
+    """Return any dialect of WKB as little-endian ISO WKB, or None if the bytes are not WKB."""
+    with ExitStack() as owned:
+        parsed = geometry_from_wkb(data)
+        return None if parsed is None else geometry_to_wkb(_own(parsed, owned))
+
+
 def wkt_to_wkb(text: str) -> bytes | None:
     """Return WKT as WKB, curves included, or None if the text is not WKT."""
     with ExitStack() as owned, suppress(DeliveryError):

@@ -1,7 +1,7 @@
 """The stream of features that every reader gives, and every writer takes."""
 
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -28,8 +28,8 @@ class ReadOptions:
     layer: str | None = None
     """The layer, file, sheet or geometry column to read, where there are several."""
     encoding: str | None = None
-    projected: bool = False
-    """Whether a projected CRS was promised, which tells a table's eastings from its longitudes."""
+    crs: str | None = None
+    """The CRS that was promised, which stands in for a declaration that is lacking."""
     xy: tuple[str, ...] | None = None
     """The headings of a table's x and y columns."""
     text_columns: Collection[str] = ()
@@ -38,13 +38,13 @@ class ReadOptions:
     """Whether all the datasets in a folder or an archive are read together, as its parts."""
     id_columns: Collection[str] = ()
     """The names of feature ids that are to be a column even if they only number the rows."""
+    date_orders: Mapping[str, str] = field(default_factory=dict)
+    """Whether the day or the month came first in the last version, by the column's name."""
 
-    @classmethod
-    def of(
-        cls, layer: str | None, encoding: str | None, crs: str | None, xy: tuple[str, ...] | None
-    ) -> "ReadOptions":
-        """Return the options for a user's settings. `crs` only decides `projected`."""
-        return cls(layer, encoding, crs is not None and horizontal(crs).is_projected, xy)
+    @property
+    def projected(self) -> bool:
+        """Whether a projected CRS was promised, which tells a table's eastings from longitudes."""
+        return self.crs is not None and horizontal(self.crs).is_projected
 
 
 class DecimalStyle(Enum):
@@ -88,6 +88,10 @@ class Features:
     """Whether the data has a schema, so that even a layer of no rows has its columns."""
     text_columns: list[str] = field(default_factory=list)
     """The columns of `ReadOptions.text_columns` whose values alone would not make them text."""
+    date_orders: dict[str, str] = field(default_factory=dict)
+    """Whether the day or the month came first, for each column of dates that was read from text."""
+    dates_as_before: list[str] = field(default_factory=list)
+    """The columns of `date_orders` whose values alone would fit either order."""
     decimal_style: DecimalStyle = DecimalStyle.POINT
     """How decimals are marked in the columns that were left as text."""
     parts: list[Part] = field(default_factory=list)

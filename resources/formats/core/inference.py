@@ -6,7 +6,7 @@ whatever can be read in two ways. Where a user or a service declares a type, `co
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import pyarrow as pa
@@ -23,6 +23,7 @@ _SPACED = rf"-?[1-9]\d{{0,2}}({_SPACE}\d{{3}}){{1,4}}"
 _PADDED = r"[.,]\d*[1-9]0+$"
 FORMULA_ERROR = r"#[A-Z/0]+[!?]?"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
 Batches = Callable[[], Iterable[pa.RecordBatch]]
 
@@ -35,6 +36,8 @@ class Notation:
     pattern: str
     rewrites: tuple[tuple[str, str], ...] = ()
     """Patterns and their replacements, which turn a value into text that Arrow can cast."""
+    order: str | None = None
+    """`DAY_FIRST` or `MONTH_FIRST`, for the two notations that some dates fit alike."""
 
     def read(self, text: pa.Array) -> pa.Array:
         """Parse a column that `fits`, with null for blanks and the words that stand for none."""
@@ -92,8 +95,8 @@ _UNCLEAR = Notation(pa.string(), rf"{_WHOLE}([.,]\d+)*|{FORMULA_ERROR}")
 _OTHERS = [
     Notation(pa.bool_(), "(?i)true|false"),
     _dates(r"\d{4}[-/]\d\d?[-/]\d\d?", r"\1-\2-\3"),
-    _dates(r"\d\d?[./-]\d\d?[./-]\d{4}", r"\3-\2-\1"),
-    _dates(r"\d\d?[/-]\d\d?[/-]\d{4}", r"\3-\1-\2"),
+    replace(_dates(r"\d\d?[./-]\d\d?[./-]\d{4}", r"\3-\2-\1"), order=DAY_FIRST),
+    replace(_dates(r"\d\d?[/-]\d\d?[/-]\d{4}", r"\3-\1-\2"), order=MONTH_FIRST),
     _dates(
         r"\d\d?[ -][A-Za-z]{3}[ -]\d{4}",
         r"\3-\2-\1",
@@ -122,6 +125,8 @@ class InferredTypes:
     """Why each of these columns stays text, although it looks like something else."""
     blank: Collection[str]
     """The columns that have no values."""
+    as_before: Collection[str]
+    """The columns of dates whose order only the last version has told."""
 
 
 class NumberNotations(Enum):
@@ -133,11 +138,15 @@ class NumberNotations(Enum):
 
 
 def infer(
-    batches: Batches, names: Collection[str], mark: NumberNotations = NumberNotations.POINT
+    batches: Batches,
+    names: Collection[str],
+    mark: NumberNotations = NumberNotations.POINT,
+    date_orders: Mapping[str, str] | None = None,
 ) -> InferredTypes:
     """Find the form, if any, that fits every value in each of the named columns of text.
 
     `batches` is called once, and again if a column has decimals that end in a zero.
+    `date_orders` decides between day and month where a column's own values do not.
     """
     decimals = mark.value
     fitting = {name: [_INTEGER, *decimals, *_OTHERS, _UNCLEAR] for name in names}
@@ -156,6 +165,13 @@ def infer(
                 if fitting[name] and pc.any(pc.match_substring_regex(values, _PADDED)).as_py():
                     padded.add(name)
 
+    as_before = []
+    for name, order in (date_orders or {}).items():
+        ordered = {form.order: form for form in fitting.get(name, ()) if form.order}
+        if name in examples and len(ordered) > 1:
+            fitting[name] = [ordered[order]]
+            as_before.append(name)
+
     forms = {name: fitting[name][0] for name in examples if fitting[name]}
     doubts = {
         name: f'"{examples[name]}" can be read in two ways'
@@ -166,7 +182,8 @@ def infer(
     numbers = {n: form for n, form in forms.items() if n in padded and form.type == pa.float64()}
     doubts |= _merging(batches, numbers) if numbers else {}
     typed = {name: form for name, form in forms.items() if name not in doubts}
-    return InferredTypes(typed, doubts, [name for name in names if name not in examples])
+    blank = [name for name in names if name not in examples]
+    return InferredTypes(typed, doubts, blank, as_before)
 
 
 def _merging(batches: Batches, forms: Mapping[str, Notation]) -> dict[str, str]:

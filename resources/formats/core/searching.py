@@ -1,13 +1,12 @@
 """Search a file's bytes without holding all of it."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 # A service reports on its reply before the features or after them.
 _ENDS_BYTES = 2**16
-_BLOCK = 2**23
+_BLOCK, _OVERLAP = 2**23, 2**16
 
 
 def ends(path: Path) -> bytes:
@@ -19,23 +18,24 @@ def ends(path: Path) -> bytes:
 
 
 def blocks(path: Path) -> Iterator[bytes]:
-    """Yield a file in blocks of about 8 MiB.
+    """Yield a file in blocks of 8 MiB, each with the first 64 KiB of the next one added.
 
-    Each block runs on to the end of its last line, but for no more than another 8 MiB. The searches
-    in this module miss a match that spans two blocks.
+    So any match of up to 64 KiB lies whole within the block in which it begins.
     """
     with path.open("rb") as file:
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+        block = file.read(_BLOCK + _OVERLAP)
+        while block:
             yield block
-
-
-def _found(path: Path, pattern: bytes) -> Iterator[list[bytes]]:
-    return (re.findall(pattern, block) for block in blocks(path))
+            block = block[_BLOCK:] + file.read(_BLOCK)
 
 
 def each_match(path: Path, pattern: bytes) -> Iterator[bytes]:
     """Yield each match of the pattern in the file, or the match's group if the pattern has one."""
-    return itertools.chain.from_iterable(_found(path, pattern))
+    compiled = re.compile(pattern)
+    for block in blocks(path):
+        for found in compiled.finditer(block):
+            if found.start() < _BLOCK:
+                yield found[compiled.groups]
 
 
 def contains(path: Path, pattern: bytes) -> bool:
@@ -45,7 +45,7 @@ def contains(path: Path, pattern: bytes) -> bool:
 
 def occurrences(path: Path, pattern: bytes) -> int:
     """Return how many times the pattern matches in the file."""
-    return sum(map(len, _found(path, pattern)))
+    return sum(1 for _ in each_match(path, pattern))
 
 
 def matches(path: Path, pattern: bytes) -> list[bytes]:

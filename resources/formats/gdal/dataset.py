@@ -34,8 +34,8 @@ class Dataset:
     """How many features the file says it holds, or None to go by GDAL's count."""
     crs_is_default: bool = False
     """Whether the file names no CRS, so that the one GDAL gives is only the format's default."""
-    denies_wgs84: bool = False
-    """Whether the file names a CRS other than WGS 84. GDAL gives WGS 84 if it cannot resolve it."""
+    stated_crs: str | None = None
+    """The CRS as a JSON file names it. GDAL gives WGS 84 for a name that it cannot resolve."""
     untyped: bool = False
     """Whether this is GML with no schema.
 

@@ -5,9 +5,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from spatial_assets.resources import limits
+from spatial_assets.resources.formats.core.batches import MOST_BATCH_ROWS
 from spatial_assets.resources.formats.core.gdal_crs import definition_of
 from spatial_assets.resources.formats.gdal.gdal_warnings import HARMLESS
 from spatial_assets.resources.gdal import Warnings, guarded
@@ -197,6 +199,24 @@ def filled_geometries(path: Path, number: int) -> list[int]:
             if not unfilled:
                 break
     return [column for column in columns if column not in unfilled]
+
+
+def ids_only_number_rows(path: Path, number: int, options: Mapping[str, str]) -> bool:
+    """Whether the ids of the layer at position `number` run from 1 to its count, with no gap."""
+    with _opened(path, options) as dataset, guarded():
+        layer = _layer(dataset, number)
+        if _driver(dataset) == "GPKG":  # its index tells, without a pass over the rows
+            return _is_numbered_from_one(dataset, layer, api.OGR_L_GetFeatureCount(layer, 1))
+
+        unwanted = [*(name for name, _ in _fields(layer)), "OGR_GEOMETRY"]
+        api.OGR_L_SetIgnoredFields(layer, string_list(unwanted))
+        count = 0
+        with _stream(layer, MOST_BATCH_ROWS, 0, with_ids=True) as reader:
+            for batch in reader:
+                if not np.array_equal(batch.column(0), count + 1 + np.arange(len(batch))):
+                    return False
+                count += len(batch)
+        return True
 
 
 def feature_number_of_warning(

@@ -24,6 +24,8 @@ _HARMLESS = (
     r"^PROJ: ",
     r"^(unable to read|Unable to parse) srs_id",
     r"^No data was returned from the given URL",
+    # GDAL cannot name the type of a GML layer that mixes kinds of geometry with Z, but reads each.
+    r"^Unrecognized geometry type : -2147483648$",
     # About a GeoPackage's header and its lists of tables, and not its rows.
     r"bad application_id=|unrecognized user_version=|may only be partially supported",
     r"non conformant file extension",

@@ -37,6 +37,7 @@ from spatial_assets.resources.gdal_binding import OPEN_VECTOR, api
 UNDEFINED_CRS = 'LOCAL_CS["Undefined SRS"]'
 # GDAL's default is 1.4, at which GDAL 3.6 warns. Nothing here needs more than 1.2.
 _GEOPACKAGE_VERSION = "1.2"
+_DATE_TIME = {"GDAL:OGR:type": "DateTime"}
 
 
 def gdal_crs(crs: str) -> str:
@@ -93,6 +94,9 @@ def write_layer(
 
     empty = [pa.nulls(0, type_) for type_ in (*features.attributes.types, pa.binary())]
     schema = pa.record_batch(portable(empty), [*names, GEOMETRY]).schema
+    for number, values in enumerate(empty):
+        if pa.types.is_timestamp(plain(values, lambda _: None).type):
+            schema = schema.set(number, schema.field(number).with_metadata(_DATE_TIME))
     batches = (pa.record_batch(portable(b.columns), schema=schema) for b in features.batches)
 
     crs, options = features.crs, {"SPATIAL_INDEX": "YES" if indexed else "NO"}
@@ -110,7 +114,8 @@ def _portable(values: pa.Array, note: Note, *, is_sqlite: bool) -> pa.Array:
     if is_text(type_):
         return without_nul(values, note)
     if pa.types.is_timestamp(type_):
-        return in_milliseconds(values, note)
+        # Given ticks, GDAL would round the last second of 1969 up to 1970.
+        return as_text(in_milliseconds(values, note), note)
     if pa.types.is_floating(type_) and is_sqlite:
         if has_any(pc.is_nan(values)):
             note("NaN is null")

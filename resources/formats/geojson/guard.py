@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from spatial_assets.geo.proj.interpretation import is_known
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import integrity, searching, temporal
+from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.gdal import (
     documents,
@@ -18,12 +20,10 @@ from spatial_assets.resources.formats.gdal import (
 )
 from spatial_assets.resources.formats.gdal.dataset import Dataset
 from spatial_assets.resources.formats.gdal.guard import Guard
-from spatial_assets.resources.formats.geojson import GEOJSON_DRIVERS, JSON_LINES, review
+from spatial_assets.resources.formats.geojson import GEOJSON_DRIVERS, JSON_LINES, review, stated_crs
 
 _ESRI = b'"esriGeometry'
 _ESRI_BEYOND_GDAL = rb'"(curvePaths|curveRings|originPosition)"\s*:'
-_STATED_CRS = re.compile(rb'(?s)"(?:crs|spatialReference|coordRefSys)"\s*:\s*(\{|"[\[h]).{0,200}')
-_WGS84 = re.compile(rb"4326|4979|CRS:?84|WGS.?(19)?84")
 _DEFAULT_CRS = ("EPSG:4326", "EPSG:4979")
 
 
@@ -56,13 +56,13 @@ class JsonGuard(Guard):
             )
 
         review.unquote_coordinates(path)
-        stated = _STATED_CRS.search(ends)
+        stated = stated_crs.stated_in(path, name)
         return replace(
             dataset,
             stated_count=count,
             has_one_layer=b'"Topology"' not in ends,
             crs_is_default=stated is None,
-            denies_wgs84=bool(stated and not _WGS84.search(stated[0])),
+            stated_crs=stated,
         )
 
     def restore(
@@ -75,10 +75,16 @@ class JsonGuard(Guard):
         return review.review(dataset.path, dataset.name, info.count, dict(info.fields), id_columns)
 
     def crs(self) -> str | None:
-        """Return the layer's CRS, or None if the file names one that GDAL cannot resolve."""
-        # GDAL falls back to WGS 84 if it cannot resolve the CRS that the file names.
-        is_fallback = self.dataset.denies_wgs84 and self.info.crs in _DEFAULT_CRS
-        return None if is_fallback else self.info.crs
+        """Return the layer's CRS, or None if the file names one that cannot be resolved."""
+        stated = self.dataset.stated_crs
+        if stated is None or stated_crs.names_wgs84(stated):
+            return self.info.crs
+        if self.info.crs and self.info.crs not in _DEFAULT_CRS:
+            return self.info.crs
+        # GDAL falls back to WGS 84 if it has not found the file's CRS, or cannot resolve its name.
+        # PROJ would take a bare name for whichever CRS is spelt most like it.
+        crs = resolved_crs(stated)
+        return crs if re.search(r"[:\[]", crs) and is_known(crs) else None
 
     def excuses(self, warning: str) -> bool:
         """Whether the warning may be about a blank geometry, and the file has such a geometry."""

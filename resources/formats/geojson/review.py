@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,9 @@ from spatial_assets.resources import limits
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import searching
 from spatial_assets.resources.formats.core.features import free_name
+from spatial_assets.resources.formats.geojson.values import JsonValues
 
-_BLOCK = 2**20
 _CHUNK_ROWS = 2**16
-_LONGEST_NUMBER = 100
-_BETWEEN_VALUES = re.compile(r"[\s\x1e,:]*")
-_DECODER = json.JSONDecoder(strict=False)
 _INT64 = range(-(2**63), 2**63)
 _NUMERALS = b"0123456789.+- \t\r\n"
 # The next two patterns are sought in text without its numerals, which is several times faster.
@@ -74,7 +71,9 @@ def review(
     Raises:
         DeliveryError: GDAL would lose features, digits or ordinates.
     """
-    mixed = {key: _Column() for key in _perhaps_mixed(path, fields)}
+    # GDAL ends a text at its first NUL.
+    cut = set(_texts(fields)) if searching.contains(path, rb"\\u0000") else set()
+    mixed = {key: _Column() for key in (cut - {"id"}) | _perhaps_mixed(path, fields)}
     has_long_numbers = searching.contains(path, rb":\s*-?\d{16}")
     has_long_positions = _shows(path, _FOURTH_ORDINATE)
     # GDAL passes over a member whose type is not exactly "Feature", and says nothing.
@@ -103,7 +102,9 @@ def review(
                 advice="Ask for GeoPackage, which has measures.",
             )
 
-    mixed = {key: column for key, column in mixed.items() if len(column.kinds) > 1}
+    mixed = {
+        key: column for key, column in mixed.items() if len(column.kinds) > 1 or column.has_nul
+    }
     if not (ids.kinds or mixed) and number >= count:
         return pa.table({}), []
     if number != count:
@@ -118,6 +119,10 @@ def review(
             id_field = pa.field(called, values.type, metadata={ROW_ID: mark})
             table = pa.table([values, *table.columns], pa.schema([id_field, *table.schema]))
     return table, ["id", *mixed]
+
+
+def _texts(fields: dict[str, str]) -> list[str]:
+    return [name for name, kind in fields.items() if kind == "OFTString"]
 
 
 def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
@@ -136,10 +141,9 @@ def _perhaps_mixed(path: Path, fields: dict[str, str]) -> set[str]:
         found = searching.each_match(path, rb'"(%s)"\s*:\s*%s' % (keys, value)) if spelt else ()
         return {spelt[key] for key in set(found)}
 
-    texts = [name for name, kind in fields.items() if kind == "OFTString"]
     numbers = [name for name, kind in fields.items() if kind.startswith(("OFTInteger", "OFTReal"))]
     with_booleans = having(numbers, rb"[tf]")
-    return (having(texts, rb"-?\d+[.eE]") | having(with_booleans, rb"[-\d]")) - {"id"}
+    return (having(_texts(fields), rb"-?\d+[.eE]") | having(with_booleans, rb"[-\d]")) - {"id"}
 
 
 def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: str) -> None:
@@ -184,6 +188,7 @@ class _Column:
 
     def __init__(self) -> None:
         self.kinds: set[type] = set()
+        self.has_nul = False
         self._chunks: list[pa.Array] = []
         self._latest: list[str | None] = []
         self._fits_float = True
@@ -191,6 +196,8 @@ class _Column:
     def add(self, value: object) -> None:
         if value is not None:
             self.kinds.add(type(value))
+        if isinstance(value, str) and "\0" in value:
+            self.has_nul = True
         if isinstance(value, int) and abs(value) > 2**53:
             self._fits_float = False
         self._latest.append(_text(value))
@@ -212,7 +219,7 @@ def _members(path: Path, name: str) -> Iterator[dict[str, Any]]:
     number = 0
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         try:
-            for number, (member, is_listed) in enumerate(_Values(file).members(), 1):
+            for number, (member, is_listed) in enumerate(JsonValues(file).members(), 1):
                 if not isinstance(member, dict) or (is_listed and member.get("type") != "Feature"):
                     raise DeliveryError(
                         f'Feature {number:,} of {name} does not have "type": "Feature".'
@@ -225,65 +232,3 @@ def _members(path: Path, name: str) -> Iterator[dict[str, Any]]:
                 Defect.CUT_OFF,
                 detail=reason,
             ) from None
-
-
-class _Values:
-    """Reads JSON a value at a time.
-
-    Streaming libraries would refuse the NaN that GDAL and Python allow.
-    """
-
-    def __init__(self, file: TextIO) -> None:
-        self._file, self._text, self._at = file, "", 0
-
-    def members(self) -> Iterator[tuple[Any, bool]]:
-        """Yield each feature of a collection, or else each object in the file.
-
-        Each comes with whether it was listed in a collection.
-        """
-        if not self._takes("{"):
-            return
-        first, is_collection = {}, False
-        while not self._takes("}"):
-            key = self._value()
-            if key == "features" and self._takes("["):
-                is_collection = True
-                while not self._takes("]"):
-                    yield self._value(), True
-            else:
-                first[str(key)] = self._value()
-        if not is_collection:
-            yield first, False
-        while self._next_character() == "{":
-            yield self._value(), False
-
-    def _read_on(self) -> bool:
-        rest = self._text[self._at :]
-        more = self._file.read(max(_BLOCK, len(rest)))  # doubling keeps a huge feature linear
-        self._text, self._at = rest + more, 0
-        return bool(more)
-
-    def _next_character(self) -> str:
-        while True:
-            if gap := _BETWEEN_VALUES.match(self._text, self._at):
-                self._at = gap.end()
-            if self._at < len(self._text) or not self._read_on():
-                return self._text[self._at : self._at + 1]
-
-    def _takes(self, character: str) -> bool:
-        found = self._next_character() == character
-        self._at += found
-        return found
-
-    def _value(self) -> Any:
-        self._next_character()
-        if len(self._text) - self._at < _LONGEST_NUMBER:  # part of a number would parse too
-            self._read_on()
-        while True:
-            try:
-                value, self._at = _DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError:
-                if not self._read_on():
-                    raise
-            else:
-                return value

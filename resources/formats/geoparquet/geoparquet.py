@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ from spatial_assets.resources.formats.geoparquet.geometry_column import (
     GeometryColumn,
     geometry_columns,
 )
+from spatial_assets.resources.formats.geoparquet.pandas_index import with_pandas_index
 
 # What a batch may come to if every row has the longest of a column's repeated values.
 WORST_BATCH_BYTES = 4 * BATCH_BYTES
@@ -55,11 +56,13 @@ def _failures(path: Path) -> Iterator[None]:
 class GeoParquetReader(Reader):
     """Reads a GeoParquet delivery. `layer` may name one of several geometry columns."""
 
-    def open(
-        self, path: Path, options: ReadOptions, scratch: Path
-    ) -> AbstractContextManager[Features]:
+    @contextmanager
+    def open(self, path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
         """Open the file as features. It needs no scratch space."""
-        return read(path, options.layer)
+        with read(path, options.layer) as features:
+            with _failures(path):
+                indexed = with_pandas_index(features, path, options.id_columns)
+            yield indexed
 
 
 @contextmanager
@@ -69,14 +72,14 @@ def read(
     """Open a GeoParquet file as features, for the length of a `with` block.
 
     `layer` may name one of several geometry columns, and `columns` the attributes to read. The
-    geometry's bbox covering and pandas' unnamed index are left out.
+    geometry's bbox covering is left out.
     """
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         geometries = geometry_columns(file)
         geometry = _chosen(geometries, layer, path.name)
 
-    skipped = (geometry.name, geometry.covering, "__index_level_0__")
+    skipped = (geometry.name, geometry.covering)
     fields = [
         f.with_type(without_views(f.type)) for f in file.schema_arrow if f.name not in skipped
     ]

@@ -1,4 +1,4 @@
-"""The text of a table's cells as coordinates and as geometry."""
+"""The text of a table's cells as coordinates."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 import shapely
 
 from spatial_assets.geo.geometry.arrays import Floats, Mask
-from spatial_assets.geo.geometry.wkb import MOST_NESTING
-from spatial_assets.resources.formats.core.features import too_deep
 
 _SIGN = "[+\N{MINUS SIGN}-]"
 _DECIMAL = rf"^{_SIGN}?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?°?$"
@@ -28,8 +26,6 @@ _ANGLE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 HEMISPHERES = (("E", "W"), ("N", "S"))
-# A multi-polygon's own brackets, which are no nesting of collections.
-_OWN_BRACKETS = 3
 
 
 def decimals(values: pa.Array) -> Floats:
@@ -96,25 +92,3 @@ def points(x: Floats, y: Floats, present: Mask) -> pa.Array:
     geometries = np.full(len(x), None)
     geometries[present] = shapely.points(x[present], y[present])
     return pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())
-
-
-def from_wkt(values: pa.Array) -> tuple[pa.Array, set[str]]:
-    """Return WKT as WKB, with null where a value is not WKT, and the SRIDs that EWKT gives."""
-    prefix = r"(?i)^SRID=(?P<srid>\d+)\s*;\s*"
-    srids = pc.struct_field(pc.extract_regex(values, prefix), "srid").drop_null().unique()
-    values = pc.replace_substring_regex(values, prefix, "")
-
-    for text in values.filter(pc.greater(pc.count_substring(values, "("), MOST_NESTING)):
-        characters = np.frombuffer(text.as_buffer(), np.uint8)
-        brackets = characters[(characters == ord("(")) | (characters == ord(")"))]
-        if np.cumsum(np.where(brackets == ord("("), 1, -1)).max() > MOST_NESTING + _OWN_BRACKETS:
-            raise too_deep()
-
-    texts = values.to_numpy(zero_copy_only=False)
-    try:
-        wkb = shapely.to_wkb(shapely.from_wkt(texts, on_invalid="ignore"), flavor="iso")
-    except NotImplementedError:  # shapely has no curves
-        from spatial_assets.resources.formats.core.curves import wkt_to_wkb
-
-        wkb = [wkt_to_wkb(text) if text else None for text in texts]
-    return pa.array(wkb, pa.binary()), set(srids.to_pylist()) - {"0"}

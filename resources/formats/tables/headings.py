@@ -8,6 +8,7 @@ from itertools import product
 from spatial_assets.geo.proj.column_names import DEGREES, paired, plain_heading, squeezed
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions, folded
+from spatial_assets.resources.formats.core.inference import NO_VALUE
 
 _GRID = (
     (
@@ -38,6 +39,11 @@ _GRID = (
 # ArcGIS writes POINT_X, and always for the easting.
 _LETTER_X = {word for word in _GRID[0] if "x" in word} - {"pointx"}
 _WKT = ("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt")
+# These often stand beside coordinates, or are just a word, so they count only if nothing else does.
+_OTHER_GEOMETRY = (
+    "shape", "geoshape", "geojson", "geo", "wkb", "wkbgeometry", "ewkb", "ewkt", "stasgeojson",
+    "stastext", "stasewkt",
+)  # fmt: skip
 _HEMISPHERE_COLUMNS = (
     re.compile(
         r"(gps)?(lon|long|lng|longitude)(dir|direction|hemi?|hemisphere|ref|ew)|ew|hemisphere"
@@ -51,6 +57,14 @@ _DATUM_COLUMN = re.compile(
 _ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")
 _SUBDIVISIONS = (r"(min|minutes?|mins|m)", r"(sec|seconds?|secs|s)")
 _NOT_OF_THE_COORDINATES = re.compile(r"vert|alt|elev|height|depth|tid(e|al)|verbatim|orig")
+# A unit such as degrees_east, [°N] or (m), or a tag of the Humanitarian Exchange Language.
+_UNIT_OF_POSITION = re.compile(
+    r"(?i)[(\[]?((decimal|dec\.?)[ _]?)?"
+    r"(°|º|度|(dd|dms|deg(rees?)?|grad|m|met(er|re)s?|ft|feet|wgs)(?![a-z])).*|#geo\b.*"
+)
+_NUMBER = re.compile(r"[-+]?[.,]?\d")
+# What a row of units may have above a column of text: a remark, a tag or the name of a type.
+_ASIDE = re.compile(r"(?i)[(\[#]|(text|string|units?|none|utc)$")
 
 Pair = tuple[int, int]
 
@@ -60,7 +74,7 @@ class Position:
     """The columns of a table that give each row's position, by their numbers from 0."""
 
     columns: tuple[int, ...]
-    """The columns of x and y, or the one column of WKT."""
+    """The columns of x and y, or the one column of geometry."""
     degrees: Pair | None
     """The columns of longitude and latitude, whether or not they are the ones to use."""
     subdivisions: Mapping[int, tuple[int, ...]]
@@ -72,8 +86,8 @@ class Position:
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
     """Return the coordinate columns that a row of headings names, or None if it names none.
 
-    Unless `options.xy` names the columns, WKT goes before a pair. Degrees go before x and y unless
-    `options.projected` is set.
+    Unless `options.xy` names the columns, a geometry goes before a pair. Degrees go before x and y
+    unless `options.projected` is set.
 
     Raises:
         DeliveryError: Several columns could be meant, or `xy` has the latitude first.
@@ -88,8 +102,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
     else:
         grid = _named(plain, _GRID)
         pairs = (grid or degrees) if options.projected else (degrees or grid)
-        # A column called "shape" is often just a word, so it counts only if nothing else does.
-        choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [["shape"]])[:1]
+        choices = _named(plain, [_WKT])[:1] or pairs or _named(plain, [_OTHER_GEOMETRY])[:1]
 
     if len(choices) > 1:
         rivals = ", ".join(f'"{cells[i]}"' for i in sorted({i for each in choices for i in each}))
@@ -149,6 +162,34 @@ def _subdivisions(bare: Sequence[str]) -> dict[int, tuple[int, ...]]:
 def _named(plain: Sequence[str], axes: Sequence[Sequence[str]]) -> list[tuple[int, ...]]:
     """Return each way to choose one column for each axis, given each axis's possible names."""
     return [*product(*([i for i, name in enumerate(plain) if name in names] for names in axes))]
+
+
+def is_units(cells: Sequence[str], below: Sequence[Sequence[str]], position: Position) -> bool:
+    """Whether the row under a header gives the columns' units, and so is no feature.
+
+    Either it has units where the coordinates should be, or it has no position, no number, and
+    words only above numbers. `below` are some of the rows that follow it.
+
+    >>> at = Position((0, 1), None, {})
+    >>> [is_units(["", "", "m"], [["1", "2", value]], at) for value in ("3", "f")]
+    [True, False]
+    """
+    words = {
+        n: cell for n, cell in enumerate(map(str.strip, cells)) if cell.lower() not in NO_VALUE
+    }
+    at_position = [words[column] for column in position.columns if column in words]
+    if at_position:
+        return all(_UNIT_OF_POSITION.fullmatch(word) for word in at_position)
+
+    def is_above_numbers(column: int) -> bool:
+        values = [row[column].strip() for row in below if column < len(row)]
+        given = [value for value in values if value.lower() not in NO_VALUE]
+        return bool(given) and all(map(_NUMBER.match, given))
+
+    over_numbers = {column for column in words if is_above_numbers(column)}
+    has_number = any(map(_NUMBER.match, words.values()))
+    others_fit = all(_ASIDE.match(words[column]) for column in words.keys() - over_numbers)
+    return bool(over_numbers) and others_fit and not has_number
 
 
 def counts_backwards(heading: str, axis: int) -> bool:

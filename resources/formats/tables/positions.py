@@ -13,7 +13,7 @@ from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 from spatial_assets.resources.formats.core.inference import values_of
-from spatial_assets.resources.formats.tables import coordinates, headings
+from spatial_assets.resources.formats.tables import coordinates, geometry_cells, headings
 from spatial_assets.resources.formats.tables.sheets import Sheet
 from spatial_assets.resources.formats.tables.stated_crs import StatedCrs
 
@@ -34,7 +34,7 @@ class Positions:
 
     def __init__(self, sheet: Sheet, where: str) -> None:
         self._header, self._position, self._where = sheet.header, sheet.position, where
-        self._columns = sheet.position.columns
+        self._columns, self._units = sheet.position.columns, sheet.units or [""] * len(sheet.header)
         self._is_degrees = self._columns == sheet.position.degrees
         self._stated = StatedCrs(sheet)
         self.unreadable: dict[int, str] = {}
@@ -44,7 +44,8 @@ class Positions:
         self.spelt_out: set[int] = set()
         """The columns whose coordinates are more than plain numbers."""
         self._rows = self._given = self._compared = self._agreeing = 0
-        self._srids: set[str] = set()
+        self._crs_names: set[str] = set()
+        self._has_geojson = False
         self._signs: dict[int, set[float]] = {}
         self._perhaps_thousands, self._beyond_degrees = True, ""
         self._backwards: Counter[int] = Counter()
@@ -60,10 +61,11 @@ class Positions:
         rows = np.stack([self._rows + np.arange(len(given)), numbers])
 
         if len(values) == 1:
-            wkb, srids = coordinates.from_wkt(values[0])
-            self._srids |= srids
+            wkb, names, has_geojson = geometry_cells.parse(values[0])
+            self._crs_names |= names
+            self._has_geojson |= has_geojson
             self._compare_with_degrees(wkb, cells)
-            sound, what = [np.asarray(wkb.is_valid())], "WKT"
+            sound, what = [np.asarray(wkb.is_valid())], "a geometry"
         else:
             x, y = (self._axis(axis, values[axis], cells, rows) for axis in (0, 1))
             sound, what = [~np.isnan(x), ~np.isnan(y)], "a coordinate"
@@ -96,7 +98,7 @@ class Positions:
         if parts := self._position.subdivisions.get(column):
             numbers = coordinates.subdivided(numbers, [values_of(cells[part]) for part in parts])
 
-        if headings.counts_backwards(self._header[column], axis):
+        if headings.counts_backwards(f"{self._header[column]} {self._units[column]}", axis):
             self._signs.setdefault(column, set()).update(np.sign(numbers[np.abs(numbers) > 0]))
             return np.where(_has(values, "^[NE]|[NE]$"), numbers, -np.abs(numbers))
 
@@ -126,7 +128,7 @@ class Positions:
                 self._beyond_degrees = large[0].as_py()
 
     def _compare_with_degrees(self, wkb: pa.Array, cells: Sequence[pa.Array]) -> None:
-        """Count the rows whose WKT agrees with the longitude and latitude beside it."""
+        """Count the rows whose geometry agrees with the longitude and latitude beside it."""
         if self._position.degrees is None:
             return
         lonlat = np.stack(
@@ -149,13 +151,17 @@ class Positions:
         """
         self._require_one_reading()
         self._mark_rows_without_hemisphere()
-        if len(self._srids) > 1:
-            srids = ", ".join(sorted(self._srids))
-            raise DeliveryError(f"{self._where} has geometries in several SRIDs: {srids}.")
-        if self._srids:
-            return resolved_crs(f"srid:{self._srids.pop()}"), False, None
+        named = sorted({resolved_crs(name) for name in self._crs_names})
+        if len(named) > 1:
+            raise DeliveryError(
+                f"{self._where} has geometries in several SRIDs: {', '.join(named)}."
+            )
+        if named:
+            return named[0], False, None
 
-        is_degrees = self._is_degrees or self._agreeing > MAJORITY * self._compared
+        is_degrees = (
+            self._is_degrees or self._has_geojson or self._agreeing > MAJORITY * self._compared
+        )
         columns = self._position.degrees if is_degrees else self._columns
         word = self._stated.finish(columns or (), self.unreadable)
         return WGS84 if is_degrees else None, is_degrees, word

@@ -55,7 +55,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     """
     sheet = open_sheet(path, options)
     positions, spool = Positions(sheet, path.name), scratch / "table.arrows"
-    notes: list[str] = []
+    notes = [*sheet.notes]
     count, filled = 0, set()
 
     # Columns are keyed by number, since headings may be blank or repeated.
@@ -79,14 +79,20 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     untyped = [keys[i] for i in kept if i not in (*axes, *sheet.text_columns)]
 
     mark = _decimal_mark(sheet, positions.marks)
-    typing = infer(spooled, untyped, mark)
+    published = dict(
+        zip(names, distinct_names(names.values(), [GEOMETRY], fold_case=False), strict=True)
+    )
+    known = options.date_orders
+    orders = {key: known[name] for key, name in published.items() if name in known}
+    typing = infer(spooled, untyped, mark, orders)
+    notes += [
+        f'Column "{names[key]}" was read with the {orders[key]}, as in the last version.'
+        for key in typing.as_before
+    ]
     notes += [f'Column "{names[key]}" stays text: {why}.' for key, why in typing.doubts.items()]
     parsers: dict[str, Parser] = {key: form.read for key, form in typing.forms.items()}
     parsers |= {keys[i]: _numbers for i in axes if i in kept and i not in positions.spelt_out}
 
-    published = dict(
-        zip(names, distinct_names(names.values(), [GEOMETRY], fold_case=False), strict=True)
-    )
     as_before = [key for key in (*parsers, *typing.blank) if published[key] in options.text_columns]
     parsers = {key: parser for key, parser in parsers.items() if key not in as_before}
 
@@ -107,6 +113,8 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         datum_name=datum_name,
         xy_headings=(sheet.header[axes[0]], sheet.header[axes[1]]) if is_by_letter else None,
         text_columns=[published[key] for key in as_before],
+        date_orders={published[k]: form.order for k, form in typing.forms.items() if form.order},
+        dates_as_before=[published[key] for key in typing.as_before],
         decimal_style=_decimal_style(sheet, mark),
     )
 

@@ -2,9 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from functools import cache
 from importlib.util import find_spec, module_from_spec
@@ -17,11 +17,13 @@ from spatial_assets.resources.formats.core.features import ReadOptions, choose_l
 from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.core.inference import FORMULA_ERROR, NO_VALUE
 from spatial_assets.resources.formats.tables import WORKBOOKS
-from spatial_assets.resources.formats.tables.headings import Position, find_position
+from spatial_assets.resources.formats.tables.headings import Position, find_position, is_units
 from spatial_assets.resources.formats.tables.workbooks import Cells, sheets_of
 
 # How far down a header may lie, below titles and notes.
 MOST_TITLE_ROWS = 50
+# How many rows show what kind of values the columns hold.
+COMPARED_ROWS = 20
 DELIMITERS = ",;\t|"
 
 Row = tuple[int, list[str]]
@@ -41,6 +43,9 @@ class Sheet:
     """The character between a CSV file's cells, or None for a workbook."""
     text_columns: Collection[int] = ()
     """The columns in which a workbook has text cells."""
+    units: Sequence[str] = ()
+    """The cells of a row of units below the header, if there is such a row."""
+    notes: Sequence[str] = ()
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Sheet:
@@ -55,15 +60,8 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
-    else:
-        for delimiter in DELIMITERS:
-            rows, title = _csv_rows(path, delimiter, options.encoding), ""
-            with suppress(_QuotingError):  # the wrong delimiter makes any quotes seem stray
-                for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
-                    if position := find_position(cells, options, path.name):
-                        header = [cell.strip() for cell in cells]
-                        return Sheet(header, position, rows, title, delimiter)
-                    title += " ".join(cells) + "\n"
+    elif sheet := _csv_sheet(path, options):
+        return _without_units(sheet)
 
     if options.xy:
         names = " and ".join(f'"{name}"' for name in options.xy)
@@ -77,6 +75,35 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
         "y, or wkt.",
         Defect.NO_POSITIONS,
         advice="Name its columns with `xy:` in layers.yaml or --xy.",
+    )
+
+
+def _csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
+    """Return a CSV file as a table, or None if it has no header that names coordinates."""
+    for delimiter in DELIMITERS:
+        rows, title = _csv_rows(path, delimiter, options.encoding), ""
+        with suppress(_QuotingError):  # the wrong delimiter makes any quotes seem stray
+            for _, cells in itertools.islice(rows, MOST_TITLE_ROWS):
+                if position := find_position(cells, options, path.name):
+                    return Sheet([cell.strip() for cell in cells], position, rows, title, delimiter)
+                title += " ".join(cells) + "\n"
+    return None
+
+
+def _without_units(sheet: Sheet) -> Sheet:
+    """Return the table without the row of units that it may have below its header."""
+    filled = (row for row in sheet.rows if "".join(row[1]).strip())
+    first = [*itertools.islice(filled, 1 + COMPARED_ROWS)]
+    if not (first and is_units(first[0][1], [cells for _, cells in first[1:]], sheet.position)):
+        return replace(sheet, rows=itertools.chain(first, sheet.rows))
+
+    number, cells = first[0]
+    return replace(
+        sheet,
+        rows=itertools.chain(first[1:], sheet.rows),
+        title=f"{sheet.title} {' '.join(cells)}",  # it may name the datum
+        units=[*cells, *[""] * len(sheet.header)],
+        notes=[*sheet.notes, f"Row {number} holds units, and was left out."],
     )
 
 
@@ -152,17 +179,18 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
     position = find_position(header, options, where)
     assert position is not None
 
+    dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
+    sheet = _without_units(Sheet(header, position, dense, title))
+    data = [cells for _, cells in body if cells][bool(sheet.units) :]
     texts = {
         column
-        for _, cells in body
+        for cells in data
         for column, value in cells.items()
         if isinstance(value, str)
         and value.strip().lower() not in NO_VALUE
         and not re.fullmatch(FORMULA_ERROR, value)
     }
-    dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    text_columns = {n for n, column in enumerate(columns) if column in texts}
-    return Sheet(header, position, dense, title, None, text_columns)
+    return replace(sheet, text_columns={n for n, column in enumerate(columns) if column in texts})
 
 
 def _as_text(cell: object) -> str:

@@ -2,11 +2,11 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from io import StringIO
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from spatial_assets.resources import limits
@@ -21,13 +21,22 @@ Sheets = Iterator[tuple[str, Iterator[Cells]]]
 _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
-_BLOCK = 2**23
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s[^>]*?ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _STYLES = "xl/styles.xml"
 # ODS can say in a few bytes that a filled cell repeats without end.
 MOST_REPEATS = 100_000
 _TABLE, _OFFICE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office", "text")
 )
+
+
+class Merge(NamedTuple):
+    """A merged cell: its first and last rows, numbered from 1, and its first column, from 0."""
+
+    top: int
+    bottom: int
+    column: int
 
 
 def sheets_of(path: Path) -> Sheets:
@@ -45,24 +54,56 @@ def sheets_of(path: Path) -> Sheets:
             with packed.open("content.xml") as content:
                 yield from _ods(content)
             return
-        _require_calculated(packed, path.name)
+        merges = {name: _reviewed(packed, part, path.name) for name, part in _xlsx_parts(packed)}
         styles = packed.read(_STYLES) if _STYLES in packed.namelist() else b""
-    yield from _xlsx(path, has_padding=b'formatCode="00' in styles)
+    yield from _xlsx(path, merges, has_padding=b'formatCode="00' in styles)
 
 
-def _require_calculated(packed: zipfile.ZipFile, where: str) -> None:
-    """Refuse an XLSX file that has a formula with no stored result.
+def _filled_down(rows: Iterable[Cells], merges: Iterable[Merge]) -> Iterator[Cells]:
+    """Yield the rows, with a merged cell's value in each row that it spans.
 
-    A program that writes formulas leaves their results to the first spreadsheet to open them.
+    A row that has nothing of its own stays empty, since it only makes the row above it taller.
     """
-    for name in (name for name in packed.namelist() if name.startswith("xl/worksheets/")):
-        with packed.open(name) as sheet:
-            while block := sheet.read(_BLOCK):
-                if b"<f" in block and (cell := _UNCALCULATED.search(block)):
-                    raise DeliveryError(
-                        f"In {where}, the formula in {cell[1].decode()} has never been calculated.",
-                        advice="Open it in a spreadsheet and save it, or deliver the values.",
-                    )
+    starting: dict[int, list[Merge]] = {}
+    for merge in merges:
+        starting.setdefault(merge.top, []).append(merge)
+
+    spanning: dict[Merge, Any] = {}
+    for number, cells in rows:
+        spanning = {merge: value for merge, value in spanning.items() if merge.bottom >= number}
+        shown = {merge.column: value for merge, value in spanning.items()}
+        yield number, dict(sorted((cells | shown).items())) if cells.keys() - shown else {}
+        spanning |= {m: cells[m.column] for m in starting.get(number, ()) if m.column in cells}
+
+
+def _xlsx_parts(packed: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
+    """Yield the name of each sheet in an XLSX file, with the name of its part in the archive."""
+    relations = ElementTree.fromstring(packed.read("xl/_rels/workbook.xml.rels"))
+    targets = {each.get("Id"): each.get("Target", "") for each in relations}
+    for sheet in ElementTree.fromstring(packed.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        if target := targets.get(sheet.get(_RELATION)):
+            yield sheet.get("name", ""), target[1:] if target[0] == "/" else f"xl/{target}"
+
+
+def _reviewed(packed: zipfile.ZipFile, part: str, where: str) -> list[Merge]:
+    """Return an XLSX sheet's merged cells, which openpyxl leaves out when it streams.
+
+    Raises:
+        DeliveryError: A formula has no stored result. A program that writes formulas leaves their
+            results to the first spreadsheet to open them.
+    """
+    from openpyxl.utils import column_index_from_string
+
+    text = packed.read(part)
+    if b"<f" in text and (cell := _UNCALCULATED.search(text)):
+        raise DeliveryError(
+            f"In {where}, the formula in {cell[1].decode()} has never been calculated.",
+            advice="Open it in a spreadsheet and save it, or deliver the values.",
+        )
+    return [
+        Merge(int(top), int(bottom), column_index_from_string(letters.decode()) - 1)
+        for letters, top, bottom in (_MERGED.findall(text) if b"mergeCell" in text else ())
+    ]
 
 
 def _as_shown(value: Any, number_format: str) -> Any:
@@ -77,7 +118,7 @@ def _as_shown(value: Any, number_format: str) -> Any:
     return value
 
 
-def _xlsx(path: Path, *, has_padding: bool) -> Sheets:
+def _xlsx(path: Path, merges: Mapping[str, list[Merge]], *, has_padding: bool) -> Sheets:
     import openpyxl
 
     with path.open("rb") as file:
@@ -87,7 +128,8 @@ def _xlsx(path: Path, *, has_padding: bool) -> Sheets:
             rows = sheet.iter_rows(values_only=not has_padding)  # bare values are quicker
             if has_padding:
                 rows = ([_as_shown(c.value, c.number_format) for c in row] for row in rows)
-            yield sheet.title, ((n, _filled(row)) for n, row in enumerate(rows, 1) if row)
+            cells = ((n, _filled(row)) for n, row in enumerate(rows, 1) if row)
+            yield sheet.title, _filled_down(cells, merges.get(sheet.title, ()))
 
 
 def _filled(row: Any) -> dict[int, Any]:
@@ -113,7 +155,9 @@ def _xls(path: Path) -> Sheets:
     )
     for sheet in book.sheets():
         rows = enumerate(sheet.get_rows(), 1)
-        yield sheet.name, ((n, _filled(map(value, row))) for n, row in rows if row)
+        cells = ((n, _filled(map(value, row))) for n, row in rows if row)
+        merges = [Merge(top + 1, bottom, left) for top, bottom, left, _ in sheet.merged_cells]
+        yield sheet.name, _filled_down(cells, merges)
 
 
 def _ods(content: IO[bytes]) -> Sheets:
@@ -122,11 +166,12 @@ def _ods(content: IO[bytes]) -> Sheets:
     It is parsed here, because the libraries blank its errors and spell out every empty cell.
     """
     rows: list[Cells] = []
+    merges: list[Merge] = []
     number = 1
     for _, element in ElementTree.iterparse(content):
         if element.tag == f"{_TABLE}table-row":
             repeats = int(element.get(f"{_TABLE}number-rows-repeated", 1))
-            if cells := _ods_cells(element):
+            if cells := _ods_cells(element, number, merges):
                 if repeats * len(cells) > MOST_REPEATS:
                     raise ValueError(
                         f"row {number} repeats past the limit of {MOST_REPEATS:,} cells"
@@ -135,17 +180,20 @@ def _ods(content: IO[bytes]) -> Sheets:
             number += repeats
             element.clear()
         elif element.tag == f"{_TABLE}table":
-            yield element.get(f"{_TABLE}name", ""), iter(rows)
-            rows, number = [], 1
+            yield element.get(f"{_TABLE}name", ""), _filled_down(rows, merges)
+            rows, merges, number = [], [], 1
 
 
-def _ods_cells(row: ElementTree.Element) -> dict[int, Any]:
+def _ods_cells(row: ElementTree.Element, number: int, merges: list[Merge]) -> dict[int, Any]:
+    """Return the values of the row with this number by column, and add its merged cells."""
     cells: dict[int, Any] = {}
     column = 0
     for cell in row:
         repeats = int(cell.get(f"{_TABLE}number-columns-repeated", 1))
         if (value := _ods_value(cell)) != "":
             cells |= dict.fromkeys(range(column, column + min(repeats, MOST_REPEATS)), value)
+        if (spanned := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
+            merges.append(Merge(number, number + spanned - 1, column))
         column += repeats
     return cells
 

@@ -106,9 +106,7 @@ def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
     from spatial_assets.cli.check.targets import targets_in
     from spatial_assets.resources.formats.core.features import ReadOptions
 
-    read_options = ReadOptions.of(
-        options["layer"], options["encoding"], options["crs"], options["xy"]
-    )
+    read_options = ReadOptions(options["layer"], options["encoding"], options["crs"], options["xy"])
     targets = []
     for place in dict.fromkeys(places):
         found, passed_over = targets_in(place, read_options)

@@ -1,5 +1,5 @@
 """`init`: look at some data, and write a project for it.
 
-Start with `command.py`. `discovery.py` finds the layers, `proposals.py` suggests settings for them,
-and `scaffold.py` writes the files.
+Start with `command.py`. `discovery.py` finds the layers, `file_groups.py` says which files make
+one layer, `proposals.py` suggests settings, and `scaffold.py` writes the files.
 """

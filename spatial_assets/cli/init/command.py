@@ -11,12 +11,17 @@ from spatial_assets.resources.errors import ConfigError
 
 
 @cli.command()
-@click.argument("place", metavar="[FOLDER|URL]", default=".")
+@click.argument("place", metavar="[FOLDER|PATTERN|URL]", default=".")
 @click.option("--layer", help="Only this one of a service's layers.")
 @web_options
 def init(place: str, layer: str | None, service: str | None, headers: dict[str, str]) -> None:
-    """Write a layers.yaml, and the Dagster files, for the data in FOLDER or at URL."""
-    from spatial_assets.cli.init.discovery import discover_at_address, discover_in_folder
+    """Write a layers.yaml, and the Dagster files, for the data in FOLDER, PATTERN or URL."""
+    from spatial_assets.cli.init.discovery import (
+        discover_at_address,
+        discover_by_pattern,
+        discover_in_folder,
+    )
+    from spatial_assets.cli.init.file_groups import is_pattern
     from spatial_assets.cli.init.scaffold import write_project
     from spatial_assets.layers.settings.values import is_address
 
@@ -27,6 +32,8 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
     with progress_bar("Reading"):
         if is_address(place):
             layers = list(discover_at_address(place, layer, service, headers))
+        elif is_pattern(place):
+            layers = list(discover_by_pattern(place, config.parent))
         else:
             layers = list(discover_in_folder(Path(place), config.parent))
     if not layers:

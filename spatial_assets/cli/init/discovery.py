@@ -14,6 +14,7 @@ from spatial_assets.api.addresses import source_at
 from spatial_assets.api.checking import check_delivery
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report
 from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.cli.init.file_groups import FileGroup, dated_series, is_pattern, matching
 from spatial_assets.cli.init.proposals import proposals
 from spatial_assets.geo.proj.grid_needs import needs
 from spatial_assets.geo.proj.interpretation import WGS84, is_custom, is_known
@@ -22,11 +23,13 @@ from spatial_assets.resources.formats.core.features import free_name
 from spatial_assets.resources.formats.datasets import datasets
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.reading import layer_names
+from spatial_assets.resources.sources.base import ALL
 from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.wording import counted, listed
 
 # If a service has more layers than this, the user must choose, since each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
+_MET_TODAY = "# the data meets this today"
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,32 @@ def discover_in_folder(folder: Path, root: Path) -> Iterator[FoundLayer]:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
     names: list[str] = []
-    for path, certain in datasets_in(folder, root).items():
-        source = f"source: {_scalar(os.path.relpath(path, root))}"
-        for found in _layers_in(path, certain=certain):
+    is_certain = datasets_in(folder, root)
+    for group in dated_series([*is_certain]):
+        for found in _layers_of(group, root, certain=is_certain[group.paths[-1]]):
             names.append(free_name(layer_name(found.name), names))
-            yield replace(found, name=names[-1], settings=[source, *found.settings])
+            yield replace(found, name=names[-1])
+
+
+def discover_by_pattern(pattern: str, root: Path) -> Iterator[FoundLayer]:
+    """Yield the layers in the files that a pattern on this machine matches."""
+    names: list[str] = []
+    for found in _layers_of(matching(pattern), root, certain=True):
+        names.append(free_name(layer_name(found.name), names))
+        yield replace(found, name=names[-1])
+
+
+def _layers_of(group: FileGroup, root: Path, *, certain: bool) -> Iterator[FoundLayer]:
+    """Yield the layers in a file, or in the last of a pattern's files, with their `source`."""
+    source = [f"source: {_scalar(os.path.relpath(group.source, root))}"]
+    for found in _layers_in(group.paths[-1], certain=certain, stem=group.stem):
+        if group.matches is None:
+            yield replace(found, settings=[*source, *found.settings])
+            continue
+        # What one part meets, such as a key, need not hold for all the parts together.
+        own = [s for s in found.settings if group.matches != ALL or not s.endswith(_MET_TODAY)]
+        summary = f"{group.summary}; {group.paths[-1].name} has {found.summary}"
+        yield replace(found, summary=summary, settings=[*source, group.setting, *own])
 
 
 def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
@@ -96,6 +120,11 @@ def discover_at_address(
 
     Refuse a service that offers more than `MOST_SERVICE_LAYERS`, unless a layer is named.
     """
+    if re.match(r"(?i)(s3|ftps?)://", address) and is_pattern(address):
+        raise ConfigError(
+            "Give `init` the address of one file. In layers.yaml, put the pattern in its place, "
+            "with `matches: newest` or `matches: all`."
+        )
     offered = [] if layer else source_at(address, None, service, headers).layer_names()
     if len(offered) > MOST_SERVICE_LAYERS:
         raise ConfigError(
@@ -151,10 +180,12 @@ def _address_settings(
     return settings, variables
 
 
-def _layers_in(path: Path, *, certain: bool, only: str | None = None) -> Iterator[FoundLayer]:
+def _layers_in(
+    path: Path, *, certain: bool, only: str | None = None, stem: str = ""
+) -> Iterator[FoundLayer]:
     """Check and yield each layer in a dataset, under its publisher's name and with no `source`."""
     for layer in [only] if only else layers_to_choose(path):
-        name = layer or path.name.partition(".")[0]
+        name = layer or stem or path.name.partition(".")[0]
         choice = [f"layer: {_scalar(layer)}"] if layer else []
         try:
             report = check_delivery(path, layer=layer)
@@ -184,7 +215,7 @@ def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
     """Yield the settings that the data already meets, as commented lines for layers.yaml."""
     for setting, value in proposals(path, layer, report):
         text = _scalar(value) if isinstance(value, str) else json.dumps(value).replace('"', "")
-        yield f"# {setting}: {text}  # the data meets this today"
+        yield f"# {setting}: {text}  {_MET_TODAY}"
 
 
 def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:

@@ -77,6 +77,28 @@ def flaws(shapes: Shapes) -> list[Flaw]:
     return found
 
 
+def parsed_for_repair(shapes: Shapes) -> Geometries:
+    """Return the shapes as geometries, even those that GEOS would refuse to parse.
+
+    Rings are closed. A ring or line with too few vertices has its last one repeated, so that a
+    repair drops it as collapsed and keeps the rest of its feature.
+    """
+    geometries = shapes.geometries(on_invalid="fix")
+    fewest = np.select([shapes.role >= SHELL, shapes.role == LINE], [4, 2], 1)
+    is_short = (shapes.size < fewest) & shapely.is_missing(geometries)[shapes.owner]
+    for row in np.unique(shapes.owner[is_short]):
+        offset = shapes.offsets[row]
+        wkb = bytearray(shapes.data[offset : shapes.offsets[row + 1]].tobytes())
+        # From the last run back, so that the earlier runs keep their places.
+        for run in np.flatnonzero(is_short & (shapes.owner == row))[::-1]:
+            start, size, width = shapes.start[run] - offset, shapes.size[run], shapes.width[run]
+            end = start + size * width
+            wkb[end:end] = wkb[end - width : end] * int(fewest[run] - size)
+            wkb[start - 4 : start] = int(fewest[run]).to_bytes(4, "little")
+        geometries[row] = shapely.from_wkb(bytes(wkb), on_invalid="fix")
+    return geometries
+
+
 def made_valid(geometries: Geometries) -> Geometries:
     """Return each geometry made valid, or None where nothing of its own dimension is left."""
     result = shapely.make_valid(geometries, method="structure", keep_collapsed=False)

@@ -97,9 +97,9 @@ def find_place(asked: str) -> Place:
     meant = _meant(asked.replace(_THE_STATE, ""), is_state=_THE_STATE in asked)
     best, name = meant[0], meant[0].name
     cities = [each for each in meant if each.is_town]
-    if cities and cities[0].population > CITY_SHARE * best.population and _THE_STATE not in asked:
+    if cities and cities[0].population > CITY_SHARE * best.population:
         best, name = cities[0], cities[0].name
-    elif cities and best.state and not (best.is_town or best.county):
+    elif (cities or _THE_STATE in asked) and best.state and not (best.is_town or best.county):
         name = name.replace(",", f"{_THE_STATE},", 1)
     return Place(asked, name, _extent(best), best.country, best.state)
 
@@ -114,7 +114,7 @@ def _meant(asked: str, *, is_state: bool) -> list[_Option]:
     namesakes = _largest_first(_named(name) if name else [])
     options = [each for each in namesakes if all(_lies_in(each, word) for word in qualifiers)]
     if is_state:  # as `find_place` names a state that shares its name with a town
-        options = [each for each in options if not each.is_town or each.overlaps(options[0])]
+        options = [each for each in options if not each.is_town]
     if len(name) == 2 and not qualifiers and name in _country_codes():
         return [each for each in options if not (each.state or each.is_town)] or _unknown(asked, [])
 

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 from pyproj import CRS
 
 from spatial_assets.geo.geometry.arrays import Points
 from spatial_assets.geo.geometry.extent import Extent
-from spatial_assets.geo.proj.grids import grids_in_use
+from spatial_assets.geo.proj.grids import grids_in_use, without_pinned_grids
 from spatial_assets.geo.proj.interpretation import (
     Interpretation,
     horizontal,
     nearest_shift,
     operations,
     to_wgs84,
+    transformer,
 )
 from spatial_assets.geo.proj.shifts import (
     GridShift,
@@ -22,6 +24,7 @@ from spatial_assets.geo.proj.shifts import (
     is_ballpark,
     needs_no_shift,
     operation_at,
+    transform,
 )
 
 # PROJ chooses an operation for each point, and reports only the last. So this many points are
@@ -41,6 +44,37 @@ class Transformation:
     missing_grids: tuple[str, ...]
     ballpark: bool
     """Whether any of the operations ignored the datum."""
+
+
+@dataclass(frozen=True)
+class DirectShift:
+    """PROJ's own way from one CRS to another, which may be far better than a way by WGS 84.
+
+    GDA94 and GDA2020 are each good to 3 m as WGS 84, but the shift between them is good to 1 cm.
+    """
+
+    source: str
+    target: str
+    accuracy_m: float
+
+    @classmethod
+    @without_pinned_grids()
+    def between(cls, source: str, target: str, extent: Extent) -> "DirectShift | None":
+        """Return the shift for a layer of this extent, or None if PROJ states no accuracy."""
+        west, south, east, north = extent
+        corners = np.array([[west, west, east, east], [south, north, south, north]])
+        points = Interpretation(source).from_lonlat(np.hstack([extent.centre, corners]))
+        used = [operation_at(transformer(source, target), *point) for point in points.T.tolist()]
+        if any(accuracy_m < 0 or is_ballpark(name) for name, accuracy_m in used):
+            return None
+        return cls(source, target, max(accuracy_m for _, accuracy_m in used))
+
+    @without_pinned_grids()
+    def apply(self, lonlat: Points) -> Points:
+        """Return where points that were published from the source CRS would be from the target."""
+        points = Interpretation(self.source).from_lonlat(lonlat)
+        shifted = transform(transformer(self.source, self.target), points)
+        return Interpretation(self.target).to_lonlat(shifted)
 
 
 def lacks_shift(crs: str) -> bool:

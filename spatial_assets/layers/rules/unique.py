@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.checks.core.scan import MOST_REASONS, Batch
+from spatial_assets.geo.changes import Keys
 from spatial_assets.geo.geometry.arrays import Indices, Mask
 from spatial_assets.layers.rules.base import (
     Breach,
@@ -22,7 +23,9 @@ from spatial_assets.layers.rules.base import (
 from spatial_assets.layers.rules.context import RuleContext
 from spatial_assets.layers.settings.fields import Names
 from spatial_assets.resources.diff import hashing, values
+from spatial_assets.resources.diff.outlines import Outlines, are_same
 from spatial_assets.resources.diff.pairing import are_single
+from spatial_assets.resources.diff.sides import VERBATIM_M
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 
@@ -66,6 +69,11 @@ class UniqueCheck(RuleCheck[UniqueRule]):
     """
 
     _writer: pa.RecordBatchFileWriter | None = None
+    _crs: str | None = None
+
+    @property
+    def _are_shapes(self) -> list[bool]:
+        return [name.lower() == GEOMETRY for name in self.rule.unique]
 
     @cached_property
     def _file(self) -> Path:
@@ -75,7 +83,12 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         """Write each row's values to disk, with their hash and whether any value is lacking."""
         columns = [self._column(name, batch) for name in self.rule.unique]
         count = len(batch.delivered)
-        hashes = hashing.combined((values.hashes(each, each.type) for each in columns), count)
+        # The same shape may be written in many ways, but always has the same bounds.
+        hashed = [c for c, is_shape in zip(columns, self._are_shapes, strict=True) if not is_shape]
+        if any(self._are_shapes):
+            hashed += [pa.array(side + 0.0) for side in batch.delivered.bounds()]
+            self._crs = batch.crs
+        hashes = hashing.combined((values.hashes(each, each.type) for each in hashed), count)
         lacking = np.any([_is_lacking(each, self.rule.needs_values) for each in columns], axis=0)
         rows = pa.record_batch(
             {"hash": hashes, "lacking": lacking} | {str(n): each for n, each in enumerate(columns)}
@@ -87,9 +100,9 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         self._writer.write_batch(rows)
 
     def _column(self, name: str, batch: Batch) -> pa.Array:
-        """Return a column, or the delivered WKB for "geometry", in a form that can be compared."""
+        """Return a column, or the published WKB for "geometry", in a form that can be compared."""
         if name.lower() == GEOMETRY:
-            return batch.delivered.column()
+            return batch.published.column()
         column = column_named(name, batch)
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         column = getattr(column, "storage", column)
@@ -108,7 +121,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             rows = lacking & self.rule.needs_values
             missing = f"it lacks a value for {in_prose(self.rule.unique, 'or')}"
             reasons = dict.fromkeys(np.flatnonzero(rows)[:MOST_REASONS].tolist(), missing)
-            twins, told = self._twins(table.drop_columns(["hash", "lacking"]), suspects)
+            twins, told = self._twins(table.drop_columns(["hash", "lacking"]), suspects, hashes)
 
         rows[twins] = True
         return Breach(
@@ -118,17 +131,24 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             "Please give each record its own, or remove the extra ones, and send the file again.",
         )
 
-    def _twins(self, table: pa.Table, suspects: Indices) -> tuple[Indices, dict[int, str]]:
+    def _twins(
+        self, table: pa.Table, suspects: Indices, hashes: Keys
+    ) -> tuple[Indices, dict[int, str]]:
         """Return the suspects whose values really repeat, and reasons for the first by position.
 
         The suspects are the rows whose hashes repeat. All the rows that share values are at fault,
         since nothing says which of them is right.
         """
         wanted, groups = np.zeros(len(table), bool), np.zeros(len(suspects), np.int64)
+        if not len(suspects):
+            return suspects, {}
         wanted[suspects] = True
         columns = [column.combine_chunks() for column in table.filter(wanted).columns]
-        for column in columns if len(suspects) else ():
-            codes = np.asarray(column.dictionary_encode().indices)
+        for column, is_shape in zip(columns, self._are_shapes, strict=True):
+            if is_shape:
+                codes = _shape_codes(Outlines.of(column, self._crs), hashes[suspects])
+            else:
+                codes = np.asarray(column.dictionary_encode().indices)
             groups = np.unique(groups * len(suspects) + codes, return_inverse=True)[1]
 
         sizes = np.bincount(groups)[groups]
@@ -138,6 +158,22 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         texts = quoted_values(self.rule.unique, shown, len(first), for_bytes="the same")
         told = (f"{text} in {size:,} rows" for text, size in zip(texts, sizes[first], strict=True))
         return suspects[at], dict(zip(suspects[first].tolist(), told, strict=True))
+
+
+def _shape_codes(shapes: Outlines, hashes: Keys) -> Indices:
+    """Return for each row the position of the first row that `diff` would call the same shape.
+
+    Only rows with the same hash are compared.
+    """
+    codes, left = np.arange(len(hashes)), np.arange(len(hashes))
+    while len(left):
+        _, first, group = np.unique(hashes[left], return_index=True, return_inverse=True)
+        firsts = left[first][group]
+        left, firsts = left[left != firsts], firsts[left != firsts]
+        if len(left):
+            same = are_same(shapes.take(firsts), shapes.take(left), VERBATIM_M)
+            codes[left[same]], left = firsts[same], left[~same]
+    return codes
 
 
 def _is_lacking(column: pa.Array, blank_counts: bool) -> Mask:

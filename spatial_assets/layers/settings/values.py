@@ -21,6 +21,7 @@ from spatial_assets.geo.proj.interpretation import (
     is_known,
     is_placeholder,
     label,
+    unbound,
 )
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.crs_codes import resolved_crs
@@ -86,7 +87,7 @@ def parse_export_crs(value: object) -> str:
 
     own, named = horizontal(crs), label(crs)
     # With an uncertain datum, PROJ would ignore the datum, and an export's label would be a guess.
-    is_guess = is_known(named) and not own.equals(named, ignore_axis_order=True)
+    is_guess = is_known(named) and not unbound(own).equals(named, ignore_axis_order=True)
     is_unknown = not own.is_bound and own.datum and own.datum.name.lower().startswith("unknown")
     if is_unknown or (is_guess and not Interpretation(crs).is_wgs84):
         raise ValueError(

@@ -90,6 +90,8 @@ def recipe_of(
         recipe.pop("override", None)
     if validation.scan and validation.scan.text_columns:
         recipe["text_columns"] = list(validation.scan.text_columns)
+    if validation.scan and validation.scan.dates_as_before:
+        recipe["date_orders"] = dict(validation.scan.dates_as_before)
     fields = validation.scan.attributes if validation.scan else ()
     if ids := [each.name for each in fields if (each.metadata or {}).get(ROW_ID) == ASKED_FOR]:
         recipe["id_columns"] = ids
@@ -122,6 +124,7 @@ def read_delivery(
         layer_inputs = replace(
             layer_inputs,
             text_columns={*last.text_columns, *published.recipe.get("text_columns", ())},
+            date_orders=last.date_orders,
             id_columns=[column.name for column in last.columns if column.row_id],
         )
 

@@ -93,6 +93,7 @@ def _reading_of(view: LayerView, version: Version, pins: Pins | None) -> _Readin
         files=[path],
         text_columns=recipe.pop("text_columns", ()),
         id_columns=recipe.pop("id_columns", ()),
+        date_orders=recipe.pop("date_orders", {}),
         root=view.project.root,
         scratch=view.scratch,
     )

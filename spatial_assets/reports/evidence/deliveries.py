@@ -136,7 +136,11 @@ def _as_sent(view: LayerView, version: Version, passed: Report) -> tuple[Report,
         return None
     as_sent = criteria.without_corrections(view, version, passed)
     layer_inputs = LayerInputs(
-        files=[path], text_columns=passed.text_columns, root=view.project.root, scratch=view.scratch
+        files=[path],
+        text_columns=passed.text_columns,
+        date_orders=passed.date_orders,
+        root=view.project.root,
+        scratch=view.scratch,
     )
     validation = view.layer.run_gate(layer_inputs, as_sent, view.new_folder(), write=False)
     # The corrected version is no earlier delivery, so the maps do not show it as one.

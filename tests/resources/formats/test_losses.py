@@ -9,7 +9,9 @@ import pytest
 import shapely
 
 from spatial_assets import DeliveryError, check_delivery
+from spatial_assets.demo import town
 from spatial_assets.resources import gdal
+from spatial_assets.resources.formats import gdal_reader
 from spatial_assets.resources.formats.core import searching
 from spatial_assets.resources.formats.geojson import review as geojson
 from spatial_assets.resources.formats.gml.guard import require_one_crs
@@ -273,3 +275,37 @@ def test_gml_on_one_line_has_sound_numbers_wherever_its_blocks_end(tmp_path, mon
     path.write_bytes(b"<ogr:lanes>12</ogr:lanes>" * 80)
     monkeypatch.setattr(searching, "_BLOCK", 67)
     require_declared_numbers(path, [("lanes", "OFTInteger")])
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".sqlite"])
+def test_feature_ids_with_a_gap_after_the_first_batch_are_kept(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(gdal_reader, "MOST_BATCH_ROWS", 10)
+    column, ids = "fid" if suffix == ".gpkg" else "ogc_fid", [*range(1, 30), 31]
+    options = {"spatial_index": False} if suffix == ".gpkg" else {"driver": "SQLite"}
+    town.stations(30).to_file(path := tmp_path / f"a{suffix}", **options)
+    assert column not in columns_of(path)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"UPDATE a SET {column} = 31 WHERE {column} = 30")
+    assert columns_of(path)[column] == ids
+
+
+def test_gml_of_lines_and_multi_curves_keeps_its_heights(tmp_path):
+    positions = '<gml:posList srsDimension="3">1 2 5 3 4 6</gml:posList>'
+    line = f"<gml:LineString>{positions}</gml:LineString>"
+    shapes = [line, f"<gml:MultiCurve><gml:curveMember>{line}</gml:curveMember></gml:MultiCurve>"]
+    members = (f"<gml:featureMember><k><g>{each}</g></k></gml:featureMember>" for each in shapes)
+    (path := tmp_path / "a.gml").write_text(
+        '<gml:FeatureCollection xmlns:gml="http://www.opengis.net/gml">'
+        f"{''.join(members)}</gml:FeatureCollection>"
+    )
+    assert [
+        each.endswith(("(1 2 5, 3 4 6)", "(1 2 5, 3 4 6))"))
+        for each in columns_of(path)["geometry"]
+    ] == [True] * 2
+
+
+def test_geojson_text_goes_on_after_a_nul(tmp_path):
+    point = {"type": "Point", "coordinates": [9, 48]}
+    feature = {"type": "Feature", "geometry": point, "properties": {"a": "Caf\0e", "b": "Nord"}}
+    (path := tmp_path / "a.geojson").write_text(json.dumps(feature))
+    assert columns_of(path) == {"a": ["Caf\0e"], "b": ["Nord"], "geometry": ["POINT (9 48)"]}

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,8 +10,10 @@ import shapely
 from pyproj import CRS
 
 from spatial_assets import DeliveryError, check_delivery
+from spatial_assets.demo import town
 from spatial_assets.resources.formats.core.batches import BATCH_BYTES
 from spatial_assets.resources.formats.geoparquet import geoparquet
+from tests.support.reading import columns_of
 
 POINT, IN_UTM = shapely.Point(9.1, 48.7).wkb, shapely.Point(507350, 5394100).wkb
 FLIGHT = shapely.LineString([(-74, 40.7), (2.35, 48.85)]).wkb
@@ -111,3 +114,21 @@ def test_long_text_that_repeats_comes_in_small_batches(path):
 def test_collections_nested_past_the_limit_are_refused(path):
     with pytest.raises(DeliveryError, match="nested past the limit"):
         check_delivery(described(path, [b"\x01\x07\0\0\0\x01\0\0\0" * 100_000 + POINT]))
+
+
+@pytest.mark.parametrize(
+    ("index", "column"),
+    [
+        (pandas.Index(["P-17", "P-22", "P-90"]), "index"),
+        (pandas.Index([4, 9, 11]), "index"),
+        (pandas.RangeIndex(101, 104), "index"),
+        (pandas.RangeIndex(3, name="plot"), "plot"),
+        (pandas.RangeIndex(3), None),
+        (pandas.Index([0, 1, 2]), None),
+    ],
+)
+def test_pandas_index_is_kept_unless_it_only_numbers_the_rows(tmp_path, index, column):
+    town.stations(3)[["geometry"]].set_axis(index).to_parquet(path := tmp_path / "a.parquet")
+    read = columns_of(path)
+    del read["geometry"]
+    assert read == ({column: [*index]} if column else {})

@@ -11,6 +11,7 @@ from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.pipeline.incidents.audit import audit
 from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.reading import open_features
+from tests.support.reading import columns_of
 
 EXPECTED = [["00420", 1.5, 9.1, 48.7], ["81500", None, 9.25, 48.8]]
 SAVED = {
@@ -22,6 +23,13 @@ SAVED = {
     "tabs": "code\twidth\tLong (WGS84)\tLat (WGS84)\n00420\t1.5\t9.1\t48.7\n81500\t\t9.25\t48.8",
     "quoted": 'sep=,\n"code","width","lng","lat",\n'
     '"00420","1,5","9,1","48,7",\n"81500","","9,25","48,8",\n',
+    "with units": "code,width,lon,lat\n,m,degrees_east,degrees_north\n"
+    "00420,1.5,9.1,48.7\n81500,,9.25,48.8\n",
+    "with units, but none for its position": "code,width,lon,lat\n-,[m],,\n"
+    "00420,1.5,9.1,48.7\n81500,,9.25,48.8\n",
+    "in Japanese": "code,width,経度（世界測地系）,緯度（世界測地系）\n"  # noqa: RUF001
+    "00420,1.5,9.1,48.7\n81500,,9.25,48.8\n",
+    "in Russian": "code,width,Долгота,Широта\n00420,1.5,9.1,48.7\n81500,,9.25,48.8\n",
     "spaced": "code, width, lon, lat\n00420, 1.5, 9.1, 48.7 \n81500, , 9.25, 48.8\n",
 }
 
@@ -115,10 +123,10 @@ def test_row_without_coordinates_is_kept_and_counted(csv):
         ("Title\n\nname,lon,lat\n\nb,9°10'N,48\n", 'sites.csv .* row 5: lon is "9°10\'N"'),
         ("name,lon,lat\na,9,\n", 'row 2: lat is ""'),
         ("name;x;y\na;1.23,5;7\n", "row 2: x is"),
-        ("name,wkt\na,POINT (9)\n", "row 2.* not WKT"),
+        ("name,wkt\na,POINT (9)\n", "row 2.* not a geometry"),
         ("start_lon,start_lat,end_lon,end_lat\n1,2,3,4\n", 'several columns.*"end_lat".*`xy:`'),
         ("Lon (°W),Lat\n70,41\n-71,41\n", "both signs"),
-        ("geom\nSRID=4326;POINT(9 48)\nSRID=4258;POINT(9 48)\n", "SRIDs: 4258, 4326"),
+        ("geom\nSRID=4326;POINT(9 48)\nSRID=4258;POINT(9 48)\n", "SRIDs: EPSG:4258, EPSG:4326"),
         (f"wkt\n{'GEOMETRYCOLLECTION(' * 50_000}POINT(9 48){')' * 50_000}\n", "limit of 32"),
         ("name,lon,lat\na,9,1,48,7\n", "Row 2 of sites.csv has 5 cells"),
         ('lon,lat,name\n9,48,"a\n9,48,b\n', "quote in row 2"),
@@ -248,3 +256,52 @@ def test_column_that_was_text_stays_text(site, csv):
         file.unlink()
     site.settle()
     assert site.published() == published  # made again by its recipe, with no baseline
+
+
+def test_first_row_with_no_position_is_a_feature_unless_it_holds_units(csv):
+    read = columns_of(csv("name,depth,lon,lat\nOld well,n.d.,,\nNew well,4,9.1,48.7\n"))
+    assert read["name"] == ["Old well", "New well"]
+
+
+def test_unit_may_say_that_longitudes_count_westwards(csv):
+    read = columns_of(csv("lon,lat\ndegrees_west,degrees_north\n70.5,41.5\n"))
+    assert read["geometry"] == ["POINT (-70.5 41.5)"]
+
+
+LINE = shapely.LineString([(430000, 433000, 5), (430010, 433020, 6)])
+GRID = '"crs":{"type":"name","properties":{"name":"EPSG:27700"}}'
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "crs"),
+    [
+        ("geom", shapely.to_wkb(shapely.set_srid(LINE, 27700), hex=True, include_srid=True), 27700),
+        ("geom", shapely.to_wkb(LINE, hex=True, byte_order=0, flavor="iso"), None),
+        ("wkb_geometry", "\\x" + shapely.to_wkb(LINE, hex=True).lower(), None),
+        ("st_asgeojson", shapely.to_geojson(LINE).replace("{", f"{{{GRID},"), 27700),
+        (".geo", shapely.to_geojson(LINE), 4326),
+    ],
+)
+def test_geometry_cell_may_be_hexadecimal_wkb_or_geojson(csv, heading, cell, crs):
+    quoted = cell.replace('"', '""')
+    path = csv(f'id,{heading}\n1,"{quoted}"\n2,\n3,"{quoted}"\n4,"{quoted[:-4]}"\n')
+    with open_features(path, ReadOptions()) as features:
+        assert (features.crs, [*features.unreadable]) == (crs and f"EPSG:{crs}", [3])
+    assert columns_of(path)["geometry"] == [LINE.wkt, None, LINE.wkt, None]
+
+
+@pytest.mark.parametrize(
+    ("telling", "expected"), [("25/03/2024", date(2024, 4, 5)), ("03/25/2024", date(2024, 5, 4))]
+)
+def test_dates_that_turn_ambiguous_are_read_as_the_last_version_had_them(site, telling, expected):
+    site.configure(sites={"source": "sites.csv"})
+    for day in (telling, "05/04/2024", "", "05/04/2024"):
+        (site.root / "sites.csv").write_text(f"lon,lat,visited\n9.1,48.7,{day}\n")
+        site.settle(status=None)
+    assert site.read("sites")["visited"].tolist() == [expected]
+
+    published = site.published()
+    for file in (*site.root.rglob("data.parquet"), site.root / "published" / "sites.parquet"):
+        file.unlink()
+    site.settle()
+    assert site.published() == published

@@ -127,3 +127,47 @@ def test_number_shown_with_leading_zeros_is_a_code(tmp_path):
     old.save(tmp_path / "a.xls")
     for name in ("a.xlsx", "a.xls"):
         assert columns_of(tmp_path / name)["zip"] == ["02134"]
+
+
+WARDS = [["ward", "lon", "lat"], ["North", 9.1, 48.7], [None, 9.2, 48.8], [None, 9.3, 48.9]]
+
+
+def merged_xlsx(path):
+    book = openpyxl.load_workbook(xlsx(path, WARDS))
+    book["Sites"].merge_cells("A2:A3")
+    book.save(path)
+
+
+def merged_xls(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Sites")
+    for r, c, value in ((r, c, v) for r, row in enumerate(WARDS) for c, v in enumerate(row) if v):
+        sheet.write_merge(r, r + (value == "North"), c, c, value)
+    book.save(path)
+
+
+def merged_ods(path):
+    with zipfile.ZipFile(ods(path, WARDS)) as packed:
+        text = packed.read("content.xml").decode()
+    with zipfile.ZipFile(path, "w") as packed:
+        spanned = text.replace("><x:p>North", ' t:number-rows-spanned="2"><x:p>North')
+        packed.writestr("content.xml", spanned)
+
+
+@pytest.mark.parametrize("save", [merged_xlsx, merged_xls, merged_ods])
+def test_merged_cell_fills_each_row_that_it_spans(tmp_path, save):
+    save(path := tmp_path / f"sites.{save.__name__.removeprefix('merged_')}")
+    assert columns_of(path)["ward"] == ["North", "North", None]
+
+
+def test_record_that_is_two_rows_tall_is_one_feature(tmp_path):
+    book = openpyxl.load_workbook(path := xlsx(tmp_path / "sites.xlsx", WARDS[:2]))
+    for letter in "ABC":
+        book["Sites"].merge_cells(f"{letter}2:{letter}3")
+    book.save(path)
+    assert columns_of(path)["ward"] == ["North"]
+
+
+def test_row_of_units_leaves_a_workbooks_numbers_as_numbers(tmp_path):
+    rows = [["depth", "lon", "lat"], ["m", None, None], [4.5, 9.1, 48.7]]
+    assert columns_of(xlsx(tmp_path / "sites.xlsx", rows))["depth"] == [4.5]

@@ -14,6 +14,7 @@ from decimal import Decimal
 
 import geopandas
 import numpy as np
+import pandas
 import pyarrow as pa
 import pyogrio
 import pytest
@@ -22,6 +23,7 @@ from hypothesis import given, settings
 from pyproj import CRS
 
 from spatial_assets import check_delivery
+from spatial_assets.demo import town
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources import gdal
 from spatial_assets.resources.errors import ConfigError, ServiceError
@@ -455,3 +457,12 @@ def test_no_csv_cell_or_heading_can_become_a_formula_and_the_text_can_be_restore
     assert [rows[0][name] for name in same] == ["a-b; c", "-1.50", "'-inf"]
     assert adjustments.renamed == {"=A1": "'=A1"}
     assert [note.rpartition(": ")[2] for note in adjustments.notes] == ['"=A1".', '"real".']
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "fgb"])
+def test_times_in_the_last_second_of_1969_are_exported_as_they_are(site, suffix):
+    times = pandas.to_datetime([-1, -999, -1001], unit="ms", utc=True)
+    site.deliver("sites", town.stations(3).assign(seen=times), ".parquet", exports=[suffix])
+    site.settle()
+    exported = pyogrio.read_dataframe(site.root / "published" / f"sites.{suffix}")
+    assert exported.sort_values("station")["seen"].tolist() == times.tolist()

@@ -233,3 +233,12 @@ def test_rows_are_fetched_in_any_order_through_many_pieces(diff, monkeypatch):
     new = pd.concat([old[3:], old[:3].set_geometry(old[:3].translate(1, 0))])
     new = new.sample(frac=1, random_state=1).reset_index(drop=True)
     assert changes(diff(old, new.set_geometry(new.translate(0, 0.01)), ["station"])) == {"moved": 3}
+
+
+@pytest.mark.parametrize("by_way_of", [7855, 4326])
+def test_move_shows_through_a_change_of_datum_whose_shift_is_accurate(diff, by_way_of):
+    points = shapely.points(320_000 + 100 * np.arange(12), 5_810_000)
+    old = gpd.GeoDataFrame({"id": range(12)}, geometry=points, crs=28355)
+    new = old.to_crs(by_way_of).to_crs(7855)
+    new.loc[3, "geometry"] = shapely.affinity.translate(new.geometry[3], 5)
+    assert changes(diff(old, new, ["id"])) == {"moved": 1}

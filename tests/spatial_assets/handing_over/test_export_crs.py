@@ -1,8 +1,11 @@
 """Exports in another CRS than the published one."""
 
+import re
+
 import dagster as dg
 import geopandas
 import numpy as np
+import pyproj
 import pytest
 import shapely
 from geopandas import GeoDataFrame
@@ -220,3 +223,14 @@ def test_setting_that_cannot_work_is_refused(site, settings, sentence):
     site.configure(other={"source": "b.gpkg", "exports": ["postgis"]})
     site.configure(wards={"source": "a.gpkg", **settings})
     assert sentence in site.cli("status", status=2)
+
+
+def test_export_crs_may_state_its_own_shift_and_is_then_placed_by_it(site):
+    crs = pyproj.CRS("+proj=utm +zone=30 +ellps=intl +towgs84=-87,-98,-121").to_wkt("WKT1_GDAL")
+    named = re.sub(r'DATUM\["[^"]*"', 'DATUM["European_Datum_1950"', crs)
+    site.deliver("stations", town.stations().to_crs(4326), exports=["gpkg"], export_crs=named)
+    site.settle()
+    exported = geopandas.read_file(site.root / "published" / "stations.gpkg")
+    expected = town.stations().to_crs(4326).to_crs(crs)
+    assert np.allclose(exported.get_coordinates(), expected.get_coordinates(), rtol=0, atol=0.01)
+    assert b"TOWGS84[-87,-98,-121" in site.published()["stations.gpkg"]

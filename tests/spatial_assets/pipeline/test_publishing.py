@@ -251,7 +251,7 @@ def test_glob_takes_the_newest_match_and_names_the_others(site):
         path = town.deliver(STATIONS[:count], site.root / "in" / f"{name}.shp")
         for part in path.parent.glob(f"{name}.*"):
             os.utime(part, (1e9 - age, 1e9 - age))
-    site.configure(stations={"source": "in/*"})
+    site.configure(stations={"source": "in/*", "matches": "newest"})
     assert "Took b.shp, the newest match, and passed over c.shp, a.shp" in site.cli("run")
     assert len(site.read("stations")) == 100
 

@@ -1,6 +1,7 @@
 """Keys and rules on a layer's rows, and what follows when one is broken."""
 
 import dagster as dg
+import geopandas
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -363,3 +364,22 @@ def test_messages_list_columns_in_prose_and_quote_no_binary_data(site):
     told = site.settle(status=1)
     assert "its own use, zip and docks). Row 1: it lacks a value for use, zip or docks." in told
     assert "Row 1: photo is binary data" in told
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("POLYGON ((0 0, 9 0, 9 9, 0 9, 0 0))", "POLYGON ((9 9, 0 9, 0 0, 9 0, 9 9))", True),
+        ("POLYGON ((0 0, 9 0, 9 9, 0 0))", "MULTIPOLYGON (((0 0, 9 9, 9 0, 4 0, 0 0)))", True),
+        ("MULTIPOINT (0 0, 9 9)", "MULTIPOINT (9 9, 0 0)", True),
+        ("POLYGON ((0 0, 9 0, 9 9, 0 0))", "POLYGON ((0 0, 9 9, 0 9, 0 0))", False),
+        ("LINESTRING (0 0, 9 9)", "LINESTRING (9 9, 0 0)", False),
+        ("POINT Z (0 0 1)", "POINT Z (0 0 4)", False),
+    ],
+)
+def test_unique_geometry_means_what_diff_means_by_the_same_shape(site, one, other, is_same):
+    shapes = geopandas.GeoSeries.from_wkt([one, other], crs=27700).translate(town.WEST, town.SOUTH)
+    site.deliver(
+        "plots", shapes.to_frame("geometry"), ".parquet", rules={"once": {"unique": "geometry"}}
+    )
+    assert ("rejected (once)" in site.settle(status=None)) == is_same
