@@ -90,6 +90,11 @@ class Criteria:
     """A derived layer's inputs that have changed since its last good version."""
     waivers: frozenset[str] = frozenset()
     """Ids of findings that do not count. The start of an id covers all that begin with it."""
+    accepted_messages: Sequence[str] | None = None
+    """The rejections that were accepted, if the rows may have changed since, as a function's may.
+
+    A waiver then covers a rule's finding only if that finding still quotes the same values.
+    """
     inherited: frozenset[str] = frozenset()
     """The waivers of the versions that this is made from. A check says which carry over."""
 

@@ -29,6 +29,7 @@ def run(module: str, pipe: int, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
     os.set_inheritable(pipe, False)
+    del sys.argv[1:]  # a user's module may parse its arguments
 
     with own_process(), Connection(pipe) as connection:
         _serve(import_module(module).main, connection)

@@ -19,6 +19,7 @@ from spatial_assets.resources.errors import TaskError, TimeLimitError
 from spatial_assets.resources.processes import worker_main
 
 WATCH_EVERY_S = 0.2
+EXIT_WAIT_S = 10
 
 Watch = Callable[[], object]
 """A function that is called while a worker is busy, and may stop the worker by raising."""
@@ -43,7 +44,8 @@ class Worker:
         self._pipe, theirs = Pipe()
         with theirs:
             # -P keeps the user's files from hiding a library, and -B a cache from hiding an edit.
-            program = [sys.executable, "-PBm", worker_main.__name__]
+            # With -u, what a function has printed is not lost if the process is killed.
+            program = [sys.executable, "-PBum", worker_main.__name__]
             arguments = [module, str(theirs.fileno()), str(os.getpid())]
             self._process = subprocess.Popen(
                 [*program, *arguments], env=environment, pass_fds=[theirs.fileno()]
@@ -54,8 +56,8 @@ class Worker:
     ) -> Any:
         """Return what the module's `main` returns for these arguments.
 
-        With `is_last`, also wait for the process to end. A user's code may still have output to
-        flush, or exit handlers to run.
+        With `is_last`, also wait a little for the process to end, since a user's code may have
+        exit handlers to run.
 
         Raises:
             TaskError: The function raised this error.
@@ -77,7 +79,8 @@ class Worker:
             raise WorkerEndedError(self._finish(deadline)) from None
 
         if is_last:
-            self._finish(deadline)
+            with suppress(TimeoutError):  # a thread that was left running is ended with the worker
+                self._finish(time.monotonic() + EXIT_WAIT_S)
         if isinstance(answer, TaskError):
             raise answer
         return answer

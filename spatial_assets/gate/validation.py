@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spatial_assets.checks.core.check import Assessment, Faults, Finding
+from spatial_assets.checks.core.check import BROKEN, Assessment, Faults, Finding
 from spatial_assets.checks.core.criteria import Criteria, finding_id
 from spatial_assets.checks.core.explanation import ACCEPTED, SET_ASIDE, Explanation
 from spatial_assets.checks.core.parts import parts_with
@@ -193,6 +193,9 @@ def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
 
 
 def _is_waived(check: str, finding: Finding, criteria: Criteria) -> bool:
+    shown = criteria.accepted_messages if finding.cause.startswith(BROKEN) else None
+    if shown is not None and not any(finding.message in message for message in shown):
+        return False
     return finding.acceptable and criteria.waives(finding_id(check, finding.cause, finding.rows))
 
 

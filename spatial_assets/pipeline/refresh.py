@@ -148,6 +148,8 @@ def do_tasks(
     if stamp:
         asked = () if _was_just_fetched(step) else {step.name}
         observed = replace(seen, sources={step.name: stamp}, asked=asked)
+    elif not is_source:
+        observed = replace(seen, asked={step.name})
 
     errors: list[SpatialAssetsError] = []
     for _ in range(MOST_TASKS):
@@ -167,7 +169,7 @@ def do_tasks(
         except SpatialAssetsError as error:
             errors.append(error)
             possible.remove(task.action)
-        if task.action is Action.FETCH:
+        if task.action in (Action.FETCH, Action.VALIDATE):  # what was asked for is done once
             observed = seen
         reason = task.reason
     raise ServiceError(f"It did not come to rest. {reason}")

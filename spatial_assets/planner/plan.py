@@ -356,7 +356,9 @@ class Plan:
                 return f"Its input {parent} has another version."
 
         served = ledger.served.get(name)
-        if served and served.damaged and not arrival and record.id == served.passed_id:
+        # If one new build has been rejected, the next waits until someone asks for it.
+        is_due = served and (record.id == served.passed_id or name in self.seen.asked)
+        if served and served.damaged and not arrival and is_due:
             return f"Version {served.version} is lost or damaged in the archive."
         if other := self.changed_layer_rested_on(name):
             return f"It was judged beside {other}, which has changed."

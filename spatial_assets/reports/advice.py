@@ -42,7 +42,9 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
     if version is None:
         return "Nothing has been published yet."
     day = f"{version.created_at.day} {version.created_at:%B}"
-    state = "frozen: do not use it" if frozen else "still published"
+    state = "lost or damaged in the archive" if version.damaged else "still published"
+    if frozen:
+        state = "frozen: do not use it"
     return f"The version of {day} is {state}."
 
 

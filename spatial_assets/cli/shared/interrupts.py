@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 from functools import partial
+from types import TracebackType
 
+AGAIN_AFTER_S = 0.02
 received: list[int] = []
 """The signals that have asked this process to stop."""
 
@@ -27,6 +29,7 @@ def raise_on_stop_signals() -> None:
     numbers = stop_signals()
     for number in numbers:
         signal.signal(number, _interrupt)
+    sys.unraisablehook, sys.excepthook = _interrupt_again, _print_unless_interrupted
     # SQLAlchemy would log a traceback for an interrupt that comes as a connection is closed.
     logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
 
@@ -42,6 +45,32 @@ def _interrupt(number: int, _frame: object) -> None:
     # Noted here too, since a library may raise an error of its own before the thread has woken.
     received.append(number)
     raise KeyboardInterrupt
+
+
+def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Send a stop signal again if its interrupt was lost, as in a C library's callback."""
+    if _is_interrupt(unraisable.exc_type):
+        threading.Timer(AGAIN_AFTER_S, _send_again).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _is_interrupt(kind: type[BaseException]) -> bool:
+    """Whether an error is a `KeyboardInterrupt`, or what Dagster raises in its place."""
+    return not issubclass(kind, Exception | GeneratorExit | SystemExit)
+
+
+def _send_again() -> None:
+    if received:
+        os.kill(os.getpid(), received[0])
+
+
+def _print_unless_interrupted(
+    kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+) -> None:
+    """Print an uncaught error. Cython prints a lost interrupt this way too, which is left out."""
+    if not _is_interrupt(kind):
+        sys.__excepthook__(kind, error, traceback)
 
 
 def _cancel_queries_on(numbers: list[int], pipe: int) -> None:

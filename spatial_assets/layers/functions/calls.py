@@ -13,6 +13,7 @@ from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.processes.workers import WorkerEndedError, call_once
 
 RESULT = "result.arrows"
+MOST_QUOTED_CHARACTERS = 2000
 
 
 class FunctionError(TaskError):
@@ -73,9 +74,9 @@ def as_failure(root: Path) -> Iterator[None]:
     """Turn an exception or an exit in the user's code into a `FunctionError` that says where."""
     try:
         yield
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         # Arrow adds the traceback of whatever made a stream fail.
-        told = str(error).partition(". Detail: Python exception")[0]
+        told = str(error).partition(". Detail: Python exception")[0][:MOST_QUOTED_CHARACTERS]
         raise FunctionError(
             f"failed{_where(error, root)}: {type(error).__name__}: {told}"
         ) from None

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -112,7 +113,7 @@ def load_module(root: Path, module: str) -> ModuleType:
     # These go last, so that a user's calendar.py does not hide the library of that name.
     sys.path += [str(each) for each in import_roots(root) if str(each) not in sys.path]
 
-    result = ModuleType(f"spatial_assets_user_{path.stem}")
+    result = ModuleType(_name_for(module, path))
     result.__file__ = str(path)
     if module.endswith(".py"):
         result.__package__ = ""
@@ -121,6 +122,19 @@ def load_module(root: Path, module: str) -> ModuleType:
     sys.modules[result.__name__] = result
     exec(compile(path.read_bytes(), path, "exec"), vars(result))
     return result
+
+
+def _name_for(module: str, path: Path) -> str:
+    """Return the name to load a user's module under.
+
+    That is its own name, by which a process that it spawns can import it, unless the name is taken.
+    """
+    name = module.removesuffix(".py")
+    if name.isidentifier() and name not in sys.modules:
+        spec = find_spec(name)
+        if spec and spec.origin == str(path):
+            return name
+    return f"spatial_assets_user_{path.stem}"
 
 
 def load_function(root: Path, reference: str) -> Any:

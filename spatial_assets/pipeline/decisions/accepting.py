@@ -224,7 +224,7 @@ class _Acceptance:
         if records.waivers(record, shaping, after=record.decision_id).issuperset(report.findings):
             return Decided([f"{name}: {title} is already accepted."], False)
 
-        scope = {"findings": report.findings, "shaping": shaping}
+        scope = {"findings": report.findings, "shaping": shaping, "message": report.message}
         records.decide(name, DecisionKind.ACCEPT, record.subject, self.who, self.why, **scope)
         causes = dict.fromkeys([str(record.cause), *(each.check for each in report.failures[1:])])
         what = f"{title} despite {', '.join(causes)}"

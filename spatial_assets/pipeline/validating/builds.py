@@ -13,7 +13,8 @@ from spatial_assets.pipeline.versions.extracts import extract_of
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.resources.errors import StillArrivingError
 from spatial_assets.resources.formats.artifacts.extract import Extract
-from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import DecisionKind, ValidationRecord, Version
 
 
 def validate_build(step: Step) -> None:
@@ -26,9 +27,10 @@ def validate_build(step: Step) -> None:
         inputs = [records.version(name, used[name]) for name in step.layer.parents if name in used]
         last = records.last_untainted(step.name, step.ledger)
         waivers = records.waivers(record, recipe)
+        messages = None if step.layer.is_reproducible else _accepted_messages(records, record)
 
     state_stamps = reference_layers.state_stamps(step)
-    validation = _build(step, inputs, last, waivers)
+    validation = _build(step, inputs, last, waivers, messages)
     record.rests_on = reference_layers.rests_on(step, validation, state_stamps) or None
 
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
@@ -39,8 +41,19 @@ def validate_build(step: Step) -> None:
     )
 
 
+def _accepted_messages(records: Records, record: ValidationRecord) -> list[str] | None:
+    """Return the rejections of this build that were accepted, or None if one was not recorded."""
+    accepts = records.decisions(record.layer, DecisionKind.ACCEPT, record.subject)
+    messages = [each.detail["message"] for each in accepts if "message" in each.detail]
+    return messages if len(messages) == len(accepts) else None  # earlier releases recorded none
+
+
 def _build(
-    step: Step, inputs: list[Version], last: Version | None, waivers: frozenset[str]
+    step: Step,
+    inputs: list[Version],
+    last: Version | None,
+    waivers: frozenset[str],
+    accepted_messages: list[str] | None,
 ) -> Validation:
     """Make the layer's features from these input versions, and put them through the gate.
 
@@ -48,7 +61,9 @@ def _build(
     """
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
-    judged_by = criteria.for_build(step, reports, [*dict.fromkeys(changed)], waivers)
+    judged_by = criteria.for_build(
+        step, reports, [*dict.fromkeys(changed)], waivers, accepted_messages
+    )
 
     layer_inputs = LayerInputs(
         files=[step.archive.artifact(source) for source in inputs],

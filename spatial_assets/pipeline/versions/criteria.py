@@ -79,12 +79,17 @@ def for_delivery(
 
 
 def for_build(
-    view: LayerView, reports: Mapping[str, Report], changed: Sequence[str], waivers: frozenset[str]
+    view: LayerView,
+    reports: Mapping[str, Report],
+    changed: Sequence[str],
+    waivers: frozenset[str],
+    accepted_messages: Sequence[str] | None,
 ) -> Criteria:
     """Return the criteria for a build, given its inputs' reports and which inputs have changed."""
     return replace(
         _todays(view, view.name),
         changed_inputs=changed,
+        accepted_messages=accepted_messages,
         waivers=waivers,
         inherited=frozenset(waiver for report in reports.values() for waiver in report.waived),
     )

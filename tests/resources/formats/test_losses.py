@@ -13,7 +13,7 @@ from spatial_assets.demo import town
 from spatial_assets.resources import gdal
 from spatial_assets.resources.formats import gdal_reader
 from spatial_assets.resources.formats.core import searching
-from spatial_assets.resources.formats.geojson import review as geojson
+from spatial_assets.resources.formats.geojson import values as geojson
 from spatial_assets.resources.formats.gml.guard import require_one_crs
 from spatial_assets.resources.formats.gml.review import require_declared_numbers
 from spatial_assets.resources.formats.reading import layer_names

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import closing
 
 import psycopg2
@@ -84,3 +86,25 @@ def test_sigterm_to_export_leaves_no_scratch_file(site, tmp_path, ending):
         output = export.stdout.read()
     assert (export.returncode, output.startswith("Interrupted")) == (143, True), output
     assert [*scratch.iterdir(), *site.root.glob("*out*")] == []
+
+
+LOSES_THE_INTERRUPT = """
+import signal, sys, time
+from spatial_assets.cli.shared.interrupts import raise_on_stop_signals
+
+class Finalised:
+    def __del__(self):  # as in a callback from C, no exception gets out of here
+        signal.raise_signal(signal.SIGTERM)
+
+raise_on_stop_signals()
+try:
+    Finalised()
+    time.sleep(60)
+except KeyboardInterrupt:
+    sys.exit(143)
+"""
+
+
+def test_signal_whose_interrupt_a_library_swallows_still_stops_the_command():
+    done = subprocess.run([sys.executable, "-c", LOSES_THE_INTERRUPT], capture_output=True)
+    assert (done.returncode, done.stderr) == (143, b"")

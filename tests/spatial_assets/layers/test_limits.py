@@ -5,6 +5,7 @@ import pytest
 
 from spatial_assets.demo import town
 from spatial_assets.resources import limits
+from spatial_assets.resources.processes import workers
 from tests.support.postgres import query
 from tests.support.servers import wait_for
 
@@ -120,3 +121,32 @@ def test_cross_join_is_stopped_early_unless_its_growth_is_allowed(site, monkeypa
 def test_timeout_that_is_no_usable_time_is_refused_by_name(site, timeout):
     site.configure(stations={"timeout": timeout})
     assert "layers.stations.timeout: " in site.cli("status", status=2)
+
+
+UNTIDY = """
+import argparse, multiprocessing, threading, time
+
+argparse.ArgumentParser().parse_args()
+
+def double(number):
+    return 2 * number
+
+def spawn(stations):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return stations.assign(twice=pool.apply(double, [4]))
+
+def leave_a_thread(stations):
+    threading.Thread(target=time.sleep, args=[600]).start()
+    raise ValueError("the real cause")
+"""
+
+
+def test_function_may_spawn_processes_and_a_thread_that_it_leaves_hides_no_error(site, monkeypatch):
+    monkeypatch.setattr(workers, "EXIT_WAIT_S", 0.5)
+    (site.root / "untidy.py").write_text(UNTIDY)
+    site.configure(
+        doubled={"python": "untidy:spawn", "inputs": ["stations"], "timeout": "60s"},
+        failing={"python": "untidy:leave_a_thread", "inputs": ["stations"], "timeout": "60s"},
+    )
+    assert "ValueError: the real cause" in site.settle(status=2)
+    assert set(site.read("doubled")["twice"]) == {8}

@@ -1,5 +1,6 @@
 """What is published is exactly what was checked, even if a function's result has changed."""
 
+import re
 import shutil
 
 import geopandas
@@ -95,3 +96,31 @@ def test_recalled_result_stays_recalled_until_the_function_gives_another(site):
     site.configure(priced={"max_loss": 0.3})
     site.settle()
     assert prices(site, "sizes") == {7}
+
+
+def test_accept_does_not_pass_a_result_with_other_values_than_were_shown(site):
+    set_price(site, -5)
+    site.configure(priced={"rules": POSITIVE})
+    printed = site.settle(status=1)
+    set_price(site, -99)
+    site.cli(*re.search(r"accept priced .*", printed)[0].split())
+    printed = site.settle(status=1)
+    assert "price is -99" in printed
+    assert "priced.parquet" not in site.published()
+
+    site.cli(*re.search(r"accept priced .*", printed)[0].split())
+    site.settle()
+    assert prices(site) == {-99}
+
+
+def test_lost_version_whose_rebuild_was_rejected_is_built_again_by_the_next_run(site):
+    set_price(site, 7)
+    site.configure(priced={"rules": POSITIVE})
+    site.settle()
+    set_price(site, -5)
+    lose_files(site)
+    assert "still published" not in site.settle(status=2)
+
+    set_price(site, 7)
+    site.settle()
+    assert prices(site) == {7}
