@@ -165,7 +165,7 @@ class Condition:
 
             cause = str(error).strip().split("caused by\n")[-1].splitlines()[0]
             cause = re.sub(
-                r'^(\w+ error: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
+                r'^(\w+ ?[eE]rror: )+|^ParserError\("|"\)$| at Line: \d+, Column: \d+', "", cause
             )
             message = f"`{self._setting}` cannot be evaluated: {cause.rstrip('.')}."
             if kind is ConfigError:

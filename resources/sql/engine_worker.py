@@ -4,6 +4,7 @@ import sedonadb  # first, while there is enough static thread-local storage for 
 
 # isort: split
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ import pyarrow as pa
 from pyproj import _transformer, datadir
 
 from spatial_assets.resources.sql.engine import QueryError, from_bytes, to_bytes
+from spatial_assets.resources.sql.extra_functions import register_functions
+from spatial_assets.resources.sql.overflow import guarded, register_guards
+from spatial_assets.resources.sql.plans import require_own_tables
 
 SETTINGS = (
     "datafusion.sql_parser.enable_ident_normalization = false",  # so that NAME needs no quotes
@@ -33,13 +37,26 @@ def find_grids() -> None:
         )
 
 
+def configure(engine: Any, settings: Sequence[str]) -> None:
+    """Give a new engine these settings, and our own functions."""
+    for setting in settings:
+        engine.sql(f"SET {setting}").execute()
+    register_functions(engine)
+    register_guards(engine)
+
+
 @cache
 def _engine() -> Any:
     find_grids()
-    engine = sedonadb.connect()
-    for setting in SETTINGS:
-        engine.sql(f"SET {setting}").execute()
+    configure(engine := sedonadb.connect(), SETTINGS)
     return engine
+
+
+@cache  # a condition is asked again for each batch
+def _checked(query: str, *tables: str) -> str:
+    """Return a query on these tables with its guards, unless it would read something else."""
+    require_own_tables(_engine(), query, tables)
+    return guarded(_engine(), query)
 
 
 def main(query: str, tables: dict[str, bytes]) -> bytes:
@@ -48,6 +65,6 @@ def main(query: str, tables: dict[str, bytes]) -> bytes:
     try:
         for name, table in tables.items():
             engine.create_data_frame(from_bytes(table)).to_view(name, overwrite=True)
-        return to_bytes(pa.table(engine.sql(query)))
+        return to_bytes(pa.table(engine.sql(_checked(query, *tables) if tables else query)))
     except (sedonadb._lib.SedonaError, pa.ArrowException) as error:
         raise QueryError(str(error)) from None

@@ -5,6 +5,7 @@ import re
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.query import EngineError
 from spatial_assets.resources.sql.statement import Tables
+from spatial_assets.resources.sql.tokens import tokens_of
 from spatial_assets.wording import listed
 
 RETYPE = "CASE and coalesce turn geometry into bytes, which ST_GeomFromWKB(...) turns back"
@@ -35,6 +36,16 @@ def require_steady_order(plan: str) -> None:
                 "over them could differ each time. Make a layer of those rows, with `union` or "
                 "`sql`, and give that as an input"
             )
+
+
+def require_sound_negation(sql: str, plan: str) -> None:
+    """Refuse a NOT IN with a subquery, in the form of plan that overlooks the subquery's nulls."""
+    keys = " ".join(token.key for token in tokens_of(sql))
+    if re.search(r"join_type=\w*Mark", plan) and re.search(r"\bnot (\( .*)?in \( select", keys):
+        raise QueryError(
+            "beside an OR, the engine gets NOT IN (SELECT …) wrong if the subquery gives a null. "
+            "Write it with NOT EXISTS"
+        )
 
 
 def _depends_on_order(step: str) -> bool:
@@ -68,7 +79,9 @@ def explained(error: Exception, tables: Tables) -> EngineError | QueryError:
         first, second = (int(position) + 1 for position in twice.groups())
         return QueryError(f"columns {first} and {second} have the same name. Rename one with AS")
 
-    text = re.sub(r'^([\w ]+ error: |Error during planning: )+|ParserError\("|"\)$', "", text)
+    text = re.sub(
+        r'^([\w ]+ error: |\w+Error: |Error during planning: )+|ParserError\("|"\)$', "", text
+    )
     text = re.sub(r" at Line: (\d+), Column: \d+", r" in line \1", text)
     if wrong := re.search(r"(\w+)\(([^()]*)\): No kernel matching", text):
         hint = f". {RETYPE}" if "binary" in wrong[2] else ""

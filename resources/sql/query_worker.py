@@ -14,9 +14,20 @@ from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.sql.engine import QueryError
-from spatial_assets.resources.sql.engine_worker import find_grids
+from spatial_assets.resources.sql.engine_worker import configure, find_grids
+from spatial_assets.resources.sql.overflow import guarded
+from spatial_assets.resources.sql.plans import (
+    physical_plan,
+    require_own_tables,
+    require_single_values,
+)
 from spatial_assets.resources.sql.query import ROWS, SPILLS, DegreesError, QueryResult, QueryTask
-from spatial_assets.resources.sql.query_faults import explained, reorders, require_steady_order
+from spatial_assets.resources.sql.query_faults import (
+    explained,
+    reorders,
+    require_sound_negation,
+    require_steady_order,
+)
 from spatial_assets.resources.sql.query_result import ResultColumns, geometry_metadata
 from spatial_assets.resources.sql.statement import Statement
 from spatial_assets.resources.sql.tokens import literal, quoted
@@ -44,20 +55,24 @@ class _Query:
         """Check the query's plan, and write its rows to a file in a steady order."""
         statement, engine = Statement(self.sql), self._engine()
         sql = statement.for_engine(self._engine_crs, self.tables)
+        require_own_tables(engine, sql, {*statement.subquery_names()})
         columns = ResultColumns.of(pa.schema(engine.sql(sql).schema), statement, self.tables)
         measures = self._measures(sql)
+        plan = physical_plan(engine, sql)
+        require_sound_negation(sql, plan)
+        require_single_values(engine, sql)
 
-        if reorders(plan := _plan(engine, sql)):
+        if reorders(plan):
             if "UnionExec" in plan and not columns.names_geometry:
                 raise QueryError("the result's geometry has no name. Write AS geometry after it")
             # The engine cannot sort by an aggregate that has no name.
             keys = columns.positions if columns.names_geometry else columns.positions[:-1]
             sql = statement.for_engine(self._engine_crs, self.tables, keys)
-            require_steady_order(_plan(engine, sql))
+            require_steady_order(physical_plan(engine, sql))
 
         count = 0
         with pa.ipc.new_stream(self.folder / ROWS, columns.schema) as writer:
-            for batch in pa.RecordBatchReader.from_stream(engine.sql(sql)):
+            for batch in pa.RecordBatchReader.from_stream(engine.sql(guarded(engine, sql))):
                 writer.write_batch(columns.arranged(batch))
                 count += len(batch)
         return QueryResult(self.folder / ROWS, self._crs_of(columns.geometry), count, measures)
@@ -75,8 +90,7 @@ class _Query:
         engine = sedonadb.connect()
         engine.options.memory_limit = self.memory_bytes
         engine.options.temp_dir = str(self.folder / SPILLS)
-        for setting in SETTINGS:
-            engine.sql(f"SET {setting}").execute()
+        configure(engine, SETTINGS)
         geometry = f"st_setcrs(st_geomfromwkb(geometry), {literal(self._engine_crs)}) AS geometry"
         for name, columns in self.tables.items():
             engine.read_parquet(self.folder / f"{name}.parquet").to_view("staged input")
@@ -115,10 +129,6 @@ class _Query:
                     raise DegreesError(name)
                 found.add((name, crs))
         return sorted(found)
-
-
-def _plan(engine: Any, sql: str) -> str:
-    return str(pa.table(engine.sql(f"EXPLAIN {sql}"))["plan"][-1].as_py())
 
 
 def main(task: QueryTask) -> QueryResult:

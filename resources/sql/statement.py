@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.sql.arithmetic import end_of_aggregate
 from spatial_assets.resources.sql.dialect import in_dialect, unsupported
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.tokens import (
@@ -61,8 +62,9 @@ class Statement:
         """Raise `QueryError` unless this is one repeatable SELECT that reads only these inputs.
 
         Call it before the engine sees the query, since the engine opens any file or URL that a
-        query names. Syntax that the engine mishandles is refused too, and so is a UNION in a query
-        that transforms to another CRS than `crs`.
+        query names, even to plan it. `plans.py` has the last word on what is read. Syntax that the
+        engine mishandles is refused too, and so is a UNION in a query that transforms to
+        another CRS than `crs`.
         """
         keys = [token.key for token in self._tokens]
         first = next((key for key in keys if key != "("), None)
@@ -78,7 +80,7 @@ class Statement:
             if name.startswith("rs_"):
                 raise QueryError(f"{name} works on rasters, which are not among `inputs`")
 
-        known = {*map(folded, inputs), *self._subquery_names()}
+        known = {*map(folded, inputs), *self.subquery_names()}
         for table in self._tables():
             if table.name not in known and table.key not in _MADE_TABLES:
                 raise QueryError(
@@ -93,7 +95,7 @@ class Statement:
                 "`crs` or `export_crs`"
             )
 
-    def _subquery_names(self) -> Iterator[str]:
+    def subquery_names(self) -> Iterator[str]:
         """Yield the names that WITH gives to subqueries.
 
         A name with a dot or a slash is left out, since it could be taken for a file.
@@ -117,7 +119,7 @@ class Statement:
             if is_next:
                 yield token
             clause, is_next = clauses.get(token.depth), False
-            if before.key == ".":
+            if before.key in (".", "as"):  # then even a keyword is a name
                 continue
             if token.key == "from":  # but not as in extract(year FROM day), or IS DISTINCT FROM
                 is_next = (clause == "select" or before.key == "(") and before.key != "distinct"
@@ -161,7 +163,7 @@ class Statement:
             elif call.name == "st_union_agg":
                 # The engine's own ST_Union_Agg gives null for points and lines, so GEOS does it.
                 words[call.start] = "st_unaryunion(st_collect_agg"
-                words[self._end_of_aggregate(call)] += ")"
+                words[end_of_aggregate(tokens, call.end)] += ")"
 
         outer = [token.key if token.depth == 0 else "" for token in tokens]
         if sorted_by and "order by all " not in " ".join([*outer, ""]):
@@ -177,13 +179,6 @@ class Statement:
         """Whether a count follows this LIMIT or OFFSET. A column may be called `offset` too."""
         later = self._tokens[position + 1 :]
         return bool(later) and (later[0].key.isdecimal() or later[0].key in ("(", "all"))
-
-    def _end_of_aggregate(self, call: Call) -> int:
-        """Return the position of an aggregate's last token, including any FILTER or OVER clause."""
-        end = call.end
-        while end + 2 < len(self._tokens) and self._tokens[end + 1].key in ("filter", "over"):
-            end = closing(self._tokens, end + 2) if self._tokens[end + 2].key == "(" else end + 2
-        return end
 
 
 def case_sensitive_names(tables: Tables) -> set[str]:

@@ -15,6 +15,12 @@ _TOKEN = re.compile(
     re.S | re.X,
 )
 _VOLATILE = re.compile(r"now|today|random|rand|uuid|version|current_(date|time|timestamp)")
+# These words are no value, and no function even before a bracket.
+KEYWORDS = {
+    "all", "and", "any", "as", "between", "by", "distinct", "else", "end", "except", "from",
+    "having", "ilike", "in", "intersect", "is", "join", "like", "limit", "not", "offset", "on",
+    "or", "qualify", "select", "some", "then", "union", "using", "values", "when", "where", "with",
+}  # fmt: skip
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 

@@ -4,13 +4,14 @@
 refuses what shows only as the query runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pyproj import Proj
 
 from spatial_assets.geo.geometry.extent import Extent
-from spatial_assets.geo.proj.interpretation import horizontal, is_known, label
+from spatial_assets.geo.proj.interpretation import Interpretation, horizontal, is_known, label
 from spatial_assets.resources.sql.tokens import Call, Token, calls_in, tokens_of
 
 # The functions that take a length, give one, or choose by one, by what they return. Not among
@@ -27,13 +28,34 @@ MEASURES = {
         "st_simplify", "st_simplifypreservetopology", "st_snap", "st_translate",
     ], "geometry"),
 }  # fmt: skip
+# Those of them that people use for a size on the ground. The others also serve for drawing.
+_SIZES = {
+    "st_area", "st_buffer", "st_distance", "st_dwithin", "st_hausdorffdistance", "st_length",
+    "st_maxdistance", "st_minimumclearance", "st_perimeter",
+}  # fmt: skip
 # National grids and UTM zones stay well within this error of scale where they are meant to be used.
 MOST_DISTORTION = 0.02
+# A CRS that is out by this much all over a layer is not meant for measuring there.
+WRONG_BY = 0.1
 # UTM's areas are 1% too large this many degrees from a zone's middle, at the equator.
 UTM_REACH = 6
 UTM_SOUTH, UTM_NORTH = -80, 84
 
 _GEOGRAPHY = ("st_geog", "st_togeography", "st_tessellategeog")
+
+
+def measures_in(sql: str, crs: str) -> Iterator[tuple[str, str]]:
+    """Yield each measuring function in a condition, with the CRS that its text shows it to work in.
+
+    >>> [*measures_in("st_area(st_transform(geometry, 4326, 3857)) > 5", "EPSG:4326")]
+    [('st_area', 'EPSG:3857')]
+    """
+    tokens = tokens_of(sql)
+    for call in calls_in(tokens):
+        inner = [*calls_in(call.arguments[0])]
+        if call.name in MEASURES and not any(each.name.startswith(_GEOGRAPHY) for each in inner):
+            targets = (named_crs(each) for each in inner if each.name == "st_transform")
+            yield tokens[call.start].spelling, next(filter(None, targets), crs)
 
 
 def function_measuring_degrees(sql: str, crs: str) -> str | None:
@@ -104,20 +126,34 @@ def crs_advice(extent: Extent | None) -> str:
     return f"`crs: +proj=laea +lat_0={lat:.0f} +lon_0={lon:.0f} +datum=WGS84`, which keeps areas"
 
 
-def distortion(function: str, crs: str, extent: Extent) -> str | None:
-    """Return a warning if the CRS distorts what a function measures in an extent, or else None.
+class Distortion(NamedTuple):
+    """How a CRS misstates what a function measures, in some place."""
 
-    The scale is tested at the extent's corners, against `MOST_DISTORTION`.
+    message: str
+    is_wrong: bool
+    """Whether a size on the ground would be plainly wrong, so that the SQL is to be refused."""
+
+
+def distortion(function: str, crs: str, extent: Extent) -> Distortion | None:
+    """Return how the CRS distorts what a function measures in an extent, or None if it does not.
+
+    The scale is tested at the extent's corners, against `MOST_DISTORTION`. A size is wrong in
+    Mercator, which is made for display, and in any CRS that is far out at every corner.
     """
     lons, lats = np.meshgrid([extent.west, extent.east], [extent.south, extent.north])
     factors = Proj(horizontal(crs)).get_factors(lons.ravel(), lats.ravel())
-    what, scales = "lengths", np.hstack([factors.tissot_semimajor, factors.tissot_semiminor])
+    what, scales = "lengths", np.stack([factors.tissot_semimajor, factors.tissot_semiminor])
     if function == "st_area":
-        what, scales = "areas", np.asarray(factors.areal_scale)
-    worst = max(scales[np.isfinite(scales)], key=lambda scale: abs(scale - 1), default=1)
-    if abs(worst - 1) <= MOST_DISTORTION:
+        what, scales = "areas", np.asarray([factors.areal_scale])
+    errors = np.where(np.isfinite(scales), np.abs(scales - 1), 0)
+    if errors.max() <= MOST_DISTORTION:
         return None
-    return (
+
+    worst, method = scales.flat[errors.argmax()], Interpretation(crs).method
+    is_mercator = method.startswith("Mercator") or "Pseudo Mercator" in method
+    is_far_out = errors.max(axis=0).min() > WRONG_BY
+    return Distortion(
         f"In {label(crs)}, {what} here come to as much as {worst:.2f} times those on the ground. "
-        f"Work in another CRS, such as {crs_advice(extent)}."
+        f"Work in another CRS, such as {crs_advice(extent)}.",
+        is_wrong=function in _SIZES and bool(is_mercator or is_far_out),
     )

@@ -84,8 +84,45 @@ def misfits(geometries: Geometries, ground: GroundScale, gap_m: float) -> Mask:
 
     A gap counts if it is narrower than `gap_m`.
     """
-    edges = _invalid_edges(ground.square(geometries) if gap_m else geometries, ground, gap_m)
-    return np.asarray(shapely.length(edges) > 0)
+    geometries = ground.square(geometries) if gap_m else geometries
+    found = np.asarray(shapely.length(_invalid_edges(geometries, ground, gap_m)) > 0)
+    tree = shapely.STRtree(geometries)
+    _add_overlapping(tree, found)
+
+    width = gap_m / ground.y_m
+    for hole in _narrow_holes(geometries, width, fits=not found.any()) if width else ():
+        beside = tree.query(hole, predicate="dwithin", distance=width / 100)
+        if hole.area * ground.y_m**2 > LEAST_GAP_M2 and len(beside) > 1:
+            found[beside] = True
+    return found
+
+
+def _add_overlapping(tree: shapely.STRtree, found: Mask) -> None:
+    """Mark, in place, each polygon that shares ground with one that is marked.
+
+    GEOS looks only at edges. So it passes a polygon that holds another whole, and one whose edges
+    all match its neighbours' although a third polygon covers it.
+    """
+    geometries, latest = tree.geometries, np.flatnonzero(found)
+    while len(latest):
+        ours, theirs = tree.query(geometries[latest], predicate="intersects")
+        ours, theirs = latest[ours[~found[theirs]]], theirs[~found[theirs]]
+        shares_ground = shapely.relate_pattern(geometries[ours], geometries[theirs], "2********")
+        latest = np.unique(theirs[shares_ground])
+        found[latest] = True
+
+
+def _narrow_holes(geometries: Geometries, width: float, *, fits: bool) -> Geometries:
+    """Return the holes between the polygons that are nowhere as wide as `width`.
+
+    GEOS misses a hole that is much smaller than the width. `fits` says that it has found no fault,
+    so that the polygons can be joined along their shared edges, which is far quicker.
+    """
+    whole = shapely.coverage_union_all(geometries) if fits else shapely.union_all(geometries)
+    holes = shapely.polygons([ring for part in shapely.get_parts(whole) for ring in part.interiors])
+    if not np.size(holes):
+        return np.empty(0, object)
+    return np.asarray(holes[shapely.is_empty(shapely.buffer(holes, -width / 2))])
 
 
 @dataclass(frozen=True)

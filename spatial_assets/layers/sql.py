@@ -23,7 +23,12 @@ from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.query import DegreesError, QueryResult, run_query
 from spatial_assets.resources.sql.statement import Statement
-from spatial_assets.resources.sql.units import distortion, function_measuring_degrees, refusal
+from spatial_assets.resources.sql.units import (
+    Distortion,
+    distortion,
+    function_measuring_degrees,
+    refusal,
+)
 from spatial_assets.wording import listed
 
 
@@ -112,7 +117,8 @@ class SqlLayer(FeatureLayer):
         """Run the query, and return a function that opens its result.
 
         Raises:
-            ConfigError: The query cannot be read or run, or it would measure in degrees.
+            ConfigError: The query cannot be read or run, or it would measure in degrees or in a
+                CRS that is plainly wrong for its inputs.
         """
         assert layer_inputs.in_crs
         query, extent = self._query(layer_inputs.root), _extent(layer_inputs)
@@ -136,6 +142,10 @@ class SqlLayer(FeatureLayer):
         except QueryError as error:
             stop = "" if str(error).endswith("?") else "."
             raise ConfigError(f"{where}: {error}{stop}") from None
+
+        for distorted in _distortions(result, extent):
+            if distorted.is_wrong:
+                raise ConfigError(f"{where}: {distorted.message}")
         return result
 
     def run_gate(
@@ -150,8 +160,7 @@ class SqlLayer(FeatureLayer):
         result, report = validation.open_features, validation.report
         assert isinstance(result, QueryResult)
 
-        extent = _extent(layer_inputs)
-        warnings = [distortion(name, crs, extent) for name, crs in result.measures if extent]
+        warnings = [each.message for each in _distortions(result, _extent(layer_inputs))]
         notes = [
             f"Its lengths and areas are in the unit of {label(crs)}, the {unit}."
             for _, crs in result.measures
@@ -160,9 +169,15 @@ class SqlLayer(FeatureLayer):
         report = replace(
             report,
             notes=[*report.notes, *dict.fromkeys(notes)],
-            cautions=[*report.cautions, *map(Caution, dict.fromkeys(filter(None, warnings)))],
+            cautions=[*report.cautions, *map(Caution, dict.fromkeys(warnings))],
         )
         return replace(validation, report=report)
+
+
+def _distortions(result: QueryResult, extent: Extent | None) -> list[Distortion]:
+    """Return how the CRSs that a query has measured in misstate sizes within its inputs' extent."""
+    found = (distortion(name, crs, extent) for name, crs in result.measures if extent)
+    return [each for each in found if each]
 
 
 def _extent(layer_inputs: LayerInputs) -> Extent | None:

@@ -12,14 +12,19 @@ from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.scan import MOST_REASONS, BadValues, Batch
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.catalogue import WEB_MERCATOR
-from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, label
+from spatial_assets.geo.proj.interpretation import Interpretation, label
 from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule, quoted_values
 from spatial_assets.layers.rules.context import RuleContext
 from spatial_assets.layers.settings.fields import ExportCrs
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.sql.conditions import Condition, require_one_condition
-from spatial_assets.resources.sql.units import crs_advice, distortion, function_measuring_degrees
+from spatial_assets.resources.sql.units import (
+    crs_advice,
+    distortion,
+    function_measuring_degrees,
+    measures_in,
+)
 from spatial_assets.wording import counted
 
 # Each call to the engine takes some milliseconds, however few its rows, so batches wait until
@@ -96,27 +101,31 @@ class ConditionCheck(RuleCheck[SqlRule]):
         """Refuse a condition that measures in anything but true metres, unless it has a `crs`.
 
         Otherwise a publisher's change of units would change the rule's meaning. A `crs` that is
-        distorted where the features lie only gives a caution.
+        distorted where the features lie gives a caution, or is refused as in a query.
         """
         published = batch.published
         if self._has_checked_units or not len(published.owner):
             return
         self._has_checked_units = True
-        if (function := function_measuring_degrees(self.rule.sql, WGS84)) is None:
-            return
-
-        own, extent = Interpretation(crs), Extent.around(published.run_bounds(published.points()))
+        extent = Extent.around(published.run_bounds(published.points()))
         assert extent
-        distorted = None if own.is_geographic else distortion(function.lower(), crs, extent)
-        if self.rule.crs:
-            if distorted:
-                self.warnings.append(Caution(f"Rule {self.name}: {distorted}"))
-        elif own.is_geographic or own.unit_m != 1 or distorted:
-            unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
-            raise ConfigError(
-                f"The layer is in {label(crs)}, where {function} works in {unit}. Give the rule "
-                f"a projected `crs` to work in, such as {crs_advice(extent)}."
+
+        for function, measured_in in measures_in(self.rule.sql, crs):
+            own = Interpretation(measured_in)
+            distorted = (
+                None if own.is_geographic else distortion(function.lower(), measured_in, extent)
             )
+            is_chosen = self.rule.crs or measured_in != crs
+            if not is_chosen and (own.is_geographic or own.unit_m != 1 or distorted):
+                unit = "degrees" if own.is_geographic else "units that are not metres on the ground"
+                raise ConfigError(
+                    f"The layer is in {label(crs)}, where {function} works in {unit}. Give the "
+                    f"rule a projected `crs` to work in, such as {crs_advice(extent)}."
+                )
+            if distorted and distorted.is_wrong:
+                raise ConfigError(distorted.message)
+            if distorted:
+                self.warnings.append(Caution(f"Rule {self.name}: {distorted.message}"))
 
     def _evaluate(self) -> None:
         """Evaluate the condition on the rows that wait, and record those that fail it."""

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import shapely
 from pydantic import BeforeValidator, Field
 
 from spatial_assets.checks.core.check import Faults
 from spatial_assets.checks.core.scan import MOST_REASONS, Batch
 from spatial_assets.gate.stream import THREADS
 from spatial_assets.geo import coverage
-from spatial_assets.geo.geometry.arrays import Bounds, Geometries, Indices, total_bounds
+from spatial_assets.geo.geometry.arrays import Bounds, Indices, total_bounds
 from spatial_assets.geo.geometry.wkb import SHELL
 from spatial_assets.geo.proj.interpretation import Interpretation
 from spatial_assets.layers.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck, in_prose
@@ -138,21 +137,8 @@ class CoverageCheck(RuleCheck[CoverageRule]):
         near = self._around(bounds, patch, ground)
         geometries = stored.take(near).geometries()
         is_misfit = coverage.misfits(geometries, ground, self._gap_m)
-        is_misfit[_enclosing(geometries, np.flatnonzero(is_misfit))] = True
         # Rows beyond the patch are not faulted here, since some polygons beside them are missing.
         return np.intersect1d(near[is_misfit], patch)
-
-
-def _enclosing(geometries: Geometries, inner: Indices) -> Indices:
-    """Return the rows that hold a whole part of one of the `inner` rows.
-
-    Where one polygon lies inside another, shapely faults only the inner one.
-    """
-    if not len(inner):
-        return inner
-    parts, owners = shapely.get_parts(geometries[inner], return_index=True)
-    held, outer = shapely.STRtree(geometries).query(parts, predicate="within")
-    return np.asarray(outer[outer != inner[owners[held]]])
 
 
 def _without_explained_edges(faults: list[coverage.Fault]) -> list[coverage.Fault]:

@@ -6,6 +6,7 @@ import geopandas as gpd
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import shapely
 import yaml
@@ -153,9 +154,25 @@ def test_every_measure_is_the_engines_and_is_in_the_manual():
     assert likely <= MEASURES.keys() <= {*names} & {*re.findall(r"st_\w+", MANUAL.lower())}
 
 
-def test_web_mercator_warns_and_feet_are_noted(site):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        layer("SELECT ST_Buffer(geometry, 400) FROM stations", crs=3857),
+        layer("SELECT ST_Area(ST_Transform(geometry, 3857)) a, geometry FROM stations"),
+        {"measure": "stations", "rules": {"a": {"sql": "ST_Area(geometry) < 9", "crs": 3857}}},
+        {"measure": "stations", "rules": {"a": "ST_Area(ST_Transform(geometry, 27700, 3857)) < 9"}},
+    ],
+)
+def test_size_in_web_mercator_is_refused_in_a_query_and_in_a_rule(site, settings):
     site.deliver("stations", STATIONS)
-    sql = "SELECT ST_Buffer(geometry, 9), ST_Area(ST_Transform(geometry, '{}')) a FROM stations"
+    site.configure(sized=settings)
+    assert re.search(r"In EPSG:3857, .* such as `crs: EPSG:32630`", site.settle(status=2))
+    assert site.versions()["sized"] is None
+
+
+def test_drawing_in_web_mercator_only_warns_and_feet_are_noted(site):
+    site.deliver("stations", STATIONS)
+    sql = "SELECT ST_Simplify(geometry, 9), ST_Area(ST_Transform(geometry, '{}')) a FROM stations"
     feet = horizontal("+proj=utm +zone=30 +datum=WGS84 +units=ft").to_json()
     site.configure(rings=layer(sql.format(feet), crs=3857))
     site.settle()
@@ -178,6 +195,7 @@ def test_web_mercator_warns_and_feet_are_noted(site):
         ('SELECT * FROM t JOIN ("a.csv" JOIN t u ON true) ON true', '"a.csv" is not among'),
         ("SELECT * EXCEPT (a) FROM 'a.csv'", '"a.csv" is not among'),
         ("SELECT * FROM t WHERE a IN (SELECT a FROM 'a.csv')", '"a.csv" is not among'),
+        ("SELECT a AS limit FROM 'a.csv'", '"a.csv" is not among'),
         ("FROM 'a.csv'", "one SELECT"),
         ("SELECT * FROM (FROM 'a.csv')", '"a.csv" is not among'),
         ("SELECT RS_FromPath('a.tif') FROM t", "rasters"),
@@ -274,3 +292,27 @@ def has_ended(process):
             process.kill()
             return False
     return True
+
+
+def test_file_that_is_no_input_is_refused_by_the_plan_whatever_the_text(run, tmp_path):
+    pq.write_table(pa.table({"word": ["not an input"]}), other := tmp_path / "other.parquet")
+    with pytest.raises(QueryError, match=r'other\.parquet" is not among `inputs`'):
+        run(f"SELECT geometry, (SELECT count(*) FROM '{other}') AS n FROM t")
+    with running_engine() as engine, pytest.raises(QueryError, match="is not among `inputs`"):
+        engine.query(f"SELECT 1 FROM t WHERE EXISTS (FROM '{other}')", t=pa.table({"a": [1]}))
+
+
+def test_collection_extract_keeps_only_the_areas_of_a_clip(run):
+    mixed = "GEOMETRYCOLLECTION (LINESTRING (0 0, 5 5), MULTIPOLYGON (((0 0, 2 0, 2 2, 0 0))))"
+    frame = gpd.GeoSeries.from_wkt([mixed, "POINT (1 1)", None], crs=GRID).to_frame("geometry")
+    rows = run("SELECT ST_CollectionExtract(geometry, 3) AS geometry FROM t", frame)
+    assert shapely.to_wkt(shapely.from_wkb(rows["geometry"].to_pylist())).tolist() == [
+        "MULTIPOLYGON (((0 0, 2 0, 2 2, 0 0)))",
+        "MULTIPOLYGON EMPTY",
+        None,
+    ]
+
+
+def test_overflow_in_a_condition_is_an_error(site):
+    site.deliver("stations", STATIONS.assign(big=4_000_000_000), where="big * big > 0")
+    assert "whole numbers overflow" in site.settle(status=2)

@@ -70,13 +70,17 @@ def test_coverage_agrees_with_shapely_on_real_layers(
     layer = geopandas.read_file(real_layer(file))
     layer = layer[layer.is_valid][["geometry"]]
     gap_m = 0 if layer.crs.is_geographic else 0.5
-    edges = shapely.coverage_invalid_edges(
-        layer.geometry.to_numpy(), gap_m / layer.crs.axis_info[0].unit_conversion_factor
-    )
-    # Of a polygon and one that holds it whole, shapely names only the first.
-    parts = layer.geometry.reset_index(drop=True).explode()
-    holds = [parts.drop(row).within(shape).any() for row, shape in enumerate(layer.geometry)]
-    wanted = (np.flatnonzero(~shapely.is_empty(edges) | holds) + 1).tolist()
+    width = gap_m / (unit_m := layer.crs.axis_info[0].unit_conversion_factor)
+    edges = shapely.coverage_invalid_edges(layer.geometry.to_numpy(), width)
+    # shapely overlooks some overlaps and small holes, which are sought here by brute force.
+    shapes, wanted = layer.geometry.to_numpy(), ~shapely.is_empty(edges)
+    wanted |= [shapely.relate_pattern(shapes, each, "2********").sum() > 1 for each in shapes]
+    for part in shapely.get_parts(shapely.union_all(shapes)) if gap_m else ():
+        for hole in map(shapely.Polygon, part.interiors):
+            beside = shapely.dwithin(shapes, hole, width / 100)
+            is_gap = hole.area * unit_m**2 > 1e-6 and hole.buffer(-width / 2).is_empty
+            wanted |= beside & (is_gap and beside.sum() > 1)
+    wanted = (np.flatnonzero(wanted) + 1).tolist()
     site.deliver("areas", layer, ".parquet", rules={"fits": {"coverage": {"gap_m": gap_m}}})
     site.settle(status=int(bool(wanted)))
     assert (quarantined("areas")["row"].tolist() if wanted else []) == wanted
@@ -196,3 +200,26 @@ def test_rows_that_a_judge_had_set_aside_come_back_when_it_changes(site):
     site.deliver("wards", town.wards())
     site.settle()
     assert len(site.read("stations")) == 120
+
+
+@pytest.mark.parametrize(("gap_m", "status"), [(0.05, 0), (0.5, 1), (20, 1)])
+def test_small_hole_is_a_gap_however_wide_a_gap_may_be(site, quarantined, gap_m, status):
+    border = [(50, 0), (50, 20), (50, 20.4), (50, 50)]
+    west = shapely.Polygon([(0, 0), *border, (0, 50)])
+    east = shapely.Polygon([(99, 0), *border[:2], (50.1, 20), (50.1, 20.4), *border[2:], (99, 50)])
+    layer = (
+        GeoDataFrame(geometry=[west, east], crs=town.GRID).translate(*CORNER).to_frame("geometry")
+    )
+    site.deliver("plots", layer, rules={"fits": {"coverage": {"gap_m": gap_m}}})
+    site.settle(status=status)
+    if status:
+        assert quarantined("plots", "faults_fits")["reason"].tolist() == ["a gap of 0.04 m²"]
+
+
+@pytest.mark.parametrize("patch_bytes", [800, coverage.PATCH_BYTES])
+def test_outline_over_many_parcels_faults_every_one(site, quarantined, monkeypatch, patch_bytes):
+    monkeypatch.setattr(coverage, "PATCH_BYTES", patch_bytes)
+    shapes = [*parcels(12).geometry, shapely.box(*CORNER, *CORNER + 600)]
+    site.deliver("parcels", GeoDataFrame(geometry=shapes, crs=town.GRID), rules=FITS)
+    site.settle(status=1)
+    assert len(quarantined("parcels")) == len(shapes)
