@@ -56,6 +56,8 @@ class Declaration:
     """The CRS that it would be read in, if PROJ cannot take that CRS's datum to WGS 84."""
     xy_headings: tuple[str, str] | None = None
     """A table's columns X and Y, if X is read as the easting although its CRS calls north X."""
+    has_unsure_axes: bool = False
+    """Whether the numbers may as well have y first: for that reason, or by a service's label."""
 
 
 def read_declaration(
@@ -65,6 +67,7 @@ def read_declaration(
     promised: str | None,
     datum_name: str | None = None,
     xy_headings: tuple[str, str] | None = None,
+    has_unsure_axes: bool = False,
 ) -> Declaration:
     """Decide which CRS a delivery is read in, and whether its declaration is at fault.
 
@@ -74,6 +77,7 @@ def read_declaration(
         promised: The layer's `crs` setting, if any.
         datum_name: A table's own word for its datum, which is too loose to read the numbers by.
         xy_headings: A table's coordinate columns, if only the letters X and Y tell them apart.
+        has_unsure_axes: Whether a service has left the order of its axes open.
     """
     reading = promised or declared
     if datum_name and not (reading and agrees(datum_name, reading)):
@@ -109,8 +113,11 @@ def read_declaration(
     if promised and not same_crs(declared, promised):
         remark = f"It declares {label(declared)}, but {label(promised)} was promised"
         return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
+    xy_headings = xy_headings if _calls_north_x(declared) else None
     return Declaration(
-        Interpretation(declared), xy_headings=xy_headings if _calls_north_x(declared) else None
+        Interpretation(declared),
+        xy_headings=xy_headings,
+        has_unsure_axes=has_unsure_axes or xy_headings is not None,
     )
 
 

@@ -28,7 +28,7 @@ def doubt(survey: Survey, declaration: Declaration, evidence: FirstEvidence) -> 
     as_read = survey.interpretation
     if as_read is None:
         return None
-    if declaration.xy_headings and (found := _unsure_axes(survey, as_read, evidence)):
+    if declaration.has_unsure_axes and (found := _unsure_axes(survey, as_read, evidence)):
         return found
     return _foreign_datum(survey, as_read)
 
@@ -36,7 +36,7 @@ def doubt(survey: Survey, declaration: Declaration, evidence: FirstEvidence) -> 
 def _unsure_axes(
     survey: Survey, as_read: Interpretation, evidence: FirstEvidence
 ) -> Misplacement | None:
-    """Return a misplacement if a table's X may be its northing, as the table's CRS defines X."""
+    """Return a misplacement if the other order of the axes fits as well."""
     points, other = survey.outline(survey.located, TRIAL_POINTS), swapped(as_read)
     here, there = as_read.to_lonlat(points), other.to_lonlat(points)
     apart_m = float(np.median(distances_m(here, there)))

@@ -49,9 +49,12 @@ class FirstEvidence:
         return next(self._by_columns(rows, outline), None) or self._by_neighbours(rows, outline)
 
     def rules_out(self, other: Interpretation, points: Points) -> bool:
-        """Whether `extent`, `near` or the layer's own columns show that `other` is wrong."""
+        """Whether `extent`, `near`, the map or the layer's own columns show `other` wrong."""
         is_told = self.expectation.extent or self.expectation.near
         if is_told and not self._is_expected(other, points):
+            return True
+        # Degrees that are swapped land on the other side of the world, and mostly at sea.
+        if other.is_geographic and self._swap_lead(other, points) > CLEAR_LEAD:
             return True
         return any(not each.disagrees for each in self._own_columns(self.survey.located))
 

@@ -52,15 +52,18 @@ def explain(
 
 
 def _two_readings(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
-    """Describe a table whose X may be its easting or its northing."""
-    assert declaration.xy_headings
+    """Describe a delivery whose first number may be its x or its y."""
     assert survey.interpretation
-    x, other = declaration.xy_headings[0], finding.candidates[0].whereabouts
+    crs, other = label(survey.interpretation.crs), finding.candidates[0].whereabouts
+    why = f"Services differ on which axis comes first in {crs}, and nothing shows which does here."
+    if declaration.xy_headings:
+        why = (
+            f"In {crs} the northing is called X, but many programs write the easting there, and "
+            f'nothing shows which axis the column "{declaration.xy_headings[0]}" holds.'
+        )
     return (
-        f"In {label(survey.interpretation.crs)} the northing is called X, but many programs write "
-        f'the easting there, and nothing shows which axis the column "{x}" holds. As the easting, '
-        f"the features lie {landing_of(finding, survey)}. As the northing, they lie "
-        f"{metres(finding.distance_m or 0)} from there, {other}."
+        f"{why} As read, the features lie {landing_of(finding, survey)}. With the axes swapped, "
+        f"they lie {metres(finding.distance_m or 0)} from there, {other}."
     )
 
 

@@ -73,10 +73,10 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
 
     if finding.cause is Cause.UNSURE_AXES:
         return Explanation(
-            "It is unclear which column is the easting",
-            f"If X is the easting, the records lie {landing_of(finding, survey)}. If X is the "
-            f"northing, they lie {finding.candidates[0].whereabouts}.",
-            "Please tell us which it is, or head the columns “easting” and “northing”.",
+            "It is unclear which coordinate comes first",
+            f"Read one way, the records lie {landing_of(finding, survey)}. Read the other way, "
+            f"they lie {finding.candidates[0].whereabouts}.",
+            "Please tell us which is right.",
         )
     if finding.cause is Cause.FOREIGN_DATUM:
         return Explanation(

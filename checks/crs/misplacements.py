@@ -34,7 +34,7 @@ class Cause(StrEnum):
     BESIDE = "at odds with a layer beside it"
     UNEXPECTED = "outside the expected extent"
     FOREIGN_DATUM = "far from where its datum is used"
-    UNSURE_AXES = "X may be the northing"
+    UNSURE_AXES = "the axes may be swapped"
 
 
 @dataclass(frozen=True)

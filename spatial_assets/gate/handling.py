@@ -68,6 +68,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
             promised=criteria.crs,
             datum_name=features.datum_name,
             xy_headings=features.xy_headings,
+            has_unsure_axes=features.has_unsure_axes,
         )
         if override and features.crs and same_crs(features.crs, override.declared):
             declaration, overridden = Declaration(override.actual), features.crs

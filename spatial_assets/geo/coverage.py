@@ -119,9 +119,10 @@ def _narrow_holes(geometries: Geometries, width: float, *, fits: bool) -> Geomet
     so that the polygons can be joined along their shared edges, which is far quicker.
     """
     whole = shapely.coverage_union_all(geometries) if fits else shapely.union_all(geometries)
-    holes = shapely.polygons([ring for part in shapely.get_parts(whole) for ring in part.interiors])
-    if not np.size(holes):
+    rings = [ring for part in shapely.get_parts(whole) for ring in part.interiors]
+    if not rings:
         return np.empty(0, object)
+    holes = shapely.polygons(rings)
     return np.asarray(holes[shapely.is_empty(shapely.buffer(holes, -width / 2))])
 
 

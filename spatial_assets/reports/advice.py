@@ -63,6 +63,11 @@ def _remedies(
         if report.cause == Cause.UNSURE_AXES:
             yield f"Or, if {x} is the easting", f"`xy: [{x}, {y}]` in layers.yaml"
             return
+    elif report.cause == Cause.UNSURE_AXES:
+        crs = _scalar(str(report.crs))
+        setting = f"`override: {{declared: {crs}, actual: {crs}, swap_axes: true}}` in layers.yaml"
+        yield f"Or, if it belongs {report.candidates[0].whereabouts}", setting
+        return
     if report.unshiftable:
         yield from _for_unshiftable(report, repair(options) if options else None)
         return

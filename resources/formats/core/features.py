@@ -84,6 +84,8 @@ class Features:
     """What a table's headings or cells say of its datum."""
     xy_headings: tuple[str, str] | None = None
     """The columns that a table's x and y came from, if only the letters X and Y said which."""
+    has_unsure_axes: bool = False
+    """Whether a service's label leaves it open which axis came first."""
     declares_columns: bool = True
     """Whether the data has a schema, so that even a layer of no rows has its columns."""
     text_columns: list[str] = field(default_factory=list)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
+from spatial_assets.geo.geometry.arrays import Points
 from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.manifest import Manifest
@@ -26,7 +27,10 @@ _QUOTED = rb"""\s*=\s*(?:"[^"]*"|'[^']*')"""
 _ROOT = re.compile(rb"<(?:[\w.-]+:)?FeatureCollection(?:\s+[^\s=>]+" + _QUOTED + rb")*")
 _LINKS = re.compile(rb"\s(?:next|previous|\w+:schemaLocation)" + _QUOTED)
 _COUNTS = re.compile(rb"\snumber\w+" + _QUOTED)
-_POSITION = re.compile(rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*([-\d.]+)[\s,]+([-\d.]+)")
+_NUMBER = rb"-?\d+\.?\d*(?:[eE][-+]?\d+)?"
+_POSITION = re.compile(
+    rb"<(?:\w+:)?(?:pos|posList|coordinates)\b[^>]*>\s*(%s)[\s,]+(%s)" % (_NUMBER, _NUMBER)
+)
 
 
 def parsed(body: bytes) -> Any:
@@ -93,10 +97,9 @@ def take_unknown_properties(collection: Any, features: list[Any], known: list[st
     return {child.tag for feature in features for child in feature}
 
 
-def first_position(body: bytes) -> list[float] | None:
-    """Return the first two numbers of a page's first position, as written, or None."""
-    found = _POSITION.search(body)
-    return [float(found[1]), float(found[2])] if found else None
+def positions(body: bytes) -> Points:
+    """Return the first two numbers of each point, line and ring in some pages, as written."""
+    return np.array(_POSITION.findall(body), float).reshape(-1, 2).T
 
 
 @contextmanager

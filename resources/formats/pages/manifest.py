@@ -38,6 +38,8 @@ class Manifest:
     """The tag of a feature in GML."""
     geometry: str | None = None
     """The name of a GML feature's geometry, if it has just one and the rest are in `kinds`."""
+    has_unsure_axes: bool = False
+    """Whether `north_first` is only a guess."""
     pages: Sequence[PageEntry] = ()
 
     @property
@@ -47,7 +49,11 @@ class Manifest:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the manifest as a dictionary that can be written as JSON."""
-        return asdict(self)
+        fields = asdict(self)
+        # A download's hash covers these, and must stay as earlier releases made it.
+        if not self.has_unsure_axes:
+            del fields["has_unsure_axes"]
+        return fields
 
     def write(self, folder: Path) -> None:
         """Write the manifest into a download's folder."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from spatial_assets.checks.core.columns import ROW_ID
+from spatial_assets.geo.proj.interpretation import is_known
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions, free_name
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
@@ -27,7 +28,14 @@ def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features
     with _opened(pages, options, scratch) as features:
         if pages.manifest.north_first:
             features = replace(features, batches=map(_swapped, features.batches))
-        yield replace(features, stated_count=pages.manifest.count)
+        if features.crs and not is_known(features.crs):  # as in a file, `crs` may then say
+            features.notes.append(f'The service calls its CRS "{features.crs}", which is unknown.')
+            features = replace(features, crs=None)
+        yield replace(
+            features,
+            stated_count=pages.manifest.count,
+            has_unsure_axes=pages.manifest.has_unsure_axes,
+        )
 
 
 @contextmanager

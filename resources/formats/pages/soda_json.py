@@ -1,7 +1,7 @@
 """Pages of rows from Socrata's API, which writes numbers as text and leaves nulls out."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import choose_layer
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.geometry import column_of, geojson_wkb, wkb_of
-from spatial_assets.resources.formats.pages.stored import StoredPages
+from spatial_assets.resources.formats.pages.stored import StoredPages, json_of
 
 FORMAT = "soda_json"
 SHAPE = "geometry"
+_ADDRESS_PARTS = ("address", "city", "state", "zip")
 _KINDS = {
     **dict.fromkeys(("number", "money", "percent"), "integer"),
     "double": "number",
@@ -64,9 +65,24 @@ def text_pages(pages: StoredPages, geometry: str | None) -> Iterator[TextPage]:
     """
     for _, rows, first_row in pages.json(None):
         shapes = [row.pop(geometry, None) for row in rows]
+        for row, shape in zip(rows, shapes, strict=True):
+            row |= _address(str(geometry), shape, pages.manifest.kinds)
         page = TextPage.of(rows, column_of(shapes, _wkb, first_row))
         own = {name: text for name, text in page.columns.items() if not name.startswith(":")}
         yield page._replace(columns=own)
+
+
+def _address(column: str, location: Any, taken: Collection[str]) -> dict[str, str | None]:
+    """Return the address in a location as columns, named as Socrata's own exports name them.
+
+    A dataset that has such a column already keeps it.
+    """
+    given = location.get("human_address") if isinstance(location, dict) else None
+    if not given:
+        return {}
+    parts = json_of(given.encode()) if isinstance(given, str) else given
+    named = {f"{column}_{part}": parts.get(part) or None for part in _ADDRESS_PARTS}
+    return {name: value for name, value in named.items() if name not in taken}
 
 
 def _wkb(value: Any) -> bytes | None:

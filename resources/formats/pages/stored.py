@@ -1,5 +1,6 @@
 """The pages of a download, without the rows that they repeat."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,16 @@ from typing import Any
 from pydantic_core import from_json
 
 from spatial_assets.resources.formats.pages.manifest import Manifest, page_file
+
+
+def json_of(body: bytes) -> Any:
+    """Parse a service's JSON. Raises `ValueError` if it is cut off or is something else."""
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    try:
+        return from_json(body)
+    except ValueError:
+        # Some servers leave line breaks in text unescaped, which only this slower parser allows.
+        return json.loads(body, strict=False)
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class StoredPages:
         """
         first_row = 0
         for body, entry in zip(self.bodies(), self.manifest.pages, strict=True):
-            reply = from_json(body.removeprefix(b"\xef\xbb\xbf"))
+            reply = json_of(body)
             rows = (reply[key] if key else reply)[entry.overlap :]
             yield reply, rows, first_row
             first_row += len(rows)

@@ -11,31 +11,11 @@ from spatial_assets.resources.formats.core.features import ReadOptions, folded
 from spatial_assets.resources.formats.core.inference import NO_VALUE
 
 _GRID = (
-    (
-        "x",
-        "easting",
-        "eastings",
-        "pointx",
-        "xcoord",
-        "xcoordinate",
-        "coordx",
-        "x座標",
-        "x坐标",
-        "x좌표",
-    ),
-    (
-        "y",
-        "northing",
-        "northings",
-        "pointy",
-        "ycoord",
-        "ycoordinate",
-        "coordy",
-        "y座標",
-        "y坐标",
-        "y좌표",
-    ),
-)
+    ("x", "easting", "eastings", "pointx", "xcoord", "xcoordinate", "coordx",
+     "x座標", "x坐标", "x좌표"),
+    ("y", "northing", "northings", "pointy", "ycoord", "ycoordinate", "coordy",
+     "y座標", "y坐标", "y좌표"),
+)  # fmt: skip
 # ArcGIS writes POINT_X, and always for the easting.
 _LETTER_X = {word for word in _GRID[0] if "x" in word} - {"pointx"}
 _WKT = ("wkt", "geometry", "geom", "thegeom", "wktgeom", "geometrywkt", "geomwkt")

@@ -6,6 +6,7 @@ Its ids are listed first, and each page must hold exactly those that it was aske
 import json
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 from requests import Response
 
-from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import esri_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
@@ -47,11 +48,16 @@ from spatial_assets.resources.sources.web.failures import FailureKind, FetchErro
 Ids = NDArray[np.int64]
 
 _ADDRESS = re.compile(r"(?i)(?P<service>.*?)(?:/layers|/(?P<layer>\d+)(?:/query)?)?/?$")
-# The parameters of a pasted query that say which features are wanted. The rest only say how.
-_FILTERS = (
-    "where", "objectids", "time", "geometry", "geometrytype", "insr", "spatialrel", "distance",
-    "units", "gdbversion", "historicmoment",
+# The parameters of a pasted query that only say how features are wanted, which is ours to choose.
+# Any other may say which features are wanted, and so is sent with each request.
+_OURS = (
+    "f", "callback", "outfields", "outsr", "datumtransformation", "applyvcsprojection",
+    "orderbyfields", "resultoffset", "resultrecordcount", "resultpaginationtoken", "resulttype",
+    "maxrecordcountfactor", "cachehint", "geometryprecision", "maxallowableoffset",
+    "quantizationparameters", "featureencoding", "multipatchoption", "timereferenceunknownclient",
 )  # fmt: skip
+# With these, a query gives other rows than the layer's features.
+_RESHAPING = ("outstatistics", "groupbyfieldsforstatistics", "havingclause", "returndistinctvalues")
 # Only this many ids fit in an address. A server that cannot filter by a range still takes a list.
 MOST_LISTED_IDS = 100
 _DENIED = (401, 403, 498, 499)
@@ -86,12 +92,26 @@ class ArcGis(Service):
         credentials = credentials_in(query_of(self.url))
         return with_query(with_path(self.url, path), {**query, **credentials, "f": "json"})
 
+    @cached_property
+    def _filters(self) -> dict[str, str]:
+        """The address's parameters that may choose features. One that cannot be kept is refused."""
+        for name in _RESHAPING:
+            if self.pasted.get(name, "false").lower() != "false":
+                raise ConfigError(
+                    f"{shown(self.url)} has `{name}` in its address, and such a result cannot be "
+                    "shown to be whole. Name the layer itself, and use `columns` and `where`."
+                )
+        if "text" in self.pasted and "where" not in self.pasted:
+            raise ConfigError(
+                f"{shown(self.url)} has `text` in its address, which ArcGIS ignores once a layer "
+                "is paged. Write it as `where`, such as where=NAME LIKE '%Mill%'."
+            )
+        pasted = without(query_of(self.url), _OURS)
+        return {n: value for n, value in pasted.items() if not n.lower().startswith("return")}
+
     def _query_link(self, query: Query) -> str:
-        filters = {
-            name: value for name, value in query_of(self.url).items() if name.lower() in _FILTERS
-        }
-        replaced = [name.lower() for name in query]
-        return self._link(f"{self._layer_path}/query", {**without(filters, replaced), **query})
+        filters = without(self._filters, [name.lower() for name in query])
+        return self._link(f"{self._layer_path}/query", {**filters, **query})
 
     def _where(self, condition: str | None = None) -> str:
         """Return the `where` of the pasted address, combined with a condition of our own."""
@@ -239,6 +259,8 @@ class ArcGis(Service):
         query = {"where": self._where(f"{field} >= {wanted[0]} AND {field} <= {wanted[-1]}")}
         if self.client.has_had_trouble and len(wanted) <= MOST_LISTED_IDS:
             query = {"where": self._where(), "objectIds": ",".join(map(str, wanted))}
+        if self._can_order and not self.client.has_had_trouble:  # ordering may be the trouble
+            query["orderByFields"] = field
         page, features = self._page(query, no_retry, field)
 
         name = self._id_attribute(field, features[0]["attributes"]) if features else field
@@ -257,7 +279,14 @@ class ArcGis(Service):
             raise NotWholeError(f"the rows of {field} {asked[-1]} do not fit on a page")
 
         self._covered[start] = len(distinct)
-        return page
+        # Pages are compared in the order of their ids, since a server may keep to no order.
+        order = np.lexsort([page.contents, np.array(given)])
+        return replace(page, contents=page.contents[order])
+
+    @property
+    def _can_order(self) -> bool:
+        abilities = self._info.get("advancedQueryCapabilities") or {}
+        return bool(abilities.get("supportsOrderBy", self._info.get("supportsAdvancedQueries")))
 
     @property
     def _id_fields(self) -> list[str]:
@@ -274,7 +303,7 @@ class ArcGis(Service):
         if abilities.get("supportsPagination"):
             ids = self._id_fields
             query |= {"resultOffset": start, "resultRecordCount": size}
-            query["orderByFields"] = ids[0] if ids and abilities.get("supportsOrderBy") else None
+            query["orderByFields"] = ids[0] if ids and self._can_order else None
         return self._page(query, no_retry)[0]
 
     def _page(

@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 from urllib.parse import urlsplit
@@ -44,6 +44,8 @@ class ServiceStamp:
     """Whatever else changes with the layer, as JSON."""
     exact: bool = False
     """Whether every edit of the layer changes this stamp."""
+    is_behind: bool = False
+    """Whether the server says that its rows are older than these facts, as a replica's may be."""
 
 
 class Service(ABC):
@@ -160,6 +162,8 @@ class ServiceSource(Source):
 
     def _stamp(self, stamp: ServiceStamp) -> SourceStamp:
         what = [self.settings.address, self.settings.reading.layer, stamp.count, stamp.facts]
+        if stamp.is_behind:  # so that the layer is fetched again once the server has caught up
+            return SourceStamp(stamp.name, digest([*what, "behind"]), exact=False)
         return SourceStamp(stamp.name, digest(what), stamp.exact)
 
     def snapshot(self, folder: Path) -> Snapshot:
@@ -186,4 +190,5 @@ class ServiceSource(Source):
         # One reply shows one moment, so a feed of one page can be fetched even if it never rests.
         if len(download.pages) > 1 and service.stamp() != before:
             raise NotWholeError("it was edited during the download")
-        return Snapshot(download.folder, download.finish(manifest), self._stamp(before))
+        stamp = replace(before, is_behind=before.is_behind or download.is_behind)
+        return Snapshot(download.folder, download.finish(manifest), self._stamp(stamp))

@@ -92,6 +92,8 @@ class Download:
         self.first: Page | None = None
         self.last: Page | None = None
         self.has_stable_ids = True
+        self.is_behind = False
+        """Whether the server has said that these rows are out of date."""
         self._contents, self._keyed = bytearray(), bytearray()
         self._seen: set[bytes] = set()
         self._bytes = 0

@@ -30,7 +30,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import parse_json, unexpected
-from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
+from spatial_assets.resources.sources.web.failures import BAD_REQUEST, FailureKind, FetchError
 
 _ADDRESS = re.compile(
     r"(?P<root>.*?)(?:/collections(?:/(?P<name>[^/]+?)(?:/items)?)?)?(?:\.html|\.(?:geo)?json)?/?$"
@@ -57,7 +57,7 @@ class OgcApi(Service):
         try:
             return self.client.json(with_query(with_path(self.url, path), query))
         except FetchError as error:  # a strict server takes a filter only for the items
-            if error.status != 400 or query == credentials_in(query):
+            if error.status not in BAD_REQUEST or query == credentials_in(query):
                 raise
             return self.client.json(with_query(with_path(self.url, path), credentials_in(query)))
 
@@ -135,7 +135,7 @@ class OgcApi(Service):
         try:
             page_by_offset(pager, download)
         except (OffsetIgnoredError, FetchError) as error:
-            is_refusal = not isinstance(error, FetchError) or error.status == 400
+            is_refusal = not isinstance(error, FetchError) or error.status in BAD_REQUEST
             if len(download.pages) > 1 or not is_refusal:
                 raise
             if download.rows != download.count:

@@ -13,7 +13,7 @@ from spatial_assets.resources.sources.services.download import (
     may_be_limit,
 )
 from spatial_assets.resources.sources.web.client import Client
-from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
+from spatial_assets.resources.sources.web.failures import BAD_REQUEST, FailureKind, FetchError
 
 FIRST_SIZE, LARGEST_SIZE = 1000, 10_000
 # A page grows only while it stays well within this size and this time.
@@ -24,7 +24,7 @@ EARLY_FROM_PAGES = 5
 TRIES = 3
 _STRAIN = (FailureKind.FAILED, FailureKind.SLOW)
 # Some servers refuse a page past their limit, and do not say what that is.
-_TOO_LARGE = (400, 413)
+_TOO_LARGE = (*BAD_REQUEST, 413)
 
 Ask = Callable[[int, int, Collection[FailureKind]], Page]
 """Fetches a page, given its start, its size, and the failure kinds that are not to be retried."""

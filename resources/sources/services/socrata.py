@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -13,8 +14,10 @@ from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.pages import soda_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.base import Snapshot, Source, SourceStamp
+from spatial_assets.resources.sources.http import HttpSource
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
-from spatial_assets.resources.sources.services.download import Download, Page, hashes
+from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
 from spatial_assets.resources.sources.services.paging import Pager, page_by_offset
 from spatial_assets.resources.sources.web.addresses import (
     Query,
@@ -25,16 +28,22 @@ from spatial_assets.resources.sources.web.addresses import (
     with_query,
     without,
 )
-from spatial_assets.resources.sources.web.client import parse_json, unexpected
-from spatial_assets.resources.sources.web.failures import FailureKind
+from spatial_assets.resources.sources.web.client import Client, parse_json, unexpected
+from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
 
 _ID = re.compile(r".*/([a-z0-9]{4}-[a-z0-9]{4})(?:[./]|$)")
+_API = re.compile(r"/(resource|api/id|api/v3/views|d)/")
 _PAGING = ("$limit", "$offset", "$order", "pagenumber", "pagesize")
 _RESHAPING = ("$select", "$group", "$having", "$query", "query")
 
 
 class Socrata(Service):
     """The protocol of a Socrata dataset, whose rows are paged by offset in the order of `:id`."""
+
+    def __init__(self, client: Client, layer: str | None) -> None:
+        super().__init__(client, layer)
+        self._lags: set[bool] = set()
+        """Whether the replica behind each page has said that it is out of date."""
 
     def _link(self, path: str, query: Query) -> str:
         return with_query(
@@ -62,7 +71,7 @@ class Socrata(Service):
             "whole. Name the dataset itself, and use `columns` and `where`."
         )
 
-    def _view(self) -> dict[str, Any]:
+    def view(self) -> dict[str, Any]:
         """Fetch the dataset's description or, for a map, that of the dataset behind it."""
         if not (found := _ID.match(urlsplit(self.url).path)):
             raise DeliveryError(f"{shown(self.url)} has no dataset's id, such as abcd-1234.")
@@ -83,7 +92,7 @@ class Socrata(Service):
 
     def stamp(self) -> ServiceStamp:
         """Return the dataset's count, columns and update times. `rowsUpdatedAt` makes it exact."""
-        self._described = view = self._view()
+        self._described = view = self.view()
         if not isinstance(view.get("columns"), list):
             raise self.not_this_service("a Socrata dataset")
         if not view["columns"]:
@@ -92,22 +101,29 @@ class Socrata(Service):
                 "the dataset that it is based on, or the address of its download."
             )
 
-        count = self.client.request(self._rows({"$select": "count(*)"}), self._count)
+        count, lags = self.client.request(self._rows({"$select": "count(*)"}), self._count)
         updated = view.get("rowsUpdatedAt")
         facts = [updated, view.get("viewLastModified"), soda_json.kinds_of(view["columns"])]
-        return ServiceStamp(str(view.get("name", view["id"])), count, facts, exact=bool(updated))
+        name = str(view.get("name", view["id"]))
+        return ServiceStamp(name, count, facts, exact=bool(updated), is_behind=lags)
 
-    def _count(self, response: Response) -> int:
-        """Return the count in a reply, whose one column may be called count, count_1 or COUNT."""
+    def _count(self, response: Response) -> tuple[int, bool]:
+        """Return the count in a reply, and whether the replica that gave it is out of date.
+
+        The reply's one column may be called count, count_1 or COUNT.
+        """
         body = self.client.body(response)
         match parse_json(body, list):
             case [dict(row)] if len(row) == 1 and str(count := row.popitem()[1]).isdigit():
-                return int(count)
+                return int(count), _is_out_of_date(response)
         raise unexpected(body, "a count")
 
     def download(self, download: Download) -> Manifest:
         with Pager(self.client, self._page) as pager:
             page_by_offset(pager, download)
+        if len(self._lags) > 1 and len(download.pages) > 1:
+            raise NotWholeError("some of its pages came from a replica that is out of date")
+        download.is_behind = True in self._lags
         return Manifest(soda_json.FORMAT, WGS84, soda_json.kinds_of(self._described["columns"]))
 
     def _page(self, start: int, size: int, no_retry: Collection[FailureKind]) -> Page:
@@ -118,6 +134,7 @@ class Socrata(Service):
         rows = parse_json(body := self.client.body(response), list)
         if not all(isinstance(row, dict) for row in rows):
             raise unexpected(body, "rows")
+        self._lags.add(_is_out_of_date(response))
         # Socrata's own columns begin with a colon. Ids are new each time the rows are replaced.
         own = ({name: value for name, value in row.items() if name[:1] != ":"} for row in rows)
         return Page(
@@ -125,7 +142,39 @@ class Socrata(Service):
         )
 
 
+def _is_out_of_date(response: Response) -> bool:
+    return response.headers.get("X-SODA2-Data-Out-Of-Date", "").lower() == "true"
+
+
 class SocrataSource(ServiceSource):
     """A source that is a Socrata dataset."""
 
     protocol = Socrata
+
+    def stamp(self) -> SourceStamp:
+        download = self._download_instead(hurried=True)
+        return download.stamp() if download else super().stamp()
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        download = self._download_instead(hurried=False)
+        return download.snapshot(folder) if download else super().snapshot(folder)
+
+    def _download_instead(self, *, hurried: bool) -> Source | None:
+        """Return the address as a plain download, if it only looks like a dataset's web page.
+
+        A path such as /api/export/bike-lane does, on a host that has no such dataset to describe.
+        """
+        path = urlsplit(self.settings.address).path
+        if self.settings.service or _API.match(path):
+            return None
+        try:
+            with self._client(hurried=hurried) as client:
+                if "columns" in Socrata(client, self.settings.reading.layer).view():
+                    return None
+        except FetchError as error:
+            is_no_json = error.failure_kind is FailureKind.FAILED and error.status is None
+            if any(name.startswith("x-socrata-") for name in error.header_names):
+                raise
+            if not (is_no_json or error.failure_kind is FailureKind.REFUSED):
+                return None
+        return HttpSource.of(self.settings)

@@ -16,7 +16,7 @@ from spatial_assets.resources.formats.pages.axes import (
     as_urn,
     crs_of_label,
     is_north_first,
-    lies_within,
+    is_swapped,
 )
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
@@ -35,7 +35,7 @@ from spatial_assets.resources.sources.web.addresses import (
     without,
 )
 from spatial_assets.resources.sources.web.client import Client, unexpected
-from spatial_assets.resources.sources.web.failures import FailureKind, FetchError
+from spatial_assets.resources.sources.web.failures import BAD_REQUEST, FailureKind, FetchError
 
 # The parameters that we set ourselves, which say how features are wanted. A pasted address keeps
 # its others, which say which features are wanted, or who is asking.
@@ -141,7 +141,7 @@ class Wfs(Service):
         try:
             count = self._get_feature({"resultType": "hits"}).matched
         except FetchError as error:
-            if error.status != 400:
+            if error.status not in BAD_REQUEST:
                 raise
             count = None
         return ServiceStamp(self._name.rpartition(":")[2], count, self._label)
@@ -165,25 +165,39 @@ class Wfs(Service):
     def download(self, download: Download) -> Manifest:
         schema = self._schema()
         self._order = self._sort_order(schema)
-        with Pager(self.client, self._by_offset, self._cap) as pager:
-            try:
-                page_by_offset(pager, download)
-            except (OffsetIgnoredError, FetchError) as error:
-                is_refusal = not isinstance(error, FetchError) or error.status == 400
-                if len(download.pages) != 1 or not is_refusal:
-                    raise
-                self._without_paging(download)
+        self._add_pages(download)
 
         label, is_flat = download.crs or self._label, schema.describes(self._properties)
+        north_first = self._is_north_first(label, download) if label else False
+        is_asked_for = str(label).upper().startswith("EPSG:")  # in our URN, north comes first
         return Manifest(
             gml.FORMAT,
             crs_of_label(label) if label else None,
             schema.kinds,
-            north_first=self._is_north_first(label, download) if label else False,
+            north_first=is_asked_for if north_first is None else north_first,
+            has_unsure_axes=north_first is None,
             has_ids=download.first is not None and download.first.ids is not None,
             element=self._tag,
             geometry=schema.geometries[0] if is_flat else None,
         )
+
+    def _add_pages(self, download: Download) -> None:
+        with Pager(self.client, self._by_offset, self._cap) as pager:
+            try:
+                page_by_offset(pager, download)
+            except (OffsetIgnoredError, FetchError) as error:
+                is_refusal = not isinstance(error, FetchError) or error.status in BAD_REQUEST
+                if len(download.pages) != 1 or not is_refusal:
+                    raise
+                self._without_paging(download)
+            except NotWholeError:
+                if not self._order or len(download.pages) > 1:
+                    raise
+                # The second page did not fit, and some servers sort only within each page.
+                # Their own order may be steady.
+                self._order = []
+                download.clear()
+                self._add_pages(download)
 
     def _schema(self) -> gml_schema.FeatureTypeSchema:
         link = self._about("DescribeFeatureType", {})
@@ -275,24 +289,18 @@ class Wfs(Service):
             matched=int(matched) if matched.isdigit() else None,
         )
 
-    def _is_north_first(self, label: str, download: Download) -> bool:
-        """Whether the coordinates in the pages have latitude or northing first.
+    def _is_north_first(self, label: str, download: Download) -> bool | None:
+        """Whether the coordinates have latitude or northing first, or None if nothing shows it.
 
-        Servers differ on what a short label such as EPSG:4326 means, so the first position is tried
-        both ways against the feature type's bounding box.
+        Servers differ on what a short label such as EPSG:4326 means, so the positions on the first
+        and the last page are tried both ways against the feature type's bounding box.
         """
         if label == as_urn(label) or not is_north_first(as_urn(label)):
             return is_north_first(label)
         corners = self._types[self._name].findall("{*}WGS84BoundingBox/*")
         box = [float(number) for corner in corners[:2] for number in (corner.text or "").split()]
-        position = gml.first_position(download.first.body) if download.first else None
-        if position and len(box) == 4:
-            as_given, swapped = (
-                lies_within(box, p, crs_of_label(label)) for p in (position, position[::-1])
-            )
-            if as_given != swapped:
-                return swapped
-        return label.upper().startswith("EPSG:")  # which is what was asked for
+        bodies = b"".join(page.body for page in (download.first, download.last) if page)
+        return is_swapped(gml.positions(bodies), crs_of_label(label), box)
 
 
 def _root_of(body: bytes, tag: str) -> Any:

@@ -35,7 +35,8 @@ def query_of(url: str) -> dict[str, str]:
 def with_query(url: str, query: Query) -> str:
     """Return the URL with this query in place of its own. A value of None is left out."""
     pairs = {n: str(v).split(_BETWEEN_REPEATS) for n, v in query.items() if v is not None}
-    encoded = urlencode(pairs, doseq=True, quote_via=quote, safe=":,*$")
+    # QGIS Server garbles its links if the slashes in ?MAP=/path are escaped.
+    encoded = urlencode(pairs, doseq=True, quote_via=quote, safe=":,*$/")
     return urlsplit(url)._replace(query=encoded, fragment="").geturl()
 
 

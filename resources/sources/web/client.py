@@ -11,10 +11,10 @@ from typing import Any, Self, TypeVar
 
 import requests
 import urllib3
-from pydantic_core import from_json
 from requests.utils import get_auth_from_url
 
 from spatial_assets.resources import limits, progress
+from spatial_assets.resources.formats.pages.stored import json_of
 from spatial_assets.resources.sources.base import BLOCK
 from spatial_assets.resources.sources.web.addresses import query_of, shown, without_secrets
 from spatial_assets.resources.sources.web.failures import (
@@ -133,7 +133,7 @@ class Client:
         wait = f", and it asks us to wait {bad.wait_s:,.0f} s" if bad.wait_s else ""
         quoted = f" {server_says(words)}" if words.strip() else ""
         message = f"{shown(self.url)} could not be fetched: {bad.reason}{wait}.{quoted}"
-        return FetchError(message, bad.failure_kind, bad.status)
+        return FetchError(message, bad)
 
     def _try(
         self,
@@ -157,7 +157,9 @@ class Client:
                 return take(response)
             words = words_in(response.raw.read1(LONGEST_BYTES, decode_content=True) or b"")
             retry_after = response.headers.get("Retry-After")
-            raise BadReplyError.of_status(f"HTTP {status}", status, words, retry_after)
+            bad = BadReplyError.of_status(f"HTTP {status}", status, words, retry_after)
+            bad.header_names = [name.lower() for name in response.headers]
+            raise bad
 
     def _session(self) -> GuardedSession:
         """Return this thread's own session, which keeps its connection open."""
@@ -219,8 +221,8 @@ def require_no_error(body: bytes) -> None:
 def parse_json(body: bytes, kind: type[Taken]) -> Taken:
     """Parse a body as JSON, and raise `BadReplyError` unless it is of this Python type."""
     try:
-        found = from_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError as error:
+        found = json_of(body)
+    except (ValueError, RecursionError) as error:
         raise unexpected(body, "JSON", str(error)) from None
     if not isinstance(found, kind):
         raise unexpected(body, "the JSON of its protocol")

@@ -27,6 +27,8 @@ class FailureKind(Enum):
     """The server asks us to come back later."""
 
 
+BAD_REQUEST = (400, 422)
+"""The statuses with which a server refuses a parameter. FastAPI's is 422."""
 _BY_STATUS = {
     202: FailureKind.BUSY,
     429: FailureKind.BUSY,
@@ -81,6 +83,8 @@ class BadReplyError(Exception):
     ) -> None:
         self.reason, self.failure_kind, self.words = reason, failure_kind, words
         self.status, self.wait_s = status, wait_s
+        self.header_names: list[str] = []
+        """The names of the reply's headers, in lower case, if it had an error status."""
 
     @classmethod
     def of_status(
@@ -106,9 +110,10 @@ class BadReplyError(Exception):
 class FetchError(ServiceError):
     """A request has failed for good."""
 
-    def __init__(self, message: str, failure_kind: FailureKind, status: int | None) -> None:
+    def __init__(self, message: str, last_try: BadReplyError) -> None:
         super().__init__(message)
-        self.failure_kind, self.status = failure_kind, status
+        self.failure_kind, self.status = last_try.failure_kind, last_try.status
+        self.header_names = last_try.header_names
 
     @property
     def is_no_answer(self) -> bool:

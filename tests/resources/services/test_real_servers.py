@@ -1,4 +1,4 @@
-"""MapServer and pygeoapi, each with a cap below the layer's size."""
+"""MapServer, pygeoapi and QGIS Server, each with a cap below the layer's size."""
 
 import pytest
 import shapely
@@ -6,7 +6,7 @@ import shapely
 from spatial_assets.demo import town
 from spatial_assets.resources.errors import ServiceError
 from tests.support.fetching import fetch, rows_of
-from tests.support.services import mapserver, pygeoapi
+from tests.support.services import mapserver, pygeoapi, qgis
 
 STATIONS = town.stations(250).assign(gid=range(250), zip="00420", depth=0.5)
 STATIONS = STATIONS[["gid", "zip", "depth", "geometry"]]
@@ -74,3 +74,10 @@ def test_pygeoapi_gives_every_feature_in_its_storage_crs(tmp_path):
             assert_same(fetch(f"{url}/collections/{name}?f=html").frame, frame)
         read = fetch(url, service="ogcapi", layer="stations").frame
     assert rows_of(read, ["gid"]) == rows_of(STATIONS, ["gid"])
+
+
+def test_qgis_server_whose_address_names_its_project_gives_every_feature(tmp_path):
+    frame = town.stations(1250).to_crs(4326)
+    with qgis.qgis_server(tmp_path, "stations", frame) as url:
+        read = fetch(url).frame
+    assert_same(read, frame)

@@ -37,7 +37,8 @@ class Socrata(Service):
 
     def error(self, status, message):
         error = {"code": ERROR_CODES.get(status, "internal"), "error": True, "message": message}
-        return Reply(to_json(error), status=403 if status == 401 else status)
+        headers = {"X-Socrata-RequestId": "0" * 32}
+        return Reply(to_json(error), status=403 if status == 401 else status, headers=headers)
 
     def route(self, request):
         match request.path.removesuffix(".json"):
