@@ -70,6 +70,8 @@ class Assessment:
     warnings: Sequence[Caution] = ()
     is_warning: bool = False
     """Whether `summary` tells of something that is wrong, and stops nothing."""
+    warned_of: Finding | None = None
+    """The fault that `summary` warns of, if it lies in particular rows."""
     error: Exception | None = None
     """Why the check could not run. It is raised unless another check fails, which may be why."""
     lacks_column: bool = False

@@ -47,6 +47,8 @@ class CheckResult:
     """By check and cause, what in layers.yaml would let such findings pass for good."""
     is_warning: bool = False
     """Whether the check has `passed`, but its message tells of something that is wrong."""
+    warned_rows: list[int] = field(default_factory=list)
+    """The numbers of the first rows that the message warns of."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class Report:
     complaints: list[Explanation] = field(default_factory=list)
     """The explanations for the publisher."""
     faulty: int = 0
-    """How many rows any check faults."""
+    """How many rows any check faults or, if there are none, how many break a warning rule."""
     faulty_rows: list[int] = field(default_factory=list)
     set_aside_without_geometry: list[int] = field(default_factory=list)
     """The positions of the rows that were set aside and had no geometry.

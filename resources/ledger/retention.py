@@ -54,7 +54,7 @@ def prune(
         else:
             arrival.pruned = True
 
-    # A version needs only the latest account of the rows that it set aside.
+    # A version needs only the latest account of the rows that were set aside or warned of.
     unaccounted, refusals = {version.version for version in kept}, 0
     for record in records.quarantined(name):
         listed.add(folder := str(record.quarantine))

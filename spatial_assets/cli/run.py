@@ -1,5 +1,6 @@
 """`run`: bring layers up to date without a daemon, and print what happened."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from spatial_assets.checks.core.report import Report
     from spatial_assets.cli.status.report import Status
     from spatial_assets.pipeline.project import Project
+    from spatial_assets.resources.ledger.tables import ValidationRecord, Version
 
 
 @cli.command()
@@ -40,6 +42,8 @@ def run(layers: tuple[str, ...]) -> Exit:
         say(f"{name}: materialized.")
 
     status = Status(project, runner.plan({}))
+    served = status.plan.ledger.served
+    summary.tell_new_warnings(served[name] for name in sorted(runner.executed & served.keys()))
     summary.close(status, scope, runner.errors)
     for name, stamp in runner.local_stamps(runner.executed - runner.errors.keys()).items():
         fetched = status.plan.ledger.progress.get(name)
@@ -86,11 +90,26 @@ class _RunSummary:
                 say(f"{name}: {verb}{to} version {version.version}, {contents}.", stress=verb)
                 if report.whereabouts and version.source_hash and not publication.rollback:
                     say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
-                for warning in report.warnings:
-                    say(f"Warning: {warning}", indent=2)
-                if record.quarantine:
-                    place = self._project.store.shown(record.quarantine)
-                    say(f"The rows set aside are in {place}.", indent=2)
+                self._tell_warnings(report, record)
+
+    def tell_new_warnings(self, served: Iterable["Version"]) -> None:
+        """Print the warnings of versions that this run has judged again, as under a new rule."""
+        from spatial_assets.checks.core.report import Report
+
+        with self._project.ledger.read() as records:
+            for version in (each for each in served if each.layer not in self.changed):
+                record = records.last_pass(version)
+                if record.checked_at >= self._began and record.quarantine and record.report:
+                    say(f"{version.layer}: version {version.version} stays published.")
+                    self._tell_warnings(Report.from_dict(record.report), record)
+
+    def _tell_warnings(self, report: "Report", record: "ValidationRecord") -> None:
+        for warning in report.warnings:
+            say(f"Warning: {warning}", indent=2)
+        if record.quarantine:
+            place = self._project.store.shown(record.quarantine)
+            which = "set aside" if report.tally.set_aside else "that break a warning rule"
+            say(f"The rows {which} are in {place}.", indent=2)
 
     def tell_exports(self) -> None:
         """Print the exports that this run wrote, where they are worth a remark.

@@ -24,9 +24,9 @@ from spatial_assets.geo.proj.interpretation import is_placeholder
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features, free_name
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 
-# A rejection's file of offending rows can be capped, since the whole delivery lies beside it in
-# the quarantine. Rows that are set aside are never capped.
-MOST_REJECTED_ROWS = 20_000
+# The file of offending rows can be capped where the rows are all elsewhere: in the rejected
+# delivery beside it, or in the published layer. Rows that are set aside are never capped.
+MOST_COPIED_ROWS = 20_000
 MOST_SAMPLES, MOST_SAMPLE_COLUMNS, MOST_SAMPLE_CHARACTERS = 20, 12, 120
 
 
@@ -117,9 +117,20 @@ def collect_offenders(validation: Validation, file: Path | None = None) -> Repor
     """Return the validation's report, with the first few offending rows added as text.
 
     This reads the features again. If `file` is given, the offending rows are also written there as
-    they were delivered, with a further layer for each check that drew its faults. Of a rejection,
-    at most `MOST_REJECTED_ROWS` rows are written.
+    they were delivered, in the layer `offending`. Rows that break a warning rule are in the layer
+    `warnings`, and there is a further layer for each check that drew its faults.
     """
+    has_offenders = validation.offenders().any()
+    most = None if validation.report.tally.set_aside else MOST_COPIED_ROWS
+    report = _collect(validation, file, "offending", most)
+    if file or not has_offenders:
+        of_warnings = _collect(validation.of_warnings(), file, "warnings", MOST_COPIED_ROWS)
+        return report if has_offenders else of_warnings
+    return report
+
+
+def _collect(validation: Validation, file: Path | None, layer: str, most: int | None) -> Report:
+    """Return the report with samples of the findings' rows, and write `most` of them to `file`."""
     report, scan, open_features = validation.report, validation.scan, validation.open_features
     faulty = validation.offenders()
     if scan is None or open_features is None or not faulty.any():
@@ -137,17 +148,14 @@ def collect_offenders(validation: Validation, file: Path | None = None) -> Repor
                 samples.append(dict([number, reason, vertex, *others]))
             yield batch
 
-    most: int | None = MOST_SAMPLES
-    if file:
-        most = None if report.tally.set_aside else MOST_REJECTED_ROWS
-    rows = np.flatnonzero(faulty)[:most]
+    rows = np.flatnonzero(faulty)[: most if file else MOST_SAMPLES]
     with open_features() as features:
         offenders = _with_reasons(features, validation, scan, rows)
         offenders.batches = sampled(offenders.batches)
         if file:
             from spatial_assets.resources.formats.gdal.writer import write_layer
 
-            write_layer(offenders, file, "offending", indexed=False)
+            write_layer(offenders, file, layer, indexed=False)
             for check, faults in validation.faults.items():
                 write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
         else:

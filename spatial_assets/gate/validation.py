@@ -10,7 +10,7 @@ from spatial_assets.checks.core.check import BROKEN, Assessment, Faults, Finding
 from spatial_assets.checks.core.criteria import Criteria, finding_id
 from spatial_assets.checks.core.explanation import ACCEPTED, SET_ASIDE, Explanation
 from spatial_assets.checks.core.parts import parts_with
-from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
+from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report, numbered
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.checks.schema import Schema
@@ -48,6 +48,12 @@ class Validation:
     """Which rows were left out so that the rest could pass, or None if none were."""
     checksums: dict[str, str] = field(default_factory=dict)
     """The checksum of each file in `folder`, by name. Empty unless the features were written."""
+    warned_of: dict[str, list[Finding]] = field(default_factory=dict)
+    """By check name, the faults that stop nothing, because their rule only warns."""
+
+    def of_warnings(self) -> "Validation":
+        """Return a copy whose findings are the warnings, so that their rows can be shown."""
+        return replace(self, findings=self.warned_of)
 
     def offenders(self, *checks: str) -> Mask:
         """Return which rows the named checks fault, or which any check does if none is named."""
@@ -74,6 +80,11 @@ class Validation:
             return self
         places = from_marks(self.scan.survey.footprint.vertices)
         return replace(self, report=replace(self.report, whereabouts=whereabouts(places)))
+
+    @property
+    def is_published_whole(self) -> bool:
+        """Whether it passed with every row."""
+        return self.report.passed and not self.report.tally.set_aside
 
     @property
     def has_certain_failure(self) -> bool:
@@ -118,7 +129,7 @@ def _validate(request: GateRequest) -> Validation:
         assessments[check.name] = check.assess(kept, criteria)
         findings[check.name] = _unwaived(check.name, assessments[check.name], criteria)
 
-    results = [_result(c.name, assessments[c.name], criteria, set_aside) for c in checks]
+    results = [_result(c.name, assessments[c.name], criteria, scan, set_aside) for c in checks]
     errors = [each.error for each in assessments.values() if each.error]
     if errors and all(result.passed for result in results):
         raise errors[0]
@@ -146,7 +157,8 @@ def _validate(request: GateRequest) -> Validation:
     misplaced = validation.offenders(CRS_DOMAIN)
     report = report_on(report, features, handling, criteria, scan, kept, misplaced)
     of_files = checksums(folder, hashed) if request.write else {}
-    return replace(validation, report=report, checksums=of_files)
+    warned_of = {name: [each.warned_of] for name, each in assessments.items() if each.warned_of}
+    return replace(validation, report=report, checksums=of_files, warned_of=warned_of)
 
 
 def _with_unusable_rules_failed(
@@ -251,7 +263,7 @@ def _is_set_aside(finding: Finding, rows: Mask | None) -> bool:
 
 
 def _result(
-    check: str, assessment: Assessment, criteria: Criteria, aside: Mask | None
+    check: str, assessment: Assessment, criteria: Criteria, scan: Scan, aside: Mask | None
 ) -> CheckResult:
     """Return a check's result: it fails if a finding is neither waived nor wholly set aside."""
 
@@ -272,4 +284,12 @@ def _result(
         message = f"Set aside under `quarantine_up_to`: {told(standing)}"
     elif assessment.findings:
         message = f"Accepted: {told(assessment.findings)}"
-    return CheckResult(check, True, message, figures=figures, is_warning=assessment.is_warning)
+    rows = assessment.warned_of.rows if assessment.warned_of else None
+    return CheckResult(
+        check,
+        True,
+        message,
+        figures=figures,
+        is_warning=assessment.is_warning,
+        warned_rows=[] if rows is None else numbered(rows, scan.survey.numbering),
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.csv
 import shapely
 
 from spatial_assets.checks.completeness import Completeness
@@ -11,9 +12,11 @@ from spatial_assets.checks.core.check import BROKEN
 from spatial_assets.checks.core.report import CRS_DOMAIN
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import Verdict
+from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.gate.reprojection import reproject
 from spatial_assets.gate.sampling import sketch
 from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.footprint import from_marks
 from spatial_assets.geo.geometry.arrays import Geometries, Mask, Points, as_bounds
 from spatial_assets.geo.geometry.extent import Extent, distances_m
 from spatial_assets.geo.geometry.wkb import Shapes
@@ -21,11 +24,11 @@ from spatial_assets.geo.places.towns import towns
 from spatial_assets.geo.proj.interpretation import Interpretation
 from spatial_assets.maps.backdrop import Backdrop, backdrop
 from spatial_assets.maps.drawing import Overlay, draw
-from spatial_assets.maps.views import View
+from spatial_assets.maps.views import LEAST_SPAN, View
 
 # The red is far darker than the green, so that they differ in print without colour.
 BLUE, GREY, RED, GREEN = "#1f6fb2", "#a3adb7", "#a50f15", "#35a85b"
-AMBER = "#e08a00"
+AMBER, PURPLE = "#e08a00", "#7b3294"
 # The close-up of a fault that a rule found shows at least this much ground round it.
 CLOSE_UP_M = 100
 # A closer view is added for a place that is `DETAIL_BELOW` times smaller than the overview, or for
@@ -42,6 +45,8 @@ LOCATOR_BELOW_M, LOCATOR_REACH_M = 300_000, 350_000
 STALE_BACKDROP = 4
 # With fewer sampled features than this, the rows are drawn as points.
 LEAST_DRAWN, MOST_POINTS = 50, 1000
+# About this many dots fit side by side across a layer on its map.
+DOTS_ACROSS = 80
 
 
 @dataclass(frozen=True)
@@ -56,11 +61,14 @@ class Scene:
         return [draw(each, self.overlays) for each in self.backdrops]
 
 
-def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
+def scene_of(
+    validation: Validation, last: Sequence[Backdrop] = (), *, with_warnings: bool = False
+) -> Scene:
     """Return the scene for a validation. It has no maps if nothing has a place on Earth.
 
     If rows are misplaced, it shows where they land and where they belong. Otherwise it shows where
-    the layer lies, with any invalid shapes and broken rules.
+    the layer lies, with any invalid or mended shapes and broken rules. Rules that only warn are
+    shown `with_warnings`.
 
     `last` are the backdrops of the last version. They are used again if they still fit, which
     spares a redelivery the loading of coasts and towns.
@@ -76,21 +84,17 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
         return Scene([*map(backdrop, views)], overlays)
 
     assert validation.scan is not None
-    footprint, flaws = validation.scan.survey.footprint, validation.scan.flaws
+    survey, footprint = validation.scan.survey, validation.scan.survey.footprint
     shown, extent = len(footprint.sketch), footprint.extent
     label = f"A sample of {shown:,} records" if shown < report.tally.located else "All records"
     overlays = [Overlay(label, BLUE, footprint.sketch)]
     if any(result.check == Completeness.name for result in report.failures):
         overlays[:0] = _expected(validation)  # so that what is missing shows
         extent = _around(overlays)
-    if flaws:
-        which = (
-            f"The first {len(flaws)} of {report.invalid:,} faults"
-            if len(flaws) < report.invalid
-            else "Faults"
-        )
-        points = shapely.points([flaw.location for flaw in flaws])
-        overlays.append(Overlay(f"{which} in their shapes", RED, points, 2, is_fault=True))
+    if with_warnings and (warned := validation.of_warnings().offenders() & survey.located).any():
+        label = f"Records with a warning ({warned.sum():,})"
+        overlays.append(Overlay(label, PURPLE, _each_row(survey, warned), 1.2, is_fault=True))
+    overlays += _flaws(validation)
     broken, close_ups = _broken_rules(validation)
     overlays += broken
 
@@ -103,6 +107,39 @@ def scene_of(validation: Validation, last: Sequence[Backdrop] = ()) -> Scene:
     if before and before.holds(extent) and before.unit_m < STALE_BACKDROP * view.unit_m:
         return Scene([*last], overlays)
     return Scene([*map(backdrop, [view, *_locator(extent)])], overlays)
+
+
+def _flaws(validation: Validation) -> Iterator[Overlay]:
+    """Yield overlays of the places where shapes were mended, and where shapes are invalid."""
+    if not (validation.report.repaired or validation.report.invalid):
+        return
+    log = pyarrow.csv.read_csv(validation.folder / FLAWS)
+    places = np.array([log[name].to_numpy() for name in ("longitude", "latitude")], float)
+    is_mended = log["repaired"].to_numpy()
+    for label, colour, rows in (
+        ("Faults that we mended", AMBER, is_mended),
+        ("Faults in their shapes", RED, ~is_mended),
+    ):
+        if rows.any():
+            dots = _thinned(places[:, rows])
+            yield Overlay(f"{label} ({rows.sum():,})", colour, dots, 2, is_fault=True)
+
+
+def _each_row(survey: Survey, rows: Mask) -> Geometries:
+    """Return these rows' shapes if the sample has them all, and otherwise a dot for each row."""
+    if rows[survey.sample_rows].sum() == rows.sum():
+        return _drawn(survey, rows, survey.interpretation)
+    return _thinned(from_marks(survey.footprint.firsts[: len(rows)][rows]))
+
+
+def _thinned(lonlat: Points) -> Geometries:
+    """Return these places as points, without those that a dot beside them would hide."""
+    lonlat = lonlat[:, np.isfinite(lonlat).all(axis=0)]
+    if lonlat.shape[1] > MOST_POINTS:
+        cell = np.maximum(np.ptp(lonlat, axis=1, keepdims=True), LEAST_SPAN) / DOTS_ACROSS
+        x, y = ((lonlat - lonlat.min(axis=1, keepdims=True)) / cell).astype(int)
+        lonlat = lonlat[:, np.unique(x * (DOTS_ACROSS + 1) + y, return_index=True)[1]]
+    return np.asarray(shapely.points(lonlat.T))
 
 
 def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
@@ -118,10 +155,8 @@ def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
         rows |= finding.rows
     if (rows := rows & survey.located).any():
         colour = AMBER if validation.faults else RED
-        drawn = _drawn(survey, rows, survey.interpretation)
-        overlays.append(
-            Overlay("Records that break a rule", colour, drawn, 1.2, is_fault=not validation.faults)
-        )
+        label, drawn = f"Records that break a rule ({rows.sum():,})", _each_row(survey, rows)
+        overlays.append(Overlay(label, colour, drawn, 1.2, is_fault=not validation.faults))
 
     for check, faults in validation.faults.items():
         shapes = Shapes.of(np.array(faults.geometries[:MOST_POINTS], object))

@@ -83,7 +83,8 @@ def path_data(runs: Iterable[Points]) -> str:
     for run in runs:
         steps = np.rint(run * STEPS).astype(np.int64).T
         moves = np.diff(steps, axis=0)
-        numbers = moves[moves.any(axis=1)].ravel().tolist() or [0, 0]
+        # Poppler, Ghostscript and MuPDF draw nothing for a line of no length with square ends.
+        numbers = moves[moves.any(axis=1)].ravel().tolist() or [1, 0]
         commands.append(f"M{steps[0, 0]} {steps[0, 1]}l{' '.join(map(str, numbers))}")
     return "".join(commands)
 

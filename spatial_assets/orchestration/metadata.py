@@ -7,8 +7,9 @@ from typing import Any
 import dagster as dg
 
 from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
+from spatial_assets.checks.geometry_validity import GeometryValidity
 from spatial_assets.maps.files import Map
-from spatial_assets.reports.facts import facts
+from spatial_assets.reports.facts import facts, row_numbers
 
 Metadata = dict[str, Any]
 
@@ -40,8 +41,7 @@ def _rows(report: Report) -> Metadata:
     rows = [names, ["---"] * len(names), *(row.values() for row in report.samples)]
     lines = ["|".join(["", *(as_markdown(str(cell)) for cell in row), ""]) for row in rows]
     if report.faulty > (shown := len(report.samples)):
-        more = ", …" if report.faulty > len(report.faulty_rows) else ""
-        numbers = ", ".join(map(str, report.faulty_rows)) + more
+        numbers = row_numbers(report.faulty_rows, report.faulty)
         lines += ["", f"These are the first {shown} of {report.faulty:,}: {numbers}"]
     return {"offending rows": dg.MetadataValue.md("\n".join(lines))}
 
@@ -61,6 +61,11 @@ def of_version(report: Report, uri: str, maps: Sequence[Map]) -> Metadata:
         **_rows(report),
         **_maps(maps),
     }
+
+
+def of_row_file(path: str, maps: Sequence[Map]) -> Metadata:
+    """Return the metadata that shows where some rows are: the file that lists them, and maps."""
+    return {"rows, in full": dg.MetadataValue.path(path), **_maps(maps)}
 
 
 def of_advice(steps: Sequence[str]) -> Metadata:
@@ -113,17 +118,28 @@ def check_result(
 
 
 def of_pass(
-    key: dg.AssetKey, result: CheckResult, report: Report, note: str = ""
+    key: dg.AssetKey,
+    result: CheckResult,
+    report: Report,
+    note: str = "",
+    where_rows_are: Metadata | None = None,
 ) -> dg.AssetCheckResult:
     """Return Dagster's result for a check that let the data through.
 
     A rule that only warns is shown as failed, with the severity WARN. The report's other warnings
-    go with the CRS check.
+    go with the CRS check. `where_rows_are` is shown if the check mended rows or warns of any.
     """
     facts: Metadata = {**result.figures}
     of_rules = {each.message for each in report.checks if each.is_warning}
     if result.check == CRS_DOMAIN and (others := [w for w in report.warnings if w not in of_rules]):
         facts["warnings"] = " ".join(others)
+
+    rows, count = result.warned_rows, int(result.figures.get("offending", 0))
+    if result.check == GeometryValidity.name:
+        rows, count = report.repaired_rows, report.repaired
+    if rows:
+        facts |= {"rows": dg.MetadataValue.md(row_numbers(rows, count)), **(where_rows_are or {})}
+
     finding = f"{result.message} {note}".strip()
     if result.is_warning:
         warn = dg.AssetCheckSeverity.WARN

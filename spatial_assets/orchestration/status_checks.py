@@ -12,10 +12,14 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData as Target,
 )
 
-from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.core.report import CheckResult, Report
+from spatial_assets.checks.geometry_validity import GeometryValidity
+from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.layers.base import Layer
-from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass
+from spatial_assets.maps.files import stored_maps
+from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass, of_row_file
 from spatial_assets.orchestration.rejections import Rejection
+from spatial_assets.pipeline.incidents.quarantine import OFFENDING
 from spatial_assets.pipeline.planning import union_parts_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.rule_status import rule_status
@@ -49,6 +53,21 @@ def report_of(project: Project, version: Version) -> Report:
         return Report.from_dict(records.last_pass(stored).report or stored.report)
 
 
+def _where_rows_are(
+    project: Project, version: Version, result: CheckResult, report: Report
+) -> Metadata:
+    """Return the file and the maps of the rows that a check mended or warns of, if it has any."""
+    folder, file = None, FLAWS
+    if result.warned_rows:
+        with project.ledger.read() as records:
+            folder, file = records.last_pass(version).quarantine, OFFENDING
+    elif result.check == GeometryValidity.name and report.repaired:
+        folder = version.folder
+    if folder is None:
+        return {}
+    return of_row_file(f"{project.store.shown(folder)}/{file}", stored_maps(project.store, folder))
+
+
 def published_results(
     project: Project, version: Version, report: Report, key: dg.AssetKey, note: str = ""
 ) -> list[dg.AssetCheckResult]:
@@ -57,7 +76,7 @@ def published_results(
     finding = f"Version {version.version} has not met this rule yet."
     return [
         *(
-            of_pass(key, result, report, note)
+            of_pass(key, result, report, note, _where_rows_are(project, version, result, report))
             for result in report.checks
             if result.check not in unmet
         ),

@@ -1,6 +1,7 @@
 """A report's facts as labelled text, for `history`, the evidence page and the Dagster UI."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.report import Report
@@ -62,6 +63,21 @@ def _transformation(report: Report) -> str | None:
     grids = f"; missing grid {', '.join(used.missing_grids)}" if used.missing_grids else ""
     pinned = f"; with grid {', '.join(report.grids)}" if report.grids else ""
     return f"{' | '.join(used.operations)}; accuracy {accuracy}{pinned or grids}"
+
+
+def row_numbers(numbers: Sequence[int], count: int) -> str:
+    """Return ascending row numbers as text, and say how many more of the `count` there are.
+
+    >>> row_numbers([2, 3, 4, 7, 9, 10], 6), row_numbers([5], 1200)
+    ('2 to 4, 7, 9, 10', '5, and 1,199 more')
+    """
+    texts = []
+    for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in pairs]
+        texts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else run
+    if count > len(numbers):
+        texts.append(f"and {count - len(numbers):,} more")
+    return ", ".join(texts)
 
 
 def _rows(count: int, rows: list[int], most: int = 20) -> str | None:

@@ -165,8 +165,9 @@ class RuleCheck(Check, Generic[OwnRule]):
         if self.rule.severity == "warn":
             message, explanation = finding.message, finding.explanation
             caution = Caution(message, explanation.seen if explanation else None)
+            warnings = [caution, *self.warnings]
             return Assessment(
-                message, figures=figures, warnings=[caution, *self.warnings], is_warning=True
+                message, figures=figures, warnings=warnings, is_warning=True, warned_of=finding
             )
         return Assessment("", [finding], figures, warnings=self.warnings)
 

@@ -1,4 +1,7 @@
-"""Keep a rejected delivery, with its offending rows, its report and its maps."""
+"""Keep a rejected delivery, with its offending rows, its report and its maps.
+
+A delivery that passes has such a folder too, if rows were set aside or break a warning rule.
+"""
 
 import json
 import os
@@ -9,7 +12,8 @@ from pathlib import Path
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.offenders import collect_offenders
 from spatial_assets.gate.validation import Validation
-from spatial_assets.maps.files import MAPS
+from spatial_assets.maps.files import MAPS, write_maps
+from spatial_assets.maps.scenes import scene_of
 from spatial_assets.pipeline.step import Step
 from spatial_assets.resources.ledger.tables import ValidationRecord
 from spatial_assets.resources.storage.sqlite_files import logged_bytes, sidecars
@@ -30,16 +34,20 @@ def put_in_quarantine(
     folder, title, report = step.new_folder(), "build", None
     if record.arrival_id:
         arrival = step.ledger.arrived[step.name]
-        snapshot = step.project.store.local(arrival.folder, step.scratch)
-        # A copy and no hard link: people open it in QGIS, which writes into a GeoPackage.
-        shutil.copytree(snapshot, folder / "delivery", copy_function=shutil.copyfile)
         title = f"arrival-{arrival.number}"
+        if not (validation and validation.is_published_whole):
+            snapshot = step.project.store.local(arrival.folder, step.scratch)
+            # A copy and no hard link: people open it in QGIS, which writes into a GeoPackage.
+            shutil.copytree(snapshot, folder / "delivery", copy_function=shutil.copyfile)
 
     if validation:
         report = collect_offenders(validation, folder / OFFENDING)
         built = [] if record.arrival_id or report.passed else validation.folder.glob("data.*")
         for file in (*validation.folder.glob(MAPS), *built):
             shutil.copyfile(file, folder / file.name)
+        if validation.warned_of:
+            # A version's own maps outlast the rules, and so do not show these rows.
+            write_maps(scene_of(validation, with_warnings=True), folder)
         (folder / REPORT).write_text(json.dumps(report.to_dict(), indent=2))
 
     record.quarantine = f"quarantine/{step.name}/{title}-{secrets.token_hex(4)}"

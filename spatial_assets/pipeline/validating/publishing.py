@@ -63,7 +63,7 @@ def publish_or_reject(
         last = stored_backdrops(step.project.store, step.baseline.folder) if step.baseline else []
         write_maps(scene_of(validation, last), validation.folder)
 
-    if not validation.report.passed or validation.report.tally.set_aside:
+    if validation.warned_of or not validation.is_published_whole:
         sampled = put_in_quarantine(step, record, validation)
         validation = replace(validation, report=sampled or validation.report)
     summarize(record, validation, new.version)

@@ -46,6 +46,7 @@ class EvidencePage:
             facts=plain.facts(report) if report else {},
             remarks=plain.remarks(report) if report else [],
             rows=plain.samples(report) if report else [],
+            row_lists=plain.row_lists(report) if report else {},
             faulty=report.faulty if report else 0,
             has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
             written=now(),
@@ -68,7 +69,8 @@ def _require_replaceable(path: Path) -> None:
 
 def illustrated(validation: Validation) -> tuple[Report, list[Map]]:
     """Return a validation's report with the first offending rows in it, and its maps."""
-    return collect_offenders(validation), [Map(svg.encode()) for svg in scene_of(validation).maps()]
+    maps = scene_of(validation, with_warnings=True).maps()
+    return collect_offenders(validation), [Map(svg.encode()) for svg in maps]
 
 
 def write_checked(path: Path, title: str, validation: Validation) -> Report:

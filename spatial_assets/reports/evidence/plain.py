@@ -4,7 +4,7 @@ from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.geo.proj.interpretation import horizontal, is_custom, is_known
-from spatial_assets.reports.facts import box, declared_crs, nonzero
+from spatial_assets.reports.facts import box, declared_crs, nonzero, row_numbers
 from spatial_assets.resources.errors import Defect
 
 _SEND_AGAIN = "Please export it again, check that it opens, and send it."
@@ -119,3 +119,24 @@ def samples(report: Report) -> list[dict[str, str]]:
         # A space keeps a column from replacing one of our headings.
         rows.append(row | {f"{name} " if name in row else name: value for name, value in theirs})
     return rows
+
+
+def row_lists(report: Report) -> dict[str, str]:
+    """Return the numbers of the faulty, mended and warned-of records, by what the page calls them.
+
+    The faulty records are left out if the page shows each in full, or if every record is faulty.
+    """
+    lists = {}
+    is_of_warnings = report.passed and not report.tally.set_aside
+    is_shown = report.cause == Cause.DECLARATION or report.faulty <= len(samples(report))
+    if not (is_of_warnings or is_shown or report.faulty == report.features):
+        lists["Records with a fault:"] = row_numbers(report.faulty_rows, report.faulty)
+    if report.repaired:
+        lists["Records that we mended:"] = row_numbers(report.repaired_rows, report.repaired)
+
+    remark_of = {caution.message: caution.for_publisher for caution in report.cautions}
+    for result in report.checks:
+        if result.warned_rows:
+            heading = remark_of.get(result.message) or result.check
+            lists[heading] = row_numbers(result.warned_rows, int(result.figures["offending"]))
+    return lists

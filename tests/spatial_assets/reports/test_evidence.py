@@ -1,15 +1,21 @@
 """The page for a publisher who has no GIS."""
 
 import re
+import subprocess
 from html.parser import HTMLParser
 
+import geopandas
+import numpy as np
 import pytest
 import shapely
 from playwright.sync_api import sync_playwright
 
 from spatial_assets.demo import town
+from spatial_assets.maps.scenes import PURPLE, RED
+from spatial_assets.maps.views import STEPS, WIDTH
+from tests.support.browser import browser_page
 from tests.support.servers import program
-from tests.support.shapes import BOWTIE, SQUARE, frame, relabelled, spliced, swapped
+from tests.support.shapes import BOWTIE, SQUARE, frame, relabelled, scatter, spliced, swapped
 
 STATIONS = town.stations().to_crs(4326)
 SCRIPT = "<script>alert(1)</script>"
@@ -201,3 +207,66 @@ def test_nothing_is_cut_off_on_a_phone_or_on_a4(site):
                 assert each.locator("text").count() > 5
             assert page.locator(".maps > svg").count() == 3
         assert b"/MediaBox [0 0 59" in page.pdf(prefer_css_page_size=True)  # 595 points wide
+
+
+def plots(count, is_faulty):
+    """Plots from west to east, of which the chosen ones cross themselves."""
+    shapes = [BOWTIE if is_faulty(n) else SQUARE for n in range(count)]
+    return frame([shapely.affinity.translate(each, n / 50) for n, each in enumerate(shapes)])
+
+
+def dots_in(path, colour):
+    """How far across the first map each dot of this colour lies, as a share of its width."""
+    (data,) = re.findall(f'stroke="{colour}"[^>]* d="([^"]*)', path.read_text())[:1]
+    return [int(x) / STEPS / WIDTH for x in re.findall(r"M(-?\d+)", data)]
+
+
+@pytest.mark.parametrize("settings", [{}, {"invalid": "repair"}])
+def test_every_faulty_shape_is_on_the_map_and_listed(site, settings):
+    site.deliver("plots", plots(282, lambda n: n % 2), **settings)
+    site.settle(status=0 if settings else 1)
+    text = evidence(site, "plots").text
+    assert f"Records with a fault: {', '.join(map(str, range(2, 283, 2)))} " in text
+    across = dots_in(site.root / "evidence.html", RED)
+    assert (len(across), min(across) < 0.15, max(across) > 0.85) == (141, True, True)
+
+
+def test_rows_with_a_warning_can_be_found_until_the_rule_goes(site):
+    many = scatter(3000, (5, 48, 12, 53)).assign(depth=lambda rows: rows.index % 10)
+    site.deliver("wells", many)
+    site.settle()
+    site.configure(wells={"rules": {"dry": {"sql": "depth > 0", "severity": "warn"}}})
+    assert "The rows that break a warning rule are in" in site.cli("run")
+
+    text = evidence(site, "wells").text
+    assert f"ours: depth > 0. {', '.join(map(str, range(1, 3000, 10)))} " in text
+    assert len(dots_in(site.root / "evidence.html", PURPLE)) == 300
+    (file,) = site.root.glob(".spatial-assets/quarantine/wells/*/offending.gpkg")
+    assert [*geopandas.read_file(file, layer="warnings")["row"]] == [*range(1, 3000, 10)]
+
+    site.configure(wells={"rules": {}})
+    site.settle()
+    evidence(site, "wells")
+    assert PURPLE not in (site.root / "evidence.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["pdftoppm -r 96 -singlefile page.pdf page", "mutool draw -r 96 -o page.ppm page.pdf 1"],
+)
+def test_misplaced_points_show_in_print(site, command):
+    site.deliver("stations", STATIONS)
+    site.settle()
+    site.deliver("stations", STATIONS.set_geometry(STATIONS.translate(0.2, 0.1)))
+    site.settle(status=1)
+    evidence(site)
+    with browser_page() as page:
+        page.goto((site.root / "evidence.html").as_uri())
+        page.pdf(path=site.root / "page.pdf", prefer_css_page_size=True)
+
+    name, *arguments = command.split()
+    subprocess.run([program(name), *arguments], cwd=site.root, check=True)
+    raster = (site.root / "page.ppm").read_bytes().split(b"\n", 3)[3]
+    pixels = np.frombuffer(raster, "u1").reshape(-1, 3).astype(int)
+    is_red = np.abs(pixels - [*bytes.fromhex(RED[1:])]).max(axis=1) < 20
+    assert is_red.sum() > 5 * len(STATIONS)  # the legend's own symbols have far fewer

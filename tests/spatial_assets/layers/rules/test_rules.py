@@ -1,5 +1,7 @@
 """Keys and rules on a layer's rows, and what follows when one is broken."""
 
+from pathlib import Path
+
 import dagster as dg
 import geopandas
 import numpy as np
@@ -13,6 +15,7 @@ from spatial_assets.demo import town
 from spatial_assets.gate import stream
 from spatial_assets.layers.rules import condition, unique
 from spatial_assets.pipeline.incidents.audit import audit
+from tests.support.shapes import BOWTIE, SQUARE, frame
 
 STATIONS = town.stations().assign(use="bike", zip=lambda d: (d.station % 7).astype(str))
 
@@ -178,6 +181,10 @@ def test_warning_publishes_and_shows_in_yellow(site):
         dg.AssetCheckSeverity.WARN,
     )
     assert [results[name].passed for name in ("sane", "key", "crs_domain")] == [True] * 3
+    shown = {name: entry.value for name, entry in results["roomy"].metadata.items()}
+    cramped = [*STATIONS.index[STATIONS["docks"] <= 10] + 1]
+    assert (shown["rows"], "map" in shown) == (", ".join(map(str, cramped)), True)
+    assert [*geopandas.read_file(shown["rows, in full"], layer="warnings")["row"]] == cramped
     assert "stations: Warning: 6 of 120 features break the rule roomy" in site.cli("status")
     site.deliver("stations", with_values("docks", {0: 100}))
     results = checks_of(site, "stations")
@@ -383,3 +390,10 @@ def test_unique_geometry_means_what_diff_means_by_the_same_shape(site, one, othe
         "plots", shapes.to_frame("geometry"), ".parquet", rules={"once": {"unique": "geometry"}}
     )
     assert ("rejected (once)" in site.settle(status=None)) == is_same
+
+
+def test_every_mended_row_is_named_beside_its_check(site):
+    site.deliver("plots", frame([SQUARE, BOWTIE] * 30), invalid="repair")
+    shown = checks_of(site, "plots")["geometry_validity"].metadata
+    assert shown["rows"].value == ", ".join(map(str, range(2, 61, 2)))
+    assert Path(shown["rows, in full"].value).read_text().count("True,Self-intersection") == 30
