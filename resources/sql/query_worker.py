@@ -4,6 +4,7 @@ import sedonadb  # first, while there is enough static thread-local storage for 
 
 # isort: split
 import json
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -115,6 +116,9 @@ class _Query:
         for name in MEASURES:
             engine.register(arrow_udf(partial(return_type, name), name=name)(lambda *_: None))
         engine.sql(sql)
+        # A join's condition is looked at only by the later stages, which may balk at a stand-in.
+        with suppress(sedonadb._lib.SedonaError):
+            physical_plan(engine, sql)
 
         found = set()
         for name, type_ in seen:

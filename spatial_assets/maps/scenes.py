@@ -28,7 +28,7 @@ from spatial_assets.maps.views import LEAST_SPAN, View
 
 # The red is far darker than the green, so that they differ in print without colour.
 BLUE, GREY, RED, GREEN = "#1f6fb2", "#a3adb7", "#a50f15", "#35a85b"
-AMBER, PURPLE = "#e08a00", "#7b3294"
+AMBER, MAGENTA = "#e08a00", "#e7298a"
 # The close-up of a fault that a rule found shows at least this much ground round it.
 CLOSE_UP_M = 100
 # A closer view is added for a place that is `DETAIL_BELOW` times smaller than the overview, or for
@@ -93,7 +93,7 @@ def scene_of(
         extent = _around(overlays)
     if with_warnings and (warned := validation.of_warnings().offenders() & survey.located).any():
         label = f"Records with a warning ({warned.sum():,})"
-        overlays.append(Overlay(label, PURPLE, _each_row(survey, warned), 1.2, is_fault=True))
+        overlays.append(Overlay(label, MAGENTA, _each_row(survey, warned), 1.2, is_fault=True))
     overlays += _flaws(validation)
     broken, close_ups = _broken_rules(validation)
     overlays += broken

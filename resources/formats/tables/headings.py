@@ -31,7 +31,11 @@ _HEMISPHERE_COLUMNS = (
     re.compile(r"(gps)?(lat|latitude)(dir|direction|hemi?|hemisphere|ref|ns)|ns|hemisphere"),
 )
 _DATUM_COLUMN = re.compile(
-    r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coordinate(reference)?system"
+    r".*datum.*|h(or[a-z]*)?dtm|crs|srs|srid|epsg(code)?|coord(inate)?(ref(erence)?)?sys(tem)?"
+    "|(spatial)?ref(erence)?sys(tem)?|spatialref(erence)?|projection"
+    "|(koordinat|lagebezug|bezug).*system"
+    "|sistema(de|di)?(referencia|referência|riferimento|coordenadas|coordinate)"
+    "|système(de)?(référence|coordonnées)|coördinatenstelsel|układ(współrzędnych)?|системакоординат"
     "|測地系|[座坐][標标]系(統|统)?|좌표계"
 )
 _ZONE_COLUMN = re.compile(r"(utm|mga)(zone?|z)|zoneutm")

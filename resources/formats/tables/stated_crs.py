@@ -13,6 +13,7 @@ from spatial_assets.geo.proj.datum_names import (
     crs_named,
     datum_of,
     is_unknown,
+    looks_like_a_datum,
     mention_in,
     names_a_datum,
 )
@@ -80,7 +81,7 @@ class StatedCrs:
         """
         if self._datum_column is not None:
             words = values_of(cells[self._datum_column]).filter(placed)
-            if re.search("(?i)epsg|srid|crs|srs", self._header[self._datum_column]):
+            if re.search("(?i)epsg|srid|crs|srs|spatial", self._header[self._datum_column]):
                 words = pc.replace_substring_regex(words, r"^\d+$", r"EPSG:\0")
             self._datums.add(words, rows[:, placed], self._is_datum)
         if self._zone_column is not None:
@@ -92,15 +93,16 @@ class StatedCrs:
     def _is_datum(self, word: str) -> bool:
         """Whether a word in the datum column is to be taken for a datum or a CRS.
 
-        In German a "Datum" is a date, so a word that names no known CRS counts only under a heading
-        that begins with "geodetic" or "horiz".
+        In German a "Datum" is a date. So a word that names no known CRS counts only if it looks
+        like a datum's name, or stands under a heading that begins with "geodetic" or "horiz".
         """
         assert self._datum_column is not None
         if crs := crs_named(word):
             return self._may_apply(crs)
         heading = self._header[self._datum_column].lower()
         is_of_datums = heading.startswith(("geodetic", "horiz"))
-        return names_a_datum(word) or (is_of_datums and not is_unknown(word))
+        is_named = names_a_datum(word) or looks_like_a_datum(word)
+        return is_named or (is_of_datums and not is_unknown(word))
 
     def _may_apply(self, crs: str) -> bool:
         return not (self._is_degrees and horizontal(crs).is_projected)

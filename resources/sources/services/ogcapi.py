@@ -204,13 +204,15 @@ class OgcApi(Service):
         )
 
     def _completed(self, link: str, asked: str) -> str:
-        """Return a link with what servers leave out: HTTPS behind a proxy, a key, or the CRS."""
+        """Return a link with what servers leave out: HTTPS, a key, a filter or the CRS."""
         ours, theirs = urlsplit(self.url), urlsplit(link)
         query = query_of(link)
         if theirs.netloc.lower() == ours.netloc.rpartition("@")[2].lower():
             if ours.scheme == "https":
                 link = theirs._replace(scheme="https").geturl()
-            query = credentials_in(query_of(self.url)) | query
+            pasted = without(query_of(self.url), [*_OURS, *map(str.lower, query)])
+            is_same_path = theirs.path.startswith(f"{self._path}/items")
+            query = (pasted if is_same_path else credentials_in(pasted)) | query
         if crs := query_of(asked).get("crs"):
             query = {"crs": crs} | query
         return link if query == query_of(link) else with_query(link, query)

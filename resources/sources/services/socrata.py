@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 from requests import Response
 
 from spatial_assets.geo.proj.interpretation import WGS84
-from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.errors import ConfigError, DeliveryError, ServiceError
 from spatial_assets.resources.formats.pages import soda_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.base import Snapshot, Source, SourceStamp
@@ -92,7 +93,15 @@ class Socrata(Service):
 
     def stamp(self) -> ServiceStamp:
         """Return the dataset's count, columns and update times. `rowsUpdatedAt` makes it exact."""
-        self._described = view = self.view()
+        try:
+            self._described = view = self.view()
+        except FetchError as error:
+            if error.status != HTTPStatus.NOT_FOUND or _is_from_socrata(error):
+                raise
+            raise ServiceError(
+                f"{shown(self.url)} looks like a Socrata dataset, but its host describes no such "
+                "dataset. If it is a plain file, set `service: download`."
+            ) from error
         if not isinstance(view.get("columns"), list):
             raise self.not_this_service("a Socrata dataset")
         if not view["columns"]:
@@ -142,6 +151,10 @@ class Socrata(Service):
         )
 
 
+def _is_from_socrata(error: FetchError) -> bool:
+    return any(name.startswith("x-socrata-") for name in error.header_names)
+
+
 def _is_out_of_date(response: Response) -> bool:
     return response.headers.get("X-SODA2-Data-Out-Of-Date", "").lower() == "true"
 
@@ -165,6 +178,7 @@ class SocrataSource(ServiceSource):
         A path such as /api/export/bike-lane does, on a host that has no such dataset to describe.
         """
         path = urlsplit(self.settings.address).path
+        # As a download, an address of the API would give only its first page.
         if self.settings.service or _API.match(path):
             return None
         try:
@@ -173,7 +187,7 @@ class SocrataSource(ServiceSource):
                     return None
         except FetchError as error:
             is_no_json = error.failure_kind is FailureKind.FAILED and error.status is None
-            if any(name.startswith("x-socrata-") for name in error.header_names):
+            if _is_from_socrata(error):
                 raise
             if not (is_no_json or error.failure_kind is FailureKind.REFUSED):
                 return None

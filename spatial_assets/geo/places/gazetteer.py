@@ -80,9 +80,9 @@ class _Option:
     @property
     def spelling(self) -> str:
         """What to write in order to mean this option alone, in quotes for a message."""
-        return (
-            f'"{self.name}"' if self.state or self.is_town else f'"{self.country}" for the country'
-        )
+        if self.state or self.is_town:
+            return f'"{self.name}"'
+        return f'"{self.country}" for the country {self.name}'
 
 
 def find_place(asked: str) -> Place:

@@ -17,15 +17,16 @@ _COMMON = {
     r"etrs((19)?89)?": 4258,
     r"gda(19)?94": 4283,
     r"gda2020": 7844,
+    r"^rgf(19)?93$": 4171,
     r"osgb": 4277,
     r"ed(19)?50|european(datum)?(19)?50": 4230,
     r"agd(19)?66": 4202,
     r"agd(19)?84": 4203,
-    r"dhdn|potsdamdatum": 4314,
+    r"dhdn|potsdamdatum|^potsdam$": 4314,
     r"nzgd(19)?49": 4272,
     r"psad(19)?56": 4248,
     r"sad(19)?69": 4618,
-    r"ggrs(19)?87|egsa87|εγσα": 4121,
+    r"[gh]grs(19)?87|egsa87|εγσα": 4121,
     r"twd(19)?67": 3821,
     r"tokyodatum|日本測地系(?!20)|旧測地系": 4301,
     r"beijing(19)?54|北京(19)?54|1954北京": 4214,
@@ -36,6 +37,8 @@ _COMMON = {
 _OBFUSCATED = re.compile(r"gcj0?2|bd0?9|高德|百度|腾讯|火星")
 # The most words in a datum's name, as in "North American Datum of 1927".
 MOST_WORDS = 5
+_MONTHS = "JAN|FEB|M[AR][RYIZ]|APR|JU[NL]|AUG|SEP|O[CK]T|NOV|DE[CZ]"
+_INITIALS_AND_YEAR = re.compile(rf"(?!{_MONTHS})[A-Z]{{3,6}}[ -]?(19|20)?\d\d")
 _UNKNOWN = re.compile(r"unk|^not|^un(?!ited)|^no(ne|data)|other|desconocid|inconnu|^$")
 
 
@@ -103,6 +106,15 @@ def zone_in(text: str) -> int | None:
     """
     found = re.search(r"(?i)utm\W*(?:zone)?\W*(\d\d?)(?!\d)", text)
     return int(found[1]) if found else None
+
+
+def looks_like_a_datum(text: str) -> bool:
+    """Whether a text is initials and a year, as most datums' names are, and is not a date.
+
+    >>> [*map(looks_like_a_datum, ["KKJ 66", "XYZ1950", "MAR 2020", "KW12", "PAD"])]
+    [True, True, False, False, False]
+    """
+    return bool(_INITIALS_AND_YEAR.fullmatch(text.strip()))
 
 
 def is_unknown(text: str) -> bool:

@@ -102,8 +102,9 @@ def _page(view: LayerView) -> EvidencePage:
     else:  # earlier releases recorded no defect
         explanations = [plain.unreadable(Defect(latest.defect or Defect.OTHER), latest.fact)]
     maps = stored_maps(project.store, latest.quarantine or (version.folder if version else None))
-    if report and report.passed and version and any(c.handling == CORRECTED for c in explanations):
-        report, maps = _as_sent(view, version, report) or (report, maps)
+    is_corrected = report and report.passed and any(c.handling == CORRECTED for c in explanations)
+    if report and version and is_corrected and (as_sent := _as_sent(view, version, report)):
+        report, maps = _with_warnings(*as_sent, report, maps)
 
     is_withdrawn = latest.outcome == Outcome.RECALLED or bool(
         version and latest.outcome == Outcome.PASSED and view.ledger.is_tainted(version)
@@ -146,6 +147,19 @@ def _as_sent(view: LayerView, version: Version, passed: Report) -> tuple[Report,
     # The corrected version is no earlier delivery, so the maps do not show it as one.
     shown = replace(validation, criteria=replace(as_sent, baseline=None))
     return illustrated(shown.with_whereabouts())
+
+
+def _with_warnings(
+    as_sent: Report, maps: list[Map], passed: Report, passed_maps: list[Map]
+) -> tuple[Report, list[Map]]:
+    """Add to the report and maps of a delivery as it was sent the rules that warned of its rows."""
+    warned = [result for result in passed.checks if result.warned_rows]
+    if not warned:
+        return as_sent, maps
+    messages = {result.message for result in warned}
+    cautions = [*as_sent.cautions, *(each for each in passed.cautions if each.message in messages)]
+    report = replace(as_sent, checks=[*as_sent.checks, *warned], cautions=cautions)
+    return report, [*maps, *passed_maps[:1]]
 
 
 def _withdrawal(view: LayerView, latest: ValidationRecord) -> Explanation:

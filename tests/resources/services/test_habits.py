@@ -174,3 +174,13 @@ def test_download_whose_path_looks_like_a_socrata_page_is_downloaded(otherwise):
     file = Reply(STATIONS.to_crs(4326).to_json(drop_id=True))
     with serving(lambda request: file if "export" in request.path else otherwise) as origin:
         assert_whole(fetch(f"{origin}/api/export/bike-lane").frame)
+
+
+def test_filter_goes_with_every_page_although_the_servers_link_leaves_it_out():
+    def without_filter(_, reply):
+        return replace(reply, body=re.sub(rb"tag=a&?", b"", reply.body))
+
+    with editing(OgcApi, without_filter)(STATIONS, cap=7) as service:
+        assert_whole(fetch(service.url + "/items?tag=a").frame)
+        pages = [each for each in service.requests if each.path.endswith("/items")]
+    assert {each.query.get("tag") for each in pages} == {"a"}

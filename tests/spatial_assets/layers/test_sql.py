@@ -159,6 +159,15 @@ def test_every_measure_is_the_engines_and_is_in_the_manual():
     [
         layer("SELECT ST_Buffer(geometry, 400) FROM stations", crs=3857),
         layer("SELECT ST_Area(ST_Transform(geometry, 3857)) a, geometry FROM stations"),
+        layer(
+            "SELECT a.geometry FROM stations a JOIN stations b "
+            "ON ST_DWithin(a.geometry, b.geometry, 250)",
+            crs=3857,
+        ),
+        layer(
+            "WITH p AS (SELECT ST_Transform(geometry, 3857) g FROM stations) "
+            "SELECT a.g FROM p a JOIN p b ON ST_Intersects(ST_Buffer(a.g, 250), b.g)"
+        ),
         {"measure": "stations", "rules": {"a": {"sql": "ST_Area(geometry) < 9", "crs": 3857}}},
         {"measure": "stations", "rules": {"a": "ST_Area(ST_Transform(geometry, 27700, 3857)) < 9"}},
     ],

@@ -67,6 +67,11 @@ FAULTS = {
     "a table in GGRS87": Fault(
         ATHENS, [table(ATHENS.to_crs(4121), ["lon", "lat"], datum="GGRS87")], ["declare its CRS"]
     ),
+    "a table in MGI, under a German heading": Fault(
+        VIENNA,
+        [table(VIENNA.to_crs(4312), ["lon", "lat"], Bezugssystem="MGI")],
+        ["declare its CRS"],
+    ),
     "a table in the Tokyo datum": Fault(
         TOKYO,
         [table(TOKYO.to_crs(4301), ["経度（日本測地系）", "緯度（日本測地系）"])],  # noqa: RUF001

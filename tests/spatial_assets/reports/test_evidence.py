@@ -11,7 +11,7 @@ import shapely
 from playwright.sync_api import sync_playwright
 
 from spatial_assets.demo import town
-from spatial_assets.maps.scenes import PURPLE, RED
+from spatial_assets.maps.scenes import MAGENTA, RED
 from spatial_assets.maps.views import STEPS, WIDTH
 from tests.support.browser import browser_page
 from tests.support.servers import program
@@ -240,14 +240,14 @@ def test_rows_with_a_warning_can_be_found_until_the_rule_goes(site):
 
     text = evidence(site, "wells").text
     assert f"ours: depth > 0. {', '.join(map(str, range(1, 3000, 10)))} " in text
-    assert len(dots_in(site.root / "evidence.html", PURPLE)) == 300
+    assert len(dots_in(site.root / "evidence.html", MAGENTA)) == 300
     (file,) = site.root.glob(".spatial-assets/quarantine/wells/*/offending.gpkg")
     assert [*geopandas.read_file(file, layer="warnings")["row"]] == [*range(1, 3000, 10)]
 
     site.configure(wells={"rules": {}})
     site.settle()
     evidence(site, "wells")
-    assert PURPLE not in (site.root / "evidence.html").read_text()
+    assert MAGENTA not in (site.root / "evidence.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -270,3 +270,13 @@ def test_misplaced_points_show_in_print(site, command):
     pixels = np.frombuffer(raster, "u1").reshape(-1, 3).astype(int)
     is_red = np.abs(pixels - [*bytes.fromhex(RED[1:])]).max(axis=1) < 20
     assert is_red.sum() > 5 * len(STATIONS)  # the legend's own symbols have far fewer
+
+
+def test_warning_is_not_hidden_by_rows_that_were_mended(site):
+    rules = {"early": {"sql": "n > 2", "severity": "warn"}}
+    delivery = plots(9, lambda n: n == 7).assign(n=range(9))
+    site.deliver("plots", delivery, invalid="repair", rules=rules)
+    site.settle()
+    text = evidence(site, "plots").text
+    assert ("has a faulty shape" in text, "ours: n > 2. 1 to 3 " in text) == (True, True)
+    assert "Records with a warning (3)" in text
