@@ -8,7 +8,8 @@ from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.criteria import MAX_LOSS, Criteria
 from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.parts import Part, doubled, gone
-from spatial_assets.checks.core.scan import Scan, Tally
+from spatial_assets.checks.core.scan import Scan
+from spatial_assets.checks.core.tally import Tally
 from spatial_assets.wording import counted, listed
 
 # A small feed halves by chance, so a fall of no more rows than this shows nothing.

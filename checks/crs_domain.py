@@ -11,7 +11,7 @@ import numpy as np
 
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.check import Assessment, Check, Finding
-from spatial_assets.checks.core.criteria import Baseline, Criteria, finding_id
+from spatial_assets.checks.core.criteria import SMOOTH_SHIFT, Baseline, Criteria, finding_id
 from spatial_assets.checks.core.declaration import Declaration, same_crs, shortest_spelling
 from spatial_assets.checks.core.report import CRS_DOMAIN, numbered
 from spatial_assets.checks.core.scan import Batch, Scan
@@ -43,7 +43,7 @@ _PLAIN_REASONS = {
     Cause.FOREIGN_DATUM: "far from where its coordinate system is used",
     Cause.UNSURE_AXES: "may have its easting and northing swapped",
 }
-_OF_EVERY_ROW = (Cause.DECLARATION, Cause.FOREIGN_DATUM, Cause.UNSURE_AXES)
+_OF_EVERY_ROW = (Cause.DECLARATION, Cause.FOREIGN_DATUM, Cause.UNSURE_AXES, Cause.SHIFTED)
 _BEYOND_ACCEPTING = (Cause.IMPOSSIBLE, Cause.WRAPPED, Cause.DEGREES)
 OVERRULED = frozenset(finding_id(CRS_DOMAIN, c) for c in Cause if c not in _BEYOND_ACCEPTING)
 """The waivers for every cause that a person can overrule."""
@@ -95,6 +95,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
     baseline, last = criteria.baseline, criteria.baseline.report if criteria.baseline else None
     known = (last and last.crs, criteria.crs, scan.overridden)
     repaired = [repair.rows for repair in criteria.repairs if repair.rows is not None]
+    may_shift = SMOOTH_SHIFT in criteria.allow_content
     return Expectation(
         extent=criteria.extent,
         near=criteria.near,
@@ -104,6 +105,7 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
         is_first=criteria.is_first,
         stated=partial(stated.pairs, repaired) if criteria.is_first else tuple,
         neighbours=criteria.neighbours,
+        comparison=lambda: scan.compare(baseline) if baseline and not may_shift else None,
         familiar=tuple(crs for crs in known if isinstance(crs, str) and is_known(crs)),
         is_waived=is_waived,
     )
@@ -146,12 +148,16 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
         separable=found.cause not in _OF_EVERY_ROW,
         doubtful=found.verdict is Verdict.OUTSIDE_EXPECTED or found.rests_on_extent,
         explanation=explanation,
-        setting=_setting(found, diagnosis, scan.survey),
+        setting=_setting(found, diagnosis, scan.survey, criteria),
     )
 
 
-def _setting(found: Misplacement, diagnosis: Diagnosis, survey: Survey) -> str | None:
+def _setting(
+    found: Misplacement, diagnosis: Diagnosis, survey: Survey, criteria: Criteria
+) -> str | None:
     """Return the setting in layers.yaml that would let such a misplacement pass, if any would."""
+    if found.cause is Cause.SHIFTED:
+        return f"`allow_content: [{', '.join([*criteria.allow_content, SMOOTH_SHIFT])}]`"
     if found.verdict is Verdict.CRS_CHANGED and survey.interpretation:
         code = label(survey.interpretation.crs)
         return None if is_custom(code) or not found.candidates else f"`crs: {code}`"

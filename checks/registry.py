@@ -1,6 +1,7 @@
 """The checks that every layer of features has."""
 
 from spatial_assets.checks.completeness import Completeness
+from spatial_assets.checks.content.check import Content
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.crs_domain import CrsDomain
 from spatial_assets.checks.geometry_validity import GeometryValidity
@@ -10,3 +11,11 @@ from spatial_assets.checks.schema import Schema
 def standard_checks() -> list[Check]:
     """Return new instances of the standard checks, in the order that a rejection names them."""
     return [CrsDomain(), GeometryValidity(), Completeness(), Schema()]
+
+
+def delivery_checks() -> list[Check]:
+    """Return new instances of the checks of a delivery, which is also compared by its content.
+
+    A derived layer is not, so that what was accepted in a source needs no second `accept` below it.
+    """
+    return [*standard_checks(), Content()]

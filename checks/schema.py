@@ -63,15 +63,10 @@ class Schema(Check):
             )
         facts = {"columns": [*columns.values()]}
 
-        def is_volatile(name: str) -> bool:
-            return any(
-                name == each or fnmatchcase(name, each) for each in criteria.volatile_columns
-            )
-
         findings = [
-            *missing_columns(scan, is_volatile),
+            *missing_columns(scan, criteria.is_volatile),
             *bad_values(scan),
-            *disagreeing_parts(scan, is_volatile),
+            *disagreeing_parts(scan, criteria.is_volatile),
         ]
         # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
         if criteria.baseline is None or not scan.tally.read:
@@ -84,7 +79,7 @@ class Schema(Check):
         for before in last.columns:
             now = columns.get(before.name)
             if change := _change(before, now):
-                if is_volatile(before.name) or _is_chance(before, now, last, scan):
+                if criteria.is_volatile(before.name) or _is_chance(before, now, last, scan):
                     warnings.append(f'Column "{before.name}" {change}.')
                 elif before.name not in missing:
                     faults[before.name] = f'column "{before.name}" {change}'

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 MOST_NAMES, MOST_EXAMPLES = 10, 3
+MOST_QUOTED_CHARACTERS = 40
 
 
 def counted(count: int, noun: str = "feature") -> str:
@@ -58,3 +59,17 @@ def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
     """
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def quoted(value: object) -> str:
+    """Return a publisher's value on one line for a message. Text is in quotes, and is cut short.
+
+    >>> quoted("Mill\\nStreet"), quoted(None), quoted(4.5), quoted(b"\\x01")
+    ('"Mill Street"', 'null', '4.5', 'binary data')
+    """
+    if isinstance(value, bytes):
+        return "binary data"
+    text = "null" if value is None else " ".join(str(value).splitlines())
+    if len(text) > MOST_QUOTED_CHARACTERS:
+        text = f"{text[:MOST_QUOTED_CHARACTERS]}…"
+    return f'"{text}"' if isinstance(value, str) else text

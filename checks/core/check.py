@@ -24,6 +24,8 @@ class Faults:
     reasons: Sequence[str]
     rows: Sequence[Sequence[int]]
     """For each shape, the positions of the rows that make it."""
+    title: str | None = None
+    """What a map calls the shapes, if they are places all over and not single faults."""
 
 
 @dataclass(frozen=True)

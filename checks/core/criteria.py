@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 import numpy as np
 
@@ -13,10 +15,13 @@ from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.grids import Grids
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import Interpretation
 
 # The default of `max_loss`: the share of the baseline's rows that a delivery may lose.
 MAX_LOSS = 0.5
+SMOOTH_SHIFT = "smooth_shift"
+"""The word for `allow_content` that lets all rows move together, as drifting buoys do."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Baseline:
     """Whether the `where` setting is as it was."""
     has_same_selection: bool = True
     """Whether the settings that choose, name and type its columns are as they were."""
+    artifact: Callable[[], Path | None] = lambda: None
+    """A function that returns its GeoParquet file. Without one, content is not compared."""
+    earlier: "Callable[[], Sequence[Baseline]]" = tuple
+    """A function that loads the good versions before it, newest first."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,10 @@ class Criteria:
     allow_empty: bool = False
     max_loss: float = MAX_LOSS
     volatile_columns: Sequence[str] = ()
+    key: Sequence[str] = ()
+    allow_content: Sequence[str] = ()
+    heights: Heights | None = None
+    """What a derived layer's inputs say of the heights that it takes over from them."""
     long_edges: str | None = None
     grids: Grids | None = None
     """The pinned datum grids. None lets PROJ use the machine's own."""
@@ -97,6 +110,10 @@ class Criteria:
     """
     inherited: frozenset[str] = frozenset()
     """The waivers of the versions that this is made from. A check says which carry over."""
+
+    def is_volatile(self, column: str) -> bool:
+        """Whether `volatile_columns` has a column's name, or a pattern that matches it."""
+        return any(column == each or fnmatchcase(column, each) for each in self.volatile_columns)
 
     def waives(self, finding: str) -> bool:
         """Whether a waiver covers the finding with this id.

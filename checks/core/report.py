@@ -13,14 +13,14 @@ from spatial_assets.checks.core.columns import Column
 from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
-from spatial_assets.checks.core.scan import Tally
+from spatial_assets.checks.core.tally import Tally
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.datum import Transformation
 
-CRS_DOMAIN = "crs_domain"
+CRS_DOMAIN, CONTENT = "crs_domain", "content"
 MOST_LISTED_ROWS = 1000
 # A report that passed is summed up by these checks.
 _HEADLINES = ("completeness", CRS_DOMAIN)
@@ -111,11 +111,15 @@ class Report:
     grids: dict[str, str] = field(default_factory=dict)
     """The hashes of the pinned grids that apply to the layer, by name."""
     heights: str | None = None
-    """The datum and unit of Z, if the declared CRS has one."""
+    """The vertical CRS and the unit of Z, as `Heights` gives them, if they are known."""
     typical_size_m: float = 0
     match_rate: float | None = None
     changes: dict[str, int] | None = None
     """Against its baseline: how many rows were added, removed, moved, edited and unchanged."""
+    changed_columns: list[str] = field(default_factory=list)
+    """The columns of a delivery in which many of the baseline's rows have another value."""
+    gone_share: float | None = None
+    """The share of the baseline's rows that a delivery no longer has in their places."""
     notes: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     complaints: list[Explanation] = field(default_factory=list)
@@ -174,6 +178,11 @@ class Report:
     def features(self) -> int:
         """The number of rows that were read, without those that `where` left out."""
         return self.tally.read
+
+    @property
+    def has_heights(self) -> bool:
+        """Whether any of the published geometries has a Z."""
+        return any(name.partition(" ")[2].startswith("Z") for name in self.geometry_types)
 
     @property
     def text_columns(self) -> list[str]:

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from spatial_assets.checks.core.comparison import Comparison
+from spatial_assets.checks.core.criteria import Baseline
 from spatial_assets.checks.core.declaration import Declaration
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.checks.core.survey import Survey
+from spatial_assets.checks.core.tally import Tally
 from spatial_assets.geo.geometry.arrays import Indices
 from spatial_assets.geo.geometry.validity import Flaw
 from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.proj.heights import Heights
 
 # The most rows for which a reason is kept: as many as a rejection's file of offending rows holds.
 MOST_REASONS = 20_000
@@ -37,33 +41,6 @@ class Batch:
 
     The geometry is null where a row is invalid or has no place.
     """
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The counts of rows in one pass."""
-
-    declared: int | None
-    """How many rows the file's header says that it has, if it says."""
-    read: int
-    """How many rows reached the checks."""
-    written: int
-    """How many of those rows are published if the checks pass."""
-    set_aside: int
-    """How many of those rows `quarantine_up_to` has left out."""
-    without_geometry: int
-    filtered: int = 0
-    """How many rows `where` left out. They are not counted in `read`."""
-
-    @property
-    def delivered(self) -> int:
-        """The number of rows in the delivery, with those that `where` left out."""
-        return self.read + self.filtered
-
-    @property
-    def located(self) -> int:
-        """The number of written rows that have a geometry."""
-        return self.written - self.without_geometry
 
 
 @dataclass(frozen=True)
@@ -136,3 +113,7 @@ class Scan:
     parts: Sequence[Part]
     disagreements: Mapping[str, str]
     """How the delivery's parts differ in each column on which they disagree."""
+    heights: Heights | None
+    """What is declared of Z, or else what `crs` promises or the inputs declared."""
+    compare: Callable[[Baseline], Comparison | None] = lambda baseline: None
+    """A function that compares the rows with a version's, or gives None if it has no file."""

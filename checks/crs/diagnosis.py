@@ -20,7 +20,7 @@ from spatial_assets.checks.crs.misplacements import Cause, Diagnosis, Expectatio
 from spatial_assets.checks.crs.naming import BASELINE, OWN_WORD, CrsSearch
 from spatial_assets.checks.crs.references import BASELINE_SLACK, Suspects
 from spatial_assets.geo.footprint import among, from_marks
-from spatial_assets.geo.geometry.arrays import Mask, as_bounds
+from spatial_assets.geo.geometry.arrays import MAJORITY, Mask, as_bounds
 from spatial_assets.geo.geometry.extent import distances_m
 from spatial_assets.geo.geometry.mapped import picked
 from spatial_assets.geo.places.whereabouts import whereabouts
@@ -221,6 +221,9 @@ class _Diagnoser(CrsSearch):
                 moved.distance_m,
                 moved.in_words,
             )
+        elif not blamed.any() and (shift_m := self._smooth_shift_m()):
+            rows = _without(survey.located, placeholders)
+            yield Misplacement(Verdict.DISPLACED, Cause.SHIFTED, rows, distance_m=shift_m)
         yield Misplacement(
             Verdict.OUT_OF_AREA,
             Cause.FAR,
@@ -326,6 +329,16 @@ class _Diagnoser(CrsSearch):
         if expected is None or baseline is None or baseline.extent is None or self.unexpected.any():
             return False
         return bool(expected.extent.gaps_m(baseline.extent.as_bounds()).min())
+
+    def _smooth_shift_m(self) -> float | None:
+        """Return how far the rows have moved, if nearly all of them have moved together."""
+        has_moved = self.new.sum() > MAJORITY * self.survey.located.sum()
+        if self.expectation.baseline is None or not has_moved or self._is_baseline_refuted:
+            return None
+        from spatial_assets.checks.crs.smooth_shift import smooth_shift_m  # brings in SciPy
+
+        comparison = self.expectation.comparison()
+        return smooth_shift_m(comparison) if comparison else None
 
     def _displacement(self, interpretation: Interpretation, *blamed: Mask) -> "Displacement | None":
         """Return any evidence that rows which are not yet blamed have moved since the baseline."""

@@ -165,6 +165,8 @@ def _seen(
         Cause.MOVED: f"{these} lie{s} {moved} from the last good version, {there}.",
         Cause.OFFSET: f"{these} lie{s} {moved} from the last good version, all in one "
         f"direction, {there}.",
+        Cause.SHIFTED: f"{these} lie{s} about {moved} from the last good version, {there}. They "
+        "have moved together, as they would in China's GCJ-02 or by a poor transformation.",
         Cause.COLUMNS: f"{these} land{s} {there}, {moved} from the positions in "
         f"{finding.reference}.",
         Cause.BESIDE: f"{these} land{s} {there}"

@@ -22,6 +22,7 @@ _CHECK_EXPORT = "Please check how the positions were exported, and send the file
 _OTHER_SIDES = {
     Cause.MOVED: "the last delivery that we used",
     Cause.OFFSET: "the last delivery that we used",
+    Cause.SHIFTED: "the last delivery that we used",
     Cause.COLUMNS: "the file's own columns",
     Cause.BESIDE: "other data of ours",
 }
@@ -149,6 +150,7 @@ def _how_we_know(finding: Misplacement) -> str:
     return {
         Cause.MOVED: earlier,
         Cause.OFFSET: earlier,
+        Cause.SHIFTED: earlier,
         Cause.COLUMNS: f", {moved} from the longitudes and latitudes in the file's own columns",
         Cause.BESIDE: f", {moved} from other data of ours that they should line up with",
         Cause.UNEXPECTED: ", outside the area that we expected",

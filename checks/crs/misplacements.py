@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
+from spatial_assets.checks.core.comparison import Comparison
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.verdicts import SUSTAINED_ROWS, SUSTAINED_SHARE, Verdict
 from spatial_assets.checks.crs.stated_positions import Stated
@@ -30,6 +31,7 @@ class Cause(StrEnum):
     FAR = "far from the CRS's area of use"
     MOVED = "moved against the last good version"
     OFFSET = "moved by one common offset"
+    SHIFTED = "moved together"
     COLUMNS = "not where its own columns say"
     BESIDE = "at odds with a layer beside it"
     UNEXPECTED = "outside the expected extent"
@@ -53,6 +55,8 @@ class Expectation:
     stated: Callable[[], Iterable[Stated]] = tuple
     """A function that gives the positions in the delivery's own columns of coordinates."""
     neighbours: Callable[[], Sequence[Neighbour]] = tuple
+    comparison: Callable[[], Comparison | None] = lambda: None
+    """A function that gives the rows beside the baseline's, unless they may all move together."""
     familiar: tuple[str, ...] = ()
     """The CRSs that the layer is known by: the baseline's, the promised and the overridden."""
     is_waived: Callable[[Cause, Mask | None], bool] = lambda cause, rows: False

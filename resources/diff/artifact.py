@@ -55,6 +55,16 @@ class Artifact:
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         return float(sum(group.total_byte_size for group in groups) / max(len(self), 1))
 
+    @property
+    def attribute_bytes(self) -> float:
+        """The mean size of a row without its geometry, judged by the first row group."""
+        if not len(self):
+            return 0
+        group = self._metadata.row_group(0)
+        columns = map(group.column, range(group.num_columns))
+        sizes = [c.total_uncompressed_size for c in columns if c.path_in_schema != GEOMETRY]
+        return float(sum(sizes) / max(group.num_rows, 1))
+
     def batches(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
         """Yield these columns in batches, as pairs of a slice of row numbers and their batch."""
         start = 0
@@ -63,6 +73,25 @@ class Artifact:
                 for batch in file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False):
                     yield slice(start, start + len(batch)), batch
                     start += len(batch)
+
+    def batches_of(self, rows: Indices, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Yield these rows, whose positions must ascend. Only their row groups are read."""
+        start = 0
+        with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
+            for group in range(file.num_row_groups):
+                end = start + self._metadata.row_group(group).num_rows
+                wanted = rows[slice(*np.searchsorted(rows, [start, end]))] - start
+                batches = file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+                while len(wanted):
+                    batch = next(batches)
+                    yield batch.take(wanted[wanted < len(batch)])
+                    wanted = wanted[wanted >= len(batch)] - len(batch)
+                start = end
+
+    def take(self, rows: Indices, columns: Sequence[str]) -> pa.Table:
+        """Return these rows of some attributes. The rows' positions must ascend."""
+        batches = [*self.batches_of(rows, columns)] if columns else []
+        return pa.Table.from_batches(batches) if batches else self.attributes.empty_table()
 
     def boxes(self, rows: Indices) -> Boxes:
         """Return the centre and span of these rows' bounds, with NaN where there is no geometry."""

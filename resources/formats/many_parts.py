@@ -12,6 +12,7 @@ from pyproj.exceptions import CRSError
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.checks.core.parts import Part
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import is_known, is_placeholder, label
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core import combining
@@ -212,6 +213,8 @@ def _require_one_crs(heads: Mapping[str, Features]) -> None:
     def told(group: int) -> str:
         head, names = known[group], [name for name in groups if groups[name] == group]
         crs = head.datum_name or (label(head.crs) if head.crs else "no CRS")
+        if head.crs and is_known(head.crs) and (heights := Heights.of(head.crs)):
+            crs += f" with {heights}"
         return f"{listed(names)} {'has' if len(names) == 1 else 'have'} {crs}"
 
     *odd, usual = (told(group) for group, _ in reversed(Counter(groups.values()).most_common()))
@@ -226,7 +229,10 @@ def _is_alike(one: Features, other: Features) -> bool:
     if (one.datum_name, one.edges) != (other.datum_name, other.edges):
         return False
     try:
-        return one.crs == other.crs or bool(one.crs and other.crs and same_crs(one.crs, other.crs))
+        if one.crs == other.crs or not (one.crs and other.crs):
+            return one.crs == other.crs
+        stated = {*filter(None, map(Heights.of, (one.crs, other.crs)))}
+        return same_crs(one.crs, other.crs) and len(stated) <= 1
     except CRSError:
         return False
 

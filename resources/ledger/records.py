@@ -138,10 +138,12 @@ class Records:
         """Return a layer's version by its full id, with its report. The version must exist."""
         return self.whole(Version, (layer, version))
 
-    def versions(self, layer: str, *conditions: Condition) -> Iterator[Version]:
+    def versions(
+        self, layer: str, *conditions: Condition, most: int | None = None
+    ) -> Iterator[Version]:
         """Return a layer's versions that meet the conditions, the latest to pass the gate first."""
         query = sa.select(Version).where(Version.layer == layer, *conditions)
-        return iter(self.session.scalars(query.order_by(Version.passed_id.desc())))
+        return iter(self.session.scalars(query.order_by(Version.passed_id.desc()).limit(most)))
 
     def version_named(self, layer: str, start: str) -> Version:
         """Return the version whose id begins with `start`, which a person has typed.

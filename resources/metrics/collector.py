@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,10 +11,17 @@ from functools import cached_property
 import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, Metric
 
+from spatial_assets.checks.core.report import CONTENT, Report
 from spatial_assets.resources.ledger.queries import newest_id
 from spatial_assets.resources.ledger.records import Condition, Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
-from spatial_assets.resources.ledger.tables import Outcome, Progress, ValidationRecord, now
+from spatial_assets.resources.ledger.tables import (
+    IncidentKind,
+    Outcome,
+    Progress,
+    ValidationRecord,
+    now,
+)
 from spatial_assets.resources.metrics.drills import DRILL, drill_in_progress
 from spatial_assets.resources.metrics.failures import clean_spell_before, recent_validations
 from spatial_assets.resources.metrics.gauges import Gauge
@@ -105,6 +113,7 @@ class Scrape:
         yield from _evidence(self._in_question(name, layer))
         if layer.source:
             yield from self._deliveries(name, layer.source)
+            yield from self._content(name)
 
     def _state(self, name: str, layer: Watched) -> Iterator[Reading]:
         yield Gauge.FROZEN, layer.frozen
@@ -146,6 +155,19 @@ class Scrape:
             yield Gauge.DELIVERY_AGE, (self.at - arrival.seen_at).total_seconds()
         if expected.expected_every:
             yield Gauge.EXPECTED_EVERY, expected.expected_every.total_seconds()
+
+    def _content(self, name: str) -> Iterator[Reading]:
+        """Yield the number of each kind of mistake that an open rejection found in the content."""
+        latest = self._readable.get(name)
+        if not (latest and self.ledger.incident(name, IncidentKind.REJECTION)):
+            return
+        stored = self.records.whole(ValidationRecord, latest.id).report
+        findings = (
+            each.split("/") for each in (Report.from_dict(stored).findings if stored else ())
+        )
+        kinds = Counter(parts[1] for parts in findings if parts[0] == CONTENT)
+        for kind, count in kinds.items():
+            yield Gauge.CONTENT, count, kind
 
     def _in_question(self, name: str, layer: Watched) -> ValidationRecord | None:
         """Return the validation that an alert about this layer should quote."""

@@ -63,6 +63,11 @@ class Gauge(Enum):
         "spatial_assets_invalid_geometries",
         "Invalid geometries in the latest delivery or build.",
     )
+    CONTENT = (
+        "spatial_assets_content_mistakes",
+        "Mistakes of one kind for which the content check has stopped the latest delivery.",
+        (*_LAYER, "kind"),
+    )
     VERSION_AGE = (
         "spatial_assets_published_age_seconds",
         "Time since the present version was published.",

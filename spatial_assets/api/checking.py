@@ -11,7 +11,7 @@ from spatial_assets.checks.core.criteria import Baseline, Criteria
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.crs_domain import OVERRULED
-from spatial_assets.checks.registry import standard_checks
+from spatial_assets.checks.registry import delivery_checks, standard_checks
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import validate
@@ -116,7 +116,7 @@ def check_delivery(
         try:
             opener, folder = _opener(file, options), Path(scratch, "delivery")
             validation = validate(
-                GateRequest(opener, standard_checks(), criteria, folder, bool(last))
+                GateRequest(opener, delivery_checks(), criteria, folder, bool(last))
             )
         except DeliveryError as error:
             if report and file.exists():
@@ -161,7 +161,8 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
         options = replace(options, layer=None)
     if suffix(file) in GEOPARQUET.suffixes:  # as a published version is
         options = replace(options, xy=None)
-    return _vouched_for(file, options, crs, folder, "a baseline", write=True)
+    baseline = _vouched_for(file, options, crs, folder, "a baseline", write=True)
+    return replace(baseline, artifact=lambda: folder / ARTIFACT)
 
 
 def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:

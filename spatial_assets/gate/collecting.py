@@ -13,8 +13,9 @@ import pyarrow as pa
 import shapely
 
 from spatial_assets.checks.core.check import Check
-from spatial_assets.checks.core.scan import BadValues, Batch, Scan, Tally
+from spatial_assets.checks.core.scan import BadValues, Batch, Scan
 from spatial_assets.checks.core.survey import Flag, Survey
+from spatial_assets.checks.core.tally import Tally
 from spatial_assets.gate.handling import Handling
 from spatial_assets.gate.own_crs import in_own_crs, sound_in_own_crs
 from spatial_assets.gate.reprojection import Reprojected
@@ -237,4 +238,5 @@ class Collector:
             bad_values=selection.bad_values if selection else BadValues(),
             parts=self._features.parts,
             disagreements=self._features.disagreements,
+            heights=self._handling.heights,
         )

@@ -9,6 +9,7 @@ from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.declaration import Declaration, read_declaration, same_crs
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import Interpretation
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core.features import Features
@@ -45,6 +46,8 @@ class Handling:
     """How an edge runs between two longitudes and latitudes, if the file or a setting says."""
     are_valid: bool
     """Whether the geometries are known to be valid, so that they need not be tested again."""
+    heights: Heights | None
+    """What is known of Z."""
     set_aside: Mask | None = None
     """For a second pass, which rows to leave out."""
 
@@ -96,4 +99,12 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
         keep_delivered=criteria.keep_delivered,
         edges=features.edges or criteria.long_edges,
         are_valid=features.are_valid,
+        heights=_heights(features, declaration, criteria),
     )
+
+
+def _heights(features: Features, declaration: Declaration, criteria: Criteria) -> Heights | None:
+    """Return the heights of the CRS that the rows are read in, that they declare, or of `crs`."""
+    read_in = declaration.interpretation.crs if declaration.interpretation else None
+    stated = (Heights.of(crs) for crs in (read_in, features.crs, criteria.crs) if crs)
+    return next(filter(None, stated), criteria.heights)

@@ -100,6 +100,13 @@ def _with_reasons(
     return replace(features, attributes=attributes, batches=batches(), crs=crs, selection=None)
 
 
+def _write_faults(validation: Validation, scan: Scan, file: Path) -> None:
+    for check, faults in validation.faults.items():
+        from spatial_assets.resources.formats.gdal.writer import write_layer
+
+        write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
+
+
 def _drawn(faults: Faults, scan: Scan) -> Features:
     """Return the shapes of some faults as features, each with its rows' numbers and its reason."""
     numbers = [", ".join(map(str, scan.survey.numbering.of(rows))) for rows in faults.rows]
@@ -125,7 +132,10 @@ def collect_offenders(validation: Validation, file: Path | None = None) -> Repor
     report = _collect(validation, file, "offending", most)
     if file or not has_offenders:
         of_warnings = _collect(validation.of_warnings(), file, "warnings", MOST_COPIED_ROWS)
-        return report if has_offenders else of_warnings
+        report = report if has_offenders else of_warnings
+    if file and validation.scan:
+        for each in (validation, validation.of_warnings()):
+            _write_faults(each, validation.scan, file)
     return report
 
 
@@ -156,8 +166,6 @@ def _collect(validation: Validation, file: Path | None, layer: str, most: int | 
             from spatial_assets.resources.formats.gdal.writer import write_layer
 
             write_layer(offenders, file, layer, indexed=False)
-            for check, faults in validation.faults.items():
-                write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
         else:
             list(offenders.batches)
 

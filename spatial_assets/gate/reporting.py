@@ -75,7 +75,7 @@ def report_on(
         geometry_types=sorted(map(type_name, kept.types)),
         transformation=transformation,
         grids=_grids(handling, criteria, extent),
-        heights=datum.heights(declared) if declared else None,
+        heights=str(handling.heights) if handling.heights else None,
         notes=_notes(features, handling, kept, transformation),
     )
     return replace(report, cautions=[*report.cautions, *_cautions(report, handling, criteria)])

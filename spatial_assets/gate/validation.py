@@ -14,6 +14,8 @@ from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report, n
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.checks.schema import Schema
+from spatial_assets.gate.collecting import ARTIFACT
+from spatial_assets.gate.comparing import with_comparisons
 from spatial_assets.gate.handling import Correction, handling_of
 from spatial_assets.gate.reporting import report_on
 from spatial_assets.gate.request import GateRequest, Opener
@@ -110,9 +112,12 @@ def validate(request: GateRequest) -> Validation:
 def _validate(request: GateRequest) -> Validation:
     open_features, checks = request.open_features, request.checks
     criteria, folder = request.criteria, request.folder
+    is_compared = bool(criteria.baseline and criteria.baseline.artifact())
     with open_features() as features:
-        handling = handling_of(features, criteria, write=request.write)
+        handling = handling_of(features, criteria, write=request.write or is_compared)
         scan, hashed = stream(features, handling, folder, checks)
+    if is_compared:
+        scan = with_comparisons(scan, folder / ARTIFACT, criteria)
     assessments = {c.name: _by_part(c.assess(scan, criteria), scan) for c in checks if c.by_row}
     findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
 

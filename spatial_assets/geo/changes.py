@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spatial_assets.geo.geometry.arrays import SCRAMBLE, Bounds, Mask, is_in, spread
+from spatial_assets.geo.footprint import STEPS_PER_DEGREE, Marks
+from spatial_assets.geo.geometry.arrays import SCRAMBLE, Bounds, Indices, Mask, is_in, spread
 from spatial_assets.wording import counted, listed
 
 Keys = NDArray[np.uint64]
@@ -32,7 +33,8 @@ VALUES_REPEATED = 0.8
 
 PLACES = ""
 """The name that stands for the rows' places, wherever a column's name is expected."""
-_NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
+NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
+"""What to add to a cell to get itself, and each of the eight cells around it."""
 
 
 def cells_of(bounds: Bounds) -> Keys:
@@ -43,6 +45,27 @@ def cells_of(bounds: Bounds) -> Keys:
     centres = (bounds[:2] + bounds[2:]) / 2
     x, y = np.nan_to_num((centres + 181) / CELL_DEGREES).astype(np.uint64)
     return np.asarray((y << np.uint64(32)) | x)
+
+
+def cells_at(marks: Marks) -> Keys:
+    """Return the grid cell of each of a footprint's marks, or 0 for a mark that is nowhere."""
+    halves = np.ascontiguousarray(marks).view(np.uint32)
+    return np.asarray((halves // round(CELL_DEGREES * STEPS_PER_DEGREE)).view(np.uint64))
+
+
+def neighbours_among(cells: Keys, others: Keys) -> tuple[Indices, Indices]:
+    """Return how many of the others lie in or next to each cell, and the position of one of them.
+
+    The position means nothing where the count is 0.
+    """
+    order = np.argsort(others)
+    ordered = others[order]
+    counts, positions = np.zeros((2, len(cells)), np.int64)
+    for step in NEIGHBOURS:
+        first, end = (np.searchsorted(ordered, cells + step, side) for side in ("left", "right"))
+        counts += end - first
+        positions[end > first] = order[first[end > first]]
+    return counts, positions
 
 
 @dataclass(frozen=True)
@@ -76,7 +99,7 @@ class Rows:
             return np.zeros(len(cells), bool)
         rows = np.ones(len(self.cells), bool)
         if len(cells) <= MOST_SAMPLES:  # so few are near that the rest are not worth hashing
-            rows = np.isin(self.cells, np.add.outer(cells, _NEIGHBOURS))
+            rows = np.isin(self.cells, np.add.outer(cells, NEIGHBOURS))
         return _among(cells, values, self.cells[rows] * SCRAMBLE + self.values(column, rows))
 
 
@@ -84,7 +107,7 @@ def _among(cells: Keys, values: Keys | np.uint64, keys: Keys) -> Mask:
     """Return which pairs of a cell and a value are among the keys, trying adjacent cells too."""
     ordered, found = np.sort(keys), np.zeros(len(cells), bool)
     values = np.broadcast_to(values, cells.shape)
-    for step in _NEIGHBOURS:
+    for step in NEIGHBOURS:
         rows = np.flatnonzero(~found)
         wanted = (cells[rows] + step) * SCRAMBLE + values[rows]
         found[rows] = is_in(wanted, ordered)

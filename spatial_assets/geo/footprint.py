@@ -1,5 +1,6 @@
 """Where a version's features lie, in a form that needs no feature ids and no row order."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -76,8 +77,8 @@ def differences(before: Marks, now: Marks) -> tuple[Mask, Marks]:
     return new, np.sort(np.concatenate(vanished))
 
 
-def among(marks: Marks, ordered: Marks) -> Mask:
-    """Return which marks are in the sorted array `ordered`.
+def among(marks: Marks, ordered: Marks, key: Callable[[Marks], Marks] = np.asarray) -> Mask:
+    """Return which marks are in the sorted array `ordered`, after `key` has been applied to them.
 
     `np.isin` takes ten times as long, and several copies of both arrays.
     """
@@ -92,7 +93,7 @@ def among(marks: Marks, ordered: Marks) -> Mask:
         found[rows] = is_in(block[rows], ordered)
         return found
 
-    return np.concatenate([*map(found_in, blocks(marks))])
+    return np.concatenate([found_in(key(block)) for block in blocks(marks)])
 
 
 def _hashed(marks: Marks, bits: int) -> Indices:

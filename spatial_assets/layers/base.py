@@ -18,6 +18,7 @@ from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.grids import Grids
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.layers.functions.user_code import hashes_of
 from spatial_assets.layers.rules.base import KEY, Rule, TimedRule
 from spatial_assets.layers.rules.context import RuleContext, RuleInputs
@@ -36,6 +37,7 @@ from spatial_assets.layers.settings.fields import (
 )
 from spatial_assets.layers.settings.values import parse_extent
 from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.exports.files import GeoParquet
 from spatial_assets.resources.exports.registry import EXPORTS
@@ -280,6 +282,21 @@ class FeatureLayer(Layer):
             settings["rules"][name] = own
         return settings
 
+    def _inherited_heights(self, reports: Mapping[str, Report]) -> Heights | None:
+        """Return what the inputs that give the geometry say of their heights, which must agree."""
+        parts: dict[str | None, list[str]] = {}
+        for name in self.geometry_parents:
+            if name in reports and reports[name].has_heights:
+                parts.setdefault(reports[name].heights, []).append(name)
+        stated = {heights: names for heights, names in parts.items() if heights}
+        if len(stated) > 1:
+            told = "; ".join(f"{listed(names)}: {heights}" for heights, names in stated.items())
+            raise ConfigError(
+                f"{self.kind}: its parts have different heights ({told}). Heights are never "
+                "converted, so convert or drop them in a Python layer first."
+            )
+        return Heights.parse(next(iter(parts))) if len(parts) == 1 else None
+
     def checks(self, last: Report | None = None) -> list[Check]:
         """Return the standard checks that every layer of features has."""
         return standard_checks()
@@ -305,6 +322,8 @@ class FeatureLayer(Layer):
         """
         if self.follows_inputs or not all(r.tally.written for r in layer_inputs.reports.values()):
             criteria = replace(criteria, allow_empty=True)
+        if self.follows_inputs:
+            criteria = replace(criteria, heights=self._inherited_heights(layer_inputs.reports))
         if layer_inputs.last and not self.follows_inputs:
             criteria = replace(criteria, baseline=Baseline(layer_inputs.last))
 

@@ -12,8 +12,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from spatial_assets.checks.content.mistakes import Kind
 from spatial_assets.checks.core import criteria
+from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.criteria import Criteria
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.registry import delivery_checks
 from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.proj.interpretation import Interpretation, is_known
@@ -27,6 +31,7 @@ from spatial_assets.layers.settings.fields import (
     LongEdges,
     Model,
     SourceAddress,
+    as_list,
 )
 from spatial_assets.layers.settings.values import parse_encoding, parse_xy
 from spatial_assets.layers.source_columns import Columns
@@ -42,8 +47,10 @@ from spatial_assets.resources.sql.units import function_measuring_degrees
 
 if TYPE_CHECKING:
     ServiceName = str
+    ContentWord = str
 else:
     ServiceName = Literal[*WEB_SOURCES]
+    ContentWord = Literal[*map(str, Kind), criteria.SMOOTH_SHIFT]
 
 
 COLUMN_KEYS = ("columns", "other_columns", "column_names")
@@ -85,6 +92,7 @@ class SourceLayer(FeatureLayer):
     other_columns: Literal["drop", "keep"] = "drop"
     column_names: Literal["as_delivered", "snake_case"] = "as_delivered"
     override: Override | None = None
+    allow_content: Annotated[tuple[ContentWord, ...], BeforeValidator(as_list)] = ()
     expected_every: Duration | None = None
     alerts: Alerts = Alerts()
 
@@ -155,14 +163,23 @@ class SourceLayer(FeatureLayer):
         """
         return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
 
+    def checks(self, last: Report | None = None) -> list[Check]:
+        """Return the standard checks, and the check of a delivery's content."""
+        return delivery_checks()
+
     def criteria(self) -> Criteria:
-        """Return the criteria, with the layer's `crs`, `override` and `long_edges`."""
+        """Return the criteria, with the settings that only a source has."""
         override = None
         if given := self.override:
             actual = Interpretation(given.actual, given.swap_axes, given.wrap)
             override = criteria.CrsOverride(given.declared, actual)
         return replace(
-            super().criteria(), crs=self.crs, override=override, long_edges=self.long_edges
+            super().criteria(),
+            crs=self.crs,
+            override=override,
+            long_edges=self.long_edges,
+            key=self.key,
+            allow_content=self.allow_content,
         )
 
     def run_gate(

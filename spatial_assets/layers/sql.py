@@ -17,7 +17,7 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal, label
 from spatial_assets.layers.base import FeatureLayer, LayerInputs
-from spatial_assets.layers.settings.fields import ExportCrs, Growth, LongEdges, Names
+from spatial_assets.layers.settings.fields import Growth, LongEdges, Names, WorkingCrs
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.sql.engine import QueryError
@@ -40,7 +40,7 @@ class SqlLayer(FeatureLayer):
 
     sql: str = Field(min_length=1)
     inputs: Names
-    crs: ExportCrs = WGS84
+    crs: WorkingCrs = WGS84
     long_edges: LongEdges = None
     max_growth: Growth = limits.GROWTH
 

@@ -11,7 +11,7 @@ from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.report import CheckResult, Report, numbered
-from spatial_assets.checks.core.scan import Tally
+from spatial_assets.checks.core.tally import Tally
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.arrays import MAJORITY, Mask
 from spatial_assets.layers.base import Layer, LayerInputs

@@ -9,7 +9,7 @@ import shapely
 
 from spatial_assets.checks.completeness import Completeness
 from spatial_assets.checks.core.check import BROKEN
-from spatial_assets.checks.core.report import CRS_DOMAIN
+from spatial_assets.checks.core.report import CONTENT, CRS_DOMAIN
 from spatial_assets.checks.core.survey import Survey
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.gate.collecting import FLAWS
@@ -97,6 +97,12 @@ def scene_of(
     overlays += _flaws(validation)
     broken, close_ups = _broken_rules(validation)
     overlays += broken
+    if any(faults.title for faults in validation.faults.values()):
+        extent = _around(overlays)  # what is missing lies beyond the rows
+    spoilt = validation.offenders(CONTENT) if CONTENT in validation.findings else None
+    if spoilt is not None and (spoilt := spoilt & survey.located).any():
+        label = f"The records concerned ({spoilt.sum():,})"
+        overlays.append(Overlay(label, RED, _each_row(survey, spoilt), 1.2, is_fault=True))
 
     if extent is None:
         return Scene([], overlays)
@@ -163,8 +169,9 @@ def _broken_rules(validation: Validation) -> tuple[list[Overlay], list[View]]:
         placed = reproject(
             shapes, Interpretation(faults.crs), None, make_valid=False
         ).shapes.geometries()
-        overlays.append(Overlay(f"The faults themselves ({check})", RED, placed, 2, is_fault=True))
-        if not views and (first := Overlay("", RED, placed[:1]).extent):
+        label = faults.title or f"The faults themselves ({check})"
+        overlays.append(Overlay(label, RED, placed, 2, is_fault=True))
+        if not (views or faults.title) and (first := Overlay("", RED, placed[:1]).extent):
             views.append(View("Close up", first.grown(max(first.diagonal_m, CLOSE_UP_M))))
     return overlays, views
 

@@ -74,12 +74,17 @@ def published_results(
     """Return the results that a version passed with, and a warning for each rule yet to be met."""
     unmet = rule_status(project, version).unmet
     finding = f"Version {version.version} has not met this rule yet."
+    # An earlier release may have published it before there was such a check.
+    newer = {each.name for each in project.layer(version.layer).checks()}
+    newer -= {result.check for result in report.checks}
+    untried = f"Version {version.version} is older than this check, which applies to the next."
     return [
         *(
             of_pass(key, result, report, note, _where_rows_are(project, version, result, report))
             for result in report.checks
             if result.check not in unmet
         ),
+        *(check_result(key, name, untried, {}, passed=True) for name in sorted(newer)),
         *(check_result(key, name, finding, {}, passed=False, severity=WARN) for name in unmet),
     ]
 

@@ -13,6 +13,7 @@ import shapely
 
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.wkb import Shapes, type_name
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.formats.artifacts.delivered import Delivered
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features
@@ -64,6 +65,8 @@ class Extract:
     """The summary of all the artifact's geometries, if it is known already, which saves a pass."""
     notes: Sequence[str] = ()
     """Sentences on how the geometry came to be in `crs`."""
+    heights: Heights | None = None
+    """What the layer's Z is, if it has one and that is known."""
 
     @contextmanager
     def read(self) -> Iterator[Features]:

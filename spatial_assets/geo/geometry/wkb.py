@@ -199,6 +199,25 @@ class Shapes(Runs):
         object.__setattr__(moved, "data", data)
         return moved
 
+    @cached_property
+    def _heights(self) -> tuple[Indices, Indices]:
+        """The first byte of the Z of each vertex that has one, and the feature of that vertex."""
+        runs = np.flatnonzero(self.types[self.owner] // 1000 % 2 & (self.width > _VERTEX_BYTES[0]))
+        positions = ranges(self.start[runs] + _VERTEX_BYTES[0], self.size[runs], self.width[runs])
+        return positions, np.repeat(self.owner[runs], self.size[runs])
+
+    def highest(self) -> Floats:
+        """Return each feature's greatest Z, or NaN for a feature with none."""
+        (positions, owners), found = self._heights, np.full(len(self), np.nan)
+        np.fmax.at(found, owners, _at_any_byte(self.data, "<f8")[positions])
+        return found
+
+    def with_heights_scaled(self, factor: float) -> Self:
+        """Return the same shapes with every Z multiplied by a factor."""
+        data = self.data.copy()
+        _at_any_byte(data, "<f8")[self._heights[0]] *= factor
+        return replace(self, data=data)
+
     def subdivided(self, edges: Indices, fractions: Floats) -> Self:
         """Return the shapes with a vertex added at a fraction of the way along each given edge.
 

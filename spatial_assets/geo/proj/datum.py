@@ -1,10 +1,8 @@
 """How well PROJ can take a CRS's datum to WGS 84."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from pyproj import CRS
 
 from spatial_assets.geo.geometry.arrays import Points
 from spatial_assets.geo.geometry.extent import Extent
@@ -130,16 +128,3 @@ def _operation(interpretation: Interpretation, point: Points) -> tuple[str, floa
         return shift.description, shift.accuracy_m
     x, y = interpretation.oriented(point)[:, 0].tolist()
     return operation_at(to_wgs84(interpretation.crs), x, y)
-
-
-@lru_cache(maxsize=512)
-def heights(crs: str) -> str | None:
-    """Describe the datum and unit of a CRS's Z, or return None if the CRS has no Z.
-
-    EPSG:4326 has no way to say either.
-    """
-    parsed = CRS.from_user_input(crs)
-    if len(parsed.axis_info) < 3:
-        return None
-    vertical = parsed.sub_crs_list[-1].name if parsed.is_compound else "ellipsoidal height"
-    return f"{vertical}, in {parsed.axis_info[2].unit_name}"

@@ -22,12 +22,12 @@ from spatial_assets.resources.errors import ConfigError, FrozenLayerError, Spati
 from spatial_assets.resources.formats.core.features import folded
 from spatial_assets.resources.sql.conditions import MissingColumnError
 from spatial_assets.resources.storage.digests import digest
-from spatial_assets.wording import counted, listed
+from spatial_assets.wording import counted, listed, quoted
 
 KEY = "key"
 """The name of the rule that a layer's `key` amounts to."""
-# A message quotes this many offending rows, and this many characters of each value.
-MOST_QUOTED, MOST_QUOTED_CHARACTERS = 3, 40
+# A message quotes this many offending rows.
+MOST_QUOTED = 3
 # About this many faults are drawn as shapes, since drawing one takes far longer than finding it.
 MOST_DRAWN = 2000
 
@@ -238,15 +238,8 @@ def quoted_values(
     ['use is "shop", floors is 2', 'use is null, floors is 3']
     """
 
-    def quoted(value: object) -> str:
-        if isinstance(value, bytes):
-            return for_bytes
-        text = "null" if value is None else " ".join(str(value).splitlines())
-        if len(text) > MOST_QUOTED_CHARACTERS:
-            text = f"{text[:MOST_QUOTED_CHARACTERS]}…"
-        return f'"{text}"' if isinstance(value, str) else text
+    def shown(value: object) -> str:
+        return for_bytes if isinstance(value, bytes) else quoted(value)
 
     for row in islice(zip(*(column[:most].to_pylist() for column in columns), strict=True), most):
-        yield ", ".join(
-            f"{name} is {quoted(value)}" for name, value in zip(names, row, strict=True)
-        )
+        yield ", ".join(f"{name} is {shown(value)}" for name, value in zip(names, row, strict=True))

@@ -15,7 +15,7 @@ from spatial_assets.geo.proj.catalogue import WEB_MERCATOR
 from spatial_assets.geo.proj.interpretation import Interpretation, label
 from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule, quoted_values
 from spatial_assets.layers.rules.context import RuleContext
-from spatial_assets.layers.settings.fields import ExportCrs
+from spatial_assets.layers.settings.fields import WorkingCrs
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.sql.conditions import Condition, require_one_condition
@@ -36,7 +36,7 @@ class SqlRule(TimedRule):
     """A rule that a SQL condition is true of every row. A null counts as false."""
 
     sql: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)]
-    crs: ExportCrs | None = None
+    crs: WorkingCrs | None = None
     """The CRS in which the condition sees the geometry. By default it is as delivered."""
 
     kind = "sql"

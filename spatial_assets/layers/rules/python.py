@@ -15,7 +15,7 @@ from spatial_assets.layers.functions.calls import FunctionError, as_failure, cal
 from spatial_assets.layers.functions.user_code import load_function, source_files
 from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule
 from spatial_assets.layers.rules.context import RuleContext
-from spatial_assets.layers.settings.fields import FUNCTION, ExportCrs
+from spatial_assets.layers.settings.fields import FUNCTION, WorkingCrs
 from spatial_assets.resources.formats.artifacts.dataframes import as_dataframe
 from spatial_assets.resources.formats.core.features import GEOMETRY
 
@@ -27,7 +27,7 @@ class PythonRule(TimedRule):
     """A rule that the user's function finds no offending rows in the layer."""
 
     python: str = Field(pattern=FUNCTION)
-    crs: ExportCrs | None = None
+    crs: WorkingCrs | None = None
     """The CRS in which the function is given the layer. By default it is as delivered."""
 
     kind = "python"

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.match_rate import MatchRate
-from spatial_assets.checks.registry import standard_checks
+from spatial_assets.checks.registry import delivery_checks
 from spatial_assets.layers.rules.base import KEY, Rule
 from spatial_assets.layers.rules.condition import SqlRule
 from spatial_assets.layers.rules.coverage import CoverageRule
@@ -22,7 +22,7 @@ RULE_KINDS: dict[str, type[Rule]] = {model.kind: model for model in _MODELS}
 
 # A rule's name is also that of a Dagster check and of an incident's cause, so these are taken.
 _TAKEN = {
-    *(check.name for check in standard_checks()), MatchRate.name, KEY, *Verdict,
+    *(check.name for check in delivery_checks()), MatchRate.name, KEY, *Verdict,
     "unreadable", "recalled", "status", "parts_current", "error", "crashed", "own_check",
 }  # fmt: skip
 

@@ -7,7 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from spatial_assets.layers.settings.values import parse_crs, parse_duration, parse_export_crs
+from spatial_assets.layers.settings.values import (
+    parse_crs,
+    parse_duration,
+    parse_export_crs,
+    parse_working_crs,
+)
 from spatial_assets.resources.errors import redact
 
 FUNCTION = r"^[^:]+:\w+$"
@@ -138,6 +143,7 @@ Words = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Clock = Annotated[time | None, BeforeValidator(_clock)]
 Crs = Annotated[str, BeforeValidator(parse_crs)]
 ExportCrs = Annotated[str, BeforeValidator(parse_export_crs)]
+WorkingCrs = Annotated[str, BeforeValidator(parse_working_crs)]
 SqlName = Annotated[str, AfterValidator(_sql_name)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Timeout = Annotated[Duration, AfterValidator(_timeout)]

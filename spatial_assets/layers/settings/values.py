@@ -13,7 +13,7 @@ from typing import TypeVar
 from pyproj.exceptions import CRSError
 
 from spatial_assets.geo.geometry.extent import Extent
-from spatial_assets.geo.proj.datum import heights
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import (
     WGS84,
     Interpretation,
@@ -71,20 +71,14 @@ def parse_crs(value: object) -> str:
 
 
 def parse_export_crs(value: object) -> str:
-    """Return a CRS that data can be transformed to: it has no heights, and its datum is certain.
+    """Return a CRS that data can be transformed to: one whose datum is certain.
 
-    Any spelling of WGS 84 in degrees becomes EPSG:4326.
+    Any spelling of WGS 84 in degrees, with no heights, becomes EPSG:4326.
 
     >>> parse_export_crs("OGC:CRS84")
     'EPSG:4326'
     """
     crs = parse_crs(value)
-    if heights(crs):
-        raise ValueError(
-            f'"{value}" has heights, which are passed through and not transformed. '
-            f"Give its horizontal part, {label(crs)}"
-        )
-
     own, named = horizontal(crs), label(crs)
     # With an uncertain datum, PROJ would ignore the datum, and an export's label would be a guess.
     is_guess = is_known(named) and not unbound(own).equals(named, ignore_axis_order=True)
@@ -94,7 +88,18 @@ def parse_export_crs(value: object) -> str:
             f'"{value}" does not say for certain which datum it is on. Give its code, such as '
             "EPSG:25832, or a definition that names the datum"
         )
-    return WGS84 if Interpretation(crs).is_wgs84 else crs
+    return WGS84 if Interpretation(crs).is_wgs84 and not Heights.of(crs) else crs
+
+
+def parse_working_crs(value: object) -> str:
+    """Return a CRS for a query or a rule to work in: as for an export, but with no heights."""
+    crs = parse_export_crs(value)
+    if Heights.of(crs):
+        raise ValueError(
+            f'"{value}" has heights, which are passed through and not transformed. '
+            f"Give its horizontal part, {label(crs)}"
+        )
+    return crs
 
 
 def _sides(value: str | Iterable[float | str]) -> tuple[float, float, float, float]:

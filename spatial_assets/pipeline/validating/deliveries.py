@@ -43,9 +43,11 @@ def validate_delivery(step: Step) -> None:
     if path is None:
         fetch(step)
         return
-    if step.baseline and not step.archive.folder(step.baseline, footprints.FILES):
-        with suppress(DamagedError):  # a new delivery must be able to replace a damaged version
-            restore(step, step.with_report(step.baseline), footprints.FILES)
+    if step.baseline:
+        compared = [*footprints.FILES, step.baseline.file_name]
+        if not step.archive.folder(step.baseline, compared):
+            with suppress(DamagedError):  # a new delivery must be able to replace a damaged version
+                restore(step, step.with_report(step.baseline), compared)
 
     record = step.new_record(arrival_id=arrival.id)
     repairs, waivers = repairs_and_waivers(step, arrival, record)

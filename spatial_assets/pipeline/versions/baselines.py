@@ -1,5 +1,9 @@
 """Choose what a source's delivery is compared with."""
 
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
 from spatial_assets.checks.core.criteria import Baseline, finding_id
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report
 from spatial_assets.checks.crs.misplacements import Cause
@@ -10,7 +14,11 @@ from spatial_assets.pipeline.versions.regridding import footprint_today
 from spatial_assets.resources.ledger.records import KEPT
 from spatial_assets.resources.ledger.tables import Decision, Version
 
-_MOVES = tuple(finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET))
+# So many versions show a feed's habits, even those that it has only once in a while.
+MOST_HISTORY = 20
+_MOVES = tuple(
+    finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET, Cause.SHIFTED)
+)
 
 
 def compared_with(view: LayerView, published: Version, repair_ids: list[int]) -> ComparedWith:
@@ -40,8 +48,27 @@ def compared_with(view: LayerView, published: Version, repair_ids: list[int]) ->
         repair=next((each for each in last if each.rows is None), None),
         has_same_filter="where" not in edited,
         has_same_selection=edited.isdisjoint(COLUMN_KEYS),
+        artifact=_artifact_of(view, published),
+        earlier=partial(_versions_before, view, published),
     )
     return ComparedWith(baseline=baseline)
+
+
+def _artifact_of(view: LayerView, version: Version) -> Callable[[], Path | None]:
+    return cache(lambda: None if version.pruned else view.archive.artifact_if_whole(version))
+
+
+def _versions_before(view: LayerView, published: Version) -> list[Baseline]:
+    """Return the latest good versions before the published one, as the layer's history."""
+    with view.project.ledger.read() as records:
+        before = Version.passed_id < published.passed_id
+        found = records.versions(view.name, before, most=MOST_HISTORY)
+        good = [each.version for each in found if not view.ledger.is_tainted(each)]
+        versions = [records.version(view.name, each) for each in good]
+    return [
+        Baseline(Report.from_dict(each.report), artifact=_artifact_of(view, each))
+        for each in versions
+    ]
 
 
 def _earlier_delivery(view: LayerView, published: Version, report: Report) -> ComparedWith:

@@ -21,6 +21,7 @@ from spatial_assets.geo.geometry.arrays import Indices, Mask, Points, spread
 from spatial_assets.geo.geometry.wkb import Shapes, type_name
 from spatial_assets.geo.proj import area, datum
 from spatial_assets.geo.proj.grids import using
+from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, label
 from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.delivered import Origin, origins_by_row
@@ -45,8 +46,14 @@ def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> E
     """
     report = Report.from_dict(version.report)
     has_gaps = bool(report.tally.without_geometry)
+    heights = Heights.parse(report.heights) if report.has_heights else None
+    _require_same_heights(version.layer, report, crs)
+    notes = []
+    if heights and not Heights.of(crs):
+        notes.append(f"Its heights came as {heights}, which only a CRS with heights can record.")
     if crs == WGS84:
-        return Extract(artifact, summary=GeometrySummary(report.geometry_types, has_gaps))
+        summary = GeometrySummary(report.geometry_types, has_gaps)
+        return Extract(artifact, summary=summary, notes=notes, heights=heights)
 
     origins, path = origins_by_row(view, version), view.new_folder() / DELIVERED
     with using(view.pinned_grids), closing(DeliveredWriter(path, crs)) as writer:
@@ -58,10 +65,21 @@ def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> E
                 account.add(changed)
                 writer.write(changed.shapes.column())
         account.require_shifted()
-        notes = [*_provenance(routes, version, report, crs), *account.notes()]
+        notes[:0] = [*_provenance(routes, version, report, crs), *account.notes()]
 
     summary = GeometrySummary(sorted(map(type_name, account.types - {0})), has_gaps)
-    return Extract(artifact, crs, Delivered(path), summary=summary, notes=notes)
+    return Extract(artifact, crs, Delivered(path), summary=summary, notes=notes, heights=heights)
+
+
+def _require_same_heights(layer: str, report: Report, crs: str) -> None:
+    """Refuse a CRS that would say something else of a layer's Z than its delivery did."""
+    asked, own = Heights.of(crs), Heights.parse(report.heights)
+    if asked and report.has_heights and asked != own:
+        known = f"has {own}" if own else "does not say what its heights are"
+        raise ConfigError(
+            f"The CRS that was asked for has {asked}, but {layer} {known}. Heights are never "
+            f"transformed, so give the horizontal part alone, {label(crs)}."
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,53 @@
+"""Rows that have all moved together, by an offset that changes slowly from place to place.
+
+No CRS that PROJ knows explains such a shift. China's GCJ-02 is one, and a badly fitted
+transformation is another.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison
+from spatial_assets.checks.crs.matching import LEAST_SHIFT_M
+from spatial_assets.geo.footprint import NOWHERE, from_marks
+from spatial_assets.geo.geometry.arrays import MAJORITY
+from spatial_assets.geo.geometry.extent import in_space, offsets_m
+
+# This share of the rows must have moved, and in about the same direction.
+TOGETHER_SHARE = 0.85
+# Neighbours' offsets differ by no more than this share of their length. They also differ by only
+# this share of what any two rows' do, which is not so in a fleet on one heading.
+SMOOTH_SHARE, NEIGHBOURLY_SHARE = 0.2, 0.6
+# Offsets that differ by less than this share of their length are as good as one.
+SAME_SHARE = 0.01
+
+
+def smooth_shift_m(comparison: Comparison) -> float | None:
+    """Return how far the rows have typically moved if they moved together, or else None."""
+    if len(comparison.in_place) > (1 - TOGETHER_SHARE) * len(comparison.new):
+        return None
+    pairs = comparison.by_identity
+    # Along a track, the rows of one day lie a smooth offset from those of the day before. But
+    # they are other rows, with other values.
+    varied = [name for name, values in pairs.new.columns.items() if values.distinct > 1]
+    if sum(pairs.changed[name].mean() > MAJORITY for name in varied) > MAJORITY * len(varied):
+        return None
+
+    _, rows = np.unique(pairs.old.centres, return_index=True)
+    rows = rows[(pairs.old.centres[rows] != NOWHERE) & (pairs.new.centres[rows] != NOWHERE)]
+    if len(rows) < LEAST_ROWS:
+        return None
+    before = from_marks(pairs.old.centres[rows])
+    offsets = offsets_m(before, from_marks(pairs.new.centres[rows]))
+
+    typical = np.median(offsets, axis=1, keepdims=True)
+    length_m, spread_m = float(np.hypot(*typical)[0]), np.hypot(*(offsets - typical))
+    if length_m < LEAST_SHIFT_M or (spread_m < length_m).mean() < TOGETHER_SHARE:
+        return None
+
+    points = in_space(before)
+    nearest = KDTree(points).query(points, [2])[1][:, 0]
+    others = np.random.default_rng(0).permutation(len(rows))
+    near_m, any_m = (np.median(np.hypot(*(offsets - offsets[:, at]))) for at in (nearest, others))
+    limit_m = min(SMOOTH_SHARE * length_m, NEIGHBOURLY_SHARE * any_m)
+    return length_m if near_m <= max(limit_m, SAME_SHARE * length_m) else None
