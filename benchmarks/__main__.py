@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import PEER, PROGRAM, Bench
+from benchmarks.content import content
 from benchmarks.diffs import diffs
 from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
@@ -146,6 +147,7 @@ ALL = (
     polygons,
     fewer_polygons,
     slower_peers,
+    content,
     horseshoes,
     points,
     fewer_points,

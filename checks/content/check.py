@@ -51,10 +51,9 @@ class Content(Check):
         findings += [_finding(mistake, scan, criteria) for mistake in mistakes]
 
         changed = columns.changed_columns(comparison.pairs)
-        are_gone = comparison.old_places.are_gone
-        gone_share = float(are_gone.mean()) if len(are_gone) else 0
+        gone_share = rows.gone_share(comparison)
         if not (findings or remarks):
-            remarks += _large_changes(comparison, changed, baseline, history)
+            remarks += _large_changes(comparison, changed, gone_share, baseline, history)
 
         warning = " ".join(remarks) if not findings else ""
         compared = counted(len(comparison.pairs), "row")
@@ -142,7 +141,11 @@ def _relabelled_heights(scan: Scan, baseline: Baseline) -> Iterator[str]:
 
 
 def _large_changes(
-    comparison: Comparison, changed: dict[str, float], baseline: Baseline, history: History
+    comparison: Comparison,
+    changed: dict[str, float],
+    gone_share: float,
+    baseline: Baseline,
+    history: History,
 ) -> Iterator[str]:
     """Yield a sentence for each change that is large, and is not usual for this layer."""
     names = [
@@ -153,16 +156,12 @@ def _large_changes(
     if names and baseline.has_same_selection:
         yield f"Since the last good version, most rows have another {listed(names, 5)}."
 
-    are_gone, before, now = (
-        comparison.old_places.are_gone,
-        comparison.old_count,
-        comparison.new_count,
-    )
     if not baseline.has_same_filter or history.often_loses_rows():
         return
-    counts = f"There were {before:,} rows, and now there are {now:,}."
-    if are_gone.sum() >= max(LEAST_ROWS, LARGE_SHARE * len(are_gone)):
-        yield f"{are_gone.mean():.0%} of the features have gone or moved. {counts}"
+    before, now = comparison.old_count, comparison.new_count
+    counts = f"There {'was' if before == 1 else 'were'} {counted(before, 'row')}, and now {now:,}."
+    if gone_share * before >= max(LEAST_ROWS, LARGE_SHARE * before):
+        yield f"{gone_share:.0%} of the features have gone or moved. {counts}"
     elif now - before >= max(LEAST_ROWS, before):
         yield f"The layer has at least doubled. {counts}"
 

@@ -12,9 +12,9 @@ from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison, OldPla
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.tally import Tally
 from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.footprint import NOWHERE
+from spatial_assets.geo.footprint import NOWHERE, from_marks
 from spatial_assets.geo.geometry.arrays import MAJORITY, SCRAMBLE, Mask, spread
-from spatial_assets.geo.geometry.extent import in_space
+from spatial_assets.geo.geometry.extent import distances_m, in_space
 from spatial_assets.geo.places.whereabouts import whereabouts
 from spatial_assets.geo.proj.interpretation import WGS84
 
@@ -34,6 +34,8 @@ NEW_SHARE = 0.25
 # Rows are missing together if this share of their nearest `NEIGHBOURS` is missing too.
 NEIGHBOURS, TOGETHER_SHARE = 8, 0.7
 MOST_DRAWN = 1000
+# A new survey, or an export with another datum shift, moves a feature by less than this.
+NUDGE_M = 10
 
 
 def doubled_rows(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
@@ -124,6 +126,17 @@ def missing_ground(comparison: Comparison, before: Tally, now: Tally) -> Iterato
             f"{whereabouts(lonlat[:, are_gone])}."
         )
         yield Mistake(Kind.GROUND, seen, missing=_drawn(places))
+
+
+def gone_share(comparison: Comparison) -> float:
+    """Return the share of the baseline's rows that have gone, or have moved more than a nudge."""
+    are_gone, pairs = comparison.old_places.are_gone, comparison.pairs
+    share = float(are_gone.mean()) if len(are_gone) else 0
+    if pairs is comparison.in_place:
+        return share
+    moves_m = distances_m(from_marks(pairs.old.centres), from_marks(pairs.new.centres))
+    stayed = (moves_m < NUDGE_M).sum() / len(comparison.new) * comparison.new_count
+    return max(min(share, 1 - float(stayed) / comparison.old_count), 0)
 
 
 def _drawn(places: OldPlaces) -> Faults:

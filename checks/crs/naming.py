@@ -64,7 +64,7 @@ REST_PROBES = 2000  # to find the extent of the other rows
 MOST_BASELINE_MARKS = 300_000
 
 # A conversion leaves numbers that are sound in their CRS, and only in the wrong place.
-_MOVES = (Cause.FAR, Cause.MOVED, Cause.OFFSET, Cause.UNEXPECTED)
+_MOVES = (Cause.FAR, Cause.MOVED, Cause.OFFSET, Cause.SHIFTED, Cause.UNEXPECTED)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class CrsSearch:
         """
         if finding.cause is Cause.PLACEHOLDER or finding.in_words:
             return finding
-        if finding.cause is Cause.OFFSET:
+        if finding.cause in (Cause.OFFSET, Cause.SHIFTED):  # no CRS has been found to fit
             return self._misconverted(interpretation, finding) or finding
         if finding.cause is Cause.IMPOSSIBLE and self._wraps(interpretation, finding.rows):
             return replace(

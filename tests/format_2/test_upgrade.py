@@ -4,10 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import dagster as dg
 import geopandas
 import pytest
 import yaml
 
+from spatial_assets import build_definitions
 from spatial_assets.demo import town
 from tests.support.catalog import assert_catalog_is_true
 from tests.support.postgres import query
@@ -128,3 +130,18 @@ def test_backup_from_before_the_upgrade_can_be_restored(old, url, tmp_path):
     old.deliver("stations", STATIONS[:35])
     old.settle(status=1)
     assert rows(url) == 35
+
+
+def test_version_from_before_the_content_check_is_its_baseline(old):
+    definitions = build_definitions(old.config)
+    result = dg.materialize(
+        definitions.assets, selection=["stations"], resources=definitions.resources
+    )
+    assert {each.check_name: each.passed for each in result.get_asset_check_evaluations()}[
+        "content"
+    ]
+
+    published = old.read("stations")
+    old.deliver("stations", published.assign(docks=published["docks"] * 100))
+    assert old.step("stations") == "rejected"
+    assert 'The column "docks" has been multiplied by 100' in old.cli("status", status=1)
