@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.manual import assert_shows, blocks, require_loopback, transcript
+from tests.support.manual import assert_shows, blocks, complaints, require_loopback, transcript
 
 
 def test_every_command_of_the_tutorial_prints_what_it_shows(tmp_path):
@@ -23,5 +23,5 @@ def test_every_command_of_the_tutorial_prints_what_it_shows(tmp_path):
                 text=True,
             )
             is_stopped = "rejected" in shown or "contaminated" in shown
-            assert (result.returncode, result.stderr) == (int(is_stopped), ""), command
+            assert (result.returncode, complaints(result.stderr)) == (int(is_stopped), ""), command
             assert_shows(shown, result.stdout)

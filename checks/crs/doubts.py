@@ -7,7 +7,7 @@ has chosen, the published version is the evidence for the deliveries that follow
 import numpy as np
 
 from spatial_assets.checks.core.declaration import Declaration
-from spatial_assets.checks.core.survey import TRIAL_POINTS, Survey
+from spatial_assets.checks.core.survey import TRIAL_POINTS, Flag, Survey
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.checks.crs.candidates import EQUIVALENT_M, EXPLAINED_SHARE, candidate_of
 from spatial_assets.checks.crs.common_mistakes import swapped
@@ -30,6 +30,9 @@ def doubt(survey: Survey, declaration: Declaration, evidence: FirstEvidence) -> 
         return None
     if declaration.has_unsure_axes and (found := _unsure_axes(survey, as_read, evidence)):
         return found
+    # A projection that lands in the owner's `extent` from so far away is no slip.
+    if evidence.expectation.extent and survey.count(Flag.FAR) and not as_read.is_geographic:
+        return None
     return _foreign_datum(survey, as_read)
 
 

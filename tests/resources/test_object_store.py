@@ -3,6 +3,7 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import geopandas
 import pytest
@@ -12,7 +13,6 @@ from spatial_assets.resources.errors import ConfigError, DeliveryError, StillArr
 from spatial_assets.resources.sources.files import FileSource, _save
 from spatial_assets.resources.storage.store import Store, location
 from tests.support.object_store import object_store
-from tests.support.shapes import moved
 from tests.support.site import Site
 
 
@@ -164,14 +164,15 @@ def test_missing_extra_says_what_to_install(tmp_path, monkeypatch):
         location("s3://bucket/gis", tmp_path)
 
 
-def test_glob_of_objects_goes_on_for_versions_and_is_refused_for_parts(s3, bucket, tmp_path):
-    def put(name, layer):
-        s3.put(bucket, f"in/{name}", town.deliver(layer, tmp_path / name).read_bytes())
+def test_glob_of_objects_needs_matches_once_it_has_several(s3, bucket, tmp_path):
+    def put(name):
+        s3.put(bucket, f"in/{name}", town.deliver(town.wards(), tmp_path / name).read_bytes())
 
     source = FileSource(f"s3://{bucket}/in/wards_*.gpkg", tmp_path)
-    put("wards_ann.gpkg", town.wards()[:3])
-    put("wards_bob.gpkg", town.wards())
-    assert source.snapshot(tmp_path / "first").path.name == "wards_bob.gpkg"
-    put("wards_east.gpkg", moved(town.wards(), lambda xy: xy + 50_000))
-    with pytest.raises(DeliveryError, match="cover different ground"):
+    put("wards_ann.gpkg")
+    assert source.snapshot(tmp_path / "first").path.name == "wards_ann.gpkg"
+    put("wards_bob.gpkg")
+    newest = replace(source, matches="newest")
+    assert newest.snapshot(tmp_path / "newest").path.name == "wards_bob.gpkg"
+    with pytest.raises(DeliveryError, match="`matches: newest`"):
         source.snapshot(tmp_path / "second")

@@ -97,3 +97,8 @@ def assert_shows(shown, output):
         found = re.search(".*?".join(parts), rest)
         assert found, f"The manual shows\n{line}\nbut the output is\n{output}"
         rest = rest[found.end() :]
+
+
+def complaints(stderr):
+    """What a command printed there, but for the notice that a busy machine makes it give."""
+    return re.sub(r"(?m)^\w+: still being worked on after .*\n", "", stderr)

@@ -119,6 +119,8 @@ def load_module(root: Path, module: str) -> ModuleType:
         result.__package__ = ""
     else:
         result.__package__ = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    if path.name == "__init__.py":
+        result.__path__ = [str(path.parent)]
     sys.modules[result.__name__] = result
     exec(compile(path.read_bytes(), path, "exec"), vars(result))
     return result

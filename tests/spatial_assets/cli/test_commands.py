@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from spatial_assets.demo import town
+from tests.support.manual import complaints
 from tests.support.servers import wait_for
 from tests.support.shapes import BOWTIE, SQUARE, frame, relabelled
 from tests.support.site import PROGRAM
@@ -120,7 +121,7 @@ def test_demo_tells_its_story(tmp_path):
     demo = subprocess.run(
         [sys.executable, "-m", "spatial_assets.demo"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (demo.returncode, demo.stderr) == (0, "")
+    assert (demo.returncode, complaints(demo.stderr)) == (0, "")
     for words in (
         "schools: rejected (displaced)",
         "As EPSG:32630 (WGS 84 / UTM zone 30N)",

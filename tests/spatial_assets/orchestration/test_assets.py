@@ -122,7 +122,7 @@ def test_rejection_lists_all_its_rows_and_says_what_is_still_served(site, execut
     assert re.search(
         r"delivery 2, stations.gpkg. The version of .* still published", failed.description
     )
-    assert failed.metadata["offending rows"].value.endswith("118, 119, 120")
+    assert failed.metadata["offending rows"].value.endswith("the first 20 of 45: 76 to 120")
     assert len(gpd.read_file(failed.metadata["offending rows, in full"].value)) == 45
 
 

@@ -135,7 +135,8 @@ class History:
             lambda: self.deliver(source),
             lambda: self.deliver(source, rng.choice(FAULTS)),
             lambda: self.deliver(source, rng.choice(FAULTS)),
-            lambda: self.send(source, self.latest[source][::-1]),  # the same rows in other bytes
+            # The same rows in other bytes. An index that ran backwards would be a column.
+            lambda: self.send(source, self.latest[source][::-1].reset_index(drop=True)),
             lambda: (site.root / f"{source}.parquet").write_bytes(rng.choice(self.sent[source])),
             lambda: self.decide("recall", source),
             lambda: self.decide("recall", rng.choice([source, layer])),
