@@ -69,6 +69,8 @@ def quoted(value: object) -> str:
     """
     if isinstance(value, bytes):
         return "binary data"
+    if isinstance(value, float):
+        value = float(f"{value:.15g}")  # without the noise that arithmetic leaves
     text = "null" if value is None else " ".join(str(value).splitlines())
     if len(text) > MOST_QUOTED_CHARACTERS:
         text = f"{text[:MOST_QUOTED_CHARACTERS]}…"

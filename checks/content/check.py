@@ -136,8 +136,9 @@ def _broken_promise(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
 
 def _relabelled_heights(scan: Scan, baseline: Baseline) -> Iterator[str]:
     before, now = Heights.parse(baseline.report.heights), scan.heights
-    if before and now and before != now:
-        yield f"The heights were declared as {before}, and are now declared as {now}."
+    if before != now and baseline.report.has_heights:
+        were, are = map(coordinates.declared, (before, now))
+        yield f"The heights were {were}, and are {are}."
 
 
 def _large_changes(
@@ -151,7 +152,9 @@ def _large_changes(
     names = [
         f'"{name}" ({share:.0%})'
         for name, share in changed.items()
-        if share > MAJORITY and not _is_id(comparison, name) and not history.often_changes(name)
+        if share > MAJORITY
+        and name not in comparison.machine_ids
+        and not history.often_changes(name)
     ]
     if names and baseline.has_same_selection:
         yield f"Since the last good version, most rows have another {listed(names, 5)}."
@@ -164,8 +167,3 @@ def _large_changes(
         yield f"{gone_share:.0%} of the features have gone or moved. {counts}"
     elif now - before >= max(LEAST_ROWS, before):
         yield f"The layer has at least doubled. {counts}"
-
-
-def _is_id(comparison: Comparison, column: str) -> bool:
-    values = comparison.new.columns[column]
-    return values.is_uuid or values.is_serial(comparison.new_count)

@@ -19,8 +19,11 @@ CHANGED_SHARE = 0.2
 LEAST_DISTINCT = 5
 # Attributes have slid if this share of the changed values are still in the layer, just as often.
 KEPT_SHARE = 0.9
+# The classes of a ranking differ in size by no more than this share.
+EVEN_SHARE = 0.25
 # What programs write for a missing value when they turn it into text.
 _NO_VALUE = r"(?i)^\s*(<?null>?|nan|#n/a|#ref!|undefined)?\s*$"
+_NO_NUMBER = (-999, -9999, -99_999, -999_999)
 
 
 def changed_columns(pairs: Pairs) -> dict[str, float]:
@@ -61,6 +64,8 @@ def blank_columns(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 
 def _filled(values: Values) -> Mask:
     is_filled: Mask = values.keys != 0
+    if values.numbers is not None:
+        return is_filled & ~np.isin(values.numbers, _NO_NUMBER)
     if values.text is None:
         return is_filled
     is_placeholder = pc.match_substring_regex(values.text, _NO_VALUE).fill_null(False)
@@ -107,7 +112,7 @@ def changed_units(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
     """Yield a mistake if columns still hold the same values, but on other shapes.
 
-    Serial numbers show nothing, since an export may hand them out afresh.
+    Serial numbers and ranks show nothing, since an export may hand them out afresh.
     """
     pairs, slid = comparison.in_place, {}
     for name in changed_columns(pairs):
@@ -115,7 +120,8 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
         keys = values.keys[changed]
         if len(np.unique(keys)) < LEAST_DISTINCT:
             continue
-        if comparison.new.columns[name].is_serial(comparison.new_count):
+        whole = comparison.new.columns[name]
+        if whole.is_serial(comparison.new_count) or _is_ranking(whole, comparison.new_count):
             continue
         # Each value counts once, or a few common ones could be as frequent by chance.
         if comparison.are_as_frequent(name, np.unique(keys)).mean() >= KEPT_SHARE:
@@ -130,9 +136,23 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
     seen = (
         f"The attributes have slid against the shapes: in {share_of(len(rows), len(pairs))}, the "
         f"shape now has another shape's {names}. "
-        f"{_example(pairs, shown, int(slid[shown].argmax()), numbering, 'The shape in row')}"
+        + _example(pairs, shown, int(slid[shown].argmax()), numbering, f'In "{shown}", row')
     )
     yield Mistake(Kind.SLID, seen, pairs.new.rows[rows], tuple(slid))
+
+
+def _is_ranking(values: Values, rows: int) -> bool:
+    """Whether a column has classes of one size, as quintiles are, or ranks out of 1 or 100."""
+    _, counts = np.unique(values.keys[values.keys != 0], return_counts=True)
+    if len(counts) and counts.mean() >= 2 and counts.std() <= EVEN_SHARE * counts.mean():
+        return True
+    if values.numbers is None or not np.nanmax(np.abs(values.numbers), initial=0) <= 100:
+        return False
+    numbers = values.numbers[np.isfinite(values.numbers)]
+    top = 1 if numbers.max(initial=0) <= 1 else 100
+    # Tied rows may share a rank that ends in a half.
+    ranks = (2 * numbers / top * count for count in (rows, rows - 1))
+    return any(np.allclose(each, each.round(), rtol=0, atol=1e-6) for each in ranks)
 
 
 def share_of(count: int, compared: int) -> str:

@@ -100,7 +100,8 @@ def converted_heights(
 ) -> Iterator[Mistake]:
     """Yield a mistake if the heights have changed by a unit's factor, or with their declared CRS.
 
-    `before` and `now` are what each version declares of its heights.
+    `before` and `now` are what each version declares of its heights. The same numbers are other
+    heights too once their unit is declared otherwise, and undeclared heights are taken for metres.
     """
     pairs = comparison.pairs
     old, new = pairs.old.heights, pairs.new.heights
@@ -109,10 +110,17 @@ def converted_heights(
         rows, what = np.flatnonzero(found.rows), f"have been {found}"
     elif before and now and before != now and changed.sum() > MAJORITY * len(pairs):
         rows, what = np.flatnonzero(changed), f"were {before}, and are now {now}"
+    elif before and before.up_m != (now.up_m if now else 1) and _has_height(new).any():
+        rows, what = np.flatnonzero(_has_height(new)), f"were {before}, and are {declared(now)}"
     else:
         return
     seen = f"The heights {what}. {_example(pairs, int(rows[0]), numbering)}"
     yield Mistake(Kind.HEIGHTS, seen, pairs.new.rows[rows])
+
+
+def declared(heights: Heights | None) -> str:
+    """Return words for what a version says of its heights."""
+    return f"declared as {heights}" if heights else "not declared"
 
 
 def _has_height(heights: Floats) -> Mask:

@@ -17,17 +17,13 @@ from spatial_assets.wording import counted, listed, quoted
 
 _WESTERN = ("cp1252", "latin-1")
 _OLDER = ("cp850", "cp437", "mac-roman")
-_NATIONAL = (
-    "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp932", "cp949",
-    "gbk", "big5",
-)  # fmt: skip
-# Each pair is how text was written, and how it was read. No pair is here the other way round too,
-# or mending the text would look like garbling it.
-_MISREADINGS = (
-    *product(["utf-8"], _WESTERN + _OLDER + _NATIONAL),
-    *product(_NATIONAL, _WESTERN),
-    *product(["cp1252"], _OLDER),
-)
+_LATIN = ("cp1250", "cp1254", "cp1257")
+_OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gbk", "big5")
+# Each pair is how text was written, and how it was read. No pair is tried both ways round on one
+# text, or mending the text would look like garbling it.
+_OF_ANY_TEXT = (*product(["utf-8"], _WESTERN + _OLDER + _LATIN + _OTHER_SCRIPTS),)
+_OF_LATIN_TEXT = (*product(_LATIN, _WESTERN), *product(["cp1252"], _OLDER + _OTHER_SCRIPTS))
+_OF_OTHER_TEXT = (*product(_OTHER_SCRIPTS, _WESTERN),)
 _BEYOND_ASCII = r"[^\x00-\x7f]"
 # Letters that a program could not decode or encode end as one of these marks.
 _LOST_LETTERS = re.compile(r"[?\ufffd]+")
@@ -78,8 +74,12 @@ def _originals(before: pa.Array, now: pa.Array) -> dict[str, str]:
     def with_letters_lost(text: str) -> str:
         return with_gaps.get(re.sub(rf"(\?|{_BEYOND_ASCII})+", "?", text), "")
 
-    ways: list[Callable[[str], str]] = [partial(_misread, *each) for each in _MISREADINGS]
     tried = lost[:MOST_TRIED]
+    # In a Latin script, the words that have an accent have plain letters too.
+    words = re.findall(rf"\w*{_BEYOND_ASCII}\w*", " ".join(tried))
+    is_latin = sum(bool(re.search("[A-Za-z]", word)) for word in words) > MAJORITY * len(words)
+    misreadings = (*_OF_ANY_TEXT, *(_OF_LATIN_TEXT if is_latin else _OF_OTHER_TEXT))
+    ways: list[Callable[[str], str]] = [partial(_misread, *each) for each in misreadings]
     best = max([*ways, with_letters_lost], key=lambda way: len(fresh.intersection(map(way, tried))))
     originals = {best(text): text for text in lost if best(text) in fresh}
     is_most = sum(best(text) in originals for text in lost) > MAJORITY * len(lost)

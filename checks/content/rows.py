@@ -8,13 +8,13 @@ import shapely
 from spatial_assets.checks.content.columns import share_of
 from spatial_assets.checks.content.mistakes import Kind, Mistake
 from spatial_assets.checks.core.check import Faults
-from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison, OldPlaces, Sample
+from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison, OldPlaces, Sample, Values
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.tally import Tally
 from spatial_assets.geo.changes import Keys
 from spatial_assets.geo.footprint import NOWHERE, from_marks
-from spatial_assets.geo.geometry.arrays import MAJORITY, SCRAMBLE, Mask, spread
-from spatial_assets.geo.geometry.extent import distances_m, in_space
+from spatial_assets.geo.geometry.arrays import MAJORITY, SCRAMBLE, Mask, Points, spread
+from spatial_assets.geo.geometry.extent import distances_m, in_space, offsets_m
 from spatial_assets.geo.places.whereabouts import whereabouts
 from spatial_assets.geo.proj.interpretation import WGS84
 
@@ -46,8 +46,8 @@ def doubled_rows(comparison: Comparison, numbering: Numbering) -> Iterator[Mista
     # A copy may have been given an id of its own.
     names = [
         name
-        for name, values in old.columns.items()
-        if not (values.is_uuid or values.is_serial(comparison.old_count))
+        for name, values in new.columns.items()
+        if name not in comparison.machine_ids and not _is_regenerated(old.columns[name], values)
     ]
     (before, _), (now, located) = _records(old, names), _records(new, names)
     _, firsts, which, counts = np.unique(
@@ -72,6 +72,12 @@ def doubled_rows(comparison: Comparison, numbering: Numbering) -> Iterator[Mista
     yield Mistake(Kind.DOUBLED, seen, rows[copies])
 
 
+def _is_regenerated(before: Values, now: Values) -> bool:
+    """Whether a column has text that is different in each row, and is all new."""
+    is_distinct = all(each.distinct == len(each.keys) for each in (before, now))
+    return now.text is not None and is_distinct and not np.isin(now.keys, before.keys).any()
+
+
 def _records(sample: Sample, columns: list[str]) -> tuple[Keys, Mask]:
     """Return a hash of the place and values of each row that has a place, and which rows do."""
     located, keys = sample.centres != NOWHERE, sample.centres
@@ -84,7 +90,7 @@ def round_limit(comparison: Comparison, before: Tally, now: Tally) -> Iterator[M
     """Yield a mistake if the number of rows has fallen to one at which exports are cut off."""
     count, lost = now.delivered, before.delivered - now.delivered
     is_thousands = count > 0 and count % 1000 == 0
-    if lost <= 0 or not (is_thousands or count in _LIMITS):
+    if lost < LEAST_ROWS or not (is_thousands or count in _LIMITS):
         return
 
     places = comparison.old_places
@@ -123,9 +129,18 @@ def missing_ground(comparison: Comparison, before: Tally, now: Tally) -> Iterato
         seen = (
             f"One part of the area is missing, while the rest is unchanged. There were "
             f"{before.located:,} features, and now there are {now.located:,}. The missing ones lay "
-            f"{whereabouts(lonlat[:, are_gone])}."
+            f"{whereabouts(lonlat[:, are_gone])}, {_side(lonlat, are_gone)} of the rest."
         )
         yield Mistake(Kind.GROUND, seen, missing=_drawn(places))
+
+
+def _side(lonlat: Points, are_gone: Mask) -> str:
+    """Return on which side of the remaining places the missing ones mostly lay."""
+    rest, gone = (np.median(lonlat[:, rows], 1, keepdims=True) for rows in (~are_gone, are_gone))
+    east, north = offsets_m(rest, gone)[:, 0]
+    if abs(east) > abs(north):
+        return "east" if east > 0 else "west"
+    return "north" if north > 0 else "south"
 
 
 def gone_share(comparison: Comparison) -> float:

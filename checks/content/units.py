@@ -69,7 +69,7 @@ def conversion(old: Floats, new: Floats) -> Conversion | None:
     """Return the change of unit that turns the old values into the new, or None if none does.
 
     >>> old = np.arange(10.0, 30.0)
-    >>> print(conversion(old, (old / 0.3048).round()), "|", conversion(old, old * 1.03))
+    >>> print(conversion(old, (old / 0.3048).round(1)), "|", conversion(old, old * 1.03))
     multiplied by 3.28084, as from metres to feet | None
     """
     telling = np.isfinite(old) & np.isfinite(new) & (old != 0) & (new != 0)
@@ -87,7 +87,11 @@ def conversion(old: Floats, new: Floats) -> Conversion | None:
 
     rounding = (_last_digit(after) + factor * _last_digit(before)) / 2
     fits = telling & np.isclose(new, old * factor, TOLERANCE, rounding) & (new != old)
-    return Conversion(factor, *units, fits) if fits.sum() >= FITTING_SHARE * len(before) else None
+    if fits.sum() < FITTING_SHARE * len(before):
+        return None
+    if abs(ratio / factor - 1) > TOLERANCE / 10:  # someone has used a rounder factor
+        factor = float(f"{ratio:.3g}") if ratio > 1 else 1 / float(f"{1 / ratio:.3g}")
+    return Conversion(factor, *units, fits)
 
 
 def _last_digit(numbers: Floats) -> float:

@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -21,7 +21,8 @@ from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Indices, Mask, 
 LEAST_ROWS = 10
 # Serial numbers may have gaps, but span no more than this many times as many numbers as rows.
 SERIAL_SPAN = 1.5
-_UUID = r"(?i)^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$"
+# A UUID such as Esri's GlobalID, or a hash. It has a letter, so that no long number counts.
+_TOKEN, _LETTER = r"(?i)^\{?[0-9a-f]{8}[-0-9a-f]{4,}\}?$", "(?i)[a-f]"
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,11 @@ class Values:
         is_varied = self.distinct > MAJORITY * len(numbers)
         return is_whole and is_varied and bool(np.ptp(numbers) <= SERIAL_SPAN * rows)
 
-    @property
-    def is_uuid(self) -> bool:
-        """Whether every value is a UUID, as in Esri's GlobalID."""
-        text = self.text
-        return text is not None and bool(pc.all(pc.match_substring_regex(text, _UUID)).as_py())
+    def is_machine_id(self, rows: int) -> bool:
+        """Whether the values are serial numbers, UUIDs or hashes, which an export may make anew."""
+        if self.text is not None and pc.all(pc.match_substring_regex(self.text, _TOKEN)).as_py():
+            return bool(pc.any(pc.match_substring_regex(self.text, _LETTER)).as_py())
+        return self.is_serial(rows)
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,17 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.new)
 
+    def mostly_agree(self, without: Collection[str] = ()) -> bool:
+        """Whether at least half of the columns that vary have kept their value in most pairs.
+
+        If not, the rows may only share a number or a position, and be other rows.
+        """
+        varied = [
+            n for n, each in self.new.columns.items() if each.distinct > 1 and n not in without
+        ]
+        differing = sum(self.changed[name].mean() > MAJORITY for name in varied)
+        return bool(differing <= MAJORITY * len(varied))
+
 
 class OldPlaces(NamedTuple):
     """An even sample of the earlier version's places, in the order of its rows."""
@@ -133,6 +145,11 @@ class Comparison(ABC):
     """A sample of each side. It has every row that lies in one of the sampled places."""
     in_place: Pairs
     """The sampled rows that lie alone in the same place on both sides."""
+
+    @cached_property
+    def machine_ids(self) -> set[str]:
+        """The columns of serial numbers, UUIDs or hashes."""
+        return {n for n, each in self.old.columns.items() if each.is_machine_id(self.old_count)}
 
     @property
     @abstractmethod

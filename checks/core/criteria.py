@@ -15,7 +15,6 @@ from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.proj.grids import Grids
-from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import Interpretation
 
 # The default of `max_loss`: the share of the baseline's rows that a delivery may lose.
@@ -87,8 +86,6 @@ class Criteria:
     volatile_columns: Sequence[str] = ()
     key: Sequence[str] = ()
     allow_content: Sequence[str] = ()
-    heights: Heights | None = None
-    """What a derived layer's inputs say of the heights that it takes over from them."""
     long_edges: str | None = None
     grids: Grids | None = None
     """The pinned datum grids. None lets PROJ use the machine's own."""

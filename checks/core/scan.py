@@ -114,6 +114,6 @@ class Scan:
     disagreements: Mapping[str, str]
     """How the delivery's parts differ in each column on which they disagree."""
     heights: Heights | None
-    """What is declared of Z, or else what `crs` promises or the inputs declared."""
+    """What is declared of Z, or else what `crs` promises."""
     compare: Callable[[Baseline], Comparison | None] = lambda baseline: None
     """A function that compares the rows with a version's, or gives None if it has no file."""

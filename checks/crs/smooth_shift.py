@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison
 from spatial_assets.checks.crs.matching import LEAST_SHIFT_M
 from spatial_assets.geo.footprint import NOWHERE, from_marks
-from spatial_assets.geo.geometry.arrays import MAJORITY
 from spatial_assets.geo.geometry.extent import in_space, offsets_m
 
 # This share of the rows must have moved, and in about the same direction.
@@ -29,8 +28,7 @@ def smooth_shift_m(comparison: Comparison) -> float | None:
     pairs = comparison.by_identity
     # Along a track, the rows of one day lie a smooth offset from those of the day before. But
     # they are other rows, with other values.
-    varied = [name for name, values in pairs.new.columns.items() if values.distinct > 1]
-    if sum(pairs.changed[name].mean() > MAJORITY for name in varied) > MAJORITY * len(varied):
+    if not pairs.mostly_agree(comparison.machine_ids):
         return None
 
     _, rows = np.unique(pairs.old.centres, return_index=True)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from spatial_assets.checks.core.comparison import Comparison, OldPlaces, Pairs, Sample, Values
 from spatial_assets.geo.changes import NEIGHBOURS, Keys, cells_at, neighbours_among
 from spatial_assets.geo.footprint import NOWHERE, Marks, among, from_marks, to_marks
-from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Indices, Mask, is_in, spread
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, is_in, spread
 from spatial_assets.geo.geometry.mapped import blocks, picked
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources.diff import hashing, pairing, values
@@ -31,6 +31,8 @@ RUNS = 8
 MOST_KEYS_TRIED = 4
 # A column that serves as a key has a different value in this share of the rows.
 DISTINCT_SHARE = 0.9
+# A key must find more than this share of the rows again. Measurements find fewer by chance.
+PAIRED_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -126,30 +128,48 @@ class SampledComparison(Comparison):
 
     @cached_property
     def by_identity(self) -> Pairs:
-        """Pair by the first likely key that finds most rows, or else by the rows' order."""
-        for columns in self._likely_keys():
-            each = [self.new.columns[name].keys for name in columns]
-            keys = each[0] if len(each) == 1 else hashing.combined(each, len(self.new))
-            news = np.flatnonzero((keys != 0) & pairing.are_single(keys))
-            olds, found = _rows_with(self._old.keys(columns), keys[news])
-            if len(olds) > MAJORITY * min(len(self.new), self.old_count):
-                return _pairs(self._old.sample(olds), self.new.take(news[found]))
+        """Pair by the first likely key whose pairs agree in their other columns, or by order.
 
-        news = np.arange(len(self.new) if self.old_count == self.new_count else 0)
-        return _pairs(self._old.sample(self.new.rows[news]), self.new.take(news))
+        In a live feed no pairs may agree. A key then serves all the same, unless it is serial.
+        """
+        otherwise = self._by_order(0)
+        for columns in self._likely_keys():
+            if (pairs := self._by_columns(columns)) is None:
+                continue
+            if pairs.mostly_agree({*self.machine_ids, *columns}):
+                return pairs
+            is_serial = self.new.columns[columns[0]].is_serial(self.new_count)
+            if not (len(otherwise) or is_serial):
+                otherwise = pairs
+
+        in_order = self._by_order(len(self.new) if self.old_count == self.new_count else 0)
+        return in_order if len(in_order) and in_order.mostly_agree(self.machine_ids) else otherwise
+
+    def _by_order(self, count: int) -> Pairs:
+        return _pairs(self._old.sample(self.new.rows[:count]), self.new.take(np.arange(count)))
+
+    def _by_columns(self, columns: list[str]) -> Pairs | None:
+        """Pair the rows that are alone in having their values, or return None if those are few."""
+        each = [self.new.columns[name].keys for name in columns]
+        keys = each[0] if len(each) == 1 else hashing.combined(each, len(self.new))
+        news = np.flatnonzero((keys != 0) & pairing.are_single(keys))
+        olds, found = _rows_with(self._old.keys(columns), keys[news])
+        if len(olds) <= PAIRED_SHARE * min(len(self.new), self.old_count):
+            return None
+        return _pairs(self._old.sample(olds), self.new.take(news[found]))
 
     def _likely_keys(self) -> Iterator[list[str]]:
-        """Yield the `key`, then the columns in which rows differ, and then all columns together."""
+        """Yield the `key`, the columns in which rows differ, several together, and then ids."""
         if self._key:
             yield self._key
-        columns = self.new.columns
-        serials = {name for name in columns if columns[name].is_serial(self.new_count)}
+        columns = {n: each for n, each in self.new.columns.items() if n not in self.machine_ids}
         varied = [n for n in columns if columns[n].distinct > DISTINCT_SHARE * len(self.new)]
-        # A measurement changes with its shape, and a serial number with each export.
-        varied.sort(key=lambda name: (name in serials, columns[name].text is None))
+        # A measurement may change with its shape, so text goes first.
+        varied.sort(key=lambda name: columns[name].text is None)
         yield from ([name] for name in varied[:MOST_KEYS_TRIED])
-        if others := [name for name in columns if name not in varied]:
+        if len(others := [name for name in columns if name not in varied]) > 1:
             yield others
+        yield from ([name] for name in sorted(self.machine_ids)[:MOST_KEYS_TRIED])
 
     @cached_property
     def old_places(self) -> OldPlaces:

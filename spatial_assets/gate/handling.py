@@ -107,4 +107,4 @@ def _heights(features: Features, declaration: Declaration, criteria: Criteria) -
     """Return the heights of the CRS that the rows are read in, that they declare, or of `crs`."""
     read_in = declaration.interpretation.crs if declaration.interpretation else None
     stated = (Heights.of(crs) for crs in (read_in, features.crs, criteria.crs) if crs)
-    return next(filter(None, stated), criteria.heights)
+    return next(filter(None, stated), None)

@@ -18,8 +18,8 @@ from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.grids import Grids
-from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.layers.functions.user_code import hashes_of
+from spatial_assets.layers.inherited_heights import common_heights, passed_on
 from spatial_assets.layers.rules.base import KEY, Rule, TimedRule
 from spatial_assets.layers.rules.context import RuleContext, RuleInputs
 from spatial_assets.layers.rules.registry import AnyRule, RuleName
@@ -37,7 +37,6 @@ from spatial_assets.layers.settings.fields import (
 )
 from spatial_assets.layers.settings.values import parse_extent
 from spatial_assets.resources import limits
-from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.exports.files import GeoParquet
 from spatial_assets.resources.exports.registry import EXPORTS
@@ -282,20 +281,18 @@ class FeatureLayer(Layer):
             settings["rules"][name] = own
         return settings
 
-    def _inherited_heights(self, reports: Mapping[str, Report]) -> Heights | None:
-        """Return what the inputs that give the geometry say of their heights, which must agree."""
-        parts: dict[str | None, list[str]] = {}
-        for name in self.geometry_parents:
-            if name in reports and reports[name].has_heights:
-                parts.setdefault(reports[name].heights, []).append(name)
-        stated = {heights: names for heights, names in parts.items() if heights}
-        if len(stated) > 1:
-            told = "; ".join(f"{listed(names)}: {heights}" for heights, names in stated.items())
-            raise ConfigError(
-                f"{self.kind}: its parts have different heights ({told}). Heights are never "
-                "converted, so convert or drop them in a Python layer first."
-            )
-        return Heights.parse(next(iter(parts))) if len(parts) == 1 else None
+    def _with_heights(self, validation: Validation, layer_inputs: LayerInputs) -> Validation:
+        """Return the validation of a build, with what its inputs say of the Z that it has kept."""
+        report, reports = validation.report, layer_inputs.reports
+        if report.heights or not (reports and report.has_heights and validation.scan):
+            return validation
+        if self.follows_inputs:
+            origins = {name: reports[name] for name in self.geometry_parents if name in reports}
+        else:
+            published = [name for name in self.parents if name in reports]
+            files = dict(zip(published, layer_inputs.files, strict=True))
+            origins = passed_on(validation.scan.survey, reports, files)
+        return replace(validation, report=replace(report, heights=common_heights(origins)))
 
     def checks(self, last: Report | None = None) -> list[Check]:
         """Return the standard checks that every layer of features has."""
@@ -322,8 +319,6 @@ class FeatureLayer(Layer):
         """
         if self.follows_inputs or not all(r.tally.written for r in layer_inputs.reports.values()):
             criteria = replace(criteria, allow_empty=True)
-        if self.follows_inputs:
-            criteria = replace(criteria, heights=self._inherited_heights(layer_inputs.reports))
         if layer_inputs.last and not self.follows_inputs:
             criteria = replace(criteria, baseline=Baseline(layer_inputs.last))
 
@@ -339,6 +334,5 @@ class FeatureLayer(Layer):
                     self.timeout,
                 )
                 checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
-            return validate(
-                GateRequest(self.features(layer_inputs), checks, criteria, folder, write)
-            )
+            request = GateRequest(self.features(layer_inputs), checks, criteria, folder, write)
+            return self._with_heights(validate(request), layer_inputs)

@@ -49,7 +49,14 @@ def shuffled(frame):
 def with_new_ids(frame):
     ids = [str(uuid.UUID(bytes=CHANCE.bytes(16))) for _ in range(len(frame))]
     labels = [f"wells.{n}" for n in range(len(frame))]
-    return frame.assign(serial=range(len(frame)), label=labels, guid=ids)
+    return frame.assign(
+        serial=range(len(frame)), label=labels, guid=ids, hash=[i[-12:] for i in ids]
+    )
+
+
+def ranked(column):
+    share = WELLS[column].rank(method="first") / COUNT
+    return WELLS.assign(fifth=np.ceil(5 * share), percentile=share)
 
 
 def smoothly_shifted(xy):
@@ -84,9 +91,12 @@ MISTAKES = {
     "twice": (pd.concat([WELLS, WELLS]), "doubled_rows", "there twice"),
     "three times, mixed": (shuffled(pd.concat([WELLS] * 3)), "doubled_rows", "there 3 times"),
     "cut off": (WELLS[:1000], "round_limit", "exactly 1,000 rows"),
-    "a side missing": (WELLS[WELLS.geometry.x < 7.2], "missing_ground", "Germany"),
+    "a side missing": (WELLS[WELLS.geometry.x < 7.2], "missing_ground", "east of the rest"),
     "UTF-8 as Windows": (misread("utf-8", "cp1252"), "garbled_text", "MÃ¼hle"),
     "Windows as DOS": (misread("cp1252", "cp850"), "garbled_text", "M³hle"),
+    "Western as Cyrillic": (misread("cp1252", "cp1251"), "garbled_text", "Mьhle"),
+    "no-data number": (WELLS.assign(flow=-9999.0), "blank_column", "now has -9999"),
+    "a round factor": (WELLS.assign(flow=WELLS["flow"] * 1.6), "changed_unit", "by 1.6, as"),
     "letters lost": (misread("ascii", "ascii"), "garbled_text", "M?hle"),
     "rounded": (moved(WELLS, lambda xy: xy.round(3)), "rounded_coordinates", "have been rounded"),
     "cut short": (
@@ -129,6 +139,9 @@ HONEST = {
     "reordered, with new ids": (with_new_ids(WELLS), with_new_ids(shuffled(WELLS))),
     "ranked anew": (WELLS.assign(rank=range(COUNT)), WELLS.assign(rank=CHANCE.permutation(COUNT))),
     "measured again": (WELLS, WELLS.assign(flow=CHANCE.gamma(2, 10, COUNT).round(1))),
+    "new quintiles and percentiles": (ranked("depth"), ranked("flow")),
+    "Cyrillic mended": (misread("cp1252", "cp1251"), WELLS),
+    "the last row deleted": (WELLS[:101], WELLS[:100]),
     "dearer": (WELLS, WELLS.assign(depth=WELLS["depth"] * 1.09)),
     "open and closed": (
         WELLS.assign(is_open=TENTH, is_closed=~TENTH),
@@ -190,3 +203,10 @@ def test_new_ids_and_a_nudge_get_no_warning(judge):
 def test_rows_that_move_together_are_displaced_although_no_crs_explains_it(judge, change):
     report = judge(change(moved(WELLS, smoothly_shifted)), change(WELLS))
     assert (report.verdict, report.cause, report.candidates) == ("displaced", "moved together", [])
+
+
+def test_shift_is_seen_although_renumbered_ids_pair_the_wrong_rows(judge):
+    plain = WELLS[["flow", "use", "geometry"]].assign(floors=CHANCE.integers(1, 30, COUNT))
+    after = moved(plain, smoothly_shifted)[3:]
+    report = judge(after.assign(id=range(len(after))), plain.assign(id=range(COUNT)))
+    assert report.cause == "moved together"

@@ -26,9 +26,9 @@ def write_geojson(extract: Extract, path: Path, layer: str) -> Adjustments:
         raise ConfigError(f"GeoJSON is always in WGS 84. For {extract.crs}, use gpkg.")
 
     notes, separator = Notes(), b"\n"
-    unit_m = (extract.heights.unit_m if extract.heights else None) or 1
-    if extract.heights and unit_m != 1:
-        notes.add(f"Heights are in metres, as GeoJSON requires, and not in {extract.heights.unit}")
+    up_m = extract.heights.up_m if extract.heights else 1
+    if up_m != 1:
+        notes.add("Z was converted to metres upwards, as GeoJSON requires")
 
     with write_failures(path), extract.read() as features, path.open("wb") as file:
         name = json.dumps(layer)
@@ -36,8 +36,8 @@ def write_geojson(extract: Extract, path: Path, layer: str) -> Adjustments:
 
         for batch in features.batches:
             shapes = Shapes.scan(batch[GEOMETRY])
-            if unit_m != 1:
-                shapes = shapes.with_heights_scaled(unit_m)
+            if up_m != 1:
+                shapes = shapes.with_heights_scaled(up_m)
             note_empty_features(shapes, notes.add)
             properties = {
                 column: as_json(batch[column], notes.about(column))

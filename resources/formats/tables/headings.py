@@ -157,10 +157,14 @@ def is_units(cells: Sequence[str], below: Sequence[Sequence[str]], position: Pos
     >>> at = Position((0, 1), None, {})
     >>> [is_units(["", "", "m"], [["1", "2", value]], at) for value in ("3", "f")]
     [True, False]
+    >>> is_units(["-", "-", ""], [], at)
+    True
     """
     words = {
         n: cell for n, cell in enumerate(map(str.strip, cells)) if cell.lower() not in NO_VALUE
     }
+    if not words:  # a dash says that a column has no unit
+        return {*map(str.strip, cells)} <= {"", "-"}
     at_position = [words[column] for column in position.columns if column in words]
     if at_position:
         return all(_UNIT_OF_POSITION.fullmatch(word) for word in at_position)

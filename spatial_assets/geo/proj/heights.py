@@ -8,7 +8,7 @@ from pyproj.database import get_units_map
 
 from spatial_assets.geo.proj.interpretation import parse, unbound
 
-_BETWEEN = ", in "
+_BETWEEN, _DEPTH = ", in ", "depth"
 
 
 class Heights(NamedTuple):
@@ -16,7 +16,7 @@ class Heights(NamedTuple):
 
     >>> print(feet := Heights.of("EPSG:6339+6360"))
     NAVD88 height (ftUS), in US survey foot
-    >>> Heights.parse(str(feet)) == feet, round(feet.unit_m, 4), Heights.of("EPSG:6339")
+    >>> Heights.parse(str(feet)) == feet, round(feet.up_m, 4), Heights.of("EPSG:6339")
     (True, 0.3048, None)
     """
 
@@ -39,7 +39,10 @@ class Heights(NamedTuple):
         vertical = unbound(parsed.sub_crs_list[-1])
         if code := vertical.to_epsg():
             vertical = CRS.from_epsg(code)
-        return Heights(vertical.name, vertical.axis_info[0].unit_name)
+        name, axis = vertical.name, vertical.axis_info[0]
+        if axis.direction == "down" and _DEPTH not in name.lower():
+            name += f" {_DEPTH}"
+        return Heights(name, axis.unit_name)
 
     @staticmethod
     def parse(stored: str | None) -> "Heights | None":
@@ -47,8 +50,12 @@ class Heights(NamedTuple):
         return Heights(*stored.rsplit(_BETWEEN, 1)) if stored else None
 
     @property
-    def unit_m(self) -> float | None:
-        """The metres in one unit, or None for a unit that PROJ does not know."""
+    def up_m(self) -> float:
+        """How many metres upwards one unit of Z is. That is negative for a depth.
+
+        A unit that PROJ does not know is taken for the metre.
+        """
         units = {name.lower(): unit for name, unit in get_units_map(category="linear").items()}
-        known = units.get(self.unit.lower().replace("meter", "metre"))
-        return known.conv_factor if known else None
+        known = units.get(self.unit.lower())
+        sign = -1 if _DEPTH in self.name.lower() else 1
+        return sign * (known.conv_factor if known else 1)

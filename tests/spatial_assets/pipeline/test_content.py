@@ -38,7 +38,7 @@ def test_mistake_has_its_rows_its_map_and_a_request_and_needs_one_accept(site):
     told = " ".join(site.settle(status=1).split())
     before, after = FEW["depth"][0], IN_FEET["depth"][0]
     assert 'rejected (content). The column "depth" has been multiplied by 3.28084' in told
-    assert f"Row 1 had {before}, and now has {after}" in told
+    assert f"Row 1 had {before}, and now has {after:.15g}" in told
     assert site.read("wells")["depth"][0] == before
 
     (file,) = site.root.glob(".spatial-assets/quarantine/wells/*/offending.gpkg")
@@ -158,7 +158,7 @@ def test_neither_parts_nor_a_union_mix_two_units_of_height(site):
         parts={"source": "incoming/*.gpkg", "matches": "all"},
     )
     told = " ".join(site.settle(status=2).split())
-    assert "its parts have different heights (north: NAVD88 height, in metre; sizes:" in told
+    assert "Its parts have different heights (north: NAVD88 height, in metre; sizes:" in told
     assert "Its parts disagree on the CRS" in told
     assert (site.versions()["both"], site.versions()["parts"]) == (None, None)
 
@@ -188,10 +188,11 @@ def test_examples_in_the_manual(site):
 
     readings = yaml.safe_load(example("content.md", "allow_content"))["readings"]
     site.layers.clear()
-    site.deliver("readings", FEW.assign(level=FEW["depth"]), **readings)
+    site.configure(readings=readings)
+    site.deliver("readings", FEW.assign(level=FEW["depth"]))
     site.settle()
     site.deliver("readings", pd.concat([FEW.assign(level=FEW["depth"] * 100)] * 2))
-    assert "`allow_content` permits that" in " ".join(site.settle().split())
+    assert "`allow_content` permits that" in " ".join(site.cli("run").split())
 
 
 def test_each_kind_of_mistake_is_a_metric_while_it_stops_the_layer(site):
@@ -200,3 +201,30 @@ def test_each_kind_of_mistake_is_a_metric_while_it_stops_the_layer(site):
     assert scrape(site).value("spatial_assets_content_mistakes", kind="changed_unit") == 2
     deliver(site, FEW[1:])
     assert not scrape(site).nonzero("spatial_assets_content_mistakes")
+
+
+def test_query_or_function_keeps_the_vertical_crs_only_with_the_heights_themselves(site):
+    site.deliver("feet", with_heights(ON_GRID, HEIGHTS / 0.3048006096, FEET))
+    site.deliver("depths", with_heights(ON_GRID, -HEIGHTS, "EPSG:25832+6357"), exports="geojson")
+    (site.root / "jobs.py").write_text(
+        "def metres(feet):\n"
+        "    flat = feet.geometry.force_2d()\n"
+        "    return feet.set_geometry(flat.force_3d(feet.geometry.z * 0.3048006096))\n"
+    )
+    site.configure(
+        same={"sql": "SELECT * FROM feet", "inputs": "feet", "crs": 25832, "exports": "geojson"},
+        converted={"python": "jobs:metres", "inputs": "feet", "exports": "geojson"},
+    )
+    site.settle()
+    for name in ("same", "converted", "depths"):
+        exported = geopandas.read_file(site.root / "published" / f"{name}.geojson")
+        assert [*exported.geometry.z] == pytest.approx(HEIGHTS), name
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "state"),
+    [(METRES, FEET, "rejected"), (FEET, 25832, "rejected"), (METRES, 25832, "ok")],
+)
+def test_same_heights_may_not_come_to_mean_another_unit(site, before, after, state):
+    deliver(site, with_heights(ON_GRID, HEIGHTS, before))
+    deliver(site, with_heights(ON_GRID, HEIGHTS, after), state)
