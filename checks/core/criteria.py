@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import numpy as np
 
@@ -36,8 +35,8 @@ class Baseline:
     """Whether the `where` setting is as it was."""
     has_same_selection: bool = True
     """Whether the settings that choose, name and type its columns are as they were."""
-    artifact: Callable[[], Path | None] = lambda: None
-    """A function that returns its GeoParquet file. Without one, content is not compared."""
+    artifact: Callable[[], str | None] = lambda: None
+    """A function that returns the path of its GeoParquet file, for the gate to compare with."""
     earlier: "Callable[[], Sequence[Baseline]]" = tuple
     """A function that loads the good versions before it, newest first."""
 

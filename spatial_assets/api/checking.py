@@ -162,7 +162,7 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
     if suffix(file) in GEOPARQUET.suffixes:  # as a published version is
         options = replace(options, xy=None)
     baseline = _vouched_for(file, options, crs, folder, "a baseline", write=True)
-    return replace(baseline, artifact=lambda: folder / ARTIFACT)
+    return replace(baseline, artifact=lambda: str(folder / ARTIFACT))
 
 
 def _beside(file: Path, folder: Path) -> Iterator[Neighbour]:

@@ -17,7 +17,7 @@ def with_comparisons(scan: Scan, artifact: Path, criteria: Criteria) -> Scan:
     """Return the scan with a `compare` that reads `artifact`, which must have every row."""
     columns, types = [*map(Column.of, scan.attributes)], [*map(type_name, scan.types)]
     new = Artifact(artifact, Report([], scan.tally, columns=columns, geometry_types=types))
-    made: dict[Path, Comparison] = {}
+    made: dict[str, Comparison] = {}
 
     def compare(version: Baseline) -> Comparison | None:
         path = version.artifact()
@@ -25,7 +25,7 @@ def with_comparisons(scan: Scan, artifact: Path, criteria: Criteria) -> Scan:
             return None
         if path not in made:  # two checks compare with the baseline
             made[path] = SampledComparison(
-                Artifact(path, version.report),
+                Artifact(Path(path), version.report),
                 version.footprint.centres if version.footprint else None,
                 new,
                 scan.survey.footprint.centres,

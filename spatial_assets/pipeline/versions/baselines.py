@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 
 from spatial_assets.checks.core.criteria import Baseline, finding_id
 from spatial_assets.checks.core.report import CRS_DOMAIN, Report
@@ -54,8 +53,12 @@ def compared_with(view: LayerView, published: Version, repair_ids: list[int]) ->
     return ComparedWith(baseline=baseline)
 
 
-def _artifact_of(view: LayerView, version: Version) -> Callable[[], Path | None]:
-    return cache(lambda: None if version.pruned else view.archive.artifact_if_whole(version))
+def _artifact_of(view: LayerView, version: Version) -> Callable[[], str | None]:
+    def path() -> str | None:
+        found = None if version.pruned else view.archive.artifact_if_whole(version)
+        return str(found) if found else None
+
+    return cache(path)
 
 
 def _versions_before(view: LayerView, published: Version) -> list[Baseline]:
