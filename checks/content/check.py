@@ -44,6 +44,8 @@ class Content(Check):
         for mistake in _mistakes(comparison, scan, criteria, baseline):
             if mistake.kind in criteria.allow_content:
                 remarks.append(f"{mistake.seen} `allow_content` permits that.")
+            elif mistake.is_slight:
+                remarks.append(mistake.seen)
             elif excuse := history.excuse(mistake):
                 remarks.append(f"{mistake.seen} {excuse}")
             else:
@@ -159,9 +161,10 @@ def _large_changes(
     if names and baseline.has_same_selection:
         yield f"Since the last good version, most rows have another {listed(names, 5)}."
 
-    if not baseline.has_same_filter or history.often_loses_rows():
-        return
     before, now = comparison.old_count, comparison.new_count
+    has_collapsed = now < (1 - MAX_LOSS) * before  # which is for `completeness` to tell of
+    if has_collapsed or not baseline.has_same_filter or history.often_loses_rows():
+        return
     counts = f"There {'was' if before == 1 else 'were'} {counted(before, 'row')}, and now {now:,}."
     if gone_share * before >= max(LEAST_ROWS, LARGE_SHARE * before):
         yield f"{gone_share:.0%} of the features have gone or moved. {counts}"

@@ -17,8 +17,9 @@ from spatial_assets.geo.geometry.mapped import picked
 from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.wording import metres
 
-# Five decimals of a degree move a feature by under a metre, and four by about four.
-LEAST_MOVE_M = 2.0
+# Five decimals of a degree move a vertex by under a metre. Four move it by about four metres, which
+# spoils a parcel or a street, but is within the accuracy of many points.
+LEAST_MOVE_M, LEAST_POINT_MOVE_M = 2, 10
 # So many of the coordinates must be round, since some rows may have been edited since.
 ROUND_SHARE = 0.95
 PROBES = 2000
@@ -50,7 +51,8 @@ def rounded_coordinates(
         moves_m, wanted = distances_m(lonlat, landed), to_marks(landed)
         rows = np.flatnonzero(among(survey.footprint.firsts, np.unique(wanted)) & survey.located)
         is_there = np.isin(wanted, picked(survey.footprint.firsts, rows))
-        if is_there.mean() > MAJORITY and np.median(moves_m[is_there]) > LEAST_MOVE_M:
+        typical_m = float(np.median(moves_m[is_there])) if is_there.mean() > MAJORITY else 0
+        if typical_m > LEAST_MOVE_M:
             at = int(np.where(is_there, moves_m, 0).argmax())
             digits = 6 if read_as.is_geographic else 2
             was, now = (
@@ -60,7 +62,8 @@ def rounded_coordinates(
                 f"The coordinates have been rounded, which moved the features by up to "
                 f"{metres(moves_m[at])}. A position that was {was} is now {now}."
             )
-            yield Mistake(Kind.ROUNDED, seen, np.flatnonzero(survey.located))
+            is_slight = not survey.has_shapes and typical_m < LEAST_POINT_MOVE_M
+            yield Mistake(Kind.ROUNDED, seen, np.flatnonzero(survey.located), is_slight=is_slight)
             return
 
 

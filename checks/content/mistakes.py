@@ -93,6 +93,8 @@ class Mistake:
     """The columns that it is in, if it is in particular columns."""
     missing: Faults | None = None
     """The places where rows are missing."""
+    is_slight: bool = False
+    """Whether it does so little harm that it only earns a warning."""
 
     @property
     def explanation(self) -> Explanation:

@@ -23,10 +23,12 @@ DOUBLED_FACTOR = 1.2
 # An export repeats its rows equally often. Events that happen to be alike come in all numbers.
 REGULAR_SHARE = 0.9
 
-# Any multiple of 1,000 may be a limit too. The last four are the rows of a spreadsheet.
-_LIMITS = (100, 200, 250, 500, 65_535, 65_536, 1_048_575, 1_048_576)
+# Any multiple of 1,000 may be a limit, and so may the rows of a spreadsheet.
+_SPREADSHEETS = (65_535, 65_536, 1_048_575, 1_048_576)
 # A smaller loss counts only if it is the end of the file that has gone.
 LOST_SHARE = 0.05
+# A layer comes to one of these by chance more often, so its end must have gone, and this share.
+_SMALL_LIMITS, SMALL_LOST_SHARE = (100, 200, 250, 500), 0.25
 
 LEAST_MISSING = 20
 # The rest is unchanged if there are fewer new rows than this share of the missing ones.
@@ -89,14 +91,15 @@ def _records(sample: Sample, columns: list[str]) -> tuple[Keys, Mask]:
 def round_limit(comparison: Comparison, before: Tally, now: Tally) -> Iterator[Mistake]:
     """Yield a mistake if the number of rows has fallen to one at which exports are cut off."""
     count, lost = now.delivered, before.delivered - now.delivered
-    is_thousands = count > 0 and count % 1000 == 0
-    if lost < LEAST_ROWS or not (is_thousands or count in _LIMITS):
+    is_common = (count > 0 and count % 1000 == 0) or count in _SPREADSHEETS
+    is_small = count in _SMALL_LIMITS and lost >= SMALL_LOST_SHARE * before.delivered
+    if lost < LEAST_ROWS or not (is_common or is_small):
         return
 
     places = comparison.old_places
     gone = np.flatnonzero(places.are_gone)
     is_tail = len(gone) > 0 and (gone >= len(places.are_gone) - len(gone)).mean() > REGULAR_SHARE
-    is_large = lost >= LOST_SHARE * before.delivered and (is_thousands or count > 1000)
+    is_large = is_common and lost >= LOST_SHARE * before.delivered
     # If no place has gone, then it is copies that were taken out.
     if is_tail or (is_large and len(gone)):
         seen = (

@@ -332,13 +332,14 @@ class _Diagnoser(CrsSearch):
 
     def _smooth_shift_m(self) -> float | None:
         """Return how far the rows have moved, if nearly all of them have moved together."""
+        baseline = self.expectation.baseline
         has_moved = self.new.sum() > MAJORITY * self.survey.located.sum()
-        if self.expectation.baseline is None or not has_moved or self._is_baseline_refuted:
+        if not (baseline and baseline.extent and has_moved) or self._is_baseline_refuted:
             return None
         from spatial_assets.checks.crs.smooth_shift import smooth_shift_m  # brings in SciPy
 
         comparison = self.expectation.comparison()
-        return smooth_shift_m(comparison) if comparison else None
+        return smooth_shift_m(comparison, baseline.extent) if comparison else None
 
     def _displacement(self, interpretation: Interpretation, *blamed: Mask) -> "Displacement | None":
         """Return any evidence that rows which are not yet blamed have moved since the baseline."""

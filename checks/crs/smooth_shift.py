@@ -8,9 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison
+from spatial_assets.checks.crs.displacement import DEPARTED_M
 from spatial_assets.checks.crs.matching import LEAST_SHIFT_M
 from spatial_assets.geo.footprint import NOWHERE, from_marks
-from spatial_assets.geo.geometry.extent import in_space, offsets_m
+from spatial_assets.geo.geometry.extent import Extent, in_space, offsets_m
 
 # This share of the rows must have moved, and in about the same direction.
 TOGETHER_SHARE = 0.85
@@ -21,8 +22,12 @@ SMOOTH_SHARE, NEIGHBOURLY_SHARE = 0.2, 0.6
 SAME_SHARE = 0.01
 
 
-def smooth_shift_m(comparison: Comparison) -> float | None:
-    """Return how far the rows have typically moved if they moved together, or else None."""
+def smooth_shift_m(comparison: Comparison, was: Extent) -> float | None:
+    """Return how far the rows have typically moved if they moved together, or else None.
+
+    A layer that has left the extent where it `was` is for `displacement.py` to judge, since its
+    owner may have allowed that.
+    """
     if len(comparison.in_place) > (1 - TOGETHER_SHARE) * len(comparison.new):
         return None
     pairs = comparison.by_identity
@@ -40,7 +45,8 @@ def smooth_shift_m(comparison: Comparison) -> float | None:
 
     typical = np.median(offsets, axis=1, keepdims=True)
     length_m, spread_m = float(np.hypot(*typical)[0]), np.hypot(*(offsets - typical))
-    if length_m < LEAST_SHIFT_M or (spread_m < length_m).mean() < TOGETHER_SHARE:
+    is_a_shift = LEAST_SHIFT_M <= length_m <= max(2 * was.diagonal_m, DEPARTED_M)
+    if not is_a_shift or (spread_m < length_m).mean() < TOGETHER_SHARE:
         return None
 
     points = in_space(before)

@@ -100,7 +100,7 @@ MISTAKES = {
     "letters lost": (misread("ascii", "ascii"), "garbled_text", "M?hle"),
     "rounded": (moved(WELLS, lambda xy: xy.round(3)), "rounded_coordinates", "have been rounded"),
     "cut short": (
-        moved(WELLS, lambda xy: np.trunc(xy * 1e4) / 1e4),
+        moved(WELLS, lambda xy: np.trunc(xy * 1e3) / 1e3),
         "rounded_coordinates",
         "have been rounded",
     ),
@@ -210,3 +210,18 @@ def test_shift_is_seen_although_renumbered_ids_pair_the_wrong_rows(judge):
     after = moved(plain, smoothly_shifted)[3:]
     report = judge(after.assign(id=range(len(after))), plain.assign(id=range(COUNT)))
     assert report.cause == "moved together"
+
+
+def test_four_decimals_stop_polygons_and_only_warn_of_points(judge):
+    def rounded(frame):
+        return moved(frame, lambda xy: xy.round(4))
+
+    report = judge(rounded(WELLS))
+    assert (report.passed, "have been rounded" in report.warnings[0]) == (True, True)
+    plots = WELLS.set_geometry(shapely.buffer(WELLS.geometry.array, 1e-3, quad_segs=1))
+    assert judge(rounded(plots), plots).reason == "content"
+
+
+@pytest.mark.parametrize(("before", "passes"), [(700, False), (520, True)])
+def test_small_limit_counts_only_if_much_of_the_file_has_gone(judge, before, passes):
+    assert judge(WELLS[:500], WELLS[:before]).passed == passes

@@ -3,6 +3,7 @@ import subprocess
 from datetime import timedelta
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import sqlalchemy as sa
 from prometheus_client import generate_latest
@@ -247,6 +248,8 @@ def test_promtool_finds_no_fault_in_the_metrics(site):
     site.configure(by_ward={"join": {"left": "stations", "right": "wards"}})
     update(site, "by_ward")
     arrive(site, "stations", in_mercator())
+    arrive(site, "twice", points())
+    arrive(site, "twice", pd.concat([points()] * 2))
     text = site.cli("metrics", "--once")
     assert all(f"\n{name}{{" in text for name in re.findall(r"# TYPE (\w+)", text))
     done = subprocess.run(

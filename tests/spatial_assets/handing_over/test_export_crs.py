@@ -209,7 +209,10 @@ def test_lost_delivery_stops_the_export_and_is_not_passed_off_by_way_of_wgs84(si
 @pytest.mark.parametrize(
     ("settings", "sentence"),
     [
-        ({"export_crs": "EPSG:7405"}, "Give its horizontal part, EPSG:27700"),
+        (
+            {"rules": {"a": {"sql": "ST_Area(geometry) > 1", "crs": 7405}}},
+            "Give its horizontal part, EPSG:27700",
+        ),
         ({"export_crs": "+proj=utm +zone=17 +ellps=GRS80"}, "which datum it is on"),
         ({"export_crs": "+proj=utm +zone=17 +ellps=GRS80 +towgs84=0,0,0"}, "which datum it is on"),
         ({"export_crs": "national"}, "not a CRS"),

@@ -14,7 +14,7 @@ from spatial_assets.demo import town
 from tests.support.shapes import relabelled, spliced
 
 STATIONS = town.stations().to_crs(4326)
-CHECKS = ["crs_domain", "geometry_validity", "completeness", "schema"]
+CHECKS = ["crs_domain", "geometry_validity", "completeness", "schema", "content"]
 LAYER = dg.AssetSelection.assets("stations")
 CHECKS_ONLY = dg.AssetSelection.checks_for_assets("stations")
 
@@ -46,12 +46,12 @@ def materialized(result):
     }
 
 
-def test_layer_has_four_blocking_checks_and_its_inputs_as_dependencies(site):
+def test_layer_has_its_blocking_checks_and_its_inputs_as_dependencies(site):
     site.deliver("stations", STATIONS)
     site.configure(paired={"nearest": {"left": "stations", "right": "stations"}})
     graph = build_definitions(site.config).resolve_asset_graph()
     assert graph.get(dg.AssetKey("paired")).parent_keys == {dg.AssetKey("stations")}
-    for name, checks in (("stations", CHECKS), ("paired", [*CHECKS, "join_match_rate"])):
+    for name, checks in (("stations", CHECKS), ("paired", [*CHECKS[:-1], "join_match_rate"])):
         keys = graph.get(dg.AssetKey(name)).check_keys
         assert {key.name for key in keys} == {*checks, "status"}
         assert {key.name for key in keys if graph.get_check_spec(key).blocking} == {*checks}
