@@ -61,14 +61,14 @@ def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
     return ", ".join(names[:most]) + more
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, for_bytes: str = "binary data") -> str:
     """Return a publisher's value on one line for a message. Text is in quotes, and is cut short.
 
     >>> quoted("Mill\\nStreet"), quoted(None), quoted(4.5), quoted(b"\\x01")
     ('"Mill Street"', 'null', '4.5', 'binary data')
     """
     if isinstance(value, bytes):
-        return "binary data"
+        return for_bytes
     if isinstance(value, float):
         value = float(f"{value:.15g}")  # without the noise that arithmetic leaves
     text = "null" if value is None else " ".join(str(value).splitlines())

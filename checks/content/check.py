@@ -163,10 +163,15 @@ def _large_changes(
 
     before, now = comparison.old_count, comparison.new_count
     has_collapsed = now < (1 - MAX_LOSS) * before  # which is for `completeness` to tell of
-    if has_collapsed or not baseline.has_same_filter or history.often_loses_rows():
+    has_many_gone = gone_share * before >= max(LEAST_ROWS, LARGE_SHARE * before)
+    has_doubled = now - before >= max(LEAST_ROWS, before)
+    if has_collapsed or not baseline.has_same_filter or not (has_many_gone or has_doubled):
         return
+    if history.often_loses_rows():  # asked last, since it loads the earlier versions' reports
+        return
+
     counts = f"There {'was' if before == 1 else 'were'} {counted(before, 'row')}, and now {now:,}."
-    if gone_share * before >= max(LEAST_ROWS, LARGE_SHARE * before):
+    if has_many_gone:
         yield f"{gone_share:.0%} of the features have gone or moved. {counts}"
-    elif now - before >= max(LEAST_ROWS, before):
+    else:
         yield f"The layer has at least doubled. {counts}"

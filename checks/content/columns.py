@@ -117,14 +117,14 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
     pairs, slid = comparison.in_place, {}
     for name in changed_columns(pairs):
         values, changed = pairs.new.columns[name], pairs.changed[name]
-        keys = values.keys[changed]
-        if len(np.unique(keys)) < LEAST_DISTINCT:
+        keys = np.unique(values.keys[changed])
+        if len(keys) < LEAST_DISTINCT:
             continue
         whole = comparison.new.columns[name]
         if whole.is_serial(comparison.new_count) or _is_ranking(whole, comparison.new_count):
             continue
         # Each value counts once, or a few common ones could be as frequent by chance.
-        if comparison.are_as_frequent(name, np.unique(keys)).mean() >= KEPT_SHARE:
+        if comparison.are_as_frequent(name, keys).mean() >= KEPT_SHARE:
             slid[name] = changed
     if not slid:
         return

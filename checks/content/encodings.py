@@ -81,9 +81,8 @@ def _originals(before: pa.Array, now: pa.Array) -> dict[str, str]:
     misreadings = (*_OF_ANY_TEXT, *(_OF_LATIN_TEXT if is_latin else _OF_OTHER_TEXT))
     ways: list[Callable[[str], str]] = [partial(_misread, *each) for each in misreadings]
     best = max([*ways, with_letters_lost], key=lambda way: len(fresh.intersection(map(way, tried))))
-    originals = {best(text): text for text in lost if best(text) in fresh}
-    is_most = sum(best(text) in originals for text in lost) > MAJORITY * len(lost)
-    return originals if is_most else {}
+    found = [(garbled, text) for text in lost if (garbled := best(text)) in fresh]
+    return dict(found) if len(found) > MAJORITY * len(lost) else {}
 
 
 def _misread(written: str, read: str, text: str) -> str:

@@ -76,8 +76,7 @@ class _Side:
         """Yield a hash of each row's values in these columns, a batch at a time."""
         fields = [self.fields[name] for name in columns]
         for _, batch in self.artifact.batches([name for name, _ in fields]):
-            each = [_keys(batch[name], other_type) for name, other_type in fields]
-            yield each[0] if len(each) == 1 else hashing.combined(each, len(batch))
+            yield _together([_keys(batch[name], other_type) for name, other_type in fields])
 
 
 class SampledComparison(Comparison):
@@ -150,8 +149,7 @@ class SampledComparison(Comparison):
 
     def _by_columns(self, columns: list[str]) -> Pairs | None:
         """Pair the rows that are alone in having their values, or return None if those are few."""
-        each = [self.new.columns[name].keys for name in columns]
-        keys = each[0] if len(each) == 1 else hashing.combined(each, len(self.new))
+        keys = _together([self.new.columns[name].keys for name in columns])
         news = np.flatnonzero((keys != 0) & pairing.are_single(keys))
         olds, found = _rows_with(self._old.keys(columns), keys[news])
         if len(olds) <= PAIRED_SHARE * min(len(self.new), self.old_count):
@@ -198,6 +196,11 @@ class SampledComparison(Comparison):
 
 def _keys(array: pa.Array, other: pa.DataType) -> Keys:
     return values.hashes(array, other) if len(array) else np.empty(0, np.uint64)
+
+
+def _together(columns: list[Keys]) -> Keys:
+    """Return one hash for each row. A lone column keeps its own, so that it matches a sample's."""
+    return columns[0] if len(columns) == 1 else hashing.combined(columns, len(columns[0]))
 
 
 def _centres_by_row(artifact: Artifact, centres: Marks | None) -> Marks:

@@ -100,13 +100,6 @@ def _with_reasons(
     return replace(features, attributes=attributes, batches=batches(), crs=crs, selection=None)
 
 
-def _write_faults(validation: Validation, scan: Scan, file: Path) -> None:
-    for check, faults in validation.faults.items():
-        from spatial_assets.resources.formats.gdal.writer import write_layer
-
-        write_layer(_drawn(faults, scan), file, f"faults_{check}", indexed=False)
-
-
 def _drawn(faults: Faults, scan: Scan) -> Features:
     """Return the shapes of some faults as features, each with its rows' numbers and its reason."""
     numbers = [", ".join(map(str, scan.survey.numbering.of(rows))) for rows in faults.rows]
@@ -127,15 +120,17 @@ def collect_offenders(validation: Validation, file: Path | None = None) -> Repor
     they were delivered, in the layer `offending`. Rows that break a warning rule are in the layer
     `warnings`, and there is a further layer for each check that drew its faults.
     """
-    has_offenders = validation.offenders().any()
+    has_offenders, warnings = validation.offenders().any(), validation.of_warnings()
     most = None if validation.report.tally.set_aside else MOST_COPIED_ROWS
     report = _collect(validation, file, "offending", most)
     if file or not has_offenders:
-        of_warnings = _collect(validation.of_warnings(), file, "warnings", MOST_COPIED_ROWS)
+        of_warnings = _collect(warnings, file, "warnings", MOST_COPIED_ROWS)
         report = report if has_offenders else of_warnings
     if file and validation.scan:
-        for each in (validation, validation.of_warnings()):
-            _write_faults(each, validation.scan, file)
+        from spatial_assets.resources.formats.gdal.writer import write_layer
+
+        for check, faults in (validation.faults | warnings.faults).items():
+            write_layer(_drawn(faults, validation.scan), file, f"faults_{check}", indexed=False)
     return report
 
 

@@ -64,8 +64,8 @@ def _remedies(
             yield f"Or, if {x} is the easting", f"`xy: [{x}, {y}]` in layers.yaml"
             return
     elif report.cause == Cause.UNSURE_AXES:
-        crs = _scalar(str(report.crs))
-        setting = f"`override: {{declared: {crs}, actual: {crs}, swap_axes: true}}` in layers.yaml"
+        swap = _flow({"declared": str(report.crs), "actual": str(report.crs), "swap_axes": True})
+        setting = f"`override: {swap}` in layers.yaml"
         yield f"Or, if it belongs {report.candidates[0].whereabouts}", setting
         return
     if report.unshiftable:

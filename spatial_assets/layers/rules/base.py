@@ -237,9 +237,7 @@ def quoted_values(
     >>> [*quoted_values(["use", "floors"], [pa.array(["shop", None]), pa.array([2, 3])], 5)]
     ['use is "shop", floors is 2', 'use is null, floors is 3']
     """
-
-    def shown(value: object) -> str:
-        return for_bytes if isinstance(value, bytes) else quoted(value)
-
     for row in islice(zip(*(column[:most].to_pylist() for column in columns), strict=True), most):
-        yield ", ".join(f"{name} is {shown(value)}" for name, value in zip(names, row, strict=True))
+        yield ", ".join(
+            f"{name} is {quoted(value, for_bytes)}" for name, value in zip(names, row, strict=True)
+        )
