@@ -47,7 +47,11 @@ class History:
             fall = 1 - now.tally.located / max(before.tally.located, 1)
             return max(fall, now.gone_share or 0) >= LOST_ROWS_SHARE
 
-        return self._is_habit(has_lost)
+        # A feed whose losses are always in one place, as fires are, could never gain the habit
+        # if only the deliveries that nobody had to accept counted.
+        losses = [has_lost(before, now) for before, now in self._steps]
+        is_always_so = sum(losses) >= HABIT and sum(losses) > MAJORITY * len(losses)
+        return is_always_so or self._is_habit(has_lost)
 
     def _is_usual(self, mistake: Mistake) -> bool:
         if mistake.kind is Kind.GROUND:
@@ -83,13 +87,17 @@ class History:
     def _earlier(self) -> Sequence[Baseline]:
         return self._baseline.earlier()
 
+    @cached_property
+    def _steps(self) -> list[tuple[Report, Report]]:
+        """The report of each version, after the report of the version before it."""
+        return [*pairwise(each.report for each in reversed([self._baseline, *self._earlier]))]
+
     def _is_habit(self, did: Callable[[Report, Report], bool]) -> bool:
         """Whether `did(before, now)` held for enough of the steps from one version to the next.
 
         A step that a person had to accept was an exception, and makes no habit.
         """
-        reports = [each.report for each in (self._baseline, *self._earlier)]
-        steps = [did(before, now) for now, before in pairwise(reports) if not _was_accepted(now)]
+        steps = [did(before, now) for before, now in self._steps if not _was_accepted(now)]
         return any(steps) and sum(steps) >= min(HABIT, len(steps) / 2)
 
 

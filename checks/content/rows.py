@@ -11,10 +11,10 @@ from spatial_assets.checks.core.check import Faults
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison, OldPlaces, Sample, Values
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.tally import Tally
-from spatial_assets.geo.changes import Keys
 from spatial_assets.geo.footprint import NOWHERE, from_marks
-from spatial_assets.geo.geometry.arrays import MAJORITY, SCRAMBLE, Mask, Points, spread
+from spatial_assets.geo.geometry.arrays import MAJORITY, Keys, Mask, Points, spread
 from spatial_assets.geo.geometry.extent import distances_m, in_space, offsets_m
+from spatial_assets.geo.hashing import combined
 from spatial_assets.geo.places.whereabouts import whereabouts
 from spatial_assets.geo.proj.interpretation import WGS84
 
@@ -82,9 +82,8 @@ def _is_regenerated(before: Values, now: Values) -> bool:
 
 def _records(sample: Sample, columns: list[str]) -> tuple[Keys, Mask]:
     """Return a hash of the place and values of each row that has a place, and which rows do."""
-    located, keys = sample.centres != NOWHERE, sample.centres
-    for name in columns:
-        keys = keys * SCRAMBLE + sample.columns[name].keys
+    located = sample.centres != NOWHERE
+    keys = combined([sample.centres, *(sample.columns[name].keys for name in columns)], len(sample))
     return keys[located], located
 
 

@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.geo.changes import Keys
 from spatial_assets.geo.footprint import Marks
-from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Indices, Mask, Points
+from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Indices, Keys, Mask, Points
 
 # Fewer rows than this can agree on anything by chance.
 LEAST_ROWS = 10

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Keys, Mask
+from spatial_assets.geo.hashing import combined
 from spatial_assets.resources.diff import pairing
 from spatial_assets.resources.diff.artifact import Artifact, Boxes
 from spatial_assets.resources.diff.digests import Digests
-from spatial_assets.resources.diff.hashing import combined
 from spatial_assets.resources.diff.sides import Sides, gaps_m
 
 # Among rows with the same attributes, a move is under this share of the way to the next of them.

@@ -35,15 +35,20 @@ class PairedColumns:
     """The columns on both sides that are not compared, since they only number the rows."""
 
     @classmethod
-    def of(cls, old: Artifact, new: Artifact, key: Sequence[str]) -> Self:
-        """Pair the columns of two artifacts by name. A row id is compared only if in `key`."""
+    def of(
+        cls, old: Artifact, new: Artifact, key: Sequence[str], *, with_row_ids: bool = False
+    ) -> Self:
+        """Pair the columns of two artifacts by name.
+
+        A row id is compared only if it is in `key`, or if `with_row_ids` is true.
+        """
         names = _matches(old.attributes.names, new.attributes.names)
         pairs = [
             ColumnPair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()
         ]
         by_name = {folded(field.name): pair for pair in pairs for field in pair}
         keyed = [by_name[folded(name)] for name in key if folded(name) in by_name]
-        old_ids, new_ids = _row_ids(old), _row_ids(new)
+        old_ids, new_ids = (set() if with_row_ids else _row_ids(side) for side in (old, new))
         ids = [p for p in pairs if (p.old.name in old_ids or p.new.name in new_ids)]
         return cls(
             compared=[pair for pair in pairs if pair in keyed or pair not in ids],

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, spread
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Keys, Mask, spread
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.by_content import ByContent
 from spatial_assets.resources.diff.columns import PairedColumns
@@ -50,6 +49,14 @@ class Diff:
         return left_over(len(self.sides.old), self.partners)
 
     @property
+    def changed_rows(self) -> tuple[Mask, Mask]:
+        """Which old rows, and which new rows, are not the same on the other side."""
+        are_same = (self.partners >= 0) & ~self.moved & ~self.edited
+        were_changed = np.ones(len(self.sides.old), bool)
+        were_changed[self.partners[are_same]] = False
+        return were_changed, ~are_same
+
+    @property
     def counts(self) -> dict[str, int]:
         """The number of rows by kind of change. A row that moved and was edited counts as moved."""
         paired, moved = int((self.partners >= 0).sum()), int(self.moved.sum())
@@ -63,16 +70,19 @@ class Diff:
         }
 
 
-def compare(old: Artifact, new: Artifact, key: Sequence[str] = ()) -> Diff:
+def compare(
+    old: Artifact, new: Artifact, key: Sequence[str] = (), *, exactly: bool = False
+) -> Diff:
     """Pair the rows of two artifacts, and return what changed between them.
 
     Rows are paired by `key` if both sides have it, and it is never empty or repeated. Otherwise
-    they are paired by their content.
+    they are paired by their content. With `exactly`, row ids are compared too, and no allowance is
+    made for rounded coordinates.
     """
-    sides = Sides(old, new, PairedColumns.of(old, new, key))
+    sides = Sides(old, new, PairedColumns.of(old, new, key, with_row_ids=exactly))
     partners, fault = _by_key(sides)
     before, after = digests_of(sides)
-    sides = replace(sides, is_verbatim=_is_verbatim(before.geometry, after.geometry))
+    sides = replace(sides, is_verbatim=exactly or _is_verbatim(before.geometry, after.geometry))
 
     shifts_m = why_not = None
     if partners is None:

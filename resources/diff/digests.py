@@ -8,8 +8,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from spatial_assets.geo.changes import Keys
-from spatial_assets.resources.diff import hashing, values
+from spatial_assets.geo import hashing
+from spatial_assets.geo.geometry.arrays import Keys
+from spatial_assets.resources.diff import values
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.sides import Sides
 from spatial_assets.resources.formats.core.features import GEOMETRY

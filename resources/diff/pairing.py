@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, is_in
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Keys, Mask, is_in
 from spatial_assets.geo.geometry.extent import EARTH_RADIUS_M, in_space
+from spatial_assets.geo.hashing import combined
 from spatial_assets.resources.diff.artifact import Boxes
-from spatial_assets.resources.diff.hashing import combined
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree

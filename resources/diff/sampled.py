@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from spatial_assets.checks.core.comparison import Comparison, OldPlaces, Pairs, Sample, Values
-from spatial_assets.geo.changes import NEIGHBOURS, Keys, cells_at, neighbours_among
+from spatial_assets.geo import hashing
+from spatial_assets.geo.cells import NEIGHBOURS, cells_at, neighbours_among
 from spatial_assets.geo.footprint import NOWHERE, Marks, among, from_marks, to_marks
-from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask, is_in, spread
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Keys, Mask, is_in, spread
 from spatial_assets.geo.geometry.mapped import blocks, picked
 from spatial_assets.geo.geometry.wkb import Shapes
-from spatial_assets.resources.diff import hashing, pairing, values
+from spatial_assets.resources.diff import pairing, values
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.columns import PairedColumns
 from spatial_assets.resources.formats.core.features import GEOMETRY

@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import Floats, Mask
-from spatial_assets.resources.diff import hashing
+from spatial_assets.geo import hashing
+from spatial_assets.geo.geometry.arrays import Floats, Keys, Mask
 from spatial_assets.resources.formats.writing.text import as_text
 from spatial_assets.resources.formats.writing.values import is_text, plain
 

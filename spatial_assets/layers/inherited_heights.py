@@ -8,10 +8,9 @@ import shapely
 
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.core.survey import Survey
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, is_in, spread
+from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Keys, is_in, spread
 from spatial_assets.geo.geometry.wkb import Shapes
-from spatial_assets.resources.diff.hashing import combined
+from spatial_assets.geo.hashing import combined
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.geoparquet import geoparquet

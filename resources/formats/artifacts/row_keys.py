@@ -1,7 +1,6 @@
-"""An artifact's rows as keys, for telling what has changed."""
+"""Recognise an artifact's rows again, by hashes that every release makes alike."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from spatial_assets.geo.changes import Keys, Rows, cells_of
-from spatial_assets.geo.geometry.arrays import Floats, Indices, Mask
+from spatial_assets.geo.geometry.arrays import Floats, Indices, Keys, Mask
 from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -24,14 +22,6 @@ SAME_SHARE = 1e-9
 _NONE = np.empty(0, np.uint64)
 
 
-def read_rows(artifact: Path) -> Rows:
-    """Return an artifact's rows as `geo.changes` compares them. Values are hashed on demand."""
-    with geoparquet.read(artifact) as features:
-        columns = [*features.attributes.names, GEOMETRY]
-    cells = np.concatenate([_NONE, *map(cells_of, geoparquet.read_bounds(artifact))])
-    return Rows(cells, columns, partial(_hashes, artifact))
-
-
 def have_same_rows(a: Path, b: Path) -> bool:
     """Whether two artifacts have the same rows in the same order, within rounding of geometry.
 
@@ -41,10 +31,8 @@ def have_same_rows(a: Path, b: Path) -> bool:
     with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
         if (ours.attributes, ours.stated_count) != (theirs.attributes, theirs.stated_count):
             return False
-    every = np.ones(ours.stated_count or 0, bool)
     return _have_same_geometry(a, b) and all(
-        np.array_equal(_hashes(a, column, every), _hashes(b, column, every))
-        for column in ours.attributes.names
+        np.array_equal(_hashes(a, column), _hashes(b, column)) for column in ours.attributes.names
     )
 
 
@@ -70,7 +58,7 @@ def _z_and_m(shapes: Shapes) -> Floats:
 
 def geometry_hashes(artifact: Path) -> Keys:
     """Return a hash of each row's WKB in an artifact."""
-    return _hashes(artifact, GEOMETRY, np.ones(pq.read_metadata(artifact).num_rows, bool))
+    return _hashes(artifact, GEOMETRY)
 
 
 class RowFinder:
@@ -100,20 +88,16 @@ class RowFinder:
         return self._order[at], self._ordered[at] == hashes
 
 
-def _hashes(artifact: Path, column: str, rows: Mask) -> Keys:
-    hashes, start = [_NONE], 0
+def _hashes(artifact: Path, column: str) -> Keys:
     with pq.ParquetFile(artifact) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=[column]) if rows.any() else ():
-            values = batch[column].filter(rows[start : start + len(batch)])
-            hashes.append(value_hashes(values))
-            start += len(batch)
-    return np.concatenate(hashes)
+        batches = file.iter_batches(BATCH_ROWS, columns=[column])
+        return np.concatenate([_NONE, *(value_hashes(batch[column]) for batch in batches)])
 
 
 def value_hashes(values: pa.Array) -> Keys:
     """Return a 64-bit hash of each value.
 
-    The ledger keeps these hashes for recalled versions, so `diff/hashing.py` cannot replace them.
+    The ledger keeps these hashes for recalled versions, so `geo/hashing.py` cannot replace them.
     """
     from pandas.util import hash_array
 

@@ -11,6 +11,8 @@ from spatial_assets.geo.geometry.mapped import blocks, picked
 Mask: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = NDArray[np.uint64]
+"""Hashes, or other values that are only compared for equality."""
 Geometries: TypeAlias = NDArray[Any]
 Points: TypeAlias = Floats
 """Shape (2, n): a row of x and a row of y."""

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.checks.core.scan import MOST_REASONS, Batch
-from spatial_assets.geo.changes import Keys
-from spatial_assets.geo.geometry.arrays import Indices, Mask
+from spatial_assets.geo import hashing
+from spatial_assets.geo.geometry.arrays import Indices, Keys, Mask
 from spatial_assets.layers.rules.base import (
     Breach,
     Rule,
@@ -22,7 +22,7 @@ from spatial_assets.layers.rules.base import (
 )
 from spatial_assets.layers.rules.context import RuleContext
 from spatial_assets.layers.settings.fields import Names
-from spatial_assets.resources.diff import hashing, values
+from spatial_assets.resources.diff import values
 from spatial_assets.resources.diff.outlines import Outlines, are_same
 from spatial_assets.resources.diff.pairing import are_single
 from spatial_assets.resources.diff.sides import VERBATIM_M

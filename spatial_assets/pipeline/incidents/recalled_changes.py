@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
-from spatial_assets.geo.changes import Rows, change_between
+from spatial_assets.checks.core.report import Report
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.versions.regridding import artifact_with_grids_of
 from spatial_assets.pipeline.versions.restoring import restore
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.recalled import sample_of_diff
 from spatial_assets.resources.errors import DamagedError
-from spatial_assets.resources.formats.artifacts.row_keys import read_rows
 from spatial_assets.resources.ledger import recalls
 from spatial_assets.resources.ledger.records import GATE, KEPT
 from spatial_assets.resources.ledger.tables import Decision, IncidentKind, Version
@@ -33,11 +34,11 @@ def _note_change(step: Step, recall: Decision) -> None:
         earlier = list(records.versions(step.name, KEPT, Version.passed_id < bad.passed_id))
 
     good = [each for each in earlier if each.key not in step.ledger.recalled]
-    after, change, copies = _rows(step, bad, bad), {}, []
+    after, change, copies = _artifact(step, bad, bad), {}, []
     for before in (*good, None):
         if after is None:  # its file is gone
             break
-        change = change_between(_rows(step, before, bad), after)
+        change = sample_of_diff(_artifact(step, before, bad), after)
         if change or before is None:
             break
         copies.append(before)  # the same features in other bytes
@@ -49,11 +50,12 @@ def _note_change(step: Step, recall: Decision) -> None:
             recalls.recall(records, copies, GATE, why, part_of=recall)
 
 
-def _rows(step: Step, version: Version | None, bad: Version) -> Rows | None:
-    """Return a version's rows as placed with the grids of `bad`, or None if its file is gone."""
+def _artifact(step: Step, version: Version | None, bad: Version) -> Artifact | None:
+    """Return a version's artifact as placed with the grids of `bad`, or None if it is gone."""
     if version is None or version.pruned:
         return None
     with suppress(DamagedError):
         version = step.with_report(version)
-        return read_rows(artifact_with_grids_of(step, version, bad) or restore(step, version))
+        path = artifact_with_grids_of(step, version, bad) or restore(step, version)
+        return Artifact(path, Report.from_dict(version.report))
     return None

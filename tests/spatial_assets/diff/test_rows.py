@@ -2,8 +2,6 @@
 
 import datetime as dt
 from decimal import Decimal
-from functools import partial
-from itertools import count
 
 import geopandas as gpd
 import numpy as np
@@ -13,32 +11,18 @@ import pytest
 import shapely
 from pyproj import Geod
 
-from spatial_assets.checks.core.criteria import Criteria
-from spatial_assets.checks.registry import standard_checks
 from spatial_assets.demo import town
-from spatial_assets.gate.request import GateRequest
-from spatial_assets.gate.validation import validate
-from spatial_assets.resources.diff import artifact, hashing, values
-from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.geo import hashing
+from spatial_assets.resources.diff import artifact, values
 from spatial_assets.resources.diff.comparison import compare
-from spatial_assets.resources.formats.core.features import ReadOptions
-from spatial_assets.resources.formats.reading import open_features
 
 X, Y = town.WEST, town.SOUTH
 
 
 @pytest.fixture
-def diff(tmp_path):
-    numbers = count()
-
-    def published(frame, suffix):
-        folder = tmp_path / str(next(numbers))
-        opener = partial(open_features, town.deliver(frame, folder / f"a{suffix}"), ReadOptions())
-        report = validate(GateRequest(opener, standard_checks(), Criteria(), folder / "out")).report
-        return Artifact(folder / "out" / "data.parquet", report)
-
+def diff(published):
     def compared(old, new, key=(), suffix=".parquet"):
-        return compare(published(old, ".parquet"), published(new, suffix), key)
+        return compare(published(old), published(new, suffix), key)
 
     return compared
 

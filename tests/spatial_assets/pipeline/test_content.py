@@ -115,6 +115,16 @@ def test_live_feed_is_not_stopped_for_behaving_as_it_always_has(site):
     deliver(site, west.assign(depth=west["depth"] / 0.3048), "rejected")
 
 
+def test_feed_that_always_loses_one_part_of_its_area_is_stopped_only_twice(site):
+    west_to_east = WELLS.iloc[WELLS.geometry.x.argsort()]
+    deliver(site, west_to_east)
+    for lost in (150, 300):
+        deliver(site, west_to_east[lost:], "rejected")
+        site.cli("accept", "wells")
+        assert site.step("wells") == "ok"
+    deliver(site, west_to_east[450:])
+
+
 def test_edit_of_the_layers_own_settings_is_no_mistake_of_the_publishers(site):
     deliver(site, FEW)
     exchanged = {"depth": "flow", "flow": "depth", "name": "name", "use": "use"}

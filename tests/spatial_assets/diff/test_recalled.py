@@ -1,10 +1,11 @@
 """Which deliveries repeat what a recalled version changed."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 
-from spatial_assets.geo.changes import Rows, cells_of, change_between, repeated
+from spatial_assets.resources.diff.recalled import Rows, repeated, sample_of_diff
 
 RNG = np.random.default_rng(0)
 
@@ -16,12 +17,14 @@ def table(count, first=0):
     )
 
 
-def rows(frame):
-    def hashes(column, chosen):
-        return pd.util.hash_array(frame[column].astype(str).to_numpy(object)[chosen])
+@pytest.fixture
+def artifact(published):
+    def artifact(frame):
+        points = gpd.points_from_xy(frame.x, frame.y, crs=4326)
+        attributes = frame.drop(columns=["x", "y"]).reset_index(drop=True)
+        return published(gpd.GeoDataFrame(attributes, geometry=points))
 
-    bounds = frame[["x", "y", "x", "y"]].to_numpy().T
-    return Rows(cells_of(bounds), [name for name in frame if name not in "xy"], hashes)
+    return artifact
 
 
 def plus(*frames):
@@ -103,18 +106,29 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_delivery_repeats_a_recalled_change_only_if_it_has_most_of_it(case):
+def test_delivery_repeats_a_recalled_change_only_if_it_has_most_of_it(case, artifact):
     good, bad, delivery, expected = CASES[case]
-    before = None if good is None else rows(good)
-    found = repeated(change_between(before, rows(bad)), rows(delivery), before)
+    before = None if good is None else artifact(good)
+    change = sample_of_diff(before, artifact(bad))
+    found = repeated(change, Rows(artifact(delivery)), None if good is None else Rows(before))
     assert (found and found.partition(" of about")[0]) == expected
 
 
-def test_what_the_baseline_already_has_does_not_count():
-    bad = plus(GOOD, FAKES)
-    change = change_between(rows(GOOD), rows(bad))
-    assert repeated(change, rows(plus(bad, HONEST)), rows(bad)) is None
+def test_what_the_baseline_already_has_does_not_count(artifact):
+    bad = artifact(plus(GOOD, FAKES))
+    change = sample_of_diff(artifact(GOOD), bad)
+    assert repeated(change, Rows(artifact(plus(GOOD, FAKES, HONEST))), Rows(bad)) is None
 
 
-def test_order_and_rounding_are_no_change():
-    assert change_between(rows(GOOD), rows(GOOD[::-1].round(6))) == {}
+def test_order_types_and_last_digits_are_no_change(artifact):
+    old = GOOD.assign(size=np.arange(1000))
+    new = old.assign(x=old.x + 1e-12, size=old["size"].astype(float))[::-1]
+    assert sample_of_diff(artifact(old), artifact(new)) == {}
+
+
+def test_what_the_diff_would_overlook_may_be_the_reason_for_a_recall(artifact):
+    old = artifact(GOOD.assign(OBJECTID=np.arange(1000)))
+    renumbered = artifact(GOOD.assign(OBJECTID=np.arange(1000)[::-1]))
+    rounded = artifact(GOOD.assign(OBJECTID=np.arange(1000)).round(6))
+    assert [*sample_of_diff(old, renumbered)] == ["OBJECTID"]
+    assert [*sample_of_diff(old, rounded)] == ["geometry"]

@@ -1,27 +1,26 @@
-"""What one version of a layer changed, and whether a later delivery does the same again.
+"""Keep a sample of the diff that a recalled version made, and find it again in later deliveries.
 
-No ids or row order are needed. Each row gives keys: one for its place, and one for each value that
-it has there. A change is the keys that were gained and lost.
+The sample outlives the version's file, so it cannot be compared row by row. Each changed row gives
+keys instead: one for its place, and one for each value that it has there.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spatial_assets.geo.footprint import STEPS_PER_DEGREE, Marks
-from spatial_assets.geo.geometry.arrays import SCRAMBLE, Bounds, Indices, Mask, is_in, spread
+from spatial_assets.geo.cells import NEIGHBOURS, cells_of
+from spatial_assets.geo.geometry.arrays import SCRAMBLE, Keys, Mask, is_in, spread
+from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.comparison import compare
+from spatial_assets.resources.diff.pairing import copy_numbers
+from spatial_assets.resources.formats.artifacts.row_keys import value_hashes
+from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.geoparquet.geoparquet import read_bounds
 from spatial_assets.wording import counted, listed
 
-Keys = NDArray[np.uint64]
-
-# A cell is half a metre wide. A place matches the cells around it too, so rounding to five decimals
-# is no change.
-CELL_DEGREES = 5e-6
 # The most samples that are kept of each kind of change, so that a recall is cheap to keep for ever.
 MOST_SAMPLES = 200
 # The share of the changed places that makes a repeat. A corrected delivery keeps the few honest
@@ -33,61 +32,34 @@ VALUES_REPEATED = 0.8
 
 PLACES = ""
 """The name that stands for the rows' places, wherever a column's name is expected."""
-NEIGHBOURS = [np.int64(x + (y << 32)).view(np.uint64) for x, y in product((0, -1, 1), repeat=2)]
-"""What to add to a cell to get itself, and each of the eight cells around it."""
-
-
-def cells_of(bounds: Bounds) -> Keys:
-    """Return the grid cell of each feature, as one integer, or 0 if the feature has no place.
-
-    The cell is that of the centre of its bounds, which stays put when an export reorders vertices.
-    """
-    centres = (bounds[:2] + bounds[2:]) / 2
-    x, y = np.nan_to_num((centres + 181) / CELL_DEGREES).astype(np.uint64)
-    return np.asarray((y << np.uint64(32)) | x)
-
-
-def cells_at(marks: Marks) -> Keys:
-    """Return the grid cell of each of a footprint's marks, or 0 for a mark that is nowhere."""
-    halves = np.ascontiguousarray(marks).view(np.uint32)
-    return np.asarray((halves // round(CELL_DEGREES * STEPS_PER_DEGREE)).view(np.uint64))
-
-
-def neighbours_among(cells: Keys, others: Keys) -> tuple[Indices, Indices]:
-    """Return how many of the others lie in or next to each cell, and the position of one of them.
-
-    The position means nothing where the count is 0.
-    """
-    order = np.argsort(others)
-    ordered = others[order]
-    counts, positions = np.zeros((2, len(cells)), np.int64)
-    for step in NEIGHBOURS:
-        first, end = (np.searchsorted(ordered, cells + step, side) for side in ("left", "right"))
-        counts += end - first
-        positions[end > first] = order[first[end > first]]
-    return counts, positions
+_NONE = np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of a version or a delivery, as the cell of each and the hashes of its values."""
+    """An artifact's rows, as the cell of each and the hashes of its values."""
 
-    cells: Keys
-    columns: Collection[str]
-    hashes: Callable[[str, Mask], Keys]
-    """A function that takes a column's name and a mask of rows, and hashes those values."""
+    artifact: Artifact
 
     @cached_property
-    def _ranks(self) -> Keys:
-        """Each row's number among the rows of its cell, so that a doubled row is a change."""
-        order = np.argsort(self.cells, kind="stable")
-        ordered, ranks = self.cells[order], np.empty(len(order), np.uint64)
-        ranks[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-        return ranks
+    def cells(self) -> Keys:
+        """The grid cell of each row."""
+        return np.concatenate([_NONE, *map(cells_of, read_bounds(self.artifact.path))])
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the attributes, and of the geometry."""
+        return [*self.artifact.attributes.names, GEOMETRY]
 
     def values(self, column: str, rows: Mask) -> Keys:
-        """Return a column's hashes in these rows; for `PLACES`, their numbers in their cells."""
-        return self._ranks[rows] if column == PLACES else self.hashes(column, rows)
+        """Return a column's hashes in these rows.
+
+        For `PLACES`, return each row's number within its cell, so that a doubled row is a change.
+        """
+        if column == PLACES:
+            return np.asarray(copy_numbers(self.cells)[rows])
+        batches = self.artifact.batches_of(np.flatnonzero(rows), [column])
+        return np.concatenate([_NONE, *(value_hashes(batch[column]) for batch in batches)])
 
     def near(self, cells: Keys) -> Mask:
         """Return which rows lie in one of these cells, or next to one."""
@@ -125,7 +97,7 @@ class KeySample(NamedTuple):
     @classmethod
     def only_in(cls, these: Rows, others: Rows | None, column: str, rows: Mask) -> Self:
         """Return a sample of a column's keys that the `rows` of `these` have and `others` lack."""
-        if column != PLACES and column not in these.columns:
+        if not rows.any() or (column != PLACES and column not in these.columns):
             return cls(0, [], [])
         cells, values = these.cells[rows], these.values(column, rows)
         if others:
@@ -148,21 +120,33 @@ class KeySample(NamedTuple):
         return self.total * float(which.mean()) if self.total else 0
 
 
-def change_between(before: Rows | None, after: Rows) -> dict[str, Any]:
+def sample_of_diff(old: Artifact | None, new: Artifact) -> dict[str, Any]:
     """Return a pair of `KeySample`s, gained and lost, for `PLACES` and each column that changed.
 
-    If `before` is None, every place counts as gained.
+    If `old` is None, every place counts as gained.
     """
-    every = np.ones(len(after.cells), bool)
-    gained = KeySample.only_in(after, before, PLACES, every)
-    if before is None:
+    after = Rows(new)
+    if old is None:
+        gained = KeySample.only_in(after, None, PLACES, np.ones(len(new), bool))
         return {PLACES: (gained, KeySample(0, [], []))}
-    lost = KeySample.only_in(before, after, PLACES, np.ones(len(before.cells), bool))
+
+    before = Rows(old)
+    # A version may be recalled for the smallest of changes, such as ids that were renumbered.
+    were_changed, are_changed = compare(old, new, exactly=True).changed_rows
+
+    # The diff may have called any of a cell's rows the changed one, so all of them are tried.
+    gained = KeySample.only_in(after, before, PLACES, after.near(after.cells[are_changed]))
+    lost = KeySample.only_in(before, after, PLACES, before.near(before.cells[were_changed]))
     change = {PLACES: (gained, lost)}
+
     stayed, stays = after.near(before.cells), before.near(after.cells)
     for column in dict.fromkeys([*after.columns, *before.columns]):
-        gained = KeySample.only_in(after, before, column, stayed)
-        change[column] = gained, KeySample.only_in(before, after, column, stays)
+        if column in after.columns and column in before.columns:
+            news, olds = stayed & are_changed, stays & were_changed
+        else:
+            news, olds = stayed, stays
+        gained = KeySample.only_in(after, before, column, news)
+        change[column] = gained, KeySample.only_in(before, after, column, olds)
     return {column: pair for column, pair in change.items() if pair[0].total or pair[1].total}
 
 

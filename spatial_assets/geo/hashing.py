@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.geo.changes import Keys
+from spatial_assets.geo.geometry.arrays import Keys
 
 _ODD = 0x9E3779B97F4A7C15
 _PADDINGS = [bytes(8 - extra) for extra in range(8)]
