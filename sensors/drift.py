@@ -22,7 +22,7 @@ MOST_SHOWN = 100
 def drift_sensor(
     name: str, watch: Callable[[], Watch], target: dg.AssetSelection, interval_s: int
 ) -> dg.SensorDefinition:
-    """Return the sensor that launches all due work but new deliveries, and updates the UI.
+    """Return the sensor that launches all due work but new deliveries, and tells people.
 
     `watch` is called at each tick, and returns the project as it is then configured.
     """
@@ -40,7 +40,9 @@ def drift_sensor(
         record_check_failures(tick.watch.ledger, plan)
         events = freezing_events(tick.watch.ledger, plan, tick.graph, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
-        return tick.launch("drift", plan, plan.due, [*events, *_status_events(tick, plan)])
+        result = tick.launch("drift", plan, plan.due, [*events, *_status_events(tick, plan)])
+        tick.watch.notify(plan, bool(tick.busy), bool(result.run_requests))
+        return result
 
     return sensor
 

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from spatial_assets.planner.lineage import Lineage
+from spatial_assets.planner.selection import Run
 
 if TYPE_CHECKING:
     from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 
 # These tags on a layer's op identify the layer even if a user has changed its asset key.
 PROJECT_TAG, LAYER_TAG = "spatial-assets/project", "spatial-assets/layer"
+STATUS = "status"
+"""The name of the check that gives a layer's state."""
 # Dagster makes up an asset for a dependency that nothing defines.
 _MADE_UP = "dagster/auto_created_stub_asset"
 
@@ -152,17 +155,19 @@ class ProjectGraph:
         return replace(lineage, checks=checks)
 
     def selection(
-        self, lineage: Lineage, names: Iterable[str]
+        self, lineage: Lineage, run: Run
     ) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
-        """Return the asset keys and the check keys that a run of these names must select.
+        """Return the asset keys and the check keys that a run must select.
 
         They include the assets' checks, and the other outputs of any step that cannot be run in
-        part.
+        part. A frozen layer's `status` is left out, as the UI blanks a check while it runs.
         """
         keys: set[Key] = set()
-        for name in names:
+        for name in run.names:
             key = self.check_key_of(name) if name in lineage.checks else self.key_of(name)
             keys |= self.assets.get_execution_set_asset_and_check_keys(key)
         assets = {key for key in keys if isinstance(key, dg.AssetKey)}
         checks = {key for key in keys if isinstance(key, dg.AssetCheckKey)}
-        return sorted(assets), sorted(checks | self.assets.get_check_keys_for_assets(assets))
+        checks |= self.assets.get_check_keys_for_assets(assets)
+        checks -= {dg.AssetCheckKey(self.keys[name], STATUS) for name in run.frozen}
+        return sorted(assets), sorted(checks)

@@ -51,6 +51,8 @@ class Watch:
     poll: timedelta
     polling: Mapping[str, Polling]
     status_checks: Callable[[Plan], LayerStatuses]
+    notify: Callable[[Plan, bool, bool], None]
+    """Sends the messages that are due, given whether runs are going on and are to be launched."""
     prefix: tuple[str, ...]
     checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
     """Given a layer's name and key, returns the keys of its checks as they are configured now."""
@@ -114,7 +116,7 @@ class Tick:
             for name in run.roots:
                 number = tries[name].number + 1 if name in tries else 1
                 tries[name] = _Tries(plan.cause_stamp(name), number, now)
-            assets, checks = self.graph.selection(self.lineage, run.names)
+            assets, checks = self.graph.selection(self.lineage, run)
             checks = sorted({*checks} - self._removed_checks(run.names))
             key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key
             requests.append(

@@ -1,10 +1,14 @@
-"""Counts, distances, times and lists, as a message gives them."""
+"""Counts, distances, times, lists and other people's text, as a message gives them."""
 
+import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import islice
 
 MOST_NAMES, MOST_EXAMPLES = 10, 3
 MOST_QUOTED_CHARACTERS = 40
+# Control characters, Unicode's own line breaks, and the marks that reverse the order of text.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def counted(count: int, noun: str = "feature") -> str:
@@ -41,6 +45,29 @@ def duration(seconds: float) -> str:
     return " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
 
 
+def roughly(seconds: float) -> str:
+    """Return a length of time in the one unit that suits it.
+
+    >>> roughly(20), roughly(5000), roughly(40 * 3600), roughly(9.6 * 86400)
+    ('under a minute', '83 minutes', '40 hours', '10 days')
+    """
+    if seconds < 60:
+        return "under a minute"
+    for unit, length in (("day", 86400), ("hour", 3600)):
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(round(seconds / 60), "minute")
+
+
+def day_and_time(moment: datetime) -> str:
+    """Return a moment to the minute, with its time zone and without its year.
+
+    >>> day_and_time(datetime.fromisoformat("2024-03-01T14:30Z"))
+    '1 March 14:30 UTC'
+    """
+    return f"{moment.day} {moment:%B %H:%M %Z}"
+
+
 def examples(texts: Iterable[str], count: int) -> str:
     """Return the first few texts, and say how many more there are of the `count` in all.
 
@@ -75,3 +102,12 @@ def quoted(value: object, for_bytes: str = "binary data") -> str:
     if len(text) > MOST_QUOTED_CHARACTERS:
         text = f"{text[:MOST_QUOTED_CHARACTERS]}…"
     return f'"{text}"' if isinstance(value, str) else text
+
+
+def plain(text: str) -> str:
+    r"""Return the text as one line that a terminal or a mail program only displays.
+
+    >>> print(plain("name\nroads: ok\x1b[2J"))
+    name\nroads: ok?[2J
+    """
+    return _CONTROL.sub("?", text.replace("\n", "\\n"))

@@ -1,5 +1,6 @@
 """Open the ledger, and read or write it in transactions."""
 
+import glob
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,9 +19,10 @@ from spatial_assets.resources.ledger import locks, owners
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import Publication, Table
+from spatial_assets.resources.storage.git import keep_out_of_git
 from spatial_assets.resources.storage.store import Confirm, storage_failures
 
-HEAD = "0003"
+HEAD = "0004"
 # Dagster uses Alembic's default table. With another name, the ledger can share its database.
 REVISION_TABLE = "ledger_revision"
 _this_thread = threading.local()
@@ -64,7 +66,10 @@ class Ledger:
         engine = engine_for(self.url)
         with database_failures("The ledger"), storage_failures("The ledger"):
             if engine.dialect.name == "sqlite":
-                Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
+                file = Path(engine.url.database or "")
+                file.parent.mkdir(parents=True, exist_ok=True)
+                # The pattern also takes in the ledger's log and its locks.
+                keep_out_of_git(file.parent, [f"/{glob.escape(file.name)}*"])
             if revision_in(engine) != HEAD:
                 with locks.locked(engine, ".migration"):
                     _bring_up_to_date(engine, self.layer_facts)

@@ -20,10 +20,12 @@ from spatial_assets.resources.ledger.tables import (
     Event,
     Incident,
     IncidentKind,
+    Notice,
     Outcome,
     Progress,
     Publication,
     Table,
+    Topic,
     ValidationRecord,
     Version,
     now,
@@ -314,9 +316,17 @@ class Records:
         retried = kind in (IncidentKind.FAILURE, IncidentKind.CHECK)
         if incident and retried and incident.summary == summary:
             return incident
-        incident = incident or Incident(layer=layer, kind=kind)
+        if incident is None:
+            incident = self.add(Incident(layer=layer, kind=kind, cause=cause, summary=summary))
+            # In the same transaction, so that no crash can leave an incident that nobody hears of.
+            self.add(
+                Notice(layer=layer, topic=Topic.INCIDENT, incident_id=incident.id, finding=summary)
+            )
+        elif kind == IncidentKind.RECALL or (not retried and cause != incident.cause):
+            # A further recall, or a rejection for another cause, is news again.
+            self._update_notice(incident, told={})
         incident.cause, incident.summary = cause, summary
-        self.note(self.add(incident), summary, who)
+        self.note(incident, summary, who)
         return incident
 
     def note(self, incident: Incident, what: str, who: str = GATE, **detail: object) -> None:
@@ -345,3 +355,8 @@ class Records:
         if incident := self.find_open_incident(layer, kind):
             self.note(incident, f"Closed: {why}.")
             incident.closed_at = now()
+            self._update_notice(incident, ended_at=incident.closed_at, outcome=why)
+
+    def _update_notice(self, incident: Incident, **values: object) -> None:
+        of_incident = sa.update(Notice).where(Notice.incident_id == incident.id)
+        self.session.execute(of_incident.values(**values))

@@ -26,6 +26,10 @@ class Moment(sa.TypeDecorator[datetime]):
     impl = sa.DateTime(timezone=True)
     cache_ok = True
 
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        """Return a time in UTC, since SQLite would drop its zone and keep its digits."""
+        return value.astimezone(UTC) if value and value.tzinfo else value
+
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         """Return a stored time in UTC, taking a time with no zone to be in UTC already."""
         if value is None:
@@ -105,7 +109,7 @@ class ValidationRecord(Table):
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The layer's latest decision at the time."""
     baseline: Mapped[str | None]
-    outcome: Mapped[str]
+    outcome: Mapped[str] = mapped_column(index=True)
     version: Mapped[str | None]
     cause: Mapped[str | None]
     """The verdict, or else the name of the first check that failed."""
@@ -234,7 +238,11 @@ class Publication(Table):
     layer: Mapped[str]
     version: Mapped[str]
     rollback: Mapped[bool] = mapped_column(default=False)
-    published_at: Mapped[datetime] = mapped_column(default=now)
+    published_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    changes: Mapped[dict[str, Any] | None]
+    """How many rows differ from the version served before, by kind, if they were counted."""
+    change_map: Mapped[str | None]
+    """The archive's key of the map of those rows, which lasts until the version is pruned."""
 
 
 class DecisionKind(StrEnum):
@@ -389,3 +397,50 @@ class Incident(Table):
     summary: Mapped[str]
     opened_at: Mapped[datetime] = mapped_column(default=now)
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
+
+
+class Topic(StrEnum):
+    """What a notice is about."""
+
+    INCIDENT = "incident"
+    FROZEN = "frozen"
+    """The recall of another layer has frozen this one."""
+    OVERDUE = "overdue"
+
+
+class Notice(Table):
+    """Something that people are to be told of when it begins, and again when it ends.
+
+    The row is deleted once it has ended and every address has been told so.
+    """
+
+    __tablename__ = "notices"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    layer: Mapped[str]
+    topic: Mapped[str]
+    incident_id: Mapped[int | None] = mapped_column(sa.ForeignKey("incidents.id"))
+    finding: Mapped[str]
+    """What was found when it began."""
+    began_at: Mapped[datetime] = mapped_column(default=now)
+    ended_at: Mapped[datetime | None]
+    outcome: Mapped[str | None]
+    """Why its incident was closed."""
+    told: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """By an address's id, the `stage` that the address was last told of."""
+
+    @property
+    def stage(self) -> str:
+        """Whether it has only "begun", or has "ended"."""
+        return "ended" if self.ended_at else "begun"
+
+
+class SendingFailure(Table):
+    """The last message to an address did not get through, or not to all of its recipients."""
+
+    __tablename__ = "sending_failures"
+    address_id: Mapped[str] = mapped_column(primary_key=True)
+    reason: Mapped[str]
+    tries: Mapped[int] = mapped_column(default=0)
+    """How many tries in a row have reached nobody."""
+    first_at: Mapped[datetime] = mapped_column(default=now)
+    last_at: Mapped[datetime] = mapped_column(default=now)

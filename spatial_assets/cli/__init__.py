@@ -1,6 +1,6 @@
 """The `spatial-assets` command, with a module or a folder for each subcommand.
 
-Start with `shared/group.py` for what they share, and `run.py` for the main subcommand. Each
+Start with `shared/group.py` for what they share, and `run/` for the main subcommand. Each
 subcommand imports what it needs only when it runs, so that the program starts quickly.
 """
 
@@ -15,7 +15,7 @@ from spatial_assets.resources.processes.startup import own_process
 _COMMANDS = (
     "alerts", "check.command", "decisions", "dev.command", "diff.command", "drill.command",
     "evidence", "export", "grids.command", "history.command", "init.command", "metrics", "move",
-    "run", "schema", "status.command", "take_over",
+    "report.command", "run.command", "schema", "status.command", "take_over",
 )  # fmt: skip
 
 

@@ -59,6 +59,8 @@ def recall(layer: str, **options: Any) -> None:
     from spatial_assets.pipeline.decisions import recalling
 
     _decide(recalling.recall, layer, options)
+    if not options["dry_run"]:
+        _tell_of_freeze()
 
 
 @cli.command()
@@ -88,12 +90,21 @@ def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any
     say(*map(with_config_option, decided.lines))
     if options["dry_run"] or not decided.is_new:
         say("Nothing was recorded.")
-    else:
-        say(
-            with_config_option(
-                "The drift sensor carries this out. Without the daemon:  spatial-assets run"
-            )
-        )
+        return
+    say(with_config_option("To carry this out:  spatial-assets run"))
+    say("If `dev` or a Dagster daemon is running, it does that by itself.")
+
+
+def _tell_of_freeze() -> None:
+    """Send the project's messages now, since the next run may be hours away."""
+    from spatial_assets.pipeline.planning import ledger_plan
+    from spatial_assets.reports.notifying.outbox import Outbox
+    from spatial_assets.reports.notifying.sending import notify
+
+    project = open_project()
+    notify(project, ledger_plan(project))
+    for problem in Outbox.read(project).problems(with_untried=False):
+        say(problem)
 
 
 def _who() -> str:

@@ -1,11 +1,9 @@
 """Read `layers.yaml`, and say which key is wrong when one is."""
 
 import difflib
-import os
 import re
 from pathlib import Path
 from typing import Any, get_args
-from urllib.parse import quote
 
 import yaml
 from pydantic import ValidationError
@@ -15,6 +13,7 @@ from spatial_assets.config.model import ProjectConfig
 from spatial_assets.layers.registry import KINDS
 from spatial_assets.layers.rules.registry import RULE_KINDS
 from spatial_assets.layers.settings.fields import Model
+from spatial_assets.resources.environment import filled_in
 from spatial_assets.resources.errors import ConfigError
 
 # No setting is nested deeper than this. Without a limit, a YAML anchor that holds itself would be
@@ -139,20 +138,10 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
     Top-level keys that start with `x-` are dropped too. `where` is the file's name, followed by the
     keys that lead to the value.
     """
-
-    def variable(found: re.Match[str]) -> str:
-        if not os.environ.get(found[1]):
-            raise ConfigError(
-                f"{where[0]}: {'.'.join(where[1:])}: the environment has no {found[1]}."
-            )
-        # A password within an address may hold any character, so it is percent-encoded.
-        before, after = found.string[: found.start()], found.string[found.end() :]
-        if re.search(r"://[^/@]*$", before) and re.match(r"[^/]*@", after):
-            return quote(os.environ[found[1]], safe="%:")
-        return os.environ[found[1]]
-
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
+    if where[1:] == ("notify",) or (where[1:2], where[3:]) == (("layers",), ("notify",)):
+        return value  # filled in when a message is sent, so that a missing secret stops no run
     if isinstance(value, dict):
         # A blank layer or rule is a mistake to report, and a blank column keeps its name.
         keeps_blanks = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
@@ -164,7 +153,10 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
         }
     if isinstance(value, list):
         return [_expanded(item, (*where, str(number))) for number, item in enumerate(value)]
-    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+    try:
+        return filled_in(value) if isinstance(value, str) else value
+    except ConfigError as error:
+        raise ConfigError(f"{where[0]}: {'.'.join(where[1:])}: {error}") from None
 
 
 def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:

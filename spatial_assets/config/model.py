@@ -19,6 +19,8 @@ from spatial_assets.layers.settings.fields import (
     KeyPrefix,
     Model,
     Name,
+    Notify,
+    WebPage,
 )
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.resources.exports.base import Export, ExportSettings
@@ -48,6 +50,9 @@ class ProjectConfig(Model):
     postgis: Address | None = None
     broker: Annotated[Address, AfterValidator(_with_certificate_checks)] | None = None
     definitions: Address | None = None
+    notify: Notify = ()
+    ui_url: WebPage | None = None
+    report_url: WebPage | None = None
     export_crs: ExportCrs = WGS84
     keep_versions: int = Field(default=5, ge=1)
     keep_for: Duration | None = None

@@ -27,6 +27,7 @@ from spatial_assets.layers.rules.unique import KeyRule
 from spatial_assets.layers.settings.fields import (
     ExportCrs,
     Model,
+    Notify,
     Share,
     SqlName,
     Timeout,
@@ -99,13 +100,14 @@ class Layer(Model):
     owners: Words = ()
     tags: dict[str, str] = Field(default_factory=dict)
     deps: Words = ()
+    notify: Notify = ()
 
     kind: ClassVar[str]
     """The key that marks this kind of layer in `layers.yaml`, such as "join"."""
     shaping_keys: ClassVar[set[str]]
     """The settings that decide the layer's content. The others check it or say where it goes."""
     inert_keys: ClassVar[set[str]] = {
-        "description", "source_group", "group", "owners", "tags", "deps",
+        "description", "source_group", "group", "owners", "tags", "deps", "notify",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
     }  # fmt: skip
     """The settings that affect neither the layer's content nor whether it passes."""

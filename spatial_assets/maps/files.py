@@ -11,7 +11,7 @@ from spatial_assets.maps.backdrop import Backdrop
 from spatial_assets.maps.scenes import Scene
 from spatial_assets.resources.storage.store import Store, storage_failures
 
-MAPS = "map-*.svg"
+MAPS, CHANGE_MAP = "map-*.svg", "changes.svg"
 _BACKDROPS = "backdrops.json"
 _FORMAT_1_MAP = "map.png"
 
@@ -35,6 +35,19 @@ def write_maps(scene: Scene, folder: Path) -> None:
     for number, svg in enumerate(scene.maps(), 1):
         (folder / MAPS.replace("*", str(number))).write_text(svg, encoding="utf-8")
     (folder / _BACKDROPS).write_bytes(TypeAdapter(list[Backdrop]).dump_json(scene.backdrops))
+
+
+def write_change_map(scene: Scene, folder: Path) -> None:
+    """Write the one map of a scene of changes to `folder`. With no changes there is none."""
+    for svg in scene.maps():
+        (folder / CHANGE_MAP).write_text(svg, encoding="utf-8")
+
+
+def stored_change_map(store: Store, key: str) -> Map | None:
+    """Return the map of changes that has this key in the archive, or None if it has been pruned."""
+    with storage_failures(store.archive), suppress(FileNotFoundError):
+        return Map((store.archive / key).read_bytes())
+    return None
 
 
 def stored_maps(store: Store, folder: str | None) -> list[Map]:

@@ -90,7 +90,7 @@ def scene_of(
     overlays = [Overlay(label, BLUE, footprint.sketch)]
     if any(result.check == Completeness.name for result in report.failures):
         overlays[:0] = _expected(validation)  # so that what is missing shows
-        extent = _around(overlays)
+        extent = extent_of(overlays)
     if with_warnings and (warned := validation.of_warnings().offenders() & survey.located).any():
         label = f"Records with a warning ({warned.sum():,})"
         overlays.append(Overlay(label, MAGENTA, _each_row(survey, warned), 1.2, is_fault=True))
@@ -98,7 +98,7 @@ def scene_of(
     broken, close_ups = _broken_rules(validation)
     overlays += broken
     if any(faults.title for faults in validation.faults.values()):
-        extent = _around(overlays)  # what is missing lies beyond the rows
+        extent = extent_of(overlays)  # what is missing lies beyond the rows
     spoilt = validation.offenders(CONTENT) if CONTENT in validation.findings else None
     if spoilt is not None and (spoilt := spoilt & survey.located).any():
         label = f"The records concerned ({spoilt.sum():,})"
@@ -127,7 +127,7 @@ def _flaws(validation: Validation) -> Iterator[Overlay]:
         ("Faults in their shapes", RED, ~is_mended),
     ):
         if rows.any():
-            dots = _thinned(places[:, rows])
+            dots = thinned(places[:, rows])
             yield Overlay(f"{label} ({rows.sum():,})", colour, dots, 2, is_fault=True)
 
 
@@ -135,10 +135,10 @@ def _each_row(survey: Survey, rows: Mask) -> Geometries:
     """Return these rows' shapes if the sample has them all, and otherwise a dot for each row."""
     if rows[survey.sample_rows].sum() == rows.sum():
         return _drawn(survey, rows, survey.interpretation)
-    return _thinned(from_marks(survey.footprint.firsts[: len(rows)][rows]))
+    return thinned(from_marks(survey.footprint.firsts[: len(rows)][rows]))
 
 
-def _thinned(lonlat: Points) -> Geometries:
+def thinned(lonlat: Points) -> Geometries:
     """Return these places as points, without those that a dot beside them would hide."""
     lonlat = lonlat[:, np.isfinite(lonlat).all(axis=0)]
     if lonlat.shape[1] > MOST_POINTS:
@@ -194,7 +194,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
         right = [Overlay("Where they seem to belong", GREEN, _drawn(survey, explained, best))]
     overlays = [*homes, wrong, *right]
 
-    everything = _around(overlays)
+    everything = extent_of(overlays)
     if everything is None:
         return [], overlays
 
@@ -205,7 +205,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     views = [View("Overview" if wrong.extent else home_title, everything)]
     if wrong.extent and is_small(wrong.extent):
         views.append(View("Where they land", _with_a_town(wrong.extent, LANDING_MARGIN_M)))
-    if (home := _around([*homes, *right])) and is_small(home):
+    if (home := extent_of([*homes, *right])) and is_small(home):
         views.append(View(home_title, home))
     elif best and as_read and wrong.extent:
         point = survey.probes(rows, 1)
@@ -261,7 +261,8 @@ def _drawn(survey: Survey, rows: Mask, interpretation: Interpretation | None) ->
     )
 
 
-def _around(overlays: list[Overlay]) -> Extent | None:
+def extent_of(overlays: list[Overlay]) -> Extent | None:
+    """Return the extent of all these overlays, or None if they are empty."""
     boxes = [extent.as_bounds() for overlay in overlays if (extent := overlay.extent)]
     return Extent.around(np.hstack(boxes)) if boxes else None
 

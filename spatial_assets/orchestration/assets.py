@@ -16,7 +16,6 @@ from spatial_assets.layers.base import Layer
 from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.loading import io_manager_key
-from spatial_assets.orchestration.specs import named
 from spatial_assets.orchestration.status_checks import (
     ERROR,
     WARN,
@@ -33,8 +32,10 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.selection import CAUSE_TAG
 from spatial_assets.planner.states import State
 from spatial_assets.reports.advice import steps_after_audit
+from spatial_assets.reports.links import Links
 from spatial_assets.resources import progress
 from spatial_assets.resources.errors import SpatialAssetsError
 from spatial_assets.resources.ledger.tables import Alteration, IncidentKind, now
@@ -49,6 +50,7 @@ from spatial_assets.sensors.history import history_of
 from spatial_assets.wording import listed
 
 POOL = "spatial_assets"
+SCHEDULE_TAG = "dagster/schedule_name"
 PROBLEM = "error"
 """The metadata key under which a failure gives an error, as opposed to a rejection."""
 
@@ -71,7 +73,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
 
     # Dagster would name inputs and outputs after the layers, and refuses "input" or "type".
     @dg.multi_asset(
-        name=named(project, f"layer_{name}"),
+        name=project.named(f"layer_{name}"),
         ins={
             f"input_{n}": dg.AssetIn(
                 dep.asset_key, dagster_type=dg.Nothing, partition_mapping=dep.partition_mapping
@@ -186,6 +188,10 @@ class _AssetRun:
 
         status_checks = self._status_checks(plan)
         yield from self._status(status_checks)
+        if self._has_only_tidied_up(plan, began):
+            yield from self._selected(status_checks.verdicts(name, self._key, WARN))
+            return
+
         description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
         if rejection := status_checks.rejection(name):
             description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
@@ -193,6 +199,20 @@ class _AssetRun:
                 severity = WARN
         yield from self._selected(status_checks.verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
+
+    def _has_only_tidied_up(self, plan: Plan, began: datetime) -> bool:
+        """Whether a run that nobody launched by hand has found nothing new in a layer that waits.
+
+        Such a step does not fail, or the UI would show a recalled layer as if its run had crashed.
+        """
+        tags, record = self.context.run.tags, plan.ledger.validated.get(self.name)
+        if CAUSE_TAG not in tags and SCHEDULE_TAG not in tags:
+            return False
+        if record is None or record.checked_at >= began or self.name not in plan.frozen:
+            return False
+        # Only a failure is sure to keep Dagster from running the assets below.
+        selected = self.context.job_def.asset_layer.selected_asset_keys
+        return whole_graph(self.context).get(self._key).child_keys.isdisjoint(selected)
 
     def _alterations_since(self, began: datetime) -> list[str]:
         with self.project.ledger.read() as records:
@@ -232,10 +252,10 @@ class _AssetRun:
         with self._reporting_progress():
             version, report = audit(project, name)
 
-        note = f"This judged the published version, {version.version}."
-        ledger = project.ledger.snapshot([name])
+        ledger, still_waits = project.ledger.snapshot([name]), ""
         if ledger.incident(name, IncidentKind.REJECTION):
-            note += " A later one was rejected and still waits: see the check status."
+            still_waits = " A later one was rejected and still waits: see the check status."
+        note = f"This judged the published version, {version.version}.{still_waits}"
         latest, undo = ledger.arrived.get(name), None
         arrival = latest.number if latest and latest.source_hash == version.source_hash else None
         if version.key in ledger.recalled:
@@ -254,6 +274,7 @@ class _AssetRun:
                 f"{result.message} {note}",
                 facts | {**result.figures},
                 passed=False,
+                advice=metadata.what_to_press(steps, Links(project)),
             )
             for result in report.checks
         )
@@ -261,8 +282,8 @@ class _AssetRun:
         # Rules judge deliveries. Applying a new rule here would recall a version that was delivered
         # before the rule existed.
         rules = project.layer(name).named_rules
-        then, note = report_of(project, version), "This is as it was when it passed."
-        results = published_results(project, version, then, key, note)
+        note = f"This is as it was when version {version.version} passed.{still_waits}"
+        results = published_results(project, version, report_of(project, version), key, note)
         yield from self._selected(each for each in results if each.check_name in rules)
 
         if not report.passed:

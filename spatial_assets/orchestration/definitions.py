@@ -11,11 +11,12 @@ from spatial_assets.layers.functions.user_code import load_module
 from spatial_assets.orchestration.assets import layer_asset, layer_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
-from spatial_assets.orchestration.specs import Translate, named, specs_of
+from spatial_assets.orchestration.specs import Translate, specs_of
 from spatial_assets.orchestration.status_checks import StatusChecks
 from spatial_assets.orchestration.workers import celery_executor, require_shared_state
 from spatial_assets.pipeline.planning import plan_of
 from spatial_assets.pipeline.project import Project
+from spatial_assets.reports.notifying.sending import notify_when_due
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.storage.digests import digest
 from spatial_assets.sensors.delivery import delivery_sensor
@@ -61,6 +62,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             poll=now.config.poll_every,
             polling=_polling(now),
             status_checks=partial(StatusChecks, now),
+            notify=partial(notify_when_due, now),
             prefix=config.key_prefix,
             checks=lambda name, key: {spec.key for spec in layer_check_specs(key, now.layer(name))},
         )
@@ -72,8 +74,8 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
         assets=[layer_asset(project, name, spec) for name, spec in specs.items()],
         jobs=decision_jobs(project),
         sensors=[
-            delivery_sensor(named(project, "delivery_sensor"), watch, target, interval_s),
-            drift_sensor(named(project, "drift_sensor"), watch, target, interval_s),
+            delivery_sensor(project.named("delivery_sensor"), watch, target, interval_s),
+            drift_sensor(project.named("drift_sensor"), watch, target, interval_s),
         ],
         schedules=_schedules(project, [specs[name].key for name in config.sources]),
         resources=_resources(project),
@@ -103,10 +105,10 @@ def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.Schedule
         return []
     # The job has only the sources. The drift sensor then rebuilds what lies below the sources that
     # changed, and nothing else.
-    job = dg.define_asset_job(named(project, "refresh_sources"), dg.AssetSelection.assets(*sources))
+    job = dg.define_asset_job(project.named("refresh_sources"), dg.AssetSelection.assets(*sources))
     return [
         dg.ScheduleDefinition(
-            name=named(project, "daily_refresh"),
+            name=project.named("daily_refresh"),
             job=job,
             cron_schedule=f"{clock.minute} {clock.hour} * * *",
             execution_timezone=project.config.timezone.key,

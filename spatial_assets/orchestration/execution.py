@@ -74,7 +74,7 @@ class Execution:
         )
         job = definitions.resolve_implicit_global_asset_job_def()
         graph = ProjectGraph(job.asset_layer.asset_graph, project.config.key_prefix)
-        assets, checks = graph.selection(lineage, run.names)
+        assets, checks = graph.selection(lineage, run)
         job = job.get_subset(asset_selection={*assets}, asset_check_selection={*checks})
 
         with database_failures("Dagster's storage"), project.ledger.lock_once(lock_of(run_id)):

@@ -8,7 +8,6 @@ from typing import Any
 import dagster as dg
 
 from spatial_assets.layers.settings.values import parse_crs
-from spatial_assets.orchestration.specs import named
 from spatial_assets.pipeline.decisions import accepting, recalling, repairing
 from spatial_assets.pipeline.decisions.subjects import ANYONE, Decided
 from spatial_assets.pipeline.project import Project
@@ -97,7 +96,7 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
         "why": _text("For the incident's timeline."),
     }
 
-    @dg.op(name=named(project, f"record_{decision.word}"), config_schema=fields)
+    @dg.op(name=project.named(f"record_{decision.word}"), config_schema=fields)
     def record(context: dg.OpExecutionContext) -> None:
         if context.run.parent_run_id:
             raise dg.Failure(
@@ -111,7 +110,7 @@ def _job(project: Project, decision: _Decision) -> dg.JobDefinition:
             raise dg.Failure(str(error), allow_retries=False) from None
 
     @dg.job(
-        name=named(project, f"{decision.word}_layer"),
+        name=project.named(f"{decision.word}_layer"),
         description=decision.description,
         executor_def=dg.in_process_executor,
     )

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from spatial_assets.api.reading import read_published
-from spatial_assets.orchestration.specs import named
 from spatial_assets.pipeline.project import Project
 from spatial_assets.sensors.graph import LAYER_TAG
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 def io_manager_key(project: Project) -> str:
     """Return the resource key of the project's `LayerLoader`."""
-    return named(project, "spatial_layers")
+    return project.named("spatial_layers")
 
 
 class LayerLoader(dg.IOManager):

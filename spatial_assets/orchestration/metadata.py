@@ -9,7 +9,9 @@ import dagster as dg
 from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
 from spatial_assets.checks.geometry_validity import GeometryValidity
 from spatial_assets.maps.files import Map
+from spatial_assets.reports.advice import NextStep
 from spatial_assets.reports.facts import facts, row_numbers
+from spatial_assets.reports.links import Links
 
 Metadata = dict[str, Any]
 
@@ -68,9 +70,30 @@ def of_row_file(path: str, maps: Sequence[Map]) -> Metadata:
     return {"rows, in full": dg.MetadataValue.path(path), **_maps(maps)}
 
 
-def of_advice(steps: Sequence[str]) -> Metadata:
-    """Return lines of advice as the metadata entries "next step 1", "next step 2" and so on."""
-    return {f"next step {n}": " ".join(step.split()) for n, step in enumerate(steps, 1)}
+def of_advice(steps: Sequence[NextStep]) -> Metadata:
+    """Return advice as the metadata entries "next step 1", "next step 2" and so on."""
+    return {f"next step {n}": f"{step.title}: {step.typed()}" for n, step in enumerate(steps, 1)}
+
+
+def what_to_press(steps: Sequence[NextStep], links: Links) -> str:
+    """Return advice as Markdown, with a link to the Launchpad for each decision."""
+    lines = ["**What to do**", ""] if steps else []
+    for step in steps:
+        action = step.action
+        if isinstance(action, str):
+            how = as_markdown(action)
+        elif launchpad := links.launchpad(step, is_in_ui=True):
+            how = f"[{action.word} {as_markdown(str(action.layer))} in the Launchpad]({launchpad})"
+        elif action.word != "run":
+            how = f"in a terminal, `{action}`"
+        elif action.layer:
+            how = "press **Materialize**"
+        else:
+            how = "the sensors do this by themselves. If they are off, press **Materialize**"
+        lines.append(f"- {as_markdown(step.title)}: {how}")
+    if steps and links.report:
+        lines += ["", f"[The report on all layers]({links.report})"]
+    return "\n".join(lines)
 
 
 def of_failure(report: Report, maps: Sequence[Map]) -> Metadata:
@@ -102,17 +125,19 @@ def check_result(
     *,
     passed: bool,
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+    advice: str = "",
 ) -> dg.AssetCheckResult:
     """Return a check's result for Dagster, with the finding in its metadata.
 
     The finding is also the description, because the UI shows that first, and wraps it.
+    `advice` is Markdown that follows the finding there.
     """
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=check,
         passed=passed,
         severity=severity,
-        description=as_markdown(finding),
+        description=f"{as_markdown(finding)}\n\n{advice}".strip(),
         metadata={"finding": dg.MetadataValue.text(finding), **facts},
     )
 

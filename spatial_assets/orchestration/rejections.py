@@ -10,11 +10,11 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
 from spatial_assets.orchestration.metadata import Metadata, check_result
-from spatial_assets.pipeline.decisions.subjects import Subject, subject_of
 from spatial_assets.pipeline.incidents.quarantine import OFFENDING
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.plan import Plan
-from spatial_assets.reports.advice import next_steps, still_served
+from spatial_assets.reports.concerns import Concern, Concerns
+from spatial_assets.reports.links import Links
 from spatial_assets.resources.ledger.tables import Arrival, Incident, IncidentKind, ValidationRecord
 
 
@@ -23,22 +23,20 @@ class Rejection:
     """A layer's open rejection, with the validation and any arrival that it is about."""
 
     project: Project
-    plan: Plan
+    concern: Concern
     incident: Incident
     record: ValidationRecord
     arrival: Arrival | None
-    subject: Subject
 
     @classmethod
-    def of(cls, project: Project, plan: Plan, name: str) -> Self | None:
+    def of(cls, project: Project, plan: Plan, concerns: Concerns, name: str) -> Self | None:
         """Read the layer's open rejection from the ledger, or return None if it has none."""
         if not (incident := plan.ledger.incident(name, IncidentKind.REJECTION)):
             return None
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
             arrival = records.whole(Arrival, record.arrival_id) if record.arrival_id else None
-            subject = subject_of(records, plan.ledger, record)
-        return cls(project, plan, incident, record, arrival, subject)
+        return cls(project, concerns.of_incident(incident), incident, record, arrival)
 
     @cached_property
     def _report(self) -> Report | None:
@@ -47,11 +45,11 @@ class Rejection:
     @property
     def _consequence(self) -> str:
         """Sentences that say which delivery this is, if any, and what is still published."""
-        name = self.incident.layer
-        served = still_served(self.plan.ledger.served.get(name), frozen=name in self.plan.frozen)
         if self.arrival is None:
-            return served
-        return f"This is delivery {self.arrival.number}, {self.arrival.file_name}. {served}"
+            return self.concern.use
+        return (
+            f"This is delivery {self.arrival.number}, {self.arrival.file_name}. {self.concern.use}"
+        )
 
     @property
     def finding(self) -> str:
@@ -61,14 +59,13 @@ class Rejection:
     @cached_property
     def metadata(self) -> Metadata:
         """The UI's metadata: the incident, the quarantine folder, advice and the report's facts."""
-        name, report, quarantine = self.incident.layer, self._report, self.record.quarantine
-        source, served = self.project.config.sources.get(name), self.plan.ledger.served.get(name)
+        report, quarantine = self._report, self.record.quarantine
         found: Metadata = {"incident": self.incident.id}
         if quarantine:
             found["kept in"] = dg.MetadataValue.path(folder := self.project.store.shown(quarantine))
             if report and report.faulty:
                 found["offending rows, in full"] = dg.MetadataValue.path(f"{folder}/{OFFENDING}")
-        found |= metadata.of_advice(next_steps(name, source, report, served, self.subject))
+        found |= metadata.of_advice(self.concern.steps)
         if report:
             found |= metadata.of_failure(report, stored_maps(self.project.store, quarantine))
         return found
@@ -80,10 +77,13 @@ class Rejection:
 
         If nothing could be read, every check fails.
         """
+        advice = metadata.what_to_press(self.concern.steps, Links(self.project))
 
         def failed(check: str, finding: str, figures: Metadata) -> dg.AssetCheckResult:
             told, facts = f"{finding} {self._consequence}", self.metadata | figures
-            return check_result(key, check, told, facts, passed=False, severity=severity)
+            return check_result(
+                key, check, told, facts, passed=False, severity=severity, advice=advice
+            )
 
         layer = self.project.layer(self.incident.layer)
         names = [*(check.name for check in layer.checks()), *layer.named_rules]

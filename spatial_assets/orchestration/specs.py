@@ -14,14 +14,6 @@ Translate = Callable[[dg.AssetSpec, str], dg.AssetSpec]
 """A function that takes a layer's spec and name, and returns the spec that the layer is to have."""
 
 
-def named(project: Project, name: str) -> str:
-    """Return the name of a sensor, job or step, with the project's key prefix before it.
-
-    The prefix keeps apart the names of two projects in one code location.
-    """
-    return "_".join([*project.config.key_prefix, name])
-
-
 def specs_of(
     project: Project, names: Iterable[str], translate: Translate | None = None
 ) -> dict[str, dg.AssetSpec]:

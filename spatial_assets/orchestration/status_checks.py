@@ -17,7 +17,14 @@ from spatial_assets.checks.geometry_validity import GeometryValidity
 from spatial_assets.gate.collecting import FLAWS
 from spatial_assets.layers.base import Layer
 from spatial_assets.maps.files import stored_maps
-from spatial_assets.orchestration.metadata import Metadata, check_result, of_pass, of_row_file
+from spatial_assets.orchestration.metadata import (
+    Metadata,
+    check_result,
+    of_advice,
+    of_pass,
+    of_row_file,
+    what_to_press,
+)
 from spatial_assets.orchestration.rejections import Rejection
 from spatial_assets.pipeline.incidents.quarantine import OFFENDING
 from spatial_assets.pipeline.planning import union_parts_of
@@ -26,12 +33,15 @@ from spatial_assets.pipeline.rule_status import rule_status
 from spatial_assets.planner.plan import Plan
 from spatial_assets.planner.states import State
 from spatial_assets.planner.union_parts import UnionParts
+from spatial_assets.reports.advice import NextStep, aligned
+from spatial_assets.reports.concerns import RUN, Concerns
+from spatial_assets.reports.links import Links
 from spatial_assets.resources.ledger.tables import IncidentKind, Version
 from spatial_assets.resources.storage.digests import digest
-from spatial_assets.sensors.graph import ProjectGraph
+from spatial_assets.sensors.graph import STATUS, ProjectGraph
 from spatial_assets.sensors.history import unreported_checks
 
-STATUS, PARTS_CURRENT = "status", "parts_current"
+PARTS_CURRENT = "parts_current"
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 
 
@@ -100,8 +110,12 @@ class StatusChecks:
     def rejection(self, name: str) -> Rejection | None:
         """Return the layer's open rejection, if it has one. Its report and maps are read once."""
         if name not in self._rejections:
-            self._rejections[name] = Rejection.of(self.project, self.plan, name)
+            self._rejections[name] = Rejection.of(self.project, self.plan, self._concerns, name)
         return self._rejections[name]
+
+    @cached_property
+    def _concerns(self) -> Concerns:
+        return Concerns(self.project, self.plan)
 
     @cached_property
     def _unions(self) -> dict[str, UnionParts]:
@@ -111,20 +125,42 @@ class StatusChecks:
         """Return a stamp that changes whenever the results of the layer's checks would."""
         plan, record = self.plan, self.plan.ledger.validated.get(name)
         told = [plan.state(name), plan.reason(name), str(self._unions.get(name))]
+        told += [str(name in self._concerns.overdue), str(Links(self.project).report)]
+        if name in plan.frozen:  # what it waits for changes as the layers above it are mended
+            told += aligned(self._concerns.of_layer(name)[0].steps)
         return digest([*told, record and record.id, plan.ledger.state_stamp(name)])[:12]
 
     def results(self, name: str, key: dg.AssetKey) -> Iterator[dg.AssetCheckResult]:
         """Yield the result of the layer's `status` check and, for a union, of `parts_current`."""
-        plan, facts = self.plan, Metadata()
+        plan, links, concerns = self.plan, Links(self.project), self._concerns.of_layer(name)
         state, is_frozen = plan.state(name), name in plan.frozen
         heading = f"{state}, frozen: do not use it" if is_frozen else state
-        finding = f"{heading}. {plan.reason(name)}".strip()
+        sentences, facts = [f"{heading}.", plan.reason(name)], Metadata()
         if rejection := self.rejection(name):
-            finding, facts = f"{finding} {rejection.finding}", rejection.metadata
-        elif name in plan.ledger.served and state is not State.OK and not is_frozen:
-            finding += " What is published may be used."
-        is_ok, severity = state is State.OK, ERROR if is_frozen else WARN
-        yield check_result(key, STATUS, finding, facts, passed=is_ok, severity=severity)
+            sentences.append(rejection.finding)
+            facts = rejection.metadata
+        elif concerns and is_frozen:
+            sentences += concerns[0].remarks
+        elif name in plan.ledger.served and state is not State.OK:
+            sentences.append("What is published may be used.")
+        if name in self._concerns.overdue:
+            sentences.append(f"Its next delivery is overdue. {concerns[-1].finding}")
+
+        steps = [step for concern in concerns for step in concern.steps]
+        if not steps and state is not State.OK and plan.tasks(name):
+            steps = [NextStep("To bring it up to date", RUN)]
+        facts = facts | of_advice(steps)
+        if links.report:
+            facts["report"] = dg.MetadataValue.url(links.report)
+        yield check_result(
+            key,
+            STATUS,
+            " ".join(filter(None, sentences)),
+            facts,
+            passed=state is State.OK and name not in self._concerns.overdue,
+            severity=ERROR if is_frozen else WARN,
+            advice=what_to_press(steps, links),
+        )
         if parts := self._unions.get(name):
             passed = not parts.not_current
             yield check_result(key, PARTS_CURRENT, str(parts), {}, passed=passed, severity=WARN)

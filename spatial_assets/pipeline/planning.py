@@ -37,6 +37,13 @@ def plan_of(
     return Plan(settings, ledger, lineage, replace(seen, outputs=outputs), timeouts_s)
 
 
+def ledger_plan(project: Project) -> Plan:
+    """Return a plan from the ledger alone, for which no source, store or table is looked at."""
+    settings = {name: project.settings(name) for name in project.lineage.layers}
+    ledger = project.ledger.snapshot(project.lineage.layers)
+    return Plan(settings, ledger, project.lineage, Observations())
+
+
 def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
     """Return the sources whose latest delivery is older than their `expected_every`."""
     return {

@@ -20,7 +20,7 @@ from spatial_assets.resources.sources.base import Source
 from spatial_assets.resources.storage.store import Store
 from spatial_assets.wording import listed
 
-CONFIG_VARIABLE = "SPATIAL_ASSETS_CONFIG"
+CONFIG_NAME, CONFIG_VARIABLE = "layers.yaml", "SPATIAL_ASSETS_CONFIG"
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Project:
         """
         if isinstance(origin, ProjectConfig):
             return cls(origin, Path.cwd())
-        path = Path(origin or os.environ.get(CONFIG_VARIABLE) or "layers.yaml")
-        path = path / "layers.yaml" if path.is_dir() else path
+        path = Path(origin or os.environ.get(CONFIG_VARIABLE) or CONFIG_NAME)
+        path = path / CONFIG_NAME if path.is_dir() else path
         return cls(load_config(path), path.absolute().parent, path.absolute())
 
     def current(self) -> "Project":
@@ -60,6 +60,16 @@ class Project:
         """The project's `.spatial-assets` folder."""
         return self.root / connections.STATE
 
+    @property
+    def title(self) -> str:
+        """What a message or a report calls the project: its key prefix, or its folder's name."""
+        return "/".join(self.config.key_prefix) or self.root.resolve().name
+
+    @property
+    def config_option(self) -> Path | None:
+        """The `-c` that a command needs in the project's folder, or None if it needs none."""
+        return Path(self.file.name) if self.file and self.file.name != CONFIG_NAME else None
+
     def layer(self, name: str) -> Layer:
         """Return a layer's definition, or raise `ConfigError` if there is no such layer."""
         if name not in self.config.layers:
@@ -70,6 +80,13 @@ class Project:
     def group(self, name: str) -> str:
         """Return a layer's `source_group`, which is its own name by default."""
         return self.layer(name).source_group or name
+
+    def named(self, name: str) -> str:
+        """Return the name of a Dagster sensor, job or step, with the key prefix before it.
+
+        The prefix keeps apart the names of two projects in one code location.
+        """
+        return "_".join([*self.config.key_prefix, name])
 
     def main_file(self, name: str) -> str:
         """Return the name in the store of the layer's GeoParquet or PMTiles file.

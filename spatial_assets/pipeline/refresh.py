@@ -47,6 +47,7 @@ from spatial_assets.resources.errors import (
     StillArrivingError,
     redact,
 )
+from spatial_assets.resources.ledger.locks import BusyError
 from spatial_assets.resources.ledger.tables import IncidentKind, now
 from spatial_assets.resources.publishing.receipts import require_ours
 from spatial_assets.resources.sources.base import SourceStamp
@@ -86,15 +87,32 @@ def refresh(
             raise
 
 
-def _take_step(step: Step, seen: Observations) -> Plan:
+def finish_if_frozen(project: Project, name: str) -> None:
+    """Take a recalled layer's step now, if it has no version to go back to and nothing to build.
+
+    Otherwise a run would be launched only to record that the layer stays frozen. If the step cannot
+    be taken now, the planner goes on asking for it.
+    """
+    with suppress(BusyError, SpatialAssetsError), locked_step(project, name, wait=False) as step:
+        plan = _plan(step, Observations(), with_outputs=False)
+        has_only_to_finish = {task.action for task in plan.tasks(name)} == {Action.FINISH}
+        # The end of a step closes a failure, which this step would do nothing to mend.
+        has_failed = step.ledger.incident(name, IncidentKind.FAILURE)
+        if name in plan.frozen and has_only_to_finish and not has_failed:
+            with _failure_recorded(project, name):
+                _take_step(step, Observations(), actions=())
+
+
+def _take_step(step: Step, seen: Observations, actions: Collection[Action] = ALL_ACTIONS) -> Plan:
     """Do the whole step under the layer's lock, and raise the first error once it has finished."""
     project, name = step.project, step.name
     _begin(step)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
     ancestors = kept_ancestors(project, name)
-    stamp = project.sources[name].stamp_or_failure() if name in project.sources else None
+    source = project.sources.get(name) if Action.FETCH in actions else None
+    stamp = source.stamp_or_failure() if source else None
 
-    errors = do_tasks(step, seen, stamp)
+    errors = do_tasks(step, seen, stamp, actions)
     _finish(step, errors, ancestors, was_frozen=was_frozen)
     if errors:
         raise errors[0]

@@ -87,7 +87,7 @@ class Plan:
             return next(iter(self.obstacles[layer].values()), "Nothing has been delivered yet.")
         return " ".join(filter(None, reasons))
 
-    def _recalls_behind(self, name: str) -> list[str]:
+    def recalls_behind(self, name: str) -> list[str]:
         """Return a sentence for each recall that taints this asset or a layer above it."""
         served = (self.ledger.served.get(n) for n in (name, *self.lineage.above([name])))
         keys = {key for version in served if version for key in (version.key, *version.ancestors)}
@@ -101,7 +101,7 @@ class Plan:
 
     def why_frozen(self, name: str) -> str:
         """Return why a frozen layer, or a frozen asset of the user's own, is frozen."""
-        return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self._recalls_behind(name)])
+        return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self.recalls_behind(name)])
 
     def has_been_built(self, name: str) -> bool:
         """Whether a layer has been published, or a user's own asset has been materialized."""

@@ -21,6 +21,8 @@ class Run:
     """The names that wait for no other name in the run. Dagster skips the rest if these fail."""
     incidents: str = ""
     """The ids of the open incidents that the run deals with, joined by commas."""
+    frozen: Collection[str] = ()
+    """The layers among the names that are frozen."""
 
     def tags(self, cause: str) -> dict[str, str]:
         """Return the run's Dagster tags: what launched it, and any incidents."""
@@ -48,7 +50,8 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     for incidents, group in groups.items():
         names = [name for name in lineage.order if name in group]
         roots = [name for name in names if group.isdisjoint(lineage.direct_predecessors[name])]
-        runs.append(Run(names, roots, incidents))
+        frozen = [name for name in names if name in plan.frozen and name not in lineage.own]
+        runs.append(Run(names, roots, incidents, frozen))
 
     busy = held | selected
     checks = [

@@ -4,7 +4,6 @@ import dagster as dg
 import pytest
 
 from spatial_assets.orchestration.definitions import whole_definitions
-from spatial_assets.orchestration.specs import named
 from spatial_assets.planner.selection import Run
 from tests.support.site import StepRunner
 
@@ -22,7 +21,7 @@ class Daemon:
         context = dg.build_sensor_context(
             self.instance, self.cursors.get(name), repository_def=self.repository
         )
-        sensor = self.repository.get_sensor_def(named(self.site.project, f"{name}_sensor"))
+        sensor = self.repository.get_sensor_def(self.site.project.named(f"{name}_sensor"))
         result = sensor.evaluate_tick(context)
         self.cursors[name] = result.cursor
         for event in result.asset_events:

@@ -1,4 +1,4 @@
-"""`dev`: start Dagster under the supervisor, serve the metrics, and stop both on a signal."""
+"""`dev`: start Dagster under the supervisor, serve the report and the metrics, and stop all."""
 
 import os
 import signal
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from spatial_assets.pipeline.project import Project
 
 HOST = "127.0.0.1"  # Dagster's UI has no login
+REPORT_PORT = 9479
 POLL_S = 0.1
 # If the supervisor has not finished by then, Dagster's storage is not answering.
 MOST_STOPPING_S = 30
@@ -39,8 +40,15 @@ MOST_STOPPING_S = 30
     show_default=True,
     help=f"The port of the Prometheus metrics, on {EXPORTER_HOST}.",
 )
-def dev(port: int, metrics_port: int) -> Exit:
-    """Start the Dagster UI, the sensors and the metrics on this project."""
+@click.option(
+    "--report-port",
+    type=PORT,
+    default=REPORT_PORT,
+    show_default=True,
+    help=f"The report's port, on {HOST}. If it is taken, any free port is used.",
+)
+def dev(port: int, metrics_port: int, report_port: int) -> Exit:
+    """Start the Dagster UI, the sensors, the report and the metrics on this project."""
     from spatial_assets.cli.dev import supervisor
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.execution import execution_of
@@ -49,6 +57,8 @@ def dev(port: int, metrics_port: int) -> Exit:
     from spatial_assets.pipeline.planning import plan_of
     from spatial_assets.pipeline.project import CONFIG_VARIABLE
     from spatial_assets.planner.observations import Observations
+    from spatial_assets.reports.links import REPORT_VARIABLE, UI_VARIABLE
+    from spatial_assets.reports.overview.serving import serving_report
 
     # Report an unusable project once and now, and not from each of Dagster's processes.
     project = open_project()
@@ -62,6 +72,10 @@ def dev(port: int, metrics_port: int) -> Exit:
         )
     with execution_of(project):  # makes Dagster's tables, which a stop must not leave half made
         pass
+
+    report_url = click.get_current_context().with_resource(serving_report(project, report_port))
+    os.environ.update({UI_VARIABLE: f"http://{HOST}:{port}", REPORT_VARIABLE: report_url})
+    say(f"The report is at {report_url}")
 
     # Dagster drops the first entry of its path, taking it for a script's folder.
     folders = filter(None, [str(project.state_folder), os.environ.get("PYTHONPATH")])

@@ -46,7 +46,7 @@ load_from:
 
 
 def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
-    """Write a new project's files, and return those that were written beside `config`.
+    """Write a new project's files, and return those that were written.
 
     A file that exists already is left as it is.
     """
@@ -62,7 +62,6 @@ def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
         config.with_name(SCHEMA): schema_text(),
         config.with_name("definitions.py"): _DEFINITIONS.format(config=config.name),
         config.with_name("workspace.yaml"): _WORKSPACE,
-        config.parent / ".spatial-assets" / ".gitignore": "*\n",
     }
 
     written = [path for path in files if not path.exists()]
@@ -70,4 +69,4 @@ def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
         for path in written:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(files[path], encoding="utf-8")
-    return [path for path in written if path.parent == config.parent]
+    return written

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from spatial_assets.cli.shared.terminal import plain, say
+from spatial_assets.cli.shared.terminal import say
 from spatial_assets.resources import progress
-from spatial_assets.wording import duration
+from spatial_assets.wording import duration, plain
 
 # These widths let the bar fit in 80 columns.
 LONGEST_TITLE, BAR_WIDTH = 18, 16

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import click
 
-# Control characters, Unicode's own line breaks, and the marks that reverse the order of text.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from spatial_assets.wording import plain
+
 COLOURS = {
     **dict.fromkeys(("ok", "passed", "published"), "green"),
     **dict.fromkeys(("rolled back", "stale", "at_risk"), "yellow"),
@@ -17,15 +17,6 @@ COLOURS = {
         ("rejected", "check_failed", "error", "recalled", "contaminated", "frozen"), "red"
     ),
 }
-
-
-def plain(text: str) -> str:
-    r"""Return the text as one line that a terminal only displays.
-
-    >>> print(plain("name\nroads: ok\x1b[2J"))
-    name\nroads: ok?[2J
-    """
-    return _CONTROL.sub("?", text.replace("\n", "\\n"))
 
 
 def _wrapped(line: str, width: int) -> list[str]:

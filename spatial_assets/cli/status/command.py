@@ -8,9 +8,10 @@ from spatial_assets.cli.shared.group import Exit, cli, json_option, open_project
 
 
 @cli.command()
+@click.option("--trouble", is_flag=True, help="Leave out the layers that are up to date.")
 @json_option
-def status(as_json: bool) -> Exit:
-    """Show each layer's state, the open incidents, and what to do next."""
+def status(trouble: bool, as_json: bool) -> Exit:
+    """Show what needs a person and what to do about it, and then each layer's state."""
     from spatial_assets.cli.status.report import Status
     from spatial_assets.orchestration.runner import Runner
 
@@ -18,7 +19,7 @@ def status(as_json: bool) -> Exit:
     click.get_current_context().call_on_close(runner.close)
     found = Status(runner.project, runner.plan(runner.local_stamps(runner.project.sources)))
     if as_json:
-        click.echo(json.dumps(found.to_dict(), indent=2))
+        click.echo(json.dumps(found.to_dict(only_trouble=trouble), indent=2))
     else:
-        found.print()
+        found.print(only_trouble=trouble)
     return found.exit_status()

@@ -4,24 +4,24 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from spatial_assets.checks.core.report import Report
 from spatial_assets.cli.history.report import incident_dict
-from spatial_assets.cli.shared.group import Exit, with_config_option
+from spatial_assets.cli.shared.group import Exit, config_path, with_config_option
 from spatial_assets.cli.shared.terminal import say, table
-from spatial_assets.pipeline.decisions.subjects import Subject, subject_of, subject_of_recall
-from spatial_assets.pipeline.planning import layers_at_work, overdue_sources, union_parts_of
+from spatial_assets.pipeline.decisions.subjects import subject_of
+from spatial_assets.pipeline.planning import layers_at_work, union_parts_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.rule_status import RuleStatus, rule_status
-from spatial_assets.planner.plan import Action, Plan
+from spatial_assets.planner.plan import Plan
 from spatial_assets.planner.states import State
-from spatial_assets.reports.advice import next_steps, still_served
+from spatial_assets.reports.advice import aligned
+from spatial_assets.reports.concerns import Concern, Concerns
 from spatial_assets.reports.grid_advice import grid_advice, grid_problem
+from spatial_assets.reports.notifying.outbox import Outbox
 from spatial_assets.resources.errors import ServiceError
 from spatial_assets.resources.ledger.tables import (
     Incident,
     IncidentKind,
     Outcome,
-    ValidationRecord,
     now,
 )
 from spatial_assets.resources.storage.kept_copies import kept_copies
@@ -38,7 +38,8 @@ class Status:
     def __init__(self, project: Project, plan: Plan) -> None:
         self.project, self.plan = project, plan
         self.ledger, self.lineage = plan.ledger, plan.lineage
-        self.overdue = overdue_sources(project, plan.ledger)
+        self.concerns = Concerns(project, plan)
+        self.overdue = self.concerns.overdue
         self.unions = union_parts_of(project, plan)
         self.at_work = layers_at_work(project, plan.ledger)
 
@@ -56,11 +57,13 @@ class Status:
         stopped = {*rejected, *self.plan.frozen, *self.plan.check_failures}
         return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, only_trouble: bool = False) -> dict[str, Any]:
         """Return the layers, the open incidents and any kept copies, as `--json` prints them."""
         layers: dict[str, dict[str, Any]] = {}
         grids = grid_advice(self.project, self.ledger, self.project.config.layers)
         for name in self.project.config.layers:
+            if only_trouble and not self.is_in_trouble(name):
+                continue
             served, published = self.ledger.served.get(name), self.ledger.published.get(name)
             layers[name] = {
                 "state": self.plan.state(name),
@@ -90,7 +93,8 @@ class Status:
                     entry["subject"] = subject_of(records, self.ledger, record).to_dict()
 
         kept = [shown(copy) for copy in self._kept_copies()]
-        return {"layers": layers, "incidents": incidents} | ({"kept": kept} if kept else {})
+        extras = {"kept": kept, "unsent": [*Outbox.read(self.project).problems()]}
+        return {"layers": layers, "incidents": incidents} | {k: v for k, v in extras.items() if v}
 
     def _kept_copies(self) -> list[Location]:
         """Return the copies that were kept of altered exports, or none if they cannot be listed."""
@@ -119,11 +123,26 @@ class Status:
             if name in below and name in frozen
         }
 
-    def print(self) -> None:
-        """Print the table of layers, what is amiss with each, and the open incidents."""
-        plan, layers = self.plan, self.project.config.layers
-        heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
-        table([heading, *map(self._row, layers)])
+    def print(self, *, only_trouble: bool = False) -> None:
+        """Print what needs a person, then the table of layers, and then what is amiss with each."""
+        plan = self.plan
+        for concern in self.concerns.all:
+            if incident := concern.incident:
+                say(f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
+            self.print_concern(concern)
+            say()
+
+        if unsent := [*Outbox.read(self.project).problems()]:
+            say(*unsent, "")
+
+        layers = sorted(self.project.config.layers, key=self._rank)
+        if only_trouble:
+            layers = [name for name in layers if self.is_in_trouble(name)]
+        if layers:
+            heading = ["LAYER", "STATE", "VERSION", "FEATURES", "PUBLISHED (UTC)", ""]
+            table([heading, *map(self._row, layers)])
+        if others := len(self.project.config.layers) - len(layers):
+            say(f"{counted(others, 'other layer' if layers else 'layer')} up to date.")
 
         if reasons := [f"{name}: {reason}" for name in layers if (reason := self._reason(name))]:
             say("", *reasons)
@@ -132,20 +151,19 @@ class Status:
         if remarks := [f"{n}: {each}" for n in layers for each in self._rules(n).sentences]:
             say("", *remarks)
 
-        if behind := sorted(name for name in plan.due if name not in layers):
+        if behind := sorted(
+            name for name in plan.due if name in plan.lineage.own or name in plan.lineage.checks
+        ):
             names = ", ".join(behind)
             say("", f"Your own assets and checks that are behind their inputs: {names}.")
-        for name in sorted(plan.check_failures.keys() - layers.keys()):
+        for name in sorted(plan.check_failures.keys() & plan.lineage.own):
             say("", f"{name}: {plan.check_failures[name]}")
 
         if problem := grid_problem(self.project, self.ledger):
             say("", problem, with_config_option("To mend that:  spatial-assets grids"))
-        self.print_grid_advice(layers)
-        self._print_kept_copies()
-
-        for incident in self.ledger.incidents:
-            say("", f"Incident {incident.id}, open since {incident.opened_at:%Y-%m-%d %H:%M} UTC")
-            self.print_incident(incident)
+        if not only_trouble:
+            self.print_grid_advice(layers)
+            self._print_kept_copies()
 
         if any(
             plan.state(name) in (State.STALE, State.NEVER_BUILT)
@@ -153,6 +171,21 @@ class Status:
             if name in plan.due and name not in self.at_work
         ):
             say("", with_config_option("To bring layers up to date:  spatial-assets run"))
+
+    def is_in_trouble(self, name: str) -> bool:
+        """Whether a layer is anything but `ok`, or its next delivery is overdue."""
+        return self.plan.state(name) is not State.OK or name in self.overdue
+
+    def _rank(self, name: str) -> tuple[bool, ...]:
+        """Return a key that sorts the layers by how much they need a person."""
+        has_incident = any(self.ledger.incident(name, kind) for kind in IncidentKind)
+        needs = (
+            name in self.plan.frozen,
+            has_incident,
+            name in self.overdue,
+            self.is_in_trouble(name),
+        )
+        return tuple(not need for need in needs)
 
     def _reason(self, name: str) -> str:
         if name not in self.at_work:
@@ -189,73 +222,15 @@ class Status:
             remarks[self.unions[name].count] = True
         return [name, self.plan.state(name), *known, ", ".join(r for r in remarks if remarks[r])]
 
-    def print_incident(self, incident: Incident) -> None:
-        """Print what happened in an incident, and the commands that can deal with it."""
-        name = incident.layer
-        if incident.kind == IncidentKind.RECALL:
-            self._print_recall(incident)
-        elif incident.kind == IncidentKind.REJECTION:
-            self._print_rejection(incident)
-        elif incident.kind == IncidentKind.CHECK:
-            say(f"{name}: {State.CHECK_FAILED}. {incident.summary}", stress=State.CHECK_FAILED)
-            say(with_config_option(f"To evaluate it again:  spatial-assets run {name}"))
-        else:
-            say(f"{name}: error. {incident.summary}", stress="error")
-
-    def _print_rejection(self, incident: Incident) -> None:
-        name = incident.layer
-        heading = (
-            "error" if incident.cause == Outcome.UNREADABLE else f"rejected ({incident.cause})"
-        )
-        say(f"{name}: {heading}. {incident.summary}", stress=heading.split()[0])
-        say(still_served(self.ledger.served.get(name), frozen=name in self.plan.frozen))
-
-        with self.project.ledger.read() as records:
-            record = records.whole(ValidationRecord, self.ledger.validated[name].id)
-            subject = subject_of(records, self.ledger, record)
-        if record.quarantine:
-            say(f"It is kept in {self.project.store.shown(record.quarantine)}")
-        report = Report.from_dict(record.report) if record.report else None
-        if report and (aside := report.tally.set_aside):
-            say(f"`quarantine_up_to` sets aside {counted(aside, 'row')}, even if it is accepted.")
-
-        if self._is_due(name, Action.VALIDATE):
-            say(with_config_option("It is to be judged again:  spatial-assets run"))
-            return
-        source, served = self.project.config.sources.get(name), self.ledger.served.get(name)
-        for line in next_steps(name, source, report, served, subject):
-            say(with_config_option(line))
-        if record.outcome == Outcome.RECALLED and name not in self.plan.frozen:
-            self._print_undoing(name, str(record.version))
-
-    def _print_undoing(self, name: str, version: str) -> None:
-        command = subject_of_recall(self.ledger, name, version).command("accept", name)
-        say(with_config_option(f"If the recall was a mistake:  {command}"))
-
-    def _print_recall(self, incident: Incident) -> None:
-        name, radius = incident.layer, self._blast_radius(incident)
-        say(incident.summary)
-        table(
-            [[name, self.plan.state(name), ""], *self._branches(name, "", radius, set())], indent=2
-        )
-
-        if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *radius)):
-            say(with_config_option("To roll back and rebuild:  spatial-assets run"))
-        elif name not in self.plan.frozen:
-            say(f"{name} is mended. What is still frozen waits on another incident.")
-        elif name in self.lineage.sources:
-            say("There is no good version to go back to, so it is frozen until a delivery passes.")
-            latest = Subject(arrival=self.ledger.arrived[name].number)
-            repair = latest.command("repair", name, "--crs EPSG:…")
-            say(with_config_option(f"To repair it here:  {repair}"))
-        else:
-            say("It stays frozen until its definition or an input changes.")
-
-        if (served := self.ledger.served.get(name)) and served.key in self.ledger.recalled:
-            self._print_undoing(name, served.version)
-
-    def _is_due(self, name: str, *actions: Action) -> bool:
-        return any(task.action in actions for task in self.plan.tasks(name))
+    def print_concern(self, concern: Concern) -> None:
+        """Print what has happened, what may be used, and the commands that can deal with it."""
+        name, incident = concern.layer, concern.incident
+        say(f"{name}: {concern.heading}. {concern.finding}", stress=concern.heading.split()[0])
+        say(concern.use)
+        if incident and incident.kind == IncidentKind.RECALL and self.lineage.children[name]:
+            branches = self._branches(name, "", self._blast_radius(incident), set())
+            table([[name, self.plan.state(name), ""], *branches], indent=2)
+        say(*concern.remarks, *aligned(concern.steps, config_path()))
 
     def _branches(
         self, parent: str, stem: str, radius: dict[str, dict[str, str]], shown: set[str]

@@ -115,6 +115,27 @@ def _header_value(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _web_page(address: str) -> str:
+    if not re.fullmatch(r"https?://[^\s@<>()\"]+", address):
+        raise ValueError("give an http:// or https:// address, with no password or space in it")
+    return address
+
+
+def _one_or_several(value: object) -> object:
+    """Put a lone address in a list. It is not split, since an address may hold commas."""
+    return [value] if isinstance(value, str) else value
+
+
+def _apprise_address(address: SecretStr) -> SecretStr:
+    text = address.get_secret_value().strip()
+    if not re.match(r"\w+://|\$\{\w+\}", text):
+        raise ValueError(
+            "give an Apprise address, such as mailtos://mail.example.org?to=gis@example.org, or "
+            '"${NAME}" for one that is in the environment'
+        )
+    return SecretStr(text)
+
+
 def _share(value: object) -> object:
     """Turn a percentage such as "5%" into a fraction."""
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
@@ -150,6 +171,11 @@ Timeout = Annotated[Duration, AfterValidator(_timeout)]
 Headers = dict[
     Annotated[str, AfterValidator(_header_name)],
     Annotated[SecretStr, AfterValidator(_header_value)],
+]
+WebPage = Annotated[Address, AfterValidator(_web_page)]
+Notify = Annotated[
+    tuple[Annotated[SecretStr, AfterValidator(_apprise_address)], ...],
+    BeforeValidator(_one_or_several),
 ]
 Growth = Annotated[float, Field(ge=1, allow_inf_nan=False)]
 LongEdges = Literal["straight", "shortest"] | None

@@ -160,6 +160,30 @@ def parse_moment(value: date | str, zone: tzinfo) -> datetime:
         ) from None
 
 
+def parse_since(value: str, zone: tzinfo) -> datetime:
+    """Return the start of a period, given as its length, such as 24h, or as a date or a time.
+
+    A date means the start of that day.
+
+    >>> str(parse_since("2024-03-01", UTC))
+    '2024-03-01 00:00:00+00:00'
+    """
+    text, present = value.strip(), datetime.now(UTC)
+    try:
+        if re.match(r"\d{4}-", text):
+            start = parse_moment(text if re.search("[T ]", text) else f"{text}T00:00", zone)
+        else:
+            start = present - parse_duration(text)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f'"{value}" is neither a length of time such as 24h or 7d, nor a time such as '
+            "2024-03-01 or 2024-03-01T14:30"
+        ) from None
+    if start > present:
+        raise ValueError(f'"{value}" is in the future')
+    return max(start, datetime.fromtimestamp(0, UTC))
+
+
 def parse_duration(value: object) -> timedelta:
     """Return a length of time that is written as a number and a unit, from seconds to weeks.
 

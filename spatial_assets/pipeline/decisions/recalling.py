@@ -9,6 +9,7 @@ from spatial_assets.pipeline.decisions.subjects import (
 from spatial_assets.pipeline.incidents import incidents
 from spatial_assets.pipeline.ownership.guarding import require_right_to_decide
 from spatial_assets.pipeline.project import Project
+from spatial_assets.pipeline.refresh import finish_if_frozen
 from spatial_assets.planner.states import frozen_assets
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.ledger import recalls
@@ -52,6 +53,7 @@ def recall(
     if not dry_run:
         lines[0] += incidents.tell_readers(project, name)
         incidents.sweep_frozen_layers(project, name)
+        finish_if_frozen(project, name)
     return Decided(lines)
 
 
@@ -106,8 +108,8 @@ def _require_no_doubt(
     else:
         return
 
-    stretch = [f"--since {first.version}"] if first else []
-    command = Subject(version=served.version).command("recall", name, *stretch)
+    stretch = {"since": first.version} if first else {}
+    command = Subject(version=served.version).command("recall", name, **stretch)
     raise ConfigError(
         f"{name} now serves version {served.version}, since {published.published_at:%Y-%m-%d %H:%M}"
         f" UTC. {doubt} So it may not be the version that you mean, and nothing was recorded.",

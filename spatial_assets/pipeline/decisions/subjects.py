@@ -11,6 +11,7 @@ from datetime import timedelta
 from itertools import pairwise
 
 from spatial_assets.checks.core.report import Report
+from spatial_assets.pipeline.decisions.commands import Command
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import (
@@ -52,14 +53,13 @@ class Subject:
         """Return the options that have a value."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def command(self, decision: str, layer: str, *how: str) -> str:
-        """Return the command line that makes this decision about the subject.
+    def command(self, decision: str, layer: str, **how: str | bool) -> Command:
+        """Return the command that makes this decision about the subject.
 
-        >>> Subject(arrival=3).command("repair", "roads", "--swap-axes")
-        'spatial-assets repair roads --swap-axes --arrival 3'
+        >>> print(Subject(arrival=3).command("repair", "roads", swap_axes=True))
+        spatial-assets repair roads --swap-axes --arrival 3
         """
-        options = [f"--{name} {value}" for name, value in self.to_dict().items()]
-        return " ".join(["spatial-assets", decision, layer, *how, *options])
+        return Command(decision, layer, {**how, **self.to_dict()})
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.states import frozen_assets, is_mended
 from spatial_assets.resources.errors import SpatialAssetsError
 from spatial_assets.resources.formats.geoparquet.geoparquet import read_bounds
+from spatial_assets.resources.ledger import notices
 from spatial_assets.resources.ledger.records import GATE, Records
-from spatial_assets.resources.ledger.tables import IncidentKind, Version
+from spatial_assets.resources.ledger.tables import IncidentKind, Topic, Version
 from spatial_assets.resources.publishing.receipts import require_ours
 from spatial_assets.resources.storage.store import storage_failures
 from spatial_assets.wording import counted
@@ -52,6 +53,8 @@ def sweep_frozen_layers(project: Project, name: str) -> list[str]:
         if findings and (incident := records.find_open_incident(name, IncidentKind.RECALL)):
             listed = ", ".join(f"{layer} ({frozen[layer]})" for layer in findings)
             records.note(incident, f"Froze {listed}.", GATE, sweep=findings)
+            # Noted now, since the freeze may be over before anyone next looks for one.
+            notices.begin(records, Topic.FROZEN, dict.fromkeys(findings, incident.summary))
     return [*findings]
 
 

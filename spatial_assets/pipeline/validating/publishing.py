@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spatial_assets.gate.validation import Validation
-from spatial_assets.layers.base import FeatureLayer
-from spatial_assets.maps.files import stored_backdrops, write_maps
+from spatial_assets.maps.changes import scene_of_changes
+from spatial_assets.maps.files import CHANGE_MAP, stored_backdrops, write_change_map, write_maps
 from spatial_assets.maps.scenes import scene_of
 from spatial_assets.pipeline.incidents.incidents import sweep_frozen_layers, tell_readers
 from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
@@ -50,8 +50,7 @@ def publish_or_reject(
     """
     known = _identify(step, new, validation.folder / new.file_name)
     validation = with_repeats(step, validation, new)
-    if isinstance(step.layer, FeatureLayer) and step.layer.key:
-        validation = with_changes(step, validation, new, step.layer.key)
+    validation, diff = with_changes(step, validation, new)
     if not validation.report.passed:
         with step.project.ledger.read() as records:
             report = with_remedies(records, step.name, validation.report)
@@ -61,7 +60,9 @@ def publish_or_reject(
         validation = validation.with_whereabouts()
     if validation.scan:
         last = stored_backdrops(step.project.store, step.baseline.folder) if step.baseline else []
-        write_maps(scene_of(validation, last), validation.folder)
+        write_maps(scene := scene_of(validation, last), validation.folder)
+        if diff and validation.report.passed:
+            write_change_map(scene_of_changes(diff, scene), validation.folder)
 
     if validation.warned_of or not validation.is_published_whole:
         sampled = put_in_quarantine(step, record, validation)
@@ -72,6 +73,9 @@ def publish_or_reject(
         return
 
     new.report = validation.report.to_dict()
+    publication = Publication(
+        layer=step.name, version=new.version, changes=validation.report.changes
+    )
     if (
         known
         and not known.pruned
@@ -79,6 +83,8 @@ def publish_or_reject(
     ):
         new.checksums, new.size = known.checksums, known.size
     else:
+        if (validation.folder / CHANGE_MAP).exists():
+            publication.change_map = f"{new.folder}/{CHANGE_MAP}"
         archive_version(step, validation, new)
 
     unrelated, has_recalled = step.project.config.layers.keys() - {step.name}, False
@@ -88,7 +94,7 @@ def publish_or_reject(
         if not frozen and (twin := recalls.recalled_twin(records, new, unrelated)):
             _refuse_twin(step, records, record, twin)
         elif not frozen:
-            _publish(step, records, record, new)
+            _publish(step, records, record, new, publication)
             has_recalled = _supersede(step, records, new)
 
     if frozen:
@@ -137,7 +143,9 @@ def _frozen_input(step: Step, records: Records, new: Version) -> str | None:
     return min(frozen | ledger.recalled.intersection(new.ancestors), default=None)
 
 
-def _publish(step: Step, records: Records, record: ValidationRecord, new: Version) -> None:
+def _publish(
+    step: Step, records: Records, record: ValidationRecord, new: Version, publication: Publication
+) -> None:
     """Record a validation that passed, and make its version the one that is served."""
     recalls.lift_supersession(records, new)
     records.add_validation(record)
@@ -147,7 +155,7 @@ def _publish(step: Step, records: Records, record: ValidationRecord, new: Versio
     )
     served = step.ledger.served.get(step.name)
     if served is None or served.version != new.version:
-        records.add(Publication(layer=step.name, version=new.version))
+        records.add(publication)
 
 
 def _supersede(step: Step, records: Records, new: Version) -> bool:

@@ -1,6 +1,5 @@
-"""Count what a keyed layer's delivery or build changes, and name the rows that jumped."""
+"""Count what a delivery or build changes, and name the rows that jumped."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.crs.jumps import JUMP_M, MOST_JUMPS, named_jumps
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Validation
+from spatial_assets.layers.base import FeatureLayer
 from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.regridding import delivery_with_grids_of
 from spatial_assets.resources.diff.artifact import Artifact
@@ -17,46 +17,55 @@ from spatial_assets.resources.diff.change_layer import key_text
 from spatial_assets.resources.diff.comparison import Diff, compare
 from spatial_assets.resources.ledger.tables import Version
 
+# Without a key, rows are paired by their content, which would slow a large layer's run too much.
+MOST_ROWS_WITHOUT_KEY, MOST_BYTES_WITHOUT_KEY = 100_000, 32 * 2**20
+
 
 def with_changes(
-    view: LayerView, validation: Validation, new: Version, key: Sequence[str]
-) -> Validation:
-    """Return the validation with counts of the rows added, removed, moved and edited.
+    view: LayerView, validation: Validation, new: Version
+) -> tuple[Validation, Diff | None]:
+    """Return the validation with counts of the rows added, removed, moved and edited, and the diff.
 
-    Rows are matched with the baseline's by `key`, and the report gains cautions on rows that
-    jumped. Nothing is added if there is no readable baseline, if the CRS check failed, or if a
-    failure cannot be accepted.
+    If rows are matched with the baseline's by a key, the report gains cautions on rows that jumped.
+    Nothing is added if there is no readable baseline, if the CRS check failed, if a failure cannot
+    be accepted, or if a large layer has no key.
     """
     report = validation.report
     # Such counts would only say again that the data is misplaced or incomplete.
     is_hopeless = report.crs_failed or not all(result.acceptable for result in report.failures)
-    if view.baseline is None or is_hopeless:
-        return validation
+    if view.baseline is None or is_hopeless or not isinstance(view.layer, FeatureLayer):
+        return validation, None
+    key = view.layer.key
+    if not key and (_is_large(view.baseline) or _is_large(new)):
+        return validation, None
 
     baseline = view.with_report(view.baseline)
     if baseline.version == new.version and not report.passed:
         same = dict.fromkeys(("added", "removed", "moved", "edited"), 0)
-        return replace(
-            validation, report=replace(report, changes=same | {"unchanged": new.features})
-        )
+        report = replace(report, changes=same | {"unchanged": new.features})
+        return replace(validation, report=report), None
     if baseline.version == new.version:
         # The same version is validated again, so what it changed when it came still stands.
         with view.project.ledger.read() as records:
             earlier = records.last_pass(baseline).report or baseline.report
-        return replace(validation, report=replace(report, changes=earlier.get("changes")))
+        return replace(validation, report=replace(report, changes=earlier.get("changes"))), None
 
     path = view.archive.artifact_if_whole(baseline)
     if path is None:
-        return validation
+        return validation, None
     old = Artifact(path, Report.from_dict(baseline.report))
     diff = compare(old, placed_like(view, validation, baseline), key)
     report = replace(report, changes=diff.counts)
     if diff.why_not_by_key:
         report = replace(report, notes=[*report.notes, diff.why_not_by_key])
-    else:
+    elif diff.is_by_key:
         others = [caution for caution in report.cautions if not caution.guesses_at_row]
         report = replace(report, cautions=[*_renumbering(diff, report), *_jumps(diff), *others])
-    return replace(validation, report=report)
+    return replace(validation, report=report), diff
+
+
+def _is_large(version: Version) -> bool:
+    return version.features > MOST_ROWS_WITHOUT_KEY or (version.size or 0) > MOST_BYTES_WITHOUT_KEY
 
 
 def placed_like(view: LayerView, validation: Validation, version: Version) -> Artifact:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.offenders import MOST_SAMPLE_COLUMNS, collect_offenders
@@ -13,12 +11,11 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.maps.files import Map
 from spatial_assets.maps.scenes import scene_of
 from spatial_assets.reports.evidence import plain
-from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.reports.html import templates, write_page
+from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.ledger.tables import now
-from spatial_assets.resources.storage.store import storage_failures
 
 Row = dict[str, str]
-_DOCTYPE = b"<!doctype html>"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +35,7 @@ class EvidencePage:
 
     def write(self, path: Path) -> None:
         """Write the page as HTML, and refuse to replace a file that is not a web page."""
-        loader = jinja2.PackageLoader(__name__.rpartition(".")[0], "")
-        template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html.j2")
+        template = templates().get_template("evidence/page.html.j2")
         report = self.report
         html = template.render(
             page=self,
@@ -51,20 +47,7 @@ class EvidencePage:
             has_more_columns=bool(report and len(report.columns) + 2 > MOST_SAMPLE_COLUMNS),
             written=now(),
         )
-
-        with storage_failures(path):
-            _require_replaceable(path)
-            path.write_text(html, encoding="utf-8")
-
-
-def _require_replaceable(path: Path) -> None:
-    """Refuse to write over anything but an empty file or a web page, such as an earlier one."""
-    if not path.is_file() or path.suffix.lower() in (".html", ".htm"):
-        return
-    with path.open("rb") as file:
-        start = file.read(len(_DOCTYPE))
-    if start not in (b"", _DOCTYPE):
-        raise ConfigError(f"{path} is not a web page, and is left as it is. Choose another name.")
+        write_page(path, html)
 
 
 def illustrated(validation: Validation) -> tuple[Report, list[Map]]:

@@ -63,13 +63,18 @@ def unreadable(defect: Defect, fact: str | None) -> Explanation:
     return Explanation(title, fact, request)
 
 
+def title_of_check(check: str) -> str:
+    """Return what the publisher is told of a failed check that has left no explanation."""
+    return _BY_CHECK.get(check, "It did not pass our checks")
+
+
 def explanations(report: Report) -> list[Explanation]:
     """Return what the publisher is told of each fault."""
     if report.complaints or report.passed:
         return report.complaints
     return [
         Explanation(
-            _BY_CHECK.get(failure.check, "It did not pass our checks"),
+            title_of_check(failure.check),
             failure.message,
             "Please look into this, and send the file again.",
         )

@@ -6,7 +6,7 @@ import shapely
 from spatial_assets import DeliveryError, check_delivery
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.pipeline.decisions.subjects import Subject
-from spatial_assets.reports.advice import next_steps
+from spatial_assets.reports.advice import aligned, next_steps
 from tests.support.reading import columns_of
 
 
@@ -99,7 +99,7 @@ def test_tables_own_word_on_its_zone_is_heeded(csv, heading, usual, other):
 def test_advice_follows_the_tables_own_word(csv, lines, promised, advised):
     report = check_delivery(path := csv(*lines), crs=promised)
     steps = next_steps("sites", SourceLayer(source="a.csv", crs=promised), report, None, Subject(1))
-    assert f"`crs: {advised}`" in "".join(steps)
+    assert f"`crs: {advised}`" in "".join(aligned(steps))
     assert check_delivery(path, crs=advised).passed
 
 

@@ -1,78 +1,93 @@
-"""`run`: bring layers up to date without a daemon, and print what happened."""
+"""What `run` prints: new versions as they come, and what needs a person last, where it is seen."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import click
-
-from spatial_assets.cli.shared.group import Exit, cli, open_project
-from spatial_assets.cli.shared.progress_display import progress_bar
+from spatial_assets.checks.core.report import Report
 from spatial_assets.cli.shared.terminal import say
+from spatial_assets.cli.status.report import Status
+from spatial_assets.geo.proj.interpretation import WGS84, label
+from spatial_assets.orchestration.runner import Runner
+from spatial_assets.pipeline.exporting.alterations import describe
+from spatial_assets.pipeline.project import Project
+from spatial_assets.reports.facts import changes
+from spatial_assets.reports.notifying.outbox import Outbox
+from spatial_assets.resources.formats.artifacts.extract import Adjustments
+from spatial_assets.resources.ledger import notices
+from spatial_assets.resources.ledger.tables import ValidationRecord, Version, now
 from spatial_assets.wording import counted, listed
 
-if TYPE_CHECKING:
-    from spatial_assets.checks.core.report import Report
-    from spatial_assets.cli.status.report import Status
-    from spatial_assets.pipeline.project import Project
-    from spatial_assets.resources.ledger.tables import ValidationRecord, Version
+# Stands for the output of `run --quiet`, among the addresses that have been told of a notice.
+QUIET_OUTPUT = "run --quiet"
 
 
-@cli.command()
-@click.argument("layers", nargs=-1, metavar="[LAYER]...")
-def run(layers: tuple[str, ...]) -> Exit:
-    """Bring layers up to date, and those that they are built from. Needs no daemon."""
-    from spatial_assets.cli.status.report import Status
-    from spatial_assets.orchestration.runner import Runner
+class RunSummary:
+    """The output of one `run`. Make it before the run begins."""
 
-    project = open_project()
-    runner, summary = Runner(project), _RunSummary(project)
-    click.get_current_context().call_on_close(runner.close)
-    scope = runner.scope(layers)
-    with progress_bar("Starting", on_begin=summary.tell_publications):
-        runner.run(scope)
-
-    summary.tell_publications()
-    summary.tell_exports()
-    summary.tell_alterations()
-    for name, stamp in runner.stamps.items():
-        if name in runner.executed - runner.errors.keys() and stamp.passed_over:
-            others = listed(stamp.passed_over)
-            say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
-    for name in sorted(runner.executed.intersection(runner.lineage.own) - runner.errors.keys()):
-        say(f"{name}: materialized.")
-
-    status = Status(project, runner.plan({}))
-    served = status.plan.ledger.served
-    summary.tell_new_warnings(served[name] for name in sorted(runner.executed & served.keys()))
-    summary.close(status, scope, runner.errors)
-    for name, stamp in runner.local_stamps(runner.executed - runner.errors.keys()).items():
-        fetched = status.plan.ledger.progress.get(name)
-        if fetched and fetched.fingerprint and stamp.fingerprint != fetched.fingerprint:
-            say(f"{name}: Its source changed during this run. The next one takes that in.")
-    status.print_grid_advice(summary.changed)
-    return Exit.UNUSABLE if runner.errors else status.exit_status(scope)
-
-
-class _RunSummary:
-    """The output of `run`.
-
-    New versions are printed as they come, and incidents last, where they will be seen.
-    """
-
-    def __init__(self, project: "Project") -> None:
-        from spatial_assets.resources.ledger.tables import now
-
+    def __init__(self, project: Project) -> None:
         self._project, self._began = project, now()
         self.changed: set[str] = set()
         with project.ledger.read() as records:
             self._told_up_to = records.last_publication_id()
             self._exports = records.exports()
 
+    def tell_all(self, runner: Runner, status: Status, scope: set[str]) -> None:
+        """Print what the run did, and then all that needs a person."""
+        succeeded, served = runner.executed - runner.errors.keys(), status.ledger.served
+        self.tell_publications()
+        self._tell_exports()
+        self._tell_alterations()
+        for name, stamp in runner.stamps.items():
+            if name in succeeded and stamp.passed_over:
+                others = listed(stamp.passed_over)
+                say(f"{name}: Took {stamp.name}, the newest match, and passed over {others}.")
+        for name in sorted(succeeded.intersection(runner.lineage.own)):
+            say(f"{name}: materialized.")
+
+        self._tell_new_warnings(served[name] for name in sorted(runner.executed & served.keys()))
+        self._close(status, scope, runner.errors)
+        for name, stamp in runner.local_stamps(succeeded).items():
+            fetched = status.ledger.progress.get(name)
+            if fetched and fetched.fingerprint and stamp.fingerprint != fetched.fingerprint:
+                say(f"{name}: Its source changed during this run. The next one takes that in.")
+        status.print_grid_advice(self.changed)
+        for problem in Outbox.read(self._project).problems(with_untried=False):
+            say(problem)
+
+    def tell_only_news(self, runner: Runner, status: Status, scope: set[str]) -> None:
+        """Print what needs a person and no quiet run has printed, and record that it is printed."""
+        outbox = Outbox.read(self._project)
+        news = {
+            notice: concern
+            for notice in outbox.notices
+            if notice.layer in scope and not notice.ended_at and QUIET_OUTPUT not in notice.told
+            if (concern := status.concerns.of_notice(notice))
+        }
+        named = {name for each in news.values() if each.incident for name in each.frozen}
+        for concern in sorted(news.values(), key=lambda concern: concern.rank):
+            if concern.incident or not named.intersection(concern.frozen):
+                status.print_concern(concern)
+                say()
+
+        self._tell_errors(status, runner.errors)
+        self._tell_alterations()
+        for address in outbox.untold:
+            failure = outbox.failures.get(address.id)
+            if failure and failure.first_at >= self._began:
+                say(str(outbox.problem_of(address)))
+        if news:
+            with self._project.ledger.write() as records:
+                notices.mark_told(records, news, QUIET_OUTPUT)
+
+    def _tell_errors(self, status: Status, errors: dict[str, str]) -> None:
+        """Print the errors that no incident tells of, such as those of the user's own assets."""
+        told = {(incident.layer, incident.summary) for incident in status.ledger.incidents}
+        for name, problem in errors.items():
+            if (name, problem) not in told:
+                say(f"{name}: error. {problem}", stress="error")
+
     def tell_publications(self) -> None:
         """Print each publication and rollback since the last call."""
-        from spatial_assets.checks.core.report import Report
-        from spatial_assets.reports.facts import changes
-
         with self._project.ledger.read() as records:
             for publication in records.publications_after(self._told_up_to):
                 name, self._told_up_to = publication.layer, publication.id
@@ -92,10 +107,8 @@ class _RunSummary:
                     say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
                 self._tell_warnings(report, record)
 
-    def tell_new_warnings(self, served: Iterable["Version"]) -> None:
+    def _tell_new_warnings(self, served: Iterable[Version]) -> None:
         """Print the warnings of versions that this run has judged again, as under a new rule."""
-        from spatial_assets.checks.core.report import Report
-
         with self._project.ledger.read() as records:
             for version in (each for each in served if each.layer not in self.changed):
                 record = records.last_pass(version)
@@ -103,7 +116,7 @@ class _RunSummary:
                     say(f"{version.layer}: version {version.version} stays published.")
                     self._tell_warnings(Report.from_dict(record.report), record)
 
-    def _tell_warnings(self, report: "Report", record: "ValidationRecord") -> None:
+    def _tell_warnings(self, report: Report, record: ValidationRecord) -> None:
         for warning in report.warnings:
             say(f"Warning: {warning}", indent=2)
         if record.quarantine:
@@ -111,19 +124,16 @@ class _RunSummary:
             which = "set aside" if report.tally.set_aside else "that break a warning rule"
             say(f"The rows {which} are in {place}.", indent=2)
 
-    def tell_exports(self) -> None:
+    def _tell_exports(self) -> None:
         """Print the exports that this run wrote, where they are worth a remark.
 
         A layer's exports are printed if any is in another CRS or had to adjust something, or if
         they were written without a new version.
         """
-        from spatial_assets.geo.proj.interpretation import WGS84, label
-        from spatial_assets.resources.formats.artifacts.extract import Adjustments
-
         with self._project.ledger.read() as records:
-            now = records.exports()
+            written = records.exports()
         for name, exports in self._project.exports.items():
-            before, after = self._exports.get(name, {}), now.get(name, {})
+            before, after = self._exports.get(name, {}), written.get(name, {})
             fresh = [
                 export
                 for export in exports[1:]
@@ -147,33 +157,30 @@ class _RunSummary:
                 is_common = len(shown) > 1 and shown in places.values()
                 say(sentence if is_common else f"{', '.join(shown)}: {sentence}", indent=2)
 
-    def tell_alterations(self) -> None:
+    def _tell_alterations(self) -> None:
         """Say which files and tables were not as they had been left, and where copies are kept."""
-        from spatial_assets.pipeline.exporting.alterations import describe
-
         with self._project.ledger.read() as records:
             alterations = records.alterations_since(self._began)
         for alteration in alterations:
             self.changed.add(alteration.layer)
             say(f"{alteration.layer}: {describe(alteration, self._project.store)}")
 
-    def close(self, status: "Status", scope: set[str], errors: dict[str, str]) -> None:
+    def _close(self, status: Status, scope: set[str], errors: dict[str, str]) -> None:
         """Print the errors, the open incidents, what is waiting, and how much is up to date."""
         plan = status.plan
-        incidents = [incident for incident in plan.ledger.incidents if incident.layer in scope]
-        told = {(incident.layer, incident.summary) for incident in incidents}
-        for name, problem in errors.items():
-            if (name, problem) not in told:
-                say(f"{name}: error. {problem}", stress="error")
-        for incident in incidents:
-            if self.changed or incident is not incidents[0]:
+        self._tell_errors(status, errors)
+        concerns = [concern for concern in status.concerns.all if concern.layer in scope]
+        for concern in concerns:
+            if self.changed or concern is not concerns[0]:
                 say()
-            status.print_incident(incident)
+            status.print_concern(concern)
         for name in scope.intersection(plan.lineage.own, plan.check_failures):
             say(f"{name}: {plan.check_failures[name]}")
 
         layers = [name for name in self._project.config.layers if name in scope]
-        quiet = [n for n in layers if n not in {*self.changed, *errors, *plan.frozen}]
+        quiet = [
+            n for n in layers if n not in {*self.changed, *errors, *plan.frozen, *status.overdue}
+        ]
         current = [name for name in quiet if plan.state(name) == "ok"]
         if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
             say("", f"Waiting for an input: {', '.join(waiting)}.")
@@ -182,7 +189,7 @@ class _RunSummary:
                 say("", f"{name}: {status.unions[name]}")
         if current:
             noun = "other layer" if len(current) < len(layers) else "layer"
-            if incidents:
+            if concerns:
                 say()
             say(f"{counted(len(current), noun)} up to date.")
 
@@ -192,7 +199,7 @@ def _edition(entry: dict[str, Any] | None) -> tuple[str, str | None] | None:
     return (entry["version"], entry.get("form")) if entry else None
 
 
-def _particulars(report: "Report") -> list[str]:
+def _particulars(report: Report) -> list[str]:
     """Return phrases on a version's parts, its match rate, and its counts of unusual rows."""
     tally = report.tally
     counts = {

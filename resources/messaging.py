@@ -1,0 +1,118 @@
+"""Send a message to an Apprise address, such as a mailbox, a Slack channel or a webhook."""
+
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from spatial_assets.resources.environment import VARIABLE, filled_in
+from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.storage.digests import digest
+from spatial_assets.wording import duration, plain
+
+# Chat services make a mention of @here, <!channel> or <at>name</at>, and a link of [text](url).
+# These look-alikes mean nothing to any of them.
+_INERT_IN_CHAT = str.maketrans(
+    {
+        "@": "\N{FULLWIDTH COMMERCIAL AT}",
+        "<": "\N{FULLWIDTH LESS-THAN SIGN}",
+        ">": "\N{FULLWIDTH GREATER-THAN SIGN}",
+    }
+)
+# Apprise escapes a text after we have fitted it to the service's limit, which makes it longer.
+USABLE_LENGTH = 0.85
+# A shorter part of an address, such as a flag's value, is no secret and may be an ordinary word.
+SHORTEST_SECRET = 4
+_PASSWORD = re.compile(r"(?<=://)[^/]*@|\bpass\w*=[^&]*")
+
+
+class Message(NamedTuple):
+    """A plain text to send. `body` takes the most characters that the service allows."""
+
+    title: str
+    body: Callable[[int], str]
+    tone: Literal["info", "success", "warning", "failure"]
+
+
+class Sending(NamedTuple):
+    """How a try to send a message ended. If only some recipients got it, both fields are set."""
+
+    is_sent: bool
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Address:
+    """An Apprise address as layers.yaml has it, with any `${NAME}` still to be filled in."""
+
+    written: str = field(repr=False)
+    place: str = field(compare=False)
+    """Where layers.yaml has it, such as "entry 2 of `notify`"."""
+
+    @cached_property
+    def id(self) -> str:
+        """The ledger's name for the address. No password goes into it, or one could be guessed."""
+        return digest(_PASSWORD.sub("", self.written))[:16]
+
+    def __str__(self) -> str:
+        """Return a name that gives no secret away: the variable, or the service and the place."""
+        if VARIABLE.fullmatch(self.written):
+            return self.written
+        service = re.match(r"\w+://", self.written)
+        return f"the {service[0]} address in {self.place}" if service else self.place
+
+    def send(self, message: Message, timeout_s: float) -> Sending:
+        """Try once to send a message. Nothing is raised, whatever the service does."""
+        from apprise import Apprise, AppriseAsset, AppriseResultStatus
+
+        try:
+            url = filled_in(self.written).strip()
+        except ConfigError as error:
+            return Sending(False, str(error))
+
+        # A redirect would turn the POST into a GET, which seems to succeed and delivers nothing.
+        asset = AppriseAsset(
+            app_id="spatial-assets", app_desc="spatial-assets", http_redirects=False
+        )
+        service = Apprise.instantiate(url, asset)
+        if service is None:
+            return Sending(False, "Apprise cannot read the address.")
+
+        title, body = message.title, message.body(int(service.body_maxlen * USABLE_LENGTH))
+        if not url.lower().startswith("mailto"):
+            title, body = _inert(title), _inert(body)
+        with Apprise(service, asset).notify(
+            body, plain(title), message.tone, "text", timeout=timeout_s, log_level=logging.INFO
+        ) as result:
+            if result:
+                return Sending(True)
+            if result.status is AppriseResultStatus.TIMEOUT:
+                return Sending(False, f"it did not answer within {duration(timeout_s)}.")
+            logs = [*result.logs()]
+
+        # Apprise logs each recipient that it has reached. Another try would tell those again.
+        has_reached_some = len(service) > 1 and any(entry.level == "INFO" for entry in logs)
+        warning = next((entry.message for entry in logs if entry.level != "INFO"), "it was refused")
+        return Sending(has_reached_some, f"{_without_parts_of(url, warning).rstrip('.')}.")
+
+
+def _inert(text: str) -> str:
+    return text.translate(_INERT_IN_CHAT).replace("](", "] (")
+
+
+def _without_parts_of(url: str, text: str) -> str:
+    """Return Apprise's words with `***` for each part of the address that they quote.
+
+    >>> _without_parts_of("mailto://ann:p%40ss@mail.test?to=a@b.test", 'No "p@ss" at mail.test')
+    'No "***" at ***'
+    """
+    parts = re.split(r"[:/@&?,#]\w+=|[:/@&?,#]", url.partition("://")[2])
+    secrets = {form for part in parts for form in (part, unquote(part))}
+    secrets.update(re.findall(r"[^\s=,&/:]+@[^\s,&?/]+", unquote(url)))
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= SHORTEST_SECRET:
+            text = re.sub(re.escape(secret), "***", text, flags=re.IGNORECASE)
+    return plain(text)

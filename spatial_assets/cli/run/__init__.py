@@ -1,0 +1,4 @@
+"""`run`: bring layers up to date without a daemon.
+
+Start with `command.py`. `summary.py` has what is printed.
+"""
