@@ -1,17 +1,19 @@
 """Send a message to an Apprise address, such as a mailbox, a Slack channel or a webhook."""
 
-import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
 from spatial_assets.resources.environment import VARIABLE, filled_in
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.storage.digests import digest
 from spatial_assets.wording import duration, plain
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
 
 # Chat services make a mention of @here, <!channel> or <at>name</at>, and a link of [text](url).
 # These look-alikes mean nothing to any of them.
@@ -84,19 +86,33 @@ class Address:
         title, body = message.title, message.body(int(service.body_maxlen * USABLE_LENGTH))
         if not url.lower().startswith("mailto"):
             title, body = _inert(title), _inert(body)
-        with Apprise(service, asset).notify(
-            body, plain(title), message.tone, "text", timeout=timeout_s, log_level=logging.INFO
-        ) as result:
+        reached = _recipients_reached_by(service)
+        sender = Apprise(service, asset)
+        with sender.notify(body, plain(title), message.tone, "text", timeout=timeout_s) as result:
             if result:
                 return Sending(True)
+            problem = next((entry.message for entry in result.logs()), "it was refused")
             if result.status is AppriseResultStatus.TIMEOUT:
-                return Sending(False, f"it did not answer within {duration(timeout_s)}.")
-            logs = [*result.logs()]
+                problem = f"it did not answer within {duration(timeout_s)}"
+        # Once some recipients have the message, another try would tell them again.
+        return Sending(bool(reached), f"{_without_parts_of(url, problem).rstrip('.')}.")
 
-        # Apprise logs each recipient that it has reached. Another try would tell those again.
-        has_reached_some = len(service) > 1 and any(entry.level == "INFO" for entry in logs)
-        warning = next((entry.message for entry in logs if entry.level != "INFO"), "it was refused")
-        return Sending(has_reached_some, f"{_without_parts_of(url, warning).rstrip('.')}.")
+
+def _recipients_reached_by(service: "NotifyBase") -> list[object]:
+    """Return a list that gains each recipient whom the service reaches.
+
+    Apprise's result is one for all recipients, but each service calls `mark_delivered` as it goes.
+    """
+    reached: list[object] = []
+    mark_delivered = service.mark_delivered
+
+    def note(key: object, per_message: bool = False) -> None:
+        mark_delivered(key, per_message)
+        if not per_message:  # which marks an icon or the like
+            reached.append(key)
+
+    service.mark_delivered = note  # type: ignore[method-assign]
+    return reached
 
 
 def _inert(text: str) -> str:

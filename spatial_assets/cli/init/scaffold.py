@@ -18,6 +18,7 @@ _HEAD = f"""\
 #   exports: [gpkg, shp]                 beside the GeoParquet; or fgb, geojson, csv, postgis
 #   export_crs: EPSG:27700               the CRS of those
 #   expected_every: 7d                   overdue if nothing arrives for this long
+#   notify: "${{SLACK_URL}}"               who is told of a stop; also a top-level key
 layers:
 """
 _TAIL = """

@@ -22,7 +22,7 @@ from spatial_assets.wording import counted, day_and_time, listed, roughly
 # So many entries of each part get a card, with its maps. The rest get a line, to keep a page on
 # thousands of layers small enough for a phone.
 MOST_CARDS = 24
-MOST_MAPS = 2
+MOST_MAPS = 3
 MOST_FAULTS = 10
 
 Entry = TypeVar("Entry")

@@ -39,6 +39,11 @@ class Fate(StrEnum):
     PASSED = "passed when it was checked again"
     WITHDRAWN = "withdrawn"
 
+    @property
+    def was_faulty(self) -> bool:
+        """Whether the delivery could not be used as it came, which a stop alone does not prove."""
+        return self not in (Fate.ACCEPTED, Fate.PASSED)
+
 
 class Fault(NamedTuple):
     """A delivery that was stopped, or was recalled after it had been published."""
@@ -105,7 +110,8 @@ class Publisher:
     @property
     def months(self) -> list[Month]:
         """Each month's deliveries and faults, oldest first."""
-        faults = Counter(bisect_right(self.month_starts, f.arrived_at) - 1 for f in self.faults)
+        arrivals = (fault.arrived_at for fault in self.faults if fault.fate.was_faulty)
+        faults = Counter(bisect_right(self.month_starts, moment) - 1 for moment in arrivals)
         return [
             Month(start, self.by_month[n], faults[n]) for n, start in enumerate(self.month_starts)
         ]
@@ -116,7 +122,7 @@ class Publisher:
         stops = "none"
         if self.stopped:
             stops = f"{self.stopped:,} ({self.stopped / max(self.deliveries, 1):.0%})"
-        if right := self.count(Fate.ACCEPTED):
+        if right := sum(not fault.fate.was_faulty for fault in self.faults):
             stops += f", of which {right:,} proved right"
 
         late = f"{len(self.delays):,}, by {_typically(self.delays)}" if self.delays else "none"
@@ -233,11 +239,8 @@ def _withdrawn(records: Records, ledger: LedgerSnapshot, stops: list[Stopped]) -
 
 
 def _mends(stops: list[Stopped], ledger: LedgerSnapshot) -> Iterator[tuple[str, timedelta]]:
-    """Yield a layer and a length of time for each series of faulty deliveries that has ended.
-
-    A delivery that we repaired was faulty all the same. One that passed as it came was not.
-    """
-    faulty = [stop for stop in stops if _fate(stop) not in (Fate.ACCEPTED, Fate.PASSED)]
+    """Yield a layer and a length of time for each series of faulty deliveries that has ended."""
+    faulty = [stop for stop in stops if _fate(stop).was_faulty]
     numbers = {(stop.layer, stop.number) for stop in faulty}
     for stop in faulty:
         if (stop.layer, stop.number - 1) not in numbers:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import urljoin
 
 import geopandas as gpd
 import pytest
@@ -39,6 +40,16 @@ class OnCall:
         )
         self.photograph(job)
         self.page.get_by_role("button", name="Launch Run").click()
+        self.page.wait_for_url("**/runs/*")
+
+    def press(self, link, job):
+        """Follow a link to the Launchpad, and launch what it has filled in."""
+        self.page.goto(urljoin(self.page.url, link.first.get_attribute("href")))
+        launch = self.page.get_by_role("button", name="Launch Run")
+        expect(launch).to_be_enabled(timeout=PATIENCE_MS)
+        self.photograph(job)
+        assert f"/jobs/{job}/" in self.page.url
+        launch.click()
         self.page.wait_for_url("**/runs/*")
 
     def sees(self, step, **states):
@@ -125,13 +136,14 @@ def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its
         person.sees("rejection", **well | {"stations": "rejected"})
         person.shows("/assets/geo/stations?view=checks&checkDetail=crs_domain", "700 of 700")
         expect(
-            page.get_by_text(
-                re.compile(r"stations\.gpkg\. The version of .* is still published")
-            ).first
+            page.get_by_text(re.compile(r"stations\.gpkg\. Version .* is still published")).first
         ).to_be_in_viewport(ratio=1)
         person.photograph("rejection-finding")
 
-        person.launch("geo_repair_layer", layer="stations", crs=3857)
+        page.goto(page.get_by_role("link", name="The report").first.get_attribute("href"))
+        assert page.title() == "geo: 1 layer needs you"
+        person.photograph("report")
+        person.press(page.get_by_role("link", name="Repair in Dagster"), "geo_repair_layer")
         wait_for(lambda: site.status()["layers"]["by_borough"]["features"] <= 700, "the rebuild")
         person.comes_to(failed=set(), errors=set())
         person.sees("repair", **well)
@@ -140,7 +152,7 @@ def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its
         expect(page.get_by_text("1 layer below it: by_borough").first).to_be_visible(
             timeout=PATIENCE_MS
         )
-        person.comes_to(failed={"boroughs"}, errors={"boroughs", "by_borough"})
+        person.comes_to(failed=set(), errors={"boroughs", "by_borough"})
         person.sees("recall", stations="ok", boroughs="recalled", by_borough="contaminated")
         reason = site.status()["layers"]["by_borough"]["reason"]
         assert "boroughs was recalled by the GIS team in incident 2: old borders." in reason
@@ -149,6 +161,7 @@ def test_screen_agrees_with_status_through_a_rejection_a_repair_a_recall_and_its
         expect(page.get_by_text(re.compile("^(state|frozen)$"))).to_have_count(0)
         person.photograph("recall-overview")
 
-        person.launch("geo_accept_layer", layer="boroughs")
+        person.shows("/assets/geo/boroughs?view=checks&checkDetail=status", "recalled")
+        person.press(page.get_by_role("link", name="accept boroughs"), "geo_accept_layer")
         person.sees("release", **well)
         person.comes_to(failed=set(), errors=set())
