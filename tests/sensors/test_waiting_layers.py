@@ -15,7 +15,7 @@ STATIONS = town.stations()
 
 @pytest.fixture
 def daemon(site):
-    rules = {"has_docks": {"condition": "docks > 0"}}
+    rules = {"has_docks": "docks > 0"}
     site.deliver("stations", STATIONS, rules=rules, expected_every="2d")
     site.configure(sizes={"measure": "stations"})
     site.cli("run")
