@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable
 # One worker more than there are cores, since some tests mostly wait.
 WORKERS := --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
 PYTEST := $(BIN)/pytest $(WORKERS)
@@ -65,5 +65,5 @@ $(BIN)/python:
 # A real server to test against. It has an environment of its own, since its pins are not ours.
 .venv/.pygeoapi: | $(BIN)/python
 	$(BIN)/python -m venv --clear .venv/pygeoapi
-	.venv/pygeoapi/bin/python -m pip install --quiet pygeoapi==0.21.0
+	.venv/pygeoapi/bin/python -m pip install --quiet $(PIP_OPTIONS) pygeoapi==0.21.0
 	@touch $@

@@ -15,6 +15,7 @@ from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
 from benchmarks.real import real, real_join, tiles
+from benchmarks.report import report
 from benchmarks.rules import coverage, rules
 from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
 from benchmarks.timing import Entrant, race
@@ -165,6 +166,7 @@ ALL = (
     idle,
     check,
     sensors,
+    report,
     history,
     growth,
     arcgis,

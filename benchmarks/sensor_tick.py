@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 
 from spatial_assets import build_definitions
-from spatial_assets.lifecycle.decisions import recall
+from spatial_assets.pipeline.decisions.recalling import recall
 from spatial_assets.pipeline.project import Project
 from spatial_assets.sensors.drift import MOST_SHOWN
 

@@ -1,5 +1,6 @@
 """Send a message to an Apprise address, such as a mailbox, a Slack channel or a webhook."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,10 +41,12 @@ class Message(NamedTuple):
 
 
 class Sending(NamedTuple):
-    """How a try to send a message ended. If only some recipients got it, both fields are set."""
+    """How a try to send a message ended. If only some recipients got it, it has a problem too."""
 
     is_sent: bool
     problem: str | None = None
+    was_tried: bool = True
+    """False if this process lacks the address, which says nothing of the service."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,11 @@ class Address:
         """The ledger's name for the address. No password goes into it, or one could be guessed."""
         return digest(_PASSWORD.sub("", self.written))[:16]
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether this process has all the variables that the address needs."""
+        return all(os.environ.get(name) for name in VARIABLE.findall(self.written))
+
     def __str__(self) -> str:
         """Return a name that gives no secret away: the variable, or the service and the place."""
         if VARIABLE.fullmatch(self.written):
@@ -73,7 +81,7 @@ class Address:
         try:
             url = filled_in(self.written).strip()
         except ConfigError as error:
-            return Sending(False, str(error))
+            return Sending(False, str(error), was_tried=False)
 
         # A redirect would turn the POST into a GET, which seems to succeed and delivers nothing.
         asset = AppriseAsset(
@@ -86,6 +94,8 @@ class Address:
         title, body = message.title, message.body(int(service.body_maxlen * USABLE_LENGTH))
         if not url.lower().startswith("mailto"):
             title, body = _inert(title), _inert(body)
+        # By Apprise's own 4 s, a slow service would take the message and then be sent it again.
+        service.socket_read_timeout = max(service.socket_read_timeout, timeout_s + 1)
         reached = _recipients_reached_by(service)
         sender = Apprise(service, asset)
         with sender.notify(body, plain(title), message.tone, "text", timeout=timeout_s) as result:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from itertools import islice
 
 MOST_NAMES, MOST_EXAMPLES = 10, 3
@@ -57,15 +56,6 @@ def roughly(seconds: float) -> str:
         if seconds >= 2 * length:
             return counted(round(seconds / length), unit)
     return counted(round(seconds / 60), "minute")
-
-
-def day_and_time(moment: datetime) -> str:
-    """Return a moment to the minute, with its time zone and without its year.
-
-    >>> day_and_time(datetime.fromisoformat("2024-03-01T14:30Z"))
-    '1 March 14:30 UTC'
-    """
-    return f"{moment.day} {moment:%B %H:%M %Z}"
 
 
 def examples(texts: Iterable[str], count: int) -> str:

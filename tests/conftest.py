@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from spatial_assets.resources.processes.startup import COLLECT_AFTER
 from tests.support import postgres as postgres_support
+from tests.support.inboxes import mail_server, webhook
 from tests.support.servers import STARTUP
 from tests.support.site import Site
 from tests.support.skips import pytest_runtest_makereport, real_data  # noqa: F401 (a hook)
@@ -91,3 +92,15 @@ def real_layer(tmp_path):
     """Gives a copy of one of the public layers that are kept outside the repository."""
     folder = real_data("data/INDEX.tsv")[0].parent
     return lambda name: Path(shutil.copyfile(folder / name, tmp_path / name))
+
+
+@pytest.fixture
+def mail():
+    with mail_server() as server:
+        yield server
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import Notice, SendingFailure, Topic, now
+from spatial_assets.resources.messaging import Sending
 
 
 def every_notice(records: Records) -> list[Notice]:
@@ -39,6 +40,21 @@ def end_all_but(records: Records, topic: Topic, layers: Collection[str]) -> None
             notice.ended_at = now()
 
 
+def follow_layers(records: Records, layers: Collection[str]) -> None:
+    """End the notices of any other layers than these, and give each open incident of these one.
+
+    An open incident lacks a notice only if its layer was removed, and has been put back.
+    """
+    standing = [notice for notice in every_notice(records) if not notice.ended_at]
+    for notice in standing:
+        if notice.layer not in layers:
+            notice.ended_at, notice.outcome = now(), "its layer was removed"
+    noted = {notice.incident_id for notice in standing}
+    for incident in records.open_incidents():
+        if incident.layer in layers and incident.id not in noted:
+            records.add(Notice.of(incident))
+
+
 def mark_told(records: Records, notices: Collection[Notice], address_id: str) -> None:
     """Record that an address has been told of these notices, as they were when they were read."""
     for notice in notices:
@@ -56,16 +72,17 @@ def sending_failures(records: Records) -> dict[str, SendingFailure]:
     return {each.address_id: each for each in records.session.scalars(sa.select(SendingFailure))}
 
 
-def record_try(records: Records, address_id: str, problem: str | None, *, is_sent: bool) -> None:
-    """Record how a try to reach an address ended. A message that is sent may have a problem too."""
+def record_sending(records: Records, address_id: str, sending: Sending) -> None:
+    """Record how the sending of a message to an address ended."""
     failure = records.session.get(SendingFailure, address_id)
-    if problem is None:
-        if failure:
-            records.session.delete(failure)
+    if failure and (sending.is_sent or failure.has_reached_some):
+        records.session.delete(failure)
+        records.session.flush()
+        failure = None
+    if sending.problem is None:
         return
 
-    failure = failure or records.add(SendingFailure(address_id=address_id, reason=problem))
-    if not (failure.tries or is_sent):
-        failure.first_at = now()
-    failure.reason, failure.last_at = problem, now()
-    failure.tries = 0 if is_sent else failure.tries + 1
+    failure = failure or records.add(SendingFailure(address_id=address_id, reason=sending.problem))
+    failure.reason, failure.has_reached_some = sending.problem, sending.is_sent
+    if sending.was_tried and not sending.is_sent:
+        failure.tries, failure.last_at = failure.tries + 1, now()

@@ -14,6 +14,7 @@ from sqlalchemy.orm import aliased
 from spatial_assets.resources.ledger.queries import newest_id
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import (
+    IS_STOP,
     Arrival,
     Decision,
     DecisionKind,
@@ -126,9 +127,11 @@ def stopped_since(records: Records, moment: datetime) -> list[Stopped]:
         is_decided(DecisionKind.REPAIR, Arrival.source_hash),
         following.order_by(successor.id).limit(1).scalar_subquery(),
     )
-    failures = [outcome for outcome in Outcome if outcome is not Outcome.PASSED]
     query = query.select_from(first).join(Arrival, first.arrival_id == Arrival.id)
-    query = query.where(first.outcome.in_(failures), first.counted, Arrival.arrived_at >= moment)
+    query = query.where(
+        first.id.in_(sa.select(first.id).where(IS_STOP).correlate(None)),
+        Arrival.arrived_at >= moment,
+    )
     return [
         Stopped._make(row)
         for row in records.session.execute(query.order_by(Arrival.layer, Arrival.id))

@@ -25,7 +25,6 @@ from spatial_assets.resources.ledger.tables import (
     Progress,
     Publication,
     Table,
-    Topic,
     ValidationRecord,
     Version,
     now,
@@ -135,6 +134,11 @@ class Records:
     def whole(self, table: type[Row], key: object) -> Row:
         """Return the row with this primary key, with its deferred columns, such as a report."""
         return self.session.get_one(table, key, options=[undefer("*")], populate_existing=True)
+
+    def validations(self, ids: Collection[int]) -> list[ValidationRecord]:
+        """Return the validations that have these ids, with their reports."""
+        query = sa.select(ValidationRecord).where(ValidationRecord.id.in_(ids))
+        return list(self.session.scalars(query.options(undefer(ValidationRecord.report))))
 
     def version(self, layer: str, version: str) -> Version:
         """Return a layer's version by its full id, with its report. The version must exist."""
@@ -319,9 +323,7 @@ class Records:
         if incident is None:
             incident = self.add(Incident(layer=layer, kind=kind, cause=cause, summary=summary))
             # In the same transaction, so that no crash can leave an incident that nobody hears of.
-            self.add(
-                Notice(layer=layer, topic=Topic.INCIDENT, incident_id=incident.id, finding=summary)
-            )
+            self.add(Notice.of(incident))
         elif kind == IncidentKind.RECALL or (not retried and cause != incident.cause):
             # A further recall, or a rejection for another cause, is news again.
             self._update_notice(incident, told={})

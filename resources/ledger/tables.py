@@ -86,6 +86,10 @@ class Outcome(StrEnum):
     """The delivery or build passed, but gives a version that has been recalled."""
 
 
+IS_STOP = sa.text("counted AND outcome <> 'passed'")
+"""Whether a validation stopped a delivery. A query must have these words to use their index."""
+
+
 class ValidationRecord(Table):
     """One validation of an arrival, of a derived layer's build, or of a published version."""
 
@@ -93,6 +97,12 @@ class ValidationRecord(Table):
     __table_args__ = (
         sa.Index("ix_crs_validation_log_latest", "layer", "audit", "id"),
         sa.Index("ix_crs_validation_log_kept", "layer", "quarantine"),
+        sa.Index(
+            "ix_crs_validation_log_stops",
+            "arrival_id",
+            sqlite_where=IS_STOP,
+            postgresql_where=IS_STOP,
+        ),
     )
     id: Mapped[int] = mapped_column(primary_key=True)
     layer: Mapped[str]
@@ -109,7 +119,7 @@ class ValidationRecord(Table):
     decision_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The layer's latest decision at the time."""
     baseline: Mapped[str | None]
-    outcome: Mapped[str] = mapped_column(index=True)
+    outcome: Mapped[str]
     version: Mapped[str | None]
     cause: Mapped[str | None]
     """The verdict, or else the name of the first check that failed."""
@@ -424,9 +434,19 @@ class Notice(Table):
     began_at: Mapped[datetime] = mapped_column(default=now)
     ended_at: Mapped[datetime | None]
     outcome: Mapped[str | None]
-    """Why its incident was closed."""
+    """Why it ended, for an incident or a layer that was removed."""
     told: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """By an address's id, the `stage` that the address was last told of."""
+
+    @classmethod
+    def of(cls, incident: Incident) -> "Notice":
+        """Return a new notice of an incident that is in the ledger."""
+        return cls(
+            layer=incident.layer,
+            topic=Topic.INCIDENT,
+            incident_id=incident.id,
+            finding=incident.summary,
+        )
 
     @property
     def stage(self) -> str:
@@ -441,6 +461,8 @@ class SendingFailure(Table):
     address_id: Mapped[str] = mapped_column(primary_key=True)
     reason: Mapped[str]
     tries: Mapped[int] = mapped_column(default=0)
-    """How many tries in a row have reached nobody."""
+    """How many tries in a row have reached nobody. A process that lacks the address makes none."""
+    has_reached_some: Mapped[bool] = mapped_column(default=False)
     first_at: Mapped[datetime] = mapped_column(default=now)
     last_at: Mapped[datetime] = mapped_column(default=now)
+    """When the last of those tries was made."""

@@ -26,6 +26,7 @@ from upath import UPath
 from spatial_assets.resources import linux
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.storage import objects
+from spatial_assets.resources.storage.git import keep_out_of_git
 from spatial_assets.resources.storage.growing_files import (
     FLUSH_COPY_EVERY_S,
     flush,
@@ -155,6 +156,8 @@ class Store:
 
     def keep(self, folder: Path, key: str, scratch: Path, confirm: Confirm) -> None:
         """Move a scratch folder's files into the archive."""
+        if isinstance(self.archive, Path):
+            keep_out_of_git(self.archive, [f"/{name}/" for name in ARCHIVE_FOLDERS])
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             target = self.archive / key / file.relative_to(folder).as_posix()
             install(file, target, move=True, confirm=confirm)

@@ -33,8 +33,8 @@ class Rejection:
         """Read the layer's open rejection from the ledger, or return None if it has none."""
         if not (incident := plan.ledger.incident(name, IncidentKind.REJECTION)):
             return None
+        record, _ = concerns.rejected(name)
         with project.ledger.read() as records:
-            record = records.whole(ValidationRecord, plan.ledger.validated[name].id)
             arrival = records.whole(Arrival, record.arrival_id) if record.arrival_id else None
         return cls(project, concerns.of_incident(incident), incident, record, arrival)
 

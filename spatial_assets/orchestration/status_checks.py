@@ -49,7 +49,7 @@ def status_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
     """Return the specs of a layer's `status` check and, for a union, of `parts_current`."""
     descriptions = {
         STATUS: "Its state, as `spatial-assets status` gives it. Red: it is frozen, and must not "
-        "be used. Yellow: something waits, and what is published may be used."
+        "be used. Yellow: something waits, and any published version may be used."
     }
     if layer.is_made_of_parts:
         descriptions[PARTS_CURRENT] = "Passes while every part is up to date."
@@ -135,6 +135,8 @@ class StatusChecks:
         plan, links, concerns = self.plan, Links(self.project), self._concerns.of_layer(name)
         state, is_frozen = plan.state(name), name in plan.frozen
         heading = f"{state}, frozen: do not use it" if is_frozen else state
+        if state is State.OK and concerns:
+            heading = concerns[0].heading
         sentences, facts = [f"{heading}.", plan.reason(name)], Metadata()
         if rejection := self.rejection(name):
             sentences.append(rejection.finding)
@@ -144,7 +146,7 @@ class StatusChecks:
         elif name in plan.ledger.served and state is not State.OK:
             sentences.append("What is published may be used.")
         if name in self._concerns.overdue:
-            sentences.append(f"Its next delivery is overdue. {concerns[-1].finding}")
+            sentences.append(concerns[-1].finding)
 
         steps = [step for concern in concerns for step in concern.steps]
         if not steps and state is not State.OK and plan.tasks(name):
@@ -172,7 +174,11 @@ class StatusChecks:
         if rejection := self.rejection(name):
             return rejection.results(key, severity)
         if not (version := self.plan.ledger.served.get(name)):
-            return []
+            if not self.plan.ledger.incident(name, IncidentKind.FAILURE):
+                return []
+            layer, why = self.project.layer(name), f"Nothing was judged. {self.plan.reason(name)}"
+            names = [*(check.name for check in layer.checks()), *layer.named_rules]
+            return [check_result(key, each, why, {}, passed=False, severity=WARN) for each in names]
         note = f"This is of version {version.version}, as published."
         return published_results(self.project, version, report_of(self.project, version), key, note)
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,11 @@ class Project:
     def config_option(self) -> Path | None:
         """The `-c` that a command needs in the project's folder, or None if it needs none."""
         return Path(self.file.name) if self.file and self.file.name != CONFIG_NAME else None
+
+    def when(self, moment: datetime) -> str:
+        """Return a moment in the project's time zone, such as "1 March 14:30 CET"."""
+        local = moment.astimezone(self.config.timezone)
+        return f"{local.day} {local:%B %H:%M %Z}"
 
     def layer(self, name: str) -> Layer:
         """Return a layer's definition, or raise `ConfigError` if there is no such layer."""

@@ -15,8 +15,8 @@ from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.pipeline.decisions.commands import UNKNOWN_CRS, Command
 from spatial_assets.pipeline.decisions.subjects import Subject
+from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.ledger.tables import Version
-from spatial_assets.wording import day_and_time
 
 # Commands line up after titles of up to this length.
 WIDEST_TITLE = 38
@@ -55,7 +55,7 @@ def _crs_before_edit(layer: SourceLayer, report: Report, served: Version) -> str
     return before if before != layer.crs and is_named else None
 
 
-def still_served(version: Version | None, *, frozen: bool = False) -> str:
+def still_served(project: Project, version: Version | None, *, frozen: bool = False) -> str:
     """Return a sentence that says which version is still published, and whether it may be used."""
     if version is None:
         return "Nothing has been published yet."
@@ -64,7 +64,7 @@ def still_served(version: Version | None, *, frozen: bool = False) -> str:
         state = "is frozen: do not use it"
     elif version.damaged:
         state = "is lost or damaged in the archive"
-    return f"Version {version.version}, of {day_and_time(version.created_at)}, {state}."
+    return f"Version {version.version}, of {project.when(version.created_at)}, {state}."
 
 
 def _remedies(

@@ -25,7 +25,7 @@ from spatial_assets.resources.ledger.tables import (
     Topic,
     ValidationRecord,
 )
-from spatial_assets.wording import counted, day_and_time, listed, roughly
+from spatial_assets.wording import counted, listed, roughly
 
 RUN = Command("run")
 # A union may have hundreds of inputs, and only the first few get a step of their own.
@@ -85,6 +85,7 @@ class Concerns:
     def __init__(self, project: Project, plan: Plan) -> None:
         self._project, self._plan, self._ledger = project, plan, plan.ledger
         self._open_incidents = {incident.id: incident for incident in plan.ledger.incidents}
+        self._rejections: dict[str, tuple[ValidationRecord, Subject]] = {}
         self._by_incident: dict[int, Concern] = {}
 
     @cached_property
@@ -95,8 +96,9 @@ class Concerns:
     @cached_property
     def all(self) -> list[Concern]:
         """Every concern, the gravest first, and then the oldest."""
-        with self._project.ledger.kept_open():
-            found = [*map(self.of_incident, self._ledger.incidents)]
+        incidents = self._ledger.incidents
+        self._read_rejections([i.layer for i in incidents if i.kind == IncidentKind.REJECTION])
+        found = [*map(self.of_incident, incidents)]
         # A layer that was given other inputs may no longer lie below the recall that froze it.
         covered = {name for concern in found for name in concern.frozen}
         others = [n for n in self._plan.lineage.layers if self.is_frozen(n) and n not in covered]
@@ -172,8 +174,8 @@ class Concerns:
             layer=name,
             urgency=Urgency.OVERDUE,
             heading="overdue",
-            finding=f"Nothing has arrived since {day_and_time(last_at)}, although a delivery is "
-            f"expected within {roughly(every.total_seconds())} of the last.",
+            finding=f"Nothing has arrived since {self._project.when(last_at)}, although a "
+            f"delivery is expected within {roughly(every.total_seconds())} of the last.",
             use=self.use_of(name),
             steps=[
                 NextStep("First", "ask the publisher when the next delivery will come"),
@@ -188,18 +190,40 @@ class Concerns:
         served = self._ledger.served.get(name)
         if served and name in self._plan.check_failures and name not in self._plan.frozen:
             return f"Version {served.version} is published, and is the one that failed your check."
-        return still_served(served, frozen=name in self._plan.frozen)
+        return still_served(self._project, served, frozen=name in self._plan.frozen)
+
+    def all_clear(self, name: str) -> str:
+        """Return a sentence on what a layer serves, now that it has no concern."""
+        if (published := self._ledger.published.get(name)) is None:
+            return still_served(self._project, None)
+        if published.rollback:
+            return f"It was rolled back to version {published.version}, which may be used."
+        return f"Version {published.version} is published, and may be used."
+
+    def has_been_replaced(self, name: str, since: datetime) -> bool:
+        """Whether the layer has published a version since that moment."""
+        return name in self._ledger.published and self._ledger.published[name].published_at > since
+
+    def rejected(self, name: str) -> tuple[ValidationRecord, Subject]:
+        """Return a layer's rejected validation with its report, and how `accept` names it."""
+        if name not in self._rejections:
+            self._read_rejections([name])
+        return self._rejections[name]
+
+    def _read_rejections(self, names: list[str]) -> None:
+        """Read these layers' rejections in one query, since there may be thousands."""
+        with self._project.ledger.read() as records:
+            for record in records.validations([self._ledger.validated[name].id for name in names]):
+                self._rejections[record.layer] = record, subject_of(records, self._ledger, record)
 
     def _rejection(self, incident: Incident) -> Concern:
         name, project = incident.layer, self._project
-        with project.ledger.read() as records:
-            record = records.whole(ValidationRecord, self._ledger.validated[name].id)
-            subject = subject_of(records, self._ledger, record)
+        record, subject = self.rejected(name)
         report = Report.from_dict(record.report) if record.report else None
 
         remarks = []
         if record.quarantine:
-            remarks.append(f"It is kept in {project.store.shown(record.quarantine)}")
+            remarks.append(f"What was rejected is kept in {project.store.shown(record.quarantine)}")
         if report and (aside := report.tally.set_aside):
             rows = counted(aside, "row")
             remarks.append(f"`quarantine_up_to` sets aside {rows}, even if it is accepted.")

@@ -12,6 +12,7 @@ from spatial_assets.reports.advice import NextStep
 # `dev` sets these for itself and for Dagster's processes. They go before layers.yaml, so that a
 # button on a laptop's page cannot make a decision in the production server.
 UI_VARIABLE, REPORT_VARIABLE = "SPATIAL_ASSETS_UI_URL", "SPATIAL_ASSETS_REPORT_URL"
+_BLANK_CRS = '""  # Fill in the true CRS, such as EPSG:27700.'
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,13 @@ class Links:
         if not (isinstance(command, Command) and command.is_decision and (self.ui or is_in_ui)):
             return None
 
-        options = {k: "" if v == UNKNOWN_CRS else v for k, v in command.options.items()}
-        fields = {"layer": command.layer, **options, "who": "", "why": ""}
+        fields = {"layer": command.layer, **command.options, "who": "", "why": ""}
         # JSON quotes all text, so that a version such as 12e345678901 is not read as a number.
         lines = ["ops:", f"  {self.project.named(f'record_{command.word}')}:", "    config:"]
-        lines += [f"      {name}: {json.dumps(value)}" for name, value in fields.items()]
+        for name, value in fields.items():
+            lines.append(
+                f"      {name}: {_BLANK_CRS if value == UNKNOWN_CRS else json.dumps(value)}"
+            )
         config = quote("\n".join(lines), safe="")
         # Dagster's route `guess` finds the code location that has the job.
         job = self.project.named(f"{command.word}_layer")

@@ -71,7 +71,7 @@ def block_recall_and_repair(production):
     workers = {worker for run in runs for worker in production.workers_of(run.run_id).values()}
     assert workers == {"first", "second"}
     assert "s3cret" not in production.logs() + production.records()
-    assert not [*production.folder.glob("*/project/.spatial-assets/**/*.*")]
+    assert not [*production.folder.glob("*/project/.spatial-assets/**/[!.]*.*")]
 
 
 def lose_a_worker_mid_step(production):

@@ -3,6 +3,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from spatial_assets.pipeline.planning import ledger_plan
+from spatial_assets.reports.notifying.sending import notify
 from spatial_assets.resources.database import engine_for
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.ledger.ledger import HEAD, REVISION_TABLE, migrate
@@ -53,3 +55,19 @@ def test_lock_admits_one_holder_for_each_layer(ledger):
     with ledger.lock("a"):
         assert (ledger.is_locked("a"), ledger.is_locked("b")) == (True, False)
     assert not ledger.is_locked("a")
+
+
+def test_migration_tells_of_open_incidents_and_not_of_those_that_are_over(any_ledger_site, hook):
+    site = any_ledger_site
+    site.settings["notify"] = hook.address
+    site.configure(roads={"source": "roads.gpkg"}, rivers={"source": "rivers.gpkg"})
+    site.project.state_folder.mkdir()
+    with engine_for(site.project.ledger.url).begin() as connection:
+        migrate(connection, {}, to="0003")
+        connection.exec_driver_sql(
+            "INSERT INTO incidents (layer, kind, cause, summary, opened_at, closed_at) VALUES "
+            "('roads', 'failure', 'error', 'It is missing.', '2026-05-01 03:00:00', NULL), "
+            "('rivers', 'failure', 'error', 'Down.', '2026-04-01 03:00:00', '2026-04-02 03:00:00')"
+        )
+    notify(site.project, ledger_plan(site.project))
+    assert [title for title, _ in hook.take()] == ["site: roads error"]

@@ -64,22 +64,21 @@ def test_rejection_is_not_retried_and_holds_up_no_join_whose_other_input_changed
 
 def test_recall_is_shown_on_the_assets_and_its_run_is_tagged(site, daemon):
     site.cli("recall", "stations")
-    requests = daemon.tick("drift")
-    assert requests[0].tags[INCIDENT_TAG] == str(site.status()["incidents"][0]["id"])
+    assert daemon.is_idle()  # frozen, with nothing to go back to
     shown = {
         event.asset_key.to_user_string(): event.metadata["state"].value for event in daemon.events
     }
     assert shown == {"stations": "recalled", "placed": "contaminated", "sizes": "contaminated"}
-    daemon.execute(requests)
-    assert daemon.is_idle()  # frozen, with nothing to go back to
     site.cli("repair", "stations", "--crs", "EPSG:4277")
-    assert daemon.execute(daemon.tick("drift")) == {"stations", "placed", "sizes"}
+    requests = daemon.tick("drift")
+    assert requests[0].tags[INCIDENT_TAG] == str(site.status()["incidents"][0]["id"])
+    assert daemon.execute(requests) == {"stations", "placed", "sizes"}
     assert daemon.is_idle()
     assert [event.metadata["state"].value for event in daemon.events[3:]] == ["unfrozen"] * 3
 
 
 def test_no_second_run_is_launched_while_one_is_under_way(site, daemon):
-    site.cli("recall", "stations")
+    site.configure(sizes={"exports": ["gpkg"]})
     (request,) = daemon.tick("drift")
     job = daemon.repository.get_implicit_global_asset_job_def()
     run = daemon.instance.create_run_for_job(

@@ -37,12 +37,6 @@ def drill(lasting: timedelta) -> Exit:
     if not lasting:
         say("No drill is in progress now.")
         return Exit.OK
-    say(f"{DRILL}: rejected. {message}", stress="rejected")
-    say(
-        f'CRSDriftDetected now fires for layer="{DRILL}" wherever this project\'s metrics are '
-        f"scraped, and should page data stewardship. It resolves by itself at {end:%H:%M:%S} UTC."
-    )
-
     sendings = send_drill(project, message)
     for address, sending in sendings.items():
         if sending.problem is None:
@@ -51,4 +45,12 @@ def drill(lasting: timedelta) -> Exit:
             say(f"The test reached only some recipients of {address}: {sending.problem}")
         else:
             say(f"The test could not be sent to {address}: {sending.problem}")
+    if sendings:
+        say()
+
+    say(f"{DRILL}: rejected. {message}", stress="rejected")
+    say(
+        f"That delivery is made up. If Prometheus scrapes this project, CRSDriftDetected now fires "
+        f'for layer="{DRILL}", and pages. It resolves by itself at {end:%H:%M:%S} UTC.'
+    )
     return Exit.UNUSABLE if any(each.problem for each in sendings.values()) else Exit.OK

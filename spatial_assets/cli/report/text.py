@@ -6,15 +6,15 @@ from spatial_assets.reports.advice import aligned
 from spatial_assets.reports.overview.changes import KINDS
 from spatial_assets.reports.overview.overview import Overview
 from spatial_assets.reports.overview.publishers import Publisher
-from spatial_assets.wording import counted, day_and_time, listed
+from spatial_assets.wording import counted, listed
 
 
 def print_report(overview: Overview) -> None:
     """Print the report's three parts."""
-    say(f"{overview.project.title}, {day_and_time(overview.local(overview.written_at))}")
+    say(f"{overview.project.title}, {overview.project.when(overview.written_at)}")
     say("", "WHAT NEEDS ME?")
     _print_concerns(overview)
-    say("", f"WHAT CHANGED SINCE {day_and_time(overview.local(overview.since))}?")
+    say("", f"WHAT CHANGED SINCE {overview.project.when(overview.since)}?")
     _print_changes(overview)
     say("", f"HOW HAS EACH PUBLISHER BEHAVED SINCE 1 {overview.month_starts[0]:%B %Y}?")
     _print_publishers(overview)
@@ -78,7 +78,7 @@ def print_publisher(overview: Overview, publisher: Publisher) -> None:
         say()
         table(
             [
-                [day_and_time(overview.local(each.arrived_at)), each.layer, each.reason, each.fate]
+                [overview.project.when(each.arrived_at), each.layer, each.reason, each.fate]
                 for each in publisher.faults
             ]
         )

@@ -7,7 +7,6 @@ from typing import Any
 from spatial_assets.cli.history.report import incident_dict
 from spatial_assets.cli.shared.group import Exit, config_path, with_config_option
 from spatial_assets.cli.shared.terminal import say, table
-from spatial_assets.pipeline.decisions.subjects import subject_of
 from spatial_assets.pipeline.planning import layers_at_work, union_parts_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.rule_status import RuleStatus, rule_status
@@ -88,9 +87,8 @@ class Status:
         for entry, incident in zip(incidents, self.ledger.incidents, strict=True):
             entry["blast_radius"] = self._blast_radius(incident)
             if incident.kind == IncidentKind.REJECTION:
-                with self.project.ledger.read() as records:
-                    record = self.ledger.validated[incident.layer]
-                    entry["subject"] = subject_of(records, self.ledger, record).to_dict()
+                _, subject = self.concerns.rejected(incident.layer)
+                entry["subject"] = subject.to_dict()
 
         kept = [shown(copy) for copy in self._kept_copies()]
         extras = {"kept": kept, "unsent": [*Outbox.read(self.project).problems()]}

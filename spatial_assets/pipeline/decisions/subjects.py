@@ -77,7 +77,11 @@ def subject_of(records: Records, ledger: LedgerSnapshot, record: ValidationRecor
     if was_rejected_otherwise(records, record):
         findings = findings_code(report_of(records, record))
     if record.arrival_id:
-        return Subject(arrival=arrival_number(records, record), findings=findings)
+        latest = ledger.arrived[record.layer]
+        number = (
+            latest.number if latest.id == record.arrival_id else arrival_number(records, record)
+        )
+        return Subject(arrival=number, findings=findings)
     is_recalled = f"{record.layer}@{record.version}" in ledger.recalled
     only = "delivery" if is_recalled else None
     return Subject(version=record.version, findings=findings, only=only)
@@ -118,6 +122,8 @@ def was_rejected_otherwise(records: Records, record: ValidationRecord) -> bool:
 
     Only a rejection that could have been accepted counts.
     """
+    if record.counted:  # it is the delivery's first validation
+        return False
     same = ValidationRecord.arrival_id == record.arrival_id
     if not record.arrival_id:
         same = ValidationRecord.version == record.version

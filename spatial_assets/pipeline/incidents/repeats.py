@@ -32,7 +32,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     with step.project.ledger.read() as records:
         recalled = [records.version(recall.layer, recall.subject) for recall in in_force]
 
-    found = {}
+    found, is_only_alike = {}, True
     for bad in recalled:
         finding = finding_id(Outcome.RECALLED, bad.version)
         # `publish_or_reject` refuses a twin.
@@ -42,6 +42,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         is_related = bad.layer == step.name or (new.source_hash and baseline is None)
         is_unsettled = baseline is None or baseline.passed_id < bad.passed_id
         if step.archive.checksum(bad) == new.checksum:
+            is_only_alike = False
             found[finding] = f"It has the same features as version {bad.version}"
         elif (
             is_related
@@ -55,6 +56,11 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
         return validation
 
     message = f"{next(iter(found.values()))}, which was recalled."
+    if baseline is None and is_only_alike:
+        message += (
+            " With no good version to compare with, nothing shows whether those were the fault. "
+            "If the fault lay elsewhere and has been mended, accept this delivery."
+        )
     result = CheckResult(Outcome.RECALLED, False, message, findings=[*found])
     explanation = Explanation(
         "It repeats a delivery that we had to withdraw",

@@ -16,7 +16,6 @@ from spatial_assets.resources.ledger.tables import Home
 from spatial_assets.resources.publishing.receipts import require_ours, require_owner, sign_receipt
 from spatial_assets.resources.storage.git import keep_out_of_git
 from spatial_assets.resources.storage.store import (
-    ARCHIVE_FOLDERS,
     resolved,
     shown,
     storage_failures,
@@ -25,7 +24,7 @@ from spatial_assets.resources.storage.store import (
 
 def require_own_ledger(project: Project) -> None:
     """Refuse if the ledger's archive is another project's, and otherwise note where it now lies."""
-    _keep_state_out_of_git(project)
+    keep_out_of_git(project.state_folder, ["*"])
     recorded = _recorded_archive(project)
     if recorded == resolved(project.store.archive):
         return
@@ -40,12 +39,6 @@ def require_own_ledger(project: Project) -> None:
         "a `postgis` of its own. If it replaces the other for good, `spatial-assets take-over` "
         "makes it the owner."
     )
-
-
-def _keep_state_out_of_git(project: Project) -> None:
-    keep_out_of_git(project.state_folder, ["*"])
-    if isinstance(archive := project.store.archive, Path):
-        keep_out_of_git(archive, [f"/{folder}/" for folder in ARCHIVE_FOLDERS])
 
 
 def take_over(project: Project, layers: Sequence[str]) -> Iterator[str]:

@@ -13,10 +13,10 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.reports.advice import NextStep
 from spatial_assets.reports.concerns import Concern, Concerns, Urgency, heading_of
 from spatial_assets.reports.links import Links
-from spatial_assets.resources.ledger.records import GATE, Records
+from spatial_assets.resources.ledger.records import GATE
 from spatial_assets.resources.ledger.tables import Incident, Notice, Topic
 from spatial_assets.resources.messaging import Message
-from spatial_assets.wording import counted, day_and_time, listed, plain
+from spatial_assets.wording import counted, listed, plain
 
 # No message is longer than this, even where the service would take it.
 MOST_CHARACTERS = 30_000
@@ -54,8 +54,7 @@ def message_of(project: Project, concerns: Concerns, notices: Sequence[Notice]) 
     """Return the message that tells of these notices, the gravest first."""
     standing = [concerns.of_notice(notice) for notice in notices if not notice.ended_at]
     paragraphs = [*_begun(project, [concern for concern in standing if concern])]
-    with project.ledger.read() as records:
-        paragraphs += _ended(records, concerns, [each for each in notices if each.ended_at])
+    paragraphs += _ended(project, concerns, [each for each in notices if each.ended_at])
     paragraphs.sort(key=lambda each: [*Urgency, None].index(each.urgency))
 
     gravest = paragraphs[0].urgency
@@ -100,30 +99,48 @@ def _lines_of(project: Project, step: NextStep) -> Iterator[str]:
         yield f"  or in the browser: {launchpad}"
 
 
-def _ended(records: Records, concerns: Concerns, notices: list[Notice]) -> Iterator[_Paragraph]:
+def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Iterator[_Paragraph]:
     """Yield a paragraph for each notice that has ended. Layers that thawed together share one."""
-    thawed: dict[str, list[str]] = {}
+    shared: dict[tuple[str, str], list[str]] = {}
     for notice in notices:
-        assert notice.ended_at is not None
-        layer, use = notice.layer, concerns.use_of(notice.layer)
-        period = f"From {day_and_time(notice.began_at)} to {day_and_time(notice.ended_at)}"
-        if notice.topic == Topic.OVERDUE:
-            yield _Paragraph([layer], "no longer overdue", f"{period} it was overdue.", [use], None)
-        elif notice.topic == Topic.FROZEN and concerns.is_frozen(layer):
-            yield _Paragraph([layer], "frozen again", use, [], Urgency.UNSAFE)
+        layer = notice.layer
+        if layer not in project.config.layers:
+            finding = "It has left layers.yaml, so nothing more will be told of it."
+            shared.setdefault(("removed", finding), []).append(layer)
+        elif remaining := concerns.of_layer(layer):
+            # To call such a layer resolved would have the reader stop worrying about it.
+            now, heading = remaining[0], f"still needs attention ({remaining[0].heading})"
+            finding = f"Only this earlier trouble is over. {_history_of(project, notice)[0]}"
+            yield _Paragraph([layer], heading, finding, [now.use], now.urgency)
         elif notice.topic == Topic.FROZEN:
-            thawed.setdefault(notice.finding, []).append(layer)
+            finding = f"{notice.finding} What is published may be used again."
+            if concerns.has_been_replaced(layer, notice.began_at):
+                finding += " It has been rebuilt, so replace any copy."
+            shared.setdefault(("no longer frozen", finding), []).append(layer)
         else:
-            incident = records.whole(Incident, notice.incident_id)
-            decisions = [each for each in records.timeline(incident)[1:] if each.who != GATE]
-            details = [f"{period}: {heading_of(incident)}. {incident.summary}"]
-            details += [f"{each.who}: {each.what}" for each in decisions[-1:]]
-            finding = f"Incident {incident.id} is closed, since {notice.outcome}. {use}"
-            yield _Paragraph([layer], "resolved", finding, details, None)
+            heading = "no longer overdue" if notice.topic == Topic.OVERDUE else "resolved"
+            finding = concerns.all_clear(layer)
+            yield _Paragraph([layer], heading, finding, _history_of(project, notice), None)
 
-    for cause, layers in thawed.items():
-        finding = "What is published may be used again. Do not use copies that were made before."
-        yield _Paragraph(layers, "no longer frozen", finding, [f"The cause: {cause}"], None)
+    for (heading, finding), layers in shared.items():
+        yield _Paragraph([*dict.fromkeys(layers)], heading, finding, [], None)
+
+
+def _history_of(project: Project, notice: Notice) -> list[str]:
+    """Return lines on a notice that has ended: what it was, any last decision, and how it ended."""
+    assert notice.ended_at is not None
+    period = f"From {project.when(notice.began_at)} to {project.when(notice.ended_at)}"
+    if notice.topic != Topic.INCIDENT:
+        return [f"{period} it was {notice.topic}."]
+
+    with project.ledger.read() as records:
+        incident = records.whole(Incident, notice.incident_id)
+        decisions = [each for each in records.timeline(incident)[1:] if each.who != GATE]
+    return [
+        f"{period}: {heading_of(incident)}. {incident.summary}",
+        *(f"{each.who}: {each.what}" for each in decisions[-1:]),
+        f"Incident {incident.id} is closed, since {notice.outcome}.",
+    ]
 
 
 def _summary(paragraphs: list[_Paragraph]) -> str:

@@ -10,17 +10,17 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.ledger import notices
 from spatial_assets.resources.ledger.tables import Notice, SendingFailure, now
 from spatial_assets.resources.messaging import Address
-from spatial_assets.wording import counted, day_and_time
+from spatial_assets.wording import counted
 
 # What is over, and could not be told for this long, is no longer news.
 GIVEN_UP_AFTER = timedelta(days=30)
 
 
 def addresses_of(project: Project, layer: str | None = None) -> list[Address]:
-    """Return the project's addresses, followed by a layer's own if one is named."""
+    """Return the project's addresses, followed by the layer's own if it is configured."""
     lists = {"`notify`": project.config.notify}
-    if layer:
-        lists[f"the `notify` of {layer}"] = project.layer(layer).notify
+    if layer in project.config.layers:
+        lists[f"the `notify` of {layer}"] = project.config.layers[layer].notify
     found = (
         Address(written.get_secret_value(), f"entry {number} of {key}")
         for key, entries in lists.items()
@@ -58,7 +58,7 @@ class Outbox:
         found: dict[Address, list[Notice]] = {}
         for notice in self.notices:
             is_old = notice.ended_at and now() - notice.ended_at > GIVEN_UP_AFTER
-            if notice.layer in self.project.config.layers and not is_old:
+            if not is_old:
                 for address in addresses_of(self.project, notice.layer):
                     if notice.told.get(address.id) != notice.stage:
                         found.setdefault(address, []).append(notice)
@@ -80,12 +80,12 @@ class Outbox:
         """Return a sentence on what this address has not been told, and why, or else None."""
         failure, waiting = self.failures.get(address.id), self.untold.get(address, ())
         events = counted(len(waiting), "event")
-        if failure and failure.tries and waiting:
+        if failure and not failure.has_reached_some and waiting:
             return (
                 f"A message about {events} could not be sent to {address}: {failure.reason} "
-                f"It has been tried since {day_and_time(failure.first_at)}, and will be again."
+                f"It has been tried since {self.project.when(failure.first_at)}, and will be again."
             )
-        if failure and not failure.tries:
+        if failure and failure.has_reached_some:
             return f"The last message reached only some recipients of {address}: {failure.reason}"
         if waiting and with_untried:
             return f"A message about {events} is yet to be sent to {address}."

@@ -48,15 +48,20 @@ def notify_when_due(project: Project, plan: Plan, is_running: bool, is_launching
     outbox = _brought_up_to_date(project, plan)
 
     def is_due(address: Address, untold: list[Notice]) -> bool:
-        if (failure := outbox.failures.get(address.id)) and failure.tries:
+        freezes = [
+            each.began_at for each in untold if not each.ended_at and each.layer in plan.frozen
+        ]
+        if failure := outbox.failures.get(address.id):
             wait = min(FIRST_WAIT * 2 ** min(failure.tries - 1, 10), LONGEST_WAIT)
-            if now() - failure.last_at < wait:
+            has_new_freeze = any(began_at > failure.last_at for began_at in freezes)
+            is_paused = failure.tries and now() - failure.last_at < wait and not has_new_freeze
+            if is_paused or not address.is_at_hand:
                 return False
-        is_unsafe = any(not each.ended_at and each.layer in plan.frozen for each in untold)
+
         waited = now() - min(each.ended_at or each.began_at for each in untold)
         if waited > MOST_GATHERING:
             return True
-        return not is_launching and (is_unsafe or not is_running)
+        return not is_launching and (bool(freezes) or not is_running)
 
     _tell(project, plan, [each for each, untold in outbox.untold.items() if is_due(each, untold)])
 
@@ -71,17 +76,22 @@ def send_drill(project: Project, finding: str) -> dict[Address, Sending]:
 
 
 def _brought_up_to_date(project: Project, plan: Plan) -> Outbox:
-    """Begin and end the notices of frozen and overdue layers, and return the outbox."""
+    """Begin and end the notices of frozen, overdue and removed layers, and return the outbox."""
     outbox = Outbox.read(project)
     noted = {
-        (each.topic, each.layer)
-        for each in outbox.notices
-        if each.topic != Topic.INCIDENT and not each.ended_at
+        (each.topic, each.layer, each.incident_id) for each in outbox.notices if not each.ended_at
     }
-    if noted != {
-        (topic, name) for topic, names in _conditions(project, plan).items() for name in names
-    }:
+    present: set[tuple[str, str, int | None]] = {
+        *((Topic.INCIDENT, each.layer, each.id) for each in plan.ledger.incidents),
+        *(
+            (topic, name, None)
+            for topic, names in _conditions(project, plan).items()
+            for name in names
+        ),
+    }
+    if noted != present:
         with project.ledger.write() as records:
+            notices.follow_layers(records, project.config.layers)
             # The caller's plan may be older than a notice, and must not end that notice.
             plan = replace(plan, ledger=records.snapshot(plan.lineage.layers))
             for topic, findings in _conditions(project, plan).items():
@@ -129,7 +139,7 @@ def _tell(project: Project, plan: Plan, addresses: list[Address]) -> None:
 
         for address, sending in _sent(messages):
             with project.ledger.write() as records:
-                notices.record_try(records, address.id, sending.problem, is_sent=sending.is_sent)
+                notices.record_sending(records, address.id, sending)
                 if sending.is_sent:
                     notices.mark_told(records, news[address], address.id)
 

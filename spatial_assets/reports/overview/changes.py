@@ -32,15 +32,17 @@ class LayerChange:
     @property
     def counts(self) -> dict[str, int] | None:
         """The changed rows by kind, summed over the publications. None unless all were counted."""
-        changes = [each.changes for each in self.publications if each.changes is not None]
-        if len(changes) < len(self.publications):
+        compared = self.publications[self.version_before is None :]  # a first has no baseline
+        changes = [each.changes for each in compared if each.changes is not None]
+        if not compared or len(changes) < len(compared):
             return None
         return {kind: sum(each[kind] for each in changes) for kind in KINDS}
 
     @property
     def has_same_rows(self) -> bool:
         """Whether the new versions were compared, and changed no row."""
-        return self.counts is not None and not any(self.counts.values())
+        is_compared = self.version_before is not None and self.counts is not None
+        return is_compared and not any((self.counts or {}).values())
 
     @property
     def share(self) -> float:
@@ -60,12 +62,14 @@ class LayerChange:
     def remark(self) -> str:
         """What the counts do not show, in a few words, or else ""."""
         versions = counted(len(self.publications), "version")
+        if self.latest.is_rollback:
+            return f"recalled, and rolled back to version {self.latest.version}"
+        if any(each.is_rollback for each in self.publications):
+            return "recalled, and replaced by a later delivery"
         if self.version_before is None:
-            return "new" if len(self.publications) == 1 else f"new, with {versions}"
+            return "new" if len(self.publications) == 1 else f"new, and then changed ({versions})"
         if self.latest.version == self.version_before:
             return "changed, and is back as it was"
-        if any(each.is_rollback for each in self.publications):
-            return "rolled back after a recall"
         if self.counts is None:
             return "changed rows were not counted"
         return f"over {versions}" if len(self.publications) > 1 else ""

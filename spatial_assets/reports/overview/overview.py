@@ -69,6 +69,8 @@ class Overview:
     def tally(self) -> dict[str, int]:
         """The number of layers of each urgency, and of those that are `behind` and `ok`."""
         counts = Counter(self.urgencies.values())
+        # A layer that is overdue counts as such, even if it is also frozen or held up.
+        counts[Urgency.OVERDUE] = sum(each.urgency is Urgency.OVERDUE for each in self.concerns)
         rest = len(self.project.config.layers) - len(self.urgencies) - len(self.behind)
         return {each.value: counts[each] for each in Urgency} | {
             "behind": len(self.behind),

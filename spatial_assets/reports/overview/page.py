@@ -17,7 +17,7 @@ from spatial_assets.reports.overview.changes import LayerChange
 from spatial_assets.reports.overview.overview import Overview
 from spatial_assets.reports.overview.publishers import Publisher
 from spatial_assets.resources.errors import ServiceError
-from spatial_assets.wording import counted, day_and_time, listed, roughly
+from spatial_assets.wording import counted, listed, roughly
 
 # So many entries of each part get a card, with its maps. The rest get a line, to keep a page on
 # thousands of layers small enough for a phone.
@@ -86,7 +86,7 @@ def _rendered(template: str, overview: Overview, **values: object) -> str:
         return roughly((overview.written_at - moment).total_seconds())
 
     helpers = {
-        "when": lambda moment: day_and_time(overview.local(moment)),
+        "when": overview.project.when,
         "ago": ago,
         "counted": counted,
         "listed": listed,

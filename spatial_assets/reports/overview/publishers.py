@@ -53,6 +53,7 @@ class Fault(NamedTuple):
     arrived_at: datetime
     reason: str
     fate: Fate
+    was_stopped: bool = True
 
 
 class Month(NamedTuple):
@@ -90,7 +91,7 @@ class Publisher:
     @property
     def stopped(self) -> int:
         """The number of deliveries that the gate stopped."""
-        return len(self.faults) - self.count(Fate.WITHDRAWN)
+        return sum(fault.was_stopped for fault in self.faults)
 
     def count(self, fate: Fate) -> int:
         """Return how many of the faults had this fate."""
@@ -104,7 +105,7 @@ class Publisher:
     @property
     def reasons(self) -> dict[str, int]:
         """The number of stops for each reason, the commonest first."""
-        stops = (fault.reason for fault in self.faults if fault.fate is not Fate.WITHDRAWN)
+        stops = (fault.reason for fault in self.faults if fault.was_stopped)
         return dict(Counter(stops).most_common())
 
     @property
@@ -195,10 +196,19 @@ def publishers_of(
         publisher.by_month.update(dict(enumerate(counts.get(layer, ()))))
 
     stops = [each for each in periods.stopped_since(records, starts[0]) if each.layer in by_layer]
-    for fault in (*map(_fault, stops), *_withdrawn(records, ledger, stops)):
+    recalled = {each.id: each for each in periods.recalled_arrivals(records, ledger.recalls)}
+    faults = {stop.arrival_id: _fault(stop) for stop in stops}
+    for arrival_id, arrival in recalled.items():
+        passed = Fault(
+            arrival.layer, arrival.number, arrival.arrived_at, WITHDRAWN, Fate.WITHDRAWN, False
+        )
+        faults[arrival_id] = faults.get(arrival_id, passed)._replace(fate=Fate.WITHDRAWN)
+    for fault in faults.values():
         if fault.layer in by_layer and fault.arrived_at >= starts[0]:
             by_layer[fault.layer].faults.append(fault)
-    for layer, length in _mends(stops, ledger):
+
+    faulty = [stop for stop in stops if faults[stop.arrival_id].fate.was_faulty]
+    for layer, length in _mends(faulty, ledger):
         by_layer[layer].mends.append(length)
     _add_delays(project, records, ledger, by_layer, starts[0], at)
 
@@ -228,19 +238,8 @@ def _fate(stop: Stopped) -> Fate:
     return Fate.ACCEPTED if stop.is_accepted else Fate.PASSED
 
 
-def _withdrawn(records: Records, ledger: LedgerSnapshot, stops: list[Stopped]) -> Iterator[Fault]:
-    """Yield a fault for each delivery that passed at first, and whose version is recalled."""
-    stopped = {stop.arrival_id for stop in stops}
-    for arrival in periods.recalled_arrivals(records, ledger.recalls):
-        if arrival.id not in stopped:
-            yield Fault(
-                arrival.layer, arrival.number, arrival.arrived_at, WITHDRAWN, Fate.WITHDRAWN
-            )
-
-
-def _mends(stops: list[Stopped], ledger: LedgerSnapshot) -> Iterator[tuple[str, timedelta]]:
+def _mends(faulty: list[Stopped], ledger: LedgerSnapshot) -> Iterator[tuple[str, timedelta]]:
     """Yield a layer and a length of time for each series of faulty deliveries that has ended."""
-    faulty = [stop for stop in stops if _fate(stop).was_faulty]
     numbers = {(stop.layer, stop.number) for stop in faulty}
     for stop in faulty:
         if (stop.layer, stop.number - 1) not in numbers:

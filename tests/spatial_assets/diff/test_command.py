@@ -112,7 +112,7 @@ def test_any_two_kept_versions_compare_even_if_recalled(site, tmp_path):
     assert counts(site, first) == [10, 0, 0, 0, 100]
     assert counts(site, second, first[:6]) == [0, 3, 0, 0, 100]
     assert counts(site, third, "-o", tmp_path / "none.gpkg") == [0, 0, 0, 0, 110]
-    assert site.history("stations")["versions"][0]["changes"] is None  # it has no key
+    assert site.history("stations")["versions"][0]["changes"]["added"] == 7
     site.cli("recall", "stations", status=None)
     assert f"Version {third} is recalled" in site.cli("diff", "stations", second, third)
 

@@ -273,3 +273,39 @@ def test_quiet_run_prints_a_stop_once_and_nothing_else(site):
     site.cli("run", status=1)  # a colleague's run must not swallow the news
     assert site.cli("run", "--quiet", status=1).startswith("stations: rejected (out_of_domain).")
     assert site.cli("run", "--quiet", status=1) == ""
+
+
+def test_colleague_without_the_secret_does_not_put_the_sensor_off(site, hook, monkeypatch):
+    site.settings["notify"] = "${HOOK_URL}"
+    site.deliver("stations", STATIONS)
+    site.cli("run")
+    assert "the environment has no HOOK_URL" in site.cli("recall", "stations")
+    monkeypatch.setenv("HOOK_URL", hook.address)
+    with site.dagster() as instance:
+        Daemon(site, instance).tick("drift")
+    assert [title for title, _ in hook.take()] == ["site: stations recalled"]
+
+
+def test_layer_that_is_still_in_trouble_is_never_called_resolved(site, hook):
+    site.settings["notify"] = hook.address
+    site.configure(stations={"source": "incoming/stations.gpkg"})
+    site.settle(status=2)
+    tell(site)
+    stop(site, "stations")
+    tell(site)
+    _, (title, text) = hook.take()
+    assert title == "site: stations held up"
+    assert "resolved" not in text
+
+
+def test_removed_layer_has_a_last_word_and_is_told_of_again_if_it_returns(site, hook):
+    site.settings["notify"] = hook.address
+    site.deliver("wards", town.wards())
+    stop(site, "stations")
+    tell(site)
+    stations = site.layers.pop("stations")
+    for layers in ({}, {}, {"stations": stations}):
+        site.configure(**layers)
+        tell(site)
+    rejected = "site: stations rejected (out_of_domain)"
+    assert [title for title, _ in hook.take()] == [rejected, "site: stations removed", rejected]

@@ -152,7 +152,7 @@ def test_rollback_and_a_large_layer_without_a_key_are_given_no_made_up_counts(si
     ]
     text = site.cli("report", "--since", since)
     assert "150 features, from 140  changed rows were not counted" in text
-    assert "changed, and is back as it was" in text
+    assert "recalled, and rolled back to version" in text
 
 
 @pytest.mark.parametrize("since", ["yesterday", "2999-01-01", "24", "99999999w"])
@@ -165,3 +165,15 @@ def test_project_that_has_never_run_has_a_report(site):
     site.deliver("stations", STATIONS)
     assert "Waiting for a run, or for an input: stations." in site.cli("report")
     assert "waiting for a run" in page(site)
+
+
+def test_delivery_that_was_accepted_and_then_recalled_did_not_prove_right(site):
+    site.deliver("stations", STATIONS)
+    site.settle()
+    site.deliver("stations", STATIONS.drop(columns="docks"))
+    for decision in ("accept", "recall"):
+        site.settle(status=None)
+        site.cli(decision, "stations")
+    (record,) = report(site)["publishers"]
+    assert (record["stopped"], record["withdrawn"], record["months"][-1]["faults"]) == (1, 1, 1)
+    assert "proved right" not in site.cli("report")

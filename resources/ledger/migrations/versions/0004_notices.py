@@ -31,12 +31,16 @@ def upgrade() -> None:
         sa.Column("address_id", sa.Text, primary_key=True),
         sa.Column("reason", sa.Text, nullable=False),
         sa.Column("tries", COUNT, nullable=False),
+        sa.Column("has_reached_some", sa.Boolean, nullable=False),
         sa.Column("first_at", MOMENT, nullable=False),
         sa.Column("last_at", MOMENT, nullable=False),
     )
     op.add_column("publications", sa.Column("changes", sa.JSON))
     op.add_column("publications", sa.Column("change_map", sa.Text))
-    op.create_index("ix_crs_validation_log_outcome", "crs_validation_log", ["outcome"])
+    op.execute(
+        "CREATE INDEX ix_crs_validation_log_stops ON crs_validation_log (arrival_id) "
+        "WHERE counted AND outcome <> 'passed'"
+    )
     op.create_index("ix_publications_published_at", "publications", ["published_at"])
     op.execute(
         "INSERT INTO notices (layer, topic, incident_id, finding, began_at, told) "
