@@ -27,6 +27,8 @@ def run(module: str, pipe: int, parent: int) -> None:
         parent: The id of the process that started this one, which may have gone already.
     """
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to explain
+    # Dagster ignores SIGTERM in a background job. A user's process pool could then never be ended.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
     os.set_inheritable(pipe, False)
     del sys.argv[1:]  # a user's module may parse its arguments

@@ -1,5 +1,7 @@
 """A query, function or rule that never ends, or never stops growing, is stopped and named."""
 
+import signal
+
 import psutil
 import pytest
 
@@ -149,4 +151,15 @@ def test_function_may_spawn_processes_and_a_thread_that_it_leaves_hides_no_error
         failing={"python": "untidy:leave_a_thread", "inputs": ["stations"], "timeout": "60s"},
     )
     assert "ValueError: the real cause" in site.settle(status=2)
+    assert set(site.read("doubled")["twice"]) == {8}
+
+
+def test_function_can_end_its_processes_though_the_run_ignores_sigterm(site):
+    (site.root / "untidy.py").write_text(UNTIDY)
+    site.configure(doubled={"python": "untidy:spawn", "inputs": ["stations"], "timeout": "60s"})
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        site.settle()
+    finally:
+        signal.signal(signal.SIGTERM, before)
     assert set(site.read("doubled")["twice"]) == {8}
