@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spatial_assets.geo.geometry.arrays import Indices, as_bounds
+from spatial_assets.geo.geometry.arrays import Indices, Points, as_bounds
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.places.towns import countries, country_name, geonames, towns
@@ -216,26 +216,51 @@ def _states() -> dict[tuple[str, str], list[int]]:
     return {(row["country"], row["state"]): row["town_list"] for row in groups.to_pylist()}
 
 
-def _with_key(names: pa.Array, key: str) -> list[int]:
-    """Return the positions of the names whose `_key` is `key`.
+class _Names:
+    """A long list of names, in which one can be found by its `_key`.
 
     Their letters are compared in bulk first, since a key for each name would take seconds.
     """
 
-    def letters(texts: pa.Array) -> pa.Array:
+    def __init__(self, names: pa.Array) -> None:
+        self._names, self._letters = names, self._letters_of(names)
+
+    @staticmethod
+    def _letters_of(texts: pa.Array) -> pa.Array:
         # Normalising splits off the accents, and the few letters that stay whole are left out.
         plain = pc.utf8_normalize(pc.utf8_lower(texts), "NFKD")
         return pc.replace_substring_regex(plain, r"saint|\bthe\b|[^\pL]|[aeiodlstøłđıæœß]", "")  # noqa: RUF001
 
-    alike = np.flatnonzero(pc.equal(letters(names), letters(pa.array([key]))[0]))
-    return [row for row in alike.tolist() if _key(names[row].as_py()) == key]
+    def with_key(self, key: str) -> list[int]:
+        """Return the positions of the names whose `_key` is `key`."""
+        alike = np.flatnonzero(pc.equal(self._letters, self._letters_of(pa.array([key]))[0]))
+        return [row for row in alike.tolist() if _key(self._names[row].as_py()) == key]
+
+
+@cache
+def _town_names() -> _Names:
+    return _Names(towns().names)
+
+
+@cache
+def _county_names() -> _Names:
+    return _Names(towns().counties)
+
+
+@cache
+def _other_names() -> tuple[pa.ListArray, _Names, Points]:
+    """Return each larger town's names in all languages, the same as one list, and its place."""
+    cities = geonames("cities15000").values()
+    names = pa.array([[city["name"], *city["alternatenames"]] for city in cities])
+    places = np.array([[city["longitude"], city["latitude"]] for city in cities]).T
+    return names, _Names(names.flatten()), places
 
 
 @lru_cache(maxsize=64)
 def _named(name: str) -> list[_Option]:
     """Return the countries, states, counties and towns whose name has this `_key`."""
     known, options = towns(), _regions_named(name)
-    found = _with_key(known.names, name)
+    found = _town_names().with_key(name)
     populations = [*known.populations[found], *(option.population for option in options)]
     if (largest := max(populations, default=0)) < WELL_KNOWN_POPULATION:
         # Other names include nicknames and old names, so they count only for a far larger town.
@@ -258,7 +283,7 @@ def _regions_named(name: str) -> list[_Option]:
             options.append(_Option(np.array(members), country, state))
 
     counties: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for town in _with_key(known.counties, name):
+    for town in _county_names().with_key(name):
         counties[known.country(town), known.state(town), known.counties[town].as_py()].append(town)
     for (country, state, county), members in counties.items():
         # A county of one town adds nothing to that town, if it has the same name.
@@ -279,12 +304,10 @@ def _parts_named(name: str) -> list[_Option]:
 
 def _also_called(name: str) -> Iterator[int]:
     """Yield the larger towns that have this name in another language, as Cologne or München."""
-    known, cities = towns(), [*geonames("cities15000").values()]
-    names = pa.array([[city["name"], *city["alternatenames"]] for city in cities])
-    owners = np.asarray(names.value_parent_indices())[_with_key(names.flatten(), name)]
+    known, (names, every_name, places) = towns(), _other_names()
+    owners = np.asarray(names.value_parent_indices())[every_name.with_key(name)]
     for number in np.unique(owners).tolist():
-        place = np.array([[cities[number]["longitude"]], [cities[number]["latitude"]]])
-        near = np.flatnonzero(known.distances_m(place) < SAME_TOWN_M).tolist()
+        near = np.flatnonzero(known.distances_m(places[:, [number]]) < SAME_TOWN_M).tolist()
         yield from [town for town in near if known.name(town) in names[number].as_py()][:1]
 
 
