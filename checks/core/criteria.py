@@ -60,7 +60,7 @@ class Repair:
     rows: Mask | None = None
     """Which rows are repaired, or None for all."""
     where: str | None = None
-    """The `where` filter that had been applied when `rows` were counted."""
+    """Stands for the rows that had been left out when `rows` were counted, as by `where`."""
 
 
 @dataclass(frozen=True, kw_only=True)

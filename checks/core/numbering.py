@@ -18,7 +18,9 @@ class Numbering:
     ([2, 5], 2, [1, 3])
     """
 
-    def __init__(self) -> None:
+    def __init__(self, within: "Numbering | None" = None) -> None:
+        """Begin with no rows. `within` is the numbering of an earlier filter, if there was one."""
+        self._within = within
         self._masks: list[Mask] = []
         self._kept_before, self._delivered_before = [0], [0]
 
@@ -30,8 +32,9 @@ class Numbering:
 
     @property
     def filtered(self) -> int:
-        """The number of rows that `where` has left out so far."""
-        return self._delivered_before[-1] - self._kept_before[-1]
+        """The number of rows that have been left out so far."""
+        earlier = self._within.filtered if self._within else 0
+        return earlier + self._delivered_before[-1] - self._kept_before[-1]
 
     def of(self, rows: Iterable[int]) -> list[int]:
         """Return the numbers in the delivery, from 1, of these positions among the kept rows."""
@@ -43,4 +46,4 @@ class Numbering:
                 current, positions = batch, np.flatnonzero(self._masks[batch])
             position = positions[row - self._kept_before[batch]]
             numbers.append(self._delivered_before[batch] + int(position) + 1)
-        return numbers
+        return self._within.of(number - 1 for number in numbers) if self._within else numbers

@@ -10,6 +10,7 @@ import numpy as np
 from spatial_assets.checks.core.candidate import Candidate
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.columns import Column
+from spatial_assets.checks.core.corrected import Corrected
 from spatial_assets.checks.core.explanation import Explanation
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
@@ -120,6 +121,7 @@ class Report:
     """The columns of a delivery in which many of the baseline's rows have another value."""
     gone_share: float | None = None
     """The share of the baseline's rows that a delivery no longer has in their places."""
+    corrections: list[Corrected] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     complaints: list[Explanation] = field(default_factory=list)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from spatial_assets.checks.core.comparison import Comparison
+from spatial_assets.checks.core.corrected import CorrectionLog
 from spatial_assets.checks.core.criteria import Baseline
 from spatial_assets.checks.core.declaration import Declaration
 from spatial_assets.checks.core.parts import Part
@@ -115,5 +116,6 @@ class Scan:
     """How the delivery's parts differ in each column on which they disagree."""
     heights: Heights | None
     """What is declared of Z, or else what `crs` promises."""
+    corrections: CorrectionLog
     compare: Callable[[Baseline], Comparison | None] = lambda baseline: None
     """A function that compares the rows with a version's, or gives None if it has no file."""

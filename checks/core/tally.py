@@ -17,7 +17,7 @@ class Tally:
     """How many of those rows `quarantine_up_to` has left out."""
     without_geometry: int
     filtered: int = 0
-    """How many rows `where` left out. They are not counted in `read`."""
+    """How many rows `where` or a correction left out. They are not counted in `read`."""
 
     @property
     def delivered(self) -> int:

@@ -75,7 +75,7 @@ def recalled_twin(records: Records, version: Version, unrelated: set[str]) -> Ve
         # A superseded version may return, if a person chooses its reading again.
         if each.layer not in unrelated and not each.detail["superseded"]:
             twin = records.version(each.layer, each.subject)
-            if twin.version == version.version or twin.has_reading_of(version):
+            if twin.is_twin_of(version):
                 return twin
     return None
 

@@ -195,6 +195,11 @@ class Records:
         which = Arrival.layer == layer, Arrival.pruned == sa.false()
         return sorted(self.session.scalars(sa.select(Arrival).where(*which)), key=lambda a: -a.id)
 
+    def kept_folders(self, layer: str) -> set[str]:
+        """Return the archive's folders of the layer's kept versions and deliveries."""
+        versions = {version.folder for version in self.versions(layer, KEPT)}
+        return versions | {arrival.folder for arrival in self.kept_arrivals(layer)}
+
     def last_pass(self, version: Version) -> ValidationRecord:
         """Return the validation that the version last passed, with its report."""
         return self.whole(ValidationRecord, version.passed_id)

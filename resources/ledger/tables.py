@@ -230,6 +230,14 @@ class Version(Table):
 
         return self.source_hash is not None and reading(self) == reading(other)
 
+    def is_twin_of(self, other: "Version") -> bool:
+        """Whether the recall of either version stands for the other too.
+
+        A correction may have mended the very fault, so a version with other corrections is no twin.
+        """
+        is_corrected_alike = self.recipe.get("corrections") == other.recipe.get("corrections")
+        return self.version == other.version or (self.has_reading_of(other) and is_corrected_alike)
+
     def take_id(self, version: str) -> None:
         """Give a version that is not in the ledger yet another id, and the folder for that."""
         self.version, self.artifact = version, f"versions/{self.layer}/{version}/{self.file_name}"

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from stat import S_ISGID
 from typing import Any, TypeAlias
 
@@ -189,6 +189,25 @@ class Store:
                 _partial(target).replace(target)
         return local
 
+    def duplicate(self, key: str, copy: str, scratch: Path) -> None:
+        """Make the folder `copy` in the archive the same as the folder `key`."""
+        self.discard(copy)  # whatever a crash has left of it
+        source, target = self.archive / key, self.archive / copy
+        if not isinstance(source, Path):
+            for remote in source.fs.find(source.path):
+                source.fs.cp_file(remote, f"{target.path}{remote.removeprefix(source.path)}")  # type: ignore[union-attr]
+            return
+
+        folder = self.fetch(key, scratch)
+        for file in (path for path in folder.rglob("*") if path.is_file()):
+            link = Path(str(target), file.relative_to(folder))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                link.hardlink_to(file)  # an archived file never changes, so its bytes can be shared
+                flush(link.parent)
+            except OSError:  # some disks have no links
+                install(file, link, move=False)
+
     def holds(self, key: str) -> bool:
         """Whether the archive has a file or folder with this key."""
         return (self.archive / key).exists()
@@ -233,6 +252,11 @@ class Store:
         The name includes the store's address, so it means the same file after a change of `store`.
         """
         return f"{self.address}/{name}"
+
+    def file_of(self, target: str) -> str | None:
+        """Return the name in this store of a target's file, or None if it has none here."""
+        name = PurePosixPath(target).name
+        return name if target == self.target(name) else None
 
     def stamp(self, name: str) -> str | None:
         """Return the stamp of one published file, or None if the file is absent."""

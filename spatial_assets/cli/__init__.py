@@ -14,8 +14,8 @@ from spatial_assets.resources.processes.startup import own_process
 # Importing one of these modules adds its command to the group.
 _COMMANDS = (
     "alerts", "check.command", "decisions", "dev.command", "diff.command", "drill.command",
-    "evidence", "export", "grids.command", "history.command", "init.command", "metrics", "move",
-    "report.command", "run.command", "schema", "status.command", "take_over",
+    "evidence", "export", "forget", "grids.command", "history.command", "init.command", "metrics",
+    "move", "report.command", "run.command", "schema", "status.command", "take_over",
 )  # fmt: skip
 
 

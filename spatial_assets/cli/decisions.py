@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spatial_assets.cli.shared.group import cli, open_project, parsed_by, with_config_option
+from spatial_assets.cli.shared.group import Exit, cli, open_project, parsed_by, with_config_option
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.resources.errors import ConfigError
@@ -26,7 +26,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 
 
 @cli.command()
-@click.argument("layer")
+@click.argument("layers", nargs=-1, required=True, metavar="LAYER...")
 @_arrival
 @click.option(
     "--version", metavar="VERSION", help="The rejected build, or the version that was recalled."
@@ -41,11 +41,18 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 )
 @_dry_run
 @_why
-def accept(layer: str, **options: Any) -> None:
-    """Pass a delivery or build that is right although it differs, or undo a recall."""
+def accept(layers: tuple[str, ...], **options: Any) -> Exit:
+    """Pass a delivery or build that is right although it differs, or undo a recall.
+
+    Each of several layers is decided by itself, so one that is refused holds up no other.
+    """
     from spatial_assets.pipeline.decisions import accepting
 
-    _decide(accepting.accept, layer, options)
+    names = [*dict.fromkeys(layers)]
+    for option in ("arrival", "version", "findings"):
+        if len(names) > 1 and options[option] is not None:
+            raise click.UsageError(f"--{option} names one layer's delivery, so give one layer.")
+    return _decide(accepting.accept, names, options)
 
 
 @cli.command()
@@ -54,13 +61,14 @@ def accept(layer: str, **options: Any) -> None:
 @click.option("--since", metavar="VERSION", help="Also recall the versions from this one on.")
 @_dry_run
 @_why
-def recall(layer: str, **options: Any) -> None:
+def recall(layer: str, **options: Any) -> Exit:
     """Declare a version bad, and freeze what was built from it."""
     from spatial_assets.pipeline.decisions import recalling
 
-    _decide(recalling.recall, layer, options)
-    if not options["dry_run"]:
+    status = _decide(recalling.recall, [layer], options)
+    if status is Exit.OK and not options["dry_run"]:
         _tell_of_freeze()
+    return status
 
 
 @cli.command()
@@ -71,28 +79,33 @@ def recall(layer: str, **options: Any) -> None:
 @click.option("--wrap", is_flag=True, help="Longitudes run from 0 to 360.")
 @_dry_run
 @_why
-def repair(layer: str, **options: Any) -> None:
+def repair(layer: str, **options: Any) -> Exit:
     """Say how the latest delivery's offending rows are really to be read."""
     from spatial_assets.pipeline.decisions import repairing
 
-    _decide(repairing.repair, layer, options)
+    return _decide(repairing.repair, [layer], options)
 
 
-def _decide(decide: Callable[..., "Decided"], layer: str, options: dict[str, Any]) -> None:
-    """Make a decision in the name of the present user, and print what it did."""
-    project = open_project()
-    try:
-        with progress_bar(layer):
-            decided = decide(project, layer, who=_who(), **options)
-    except ConfigError as error:
-        raise ConfigError(*map(with_config_option, error.lines)) from None
+def _decide(decide: Callable[..., "Decided"], layers: list[str], options: dict[str, Any]) -> Exit:
+    """Make a decision on each layer in the name of the present user, and print what it did."""
+    project, made = open_project(), []
+    for layer in layers:
+        project.layer(layer)  # a mistyped name is refused before anything is recorded
+    for layer in layers:
+        try:
+            with progress_bar(layer):
+                made.append(decide(project, layer, who=_who(), **options))
+        except ConfigError as error:
+            say(*map(with_config_option, error.lines), err=True)
+        else:
+            say(*map(with_config_option, made[-1].lines))
 
-    say(*map(with_config_option, decided.lines))
-    if options["dry_run"] or not decided.is_new:
+    if any(decided.is_new for decided in made) and not options["dry_run"]:
+        say(with_config_option("To carry this out:  spatial-assets run"))
+        say("If `dev` or a Dagster daemon is running, it does that by itself.")
+    elif made:
         say("Nothing was recorded.")
-        return
-    say(with_config_option("To carry this out:  spatial-assets run"))
-    say("If `dev` or a Dagster daemon is running, it does that by itself.")
+    return Exit.OK if len(made) == len(layers) else Exit.UNUSABLE
 
 
 def _tell_of_freeze() -> None:

@@ -29,7 +29,7 @@ def ledger_of(config: ProjectConfig, root: Path) -> Ledger:
 
     def layers() -> dict[str, LayerFacts]:
         return {
-            name: LayerFacts(layer.settings(root), layer.parents, layer.code(root))
+            name: LayerFacts(layer.settings(root), layer.parents, [*layer.code(root).values()])
             for name, layer in config.layers.items()
         }
 

@@ -1,11 +1,9 @@
 """Read `layers.yaml`, and say which key is wrong when one is."""
 
 import difflib
-import re
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -13,6 +11,7 @@ from spatial_assets.config.model import ProjectConfig
 from spatial_assets.layers.registry import KINDS
 from spatial_assets.layers.rules.registry import RULE_KINDS
 from spatial_assets.layers.settings.fields import Model
+from spatial_assets.layers.settings.yaml_files import read_yaml
 from spatial_assets.resources.environment import filled_in
 from spatial_assets.resources.errors import ConfigError
 
@@ -65,71 +64,20 @@ def _unknown_key(place: tuple[int | str, ...]) -> str:
     return f'unknown key; did you mean "{close[0]}"' if close else "unknown key"
 
 
-class _Loader(yaml.CSafeLoader):
-    """A YAML loader that leaves every scalar but null as text, and refuses a repeated key.
-
-    YAML would read 13:30 as 810, and a layer called no as false.
-    """
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
-        for start, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f'"{key.value}" is given twice', problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
 def load_config(path: Path) -> ProjectConfig:
     """Read and validate a `layers.yaml`, with each `${NAME}` filled in from the environment.
 
     Raises:
         ConfigError: The file cannot be read, is not YAML, or has mistakes in its settings.
     """
-    try:
-        raw = yaml.load(path.read_bytes(), _Loader)
-    except FileNotFoundError:
-        raise ConfigError(f"There is no {path}. `spatial-assets init` writes one.") from None
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        # PyYAML's own message quotes the line, which may hold a password.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(
-            f"{path.name}, line {line}: {error.problem}.{_hint(path, line)}"
-        ) from None
-    except yaml.YAMLError:
-        raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-
+    raw = read_yaml(path, "`spatial-assets init` writes one.")
     if not isinstance(raw, dict):
         raise ConfigError(f"{path.name} should have the key `layers`, with the layers below it.")
     try:
         return ProjectConfig.model_validate(_expanded(raw, (path.name,)))
     except ValidationError as error:
         mistakes = [f"{path.name}: {_sentence(each, raw)}." for each in error.errors()]
-        raise ConfigError(*mistakes) from None
-
-
-def _hint(path: Path, line: int) -> str:
-    """Return a sentence on the likely cause of a YAML syntax error on this line, or else ""."""
-    content = path.read_bytes()
-    text = b"".join(content.splitlines()[line - 1 : line])
-    if "\N{NO-BREAK SPACE}".encode() in content:
-        return " The file has a no-break space where a plain one may be meant."
-    if text.startswith(b"```"):
-        return " Remove the Markdown fence."
-    if b"\t" in text:
-        return " Indent with spaces, not tabs."
-    if re.search(rb"\$\{|\*|:.*: |\\", text):
-        return " Put a value that has ${…}, * or a colon in single quotes."
-    return ""
+        raise ConfigError(*dict.fromkeys(mistakes)) from None
 
 
 def _expanded(value: Any, where: tuple[str, ...]) -> Any:
@@ -140,11 +88,16 @@ def _expanded(value: Any, where: tuple[str, ...]) -> Any:
     """
     if len(where) > MOST_DEPTH:
         raise ConfigError(f"{where[0]}: {'.'.join(where[1:4])} is nested too deeply.")
-    if where[1:] == ("notify",) or (where[1:2], where[3:]) == (("layers",), ("notify",)):
+    # A default is checked as the key of a layer is.
+    keys = ("layers", "", *where[2:]) if where[1:2] == ("defaults",) else where[1:]
+    if keys == ("notify",) or (keys[:1], keys[2:]) == (("layers",), ("notify",)):
         return value  # filled in when a message is sent, so that a missing secret stops no run
+    if (keys[:1], keys[2:]) == (("layers",), ("corrections",)):
+        return value  # its values are data, in which a blank and a ${NAME} stand for themselves
     if isinstance(value, dict):
-        # A blank layer or rule is a mistake to report, and a blank column keeps its name.
-        keeps_blanks = where[1:] == ("layers",) or where[3:] in (("columns",), ("rules",))
+        # A blank layer or rule is a mistake to report, a blank column keeps its name, and a layer's
+        # blank key turns a default off.
+        keeps_blanks = keys[:1] == ("layers",) and keys[2:] in ((), ("columns",), ("rules",))
         return {
             key: _expanded(item, (*where, str(key)))
             for key, item in value.items()
@@ -166,9 +119,14 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
         del keys[2]  # pydantic puts the layer's kind here, though it is no key of the file
     if keys[2:3] == ["rules"] and keys[4:5] and keys[4] in RULE_KINDS:
         del keys[4]  # and likewise the rule's kind
+    if keys[2:3] == ["corrections"] and keys[3:4] in (["file"], ["entries"]):
+        del keys[3]  # and which of its two forms `corrections` has
     if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
         given = raw["layers"][keys[1]].get("columns")
         keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
+
+    if keys[:1] == ["layers"] and keys[2:] and keys[2] not in (raw["layers"].get(keys[1]) or ()):
+        keys[:2] = ["defaults"] if keys[2] in (raw.get("defaults") or ()) else keys[:2]
 
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":

@@ -1,13 +1,15 @@
 """The model of `layers.yaml`. `docs/configuration.md` describes each key."""
 
 from datetime import time, timedelta
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import parse_qs, urlencode
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
+from spatial_assets.config.defaults import DEFAULT_KEYS, OWN_KEYS, with_defaults
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.layers.base import FeatureLayer
 from spatial_assets.layers.registry import AnyLayer
@@ -43,6 +45,7 @@ class ProjectConfig(Model):
     """The settings of a whole project: its layers, where they are stored, and when they run."""
 
     layers: dict[Name, AnyLayer] = Field(min_length=1)
+    defaults: dict[str, Any] = Field(default_factory=dict, repr=False)
     key_prefix: KeyPrefix = ()
     store: Address = "published"
     archive: Address | None = None
@@ -61,6 +64,34 @@ class ProjectConfig(Model):
     poll_every: Duration = timedelta(seconds=15)
     settle: Duration = timedelta(seconds=2)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _layers_get_the_defaults(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and isinstance(layers := given.get("layers"), dict)):
+            return given
+        defaults = given.get("defaults", {})
+        if not isinstance(defaults, dict):
+            raise ValueError("defaults: give keys with their values, such as {exports: [gpkg]}")
+        for key in defaults.keys() - DEFAULT_KEYS:
+            close = get_close_matches(str(key).lower(), sorted(DEFAULT_KEYS), 1)
+            problem = (
+                f'unknown key; did you mean "{close[0]}"' if close else "no layer has this key"
+            )
+            if key in OWN_KEYS:
+                problem = "this key can have no default, so give it to each layer that needs it"
+            raise ValueError(f"defaults.{key}: {problem}")
+
+        merged = {
+            name: with_defaults(layer, defaults) if isinstance(layer, dict) else layer
+            for name, layer in layers.items()
+        }
+        return given | {"layers": merged}
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The former name of each layer that has `renamed_from`."""
+        return {name: each.renamed_from for name, each in self.layers.items() if each.renamed_from}
+
     @property
     def sources(self) -> dict[str, SourceLayer]:
         """The layers that are delivered and not derived, by name."""
@@ -77,6 +108,22 @@ class ProjectConfig(Model):
         crs = layer.export_crs or self.export_crs
         table, schema = layer.export_table, layer.export_schema
         return ExportSettings(url, crs, table, schema, layer.export_multi, layer.key)
+
+    @model_validator(mode="after")
+    def _each_former_name_is_free(self) -> Self:
+        successors: dict[str, str] = {}
+        for name, former in self.renames.items():
+            where = f"layers.{name}.renamed_from"
+            if former in self.layers:
+                raise ValueError(f"{where}: {former} is still a layer, and keeps its own history")
+            if former.lower() == name.lower():
+                raise ValueError(
+                    f"{where}: some disks take names that differ only in case for one name. "
+                    "Rename the layer to a third name first, and run"
+                )
+            if (other := successors.setdefault(former, name)) != name:
+                raise ValueError(f"{where}: {other} is renamed from {former} too")
+        return self
 
     @model_validator(mode="after")
     def _each_table_has_one_layer(self) -> Self:
@@ -100,7 +147,9 @@ class ProjectConfig(Model):
                 )
             for parent in layer.parents:
                 if parent not in self.layers:
-                    raise ValueError(f'{where}: there is no layer "{parent}"')
+                    raise ValueError(
+                        f'{where}: there is no layer "{parent}"{self._new_name_of(parent)}'
+                    )
                 if not self.layers[parent].has_features:
                     raise ValueError(f'{where}: "{parent}" is a tile set, which cannot be an input')
             for rule_name, rule in layer.named_rules.items():
@@ -121,3 +170,8 @@ class ProjectConfig(Model):
         except CycleError as cycle:
             raise ValueError(f"layers: {' feeds '.join(cycle.args[1])}, which is a cycle") from None
         return self
+
+    def _new_name_of(self, former: str) -> str:
+        """Return words for a message that give a layer's new name, or "" if it has none."""
+        names = [name for name, each in self.renames.items() if each == former]
+        return f", which is now called {names[0]}" if names else ""

@@ -12,7 +12,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
+from spatial_assets.config.defaults import DEFAULT_KEYS
 from spatial_assets.config.model import ProjectConfig
+from spatial_assets.layers.registry import KINDS
 from spatial_assets.layers.settings.fields import Model, SourceAddress
 
 Schema = dict[str, Any]
@@ -40,10 +42,15 @@ _FUNCTION: Schema = {
 
 def config_schema() -> Schema:
     """Return the JSON Schema (draft 7) of `layers.yaml`."""
+    project = _mapping(ProjectConfig)
+    keys = {k: v for kind in KINDS.values() for k, v in _mapping(kind)["properties"].items()}
+    defaults = {key: keys[key] for key in sorted(DEFAULT_KEYS)}
+    closed = {"type": "object", "properties": defaults, "additionalProperties": False}
+    project["properties"]["defaults"] = _any_of([closed, _BLANK])
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "layers.yaml of spatial-assets",
-        **_mapping(ProjectConfig),
+        **project,
         "patternProperties": {"^x-": {}},
     }
 

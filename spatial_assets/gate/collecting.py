@@ -127,7 +127,11 @@ class Collector:
         given = dict(zip(self._features.attributes.names, attributes, strict=True))
         if selection := self._features.selection:
             attributes = selection.apply(attributes, len(chunk.delivered), chunk.first_row)
-        named = dict(zip(self._features.published.names, attributes, strict=True))
+        named = {
+            name: self._features.corrections.patched(name, column, chunk.first_row)
+            for name, column in zip(self._features.published.names, attributes, strict=True)
+        }
+        attributes = [*named.values()]
         interpretation = self._handling.interpretation
         batch = Batch(
             chunk.first_row,
@@ -239,4 +243,5 @@ class Collector:
             parts=self._features.parts,
             disagreements=self._features.disagreements,
             heights=self._handling.heights,
+            corrections=self._features.corrections,
         )

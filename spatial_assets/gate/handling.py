@@ -16,7 +16,7 @@ from spatial_assets.resources.formats.core.features import Features
 
 
 @dataclass(frozen=True)
-class Correction:
+class RowRepair:
     """A person's repair of only some rows: which they are, and how their numbers are to be read."""
 
     interpretation: Interpretation
@@ -33,7 +33,7 @@ class Handling:
     """The declared CRS, where `override` has put another in its place."""
     labelled: Declaration | None
     """The file's own declaration, where `override` or a repair of all rows has replaced it."""
-    corrections: Sequence[Correction]
+    row_repairs: Sequence[RowRepair]
     """The repairs of only some rows. Where two cover the same row, the later one holds."""
     expected: Extent | None
     """The layer's `extent` setting."""
@@ -53,7 +53,7 @@ class Handling:
 
     @property
     def interpretation(self) -> Interpretation | None:
-        """How the rows that no correction covers are read, or None if they have no usable CRS."""
+        """How the rows that no repair covers are read, or None if they have no usable CRS."""
         return self.declaration.interpretation
 
 
@@ -78,21 +78,21 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
     except CRSError as error:
         raise DeliveryError("Its CRS cannot be parsed.", detail=error) from None
 
-    corrections: list[Correction] = []
+    row_repairs: list[RowRepair] = []
     for repair in criteria.repairs:
         so_far = declaration.interpretation
         if crs := repair.crs or (so_far.crs if so_far else None):
             interpretation = Interpretation(crs, repair.swap_axes, repair.wrap)
             if repair.rows is None:
-                declaration, corrections = Declaration(interpretation), []
+                declaration, row_repairs = Declaration(interpretation), []
             else:
-                corrections.append(Correction(interpretation, repair.rows))
+                row_repairs.append(RowRepair(interpretation, repair.rows))
 
     return Handling(
         declaration=declaration,
         overridden=overridden,
         labelled=None if declaration.interpretation == labelled.interpretation else labelled,
-        corrections=corrections,
+        row_repairs=row_repairs,
         expected=criteria.extent,
         make_valid=criteria.make_valid,
         write=write,

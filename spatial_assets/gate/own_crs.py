@@ -46,8 +46,8 @@ def in_own_crs(
     # say where their edges run.
     redrawn = Flag.SPLIT | Flag.DENSIFIED if interpretation.is_geographic else Flag(0)
     from_published = placed.flags & np.uint16(redrawn) != 0
-    for correction in handling.corrections:
-        from_published[np.flatnonzero(correction.rows[first_row:][: len(shapes)])] = True
+    for repair in handling.row_repairs:
+        from_published[np.flatnonzero(repair.rows[first_row:][: len(shapes)])] = True
 
     was_made_valid = placed.flags & np.uint16(Flag.MADE_VALID) != 0
     if len(rows := np.flatnonzero(was_made_valid & ~from_published)):

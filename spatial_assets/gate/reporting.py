@@ -91,7 +91,7 @@ def _grids(handling: Handling, criteria: Criteria, extent: Extent | None) -> dic
     """Return the pins of the datum grids that may have been used to reproject the layer."""
     pins = criteria.grids.pins if criteria.grids and extent else {}
     found: dict[str, str] = {}
-    for each in (handling.interpretation, *(c.interpretation for c in handling.corrections)):
+    for each in (handling.interpretation, *(c.interpretation for c in handling.row_repairs)):
         if each:
             found |= applicable(each.crs, WGS84, extent, pins)
     return found
@@ -109,9 +109,10 @@ def _corrected(handling: Handling, kept: Scan) -> Iterator[Explanation]:
     total, interpretation = kept.tally.read, handling.interpretation
     if handling.labelled and interpretation:
         yield relabelling(handling.labelled.interpretation, interpretation, total, total)
-    for correction in handling.corrections:
-        count = int(correction.rows.sum())
-        yield relabelling(interpretation, correction.interpretation, count, total)
+    for repair in handling.row_repairs:
+        count = int(repair.rows.sum())
+        yield relabelling(interpretation, repair.interpretation, count, total)
+    yield from (each.request for each in kept.corrections.entries if each.has_changed_row)
     if handling.make_valid and (count := kept.survey.count(Flag.MADE_VALID)):
         first = numbered(kept.survey.flagged(Flag.MADE_VALID), kept.survey.numbering)[:MOST_NAMES]
         noun = "record" if count == 1 else "records"
@@ -130,6 +131,8 @@ def _notes(
         notes.append("Its CRS comes with a datum shift of its own (TOWGS84), which was used.")
     if used and used.ballpark:
         notes.append("Where PROJ has no shift for its datum, that was taken to be WGS 84.")
+    if changed := sum(each.has_changed_row for each in kept.corrections.entries):
+        notes.append(f"`corrections` changed or dropped {counted(changed, 'row')}.")
     if kept.had_curves:
         notes.append("Curves were linearised in the source CRS.")
 
@@ -142,7 +145,7 @@ def _notes(
             notes.append(f"{counted(count)} {what}.")
     notes += [
         f"{counted(int(c.rows.sum()), 'row')} repaired as {label(c.interpretation.crs)}."
-        for c in handling.corrections
+        for c in handling.row_repairs
     ]
     return notes
 

@@ -106,7 +106,7 @@ def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk:
-    """Reproject one batch, reading each row by the last correction that covers it, if any.
+    """Reproject one batch, reading each row by the last repair that covers it, if any.
 
     Rows that are set aside get a null geometry. A feature with too many vertices raises a
     `DeliveryError`.
@@ -135,7 +135,7 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
             are_valid=handling.are_valid,
         )
 
-    if not handling.corrections:
+    if not handling.row_repairs:
         return Chunk(
             first_row,
             batch.columns[:-1],
@@ -146,11 +146,11 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
 
     interpretations = [
         handling.interpretation,
-        *(correction.interpretation for correction in handling.corrections),
+        *(repair.interpretation for repair in handling.row_repairs),
     ]
     chosen = np.zeros(len(batch), int)
-    for number, correction in enumerate(handling.corrections, 1):
-        chosen[np.flatnonzero(correction.rows[window])] = number
+    for number, repair in enumerate(handling.row_repairs, 1):
+        chosen[np.flatnonzero(repair.rows[window])] = number
     placed = placed_in(None, nulls(len(batch)))
     for number in np.unique(chosen):
         rows = np.flatnonzero(chosen == number)

@@ -16,7 +16,7 @@ from spatial_assets.checks.crs.misplacements import Cause
 from spatial_assets.checks.schema import Schema
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.comparing import with_comparisons
-from spatial_assets.gate.handling import Correction, handling_of
+from spatial_assets.gate.handling import RowRepair, handling_of
 from spatial_assets.gate.reporting import report_on
 from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.stream import stream
@@ -45,7 +45,7 @@ class Validation:
     """A function that reads the features again, as is needed to copy the offending rows."""
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     """By check name, the findings that were not waived. Each blocks, or has its rows set aside."""
-    corrections: Sequence[Correction] = ()
+    row_repairs: Sequence[RowRepair] = ()
     set_aside: Mask | None = None
     """Which rows were left out so that the rest could pass, or None if none were."""
     checksums: dict[str, str] = field(default_factory=dict)
@@ -157,7 +157,7 @@ def _validate(request: GateRequest) -> Validation:
     )
 
     validation = Validation(
-        report, folder, criteria, scan, open_features, findings, handling.corrections, set_aside
+        report, folder, criteria, scan, open_features, findings, handling.row_repairs, set_aside
     )
     misplaced = validation.offenders(CRS_DOMAIN)
     report = report_on(report, features, handling, criteria, scan, kept, misplaced)

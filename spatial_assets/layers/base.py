@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.corrected import Corrected
 from spatial_assets.checks.core.criteria import MAX_LOSS, Baseline, Criteria
 from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.registry import standard_checks
@@ -18,7 +19,7 @@ from spatial_assets.gate.request import GateRequest, Opener
 from spatial_assets.gate.validation import Validation, validate
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.grids import Grids
-from spatial_assets.layers.functions.user_code import hashes_of
+from spatial_assets.layers.functions.user_code import Code, hashes_of
 from spatial_assets.layers.inherited_heights import common_heights, passed_on
 from spatial_assets.layers.rules.base import KEY, Rule, TimedRule
 from spatial_assets.layers.rules.context import RuleContext, RuleInputs
@@ -27,6 +28,7 @@ from spatial_assets.layers.rules.unique import KeyRule
 from spatial_assets.layers.settings.fields import (
     ExportCrs,
     Model,
+    Name,
     Notify,
     Share,
     SqlName,
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
 else:
     ExportName = Literal[*EXPORTS]
 
+_TABLE_KEYS = ("export_table", "export_schema", "export_multi")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LayerInputs:
@@ -67,6 +71,8 @@ class LayerInputs:
     """The columns that have been made from the delivery's feature ids before."""
     date_orders: Mapping[str, str] = field(default_factory=dict)
     """Whether the day or the month came first before, by the delivered column's name."""
+    corrected: Sequence[Corrected] = ()
+    """What the layer's corrections met in the delivery of its last good version."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """A function that returns each parent's geometry as it was delivered.
 
@@ -101,13 +107,14 @@ class Layer(Model):
     tags: dict[str, str] = Field(default_factory=dict)
     deps: Words = ()
     notify: Notify = ()
+    renamed_from: Name | None = None
 
     kind: ClassVar[str]
     """The key that marks this kind of layer in `layers.yaml`, such as "join"."""
     shaping_keys: ClassVar[set[str]]
     """The settings that decide the layer's content. The others check it or say where it goes."""
     inert_keys: ClassVar[set[str]] = {
-        "description", "source_group", "group", "owners", "tags", "deps", "notify",
+        "description", "source_group", "group", "owners", "tags", "deps", "notify", "renamed_from",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
     }  # fmt: skip
     """The settings that affect neither the layer's content nor whether it passes."""
@@ -124,6 +131,11 @@ class Layer(Model):
     def _dagster_would_load_it(self) -> Self:
         require_dagster_owners_and_tags(self.owners, self.tags)
         return self
+
+    @classmethod
+    def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
+        """Whether a layer of this kind, with these settings as they were typed, can have a key."""
+        return key in cls.model_fields
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -192,9 +204,9 @@ class Layer(Model):
         """The time limit of each of the user's own queries and functions that the layer runs."""
         return []
 
-    def code(self, root: Path) -> list[bytes]:
+    def code(self, root: Path) -> Code:
         """Return the contents of the user's files that define the layer, if there are any."""
-        return []
+        return {}
 
     def settings(self, root: Path) -> dict[str, Any]:
         """Return the settings that the layer is built and checked by, as JSON values.
@@ -206,6 +218,18 @@ class Layer(Model):
         if code := self.code(root):
             values["code"] = hashes_of(code)
         return values
+
+    def files_edited_since(self, settings: Mapping[str, Any], root: Path) -> list[str]:
+        """Return the user's files, of the layer and its rules, that differ from then.
+
+        `settings` are those that a `ValidationRecord` kept.
+        """
+        parts = [settings, *settings.get("rules", {}).values()]
+        known = {each for part in parts if isinstance(part, dict) for each in part.get("code", ())}
+        code = self.code(root)
+        for rule in self.named_rules.values():
+            code |= rule.code(root)
+        return [name for name, each in zip(code, hashes_of(code), strict=True) if each not in known]
 
     def shaping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return those of `settings` that decide the layer's content.
@@ -239,14 +263,21 @@ class FeatureLayer(Layer):
 
     @model_validator(mode="after")
     def _names_a_table_only_to_export_it(self) -> Self:
-        for key in ("export_table", "export_schema", "export_multi"):
+        for key in _TABLE_KEYS:
             if getattr(self, key) and "postgis" not in self.exports:
                 raise ValueError(f"`{key}` needs `postgis` among `exports`")
         return self
 
+    @classmethod
+    def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
+        """Whether the layer can have a key. The keys of its table need an export to PostGIS."""
+        if key in _TABLE_KEYS:
+            return "postgis" in str(settings.get("exports"))
+        return super().takes(key, settings)
+
     @abstractmethod
     def features(self, layer_inputs: LayerInputs) -> Opener:
-        """Return a function that opens the layer's features, as they go into the gate."""
+        """Return a function that opens the layer's features."""
 
     @property
     def export_kinds(self) -> list[type[Export]]:
@@ -282,6 +313,10 @@ class FeatureLayer(Layer):
                 own["code"] = hashes_of(code)
             settings["rules"][name] = own
         return settings
+
+    def _for_gate(self, layer_inputs: LayerInputs, criteria: Criteria) -> Opener:
+        """Return a function that opens the rows which the gate is to see."""
+        return self.features(layer_inputs)
 
     def _with_heights(self, validation: Validation, layer_inputs: LayerInputs) -> Validation:
         """Return the validation of a build, with what its inputs say of the Z that it has kept."""
@@ -336,5 +371,7 @@ class FeatureLayer(Layer):
                     self.timeout,
                 )
                 checks += [rule.check(name, context) for name, rule in self.named_rules.items()]
-            request = GateRequest(self.features(layer_inputs), checks, criteria, folder, write)
+            request = GateRequest(
+                self._for_gate(layer_inputs, criteria), checks, criteria, folder, write
+            )
             return self._with_heights(validate(request), layer_inputs)

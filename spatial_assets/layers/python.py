@@ -18,7 +18,7 @@ from spatial_assets.layers.base import FeatureLayer, LayerInputs
 from spatial_assets.layers.functions import layer_worker
 from spatial_assets.layers.functions.calls import call
 from spatial_assets.layers.functions.round_trip import without_round_trip
-from spatial_assets.layers.functions.user_code import source_files
+from spatial_assets.layers.functions.user_code import Code, source_files
 from spatial_assets.layers.settings.fields import FUNCTION, LongEdges, Names
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features
 from spatial_assets.wording import listed
@@ -51,7 +51,7 @@ class PythonLayer(FeatureLayer):
         # No snapshot holds what a function returned, so the version must keep that geometry.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
-    def code(self, root: Path) -> list[bytes]:
+    def code(self, root: Path) -> Code:
         """Return the contents of the function's file, and of the user's files that it imports."""
         return source_files(root, self.python)
 

@@ -1,7 +1,7 @@
 """`source`: a layer that a publisher delivers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -17,11 +17,21 @@ from spatial_assets.checks.core import criteria
 from spatial_assets.checks.core.check import Check
 from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.corrections import CorrectionsFit
 from spatial_assets.checks.registry import delivery_checks
+from spatial_assets.gate.handling import handling_of
 from spatial_assets.gate.request import Opener
 from spatial_assets.gate.validation import Validation
+from spatial_assets.geo.proj.grids import using
 from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 from spatial_assets.layers.base import FeatureLayer, LayerInputs
+from spatial_assets.layers.corrections.applying import with_corrections
+from spatial_assets.layers.corrections.settings import (
+    Corrections,
+    RowCorrection,
+    read_corrections,
+    require_fitting,
+)
 from spatial_assets.layers.functions.source import PythonSource
 from spatial_assets.layers.settings.fields import (
     PYTHON,
@@ -44,6 +54,7 @@ from spatial_assets.resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.resources.sql.conditions import require_one_condition
 from spatial_assets.resources.sql.filtering import filtered
 from spatial_assets.resources.sql.units import function_measuring_degrees
+from spatial_assets.resources.storage.digests import digest
 
 if TYPE_CHECKING:
     ServiceName = str
@@ -54,6 +65,14 @@ else:
 
 
 COLUMN_KEYS = ("columns", "other_columns", "column_names")
+_WEB_ADDRESS = r"(?i)https?://"
+
+
+def row_filter(settings: Mapping[str, Any]) -> str | None:
+    """Return text that stands for which rows a source leaves out, or None if it keeps them all."""
+    dropped = sorted(each["key"] for each in settings.get("corrections", ()) if each.get("drop"))
+    where: str | None = settings.get("where")
+    return f"{where or 'all'}, without {digest(dropped)[:12]}" if dropped else where
 
 
 class Override(Model):
@@ -92,9 +111,11 @@ class SourceLayer(FeatureLayer):
     other_columns: Literal["drop", "keep"] = "drop"
     column_names: Literal["as_delivered", "snake_case"] = "as_delivered"
     override: Override | None = None
+    corrections: Corrections = ()
     allow_content: Annotated[tuple[ContentWord, ...], BeforeValidator(as_list)] = ()
     expected_every: Duration | None = None
     alerts: Alerts = Alerts()
+    retired: bool = False
 
     kind = "source"
     reprojects = True
@@ -111,14 +132,42 @@ class SourceLayer(FeatureLayer):
     }
     inert_keys = FeatureLayer.inert_keys | {
         "source", "service", "headers", "poll_every", "matches", "expected_every", "alerts",
+        "retired",
     }  # fmt: skip
 
     @model_validator(mode="after")
     def _settings_suit_the_source(self) -> Self:
         for key in ("service", "headers"):
-            if getattr(self, key) and not re.match(r"(?i)https?://", self.source):
+            if getattr(self, key) and not re.match(_WEB_ADDRESS, self.source):
                 raise ValueError(f"`{key}` is for a source at an http(s) address")
+        if not isinstance(self.corrections, str):
+            require_fitting(self.corrections, self.key, [*self.rules])
+        if self.corrections and CorrectionsFit.name in self.rules:
+            raise ValueError("a rule needs another name than `corrections`")
         return self
+
+    def corrections_in(self, root: Path) -> tuple[RowCorrection, ...]:
+        """Return the corrections, from their file if they have one."""
+        if not isinstance(self.corrections, str):
+            return self.corrections
+        corrections = read_corrections(root / self.corrections)
+        try:
+            require_fitting(corrections, self.key, [*self.rules])
+        except ValueError as error:
+            raise ConfigError(f"{self.corrections}: {error}.") from None
+        return corrections
+
+    @classmethod
+    def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
+        """Whether the layer can have a key. `service` needs an http(s) address."""
+        if key == "service":
+            return bool(re.match(_WEB_ADDRESS, str(settings["source"])))
+        return super().takes(key, settings)
+
+    @property
+    def overdue_after(self) -> timedelta | None:
+        """How long the layer may go without a delivery, or None if there is no limit."""
+        return None if self.retired else self.expected_every
 
     @property
     def plain_headers(self) -> dict[str, str]:
@@ -157,15 +206,21 @@ class SourceLayer(FeatureLayer):
         return replace(options, all_parts=self.matches == ALL)
 
     def settings(self, root: Path) -> dict[str, Any]:
-        """Return the settings, with `matches` only if it is `all`.
+        """Return the settings, with the corrections themselves in place of their file's name.
 
-        No other value of `matches` affects how a delivery is read.
+        `matches` is left out unless it is `all`, as no other value affects how a delivery is read.
         """
-        return super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
+        settings = super().settings(root) | ({"matches": ALL} if self.matches == ALL else {})
+        if self.corrections:
+            corrections = self.corrections_in(root)
+            settings["corrections"] = [
+                each.model_dump(mode="json", exclude_defaults=True) for each in corrections
+            ]
+        return settings
 
     def checks(self, last: Report | None = None) -> list[Check]:
-        """Return the standard checks, and the check of a delivery's content."""
-        return delivery_checks()
+        """Return the standard checks, and those of a delivery's content and of any corrections."""
+        return [*delivery_checks(), *([CorrectionsFit()] if self.corrections else [])]
 
     def criteria(self) -> Criteria:
         """Return the criteria, with the settings that only a source has."""
@@ -185,11 +240,10 @@ class SourceLayer(FeatureLayer):
     def run_gate(
         self, layer_inputs: LayerInputs, criteria: Criteria, folder: Path, *, write: bool = True
     ) -> Validation:
-        """Check the delivery, ignoring any repair of single rows made under another `where`."""
+        """Check the delivery, ignoring any repair of single rows made under another filter."""
         # Under another filter, the positions of a repair's rows would mean other rows.
-        repairs = [
-            each for each in criteria.repairs if each.rows is None or each.where == self.where
-        ]
+        now = row_filter(self.settings(layer_inputs.root))
+        repairs = [each for each in criteria.repairs if each.rows is None or each.where == now]
         return super().run_gate(
             layer_inputs, replace(criteria, repairs=repairs), folder, write=write
         )
@@ -207,6 +261,21 @@ class SourceLayer(FeatureLayer):
     def features(self, layer_inputs: LayerInputs) -> Opener:
         """Return a function that opens the delivery, with the layer's `where` and `columns`."""
         return partial(self._shaped, layer_inputs)
+
+    def _for_gate(self, layer_inputs: LayerInputs, criteria: Criteria) -> Opener:
+        if not self.corrections:
+            return self.features(layer_inputs)
+        corrections = self.corrections_in(layer_inputs.root)
+
+        @contextmanager
+        def corrected() -> Iterator[Features]:
+            with self._shaped(layer_inputs) as features, using(criteria.grids):
+                read_as = handling_of(features, criteria, write=False).interpretation
+                yield with_corrections(
+                    features, corrections, self.key, read_as, layer_inputs.corrected
+                )
+
+        return corrected
 
     def _require_no_degrees(self, declared: str | None) -> None:
         """Refuse a `where` that would measure a length or an area in degrees."""

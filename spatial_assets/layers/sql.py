@@ -17,6 +17,7 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal, label
 from spatial_assets.layers.base import FeatureLayer, LayerInputs
+from spatial_assets.layers.functions.user_code import Code
 from spatial_assets.layers.settings.fields import Growth, LongEdges, Names, WorkingCrs
 from spatial_assets.resources import limits
 from spatial_assets.resources.errors import ConfigError
@@ -107,11 +108,12 @@ class SqlLayer(FeatureLayer):
         # No snapshot holds what a query gave, so the version must keep that geometry.
         return replace(super().criteria(), long_edges=self.long_edges, keep_delivered=True)
 
-    def code(self, root: Path) -> list[bytes]:
+    def code(self, root: Path) -> Code:
         """Return the query in its canonical form, or nothing if its file cannot be read."""
         with suppress(ConfigError):  # this layer's build reports the error, and other layers go on
-            return [Statement(self._query(root)).canonical.encode()]
-        return []
+            canonical = Statement(self._query(root)).canonical
+            return {self.sql if self._is_file else "its query": canonical.encode()}
+        return {}
 
     def features(self, layer_inputs: LayerInputs) -> Opener:
         """Run the query, and return a function that opens its result.

@@ -57,7 +57,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
         return Watch(
             ledger=now.ledger,
             layers=now.lineage,
-            sources=now.sources,
+            sources=now.live_sources,
             plan=partial(plan_of, now),
             poll=now.config.poll_every,
             polling=_polling(now),
@@ -77,7 +77,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             delivery_sensor(project.named("delivery_sensor"), watch, target, interval_s),
             drift_sensor(project.named("drift_sensor"), watch, target, interval_s),
         ],
-        schedules=_schedules(project, [specs[name].key for name in config.sources]),
+        schedules=_schedules(project, [specs[name].key for name in project.live_sources]),
         resources=_resources(project),
         executor=celery_executor(config.broker) if config.broker else None,
     )
@@ -101,7 +101,7 @@ def _resources(project: Project) -> dict[str, dg.IOManager]:
 
 
 def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.ScheduleDefinition]:
-    if (clock := project.config.schedule) is None:
+    if (clock := project.config.schedule) is None or not sources:
         return []
     # The job has only the sources. The drift sensor then rebuilds what lies below the sources that
     # changed, and nothing else.

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from spatial_assets.pipeline.ownership.guarding import require_own_ledger
+from spatial_assets.pipeline.ownership.renaming import take_over_histories
 from spatial_assets.pipeline.planning import plan_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.lineage import Lineage
@@ -81,7 +82,7 @@ class Runner:
 
         Publishers' servers are not asked, so this may be done as often as anyone likes.
         """
-        sources = self.project.sources
+        sources = self.project.live_sources
         return stamps_of(
             {n: sources[n] for n in sources if n in names and not sources[n].is_remote}
         )
@@ -94,8 +95,11 @@ class Runner:
             self.project.ledger.kept_open(),
         ):
             require_own_ledger(self.project)
+            take_over_histories(self.project)
             self._clear_scratch()
-            self.stamps = stamps_of({n: s for n, s in self.project.sources.items() if n in scope})
+            self.stamps = stamps_of(
+                {n: s for n, s in self.project.live_sources.items() if n in scope}
+            )
             first = plan = self.plan(self.stamps, scope)
 
             tried: set[tuple[str, str]] = set()

@@ -1,11 +1,12 @@
 """Gather what the planner needs to know of a project."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.pipeline.project import Project
@@ -17,6 +18,7 @@ from spatial_assets.resources.errors import SpatialAssetsError
 from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import Version, now
+from spatial_assets.resources.ledger.whole_layers import has_history
 from spatial_assets.resources.storage.digests import digest
 from spatial_assets.resources.storage.store import CATALOG, Store, item_of, receipt_of
 
@@ -34,7 +36,20 @@ def plan_of(
     settings = {name: project.settings(name) for name in names}
     outputs = outputs_of(project, ledger, names)
     timeouts_s = {n: [each.total_seconds() for each in project.layer(n).timeouts] for n in names}
-    return Plan(settings, ledger, lineage, replace(seen, outputs=outputs), timeouts_s)
+    seen = replace(seen, outputs=outputs, renames=pending_renames(project))
+
+    def edited_files(name: str, before: Mapping[str, Any]) -> list[str]:
+        return project.layer(name).files_edited_since(before, project.root)
+
+    return Plan(settings, ledger, lineage, seen, timeouts_s, edited_files)
+
+
+def pending_renames(project: Project) -> dict[str, str]:
+    """Return the former name of each layer whose history the ledger still has under that name."""
+    if not (renames := project.config.renames):
+        return {}
+    with project.ledger.read() as records:
+        return {name: former for name, former in renames.items() if has_history(records, former)}
 
 
 def ledger_plan(project: Project) -> Plan:
@@ -49,9 +64,9 @@ def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
     return {
         name
         for name, source in project.config.sources.items()
-        if source.expected_every is not None
+        if source.overdue_after is not None
         and name in ledger.arrived
-        and now() - ledger.arrived[name].seen_at > source.expected_every
+        and now() - ledger.arrived[name].seen_at > source.overdue_after
     }
 
 

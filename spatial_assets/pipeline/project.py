@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from spatial_assets.config import connections
 from spatial_assets.config.loading import load_config
@@ -33,6 +33,9 @@ class Project:
     """The folder that relative paths start from."""
     file: Path | None = None
     """The path of layers.yaml, or None if the configuration was made in code."""
+
+    counts_every_change: ClassVar[bool] = False
+    """Whether changed rows are counted even in a large layer that has no key."""
 
     @classmethod
     def open(cls, origin: "str | os.PathLike[str] | ProjectConfig | None" = None) -> "Project":
@@ -111,8 +114,9 @@ class Project:
             name: layer.reference_layers for name, layer in self.config.layers.items()
         }
         sources = frozenset(self.config.sources)
+        retired = {name for name, layer in self.config.sources.items() if layer.retired}
         return Lineage(
-            parents, sources, partial=partial, deps=deps, reference_layers=reference_layers
+            parents, sources, retired, partial=partial, deps=deps, reference_layers=reference_layers
         )
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -140,6 +144,13 @@ class Project:
     def sources(self) -> dict[str, Source]:
         """The source of each source layer, by the layer's name."""
         return connections.sources_of(self.config, self.root)
+
+    @cached_property
+    def live_sources(self) -> dict[str, Source]:
+        """The sources that are still looked at, which are those that are not `retired`."""
+        return {
+            name: each for name, each in self.sources.items() if name not in self.lineage.retired
+        }
 
     @cached_property
     def exports(self) -> dict[str, list[Export]]:

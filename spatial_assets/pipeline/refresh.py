@@ -23,6 +23,7 @@ from spatial_assets.pipeline.incidents.audit import roll_back
 from spatial_assets.pipeline.incidents.incidents import close_mended
 from spatial_assets.pipeline.incidents.recalled_changes import sample_and_extend_recalls
 from spatial_assets.pipeline.ownership.guarding import require_own_ledger
+from spatial_assets.pipeline.ownership.renaming import take_over_histories
 from spatial_assets.pipeline.planning import outputs_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.pruning import (
@@ -77,6 +78,7 @@ def refresh(
         SpatialAssetsError: Something could not be used. A rejection is no error.
     """
     require_own_ledger(project)  # first, since even a failure must not enter another's ledger
+    take_over_histories(project)
     with _failure_recorded(project, name), locked_step(project, name) as step:
         step.lineage = replace(step.lineage, checks=checks or {})
         step.companions = frozenset(companions)
@@ -109,7 +111,7 @@ def _take_step(step: Step, seen: Observations, actions: Collection[Action] = ALL
     _begin(step)
     was_frozen = name in frozen_assets(step.lineage, step.ledger)
     ancestors = kept_ancestors(project, name)
-    source = project.sources.get(name) if Action.FETCH in actions else None
+    source = project.live_sources.get(name) if Action.FETCH in actions else None
     stamp = source.stamp_or_failure() if source else None
 
     errors = do_tasks(step, seen, stamp, actions)
@@ -203,6 +205,10 @@ def _finish(
         ancestors: The versions above that this layer's kept versions needed before the step.
     """
     project, name, decision_id = step.project, step.name, step.ledger.last_decision_id(step.name)
+    if _plan(step, Observations(), with_outputs=False).gives_up_delivery(name):
+        with step.write() as records:
+            records.close_incident(name, IncidentKind.REJECTION, "the layer is retired")
+
     receipt = step.write_receipt()
     try:
         announce(project, name, below=was_frozen or not _is_routine(step))

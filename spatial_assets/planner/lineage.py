@@ -14,6 +14,8 @@ class Lineage:
     """The assets that each asset is built from. Every asset in the graph has an entry."""
     sources: Collection[str] = frozenset()
     """The layers that take deliveries, as opposed to being built from other layers."""
+    retired: Collection[str] = frozenset()
+    """The sources that keep their last version, and take no more deliveries."""
     own: Collection[str] = frozenset()
     """The user's own Dagster assets. All other assets in `parents` are layers."""
     unlaunchable: Collection[str] = frozenset()
@@ -102,7 +104,11 @@ class Lineage:
         parents = {n: self.parents[n] for n in (*ends, *self.above(ends))}
         reference_layers = {name: self.reference_layers.get(name, {})}
         return Lineage(
-            parents, self.sources, partial=self.partial, reference_layers=reference_layers
+            parents,
+            self.sources,
+            self.retired,
+            partial=self.partial,
+            reference_layers=reference_layers,
         )
 
     def components(self, names: Collection[str]) -> list[set[str]]:

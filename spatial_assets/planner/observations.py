@@ -57,6 +57,8 @@ class Observations:
     outputs: Mapping[str, Outputs] = field(default_factory=dict)
     dagster: DagsterHistory | None = None
     """None if the user's own Dagster definitions are not at hand."""
+    renames: Mapping[str, str] = field(default_factory=dict)
+    """The former name of each layer whose history the ledger still has under that name."""
     asked: Collection[str] = frozenset()
     """The assets and checks that someone has just asked to run.
 

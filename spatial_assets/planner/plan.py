@@ -1,6 +1,6 @@
 """The planner. `run`, `status`, both sensors and each layer's step ask it what is to be done."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -54,6 +54,8 @@ class Plan:
 
     Editing a limit calls for no validation, but a layer that has failed is tried again.
     """
+    edited_files: Callable[[str, Mapping[str, Any]], list[str]] = lambda name, settings: []
+    """Given a layer and its earlier settings, returns the user's files that differ from then."""
 
     def state(self, layer: str) -> State:
         """Return a layer's state. Being frozen comes before any other state."""
@@ -102,6 +104,17 @@ class Plan:
     def why_frozen(self, name: str) -> str:
         """Return why a frozen layer, or a frozen asset of the user's own, is frozen."""
         return " ".join([FROZEN_BECAUSE[self.frozen[name]], *self.recalls_behind(name)])
+
+    def gives_up_delivery(self, name: str) -> bool:
+        """Whether a retired source's last delivery was rejected, and so is no longer waited on."""
+        arrival, record = self.ledger.arrived.get(name), self.ledger.validated.get(name)
+        if not (name in self.lineage.retired and arrival and record):
+            return False
+        served, decision = self.ledger.served.get(name), self.ledger.amended.get(name)
+        is_served = served is not None and served.source_hash == arrival.source_hash
+        is_decided = decision is not None and decision.id > record.decision_id
+        is_rejected = record.arrival_id == arrival.id and record.outcome != Outcome.PASSED
+        return is_rejected and not (is_served or is_decided)
 
     def has_been_built(self, name: str) -> bool:
         """Whether a layer has been published, or a user's own asset has been materialized."""
@@ -296,8 +309,11 @@ class Plan:
 
     def _layer_tasks(self, name: str) -> Iterator[Task]:
         progress = self.ledger.progress.get(name) or Progress(exports={})
+        if former := self.seen.renames.get(name):
+            yield Task(Action.FINISH, f"It is to take over the history of {former}.")
         if name in self.lineage.sources:
             yield from self._rollback(name)
+        if name in self.lineage.sources and name not in self.lineage.retired:
             yield from self._fetching(name, progress)
         if reason := self._why_validate(name):
             yield Task(Action.VALIDATE, reason)
@@ -337,7 +353,7 @@ class Plan:
         ledger = self.ledger
         record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
         if name in self.lineage.sources:
-            if arrival is None:
+            if arrival is None or self.gives_up_delivery(name):
                 return None
             if record is None or record.arrival_id != arrival.id:
                 return f"Arrival {arrival.number} has not been checked."
@@ -348,7 +364,7 @@ class Plan:
         if before is None:
             return "Its settings, decisions or inputs have changed."
         if keys := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
-            return f"Its {', '.join(f'`{key}`' for key in keys)} changed."
+            return self._what_changed(name, before, keys)
 
         for parent in self._needed_by(name):
             served = ledger.served.get(parent)
@@ -368,6 +384,15 @@ class Plan:
         if name in decisions and decisions[name].id > record.decision_id:
             return f"The {decisions[name].kind} has yet to be carried out."
         return None
+
+    def _what_changed(self, name: str, before: Mapping[str, Any], keys: list[str]) -> str:
+        """Return sentences on the settings that differ, naming the edited files for `code`."""
+        files = self.edited_files(name, before) if {"code", "rules"} & {*keys} else []
+        named = [f"`{key}`" for key in keys if not (files and key == "code")]
+        sentences = [f"Its {', '.join(named)} changed."] if named else []
+        if files:
+            sentences.append(f"There is an edit in {', '.join(files)}.")
+        return " ".join(sentences)
 
     def _why_export(self, name: str, progress: Progress) -> str | None:
         """Return why the layer's exports need writing, or None if they do not."""
@@ -391,12 +416,15 @@ class Plan:
     def _finishing(self, name: str, progress: Progress) -> Iterator[Task]:
         """Yield the reasons to take a step even if there is no other work for it."""
         ledger, failure = self.ledger, self.ledger.incident(name, IncidentKind.FAILURE)
+        is_retired = name in self.lineage.retired
         if progress.attempts:
             yield Task(Action.FINISH, "Its last run has not finished.")
         # A source that gives no stamp is tried again when it gives one.
-        elif failure and progress.fingerprint not in (MISSING, UNREACHABLE):
+        elif failure and (is_retired or progress.fingerprint not in (MISSING, UNREACHABLE)):
             yield Task(Action.FINISH, f"Its last run failed ({failure.cause}).")
 
+        if ledger.incident(name, IncidentKind.REJECTION) and self.gives_up_delivery(name):
+            yield Task(Action.FINISH, "It is retired, so its incident can be closed.")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
             yield Task(
                 Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False

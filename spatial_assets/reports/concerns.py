@@ -168,7 +168,7 @@ class Concerns:
     def of_delay(self, name: str) -> Concern:
         """Return the concern of a source whose next delivery is overdue."""
         last_at = self._ledger.arrived[name].seen_at
-        every = self._project.config.sources[name].expected_every
+        every = self._project.config.sources[name].overdue_after
         assert every is not None
         return Concern(
             layer=name,
@@ -255,13 +255,17 @@ class Concerns:
         title = "Once the cause is mended, try again"
         if incident.kind == IncidentKind.CHECK:
             title = "To evaluate it again"
+        steps = [NextStep(title, Command("run", incident.layer))]
+        progress = self._ledger.progress.get(incident.layer)
+        if progress and progress.fetch_failed and incident.layer in self._ledger.served:
+            steps.append(NextStep("Or, if it has gone for good", "`retired: true` in layers.yaml"))
         return Concern(
             layer=incident.layer,
             urgency=Urgency.WAITING,
             heading=heading_of(incident),
             finding=incident.summary,
             use=self.use_of(incident.layer),
-            steps=[NextStep(title, Command("run", incident.layer))],
+            steps=steps,
             since=incident.opened_at,
             incident=incident,
         )

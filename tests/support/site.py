@@ -85,6 +85,12 @@ class Site:
         self.configure(**{name: {"source": source, **settings}})
         return town.deliver(frame, self.root / source)
 
+    def rename(self, former, name):
+        """Rename a layer in layers.yaml, and in the built-in layers that read it."""
+        text = json.dumps(self.layers).replace(f'"{former}"', f'"{name}"')
+        self.layers = json.loads(text)
+        self.configure(**{name: {"renamed_from": former}})
+
     def cli(self, *words, status=0):
         """Run a command in this process, require its exit status, and return its output."""
         home = self.root / ".spatial-assets" / "dagster"

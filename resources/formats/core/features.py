@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from spatial_assets.checks.core.corrected import CorrectionLog
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.geo.geometry.wkb import MOST_NESTING
@@ -104,6 +105,8 @@ class Features:
     """Each row's number in the delivery, even if `where` has left out rows before it."""
     are_valid: bool = False
     """Whether the geometries are, to the byte, those of published versions, and so valid."""
+    corrections: CorrectionLog = field(default_factory=CorrectionLog)
+    """What the layer's corrections have done. The gate sets their values, after `selection`."""
     selection: "Selection | None" = None
     """The columns to publish, or None for all.
 

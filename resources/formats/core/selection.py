@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,6 +96,8 @@ class Selection:
         ]
         self.schema = pa.schema([self._field(*column) for column in self._columns])
         self.bad_values = BadValues()
+        self.corrected: Mapping[str, Container[int]] = {}
+        """By published column, the rows that get another value, so that theirs need not convert."""
 
     def _position_of(self, source: str) -> int | None:
         name = column_called(source, self._delivered.names)
@@ -137,19 +139,31 @@ class Selection:
         position of its first row in the pass.
         """
         result = []
-        for (choice, position), field in zip(self._columns, self.schema, strict=True):
-            values = pa.nulls(rows, field.type) if position is None else columns[position]
-            if choice.type:
-                values, refused = converted(values, choice.type, choice.format, self._marks)
+        for number, (choice, _) in enumerate(self._columns):
+            values, refused = self.column(number, columns, rows)
+            if refused is not None:
                 self._note(choice, refused, first_row)
             result.append(values)
         return result
 
+    def column(
+        self, number: int, columns: Sequence[pa.Array], rows: int
+    ) -> tuple[pa.Array, pa.Array | None]:
+        """Return one published column of a batch, with any text in it that would not convert."""
+        choice, position = self._columns[number]
+        values = pa.nulls(rows, self.schema[number].type) if position is None else columns[position]
+        if choice.type:
+            return converted(values, choice.type, choice.format, self._marks)
+        return values, None
+
     def _note(self, choice: ColumnChoice, refused: pa.Array, first_row: int) -> None:
         if refused.null_count == len(refused):
             return
+        corrected = self.corrected.get(choice.name, ())
         rows = np.flatnonzero(np.asarray(refused.is_valid()))
-        texts = pc.utf8_slice_codeunits(refused.drop_null(), 0, MOST_QUOTED_CHARACTERS)
+        if corrected:
+            rows = rows[[first_row + row not in corrected for row in rows.tolist()]]
+        texts = pc.utf8_slice_codeunits(refused.take(rows), 0, MOST_QUOTED_CHARACTERS)
         wanted = TYPES[str(choice.type)].in_words
         reasons = (f'"{text}" in column "{choice.source}" is not {wanted}' for text in texts)
         self.bad_values.add(rows + first_row, reasons)

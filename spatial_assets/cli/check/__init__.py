@@ -1,5 +1,6 @@
-"""`check`: validate files or a project's sources, and publish nothing.
+"""`check`: validate files, or show what a run would do to a project, and publish nothing.
 
-Start with `command.py`. `targets.py` finds the datasets that its arguments name, `rehearsal.py`
-does `check --project`, and `results.py` holds what is said of each dataset.
+Start with `command.py`. `targets.py` finds the datasets that its arguments name, and `results.py`
+holds what is said of each dataset. For `check --project`, `rehearsal.py` takes the layers' steps,
+`previews.py` reads what came of them, and `summary.py` writes that up.
 """

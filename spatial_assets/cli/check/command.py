@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option(
     "--project",
     is_flag=True,
-    help="Judge the sources in layers.yaml as `run` would, or those named in place of files.",
+    help="Show what `run` would do to the layers in layers.yaml, or to those named as FILE.",
 )
 @click.option(
     "--crs",
@@ -61,18 +61,18 @@ if TYPE_CHECKING:
 @click.option(
     "--report",
     type=click.Path(path_type=Path),
-    help="Write an HTML page to send to the publisher. For several files, name a folder.",
+    help="Write an HTML page to send to the publisher. For several files, name a folder. "
+    "With --project, the page shows the changes on maps.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def check(places: tuple[str, ...], project: bool, as_json: bool, **options: Any) -> Exit:
-    """Judge files or a project's sources, and name a wrong CRS. Nothing is published."""
+    """Judge files, or show what a run would do to a project. Nothing is published."""
     if project:
-        results, is_list = _of_project(places, options), True
-    elif places:
-        targets = _targets(places, options)
-        results, is_list = _of_files(targets, options), len(targets) > 1
-    else:
+        return _of_project(places, as_json, options)
+    if not places:
         raise click.UsageError("Name a file, a folder or an address, or give --project.")
+    targets = _targets(places, options)
+    results, is_list = _of_files(targets, options), len(targets) > 1
 
     found = []
     for result in results:
@@ -88,18 +88,29 @@ def check(places: tuple[str, ...], project: bool, as_json: bool, **options: Any)
     return max(map(_exit_status, found), default=Exit.OK)
 
 
-def _of_project(layers: Sequence[str], options: dict[str, Any]) -> Iterator["CheckResult"]:
-    """Check the project's sources, and refuse any option that is only for files."""
+def _of_project(layers: Sequence[str], as_json: bool, options: dict[str, Any]) -> Exit:
+    """Print what a run would do to the project, and refuse any option that is only for files."""
     from spatial_assets.cli.check.rehearsal import rehearse
+    from spatial_assets.cli.check.summary import markdown, write_preview
 
+    page = options.pop("report")
     for parameter in click.get_current_context().command.params:
         if options.get(str(parameter.name)):
             raise click.UsageError(
                 f"{parameter.opts[-1]} is for files. With --project, layers.yaml has the settings."
             )
+
+    project = open_project()
     with progress_bar("Checking"):
-        results = rehearse(open_project(), layers)
-    return iter(results)
+        previews = rehearse(project, layers)
+    if as_json:
+        click.echo(json.dumps([preview.to_dict() for preview in previews], indent=2))
+    else:
+        click.echo("\n".join(markdown(previews)))
+    if page:
+        write_preview(project, previews, page)
+        say(f"Wrote {page}. It needs no other file and no network.", err=True)
+    return max(_exit_status(preview.result) for preview in previews)
 
 
 def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
@@ -156,6 +167,6 @@ def _print(result: "CheckResult", *, is_list: bool) -> None:
 
 
 def _exit_status(result: "CheckResult") -> Exit:
-    if result.report is None:
-        return Exit.UNUSABLE
-    return Exit.OK if result.passed else Exit.REJECTED
+    if result.passed:
+        return Exit.OK
+    return Exit.REJECTED if result.report else Exit.UNUSABLE

@@ -32,5 +32,5 @@ class CheckResult:
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `check --json` prints it."""
         origin = {"file": self.file} | ({"layer": self.layer} if self.layer else {})
-        details = self.report.to_dict() if self.report else {"verdict": UNREADABLE}
+        details = self.report.to_dict() if self.report else {"verdict": self.reason}
         return origin | details | {"passed": self.passed, "message": self.message}

@@ -100,7 +100,8 @@ class _Fetcher:
         Their deliveries are read, and nothing is recorded.
         """
         names = [name for name in self.project.config.sources if name not in ledger.served]
-        results = rehearse(self.project, names) if names else []
+        previews = rehearse(self.project, names, builds=False) if names else []
+        results = [preview.result for preview in previews if preview.result.name in names]
         self.outcome.lines += [
             f"{each.name}: passed over, as its CRS is not known yet. {each.message}"
             for each in results

@@ -204,6 +204,7 @@ def _particulars(report: Report) -> list[str]:
     tally = report.tally
     counts = {
         "filtered out": tally.filtered,
+        "corrected": sum(each.has_changed_row and not each.is_drop for each in report.corrections),
         "repaired": report.repaired,
         "set aside": tally.set_aside,
         "without geometry": tally.without_geometry,

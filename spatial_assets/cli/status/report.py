@@ -7,12 +7,14 @@ from typing import Any
 from spatial_assets.cli.history.report import incident_dict
 from spatial_assets.cli.shared.group import Exit, config_path, with_config_option
 from spatial_assets.cli.shared.terminal import say, table
+from spatial_assets.pipeline.decisions.commands import Command
+from spatial_assets.pipeline.forgetting import removed_layers
 from spatial_assets.pipeline.planning import layers_at_work, union_parts_of
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.rule_status import RuleStatus, rule_status
 from spatial_assets.planner.plan import Plan
 from spatial_assets.planner.states import State
-from spatial_assets.reports.advice import aligned
+from spatial_assets.reports.advice import NextStep, aligned
 from spatial_assets.reports.concerns import Concern, Concerns
 from spatial_assets.reports.grid_advice import grid_advice, grid_problem
 from spatial_assets.reports.notifying.outbox import Outbox
@@ -73,6 +75,8 @@ class Status:
                 "published_at": published.published_at.isoformat() if published else None,
                 "overdue": name in self.overdue,
             }
+            if name in self.lineage.retired:
+                layers[name]["retired"] = True
             if name in self.at_work:
                 layers[name]["working_since"] = self.at_work[name].isoformat()
             if self.project.layer(name).named_rules:
@@ -91,7 +95,12 @@ class Status:
                 entry["subject"] = subject.to_dict()
 
         kept = [shown(copy) for copy in self._kept_copies()]
-        extras = {"kept": kept, "unsent": [*Outbox.read(self.project).problems()]}
+        removed = {each.layer: each.summary for each in removed_layers(self.project)}
+        extras = {
+            "kept": kept,
+            "removed": removed,
+            "unsent": [*Outbox.read(self.project).problems()],
+        }
         return {"layers": layers, "incidents": incidents} | {k: v for k, v in extras.items() if v}
 
     def _kept_copies(self) -> list[Location]:
@@ -107,6 +116,19 @@ class Status:
         say(*map(shown, copies[-MOST_KEPT_SHOWN:]), indent=2)
         if len(copies) > MOST_KEPT_SHOWN:
             say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older ones, which --json lists", indent=2)
+
+    def _print_leftovers(self) -> None:
+        if not (removed := removed_layers(self.project)):
+            return
+        say("", "These layers have left layers.yaml. No delivery or recall reaches what they left.")
+        say(*(f"{each.layer}: {each.summary}" for each in removed), indent=2)
+        steps = [
+            NextStep("If one has a new name", "give that layer `renamed_from` in layers.yaml"),
+            NextStep(
+                "To see what can be removed", Command("forget", removed[0].layer, {"dry_run": True})
+            ),
+        ]
+        say(*aligned(steps, config_path()))
 
     def _blast_radius(self, incident: Incident) -> dict[str, dict[str, str]]:
         """Return the frozen assets below a recall, each with its state and what the sweep found."""
@@ -162,6 +184,7 @@ class Status:
         if not only_trouble:
             self.print_grid_advice(layers)
             self._print_kept_copies()
+            self._print_leftovers()
 
         if any(
             plan.state(name) in (State.STALE, State.NEVER_BUILT)
@@ -214,6 +237,7 @@ class Status:
             "frozen": name in self.plan.frozen,
             "being worked on": name in self.at_work,
             "overdue": name in self.overdue,
+            "retired": name in self.lineage.retired,
             "rolled back": published and published.rollback,
         }
         if name in self.unions:

@@ -1,6 +1,7 @@
 """Load a user's Python file by its path, and notice when it has been edited."""
 
 import ast
+import os
 import sys
 from contextlib import suppress
 from functools import lru_cache
@@ -11,6 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from spatial_assets.resources.errors import ConfigError
+
+Code = dict[str, bytes]
+"""The contents of a user's files, each by what a message calls it."""
 
 
 def package_around(folder: Path) -> Path | None:
@@ -88,17 +92,18 @@ def _sources(root: Path, path: Path) -> dict[Path, bytes]:
     return found
 
 
-def source_files(root: Path, reference: str) -> list[bytes]:
-    """Return the contents of the user's files behind a `module:function`.
+def source_files(root: Path, reference: str) -> Code:
+    """Return the user's files behind a `module:function`.
 
     They are the module's own file, and the project's files that it imports, at any depth.
     """
-    return list(_sources(root, module_path(root, reference.partition(":")[0])).values())
+    sources = _sources(root, module_path(root, reference.partition(":")[0]))
+    return {os.path.relpath(path, root): content for path, content in sources.items()}
 
 
-def hashes_of(files: list[bytes]) -> list[str]:
+def hashes_of(code: Code) -> list[str]:
     """Return the SHA-256 of each file's contents, in hexadecimal."""
-    return [sha256(file).hexdigest() for file in files]
+    return [sha256(content).hexdigest() for content in code.values()]
 
 
 def load_module(root: Path, module: str) -> ModuleType:

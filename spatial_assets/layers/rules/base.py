@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from spatial_assets.checks.core.caution import Caution
@@ -16,6 +17,7 @@ from spatial_assets.checks.core.criteria import Criteria
 from spatial_assets.checks.core.explanation import Explanation, some_records
 from spatial_assets.checks.core.scan import Batch, Scan
 from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.layers.functions.user_code import Code
 from spatial_assets.layers.rules.context import RuleContext
 from spatial_assets.layers.settings.fields import Model, Timeout
 from spatial_assets.resources.errors import ConfigError, FrozenLayerError, SpatialAssetsError
@@ -56,9 +58,9 @@ class Rule(Model):
         """The names of the other layers that the rule compares with."""
         return ()
 
-    def code(self, root: Path) -> list[bytes]:
+    def code(self, root: Path) -> Code:
         """Return the contents of the user's files that define the rule, if there are any."""
-        return []
+        return {}
 
     @abstractmethod
     def check(self, name: str, context: RuleContext) -> Check:
@@ -154,9 +156,12 @@ class RuleCheck(Check, Generic[OwnRule]):
                 told, is_warning=True, error=ConfigError(told), lacks_column=lacks_column
             )
 
+        if breach:
+            breach = self._without_excused(breach, scan)
         if breach is None or not breach.rows.any():
+            unless = ", or is excused" if scan.corrections.excused.get(self.name) else ""
             return Assessment(
-                f"Every row meets it: {self.rule.summary}.",
+                f"Every row meets it{unless}: {self.rule.summary}.",
                 figures={"offending": 0},
                 warnings=self.warnings,
             )
@@ -170,6 +175,20 @@ class RuleCheck(Check, Generic[OwnRule]):
                 message, figures=figures, warnings=warnings, is_warning=True, warned_of=finding
             )
         return Assessment("", [finding], figures, warnings=self.warnings)
+
+    def _without_excused(self, breach: Breach, scan: Scan) -> Breach:
+        """Return the breach without the rows that `corrections` excuses from this rule."""
+        if not (excused := scan.corrections.excused.get(self.name)):
+            return breach
+        for key in (key for row, key in excused.items() if not breach.rows[row]):
+            message = f"The excuse of {key} from {self.name} is no longer needed."
+            self.warnings.append(Caution(message))
+
+        rows = breach.rows.copy()
+        rows[[*excused]] = False
+        reasons = {row: reason for row, reason in breach.reasons.items() if row not in excused}
+        first = dict.fromkeys(np.flatnonzero(rows)[:1].tolist(), "it breaks the rule")
+        return replace(breach, rows=rows, reasons=reasons or first)
 
     def _finding(self, breach: Breach, scan: Scan) -> Finding:
         count, total, summary = int(breach.rows.sum()), scan.tally.read, self.rule.summary

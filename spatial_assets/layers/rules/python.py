@@ -12,7 +12,7 @@ from pydantic import Field
 
 from spatial_assets.checks.core.scan import MOST_REASONS, Batch
 from spatial_assets.layers.functions.calls import FunctionError, as_failure, call
-from spatial_assets.layers.functions.user_code import load_function, source_files
+from spatial_assets.layers.functions.user_code import Code, load_function, source_files
 from spatial_assets.layers.rules.base import Breach, RuleCheck, TimedRule
 from spatial_assets.layers.rules.context import RuleContext
 from spatial_assets.layers.settings.fields import FUNCTION, WorkingCrs
@@ -37,7 +37,7 @@ class PythonRule(TimedRule):
         """The clause "… finds no fault", with the function's name."""
         return f"{self.python} finds no fault"
 
-    def code(self, root: Path) -> list[bytes]:
+    def code(self, root: Path) -> Code:
         """Return the contents of the function's file, and of the user's files that it imports."""
         return source_files(root, self.python)
 

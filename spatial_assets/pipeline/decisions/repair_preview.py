@@ -55,7 +55,7 @@ def distance_moved(validation: Validation, before: Interpretation | None) -> flo
     assert validation.scan is not None
     report, survey = validation.report, validation.scan.survey
     is_partial = validation.criteria.repairs[-1].rows is not None
-    after = validation.corrections[-1].interpretation if is_partial else survey.interpretation
+    after = validation.row_repairs[-1].interpretation if is_partial else survey.interpretation
     points = survey.probes(repaired_rows(validation), MOST_PROBES)
     if not (before and after and points.size) or report.out_of_domain:
         return None

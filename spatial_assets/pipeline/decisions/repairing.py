@@ -4,6 +4,7 @@ from spatial_assets.checks.core.criteria import Repair
 from spatial_assets.checks.core.report import CRS_DOMAIN
 from spatial_assets.checks.core.verdicts import Verdict
 from spatial_assets.gate.validation import Validation
+from spatial_assets.layers.source import row_filter
 from spatial_assets.pipeline.decisions.repair_preview import (
     change_of,
     distance_moved,
@@ -78,7 +79,7 @@ def repair(
             who=who,
             why=why,
         )
-        if where := (record.settings or {}).get("where"):
+        if where := row_filter(record.settings or {}):
             decision.detail["where"] = where
 
         validation = read_delivery(

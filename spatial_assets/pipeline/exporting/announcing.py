@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
-from pathlib import PurePosixPath
 from typing import Self
 
 import numpy as np
@@ -72,7 +71,7 @@ def abandon_removed_layers(project: Project) -> None:
     with project.ledger.read() as records:
         removed = records.exports(without=project.config.layers)
     for name, written in removed.items():
-        for target in (t for t in written if t != project.store.target(PurePosixPath(t).name)):
+        for target in (t for t in written if not project.store.file_of(t)):
             # A failure is no fault of the layer whose step this is, and the next step tries again.
             with suppress(SpatialAssetsError):
                 abandon(project, name, target)

@@ -1,10 +1,10 @@
 """Make the published file and every export hold the version that the ledger names."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from spatial_assets.pipeline.exporting.alterations import (
@@ -27,7 +27,7 @@ from spatial_assets.resources.errors import (
 from spatial_assets.resources.exports.base import EMPTIED, Export, ExportContent
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.ledger.tables import AlterationKind, Version
-from spatial_assets.resources.storage.store import storage_failures
+from spatial_assets.resources.storage.store import receipt_of, storage_failures
 
 
 def write_exports(step: Step) -> None:
@@ -67,7 +67,10 @@ class _ExportWriter:
         receipt = step.write_receipt()
 
         try:
-            for target in self._entries.keys() - {export.target for export in exports}:
+            dropped = self._entries.keys() - {export.target for export in exports}
+            with _noted_in(problems):
+                _withdraw_former_receipts(step, dropped)
+            for target in dropped:
                 with _noted_in(problems):
                     _withdraw(step, target)
                     del self._entries[target]
@@ -186,11 +189,9 @@ def _withdraw(step: Step, target: str) -> None:
     file that someone has altered, or has made a source, is left too.
     """
     abandon(step.project, step.name, target)
-    store, file = step.project.store, PurePosixPath(target).name
-    is_read = any(
-        source.would_read(store.published, [file]) for source in step.project.sources.values()
-    )
-    if target != store.target(file) or is_read:
+    store, sources = step.project.store, step.project.sources.values()
+    file = store.file_of(target)
+    if file is None or any(source.would_read(store.published, [file]) for source in sources):
         return
 
     with storage_failures(target):
@@ -199,3 +200,12 @@ def _withdraw(step: Step, target: str) -> None:
             store.withdraw(file, step.confirm_lock)
         elif alteration is not AlterationKind.MISSING:
             record_alteration(step, file, AlterationKind.LEFT)
+
+
+def _withdraw_former_receipts(step: Step, dropped: Collection[str]) -> None:
+    """Remove the receipt of a former name whose files are to be withdrawn."""
+    store = step.project.store
+    files = filter(None, map(store.file_of, dropped))
+    for former in {file.partition(".")[0] for file in files} - step.project.config.layers.keys():
+        with storage_failures(store.published):
+            store.withdraw(receipt_of(former), step.confirm_lock)

@@ -36,8 +36,7 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     for bad in recalled:
         finding = finding_id(Outcome.RECALLED, bad.version)
         # `publish_or_reject` refuses a twin.
-        is_twin = bad.version == new.version or bad.has_reading_of(new)
-        if is_twin or validation.criteria.waives(finding):
+        if bad.is_twin_of(new) or validation.criteria.waives(finding):
             continue
         is_related = bad.layer == step.name or (new.source_hash and baseline is None)
         is_unsettled = baseline is None or baseline.passed_id < bad.passed_id

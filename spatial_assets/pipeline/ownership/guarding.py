@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from spatial_assets.pipeline.ownership.renaming import take_over_histories
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.errors import ConfigError, ServiceError
 from spatial_assets.resources.ledger.tables import Home
@@ -75,6 +76,7 @@ def require_right_to_decide(project: Project, name: str) -> None:
     # A recall must be recorded even while the store or the archive is out of reach.
     with suppress(ServiceError), storage_failures(project.store.published):
         require_own_ledger(project)
+        take_over_histories(project)
         require_owner(project.store, project.ledger, name)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
+from spatial_assets.checks.core.corrected import Corrected
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.base import LayerInputs
@@ -19,7 +20,7 @@ from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.baselines import compared_with
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.pipeline.versions.restoring import restore
-from spatial_assets.resources.errors import DamagedError, DeliveryError
+from spatial_assets.resources.errors import DamagedError, DeliveryError, StillArrivingError
 from spatial_assets.resources.formats.artifacts import footprints
 from spatial_assets.resources.ledger.tables import (
     Arrival,
@@ -58,6 +59,8 @@ def validate_delivery(step: Step) -> None:
         if not validation.report.passed and (other := validation.report.beside):
             rests_on[other] = neighbourhood.ledger.state_stamp(other)
         record.rests_on = rests_on or None
+        if step.project.settings(step.name) != step.settings:
+            raise StillArrivingError("Its corrections or its code were edited during the checks.")
         recipe = recipe_of(step, validation, repairs)
         publish_or_reject(
             step, record, validation, version_of(step.name, validation, recipe, arrival)
@@ -88,6 +91,8 @@ def recipe_of(
     recipe |= {key: view.settings[key] for key in view.settings.keys() & TREATMENTS}
     if repairs:
         recipe["repairs"] = [repair.id for repair in repairs]
+    if corrections := _shaping_corrections(view.settings, validation.report):
+        recipe |= {"key": view.settings["key"], "corrections": corrections}
     if not (validation.scan and validation.scan.overridden):
         recipe.pop("override", None)
     if validation.scan and validation.scan.text_columns:
@@ -98,6 +103,29 @@ def recipe_of(
     if ids := [each.name for each in fields if (each.metadata or {}).get(ROW_ID) == ASKED_FOR]:
         recipe["id_columns"] = ids
     return recipe
+
+
+def _shaping_corrections(settings: dict[str, Any], report: Report) -> list[dict[str, Any]]:
+    """Return what the corrections did to the rows, so that other edits rebuild nothing.
+
+    A drop counts even if it matched no row, since a repair of single rows rests on all the drops.
+    """
+    found = []
+    for written, entry in zip(settings.get("corrections", ()), report.corrections, strict=False):
+        if entry.has_changed_row or entry.is_drop:
+            shaping = {key: written[key] for key in ("key", "set", "drop") if key in written}
+            found.append(shaping | ({"crs": entry.crs} if entry.crs else {}))
+    return sorted(found, key=lambda each: each["key"])
+
+
+def _corrected_before(view: LayerView) -> list[Corrected]:
+    """Return what the layer's corrections met in the delivery of its last good version."""
+    if "corrections" not in view.settings:
+        return []
+    with view.project.ledger.read() as records:
+        last = view.baseline or records.last_untainted(view.name, view.ledger)
+        stored = records.last_pass(last).report if last else None
+    return Report.from_dict(stored).corrections if stored else []
 
 
 def read_delivery(
@@ -114,6 +142,7 @@ def read_delivery(
     layer_inputs = LayerInputs(
         files=[path],
         rule_inputs=reference_layers.rule_inputs(view) if with_rules else None,
+        corrected=_corrected_before(view),
         root=view.project.root,
         scratch=view.scratch,
     )

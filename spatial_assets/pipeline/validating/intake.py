@@ -1,7 +1,7 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
 from spatial_assets.pipeline.step import Step
-from spatial_assets.resources.errors import SpatialAssetsError, StillArrivingError
+from spatial_assets.resources.errors import DamagedError, SpatialAssetsError, StillArrivingError
 from spatial_assets.resources.ledger.tables import Arrival, now
 from spatial_assets.resources.sources.base import Snapshot, SourceStamp
 from spatial_assets.resources.storage.digests import checksums
@@ -13,6 +13,9 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
     `stamp` is the source's present stamp. If it shows that the same content was sent again, nothing
     is downloaded.
     """
+    if step.name in step.lineage.retired:
+        raise DamagedError("Its last delivery is lost from the archive, and it is `retired`.")
+
     latest, progress = step.ledger.arrived.get(step.name), step.ledger.progress[step.name]
     if (
         latest

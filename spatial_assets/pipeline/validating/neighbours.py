@@ -92,7 +92,9 @@ class Neighbourhood:
 
         A publisher that is down or busy must not keep this layer waiting.
         """
-        source = self._view.project.sources[name]
+        source = self._view.project.live_sources.get(name)
+        if source is None:
+            return False
         if source.publisher_host is None:
             return True
         return source.stamp_or_failure().fingerprint not in (NO_ANSWER, UNREACHABLE)

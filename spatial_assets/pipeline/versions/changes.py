@@ -36,7 +36,8 @@ def with_changes(
     if view.baseline is None or is_hopeless or not isinstance(view.layer, FeatureLayer):
         return validation, None
     key = view.layer.key
-    if not key and (_is_large(view.baseline) or _is_large(new)):
+    is_slow = not key and (_is_large(view.baseline) or _is_large(new))
+    if is_slow and not view.project.counts_every_change:
         return validation, None
 
     baseline = view.with_report(view.baseline)

@@ -7,7 +7,7 @@
 | `for_preview` | The start of a neighbour's delivery | Today's settings, for its CRS alone |
 | `for_rereading` | A version's delivery | The recipe and waivers that it passed with |
 | `for_audit` | A version's own file | Its waivers, and today's `extent` and `near` |
-| `without_corrections` | A version's delivery | What the publisher sent, with nothing mended |
+| `as_sent` | A version's delivery | What the publisher sent, with nothing mended |
 | `with_grids` | Whatever has just been validated | The same, but another version's datum grids |
 """
 
@@ -143,7 +143,7 @@ def for_audit(view: LayerView, version: Version) -> Criteria:
     )
 
 
-def without_corrections(view: LayerView, version: Version, passed: Report) -> Criteria:
+def as_sent(view: LayerView, version: Version, passed: Report) -> Criteria:
     """Return the criteria that show a delivery's faults as the publisher sent it.
 
     No override, repair or setting aside applies, and the corrected `version` is the baseline.

@@ -20,12 +20,13 @@ def version_id(validation: Validation, recipe: Mapping[str, Any], origin: object
     `origin` is a delivery's hash, or the inputs' versions. A setting counts by what it did, so an
     edit that changes nothing rebuilds nothing below.
     """
-    scan, aside, corrections = validation.scan, validation.set_aside, validation.corrections
+    scan, aside, row_repairs = validation.scan, validation.set_aside, validation.row_repairs
     shaped_by = {
         "origin": origin,
         "recipe": {key: value for key, value in recipe.items() if key not in _COUNTED_BY_EFFECT},
         "read as": _canonical(scan.survey.interpretation) if scan else None,
-        "corrections": [(_canonical(c.interpretation), rows_digest(c.rows)) for c in corrections],
+        # The repairs of single rows keep this key, since stored ids were made with it.
+        "corrections": [(_canonical(c.interpretation), rows_digest(c.rows)) for c in row_repairs],
         "made valid": validation.report.repaired,
         "set aside": None if aside is None else rows_digest(aside),
     }

@@ -50,10 +50,12 @@ def reread(
 def copy_geometry(view: LayerView, version: Version) -> Path | None:
     """Copy a version's geometry straight from its delivery, and return the folder that has it.
 
-    Return None if only the gate can tell what that geometry is, as after a repair.
+    Return None if only the gate can tell what that is, as after a repair or a correction.
     """
     report = Report.from_dict(version.report)
-    was_changed = report.repaired or report.tally.set_aside or "repairs" in version.recipe
+    was_changed = (
+        report.repaired or report.tally.set_aside or {"repairs", "corrections"} & {*version.recipe}
+    )
     if was_changed or version.stored_format < VERSION_FORMAT:
         return None
     if (reading := _reading_of(view, version, pins=None)) is None:
@@ -86,6 +88,7 @@ def _reading_of(view: LayerView, version: Version, pins: Pins | None) -> _Readin
 
     recipe = dict(version.recipe)
     recipe.pop("grids", None)
+    recipe["corrections"] = [each | {"why": "as before"} for each in recipe.get("corrections", ())]
     with view.project.ledger.read() as records:
         repairs = [records.whole(Decision, n).as_repair() for n in recipe.pop("repairs", ())]
 

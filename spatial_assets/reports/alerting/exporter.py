@@ -81,5 +81,5 @@ def _expectations(layer: SourceLayer) -> Expectations:
     return Expectations(
         failures_per_hour=layer.alerts.failures_per_hour,
         clean_for=layer.alerts.clean_for,
-        expected_every=layer.expected_every,
+        expected_every=layer.overdue_after,
     )

@@ -135,7 +135,7 @@ def _as_sent(view: LayerView, version: Version, passed: Report) -> tuple[Report,
     path = view.archive.delivery(view.name, version.source_hash) if version.source_hash else None
     if path is None:
         return None
-    as_sent = criteria.without_corrections(view, version, passed)
+    as_sent = criteria.as_sent(view, version, passed)
     layer_inputs = LayerInputs(
         files=[path],
         text_columns=passed.text_columns,

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from spatial_assets.pipeline.planning import overdue_sources
+from spatial_assets.pipeline.planning import overdue_sources, pending_renames
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.plan import Plan
 from spatial_assets.planner.states import State
@@ -89,7 +89,8 @@ def _brought_up_to_date(project: Project, plan: Plan) -> Outbox:
             for name in names
         ),
     }
-    if noted != present:
+    # Until a rename is carried out, the layer's freeze and its incidents would seem to be over.
+    if noted != present and not pending_renames(project):
         with project.ledger.write() as records:
             notices.follow_layers(records, project.config.layers)
             # The caller's plan may be older than a notice, and must not end that notice.

@@ -41,7 +41,7 @@ def page_of(overview: Overview, *, is_served: bool = False) -> str:
 
     mapped = [change for change in overview.changes if change.latest.change_map][:MOST_CARDS]
     on_cards = {change.layer for change in mapped}
-    return _rendered(
+    return rendered(
         "overview/report.html.j2",
         overview,
         is_served=is_served,
@@ -53,7 +53,7 @@ def page_of(overview: Overview, *, is_served: bool = False) -> str:
 
 def publishers_page(overview: Overview, publisher: Publisher) -> str:
     """Return one publisher's record as HTML, with nothing on any other publisher or layer."""
-    return _rendered("overview/publisher.html.j2", overview, publisher=publisher)
+    return rendered("overview/publisher.html.j2", overview, publisher=publisher)
 
 
 def _maps_of(entries: Sequence[Entry], read: Callable[[Entry], list[Map]]) -> list[list[Map]]:
@@ -81,7 +81,9 @@ def _with_code(text: str) -> Markup:
     return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
-def _rendered(template: str, overview: Overview, **values: object) -> str:
+def rendered(template: str, overview: Overview, **values: object) -> str:
+    """Return a template as HTML, with the overview as `report` and with the helpers of a page."""
+
     def ago(moment: datetime) -> str:
         return roughly((overview.written_at - moment).total_seconds())
 

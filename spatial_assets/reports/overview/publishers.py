@@ -264,7 +264,7 @@ def _add_delays(
     """Give the publishers their late deliveries, and the layers that are overdue at `at`."""
     by_interval: dict[timedelta, list[str]] = {}
     for layer, source in project.config.sources.items():
-        if (every := source.expected_every) is None:
+        if (every := source.overdue_after) is None:
             continue
         by_interval.setdefault(every, []).append(layer)
         by_layer[layer].has_schedule = True

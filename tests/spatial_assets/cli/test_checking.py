@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from spatial_assets.cli import command
 from spatial_assets.demo import town
+from tests.support.manual import assert_shows, example, run_command, transcript
 
 STATIONS = town.stations().to_crs(4326)
 WRONG = town.mislabelled(STATIONS, really=3857)
@@ -94,9 +95,10 @@ def test_fresh_clone_is_judged_by_its_settings_and_left_untouched(site):
         "overridden": True,
         "far": False,
         "gone": False,
+        "sizes": True,
     }
     assert results["gone"]["verdict"] == "unreadable"
-    assert [*predicted(site, "sizes", status=0)] == ["overridden"]
+    assert [*predicted(site, "sizes", status=0)] == ["overridden", "sizes"]
 
 
 def test_function_is_judged_though_a_layer_that_it_waits_for_is_not_built(site):
@@ -162,3 +164,47 @@ def test_project_check_refuses_what_it_would_ignore(site, words, message):
 def test_project_check_refuses_what_dagster_would_not_load(site):
     site.deliver("stations", STATIONS, owners=["gis"])
     assert "layers.stations: Invalid owner" in site.cli("check", "--project", status=2)
+
+
+def test_preview_of_the_manual_counts_what_an_edit_changes_and_finds_a_missing_column(site):
+    site.deliver("stations", STATIONS)
+    query = "SELECT station, ST_Buffer(geometry, {}) AS geometry FROM stations"
+    catchments = {"sql": "catchments.sql", "inputs": ["stations"], "crs": 27700, "key": "station"}
+    site.configure(catchments=catchments)
+    (site.root / "catchments.sql").write_text(query.format(400))
+    site.settle()
+
+    (site.root / "catchments.sql").write_text(query.format(40))
+    assert "There is an edit in catchments.sql." in site.cli("status")
+    [(typed, shown)] = transcript(example("editing.md", "check --project"))
+    before = site.published(), site.ledger_rows()
+    assert_shows(shown, run_command(site.root, typed.split()))
+    assert (site.published(), site.ledger_rows()) == before
+    assert "data:image/" in (site.root / "preview.html").read_text()
+
+    (site.root / "catchments.sql").write_text("SELECT bikes, geometry FROM stations")
+    assert "bikes" in predicted(site, status=2)["catchments"]["message"]
+
+
+def test_preview_follows_a_delivery_down_the_graph_and_agrees_with_the_run(site):
+    site.deliver("stations", STATIONS, key="station")
+    site.deliver("wards", town.wards())
+    site.configure(joined={"join": {"left": "stations", "right": "wards"}})
+    site.settle()
+    site.deliver("stations", town.stations(125).to_crs(4326)[2:])
+    previews = predicted(site, status=0)
+    assert previews["wards"]["effect"] == "unchanged"
+
+    site.settle()
+    for name in ("stations", "joined"):
+        counts = json.loads(site.cli("diff", name, "--json"))
+        assert (counts["added"], counts["removed"]) == (5, 2)
+        assert previews[name]["changes"].items() <= counts.items()
+
+
+def test_preview_of_a_rename_judges_by_the_old_baseline_and_moves_nothing(site):
+    site.deliver("stations", STATIONS)
+    site.settle()
+    site.deliver("stations", town.mislabelled(STATIONS, really=4277))
+    site.rename("stations", "docks")
+    assert predicted(site, status=1)["docks"]["effect"] == "rejected"

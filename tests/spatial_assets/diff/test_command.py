@@ -228,4 +228,5 @@ def test_delivery_that_only_a_new_rule_rejects_changes_nothing(site):
     site.deliver("stations", town.stations().assign(docks=1))
     site.settle()
     site.configure(stations={"rules": {"roomy": "docks > 1"}})
-    assert "0 edited, 120 unchanged" in site.cli("check", "--project", status=1)
+    [preview] = json.loads(site.cli("check", "--project", "--json", status=1))
+    assert (preview["changes"]["edited"], preview["changes"]["unchanged"]) == (0, 120)

@@ -246,3 +246,15 @@ def test_repair_knows_a_recalled_version_in_which_a_column_stayed_text(site):
     site.settle(status=None)
     told = site.cli("repair", "stations", "--crs", 4277, status=2)
     assert f"That gives version {recalled} again" in told
+
+
+def test_accept_decides_each_of_several_layers_by_itself(site):
+    for count in (120, 30):
+        for name in ("east", "west"):
+            site.deliver(name, town.stations(count))
+        site.deliver("wards", town.wards())
+        site.settle(status=None)
+    assert "give one layer" in site.cli("accept", "east", "west", "--arrival", 2, status=2)
+    site.cli("accept", "east", "wards", "west", status=2)
+    site.settle()
+    assert len(site.read("east")) == len(site.read("west")) == 30

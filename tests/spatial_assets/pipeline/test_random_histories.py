@@ -1,6 +1,7 @@
 """In any history `run`, `status` and the sensors agree, rest, and end as a fresh build would.
 
-People decide late and twice, and a second project tries to write the same table and store.
+People decide late and twice, correct rows and rename layers, and a second project tries to write
+the same table and store.
 """
 
 import random
@@ -51,10 +52,10 @@ def random_graph(rng):
 class History:
     def __init__(self, site, seed, instance):
         self.site, self.rng = site, random.Random(seed)
-        self.sources, self.graph = random_graph(self.rng)
+        self.sources, graph = random_graph(self.rng)
         self.sent, self.latest = {name: [] for name in self.sources}, {}
         site.settings |= {"poll_every": "0s", "keep_versions": self.rng.choice([1, 2, 5])}
-        site.configure(**self.graph)
+        site.configure(**graph)
         self.exported = self.sources[0]
         site.configure(**{self.exported: {"exports": ["postgis"]}})
         self.seen = []
@@ -65,7 +66,28 @@ class History:
 
     def send(self, name, layer):
         self.latest[name] = layer
-        self.sent[name].append(town.deliver(layer, self.site.root / f"{name}.parquet").read_bytes())
+        self.sent[name].append(town.deliver(layer, self.file_of(name)).read_bytes())
+
+    def file_of(self, source):
+        return self.site.root / self.site.layers[source]["source"]
+
+    def correct(self, source):
+        options = [{"drop": True}, {"set": {"docks": self.rng.randrange(9)}}]
+        keys = self.rng.sample(range(1, 41), self.rng.randrange(3))
+        corrections = [{"key": key, "why": "seen", **self.rng.choice(options)} for key in keys]
+        self.site.configure(**{source: {"key": "station", "corrections": corrections or None}})
+
+    def rename(self):
+        """Any layer but the one with a table. The commands that name it are then of no use."""
+        former = self.rng.choice([name for name in self.site.layers if name != self.exported])
+        self.site.rename(former, name := f"{former}x")
+        self.sources = [name if each == former else each for each in self.sources]
+        for by_source in (self.sent, self.latest):
+            if former in by_source:
+                by_source[name] = by_source.pop(former)
+        self.seen = [each for each in self.seen if each[0][1] != former]
+        self.daemon = Daemon(self.site, self.daemon.instance)  # as Reload definitions does
+        self.catch_up()
 
     def deliver(self, name, fault=None):
         layer = town.stations(40).sample(
@@ -129,7 +151,7 @@ class History:
 
     def happen(self):
         rng, site = self.rng, self.site
-        source, layer = rng.choice(self.sources), rng.choice(list(self.graph))
+        source, layer = rng.choice(self.sources), rng.choice(list(site.layers))
         kept = ["postgis"] if layer == self.exported else []
         events = [
             lambda: self.deliver(source),
@@ -137,7 +159,7 @@ class History:
             lambda: self.deliver(source, rng.choice(FAULTS)),
             # The same rows in other bytes. An index that ran backwards would be a column.
             lambda: self.send(source, self.latest[source][::-1].reset_index(drop=True)),
-            lambda: (site.root / f"{source}.parquet").write_bytes(rng.choice(self.sent[source])),
+            lambda: self.file_of(source).write_bytes(rng.choice(self.sent[source])),
             lambda: self.decide("recall", source),
             lambda: self.decide("recall", rng.choice([source, layer])),
             lambda: self.decide("accept", source, "--only", rng.choice(["delivery", "recall"])),
@@ -147,6 +169,8 @@ class History:
             self.decide_late,
             self.decide_late,
             self.intrude,
+            self.rename,
+            lambda: self.correct(source),
             lambda: site.configure(**{layer: {"exports": rng.choice([[*kept, "gpkg"], kept])}}),
             lambda: site.configure(**{layer: {"export_crs": rng.choice([27700, 3857, None])}}),
             lambda: site.configure(**{source: {"quarantine_up_to": rng.choice([0.05, None])}}),
@@ -242,8 +266,11 @@ def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, postgres, tmp
     assert_nothing_came_from_a_recalled_version(site.project)
     assert (set(states.values()), site.status()["incidents"]) == ({"ok"}, [])
     fresh = Site(tmp_path / "fresh")
-    sources = {name: {"source": str(site.root / f"{name}.parquet")} for name in history.sources}
-    fresh.configure(**history.graph | sources)
+    for name, layer in site.layers.items():
+        own = {key: layer.get(key) for key in ("measure", "nearest", "key", "corrections")}
+        source = str(history.file_of(name)) if name in history.sources else None
+        fresh.layers[name] = {k: v for k, v in (own | {"source": source}).items() if v}
+    fresh.configure()
     fresh.settle()
     assert len(history.table()) == len(site.read(history.exported))
     assert fresh.versions() == site.versions()
