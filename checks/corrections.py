@@ -98,7 +98,8 @@ def _far_away(scan: Scan) -> Iterator[Finding]:
         if gap_m > max(extent.diagonal_m, LEAST_REACH_M):
             message = (
                 f"The correction of {key} puts it {metres(gap_m)} from the nearest other row. If "
-                "its geometry is not in the delivery's CRS, give the correction a `crs`."
+                "its geometry is not in the delivery's CRS, give the correction a `crs`. Write x "
+                "or the longitude first."
             )
             rows = np.arange(scan.tally.read) == row
             yield Finding("far away", message, rows, separable=False, explanation=_OUR_OWN)

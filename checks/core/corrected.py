@@ -57,11 +57,12 @@ class Corrected:
             seen = f"We believe that it should not be there. {why}"
             return Explanation(title, seen, "Please remove it, or tell us why it stays.", _HANDLING)
         faults = [
-            f"its {column} is {self.delivered[column]}, and should be {value}"
+            f"its {column} should be {value}, and not {self.delivered[column]}"
             for column, value in self.values.items()
             if self.delivered[column] != value
         ]
-        seen = f"We believe that {'; '.join(faults)}. {why}"
+        degrees = " The geometry is in WGS 84 longitude and latitude." if self.geometry else ""
+        seen = f"We believe that {'; '.join(faults)}.{degrees} {why}"
         return Explanation(
             title, seen, "Please correct it, or tell us that it is right.", _HANDLING
         )

@@ -44,7 +44,8 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 def accept(layers: tuple[str, ...], **options: Any) -> Exit:
     """Pass a delivery or build that is right although it differs, or undo a recall.
 
-    Each of several layers is decided by itself, so one that is refused holds up no other.
+    Each of several layers is decided by itself, so one that has nothing to accept holds up no
+    other. If a name is mistyped, nothing is recorded.
     """
     from spatial_assets.pipeline.decisions import accepting
 

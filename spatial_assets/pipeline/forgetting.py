@@ -86,7 +86,7 @@ class Leftovers:
     def preview(self) -> list[str]:
         """Return lines that say what `forget` would remove, and what it would leave."""
         store, removable = self.project.store, self.removable_files()
-        lines = [f"This would remove for good what is left of {self.layer}:"]
+        lines = [f"Forgetting {self.layer} removes these for good:"]
         lines += [f"  {shown(store.published / name)}" for name in removable]
         if self.folders:
             kept = counted(self.versions, "version")
@@ -94,13 +94,13 @@ class Leftovers:
         lines.append("  its history, decisions and incidents in the ledger")
         if self.recalls:
             recalls = counted(self.recalls, "recall")
-            lines.append(f"  {recalls}, so that nothing would stop the same data from coming back")
+            lines.append(f"  {recalls}, so that nothing stops the same data from coming back")
 
         others = [name for name in self.files if name not in removable and store.stamp(name)]
         if others:
-            lines.append(f"These would stay, since they are changed or in use: {listed(others)}.")
+            lines.append(f"These stay, since they are changed or in use: {listed(others)}.")
         if any(Destination.from_target(self.layer, target) for target in self.exports):
-            lines.append("Its table in PostGIS would stay, marked as no longer updated.")
+            lines.append("Its table in PostGIS stays, marked as no longer updated.")
         return lines
 
 

@@ -35,7 +35,7 @@ from spatial_assets.pipeline.pruning import (
 from spatial_assets.pipeline.step import Step, locked_step
 from spatial_assets.pipeline.upgrading import upgrade_files, upgrade_removed_layers
 from spatial_assets.pipeline.validating.builds import validate_build
-from spatial_assets.pipeline.validating.deliveries import validate_delivery
+from spatial_assets.pipeline.validating.deliveries import correct_served_delivery, validate_delivery
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.planner.observations import DagsterHistory, Observations
 from spatial_assets.planner.plan import Action, Plan
@@ -172,11 +172,16 @@ def do_tasks(
         observed = replace(seen, asked={step.name})
 
     errors: list[SpatialAssetsError] = []
+    may_correct, reason = is_source and Action.VALIDATE in actions, ""
     for _ in range(MOST_TASKS):
         if is_source:
             sample_and_extend_recalls(step)  # first, since it may recall more versions
         plan = _plan(step, observed, with_outputs=Action.EXPORT in actions)
         task = next((each for each in plan.tasks(step.name) if each.action in possible), None)
+        if may_correct and (task is None or task.action is Action.EXPORT):
+            may_correct = False
+            if correct_served_delivery(step):
+                continue
         if task is None:
             return errors
 

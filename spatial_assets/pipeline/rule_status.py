@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.corrections import CorrectionsFit
 from spatial_assets.layers.rules.base import KEY
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.wording import listed
+
+CORRECTIONS = CorrectionsFit.name
 
 
 class RuleStatus(NamedTuple):
@@ -22,11 +25,13 @@ class RuleStatus(NamedTuple):
     def sentences(self) -> list[str]:
         """The unmet rules and the warnings, as sentences for `status`."""
         warnings = [f"Warning: {each}" for each in self.warnings.values()]
-        if not self.unmet:
+        if CORRECTIONS in self.unmet:
+            warnings.insert(0, "The published version does not have the present corrections yet.")
+        if not (rules := [name for name in self.unmet if name != CORRECTIONS]):
             return warnings
-        noun = "rule" if len(self.unmet) == 1 else "rules"
+        noun = "rule" if len(rules) == 1 else "rules"
         return [
-            f"The published version has not met the {noun} {listed(self.unmet)} yet.",
+            f"The published version has not met the {noun} {listed(rules)} yet.",
             *warnings,
         ]
 
@@ -50,5 +55,6 @@ def rule_status(project: Project, version: Version | None) -> RuleStatus:
 
 
 def _by_name(settings: Mapping[str, Any]) -> dict[str, object]:
-    """Return the settings of each rule by its name, counting the layer's `key` as a rule."""
-    return {**({KEY: settings[KEY]} if KEY in settings else {}), **settings.get("rules", {})}
+    """Return the settings of each rule by its name, counting `key` and `corrections` as rules."""
+    own = {key: settings[key] for key in (KEY, CORRECTIONS) if key in settings}
+    return {**own, **settings.get("rules", {})}

@@ -353,7 +353,8 @@ class Plan:
         ledger = self.ledger
         record, arrival = ledger.validated.get(name), ledger.arrived.get(name)
         if name in self.lineage.sources:
-            if arrival is None or self.gives_up_delivery(name):
+            is_unedited = record is not None and record.settings == self.settings[name]
+            if arrival is None or (is_unedited and self.gives_up_delivery(name)):
                 return None
             if record is None or record.arrival_id != arrival.id:
                 return f"Arrival {arrival.number} has not been checked."

@@ -103,6 +103,9 @@ def preview_of(
     is_judged_anew = name not in before.validated or before.validated[name].id != record.id
     remarks = [*_column_changes(Report.from_dict(last), report)] if last and is_judged_anew else []
     remarks += report.warnings if is_judged_anew else []
+    served = plan.ledger.served.get(name)
+    if not result.passed and served and published and served.version != published.version:
+        remarks.append(f"It would serve version {served.version}, of an earlier delivery.")
     preview = Preview(
         result=result,
         effect=Effect.REJECTED,

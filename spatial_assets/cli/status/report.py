@@ -43,6 +43,12 @@ class Status:
         self.overdue = self.concerns.overdue
         self.unions = union_parts_of(project, plan)
         self.at_work = layers_at_work(project, plan.ledger)
+        formers = {former: name for name, former in plan.seen.renames.items()}
+        incidents = project.ledger.snapshot(formers).incidents if formers else []
+        self.inherited = [
+            (formers[each.layer], each) for each in incidents if each.layer in formers
+        ]
+        """The open incidents that are still under a former name, each with the layer's new name."""
 
     def exit_status(self, scope: Collection[str] | None = None) -> Exit:
         """Return the exit status for the assets in `scope`, or for all assets by default.
@@ -52,11 +58,12 @@ class Status:
         """
         scope = self.lineage.parents if scope is None else scope
         incidents = [incident for incident in self.ledger.incidents if incident.layer in scope]
+        inherited = [incident for name, incident in self.inherited if name in scope]
         if any(i.kind == IncidentKind.FAILURE or i.cause == Outcome.UNREADABLE for i in incidents):
             return Exit.UNUSABLE
         rejected = [i.layer for i in incidents if i.kind == IncidentKind.REJECTION]
         stopped = {*rejected, *self.plan.frozen, *self.plan.check_failures}
-        return Exit.OK if stopped.isdisjoint(scope) else Exit.REJECTED
+        return Exit.OK if stopped.isdisjoint(scope) and not inherited else Exit.REJECTED
 
     def to_dict(self, *, only_trouble: bool = False) -> dict[str, Any]:
         """Return the layers, the open incidents and any kept copies, as `--json` prints them."""
@@ -210,7 +217,12 @@ class Status:
 
     def _reason(self, name: str) -> str:
         if name not in self.at_work:
-            return self.plan.reason(name)
+            inherited = (
+                f"Incident {each.id}, a {each.kind} of {each.layer}, is still open: {each.summary}"
+                for layer, each in self.inherited
+                if layer == name
+            )
+            return " ".join([self.plan.reason(name), *inherited])
         so_far = duration((now() - self.at_work[name]).total_seconds())
         work = f"A run has been working on it for {so_far}."
         return f"{self.plan.why_frozen(name)} {work}" if name in self.plan.frozen else work

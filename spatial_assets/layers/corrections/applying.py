@@ -29,6 +29,8 @@ from spatial_assets.wording import listed, quoted
 # Geometry is compared to this many decimals of a degree, which is about a decimetre.
 DECIMALS = 6
 MOST_CHARACTERS = 80
+# A corrected geometry must have the dimension of a row that is within this many rows of its own.
+ROWS_AROUND = 1000
 
 
 def with_corrections(
@@ -186,6 +188,7 @@ class _Corrector:
                 shape = self._as_delivered(text, entry.crs)
                 wkb = pa.scalar(shapely.to_wkb(shape, flavor="iso"), pa.binary())
                 log.moved[position] = entry.key
+                self._require_like_others(shape, batch, row, entry.key)
                 own = plain_shapes(one.columns[-1])[0].geometries()[0]
                 values[name], delivered[name] = self._in_words(shape), self._in_words(own)
             elif (value := self._value(name, text, entry.key)) is not None:
@@ -197,6 +200,18 @@ class _Corrector:
 
         log.entries[number] = self._matched(entry, values, delivered)
         return wkb
+
+    def _require_like_others(
+        self, shape: shapely.Geometry | None, batch: pa.RecordBatch, row: int, key: str
+    ) -> None:
+        """Log a fault for a line among points, and the like."""
+        start = max(row - ROWS_AROUND, 0)
+        around = plain_shapes(batch.columns[-1][start : row + ROWS_AROUND])[0].geometries()
+        dimensions = {*shapely.get_dimensions(around).tolist()} - {-1}
+        if shape is not None and dimensions and shapely.get_dimensions(shape) not in dimensions:
+            self._fault(
+                f"The correction of {key} gives a {shape.geom_type}, unlike the other rows."
+            )
 
     def _delivered(self, one: pa.RecordBatch, column: int) -> str:
         """Return a row's value in words, or its text if that would not convert."""
@@ -214,9 +229,10 @@ class _Corrector:
             return self._typed(text, column)
         except pa.ArrowException:
             type_ = self._features.published[column].type
+            hint = " Write a date as 2021-05-03." if pa.types.is_temporal(type_) else ""
             self._fault(
                 f'The correction of {key} sets "{name}" to {quoted(text)}, but that column '
-                f"holds {type_}."
+                f"holds {type_}.{hint}"
             )
             return None
 

@@ -71,12 +71,15 @@ _ENTRIES = TypeAdapter(tuple[RowCorrection, ...])
 def read_corrections(path: Path) -> tuple[RowCorrection, ...]:
     """Return the corrections in a YAML file, or raise `ConfigError` if it has a mistake."""
     try:
-        return _ENTRIES.validate_python(read_yaml(path) or ())
+        return _ENTRIES.validate_python(read_yaml(path))
     except ValidationError as error:
         mistakes = []
         for each in error.errors():
             if not each["loc"]:
-                raise ConfigError(f"{path.name} should be a list of corrections.") from None
+                # An empty file is refused too, since it may be a save that has not finished.
+                raise ConfigError(
+                    f"{path.name} should be a list of corrections. If there are none, write []."
+                ) from None
             number, *keys = each["loc"]
             problem = {"missing": "this key is required", "extra_forbidden": "unknown key"}.get(
                 each["type"], each["msg"].removeprefix("Value error, ")
@@ -92,6 +95,8 @@ def require_fitting(
     """Raise a `ValueError` for a correction that does not suit a layer's `key` or its rules."""
     if corrections and not key:
         raise ValueError("`corrections` finds its rows by the layer's `key`, so give it one")
+    if corrections and "corrections" in rules:
+        raise ValueError('the check of `corrections` has the name of the rule "corrections"')
     seen = set()
     for each in corrections:
         which = f"the correction of {', '.join(each.key)}"

@@ -19,6 +19,10 @@ from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.wording import counted, listed
 
 MOST_LISTED_LAYERS = 100
+_SAME_DELIVERY = (
+    "A recall covers the delivery, whatever its corrections. If only a correction was wrong, the "
+    "layer needs no recall: edit the correction instead."
+)
 
 
 def recall(
@@ -49,12 +53,19 @@ def recall(
         if not recalled:
             return Decided([f"{name}: version {chosen[0].version} is already recalled."], False)
         lines = _effects(project, records.snapshot(project.lineage.layers), name, recalled, dry_run)
+        if any(_is_corrected_otherwise(records.version(name, each), chosen) for each in recalled):
+            lines.insert(1, _SAME_DELIVERY)
 
     if not dry_run:
         lines[0] += incidents.tell_readers(project, name)
         incidents.sweep_frozen_layers(project, name)
         finish_if_frozen(project, name)
     return Decided(lines)
+
+
+def _is_corrected_otherwise(version: Version, chosen: list[Version]) -> bool:
+    """Whether a version has the delivery of a chosen version, but other corrections."""
+    return any(version.has_reading_of(each) and not version.is_twin_of(each) for each in chosen)
 
 
 def _chosen(

@@ -29,6 +29,9 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     is_hopeless = not all(result.acceptable for result in report.failures)
     if not in_force or is_hopeless or (baseline and baseline.checksum == new.checksum):
         return validation
+    # The good delivery with newer corrections would seem to repeat what those did to a later one.
+    if baseline and baseline.has_reading_of(new) and not baseline.is_twin_of(new):
+        return validation
     with step.project.ledger.read() as records:
         recalled = [records.version(recall.layer, recall.subject) for recall in in_force]
 

@@ -28,6 +28,7 @@ from spatial_assets.resources.ledger.tables import (
     DecisionKind,
     Outcome,
     ValidationRecord,
+    Version,
 )
 
 # To give a version's rows again takes these settings, besides those that say how to read it.
@@ -51,25 +52,56 @@ def validate_delivery(step: Step) -> None:
                 restore(step, step.with_report(step.baseline), compared)
 
     record = step.new_record(arrival_id=arrival.id)
-    repairs, waivers = repairs_and_waivers(step, arrival, record)
     try:
-        neighbourhood, state_stamps = Neighbourhood(step), reference_layers.state_stamps(step)
-        validation = read_delivery(step, path, repairs, neighbourhood, waivers)
-        rests_on = reference_layers.rests_on(step, validation, state_stamps)
-        if not validation.report.passed and (other := validation.report.beside):
-            rests_on[other] = neighbourhood.ledger.state_stamp(other)
-        record.rests_on = rests_on or None
-        if step.project.settings(step.name) != step.settings:
-            raise StillArrivingError("Its corrections or its code were edited during the checks.")
-        recipe = recipe_of(step, validation, repairs)
-        publish_or_reject(
-            step, record, validation, version_of(step.name, validation, recipe, arrival)
-        )
+        publish_or_reject(step, record, *_judged(step, arrival, path, record))
     except DeliveryError as error:
         record.outcome = record.cause = Outcome.UNREADABLE
         record.message, record.defect, record.fact = str(error), error.defect, error.fact
         put_in_quarantine(step, record, None)
         reject(step, record)
+
+
+def correct_served_delivery(step: Step) -> bool:
+    """Make today's corrections to the served delivery, if a later one was rejected or recalled.
+
+    Otherwise a rollback would bring back a row that has since been dropped. Return whether the
+    delivery passed. If it did not, nothing is recorded, and `status` says what the version lacks.
+    """
+    served, latest = step.baseline, step.ledger.arrived.get(step.name)
+    if not (served and latest and served.source_hash) or served.source_hash == latest.source_hash:
+        return False
+    with step.project.ledger.read() as records:
+        passed = records.last_pass(served)
+        if (passed.settings or {}).get("corrections") == step.settings.get("corrections"):
+            return False
+        arrival = records.session.get(Arrival, passed.arrival_id)
+    if not (arrival and (path := step.archive.delivery(step.name, served.source_hash))):
+        return False
+
+    record = step.new_record(arrival_id=arrival.id)
+    with suppress(DeliveryError):
+        validation, version = _judged(step, arrival, path, record)
+        if validation.report.passed and served.has_reading_of(version):
+            publish_or_reject(step, record, validation, version)
+            return True
+    return False
+
+
+def _judged(
+    step: Step, arrival: Arrival, path: Path, record: ValidationRecord
+) -> tuple[Validation, Version]:
+    """Put an arrival through the gate, and return the outcome with the version that it would be."""
+    repairs, waivers = repairs_and_waivers(step, arrival, record)
+    neighbourhood, state_stamps = Neighbourhood(step), reference_layers.state_stamps(step)
+    validation = read_delivery(step, path, repairs, neighbourhood, waivers)
+    rests_on = reference_layers.rests_on(step, validation, state_stamps)
+    if not validation.report.passed and (other := validation.report.beside):
+        rests_on[other] = neighbourhood.ledger.state_stamp(other)
+    record.rests_on = rests_on or None
+    if step.project.settings(step.name) != step.settings:
+        raise StillArrivingError("Its corrections or its code were edited during the checks.")
+    recipe = recipe_of(step, validation, repairs)
+    return validation, version_of(step.name, validation, recipe, arrival)
 
 
 def repairs_and_waivers(

@@ -150,9 +150,11 @@ def _publish(
     recalls.lift_supersession(records, new)
     records.add_validation(record)
     records.keep_version(new, record)
-    records.close_incident(
-        step.name, IncidentKind.REJECTION, f"version {new.version} passed the gate"
-    )
+    latest = step.ledger.arrived.get(step.name)
+    if record.arrival_id is None or latest is None or latest.id == record.arrival_id:
+        records.close_incident(
+            step.name, IncidentKind.REJECTION, f"version {new.version} passed the gate"
+        )
     served = step.ledger.served.get(step.name)
     if served is None or served.version != new.version:
         records.add(publication)

@@ -5,10 +5,8 @@ import pytest
 import shapely
 import yaml
 
-from spatial_assets.checks.core.report import Report
 from spatial_assets.demo import town
 from spatial_assets.pipeline.incidents.audit import audit
-from spatial_assets.resources.ledger.tables import ValidationRecord
 from tests.support.manual import example
 
 SURVEYED = shapely.Point(455012, 291020)
@@ -35,12 +33,6 @@ def assert_is_corrected(layer):
     assert rows.geometry[18].distance(SURVEYED) < 0.05
 
 
-def warnings(site):
-    with site.project.ledger.read() as records:
-        latest = records.latest(ValidationRecord, "stations")
-        return Report.from_dict(records.whole(ValidationRecord, latest.id).report).warnings
-
-
 def test_corrections_reach_exports_and_layers_below_in_any_order_of_rows_or_crs(corrected):
     site = corrected
     site.configure(
@@ -56,7 +48,7 @@ def test_corrections_reach_exports_and_layers_below_in_any_order_of_rows_or_crs(
         snapshots = site.root.glob(".spatial-assets/snapshots/stations/*/*.gpkg")
         assert sent in [snapshot.read_bytes() for snapshot in snapshots]
     assert audit(site.project, "stations")[1].passed
-    assert not [each for each in warnings(site) if "correction" in each]
+    assert "Warning" not in site.cli("status")
 
 
 @pytest.mark.parametrize(
@@ -71,8 +63,7 @@ def test_warning_says_what_became_of_a_correction(corrected, delivery, words):
     corrected.settle()
     corrected.deliver("stations", delivery)
     assert words in corrected.cli("check", "--project")
-    corrected.settle()
-    assert words in " ".join(warnings(corrected))
+    assert words in " ".join(corrected.settle().split())
 
 
 def test_excuse_covers_only_its_own_row_and_the_rejection_counts_delivered_rows(corrected):
@@ -88,6 +79,7 @@ def test_excuse_covers_only_its_own_row_and_the_rejection_counts_delivered_rows(
         ({"bikes": 1}, 'names the column "bikes"'),
         ({"docks": "many"}, 'sets "docks" to "many"'),
         ({"geometry": "POINT (-1.2 52.5)"}, "give the correction a `crs`"),
+        ({"geometry": "LINESTRING (455012 291020, 455020 291020)"}, "unlike the other rows"),
     ],
 )
 def test_correction_that_cannot_be_right_is_stopped(site, change, words):
@@ -110,6 +102,8 @@ def test_file_of_corrections_is_watched_and_removing_it_restores_the_delivery(si
 
     file.write_text("- {key: 17, set: {docks: 26}}")
     assert "fixes.yaml, entry 1: why: this key is required" in site.cli("status", status=2)
+    file.write_text("")
+    assert "If there are none, write []." in site.cli("status", status=2)
     site.configure(stations={"corrections": None})
     site.settle()
     assert site.versions() == plain
@@ -146,3 +140,52 @@ def test_evidence_page_asks_the_publisher_for_each_change(corrected):
 def test_mistake_in_the_settings_is_named(corrected, settings, words):
     corrected.configure(stations=settings)
     assert words in corrected.cli("status", status=2)
+
+
+DROP = [{"key": 9, "drop": True, "why": "a private address"}]
+
+
+def test_rollback_keeps_a_newer_drop_which_is_not_taken_for_the_recalled_fault(site):
+    site.deliver("stations", stations(), key="station", exports=["csv"])
+    site.settle()
+    site.deliver("stations", stations(s20=1).query("station != 4"), corrections=DROP)
+    site.settle()
+    recalled = site.versions()["stations"]
+    site.cli("recall", "stations")
+    site.settle()
+    assert {*site.read("stations")["station"]} == {*range(1, 121)} - {9}
+    assert len(gpd.read_file(site.root / "published" / "stations.csv")) == 119
+
+    site.cli("accept", "stations", "--version", recalled)
+    site.settle()
+    assert site.versions() == {"stations": recalled}
+    site.cli("recall", "stations", "--version", recalled)
+    site.deliver("stations", stations(121))
+    site.settle()
+    assert len(site.read("stations")) == 120
+
+
+@pytest.mark.parametrize("is_retired", [False, True])
+def test_new_correction_reaches_the_served_version_while_a_delivery_is_rejected(site, is_retired):
+    site.deliver("stations", stations(), key="station")
+    site.settle()
+    site.deliver("stations", stations(20))
+    site.settle(status=1)
+    site.configure(stations={"retired": is_retired})
+    site.settle(status=None)
+    incidents = [each["id"] for each in site.status()["incidents"]]
+
+    site.configure(stations={"corrections": DROP})
+    site.settle(status=None)
+    assert len(site.read("stations")) == 119
+    assert [each["id"] for each in site.status()["incidents"]] == incidents
+    site.configure(stations={"corrections": [{"key": 9, "set": {"bikes": 1}, "why": "a slip"}]})
+    assert "does not have the present corrections" in site.settle(status=None)
+
+
+def test_recall_says_that_it_covers_the_delivery_under_other_corrections(site):
+    site.deliver("stations", stations(), key="station")
+    for corrections in (None, DROP):
+        site.configure(stations={"corrections": corrections})
+        site.settle()
+    assert "edit the correction instead" in site.cli("recall", "stations", "--dry-run")

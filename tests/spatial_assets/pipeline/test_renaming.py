@@ -76,7 +76,8 @@ def test_recall_after_renames_reaches_what_was_built_under_the_old_names(site):
     assert site.states() == {"stations": "recalled", "areas": "contaminated"}
 
     site.rename("stations", "stands")
-    assert "It is to take over the history of stations." in site.cli("status", status=None)
+    said = " ".join(site.cli("status", status=1).split())
+    assert "take over the history of stations. Incident 1, a recall of stations, is still" in said
     site.settle(status=1)
     assert site.states() == {"stands": "recalled", "areas": "contaminated"}
     assert site.deprecated() == {"stands", "areas"}
