@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable
-# One worker more than there are cores, since some tests mostly wait.
-WORKERS := --numprocesses $(shell expr $$(nproc) + 1) --dist worksteal
+# Two workers more than there are cores, since some tests mostly wait.
+WORKERS := --numprocesses $(shell expr $$(nproc) + 2) --dist worksteal
 PYTEST := $(BIN)/pytest $(WORKERS)
 QUICK := spatial_assets tests/checks $(addprefix tests/spatial_assets/, \
 	config gate geo planner pipeline/test_decisions.py)
