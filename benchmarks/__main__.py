@@ -18,6 +18,7 @@ from benchmarks.real import real, real_join, tiles
 from benchmarks.report import report
 from benchmarks.rules import coverage, rules
 from benchmarks.services import arcgis, ogcapi, real_wfs, wfs
+from benchmarks.tables import tables
 from benchmarks.timing import Entrant, race
 
 
@@ -149,6 +150,7 @@ ALL = (
     fewer_polygons,
     slower_peers,
     content,
+    tables,
     horseshoes,
     points,
     fewer_points,

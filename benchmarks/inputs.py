@@ -65,6 +65,21 @@ def geopackage(folder: Path, kind: str, count: int, *, edited: bool = False) -> 
     return saved(path, batches(), "Point" if kind in ("points", "stated") else "Polygon")
 
 
+def without_geometry(source: Path) -> Path:
+    """The same rows as a table. An edited file has one more, since only its shapes differ."""
+    path = source.with_stem(f"{source.stem}-table")
+    if not path.exists():
+        partial = path.with_suffix(".partial.gpkg")
+        partial.unlink(missing_ok=True)
+        with pyogrio.open_arrow(source, read_geometry=False, use_pyarrow=True) as (_, rows):
+            pyogrio.write_arrow(rows, partial, layer="features")
+        if source.stem.endswith("-edited"):
+            row = pa.table({"id": [-1], "name": ["new"]})
+            pyogrio.write_arrow(row, partial, layer="features", append=True)
+        partial.replace(path)
+    return path
+
+
 def saved(path: Path, batches: Iterator[pa.RecordBatch], kind: str, code: int = 32633) -> Path:
     """A GeoPackage, unless it is there from an earlier run."""
     if path.exists():

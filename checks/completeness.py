@@ -22,13 +22,13 @@ class _Loss(NamedTuple):
 
     before: int
     now: int
-    of_geometry: bool
+    noun: str
+    of_geometry: bool = False
 
     def __str__(self) -> str:
         which = " with a geometry" if self.of_geometry else ""
-        return (
-            f"It has {counted(self.now)}{which}, where the last good version has {self.before:,}."
-        )
+        now = counted(self.now, self.noun)
+        return f"It has {now}{which}, where the last good version has {self.before:,}."
 
     @property
     def explanation(self) -> Explanation:
@@ -45,7 +45,7 @@ class Completeness(Check):
     """The check that no rows or parts are missing, and that no part has come twice."""
 
     name = "completeness"
-    description = "Every feature is there, and the count has not collapsed."
+    description = "Every row is there, and the count has not collapsed."
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         tally = scan.tally
@@ -64,7 +64,7 @@ class Completeness(Check):
         ]
         loss = _loss(tally, criteria, 0)
         return Assessment(
-            f"{counted(tally.read)} read{details}.",
+            f"{counted(tally.read, tally.noun)} read{details}.",
             findings,
             figures={"read": tally.read, "written": tally.written}
             | ({"filtered": tally.filtered} if tally.filtered else {}),
@@ -109,12 +109,13 @@ def _missing_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
 def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
     """Yield the first fault in the counts: rows unread or unwritten, none at all, or a loss."""
     if tally.declared is not None and tally.declared != tally.delivered:
-        message = f"It declares {counted(tally.declared)}, but {tally.delivered:,} could be read."
+        declared = counted(tally.declared, tally.noun)
+        message = f"It declares {declared}, but {tally.delivered:,} could be read."
         seen = f"It says that it has {tally.declared:,} records, but we found {tally.delivered:,}."
         explanation = Explanation("Part of the file is missing", seen, _EXPORT_AGAIN)
         yield Finding("features unread", message, acceptable=False, explanation=explanation)
     elif tally.written + tally.set_aside != tally.read:
-        message = f"Of {counted(tally.read)} read, {tally.written:,} were written."
+        message = f"Of {counted(tally.read, tally.noun)} read, {tally.written:,} were written."
         yield Finding("features unwritten", message, acceptable=False)
     elif not tally.located and not criteria.allow_empty:
         seen = "It is empty"
@@ -147,8 +148,11 @@ def _loss(tally: Tally, criteria: Criteria, few: int) -> _Loss | None:
     if criteria.baseline is None or not tally.written:
         return None
     last = criteria.baseline.report.tally
-    falls = [_Loss(last.written, tally.written, False), _Loss(last.located, tally.located, True)]
+    falls = [
+        _Loss(last.written, tally.written, tally.noun),
+        _Loss(last.located, tally.located, tally.noun, of_geometry=True),
+    ]
     if not criteria.baseline.has_same_filter:
-        falls = [_Loss(last.delivered, tally.delivered, False)]
+        falls = [_Loss(last.delivered, tally.delivered, tally.noun)]
     kept = 1 - criteria.max_loss
     return next((f for f in falls if f.now < kept * f.before and f.before - f.now > few), None)

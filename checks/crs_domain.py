@@ -57,7 +57,7 @@ class CrsDomain(Check):
 
     name = CRS_DOMAIN
     description = "The coordinates really are in the CRS that the delivery declares."
-    by_row = True
+    by_row = needs_geometry = True
 
     def __init__(self) -> None:
         self._stated = StatedSample()

@@ -37,7 +37,7 @@ class GeometryValidity(Check):
 
     name = "geometry_validity"
     description = "Every geometry is valid as published."
-    by_row = True
+    by_row = needs_geometry = True
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         invalid, repaired = (scan.survey.count(flag) for flag in (Flag.INVALID, Flag.MADE_VALID))

@@ -8,14 +8,15 @@ from spatial_assets.checks.geometry_validity import GeometryValidity
 from spatial_assets.checks.schema import Schema
 
 
-def standard_checks() -> list[Check]:
+def standard_checks(*, has_geometry: bool = True) -> list[Check]:
     """Return new instances of the standard checks, in the order that a rejection names them."""
-    return [CrsDomain(), GeometryValidity(), Completeness(), Schema()]
+    checks = CrsDomain(), GeometryValidity(), Completeness(), Schema()
+    return [check for check in checks if has_geometry or not check.needs_geometry]
 
 
-def delivery_checks() -> list[Check]:
+def delivery_checks(*, has_geometry: bool = True) -> list[Check]:
     """Return new instances of the checks of a delivery, which is also compared by its content.
 
     A derived layer is not, so that what was accepted in a source needs no second `accept` below it.
     """
-    return [*standard_checks(), Content()]
+    return [*standard_checks(has_geometry=has_geometry), Content()]

@@ -75,6 +75,8 @@ class Schema(Check):
         last, faults, warnings = criteria.baseline.report, {}, []
         if not criteria.baseline.has_same_selection:
             last = replace(last, columns=[*_as_now_selected(last.columns, columns, scan)])
+        if last.has_geometry != scan.tally.has_geometry:
+            faults["geometry"] = f"the geometry is {'gone' if last.has_geometry else 'new'}"
         missing = {each.name for each in scan.selected if each.is_missing}
         for before in last.columns:
             now = columns.get(before.name)

@@ -83,6 +83,10 @@ class DeliveryError(SpatialAssetsError):
         return DeliveryError(fact, self.defect, detail=self.detail, advice=self.advice)
 
 
+class NoGeometryError(DeliveryError):
+    """A delivery has no geometry at all, so it may be a table."""
+
+
 class StillArrivingError(SpatialAssetsError):
     """A delivery is being written, and is worth another try later."""
 

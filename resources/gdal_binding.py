@@ -42,6 +42,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "GDALDatasetGetLayer": (c_void_p, c_void_p, c_int),
     "GDALDatasetGetLayerByName": (c_void_p, c_void_p, c_char_p),
     "GDALDatasetGetLayerCount": (c_int, c_void_p),
+    "GDALDatasetIsLayerPrivate": (c_int, c_void_p, c_int),
     "GDALDatasetReleaseResultSet": (None, c_void_p, c_void_p),
     "GDALGetDatasetDriver": (c_void_p, c_void_p),
     "GDALGetDriverShortName": (c_char_p, c_void_p),

@@ -172,6 +172,7 @@ def _large_changes(
 
     counts = f"There {'was' if before == 1 else 'were'} {counted(before, 'row')}, and now {now:,}."
     if has_many_gone:
-        yield f"{gone_share:.0%} of the features have gone or moved. {counts}"
+        what = "features have gone or moved" if baseline.report.has_geometry else "rows have gone"
+        yield f"{gone_share:.0%} of the {what}. {counts}"
     else:
         yield f"The layer has at least doubled. {counts}"

@@ -112,9 +112,11 @@ def changed_units(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
     """Yield a mistake if columns still hold the same values, but on other shapes.
 
-    Serial numbers and ranks show nothing, since an export may hand them out afresh.
+    Serial numbers and ranks show nothing, since an export may hand them out afresh. In a table,
+    the values have slid against the column that the rows are known by.
     """
-    pairs, slid = comparison.in_place, {}
+    is_table = not comparison.new.centres.any()
+    pairs, slid = comparison.by_identity if is_table else comparison.in_place, {}
     for name in changed_columns(pairs):
         values, changed = pairs.new.columns[name], pairs.changed[name]
         keys = np.unique(values.keys[changed])
@@ -133,9 +135,10 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
     texts = [name for name in slid if pairs.new.columns[name].text is not None]
     shown = max(texts or slid, key=lambda name: pairs.new.columns[name].distinct)
     names = listed([f'"{name}"' for name in slid], 5)
+    against, noun = ("the key", "row") if is_table else ("the shapes", "shape")
     seen = (
-        f"The attributes have slid against the shapes: in {share_of(len(rows), len(pairs))}, the "
-        f"shape now has another shape's {names}. "
+        f"The attributes have slid against {against}: in {share_of(len(rows), len(pairs))}, the "
+        f"{noun} now has another {noun}'s {names}. "
         + _example(pairs, shown, int(slid[shown].argmax()), numbering, f'In "{shown}", row')
     )
     yield Mistake(Kind.SLID, seen, pairs.new.rows[rows], tuple(slid))

@@ -42,9 +42,9 @@ _WORDS = {
         "has a value in another unit",
     ),
     Kind.SLID: (
-        "Records are attached to the wrong shapes",
-        "This happens when a table is sorted apart from its shapes, such as a .dbf file in a "
-        "spreadsheet. Please export the layer afresh from its source, and send it.",
+        "Values are attached to the wrong records",
+        "This happens when a spreadsheet sorts some columns apart from the rest, or a .dbf file "
+        "apart from its shapes. Please export the layer afresh from its source, and send it.",
         "has another row's values",
     ),
     Kind.GARBLED: (

@@ -81,8 +81,12 @@ def _is_regenerated(before: Values, now: Values) -> bool:
 
 
 def _records(sample: Sample, columns: list[str]) -> tuple[Keys, Mask]:
-    """Return a hash of the place and values of each row that has a place, and which rows do."""
+    """Return a hash of the place and values of each row that has a place, and which rows do.
+
+    In a table, every row counts.
+    """
     located = sample.centres != NOWHERE
+    located |= not located.any()
     keys = combined([sample.centres, *(sample.columns[name].keys for name in columns)], len(sample))
     return keys[located], located
 
@@ -111,7 +115,8 @@ def round_limit(comparison: Comparison, before: Tally, now: Tally) -> Iterator[M
 def missing_ground(comparison: Comparison, before: Tally, now: Tally) -> Iterator[Mistake]:
     """Yield a mistake if the rows that have gone lay together, and hardly any have come."""
     lost = before.located - now.located
-    if lost < max(LEAST_MISSING, LOST_SHARE * before.located) or not now.located:
+    is_large = lost >= max(LEAST_MISSING, LOST_SHARE * before.located)
+    if not (is_large and now.located and now.has_geometry):
         return
     places = comparison.old_places
     share = float(places.are_gone.mean())
@@ -156,7 +161,9 @@ def gone_share(comparison: Comparison) -> float:
     return max(min(share, 1 - float(stayed) / comparison.old_count), 0)
 
 
-def _drawn(places: OldPlaces) -> Faults:
+def _drawn(places: OldPlaces) -> Faults | None:
+    if np.isnan(places.lonlat).all():
+        return None
     points = shapely.points(spread(places.lonlat[:, places.are_gone], MOST_DRAWN).T)
     reasons, rows = ["a feature that is missing"] * len(points), [()] * len(points)
     return Faults(WGS84, [*points], reasons, rows, title="Where records are missing")

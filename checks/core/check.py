@@ -90,6 +90,8 @@ class Check(ABC):
     """Its name as a Dagster asset check, and in a report."""
     description: str
     """One sentence for the Dagster UI, which says what holds when the check passes."""
+    needs_geometry = False
+    """Whether it does not apply to a table."""
     by_row = False
     """Whether it faults single rows. Other checks judge what is left once rows are set aside."""
 
@@ -99,3 +101,18 @@ class Check(ABC):
     @abstractmethod
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
         """Return the check's findings, once the pass has seen every row."""
+
+
+class NotApplicable(Check):
+    """Stands in for a check of geometry, where a query or a function turns out to give a table.
+
+    Dagster was promised a result of that check before anyone could know.
+    """
+
+    by_row = True
+
+    def __init__(self, check: Check) -> None:
+        self.name, self.description = check.name, check.description
+
+    def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
+        return Assessment("It is a table, and has no geometry to check.")

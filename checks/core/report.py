@@ -104,6 +104,8 @@ class Report:
     """How many invalid geometries were made valid."""
     repaired_rows: list[int] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
+    key: list[str] = field(default_factory=list)
+    """The layer's `key` at the time."""
     date_orders: dict[str, str] = field(default_factory=dict)
     """Whether the day or the month came first, by the delivered name of each column of dates."""
     parts: list[Part] = field(default_factory=list)
@@ -180,6 +182,11 @@ class Report:
     def features(self) -> int:
         """The number of rows that were read, without those that `where` left out."""
         return self.tally.read
+
+    @property
+    def has_geometry(self) -> bool:
+        """False for a table."""
+        return self.tally.has_geometry
 
     @property
     def has_heights(self) -> bool:

@@ -36,7 +36,8 @@ class Batch:
     """The geometry in the delivery's own CRS."""
     published: Shapes
     """The geometry in EPSG:4326; null where a row has no place on Earth."""
-    crs: str
+    crs: str | None
+    """The CRS of `delivered`, or None for a table."""
     sound: Callable[[], Shapes]
     """A function that returns the geometry in `crs`, with any repairs.
 

@@ -16,8 +16,16 @@ class Tally:
     set_aside: int
     """How many of those rows `quarantine_up_to` has left out."""
     without_geometry: int
+    """How many written rows lack a geometry. In a table none does, since none should have one."""
     filtered: int = 0
     """How many rows `where` or a correction left out. They are not counted in `read`."""
+    has_geometry: bool = True
+    """False if the rows are those of a table."""
+
+    @property
+    def noun(self) -> str:
+        """What a message calls one of the rows."""
+        return "feature" if self.has_geometry else "row"
 
     @property
     def delivered(self) -> int:

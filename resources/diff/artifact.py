@@ -70,7 +70,7 @@ class Artifact:
         start = 0
         with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
             for group in range(file.num_row_groups):
-                for batch in file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False):
+                for batch in geoparquet.read_columns(file, columns, BATCH_ROWS, group):
                     yield slice(start, start + len(batch)), batch
                     start += len(batch)
 
@@ -81,7 +81,7 @@ class Artifact:
             for group in range(file.num_row_groups):
                 end = start + self._metadata.row_group(group).num_rows
                 wanted = rows[slice(*np.searchsorted(rows, [start, end]))] - start
-                batches = file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+                batches = geoparquet.read_columns(file, columns, BATCH_ROWS, group)
                 while len(wanted):
                     batch = next(batches)
                     yield batch.take(wanted[wanted < len(batch)])

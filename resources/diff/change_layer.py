@@ -43,20 +43,27 @@ def write_changes(diff: Diff, path: Path) -> None:
         for prefix, side in (("old", old), ("new", new))
         for field in side.attributes
     ]
+    crs = WGS84 if old.report.has_geometry or new.report.has_geometry else None
+    own_fields = [each for each in _OWN_COLUMNS if crs or each[0] not in ("moved_m", "wkt_before")]
     old_names, new_names = ([*side.attributes.names, GEOMETRY] for side in (old, new))
 
     def batches() -> Iterator[list[pa.Array]]:
         for piece, before, after in side_by_side(old, olds, old_names, new, news, new_names):
             own = _described(diff, olds[piece], before, news[piece], after)
             wkb = pc.if_else(news[piece] < 0, before[GEOMETRY], after[GEOMETRY])
-            yield [*own, *before.columns[:-1], *after.columns[:-1], wkb]
+            yield [
+                *(own[name] for name, _ in own_fields),
+                *before.columns[:-1],
+                *after.columns[:-1],
+                wkb,
+            ]
 
-    write_columns(path, pa.schema([*_OWN_COLUMNS, *fields]), batches(), WGS84)
+    write_columns(path, pa.schema([*own_fields, *fields]), batches(), crs)
 
 
 def _described(
     diff: Diff, olds: Indices, before: pa.RecordBatch, news: Indices, after: pa.RecordBatch
-) -> list[pa.Array]:
+) -> dict[str, pa.Array]:
     """Return the values of `_OWN_COLUMNS` for a piece of the changed rows."""
     sides, is_paired = diff.sides, (olds >= 0) & (news >= 0)
     is_moved = is_paired.copy()
@@ -73,15 +80,15 @@ def _described(
     )
     key = pc.if_else(news < 0, key_text(diff, before, is_old=True), key_text(diff, after))
     wkt = shapely.to_wkt(was.shapes.geometries(on_invalid="fix"), rounding_precision=-1)
-    return [
-        pa.array(kinds),
-        key,
-        pa.array([each[2:] or None for each in names], pa.string()),
-        pa.array(outlines.distances_m(was, now).round(3), from_pandas=True),
-        pa.array(olds + 1, mask=olds < 0),
-        pa.array(news + 1, mask=news < 0),
-        pa.array(wkt, pa.large_string()),
-    ]
+    return {
+        "change": pa.array(kinds),
+        "key": key,
+        "columns": pa.array([each[2:] or None for each in names], pa.string()),
+        "moved_m": pa.array(outlines.distances_m(was, now).round(3), from_pandas=True),
+        "row_before": pa.array(olds + 1, mask=olds < 0),
+        "row_after": pa.array(news + 1, mask=news < 0),
+        "wkt_before": pa.array(wkt, pa.large_string()),
+    }
 
 
 def key_text(diff: Diff, rows: pa.RecordBatch, *, is_old: bool = False) -> pa.Array:

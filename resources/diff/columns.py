@@ -48,7 +48,7 @@ class PairedColumns:
         ]
         by_name = {folded(field.name): pair for pair in pairs for field in pair}
         keyed = [by_name[folded(name)] for name in key if folded(name) in by_name]
-        old_ids, new_ids = (set() if with_row_ids else _row_ids(side) for side in (old, new))
+        old_ids, new_ids = (set() if with_row_ids else row_ids(side) for side in (old, new))
         ids = [p for p in pairs if (p.old.name in old_ids or p.new.name in new_ids)]
         return cls(
             compared=[pair for pair in pairs if pair in keyed or pair not in ids],
@@ -59,7 +59,8 @@ class PairedColumns:
         )
 
 
-def _row_ids(artifact: Artifact) -> set[str]:
+def row_ids(artifact: Artifact) -> set[str]:
+    """Return the columns that only number an artifact's rows."""
     return {
         column.name
         for column in artifact.report.columns

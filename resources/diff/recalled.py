@@ -1,10 +1,11 @@
 """Keep a sample of the diff that a recalled version made, and find it again in later deliveries.
 
 The sample outlives the version's file, so it cannot be compared row by row. Each changed row gives
-keys instead: one for its place, and one for each value that it has there.
+keys instead: one for its place, and one for each value that it has there. A table's row has no
+place, so its key stands in for one, or else all its values do.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -14,10 +15,11 @@ import numpy as np
 from spatial_assets.geo.cells import NEIGHBOURS, cells_of
 from spatial_assets.geo.geometry.arrays import SCRAMBLE, Keys, Mask, is_in, spread
 from spatial_assets.resources.diff.artifact import Artifact
+from spatial_assets.resources.diff.columns import row_ids
 from spatial_assets.resources.diff.comparison import compare
 from spatial_assets.resources.diff.pairing import copy_numbers
 from spatial_assets.resources.formats.artifacts.row_keys import value_hashes
-from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.core.features import GEOMETRY, AnyCase
 from spatial_assets.resources.formats.geoparquet.geoparquet import read_bounds
 from spatial_assets.wording import counted, listed
 
@@ -40,11 +42,24 @@ class Rows:
     """An artifact's rows, as the cell of each and the hashes of its values."""
 
     artifact: Artifact
+    key: Sequence[str]
+    """The `key` that the recalled version had."""
 
     @cached_property
     def cells(self) -> Keys:
-        """The grid cell of each row."""
-        return np.concatenate([_NONE, *map(cells_of, read_bounds(self.artifact.path))])
+        """The grid cell of each row or, in a table, a hash of what the row is known by."""
+        if self.artifact.report.has_geometry:
+            return np.concatenate([_NONE, *map(cells_of, read_bounds(self.artifact.path))])
+
+        names, key = self.artifact.attributes.names, AnyCase(self.key)
+        others = {*names} - row_ids(self.artifact)
+        cells, every_row = (
+            np.zeros(len(self.artifact), np.uint64),
+            np.ones(len(self.artifact), bool),
+        )
+        for name in sorted([name for name in names if name in key] or others):
+            cells = cells * SCRAMBLE + self.values(name, every_row)
+        return cells
 
     @property
     def columns(self) -> list[str]:
@@ -125,12 +140,12 @@ def sample_of_diff(old: Artifact | None, new: Artifact) -> dict[str, Any]:
 
     If `old` is None, every place counts as gained.
     """
-    after = Rows(new)
+    after = Rows(new, new.report.key)
     if old is None:
         gained = KeySample.only_in(after, None, PLACES, np.ones(len(new), bool))
         return {PLACES: (gained, KeySample(0, [], []))}
 
-    before = Rows(old)
+    before = Rows(old, after.key)
     # A version may be recalled for the smallest of changes, such as ids that were renumbered.
     were_changed, are_changed = compare(old, new, exactly=True).changed_rows
 
@@ -175,7 +190,9 @@ def repeated(change: Mapping[str, Any], delivery: Rows, baseline: Rows | None) -
             changed = min(gained.rows(foreign), len(delivery.cells)) + net * lost.rows(held)
             if (kept or still_lost) and kept + still_lost >= PLACES_REPEATED * changed:
                 what = "the positions" if kept >= still_lost else "the loss"
-                return f"{what} of about {counted(round(max(kept, still_lost)), 'row')}"
+                about = f"about {counted(round(max(kept, still_lost)), 'row')}"
+                is_gain_of_table = kept >= still_lost and not delivery.artifact.report.has_geometry
+                return about if is_gain_of_table else f"{what} of {about}"
             undone += changed - kept - still_lost
         elif kept and kept >= VALUES_REPEATED * gained.rows(foreign & gained.placed_in(delivery)):
             again[column] = kept

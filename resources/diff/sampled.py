@@ -34,6 +34,8 @@ MOST_KEYS_TRIED = 4
 DISTINCT_SHARE = 0.9
 # A key must find more than this share of the rows again. Measurements find fewer by chance.
 PAIRED_SHARE = 1 / 3
+# A table that has grown by less than this has too few copies of its rows for them to be a mistake.
+GROWN_FACTOR = 1.1
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,17 @@ class SampledComparison(Comparison):
         rows = [np.arange(len(side.artifact)) for side in sides if len(side.artifact) <= most]
         if len(rows) < len(sides):
             runs = [side.runs(most // 4) for side in sides]
-            cells = cells_at(np.concatenate([*map(picked, (s.centres for s in sides), runs)]))
             # Very many rows may share one place.
-            near = [np.flatnonzero(side.rows_near(cells))[: 2 * most] for side in sides]
+            near = [np.flatnonzero(each)[: 2 * most] for each in self._rows_like(runs)]
             rows = [*map(np.union1d, runs, near)]
         self.old, self.new = self._old.sample(rows[0]), self._new.sample(rows[1])
         self.in_place = self._in_place()
+
+    def _rows_like(self, runs: list[Indices]) -> list[Mask]:
+        """Return which old and which new rows lie in the places of these old and new rows."""
+        sides = self._old, self._new
+        cells = cells_at(np.concatenate([*map(picked, (s.centres for s in sides), runs)]))
+        return [side.rows_near(cells) for side in sides]
 
     def _in_place(self) -> Pairs:
         before, now = cells_at(self.old.centres), cells_at(self.new.centres)
@@ -193,6 +200,36 @@ class SampledComparison(Comparison):
         before = counts(self._old)
         # Regenerated ids are all new, which spares reading the delivery's column.
         return np.asarray(before == counts(self._new) if before.any() else before > 0)[which]
+
+
+class TableComparison(SampledComparison):
+    """A sample of two tables. A row has no place there, so it is known by its values."""
+
+    def _rows_like(self, runs: list[Indices]) -> list[Mask]:
+        """Return which rows have the values of these rows, so that copies of a row show.
+
+        That takes a pass over both tables, which is spared unless the table has grown enough.
+        """
+        sides, columns = (self._old, self._new), self._old.sample(runs[0]).columns
+        names = [name for name, each in columns.items() if not each.is_machine_id(self.old_count)]
+        if not names or self.new_count < GROWN_FACTOR * self.old_count:
+            return [np.zeros(0, bool)] * len(sides)
+        keys = [np.concatenate([*side.keys(names)]) for side in sides]
+        wanted = np.unique(np.concatenate([*map(np.take, keys, runs)]))
+        return [is_in(each, wanted) for each in keys]
+
+    @cached_property
+    def old_places(self) -> OldPlaces:
+        """Look for the earlier version's sampled rows in the delivery, by their likeliest key."""
+        pairs = self.by_identity
+        kept = (c for c in self._likely_keys() if not any(pairs.changed[n].any() for n in c))
+        are_gone = np.zeros(len(self.old), bool)
+        if columns := next(kept, None):
+            keys = _together([self.old.columns[name].keys for name in columns])
+            wanted = np.unique(keys)
+            found = [batch[is_in(batch, wanted)] for batch in self._new.keys(columns)]
+            are_gone = ~np.isin(keys, np.concatenate(found))
+        return OldPlaces(np.full((2, len(are_gone)), np.nan), are_gone)
 
 
 def _keys(array: pa.Array, other: pa.DataType) -> Keys:

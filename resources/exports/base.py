@@ -73,6 +73,8 @@ class Export(ABC):
     url_key: ClassVar[str | None] = None
     """The top-level key of layers.yaml that gives its `url`, if this kind needs one."""
     is_always_wgs84: ClassVar[bool] = False
+    takes_tables: ClassVar[bool] = True
+    """Whether it can hold a layer that has no geometry."""
 
     @property
     @abstractmethod

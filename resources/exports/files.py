@@ -98,6 +98,7 @@ def export_kind(writer: Writer) -> type[FileExport]:
         suffix = writer.suffix
         media_type = writer.media_type
         is_always_wgs84 = writer.is_always_wgs84
+        takes_tables = writer.takes_tables
 
         @staticmethod
         def save(extract: Extract, path: Path, layer: str) -> Adjustments:

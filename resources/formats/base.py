@@ -35,7 +35,7 @@ class Reader(ABC):
             DeliveryError: The file cannot be read without loss.
         """
 
-    def layer_names(self, path: Path) -> list[str]:
+    def layer_names(self, path: Path, options: ReadOptions) -> list[str]:
         """Return the values that the setting `layer` can take for this file."""
         return [path.stem]
 
@@ -52,6 +52,8 @@ class Writer:
     """The import path of a function `(Extract, Path, layer's name) -> Adjustments`."""
     is_always_wgs84: bool = False
     """Whether the format allows no CRS other than WGS 84."""
+    takes_tables: bool = False
+    """Whether the format can hold a table, which has no geometry."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,5 +43,19 @@ def datasets(folder: Path) -> tuple[list[Path], list[Path]]:
     )
 
 
+def plain_tables(folder: Path) -> list[Path]:
+    """Return the files below a folder that may be tables, and that `datasets` passes over.
+
+    They are text files, and any .dbf that is no part of a Shapefile.
+    """
+    files = [*files_below(folder)]
+    shapefiles = {_folded(str(path.with_suffix(""))) for path in files if suffix(path) == ".shp"}
+    return [
+        path
+        for path in files
+        if suffix(path) in (".txt", ".dbf") and _folded(str(path.with_suffix(""))) not in shapefiles
+    ]
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

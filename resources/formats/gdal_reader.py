@@ -1,8 +1,9 @@
 """Read any format that GDAL does, as Arrow batches with every attribute exact."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,13 +11,13 @@ import pyarrow as pa
 
 from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.resources import gdal
-from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.formats.core import temporal
 from spatial_assets.resources.formats.core.batches import BATCH_BYTES, MOST_BATCH_ROWS
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
     ReadOptions,
+    no_geometry,
 )
 from spatial_assets.resources.formats.core.inference import infer
 from spatial_assets.resources.formats.gdal import gdal_layers, gdal_warnings, layer_choice
@@ -28,10 +29,11 @@ MOST_WARNING_CHARACTERS = 200
 _NAMELESS_IDS = ("fid", "ogc_fid")
 
 
-def layer_names(dataset: Dataset) -> list[str]:
+def layer_names(dataset: Dataset, options: ReadOptions) -> list[str]:
     """Return the values that the setting `layer` can take for a staged dataset."""
     with failures(dataset):
-        return layer_choice.names(dataset.path)
+        names = layer_choice.names if options.has_geometry else layer_choice.table_names
+        return names(dataset.path)
 
 
 @contextmanager
@@ -45,9 +47,14 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
     with ExitStack() as stack:
         with failures(dataset):
             choice = layer_choice.LayerChoice(0)
+            if not options.has_geometry:
+                dataset = replace(
+                    dataset, options=dataset.options | layer_choice.table_options(dataset.path)
+                )
             if not dataset.has_one_layer:
-                choice = layer_choice.choose(dataset.path, options.layer, dataset.name)
-            layer = _Layer(dataset, choice, options.id_columns)
+                choose = layer_choice.choose if options.has_geometry else layer_choice.choose_table
+                choice = choose(dataset.path, options.layer, dataset.name)
+            layer = _Layer(dataset, choice, options)
             crs = layer.guard.crs()
 
             parsers, as_before = layer.parsers(), []
@@ -89,21 +96,21 @@ class _Layer:
     """The chosen layer of a dataset, with the guard of the driver that GDAL has opened it with."""
 
     def __init__(
-        self, dataset: Dataset, choice: layer_choice.LayerChoice, id_columns: Collection[str]
+        self, dataset: Dataset, choice: layer_choice.LayerChoice, options: ReadOptions
     ) -> None:
         self.dataset, self.choice = dataset, choice
         self.info = info = gdal_layers.layer_info(
             dataset.path, choice.layer, choice.geometry, dataset.options
         )
-        if not info.geometries:
-            raise DeliveryError(f"{dataset.name} holds no layer with geometry.")
+        if options.has_geometry and not info.geometries:
+            raise no_geometry(dataset.name)
         self.guard = guard_of(format_of_driver(info.driver))(dataset, choice, info)
         self.guard.review()
 
         self.options = dataset.options | self.guard.open_options
         self.stream = partial(gdal_layers.arrow_stream, dataset.path, choice.layer, self.options)
         left_out, warnings = gdal_warnings.columns_left_out(info.warnings)
-        self.restored, self.replaced = self.guard.restore(left_out, id_columns)
+        self.restored, self.replaced = self.guard.restore(left_out, options.id_columns)
         self.harmless = gdal_warnings.harmless_beside(self.replaced)
         self._require_no_loss([said for said in warnings if not self.harmless.search(said[1])])
 
@@ -184,7 +191,9 @@ class _Layer:
             columns.append((pa.field(name, values.type), values))
         columns += restored.values()
 
-        wkb = self.guard.mend_geometry(batch.column(fields + 1 + self.choice.geometry))
+        wkb = pa.nulls(len(batch), pa.binary())
+        if self.info.geometries:
+            wkb = self.guard.mend_geometry(batch.column(fields + 1 + self.choice.geometry))
         schema, arrays = zip(*columns, (pa.field(GEOMETRY, wkb.type), wkb), strict=True)
         return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(schema))
 

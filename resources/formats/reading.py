@@ -20,10 +20,11 @@ from spatial_assets.resources.formats.core.features import (
     choose_layer,
     distinct_names,
     undecodable,
+    with_null_geometry,
 )
 from spatial_assets.resources.formats.core.file_names import PACKED, files_below, suffix
 from spatial_assets.resources.formats.core.unpacking import unpack
-from spatial_assets.resources.formats.datasets import datasets
+from spatial_assets.resources.formats.datasets import datasets, plain_tables
 from spatial_assets.resources.formats.kml import reader as kml
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.registry import format_of, reader_of
@@ -50,16 +51,19 @@ def open_features(
             yield _all_parts(path, replace(options, all_parts=False), Path(folder))
             return
 
-        found = [path] if is_download(path) else _datasets(path, Path(folder))
-        dataset, inner = _chosen(found, options.layer, path.name)
+        found = [path] if is_download(path) else _datasets(path, Path(folder), options)
+        dataset, inner = _chosen(found, options.layer, path.name, options)
         if _is_packed(dataset):  # an archive may hold another, but no deeper
             (within := Path(folder, "inner")).mkdir()
-            dataset, inner = _chosen(_datasets(dataset, within), inner, dataset.name)
+            dataset, inner = _chosen(
+                _datasets(dataset, within, options), inner, dataset.name, options
+            )
         if _is_packed(dataset):
             raise DeliveryError(f"{path.name} has archives nested more than two deep.")
 
         with _open(dataset, replace(options, layer=inner), Path(folder)) as features:
-            yield _tidied(features, dataset.name, options.encoding)
+            tidied = _tidied(features, dataset.name, options.encoding)
+            yield tidied if options.has_geometry else _as_table(tidied)
 
 
 def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
@@ -99,7 +103,7 @@ def _parts_in(path: Path, scratch: Path, depth: int = 0) -> Iterator[tuple[str, 
     if _is_packed(path):
         unpack(path, folder := Path(tempfile.mkdtemp(dir=scratch), "unpacked"))
     sure, perhaps = datasets(folder)
-    plain = [file for file in files_below(folder) if suffix(file) in (".txt", "")]
+    plain = [*plain_tables(folder), *(file for file in files_below(folder) if not suffix(file))]
     if not (members := sorted([*sure, *perhaps] or plain, key=_in_natural_order)):
         raise DeliveryError(f"{path.name} holds no .shp or other dataset that can be read.")
 
@@ -113,25 +117,30 @@ def _in_natural_order(path: Path) -> list[str]:
     return [word.zfill(20) if word.isdigit() else word for word in re.split(r"(\d+)", str(path))]
 
 
-def layer_names(path: Path) -> list[str]:
-    """Return the values that the setting `layer` can take for this delivery."""
+def layer_names(path: Path, *, has_geometry: bool = True) -> list[str]:
+    """Return the values that the setting `layer` can take for this delivery, or for its tables."""
+    options = ReadOptions(has_geometry=has_geometry)
     if is_download(path):
         return [path.stem]
     with tempfile.TemporaryDirectory() as folder:
-        found = _filled(_datasets(path, Path(folder)), path.name)
+        found = _filled(_datasets(path, Path(folder), options), path.name)
         if len(found) > 1:
             return _names(found)
         if reader := _own_reader(found[0]):
-            return reader.layer_names(found[0])
+            return reader.layer_names(found[0], options)
         if suffix(found[0]) in PACKED:
             return [found[0].stem]
         from spatial_assets.resources.formats import gdal_reader, staging
 
         dataset = staging.stage(found[0], Path(folder, "staged"), None)
-        return [found[0].stem] if dataset.has_one_layer else gdal_reader.layer_names(dataset)
+        if dataset.has_one_layer:
+            return [found[0].stem]
+        return gdal_reader.layer_names(dataset, options)
 
 
-def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, str | None]:
+def _chosen(
+    found: list[Path], wanted: str | None, where: str, options: ReadOptions
+) -> tuple[Path, str | None]:
     """Return the dataset to read, and the layer that is wanted within it, if any.
 
     `wanted` is a file, `file:layer`, or a layer that only one of the files has.
@@ -143,7 +152,7 @@ def _chosen(found: list[Path], wanted: str | None, where: str) -> tuple[Path, st
     names = _names(found)
     outer, _, inner = (wanted or "").partition(":")
     if wanted and outer not in names:
-        holders = [dataset for dataset in found if wanted in layer_names(dataset)]
+        holders = [d for d in found if wanted in layer_names(d, has_geometry=options.has_geometry)]
         if len(holders) == 1:
             return holders[0], wanted
     return found[choose_layer(names, outer or None, where)], inner or None
@@ -160,7 +169,7 @@ def _filled(found: list[Path], where: str) -> list[Path]:
     return [path for path in found if kml.is_kml(path) and kml.has_placemarks(path)] or found
 
 
-def _datasets(path: Path, scratch: Path) -> list[Path]:
+def _datasets(path: Path, scratch: Path, options: ReadOptions) -> list[Path]:
     """Return the datasets in a file or folder. An archive is unpacked into `scratch`."""
     if not path.exists():
         raise DeliveryError(f"There is no file {path}.")
@@ -183,6 +192,8 @@ def _datasets(path: Path, scratch: Path) -> list[Path]:
         return [path]
 
     sure, perhaps = datasets(folder)
+    if not options.has_geometry:
+        sure = sorted([*sure, *perhaps, *plain_tables(folder)])
     if not (sure or perhaps):
         names = ", ".join(file.name for file in [*files_below(folder)][:8]) or "nothing"
         raise DeliveryError(
@@ -257,3 +268,16 @@ def _tidied(features: Features, where: str, encoding: str | None) -> Features:
 
     features.notes += notes  # the same list, which the reader adds to as it goes
     return replace(features, attributes=pa.schema(fields), batches=batches())
+
+
+def _as_table(features: Features) -> Features:
+    """Return the features as a table, without any geometry that they have."""
+    return replace(
+        features,
+        batches=(with_null_geometry(batch.drop_columns(GEOMETRY)) for batch in features.batches),
+        has_geometry=False,
+        crs=None,
+        crs_is_assumed=False,
+        has_unsure_axes=False,
+        unreadable={},
+    )

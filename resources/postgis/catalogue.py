@@ -7,7 +7,21 @@ from psycopg2 import sql
 from spatial_assets.resources.errors import DeliveryError
 from spatial_assets.resources.postgis.session import Cursor
 
-_SPATIAL_COLUMNS = """
+_READABLE = """
+relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+AND NOT EXISTS (
+  SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+"""
+
+_ALL_TABLES = f"""
+SELECT c.oid, nspname, relname, '', relkind, relispartition, pg_table_is_visible(c.oid), 0, false
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE nspname NOT IN ('pg_catalog', 'information_schema') AND {_READABLE}
+ORDER BY nspname, relname
+"""
+
+_SPATIAL_COLUMNS = f"""
 SELECT c.oid, nspname, relname, attname, relkind, relispartition, pg_table_is_visible(c.oid),
        greatest(postgis_typmod_srid(greatest(atttypmod, t.typtypmod)), 0),
        'geography'::regtype IN (t.oid, typbasetype)
@@ -16,10 +30,7 @@ JOIN pg_namespace n ON n.oid = relnamespace
 JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 JOIN pg_type t ON t.oid = atttypid
 WHERE ARRAY[t.oid, typbasetype] && ARRAY['geometry'::regtype, 'geography'::regtype]::oid[]
-  AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
-  AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-  AND NOT EXISTS (
-    SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+  AND {_READABLE}
 ORDER BY nspname, relname, attnum
 """
 
@@ -66,6 +77,7 @@ class SpatialTable:
     schema: str
     name: str
     column: str
+    """The geometry column, or "" if the table is read without any."""
     kind: str
     """Postgres's `relkind`, such as r for a table or v for a view."""
     is_partition: bool
@@ -102,19 +114,22 @@ class Attribute:
     """The column's position in the primary key, or None if it is no part of that."""
 
 
-def choose_table(cursor: Cursor, layer: str | None, where: str) -> SpatialTable:
+def choose_table(
+    cursor: Cursor, layer: str | None, where: str, *, has_geometry: bool = True
+) -> SpatialTable:
     """Return the spatial table that `layer` names or, if `layer` is None, the only one there is.
 
-    `where` is what an error message calls the database.
+    `where` is what an error message calls the database. Without `has_geometry`, any table counts.
 
     Raises:
         DeliveryError: No table that this user may read fits, or several do.
     """
-    cursor.execute(_SPATIAL_COLUMNS)
+    cursor.execute(_SPATIAL_COLUMNS if has_geometry else _ALL_TABLES)
+    noun = "table with geometry" if has_geometry else "table"
     tables = [SpatialTable(*row) for row in cursor]
     whole = [table for table in tables if not table.is_partition]
     if not tables:
-        raise DeliveryError(f"{where} holds no table with geometry that this user may read.")
+        raise DeliveryError(f"{where} holds no {noun} that this user may read.")
 
     if layer is None:
         matches = whole
@@ -127,7 +142,8 @@ def choose_table(cursor: Cursor, layer: str | None, where: str) -> SpatialTable:
     if len(matches) == 1:
         return matches[0]
     if not matches:
-        raise DeliveryError(f'{where} has no spatial table "{layer}". It holds: {_names(whole)}.')
+        kind = "spatial table" if has_geometry else "table"
+        raise DeliveryError(f'{where} has no {kind} "{layer}". It holds: {_names(whole)}.')
     raise DeliveryError(
         f"{where} holds several layers: {_names(matches)}. Choose one with `layer:` in layers.yaml."
     )

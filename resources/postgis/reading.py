@@ -28,20 +28,14 @@ MOST_SORT_KEYS = 50
 def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
     """Write the table's rows to a file, in an order that depends on nothing but the rows."""
     attributes = attributes_of(cursor, table)
-    name = free_name(GEOMETRY, [attribute.name for attribute in attributes])
-    wkb = sql.SQL("encode(ST_AsBinary({}::geometry, 'NDR'), 'hex')")
-    columns = [
-        *(select(cursor, table, attribute) for attribute in attributes),
-        ColumnQuery(pa.field(name, pa.binary()), wkb.format(sql.Identifier(table.column))),
-    ]
-
-    crs = crs_of(cursor, table)
-    described: dict[str, object] = {"encoding": "WKB", "geometry_types": []}
-    described["crs"] = crs.to_json_dict() if crs else None
-    if table.is_geography:
-        described["edges"] = "spherical"
-    geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
-    schema = pa.schema([column.field for column in columns], {"geo": json.dumps(geo)})
+    columns, metadata = [select(cursor, table, attribute) for attribute in attributes], None
+    if table.column:
+        name = free_name(GEOMETRY, [attribute.name for attribute in attributes])
+        wkb = sql.SQL("encode(ST_AsBinary({}::geometry, 'NDR'), 'hex')")
+        field = pa.field(name, pa.binary())
+        columns.append(ColumnQuery(field, wkb.format(sql.Identifier(table.column))))
+        metadata = {"geo": _geo(cursor, table, name)}
+    schema = pa.schema([column.field for column in columns], metadata)
 
     query = sql.SQL("COPY (SELECT {} FROM {} source ORDER BY {}) TO STDOUT (FORMAT csv)").format(
         listed([column.expression for column in columns]),
@@ -52,6 +46,16 @@ def write_geoparquet(cursor: Cursor, table: SpatialTable, path: Path) -> None:
         sink = _RowSink(columns, writer, path)
         cursor.copy_expert(query, sink)
         sink.flush()
+
+
+def _geo(cursor: Cursor, table: SpatialTable, name: str) -> str:
+    """Return GeoParquet's metadata for the table's geometry, which the file calls `name`."""
+    crs = crs_of(cursor, table)
+    described: dict[str, object] = {"encoding": "WKB", "geometry_types": []}
+    described["crs"] = crs.to_json_dict() if crs else None
+    if table.is_geography:
+        described["edges"] = "spherical"
+    return json.dumps({"version": "1.1.0", "primary_column": name, "columns": {name: described}})
 
 
 def _order(attributes: list[Attribute], columns: list[ColumnQuery]) -> list[Sql]:

@@ -44,9 +44,6 @@ def session(url: str) -> Iterator[Cursor]:
             " nullif(current_setting('search_path'), ''), extnamespace::regnamespace), true)"
             " FROM pg_extension WHERE extname = 'postgis'"
         )
-        if not cursor.rowcount:
-            raise ServiceError(f"{where} lacks the extension. Run there: CREATE EXTENSION postgis")
-
         begin(cursor, "READ COMMITTED")
         try:
             yield cursor
@@ -55,6 +52,15 @@ def session(url: str) -> Iterator[Cursor]:
                 f"{where}: another session kept the table locked for {LOCK_WAIT_S} s. "
                 "Nothing was changed, and the next run tries again."
             ) from None
+
+
+def require_postgis(cursor: Cursor, url: str) -> None:
+    """Refuse a database that lacks the extension. Only a table with no geometry can do without."""
+    if not execute(cursor, "SELECT FROM pg_extension WHERE extname = 'postgis'").rowcount:
+        raise ServiceError(
+            f"PostGIS at {database_name(url)} lacks the extension. Run there: "
+            "CREATE EXTENSION postgis"
+        )
 
 
 def begin(cursor: Cursor, mode: str) -> None:

@@ -41,7 +41,8 @@ class Edition:
     extent: Extent | None
     columns: Sequence[Column] | None
     """The version's columns, or None for a tile set."""
-    geometry_types: Sequence[str]
+    geometry_types: Sequence[str] | None
+    """The types of geometry that occur, or None for a table."""
     delivered_crs: str | None
     inputs: Mapping[str, str]
     warning: str | None
@@ -51,11 +52,14 @@ class Edition:
         """Return the main facts of the STAC item as one line, for a PostGIS table's comment."""
         caution = f"DO NOT USE. {self.warning} " if self.warning else ""
         extent = [round(side, 6) for side in self.extent] if self.extent else None
+        place = (
+            f"crs: {label(crs)}; features: {self.features}; extent in degrees: {json.dumps(extent)}"
+        )
         return (
             f"{caution}layer: {self.layer}; version: {self.version}; "
             f"deprecated: {json.dumps(bool(self.warning))}; "
             f"made: {self.created_at:%Y-%m-%dT%H:%MZ}; "
-            f"crs: {label(crs)}; features: {self.features}; extent in degrees: {json.dumps(extent)}"
+            + (f"rows: {self.features}" if self.geometry_types is None else place)
         )
 
 
@@ -88,14 +92,11 @@ def item(edition: Edition, description: str | None, assets: Iterable[StacAsset])
 
     if edition.columns is not None:
         extensions.append("table/v1.2.0")
-        geometry = {"name": "geometry", "type": ", ".join(edition.geometry_types) or "geometry"}
         columns = [{"name": column.name, "type": column.type} for column in edition.columns]
-        properties |= {
-            **_projection(WGS84),
-            "table:columns": [*columns, geometry],
-            "table:primary_geometry": "geometry",
-            "table:row_count": edition.features,
-        }
+        properties |= {"table:columns": columns, "table:row_count": edition.features}
+        if (types := edition.geometry_types) is not None:
+            columns.append({"name": "geometry", "type": ", ".join(types) or "geometry"})
+            properties |= {**_projection(WGS84), "table:primary_geometry": "geometry"}
 
     return {
         "type": "Feature",
@@ -142,7 +143,7 @@ def _asset(asset: StacAsset) -> Json:
         "roles": ["data"],
         "description": " ".join(asset.notes),
         **_version_fields(asset.edition),
-        **_projection(asset.crs),
+        **({} if asset.edition.geometry_types is None else _projection(asset.crs)),
         "file:checksum": _SHA256_MULTIHASH + asset.checksum,
         "file:size": asset.size,
         f"{OURS}:renamed_columns": asset.renamed,

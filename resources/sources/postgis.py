@@ -24,6 +24,7 @@ from spatial_assets.resources.postgis.session import (
     begin,
     database_name,
     lock_table,
+    require_postgis,
     session,
 )
 from spatial_assets.resources.sources.base import (
@@ -50,10 +51,12 @@ class TableSource(Source):
     url: str = field(repr=False)
     layer: str | None = None
     timeout: timedelta = limits.TIMEOUT
+    has_geometry: bool = True
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address, settings.reading.layer, settings.timeout)
+        reading = settings.reading
+        return cls(settings.address, reading.layer, settings.timeout, reading.has_geometry)
 
     def stamp(self) -> SourceStamp:
         """Return an inexact stamp from Postgres's statistics, which may lag behind an edit."""
@@ -62,7 +65,10 @@ class TableSource(Source):
 
     def _find(self, cursor: Cursor) -> tuple[SpatialTable, SourceStamp]:
         database = database_name(self.url)
-        table = choose_table(cursor, self.layer, f"The database {database}")
+        if self.has_geometry:
+            require_postgis(cursor, self.url)
+        where = f"The database {database}"
+        table = choose_table(cursor, self.layer, where, has_geometry=self.has_geometry)
         is_qualified = (self.layer or "").lower().startswith(f"{table.schema.lower()}.")
         if table.on_path and not is_qualified:
             require_first_schema(cursor)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.batches import joined
 from spatial_assets.resources.formats.core.features import GEOMETRY, DecimalStyle, Features
 from spatial_assets.resources.sql.conditions import Condition
@@ -34,6 +35,8 @@ def filtered(features: Features, where: str | None, timeout: timedelta) -> Itera
         condition = Condition(
             engine, "where", where, declared.schema, timeout, decimal_comma=has_commas
         )
+        if GEOMETRY in condition.columns and not features.has_geometry:
+            raise ConfigError("`where` uses the geometry, and `geometry: none` makes it a table.")
         yield _kept(features, condition)
 
 

@@ -53,7 +53,8 @@ class QueryResult:
     """The rows that a query gave, in a file. Calling the result opens them as `Features`."""
 
     path: Path
-    crs: str
+    crs: str | None
+    """The CRS of the geometry, or None if the query gave a table."""
     count: int
     measures: list[tuple[str, str]]
     """Each measuring function that the query used, with the CRS that it measured in."""
@@ -61,9 +62,10 @@ class QueryResult:
     @contextmanager
     def __call__(self) -> Iterator[Features]:
         with pa.OSFile(str(self.path)) as file, pa.ipc.open_stream(file) as reader:
-            attributes = pa.schema(list(reader.schema)[:-1])
-            batches = joined(reader)
-            yield Features(attributes, batches, self.crs, stated_count=self.count)
+            attributes, batches = pa.schema(list(reader.schema)[:-1]), joined(reader)
+            yield Features(
+                attributes, batches, self.crs, stated_count=self.count, has_geometry=bool(self.crs)
+            )
 
 
 def run_query(
@@ -135,12 +137,13 @@ def _stage(extract: Extract, path: Path) -> dict[str, str]:
     Names are folded so that a query may use any case, unless two would then be the same.
     """
     with extract.read() as features:
-        fields = [*features.attributes, pa.field(GEOMETRY, pa.large_binary())]
+        geometry = [pa.field(GEOMETRY, pa.large_binary())] if features.has_geometry else []
+        fields = [*features.attributes, *geometry]
         alike = Counter(folded(field.name) for field in fields)
         names = {folded(f.name) if alike[folded(f.name)] == 1 else f.name: f.name for f in fields}
         schema = pa.schema(zip(names, (field.type for field in fields), strict=True))
         # Plain WKB: from GeoParquet, SedonaDB 0.5 loses the geometry's type within a SELECT list.
         with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False) as writer:
             for batch in features.batches:
-                writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=schema))
+                writer.write_batch(pa.record_batch(batch.columns[: len(fields)], schema=schema))
     return names

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spatial_assets.resources.formats.core.batches import without_views
-from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.core.features import GEOMETRY, with_null_geometry
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.query_faults import RETYPE
 from spatial_assets.resources.sql.statement import Statement, Tables
@@ -30,32 +30,32 @@ class ResultColumns:
     schema: pa.Schema
     positions: list[int]
     """For each column of `schema`, its position in the engine's result."""
-    geometry: dict[str, Any]
-    """The GeoArrow metadata of the geometry column."""
-    names_geometry: bool
-    """Whether the geometry column has a name in the query, and is not a bare expression."""
+    geometry: dict[str, Any] | None
+    """The GeoArrow metadata of the geometry column, or None if the result is a table."""
+    has_unnamed_geometry: bool
+    """Whether the geometry is a bare expression in the query."""
 
     @classmethod
     def of(cls, result: pa.Schema, statement: Statement, tables: Tables) -> Self:
         """Work out a layer's columns from the schema of the engine's result.
 
         Raises:
-            QueryError: There is not exactly one planar geometry column, or an attribute has no
-                name, repeats a name or cannot be stored.
+            QueryError: There are several geometry columns, or one is not planar, or an attribute
+                has no name, repeats a name or cannot be stored.
         """
         shapes = {n: m for n, f in enumerate(result) if (m := geometry_metadata(f)) is not None}
-        if not shapes:
+        if not shapes and any(_is_untyped_geometry(field, tables) for field in result):
             raise QueryError(f"the result has no geometry column. Select one. {RETYPE}")
         if len(shapes) > 1:
             raise QueryError(
                 f"the result has {len(shapes)} geometry columns, and a layer has one. Name the "
                 "columns to keep, or write * EXCLUDE (geometry)"
             )
-        ((position, geometry),) = shapes.items()
-        if geometry.get("edges", "planar") != "planar":
+        geometry = next(iter(shapes.values()), None)
+        if geometry and geometry.get("edges", "planar") != "planar":
             raise QueryError("the result is geography. Give it to ST_ToGeometry")
 
-        positions, fields = [n for n in range(len(result)) if n != position], []
+        positions, fields = [n for n in range(len(result)) if n not in shapes], []
         for n in positions:
             if (name := statement.spelling(result.names[n], tables)) is None:
                 raise QueryError(f"column {n + 1} of the result has no name. Give it one with AS")
@@ -66,12 +66,21 @@ class ResultColumns:
                 f"the result has more than one column named {listed(twice)}. Rename one with AS"
             )
 
-        is_named = statement.spelling(result.names[position], tables) is not None
-        return cls(schema, [*positions, position], geometry, is_named)
+        is_unnamed = any(statement.spelling(result.names[n], tables) is None for n in shapes)
+        return cls(schema, [*positions, *shapes], geometry, is_unnamed)
 
     def arranged(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return a batch of the engine's result with its columns as `schema` has them."""
-        return pa.RecordBatch.from_arrays(batch.select(self.positions).columns, schema=self.schema)
+        batch = batch.select(self.positions)
+        if self.geometry is None:
+            batch = with_null_geometry(batch)
+        return pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
+
+
+def _is_untyped_geometry(field: pa.Field, tables: Tables) -> bool:
+    """Whether a column is named geometry, or has bytes that no input has, as a lost type leaves."""
+    is_attribute = any(field.name in columns for columns in tables.values())
+    return bool(field.name == GEOMETRY or ("binary" in str(field.type) and not is_attribute))
 
 
 def _storable(field: pa.Field) -> pa.Field:

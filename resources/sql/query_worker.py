@@ -13,7 +13,7 @@ from sedonadb.udf import arrow_udf
 
 from spatial_assets.checks.core.declaration import same_crs
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal
-from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.resources.formats.core.features import GEOMETRY, folded
 from spatial_assets.resources.sql.engine import QueryError
 from spatial_assets.resources.sql.engine_worker import configure, find_grids
 from spatial_assets.resources.sql.overflow import guarded
@@ -64,10 +64,10 @@ class _Query:
         require_single_values(engine, sql)
 
         if reorders(plan):
-            if "UnionExec" in plan and not columns.names_geometry:
+            if "UnionExec" in plan and columns.has_unnamed_geometry:
                 raise QueryError("the result's geometry has no name. Write AS geometry after it")
             # The engine cannot sort by an aggregate that has no name.
-            keys = columns.positions if columns.names_geometry else columns.positions[:-1]
+            keys = columns.positions[:-1] if columns.has_unnamed_geometry else columns.positions
             sql = statement.for_engine(self._engine_crs, self.tables, keys)
             require_steady_order(physical_plan(engine, sql))
 
@@ -76,7 +76,8 @@ class _Query:
             for batch in pa.RecordBatchReader.from_stream(engine.sql(guarded(engine, sql))):
                 writer.write_batch(columns.arranged(batch))
                 count += len(batch)
-        return QueryResult(self.folder / ROWS, self._crs_of(columns.geometry), count, measures)
+        crs = None if columns.geometry is None else self._crs_of(columns.geometry)
+        return QueryResult(self.folder / ROWS, crs, count, measures)
 
     @cached_property
     def _engine_crs(self) -> str:
@@ -95,7 +96,7 @@ class _Query:
         geometry = f"st_setcrs(st_geomfromwkb(geometry), {literal(self._engine_crs)}) AS geometry"
         for name, columns in self.tables.items():
             engine.read_parquet(self.folder / f"{name}.parquet").to_view("staged input")
-            listed = ", ".join([*map(quoted, [*columns][:-1]), geometry])
+            listed = ", ".join(geometry if each == GEOMETRY else quoted(each) for each in columns)
             engine.sql(f'SELECT {listed} FROM "staged input"').to_view(folded(name))
             engine.drop_view("staged input")
         return engine

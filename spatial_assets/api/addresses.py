@@ -11,7 +11,11 @@ from spatial_assets.resources.sources.base import Source
 
 
 def source_at(
-    address: str, layer: str | None, service: str | None, headers: Mapping[str, str] | None
+    address: str,
+    layer: str | None,
+    service: str | None,
+    headers: Mapping[str, str] | None,
+    geometry: str | None = None,
 ) -> Source:
     """Return the source at an address, read as it would be for a layer in `layers.yaml`.
 
@@ -20,7 +24,7 @@ def source_at(
     """
     given = {"source": address, "layer": layer, "service": service, "headers": headers or {}}
     try:
-        return SourceLayer.model_validate(given).open_source(Path.cwd())
+        return SourceLayer.model_validate(given | {"geometry": geometry}).open_source(Path.cwd())
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"][:1])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from spatial_assets.checks.core.criteria import Baseline, Criteria
 from spatial_assets.checks.core.neighbour import Neighbour
@@ -26,7 +27,7 @@ from spatial_assets.layers.settings.values import (
 )
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import compare
-from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.errors import ConfigError, DeliveryError
 from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.datasets import files_of
@@ -49,6 +50,7 @@ def check_delivery(
     layer: str | None = None,
     encoding: str | None = None,
     xy: str | Iterable[str] | None = None,
+    geometry: Literal["none"] | None = None,
     service: str | None = None,
     headers: Mapping[str, str] | None = None,
     report: FilePath | None = None,
@@ -66,6 +68,7 @@ def check_delivery(
         layer: Which layer to read, if the file holds several.
         encoding: The file's text encoding, if that is not what it declares or UTF-8.
         xy: The headings of a table's x and y columns, where they are not the usual ones.
+        geometry: "none" checks the file as a table.
         service: The protocol of an address that does not show it, as in layers.yaml.
         headers: The HTTP headers to send to that address, such as one with a token.
         report: Where to write an HTML page to send to the publisher. The page is written even if
@@ -83,6 +86,11 @@ def check_delivery(
     options = ReadOptions(
         layer, parsed("encoding", parse_encoding, encoding), crs, parsed("xy", parse_xy, xy)
     )
+    if geometry not in (None, "none"):
+        raise ConfigError('geometry: give "none" for a table, or leave it out.')
+    if geometry and any([crs, expect_bbox, near, beside, xy]):
+        raise ConfigError("A table has no CRS, extent, place, neighbours or coordinates to give.")
+    options = replace(options, has_geometry=not geometry)
     extent = parsed("expect_bbox", parse_extent, expect_bbox)
     others = [
         Path(each) for each in ([beside] if isinstance(beside, str | os.PathLike) else beside)
@@ -94,7 +102,8 @@ def check_delivery(
         if is_address(path):
             from spatial_assets.api.addresses import source_at
 
-            file = source_at(str(path), layer, service, headers).snapshot(Path(scratch, "got")).path
+            source = source_at(str(path), layer, service, headers, geometry)
+            file = source.snapshot(Path(scratch, "got")).path
 
         last = _baseline(Path(baseline), options, crs, Path(scratch, "last")) if baseline else None
         if last:
@@ -115,9 +124,8 @@ def check_delivery(
 
         try:
             opener, folder = _opener(file, options), Path(scratch, "delivery")
-            validation = validate(
-                GateRequest(opener, delivery_checks(), criteria, folder, bool(last))
-            )
+            checks = delivery_checks(has_geometry=options.has_geometry)
+            validation = validate(GateRequest(opener, checks, criteria, folder, bool(last)))
         except DeliveryError as error:
             if report and file.exists():
                 from spatial_assets.reports.evidence.pages import write_unreadable
@@ -157,7 +165,8 @@ def _baseline(file: Path, options: ReadOptions, crs: str | None, folder: Path) -
 
     The options are the delivery's, so those that cannot apply to this file are dropped.
     """
-    if options.layer and file.exists() and len(layer_names(file)) == 1:
+    names = layer_names(file, has_geometry=options.has_geometry) if options.layer else []
+    if len(names) == 1:
         options = replace(options, layer=None)
     if suffix(file) in GEOPARQUET.suffixes:  # as a published version is
         options = replace(options, xy=None)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from spatial_assets.config.model import ProjectConfig
-from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.layers.settings.values import parse_box, parse_export_crs, parse_moment, parsed
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.versions.retrieval import VersionRequest, retrieved
@@ -31,6 +30,8 @@ def read_layer(
     columns: Iterable[str] | None = None,
 ) -> "GeoDataFrame":
     """Return a layer's published version, or an earlier one that is kept, as a GeoDataFrame.
+
+    A table is returned as a DataFrame.
 
     Args:
         name: The layer's name.
@@ -55,7 +56,7 @@ def read_layer(
     request = VersionRequest(
         version=version,
         as_of=parsed("as_of", partial(parse_moment, zone=project.config.timezone), as_of),
-        crs=parsed("crs", parse_export_crs, crs) or WGS84,
+        crs=parsed("crs", parse_export_crs, crs),
         box=parsed("bbox", parse_box, bbox),
         columns=parsed("columns", _names, columns),
     )
@@ -74,7 +75,7 @@ def read_published(
     With no `request`, it is the whole published version, in EPSG:4326.
     """
     if not project.layer(name).has_features:
-        raise ConfigError(f"{name} is a tile set, not a table of features.")
+        raise ConfigError(f"{name} is a tile set, and has no rows.")
     with retrieved(project, name, request or VersionRequest()) as found:
         if found.warning:
             warnings.warn(found.warning, stacklevel=3)

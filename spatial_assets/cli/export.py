@@ -9,7 +9,6 @@ import click
 from spatial_assets.cli.shared.group import cli, open_project, parsed_by
 from spatial_assets.cli.shared.progress_display import progress_bar
 from spatial_assets.cli.shared.terminal import say
-from spatial_assets.wording import counted
 
 if TYPE_CHECKING:
     from spatial_assets.resources.formats.artifacts.extract import Box
@@ -55,8 +54,7 @@ def export(
     force: bool,
 ) -> None:
     """Write the published version of a layer, or any that is kept, to a file."""
-    from spatial_assets.cli.shared.saving import crs_for, format_of, require_free, save
-    from spatial_assets.geo.proj.interpretation import label
+    from spatial_assets.cli.shared.saving import default_crs, format_of, require_free, save
     from spatial_assets.layers.settings.values import parse_moment, parsed
     from spatial_assets.pipeline.versions.retrieval import VersionRequest
 
@@ -67,7 +65,8 @@ def export(
     request = VersionRequest(
         version=version,
         as_of=moment,
-        crs=crs_for(project, layer, kind, crs),
+        crs=crs,
+        default_crs=default_crs(project, layer, kind, crs),
         box=box,
         columns=None if columns is None else [*filter(None, map(str.strip, columns.split(",")))],
     )
@@ -75,10 +74,8 @@ def export(
     with progress_bar(layer):
         saved = save(project, layer, request, kind, output)
 
-    contents = "" if saved.rows is None else f", {counted(saved.rows)} in {label(request.crs)}"
+    contents = f", {saved.contents}" if saved.contents else ""
     say(f"Wrote {output}: version {saved.version} of {layer}{contents}.")
-    if box and not saved.rows:
-        say(f"--bbox is read in the file's CRS, {label(request.crs)}.", indent=2)
     for note in saved.notes:
         say(note, indent=2)
     if saved.warning:

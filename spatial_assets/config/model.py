@@ -25,6 +25,7 @@ from spatial_assets.layers.settings.fields import (
     WebPage,
 )
 from spatial_assets.layers.source import SourceLayer
+from spatial_assets.layers.tables import table_as_input
 from spatial_assets.resources.exports.base import Export, ExportSettings
 
 
@@ -105,7 +106,7 @@ class ProjectConfig(Model):
         layer, url = self.layers[name], getattr(self, kind.url_key) if kind.url_key else None
         if not isinstance(layer, FeatureLayer):
             return ExportSettings(url)
-        crs = layer.export_crs or self.export_crs
+        crs = (layer.export_crs or self.export_crs) if layer.has_geometry else WGS84
         table, schema = layer.export_table, layer.export_schema
         return ExportSettings(url, crs, table, schema, layer.export_multi, layer.key)
 
@@ -152,11 +153,15 @@ class ProjectConfig(Model):
                     )
                 if not self.layers[parent].has_features:
                     raise ValueError(f'{where}: "{parent}" is a tile set, which cannot be an input')
+                if not (self.layers[parent].has_geometry or layer.takes_tables):
+                    raise ValueError(f"{where}: {table_as_input(parent)}")
             for rule_name, rule in layer.named_rules.items():
                 where = f"layers.{name}.rules.{rule_name}"
                 for other in rule.reference_layers:
                     if other not in self.layers or not self.layers[other].has_features:
                         raise ValueError(f'{where}: there is no layer of features "{other}"')
+                    if not self.layers[other].has_geometry:
+                        raise ValueError(f'{where}: "{other}" is a table, and has no geometry')
             for key in filter(None, (export.url_key for export in layer.export_kinds)):
                 if not getattr(self, key):
                     raise ValueError(f"layers.{name}.exports: {key} needs a top-level `{key}:` URL")

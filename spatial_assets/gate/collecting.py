@@ -90,8 +90,9 @@ class Collector:
 
             self._hashes[ARTIFACT] = stack.enter_context(hashed_meanwhile(folder / ARTIFACT))
             stack.enter_context(flushed_meanwhile(folder / ARTIFACT))
+            crs = WGS84 if features.has_geometry else None
             self._writer = stack.enter_context(
-                closing(GeoParquetWriter(folder / ARTIFACT, features.published))
+                closing(GeoParquetWriter(folder / ARTIFACT, features.published, crs))
             )
 
         self._own_crs = None
@@ -133,13 +134,14 @@ class Collector:
         }
         attributes = [*named.values()]
         interpretation = self._handling.interpretation
+        crs = interpretation.crs if interpretation else WGS84
         batch = Batch(
             chunk.first_row,
             named,
             given,
             chunk.delivered,
             placed.shapes,
-            interpretation.crs if interpretation else WGS84,
+            crs if self._features.has_geometry else None,
             partial(sound_in_own_crs, chunk.delivered, placed, self._handling, chunk.first_row),
         )
         for check in self._checks:
@@ -214,8 +216,9 @@ class Collector:
             self._read,
             self._written,
             aside,
-            survey.count(Flag.NO_GEOMETRY) - aside,
+            survey.count(Flag.NO_GEOMETRY) - aside if self._features.has_geometry else 0,
             self._features.numbering.filtered,
+            self._features.has_geometry,
         )
 
         selection = self._features.selection

@@ -10,13 +10,14 @@ from spatial_assets.checks.core.report import Report
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.geo.geometry.wkb import type_name
 from spatial_assets.resources.diff.artifact import Artifact
-from spatial_assets.resources.diff.sampled import SampledComparison
+from spatial_assets.resources.diff.sampled import SampledComparison, TableComparison
 
 
 def with_comparisons(scan: Scan, artifact: Path, criteria: Criteria) -> Scan:
     """Return the scan with a `compare` that reads `artifact`, which must have every row."""
     columns, types = [*map(Column.of, scan.attributes)], [*map(type_name, scan.types)]
     new = Artifact(artifact, Report([], scan.tally, columns=columns, geometry_types=types))
+    kind = SampledComparison if scan.tally.has_geometry else TableComparison
     made: dict[str, Comparison] = {}
 
     def compare(version: Baseline) -> Comparison | None:
@@ -24,7 +25,7 @@ def with_comparisons(scan: Scan, artifact: Path, criteria: Criteria) -> Scan:
         if path is None or not (scan.tally.read and version.report.tally.written):
             return None
         if path not in made:  # two checks compare with the baseline
-            made[path] = SampledComparison(
+            made[path] = kind(
                 Artifact(Path(path), version.report),
                 version.footprint.centres if version.footprint else None,
                 new,

@@ -150,7 +150,8 @@ def _collect(validation: Validation, file: Path | None, layer: str, most: int | 
                 number, reason, *others = ((k, _shortened(v)) for k, v in values.items())
                 x, y = scan.survey.firsts[:, rows[len(samples)]]
                 vertex = free_name("first vertex", values), f"{x:.10g}, {y:.10g}"
-                samples.append(dict([number, reason, vertex, *others]))
+                place = [vertex] if report.has_geometry else []
+                samples.append(dict([number, reason, *place, *others]))
             yield batch
 
     rows = np.flatnonzero(faulty)[: most if file else MOST_SAMPLES]

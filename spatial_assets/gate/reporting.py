@@ -65,6 +65,7 @@ def report_on(
         read_as=label(interpretation.crs) if interpretation else None,
         definition=_definition(interpretation),
         near=criteria.near,
+        key=[*criteria.key],
         complaints=[*report.complaints, *(() if report.crs_failed else _corrected(handling, kept))],
         bounds=(west, south, east, north) if np.isfinite(survey.bounds).all() else None,
         extent=extent,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spatial_assets.checks.core.check import BROKEN, Assessment, Faults, Finding
+from spatial_assets.checks.core.check import BROKEN, Assessment, Faults, Finding, NotApplicable
 from spatial_assets.checks.core.criteria import Criteria, finding_id
 from spatial_assets.checks.core.explanation import ACCEPTED, SET_ASIDE, Explanation
 from spatial_assets.checks.core.parts import parts_with
@@ -61,7 +61,7 @@ class Validation:
         """Return which rows the named checks fault, or which any check does if none is named."""
         rows = np.zeros(self.report.tally.read, bool)
         for check in checks or self.findings:
-            for finding in self.findings[check]:
+            for finding in self.findings.get(check, ()):
                 if finding.rows is not None:
                     rows |= finding.rows
         return rows
@@ -110,10 +110,13 @@ def validate(request: GateRequest) -> Validation:
 
 
 def _validate(request: GateRequest) -> Validation:
-    open_features, checks = request.open_features, request.checks
-    criteria, folder = request.criteria, request.folder
+    open_features, criteria, folder = request.open_features, request.criteria, request.folder
     is_compared = bool(criteria.baseline and criteria.baseline.artifact())
     with open_features() as features:
+        checks = [
+            NotApplicable(check) if check.needs_geometry and not features.has_geometry else check
+            for check in request.checks
+        ]
         handling = handling_of(features, criteria, write=request.write or is_compared)
         scan, hashed = stream(features, handling, folder, checks)
     if is_compared:
@@ -126,7 +129,7 @@ def _validate(request: GateRequest) -> Validation:
     if set_aside is not None:
         with open_features() as again:
             kept, hashed = stream(again, replace(handling, set_aside=set_aside), folder)
-        moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings[CRS_DOMAIN])
+        moved = any(f.cause in (Cause.MOVED, Cause.OFFSET) for f in findings.get(CRS_DOMAIN, ()))
         if moved and criteria.baseline and criteria.baseline.footprint:
             footprints.carry_over(criteria.baseline.footprint, kept.survey.footprint, folder)
 

@@ -39,7 +39,9 @@ from spatial_assets.layers.settings.fields import (
     require_dagster_owners_and_tags,
 )
 from spatial_assets.layers.settings.values import parse_extent
+from spatial_assets.layers.tables import SPATIAL_KEYS, is_declared_table, spatial_requests
 from spatial_assets.resources import limits
+from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.exports.base import Export
 from spatial_assets.resources.exports.files import GeoParquet
 from spatial_assets.resources.exports.registry import EXPORTS
@@ -88,6 +90,8 @@ class LayerInputs:
     rule_inputs: RuleInputs | None = None
     """What the layer's rules know of other layers. If this is None, no rule is applied."""
     grids: Grids | None = None
+    default_keys: Collection[str] = ()
+    """The keys in the project's `defaults`."""
     root: Path
     """The project's folder, in which `layers.yaml` lies."""
     scratch: Path
@@ -120,6 +124,8 @@ class Layer(Model):
     """The settings that affect neither the layer's content nor whether it passes."""
     has_features: ClassVar[bool] = True
     """Whether the layer is a table of features, which a tile set is not."""
+    takes_tables: ClassVar[bool] = False
+    """Whether its parents may be tables, and so whether it may be one."""
     reprojects: ClassVar[bool] = False
     """Whether its features may come in another CRS than EPSG:4326, so that datum grids matter."""
     is_reproducible: ClassVar[bool] = True
@@ -143,9 +149,17 @@ class Layer(Model):
         return ()
 
     @property
-    def geometry_parents(self) -> tuple[str, ...]:
-        """The parents that its geometry comes from: all of them for a union, or else the first."""
-        return self.parents if self.is_made_of_parts else self.parents[:1]
+    def has_geometry(self) -> bool:
+        """False if the settings say that it is a table. A build may yet turn out to be one."""
+        return True
+
+    def geometry_parents(self, tables: Collection[str] = ()) -> list[str]:
+        """Return the parents that its geometry comes from: all for a union, or else the first.
+
+        Those among `tables` are passed over.
+        """
+        spatial = [name for name in self.parents if name not in tables]
+        return spatial if self.is_made_of_parts else spatial[:1]
 
     @property
     def summary(self) -> str:
@@ -242,6 +256,7 @@ class Layer(Model):
 class FeatureLayer(Layer):
     """A layer that is a table of features. A subclass gives `features`; the gate does the rest."""
 
+    geometry: Annotated[Literal["none"], BeforeValidator(lambda v: str(v).lower())] | None = None
     extent: Annotated[Extent, BeforeValidator(parse_extent)] | None = None
     near: Annotated[str, Field(min_length=1)] | None = None
     invalid: Literal["block", "repair"] = "block"
@@ -268,9 +283,29 @@ class FeatureLayer(Layer):
                 raise ValueError(f"`{key}` needs `postgis` among `exports`")
         return self
 
+    @model_validator(mode="after")
+    def _table_asks_nothing_spatial(self) -> Self:
+        if self.geometry and not self.takes_tables:
+            raise ValueError(f"`{self.kind}` works on geometry, so it cannot have `geometry: none`")
+        if self.geometry and (asked := self._spatial_request()):
+            raise ValueError(f"{asked} needs a geometry, and `geometry: none` makes it a table")
+        return self
+
+    def _spatial_request(self, apart_from: Collection[str] = ()) -> str | None:
+        """Return words for a setting that a table could not have, if there is any."""
+        keys = self.model_fields_set - {*apart_from}
+        return next(spatial_requests(keys, self.exports, self.rules), None)
+
+    @property
+    def has_geometry(self) -> bool:
+        """Whether the layer is without `geometry: none`."""
+        return self.geometry is None
+
     @classmethod
     def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
-        """Whether the layer can have a key. The keys of its table need an export to PostGIS."""
+        """Whether the layer can have a key. Some need a geometry, and some an export to PostGIS."""
+        if key in SPATIAL_KEYS and is_declared_table(settings):
+            return False
         if key in _TABLE_KEYS:
             return "postgis" in str(settings.get("exports"))
         return super().takes(key, settings)
@@ -324,7 +359,7 @@ class FeatureLayer(Layer):
         if report.heights or not (reports and report.has_heights and validation.scan):
             return validation
         if self.follows_inputs:
-            origins = {name: reports[name] for name in self.geometry_parents if name in reports}
+            origins = {name: reports[name] for name in self.geometry_parents() if name in reports}
         else:
             published = [name for name in self.parents if name in reports]
             files = dict(zip(published, layer_inputs.files, strict=True))
@@ -333,7 +368,7 @@ class FeatureLayer(Layer):
 
     def checks(self, last: Report | None = None) -> list[Check]:
         """Return the standard checks that every layer of features has."""
-        return standard_checks()
+        return standard_checks(has_geometry=self.has_geometry)
 
     def criteria(self) -> Criteria:
         """Return the criteria from the settings that every layer of features has."""
@@ -344,6 +379,7 @@ class FeatureLayer(Layer):
             allow_empty=self.allow_empty,
             max_loss=self.max_loss,
             volatile_columns=self.volatile_columns,
+            key=self.key,
         )
 
     def run_gate(
@@ -374,4 +410,16 @@ class FeatureLayer(Layer):
             request = GateRequest(
                 self._for_gate(layer_inputs, criteria), checks, criteria, folder, write
             )
-            return self._with_heights(validate(request), layer_inputs)
+            validation = validate(request)
+        self._require_suits(validation.report, layer_inputs.default_keys)
+        return self._with_heights(validation, layer_inputs)
+
+    def _require_suits(self, report: Report, default_keys: Collection[str]) -> None:
+        """Refuse a build that is a table if the settings need a geometry, and the reverse."""
+        if report.has_geometry and not self.has_geometry:
+            raise ConfigError("It has `geometry: none`, but its result has a geometry.")
+        if not report.has_geometry and (asked := self._spatial_request(default_keys)):
+            raise ConfigError(
+                f"Its result has no geometry, which {asked} needs. If it is meant to be a table, "
+                "give it `geometry: none`, and no setting that is spatial."
+            )

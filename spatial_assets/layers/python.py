@@ -20,7 +20,7 @@ from spatial_assets.layers.functions.calls import call
 from spatial_assets.layers.functions.round_trip import without_round_trip
 from spatial_assets.layers.functions.user_code import Code, source_files
 from spatial_assets.layers.settings.fields import FUNCTION, LongEdges, Names
-from spatial_assets.resources.formats.core.features import GEOMETRY, Features
+from spatial_assets.resources.formats.core.features import GEOMETRY, Features, with_null_geometry
 from spatial_assets.wording import listed
 
 
@@ -32,7 +32,7 @@ class PythonLayer(FeatureLayer):
     long_edges: LongEdges = None
 
     kind = "python"
-    reprojects = True
+    reprojects = takes_tables = True
     is_reproducible = False  # a function may read a file, a database or the clock
     shaping_keys: ClassVar[set[str]] = {"python", "inputs", "long_edges"}
 
@@ -80,6 +80,11 @@ def _result(path: Path, layer_inputs: LayerInputs) -> Iterator[Features]:
     """Open the function's result, restoring the shapes that it only projected back."""
     with pa.memory_map(str(path)) as file:
         table = pa.ipc.open_stream(file).read_all()
+        if GEOMETRY not in table.column_names:
+            rows = map(with_null_geometry, table.to_batches())
+            yield Features(table.schema, rows, None, stated_count=len(table), has_geometry=False)
+            return
+
         crs = table.schema.metadata[layer_worker.CRS].decode() or None
         if crs and len(table) and not (is_placeholder(crs) or Interpretation(crs).is_wgs84):
             wkb = table[GEOMETRY].combine_chunks()

@@ -1,7 +1,7 @@
 """`source`: a layer that a publisher delivers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -46,7 +46,7 @@ from spatial_assets.layers.settings.fields import (
 from spatial_assets.layers.settings.values import parse_encoding, parse_xy
 from spatial_assets.layers.source_columns import Columns
 from spatial_assets.resources.errors import ConfigError
-from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions
+from spatial_assets.resources.formats.core.features import GEOMETRY, AnyCase, Features, ReadOptions
 from spatial_assets.resources.formats.core.selection import Selection
 from spatial_assets.resources.formats.reading import open_features
 from spatial_assets.resources.sources.base import ALL, Source, SourceSettings
@@ -118,9 +118,11 @@ class SourceLayer(FeatureLayer):
     retired: bool = False
 
     kind = "source"
+    takes_tables = True
     reprojects = True
     shaping_keys: ClassVar[set[str]] = {
         "layer",
+        "geometry",
         "crs",
         "encoding",
         "xy",
@@ -141,10 +143,15 @@ class SourceLayer(FeatureLayer):
             if getattr(self, key) and not re.match(_WEB_ADDRESS, self.source):
                 raise ValueError(f"`{key}` is for a source at an http(s) address")
         if not isinstance(self.corrections, str):
-            require_fitting(self.corrections, self.key, [*self.rules])
+            self._require_fitting(self.corrections)
         if self.corrections and CorrectionsFit.name in self.rules:
             raise ValueError("a rule needs another name than `corrections`")
         return self
+
+    def _require_fitting(self, corrections: Sequence[RowCorrection]) -> None:
+        require_fitting(corrections, self.key, [*self.rules])
+        if not self.has_geometry and any(GEOMETRY in each.set for each in corrections):
+            raise ValueError("a correction sets a geometry, and `geometry: none` makes it a table")
 
     def corrections_in(self, root: Path) -> tuple[RowCorrection, ...]:
         """Return the corrections, from their file if they have one."""
@@ -152,7 +159,7 @@ class SourceLayer(FeatureLayer):
             return self.corrections
         corrections = read_corrections(root / self.corrections)
         try:
-            require_fitting(corrections, self.key, [*self.rules])
+            self._require_fitting(corrections)
         except ValueError as error:
             raise ConfigError(f"{self.corrections}: {error}.") from None
         return corrections
@@ -203,7 +210,7 @@ class SourceLayer(FeatureLayer):
     def reading(self) -> ReadOptions:
         """The options with which a delivery is read, as far as the layer's settings give them."""
         options = ReadOptions(self.layer, self.encoding, self.crs, self.xy)
-        return replace(options, all_parts=self.matches == ALL)
+        return replace(options, all_parts=self.matches == ALL, has_geometry=self.has_geometry)
 
     def settings(self, root: Path) -> dict[str, Any]:
         """Return the settings, with the corrections themselves in place of their file's name.
@@ -220,7 +227,8 @@ class SourceLayer(FeatureLayer):
 
     def checks(self, last: Report | None = None) -> list[Check]:
         """Return the standard checks, and those of a delivery's content and of any corrections."""
-        return [*delivery_checks(), *([CorrectionsFit()] if self.corrections else [])]
+        checks = delivery_checks(has_geometry=self.has_geometry)
+        return [*checks, *([CorrectionsFit()] if self.corrections else [])]
 
     def criteria(self) -> Criteria:
         """Return the criteria, with the settings that only a source has."""
@@ -233,7 +241,6 @@ class SourceLayer(FeatureLayer):
             crs=self.crs,
             override=override,
             long_edges=self.long_edges,
-            key=self.key,
             allow_content=self.allow_content,
         )
 

@@ -2,10 +2,11 @@
 
 import re
 import tempfile
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -46,10 +47,19 @@ class SqlLayer(FeatureLayer):
     max_growth: Growth = limits.GROWTH
 
     kind = "sql"
-    reprojects = True
+    reprojects = takes_tables = True
     # `sql` is not listed. The query counts through `code`, which leaves out where and how it was
     # written down.
     shaping_keys: ClassVar[set[str]] = {"inputs", "crs", "long_edges"}
+
+    def _spatial_request(self, apart_from: Collection[str] = ()) -> str | None:
+        # The query reads its inputs in `crs`, whatever it gives.
+        return super()._spatial_request([*apart_from, "crs"])
+
+    @classmethod
+    def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
+        """Whether the layer can have a key. Even a query that gives a table works in `crs`."""
+        return key == "crs" or super().takes(key, settings)
 
     @model_validator(mode="after")
     def _query_is_sound(self) -> Self:

@@ -31,7 +31,7 @@ class UnionLayer(FeatureLayer):
     kind = "union"
     shaping_keys: ClassVar[set[str]] = {"union", "origin"}
     follows_inputs = True
-    is_made_of_parts = True
+    is_made_of_parts = takes_tables = True
 
     @field_validator("union")
     @classmethod
@@ -60,6 +60,10 @@ class UnionLayer(FeatureLayer):
         for part, file in files.items():
             with geoparquet.read(file) as features:
                 schemas[part] = features.attributes
+
+        tables = [part for part, report in layer_inputs.reports.items() if not report.has_geometry]
+        if 0 < len(tables) < len(files):
+            raise ConfigError(f'union: "{tables[0]}" is a table, but other parts have a geometry.')
 
         columns = combining.aligned(schemas)
         origin = pa.field(free_name(self.origin, [GEOMETRY]), pa.string())
@@ -100,7 +104,8 @@ class UnionLayer(FeatureLayer):
         yield Features(
             shared.append(origin),
             batches(),
-            WGS84,
+            None if tables else WGS84,
+            has_geometry=not tables,
             stated_count=sum(part.rows for part in parts),
             notes=notes,
             parts=parts,

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from spatial_assets.checks.core.report import CRS_DOMAIN, CheckResult, Report
+from spatial_assets.checks.core.report import CheckResult, Report
 from spatial_assets.checks.geometry_validity import GeometryValidity
 from spatial_assets.maps.files import Map
 from spatial_assets.reports.advice import NextStep
@@ -27,9 +27,9 @@ def _facts(report: Report) -> Metadata:
 
 def _columns(report: Report) -> dg.TableSchema:
     columns = [dg.TableColumn(column.name, column.type) for column in report.columns]
-    return dg.TableSchema(
-        [*columns, dg.TableColumn("geometry", ", ".join(report.geometry_types) or "geometry")]
-    )
+    if report.has_geometry:
+        columns.append(dg.TableColumn("geometry", ", ".join(report.geometry_types) or "geometry"))
+    return dg.TableSchema(columns)
 
 
 def _rows(report: Report) -> Metadata:
@@ -152,11 +152,12 @@ def of_pass(
     """Return Dagster's result for a check that let the data through.
 
     A rule that only warns is shown as failed, with the severity WARN. The report's other warnings
-    go with the CRS check. `where_rows_are` is shown if the check mended rows or warns of any.
+    go with its first check. `where_rows_are` is shown if the check mended rows or warns of any.
     """
     facts: Metadata = {**result.figures}
     of_rules = {each.message for each in report.checks if each.is_warning}
-    if result.check == CRS_DOMAIN and (others := [w for w in report.warnings if w not in of_rules]):
+    others = [warning for warning in report.warnings if warning not in of_rules]
+    if others and result.check == report.checks[0].check:
         facts["warnings"] = " ".join(others)
 
     rows, count = result.warned_rows, int(result.figures.get("offending", 0))

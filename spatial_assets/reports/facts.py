@@ -93,7 +93,7 @@ def facts(report: Report) -> dict[str, str]:
     # One guess alone would look like an answer.
     candidates = report.candidates if report.conclusive or len(report.candidates) > 1 else []
     found = {
-        "features": f"{tally.read:,}",
+        f"{tally.noun}s": f"{tally.read:,}",
         "changes": changes(report.changes) if report.changes else None,
         "filtered out": nonzero(tally.filtered),
         "parts": listed([part.name for part in report.parts]),

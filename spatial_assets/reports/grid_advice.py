@@ -131,5 +131,6 @@ def _origins(
     if own:
         yield own
     if own is None or own.crs == WGS84:
-        for parent in layer.geometry_parents:
+        tables = [n for n in layer.parents if (each := report_of(n)) and not each.has_geometry]
+        for parent in layer.geometry_parents(tables):
             yield from _origins(project, parent, report_of)

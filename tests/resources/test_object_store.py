@@ -176,3 +176,15 @@ def test_glob_of_objects_needs_matches_once_it_has_several(s3, bucket, tmp_path)
     assert newest.snapshot(tmp_path / "newest").path.name == "wards_bob.gpkg"
     with pytest.raises(DeliveryError, match="`matches: newest`"):
         source.snapshot(tmp_path / "second")
+
+
+def test_rename_moves_a_layer_within_its_bucket(s3, bucket, tmp_path):
+    site = Site(tmp_path / "site", store=f"s3://{bucket}/gis")
+    site.deliver("stations", town.stations())
+    site.settle()
+    version = site.versions()["stations"]
+    site.rename("stations", "docks")
+    site.settle()
+    assert site.versions() == {"docks": version}
+    assert len(geopandas.read_parquet(io.BytesIO(s3.get(bucket, "gis/docks.parquet")))) == 120
+    assert [key for key in s3.keys(bucket) if "/stations/" in key or "/stations." in key[:13]] == []

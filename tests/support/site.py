@@ -85,6 +85,14 @@ class Site:
         self.configure(**{name: {"source": source, **settings}})
         return town.deliver(frame, self.root / source)
 
+    def deliver_table(self, name, frame, **settings):
+        """Put a CSV file in place, and configure a table for it."""
+        path = self.root / self.layers.get(name, {}).get("source", f"incoming/{name}.csv")
+        self.configure(**{name: {"source": str(path.relative_to(self.root)), "geometry": "none"}})
+        self.configure(**{name: settings})
+        path.parent.mkdir(exist_ok=True)
+        frame.to_csv(path, index=False)
+
     def rename(self, former, name):
         """Rename a layer in layers.yaml, and in the built-in layers that read it."""
         text = json.dumps(self.layers).replace(f'"{former}"', f'"{name}"')

@@ -34,7 +34,9 @@ def save_if_edited(cursor: Cursor, mark: OwnershipRecord, path: Path) -> Alterat
         return None
     if _is_empty(cursor, mark):
         return None
-    table = choose_table(cursor, f"{'.'.join(mark.table)}({GEOM})", "PostGIS")
+    column = GEOM if GEOM in mark.columns else ""
+    name = f"{'.'.join(mark.table)}({column})"
+    table = choose_table(cursor, name, "PostGIS", has_geometry=bool(column))
     write_geoparquet(cursor, table, path)
     # Earlier releases recorded no fingerprint.
     return AlterationKind.EDITED_ROWS if mark.fingerprint else AlterationKind.UNVERIFIED_ROWS

@@ -23,6 +23,7 @@ from spatial_assets.resources.exports.postgis.geometry_column import (
     present_column,
 )
 from spatial_assets.resources.exports.postgis.ownership import (
+    CONSTRAINT,
     OwnershipRecord,
     find_table,
     own_mark,
@@ -55,6 +56,7 @@ from spatial_assets.resources.postgis.session import (
     execute,
     listed,
     lock_table,
+    require_postgis,
     session,
     writing,
 )
@@ -64,6 +66,8 @@ from spatial_assets.wording import counted
 # How long to wait for the lock for a change of type that the rows do not need, which is not worth a
 # queue of readers. This is also under Postgres's default deadlock_timeout, so we give way first.
 _OPTIONAL_LOCK_WAIT = "500ms"
+# The mark is the comment on this constraint, so a table with no SRID to check has one all the same.
+_BARE_CONSTRAINT = sql.SQL("CONSTRAINT {} CHECK (true)").format(sql.Identifier(CONSTRAINT))
 
 
 def export_table(
@@ -87,7 +91,10 @@ def export_table(
         else:
             replaceable_mark(cursor, place, destination, owner)
 
-        srid = srid_for(cursor, content.extract.crs)
+        srid = None
+        if content.extract.has_geometry:
+            require_postgis(cursor, url)
+            srid = srid_for(cursor, content.extract.crs)
         staged = stage(cursor, content.extract, srid, layer)
         if destination.is_multi:
             staged = replace(staged, geometry_types=[*map(_as_multi, staged.geometry_types)])
@@ -105,7 +112,8 @@ def export_table(
             drop_outdated_key(cursor, old, key)
             notes += _replace(cursor, old, staged, srid)
 
-        _index(cursor, target)
+        if srid is not None:
+            _index(cursor, target)
         if not add_key(cursor, target, key) and destination.key:
             notes.append(
                 "The table goes without a primary key: in this version, the layer's `key` is "
@@ -170,16 +178,19 @@ def _as_multi(type_: str) -> str:
     return type_ if type_.startswith(("Multi", "Geometry")) else f"Multi{type_}"
 
 
-def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int) -> None:
-    geometry = GeometryColumnType.holding(staged.geometry_types, srid)
-    columns = [definition(column.name, column.type) for column in staged.columns[:-1]]
-    parts = [*columns, definition(GEOM, geometry.type), *geometry.constraints]
+def _create(cursor: Cursor, target: sql.Identifier, staged: Staged, srid: int | None) -> None:
+    parts = [definition(c.name, c.type) for c in staged.columns if c.name != GEOM]
+    geometry = None if srid is None else GeometryColumnType.holding(staged.geometry_types, srid)
+    if geometry:
+        parts += [definition(GEOM, geometry.type), *geometry.constraints]
+    else:
+        parts.append(_BARE_CONSTRAINT)
     execute(cursor, "CREATE TABLE {} ({})", target, listed(parts))
     _explain_names(cursor, target, staged.columns)
     _fill(cursor, target, staged.columns, geometry, staged)
 
 
-def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int) -> list[str]:
+def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int | None) -> list[str]:
     """Replace the rows of an existing table, and change its columns to fit them.
 
     Return a note on what became of the geometry column, if the table's users should know.
@@ -192,9 +203,8 @@ def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int) -
     _identify_replicated_rows(cursor, place, oid)
 
     present, views = present_column(cursor, oid), dependent_views(cursor, oid, GEOM)
-    wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
 
-    def refill(geometry: GeometryColumnType) -> None:
+    def refill(geometry: GeometryColumnType | None) -> None:
         retyping = Retyping(cursor, oid, mark, present, geometry)
         # The rows are deleted, since swapping in a new table would strand views and grants, and
         # TRUNCATE can show a reader an empty table.
@@ -213,6 +223,18 @@ def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int) -
         _alter(cursor, target, changes.closing_actions)
         retyping.refresh_views()
 
+    if srid is None:
+        refill(None)
+        if present:  # the constraint has gone with the column
+            _alter(cursor, target, [sql.SQL("ADD {}").format(_BARE_CONSTRAINT)])
+        return []
+
+    wanted = column_for(staged.geometry_types, srid, present, has_views=bool(views))
+    if GEOM not in mark.columns:  # the layer was a table, and `Retyping` needs the column
+        _alter(
+            cursor, target, [sql.SQL("ADD IF NOT EXISTS {}").format(definition(GEOM, "geometry"))]
+        )
+        changes = reshaping(cursor, oid, mark, staged.columns)
     if present is None or present == wanted or not present.takes(wanted):
         refill(wanted)
         if views and present and present.srid != srid:
@@ -289,7 +311,7 @@ def _fill(
     cursor: Cursor,
     target: sql.Identifier,
     columns: list[TableColumn],
-    geometry: GeometryColumnType,
+    geometry: GeometryColumnType | None,
     staged: Staged,
 ) -> None:
     """Insert the staged rows, and check that no trigger or rule has changed their number."""
@@ -307,7 +329,7 @@ def _fill(
         "INSERT INTO {} ({}) SELECT {} FROM {}",
         target,
         listed(names),
-        listed([*values, geometry.value]),
+        listed([*values, geometry.value] if geometry else values),
         STAGING,
     )
 

@@ -29,7 +29,8 @@ class Retyping:
     oid: int
     mark: OwnershipRecord
     present: GeometryColumnType | None
-    wanted: GeometryColumnType
+    wanted: GeometryColumnType | None
+    """None for a layer that has no geometry, which leaves nothing to change here."""
     _views: list[SavedView] = field(default_factory=list, init=False)
 
     def apply(self, *, has_rows: bool) -> None:
@@ -39,14 +40,16 @@ class Retyping:
         that the new column takes, which may be an empty one.
         """
         present, wanted = self.present, self.wanted
-        if present == wanted:
+        if wanted is None or present == wanted:
             return
         if has_rows:
-            self._retype(wanted.value if present and present.takes(wanted) else wanted.empty)
+            self._retype(
+                wanted, wanted.value if present and present.takes(wanted) else wanted.empty
+            )
         elif present and present.type == wanted.type:
             self._alter(wanted.constraint_actions)
         else:
-            self._retype(sql.NULL)
+            self._retype(wanted, sql.NULL)
 
     def refresh_views(self) -> None:
         """Fill the materialized views that were made again, if they held rows before."""
@@ -54,13 +57,13 @@ class Retyping:
             with self._obstacles_explained(view):
                 view.refresh(self.cursor)
 
-    def _retype(self, using: Sql) -> None:
+    def _retype(self, wanted: GeometryColumnType, using: Sql) -> None:
         """Drop the column's views and triggers, alter its type, and make them again.
 
         `using` is the SQL for the new geometry of each old row.
         """
         retype = sql.SQL("ALTER {} TYPE {} USING {}").format(
-            sql.Identifier(GEOM), sql.SQL(self.wanted.type), using
+            sql.Identifier(GEOM), sql.SQL(wanted.type), using
         )
 
         triggers = triggers_of(self.cursor, self.oid, using_column=GEOM)
@@ -71,7 +74,7 @@ class Retyping:
                 *(drop for view in self._views for drop in view.drop_rules),
                 *(view.drop for view in reversed(self._views)),
             )
-            self._alter([retype, *self.wanted.constraint_actions])
+            self._alter([retype, *wanted.constraint_actions])
             self._run("DISCARD PLANS")  # a trigger that the deletion ran remembers the old type
             self._run(*(trigger.create for trigger in triggers))
 

@@ -48,7 +48,7 @@ class Staged:
     """What the temporary table holds, and any notes for users on how it was loaded."""
 
     columns: list[TableColumn]
-    """The attributes, then the geometry."""
+    """The attributes, then any geometry."""
     rows: int
     geometry_types: list[str]
     """The types of geometry in the rows, as `type_name` spells them.
@@ -58,8 +58,10 @@ class Staged:
     notes: list[str]
 
 
-def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
+def stage(cursor: Cursor, extract: Extract, srid: int | None, layer: str) -> Staged:
     """Load an extract into the temporary table `STAGING`, which lasts until the transaction ends.
+
+    `srid` is None for a layer that has no geometry.
 
     Raises:
         ServiceError: Some text holds a NUL, rows were lost, or a geometry is invalid or has
@@ -71,12 +73,9 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
         definitions = [
             definition(c.name, "text" if c.type.startswith(_FUSSY) else c.type) for c in columns
         ]
-        execute(
-            cursor,
-            "CREATE TABLE {} ({}) ON COMMIT DROP",
-            STAGING,
-            listed([*definitions, definition(GEOM, "geometry")]),
-        )
+        geometry = [] if srid is None else [TableColumn(GEOM, "geometry", GEOM)]
+        definitions += [definition(column.name, column.type) for column in geometry]
+        execute(cursor, "CREATE TABLE {} ({}) ON COMMIT DROP", STAGING, listed(definitions))
 
         copy = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(STAGING)
         sent = 0
@@ -84,9 +83,10 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
             cursor.copy_expert(copy, _as_csv(batch, srid, layer), _COPY_BLOCK)
             sent += len(batch)
 
-    rows = features.stated_count or sent
-    _match_empty_geometries(cursor)
-    types = _confirmed_geometry_types(cursor, rows, srid, layer)
+    rows, types = features.stated_count or sent, []
+    if srid is not None:
+        _match_empty_geometries(cursor)
+        types = _confirmed_geometry_types(cursor, rows, srid, layer)
 
     exact = [c if _is_exact(cursor, c) else replace(c, type="text") for c in columns]
     notes = [
@@ -95,7 +95,7 @@ def stage(cursor: Cursor, extract: Extract, srid: int, layer: str) -> Staged:
         for column, field in zip(exact, features.attributes, strict=True)
         if column.type != column_type(field.type)
     ]
-    return Staged([*exact, TableColumn(GEOM, "geometry", GEOM)], rows, types, notes)
+    return Staged([*exact, *geometry], rows, types, notes)
 
 
 def _type_for(file: pq.ParquetFile, field: pa.Field) -> str:
@@ -113,7 +113,7 @@ def definition(name: str, type_: str) -> sql.Composed:
     return sql.SQL("{} {}").format(sql.Identifier(name), sql.SQL(type_))
 
 
-def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
+def _as_csv(batch: pa.RecordBatch, srid: int | None, layer: str) -> io.BytesIO:
     """Return a batch as CSV for COPY.
 
     Arrow quotes all text and leaves a null bare, which is how Postgres tells the two apart.
@@ -126,10 +126,11 @@ def _as_csv(batch: pa.RecordBatch, srid: int, layer: str) -> io.BytesIO:
                 "which Postgres cannot store in text. Ask the publisher to remove it."
             )
 
-    geometry = concat(f"SRID={srid};", to_hex(batch.columns[-1]))
+    if srid is not None:
+        texts.append(concat(f"SRID={srid};", to_hex(batch.columns[-1])))
     rows = io.BytesIO()
     pyarrow.csv.write_csv(
-        pa.record_batch([*texts, geometry], batch.schema.names),
+        pa.record_batch(texts, batch.schema.names[: len(texts)]),
         rows,
         pyarrow.csv.WriteOptions(include_header=False),
     )

@@ -22,14 +22,15 @@ def _table(extract: Extract) -> pa.Table:
 
 
 def read_dataframe(extract: Extract) -> "GeoDataFrame":
-    """Return all the rows of an extract as a GeoDataFrame."""
-    return as_dataframe(_table(extract), extract.crs)
+    """Return all the rows of an extract as a GeoDataFrame, or those of a table as a DataFrame."""
+    return as_dataframe(_table(extract), extract.crs if extract.has_geometry else None)
 
 
-def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
+def as_dataframe(table: pa.Table, crs: str | None) -> "GeoDataFrame":
     """Return a table with WKB in its `geometry` column as a GeoDataFrame in `crs`.
 
-    Columns of integers or booleans that have nulls get pandas' nullable types.
+    A `crs` of None gives a plain DataFrame, without that column. Columns of integers or booleans
+    that have nulls get pandas' nullable types.
     """
     import geopandas
     import pandas
@@ -45,5 +46,7 @@ def as_dataframe(table: pa.Table, crs: str) -> "GeoDataFrame":
                 column, dtype=pandas.ArrowDtype(column.type)
             ).convert_dtypes()
 
+    if crs is None:
+        return frame.drop(columns=GEOMETRY)
     frame[GEOMETRY] = geopandas.GeoSeries(shapely.from_wkb(table[GEOMETRY].to_numpy()), crs=crs)
     return geopandas.GeoDataFrame(frame, geometry=GEOMETRY)

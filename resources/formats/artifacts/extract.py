@@ -74,7 +74,14 @@ class Extract:
         with geoparquet.read(self.artifact, columns=self.columns) as features:
             declared = None if self.box else features.stated_count
             batches = self._batches(features.batches)
-            yield replace(features, batches=batches, crs=self.crs, stated_count=declared)
+            crs = self.crs if features.has_geometry else None
+            yield replace(features, batches=batches, crs=crs, stated_count=declared)
+
+    @cached_property
+    def has_geometry(self) -> bool:
+        """False for a table, to which `crs` and `box` do not apply."""
+        with geoparquet.read(self.artifact, columns=()) as features:
+            return features.has_geometry
 
     @cached_property
     def shapes(self) -> GeometrySummary:

@@ -29,9 +29,12 @@ def have_same_rows(a: Path, b: Path) -> bool:
     and other last digits.
     """
     with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
-        if (ours.attributes, ours.stated_count) != (theirs.attributes, theirs.stated_count):
-            return False
-    return _have_same_geometry(a, b) and all(
+        outlines = [
+            (each.attributes, each.stated_count, each.has_geometry) for each in (ours, theirs)
+        ]
+    if outlines[0] != outlines[1] or (ours.has_geometry and not _have_same_geometry(a, b)):
+        return False
+    return all(
         np.array_equal(_hashes(a, column), _hashes(b, column)) for column in ours.attributes.names
     )
 
@@ -90,7 +93,10 @@ class RowFinder:
 
 def _hashes(artifact: Path, column: str) -> Keys:
     with pq.ParquetFile(artifact) as file:
-        batches = file.iter_batches(BATCH_ROWS, columns=[column])
+        groups = range(file.num_row_groups)
+        batches = (
+            b for n in groups for b in geoparquet.read_columns(file, [column], BATCH_ROWS, n)
+        )
         return np.concatenate([_NONE, *(value_hashes(batch[column]) for batch in batches)])
 
 

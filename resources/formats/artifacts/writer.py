@@ -15,14 +15,19 @@ from spatial_assets.resources.formats.geoparquet.geoparquet import GeoParquetWri
 def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
     """Write an extract to a GeoParquet file. Nothing ever needs adjusting."""
     with extract.read() as features:
-        write_columns(path, features.attributes, (b.columns for b in features.batches), extract.crs)
+        write_columns(
+            path, features.attributes, (b.columns for b in features.batches), features.crs
+        )
     return Adjustments()
 
 
 def write_columns(
-    path: Path, schema: pa.Schema, batches: Iterable[list[pa.Array]], crs: str
+    path: Path, schema: pa.Schema, batches: Iterable[list[pa.Array]], crs: str | None
 ) -> None:
-    """Write batches to a GeoParquet file. Each has the attributes of `schema`, and then WKB."""
+    """Write batches to a GeoParquet file. Each has the attributes of `schema`, and then WKB.
+
+    A `crs` of None gives a table.
+    """
     with ExitStack() as stack:
         writer, types = GeoParquetWriter(path, schema, crs), set()
         stack.callback(writer.close)

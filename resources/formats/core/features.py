@@ -13,13 +13,14 @@ from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.parts import Part
 from spatial_assets.geo.geometry.wkb import MOST_NESTING
 from spatial_assets.geo.proj.interpretation import horizontal
-from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.errors import Defect, DeliveryError, NoGeometryError
 
 if TYPE_CHECKING:
     from spatial_assets.resources.formats.core.selection import Selection
 
 GEOMETRY = "geometry"
 GEOMETRY_FIELD = pa.field(GEOMETRY, pa.binary())
+IF_A_TABLE = "If it is meant to be a table, set `geometry: none` in layers.yaml or --geometry none."
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class ReadOptions:
     """The names of feature ids that are to be a column even if they only number the rows."""
     date_orders: Mapping[str, str] = field(default_factory=dict)
     """Whether the day or the month came first in the last version, by the column's name."""
+    has_geometry: bool = True
+    """False reads a table: no geometry is looked for, and any that the file has is left out."""
 
     @property
     def projected(self) -> bool:
@@ -101,6 +104,11 @@ class Features:
     """The files or layers that the rows come from, if many. Complete once every batch is read."""
     disagreements: dict[str, str] = field(default_factory=dict)
     """By column name, how the parts differ in that column."""
+    has_geometry: bool = True
+    """False for a table. Its batches still end in `GEOMETRY`, which is null in every row.
+
+    So whatever passes rows on need not know. Only the files that users get go without the column.
+    """
     numbering: Numbering = field(default_factory=Numbering)
     """Each row's number in the delivery, even if `where` has left out rows before it."""
     are_valid: bool = False
@@ -118,6 +126,18 @@ class Features:
     def published(self) -> pa.Schema:
         """The attributes as they will be published, after any `selection`."""
         return self.selection.schema if self.selection else self.attributes
+
+
+def with_null_geometry(attributes: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a batch of a table's rows as `Features` has them."""
+    return attributes.append_column(GEOMETRY_FIELD, pa.nulls(len(attributes), pa.binary()))
+
+
+def no_geometry(where: str) -> DeliveryError:
+    """Return the error for a delivery that has no geometry, although its layer is no table."""
+    return NoGeometryError(
+        f"{where} holds no layer with geometry.", Defect.NO_POSITIONS, advice=IF_A_TABLE
+    )
 
 
 def folded(name: str) -> str:
@@ -186,7 +206,7 @@ def choose_layer(names: list[str], wanted: str | None, where: str) -> int:
     """
     listed = ", ".join(names)
     if not names:
-        raise DeliveryError(f"{where} holds no layer with geometry.")
+        raise no_geometry(where)
     if wanted is None:
         if len(names) == 1:
             return 0

@@ -35,7 +35,7 @@ _UNBOUNDED_TYPES = ("OFTString", "OFTBinary", "OFTDateTime")  # the last is read
 _MOST_SQL_ARGUMENTS = 100
 
 Layers = dict[int, tuple[str, list[str]]]
-"""By position, the name of each layer that has geometry, and its geometry columns' names."""
+"""By position, the name of each layer, and its geometry columns' names."""
 
 
 @dataclass(frozen=True)
@@ -129,13 +129,16 @@ def _crs(layer: Handle, geometry: int) -> str | None:
     return definition_of(crs) if crs else None
 
 
-def spatial_layers(path: Path) -> Layers:
-    """Return the file's layers that have a geometry column."""
-    with _opened(path, {}) as dataset, guarded():
-        count = api.GDALDatasetGetLayerCount(dataset)
-        layers = enumerate(_layer(dataset, number) for number in range(count))
-        found = {n: (_decoded(api.OGR_L_GetName(layer)), _geometries(layer)) for n, layer in layers}
-    return {number: names for number, names in found.items() if names[1]}
+def layers_of(path: Path, options: Mapping[str, str] | None = None) -> Layers:
+    """Return the file's layers, with or without geometry, but for the format's own tables."""
+    with _opened(path, options or {}) as dataset, guarded():
+        numbers = range(api.GDALDatasetGetLayerCount(dataset))
+        layers = (
+            (n, _layer(dataset, n))
+            for n in numbers
+            if not api.GDALDatasetIsLayerPrivate(dataset, n)
+        )
+        return {n: (_decoded(api.OGR_L_GetName(layer)), _geometries(layer)) for n, layer in layers}
 
 
 def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str]) -> LayerInfo:
@@ -324,7 +327,8 @@ def _rows_that_fit(dataset: Handle, layer: Handle, most: int) -> int:
     This holds even if the table's largest rows come together.
     """
     names = [name for name, kind in _fields(layer) if kind in _UNBOUNDED_TYPES]
-    names.append(_decoded(api.OGR_L_GetGeometryColumn(layer)))
+    if not (names := [*names, *_geometries(layer)]):
+        return most
     sizes = [f"ifnull(length(CAST({quoted(name)} AS BLOB)), 0)" for name in names]
     groups = (sizes[i : i + _MOST_SQL_ARGUMENTS] for i in range(0, len(sizes), _MOST_SQL_ARGUMENTS))
     widest = _greatest(map(_greatest, groups))

@@ -1,5 +1,6 @@
 """Which layer of a file to read, and which of its geometry columns."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from spatial_assets.resources.formats.gdal import gdal_layers
 
 # GDAL gives any GPX file five layers. These two only repeat the vertices of routes and tracks.
 _GPX_VERTICES = ("route_points", "track_points")
+# QGIS keeps its styles and projects in tables, and ArcGIS its attachments.
+_OWN_TABLES = re.compile(r"(?i)layer_styles|qgis_projects|.*__ATTACH")
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class LayerChoice:
 
 def names(path: Path) -> list[str]:
     """Return the values that the setting `layer` can take for this file."""
-    layers = gdal_layers.spatial_layers(path)
+    layers = _spatial_layers(path)
     if suffix(path) == ".gpx":
         layers = _with_features(path, layers)
     return [*_choices(path, layers)]
@@ -36,7 +39,7 @@ def choose(path: Path, wanted: str | None, where: str) -> LayerChoice:
     `wanted` is a layer, `layer:column`, or one of a layer's several geometry columns. `where` is
     the file's name in messages.
     """
-    layers = gdal_layers.spatial_layers(path)
+    layers = _spatial_layers(path)
     if suffix(path) == ".gpx" and wanted is None:
         # Only in GPX is the one filled layer safe to take, as each has columns that the others
         # lack. Elsewhere a table that emptied could be replaced by another, unnoticed.
@@ -66,6 +69,26 @@ def choose(path: Path, wanted: str | None, where: str) -> LayerChoice:
     return [*choices.values()][choose_layer([*choices], wanted, where)]
 
 
+def table_options(path: Path) -> dict[str, str]:
+    """Return GDAL's open options for reading tables, which it otherwise hides in SQLite."""
+    return {"LIST_ALL_TABLES": "YES"} if suffix(path) in (".sqlite", ".db") else {}
+
+
+def table_names(path: Path) -> list[str]:
+    """Return the names of the file's layers that have no geometry, but for programs' own."""
+    layers = gdal_layers.layers_of(path, table_options(path)).values()
+    return [name for name, geometries in layers if not (geometries or _OWN_TABLES.fullmatch(name))]
+
+
+def choose_table(path: Path, wanted: str | None, where: str) -> LayerChoice:
+    """Return the layer to read as a table. It may have geometry, if it is named or is alone."""
+    layers = gdal_layers.layers_of(path, table_options(path))
+    numbers = {name: number for number, (name, _) in layers.items()}
+    choices = table_names(path) if wanted is None else []
+    choices = choices or [name for name in numbers if wanted or not _OWN_TABLES.fullmatch(name)]
+    return LayerChoice(numbers[choices[choose_layer(choices, wanted, where)]], names_geometry=True)
+
+
 def extra_geometry_error(where: str, table: str, column: str, others: list[str]) -> DeliveryError:
     """Return the error for a GeoPackage table with geometry in columns besides its own `column`."""
     return DeliveryError(
@@ -74,6 +97,10 @@ def extra_geometry_error(where: str, table: str, column: str, others: list[str])
         Defect.AMBIGUOUS,
         advice=f"To publish just the first, set `layer: {table}:{column}`.",
     )
+
+
+def _spatial_layers(path: Path) -> gdal_layers.Layers:
+    return {number: layer for number, layer in gdal_layers.layers_of(path).items() if layer[1]}
 
 
 def _with_features(path: Path, layers: gdal_layers.Layers) -> gdal_layers.Layers:

@@ -99,6 +99,12 @@ def write_layer(
             schema = schema.set(number, schema.field(number).with_metadata(_DATE_TIME))
     batches = (pa.record_batch(portable(b.columns), schema=schema) for b in features.batches)
 
+    if not features.has_geometry:
+        rows = (batch.drop_columns(GEOMETRY) for batch in batches)
+        options = {"FID": free_name("fid", names)}
+        write_batches(schema.remove(len(names)), rows, path, layer, None, None, options)
+        return notes.adjustments(columns, names)
+
     crs, options = features.crs, {"SPATIAL_INDEX": "YES" if indexed else "NO"}
     if is_sqlite:
         crs = crs or UNDEFINED_CRS
@@ -132,13 +138,14 @@ def write_batches(
     batches: Iterator[pa.RecordBatch],
     path: Path,
     layer: str,
-    geometry_type: str,
+    geometry_type: str | None,
     crs: str | None,
     options: dict[str, str],
 ) -> None:
     """Write batches to a layer as they are, and confirm that every row reached the file.
 
-    `options` are GDAL's layer creation options. A failure to write is a `ServiceError`.
+    `options` are GDAL's layer creation options. A table has no `geometry_type`. A failure to write
+    is a `ServiceError`.
     """
     count = 0
 
@@ -154,7 +161,7 @@ def write_batches(
             pa.RecordBatchReader.from_batches(schema, counted()),
             path,
             layer=layer,
-            geometry_name=GEOMETRY,
+            geometry_name=GEOMETRY if geometry_type else None,
             geometry_type=geometry_type,
             crs=crs,
             dataset_options={"VERSION": _GEOPACKAGE_VERSION} if path.suffix == ".gpkg" else None,

@@ -10,6 +10,10 @@ FORMAT = Format(
     guard=f"{__name__}.guard:GeoPackageGuard",
     drivers=("GPKG", "SQLite"),
     writer=Writer(
-        "gpkg", ".gpkg", "application/geopackage+sqlite3", f"{__name__}.writer:write_geopackage"
+        "gpkg",
+        ".gpkg",
+        "application/geopackage+sqlite3",
+        f"{__name__}.writer:write_geopackage",
+        takes_tables=True,
     ),
 )

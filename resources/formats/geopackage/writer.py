@@ -27,10 +27,11 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
                 f"A GeoPackage holds {MOST_COLUMNS:,} columns, and {layer} has "
                 f"{len(features.attributes):,}. Publish fewer with `columns:`, or export fgb."
             )
-        features.crs = gdal_crs(extract.crs)
+        features.crs = features.crs and gdal_crs(features.crs)
         adjustments = write_layer(features, path, table, extract.shapes.types)
         ids = free_name("fid", features.attributes.names)
-    _confirm_index(path)
+    if extract.has_geometry:
+        _confirm_index(path)
 
     if ids != "fid":
         adjustments.notes.append(

@@ -31,6 +31,8 @@ from spatial_assets.resources.formats.core.features import (
     ReadOptions,
     choose_layer,
     free_name,
+    no_geometry,
+    with_null_geometry,
 )
 from spatial_assets.resources.formats.geoparquet.geometry_column import (
     GeometryColumn,
@@ -60,6 +62,8 @@ class GeoParquetReader(Reader):
     def open(self, path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]:
         """Open the file as features. It needs no scratch space."""
         with read(path, options.layer) as features:
+            if options.has_geometry and not features.has_geometry:
+                raise no_geometry(path.name)
             with _failures(path):
                 indexed = with_pandas_index(features, path, options.id_columns)
             yield indexed
@@ -72,14 +76,14 @@ def read(
     """Open a GeoParquet file as features, for the length of a `with` block.
 
     `layer` may name one of several geometry columns, and `columns` the attributes to read. The
-    geometry's bbox covering is left out.
+    geometry's bbox covering is left out. Plain Parquet gives a table.
     """
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         geometries = geometry_columns(file)
-        geometry = _chosen(geometries, layer, path.name)
+        geometry = _chosen(geometries, layer, path.name) if geometries else None
 
-    skipped = (geometry.name, geometry.covering)
+    skipped = [geometry.name, geometry.covering] if geometry else []
     fields = [
         f.with_type(without_views(f.type)) for f in file.schema_arrow if f.name not in skipped
     ]
@@ -92,29 +96,30 @@ def read(
             for number in range(file.num_row_groups):
                 rows = _batch_rows(path, file, number)
                 for batch in file.iter_batches(
-                    rows, [number], [*names, geometry.name], use_threads=False
+                    rows, [number], [*names, *skipped[:1]], use_threads=False
                 ):
                     values = [batch[field.name].cast(field.type) for field in fields]
-                    wkb = geometry.as_wkb(batch[geometry.name])
+                    wkb = pa.nulls(len(batch), pa.binary())
+                    if geometry:
+                        wkb = geometry.as_wkb(batch[geometry.name])
                     yield pa.RecordBatch.from_arrays([*values, wkb], [*names, GEOMETRY])
 
     with file:
         yield Features(
             pa.schema(fields),
             joined(batches()),
-            geometry.crs,
+            geometry.crs if geometry else None,
             stated_count=file.metadata.num_rows,
             notes=[
                 f'Column "{other}" is kept as it came, in its own CRS.'
-                for other in sorted(geometries.keys() - {geometry.name})
+                for other in sorted(geometries.keys() - {*skipped})
             ],
-            edges=geometry.edges,
+            edges=geometry.edges if geometry else None,
+            has_geometry=geometry is not None,
         )
 
 
 def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str) -> GeometryColumn:
-    if not columns:
-        raise ValueError("it has no geometry column")
     if layer and layer in columns:
         return columns[layer]
     primary = [column for column in columns.values() if column.is_primary]
@@ -152,13 +157,33 @@ def _batch_rows(path: Path, file: pq.ParquetFile, number: int) -> int:
 
 
 def read_bounds(path: Path) -> Iterator[Bounds]:
-    """Yield the features' bounds a batch at a time, from a file that `GeoParquetWriter` wrote."""
+    """Yield the features' bounds a batch at a time, from a file that `GeoParquetWriter` wrote.
+
+    They are NaN for a row that has no geometry, as in a table.
+    """
     with _failures(path), pq.ParquetFile(path) as file:
+        if GEOMETRY not in file.schema_arrow.names:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            yield from (np.full((4, group.num_rows), np.nan) for group in groups)
+            return
         column = geometry_columns(file)[GEOMETRY].covering
         for batch in file.iter_batches(columns=[column]):
             yield np.stack(
                 [side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()]
             )
+
+
+def read_columns(
+    file: pq.ParquetFile, columns: Sequence[str], rows: int, group: int
+) -> Iterator[pa.RecordBatch]:
+    """Yield a row group of a file that `GeoParquetWriter` wrote, in batches of at most `rows`.
+
+    If `columns` has `GEOMETRY`, that must come last. In a table it is null.
+    """
+    stored = [name for name in columns if name in file.schema_arrow.names]
+    batches: Iterator[pa.RecordBatch] = file.iter_batches(rows, [group], stored, use_threads=False)
+    is_lacking = GEOMETRY in columns and GEOMETRY not in stored
+    return map(with_null_geometry, batches) if is_lacking else batches
 
 
 def _leaves(schema: pa.Schema) -> list[str]:
@@ -171,13 +196,15 @@ def _leaves(schema: pa.Schema) -> list[str]:
 class GeoParquetWriter:
     """Writes GeoParquet 1.1 with a bbox covering. Call `write` for each batch, then `finish`.
 
-    Another thread writes each row group while the next one fills.
+    With a `crs` of None it writes a table, as plain Parquet. Another thread writes each row group
+    while the next one fills.
     """
 
-    def __init__(self, path: Path, attributes: pa.Schema, crs: str = WGS84) -> None:
+    def __init__(self, path: Path, attributes: pa.Schema, crs: str | None = WGS84) -> None:
         self._crs = crs
         self._bbox = free_name("bbox", attributes.names)
-        self._schema = pa.schema([*attributes, GEOMETRY_FIELD, (self._bbox, _BBOX)])
+        spatial = [GEOMETRY_FIELD, (self._bbox, _BBOX)] if crs else []
+        self._schema = pa.schema([*attributes, *spatial])
         flat = [field.name for field in attributes if not pa.types.is_nested(field.type)]
         sides = [f"{self._bbox}.{side}" for side in SIDES]
         self._file = pq.ParquetWriter(
@@ -200,11 +227,14 @@ class GeoParquetWriter:
 
     def write(self, attributes: list[pa.Array], wkb: pa.Array, bounds: Bounds) -> None:
         """Append a batch of rows. `bounds` is NaN for a row that has no geometry."""
-        absent = np.isnan(bounds[0])
-        mask = pa.array(absent) if absent.any() else None
-        bbox = pa.StructArray.from_arrays(list(bounds), fields=list(_BBOX), mask=mask)
-        batch = pa.RecordBatch.from_arrays([*attributes, wkb, bbox], schema=self._schema)
-        self._bounds = total_bounds(np.hstack([self._bounds, total_bounds(bounds)]))
+        spatial = []
+        if self._crs:
+            absent = np.isnan(bounds[0])
+            mask = pa.array(absent) if absent.any() else None
+            spatial = [wkb, pa.StructArray.from_arrays(list(bounds), fields=list(_BBOX), mask=mask)]
+            self._bounds = total_bounds(np.hstack([self._bounds, total_bounds(bounds)]))
+
+        batch = pa.RecordBatch.from_arrays([*attributes, *spatial], schema=self._schema)
         self._pending.append(batch)
         self._pending_bytes += batch.nbytes
         if self._pending_bytes > ROW_GROUP_BYTES:
@@ -228,12 +258,17 @@ class GeoParquetWriter:
         """
         self._flush()
         self._wait()
+        if self._crs:
+            self._describe_geometry(self._crs, types)
+        self.close()
+        return int(pq.read_metadata(self._file.where).num_rows)
 
+    def _describe_geometry(self, crs: str, types: Collection[int]) -> None:
         described: dict[str, Any] = {
             "encoding": "WKB",
             # GeoParquet 1.1 has no names for measured types; an empty list means "any".
             "geometry_types": sorted(map(type_name, types)) if max(types, default=0) < 2000 else [],
-            "crs": horizontal(self._crs).to_json_dict(),
+            "crs": horizontal(crs).to_json_dict(),
             "covering": {"bbox": {side: [self._bbox, side] for side in SIDES}},
         }
         if np.isfinite(self._bounds).all():
@@ -247,9 +282,6 @@ class GeoParquetWriter:
         # Arrow readers take metadata from their own copy of the schema, so it goes there too.
         arrow = base64.b64encode(self._schema.with_metadata(geo).serialize().to_pybytes())
         self._file.add_key_value_metadata({**geo, "ARROW:schema": arrow.decode()})
-
-        self.close()
-        return int(pq.read_metadata(self._file.where).num_rows)
 
     def close(self) -> None:
         """Stop the thread and close the file, which is of no use unless `finish` was called."""

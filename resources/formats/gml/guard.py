@@ -35,7 +35,7 @@ class GmlGuard(Guard):
         documents.require_whole_xml(dataset, files[0], encoding)
 
         with failures(dataset):
-            gdal_layers.spatial_layers(path)  # leaves a .gfs if it has no schema to go by
+            gdal_layers.layers_of(path)  # leaves a .gfs if it has no schema to go by
             is_guessed = path.with_suffix(".gfs").exists()
             repeated = review.expose_geometries(path) if is_guessed else {}
         untyped = suffix(path) != ".jml" and not schema.exists()

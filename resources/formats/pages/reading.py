@@ -56,10 +56,11 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
         )
 
     if manifest.format == soda_json.FORMAT:
-        geometry = None if options.xy else soda_json.geometry_column(pages, options.layer)
+        is_wanted = options.has_geometry and not options.xy
+        geometry = soda_json.geometry_column(pages, options.layer) if is_wanted else None
         others = {name: kind for name, kind in manifest.kinds.items() if name != geometry}
         kinds = {name: "text" if kind == soda_json.SHAPE else kind for name, kind in others.items()}
-        if geometry:
+        if geometry or not options.has_geometry:
             yield features_of(soda_json.text_pages(pages, geometry), kinds)
         else:
             yield _as_table(pages, kinds, options, scratch)

@@ -5,7 +5,8 @@ from spatial_assets.resources.formats.base import Format, Writer
 SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
 FORMAT = Format(
     suffixes=(".shp",),
-    sidecars={".shp": SIDECARS},
+    other_suffixes=(".dbf",),
+    sidecars={".shp": SIDECARS, ".dbf": (".cpg",)},
     guard=f"{__name__}.guard:ShapefileGuard",
     drivers=("ESRI Shapefile",),
     writer=Writer("shp", ".shp.zip", "application/zip", f"{__name__}.writer:write_shapefile"),

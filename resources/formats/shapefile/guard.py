@@ -31,7 +31,7 @@ class ShapefileGuard(Guard):
     def prepare(cls, dataset: Dataset, files: list[Path], encoding: str | None) -> Dataset:
         """Refuse files that are missing, cut off or at odds; find the encoding; mend the .dbf."""
         found = {suffix(file): file for file in files}
-        count = require_whole_shapefile(found)
+        count = require_whole_shapefile(found) if ".shp" in found else _live_records(found[".dbf"])
         if ".prj" in found:
             _require_whole_prj(found[".prj"])
 
@@ -106,15 +106,14 @@ def require_whole_shapefile(parts: Mapping[str, Path]) -> int:
             f"{shx.name} lists shapes beyond the end of {shp.name}.", Defect.CUT_OFF
         )
 
-    records, start, length = struct.unpack_from("<4xIHH", header_of(dbf, 32))
-    require_size(dbf, start + records * length)
+    live, (records,) = _live_records(dbf), struct.unpack_from("<4xI", header_of(dbf, 32))
     if records != shapes:
         raise DeliveryError(
             f"{dbf.name} has {records:,} records, but {shx.name} lists {shapes:,} shapes."
         )
     if _has_further_shape(shp, index):
         raise DeliveryError(f"{shp.name} has more shapes than the {shapes:,} in its .shx and .dbf.")
-    return int(records - _deleted_records(dbf, start, records, length))
+    return live
 
 
 def _has_further_shape(shp: Path, index: np.ndarray) -> bool:
@@ -124,10 +123,14 @@ def _has_further_shape(shp: Path, index: np.ndarray) -> bool:
         return file.read(4) == struct.pack(">I", len(index) + 1)
 
 
-def _deleted_records(dbf: Path, start: int, records: int, length: int) -> int:
+def _live_records(dbf: Path) -> int:
+    """Return how many records of a .dbf are not deleted, and refuse a file that is cut off."""
+    records, start, length = struct.unpack_from("<4xIHH", header_of(dbf, 32))
+    require_size(dbf, start + records * length)
+
     deleted, step = 0, _BLOCK // max(length, 1)
     with dbf.open("rb") as file:
         file.seek(start)
         for done in range(0, records if length else 0, step):
             deleted += file.read(min(step, records - done) * length)[::length].count(b"*")
-    return deleted
+    return int(records - deleted)

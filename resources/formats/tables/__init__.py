@@ -13,5 +13,5 @@ FORMAT = Format(
     },
     text_starts={r"[^\x00]+\Z": ".csv"},
     reader=f"{__name__}.reader:TableReader",
-    writer=Writer("csv", ".csv", "text/csv", f"{__name__}.writer:write_csv"),
+    writer=Writer("csv", ".csv", "text/csv", f"{__name__}.writer:write_csv", takes_tables=True),
 )

@@ -67,6 +67,10 @@ class Position:
     """Whether only the letters X and Y said which column is the easting."""
 
 
+NO_POSITION = Position((), None, {})
+"""The position columns of a table that is read without geometry."""
+
+
 def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Position | None:
     """Return the coordinate columns that a row of headings names, or None if it names none.
 

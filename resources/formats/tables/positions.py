@@ -56,6 +56,8 @@ class Positions:
 
         `cells` are the batch's columns of text, and `numbers` are its rows' numbers in the file.
         """
+        if not self._columns:
+            return pa.nulls(len(numbers), pa.binary())
         values = [values_of(cells[column]) for column in self._columns]
         given = np.any([np.asarray(each.is_valid()) for each in values], axis=0)
         rows = np.stack([self._rows + np.arange(len(given)), numbers])
@@ -149,6 +151,8 @@ class Positions:
         This adds to `unreadable` the rows that only the whole table shows to be bad. It refuses a
         table whose positions are mostly unreadable, are ambiguous, or are in several SRIDs.
         """
+        if not self._columns:
+            return None, False, None
         self._require_one_reading()
         self._mark_rows_without_hemisphere()
         named = sorted({resolved_crs(name) for name in self._crs_names})

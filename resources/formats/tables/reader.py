@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -42,9 +43,9 @@ class TableReader(Reader):
         """Read the table into a scratch file, and give its rows as features."""
         return nullcontext(read(path, options, scratch))
 
-    def layer_names(self, path: Path) -> list[str]:
-        """Return the names of a workbook's sheets that have coordinates, or a CSV file's stem."""
-        return [*workbook_sheets(path, ReadOptions())] if suffix(path) in WORKBOOKS else [path.stem]
+    def layer_names(self, path: Path, options: ReadOptions) -> list[str]:
+        """Return the names of a workbook's sheets that can be read, or a CSV file's stem."""
+        return [*workbook_sheets(path, options)] if suffix(path) in WORKBOOKS else [path.stem]
 
 
 def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
@@ -56,13 +57,13 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     sheet = open_sheet(path, options)
     positions, spool = Positions(sheet, path.name), scratch / "table.arrows"
     notes = [*sheet.notes]
-    count, filled = 0, set()
+    count, filled, again = 0, set(), partial(open_sheet, path, options)
 
     # Columns are keyed by number, since headings may be blank or repeated.
     keys = [str(number) for number in range(len(sheet.header))]
     schema = pa.schema([*((key, pa.string()) for key in keys), (GEOMETRY, pa.binary())])
     with pa.ipc.new_stream(str(spool), schema) as writer:
-        for numbers, columns in _columns(sheet, _rows(sheet, path.name, notes)):
+        for numbers, columns in _columns(sheet, _rows(sheet, path.name, notes, again)):
             wkb = positions.read(columns, numbers)
             writer.write_batch(pa.RecordBatch.from_arrays([*columns, wkb], schema=schema))
             filled |= {i for i, column in enumerate(columns) if column.null_count < len(column)}
@@ -140,15 +141,14 @@ def _numbers(text: pa.Array) -> pa.Array:
     return pa.array(coordinates.decimals(values_of(text)), from_pandas=True)
 
 
-def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
+def _rows(sheet: Sheet, where: str, notes: list[str], again: Callable[[], Sheet]) -> Iterator[Row]:
     """Yield the rows, each made as wide as the header, and refuse one that is too wide or cut off.
 
-    Blank rows, and a last row of totals, are passed over.
+    Blank rows, and a last row of totals, are passed over. `again` opens the table anew.
     """
-    width, x = len(sheet.header), sheet.position.columns[0]
+    width = len(sheet.header)
     named = max(i for i, name in enumerate(sheet.header) if name) + 1
     rows = (row for row in sheet.rows if "".join(row[1]).strip())
-    total = 0.0
     for row, following in itertools.pairwise(itertools.chain(rows, [None])):
         assert row is not None
         number, cells = row
@@ -165,15 +165,38 @@ def _rows(sheet: Sheet, where: str, notes: list[str]) -> Iterator[Row]:
                 Defect.CUT_OFF,
             )
 
-        cells, value = cells[:width] + [""] * (width - len(cells)), math.nan
-        with suppress(ValueError):
-            value = float(cells[x].replace(",", "."))
-        is_sum = not cells[x].strip() or math.isclose(value, total, rel_tol=1e-6)
-        if following is None and is_sum and _TOTALS.fullmatch(next(filter(str.strip, cells))):
+        cells = cells[:width] + [""] * (width - len(cells))
+        if following is None and _holds_totals(cells, again):
             notes.append(f"Row {number} holds totals, and was left out.")
             return
-        total += 0 if math.isnan(value) else value
         yield number, cells
+
+
+def _holds_totals(last: list[str], again: Callable[[], Sheet]) -> bool:
+    """Whether a table's last row is called a total, and sums up the rows above it.
+
+    Where there are coordinates, the x must be blank or be such a sum.
+    """
+    if not _TOTALS.fullmatch(next(filter(str.strip, last))):
+        return False
+    sheet = again()
+    x = sheet.position.columns[:1]
+    if x and not last[x[0]].strip():
+        return True
+
+    sums = {column: 0.0 for column in x or range(len(last)) if _number(last[column])}
+    for _, cells in sheet.rows:
+        for column in sums.keys() & range(len(cells)):
+            sums[column] += _number(cells[column])
+    # The sums take in the last row itself.
+    return any(math.isclose(sums[c], 2 * _number(last[c]), rel_tol=1e-6) for c in sums)
+
+
+def _number(cell: str) -> float:
+    """Return the number in a cell, or 0 if it has none."""
+    with suppress(ValueError):
+        return number if math.isfinite(number := float(cell.replace(",", "."))) else 0
+    return 0
 
 
 def _columns(sheet: Sheet, rows: Iterator[Row]) -> Iterator[tuple[list[int], list[pa.Array]]]:

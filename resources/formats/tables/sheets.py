@@ -12,12 +12,27 @@ from pathlib import Path
 from types import ModuleType
 
 from spatial_assets.resources import limits
-from spatial_assets.resources.errors import Defect, DeliveryError, SpatialAssetsError
-from spatial_assets.resources.formats.core.features import ReadOptions, choose_layer, undecodable
+from spatial_assets.resources.errors import (
+    Defect,
+    DeliveryError,
+    NoGeometryError,
+    SpatialAssetsError,
+)
+from spatial_assets.resources.formats.core.features import (
+    IF_A_TABLE,
+    ReadOptions,
+    choose_layer,
+    undecodable,
+)
 from spatial_assets.resources.formats.core.file_names import suffix
 from spatial_assets.resources.formats.core.inference import FORMULA_ERROR, NO_VALUE
-from spatial_assets.resources.formats.tables import WORKBOOKS
-from spatial_assets.resources.formats.tables.headings import Position, find_position, is_units
+from spatial_assets.resources.formats.tables import WORKBOOKS, headers
+from spatial_assets.resources.formats.tables.headings import (
+    NO_POSITION,
+    Position,
+    find_position,
+    is_units,
+)
 from spatial_assets.resources.formats.tables.workbooks import Cells, sheets_of
 
 # How far down a header may lie, below titles and notes.
@@ -52,7 +67,7 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     """Find the header of a CSV file or of a workbook's chosen sheet, and return that table.
 
     The header is the first row that names coordinates, and a table with none is refused. For CSV,
-    each of `DELIMITERS` is tried in turn.
+    each of `DELIMITERS` is tried in turn. If no geometry is wanted, `headers.py` finds the header.
     """
     if not path.stat().st_size:
         raise DeliveryError(f"{path.name} is an empty file.", Defect.EMPTY)
@@ -60,9 +75,11 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
-    elif sheet := _csv_sheet(path, options):
+    elif sheet := (_csv_sheet if options.has_geometry else _plain_csv_sheet)(path, options):
         return _without_units(sheet)
 
+    if not options.has_geometry:
+        raise DeliveryError(f"{path.name} has no row of headings.", Defect.EMPTY)
     if options.xy:
         names = " and ".join(f'"{name}"' for name in options.xy)
         raise DeliveryError(
@@ -70,11 +87,11 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
             Defect.NO_POSITIONS,
             advice="Those are the columns that `xy` names.",
         )
-    raise DeliveryError(
+    raise NoGeometryError(
         f"{path.name} has no header that names coordinates, such as longitude and latitude, x and "
         "y, or wkt.",
         Defect.NO_POSITIONS,
-        advice="Name its columns with `xy:` in layers.yaml or --xy.",
+        advice=f"Name its columns with `xy:` in layers.yaml or --xy. {IF_A_TABLE}",
     )
 
 
@@ -90,10 +107,37 @@ def _csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
     return None
 
 
+def _plain_csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
+    """Return a CSV file that need have no coordinates as a table, or None if it is blank."""
+    starts: dict[str, list[Row]] = {delimiter: [] for delimiter in DELIMITERS}
+    for delimiter, start in starts.items():
+        rows = _csv_rows(path, delimiter, options.encoding)
+        with suppress(_QuotingError):  # if the delimiter is right, reading the rows says so
+            start += itertools.islice(_filled(rows), MOST_TITLE_ROWS + COMPARED_ROWS)
+
+    delimiter = max(starts, key=lambda each: headers.fit([cells for _, cells in starts[each]]))
+    rows = _filled(_csv_rows(path, delimiter, options.encoding))
+    above = headers.title_rows([dict(enumerate(cells)) for _, cells in starts[delimiter]])
+    titles, header = [*itertools.islice(rows, above)], next(rows, None)
+    if header is None:
+        return None
+    notes = _of_titles([number for number, _ in titles])
+    return Sheet(
+        [cell.strip() for cell in header[1]], NO_POSITION, rows, "", delimiter, notes=notes
+    )
+
+
+def _of_titles(numbers: Sequence[int]) -> list[str]:
+    return [f"Down to row {numbers[-1]} there are titles, which were left out."] if numbers else []
+
+
+def _filled(rows: Iterator[Row]) -> Iterator[Row]:
+    return (row for row in rows if "".join(row[1]).strip())
+
+
 def _without_units(sheet: Sheet) -> Sheet:
     """Return the table without the row of units that it may have below its header."""
-    filled = (row for row in sheet.rows if "".join(row[1]).strip())
-    first = [*itertools.islice(filled, 1 + COMPARED_ROWS)]
+    first = [*itertools.islice(_filled(sheet.rows), 1 + COMPARED_ROWS)]
     if not (first and is_units(first[0][1], [cells for _, cells in first[1:]], sheet.position)):
         return replace(sheet, rows=itertools.chain(first, sheet.rows))
 
@@ -148,7 +192,7 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
 
 
 def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
-    """Return a workbook's sheets that have coordinates, by name."""
+    """Return a workbook's sheets that have coordinates, or all its tables, by name."""
     try:
         found = {name: _sheet(rows, path.name, options) for name, rows in sheets_of(path)}
     except (SpatialAssetsError, MemoryError):
@@ -165,24 +209,29 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
 
     Only the columns that hold something are kept, so that a stray cell far away costs nothing.
     """
-    title = ""
-    for _, headings in itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS):
-        if find_position(words := [*map(_as_text, headings.values())], options, where):
-            break
-        title += " ".join(words) + "\n"
+    start = [*itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS)]
+    texts = [{column: _as_text(cell) for column, cell in cells.items()} for _, cells in start]
+    if options.has_geometry:
+        named = (n for n, row in enumerate(texts) if find_position([*row.values()], options, where))
+        above = next(named, len(start))
     else:
+        above = headers.title_rows(texts)
+    if above == len(start):
         return None
 
+    title = "".join(" ".join(row.values()) + "\n" for row in texts[:above])
+    headings, rows = start[above][1], itertools.chain(start[above + 1 :], rows)
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
     header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
-    position = find_position(header, options, where)
+    position = find_position(header, options, where) if options.has_geometry else NO_POSITION
     assert position is not None
 
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    sheet = _without_units(Sheet(header, position, dense, title))
+    notes = [] if options.has_geometry else _of_titles([number for number, _ in start[:above]])
+    sheet = _without_units(Sheet(header, position, dense, title, notes=notes))
     data = [cells for _, cells in body if cells][bool(sheet.units) :]
-    texts = {
+    with_text = {
         column
         for cells in data
         for column, value in cells.items()
@@ -190,7 +239,9 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
         and value.strip().lower() not in NO_VALUE
         and not re.fullmatch(FORMULA_ERROR, value)
     }
-    return replace(sheet, text_columns={n for n, column in enumerate(columns) if column in texts})
+    return replace(
+        sheet, text_columns={n for n, column in enumerate(columns) if column in with_text}
+    )
 
 
 def _as_text(cell: object) -> str:

@@ -45,25 +45,25 @@ _PERHAPS_FORMULA = r"""(^|[;\t\r\n])['"\pZ\pC]*[=+@\t\r-]"""
 def write_csv(extract: Extract, path: Path, layer: str) -> Adjustments:
     """Write an extract to a CSV file in UTF-8, and return what had to be adjusted.
 
-    The geometry is WKT in the first column. A layer of points also gets two coordinate columns.
+    Any geometry is WKT in the first column. A layer of points also gets two coordinate columns.
     """
-    axes: list[str] = []
+    wkt, axes = ["WKT"] if extract.has_geometry else [], list[str]()
     if common_type(extract.shapes.types) == "Point":
         axes = ["longitude", "latitude"] if horizontal(extract.crs).is_geographic else ["x", "y"]
 
     notes = Notes()
     with write_failures(path), extract.read() as features, path.open("wb") as file:
-        if not axes:  # GDAL does not take a file of one column for CSV
+        if wkt and not axes:  # GDAL does not take a file of one column for CSV
             features = with_a_column(features, notes.add)
         names = features.attributes.names
-        headings = distinct_names(map(_defused, names), ["WKT", *axes], fold_case=True)
+        headings = distinct_names(map(_defused, names), [*wkt, *axes], fold_case=True)
         # WKT leads, so that no line starts with a minus sign.
-        first_line = as_bytes(_quoted(pa.array(["WKT", *axes, *headings])), ",")
+        first_line = as_bytes(_quoted(pa.array([*wkt, *axes, *headings])), ",")
         file.writelines([codecs.BOM_UTF8, first_line, b"\r\n"])
 
         for batch in features.batches:
             shapes = Shapes.scan(batch[GEOMETRY])
-            cells = [_quoted(as_wkt(shapes, notes.add))]
+            cells = [_quoted(as_wkt(shapes, notes.add))] if wkt else []
             if axes:
                 points = shapes.first_vertices(shapes.points())
                 cells += [float_text(pa.array(axis, mask=np.isnan(axis))) for axis in points]

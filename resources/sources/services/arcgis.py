@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 from requests import Response
 
-from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.errors import ConfigError, DeliveryError, NoGeometryError
+from spatial_assets.resources.formats.core.features import IF_A_TABLE, ReadOptions
 from spatial_assets.resources.formats.pages import esri_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
@@ -74,8 +75,8 @@ class _Listing(NamedTuple):
 class ArcGis(Service):
     """The protocol of ArcGIS's REST API, which is paged by object ids or else by offset."""
 
-    def __init__(self, client: Client, layer: str | None) -> None:
-        super().__init__(client, layer)
+    def __init__(self, client: Client, reading: ReadOptions) -> None:
+        super().__init__(client, reading)
         self._info: dict[str, Any] = {}
         self._fields: Any = None
         self._has_repeats = False
@@ -126,12 +127,15 @@ class ArcGis(Service):
         service = self.client.json(self._link(self._address["service"], {}))
         if not isinstance(service.get("layers"), list):
             raise self.not_this_service("an ArcGIS service")
-        return {
-            str(layer["id"]): str(layer.get("name", ""))
+        offered = [
+            layer
             for layer in service["layers"]
             if not layer.get("subLayerIds")
             and layer.get("type", "Feature Layer") == "Feature Layer"
-        }
+        ]
+        if not self.reading.has_geometry and (tables := service.get("tables")):
+            offered = [*tables, *(offered if self.layer else ())]
+        return {str(layer["id"]): str(layer.get("name", "")) for layer in offered}
 
     @cached_property
     def _layer_path(self) -> str:
@@ -156,8 +160,10 @@ class ArcGis(Service):
             raise DeliveryError(f"{where} is a group of layers. Name one of them: {each}.")
         if not (kind or info.get("fields")):
             raise self.not_this_service("an ArcGIS layer")
-        if kind in ("Table", "Raster Layer"):
-            raise DeliveryError(f"{where} is a {kind.lower()}, and has no features with geometry.")
+        if kind == "Table" and self.reading.has_geometry:
+            raise NoGeometryError(f"{where} is a table, and has no geometry.", advice=IF_A_TABLE)
+        if kind == "Raster Layer":
+            raise DeliveryError(f"{where} is a raster layer, and has no features with geometry.")
         if info.get("geometryType") == "esriGeometryMultiPatch":
             raise DeliveryError(f"{where} holds multipatches, which cannot be published.")
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from spatial_assets.resources import progress
 from spatial_assets.resources.errors import DeliveryError, ServiceError
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.pages.manifest import SUFFIX, Manifest
 from spatial_assets.resources.sources.base import (
     NO_ANSWER,
@@ -51,8 +52,9 @@ class ServiceStamp:
 class Service(ABC):
     """A protocol for reading a layer. An instance serves one stamp, or one try at a download."""
 
-    def __init__(self, client: Client, layer: str | None) -> None:
-        self.client, self.url, self.layer = client, client.url, layer
+    def __init__(self, client: Client, reading: ReadOptions) -> None:
+        self.client, self.url, self.layer = client, client.url, reading.layer
+        self.reading = reading
         self.pasted = {name.lower(): value for name, value in query_of(self.url).items()}
         """The parameters in the address as the user gave it, by their names in lower case."""
 
@@ -147,14 +149,14 @@ class ServiceSource(Source):
     def layer_names(self) -> list[str]:
         """Return the layers' names, with a unique title in place of a name that is a number."""
         with self._client() as client:
-            layers = self.protocol(client, None).layers()
+            layers = self.protocol(client, replace(self.settings.reading, layer=None)).layers()
         titles = [*layers.values()]
         return [t if n.isdigit() and titles.count(t) == 1 else n for n, t in layers.items()]
 
     def stamp(self) -> SourceStamp:
         try:
             with self._client(hurried=True) as client:
-                return self._stamp(self.protocol(client, self.settings.reading.layer).stamp())
+                return self._stamp(self.protocol(client, self.settings.reading).stamp())
         except FetchError as error:
             if not error.is_no_answer:
                 raise
@@ -171,9 +173,7 @@ class ServiceSource(Source):
         with self._client() as client, storage_failures(folder):
             for _ in range(ATTEMPTS):
                 try:
-                    return self._download(
-                        self.protocol(client, self.settings.reading.layer), folder
-                    )
+                    return self._download(self.protocol(client, self.settings.reading), folder)
                 except NotWholeError as error:
                     fault = error
                     shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,7 @@ from requests import Response
 
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.errors import ConfigError, DeliveryError, ServiceError
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.pages import soda_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
 from spatial_assets.resources.sources.base import Snapshot, Source, SourceStamp
@@ -41,8 +42,8 @@ _RESHAPING = ("$select", "$group", "$having", "$query", "query")
 class Socrata(Service):
     """The protocol of a Socrata dataset, whose rows are paged by offset in the order of `:id`."""
 
-    def __init__(self, client: Client, layer: str | None) -> None:
-        super().__init__(client, layer)
+    def __init__(self, client: Client, reading: ReadOptions) -> None:
+        super().__init__(client, reading)
         self._lags: set[bool] = set()
         """Whether the replica behind each page has said that it is out of date."""
 
@@ -183,7 +184,7 @@ class SocrataSource(ServiceSource):
             return None
         try:
             with self._client(hurried=hurried) as client:
-                if "columns" in Socrata(client, self.settings.reading.layer).view():
+                if "columns" in Socrata(client, self.settings.reading).view():
                     return None
         except FetchError as error:
             is_no_json = error.failure_kind is FailureKind.FAILED and error.status is None

@@ -11,6 +11,7 @@ from lxml import etree
 from requests import Response
 
 from spatial_assets.resources.errors import ConfigError, DeliveryError
+from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.pages import gml, gml_schema
 from spatial_assets.resources.formats.pages.axes import (
     as_urn,
@@ -54,8 +55,8 @@ _SRS_NAME = re.compile(rb'srsName="([^"]+)"')
 class Wfs(Service):
     """The protocol of a WFS, whose features come as GML, sorted if possible and paged by offset."""
 
-    def __init__(self, client: Client, layer: str | None) -> None:
-        super().__init__(client, layer)
+    def __init__(self, client: Client, reading: ReadOptions) -> None:
+        super().__init__(client, reading)
         # A thread keeps the memory of the largest XML tree that it has parsed. With one thread for
         # all parsing, a run peaks 70 MB lower.
         self._parser = ThreadPoolExecutor(1)

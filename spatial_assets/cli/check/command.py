@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     callback=parsed_by("parse_xy"),
     help="The headings of a table's coordinates.",
 )
+@click.option("--geometry", type=click.Choice(["none"]), help="none checks the file as a table.")
 @web_options
 @click.option(
     "--report",
@@ -118,6 +120,7 @@ def _targets(places: Sequence[str], options: dict[str, Any]) -> list["Target"]:
     from spatial_assets.resources.formats.core.features import ReadOptions
 
     read_options = ReadOptions(options["layer"], options["encoding"], options["crs"], options["xy"])
+    read_options = replace(read_options, has_geometry=not options["geometry"])
     targets = []
     for place in dict.fromkeys(places):
         found, passed_over = targets_in(place, read_options)

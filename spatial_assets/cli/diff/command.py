@@ -89,7 +89,9 @@ def _print(comparison: "VersionDiff", found: dict[str, Any]) -> None:
     new = comparison.new or "what was rejected"
     say(f"{found['layer']}, from {comparison.old} to {new}: {changes(comparison.diff.counts)}.")
     matched = listed(found["key"]) or "their content"
-    say(f"Rows are matched by {matched}. A move is over {found['tolerance_m']:g} m.", indent=2)
+    can_move = comparison.diff.sides.new.report.has_geometry
+    moves = f" A move is over {found['tolerance_m']:g} m." if can_move else ""
+    say(f"Rows are matched by {matched}.{moves}", indent=2)
     for title, names in (
         ("Columns added", found["columns_added"]),
         ("Columns dropped", found["columns_dropped"]),

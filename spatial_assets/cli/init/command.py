@@ -38,7 +38,7 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
             layers = list(discover_in_folder(Path(place), config.parent))
     if not layers:
         raise ConfigError(
-            f"There is no spatial data in {Path(place).absolute()}. Put a delivery there first."
+            f"There is no data in {Path(place).absolute()}. Put a delivery there first."
         )
 
     table([[each.name, each.summary] for each in layers])

@@ -5,9 +5,11 @@ import os
 import re
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from spatial_assets.api.addresses import source_at
@@ -18,18 +20,26 @@ from spatial_assets.cli.init.file_groups import FileGroup, dated_series, is_patt
 from spatial_assets.cli.init.proposals import proposals
 from spatial_assets.geo.proj.grid_needs import needs
 from spatial_assets.geo.proj.interpretation import WGS84, is_custom, is_known
-from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, SpatialAssetsError
+from spatial_assets.resources.errors import (
+    ConfigError,
+    Defect,
+    DeliveryError,
+    NoGeometryError,
+    SpatialAssetsError,
+)
 from spatial_assets.resources.formats.core.features import free_name
-from spatial_assets.resources.formats.datasets import datasets
+from spatial_assets.resources.formats.core.file_names import PACKED, suffix
+from spatial_assets.resources.formats.datasets import datasets, plain_tables
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.reading import layer_names
-from spatial_assets.resources.sources.base import ALL
+from spatial_assets.resources.sources.base import ALL, Source
 from spatial_assets.resources.sources.web.addresses import credentials_in, query_of, shown
 from spatial_assets.wording import counted, listed
 
 # If a service has more layers than this, the user must choose, since each is downloaded whole.
 MOST_SERVICE_LAYERS = 10
 _MET_TODAY = "# the data meets this today"
+AS_TABLE = "geometry: none  # no coordinates were found. If it has any, name them with `xy` instead"
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,7 @@ def datasets_in(folder: Path, root: Path) -> dict[Path, bool]:
     Installed packages, and what a project at `root` has published, are left out.
     """
     sure, perhaps = datasets(folder)
+    perhaps += [path for path in plain_tables(folder) if suffix(path) == ".dbf"]
     found = {}
     for path in sorted([*sure, *perhaps]):
         is_installed = {"site-packages", "node_modules"} & {*path.relative_to(folder).parts}
@@ -139,9 +150,9 @@ def discover_at_address(
         choice = [f"layer: {_scalar(chosen)}"] if chosen else []
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                source = source_at(address, chosen, service, headers)
-                path = source.snapshot(Path(scratch, "got")).path
-                found = [*_layers_in(path, certain=True, only=None if is_download(path) else layer)]
+                found = _fetched(
+                    partial(source_at, address, chosen, service, headers), layer, Path(scratch)
+                )
             except SpatialAssetsError as error:
                 if len(offered) < 2:
                     raise
@@ -151,6 +162,16 @@ def discover_at_address(
             names.append(free_name(layer_name(each.name), names))
             lines = [*dict.fromkeys([*settings, *choice, *each.settings])]
             yield replace(each, name=names[-1], settings=lines, variables=variables)
+
+
+def _fetched(source: Callable[..., Source], layer: str | None, scratch: Path) -> list[FoundLayer]:
+    """Download from a source, and return its layers. `source` takes the setting `geometry`."""
+    try:
+        path = source().snapshot(scratch / "got").path
+    except NoGeometryError:  # a service says so before any download
+        path = source("none").snapshot(scratch / "table").path
+        return [_checked(path, None, path.stem, geometry="none")]
+    return [*_layers_in(path, certain=True, only=None if is_download(path) else layer)]
 
 
 def _address_settings(
@@ -184,21 +205,56 @@ def _layers_in(
     path: Path, *, certain: bool, only: str | None = None, stem: str = ""
 ) -> Iterator[FoundLayer]:
     """Check and yield each layer in a dataset, under its publisher's name and with no `source`."""
+    stem, tables = stem or path.name.partition(".")[0], [] if only else _tables_in(path)
     for layer in [only] if only else layers_to_choose(path):
-        name = layer or stem or path.name.partition(".")[0]
-        choice = [f"layer: {_scalar(layer)}"] if layer else []
         try:
-            report = check_delivery(path, layer=layer)
+            yield _checked(path, layer, layer or stem)
+        except NoGeometryError:
+            tables = [*tables, layer] if layer or not tables else tables
         except SpatialAssetsError as error:
             if certain or may_be_spatial(error):
-                yield FoundLayer(name, f"cannot be read yet: {error}", choice)
-        else:
-            grid_advice = _grid_advice(report)
-            settings = [*choice, *_advice(report, grid_advice), *_proposed(path, layer, report)]
-            yield FoundLayer(name, _summary(report), settings, grid_advice)
+                yield FoundLayer(layer or stem, f"cannot be read yet: {error}", _choice(layer))
+
+    for table in tables:
+        try:
+            yield _checked(path, table, table or stem, geometry="none")
+        except SpatialAssetsError as error:
+            if not (isinstance(error, DeliveryError) and error.defect is Defect.EMPTY):
+                settings = [*_choice(table), AS_TABLE]
+                yield FoundLayer(table or stem, f"cannot be read yet: {error}", settings)
+
+
+def _tables_in(path: Path) -> list[str | None]:
+    """Return the tables that a dataset has beside any spatial layers, such as a workbook's sheets.
+
+    The tables in an archive are left out, since most only document its layers.
+    """
+    if suffix(path) in PACKED:
+        return []
+    try:
+        spatial = layer_names(path)
+        return [name for name in layer_names(path, has_geometry=False) if name not in spatial]
+    except SpatialAssetsError:
+        return []
+
+
+def _choice(layer: str | None) -> list[str]:
+    return [f"layer: {_scalar(layer)}"] if layer else []
+
+
+def _checked(
+    path: Path, layer: str | None, name: str, geometry: Literal["none"] | None = None
+) -> FoundLayer:
+    """Check one layer of a dataset, and return it with the settings that it needs or meets."""
+    report = check_delivery(path, layer=layer, geometry=geometry)
+    grid_advice = _grid_advice(report)
+    settings = [*_choice(layer), *_advice(report, grid_advice), *_proposed(path, layer, report)]
+    return FoundLayer(name, _summary(report), settings, grid_advice)
 
 
 def _summary(report: Report) -> str:
+    if not report.has_geometry:
+        return f"a table of {counted(report.features, 'row')}, with no geometry"
     kinds = f" ({' and '.join(report.geometry_types)})" if report.geometry_types else ""
     where = f", {report.whereabouts}" if report.whereabouts else ""
     return f"{counted(report.features)}{kinds} in {report.declared_crs or 'no CRS'}{where}"
@@ -221,7 +277,9 @@ def _proposed(path: Path, layer: str | None, report: Report) -> Iterator[str]:
 def _advice(report: Report, grid_advice: Sequence[str]) -> list[str]:
     """Return lines for layers.yaml on the layer's CRS, its grids and any invalid geometry."""
     lines = []
-    if report.verdict is Verdict.UNDECLARED:
+    if not report.has_geometry:
+        lines.append(AS_TABLE)
+    elif report.verdict is Verdict.UNDECLARED:
         lines.append("# crs: EPSG:…  # needed; `spatial-assets check FILE --near PLACE` names it")
     elif report.verdict is not Verdict.OK:
         lines += [f"# {one_line(r.message)}" for r in report.failures if r.check == CRS_DOMAIN]

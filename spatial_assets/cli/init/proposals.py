@@ -34,7 +34,10 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
 
     A delivery with very few rows, or too large to hold in memory, gets no proposal.
     """
-    if report.features < LEAST_ROWS or (table := _whole(path, layer)) is None:
+    if (
+        report.features < LEAST_ROWS
+        or (table := _whole(path, ReadOptions(layer, has_geometry=report.has_geometry))) is None
+    ):
         return
     if key := _key(table, report.columns):
         yield "key", key
@@ -52,10 +55,10 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
                 return
 
 
-def _whole(path: Path, layer: str | None) -> pa.Table | None:
+def _whole(path: Path, options: ReadOptions) -> pa.Table | None:
     """Read a whole layer into memory, or return None if it exceeds `MOST_BYTES`."""
     batches, size = [], 0
-    with open_features(path, ReadOptions(layer)) as features:
+    with open_features(path, options) as features:
         for batch in features.batches:
             batches.append(batch)
             if (size := size + batch.nbytes) > MOST_BYTES:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spatial_assets.cli.init.discovery import FoundLayer, one_line
+from spatial_assets.cli.init.discovery import AS_TABLE, FoundLayer, one_line
 from spatial_assets.config.schema import schema_text
 from spatial_assets.resources.storage.store import storage_failures
 
@@ -56,10 +56,10 @@ def write_project(config: Path, layers: list[FoundLayer]) -> list[Path]:
         + "".join(f"    {line}\n" for line in layer.settings)
         for layer in layers
     ]
+    spatial = [layer.name for layer in layers if AS_TABLE not in layer.settings]
+    example = _TAIL.format(left=spatial[-1], right=spatial[0]) if spatial else ""
     files = {
-        config: _HEAD
-        + "\n".join(blocks)
-        + _TAIL.format(left=layers[-1].name, right=layers[0].name),
+        config: _HEAD + "\n".join(blocks) + example,
         config.with_name(SCHEMA): schema_text(),
         config.with_name("definitions.py"): _DEFINITIONS.format(config=config.name),
         config.with_name("workspace.yaml"): _WORKSPACE,

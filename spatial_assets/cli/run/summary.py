@@ -98,8 +98,9 @@ class RunSummary:
 
                 verb = "rolled back" if publication.rollback else "published"
                 to = " to" if publication.rollback else ""
-                source = f" from {report.read_as}" if version.source_hash else ""
-                contents = ", ".join([counted(version.features) + source, *_particulars(report)])
+                source = f" from {report.read_as}" if version.source_hash and report.read_as else ""
+                size = counted(version.features, report.tally.noun)
+                contents = ", ".join([size + source, *_particulars(report)])
                 if report.changes and not publication.rollback:
                     contents += f" ({changes(report.changes)})"
                 say(f"{name}: {verb}{to} version {version.version}, {contents}.", stress=verb)

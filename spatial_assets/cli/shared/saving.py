@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.geo.proj.interpretation import WGS84, label
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.versions.retrieval import VersionRequest, retrieved
 from spatial_assets.resources.diff.change_layer import write_changes
@@ -15,6 +15,7 @@ from spatial_assets.resources.exports.registry import EXPORTS
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.storage.sqlite_files import sidecars
 from spatial_assets.resources.storage.store import install, resolved, storage_failures
+from spatial_assets.wording import counted
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Saved:
     """What `save` has written."""
 
     version: str
-    rows: int | None
-    """The number of rows, or None for a tile set."""
+    contents: str | None
+    """The number of rows and their CRS in words, or None for a tile set."""
     notes: list[str]
     """Sentences on any transformation, and on what the format had to adjust."""
     warning: str | None
@@ -42,16 +43,16 @@ def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
     raise ConfigError(f"{path.name}: for {name}, give a name that ends in {endings}.")
 
 
-def crs_for(project: Project, name: str, kind: type[FileExport], asked: str | None) -> str:
-    """Return the CRS to write in: the one that was asked for, or else the layer's for this format.
+def default_crs(project: Project, name: str, kind: type[FileExport], asked: str | None) -> str:
+    """Return the layer's CRS for this format, which serves unless another was asked for.
 
     A format that is always in EPSG:4326 refuses any other CRS, unless it is GeoParquet.
     """
     if not kind.is_always_wgs84:
-        return asked or project.config.export_settings(name, kind).crs
+        return project.config.export_settings(name, kind).crs
     if asked not in (None, WGS84) and kind is not GeoParquet:
         raise ConfigError(f"A {kind.suffix} file has no choice of CRS. Leave --crs out.")
-    return asked or WGS84
+    return WGS84
 
 
 def require_free(project: Project, path: Path, *, may_exist: bool) -> None:
@@ -93,13 +94,25 @@ def save(
         tempfile.TemporaryDirectory() as scratch,
     ):
         extract, staged, rows = found.extract, Path(scratch, name + kind.suffix), None
+        if has_features:
+            _require_holds(kind, extract, name)
         adjustments = kind.save(extract, staged, name)
         install(staged, path.absolute(), move=True)
+        notes = [*extract.notes, *adjustments.sentences]
         if has_features:
-            rows = extract.count()
-
-    notes = [*extract.notes, *adjustments.sentences]
+            count, crs = extract.count(), label(extract.crs)
+            rows = f"{counted(count)} in {crs}" if extract.has_geometry else counted(count, "row")
+            if request.box and not count:
+                notes.insert(0, f"--bbox is read in the file's CRS, {crs}.")
     return Saved(found.version.version, rows, notes, found.warning)
+
+
+def _require_holds(kind: type[FileExport], extract: Extract, name: str) -> None:
+    if not (extract.has_geometry or kind.takes_tables):
+        raise ConfigError(
+            f"{name} is a table, which a {kind.suffix} file cannot hold. Give a name that ends in "
+            ".csv, .gpkg or .parquet."
+        )
 
 
 def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> list[str]:
@@ -107,6 +120,7 @@ def save_changes(diff: Diff, name: str, kind: type[FileExport], path: Path) -> l
     with storage_failures(path), tempfile.TemporaryDirectory() as scratch:
         changes, staged = Path(scratch, "changes"), Path(scratch, f"{name}_changes{kind.suffix}")
         write_changes(diff, changes)
-        adjustments = kind.save(Extract(changes), staged, f"{name}_changes")
+        _require_holds(kind, extract := Extract(changes), name)
+        adjustments = kind.save(extract, staged, f"{name}_changes")
         install(staged, path.absolute(), move=True)
     return adjustments.sentences

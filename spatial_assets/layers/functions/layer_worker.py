@@ -25,7 +25,7 @@ def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
     frames = [read_dataframe(Extract(artifact)) for artifact in inputs]
     with as_failure(root):
         answer = load_function(root, reference)(*frames)
-    table = table_of(answer, "a GeoDataFrame")
+    table = table_of(answer, "a GeoDataFrame or a DataFrame")
     with pa.ipc.new_stream(result, table.schema) as writer:
         writer.write_table(table, BATCH_ROWS)
 
@@ -33,37 +33,50 @@ def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
 def table_of(result: Any, wanted: str) -> pa.Table:
     """Return a GeoDataFrame or GeoSeries as an Arrow table, with WKB last and `CRS` as metadata.
 
+    A plain DataFrame gives only its columns.
+
     Raises:
         FunctionError: A column cannot be stored, or the result is of another type. `wanted` says
             in the message what it should have been.
     """
     import geopandas
+    import pandas
 
     if isinstance(result, geopandas.GeoSeries):
         result = result.to_frame(GEOMETRY)
-    if not isinstance(result, geopandas.GeoDataFrame) or result.active_geometry_name not in result:
+    if not isinstance(result, pandas.DataFrame):
         raise FunctionError(f"gave {type(result).__name__}, not {wanted}.")
+
+    is_spatial = (
+        isinstance(result, geopandas.GeoDataFrame) and result.active_geometry_name in result
+    )
+    shapes = [name for name, dtype in result.dtypes.items() if dtype.name == "geometry"]
+    if shapes and not is_spatial:
+        raise FunctionError(
+            f'gave a frame whose column "{shapes[0]}" holds shapes, but is not its geometry. Make '
+            "it so with `set_geometry`, or drop it to give a table."
+        )
     try:
-        table = _as_table(result)
+        table = _as_table(result, result.active_geometry_name if is_spatial else None)
     except (pa.ArrowException, ValueError) as error:
         raise FunctionError(f"returned a column that cannot be stored: {error}") from None
-    return table.replace_schema_metadata({CRS: result.crs.to_wkt() if result.crs else ""})
+    crs = result.crs.to_wkt() if is_spatial and result.crs else ""
+    return table.replace_schema_metadata({CRS: crs})
 
 
-def _as_table(frame: "GeoDataFrame") -> pa.Table:
+def _as_table(frame: "GeoDataFrame", geometry: str | None) -> pa.Table:
     # A named index holds data, as after `dissolve`.
     frame = frame.reset_index(
         level=[n for n in frame.index.names if n is not None and n not in frame]
     )
-    others = [
-        (str(name), column) for name, column in frame.items() if name != frame.active_geometry_name
-    ]
+    others = [(str(name), column) for name, column in frame.items() if name != geometry]
 
     names = distinct_names([name for name, _ in others], [GEOMETRY], fold_case=False)
-    wkb = pa.array(shapely.to_wkb(frame.geometry.to_numpy(), flavor="iso"), pa.large_binary())
-    return pa.Table.from_arrays(
-        [*(_as_array(column) for _, column in others), wkb], [*names, GEOMETRY]
-    )
+    arrays = [_as_array(column) for _, column in others]
+    if geometry is None:
+        return pa.Table.from_arrays(arrays, names)
+    wkb = pa.array(shapely.to_wkb(frame[geometry].to_numpy(), flavor="iso"), pa.large_binary())
+    return pa.Table.from_arrays([*arrays, wkb], [*names, GEOMETRY])
 
 
 def _as_array(column: Any) -> pa.Array:

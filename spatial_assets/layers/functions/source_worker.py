@@ -24,11 +24,13 @@ _NAME, _ABOUT = b"ARROW:extension:name", b"ARROW:extension:metadata"
 def write_delivery(stream: pa.RecordBatchReader, path: Path, crs: str | None = None) -> None:
     """Write an Arrow stream as GeoParquet. `crs` serves if the stream's geometry names none.
 
+    A stream with no geometry gives plain Parquet.
+
     Raises:
-        ValueError: The stream has no GeoParquet metadata, and not exactly one column of geometry.
+        ValueError: The stream has no GeoParquet metadata, and several columns of geometry.
     """
     geo = json.loads((stream.schema.metadata or {}).get(b"geo", "null")) or _geo(stream.schema, crs)
-    schema = pa.schema(map(_plain, stream.schema), {"geo": json.dumps(geo)})
+    schema = pa.schema(map(_plain, stream.schema), {"geo": json.dumps(geo)} if geo else None)
 
     def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = [getattr(column, "storage", column) for column in batch.columns]
@@ -55,17 +57,19 @@ def _extension(field: pa.Field) -> tuple[str, bytes]:
     return metadata.get(_NAME, b"").decode(), metadata.get(_ABOUT, b"")
 
 
-def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any]:
-    """Return the GeoParquet metadata for the schema's one column of geometry."""
+def _geo(schema: pa.Schema, crs: str | None) -> dict[str, Any] | None:
+    """Return the GeoParquet metadata for the schema's one column of geometry, if it has any."""
     marked = [field for field in schema if _extension(field)[0].startswith("geoarrow.")]
     found = marked or [
         field
         for field in schema
         if field.name.lower() in _USUAL_NAMES and "binary" in str(field.type)
     ]
-    if len(found) != 1:
+    if not found:
+        return None
+    if len(found) > 1:
         raise ValueError(
-            f"it has {len(found) or 'no'} columns of geometry. Give one, as GeoArrow or as WKB in "
+            f"it has {len(found)} columns of geometry. Give one, as GeoArrow or as WKB in "
             'a column "geometry"'
         )
 
@@ -90,7 +94,7 @@ def main(root: Path, reference: str, _inputs: list[Path], path: Path) -> None:
         result = load_function(root, reference)()
     crs, is_frame = None, isinstance(result, pandas.DataFrame | pandas.Series)
     if is_frame or not hasattr(result, "__arrow_c_stream__"):
-        result = table_of(result, "a GeoDataFrame or an Arrow stream")
+        result = table_of(result, "a GeoDataFrame, a DataFrame or an Arrow stream")
         crs = result.schema.metadata[CRS_KEY].decode()
     with as_failure(root):  # a stream runs the function's code as it is read
         write_delivery(pa.RecordBatchReader.from_stream(result), path, crs)

@@ -58,6 +58,11 @@ class Rule(Model):
         """The names of the other layers that the rule compares with."""
         return ()
 
+    @property
+    def needs_geometry(self) -> bool:
+        """Whether the rule's settings alone show that it cannot apply to a table."""
+        return getattr(self, "crs", None) is not None
+
     def code(self, root: Path) -> Code:
         """Return the contents of the user's files that define the rule, if there are any."""
         return {}
@@ -199,7 +204,8 @@ class RuleCheck(Check, Generic[OwnRule]):
             examples += f"; and {count - len(first):,} more"
 
         verb = "breaks" if count == 1 else "break"
-        message = f"{count:,} of {counted(total)} {verb} the rule {self.name} ({summary}). "
+        rows = counted(total, scan.tally.noun)
+        message = f"{count:,} of {rows} {verb} the rule {self.name} ({summary}). "
         seen = f"{some_records(count, total)} {verb} this rule of ours: {summary}."
         return Finding(
             # What was accepted under another wording of the rule does not hold for this one.

@@ -121,6 +121,8 @@ class RuleContext:
 
     def _as_delivered(self, batch: Batch) -> Geometry:
         """Return the batch's geometry as it was delivered, to this layer or to its inputs."""
+        if batch.crs is None:
+            raise ConfigError("The layer is a table, and has no geometry.")
         if batch.crs == WGS84 and (inherited := self._inherited):
             rows, is_there = inherited.finder.find(batch.delivered.column())
             assert is_there.all()  # such a layer changes no geometry

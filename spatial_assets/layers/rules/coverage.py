@@ -45,6 +45,11 @@ class CoverageRule(Rule):
     kind = "coverage"
 
     @property
+    def needs_geometry(self) -> bool:
+        """True, since the rule is about shapes."""
+        return True
+
+    @property
     def demand(self) -> str:
         """The clause that areas fit together, with the width of gap if one is set."""
         gap_m = self.coverage.gap_m

@@ -58,7 +58,9 @@ class FunctionCheck(RuleCheck[PythonRule]):
 
     def inspect(self, batch: Batch) -> None:
         """Write the batch's published columns and its geometry to disk."""
-        shapes, crs = self.context.geometry(batch, self.rule.crs)
+        shapes, crs = batch.delivered, ""
+        if batch.crs:
+            shapes, crs = self.context.geometry(batch, self.rule.crs)
         rows = pa.record_batch(
             {**batch.attributes, GEOMETRY: shapes.column()}, metadata={_CRS: crs}
         )
@@ -92,7 +94,7 @@ def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
     """
     with pa.memory_map(str(inputs[0])) as file:
         table = pa.ipc.open_stream(file).read_all()
-        layer = as_dataframe(table, table.schema.metadata[_CRS].decode())
+        layer = as_dataframe(table, table.schema.metadata[_CRS].decode() or None)
 
     # The labels start at the row count, so that a reset index or a position is never taken for one.
     labels, has_reason = len(layer) + np.arange(len(layer)), _REASON in layer

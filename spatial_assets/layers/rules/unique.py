@@ -87,6 +87,8 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         hashed = [c for c, is_shape in zip(columns, self._are_shapes, strict=True) if not is_shape]
         if any(self._are_shapes):
             hashed += [pa.array(side + 0.0) for side in batch.delivered.bounds()]
+            if batch.crs is None:
+                raise ConfigError("The layer is a table, and has no geometry.")
             self._crs = batch.crs
         hashes = hashing.combined((values.hashes(each, each.type) for each in hashed), count)
         lacking = np.any([_is_lacking(each, self.rule.needs_values) for each in columns], axis=0)

@@ -39,6 +39,11 @@ class WithinRule(Rule):
     kind = "within"
 
     @property
+    def needs_geometry(self) -> bool:
+        """True, since the rule is about shapes."""
+        return True
+
+    @property
     def demand(self) -> str:
         """The clause "each feature lies within …", with any tolerance and the layer's name."""
         margin = f"{self.tolerance_m:g} m of " if self.tolerance_m else ""

@@ -63,6 +63,8 @@ def repair(
             raise ConfigError(
                 f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
             )
+        if not view.layer.has_geometry:
+            raise ConfigError(f"{name} is a table, and has no coordinates to repair.")
         _require_latest_is_meant(view, arrival, who)
         if crs is None and record.verdict == Verdict.UNDECLARED:
             raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")

@@ -118,7 +118,7 @@ class Editions:
             features=version.features,
             extent=_around(tiled) if is_tiles else report.extent,
             columns=None if is_tiles else report.columns,
-            geometry_types=report.geometry_types,
+            geometry_types=report.geometry_types if report.has_geometry else None,
             delivered_crs=version.source_crs if version.source_hash else None,
             inputs=version.inputs,
             warning=FROZEN_BECAUSE[state] if state else None,

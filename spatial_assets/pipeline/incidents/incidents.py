@@ -65,7 +65,8 @@ def _finding(project: Project, version: Version | None, good: Version | None) ->
     rows = counted(version.features, "row")
     if good and version.features < good.features:
         rows += f", fallen from {good.features:,}"
-    if not project.layer(version.layer).has_features:
+    layer = project.layer(version.layer)
+    if not (layer.has_features and layer.has_geometry):
         return rows
 
     outside = 0

@@ -80,9 +80,10 @@ def _rows_beside(step: Step, validation: Validation, bad: Version) -> tuple[Rows
 
     What a recalled version changed is recognised by position, which another grid would move.
     """
-    new = Rows(placed_like(step, validation, bad))
+    key = bad.report.get("key", ())
+    new = Rows(placed_like(step, validation, bad), key)
     if step.baseline is None:
         return new, None
     last = step.with_report(step.baseline)
     path = artifact_with_grids_of(step, last, bad) or step.archive.artifact_if_whole(last)
-    return new, Rows(Artifact(path, Report.from_dict(last.report))) if path else None
+    return new, Rows(Artifact(path, Report.from_dict(last.report)), key) if path else None

@@ -5,13 +5,14 @@ from functools import partial
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.base import LayerInputs
+from spatial_assets.layers.tables import table_as_input
 from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.validating import publishing
 from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
 from spatial_assets.pipeline.versions.extracts import extract_of
 from spatial_assets.pipeline.versions.identity import version_of
-from spatial_assets.resources.errors import StillArrivingError
+from spatial_assets.resources.errors import ConfigError, StillArrivingError
 from spatial_assets.resources.formats.artifacts.extract import Extract
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import DecisionKind, ValidationRecord, Version
@@ -60,6 +61,9 @@ def _build(
     `last` is the layer's latest version that is not tainted.
     """
     reports = {source.layer: Report.from_dict(source.report) for source in inputs}
+    tables = [name for name, report in reports.items() if not report.has_geometry]
+    if tables and not step.layer.takes_tables:
+        raise ConfigError(f"{step.layer.kind}: {table_as_input(tables[0])}.")
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
     judged_by = criteria.for_build(
         step, reports, [*dict.fromkeys(changed)], waivers, accepted_messages
@@ -74,6 +78,7 @@ def _build(
         rule_inputs=reference_layers.rule_inputs(step, inputs),
         as_delivered=[partial(as_delivered, step, source) for source in inputs],
         grids=judged_by.grids,
+        default_keys=step.project.config.defaults,
         root=step.project.root,
         scratch=step.scratch,
     )

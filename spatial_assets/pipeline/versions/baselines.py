@@ -31,6 +31,9 @@ def compared_with(view: LayerView, published: Version, repair_ids: list[int]) ->
     edited = {key for key in {*before, *now} if before.get(key) != now.get(key)}
     its_repair_ids = published.recipe.get("repairs", [])
 
+    if "geometry" in edited:  # a table has become spatial, or the reverse
+        return ComparedWith(is_first=True)
+
     is_same_delivery = published.source_hash == view.ledger.arrived[view.name].source_hash
     # Rows that were set aside as displaced stay aside only if the baseline is there to show it.
     if is_same_delivery and not report.tally.set_aside:

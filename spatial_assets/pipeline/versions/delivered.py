@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from spatial_assets.checks.core.declaration import same_crs
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.footprint import from_marks
 from spatial_assets.geo.geometry.arrays import Indices
@@ -142,10 +143,11 @@ def _origins(view: LayerView, version: Version) -> list[Version]:
     layer = view.project.config.layers.get(version.layer)
     if layer is None or version.source_crs != WGS84:
         return [version]
-    parents = layer.geometry_parents
     with view.project.ledger.read() as records:
-        inputs = [records.version(n, version.inputs[n]) for n in parents if n in version.inputs]
-    return [origin for each in inputs for origin in _origins(view, each)] or [version]
+        inputs = {name: records.version(name, each) for name, each in version.inputs.items()}
+    tables = [n for n, each in inputs.items() if not Report.from_dict(each.report).has_geometry]
+    givers = [inputs[name] for name in layer.geometry_parents(tables) if name in inputs]
+    return [origin for each in givers for origin in _origins(view, each)] or [version]
 
 
 def _own_geometry(view: LayerView, version: Version) -> Delivered | None:

@@ -41,10 +41,14 @@ from spatial_assets.wording import counted, listed, metres
 def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
     """Return a version's rows in this CRS. `version` must have its report loaded.
 
+    A table is given as it is, whatever the CRS.
+
     Raises:
         ConfigError: The CRS cannot hold it.
     """
     report = Report.from_dict(version.report)
+    if not report.has_geometry:
+        return Extract(artifact, summary=GeometrySummary((), has_gaps=True))
     has_gaps = bool(report.tally.without_geometry)
     heights = Heights.parse(report.heights) if report.has_heights else None
     _require_same_heights(version.layer, report, crs)

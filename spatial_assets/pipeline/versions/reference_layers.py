@@ -6,12 +6,13 @@ A layer that a rule names is a reference layer. It is validated first, but is no
 from collections.abc import Sequence
 from functools import partial
 
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.rules.context import Inherited, ReferenceLayer, RuleInputs
 from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
 from spatial_assets.planner.states import frozen_assets
-from spatial_assets.resources.errors import FrozenLayerError
+from spatial_assets.resources.errors import ConfigError, FrozenLayerError
 from spatial_assets.resources.formats.artifacts.delivered import concatenated
 from spatial_assets.resources.formats.artifacts.row_keys import RowFinder
 from spatial_assets.resources.ledger.tables import Version
@@ -30,6 +31,8 @@ def _reference_layer(view: LayerView, name: str) -> ReferenceLayer:
     if name not in view.ledger.served or name in frozen_assets(view.lineage, view.ledger):
         raise FrozenLayerError(f"{name} has no published version that may be used.")
     version = view.with_report(view.ledger.served[name])
+    if not Report.from_dict(version.report).has_geometry:
+        raise ConfigError(f"{name} is a table, and has no geometry.")
     return ReferenceLayer(view.archive.artifact(version), partial(as_delivered, view, version))
 
 
@@ -39,7 +42,7 @@ def _inherited(view: LayerView, inputs: Sequence[Version]) -> Inherited | None:
     Return None if there is none in one CRS, and for a function's or a query's result, which is
     checked as it was returned.
     """
-    givers = [each for each in inputs if each.layer in view.layer.geometry_parents]
+    givers = [each for each in inputs if each.layer in view.layer.geometry_parents()]
     givers = [*{each.key: each for each in givers}.values()]
     parts = in_common_crs(view, givers) if givers and not view.layer.reprojects else None
     if parts is None:

@@ -29,7 +29,9 @@ class VersionRequest:
     """A version's id, or the start of it. The default is the published version."""
     as_of: datetime | None = None
     """Asks for the version that was being served at this moment."""
-    crs: str = WGS84
+    crs: str | None = None
+    """The CRS that the caller has asked for, if any."""
+    default_crs: str = WGS84
     box: Box | None = None
     """Keeps only the rows that meet this box, which is in `crs`."""
     columns: Sequence[str] | None = None
@@ -53,14 +55,17 @@ def retrieved(project: Project, name: str, request: VersionRequest) -> Iterator[
     The extract's files last only as long as the context does.
     """
     project.layer(name)
-    if request.box and request.box[0] > request.box[2] and horizontal(request.crs).is_projected:
+    crs = request.crs or request.default_crs
+    if request.box and request.box[0] > request.box[2] and horizontal(crs).is_projected:
         raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
 
     with storage_failures(name), layer_view(project, name) as view:
         version = view.with_report(_chosen(view, request))
         artifact = view.archive.artifact(version)
         columns = None if request.columns is None else _known(request.columns, artifact, name)
-        extract = extract_of(view, version, artifact, request.crs)
+        extract = extract_of(view, version, artifact, crs)
+        if (request.crs or request.box) and not extract.has_geometry:
+            raise ConfigError(f"{name} is a table, so it has no CRS and no rows in a box.")
         state, warning = taint_of(version, view.ledger), None
         if state:
             warning = f"Version {version.version} of {name} is {state}. Do not rely on it."

@@ -18,6 +18,7 @@ class ArcGis(Service):
     id_cap = None
     gives_ids = True
     can_page = True
+    is_table = False
 
     @property
     def path(self):
@@ -52,11 +53,14 @@ class ArcGis(Service):
             "currentVersion": 11.3,
             "maxRecordCount": self.cap,
             "spatialReference": esri.reference(self.content, self.crs),
-            "layers": [self._summary(number) for number in range(len(self.names))],
+            "layers": [],
             "tables": [],
+            "tables" if self.is_table else "layers": [*map(self._summary, range(len(self.names)))],
         }
 
     def _summary(self, number):
+        if self.is_table:
+            return {"id": number, "name": self.names[number], "type": "Table"}
         return {
             "id": number,
             "name": self.names[number],
@@ -130,7 +134,7 @@ class ArcGis(Service):
         if page.has_more:
             head["exceededTransferLimit"] = True
         attributes = esri.attributes(content, [field["name"] for field in fields])
-        if _is_true(query, "returnGeometry", default="true"):
+        if _is_true(query, "returnGeometry", default="true") and not self.is_table:
             shapes = esri.geometries(content, crs, with_z)
             features = [f'{{"attributes":{attributes[row]}{shapes[row]}}}' for row in page.rows]
         else:

@@ -1,0 +1,93 @@
+"""Files that are read with `geometry: none`."""
+
+import zipfile
+
+import pandas
+import pyarrow as pa
+import pyogrio
+import pytest
+
+from spatial_assets.demo import town
+from spatial_assets.resources.errors import DeliveryError
+from spatial_assets.resources.formats.core.features import ReadOptions
+from spatial_assets.resources.formats.reading import open_features
+
+ROWS = [{"code": "007", "use": "Mühle, alt", "n": 2}, {"code": "010", "use": "shop", "n": 3}]
+FRAME = pandas.DataFrame(ROWS)
+
+
+def rows(path, layer=None):
+    with open_features(path, ReadOptions(layer, has_geometry=False)) as features:
+        table = pa.Table.from_batches(features.batches)
+    assert table["geometry"].null_count == len(table)
+    return table.drop_columns("geometry").to_pylist()
+
+
+def written(tmp_path, text):
+    (path := tmp_path / "codes.csv").write_text(text, encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'code,use,n\n007,"Mühle, alt",2\n010,shop,3\n',
+        "\ufeffcode;use;n\r\n007;Mühle, alt;2\r\n\r\n010;shop;3",
+        "Codes, as of May\n\ncode\tuse\tn\n007\tMühle, alt\t2\n010\tshop\t3\n",
+        "Codes;;\ncode;use;n\n007;Mühle, alt;2\n010;shop;3\nTotal;;5\n",
+        "sep=|\ncode|use|n\n007|Mühle, alt|2\n010|shop|3\n",
+    ],
+)
+def test_text_gives_the_same_rows_however_it_was_saved(tmp_path, text):
+    assert rows(written(tmp_path, text)) == ROWS
+
+
+def test_decimal_commas_a_lone_column_and_a_row_that_is_only_called_total(tmp_path):
+    assert rows(written(tmp_path, "a;b\n1,5;2,5\n3,5;4,5\n"))[1] == {"a": 3.5, "b": 4.5}
+    assert rows(written(tmp_path, "name\nMill\nTotal\n")) == [{"name": "Mill"}, {"name": "Total"}]
+    assert len(rows(written(tmp_path, "brand,pumps\nShell,4\nTotal,6\n"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Row 3 .* has 3 cells"),
+        ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "Row 2 .* has 3 cells"),
+        ("name\nMill, old\nShop\nBarn\n", "Row 2 .* has 2 cells"),
+        ("a,b,c\n1,2,3\n4,5", "cut off"),
+        ("\n \n", "no row of headings"),
+    ],
+)
+def test_text_that_would_lose_a_value_is_refused(tmp_path, text, fault):
+    with pytest.raises(DeliveryError, match=fault):
+        rows(written(tmp_path, text))
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".sqlite", ".dbf", ".gdb", ".parquet", ".xlsx"])
+def test_each_format_gives_its_table_and_is_no_spatial_layer(tmp_path, suffix):
+    path = tmp_path / f"codes{suffix}"
+    if suffix == ".parquet":
+        FRAME.to_parquet(path)
+    elif suffix == ".xlsx":
+        FRAME.to_excel(path, index=False, startrow=2, startcol=1)
+    else:
+        drivers = {".dbf": "ESRI Shapefile", ".gdb": "OpenFileGDB", ".sqlite": "SQLite"}
+        pyogrio.write_dataframe(FRAME.astype({"n": "int32"}), path, driver=drivers.get(suffix))
+    assert [{name: row[name] for name in FRAME} for row in rows(path)] == ROWS
+    with pytest.raises(DeliveryError, match="geometry: none"), open_features(path, ReadOptions()):
+        pass
+
+
+def test_table_is_chosen_among_spatial_layers_and_among_files(tmp_path):
+    path = town.deliver(town.wards(), tmp_path / "city.gpkg")
+    assert len(rows(path)) == 9
+    pyogrio.write_dataframe(FRAME, path, layer="codes")
+    pyogrio.write_dataframe(FRAME[:1], path, layer="layer_styles")
+    assert (rows(path), len(rows(path, "city"))) == (ROWS, 9)
+
+    with zipfile.ZipFile(packed := tmp_path / "feed.zip", "w") as archive:
+        archive.writestr("routes.txt", FRAME.to_csv(index=False))
+        archive.writestr("stops.txt", "lon,lat\n9,50\n")
+    assert (rows(packed, "routes"), rows(packed, "stops")) == (ROWS, [{"lon": 9, "lat": 50}])
+    with pytest.raises(DeliveryError, match="several layers: routes, stops"):
+        rows(packed)
