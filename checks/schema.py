@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spatial_assets.checks.column_remedies import remedy_for
+from spatial_assets.checks.core.bookkeeping import bookkeeping
 from spatial_assets.checks.core.caution import for_everyone
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.columns import Column
@@ -59,7 +61,9 @@ class Schema(Check):
         }
         for each in scan.selected:
             columns[each.name] = replace(
-                columns[each.name], source=each.source, is_typed=each.is_typed
+                columns[each.name],
+                source=each.source,
+                is_typed=each.is_typed or columns[each.name].is_typed,
             )
         facts = {"columns": [*columns.values()]}
 
@@ -72,39 +76,59 @@ class Schema(Check):
         if criteria.baseline is None or not scan.tally.read:
             return Assessment("There is no earlier schema to keep to.", findings, facts=facts)
 
-        last, faults, warnings = criteria.baseline.report, {}, []
+        last = criteria.baseline.report
         if not criteria.baseline.has_same_selection:
             last = replace(last, columns=[*_as_now_selected(last.columns, columns, scan)])
-        if last.has_geometry != scan.tally.has_geometry:
-            faults["geometry"] = f"the geometry is {'gone' if last.has_geometry else 'new'}"
-        missing = {each.name for each in scan.selected if each.is_missing}
-        for before in last.columns:
-            now = columns.get(before.name)
-            if change := _change(before, now):
-                if criteria.is_volatile(before.name) or _is_chance(before, now, last, scan):
-                    warnings.append(f'Column "{before.name}" {change}.')
-                elif before.name not in missing:
-                    faults[before.name] = f'column "{before.name}" {change}'
+        faults, warnings = _changes(last, columns, scan, criteria)
+        remedy = remedy_for([*faults], last, columns, scan, criteria.baseline)
+        if findings and any(each.is_missing for each in scan.selected):
+            findings[0] = replace(findings[0], message=findings[0].message + remedy.advice)
 
-        known = {column.name for column in last.columns}
-        added = ", ".join(f'"{name}"' for name in columns if name not in known)
-        news = f" New: {added}." if added else ""
-        if told := "; ".join(faults.values()):
-            patterns = dict.fromkeys(_pattern(name, columns.keys() - known) for name in faults)
-            names = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)
-            message = f"Against the last good version, {told}.{news}"
-            setting, explanation = (
-                f"`volatile_columns: {names}`",
-                _explanation(faults, last, columns),
-            )
+        known = {*remedy.renamed.values(), *(column.name for column in last.columns)}
+        added = [name for name in columns if name not in known]
+        names = ", ".join(f'"{name}"' for name in added)
+        news = f" New: {names}." if added else ""
+        if faults:
+            # An accept is tied to the plain words, which do not depend on a sample of the values.
+            cause = "; ".join(f'column "{name}" {change}' for name, change in faults.items())
+            told = "; ".join(f'column "{n}" {remedy.changes.get(n, c)}' for n, c in faults.items())
+            new_names = [*added, *remedy.renamed.values()]
+            patterns = dict.fromkeys(_pattern(name, new_names) for name in faults)
+            volatile = json.dumps([*criteria.volatile_columns, *patterns], ensure_ascii=False)
             findings.append(
-                Finding(f"columns/{told}", message, setting=setting, explanation=explanation)
+                Finding(
+                    f"columns/{cause}",
+                    f"Against the last good version, {told}.{news}{remedy.advice}",
+                    setting=f"`volatile_columns: {volatile}`",
+                    explanation=_explanation(faults, last, columns, remedy.renamed),
+                )
             )
 
         summary = " ".join(warnings) or "Every column of the last good version is there."
         return Assessment(
             summary + news, findings, facts=facts, warnings=[*map(for_everyone, warnings)]
         )
+
+
+def _changes(
+    last: Report, columns: dict[str, Column], scan: Scan, criteria: Criteria
+) -> tuple[dict[str, str], list[str]]:
+    """Return the changes that stop a delivery, by column, and sentences on those that do not."""
+    faults, warnings = {}, []
+    if last.has_geometry != scan.tally.has_geometry:
+        faults["geometry"] = "is gone" if last.has_geometry else "is new"
+
+    missing = {each.name for each in scan.selected if each.is_missing}
+    optional = bookkeeping(column.name for column in last.columns)
+    for before in last.columns:
+        now = columns.get(before.name)
+        if change := _change(before, now):
+            may_go = before.name in optional and not (now and now.values)
+            if may_go or criteria.is_volatile(before.name) or _is_chance(before, now, last, scan):
+                warnings.append(f'Column "{before.name}" {change}.')
+            elif before.name not in missing:
+                faults[before.name] = change
+    return faults, warnings
 
 
 def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -> Iterator[Column]:
@@ -123,10 +147,14 @@ def _as_now_selected(before: list[Column], now: dict[str, Column], scan: Scan) -
             yield column
 
 
-def _explanation(changed: Collection[str], last: Report, columns: dict[str, Column]) -> Explanation:
+def _explanation(
+    changed: Collection[str], last: Report, columns: dict[str, Column], renamed: dict[str, str]
+) -> Explanation:
     """Tell the publisher how the `changed` columns differ from the baseline's."""
 
     def change(before: Column, now: Column | None) -> str:
+        if before.name in renamed:
+            return f"is now called “{renamed[before.name]}”"
         if now is None:
             return "is missing"
         if not now.values:
@@ -139,8 +167,9 @@ def _explanation(changed: Collection[str], last: Report, columns: dict[str, Colu
         for each in last.columns
         if each.name in changed
     )
-    added = [f"“{name}”" for name in columns if all(name != each.name for each in last.columns)]
-    is_gone = columns.keys().isdisjoint(changed)
+    known = {*renamed.values(), *(each.name for each in last.columns)}
+    added = [f"“{name}”" for name in columns if name not in known]
+    is_gone = not renamed and columns.keys().isdisjoint(changed)
     subject = "Some columns have" if len(changed) > 1 else "A column has"
     news = f" New in this one: {listed(added)}." if added else ""
     return Explanation(

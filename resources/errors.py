@@ -32,6 +32,11 @@ class SpatialAssetsError(Exception):
         self.lines = [redact(line) for line in lines]
         super().__init__("\n".join(self.lines))
 
+    def append(self, sentence: str) -> None:
+        """Add a sentence to the end of the message."""
+        self.lines[-1] = redact(f"{self.lines[-1]} {sentence}".strip())
+        self.args = ("\n".join(self.lines),)
+
 
 class ConfigError(SpatialAssetsError):
     """`layers.yaml`, or a command's arguments, cannot be used."""

@@ -10,6 +10,7 @@ from spatial_assets.checks.content import columns, coordinates, rows
 from spatial_assets.checks.content.encodings import garbled_text
 from spatial_assets.checks.content.history import History
 from spatial_assets.checks.content.mistakes import Kind, Mistake
+from spatial_assets.checks.core.bookkeeping import bookkeeping
 from spatial_assets.checks.core.caution import Caution
 from spatial_assets.checks.core.check import Assessment, Check, Finding
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison
@@ -151,12 +152,11 @@ def _large_changes(
     history: History,
 ) -> Iterator[str]:
     """Yield a sentence for each change that is large, and is not usual for this layer."""
+    made_anew = comparison.machine_ids | bookkeeping(comparison.new.columns)
     names = [
         f'"{name}" ({share:.0%})'
         for name, share in changed.items()
-        if share > MAJORITY
-        and name not in comparison.machine_ids
-        and not history.often_changes(name)
+        if share > MAJORITY and name not in made_anew and not history.often_changes(name)
     ]
     if names and baseline.has_same_selection:
         yield f"Since the last good version, most rows have another {listed(names, 5)}."

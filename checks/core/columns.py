@@ -9,6 +9,8 @@ ROW_ID = b"spatial_assets:row_id"
 """The key of the field metadata that marks a column made from a format's feature ids."""
 ASKED_FOR = b"asked for"
 """The value of `ROW_ID` for ids that only number the rows, and are kept only on request."""
+NAMED = b"spatial_assets:named"
+"""The key of the field metadata that marks a column whose codes were replaced by their names."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,14 @@ class Column:
     source: str | None = None
     """Its name in the delivery, if `columns` chose it."""
     is_typed: bool = False
-    """Whether `columns` declared its type."""
+    """Whether `columns` declared its type, or `coded_values` made it text."""
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:
         """Describe an Arrow field, with nothing yet known of its values."""
+        marks, kind = field.metadata or {}, _kind(field.type)
         return cls(
-            field.name, str(field.type), _kind(field.type), row_id=ROW_ID in (field.metadata or {})
+            field.name, str(field.type), kind, row_id=ROW_ID in marks, is_typed=NAMED in marks
         )
 
 

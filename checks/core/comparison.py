@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -163,6 +163,10 @@ class Comparison(ABC):
     @abstractmethod
     def are_as_frequent(self, column: str, keys: Keys) -> Mask:
         """Return which of these values the column holds just as often on both sides."""
+
+    @abstractmethod
+    def renamed(self, gone: Sequence[str], added: Sequence[str]) -> dict[str, str]:
+        """Return the new name of each of the `gone` columns that is one of the `added`."""
 
     @cached_property
     def pairs(self) -> Pairs:

@@ -28,7 +28,7 @@ class _Unpaired:
 
     @property
     def attributes(self) -> Keys:
-        return self.digests.attributes[self.rows]
+        return self.digests.substance[self.rows]
 
     @property
     def geometry(self) -> Keys:
@@ -53,7 +53,7 @@ class _Unpaired:
 
     def spacing_m(self, which: Indices) -> Floats:
         """Return the metres from each row to the next with the same attributes, paired or not."""
-        found, attributes = np.full(len(which), np.inf), self.digests.attributes
+        found, attributes = np.full(len(which), np.inf), self.digests.substance
         rows = self.rows[which]
         if (is_common := ~pairing.are_single(attributes)[rows]).any():
             alike = np.flatnonzero(pairing.among(attributes, attributes[rows[is_common]]))

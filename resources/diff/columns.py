@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import pyarrow as pa
@@ -33,6 +33,25 @@ class PairedColumns:
     dropped: list[str]
     row_ids: list[str]
     """The columns on both sides that are not compared, since they only number the rows."""
+    volatile: list[str] = field(default_factory=list)
+    """Those that are not compared, since `volatile_columns` names them."""
+    regenerated: list[str] = field(default_factory=list)
+    """Those that are not compared, since each export makes their values anew."""
+
+    def without_volatile(self, is_volatile: Callable[[str], bool]) -> Self:
+        """Return a copy that compares no volatile column, unless that is part of the key."""
+        left = [p for p in self.compared if p not in self.key and is_volatile(p.new.name)]
+        compared = [pair for pair in self.compared if pair not in left]
+        return replace(self, compared=compared, volatile=[pair.new.name for pair in left])
+
+    def without_regenerated(self, left: list[ColumnPair]) -> Self:
+        """Return a copy that does not compare these columns, and has no key if that needs one."""
+        return replace(
+            self,
+            compared=[pair for pair in self.compared if pair not in left],
+            key=[] if any(pair in left for pair in self.key) else self.key,
+            regenerated=[pair.new.name for pair in left],
+        )
 
     @classmethod
     def of(
@@ -46,7 +65,7 @@ class PairedColumns:
         pairs = [
             ColumnPair(old.attributes.field(a), new.attributes.field(b)) for a, b in names.items()
         ]
-        by_name = {folded(field.name): pair for pair in pairs for field in pair}
+        by_name = {folded(side.name): pair for pair in pairs for side in pair}
         keyed = [by_name[folded(name)] for name in key if folded(name) in by_name]
         old_ids, new_ids = (set() if with_row_ids else row_ids(side) for side in (old, new))
         ids = [p for p in pairs if (p.old.name in old_ids or p.new.name in new_ids)]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from spatial_assets.checks.core.bookkeeping import bookkeeping
 from spatial_assets.geo import hashing
 from spatial_assets.geo.geometry.arrays import Keys
 from spatial_assets.resources.diff import values
@@ -22,12 +24,14 @@ Fields = Sequence[tuple[pa.Field, pa.Field]]
 
 @dataclass(frozen=True)
 class Digests:
-    """Two hashes for each row of an artifact."""
+    """The hashes of each row of an artifact."""
 
     geometry: Keys
     """The hash of the geometry's bytes, so the same shape may have several hashes."""
     attributes: Keys
     """The hash of the compared attributes, which is 0 where they are all null or empty."""
+    substance: Keys
+    """The same without the bookkeeping columns, which change by themselves when a row moves."""
 
 
 def digests_of(sides: Sides) -> tuple[Digests, Digests]:
@@ -56,10 +60,16 @@ def _hashes(batch: pa.RecordBatch, fields: Fields) -> Iterator[Keys]:
 
 def _digests(artifact: Artifact, fields: Fields) -> Digests:
     geometry, attributes = np.empty((2, len(artifact)), np.uint64)
+    kept = bookkeeping(name for pair in fields for name in (pair[0].name, pair[1].name))
+    is_own = [ours.name not in kept and theirs.name not in kept for ours, theirs in fields]
+    substance = attributes if all(is_own) else np.empty_like(attributes)
     for rows, batch in artifact.batches([*(ours.name for ours, _ in fields), GEOMETRY]):
         geometry[rows] = hashing.of_bytes(batch[GEOMETRY])
-        attributes[rows] = hashing.combined(_hashes(batch, fields), len(batch))
-    return Digests(geometry, attributes)
+        hashes = [*_hashes(batch, fields)]
+        attributes[rows] = hashing.combined(hashes, len(batch))
+        if substance is not attributes:
+            substance[rows] = hashing.combined(compress(hashes, is_own), len(batch))
+    return Digests(geometry, attributes, substance)
 
 
 def _keys(artifact: Artifact, fields: Fields) -> Keys | None:

@@ -21,6 +21,7 @@ from spatial_assets.geo.geometry.wkb import Shapes
 from spatial_assets.resources.diff import pairing, values
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.columns import PairedColumns
+from spatial_assets.resources.diff.renamed import renamed_columns
 from spatial_assets.resources.formats.core.features import GEOMETRY
 from spatial_assets.resources.formats.geoparquet import geoparquet
 
@@ -100,11 +101,10 @@ class SampledComparison(Comparison):
         key: Sequence[str],
         is_volatile: Callable[[str], bool],
     ) -> None:
-        columns = PairedColumns.of(old, new, key)
+        columns = PairedColumns.of(old, new, key).without_volatile(is_volatile)
         self._key = [pair.new.name for pair in columns.key]
-        compared = [p for p in columns.compared if p in columns.key or not is_volatile(p.new.name)]
-        before = {b.name: (a.name, b.type) for a, b in compared}
-        now = {b.name: (b.name, a.type) for a, b in compared}
+        before = {b.name: (a.name, b.type) for a, b in columns.compared}
+        now = {b.name: (b.name, a.type) for a, b in columns.compared}
         self._old = _Side(old, _centres_by_row(old, old_centres), before)
         self._new = _Side(new, new_centres, now)
         self.old_count, self.new_count = len(old), len(new)
@@ -185,6 +185,13 @@ class SampledComparison(Comparison):
         near = zip(blocks(self._new.centres), blocks(self._new.rows_near(cells)), strict=True)
         present = np.concatenate([np.unique(cells_at(block[rows])) for block, rows in near])
         return OldPlaces(from_marks(marks), neighbours_among(cells, present)[0] == 0)
+
+    def renamed(self, gone: Sequence[str], added: Sequence[str]) -> dict[str, str]:
+        """Compare the columns in the paired rows or, if there are none, row by row."""
+        olds, news = self.pairs.old.rows, self.pairs.new.rows
+        if not len(olds):
+            olds = news = np.arange(min(self.old_count, self.new_count, MOST_ROWS))
+        return renamed_columns(self._old.artifact, olds, gone, self._new.artifact, news, added)
 
     def are_as_frequent(self, column: str, keys: Keys) -> Mask:
         """Count the values in the whole column, on each side."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.credit import Credit
 from spatial_assets.resources.formats.artifacts.extract import Adjustments, Extract
 from spatial_assets.resources.storage.store import Confirm, Store
 
@@ -49,7 +50,7 @@ class Written:
 
 @dataclass(frozen=True)
 class ExportSettings:
-    """A layer's settings for an export. All but `crs` are for a table."""
+    """A layer's settings for an export. All but `crs` and `credit` are for a table."""
 
     url: str | None = None
     crs: str = WGS84
@@ -59,6 +60,7 @@ class ExportSettings:
     """Whether single geometries are always written as multi-geometries."""
     key: tuple[str, ...] = ()
     """The columns of the layer's `key`, which become the table's primary key."""
+    credit: Credit = field(default_factory=Credit)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,12 @@ class FileExport(Export):
     def title(self) -> str:
         return self.file
 
+    @property
+    def shaping_settings(self) -> list[object]:
+        # The credit goes for any file, so that an edit of it also reaches the catalog.
+        credit = self.settings.credit.texts
+        return [*super().shaping_settings, *([credit] if credit else [])]
+
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
         return exports[0].store.stamps([export.file for export in exports])

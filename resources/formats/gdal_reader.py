@@ -13,6 +13,7 @@ from spatial_assets.checks.core.columns import ASKED_FOR, ROW_ID
 from spatial_assets.resources import gdal
 from spatial_assets.resources.formats.core import temporal
 from spatial_assets.resources.formats.core.batches import BATCH_BYTES, MOST_BATCH_ROWS
+from spatial_assets.resources.formats.core.coded_values import with_names
 from spatial_assets.resources.formats.core.features import (
     GEOMETRY,
     Features,
@@ -20,7 +21,7 @@ from spatial_assets.resources.formats.core.features import (
     no_geometry,
 )
 from spatial_assets.resources.formats.core.inference import infer
-from spatial_assets.resources.formats.gdal import gdal_layers, gdal_warnings, layer_choice
+from spatial_assets.resources.formats.gdal import domains, gdal_layers, gdal_warnings, layer_choice
 from spatial_assets.resources.formats.gdal.dataset import Dataset, Parser, failures
 from spatial_assets.resources.formats.registry import format_of_driver, guard_of
 
@@ -80,7 +81,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
                     start += len(batch)
 
         declared = dataset.stated_count if dataset.stated_count is not None or count < 0 else count
-        yield Features(
+        features = Features(
             attributes,
             converted(),
             crs,
@@ -90,6 +91,11 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             declares_columns=layer.guard.declares_columns,
             text_columns=as_before,
         )
+        if options.names_codes:
+            with failures(dataset):
+                coded = domains.coded_values(dataset.path, layer.info, layer.options)
+            features = with_names(features, coded)
+        yield features
 
 
 class _Layer:
@@ -181,6 +187,9 @@ class _Layer:
 
         for number, name in enumerate(batch.column_names[1 : fields + 1]):
             values = batch.column(number + 1)
+            # GDAL gives whole numbers that have a domain as indexes into their names, which would
+            # lose a code that has no name.
+            values = values.indices if pa.types.is_dictionary(values.type) else values
             if name in self.replaced:
                 columns += [restored.pop(name)] if name in restored else []
                 continue

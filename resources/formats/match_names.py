@@ -16,6 +16,7 @@ _MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _VERSION_WORD = (
     "(?:mon|tues|wednes|thurs|fri|satur|sun)day|spring|summer|autumn|fall|winter|old|new|previous"
     "|current|latest|draft|final|fixed|corrected|revised|updated?|backup|copy"
@@ -62,3 +63,26 @@ def date_in(name: str) -> str | None:
     """
     found = SORTABLE_DATE.search(name)
     return "".join(found.groups()) if found else None
+
+
+def release_in(name: str) -> tuple[int, ...] | None:
+    """Return the date or the version number in a name, as numbers that sort from old to new.
+
+    Of a date such as 01.03.2024 only the year counts, since its day and month are unclear.
+
+    >>> [release_in(n) for n in ("a_2024-03-01.zip", "a March 2024", "a_2024Q2", "a_v1.10", "a")]
+    [(2024, 3, 1), (2024, 3), (2024, 4), (1, 10), None]
+    """
+    if found := SORTABLE_DATE.search(name):
+        return tuple(map(int, found.groups()))
+    words = re.sub(r"[_/]", " ", name).casefold()
+    if not (year := re.search(rf"(?<!\d)({_YEAR})(?:[-. ]?({_MONTH}))?(?!\d)", words)):
+        version = re.search(r"(?<![a-z])(?:v|version|release)[-. ]?(\d+(?:\.\d+)*)", words)
+        return tuple(map(int, version[1].split("."))) if version else None
+
+    if year[2]:
+        return int(year[1]), int(year[2])
+    if month := re.search(rf"(?<![a-z])({_MONTH_NAME})(?![a-z])", words):
+        return int(year[1]), _MONTHS.index(month[1][:3]) + 1
+    quarter = re.search(r"(?<![a-z])q([1-4])(?!\d)", words)
+    return (int(year[1]), 3 * int(quarter[1]) - 2) if quarter else (int(year[1]),)

@@ -29,6 +29,7 @@ from spatial_assets.resources.formats.kml import reader as kml
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.registry import format_of, reader_of
 from spatial_assets.resources.formats.sniffing import sniffed_suffix
+from spatial_assets.resources.formats.tables import WORKBOOKS
 
 MOST_DEPTH = 2
 
@@ -192,7 +193,7 @@ def _datasets(path: Path, scratch: Path, options: ReadOptions) -> list[Path]:
         return [path]
 
     sure, perhaps = datasets(folder)
-    if not options.has_geometry:
+    if options.headings or not options.has_geometry:
         sure = sorted([*sure, *perhaps, *plain_tables(folder)])
     if not (sure or perhaps):
         names = ", ".join(file.name for file in [*files_below(folder)][:8]) or "nothing"
@@ -230,6 +231,11 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
     if options.xy and not (reader and reader.takes_xy):
         raise DeliveryError(
             f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
+        )
+
+    if options.headings and (not (reader and reader.takes_xy) or suffix(path) in WORKBOOKS):
+        raise DeliveryError(
+            f"`headings` is for CSV files, and {path.name} is none.", Defect.SETTING
         )
 
     if reader:

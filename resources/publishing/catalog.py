@@ -12,6 +12,7 @@ import shapely
 from spatial_assets.checks.core.columns import Column
 from spatial_assets.geo.geometry.extent import Extent
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal, is_custom, label
+from spatial_assets.resources.credit import Credit
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.storage.store import (
     CATALOG,
@@ -45,6 +46,7 @@ class Edition:
     """The types of geometry that occur, or None for a table."""
     delivered_crs: str | None
     inputs: Mapping[str, str]
+    credit: Credit
     warning: str | None
     """Why the version must not be used, or None if it may be."""
 
@@ -60,6 +62,7 @@ class Edition:
             f"deprecated: {json.dumps(bool(self.warning))}; "
             f"made: {self.created_at:%Y-%m-%dT%H:%MZ}; "
             + (f"rows: {self.features}" if self.geometry_types is None else place)
+            + "".join(f"; {name}: {text}" for name, text in self.credit.texts.items())
         )
 
 
@@ -86,6 +89,11 @@ def item(edition: Edition, description: str | None, assets: Iterable[StacAsset])
         "title": edition.layer,
         "description": description,
         **_version_fields(edition),
+        "license": edition.credit.spdx,
+        "providers": [
+            {"name": each, "roles": ["licensor"]} for each in edition.credit.attributions
+        ],
+        **{f"{OURS}:{name}": text for name, text in edition.credit.texts.items()},
         f"{OURS}:delivered_crs": edition.delivered_crs,
         f"{OURS}:inputs": edition.inputs,
     }
@@ -111,7 +119,7 @@ def item(edition: Edition, description: str | None, assets: Iterable[StacAsset])
 
 
 def _filled(fields: Json) -> Json:
-    return {key: value for key, value in fields.items() if value not in (None, "", {})}
+    return {key: value for key, value in fields.items() if value not in (None, "", {}, [])}
 
 
 def _version_fields(edition: Edition) -> Json:

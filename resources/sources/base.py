@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from difflib import SequenceMatcher
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.errors import DeliveryError, SpatialAssetsError
-from spatial_assets.resources.formats.core.features import ReadOptions
+from spatial_assets.resources.formats.core.features import ReadOptions, folded
 from spatial_assets.resources.limits import require_within_limit
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.resources.storage.growing_files import flushed_meanwhile, hashed_meanwhile
@@ -49,6 +50,10 @@ class SourceSettings:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout: timedelta = limits.TIMEOUT
     """The time limit for a user's function, or for the query on a table or view."""
+    link: str | None = None
+    """A pattern for the link to the delivery, if `address` is a page, a feed or a CKAN dataset."""
+    linked_from: str | None = field(default=None, repr=False)
+    """The address in layers.yaml, if `address` is one that the publisher gave there."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,38 @@ class Snapshot:
     stamp: SourceStamp
 
 
+class OtherLayer(NamedTuple):
+    """Another layer of a source's server or archive, to which its own layer may have moved."""
+
+    title: str
+    """What a message calls it, at the start of a sentence."""
+    name: str
+    address: str | None
+    """The `source` that would read it, or None for the present one."""
+    layer: str | None
+    """The `layer` that would read it."""
+
+
+@dataclass(frozen=True)
+class Sought:
+    """What is known of a layer that has gone, by which other layers can be ruled out cheaply."""
+
+    name: str
+    count: int
+    columns: Collection[str]
+
+    def may_be(self, count: int | None, columns: Collection[str]) -> bool:
+        """Whether a layer has about as many rows and half of the columns, if those are known."""
+        shared = {*map(folded, columns)} & {*map(folded, self.columns)}
+        has_columns = not columns or 2 * len(shared) >= len(self.columns)
+        return has_columns and (count is None or self.count / 2 <= count <= self.count * 2)
+
+
+def likeness(one: str, other: str) -> float:
+    """Return how alike two names are, from 0 to 1."""
+    return SequenceMatcher(None, one.casefold(), other.casefold()).ratio()
+
+
 class Source(ABC):
     """A place that deliveries come from, such as a file, a URL or a table."""
 
@@ -117,6 +154,10 @@ class Source(ABC):
 
     def layer_names(self) -> list[str]:
         """Return the values that `layer:` could take, if they are known without a download."""
+        return []
+
+    def other_layers(self, sought: Sought) -> list[OtherLayer]:
+        """Return the layers on the same server that may be the sought one, the likeliest first."""
         return []
 
     def would_read(self, folder: "Location", names: Collection[str]) -> list[str]:

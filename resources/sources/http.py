@@ -68,10 +68,15 @@ class HttpSource(Source):
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     may_be_a_page: bool = False
     """Whether the user has set `service: download`, to say that one reply is all they want."""
+    linked_from: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, settings: SourceSettings) -> Self:
-        return cls(settings.address, settings.headers, settings.service is not None)
+        may_be_a_page = settings.service is not None
+        return cls(settings.address, settings.headers, may_be_a_page, settings.linked_from)
+
+    def _client(self, *, hurried: bool = False) -> Client:
+        return Client(self.url, self.headers, hurried=hurried, linked_from=self.linked_from)
 
     @property
     def publisher_host(self) -> str | None:
@@ -86,7 +91,7 @@ class HttpSource(Source):
 
     def _stamps(self) -> list[_Stamp | None]:
         """Return the stamps of the file and then of each sidecar, with None for a missing one."""
-        with Client(self.url, self.headers, hurried=True) as client:
+        with self._client(hurried=True) as client:
             first = _peek(client, self.url, _GONE)
             if first is None:
                 raise self._missing()
@@ -124,7 +129,7 @@ class HttpSource(Source):
 
     def snapshot(self, folder: Path) -> Snapshot:
         stamps = self._stamps_if_given()
-        with Client(self.url, self.headers) as client:
+        with self._client() as client:
             main = _get(client, self.url, partial(self._download, client, folder), _GONE)
             if main is None:
                 raise self._missing()

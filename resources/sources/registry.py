@@ -10,6 +10,7 @@ from spatial_assets.resources.sources.base import Source, SourceSettings
 _PATH = r"https?://[^/?#]+[^?#]*?"
 _END = r"/?([?#]|$)"
 _FILES = "|".join(map(re.escape, KNOWN_SUFFIXES))
+_ITEM_PAGE = rf"{_PATH}/home/item\.html\?(.*&)?id=[0-9a-f]{{32}}"
 _SOCRATA_ID = r"[a-z0-9]{4}-[a-z0-9]{4}"
 
 
@@ -54,8 +55,14 @@ SOURCES = (
 
 
 def source_of(settings: SourceSettings) -> Source:
-    """Make a source of the kind that `service` names, or else that its address shows."""
-    if settings.service:
+    """Make a source of the kind that `service` names, or else that its address shows.
+
+    With `link`, or at an ArcGIS item's page, that is the kind of the address which it leads to.
+    """
+    is_item = re.match(_ITEM_PAGE, settings.address, re.I) and not settings.linked_from
+    if settings.link or is_item:
+        kind = Kind(_ITEM_PAGE, "portals.linked:LinkedSource")
+    elif settings.service:
         kind = WEB_SOURCES[settings.service]
     else:
         kind = next(each for each in SOURCES if re.match(each.pattern, settings.address, re.I))

@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.resources.errors import ConfigError, Defect, DeliveryError, TimeLimitError
+from spatial_assets.resources.formats.core.batches import without_views
 from spatial_assets.resources.formats.core.features import GEOMETRY, GEOMETRY_FIELD, free_name
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.core.selection import column_called
 from spatial_assets.resources.sql.dialect import in_dialect, unsupported
 from spatial_assets.resources.sql.engine import Engine, QueryError
+from spatial_assets.resources.sql.query_result import geometry_metadata
 from spatial_assets.resources.sql.tokens import tokens_of, volatile
 from spatial_assets.wording import listed
 
@@ -63,7 +65,7 @@ def require_one_condition(condition: str) -> str:
     """
     tokens = tokens_of(condition)
     if any(token.depth < 0 or token.key in (";", "select") for token in tokens):
-        raise ValueError("give one condition on a row, as would follow WHERE, with no SELECT")
+        raise ValueError("give one condition or expression on a row, with no SELECT")
     if function := volatile(tokens):
         raise ValueError(f"{function} would give other rows each time that a delivery is read")
     if fault := unsupported(tokens):
@@ -71,20 +73,23 @@ def require_one_condition(condition: str) -> str:
     return condition
 
 
-class Condition:
-    """An SQL condition on each row of a delivery, such as a layer's `where`.
+class Expression:
+    """An SQL expression on each row of a delivery, such as that of a computed column.
 
     It may spell column names in any case. The geometry is as delivered, and has no SRID.
 
     Args:
-        setting: What error messages call the condition, such as `where`.
+        setting: What error messages call the expression, such as `where`.
         decimal_comma: Whether the delivery writes its numbers with a decimal comma.
 
     Raises:
         DeliveryError: It names a column that the delivery lacks, or fails on a value.
-        ConfigError: The text is not a condition.
+        ConfigError: The text is not such an expression.
         TimeLimitError: The batches so far have together taken longer than `timeout`.
     """
+
+    _TEST = "IS NULL"
+    """What makes a condition of the expression."""
 
     def __init__(
         self,
@@ -104,7 +109,7 @@ class Condition:
         known = [*self._names, GEOMETRY]
         self._columns = {word: name for word in spelt if (name := column_called(word, known))}
         self.columns = set(self._columns.values())
-        """The columns that the condition uses, by their names in the delivery."""
+        """The columns that the expression uses, by their names in the delivery."""
         self._orderings = [
             (word, ordering)
             for word in self._columns
@@ -116,10 +121,10 @@ class Condition:
         self._query = f'SELECT "{self._row}", ({text}\n) AS "{self._row}_holds" FROM delivery'
         empty = pa.RecordBatch.from_pylist([], attributes.append(GEOMETRY_FIELD))
         # Only after WHERE does the engine refuse what looks beyond one row, such as max().
-        self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n)", empty, ConfigError)
+        self._ask(f"SELECT 1 FROM delivery WHERE ({text}\n) {self._TEST}", empty, ConfigError)
 
     def _table_of(self, batch: pa.RecordBatch) -> pa.Table:
-        """Return row numbers and the columns that the condition names, spelt as it spells them."""
+        """Return row numbers and the columns that the expression names, spelt as it spells them."""
         fields, columns = [pa.field(self._row, pa.int64())], [pa.array(np.arange(len(batch)))]
         for word, name in self._columns.items():
             values = plain_shapes(batch[name])[0].column() if name == GEOMETRY else batch[name]
@@ -141,9 +146,12 @@ class Condition:
                 )
 
     def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        """Return the condition's value for each row of a batch: true, false or null."""
+        """Return the expression's value for each row of a batch."""
         result = self._ask(self._query, batch, DeliveryError)
-        return result.sort_by(self._row).column(1).combine_chunks().cast(pa.bool_())
+        if geometry_metadata(result.field(1)) is not None:
+            raise ConfigError(f"`{self._setting}` gives a geometry. Give it to ST_AsText.")
+        result = result.cast(pa.schema(f.with_type(without_views(f.type)) for f in result.schema))
+        return result.sort_by(self._row).column(1).combine_chunks()
 
     def _ask(
         self, query: str, batch: pa.RecordBatch, kind: type[ConfigError | DeliveryError]
@@ -175,3 +183,13 @@ class Condition:
             raise DeliveryError(message, Defect.SETTING) from None
         finally:
             self._spent_s += time.monotonic() - began
+
+
+class Condition(Expression):
+    """An expression that is true, false or null in each row, such as a layer's `where`."""
+
+    _TEST = ""
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        """Return the condition's value for each row of a batch: true, false or null."""
+        return super().evaluate(batch).cast(pa.bool_())

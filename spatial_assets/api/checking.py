@@ -135,8 +135,10 @@ def check_delivery(
 
         if last:
             old = Artifact(Path(scratch, "last", ARTIFACT), last.report)
-            counts = compare(old, Artifact(folder / ARTIFACT, validation.report)).counts
-            validation = replace(validation, report=replace(validation.report, changes=counts))
+            found = validation.report
+            diff = compare(old, Artifact(folder / ARTIFACT, found))
+            found = replace(found, changes=diff.counts, notes=[*found.notes, *diff.notes])
+            validation = replace(validation, report=found)
         validation = validation.with_whereabouts()
         if not report:
             return validation.report

@@ -26,6 +26,7 @@ from spatial_assets.layers.settings.fields import (
 )
 from spatial_assets.layers.source import SourceLayer
 from spatial_assets.layers.tables import table_as_input
+from spatial_assets.resources.credit import Credit
 from spatial_assets.resources.exports.base import Export, ExportSettings
 
 
@@ -98,6 +99,13 @@ class ProjectConfig(Model):
         """The layers that are delivered and not derived, by name."""
         return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}
 
+    def credit(self, name: str) -> Credit:
+        """Return the credit that is due for a layer: its own, and that of all its ancestors."""
+        names = [name]
+        for each in names:  # the list grows as it is gone through
+            names += [parent for parent in self.layers[each].parents if parent not in names]
+        return Credit.of((self.layers[n].license, self.layers[n].attribution) for n in names)
+
     def export_settings(self, name: str, kind: type[Export]) -> ExportSettings:
         """Return the settings for one kind of export of the named layer.
 
@@ -108,7 +116,9 @@ class ProjectConfig(Model):
             return ExportSettings(url)
         crs = (layer.export_crs or self.export_crs) if layer.has_geometry else WGS84
         table, schema = layer.export_table, layer.export_schema
-        return ExportSettings(url, crs, table, schema, layer.export_multi, layer.key)
+        return ExportSettings(
+            url, crs, table, schema, layer.export_multi, layer.key, self.credit(name)
+        )
 
     @model_validator(mode="after")
     def _each_former_name_is_free(self) -> Self:

@@ -81,7 +81,8 @@ class Validation:
         if self.scan is None:
             return self
         places = from_marks(self.scan.survey.footprint.vertices)
-        return replace(self, report=replace(self.report, whereabouts=whereabouts(places)))
+        words = whereabouts(places, self.criteria.near)
+        return replace(self, report=replace(self.report, whereabouts=words))
 
     @property
     def is_published_whole(self) -> bool:

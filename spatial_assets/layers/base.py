@@ -90,6 +90,8 @@ class LayerInputs:
     rule_inputs: RuleInputs | None = None
     """What the layer's rules know of other layers. If this is None, no rule is applied."""
     grids: Grids | None = None
+    credit: Mapping[str, str] = field(default_factory=dict)
+    """The licence and attribution that a tile set is to carry."""
     default_keys: Collection[str] = ()
     """The keys in the project's `defaults`."""
     root: Path
@@ -105,6 +107,8 @@ class Layer(Model):
     """
 
     description: str | None = None
+    license: str | None = None
+    attribution: str | None = None
     source_group: str | None = Field(default=None, pattern=r"^[\w][\w .-]{0,62}$")
     group: Word | None = None
     owners: Words = ()
@@ -120,6 +124,7 @@ class Layer(Model):
     inert_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps", "notify", "renamed_from",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
+        "license", "attribution",
     }  # fmt: skip
     """The settings that affect neither the layer's content nor whether it passes."""
     has_features: ClassVar[bool] = True

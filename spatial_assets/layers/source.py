@@ -41,6 +41,7 @@ from spatial_assets.layers.settings.fields import (
     LongEdges,
     Model,
     SourceAddress,
+    Words,
     as_list,
 )
 from spatial_assets.layers.settings.values import parse_encoding, parse_xy
@@ -52,7 +53,8 @@ from spatial_assets.resources.formats.reading import open_features
 from spatial_assets.resources.sources.base import ALL, Source, SourceSettings
 from spatial_assets.resources.sources.registry import WEB_SOURCES, source_of
 from spatial_assets.resources.sql.conditions import require_one_condition
-from spatial_assets.resources.sql.filtering import filtered
+from spatial_assets.resources.sql.engine import running_engine
+from spatial_assets.resources.sql.row_sql import RowSql
 from spatial_assets.resources.sql.units import function_measuring_degrees
 from spatial_assets.resources.storage.digests import digest
 
@@ -64,7 +66,7 @@ else:
     ContentWord = Literal[*map(str, Kind), criteria.SMOOTH_SHIFT]
 
 
-COLUMN_KEYS = ("columns", "other_columns", "column_names")
+COLUMN_KEYS = ("columns", "other_columns", "column_names", "coded_values")
 _WEB_ADDRESS = r"(?i)https?://"
 
 
@@ -98,6 +100,7 @@ class SourceLayer(FeatureLayer):
 
     source: SourceAddress
     service: ServiceName | None = None
+    link: Annotated[str, Field(min_length=1)] | None = None
     headers: Headers = Field(default_factory=dict)
     poll_every: Duration | None = None
     matches: Literal["newest", "all"] | None = None
@@ -105,6 +108,8 @@ class SourceLayer(FeatureLayer):
     crs: Crs | None = None
     encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
     xy: Annotated[tuple[str, ...], BeforeValidator(parse_xy)] | None = None
+    headings: Words = ()
+    coded_values: Literal["codes", "names"] = "codes"
     long_edges: LongEdges = None
     where: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)] | None = None
     columns: Columns | None = None
@@ -126,6 +131,7 @@ class SourceLayer(FeatureLayer):
         "crs",
         "encoding",
         "xy",
+        "headings",
         "long_edges",
         "override",
         "matches",
@@ -133,13 +139,13 @@ class SourceLayer(FeatureLayer):
         *COLUMN_KEYS,
     }
     inert_keys = FeatureLayer.inert_keys | {
-        "source", "service", "headers", "poll_every", "matches", "expected_every", "alerts",
-        "retired",
+        "source", "service", "link", "headers", "poll_every", "matches", "expected_every",
+        "alerts", "retired",
     }  # fmt: skip
 
     @model_validator(mode="after")
     def _settings_suit_the_source(self) -> Self:
-        for key in ("service", "headers"):
+        for key in ("service", "link", "headers"):
             if getattr(self, key) and not re.match(_WEB_ADDRESS, self.source):
                 raise ValueError(f"`{key}` is for a source at an http(s) address")
         if not isinstance(self.corrections, str):
@@ -166,8 +172,8 @@ class SourceLayer(FeatureLayer):
 
     @classmethod
     def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
-        """Whether the layer can have a key. `service` needs an http(s) address."""
-        if key == "service":
+        """Whether the layer can have a key. `service` and `link` need an http(s) address."""
+        if key in ("service", "link"):
             return bool(re.match(_WEB_ADDRESS, str(settings["source"])))
         return super().takes(key, settings)
 
@@ -183,10 +189,10 @@ class SourceLayer(FeatureLayer):
 
     @property
     def runs_user_code(self) -> bool:
-        """Whether the layer has a `where`, or its source is a function or a Postgres table."""
+        """Whether the layer has SQL, or its source is a function or a Postgres table."""
         # Reading a table may mean running the query of a view.
         is_table = self.source.startswith("postgres") and "://" in self.source
-        return bool(self.where) or self.source.startswith(PYTHON) or is_table
+        return bool(self.where or self._computed) or self.source.startswith(PYTHON) or is_table
 
     def open_source(self, root: Path, settle_s: float = 0) -> Source:
         """Return the `Source` from which the layer's deliveries are fetched.
@@ -203,14 +209,23 @@ class SourceLayer(FeatureLayer):
             self.service,
             self.plain_headers,
             self.timeout,
+            self.link,
         )
         return PythonSource.of(settings) if self.source.startswith(PYTHON) else source_of(settings)
 
     @property
     def reading(self) -> ReadOptions:
         """The options with which a delivery is read, as far as the layer's settings give them."""
-        options = ReadOptions(self.layer, self.encoding, self.crs, self.xy)
-        return replace(options, all_parts=self.matches == ALL, has_geometry=self.has_geometry)
+        return ReadOptions(
+            self.layer,
+            self.encoding,
+            self.crs,
+            self.xy,
+            all_parts=self.matches == ALL,
+            has_geometry=self.has_geometry,
+            headings=self.headings,
+            names_codes=self.coded_values == "names",
+        )
 
     def settings(self, root: Path) -> dict[str, Any]:
         """Return the settings, with the corrections themselves in place of their file's name.
@@ -284,16 +299,21 @@ class SourceLayer(FeatureLayer):
 
         return corrected
 
+    @property
+    def _computed(self) -> dict[str, str]:
+        """The expression of each computed column, by the column's name."""
+        return {column.name: column.sql for column in self.columns or () if column.sql}
+
     def _require_no_degrees(self, declared: str | None) -> None:
-        """Refuse a `where` that would measure a length or an area in degrees."""
+        """Refuse a `where` or a computed column that would measure a length or area in degrees."""
         crs = self.override.actual if self.override else self.crs or declared
-        if not (self.where and crs and is_known(crs)):
-            return
-        if function := function_measuring_degrees(self.where, crs):
-            raise ConfigError(
-                f"In `where`, {function} would work in degrees. Give it each geometry in a "
-                "projected CRS, with ST_Transform(geometry, 'EPSG:4326', 'EPSG:…')."
-            )
+        texts = {f"columns.{name}": text for name, text in self._computed.items()}
+        for setting, text in {"where": self.where, **texts}.items():
+            if text and crs and is_known(crs) and (name := function_measuring_degrees(text, crs)):
+                raise ConfigError(
+                    f"In `{setting}`, {name} would work in degrees. Give it each geometry in a "
+                    "projected CRS, with ST_Transform(geometry, 'EPSG:4326', 'EPSG:…')."
+                )
 
     @contextmanager
     def _shaped(self, layer_inputs: LayerInputs) -> Iterator[Features]:
@@ -307,16 +327,27 @@ class SourceLayer(FeatureLayer):
             id_columns=AnyCase([*layer_inputs.id_columns, *self.key, *(c.source for c in choices)]),
         )
 
-        with open_features(layer_inputs.files[0], options, layer_inputs.scratch) as features:
+        path, scratch = layer_inputs.files[0], layer_inputs.scratch
+        with open_features(path, options, scratch) as features, running_engine() as engine:
             features.text_columns = [name for name in features.text_columns if name not in as_text]
-            if self.columns is not None or self.column_names == "snake_case":
-                features.selection = Selection(
-                    features.attributes,
-                    choices,
-                    keeps_others=self.columns is None or self.other_columns == "keep",
-                    in_snake_case=self.column_names == "snake_case",
-                    decimal_style=features.decimal_style,
-                )
             self._require_no_degrees(features.crs)
-            with filtered(features, self.where, self.timeout) as kept:
-                yield kept
+            features, row_sql = self._selected(features), RowSql(engine, self.timeout)
+            # An empty GeoJSON file has no columns to name.
+            if self.where and features.stated_count != 0:
+                features = row_sql.filtered(features, self.where)
+            if self._computed and (features.stated_count != 0 or features.declares_columns):
+                features = self._selected(row_sql.computed(features, self._computed))
+            yield features
+
+    def _selected(self, features: Features) -> Features:
+        """Return the features with a selection of their present columns, if the layer has any."""
+        if self.columns is None and self.column_names == "as_delivered":
+            return features
+        selection = Selection(
+            features.attributes,
+            [column.choice for column in self.columns or ()],
+            keeps_others=self.columns is None or self.other_columns == "keep",
+            in_snake_case=self.column_names == "snake_case",
+            decimal_style=features.decimal_style,
+        )
+        return replace(features, selection=selection)

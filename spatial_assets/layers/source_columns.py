@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from spatial_assets.layers.settings.fields import Model, as_list
-from spatial_assets.resources.formats.core.conversion import COMMA, POINT, TYPES
+from spatial_assets.resources.formats.core.conversion import COMMA, EPOCH_MS, POINT, TYPES
 from spatial_assets.resources.formats.core.features import GEOMETRY
-from spatial_assets.resources.formats.core.selection import ColumnChoice
+from spatial_assets.resources.formats.core.selection import ColumnChoice, computed_name
+from spatial_assets.resources.sql.conditions import require_one_condition
 
 if TYPE_CHECKING:
     TypeName = str
@@ -38,11 +39,15 @@ class ColumnSetting(Model):
     type: Annotated[TypeName, BeforeValidator(_type_name)] | None = None
     format: str | None = None
     """How the delivery writes the values: a pattern for `strptime`, or an example of a number."""
+    sql: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)] | None = None
+    """An expression that computes the column from a row's delivered columns."""
 
     @model_validator(mode="after")
     def _can_be_published(self) -> Self:
         if self.name.lower() == GEOMETRY:
             raise ValueError("the geometry is always published, so leave it out here")
+        if self.sql and self.source:
+            raise ValueError("give `from` or `sql`, and not both")
         if self.format is None:
             return self
         if self.type in ("integer", "number"):
@@ -50,8 +55,10 @@ class ColumnSetting(Model):
                 raise ValueError(f'the `format` of a number is "{POINT}" or "{COMMA}"')
         elif self.type not in ("date", "timestamp", "timestamptz"):
             raise ValueError("`format` needs a `type` that is a number, a date or a time")
+        elif self.format == EPOCH_MS:
+            return self
         elif not any(year in self.format for year in ("%Y", "%y")):
-            raise ValueError('write the `format` of a date like "%d/%m/%Y"')
+            raise ValueError('write the `format` of a date like "%d/%m/%Y", or as epoch_ms')
         elif ("%z" in self.format) != (self.type == "timestamptz") and self.type != "date":
             raise ValueError("a `format` has %z if the `type` is timestamptz, and only then")
         return self
@@ -59,7 +66,8 @@ class ColumnSetting(Model):
     @property
     def choice(self) -> ColumnChoice:
         """This setting as the `ColumnChoice` that a `Selection` of columns takes."""
-        return ColumnChoice(self.name, self.source or self.name, self.type, self.format)
+        source = computed_name(self.name) if self.sql else self.source or self.name
+        return ColumnChoice(self.name, source, self.type, self.format)
 
 
 def _in_order(value: object) -> object:

@@ -37,7 +37,7 @@ class TilesLayer(Layer):
     """The deepest zoom. If it is None, `zooms.deepest_zoom` chooses one."""
 
     kind = "tiles"
-    shaping_keys: ClassVar[set[str]] = {"tiles", "min_zoom", "max_zoom"}
+    shaping_keys: ClassVar[set[str]] = {"tiles", "min_zoom", "max_zoom", "credit"}
     has_features = False
 
     @model_validator(mode="after")
@@ -90,7 +90,8 @@ class TilesLayer(Layer):
             name: TileInput(files[name], each.located, each.undrawable(zoom))
             for name, each in layouts.items()
         }
-        tiling = write_tiles(inputs, folder / "data.pmtiles", range(self.min_zoom, zoom + 1))
+        zooms = range(self.min_zoom, zoom + 1)
+        tiling = write_tiles(inputs, folder / "data.pmtiles", zooms, layer_inputs.credit)
 
         counts = {name: int(layout.located.sum()) for name, layout in layouts.items()}
         held = ", ".join(f"{count:,} of {name}" for name, count in counts.items())

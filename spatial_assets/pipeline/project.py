@@ -120,10 +120,17 @@ class Project:
         )
 
     def settings(self, name: str) -> dict[str, Any]:
-        """Return the settings that a layer is built and checked by, with any pinned grids."""
+        """Return the settings that a layer is built and checked by, with any pinned grids.
+
+        A tile set carries its credit within its version's own file, so that counts too.
+        """
         layer = self.layer(name)
-        is_pinned = layer.reprojects and self.pins is not None
-        return layer.settings(self.root) | ({"grids": self.pins} if is_pinned else {})
+        settings = layer.settings(self.root)
+        if layer.reprojects and self.pins is not None:
+            settings["grids"] = self.pins
+        if not layer.has_features and (credit := self.config.credit(name).texts):
+            settings["credit"] = credit
+        return settings
 
     @cached_property
     def pins(self) -> Pins | None:

@@ -15,6 +15,7 @@ from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.geo.geometry.wkb import Shapes, type_name
 from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import WGS84
+from spatial_assets.resources.credit import Credit
 from spatial_assets.resources.formats.artifacts.delivered import Delivered
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -67,6 +68,7 @@ class Extract:
     """Sentences on how the geometry came to be in `crs`."""
     heights: Heights | None = None
     """What the layer's Z is, if it has one and that is known."""
+    credit: Credit = field(default_factory=Credit)
 
     @contextmanager
     def read(self) -> Iterator[Features]:

@@ -18,6 +18,8 @@ from spatial_assets.resources.formats.core.inference import values_of
 
 POINT, COMMA = "1,234.5", "1.234,5"
 """The two formats that can be declared for a number: with a decimal point, or a decimal comma."""
+EPOCH_MS = "epoch_ms"
+"""The format of a date or a time that is given in milliseconds since 1970, as Esri's are."""
 
 
 class Type(NamedTuple):
@@ -62,7 +64,7 @@ def converted(
     Args:
         values: A column as it was delivered.
         declared: A key of `TYPES`.
-        format_: `POINT` or `COMMA` for a number, or a `strptime` format for a date or time.
+        format_: `POINT` or `COMMA` for a number, or `EPOCH_MS` or a `strptime` format for a date.
         decimal_style: How the delivery marks decimals, for numbers that have no `format_`.
     """
     type_ = result_type(values.type, declared)
@@ -92,13 +94,34 @@ def converted(
         result = pc.if_else(
             pc.is_in(words, pa.array(_TRUE + _FALSE)), pc.is_in(words, pa.array(_TRUE)), None
         )
+    elif format_ == EPOCH_MS:
+        result = _since_1970(text, type_)
     elif format_ and not pa.types.is_temporal(values.type):
         result = _each(text, lambda value: _moment(value, format_, declared), type_)
     else:
-        iso = pc.replace_substring_regex(text, _MIDNIGHT, "") if declared == "date" else text
-        result = _cast(_matching(iso, r"\d{4}-\d\d-\d\d.*"), type_)
+        result = _from_iso(text, type_)
 
     return result, pc.if_else(result.is_null(), text, None)
+
+
+def _from_iso(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    iso = pc.replace_substring_regex(text, _MIDNIGHT, "") if pa.types.is_date(type_) else text
+    return _cast(_matching(iso, r"\d{4}-\d\d-\d\d.*"), type_)
+
+
+def _since_1970(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Parse milliseconds since 1970, and also ISO 8601, to which the publisher may go back.
+
+    Both are in UTC. For a date they must fall on midnight.
+    """
+    numbers = _numbers(_matching(text, r"-?\d{1,14}(\.0*)?"), pa.int64())
+    moments = numbers.cast(pa.timestamp("ms")).cast(pa.timestamp("us"))
+    if pa.types.is_date(type_):
+        days = moments.cast(type_, safe=False)
+        exact = pc.if_else(pc.equal(days.cast(moments.type), moments), days, None)
+        return pc.coalesce(exact, _from_iso(text, type_))
+    zoned, local = (_from_iso(text, pa.timestamp("us", zone)) for zone in ("UTC", None))
+    return pc.coalesce(*(each.cast(type_) for each in (moments, zoned, local)))
 
 
 def as_text(values: pa.Array) -> pa.Array:

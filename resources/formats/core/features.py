@@ -1,7 +1,7 @@
 """The stream of features that every reader gives, and every writer takes."""
 
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -44,6 +44,10 @@ class ReadOptions:
     """Whether the day or the month came first in the last version, by the column's name."""
     has_geometry: bool = True
     """False reads a table: no geometry is looked for, and any that the file has is left out."""
+    headings: Sequence[str] = ()
+    """The names of the columns of a CSV file that has no header."""
+    names_codes: bool = False
+    """Whether a coded value is replaced by its name in the delivery's domains and subtypes."""
 
     @property
     def projected(self) -> bool:

@@ -37,6 +37,11 @@ class ColumnChoice:
         return self.type == "text" or self.format is not None
 
 
+def computed_name(name: str) -> str:
+    """Return the name under which a computed column is added to the delivered columns."""
+    return f"{name} (computed)"
+
+
 def column_called(word: str, names: Sequence[str]) -> str | None:
     """Return the name that is spelt as `word`, or else the only one that differs just in case.
 
@@ -80,7 +85,12 @@ class Selection:
     ) -> None:
         self._marks, self._delivered = decimal_style, delivered
         positions = [self._position_of(choice.source) for choice in choices]
-        others = [n for n in range(len(delivered)) if keeps_others and n not in positions]
+        # A computed column takes the place of a delivered column of its name.
+        computed = [
+            choice.name for choice in choices if choice.source == computed_name(choice.name)
+        ]
+        used = {*positions, *map(self._position_of, computed)}
+        others = [n for n in range(len(delivered)) if keeps_others and n not in used]
         names = [delivered[n].name for n in others]
         taken = [GEOMETRY, *(choice.name for choice in choices)]
         names = distinct_names(

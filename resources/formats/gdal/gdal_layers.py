@@ -62,7 +62,7 @@ def _decoded(text: bytes | None) -> str:
 
 
 @contextmanager
-def _opened(
+def opened(
     path: Path, options: Mapping[str, str], warnings: Warnings | None = None
 ) -> Iterator[Handle]:
     """Open a file with only `FILE_DRIVERS` allowed, and add what GDAL says to `warnings`."""
@@ -131,7 +131,7 @@ def _crs(layer: Handle, geometry: int) -> str | None:
 
 def layers_of(path: Path, options: Mapping[str, str] | None = None) -> Layers:
     """Return the file's layers, with or without geometry, but for the format's own tables."""
-    with _opened(path, options or {}) as dataset, guarded():
+    with opened(path, options or {}) as dataset, guarded():
         numbers = range(api.GDALDatasetGetLayerCount(dataset))
         layers = (
             (n, _layer(dataset, n))
@@ -144,7 +144,7 @@ def layers_of(path: Path, options: Mapping[str, str] | None = None) -> Layers:
 def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str]) -> LayerInfo:
     """Describe the layer at position `number`, with the CRS of its column at `geometry`."""
     warnings: Warnings = []
-    with _opened(path, options, warnings) as dataset, guarded():
+    with opened(path, options, warnings) as dataset, guarded():
         with guarded(HARMLESS) as said:
             layer = _layer(dataset, number)
             fields = _fields(layer)
@@ -169,7 +169,7 @@ def layer_info(path: Path, number: int, geometry: int, options: Mapping[str, str
 
 def header_encoding(shapefile: Path) -> str | None:
     """Return the encoding that the language driver in a Shapefile's .dbf stands for, if any."""
-    with _opened(shapefile, {}) as dataset, guarded():
+    with opened(shapefile, {}) as dataset, guarded():
         item = (b"ENCODING_FROM_LDID", b"SHAPEFILE")
         return _decoded(api.GDALGetMetadataItem(_layer(dataset, 0), *item)) or None
 
@@ -184,13 +184,13 @@ def _features(layer: Handle) -> Iterator[Handle]:
 
 def has_features(path: Path, number: int) -> bool:
     """Whether the layer at position `number` has any feature."""
-    with _opened(path, {}) as dataset, guarded():
+    with opened(path, {}) as dataset, guarded():
         return any(True for _ in _features(_layer(dataset, number)))
 
 
 def filled_geometries(path: Path, number: int) -> list[int]:
     """Return the positions of the layer's geometry columns that some row fills."""
-    with _opened(path, {}) as dataset, guarded():
+    with opened(path, {}) as dataset, guarded():
         layer = _layer(dataset, number)
         columns = range(len(_geometry_fields(layer)))
         unfilled = set(columns)
@@ -206,7 +206,7 @@ def filled_geometries(path: Path, number: int) -> list[int]:
 
 def ids_only_number_rows(path: Path, number: int, options: Mapping[str, str]) -> bool:
     """Whether the ids of the layer at position `number` run from 1 to its count, with no gap."""
-    with _opened(path, options) as dataset, guarded():
+    with opened(path, options) as dataset, guarded():
         layer = _layer(dataset, number)
         if _driver(dataset) == "GPKG":  # its index tells, without a pass over the rows
             return _is_numbered_from_one(dataset, layer, api.OGR_L_GetFeatureCount(layer, 1))
@@ -229,7 +229,7 @@ def feature_number_of_warning(
 
     This reads the layer again, feature by feature.
     """
-    with _opened(path, options) as dataset, guarded(HARMLESS) as said:
+    with opened(path, options) as dataset, guarded(HARMLESS) as said:
         for row, _ in enumerate(_features(_layer(dataset, number)), 1):
             if any(text == warning for _, text in said):
                 return row
@@ -251,7 +251,7 @@ def arrow_stream(
     Each batch has the ids, the fields and the geometries, or `only` the named fields. Take each
     batch within `guarded`.
     """
-    with _opened(path, options) as dataset, ExitStack() as streams:
+    with opened(path, options) as dataset, ExitStack() as streams:
 
         def start(rows: int, skip: int) -> pa.RecordBatchReader:
             streams.close()  # a layer has one stream at a time

@@ -69,12 +69,18 @@ def layer_type(types: Collection[str]) -> str:
 
 
 def write_layer(
-    features: Features, path: Path, layer: str, types: Collection[str] = (), *, indexed: bool = True
+    features: Features,
+    path: Path,
+    layer: str,
+    types: Collection[str] = (),
+    *,
+    indexed: bool = True,
+    metadata: dict[str, str] | None = None,
 ) -> Adjustments:
     """Add a layer to a `.gpkg`, or write a `.fgb`, and return what had to be adjusted.
 
     `types` are the geometry types that occur. With none, the layer is declared to hold any type.
-    `indexed` says whether it gets a spatial index.
+    `indexed` says whether it gets a spatial index, and `metadata` goes with the layer.
     """
     notes, is_sqlite = Notes(), path.suffix == ".gpkg"
     columns = features.attributes.names
@@ -102,14 +108,14 @@ def write_layer(
     if not features.has_geometry:
         rows = (batch.drop_columns(GEOMETRY) for batch in batches)
         options = {"FID": free_name("fid", names)}
-        write_batches(schema.remove(len(names)), rows, path, layer, None, None, options)
+        write_batches(schema.remove(len(names)), rows, path, layer, None, None, options, metadata)
         return notes.adjustments(columns, names)
 
     crs, options = features.crs, {"SPATIAL_INDEX": "YES" if indexed else "NO"}
     if is_sqlite:
         crs = crs or UNDEFINED_CRS
         options |= {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
-    write_batches(schema, batches, path, layer, layer_type(types), crs, options)
+    write_batches(schema, batches, path, layer, layer_type(types), crs, options, metadata)
     return notes.adjustments(columns, names)
 
 
@@ -141,6 +147,7 @@ def write_batches(
     geometry_type: str | None,
     crs: str | None,
     options: dict[str, str],
+    metadata: dict[str, str] | None = None,
 ) -> None:
     """Write batches to a layer as they are, and confirm that every row reached the file.
 
@@ -166,6 +173,7 @@ def write_batches(
             crs=crs,
             dataset_options={"VERSION": _GEOPACKAGE_VERSION} if path.suffix == ".gpkg" else None,
             layer_options=options,
+            layer_metadata=metadata or None,
         )
     confirm_whole(path, layer, count)
 

@@ -28,7 +28,9 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
                 f"{len(features.attributes):,}. Publish fewer with `columns:`, or export fgb."
             )
         features.crs = features.crs and gdal_crs(features.crs)
-        adjustments = write_layer(features, path, table, extract.shapes.types)
+        adjustments = write_layer(
+            features, path, table, extract.shapes.types, metadata=extract.credit.texts
+        )
         ids = free_name("fid", features.attributes.names)
     if extract.has_geometry:
         _confirm_index(path)

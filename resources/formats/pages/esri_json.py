@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from spatial_assets.geo.geometry.wkb_encoding import LINE, MULTI, POINT, POLYGON
+from spatial_assets.resources.formats.core.coded_values import CodedValues
 from spatial_assets.resources.formats.core.crs_codes import resolved_crs
 from spatial_assets.resources.formats.pages.columns import TextPage
 from spatial_assets.resources.formats.pages.geometry import column_of, wkb_of
@@ -42,6 +43,43 @@ def kinds_of(fields: Any, *, has_zone: bool = True) -> dict[str, str]:
     return {
         name: kinds.get(each, "text") for name, each in types.items() if each not in _NEVER_SENT
     }
+
+
+def coded_values_of(layer: dict[str, Any]) -> CodedValues:
+    """Return the names of the codes in a layer's description.
+
+    Older servers give subtypes only as `types`. Newer ones may have `types` that only follow how
+    the layer is drawn, so `subtypes` goes first.
+    """
+    domains = _coded({each["name"]: each.get("domain") for each in layer.get("fields") or ()})
+    column, subtypes = (
+        layer.get("subtypeField") or layer.get("subtypeFieldName"),
+        layer.get("subtypes"),
+    )
+    if not (column and subtypes):
+        column, subtypes = layer.get("typeIdField"), layer.get("types")
+    if not (column and subtypes):
+        return CodedValues(domains)
+
+    by_code = {_code(each.get("code", each.get("id"))): each for each in subtypes}
+    names = {code: str(each.get("name") or "") for code, each in by_code.items()}
+    if column.lower() not in map(str.lower, domains) and [*names] != [*names.values()]:
+        domains[column] = names
+    of_subtypes = {code: _coded(each.get("domains") or {}) for code, each in by_code.items()}
+    return CodedValues(domains, column, of_subtypes)
+
+
+def _coded(domains: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """Return the names of the codes in some domains by column. An inherited domain has none."""
+    return {
+        column: {_code(each["code"]): str(each.get("name") or "") for each in domain["codedValues"]}
+        for column, domain in domains.items()
+        if domain and domain.get("codedValues")
+    }
+
+
+def _code(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def crs_of(reference: Any) -> str | None:

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spatial_assets.resources.formats.core.coded_values import CodedValues
+
 SUFFIX = ".pages"
 _FILE = "manifest.json"
 
@@ -41,6 +43,8 @@ class Manifest:
     has_unsure_axes: bool = False
     """Whether `north_first` is only a guess."""
     pages: Sequence[PageEntry] = ()
+    coded_values: CodedValues | None = None
+    """The names of the layer's codes, if they were asked for."""
 
     @property
     def count(self) -> int:
@@ -51,8 +55,9 @@ class Manifest:
         """Return the manifest as a dictionary that can be written as JSON."""
         fields = asdict(self)
         # A download's hash covers these, and must stay as earlier releases made it.
-        if not self.has_unsure_axes:
-            del fields["has_unsure_axes"]
+        for name in ("has_unsure_axes", "coded_values"):
+            if not fields[name]:
+                del fields[name]
         return fields
 
     def write(self, folder: Path) -> None:

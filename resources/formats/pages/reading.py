@@ -10,6 +10,7 @@ import pyarrow as pa
 from spatial_assets.checks.core.columns import ROW_ID
 from spatial_assets.geo.proj.interpretation import is_known
 from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core.coded_values import CodedValues, with_names
 from spatial_assets.resources.formats.core.features import AnyCase, Features, ReadOptions, free_name
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.pages import esri_json, geojson, gml, soda_json
@@ -28,6 +29,8 @@ def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features
     with _opened(pages, options, scratch) as features:
         if pages.manifest.north_first:
             features = replace(features, batches=map(_swapped, features.batches))
+        if options.names_codes:
+            features = with_names(features, pages.manifest.coded_values or CodedValues())
         if features.crs and not is_known(features.crs):  # as in a file, `crs` may then say
             features.notes.append(f'The service calls its CRS "{features.crs}", which is unknown.')
             features = replace(features, crs=None)

@@ -2,7 +2,8 @@
 
 import gzip
 import heapq
-from collections.abc import Iterator, Sequence
+import html
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -19,7 +20,13 @@ from spatial_assets.resources.formats.pmtiles.mercator import EDGE_DEGREES
 _WORLD = {"lon": 180 * 10**7, "lat": int(EDGE_DEGREES * 10**7)}
 
 
-def merge(parts: Sequence[Path], path: Path, layers: Sequence[str], zooms: range) -> None:
+def merge(
+    parts: Sequence[Path],
+    path: Path,
+    layers: Sequence[str],
+    zooms: range,
+    credit: Mapping[str, str],
+) -> None:
     """Write the tiles of all the parts to one PMTiles file at `path`.
 
     Each of `layers` is declared in the metadata, even if it is in none of the parts.
@@ -35,10 +42,14 @@ def merge(parts: Sequence[Path], path: Path, layers: Sequence[str], zooms: range
     reach = {"minzoom": zooms[0], "maxzoom": zooms[-1]}
     described = [{"id": name, "fields": fields[name], **reach} for name in layers]
 
+    # A web map puts the attribution into its page as HTML.
+    escaped = {name: html.escape(text, quote=False) for name, text in credit.items()}
+    metadata = {"format": "pbf", "vector_layers": described, **escaped}
+
     with write(path) as writer:
         for number, tile in _merged(parts, zooms[0]):
             writer.write_tile(number, tile)
-        writer.finalize(_header(headers, zooms[-1]), {"format": "pbf", "vector_layers": described})
+        writer.finalize(_header(headers, zooms[-1]), metadata)
 
 
 def _merged(parts: Sequence[Path], min_zoom: int) -> Iterator[tuple[int, bytes]]:

@@ -89,7 +89,9 @@ class Tiling:
     """The compressed size of the largest tile."""
 
 
-def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Tiling:
+def write_tiles(
+    inputs: Mapping[str, TileInput], path: Path, zooms: range, credit: Mapping[str, str]
+) -> Tiling:
     """Write a PMTiles file with one tile layer for each input, and report on its deepest zoom.
 
     A feature's id is its row number, from 1.
@@ -111,7 +113,7 @@ def write_tiles(inputs: Mapping[str, TileInput], path: Path, zooms: range) -> Ti
                 # The layers share a tile by their sizes, and a small one is not squeezed out.
                 share = max(layer.file.stat().st_size / total, 0.5 / len(filled))
                 cuts.append(staged.thinned(zooms[:-1], int(share * _RAW_TILE_BYTES)))
-        merge(cuts, path, [*inputs], zooms)
+        merge(cuts, path, [*inputs], zooms, credit)
 
     largest = max((len(tile) for (z, _, _), tile in tiles_in(path) if z == zooms[-1]), default=0)
     return Tiling(stood_in, _lacking(inputs, path, zooms[-1]), largest)

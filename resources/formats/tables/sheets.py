@@ -22,6 +22,7 @@ from spatial_assets.resources.formats.core.features import (
     IF_A_TABLE,
     ReadOptions,
     choose_layer,
+    folded,
     undecodable,
 )
 from spatial_assets.resources.formats.core.file_names import suffix
@@ -34,6 +35,7 @@ from spatial_assets.resources.formats.tables.headings import (
     is_units,
 )
 from spatial_assets.resources.formats.tables.workbooks import Cells, sheets_of
+from spatial_assets.wording import counted
 
 # How far down a header may lie, below titles and notes.
 MOST_TITLE_ROWS = 50
@@ -75,6 +77,9 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
             return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+    elif options.headings:
+        if sheet := _sheet_without_header(path, options):
+            return sheet
     elif sheet := (_csv_sheet if options.has_geometry else _plain_csv_sheet)(path, options):
         return _without_units(sheet)
 
@@ -124,6 +129,27 @@ def _plain_csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
     notes = _of_titles([number for number, _ in titles])
     return Sheet(
         [cell.strip() for cell in header[1]], NO_POSITION, rows, "", delimiter, notes=notes
+    )
+
+
+def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
+    """Return a CSV file as a table under `headings`, or None if those name no coordinates."""
+    header = [*options.headings]
+    position = find_position(header, options, path.name) if options.has_geometry else NO_POSITION
+    if position is None:
+        return None
+
+    for delimiter in DELIMITERS:
+        rows = _filled(_csv_rows(path, delimiter, options.encoding))
+        with suppress(_QuotingError):
+            first = next(rows, None)
+            if first is None or [*map(folded, first[1])] == [*map(folded, header)]:
+                return Sheet(header, position, rows, "", delimiter)
+            if len(first[1]) == len(header):
+                return Sheet(header, position, itertools.chain([first], rows), "", delimiter)
+    raise DeliveryError(
+        f"The first row of {path.name} does not have {counted(len(header), 'cell')}.",
+        advice="That is how many columns `headings` names.",
     )
 
 

@@ -5,11 +5,11 @@ Its ids are listed first, and each page must hold exactly those that it was aske
 
 import json
 import re
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,12 @@ from pydantic_core import to_json
 from requests import Response
 
 from spatial_assets.resources.errors import ConfigError, DeliveryError, NoGeometryError
+from spatial_assets.resources.formats.core.coded_values import CodedValues
 from spatial_assets.resources.formats.core.features import IF_A_TABLE, ReadOptions
 from spatial_assets.resources.formats.pages import esri_json
 from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.base import OtherLayer
+from spatial_assets.resources.sources.services import arcgis_directory
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import (
     Download,
@@ -124,15 +127,10 @@ class ArcGis(Service):
     def layers(self) -> dict[str, str]:
         if self._address["layer"]:
             return {}
-        service = self.client.json(self._link(self._address["service"], {}))
+        service = self._get(self._address["service"])
         if not isinstance(service.get("layers"), list):
             raise self.not_this_service("an ArcGIS service")
-        offered = [
-            layer
-            for layer in service["layers"]
-            if not layer.get("subLayerIds")
-            and layer.get("type", "Feature Layer") == "Feature Layer"
-        ]
+        offered = arcgis_directory.feature_layers(service)
         if not self.reading.has_geometry and (tables := service.get("tables")):
             offered = [*tables, *(offered if self.layer else ())]
         return {str(layer["id"]): str(layer.get("name", "")) for layer in offered}
@@ -144,14 +142,36 @@ class ArcGis(Service):
 
     def stamp(self) -> ServiceStamp:
         """Return the layer's count, CRS, fields and last edit date. That date makes it exact."""
-        self._info = info = self.client.json(self._link(self._layer_path, {}))
+        self._info = info = self._get(self._layer_path)
         self._require_features(info)
         edits = info.get("editingInfo") or {}
         edited = edits.get("dataLastEditDate") or edits.get("lastEditDate")
         counted = self._query({"where": self._where(), "returnCountOnly": "true"}) or {}
         facts = [edited, self._native_crs, esri_json.kinds_of(info.get("fields"))]
+        if self._coded_values:
+            facts.append(asdict(self._coded_values))
         count = counted["count"] if isinstance(counted.get("count"), int) else None
-        return ServiceStamp(str(info.get("name", "")), count, facts, exact=bool(edited))
+        columns = [*esri_json.kinds_of(info.get("fields"))]
+        return ServiceStamp(str(info.get("name", "")), count, facts, bool(edited), columns=columns)
+
+    @property
+    def _coded_values(self) -> CodedValues | None:
+        return esri_json.coded_values_of(self._info) if self.reading.names_codes else None
+
+    def other_layers(self) -> Iterator[OtherLayer]:
+        """Yield the layers of the services in the server's directory, the likeliest first."""
+        own = self._address["layer"] and self._layer_path
+        for service, layer in arcgis_directory.layers(
+            self._get, self._address["service"], self.reading
+        ):
+            if (path := f"{service}/{layer['id']}") != own:
+                service_name = unquote(service).split("/")[-2]
+                title = f"Layer {layer['id']} ({layer.get('name')}) of {service_name}"
+                address = with_query(with_path(self.url, path), query_of(self.url))
+                yield OtherLayer(title, str(layer.get("name")), address, None)
+
+    def _get(self, path: str) -> dict[str, Any]:
+        return self.client.json(self._link(path, {}))
 
     def _require_features(self, info: dict[str, Any]) -> None:
         where, kind = shown(self.url), info.get("type")
@@ -210,6 +230,7 @@ class ArcGis(Service):
             download.crs or esri_json.crs_of(self._native_crs),
             esri_json.kinds_of(self._fields, has_zone=not self._info.get("datesInUnknownTimezone")),
             row_id=listed.field if listed else None,
+            coded_values=self._coded_values,
         )
 
     def _download_ids(self, download: Download, field: str, ids: Ids, largest: int | None) -> None:

@@ -3,7 +3,7 @@
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,15 +11,18 @@ from typing import ClassVar, Self
 from urllib.parse import urlsplit
 
 from spatial_assets.resources import progress
-from spatial_assets.resources.errors import DeliveryError, ServiceError
+from spatial_assets.resources.errors import DeliveryError, ServiceError, SpatialAssetsError
 from spatial_assets.resources.formats.core.features import ReadOptions
 from spatial_assets.resources.formats.pages.manifest import SUFFIX, Manifest
 from spatial_assets.resources.sources.base import (
     NO_ANSWER,
+    OtherLayer,
     Snapshot,
+    Sought,
     Source,
     SourceSettings,
     SourceStamp,
+    likeness,
 )
 from spatial_assets.resources.sources.services.download import Download, NotWholeError
 from spatial_assets.resources.sources.web.addresses import query_of, shown
@@ -32,6 +35,8 @@ from spatial_assets.wording import listed
 # A layer that was edited during a download has often come to rest by the next.
 ATTEMPTS = 3
 MOST_LISTED_LAYERS = 50
+# In the search for a layer that has moved, so many others are asked for their counts and columns.
+MOST_DESCRIBED = 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class ServiceStamp:
     """Whether every edit of the layer changes this stamp."""
     is_behind: bool = False
     """Whether the server says that its rows are older than these facts, as a replica's may be."""
+    columns: Sequence[str] = ()
+    """The names of the layer's columns, if the service has given them."""
 
 
 class Service(ABC):
@@ -75,6 +82,10 @@ class Service(ABC):
         Raises:
             NotWholeError: The pages do not fit together.
         """
+
+    def other_layers(self) -> Iterator[OtherLayer]:
+        """Yield the layers to which this one may have moved."""
+        yield from ()
 
     def choose(self, layers: Mapping[str, str]) -> str:
         """Return the name of the layer that `layer:` means, by its name or its title.
@@ -137,7 +148,7 @@ class ServiceSource(Source):
     def _client(self, *, hurried: bool = False) -> Iterator[Client]:
         """Give a client, and turn any error that a malformed reply causes into a `ServiceError`."""
         try:
-            with Client(self.settings.address, self.settings.headers, hurried=hurried) as client:
+            with Client.of(self.settings, hurried=hurried) as client:
                 yield client
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             # One publisher's odd reply must not keep the other sources from being stamped.
@@ -152,6 +163,32 @@ class ServiceSource(Source):
             layers = self.protocol(client, replace(self.settings.reading, layer=None)).layers()
         titles = [*layers.values()]
         return [t if n.isdigit() and titles.count(t) == 1 else n for n, t in layers.items()]
+
+    def other_layers(self, sought: Sought) -> list[OtherLayer]:
+        """Ask one request at a time, and stop if the server says that it is busy."""
+        others, gaps = list[OtherLayer](), dict[OtherLayer, int]()
+        try:
+            with self._client() as client:
+                client.tries_once = True
+                others += self.protocol(client, self.settings.reading).other_layers()
+        except SpatialAssetsError:
+            return []
+
+        # The sort is stable, so among equal names the likelier service stays first.
+        others.sort(key=lambda other: -likeness(other.name, sought.name))
+        for other in others[:MOST_DESCRIBED]:
+            reading = replace(self.settings.reading, layer=other.layer)
+            settings = replace(self.settings, address=other.address or self.settings.address)
+            try:
+                with replace(self, settings=settings)._client(hurried=True) as client:
+                    stamp = self.protocol(client, reading).stamp()
+            except SpatialAssetsError as error:
+                if isinstance(error, FetchError) and error.is_no_answer:
+                    break
+                continue
+            if sought.may_be(stamp.count, stamp.columns):
+                gaps[other] = abs((stamp.count or 0) - sought.count)
+        return sorted(gaps, key=gaps.__getitem__)
 
     def stamp(self) -> SourceStamp:
         try:

@@ -1,7 +1,7 @@
 """A feature type of a WFS, of version 2.0 or 1.1."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from spatial_assets.resources.formats.pages.axes import (
     is_swapped,
 )
 from spatial_assets.resources.formats.pages.manifest import Manifest
+from spatial_assets.resources.sources.base import OtherLayer
 from spatial_assets.resources.sources.services.base import Service, ServiceSource, ServiceStamp
 from spatial_assets.resources.sources.services.download import Download, NotWholeError, Page, hashes
 from spatial_assets.resources.sources.services.paging import (
@@ -117,6 +118,12 @@ class Wfs(Service):
 
     def layers(self) -> dict[str, str]:
         return {} if self._pasted_type else self._titles
+
+    def other_layers(self) -> Iterator[OtherLayer]:
+        """Yield the server's other feature types. `layer` goes before a type in the address."""
+        for name in self._titles:
+            if name != (self.layer or self._pasted_type):
+                yield OtherLayer(f"The feature type {name}", name.rpartition(":")[2], None, name)
 
     @property
     def _titles(self) -> dict[str, str]:

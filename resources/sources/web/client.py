@@ -15,7 +15,7 @@ from requests.utils import get_auth_from_url
 
 from spatial_assets.resources import limits, progress
 from spatial_assets.resources.formats.pages.stored import json_of
-from spatial_assets.resources.sources.base import BLOCK
+from spatial_assets.resources.sources.base import BLOCK, SourceSettings
 from spatial_assets.resources.sources.web.addresses import query_of, shown, without_secrets
 from spatial_assets.resources.sources.web.failures import (
     LIBRARY_ERRORS,
@@ -66,15 +66,32 @@ class Client:
         url: The source's address.
         headers: Sent to the origin of `url`, and to no other host.
         hurried: Try each request once, and all of them within `STAMP_TIMEOUT_S`, as for a stamp.
+        linked_from: The user's own address, if `url` is a link that was found there. Each request
+            is then checked as a redirect from that address, whose origin alone gets the headers.
     """
 
-    def __init__(self, url: str, headers: Mapping[str, str], *, hurried: bool = False) -> None:
-        self.url, self._headers = url, {**_login_in(url), **headers}
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        *,
+        hurried: bool = False,
+        linked_from: str | None = None,
+    ) -> None:
+        self.url, self._origin, self._is_link = url, linked_from or url, linked_from is not None
+        self._headers = {**_login_in(self._origin), **headers}
+        self.tries_once = hurried
         self._deadline = time.monotonic() + STAMP_TIMEOUT_S if hurried else None
         self._not_before = 0.0
         self._closing = threading.Event()
         self._sessions: dict[int, GuardedSession] = {}
         self.has_had_trouble = False
+
+    @classmethod
+    def of(cls, settings: SourceSettings, *, hurried: bool = False) -> Self:
+        """Return a client for the source that these settings describe."""
+        address, linked_from = settings.address, settings.linked_from
+        return cls(address, settings.headers, hurried=hurried, linked_from=linked_from)
 
     @property
     def may_have_secrets(self) -> bool:
@@ -119,7 +136,7 @@ class Client:
                 bad = error
 
             self.has_had_trouble = True
-            if self._deadline or (pause_s := policy.pause_after(bad)) is None:
+            if self.tries_once or (pause_s := policy.pause_after(bad)) is None:
                 raise self._failure(bad)
             self._not_before = max(self._not_before, time.monotonic() + pause_s)  # for all threads
             if bad.failure_kind in no_retry:
@@ -148,7 +165,7 @@ class Client:
         with ExitStack() as stack:
             stack.enter_context(queries_kept_out_of_logs())
             session = self._session()
-            session.begin(is_link=is_link)
+            session.begin(is_link=is_link or self._is_link)
             response = stack.enter_context(
                 session.request(method, url, headers=headers, timeout=timeout, stream=True)
             )
@@ -165,7 +182,7 @@ class Client:
         """Return this thread's own session, which keeps its connection open."""
         thread = threading.get_ident()
         if thread not in self._sessions:
-            self._sessions[thread] = GuardedSession(self.url, self._headers)
+            self._sessions[thread] = GuardedSession(self._origin, self._headers)
         return self._sessions[thread]
 
     def blocks(self, response: requests.Response, *, decode: bool = True) -> Iterator[bytes]:

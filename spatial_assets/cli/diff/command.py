@@ -69,6 +69,7 @@ def diff(
 
 def _as_dict(layer: str, comparison: "VersionDiff") -> dict[str, Any]:
     diff, columns = comparison.diff, comparison.diff.sides.columns
+    renamed = diff.renamed
     return {
         "layer": layer,
         "old": comparison.old,
@@ -76,10 +77,11 @@ def _as_dict(layer: str, comparison: "VersionDiff") -> dict[str, Any]:
         **diff.counts,
         "key": [pair.new.name for pair in columns.key if diff.is_by_key],
         "tolerance_m": round(diff.sides.tolerance_m, 3),
-        "columns_added": columns.added,
-        "columns_dropped": columns.dropped,
-        "columns_ignored": columns.row_ids,
-        "notes": [*filter(None, [diff.why_not_by_key]), *comparison.notes],
+        "columns_added": [name for name in columns.added if name not in renamed.values()],
+        "columns_dropped": [name for name in columns.dropped if name not in renamed],
+        "columns_renamed": renamed,
+        "columns_ignored": [*columns.row_ids, *columns.regenerated, *columns.volatile],
+        "notes": [*diff.notes, *comparison.notes],
     }
 
 
@@ -95,7 +97,8 @@ def _print(comparison: "VersionDiff", found: dict[str, Any]) -> None:
     for title, names in (
         ("Columns added", found["columns_added"]),
         ("Columns dropped", found["columns_dropped"]),
-        ("Row ids, which are not compared", found["columns_ignored"]),
+        ("Columns renamed", [" to ".join(pair) for pair in found["columns_renamed"].items()]),
+        ("Not compared", found["columns_ignored"]),
     ):
         if names:
             say(f"{title}: {listed(names, 100)}.", indent=2)

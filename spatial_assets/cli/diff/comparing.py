@@ -67,7 +67,7 @@ def compared(
         for version in filter(None, (before, after)):
             if state := taint_of(version, view.ledger):
                 notes.append(f"Version {version.version} is {state}.")
-        diff = compare(ours, theirs, layer.key)
+        diff = compare(ours, theirs, layer.key, layer.criteria().is_volatile)
         yield VersionDiff(before.version, after.version if after else None, diff, notes)
 
 

@@ -16,6 +16,7 @@ from spatial_assets.geo.proj.interpretation import Interpretation, is_known
 from spatial_assets.resources.formats.core.features import GEOMETRY, ReadOptions
 from spatial_assets.resources.formats.core.geometry_types import common_type
 from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
+from spatial_assets.resources.formats.core.selection import snake_case
 from spatial_assets.resources.formats.reading import open_features
 
 # A proposal is not worth holding more than this in memory, or waiting for.
@@ -23,10 +24,17 @@ MOST_BYTES = 2**27
 # Among fewer rows, almost any column is unique by chance.
 LEAST_ROWS = 5
 GAP_M = 0.5
-_LIKE_AN_ID = re.compile(r"(?i)(id|code|key|pin|ref|nr|no|num|number|nummer|fips)$|^(id|code)")
-# A format's own row numbers, which change with each export. `diff` ignores fewer such names,
-# since a wrong guess would hide edits there, and here it only withholds a suggestion.
-_ROW_NUMBERS = re.compile(r"(?i)(ogc_)?fid(_\d+)?|objectid(_\d+)?|gid|oid|rowid|gml_id")
+_LIKE_AN_ID = re.compile(
+    r"(id|code|fips|nummer|uprn|usrn|apn)$|(^|_)(key|pin|ref|nr|no|num|number)$|^(id|code)_"
+)
+# Row numbers and Esri's GlobalID change with each export. `diff` asks the values, since a wrong
+# guess would hide edits there, and here it only withholds a suggestion. The rest are no ids at all.
+_NO_KEY = re.compile(
+    r"^((ogc_)?fid|object_?id|gid|oid|row_?id|gml_id|global_?id)$"
+    r"|(valid|paid|void|centroid|solid|liquid|acid)$|phone|fax|(^|_)tel|house|street_n"
+)
+# An identifier is short, and is no sentence.
+_CODE = r"^[^\s.]\S{0,63}( \S{1,12})?$"
 
 
 def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[str, object]]:
@@ -67,19 +75,26 @@ def _whole(path: Path, options: ReadOptions) -> pa.Table | None:
 
 
 def _key(table: pa.Table, columns: list[Column]) -> str | None:
-    """Return a column that is filled and unique in every row, and so could be the key, or None.
-
-    A column that is named like an identifier comes first. Otherwise it must hold text, since counts
-    differ only by chance.
-    """
+    """Return a column that looks like an identifier, and is filled and unique in every row."""
     fitting = [
-        each
+        each.name
         for each in columns
         if each.kind in ("text", "integer")
         and each.values == len(table)
-        and not (each.row_id or _ROW_NUMBERS.fullmatch(each.name))
+        and not each.row_id
+        and is_named_like_an_id(each.name)
         and len(pc.unique(table[each.name])) == len(table)
+        and pc.all(pc.match_substring_regex(table[each.name].cast(pa.string()), _CODE)).as_py()
     ]
-    named = [each for each in fitting if _LIKE_AN_ID.search(each.name)]
-    texts = [each for each in fitting if each.kind == "text"]
-    return next((each.name for each in (*named, *texts)), None)
+    # A number of something may be unique by chance, so an id goes first.
+    return min(fitting, key=lambda name: "id" not in name.lower(), default=None)
+
+
+def is_named_like_an_id(name: str) -> bool:
+    """Whether a column's name is that of an identifier which lasts from export to export.
+
+    >>> [*filter(is_named_like_an_id, ["GEOID20", "GlobalID", "PhoneNumber", "valid", "SiteNo"])]
+    ['GEOID20', 'SiteNo']
+    """
+    words = re.sub(r"_?\d+$", "", snake_case(name))
+    return bool(_LIKE_AN_ID.search(words)) and not _NO_KEY.search(words)

@@ -5,9 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from spatial_assets.geo.geometry.arrays import MAJORITY, Points, as_bounds, spread
+from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Points, as_bounds, spread
 from spatial_assets.geo.geometry.extent import Extent, distances_m, in_space, offsets_m
 from spatial_assets.geo.places.outlines import Surface, surfaces
+from spatial_assets.geo.places.place import Place
 from spatial_assets.geo.places.towns import country_name, towns
 from spatial_assets.geo.proj.domain import outside_degrees
 
@@ -21,6 +22,10 @@ LEAST_RADIUS_M = 2000
 DISTANCE_POWER = 2.5
 # But the town must be within the layer, or not much further away than the nearest town.
 DETOUR, DETOUR_M = 1.25, 25_000
+# A far smaller town than a city beside it may only be an enclave, with the city all round it.
+RIVAL_SHARE = 0.05
+# A town that lies within this share of a city's radius from its middle is a part of that city.
+CORE_SHARE = 1 / 3
 # A state or country with a smaller share of the points goes unmentioned.
 LEAST_SHARE = 0.1
 MOST_NAMED = 3
@@ -42,10 +47,10 @@ def _probes(lonlat: Points) -> Points:
     return spread(lonlat[:, ~outside_degrees(lonlat)], PROBES)
 
 
-def whereabouts(lonlat: Points) -> str | None:
+def whereabouts(lonlat: Points, near: Place | None = None) -> str | None:
     """Describe where some points lie, in words that can follow "they lie".
 
-    Return None if they are nowhere on Earth.
+    Return None if they are nowhere on Earth. If `near` is a town that they lie in, that is named.
 
     >>> whereabouts(np.array([[-52.2], [47.5]]))
     "in the sea, 39 km off St. John's, Canada"
@@ -67,24 +72,66 @@ def whereabouts(lonlat: Points) -> str | None:
 
     known = towns()
     gaps_m = known.distances_m(middle)
-    near = np.flatnonzero(gaps_m <= max(reach_m, DETOUR * gaps_m.min() + DETOUR_M))
-    # A city over the border would put the layer in the wrong state.
-    near = near[known.in_state_of(int(gaps_m.argmin()))[near]]
-    claims = known.populations[near] / (gaps_m[near] + reach_m + LEAST_RADIUS_M) ** DISTANCE_POWER
-    town = int(near[claims.argmax()])
-
+    town = _town_of(points, gaps_m, reach_m, near)
     title, gap_m = known.title(town), gaps_m[town]
     distance = f"{round(gap_m / 1000, -1 if gap_m > REGION_M else 0):,.0f} km"
     if is_wet:
         water = "a lake" if np.mean(ground == Surface.LAKE) > MAJORITY else "the sea"
         return f"in {water}, {distance} off {title}"
-    radius_m = max(known.radius_m(town), LEAST_RADIUS_M)
+    radius_m = _radius_m(town)
     if gap_m <= max(radius_m, reach_m):
         return f"{'around' if reach_m > AROUND_RADII * radius_m else 'in'} {title}"
     east, north = offsets_m(known.lonlat[:, [town]], middle)[:, 0]
     return (
         f"{distance} {_COMPASS.split()[round(math.atan2(east, north) / math.tau * 8)]} of {title}"
     )
+
+
+def _radius_m(town: int) -> float:
+    return max(towns().radius_m(town), LEAST_RADIUS_M)
+
+
+def _town_of(points: Points, gaps_m: Floats, reach_m: float, near: Place | None) -> int:
+    """Return the town by which a layer is best described.
+
+    `gaps_m` are the distances from the layer's middle to every town, and `reach_m` is its radius.
+    """
+    known = towns()
+    around = np.flatnonzero(gaps_m <= max(reach_m, DETOUR * gaps_m.min() + DETOUR_M))
+    # A city over the border would put the layer in the wrong state.
+    around = around[known.in_state_of(int(gaps_m.argmin()))[around]]
+    holding = [town for town in around.tolist() if gaps_m[town] <= max(_radius_m(town), reach_m)]
+    for town in holding:
+        if near and near.name.startswith(f"{known.name(town)}, "):
+            return int(town)
+
+    def claim(town: int) -> float:
+        distance_m = gaps_m[town] + reach_m + LEAST_RADIUS_M
+        return float(known.populations[town] / distance_m**DISTANCE_POWER)
+
+    best_known = int(max(around.tolist(), key=claim))
+    rivals = [
+        town
+        for town in holding
+        if known.populations[town] >= RIVAL_SHARE * known.populations[best_known]
+    ]
+    # Among suburbs, a county shows where one town ends. A city of several counties has none.
+    counties = Counter(known.counties.take(known.nearest(points)).to_pylist())
+    county, count = counties.most_common(1)[0]
+    in_county = [town for town in rivals if known.counties[town].as_py() in (county, "")]
+    if county and in_county and count > MAJORITY * counties.total():
+        best_known = max(in_county, key=claim)
+
+    # A layer that has the middle and the size of a town is of that town, and not of a larger
+    # neighbour. But the middle of a city goes by the city's name.
+    from_best_m = known.distances_m(known.lonlat[:, [best_known]])
+    for town in holding:
+        radius_m = known.radius_m(town)
+        is_its_size = gaps_m[town] <= radius_m / 2 <= reach_m <= 2 * radius_m
+        is_apart = town <= best_known or from_best_m[town] > CORE_SHARE * _radius_m(best_known)
+        if is_its_size and is_apart:
+            return int(town)
+    return best_known
 
 
 def _regions(points: Points) -> str | None:

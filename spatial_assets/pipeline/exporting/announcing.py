@@ -121,6 +121,7 @@ class Editions:
             geometry_types=report.geometry_types if report.has_geometry else None,
             delivered_crs=version.source_crs if version.source_hash else None,
             inputs=version.inputs,
+            credit=self.project.config.credit(layer),
             warning=FROZEN_BECAUSE[state] if state else None,
         )
 

@@ -78,6 +78,7 @@ def _build(
         rule_inputs=reference_layers.rule_inputs(step, inputs),
         as_delivered=[partial(as_delivered, step, source) for source in inputs],
         grids=judged_by.grids,
+        credit=step.settings.get("credit", {}),
         default_keys=step.project.config.defaults,
         root=step.project.root,
         scratch=step.scratch,

@@ -16,12 +16,14 @@ from spatial_assets.pipeline.step import LayerView, Step
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.validating.publishing import publish_or_reject, reject
+from spatial_assets.pipeline.validating.relocation import whereto, with_relocation
 from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.baselines import compared_with
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.pipeline.versions.restoring import restore
 from spatial_assets.resources.errors import DamagedError, DeliveryError, StillArrivingError
 from spatial_assets.resources.formats.artifacts import footprints
+from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
@@ -53,8 +55,11 @@ def validate_delivery(step: Step) -> None:
 
     record = step.new_record(arrival_id=arrival.id)
     try:
-        publish_or_reject(step, record, *_judged(step, arrival, path, record))
+        validation, version = _judged(step, arrival, path, record)
+        publish_or_reject(step, record, with_relocation(step, validation, path), version)
     except DeliveryError as error:
+        if not is_download(path):
+            error.append(whereto(step, path))
         record.outcome = record.cause = Outcome.UNREADABLE
         record.message, record.defect, record.fact = str(error), error.defect, error.fact
         put_in_quarantine(step, record, None)

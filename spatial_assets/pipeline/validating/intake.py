@@ -1,9 +1,10 @@
 """Take a source's present delivery into the archive, and number it if it is new."""
 
 from spatial_assets.pipeline.step import Step
+from spatial_assets.pipeline.validating.relocation import may_have_moved, whereto
 from spatial_assets.resources.errors import DamagedError, SpatialAssetsError, StillArrivingError
 from spatial_assets.resources.ledger.tables import Arrival, now
-from spatial_assets.resources.sources.base import Snapshot, SourceStamp
+from spatial_assets.resources.sources.base import MISSING, UNREACHABLE, Snapshot, SourceStamp
 from spatial_assets.resources.storage.digests import checksums
 
 
@@ -33,6 +34,9 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
                     failed = records.progress(step.name)
                     failed.fingerprint = stamp.fingerprint if stamp else None
                     failed.fetch_failed = True
+            # A source that still gives a stamp is there, and only its download has failed.
+            if stamp and stamp.fingerprint in (MISSING, UNREACHABLE) and may_have_moved(error):
+                error.append(whereto(step))
             raise
         arrival, stamp = _archived(step, snapshot), snapshot.stamp
 

@@ -16,6 +16,7 @@ from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.change_layer import key_text
 from spatial_assets.resources.diff.comparison import Diff, compare
 from spatial_assets.resources.ledger.tables import Version
+from spatial_assets.wording import listed
 
 # Without a key, rows are paired by their content, which would slow a large layer's run too much.
 MOST_ROWS_WITHOUT_KEY, MOST_BYTES_WITHOUT_KEY = 100_000, 32 * 2**20
@@ -55,13 +56,17 @@ def with_changes(
     if path is None:
         return validation, None
     old = Artifact(path, Report.from_dict(baseline.report))
-    diff = compare(old, placed_like(view, validation, baseline), key)
-    report = replace(report, changes=diff.counts)
-    if diff.why_not_by_key:
-        report = replace(report, notes=[*report.notes, diff.why_not_by_key])
+    diff = compare(
+        old, placed_like(view, validation, baseline), key, validation.criteria.is_volatile
+    )
+    report = replace(report, changes=diff.counts, notes=[*report.notes, *diff.notes])
+    if diff.has_regenerated_key:
+        fact = f"The values of {listed(key)} are new in this export, for rows that are the same."
+        advice = "It cannot identify a row, so `key` needs another column."
+        report = replace(report, cautions=[*report.cautions, Caution(f"{fact} {advice}", fact)])
     elif diff.is_by_key:
         others = [caution for caution in report.cautions if not caution.guesses_at_row]
-        report = replace(report, cautions=[*_renumbering(diff, report), *_jumps(diff), *others])
+        report = replace(report, cautions=[*_jumps(diff), *others])
     return replace(validation, report=report), diff
 
 
@@ -77,17 +82,6 @@ def placed_like(view: LayerView, validation: Validation, version: Version) -> Ar
     if again := delivery_with_grids_of(view, validation, version):
         return Artifact(again, replace(validation.report, grids=version.report.get("grids", {})))
     return Artifact(validation.folder / ARTIFACT, validation.report)
-
-
-def _renumbering(diff: Diff, report: Report) -> list[Caution]:
-    """Return a caution if the key includes a row id and most rows have moved by it."""
-    ids, counts = {column.name for column in report.columns if column.row_id}, diff.counts
-    names = [pair.new.name for pair in diff.sides.columns.key if pair.new.name in ids]
-    if not names or counts["moved"] <= counts["edited"] + counts["unchanged"]:
-        return []
-    fact = f"Most rows have moved, by their {names[0]}."
-    advice = "If each export numbers its features afresh, `key` needs another column."
-    return [Caution(f"{fact} {advice}", fact)]
 
 
 def _jumps(diff: Diff) -> list[Caution]:

@@ -7,7 +7,7 @@ take two datum shifts, and the second need not undo the first.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +46,11 @@ def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> E
     Raises:
         ConfigError: The CRS cannot hold it.
     """
+    extract = _in_crs(view, version, artifact, crs)
+    return replace(extract, credit=view.project.config.credit(version.layer))
+
+
+def _in_crs(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
     report = Report.from_dict(version.report)
     if not report.has_geometry:
         return Extract(artifact, summary=GeometrySummary((), has_gaps=True))

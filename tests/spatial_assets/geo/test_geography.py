@@ -66,10 +66,22 @@ def test_every_name_that_is_offered_means_the_place_that_it_spells(asked):
         assert choice == place.country or place.name.replace(" (the state)", "").endswith(choice)
 
 
+CAMBRIDGE = "in Cambridge, Massachusetts, United States"
+
+
+def test_town_in_near_is_named_only_if_the_points_lie_in_it():
+    union_square = np.array([[-71.097], [42.379]])
+    for town in ("Somerville", "Cambridge"):
+        assert whereabouts(union_square, find_place(f"{town}, MA")).startswith(f"in {town},")
+    assert "Worcester" not in whereabouts(union_square, find_place("Worcester, MA"))
+
+
 @pytest.mark.parametrize(
     ("points", "words"),
     [
         ([(6.95, 50.94)], "in Köln, Germany"),
+        ([(-71.14, 42.39), (-71.11, 42.37), (-71.085, 42.365), (-71.1, 42.36)], CAMBRIDGE),
+        ([(-0.16, 51.5), (-0.134, 51.513), (-0.09, 51.52)], "in London, United Kingdom"),
         ([(-87, 43)], "in a lake, 66 km off Muskegon, Michigan, United States"),
         ([(-1.2, 52.5)], "16 km south of Leicester, United Kingdom"),
         ([(-83.03, 42.31)], "in Windsor, Canada"),

@@ -133,7 +133,7 @@ def test_lost_geometry_is_refused_and_exports_keep_the_delivered_numbers(site):
     site.configure(rated={"export_crs": None}, codes={"geometry": None})
     said = " ".join(site.settle(status=2).split())
     assert "no header that names coordinates" in said
-    assert "the geometry is gone" in said
+    assert '"geometry" is gone' in said
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ class ArcGis(Service):
     gives_ids = True
     can_page = True
     is_table = False
+    extras = None
+    """More keys for the description of a layer. Those of a field are under its name."""
 
     @property
     def path(self):
@@ -92,7 +94,9 @@ class ArcGis(Service):
         if self.signs_changes:
             edited = self.edited_at * 1000
             layer["editingInfo"] = {"lastEditDate": edited, "dataLastEditDate": edited}
-        return layer
+        for field in layer["fields"] if self.extras else ():
+            field |= self.extras.get(field["name"], {})
+        return layer | (self.extras or {})
 
     def _query(self, query):
         if not self.can_page and (query.get("resultOffset") or query.get("resultRecordCount")):
@@ -145,3 +149,34 @@ class ArcGis(Service):
 
 def _is_true(query, name, default="false"):
     return query.get(name, default).lower() == "true"
+
+
+class ArcGisServer(ArcGis):
+    """A directory of services. `offered` has each layer's name and stand-in by its path there."""
+
+    root = "/arcgis/rest/services"
+
+    def __init__(self, frame, offered):
+        super().__init__(frame)
+        self.offered = offered
+
+    def route(self, request):
+        path = request.path.removeprefix(self.root).strip("/")
+        layer = path.removesuffix("/query")
+        if layer in self.offered:
+            name, stand_in = self.offered[layer]
+            if layer != path:
+                return stand_in._query(request.query)
+            return Reply(to_json(stand_in._layer(0) | {"name": name}))
+
+        services = {each.rpartition("/")[0] for each in self.offered}
+        if path in services:
+            own = {p.rpartition("/")[2]: n for p, (n, _) in self.offered.items() if path in p}
+            return Reply(to_json({"layers": [{"id": int(n), "name": own[n]} for n in own]}))
+        names = sorted(each.rpartition("/")[0] for each in services)
+        folders = sorted({name.rpartition("/")[0] for name in names} - {""})
+        if path not in ("", *folders):
+            raise Refusal(404, "Service not found")
+        here = [name for name in names if name.rpartition("/")[0] == path]
+        listed = [{"name": name, "type": "FeatureServer"} for name in here]
+        return Reply(to_json({"folders": [] if path else folders, "services": listed}))

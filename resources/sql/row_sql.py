@@ -1,9 +1,9 @@
-"""Apply `where`: leave rows out before the gate checks them, and count them."""
+"""Apply `where` and computed columns to a delivery, before the gate checks its rows."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,32 +12,67 @@ from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.geo.geometry.arrays import Mask
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.formats.core.batches import joined
-from spatial_assets.resources.formats.core.features import GEOMETRY, DecimalStyle, Features
-from spatial_assets.resources.sql.conditions import Condition
-from spatial_assets.resources.sql.engine import running_engine
+from spatial_assets.resources.formats.core.features import (
+    GEOMETRY,
+    GEOMETRY_FIELD,
+    DecimalStyle,
+    Features,
+)
+from spatial_assets.resources.formats.core.selection import computed_name
+from spatial_assets.resources.sql.conditions import Condition, Expression
+from spatial_assets.resources.sql.engine import Engine
 from spatial_assets.wording import counted
 
+Kind = TypeVar("Kind", bound=Expression)
 
-@contextmanager
-def filtered(features: Features, where: str | None, timeout: timedelta) -> Iterator[Features]:
-    """Give the features with only the rows for which `where` is true.
 
-    A row that a bad value or an unreadable position leaves undecided is kept, for the gate to
-    report. The batches must be read within the block, since the engine ends with it.
+@dataclass(frozen=True)
+class RowSql:
+    """Applies a source's SQL to its delivery: `where`, and the `sql` of its columns.
+
+    Both see the delivered columns, in the types that the features' `selection` declares.
     """
-    if where is None or features.stated_count == 0:  # an empty GeoJSON file has no columns to name
-        yield features
-        return
-    with running_engine() as engine:
+
+    engine: Engine
+    timeout: timedelta
+
+    def filtered(self, features: Features, where: str) -> Features:
+        """Return the features with only the rows for which `where` is true.
+
+        A row that a bad value or an unreadable position leaves undecided is kept, for the gate to
+        report.
+        """
+        return _kept(features, self._compiled(Condition, "where", where, features))
+
+    def computed(self, features: Features, texts: Mapping[str, str]) -> Features:
+        """Return the features with one more attribute for each of these expressions, by name."""
+        expressions = {
+            computed_name(name): self._compiled(Expression, f"columns.{name}", text, features)
+            for name, text in texts.items()
+        }
+
+        def extended(batch: pa.RecordBatch) -> pa.RecordBatch:
+            result = batch
+            for name, expression in expressions.items():
+                values = expression.evaluate(_as_declared(features, batch, expression.columns)[0])
+                values = values.cast(pa.string()) if pa.types.is_null(values.type) else values
+                result = result.add_column(result.num_columns - 1, name, values)
+            return result
+
+        empty = extended(pa.RecordBatch.from_pylist([], features.attributes.append(GEOMETRY_FIELD)))
+        attributes = pa.schema(list(empty.schema)[:-1])
+        return replace(features, attributes=attributes, batches=map(extended, features.batches))
+
+    def _compiled(self, kind: type[Kind], setting: str, text: str, features: Features) -> Kind:
         empty = pa.RecordBatch.from_pylist([], features.attributes)
         declared, _ = _as_declared(features, empty, empty.schema.names)
         has_commas = features.decimal_style is DecimalStyle.COMMA
-        condition = Condition(
-            engine, "where", where, declared.schema, timeout, decimal_comma=has_commas
+        compiled = kind(
+            self.engine, setting, text, declared.schema, self.timeout, decimal_comma=has_commas
         )
-        if GEOMETRY in condition.columns and not features.has_geometry:
-            raise ConfigError("`where` uses the geometry, and `geometry: none` makes it a table.")
-        yield _kept(features, condition)
+        if GEOMETRY in compiled.columns and not features.has_geometry:
+            raise ConfigError(f"`{setting}` uses the geometry, but the layer is a table.")
+        return compiled
 
 
 def _as_declared(
