@@ -152,7 +152,9 @@ def _large_changes(
     history: History,
 ) -> Iterator[str]:
     """Yield a sentence for each change that is large, and is not usual for this layer."""
-    made_anew = comparison.machine_ids | bookkeeping(comparison.new.columns)
+    made_anew = comparison.machine_ids - comparison.lasting_key | bookkeeping(
+        comparison.new.columns
+    )
     names = [
         f'"{name}" ({share:.0%})'
         for name, share in changed.items()

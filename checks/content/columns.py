@@ -114,8 +114,8 @@ def changed_units(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
     """Yield a mistake if columns still hold the same values, but on other shapes.
 
-    Serial numbers and ranks show nothing, since an export may hand them out afresh. In a table,
-    the values have slid against the column that the rows are known by.
+    Serial numbers and ranks show nothing, since an export may hand them out afresh, unless they
+    are the key. In a table, some columns have slid against those that the rows are known by.
     """
     is_table = not comparison.new.centres.any()
     pairs, slid = comparison.by_identity if is_table else comparison.in_place, {}
@@ -125,7 +125,10 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
         if len(keys) < LEAST_DISTINCT:
             continue
         whole = comparison.new.columns[name]
-        if whole.is_serial(comparison.new_count) or _is_ranking(whole, comparison.new_count):
+        count = comparison.new_count
+        if (
+            whole.is_serial(count) or _is_ranking(whole, count)
+        ) and name not in comparison.lasting_key:
             continue
         # Each value counts once, or a few common ones could be as frequent by chance.
         if comparison.are_as_frequent(name, keys).mean() >= KEPT_SHARE:
@@ -137,7 +140,7 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
     texts = [name for name in slid if pairs.new.columns[name].text is not None]
     shown = max(texts or slid, key=lambda name: pairs.new.columns[name].distinct)
     names = listed([f'"{name}"' for name in slid], 5)
-    against, noun = ("the key", "row") if is_table else ("the shapes", "shape")
+    against, noun = ("each other", "row") if is_table else ("the shapes", "shape")
     seen = (
         f"The attributes have slid against {against}: in {share_of(len(rows), len(pairs))}, the "
         f"{noun} now has another {noun}'s {names}. "

@@ -1,4 +1,4 @@
-"""The columns that Esri's software keeps by itself, and that an export may or may not have."""
+"""The columns that a publisher's software keeps by itself, and that say nothing of the data."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ _ALWAYS = re.compile(
 )
 # ArcGIS Online's names. Alone, "Creator" may as well be who made a statue.
 _IN_PAIRS = ({"creator", "creationdate"}, {"creator", "creationda"}, {"editor", "editdate"})
+_ROW_ID = re.compile(r"(?i)(o|f|g|row|feature|object|global|gml|ogc_f|cartodb)?_?id(_?\d)?")
 
 
 def bookkeeping(names: Iterable[str]) -> set[str]:
@@ -21,3 +22,14 @@ def bookkeeping(names: Iterable[str]) -> set[str]:
     lowered = {name: name.lower() for name in names}
     paired = {name for pair in _IN_PAIRS if pair <= {*lowered.values()} for name in pair}
     return {name for name, lower in lowered.items() if lower in paired or _ALWAYS.fullmatch(lower)}
+
+
+def is_named_row_id(name: str) -> bool:
+    """Whether a column has a name that programs give to ids of their own making.
+
+    A rank or a parcel's number may look like such an id, but a change in those is an edit.
+
+    >>> is_named_row_id("OBJECTID_1"), is_named_row_id("parcel_id")
+    (True, False)
+    """
+    return bool(_ROW_ID.fullmatch(name))

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spatial_assets.checks.core.bookkeeping import is_named_row_id
 from spatial_assets.geo.footprint import Marks
 from spatial_assets.geo.geometry.arrays import MAJORITY, Floats, Indices, Keys, Mask, Points
 
@@ -142,6 +143,8 @@ class Comparison(ABC):
     old: Sample
     new: Sample
     """A sample of each side. It has every row that lies in one of the sampled places."""
+    key: Sequence[str]
+    """The columns of the layer's `key`, if both sides have them."""
     in_place: Pairs
     """The sampled rows that lie alone in the same place on both sides."""
 
@@ -149,6 +152,11 @@ class Comparison(ABC):
     def machine_ids(self) -> set[str]:
         """The columns of serial numbers, UUIDs or hashes."""
         return {n for n, each in self.old.columns.items() if each.is_machine_id(self.old_count)}
+
+    @property
+    def lasting_key(self) -> set[str]:
+        """The columns of the `key` that a user relies on, whatever their values look like."""
+        return {name for name in self.key if not is_named_row_id(name)}
 
     @property
     @abstractmethod

@@ -1,10 +1,9 @@
 """Recognise the ids that each export makes anew, as Esri's GlobalID often is."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 
+from spatial_assets.checks.core.bookkeeping import is_named_row_id
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Values
 from spatial_assets.geo import hashing
 from spatial_assets.geo.geometry.arrays import MAJORITY, Indices, Keys
@@ -18,8 +17,6 @@ from spatial_assets.resources.formats.core.features import GEOMETRY
 MOST_ROWS, MOST_BYTES = 20_000, 16 * 2**20
 # One new row renumbers all those after it, which may be a small share.
 RENUMBERED_SHARE = 0.1
-# A rank or a parcel's number may look like a serial id, but a change in those is an edit.
-_NAMED_ID = re.compile(r"(?i)(o|f|g|row|feature|object|gml|ogc_f|cartodb)?_?id(_?\d)?")
 
 
 def regenerated(old: Artifact, new: Artifact, columns: list[ColumnPair]) -> list[ColumnPair]:
@@ -53,7 +50,7 @@ def _is_id(array: pa.Array, name: str, rows: int) -> bool:
     column = Values(array, values.hashes(array, array.type))
     is_token = column.is_machine_id(rows) and not column.is_serial(rows)
     is_varied = column.distinct > MAJORITY * len(column.keys)
-    return is_varied and (is_token or bool(_NAMED_ID.fullmatch(name)))
+    return is_varied and (is_token or is_named_row_id(name))
 
 
 def _first_rows(artifact: Artifact, fields: list[tuple[str, pa.DataType]]) -> Keys:

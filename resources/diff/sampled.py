@@ -102,7 +102,7 @@ class SampledComparison(Comparison):
         is_volatile: Callable[[str], bool],
     ) -> None:
         columns = PairedColumns.of(old, new, key).without_volatile(is_volatile)
-        self._key = [pair.new.name for pair in columns.key]
+        self.key = [pair.new.name for pair in columns.key]
         before = {b.name: (a.name, b.type) for a, b in columns.compared}
         now = {b.name: (b.name, a.type) for a, b in columns.compared}
         self._old = _Side(old, _centres_by_row(old, old_centres), before)
@@ -166,8 +166,8 @@ class SampledComparison(Comparison):
 
     def _likely_keys(self) -> Iterator[list[str]]:
         """Yield the `key`, the columns in which rows differ, several together, and then ids."""
-        if self._key:
-            yield self._key
+        if self.key:
+            yield [*self.key]
         columns = {n: each for n, each in self.new.columns.items() if n not in self.machine_ids}
         varied = [n for n in columns if columns[n].distinct > DISTINCT_SHARE * len(self.new)]
         # A measurement may change with its shape, so text goes first.

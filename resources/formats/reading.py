@@ -29,7 +29,6 @@ from spatial_assets.resources.formats.kml import reader as kml
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.registry import format_of, reader_of
 from spatial_assets.resources.formats.sniffing import sniffed_suffix
-from spatial_assets.resources.formats.tables import WORKBOOKS
 
 MOST_DEPTH = 2
 
@@ -228,14 +227,11 @@ def _open(path: Path, options: ReadOptions, scratch: Path) -> Iterator[Features]
         return
 
     reader = _own_reader(path)
-    if options.xy and not (reader and reader.takes_xy):
+    if (options.xy or options.headings) and not (reader and reader.takes_xy):
+        setting = "xy" if options.xy else "headings"
         raise DeliveryError(
-            f"`xy` is for CSV files and workbooks, and {path.name} is neither.", Defect.SETTING
-        )
-
-    if options.headings and (not (reader and reader.takes_xy) or suffix(path) in WORKBOOKS):
-        raise DeliveryError(
-            f"`headings` is for CSV files, and {path.name} is none.", Defect.SETTING
+            f"`{setting}` is for CSV files and workbooks, and {path.name} is neither.",
+            Defect.SETTING,
         )
 
     if reader:

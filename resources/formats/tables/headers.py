@@ -1,7 +1,17 @@
 """Find the delimiter and the header of a table that has no coordinates to show them."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+
+from spatial_assets.resources.errors import Defect, DeliveryError
+from spatial_assets.resources.formats.core.features import folded
+
+Texts = tuple[int, Mapping[int, str]]
+"""A row's number, and the text of its cells by their columns."""
+
+# A number or a date. A year is left out, since that is often a heading.
+_VALUE = re.compile(r"(?!(19|20)\d\d$)[-+$€£]?\s?\d[\d.,/: -]*%?")
 
 
 def fit(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
@@ -20,19 +30,62 @@ def fit(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return max((count, width) for width, count in widths.items())
 
 
-def title_rows(rows: Sequence[Mapping[int, str]]) -> int:
-    """Return how many of a table's first rows stand above its header. Cells are by their column.
+def title_rows(rows: Sequence[Texts], where: str) -> int:
+    """Return how many of a table's first rows stand above its header. No row may be blank.
 
-    A title or a note fills at most half of the table's columns, and does not reach the last.
+    The header is the first row that fills over half of the columns, or all but the first.
 
-    >>> title_rows([{0: "Values"}, {0: "As of", 1: "May"}, *[dict(enumerate("abcd"))] * 3])
-    2
-    >>> title_rows([{1: "value"}, {0: "1", 1: "9"}])
-    0
+    Raises:
+        DeliveryError: That row may as well be a record.
     """
-    filled = [{column for column, cell in cells.items() if cell.strip()} for cells in rows]
-    widest = max(filled, key=len, default=None)
-    if not widest:
+    filled = [{column for column, cell in cells.items() if cell.strip()} for _, cells in rows]
+    if not (widest := max(filled, key=len, default=None)):
         return len(rows)
-    is_header = (2 * len(each) > len(widest) or max(widest) in each for each in filled)
-    return next(number for number, found in enumerate(is_header) if found)
+    above = next(
+        position
+        for position, columns in enumerate(filled)
+        if 2 * len(columns) > len(widest) or columns == widest - {min(widest)}
+    )
+
+    number, header = rows[above]
+    if value := next(filter(_VALUE.fullmatch, map(str.strip, header.values())), None):
+        raise _unclear(
+            f'Row {number} of {where} has "{value}", which does not look like a heading.'
+        )
+    if above and not _is_sure(rows, above, is_wide=len(widest) > 2):
+        raise _unclear(f"Row {rows[above - 1][0]} of {where} may be a title, or the header.")
+    return above
+
+
+def _is_sure(rows: Sequence[Texts], above: int, *, is_wide: bool) -> bool:
+    """Whether the first rows are surely titles, and not a header that has too few headings."""
+    (last_number, last), (number, _) = rows[above - 1 : above + 1]
+    words = [cell for cell in last.values() if cell.strip()]
+    has_values_below = any(
+        _VALUE.fullmatch(cell.strip()) for _, cells in rows[above + 1 :] for cell in cells.values()
+    )
+    is_lone_cell = len(words) == 1 and (is_wide or words[0] == "sep=")
+    return number > last_number + 1 or has_values_below or is_lone_cell
+
+
+def _unclear(fact: str) -> DeliveryError:
+    return DeliveryError(
+        fact,
+        Defect.AMBIGUOUS,
+        advice="Give the name of each column with `headings` in layers.yaml, whether or not the "
+        "file has them. A value that has the delimiter in it needs quotes.",
+    )
+
+
+def is_header(cells: Sequence[str], headings: Sequence[str]) -> bool:
+    """Whether a row has these headings. It may leave some blank.
+
+    >>> is_header(["Code", "label", ""], ["code", "label", "note"])
+    True
+    """
+    given = [
+        (folded(cell), folded(name))
+        for cell, name in zip(cells, headings, strict=False)
+        if cell.strip()
+    ]
+    return len(given) >= min(len(headings), 2) and all(cell == name for cell, name in given)

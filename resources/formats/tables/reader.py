@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
@@ -27,6 +28,8 @@ from spatial_assets.resources.formats.tables.positions import Positions
 from spatial_assets.resources.formats.tables.sheets import Row, Sheet, open_sheet, workbook_sheets
 
 BATCH_CHARACTERS = 2**21
+# A row of totals, and a few notes such as when the table was printed.
+MOST_FOOTER_ROWS = 6
 _TOTALS = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt)\W*")
 
 Parser = Callable[[pa.Array], pa.Array]
@@ -144,58 +147,78 @@ def _numbers(text: pa.Array) -> pa.Array:
 def _rows(sheet: Sheet, where: str, notes: list[str], again: Callable[[], Sheet]) -> Iterator[Row]:
     """Yield the rows, each made as wide as the header, and refuse one that is too wide or cut off.
 
-    Blank rows, and a last row of totals, are passed over. `again` opens the table anew.
+    Blank rows are passed over, and so is a row of totals at the end, with any notes below it.
+    `again` opens the table anew.
     """
     width = len(sheet.header)
     named = max(i for i, name in enumerate(sheet.header) if name) + 1
-    rows = (row for row in sheet.rows if "".join(row[1]).strip())
-    for row, following in itertools.pairwise(itertools.chain(rows, [None])):
-        assert row is not None
-        number, cells = row
-
+    end: deque[Row] = deque()
+    for number, cells in (row for row in sheet.rows if "".join(row[1]).strip()):
         if "".join(cells[width:]).strip():
             raise DeliveryError(
                 f"Row {number} of {where} has {len(cells)} cells, but its header has {width}. "
                 f'Is a "{sheet.delimiter}" in a value not quoted?'
             )
-        if following is None and len(cells) < named:
-            raise DeliveryError(
-                f"The last row of {where}, row {number}, has {len(cells)} of {named} cells. The "
-                "file is cut off, or ends with a note.",
-                Defect.CUT_OFF,
-            )
+        end.append((number, cells[:width] + [""] * (width - len(cells))))
+        last_length = len(cells)
+        if len(end) > MOST_FOOTER_ROWS:
+            yield end.popleft()
 
-        cells = cells[:width] + [""] * (width - len(cells))
-        if following is None and _holds_totals(cells, again):
-            notes.append(f"Row {number} holds totals, and was left out.")
-            return
-        yield number, cells
+    footer = _footer([*end], again)
+    if footer:
+        below = ", with the notes below it" if len(footer) > 1 else ""
+        notes.append(f"Row {footer[0][0]} holds totals, and was left out{below}.")
+    elif end and last_length < named:
+        raise DeliveryError(
+            f"The last row of {where}, row {number}, has {last_length} of {named} cells. The "
+            "file is cut off, or ends with a note.",
+            Defect.CUT_OFF,
+        )
+    yield from itertools.islice(end, len(end) - len(footer))
 
 
-def _holds_totals(last: list[str], again: Callable[[], Sheet]) -> bool:
-    """Whether a table's last row is called a total, and sums up the rows above it.
+def _footer(end: list[Row], again: Callable[[], Sheet]) -> list[Row]:
+    """Return a table's last rows from its totals on, if only notes of one cell follow those."""
+    for position, (number, cells) in reversed([*enumerate(end)]):
+        if _holds_totals(number, cells, again):
+            return end[position:]
+        if sum(bool(cell.strip()) for cell in cells) > 1:
+            break
+    return []
 
-    Where there are coordinates, the x must be blank or be such a sum.
+
+def _holds_totals(number: int, row: list[str], again: Callable[[], Sheet]) -> bool:
+    """Whether a row is called a total, and sums up the rows above it.
+
+    Where there are coordinates, the x must be blank or be such a sum. Otherwise the row may have
+    nothing but numbers beside its name.
     """
-    if not _TOTALS.fullmatch(next(filter(str.strip, last))):
+    name, *others = filter(str.strip, row)
+    if not _TOTALS.fullmatch(name):
         return False
     sheet = again()
     x = sheet.position.columns[:1]
-    if x and not last[x[0]].strip():
+    if x and not row[x[0]].strip():
         return True
+    if not x and any(re.search(r"[^\W\d]{2}", cell) for cell in others):
+        return False
 
-    sums = {column: 0.0 for column in x or range(len(last)) if _number(last[column])}
-    for _, cells in sheet.rows:
+    sums = {column: 0.0 for column in x or range(len(row)) if _number(row[column])}
+    for _, cells in itertools.takewhile(lambda above: above[0] < number, sheet.rows):
         for column in sums.keys() & range(len(cells)):
             sums[column] += _number(cells[column])
-    # The sums take in the last row itself.
-    return any(math.isclose(sums[c], 2 * _number(last[c]), rel_tol=1e-6) for c in sums)
+    return any(math.isclose(sums[c], _number(row[c]), rel_tol=1e-6) for c in sums)
 
 
 def _number(cell: str) -> float:
     """Return the number in a cell, or 0 if it has none."""
+    plain = re.sub(r"[$€£\s]", "", cell)
+    if re.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?", plain):
+        plain = plain.replace(",", "")
+    elif "," in plain:
+        plain = plain.replace(".", "").replace(",", ".")
     with suppress(ValueError):
-        return number if math.isfinite(number := float(cell.replace(",", "."))) else 0
+        return number if math.isfinite(number := float(plain)) else 0
     return 0
 
 

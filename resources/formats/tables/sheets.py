@@ -22,7 +22,6 @@ from spatial_assets.resources.formats.core.features import (
     IF_A_TABLE,
     ReadOptions,
     choose_layer,
-    folded,
     undecodable,
 )
 from spatial_assets.resources.formats.core.file_names import suffix
@@ -76,7 +75,10 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
 
     if suffix(path) in WORKBOOKS:
         if sheets := workbook_sheets(path, options):
-            return [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+            chosen = [*sheets.values()][choose_layer([*sheets], options.layer, path.name)]
+            if isinstance(chosen, DeliveryError):
+                raise chosen
+            return chosen
     elif options.headings:
         if sheet := _sheet_without_header(path, options):
             return sheet
@@ -122,7 +124,9 @@ def _plain_csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
 
     delimiter = max(starts, key=lambda each: headers.fit([cells for _, cells in starts[each]]))
     rows = _filled(_csv_rows(path, delimiter, options.encoding))
-    above = headers.title_rows([dict(enumerate(cells)) for _, cells in starts[delimiter]])
+    above = headers.title_rows(
+        [(n, dict(enumerate(row))) for n, row in starts[delimiter]], path.name
+    )
     titles, header = [*itertools.islice(rows, above)], next(rows, None)
     if header is None:
         return None
@@ -142,13 +146,17 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
     for delimiter in DELIMITERS:
         rows = _filled(_csv_rows(path, delimiter, options.encoding))
         with suppress(_QuotingError):
-            first = next(rows, None)
-            if first is None or [*map(folded, first[1])] == [*map(folded, header)]:
-                return Sheet(header, position, rows, "", delimiter)
-            if len(first[1]) == len(header):
-                return Sheet(header, position, itertools.chain([first], rows), "", delimiter)
-    raise DeliveryError(
-        f"The first row of {path.name} does not have {counted(len(header), 'cell')}.",
+            start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
+            ends = [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]
+            if ends or not start or len(start[0][1]) == len(header):
+                body = itertools.chain(start[min(ends, default=0) :], rows)
+                return Sheet(header, position, body, "", delimiter)
+    raise _too_few_or_many(path.name, header)
+
+
+def _too_few_or_many(where: str, header: Sequence[str]) -> DeliveryError:
+    return DeliveryError(
+        f"The first row of {where} does not have {counted(len(header), 'cell')}.",
         advice="That is how many columns `headings` names.",
     )
 
@@ -217,8 +225,11 @@ def _csv_rows(path: Path, delimiter: str, encoding: str | None) -> Iterator[Row]
             ) from None
 
 
-def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
-    """Return a workbook's sheets that have coordinates, or all its tables, by name."""
+def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet | DeliveryError]:
+    """Return a workbook's sheets that have coordinates, or all its tables, by name.
+
+    A table whose header is unclear gives its error, so that the other sheets can still be read.
+    """
     try:
         found = {name: _sheet(rows, path.name, options) for name, rows in sheets_of(path)}
     except (SpatialAssetsError, MemoryError):
@@ -230,31 +241,39 @@ def workbook_sheets(path: Path, options: ReadOptions) -> dict[str, Sheet]:
     return {name: sheet for name, sheet in found.items() if sheet}
 
 
-def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | None:
+def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | DeliveryError | None:
     """Return a workbook's sheet as a table, or None if it has no header that names coordinates.
 
     Only the columns that hold something are kept, so that a stray cell far away costs nothing.
     """
-    start = [*itertools.islice((row for row in rows if row[1]), MOST_TITLE_ROWS)]
-    texts = [{column: _as_text(cell) for column, cell in cells.items()} for _, cells in start]
-    if options.has_geometry:
-        named = (n for n, row in enumerate(texts) if find_position([*row.values()], options, where))
-        above = next(named, len(start))
-    else:
-        above = headers.title_rows(texts)
-    if above == len(start):
+    filled = (row for row in rows if any(str(cell).strip() for cell in row[1].values()))
+    start = [*itertools.islice(filled, MOST_TITLE_ROWS)]
+    texts = [(n, {column: _as_text(cell) for column, cell in row.items()}) for n, row in start]
+    try:
+        above = _title_rows(texts, where, options)
+    except DeliveryError as error:
+        if options.has_geometry:
+            raise
+        return error
+    if above == len(start) or not start:
         return None
 
-    title = "".join(" ".join(row.values()) + "\n" for row in texts[:above])
-    headings, rows = start[above][1], itertools.chain(start[above + 1 :], rows)
+    title = "".join(" ".join(row.values()) + "\n" for _, row in texts[: above or 0])
+    headings = {} if above is None else start[above][1]
+    rows = itertools.chain(start[0 if above is None else above + 1 :], rows)
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
     header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
+    if options.headings and len(header := [*options.headings]) != len(columns):
+        return _too_few_or_many(where, header)
     position = find_position(header, options, where) if options.has_geometry else NO_POSITION
-    assert position is not None
+    if position is None:
+        return None
 
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    notes = [] if options.has_geometry else _of_titles([number for number, _ in start[:above]])
+    notes = (
+        [] if options.has_geometry else _of_titles([number for number, _ in start[: above or 0]])
+    )
     sheet = _without_units(Sheet(header, position, dense, title, notes=notes))
     data = [cells for _, cells in body if cells][bool(sheet.units) :]
     with_text = {
@@ -268,6 +287,21 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | N
     return replace(
         sheet, text_columns={n for n, column in enumerate(columns) if column in with_text}
     )
+
+
+def _title_rows(rows: Sequence[headers.Texts], where: str, options: ReadOptions) -> int | None:
+    """Return how many of a sheet's first rows stand above its header, or all if none is one.
+
+    None means that `headings` stands in for a header.
+    """
+    words = [[*cells.values()] for _, cells in rows]
+    if options.headings:
+        return next(
+            (n for n, row in enumerate(words) if headers.is_header(row, options.headings)), None
+        )
+    if not options.has_geometry:
+        return headers.title_rows(rows, where)
+    return next((n for n, row in enumerate(words) if find_position(row, options, where)), len(rows))
 
 
 def _as_text(cell: object) -> str:

@@ -152,11 +152,18 @@ class RunSummary:
 
             if remarks or places.keys() - {WGS84} or (fresh and name not in self.changed):
                 self.changed.add(name)
-                told = (f"{', '.join(shown)} in {crs}" for crs, shown in places.items())
+                told = [f"{', '.join(shown)} in {crs}" for crs, shown in places.items()]
+                if not self._has_geometry(name):
+                    told = [", ".join(shown) for shown in places.values()]
                 say(f"{name}: wrote {'; '.join(told)}.", stress="wrote")
             for sentence, shown in remarks.items():
                 is_common = len(shown) > 1 and shown in places.values()
                 say(sentence if is_common else f"{', '.join(shown)}: {sentence}", indent=2)
+
+    def _has_geometry(self, name: str) -> bool:
+        with self._project.ledger.read() as records:
+            served = records.snapshot([name]).served[name]
+            return Report.from_dict(records.version(name, served.version).report).has_geometry
 
     def _tell_alterations(self) -> None:
         """Say which files and tables were not as they had been left, and where copies are kept."""

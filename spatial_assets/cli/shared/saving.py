@@ -39,7 +39,8 @@ def format_of(project: Project, name: str, path: Path) -> type[FileExport]:
     for kind in kinds:
         if path.name.lower().endswith(kind.suffix):
             return kind
-    endings = " or ".join(kind.suffix for kind in kinds)
+    has_geometry = project.layer(name).has_geometry
+    endings = " or ".join(kind.suffix for kind in kinds if has_geometry or kind.takes_tables)
     raise ConfigError(f"{path.name}: for {name}, give a name that ends in {endings}.")
 
 

@@ -10,10 +10,10 @@ from spatial_assets.layers.functions.calls import FunctionError, as_failure
 from spatial_assets.layers.functions.user_code import load_function
 from spatial_assets.resources.formats.artifacts.dataframes import read_dataframe
 from spatial_assets.resources.formats.artifacts.extract import Extract
-from spatial_assets.resources.formats.core.features import GEOMETRY, distinct_names
+from spatial_assets.resources.formats.core.features import GEOMETRY, distinct_names, free_name
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
+    from pandas import DataFrame
 
 CRS = b"crs"
 """The key in a result's schema metadata for its CRS, which is WKT, or empty if it has none."""
@@ -64,7 +64,9 @@ def table_of(result: Any, wanted: str) -> pa.Table:
     return table.replace_schema_metadata({CRS: crs})
 
 
-def _as_table(frame: "GeoDataFrame", geometry: str | None) -> pa.Table:
+def _as_table(frame: "DataFrame", geometry: str | None) -> pa.Table:
+    if geometry is None:
+        frame = _with_plain_labels(frame)
     # A named index holds data, as after `dissolve`.
     frame = frame.reset_index(
         level=[n for n in frame.index.names if n is not None and n not in frame]
@@ -77,6 +79,19 @@ def _as_table(frame: "GeoDataFrame", geometry: str | None) -> pa.Table:
         return pa.Table.from_arrays(arrays, names)
     wkb = pa.array(shapely.to_wkb(frame[geometry].to_numpy(), flavor="iso"), pa.large_binary())
     return pa.Table.from_arrays([*arrays, wkb], [*names, GEOMETRY])
+
+
+def _with_plain_labels(frame: "DataFrame") -> "DataFrame":
+    """Return a summary with a name for its row labels, and one level of column names.
+
+    `describe` and `pivot_table` give such frames. An index of whole numbers only counts the rows.
+    """
+    if frame.columns.nlevels > 1:
+        names = ["_".join(filter(None, map(str, each))) for each in frame.columns]
+        frame = frame.set_axis(names, axis="columns")
+    if frame.index.names == [None] and frame.index.dtype.kind not in "iu":
+        frame = frame.rename_axis(free_name("index", [*map(str, frame.columns)]))
+    return frame
 
 
 def _as_array(column: Any) -> pa.Array:

@@ -109,18 +109,21 @@ def facts(report: Report) -> dict[str, str]:
 def samples(report: Report) -> list[dict[str, str]]:
     """Return the offending rows that the page shows, each as its values by heading.
 
-    The first three values of a row are ours, and the rest are the publisher's.
+    A row begins with its number, its fault and any position. The rest is the publisher's.
     """
     rows: list[dict[str, str]] = []
     if report.cause == Cause.DECLARATION:  # a fault of the file's, and of no row
         return rows
     shown = report.samples[: MOST_ALIKE if report.faulty == report.features else None]
     for at, sample in enumerate(shown):
-        (_, number), (_, reason), (_, position), *theirs = sample.items()
+        (_, number), (_, reason), *theirs = sample.items()
         if report.plain_reasons:  # earlier releases stored none
             reason = report.plain_reasons[at]
-        ours = (number, reason, "" if "nan" in position else position)
-        row = dict(zip(_HEADINGS, ours, strict=True))
+        ours = [number, reason]
+        if report.has_geometry:
+            (_, position), *theirs = theirs
+            ours.append("" if "nan" in position else position)
+        row = dict(zip(_HEADINGS, ours, strict=False))
         # A space keeps a column from replacing one of our headings.
         rows.append(row | {f"{name} " if name in row else name: value for name, value in theirs})
     return rows

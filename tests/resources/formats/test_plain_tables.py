@@ -16,8 +16,8 @@ ROWS = [{"code": "007", "use": "Mühle, alt", "n": 2}, {"code": "010", "use": "s
 FRAME = pandas.DataFrame(ROWS)
 
 
-def rows(path, layer=None):
-    with open_features(path, ReadOptions(layer, has_geometry=False)) as features:
+def rows(path, layer=None, **options):
+    with open_features(path, ReadOptions(layer, has_geometry=False, **options)) as features:
         table = pa.Table.from_batches(features.batches)
     assert table["geometry"].null_count == len(table)
     return table.drop_columns("geometry").to_pylist()
@@ -35,6 +35,7 @@ def written(tmp_path, text):
         "\ufeffcode;use;n\r\n007;Mühle, alt;2\r\n\r\n010;shop;3",
         "Codes, as of May\n\ncode\tuse\tn\n007\tMühle, alt\t2\n010\tshop\t3\n",
         "Codes;;\ncode;use;n\n007;Mühle, alt;2\n010;shop;3\nTotal;;5\n",
+        'Year 2026,,\ncode,use,n\n007,"Mühle, alt",2\n010,shop,3\nTOTAL,,5\nPrinted in May\n',
         "sep=|\ncode|use|n\n007|Mühle, alt|2\n010|shop|3\n",
     ],
 )
@@ -46,6 +47,15 @@ def test_decimal_commas_a_lone_column_and_a_row_that_is_only_called_total(tmp_pa
     assert rows(written(tmp_path, "a;b\n1,5;2,5\n3,5;4,5\n"))[1] == {"a": 3.5, "b": 4.5}
     assert rows(written(tmp_path, "name\nMill\nTotal\n")) == [{"name": "Mill"}, {"name": "Total"}]
     assert len(rows(written(tmp_path, "brand,pumps\nShell,4\nTotal,6\n"))) == 2
+    assert len(rows(written(tmp_path, "a,b,n\nP,Part,25\nH,Half,75\nTotal,Whole,100\n"))) == 3
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize("above", [[], [["Updated", "2026-01-01", "Page 1"], ["code", "use", ""]]])
+def test_headings_stand_in_for_a_header_or_find_it(tmp_path, suffix, above):
+    path, cells = tmp_path / f"codes{suffix}", pandas.DataFrame([*above, *FRAME.values.tolist()])
+    (cells.to_csv if suffix == ".csv" else cells.to_excel)(path, index=False, header=False)
+    assert rows(path, headings=[*FRAME]) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -53,7 +63,11 @@ def test_decimal_commas_a_lone_column_and_a_row_that_is_only_called_total(tmp_pa
     [
         ("a,b\n1,2\n3,4,5\n6,7\n", "Row 3 .* has 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "Row 2 .* has 3 cells"),
-        ("name\nMill, old\nShop\nBarn\n", "Row 2 .* has 2 cells"),
+        ("name\nMill, old\nShop\nBarn\n", "needs quotes"),
+        ("owner\nSmith, John\nDoe, Jane\n", "Row 1 .* may be a title, or the header"),
+        ("code,label,,,\nR,Homes,a,b,c\nC,Shops,d,e,f\n", "may be a title"),
+        ("Codes\nUpdated,2026-01-01\ncode,label\nR,Homes\n", "does not look like a heading"),
+        ("R,Homes,4\nC,Shops,5\n", '"4", which does not look like a heading'),
         ("a,b,c\n1,2,3\n4,5", "cut off"),
         ("\n \n", "no row of headings"),
     ],

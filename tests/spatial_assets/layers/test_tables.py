@@ -99,21 +99,26 @@ def test_rules_set_rows_aside_and_functions_get_and_give_data_frames(site):
         "def deep(rows):\n    assert 'geometry' not in rows\n    return rows.depth > 399\n"
         "def totals(wells, codes):\n    return wells.merge(codes, left_on='use', right_on='code')"
         ".groupby('use')[['rate']].sum()\n"
+        "def figures(rows):\n    return rows.groupby('use')[['depth']].describe().describe()\n"
     )
     rules = {"shallow": {"python": "own:deep"}}
     site.deliver_table("readings", READINGS, key="name", rules=rules, quarantine_up_to="5%")
     site.deliver_table("codes", CODES)
     site.configure(
         totals={"python": "own:totals", "inputs": ["readings", "codes"], "exports": ["gpkg"]},
+        figures={"python": "own:figures", "inputs": ["readings"]},
         twice={"union": ["codes", "totals"]},
     )
     site.settle()
     kept = READINGS[READINGS.depth <= 399]
     assert len(site.read("readings")) == len(kept) < len(READINGS)
+    site.cli("evidence", "readings", "-o", page := site.root / "page.html")
+    assert "Position as sent" not in page.read_text()
     (offending,) = site.root.glob(".spatial-assets/quarantine/readings/*/offending.gpkg")
     assert len(pyogrio.read_dataframe(offending)) == len(READINGS) - len(kept)
     totals = pyogrio.read_dataframe(site.root / "published/totals.gpkg").set_index("use")["rate"]
     assert totals["town"] == 2 * (kept.use == "town").sum()
+    assert site.read("figures").set_index("index")["depth_count"]["count"] == 3
     assert [*site.read("twice")] == ["code", "rate", "use", "origin"]
 
 
@@ -206,3 +211,13 @@ def test_init_lists_the_tables_of_a_folder(site):
     site.config.write_text("settle: 0s\n" + site.config.read_text())
     previews = json.loads(site.cli("check", "--project", "--json"))
     assert {each["features"] for each in previews} == {3, 9, 1200}
+
+
+def test_key_of_serial_numbers_that_is_sorted_alone_is_stopped_and_one_that_changes_warns(site):
+    rows = READINGS[:50].assign(pin=[f"{number:06}" for number in range(50)])
+    site.deliver_table("roll", rows, key="pin")
+    site.settle()
+    site.deliver_table("roll", rows.assign(pin=rows.pin.to_numpy()[::-1]))
+    assert "have slid" in site.settle(status=1)
+    site.deliver_table("roll", rows.assign(pin=range(50)))
+    assert 'most rows have another "pin"' in " ".join(site.cli("run").split())
