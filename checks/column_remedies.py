@@ -62,9 +62,12 @@ def remedy_for(
 
     if listed := ", ".join(f"{_scalar(name)}: {entry}" for name, entry in entries.items()):
         settings = f"`columns: {{{listed}}}` and `other_columns: keep`"
-        if scan.selected:
-            settings = f"`{listed}` in `columns`, keeping any other keys of such an entry"
+        if scan.selected and {*scan.delivered_names} - {each.source for each in scan.selected}:
+            # The layer leaves some columns out on purpose.
+            settings = f"`{listed}` in `columns`"
         remedy.advice = f" To undo that, give the layer {settings}."
+        if scan.selected:
+            remedy.advice += " Keep whatever `columns` says already."
     return remedy
 
 

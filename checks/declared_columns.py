@@ -50,7 +50,8 @@ def bad_values(scan: Scan) -> Iterator[Finding]:
     message = (
         f"In {count:,} of {counted(scan.tally.read, 'row')}, a value does not have the type that "
         f"`columns` declares ({some}). A column's `format` says how its dates or numbers are "
-        "written, and `quarantine_up_to` can set such rows aside."
+        'written, such as "%d/%m/%Y", or `epoch_ms` for milliseconds since 1970. '
+        "`quarantine_up_to` can set such rows aside."
     )
     explanation = Explanation(
         "Some values cannot be read",

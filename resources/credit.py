@@ -27,9 +27,14 @@ class Credit:
 
         >>> Credit(("ODbL-1.0", "CC-BY-4.0"), ("The county",)).texts
         {'license': 'ODbL-1.0 AND CC-BY-4.0', 'attribution': 'The county'}
+        >>> Credit(("MIT OR Apache-2.0", "OGL-UK-3.0")).spdx
+        '(MIT OR Apache-2.0) AND OGL-UK-3.0'
         """
+        # In SPDX, AND binds more tightly than OR.
+        is_joined = len(self.licenses) > 1
+        terms = (f"({each})" if is_joined and " OR " in each else each for each in self.licenses)
         texts = {
-            "license": " AND ".join(self.licenses),
+            "license": " AND ".join(terms),
             "attribution": "; ".join(self.attributions),
         }
         return {name: text for name, text in texts.items() if text}
@@ -37,5 +42,6 @@ class Credit:
     @property
     def spdx(self) -> str | None:
         """The licences as STAC takes them: an SPDX expression, or "other" if any is no SPDX id."""
-        is_spdx = all(map(_SPDX_ID.fullmatch, self.licenses))
+        ids = (id_ for each in self.licenses for id_ in re.split(" (?:AND|OR) ", each))
+        is_spdx = all(_SPDX_ID.fullmatch(id_.strip("()")) for id_ in ids)
         return self.texts.get("license") if is_spdx else "other"

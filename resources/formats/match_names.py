@@ -16,7 +16,21 @@ _MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# In English, German, French, Spanish, Italian, Dutch and Portuguese, with and without accents.
+_MONTHS = (
+    "jan january januar janvier enero gennaio januari janeiro",
+    "feb february februar février fevrier febrero febbraio februari fevereiro",
+    "mar march märz maerz mars marzo maart março marco",
+    "apr april avril abril aprile",
+    "may mai mayo maggio mei maio",
+    "jun june juni juin junio giugno junho",
+    "jul july juli juillet julio luglio julho",
+    "aug august août aout agosto augustus",
+    "sep sept september septembre septiembre settembre setembro",
+    "oct october okt oktober octobre octubre ottobre outubro",
+    "nov november novembre noviembre novembro",
+    "dec december dez dezember décembre decembre diciembre dicembre dezembro",
+)
 _VERSION_WORD = (
     "(?:mon|tues|wednes|thurs|fri|satur|sun)day|spring|summer|autumn|fall|winter|old|new|previous"
     "|current|latest|draft|final|fixed|corrected|revised|updated?|backup|copy"
@@ -68,21 +82,35 @@ def date_in(name: str) -> str | None:
 def release_in(name: str) -> tuple[int, ...] | None:
     """Return the date or the version number in a name, as numbers that sort from old to new.
 
-    Of a date such as 01.03.2024 only the year counts, since its day and month are unclear.
+    Of several years, the latest counts. Of a date such as 01-03-2024 only the year counts, since
+    its day and month are unclear. A date with dots has its day first.
 
     >>> [release_in(n) for n in ("a_2024-03-01.zip", "a March 2024", "a_2024Q2", "a_v1.10", "a")]
     [(2024, 3, 1), (2024, 3), (2024, 4), (1, 10), None]
+    >>> [release_in(n) for n in ("a_2010_2024", "a_2021_Jul2024", "a_15.01.24", "a_Mai_2024")]
+    [(2024,), (2024, 7), (2024, 1, 15), (2024, 5)]
     """
-    if found := SORTABLE_DATE.search(name):
-        return tuple(map(int, found.groups()))
+    if dates := SORTABLE_DATE.findall(name):
+        return tuple(map(int, max(dates)))
     words = re.sub(r"[_/]", " ", name).casefold()
-    if not (year := re.search(rf"(?<!\d)({_YEAR})(?:[-. ]?({_MONTH}))?(?!\d)", words)):
+    if dotted := re.search(rf"(?<![\dv.])({_DAY})\.({_MONTH})\.(\d\d|{_YEAR})(?!\d)", words):
+        century = "20" if len(dotted[3]) == len("24") else ""
+        return int(century + dotted[3]), int(dotted[2]), int(dotted[1])
+    years = re.findall(rf"(?<!\d)({_YEAR})(?:[-. ]?({_MONTH}))?(?!\d)", words)
+    if not years:
         version = re.search(r"(?<![a-z])(?:v|version|release)[-. ]?(\d+(?:\.\d+)*)", words)
         return tuple(map(int, version[1].split("."))) if version else None
 
-    if year[2]:
-        return int(year[1]), int(year[2])
-    if month := re.search(rf"(?<![a-z])({_MONTH_NAME})(?![a-z])", words):
-        return int(year[1]), _MONTHS.index(month[1][:3]) + 1
+    year, month = max(years)
+    month = month or _month_in(words)
+    return (int(year), int(month)) if month else (int(year),)
+
+
+def _month_in(words: str) -> int | None:
+    """Return the number of the last month that is named, or of a quarter's first month."""
+    for word in reversed(re.findall(r"[^\W\d]+", words)):
+        for number, names in enumerate(_MONTHS, 1):
+            if word in names.split():
+                return number
     quarter = re.search(r"(?<![a-z])q([1-4])(?!\d)", words)
-    return (int(year[1]), 3 * int(quarter[1]) - 2) if quarter else (int(year[1]),)
+    return 3 * int(quarter[1]) - 2 if quarter else None

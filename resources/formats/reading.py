@@ -179,6 +179,7 @@ def _datasets(path: Path, scratch: Path, options: ReadOptions) -> list[Path]:
         raise DeliveryError(
             f"{path.name} is a web page, and not data. It may be a login or an error.",
             Defect.WEB_PAGE,
+            advice="If the page links to the data, set `link` in layers.yaml.",
         )
     if ending and not path.suffix:
         named = scratch / f"{path.name}{ending}"

@@ -4,6 +4,7 @@ import re
 import time
 import unicodedata
 from datetime import timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,8 @@ def require_one_condition(condition: str) -> str:
     tokens = tokens_of(condition)
     if any(token.depth < 0 or token.key in (";", "select") for token in tokens):
         raise ValueError("give one condition or expression on a row, with no SELECT")
+    if any((a.key, b.key) == ("over", "(") for a, b in pairwise(tokens)):
+        raise ValueError("OVER looks at other rows, so it needs an `sql` layer of its own")
     if function := volatile(tokens):
         raise ValueError(f"{function} would give other rows each time that a delivery is read")
     if fault := unsupported(tokens):

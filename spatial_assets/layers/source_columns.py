@@ -76,14 +76,24 @@ def _in_order(value: object) -> object:
     The order of the columns shapes the layer, and the order of a mapping's keys is never hashed.
     """
     if isinstance(value, dict):
-        return [
-            {**(each if isinstance(each, dict) else {"from": each}), "name": name}
-            for name, each in value.items()
-        ]
+        return [_entry(name, each) for name, each in value.items()]
     listed = as_list(value)
     if not isinstance(listed, list | tuple):
         return value
-    return [{"name": each} if isinstance(each, str) else each for each in listed]
+    return [_entry_of_list(each) for each in listed]
+
+
+def _entry_of_list(item: object) -> object:
+    """Return an item of a list as an entry. It may be a name, or one line of the mapping form."""
+    if isinstance(item, str):
+        return {"name": item}
+    if isinstance(item, dict) and len(item) == 1 and "name" not in item:
+        return _entry(*next(iter(item.items())))
+    return item
+
+
+def _entry(name: object, value: object) -> dict[object, object]:
+    return {**(value if isinstance(value, dict) else {"from": value}), "name": name}
 
 
 def _distinct(columns: tuple[ColumnSetting, ...]) -> tuple[ColumnSetting, ...]:

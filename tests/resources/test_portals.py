@@ -45,6 +45,15 @@ def test_example_of_the_manual_follows_each_new_release(site, portal, tmp_path):
         site.settle()
         assert len(site.read("parcels")) == count
 
+    del links[1]
+    portal.offer("/open-data/parcels", page(*links))
+    said = " ".join(site.settle(status=1).split())
+    assert "parcels_2023.zip, which is an older release than parcels_2024.zip" in said
+    assert len(site.read("parcels")) == 120
+    site.cli("accept", "parcels")
+    site.settle()
+    assert len(site.read("parcels")) == 100
+
 
 @pytest.mark.parametrize(
     ("older", "newer"),
@@ -54,6 +63,10 @@ def test_example_of_the_manual_follows_each_new_release(site, portal, tmp_path):
         (("/a_31.12.2023.csv", ""), ("/a_01.02.2024.csv", "")),
         (("/7/a.csv", "As of September 2024"), ("/3/a.csv", "As of October 2024")),
         (("/2024/09/a.csv", ""), ("/2024/10/a.csv", "")),
+        (("/a_2015_2023.csv", ""), ("/a_2010_2024.csv", "")),
+        (("/a_2021_Dec2022.csv", ""), ("/a_2021_Jul2024.csv", "")),
+        (("/a_31.12.23.csv", ""), ("/a_15.01.24.csv", "")),
+        (("/a_Mai_2024.csv", ""), ("/a_Oktober_2024.csv", "")),
         (("/a_z.csv", ""), ("/a_b.csv", "")),
     ],
 )

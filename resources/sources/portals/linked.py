@@ -138,7 +138,9 @@ def _together(stamps: Sequence[SourceStamp], older: Sequence[Link]) -> SourceSta
     name = stamps[0].name if len(stamps) == 1 else counted(len(stamps), "part")
     fingerprint = literal_digest([stamp.fingerprint for stamp in stamps])
     exact = all(stamp.exact for stamp in stamps)
-    return SourceStamp(name, fingerprint, exact, tuple(map(_title, older)))
+    # In a feed or a CKAN dataset, every release may have the same file name.
+    others = (link.text or shown(link.url) if link.name == name else _title(link) for link in older)
+    return SourceStamp(name, fingerprint, exact, tuple(others))
 
 
 def _newest(client: Client, links: Sequence[Link]) -> Link | None:

@@ -13,6 +13,7 @@ from spatial_assets.gate.validation import Validation
 from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.incidents.quarantine import put_in_quarantine
 from spatial_assets.pipeline.step import LayerView, Step
+from spatial_assets.pipeline.validating.delivery_names import unless_older_release
 from spatial_assets.pipeline.validating.intake import fetch
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.validating.publishing import publish_or_reject, reject
@@ -56,7 +57,8 @@ def validate_delivery(step: Step) -> None:
     record = step.new_record(arrival_id=arrival.id)
     try:
         validation, version = _judged(step, arrival, path, record)
-        publish_or_reject(step, record, with_relocation(step, validation, path), version)
+        validation = unless_older_release(step, with_relocation(step, validation, path), path)
+        publish_or_reject(step, record, validation, version)
     except DeliveryError as error:
         if not is_download(path):
             error.append(whereto(step, path))

@@ -14,21 +14,21 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from spatial_assets.checks.core.criteria import finding_id
 from spatial_assets.checks.core.explanation import Explanation
-from spatial_assets.checks.core.report import CONTENT, Report
+from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.gate.validation import Validation
 from spatial_assets.geo.geometry.arrays import MAJORITY
 from spatial_assets.layers.base import LayerInputs
 from spatial_assets.pipeline.step import LayerView
+from spatial_assets.pipeline.validating.delivery_names import last_delivery_name, stopped
 from spatial_assets.pipeline.versions import criteria
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import compare
 from spatial_assets.resources.errors import DeliveryError, SpatialAssetsError
 from spatial_assets.resources.formats.pages.manifest import is_download
 from spatial_assets.resources.formats.reading import layer_names, open_features
-from spatial_assets.resources.ledger.tables import Arrival, Version
+from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.resources.sources.base import OtherLayer, Sought, likeness
 from spatial_assets.resources.sources.web.addresses import query_of, shown
 from spatial_assets.resources.sources.web.failures import FetchError
@@ -69,12 +69,20 @@ def with_relocation(view: LayerView, validation: Validation, path: Path) -> Vali
     report = validation.report
     if view.baseline is None or (report.passed and not is_download(path)):
         return validation
-    if not _is_other_data(validation):
+    last_name = last_delivery_name(view).stem
+    has_other_name = is_download(path) and path.stem != last_name
+    # Another layer of the same pattern, such as meters beside valves, looks like a mere shift.
+    if not (_is_other_data(validation) or (has_other_name and not report.passed)):
         return validation
 
-    finding, last_name = finding_id(CONTENT, f"other_layer/{path.stem}"), _last_name(view)
-    if report.passed and path.stem != last_name and not validation.criteria.waives(finding):
-        report = _stopped(report, finding, last_name, path.stem)
+    if report.passed and has_other_name:
+        explanation = Explanation(
+            "The address gives another layer",
+            f"The service now gives {path.stem} where it gave {last_name}, and hardly a row is "
+            "the same.",
+            "Please tell us where the layer is now.",
+        )
+        report = stopped(validation, f"other_layer/{path.stem}", explanation).report
     if report.failures and (sentence := whereto(view, path)):
         last = report.failures[-1]
         told = replace(last, message=f"{last.message} {sentence}")
@@ -90,29 +98,6 @@ def _is_other_data(validation: Validation) -> bool:
     if comparison is None:  # the delivery is empty
         return True
     return len(comparison.pairs) < OTHER_SHARE * min(len(comparison.old), len(comparison.new))
-
-
-def _stopped(report: Report, finding: str, before: str, now: str) -> Report:
-    """Return a report whose content check has failed, since the service gives another layer."""
-    seen = f"The service now gives {now} where it gave {before}, and hardly a row is the same."
-    explanation = Explanation(
-        "The address gives another layer", seen, "Please tell us where the layer is now."
-    )
-    checks = [
-        replace(each, passed=False, is_warning=False, message=seen, findings=[finding])
-        if each.check == CONTENT
-        else each
-        for each in report.checks
-    ]
-    return replace(report, checks=checks, complaints=[*report.complaints, explanation])
-
-
-def _last_name(view: LayerView) -> str:
-    """Return the name that the delivery of the last version had."""
-    assert view.baseline
-    with view.project.ledger.read() as records:
-        arrival = records.session.get(Arrival, records.last_pass(view.baseline).arrival_id)
-    return Path(arrival.file_name).stem if arrival else view.name
 
 
 def whereto(view: LayerView, delivery: Path | None = None) -> str:
@@ -147,7 +132,7 @@ def _search(view: LayerView, baseline: Version, archive: Path | None) -> str:
     if (artifact := view.archive.artifact_if_whole(baseline)) is None:
         return ""
     columns = [each.source or each.name for each in report.columns if not each.row_id]
-    name = (layer.layer or "").rpartition(":")[2] or _last_name(view)
+    name = (layer.layer or "").rpartition(":")[2] or last_delivery_name(view).stem
     sought = Sought(name, report.tally.delivered, columns)
     if archive:
         others = _in_archive(view, archive, sought)

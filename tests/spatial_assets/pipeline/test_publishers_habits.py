@@ -115,6 +115,22 @@ def follow_advice(site, name):
     return said
 
 
+def test_advice_on_a_rename_keeps_the_other_columns_under_snake_case(site):
+    site.deliver("wells", ROWS, column_names="snake_case")
+    site.settle()
+    site.deliver("wells", ROWS.rename(columns={"depth": "DepthM"}))
+    follow_advice(site, "wells")
+    assert {*site.read("wells")} == {*ROWS}
+
+
+def test_list_of_columns_takes_a_pasted_entry_and_no_window_function(site):
+    site.deliver("wells", ROWS, columns=["name", {"deep": "depth"}])
+    site.settle()
+    assert [*site.read("wells")] == ["name", "deep", "geometry"]
+    site.configure(wells={"columns": {"n": {"sql": "row_number() over ()"}}})
+    assert "OVER looks at other rows" in site.cli("run", status=2)
+
+
 def test_renamed_columns_are_named_and_the_printed_entry_keeps_the_published_names(site):
     site.deliver("wells", ROWS.assign(kind=1))
     site.settle()
