@@ -127,6 +127,58 @@ def workbook_with_a_stray_cell(bench: Bench, count: int) -> Entrant:
     return bench.first_delivery(path)
 
 
+def _with_rule(bench: Bench, sources: dict[str, Path], rule: object, status: int = 0) -> Entrant:
+    """A first delivery of the last source under a rule, after the others have been published."""
+    *others, (name, last) = ((name, {"source": path}) for name, path in sources.items())
+
+    def prepare() -> None:
+        if others:
+            bench.publish(dict(others))
+        bench.configure({**dict(others), name: last | {"rules": {"r": rule}}}, fresh=not others)
+
+    return Entrant(bench.command("run"), prepare, status)
+
+
+def _blocks_and_road(bench: Bench, count: int, *, strays: int = 0) -> dict[str, Path]:
+    blocks = _squares(count, TOWN)
+    road = shapely.Polygon(shapely.box(*TOWN).exterior, shapely.get_exterior_ring(blocks))
+    blocks[:strays] = shapely.transform(blocks[:strays], lambda points: points + 1e-5)
+    return {"land": _parquet(bench, "land", np.append(blocks, road))}
+
+
+def coverage_with_one_road(bench: Bench, count: int) -> Entrant:
+    """Blocks, and one polygon of road that touches them all."""
+    return _with_rule(bench, _blocks_and_road(bench, count), {"coverage": {}})
+
+
+def coverage_with_stray_blocks(bench: Bench, count: int) -> Entrant:
+    """The same, with ten blocks that overlap the road."""
+    return _with_rule(bench, _blocks_and_road(bench, count, strays=10), {"coverage": {}}, status=1)
+
+
+def coverage_of_copies(bench: Bench, count: int) -> Entrant:
+    """One footprint, once for each flat in the building."""
+    copies = {"flats": _parquet(bench, "flats", _squares(1, TOWN).repeat(count))}
+    return _with_rule(bench, copies, {"coverage": {}}, status=1)
+
+
+def within_a_long_border(bench: Bench, count: int) -> Entrant:
+    """Plots that cross a border, which has fifty times as many vertices as there are plots."""
+    angles = np.linspace(0, 2 * np.pi, 50 * count, endpoint=False)
+    radii = 0.1 + 0.005 * np.sin(40 * angles)
+    border = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)]) + TOWN[:2]
+    plots = shapely.box(*(border[::50] - 2e-5).T, *(border[::50] + 2e-5).T)
+    sources = _pair(bench, shapely.polygons([border]), plots)
+    return _with_rule(bench, sources, {"within": "left"}, status=1)
+
+
+def unique_on_long_text(bench: Bench, count: int) -> Entrant:
+    """Every text is there twice."""
+    terms = [f"{n // 2}. {LONG_TEXT}" for n in range(count)]
+    path = _parquet(bench, "terms", shapely.points(_places(count, TOWN)), terms=terms)
+    return _with_rule(bench, {"terms": path}, {"unique": "terms"}, status=1)
+
+
 # Each job, with the smaller of its two sizes.
 JOBS = {
     nearest_far_away: 5000,
@@ -137,6 +189,11 @@ JOBS = {
     join_to_scattered_multipolygons: 20_000,
     parquet_with_repeated_text: 10_000,
     workbook_with_a_stray_cell: 2000,
+    coverage_with_one_road: 5000,
+    coverage_with_stray_blocks: 5000,
+    coverage_of_copies: 1000,
+    within_a_long_border: 500,
+    unique_on_long_text: 3000,
 }
 
 

@@ -22,6 +22,7 @@ class Watcher(NamedTuple):
     advance: Callable[[int, int | None], None] = _ignore
     remark: Callable[[str], None] = _ignore
     waiting: Callable[[str], None] = _ignore
+    milestone: Callable[[str], None] = _ignore
 
 
 _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
@@ -56,6 +57,12 @@ def waiting(sentence: str) -> None:
     """Say that the work is held up, and by what. This is shown even where progress is not."""
     for watcher in _watchers.get():
         watcher.waiting(sentence)
+
+
+def milestone(sentence: str) -> None:
+    """Say how far the work on many layers has got."""
+    for watcher in _watchers.get():
+        watcher.milestone(sentence)
 
 
 @contextmanager

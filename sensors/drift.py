@@ -42,6 +42,8 @@ def drift_sensor(
         tick.cursor["frozen"] = plan.frozen
         result = tick.launch("drift", plan, plan.due, [*events, *_status_events(tick, plan)])
         tick.watch.notify(plan, bool(tick.busy), bool(result.run_requests))
+        if not result.run_requests:
+            tick.watch.prune_history(context.instance)
         return result
 
     return sensor

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, Protocol
 
 import dagster as dg
 
+from spatial_assets.planner.batches import MOST_LAYERS
 from spatial_assets.planner.lineage import Lineage
 from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Plan
-from spatial_assets.planner.selection import runs_for
+from spatial_assets.planner.selection import Run, runs_for
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import IncidentKind
 from spatial_assets.resources.sources.base import Source
+from spatial_assets.sensors.executing import has_crashed, run_config_for
 from spatial_assets.sensors.graph import ProjectGraph
 from spatial_assets.sensors.history import history_of
 from spatial_assets.sensors.polling import Polling
@@ -26,6 +28,8 @@ QUICK_TRIES, BACKOFF = 4, 3
 SLOW_RETRY_S = 3600
 # Each request costs a tick some time. What is left over goes out on the next one.
 MOST_RUNS = 10
+# A layer in a queued batch cannot join an urgent run, such as a rollback, so the queue stays short.
+MOST_BUSY = 4 * MOST_LAYERS
 
 
 class LayerStatuses(Protocol):
@@ -53,6 +57,7 @@ class Watch:
     status_checks: Callable[[Plan], LayerStatuses]
     notify: Callable[[Plan, bool, bool], None]
     """Sends the messages that are due, given whether runs are going on and are to be launched."""
+    prune_history: Callable[[dg.DagsterInstance], None]
     prefix: tuple[str, ...]
     checks: Callable[[str, dg.AssetKey], set[dg.AssetCheckKey]]
     """Given a layer's name and key, returns the keys of its checks as they are configured now."""
@@ -112,7 +117,8 @@ class Tick:
         seeds = {name for name in due if name not in held and self._may_try(plan, name, tries)}
 
         requests, now = [], time.time()
-        for run in runs_for(plan, seeds, held)[:MOST_RUNS]:
+        for run in self._runs_with_room(runs_for(plan, seeds, held)):
+            config = self._run_config(plan, run, is_retry=not tries.keys().isdisjoint(run.names))
             for name in run.roots:
                 number = tries[name].number + 1 if name in tries else 1
                 tries[name] = _Tries(plan.cause_stamp(name), number, now)
@@ -121,13 +127,32 @@ class Tick:
             key = f"{cause}:{run.roots[0]}:{now}"  # a failed run uses up its key
             requests.append(
                 dg.RunRequest(
-                    key, asset_selection=assets, asset_check_keys=checks, tags=run.tags(cause)
+                    key,
+                    run_config=config,
+                    asset_selection=assets,
+                    asset_check_keys=checks,
+                    tags=run.tags(cause),
                 )
             )
 
         cursor = json.dumps(self.cursor | {"tries": tries})
         idle = None if requests else "Nothing is due."
         return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
+
+    def _runs_with_room(self, runs: list[Run]) -> list[Run]:
+        """Return the runs to ask for at this tick. A batch waits while many assets are busy."""
+        chosen, busy = [], len(self.busy)
+        for run in runs:
+            if not run.batch or busy + len(run.names) <= MOST_BUSY:
+                chosen.append(run)
+                busy += len(run.names)
+        return chosen[:MOST_RUNS]
+
+    def _run_config(self, plan: Plan, run: Run, *, is_retry: bool) -> dict[str, Any]:
+        assert self.context.repository_def is not None
+        is_all_layers = self.graph.keys.keys() >= {*run.names}
+        may_crash = is_retry or not is_all_layers or has_crashed(plan.ledger, run.names)
+        return run_config_for(self.context.repository_def, run.names, may_crash=may_crash)
 
     def _removed_checks(self, names: Iterable[str]) -> set[dg.AssetCheckKey]:
         """Return these layers' checks that Dagster has loaded, but that are not configured now.

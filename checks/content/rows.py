@@ -45,6 +45,8 @@ def doubled_rows(comparison: Comparison, numbering: Numbering) -> Iterator[Mista
     old, new = comparison.old, comparison.new
     if len(np.unique(new.centres)) > len(new) - LEAST_ROWS:
         return
+    if (new.centres == NOWHERE).all() and (old.centres != NOWHERE).any():
+        return  # the rows are alike only because they have lost their geometry
     # A copy may have been given an id of its own.
     names = [
         name

@@ -33,6 +33,8 @@ MOST_TARGETS = 250_000
 MOST_ENTRIES = 800
 # This many vertices are probed, since a neighbour may share only one in a hundred.
 PROBES = 4000
+# A neighbour that shares many vertices shows that on this many, in a tenth of the time.
+QUICK_PROBES = 250
 # Two grids of round numbers share vertices in any pair of zones. They still do when one is moved by
 # these steps, in degrees or in a projection's unit, which shows the match to be chance.
 DEGREE_STEPS = (0.003, 0.01, 0.1, 0.5, 3)
@@ -137,8 +139,9 @@ def _is_met(neighbour: Neighbour, as_read: Points | None) -> bool:
     near = as_read[:, neighbour.extent.holds(as_read, LEAST_SHIFT_M)]
     if not near.size:
         return False
-    match = Targets(spread(neighbour.vertices, MOST_TARGETS // 10)).match(near, within_m=TIGHT_M)
-    return match is not None
+    targets = Targets(spread(neighbour.vertices, MOST_TARGETS // 10))
+    tries = [spread(near, QUICK_PROBES), near] if near.shape[1] > QUICK_PROBES else [near]
+    return any(targets.match(points, within_m=TIGHT_M) for points in tries)
 
 
 def is_misplaced_from(neighbour: Neighbour, own: Footprint) -> bool:

@@ -42,7 +42,7 @@ class Rows:
     """An artifact's rows, as the cell of each and the hashes of its values."""
 
     artifact: Artifact
-    key: Sequence[str]
+    key: Sequence[str] = ()
     """The `key` that the recalled version had."""
 
     @cached_property

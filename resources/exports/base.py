@@ -50,7 +50,7 @@ class Written:
 
 @dataclass(frozen=True)
 class ExportSettings:
-    """A layer's settings for an export. All but `crs` and `credit` are for a table."""
+    """A layer's settings for an export. `url`, `table`, `schema` and `key` are for PostGIS."""
 
     url: str | None = None
     crs: str = WGS84
@@ -61,6 +61,8 @@ class ExportSettings:
     key: tuple[str, ...] = ()
     """The columns of the layer's `key`, which become the table's primary key."""
     credit: Credit = field(default_factory=Credit)
+    is_sorted: bool = False
+    """Whether the layer has `order: spatial`."""
 
 
 @dataclass(frozen=True)

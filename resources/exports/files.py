@@ -36,8 +36,8 @@ class FileExport(Export):
     @property
     def shaping_settings(self) -> list[object]:
         # The credit goes for any file, so that an edit of it also reaches the catalog.
-        credit = self.settings.credit.texts
-        return [*super().shaping_settings, *([credit] if credit else [])]
+        own = [self.settings.credit.texts, "spatial" if self.settings.is_sorted else None]
+        return [*super().shaping_settings, *filter(None, own)]
 
     @classmethod
     def stamps(cls, exports: Sequence[Self]) -> list[str | None]:
@@ -61,11 +61,13 @@ class FileExport(Export):
 
 
 class ArtifactExport(FileExport):
-    """An export that publishes the version's own file, byte for byte."""
+    """An export that publishes the version's own file, byte for byte, unless it is to be sorted."""
 
     is_always_wgs84 = True
 
     def write(self, content: ExportContent) -> Written:
+        if content.extract.sorting_folder:
+            return super().write(content)
         self.store.publish(content.extract.artifact, self.file, partial(content.make_way, None))
         return Written()
 

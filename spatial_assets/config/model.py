@@ -61,6 +61,7 @@ class ProjectConfig(Model):
     export_crs: ExportCrs = WGS84
     keep_versions: int = Field(default=5, ge=1)
     keep_for: Duration | None = None
+    keep_runs_for: Duration = timedelta(days=14)
     schedule: Clock = time(3)
     timezone: ZoneInfo = ZoneInfo("UTC")
     poll_every: Duration = timedelta(seconds=15)
@@ -115,9 +116,15 @@ class ProjectConfig(Model):
         if not isinstance(layer, FeatureLayer):
             return ExportSettings(url)
         crs = (layer.export_crs or self.export_crs) if layer.has_geometry else WGS84
-        table, schema = layer.export_table, layer.export_schema
         return ExportSettings(
-            url, crs, table, schema, layer.export_multi, layer.key, self.credit(name)
+            url=url,
+            crs=crs,
+            table=layer.export_table,
+            schema=layer.export_schema,
+            is_multi=layer.export_multi,
+            key=layer.key,
+            credit=self.credit(name),
+            is_sorted=layer.order == "spatial",
         )
 
     @model_validator(mode="after")

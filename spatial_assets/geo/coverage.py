@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import shapely
 
+from spatial_assets.geo.coverage_edges import grown_boxes, invalid_edges
 from spatial_assets.geo.geometry.arrays import Bounds, Geometries, Indices, Mask
 from spatial_assets.geo.geometry.extent import distances_m
 from spatial_assets.geo.proj.interpretation import Interpretation
@@ -20,6 +21,8 @@ TRUE_TO_SCALE = 0.02
 # The smallest gap that counts: a millimetre's rounding, squared. Buffering leaves such crumbs along
 # every edge.
 LEAST_GAP_M2 = 1e-6
+# A thousand copies of one footprint make half a million overlaps, and a few say as much.
+MOST_PAIRS = 64
 
 
 class GroundScale(NamedTuple):
@@ -75,41 +78,53 @@ def patches(bounds: Bounds, sizes: Indices) -> list[Indices]:
     return done
 
 
-def _invalid_edges(geometries: Geometries, ground: GroundScale, gap_m: float) -> Geometries:
-    return np.asarray(shapely.coverage_invalid_edges(geometries, gap_width=gap_m / ground.y_m))
-
-
 def misfits(geometries: Geometries, ground: GroundScale, gap_m: float) -> Mask:
     """Return which polygons overlap a neighbour, or fail to match it along their border.
 
     A gap counts if it is narrower than `gap_m`.
     """
     geometries = ground.square(geometries) if gap_m else geometries
-    found = np.asarray(shapely.length(_invalid_edges(geometries, ground, gap_m)) > 0)
-    tree = shapely.STRtree(geometries)
-    _add_overlapping(tree, found)
-
     width = gap_m / ground.y_m
+    found = np.asarray(shapely.length(invalid_edges(geometries, width)) > 0)
+    _add_overlapping(geometries, found)
+
+    tree = shapely.STRtree(geometries)
     for hole in _narrow_holes(geometries, width, fits=not found.any()) if width else ():
-        beside = tree.query(hole, predicate="dwithin", distance=width / 100)
+        beside = _beside(tree, hole, width)
         if hole.area * ground.y_m**2 > LEAST_GAP_M2 and len(beside) > 1:
             found[beside] = True
     return found
 
 
-def _add_overlapping(tree: shapely.STRtree, found: Mask) -> None:
+def _add_overlapping(geometries: Geometries, found: Mask) -> None:
     """Mark, in place, each polygon that shares ground with one that is marked.
 
     GEOS looks only at edges. So it passes a polygon that holds another whole, and one whose edges
     all match its neighbours' although a third polygon covers it.
     """
-    geometries, latest = tree.geometries, np.flatnonzero(found)
+    latest = np.flatnonzero(found)
     while len(latest):
-        ours, theirs = tree.query(geometries[latest], predicate="intersects")
-        ours, theirs = latest[ours[~found[theirs]]], theirs[~found[theirs]]
-        shares_ground = shapely.relate_pattern(geometries[ours], geometries[theirs], "2********")
-        latest = np.unique(theirs[shares_ground])
+        others = np.flatnonzero(~found)
+        theirs, ours = shapely.STRtree(geometries[latest]).query(geometries[others])
+        pairs = np.stack([latest[ours], others[theirs]])
+        latest = np.unique(pairs[1, _share_ground(geometries, pairs)])
         found[latest] = True
+
+
+def _share_ground(geometries: Geometries, pairs: Indices) -> Mask:
+    """Return which pairs of polygons overlap. The pairs are positions, in two rows."""
+    # The larger polygon is prepared, or a road would be read whole for each block beside it.
+    sizes = shapely.get_num_coordinates(geometries)[pairs]
+    larger, smaller = geometries[np.where(sizes[0] >= sizes[1], pairs, pairs[::-1])]
+    shapely.prepare(larger)
+    return np.asarray(shapely.relate_pattern(larger, smaller, "2********"))
+
+
+def _beside(tree: shapely.STRtree, gap: Any, width: float) -> Indices:
+    """Return the positions of the polygons that border on a gap."""
+    near = tree.query(gap.envelope.buffer(width))
+    shapely.prepare(tree.geometries[near])
+    return np.asarray(near[shapely.dwithin(tree.geometries[near], gap, width / 100)])
 
 
 def _narrow_holes(geometries: Geometries, width: float, *, fits: bool) -> Geometries:
@@ -172,27 +187,38 @@ def faults(
         )
         found.append(Fault(kind, drawn, tuple(sorted(rows[places].tolist())), area_m2))
 
-    left, right = tree.query(geometries[ours], predicate="dwithin", distance=width)
+    left, right = tree.query(grown_boxes(geometries[ours], width))
+    near, pairs = np.unique(right), _a_few_for_each(np.stack([ours[left], right]))
     # Take each pair once, even if it lies across two patches.
-    pairs = np.stack([ours[left], right])[:, (ours[left] < right) | ~is_faulty[rows[right]]]
-    for pair, common in zip(pairs.T, shapely.intersection(*geometries[pairs]), strict=True):
-        if common.area:
+    pairs = pairs[:, (pairs[0] < pairs[1]) | ~is_faulty[rows[pairs[1]]]]
+    pairs = pairs[:, _share_ground(geometries, pairs)]
+    for pair in pairs.T:
+        if (common := shapely.intersection(*geometries[pair])).area:
             add(OVERLAP, _areas_of(common), pair)
 
-    near = np.unique(right)
     for gap in _gaps(geometries[near], width) if width else ():
-        beside = tree.query(gap, predicate="dwithin", distance=width / 100)
+        beside = _beside(tree, gap, width)
         between = np.sort(beside[is_faulty[rows[beside]]])
         # A gap is reported with the first of its rows, whichever patch that row is in.
         if gap.area * ground.y_m**2 > LEAST_GAP_M2 and len(between) > 1 and between[0] in ours:
             add(GAP, gap, between)
 
     explained = {row for fault in found for row in fault.rows}
-    edges = dict(zip(near.tolist(), _invalid_edges(geometries[near], ground, gap_m), strict=True))
+    edges = dict(zip(near.tolist(), invalid_edges(geometries[near], width), strict=True))
     for place in (each for each in ours.tolist() if rows[each] not in explained):
         if edges[place] and not edges[place].is_empty:
             add(EDGE, edges[place], np.array([place]))
     return found
+
+
+def _a_few_for_each(pairs: Indices) -> Indices:
+    """Return the pairs that are among the first `MOST_PAIRS` of either of their polygons."""
+    is_kept = np.zeros(pairs.shape[1], bool)
+    for side in pairs:
+        order = np.argsort(side, kind="stable")
+        ranks = np.arange(len(side)) - np.searchsorted(side[order], side[order])
+        is_kept[order[ranks < MOST_PAIRS]] = True
+    return pairs[:, is_kept]
 
 
 def _areas_of(geometry: Any) -> Any:

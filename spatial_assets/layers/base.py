@@ -124,7 +124,7 @@ class Layer(Model):
     inert_keys: ClassVar[set[str]] = {
         "description", "source_group", "group", "owners", "tags", "deps", "notify", "renamed_from",
         "exports", "export_crs", "export_table", "export_schema", "export_multi", "timeout",
-        "license", "attribution",
+        "license", "attribution", "order",
     }  # fmt: skip
     """The settings that affect neither the layer's content nor whether it passes."""
     has_features: ClassVar[bool] = True
@@ -276,6 +276,7 @@ class FeatureLayer(Layer):
     export_table: SqlName | None = None
     export_schema: SqlName | None = None
     export_multi: bool = False
+    order: Literal["as_delivered", "spatial"] = "as_delivered"
     timeout: Timeout = limits.TIMEOUT
 
     follows_inputs: ClassVar[bool] = False

@@ -11,7 +11,7 @@ from spatial_assets.resources.exports.registry import EXPORTS
 
 SPATIAL_KEYS = (
     "crs", "xy", "override", "long_edges", "extent", "near", "invalid", "export_crs",
-    "export_multi",
+    "export_multi", "order",
 )  # fmt: skip
 
 

@@ -32,7 +32,7 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Plan
-from spatial_assets.planner.selection import CAUSE_TAG
+from spatial_assets.planner.selection import CAUSE_TAG, NEIGHBOURS_TAG
 from spatial_assets.planner.states import State
 from spatial_assets.reports.advice import steps_after_audit
 from spatial_assets.reports.links import Links
@@ -167,6 +167,7 @@ class _AssetRun:
         graph = ProjectGraph(whole_graph(context), project.config.key_prefix)
         lineage = graph.with_own_checks(project.lineage.up_to(name))
         companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
+        companions += context.run.tags.get(NEIGHBOURS_TAG, "").split(",")
         history = history_of(context.instance, graph, lineage)
 
         try:

@@ -11,6 +11,8 @@ from spatial_assets.layers.functions.user_code import load_module
 from spatial_assets.orchestration.assets import layer_asset, layer_check_specs
 from spatial_assets.orchestration.jobs import decision_jobs
 from spatial_assets.orchestration.loading import LayerLoader, io_manager_key
+from spatial_assets.orchestration.retention import prune_history
+from spatial_assets.orchestration.schedule import daily_refresh
 from spatial_assets.orchestration.specs import Translate, specs_of
 from spatial_assets.orchestration.status_checks import StatusChecks
 from spatial_assets.orchestration.workers import celery_executor, require_shared_state
@@ -63,6 +65,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             polling=_polling(now),
             status_checks=partial(StatusChecks, now),
             notify=partial(notify_when_due, now),
+            prune_history=partial(prune_history, now),
             prefix=config.key_prefix,
             checks=lambda name, key: {spec.key for spec in layer_check_specs(key, now.layer(name))},
         )
@@ -77,7 +80,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
             delivery_sensor(project.named("delivery_sensor"), watch, target, interval_s),
             drift_sensor(project.named("drift_sensor"), watch, target, interval_s),
         ],
-        schedules=_schedules(project, [specs[name].key for name in project.live_sources]),
+        schedules=daily_refresh(project, {name: specs[name].key for name in project.live_sources}),
         resources=_resources(project),
         executor=celery_executor(config.broker) if config.broker else None,
     )
@@ -98,23 +101,6 @@ def _polling(project: Project) -> dict[str, Polling]:
 
 def _resources(project: Project) -> dict[str, dg.IOManager]:
     return {io_manager_key(project): LayerLoader(project)}
-
-
-def _schedules(project: Project, sources: list[dg.AssetKey]) -> list[dg.ScheduleDefinition]:
-    if (clock := project.config.schedule) is None or not sources:
-        return []
-    # The job has only the sources. The drift sensor then rebuilds what lies below the sources that
-    # changed, and nothing else.
-    job = dg.define_asset_job(project.named("refresh_sources"), dg.AssetSelection.assets(*sources))
-    return [
-        dg.ScheduleDefinition(
-            name=project.named("daily_refresh"),
-            job=job,
-            cron_schedule=f"{clock.minute} {clock.hour} * * *",
-            execution_timezone=project.config.timezone.key,
-            default_status=dg.DefaultScheduleStatus.RUNNING,
-        )
-    ]
 
 
 def whole_definitions(project: Project) -> dg.Definitions:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from spatial_assets.orchestration.parallel import Outcome, in_parallel
 from spatial_assets.pipeline.ownership.guarding import require_own_ledger
 from spatial_assets.pipeline.ownership.renaming import take_over_histories
 from spatial_assets.pipeline.planning import plan_of
@@ -16,6 +17,7 @@ from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Plan
 from spatial_assets.planner.selection import Run, runs_for
 from spatial_assets.planner.states import State
+from spatial_assets.resources import progress
 from spatial_assets.resources.database import database_failures
 from spatial_assets.resources.ledger.locks import BusyError
 from spatial_assets.resources.ledger.tables import IncidentKind
@@ -104,27 +106,44 @@ class Runner:
 
             tried: set[tuple[str, str]] = set()
             # A rejected parent makes Dagster skip a join whose other parent changed, so plan again.
-            while run := self._next_run(plan, scope, tried):
-                began, errors = self._dagster.execute(run, self.lineage)
-                self.executed |= began or {*run.names}
-                self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
+            while runs := self._next_runs(plan, scope, tried):
+                attempted, finished = self._execute(runs)
                 waiting = scope - self.executed
                 plan = self.plan({n: s for n, s in self.stamps.items() if n in waiting}, waiting)
                 # A layer whose rejection rests on a layer that came later in the run gets another
                 # turn.
-                again = {
-                    name for name in began - errors.keys() if plan.changed_layer_rested_on(name)
-                }
-                tried |= {
-                    (name, plan.cause_stamp(name)) for name in {*(began or run.names)} - again
-                }
+                again = {name for name in finished if plan.changed_layer_rested_on(name)}
+                tried |= {(name, plan.cause_stamp(name)) for name in attempted - again}
 
             if self.executed or plan.seen.dagster:
                 self._show(plan, first)
+                self._prune_history()
             return plan
 
-    def _next_run(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> Run | None:
-        """Return the next run, if any is due.
+    def _execute(self, runs: list[Run]) -> tuple[set[str], set[str]]:
+        """Execute runs, and return the names that were attempted, and those that had no error."""
+
+        def execute(run: Run) -> Outcome:
+            return Outcome(run, *self._dagster.execute(run, self.lineage))
+
+        # The user's own definitions may hold anything, so they are loaded in this process alone.
+        is_shared = len(runs) > 1 and self.project.file and not self.project.config.definitions
+        outcomes = in_parallel(self.project, runs, execute) if is_shared else map(execute, runs)
+
+        attempted: set[str] = set()
+        finished: set[str] = set()
+        for run, began, errors in outcomes:
+            attempted |= began or {*run.names}
+            finished |= began - errors.keys()
+            self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
+            if run.batch:
+                total = sum(len(each.names) for each in runs)
+                progress.milestone(f"{len(attempted):,} of {total:,} layers are done.")
+        self.executed |= attempted
+        return attempted, finished
+
+    def _next_runs(self, plan: Plan, scope: set[str], tried: set[tuple[str, str]]) -> list[Run]:
+        """Return the next run if any is due, or all the batches into which that run was split.
 
         A crash or a hang must not hold up the rest, so users' assets run last, with the layers that
         have crashed before or whose query or function has failed before.
@@ -149,8 +168,9 @@ class Runner:
                 later | self.lineage.successors(later & due) | (self.lineage.parents.keys() - scope)
             )
             if runs := runs_for(plan, due, held):
-                return runs[0]
-        return None
+                batches = [run for run in runs if run.batch and run.incidents == runs[0].incidents]
+                return batches or runs[:1]
+        return []
 
     def _show(self, plan: Plan, first: Plan) -> None:
         """Keep the UI and the incidents current, as the drift sensor would if it were running."""
@@ -182,6 +202,11 @@ class Runner:
             instance.report_runless_asset_event(event)
         for evaluation in now.evaluations(sorted(shown), graph, instance):
             instance.report_runless_asset_event(evaluation)
+
+    def _prune_history(self) -> None:
+        from spatial_assets.orchestration.retention import prune_history
+
+        prune_history(self.project, self._dagster.instance)
 
     def _clear_scratch(self) -> None:
         """Delete the scratch folders that killed steps have left behind."""

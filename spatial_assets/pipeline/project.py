@@ -50,6 +50,11 @@ class Project:
         path = path / CONFIG_NAME if path.is_dir() else path
         return cls(load_config(path), path.absolute().parent, path.absolute())
 
+    @classmethod
+    def at(cls, file: Path) -> "Project":
+        """Return the project of this layers.yaml, which is parsed again only if it has changed."""
+        return cls(_cached_config(file, file.read_bytes()), file.parent, file)
+
     def current(self) -> "Project":
         """Return the project as `layers.yaml` and the user's code stand now.
 
@@ -57,7 +62,7 @@ class Project:
         """
         if self.file is None:
             return Project(self.config, self.root)
-        return Project(_cached_config(self.file, self.file.read_bytes()), self.root, self.file)
+        return Project.at(self.file)
 
     @property
     def state_folder(self) -> Path:

@@ -72,7 +72,7 @@ def refresh(
     Args:
         checks: The user's own asset checks, as in `Lineage.checks`.
         history: What Dagster knows of the user's own assets and checks.
-        companions: The other layers of the same Dagster run.
+        companions: The other layers that are being refreshed now, as in the same Dagster run.
 
     Raises:
         SpatialAssetsError: Something could not be used. A rejection is no error.

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
 
+# In a project with more sources, the neighbours are the sources that stand nearest in layers.yaml.
+MOST_NEIGHBOURS = 32
+
 
 @dataclass(frozen=True)
 class Lineage:
@@ -94,6 +97,18 @@ class Lineage:
     def above(self, names: Iterable[str]) -> set[str]:
         """Return all ancestors of these assets, at any depth. `deps` do not count."""
         return _reached(names, self.parents)
+
+    @cached_property
+    def _sources_in_order(self) -> list[str]:
+        return [name for name in self.parents if name in self.sources]
+
+    def neighbours_of(self, source: str) -> list[str]:
+        """Return the other sources that a first delivery is compared with, the nearest first."""
+        names = self._sources_in_order
+        at = names.index(source)
+        within_reach = range(len(names))[max(at - MOST_NEIGHBOURS, 0) : at + MOST_NEIGHBOURS + 1]
+        nearest = sorted(within_reach, key=lambda number: abs(number - at))
+        return [names[number] for number in nearest[1 : MOST_NEIGHBOURS + 1]]
 
     def up_to(self, name: str) -> "Lineage":
         """Return the graph of a layer, its reference layers and the ancestors of both.

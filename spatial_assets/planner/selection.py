@@ -1,13 +1,16 @@
 """Group the work that is due into Dagster runs."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from spatial_assets.planner.batches import batches_of, within_limit
 from spatial_assets.planner.plan import Action, Plan
 from spatial_assets.resources.ledger.tables import IncidentKind
 
 CAUSE_TAG = "spatial-assets/cause"
 INCIDENT_TAG = "spatial-assets/incident"
+BATCH_TAG = "spatial-assets/batch"
+NEIGHBOURS_TAG = "spatial-assets/neighbours"
 _NEW_VERSION = (Action.ROLL_BACK, Action.FETCH, Action.VALIDATE, Action.EXECUTE)
 
 
@@ -23,15 +26,26 @@ class Run:
     """The ids of the open incidents that the run deals with, joined by commas."""
     frozen: Collection[str] = ()
     """The layers among the names that are frozen."""
+    batch: str = ""
+    """Which batch the run is, such as "3 of 40", if the work was too much for one run."""
+    neighbours: Collection[str] = ()
+    """The sources in other batches whose first deliveries this run's are to be compared with."""
 
     def tags(self, cause: str) -> dict[str, str]:
-        """Return the run's Dagster tags: what launched it, and any incidents."""
-        return {CAUSE_TAG: cause} | ({INCIDENT_TAG: self.incidents} if self.incidents else {})
+        """Return the run's Dagster tags: what launched it, any incidents, and which batch it is."""
+        tags = {
+            CAUSE_TAG: cause,
+            INCIDENT_TAG: self.incidents,
+            BATCH_TAG: self.batch,
+            NEIGHBOURS_TAG: ",".join(self.neighbours),
+        }
+        return {key: value for key, value in tags.items() if value}
 
 
 def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> list[Run]:
     """Return a run for each incident's subgraph, one for routine work, and one for lone checks.
 
+    Work that is too much for one run is split into batches. No run needs another to end first.
     `seeds` are the due assets and checks to run. `held` are those that no run may include.
     """
     lineage = plan.lineage
@@ -43,21 +57,38 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     )
     selected = _with_descendants(plan, seeds, held)
 
-    groups: dict[str, set[str]] = {}
-    for component in lineage.components(selected):
-        groups.setdefault(_incidents_of(plan, component), set()).update(component)
-    runs = []
-    for incidents, group in groups.items():
-        names = [name for name in lineage.order if name in group]
-        roots = [name for name in names if group.isdisjoint(lineage.direct_predecessors[name])]
-        frozen = [name for name in names if name in plan.frozen and name not in lineage.own]
-        runs.append(Run(names, roots, incidents, frozen))
+    groups: dict[str, list[set[str]]] = {}
+    for component in lineage.components(within_limit(lineage, selected)):
+        groups.setdefault(_incidents_of(plan, component), []).append(component)
+    runs = [run for incidents, group in groups.items() for run in _runs_of(plan, group, incidents)]
 
     busy = held | selected
     checks = [
         c for c, asset in lineage.checks.items() if c in seeds and busy.isdisjoint([c, asset])
     ]
     return [*runs, Run(checks, checks)] if checks else runs
+
+
+def _runs_of(plan: Plan, components: list[set[str]], incidents: str) -> list[Run]:
+    """Return one run of all these components, or a run for each batch if they are too many."""
+    lineage, runs = plan.lineage, []
+    for batch in batches_of(components):
+        names = [name for name in lineage.order if name in batch]
+        roots = [name for name in names if batch.isdisjoint(lineage.direct_predecessors[name])]
+        frozen = [name for name in names if name in plan.frozen and name not in lineage.own]
+        runs.append(Run(names, roots, incidents, frozen))
+    if len(runs) == 1:
+        return runs
+
+    # A first delivery must get the same evidence, whichever batch its neighbours fall in.
+    sources = {name for run in runs for name in run.names if name in lineage.sources}
+    unfetched = sources - plan.ledger.arrived.keys()
+    for number, run in enumerate(runs):
+        firsts = (n for n in run.names if n in sources and n not in plan.ledger.served)
+        nearby = {other for name in firsts for other in lineage.neighbours_of(name)}
+        neighbours = sorted((nearby & unfetched).difference(run.names))
+        runs[number] = replace(run, batch=f"{number + 1} of {len(runs)}", neighbours=neighbours)
+    return runs
 
 
 def _only_retries_an_export(plan: Plan, name: str) -> bool:

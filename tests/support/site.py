@@ -58,7 +58,14 @@ class StepRunner(Runner):
                 failed.add(name)
         return began, {}
 
+    def _execute(self, runs):
+        """One run at a time, since a worker would start Dagster."""
+        return super()._execute(runs[:1])
+
     def _show(self, plan, first):
+        pass
+
+    def _prune_history(self):
         pass
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from spatial_assets.geo.geometry.arrays import Mask
+from spatial_assets.geo.geometry.arrays import Bounds, Mask
 from spatial_assets.geo.geometry.wkb import Shapes, type_name
+from spatial_assets.geo.hilbert import hilbert_numbers
 from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import WGS84
 from spatial_assets.resources.credit import Credit
 from spatial_assets.resources.formats.artifacts.delivered import Delivered
+from spatial_assets.resources.formats.artifacts.sorting import sorted_batches
 from spatial_assets.resources.formats.core.features import GEOMETRY, Features
 from spatial_assets.resources.formats.geoparquet import geoparquet
 from spatial_assets.wording import listed
@@ -69,11 +71,15 @@ class Extract:
     heights: Heights | None = None
     """What the layer's Z is, if it has one and that is known."""
     credit: Credit = field(default_factory=Credit)
+    sorting_folder: Path | None = None
+    """A scratch folder in which to sort the rows along a Hilbert curve. None keeps their order."""
 
     @contextmanager
     def read(self) -> Iterator[Features]:
         """Open the rows for the length of a `with` block. Each call gives the same rows."""
-        with geoparquet.read(self.artifact, columns=self.columns) as features:
+        # The artifact's covering is in EPSG:4326, so it cannot help with a box in another CRS.
+        near = partial(_is_near, box=self.box) if self.box and self.geometry is None else None
+        with geoparquet.read(self.artifact, columns=self.columns, near=near) as features:
             declared = None if self.box else features.stated_count
             batches = self._batches(features.batches)
             crs = self.crs if features.has_geometry else None
@@ -91,7 +97,7 @@ class Extract:
         if self.summary and not self.box:
             return self.summary
         codes, has_gaps = set(), False
-        with replace(self, columns=()).read() as features:
+        with self._only_geometry.read() as features:
             for shapes in (Shapes.scan(batch[GEOMETRY]) for batch in features.batches):
                 codes.update(np.unique(shapes.types).tolist())
                 has_gaps |= len(shapes.leading) < len(shapes)
@@ -99,20 +105,43 @@ class Extract:
 
     def count(self) -> int:
         """Return the number of rows. With a `box`, this takes a pass over the geometries."""
-        with replace(self, columns=()).read() as features:
+        with self._only_geometry.read() as features:
             return features.stated_count or sum(map(len, features.batches))
 
-    def _batches(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    @property
+    def _only_geometry(self) -> "Extract":
+        return replace(self, columns=(), sorting_folder=None)
+
+    def _batches(self, stored: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        chosen = self._chosen(stored)
+        if self.sorting_folder is None:
+            return (batch for batch, _ in chosen)
+        keyed = ((batch, hilbert_numbers(Shapes.scan(wkb).bounds())) for batch, wkb in chosen)
+        return sorted_batches(keyed, self.sorting_folder)
+
+    def _chosen(
+        self, stored: Iterator[pa.RecordBatch]
+    ) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        """Yield batches of the rows in the box, in `crs`, each with its geometry in EPSG:4326."""
         start = 0
-        for batch in batches:
-            start, first = start + len(batch), start
+        for batch in stored:
+            start, first, in_degrees = start + len(batch), start, batch[GEOMETRY]
             if self.geometry is not None:
                 wkb = self.geometry.shapes(first, start).column()
                 batch = batch.set_column(batch.num_columns - 1, GEOMETRY, wkb)
             if self.box:
-                batch = batch.filter(_meeting(Shapes.scan(batch[GEOMETRY]), self.box))
+                meets = _meeting(Shapes.scan(batch[GEOMETRY]), self.box)
+                batch, in_degrees = batch.filter(meets), in_degrees.filter(meets)
             if len(batch):
-                yield batch
+                yield batch, in_degrees
+
+
+def _is_near(bounds: Bounds, box: Box) -> Mask:
+    """Return which bounds intersect the box."""
+    west, south, east, north = box
+    left, bottom, right, top = bounds
+    reaches = np.logical_or if west > east else np.logical_and
+    return np.asarray(reaches(left <= east, right >= west) & (bottom <= north) & (top >= south))
 
 
 def _meeting(shapes: Shapes, box: Box) -> Mask:
@@ -123,7 +152,6 @@ def _meeting(shapes: Shapes, box: Box) -> Mask:
         return _meeting(shapes, halves[0]) | _meeting(shapes, halves[1])
     found = np.zeros(len(shapes), bool)
     if len(shapes.owner):
-        left, bottom, right, top = shapes.bounds()
-        near = np.flatnonzero((left <= east) & (right >= west) & (bottom <= north) & (top >= south))
+        near = np.flatnonzero(_is_near(shapes.bounds(), box))
         found[near] = shapely.intersects(shapes.geometries(near), shapely.box(*box))
     return found

@@ -15,21 +15,25 @@ from spatial_assets.resources.formats.geoparquet.geoparquet import GeoParquetWri
 def write_geoparquet(extract: Extract, path: Path) -> Adjustments:
     """Write an extract to a GeoParquet file. Nothing ever needs adjusting."""
     with extract.read() as features:
-        write_columns(
-            path, features.attributes, (b.columns for b in features.batches), features.crs
-        )
+        batches, is_sorted = (b.columns for b in features.batches), bool(extract.sorting_folder)
+        write_columns(path, features.attributes, batches, features.crs, is_sorted=is_sorted)
     return Adjustments()
 
 
 def write_columns(
-    path: Path, schema: pa.Schema, batches: Iterable[list[pa.Array]], crs: str | None
+    path: Path,
+    schema: pa.Schema,
+    batches: Iterable[list[pa.Array]],
+    crs: str | None,
+    *,
+    is_sorted: bool = False,
 ) -> None:
     """Write batches to a GeoParquet file. Each has the attributes of `schema`, and then WKB.
 
     A `crs` of None gives a table.
     """
     with ExitStack() as stack:
-        writer, types = GeoParquetWriter(path, schema, crs), set()
+        writer, types = GeoParquetWriter(path, schema, crs, is_sorted=is_sorted), set()
         stack.callback(writer.close)
         for *attributes, wkb in batches:
             shapes = Shapes.scan(wkb)

@@ -47,9 +47,9 @@ def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
     return sizes
 
 
-def runs(sizes: Indices) -> list[slice]:
-    """Return slices of consecutive rows whose `sizes` add up to about `BATCH_BYTES` each."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES)) + 1
+def runs(sizes: Indices, size: int | None = None) -> list[slice]:
+    """Return slices of consecutive rows whose `sizes` add up to about `size`, or `BATCH_BYTES`."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // (size or BATCH_BYTES))) + 1
     return [slice(a, b) for a, b in pairwise([0, *cuts.tolist(), len(sizes)])]
 
 

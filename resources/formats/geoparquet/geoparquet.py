@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spatial_assets.geo.geometry.arrays import Bounds, total_bounds
+from spatial_assets.geo.geometry.arrays import Bounds, Mask, total_bounds
 from spatial_assets.geo.geometry.wkb import type_name
 from spatial_assets.geo.proj.interpretation import WGS84, horizontal
 from spatial_assets.resources.errors import DeliveryError
@@ -43,6 +43,8 @@ from spatial_assets.resources.formats.geoparquet.pandas_index import with_pandas
 # What a batch may come to if every row has the longest of a column's repeated values.
 WORST_BATCH_BYTES = 4 * BATCH_BYTES
 ROW_GROUP_BYTES = 16 * 2**20
+# Rows in spatial order get smaller groups, since a reader can skip only whole groups.
+SORTED_GROUP_BYTES = 2 * 2**20
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
 
@@ -71,12 +73,19 @@ class GeoParquetReader(Reader):
 
 @contextmanager
 def read(
-    path: Path, layer: str | None = None, *, columns: Sequence[str] | None = None
+    path: Path,
+    layer: str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    near: Callable[[Bounds], Mask] | None = None,
 ) -> Iterator[Features]:
     """Open a GeoParquet file as features, for the length of a `with` block.
 
     `layer` may name one of several geometry columns, and `columns` the attributes to read. The
     geometry's bbox covering is left out. Plain Parquet gives a table.
+
+    `near` says which bounds are wanted, in a file that `GeoParquetWriter` wrote. Only the rows
+    with such bounds are then given, and a row group that has none is not read.
     """
     with _failures(path):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
@@ -93,16 +102,13 @@ def read(
 
     def batches() -> Iterator[pa.RecordBatch]:
         with _failures(path):
-            for number in range(file.num_row_groups):
-                rows = _batch_rows(path, file, number)
-                for batch in file.iter_batches(
-                    rows, [number], [*names, *skipped[:1]], use_threads=False
-                ):
-                    values = [batch[field.name].cast(field.type) for field in fields]
-                    wkb = pa.nulls(len(batch), pa.binary())
-                    if geometry:
-                        wkb = geometry.as_wkb(batch[geometry.name])
-                    yield pa.RecordBatch.from_arrays([*values, wkb], [*names, GEOMETRY])
+            stored = [*names, geometry.name] if geometry else names
+            for batch in _stored_batches(path, file, stored, near):
+                values = [batch[field.name].cast(field.type) for field in fields]
+                wkb = pa.nulls(len(batch), pa.binary())
+                if geometry:
+                    wkb = geometry.as_wkb(batch[geometry.name])
+                yield pa.RecordBatch.from_arrays([*values, wkb], [*names, GEOMETRY])
 
     with file:
         yield Features(
@@ -117,6 +123,34 @@ def read(
             edges=geometry.edges if geometry else None,
             has_geometry=geometry is not None,
         )
+
+
+def _stored_batches(
+    path: Path, file: pq.ParquetFile, columns: list[str], near: Callable[[Bounds], Mask] | None
+) -> Iterator[pa.RecordBatch]:
+    """Yield these columns of all the rows, or of the rows whose bounds `near` wants."""
+    for number in range(file.num_row_groups):
+        wanted = _wanted_rows(file, number, near) if near else None
+        if wanted is not None and not wanted.any():
+            continue
+        rows, start = _batch_rows(path, file, number), 0
+        for batch in file.iter_batches(rows, [number], columns, use_threads=False):
+            yield batch if wanted is None else batch.filter(wanted[start : start + len(batch)])
+            start += len(batch)
+
+
+def _wanted_rows(file: pq.ParquetFile, number: int, near: Callable[[Bounds], Mask]) -> Mask:
+    """Return which rows of a row group have bounds that `near` wants."""
+    group, covering = file.metadata.row_group(number), geometry_columns(file)[GEOMETRY].covering
+    chunks = {each.path_in_schema: each for each in map(group.column, range(group.num_columns))}
+    west, south, east, north = (chunks[f"{covering}.{side}"].statistics for side in SIDES)
+    if west and west.has_min_max and not near(np.array([west.min, south.min, east.max, north.max])):
+        return np.zeros(group.num_rows, bool)
+    return near(_as_bounds(file.read_row_group(number, [covering])[0].combine_chunks()))
+
+
+def _as_bounds(covering: pa.StructArray) -> Bounds:
+    return np.stack([side.to_numpy(zero_copy_only=False) for side in covering.flatten()])
 
 
 def _chosen(columns: Mapping[str, GeometryColumn], layer: str | None, where: str) -> GeometryColumn:
@@ -168,9 +202,7 @@ def read_bounds(path: Path) -> Iterator[Bounds]:
             return
         column = geometry_columns(file)[GEOMETRY].covering
         for batch in file.iter_batches(columns=[column]):
-            yield np.stack(
-                [side.to_numpy(zero_copy_only=False) for side in batch[column].flatten()]
-            )
+            yield _as_bounds(batch[column])
 
 
 def read_columns(
@@ -200,8 +232,10 @@ class GeoParquetWriter:
     while the next one fills.
     """
 
-    def __init__(self, path: Path, attributes: pa.Schema, crs: str | None = WGS84) -> None:
-        self._crs = crs
+    def __init__(
+        self, path: Path, attributes: pa.Schema, crs: str | None = WGS84, *, is_sorted: bool = False
+    ) -> None:
+        self._crs, self._is_sorted = crs, is_sorted
         self._bbox = free_name("bbox", attributes.names)
         spatial = [GEOMETRY_FIELD, (self._bbox, _BBOX)] if crs else []
         self._schema = pa.schema([*attributes, *spatial])
@@ -237,7 +271,7 @@ class GeoParquetWriter:
         batch = pa.RecordBatch.from_arrays([*attributes, *spatial], schema=self._schema)
         self._pending.append(batch)
         self._pending_bytes += batch.nbytes
-        if self._pending_bytes > ROW_GROUP_BYTES:
+        if self._pending_bytes > (SORTED_GROUP_BYTES if self._is_sorted else ROW_GROUP_BYTES):
             self._flush()
 
     def _flush(self) -> None:

@@ -41,7 +41,8 @@ def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
     If any columns are renamed, the zip also has a list of them. A layer or a CRS that a Shapefile
     cannot hold is a `ConfigError`.
     """
-    notes = Notes()
+    # A Shapefile's refusals name rows, and the numbers must be the delivery's.
+    extract, notes = replace(extract, sorting_folder=None), Notes()
     prj = _prj(extract.crs, notes.add)
 
     with extract.read() as features:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from spatial_assets.cli.shared.terminal import say
 from spatial_assets.resources import progress
@@ -19,7 +20,8 @@ FIRST_REMINDER_S = 10
 @contextmanager
 def progress_bar(title: str, on_begin: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Show progress on standard error during the block. `on_begin` is called between layers."""
-    always = progress.Watcher(begin=lambda _: on_begin(), waiting=lambda text: say(text, err=True))
+    tell = partial(say, err=True)
+    always = progress.Watcher(begin=lambda _: on_begin(), waiting=tell, milestone=tell)
     with progress.watched_by(always), _bar(title) if sys.stderr.isatty() else _reminders():
         yield
 

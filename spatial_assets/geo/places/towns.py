@@ -59,8 +59,12 @@ class Towns:
 
     def nearest(self, lonlat: Points) -> Indices:
         """Return the nearest town to each of a few points."""
-        places = _in_space()
-        return np.array([np.argmax(places @ point) for point in in_space(lonlat)], np.int64)
+        points, from_first = in_space(lonlat), self.distances_m(lonlat[:, :1])
+        # No town farther than this from the first point can be the nearest to any of the points.
+        reach_m = from_first.min() + np.pi * np.linalg.norm(points - points[0], axis=1).max() + 1
+        around = np.flatnonzero(from_first <= reach_m)
+        places = _in_space()[around]
+        return np.asarray(around[[np.argmax(places @ point) for point in points]])
 
     def distances_m(self, point: Points) -> Floats:
         """Return the great-circle distance from one point to every town."""

@@ -1,5 +1,6 @@
 """`unique`, and a layer's `key`: no two rows have the same values in some columns."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,12 @@ from spatial_assets.resources.diff.outlines import Outlines, are_same
 from spatial_assets.resources.diff.pairing import are_single
 from spatial_assets.resources.diff.sides import VERBATIM_M
 from spatial_assets.resources.errors import ConfigError
+from spatial_assets.resources.formats.core.batches import is_bytes
 from spatial_assets.resources.formats.core.features import GEOMETRY
+from spatial_assets.resources.formats.writing.values import is_text
+
+# Of a value that is longer than this, only so many characters are kept, with a digest.
+LONG_BYTES, START = 200, 50
 
 
 class UniqueRule(Rule):
@@ -92,9 +98,11 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             self._crs = batch.crs
         hashes = hashing.combined((values.hashes(each, each.type) for each in hashed), count)
         lacking = np.any([_is_lacking(each, self.rule.needs_values) for each in columns], axis=0)
-        rows = pa.record_batch(
-            {"hash": hashes, "lacking": lacking} | {str(n): each for n, each in enumerate(columns)}
-        )
+        kept = {
+            str(number): column if is_shape else _shortened(column)
+            for number, (column, is_shape) in enumerate(zip(columns, self._are_shapes, strict=True))
+        }
+        rows = pa.record_batch({"hash": hashes, "lacking": lacking} | kept)
         if self._writer is None:
             self._writer = self.context.stack.enter_context(
                 pa.ipc.new_file(str(self._file), rows.schema)
@@ -160,6 +168,25 @@ class UniqueCheck(RuleCheck[UniqueRule]):
         texts = quoted_values(self.rule.unique, shown, len(first), for_bytes="the same")
         told = (f"{text} in {size:,} rows" for text, size in zip(texts, sizes[first], strict=True))
         return suspects[at], dict(zip(suspects[first].tolist(), told, strict=True))
+
+
+def _shortened(column: pa.Array) -> pa.Array:
+    """Return a column in which a long value is replaced by its start and its SHA-256.
+
+    The values still differ where they did, and a message quotes only the start.
+    """
+    if not is_bytes(column.type):
+        return column
+    is_long = pc.greater(pc.binary_length(column), LONG_BYTES).fill_null(False)
+    if not is_long.true_count:
+        return column
+    long_values = column.filter(is_long)
+    digests = [hashlib.sha256(value.as_buffer()).hexdigest() for value in long_values]
+    cut = pc.utf8_slice_codeunits if is_text(column.type) else pc.binary_slice
+    start = cut(long_values, 0, START)
+    nothing = pa.scalar("").cast(column.type)
+    short = pc.binary_join_element_wise(start, pa.array(digests).cast(column.type), nothing)
+    return pc.replace_with_mask(column, is_long, short)
 
 
 def _shape_codes(shapes: Outlines, hashes: Keys) -> Indices:

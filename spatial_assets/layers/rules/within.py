@@ -13,8 +13,10 @@ from spatial_assets.checks.core.check import Faults
 from spatial_assets.checks.core.scan import BadValues, Batch
 from spatial_assets.geo import densify
 from spatial_assets.geo.coverage import GroundScale
+from spatial_assets.geo.coverage_edges import grown_boxes
 from spatial_assets.geo.geometry.arrays import Geometries, Indices
 from spatial_assets.geo.geometry.wkb import Shapes
+from spatial_assets.geo.pieces import Pieces
 from spatial_assets.geo.proj.interpretation import WGS84, Interpretation
 from spatial_assets.layers.rules.base import MOST_DRAWN, Breach, Rule, RuleCheck
 from spatial_assets.layers.rules.context import ReferenceLayer, RuleContext
@@ -65,6 +67,8 @@ class _Areas:
 
     tree: Any
     crs: str
+    _cut: dict[int, Pieces] = field(default_factory=dict)
+    """The areas that a row has stuck out of so far, by their positions in the tree."""
 
     def outside(self, geometries: Geometries, tolerance_m: float) -> tuple[Indices, Geometries]:
         """Return the rows that the areas together do not cover, and what sticks out of each."""
@@ -80,9 +84,9 @@ class _Areas:
         ground = GroundScale.of(Interpretation(self.crs), shapely.bounds(geometries[rows]).T)
         margin = max(ground.in_units(tolerance_m))
         # Most features that lie outside are near no area, and need no overlay.
-        near = self.tree.query(geometries[rows], predicate="dwithin", distance=2 * margin)[0]
         parts = geometries[rows]
-        for at in np.unique(near):
+        ours, theirs = self.tree.query(grown_boxes(parts, 2 * margin))
+        for at in np.unique(ours[shapely.dwithin(areas[theirs], parts[ours], 2 * margin)]):
             parts[at] = self._beyond(parts[at], tolerance_m)
         is_out = ~shapely.is_empty(parts)
         return rows[is_out], parts[is_out]
@@ -91,7 +95,8 @@ class _Areas:
         """Return the part of a geometry outside the areas; empty if it is within the tolerance."""
         ground = GroundScale.of(Interpretation(self.crs), np.array([geometry.bounds]).T)
         margin = max(ground.in_units(tolerance_m))
-        near = self.tree.geometries[self.tree.query(geometry, "dwithin", distance=margin)]
+        near = self._pieces_in(grown_boxes(np.array([geometry]), margin)[0])
+        near = near[shapely.dwithin(near, geometry, margin)]
         rest = geometry.difference(shapely.union_all(near))
         if rest.is_empty or not len(near):
             return rest
@@ -99,6 +104,13 @@ class _Areas:
         beside = shapely.intersection(near, rest.envelope.buffer(4 * margin, join_style="mitre"))
         grown = shapely.union_all(shapely.buffer(ground.square(beside), tolerance_m / ground.y_m))
         return shapely.Point() if grown.covers(ground.square(np.array([rest]))[0]) else rest
+
+    def _pieces_in(self, box: Any) -> Geometries:
+        """Return small pieces of the areas, which have all of the areas' ground within a box."""
+        found: list[Any] = []
+        for at in self.tree.query(box).tolist():
+            found += self._cut.setdefault(at, Pieces(self.tree.geometries[at])).meeting(box.bounds)
+        return np.array(found, object)
 
 
 @dataclass

@@ -166,8 +166,10 @@ class PublishedFile:
     def _has_unrecorded_content(self) -> bool:
         """Whether a step of ours published the file, and crashed before it could record that."""
         step = self.step
+        if self._content in (step.ledger.progress[step.name].publishing or ()):
+            return True
         if self.name != step.project.main_file(step.name):
-            return self._content in (step.ledger.progress[step.name].publishing or ())
+            return False
         with step.project.ledger.read() as records:
             versions = list(records.versions(step.name))
         return any(step.archive.checksum(version) == self._checksum for version in versions)

@@ -10,7 +10,7 @@ from spatial_assets.pipeline.step import Step
 from spatial_assets.pipeline.validating import publishing
 from spatial_assets.pipeline.versions import criteria, reference_layers
 from spatial_assets.pipeline.versions.delivered import as_delivered, in_common_crs
-from spatial_assets.pipeline.versions.extracts import extract_of
+from spatial_assets.pipeline.versions.extracts import extract_in_crs
 from spatial_assets.pipeline.versions.identity import version_of
 from spatial_assets.resources.errors import ConfigError, StillArrivingError
 from spatial_assets.resources.formats.artifacts.extract import Extract
@@ -87,4 +87,4 @@ def _build(
 
 
 def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:
-    return extract_of(step, inputs[name], step.archive.artifact(inputs[name]), crs)
+    return extract_in_crs(step, inputs[name], step.archive.artifact(inputs[name]), crs)

@@ -20,8 +20,6 @@ from spatial_assets.resources.ledger.tables import Version
 from spatial_assets.resources.publishing.receipts import require_ours
 from spatial_assets.resources.sources.base import NO_ANSWER, UNREACHABLE
 
-# In a project with more sources, the neighbours are those that stand nearest in layers.yaml.
-MOST_NEIGHBOURS = 32
 POLL_S = 0.1
 
 
@@ -29,10 +27,7 @@ class Neighbourhood:
     """The other sources that a first delivery is compared with, since it has no baseline."""
 
     def __init__(self, view: LayerView) -> None:
-        self._view, names = view, [*view.project.config.sources]
-        at = names.index(view.name)
-        nearest = sorted(range(len(names)), key=lambda number: abs(number - at))
-        self._names = [names[number] for number in nearest[1 : MOST_NEIGHBOURS + 1]]
+        self._view, self._names = view, view.project.lineage.neighbours_of(view.name)
 
     @cached_property
     def ledger(self) -> LedgerSnapshot:

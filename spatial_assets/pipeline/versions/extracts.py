@@ -23,6 +23,7 @@ from spatial_assets.geo.proj import area, datum
 from spatial_assets.geo.proj.grids import using
 from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.geo.proj.interpretation import WGS84, Interpretation, label
+from spatial_assets.layers.base import FeatureLayer
 from spatial_assets.pipeline.step import LayerView
 from spatial_assets.pipeline.versions.delivered import Origin, origins_by_row
 from spatial_assets.resources.errors import ConfigError
@@ -39,18 +40,25 @@ from spatial_assets.wording import counted, listed, metres
 
 
 def extract_of(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
+    """Return a version's rows as people get them: in this CRS, with the layer's credit and order.
+
+    The archive keeps the order of the delivery, on which row numbers and `delivered.py` rest.
+    """
+    config, extract = view.project.config, extract_in_crs(view, version, artifact, crs)
+    layer = config.layers[version.layer]
+    if isinstance(layer, FeatureLayer) and layer.order == "spatial" and extract.has_geometry:
+        extract = replace(extract, sorting_folder=view.new_folder())
+    return replace(extract, credit=config.credit(version.layer))
+
+
+def extract_in_crs(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
     """Return a version's rows in this CRS. `version` must have its report loaded.
 
     A table is given as it is, whatever the CRS.
 
     Raises:
-        ConfigError: The CRS cannot hold it.
+        ConfigError: The CRS cannot hold the version.
     """
-    extract = _in_crs(view, version, artifact, crs)
-    return replace(extract, credit=view.project.config.credit(version.layer))
-
-
-def _in_crs(view: LayerView, version: Version, artifact: Path, crs: str) -> Extract:
     report = Report.from_dict(version.report)
     if not report.has_geometry:
         return Extract(artifact, summary=GeometrySummary((), has_gaps=True))

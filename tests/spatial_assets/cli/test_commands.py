@@ -67,7 +67,7 @@ def test_init_writes_a_project_that_runs_and_says_what_each_layer_needs(site):
     town.deliver(relabelled(STATIONS, None), data / "mystery.parquet")
     for name in ("streets", "stations"):
         getattr(town, name)().to_file(data / "town.gpkg", layer=name)
-    (data / "notes.csv").write_text("author,remark\n")
+    (data / "notes.csv").write_text("author,remark\nann,fine\n")
     (site.root / "definitions.py").write_text("# mine")
     site.cli("init", data)
     assert (site.root / "definitions.py").read_text() == "# mine"
@@ -77,6 +77,7 @@ def test_init_writes_a_project_that_runs_and_says_what_each_layer_needs(site):
     assert site.states() == {
         "layer_2026_wards": "ok",
         "mystery": "rejected",
+        "notes": "ok",
         "plots": "ok",
         "streets": "ok",
         "stations": "ok",
@@ -166,10 +167,10 @@ def test_ctrl_c_stops_the_run_at_once(site):
     assert "Traceback" not in output
 
 
-def test_init_keeps_an_unreadable_table_only_if_its_encoding_hides_what_it_is(site):
+def test_init_keeps_a_table_and_a_file_whose_encoding_hides_what_it_is(site):
     incoming = site.root / "incoming"
     incoming.mkdir(parents=True)
     (incoming / "encoding.csv").write_text("name,meaning\nn,a number\n")
     (incoming / "streets.csv").write_bytes("Straße,x,y\nA,1,2\n".encode("cp1252"))
     site.cli("init", incoming)
-    assert [*site.project.config.layers] == ["streets"]
+    assert [*site.project.config.layers] == ["encoding", "streets"]

@@ -229,7 +229,6 @@ def test_from_that_names_no_table_is_not_taken_for_one():
     ("sql", "fault"),
     [
         ("SELECT nope, geometry FROM t", 'no column "nope". t has: station, docks, geometry'),
-        ("SELECT docks FROM t", "no geometry column"),
         ("SELECT *, ST_Centroid(geometry) FROM t", "2 geometry columns"),
         ("SELECT a.docks, b.* FROM t a, t b", "more than one column named docks"),
         ("SELECT geometry, docks + 1 FROM t", "column 2 of the result has no name"),

@@ -58,7 +58,9 @@ def test_key_of_ids_that_were_numbered_afresh_is_warned_of(site):
     site.deliver("stations", STATIONS, key="fid", exports=["gpkg"])
     assert 'The feature ids, "fid_1", count the rows' in site.cli("run")
     site.deliver("stations", STATIONS[1:])
-    assert "Most rows have moved, by their fid" in site.cli("run")
+    said = " ".join(site.cli("run").split())
+    assert "cannot identify a row" in said
+    assert "1 removed, 0 moved, 0 edited, 119 unchanged" in said
 
 
 @pytest.mark.parametrize(("suffix", "name"), [(".gpkg", "fid"), (".geojson", "id")])
@@ -397,3 +399,11 @@ def test_every_mended_row_is_named_beside_its_check(site):
     shown = checks_of(site, "plots")["geometry_validity"].metadata
     assert shown["rows"].value == ", ".join(map(str, range(2, 61, 2)))
     assert Path(shown["rows, in full"].value).read_text().count("True,Self-intersection") == 30
+
+
+def test_long_texts_are_the_same_only_if_they_end_the_same(site):
+    texts = ["é" * 300 + end for end in ("a", "b", "a")] + ["short", None]
+    site.deliver("stations", town.stations(5).assign(terms=texts), rules={"r": {"unique": "terms"}})
+    said = " ".join(site.settle(status=1).split())
+    assert "2 of 5" in said
+    assert f'terms is "{"é" * 40}…" in 2 rows' in said

@@ -10,7 +10,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from spatial_assets.demo import town
-from spatial_assets.geo import coverage
+from spatial_assets.geo import coverage, coverage_edges
 from tests.support.daemon import Daemon
 
 CORNER = np.array([town.WEST, town.SOUTH])
@@ -223,3 +223,38 @@ def test_outline_over_many_parcels_faults_every_one(site, quarantined, monkeypat
     site.deliver("parcels", GeoDataFrame(geometry=shapes, crs=town.GRID), rules=FITS)
     site.settle(status=1)
     assert len(quarantined("parcels")) == len(shapes)
+
+
+@pytest.mark.parametrize("gap_width", [0, 0.5])
+@pytest.mark.parametrize("seed", range(4))
+def test_edges_found_cell_by_cell_are_those_of_the_whole(monkeypatch, seed, gap_width):
+    monkeypatch.setattr(coverage_edges, "HUB_WORK", 0)
+    monkeypatch.setattr(coverage_edges, "CELL_RINGS", 10)
+    random = np.random.default_rng(seed)
+    west, south = np.mgrid[0:12, 0:12].reshape(2, -1) * 10.0
+    blocks = shapely.box(west, south, west + 8, south + 8)
+    road = shapely.Polygon(
+        shapely.box(-5, -5, 125, 125).exterior, shapely.get_exterior_ring(blocks)
+    )
+    for at in random.choice(len(blocks), 12, replace=False):
+        blocks[at] = blocks[at].buffer(random.choice([-1, -0.1, 0.1, 3]), join_style="mitre")
+    field = shapely.box(125 + random.choice([-1, 0, 0.2]), -5, 200, 125)
+    shapes = np.array([road, field, *blocks[5:], *blocks[-1:].repeat(3)])
+
+    whole = shapely.coverage_invalid_edges(shapes, gap_width=gap_width)
+    found = coverage_edges.invalid_edges(shapes, gap_width)
+    assert (shapely.length(whole) > 0).sum() > 5
+    assert shapely.length(found) == pytest.approx(shapely.length(whole))
+
+
+def test_within_finds_the_same_parts_outside_a_detailed_border(site, quarantined):
+    border = shapely.Point(CORNER).buffer(1000, quad_segs=2000)
+    centres = shapely.points(shapely.get_coordinates(border)[:-1:200])
+    inland = shapely.box(*(CORNER - 5), *(CORNER + 5))
+    plots = [*shapely.buffer(centres, 20), inland]
+    site.deliver("wards", GeoDataFrame(geometry=[border], crs=town.GRID))
+    site.deliver("plots", GeoDataFrame(geometry=plots, crs=town.GRID), rules=IN_TOWN)
+    site.settle(status=1)
+    outside = quarantined("plots", "faults_in_town").to_crs(town.GRID)
+    expected = shapely.area(shapely.difference(plots[:-1], border))
+    assert outside.area.to_numpy() == pytest.approx(expected, rel=1e-3)

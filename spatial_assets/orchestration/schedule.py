@@ -1,0 +1,44 @@
+"""The schedule that refreshes every source once a day."""
+
+from collections.abc import Iterator, Mapping
+
+import dagster as dg
+
+from spatial_assets.pipeline.project import Project
+from spatial_assets.planner.batches import batches_of
+from spatial_assets.planner.selection import BATCH_TAG
+from spatial_assets.sensors.executing import has_crashed, run_config_for
+
+
+def daily_refresh(
+    project: Project, sources: Mapping[str, dg.AssetKey]
+) -> list[dg.ScheduleDefinition]:
+    """Return the schedule for these sources, or no schedule if `schedule` is off."""
+    if (clock := project.config.schedule) is None or not sources:
+        return []
+
+    # The job has only the sources. The drift sensor then rebuilds what lies below the sources that
+    # changed, and nothing else.
+    selection = dg.AssetSelection.assets(*sources.values())
+
+    @dg.schedule(
+        name=project.named("daily_refresh"),
+        job=dg.define_asset_job(project.named("refresh_sources"), selection),
+        cron_schedule=f"{clock.minute} {clock.hour} * * *",
+        execution_timezone=project.config.timezone.key,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Asks every source for a new delivery.",
+    )
+    def schedule(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
+        ledger = project.current().ledger.snapshot([*sources])
+        batches = batches_of([{name} for name in sources])
+        for number, names in enumerate(batches, 1):
+            may_crash = has_crashed(ledger, names)
+            yield dg.RunRequest(
+                run_key=str(number),
+                run_config=run_config_for(context.repository_def, names, may_crash=may_crash),
+                asset_selection=[sources[name] for name in sorted(names)],
+                tags={BATCH_TAG: f"{number} of {len(batches)}"} if len(batches) > 1 else {},
+            )
+
+    return [schedule]

@@ -1,0 +1,101 @@
+"""More layers than one run takes, and the history that Dagster keeps of them."""
+
+import os
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+
+from spatial_assets.demo import town
+from spatial_assets.planner import batches
+from spatial_assets.planner.selection import BATCH_TAG, NEIGHBOURS_TAG
+from spatial_assets.sensors import executing, launching
+from tests.support.daemon import Daemon
+
+NAMES = [f"s{number}" for number in range(6)]
+IN_PROCESS = {"execution": {"config": {"in_process": {}}}}
+
+
+@pytest.fixture
+def many(site, monkeypatch):
+    """Six sources and their union, where a run takes two layers."""
+    monkeypatch.setattr(batches, "MOST_LAYERS", 2)
+    monkeypatch.setattr(executing, "MOST_ISOLATED", 1)
+    for name in NAMES:
+        site.deliver(name, town.stations(10), ".parquet")
+    site.configure(together={"union": NAMES})
+    return site
+
+
+def test_run_takes_batches_in_several_processes_and_then_their_union(many, monkeypatch):
+    monkeypatch.setattr("spatial_assets.orchestration.parallel.MOST_AT_ONCE", 2)
+    said = many.cli("run")
+    assert "6 of 6 layers are done." in said
+    assert len(many.read("together")) == 60
+    with many.dagster() as instance:
+        runs = instance.get_runs()
+        assert sorted(len(instance.get_run_step_stats(run.run_id)) for run in runs) == [1, 2, 2, 2]
+        starts = (instance.all_logs(r.run_id, dg.DagsterEventType.RUN_START)[0] for r in runs)
+        assert len({start.dagster_event.pid for start in starts} - {os.getpid()}) == 1
+
+
+def test_first_delivery_is_compared_with_a_neighbour_in_another_batch(site, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_LAYERS", 1)
+    monkeypatch.setattr("spatial_assets.orchestration.parallel.MOST_AT_ONCE", 1)
+    site.deliver("copies", town.mislabelled(town.stations(), really=4277))
+    site.deliver("stations", town.stations())
+    site.cli("run", status=1)
+    assert site.states() == {"copies": "rejected", "stations": "ok"}
+
+
+def test_sensor_asks_for_a_few_batches_and_isolates_the_steps_of_a_retry(many, monkeypatch):
+    monkeypatch.setattr(launching, "MOST_BUSY", 4)
+    many.settings["poll_every"] = "1s"
+    many.configure()
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(many, instance)
+        daemon.tick("delivery")
+        requests = daemon.tick("delivery")
+        assert [each.tags[BATCH_TAG] for each in requests] == ["1 of 3", "2 of 3"]
+        assert requests[0].tags[NEIGHBOURS_TAG] == "s2,s3,s4,s5"
+        assert [each.run_config for each in requests] == [IN_PROCESS] * 2
+
+        monkeypatch.setattr(launching.Tick, "_first_wait_s", lambda *_: 0)
+        assert [each.run_config for each in daemon.tick("delivery")] == [{}] * 2
+        daemon.come_to_rest(daemon.take_steps)
+    assert len(many.read("together")) == 60
+
+
+def test_schedule_asks_for_every_source_in_batches(many):
+    with dg.DagsterInstance.ephemeral() as instance:
+        repository = Daemon(many, instance).repository
+        context = dg.build_schedule_context(instance, datetime.now(UTC), repository_def=repository)
+        requests = repository.get_schedule_def("daily_refresh").evaluate_tick(context).run_requests
+    selected = [[key.to_user_string() for key in each.asset_selection] for each in requests]
+    assert selected == [NAMES[:2], NAMES[2:4], NAMES[4:]]
+
+
+def test_old_history_goes_but_each_layers_latest_run_and_results_stay(site):
+    home = site.root / ".spatial-assets" / "dagster"
+    site.deliver("wards", town.wards())
+    for count in (100, 110, 120):
+        site.deliver("stations", town.stations(count))
+        site.cli("run")
+    with site.dagster() as instance:
+        newest, _, oldest = (run.run_id for run in instance.get_runs())
+
+    site.settings["keep_runs_for"] = "0s"
+    site.deliver("streets", town.streets())
+    (home / ".pruned").unlink()
+    site.cli("run")
+    with site.dagster() as instance:
+        kept = [run.run_id for run in instance.get_runs()]
+        assert kept[1:] == [newest, oldest]
+        key = dg.AssetCheckKey(dg.AssetKey("stations"), "crs_domain")
+        assert instance.get_latest_asset_check_evaluation_record(key).run_id == newest
+    assert {file.stem for file in home.glob("history/runs/*-*.db")} == {*kept}
+    with closing(sqlite3.connect(home / "history" / "runs" / "index.db")) as index:
+        results = "SELECT count(*) FROM asset_check_executions WHERE check_name = 'crs_domain'"
+        assert index.execute(results).fetchone() == (3,)
