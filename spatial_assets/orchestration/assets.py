@@ -95,13 +95,29 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         try:
-            step = _AssetRun(context, project.current(), name)
+            step = _AssetRun(context, _as_it_stands(project, context.run_id), name)
             yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
             problem = {PROBLEM: dg.MetadataValue.text(str(error))}
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
 
     return asset
+
+
+_project_of_run: dict[str, Project] = {}
+
+
+def _as_it_stands(project: Project, run_id: str) -> Project:
+    """Return the project as it stands now. The steps of a run share it while it is not edited.
+
+    Otherwise each step would set up the sources and exports of all the other layers again.
+    """
+    now, shared = project.current(), _project_of_run.get(run_id)
+    if shared and shared.config is now.config and shared.pins == now.pins:
+        return shared
+    _project_of_run.clear()
+    _project_of_run[run_id] = now
+    return now
 
 
 def layer_check_specs(key: dg.AssetKey, layer: Layer) -> list[dg.AssetCheckSpec]:
