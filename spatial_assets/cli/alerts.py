@@ -31,13 +31,17 @@ def _url_option(name: str, meaning: str) -> Callable[[Callable[..., None]], Call
 
 @cli.command()
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False), default="monitoring")
-@_url_option("runbook", "The page that alerts link to.")
-@_url_option("webhook", "Notifications go to /page, /ticket and /platform below it.")
+@_url_option("runbook", "The address of the runbook that each alert links to.")
+@_url_option(
+    "webhook", "The webhook's address. Alerts are sent to /page, /ticket and /platform below it."
+)
 @click.option("--token-file", metavar="PATH", help="Where Alertmanager finds the webhook's token.")
 @_url_option("exporter", "Where Prometheus finds `spatial-assets metrics`.")
 @_url_option("prometheus", "Where Grafana finds Prometheus.")
 @_url_option("alertmanager", "Where Prometheus and Grafana find Alertmanager.")
-@click.option("--force", is_flag=True, help="Replace files that differ.")
+@click.option(
+    "--force", is_flag=True, help="Replace existing files that differ from the new files."
+)
 def alerts(folder: Path, force: bool, **given: Any) -> None:
     """Write the rules, routing and dashboard for Prometheus, Alertmanager and Grafana."""
     from spatial_assets.reports.alerting.files import write_files

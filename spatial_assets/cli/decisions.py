@@ -32,7 +32,9 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
     "--version", metavar="VERSION", help="The rejected build, or the version that was recalled."
 )
 @click.option(
-    "--findings", metavar="CODE", help="Which rejection you mean, if it was judged more than once."
+    "--findings",
+    metavar="CODE",
+    help="Which rejection you mean, if the delivery was checked more than once.",
 )
 @click.option(
     "--only",
@@ -42,7 +44,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 @_dry_run
 @_why
 def accept(layers: tuple[str, ...], **options: Any) -> Exit:
-    """Pass a delivery or build that is right although it differs, or undo a recall.
+    """Publish a rejected delivery or build that is right after all, or undo a recall.
 
     Each of several layers is decided by itself, so one that has nothing to accept holds up no
     other. If a name is mistyped, nothing is recorded.
@@ -59,7 +61,11 @@ def accept(layers: tuple[str, ...], **options: Any) -> Exit:
 @cli.command()
 @click.argument("layer")
 @click.option("--version", metavar="VERSION", help="The bad version.  [default: the published one]")
-@click.option("--since", metavar="VERSION", help="Also recall the versions from this one on.")
+@click.option(
+    "--since",
+    metavar="VERSION",
+    help="Also recall this earlier version, and every version after it.",
+)
 @_dry_run
 @_why
 def recall(layer: str, **options: Any) -> Exit:
@@ -75,13 +81,15 @@ def recall(layer: str, **options: Any) -> Exit:
 @cli.command()
 @click.argument("layer")
 @_arrival
-@click.option("--crs", callback=parsed_by("parse_crs"), help="What the coordinates really are.")
+@click.option(
+    "--crs", callback=parsed_by("parse_crs"), help="The CRS that the coordinates are really in."
+)
 @click.option("--swap-axes", is_flag=True, help="x and y are exchanged.")
 @click.option("--wrap", is_flag=True, help="Longitudes run from 0 to 360.")
 @_dry_run
 @_why
 def repair(layer: str, **options: Any) -> Exit:
-    """Say how the latest delivery's offending rows are really to be read."""
+    """Say which CRS the misplaced rows of a delivery are really in, so that it can be published."""
     from spatial_assets.pipeline.decisions import repairing
 
     return _decide(repairing.repair, [layer], options)

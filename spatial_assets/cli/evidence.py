@@ -11,7 +11,10 @@ from spatial_assets.cli.shared.terminal import say
 @cli.command()
 @click.argument("layer")
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="[default: LAYER-evidence.html]"
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    help="The HTML file to write.  [default: LAYER-evidence.html]",
 )
 def evidence(layer: str, output: Path | None) -> None:
     """Write a page on the latest delivery, to send to its publisher."""

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     help="The version that was published at this time, such as 2024-03-01 or 2024-03-01T14:30.",
 )
 @click.option(
-    "--crs", callback=parsed_by("parse_export_crs"), help="[default: as the layer's exports]"
+    "--crs",
+    callback=parsed_by("parse_export_crs"),
+    help="The file's CRS.  [default: the layer's export_crs]",
 )
 @click.option(
     "--bbox",
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
     callback=parsed_by("parse_box"),
     help="Only the rows that meet this box, in the file's CRS.",
 )
-@click.option("--columns", metavar="A,B", help="Only these attributes.")
+@click.option("--columns", metavar="A,B", help="Write only these columns, and the geometry.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def export(
     layer: str,

@@ -11,7 +11,9 @@ from spatial_assets.reports.alerting import EXPORTER_HOST, EXPORTER_PORT
 
 
 @cli.command()
-@click.option("--port", type=PORT, default=EXPORTER_PORT, show_default=True)
+@click.option(
+    "--port", type=PORT, default=EXPORTER_PORT, show_default=True, help="The port to listen on."
+)
 @click.option("--host", default=EXPORTER_HOST, show_default=True, help="The address to listen on.")
 @click.option("--once", is_flag=True, help="Print the metrics, and stop.")
 def metrics(port: int, host: str, once: bool) -> None:

@@ -15,7 +15,7 @@ from spatial_assets.wording import counted, listed
 def move(new_config: Path) -> None:
     """Copy the ledger and the archive to where another layers.yaml keeps them.
 
-    Stop `dev` and any scheduled `run` first. The old ones are only read.
+    Stop `dev` and any scheduled `run` first. The old ledger and archive are only read.
     """
     from spatial_assets.pipeline.ownership import moving
     from spatial_assets.pipeline.project import Project

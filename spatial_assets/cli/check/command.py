@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "--crs",
     callback=parsed_by("parse_crs"),
-    help="The promised CRS; also used if the file declares none.",
+    help="The CRS that the publisher promised. It is also used if the file declares no CRS.",
 )
 @click.option(
     "--expect-bbox",
@@ -36,17 +36,21 @@ if TYPE_CHECKING:
     callback=parsed_by("parse_extent"),
     help="Roughly where the layer belongs, in degrees.",
 )
-@click.option("--near", metavar="PLACE", help='A town, state or country, such as "Denver, US".')
+@click.option(
+    "--near",
+    metavar="PLACE",
+    help='Where the layer belongs: a town, state or country, such as "Denver, US".',
+)
 @click.option(
     "--beside",
     type=click.Path(path_type=Path),
     multiple=True,
-    help="A sound layer of the same place. It may be given several times.",
+    help="A correct layer of the same place, to compare with. May be given several times.",
 )
 @click.option(
     "--baseline", type=click.Path(path_type=Path), help="A good earlier delivery to compare with."
 )
-@click.option("--layer", help="Which layer, if the file or the service holds several.")
+@click.option("--layer", help="The layer to check, if the file or the service holds several.")
 @click.option(
     "--encoding",
     callback=parsed_by("parse_encoding"),
@@ -56,9 +60,13 @@ if TYPE_CHECKING:
     "--xy",
     metavar="X,Y",
     callback=parsed_by("parse_xy"),
-    help="The headings of a table's coordinates.",
+    help="The headings of the coordinate columns in a CSV file or a workbook.",
 )
-@click.option("--geometry", type=click.Choice(["none"]), help="none checks the file as a table.")
+@click.option(
+    "--geometry",
+    type=click.Choice(["none"]),
+    help="Give `none` to check the file as a table with no geometry.",
+)
 @web_options
 @click.option(
     "--report",
@@ -68,7 +76,7 @@ if TYPE_CHECKING:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def check(places: tuple[str, ...], project: bool, as_json: bool, **options: Any) -> Exit:
-    """Judge files, or show what a run would do to a project. Nothing is published."""
+    """Check files, or show what a run would do to a project. Nothing is published."""
     if project:
         return _of_project(places, as_json, options)
     if not places:

@@ -19,14 +19,16 @@ if TYPE_CHECKING:
 @click.argument("layer")
 @click.argument("old", required=False)
 @click.argument("new", required=False)
-@click.option("--pending", is_flag=True, help="Compare what was rejected, in place of NEW.")
+@click.option(
+    "--pending", is_flag=True, help="Compare the rejected delivery or build, in place of NEW."
+)
 @click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write the changes as a layer, such as changes.gpkg.",
 )
-@click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def diff(
     layer: str,

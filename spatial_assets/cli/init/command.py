@@ -12,7 +12,7 @@ from spatial_assets.resources.errors import ConfigError
 
 @cli.command()
 @click.argument("place", metavar="[FOLDER|PATTERN|URL]", default=".")
-@click.option("--layer", help="Only this one of a service's layers.")
+@click.option("--layer", help="Take only this layer of a service.")
 @web_options
 def init(place: str, layer: str | None, service: str | None, headers: dict[str, str]) -> None:
     """Write a layers.yaml, and the Dagster files, for the data in FOLDER, PATTERN or URL."""

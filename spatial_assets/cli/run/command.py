@@ -14,7 +14,7 @@ from spatial_assets.cli.shared.progress_display import progress_bar
     "-q", "--quiet", is_flag=True, help="Print only what is new and needs a person, as for cron."
 )
 def run(layers: tuple[str, ...], quiet: bool) -> Exit:
-    """Bring layers up to date, and those that they are built from. Needs no daemon."""
+    """Bring all layers up to date, or the named layers and their inputs. Needs no daemon."""
     from spatial_assets.cli.run.summary import RunSummary
     from spatial_assets.cli.status.report import Status
     from spatial_assets.orchestration.runner import Runner

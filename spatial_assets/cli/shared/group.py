@@ -43,7 +43,7 @@ def _config_option() -> click.Option:
         type=click.Path(path_type=Path),
         callback=_remember,
         expose_value=False,
-        help="The project's file.  [default: layers.yaml]",
+        help="The path of the project's layers.yaml.  [default: layers.yaml]",
     )
 
 
@@ -83,7 +83,7 @@ def _interrupted() -> int:
 )
 @click.version_option(package_name="spatial-assets")
 def cli() -> None:
-    """Check vector geodata, publish it as Dagster assets, and name a wrong CRS.
+    """Check vector geodata from publishers you don't control, and publish it as Dagster assets.
 
     Exit status: 0 if all is well, 1 if data was rejected or a layer is frozen, and 2 if the input,
     the configuration or a service could not be used.
