@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import dagster as dg
 
+from spatial_assets.planner.batches import MOST_LAYERS
 from spatial_assets.planner.plan import Action
 from spatial_assets.resources.sources.stamping import stamps_of
 from spatial_assets.resources.storage.digests import digest
@@ -49,15 +50,18 @@ def delivery_sensor(
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
+        requests = tick.request("delivery", plan, settled)
 
         # Forgetting these sources' stamps pauses a feed that always changes, so that the layers
         # below it get built.
-        done = settled.intersection(tick.watch.polling) | tick.busy
+        done = (settled - tick.postponed).intersection(tick.watch.polling) | tick.busy
+        # A source whose run was postponed must not wait a whole interval for its next turn.
+        postponed = {*tick.cursor.get("postponed", ())} - stamps.keys() | tick.postponed
+        tick.cursor["postponed"] = queue = sorted(postponed.intersection(tick.watch.polling))
         # A change is confirmed at the next tick, and forgotten once a run is asked for.
-        tick.cursor["looks"] = schedule.after(
-            stamps, waiting.keys() - before.keys() - tick.busy, now
-        )
+        again = (waiting.keys() - before.keys() - tick.busy).union(queue[:MOST_LAYERS])
+        tick.cursor["looks"] = schedule.after(stamps, again, now)
         tick.cursor["seen"] = {n: seen for n, seen in (silent | waiting).items() if n not in done}
-        return tick.launch("delivery", plan, settled)
+        return tick.result(requests)
 
     return sensor

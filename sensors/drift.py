@@ -40,11 +40,11 @@ def drift_sensor(
         record_check_failures(tick.watch.ledger, plan)
         events = freezing_events(tick.watch.ledger, plan, tick.graph, tick.cursor.get("frozen", {}))
         tick.cursor["frozen"] = plan.frozen
-        result = tick.launch("drift", plan, plan.due, [*events, *_status_events(tick, plan)])
-        tick.watch.notify(plan, bool(tick.busy), bool(result.run_requests))
-        if not result.run_requests:
+        statuses, requests = _status_events(tick, plan), tick.request("drift", plan, plan.due)
+        tick.watch.notify(plan, bool(tick.busy), bool(requests))
+        if not requests:
             tick.watch.prune_history(context.instance)
-        return result
+        return tick.result(requests, [*events, *statuses])
 
     return sensor
 

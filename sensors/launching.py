@@ -17,7 +17,7 @@ from spatial_assets.planner.selection import Run, runs_for
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.ledger.tables import IncidentKind
 from spatial_assets.resources.sources.base import Source
-from spatial_assets.sensors.executing import has_crashed, run_config_for
+from spatial_assets.sensors.executing import MOST_ISOLATED, has_crashed, run_config_for
 from spatial_assets.sensors.graph import ProjectGraph
 from spatial_assets.sensors.history import history_of
 from spatial_assets.sensors.polling import Polling
@@ -72,7 +72,7 @@ class _Tries(NamedTuple):
 
 
 class Tick:
-    """One evaluation of a sensor, with its cursor. Call `plan` and then `launch`."""
+    """One evaluation of a sensor, with its cursor. Call `plan`, `request` and then `result`."""
 
     def __init__(self, context: dg.SensorEvaluationContext, watch: Watch) -> None:
         assert context.repository_def is not None
@@ -81,6 +81,8 @@ class Tick:
         self.lineage = self.graph.lineage(watch.layers)
         self.cursor: dict[str, Any] = json.loads(context.cursor or "{}")
         self.busy: set[str] = set()
+        self.postponed: set[str] = set()
+        """The due assets for whose runs `request` had no room."""
 
     def plan(self, **seen: Any) -> Plan:
         """Return the present plan, and note in `busy` the assets that unfinished runs have.
@@ -95,14 +97,8 @@ class Tick:
         history = history_of(instance, self.graph, self.lineage)
         return self.watch.plan(self.lineage, Observations(dagster=history, **seen))
 
-    def launch(
-        self,
-        cause: str,
-        plan: Plan,
-        due: Collection[str],
-        events: Sequence[dg.AssetObservation | dg.AssetCheckEvaluation] = (),
-    ) -> dg.SensorResult:
-        """Return the tick's result: run requests for the `due` names, the events, and the cursor.
+    def request(self, cause: str, plan: Plan, due: Collection[str]) -> list[dg.RunRequest]:
+        """Return run requests for the `due` names, and note these tries in the cursor.
 
         An asset is held back while it, or an asset before it, is in an unfinished run, and while
         its next retry is not due. `cause` goes into each run's key and tags.
@@ -135,18 +131,32 @@ class Tick:
                 )
             )
 
-        cursor = json.dumps(self.cursor | {"tries": tries})
+        self.cursor["tries"] = tries
+        return requests
+
+    def result(
+        self,
+        requests: Sequence[dg.RunRequest],
+        events: Sequence[dg.AssetObservation | dg.AssetCheckEvaluation] = (),
+    ) -> dg.SensorResult:
+        """Return the tick's result, with the cursor as it now stands."""
         idle = None if requests else "Nothing is due."
-        return dg.SensorResult(requests, idle, cursor, asset_events=[*events])
+        if self.postponed and not requests:
+            idle = f"{len(self.postponed):,} layers wait for the runs that are under way."
+        return dg.SensorResult(requests, idle, json.dumps(self.cursor), asset_events=[*events])
 
     def _runs_with_room(self, runs: list[Run]) -> list[Run]:
-        """Return the runs to ask for at this tick. A batch waits while many assets are busy."""
-        chosen, busy = [], len(self.busy)
+        """Return the runs to ask for at this tick. A large run waits while many are busy."""
+        chosen: list[Run] = []
+        busy = len(self.busy)
         for run in runs:
-            if not run.batch or busy + len(run.names) <= MOST_BUSY:
+            may_jump = not run.batch and (run.incidents or len(run.names) <= MOST_ISOLATED)
+            if len(chosen) < MOST_RUNS and (may_jump or busy + len(run.names) <= MOST_BUSY):
                 chosen.append(run)
                 busy += len(run.names)
-        return chosen[:MOST_RUNS]
+            else:
+                self.postponed.update(run.names)
+        return chosen
 
     def _run_config(self, plan: Plan, run: Run, *, is_retry: bool) -> dict[str, Any]:
         assert self.context.repository_def is not None

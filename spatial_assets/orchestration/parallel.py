@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.batches import MOST_AT_ONCE
 from spatial_assets.planner.selection import Run
+from spatial_assets.resources import progress
 from spatial_assets.resources.errors import SpatialAssetsError, TaskError
 from spatial_assets.resources.processes.workers import Worker, WorkerEndedError
 
@@ -56,8 +57,9 @@ def in_parallel(
         for run in _emptying(waiting):
             yield from _emptying(ended)
             yield execute(run)
-        for each in handing:
-            each.result()
+        with progress.waiting_if_slow("Waiting for the batches that other processes have taken."):
+            for each in handing:
+                each.result()
         yield from _emptying(ended)
 
 

@@ -129,6 +129,8 @@ class Runner:
         # The user's own definitions may hold anything, so they are loaded in this process alone.
         is_shared = len(runs) > 1 and self.project.file and not self.project.config.definitions
         outcomes = in_parallel(self.project, runs, execute) if is_shared else map(execute, runs)
+        if is_shared:
+            self._stack.callback(self._clear_scratch)  # an interrupted worker is simply killed
 
         attempted: set[str] = set()
         finished: set[str] = set()

@@ -13,6 +13,7 @@ from spatial_assets.planner import batches
 from spatial_assets.planner.selection import BATCH_TAG, NEIGHBOURS_TAG
 from spatial_assets.sensors import executing, launching
 from tests.support.daemon import Daemon
+from tests.support.web import publisher
 
 NAMES = [f"s{number}" for number in range(6)]
 IN_PROCESS = {"execution": {"config": {"in_process": {}}}}
@@ -66,6 +67,16 @@ def test_sensor_asks_for_a_few_batches_and_isolates_the_steps_of_a_retry(many, m
         assert [each.run_config for each in daemon.tick("delivery")] == [{}] * 2
         daemon.come_to_rest(daemon.take_steps)
     assert len(many.read("together")) == 60
+
+
+def test_download_whose_run_was_postponed_does_not_wait_for_its_next_poll(site, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_LAYERS", 1)
+    monkeypatch.setattr(launching, "MOST_BUSY", 1)
+    with publisher() as server, dg.DagsterInstance.ephemeral() as instance:
+        content = town.stations(10).to_crs(4326).to_json().encode()
+        site.configure(**{n: {"source": server.offer(f"/{n}.geojson", content)} for n in NAMES[:3]})
+        daemon = Daemon(site, instance)
+        assert daemon.come_to_rest(daemon.take_steps) == [{"s0"}, {"s1"}, {"s2"}]
 
 
 def test_schedule_asks_for_every_source_in_batches(many):
