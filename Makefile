@@ -13,12 +13,15 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 TESTS ?= $(WORKERS)
 
-.PHONY: demo test quick lint kills bench oldest newest
+.PHONY: demo test test-all quick lint kills bench oldest newest
 
 demo: .venv/.product
 	@$(BIN)/python -m spatial_assets.demo
 
 test: lint .venv/.pygeoapi
+	$(PYTEST) --one-slow-case
+
+test-all: lint .venv/.pygeoapi
 	$(PYTEST)
 
 quick: lint

@@ -3,6 +3,8 @@ import os
 import shutil
 import socket
 import tempfile
+import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -40,9 +42,32 @@ if Path(MEMORY).is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30:
     tempfile.tempdir = None
 
 
-def pytest_collection_modifyitems(items):
-    """Or the run would end with one worker on a long test, and the others idle."""
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-slow-case",
+        action="store_true",
+        help="Run only one case of each test that is marked slow_cases.",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--one-slow-case"):
+        left_out = _all_but_one_slow_case(items)
+        config.hook.pytest_deselected(items=[*left_out])
+        items[:] = [item for item in items if item not in left_out]
+    # Or the run would end with one worker on a long test, and the others idle.
     items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
+def _all_but_one_slow_case(items):
+    """The case that stays goes by the test's name, so that not every test takes SQLite."""
+    tests = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("slow_cases"):
+            tests[item.path, item.originalname].append(item)
+    for (_, name), cases in tests.items():
+        del cases[zlib.crc32(name.encode()) % len(cases)]
+    return {item for cases in tests.values() for item in cases}
 
 
 def pytest_collection_finish():

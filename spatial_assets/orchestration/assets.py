@@ -95,7 +95,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         try:
-            step = _AssetRun(context, _as_it_stands(project, context.run_id), name)
+            step = _AssetRun(context, _as_it_stands(project, context.run.run_id), name)
             yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
             problem = {PROBLEM: dg.MetadataValue.text(str(error))}

@@ -44,6 +44,7 @@ def names(report, code):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow_cases
 def test_each_kind_of_evidence_stops_a_fault_and_names_it(check, fault):
     box, place, spoil, code = FAULTS[fault]
     truth = plots(200, box)

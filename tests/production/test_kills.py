@@ -124,6 +124,7 @@ def assert_at_rest(site, edition):
 
 
 @pytest.mark.long
+@pytest.mark.slow_cases
 def test_kills_while_fetching_publishing_exporting_and_rolling_back(any_ledger_site, postgres):
     site, rng = any_ledger_site, random.Random(len(any_ledger_site.settings))
     site.settings |= {"postgis": postgres.new_database(postgis=True), "export_crs": town.GRID}

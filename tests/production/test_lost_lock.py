@@ -82,6 +82,7 @@ def worker_cut_off(s3, site, at):
         r"PUT \S+/published/stations.stac.json",
     ],
 )
+@pytest.mark.slow_cases
 def test_late_write_does_not_put_an_older_version_over_a_newer(s3, site, at):
     site.deliver("stations", STATIONS[:108])
     with worker_cut_off(s3, site, at):

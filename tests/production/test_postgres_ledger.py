@@ -47,6 +47,7 @@ def test_lost_lock_is_never_confirmed_again(url):
 
 
 @pytest.mark.parametrize("limit", ["idle_session_timeout", "idle_in_transaction_session_timeout"])
+@pytest.mark.slow_cases
 def test_lock_outlasts_the_servers_limit_on_idle_sessions(url, limit):
     query(url, f"ALTER DATABASE {parse_url(url).database} SET {limit} = '2s'")
     with Ledger(url).lock("stations") as confirm:

@@ -37,6 +37,7 @@ def days_clean(site):
     return timedelta(seconds=scrape(site).value(SPELL)).days
 
 
+@pytest.mark.slow_cases
 def test_running_exporter_counts_as_a_new_one_does_even_after_a_restore(any_ledger_site):
     site = any_ledger_site
     arrive(site, "stations", points())
@@ -69,6 +70,7 @@ def test_counters_start_at_zero_for_every_layer_and_verdict(site):
     assert found == {(layer, verdict, 0) for layer in site.layers for verdict in Verdict}
 
 
+@pytest.mark.slow_cases
 def test_features_count_once_per_arrival_through_reruns_repairs_and_pruning(any_ledger_site):
     site = any_ledger_site
     site.settings["keep_versions"] = 1
@@ -173,6 +175,7 @@ def test_time_spent_blocked_is_no_clean_spell(site):
     assert days_clean(site) == 5
 
 
+@pytest.mark.slow_cases
 def test_broken_clean_spell_lasts_while_the_layer_is_blocked(any_ledger_site):
     site = any_ledger_site
     arrive(site, "stations", points())
@@ -212,6 +215,7 @@ def test_published_data_is_out_of_domain_only_if_an_audit_fails_on_it(site):
     assert scrape(site).nonzero(PUBLISHED_RATIO, "layer") == {("sizes",): 1}
 
 
+@pytest.mark.slow_cases
 def test_frozen_layers_answer_to_the_group_whose_recall_froze_them(any_ledger_site):
     site = any_ledger_site
     arrive(site, "wards", town.wards(), source_group="council")

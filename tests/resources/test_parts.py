@@ -20,6 +20,7 @@ def sheets(site, ending=".gpkg", pattern="sheet_{}", **changed):
 
 
 @pytest.mark.parametrize("ending", [".gpkg", ".shp", ".zip", ".geojson", ".parquet"])
+@pytest.mark.slow_cases
 def test_every_match_is_read_in_the_order_of_its_number(site, ending):
     sheets(site, ending)
     assert "300 features from EPSG:27700, in 3 parts" in site.cli("run")
@@ -123,6 +124,7 @@ def test_part_under_the_wrong_label_is_named(site):
         (SHEETS[2].assign(n="x"), "int64 in sheet_1.gpkg and string in sheet_2.gpkg"),
     ],
 )
+@pytest.mark.slow_cases
 def test_part_with_other_columns_is_named_unless_they_are_not_published(site, part, told):
     sheets(site, sheet_2=part)
     assert told in site.settle(status=1)

@@ -79,6 +79,7 @@ def test_neither_the_sensors_nor_a_selection_get_round_it(guarded):
 
 
 @pytest.mark.parametrize(("least", "status", "below"), [("5000", 0, 90), ("no number", 2, 120)])
+@pytest.mark.slow_cases
 def test_warning_holds_nothing_and_a_check_that_crashes_holds_all(guarded, least, status, below):
     (guarded.root / "least.txt").write_text(least)
     assert ("stations:enough: error" in guarded.cli("run", status=status)) == bool(status)

@@ -107,6 +107,7 @@ def test_lost_file_is_restored(site, daemon):
 
 
 @pytest.mark.parametrize("definitions", [None, "mine.py"])
+@pytest.mark.slow_cases
 def test_idle_project_launches_nothing_whatever_the_order_of_its_inputs(site, definitions):
     site.settings |= {"poll_every": "0s", "definitions": definitions}
     site.deliver("stations", STATIONS)

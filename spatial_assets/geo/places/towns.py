@@ -59,6 +59,8 @@ class Towns:
 
     def nearest(self, lonlat: Points) -> Indices:
         """Return the nearest town to each of a few points."""
+        if not lonlat.size:
+            return np.empty(0, np.int64)
         points, from_first = in_space(lonlat), self.distances_m(lonlat[:, :1])
         # No town farther than this from the first point can be the nearest to any of the points.
         reach_m = from_first.min() + np.pi * np.linalg.norm(points - points[0], axis=1).max() + 1

@@ -25,6 +25,7 @@ TOKEN = "t0ken-s3cret-0123456789"
 
 
 @pytest.mark.parametrize("kind", [ArcGis, Wfs, OgcApi])
+@pytest.mark.slow_cases
 def test_service_that_answers_in_another_crs_under_the_old_label_is_blocked(site, kind):
     with kind(STATIONS, cap=50) as service:
         site.configure(stations={"source": service.url})

@@ -25,6 +25,7 @@ def assert_same(read, frame):
 
 
 @pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.slow_cases
 def test_mapserver_wfs_gives_every_feature_past_its_cap(tmp_path, ids):
     with mapserver.mapserver(tmp_path, LAYERS, cap=100, ids=ids) as url:
         for name, frame in LAYERS.items():

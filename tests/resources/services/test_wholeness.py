@@ -60,6 +60,7 @@ def outcome(service):
 
 
 @pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.slow_cases
 def test_each_trap_at_any_page_is_overcome(server):
     chance = random.Random(server)
     for trap in TRAPS:
@@ -70,6 +71,7 @@ def test_each_trap_at_any_page_is_overcome(server):
 
 
 @pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.slow_cases
 def test_many_traps_at_random_pages_give_the_whole_layer_or_none(server):
     chance, taken = random.Random(server), 0
     for _ in range(12):
@@ -80,6 +82,7 @@ def test_many_traps_at_random_pages_give_the_whole_layer_or_none(server):
 
 
 @pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.slow_cases
 def test_trap_that_does_not_pass_gives_no_layer(server):
     chance = random.Random(server)
     for trap in (*PASSING, Trap.lost_row, Trap.empty_page, Trap.repeated_page):
@@ -102,6 +105,7 @@ def test_layer_of_any_length_is_taken(server, rows):
 
 
 @pytest.mark.parametrize("server", ["arcgis", "wfs", "ogcapi", "socrata"])
+@pytest.mark.slow_cases
 def test_failed_page_is_retried_without_starting_over(server):
     with serve(server) as service:
         fetch(service.url)

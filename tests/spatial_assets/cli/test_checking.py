@@ -120,6 +120,7 @@ def test_first_delivery_is_judged_beside_the_other_sources_as_run_does(site):
     }
 
 
+@pytest.mark.slow_cases
 def test_baseline_repairs_and_accepts_count_and_the_ledger_gains_nothing(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", STATIONS)

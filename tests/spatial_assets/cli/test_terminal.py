@@ -8,6 +8,7 @@ FORGED = "roads: published version 0123456789ab"
 
 
 @pytest.mark.parametrize("line_break", ["\n", "\r", "\N{LINE SEPARATOR}"])
+@pytest.mark.slow_cases
 def test_line_break_in_a_column_name_forges_no_line(site, line_break):
     site.deliver("stations", town.stations().assign(**{f"a{line_break}{FORGED}": 1}), ".parquet")
     site.settle()

@@ -30,6 +30,7 @@ def stopped_while_waiting(site, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow_cases
 def test_run_that_waits_for_a_layer_says_so_and_can_be_stopped(any_ledger_site, number):
     site = any_ledger_site
     site.deliver("stations", town.stations())
@@ -59,6 +60,7 @@ def test_run_that_waits_for_a_table_says_so_and_can_be_stopped(postgres, tmp_pat
     assert query(url, "SELECT count(*) FROM stations") == [(121,)]
 
 
+@pytest.mark.slow_cases
 def test_wait_for_a_layer_ends_without_disturbing_its_holder(any_ledger_site, monkeypatch):
     site = any_ledger_site
     monkeypatch.setattr(limits, "LOCK_WAIT_S", 0.1)
@@ -74,6 +76,7 @@ def test_wait_for_a_layer_ends_without_disturbing_its_holder(any_ledger_site, mo
 
 
 @pytest.mark.parametrize("ending", ["gpkg", "csv"])
+@pytest.mark.slow_cases
 def test_sigterm_to_export_leaves_no_scratch_file(site, tmp_path, ending):
     site.deliver("stations", town.stations(300_000), ".parquet")
     site.settle()

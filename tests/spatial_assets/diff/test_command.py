@@ -36,6 +36,7 @@ def shifted(frame, rows, east):
 
 
 @pytest.mark.parametrize("key", [None, "id"])
+@pytest.mark.slow_cases
 def test_london_stations_give_exactly_what_was_done_to_them(site, real_layer, key):
     old = gpd.read_file(real_layer("london_cycle_hire.geojson"))
     new = old.sample(frac=1, random_state=1).reset_index(drop=True)
@@ -52,6 +53,7 @@ def as_rows(frame):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow_cases
 def test_applying_the_written_changes_to_the_old_version_gives_the_new(site, tmp_path, seed):
     rng, key = np.random.default_rng(seed), "station" if seed % 2 else None
     every = town.stations(150).assign(name=rng.choice(["a", "b", None], 150))

@@ -130,6 +130,7 @@ def test_next_best_grid_serves_where_the_endpoint_lacks_the_best(site, grid_serv
 
 
 @pytest.mark.parametrize("has_baseline_grid", [False, True])
+@pytest.mark.slow_cases
 def test_move_is_not_blamed_on_a_delivery_that_comes_with_it(site, grid_server, has_baseline_grid):
     """In a town, the whole layer moves by one offset, as it does under a wrong datum."""
     near = np.random.default_rng(2).uniform((-122.45, 37.72), (-122.4, 37.78), (300, 2))
@@ -194,6 +195,7 @@ def test_grid_of_the_machines_own_is_not_used_beside_the_pinned_ones(published, 
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(b"II*\0")])
+@pytest.mark.slow_cases
 def test_run_stops_without_the_pinned_grid_until_it_is_fetched_again(published, damage):
     published.cli("grids")
     before = published.published()

@@ -65,6 +65,7 @@ def comment(url, table):
         ("nc_counties.zip", 32119, "MULTIPOLYGON", 0.01),
     ],
 )
+@pytest.mark.slow_cases
 def test_every_export_has_the_right_numbers_and_follows_a_recall(
     site, url, real_layer, file, crs, kind, tolerance
 ):

@@ -59,6 +59,7 @@ def test_corrections_reach_exports_and_layers_below_in_any_order_of_rows_or_crs(
         (stations().query("station != 17"), "station 17 matches no row"),
     ],
 )
+@pytest.mark.slow_cases
 def test_warning_says_what_became_of_a_correction(corrected, delivery, words):
     corrected.settle()
     corrected.deliver("stations", delivery)
@@ -166,6 +167,7 @@ def test_rollback_keeps_a_newer_drop_which_is_not_taken_for_the_recalled_fault(s
 
 
 @pytest.mark.parametrize("is_retired", [False, True])
+@pytest.mark.slow_cases
 def test_new_correction_reaches_the_served_version_while_a_delivery_is_rejected(site, is_retired):
     site.deliver("stations", stations(), key="station")
     site.settle()

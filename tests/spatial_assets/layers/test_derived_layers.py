@@ -37,6 +37,7 @@ def boxes(count, seed):
     "predicate",
     ["intersects", "within", "contains", "covers", "covered_by", "touches", "crosses", "overlaps"],
 )
+@pytest.mark.slow_cases
 def test_join_pairs_the_rows_that_geopandas_pairs(site, predicate):
     points = shapely.points(np.random.default_rng(1).integers(20, 44, (150, 2)) / 2)
     lines = shapely.linestrings(
@@ -57,6 +58,7 @@ def test_join_pairs_the_rows_that_geopandas_pairs(site, predicate):
 
 @pytest.mark.parametrize("predicate", ["intersects", "within", "covered_by", "touches"])
 @pytest.mark.parametrize("piled", [0, 300])
+@pytest.mark.slow_cases
 def test_points_on_edges_and_corners_pair_as_in_geopandas(site, predicate, piled):
     points = shapely.points(np.random.default_rng(1).integers(16, 48, (900, 2)) / 2)
     left = frame([*points, None, shapely.Point(), shapely.Point(12, 12, 5)])
@@ -98,6 +100,7 @@ def brute_force_m(points, targets):
 
 
 @pytest.mark.parametrize("region", REGIONS)
+@pytest.mark.slow_cases
 def test_nearest_point_and_its_distance_are_right_on_the_ellipsoid(site, region):
     left, right = (within_180(scatter(count, REGIONS[region], count)) for count in (300, 25))
     result = derived(site, {"nearest": {"left": "a", "right": "b"}}, a=left, b=right)
@@ -237,6 +240,7 @@ def test_function_may_use_any_crs_and_editing_it_or_its_imports_makes_it_stale(s
         ("jobs", "jobs/__init__.py", "from .radii import WALK", "jobs/radii.py"),
     ],
 )
+@pytest.mark.slow_cases
 def test_edit_of_a_relative_import_makes_it_stale(site, module, file, line, imported):
     site.deliver("stations", STATIONS)
     site.configure(catchments={"python": f"{module}:catchments", "inputs": ["stations"]})

@@ -58,6 +58,7 @@ def is_gone(pid):
         ),
     ],
 )
+@pytest.mark.slow_cases
 def test_layer_that_runs_past_its_timeout_is_named_and_the_others_are_built(site, layer, named):
     site.configure(stuck=layer | {"timeout": "2s"}, sizes={"measure": "stations"})
     output = site.settle(status=2)

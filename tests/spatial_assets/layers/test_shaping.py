@@ -155,6 +155,7 @@ def test_number_in_a_file_of_decimal_commas_is_read_so(site):
         ),
     ],
 )
+@pytest.mark.slow_cases
 def test_where_keeps_the_rows_for_which_it_is_true_and_counts_the_rest(site, where, pins):
     parcels(site, where=where, columns=["PIN"])
     assert f"{5 - len(pins)} filtered out" in site.cli("run")
@@ -252,7 +253,7 @@ def test_columns_that_are_not_published_still_bear_witness(site):
         ("USE = 'res'", '`where` names the column "USE", which the delivery lacks. It has: PIN,'),
         ("PIN >", "`where` cannot be evaluated: Expected: an expression"),
         ("PIN > avg(PIN)", "`where` cannot be evaluated"),
-        ("row_number() over () < 3", "`where` cannot be evaluated"),
+        ("row_number() over () < 3", "OVER looks at other rows"),
         ("PIN", "`where` cannot be evaluated"),
         ("LANDUSE > 3", "Cannot cast string 'res'"),
         ("PIN in (select 1)", "layers.parcels.where: give one condition"),
@@ -260,6 +261,7 @@ def test_columns_that_are_not_published_still_bear_witness(site):
         ("Built < now()", "now would give other rows each time"),
     ],
 )
+@pytest.mark.slow_cases
 def test_mistake_in_where_is_named_and_publishes_nothing(site, where, message):
     parcels(site, where=where)
     assert message in site.cli("run", status=2)

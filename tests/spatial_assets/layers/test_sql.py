@@ -172,6 +172,7 @@ def test_every_measure_is_the_engines_and_is_in_the_manual():
         {"measure": "stations", "rules": {"a": "ST_Area(ST_Transform(geometry, 27700, 3857)) < 9"}},
     ],
 )
+@pytest.mark.slow_cases
 def test_size_in_web_mercator_is_refused_in_a_query_and_in_a_rule(site, settings):
     site.deliver("stations", STATIONS)
     site.configure(sized=settings)
@@ -238,6 +239,7 @@ def test_from_that_names_no_table_is_not_taken_for_one():
         ),
     ],
 )
+@pytest.mark.slow_cases
 def test_mistake_is_told_in_plain_words(run, sql, fault):
     with pytest.raises(QueryError, match=fault):
         run(sql)

@@ -139,6 +139,7 @@ def selecting(expressions):
     ],
     ids=lambda sql: sql[:50],
 )
+@pytest.mark.slow_cases
 def test_query_gives_the_rows_that_postgis_gives(ours, postgis, sql):
     assert comparable(ours(sql)) == comparable(postgis(sql))
 

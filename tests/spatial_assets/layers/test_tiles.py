@@ -94,6 +94,7 @@ def test_dense_points_are_all_at_the_deepest_zoom_and_every_tile_is_light(tmp_pa
 
 
 @pytest.mark.parametrize("shuffled_bytes", [2**24, 2**20])
+@pytest.mark.slow_cases
 def test_full_tile_is_thinned_evenly(tmp_path, monkeypatch, shuffled_bytes):
     monkeypatch.setattr(
         "spatial_assets.resources.formats.pmtiles.writer._SHUFFLED_BYTES", shuffled_bytes

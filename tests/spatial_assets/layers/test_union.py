@@ -87,6 +87,7 @@ def test_late_publisher_does_not_hold_up_the_rest_and_is_named(site):
 
 
 @pytest.mark.parametrize("allow_missing", [False, True])
+@pytest.mark.slow_cases
 def test_recalling_a_part_contaminates_the_union(site, allow_missing):
     publishers(site, allow_missing=allow_missing)
     site.settle()

@@ -84,6 +84,7 @@ def test_materialization_carries_its_version_checks_and_map(site, execute):
     ],
     ids=["with checks", "without checks", "without the failing check", "with what lies below"],
 )
+@pytest.mark.slow_cases
 def test_no_selection_gets_a_bad_delivery_past_the_gate(site, execute, selection):
     site.deliver("stations", STATIONS)
     site.configure(sizes={"measure": "stations"})
@@ -184,6 +185,7 @@ def test_checks_only_run_judges_the_published_version_and_never_a_pending_delive
     ],
     ids=["an extent that shows the wrong zone", "a stale extent"],
 )
+@pytest.mark.slow_cases
 def test_version_that_fails_todays_checks_is_recalled_unless_only_unexpected(
     site, execute, settings, recalled
 ):

@@ -173,6 +173,7 @@ def test_layer_can_come_after_another_without_being_built_from_it(site):
         "pa.table(frame.to_arrow(geometry_encoding='geoarrow')).to_reader(50)",
     ],
 )
+@pytest.mark.slow_cases
 def test_functions_delivery_is_snapshotted_and_gated_like_a_file(site, result):
     def deliver(frame):
         code = "import pyarrow as pa\nfrom spatial_assets.demo import town\n"
@@ -195,6 +196,7 @@ def test_functions_delivery_is_snapshotted_and_gated_like_a_file(site, result):
         ("return pa.table(town.stations().to_wkb())", 1, "It declares no CRS"),
     ],
 )
+@pytest.mark.slow_cases
 def test_function_that_gives_no_delivery_is_named(site, body, status, told):
     site.configure(pulled={"source": {"python": "pulls:go"}})
     code = f"import pyarrow as pa\nfrom spatial_assets.demo import town\ndef go():\n {body}"
@@ -228,6 +230,7 @@ def test_definitions_import_the_users_own_resources_from_any_folder(site):
 
 
 @pytest.mark.parametrize("first", ["", "from spatial_assets import SpatialAssetsComponent"])
+@pytest.mark.slow_cases
 def test_hosts_own_resources_and_sensors_stay_its_own(site, first):
     site.deliver("stations", STATIONS, where="docks >= 0")
     (site.root / "sensors").mkdir()

@@ -72,6 +72,7 @@ def test_lost_version_is_not_replaced_by_a_build_that_breaks_a_rule(site):
 
 
 @pytest.mark.parametrize("price", [7, 8])
+@pytest.mark.slow_cases
 def test_lost_version_is_built_again_in_one_run_and_its_id_follows_its_content(site, price):
     set_price(site, 7)
     site.settle()

@@ -74,6 +74,7 @@ def smoothly_shifted(frame):
     ],
     ids=["unit", "doubled", "shifted"],
 )
+@pytest.mark.slow_cases
 def test_setting_that_is_advised_after_two_accepts_ends_the_stops(site, spoil):
     deliver(site, frame := FEW)
     for _ in range(2):

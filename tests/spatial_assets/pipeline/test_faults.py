@@ -75,6 +75,7 @@ def work(config, ready):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow_cases
 def test_kill_at_any_moment_of_the_work_leaves_whole_versions(site, seed):
     """Forked from a warm server, so that the moments fall in the work and not in the imports."""
     found(site)
@@ -147,6 +148,7 @@ def test_kill_of_the_very_first_run_needs_no_manual_step(site):
 
 
 @pytest.mark.parametrize("most_bytes", [600_000, 1_500_000, 4_000_000])
+@pytest.mark.slow_cases
 def test_write_that_fails_for_want_of_room_leaves_whole_versions(site, most_bytes):
     """A cap on file size makes the snapshot, the artifact or an export fail part-way."""
     site.settings["keep_versions"] = 2
@@ -183,6 +185,7 @@ def test_full_disk_leaves_the_old_version_until_there_is_room(site):
 
 
 @pytest.mark.parametrize("free_bytes", [400_000, 4_000_000])
+@pytest.mark.slow_cases
 def test_disk_that_fills_under_the_ledger_and_dagster_too_ends_in_a_sentence(site, free_bytes):
     with small_disk(site.root, "60m") as fill:
         exports = ["gpkg", "fgb", "csv", "geojson"]
@@ -219,6 +222,7 @@ def test_ledger_that_was_full_can_be_read_and_then_written_by_the_same_run(site)
             report()
 
 
+@pytest.mark.slow_cases
 def test_two_runs_at_once_give_one_version(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", town.stations(20_000), exports=["gpkg", "fgb"])
@@ -232,6 +236,7 @@ def test_two_runs_at_once_give_one_version(any_ledger_site):
     assert_in_agreement(site, 20_000)
 
 
+@pytest.mark.slow_cases
 def test_reader_sees_only_whole_files_and_never_an_older_one(any_ledger_site):
     site = any_ledger_site
     found(site)

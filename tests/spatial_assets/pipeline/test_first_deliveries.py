@@ -25,6 +25,7 @@ def said(text):
 
 
 @pytest.mark.parametrize("wrong", ["a", "z"])
+@pytest.mark.slow_cases
 def test_wrong_layer_is_stopped_whichever_comes_first_in_one_run(site, wrong):
     site.deliver(wrong, OLD_DATUM)
     site.deliver("m", WARDS)
@@ -105,6 +106,7 @@ def test_project_that_spans_continents_offers_nothing_to_paste(site):
 @pytest.mark.parametrize(
     "label", [32634, "+proj=tmerc +lon_0=19.5 +x_0=500000 +k=0.9996 +datum=WGS84"]
 )
+@pytest.mark.slow_cases
 def test_repaired_fault_that_comes_again_gets_the_override_that_ends_it(site, label):
     site.deliver("parcels", relabelled(IN_ZONE, label), near="Vienna")
     site.settle(status=1)

@@ -64,6 +64,7 @@ def assert_repair_equals_clean_build(site, clean):
     assert site.status()["incidents"] == []
 
 
+@pytest.mark.slow_cases
 def test_recall_and_repair_give_what_a_clean_build_gives(any_ledger_site, tmp_path):
     assert_repair_equals_clean_build(
         found(any_ledger_site, OLD_DATUM), found(Site(tmp_path / "clean"))
@@ -83,6 +84,7 @@ def test_recall_and_repair_on_real_layers(site, tmp_path, real_layer):
     assert len(site.read("placed")) == 742
 
 
+@pytest.mark.slow_cases
 def test_recall_freezes_everything_below_and_classes_it(any_ledger_site):
     site = found(any_ledger_site)
     redeliver(site, STATIONS[:80], "placed")
@@ -102,6 +104,7 @@ def test_recall_freezes_everything_below_and_classes_it(any_ledger_site):
     assert site.published() == files
 
 
+@pytest.mark.slow_cases
 def test_rollback_restores_the_earlier_files_and_spares_what_was_only_at_risk(any_ledger_site):
     site = found(any_ledger_site)
     versions, files = site.versions(), site.published()
@@ -155,6 +158,7 @@ def test_rollback_passes_over_a_version_that_fails_todays_checks(site):
 
 
 @pytest.mark.parametrize("rolled_back", [False, True])
+@pytest.mark.slow_cases
 def test_accept_undoes_a_mistaken_recall(site, rolled_back):
     found(site)
     redeliver(site, STATIONS[:100])
@@ -184,6 +188,7 @@ def test_rejection_freezes_nothing_and_other_inputs_still_flow(site):
     assert not any(layer["frozen"] for layer in site.status()["layers"].values())
 
 
+@pytest.mark.slow_cases
 def test_build_in_flight_publishes_nothing_from_an_input_recalled_meanwhile(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", STATIONS)
@@ -220,6 +225,7 @@ PACIFIC = scatter(120, (-170, 10, -150, 20))
         (PACIFIC, lambda layer: moved(layer, lambda xy: xy % 360), ["--wrap"]),
     ],
 )
+@pytest.mark.slow_cases
 def test_repair_changes_only_the_offending_rows_of_only_that_delivery(site, good, spoil, options):
     site.deliver("stations", good)
     site.settle()
@@ -264,6 +270,7 @@ def test_derived_layer_is_never_patched(site):
 
 
 @pytest.mark.parametrize("really", [3857, 4277])
+@pytest.mark.slow_cases
 def test_override_stands_until_the_publisher_mends_the_export(site, really):
     override = {"declared": "EPSG:4326", "actual": f"EPSG:{really}"}
     for count in (110, 120):
@@ -346,6 +353,7 @@ def test_renaming_a_layer_does_not_shake_off_its_recall(site):
 
 
 @pytest.mark.parametrize("lost", ["versions", "snapshots"])
+@pytest.mark.slow_cases
 def test_loss_of_the_archive_leaves_nothing_stuck(site, lost):
     found(site)
     redeliver(site, STATIONS[:110])

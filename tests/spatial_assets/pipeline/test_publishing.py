@@ -43,6 +43,7 @@ def test_published_file_is_geoparquet_in_degrees_with_a_bbox_covering(site):
     )
 
 
+@pytest.mark.slow_cases
 def test_rejected_delivery_leaves_published_version_untouched(any_ledger_site):
     site = any_ledger_site
     site.deliver("stations", STATIONS, ".geojson", exports=["gpkg", "fgb"])
@@ -63,6 +64,7 @@ def test_rejected_delivery_leaves_published_version_untouched(any_ledger_site):
 
 
 @pytest.mark.parametrize("delivery", [STATIONS, IN_MERCATOR], ids=["good", "bad"])
+@pytest.mark.slow_cases
 def test_unchanged_input_makes_no_new_file_or_ledger_row(site, delivery):
     path = site.deliver("stations", delivery, exports=["gpkg"])
     site.settle(status=None)
@@ -82,6 +84,7 @@ def test_unchanged_input_makes_no_new_file_or_ledger_row(site, delivery):
     assert traces() == before
 
 
+@pytest.mark.slow_cases
 def test_after_deliveries_a_b_a_it_is_a_that_is_published(any_ledger_site):
     site = any_ledger_site
     path = site.deliver("stations", STATIONS)
@@ -161,6 +164,7 @@ DIFFERENT = {
 
 
 @pytest.mark.parametrize("reason", DIFFERENT)
+@pytest.mark.slow_cases
 def test_accept_passes_one_delivery_that_differs_from_the_last(site, reason):
     site.deliver("stations", STATIONS)
     site.settle()
@@ -207,6 +211,7 @@ def test_empty_or_shrunken_delivery_passes_only_by_setting(site):
         ([True, False], [1.5, 2], 1),
     ],
 )
+@pytest.mark.slow_cases
 def test_schema_lets_inferred_types_and_new_columns_through(site, before, after, status):
     site.deliver("plots", frame([SQUARE] * 2, size=before), ".geojson")
     site.settle()
@@ -214,6 +219,7 @@ def test_schema_lets_inferred_types_and_new_columns_through(site, before, after,
     assert ('column "size" was' in site.settle(status=status)) == bool(status)
 
 
+@pytest.mark.slow_cases
 def test_old_versions_are_pruned_with_their_snapshots(any_ledger_site):
     site = any_ledger_site
     site.settings["keep_versions"] = 2

@@ -244,6 +244,7 @@ def assert_nothing_came_from_a_recalled_version(project):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow_cases
 def test_every_route_agrees_and_the_end_equals_a_fresh_build(site, postgres, tmp_path, seed):
     site.settings["postgis"] = postgres.new_database(postgis=True)
     with dg.DagsterInstance.ephemeral() as instance:

@@ -44,6 +44,7 @@ def test_rename_of_the_manual_keeps_versions_and_baseline_and_moves_the_files(si
     assert "EPSG:4277" in site.settle(status=1)
 
 
+@pytest.mark.slow_cases
 def test_open_recall_and_rejection_go_with_the_name(any_ledger_site):
     site = any_ledger_site
     two_versions(site, exports=["gpkg"])
@@ -147,6 +148,7 @@ def test_kill_before_any_commit_of_a_rename_loses_nothing(site):
 
 
 @pytest.mark.parametrize("last", ["withdrawn", "rejected"])
+@pytest.mark.slow_cases
 def test_retired_source_keeps_its_version_and_troubles_nobody(site, last):
     two_versions(site, expected_every="1s")
     versions = site.versions()

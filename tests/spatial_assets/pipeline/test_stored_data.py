@@ -176,6 +176,7 @@ def test_published_file_that_was_replaced_by_one_as_large_is_restored(site):
 
 
 @pytest.mark.parametrize("since", ["a delivery", "a recall", "a rollback"])
+@pytest.mark.slow_cases
 def test_ledger_older_than_the_store_stops_until_the_documented_restore(site, tmp_path, since):
     ledger = site.root / ".spatial-assets" / "ledger.db"
     site.configure(sizes={"measure": "stations"})
@@ -201,6 +202,7 @@ def test_ledger_older_than_the_store_stops_until_the_documented_restore(site, tm
 
 
 @pytest.mark.parametrize("also_lost", [None, "published", ".spatial-assets"])
+@pytest.mark.slow_cases
 def test_lost_ledger_does_not_bring_back_a_recalled_version(site, also_lost):
     publish(site, 100)
     publish(site, 110)

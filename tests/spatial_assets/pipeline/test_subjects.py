@@ -225,6 +225,7 @@ def test_dry_runs_say_what_would_happen_and_change_nothing(site):
         ({"rules": {"real": {"python": "own:unreal"}}}, {"rules": None}, "own:unreal failed"),
     ],
 )
+@pytest.mark.slow_cases
 def test_no_accept_is_offered_for_a_column_that_a_rule_needs(site, settings, cure, named):
     (site.root / "own.py").write_text("def unreal(rows):\n    return rows['station'] < 0\n")
     publish(site, STATIONS, **settings)
@@ -240,6 +241,7 @@ def test_no_accept_is_offered_for_a_column_that_a_rule_needs(site, settings, cur
 
 
 @pytest.mark.parametrize("layer", ["stations", "sizes"])
+@pytest.mark.slow_cases
 def test_evidence_does_not_pass_off_the_last_verdict_as_the_latest(site, layer):
     (site.root / "own.py").write_text(
         "def fussy(rows):\n    assert len(rows) == 120\n    return rows[:0]\n"

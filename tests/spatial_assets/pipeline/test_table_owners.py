@@ -66,6 +66,7 @@ def test_copy_of_a_project_that_has_moved_is_refused_too(site, url):
 
 
 @pytest.mark.parametrize("place", ["site", "elsewhere"])
+@pytest.mark.slow_cases
 def test_restored_backup_brings_the_table_into_line_and_says_so(site, url, tmp_path, place):
     backup = shutil.copytree(site.root / ".spatial-assets", tmp_path / "backup")
     publish(site, 110)
@@ -79,6 +80,7 @@ def test_restored_backup_brings_the_table_into_line_and_says_so(site, url, tmp_p
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+@pytest.mark.slow_cases
 def test_move_hands_the_table_over_and_keeps_the_old_ledger_out(site, url, postgres, kind):
     ledger = postgres.new_database() if kind == "postgres" else "new/ledger.db"
     new = Site(site.root, postgis=url, ledger=ledger, store="new/published", archive="new/archive")
@@ -128,6 +130,7 @@ def test_project_that_moves_and_moves_back_keeps_its_table(site, url):
 
 
 @pytest.mark.parametrize("has_archive", [False, True])
+@pytest.mark.slow_cases
 def test_clone_that_keeps_a_postgres_ledger_changes_nothing(postgres, url, tmp_path, has_archive):
     shared = {"postgis": url, "ledger": postgres.new_database()}
     site, clone = Site(tmp_path / "site", **shared), Site(tmp_path / "clone", **shared)
@@ -200,6 +203,7 @@ def test_run_says_that_it_has_put_back_a_dropped_table(site, url):
         ),
     ],
 )
+@pytest.mark.slow_cases
 def test_edited_rows_are_kept_when_the_next_version_replaces_them(site, url, edit, is_kept):
     query(url, edit)
     assert site.states() == {"stations": "ok"}

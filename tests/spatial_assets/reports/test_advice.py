@@ -135,6 +135,7 @@ def farthest_m(layer, truth):
 
 @pytest.mark.filterwarnings("ignore:'crs' was not provided")
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow_cases
 def test_advice_whose_condition_holds_publishes_the_layer_in_place(site, name):
     fault = FAULTS[name]
     for number, layer in enumerate(fault.deliveries, 1):

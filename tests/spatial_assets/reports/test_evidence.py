@@ -140,6 +140,7 @@ def test_it_still_shows_rows_that_were_set_aside_or_mended(site, setting, handli
 
 
 @pytest.mark.parametrize("column", ["moved", "outside", "CRS"])
+@pytest.mark.slow_cases
 def test_row_that_breaks_a_rule_is_not_said_to_be_misplaced(site, column):
     site.deliver("stations", STATIONS.assign(**{column: 1}), rules={"mine": f"{column} = 0"})
     site.settle(status=1)
@@ -254,6 +255,7 @@ def test_rows_with_a_warning_can_be_found_until_the_rule_goes(site):
     "command",
     ["pdftoppm -r 96 -singlefile page.pdf page", "mutool draw -r 96 -o page.ppm page.pdf 1"],
 )
+@pytest.mark.slow_cases
 def test_misplaced_points_show_in_print(site, command):
     site.deliver("stations", STATIONS)
     site.settle()

@@ -107,6 +107,7 @@ def test_served_page_is_current_and_only_for_this_machines_own_names(troubled, b
         assert requests.post(url).status_code == 501
 
 
+@pytest.mark.slow_cases
 def test_months_and_dates_are_those_of_the_projects_time_zone(any_ledger_site):
     site = any_ledger_site
     site.settings["timezone"] = "Europe/Berlin"

@@ -228,6 +228,7 @@ def test_new_rule_recalls_nothing_and_is_shown_as_not_met_yet(site):
         ),
     ],
 )
+@pytest.mark.slow_cases
 def test_mistake_in_a_rule_is_an_error_that_names_it_and_blames_no_publisher(site, rule, sentence):
     site.deliver("stations", STATIONS.to_crs(4326), rules={"mine": rule})
     told = site.settle(status=2)
@@ -303,6 +304,7 @@ def test_invalid_shape_is_left_to_its_own_check(site):
         ("return 1 / 0", "failed at mine.py, line 2: ZeroDivisionError"),
     ],
 )
+@pytest.mark.slow_cases
 def test_function_returns_the_offending_rows(site, body, outcome):
     site.deliver("stations", STATIONS, rules={"mine": {"python": "mine:faulty"}})
     (site.root / "mine.py").write_text(f"def faulty(layer):\n    {body}\n")

@@ -29,6 +29,7 @@ def parcels(side=6, overlap=0.0, gap=0.0):
 
 
 @pytest.mark.parametrize("crs", [town.GRID, 4326, 3857])
+@pytest.mark.slow_cases
 def test_planted_overlap_and_gap_are_found_and_drawn(site, quarantined, monkeypatch, crs):
     monkeypatch.setattr(coverage, "PATCH_BYTES", 800)
     site.deliver("parcels", parcels().to_crs(crs), rules=FITS, quarantine_up_to=0.9)
@@ -63,6 +64,7 @@ def test_gap_is_measured_on_the_ground(site, crs, gap_m, status):
     ["london_boroughs.zip", "nc_counties.zip", "virginia_counties.zip", "denver_blocks.zip",
      "tokyo_municipalities.zip", "tasmania_units.gpkg", "koeln_districts.zip", "ny8_tracts.gpkg"],
 )  # fmt: skip
+@pytest.mark.slow_cases
 def test_coverage_agrees_with_shapely_on_real_layers(
     site, real_layer, quarantined, monkeypatch, file
 ):

@@ -157,6 +157,7 @@ def test_recall_is_one_alert_until_the_last_layer_is_rebuilt(site, timeline):
 
 
 @pytest.mark.parametrize("fault", ["invalid", "incomplete", "unreadable", "empty join"])
+@pytest.mark.slow_cases
 def test_no_blocked_layer_goes_unnoticed(site, timeline, fault):
     arrive(site, "wards", town.wards())
     if fault == "invalid":
