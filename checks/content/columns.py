@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from spatial_assets.checks.content.mistakes import Kind, Mistake
 from spatial_assets.checks.content.units import conversion
-from spatial_assets.checks.core.bookkeeping import bookkeeping
+from spatial_assets.checks.core.bookkeeping import editor_tracking
 from spatial_assets.checks.core.comparison import LEAST_ROWS, Comparison, Pairs, Values
 from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.geo.geometry.arrays import MAJORITY, Mask
@@ -44,7 +44,7 @@ def blank_columns(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
     pairs = comparison.pairs
     is_paired = len(pairs) >= MAJORITY * min(len(comparison.old), len(comparison.new))
     old, new = (pairs.old, pairs.new) if is_paired else (comparison.old, comparison.new)
-    optional = bookkeeping(new.columns)
+    optional = editor_tracking(new.columns)
     for name, values in new.columns.items():
         was_filled, is_filled = _filled(old.columns[name]), _filled(values)
         if was_filled.sum() - is_filled.sum() < LEAST_ROWS or not len(new) or name in optional:

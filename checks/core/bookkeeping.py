@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 # A Shapefile cuts a name to ten characters, and numbers one that would repeat.
-_ALWAYS = re.compile(
-    r"created_(us(er)?|da(te)?)|last_edi(te|_\d|ted_user|ted_date)"
-    r"|shape(_+|\.)(st_?)?(len(g(th)?)?|le_\d|ar(ea|_\d)?|le)(\(\))?|st_(area|length)[(_]shape[)_]?"
+_TRACKING = re.compile(r"created_(us(er)?|da(te)?)|last_edi(te|_\d|ted_user|ted_date)")
+_MEASURES = re.compile(
+    r"shape(_+|\.)(st_?)?(len(g(th)?)?|le_\d|ar(ea|_\d)?|le)(\(\))?|st_(area|length)[(_]shape[)_]?"
 )
 # ArcGIS Online's names. Alone, "Creator" may as well be who made a statue.
 _IN_PAIRS = ({"creator", "creationdate"}, {"creator", "creationda"}, {"editor", "editdate"})
@@ -19,9 +19,15 @@ def bookkeeping(names: Iterable[str]) -> set[str]:
     >>> sorted(bookkeeping(["Creator", "last_edited_user", "SHAPE.STArea()", "Shape_Leng", "area"]))
     ['SHAPE.STArea()', 'Shape_Leng', 'last_edited_user']
     """
+    names = [*names]
+    return editor_tracking(names) | {name for name in names if _MEASURES.fullmatch(name.lower())}
+
+
+def editor_tracking(names: Iterable[str]) -> set[str]:
+    """Return the columns that track who created or edited a row, and when."""
     lowered = {name: name.lower() for name in names}
     paired = {name for pair in _IN_PAIRS if pair <= {*lowered.values()} for name in pair}
-    return {name for name, lower in lowered.items() if lower in paired or _ALWAYS.fullmatch(lower)}
+    return {n for n, lower in lowered.items() if lower in paired or _TRACKING.fullmatch(lower)}
 
 
 def is_named_row_id(name: str) -> bool:

@@ -74,7 +74,7 @@ def main(file: Path, run: Run) -> Outcome:
     """Execute a run in a worker.
 
     Raises:
-        TaskError: The project or Dagster's storage could not be used.
+        TaskError: The project or Dagster's storage could not be used, or Ctrl-C was pressed.
     """
     from spatial_assets.orchestration.execution import execution_of
 
@@ -84,3 +84,5 @@ def main(file: Path, run: Run) -> Outcome:
             return Outcome(run, *execution.execute(run, project.lineage))
     except SpatialAssetsError as error:
         raise TaskError(str(error)) from None
+    except KeyboardInterrupt:  # Dagster has caught Ctrl-C, which the parent explains
+        raise TaskError("It was interrupted.") from None

@@ -12,7 +12,7 @@ from spatial_assets.resources.formats.core.batches import row_bytes, runs
 
 # A run is sorted in memory. The merge holds a run's worth, and one piece of every run.
 RUN_BYTES, PIECE_BYTES = 32 * 2**20, 2**18
-SORTED_BATCH_BYTES = 2**20
+SORTED_BATCH_BYTES = 2**18
 
 
 def sorted_batches(

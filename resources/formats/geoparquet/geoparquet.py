@@ -44,7 +44,7 @@ from spatial_assets.resources.formats.geoparquet.pandas_index import with_pandas
 WORST_BATCH_BYTES = 4 * BATCH_BYTES
 ROW_GROUP_BYTES = 16 * 2**20
 # Rows in spatial order get smaller groups, since a reader can skip only whole groups.
-SORTED_GROUP_BYTES = 2 * 2**20
+SORTED_GROUP_BYTES = 2**19
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(side, pa.float64()) for side in SIDES])
 

@@ -57,6 +57,22 @@ def title_rows(rows: Sequence[Texts], where: str) -> int:
     return above
 
 
+def titles_above_records(rows: Sequence[Sequence[str]]) -> int:
+    """Return how many of the first rows are titles, in a file that has no header.
+
+    A title is words in the first cell alone, above a column of numbers or dates. Above a column of
+    text, such a row may as well be a record.
+
+    >>> titles_above_records([["Sales", ""], ["1", "Mill"]]), titles_above_records([["a"], ["b"]])
+    (1, 0)
+    """
+    is_title = [not ("".join(row[1:]).strip() or _VALUE.fullmatch(row[0].strip())) for row in rows]
+    above = is_title.index(False) if False in is_title else 0
+    records = rows[above:]
+    is_over_values = all(len(row) > 1 and _VALUE.fullmatch(row[0].strip()) for row in records)
+    return above if is_over_values else 0
+
+
 def _is_sure(rows: Sequence[Texts], above: int, *, is_wide: bool) -> bool:
     """Whether the first rows are surely titles, and not a header that has too few headings."""
     (last_number, last), (number, _) = rows[above - 1 : above + 1]

@@ -148,9 +148,11 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
         with suppress(_QuotingError):
             start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
             ends = [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]
-            if ends or not start or len(start[0][1]) == len(header):
-                body = itertools.chain(start[min(ends, default=0) :], rows)
-                return Sheet(header, position, body, "", delimiter)
+            above = ends[0] if ends else headers.titles_above_records([cells for _, cells in start])
+            if ends or not start or len(start[above][1]) == len(header):
+                notes = [] if ends else _of_titles([number for number, _ in start[:above]])
+                body = itertools.chain(start[above:], rows)
+                return Sheet(header, position, body, "", delimiter, notes=notes)
     raise _too_few_or_many(path.name, header)
 
 

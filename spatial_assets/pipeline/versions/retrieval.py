@@ -20,6 +20,8 @@ from spatial_assets.resources.ledger.tables import Publication, Version
 from spatial_assets.resources.storage.store import storage_failures
 from spatial_assets.wording import listed
 
+POLE = 90
+
 
 @dataclass(frozen=True, kw_only=True)
 class VersionRequest:
@@ -58,6 +60,8 @@ def retrieved(project: Project, name: str, request: VersionRequest) -> Iterator[
     crs = request.crs or request.default_crs
     if request.box and request.box[0] > request.box[2] and horizontal(crs).is_projected:
         raise ConfigError("bbox: give the least x, the least y, the greatest x and the greatest y.")
+    if request.box and crs == WGS84 and (request.box[1] > POLE or request.box[3] < -POLE):
+        raise ConfigError("bbox: these numbers cannot be degrees. Give their CRS as `crs`.")
 
     with storage_failures(name), layer_view(project, name) as view:
         version = view.with_report(_chosen(view, request))

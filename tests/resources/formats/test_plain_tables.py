@@ -105,3 +105,8 @@ def test_table_is_chosen_among_spatial_layers_and_among_files(tmp_path):
     assert (rows(packed, "routes"), rows(packed, "stops")) == (ROWS, [{"lon": 9, "lat": 50}])
     with pytest.raises(DeliveryError, match="several layers: routes, stops"):
         rows(packed)
+
+
+def test_title_above_numbered_records_is_left_out_under_headings(tmp_path):
+    path = written(tmp_path, "Sales report,\n1,Mill\n2,Quay\n")
+    assert len(rows(path, headings=["id", "name"])) == 2

@@ -8,7 +8,7 @@ import pytest
 import shapely
 from pmtiles.tile import zxy_to_tileid
 
-from spatial_assets import read_layer
+from spatial_assets import ConfigError, read_layer
 from spatial_assets.geo.hilbert import along_curve
 from spatial_assets.resources.formats.artifacts import sorting
 from spatial_assets.resources.formats.geoparquet import geoparquet
@@ -89,3 +89,10 @@ def test_box_gives_exactly_the_rows_that_meet_it(site, order, box):
     across = x.between(west, east) if west < east else (x >= west) | (x <= east)
     found = read_layer("wells", site.config, bbox=box)
     assert sorted(found.n) == [*rows.n[across & y.between(south, north)]]
+
+
+def test_box_in_metres_needs_its_crs(site):
+    site.deliver("wells", wells(20))
+    site.settle()
+    with pytest.raises(ConfigError, match="cannot be degrees"):
+        read_layer("wells", site.config, bbox=(530000, 180000, 531000, 181000))
