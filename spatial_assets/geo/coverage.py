@@ -1,17 +1,19 @@
 """Test with shapely whether polygons fit together, and find their overlaps and gaps."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import shapely
 
-from spatial_assets.geo.coverage_edges import grown_boxes, invalid_edges
+from spatial_assets.geo.coverage_edges import grown_boxes, invalid_edges, near_rings
 from spatial_assets.geo.geometry.arrays import Bounds, Geometries, Indices, Mask
 from spatial_assets.geo.geometry.extent import distances_m
 from spatial_assets.geo.proj.interpretation import Interpretation
 
 OVERLAP, GAP, EDGE = "overlap", "gap", "unmatched edge"
+SHARED_AREA = "2********"  # in DE-9IM
 MISMATCH = "its border does not match a neighbour's"
 # The size of a patch as WKB. As geometries, a patch takes several times this.
 PATCH_BYTES = 8 * 2**20
@@ -113,11 +115,17 @@ def _add_overlapping(geometries: Geometries, found: Mask) -> None:
 
 def _share_ground(geometries: Geometries, pairs: Indices) -> Mask:
     """Return which pairs of polygons overlap. The pairs are positions, in two rows."""
-    # The larger polygon is prepared, or a road would be read whole for each block beside it.
     sizes = shapely.get_num_coordinates(geometries)[pairs]
-    larger, smaller = geometries[np.where(sizes[0] >= sizes[1], pairs, pairs[::-1])]
-    shapely.prepare(larger)
-    return np.asarray(shapely.relate_pattern(larger, smaller, "2********"))
+    larger, smaller = np.where(sizes[0] >= sizes[1], pairs, pairs[::-1])
+    # GEOS would read a road whole, with all its holes, for each block beside it.
+    is_hub = np.bincount(larger, minlength=len(geometries)) > MOST_PAIRS
+    found, plain = np.zeros(len(larger), bool), ~is_hub[larger]
+    found[plain] = shapely.relate_pattern(*geometries[pairs[:, plain]], SHARED_AREA)
+    for hub in np.flatnonzero(is_hub):
+        others = geometries[smaller[larger == hub]]
+        trimmed = near_rings(geometries[hub], others)
+        found[larger == hub] = [*map(shapely.relate_pattern, trimmed, others, repeat(SHARED_AREA))]
+    return found
 
 
 def _beside(tree: shapely.STRtree, gap: Any, width: float) -> Indices:

@@ -7,6 +7,7 @@ touches every block, and where there are many copies of one shape.
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import shapely
@@ -33,6 +34,17 @@ def grown_boxes(geometries: Geometries, margin: float) -> Geometries:
     """Return each geometry's bounding box, with a margin all round."""
     bounds = shapely.bounds(geometries) + margin * np.array([-1, -1, 1, 1])
     return np.asarray(shapely.box(*bounds.T))
+
+
+def near_rings(polygon: Any, others: Geometries) -> Iterator[Any]:
+    """Yield the polygon once for each of the others, with only the rings that come near it."""
+    rings, part_of = shapely.get_rings(shapely.get_parts(polygon), return_index=True)
+    tree = shapely.STRtree(rings)
+    for other in others:
+        near = np.sort(tree.query(other))
+        parts = np.unique(part_of[near], return_inverse=True)[1]
+        trimmed = shapely.polygons(rings[near], indices=parts) if len(near) else ()
+        yield shapely.MultiPolygon([*trimmed])
 
 
 def _has_hub(geometries: Geometries) -> bool:

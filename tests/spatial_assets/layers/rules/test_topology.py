@@ -248,6 +248,11 @@ def test_edges_found_cell_by_cell_are_those_of_the_whole(monkeypatch, seed, gap_
     assert (shapely.length(whole) > 0).sum() > 5
     assert shapely.length(found) == pytest.approx(shapely.length(whole))
 
+    ground = coverage.GroundScale(1, 1)
+    misfits = coverage.misfits(shapes, ground, gap_width)
+    monkeypatch.setattr(coverage, "MOST_PAIRS", len(shapes))  # so that no polygon is a hub
+    assert misfits.tolist() == coverage.misfits(shapes, ground, gap_width).tolist()
+
 
 def test_within_finds_the_same_parts_outside_a_detailed_border(site, quarantined):
     border = shapely.Point(CORNER).buffer(1000, quad_segs=2000)
