@@ -191,7 +191,7 @@ JOBS = {
     workbook_with_a_stray_cell: 2000,
     coverage_with_one_road: 5000,
     coverage_with_stray_blocks: 5000,
-    coverage_of_copies: 1000,
+    coverage_of_copies: 300,
     within_a_long_border: 500,
     unique_on_long_text: 3000,
 }

@@ -23,8 +23,11 @@ TRUE_TO_SCALE = 0.02
 # The smallest gap that counts: a millimetre's rounding, squared. Buffering leaves such crumbs along
 # every edge.
 LEAST_GAP_M2 = 1e-6
-# A thousand copies of one footprint make half a million overlaps, and a few say as much.
-MOST_PAIRS = 64
+# A thousand copies of one footprint make half a million overlaps, and some thousands say as much.
+# Polygons are crowded like that if they make more pairs than this in all, and than this for each.
+CROWD_PAIRS, CROWD_PAIRS_EACH = 20_000, 32
+# A polygon is worth trimming if its vertices times the polygons beside it exceed this.
+TRIM_WORK = 50_000
 
 
 class GroundScale(NamedTuple):
@@ -118,7 +121,7 @@ def _share_ground(geometries: Geometries, pairs: Indices) -> Mask:
     sizes = shapely.get_num_coordinates(geometries)[pairs]
     larger, smaller = np.where(sizes[0] >= sizes[1], pairs, pairs[::-1])
     # GEOS would read a road whole, with all its holes, for each block beside it.
-    is_hub = np.bincount(larger, minlength=len(geometries)) > MOST_PAIRS
+    is_hub = np.bincount(larger, sizes.max(axis=0), len(geometries)) > TRIM_WORK
     found, plain = np.zeros(len(larger), bool), ~is_hub[larger]
     found[plain] = shapely.relate_pattern(*geometries[pairs[:, plain]], SHARED_AREA)
     for hub in np.flatnonzero(is_hub):
@@ -195,8 +198,7 @@ def faults(
         )
         found.append(Fault(kind, drawn, tuple(sorted(rows[places].tolist())), area_m2))
 
-    left, right = tree.query(grown_boxes(geometries[ours], width))
-    near, pairs = np.unique(right), _a_few_for_each(np.stack([ours[left], right]))
+    near, pairs = _pairs_around(tree, ours, width)
     # Take each pair once, even if it lies across two patches.
     pairs = pairs[:, (pairs[0] < pairs[1]) | ~is_faulty[rows[pairs[1]]]]
     pairs = pairs[:, _share_ground(geometries, pairs)]
@@ -219,13 +221,23 @@ def faults(
     return found
 
 
+def _pairs_around(tree: shapely.STRtree, ours: Indices, width: float) -> tuple[Indices, Indices]:
+    """Return the polygons whose boxes come near ours, and pairs of one of ours and one of them."""
+    pairs = tree.query(grown_boxes(tree.geometries[ours], width)).astype(np.int32)
+    pairs[0] = ours[pairs[0]]
+    return np.flatnonzero(np.bincount(pairs[1])), _a_few_for_each(pairs)
+
+
 def _a_few_for_each(pairs: Indices) -> Indices:
-    """Return the pairs that are among the first `MOST_PAIRS` of either of their polygons."""
-    is_kept = np.zeros(pairs.shape[1], bool)
+    """Return all the pairs or, if the polygons are crowded, only the first few of each polygon."""
+    count = int(np.count_nonzero(np.bincount(pairs[1])))
+    if pairs.shape[1] <= max(CROWD_PAIRS, CROWD_PAIRS_EACH * count):
+        return pairs
+    few, is_kept = max(CROWD_PAIRS // 4 // count, 2), np.zeros(pairs.shape[1], bool)
     for side in pairs:
         order = np.argsort(side, kind="stable")
         ranks = np.arange(len(side)) - np.searchsorted(side[order], side[order])
-        is_kept[order[ranks < MOST_PAIRS]] = True
+        is_kept[order[ranks < few]] = True
     return pairs[:, is_kept]
 
 

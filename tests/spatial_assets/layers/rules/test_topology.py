@@ -250,7 +250,7 @@ def test_edges_found_cell_by_cell_are_those_of_the_whole(monkeypatch, seed, gap_
 
     ground = coverage.GroundScale(1, 1)
     misfits = coverage.misfits(shapes, ground, gap_width)
-    monkeypatch.setattr(coverage, "MOST_PAIRS", len(shapes))  # so that no polygon is a hub
+    monkeypatch.setattr(coverage, "TRIM_WORK", np.inf)  # so that no polygon is a hub
     assert misfits.tolist() == coverage.misfits(shapes, ground, gap_width).tolist()
 
 
