@@ -151,7 +151,7 @@ class Tick:
         busy = len(self.busy)
         for run in runs:
             may_jump = not run.batch and (run.incidents or len(run.names) <= MOST_ISOLATED)
-            if len(chosen) < MOST_RUNS and (may_jump or busy + len(run.names) <= MOST_BUSY):
+            if len(chosen) < MOST_RUNS and (may_jump or busy < MOST_BUSY):
                 chosen.append(run)
                 busy += len(run.names)
             else:

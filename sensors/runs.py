@@ -26,7 +26,7 @@ CLOCK_SLACK_S = 5
 _Status = dg.DagsterRunStatus
 _UNDER_WAY = [_Status.STARTED, _Status.CANCELING]
 _UNFINISHED = [_Status.QUEUED, _Status.STARTING, *_UNDER_WAY]
-_ENDED = [_Status.SUCCESS, _Status.FAILURE, _Status.CANCELED]
+ENDED = [_Status.SUCCESS, _Status.FAILURE, _Status.CANCELED]
 
 
 def lock_of(run_id: str) -> str:
@@ -160,7 +160,7 @@ class _SignsOfLife:
 
         It may be if a run that was created before then is still working, or has only just ended.
         """
-        just_ended = dg.RunsFilter(statuses=_ENDED, created_before=heard, updated_after=self.since)
+        just_ended = dg.RunsFilter(statuses=ENDED, created_before=heard, updated_after=self.since)
         ahead = self.instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY, created_before=heard))
         return any(self._is_working(run.run_id) for run in ahead) or bool(
             self.instance.get_runs_count(just_ended)

@@ -11,11 +11,11 @@ import dagster as dg
 from spatial_assets.orchestration.instance import own_home
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.ledger.tables import now
+from spatial_assets.sensors.runs import ENDED
 
 EVERY_S = 6 * 3600
 # A sensor's tick must not wait long. What is left is deleted the next time.
 BUDGET_S = 10
-_ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 # Dagster has no call that deletes checks' results, or events that were reported outside a run.
 _OLD_RESULTS = """
@@ -57,7 +57,7 @@ def prune_history(project: Project, instance: dg.DagsterInstance) -> None:
 
 def _old_runs(instance: dg.DagsterInstance, cutoff: datetime) -> set[str]:
     """Return the ids of the runs that ended before the cutoff, and are no asset's latest."""
-    old = {*instance.get_run_ids(dg.RunsFilter(statuses=_ENDED, updated_before=cutoff))}
+    old = {*instance.get_run_ids(dg.RunsFilter(statuses=ENDED, updated_before=cutoff))}
     for record in instance.get_asset_records() if old else ():
         built = record.asset_entry.last_materialization
         old -= {record.asset_entry.last_run_id, built.run_id if built else None}

@@ -134,12 +134,12 @@ class Runner:
 
         attempted: set[str] = set()
         finished: set[str] = set()
+        total = sum(len(run.names) for run in runs)
         for run, began, errors in outcomes:
             attempted |= began or {*run.names}
             finished |= began - errors.keys()
             self.errors = {n: e for n, e in self.errors.items() if n not in began} | errors
             if run.batch:
-                total = sum(len(each.names) for each in runs)
                 progress.milestone(f"{len(attempted):,} of {total:,} layers are done.")
         self.executed |= attempted
         return attempted, finished

@@ -69,6 +69,17 @@ def test_sensor_asks_for_a_few_batches_and_isolates_the_steps_of_a_retry(many, m
     assert len(many.read("together")) == 60
 
 
+def test_run_that_cannot_be_split_is_asked_for_although_it_passes_the_limit(site, monkeypatch):
+    monkeypatch.setattr(launching, "MOST_BUSY", 1)
+    monkeypatch.setattr(launching, "MOST_ISOLATED", 1)
+    for name in NAMES[:3]:
+        site.deliver(name, town.stations(10), ".parquet")
+    site.configure()
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(site, instance)
+        assert daemon.come_to_rest(daemon.take_steps) == [{*NAMES[:3]}]
+
+
 def test_download_whose_run_was_postponed_does_not_wait_for_its_next_poll(site, monkeypatch):
     monkeypatch.setattr(batches, "MOST_LAYERS", 1)
     monkeypatch.setattr(launching, "MOST_BUSY", 1)
