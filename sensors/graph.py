@@ -161,6 +161,9 @@ class ProjectGraph:
 
         They include the assets' checks, and the other outputs of any step that cannot be run in
         part. A frozen layer's `status` is left out, as the UI blanks a check while it runs.
+
+        A batch leaves out the layers' built-in checks, which their steps report all the same.
+        Dagster records three events for a selected check, and one event for any other check.
         """
         keys: set[Key] = set()
         for name in run.names:
@@ -170,4 +173,6 @@ class ProjectGraph:
         checks = {key for key in keys if isinstance(key, dg.AssetCheckKey)}
         checks |= self.assets.get_check_keys_for_assets(assets)
         checks -= {dg.AssetCheckKey(self.keys[name], STATUS) for name in run.frozen}
+        if run.batch:
+            checks -= {key for name in self.keys.keys() & run.names for key in self.checks_of(name)}
         return sorted(assets), sorted(checks)

@@ -4,10 +4,11 @@ The checks run inside the asset's own step, before anything is published. A sepa
 `@asset_check` would run after the materialization, and only when it was selected.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import dagster as dg
 
@@ -15,11 +16,13 @@ from spatial_assets.checks.core.check import Check
 from spatial_assets.layers.base import Layer
 from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
+from spatial_assets.orchestration.event_log import event_log_kept_open
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.status_checks import (
     ERROR,
     WARN,
     StatusChecks,
+    as_evaluations,
     published_results,
     report_of,
     status_specs,
@@ -32,7 +35,7 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.refresh import refresh
 from spatial_assets.planner.observations import Observations
 from spatial_assets.planner.plan import Plan
-from spatial_assets.planner.selection import CAUSE_TAG, NEIGHBOURS_TAG
+from spatial_assets.planner.selection import BATCH_TAG, CAUSE_TAG, NEIGHBOURS_TAG
 from spatial_assets.planner.states import State
 from spatial_assets.reports.advice import steps_after_audit
 from spatial_assets.reports.links import Links
@@ -54,7 +57,7 @@ SCHEDULE_TAG = "dagster/schedule_name"
 PROBLEM = "error"
 """The metadata key under which a failure gives an error, as opposed to a rejection."""
 
-Event = dg.MaterializeResult[None] | dg.AssetCheckResult
+Event = dg.MaterializeResult[None] | dg.AssetCheckResult | dg.AssetCheckEvaluation
 
 
 def check_specs(layer: dg.AssetKey, checks: Iterable[Check]) -> list[dg.AssetCheckSpec]:
@@ -96,7 +99,8 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         try:
             step = _AssetRun(context, _as_it_stands(project, context.run.run_id), name)
-            yield from step.materialize() if context.selected_asset_keys else step.audit()
+            with event_log_kept_open(context.instance, context.run.run_id):
+                yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
             problem = {PROBLEM: dg.MetadataValue.text(str(error))}
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
@@ -152,9 +156,22 @@ class _AssetRun:
         keys: list[dg.AssetKey] = [*self.context.selected_asset_keys, *checks]
         return keys[0]
 
-    def _selected(self, results: Iterable[dg.AssetCheckResult]) -> list[dg.AssetCheckResult]:
-        names = {check.name for check in self.context.selected_asset_check_keys}
-        return [result for result in results if result.check_name in names]
+    @cached_property
+    def _graph(self) -> ProjectGraph:
+        return ProjectGraph(whole_graph(self.context), self.project.config.key_prefix)
+
+    def _reported(self, results: Iterable[dg.AssetCheckResult]) -> Sequence[Event]:
+        """Return the events for the results of the checks that this run is to report.
+
+        A batch selects no checks and reports them all, as `ProjectGraph.selection` explains.
+        """
+        selected = self.context.selected_asset_check_keys
+        is_unplanned = BATCH_TAG in self.context.run.tags and not selected
+        names = {
+            key.name for key in (self._graph.checks_of(self.name) if is_unplanned else selected)
+        }
+        wanted = [result for result in results if result.check_name in names]
+        return as_evaluations(wanted, self.context.instance) if is_unplanned else wanted
 
     def _status_checks(self, plan: Plan | None = None) -> StatusChecks:
         """Return the layer's status checks, from the step's last plan if that is given.
@@ -168,8 +185,8 @@ class _AssetRun:
             plan = plan_of(project, lineage, Observations(), [self.name, *parts])
         return StatusChecks(project, plan)
 
-    def _status(self, status_checks: StatusChecks) -> list[dg.AssetCheckResult]:
-        return self._selected(status_checks.results(self.name, self._key))
+    def _status(self, status_checks: StatusChecks) -> Sequence[Event]:
+        return self._reported(status_checks.results(self.name, self._key))
 
     @contextmanager
     def _reporting_progress(self) -> Iterator[None]:
@@ -180,7 +197,7 @@ class _AssetRun:
     def materialize(self) -> Iterator[Event]:
         """Refresh the layer and yield its materialization, or else yield its checks and fail."""
         context, project, name, began = self.context, self.project, self.name, now()
-        graph = ProjectGraph(whole_graph(context), project.config.key_prefix)
+        graph = self._graph
         lineage = graph.with_own_checks(project.lineage.up_to(name))
         companions = [*map(graph.name_of, context.job_def.asset_layer.selected_asset_keys)]
         companions += context.run.tags.get(NEIGHBOURS_TAG, "").split(",")
@@ -200,13 +217,13 @@ class _AssetRun:
             context.log.info(f"Took {stamp.name}, and passed over {listed(stamp.passed_over)}.")
 
         if _has_materialized(plan, name, began):
-            yield self._materialization(plan, began, alterations)
+            yield from self._materialization(plan, began, alterations)
             return
 
         status_checks = self._status_checks(plan)
         yield from self._status(status_checks)
         if self._has_only_tidied_up(plan, began):
-            yield from self._selected(status_checks.verdicts(name, self._key, WARN))
+            yield from self._reported(status_checks.verdicts(name, self._key, WARN))
             return
 
         description, severity = f"{name}: {plan.state(name)}. {plan.reason(name)}", ERROR
@@ -214,7 +231,7 @@ class _AssetRun:
             description = f"{name}: rejected ({rejection.incident.cause}). {rejection.finding}"
             if rejection.record.checked_at < began and name in plan.ledger.served:
                 severity = WARN
-        yield from self._selected(status_checks.verdicts(name, self._key, severity))
+        yield from self._reported(status_checks.verdicts(name, self._key, severity))
         raise dg.Failure(description, allow_retries=False)
 
     def _has_only_tidied_up(self, plan: Plan, began: datetime) -> bool:
@@ -241,18 +258,22 @@ class _AssetRun:
         with suppress(SpatialAssetsError):  # it may be the ledger that failed
             status_checks = self._status_checks()
             yield from self._status(status_checks)
-            yield from self._selected(status_checks.verdicts(self.name, self._key, WARN))
+            yield from self._reported(status_checks.verdicts(self.name, self._key, WARN))
 
-    def _materialization(self, plan: Plan, began: datetime, alterations: list[str]) -> Event:
-        """Return the materialization of the published version, with its checks' results."""
+    def _materialization(
+        self, plan: Plan, began: datetime, alterations: list[str]
+    ) -> Iterator[Event]:
+        """Yield the materialization of the published version, and then its checks' results."""
         project, published = self.project, plan.ledger.published[self.name]
         version = plan.ledger.served[self.name]
         report, maps = report_of(project, version), stored_maps(project.store, version.folder)
         outcome = "rolled back" if published.rollback else "published"
         uri = str(project.store.published / project.main_file(self.name))
         passes = published_results(project, version, report, self._key)
+        status = [*self._status_checks(plan).results(self.name, self._key)]
+
         # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
-        return dg.MaterializeResult(
+        yield dg.MaterializeResult(
             asset_key=self._key,
             data_version=dg.DataVersion(version.version),
             metadata={
@@ -260,8 +281,8 @@ class _AssetRun:
                 **({"altered": "\n".join(alterations)} if alterations else {}),
                 **metadata.of_version(report, uri, maps),
             },
-            check_results=[*self._selected(passes), *self._status(self._status_checks(plan))],
         )
+        yield from self._reported([*passes, *status])
 
     def audit(self) -> Iterator[Event]:
         """Put the published version through the gate again, and yield the checks' results."""
@@ -271,8 +292,8 @@ class _AssetRun:
 
         ledger, still_waits = project.ledger.snapshot([name]), ""
         if ledger.incident(name, IncidentKind.REJECTION):
-            still_waits = " A later one was rejected and still waits: see the check status."
-        note = f"This judged the published version, {version.version}.{still_waits}"
+            still_waits = " A later version was rejected: see the status check."
+        note = f"This checked the published version, {version.version}.{still_waits}"
         latest, undo = ledger.arrived.get(name), None
         arrival = latest.number if latest and latest.source_hash == version.source_hash else None
         if version.key in ledger.recalled:
@@ -282,7 +303,7 @@ class _AssetRun:
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
 
         yield from self._status(self._status_checks())
-        yield from self._selected(
+        yield from self._reported(
             metadata.of_pass(key, result, report, note)
             if result.passed
             else metadata.check_result(
@@ -296,12 +317,12 @@ class _AssetRun:
             for result in report.checks
         )
 
-        # Rules judge deliveries. Applying a new rule here would recall a version that was delivered
+        # Rules apply to deliveries. Applying a new rule here would recall a version that was delivered
         # before the rule existed.
         rules = project.layer(name).named_rules
-        note = f"This is as it was when version {version.version} passed.{still_waits}"
+        note = f"This result dates from when version {version.version} passed.{still_waits}"
         results = published_results(project, version, report_of(project, version), key, note)
-        yield from self._selected(each for each in results if each.check_name in rules)
+        yield from self._reported(each for each in results if each.check_name in rules)
 
         if not report.passed:
             raise dg.Failure(

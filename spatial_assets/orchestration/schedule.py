@@ -6,8 +6,9 @@ import dagster as dg
 
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.batches import batches_of
-from spatial_assets.planner.selection import BATCH_TAG
+from spatial_assets.planner.selection import BATCH_TAG, Run
 from spatial_assets.sensors.executing import has_crashed, run_config_for
+from spatial_assets.sensors.graph import ProjectGraph
 
 
 def daily_refresh(
@@ -32,13 +33,17 @@ def daily_refresh(
     def schedule(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
         ledger = project.current().ledger.snapshot([*sources])
         batches = batches_of([{name} for name in sources])
-        for number, names in enumerate(batches, 1):
+        graph = ProjectGraph(context.repository_def.asset_graph, project.config.key_prefix)
+        for number, names in enumerate(map(sorted, batches), 1):
+            batch = f"{number} of {len(batches)}" if len(batches) > 1 else ""
+            assets, checks = graph.selection(project.lineage, Run(names, names, batch=batch))
             may_crash = has_crashed(ledger, names)
             yield dg.RunRequest(
                 run_key=str(number),
                 run_config=run_config_for(context.repository_def, names, may_crash=may_crash),
-                asset_selection=[sources[name] for name in sorted(names)],
-                tags={BATCH_TAG: f"{number} of {len(batches)}"} if len(batches) > 1 else {},
+                asset_selection=assets,
+                asset_check_keys=checks if batch else None,
+                tags={BATCH_TAG: batch} if batch else {},
             )
 
     return [schedule]

@@ -3,7 +3,7 @@
 On the graph a red check means "do not use this", and a yellow one that something waits.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -176,10 +176,10 @@ class StatusChecks:
         if not (version := self.plan.ledger.served.get(name)):
             if not self.plan.ledger.incident(name, IncidentKind.FAILURE):
                 return []
-            layer, why = self.project.layer(name), f"Nothing was judged. {self.plan.reason(name)}"
+            layer, why = self.project.layer(name), f"Nothing was checked. {self.plan.reason(name)}"
             names = [*(check.name for check in layer.checks()), *layer.named_rules]
             return [check_result(key, each, why, {}, passed=False, severity=WARN) for each in names]
-        note = f"This is of version {version.version}, as published."
+        note = f"This result is for the published version, {version.version}."
         return published_results(self.project, version, report_of(self.project, version), key, note)
 
     def evaluations(
@@ -191,7 +191,6 @@ class StatusChecks:
         yellow from then on.
         """
         keys = {name: graph.key_of(name) for name in names}
-        targets = _targets(instance, [*keys.values()])
         unreported = unreported_checks(instance, graph, keys)
         skipped = {check.asset_key for check in unreported}
 
@@ -207,24 +206,32 @@ class StatusChecks:
                     or (is_harmless and not each.passed)
                 ]
 
-        return [
-            dg.AssetCheckEvaluation(
-                asset_key=each.asset_key,
-                check_name=str(each.check_name),
-                passed=each.passed,
-                metadata=each.metadata,
-                target_materialization_data=targets.get(each.asset_key),
-                severity=each.severity,
-                description=each.description,
-            )
-            for each in results
-            if each.asset_key
-        ]
+        return as_evaluations(results, instance)
 
     def _is_harmless_rejection(self, name: str) -> bool:
         ledger = self.plan.ledger
         is_usable = name in ledger.served and name not in self.plan.frozen
         return is_usable and ledger.incident(name, IncidentKind.REJECTION) is not None
+
+
+def as_evaluations(
+    results: Sequence[dg.AssetCheckResult], instance: dg.DagsterInstance
+) -> list[dg.AssetCheckEvaluation]:
+    """Return results as evaluations, which Dagster records although no run selected the checks."""
+    targets = _targets(instance, [*{each.asset_key for each in results if each.asset_key}])
+    return [
+        dg.AssetCheckEvaluation(
+            asset_key=each.asset_key,
+            check_name=str(each.check_name),
+            passed=each.passed,
+            metadata=each.metadata,
+            target_materialization_data=targets.get(each.asset_key),
+            severity=each.severity,
+            description=each.description,
+        )
+        for each in results
+        if each.asset_key
+    ]
 
 
 def _targets(instance: dg.DagsterInstance, keys: list[dg.AssetKey]) -> dict[dg.AssetKey, Target]:
