@@ -67,7 +67,7 @@ class ExportSettings:
 
 @dataclass(frozen=True)
 class Export(ABC):
-    """A file or table that is kept holding a layer's published version."""
+    """A file or table that is kept up to date with a layer's published version."""
 
     layer: str
     store: Store
@@ -138,6 +138,6 @@ class Export(ABC):
     def take_over(self) -> bool:
         """Make this ledger the export's owner, and return whether it had another owner.
 
-        A file changes hands with its layer's receipt instead.
+        A file does nothing here, since its owner is recorded in its layer's receipt.
         """
         return False

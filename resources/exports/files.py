@@ -35,7 +35,8 @@ class FileExport(Export):
 
     @property
     def shaping_settings(self) -> list[object]:
-        # The credit goes for any file, so that an edit of it also reaches the catalog.
+        # The credit counts even for a format that does not store it, so that an edit of the credit
+        # also reaches the catalog.
         own = [self.settings.credit.texts, "spatial" if self.settings.is_sorted else None]
         return [*super().shaping_settings, *filter(None, own)]
 

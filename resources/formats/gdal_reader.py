@@ -58,10 +58,10 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             layer = _Layer(dataset, choice, options)
             crs = layer.guard.crs()
 
-            parsers, as_before = layer.parsers(), []
+            parsers, kept_as_text = layer.parsers(), []
             if layer.guard.guesses_types:
-                as_before = [name for name in parsers if name in options.text_columns]
-                parsers = {name: parse for name, parse in parsers.items() if name not in as_before}
+                kept_as_text = [name for name in parsers if name in options.text_columns]
+                parsers = {n: parse for n, parse in parsers.items() if n not in kept_as_text}
 
             count = layer.info.count
             rows = BATCH_BYTES * max(count, 1) // max(dataset.size, 1) if count >= 0 else 2048
@@ -89,7 +89,7 @@ def read(dataset: Dataset, options: ReadOptions) -> Iterator[Features]:
             declared,
             [*dataset.notes],
             declares_columns=layer.guard.declares_columns,
-            text_columns=as_before,
+            text_columns=kept_as_text,
         )
         if options.names_codes:
             with failures(dataset):

@@ -113,10 +113,10 @@ def read(paths: Mapping[str, Path], options: ReadOptions, open_one: Open) -> Fea
 
 
 def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
-    """Return the head of each part that is spatial data, and note the parts passed over.
+    """Return the head of each part that is spatial data, and note the parts that are skipped.
 
-    A file such as a table that cannot be read as spatial data is taken for documentation, unless
-    other parts in its format can be.
+    A CSV file with no coordinates, for example, is taken for documentation and skipped. But it is
+    an error if other parts in the same format do hold spatial data.
     """
     heads, errors = {}, {}
     for name in found.paths:
@@ -132,7 +132,9 @@ def _heads(found: _Parts, notes: list[str]) -> dict[str, Features]:
         if may_be_spatial or not heads:
             raise failure
     if errors:
-        notes.append(f"Passed over as no spatial data: {listed([*errors])}.")
+        notes.append(
+            f"These files were skipped, as they hold no spatial data: {listed([*errors])}."
+        )
     return heads
 
 
@@ -199,7 +201,7 @@ def _with_promised_crs(heads: dict[str, Features], promised: str | None) -> dict
 
 
 def _require_one_crs(heads: Mapping[str, Features]) -> None:
-    """Refuse parts that disagree on the CRS, and name first those that differ from the most."""
+    """Refuse parts that disagree on the CRS, naming the odd parts before the majority."""
     known: list[Features] = []
     groups = {}
     for name, head in heads.items():
@@ -210,18 +212,20 @@ def _require_one_crs(heads: Mapping[str, Features]) -> None:
     if len(known) == 1:
         return
 
-    def told(group: int) -> str:
+    def described(group: int) -> str:
         head, names = known[group], [name for name in groups if groups[name] == group]
         crs = head.datum_name or (label(head.crs) if head.crs else "no CRS")
         if head.crs and is_known(head.crs) and (heights := Heights.of(head.crs)):
             crs += f" with {heights}"
         return f"{listed(names)} {'has' if len(names) == 1 else 'have'} {crs}"
 
-    *odd, usual = (told(group) for group, _ in reversed(Counter(groups.values()).most_common()))
+    *odd, usual = (
+        described(group) for group, _ in reversed(Counter(groups.values()).most_common())
+    )
     raise DeliveryError(
-        f"Its parts disagree on the CRS: {'; '.join(odd)}, but {usual}.",
-        advice="If that is meant, give each CRS a layer of its own, and put them together with "
-        "`union`.",
+        f"The delivery's parts disagree on the CRS: {'; '.join(odd)}, but {usual}.",
+        advice="If the publisher means them to differ, give each CRS a layer of its own, and "
+        "combine those layers with `union`.",
     )
 
 

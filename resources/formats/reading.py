@@ -83,7 +83,9 @@ def _all_parts(path: Path, options: ReadOptions, scratch: Path) -> Features:
     elif options.layer:
         for name, each in found.items():  # a file of one layer would otherwise be read as it is
             if suffix(each) == ".shp":
-                raise DeliveryError(f'No part is called "{options.layer}". One is {name}.')
+                raise DeliveryError(
+                    f'No part is called "{options.layer}". The parts have names such as {name}.'
+                )
 
     return many_parts.read(found, options, partial(open_features, scratch=scratch))
 

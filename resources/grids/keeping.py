@@ -35,7 +35,8 @@ def missing(name: str, store: Store) -> str:
     """Return the message that says that a pinned grid is missing or is not as it was pinned."""
     return (
         f"The grid {name} is missing from {store.shown('grids')}, or is not the one that "
-        f"{LOCK_FILE} pins. Without it positions would differ by metres, so nothing is transformed."
+        f"{LOCK_FILE} pins. Without the grid, positions would differ by metres, so nothing is "
+        "transformed."
     )
 
 

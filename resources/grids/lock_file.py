@@ -10,7 +10,7 @@ from spatial_assets.resources.storage.store import install, storage_failures
 LOCK_FILE = "grids.lock"
 LOCK_IS_MISSING = (
     f"This project pins datum grids, but there is no {LOCK_FILE} beside its configuration here, so "
-    "nothing is transformed. Restore that file. To do without grids, leave it empty."
+    "nothing is transformed. Restore that file. To do without grids, leave the file empty."
 )
 _HEAD = (
     "# The datum grids that this project uses. Commit it. `spatial-assets grids` fetches them.\n"
@@ -36,7 +36,10 @@ def read_pins(path: Path) -> dict[str, str] | None:
                 "Restore the file, or delete it and run `spatial-assets grids`."
             )
         if pins.setdefault(found[2], found[1].lower()) != found[1].lower():
-            raise ConfigError(f"{path.name}, line {number}: {found[2]} has two hashes. Keep one.")
+            raise ConfigError(
+                f"{path.name}, line {number}: {found[2]} has two hashes. Delete the line that has "
+                "the wrong hash."
+            )
     return pins
 
 

@@ -58,7 +58,7 @@ def require_postgis(cursor: Cursor, url: str) -> None:
     """Refuse a database that lacks the extension. Only a table with no geometry can do without."""
     if not execute(cursor, "SELECT FROM pg_extension WHERE extname = 'postgis'").rowcount:
         raise ServiceError(
-            f"PostGIS at {database_name(url)} lacks the extension. Run there: "
+            f"PostGIS at {database_name(url)} lacks the extension. Run this in that database: "
             "CREATE EXTENSION postgis"
         )
 
@@ -118,7 +118,7 @@ def names_in(path: str) -> list[str]:
 
 
 def execute(cursor: Cursor, template: str, *parts: Sql) -> Cursor:
-    """Fill each {} with a quoted name, a literal or other composed SQL."""
+    """Run a statement and return the cursor. `parts` are composed SQL, one for each {}."""
     cursor.execute(sql.SQL(template).format(*parts))
     return cursor
 

@@ -72,8 +72,8 @@ def _srid(cursor: Cursor, table: SpatialTable) -> int:
     if len(counts) > 1:
         found = ", ".join(f"{rows:,} in SRID {srid}" for srid, rows in counts)
         raise DeliveryError(
-            f"The rows of {table} have different SRIDs: {found}. Give them one, or name a view "
-            "that does."
+            f"The rows of {table} have different SRIDs: {found}. Transform the rows to one SRID, "
+            "or set `layer` to a view that transforms them."
         )
     return int(counts[0][0]) if counts else table.declared_srid
 
@@ -155,7 +155,8 @@ def _add(cursor: Cursor, crs: str) -> int:
         )
     except errors.InsufficientPrivilege:
         raise ServiceError(
-            f"PostGIS does not have the CRS {label(crs)}, and this role may not add it. Grant it "
-            "INSERT on spatial_ref_sys, have the CRS added there, or choose another `export_crs`."
+            f"PostGIS does not have the CRS {label(crs)}, and this role may not add it. Grant the "
+            "role INSERT on spatial_ref_sys, have the CRS added to that table, or choose another "
+            "`export_crs`."
         ) from None
     return int(cursor.fetchone()[0])

@@ -18,8 +18,8 @@ def require_inside(folder: Path, files: Iterable[Path]) -> None:
     for file in files:
         if not file.resolve().is_relative_to(home) or not file.is_file():
             raise DeliveryError(
-                f"{file.name} is a link that leaves its folder, or is no plain file. "
-                "If you mean its target, name that instead."
+                f"{file.name} is a link that leaves its folder, or is not a regular file. "
+                "To read the file that a link points to, give that file's own path as the source."
             )
 
 

@@ -170,6 +170,7 @@ class FileSource(Source):
 
 
 def _fingerprint(content: object, sending: object) -> str:
+    """Return "content/upload". The part after the slash also changes if a file is sent again."""
     return f"{literal_digest(content)}/{literal_digest(sending)[:8]}"
 
 

@@ -32,7 +32,8 @@ from spatial_assets.resources.sources.web.server_errors import LONGEST_BYTES
 from spatial_assets.resources.storage.digests import literal_digest
 
 _GONE = (404, 410)
-_NO_SIDECAR = (*_GONE, 403)  # an object store that may not be listed says 403 for what it lacks
+# An object store that forbids listing answers 403 for a file that it does not have.
+_NO_SIDECAR = (*_GONE, 403)
 _DESCRIPTIONS = {
     "wfs": re.compile(rb"(?s)\s*(<[?!][^>]*>\s*)*<(\w+:)?WFS_Capabilities\b"),
     "ogcapi": re.compile(
@@ -170,8 +171,8 @@ class HttpSource(Source):
 
         with path.open("rb") as file:
             start = file.read(LONGEST_BYTES)
-        for service, sign in _DESCRIPTIONS.items():
-            if sign.match(start):
+        for service, pattern in _DESCRIPTIONS.items():
+            if pattern.match(start):
                 raise DeliveryError(
                     f"{shown(self.url)} describes a service, and holds no features. Set "
                     f"`service: {service}` in layers.yaml, or --service."

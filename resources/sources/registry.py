@@ -57,7 +57,8 @@ SOURCES = (
 def source_of(settings: SourceSettings) -> Source:
     """Make a source of the kind that `service` names, or else that its address shows.
 
-    With `link`, or at an ArcGIS item's page, that is the kind of the address which it leads to.
+    With `link`, or for an ArcGIS item's page, this is a `LinkedSource`. That source finds the
+    delivery's address, and calls this function again for it.
     """
     is_item = re.match(_ITEM_PAGE, settings.address, re.I) and not settings.linked_from
     if settings.link or is_item:

@@ -37,7 +37,7 @@ def test_every_dataset_in_a_zip_is_read_and_layer_narrows_them(site):
     (site.root / "incoming" / "fields.csv").write_text("name,meaning\nn,a number\n")
     shutil.make_archive(site.root / "all", "zip", site.root / "incoming")
     site.configure(sheets={"source": "all.zip"})
-    assert "Passed over as no spatial data: fields.csv" in site.cli("run")
+    assert "These files were skipped, as they hold no spatial data: fields.csv" in site.cli("run")
     assert len(site.read("sheets")) == 300
     site.configure(first={"source": "all.zip", "matches": "all", "layer": "sheet_1*"})
     site.settle()
@@ -50,7 +50,7 @@ def test_table_stops_the_parts_only_if_its_encoding_hides_what_it_is(site):
     (site.root / "incoming" / "encoding.csv").write_text("name,meaning\nn,a number\n")
     site.settle()
     (site.root / "incoming" / "more.csv").write_bytes("Straße,x,y\nA,1,2\n".encode("cp1252"))
-    assert "Name its encoding" in site.settle(status=2)
+    assert "Name the file's encoding" in site.settle(status=2)
 
 
 @pytest.mark.parametrize("rest", [None, STATIONS[:0]])

@@ -38,7 +38,7 @@ def abandon(url: str, destination: Destination, owner: Owner) -> None:
             ours = (line for line in _lines(cursor, mark.table) if line.startswith(_PREFIX))
             last = next(ours, f"version {mark.version}").removeprefix(_PREFIX)
             warning = "This table is no longer updated, and recalls do not reach it."
-            write_line(cursor, mark.table, f"{warning} When it last was: {last}")
+            write_line(cursor, mark.table, f"{warning} At its last update: {last}")
             write_mark(cursor, replace(mark, is_abandoned=True, owner=owner.id))
 
 

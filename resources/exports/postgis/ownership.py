@@ -114,7 +114,8 @@ def replaceable_mark(
     if mark is None:
         raise ServiceError(
             f"{'.'.join(place)} exists in PostGIS and was not created by spatial-assets, so it is "
-            "left as it is. Rename it, or give the layer another `export_table` or `export_schema`."
+            "left as it is. Rename that table, or give the layer another `export_table` or "
+            "`export_schema`."
         )
     if not mark.is_of(owner):
         raise ServiceError(
@@ -122,11 +123,11 @@ def replaceable_mark(
             f"{owner.copy_notice}"
             "Give this project a `postgis` or an `export_schema` of its own. If this "
             "project replaces the other for good, as it does after a lost ledger, "
-            f"`spatial-assets take-over {destination.layer}` makes it the owner."
+            f"`spatial-assets take-over {destination.layer}` makes this project the owner."
         )
 
-    # layers.yaml refuses two layers that spell a table alike. So if the mark's layer spelt it as
-    # this one does, that layer has gone.
+    # layers.yaml refuses two layers that name one table in the same way: both with a schema, or
+    # both without. So if the mark's layer named the table as this layer does, it has been removed.
     is_spelt_alike = mark.names_schema == bool(destination.schema)
     if mark.layer == destination.layer or mark.is_abandoned or is_spelt_alike:
         return mark
@@ -135,8 +136,8 @@ def replaceable_mark(
     )
     raise ServiceError(
         f"{destination.layer} was not exported to PostGIS: {'.'.join(place)} holds layer "
-        f"{mark.layer}. Give one of them another `export_table`. If {mark.layer} was renamed or "
-        f"removed, export {destination.layer} once {setting} to take its table over."
+        f"{mark.layer}. Give one of the two layers another `export_table`. If {mark.layer} was "
+        f"renamed or removed, export {destination.layer} once {setting} to take its table over."
     )
 
 

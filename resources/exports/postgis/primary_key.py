@@ -82,8 +82,9 @@ def drop_outdated_key(cursor: Cursor, mark: OwnershipRecord, wanted: list[str]) 
         raise ServiceError(
             f"Table {'.'.join(mark.table)} in PostGIS still holds version {mark.version}. The "
             f"export would have to drop its primary key ({', '.join(present.columns)}), since the "
-            f"layer's `key` is no longer that, or this version does not meet it. But "
-            f"{'; and '.join(error.diag.message_detail.splitlines())}. Drop that, and run again."
+            "layer's `key` has changed, or is repeated, missing or too long in the new version. "
+            f"But {'; and '.join(error.diag.message_detail.splitlines())}. Drop what depends on "
+            "the primary key, and run again."
         ) from None
 
 

@@ -63,8 +63,9 @@ from spatial_assets.resources.postgis.session import (
 from spatial_assets.resources.postgis.srids import srid_for
 from spatial_assets.wording import counted
 
-# How long to wait for the lock for a change of type that the rows do not need, which is not worth a
-# queue of readers. This is also under Postgres's default deadlock_timeout, so we give way first.
+# How long to wait for the lock to narrow the geometry column's type. The rows fit without that
+# change, so it is not worth making readers queue. The wait is also shorter than Postgres's default
+# deadlock_timeout, so in a deadlock the export gives way first.
 _OPTIONAL_LOCK_WAIT = "500ms"
 # The mark is the comment on this constraint, so a table with no SRID to check has one all the same.
 _BARE_CONSTRAINT = sql.SQL("CONSTRAINT {} CHECK (true)").format(sql.Identifier(CONSTRAINT))
@@ -158,8 +159,8 @@ def _refusals_explained(layer: str) -> Iterator[None]:
     except (errors.TooManyColumns, errors.ProgramLimitExceeded) as error:
         raise ServiceError(
             f"{layer} was not exported to PostGIS, which cannot hold it: "
-            f"{error.diag.message_primary}. If it is too wide, export a layer with fewer columns. "
-            "Those of earlier versions count too, until you drop the table."
+            f"{error.diag.message_primary}. If the layer is too wide, export one with fewer "
+            "columns. The columns of earlier versions count too, until you drop the table."
         ) from None
     except (
         psycopg2.IntegrityError,
@@ -169,8 +170,8 @@ def _refusals_explained(layer: str) -> Iterator[None]:
         said = filter(None, [error.diag.message_primary, error.diag.message_detail])
         raise ServiceError(
             f"{layer} was not exported to PostGIS, and its table is as it was. This version breaks "
-            f"a constraint or a publication there: {'. '.join(said).rstrip('.')}. Change that, or "
-            "the rows that depend on it, and run again."
+            f"a constraint or a publication there: {'. '.join(said).rstrip('.')}. Change the "
+            "constraint or the publication, or the rows that depend on it, and run again."
         ) from None
 
 
@@ -239,8 +240,9 @@ def _replace(cursor: Cursor, mark: OwnershipRecord, staged: Staged, srid: int | 
         refill(wanted)
         if views and present and present.srid != srid:
             return [
-                f"{counted(len(views), 'view')} on it had to be created again. Any that has SRID "
-                f"{present.srid} written into it will fail until you change that to {srid}."
+                f"{counted(len(views), 'view')} on the table had to be created again. A view that "
+                f"has SRID {present.srid} written into it will fail until you change the SRID to "
+                f"{srid}."
             ]
         return []
 
@@ -278,8 +280,8 @@ def _require_no_cascade(cursor: Cursor, place: list[str], oid: int) -> None:
     if keys := cursor.fetchone()[0]:
         raise ServiceError(
             f"Replacing the rows of {'.'.join(place)} in PostGIS would delete or change other "
-            f"tables' rows, through foreign key {keys}. Make it ON DELETE NO ACTION DEFERRABLE "
-            "INITIALLY DEFERRED, and run again."
+            f"tables' rows, through foreign key {keys}. Make the foreign key ON DELETE NO ACTION "
+            "DEFERRABLE INITIALLY DEFERRED, and run again."
         )
 
 

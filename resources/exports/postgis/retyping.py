@@ -115,6 +115,6 @@ class Retyping:
         return ServiceError(
             f"Table {'.'.join(self.mark.table)} in PostGIS still holds version "
             f'{self.mark.version}. The export would have to change column "{GEOM}" to '
-            f"{self.wanted}, and create its views again, but: {obstacle}. Put that right, or drop "
-            "what is in the way, run again, and then create it again."
+            f"{self.wanted}, and create its views again, but: {obstacle}. Put that right, and run "
+            "again. Or drop what is in the way, run again, and then recreate what you dropped."
         )

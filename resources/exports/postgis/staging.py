@@ -123,7 +123,7 @@ def _as_csv(batch: pa.RecordBatch, srid: int | None, layer: str) -> io.BytesIO:
         if has_nul(text):
             raise ServiceError(
                 f'{layer} was not exported to PostGIS: column "{name}" holds a NUL character, '
-                "which Postgres cannot store in text. Ask the publisher to remove it."
+                "which Postgres cannot store in text. Ask the publisher to remove the character."
             )
 
     if srid is not None:
@@ -172,8 +172,8 @@ def _confirmed_geometry_types(cursor: Cursor, rows: int, srid: int, layer: str) 
     invalid = sum(count for _, _, _, _, count in groups)
     if loaded != rows or foreign or invalid:
         raise ServiceError(
-            f"{layer} was not exported to PostGIS: of {rows:,} rows it received {loaded:,}, of "
-            f"which {foreign:,} have another SRID and {invalid:,} fail ST_IsValid."
+            f"{layer} was not exported to PostGIS: of {rows:,} rows, the database received "
+            f"{loaded:,}, of which {foreign:,} have another SRID and {invalid:,} fail ST_IsValid."
         )
     return [kind.removeprefix("ST_") + _DIMENSIONS[flag] for kind, flag, *_ in groups if kind]
 

@@ -53,6 +53,7 @@ SELECT concat_ws(' ', 'CREATE', %(kind)s, %(name)s,
 FROM pg_class c WHERE oid = %(oid)s
 """
 
+# The statements that restore a view's comments, column defaults, rules and indexes.
 _FITTINGS = """
 SELECT statement FROM (
   SELECT ARRAY[

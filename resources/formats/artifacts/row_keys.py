@@ -29,10 +29,10 @@ def have_same_rows(a: Path, b: Path) -> bool:
     and other last digits.
     """
     with geoparquet.read(a) as ours, geoparquet.read(b) as theirs:
-        outlines = [
+        summaries = [
             (each.attributes, each.stated_count, each.has_geometry) for each in (ours, theirs)
         ]
-    if outlines[0] != outlines[1] or (ours.has_geometry and not _have_same_geometry(a, b)):
+    if summaries[0] != summaries[1] or (ours.has_geometry and not _have_same_geometry(a, b)):
         return False
     return all(
         np.array_equal(_hashes(a, column), _hashes(b, column)) for column in ours.attributes.names

@@ -48,7 +48,10 @@ def row_bytes(columns: Iterable[pa.Array], rows: int) -> Indices:
 
 
 def runs(sizes: Indices, size: int | None = None) -> list[slice]:
-    """Return slices of consecutive rows whose `sizes` add up to about `size`, or `BATCH_BYTES`."""
+    """Return slices of consecutive rows whose `sizes` add up to about `size` bytes each.
+
+    `size` defaults to `BATCH_BYTES`.
+    """
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // (size or BATCH_BYTES))) + 1
     return [slice(a, b) for a, b in pairwise([0, *cuts.tolist(), len(sizes)])]
 

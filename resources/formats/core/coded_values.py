@@ -42,8 +42,8 @@ def with_names(features: Features, coded: CodedValues) -> Features:
         names = _looked_up(codes, coded.domains.get(columns[column], {}))
         for subtype, domains in coded.of_subtypes.items() if subtype_column else ():
             if columns[column] in domains:
-                is_of_it = pc.equal(as_text(batch[subtype_column]), subtype).fill_null(False)
-                names = pc.if_else(is_of_it, _looked_up(codes, domains[columns[column]]), names)
+                in_subtype = pc.equal(as_text(batch[subtype_column]), subtype).fill_null(False)
+                names = pc.if_else(in_subtype, _looked_up(codes, domains[columns[column]]), names)
         lacking = pc.unique(codes.filter(names.is_null()).drop_null())
         unnamed[column].update(lacking[: MOST_NAMES + 1].to_pylist())
         return pc.coalesce(names, codes)
@@ -53,13 +53,14 @@ def with_names(features: Features, coded: CodedValues) -> Features:
             arrays = [names_in(batch, n) if n in columns else batch[n] for n in batch.column_names]
             yield pa.record_batch(arrays, batch.column_names)
         features.notes += [
-            f'In column "{column}", these codes have no name, and stay: {listed(sorted(codes))}.'
+            f'In column "{column}", these codes have no name, and stay as they are: '
+            f"{listed(sorted(codes))}."
             for column, codes in unnamed.items()
             if codes
         ]
 
     if not columns:
-        features.notes.append("It has no coded values for `coded_values` to name.")
+        features.notes.append("The layer has no coded values, so `coded_values` changes nothing.")
     fields = [
         pa.field(each.name, pa.string(), metadata={NAMED: b""}) if each.name in columns else each
         for each in features.attributes

@@ -77,8 +77,8 @@ def conformed(
             columns.append(batch[name].cast(field.type))
         except pa.ArrowException as error:
             raise DeliveryError(
-                f'Column "{name}" of {table} does not fit the type {field.type}, which the others '
-                "need.",
+                f'Column "{name}" of {table} does not fit the type {field.type}, which is needed '
+                "to combine it with the other parts.",
                 detail=error,
             ) from None
     return pa.record_batch([*columns, batch[GEOMETRY].cast(pa.binary())], [*schema.names, GEOMETRY])

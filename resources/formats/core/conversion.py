@@ -71,7 +71,7 @@ def converted(
     if values.type == type_:
         return values, pa.nulls(len(values), pa.string())
 
-    is_spelt = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    was_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
     if pa.types.is_boolean(values.type) and declared in ("integer", "number"):
         values = values.cast(pa.int8())
     text = as_text(values)
@@ -81,7 +81,7 @@ def converted(
     text = values_of(text)
     if declared in ("integer", "number"):
         mark = POINT
-        if is_spelt:
+        if was_text:
             mark = format_ or (COMMA if decimal_style is DecimalStyle.COMMA else POINT)
         result = _numbers(_plain(text, mark, is_sure=format_ is not None), type_)
         # A workbook's number cells have a point, even among text cells with commas.
@@ -180,7 +180,7 @@ def _numbers(plain: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
-    """Cast the values, with null for each that fails. Arrow refuses a whole array for one."""
+    """Cast the values, with null for each that fails. Arrow fails the array if any value does."""
     try:
         return values.cast(type_)
     except pa.ArrowInvalid:

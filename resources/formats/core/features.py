@@ -31,7 +31,7 @@ class ReadOptions:
     """The layer, file, sheet or geometry column to read, where there are several."""
     encoding: str | None = None
     crs: str | None = None
-    """The CRS that was promised, which stands in for a declaration that is lacking."""
+    """The CRS that the user has set with `crs`, to use if the delivery declares none."""
     xy: tuple[str, ...] | None = None
     """The headings of a table's x and y columns."""
     text_columns: Collection[str] = ()
@@ -111,7 +111,8 @@ class Features:
     has_geometry: bool = True
     """False for a table. Its batches still end in `GEOMETRY`, which is null in every row.
 
-    So whatever passes rows on need not know. Only the files that users get go without the column.
+    So code that only passes rows on can treat a table as it does any layer. The column is dropped
+    only from the files that users get.
     """
     numbering: Numbering = field(default_factory=Numbering)
     """Each row's number in the delivery, even if `where` has left out rows before it."""
@@ -190,7 +191,7 @@ def undecodable(where: str, encoding: str | None) -> DeliveryError:
     return DeliveryError(
         f"{where} holds text that is not {encoding or 'UTF-8'}.",
         Defect.ENCODING,
-        advice="Name its encoding with `encoding:` in layers.yaml or --encoding, for example "
+        advice="Name the file's encoding with `encoding:` in layers.yaml or --encoding, such as "
         "cp1252, or utf-16 for Excel's Unicode Text.",
     )
 

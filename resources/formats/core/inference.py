@@ -85,8 +85,8 @@ _INTEGER = Notation(pa.int64(), f"{_WHOLE}|{_SPACED}", ((_SPACE, ""),))
 _POINT, _COMMA = _decimals(".", ","), _decimals(",", ".")
 # In a file with decimal commas, 1.234 is as likely to be a whole number.
 _POINT_BESIDE_COMMAS = Notation(pa.float64(), rf"{_SHORT}(\.(\d\d?|\d{{4,}}))?|-?0\.\d+")
-# A program writes every number with no zero at its end, or all to one length. 10,20 beside 3,7
-# was written by neither.
+# A program either drops the zeros at the end of every number, or gives every number as many
+# decimals. A column with 10,20 beside 3,7 does neither, so its commas may not be decimal marks.
 _EVEN_COMMAS = [
     _decimals(",", ".", digits) for digits in (r"\d*[1-9]", *(rf"\d{{{n}}}" for n in range(1, 16)))
 ]
@@ -126,7 +126,7 @@ class InferredTypes:
     blank: Collection[str]
     """The columns that have no values."""
     as_before: Collection[str]
-    """The columns of dates whose order only the last version has told."""
+    """The columns of dates that fit either order of day and month, read as in the last version."""
 
 
 class NumberNotations(Enum):

@@ -83,6 +83,6 @@ def require_whole_reply(path: Path, name: str) -> int | None:
     raise DeliveryError(
         f"{name} is only part of a service's reply: {sign}.",
         Defect.ONE_PAGE,
-        advice="Fetch all its pages, by naming the service as the source, with `service` if need "
-        "be.",
+        advice="To fetch all the pages, give the service's address as the source. If the address "
+        "does not show the protocol, set `service` too.",
     )

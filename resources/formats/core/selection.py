@@ -83,7 +83,7 @@ class Selection:
         in_snake_case: bool,
         decimal_style: DecimalStyle,
     ) -> None:
-        self._marks, self._delivered = decimal_style, delivered
+        self._decimal_style, self._delivered = decimal_style, delivered
         positions = [self._position_of(choice.source) for choice in choices]
         # A computed column takes the place of a delivered column of its name.
         computed = [
@@ -107,7 +107,7 @@ class Selection:
         self.schema = pa.schema([self._field(*column) for column in self._columns])
         self.bad_values = BadValues()
         self.corrected: Mapping[str, Container[int]] = {}
-        """By published column, the rows that get another value, so that theirs need not convert."""
+        """By published column, the rows that a correction sets. Their values need not convert."""
 
     def _position_of(self, source: str) -> int | None:
         name = column_called(source, self._delivered.names)
@@ -138,7 +138,7 @@ class Selection:
         """
         for choice, position in self._columns:
             if choice.type and position is not None and self._delivered[position].name == name:
-                typed, refused = converted(values, choice.type, choice.format, self._marks)
+                typed, refused = converted(values, choice.type, choice.format, self._decimal_style)
                 return typed, np.asarray(refused.is_valid())
         return values, np.zeros(len(values), bool)
 
@@ -163,7 +163,7 @@ class Selection:
         choice, position = self._columns[number]
         values = pa.nulls(rows, self.schema[number].type) if position is None else columns[position]
         if choice.type:
-            return converted(values, choice.type, choice.format, self._marks)
+            return converted(values, choice.type, choice.format, self._decimal_style)
         return values, None
 
     def _note(self, choice: ColumnChoice, refused: pa.Array, first_row: int) -> None:

@@ -75,7 +75,8 @@ def require_within_limits(archive: Path, most_bytes: int | None = None) -> None:
 def _require_few(archive: Path, entries: int) -> None:
     if entries > limits.ZIP_ENTRIES:
         raise DeliveryError(
-            f"{archive.name} has more than {limits.ZIP_ENTRIES:,} entries, the limit."
+            f"{archive.name} has more than {limits.ZIP_ENTRIES:,} entries, which is the limit for "
+            "an archive."
         )
 
 
@@ -90,7 +91,9 @@ def _require_small(archive: Path, size: int, most: int | None = None) -> None:
 
 def _encrypted(archive: Path) -> DeliveryError:
     return DeliveryError(
-        f"{archive.name} is encrypted.", Defect.ENCRYPTED, advice="Ask for it without a password."
+        f"{archive.name} is encrypted.",
+        Defect.ENCRYPTED,
+        advice="Ask the publisher for an archive without a password.",
     )
 
 

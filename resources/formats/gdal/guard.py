@@ -15,8 +15,8 @@ from spatial_assets.resources.formats.gdal.layer_choice import LayerChoice
 class Guard:
     """Watches over the reading of one layer. This base class takes GDAL at its word.
 
-    The class methods come before GDAL has opened the file, so the file's suffix chooses their
-    class. The driver that GDAL then picks chooses the class of the instance.
+    The class methods run before GDAL has opened the file, on the guard that the file's suffix
+    selects. The instance is made afterwards, from the guard of the driver that GDAL has picked.
     """
 
     dataset: Dataset

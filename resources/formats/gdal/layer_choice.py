@@ -75,7 +75,7 @@ def table_options(path: Path) -> dict[str, str]:
 
 
 def table_names(path: Path) -> list[str]:
-    """Return the names of the file's layers that have no geometry, but for programs' own."""
+    """Return the names of the layers with no geometry, except QGIS's and ArcGIS's own tables."""
     layers = gdal_layers.layers_of(path, table_options(path)).values()
     return [name for name, geometries in layers if not (geometries or _OWN_TABLES.fullmatch(name))]
 
@@ -95,7 +95,7 @@ def extra_geometry_error(where: str, table: str, column: str, others: list[str])
         f"{where} has several geometry columns: {', '.join([column, *others])}. A GeoPackage's "
         "table may have only one.",
         Defect.AMBIGUOUS,
-        advice=f"To publish just the first, set `layer: {table}:{column}`.",
+        advice=f"To publish just the first column, set `layer: {table}:{column}`.",
     )
 
 

@@ -33,7 +33,8 @@ from spatial_assets.resources.formats.writing.values import (
 )
 from spatial_assets.resources.gdal_binding import OPEN_VECTOR, api
 
-# GeoPackage's entry for no CRS. Given None, pyogrio warns, and warning filters are the host's.
+# GeoPackage's entry for no CRS. Given None, pyogrio warns, and silencing that would change the
+# warning filters of the whole process.
 UNDEFINED_CRS = 'LOCAL_CS["Undefined SRS"]'
 # GDAL's default is 1.4, at which GDAL 3.6 warns. Nothing here needs more than 1.2.
 _GEOPACKAGE_VERSION = "1.2"
@@ -126,7 +127,7 @@ def _portable(values: pa.Array, note: Note, *, is_sqlite: bool) -> pa.Array:
     if is_text(type_):
         return without_nul(values, note)
     if pa.types.is_timestamp(type_):
-        # Given ticks, GDAL would round the last second of 1969 up to 1970.
+        # Given timestamps and not text, GDAL would round the last second of 1969 up to 1970.
         return as_text(in_milliseconds(values, note), note)
     if pa.types.is_floating(type_) and is_sqlite:
         if has_any(pc.is_nan(values)):

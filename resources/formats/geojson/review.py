@@ -72,8 +72,8 @@ def review(
         DeliveryError: GDAL would lose features, digits or ordinates.
     """
     # GDAL ends a text at its first NUL.
-    cut = set(_texts(fields)) if searching.contains(path, rb"\\u0000") else set()
-    mixed = {key: _Column() for key in (cut - {"id"}) | _perhaps_mixed(path, fields)}
+    perhaps_cut = set(_texts(fields)) if searching.contains(path, rb"\\u0000") else set()
+    mixed = {key: _Column() for key in (perhaps_cut - {"id"}) | _perhaps_mixed(path, fields)}
     has_long_numbers = searching.contains(path, rb":\s*-?\d{16}")
     has_long_positions = _shows(path, _FOURTH_ORDINATE)
     # GDAL passes over a member whose type is not exactly "Feature", and says nothing.
@@ -82,6 +82,7 @@ def review(
     if not (is_suspect or searching.contains(path, rb'"id"\s*:')):
         return pa.table({}), []
 
+    # `ids` gathers the features' own ids, and `own` the values of a property called "id".
     ids, own, has_own, differ, number = _Column(), _Column(), False, False, 0
     for number, member in enumerate(_members(path, name), 1):
         properties = member.get("properties")
@@ -98,8 +99,8 @@ def review(
         if has_long_positions and _has_fourth_ordinate(member.get("geometry", member)):
             raise DeliveryError(
                 f"Feature {number:,} of {name} has positions of more than three numbers, and "
-                "GeoJSON does not say what the rest mean.",
-                advice="Ask for GeoPackage, which has measures.",
+                "GeoJSON does not say what the extra numbers mean.",
+                advice="If they are measures (M values), ask for GeoPackage, which can hold them.",
             )
 
     mixed = {
@@ -155,7 +156,7 @@ def _require_exact(properties: dict[str, Any], fields: dict[str, str], where: st
             raise DeliveryError(
                 f'Column "{key}" holds {value} in {where}, which has too many digits to be kept '
                 "as a number.",
-                advice="Ask the publisher to write it as text.",
+                advice="Ask the publisher to write the column as text.",
             )
 
 

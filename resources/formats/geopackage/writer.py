@@ -24,10 +24,11 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
     with extract.read() as features:
         if len(features.attributes) > MOST_COLUMNS:
             raise ConfigError(
-                f"A GeoPackage holds {MOST_COLUMNS:,} columns, and {layer} has "
+                f"A GeoPackage holds at most {MOST_COLUMNS:,} columns, and {layer} has "
                 f"{len(features.attributes):,}. Publish fewer with `columns:`, or export fgb."
             )
-        features.crs = features.crs and gdal_crs(features.crs)
+        if features.crs:
+            features.crs = gdal_crs(features.crs)
         adjustments = write_layer(
             features, path, table, extract.shapes.types, metadata=extract.credit.texts
         )
@@ -37,7 +38,7 @@ def write_geopackage(extract: Extract, path: Path, layer: str) -> Adjustments:
 
     if ids != "fid":
         adjustments.notes.append(
-            f'"fid" is a plain column. The feature ids, "{ids}", count the rows.'
+            f'"fid" is a plain column. The feature ids are in "{ids}", which numbers the rows.'
         )
     if table != layer:
         adjustments.notes.append(f'The table is "{table}", since GeoPackage reserves the name.')

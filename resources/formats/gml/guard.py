@@ -48,7 +48,9 @@ class GmlGuard(Guard):
         review.require_declared_numbers(dataset.path, info.fields)
         column = info.geometries[self.choice.geometry]
         if twice := dataset.repeated_geometries.get((info.name, column)):
-            raise ValueError(f'a feature has several geometries in "{twice}", and a row holds one')
+            raise ValueError(
+                f'a feature has several geometries in "{twice}", and a row can hold only one'
+            )
 
     @property
     def reads_ahead(self) -> bool:

@@ -106,7 +106,7 @@ def _shapes_in(parent: Element) -> list[_Shape]:
         if child.tag in TAGS:
             shapes.append(_shape(child))
         elif child.tag != "ExtendedData" and next(child.iter("coordinates"), None) is not None:
-            raise ValueError(f"it has coordinates in <{child.tag}>, which is no geometry of KML")
+            raise ValueError(f"it has coordinates in <{child.tag}>, which is not a KML geometry")
     return shapes
 
 

@@ -101,7 +101,7 @@ def read(path: Path, wanted: str | None, encoding: str | None) -> Features:
         iter(table.to_batches(BATCH_ROWS)),
         "EPSG:4326",
         stated_count=len(table),
-        notes=[f"Network links are not followed, and it has {links:,}."] if links else [],
+        notes=[f"Network links are not followed, and the file has {links:,}."] if links else [],
         declares_columns=False,
     )
 

@@ -124,7 +124,7 @@ def _wkb(beyond_xy: str, geometry: Any) -> bytes | None:
     elif "rings" in geometry:
         kind, parts = POLYGON, _polygons([ring for ring in geometry["rings"] if ring])
     else:
-        raise ValueError(f"it is made of {', '.join(geometry)}")
+        raise ValueError(f"it has no x, points, paths or rings, but only {', '.join(geometry)}")
     if len(parts) == 1:
         return wkb_of(kind, parts[0], beyond_xy)
     return wkb_of(MULTI + kind, parts, beyond_xy)

@@ -31,7 +31,8 @@ def read(folder: Path, options: ReadOptions, scratch: Path) -> Iterator[Features
             features = replace(features, batches=map(_swapped, features.batches))
         if options.names_codes:
             features = with_names(features, pages.manifest.coded_values or CodedValues())
-        if features.crs and not is_known(features.crs):  # as in a file, `crs` may then say
+        # An unknown CRS counts as none, as it does in a file, so the setting `crs` can supply one.
+        if features.crs and not is_known(features.crs):
             features.notes.append(f'The service calls its CRS "{features.crs}", which is unknown.')
             features = replace(features, crs=None)
         yield replace(
@@ -69,7 +70,8 @@ def _opened(pages: StoredPages, options: ReadOptions, scratch: Path) -> Iterator
             yield _as_table(pages, kinds, options, scratch)
     elif options.xy:
         raise DeliveryError(
-            f"`xy` is for tables, and {pages.folder.stem} has geometry of its own.", Defect.SETTING
+            f"`xy` names columns of coordinates, but {pages.folder.stem} has geometry of its own.",
+            Defect.SETTING,
         )
     elif manifest.format == esri_json.FORMAT:
         yield features_of(esri_json.text_pages(pages), manifest.kinds)

@@ -146,7 +146,7 @@ class _Staged:
         """Cut the tiles of these zooms with a limit of `most_bytes`, and return their file.
 
         Rows are drawn in their order, unless a tile is full. Then they are shuffled and cut again,
-        since a full tile keeps the first of features alike, and those are often all in one corner.
+        since a full tile keeps the earliest of similar features, which often lie in one corner.
         """
         tiles, is_any_full = self._cut(zooms, most_bytes)
         if not is_any_full:

@@ -108,7 +108,9 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
     for column in sorted(odd, key=lambda column: column.number):
         patches[_DESCRIPTOR * (column.number + 1) + _TYPE_AT] = b"C"
         if column.type == "D":
-            result.notes.append(f'Column "{column.name}" is text, as not all its dates are real.')
+            result.notes.append(
+                f'Column "{column.name}" is text, since some of its values are not valid dates.'
+            )
         else:
             result.parsers[column.number] = _number_parser(table, column)
 
@@ -121,7 +123,8 @@ def review(staged: Path, where: str, encoding: str, *, is_declared: bool) -> Rev
         if found:
             result.notes.append(
                 f'Column "{column.name}" was cut inside a character at its full width, in '
-                f"{len(found):,} of its rows from row {found[0][0] + 1:,}. Those ends were dropped."
+                f"{len(found):,} of its rows from row {found[0][0] + 1:,}. The incomplete "
+                "characters were dropped."
             )
 
     if patches:

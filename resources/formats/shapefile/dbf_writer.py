@@ -81,8 +81,8 @@ class DbfTable:
     def __init__(self, attributes: pa.Schema, notes: Notes) -> None:
         if len(attributes) > MOST_COLUMNS:
             raise ConfigError(
-                f"A Shapefile holds {MOST_COLUMNS} columns, and the layer has {len(attributes):,}. "
-                "Publish fewer with `columns:`, or export gpkg instead."
+                f"A Shapefile holds at most {MOST_COLUMNS} columns, and the layer has "
+                f"{len(attributes):,}. Publish fewer with `columns:`, or export gpkg instead."
             )
         self.names = short_names(attributes.names)
         self._fields = [_field(field, notes.about(field.name)) for field in attributes]
@@ -101,9 +101,9 @@ class DbfTable:
             if len(too_long := np.flatnonzero(sizes > MOST_TEXT_BYTES)):
                 size, row = sizes[too_long[0]], self.rows + too_long[0] + 1
                 raise ConfigError(
-                    f"A Shapefile holds {MOST_TEXT_BYTES} bytes of text, and column "
-                    f'"{field.column}" has {size:,} in row {row:,}. '
-                    "Leave it out with `columns:`, or export gpkg instead."
+                    f"A Shapefile holds at most {MOST_TEXT_BYTES} bytes of text in a cell, and "
+                    f'column "{field.column}" has {size:,} in row {row:,}. '
+                    "Leave the column out with `columns:`, or export gpkg instead."
                 )
 
             field.width = int(sizes.max(initial=field.width))

@@ -16,7 +16,8 @@ _HEADER = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
 def nested(wkb: pa.Array) -> pa.Array:
     """Return the WKB with shells and holes assigned by how the rings nest, where that is better.
 
-    A feature changes only if it is invalid as wound, and as nested is valid or gains holes.
+    A feature changes only if it is invalid as GDAL read it, and the change makes it valid or gives
+    it more holes.
     """
     rows = _with_several_rings(wkb)
     if not len(rows):

@@ -41,7 +41,7 @@ def write_shapefile(extract: Extract, path: Path, layer: str) -> Adjustments:
     If any columns are renamed, the zip also has a list of them. A layer or a CRS that a Shapefile
     cannot hold is a `ConfigError`.
     """
-    # A Shapefile's refusals name rows, and the numbers must be the delivery's.
+    # The rows are not sorted, since the errors here give row numbers, which must be the delivery's.
     extract, notes = replace(extract, sorting_folder=None), Notes()
     prj = _prj(extract.crs, notes.add)
 
@@ -94,7 +94,7 @@ def _prj(crs: str, note: Note) -> str:
             return wkt
     raise ConfigError(
         f"A Shapefile's .prj cannot state the CRS {parsed.name if '[' in crs else crs}. "
-        "Choose another with `export_crs:`, or export gpkg instead."
+        "Choose another CRS with `export_crs:`, or export gpkg instead."
     )
 
 
@@ -117,8 +117,9 @@ def _survey(batches: Iterator[pa.RecordBatch], table: DbfTable, note: Note) -> l
         size += _shp_bytes(shapes)
         if max(size, table.size) > MOST_PART_BYTES:
             raise ConfigError(
-                f"A Shapefile's {'.shp' if size > table.size else '.dbf'} holds 2 GB, which the "
-                f"layer passes within its first {table.rows:,} rows. Export gpkg instead."
+                f"A Shapefile's {'.shp' if size > table.size else '.dbf'} holds at most 2 GB, "
+                f"which the layer exceeds within its first {table.rows:,} rows. "
+                "Export gpkg instead."
             )
 
     if {"Point", "MultiPoint"} <= {name.partition(" ")[0] for name in first_rows}:
@@ -175,7 +176,9 @@ def _write_geometry(extract: Extract, shp: Path, types: list[str]) -> None:
         batches = (storable(batch[GEOMETRY]) for batch in features.batches)
         write_batches(schema, batches, shp, shp.stem, layer_type(types), UNDEFINED_CRS, {})
     if shp.stat().st_size > MOST_PART_BYTES:
-        raise ConfigError("A Shapefile's .shp holds 2 GB, and this is more. Export gpkg instead.")
+        raise ConfigError(
+            "A Shapefile's .shp holds at most 2 GB, and the layer needs more. Export gpkg instead."
+        )
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

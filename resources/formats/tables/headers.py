@@ -1,4 +1,4 @@
-"""Find the delimiter and the header of a table that has no coordinates to show them."""
+"""Find a table's delimiter and header, where there are no coordinate headings to look for."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from spatial_assets.resources.formats.core.features import folded
 Texts = tuple[int, Mapping[int, str]]
 """A row's number, and the text of its cells by their columns."""
 
-# A number or a date. A year is left out, since that is often a heading.
+# Matches a number or a date, but not a bare year, since a year is often a column's heading.
 _VALUE = re.compile(r"(?!(19|20)\d\d$)[-+$€£]?\s?\d[\d.,/: -]*%?")
 
 
@@ -89,7 +89,7 @@ def _unclear(fact: str) -> DeliveryError:
         fact,
         Defect.AMBIGUOUS,
         advice="Give the name of each column with `headings` in layers.yaml, whether or not the "
-        "file has them. A value that has the delimiter in it needs quotes.",
+        "file has a header. A value that has the delimiter in it needs quotes.",
     )
 
 

@@ -97,7 +97,7 @@ def find_position(cells: Sequence[str], options: ReadOptions, where: str) -> Pos
         raise DeliveryError(
             f"{where} has several columns that could be its coordinates: {rivals}.",
             Defect.AMBIGUOUS,
-            advice="Name two with `xy:` in layers.yaml or --xy.",
+            advice="Name the x and y columns with `xy:` in layers.yaml or --xy.",
         )
     if not choices:
         return None

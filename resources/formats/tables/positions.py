@@ -42,7 +42,7 @@ class Positions:
         self.marks: set[str] = set()
         """The decimal marks that the coordinates have."""
         self.spelt_out: set[int] = set()
-        """The columns whose coordinates are more than plain numbers."""
+        """The columns that have coordinates with minutes, seconds or a hemisphere's letter."""
         self._rows = self._given = self._compared = self._agreeing = 0
         self._crs_names: set[str] = set()
         self._has_geojson = False
@@ -193,12 +193,12 @@ class Positions:
             raise DeliveryError(
                 f'{self._where} has coordinates such as "{self._beyond_degrees}", which may be '
                 "decimals or thousands.",
-                advice="Save them without thousands separators.",
+                advice="Save the coordinates without thousands separators.",
             )
 
         for column, signs in self._signs.items():
             if len(signs) > 1 and column not in self.spelt_out:
                 raise DeliveryError(
                     f'In {self._where}, "{self._header[column]}" names a hemisphere but has '
-                    "numbers of both signs, so it is unclear which lie in it."
+                    "numbers of both signs, so it is unclear which rows lie in that hemisphere."
                 )

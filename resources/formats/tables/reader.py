@@ -97,8 +97,8 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
     parsers: dict[str, Parser] = {key: form.read for key, form in typing.forms.items()}
     parsers |= {keys[i]: _numbers for i in axes if i in kept and i not in positions.spelt_out}
 
-    as_before = [key for key in (*parsers, *typing.blank) if published[key] in options.text_columns]
-    parsers = {key: parser for key, parser in parsers.items() if key not in as_before}
+    kept_as_text = [k for k in (*parsers, *typing.blank) if published[k] in options.text_columns]
+    parsers = {key: parser for key, parser in parsers.items() if key not in kept_as_text}
 
     def typed(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = [parsers[key](batch[key]) if key in parsers else batch[key] for key in names]
@@ -116,7 +116,7 @@ def read(path: Path, options: ReadOptions, scratch: Path) -> Features:
         unreadable=dict(sorted(positions.unreadable.items())),
         datum_name=datum_name,
         xy_headings=(sheet.header[axes[0]], sheet.header[axes[1]]) if is_by_letter else None,
-        text_columns=[published[key] for key in as_before],
+        text_columns=[published[key] for key in kept_as_text],
         date_orders={published[k]: form.order for k, form in typing.forms.items() if form.order},
         dates_as_before=[published[key] for key in typing.as_before],
         decimal_style=_decimal_style(sheet, mark),
@@ -157,7 +157,7 @@ def _rows(sheet: Sheet, where: str, notes: list[str], again: Callable[[], Sheet]
         if "".join(cells[width:]).strip():
             raise DeliveryError(
                 f"Row {number} of {where} has {len(cells)} cells, but its header has {width}. "
-                f'Is a "{sheet.delimiter}" in a value not quoted?'
+                f'A value may have a "{sheet.delimiter}" in it that is not quoted.'
             )
         end.append((number, cells[:width] + [""] * (width - len(cells))))
         last_length = len(cells)

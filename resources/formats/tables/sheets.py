@@ -92,13 +92,13 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
         raise DeliveryError(
             f"{path.name} has no header with {names}.",
             Defect.NO_POSITIONS,
-            advice="Those are the columns that `xy` names.",
+            advice="Set `xy` to the headings of the file's x and y columns.",
         )
     raise NoGeometryError(
         f"{path.name} has no header that names coordinates, such as longitude and latitude, x and "
         "y, or wkt.",
         Defect.NO_POSITIONS,
-        advice=f"Name its columns with `xy:` in layers.yaml or --xy. {IF_A_TABLE}",
+        advice=f"Name the x and y columns with `xy:` in layers.yaml or --xy. {IF_A_TABLE}",
     )
 
 
@@ -159,7 +159,7 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
 def _too_few_or_many(where: str, header: Sequence[str]) -> DeliveryError:
     return DeliveryError(
         f"The first row of {where} does not have {counted(len(header), 'cell')}.",
-        advice="That is how many columns `headings` names.",
+        advice="`headings` must give one name for each column of the file.",
     )
 
 
@@ -264,6 +264,7 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     headings = {} if above is None else start[above][1]
     rows = itertools.chain(start[0 if above is None else above + 1 :], rows)
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
+
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
     header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
     if options.headings and len(header := [*options.headings]) != len(columns):
@@ -277,6 +278,7 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
         [] if options.has_geometry else _of_titles([number for number, _ in start[: above or 0]])
     )
     sheet = _without_units(Sheet(header, position, dense, title, notes=notes))
+
     data = [cells for _, cells in body if cells][bool(sheet.units) :]
     with_text = {
         column
@@ -292,9 +294,9 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
 
 
 def _title_rows(rows: Sequence[headers.Texts], where: str, options: ReadOptions) -> int | None:
-    """Return how many of a sheet's first rows stand above its header, or all if none is one.
+    """Return how many of a sheet's first rows stand above its header.
 
-    None means that `headings` stands in for a header.
+    If no row is a header, the result is `len(rows)`, or None if `headings` stands in for a header.
     """
     words = [[*cells.values()] for _, cells in rows]
     if options.headings:

@@ -98,7 +98,8 @@ def _reviewed(packed: zipfile.ZipFile, part: str, where: str) -> list[Merge]:
     if b"<f" in text and (cell := _UNCALCULATED.search(text)):
         raise DeliveryError(
             f"In {where}, the formula in {cell[1].decode()} has never been calculated.",
-            advice="Open it in a spreadsheet and save it, or deliver the values.",
+            advice="Open the workbook in a spreadsheet program and save it, or replace the "
+            "formulas with their values.",
         )
     return [
         Merge(int(top), int(bottom), column_index_from_string(letters.decode()) - 1)

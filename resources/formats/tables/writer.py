@@ -78,7 +78,7 @@ def _cells(values: pa.Array, note: Note) -> pa.Array:
     values = plain(values, note)
     texts = as_text(values, note)
     if pa.types.is_floating(values.type) and has_any(pc.equal(texts, "-inf")):
-        note("-inf is '-inf, or a spreadsheet would take it for a formula")
+        note("-inf is written as '-inf, or a spreadsheet would take it for a formula")
         return pc.replace_substring(texts, "-inf", "'-inf")
     if is_number(values.type) or pa.types.is_boolean(values.type):
         return texts

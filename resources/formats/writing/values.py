@@ -34,7 +34,7 @@ def is_binary(type_: pa.DataType) -> bool:
 
 
 def plain(values: pa.Array, note: Note) -> pa.Array:
-    """Return the values without the encodings, zones, units and far-off dates only Arrow has.
+    """Return the values in types that formats other than Arrow and Parquet can hold.
 
     Dictionaries are decoded, zoned times go to UTC, durations become integers, and dates outside
     the years 1 to 9999 become null.
@@ -118,7 +118,7 @@ def with_a_column(features: Features, note: Note) -> Features:
     """Return the features, with a column `FID` that counts from 0 if they have no attributes."""
     if features.attributes:
         return features
-    note(f'"{_ROW_NUMBER.name}" numbers the rows, since readers need a column')
+    note(f'"{_ROW_NUMBER.name}" numbers the rows, since the format needs at least one column')
     schema = pa.schema([_ROW_NUMBER])
     return replace(features, attributes=schema, batches=_numbered(features.batches))
 

@@ -31,7 +31,7 @@ from spatial_assets.resources.sources.web.failures import FetchError
 from spatial_assets.resources.storage.digests import literal_digest
 from spatial_assets.wording import counted, listed
 
-# Each link takes a request at every look, to learn its date or its stamp.
+# Each link costs a request, for its date or its stamp, whenever the source is checked for changes.
 MOST_ASKED_FOR_DATES, MOST_PARTS = 20, 200
 
 
@@ -82,7 +82,7 @@ class LinkedSource(Source):
             if (newest := _newest(client, links)) is None:
                 raise DeliveryError(
                     f"`link` matches {names}, and no name or date shows which is the newest. "
-                    "Make `link` match just one."
+                    "Narrow the pattern in `link` so that it matches just one file."
                 )
         return [newest], [link for link in links if link != newest]
 
@@ -121,6 +121,7 @@ class LinkedSource(Source):
                 file.rename(target / file.name)
             names.append((target / got.path.name).relative_to(parts).as_posix())
         (folder / "part").rmdir()
+
         content = literal_digest(
             [*zip(names, (each.content_hash for each in snapshots), strict=True)]
         )
@@ -138,15 +139,21 @@ def _together(stamps: Sequence[SourceStamp], older: Sequence[Link]) -> SourceSta
     name = stamps[0].name if len(stamps) == 1 else counted(len(stamps), "part")
     fingerprint = literal_digest([stamp.fingerprint for stamp in stamps])
     exact = all(stamp.exact for stamp in stamps)
-    # In a feed or a CKAN dataset, every release may have the same file name.
-    others = (link.text or shown(link.url) if link.name == name else _title(link) for link in older)
-    return SourceStamp(name, fingerprint, exact, tuple(others))
+
+    def called(link: Link) -> str:
+        # In a feed or a CKAN dataset, every release may have the same file name.
+        if link.name == name:
+            return link.text or shown(link.url)
+        return _title(link)
+
+    return SourceStamp(name, fingerprint, exact, tuple(map(called, older)))
 
 
 def _newest(client: Client, links: Sequence[Link]) -> Link | None:
-    """Return the newest link by the first kind of evidence that all have, if that singles one out.
+    """Return the newest link, or None if nothing shows which link that is.
 
-    Names go first, since publishers often upload an old release again.
+    The first kind of date that every link has, and on which they differ, decides. Dates in names
+    go before modification times, since publishers often upload an old release again.
     """
 
     def evidence() -> Iterator[list[Any]]:

@@ -60,7 +60,10 @@ def links_at(client: Client) -> list[Link]:
 
 
 def _of_ckan_page(client: Client) -> list[Link]:
-    """Ask CKAN's API if the address looks like a dataset's page. Other portals have such too."""
+    """Return the links from CKAN's API, if the address looks like the page of a CKAN dataset.
+
+    Other portals have similar addresses, so a refusal gives an empty list.
+    """
     if not (page := _CKAN_DATASET.fullmatch(urlsplit(client.url).path)):
         return []
     query = {"id": page["name"], **credentials_in(query_of(client.url))}
@@ -85,7 +88,7 @@ def _links_in(client: Client, response: Response, *, only_ckan: bool = False) ->
         except ElementTree.ParseError as error:
             raise unexpected(body, "a feed", str(error)) from None
     else:
-        # For a page that names none, `requests` would take Latin-1.
+        # For a page that names no charset, `requests` would take Latin-1.
         encoding = (
             response.encoding if "charset" in response.headers.get("Content-Type", "") else None
         )
@@ -179,7 +182,9 @@ def of_arcgis_item(client: Client) -> Link:
     described = client.json(with_query(item, {**credentials_in(query), "f": "json"}))
     if url := described.get("url"):
         if not re.match(r"(?i)https?://.*/(Feature|Map|WFS)Server\b|https?://.*service=wfs", url):
-            raise DeliveryError(f"{shown(client.url)} is a {described.get('type')}, and no layer.")
+            raise DeliveryError(
+                f"{shown(client.url)} is a {described.get('type')}, and not a layer of features."
+            )
         is_whole_service = re.search(r"(?i)(Feature|Map)Server/?$", url)
         if is_whole_service and query.get("sublayer", "").isdigit():
             url = f"{url.rstrip('/')}/{query['sublayer']}"
@@ -189,6 +194,6 @@ def of_arcgis_item(client: Client) -> Link:
     if not described.get("name"):  # only an item that is a file has one
         raise DeliveryError(
             f"{shown(client.url)} is a {described.get('type')}, and has no service or file.",
-            advice="Name the page of one of its layers.",
+            advice="As the source, give the item page of one of its layers.",
         )
     return Link(with_query(f"{item}/data", credentials_in(query)))

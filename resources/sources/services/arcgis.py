@@ -102,13 +102,14 @@ class ArcGis(Service):
         for name in _RESHAPING:
             if self.pasted.get(name, "false").lower() != "false":
                 raise ConfigError(
-                    f"{shown(self.url)} has `{name}` in its address, and such a result cannot be "
-                    "shown to be whole. Name the layer itself, and use `columns` and `where`."
+                    f"{shown(self.url)} has `{name}` in its address, and the result of such a "
+                    "query cannot be checked for missing rows. Give the layer's own address as the "
+                    "source, and use `columns` and `where`."
                 )
         if "text" in self.pasted and "where" not in self.pasted:
             raise ConfigError(
                 f"{shown(self.url)} has `text` in its address, which ArcGIS ignores once a layer "
-                "is paged. Write it as `where`, such as where=NAME LIKE '%Mill%'."
+                "is paged. Write the filter as `where`, such as where=NAME LIKE '%Mill%'."
             )
         pasted = without(query_of(self.url), _OURS)
         return {n: value for n, value in pasted.items() if not n.lower().startswith("return")}
@@ -141,7 +142,7 @@ class ArcGis(Service):
         return f"{service}/{layer or self.choose(self.layers())}"
 
     def stamp(self) -> ServiceStamp:
-        """Return the layer's count, CRS, fields and last edit date. That date makes it exact."""
+        """Return the layer's count, CRS, fields and last edit date. With a date, it is exact."""
         self._info = info = self._get(self._layer_path)
         self._require_features(info)
         edits = info.get("editingInfo") or {}
@@ -160,7 +161,7 @@ class ArcGis(Service):
 
     def other_layers(self) -> Iterator[OtherLayer]:
         """Yield the layers of the services in the server's directory, the likeliest first."""
-        own = self._address["layer"] and self._layer_path
+        own = self._layer_path if self._address["layer"] else None
         for service, layer in arcgis_directory.layers(
             self._get, self._address["service"], self.reading
         ):
@@ -255,7 +256,7 @@ class ArcGis(Service):
 
         again = self._ids(download.count or len(ids) + 1)
         if again is None or not np.array_equal(again.ids, ids):
-            raise NotWholeError("features came or went during the download")
+            raise NotWholeError("features were added or deleted during the download")
 
     def _ids(self, count: int | None) -> _Listing | None:
         """Return the layer's object ids, or None if the server does not list them."""

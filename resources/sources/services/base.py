@@ -35,7 +35,7 @@ from spatial_assets.wording import listed
 # A layer that was edited during a download has often come to rest by the next.
 ATTEMPTS = 3
 MOST_LISTED_LAYERS = 50
-# In the search for a layer that has moved, so many others are asked for their counts and columns.
+# In the search for a layer that has moved, this many others are asked for counts and columns.
 MOST_DESCRIBED = 20
 
 
@@ -124,8 +124,8 @@ class Service(ABC):
     def not_this_service(self, protocol: str) -> DeliveryError:
         """Return the error for an address that does not answer as this protocol does."""
         return DeliveryError(
-            f"{shown(self.url)} does not answer as {protocol} does. If it is a file, set "
-            "`service: download`."
+            f"{shown(self.url)} does not answer as {protocol} does. If the address is that of a "
+            "file, set `service: download`."
         )
 
 
@@ -165,7 +165,10 @@ class ServiceSource(Source):
         return [t if n.isdigit() and titles.count(t) == 1 else n for n, t in layers.items()]
 
     def other_layers(self, sought: Sought) -> list[OtherLayer]:
-        """Ask one request at a time, and stop if the server says that it is busy."""
+        """Return the server's layers that may be the sought one, the closest in count first.
+
+        This makes one request at a time, and stops if the server is slow or busy.
+        """
         others, gaps = list[OtherLayer](), dict[OtherLayer, int]()
         try:
             with self._client() as client:

@@ -146,7 +146,9 @@ class Download:
         if self.first and page.crs not in (None, self.first.crs):
             raise NotWholeError("its CRS changed from one page to the next")
         if len(self.pages) == limits.PAGES:
-            raise ServiceError(f"Its pages have not ended at the limit of {limits.PAGES:,}.")
+            raise ServiceError(
+                f"The service still has more pages at the limit of {limits.PAGES:,}."
+            )
 
         self._bytes += len(page.body)
         require_within_limit(self.folder.stem, self._bytes)

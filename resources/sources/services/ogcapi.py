@@ -158,7 +158,7 @@ class OgcApi(Service):
 
         def require_new(page: Page) -> None:
             if download.is_repeat(page):
-                raise NotWholeError("its link to the next page gives one that it gave before")
+                raise NotWholeError("its link to the next page gives a page that it gave before")
 
         empty = 0
         with Pager(self.client, ask) as pager:

@@ -23,7 +23,7 @@ EARLY_FROM_PAGES = 5
 # How often a page that does not fit is asked for, before the whole download starts again.
 TRIES = 3
 _STRAIN = (FailureKind.FAILED, FailureKind.SLOW)
-# Some servers refuse a page past their limit, and do not say what that is.
+# Some servers refuse a page past their limit, and do not say what the limit is.
 _TOO_LARGE = (*BAD_REQUEST, 413)
 
 Ask = Callable[[int, int, Collection[FailureKind]], Page]
@@ -56,7 +56,8 @@ class Pager:
         self._served = 0
         # The pages since the size last changed, and how many such pages it takes to grow the size.
         self._calm, self._calm_to_grow = 0, 1
-        # Trouble after growth doubles that number: just once, however often the size is halved.
+        # What `_calm_to_grow` becomes after a failure. It doubles once for each growth that ends in
+        # a failure, however often the size is then halved.
         self._calm_after_trouble = 2
         self._pool = ThreadPoolExecutor(2)
         self._early: _Early | None = None

@@ -69,14 +69,15 @@ class Socrata(Service):
 
     def _reshaped(self, what: str) -> ConfigError:
         return ConfigError(
-            f"{shown(self.url)} has {what} in its address, and such a result cannot be shown to be "
-            "whole. Name the dataset itself, and use `columns` and `where`."
+            f"{shown(self.url)} has {what} in its address, and the result of such a query cannot "
+            "be checked for missing rows. Give the dataset's own address as the source, and use "
+            "`columns` and `where`."
         )
 
     def view(self) -> dict[str, Any]:
         """Fetch the dataset's description or, for a map, that of the dataset behind it."""
         if not (found := _ID.match(urlsplit(self.url).path)):
-            raise DeliveryError(f"{shown(self.url)} has no dataset's id, such as abcd-1234.")
+            raise DeliveryError(f"{shown(self.url)} has no dataset id, such as abcd-1234.")
         view = {"id": found[1]} | self.client.json(self._link(f"/api/views/{found[1]}.json", {}))
         # A map has no rows of its own.
         if maps := view.get("childViews"):

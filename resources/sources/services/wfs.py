@@ -88,7 +88,7 @@ class Wfs(Service):
         if version.startswith("1.0"):
             raise ConfigError(
                 f"{shown(self.url)} has a filter for WFS 1.0, whose axes later versions may read "
-                "the other way round. Write it for version 2.0.0, or use `where`."
+                "the other way round. Write the filter for version 2.0.0, or use `where`."
             )
         return "1.1.0"
 
@@ -99,7 +99,7 @@ class Wfs(Service):
         if not root.get("version", "").startswith(("2.", "1.1")):
             raise DeliveryError(
                 f"{shown(self.url)} speaks only WFS {root.get('version')}, in which a download "
-                "cannot be shown to be whole."
+                "cannot be checked for missing features. WFS 1.1 or 2.0 is needed."
             )
         return root
 
@@ -177,12 +177,14 @@ class Wfs(Service):
 
         label, is_flat = download.crs or self._label, schema.describes(self._properties)
         north_first = self._is_north_first(label, download) if label else False
-        is_asked_for = str(label).upper().startswith("EPSG:")  # in our URN, north comes first
+        # We ask for the CRS by its URN, which has north first. If the reply has a short label and
+        # its positions fit either order, the server is taken to have done as it was asked.
+        guess = str(label).upper().startswith("EPSG:")
         return Manifest(
             gml.FORMAT,
             crs_of_label(label) if label else None,
             schema.kinds,
-            north_first=is_asked_for if north_first is None else north_first,
+            north_first=guess if north_first is None else north_first,
             has_unsure_axes=north_first is None,
             has_ids=download.first is not None and download.first.ids is not None,
             element=self._tag,

@@ -47,7 +47,7 @@ _BY_EXCEPTION: tuple[tuple[Any, str, FailureKind], ...] = (
     (requests.TooManyRedirects, "it redirects without end", FailureKind.REFUSED),
     (
         ValueError,
-        "it is not an http(s) URL, or leads to something that is not",
+        "it is not an http(s) URL, or leads to an address that is not http(s)",
         FailureKind.REFUSED,
     ),
     (requests.ConnectTimeout, "it did not answer in time", FailureKind.UNREACHABLE),

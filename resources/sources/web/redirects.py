@@ -131,7 +131,8 @@ class _RedirectGuard(HTTPAdapter):
         if self._is_redirect and not all(may_follow(self._address, a) for a in addresses):
             raise ServiceError(
                 f"The source redirects or links to {url.hostname}, a private or link-local "
-                "address. That was not followed. If you trust it, name that address as the source."
+                "address. The link was not followed. If you trust that address, give it as the "
+                "source."
             )
         self._is_redirect = True
 

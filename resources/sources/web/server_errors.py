@@ -28,8 +28,8 @@ def error_in(body: bytes) -> ServerError | None:
     end = body[-LONGEST_BYTES:]
     if b"ExceptionReport" in end and (texts := _REPORTED.findall(end.decode(errors="replace"))):
         plain = re.sub(r"<!\[CDATA\[|\]\]>", "", " ".join(texts))
-        is_ours = re.search(rb'exceptionCode="(Invalid|Missing|Op\w+NotSupp|Version)', end)
-        return ServerError(html.unescape(plain), 400 if is_ours else None)
+        is_bad_request = re.search(rb'exceptionCode="(Invalid|Missing|Op\w+NotSupp|Version)', end)
+        return ServerError(html.unescape(plain), 400 if is_bad_request else None)
 
     told = _json_object(body)
     if "features" in told or "geometry" in told:

@@ -57,7 +57,7 @@ def test_geopackage_gives_every_code_or_its_name(geopackage):
     assert columns(geopackage)[0]["material"] == [1, 0, 1, 9, 2]
     found, notes = columns(geopackage, names_codes=True)
     assert found["material"] == ["Iron", "0", "Iron", "9", "Blei (alt)"]
-    assert notes == ['In column "material", these codes have no name, and stay: 0, 9.']
+    assert notes == ['In column "material", these codes have no name, and stay as they are: 0, 9.']
 
 
 def test_geodatabase_has_subtypes_with_domains_of_their_own(geopackage, tmp_path):

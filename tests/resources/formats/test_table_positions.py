@@ -44,7 +44,7 @@ def test_row_that_lacks_its_minutes_is_a_bad_row(csv):
 
 def test_columns_about_a_position_are_not_taken_for_it(csv):
     path = csv("lat_error,lon_error,Breite,Laenge", "0.5,0.4,50.1,8.1")
-    with pytest.raises(DeliveryError, match="Name its columns with `xy:`"):
+    with pytest.raises(DeliveryError, match="Name the x and y columns with `xy:`"):
         columns_of(path)
 
 

@@ -357,7 +357,7 @@ def test_shapefile_is_refused_just_past_its_size_limit(tmp_path, monkeypatch, pa
     monkeypatch.setattr(shapefile, "MOST_PART_BYTES", size)
     save("shp", extract)
     monkeypatch.setattr(shapefile, "MOST_PART_BYTES", size - 1)
-    with pytest.raises(ConfigError, match=f"{part} holds 2 GB.*first 2 rows"):
+    with pytest.raises(ConfigError, match=f"{part} holds at most 2 GB.*first 2 rows"):
         save("shp", extract)
 
 

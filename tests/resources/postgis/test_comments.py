@@ -75,7 +75,7 @@ def test_abandoned_table_says_so_until_it_is_exported_again(url, export):
         table.announce(str)
     assert comment_of(url) == (
         "spatial-assets: This table is no longer updated, and recalls do not reach it. "
-        "When it last was: v1 is deprecated"
+        "At its last update: v1 is deprecated"
     )
     assert query(url, "SELECT id FROM places") == [(1,)]
     export({"id": [2]})

@@ -170,7 +170,7 @@ def test_neither_parts_nor_a_union_mix_two_units_of_height(site):
     )
     told = " ".join(site.settle(status=2).split())
     assert "Its parts have different heights (north: NAVD88 height, in metre; sizes:" in told
-    assert "Its parts disagree on the CRS" in told
+    assert "The delivery's parts disagree on the CRS" in told
     assert (site.versions()["both"], site.versions()["parts"]) == (None, None)
 
 

@@ -56,7 +56,7 @@ def test_geopackages_own_ids_can_be_the_key_through_an_audit_and_a_rollback(site
 
 def test_key_of_ids_that_were_numbered_afresh_is_warned_of(site):
     site.deliver("stations", STATIONS, key="fid", exports=["gpkg"])
-    assert 'The feature ids, "fid_1", count the rows' in site.cli("run")
+    assert 'The feature ids are in "fid_1", which numbers the rows' in site.cli("run")
     site.deliver("stations", STATIONS[1:])
     said = " ".join(site.cli("run").split())
     assert "cannot identify a row" in said
