@@ -28,13 +28,13 @@ class Remedy:
     renamed: dict[str, str] = field(default_factory=dict)
     """By a column's published name, the name that it has now."""
     advice: str = ""
-    """A sentence with the settings, after a space, or else nothing."""
+    """Sentences that give the settings, with a leading space. Empty if no setting would help."""
 
 
 def remedy_for(
     changed: Sequence[str], last: Report, columns: dict[str, Column], scan: Scan, baseline: Baseline
 ) -> Remedy:
-    """Look at the values of the `changed` columns, and of any that `columns` names in vain."""
+    """Look at the values of the `changed` columns, and of any selected column that is missing."""
     remedy, missing = Remedy(), [each.name for each in scan.selected if each.is_missing]
     if not (changed or missing) or (comparison := scan.compare(baseline)) is None:
         return remedy
@@ -65,9 +65,9 @@ def remedy_for(
         if scan.selected and {*scan.delivered_names} - {each.source for each in scan.selected}:
             # The layer leaves some columns out on purpose.
             settings = f"`{listed}` in `columns`"
-        remedy.advice = f" To undo that, give the layer {settings}."
+        remedy.advice = f" To undo the change, give the layer {settings}."
         if scan.selected:
-            remedy.advice += " Keep whatever `columns` says already."
+            remedy.advice += " Keep the entries that `columns` already has."
     return remedy
 
 

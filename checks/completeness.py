@@ -28,7 +28,7 @@ class _Loss(NamedTuple):
     def __str__(self) -> str:
         which = " with a geometry" if self.of_geometry else ""
         now = counted(self.now, self.noun)
-        return f"It has {now}{which}, where the last good version has {self.before:,}."
+        return f"The new data has {now}{which}, where the last good version has {self.before:,}."
 
     @property
     def explanation(self) -> Explanation:
@@ -79,7 +79,7 @@ def _doubled_parts(before: Sequence[Part], now: Sequence[Part]) -> Iterator[Find
     explanation = Explanation(
         "Some files seem to have come twice",
         f"{listed(names)} seem to be copies, or older and newer versions, of the same files.",
-        "Please remove the older ones, or confirm that all are meant.",
+        "Please remove the older files, or confirm that all the files are meant.",
     )
     message = f"{listed(names)} are versions or copies of the same parts, so rows would double."
     yield Finding(f"versions/{', '.join(names)}", message, explanation=explanation)
@@ -110,7 +110,7 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
     """Yield the first fault in the counts: rows unread or unwritten, none at all, or a loss."""
     if tally.declared is not None and tally.declared != tally.delivered:
         declared = counted(tally.declared, tally.noun)
-        message = f"It declares {declared}, but {tally.delivered:,} could be read."
+        message = f"The delivery declares {declared}, but {tally.delivered:,} could be read."
         seen = f"It says that it has {tally.declared:,} records, but we found {tally.delivered:,}."
         explanation = Explanation("Part of the file is missing", seen, _EXPORT_AGAIN)
         yield Finding("features unread", message, acceptable=False, explanation=explanation)
@@ -118,9 +118,9 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
         message = f"Of {counted(tally.read, tally.noun)} read, {tally.written:,} were written."
         yield Finding("features unwritten", message, acceptable=False)
     elif not tally.located and not criteria.allow_empty:
-        seen = "It is empty"
+        seen = "The new data is empty"
         if tally.read:
-            seen = f"None of its {counted(tally.read, 'row')} has a geometry"
+            seen = f"None of the {counted(tally.read, 'row')} has a geometry"
         setting = "`allow_empty: true`"
         explanation = Explanation("The file is empty", "It has no records.", _EXPORT_AGAIN)
         if tally.read:
@@ -131,7 +131,7 @@ def _findings(tally: Tally, criteria: Criteria) -> Iterator[Finding]:
             lack = f"None of its {counted(tally.filtered, 'record')} is of the kind that we use."
             explanation = Explanation("The records that we use are missing", lack, _EXPORT_AGAIN)
 
-        message = f"{seen}. {setting} in layers.yaml permits that."
+        message = f"{seen}. {setting} in layers.yaml permits an empty layer."
         yield Finding("empty", message, setting=setting, explanation=explanation)
     # A `max_loss` below the default is meant exactly, so even a few rows count.
     elif loss := _loss(tally, criteria, FEW_ROWS if criteria.max_loss >= MAX_LOSS else 0):

@@ -59,11 +59,11 @@ class CorrectionsFit(Check):
 def _warning(entry: Corrected) -> str | None:
     start = f"The correction of {entry.key}"
     if entry.effect is Effect.NO_ROW and entry.is_drop:
-        return f"{start} matches no row. If the row has been removed, it is no longer needed."
+        return f"{start} matches no row. If the row has been removed, remove the correction too."
     if entry.effect is Effect.NO_ROW:
         return f"{start} matches no row."
     if entry.effect is Effect.NOT_NEEDED:
-        return f"{start} is no longer needed, since the delivery has what it sets."
+        return f"{start} is no longer needed, since the delivery already has the corrected values."
     if entry.effect is Effect.OUTDATED:
         changes = [
             f"{column} was {before}, and is now {entry.delivered[column]}"
@@ -97,9 +97,9 @@ def _far_away(scan: Scan) -> Iterator[Finding]:
         gap_m = float(distances_m(places, from_marks(marks[[row]])).min())
         if gap_m > max(extent.diagonal_m, LEAST_REACH_M):
             message = (
-                f"The correction of {key} puts it {metres(gap_m)} from the nearest other row. If "
-                "its geometry is not in the delivery's CRS, give the correction a `crs`. Write x "
-                "or the longitude first."
+                f"The correction of {key} puts the row {metres(gap_m)} from the nearest other row. "
+                "If the corrected geometry is not in the delivery's CRS, give the correction a "
+                "`crs`. Write x or the longitude first."
             )
             rows = np.arange(scan.tally.read) == row
             yield Finding("far away", message, rows, separable=False, explanation=_OUR_OWN)

@@ -92,8 +92,8 @@ def _expectation(scan: Scan, criteria: Criteria, stated: StatedSample) -> Expect
             return True
         return criteria.waives(finding_id(CRS_DOMAIN, cause, rows))
 
-    baseline, last = criteria.baseline, criteria.baseline.report if criteria.baseline else None
-    known = (last and last.crs, criteria.crs, scan.overridden)
+    baseline = criteria.baseline
+    known = (baseline.report.crs if baseline else None, criteria.crs, scan.overridden)
     repaired = [repair.rows for repair in criteria.repairs if repair.rows is not None]
     may_shift = SMOOTH_SHIFT in criteria.allow_content
     return Expectation(
@@ -132,7 +132,8 @@ def _finding(found: Misplacement, diagnosis: Diagnosis, scan: Scan, criteria: Cr
         message = explain(diagnosis, scan.survey, scan.declaration, criteria.near)
         if _override_is_spent(diagnosis, scan):
             message += (
-                " So the label seems right, or has been mended: remove `override` from layers.yaml."
+                " So the declared CRS seems right, or has been mended: remove `override` from "
+                "layers.yaml."
             )
             explanation = STALE_OVERRIDE
     elif any(found is other for other in diagnosis.findings):
@@ -165,8 +166,8 @@ def _setting(
     is_proved = any(candidate.exact for candidate in found.candidates)
     if found.cause in (Cause.UNEXPECTED, Cause.FAR) or (roams and not is_proved):
         return "an `extent` that holds every place where its features may be"
-    share = math.ceil(100 * found.rows.sum() / len(survey))
-    return None if share > MOST_SET_ASIDE_PERCENT else f"`quarantine_up_to: {2 * share}%`"
+    percent = math.ceil(100 * found.rows.sum() / len(survey))
+    return None if percent > MOST_SET_ASIDE_PERCENT else f"`quarantine_up_to: {2 * percent}%`"
 
 
 def _override_is_spent(diagnosis: Diagnosis, scan: Scan) -> bool:

@@ -85,5 +85,5 @@ def disagreeing_parts(scan: Scan, is_volatile: Callable[[str], bool]) -> Iterato
         "Please send them again with the same columns in each, or tell us that this is meant.",
     )
     setting = f"`volatile_columns: {json.dumps([*faults], ensure_ascii=False)}`"
-    message = f"Its parts disagree: {told}."
+    message = f"The parts disagree on their columns: {told}."
     yield Finding(f"parts/{told}", message, setting=setting, explanation=explanation)

@@ -62,8 +62,8 @@ def _added_ground(scan: Scan) -> Iterator[Caution]:
     if count := len(scan.stray_holes):
         some = examples((f"row {n}" for n in scan.survey.numbering.of(scan.stray_holes)), count)
         yield for_everyone(
-            f"In {counted(count)} ({some}), a hole lay outside its outline. The repair took it "
-            "for another part of the shape."
+            f"In {counted(count)} ({some}), a hole lay outside its outline. The repair made the "
+            "hole into another part of the shape."
         )
 
 
@@ -134,9 +134,9 @@ def _invalid_rows(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     some = examples(
         (f"row {n}: {flaw}" for n, flaw in zip(numbers, scan.flaws, strict=True)), count
     )
-    remedy = "`invalid: repair` in layers.yaml mends them."
+    remedy = "`invalid: repair` in layers.yaml repairs such shapes."
     if criteria.make_valid:
-        remedy = "A repair would leave nothing of them; `quarantine_up_to` can set them aside."
+        remedy = "A repair would erase these shapes. `quarantine_up_to` can set the rows aside."
     verb = "is" if count == 1 else "are"
     message = f"{count:,} of {counted(scan.tally.read)} {verb} invalid ({some}). {remedy}"
 

@@ -76,7 +76,7 @@ class MatchRate(Check):
 
 def _exploded(growth: float) -> str:
     return (
-        f"It was stopped at {growth:,.0f} times the size of its inputs. Each match repeats the "
-        "left geometry, so put the layer with the smaller shapes on the "
-        "left, or choose a stricter `predicate`. If it is meant, raise `max_growth`."
+        f"The join was stopped at {growth:,.0f} times the size of its inputs. Each match repeats "
+        "the left geometry, so put the layer with the smaller shapes on the left, or choose a "
+        "stricter `predicate`. If the size is meant, raise `max_growth`."
     )

@@ -17,6 +17,7 @@ def standard_checks(*, has_geometry: bool = True) -> list[Check]:
 def delivery_checks(*, has_geometry: bool = True) -> list[Check]:
     """Return new instances of the checks of a delivery, which is also compared by its content.
 
-    A derived layer is not, so that what was accepted in a source needs no second `accept` below it.
+    A derived layer has no content check, so a change that was accepted in a source needs no second
+    `accept` in the layers below it.
     """
     return [*standard_checks(has_geometry=has_geometry), Content()]

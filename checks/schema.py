@@ -72,9 +72,9 @@ class Schema(Check):
             *bad_values(scan),
             *disagreeing_parts(scan, criteria.is_volatile),
         ]
-        # An empty GeoJSON file has no columns either, and `allow_empty` has spoken for that.
+        # An empty GeoJSON file has no columns either, and `allow_empty` decides if it passes.
         if criteria.baseline is None or not scan.tally.read:
-            return Assessment("There is no earlier schema to keep to.", findings, facts=facts)
+            return Assessment("There is no earlier schema to compare with.", findings, facts=facts)
 
         last = criteria.baseline.report
         if not criteria.baseline.has_same_selection:
@@ -89,7 +89,7 @@ class Schema(Check):
         names = ", ".join(f'"{name}"' for name in added)
         news = f" New: {names}." if added else ""
         if faults:
-            # An accept is tied to the plain words, which do not depend on a sample of the values.
+            # An accept is tied to `cause`, so that must not depend on a sample of the values.
             cause = "; ".join(f'column "{name}" {change}' for name, change in faults.items())
             told = "; ".join(f'column "{n}" {remedy.changes.get(n, c)}' for n, c in faults.items())
             new_names = [*added, *remedy.renamed.values()]
@@ -171,7 +171,7 @@ def _explanation(
     added = [f"“{name}”" for name in columns if name not in known]
     is_gone = not renamed and columns.keys().isdisjoint(changed)
     subject = "Some columns have" if len(changed) > 1 else "A column has"
-    news = f" New in this one: {listed(added)}." if added else ""
+    news = f" New in this delivery: {listed(added)}." if added else ""
     return Explanation(
         f"{subject} {'gone' if is_gone else 'changed'}",
         f"Compared with the last delivery that we used, {listed([*seen])}.{news}",

@@ -21,7 +21,7 @@ from spatial_assets.geo.geometry.arrays import MAJORITY
 from spatial_assets.geo.proj.heights import Heights
 from spatial_assets.wording import counted, listed
 
-# It earns a warning if this share of the rows has gone from its place.
+# A delivery earns a warning if this share of the baseline's rows has gone or moved.
 LARGE_SHARE = 0.25
 _OF_COLUMNS = (Kind.BLANK, Kind.EXCHANGED, Kind.UNIT)
 
@@ -73,7 +73,7 @@ class Content(Check):
 def _mistakes(
     comparison: Comparison, scan: Scan, criteria: Criteria, baseline: Baseline
 ) -> Iterator[Mistake]:
-    """Yield each mistake. A change that an edit of the layer's own settings made is none."""
+    """Yield each mistake. A change that comes from editing the layer's settings does not count."""
     numbering, last = scan.survey.numbering, baseline.report
     if baseline.has_same_selection:
         exchanged = [*columns.exchanged_columns(comparison, numbering)]
@@ -101,6 +101,7 @@ def _mistakes(
 
 
 def _finding(mistake: Mistake, scan: Scan, criteria: Criteria) -> Finding:
+    """Return a mistake as a finding, with the setting that would let such mistakes pass."""
     at_fault = None
     if mistake.rows is not None:
         at_fault = np.zeros(scan.tally.read, bool)
@@ -126,7 +127,7 @@ def _broken_promise(scan: Scan, criteria: Criteria) -> Iterator[Finding]:
     """Yield a finding if the delivery declares other heights than the layer's `crs` does."""
     promised = Heights.of(criteria.crs) if criteria.crs else None
     if promised and scan.heights and scan.heights != promised:
-        seen = f"Its heights are {scan.heights}, but {promised} was promised."
+        seen = f"The heights are {scan.heights}, but {promised} was promised."
         explanation = Mistake(Kind.HEIGHTS, seen).explanation
         yield Finding(
             f"promised_heights/{scan.heights}",
@@ -152,19 +153,18 @@ def _large_changes(
     history: History,
 ) -> Iterator[str]:
     """Yield a sentence for each change that is large, and is not usual for this layer."""
-    made_anew = comparison.machine_ids - comparison.lasting_key | bookkeeping(
-        comparison.new.columns
-    )
+    disposable_ids = comparison.machine_ids - comparison.lasting_key
+    made_anew = disposable_ids | bookkeeping(comparison.new.columns)
     names = [
         f'"{name}" ({share:.0%})'
         for name, share in changed.items()
         if share > MAJORITY and name not in made_anew and not history.often_changes(name)
     ]
     if names and baseline.has_same_selection:
-        yield f"Since the last good version, most rows have another {listed(names, 5)}."
+        yield f"Since the last good version, most rows have a new value in {listed(names, 5)}."
 
     before, now = comparison.old_count, comparison.new_count
-    has_collapsed = now < (1 - MAX_LOSS) * before  # which is for `completeness` to tell of
+    has_collapsed = now < (1 - MAX_LOSS) * before  # the `completeness` check reports a collapse
     has_many_gone = gone_share * before >= max(LEAST_ROWS, LARGE_SHARE * before)
     has_doubled = now - before >= max(LEAST_ROWS, before)
     if has_collapsed or not baseline.has_same_filter or not (has_many_gone or has_doubled):

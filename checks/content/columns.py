@@ -39,7 +39,7 @@ def changed_columns(pairs: Pairs) -> dict[str, float]:
 def blank_columns(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
     """Yield a mistake for each column that was mostly filled, and has lost most of its values.
 
-    A column with no value left is for the schema check.
+    A column with no value left is skipped, since the schema check reports it.
     """
     pairs = comparison.pairs
     is_paired = len(pairs) >= MAJORITY * min(len(comparison.old), len(comparison.new))
@@ -65,6 +65,7 @@ def blank_columns(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 
 
 def _filled(values: Values) -> Mask:
+    """Return which values are neither blank nor a placeholder, such as -9999 or "<Null>"."""
     is_filled: Mask = values.keys != 0
     if values.numbers is not None:
         return is_filled & ~np.isin(values.numbers, _NO_NUMBER)
@@ -114,8 +115,8 @@ def changed_units(comparison: Comparison, numbering: Numbering) -> Iterator[Mist
 def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mistake]:
     """Yield a mistake if columns still hold the same values, but on other shapes.
 
-    Serial numbers and ranks show nothing, since an export may hand them out afresh, unless they
-    are the key. In a table, some columns have slid against those that the rows are known by.
+    Serial numbers and ranks are ignored unless they are the key, since an export may renumber them.
+    A table has no shapes, so its columns are compared with the columns that identify its rows.
     """
     is_table = not comparison.new.centres.any()
     pairs, slid = comparison.by_identity if is_table else comparison.in_place, {}
@@ -124,11 +125,9 @@ def slid_attributes(comparison: Comparison, numbering: Numbering) -> Iterator[Mi
         keys = np.unique(values.keys[changed])
         if len(keys) < LEAST_DISTINCT:
             continue
-        whole = comparison.new.columns[name]
-        count = comparison.new_count
-        if (
-            whole.is_serial(count) or _is_ranking(whole, count)
-        ) and name not in comparison.lasting_key:
+        whole, count = comparison.new.columns[name], comparison.new_count
+        may_be_renumbered = whole.is_serial(count) or _is_ranking(whole, count)
+        if may_be_renumbered and name not in comparison.lasting_key:
             continue
         # Each value counts once, or a few common ones could be as frequent by chance.
         if comparison.are_as_frequent(name, keys).mean() >= KEPT_SHARE:

@@ -103,8 +103,8 @@ def converted_heights(
 ) -> Iterator[Mistake]:
     """Yield a mistake if the heights have changed by a unit's factor, or with their declared CRS.
 
-    `before` and `now` are what each version declares of its heights. The same numbers are other
-    heights too once their unit is declared otherwise, and undeclared heights are taken for metres.
+    `before` and `now` are what each version declares of its heights. Unchanged numbers are a
+    mistake too if their declared unit has changed. Undeclared heights are taken to be in metres.
     """
     pairs = comparison.pairs
     old, new = pairs.old.heights, pairs.new.heights

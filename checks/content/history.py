@@ -29,11 +29,11 @@ class History:
         self._baseline, self._compare = baseline, compare
 
     def excuse(self, mistake: Mistake) -> str | None:
-        """Return a sentence on why this is no mistake in this layer, or None if it is one."""
+        """Return a sentence on why the history excuses a mistake, or None if it does not."""
         if self._is_usual(mistake):
-            return "This layer has done the like before."
+            return "Earlier deliveries of this layer changed in the same way."
         if self._is_mend(mistake):
-            return "That puts it back as it was in an earlier version."
+            return "The change restores the values of an earlier version."
         return None
 
     def often_changes(self, column: str) -> bool:

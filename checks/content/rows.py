@@ -27,7 +27,8 @@ REGULAR_SHARE = 0.9
 _SPREADSHEETS = (65_535, 65_536, 1_048_575, 1_048_576)
 # A smaller loss counts only if it is the end of the file that has gone.
 LOST_SHARE = 0.05
-# A layer comes to one of these by chance more often, so its end must have gone, and this share.
+# A layer has one of these small counts by chance more often. So they count as a limit only if the
+# end of the file has gone, and at least `SMALL_LOST_SHARE` of the rows.
 _SMALL_LIMITS, SMALL_LOST_SHARE = (100, 200, 250, 500), 0.25
 
 LEAST_MISSING = 20
@@ -137,8 +138,8 @@ def missing_ground(comparison: Comparison, before: Tally, now: Tally) -> Iterato
     if are_gone[nearest].mean() >= max(TOGETHER_SHARE, (1 + share) / 2):
         seen = (
             f"One part of the area is missing, while the rest is unchanged. There were "
-            f"{before.located:,} features, and now there are {now.located:,}. The missing ones lay "
-            f"{whereabouts(lonlat[:, are_gone])}, {_side(lonlat, are_gone)} of the rest."
+            f"{before.located:,} features, and now there are {now.located:,}. The missing features "
+            f"lay {whereabouts(lonlat[:, are_gone])}, {_side(lonlat, are_gone)} of the rest."
         )
         yield Mistake(Kind.GROUND, seen, missing=_drawn(places))
 
@@ -164,6 +165,7 @@ def gone_share(comparison: Comparison) -> float:
 
 
 def _drawn(places: OldPlaces) -> Faults | None:
+    """Return points for a map of where rows are missing, or None for a table."""
     if np.isnan(places.lonlat).all():
         return None
     points = shapely.points(spread(places.lonlat[:, places.are_gone], MOST_DRAWN).T)

@@ -93,7 +93,7 @@ class Check(ABC):
     needs_geometry = False
     """Whether it does not apply to a table."""
     by_row = False
-    """Whether it faults single rows. Other checks judge what is left once rows are set aside."""
+    """Whether it assesses every row read. Other checks assess the rows that are not set aside."""
 
     def see(self, batch: Batch) -> None:  # noqa: B027
         """Take note of one batch. The gate passes every batch in order, before `assess`."""
@@ -115,4 +115,4 @@ class NotApplicable(Check):
         self.name, self.description = check.name, check.description
 
     def assess(self, scan: Scan, criteria: Criteria) -> Assessment:
-        return Assessment("It is a table, and has no geometry to check.")
+        return Assessment("The layer is a table, and has no geometry to check.")

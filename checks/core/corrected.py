@@ -16,7 +16,7 @@ class Effect(StrEnum):
     APPLIED = "applied"
     NO_ROW = "no_row"
     NOT_NEEDED = "not_needed"
-    """The delivery has the values that it sets."""
+    """The delivery already has the values that the correction sets."""
     OUTDATED = "outdated"
     """It was applied, over a value that the publisher has changed since it was first applied."""
 
@@ -37,7 +37,7 @@ class Corrected:
     delivered: dict[str, str] = field(default_factory=dict)
     """What this delivery has in those columns."""
     first_delivered: dict[str, str] = field(default_factory=dict)
-    """What the delivery had to which it was first applied."""
+    """What those columns held in the first delivery to which the correction was applied."""
     crs: str | None = None
     """The CRS of the geometry that it sets."""
     geometry: str | None = None

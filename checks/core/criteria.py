@@ -1,4 +1,4 @@
-"""What a delivery or a build is read and judged by."""
+"""The settings, baseline and decisions by which a delivery or a build is read and checked."""
 
 import hashlib
 from collections.abc import Callable, Sequence

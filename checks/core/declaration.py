@@ -49,7 +49,7 @@ class Declaration:
     remark: str = ""
     """What is wrong, as a sentence with no full stop. It is empty if the verdict is `OK`."""
     word: str | None = None
-    """What a table says of its CRS, where that is at odds with how it would be read."""
+    """A table's own name for its CRS, such as "NAD27", if that disagrees with how it is read."""
     stated: str | None = None
     """The CRS that `word` amounts to. None if it is unknown, or only the datum of a projection."""
     unshiftable: str | None = None
@@ -57,7 +57,7 @@ class Declaration:
     xy_headings: tuple[str, str] | None = None
     """A table's columns X and Y, if X is read as the easting although its CRS calls north X."""
     has_unsure_axes: bool = False
-    """Whether the numbers may as well have y first: for that reason, or by a service's label."""
+    """Whether y may come first, because of `xy_headings` or a service's ambiguous CRS label."""
 
 
 def read_declaration(
@@ -86,12 +86,12 @@ def read_declaration(
         if stated and horizontal(stated).is_geographic and not is_degrees:
             stated = None
         if stated and datum.lacks_shift(stated):
-            remark = f'It says "{datum_name}". {_unknown_datum(stated)}'
+            remark = f'The data says that it is in "{datum_name}". {_unknown_datum(stated)}'
             return Declaration(None, Verdict.UNDECLARED, remark, datum_name, unshiftable=stated)
         if promised is None:
-            remark = f'It says "{datum_name}", but declares no CRS'
+            remark = f'The data says that it is in "{datum_name}", but declares no CRS'
             return Declaration(None, Verdict.UNDECLARED, remark, datum_name, stated)
-        remark = f'It says "{datum_name}", but {label(promised)} was promised'
+        remark = f'The data says that it is in "{datum_name}", but {label(promised)} was promised'
         interpretation = Interpretation(stated or promised)
         return Declaration(interpretation, Verdict.CRS_CHANGED, remark, datum_name, stated)
 
@@ -102,7 +102,7 @@ def read_declaration(
                 if declared is None
                 else f'only "{horizontal(declared).name}"'
             )
-            return Declaration(None, Verdict.UNDECLARED, f"It declares {what}")
+            return Declaration(None, Verdict.UNDECLARED, f"The data declares {what}")
         declared = promised
 
     if datum.lacks_shift(declared):
@@ -111,7 +111,7 @@ def read_declaration(
         return Declaration(None, Verdict.UNDECLARED, _unknown_datum(declared), unshiftable=declared)
 
     if promised and not same_crs(declared, promised):
-        remark = f"It declares {label(declared)}, but {label(promised)} was promised"
+        remark = f"The data declares {label(declared)}, but {label(promised)} was promised"
         return Declaration(Interpretation(declared), Verdict.CRS_CHANGED, remark)
     xy_headings = xy_headings if _calls_north_x(declared) else None
     return Declaration(

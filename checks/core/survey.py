@@ -1,4 +1,4 @@
-"""What one pass keeps of each row: enough to judge the CRS without reading the delivery again."""
+"""What one pass keeps of each row: enough to check the CRS without reading the delivery again."""
 
 from dataclasses import dataclass
 from enum import IntFlag, auto

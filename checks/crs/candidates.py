@@ -158,7 +158,7 @@ def _rough_fits(
     count = suspects.outline.shape[1]
     both = np.hstack([points, points[::-1]])
     declared = authority_code(suspects.interpretation.crs) if suspects.interpretation else None
-    kin = catalogue().get(declared or "")
+    kin = catalogue().get(declared or "")  # the declared CRS's own entry, if it has one
 
     def fits(
         interpretation: Interpretation, name: str, prior: float, lonlat: Points, area: Extent | None

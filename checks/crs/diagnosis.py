@@ -88,8 +88,8 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
 def _may_replace(unshiftable: str, candidate: Candidate, finding: Misplacement) -> bool:
     """Whether it is safe to advise a candidate in place of a CRS whose datum has no known shift.
 
-    A place cannot show that, since a neighbouring datum lands within a kilometre. It takes other
-    geometry that the rows then match, or a label that leaves only its datum's name unsaid.
+    Landing in the right place is not enough, since a wrong datum lands within a kilometre too. The
+    rows must match other geometry, or the label must agree with the candidate and name no datum.
     """
     if candidate.exact and (finding.reference == BASELINE or finding.neighbour):
         return True
@@ -175,7 +175,7 @@ class _Diagnoser(CrsSearch):
         sound = survey.located.copy()
         for fault in faults:
             sound &= ~fault.rows
-        # The rows outside `extent` are named, because another extent is another question.
+        # The waiver for `extent` covers only these rows, since another extent may exclude others.
         return {
             cause: rows if cause is Cause.UNEXPECTED else None
             for cause, rows in suspects.items()
@@ -284,8 +284,8 @@ class _Diagnoser(CrsSearch):
         Another unit counts only if the CRS has a twin in that unit.
         """
         rows = self._unvouched(_without(self.survey.flagged(Flag.ASTRAY), *blamed))
-        none = np.zeros(len(rows), bool)
-        if interpretation.area is None or not rows.any():
+        none, area_of_use = np.zeros(len(rows), bool), interpretation.area
+        if area_of_use is None or not rows.any():
             return none
 
         points = self.survey.outline(rows, TRIAL_POINTS)
@@ -293,34 +293,21 @@ class _Diagnoser(CrsSearch):
             np.median(area.area_gaps_m(interpretation, as_bounds(interpretation.to_lonlat(points))))
         )
         # Near the equator, a swap takes a neighbouring zone's honest numbers into this one.
-        if (
-            gap > min(*interpretation.area.sides_m, area.FAR_M)
-            and interpretation.area.holds(swapped(interpretation).to_lonlat(points)).all()
-        ):
+        is_far = gap > min(*area_of_use.sides_m, area.FAR_M)
+        if is_far and area_of_use.holds(swapped(interpretation).to_lonlat(points)).all():
             return rows
 
         # A twin may fit by chance too, for the outer part of a layer that merely spills over.
-        alone = not _without(self.survey.located, rows, *blamed).any() or gap > min(
-            interpretation.area.sides_m
-        )
-        if (
-            interpretation.is_geographic
-            or not alone
-            or not interpretation.area.holds(
-                in_other_unit(interpretation)(points), OVERHANG_M
-            ).all()
-        ):
+        has_other_rows = _without(self.survey.located, rows, *blamed).any()
+        is_apart = not has_other_rows or gap > min(area_of_use.sides_m)
+        if interpretation.is_geographic or not is_apart:
+            return none
+        if not area_of_use.holds(in_other_unit(interpretation)(points), OVERHANG_M).all():
             return none
 
-        kin = [
-            candidate.interpretation
-            for candidate in relatives(Suspects(points, points, interpretation))
-        ]
-        return (
-            rows
-            if any(k.area == interpretation.area and k.unit_m != interpretation.unit_m for k in kin)
-            else none
-        )
+        related = [c.interpretation for c in relatives(Suspects(points, points, interpretation))]
+        has_twin = any(r.area == area_of_use and r.unit_m != interpretation.unit_m for r in related)
+        return rows if has_twin else none
 
     @property
     def _is_baseline_refuted(self) -> bool:
@@ -346,9 +333,8 @@ class _Diagnoser(CrsSearch):
         baseline, new = self.expectation.baseline, _without(self.new, *blamed)
         if baseline is None or not new.any() or self._is_baseline_refuted:
             return None
-        from spatial_assets.checks.crs.displacement import (
-            displacement,  # brings in SciPy, which a rerun never needs
-        )
+        # This brings in SciPy, which a rerun never needs.
+        from spatial_assets.checks.crs.displacement import displacement
 
         may_roam = (
             bool(self.expectation.extent or self.expectation.near) and not self.unexpected.any()

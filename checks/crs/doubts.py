@@ -73,6 +73,7 @@ def _foreign_datum(survey: Survey, as_read: Interpretation) -> Misplacement | No
 
     words = (
         f"That is {metres(gap_m)} from where the datum {crs.geodetic_crs.name} is used. If the "
-        "label is a slip, that datum's shift would misplace them by up to hundreds of metres."
+        "declared CRS is a mistake, that datum's shift would misplace the features by up to "
+        "hundreds of metres."
     )
     return Misplacement(Verdict.OUT_OF_AREA, Cause.FOREIGN_DATUM, survey.located, in_words=words)

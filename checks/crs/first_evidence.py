@@ -67,7 +67,7 @@ class FirstEvidence:
         survey, as_read = self.survey, self.survey.interpretation
         pairs = self._own_columns(rows)
 
-        # Another pair may be the far end of a trip, or a head office.
+        # One pair that agrees clears the geometry: the others may be a trip's end or a head office.
         for columns in pairs if all(each.disagrees for each in pairs) else ():
             corners = np.hstack([spread(each, OUTLINE_POINTS) for each in columns.corners])
             found = rank(Suspects(corners, corners, as_read, self.familiar), columns)
@@ -76,15 +76,11 @@ class FirstEvidence:
 
             best = found[0].interpretation
             is_loose = survey.has_shapes or (found[0].residual_m or 0) > LEAST_GAP_M
-            if (
-                columns.points.shape[1] < SUSTAINED_ROWS
-                and is_loose
-                and not self._is_common(best, corners)
-            ):
+            has_few_rows = columns.points.shape[1] < SUSTAINED_ROWS
+            if has_few_rows and is_loose and not self._is_common(best, corners):
                 continue  # one of so many CRSs will roughly fit a row or two
-            if self._swap_lead(best, outline) > -CLEAR_LEAD and not self._is_expected(
-                best, outline
-            ):
+            is_doubtful_swap = self._swap_lead(best, outline) > -CLEAR_LEAD
+            if is_doubtful_swap and not self._is_expected(best, outline):
                 found = [replace(each, contested=True) for each in found]
 
             finding = self._finding(Cause.COLUMNS, rows, found, columns.name, corners)
@@ -99,9 +95,8 @@ class FirstEvidence:
             elif columns.stated.stride == 1:
                 yield replace(finding, rows=rows & columns.rows_mended_by(best, survey))
             else:  # only some are wrong, and the sample cannot say which
-                yield replace(
-                    finding, candidates=[], in_words=f"Some, but not all, are in {found[0]}."
-                )
+                words = f"Some of the features, but not all, are in {found[0]}."
+                yield replace(finding, candidates=[], in_words=words)
 
     def _by_neighbours(self, rows: Mask, outline: Points) -> Misplacement | None:
         """Return a misplacement if another CRS makes these rows share vertices with a neighbour."""
@@ -143,8 +138,8 @@ class FirstEvidence:
                     finding, neighbour=other, blames_reference=blames, clears_reference=clears
                 )
 
-        doubt = f"As {found[0]} it would share vertices with {other.name}"
-        self.warnings.append(Caution(f"{doubt}, so one of them may be mislabelled."))
+        doubt = f"As {found[0]} this layer would share vertices with {other.name}"
+        self.warnings.append(Caution(f"{doubt}, so one of the two layers may be mislabelled."))
         return None
 
     def _misplaced_neighbour(self, rows: Mask) -> Misplacement | None:
@@ -157,7 +152,8 @@ class FirstEvidence:
         for other in self.expectation.neighbours() if rows[self.survey.located].all() else ():
             if other.is_published and is_misplaced_from(other, self.survey.footprint):
                 words = (
-                    f"With another zone, unit or axis order, {other.name} would share its vertices."
+                    f"With another zone, unit or axis order, {other.name} would share vertices "
+                    "with this layer."
                 )
                 finding = Misplacement(Verdict.DISPLACED, Cause.BESIDE, rows, in_words=words)
                 return replace(finding, neighbour=other, blames_reference=True)

@@ -24,7 +24,9 @@ QUOTED_SAMPLE = 200
 SAME_PLACE_M = 10_000
 _EXTENTS = (BASELINE, EXPECTED, NEIGHBOURS, REGION, REST)
 _OF_THE_WHOLE_FILE = (Cause.DECLARATION, Cause.PLACEHOLDER, Cause.FOREIGN_DATUM)
-_WHAT_WOULD = "Say where it belongs, with `near` or `extent` (`check --near`, `--expect-bbox`)."
+_ASK_FOR_PLACE = (
+    "Say where the layer belongs, with `near` or `extent` (`check --near`, `--expect-bbox`)."
+)
 
 
 def explain(
@@ -55,7 +57,7 @@ def _two_readings(finding: Misplacement, survey: Survey, declaration: Declaratio
     """Describe a delivery whose first number may be its x or its y."""
     assert survey.interpretation
     crs, other = label(survey.interpretation.crs), finding.candidates[0].whereabouts
-    why = f"Services differ on which axis comes first in {crs}, and nothing shows which does here."
+    why = f"Services differ on which axis comes first in {crs}, and nothing shows the order here."
     if declaration.xy_headings:
         why = (
             f"In {crs} the northing is called X, but many programs write the easting there, and "
@@ -74,8 +76,8 @@ def _what_works(unshiftable: str) -> str:
     if datum_code(unshiftable) is None:
         return "If you know which datum that is, give the CRS's code as `crs`."
     return (
-        "Another CRS's code would only misplace it. Ask for the data in a modern datum, or get the "
-        "shift's parameters from the publisher or the national survey."
+        "Another CRS's code would only misplace the features. Ask for the data in a modern datum, "
+        "or get the shift's parameters from the publisher or the national survey."
     )
 
 
@@ -160,7 +162,8 @@ def _seen(
         Cause.DEGREES: f"{these} declare{s} {crs}, but numbers such as {near} look like degrees. "
         f"As declared, that is {there}.",
         Cause.PLACEHOLDER: f"{these} lie{s} at 0, 0, the usual placeholder for a missing position.",
-        Cause.FAR: f"{these} declare{s} {crs} but land{s} {there}, far from where it is used.",
+        Cause.FAR: f"{these} declare{s} {crs} but land{s} {there}, far from where that CRS "
+        "is used.",
         Cause.FOREIGN_DATUM: f"{these} declare{s} {crs} but land{s} {there}.",
         Cause.MOVED: f"{these} lie{s} {moved} from the last good version, {there}.",
         Cause.OFFSET: f"{these} lie{s} {moved} from the last good version, all in one "
@@ -186,11 +189,14 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return _without_explanation(finding)
     if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED:
-        return "If that is true, `crs` must be changed to match. An `accept` keeps to `crs`."
+        return (
+            "If the data is right, change `crs` to match. After an `accept`, the coordinates would "
+            "still be read in the CRS that `crs` gives."
+        )
     if not finding.candidates and finding.cause is Cause.DECLARATION:
-        return f"Nothing shows which CRS that is. {_WHAT_WOULD}"
+        return f"Nothing shows which CRS the coordinates are in. {_ASK_FOR_PLACE}"
     if not finding.candidates:
-        return "No known CRS explains them."
+        return "No known CRS explains these positions."
     if finding.reference:
         return _by_reference(finding, survey)
 
@@ -202,18 +208,18 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
     lonlat = best.interpretation.to_lonlat(survey.outline(finding.rows, QUOTED_SAMPLE))
     guess = f" As {best} they would lie {best.whereabouts}." if is_settled(lonlat) else ""
     return (
-        "With nothing to compare against, the CRS cannot be named: many hold such numbers."
-        f"{guess} {_WHAT_WOULD}"
+        "With nothing to compare against, the CRS cannot be named: many CRSs have such coordinates."
+        f"{guess} {_ASK_FOR_PLACE}"
     )
 
 
 def _without_explanation(finding: Misplacement) -> str:
     """Return the sentences for rows outside the expected place that no mistake clearly explains."""
-    stale = "No common mistake explains it, so `extent` or `near` may be out of date."
+    stale = "No common mistake explains these positions, so `extent` or `near` may be out of date."
     if not finding.candidates:
         return stale
     if finding.candidates[0].contested:
-        return f"{stale} Several CRSs would fit, which only a smaller place could tell apart."
+        return f"{stale} Several CRSs would fit, and only a smaller area could tell them apart."
     return f"{stale} {finding.candidates[0]} would fit, but that may be chance."
 
 
@@ -240,7 +246,7 @@ def _by_reference(finding: Misplacement, survey: Survey) -> str:
     closer = "A rough" if finding.reference == NEIGHBOURS else "A smaller"
     return (
         f"Several CRSs would fit {finding.reference}, and nothing separates them. {closer} `near` "
-        "or `extent` (`check --near`, `--expect-bbox`) would."
+        "or `extent` (`check --near`, `--expect-bbox`) would tell them apart."
     )
 
 
@@ -253,7 +259,7 @@ def _rivals(finding: Misplacement, survey: Survey) -> str:
     named = " or ".join(f"{c} ({metres(d)} away)" for c, d in apart if d < DATUM_VARIANT_M)
     if not named or finding.verdict is Verdict.AXIS_SWAPPED:
         return ""
-    return f" That evidence cannot separate it from {named}, so confirm the datum."
+    return f" That evidence cannot separate this CRS from {named}, so confirm the datum."
 
 
 def _persistence(diagnosis: Diagnosis, finding: Misplacement, survey: Survey) -> str:

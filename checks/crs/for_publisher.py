@@ -32,7 +32,7 @@ _CORRECT_ROWS = "Please correct the positions of those records, and send the fil
 STALE_OVERRIDE = Explanation(
     "Your file seems to be right",
     "We have been correcting the coordinate system of your files, and this one no longer needs it.",
-    "Nothing. It is for us to stop correcting them.",
+    "You need do nothing. We will stop correcting your files.",
 )
 
 
@@ -61,9 +61,9 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
         )
         return Explanation(
             _UNLABELLED,
-            f"Without that, its numbers cannot be put on a map with certainty.{guess}",
-            "Please tell us which one it is, or send the file again with that in it. "
-            "For a Shapefile, that is the .prj file.",
+            f"Without a coordinate system, its numbers cannot be mapped with certainty.{guess}",
+            "Please tell us the coordinate system, or send the file again labelled with it. "
+            "A Shapefile has that label in its .prj file.",
         )
     if finding.cause is Cause.DECLARATION:
         return Explanation(
@@ -81,7 +81,7 @@ def explanation_of(finding: Misplacement, scan: Scan, *, is_sustained: bool) -> 
         )
     if finding.cause is Cause.FOREIGN_DATUM:
         return Explanation(
-            "The coordinate system is one of another region",
+            "The coordinate system belongs to another region",
             f"The file is read as {_named(as_read.crs)}, but its records lie "
             f"{landing_of(finding, survey)}, far from where that system is used.",
             _CONFIRM,
@@ -136,7 +136,7 @@ def relabelling(
     `labelled` is None if the file gave no usable CRS. `count` of its `total` rows are affected.
     """
     if labelled is None:
-        seen = f"We have taken it to be {_named(actual.crs)}."
+        seen = f"We have taken the coordinate system to be {_named(actual.crs)}."
         return Explanation(_UNLABELLED, seen, _CONFIRM, CORRECTED)
     why, request = _explained(candidate_of(actual), labelled)
     seen = f"{some_records(count, total)} would land in the wrong place. {why}"
@@ -178,4 +178,4 @@ def _explained(best: Candidate, labelled: Interpretation) -> tuple[str, str]:
 
 def _named(crs: str) -> str:
     code = authority_code(crs)
-    return f"“{horizontal(code).name}” ({code})" if code else "one with no standard name"
+    return f"“{horizontal(code).name}” ({code})" if code else "a system with no standard name"

@@ -163,18 +163,20 @@ class CrsSearch:
     ) -> Misplacement | None:
         """Return the finding as a conversion from the wrong CRS, if the baseline shows one."""
         baseline = self.expectation.baseline
-        is_named = finding.candidates and (
+        is_named = bool(finding.candidates) and (
             finding.candidates[0].exact or finding.reference == REGION
         )
         is_near = finding.distance_m is not None and finding.distance_m < ROUGH_M
         if is_named or is_near or finding.cause not in _MOVES or not (baseline and baseline.extent):
             return None
-        from spatial_assets.checks.crs.misconversion import misconversion  # brings in SciPy too
+        from spatial_assets.checks.crs.misconversion import misconversion  # brings in SciPy
 
         as_read = interpretation.to_lonlat(self.survey.probes(finding.rows, SUSPECT_PROBES))
         targets = self._targets
-        found = targets and as_read.size and misconversion(as_read, baseline.extent, targets)
-        if not found:
+        if targets is None or not as_read.size:
+            return None
+        found = misconversion(as_read, baseline.extent, targets)
+        if found is None:
             return None
         verdict = Verdict.DISPLACED if finding.cause is Cause.UNEXPECTED else finding.verdict
         return replace(finding, verdict=verdict, candidates=[], reference=None, in_words=str(found))
@@ -217,7 +219,9 @@ class CrsSearch:
         if first.cause is Cause.WRAPPED or domain.impossible(interpretation, points, lonlat).any():
             return False
         homes = [r for r in self._references(first.rows | other.rows) if r.name == first.reference]
-        if not homes:  # a mere guess may take in other faults, but not what a stale extent cut off
+        if not homes:
+            # No reference confirms the candidate. It may still explain other faults, but not rows
+            # outside the extent, since the extent may be out of date.
             return other.cause is not Cause.UNEXPECTED
         return homes[0].share_inside(lonlat) > EXPLAINED_SHARE
 
@@ -254,7 +258,7 @@ class CrsSearch:
                     found = [replace(each, contested=True) for each in found]
                 return replace(finding, candidates=found, reference=reference.name)
 
-        # The kin of a CRS that has a place for the numbers would all have one too.
+        # These rows have a valid place as they are read, so every related CRS would fit them too.
         if finding.cause in (Cause.MOVED, Cause.UNEXPECTED):
             return finding
         return replace(finding, candidates=relatives(suspects))

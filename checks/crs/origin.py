@@ -38,6 +38,7 @@ def placeholders(survey: Survey, interpretation: Interpretation) -> Mask:
     points[at] = (reach == 0) & (picked(footprint.firsts, at) == picked(footprint.centres, at))
 
     lonely_m = LONELY_AT_SEA_M if interpretation.is_geographic else LONELY_M
+    # Try all the rows whose bounds take in 0, 0, and then only the points that lie exactly there.
     for suspects in (rows, points):
         nearest, on_axes = _others(survey, suspects)
         if nearest == np.inf:

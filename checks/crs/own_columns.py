@@ -39,6 +39,7 @@ MENDED_SHARE = 0.7
 # Columns are rounded to the decimals that this share of their values have no more than.
 ROUNDED_SHARE = 0.9
 MOST_DECIMALS = 6
+# No projected CRS has a longer unit than this.
 LONGEST_UNIT_M = 2
 
 

@@ -15,8 +15,9 @@ from spatial_assets.geo.geometry.extent import Extent, in_space, offsets_m
 
 # This share of the rows must have moved, and in about the same direction.
 TOGETHER_SHARE = 0.85
-# Neighbours' offsets differ by no more than this share of their length. They also differ by only
-# this share of what any two rows' do, which is not so in a fleet on one heading.
+# The offsets of neighbouring rows differ by at most `SMOOTH_SHARE` of their length, and by at most
+# `NEIGHBOURLY_SHARE` of the difference between two random rows. A fleet on one heading fails the
+# second test.
 SMOOTH_SHARE, NEIGHBOURLY_SHARE = 0.2, 0.6
 # Offsets that differ by less than this share of their length are as good as one.
 SAME_SHARE = 0.01
@@ -25,8 +26,8 @@ SAME_SHARE = 0.01
 def smooth_shift_m(comparison: Comparison, was: Extent) -> float | None:
     """Return how far the rows have typically moved if they moved together, or else None.
 
-    A layer that has left the extent where it `was` is for `displacement.py` to judge, since its
-    owner may have allowed that.
+    `was` is the baseline's extent. A move far beyond that extent is left to `displacement.py`,
+    since the layer's owner may have allowed such a move.
     """
     if len(comparison.in_place) > (1 - TOGETHER_SHARE) * len(comparison.new):
         return None

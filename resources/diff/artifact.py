@@ -21,7 +21,7 @@ from spatial_assets.resources.formats.geoparquet import geoparquet
 Boxes: TypeAlias = Floats
 """Shape (3, n): the longitude and latitude of each centre, and about how many metres it spans."""
 
-# So few rows that a batch stays in the processor's cache.
+# A batch has so few rows that it stays in the processor's cache.
 BATCH_ROWS = 8192
 # How much of each side is held at a time. Comparing geometry takes some twenty times its size.
 PIECE_BYTES = 8 * 2**20
@@ -57,7 +57,7 @@ class Artifact:
 
     @property
     def attribute_bytes(self) -> float:
-        """The mean size of a row without its geometry, judged by the first row group."""
+        """The mean size of a row without its geometry, estimated from the first row group."""
         if not len(self):
             return 0
         group = self._metadata.row_group(0)

@@ -109,6 +109,7 @@ class ByContent:
             new.remove(news)
 
     def _are_same(self, olds: Indices, news: Indices, gaps: Floats) -> Mask:
+        """Return which pairs have the same geometry. Shapes are read only if hashes differ."""
         old, new = self._old, self._new
         same = self._sides.may_be_same(gaps, old.boxes[2, olds])
         doubtful = same & (old.geometry[olds] != new.geometry[news])
@@ -121,5 +122,6 @@ class ByContent:
         return self._are_same(olds, news, np.where(self._old.is_placed[olds], gaps, np.inf))
 
     def _may_have_moved(self, olds: Indices, news: Indices, gaps: Floats) -> Mask:
+        """Return which pairs lie near enough to be one row that moved: see `SHARE_OF_SPACING`."""
         spacing_m = np.minimum(self._old.spacing_m(olds), self._new.spacing_m(news))
         return np.asarray((self._old.attributes[olds] != 0) & (gaps < SHARE_OF_SPACING * spacing_m))

@@ -34,9 +34,9 @@ class PairedColumns:
     row_ids: list[str]
     """The columns on both sides that are not compared, since they only number the rows."""
     volatile: list[str] = field(default_factory=list)
-    """Those that are not compared, since `volatile_columns` names them."""
+    """The columns that are not compared, since `volatile_columns` names them."""
     regenerated: list[str] = field(default_factory=list)
-    """Those that are not compared, since each export makes their values anew."""
+    """The columns that are not compared, since each export makes their values anew."""
 
     def without_volatile(self, is_volatile: Callable[[str], bool]) -> Self:
         """Return a copy that compares no volatile column, unless that is part of the key."""

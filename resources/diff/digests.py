@@ -60,15 +60,15 @@ def _hashes(batch: pa.RecordBatch, fields: Fields) -> Iterator[Keys]:
 
 def _digests(artifact: Artifact, fields: Fields) -> Digests:
     geometry, attributes = np.empty((2, len(artifact)), np.uint64)
-    kept = bookkeeping(name for pair in fields for name in (pair[0].name, pair[1].name))
-    is_own = [ours.name not in kept and theirs.name not in kept for ours, theirs in fields]
-    substance = attributes if all(is_own) else np.empty_like(attributes)
+    automatic = bookkeeping(name for pair in fields for name in (pair[0].name, pair[1].name))
+    is_data = [automatic.isdisjoint((ours.name, theirs.name)) for ours, theirs in fields]
+    substance = attributes if all(is_data) else np.empty_like(attributes)
     for rows, batch in artifact.batches([*(ours.name for ours, _ in fields), GEOMETRY]):
         geometry[rows] = hashing.of_bytes(batch[GEOMETRY])
         hashes = [*_hashes(batch, fields)]
         attributes[rows] = hashing.combined(hashes, len(batch))
         if substance is not attributes:
-            substance[rows] = hashing.combined(compress(hashes, is_own), len(batch))
+            substance[rows] = hashing.combined(compress(hashes, is_data), len(batch))
     return Digests(geometry, attributes, substance)
 
 

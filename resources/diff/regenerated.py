@@ -62,7 +62,10 @@ def _first_rows(artifact: Artifact, fields: list[tuple[str, pa.DataType]]) -> Ke
 
 
 def _alike_rows(before: Keys, now: Keys, others: list[int]) -> tuple[Indices, Indices]:
-    """Pair the rows that share their geometry and half of the `others`, or else all of those."""
+    """Pair the rows that share their geometry, and their values in half of the `others` columns.
+
+    If no rows do, pair the rows that share their values in all of those columns.
+    """
     olds, news = _same(before[-1], now[-1])
     agreeing = (before[others][:, olds] == now[others][:, news]).sum(axis=0)
     if (are_alike := agreeing >= MAJORITY * len(others)).any():
@@ -71,7 +74,7 @@ def _alike_rows(before: Keys, now: Keys, others: list[int]) -> tuple[Indices, In
 
 
 def _same(before: Keys, now: Keys) -> tuple[Indices, Indices]:
-    """Pair the rows that are alone on their sides in having a hash."""
+    """Pair the rows whose hash occurs exactly once on each side."""
     partners = equals(before, now)
     news = np.flatnonzero((partners >= 0) & (now != 0) & are_single(now))
     news = news[are_single(before)[partners[news]]]

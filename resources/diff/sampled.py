@@ -156,7 +156,7 @@ class SampledComparison(Comparison):
         return _pairs(self._old.sample(self.new.rows[:count]), self.new.take(np.arange(count)))
 
     def _by_columns(self, columns: list[str]) -> Pairs | None:
-        """Pair the rows that are alone in having their values, or return None if those are few."""
+        """Pair the rows with unique values in these columns, or return None if too few pair."""
         keys = _together([self.new.columns[name].keys for name in columns])
         news = np.flatnonzero((keys != 0) & pairing.are_single(keys))
         olds, found = _rows_with(self._old.keys(columns), keys[news])
@@ -260,7 +260,7 @@ def _centres_by_row(artifact: Artifact, centres: Marks | None) -> Marks:
 
 
 def _rows_with(batches: Iterator[Keys], wanted: Keys) -> tuple[Indices, Indices]:
-    """Return the rows that are alone in having one of the wanted keys, and which key each has."""
+    """Return the row of each wanted key that occurs exactly once, and that key's position."""
     order = np.argsort(wanted)
     ordered, start = wanted[order], 0
     rows, counts = np.zeros((2, len(wanted)), np.int64)

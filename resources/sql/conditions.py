@@ -44,7 +44,7 @@ class _Ordering(NamedTuple):
 
 _DATES = _Ordering("a date", r"'\d{4}-\d\d[^']*'", r"^(\d{0,3}\D|\d{4}[^-])")
 _NUMBERS = _Ordering("a number", r"-?[\d.]+", r"\d\.\d{3}$")
-_REMEDY = "Give it a `type` in `columns`."
+_REMEDY = "Give the column a `type` in `columns`."
 _NO_FIELD = re.compile(r'No field named "?(.*?)"?\.(?: |$)')
 
 
@@ -70,7 +70,7 @@ def require_one_condition(condition: str) -> str:
     if any((a.key, b.key) == ("over", "(") for a, b in pairwise(tokens)):
         raise ValueError("OVER looks at other rows, so it needs an `sql` layer of its own")
     if function := volatile(tokens):
-        raise ValueError(f"{function} would give other rows each time that a delivery is read")
+        raise ValueError(f"{function} would give another result each time that a delivery is read")
     if fault := unsupported(tokens):
         raise ValueError(fault)
     return condition
@@ -92,7 +92,7 @@ class Expression:
     """
 
     _TEST = "IS NULL"
-    """What makes a condition of the expression."""
+    """The SQL that follows the expression to make it a condition, for a trial after WHERE."""
 
     def __init__(
         self,
@@ -152,7 +152,9 @@ class Expression:
         """Return the expression's value for each row of a batch."""
         result = self._ask(self._query, batch, DeliveryError)
         if geometry_metadata(result.field(1)) is not None:
-            raise ConfigError(f"`{self._setting}` gives a geometry. Give it to ST_AsText.")
+            raise ConfigError(
+                f"`{self._setting}` gives a geometry. Wrap the expression in ST_AsText(...)."
+            )
         result = result.cast(pa.schema(f.with_type(without_views(f.type)) for f in result.schema))
         return result.sort_by(self._row).column(1).combine_chunks()
 

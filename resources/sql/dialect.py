@@ -48,7 +48,10 @@ def _faults(tokens: Sequence[Token]) -> Iterator[str]:
                 "and select coalesce(a.key, b.key)"
             )
         if key == "(" and _is_row_compared(tokens, position):
-            yield "the engine compares rows such as (a, b) wrongly at a null. Compare each column"
+            yield (
+                "the engine compares rows such as (a, b) wrongly if a value is null. Compare each "
+                "column separately"
+            )
 
     for call in calls_in(tokens):
         own = [t.key for t in call.arguments[0] if t.depth == tokens[call.start].depth + 1]
@@ -63,7 +66,7 @@ def _faults(tokens: Sequence[Token]) -> Iterator[str]:
             and pattern.kind == "text"
             and "%" not in pattern.text
         ):
-            yield f"to_char would give {pattern.text} as it stands. Write its pattern as '%Y-%m-%d'"
+            yield f"to_char would return {pattern.text} unchanged. Write a pattern like '%Y-%m-%d'"
 
 
 def _follows_right_or_full_join(tokens: Sequence[Token], position: int) -> bool:

@@ -25,7 +25,7 @@ _WRAPPED_BY = 2.0**62
 # Literals of so few digits cannot overflow together, and a LIMIT takes no guard.
 _FEW_DIGITS = 9
 _NO_INTEGER = re.compile(r"(?s)[-+]?(\d*\.\d*|[\d.]+e[-+]?\d+|null|(date|timestamp)?'.*)")
-_ADVICE = "Cast one of them to a wider type, as in CAST(a AS DOUBLE)"
+_ADVICE = "Cast one operand to a wider type, as in CAST(a AS DOUBLE)"
 
 
 def register_guards(engine: Any) -> None:

@@ -112,7 +112,7 @@ def run_query(
 
 
 def _bulk(staged: Path) -> int:
-    """Return the size of an input, in which even the narrowest row counts for something."""
+    """Return an input's bytes, plus a fixed amount for each row so that narrow rows count too."""
     return int(staged.stat().st_size + limits.ROW_BYTES * pq.read_metadata(staged).num_rows)
 
 

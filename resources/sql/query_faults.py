@@ -8,7 +8,7 @@ from spatial_assets.resources.sql.statement import Tables
 from spatial_assets.resources.sql.tokens import tokens_of
 from spatial_assets.wording import listed
 
-RETYPE = "CASE and coalesce turn geometry into bytes, which ST_GeomFromWKB(...) turns back"
+RETYPE = "CASE and coalesce turn geometry into bytes, so wrap them in ST_GeomFromWKB(...)"
 _AGGREGATE = re.compile(r"(?:aggr=\[|\), |as \w+, )(\w+)\(")
 _ORDER_FREE = {"count", "min", "max"}
 
@@ -34,7 +34,7 @@ def require_steady_order(plan: str) -> None:
             raise QueryError(
                 "the rows of a UNION come in no steady order, so a sum, dissolve, window or LIMIT "
                 "over them could differ each time. Make a layer of those rows, with `union` or "
-                "`sql`, and give that as an input"
+                "`sql`, and give that layer as an input"
             )
 
 

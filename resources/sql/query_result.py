@@ -53,12 +53,12 @@ class ResultColumns:
             )
         geometry = next(iter(shapes.values()), None)
         if geometry and geometry.get("edges", "planar") != "planar":
-            raise QueryError("the result is geography. Give it to ST_ToGeometry")
+            raise QueryError("the result is geography, not geometry. Wrap it in ST_ToGeometry(...)")
 
         positions, fields = [n for n in range(len(result)) if n not in shapes], []
         for n in positions:
             if (name := statement.spelling(result.names[n], tables)) is None:
-                raise QueryError(f"column {n + 1} of the result has no name. Give it one with AS")
+                raise QueryError(f"column {n + 1} of the result has no name. Name it with AS")
             fields.append(_storable(pa.field(name, without_views(result.types[n]))))
         schema = pa.schema([*fields, (GEOMETRY, pa.large_binary())])
         if twice := sorted({name for name in schema.names if schema.names.count(name) > 1}):

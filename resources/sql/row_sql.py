@@ -114,8 +114,8 @@ def _kept(features: Features, condition: Condition) -> Features:
 
         if undecided:
             features.notes.append(
-                f"For {counted(undecided, 'row')} `where` is null, so it leaves "
-                f"{'that' if undecided == 1 else 'those'} out too."
+                f"For {counted(undecided, 'row')} `where` is null, so "
+                f"{'that row is' if undecided == 1 else 'those rows are'} left out too."
             )
 
     return replace(

@@ -75,7 +75,7 @@ class Statement:
         if fault := unsupported(self._tokens):
             raise QueryError(fault)
         if function := volatile(self._tokens):
-            raise QueryError(f"{function} would give another result each time that it is built")
+            raise QueryError(f"{function} would give another result each time the layer is built")
         for name in (call.name for call in calls):
             if name.startswith("rs_"):
                 raise QueryError(f"{name} works on rasters, which are not among `inputs`")

@@ -28,7 +28,7 @@ MEASURES = {
         "st_simplify", "st_simplifypreservetopology", "st_snap", "st_translate",
     ], "geometry"),
 }  # fmt: skip
-# Those of them that people use for a size on the ground. The others also serve for drawing.
+# The `MEASURES` that people use for a size on the ground. The others also serve for drawing.
 _SIZES = {
     "st_area", "st_buffer", "st_distance", "st_dwithin", "st_hausdorffdistance", "st_length",
     "st_maxdistance", "st_minimumclearance", "st_perimeter",
@@ -107,7 +107,7 @@ def refusal(function: str, crs: str, extent: Extent | None = None) -> str:
         cure = f"Give the layer a projected CRS to work in, such as {crs_advice(extent)}"
     else:
         cure = f"Measure in {label(crs)}, before any change of CRS"
-    return f"{function} would measure in degrees, which are no length. {cure}"
+    return f"{function} would measure in degrees, which are not a unit of length. {cure}"
 
 
 def crs_advice(extent: Extent | None) -> str:

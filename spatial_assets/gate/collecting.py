@@ -68,15 +68,17 @@ class Collector:
     ) -> None:
         self._features, self._handling, self._folder = features, handling, folder
         self._checks = checks
-        self._paths = (
+        self._xy_path = folder.with_name(f"{folder.name}.xy")
+        self._flags_path = folder.with_name(f"{folder.name}.flags")
+        paths = (
             folder / footprints.FIRSTS,
             folder / footprints.CENTRES,
-            folder.with_name(f"{folder.name}.xy"),
-            folder.with_name(f"{folder.name}.flags"),
+            self._xy_path,
+            self._flags_path,
         )
-        for path in self._paths:
+        for path in paths:
             path.unlink(missing_ok=True)  # an earlier pass may still have them mapped
-        self._spills = [stack.enter_context(path.open("wb")) for path in self._paths]
+        self._spills = [stack.enter_context(path.open("wb")) for path in paths]
 
         # A second pass does not see the rows set aside, so it leaves the first pass's log as it is.
         log = folder / FLAWS if handling.set_aside is None else Path(os.devnull)
@@ -201,8 +203,8 @@ class Collector:
 
         survey = Survey(
             interpretation=self._handling.interpretation,
-            flags=footprints.mapped(self._paths[3], "u2"),
-            firsts=footprints.mapped(self._paths[2], "f8").reshape(-1, 2).T,
+            flags=footprints.mapped(self._flags_path, "u2"),
+            firsts=footprints.mapped(self._xy_path, "f8").reshape(-1, 2).T,
             footprint=footprints.load(self._folder, Extent.around(self._cover)),
             bounds=self._delivered,
             sample_rows=delivered.rows,

@@ -76,7 +76,7 @@ def handling_of(features: Features, criteria: Criteria, *, write: bool) -> Handl
         if override and features.crs and same_crs(features.crs, override.declared):
             declaration, overridden = Declaration(override.actual), features.crs
     except CRSError as error:
-        raise DeliveryError("Its CRS cannot be parsed.", detail=error) from None
+        raise DeliveryError("The declared CRS cannot be parsed.", detail=error) from None
 
     row_repairs: list[RowRepair] = []
     for repair in criteria.repairs:

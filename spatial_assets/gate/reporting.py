@@ -83,7 +83,7 @@ def report_on(
 
 
 def _date_orders(features: Features, criteria: Criteria) -> dict[str, str]:
-    """Return the order of day and month in each column, which a blank column does not forget."""
+    """Return the order of day and month in each column. A blank column keeps the baseline's."""
     last = criteria.baseline.report.date_orders if criteria.baseline else {}
     return last | features.date_orders
 
@@ -129,9 +129,9 @@ def _notes(
     if features.crs_is_assumed and handling.interpretation == Interpretation(features.crs or ""):
         notes.append("No CRS is declared, so WGS 84 was assumed, as is the rule for this format.")
     if handling.interpretation and horizontal(handling.interpretation.crs).is_bound:
-        notes.append("Its CRS comes with a datum shift of its own (TOWGS84), which was used.")
+        notes.append("The CRS comes with a datum shift of its own (TOWGS84), which was used.")
     if used and used.ballpark:
-        notes.append("Where PROJ has no shift for its datum, that was taken to be WGS 84.")
+        notes.append("Where PROJ has no shift for the datum, the datum was taken to be WGS 84.")
     if changed := sum(each.has_changed_row for each in kept.corrections.entries):
         notes.append(f"`corrections` changed or dropped {counted(changed, 'row')}.")
     if kept.had_curves:
@@ -140,7 +140,10 @@ def _notes(
     for flag, what in (
         (Flag.DENSIFIED, "had long edges densified"),
         (Flag.SPLIT, "had to be split at the antimeridian"),
-        (Flag.NEAREST_SHIFT, "lay beyond the area of every datum shift, and took the nearest"),
+        (
+            Flag.NEAREST_SHIFT,
+            "lay beyond the area of every datum shift, and took the nearest shift",
+        ),
     ):
         if count := kept.survey.count(flag):
             notes.append(f"{counted(count)} {what}.")
@@ -163,5 +166,5 @@ def _cautions(report: Report, handling: Handling, criteria: Criteria) -> Iterato
     if criteria.override and not handling.overridden:
         yield Caution(
             f"`override` is for {label(criteria.override.declared)}, which this delivery does not "
-            "declare. If the publisher has mended the export, remove it from layers.yaml."
+            "declare. If the publisher has mended the export, remove `override` from layers.yaml."
         )

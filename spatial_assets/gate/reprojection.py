@@ -242,15 +242,15 @@ def _made_valid(
     returns the results with the repairs, and their flags.
     """
     geometries = validity.parsed_for_repair(results)
-    ours = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
+    came_valid = shapely.is_valid(sources.geometries()) & (not interpretation.is_wgs84)
     if interpretation.is_geographic:
         # These rows' edges were not meant to be straight in the plane, so being valid there as
         # delivered proves nothing.
-        ours &= flags & np.uint16(Flag.SPLIT | Flag.DENSIFIED) == 0
+        came_valid &= flags & np.uint16(Flag.SPLIT | Flag.DENSIFIED) == 0
 
     broken = np.ones(len(results), bool)
     for tolerance_m in () if interpretation.is_geographic else RESCUE_TOLERANCES_M:
-        if len(rows := np.flatnonzero(ours & broken)):
+        if len(rows := np.flatnonzero(came_valid & broken)):
             subset, subflags = sources.take(rows), np.zeros(len(rows), np.uint16)
             points = subset.points()
             lonlat = interpretation.to_lonlat(points)
@@ -260,7 +260,7 @@ def _made_valid(
             geometries[rows[rescued]], broken[rows[rescued]] = finer[rescued], False
     raise_flag(flags, Flag.DENSIFIED, ~broken)
 
-    rows = np.flatnonzero(broken & (ours | make_valid))
+    rows = np.flatnonzero(broken & (came_valid | make_valid))
     valid = validity.made_valid(geometries[rows])
     survived = ~shapely.is_missing(valid)
     rows = rows[survived]

@@ -15,7 +15,7 @@ Opener = Callable[[], AbstractContextManager[Features]]
 
 @dataclass(frozen=True)
 class GateRequest:
-    """Features to put through the gate, with the checks and the criteria to judge them by."""
+    """Features to put through the gate, with the checks to run and their criteria."""
 
     open_features: Opener
     checks: Sequence[Check]

@@ -122,6 +122,8 @@ def _validate(request: GateRequest) -> Validation:
         scan, hashed = stream(features, handling, folder, checks)
     if is_compared:
         scan = with_comparisons(scan, folder / ARTIFACT, criteria)
+
+    # The checks of single rows go first, since their findings decide which rows are set aside.
     assessments = {c.name: _by_part(c.assess(scan, criteria), scan) for c in checks if c.by_row}
     findings = {name: _unwaived(name, each, criteria) for name, each in assessments.items()}
 
@@ -147,17 +149,17 @@ def _validate(request: GateRequest) -> Validation:
     facts = {key: fact for each in assessments.values() for key, fact in each.facts.items()}
     waived = [w for name, each in assessments.items() for w in _waived(name, each, criteria)]
     warnings = [warning for each in assessments.values() for warning in each.warnings]
-    complaints = [
-        c
+    explanations = [
+        explanation
         for name, each in assessments.items()
-        for c in _explanations(name, each, criteria, set_aside)
+        for explanation in _explanations(name, each, criteria, set_aside)
     ]
     if set_aside is not None:
         facts["set_aside_without_geometry"] = np.flatnonzero(
             set_aside & ~_gave_geometry(scan)
         ).tolist()
     report = Report(
-        results, kept.tally, waived=waived, cautions=warnings, complaints=complaints, **facts
+        results, kept.tally, waived=waived, cautions=warnings, complaints=explanations, **facts
     )
 
     validation = Validation(
@@ -205,15 +207,16 @@ def _by_part(assessment: Assessment, scan: Scan) -> Assessment:
             if len(places) == 1
             else f"They are in {names}."
         )
-        explanation = finding.explanation and replace(
-            finding.explanation, seen=f"{finding.explanation.seen} {where}"
-        )
+        explanation = finding.explanation
+        if explanation:
+            explanation = replace(explanation, seen=f"{explanation.seen} {where}")
         return replace(finding, message=f"{finding.message} {where}", explanation=explanation)
 
     return replace(assessment, findings=[*map(located, assessment.findings)])
 
 
 def _is_waived(check: str, finding: Finding, criteria: Criteria) -> bool:
+    """Whether a person has accepted the finding. See `Criteria.accepted_messages` for rules."""
     shown = criteria.accepted_messages if finding.cause.startswith(BROKEN) else None
     if shown is not None and not any(finding.message in message for message in shown):
         return False
@@ -225,6 +228,7 @@ def _unwaived(check: str, assessment: Assessment, criteria: Criteria) -> list[Fi
 
 
 def _waived(check: str, assessment: Assessment, criteria: Criteria) -> list[str]:
+    """Return the ids of the waivers that a check needed in order to pass."""
     accepted = [each for each in assessment.findings if _is_waived(check, each, criteria)]
     return [*assessment.tolerated, *(finding_id(check, f.cause, f.rows) for f in accepted)]
 

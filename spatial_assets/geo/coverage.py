@@ -23,8 +23,9 @@ TRUE_TO_SCALE = 0.02
 # The smallest gap that counts: a millimetre's rounding, squared. Buffering leaves such crumbs along
 # every edge.
 LEAST_GAP_M2 = 1e-6
-# A thousand copies of one footprint make half a million overlaps, and some thousands say as much.
-# Polygons are crowded like that if they make more pairs than this in all, and than this for each.
+# A thousand copies of one footprint make half a million overlaps, of which a few thousand show the
+# fault just as well. Polygons count as crowded if they make more than `CROWD_PAIRS` pairs in all,
+# and more than `CROWD_PAIRS_EACH` pairs for each polygon.
 CROWD_PAIRS, CROWD_PAIRS_EACH = 20_000, 32
 # A polygon is worth trimming if its vertices times the polygons beside it exceed this.
 TRIM_WORK = 50_000
@@ -39,10 +40,8 @@ class GroundScale(NamedTuple):
     @classmethod
     def of(cls, interpretation: Interpretation, bounds: Bounds) -> Self:
         """Return the scale at the median centre of these boxes, which are in the CRS's units."""
-        middle, unit = (
-            np.median((bounds[:2] + bounds[2:]) / 2, axis=1, keepdims=True),
-            interpretation.unit_m,
-        )
+        middle = np.median((bounds[:2] + bounds[2:]) / 2, axis=1, keepdims=True)
+        unit = interpretation.unit_m
         here, steps = (interpretation.to_lonlat(middle - each) for each in (0, np.eye(2) / unit))
         scale = distances_m(here, steps)
         if (
@@ -192,10 +191,8 @@ def faults(
     width = gap_m / ground.y_m
 
     def add(kind: str, geometry: Any, places: Indices) -> None:
-        drawn, area_m2 = (
-            ground.square(np.array([geometry]), back=True)[0],
-            geometry.area * ground.y_m**2,
-        )
+        drawn = ground.square(np.array([geometry]), back=True)[0]
+        area_m2 = geometry.area * ground.y_m**2
         found.append(Fault(kind, drawn, tuple(sorted(rows[places].tolist())), area_m2))
 
     near, pairs = _pairs_around(tree, ours, width)

@@ -16,6 +16,7 @@ from spatial_assets.geo.geometry.arrays import Floats, Geometries, Indices
 
 # GEOS would spend about a second on reading a polygon whose vertices times neighbours exceed this.
 HUB_WORK = 10**7
+# Where there is such a polygon, GEOS is given the layer in cells of about this many rings.
 CELL_RINGS = 128
 
 

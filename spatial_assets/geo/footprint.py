@@ -108,4 +108,5 @@ def _ordered(marks: Marks, share: int, bits: int) -> Marks:
 
 
 def _lacking(ours: Marks, theirs: Marks) -> Marks:
+    """Return the marks of `ours` that are not in `theirs`, which must be sorted."""
     return np.concatenate([block[~is_in(block, theirs)] for block in blocks(ours)])

@@ -94,11 +94,13 @@ def scene_of(
     if with_warnings and (warned := validation.of_warnings().offenders() & survey.located).any():
         label = f"Records with a warning ({warned.sum():,})"
         overlays.append(Overlay(label, MAGENTA, _each_row(survey, warned), 1.2, is_fault=True))
+
     overlays += _flaws(validation)
     broken, close_ups = _broken_rules(validation)
     overlays += broken
     if any(faults.title for faults in validation.faults.values()):
         extent = extent_of(overlays)  # what is missing lies beyond the rows
+
     spoilt = validation.offenders(CONTENT) if CONTENT in validation.findings else None
     if spoilt is not None and (spoilt := spoilt & survey.located).any():
         label = f"The records concerned ({spoilt.sum():,})"
@@ -124,7 +126,7 @@ def _flaws(validation: Validation) -> Iterator[Overlay]:
     is_mended = log["repaired"].to_numpy()
     for label, colour, rows in (
         ("Faults that we mended", AMBER, is_mended),
-        ("Faults in their shapes", RED, ~is_mended),
+        ("Faults in the shapes", RED, ~is_mended),
     ):
         if rows.any():
             dots = thinned(places[:, rows])
@@ -187,6 +189,7 @@ def _misplaced(validation: Validation, rows: Mask) -> tuple[list[View], list[Ove
     is_sampled = len(survey.sample) < survey.located.sum() and len(landed) < rows.sum()
     some = " (a sample)" if is_sampled else ""
     wrong = Overlay(f"Where the file puts them{some}", RED, landed, 1, is_fault=True)
+
     best = report.candidates[0].interpretation if report.conclusive else None
     right = []
     explained = validation.findings[CRS_DOMAIN][0].rows

@@ -181,7 +181,7 @@ def test_change_that_is_only_large_gets_a_warning_with_its_figures(judge):
     report = judge(WELLS.assign(depth=WELLS["depth"] + 1)[CHANCE.permutation(COUNT) >= 400])
     assert report.passed
     (warning,) = report.warnings
-    assert 'most rows have another "depth" (100%)' in warning
+    assert 'most rows have a new value in "depth" (100%)' in warning
     assert "of the features have gone or moved. There were 1,200 rows, and now 800." in warning
 
 

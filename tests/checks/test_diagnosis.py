@@ -250,7 +250,7 @@ def test_matching_extent_overrides_the_area_of_use(check):
 def test_message_says_when_the_evidence_is_too_thin(check):
     unlabelled = relabelled(scatter(50, VIENNA).to_crs(32633), None)
     assert "cannot be named" in check(unlabelled).message
-    assert "cannot separate it from" in check(unlabelled, expect_bbox=padded(VIENNA)).message
+    assert "cannot separate this CRS from" in check(unlabelled, expect_bbox=padded(VIENNA)).message
 
 
 def test_publishers_real_mislabel_is_named(real_layer):

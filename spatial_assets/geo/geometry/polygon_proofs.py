@@ -34,13 +34,13 @@ def star_shaped(rings: Rings) -> Mask:
     return np.asarray(one_way & once)
 
 
-def doubtful_features(rings: Rings, judged: Mask) -> Indices:
-    """Return the features of the `judged` rings that cannot be proved valid, perhaps repeated.
+def doubtful_features(rings: Rings, wanted: Mask) -> Indices:
+    """Return the features of the `wanted` rings that cannot be proved valid, perhaps repeated.
 
     In all the other features, edges meet only end to end, and the only ring that lies within
     another is a hole within its own shell.
     """
-    rings = rings.deduplicated(judged)
+    rings = rings.deduplicated(wanted)
     i, j, crowded = near_edges(rings)
     doubtful = np.flatnonzero(rings.size < 4), crowded, _spiked(rings), _meeting(rings, i, j)
     return rings.owner.take(np.concatenate([*doubtful, _misplaced(rings)]))

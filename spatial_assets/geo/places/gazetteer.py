@@ -116,7 +116,9 @@ def _meant(asked: str, *, is_state: bool) -> list[_Option]:
     if is_state:  # as `find_place` names a state that shares its name with a town
         options = [each for each in options if not each.is_town]
     if len(name) == 2 and not qualifiers and name in _country_codes():
-        return [each for each in options if not (each.state or each.is_town)] or _unknown(asked, [])
+        if whole_countries := [each for each in options if not (each.state or each.is_town)]:
+            return whole_countries
+        return _unknown(asked, [])
 
     meant = [each for each in options if each.overlaps(options[0])]
     rivals = [each for each in options if each not in meant]
@@ -133,7 +135,7 @@ def _meant(asked: str, *, is_state: bool) -> list[_Option]:
         rivals = _largest_first([*rivals, *parts])
     if _rivals_count(meant, rivals):
         choices = _choices(_largest_first([meant[0], *rivals]))
-        raise ValueError(f'"{asked}" may be {choices}. Write the one that is meant')
+        raise ValueError(f'"{asked}" may be {choices}. Write the name that you mean')
     return meant
 
 
@@ -155,8 +157,8 @@ def _unknown(asked: str, similar: list[_Option]) -> NoReturn:
     similar = similar or [each for close in _close_names(name) for each in _named(close)[:2]]
     choices = f" Perhaps {_choices(similar)}?" if similar else ""
     raise ValueError(
-        f'"{asked}" is not a known town, county, state or country.{choices} Names are like '
-        '"Leeds, GB". A small place goes by the nearest town, or by an `extent`'
+        f'"{asked}" is not a known town, county, state or country.{choices} Write a name such as '
+        '"Leeds, GB". For a small place, name the nearest town or give an `extent`'
     )
 
 

@@ -46,7 +46,7 @@ class GridNeed:
 
     def __str__(self) -> str:
         now = "ignores the datum" if self.present_m is None else f"is good to {self.present_m:g} m"
-        source = "its own CRS" if is_custom(label(self.source)) else label(self.source)
+        source = "the layer's own CRS" if is_custom(label(self.source)) else label(self.source)
         return (
             f"The shift from {source} to {label(self.target)} {now}. With the grid "
             f"{' and '.join(self.grids)} it is good to {self.accuracy_m:g} m."

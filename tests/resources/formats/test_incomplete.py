@@ -125,7 +125,9 @@ def test_one_page_of_a_services_reply_is_refused(tmp_path, members):
 def test_reply_with_fewer_features_than_it_matched_is_incomplete(tmp_path):
     path = tmp_path / "reply.geojson"
     path.write_text(json.dumps(json.loads(STATIONS.to_json()) | {"numberMatched": 900}))
-    assert check_delivery(path).message == "It declares 900 features, but 40 could be read."
+    assert (
+        check_delivery(path).message == "The delivery declares 900 features, but 40 could be read."
+    )
 
 
 RING = [[1, 2], [2, 3], [3, 1], [1, 2]]

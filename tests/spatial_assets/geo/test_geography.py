@@ -58,7 +58,7 @@ def test_unclear_name_gets_choices_that_can_be_pasted(asked, choice):
 def test_every_name_that_is_offered_means_the_place_that_it_spells(asked):
     with pytest.raises(ValueError, match=r"may be|Perhaps") as refusal:
         find_place(asked)
-    _, *choices = re.findall(r'"(.*?)"', str(refusal.value).partition("Names are")[0])
+    _, *choices = re.findall(r'"(.*?)"', str(refusal.value).partition("Write a name")[0])
     assert choices
     for choice in choices:
         place = find_place(choice)

@@ -237,7 +237,7 @@ def test_narrowing_the_filter_is_no_loss_but_a_short_delivery_still_is(site):
     site.deliver("stations", stations[:399], where="n < 30")
     site.settle()
     site.deliver("stations", stations[:100], where="n < 40")
-    assert "It has 100 features, where the last good version has 399" in site.settle(status=1)
+    assert "new data has 100 features, where the last good version has 399" in site.settle(status=1)
 
 
 def test_columns_that_are_not_published_still_bear_witness(site):
@@ -258,7 +258,7 @@ def test_columns_that_are_not_published_still_bear_witness(site):
         ("LANDUSE > 3", "Cannot cast string 'res'"),
         ("PIN in (select 1)", "layers.parcels.where: give one condition"),
         ("1=1) limit (2", "layers.parcels.where: give one condition"),
-        ("Built < now()", "now would give other rows each time"),
+        ("Built < now()", "now would give another result each time"),
     ],
 )
 @pytest.mark.slow_cases

@@ -220,4 +220,4 @@ def test_key_of_serial_numbers_that_is_sorted_alone_is_stopped_and_one_that_chan
     site.deliver_table("roll", rows.assign(pin=rows.pin.to_numpy()[::-1]))
     assert "have slid" in site.settle(status=1)
     site.deliver_table("roll", rows.assign(pin=range(50)))
-    assert 'most rows have another "pin"' in " ".join(site.cli("run").split())
+    assert 'most rows have a new value in "pin"' in " ".join(site.cli("run").split())

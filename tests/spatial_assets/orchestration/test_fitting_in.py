@@ -193,7 +193,7 @@ def test_functions_delivery_is_snapshotted_and_gated_like_a_file(site, result):
         ("return 1 / 0", 2, "failed at pulls.py, line 4: ZeroDivisionError"),
         ("return pa.table({'a': [1]})", 2, "no layer with geometry. If it is meant to be a table"),
         ("return [1]", 2, "gave list, not a GeoDataFrame, a DataFrame"),
-        ("return pa.table(town.stations().to_wkb())", 1, "It declares no CRS"),
+        ("return pa.table(town.stations().to_wkb())", 1, "The data declares no CRS"),
     ],
 )
 @pytest.mark.slow_cases

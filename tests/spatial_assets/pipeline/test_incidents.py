@@ -282,7 +282,7 @@ def test_override_stands_until_the_publisher_mends_the_export(site, really):
     assert "remove `override`" in output
     assert "repair stations" not in output
     site.deliver("stations", STATIONS.to_crs(really))
-    assert "remove it from layers.yaml" in site.cli("run")
+    assert "export, remove `override` from layers.yaml" in site.cli("run")
 
 
 def test_build_that_would_repeat_a_recalled_one_is_not_passed_off_as_up_to_date(site):

@@ -194,7 +194,7 @@ def test_empty_or_shrunken_delivery_passes_only_by_setting(site):
     site.deliver("stations", STATIONS[:20])
     site.settle()
     site.deliver("stations", STATIONS[:0])
-    assert "It is empty" in site.settle(status=1)
+    assert "The new data is empty" in site.settle(status=1)
     site.configure(stations={"allow_empty": True})
     site.settle()
     assert site.read("stations").empty

@@ -246,7 +246,7 @@ def test_mistake_in_a_rule_is_an_error_that_names_it_and_blames_no_publisher(sit
         ({"mine": {"sql": "a", "severity": "warning"}}, "rules.mine.severity"),
         ({"mine": {"within": "ward"}}, 'rules.mine: there is no layer of features "ward"'),
         ({"mine": {"within": "sizes"}}, "which is a cycle"),
-        ({"mine": "random() < 2"}, "rules.mine.sql: random would give other rows"),
+        ({"mine": "random() < 2"}, "rules.mine.sql: random would give another result"),
         ({"mine": {"sql": "ST_Area(geometry) > 1", "crs": 4258}}, "would work in degrees"),
         ({"mine": "ST_Area(ST_Transform(geometry, 27700, 4326)) < 9"}, "would work in degrees"),
         ({"mine": "use similar to '%'"}, "gets SIMILAR TO wrong"),
