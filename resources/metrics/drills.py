@@ -1,4 +1,4 @@
-"""A drill's trace in the ledger, which is the one place that every exporter can see.
+"""Record a drill in the ledger, which is the only place that every metrics exporter can see.
 
 A drill is entered as an incident whose closing time is already set, and lies in the future. So
 nothing that looks for open incidents finds it, and it ends even if whoever started it is gone.

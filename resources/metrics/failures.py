@@ -22,7 +22,8 @@ WINDOW = timedelta(hours=1)
 # A stale extent is the owner's setting at fault and not the publisher's CRS, so it never pages.
 HARMLESS = (Verdict.OK, Verdict.OUTSIDE_EXPECTED)
 
-# No audit is of an arrival, but saying so lets the database use the index of the latest rows.
+# An audit never has an arrival, so the second condition is redundant. It lets the database use the
+# index of the latest rows.
 _OF_ARRIVAL = ValidationRecord.arrival_id.is_not(None) & (ValidationRecord.audit == sa.false())
 _FAILS = ValidationRecord.verdict.not_in(HARMLESS) & ValidationRecord.verdict.is_not(None)
 # A validation that leaves the layer unblocked by its CRS. An empty delivery shows nothing.
@@ -61,7 +62,7 @@ class Recent:
         A repair makes its own arrival good. A sound delivery makes good the run of refusals just
         before it, but no earlier run: a source that keeps relapsing is still failing.
         """
-        last_word = {row.arrival_id: row for row in self.rows if row.verdict}
+        latest_by_arrival = {row.arrival_id: row for row in self.rows if row.verdict}
         refused = {row.id for row in self.rows if _fails(row)} - {*self.clearing}
         forgiven = set()
         if refused and max(refused) < max(self.clearing, default=0):
@@ -72,7 +73,7 @@ class Recent:
             for row in self.rows
             if row.counted
             and _fails(row)
-            and _fails(last_word[row.arrival_id])
+            and _fails(latest_by_arrival[row.arrival_id])
             and row.id not in forgiven
         ]
 

@@ -70,7 +70,7 @@ def _features(records: Records, is_new: Condition) -> Counter[Labels]:
 
 
 def _refusals(records: Records, is_new: Condition) -> Counter[Labels]:
-    """Count the new refused changes of CRS. An arrival counts once, however often it is judged."""
+    """Count the new refused changes of CRS. An arrival counts once, however often it is checked."""
     earlier = aliased(ValidationRecord)
     was_refused = sa.exists().where(
         earlier.arrival_id == ValidationRecord.arrival_id,

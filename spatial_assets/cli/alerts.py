@@ -50,4 +50,4 @@ def alerts(folder: Path, force: bool, **given: Any) -> None:
     for path in write_files(folder, addresses, replace=force):
         say(f"Wrote {path}")
     say("", f"Pages go to {addresses.webhook}/page, and link to {addresses.runbook}.")
-    say("Once the servers have loaded these, rehearse a page:  spatial-assets drill")
+    say("Once the servers have loaded these files, rehearse a page:  spatial-assets drill")

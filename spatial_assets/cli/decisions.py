@@ -19,7 +19,7 @@ _arrival = click.option(
     "--arrival",
     type=click.IntRange(1, 2**31),
     metavar="N",
-    help="The number of the delivery that you mean.",
+    help="The arrival number of the delivery that you mean, as `history` shows it.",
 )
 _why = click.option("--why", default="", help="A reason, for the incident's timeline.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and record nothing.")
@@ -29,7 +29,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 @click.argument("layers", nargs=-1, required=True, metavar="LAYER...")
 @_arrival
 @click.option(
-    "--version", metavar="VERSION", help="The rejected build, or the version that was recalled."
+    "--version", metavar="VERSION", help="The id of the rejected build, or of the recalled version."
 )
 @click.option(
     "--findings",
@@ -46,8 +46,8 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the effect, and re
 def accept(layers: tuple[str, ...], **options: Any) -> Exit:
     """Publish a rejected delivery or build that is right after all, or undo a recall.
 
-    Each of several layers is decided by itself, so one that has nothing to accept holds up no
-    other. If a name is mistyped, nothing is recorded.
+    If you name several layers, a layer that has nothing to accept does not hold up the others.
+    If any name is mistyped, nothing is recorded.
     """
     from spatial_assets.pipeline.decisions import accepting
 
@@ -69,7 +69,10 @@ def accept(layers: tuple[str, ...], **options: Any) -> Exit:
 @_dry_run
 @_why
 def recall(layer: str, **options: Any) -> Exit:
-    """Declare a version bad, and freeze what was built from it."""
+    """Declare a version bad, and freeze what was built from it.
+
+    The page that `evidence` writes for the publisher quotes the reason that you give with --why.
+    """
     from spatial_assets.pipeline.decisions import recalling
 
     status = _decide(recalling.recall, [layer], options)
@@ -84,8 +87,10 @@ def recall(layer: str, **options: Any) -> Exit:
 @click.option(
     "--crs", callback=parsed_by("parse_crs"), help="The CRS that the coordinates are really in."
 )
-@click.option("--swap-axes", is_flag=True, help="x and y are exchanged.")
-@click.option("--wrap", is_flag=True, help="Longitudes run from 0 to 360.")
+@click.option(
+    "--swap-axes", is_flag=True, help="Swap x and y, which the delivery has the wrong way round."
+)
+@click.option("--wrap", is_flag=True, help="Convert longitudes of 0 to 360 into -180 to 180.")
 @_dry_run
 @_why
 def repair(layer: str, **options: Any) -> Exit:
@@ -111,7 +116,7 @@ def _decide(decide: Callable[..., "Decided"], layers: list[str], options: dict[s
 
     if any(decided.is_new for decided in made) and not options["dry_run"]:
         say(with_config_option("To carry this out:  spatial-assets run"))
-        say("If `dev` or a Dagster daemon is running, it does that by itself.")
+        say("If `dev` or a Dagster daemon is running, it carries the decision out by itself.")
     elif made:
         say("Nothing was recorded.")
     return Exit.OK if len(made) == len(layers) else Exit.UNUSABLE

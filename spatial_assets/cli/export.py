@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
     required=True,
-    help="The file's ending gives the format: .gpkg, .fgb, .shp.zip, .geojson, .csv or .parquet.",
+    help="The file to write. Its ending gives the format: .gpkg, .fgb, .shp.zip, .geojson, .csv or "
+    ".parquet.",
 )
 @click.option(
     "--version", metavar="VERSION", help="A version that `history` lists, even if it was recalled."
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     "box",
     metavar="W,S,E,N",
     callback=parsed_by("parse_box"),
-    help="Only the rows that meet this box, in the file's CRS.",
+    help="Write only the rows that intersect this box, which is in the file's CRS.",
 )
 @click.option("--columns", metavar="A,B", help="Write only these columns, and the geometry.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
@@ -55,7 +56,7 @@ def export(
     columns: str | None,
     force: bool,
 ) -> None:
-    """Write the published version of a layer, or any that is kept, to a file."""
+    """Write a layer's published version, or an earlier version that is kept, to a file."""
     from spatial_assets.cli.shared.saving import default_crs, format_of, require_free, save
     from spatial_assets.layers.settings.values import parse_moment, parsed
     from spatial_assets.pipeline.versions.retrieval import VersionRequest

@@ -1,4 +1,4 @@
-"""`forget`: remove what a layer that has left layers.yaml has left behind."""
+"""`forget`: remove the files and history of a layer that is no longer in layers.yaml."""
 
 import click
 
@@ -9,7 +9,7 @@ from spatial_assets.cli.shared.terminal import say
 @cli.command()
 @click.argument("layer")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before removing anything.")
-@click.option("--dry-run", is_flag=True, help="Show what would go, and remove nothing.")
+@click.option("--dry-run", is_flag=True, help="Show what would be removed, and remove nothing.")
 def forget(layer: str, yes: bool, dry_run: bool) -> Exit:
     """Remove the files, versions and history of a layer that is no longer in layers.yaml."""
     from spatial_assets.pipeline import forgetting

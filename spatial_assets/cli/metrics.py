@@ -24,7 +24,7 @@ def metrics(port: int, host: str, once: bool) -> None:
     from spatial_assets.resources.metrics.server import serving
 
     exporter = Exporter(open_project())
-    text = generate_latest(exporter)  # a ledger that cannot be used is said once, and now
+    text = generate_latest(exporter)  # report an unusable ledger now, before serving starts
     if once:
         click.echo(text, nl=False)
         return

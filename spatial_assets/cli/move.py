@@ -23,5 +23,8 @@ def move(new_config: Path) -> None:
     copied = moving.move(open_project(), Project.open(new_config))
     say(f"Copied {counted(copied.files, 'file')} and {counted(copied.rows, 'row')}.")
     if copied.unlisted:
-        say(f"Warning: {new_config} lacks {listed(copied.unlisted)}. History goes by name.")
+        say(
+            f"Warning: {new_config} lacks {listed(copied.unlisted)}. A layer finds its history by "
+            "its name, so keep the old names, or give `renamed_from`."
+        )
     say(f"To publish from there:  spatial-assets -c {shlex.quote(str(new_config))} run")

@@ -11,8 +11,8 @@ from spatial_assets.cli.shared.terminal import say
 def take_over(layers: tuple[str, ...]) -> None:
     """Become the owner of tables and published files that another ledger wrote.
 
-    The next run replaces them, and the other project is refused from then on. Use this only where
-    this project replaces the other for good, as it does after a lost ledger.
+    The next run replaces those tables and files, and the other project can no longer write them.
+    Use this only if this project replaces the other for good, such as after a ledger was lost.
     """
     from spatial_assets.pipeline.ownership import guarding
 

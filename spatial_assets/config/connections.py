@@ -90,7 +90,7 @@ def exports_of(
         for key, folder, names in written:
             if taken := source.would_read(folder, names):
                 raise ConfigError(
-                    f"layers.{name}.source: it takes in {shown(folder / taken[0])}, which this "
+                    f"layers.{name}.source: it would read {shown(folder / taken[0])}, which this "
                     f"project writes. Keep deliveries and the `{key}` in separate folders."
                 )
     return exports

@@ -57,7 +57,7 @@ def _unknown_key(place: tuple[int | str, ...]) -> str:
     key = str(place[-1])
     if key in _all_keys(Model):
         if place[:1] == ("layers",) and key in _keys_of(KINDS[str(place[2])]):
-            return "this key does not belong here, but among the layer's own"
+            return "this key does not belong here, but among the layer's own keys"
         return "this key does not belong here"
     fitting = sorted(_keys_of(_model_at(place[:-1])))
     close = difflib.get_close_matches(key.lower(), fitting, 1, LEAST_LIKENESS)
@@ -123,10 +123,14 @@ def _sentence(error: ErrorDetails, raw: dict[str, Any]) -> str:
         del keys[3]  # and which of its two forms `corrections` has
     if keys[2:3] == ["columns"] and keys[3:] and keys[3].isdigit():
         given = raw["layers"][keys[1]].get("columns")
-        keys[3] = str([*given][int(keys[3])]) if isinstance(given, dict) else keys[3]
+        if isinstance(given, dict):  # the user wrote a mapping, so name the column, not its index
+            keys[3] = str([*given][int(keys[3])])
 
-    if keys[:1] == ["layers"] and keys[2:] and keys[2] not in (raw["layers"].get(keys[1]) or ()):
-        keys[:2] = ["defaults"] if keys[2] in (raw.get("defaults") or ()) else keys[:2]
+    # A wrong value that the layer took from `defaults` is reported there.
+    if keys[:1] == ["layers"] and keys[2:]:
+        is_own = keys[2] in (raw["layers"].get(keys[1]) or ())
+        if not is_own and keys[2] in (raw.get("defaults") or ()):
+            keys[:2] = ["defaults"]
 
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":

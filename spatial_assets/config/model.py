@@ -137,7 +137,7 @@ class ProjectConfig(Model):
             if former.lower() == name.lower():
                 raise ValueError(
                     f"{where}: some disks take names that differ only in case for one name. "
-                    "Rename the layer to a third name first, and run"
+                    "Rename the layer to a third name first, run, and then rename it again"
                 )
             if (other := successors.setdefault(former, name)) != name:
                 raise ValueError(f"{where}: {other} is renamed from {former} too")

@@ -74,7 +74,7 @@ class LayerInputs:
     date_orders: Mapping[str, str] = field(default_factory=dict)
     """Whether the day or the month came first before, by the delivered column's name."""
     corrected: Sequence[Corrected] = ()
-    """What the layer's corrections met in the delivery of its last good version."""
+    """What each of the layer's corrections found in the delivery of its last good version."""
     in_common_crs: Callable[[], list[Delivered] | None] = lambda: None
     """A function that returns each parent's geometry as it was delivered.
 
@@ -239,7 +239,7 @@ class Layer(Model):
         return values
 
     def files_edited_since(self, settings: Mapping[str, Any], root: Path) -> list[str]:
-        """Return the user's files, of the layer and its rules, that differ from then.
+        """Return the user's files, of the layer and its rules, that were edited since `settings`.
 
         `settings` are those that a `ValidationRecord` kept.
         """
@@ -348,8 +348,8 @@ class FeatureLayer(Layer):
         settings = super().settings(root)
         for name, rule in self.rules.items():
             # These keys do not affect whether a rule passes, so editing them needs no validation.
-            unjudged = {"description", "timeout"}
-            own = rule.model_dump(mode="json", exclude=unjudged, exclude_defaults=True)
+            inert = {"description", "timeout"}
+            own = rule.model_dump(mode="json", exclude=inert, exclude_defaults=True)
             if code := rule.code(root):
                 own["code"] = hashes_of(code)
             settings["rules"][name] = own
@@ -360,7 +360,7 @@ class FeatureLayer(Layer):
         return self.features(layer_inputs)
 
     def _with_heights(self, validation: Validation, layer_inputs: LayerInputs) -> Validation:
-        """Return the validation of a build, with what its inputs say of the Z that it has kept."""
+        """Return a build's validation, with the height system of the inputs whose Z it has kept."""
         report, reports = validation.report, layer_inputs.reports
         if report.heights or not (reports and report.has_heights and validation.scan):
             return validation
@@ -423,7 +423,10 @@ class FeatureLayer(Layer):
     def _require_suits(self, report: Report, default_keys: Collection[str]) -> None:
         """Refuse a build that is a table if the settings need a geometry, and the reverse."""
         if report.has_geometry and not self.has_geometry:
-            raise ConfigError("It has `geometry: none`, but its result has a geometry.")
+            raise ConfigError(
+                "The layer has `geometry: none`, but its result has a geometry. Remove that "
+                "setting, or leave the geometry out of the result."
+            )
         if not report.has_geometry and (asked := self._spatial_request(default_keys)):
             raise ConfigError(
                 f"Its result has no geometry, which {asked} needs. If it is meant to be a table, "

@@ -1,4 +1,4 @@
-"""What a derived layer's Z is, by what the inputs that it came from say of theirs."""
+"""Work out the height system of a derived layer's Z, from the height systems of its inputs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +45,8 @@ def passed_on(
 ) -> dict[str, Report]:
     """Return the inputs whose vertices a query or a function has passed on with their own Z.
 
-    There are none unless most of the result's vertices are such, since a function may convert Z.
+    A function may convert Z. So no input is returned unless most of the result's vertices are found
+    unchanged in the inputs.
     """
     vertices = shapely.get_coordinates(survey.sample, include_z=True).T
     vertices = spread(vertices[:, np.isfinite(vertices[2]) & (vertices[2] != 0)], PROBES)

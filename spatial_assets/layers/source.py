@@ -151,7 +151,9 @@ class SourceLayer(FeatureLayer):
         if not isinstance(self.corrections, str):
             self._require_fitting(self.corrections)
         if self.corrections and CorrectionsFit.name in self.rules:
-            raise ValueError("a rule needs another name than `corrections`")
+            raise ValueError(
+                "a layer with `corrections` cannot have a rule of that name. Rename it"
+            )
         return self
 
     def _require_fitting(self, corrections: Sequence[RowCorrection]) -> None:

@@ -83,7 +83,7 @@ class TilesLayer(Layer):
             raise ConfigError(
                 f"At zoom {zoom} its features reach about {cuts / 1e6:,.0f} million tiles, past "
                 f"the limit of {LIMIT_OF_CUTS // 10**6} million. Lower `max_zoom` or `min_zoom` "
-                "in layers.yaml, or leave them out."
+                "in layers.yaml, or remove those settings."
             )
 
         inputs = {
@@ -115,7 +115,7 @@ def _faults(
     for name, layout in layouts.items():
         count = layout.located.sum()
         whole = f"of {counted(count)} in {name}"
-        # These rows got a stand-in, though the advised zoom would draw them as they are.
+        # These rows were widened, though the advised zoom would draw them as they are.
         blurred = tiling.stood_in[name] & ~layout.polar & (layout.sizes > mercator.unit(advised))
         if layout.polar.sum() > MAJORITY * count:
             yield (

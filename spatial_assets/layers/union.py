@@ -116,7 +116,7 @@ class UnionLayer(FeatureLayer):
 def _field(name: str, fields: dict[str, pa.Field], layer_inputs: LayerInputs) -> pa.Field:
     """Return the field of one column of the union, with a type that suits every part.
 
-    A part in which the column has no values has no say, since its type there is only chance.
+    A part in which the column has no values is ignored, since its type there is arbitrary.
     """
     filled = {
         part: field
@@ -126,7 +126,7 @@ def _field(name: str, fields: dict[str, pa.Field], layer_inputs: LayerInputs) ->
     type_ = combining.common_type((filled or dict([*fields.items()][:1])).values())
     if type_ is None:
         raise ConfigError(
-            f'union: column "{name}" is {combining.by_type(filled)}. Give it one type or two '
-            "names, with `columns` in those layers."
+            f'union: column "{name}" is {combining.by_type(filled)}. Use `columns` in those layers '
+            "to give the column the same type in each, or different names."
         )
     return pa.field(name, type_)

@@ -1,5 +1,6 @@
-"""Text for people: advice, a report's facts, the publisher's page, and the alert files.
+"""Text for people: advice, web pages, notifications and the alert files.
 
-Start with `advice.py`, which says what to do about a rejection. The publisher's page is in
-`evidence/`, and the alert files are in `alerting/`.
+Start with `concerns.py`, which lists what needs a person, and `advice.py`, which says what to do
+about a rejection. The publisher's page is in `evidence/`, the project's report in `overview/`, mail
+and chat messages in `notifying/`, and the alert files in `alerting/`.
 """

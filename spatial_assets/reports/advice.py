@@ -111,7 +111,7 @@ def _remedies(
     elif options:
         title, there = "Or repair it here", report.candidates[0].whereabouts
         if report.override:
-            title = "Or repair only this one"
+            title = "Or repair only this delivery"
         elif report.cause in (Cause.BESIDE, Cause.COLUMNS) and there != report.whereabouts:
             # Either side may be the wrong one, and a person knows which by the place.
             title = f"Or, if it belongs {there}"
@@ -129,7 +129,8 @@ def _remedies(
 
     is_moved = report.verdict in (Verdict.DISPLACED, Verdict.AXIS_SWAPPED)
     if report.beside and is_moved and not report.beside_is_right:
-        yield f"Or, if {report.beside} is wrong", "repair or recall that, and this is judged again"
+        action = f"repair or recall {report.beside}, and this delivery is checked again"
+        yield f"Or, if {report.beside} is wrong", action
     if served and is_moved and report.sustained and not (report.override or report.beside):
         recall = Subject(version=served.version).command("recall", name)
         yield "Or, if what is published is wrong", recall

@@ -226,10 +226,12 @@ class Concerns:
             remarks.append(f"What was rejected is kept in {project.store.shown(record.quarantine)}")
         if report and (aside := report.tally.set_aside):
             rows = counted(aside, "row")
-            remarks.append(f"`quarantine_up_to` sets aside {rows}, even if it is accepted.")
+            remarks.append(
+                f"`quarantine_up_to` sets aside {rows}, even if you accept the rejection."
+            )
 
         if self._is_due(name, Action.VALIDATE):
-            steps = [NextStep("It is to be judged again", RUN)]
+            steps = [NextStep("It is to be checked again", RUN)]
         else:
             source, served = project.config.sources.get(name), self._ledger.served.get(name)
             steps = next_steps(name, source, report, served, subject)
@@ -325,7 +327,7 @@ class Concerns:
             return [remark], [NextStep("To see that incident", Command("status"))]
 
         if name not in plan.lineage.sources:
-            steps = [NextStep("If its definition is wrong", "edit that, and it is built again")]
+            steps = [NextStep("If its definition is wrong", "edit the definition, and run again")]
             for parent in plan.lineage.parents[name]:
                 if (served := self._ledger.served.get(parent)) and parent not in plan.frozen:
                     recall = Subject(version=served.version).command("recall", parent)

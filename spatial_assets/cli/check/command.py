@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option(
     "--project",
     is_flag=True,
-    help="Show what `run` would do to the layers in layers.yaml, or to those named as FILE.",
+    help="Show what `run` would do to the project. The arguments, if any, are then layer names.",
 )
 @click.option(
     "--crs",

@@ -52,7 +52,7 @@ class Preview:
 
     @property
     def size(self) -> str:
-        """The number of features, with the number that is published if that is another."""
+        """The number of features, or "742 to 750" if the published version has another number."""
         if self.features is None:
             return ""
         if self.features_before in (None, self.features):
@@ -100,12 +100,16 @@ def preview_of(
     if (report := result.report) is None:
         return Preview(result=result, effect=Effect.ERROR, features_before=size_before)
 
-    is_judged_anew = name not in before.validated or before.validated[name].id != record.id
-    remarks = [*_column_changes(Report.from_dict(last), report)] if last and is_judged_anew else []
-    remarks += report.warnings if is_judged_anew else []
+    remarks: list[str] = []
+    was_checked_again = name not in before.validated or before.validated[name].id != record.id
+    if was_checked_again:
+        if last:
+            remarks += _column_changes(Report.from_dict(last), report)
+        remarks += report.warnings
     served = plan.ledger.served.get(name)
     if not result.passed and served and published and served.version != published.version:
         remarks.append(f"It would serve version {served.version}, of an earlier delivery.")
+
     preview = Preview(
         result=result,
         effect=Effect.REJECTED,

@@ -83,7 +83,7 @@ def rehearse(project: Project, layers: Sequence[str] = (), *, builds: bool = Tru
         for attempt in range(len(names) + 1):
             for name in due:
                 try:
-                    _judge(stand_in, name, is_first_attempt=attempt == 0)
+                    _take_step(stand_in, name, is_first_attempt=attempt == 0)
                 except SpatialAssetsError as error:
                     errors[name] = str(error)
             plan = ledger_plan(stand_in)
@@ -97,8 +97,8 @@ def _needs_validation(plan: Plan, name: str) -> bool:
     return any(task.action is Action.VALIDATE for task in plan.tasks(name))
 
 
-def _judge(project: Project, name: str, *, is_first_attempt: bool) -> None:
-    """Take the layer's step as far as its verdict."""
+def _take_step(project: Project, name: str, *, is_first_attempt: bool) -> None:
+    """Take the layer's step as far as its validation, and write no export."""
     with progress.working_on(name), locked_step(project, name) as step:
         step.companions = frozenset(project.config.sources)
         with step.write() as records:

@@ -25,8 +25,8 @@ def _unchanged(previews: Sequence[Preview]) -> str:
 
 
 def _tally(previews: Sequence[Preview]) -> str:
-    judged = [each for each in previews if each.effect is not Effect.WAITING]
-    return f"{sum(each.result.passed for each in judged):,} of {len(judged):,} passed."
+    checked = [each for each in previews if each.effect is not Effect.WAITING]
+    return f"{sum(each.result.passed for each in checked):,} of {len(checked):,} passed."
 
 
 def markdown(previews: Sequence[Preview]) -> Iterator[str]:
@@ -42,8 +42,8 @@ def markdown(previews: Sequence[Preview]) -> Iterator[str]:
         yield from (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
         yield ""
 
-    # In a fenced block a publisher's text can mention nobody. No line of it can close the block,
-    # since each begins with a layer's name.
+    # In a fenced block, an @name in a publisher's text notifies nobody. No line can close the
+    # block, since each line begins with a layer's name.
     if said := [f"{each.result.name}: {plain(text)}" for each in shown for text in each.sentences]:
         yield from ("```", *said, "```", "")
     if unchanged := _unchanged(previews):

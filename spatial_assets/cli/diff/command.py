@@ -41,7 +41,7 @@ def diff(
 ) -> None:
     """Count the rows added, removed, moved and edited between two versions.
 
-    NEW is the published version unless it is given, and OLD the one published before that.
+    By default, NEW is the published version, and OLD is the version that was published before it.
     """
     from spatial_assets.cli.diff.comparing import compared
     from spatial_assets.cli.shared.saving import format_of, require_free, save_changes

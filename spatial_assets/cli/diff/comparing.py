@@ -50,7 +50,9 @@ def compared(
     """
     layer = project.layer(name)
     if not isinstance(layer, FeatureLayer):
-        raise ConfigError(f"{name} is a tile set, which has no rows to compare. Its inputs have.")
+        raise ConfigError(
+            f"{name} is a tile set, which has no rows to compare. Compare its inputs."
+        )
 
     with storage_failures(name), layer_view(project, name) as view:
         if pending:
@@ -108,13 +110,13 @@ def _rejected(view: LayerView, published: Version) -> tuple[Artifact, list[str]]
     if record.outcome == Outcome.PASSED:
         raise ConfigError(f"{name} has no rejected delivery or build. Leave --pending out.")
     if record.outcome == Outcome.UNREADABLE:
-        raise DeliveryError(f"{name}: what came last is unreadable. {record.message}")
+        raise DeliveryError(f"{name}: the latest delivery is unreadable. {record.message}")
 
     artifact = _delivery(view, record, published) if record.arrival_id else _build(view, record)
     report, notes = artifact.report, []
     if report.tally.set_aside:
         aside = counted(report.tally.set_aside, "row")
-        notes.append(f"`quarantine_up_to` leaves {aside} out of it, even if it is accepted.")
+        notes.append(f"`quarantine_up_to` sets aside {aside}, even if you accept the rejection.")
     if report.crs_failed:
         notes.append(
             f"It failed the CRS check ({report.verdict}). Rows that have no place on Earth are "
@@ -139,7 +141,7 @@ def _delivery(view: LayerView, record: ValidationRecord, published: Version) -> 
     path = view.archive.delivery(view.name, arrival.source_hash)
     if arrival.id != record.arrival_id or path is None:
         raise ConfigError(
-            f"{view.name} has changed since it was rejected. `spatial-assets run` first."
+            f"{view.name} has changed since it was rejected. Run `spatial-assets run` first."
         )
 
     repairs, waivers = repairs_and_waivers(view, arrival, record)

@@ -22,7 +22,7 @@ LONGEST_DRILL = timedelta(hours=1)
     help="How long the alert fires. 0s ends a drill in progress.",
 )
 def drill(lasting: timedelta) -> Exit:
-    """Rehearse a stop: send a test to each `notify` address, and fire the paging alert.
+    """Rehearse a rejection: send a test to each `notify` address, and fire the paging alert.
 
     No real layer is touched.
     """

@@ -17,5 +17,5 @@ def grids() -> Exit:
     for problem in dict.fromkeys(outcome.problems):
         say(problem, err=True)
     if outcome.has_new_pins:
-        say(with_config_option("Commit grids.lock. To publish with it:  spatial-assets run"))
+        say(with_config_option("Commit grids.lock. To publish with the grids:  spatial-assets run"))
     return Exit.UNUSABLE if outcome.problems else Exit.OK

@@ -77,8 +77,9 @@ class _Fetcher:
         sha256, size = checksum(path), path.stat().st_size
         if self.pins.setdefault(name, sha256) != sha256:
             self.outcome.problems.append(
-                f"{shown(fetching.endpoint())} has another {name} than {LOCK_FILE} pins, so it was "
-                "not kept. To take it all the same, delete its line there."
+                f"The {name} at {shown(fetching.endpoint())} differs from the grid that "
+                f"{LOCK_FILE} pins, so it was not kept. To use the new grid, delete its line in "
+                f"{LOCK_FILE}."
             )
             return True
         keeping.keep(path, sha256, self.project.store)
@@ -134,7 +135,7 @@ class _Fetcher:
         before = project.pins or {}
         if self.pins == before:
             if not self.outcome.problems:
-                kept = f"{LOCK_FILE} pins {listed([*before])}, and the layers need no other."
+                kept = f"{LOCK_FILE} pins {listed([*before])}, and the layers need no other grid."
                 lines.append(kept if before else "The layers need no grid.")
             return
 

@@ -146,9 +146,9 @@ def print_history(name: str, history: dict[str, Any]) -> None:
             say(f"{minute(event['at'])}  {event['who']}: {event['what']}", indent=2)
 
     if history["alterations"]:
-        say("", "Files and tables that were not as they had been left")
+        say("", "Files and tables that were changed or removed from outside")
     for alteration in history["alterations"][:MOST_SHOWN]:
         say(f"{minute(alteration['found_at'])}  {alteration['message']}", indent=2)
 
     if max(map(len, history.values())) > MOST_SHOWN:
-        say("", f"These are the latest {MOST_SHOWN} of each. --json gives them all.")
+        say("", f"Each list shows its latest {MOST_SHOWN} entries. --json gives them all.")

@@ -48,5 +48,5 @@ def init(place: str, layer: str | None, service: str | None, headers: dict[str, 
     written = write_project(config, layers)
     say("", f"Wrote {', '.join(path.name for path in written)}.")
     if variables := [*dict.fromkeys(name for each in layers for name in each.variables)]:
-        say(f"Set {', '.join(variables)} in the environment, to what you gave here.")
+        say(f"Set {', '.join(variables)} in the environment, to the secrets that you gave.")
     say(with_config_option(f"Read through {config.name}, then:  spatial-assets run"))

@@ -82,7 +82,7 @@ def _layers_of(group: FileGroup, root: Path, *, certain: bool) -> Iterator[Found
         if group.matches is None:
             yield replace(found, settings=[*source, *found.settings])
             continue
-        # What one part meets, such as a key, need not hold for all the parts together.
+        # A key that is unique in one part need not be unique in all the parts together.
         own = [s for s in found.settings if group.matches != ALL or not s.endswith(_MET_TODAY)]
         summary = f"{group.summary}; {group.paths[-1].name} has {found.summary}"
         yield replace(found, summary=summary, settings=[*source, group.setting, *own])
@@ -133,8 +133,8 @@ def discover_at_address(
     """
     if re.match(r"(?i)(s3|ftps?)://", address) and is_pattern(address):
         raise ConfigError(
-            "Give `init` the address of one file. In layers.yaml, put the pattern in its place, "
-            "with `matches: newest` or `matches: all`."
+            "Give `init` the address of one file. Then, in layers.yaml, replace that address with "
+            "the pattern, and add `matches: newest` or `matches: all`."
         )
     offered = [] if layer else source_at(address, None, service, headers).layer_names()
     if len(offered) > MOST_SERVICE_LAYERS:
@@ -205,12 +205,15 @@ def _layers_in(
     path: Path, *, certain: bool, only: str | None = None, stem: str = ""
 ) -> Iterator[FoundLayer]:
     """Check and yield each layer in a dataset, under its publisher's name and with no `source`."""
-    stem, tables = stem or path.name.partition(".")[0], [] if only else _tables_in(path)
+    stem = stem or path.name.partition(".")[0]
+    tables = [] if only else _tables_in(path)
+
     for layer in [only] if only else layers_to_choose(path):
         try:
             yield _checked(path, layer, layer or stem)
         except NoGeometryError:
-            tables = [*tables, layer] if layer or not tables else tables
+            if layer or not tables:
+                tables = [*tables, layer]
         except SpatialAssetsError as error:
             if certain or may_be_spatial(error):
                 yield FoundLayer(layer or stem, f"cannot be read yet: {error}", _choice(layer))

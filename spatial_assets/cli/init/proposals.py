@@ -19,7 +19,7 @@ from spatial_assets.resources.formats.core.plain_shapes import plain_shapes
 from spatial_assets.resources.formats.core.selection import snake_case
 from spatial_assets.resources.formats.reading import open_features
 
-# A proposal is not worth holding more than this in memory, or waiting for.
+# A larger layer gets no proposal, since reading it whole would take too much memory and time.
 MOST_BYTES = 2**27
 # Among fewer rows, almost any column is unique by chance.
 LEAST_ROWS = 5
@@ -27,8 +27,9 @@ GAP_M = 0.5
 _LIKE_AN_ID = re.compile(
     r"(id|code|fips|nummer|uprn|usrn|apn)$|(^|_)(key|pin|ref|nr|no|num|number)$|^(id|code)_"
 )
-# Row numbers and Esri's GlobalID change with each export. `diff` asks the values, since a wrong
-# guess would hide edits there, and here it only withholds a suggestion. The rest are no ids at all.
+# The first line matches row numbers and Esri's GlobalID, which change with each export. The second
+# matches names that only look like ids. A wrong guess by name only withholds a suggestion here.
+# In `diff` it would hide edits, so `diff` looks at the values instead.
 _NO_KEY = re.compile(
     r"^((ogc_)?fid|object_?id|gid|oid|row_?id|gml_id|global_?id)$"
     r"|(valid|paid|void|centroid|solid|liquid|acid)$|phone|fax|(^|_)tel|house|street_n"
@@ -42,11 +43,12 @@ def proposals(path: Path, layer: str | None, report: Report) -> Iterator[tuple[s
 
     A delivery with very few rows, or too large to hold in memory, gets no proposal.
     """
-    if (
-        report.features < LEAST_ROWS
-        or (table := _whole(path, ReadOptions(layer, has_geometry=report.has_geometry))) is None
-    ):
+    if report.features < LEAST_ROWS:
         return
+    table = _whole(path, ReadOptions(layer, has_geometry=report.has_geometry))
+    if table is None:
+        return
+
     if key := _key(table, report.columns):
         yield "key", key
 
@@ -86,7 +88,7 @@ def _key(table: pa.Table, columns: list[Column]) -> str | None:
         and len(pc.unique(table[each.name])) == len(table)
         and pc.all(pc.match_substring_regex(table[each.name].cast(pa.string()), _CODE)).as_py()
     ]
-    # A number of something may be unique by chance, so an id goes first.
+    # A column such as `num` may be unique by chance, so a name with "id" in it is preferred.
     return min(fitting, key=lambda name: "id" not in name.lower(), default=None)
 
 

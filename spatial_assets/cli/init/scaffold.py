@@ -14,11 +14,11 @@ _HEAD = f"""\
 #
 # Worth adding to a layer:
 #   near: Leeds, GB                      where it belongs; this guards even a first delivery
-#   extent: [west, south, east, north]   the same, more exactly
+#   extent: [west, south, east, north]   where it belongs, as a box in degrees
 #   exports: [gpkg, shp]                 beside the GeoParquet; or fgb, geojson, csv, postgis
-#   export_crs: EPSG:27700               the CRS of those
+#   export_crs: EPSG:27700               the CRS of those exports
 #   expected_every: 7d                   overdue if nothing arrives for this long
-#   notify: "${{SLACK_URL}}"               who is told of a stop; also a top-level key
+#   notify: "${{SLACK_URL}}"               who is told of a rejection; also a top-level key
 layers:
 """
 _TAIL = """

@@ -28,7 +28,11 @@ MOST_MONTHS = 60
     show_default=True,
     help="How many calendar months the publishers' records cover, including this one.",
 )
-@click.option("--publisher", metavar="GROUP", help="Give only the record of this source_group.")
+@click.option(
+    "--publisher",
+    metavar="GROUP",
+    help="Show only the record of this publisher, by its source_group.",
+)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write an HTML page here.")
 @json_option
 def report(

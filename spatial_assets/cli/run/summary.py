@@ -17,7 +17,7 @@ from spatial_assets.resources.ledger import notices
 from spatial_assets.resources.ledger.tables import ValidationRecord, Version, now
 from spatial_assets.wording import counted, listed
 
-# Stands for the output of `run --quiet`, among the addresses that have been told of a notice.
+# The ledger treats the output of `run --quiet` as one more address, so each notice is printed once.
 QUIET_OUTPUT = "run --quiet"
 
 
@@ -49,7 +49,7 @@ class RunSummary:
         for name, stamp in runner.local_stamps(succeeded).items():
             fetched = status.ledger.progress.get(name)
             if fetched and fetched.fingerprint and stamp.fingerprint != fetched.fingerprint:
-                say(f"{name}: Its source changed during this run. The next one takes that in.")
+                say(f"{name}: Its source changed during this run. The next run will fetch it.")
         status.print_grid_advice(self.changed)
         for problem in Outbox.read(self._project).problems(with_untried=False):
             say(problem)
@@ -109,7 +109,7 @@ class RunSummary:
                 self._tell_warnings(report, record)
 
     def _tell_new_warnings(self, served: Iterable[Version]) -> None:
-        """Print the warnings of versions that this run has judged again, as under a new rule."""
+        """Print the warnings of versions that this run has checked again, as after a new rule."""
         with self._project.ledger.read() as records:
             for version in (each for each in served if each.layer not in self.changed):
                 record = records.last_pass(version)
@@ -186,11 +186,11 @@ class RunSummary:
             say(f"{name}: {plan.check_failures[name]}")
 
         layers = [name for name in self._project.config.layers if name in scope]
-        quiet = [
+        unreported = [
             n for n in layers if n not in {*self.changed, *errors, *plan.frozen, *status.overdue}
         ]
-        current = [name for name in quiet if plan.state(name) == "ok"]
-        if waiting := [name for name in quiet if plan.obstacles[name] and name not in current]:
+        current = [name for name in unreported if plan.state(name) == "ok"]
+        if waiting := [name for name in unreported if plan.obstacles[name] and name not in current]:
             say("", f"Waiting for an input: {', '.join(waiting)}.")
         for name in (name for name in layers if name in status.unions):
             if status.unions[name].not_current and name in plan.ledger.served:

@@ -87,7 +87,10 @@ def save(
     """Write the version that a request asks for to `path`, in the format `kind`."""
     has_features = project.layer(name).has_features
     if not has_features and (request.box or request.columns is not None):
-        raise ConfigError(f"{name} is a tile set, which is given only whole.")
+        raise ConfigError(
+            f"{name} is a tile set, which can only be exported whole. Leave --bbox and "
+            "--columns out."
+        )
 
     with (
         retrieved(project, name, request) as found,

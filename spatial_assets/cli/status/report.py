@@ -119,18 +119,22 @@ class Status:
     def _print_kept_copies(self) -> None:
         if not (copies := self._kept_copies()):
             return
-        say("", "These are kept because someone had changed them. Delete what nobody needs.")
+        say("", "These copies are kept because someone had changed them. Delete what nobody needs.")
         say(*map(shown, copies[-MOST_KEPT_SHOWN:]), indent=2)
         if len(copies) > MOST_KEPT_SHOWN:
-            say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older ones, which --json lists", indent=2)
+            say(f"and {len(copies) - MOST_KEPT_SHOWN:,} older copies, which --json lists", indent=2)
 
     def _print_leftovers(self) -> None:
         if not (removed := removed_layers(self.project)):
             return
-        say("", "These layers have left layers.yaml. No delivery or recall reaches what they left.")
+        say(
+            "",
+            "These layers have left layers.yaml. No delivery or recall will update their files or "
+            "tables.",
+        )
         say(*(f"{each.layer}: {each.summary}" for each in removed), indent=2)
         steps = [
-            NextStep("If one has a new name", "give that layer `renamed_from` in layers.yaml"),
+            NextStep("If a layer has a new name", "give that layer `renamed_from` in layers.yaml"),
             NextStep(
                 "To see what can be removed", Command("forget", removed[0].layer, {"dry_run": True})
             ),

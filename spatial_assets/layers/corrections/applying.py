@@ -1,4 +1,4 @@
-"""Make a layer's corrections as its delivery is read, and log what each one meets.
+"""Make a layer's corrections as its delivery is read, and log what each correction finds.
 
 Rows are dropped and geometry is replaced here. Values are only logged, for the gate to set once
 `columns` has named and converted them.
@@ -44,7 +44,7 @@ def with_corrections(
 
     Args:
         read_as: How the delivery's coordinates are read, or None if they have no usable CRS.
-        before: What the corrections met in the last good version's delivery.
+        before: What the corrections found in the last good version's delivery.
     """
     corrector = _Corrector(features, corrections, key, read_as, before)
     if features.selection:
@@ -112,7 +112,7 @@ class _Corrector:
             self.log.faults.append(sentence)
 
     def _typed(self, text: str | None, column: int) -> pa.Scalar:
-        """Return typed text as a value of a published column. This raises if it is none."""
+        """Convert a correction's text to a published column's type, or raise `ArrowException`."""
         type_ = self._features.published[column].type
         return pa.scalar(text, pa.string()).cast(getattr(type_, "value_type", type_))
 
@@ -204,7 +204,7 @@ class _Corrector:
     def _require_like_others(
         self, shape: shapely.Geometry | None, batch: pa.RecordBatch, row: int, key: str
     ) -> None:
-        """Log a fault for a line among points, and the like."""
+        """Log a fault if a corrected shape has the wrong dimension, such as a line among points."""
         start = max(row - ROWS_AROUND, 0)
         around = plain_shapes(batch.columns[-1][start : row + ROWS_AROUND])[0].geometries()
         dimensions = {*shapely.get_dimensions(around).tolist()} - {-1}

@@ -22,7 +22,7 @@ from spatial_assets.resources.formats.core.features import GEOMETRY, folded
 
 
 def _as_text(value: object) -> object:
-    """Return a number or a truth as the text that YAML would give, for a configuration in code."""
+    """Return a number or a boolean as text, as YAML would, for a configuration built in code."""
     return str(value) if isinstance(value, int | float) else value
 
 
@@ -94,7 +94,9 @@ def require_fitting(
 ) -> None:
     """Raise a `ValueError` for a correction that does not suit a layer's `key` or its rules."""
     if corrections and not key:
-        raise ValueError("`corrections` finds its rows by the layer's `key`, so give it one")
+        raise ValueError(
+            "`corrections` finds its rows by the layer's `key`, so give the layer a `key`"
+        )
     if corrections and "corrections" in rules:
         raise ValueError('the check of `corrections` has the name of the rule "corrections"')
     seen = set()

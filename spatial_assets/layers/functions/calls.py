@@ -1,4 +1,4 @@
-"""Call a user's function in a process of its own, so that however it ends, ours goes on."""
+"""Call a user's function in a process of its own, so that its crash or exit cannot end a run."""
 
 import signal
 import traceback

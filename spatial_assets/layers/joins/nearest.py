@@ -87,10 +87,8 @@ class NearestJoin(Pairing):
         for rows, partners, distances in self._contenders(left, first_row, own, best_m):
             # Of right rows that are equally near, the first wins, so that the result never depends
             # on batching.
-            rows, partners = (
-                np.concatenate([rows, held := np.unique(rows)]),
-                np.concatenate([partners, partner[held]]),
-            )
+            held = np.unique(rows)  # each row's best partner so far competes with the new pairs
+            rows, partners = np.concatenate([rows, held]), np.concatenate([partners, partner[held]])
             distances = np.concatenate([distances.round(6), best_m[held]])
             order = np.lexsort([partners, distances, rows])
             winners = order[np.flatnonzero(np.diff(rows[order], prepend=-1))]

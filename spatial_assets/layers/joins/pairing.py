@@ -184,7 +184,7 @@ class Pairing(ABC):
 
         If the result grows past `max_growth`, this stops early and puts the growth there instead.
         """
-        # The last entry serves the -1 of a row without a partner.
+        # A row without a partner has the partner -1, which indexes the 0 that is appended here.
         right_bytes = np.append(self._right_side.row_bytes, 0)
         right_total = int(_bulk(self.right).sum())
         first_row = located = matched = left_total = written = 0

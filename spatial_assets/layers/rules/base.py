@@ -95,7 +95,7 @@ class Breach:
     remark: str = ""
     """A further sentence for the layer's owner, which ends the finding's message."""
     separable: bool = True
-    """Whether the other rows are sound without these."""
+    """Whether setting these rows aside would leave the other rows sound."""
     faults: Faults | None = None
     """The faults as shapes, if the rule draws them."""
 

@@ -116,7 +116,10 @@ class RuleContext:
         to, published = Interpretation(crs), batch.published
         gaps_m = area.area_gaps_m(to, published.run_bounds(published.points()))
         if changed.lost.any() or (gaps_m > area.far_m(to)).any():
-            raise ConfigError(f"Its `crs`, {label(crs)}, is not for where some features lie.")
+            raise ConfigError(
+                f"Its `crs`, {label(crs)}, is not for where some features lie. Choose a CRS whose "
+                "area of use covers the layer."
+            )
         return Geometry(changed.shapes, crs)
 
     def _as_delivered(self, batch: Batch) -> Geometry:

@@ -96,7 +96,8 @@ def main(root: Path, reference: str, inputs: list[Path], result: Path) -> None:
         table = pa.ipc.open_stream(file).read_all()
         layer = as_dataframe(table, table.schema.metadata[_CRS].decode() or None)
 
-    # The labels start at the row count, so that a reset index or a position is never taken for one.
+    # The index labels start at the row count, so that a position, or an index that the function has
+    # reset, is never mistaken for a label.
     labels, has_reason = len(layer) + np.arange(len(layer)), _REASON in layer
     layer.index = labels
 

@@ -29,7 +29,7 @@ _TAKEN = {
 
 def _free(name: str) -> str:
     if name in _TAKEN:
-        raise ValueError(f'"{name}" has a meaning already, so give the rule another name')
+        raise ValueError(f'"{name}" is a reserved word, so give the rule another name')
     return name
 
 

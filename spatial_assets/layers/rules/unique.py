@@ -96,6 +96,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             if batch.crs is None:
                 raise ConfigError("The layer is a table, and has no geometry.")
             self._crs = batch.crs
+
         hashes = hashing.combined((values.hashes(each, each.type) for each in hashed), count)
         lacking = np.any([_is_lacking(each, self.rule.needs_values) for each in columns], axis=0)
         kept = {
@@ -103,6 +104,7 @@ class UniqueCheck(RuleCheck[UniqueRule]):
             for number, (column, is_shape) in enumerate(zip(columns, self._are_shapes, strict=True))
         }
         rows = pa.record_batch({"hash": hashes, "lacking": lacking} | kept)
+
         if self._writer is None:
             self._writer = self.context.stack.enter_context(
                 pa.ipc.new_file(str(self._file), rows.schema)

@@ -162,7 +162,7 @@ class WithinCheck(RuleCheck[WithinRule]):
             geometries = batch.published.geometries()
             geometries[shapes.types == 0] = None
             rows, parts = self._as_published.outside(geometries, tolerance_m)
-            # A publisher who reprojects moves only the vertices, and a long border bows.
+            # A publisher who reprojects moves only the vertices, so a long edge takes another path.
             by_vertices = change.apply(shapes.take(rows))
             is_out = by_vertices.lost.copy()
             is_out[theirs.outside(by_vertices.shapes.geometries(), tolerance_m)[0]] = True

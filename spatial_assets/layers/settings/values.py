@@ -71,7 +71,7 @@ def parse_crs(value: object) -> str:
 
 
 def parse_export_crs(value: object) -> str:
-    """Return a CRS that data can be transformed to: one whose datum is certain.
+    """Return a CRS that data can be transformed to, and refuse a CRS whose datum is uncertain.
 
     Any spelling of WGS 84 in degrees, with no heights, becomes EPSG:4326.
 

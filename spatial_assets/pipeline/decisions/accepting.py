@@ -120,7 +120,7 @@ class _Acceptance:
         if arrival.id != latest.id:
             raise self._refusal(f"Arrival {number} has been replaced by arrival {latest.number}.")
         if record is None or record.arrival_id != arrival.id:
-            raise self._refusal(f"Arrival {number} has not been judged yet.")
+            raise self._refusal(f"Arrival {number} has not been checked yet.")
         raise self._refusal(record.message)
 
     def of_version(self, start: str, findings: str | None, only: Only) -> Decided:
@@ -130,6 +130,7 @@ class _Acceptance:
             build.arrival_id or only == "recall" or not str(build.version).startswith(typed)
         ):
             build = None
+
         # After a layer is renamed, its recall is under the old name.
         ours = [each for each in self._ledger.recalls if each.layer == self.name]
         named = [each for each in (*ours, *self._latest_recall) if each.subject.startswith(typed)]
@@ -185,7 +186,8 @@ class _Acceptance:
         if other:
             raise self._refusal(
                 f"You may mean {title_of(self.records, other)}, which was rejected ({other.cause}) "
-                f"at {other.checked_at:%Y-%m-%d %H:%M} UTC. There has been another verdict since."
+                f"at {other.checked_at:%Y-%m-%d %H:%M} UTC. The layer has been checked again "
+                "since."
             )
 
     def _require_findings(self, record: ValidationRecord, findings: str | None) -> None:
@@ -203,7 +205,7 @@ class _Acceptance:
             raise ConfigError(f"{self.name} cannot be accepted. {' '.join(obstacles)}")
         if record.settings is None:
             raise ConfigError(
-                f"{self.name} has changed since it was rejected. `spatial-assets run` first."
+                f"{self.name} has changed since it was rejected. Run `spatial-assets run` first."
             )
 
     def _waive_named(self, record: ValidationRecord, findings: str | None) -> Decided:
@@ -243,7 +245,7 @@ class _Acceptance:
 
     def _rejected_again(self, record: ValidationRecord) -> ConfigError:
         title = title_of(self.records, record).capitalize()
-        return self._refusal(f"{title} has been judged again, with other findings.")
+        return self._refusal(f"{title} has been checked again, with other findings.")
 
     def _refusal(self, reason: str) -> ConfigError:
         """Return an error that gives the reason, and then each thing that can be accepted now."""

@@ -100,7 +100,7 @@ def _precedes(one: Version, other: Version) -> bool:
 def _require_no_doubt(
     project: Project, records: Records, ledger: LedgerSnapshot, name: str, since: str | None
 ) -> None:
-    """Refuse if the published version has taken the place of one that the person may mean."""
+    """Refuse if the person may mean an earlier version, which the published version replaced."""
     served, published = ledger.served[name], ledger.published[name]
     if ledger.is_tainted(served):
         return
@@ -146,7 +146,7 @@ def _effects(
     if served.key not in ledger.recalled:
         lines.append(f"Version {served.version} has been published since, and is not recalled.")
         command = Subject(version=served.version).command("recall", name)
-        lines.append(f"If that is wrong too:  {command}")
+        lines.append(f"If that version is wrong too:  {command}")
     elif good and name in project.sources:
         lines.append(f"The version to go back to is {good.version}.")
     if not dry_run:

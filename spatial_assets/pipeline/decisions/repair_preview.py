@@ -66,7 +66,9 @@ def effect_of(report: Report, moved: float | None) -> str:
     """Return sentences on how far a repair moves the rows, the new extent and the gate's result."""
     sentences = []
     if moved is not None:
-        sentences.append(f"That moves them by {metres(moved)}." if moved else "That moves nothing.")
+        sentences.append(
+            f"That moves the rows by {metres(moved)}." if moved else "That moves nothing."
+        )
     if report.extent and not report.out_of_domain:
         sentences.append(
             "The layer will span {:.4f}, {:.4f} to {:.4f}, {:.4f}.".format(*report.extent)

@@ -53,7 +53,8 @@ def repair(
         )
     if not (crs or swap_axes or wrap):
         raise ConfigError(
-            "Say how to repair it: with a CRS, by swapping the axes, or by wrapping longitudes."
+            "Say how to repair the delivery: with a CRS, by swapping the axes, or by wrapping "
+            "longitudes."
         )
 
     with storage_failures(project.store.archive), layer_view(project, name) as view:
@@ -61,13 +62,13 @@ def repair(
         path = view.archive.delivery(view.name, latest.source_hash) if latest else None
         if not (latest and record and path and record.arrival_id == latest.id):
             raise ConfigError(
-                f"{name} has no judged delivery to repair. Run `spatial-assets run {name}` first."
+                f"{name} has no checked delivery to repair. Run `spatial-assets run {name}` first."
             )
         if not view.layer.has_geometry:
             raise ConfigError(f"{name} is a table, and has no coordinates to repair.")
         _require_latest_is_meant(view, arrival, who)
         if crs is None and record.verdict == Verdict.UNDECLARED:
-            raise ConfigError(f"{name} declares no usable CRS, so the repair needs one.")
+            raise ConfigError(f"{name} declares no usable CRS, so the repair needs `--crs`.")
 
         with project.ledger.read() as records:
             record = records.whole(ValidationRecord, record.id)
@@ -87,11 +88,11 @@ def repair(
         validation = read_delivery(
             view, path, [*earlier, decision], Neighbourhood(view), write=False
         )
-        same_rows = (
-            earlier[-1].as_repair() if earlier and earlier[-1].rows == decision.rows else Repair()
-        )
+        previous = Repair()
+        if earlier and earlier[-1].rows == decision.rows:
+            previous = earlier[-1].as_repair()
         change = change_of(validation, latest)
-        moved = distance_moved(validation, previous_interpretation(record, same_rows))
+        moved = distance_moved(validation, previous_interpretation(record, previous))
         objection = _objection(view, validation, record, moved)
 
     if objection:
@@ -134,7 +135,7 @@ def _require_latest_is_meant(view: LayerView, number: int | None, who: str) -> N
     raise ConfigError(
         f"{name}: Nothing was recorded. {doubt}",
         f"Arrival {latest.number} {outcome}. {record.message}",
-        f"If that needs the same repair, give `--arrival {latest.number}`.",
+        f"If that delivery needs the same repair, give `--arrival {latest.number}`.",
     )
 
 
@@ -177,7 +178,11 @@ def _objection(
 
     rejection = f"It would then be rejected ({report.reason}). {report.message}"
     if not view.ledger.incident(view.name, IncidentKind.REJECTION):
-        return f"{rejection} If earlier versions are wrong too, `recall --since` the first of them."
+        return (
+            f"{rejection} If earlier versions are wrong too, recall them with `recall --since`, "
+            "and name the first wrong version."
+        )
+
     rows = repaired_rows(validation)
     faults = [
         f for f in validation.findings[CRS_DOMAIN] if f.rows is not None and (f.rows & rows).any()

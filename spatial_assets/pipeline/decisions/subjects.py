@@ -163,14 +163,13 @@ def recent_rejection(
         since = min(since, incident.opened_at)
 
     is_amendment = Decision.kind.in_([DecisionKind.ACCEPT, DecisionKind.REPAIR])
-    own = (
-        None
-        if who == ANYONE
-        else records.latest(Decision, layer, is_amendment, Decision.who == who)
-    )
+    own = None
+    if who != ANYONE:
+        own = records.latest(Decision, layer, is_amendment, Decision.who == who)
     if own and own.kind == DecisionKind.ACCEPT:
         accepted_kinds = {*map(_kind_of, own.detail.get("findings", ()))}
-        own = own if accepted_kinds.issuperset(map(_kind_of, findings)) else None
+        if not accepted_kinds.issuperset(map(_kind_of, findings)):
+            own = None
 
     verdicts = records.history(ValidationRecord, layer, ~ValidationRecord.audit, most=MOST_VERDICTS)
     for successor, record in pairwise(verdicts):

@@ -44,8 +44,8 @@ _SENTENCES = {
         "The file is kept as {kept}"
     ),
     AlterationKind.LEFT: (
-        "{export} is no longer asked for. Someone may have changed it, so it stays in "
-        "the store, where no new version or recall will reach it."
+        "{export} is no longer asked for in layers.yaml. Someone may have changed the file, so it "
+        "stays in the store, where no new version or recall will update it."
     ),
 }
 

@@ -39,7 +39,7 @@ def audit(project: Project, name: str) -> tuple[Version, Report]:
     require_own_ledger(project)
     with locked_step(project, name) as step:
         if name not in step.ledger.served:
-            raise ConfigError("It has no published version to check.")
+            raise ConfigError("The layer has no published version to check.")
         version = step.with_report(step.ledger.served[name])
         restore(step, version)
         return version, audit_version(step, version)
@@ -75,7 +75,7 @@ def audit_version(step: Step, version: Version) -> Report:
 
     The audit is entered in the ledger unless it only repeats the layer's previous audit.
     """
-    record, validation = step.new_record(audit=True), _judge_again(step, version)
+    record, validation = step.new_record(audit=True), _validate_again(step, version)
     summarize(record, validation, version.version)
     report, recalled = validation.report, []
     with step.write() as records:
@@ -92,7 +92,7 @@ def audit_version(step: Step, version: Version) -> Report:
     return report
 
 
-def _judge_again(step: Step, version: Version) -> Validation:
+def _validate_again(step: Step, version: Version) -> Validation:
     """Validate a version again, from its delivery if possible and otherwise from its own file.
 
     The settings and waivers are those that it passed with, but `extent` and `near` are today's.
@@ -104,8 +104,8 @@ def _judge_again(step: Step, version: Version) -> Validation:
     artifact, report = step.archive.artifact(version), Report.from_dict(version.report)
     if not step.layer.has_features:
         return Validation(report, step.scratch, step.layer.criteria())
-    opener, judged_by = partial(geoparquet.read, artifact), criteria.for_audit(step, version)
-    request = GateRequest(opener, step.layer.checks(), judged_by, step.new_folder(), write=False)
+    opener, checked_by = partial(geoparquet.read, artifact), criteria.for_audit(step, version)
+    request = GateRequest(opener, step.layer.checks(), checked_by, step.new_folder(), write=False)
     validation = validate(request)
 
     # A check of how the version was made, such as a join's match rate, cannot be repeated. So a

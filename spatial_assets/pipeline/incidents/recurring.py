@@ -6,7 +6,7 @@ from spatial_assets.checks.core.report import CheckResult, Report
 from spatial_assets.resources.ledger.records import Records
 from spatial_assets.resources.ledger.tables import Decision, DecisionKind
 
-# Once is an exception. Twice is how the feed behaves.
+# A finding that was accepted once may be an exception. At this many accepts it is the feed's habit.
 HABIT = 2
 # Older accepts say little of the feed as it is now.
 MOST_ACCEPTS = 20

@@ -29,7 +29,8 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     is_hopeless = not all(result.acceptable for result in report.failures)
     if not in_force or is_hopeless or (baseline and baseline.checksum == new.checksum):
         return validation
-    # The good delivery with newer corrections would seem to repeat what those did to a later one.
+    # Skip the baseline's own delivery under newer corrections. The recalled version may have had
+    # those corrections too, and their edits would look like a repeat of its changes.
     if baseline and baseline.has_reading_of(new) and not baseline.is_twin_of(new):
         return validation
     with step.project.ledger.read() as records:
@@ -60,8 +61,8 @@ def with_repeats(step: Step, validation: Validation, new: Version) -> Validation
     message = f"{next(iter(found.values()))}, which was recalled."
     if baseline is None and is_only_alike:
         message += (
-            " With no good version to compare with, nothing shows whether those were the fault. "
-            "If the fault lay elsewhere and has been mended, accept this delivery."
+            " With no good version to compare with, nothing shows whether those changes were "
+            "the fault. If the fault lay elsewhere and has been mended, accept this delivery."
         )
     result = CheckResult(Outcome.RECALLED, False, message, findings=[*found])
     explanation = Explanation(

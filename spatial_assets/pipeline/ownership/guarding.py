@@ -37,8 +37,8 @@ def require_own_ledger(project: Project) -> None:
     raise ConfigError(
         f"The ledger is another project's, {theirs}, so nothing was changed. This project's "
         f"archive is {shown(project.store.archive)}. Give this project a `ledger`, a `store` and "
-        "a `postgis` of its own. If it replaces the other for good, `spatial-assets take-over` "
-        "makes it the owner."
+        "a `postgis` of its own. If this project replaces the other for good, run "
+        "`spatial-assets take-over` to make it the owner."
     )
 
 
@@ -102,7 +102,8 @@ def is_another_projects_ledger(project: Project) -> bool:
     if not served:
         return False
 
-    # An archive that has moved, or is mounted elsewhere, has the versions here and is gone there.
+    # If the archive has only moved, or is mounted at another path, then the versions are in this
+    # project's archive, and the recorded path no longer holds a separate copy.
     with storage_failures(archive):
         is_here = any((archive / version.folder).exists() for version in served)
     if not is_here:

@@ -45,7 +45,9 @@ def move(old: Project, new: Project) -> Copied:
         ledger_moves = old.ledger.engine.url != new.ledger.engine.url
         archive_moves = old.store.archive != new.store.archive
         if not (ledger_moves or archive_moves):
-            raise ConfigError("Both name the same ledger and archive, so there is nothing to copy.")
+            raise ConfigError(
+                "Both files name the same ledger and archive, so there is nothing to copy."
+            )
         if not _is_in_use(old.ledger):
             raise ConfigError(f"The ledger {_name(old.ledger)} has nothing to copy.")
         if ledger_moves and _is_in_use(new.ledger):
@@ -104,8 +106,8 @@ def _hand_over(new: Project, layers: set[str]) -> None:
         update_tables(new, layers)
     except ServiceError as error:
         raise ServiceError(
-            f"Everything was copied, but the tables were not handed over. {error} Each is handed "
-            "over with the new ledger's next step for its layer."
+            f"Everything was copied, but the tables were not handed over. {error} Each table will "
+            "be handed over when its layer next runs with the new ledger."
         ) from None
 
 

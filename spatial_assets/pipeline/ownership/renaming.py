@@ -29,7 +29,8 @@ def take_over_histories(project: Project) -> None:
         return
     with project.ledger.lock(".rename"), storage_failures(project.store.archive):
         for name, former in pending_renames(project).items():
-            # A build below that ended after the rename would name an input that no recall reaches.
+            # Lock the layers below too. A build that ended after the rename would record its input
+            # under the former name, where no recall would reach it.
             with ExitStack() as stack:
                 names = (former, name, *sorted(project.lineage.below([name])))
                 confirms = [stack.enter_context(project.ledger.lock(each)) for each in names]
@@ -53,7 +54,7 @@ def _require_possible(project: Project, former: str, name: str) -> None:
             f"layers.{name}.renamed_from: {name} has had a run of its own since {former} was "
             "removed, and two histories cannot be joined.",
             f"To keep the history of {former}:  spatial-assets forget {name}",
-            f"To keep that of {name}, remove `renamed_from`.",
+            f"To keep the history of {name}, remove `renamed_from`.",
         )
     if was_source != (name in project.sources):
         kinds = ("a source", "derived") if was_source else ("derived", "a source")

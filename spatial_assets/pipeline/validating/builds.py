@@ -36,7 +36,7 @@ def validate_build(step: Step) -> None:
 
     recipe |= {key: step.settings[key] for key in step.settings.keys() & {"grids"}}
     if step.project.settings(step.name) != step.settings:
-        raise StillArrivingError("Its code was edited during the build.")
+        raise StillArrivingError("The layer's code was edited during the build.")
     publishing.publish_or_reject(
         step, record, validation, version_of(step.name, validation, recipe, inputs)
     )
@@ -65,7 +65,7 @@ def _build(
     if tables and not step.layer.takes_tables:
         raise ConfigError(f"{step.layer.kind}: {table_as_input(tables[0])}.")
     changed = [v.layer for v in inputs if last and last.inputs.get(v.layer) != v.version]
-    judged_by = criteria.for_build(
+    checked_by = criteria.for_build(
         step, reports, [*dict.fromkeys(changed)], waivers, accepted_messages
     )
 
@@ -77,13 +77,13 @@ def _build(
         in_crs=partial(_in_crs, step, {source.layer: source for source in inputs}),
         rule_inputs=reference_layers.rule_inputs(step, inputs),
         as_delivered=[partial(as_delivered, step, source) for source in inputs],
-        grids=judged_by.grids,
+        grids=checked_by.grids,
         credit=step.settings.get("credit", {}),
         default_keys=step.project.config.defaults,
         root=step.project.root,
         scratch=step.scratch,
     )
-    return step.layer.run_gate(layer_inputs, judged_by, step.new_folder())
+    return step.layer.run_gate(layer_inputs, checked_by, step.new_folder())
 
 
 def _in_crs(step: Step, inputs: dict[str, Version], name: str, crs: str) -> Extract:

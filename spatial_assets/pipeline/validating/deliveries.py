@@ -34,7 +34,7 @@ from spatial_assets.resources.ledger.tables import (
     Version,
 )
 
-# To give a version's rows again takes these settings, besides those that say how to read it.
+# Remaking a version's rows needs these settings, besides those that say how to read its delivery.
 TREATMENTS = ("invalid", "quarantine_up_to", "grids")
 
 
@@ -56,7 +56,7 @@ def validate_delivery(step: Step) -> None:
 
     record = step.new_record(arrival_id=arrival.id)
     try:
-        validation, version = _judged(step, arrival, path, record)
+        validation, version = _checked(step, arrival, path, record)
         validation = unless_older_release(step, with_relocation(step, validation, path), path)
         publish_or_reject(step, record, validation, version)
     except DeliveryError as error:
@@ -87,14 +87,14 @@ def correct_served_delivery(step: Step) -> bool:
 
     record = step.new_record(arrival_id=arrival.id)
     with suppress(DeliveryError):
-        validation, version = _judged(step, arrival, path, record)
+        validation, version = _checked(step, arrival, path, record)
         if validation.report.passed and served.has_reading_of(version):
             publish_or_reject(step, record, validation, version)
             return True
     return False
 
 
-def _judged(
+def _checked(
     step: Step, arrival: Arrival, path: Path, record: ValidationRecord
 ) -> tuple[Validation, Version]:
     """Put an arrival through the gate, and return the outcome with the version that it would be."""
@@ -158,7 +158,7 @@ def _shaping_corrections(settings: dict[str, Any], report: Report) -> list[dict[
 
 
 def _corrected_before(view: LayerView) -> list[Corrected]:
-    """Return what the layer's corrections met in the delivery of its last good version."""
+    """Return what the layer's corrections found in the delivery of its last good version."""
     if "corrections" not in view.settings:
         return []
     with view.project.ledger.read() as records:
@@ -199,5 +199,5 @@ def read_delivery(
         )
 
     readings = [repair.as_repair() for repair in repairs]
-    judged_by = criteria.for_delivery(view, readings, waivers, compared)
-    return view.layer.run_gate(layer_inputs, judged_by, view.new_folder(), write=write)
+    checked_by = criteria.for_delivery(view, readings, waivers, compared)
+    return view.layer.run_gate(layer_inputs, checked_by, view.new_folder(), write=write)

@@ -15,7 +15,10 @@ def fetch(step: Step, stamp: SourceStamp | None = None) -> None:
     is downloaded.
     """
     if step.name in step.lineage.retired:
-        raise DamagedError("Its last delivery is lost from the archive, and it is `retired`.")
+        raise DamagedError(
+            "The layer's last delivery is lost from the archive. The layer is `retired`, so its "
+            "source is not fetched again."
+        )
 
     latest, progress = step.ledger.arrived.get(step.name), step.ledger.progress[step.name]
     if (

@@ -104,8 +104,8 @@ class Neighbourhood:
             try:
                 with suppress(SpatialAssetsError), locked_step(project, name, wait=False) as other:
                     with other.write() as records:
-                        has_died = records.progress(name).attempts
-                    if not has_died and _is_unfetched(other.ledger, name) and self._answers(name):
+                        crashes = records.progress(name).attempts
+                    if not crashes and _is_unfetched(other.ledger, name) and self._answers(name):
                         require_ours(project.store, project.ledger, project.exports[name], ())
                         fetch(other)
                 return

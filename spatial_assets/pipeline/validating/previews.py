@@ -45,7 +45,8 @@ def preview(view: LayerView, arrival: Arrival) -> Neighbour | None:
     with project.ledger.lock(f"{name}.preview"):
         with suppress(FileNotFoundError):
             return _loaded(name, (project.store.archive / folder / _FILE).read_bytes())
-        _keep(view, name, folder, None)  # so that a delivery which kills the process does so once
+        # An empty preview is kept first, so that a delivery that crashes the process is read once.
+        _keep(view, name, folder, None)
         found = _read(view, arrival, [each.as_repair() for each in repairs])
         _keep(view, name, folder, found)
         return found
@@ -64,8 +65,8 @@ def _read(view: LayerView, arrival: Arrival, repairs: list[Repair]) -> Neighbour
         with opener() as features:
             yield replace(features, batches=_start(features.batches), stated_count=None)
 
-    judged_by = criteria.for_preview(view, name, repairs)
-    request = GateRequest(open_start, [CrsDomain()], judged_by, view.new_folder(), write=False)
+    checked_by = criteria.for_preview(view, name, repairs)
+    request = GateRequest(open_start, [CrsDomain()], checked_by, view.new_folder(), write=False)
     validation = validate(request)
 
     report, scan = validation.report, validation.scan

@@ -126,7 +126,8 @@ def _identify(step: Step, new: Version, artifact: Path) -> Version | None:
             new.take_id(known.version)
             return known
 
-    # A version whose file is pruned or lost cannot be compared, so its recipe must speak for it.
+    # A version whose file is pruned or lost cannot be compared, so the same recipe is taken to
+    # give the same rows.
     has_other_rows = namesake and not namesake.pruned and step.archive.artifact_if_whole(namesake)
     if has_other_rows or not step.layer.is_reproducible:
         new.take_id(id_by_content(recipe_id, new.checksum))

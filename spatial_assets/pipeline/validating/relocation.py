@@ -34,7 +34,7 @@ from spatial_assets.resources.sources.web.addresses import query_of, shown
 from spatial_assets.resources.sources.web.failures import FetchError
 from spatial_assets.resources.storage.digests import digest
 
-# So many of an archive's layers are opened, and so many candidates are read or downloaded whole.
+# The most layers of an archive that are opened, and the most candidates that are read whole.
 MOST_OPENED, MOST_READ = 20, 3
 # A candidate that has this share of the rows unchanged ends the search.
 SURE_SHARE = 0.9
@@ -180,11 +180,11 @@ def _compared(view: LayerView, old: Artifact, other: OtherLayer, archive: Path |
     layer_inputs = LayerInputs(
         files=[path], text_columns=old.report.text_columns, root=root, scratch=view.scratch
     )
-    judged_by = replace(criteria.for_preview(view, view.name, ()), is_first=False)
-    validation = layer.run_gate(layer_inputs, judged_by, view.new_folder())
+    checked_by = replace(criteria.for_preview(view, view.name, ()), is_first=False)
+    validation = layer.run_gate(layer_inputs, checked_by, view.new_folder())
 
     new = Artifact(validation.folder / ARTIFACT, validation.report)
-    counts = compare(old, new, (), judged_by.is_volatile).counts
+    counts = compare(old, new, (), checked_by.is_volatile).counts
     found = counts["unchanged"] + counts["edited"]
     return _Match(counts["unchanged"] / len(old), found / len(old), other)
 
@@ -199,6 +199,8 @@ def _in_words(match: _Match, *, has_layer: bool) -> str:
     edit = f"`layer: {json.dumps(other.layer, ensure_ascii=False)}`"
     if other.address:
         edit = f"`source: {shown(other.address)}`"
-        edit += ", with the parameters that it has now" if query_of(other.address) else ""
-        edit += ", and remove `layer`" if has_layer else ""
+        if query_of(other.address):
+            edit += ", with the parameters that it has now"
+        if has_layer:
+            edit += ", and remove `layer`"
     return f"{other.title} {evidence}. If it is the same layer, set {edit}."

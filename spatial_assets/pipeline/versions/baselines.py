@@ -13,7 +13,7 @@ from spatial_assets.pipeline.versions.regridding import footprint_today
 from spatial_assets.resources.ledger.records import KEPT
 from spatial_assets.resources.ledger.tables import Decision, Version
 
-# So many versions show a feed's habits, even those that it has only once in a while.
+# This many earlier versions are enough to show what is usual for a feed, even if it is infrequent.
 MOST_HISTORY = 20
 _MOVES = tuple(
     finding_id(CRS_DOMAIN, cause) for cause in (Cause.MOVED, Cause.OFFSET, Cause.SHIFTED)

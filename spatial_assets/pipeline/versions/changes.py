@@ -62,7 +62,7 @@ def with_changes(
     report = replace(report, changes=diff.counts, notes=[*report.notes, *diff.notes])
     if diff.has_regenerated_key:
         fact = f"The values of {listed(key)} are new in this export, for rows that are the same."
-        advice = "It cannot identify a row, so `key` needs another column."
+        advice = "Such values cannot identify a row, so `key` needs another column."
         report = replace(report, cautions=[*report.cautions, Caution(f"{fact} {advice}", fact)])
     elif diff.is_by_key:
         others = [caution for caution in report.cautions if not caution.guesses_at_row]

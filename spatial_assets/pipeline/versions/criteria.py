@@ -52,8 +52,8 @@ def place_of(project: Project, name: str) -> Place | None:
     if not isinstance(layer, FeatureLayer) or layer.near is None:
         return None
     with project.ledger.read() as records:
-        judged = ~ValidationRecord.audit, ValidationRecord.verdict.is_not(None)
-        last = records.latest(ValidationRecord, name, *judged)
+        has_verdict = ~ValidationRecord.audit, ValidationRecord.verdict.is_not(None)
+        last = records.latest(ValidationRecord, name, *has_verdict)
         stored = records.whole(ValidationRecord, last.id).report if last else None
     known = Report.from_dict(stored).near if stored else None
     if known and known.asked == layer.near:

@@ -128,9 +128,9 @@ def _required(view: LayerView, version: Version) -> Delivered:
     """Return a version's own geometry as delivered, or raise `DamagedError` if there is none."""
     if (delivered := _own_geometry(view, version)) is None:
         raise DamagedError(
-            f"Version {version.version} of {version.layer} was made by an earlier release, in a "
-            "way that leaves its geometry as delivered out of reach. Until its next version, it "
-            "can be had only in EPSG:4326."
+            f"Version {version.version} of {version.layer} was made by an earlier release, and its "
+            "geometry as delivered cannot be recovered. Until the layer has a new version, it is "
+            "available only in EPSG:4326."
         )
     return delivered
 

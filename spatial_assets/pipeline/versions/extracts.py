@@ -89,7 +89,7 @@ def extract_in_crs(view: LayerView, version: Version, artifact: Path, crs: str) 
 
 
 def _require_same_heights(layer: str, report: Report, crs: str) -> None:
-    """Refuse a CRS that would say something else of a layer's Z than its delivery did."""
+    """Refuse a CRS whose height system differs from the height system of the layer's delivery."""
     asked, own = Heights.of(crs), Heights.parse(report.heights)
     if asked and report.has_heights and asked != own:
         known = f"has {own}" if own else "does not say what its heights are"
@@ -161,7 +161,7 @@ class _Account:
     def add(self, changed: Changed) -> None:
         """Count a transformed batch, and refuse the CRS if the batch has lost a row."""
         self.refuse(
-            changed.lost, self.counts["rows"], "has no place in it, or lies across its edge"
+            changed.lost, self.counts["rows"], "has no place in that CRS, or lies across its edge"
         )
         self.types.update(np.unique(changed.shapes.types).tolist())
         self.counts.update(
@@ -196,7 +196,7 @@ class _Account:
         if count := self.counts["nearest"]:
             yield (
                 f"{counted(count)} reached beyond the area of every datum shift, and took the "
-                "nearest."
+                "nearest shift."
             )
         if count := self.counts["unshifted"]:
             yield (
@@ -216,7 +216,7 @@ def _require_within_reach(account: _Account, artifact: Path, routes: Sequence[_R
         far, count = area.area_gaps_m(target, bounds) > limit_m, bounds.shape[1]
         for origin in kept:
             far[origin.rows_between(first_row, first_row + count) - first_row] = False
-        account.refuse(far, first_row, f"lies over {metres(limit_m)} from where it is used")
+        account.refuse(far, first_row, f"lies over {metres(limit_m)} from where that CRS is used")
         first_row += count
 
 

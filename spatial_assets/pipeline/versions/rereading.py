@@ -38,10 +38,10 @@ def reread(
     """
     if (reading := _reading_of(view, version, pins)) is None:
         return None
-    judged_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
+    checked_by = replace(reading.criteria, near=near, keep_delivered=keep_delivered)
     try:
         return reading.layer.run_gate(
-            reading.layer_inputs, judged_by, view.new_folder(), write=write
+            reading.layer_inputs, checked_by, view.new_folder(), write=write
         )
     except DeliveryError:
         return None
@@ -82,8 +82,10 @@ class _Reading(NamedTuple):
 
 def _reading_of(view: LayerView, version: Version, pins: Pins | None) -> _Reading | None:
     """Rebuild a version's layer and criteria from its recipe, or return None with no delivery."""
-    path = version.source_hash and view.archive.delivery(version.layer, version.source_hash)
-    if not path:
+    if not version.source_hash:
+        return None
+    path = view.archive.delivery(version.layer, version.source_hash)
+    if path is None:
         return None
 
     recipe = dict(version.recipe)

@@ -97,8 +97,8 @@ def _chosen(view: LayerView, request: VersionRequest) -> Version:
     require_kept(version)
     if request.as_of and (state := taint_of(version, ledger)):
         raise FrozenLayerError(
-            f"At that time {name} served version {version.version}, which is {state}. To have it "
-            "all the same, ask for that version."
+            f"At that time {name} served version {version.version}, which is {state}. To read it "
+            "all the same, ask for that version by its id."
         )
     return version
 
@@ -108,7 +108,7 @@ def require_kept(version: Version) -> None:
     if version.pruned:
         raise ConfigError(
             f"Version {version.version} of {version.layer} is no longer kept. `keep_versions` and "
-            "`keep_for` in layers.yaml say which are."
+            "`keep_for` in layers.yaml say which versions are kept."
         )
 
 

@@ -25,12 +25,12 @@ from spatial_assets.resources.ledger.tables import (
 from spatial_assets.resources.storage.store import storage_failures
 
 MOST_HISTORY = 10
-# A delivery is judged again after each decision, and is listed once.
+# A delivery is checked again after each decision, and is listed once.
 MOST_VERDICTS = 5 * MOST_HISTORY
 _UNFETCHED = Explanation(
     "We cannot get your latest file",
     "It is not where we fetch it from, or it does not arrive. The rest of this page is about the "
-    "last one that did.",
+    "last file that did arrive.",
     "Please check that it is there, and that we may fetch it.",
 )
 _UNCHECKED = Explanation(
@@ -43,7 +43,7 @@ _UNCHECKED = Explanation(
 def write_evidence(project: Project, name: str, path: Path) -> str | None:
     """Write the page on the latest delivery or build, or on the audit that has faulted it since.
 
-    Returns the error that has kept the delivery or build from being judged, if any. That error is
+    Returns the error that has kept the delivery or build from being checked, if any. That error is
     not for the publisher, and is not on the page.
     """
     with storage_failures(project.store.archive), layer_view(project, name) as view:
@@ -91,7 +91,7 @@ def _page(view: LayerView) -> EvidencePage:
             return _unchecked_page(view, history, has_more_history=has_more_history)
         if not rows:
             raise ConfigError(
-                f"{name} has not been judged yet. Run `spatial-assets run {name}` first."
+                f"{name} has not been checked yet. Run `spatial-assets run {name}` first."
             )
         latest = records.whole(ValidationRecord, rows[0].id)
         version = next(records.versions(name, Version.version == latest.version), None)
@@ -152,7 +152,7 @@ def _as_sent(view: LayerView, version: Version, passed: Report) -> tuple[Report,
 def _with_warnings(
     as_sent: Report, maps: list[Map], passed: Report, passed_maps: list[Map]
 ) -> tuple[Report, list[Map]]:
-    """Add to the report and maps of a delivery as it was sent the rules that warned of its rows."""
+    """Return the as-sent report and maps, with the warning rules' results from `passed` added."""
     warned = [result for result in passed.checks if result.warned_rows]
     if not warned:
         return as_sent, maps

@@ -68,7 +68,7 @@ def message_of(project: Project, concerns: Concerns, notices: Sequence[Notice]) 
 def drill_message(project: Project, finding: str) -> Message:
     """Return the test message of a drill, with the finding on its made-up delivery."""
     details = ["No real layer was touched, and there is nothing to do."]
-    told = f"A real stop would come with a finding such as this: {finding}"
+    told = f"A real rejection would come with a finding such as this: {finding}"
     paragraph = _Paragraph(["drill"], "this is only a test", told, details, None)
     body = partial(_body, [paragraph], _footer(project))
     return Message(f"{project.title}: this is a drill", body, "info")
@@ -100,7 +100,7 @@ def _lines_of(project: Project, step: NextStep) -> Iterator[str]:
 
 
 def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Iterator[_Paragraph]:
-    """Yield a paragraph for each notice that has ended. Layers that thawed together share one."""
+    """Yield a paragraph for each notice that has ended. Layers unfrozen together share one."""
     shared: dict[tuple[str, str], list[str]] = {}
     for notice in notices:
         layer = notice.layer
@@ -115,7 +115,7 @@ def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Itera
         elif notice.topic == Topic.FROZEN:
             finding = f"{notice.finding} What is published may be used again."
             if concerns.has_been_replaced(layer, notice.began_at):
-                finding += " It has been rebuilt, so replace any copy."
+                finding += " It has been rebuilt, so replace any copy that you have made."
             shared.setdefault(("no longer frozen", finding), []).append(layer)
         else:
             heading = "no longer overdue" if notice.topic == Topic.OVERDUE else "resolved"

@@ -12,7 +12,7 @@ from spatial_assets.resources.ledger.tables import Notice, SendingFailure, now
 from spatial_assets.resources.messaging import Address
 from spatial_assets.wording import counted
 
-# What is over, and could not be told for this long, is no longer news.
+# A notice that ended this long ago, and still could not be sent, is given up.
 GIVEN_UP_AFTER = timedelta(days=30)
 
 
@@ -83,7 +83,8 @@ class Outbox:
         if failure and not failure.has_reached_some and waiting:
             return (
                 f"A message about {events} could not be sent to {address}: {failure.reason} "
-                f"It has been tried since {self.project.when(failure.first_at)}, and will be again."
+                f"It has been tried since {self.project.when(failure.first_at)}, and will be tried "
+                "again."
             )
         if failure and failure.has_reached_some:
             return f"The last message reached only some recipients of {address}: {failure.reason}"

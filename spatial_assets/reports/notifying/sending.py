@@ -1,7 +1,7 @@
 """Bring the ledger's notices up to date, and send each address one message on what is new to it.
 
 A notice is marked as told only after its message has gone. A crash in between sends the message
-again, which is better than never.
+twice, which is better than not sending it.
 """
 
 import time

@@ -1,7 +1,7 @@
 """How each publisher has behaved: its deliveries, the stops, the delays and the mends.
 
-A publisher is a `source_group`. Nothing here is for the project's own people alone, since the
-publisher may be shown it.
+A publisher is a `source_group`. A record may be sent to its publisher, so it holds nothing that is
+private to the project.
 """
 
 from bisect import bisect_right

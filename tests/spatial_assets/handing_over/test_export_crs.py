@@ -150,7 +150,7 @@ def test_shape_across_the_antimeridian_is_cut_and_not_torn(site, crs):
 @pytest.mark.parametrize(
     ("layer", "crs", "fault"),
     [
-        (WARDS, 2264, "row 1 lies over 1,500 km from where it is used"),
+        (WARDS, 2264, "row 1 lies over 1,500 km from where that CRS is used"),
         (frame(shapely.Point(9, 9), shapely.Point(9, -90), crs=4326), 3857, "row 2 has no place"),
         (WARDS, 3026, "no shift to its datum there"),
         (frame(shapely.box(-35, 60, -25, 65), crs=4326), 3832, "row 1 .* across its edge"),

@@ -226,7 +226,9 @@ def test_download_that_is_not_the_pinned_grid_is_not_kept(published, grid_server
     lock = (published.root / "grids.lock").read_text()
     shutil.rmtree(published.root / ".spatial-assets" / "grids")
     grid_server.offer(f"/{CONUS}", (grid_server.folder / BETA).read_bytes())
-    assert f"has another {CONUS} than grids.lock pins" in published.cli("grids", status=2)
+    output = published.cli("grids", status=2)
+    assert f"The {CONUS} at " in output
+    assert "differs from the grid that grids.lock pins" in output
     assert (published.root / "grids.lock").read_text() == lock
     published.settle(status=2)
 

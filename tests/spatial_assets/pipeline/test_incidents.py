@@ -327,7 +327,7 @@ def test_recalls_are_undone_one_at_a_time(site):
 def test_mistaken_repair_is_undone_by_repairing_it_back(site):
     first = redeliver(site, STATIONS)
     for crs in ("EPSG:4277", "EPSG:4326"):
-        assert "moves them by 111 m" in site.cli("repair", "stations", "--crs", crs)
+        assert "moves the rows by 111 m" in site.cli("repair", "stations", "--crs", crs)
         site.settle()
     assert site.versions()["stations"] == first
 

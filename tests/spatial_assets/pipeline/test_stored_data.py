@@ -55,7 +55,7 @@ def test_source_that_takes_in_what_the_project_writes_is_refused(site, source, s
     before = delivery.read_bytes()
     site.settings |= settings
     site.configure(roads={"source": source, "exports": ["gpkg"]})
-    assert "layers.roads.source: it takes in" in site.cli("run", status=2)
+    assert "layers.roads.source: it would read" in site.cli("run", status=2)
     assert site.cli("status", status=2)
     assert delivery.read_bytes() == before
 

@@ -103,7 +103,7 @@ def test_repeated_accept_does_not_cover_what_the_same_delivery_is_rejected_for_n
     site.cli(*seen)
     second = printed("accept", site.settle(status=1))
 
-    assert "judged again, with other findings" in site.cli(*seen, status=2)
+    assert "checked again, with other findings" in site.cli(*seen, status=2)
     site.cli(*seen, "--findings", "000000", status=2)
     assert decisions(site) == 1
     assert site.status()["incidents"][0]["subject"] == {"arrival": 2, "findings": second[-1]}

@@ -250,7 +250,7 @@ def test_mistake_in_a_rule_is_an_error_that_names_it_and_blames_no_publisher(sit
         ({"mine": {"sql": "ST_Area(geometry) > 1", "crs": 4258}}, "would work in degrees"),
         ({"mine": "ST_Area(ST_Transform(geometry, 27700, 4326)) < 9"}, "would work in degrees"),
         ({"mine": "use similar to '%'"}, "gets SIMILAR TO wrong"),
-        ({"schema": "a > 1"}, '"schema" has a meaning already'),
+        ({"schema": "a > 1"}, '"schema" is a reserved word'),
     ],
 )
 def test_rule_that_cannot_be_meant_is_refused_on_loading(site, rules, sentence):
