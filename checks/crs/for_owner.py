@@ -38,7 +38,7 @@ def explain(
         return _two_readings(first, survey, declaration)
     if declaration.unshiftable and not first.candidates:
         return f"{declaration.remark}. {_what_works(declaration.unshiftable)}"
-    sentences = [_seen(first, survey, declaration, near), _meaning(first, survey)]
+    sentences = [_seen(first, survey, declaration, near), _meaning(first, survey, declaration)]
 
     is_whole = first.rows.sum() == diagnosis.located
     is_plain = first.cause in _OF_THE_WHOLE_FILE or first.is_repeat
@@ -178,7 +178,7 @@ def _seen(
     }[finding.cause]
 
 
-def _meaning(finding: Misplacement, survey: Survey) -> str:
+def _meaning(finding: Misplacement, survey: Survey, declaration: Declaration) -> str:
     """Return the sentences that say which CRS or mistake explains a finding, if any does."""
     if finding.cause is Cause.PLACEHOLDER:
         return ""
@@ -188,7 +188,8 @@ def _meaning(finding: Misplacement, survey: Survey) -> str:
         return "The longitudes follow the 0..360 convention."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return _without_explanation(finding)
-    if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED:
+    is_read_as_promised = declaration.word and not declaration.stated
+    if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED and is_read_as_promised:
         return (
             "If the data is right, change `crs` to match. After an `accept`, the coordinates would "
             "still be read in the CRS that `crs` gives."

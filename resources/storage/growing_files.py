@@ -14,6 +14,8 @@ from pathlib import Path
 FLUSH_EVERY_S, HASH_EVERY_S = 0.1, 0.02
 # A copy is as quick as the disk, so the disk must never stand idle.
 FLUSH_COPY_EVERY_S = 0.005
+# A smaller file is copied before a thread could start to flush it.
+SMALL_BYTES = 2**20
 # Pieces are large, since each costs a wait for the interpreter, which may be busy with imports.
 HASH_BYTES = 2**24
 

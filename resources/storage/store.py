@@ -29,6 +29,7 @@ from spatial_assets.resources.storage import objects
 from spatial_assets.resources.storage.git import keep_out_of_git
 from spatial_assets.resources.storage.growing_files import (
     FLUSH_COPY_EVERY_S,
+    SMALL_BYTES,
     flush,
     flushed_meanwhile,
 )
@@ -115,6 +116,8 @@ def install(
         partial.unlink(missing_ok=True)
         if move and _is_rename_enough(source.parent, target.parent):
             shutil.move(source, partial)
+        elif source.stat().st_size < SMALL_BYTES:
+            shutil.copyfile(source, partial)
         else:
             with flushed_meanwhile(partial, FLUSH_COPY_EVERY_S):
                 shutil.copyfile(source, partial)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spatial_assets.checks.core.check import Check
+from spatial_assets.checks.core.numbering import Numbering
 from spatial_assets.checks.core.scan import Scan
 from spatial_assets.gate.collecting import Chunk, Collector
 from spatial_assets.gate.handling import Handling
@@ -54,7 +55,8 @@ def stream(
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         collector = Collector(features, handling, folder, checks, stack)
-        chunks = map_in_order(partial(_process, handling), slices(features.batches))
+        process = partial(_process, handling, features.numbering)
+        chunks = map_in_order(process, slices(features.batches))
         for chunk in stack.enter_context(closing(chunks)):
             collector.add(chunk)
         collector.finish()
@@ -105,7 +107,9 @@ def slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             start = stop
 
 
-def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk:
+def _process(
+    handling: Handling, numbering: Numbering, batch: pa.RecordBatch, first_row: int
+) -> Chunk:
     """Reproject one batch, reading each row by the last repair that covers it, if any.
 
     Rows that are set aside get a null geometry. A feature with too many vertices raises a
@@ -115,8 +119,9 @@ def _process(handling: Handling, batch: pa.RecordBatch, first_row: int) -> Chunk
     if shapes.size.sum() > limits.VERTICES_PER_FEATURE:
         vertices = np.bincount(shapes.owner, shapes.size)
         if vertices.max() > limits.VERTICES_PER_FEATURE:
+            [number] = numbering.of([first_row + int(vertices.argmax())])
             raise DeliveryError(
-                f"Feature {first_row + vertices.argmax() + 1:,} has {int(vertices.max()):,} "
+                f"Feature {number:,} has {int(vertices.max()):,} "
                 f"vertices, past the limit of {limits.VERTICES_PER_FEATURE:,}."
             )
 

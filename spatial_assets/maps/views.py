@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -79,13 +80,18 @@ def path_data(runs: Iterable[Points]) -> str:
     >>> path_data([np.array([[1, 1.01, 2], [1, 1, 0.5]])])
     'M4 4l4 -2'
     """
+    if not (runs := [*runs]):
+        return ""
+    # Most runs have only a few points, for which plain Python is quicker than NumPy.
+    steps = np.rint(np.concatenate(runs, axis=1) * STEPS).astype(np.int64)
+    points = zip(*steps.tolist(), strict=True)
+
     commands = []
     for run in runs:
-        steps = np.rint(run * STEPS).astype(np.int64).T
-        moves = np.diff(steps, axis=0)
+        own = [*islice(points, run.shape[1])]
+        moves = [f"{x - x0} {y - y0}" for (x0, y0), (x, y) in pairwise(own) if (x, y) != (x0, y0)]
         # Poppler, Ghostscript and MuPDF draw nothing for a line of no length with square ends.
-        numbers = moves[moves.any(axis=1)].ravel().tolist() or [1, 0]
-        commands.append(f"M{steps[0, 0]} {steps[0, 1]}l{' '.join(map(str, numbers))}")
+        commands.append(f"M{own[0][0]} {own[0][1]}l{' '.join(moves) or '1 0'}")
     return "".join(commands)
 
 

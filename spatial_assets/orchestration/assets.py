@@ -16,7 +16,6 @@ from spatial_assets.checks.core.check import Check
 from spatial_assets.layers.base import Layer
 from spatial_assets.maps.files import stored_maps
 from spatial_assets.orchestration import metadata
-from spatial_assets.orchestration.event_log import event_log_kept_open
 from spatial_assets.orchestration.loading import io_manager_key
 from spatial_assets.orchestration.status_checks import (
     ERROR,
@@ -99,8 +98,7 @@ def layer_asset(project: Project, name: str, spec: dg.AssetSpec) -> dg.AssetsDef
     def asset(context: dg.AssetExecutionContext) -> Iterator[Event]:
         try:
             step = _AssetRun(context, _as_it_stands(project, context.run.run_id), name)
-            with event_log_kept_open(context.instance, context.run.run_id):
-                yield from step.materialize() if context.selected_asset_keys else step.audit()
+            yield from step.materialize() if context.selected_asset_keys else step.audit()
         except SpatialAssetsError as error:
             problem = {PROBLEM: dg.MetadataValue.text(str(error))}
             raise dg.Failure(f"{name}: error. {error}", problem, allow_retries=False) from None
@@ -317,10 +315,10 @@ class _AssetRun:
             for result in report.checks
         )
 
-        # Rules apply to deliveries. Applying a new rule here would recall a version that was delivered
-        # before the rule existed.
+        # Rules apply to deliveries. Applying a new rule here would recall a version that was
+        # delivered before the rule existed.
         rules = project.layer(name).named_rules
-        note = f"This result dates from when version {version.version} passed.{still_waits}"
+        note = f"This result is from when {version.version} passed.{still_waits}"
         results = published_results(project, version, report_of(project, version), key, note)
         yield from self._reported(each for each in results if each.check_name in rules)
 

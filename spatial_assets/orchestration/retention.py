@@ -8,7 +8,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from spatial_assets.orchestration import event_log
 from spatial_assets.orchestration.instance import own_home
 from spatial_assets.pipeline.project import Project
 from spatial_assets.resources.ledger.tables import now
@@ -36,7 +35,7 @@ def prune_history(project: Project, instance: dg.DagsterInstance) -> None:
     instance or a storage that the user has set up is left alone.
     """
     home = own_home(project)
-    logs, marker = event_log.folder_of(instance), home / ".pruned"
+    logs, marker = home / "history" / "runs", home / ".pruned"
     if Path(instance.root_directory).resolve() != home.resolve():
         return
     if marker.exists() and time.time() - marker.stat().st_mtime < EVERY_S:
@@ -51,7 +50,7 @@ def prune_history(project: Project, instance: dg.DagsterInstance) -> None:
             for file in logs.glob(f"{run_id}.db*"):  # Dagster only empties the run's database
                 file.unlink(missing_ok=True)
 
-    _delete(logs / event_log.INDEX, [_OLD_RESULTS, _OLD_RUNLESS_EVENTS], cutoff)
+    _delete(logs / "index.db", [_OLD_RESULTS, _OLD_RUNLESS_EVENTS], cutoff)
     _delete(logs / ".db", [_OLD_RUNLESS_EVENTS], cutoff)
     marker.touch()
 

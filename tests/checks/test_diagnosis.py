@@ -235,6 +235,13 @@ def test_honest_change_of_crs_is_a_warning_unless_another_was_promised(check):
     assert check(FLEET.to_crs(27700), crs=4326).verdict == "crs_changed"
 
 
+def test_accept_is_not_said_to_keep_the_promised_crs_when_it_would_take_the_label(check):
+    nowhere = FLEET.to_crs(27700).translate(4e7, 4e7).to_frame("geometry")
+    report = check(relabelled(nowhere, 25832), crs=27700)
+    assert report.verdict == "crs_changed"
+    assert "still be read in the CRS" not in report.message
+
+
 @pytest.mark.parametrize("crs", [4326, 32630, 27700])
 def test_stale_extent_is_not_taken_for_a_wrong_crs(check, crs):
     report = check(FLEET.to_crs(crs), expect_bbox=VIENNA)

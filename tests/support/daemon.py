@@ -36,7 +36,7 @@ class Daemon:
         """Returns the assets of the one request."""
         (request,) = requests
         job = self.job(request.asset_selection, request.asset_check_keys)
-        job.execute_in_process(instance=self.instance, raise_on_error=False)
+        job.execute_in_process(instance=self.instance, raise_on_error=False, tags=request.tags)
         return {key.to_user_string() for key in request.asset_selection}
 
     def take_steps(self, requests):

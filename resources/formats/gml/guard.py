@@ -46,6 +46,8 @@ class GmlGuard(Guard):
         dataset, info = self.dataset, self.info
         require_one_crs(dataset.path, dataset.name)
         review.require_declared_numbers(dataset.path, info.fields)
+        if not info.geometries:
+            return
         column = info.geometries[self.choice.geometry]
         if twice := dataset.repeated_geometries.get((info.name, column)):
             raise ValueError(

@@ -260,9 +260,12 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     if above == len(start) or not start:
         return None
 
-    title = "".join(" ".join(row.values()) + "\n" for _, row in texts[: above or 0])
-    headings = {} if above is None else start[above][1]
-    rows = itertools.chain(start[0 if above is None else above + 1 :], rows)
+    if above is None:
+        above = headers.titles_above_records(_dense(texts))
+        headings, rows = {}, itertools.chain(start[above:], rows)
+    else:
+        headings, rows = start[above][1], itertools.chain(start[above + 1 :], rows)
+    title = "".join(" ".join(row.values()) + "\n" for _, row in texts[:above])
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
 
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
@@ -274,9 +277,7 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
         return None
 
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    notes = (
-        [] if options.has_geometry else _of_titles([number for number, _ in start[: above or 0]])
-    )
+    notes = [] if options.has_geometry else _of_titles([number for number, _ in start[:above]])
     sheet = _without_units(Sheet(header, position, dense, title, notes=notes))
 
     data = [cells for _, cells in body if cells][bool(sheet.units) :]
@@ -291,6 +292,12 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     return replace(
         sheet, text_columns={n for n, column in enumerate(columns) if column in with_text}
     )
+
+
+def _dense(rows: Sequence[headers.Texts]) -> list[list[str]]:
+    """Return the rows with a cell for every column that any row fills."""
+    columns = sorted({column for _, cells in rows for column in cells if cells[column].strip()})
+    return [[cells.get(column, "") for column in columns] for _, cells in rows]
 
 
 def _title_rows(rows: Sequence[headers.Texts], where: str, options: ReadOptions) -> int | None:

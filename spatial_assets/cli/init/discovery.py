@@ -187,8 +187,12 @@ def _address_settings(
         variables.append(layer_name(name).upper())
         return f"${{{variables[-1]}}}"
 
-    if password := urlsplit(address).password:
-        address = address.replace(f":{password}@", f":{variable('source password')}@", 1)
+    login = urlsplit(address)
+    # Many web APIs take a token as the user name, with no password or a dummy.
+    if login.username and login.scheme in ("http", "https"):
+        address = address.replace(f"//{login.username}", f"//{variable('source user')}", 1)
+    if login.password:
+        address = address.replace(f":{login.password}@", f":{variable('source password')}@", 1)
     for name in credentials_in(query_of(address)):
         pattern = rf"(?<=[?&])({re.escape(name)}=)[^&#]*"
         address = re.sub(pattern, rf"\1{variable(f'source {name}')}", address)

@@ -51,7 +51,7 @@ class _ThreadOperation:
         api.proj_context_set_database_path(context, database, None, None)
         api.proj_context_set_enable_network(context, 0)
         official = api.proj_create_crs_to_crs(context, source, target, None)
-        x_first = api.proj_normalize_for_visualization(context, official) if official else None
+        x_first = official and api.proj_normalize_for_visualization(context, official)
         api.proj_destroy(official)
         self.operation = x_first
         weakref.finalize(self, _destroy, self.operation, context)

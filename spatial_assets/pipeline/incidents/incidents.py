@@ -77,7 +77,9 @@ def _finding(project: Project, version: Version | None, good: Version | None) ->
                 outside += int((outside_degrees(located[:2]) | outside_degrees(located[2:])).sum())
     except SpatialAssetsError:
         return f"{rows}; its file could not be read"  # the freeze matters more than this
-    return f"{rows}; {outside or 'none'} out of domain"
+    if outside:
+        return f"{rows}; {outside:,} beyond the range of longitude and latitude"
+    return rows
 
 
 def close_mended(project: Project, records: Records, was_frozen: str | None = None) -> None:

@@ -14,7 +14,7 @@ from spatial_assets.pipeline.project import Project
 from spatial_assets.reports.overview import SINCE
 from spatial_assets.reports.overview.overview import Overview
 from spatial_assets.reports.overview.page import page_of, publishers_page
-from spatial_assets.resources.errors import SpatialAssetsError
+from spatial_assets.resources.errors import ConfigError, SpatialAssetsError
 
 HOST = "127.0.0.1"
 _OWN_NAMES = (HOST, "localhost", "::1")
@@ -67,20 +67,25 @@ class _Handler(BaseHTTPRequestHandler):
             address = urlsplit(self.path)
             if address.path != "/":
                 return HTTPStatus.NOT_FOUND, "The report is at /."
-            return HTTPStatus.OK, self._page(dict(parse_qsl(address.query)))
+            return self._page(dict(parse_qsl(address.query)))
         except ValueError as error:
             return HTTPStatus.BAD_REQUEST, f"{error}."
         except SpatialAssetsError as error:
             return HTTPStatus.SERVICE_UNAVAILABLE, str(error)
 
-    def _page(self, query: dict[str, str]) -> str:
+    def _page(self, query: dict[str, str]) -> tuple[HTTPStatus, str]:
         project = self._project.current()
         overview = Overview(
             project, parse_since(query.get("since", SINCE), project.config.timezone)
         )
-        if "publisher" in query:
-            return publishers_page(overview, overview.publisher(query["publisher"]))
-        return page_of(overview, is_served=True)
+        if "publisher" not in query:
+            return HTTPStatus.OK, page_of(overview, is_served=True)
+
+        try:
+            publisher = overview.publisher(query["publisher"])
+        except ConfigError as error:
+            return HTTPStatus.NOT_FOUND, str(error)
+        return HTTPStatus.OK, publishers_page(overview, publisher)
 
     def log_message(self, *_: object) -> None:
         """Keep each request out of `dev`'s terminal."""

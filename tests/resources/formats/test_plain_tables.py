@@ -110,3 +110,17 @@ def test_table_is_chosen_among_spatial_layers_and_among_files(tmp_path):
 def test_title_above_numbered_records_is_left_out_under_headings(tmp_path):
     path = written(tmp_path, "Sales report,\n1,Mill\n2,Quay\n")
     assert len(rows(path, headings=["id", "name"])) == 2
+
+
+def test_title_of_a_workbook_is_left_out_under_headings_too(tmp_path):
+    sheet = pandas.DataFrame([["Sales report", None], [1, "Mill"], [2, "Quay"]])
+    sheet.to_excel(path := tmp_path / "sales.xlsx", index=False, header=False, startcol=1)
+    assert rows(path, headings=["id", "name"]) == [
+        {"id": 1, "name": "Mill"},
+        {"id": 2, "name": "Quay"},
+    ]
+
+
+def test_gml_without_geometry_is_a_table(tmp_path):
+    pyogrio.write_dataframe(FRAME, path := tmp_path / "codes.gml")
+    assert [row["use"] for row in rows(path)] == ["Mühle, alt", "shop"]

@@ -242,3 +242,11 @@ def test_init_writes_a_layer_for_each_of_a_services_and_no_secret(site, monkeypa
         monkeypatch.setenv("SOURCE_TOKEN", "s3cret")
         site.settle()
     assert len(site.read("play_areas")) == 120
+
+
+@pytest.mark.parametrize("login", ["s3cret", "s3cret:", "s3cret:x-oauth", "reader:s3cret"])
+def test_init_writes_no_part_of_a_web_login(site, login):
+    with ArcGis(STATIONS, cap=50) as service:
+        told = site.cli("init", service.url.replace("//", f"//{login}@"))
+    assert "Set SOURCE_USER" in told
+    assert "s3cret" not in told + site.config.read_text()

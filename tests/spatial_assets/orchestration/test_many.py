@@ -9,6 +9,7 @@ import dagster as dg
 import pytest
 
 from spatial_assets.demo import town
+from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.planner import batches
 from spatial_assets.planner.selection import BATCH_TAG, NEIGHBOURS_TAG
 from spatial_assets.sensors import executing, launching
@@ -40,6 +41,35 @@ def test_run_takes_batches_in_several_processes_and_then_their_union(many, monke
         assert sorted(len(instance.get_run_step_stats(run.run_id)) for run in runs) == [1, 2, 2, 2]
         starts = (instance.all_logs(r.run_id, dg.DagsterEventType.RUN_START)[0] for r in runs)
         assert len({start.dagster_event.pid for start in starts} - {os.getpid()}) == 1
+
+
+@pytest.mark.parametrize("route", ["run", "sensor"])
+def test_batch_records_every_check_although_it_selects_none(many, monkeypatch, route):
+    monkeypatch.setattr("spatial_assets.orchestration.parallel.MOST_AT_ONCE", 1)
+    many.deliver("s1", town.mislabelled(town.stations(10), really=3857), ".parquet")
+    many.configure(together={"union": NAMES[2:]}, below={"union": NAMES[:2]})
+    dagster_home(many.project)
+    with many.dagster() as instance:
+        if route == "run":
+            many.cli("run", status=1)
+        else:
+            daemon = Daemon(many, instance)
+            daemon.come_to_rest(daemon.execute)
+
+        def latest(layer, check):
+            key = dg.AssetCheckKey(dg.AssetKey(layer), check)
+            return instance.get_latest_asset_check_evaluation_record(key).evaluation
+
+        [published] = instance.fetch_materializations(dg.AssetKey("s2"), limit=1).records
+        run = instance.get_run_by_id(published.run_id)
+        assert BATCH_TAG in run.tags
+        assert not run.asset_check_selection
+        for check in ("crs_domain", "geometry_validity", "status"):
+            assert latest("s2", check).passed
+            assert latest("s2", check).target_materialization_data.run_id == run.run_id
+        assert not latest("s1", "crs_domain").passed
+        assert instance.get_latest_materialization_event(dg.AssetKey("s1")) is None
+        assert instance.get_latest_materialization_event(dg.AssetKey("below")) is None
 
 
 def test_first_delivery_is_compared_with_a_neighbour_in_another_batch(site, monkeypatch):

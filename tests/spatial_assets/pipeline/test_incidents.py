@@ -96,7 +96,8 @@ def test_recall_freezes_everything_below_and_classes_it(any_ledger_site):
     assert frozen == {"stations": "recalled", "placed": "contaminated", "access": "at_risk"}
     tree = site.cli("status", status=1)
     assert "└─ placed" in tree
-    assert "80 rows, fallen from 120; none out of domain" in tree
+    assert "80 rows, fallen from 120" in tree
+    assert "beyond the range" not in tree
     for name in frozen:
         with pytest.raises(FrozenLayerError):
             site.read(name)

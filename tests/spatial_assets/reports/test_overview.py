@@ -104,6 +104,7 @@ def test_served_page_is_current_and_only_for_this_machines_own_names(troubled, b
         assert "must not be used" not in requests.get(url, {"since": "7d"}).text
         assert requests.get(url, headers={"Host": "example.org"}).status_code == 403
         assert requests.get(url, {"since": "soon"}).status_code == 400
+        assert requests.get(url, {"publisher": "Nobody"}).status_code == 404
         assert requests.post(url).status_code == 501
 
 
