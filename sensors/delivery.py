@@ -50,6 +50,11 @@ def delivery_sensor(
         before = tick.cursor.get("seen", {})
         silent = {name: before[name] for name in before if name in sources and name not in stamps}
         settled = {name for name, stamp in waiting.items() if before.get(name) == stamp}
+        if "seen" not in tick.cursor:
+            # At its first tick the sensor has nothing to compare with, but a file's times can show
+            # that it was the same one interval ago.
+            earlier = now - tick.watch.poll.total_seconds()
+            settled = {name for name in waiting if (stamps[name].changed_at or now) < earlier}
         requests = tick.request("delivery", plan, settled)
 
         # Forgetting these sources' stamps pauses a feed that always changes, so that the layers

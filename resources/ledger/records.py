@@ -225,6 +225,10 @@ class Records:
         """Return the id of the latest publication of any layer, or 0 if there is none."""
         return self.session.scalar(sa.select(sa.func.max(Publication.id))) or 0
 
+    def published_layers(self) -> set[str]:
+        """Return the layers that have ever had a version published."""
+        return set(self.session.scalars(sa.select(Publication.layer).distinct()))
+
     def publications_after(self, publication_id: int) -> list[Publication]:
         """Return the publications of all layers that came after this one, oldest first."""
         query = sa.select(Publication).where(Publication.id > publication_id)

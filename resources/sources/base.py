@@ -67,6 +67,8 @@ class SourceStamp:
     """Whether an equal fingerprint proves that the content is equal too."""
     passed_over: tuple[str, ...] = ()
     """The names of the glob's older matches, which were not taken."""
+    changed_at: float | None = field(default=None, compare=False)
+    """The Unix time at which a local delivery, or anything else in its folders, last changed."""
 
     def has_content_of(self, fingerprint: str | None) -> bool:
         """Whether this stamp proves that the content is the same as at an earlier fingerprint.

@@ -114,7 +114,12 @@ class FileSource(Source):
         if self.matches is None:  # so that a second match, or setting `matches`, is a change
             content += passed_over
 
-        stamp = SourceStamp(matches[0].name, _fingerprint(content, stamps), passed_over=passed_over)
+        stamp = SourceStamp(
+            matches[0].name,
+            _fingerprint(content, stamps),
+            passed_over=passed_over,
+            changed_at=_changed_at(files) if isinstance(path, Path) else None,
+        )
         return _Found(folder, path, files, stamp)
 
     def _all(self, folder: Any, matches: list[GlobMatch]) -> _Found:
@@ -248,6 +253,12 @@ def _save(file: "Path | UPath", target: Path) -> str:
 def _modified(path: Any) -> float:
     files = files_of(path) or ([path] if isinstance(path, Path) else [])  # a prefix has no time
     return float(max((file.stat().st_mtime for file in files), default=0))
+
+
+def _changed_at(files: list[Path]) -> float | None:
+    """Return when local files last changed. A deleted sidecar shows only in its folder's time."""
+    places = {*files, *(file.parent for file in files)}
+    return max((place.stat().st_ctime for place in places), default=None)
 
 
 def _stamp(file: "Path | UPath") -> tuple[object, object]:

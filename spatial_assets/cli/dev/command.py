@@ -20,6 +20,7 @@ from spatial_assets.reports.alerting import EXPORTER_HOST, EXPORTER_PORT
 from spatial_assets.resources.errors import ServiceError
 
 if TYPE_CHECKING:
+    from spatial_assets.cli.dev.first_load import FirstLoad
     from spatial_assets.pipeline.project import Project
 
 HOST = "127.0.0.1"  # Dagster's UI has no login
@@ -50,6 +51,7 @@ MOST_STOPPING_S = 30
 def dev(port: int, metrics_port: int, report_port: int) -> Exit:
     """Start the Dagster UI, the sensors, the report and the metrics on this project."""
     from spatial_assets.cli.dev import supervisor
+    from spatial_assets.cli.dev.first_load import FirstLoad
     from spatial_assets.orchestration.definitions import whole_definitions
     from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
@@ -92,6 +94,8 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
     command += [sys.executable, "-m", "dagster", "dev", "-h", HOST, "-p", str(port)]
     command += ["-m", supervisor.WORKSPACE, "-d", str(project.state_folder)]
 
+    first_load = FirstLoad(project)
+    first_load.announce()
     signals = _stop_signals()
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
@@ -108,7 +112,7 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         ) as dagster,
     ):
-        _serve(dagster, port, signals)
+        _serve(dagster, port, signals, first_load)
         if signals:
             _stop(dagster, signals)
         with suppress(ProcessLookupError, PermissionError):  # in case the supervisor was killed
@@ -127,12 +131,15 @@ def _stop_signals() -> list[int]:
     return received
 
 
-def _serve(dagster: subprocess.Popen[bytes], port: int, signals: list[int]) -> None:
-    """Wait until Dagster ends or a stop signal comes, and say when the UI is up."""
+def _serve(
+    dagster: subprocess.Popen[bytes], port: int, signals: list[int], first_load: "FirstLoad"
+) -> None:
+    """Wait until Dagster ends or a stop signal comes, and say how Dagster is getting on."""
     is_up = False
     while dagster.poll() is None and not signals:
         if not is_up and (is_up := _answers(port)):
             say(f"The UI is at http://{HOST}:{port}, and the sensors are on. Ctrl-C stops it.")
+        first_load.report()
         time.sleep(POLL_S)
 
 

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
+import time_machine
 
+from spatial_assets.cli.dev import first_load
 from spatial_assets.demo import town
 from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.planner import batches
@@ -97,6 +99,34 @@ def test_sensor_asks_for_a_few_batches_and_isolates_the_steps_of_a_retry(many, m
         assert [each.run_config for each in daemon.tick("delivery")] == [{}] * 2
         daemon.come_to_rest(daemon.take_steps)
     assert len(many.read("together")) == 60
+
+
+def test_first_tick_takes_only_the_files_that_have_lain_unchanged_for_an_interval(site):
+    site.settings["poll_every"] = "1s"
+    site.deliver("old", town.stations(10), ".parquet")
+    (site.root / "other").mkdir()
+    site.configure(fresh={"source": "other/fresh.parquet"})
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(site, instance)
+        town.wards().to_parquet(fresh := site.root / "other" / "fresh.parquet")
+        os.utime(fresh, (0, 0))  # as a copy that keeps its original's time would have
+        with time_machine.travel(fresh.stat().st_ctime + 1, tick=False):
+            [request] = daemon.tick("delivery")
+    assert request.asset_selection == [dg.AssetKey("old")]
+
+
+def test_dev_counts_the_published_layers_of_a_large_first_load(many, monkeypatch, capsys):
+    monkeypatch.setattr(first_load, "MOST_LAYERS", 2)
+    monkeypatch.setattr(first_load, "EVERY_S", 0)
+    progress = first_load.FirstLoad(many.project)
+    progress.announce()
+    progress.report()
+    many.cli("run", "s0", "s1")
+    progress.report()
+    progress.report()
+    announcement, count = capsys.readouterr().out.splitlines()
+    assert announcement.startswith("7 layers are not published yet.")
+    assert count == "2 of 7 layers are published."
 
 
 def test_run_that_cannot_be_split_is_asked_for_although_it_passes_the_limit(site, monkeypatch):
