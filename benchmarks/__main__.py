@@ -14,6 +14,8 @@ from benchmarks.diffs import diffs
 from benchmarks.exports import exports, larger_exports
 from benchmarks.growth import growth
 from benchmarks.inputs import geopackage
+from benchmarks.many import many
+from benchmarks.order import order
 from benchmarks.real import real, real_join, tiles
 from benchmarks.report import report
 from benchmarks.rules import coverage, rules
@@ -165,6 +167,8 @@ ALL = (
     rules,
     coverage,
     diffs,
+    order,
+    many,
     idle,
     check,
     sensors,

@@ -65,7 +65,7 @@ def remedy_for(
         if scan.selected and {*scan.delivered_names} - {each.source for each in scan.selected}:
             # The layer leaves some columns out on purpose.
             settings = f"`{listed}` in `columns`"
-        remedy.advice = f" To undo the change, give the layer {settings}."
+        remedy.advice = f" To go on publishing the columns as before, give the layer {settings}."
         if scan.selected:
             remedy.advice += " Keep the entries that `columns` already has."
     return remedy

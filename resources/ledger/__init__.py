@@ -1,4 +1,4 @@
-"""The one record of what arrived, how it was judged, what is published and who decided what.
+"""The one record of what arrived, how it was checked, what is published and who decided what.
 
 Start with `tables.py`, which says what is stored. `ledger.py` opens transactions, `records.py` has
 the queries and entries made within them, and `snapshot.py` is the planner's view.

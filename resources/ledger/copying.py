@@ -65,7 +65,7 @@ def copy_rows(original: Ledger, copy: Ledger, successor_of: Owner | None = None)
     if revision != HEAD:
         raise ConfigError(
             "The ledger was written by another release of spatial-assets, and is left as it is. "
-            "If that was an older one, `spatial-assets status` brings the ledger up to date."
+            "If that release was older, `spatial-assets status` brings the ledger up to date."
         )
 
     count = 0

@@ -244,5 +244,5 @@ def migrate(connection: sa.Connection, layers: Mapping[str, LayerFacts], to: str
         command.upgrade(config, to)
     except CommandError:
         raise ConfigError(
-            "The ledger was written by a newer spatial-assets. Upgrade this one."
+            "The ledger was written by a newer spatial-assets. Upgrade this installation."
         ) from None

@@ -41,7 +41,7 @@ def end_all_but(records: Records, topic: Topic, layers: Collection[str]) -> None
 
 
 def follow_layers(records: Records, layers: Collection[str]) -> None:
-    """End the notices of any other layers than these, and give each open incident of these one.
+    """End the notices of layers that are not listed, and add any notice that an incident lacks.
 
     An open incident lacks a notice only if its layer was removed, and has been put back.
     """

@@ -30,7 +30,7 @@ def prune(
     the ledger has listed are ever deleted, so a lost ledger costs no archive.
     """
     progress = records.progress(name)
-    listed, kept, good = set(progress.staging), [], 0
+    listed, kept, good_count = set(progress.staging), [], 0
     versions = list(records.versions(name, KEPT))
     in_use = records.kept_ancestors(below) if below and len(versions) > keep else set()
     if keep_for is not None and len(versions) > keep:
@@ -39,9 +39,10 @@ def prune(
 
     for version in versions:
         listed.add(version.folder)
-        if good < keep or is_frozen or version is ledger.served[name] or version.key in in_use:
+        is_needed = is_frozen or version is ledger.served[name] or version.key in in_use
+        if good_count < keep or is_needed:
             kept.append(version)
-            good += not ledger.is_tainted(version)
+            good_count += not ledger.is_tainted(version)
         else:
             version.pruned = True
     used = {version.folder for version in kept}

@@ -48,8 +48,10 @@ class LedgerSnapshot:
     @property
     def pins(self) -> dict[str, str]:
         """The hashes of the grids that these layers were last validated with, by grid name."""
-        judged = sorted(self.validated.values(), key=lambda record: record.id)
-        return {k: v for each in judged for k, v in (each.settings or {}).get("grids", {}).items()}
+        pins: dict[str, str] = {}
+        for record in sorted(self.validated.values(), key=lambda record: record.id):
+            pins |= (record.settings or {}).get("grids", {})
+        return pins
 
     def is_tainted(self, version: Version) -> bool:
         """Whether the version was recalled, or descends from a version that was."""

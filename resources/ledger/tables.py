@@ -111,7 +111,7 @@ class ValidationRecord(Table):
     audit: Mapped[bool] = mapped_column(default=False)
     """Whether it is of a published version, in a checks-only run or before a rollback."""
     settings: Mapped[dict[str, Any] | None]
-    """The settings that the layer was built and judged by, or None if they are not known."""
+    """The settings that the layer was built and checked by, or None if they are not known."""
     inputs: Mapped[dict[str, Any] | None]
     """For a build, the version of each input layer."""
     rests_on: Mapped[dict[str, Any] | None] = mapped_column("witnesses")
@@ -169,7 +169,7 @@ class Version(Table):
     layer: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[str] = mapped_column(primary_key=True)
     stored_format: Mapped[int] = mapped_column(server_default="1")
-    """The format of its id. Formats hash differently, so another would give it a new id."""
+    """The format in which its id was made. Another format would give the same data another id."""
     passed_id: Mapped[int] = mapped_column(default=0, server_default="0")
     """The validation that it last passed, which orders a layer's versions."""
     artifact: Mapped[str]
@@ -324,7 +324,7 @@ class Progress(Table):
     """Whether its receipt and tables await the ledger's new id, after an upgrade or a move."""
 
     def holds(self, target: str, version: str, stamp: str | None) -> bool:
-        """Whether the export at this target holds this version, to judge by its present stamp."""
+        """Whether the export at this target holds this version, going by its present stamp."""
         written = self.exports.get(target)
         if written is None or stamp is None or written["version"] != version:
             return False

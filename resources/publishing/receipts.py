@@ -1,8 +1,9 @@
 """Keep a ledger from writing over files that it did not write.
 
 A layer's receipt in the store names its owner, and the ledger entries that its files stand for. A
-ledger that lacks those entries was lost, is older than the store, or is another project's. One that
-has them but is not the owner is a copy. The store may be public, so a receipt holds no path.
+ledger that lacks those entries was lost, is older than the store, or is another project's. A ledger
+that has the entries but is not the owner is a copy. The store may be public, so a receipt holds no
+path.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,7 +34,7 @@ class Receipt(BaseModel):
     owner: str | None = None
     """The id of the ledger that wrote it. Stored format 2 had none."""
     predecessors: list[str] = Field(default_factory=list)
-    """The ids of the ledgers that `move` has made the owner from."""
+    """The ids that the owner has inherited, through `move` or by being moved to another path."""
     store: str
     """A digest of where the store lay, which shows when a store was copied with its project."""
     ledger_file: Path | None = Field(default=None, exclude=True)
@@ -121,11 +122,11 @@ def require_ours(
     if strangers := sorted(strangers):
         raise ConfigError(
             f"The ledger has no record of {strangers[0]} as it is now, so that was left alone. If "
-            "it is your own or another project's, give this project a `store` and an `archive` of "
-            "its own. If the ledger was lost or is an older copy, going on could bring back a "
-            "recalled version: restore the newest ledger, or after a change of `ledger`, copy it "
-            "with `spatial-assets move`. Failing that, take any bad delivery out "
-            f"of its source, and move away {', '.join(strangers)}."
+            "the ledger is an older copy or was lost, restore the newest ledger, since it knows "
+            "what was recalled. If you have already done so, take any bad delivery out of its "
+            f"source, and move away {', '.join(strangers)}. After a change of `ledger`, copy the "
+            "old ledger with `spatial-assets move`. If the file is your own or another project's, "
+            "give this project a `store` and an `archive` of its own."
         )
 
 

@@ -72,9 +72,9 @@ def explained(error: Exception, tables: Tables) -> EngineError | QueryError:
     if missing := re.search(r"No field named (.*?)\.(?: |$)", text):
         have = [f"{name} has: {listed([*each.values()], 40)}" for name, each in tables.items()]
         name = missing[1].replace('"', "")
-        return QueryError(
-            f'there is no column "{name}". {". ".join(have)}. Text goes in single quotes'
-        )
+        if "." not in name:  # it may be text that was put in double quotes
+            have.append("Text goes in single quotes")
+        return QueryError(f'there is no column "{name}". {". ".join(have)}')
     if twice := re.search("unique expression names.*?position (\\d+).*position (\\d+)", text):
         first, second = (int(position) + 1 for position in twice.groups())
         return QueryError(f"columns {first} and {second} have the same name. Rename one with AS")

@@ -88,7 +88,7 @@ class Rejection:
         layer = self.project.layer(self.incident.layer)
         names = [*(check.name for check in layer.checks()), *layer.named_rules]
         if self._report is None:
-            why = f"Nothing could be judged. {self.incident.summary}"
+            why = f"Nothing could be checked. {self.incident.summary}"
             return [failed(check, why, {}) for check in names]
         return [
             metadata.of_pass(key, result, self._report)

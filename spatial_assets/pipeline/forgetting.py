@@ -140,7 +140,7 @@ def forgettable(project: Project, layer: str) -> Leftovers:
     if users:
         raise ConfigError(
             f"{layer} cannot be forgotten yet, since {listed(users)} still keeps a version that "
-            "was built from it. Try again once newer versions have replaced those."
+            "was built from it. Try again once newer versions have replaced that version."
         )
     require_owner(project.store, project.ledger, layer)
     return Leftovers.of(project, layer)

@@ -36,7 +36,7 @@ def kept_ancestors(project: Project, name: str) -> set[str]:
 
 
 def prune_layers(project: Project, released: Collection[str]) -> None:
-    """Prune these layers, which kept versions only for a version below that has been pruned."""
+    """Prune these layers, which kept versions for the sake of a version below that is now gone."""
     # Lowest first, since pruning a layer may release versions above it.
     for name in (name for name in reversed(project.lineage.order) if name in released):
         # A layer that is busy prunes itself when its step ends.

@@ -197,7 +197,7 @@ def do_tasks(
         if task.action in (Action.FETCH, Action.VALIDATE):  # what was asked for is done once
             observed = seen
         reason = task.reason
-    raise ServiceError(f"It did not come to rest. {reason}")
+    raise ServiceError(f"The layer still had work to do after {MOST_TASKS} tasks. {reason}")
 
 
 def _finish(
@@ -241,7 +241,7 @@ def _finish(
         progress.decision_id, progress.receipt = decision_id, receipt
         if not errors:
             progress.needs_upgrade = False
-            records.close_incident(name, IncidentKind.FAILURE, "a run finished it")
+            records.close_incident(name, IncidentKind.FAILURE, "a later run succeeded")
 
 
 @contextmanager

@@ -167,10 +167,7 @@ class Plan:
         """
         now, record = self.ledger.rests_on(name), self.ledger.validated.get(name)
         then = (record.rests_on if record else None) or {}
-        return next(
-            (other for other in now if now[other] != then[other]),
-            None,
-        )
+        return next((other for other in now if now[other] != then[other]), None)
 
     @cached_property
     def frozen(self) -> dict[str, State]:
@@ -180,12 +177,12 @@ class Plan:
     @cached_property
     def obstacles(self) -> dict[str, dict[str, str]]:
         """For each asset, the inputs and checks that keep it from being built, with the reason."""
-        lineage, holds, found = self.lineage, self._unmet_checks, {}
+        lineage, unmet, found = self.lineage, self._unmet_checks, {}
         checks_above: dict[str, dict[str, str]] = {}
         for name in lineage.order:
             inputs, checks_above[name] = {}, {}
             for parent in self._needed_by(name):
-                checks_above[name] |= checks_above[parent] | holds.get(parent, {})
+                checks_above[name] |= checks_above[parent] | unmet.get(parent, {})
                 if parent in self.frozen:
                     state = self.frozen[parent].replace("_", " ")
                     inputs[parent] = f"Its input {parent} is {state}."
@@ -193,13 +190,10 @@ class Plan:
                     inputs[parent] = f"Its input {parent} has no published version yet."
 
             for dep in lineage.deps.get(name, ()):
-                inputs |= holds.get(dep, {}) | self._awaited(dep)
-            for other in (
-                each
-                for each in lineage.reference_layers_of(name)
-                if lineage.reference_layers[name][each]
-            ):
-                if other in self.frozen or other not in self.ledger.served:
+                inputs |= unmet.get(dep, {}) | self._awaited(dep)
+            for other in lineage.reference_layers_of(name):
+                is_needed = lineage.reference_layers[name][other]
+                if is_needed and (other in self.frozen or other not in self.ledger.served):
                     why = "is frozen" if other in self.frozen else "has no published version yet"
                     inputs[f"{other}:reference"] = f"A rule compares it with {other}, which {why}."
 
@@ -342,7 +336,7 @@ class Plan:
             news = f"Its source is {stamp.fingerprint}." if gone else "A delivery is waiting."
             yield Task(Action.FETCH, news)
         elif self._latest_of(self.lineage.deps.get(name, ())) > began:
-            yield Task(Action.FETCH, "What it comes after has been materialized since.")
+            yield Task(Action.FETCH, "An asset in its `deps` has been materialized again.")
         elif progress.fetch_failed and asked:
             yield Task(Action.FETCH, "Its source could not be read.")
         elif stamp and asked and not stamp.exact:
@@ -378,7 +372,7 @@ class Plan:
         if served and served.damaged and not arrival and is_due:
             return f"Version {served.version} is lost or damaged in the archive."
         if other := self.changed_layer_rested_on(name):
-            return f"It was judged beside {other}, which has changed."
+            return f"It was checked against {other}, which has changed since."
 
         # A recall can alter only a rejection: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
@@ -428,11 +422,11 @@ class Plan:
             yield Task(Action.FINISH, "It is retired, so its incident can be closed.")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
             yield Task(
-                Action.FINISH, "The store has yet to learn of a decision.", makes_stale=False
+                Action.FINISH, "The catalog has yet to show a decision.", makes_stale=False
             )
         # A layer that has failed is upgraded with its next retry, and retries are spaced out.
         if progress.needs_upgrade and not failure:
-            yield Task(Action.FINISH, "It is yet to be signed by this ledger.", makes_stale=False)
+            yield Task(Action.FINISH, "This ledger has yet to sign its files.", makes_stale=False)
         if (outputs := self.seen.outputs.get(name)) and not outputs.catalogued:
             yield Task(Action.FINISH, "The catalog lacks it.", makes_stale=False)
         if ledger.incident(name, IncidentKind.RECALL) and is_mended(

@@ -170,6 +170,13 @@ class Concerns:
         last_at = self._ledger.arrived[name].seen_at
         every = self._project.config.sources[name].overdue_after
         assert every is not None
+        steps = [
+            NextStep("First", "ask the publisher when the next delivery will come"),
+            NextStep("If it has come under another name", "edit `source` in layers.yaml"),
+            NextStep("If deliveries are rarer now", "raise `expected_every` in layers.yaml"),
+        ]
+        if self._ledger.incident(name, IncidentKind.FAILURE):
+            steps = [NextStep("First", "mend the layer's error, which may keep deliveries out")]
         return Concern(
             layer=name,
             urgency=Urgency.OVERDUE,
@@ -177,11 +184,7 @@ class Concerns:
             finding=f"Nothing has arrived since {self._project.when(last_at)}, although a "
             f"delivery is expected within {roughly(every.total_seconds())} of the last.",
             use=self.use_of(name),
-            steps=[
-                NextStep("First", "ask the publisher when the next delivery will come"),
-                NextStep("If it has come under another name", "edit `source` in layers.yaml"),
-                NextStep("If deliveries are rarer now", "raise `expected_every` in layers.yaml"),
-            ],
+            steps=steps,
             since=last_at + every,
         )
 
@@ -190,7 +193,38 @@ class Concerns:
         served = self._ledger.served.get(name)
         if served and name in self._plan.check_failures and name not in self._plan.frozen:
             return f"Version {served.version} is published, and is the one that failed your check."
+        if served and name not in self._plan.frozen and self._is_file_in_doubt(name):
+            return (
+                f"The ledger's published version is {served.version}, but the file in the store "
+                "is not known to hold that version."
+            )
         return still_served(self._project, served, frozen=name in self._plan.frozen)
+
+    def _is_file_in_doubt(self, name: str) -> bool:
+        """Whether a layer has failed, and its own file is not as the ledger last wrote it."""
+        outputs = self._plan.seen.outputs.get(name)
+        if outputs is None or not self._ledger.incident(name, IncidentKind.FAILURE):
+            return False
+        target, stamp = next(iter(outputs.exports.items()))
+        version = self._ledger.served[name].version
+        return not self._ledger.progress[name].holds(target, version, stamp)
+
+    def successor_to_check(self, name: str, incident_id: int | None) -> NextStep | None:
+        """Return a step on the published version, if an incident recalled only older versions.
+
+        A version that was published before the recall was not tested for the recalled changes.
+        """
+        published, ledger = self._ledger.published.get(name), self._ledger
+        recalls = [each for each in ledger.recalls if each.detail["incident"] == incident_id]
+        if not (recalls and published) or published.rollback or name in self._plan.frozen:
+            return None
+        if published.published_at > max(each.decided_at for each in recalls):
+            return None
+        return NextStep(
+            f"Version {published.version} came after the recalled version, and may have the same "
+            "fault. If so",
+            Subject(version=published.version).command("recall", name),
+        )
 
     def all_clear(self, name: str) -> str:
         """Return a sentence on what a layer serves, now that it has no concern."""
@@ -282,6 +316,8 @@ class Concerns:
         remarks, steps = self._way_out_of_recall(name, frozen)
         if served and is_served:
             steps.append(self._undoing(name, served.version))
+        if doubt := self.successor_to_check(name, incident.id):
+            steps.insert(0, doubt)
 
         uses = [] if name in frozen else [self.use_of(name)]
         if frozen:
@@ -323,7 +359,7 @@ class Concerns:
         if not frozen or all(each in plan.lineage.own for each in frozen):
             return [], [NextStep("To close the incident", RUN)]
         if name not in plan.frozen:
-            remark = f"{name} is mended. What is still frozen waits on another incident."
+            remark = f"{name} serves no recalled version. What is frozen waits on another incident."
             return [remark], [NextStep("To see that incident", Command("status"))]
 
         if name not in plan.lineage.sources:

@@ -1,5 +1,9 @@
 """`check --project`: take the layers' own steps, on a copy of the ledger that is thrown away."""
 
+from spatial_assets.cli.check.previews import Effect
+from spatial_assets.pipeline.forgetting import Leftovers
+from spatial_assets.pipeline.planning import pending_renames
+from spatial_assets.wording import listed
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -74,6 +78,9 @@ def rehearse(project: Project, layers: Sequence[str] = (), *, builds: bool = Tru
 
     with tempfile.TemporaryDirectory() as folder:
         stand_in = _StandIn(project.config, project.root, real=project, folder=Path(folder))
+        renames = {
+            name: _of_rename(stand_in, former) for name, former in pending_renames(stand_in).items()
+        }
         take_over_histories(stand_in)
         before = stand_in.ledger.snapshot()  # a ledger that cannot be used is no layer's fault
 
@@ -90,7 +97,21 @@ def rehearse(project: Project, layers: Sequence[str] = (), *, builds: bool = Tru
             due = [name for name in names if name not in errors and _needs_validation(plan, name)]
             if not due:
                 break
-        return [preview_of(stand_in, plan, before, name, errors.get(name)) for name in names]
+        previews = {n: preview_of(stand_in, plan, before, n, errors.get(n)) for n in names}
+
+    for name in renames.keys() & previews:
+        preview = previews[name]
+        effect = Effect.CHANGED if preview.effect is Effect.UNCHANGED else preview.effect
+        previews[name] = replace(preview, effect=effect, remarks=[renames[name], *preview.remarks])
+    return [*previews.values()]
+
+
+def _of_rename(project: Project, former: str) -> str:
+    """Return sentences on what a rename would do."""
+    remark = f"It would take over the history of {former}."
+    if files := sorted(Leftovers.of(project, former).files):
+        remark += f" Files under the new name would replace {listed(files)}."
+    return remark
 
 
 def _needs_validation(plan: Plan, name: str) -> bool:

@@ -42,6 +42,7 @@ def diff(
     """Count the rows added, removed, moved and edited between two versions.
 
     By default, NEW is the published version, and OLD is the version that was published before it.
+    Name a version by its id, or by a time at which it was served, such as 2024-03-01.
     """
     from spatial_assets.cli.diff.comparing import compared
     from spatial_assets.cli.shared.saving import format_of, require_free, save_changes

@@ -3,6 +3,7 @@
 This takes no lock, and records nothing.
 """
 
+from spatial_assets.layers.settings.values import parse_moment
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from spatial_assets.pipeline.validating.deliveries import read_delivery, repairs
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.versions.changes import placed_like
 from spatial_assets.pipeline.versions.regridding import artifact_with_grids_of
-from spatial_assets.pipeline.versions.retrieval import require_kept
+from spatial_assets.pipeline.versions.retrieval import require_kept, served_at
 from spatial_assets.planner.states import taint_of
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import Diff, compare
@@ -74,12 +75,21 @@ def compared(
 
 
 def _kept(view: LayerView, typed: str | None) -> Version:
-    """Return the kept version with this id, or for None the published one, with its report."""
+    """Return the kept version that an id or a time names, or for None the published version."""
     name = view.name
     if name not in view.ledger.served:
         raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
     with view.project.ledger.read() as records:
-        version = view.ledger.served[name] if typed is None else records.version_named(name, typed)
+        if typed is None:
+            version = view.ledger.served[name]
+        elif "-" in typed:  # a date has hyphens, and an id has none
+            try:
+                moment = parse_moment(typed, view.project.config.timezone)
+            except ValueError as error:
+                raise ConfigError(f"{error}.") from None
+            version = served_at(records, name, moment)
+        else:
+            version = records.version_named(name, typed)
     require_kept(version)
     return view.with_report(version)
 

@@ -1,5 +1,6 @@
 """What `run` prints: new versions as they come, and what needs a person last, where it is seen."""
 
+from spatial_assets.pipeline.planning import pending_renames
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,10 +31,12 @@ class RunSummary:
         with project.ledger.read() as records:
             self._told_up_to = records.last_publication_id()
             self._exports = records.exports()
+        self._renames = pending_renames(project)
 
     def tell_all(self, runner: Runner, status: Status, scope: set[str]) -> None:
         """Print what the run did, and then all that needs a person."""
         succeeded, served = runner.executed - runner.errors.keys(), status.ledger.served
+        self._tell_renames()
         self.tell_publications()
         self._tell_exports()
         self._tell_alterations()
@@ -78,6 +81,12 @@ class RunSummary:
         if news:
             with self._project.ledger.write() as records:
                 notices.mark_told(records, news, QUIET_OUTPUT)
+
+    def _tell_renames(self) -> None:
+        still_pending = pending_renames(self._project)
+        for name, former in self._renames.items():
+            if name not in still_pending:
+                say(f"{name}: took over the versions and the history of {former}.")
 
     def _tell_errors(self, status: Status, errors: dict[str, str]) -> None:
         """Print the errors that no incident tells of, such as those of the user's own assets."""
@@ -186,9 +195,8 @@ class RunSummary:
             say(f"{name}: {plan.check_failures[name]}")
 
         layers = [name for name in self._project.config.layers if name in scope]
-        unreported = [
-            n for n in layers if n not in {*self.changed, *errors, *plan.frozen, *status.overdue}
-        ]
+        reported = {*self.changed, *errors, *plan.frozen, *status.overdue}
+        unreported = [name for name in layers if name not in reported]
         current = [name for name in unreported if plan.state(name) == "ok"]
         if waiting := [name for name in unreported if plan.obstacles[name] and name not in current]:
             say("", f"Waiting for an input: {', '.join(waiting)}.")

@@ -1,6 +1,9 @@
 """`accept`: pass what was rejected, or undo a recall. The next step carries the decision out."""
 
-from collections.abc import Callable
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.schema import Schema
+from spatial_assets.wording import listed
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
@@ -26,7 +29,9 @@ from spatial_assets.resources.ledger import recalls
 from spatial_assets.resources.ledger.records import Records, typed_version
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import (
+    Arrival,
     Decision,
+    Version,
     DecisionKind,
     IncidentKind,
     Outcome,
@@ -233,8 +238,32 @@ class _Acceptance:
         records.note_decision(name, f"accepted {what}", self.who, self.why)
 
         verb = "would accept" if self.dry_run else "accepted"
-        remedies = [lasting_remedy(records, name, each) for each in report.failures]
-        return Decided([f"{name}: {verb} {what}. {record.message}", *filter(None, remedies)])
+        return Decided([f"{name}: {verb} {what}. {record.message}", *self._remarks(record, report)])
+
+    def _remarks(self, record: ValidationRecord, report: Report) -> Iterator[str]:
+        """Yield what a person should know of an accept's consequences."""
+        if recalled := self._recalled_version_of(record):
+            undo = subject_of_recall(self._ledger, self.name, recalled).command("accept", self.name)
+            yield (
+                f"This delivery has the same content as version {recalled}, which was recalled. If "
+                f"it gives that version again, it stays rejected until the recall is undone: {undo}"
+            )
+            return
+
+        below = self.project.lineage.children[self.name]
+        if below and any(each.check == Schema.name for each in report.failures):
+            yield f"The layers that are built from it may need the old columns: {listed(below)}."
+        if not self.dry_run:  # the count of accepts would include this one
+            remedies = (lasting_remedy(self.records, self.name, each) for each in report.failures)
+            yield from filter(None, remedies)
+
+    def _recalled_version_of(self, record: ValidationRecord) -> str | None:
+        """Return a recalled version that was made from the same bytes as this delivery."""
+        if record.arrival_id is None:
+            return None
+        source_hash = self.records.whole(Arrival, record.arrival_id).source_hash
+        same = self.records.versions(self.name, Version.source_hash == source_hash)
+        return next((each.version for each in same if each.key in self._ledger.recalled), None)
 
     def _undo(self, mistaken: list[Decision]) -> Decided:
         recalls.undo(self.records, self.name, mistaken, self.who, self.why)

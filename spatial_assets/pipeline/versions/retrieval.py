@@ -91,7 +91,7 @@ def _chosen(view: LayerView, request: VersionRequest) -> Version:
 
     with view.project.ledger.read() as records:
         if request.as_of:
-            version = _served_at(records, name, request.as_of)
+            version = served_at(records, name, request.as_of)
         else:
             version = records.version_named(name, str(request.version))
     require_kept(version)
@@ -112,10 +112,15 @@ def require_kept(version: Version) -> None:
         )
 
 
-def _served_at(records: Records, name: str, moment: datetime) -> Version:
+def served_at(records: Records, name: str, moment: datetime) -> Version:
+    """Return the version that a layer served at a moment, or raise `ConfigError` if it had none."""
     if published := records.latest(Publication, name, Publication.published_at <= moment):
         return records.version(name, published.version)
-    raise ConfigError(f"{name} had not been published by {moment:%Y-%m-%d %H:%M:%S} UTC.")
+
+    problem = f"{name} had not been published by {moment:%Y-%m-%d %H:%M:%S} UTC."
+    if later := records.history(Publication, name):
+        problem += f" Its first version is from {later[-1].published_at:%Y-%m-%d %H:%M:%S} UTC."
+    raise ConfigError(problem)
 
 
 def _known(columns: Sequence[str], artifact: Path, name: str) -> list[str]:

@@ -102,6 +102,7 @@ def _lines_of(project: Project, step: NextStep) -> Iterator[str]:
 def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Iterator[_Paragraph]:
     """Yield a paragraph for each notice that has ended. Layers unfrozen together share one."""
     shared: dict[tuple[str, str], list[str]] = {}
+    histories: dict[tuple[str, str], list[str]] = {}
     for notice in notices:
         layer = notice.layer
         if layer not in project.config.layers:
@@ -110,18 +111,22 @@ def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Itera
         elif remaining := concerns.of_layer(layer):
             # To call such a layer resolved would have the reader stop worrying about it.
             now, heading = remaining[0], f"still needs attention ({remaining[0].heading})"
-            finding = f"Only this earlier trouble is over. {_history_of(project, notice)[0]}"
+            finding = f"An earlier trouble of this layer is over. {_history_of(project, notice)[0]}"
             yield _Paragraph([layer], heading, finding, [now.use], now.urgency)
         elif notice.topic == Topic.FROZEN:
-            finding = f"{notice.finding} What is published may be used again."
+            finding = f"What is published may be used again. It was frozen for this: {notice.finding}"
             if concerns.has_been_replaced(layer, notice.began_at):
                 finding += " It has been rebuilt, so replace any copy that you have made."
             shared.setdefault(("no longer frozen", finding), []).append(layer)
         else:
             heading = "no longer overdue" if notice.topic == Topic.OVERDUE else "resolved"
-            finding = concerns.all_clear(layer)
-            yield _Paragraph([layer], heading, finding, _history_of(project, notice), None)
+            lines = histories.setdefault((layer, heading), [])
+            if doubt := concerns.successor_to_check(layer, notice.incident_id):
+                lines[:0] = _lines_of(project, doubt)
+            lines += _history_of(project, notice)
 
+    for (layer, heading), lines in histories.items():
+        yield _Paragraph([layer], heading, concerns.all_clear(layer), lines, None)
     for (heading, finding), layers in shared.items():
         yield _Paragraph([*dict.fromkeys(layers)], heading, finding, [], None)
 

@@ -1,5 +1,6 @@
 """Earlier versions: kept by age, read from Python, and written to a file."""
 
+import json
 from datetime import UTC, date, datetime, timedelta
 
 import geopandas
@@ -67,6 +68,14 @@ def test_delivery_stays_for_as_long_as_a_version_made_from_it(site):
     assert (kept(site), kept(site, "sizes")) == ([103, 102, 101], [103, 101])
 
 
+def test_diff_takes_a_date_for_a_version(past):
+    def added(*sides):
+        return json.loads(past.cli("diff", "stations", *sides, "--json"))["added"]
+
+    assert [added("2024-03-02"), added("2024-03-02", "2024-03-05")] == [2, 1]
+    assert "is not a time such as" in past.cli("diff", "stations", "03-02-2024", status=2)
+
+
 def test_version_is_found_by_its_id_or_by_when_it_was_served(past):
     def count(**choice):
         return len(read_layer("sizes", past.config, **choice))
@@ -117,7 +126,7 @@ def test_choice_that_cannot_be_met_says_why(past):
     for choice, sentence in [
         ({"version": "zzzz"}, 'no single version "zzzz"'),
         ({"version": ""}, "too short for a version"),
-        ({"as_of": "2024-02-01"}, "had not been published by 2024-02-01"),
+        ({"as_of": "2024-02-01"}, "by 2024-02-01 .* first version is from 2024-03-01"),
         ({"as_of": "03/04/2024"}, "as_of: .* not a time such as"),
         ({"as_of": "2024-03-05", "version": "a"}, "not both"),
         ({"columns": ["Docks"]}, 'no column "Docks". It has: station, docks'),

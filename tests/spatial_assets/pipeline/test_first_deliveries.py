@@ -51,7 +51,7 @@ def test_two_that_contradict_each_other_both_wait_and_one_repair_frees_both(site
     assert "It may be houses that is wrong" in said(site.settle(status=1))
     assert site.published() == {}
     site.cli("repair", "houses", "--crs", "32633")
-    assert "judged beside houses, which has changed" in said(site.cli("status", status=1))
+    assert "checked against houses, which has changed" in said(site.cli("status", status=1))
     site.settle()
     site.settle()
     assert site.stepped == set()

@@ -34,7 +34,9 @@ def test_rename_of_the_manual_keeps_versions_and_baseline_and_moves_the_files(si
     versions = kept(site, "stations")
     site.layers = {}
     site.configure(**yaml.safe_load(example("editing.md", "renamed_from"))["layers"])
-    site.settle()
+    preview = " ".join(site.cli("check", "--project").split())
+    assert "history of stations. Files under the new name would replace stations.parquet" in preview
+    assert "docks: took over the versions and the history of stations." in site.cli("run")
     assert kept(site, "docks") == versions
     assert sorted(site.published()) == ["dock_sizes.parquet", "docks.parquet", "sizes.parquet"]
     assert "removed" in site.status()

@@ -193,7 +193,9 @@ def test_ledger_older_than_the_store_stops_until_the_documented_restore(site, tm
     copy_ledger(tmp_path / "backup", ledger)
     site.configure(sizes={"max_loss": 0.4, "exports": ["gpkg"]})
     for _ in range(2):
-        assert "restore the newest ledger" in site.settle(status=2)
+        said = " ".join(site.settle(status=2).split())
+        assert "restore the newest ledger" in said
+        assert since == "a recall" or "is not known to hold that version" in said
         assert site.published() == files
     for name in files:
         (site.root / "published" / name).unlink()

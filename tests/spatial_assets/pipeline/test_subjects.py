@@ -255,3 +255,25 @@ def test_evidence_does_not_pass_off_the_last_verdict_as_the_latest(site, layer):
     assert "Rule fussy could not be applied" in site.cli("evidence", layer, "-o", page)
     assert "We have not been able to check it yet" in page.read_text()
     assert "passed every check" not in page.read_text()
+
+
+def test_accept_tells_of_the_layers_below_and_of_a_recall_of_the_same_file(site):
+    site.deliver("stations", town.stations())
+    site.configure(sizes={"measure": "stations"})
+    site.settle()
+    site.deliver("stations", town.stations().drop(columns="docks"))
+    file = site.root / "incoming" / "stations.gpkg"
+    bad = file.read_bytes()
+    site.settle(status=1)
+    assert "may need the old columns: sizes" in site.cli("accept", "stations")
+    site.settle()
+    recalled = site.versions()["stations"]
+    site.cli("recall", "stations")
+    site.deliver("stations", town.stations(125))
+    site.settle()
+
+    file.write_bytes(bad)
+    site.settle(status=1)
+    said = " ".join(site.cli("accept", "stations", "--arrival", 4, "--dry-run").split())
+    assert f"the same content as version {recalled}, which was recalled" in said
+    assert "ends these stops" not in said

@@ -309,3 +309,31 @@ def test_removed_layer_has_a_last_word_and_is_told_of_again_if_it_returns(site, 
         tell(site)
     rejected = "site: stations rejected (out_of_domain)"
     assert [title for title, _ in hook.take()] == [rejected, "site: stations removed", rejected]
+
+
+def test_recall_of_an_older_version_doubts_the_published_version(site, hook):
+    site.settings["notify"] = hook.address
+    publish(site, "stations")
+    first = site.versions()["stations"]
+    site.deliver("stations", town.stations(125))
+    site.settle()
+    second = site.versions()["stations"]
+    site.cli("recall", "stations", "--version", first)
+    site.cli("run")
+    ((_, text),) = hook.take()
+    assert f"may have the same fault. If so: spatial-assets recall stations --version {second}" in text
+
+    site.cli("recall", "stations", "--version", second)
+    site.deliver("stations", town.stations(110))
+    site.cli("run", status=None)
+    assert not any("same fault" in text for _, text in hook.take())
+
+
+def test_overdue_layer_with_an_error_is_not_blamed_on_its_publisher(site):
+    site.deliver("stations", STATIONS, expected_every="1d")
+    site.settle()
+    (site.root / "incoming" / "stations.gpkg").unlink()
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=2)):
+        said = site.settle(status=2)
+    assert "mend the layer's error" in said
+    assert "raise `expected_every`" not in said
