@@ -122,11 +122,11 @@ def require_ours(
     if strangers := sorted(strangers):
         raise ConfigError(
             f"The ledger has no record of {strangers[0]} as it is now, so that was left alone. If "
-            "the ledger is an older copy or was lost, restore the newest ledger, since it knows "
-            "what was recalled. If you have already done so, take any bad delivery out of its "
-            f"source, and move away {', '.join(strangers)}. After a change of `ledger`, copy the "
-            "old ledger with `spatial-assets move`. If the file is your own or another project's, "
-            "give this project a `store` and an `archive` of its own."
+            "the ledger is an older copy or was lost, going on could bring back a recalled "
+            "version, so restore the newest ledger. If there is no newer ledger, take any bad "
+            f"delivery out of its source, and move away {', '.join(strangers)}. After a change of "
+            "`ledger`, copy the old ledger with `spatial-assets move`. If the file is your own or "
+            "another project's, give this project a `store` and an `archive` of its own."
         )
 
 

@@ -57,7 +57,7 @@ def in_parallel(
         for run in _emptying(waiting):
             yield from _emptying(ended)
             yield execute(run)
-        with progress.waiting_if_slow("Waiting for the batches that are running on the other cores."):
+        with progress.waiting_if_slow("Waiting for the batches that run on the other cores."):
             for each in handing:
                 each.result()
         yield from _emptying(ended)

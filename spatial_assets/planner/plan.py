@@ -421,9 +421,7 @@ class Plan:
         if ledger.incident(name, IncidentKind.REJECTION) and self.gives_up_delivery(name):
             yield Task(Action.FINISH, "It is retired, so its incident can be closed.")
         if ledger.last_decision_id(name) > (progress.decision_id or 0):
-            yield Task(
-                Action.FINISH, "The catalog has yet to show a decision.", makes_stale=False
-            )
+            yield Task(Action.FINISH, "The catalog has yet to show a decision.", makes_stale=False)
         # A layer that has failed is upgraded with its next retry, and retries are spaced out.
         if progress.needs_upgrade and not failure:
             yield Task(Action.FINISH, "This ledger has yet to sign its files.", makes_stale=False)

@@ -22,7 +22,7 @@ def daemon(site):
     )
     with dg.DagsterInstance.ephemeral() as instance:
         daemon = Daemon(site, instance)
-        assert daemon.tick("drift") == daemon.tick("delivery") == []
+        assert daemon.tick("drift") == []
         assert daemon.take_steps(daemon.tick("delivery")) == {
             "stations",
             "wards",

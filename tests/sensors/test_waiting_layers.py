@@ -69,7 +69,7 @@ def test_rule_that_turns_green_says_that_a_rejected_delivery_still_waits(site, d
     job = daemon.job(checks=[dg.AssetCheckKey(dg.AssetKey("stations"), "has_docks")])
     (rule,) = job.execute_in_process(instance=daemon.instance).get_asset_check_evaluations()
     assert rule.passed
-    assert "was rejected and still waits" in rule.description
+    assert "A later version was rejected" in rule.description
 
 
 def test_overdue_layer_warns_and_says_what_to_do(daemon):

@@ -1,9 +1,5 @@
 """`check --project`: take the layers' own steps, on a copy of the ledger that is thrown away."""
 
-from spatial_assets.cli.check.previews import Effect
-from spatial_assets.pipeline.forgetting import Leftovers
-from spatial_assets.pipeline.planning import pending_renames
-from spatial_assets.wording import listed
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from spatial_assets.cli.check.previews import Preview, preview_of
+from spatial_assets.cli.check.previews import Effect, Preview, preview_of
+from spatial_assets.pipeline.forgetting import Leftovers
 from spatial_assets.pipeline.ownership.renaming import take_over_histories
-from spatial_assets.pipeline.planning import ledger_plan
+from spatial_assets.pipeline.planning import ledger_plan, pending_renames
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.refresh import do_tasks
 from spatial_assets.pipeline.step import locked_step
@@ -27,6 +24,7 @@ from spatial_assets.resources.ledger.copying import copy_of
 from spatial_assets.resources.ledger.ledger import Ledger
 from spatial_assets.resources.storage.overlay import OverlayStore
 from spatial_assets.resources.storage.store import Store
+from spatial_assets.wording import listed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,6 @@
 This takes no lock, and records nothing.
 """
 
-from spatial_assets.layers.settings.values import parse_moment
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.layers.base import FeatureLayer
+from spatial_assets.layers.settings.values import parse_moment
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.validating.deliveries import read_delivery, repairs_and_waivers

@@ -1,6 +1,5 @@
 """What `run` prints: new versions as they come, and what needs a person last, where it is seen."""
 
-from spatial_assets.pipeline.planning import pending_renames
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +9,7 @@ from spatial_assets.cli.status.report import Status
 from spatial_assets.geo.proj.interpretation import WGS84, label
 from spatial_assets.orchestration.runner import Runner
 from spatial_assets.pipeline.exporting.alterations import describe
+from spatial_assets.pipeline.planning import pending_renames
 from spatial_assets.pipeline.project import Project
 from spatial_assets.reports.facts import changes
 from spatial_assets.reports.notifying.outbox import Outbox

@@ -1,13 +1,12 @@
 """`accept`: pass what was rejected, or undo a recall. The next step carries the decision out."""
 
-from spatial_assets.checks.core.report import Report
-from spatial_assets.checks.schema import Schema
-from spatial_assets.wording import listed
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
+from spatial_assets.checks.core.report import Report
+from spatial_assets.checks.schema import Schema
 from spatial_assets.pipeline.decisions.subjects import (
     Decided,
     accepts_less,
@@ -31,12 +30,13 @@ from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
 from spatial_assets.resources.ledger.tables import (
     Arrival,
     Decision,
-    Version,
     DecisionKind,
     IncidentKind,
     Outcome,
     ValidationRecord,
+    Version,
 )
+from spatial_assets.wording import listed
 
 Only = Literal["delivery", "recall"] | None
 

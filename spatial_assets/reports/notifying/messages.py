@@ -111,10 +111,12 @@ def _ended(project: Project, concerns: Concerns, notices: list[Notice]) -> Itera
         elif remaining := concerns.of_layer(layer):
             # To call such a layer resolved would have the reader stop worrying about it.
             now, heading = remaining[0], f"still needs attention ({remaining[0].heading})"
-            finding = f"An earlier trouble of this layer is over. {_history_of(project, notice)[0]}"
+            finding = f"An earlier trouble is over. {_history_of(project, notice)[0]}"
             yield _Paragraph([layer], heading, finding, [now.use], now.urgency)
         elif notice.topic == Topic.FROZEN:
-            finding = f"What is published may be used again. It was frozen for this: {notice.finding}"
+            finding = (
+                f"What is published may be used again. It was frozen for this: {notice.finding}"
+            )
             if concerns.has_been_replaced(layer, notice.began_at):
                 finding += " It has been rebuilt, so replace any copy that you have made."
             shared.setdefault(("no longer frozen", finding), []).append(layer)

@@ -150,7 +150,8 @@ def test_executing_the_checks_of_a_rejected_layer_keeps_the_diagnosis(site, exec
         execute(LAYER)
     result = execute(CHECKS_ONLY)
     assert outcomes(result) == dict.fromkeys(CHECKS, True) | {"status": False}
-    assert re.search("judged the published version.*still waits", findings(result)["crs_domain"])
+    said = findings(result)["crs_domain"]
+    assert re.search("checked the published version.*A later version was rejected", said)
     assert "As EPSG:3857" in findings(result)["status"]
 
 

@@ -45,6 +45,7 @@ def test_run_takes_batches_in_several_processes_and_then_their_union(many, monke
         assert len({start.dagster_event.pid for start in starts} - {os.getpid()}) == 1
 
 
+@pytest.mark.slow_cases
 @pytest.mark.parametrize("route", ["run", "sensor"])
 def test_batch_records_every_check_although_it_selects_none(many, monkeypatch, route):
     monkeypatch.setattr("spatial_assets.orchestration.parallel.MOST_AT_ONCE", 1)

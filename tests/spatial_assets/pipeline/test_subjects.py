@@ -258,7 +258,6 @@ def test_evidence_does_not_pass_off_the_last_verdict_as_the_latest(site, layer):
 
 
 def test_accept_tells_of_the_layers_below_and_of_a_recall_of_the_same_file(site):
-    site.deliver("stations", town.stations())
     site.configure(sizes={"measure": "stations"})
     site.settle()
     site.deliver("stations", town.stations().drop(columns="docks"))

@@ -320,8 +320,8 @@ def test_recall_of_an_older_version_doubts_the_published_version(site, hook):
     second = site.versions()["stations"]
     site.cli("recall", "stations", "--version", first)
     site.cli("run")
-    ((_, text),) = hook.take()
-    assert f"may have the same fault. If so: spatial-assets recall stations --version {second}" in text
+    doubt = f"same fault. If so: spatial-assets recall stations --version {second}"
+    assert [doubt in text for _, text in hook.take()] == [True, True]  # recalled, and resolved
 
     site.cli("recall", "stations", "--version", second)
     site.deliver("stations", town.stations(110))
