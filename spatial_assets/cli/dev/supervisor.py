@@ -83,8 +83,11 @@ def _unfinished_runs(instance: "DagsterInstance") -> Iterator["DagsterRun"]:
     from dagster import RunsFilter
 
     statuses = [Status.NOT_STARTED, Status.QUEUED, Status.STARTING, Status.STARTED]
-    for run in instance.get_runs(RunsFilter(statuses=[*statuses, Status.CANCELING])):
-        if run.remote_job_origin and run.remote_job_origin.location_name == WORKSPACE:
+    for listed in instance.get_runs(RunsFilter(statuses=[*statuses, Status.CANCELING])):
+        origin = listed.remote_job_origin
+        # Cancelling the runs before it takes time, in which this run may have succeeded.
+        run = instance.get_run_by_id(listed.run_id)
+        if run and not run.is_finished and origin and origin.location_name == WORKSPACE:
             yield run
 
 
