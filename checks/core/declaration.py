@@ -59,6 +59,11 @@ class Declaration:
     has_unsure_axes: bool = False
     """Whether y may come first, because of `xy_headings` or a service's ambiguous CRS label."""
 
+    @property
+    def has_only_a_word(self) -> bool:
+        """Whether a table's name for its CRS is at odds with `crs`, but gives no CRS to read by."""
+        return bool(self.word and not self.stated)
+
 
 def read_declaration(
     declared: str | None,

@@ -68,7 +68,7 @@ def diagnose(survey: Survey, declaration: Declaration, expectation: Expectation)
         elif findings and findings[0].cause is not Cause.UNEXPECTED:  # the new label is wrong too
             first = findings[0]
             findings = [replace(changed, candidates=first.candidates, reference=first.reference)]
-        elif declaration.word and not declaration.stated:
+        elif declaration.has_only_a_word:
             findings = [changed]
         else:
             findings = [replace(changed, candidates=[candidate_of(interpretation)])]

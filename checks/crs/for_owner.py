@@ -188,8 +188,8 @@ def _meaning(finding: Misplacement, survey: Survey, declaration: Declaration) ->
         return "The longitudes follow the 0..360 convention."
     if finding.verdict is Verdict.OUTSIDE_EXPECTED:
         return _without_explanation(finding)
-    is_read_as_promised = declaration.word and not declaration.stated
-    if not finding.candidates and finding.verdict is Verdict.CRS_CHANGED and is_read_as_promised:
+    is_changed = finding.verdict is Verdict.CRS_CHANGED
+    if not finding.candidates and is_changed and declaration.has_only_a_word:
         return (
             "If the data is right, change `crs` to match. After an `accept`, the coordinates would "
             "still be read in the CRS that `crs` gives."
