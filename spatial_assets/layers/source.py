@@ -109,6 +109,7 @@ class SourceLayer(FeatureLayer):
     encoding: Annotated[str, AfterValidator(parse_encoding)] | None = None
     xy: Annotated[tuple[str, ...], BeforeValidator(parse_xy)] | None = None
     headings: Words = ()
+    titles: bool | None = None
     coded_values: Literal["codes", "names"] = "codes"
     long_edges: LongEdges = None
     where: Annotated[str, Field(min_length=1), AfterValidator(require_one_condition)] | None = None
@@ -132,6 +133,7 @@ class SourceLayer(FeatureLayer):
         "encoding",
         "xy",
         "headings",
+        "titles",
         "long_edges",
         "override",
         "matches",
@@ -148,6 +150,8 @@ class SourceLayer(FeatureLayer):
         for key in ("service", "link", "headers"):
             if getattr(self, key) and not re.match(_WEB_ADDRESS, self.source):
                 raise ValueError(f"`{key}` is for a source at an http(s) address")
+        if self.titles is not None and not self.headings:
+            raise ValueError("`titles` is for a file without a header, which needs `headings`")
         if not isinstance(self.corrections, str):
             self._require_fitting(self.corrections)
         if self.corrections and CorrectionsFit.name in self.rules:
@@ -174,7 +178,9 @@ class SourceLayer(FeatureLayer):
 
     @classmethod
     def takes(cls, key: str, settings: Mapping[str, Any]) -> bool:
-        """Whether the layer can have a key. `service` and `link` need an http(s) address."""
+        """Whether the layer can have a key. Some keys need an http(s) address, or `headings`."""
+        if key == "titles":
+            return bool(settings.get("headings"))
         if key in ("service", "link"):
             return bool(re.match(_WEB_ADDRESS, str(settings["source"])))
         return super().takes(key, settings)
@@ -226,6 +232,7 @@ class SourceLayer(FeatureLayer):
             all_parts=self.matches == ALL,
             has_geometry=self.has_geometry,
             headings=self.headings,
+            has_titles=self.titles,
             names_codes=self.coded_values == "names",
         )
 

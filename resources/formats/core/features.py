@@ -46,6 +46,8 @@ class ReadOptions:
     """False reads a table: no geometry is looked for, and any that the file has is left out."""
     headings: Sequence[str] = ()
     """The names of the columns of a CSV file that has no header."""
+    has_titles: bool | None = None
+    """Whether such a file's first rows are titles if they fill only their first cell."""
     names_codes: bool = False
     """Whether a coded value is replaced by its name in the delivery's domains and subtypes."""
 

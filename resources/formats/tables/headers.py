@@ -57,20 +57,41 @@ def title_rows(rows: Sequence[Texts], where: str) -> int:
     return above
 
 
-def titles_above_records(rows: Sequence[Sequence[str]]) -> int:
+def titles_above_records(
+    rows: Sequence[tuple[int, Sequence[str]]], where: str, has_titles: bool | None
+) -> int:
     """Return how many of the first rows are titles, in a file that has no header.
 
-    A title is words in the first cell alone, above a column of numbers or dates. Above a column of
-    text, such a row may as well be a record.
+    A title has words in its first cell and nothing else. A record may look the same, so such rows
+    are sure to be titles only above a first column of numbers or dates.
 
-    >>> titles_above_records([["Sales", ""], ["1", "Mill"]]), titles_above_records([["a"], ["b"]])
-    (1, 0)
+    Args:
+        rows: The number and the cells of each of the first rows that are not blank.
+        has_titles: The user's `titles` setting, which settles the matter.
+
+    Raises:
+        DeliveryError: The first row may be a title or a record, and `has_titles` is None.
+
+    >>> titles_above_records([(1, ["Sales", ""]), (2, ["17", "Mill"])], "sales.csv", None)
+    1
     """
-    is_title = [not ("".join(row[1:]).strip() or _VALUE.fullmatch(row[0].strip())) for row in rows]
-    above = is_title.index(False) if False in is_title else 0
-    records = rows[above:]
-    is_over_values = all(len(row) > 1 and _VALUE.fullmatch(row[0].strip()) for row in records)
-    return above if is_over_values else 0
+    may_be_title = [
+        not "".join(cells[1:]).strip() and not _VALUE.fullmatch(cells[0].strip())
+        for _, cells in rows
+    ]
+    above = 0 if all(may_be_title) else may_be_title.index(False)
+    if not above or has_titles is False:
+        return 0
+    if has_titles or all(_VALUE.fullmatch(cells[0].strip()) for _, cells in rows[above:]):
+        return above
+
+    number, cells = rows[0]
+    raise DeliveryError(
+        f'Row {number} of {where} has only "{cells[0].strip()}", and may be a title or a record.',
+        Defect.AMBIGUOUS,
+        advice="In layers.yaml, set `titles: true` to leave out such rows at the top of the file, "
+        "or `titles: false` to keep them.",
+    )
 
 
 def _is_sure(rows: Sequence[Texts], above: int, *, is_wide: bool) -> bool:

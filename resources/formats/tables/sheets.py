@@ -148,7 +148,10 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
         with suppress(_QuotingError):
             start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
             ends = [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]
-            above = ends[0] if ends else headers.titles_above_records([cells for _, cells in start])
+            if ends:
+                above = ends[0]
+            else:
+                above = headers.titles_above_records(start, path.name, options.has_titles)
             if ends or not start or len(start[above][1]) == len(header):
                 notes = [] if ends else _of_titles([number for number, _ in start[:above]])
                 body = itertools.chain(start[above:], rows)
@@ -253,6 +256,9 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     texts = [(n, {column: _as_text(cell) for column, cell in row.items()}) for n, row in start]
     try:
         above = _title_rows(texts, where, options)
+        has_header = above is not None
+        if above is None:
+            above = headers.titles_above_records(_dense(texts), where, options.has_titles)
     except DeliveryError as error:
         if options.has_geometry:
             raise
@@ -260,11 +266,10 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     if above == len(start) or not start:
         return None
 
-    if above is None:
-        above = headers.titles_above_records(_dense(texts))
-        headings, rows = {}, itertools.chain(start[above:], rows)
-    else:
+    if has_header:
         headings, rows = start[above][1], itertools.chain(start[above + 1 :], rows)
+    else:
+        headings, rows = {}, itertools.chain(start[above:], rows)
     title = "".join(" ".join(row.values()) + "\n" for _, row in texts[:above])
     body = [(n, {c: v for c, v in cells.items() if str(v).strip()}) for n, cells in rows]
 
@@ -278,7 +283,9 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
 
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
     notes = [] if options.has_geometry else _of_titles([number for number, _ in start[:above]])
-    sheet = _without_units(Sheet(header, position, dense, title, notes=notes))
+    sheet = Sheet(header, position, dense, title, notes=notes)
+    if has_header:
+        sheet = _without_units(sheet)
 
     data = [cells for _, cells in body if cells][bool(sheet.units) :]
     with_text = {
@@ -294,10 +301,10 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     )
 
 
-def _dense(rows: Sequence[headers.Texts]) -> list[list[str]]:
+def _dense(rows: Sequence[headers.Texts]) -> list[Row]:
     """Return the rows with a cell for every column that any row fills."""
     columns = sorted({column for _, cells in rows for column in cells if cells[column].strip()})
-    return [[cells.get(column, "") for column in columns] for _, cells in rows]
+    return [(n, [cells.get(column, "") for column in columns]) for n, cells in rows]
 
 
 def _title_rows(rows: Sequence[headers.Texts], where: str, options: ReadOptions) -> int | None:

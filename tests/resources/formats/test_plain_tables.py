@@ -121,6 +121,40 @@ def test_title_of_a_workbook_is_left_out_under_headings_too(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize("codes", [["R", "C"], ["1", "12a"]])
+def test_row_that_may_be_a_title_or_a_record_is_refused_until_the_user_says(
+    tmp_path, suffix, codes
+):
+    sheet = pandas.DataFrame({"code": ["Land uses", *codes], "label": [None, "Homes", "Shops"]})
+    save = sheet.to_csv if suffix == ".csv" else sheet.to_excel
+    save(path := tmp_path / f"uses{suffix}", index=False, header=False)
+
+    def read_codes(**options):
+        return [row["code"] for row in rows(path, headings=[*sheet], **options)]
+
+    with pytest.raises(DeliveryError, match=r'Row 1 of uses\.\w+ has only "Land uses", and may be'):
+        read_codes()
+    assert read_codes(has_titles=True) == codes
+    assert read_codes(has_titles=False) == ["Land uses", *codes]
+
+
+def test_titles_setting_leaves_out_no_record_once_the_title_has_gone(site):
+    (site.root / "in").mkdir(parents=True)
+    layer = {"source": "in/codes.csv", "geometry": "none", "headings": ["code", "label"]}
+    written(site.root / "in", "Land uses,\nR,Homes\nC,Shops\n")
+    site.configure(uses=layer)
+    assert "`titles: true`" in site.settle(status=2)
+
+    site.configure(uses={"titles": True})
+    site.settle()
+    assert [*site.read("uses")["code"]] == ["R", "C"]
+
+    written(site.root / "in", "R,Homes\nC,Shops\nI,Works\n")
+    site.settle()
+    assert [*site.read("uses")["code"]] == ["R", "C", "I"]
+
+
 def test_gml_without_geometry_is_a_table(tmp_path):
     pyogrio.write_dataframe(FRAME, path := tmp_path / "codes.gml")
     assert [row["use"] for row in rows(path)] == ["Mühle, alt", "shop"]
