@@ -1,7 +1,6 @@
 """`python -m benchmarks [NAME...]`"""
 
 import argparse
-import json
 import shutil
 import subprocess
 import tempfile
@@ -141,8 +140,8 @@ def history(bench: Bench) -> None:
     from benchmarks.history import time_deliveries
 
     source = bench.work / "stations.parquet"
-    config = bench.configure({"stations": {"source": source}, "sizes": {"measure": "stations"}})
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"settle": "0s"}))
+    layers = {"stations": {"source": source}, "sizes": {"measure": "stations"}}
+    config = bench.configure(layers, settle="0s")
     time_deliveries(config, source, 800)
 
 

@@ -29,12 +29,14 @@ class Bench:
     def command(self, *words: str) -> list[object]:
         return [PROGRAM, "-c", self.work / "project" / "layers.yaml", *words]
 
-    def configure(self, layers: Mapping[str, object], *, fresh: bool = True) -> Path:
+    def configure(
+        self, layers: Mapping[str, object], *, fresh: bool = True, **settings: str
+    ) -> Path:
         config = self.work / "project" / "layers.yaml"
         if fresh:
             shutil.rmtree(config.parent, ignore_errors=True)
             config.parent.mkdir()
-        config.write_text(json.dumps({"layers": layers}, default=str))
+        config.write_text(json.dumps({**settings, "layers": layers}, default=str))
         return config
 
     def publish(self, layers: Mapping[str, object]) -> None:

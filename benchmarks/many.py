@@ -1,6 +1,5 @@
 """A hundred small redeliveries, beside a loop of ogr2ogr that only converts them."""
 
-import json
 import shutil
 from functools import partial
 
@@ -12,6 +11,7 @@ LAYERS, ROWS = 100, 500
 
 def many(bench: Bench) -> None:
     sources = {f"layer_{n}": bench.work / f"delivery_{n}.gpkg" for n in range(LAYERS)}
+    layers = {name: {"source": path} for name, path in sources.items()}
 
     def deliver(*, edited: bool) -> None:
         for number, path in enumerate(sources.values()):
@@ -19,10 +19,9 @@ def many(bench: Bench) -> None:
 
     def redeliver() -> None:
         deliver(edited=False)
-        bench.publish({name: {"source": path} for name, path in sources.items()})
+        bench.publish(layers)
         deliver(edited=True)
-        config = bench.work / "project" / "layers.yaml"
-        config.write_text(json.dumps(json.loads(config.read_text()) | {"settle": "0s"}))
+        bench.configure(layers, fresh=False, settle="0s")
 
     entrants = {"spatial-assets": Entrant(bench.command("run"), redeliver)}
     if shutil.which("ogr2ogr"):

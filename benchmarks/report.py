@@ -4,7 +4,6 @@ The gate would take days over that history. So one layer really goes through a p
 and its rows in the ledger are copied, with other names and times.
 """
 
-import json
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -50,8 +49,7 @@ def _make_project(bench: Bench, stopped_now_every: int) -> None:
         }
         for n in range(count)
     }
-    config = bench.configure(layers)
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"settle": "0s"}))
+    config = bench.configure(layers, settle="0s")
     project, stations = Project.open(config), town.stations(130)
     for frame in (stations[:120], stations[5:], town.mislabelled(stations, really=3857)):
         town.deliver(frame, source)
