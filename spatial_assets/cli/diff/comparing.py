@@ -6,19 +6,20 @@ This takes no lock, and records nothing.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from spatial_assets.checks.core.neighbour import Neighbour
 from spatial_assets.checks.core.report import Report
 from spatial_assets.gate.collecting import ARTIFACT
 from spatial_assets.layers.base import FeatureLayer
-from spatial_assets.layers.settings.values import parse_moment
+from spatial_assets.layers.settings.values import parse_moment, parsed
 from spatial_assets.pipeline.project import Project
 from spatial_assets.pipeline.step import LayerView, layer_view
 from spatial_assets.pipeline.validating.deliveries import read_delivery, repairs_and_waivers
 from spatial_assets.pipeline.validating.neighbours import Neighbourhood
 from spatial_assets.pipeline.versions.changes import placed_like
 from spatial_assets.pipeline.versions.regridding import artifact_with_grids_of
-from spatial_assets.pipeline.versions.retrieval import require_kept, served_at
+from spatial_assets.pipeline.versions.retrieval import kept_version
 from spatial_assets.planner.states import taint_of
 from spatial_assets.resources.diff.artifact import Artifact
 from spatial_assets.resources.diff.comparison import Diff, compare
@@ -79,19 +80,12 @@ def _kept(view: LayerView, typed: str | None) -> Version:
     name = view.name
     if name not in view.ledger.served:
         raise ConfigError(f"{name} has not been published yet, so there is nothing to compare.")
-    with view.project.ledger.read() as records:
-        if typed is None:
-            version = view.ledger.served[name]
-        elif "-" in typed:  # a date has hyphens, and an id has none
-            try:
-                moment = parse_moment(typed, view.project.config.timezone)
-            except ValueError as error:
-                raise ConfigError(f"{error}.") from None
-            version = served_at(records, name, moment)
-        else:
-            version = records.version_named(name, typed)
-    require_kept(version)
-    return view.with_report(version)
+    if typed is None:
+        return view.with_report(view.ledger.served[name])
+
+    time = typed if "-" in typed else None  # a date has hyphens, and an id has none
+    moment = parsed(name, partial(parse_moment, zone=view.project.config.timezone), time)
+    return view.with_report(kept_version(view, moment or typed))
 
 
 def _published_before(view: LayerView, served: Version) -> str:

@@ -89,12 +89,7 @@ def _chosen(view: LayerView, request: VersionRequest) -> Version:
             raise ConfigError(f"{name} has not been published yet.")
         return ledger.served[name]
 
-    with view.project.ledger.read() as records:
-        if request.as_of:
-            version = served_at(records, name, request.as_of)
-        else:
-            version = records.version_named(name, str(request.version))
-    require_kept(version)
+    version = kept_version(view, request.as_of or str(request.version))
     if request.as_of and (state := taint_of(version, ledger)):
         raise FrozenLayerError(
             f"At that time {name} served version {version.version}, which is {state}. To read it "
@@ -103,16 +98,22 @@ def _chosen(view: LayerView, request: VersionRequest) -> Version:
     return version
 
 
-def require_kept(version: Version) -> None:
-    """Refuse a version that has been pruned."""
+def kept_version(view: LayerView, which: str | datetime) -> Version:
+    """Return the version that has this id, or was served at this moment, unless it is pruned."""
+    with view.project.ledger.read() as records:
+        if isinstance(which, datetime):
+            version = _served_at(records, view.name, which)
+        else:
+            version = records.version_named(view.name, which)
     if version.pruned:
         raise ConfigError(
             f"Version {version.version} of {version.layer} is no longer kept. `keep_versions` and "
             "`keep_for` in layers.yaml say which versions are kept."
         )
+    return version
 
 
-def served_at(records: Records, name: str, moment: datetime) -> Version:
+def _served_at(records: Records, name: str, moment: datetime) -> Version:
     """Return the version that a layer served at a moment, or raise `ConfigError` if it had none."""
     if published := records.latest(Publication, name, Publication.published_at <= moment):
         return records.version(name, published.version)
