@@ -61,17 +61,17 @@ class Towns:
         """Return the nearest town to each of a few points."""
         if not lonlat.size:
             return np.empty(0, np.int64)
-        points, from_first = in_space(lonlat), self.distances_m(lonlat[:, :1])
+        points, cosines = in_space(lonlat), _cosines_from(lonlat[:, :1])
         # No town farther than this from the first point can be the nearest to any of the points.
-        reach_m = from_first.min() + np.pi * np.linalg.norm(points - points[0], axis=1).max() + 1
-        around = np.flatnonzero(from_first <= reach_m)
+        spread_m = np.linalg.norm(points - points[0], axis=1).max()
+        reach_m = _arc_m(cosines.max()) + np.pi * spread_m + 1
+        around = np.flatnonzero(cosines >= np.cos(min(reach_m / EARTH_RADIUS_M, np.pi)))
         places = _in_space()[around]
         return np.asarray(around[[np.argmax(places @ point) for point in points]])
 
     def distances_m(self, point: Points) -> Floats:
         """Return the great-circle distance from one point to every town."""
-        cosines = _in_space() @ in_space(point)[0] / EARTH_RADIUS_M**2
-        return np.asarray(EARTH_RADIUS_M * np.arccos(np.clip(cosines, -1, 1)))
+        return _arc_m(_cosines_from(point))
 
     def in_state_of(self, town: int) -> Mask:
         """Return which towns lie in the same state and country as this town."""
@@ -114,6 +114,16 @@ def towns() -> Towns:
 @cache
 def _in_space() -> Floats:
     return in_space(towns().lonlat)
+
+
+def _cosines_from(point: Points) -> Floats:
+    """Return the cosine of the angle, at the Earth's centre, between one point and every town."""
+    cosines = _in_space() @ (in_space(point)[0] / EARTH_RADIUS_M**2)
+    return np.asarray(np.clip(cosines, -1, 1))
+
+
+def _arc_m(cosines: Floats) -> Floats:
+    return np.asarray(EARTH_RADIUS_M * np.arccos(cosines))
 
 
 def geonames(table: str) -> dict[str, Any]:
