@@ -52,7 +52,6 @@ from spatial_assets.sensors.history import history_of
 from spatial_assets.wording import listed
 
 POOL = "spatial_assets"
-SCHEDULE_TAG = "dagster/schedule_name"
 PROBLEM = "error"
 """The metadata key under which a failure gives an error, as opposed to a rejection."""
 
@@ -237,9 +236,9 @@ class _AssetRun:
 
         Such a step does not fail, or the UI would show a recalled layer as if its run had crashed.
         """
-        tags, record = self.context.run.tags, plan.ledger.validated.get(self.name)
-        if CAUSE_TAG not in tags and SCHEDULE_TAG not in tags:
+        if CAUSE_TAG not in self.context.run.tags:
             return False
+        record = plan.ledger.validated.get(self.name)
         if record is None or record.checked_at >= began or self.name not in plan.frozen:
             return False
         # Only a failure is sure to keep Dagster from running the assets below.
@@ -270,15 +269,18 @@ class _AssetRun:
         passes = published_results(project, version, report, self._key)
         status = [*self._status_checks(plan).results(self.name, self._key)]
 
-        # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
-        yield dg.MaterializeResult(
-            asset_key=self._key,
-            data_version=dg.DataVersion(version.version),
-            metadata={
+        # Metadata on the result would be stored twice, maps and all: also with the step's output.
+        self.context.add_asset_metadata(
+            {
                 "outcome": outcome if published.published_at >= began else "unchanged",
                 **({"altered": "\n".join(alterations)} if alterations else {}),
                 **metadata.of_version(report, uri, maps),
             },
+            self._key,
+        )
+        # Unchanged input repeats its version: to yield nothing would make Dagster skip a join.
+        yield dg.MaterializeResult(
+            asset_key=self._key, data_version=dg.DataVersion(version.version)
         )
         yield from self._reported([*passes, *status])
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import dagster as dg
 
 from spatial_assets.pipeline.project import Project
-from spatial_assets.planner.batches import batches_of
-from spatial_assets.planner.selection import BATCH_TAG, Run
+from spatial_assets.planner.observations import Observations
+from spatial_assets.planner.plan import Plan
+from spatial_assets.planner.selection import runs_of
 from spatial_assets.sensors.executing import has_crashed, run_config_for
 from spatial_assets.sensors.graph import ProjectGraph
 
@@ -31,19 +32,18 @@ def daily_refresh(
         description="Asks every source for a new delivery.",
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
-        ledger = project.current().ledger.snapshot([*sources])
-        batches = batches_of([{name} for name in sources])
+        ledger = project.current().ledger.snapshot(project.lineage.layers)
+        plan = Plan({}, ledger, project.lineage, Observations())
         graph = ProjectGraph(context.repository_def.asset_graph, project.config.key_prefix)
-        for number, names in enumerate(map(sorted, batches), 1):
-            batch = f"{number} of {len(batches)}" if len(batches) > 1 else ""
-            assets, checks = graph.selection(project.lineage, Run(names, names, batch=batch))
-            may_crash = has_crashed(ledger, names)
+        for number, run in enumerate(runs_of(plan, [{name} for name in sources]), 1):
+            assets, checks = graph.selection(project.lineage, run)
+            may_crash = has_crashed(ledger, run.names)
             yield dg.RunRequest(
                 run_key=str(number),
-                run_config=run_config_for(context.repository_def, names, may_crash=may_crash),
+                run_config=run_config_for(context.repository_def, run.names, may_crash=may_crash),
                 asset_selection=assets,
-                asset_check_keys=checks if batch else None,
-                tags={BATCH_TAG: batch} if batch else {},
+                asset_check_keys=checks if run.batch else None,
+                tags=run.tags("schedule"),
             )
 
     return [schedule]

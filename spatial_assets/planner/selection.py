@@ -60,7 +60,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     groups: dict[str, list[set[str]]] = {}
     for component in lineage.components(within_limit(lineage, selected)):
         groups.setdefault(_incidents_of(plan, component), []).append(component)
-    runs = [run for incidents, group in groups.items() for run in _runs_of(plan, group, incidents)]
+    runs = [run for incidents, group in groups.items() for run in runs_of(plan, group, incidents)]
 
     busy = held | selected
     checks = [
@@ -69,7 +69,7 @@ def runs_for(plan: Plan, seeds: Collection[str], held: Collection[str] = ()) -> 
     return [*runs, Run(checks, checks)] if checks else runs
 
 
-def _runs_of(plan: Plan, components: list[set[str]], incidents: str) -> list[Run]:
+def runs_of(plan: Plan, components: list[set[str]], incidents: str = "") -> list[Run]:
     """Return one run of all these components, or a run for each batch if they are too many."""
     lineage, runs = plan.lineage, []
     for batch in batches_of(components):
