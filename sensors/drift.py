@@ -74,8 +74,10 @@ def _has_due_check(plan: Plan, layer: str) -> bool:
 def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     """Return check evaluations for layers whose state changed, or that a failed run skipped."""
     status_checks, shown = tick.watch.status_checks(plan), tick.cursor.get("shown", {})
+    # A source that has had no step yet has nothing to show, and a first load may have thousands.
+    left_out = tick.busy | (plan.lineage.sources - plan.ledger.progress.keys())
     stamps = {
-        name: status_checks.stamp(name) for name in plan.lineage.layers if name not in tick.busy
+        name: status_checks.stamp(name) for name in plan.lineage.layers if name not in left_out
     }
     skipped = _skipped(tick, stamps)
     changed = sorted(

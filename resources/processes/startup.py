@@ -11,6 +11,11 @@ from contextlib import contextmanager
 COLLECT_AFTER = 200_000
 
 
+def collect_garbage_seldom() -> None:
+    """Make the garbage collector wait for `COLLECT_AFTER` new objects."""
+    gc.set_threshold(COLLECT_AFTER)
+
+
 @contextmanager
 def own_process() -> Iterator[None]:
     """Tune the whole process for a quick start and exit. Wrap a program's main function in this.
@@ -21,7 +26,7 @@ def own_process() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a place's name must not end a run under cron
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(COLLECT_AFTER)
+    collect_garbage_seldom()
     try:
         yield
     finally:

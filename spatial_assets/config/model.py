@@ -2,6 +2,7 @@
 
 from datetime import time, timedelta
 from difflib import get_close_matches
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 from urllib.parse import parse_qs, urlencode
@@ -90,12 +91,12 @@ class ProjectConfig(Model):
         }
         return given | {"layers": merged}
 
-    @property
+    @cached_property
     def renames(self) -> dict[str, str]:
         """The former name of each layer that has `renamed_from`."""
         return {name: each.renamed_from for name, each in self.layers.items() if each.renamed_from}
 
-    @property
+    @cached_property
     def sources(self) -> dict[str, SourceLayer]:
         """The layers that are delivered and not derived, by name."""
         return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}

@@ -121,3 +121,14 @@ def test_instance_of_an_existing_project_gets_run_monitoring_and_keeps_its_setti
     with dg.DagsterInstance.from_config(str(dagster_home(site.project))) as instance:
         assert instance.run_monitoring_enabled
         assert instance.get_sensor_settings() == {"num_workers": 3}
+        assert instance.run_coordinator.dequeue_interval_seconds == 1
+
+
+def test_instance_keeps_a_run_coordinator_that_the_user_has_chosen(site):
+    site.configure(wards={"source": "wards.gpkg"})
+    file = site.root / ".spatial-assets" / "dagster" / "dagster.yaml"
+    file.parent.mkdir(parents=True)
+    chosen = "{module: dagster.core.run_coordinator, class: SyncInMemoryRunCoordinator}"
+    file.write_text(f"run_coordinator: {chosen}")
+    with dg.DagsterInstance.from_config(str(dagster_home(site.project))) as instance:
+        assert type(instance.run_coordinator).__name__ == "SyncInMemoryRunCoordinator"

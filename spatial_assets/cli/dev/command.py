@@ -62,11 +62,9 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
     from spatial_assets.reports.links import REPORT_VARIABLE, UI_VARIABLE
     from spatial_assets.reports.overview.serving import serving_report
 
-    # Report an unusable project once and now, and not from each of Dagster's processes.
     project = open_project()
     require_own_ledger(project)
     plan_of(project, project.lineage, Observations())
-    whole_definitions(project)
     if _answers(port):
         raise ServiceError(
             f"Port {port} is in use. If that is this project's Dagster, stop it first. "
@@ -96,7 +94,6 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
 
     first_load = FirstLoad(project)
     first_load.announce()
-    signals = _stop_signals()
     say(f"Starting Dagster. Its log is {os.path.relpath(log)}.")
     with (
         _metrics_if_possible(project, metrics_port),
@@ -112,6 +109,10 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         ) as dagster,
     ):
+        # Dagster would stay up with a broken project, and say so only in its UI. For thousands of
+        # layers this test takes seconds, so it goes beside Dagster's start.
+        whole_definitions(project)
+        signals = _stop_signals()
         _serve(dagster, port, signals, first_load)
         if signals:
             _stop(dagster, signals)

@@ -71,3 +71,16 @@ def test_killing_dev_alone_ends_dagster_and_its_run(site):
         dev.kill()
         wait_for(lambda: not alive(processes), lambda: f"the end of {alive(processes)}")
     assert_cancelled_and_left_for_the_next_run(site)
+
+
+def test_dev_names_a_fault_in_the_users_definitions_and_leaves_no_process(site):
+    site.settings["definitions"] = "mine.py"
+    site.deliver("wards", town.wards())
+    (site.root / "mine.py").write_text("import no_such_library")
+    dev = site.start("dev", "--port", free_port(), "--metrics-port", 0, "--report-port", 0)
+    said, _ = dev.communicate(timeout=120)
+
+    assert dev.returncode == 2
+    assert "mine.py failed to load: ModuleNotFoundError" in said.splitlines()[-1]
+    folders = (process.info["cwd"] for process in psutil.process_iter(["cwd"]))
+    assert str(site.root) not in folders

@@ -130,6 +130,27 @@ def test_dev_counts_the_published_layers_of_a_large_first_load(many, monkeypatch
     assert count == "2 of 7 layers are published."
 
 
+def test_large_project_has_no_freshness_daemon_until_it_has_assets_of_its_own(many, monkeypatch):
+    def has_daemon():
+        with dg.DagsterInstance.from_config(str(dagster_home(many.project))) as instance:
+            return instance.freshness_enabled
+
+    assert has_daemon()
+    monkeypatch.setattr("spatial_assets.orchestration.instance.MOST_LAYERS", 2)
+    assert not has_daemon()
+    many.settings["definitions"] = "definitions.py"
+    many.configure()
+    assert has_daemon()
+
+
+def test_drift_sensor_spends_no_event_on_sources_that_have_had_no_step(many):
+    many.step("s0")
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(many, instance)
+        daemon.tick("drift")
+    assert {each.asset_key.to_user_string() for each in daemon.checks} == {"s0", "together"}
+
+
 def test_run_that_cannot_be_split_is_asked_for_although_it_passes_the_limit(site, monkeypatch):
     monkeypatch.setattr(launching, "MOST_BUSY", 1)
     monkeypatch.setattr(launching, "MOST_ISOLATED", 1)
@@ -158,6 +179,7 @@ def test_schedule_asks_for_every_source_in_batches(many):
         requests = repository.get_schedule_def("daily_refresh").evaluate_tick(context).run_requests
     selected = [[key.to_user_string() for key in each.asset_selection] for each in requests]
     assert selected == [NAMES[:2], NAMES[2:4], NAMES[4:]]
+    assert requests[0].tags[NEIGHBOURS_TAG] == "s2,s3,s4,s5"
 
 
 def test_old_history_goes_but_each_layers_latest_run_and_results_stay(site):
