@@ -116,12 +116,7 @@ def _csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
 
 def _plain_csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
     """Return a CSV file that need have no coordinates as a table, or None if it is blank."""
-    starts: dict[str, list[Row]] = {delimiter: [] for delimiter in DELIMITERS}
-    for delimiter, start in starts.items():
-        rows = _csv_rows(path, delimiter, options.encoding)
-        with suppress(_QuotingError):  # if the delimiter is right, reading the rows says so
-            start += itertools.islice(_filled(rows), MOST_TITLE_ROWS + COMPARED_ROWS)
-
+    starts = _starts(path, options.encoding)
     delimiter = max(starts, key=lambda each: headers.fit([cells for _, cells in starts[each]]))
     rows = _filled(_csv_rows(path, delimiter, options.encoding))
     above = headers.title_rows(
@@ -143,20 +138,31 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
     if position is None:
         return None
 
-    for delimiter in DELIMITERS:
-        rows = _filled(_csv_rows(path, delimiter, options.encoding))
-        with suppress(_QuotingError):
-            start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
-            ends = [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]
-            if ends:
-                above = ends[0]
-            else:
-                above = headers.titles_above_records(start, path.name, options.has_titles)
-            if ends or not start or len(start[above][1]) == len(header):
-                notes = [] if ends else _of_titles([number for number, _ in start[:above]])
-                body = itertools.chain(start[above:], rows)
-                return Sheet(header, position, body, "", delimiter, notes=notes)
-    raise _too_few_or_many(path.name, header)
+    def fits(cells: list[str]) -> bool:  # some programs end every row with a delimiter
+        return len(cells) >= len(header) and not "".join(cells[len(header) :]).strip()
+
+    starts = _starts(path, options.encoding)
+    delimiter = max(starts, key=lambda each: sum(fits(cells) for _, cells in starts[each]))
+    rows = _filled(_csv_rows(path, delimiter, options.encoding))
+    start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
+
+    if ends := [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]:
+        return Sheet(header, position, itertools.chain(start[ends[0] :], rows), "", delimiter)
+    above = headers.titles_above_records(start, path.name, options.has_titles)
+    if start and not fits(start[above][1]):
+        raise _too_few_or_many(path.name, header)
+    notes = _of_titles([number for number, _ in start[:above]])
+    return Sheet(header, position, itertools.chain(start[above:], rows), "", delimiter, notes=notes)
+
+
+def _starts(path: Path, encoding: str | None) -> dict[str, list[Row]]:
+    """Return a CSV file's first rows that are not blank, as each delimiter splits them."""
+    starts: dict[str, list[Row]] = {delimiter: [] for delimiter in DELIMITERS}
+    for delimiter, start in starts.items():
+        rows = _filled(_csv_rows(path, delimiter, encoding))
+        with suppress(_QuotingError):  # if the delimiter is right, reading the rows says so
+            start += itertools.islice(rows, MOST_TITLE_ROWS + COMPARED_ROWS)
+    return starts
 
 
 def _too_few_or_many(where: str, header: Sequence[str]) -> DeliveryError:

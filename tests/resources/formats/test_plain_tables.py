@@ -139,6 +139,15 @@ def test_row_that_may_be_a_title_or_a_record_is_refused_until_the_user_says(
     assert read_codes(has_titles=False) == ["Land uses", *codes]
 
 
+@pytest.mark.parametrize("has_titles", [None, True])
+@pytest.mark.parametrize("text", ["R;Homes\nC;Shops, big\n", 'R,Homes,\nC,"Shops, big",\n'])
+def test_file_without_header_may_have_commas_in_values_or_end_rows_with_a_delimiter(
+    tmp_path, text, has_titles
+):
+    found = rows(written(tmp_path, text), headings=["code", "label"], has_titles=has_titles)
+    assert found == [{"code": "R", "label": "Homes"}, {"code": "C", "label": "Shops, big"}]
+
+
 def test_titles_setting_leaves_out_no_record_once_the_title_has_gone(site):
     (site.root / "in").mkdir(parents=True)
     layer = {"source": "in/codes.csv", "geometry": "none", "headings": ["code", "label"]}
