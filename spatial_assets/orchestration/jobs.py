@@ -44,7 +44,7 @@ class _Decision:
     fields: Mapping[str, dg.Field]
 
 
-_ARRIVAL = _text("The number of the delivery that you mean.")
+_ARRIVAL = _text("The arrival number of the delivery that you mean.")
 _DECISIONS = (
     _Decision(
         "accept",

@@ -48,7 +48,7 @@ class Rejection:
         if self.arrival is None:
             return self.concern.use
         return (
-            f"This is delivery {self.arrival.number}, {self.arrival.file_name}. {self.concern.use}"
+            f"This is arrival {self.arrival.number}, {self.arrival.file_name}. {self.concern.use}"
         )
 
     @property

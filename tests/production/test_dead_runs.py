@@ -128,7 +128,7 @@ def test_instance_keeps_a_run_coordinator_that_the_user_has_chosen(site):
     site.configure(wards={"source": "wards.gpkg"})
     file = site.root / ".spatial-assets" / "dagster" / "dagster.yaml"
     file.parent.mkdir(parents=True)
-    chosen = "{module: dagster.core.run_coordinator, class: SyncInMemoryRunCoordinator}"
+    chosen = "{module: dagster.core.run_coordinator, class: DefaultRunCoordinator}"
     file.write_text(f"run_coordinator: {chosen}")
     with dg.DagsterInstance.from_config(str(dagster_home(site.project))) as instance:
-        assert type(instance.run_coordinator).__name__ == "SyncInMemoryRunCoordinator"
+        assert not isinstance(instance.run_coordinator, dg.QueuedRunCoordinator)

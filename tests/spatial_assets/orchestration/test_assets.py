@@ -121,7 +121,7 @@ def test_rejection_lists_all_its_rows_and_says_what_is_still_served(site, execut
     checks = {c.check_name: c for c in execute(LAYER).get_asset_check_evaluations()}
     failed = checks["geometry_validity"]
     assert re.search(
-        r"delivery 2, stations.gpkg. Version \w{12}, of .* UTC, is still",
+        r"arrival 2, stations.gpkg. Version \w{12}, of .* UTC, is still",
         failed.description,
     )
     assert failed.metadata["offending rows"].value.endswith("the first 20 of 45: 76 to 120")
