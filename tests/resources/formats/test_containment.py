@@ -121,6 +121,13 @@ def test_feature_past_the_vertex_limit_is_refused(tmp_path, vertices):
         check_delivery(path)
 
 
+def test_feature_past_the_vertex_limit_has_its_delivered_number_despite_a_filter(site, monkeypatch):
+    monkeypatch.setattr(limits, "VERTICES_PER_FEATURE", 10)
+    layer = frame([shapely.linestrings(np.linspace((9, 48), (10, 49), n)) for n in (2, 2, 11)])
+    site.deliver("lines", layer.assign(wanted=[0, 1, 1]), where="wanted = 1")
+    assert "Feature 3 has 11 vertices" in site.settle(status=2)
+
+
 SMALL_READ_BYTES = 40_000
 
 
