@@ -47,7 +47,7 @@ class ReadOptions:
     headings: Sequence[str] = ()
     """The names of the columns of a CSV file that has no header."""
     has_titles: bool | None = None
-    """Whether such a file's first rows are titles if they fill only their first cell."""
+    """Whether sparse rows at the top of such a file are titles, or None if nobody has said."""
     names_codes: bool = False
     """Whether a coded value is replaced by its name in the delivery's domains and subtypes."""
 

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from spatial_assets.resources.errors import Defect, DeliveryError
 from spatial_assets.resources.formats.core.features import folded
+from spatial_assets.wording import quoted
 
 Texts = tuple[int, Mapping[int, str]]
 """A row's number, and the text of its cells by their columns."""
@@ -62,8 +63,8 @@ def titles_above_records(
 ) -> int:
     """Return how many of the first rows are titles, in a file that has no header.
 
-    A title has words in its first cell and nothing else. A record may look the same, so such rows
-    are sure to be titles only above a first column of numbers or dates.
+    A title looks like a record with few values. So only several words, above a first column of
+    numbers or dates, are sure to be a title.
 
     Args:
         rows: The number and the cells of each of the first rows that are not blank.
@@ -72,26 +73,48 @@ def titles_above_records(
     Raises:
         DeliveryError: The first row may be a title or a record, and `has_titles` is None.
 
-    >>> titles_above_records([(1, ["Sales", ""]), (2, ["17", "Mill"])], "sales.csv", None)
+    >>> titles_above_records([(1, ["Sales in May", ""]), (2, ["17", "Mill"])], "sales.csv", None)
     1
     """
-    may_be_title = [
-        not "".join(cells[1:]).strip() and not _VALUE.fullmatch(cells[0].strip())
-        for _, cells in rows
-    ]
-    above = 0 if all(may_be_title) else may_be_title.index(False)
+    above = _possible_titles([cells for _, cells in rows])
     if not above or has_titles is False:
         return 0
-    if has_titles or all(_VALUE.fullmatch(cells[0].strip()) for _, cells in rows[above:]):
+
+    are_phrases = all(len(cells[0].split()) > 1 for _, cells in rows[:above])
+    are_values = all(_VALUE.fullmatch(cells[0].strip()) for _, cells in rows[above:])
+    if has_titles or (are_phrases and are_values):
         return above
 
     number, cells = rows[0]
     raise DeliveryError(
-        f'Row {number} of {where} has only "{cells[0].strip()}", and may be a title or a record.',
+        f"Row {number} of {where} has only {words_of(cells)}, and may be a title or a record.",
         Defect.AMBIGUOUS,
         advice="In layers.yaml, set `titles: true` to leave out such rows at the top of the file, "
         "or `titles: false` to keep them.",
     )
+
+
+def _possible_titles(rows: Sequence[Sequence[str]]) -> int:
+    """Return how many of the first rows are sparse enough to be titles, and begin with words.
+
+    Such rows fill one cell each, or else at most half of the columns and fewer than any record.
+
+    >>> _possible_titles([["Docks", "", "", "May"], ["a", "b", "c", "d"], ["e", "f", "", "h"]])
+    1
+    """
+    filled = [[cell.strip() for cell in cells if cell.strip()] for cells in rows]
+    counts, found = [*map(len, filled)], 0
+    for above, cells in enumerate(filled[:-1], 1):
+        if _VALUE.fullmatch(cells[0]) or 2 * len(cells) > max(counts):
+            break
+        if max(counts[:above]) == 1 or max(counts[:above]) < min(counts[above:]):
+            found = above
+    return found
+
+
+def words_of(cells: Iterable[str]) -> str:
+    """Return the cells of a title as one quotation, for a message."""
+    return quoted(" ".join(" ".join(cells).split()))
 
 
 def _is_sure(rows: Sequence[Texts], above: int, *, is_wide: bool) -> bool:

@@ -125,7 +125,7 @@ def _plain_csv_sheet(path: Path, options: ReadOptions) -> Sheet | None:
     titles, header = [*itertools.islice(rows, above)], next(rows, None)
     if header is None:
         return None
-    notes = _of_titles([number for number, _ in titles])
+    notes = _of_titles(titles)
     return Sheet(
         [cell.strip() for cell in header[1]], NO_POSITION, rows, "", delimiter, notes=notes
     )
@@ -141,17 +141,24 @@ def _sheet_without_header(path: Path, options: ReadOptions) -> Sheet | None:
     def fits(cells: list[str]) -> bool:  # some programs end every row with a delimiter
         return len(cells) >= len(header) and not "".join(cells[len(header) :]).strip()
 
+    def suitability(start: list[Row]) -> tuple[int, tuple[int, int]]:
+        split = [cells for _, cells in start]
+        return sum(map(fits, split)), headers.fit(split)
+
     starts = _starts(path, options.encoding)
-    delimiter = max(starts, key=lambda each: sum(fits(cells) for _, cells in starts[each]))
+    delimiter = max(starts, key=lambda each: suitability(starts[each]))
     rows = _filled(_csv_rows(path, delimiter, options.encoding))
     start = [*itertools.islice(rows, MOST_TITLE_ROWS)]
 
     if ends := [n for n, (_, cells) in enumerate(start, 1) if headers.is_header(cells, header)]:
         return Sheet(header, position, itertools.chain(start[ends[0] :], rows), "", delimiter)
     above = headers.titles_above_records(start, path.name, options.has_titles)
-    if start and not fits(start[above][1]):
-        raise _too_few_or_many(path.name, header)
-    notes = _of_titles([number for number, _ in start[:above]])
+    # A record may end early, but only the user can vouch for the first.
+    suspects = start if options.has_titles is False else start[above : above + 1]
+    if suspects and not any(fits(cells) for _, cells in suspects):
+        number, cells = suspects[0]
+        raise _too_few_or_many(f"Row {number} of {path.name}", len(cells), header)
+    notes = _of_titles(start[:above])
     return Sheet(header, position, itertools.chain(start[above:], rows), "", delimiter, notes=notes)
 
 
@@ -165,15 +172,20 @@ def _starts(path: Path, encoding: str | None) -> dict[str, list[Row]]:
     return starts
 
 
-def _too_few_or_many(where: str, header: Sequence[str]) -> DeliveryError:
+def _too_few_or_many(subject: str, width: int, header: Sequence[str]) -> DeliveryError:
     return DeliveryError(
-        f"The first row of {where} does not have {counted(len(header), 'cell')}.",
+        f"{subject} has {counted(width, 'column')}, but `headings` names {len(header)}.",
         advice="`headings` must give one name for each column of the file.",
     )
 
 
-def _of_titles(numbers: Sequence[int]) -> list[str]:
-    return [f"Down to row {numbers[-1]} there are titles, which were left out."] if numbers else []
+def _of_titles(titles: Sequence[Row]) -> list[str]:
+    """Return a note on these rows, if there are any. It quotes the row nearest to the records."""
+    if not titles:
+        return []
+    number, cells = titles[-1]
+    above = ", and so were the rows above it" if len(titles) > 1 else ""
+    return [f"Row {number}, {headers.words_of(cells)}, was left out as a title{above}."]
 
 
 def _filled(rows: Iterator[Row]) -> Iterator[Row]:
@@ -282,13 +294,14 @@ def _sheet(rows: Iterator[Cells], where: str, options: ReadOptions) -> Sheet | D
     columns = sorted({*headings, *(column for _, cells in body for column in cells)})
     header = [_as_text(headings.get(c, "")).strip() or f"column_{c + 1}" for c in columns]
     if options.headings and len(header := [*options.headings]) != len(columns):
-        return _too_few_or_many(where, header)
+        return _too_few_or_many(where, len(columns), header)
     position = find_position(header, options, where) if options.has_geometry else NO_POSITION
     if position is None:
         return None
 
     dense = ((n, [_as_text(cells.get(c, "")) for c in columns]) for n, cells in body)
-    notes = [] if options.has_geometry else _of_titles([number for number, _ in start[:above]])
+    # Rows above a header that names coordinates are surely titles, and need no remark.
+    notes = [] if options.has_geometry and has_header else _of_titles(_dense(texts[:above]))
     sheet = Sheet(header, position, dense, title, notes=notes)
     if has_header:
         sheet = _without_units(sheet)

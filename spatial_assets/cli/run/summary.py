@@ -15,7 +15,8 @@ from spatial_assets.reports.facts import changes
 from spatial_assets.reports.notifying.outbox import Outbox
 from spatial_assets.resources.formats.artifacts.extract import Adjustments
 from spatial_assets.resources.ledger import notices
-from spatial_assets.resources.ledger.tables import ValidationRecord, Version, now
+from spatial_assets.resources.ledger.records import Records
+from spatial_assets.resources.ledger.tables import Publication, ValidationRecord, Version, now
 from spatial_assets.wording import counted, listed
 
 # The ledger treats the output of `run --quiet` as one more address, so each notice is printed once.
@@ -113,8 +114,8 @@ class RunSummary:
                 if report.changes and not publication.rollback:
                     contents += f" ({changes(report.changes)})"
                 say(f"{name}: {verb}{to} version {version.version}, {contents}.", stress=verb)
-                if report.whereabouts and version.source_hash and not publication.rollback:
-                    say(" ".join([f"It lies {report.whereabouts}.", *report.notes]), indent=2)
+                if version.source_hash and not publication.rollback:
+                    _tell_notes(records, publication, report)
                 self._tell_warnings(report, record)
 
     def _tell_new_warnings(self, served: Iterable[Version]) -> None:
@@ -208,6 +209,18 @@ class RunSummary:
             if concerns:
                 say()
             say(f"{counted(len(current), noun)} up to date.")
+
+
+def _tell_notes(records: Records, publication: Publication, report: Report) -> None:
+    """Print where a first delivery lies, and any notes that the version before did not have."""
+    name, notes = publication.layer, report.notes
+    if report.whereabouts:
+        notes = [f"It lies {report.whereabouts}.", *notes]
+    elif notes and (before := records.latest(Publication, name, Publication.id < publication.id)):
+        known = Report.from_dict(records.version(name, before.version).report).notes
+        notes = [note for note in notes if note not in known]
+    if notes:
+        say(" ".join(notes), indent=2)
 
 
 def _edition(entry: dict[str, Any] | None) -> tuple[str, str | None] | None:

@@ -148,6 +148,16 @@ def test_file_without_header_may_have_commas_in_values_or_end_rows_with_a_delimi
     assert found == [{"code": "R", "label": "Homes"}, {"code": "C", "label": "Shops, big"}]
 
 
+@pytest.mark.parametrize("first", ["A17,,,", "Docks", "Docks,,,May 2026", "Docks,May 2026"])
+def test_sparse_first_row_is_not_guessed_at_and_either_answer_works(tmp_path, first):
+    path = written(tmp_path, f"{first}\n100,Mill,4,east\n101,Quay,5,west\n")
+    headings = ["id", "name", "docks", "side"]
+    with pytest.raises(DeliveryError, match="may be a title or a record"):
+        rows(path, headings=headings)
+    counts = [len(rows(path, headings=headings, has_titles=answer)) for answer in (True, False)]
+    assert counts == [2, 3]
+
+
 def test_titles_setting_leaves_out_no_record_once_the_title_has_gone(site):
     (site.root / "in").mkdir(parents=True)
     layer = {"source": "in/codes.csv", "geometry": "none", "headings": ["code", "label"]}
@@ -158,6 +168,9 @@ def test_titles_setting_leaves_out_no_record_once_the_title_has_gone(site):
     site.configure(uses={"titles": True})
     site.settle()
     assert [*site.read("uses")["code"]] == ["R", "C"]
+
+    written(site.root / "in", "Land uses,\nZ,\nR,Homes\nC,Shops\n")
+    assert 'Row 2, "Z", was left out as a title' in site.cli("run")
 
     written(site.root / "in", "R,Homes\nC,Shops\nI,Works\n")
     site.settle()

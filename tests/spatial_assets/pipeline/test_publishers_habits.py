@@ -175,7 +175,7 @@ def test_recipe_computes_a_column_of_a_file_with_no_header(site):
     site.settle()
     assert site.read("addresses")["address"].tolist() == ["4 Mill Street", "The Green"]
     file.write_text("1;Mill Street;9.1;50.1\n")
-    assert "does not have 5 cells" in " ".join(site.settle(status=2).split())
+    assert "has 4 columns, but `headings` names 5" in " ".join(site.settle(status=2).split())
 
 
 def test_computed_columns_see_only_kept_rows_and_can_be_keys_and_be_corrected(site):
