@@ -173,13 +173,12 @@ class _AssetRun:
     def _status_checks(self, plan: Plan | None = None) -> StatusChecks:
         """Return the layer's status checks, from the step's last plan if that is given.
 
-        A union always gets a new plan, because it also reports on its parts.
+        The step's plan covers only its own layer. A union also reports on its parts, and a frozen
+        layer on the recalled layer above it, so these get a new plan.
         """
-        project, layer = self.project, self.project.layer(self.name)
-        parts = layer.parents if layer.is_made_of_parts else ()
-        if plan is None or parts:
-            lineage = project.lineage.up_to(self.name)
-            plan = plan_of(project, lineage, Observations(), [self.name, *parts])
+        project, name = self.project, self.name
+        if plan is None or name in plan.frozen or project.layer(name).is_made_of_parts:
+            plan = plan_of(project, project.lineage.up_to(name), Observations())
         return StatusChecks(project, plan)
 
     def _status(self, status_checks: StatusChecks) -> Sequence[Event]:

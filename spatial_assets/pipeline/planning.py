@@ -23,16 +23,11 @@ from spatial_assets.resources.storage.digests import digest
 from spatial_assets.resources.storage.store import CATALOG, Store, item_of, receipt_of
 
 
-def plan_of(
-    project: Project, lineage: Lineage, seen: Observations, only: Collection[str] | None = None
-) -> Plan:
-    """Return a plan from the ledger and the exports as they are now, and what the caller has seen.
-
-    With `only`, the plan can be asked about just those layers.
-    """
-    names = lineage.layers if only is None else only
+def plan_of(project: Project, lineage: Lineage, seen: Observations) -> Plan:
+    """Return a plan from the present ledger and exports, and from what the caller has seen."""
+    names = lineage.layers
     _ = project.ledger.owner  # a ledger that has moved must know that before anyone copies it
-    ledger = project.ledger.snapshot(lineage.layers)
+    ledger = project.ledger.snapshot(names)
     settings = {name: project.settings(name) for name in names}
     outputs = outputs_of(project, ledger, names)
     timeouts_s = {n: [each.total_seconds() for each in project.layer(n).timeouts] for n in names}

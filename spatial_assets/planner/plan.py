@@ -10,7 +10,7 @@ from spatial_assets.planner.lineage import Lineage
 from spatial_assets.planner.observations import DagsterHistory, Observations
 from spatial_assets.planner.states import FROZEN_BECAUSE, State, frozen_assets, is_mended
 from spatial_assets.resources.ledger.snapshot import LedgerSnapshot
-from spatial_assets.resources.ledger.tables import IncidentKind, Outcome, Progress
+from spatial_assets.resources.ledger.tables import DecisionKind, IncidentKind, Outcome, Progress
 from spatial_assets.resources.sources.base import MISSING, NO_ANSWER, UNREACHABLE
 from spatial_assets.resources.storage.digests import digest
 
@@ -377,7 +377,9 @@ class Plan:
         # A recall can alter only a rejection: by changing its baseline, or by being undone.
         decisions = ledger.amended if record.outcome == Outcome.PASSED else ledger.decided
         if name in decisions and decisions[name].id > record.decision_id:
-            return f"The {decisions[name].kind} has yet to be carried out."
+            kind = decisions[name].kind  # a person reinstates a version with `accept`
+            word = DecisionKind.ACCEPT if kind == DecisionKind.REINSTATE else kind
+            return f"The {word} has yet to be carried out."
         return None
 
     def _what_changed(self, name: str, before: Mapping[str, Any], keys: list[str]) -> str:

@@ -354,7 +354,9 @@ class Concerns:
     def _way_out_of_recall(self, name: str, frozen: list[str]) -> tuple[list[str], list[NextStep]]:
         """Return remarks on what a recall's incident waits for, and the steps that would end it."""
         plan = self._plan
-        if any(self._is_due(each, Action.ROLL_BACK, Action.VALIDATE) for each in (name, *frozen)):
+        # Another run would only repeat the error of a layer below that has failed.
+        can_go_on = [n for n in frozen if not self._ledger.incident(n, IncidentKind.FAILURE)]
+        if any(self._is_due(n, Action.ROLL_BACK, Action.VALIDATE) for n in (name, *can_go_on)):
             return [], [NextStep("To roll back and rebuild", RUN)]
         if not frozen or all(each in plan.lineage.own for each in frozen):
             return [], [NextStep("To close the incident", RUN)]

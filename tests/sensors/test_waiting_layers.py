@@ -78,3 +78,19 @@ def test_overdue_layer_warns_and_says_what_to_do(daemon):
     status = status_of(daemon, "stations")
     assert (status.passed, status.severity) == (False, dg.AssetCheckSeverity.WARN)
     assert "ask the publisher" in status.description
+
+
+def test_frozen_layer_whose_query_fails_reports_that_error_and_no_other(site):
+    site.configure(busy={"sql": "SELECT docks, geometry FROM stations", "inputs": ["stations"]})
+    site.deliver("stations", town.stations())
+    site.settle()
+    older = site.versions()["stations"]
+    site.deliver("stations", town.stations(125).drop(columns="docks"))
+    site.settle(status=1)
+    site.cli("accept", "stations")
+    site.settle(status=2)
+
+    site.cli("recall", "stations", "--version", older)
+    said = site.cli("run", status=2)
+    assert said.count("busy: error.") == 1
+    assert "What is frozen waits on another incident." in said
