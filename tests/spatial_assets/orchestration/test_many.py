@@ -129,6 +129,14 @@ def test_dev_counts_the_published_layers_of_a_large_first_load(many, monkeypatch
     assert announcement.startswith("7 layers are not published yet.")
     assert count == "2 of 7 layers are published."
 
+    (many.root / "incoming" / "s5.parquet").write_text("not Parquet")
+    many.settle(status=2)
+    progress.report()
+    assert capsys.readouterr().out == (
+        "The first load is over. 5 of 7 layers are published. "
+        "`spatial-assets status` says what holds up 2 layers.\n"
+    )
+
 
 def test_large_project_has_no_freshness_daemon_until_it_has_assets_of_its_own(many, monkeypatch):
     def has_daemon():
