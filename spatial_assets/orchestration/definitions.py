@@ -121,6 +121,23 @@ def whole_definitions(project: Project) -> dg.Definitions:
     return theirs if merged_already else dg.Definitions.merge(definitions_of(project), theirs)
 
 
+def loaded_definitions(project: Project) -> dg.Definitions:
+    """Return `whole_definitions`, once Dagster has shown that it can load the user's own.
+
+    Raises:
+        ConfigError: The user's definitions are at fault, as when an input names no asset.
+    """
+    if project.config.definitions is None:
+        return definitions_of(project)
+    try:
+        definitions = whole_definitions(project)
+        dg.Definitions.validate_loadable(definitions)
+    except dg.DagsterError as error:
+        problem = " ".join(str(error).split())
+        raise ConfigError(f"definitions: {project.config.definitions}: {problem}") from None
+    return definitions
+
+
 def definitions_for(project: Project, layers: list[str]) -> dg.Definitions:
     """Return only these layers' assets, which is all that a run of them needs.
 

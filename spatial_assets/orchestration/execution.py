@@ -10,10 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from dagster._core.instance import InstanceRef
 
 from spatial_assets.orchestration.assets import PROBLEM
-from spatial_assets.orchestration.definitions import definitions_for, whole_definitions
+from spatial_assets.orchestration.definitions import definitions_for, loaded_definitions
 from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.pipeline.project import Project
 from spatial_assets.planner.lineage import Lineage
@@ -44,7 +45,7 @@ class Execution:
 
     @cached_property
     def _whole(self) -> dg.Definitions:
-        return whole_definitions(self.project)
+        return loaded_definitions(self.project)
 
     @cached_property
     def graph(self) -> ProjectGraph:
@@ -142,7 +143,8 @@ def _open_instance(home: Path) -> dg.DagsterInstance:
             settings = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
             instance = dg.DagsterInstance.from_ref(settings)
             instance.get_runs(limit=1)
-        except (dg.DagsterError, ImportError) as error:
+        except (dg.DagsterError, ImportError, yaml.YAMLError) as error:
+            problem = " ".join(str(error).split()).rstrip(".")
             hint = " Begin its URL with postgresql+psycopg2://." if "psycopg" in str(error) else ""
-            raise ConfigError(f"{home / 'dagster.yaml'} cannot be used: {error}.{hint}") from None
+            raise ConfigError(f"{home / 'dagster.yaml'} cannot be used: {problem}.{hint}") from None
     return instance

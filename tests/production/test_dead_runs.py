@@ -15,6 +15,7 @@ from dagster._core.remote_origin import (
 )
 
 from spatial_assets import build_definitions
+from spatial_assets.demo import town
 from spatial_assets.orchestration.instance import dagster_home
 from spatial_assets.planner.lineage import Lineage
 from spatial_assets.planner.selection import CAUSE_TAG
@@ -132,3 +133,10 @@ def test_instance_keeps_a_run_coordinator_that_the_user_has_chosen(site):
     file.write_text(f"run_coordinator: {chosen}")
     with dg.DagsterInstance.from_config(str(dagster_home(site.project))) as instance:
         assert not isinstance(instance.run_coordinator, dg.QueuedRunCoordinator)
+
+
+def test_dagster_yaml_that_is_not_yaml_is_named(site):
+    site.deliver("wards", town.wards())
+    file = dagster_home(site.project) / "dagster.yaml"
+    file.write_text(f"{file.read_text()}\nfoo: [")
+    assert f"{file} cannot be used: while parsing" in site.cli("run", status=2)

@@ -52,7 +52,7 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
     """Start the Dagster UI, the sensors, the report and the metrics on this project."""
     from spatial_assets.cli.dev import supervisor
     from spatial_assets.cli.dev.first_load import FirstLoad
-    from spatial_assets.orchestration.definitions import whole_definitions
+    from spatial_assets.orchestration.definitions import loaded_definitions
     from spatial_assets.orchestration.execution import execution_of
     from spatial_assets.orchestration.instance import dagster_home
     from spatial_assets.pipeline.ownership.guarding import require_own_ledger
@@ -111,7 +111,7 @@ def dev(port: int, metrics_port: int, report_port: int) -> Exit:
     ):
         # Dagster would stay up with a broken project, and say so only in its UI. For thousands of
         # layers this test takes seconds, so it goes beside Dagster's start.
-        whole_definitions(project)
+        loaded_definitions(project)
         signals = _stop_signals()
         _serve(dagster, port, signals, first_load)
         if signals:

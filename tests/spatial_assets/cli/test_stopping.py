@@ -21,6 +21,14 @@ def until_released(wards):
         time.sleep(0.1)
     return wards
 """
+MISTYPED = """
+import dagster as dg
+
+@dg.asset
+def summary(wrads): ...
+
+defs = dg.Definitions([summary])
+"""
 
 
 def alive(processes):
@@ -76,11 +84,13 @@ def test_killing_dev_alone_ends_dagster_and_its_run(site):
 def test_dev_names_a_fault_in_the_users_definitions_and_leaves_no_process(site):
     site.settings["definitions"] = "mine.py"
     site.deliver("wards", town.wards())
-    (site.root / "mine.py").write_text("import no_such_library")
+    (site.root / "mine.py").write_text(MISTYPED)
     dev = site.start("dev", "--port", free_port(), "--metrics-port", 0, "--report-port", 0)
     said, _ = dev.communicate(timeout=120)
 
     assert dev.returncode == 2
-    assert "mine.py failed to load: ModuleNotFoundError" in said.splitlines()[-1]
+    assert 'definitions: mine.py: Input asset "["wrads"]"' in said
+    assert "sensors are on" not in said
+    assert "wrads" in site.cli("status", status=2)
     folders = (process.info["cwd"] for process in psutil.process_iter(["cwd"]))
     assert str(site.root) not in folders
