@@ -74,8 +74,9 @@ def _has_due_check(plan: Plan, layer: str) -> bool:
 def _status_events(tick: Tick, plan: Plan) -> list[dg.AssetCheckEvaluation]:
     """Return check evaluations for layers whose state changed, or that a failed run skipped."""
     status_checks, shown = tick.watch.status_checks(plan), tick.cursor.get("shown", {})
-    # A source that has had no step yet has nothing to show, and a first load may have thousands.
-    left_out = tick.busy | (plan.lineage.sources - plan.ledger.progress.keys())
+    # A source that only waits for its first step has nothing to show, and there may be thousands.
+    unbegun = (name for name in plan.lineage.sources if name not in plan.ledger.progress)
+    left_out = tick.busy.union(name for name in unbegun if not plan.obstacles[name])
     stamps = {
         name: status_checks.stamp(name) for name in plan.lineage.layers if name not in left_out
     }
