@@ -69,6 +69,14 @@ class Pairs(NamedTuple):
     """The values for each of `Pairing.extra_columns`."""
 
 
+class _Paired(NamedTuple):
+    """A batch of left rows, with their geometry and their matches."""
+
+    batch: pa.RecordBatch
+    shapes: Shapes
+    pairs: Pairs
+
+
 def qualified(fields: pa.Schema, layer: str, taken: Sequence[str]) -> list[pa.Field]:
     """Return the fields as nullable, with `layer` and "_" before each name that is in `taken`."""
     names, result = [*taken, *fields.names], []
@@ -156,8 +164,12 @@ class Pairing(ABC):
     @contextmanager
     def open(self) -> Iterator[Features]:
         """Open the paired rows as features, with both sides' attributes and the left geometry."""
-        with geoparquet.read(self._left) as left, closing(read_ahead(left.batches)) as ahead:
-            left.batches = ahead
+        # One thread reads the left rows, the next pairs them, and the caller's builds the result.
+        with (
+            geoparquet.read(self._left) as left,
+            closing(read_ahead(left.batches)) as left_batches,
+            closing(read_ahead(self._paired(left_batches))) as paired,
+        ):
             ours = qualified(left.attributes, self._pair.left, self.extra_columns)
             taken = [*self.extra_columns, *(field.name for field in ours)]
             theirs = qualified(self._right_side.attributes, self._pair.right, taken)
@@ -165,20 +177,27 @@ class Pairing(ABC):
                 [*ours, *theirs, *((name, pa.float64()) for name in self.extra_columns)]
             )
             measures: dict[str, float] = {}
-            batches = self._batches(left, [*schema.names, GEOMETRY], measures)
+            batches = self._batches(paired, left.stated_count, [*schema.names, GEOMETRY], measures)
             rows = joined(batches)
             yield Features(schema, rows, WGS84, measures=measures, are_valid=True)
 
-    def _pieces(self, left: Features) -> Iterator[pa.RecordBatch]:
-        """Yield the left rows in batches of at most `rows_at_once`, which may change meanwhile."""
-        for batch in left.batches:
+    def _paired(self, left_batches: Iterator[pa.RecordBatch]) -> Iterator[_Paired]:
+        """Pair the left rows in batches of at most `rows_at_once`, which may change meanwhile."""
+        first_row = 0
+        for batch in left_batches:
             while len(batch):
                 piece = batch.slice(0, self.rows_at_once)
                 batch = batch.slice(len(piece))
-                yield piece
+                shapes = Shapes.scan(piece[GEOMETRY])
+                yield _Paired(piece, shapes, self.pairs(shapes, first_row))
+                first_row += len(piece)
 
     def _batches(
-        self, left: Features, names: list[str], measures: dict[str, float]
+        self,
+        paired: Iterator[_Paired],
+        left_count: int | None,
+        names: list[str],
+        measures: dict[str, float],
     ) -> Iterator[pa.RecordBatch]:
         """Yield the paired rows, and at the end put the match rate in `measures`.
 
@@ -187,14 +206,12 @@ class Pairing(ABC):
         # A row without a partner has the partner -1, which indexes the 0 that is appended here.
         right_bytes = np.append(self._right_side.row_bytes, 0)
         right_total = int(_bulk(self.right).sum())
-        first_row = located = matched = left_total = written = 0
+        read = located = matched = left_total = written = 0
 
-        for batch in self._pieces(left):
-            shapes = Shapes.scan(batch[GEOMETRY])
-            rows, partners, extra = self.pairs(shapes, first_row)
+        for batch, shapes, (rows, partners, extra) in paired:
             is_matched = np.zeros(len(batch), bool)
             is_matched[rows] = True
-            first_row += len(batch)
+            read += len(batch)
             located += shapes.located
             matched += int(np.count_nonzero(is_matched))
             if self._keep_unmatched:
@@ -206,7 +223,7 @@ class Pairing(ABC):
             # One large polygon can match a million points, and is repeated for each.
             bulk = _bulk(shapes)
             left_total, written = left_total + int(bulk.sum()), written + int(bulk[rows].sum())
-            growth = written / (left_total * (left.stated_count or 0) / first_row + right_total)
+            growth = written / (left_total * (left_count or 0) / read + right_total)
             if written > limits.GROWTH_COUNTS_FROM_BYTES and growth > self.max_growth:
                 measures[GROWTH] = growth
                 return
