@@ -2,7 +2,6 @@
 
 from datetime import time, timedelta
 from difflib import get_close_matches
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 from urllib.parse import parse_qs, urlencode
@@ -91,12 +90,12 @@ class ProjectConfig(Model):
         }
         return given | {"layers": merged}
 
-    @cached_property
+    @property
     def renames(self) -> dict[str, str]:
         """The former name of each layer that has `renamed_from`."""
         return {name: each.renamed_from for name, each in self.layers.items() if each.renamed_from}
 
-    @cached_property
+    @property
     def sources(self) -> dict[str, SourceLayer]:
         """The layers that are delivered and not derived, by name."""
         return {name: each for name, each in self.layers.items() if isinstance(each, SourceLayer)}

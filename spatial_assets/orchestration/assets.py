@@ -297,7 +297,7 @@ class _AssetRun:
         arrival = latest.number if latest and latest.source_hash == version.source_hash else None
         if version.key in ledger.recalled:
             undo = subject_of_recall(ledger, name, version.version)
-        steps = steps_after_audit(name, project.config.sources.get(name), report, arrival, undo)
+        steps = steps_after_audit(name, project.source_layers.get(name), report, arrival, undo)
         facts = metadata.of_advice(steps)
         facts |= metadata.of_failure(report, stored_maps(project.store, version.folder))
 

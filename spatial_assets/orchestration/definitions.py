@@ -89,7 +89,7 @@ def definitions_of(project: Project, translate: Translate | None = None) -> dg.D
 def _polling(project: Project) -> dict[str, Polling]:
     """Return the polling of each source that has its own `poll_every` or a publisher's host."""
     found = {}
-    for name, layer in project.config.sources.items():
+    for name, layer in project.source_layers.items():
         every = layer.poll_every
         if every is None and project.sources[name].publisher_host:
             every = PUBLISHER_POLL

@@ -46,7 +46,7 @@ def _group(project: Project, name: str) -> str:
         return layer.group
     if layer.source_group:
         return re.sub(r"\W", "_", layer.source_group, flags=re.ASCII)
-    return "spatial_sources" if name in project.config.sources else "spatial_products"
+    return "spatial_sources" if name in project.source_layers else "spatial_products"
 
 
 def _spec(project: Project, name: str) -> dg.AssetSpec:

@@ -58,7 +58,7 @@ def overdue_sources(project: Project, ledger: LedgerSnapshot) -> set[str]:
     """Return the sources whose latest delivery is older than their `expected_every`."""
     return {
         name
-        for name, source in project.config.sources.items()
+        for name, source in project.source_layers.items()
         if source.overdue_after is not None
         and name in ledger.arrived
         and now() - ledger.arrived[name].seen_at > source.overdue_after

@@ -12,6 +12,7 @@ from spatial_assets.config.loading import load_config
 from spatial_assets.config.model import ProjectConfig
 from spatial_assets.geo.proj.grids import Pins
 from spatial_assets.layers.base import Layer
+from spatial_assets.layers.source import SourceLayer
 from spatial_assets.planner.lineage import Lineage
 from spatial_assets.resources.errors import ConfigError
 from spatial_assets.resources.exports.base import Export
@@ -110,6 +111,11 @@ class Project:
         return str(self.exports[name][0].file)
 
     @cached_property
+    def source_layers(self) -> dict[str, SourceLayer]:
+        """The definitions of the layers that are delivered and not derived, by name."""
+        return self.config.sources
+
+    @cached_property
     def lineage(self) -> Lineage:
         """The dependencies between the layers, without any of the user's own assets."""
         parents = {name: layer.parents for name, layer in self.config.layers.items()}
@@ -118,8 +124,8 @@ class Project:
         reference_layers = {
             name: layer.reference_layers for name, layer in self.config.layers.items()
         }
-        sources = frozenset(self.config.sources)
-        retired = {name for name, layer in self.config.sources.items() if layer.retired}
+        sources = frozenset(self.source_layers)
+        retired = {name for name, layer in self.source_layers.items() if layer.retired}
         return Lineage(
             parents, sources, retired, partial=partial, deps=deps, reference_layers=reference_layers
         )

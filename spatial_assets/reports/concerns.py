@@ -168,7 +168,7 @@ class Concerns:
     def of_delay(self, name: str) -> Concern:
         """Return the concern of a source whose next delivery is overdue."""
         last_at = self._ledger.arrived[name].seen_at
-        every = self._project.config.sources[name].overdue_after
+        every = self._project.source_layers[name].overdue_after
         assert every is not None
         steps = [
             NextStep("First", "ask the publisher when the next delivery will come"),
@@ -267,7 +267,7 @@ class Concerns:
         if self._is_due(name, Action.VALIDATE):
             steps = [NextStep("It is to be checked again", RUN)]
         else:
-            source, served = project.config.sources.get(name), self._ledger.served.get(name)
+            source, served = project.source_layers.get(name), self._ledger.served.get(name)
             steps = next_steps(name, source, report, served, subject)
             if record.outcome == Outcome.RECALLED and name not in self._plan.frozen:
                 steps.append(self._undoing(name, str(record.version)))

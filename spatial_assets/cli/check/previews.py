@@ -78,7 +78,7 @@ def preview_of(
     project: Project, plan: Plan, before: LedgerSnapshot, name: str, error: str | None
 ) -> Preview:
     """Return a layer's preview, from the rehearsal's ledger as it was `before` and as it is now."""
-    source, published = project.config.sources.get(name), before.served.get(name)
+    source, published = project.source_layers.get(name), before.served.get(name)
     file = Target(source.source, None).file if source else project.main_file(name)
     size_before = published.features if published else None
     if error:

@@ -119,7 +119,7 @@ def _needs_validation(plan: Plan, name: str) -> bool:
 def _take_step(project: Project, name: str, *, is_first_attempt: bool) -> None:
     """Take the layer's step as far as its validation, and write no export."""
     with progress.working_on(name), locked_step(project, name) as step:
-        step.companions = frozenset(project.config.sources)
+        step.companions = frozenset(project.source_layers)
         with step.write() as records:
             records.progress(name)
         source = project.live_sources.get(name) if is_first_attempt else None

@@ -100,7 +100,7 @@ class _Fetcher:
 
         Their deliveries are read, and nothing is recorded.
         """
-        names = [name for name in self.project.config.sources if name not in ledger.served]
+        names = [name for name in self.project.source_layers if name not in ledger.served]
         previews = rehearse(self.project, names, builds=False) if names else []
         results = [preview.result for preview in previews if preview.result.name in names]
         self.outcome.lines += [

@@ -40,7 +40,7 @@ def unless_older_release(view: LayerView, validation: Validation, path: Path) ->
 
     That happens when a publisher's page loses its newest link.
     """
-    is_linked = view.project.config.sources[view.name].link is not None
+    is_linked = view.project.source_layers[view.name].link is not None
     if not (is_linked and view.baseline and validation.report.passed):
         return validation
     last_name = last_delivery_name(view).name

@@ -67,7 +67,7 @@ class Neighbourhood:
                     found = preview(view, arrival)
             if found:
                 yield found
-            elif extent := view.project.config.sources[name].extent:
+            elif extent := view.project.source_layers[name].extent:
                 yield Neighbour(name, extent, np.empty(0, np.uint64), np.empty(0, object))
 
     def _published(self, served: Version) -> Neighbour | None:

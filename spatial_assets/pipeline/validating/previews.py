@@ -55,7 +55,7 @@ def preview(view: LayerView, arrival: Arrival) -> Neighbour | None:
 def _read(view: LayerView, arrival: Arrival, repairs: list[Repair]) -> Neighbour | None:
     """Put the start of a delivery through the CRS check alone, and return it as a neighbour."""
     project, name = view.project, arrival.layer
-    layer, path = project.config.sources[name], view.archive.delivery(name, arrival.source_hash)
+    layer, path = project.source_layers[name], view.archive.delivery(name, arrival.source_hash)
     if path is None:
         return None
     opener = layer.features(LayerInputs(files=[path], root=project.root, scratch=view.scratch))

@@ -113,7 +113,7 @@ def whereto(view: LayerView, delivery: Path | None = None) -> str:
     if view.project.sources[view.name].publisher_host is None:
         return ""
 
-    layer = view.project.config.sources[view.name]
+    layer = view.project.source_layers[view.name]
     name = digest([view.name, baseline.version, layer.source, layer.layer])[:16]
     memo = view.project.state_folder / "searches" / name
     with suppress(OSError):
@@ -128,7 +128,7 @@ def whereto(view: LayerView, delivery: Path | None = None) -> str:
 
 def _search(view: LayerView, baseline: Version, archive: Path | None) -> str:
     """Search an archive or else the server, and return sentences on the best match, if any."""
-    report, layer = Report.from_dict(baseline.report), view.project.config.sources[view.name]
+    report, layer = Report.from_dict(baseline.report), view.project.source_layers[view.name]
     if (artifact := view.archive.artifact_if_whole(baseline)) is None:
         return ""
     columns = [each.source or each.name for each in report.columns if not each.row_id]
@@ -151,7 +151,7 @@ def _search(view: LayerView, baseline: Version, archive: Path | None) -> str:
 
 def _in_archive(view: LayerView, archive: Path, sought: Sought) -> Iterator[OtherLayer]:
     """Yield the layers of a file or an archive that may be the sought one, the likeliest first."""
-    reading, names = view.project.config.sources[view.name].reading, []
+    reading, names = view.project.source_layers[view.name].reading, []
     with suppress(SpatialAssetsError):
         names = layer_names(archive, has_geometry=reading.has_geometry)
     # A lone layer is the one that was read, unless `layer` names another.
@@ -174,7 +174,7 @@ def _in_archive(view: LayerView, archive: Path, sought: Sought) -> Iterator[Othe
 
 def _compared(view: LayerView, old: Artifact, other: OtherLayer, archive: Path | None) -> _Match:
     """Read a candidate with the layer's own settings, and compare it with the last version."""
-    layer, root = view.project.config.sources[view.name], view.project.root
+    layer, root = view.project.source_layers[view.name], view.project.root
     layer = layer.model_copy(update={"source": other.address or layer.source, "layer": other.layer})
     path = archive or layer.open_source(root).snapshot(view.new_folder() / "candidate").path
     layer_inputs = LayerInputs(

@@ -45,7 +45,7 @@ class Exporter(Collector):
 
 def _watched(project: Project, ledger: LedgerSnapshot) -> dict[str, Watched]:
     radii, frozen = _blast_radii(project.lineage, ledger), frozen_assets(project.lineage, ledger)
-    sources = project.config.sources
+    sources = project.source_layers
     blamed = {name: origin for origin in sorted(radii) for name in radii[origin]}
     return {
         name: Watched(

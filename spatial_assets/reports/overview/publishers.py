@@ -189,7 +189,7 @@ def publishers_of(
     by_name: dict[str, Publisher] = {}
     by_layer: dict[str, Publisher] = {}
     counts = periods.deliveries_by_period(records, starts)
-    for layer in project.config.sources:
+    for layer in project.source_layers:
         name = project.group(layer)
         by_layer[layer] = publisher = by_name.setdefault(name, Publisher(name, starts))
         publisher.layers.append(layer)
@@ -263,7 +263,7 @@ def _add_delays(
 ) -> None:
     """Give the publishers their late deliveries, and the layers that are overdue at `at`."""
     by_interval: dict[timedelta, list[str]] = {}
-    for layer, source in project.config.sources.items():
+    for layer, source in project.source_layers.items():
         if (every := source.overdue_after) is None:
             continue
         by_interval.setdefault(every, []).append(layer)
